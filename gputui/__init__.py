@@ -1,0 +1,32 @@
+"""A GPU monitor and recorder for the terminal.
+
+`open`, `record` and `label` are the Python interface, with the `Recording` that `open` returns
+and `GputuiError`. Everything else in this package is internal, and may change.
+"""
+
+from __future__ import annotations
+
+from gputui.errors import GputuiError
+
+TYPE_CHECKING = False  # Importing `typing` for this would triple the time that the import takes.
+if TYPE_CHECKING:
+    from gputui.api.labelling import label
+    from gputui.api.reading import Recording, open
+    from gputui.api.recording import record
+
+__version__ = "0.1.0"
+__all__ = ["GputuiError", "Recording", "label", "open", "record"]
+_HOMES = {"label": "labelling", "open": "reading", "Recording": "reading", "record": "recording"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gputui' has no attribute {name!r}")
+    from importlib import import_module
+
+    globals()[name] = getattr(import_module(f"gputui.api.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,95 @@
+"""Turns a typed time or a label's name into spans of a timeline."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime, time, timedelta
+
+from gputui.errors import GputuiError
+from gputui.model.timeline import Span, Timeline
+from gputui.units import format_clock, format_duration, local_time, parse_duration
+
+_CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?")
+_DATED = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ]+(.+?) ?(Z|[+-]\d\d:\d\d)?)?")
+_LISTED_NAMES = 8
+
+
+def parse_moment(text: str, timeline: Timeline) -> float:
+    """A duration since the start, a clock time, or a date and clock time."""
+    text = text.strip()
+    try:
+        if dated := _DATED.fullmatch(text):
+            zone = (dated[3] or "").replace("Z", "+00:00")
+            clock = _time_of_day(dated[2] or "0:00")
+            return datetime.fromisoformat(f"{dated[1]}T{clock}{zone}").timestamp()
+        if ":" in text:
+            return _on_some_day(_time_of_day(text), timeline.span)
+        return timeline.origin + parse_duration(text, zero_allowed=True)
+    except (ValueError, OverflowError) as error:
+        forms = "90s or 1h30m since the start, 14:05:30, or 2026-01-31 14:05"
+        raise GputuiError(f"{text[:40]!r} is not a time; write it like {forms}") from error
+
+
+def select(timeline: Timeline, start: str | None, end: str | None, label: str | None) -> list[Span]:
+    """Spans in order that do not overlap. A name that several labels have gives them all."""
+    if label is not None and (start is not None or end is not None):
+        raise GputuiError("give either --label or --from and --to, not both")
+    if not len(timeline):
+        raise GputuiError("the recording holds no samples")
+    whole = timeline.span
+    if label is not None:
+        spans = _labelled(timeline, label)
+    else:
+        first = whole.start if start is None else parse_moment(start, timeline)
+        last = whole.end if end is None else parse_moment(end, timeline)
+        if start is not None and end is not None and first > last:
+            raise GputuiError(f"--from {start} is later than --to {end}")
+        spans = [Span(max(first, whole.start), min(last, whole.end))]
+    if not any(rows.stop > rows.start for rows in map(timeline.rows, spans)):
+        raise GputuiError(f"no samples lie in that range; {describe_extent(timeline)}")
+    return spans
+
+
+def describe_extent(timeline: Timeline) -> str:
+    start, end = (format_clock(moment, date=True) for moment in timeline.span)
+    return f"the samples run from {start} to {end} ({format_duration(timeline.span.duration)})"
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    result: list[Span] = []
+    for span in sorted(spans):
+        if result and span.start <= result[-1].end + 0.001:
+            result[-1] = Span(result[-1].start, max(result[-1].end, span.end))
+        else:
+            result.append(span)
+    return result
+
+
+def _labelled(timeline: Timeline, name: str) -> list[Span]:
+    named = [label for label in timeline.labels.values() if label.name == name]
+    if not named:
+        names = list(dict.fromkeys(label.name for label in timeline.labels.values()))
+        listed = ", ".join(map(repr, names[:_LISTED_NAMES])) + ", ..." * (
+            len(names) > _LISTED_NAMES
+        )
+        raise GputuiError(f"there is no label {name!r}; the recording has {listed or 'none'}")
+    if all(label.is_instant for label in named):
+        at = format_duration(max(0, named[0].start - timeline.origin), exact=True)
+        raise GputuiError(f"the label {name!r} is an instant, not a range; use --from {at}")
+    return merged(timeline.label_span(label) for label in named if not label.is_instant)
+
+
+def _time_of_day(text: str) -> time:
+    if not (clock := _CLOCK.fullmatch(text)):
+        raise ValueError(text)
+    microseconds = int((clock[4] or "").ljust(6, "0"))
+    return time(int(clock[1]), int(clock[2]), int(clock[3] or 0), microseconds)
+
+
+def _on_some_day(clock: time, span: Span) -> float:
+    first_day = local_time(span.start).date()
+    days = (first_day + timedelta(days=n) for n in range(-1, 3))
+    moments = [datetime.combine(day, clock).timestamp() for day in days]
+    if len(inside := [m for m in moments if span.start <= m <= span.end]) > 1:
+        example = format_clock(inside[0], date=True)
+        raise GputuiError(f"{clock} occurs on several days of the recording; write {example!r}")
+    return min(moments, key=lambda moment: max(span.start - moment, moment - span.end))

@@ -1,0 +1,74 @@
+"""Statistics weighted by time. A sample weighs the seconds that it stands for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gputui.model.blocks import Times, Values
+from gputui.model.timeline import Span, Timeline
+
+BUCKETS = 10
+
+
+@dataclass(frozen=True)
+class Statistics:
+    count: int
+    mean: float
+    min: float
+    max: float
+    p50: float
+    p95: float
+
+
+@dataclass(frozen=True)
+class Histogram:
+    shares: tuple[float, ...]
+    """Of the measured time, for each equal step up to full scale. Zeros are in none."""
+    idle_share: float
+
+
+def weighted_mean(values: Values, weights: Times) -> float | None:
+    present = ~np.isnan(values)
+    return float(np.average(values[present], weights=weights[present])) if present.any() else None
+
+
+def peak(values: Values) -> float | None:
+    highest = float(np.fmax.reduce(values, initial=np.nan))
+    return None if np.isnan(highest) else highest
+
+
+def statistics(values: Values, weights: Times) -> Statistics | None:
+    """A percentile is the lowest reading that at least that share of the time lies at or below."""
+    present = ~np.isnan(values)
+    values, weights = values[present], weights[present]
+    if not len(values):
+        return None
+    order = values.argsort()
+    ranked, reached = values[order], weights[order].cumsum()
+    # Sums of equal weights must not miss an exact half by a rounding error.
+    places = reached.searchsorted(np.array([0.5, 0.95]) * reached[-1] * (1 - 1e-12))
+    p50, p95 = ranked[places].tolist()
+    mean = float(np.average(values, weights=weights))
+    return Statistics(len(values), mean, float(ranked[0]), float(ranked[-1]), p50, p95)
+
+
+def histogram(percent: Values, weights: Times, buckets: int = BUCKETS) -> Histogram | None:
+    """None if nothing was measured, or only zeros. 100% and above fall in the top bucket."""
+    busy = percent > 0
+    if not busy.any():
+        return None
+    total = weights[~np.isnan(percent)].sum()
+    places = np.minimum(percent[busy].astype(np.float64) * buckets / 100, buckets - 1).astype(int)
+    shares = np.bincount(places, weights[busy], minlength=buckets) / total
+    return Histogram(tuple(shares.tolist()), float(weights[percent <= 0].sum() / total))
+
+
+def energy_wh(timeline: Timeline, gpu: str, span: Span) -> float | None:
+    """Power integrated over the span. A sample counts for the part of it that lies inside."""
+    rows = timeline.rows(span)
+    rows = slice(rows.start, rows.stop + 1)
+    ends, power = timeline.times[rows], timeline.values(gpu, "power_w")[rows]
+    starts = np.maximum(ends - timeline.weights[rows], span.start)
+    seconds = np.minimum(ends, span.end) - starts
+    counted = ~np.isnan(power) & (seconds > 0)
+    return float(power[counted] @ seconds[counted]) / 3600 if counted.any() else None

@@ -1,0 +1,1 @@
+"""What stands behind `gputui.open`, `gputui.record` and `gputui.label`."""

@@ -1,0 +1,134 @@
+"""`gputui.open`"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputui.errors import GputuiError
+from gputui.formats.csv_export import LABEL_SEPARATOR
+from gputui.formats.loading import load
+from gputui.formats.rows import labels_by_row
+from gputui.model.metrics import HOST_METRICS, METRICS
+from gputui.model.system import HOST
+from gputui.model.timeline import Timeline
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    name: str
+    uuid: str | None
+    bus_id: str | None
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    start_s: float
+    end_s: float
+    """Equal to `start_s` for an instant."""
+
+
+@dataclass(frozen=True)
+class Event:
+    time_s: float
+    gpu: int | None
+    kind: str
+    text: str
+
+
+class Recording:
+    """What `gputui.open` returns. Times ending in `_s` count from the first sample."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        whole = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
+        self._keys = {gpu.index: gpu.key for gpu in whole}
+        indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
+        self.host: str | None = timeline.system.host_name
+        self.gpus = [Gpu(gpu.index, gpu.name, gpu.uuid, gpu.bus_id) for gpu in whole]
+        self.labels = [
+            Label(label.name, *map(self._elapsed, timeline.label_span(label)))
+            for label in sorted(timeline.labels.values(), key=lambda label: label.start)
+        ]
+        self.events = [
+            Event(self._elapsed(event.time), indices.get(event.gpu or ""), event.kind, event.text)
+            for event in timeline.events
+        ]
+        self.warnings: list[str] = timeline.warnings
+        """What was damaged or cut off."""
+
+    def __len__(self) -> int:
+        return len(self._timeline)
+
+    def __repr__(self) -> str:
+        return f"<gputui.Recording: {len(self)} samples, {len(self.gpus)} GPUs>"
+
+    @property
+    def time(self) -> NDArray[np.datetime64]:
+        """When each sample was taken, in UTC."""
+        return np.rint(self._timeline.times * 1000).astype(np.int64).astype("datetime64[ms]")
+
+    @property
+    def elapsed_s(self) -> NDArray[np.float64]:
+        return np.round(self._timeline.times - self._timeline.origin, 3)
+
+    def column(self, metric: str, gpu: int | None = None) -> NDArray[np.float64]:
+        """A value for each sample, NaN where it is missing. With one GPU, `gpu` is optional."""
+        if metric not in METRICS:
+            raise GputuiError(f"there is no metric {metric!r}; see `gputui info --metrics`")
+        device = HOST if metric in HOST_METRICS else self._key(gpu)
+        values = self._timeline.values(device, metric).astype(np.float64)
+        return values.round(self._timeline.decimals(metric))
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The rows and columns of the CSV export."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise GputuiError("to_pandas needs pandas; run `pip install pandas`") from error
+        names = [
+            LABEL_SEPARATOR.join(label.name for label in labels) or None
+            for labels in labels_by_row(self._timeline, self._timeline.span)
+        ]
+        indices: list[int | None] = [*self._keys] or [None]
+        frames = [
+            pandas.DataFrame(
+                {
+                    "time": pandas.to_datetime(self.time, utc=True),
+                    "elapsed_s": self.elapsed_s,
+                    "gpu": pandas.array([index] * len(self), dtype="Int64"),
+                    "label": pandas.array(names, dtype="string"),
+                    **{
+                        metric: np.nan
+                        if index is None and metric not in HOST_METRICS
+                        else self.column(metric, index)
+                        for metric in METRICS
+                    },
+                }
+            )
+            for index in indices
+        ]
+        return pandas.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+
+    def _elapsed(self, moment: float) -> float:
+        return round(moment - self._timeline.origin, 3)
+
+    def _key(self, gpu: int | None) -> str:
+        if gpu is None and len(self._keys) == 1:
+            return next(iter(self._keys.values()))
+        if gpu is None or gpu not in self._keys:
+            raise GputuiError(f"gpu must be one of {list(self._keys)}, not {gpu}")
+        return self._keys[gpu]
+
+
+def open(path: str | os.PathLike[str]) -> Recording:
+    """Read a recording, or any other file that gputui opens. Raises `GputuiError`."""
+    return Recording(load(Path(path)).timeline)

@@ -1,0 +1,49 @@
+"""`gputui.record`"""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gputui.api.labelling import flush_labels
+from gputui.sampling.address import RECORDER_VARIABLE, enclosing_ids
+from gputui.sampling.messages import Options, Plan
+from gputui.sampling.session import Session
+from gputui.units import parse_interval
+
+
+@contextmanager
+def record(
+    path: str | os.PathLike[str], *, interval: float | str = 1.0, force: bool = False
+) -> Iterator[None]:
+    """Record while a `with` block runs. The file is complete when the block is left.
+
+    `interval` is seconds, or text such as "250ms". `force` replaces a file that exists.
+    Raises `GputuiError` if the recording cannot start. A later failure is only a warning.
+    """
+    seconds = parse_interval(str(interval))
+    plan = Plan(str(Path(path).absolute()), seconds, if_exists="replace" if force else "refuse")
+    gpm = os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "no", "off")
+    session = Session(
+        Options(seconds, gpm=gpm, stream=False, role="recorder", marks_own=True), plan
+    )
+    owner = os.getpid()
+    try:
+        session.check_start(host_will_do=True)
+        os.environ[RECORDER_VARIABLE] = session.nesting
+        yield
+    finally:
+        if os.getpid() == owner:
+            _finish(session)
+
+
+def _finish(session: Session) -> None:
+    if others := [id_ for id_ in enclosing_ids() if id_ != session.sampler.id]:
+        os.environ[RECORDER_VARIABLE] = ",".join(others)
+    else:
+        os.environ.pop(RECORDER_VARIABLE, None)
+    flush_labels()
+    session.sampler.close()
+    if session.error and session.progress.samples:
+        warnings.warn(f"gputui: {session.error}", RuntimeWarning, stacklevel=4)

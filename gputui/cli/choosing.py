@@ -1,0 +1,33 @@
+"""Picks the running gputui that `label` or `stop` means."""
+
+import os
+
+from gputui.errors import GputuiError
+from gputui.sampling.address import enclosing_ids
+from gputui.sampling.remote import Running, running
+
+
+def choose(target: str | None, *, must_record: bool) -> list[Running]:
+    """One or, inside nested wrapped commands, each recording around this one."""
+    found = [one for one in running() if one.path or not must_record]
+    listed = ", ".join(map(str, found))
+    if target is not None:
+        path = os.path.realpath(target)
+        named = [one for one in found if target == one.id or _records_to(one, path)]
+        if not named:
+            raise GputuiError(f"{target} is not running" + (f"; these are: {listed}" * bool(found)))
+        return named[:1]
+    if around := enclosing_ids():
+        if inside := [one for id_ in around for one in found if one.id == id_]:
+            return inside
+        raise GputuiError("the recording around this command has ended")
+    if not found:
+        what = "recording" if must_record else "recorder or monitor"
+        raise GputuiError(f"no {what} of yours is running; start one with `gputui record`")
+    if len(found) > 1:
+        raise GputuiError(f"several are running; choose with --to ID or --to FILE from {listed}")
+    return found
+
+
+def _records_to(one: Running, path: str) -> bool:
+    return one.path is not None and os.path.realpath(one.path) == path

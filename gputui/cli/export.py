@@ -1,0 +1,58 @@
+"""`gputui export`"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from gputui.analysis.ranges import select
+from gputui.cli import options
+from gputui.cli.timelines import read_files
+from gputui.errors import GputuiError
+from gputui.formats.anonymous import anonymised
+from gputui.formats.saving import ENCODERS, format_for, write_file
+
+
+@click.command()
+@options.files
+@click.option(
+    "-o", "--output", type=options.PATH, default="-", help="Where to write.  [default: stdout]"
+)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(list(ENCODERS), case_sensitive=False),
+    help="trace is for Perfetto.  [default: by the output's extension, else csv]",
+)
+@options.time_range
+@click.option(
+    "--anonymize", is_flag=True, help="Remove host and user names, UUIDs, paths and commands."
+)
+@options.force
+@options.importing
+def export(
+    files: Sequence[Path],
+    output: Path,
+    kind: str | None,
+    start: str | None,
+    end: str | None,
+    label: str | None,
+    anonymize: bool,
+    force: bool,
+) -> None:
+    """Write a recording, or part of it, as CSV, JSON Lines, GPD or a trace."""
+    kind = kind or format_for(output)
+    to_stdout = str(output) == "-"
+    if to_stdout and kind == "gpd" and sys.stdout.isatty():
+        raise GputuiError("GPD is binary; name a file with -o")
+    if output.exists() and any(path.exists() and path.samefile(output) for path in files):
+        raise GputuiError(f"{output} is the file being read; choose another name")
+    timeline = read_files(files)
+    spans = select(timeline, start, end, label)
+    content = ENCODERS[kind](anonymised(timeline) if anonymize else timeline, spans)
+    if to_stdout:
+        sys.stdout.buffer.writelines(content)
+        sys.stdout.buffer.flush()
+    else:
+        write_file(output, content, overwrite=force)

@@ -1,0 +1,84 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from gputui.errors import GputuiError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Parsed(click.ParamType[Any]):
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except GputuiError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _duration(text: str) -> float:
+    from gputui.units import parse_duration
+
+    return parse_duration(text)
+
+
+def _interval(text: str) -> float:
+    from gputui.units import parse_interval
+
+    return parse_interval(text)
+
+
+def _indices(text: str) -> tuple[int, ...]:
+    parts = [part.strip() for part in text.split(",")]
+    if not all(part.isdecimal() and len(part) < 6 for part in parts):
+        raise GputuiError(f"{text[:40]!r} is not a list of GPU indices; write it like 0,2")
+    return tuple(map(int, parts))
+
+
+DURATION = Parsed("duration", _duration)
+PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
+
+files = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+interval = click.option(
+    "-i",
+    "--interval",
+    type=Parsed("duration", _interval),
+    help="Time between samples, from 100ms to 1h.  [default: 1s]",
+)
+gpus = click.option("--gpus", type=Parsed("0,2", _indices), help="Only these GPUs, by NVML index.")
+gpm = click.option(
+    "--gpm/--no-gpm",
+    default=None,
+    envvar="GPUTUI_GPM",
+    help="Read SM, tensor and DRAM activity. Switch it off beside DCGM's profiling.",
+)
+force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
+target = click.option(
+    "--to", "target", metavar="ID|FILE", help="Which gputui is meant, where several run."
+)
+
+
+def time_range(command: Command) -> Command:
+    for option in (
+        click.option("--label", metavar="NAME", help="Only what has this label."),
+        click.option("--to", "end", metavar="T", help="Up to this time."),
+        click.option(
+            "--from",
+            "start",
+            metavar="T",
+            help="From this time: since the start (90s, 1h30m) or by the clock (14:05:30).",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def importing(command: Command) -> Command:
+    return command

@@ -1,0 +1,42 @@
+"""`gputui status`"""
+
+import json
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from gputui.cli import options
+from gputui.cli.output import say
+from gputui.cli.timelines import look_at_machine
+
+if TYPE_CHECKING:
+    from gputui.model.timeline import Timeline
+
+
+@click.command()
+@options.as_json
+@options.gpus
+@options.gpm
+def status(as_json: bool, gpus: Sequence[int] | None, gpm: bool | None) -> None:
+    """Print the current readings once."""
+    print_status(look_at_machine(gpus, gpm), as_json=as_json)
+
+
+def print_status(timeline: "Timeline", *, as_json: bool = False) -> None:
+    """The last sample."""
+    from gputui.cli.status_table import status_table
+    from gputui.formats.json_lines import sample_document
+    from gputui.formats.rows import rows_within
+    from gputui.model.timeline import Span
+
+    *_, row = rows_within(timeline, [Span(timeline.span.end, timeline.span.end)])
+    if not as_json:
+        columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        click.echo("\n".join(status_table(timeline, row, columns)))
+        return
+    click.echo(json.dumps(sample_document(timeline, row), indent=2))
+    if timeline.system.gpu_problem:
+        say(f"gputui: no GPU found: {timeline.system.gpu_problem}")

@@ -1,0 +1,101 @@
+"""One sample as a table."""
+
+from collections.abc import Mapping
+
+import click
+
+from gputui.analysis.hollow_load import hollow_load
+from gputui.cli.output import table
+from gputui.formats.rows import Row
+from gputui.model.metrics import METRICS
+from gputui.model.system import HOST, STATE_TEXT, Gpu, State
+from gputui.model.throttle import throttle_reasons
+from gputui.model.timeline import Timeline, state_in
+from gputui.text import plain
+from gputui.units import MISSING, format_clock, format_share, format_value
+
+_PERCENTAGES = {"Util": "gpu_util_pct", "SM": "sm_active_pct", "Tensor": "tensor_active_pct"}
+
+
+def status_table(timeline: Timeline, row: Row, columns: int | None) -> list[str]:
+    system = timeline.system
+    driver = next((gpu.details["Driver"] for gpu in system.gpus if "Driver" in gpu.details), None)
+    title = system.host_name, format_clock(row.time, date=True), driver and f"driver {driver}"
+    lines = [plain("  ".join(filter(None, title))), ""]
+    if system.gpus:
+        lines += _headed(_gpu_table(timeline, row))
+        lines += [plain(f"GPU {g.tag}: {note}") for g in system.gpus for note in _notes(g, row)]
+    else:
+        lines += [
+            plain(f"No GPU found: {system.gpu_problem or 'none was recorded'}."),
+            "Run `gputui --demo` to see a recording from a real one.",
+        ]
+    if host := row.readings.get(HOST):
+        lines += ["", _host_line(host)]
+    if processes := _process_table(timeline, row):
+        lines += ["", *_headed([line[:columns] for line in processes])]
+    return lines
+
+
+def _headed(lines: list[str]) -> list[str]:
+    return [click.style(lines[0], bold=True), *lines[1:]]
+
+
+def _cell(values: Mapping[str, float], metric: str, limit: str = "") -> str:
+    return format_share(values.get(metric), values.get(limit), METRICS[metric].unit)
+
+
+def _gpu_table(timeline: Timeline, row: Row) -> list[str]:
+    rows = [["GPU", "Name", *_PERCENTAGES, "DRAM", "Memory", "Power", "Temp"]]
+    for gpu in timeline.system.gpus:
+        values = row.readings.get(gpu.key, {})
+        rows.append(
+            [
+                gpu.tag,
+                gpu.name.removeprefix("NVIDIA "),
+                *(_cell(values, metric) for metric in (*_PERCENTAGES.values(), "dram_bw_pct")),
+                _cell(values, "mem_used_mib", "mem_total_mib"),
+                _cell(values, "power_w", "power_limit_w"),
+                _cell(values, "temp_c"),
+            ]
+        )
+    return table(rows, right=range(2, 9))
+
+
+def _notes(gpu: Gpu, row: Row) -> list[str]:
+    if (state := state_in(row.readings, gpu.key)) is not State.OK:
+        return [STATE_TEXT[state]]
+    values = row.readings.get(gpu.key, {})
+    reasons = ", ".join(throttle_reasons(values.get("throttle")))
+    clock = format_share(values.get("sm_clock_mhz"), gpu.limits.get("sm_clock_max_mhz"), "MHz")
+    notes = (
+        hollow_load(values),
+        reasons and f"clocks held down by {reasons} ({clock})",
+        "processes" in gpu.missing and f"processes unavailable: {gpu.missing['processes']}",
+    )
+    return [note for note in notes if note]
+
+
+def _host_line(host: Mapping[str, float]) -> str:
+    return (
+        f"CPU {_cell(host, 'cpu_pct')}  RAM {_cell(host, 'ram_used_mib', 'ram_total_mib')}  "
+        f"Net {_cell(host, 'net_rx_mib_s')} in, {_cell(host, 'net_tx_mib_s')} out  "
+        f"Disk {_cell(host, 'disk_read_mib_s')} read, {_cell(host, 'disk_write_mib_s')} written"
+    )
+
+
+def _process_table(timeline: Timeline, row: Row) -> list[str]:
+    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    rows = [
+        [
+            tags.get(gpu, MISSING),
+            str(process.pid),
+            process.user or MISSING,
+            format_value(memory, "MiB"),
+            format_value(load, "%"),
+            process.description,
+        ]
+        for process, gpu, memory, load in timeline.processes.at(row.time) or ()
+    ]
+    heading = ["GPU", "PID", "User", "Memory", "Load", "Command"]
+    return table([heading, *rows], right=(1, 3, 4)) if rows else []

@@ -1,0 +1,77 @@
+"""A copy of a timeline that does not say whose it is."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from gputui.model.blocks import Block, Times, Values
+from gputui.model.processes import Page, Process, Snapshot
+from gputui.model.samples import Layout
+from gputui.model.system import HOST, Gpu
+from gputui.model.timeline import Timeline
+
+_REMOVED = "[removed]"
+_UUID = r"(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# "train/epoch" and "3/10" are names; a path is rooted, has an extension, or goes two deep.
+_PATH = r"(?<![\w/])(?:~|\.{1,2}|[A-Za-z]:)?[/\\][^\s/\\]\S*|\S+[/\\]\S+(?:[/\\]|\.[A-Za-z])\S*"
+
+
+def anonymised(timeline: Timeline) -> Timeline:
+    snapshots = list(timeline.processes.between(*timeline.span))
+    scrub = _scrubber(timeline, snapshots)
+    keys = {gpu.key: f"device{place}" for place, gpu in enumerate(timeline.system.gpus)}
+
+    def key(old: str) -> str:
+        return old if old == HOST else keys.setdefault(old, f"device{len(keys)}")
+
+    @cache
+    def layout(old: Layout) -> Layout:
+        return Layout(tuple(g._replace(devices=tuple(map(key, g.devices))) for g in old.groups))
+
+    def gpu(old: Gpu) -> Gpu:
+        return replace(old, key=key(old.key), uuid=None)
+
+    def snapshot(old: Snapshot) -> Snapshot:
+        usages = (
+            usage._replace(
+                process=Process(usage.process.pid, own=usage.process.own), gpu=key(usage.gpu)
+            )
+            for usage in old.usages
+        )
+        return Snapshot(old.time, tuple(usages))
+
+    system = timeline.system
+    details = {name: scrub(text) for name, text in system.details.items()}
+    gpus = tuple(map(gpu, system.gpus))
+    copy = Timeline(replace(system, host_name=None, gpus=gpus, details=details))
+    for block in timeline.blocks:
+        copy.add(_Rekeyed(layout(block.layout), block.interval, block.times, block))
+    for label in timeline.labels.values():
+        copy.add(replace(label, name=scrub(label.name)))
+    for event in timeline.events:
+        copy.add(replace(event, text=scrub(event.text), gpu=event.gpu and key(event.gpu)))
+    if kept := list(map(snapshot, snapshots)):
+        copy.add(Page(kept[0].time, lambda: kept))
+    copy.origin = timeline.origin
+    return copy
+
+
+@dataclass(frozen=True, eq=False)
+class _Rekeyed:
+    layout: Layout
+    interval: float
+    times: Times
+    original: Block
+
+    def columns(self, first: int, stop: int) -> Values:
+        return self.original.columns(first, stop)
+
+
+def _scrubber(timeline: Timeline, snapshots: Sequence[Snapshot]) -> Callable[[str], str]:
+    host = timeline.system.host_name or ""
+    users = {usage.process.user for snapshot in snapshots for usage in snapshot.usages}
+    names = sorted(filter(None, {host, host.split(".")[0], *users}), key=len, reverse=True)
+    words = [rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in names]
+    pattern = re.compile("|".join([_UUID, _PATH, *words]), re.IGNORECASE)
+    return lambda text: pattern.sub(_REMOVED, text[:1000])

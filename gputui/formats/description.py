@@ -1,0 +1,68 @@
+"""A timeline's machine in words: what `gputui info` prints and the `i` key shows."""
+
+from typing import NamedTuple
+
+from gputui.model.metrics import GPU_METRICS
+from gputui.model.system import Gpu
+from gputui.model.timeline import Timeline
+from gputui.text import count
+from gputui.units import format_duration, format_iso, format_value
+
+_LIMITS = {
+    "sm_clock_max_mhz": ("Maximum SM clock", "MHz"),
+    "mem_clock_max_mhz": ("Maximum memory clock", "MHz"),
+    "temp_slowdown_c": ("Slows down at", "°C"),
+    "mem_reserved_mib": ("Reserved by the driver", "MiB"),
+}
+
+
+class Section(NamedTuple):
+    title: str
+    facts: list[tuple[str, str]]
+
+
+def describe_system(timeline: Timeline) -> list[Section]:
+    system = timeline.system
+    facts = list(system.details.items())
+    if system.gpu_problem:
+        facts.append(("No GPU", system.gpu_problem))
+    host = Section(f"Host {system.host_name or ''}".strip(), facts)
+    return [host, *(_describe_gpu(timeline, gpu) for gpu in system.gpus)]
+
+
+def describe_recording(timeline: Timeline) -> Section:
+    facts = [("Samples", f"{len(timeline):,}")]
+    if len(timeline):
+        facts += [
+            ("Interval", format_duration(timeline.interval)),
+            ("Start", format_iso(timeline.span.start)),
+            ("Duration", format_duration(timeline.span.duration)),
+        ]
+    notes = count(len(timeline.labels), "label"), count(len(timeline.events), "event")
+    facts.append(("Holds", ", ".join(notes)))
+    return Section("Recording", facts + [("Warning", text) for text in timeline.warnings])
+
+
+def why_missing(timeline: Timeline, gpu: Gpu, metric: str) -> str | None:
+    if metric in gpu.missing:
+        return gpu.missing[metric]
+    return None if timeline.has(gpu.key, metric) else "not in this recording"
+
+
+def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
+    latest = timeline.readings(len(timeline) - 1).get(gpu.key, {}) if len(timeline) else {}
+    facts = [(name, text) for name, text in (("UUID", gpu.uuid), ("Bus id", gpu.bus_id)) if text]
+    facts += gpu.details.items()
+    for metric in ("mem_total_mib", "power_limit_w"):
+        if metric in latest:
+            known = GPU_METRICS[metric]
+            facts.append((known.name, format_value(latest[metric], known.unit)))
+    for limit, (name, unit) in _LIMITS.items():
+        if limit in gpu.limits:
+            facts.append((name, format_value(gpu.limits[limit], unit)))
+    by_reason: dict[str, list[str]] = {}
+    for metric in (*GPU_METRICS, *gpu.missing.keys() - GPU_METRICS.keys()):
+        if reason := why_missing(timeline, gpu, metric):
+            by_reason.setdefault(reason, []).append(metric)
+    facts += [("Missing", f"{', '.join(names)}: {why}") for why, names in by_reason.items()]
+    return Section(f"GPU {gpu.tag}: {gpu.name}", facts)

@@ -1,0 +1,42 @@
+"""Part of a timeline as a GPD file of its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gputui.gpd.encoder import Encoder
+from gputui.gpd.framing import SIGNATURE
+from gputui.gpd.sample_blocks import column_steps
+from gputui.gpd.sample_packing import MAX_SPAN_S
+from gputui.model.blocks import DenseBlock
+from gputui.model.timeline import Span, Timeline
+
+
+def encode_gpd(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
+    yield SIGNATURE
+    encoder = Encoder()
+    encoder.add(timeline.system)
+    first, last = spans[0].start, spans[-1].end
+    labels = {label.id: label for span in spans for label in timeline.labels_within(span)}
+    for label in labels.values():
+        start, end = (min(max(moment, first), last) for moment in timeline.label_span(label))
+        if end > start or label.is_instant:
+            encoder.add(replace(label, start=start, end=end))
+    for span in spans:
+        for event in timeline.events_within(span):
+            encoder.add(event)
+        for snapshot in timeline.processes.between(*span):
+            encoder.add(snapshot)
+        for block in timeline.blocks_within(span):
+            _add_samples(encoder, block)
+            yield encoder.take()
+    yield encoder.finish()
+
+
+def _add_samples(encoder: Encoder, block: DenseBlock) -> None:
+    row = 0
+    while row < len(block.times):
+        in_reach = int(block.times.searchsorted(block.times[row] + MAX_SPAN_S))
+        rows = slice(row, min(row + encoder.block_rows, in_reach))
+        steps = column_steps(block.layout, block.values[:, rows])
+        encoder.add_block(block.layout, block.times[rows].tolist(), block.interval, steps)
+        row = rows.stop

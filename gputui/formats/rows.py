@@ -1,0 +1,60 @@
+"""A timeline read row by row, with numbers as they were stored."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gputui.model.annotations import Label
+from gputui.model.blocks import DenseBlock
+from gputui.model.samples import Readings
+from gputui.model.timeline import Span, Timeline
+
+
+class Row(NamedTuple):
+    time: float
+    readings: Readings
+    labels: Sequence[Label]
+    """The ranges that it lies in, outermost first, and the instants since the row before."""
+
+
+def rows_within(timeline: Timeline, spans: Sequence[Span]) -> Iterator[Row]:
+    for span in spans:
+        labels = labels_by_row(timeline, span)
+        for block in timeline.blocks_within(span):
+            for time, values in zip(block.times.tolist(), _clean_rows(block), strict=True):
+                yield Row(time, block.layout.readings(values), next(labels))
+
+
+def labels_by_row(timeline: Timeline, span: Span) -> Iterator[list[Label]]:
+    coming = timeline.labels_within(span)[::-1]
+    active: list[Label] = []
+    for time in timeline.times[timeline.rows(span)].tolist():
+        while coming and coming[-1].start <= time:
+            active.append(coming.pop())
+        yield _current(active, time)
+        active = [label for label in active if label.end is None or label.end > time]
+
+
+def _current(active: list[Label], time: float) -> list[Label]:
+    # Where one phase hands over to the next exactly on a sample, the sample goes to the next.
+    handed_over = any(label.start == time and not label.is_instant for label in active)
+    return [
+        label
+        for label in active
+        if label.is_instant
+        or label.end is None
+        or label.end > time
+        or (label.end == time and not handed_over)
+    ]
+
+
+def _clean_rows(block: DenseBlock) -> list[list[float | None]]:
+    """96.3 rather than float32's 96.30000305, and 100 rather than 100.0."""
+    scales = np.array(block.layout.scales)[:, None]
+    exact = (np.rint(block.values * scales) / scales).T
+    cells = exact.astype(object)
+    whole = exact == np.floor(exact)
+    cells[whole] = exact[whole].astype(np.int64)
+    rows: list[list[float | None]] = cells.tolist()
+    return rows

@@ -1,0 +1,62 @@
+"""Writes a timeline out, in the format that was chosen, whole or not at all."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from gputui.errors import GputuiError, cause
+from gputui.formats.chrome_trace import encode_trace
+from gputui.formats.csv_export import encode_csv
+from gputui.formats.gpd_export import encode_gpd
+from gputui.formats.json_lines import encode_json_lines
+from gputui.gpd.appending import FileBusy, FileExists
+from gputui.gpd.locking import is_being_recorded
+from gputui.model.timeline import Span, Timeline
+
+ENCODERS: dict[str, Callable[[Timeline, Sequence[Span]], Iterator[bytes]]] = {
+    "csv": encode_csv,
+    "jsonl": encode_json_lines,
+    "gpd": encode_gpd,
+    "trace": encode_trace,
+}
+_SUFFIXES = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".gpd": "gpd",
+    ".json": "trace",
+    ".trace": "trace",
+}
+
+
+def format_for(path: Path) -> str:
+    return _SUFFIXES.get(path.suffix.lower(), "csv")
+
+
+def write_file(path: Path, content: Iterable[bytes], *, overwrite: bool) -> None:
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as device:
+                device.writelines(content)
+        elif is_being_recorded(path):
+            raise FileBusy(path)
+        elif path.exists() and not overwrite:
+            raise FileExists(path)
+        else:
+            _replace(path.resolve(), content)
+    except OSError as error:
+        raise GputuiError(f"cannot write {path}: {cause(error)}") from error
+
+
+def _replace(path: Path, content: Iterable[bytes]) -> None:
+    staging = path.with_name(f".gputui-{os.urandom(6).hex()}.saving")
+    try:
+        with staging.open("xb") as file:
+            if path.exists():
+                staging.chmod(path.stat().st_mode)
+            file.writelines(content)
+            file.flush()
+            os.fsync(file.fileno())
+        staging.replace(path)
+    finally:
+        if staging.exists():
+            staging.unlink()

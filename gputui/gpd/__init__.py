@@ -1,0 +1,1 @@
+"""GPD, the recording format. docs/gpd.md gives the bytes."""

@@ -1,0 +1,153 @@
+"""The frames that describe: the system, column layouts, labels and events."""
+
+import zlib
+from functools import lru_cache
+from typing import Any
+
+from gputui.gpd import fields as get
+from gputui.gpd.fields import to_microseconds, without_empty
+from gputui.gpd.framing import Kind, Malformed, OverLimit, frame, pack
+from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.metrics import METRICS
+from gputui.model.samples import Group, Layout
+from gputui.model.system import Gpu, System
+
+MAX_DEVICES = 512
+MAX_COLUMNS = 16384
+MAX_DECIMALS = 9
+
+
+def encode_system(system: System) -> bytes:
+    gpus = [
+        without_empty(
+            {
+                "key": gpu.key,
+                "index": gpu.index,
+                "instance": gpu.instance,
+                "name": gpu.name,
+                "uuid": gpu.uuid,
+                "bus_id": gpu.bus_id,
+                "limits": gpu.limits,
+                "details": gpu.details,
+                "missing": gpu.missing,
+            }
+        )
+        for gpu in system.gpus
+    ]
+    fields = {
+        "name": system.host_name,
+        "details": system.details,
+        "gpus": gpus,
+        "gpu_problem": system.gpu_problem,
+        "driver_broken": system.driver_broken,
+    }
+    return frame(Kind.SYSTEM, without_empty(fields), deflated=True)
+
+
+def decode_system(fields: dict[str, Any]) -> System:
+    listed = get.required(fields, "gpus", list)
+    check_device_count(len(listed))
+    gpus = (
+        Gpu(
+            key=get.required(gpu, "key", str),
+            index=get.bounded(gpu, "index", 0, 65535),
+            name=get.required(gpu, "name", str),
+            instance=get.optional(gpu, "instance", int),
+            uuid=get.optional(gpu, "uuid", str),
+            bus_id=get.optional(gpu, "bus_id", str),
+            limits=get.numbers(gpu, "limits"),
+            details=get.texts(gpu, "details"),
+            missing=get.texts(gpu, "missing"),
+        )
+        for gpu in listed
+    )
+    return System(
+        host_name=get.optional(fields, "name", str),
+        gpus=tuple({gpu.key: gpu for gpu in gpus}.values()),
+        details=get.texts(fields, "details"),
+        gpu_problem=get.optional(fields, "gpu_problem", str),
+        driver_broken=bool(get.optional(fields, "driver_broken", bool)),
+    )
+
+
+def check_device_count(count: int) -> None:
+    if count > MAX_DEVICES:
+        raise OverLimit(f"{count:,} devices are past the limit of {MAX_DEVICES}")
+
+
+@lru_cache(maxsize=8)
+def encode_layout(layout: Layout) -> tuple[int, bytes]:
+    """The layout's id and frame. The id follows from the content, so streams can be joined."""
+    devices = list(dict.fromkeys(key for group in layout.groups for key in group.devices))
+    metrics = [
+        [
+            group.metric,
+            METRICS[group.metric].unit if group.metric in METRICS else "",
+            group.decimals,
+            [devices.index(key) for key in group.devices],
+        ]
+        for group in layout.groups
+    ]
+    fields: dict[str, Any] = {"devices": devices, "metrics": metrics}
+    fields["id"] = zlib.crc32(pack(fields))
+    return fields["id"], frame(Kind.LAYOUT, fields, deflated=True)
+
+
+def decode_layout(fields: dict[str, Any]) -> tuple[int, Layout]:
+    devices = get.required(fields, "devices", list)
+    check_device_count(len(devices))
+    keys = {place: key for place, key in enumerate(devices) if isinstance(key, str)}
+    groups = {}
+    columns = 0
+    for entry in get.required(fields, "metrics", list):
+        match entry:
+            case [str(metric), _, int(decimals), [_, *_] as places, *_] if (
+                0 <= decimals <= MAX_DECIMALS
+                and metric not in groups
+                and all(type(place) is int and place in keys for place in places)
+            ):
+                groups[metric] = Group(metric, decimals, tuple(keys[place] for place in places))
+                columns += len(places)
+            case _:
+                raise Malformed("a bad metric entry")
+        if columns > MAX_COLUMNS:
+            raise OverLimit(f"a layout is past the limit of {MAX_COLUMNS:,} columns")
+    if not groups:
+        raise Malformed("an empty layout")
+    return get.required(fields, "id", int), Layout(tuple(groups.values()))
+
+
+def label_fields(change: Label | LabelRemoval) -> dict[str, Any]:
+    if isinstance(change, LabelRemoval):
+        return {"id": change.id, "removed": True}
+    end = None if change.end is None else to_microseconds(change.end)
+    start = to_microseconds(change.start)
+    return without_empty({"id": change.id, "name": change.name, "start": start, "end": end})
+
+
+def encode_label(change: Label | LabelRemoval) -> bytes:
+    return frame(Kind.LABEL, label_fields(change))
+
+
+def decode_label(fields: dict[str, Any]) -> Label | LabelRemoval:
+    id_ = get.required(fields, "id", str)
+    if get.optional(fields, "removed", bool):
+        return LabelRemoval(id_)
+    start = get.moment(fields, "start")
+    end = None if fields.get("end") is None else max(start, get.moment(fields, "end"))
+    return Label(get.required(fields, "name", str), start, end, id_)
+
+
+def encode_event(event: Event) -> bytes:
+    time = to_microseconds(event.time)
+    fields = {"time": time, "kind": event.kind, "text": event.text, "gpu": event.gpu}
+    return frame(Kind.EVENT, without_empty(fields))
+
+
+def decode_event(fields: dict[str, Any]) -> Event:
+    return Event(
+        get.moment(fields, "time"),
+        get.required(fields, "kind", str),
+        get.required(fields, "text", str),
+        get.optional(fields, "gpu", str),
+    )

@@ -1,0 +1,117 @@
+"""Turns what the sampler reports into frames."""
+
+from collections.abc import Sequence
+
+from gputui.gpd.descriptions import encode_event, encode_label, encode_layout, encode_system
+from gputui.gpd.framing import Kind, frame
+from gputui.gpd.process_pages import encode_page
+from gputui.gpd.sample_packing import MAX_SPAN_S, encode_samples, samples_frame
+from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.processes import Snapshot
+from gputui.model.samples import Layout, Sample
+from gputui.model.system import System
+
+Record = System | Sample | Snapshot | Label | LabelRemoval | Event
+
+_MIN_BLOCK_ROWS = 8
+_MAX_BLOCK_ROWS = 256
+_MAX_PAGE_USAGES = 1024
+_DESCRIBE_EVERY_ROWS = 1024
+
+
+class Encoder:
+    """Gathers samples into blocks. Flush often to lose little, seldom to take little room."""
+
+    def __init__(self) -> None:
+        self._frames: list[bytes] = []
+        self._samples: list[Sample] = []
+        self._snapshots: list[Snapshot] = []
+        self._usages = 0
+        self._system_frame = b""
+        self._layout: Layout | None = None
+        self._layout_id, self._layout_frame = 0, b""
+        self._rows = 0
+        self._described_at = 0
+
+    def add(self, record: Record) -> None:
+        if isinstance(record, Sample):
+            self._add_sample(record)
+        elif isinstance(record, Snapshot):
+            self._add_snapshot(record)
+        elif isinstance(record, System):
+            self._system_frame = encode_system(record)
+            self._frames.append(self._system_frame)
+        elif isinstance(record, Event):
+            self._frames.append(encode_event(record))
+        else:
+            self._frames.append(encode_label(record))
+
+    @property
+    def block_rows(self) -> int:
+        """Blocks grow with the recording, so that one damaged block is a small part of it."""
+        return min(_MAX_BLOCK_ROWS, max(_MIN_BLOCK_ROWS, self._rows // 2))
+
+    def add_block(
+        self, layout: Layout, times: Sequence[float], interval: float, steps: bytes
+    ) -> None:
+        self._close_block()
+        self._use(layout)
+        self._put_block(samples_frame(self._layout_id, times, interval, steps), len(times))
+
+    def take(self) -> bytes:
+        """The frames that are complete."""
+        frames, self._frames = self._frames, []
+        return b"".join(frames)
+
+    def flush(self) -> bytes:
+        """Everything so far."""
+        self._close_page()
+        self._close_block()
+        return self.take()
+
+    def finish(self) -> bytes:
+        # The layout comes once more, so that damage to the first copy costs no samples.
+        return self.flush() + self._layout_frame + frame(Kind.END, {})
+
+    def _add_sample(self, sample: Sample) -> None:
+        if self._samples:
+            first = self._samples[0]
+            if sample.interval != first.interval or sample.time - first.time > MAX_SPAN_S:
+                self._close_block()
+        self._use(sample.layout)
+        self._samples.append(sample)
+        if len(self._samples) >= self.block_rows:
+            self._close_block()
+
+    def _use(self, layout: Layout) -> None:
+        if layout is not self._layout:
+            self._close_block()
+            self._layout = layout
+            self._layout_id, self._layout_frame = encode_layout(layout)
+            self._frames.append(self._layout_frame)
+
+    def _add_snapshot(self, snapshot: Snapshot) -> None:
+        if self._snapshots and (
+            self._usages + len(snapshot.usages) > _MAX_PAGE_USAGES
+            or snapshot.time - self._snapshots[0].time > MAX_SPAN_S
+        ):
+            self._close_page()
+        self._snapshots.append(snapshot)
+        self._usages += max(4, len(snapshot.usages))
+
+    def _close_block(self) -> None:
+        if samples := self._samples:
+            self._samples = []
+            self._put_block(encode_samples(self._layout_id, samples), len(samples))
+
+    def _put_block(self, block: bytes, rows: int) -> None:
+        if self._rows - self._described_at >= _DESCRIBE_EVERY_ROWS:
+            self._frames += self._system_frame, self._layout_frame
+            self._described_at = self._rows
+        self._frames.append(block)
+        self._rows += rows
+
+    def _close_page(self) -> None:
+        if self._snapshots:
+            self._frames.append(encode_page(self._snapshots))
+        self._snapshots, self._usages = [], 0

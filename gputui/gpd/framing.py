@@ -1,0 +1,183 @@
+"""The outer layer: a signature, then frames that each vouch for themselves."""
+
+import struct
+import zlib
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import msgpack
+
+from gputui.errors import GputuiError
+
+VERSION = 1
+MAGIC = b"\x89GPD\r\n\x1a\n"
+SIGNATURE = MAGIC + struct.pack("<H", VERSION)
+MAX_FRAME_BYTES = 4 << 20
+"""Limits a payload, and anything inflated from one."""
+MAX_ITEMS = 1 << 16
+"""Limits a msgpack array or map."""
+
+_SYNC = b"\xf7GF\x8e"
+_HEAD = struct.Struct("<4sBBII")
+_HEADER = struct.Struct("<4sBBIII")
+_DEFLATED = 1
+
+
+class Kind(IntEnum):
+    SYSTEM = 1
+    LAYOUT = 2
+    SAMPLES = 3
+    PROCESSES = 4
+    LABEL = 5
+    EVENT = 6
+    END = 7
+    NOTICE = 128
+    """From the sampler to the program that started it. Never stored."""
+
+
+class OverLimit(GputuiError):
+    """Input past a documented limit."""
+
+
+class Malformed(Exception):
+    """A frame whose checksums hold but whose content makes no sense."""
+
+
+class Frame(NamedTuple):
+    kind: int
+    flags: int
+    payload: bytes
+
+    def fields(self) -> dict[str, Any]:
+        if self.flags & ~_DEFLATED:
+            raise Malformed("unknown flags")
+        return unpack(inflate(self.payload) if self.flags else self.payload)
+
+    def encoded(self) -> bytes:
+        head = _HEAD.pack(_SYNC, self.kind, self.flags, len(self.payload), zlib.crc32(self.payload))
+        return head + struct.pack("<I", zlib.crc32(head)) + self.payload
+
+
+class Damage(NamedTuple):
+    """Bytes between frames that belong to none."""
+
+    size: int
+
+
+def deflate(data: bytes, level: int = 6) -> bytes:
+    # The frame has a checksum already, so zlib's header and trailer are left off.
+    return zlib.compress(data, level)[2:-4]
+
+
+def inflate(data: bytes) -> bytes:
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    try:
+        result = inflater.decompress(data, MAX_FRAME_BYTES + 1)
+    except zlib.error as error:
+        raise Malformed(str(error)) from error
+    if len(result) > MAX_FRAME_BYTES:
+        raise OverLimit(f"a frame inflates past the limit of {MAX_FRAME_BYTES >> 20} MiB")
+    return result
+
+
+def pack(fields: Mapping[str, Any]) -> bytes:
+    packed: bytes = msgpack.packb(fields, unicode_errors="replace")
+    return packed
+
+
+def unpack(data: bytes) -> dict[str, Any]:
+    try:
+        fields = msgpack.unpackb(
+            data,
+            max_array_len=MAX_ITEMS,
+            max_map_len=MAX_ITEMS,
+            strict_map_key=False,
+            unicode_errors="replace",
+        )
+    except msgpack.StackError as error:
+        raise OverLimit("a frame is nested past the limit of 1024 levels") from error
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        if "exceeds max_" in str(error):
+            raise OverLimit(f"a frame has a list past the limit of {MAX_ITEMS} items") from error
+        raise Malformed(str(error)) from error
+    if not isinstance(fields, dict):
+        raise Malformed("not a map")
+    return fields
+
+
+def frame(kind: int, fields: Mapping[str, Any], *, deflated: bool = False) -> bytes:
+    payload = pack(fields)
+    return Frame(kind, _DEFLATED * deflated, deflate(payload) if deflated else payload).encoded()
+
+
+def check_signature(head: bytes) -> None:
+    """Refuse a GPD stream that this version cannot read."""
+    if len(head) >= len(SIGNATURE) and head.startswith(MAGIC):
+        (version,) = struct.unpack_from("<H", head, len(MAGIC))
+        if version > VERSION:
+            raise GputuiError(
+                f"it has GPD format version {version}, and this gputui reads up to "
+                f"version {VERSION}; upgrade gputui"
+            )
+
+
+def holds_frames(head: bytes) -> bool:
+    """Whether these first bytes are GPD, even with a damaged signature."""
+    return head.startswith(MAGIC) or any(isinstance(item, Frame) for item in Scanner().feed(head))
+
+
+class Scanner:
+    """Finds the whole frames in bytes that arrive in any portions."""
+
+    def __init__(self) -> None:
+        self._buffer = b""
+        self._skipped = 0
+
+    @property
+    def leftover(self) -> int:
+        """Bytes since the last whole frame: a frame still to be completed, or damage."""
+        return len(self._buffer) + self._skipped
+
+    def feed(self, data: bytes, *, last: bool = False) -> Iterator[Frame | Damage]:
+        """With `last`, a frame that is cut short no longer hides whole ones after it."""
+        buffer = self._buffer + data
+        at = 0
+        while len(buffer) - at >= len(SIGNATURE):
+            if buffer.startswith(MAGIC, at):
+                check_signature(buffer[at : at + len(SIGNATURE)])
+                at += len(SIGNATURE)
+                continue
+            found, end = _frame_at(buffer, at)
+            if end > len(buffer) and not last:
+                break
+            if found is None:
+                resume = buffer.find(_SYNC, at + 1)
+                resume = len(buffer) - len(_SYNC) + 1 if resume < 0 else resume
+                self._skipped += resume - at
+                at = resume
+                continue
+            if self._skipped:
+                yield Damage(self._skipped)
+            self._skipped = 0
+            at = end
+            yield found
+        self._buffer = buffer[at:]
+
+
+def _frame_at(buffer: bytes, at: int) -> tuple[Frame | None, int]:
+    """The frame that starts there, if any, and how far the buffer must reach to tell."""
+    start = at + _HEADER.size
+    if start > len(buffer):
+        return None, start
+    sync, kind, flags, size, payload_crc, head_crc = _HEADER.unpack_from(buffer, at)
+    if sync != _SYNC or head_crc != zlib.crc32(buffer[at : at + _HEAD.size]):
+        return None, start
+    if size > MAX_FRAME_BYTES:
+        raise OverLimit(
+            f"a frame of {size:,} bytes is past the limit of {MAX_FRAME_BYTES >> 20} MiB"
+        )
+    end = start + size
+    if end > len(buffer) or zlib.crc32(payload := buffer[start:end]) != payload_crc:
+        return None, end
+    return Frame(kind, flags, payload), end

@@ -1,0 +1,20 @@
+"""The names of a rotated recording's files: run.gpd becomes run.0001.gpd, run.0002.gpd, ..."""
+
+import glob
+import re
+from pathlib import Path
+
+
+def part_path(base: Path, number: int) -> Path:
+    return base.with_name(f"{base.stem}.{number:04}{base.suffix}")
+
+
+def existing_parts(base: Path) -> dict[int, Path]:
+    """Oldest first."""
+    name = re.compile(rf"{re.escape(base.stem)}\.([0-9]{{4,}}){re.escape(base.suffix)}")
+    found = (
+        (int(match[1]), path)
+        for path in base.parent.glob(f"{glob.escape(base.stem)}.*")
+        if (match := name.fullmatch(path.name))
+    )
+    return dict(sorted(found))

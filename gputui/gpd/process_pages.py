@@ -1,0 +1,84 @@
+"""The frame that holds process lists."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gputui.gpd import fields as get
+from gputui.gpd.fields import to_microseconds, without_empty
+from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, inflate, pack, unpack
+from gputui.model.processes import Page, Process, Snapshot, Usage
+
+
+def encode_page(snapshots: Sequence[Snapshot]) -> bytes:
+    start = to_microseconds(snapshots[0].time)
+    processes: dict[Process, int] = {}
+    gpus: dict[str, int] = {}
+    lists = [
+        [
+            round((to_microseconds(snapshot.time) - start) / 1000),
+            [
+                [
+                    processes.setdefault(usage.process, len(processes)),
+                    gpus.setdefault(usage.gpu, len(gpus)),
+                    usage.mem_used_mib,
+                    usage.gpu_util_pct,
+                ]
+                for usage in snapshot.usages
+            ],
+        ]
+        for snapshot in snapshots
+    ]
+    body = {"processes": [_process_fields(p) for p in processes], "gpus": [*gpus], "lists": lists}
+    return frame(Kind.PROCESSES, {"start": start, "body": deflate(pack(body))})
+
+
+def decode_page(fields: dict[str, Any], on_damage: Callable[[], None]) -> Page:
+    start = get.microseconds(fields, "start")
+    body = get.required(fields, "body", bytes)
+
+    def load() -> Sequence[Snapshot]:
+        try:
+            return _snapshots(start, unpack(inflate(body)))
+        except (Malformed, OverLimit):
+            on_damage()
+            return ()
+
+    return Page(start / 1e6, load)
+
+
+def _process_fields(process: Process) -> dict[str, Any]:
+    started = None if process.started is None else to_microseconds(process.started)
+    return without_empty({**vars(process), "started": started})
+
+
+def _process(fields: Any) -> Process:
+    return Process(
+        pid=get.required(fields, "pid", int),
+        user=get.optional(fields, "user", str),
+        command=get.optional(fields, "command", str),
+        started=None if fields.get("started") is None else get.moment(fields, "started"),
+        group=get.optional(fields, "group", str),
+        own=bool(get.optional(fields, "own", bool)),
+        doubt=get.optional(fields, "doubt", str),
+    )
+
+
+def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
+    processes = dict(enumerate(map(_process, get.required(body, "processes", list))))
+    gpus = dict(enumerate(map(str, get.required(body, "gpus", list))))
+
+    def usage(row: Any) -> Usage:
+        match row:
+            case [int(process), int(gpu), int() | None as memory, int() | None as load, *_] if (
+                process in processes and gpu in gpus
+            ):
+                return Usage(processes[process], gpus[gpu], memory, load)
+        raise Malformed("a bad process row")
+
+    def snapshot(entry: Any) -> Snapshot:
+        match entry:
+            case [int(offset_ms), list(rows), *_] if 0 <= offset_ms < 2**31:
+                return Snapshot((start + offset_ms * 1000) / 1e6, tuple(map(usage, rows)))
+        raise Malformed("a bad process list")
+
+    return [snapshot(entry) for entry in get.required(body, "lists", list)]

@@ -1,0 +1,85 @@
+"""The frame that holds samples, to and from arrays. Only the columns asked for are inflated."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputui.gpd import fields as get
+from gputui.gpd.framing import Malformed, OverLimit, inflate
+from gputui.gpd.sample_packing import MISSING, SamplesHead
+from gputui.model.blocks import Times, Values
+from gputui.model.samples import Layout
+
+
+class PackedBlock:
+    __slots__ = ("_chunks", "_on_damage", "_width", "interval", "layout", "times")
+
+    def __init__(
+        self,
+        head: SamplesHead,
+        fields: dict[str, Any],
+        layout: Layout,
+        on_damage: Callable[[], None],
+    ) -> None:
+        self.layout = layout
+        self.interval = head.interval
+        self.times = _times(head, fields)
+        self._width = get.bounded(fields, "width", 1, 2**31)
+        self._chunks: list[Any] = get.required(fields, "chunks", list)
+        self._on_damage = on_damage
+        if len(self._chunks) != -(-len(layout.columns) // self._width):
+            raise Malformed("the chunks do not fit the layout")
+
+    def columns(self, first: int, stop: int) -> Values:
+        chunks = range(first // self._width, (stop - 1) // self._width + 1)
+        skip = first - chunks.start * self._width
+        parts = [self._chunk(chunk) for chunk in chunks]
+        integers = (parts[0] if len(parts) == 1 else np.concatenate(parts))[skip:][: stop - first]
+        scales = np.array(self.layout.scales[first:stop])[:, None]
+        values: Values = (integers / scales).astype(np.float32)
+        values[integers == MISSING] = np.nan
+        return values
+
+    def _chunk(self, chunk: int) -> NDArray[np.int32]:
+        columns = min(self._width, len(self.layout.columns) - chunk * self._width)
+        try:
+            return _integers(self._chunks[chunk], columns, len(self.times))
+        except (Malformed, OverLimit):
+            self._on_damage()
+            return np.full((columns, len(self.times)), MISSING, np.int32)
+
+
+def column_steps(layout: Layout, values: Values) -> bytes:
+    """Columns as `samples_frame` takes them."""
+    scaled = np.rint(values * np.array(layout.scales)[:, None])
+    integers = np.where(np.abs(scaled) < 2**31 - 1, scaled, MISSING).astype(np.int32)
+    steps = np.diff(integers, axis=1, prepend=np.int32(0))
+    return ((steps << 1) ^ (steps >> 31)).astype("<i4").tobytes()
+
+
+def _times(head: SamplesHead, fields: dict[str, Any]) -> Times:
+    if head.rows == 1:
+        return np.array([head.start])
+    if head.rows == 2:
+        offsets = np.array([0, head.span_ms])
+    else:
+        offsets = _integers(fields.get("times"), 1, head.rows)[0].astype(np.int64)
+    if offsets[0] or offsets[-1] != head.span_ms or (offsets[1:] <= offsets[:-1]).any():
+        raise Malformed("the times are out of order")
+    times: Times = (head.start_us + offsets * 1000) / 1e6
+    return times
+
+
+def _integers(chunk: Any, columns: int, rows: int) -> NDArray[np.int32]:
+    if not isinstance(chunk, bytes) or len(raw := inflate(chunk)) != 4 * columns * rows:
+        raise Malformed("a chunk has the wrong size")
+    planes = np.frombuffer(raw, np.uint8).reshape(4, -1)
+    interleaved = np.empty((columns * rows, 4), np.uint8)
+    for place, plane in enumerate(planes):
+        interleaved[:, place] = plane
+    words = interleaved.view("<u4").reshape(columns, rows)
+    steps = (words >> 1).view(np.int32) ^ -(words & 1).view(np.int32)
+    integers: NDArray[np.int32] = steps.cumsum(axis=1, dtype=np.int32)
+    return integers

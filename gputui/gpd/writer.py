@@ -1,0 +1,133 @@
+"""A recording on disk, safe against a kill at any moment."""
+
+import os
+import shutil
+import stat
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from gputui.gpd.appending import IfExists, last_sample_time, open_locked, write_all
+from gputui.gpd.encoder import Encoder, Record
+from gputui.gpd.locking import try_lock
+
+_SYNC_EVERY_S = 5.0
+_MIN_REPACK_BYTES = 4 << 20
+_MAX_REPACK_BYTES = 32 << 20
+
+
+class Writer:
+    """Appends small frames, which a kill cannot hurt but which compress badly.
+
+    The same records are also packed densely in memory. Now and then, and at the end, a new file
+    with the dense frames in place of the small ones is renamed over the old one.
+    """
+
+    def __init__(self, path: Path, if_exists: IfExists) -> None:
+        self.path = path
+        self._file = open_locked(path, if_exists)
+        self._target = path.resolve()
+        self.follows = last_sample_time(self._file)
+        """The time of the last sample that was in the file already."""
+        self.size = self._packed_size = self._file.tell()
+        self._loose, self._dense = Encoder(), Encoder()
+        self._dense_frames: list[bytes] | None = []
+        self._synced_at = time.monotonic()
+        self._unsynced = True
+
+    def add(self, record: Record) -> None:
+        self._loose.add(record)
+        if self._dense_frames is not None:
+            self._dense.add(record)
+            if frames := self._dense.take():
+                self._dense_frames.append(frames)
+
+    def flush(self) -> None:
+        self._append(self._loose.flush())
+        if self._unsynced and time.monotonic() - self._synced_at >= _SYNC_EVERY_S:
+            os.fsync(self._file.fileno())
+            self._synced_at, self._unsynced = time.monotonic(), False
+        # Waiting for an eighth of the file keeps the total copying in proportion to its size.
+        due = min(_MAX_REPACK_BYTES, max(_MIN_REPACK_BYTES, self._packed_size // 8))
+        if self._dense_frames is not None and self.size - self._packed_size > due:
+            self._repack(self._dense.flush())
+
+    def finish(self) -> None:
+        try:
+            self._append(self._loose.finish())
+            os.fsync(self._file.fileno())
+            self._repack(self._dense.finish())
+        finally:
+            self._file.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def deleted(self) -> bool:
+        return not os.fstat(self._file.fileno()).st_nlink
+
+    def copy_to(self, path: Path) -> None:
+        """Works even after the file has lost its name."""
+        self._file.seek(0)
+        with path.open("xb") as copy:
+            shutil.copyfileobj(self._file, copy)
+
+    def _append(self, data: bytes) -> None:
+        try:
+            write_all(self._file, data)
+        except OSError:
+            with suppress(OSError):
+                self._file.truncate(self.size)
+            raise
+        self.size += len(data)
+        self._unsynced |= bool(data)
+
+    def _repack(self, last_frames: bytes) -> None:
+        """Where it cannot be done the file stays as it is: whole, only larger."""
+        frames, self._dense_frames = self._dense_frames, None
+        if frames is None:
+            return
+        with suppress(OSError):
+            status = os.fstat(self._file.fileno())
+            if status.st_nlink == 1 and os.path.samestat(status, self._target.stat()):
+                self._swap_in(b"".join([*frames, last_frames]), status)
+                self._dense_frames = []
+
+    def _swap_in(self, frames: bytes, status: os.stat_result) -> None:
+        descriptor, name = tempfile.mkstemp(".packing", ".gputui-", self._target.parent)
+        packed = os.fdopen(descriptor, "r+b", buffering=0)
+        try:
+            try_lock(descriptor)
+            os.fchown(descriptor, status.st_uid, status.st_gid)
+            os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+            _copy_start(self._file, packed, self._packed_size)
+            write_all(packed, frames)
+            os.fsync(descriptor)
+            Path(name).replace(self._target)
+        except OSError:
+            packed.close()
+            Path(name).unlink()
+            self._file.seek(0, os.SEEK_END)
+            raise
+        self._file.close()
+        self._file = packed
+        self.size = self._packed_size = packed.tell()
+        _sync_folder(self._target.parent)
+
+
+def _copy_start(source: BinaryIO, target: BinaryIO, size: int) -> None:
+    source.seek(0)
+    while size and (data := source.read(min(size, 1 << 20))):
+        write_all(target, data)
+        size -= len(data)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""What gputui knows about: metrics, devices, samples, labels and the timeline. No I/O."""

@@ -1,0 +1,120 @@
+"""The registry: every metric, and the series that draws it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A line on the graph: the sum of the metrics that name it. Its id is its colour role."""
+
+    id: str
+    name: str
+    key: str
+    full_scale: float | str | None = 100.0
+    """What the graph shows as 100%: a number, a metric, a GPU limit, or the peak in view."""
+    shown: bool = False
+
+    @property
+    def metrics(self) -> tuple["Metric", ...]:
+        return _SERIES_METRICS[self]
+
+    @property
+    def unit(self) -> str:
+        return self.metrics[0].unit
+
+    @property
+    def on_host(self) -> bool:
+        return self.metrics[0].id in HOST_METRICS
+
+
+@dataclass(frozen=True)
+class Metric:
+    id: str
+    name: str
+    unit: str
+    decimals: int
+    """Readings are stored to this many places."""
+    description: str
+    series: Series | None = None
+
+
+_PCIE = Series("bus", "PCIe", "x", "pcie_max_mib_s")
+_NVLINK = Series("nvlink", "NVLink", "X", None)
+_NETWORK = Series("network", "Net", "n", None)
+_DISK = Series("disk", "Disk", "o", None)
+
+# fmt: off
+_GPU = (
+    Metric("gpu_util_pct", "GPU utilisation", "%", 1,
+           "Share of time in which any kernel ran, however small",
+           Series("gpu", "GPU", "g", shown=True)),
+    Metric("sm_active_pct", "SM activity", "%", 1,
+           "Share of the streaming multiprocessors that had work",
+           Series("sm", "SM", "s", shown=True)),
+    Metric("sm_occupancy_pct", "SM occupancy", "%", 1,
+           "Resident warps, as a share of the most that fit"),
+    Metric("tensor_active_pct", "Tensor activity", "%", 1,
+           "Share of cycles in which the tensor cores worked",
+           Series("tensor", "Tensor", "t")),
+    Metric("fp16_active_pct", "FP16 activity", "%", 1, "Share of cycles in the FP16 pipe"),
+    Metric("fp32_active_pct", "FP32 activity", "%", 1, "Share of cycles in the FP32 pipe"),
+    Metric("fp64_active_pct", "FP64 activity", "%", 1, "Share of cycles in the FP64 pipe"),
+    Metric("dram_bw_pct", "DRAM bandwidth", "%", 1,
+           "Traffic to the GPU's memory, as a share of its peak",
+           Series("dram", "DRAM", "y")),
+    Metric("mem_used_mib", "Framebuffer used", "MiB", 0,
+           "GPU memory in use, without what the driver reserves",
+           Series("framebuffer", "Memory", "f", "mem_total_mib", shown=True)),
+    Metric("mem_total_mib", "Framebuffer size", "MiB", 0, "GPU memory installed"),
+    Metric("mem_util_pct", "Memory controller", "%", 1,
+           "Share of time in which GPU memory was read or written",
+           Series("memory_controller", "MemCtl", "m")),
+    Metric("power_w", "Power", "W", 2, "Board power draw",
+           Series("power", "Power", "w", "power_limit_w")),
+    Metric("power_limit_w", "Power limit", "W", 2, "The power limit in force"),
+    Metric("temp_c", "Temperature", "°C", 0, "GPU die temperature",
+           Series("temperature", "Temp", "C")),
+    Metric("fan_pct", "Fan", "%", 0, "Fan speed, as a share of its maximum",
+           Series("fan", "Fan", "F")),
+    Metric("sm_clock_mhz", "SM clock", "MHz", 0, "Clock of the streaming multiprocessors",
+           Series("clock", "Clock", "k", "sm_clock_max_mhz")),
+    Metric("mem_clock_mhz", "Memory clock", "MHz", 0, "Clock of the GPU's memory",
+           Series("memory_clock", "MemClk", "K", "mem_clock_max_mhz")),
+    Metric("throttle", "Throttle reasons", "", 0,
+           "Why the clocks are held down, as a bit mask; docs/metrics.md lists the bits"),
+    Metric("enc_util_pct", "Encoder", "%", 1, "Video encoder load",
+           Series("encoder", "Enc", "e")),
+    Metric("dec_util_pct", "Decoder", "%", 1, "Video decoder load",
+           Series("decoder", "Dec", "d")),
+    Metric("pcie_rx_mib_s", "PCIe received", "MiB/s", 0, "PCIe traffic to the GPU", _PCIE),
+    Metric("pcie_tx_mib_s", "PCIe sent", "MiB/s", 0, "PCIe traffic from the GPU", _PCIE),
+    Metric("nvlink_rx_mib_s", "NVLink received", "MiB/s", 0,
+           "Traffic to the GPU over all NVLinks", _NVLINK),
+    Metric("nvlink_tx_mib_s", "NVLink sent", "MiB/s", 0,
+           "Traffic from the GPU over all NVLinks", _NVLINK),
+    Metric("protocol_fps", "Protocol frame rate", "fps", 0,
+           "Frames captured for a remote desktop, while a capture session runs",
+           Series("protocol", "Protocol", "p", None)),
+)
+_HOST = (
+    Metric("cpu_pct", "CPU", "%", 1, "Load of all cores together",
+           Series("cpu", "CPU", "c", shown=True)),
+    Metric("cpu_busiest_core_pct", "Busiest core", "%", 1, "Load of the busiest core"),
+    Metric("ram_used_mib", "RAM used", "MiB", 0, "Host memory that is not available to programs",
+           Series("ram", "RAM", "r", "ram_total_mib")),
+    Metric("ram_total_mib", "RAM size", "MiB", 0, "Host memory installed"),
+    Metric("net_rx_mib_s", "Network received", "MiB/s", 3, "Network traffic in", _NETWORK),
+    Metric("net_tx_mib_s", "Network sent", "MiB/s", 3, "Network traffic out", _NETWORK),
+    Metric("disk_read_mib_s", "Disk read", "MiB/s", 3, "Reads from local disks", _DISK),
+    Metric("disk_write_mib_s", "Disk written", "MiB/s", 3, "Writes to local disks", _DISK),
+)
+# fmt: on
+
+GPU_METRICS = {metric.id: metric for metric in _GPU}
+HOST_METRICS = {metric.id: metric for metric in _HOST}
+METRICS = GPU_METRICS | HOST_METRICS
+SERIES = {metric.series.id: metric.series for metric in METRICS.values() if metric.series}
+_SERIES_METRICS = {
+    series: tuple(metric for metric in METRICS.values() if metric.series is series)
+    for series in SERIES.values()
+}

@@ -1,0 +1,84 @@
+"""Who used which GPU, and when."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    user: str | None = None
+    command: str | None = None
+    started: float | None = None
+    """Tells this process from a later one with the same PID."""
+    group: str | None = None
+    """Its container, pod or Slurm job."""
+    own: bool = False
+    """Part of the command that the recording wraps."""
+    doubt: str | None = None
+    """Why the PID may not mean a live process on this machine."""
+
+    @property
+    def description(self) -> str:
+        return " ".join(filter(None, (self.doubt and f"({self.doubt})", self.command)))
+
+
+class Usage(NamedTuple):
+    process: Process
+    gpu: str
+    mem_used_mib: int | None
+    gpu_util_pct: int | None
+
+
+class Snapshot(NamedTuple):
+    """The whole process list. It holds until the next one."""
+
+    time: float
+    usages: tuple[Usage, ...]
+
+
+class Page(NamedTuple):
+    """Consecutive snapshots, decoded only when they are asked for."""
+
+    start: float
+    load: Callable[[], Sequence[Snapshot]]
+
+
+class ProcessLog:
+    def __init__(self, pages: Sequence[Page] = ()) -> None:
+        self._pages = list(pages)
+        self._open_page: tuple[Page, Sequence[Snapshot]] | None = None
+
+    def append(self, page: Page) -> None:
+        self._pages.insert(self._pages_until(page.start), page)
+
+    def at(self, moment: float) -> tuple[Usage, ...] | None:
+        """The list as it was at that moment, or None where none was taken."""
+        if not (pages := self._pages_until(moment)):
+            return None
+        snapshots = self._snapshots(self._pages[pages - 1])
+        taken = bisect_right(snapshots, moment, key=lambda snapshot: snapshot.time)
+        return snapshots[taken - 1].usages if taken else None
+
+    def between(self, start: float, end: float) -> Iterator[Snapshot]:
+        """The list in force at `start`, dated `start`, and each change up to `end`."""
+        if (first := self.at(start)) is not None:
+            yield Snapshot(start, first)
+        for page in self._pages[max(0, self._pages_until(start) - 1) : self._pages_until(end)]:
+            yield from (shot for shot in self._snapshots(page) if start < shot.time <= end)
+
+    def trim(self, before: float) -> None:
+        del self._pages[: max(0, self._pages_until(before) - 1)]
+
+    def copy(self) -> "ProcessLog":
+        return ProcessLog(self._pages)
+
+    def _pages_until(self, moment: float) -> int:
+        return bisect_right(self._pages, moment, key=lambda page: page.start)
+
+    def _snapshots(self, page: Page) -> Sequence[Snapshot]:
+        if self._open_page is None or self._open_page[0] is not page:
+            self._open_page = page, page.load()
+        return self._open_page[1]

@@ -1,0 +1,75 @@
+"""One tick's readings, and the order that they are stored in."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
+from gputui.model.system import HOST, Gpu
+
+STATE = "state"
+"""A GPU's `State` is stored like a metric, so that every sample has one."""
+
+Readings = Mapping[str, Mapping[str, float]]
+"""Values by device key and metric id. What is missing is absent."""
+
+
+class Group(NamedTuple):
+    """A metric's columns, one for each device that has it."""
+
+    metric: str
+    decimals: int
+    devices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    groups: tuple[Group, ...]
+
+    @classmethod
+    def for_gpus(cls, gpus: Iterable[Gpu]) -> "Layout":
+        gpus = tuple(gpus)
+        groups = [Group(STATE, 0, tuple(gpu.key for gpu in gpus))]
+        for metric in GPU_METRICS:
+            keys = tuple(gpu.key for gpu in gpus if metric not in gpu.missing)
+            groups.append(Group(metric, METRICS[metric].decimals, keys))
+        groups += [Group(metric.id, metric.decimals, (HOST,)) for metric in HOST_METRICS.values()]
+        return cls(tuple(group for group in groups if group.devices))
+
+    @cached_property
+    def columns(self) -> list[tuple[str, str]]:
+        """The device and metric of each column."""
+        return [(device, group.metric) for group in self.groups for device in group.devices]
+
+    @cached_property
+    def scales(self) -> list[float]:
+        return [10.0**group.decimals for group in self.groups for _ in group.devices]
+
+    @cached_property
+    def places(self) -> dict[str, tuple[int, tuple[str, ...]]]:
+        """Each metric's first column, and its devices."""
+        places = {}
+        first = 0
+        for group in self.groups:
+            places[group.metric] = first, group.devices
+            first += len(group.devices)
+        return places
+
+    def arrange(self, readings: Readings) -> list[float | None]:
+        nothing: Mapping[str, float] = {}
+        return [readings.get(device, nothing).get(metric) for device, metric in self.columns]
+
+    def readings(self, values: Sequence[float | None]) -> Readings:
+        found: dict[str, dict[str, float]] = {}
+        for (device, metric), value in zip(self.columns, values, strict=True):
+            if value is not None and value == value:
+                found.setdefault(device, {})[metric] = value
+        return found
+
+
+class Sample(NamedTuple):
+    time: float
+    interval: float
+    layout: Layout
+    values: Sequence[float | None]

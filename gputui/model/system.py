@@ -1,0 +1,99 @@
+"""The machine that was sampled."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from gputui.errors import GputuiError
+
+HOST = "host"
+"""The device key of host metrics."""
+
+
+class State(Enum):
+    """Whether a GPU answered. The values are stored in files."""
+
+    OK = 0
+    LOST = 1
+    STALLED = 2
+    DENIED = 3
+    ASLEEP = 4
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+STATE_TEXT = {
+    State.OK: "answers again",
+    State.LOST: "lost: the driver cannot reach this GPU",
+    State.STALLED: "stalled: the driver does not answer",
+    State.DENIED: "no permission to read this GPU",
+    State.ASLEEP: "asleep",
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A GPU, or a MIG instance of one."""
+
+    key: str
+    """The UUID, else the bus id, else a stand-in made from the index."""
+    index: int
+    name: str = "GPU"
+    instance: int | None = None
+    uuid: str | None = None
+    bus_id: str | None = None
+    limits: Mapping[str, float] = field(default_factory=dict)
+    details: Mapping[str, str] = field(default_factory=dict)
+    missing: Mapping[str, str] = field(default_factory=dict)
+    """Why there are no readings, by metric id or for `processes`."""
+
+    @classmethod
+    def unidentified(cls, index: int, instance: int | None = None) -> "Gpu":
+        suffix = "" if instance is None else f"-mig{instance}"
+        return cls(f"gpu{index}{suffix}", index, instance=instance)
+
+    @property
+    def tag(self) -> str:
+        return str(self.index) if self.instance is None else f"{self.index}-mig{self.instance}"
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.index, -1 if self.instance is None else self.instance
+
+
+@dataclass(frozen=True)
+class System:
+    host_name: str | None = None
+    gpus: tuple[Gpu, ...] = ()
+    details: Mapping[str, str] = field(default_factory=dict)
+    gpu_problem: str | None = None
+    """Why no GPU was found."""
+    driver_broken: bool = False
+    """There is a driver, and it cannot be used."""
+
+    def updated_by(self, newer: "System") -> "System":
+        """The newer description, keeping the GPUs that only this one knows."""
+        keys = {gpu.key for gpu in newer.gpus}
+        places = {gpu.order for gpu in newer.gpus}
+        kept = [
+            gpu
+            for gpu in self.gpus
+            if gpu.key not in keys and not (gpu.order in places and _is_unidentified(gpu))
+        ]
+        known = {gpu.order for gpu in kept}
+        added = [gpu for gpu in newer.gpus if not (gpu.order in known and _is_unidentified(gpu))]
+        return replace(newer, gpus=tuple(sorted([*kept, *added], key=lambda gpu: gpu.order)))
+
+    def require_working_driver(self) -> None:
+        if self.driver_broken:
+            raise GputuiError(self.gpu_problem)
+
+    def require_gpus(self, indices: Collection[int]) -> None:
+        if unknown := sorted(set(indices) - {gpu.index for gpu in self.gpus}):
+            hint = self.gpu_problem or "leave out --gpus to see which there are"
+            raise GputuiError(f"there is no GPU {unknown[0]}; {hint}")
+
+
+def _is_unidentified(gpu: Gpu) -> bool:
+    return gpu.key == Gpu.unidentified(gpu.index, gpu.instance).key

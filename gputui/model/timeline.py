@@ -1,0 +1,260 @@
+"""Everything known about one machine over time. Live, recorded and imported data all end here."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.blocks import Block, DenseBlock, Times, Values, all_columns, joined, part
+from gputui.model.processes import Page, ProcessLog
+from gputui.model.samples import STATE, Readings
+from gputui.model.system import State, System
+from gputui.model.tape import Tape
+
+GAP_INTERVALS = 2.5
+"""Samples further apart than this many intervals have a gap between them."""
+SMALL_BLOCK_ROWS = 8
+_JOIN_BLOCKS = 128
+_HALF_TICK = 0.0005
+"""Times are stored to the millisecond, so the ends of a range give or take half of one."""
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+
+    @property
+    def duration(self) -> float:
+        return self.end - self.start
+
+
+class Timeline:
+    """Columns are decoded a metric at a time, on first use, so a long file opens quickly."""
+
+    def __init__(self, system: System | None = None) -> None:
+        self.system = system or System()
+        self.labels: dict[str, Label] = {}
+        self.events: list[Event] = []
+        self.processes = ProcessLog()
+        self.warnings: list[str] = []
+        self.origin = 0.0
+        """The time of the first sample ever, which elapsed time counts from."""
+        self._blocks: list[Block] = []
+        self._first_rows: list[int] = []
+        self._small_blocks = 0
+        self._clock = Tape(2, np.float64)
+        self._devices: dict[str, dict[str, int]] = {}
+        self._metrics: dict[str, Tape[np.float32]] = {}
+        self._open_block: tuple[Block, Values] | None = None
+
+    def __len__(self) -> int:
+        return self._clock.length
+
+    @property
+    def times(self) -> Times:
+        times: Times = self._clock.filled[0]
+        return times
+
+    @property
+    def weights(self) -> Times:
+        """The seconds that each sample stands for, up to its own time."""
+        weights: Times = self._clock.filled[1]
+        return weights
+
+    @property
+    def span(self) -> Span:
+        times = self.times
+        return Span(float(times[0]), float(times[-1])) if len(times) else Span(0.0, 0.0)
+
+    @property
+    def interval(self) -> float:
+        return self._blocks[-1].interval if self._blocks else 1.0
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return self._blocks
+
+    def add(self, item: System | Block | Page | Label | LabelRemoval | Event) -> None:
+        if isinstance(item, System):
+            self.system = self.system.updated_by(item)
+        elif isinstance(item, Page):
+            self.processes.append(item)
+        elif isinstance(item, Label):
+            self.labels[item.id] = item
+        elif isinstance(item, LabelRemoval):
+            self.labels.pop(item.id, None)
+        elif isinstance(item, Event):
+            self.events.insert(bisect_right(self.events, item.time, key=lambda e: e.time), item)
+        else:
+            self._append(item)
+
+    def has(self, device: str, metric: str) -> bool:
+        """Whether there is a column, though it may hold nothing but gaps."""
+        return device in self._devices.get(metric, ())
+
+    def values(self, device: str, metric: str) -> Values:
+        """A value for each of `times`, NaN where it is missing. Not to be written to."""
+        if not self.has(device, metric):
+            return np.broadcast_to(np.float32(np.nan), len(self))
+        values: Values = self._loaded(metric).filled[self._devices[metric][device]]
+        return values
+
+    def decimals(self, metric: str) -> int:
+        """The most places that the metric was stored to."""
+        layouts = {id(block.layout): block.layout for block in self._blocks}.values()
+        groups = (group for layout in layouts for group in layout.groups)
+        return max((group.decimals for group in groups if group.metric == metric), default=0)
+
+    def readings(self, row: int) -> Readings:
+        place = bisect_right(self._first_rows, row) - 1
+        block = self._blocks[place]
+        if self._open_block is None or self._open_block[0] is not block:
+            self._open_block = block, all_columns(block)
+        values = self._open_block[1][:, row - self._first_rows[place]]
+        return block.layout.readings(values.tolist())
+
+    def rows(self, span: Span) -> slice:
+        """The samples taken within the span, both ends included."""
+        edges = self.times.searchsorted((span.start - _HALF_TICK, span.end + _HALF_TICK))
+        return slice(int(edges[0]), int(edges[1]))
+
+    def row_covering(self, moment: float) -> int | None:
+        """The sample that stands for that moment, or None in a gap."""
+        row = int(self.times.searchsorted(moment - _HALF_TICK))
+        if row < len(self) and self.times[row] - self.weights[row] <= moment:
+            return row
+        return None
+
+    def blocks_within(self, span: Span) -> Iterator[DenseBlock]:
+        rows = self.rows(span)
+        if rows.stop > rows.start:
+            yield from (part(block, share) for block, share in self._pieces(rows))
+
+    def label_span(self, label: Label) -> Span:
+        end = max(label.start, self.span.end) if label.end is None else label.end
+        return Span(label.start, end)
+
+    def labels_within(self, span: Span) -> list[Label]:
+        """Labels that touch the span, earliest first, and the outer before the inner."""
+        start, end = span.start - _HALF_TICK, span.end + _HALF_TICK
+        found = [
+            label
+            for label in self.labels.values()
+            if label.start <= end and (label.end is None or label.end >= start)
+        ]
+        return sorted(found, key=lambda label: (label.start, -(label.end or float("inf"))))
+
+    def events_within(self, span: Span) -> list[Event]:
+        first = bisect_right(self.events, span.start - _HALF_TICK, key=lambda e: e.time)
+        stop = bisect_right(self.events, span.end + _HALF_TICK, key=lambda e: e.time)
+        return self.events[first:stop]
+
+    def trim(self, before: float) -> None:
+        """Forget the blocks that ended before that moment, and what belonged to them."""
+        stale = 0
+        while stale < len(self._blocks) - 1 and self._blocks[stale].times[-1] < before:
+            stale += 1
+        if not stale:
+            return
+        rows = self._first_rows[stale]
+        del self._blocks[:stale]
+        self._first_rows = [row - rows for row in self._first_rows[stale:]]
+        self._small_blocks = min(self._small_blocks, len(self._blocks))
+        self._clock.drop(rows)
+        for tape in self._metrics.values():
+            tape.drop(rows)
+        start = self.span.start
+        self.processes.trim(start)
+        self.events = [event for event in self.events if event.time >= start]
+        self.labels = {
+            id_: label
+            for id_, label in self.labels.items()
+            if label.end is None or label.end >= start
+        }
+
+    def frozen(self) -> "Timeline":
+        """A copy that later samples and trims leave alone. It shares the blocks."""
+        copy = Timeline(self.system)
+        copy.labels, copy.events = dict(self.labels), list(self.events)
+        copy.processes, copy.origin = self.processes.copy(), self.origin
+        copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
+        copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}
+        copy._clock.extend(len(self))[:] = self._clock.filled
+        return copy
+
+    def _append(self, block: Block) -> None:
+        previous = self._blocks[-1] if self._blocks else None
+        last_time = previous.times[-1] if previous else -np.inf
+        if block.times[0] <= last_time:
+            block = part(block, slice(int(block.times.searchsorted(last_time, "right")), None))
+            if not len(block.times):
+                return
+        if previous is None:
+            self.origin = float(block.times[0])
+        if previous is None or block.layout is not previous.layout:
+            self._register(block)
+        if previous is None or (block.layout, block.interval) != (
+            previous.layout,
+            previous.interval,
+        ):
+            self._join_small_blocks()
+        self._first_rows.append(len(self))
+        self._blocks.append(block)
+        times, weights = self._clock.extend(len(block.times))
+        times[:] = block.times
+        weights[0], weights[1:] = times[0] - last_time, times[1:] - times[:-1]
+        weights[weights > GAP_INTERVALS * block.interval] = block.interval
+        self._small_blocks = self._small_blocks + 1 if len(times) < SMALL_BLOCK_ROWS else 0
+        if self._small_blocks == _JOIN_BLOCKS:
+            self._join_small_blocks()
+
+    def _register(self, block: Block) -> None:
+        for metric, (_, devices) in block.layout.places.items():
+            lanes = self._devices.setdefault(metric, {})
+            for device in devices:
+                if device not in lanes:
+                    lanes[device] = len(lanes)
+                    self._metrics.pop(metric, None)
+
+    def _join_small_blocks(self) -> None:
+        """Live data arrives a row at a time, which is slow to read back."""
+        if (count := self._small_blocks) > 1:
+            self._blocks[-count:] = [joined(self._blocks[-count:])]
+            del self._first_rows[len(self._blocks) :]
+        self._small_blocks = 0
+
+    def _pieces(self, rows: slice) -> list[tuple[Block, slice]]:
+        """The blocks that hold those rows, each with its share of them."""
+        first = max(0, bisect_right(self._first_rows, rows.start) - 1)
+        stop = bisect_right(self._first_rows, rows.stop - 1)
+        return [
+            (block, slice(max(0, rows.start - row), min(len(block.times), rows.stop - row)))
+            for block, row in zip(
+                self._blocks[first:stop], self._first_rows[first:stop], strict=True
+            )
+        ]
+
+    def _loaded(self, metric: str) -> Tape[np.float32]:
+        lanes = self._devices[metric]
+        if (tape := self._metrics.get(metric)) is None:
+            tape = self._metrics[metric] = Tape(len(lanes), np.float32)
+        if tape.length == len(self):
+            return tape
+        pieces = self._pieces(slice(tape.length, len(self)))
+        cells = tape.extend(len(self) - tape.length)
+        for block, rows in pieces:
+            count = rows.stop - rows.start
+            if place := block.layout.places.get(metric):
+                first, devices = place
+                columns = block.columns(first, first + len(devices))
+                cells[[lanes[device] for device in devices], :count] = columns[:, rows]
+            cells = cells[:, count:]
+        return tape
+
+
+def state_in(readings: Readings, gpu: str) -> State:
+    """A state that this version does not know counts as lost."""
+    code = readings.get(gpu, {}).get(STATE, 0)
+    return next((state for state in State if state.value == code), State.LOST)

@@ -1,0 +1,1 @@
+"""The sampler process, and the ways to talk to it."""

@@ -1,0 +1,194 @@
+"""Starts the sampler process, talks to it, and starts it again if it dies."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from gputui.gpd.descriptions import decode_label, decode_system, label_fields
+from gputui.gpd.framing import Frame, Kind, Scanner
+from gputui.model.annotations import Label, LabelRemoval
+from gputui.model.system import System
+from gputui.sampling.messages import Message, Options, Plan, Progress
+
+# The working folder is taken off the path, so that a user's own queue.py or json.py stays out.
+_LAUNCH = "import sys; del sys.path[0]; from gputui.sampling.service import main; main()"
+_MAX_QUICK_CRASHES = 5
+_QUICK_S = 10.0
+_CLOSE_PATIENCE_S = 15.0
+_serials = itertools.count()
+
+
+@dataclass
+class Update:
+    """What one read from the sampler brought."""
+
+    frames: list[Frame] = field(default_factory=list)
+    system: System | None = None
+    progress: list[Progress] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    ended: bool = False
+    """Nothing more will come."""
+    error: str | None = None
+
+
+class SamplerProcess:
+    """`deliver` is called on a reader thread. While it blocks, the sampler keeps a backlog."""
+
+    def __init__(
+        self, options: Options, deliver: Callable[[Update], None], plan: Plan | None = None
+    ) -> None:
+        serial = next(_serials)
+        self.id = f"{os.getpid()}-{serial}" if serial else str(os.getpid())
+        self.options, self._deliver = options, deliver
+        self._plan = plan
+        self._progress: Progress | None = None
+        self._earlier: Progress | None = None
+        """How far the recording had come when the sampler last died."""
+        self._open_labels: dict[str, Label] = {}
+        self._closing = False
+        self._lock = threading.RLock()
+        self._process = self._spawn([_record_order(plan)] if plan else [])
+        self._reader = threading.Thread(target=self._supervise, name="sampler", daemon=True)
+        self._reader.start()
+
+    def record(self, plan: Plan) -> None:
+        self._plan, self._progress, self._earlier = plan, None, None
+        self.send(_record_order(plan))
+
+    def stop_recording(self) -> None:
+        self._plan = None
+        self.send({"do": "stop"})
+
+    def put_label(self, change: Label | LabelRemoval) -> None:
+        self.send(_put_order(change))
+
+    def send(self, order: Message) -> None:
+        with self._lock:
+            _write(self._process, order)
+
+    def ask_to_close(self) -> None:
+        """The sampler finishes any recording, and ends."""
+        with self._lock, suppress(OSError):
+            self._closing = True
+            # A forked child of ours may hold the pipe open, so closing it is not enough.
+            _write(self._process, None)
+            if self._process.stdin:
+                self._process.stdin.close()
+
+    def close(self) -> None:
+        self.ask_to_close()
+        self._reader.join(_CLOSE_PATIENCE_S)
+        if self._reader.is_alive():
+            self._process.kill()
+
+    def _spawn(self, orders: list[Message]) -> subprocess.Popen[bytes]:
+        search_path = os.pathsep.join(entry for entry in sys.path[1:] if entry)
+        package_folder = __file__.rsplit(os.sep, 3)[0]
+        process = subprocess.Popen(
+            [sys.executable, "-c", _LAUNCH],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            env={**os.environ, "PYTHONPATH": search_path + os.pathsep + package_folder},
+            start_new_session=True,  # Out of reach of the terminal's ctrl+c, ctrl+z and hangup.
+        )
+        _write(process, {"id": self.id, "options": vars(self.options), "orders": orders})
+        return process
+
+    def _supervise(self) -> None:
+        quick_crashes = 0
+        while True:
+            started = time.monotonic()
+            crash = self._read_to_the_end(self._process)
+            quick_crashes = quick_crashes + 1 if time.monotonic() - started < _QUICK_S else 1
+            with self._lock:
+                if crash and not self._closing and quick_crashes <= _MAX_QUICK_CRASHES:
+                    try:
+                        self._process = self._spawn(self._orders_to_resume(crash))
+                        continue
+                    except OSError as error:
+                        crash = str(error)
+            self._deliver(Update(ended=True, error=crash and f"the sampler failed: {crash}"))
+            return
+
+    def _read_to_the_end(self, process: subprocess.Popen[bytes]) -> str | None:
+        """Why the process died, or None if it ended as it should."""
+        assert process.stdout
+        assert process.stderr
+        scanner = Scanner()
+        with process:
+            while data := process.stdout.read(1 << 16):
+                frames = [item for item in scanner.feed(data) if isinstance(item, Frame)]
+                self._deliver(self._interpret(frames))
+            last_words = process.stderr.read().decode(errors="replace").strip().splitlines()
+        if process.returncode < 0:
+            return f"killed by {signal.Signals(-process.returncode).name}"
+        return (last_words or ["no reason given"])[-1] if process.returncode else None
+
+    def _interpret(self, frames: list[Frame]) -> Update:
+        update = Update(frames=[found for found in frames if found.kind != Kind.NOTICE])
+        for found in frames:
+            if found.kind == Kind.SYSTEM:
+                update.system = decode_system(found.fields())
+            elif found.kind == Kind.LABEL:
+                change = decode_label(found.fields())
+                self._open_labels.pop(change.id, None)
+                if isinstance(change, Label) and change.end is None:
+                    self._open_labels[change.id] = change
+            elif found.kind == Kind.NOTICE:
+                notice = found.fields()
+                if "warning" in notice:
+                    update.warnings.append(notice["warning"])
+                else:
+                    update.progress.append(self._follow(Progress(**notice["recording"])))
+        return update
+
+    def _follow(self, progress: Progress) -> Progress:
+        if earlier := self._earlier:
+            progress = replace(
+                progress,
+                start=earlier.start or progress.start,
+                end=progress.end or earlier.end,
+                duration=earlier.duration,
+                samples=earlier.samples + progress.samples,
+            )
+        self._progress = progress
+        if progress.stopped:
+            self._plan = None
+        return progress
+
+    def _orders_to_resume(self, crash: str) -> list[Message]:
+        orders = []
+        if plan := self._plan:
+            if progress := self._progress:
+                self._earlier = progress
+                left = plan.duration and max(0.001, plan.duration - progress.elapsed)
+                plan = replace(plan, duration=left, if_exists="append")
+            orders.append(_record_order(plan))
+        orders += map(_put_order, self._open_labels.values())
+        text = f"the sampler died ({crash}) and was started again"
+        return [*orders, {"do": "event", "kind": "restart", "text": text}]
+
+
+def _record_order(plan: Plan) -> Message:
+    return {"do": "record", "plan": vars(plan)}
+
+
+def _put_order(change: Label | LabelRemoval) -> Message:
+    return {"do": "put", "label": label_fields(change)}
+
+
+def _write(process: subprocess.Popen[bytes], message: Message | None) -> None:
+    # A sampler that has died is noticed, and replaced, by the reader thread.
+    with suppress(OSError, ValueError):
+        if process.stdin:
+            process.stdin.write(json.dumps(message).encode() + b"\n")

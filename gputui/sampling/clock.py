@@ -1,0 +1,40 @@
+"""Time that never runs backwards, anchored to UTC."""
+
+import time
+from collections.abc import Callable
+
+_STEP_S = 2.0
+"""Smaller differences between the wall clock and the monotonic one are NTP at work."""
+
+
+class Clock:
+    def __init__(
+        self,
+        wall: Callable[[], float] = time.time,
+        monotonic: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._wall, self._monotonic = wall, monotonic
+        self._offset = self._wall_offset = wall() - monotonic()
+
+    def now(self) -> float:
+        return self.at(self._monotonic())
+
+    def at(self, monotonic: float) -> float:
+        """Whole milliseconds, which is what files store."""
+        return round(monotonic + self._offset, 3)
+
+    def not_before(self, moment: float) -> None:
+        self._offset = max(self._offset, moment - self._monotonic())
+
+    def follow_wall(self) -> float:
+        """By how much the wall clock has jumped, or 0.
+
+        A jump forward, which is also what sleep looks like, is followed and leaves a gap.
+        A jump back is not, so that samples stay in order.
+        """
+        offset = self._wall() - self._monotonic()
+        step, self._wall_offset = offset - self._wall_offset, offset
+        if abs(step) < _STEP_S:
+            return 0.0
+        self._offset = max(self._offset, offset)
+        return step

@@ -1,0 +1,54 @@
+"""What the sampler process is told, and what it says about a recording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gputui.gpd.appending import IfExists
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    interval: float = 1.0
+    gpus: Sequence[int] | None = None
+    gpm: bool = True
+    stream: bool = True
+    """Send samples down the pipe. Notices, labels and events always go."""
+    role: str | None = None
+    """`monitor` or `recorder`. With a role, `gputui label` and `gputui stop` can reach it."""
+    marks_own: bool = False
+    """Mark the processes that descend from the program that started the sampler."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    path: str | None
+    """Absolute. None keeps time for a recording that goes down the pipe."""
+    interval: float = 1.0
+    duration: float | None = None
+    rotate: float | None = None
+    keep: int | None = None
+    if_exists: IfExists = "refuse"
+
+
+@dataclass(frozen=True)
+class Progress:
+    path: str | None
+    start: float | None = None
+    """The time of the first sample, once there is one."""
+    end: float | None = None
+    duration: float | None = None
+    samples: int = 0
+    size: int = 0
+    stopped: bool = False
+    error: str | None = None
+
+    @property
+    def elapsed(self) -> float:
+        return 0.0 if self.start is None or self.end is None else self.end - self.start
+
+    def including(self, sample_time: float) -> "Progress":
+        start = self.start or sample_time
+        return replace(self, start=start, end=sample_time, samples=self.samples + 1)

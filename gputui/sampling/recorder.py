@@ -1,0 +1,138 @@
+"""Writes a recording on a thread of its own, so that a slow disk cannot delay a tick."""
+
+import errno
+import queue
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from gputui.errors import GputuiError, cause
+from gputui.folders import rescue_folder
+from gputui.gpd.encoder import Record
+from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.processes import Snapshot
+from gputui.model.samples import Sample
+from gputui.model.system import System
+from gputui.sampling.messages import Plan, Progress
+from gputui.sampling.rotation import first_writer, next_writer
+from gputui.text import count
+
+_FLUSH_EVERY_S = 0.9
+_QUEUE_RECORDS = 20_000
+
+
+class Recorder:
+    def __init__(self, plan: Plan, report: Callable[[Progress], None]) -> None:
+        """Opens the file, and may block. `report` is called on the recorder's thread."""
+        self._plan, self._report = plan, report
+        self._base = Path(plan.path or "")
+        try:
+            self._writer = first_writer(self._base, plan)
+        except OSError as error:
+            raise GputuiError(f"cannot write {self._base}: {cause(error)}") from error
+        self.follows = self._writer.follows
+        self._progress = Progress(plan.path, duration=plan.duration)
+        self._queue: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
+        self._dropped = 0
+        self._part_start: float | None = None
+        self._system: System | None = None
+        self._snapshot: Snapshot | None = None
+        self._open_labels: dict[str, Label] = {}
+        threading.Thread(target=self._run, name="recorder", daemon=True).start()
+
+    def add(self, record: Record) -> None:
+        if isinstance(record, Sample | Snapshot) and self._queue.qsize() >= _QUEUE_RECORDS:
+            self._dropped += isinstance(record, Sample)
+            return
+        if self._dropped and isinstance(record, Sample):
+            text = f"the disk did not keep up; {count(self._dropped, 'sample')} were dropped"
+            self._queue.put(Event(record.time, "dropped", text))
+            self._dropped = 0
+        self._queue.put(record)
+
+    def finish(self) -> None:
+        """The last progress is reported when the file is complete."""
+        self._queue.put(None)
+
+    def _run(self) -> None:
+        error = None
+        try:
+            self._write_until_told()
+            self._end_open_labels()
+            self._flush()
+            self._writer.finish()
+        except OSError as failure:
+            error = f"cannot write {self._writer.path}: {cause(failure)}; {self._what_is_left()}"
+        except GputuiError as failure:
+            error = str(failure)
+        finally:
+            self._writer.close()
+        self._report(replace(self._progress, size=self._writer.size, stopped=True, error=error))
+
+    def _write_until_told(self) -> None:
+        flushed_at = 0.0
+        while True:
+            try:
+                if (record := self._queue.get(timeout=1.5 * _FLUSH_EVERY_S)) is None:
+                    return
+                self._write(record)
+                if not isinstance(record, Sample) or time.monotonic() - flushed_at < _FLUSH_EVERY_S:
+                    continue
+            except queue.Empty:
+                pass
+            flushed_at = time.monotonic()
+            self._flush()
+
+    def _flush(self) -> None:
+        self._writer.flush()
+        if self._writer.deleted:
+            raise OSError(errno.ENOENT, "it, or its folder, was deleted")
+        self._report(replace(self._progress, size=self._writer.size))
+
+    def _write(self, record: Record) -> None:
+        if isinstance(record, Sample):
+            self._count(record)
+        elif isinstance(record, System):
+            self._system = record
+        elif isinstance(record, Snapshot):
+            self._snapshot = record
+        elif isinstance(record, Label | LabelRemoval):
+            self._open_labels.pop(record.id, None)
+            if isinstance(record, Label) and record.end is None:
+                self._open_labels[record.id] = record
+        self._writer.add(record)
+
+    def _count(self, sample: Sample) -> None:
+        if self._part_start is None:
+            self._part_start = sample.time
+        age = sample.time - self._part_start + sample.interval / 2
+        if self._plan.rotate and age > self._plan.rotate:
+            self._rotate(sample.time)
+        self._progress = self._progress.including(sample.time)
+
+    def _rotate(self, moment: float) -> None:
+        """Each part opens alone, so it starts with all that is in force."""
+        self._writer.finish()
+        self._writer, self._part_start = next_writer(self._base, self._plan), moment
+        snapshot = self._snapshot and self._snapshot._replace(time=moment)
+        for record in (self._system, snapshot, *self._open_labels.values()):
+            if record is not None:
+                self._writer.add(record)
+
+    def _end_open_labels(self) -> None:
+        for label in self._open_labels.values():
+            self._writer.add(replace(label, end=max(label.start, self._progress.end or 0)))
+
+    def _what_is_left(self) -> str:
+        try:
+            if self._writer.deleted:
+                rescue_folder().mkdir(0o700, parents=True, exist_ok=True)
+                copy = rescue_folder() / f"{time.strftime('%Y%m%d-%H%M%S')}-{self._base.name}"
+                self._writer.copy_to(copy)
+                return f"what was recorded is in {copy}"
+        except (OSError, ValueError):
+            if not self._writer.path.exists():
+                return "the recording has stopped"
+        return "what was written so far can be opened"

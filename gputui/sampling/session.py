@@ -1,0 +1,68 @@
+"""A recording with no screen: what `gputui record` and `gputui.record` share."""
+
+import os
+import threading
+from pathlib import Path
+
+from gputui.errors import GputuiError
+from gputui.gpd.parts import existing_parts
+from gputui.model.system import System
+from gputui.sampling.address import enclosing_ids
+from gputui.sampling.client import SamplerProcess, Update
+from gputui.sampling.messages import Options, Plan, Progress
+
+
+class Session:
+    def __init__(self, options: Options, plan: Plan) -> None:
+        self._plan = plan
+        self._is_new = not any(map(os.path.lexists, self.files()))
+        self.progress = Progress(plan.path)
+        self.system: System | None = None
+        self.error: str | None = None
+        self._started = threading.Event()
+        self.over = threading.Event()
+        self.sampler = SamplerProcess(options, self._update, plan)
+
+    @property
+    def nesting(self) -> str:
+        """The value of the variable that leads labels from a wrapped command here."""
+        return ",".join([self.sampler.id, *enclosing_ids()])
+
+    def files(self) -> list[Path]:
+        if self._plan.path is None:
+            return []
+        base = Path(self._plan.path)
+        return list(existing_parts(base).values()) if self._plan.rotate else [base]
+
+    def check_start(self, *, host_will_do: bool = False) -> None:
+        """Wait for the first sample, and raise if the recording is not what was asked for."""
+        self._started.wait()
+        try:
+            if self.error or self.system is None:
+                raise GputuiError(self.error or "the recording was stopped before it began")
+            if not (host_will_do and self.system.driver_broken):
+                self.system.require_working_driver()
+                self.system.require_gpus(self.sampler.options.gpus or ())
+        except GputuiError:
+            self.abandon()
+            raise
+
+    def abandon(self) -> None:
+        """Stop, and leave no file where there was none."""
+        self.sampler.close()
+        if self._is_new and self.progress.samples:
+            for path in self.files():
+                path.unlink(missing_ok=True)
+
+    def observe(self, update: Update) -> None:
+        """Called on the reader thread, after `progress` and `error` have taken the update in."""
+
+    def _update(self, update: Update) -> None:
+        self.system = update.system or self.system
+        self.progress = update.progress[-1] if update.progress else self.progress
+        self.error = self.error or self.progress.error or update.error
+        self.observe(update)
+        if self.progress.stopped or update.ended:
+            self.over.set()
+        if self.over.is_set() or (self.progress.samples and self.system):
+            self._started.set()

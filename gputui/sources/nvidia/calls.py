@@ -1,0 +1,65 @@
+"""What NVML's errors mean, in one place."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import pynvml as nvml
+
+from gputui.model.system import State
+from gputui.sources.protocol import Unavailable
+
+T = TypeVar("T")
+Handle = Any
+Reader = Callable[[], Mapping[str, float]]
+MIB = 2**20
+
+_LASTING = {
+    nvml.NVML_ERROR_NOT_SUPPORTED: "not supported by this GPU",
+    nvml.NVML_ERROR_INVALID_ARGUMENT: "not supported by this GPU",
+    nvml.NVML_ERROR_FUNCTION_NOT_FOUND: "the driver is too old",
+    nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH: "the driver is too old",
+    nvml.NVML_ERROR_NO_PERMISSION: "no permission",
+}
+_GONE = {
+    nvml.NVML_ERROR_GPU_IS_LOST,
+    nvml.NVML_ERROR_DRIVER_NOT_LOADED,
+    nvml.NVML_ERROR_RESET_REQUIRED,
+}
+
+
+def attempt(call: Callable[..., T], *arguments: Any) -> T | None:
+    """The answer, or None where there is none. Raises `Unavailable` if the GPU is gone."""
+    try:
+        return call(*arguments)
+    except nvml.NVMLError as error:
+        _raise_if_gone(error)
+    except UnicodeDecodeError:
+        pass  # Some drivers answer with junk, which the bindings decode strictly.
+    return None
+
+
+def first_supported(candidates: Sequence[Callable[[], T]]) -> Callable[[], T] | str:
+    """The first call that this GPU and driver have, or why there is none."""
+    reasons = []
+    for call in candidates:
+        try:
+            call()
+        except nvml.NVMLError as error:
+            _raise_if_gone(error)
+            if error.value in _LASTING:
+                reasons.append(_LASTING[error.value])
+                continue
+        return call
+    return reasons[-1]
+
+
+def read_all(readers: Sequence[Reader]) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for reader in readers:
+        values.update(attempt(reader) or {})
+    return values
+
+
+def _raise_if_gone(error: nvml.NVMLError) -> None:
+    if error.value in _GONE:
+        raise Unavailable(State.LOST) from error

@@ -1,0 +1,85 @@
+"""The processes that use one GPU."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pynvml as nvml
+
+from gputui.model.processes import Usage
+from gputui.sources.nvidia.calls import MIB, Handle, attempt, first_supported
+from gputui.sources.processes import ProcessDirectory
+
+MISREAD_WARNING = "drivers 535.43 to 535.86 garble all but the first process; upgrade the driver"
+_MAX_PID = 2**31 - 1
+# Asking for process load costs 2 ms, more than all else together, so it is asked when the GPU's
+# own load has moved, and otherwise now and then.
+_LOAD_JUMP_PCT = 20
+_LOAD_EVERY_S = 5.0
+_LOAD_WINDOW_US = 1_000_000
+
+
+def garbles_processes(driver: str) -> bool:
+    """These drivers write 32-byte entries where every other has 24."""
+    version = re.match(r"535\.(\d+)", driver)
+    return version is not None and 43 <= int(version[1]) <= 86
+
+
+class Clients:
+    def __init__(self, gpu: Handle, directory: ProcessDirectory, *, garbled: bool) -> None:
+        self._gpu, self._directory, self._garbled = gpu, directory, garbled
+        found = [self._lister("Compute"), self._lister("Graphics")]
+        self._listers = [lister for lister in found if not isinstance(lister, str)]
+        self.missing = {} if self._listers else {"processes": str(found[0])}
+        self._loads: Mapping[int, int] | None = None
+        self._asked: tuple[float, float, set[int]] | None = None
+        self._last_sample_us = 0
+
+    def read(self, key: str, instance_keys: Mapping[int, str], gpu_load: float) -> list[Usage]:
+        """One row for each process and device, though both of NVML's lists may have it."""
+        memory: dict[tuple[int, str], int | None] = {}
+        for lister in self._listers:
+            for entry in (attempt(lister) or [])[: 1 if self._garbled else None]:
+                place = entry.pid, instance_keys.get(entry.gpuInstanceId, key)
+                if 0 < entry.pid <= _MAX_PID and memory.get(place) is None:
+                    used = entry.usedGpuMemory
+                    memory[place] = None if used is None else round(used / MIB)
+        self._refresh_loads({pid for pid, _ in memory}, gpu_load)
+        usages = []
+        for (pid, device), mib in sorted(memory.items(), key=lambda item: item[0]):
+            process = self._directory.identify(pid)
+            if self._garbled:
+                process = replace(process, doubt=MISREAD_WARNING)
+            # The driver leaves out the processes that did nothing.
+            load = None if self._loads is None else self._loads.get(pid, 0)
+            usages.append(Usage(process, device, mib, load))
+        return usages
+
+    def _lister(self, kind: str) -> Callable[[], list[Any]] | str:
+        names = (f"nvmlDeviceGet{kind}RunningProcesses_v{version}" for version in (3, 2))
+        return first_supported([partial(getattr(nvml, name), self._gpu) for name in names])
+
+    def _refresh_loads(self, pids: set[int], gpu_load: float) -> None:
+        now = time.monotonic()
+        if self._asked:
+            asked_at, load_then, pids_then = self._asked
+            steady = abs(gpu_load - load_then) < _LOAD_JUMP_PCT and pids == pids_then
+            if steady and now - asked_at < _LOAD_EVERY_S:
+                return
+        self._asked = now, gpu_load, pids
+        self._loads = attempt(self._read_loads) if pids else None
+
+    def _read_loads(self) -> dict[int, int]:
+        since = max(self._last_sample_us, time.time_ns() // 1000 - _LOAD_WINDOW_US)
+        try:
+            samples = nvml.nvmlDeviceGetProcessUtilization(self._gpu, since)
+        except nvml.NVMLError as error:
+            if error.value in (nvml.NVML_ERROR_NOT_FOUND, nvml.NVML_SUCCESS):
+                return {}
+            raise
+        samples.sort(key=lambda sample: sample.timeStamp)
+        self._last_sample_us = samples[-1].timeStamp if samples else since
+        return {sample.pid: sample.smUtil for sample in samples if sample.smUtil <= 100}

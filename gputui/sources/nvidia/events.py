@@ -1,0 +1,76 @@
+"""XID and ECC errors, each reported as it happens."""
+
+import ctypes
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import pynvml as nvml
+
+from gputui.sources.nvidia.calls import Handle
+
+Report = Callable[[str, str, str | None], None]
+"""Takes an event's kind, text and GPU key, on any thread."""
+
+_WAIT_MS = 1000
+_ECC_TEXT = {
+    nvml.nvmlEventTypeSingleBitEccError: "corrected ECC error",
+    nvml.nvmlEventTypeDoubleBitEccError: "uncorrectable ECC error",
+}
+_WANTED = nvml.nvmlEventTypeXidCriticalError | sum(_ECC_TEXT)
+_XID_MEANINGS = {
+    13: "a program faulted on the GPU",
+    31: "a program used a bad GPU memory address",
+    43: "a program was stopped after a fault",
+    45: "the driver cleaned up after a program",
+    48: "uncorrectable ECC error",
+    63: "a memory row or page was marked for remapping",
+    64: "remapping a memory row or page failed",
+    74: "NVLink error",
+    79: "the GPU has fallen off the bus",
+    94: "contained memory error",
+    95: "uncontained memory error",
+    119: "the GPU's system processor timed out",
+}
+
+
+class DriverEvents:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._joining: queue.SimpleQueue[tuple[Handle, str]] = queue.SimpleQueue()
+        self._keys: dict[int | None, str] = {}
+        threading.Thread(target=self._listen, name="driver-events", daemon=True).start()
+
+    def watch(self, gpu: Handle, key: str) -> None:
+        self._joining.put((gpu, key))
+
+    def _listen(self) -> None:
+        try:
+            events = nvml.nvmlEventSetCreate()
+        except nvml.NVMLError:
+            return
+        while True:
+            while not self._keys or not self._joining.empty():
+                gpu, key = self._joining.get()
+                with suppress(nvml.NVMLError):
+                    kinds = nvml.nvmlDeviceGetSupportedEventTypes(gpu) & _WANTED
+                    nvml.nvmlDeviceRegisterEvents(gpu, kinds, events)
+                    self._keys[_address(gpu)] = key
+            try:
+                event = nvml.nvmlEventSetWait_v2(events, _WAIT_MS)
+            except nvml.NVMLError as error:
+                if error.value != nvml.NVML_ERROR_TIMEOUT:
+                    time.sleep(_WAIT_MS / 1000)
+                continue
+            key_of_event = self._keys.get(_address(event.device))
+            if event.eventType in _ECC_TEXT:
+                self._report("ecc", _ECC_TEXT[event.eventType], key_of_event)
+            else:
+                meaning = _XID_MEANINGS.get(event.eventData, "see NVIDIA's XID catalogue")
+                self._report("xid", f"XID {event.eventData}: {meaning}", key_of_event)
+
+
+def _address(gpu: Handle) -> int | None:
+    return ctypes.cast(gpu, ctypes.c_void_p).value

@@ -1,0 +1,62 @@
+"""What does not change about a GPU. Some of it is slow to ask, so it is asked once."""
+
+from dataclasses import replace
+
+import pynvml as nvml
+
+from gputui.model.system import Gpu
+from gputui.sources.nvidia.calls import MIB, Handle, attempt
+
+# Usable MiB/s of one lane in one direction, by PCIe generation.
+_LANE_MIB_S = {1: 238, 2: 477, 3: 939, 4: 1878, 5: 3756, 6: 7213}
+_DRIVER_MODELS = {0: "WDDM", 1: "TCC", 2: "MCDM"}
+_VIRTUALISATION = {1: "passed through", 2: "vGPU guest", 3: "vGPU host", 4: "vSGA host"}
+
+
+def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
+    uuid = attempt(nvml.nvmlDeviceGetUUID, handle)
+    name = attempt(nvml.nvmlDeviceGetName, handle) or "NVIDIA GPU"
+    unnamed = Gpu.unidentified(index, instance)
+    if instance is not None:
+        return replace(unnamed, key=uuid or unnamed.key, uuid=uuid, name=name)
+    bus_id = attempt(lambda: nvml.nvmlDeviceGetPciInfo(handle).busId)
+    generation = attempt(nvml.nvmlDeviceGetMaxPcieLinkGeneration, handle)
+    lanes = attempt(nvml.nvmlDeviceGetMaxPcieLinkWidth, handle)
+    limits = {
+        "sm_clock_max_mhz": attempt(nvml.nvmlDeviceGetMaxClockInfo, handle, nvml.NVML_CLOCK_SM),
+        "mem_clock_max_mhz": attempt(nvml.nvmlDeviceGetMaxClockInfo, handle, nvml.NVML_CLOCK_MEM),
+        "temp_slowdown_c": attempt(
+            nvml.nvmlDeviceGetTemperatureThreshold, handle, nvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN
+        ),
+        "pcie_max_mib_s": _LANE_MIB_S.get(generation or 0, 0) * (lanes or 0),
+        "mem_reserved_mib": attempt(
+            lambda: nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2).reserved // MIB
+        ),
+    }
+    details = _details(handle) | {"PCIe": generation and lanes and f"gen {generation} x{lanes}"}
+    return Gpu(
+        key=uuid or bus_id or unnamed.key,
+        index=index,
+        name=name,
+        uuid=uuid,
+        bus_id=bus_id,
+        limits={name: value for name, value in limits.items() if value},
+        details={name: value for name, value in details.items() if value},
+    )
+
+
+def _details(handle: Handle) -> dict[str, str | None]:
+    cuda = attempt(nvml.nvmlSystemGetCudaDriverVersion)
+    capability = attempt(nvml.nvmlDeviceGetCudaComputeCapability, handle)
+    boost = attempt(nvml.nvmlDeviceGetAutoBoostedClocksEnabled, handle)
+    model = attempt(nvml.nvmlDeviceGetCurrentDriverModel, handle)
+    mode = attempt(nvml.nvmlDeviceGetVirtualizationMode, handle)
+    return {
+        "Driver": attempt(nvml.nvmlSystemGetDriverVersion),
+        "CUDA": cuda and f"{cuda // 1000}.{cuda % 1000 // 10}",
+        "Driver model": None if model is None else _DRIVER_MODELS.get(model),
+        "VBIOS": attempt(nvml.nvmlDeviceGetVbiosVersion, handle),
+        "Compute capability": capability and "{}.{}".format(*capability),
+        "Auto boost": boost and ("on" if boost[0] else "off"),
+        "Virtualisation": _VIRTUALISATION.get(mode or 0),
+    }

@@ -1,0 +1,113 @@
+"""The NVML call behind each classic metric, and the choice among them for one GPU."""
+
+import time
+from collections.abc import Mapping
+
+import pynvml as nvml
+
+from gputui.sources.nvidia.calls import MIB, Handle, Reader, first_supported
+
+_ALL_LINKS = 0xFFFFFFFF
+NVLINK_METRICS = ("nvlink_rx_mib_s", "nvlink_tx_mib_s")
+PCIE_METRICS = ("pcie_rx_mib_s", "pcie_tx_mib_s")
+MEMORY_METRICS = ("mem_used_mib", "mem_total_mib")
+Candidates = Mapping[tuple[str, ...], list[Reader]]
+"""For each set of metrics, the ways to read it, best first."""
+
+
+def choose(candidates: Candidates) -> tuple[dict[tuple[str, ...], Reader], dict[str, str]]:
+    """The readers that work on this GPU, and why each other metric is missing."""
+    chosen = {}
+    missing: dict[str, str] = {}
+    for metrics, readers in candidates.items():
+        if isinstance(found := first_supported(readers), str):
+            missing |= dict.fromkeys(metrics, found)
+        else:
+            chosen[metrics] = found
+    return chosen, missing
+
+
+def memory_candidates(gpu: Handle) -> Candidates:
+    def memory(*version: int) -> dict[str, float]:
+        info = nvml.nvmlDeviceGetMemoryInfo(gpu, *version)
+        return {"mem_used_mib": info.used / MIB, "mem_total_mib": info.total / MIB}
+
+    # The first version counts what the driver reserves as used.
+    return {MEMORY_METRICS: [lambda: memory(nvml.nvmlMemory_v2), memory]}
+
+
+def quick_candidates(gpu: Handle) -> Candidates:
+    def utilisation() -> dict[str, float]:
+        rates = nvml.nvmlDeviceGetUtilizationRates(gpu)
+        return {"gpu_util_pct": rates.gpu, "mem_util_pct": rates.memory}
+
+    def one(metric: str, *calls: str, of: tuple[int, ...] = (), per: int = 1) -> Candidates:
+        def reader(name: str) -> Reader:
+            call = getattr(nvml, name)
+            return lambda: {metric: call(gpu, *of) / per}
+
+        return {(metric,): [reader(name) for name in calls if hasattr(nvml, name)]}
+
+    return {
+        ("gpu_util_pct", "mem_util_pct"): [utilisation],
+        **memory_candidates(gpu),
+        **one("power_w", "nvmlDeviceGetPowerUsage", per=1000),
+        **one("power_limit_w", "nvmlDeviceGetEnforcedPowerLimit", per=1000),
+        **one("sm_clock_mhz", "nvmlDeviceGetClockInfo", of=(nvml.NVML_CLOCK_SM,)),
+        **one("mem_clock_mhz", "nvmlDeviceGetClockInfo", of=(nvml.NVML_CLOCK_MEM,)),
+        **one(
+            "temp_c",
+            "nvmlDeviceGetTemperatureV",
+            "nvmlDeviceGetTemperature",
+            of=(nvml.NVML_TEMPERATURE_GPU,),
+        ),
+        **one(
+            "throttle",
+            "nvmlDeviceGetCurrentClocksEventReasons",
+            "nvmlDeviceGetCurrentClocksThrottleReasons",
+        ),
+        ("enc_util_pct",): [lambda: {"enc_util_pct": nvml.nvmlDeviceGetEncoderUtilization(gpu)[0]}],
+        ("dec_util_pct",): [lambda: {"dec_util_pct": nvml.nvmlDeviceGetDecoderUtilization(gpu)[0]}],
+    }
+
+
+def slow_candidates(gpu: Handle) -> Candidates:
+    def pcie() -> dict[str, float]:
+        """Each direction blocks for 20 ms while the driver counts."""
+        directions = nvml.NVML_PCIE_UTIL_RX_BYTES, nvml.NVML_PCIE_UTIL_TX_BYTES
+        return {
+            metric: nvml.nvmlDeviceGetPcieThroughput(gpu, direction) / 1024
+            for metric, direction in zip(PCIE_METRICS, directions, strict=True)
+        }
+
+    def protocol() -> dict[str, float]:
+        capture = nvml.nvmlDeviceGetFBCStats(gpu)
+        return {"protocol_fps": capture.averageFPS} if capture.sessionsCount else {}
+
+    return {
+        ("fan_pct",): [lambda: {"fan_pct": nvml.nvmlDeviceGetFanSpeed(gpu)}],
+        ("protocol_fps",): [protocol],
+        PCIE_METRICS: [pcie],
+        NVLINK_METRICS: [_NvlinkRates(gpu)],
+    }
+
+
+class _NvlinkRates:
+    def __init__(self, gpu: Handle) -> None:
+        self._gpu = gpu
+        self._before: tuple[float, list[int]] | None = None
+
+    def __call__(self) -> dict[str, float]:
+        ids = nvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX, nvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX
+        fields = nvml.nvmlDeviceGetFieldValues(self._gpu, [(id_, _ALL_LINKS) for id_ in ids])
+        if failure := next((field.nvmlReturn for field in fields if field.nvmlReturn), None):
+            raise nvml.NVMLError(failure)
+        now, kibs = time.monotonic(), [field.value.ullVal for field in fields]
+        before, self._before = self._before, (now, kibs)
+        if before is None:
+            return {}
+        return {
+            metric: (kib - kib_before) / 1024 / (now - before[0])
+            for metric, kib, kib_before in zip(NVLINK_METRICS, kibs, before[1], strict=True)
+            if kib >= kib_before
+        }

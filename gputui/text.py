@@ -1,0 +1,35 @@
+"""Outside text made safe to store and to show."""
+
+import re
+import unicodedata
+
+# Controls move the cursor, and direction overrides reorder the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Replace the lone surrogates that undecodable arguments and paths arrive as."""
+    return text.encode(errors="replace").decode()
+
+
+def plain(text: str) -> str:
+    """One line with nothing in it that a terminal would obey."""
+    if text.isascii() and text.isprintable():
+        return text
+    composed = unicodedata.normalize("NFC", text)
+    return _UNSAFE.sub(lambda match: " " if match[0] in "\t\n\r" else "?", composed)
+
+
+def width(text: str) -> int:
+    """The terminal cells that plain text takes."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        2 if unicodedata.east_asian_width(char) in "WF" else 1
+        for char in text
+        if unicodedata.category(char) not in ("Mn", "Me", "Cf")
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
