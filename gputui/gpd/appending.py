@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from gputui.errors import GputuiError, cause
-from gputui.gpd.descriptions import encode_label
+from gputui.gpd.descriptions import encode_labels
 from gputui.gpd.framing import (
     SIGNATURE,
     Frame,
@@ -84,7 +84,7 @@ def append_labels(path: Path, changes: Iterable[Label | LabelRemoval]) -> None:
         with open_locked(path, "append") as file:
             size = file.tell()
             try:
-                write_all(file, b"".join(map(encode_label, changes)))
+                write_all(file, b"".join(encode_labels([change]) for change in changes))
                 os.fsync(file.fileno())
             except OSError:
                 file.truncate(size)

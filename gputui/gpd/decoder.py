@@ -91,8 +91,9 @@ class Decoder:
         elif kind == Kind.SYSTEM:
             self.timeline.add(descriptions.decode_system(fields))
             descriptions.check_device_count(len(self.timeline.system.gpus))
-        elif kind == Kind.LABEL:
-            self.timeline.add(descriptions.decode_label(fields))
+        elif kind == Kind.LABELS:
+            for change in descriptions.decode_labels(fields):
+                self.timeline.add(change)
         elif kind == Kind.EVENT:
             self.timeline.add(descriptions.decode_event(fields))
         else:

@@ -1,6 +1,7 @@
 """The frames that describe: the system, column layouts, labels and events."""
 
 import zlib
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -125,8 +126,12 @@ def label_fields(change: Label | LabelRemoval) -> dict[str, Any]:
     return without_empty({"id": change.id, "name": change.name, "start": start, "end": end})
 
 
-def encode_label(change: Label | LabelRemoval) -> bytes:
-    return frame(Kind.LABEL, label_fields(change))
+def encode_labels(changes: Iterable[Label | LabelRemoval]) -> bytes:
+    return frame(Kind.LABELS, {"labels": list(map(label_fields, changes))}, deflated=True)
+
+
+def decode_labels(fields: dict[str, Any]) -> list[Label | LabelRemoval]:
+    return list(map(decode_label, get.required(fields, "labels", list)))
 
 
 def decode_label(fields: dict[str, Any]) -> Label | LabelRemoval:

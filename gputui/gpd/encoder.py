@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gputui.gpd.descriptions import encode_event, encode_label, encode_layout, encode_system
+from gputui.gpd.descriptions import encode_event, encode_labels, encode_layout, encode_system
 from gputui.gpd.framing import Kind, frame
 from gputui.gpd.process_pages import encode_page
 from gputui.gpd.sample_packing import MAX_SPAN_S, encode_samples, samples_frame
@@ -16,6 +16,7 @@ Record = System | Sample | Snapshot | Label | LabelRemoval | Event
 _MIN_BLOCK_ROWS = 8
 _MAX_BLOCK_ROWS = 256
 _MAX_PAGE_USAGES = 1024
+_MAX_FRAME_LABELS = 256
 _DESCRIBE_EVERY_ROWS = 1024
 
 
@@ -27,6 +28,7 @@ class Encoder:
         self._samples: list[Sample] = []
         self._snapshots: list[Snapshot] = []
         self._usages = 0
+        self._labels: dict[str, Label | LabelRemoval] = {}
         self._system_frame = b""
         self._layout: Layout | None = None
         self._layout_id, self._layout_frame = 0, b""
@@ -44,7 +46,9 @@ class Encoder:
         elif isinstance(record, Event):
             self._frames.append(encode_event(record))
         else:
-            self._frames.append(encode_label(record))
+            self._labels[record.id] = record
+            if len(self._labels) == _MAX_FRAME_LABELS:
+                self._close_labels()
 
     @property
     def block_rows(self) -> int:
@@ -65,6 +69,7 @@ class Encoder:
 
     def flush(self) -> bytes:
         """Everything so far."""
+        self._close_labels()
         self._close_page()
         self._close_block()
         return self.take()
@@ -110,6 +115,11 @@ class Encoder:
             self._described_at = self._rows
         self._frames.append(block)
         self._rows += rows
+
+    def _close_labels(self) -> None:
+        if self._labels:
+            self._frames.append(encode_labels(self._labels.values()))
+        self._labels = {}
 
     def _close_page(self) -> None:
         if self._snapshots:

@@ -29,7 +29,7 @@ class Kind(IntEnum):
     LAYOUT = 2
     SAMPLES = 3
     PROCESSES = 4
-    LABEL = 5
+    LABELS = 5
     EVENT = 6
     END = 7
     NOTICE = 128

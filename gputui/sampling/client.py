@@ -12,10 +12,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from gputui.gpd.descriptions import decode_label, decode_system, label_fields
+from gputui.gpd.descriptions import decode_labels, decode_system, label_fields
 from gputui.gpd.framing import Frame, Kind, Scanner
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.system import System
+from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.messages import Message, Options, Plan, Progress
 
 # The working folder is taken off the path, so that a user's own queue.py or json.py stays out.
@@ -52,7 +53,7 @@ class SamplerProcess:
         self._progress: Progress | None = None
         self._earlier: Progress | None = None
         """How far the recording had come when the sampler last died."""
-        self._open_labels: dict[str, Label] = {}
+        self._open_labels = OpenLabels(lambda _: None)
         self._closing = False
         self._lock = threading.RLock()
         self._process = self._spawn([_record_order(plan)] if plan else [])
@@ -139,11 +140,9 @@ class SamplerProcess:
         for found in frames:
             if found.kind == Kind.SYSTEM:
                 update.system = decode_system(found.fields())
-            elif found.kind == Kind.LABEL:
-                change = decode_label(found.fields())
-                self._open_labels.pop(change.id, None)
-                if isinstance(change, Label) and change.end is None:
-                    self._open_labels[change.id] = change
+            elif found.kind == Kind.LABELS:
+                for change in decode_labels(found.fields()):
+                    self._open_labels.put(change)
             elif found.kind == Kind.NOTICE:
                 notice = found.fields()
                 if "warning" in notice:
@@ -174,7 +173,7 @@ class SamplerProcess:
                 left = plan.duration and max(0.001, plan.duration - progress.elapsed)
                 plan = replace(plan, duration=left, if_exists="append")
             orders.append(_record_order(plan))
-        orders += map(_put_order, self._open_labels.values())
+        orders += map(_put_order, self._open_labels.running())
         text = f"the sampler died ({crash}) and was started again"
         return [*orders, {"do": "event", "kind": "restart", "text": text}]
 

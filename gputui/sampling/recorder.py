@@ -15,6 +15,7 @@ from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Sample
 from gputui.model.system import System
+from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.messages import Plan, Progress
 from gputui.sampling.rotation import first_writer, next_writer
 from gputui.text import count
@@ -39,7 +40,7 @@ class Recorder:
         self._part_start: float | None = None
         self._system: System | None = None
         self._snapshot: Snapshot | None = None
-        self._open_labels: dict[str, Label] = {}
+        self._labels = OpenLabels(lambda change: self._writer.add(change))
         threading.Thread(target=self._run, name="recorder", daemon=True).start()
 
     def add(self, record: Record) -> None:
@@ -99,9 +100,8 @@ class Recorder:
         elif isinstance(record, Snapshot):
             self._snapshot = record
         elif isinstance(record, Label | LabelRemoval):
-            self._open_labels.pop(record.id, None)
-            if isinstance(record, Label) and record.end is None:
-                self._open_labels[record.id] = record
+            self._labels.put(record)
+            return
         self._writer.add(record)
 
     def _count(self, sample: Sample) -> None:
@@ -117,13 +117,13 @@ class Recorder:
         self._writer.finish()
         self._writer, self._part_start = next_writer(self._base, self._plan), moment
         snapshot = self._snapshot and self._snapshot._replace(time=moment)
-        for record in (self._system, snapshot, *self._open_labels.values()):
+        for record in (self._system, snapshot, *self._labels.running()):
             if record is not None:
                 self._writer.add(record)
 
     def _end_open_labels(self) -> None:
-        for label in self._open_labels.values():
-            self._writer.add(replace(label, end=max(label.start, self._progress.end or 0)))
+        for label in self._labels.running():
+            self._labels.end(label.id, self._progress.end or 0)
 
     def _what_is_left(self) -> str:
         try:
