@@ -1,0 +1,21 @@
+import shutil
+import tempfile
+import time
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    """Keeps each test away from the user's settings, and from their running recorders."""
+    home = tmp_path_factory.mktemp("home")
+    sockets = tempfile.mkdtemp(prefix="gputui-", dir="/tmp")  # A socket's path must be short.
+    for kind in ("CONFIG", "STATE", "DATA", "CACHE"):
+        monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+    monkeypatch.setenv("GPUTUI_RUNTIME_DIR", sockets)
+    monkeypatch.setenv("TZ", "UTC")
+    for name in ("GPUTUI_RECORDER", "GPUTUI_GPM", "NO_COLOR", "DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    time.tzset()
+    yield home
+    shutil.rmtree(sockets)
