@@ -2,13 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from gputui.errors import GputuiError
 
+if TYPE_CHECKING:
+    from gputui.formats.hints import Hints
+
 Command = TypeVar("Command", bound=Callable[..., Any])
+_HINTS = "gputui.hints"
 
 
 class Parsed(click.ParamType[Any]):
@@ -39,6 +43,12 @@ def _indices(text: str) -> tuple[int, ...]:
     if not all(part.isdecimal() and len(part) < 6 for part in parts):
         raise GputuiError(f"{text[:40]!r} is not a list of GPU indices; write it like 0,2")
     return tuple(map(int, parts))
+
+
+def _gpu_count(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 6 and int(text)):
+        raise GputuiError(f"{text[:40]!r} is not a number of GPUs; write it like 8")
+    return int(text)
 
 
 DURATION = Parsed("duration", _duration)
@@ -81,4 +91,30 @@ def time_range(command: Command) -> Command:
 
 
 def importing(command: Command) -> Command:
+    """Options that settle what a log leaves open. `import_hints` gives their values."""
+
+    def keep(ctx: click.Context, param: click.Parameter, value: object) -> None:
+        if value is not None:
+            ctx.meta.setdefault(_HINTS, {})[param.name] = value
+
+    def add(name: str, kind: click.ParamType[Any], text: str) -> None:
+        click.option(name, type=kind, help=text, expose_value=False, callback=keep)(command)
+
+    add("--decimal", click.Choice(["point", "comma"]), "A log's decimal mark.")
+    add("--date-order", click.Choice(["dmy", "mdy", "ymd"]), "How a log writes its dates.")
+    add("--log-gpus", Parsed("N", _gpu_count), "How many GPUs take turns in a log.")
+    add("--log-interval", DURATION, "Time between samples, in a log without timestamps.")
+    add(
+        "--columns",
+        Parsed("names", lambda text: tuple(text.split(","))),
+        "The fields of a log without a header, as given to nvidia-smi.",
+    )
     return command
+
+
+def import_hints() -> "Hints":
+    """Call it on the command's own thread: click keeps its context there."""
+    from gputui.formats.hints import Hints
+
+    context = click.get_current_context(silent=True)
+    return Hints(**context.meta.get(_HINTS, {})) if context else Hints()

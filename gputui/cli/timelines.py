@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gputui.cli.options import import_hints
 from gputui.cli.output import say
 from gputui.errors import GputuiError
 from gputui.sampling.client import SamplerProcess, Update
@@ -19,7 +20,7 @@ _LOOK_S = 0.5
 def read_files(files: Sequence[Path]) -> "Timeline":
     from gputui.formats.loading import load
 
-    loaded = load(*files)
+    loaded = load(*files, hints=import_hints())
     for warning in loaded.timeline.warnings:
         say(f"gputui: warning: {loaded.name}: {warning}")
     return loaded.timeline

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause
+from gputui.formats.hints import NO_HINTS, Hints
 from gputui.gpd.framing import MAGIC, holds_frames
 from gputui.gpd.parts import existing_parts
 from gputui.gpd.reader import Reader
@@ -33,7 +34,7 @@ class Loaded:
         return True
 
 
-def load(*given: Path) -> Loaded:
+def load(*given: Path, hints: Hints = NO_HINTS) -> Loaded:
     paths = _expand(given)
     for path in paths:
         head = _head(path)
