@@ -1,8 +1,11 @@
 """The bits of the `throttle` metric. They are NVML's, and other sources map onto them."""
 
+THERMAL_BITS = 0x20 | 0x40
+POWER_BITS = 0x04 | 0x80
+
 # Most serious first. Bit 0, "idle", is no limit on a job, so it has no entry.
 _REASONS = (
-    (0x20 | 0x40, "thermal"),
+    (THERMAL_BITS, "thermal"),
     (0x80, "power brake"),
     (0x08, "hardware slowdown"),
     (0x04, "power cap"),

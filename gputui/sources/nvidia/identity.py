@@ -29,6 +29,8 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
             nvml.nvmlDeviceGetTemperatureThreshold, handle, nvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN
         ),
         "pcie_max_mib_s": _LANE_MIB_S.get(generation or 0, 0) * (lanes or 0),
+        "pcie_link_gen_max": generation,
+        "pcie_link_width_max": lanes,
         "mem_reserved_mib": attempt(
             lambda: nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2).reserved // MIB
         ),

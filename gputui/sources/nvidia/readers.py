@@ -87,6 +87,12 @@ def slow_candidates(gpu: Handle) -> Candidates:
     return {
         ("fan_pct",): [lambda: {"fan_pct": nvml.nvmlDeviceGetFanSpeed(gpu)}],
         ("protocol_fps",): [protocol],
+        ("pcie_link_gen",): [
+            lambda: {"pcie_link_gen": nvml.nvmlDeviceGetCurrPcieLinkGeneration(gpu)}
+        ],
+        ("pcie_link_width",): [
+            lambda: {"pcie_link_width": nvml.nvmlDeviceGetCurrPcieLinkWidth(gpu)}
+        ],
         PCIE_METRICS: [pcie],
         NVLINK_METRICS: [_NvlinkRates(gpu)],
     }

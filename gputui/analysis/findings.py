@@ -1,0 +1,22 @@
+"""Problems that stand beside the verdict."""
+
+from gputui.analysis.episodes import Finding
+from gputui.analysis.hardware_findings import degraded_link, throttling
+from gputui.analysis.memory_findings import idle_holding_memory, memory_growth
+from gputui.analysis.stragglers import straggling
+from gputui.model.system import Gpu
+from gputui.model.timeline import Span, Timeline
+
+__all__ = ["Finding", "find_findings"]
+
+_DETECTORS = (throttling, memory_growth, idle_holding_memory, straggling, degraded_link)
+
+
+def find_findings(timeline: Timeline, gpu: Gpu, span: Span) -> list[Finding]:
+    """Earliest first."""
+    rows = timeline.rows(span)
+    if rows.stop - rows.start < 2:
+        return []
+    found = [finding for detect in _DETECTORS for finding in detect(timeline, gpu, rows)]
+    clipped = [f._replace(span=Span(max(f.span.start, span.start), f.span.end)) for f in found]
+    return sorted(clipped, key=lambda finding: finding.span)

@@ -1,0 +1,105 @@
+"""Findings about the framebuffer: memory that keeps growing, and memory held for nothing."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from gputui.analysis.episodes import Finding, episodes, load_of, longest, span_of
+from gputui.analysis.rules import IDLE_BELOW
+from gputui.analysis.statistics import peak
+from gputui.model.blocks import Times, Values
+from gputui.model.system import Gpu
+from gputui.model.timeline import Span, Timeline
+from gputui.units import format_duration, format_mib
+
+SHORTEST_GROWTH_S = 7.0
+LEAST_GROWTH = 0.01
+"""Of the framebuffer."""
+GROWTH_PARTS = 6
+"""Memory must rise from each of this many parts of a stretch to the next."""
+SHORTEST_HOLD_S = 60.0
+LEAST_HELD_MIB = 1024
+_USUAL_SIZE_MIB = 24576
+
+
+def memory_growth(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
+    """Growth that goes on until the range or the job ends. What levels off was a load."""
+    used = timeline.values(gpu.key, "mem_used_mib")[rows]
+    present = ~np.isnan(used)
+    times, used = timeline.times[rows][present], used[present]
+    size = peak(timeline.values(gpu.key, "mem_total_mib")[rows])
+    least = LEAST_GROWTH * (size or _USUAL_SIZE_MIB)
+    released = np.flatnonzero((used[1:] < used[:-1] / 2) & (used[:-1] - used[1:] > least)) + 1
+    lives = [slice(*ends) for ends in pairwise([0, *released.tolist(), len(used)])]
+    for life in longest(lives):
+        if not (growth := _final_growth(times[life], used[life], least)):
+            continue
+        span, rate = growth
+        level = float(used[life][times[life].searchsorted(span.end)])
+        text = f"memory grew by {_format_rate(rate)} for {format_duration(span.duration)}"
+        text += f", to {format_mib(level)}"
+        if size and (left := (size - level) / rate) >= 1:
+            text += f"; at that rate it is full in {format_duration(round(left))}"
+        elif size:
+            text += ", and is full"
+        yield Finding("memory-growth", span, text)
+
+
+def _final_growth(times: Times, used: Values, least: float) -> tuple[Span, float] | None:
+    """The longest steady rise that reaches the end, and its MiB a second."""
+    if len(used) <= GROWTH_PARTS:
+        return None
+    # A process takes a few seconds to exit, and holds its memory meanwhile.
+    top = int(used.argmax())
+    if times[-1] - times[top] <= 4:
+        times, used = times[: top + 1], used[: top + 1]
+    duration = times[-1] - times[0]
+    while duration >= SHORTEST_GROWTH_S:
+        first = int(times.searchsorted(times[-1] - duration))
+        if len(used) - first > GROWTH_PARTS and _rises_steadily(used[first:], least):
+            first += max(0, int((used[first:] > used[first]).argmax()) - 1)
+            seconds = times[first:] - times[first:].mean()
+            rate = float(seconds @ (used[first:] - used[first]) / (seconds @ seconds))
+            return (Span(float(times[first]), float(times[-1])), rate) if rate > 0 else None
+        duration *= 0.9
+    return None
+
+
+def _rises_steadily(used: Values, least: float) -> bool:
+    starts = np.arange(GROWTH_PARTS) * len(used) // GROWTH_PARTS
+    # The floor of each part, since a job's temporary memory comes and goes above it.
+    rises = np.diff(np.minimum.reduceat(used, starts))
+    total = rises.sum()
+    return bool(total >= least and rises.min() >= 0.3 * total / len(rises))
+
+
+def _format_rate(mib_s: float) -> str:
+    if mib_s >= 10:
+        return f"{format_mib(mib_s)}/s"
+    return f"{format_mib(mib_s * 60)}/min" if mib_s >= 0.2 else f"{format_mib(mib_s * 3600)}/h"
+
+
+def idle_holding_memory(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
+    used = timeline.values(gpu.key, "mem_used_mib")[rows]
+    holds = (load_of(timeline, gpu, rows) < IDLE_BELOW) & (used >= LEAST_HELD_MIB)
+    # A short range that is idle from end to end has shown all that it can.
+    whole = bool(holds.all()) and timeline.weights[rows].sum() >= 5
+    found = episodes(timeline, rows, holds, shortest=0 if whole else SHORTEST_HOLD_S, bridged=0)
+    for part in longest(found):
+        span, held = span_of(timeline, rows, part), float(np.median(used[part]))
+        if np.ptp(used[part]) > held / 2 and whole:
+            continue
+        text = f"idle for {format_duration(span.duration)} while {_holder(timeline, gpu, span)}"
+        yield Finding("idle-holding-memory", span, f"{text} held {format_mib(held)}")
+
+
+def _holder(timeline: Timeline, gpu: Gpu, span: Span) -> str:
+    usages = timeline.processes.at((span.start + span.end) / 2) or ()
+    if not (here := [usage for usage in usages if usage.gpu == gpu.key]):
+        return "an unlisted process"
+    process = max(here, key=lambda usage: usage.mem_used_mib or 0).process
+    command = process.description
+    about = ", ".join(filter(None, (process.user, command[:60] + "..." * (len(command) > 60))))
+    others = f" and {len(here) - 1} more" * (len(here) > 1)
+    return f"PID {process.pid}" + f" ({about})" * bool(about) + others

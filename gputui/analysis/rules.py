@@ -1,0 +1,179 @@
+"""From mean readings to a verdict. docs/diagnosis.md explains each rule and threshold."""
+
+from math import isnan, nan
+
+from gputui.analysis.signals import USUAL_NVLINK_MIB_S, Signals, pcie_capacity
+from gputui.analysis.verdicts import Diagnosis, Verdict
+from gputui.model.system import Gpu
+from gputui.units import format_share, format_value
+
+IDLE_BELOW = 3
+FED_FROM = 80
+"""Utilisation from which the gaps between kernels are not the main loss."""
+LARGE_KERNELS_FROM = 70
+FILLED_FROM = 50
+"""Both are shares of the SMs, while a kernel runs."""
+SATURATED_FROM = 60
+WORKING_FROM = 15
+"""Both are shares of a pipe's or of DRAM's peak, while a kernel runs."""
+LINK_IN_PRACTICE = 0.7
+"""The share of a link's nominal rate that a steady copy reaches."""
+CONTROLLER_SATURATED_FROM = 80
+HIGH_POWER_FROM = 85
+LOW_POWER_BELOW = 35
+
+_ADVICE = {
+    Verdict.IDLE: "If a job should be running, see whether it is loading, saving or stuck.",
+    Verdict.HOST_BOUND: "Feed it faster: more loader workers, prefetching, and less Python "
+    "or I/O between steps.",
+    Verdict.LAUNCH_BOUND: "Launch fewer, larger kernels: a bigger batch, torch.compile or "
+    "CUDA graphs.",
+    Verdict.UNDERFILLED: "Give each kernel more work with a bigger batch, or share the GPU "
+    "between jobs.",
+    Verdict.TRANSFER_BOUND: "Keep data on the GPU, send less of it, or overlap pinned copies "
+    "with compute.",
+    Verdict.MEMORY_BOUND: "Move fewer bytes: fuse kernels, use lower precision, or reuse "
+    "weights over a bigger batch.",
+    Verdict.COMPUTE_BOUND: "The GPU is well used; only less arithmetic, lower precision or "
+    "more GPUs will help.",
+    Verdict.BALANCED: "No single limit stands out; look for the longest kernels with a profiler.",
+    Verdict.BUSY: "These counters cannot name the limit; a kernel profiler can.",
+}
+_USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if precision allows."
+
+
+def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
+    """None if the readings say nothing of the load."""
+    estimate = isnan(signals.sm_active_pct) or isnan(signals.gpu_util_pct)
+    if not (found := _copying(signals, gpu) or _no_kernels(signals) or _kernels(signals, gpu)):
+        return None
+    verdict, evidence = found
+    advice = _ADVICE[verdict]
+    if verdict is Verdict.COMPUTE_BOUND and signals.tensor_active_pct < 5:
+        advice = _USE_TENSOR_CORES
+    return Diagnosis(verdict, evidence, advice, estimate)
+
+
+Ruling = tuple[Verdict, str]
+
+
+def _copying(s: Signals, gpu: Gpu) -> Ruling | None:
+    name, rate, share = _busiest_link(s, gpu)
+    # Copies count as utilisation but use no SM, so they show as a busy GPU with little to do.
+    kernels = _highest(s.sm_active_pct, s.mem_util_pct)
+    outweighs_kernels = s.gpu_util_pct >= 50 and share >= max(10, kernels) and kernels < 30
+    if share >= FED_FROM or outweighs_kernels:
+        return Verdict.TRANSFER_BOUND, f"{name} carries {format_value(rate, 'MiB/s')}; {_load(s)}"
+    return None
+
+
+def _no_kernels(s: Signals) -> Ruling | None:
+    if not _highest(s.gpu_util_pct, s.sm_active_pct) < IDLE_BELOW:
+        return None
+    if (video := _highest(s.enc_util_pct, s.dec_util_pct)) >= IDLE_BELOW:
+        return Verdict.BUSY, f"no kernels to speak of; video engines at {_pct(video)}"
+    return Verdict.IDLE, _load(s)
+
+
+def _kernels(s: Signals, gpu: Gpu) -> Ruling | None:
+    if isnan(s.sm_active_pct):
+        return _without_sm_activity(s)
+    if isnan(s.gpu_util_pct):
+        return _without_utilisation(s)
+    busy = max(s.gpu_util_pct, s.sm_active_pct)
+    if busy >= FED_FROM:
+        return _never_waiting(s, busy)
+    copying = min(_highest(_busiest_link(s, gpu)[2], 0), busy / 2)
+    fill = min(100, 100 * s.sm_active_pct / (busy - copying))
+    waits = f"waits {_pct(100 - busy)} of the time"
+    if fill >= LARGE_KERNELS_FROM:
+        return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {_pct(fill)} of the SMs"
+    return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {_pct(fill)} of the SMs"
+
+
+def _never_waiting(s: Signals, busy: float) -> Ruling:
+    pipe, arithmetic = _busiest_pipe(s)
+    top = 100 * _highest(arithmetic, s.dram_bw_pct) / busy
+    units = _listed((pipe, arithmetic), ("DRAM", s.dram_bw_pct), ("SMs", s.sm_active_pct))
+    if top >= SATURATED_FROM:
+        if s.dram_bw_pct > arithmetic or isnan(arithmetic):
+            units = _listed(("DRAM", s.dram_bw_pct), (pipe, arithmetic), ("SMs", s.sm_active_pct))
+            return Verdict.MEMORY_BOUND, units
+        return Verdict.COMPUTE_BOUND, units
+    if 100 * s.sm_active_pct / busy < FILLED_FROM:
+        return Verdict.UNDERFILLED, f"busy {_pct(busy)}, on only {_pct(s.sm_active_pct)} of the SMs"
+    if top >= WORKING_FROM and not isnan(arithmetic + s.dram_bw_pct):
+        return Verdict.BALANCED, f"{units}: none at its limit"
+    return Verdict.BUSY, f"{units}: the limit is not among the counters"
+
+
+def _without_utilisation(s: Signals) -> Ruling:
+    """A MIG instance. Idle SMs may be waiting for the host, or be left out by small kernels."""
+    if s.sm_active_pct >= FED_FROM * LARGE_KERNELS_FROM / 100:
+        return _never_waiting(s, max(s.sm_active_pct, FED_FROM))
+    pipe, arithmetic = _busiest_pipe(s)
+    units = _listed(("SMs", s.sm_active_pct), (pipe, arithmetic), ("DRAM", s.dram_bw_pct))
+    if s.dram_bw_pct >= SATURATED_FROM:
+        return Verdict.MEMORY_BOUND, units
+    if 100 * _highest(arithmetic, s.dram_bw_pct) / s.sm_active_pct >= SATURATED_FROM:
+        return Verdict.HOST_BOUND, f"{units}: works hard, but only part of the time"
+    return Verdict.BUSY, f"{units}: it either waits or runs small kernels"
+
+
+def _without_sm_activity(s: Signals) -> Ruling | None:
+    power = 100 * s.power_w / s.power_limit_w if s.power_limit_w > 0 else nan
+    busy, controller, facts = s.gpu_util_pct, s.mem_util_pct, _load(s)
+    if controller >= CONTROLLER_SATURATED_FROM:
+        return Verdict.MEMORY_BOUND, facts
+    if isnan(busy):
+        return (Verdict.BUSY, facts) if power >= 50 or controller >= 10 else None
+    light = controller < busy / 10 and not power >= LOW_POWER_BELOW
+    if busy < FED_FROM:
+        return Verdict.LAUNCH_BOUND if light else Verdict.HOST_BOUND, facts
+    if power >= HIGH_POWER_FROM and controller < 50:
+        return Verdict.COMPUTE_BOUND, facts
+    # A copy looks the same, so it has to be ruled out.
+    if light and power < LOW_POWER_BELOW and not isnan(s.pcie_rx_mib_s):
+        return Verdict.UNDERFILLED, facts
+    return Verdict.BUSY, facts
+
+
+def _busiest_link(s: Signals, gpu: Gpu) -> tuple[str, float, float]:
+    """Its name, its rate, and the share of the time that it takes to carry so much."""
+    pcie = _highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s)
+    pcie_share = 100 * pcie / (pcie_capacity(gpu) * LINK_IN_PRACTICE)
+    nvlink_share = 100 * s.nvlink_rx_mib_s / (USUAL_NVLINK_MIB_S * LINK_IN_PRACTICE)
+    if nvlink_share > _highest(pcie_share, 0):
+        return "NVLink", s.nvlink_rx_mib_s, nvlink_share
+    return "PCIe", pcie, pcie_share
+
+
+def _busiest_pipe(s: Signals) -> tuple[str, float]:
+    pipes = (
+        ("tensor cores", s.tensor_active_pct),
+        ("FP32", s.fp32_active_pct),
+        ("FP16", s.fp16_active_pct),
+        ("FP64", s.fp64_active_pct),
+    )
+    return max(pipes, key=lambda pipe: -1 if isnan(pipe[1]) else pipe[1])
+
+
+def _load(s: Signals) -> str:
+    if not isnan(s.sm_active_pct):
+        return _listed(("busy", s.gpu_util_pct), ("SMs", s.sm_active_pct))
+    facts = _listed(("busy", s.gpu_util_pct), ("memory controller", s.mem_util_pct))
+    limit = s.power_limit_w if s.power_limit_w > 0 else None
+    power = "" if isnan(s.power_w) else f"power {format_share(s.power_w, limit, 'W')}"
+    return ", ".join(filter(None, (facts, power)))
+
+
+def _listed(*shares: tuple[str, float]) -> str:
+    return ", ".join([f"{name} {_pct(share)}" for name, share in shares if not isnan(share)])
+
+
+def _highest(one: float, other: float) -> float:
+    return one if one >= other or isnan(other) else other
+
+
+def _pct(share: float) -> str:
+    return format_value(round(share, 1), "%")
