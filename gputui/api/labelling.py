@@ -25,17 +25,20 @@ def label(name: str) -> Iterator[None]:
     Labels nest. Inside `gputui record -- COMMAND` or `gputui.record`, the label goes to that
     recording; elsewhere to each recorder and monitor that this user runs; with none, nowhere.
     """
-    id_, targets = new_label_id(), []
+    reached: list[str] = []
     with suppress(Exception):
         if targets := enclosing_ids() or running_ids():
+            id_, pid = new_label_id(), os.getpid()
             text = str(name).strip()[:MAX_LABEL_LENGTH] or "unnamed"
-            _links.send(targets, {"do": "begin", "id": id_, "name": text, "at": time.monotonic()})
+            begin = {"do": "begin", "id": id_, "name": text, "at": time.monotonic()}
+            reached = _links.send(_links.with_room(targets), begin)
     try:
         yield
     finally:
-        if targets:
+        # A child that was forked inside the block leaves it too, but the label is its parent's.
+        if reached and pid == os.getpid():
             with suppress(Exception):
-                _links.send(targets, {"do": "end", "id": id_, "at": time.monotonic()})
+                _links.send(reached, {"do": "end", "id": id_, "at": time.monotonic()})
 
 
 def flush_labels() -> None:
@@ -53,13 +56,16 @@ class _Links:
         self._lock = threading.RLock()
         self._retrying = False
 
-    def send(self, targets: list[str], request: dict[str, object]) -> None:
+    def with_room(self, targets: list[str]) -> list[str]:
+        """A sampler that is far behind misses whole labels, never just their ends."""
+        links = ((target, self._open.get(target)) for target in targets)
+        return [target for target, link in links if not link or len(link[1]) < _BACKLOG_BYTES]
+
+    def send(self, targets: list[str], request: dict[str, object]) -> list[str]:
+        """Returns the targets that were reached."""
         line = json.dumps(request).encode() + b"\n"
         with self._lock:
-            for target in targets:
-                # A second try reaches a sampler that was started again after a crash.
-                if not self._send(target, line):
-                    self._send(target, line)
+            return [target for target in targets if self._send(target, line)]
 
     def push(self) -> bool:
         """Whether anything is still waiting."""
@@ -75,14 +81,24 @@ class _Links:
         self._open, self._lock, self._retrying = {}, threading.RLock(), False
 
     def _send(self, target: str, line: bytes) -> bool:
-        if target not in self._open:
-            if (connection := connect(target, 0)) is None:
+        if link := self._open.get(target):
+            link[1].extend(line)
+            if self._push(target):
                 return True
-            self._open[target] = connection, bytearray()
-        backlog = self._open[target][1]
-        if len(backlog) < _BACKLOG_BYTES:
-            backlog += line
+        # A new connection also reaches a sampler that was started again after a crash.
+        if (connection := connect(target, 0)) is None:
+            return False
+        self._close_ended()
+        self._open[target] = connection, bytearray(line)
         return self._push(target)
+
+    def _close_ended(self) -> None:
+        """Samplers never write to these connections, so one that can be read has ended."""
+        for target, (connection, _) in list(self._open.items()):
+            with suppress(BlockingIOError):
+                with suppress(ConnectionError):
+                    connection.recv(1)
+                self._open.pop(target)[0].close()
 
     def _push(self, target: str) -> bool:
         connection, backlog = self._open[target]

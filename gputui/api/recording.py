@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gputui.api.labelling import flush_labels
+from gputui.errors import GputuiError
 from gputui.sampling.address import RECORDER_VARIABLE, enclosing_ids
 from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
@@ -23,19 +24,26 @@ def record(
     Raises `GputuiError` if the recording cannot start. A later failure is only a warning.
     """
     seconds = parse_interval(str(interval))
+    if not force and os.path.lexists(path):
+        raise GputuiError(f"{path} exists; choose another name, or pass force=True to replace it")
     plan = Plan(str(Path(path).absolute()), seconds, if_exists="replace" if force else "refuse")
     gpm = os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "no", "off")
     session = Session(
         Options(seconds, gpm=gpm, stream=False, role="recorder", marks_own=True), plan
     )
-    owner = os.getpid()
+    owner, has_started = os.getpid(), False
     try:
-        session.check_start(host_will_do=True)
+        session.check_start()
+        has_started = True
         os.environ[RECORDER_VARIABLE] = session.nesting
+        if session.system and session.system.driver_broken:
+            _warn(f"only the host is recorded: {session.system.gpu_problem}")
         yield
     finally:
         if os.getpid() == owner:
             _finish(session)
+            if session.error and has_started:
+                _warn(session.error)
 
 
 def _finish(session: Session) -> None:
@@ -45,5 +53,8 @@ def _finish(session: Session) -> None:
         os.environ.pop(RECORDER_VARIABLE, None)
     flush_labels()
     session.sampler.close()
-    if session.error and session.progress.samples:
-        warnings.warn(f"gputui: {session.error}", RuntimeWarning, stacklevel=4)
+
+
+def _warn(problem: str) -> None:
+    """Points at the user's `with` statement."""
+    warnings.warn(f"gputui: {problem}", RuntimeWarning, stacklevel=4)

@@ -9,6 +9,10 @@ from gputui.sampling.remote import Running, running
 
 def choose(target: str | None, *, must_record: bool) -> list[Running]:
     """One or, inside nested wrapped commands, each recording around this one."""
+    if target is None and (around := enclosing_ids()):
+        if inside := running(around):
+            return inside
+        raise GputuiError("the recording around this command has ended")
     found = [one for one in running() if one.path or not must_record]
     listed = ", ".join(map(str, found))
     if target is not None:
@@ -17,10 +21,6 @@ def choose(target: str | None, *, must_record: bool) -> list[Running]:
         if not named:
             raise GputuiError(f"{target} is not running" + (f"; these are: {listed}" * bool(found)))
         return named[:1]
-    if around := enclosing_ids():
-        if inside := [one for id_ in around for one in found if one.id == id_]:
-            return inside
-        raise GputuiError("the recording around this command has ended")
     if not found:
         what = "recording" if must_record else "recorder or monitor"
         raise GputuiError(f"no {what} of yours is running; start one with `gputui record`")

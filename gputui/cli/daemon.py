@@ -36,11 +36,12 @@ def detach(work: Callable[[Callable[[], None]], None]) -> None:
     try:
         work(started)
         status = 0
-    except GputuiError as error:
+    except Exception as error:
+        problem = str(error) if isinstance(error, GputuiError) else repr(error)
         if has_started:
-            say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} gputui: {error}")
+            say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} gputui: {problem}")
         else:
-            os.write(writing, str(error).encode(errors="replace"))
+            os.write(writing, problem.encode(errors="replace"))
     finally:
         os._exit(status)
 

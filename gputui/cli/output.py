@@ -10,7 +10,8 @@ from gputui.text import plain, width
 def say(message: str) -> None:
     # The terminal may be gone, which must not stop a recording from being finished.
     with suppress(OSError):
-        print(plain(message), file=sys.stderr, flush=True)
+        if sys.stderr:  # It is None after `2>&-`, and `print` would then write to stdout.
+            print(plain(message), file=sys.stderr, flush=True)
 
 
 def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:

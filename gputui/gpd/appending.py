@@ -8,21 +8,11 @@ from typing import BinaryIO, Literal
 
 from gputui.errors import GputuiError, cause
 from gputui.gpd.descriptions import encode_labels
-from gputui.gpd.framing import (
-    SIGNATURE,
-    Frame,
-    Kind,
-    Malformed,
-    Scanner,
-    check_signature,
-    holds_frames,
-)
+from gputui.gpd.framing import SIGNATURE, check_signature, holds_frames
 from gputui.gpd.locking import try_lock
-from gputui.gpd.sample_packing import SamplesHead
 from gputui.model.annotations import Label, LabelRemoval
 
 IfExists = Literal["refuse", "replace", "append"]
-_TAIL_BYTES = 16 << 20
 
 
 class FileBusy(GputuiError):
@@ -42,18 +32,22 @@ def open_locked(path: Path, if_exists: IfExists) -> BinaryIO:
     except FileExistsError as error:
         raise FileExists(path, "--force to replace it or --append to add to it") from error
     try:
-        if not try_lock(file.fileno()):
+        # While this waits for the lock, its holder may put a repacked file in its place.
+        if not (try_lock(file.fileno()) and os.path.samestat(os.fstat(file.fileno()), path.stat())):
             raise FileBusy(path)
         if if_exists == "replace":
             file.truncate(0)
         file.seek(0)
-        if head := file.read(1 << 16):
-            _check_appendable(path, head)
+        if SIGNATURE.startswith(head := file.read(1 << 16)):
+            write_all(file, SIGNATURE[len(head) :])
         else:
-            write_all(file, SIGNATURE)
+            _check_appendable(path, head)
         file.seek(0, os.SEEK_END)
-    except BaseException:
+    except BaseException as error:
         file.close()
+        if if_exists == "refuse" and isinstance(error, OSError):
+            with suppress(OSError):
+                path.unlink()
         raise
     return file
 
@@ -62,20 +56,6 @@ def write_all(file: BinaryIO, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[file.write(rest) :]
-
-
-def last_sample_time(file: BinaryIO) -> float:
-    """The time that appended samples must follow, or 0."""
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-    frames = [
-        item
-        for item in Scanner().feed(file.read(), last=True)
-        if isinstance(item, Frame) and item.kind == Kind.SAMPLES
-    ]
-    for found in reversed(frames):
-        with suppress(Malformed):
-            return SamplesHead.decode(found.fields()).end
-    return 0.0
 
 
 def append_labels(path: Path, changes: Iterable[Label | LabelRemoval]) -> None:

@@ -17,13 +17,15 @@ _MIN_BLOCK_ROWS = 8
 _MAX_BLOCK_ROWS = 256
 _MAX_PAGE_USAGES = 1024
 _MAX_FRAME_LABELS = 256
-_DESCRIBE_EVERY_ROWS = 1024
+_SHORTEST_STEP_S = 0.00099
 
 
 class Encoder:
     """Gathers samples into blocks. Flush often to lose little, seldom to take little room."""
 
-    def __init__(self) -> None:
+    def __init__(self, describe_every: int = 1024) -> None:
+        """The system and layout are repeated after that many samples, in case of damage."""
+        self._describe_every = describe_every
         self._frames: list[bytes] = []
         self._samples: list[Sample] = []
         self._snapshots: list[Snapshot] = []
@@ -75,13 +77,14 @@ class Encoder:
         return self.take()
 
     def finish(self) -> bytes:
-        # The layout comes once more, so that damage to the first copy costs no samples.
         return self.flush() + self._layout_frame + frame(Kind.END, {})
 
     def _add_sample(self, sample: Sample) -> None:
         if self._samples:
-            first = self._samples[0]
-            if sample.interval != first.interval or sample.time - first.time > MAX_SPAN_S:
+            first, last = self._samples[0], self._samples[-1]
+            # A block whose times do not rise cannot be read at all.
+            fits = last.time + _SHORTEST_STEP_S <= sample.time <= first.time + MAX_SPAN_S
+            if sample.interval != first.interval or not fits:
                 self._close_block()
         self._use(sample.layout)
         self._samples.append(sample)
@@ -89,16 +92,18 @@ class Encoder:
             self._close_block()
 
     def _use(self, layout: Layout) -> None:
-        if layout is not self._layout:
+        if layout is not self._layout and layout != self._layout:
             self._close_block()
-            self._layout = layout
+            # Each layout comes after its samples too, so that damage to one copy costs nothing.
+            self._frames.append(self._layout_frame)
             self._layout_id, self._layout_frame = encode_layout(layout)
             self._frames.append(self._layout_frame)
+        self._layout = layout
 
     def _add_snapshot(self, snapshot: Snapshot) -> None:
         if self._snapshots and (
             self._usages + len(snapshot.usages) > _MAX_PAGE_USAGES
-            or snapshot.time - self._snapshots[0].time > MAX_SPAN_S
+            or not 0 <= snapshot.time - self._snapshots[0].time <= MAX_SPAN_S
         ):
             self._close_page()
         self._snapshots.append(snapshot)
@@ -110,7 +115,7 @@ class Encoder:
             self._put_block(encode_samples(self._layout_id, samples), len(samples))
 
     def _put_block(self, block: bytes, rows: int) -> None:
-        if self._rows - self._described_at >= _DESCRIBE_EVERY_ROWS:
+        if self._rows - self._described_at >= self._describe_every:
             self._frames += self._system_frame, self._layout_frame
             self._described_at = self._rows
         self._frames.append(block)

@@ -22,6 +22,8 @@ _SYNC = b"\xf7GF\x8e"
 _HEAD = struct.Struct("<4sBBII")
 _HEADER = struct.Struct("<4sBBIII")
 _DEFLATED = 1
+_MAX_RECHECKS = 8
+"""How often over a stream may be checksummed in vain, for headers that lie inside each other."""
 
 
 class Kind(IntEnum):
@@ -49,10 +51,13 @@ class Frame(NamedTuple):
     flags: int
     payload: bytes
 
-    def fields(self) -> dict[str, Any]:
+    def content(self) -> bytes:
         if self.flags & ~_DEFLATED:
             raise Malformed("unknown flags")
-        return unpack(inflate(self.payload) if self.flags else self.payload)
+        return inflate(self.payload) if self.flags else self.payload
+
+    def fields(self) -> dict[str, Any]:
+        return unpack(self.content())
 
     def encoded(self) -> bytes:
         head = _HEAD.pack(_SYNC, self.kind, self.flags, len(self.payload), zlib.crc32(self.payload))
@@ -70,14 +75,14 @@ def deflate(data: bytes, level: int = 6) -> bytes:
     return zlib.compress(data, level)[2:-4]
 
 
-def inflate(data: bytes) -> bytes:
+def inflate(data: bytes, limit: int = MAX_FRAME_BYTES) -> bytes:
     inflater = zlib.decompressobj(-zlib.MAX_WBITS)
     try:
-        result = inflater.decompress(data, MAX_FRAME_BYTES + 1)
+        result = inflater.decompress(data, limit + 1)
     except zlib.error as error:
         raise Malformed(str(error)) from error
-    if len(result) > MAX_FRAME_BYTES:
-        raise OverLimit(f"a frame inflates past the limit of {MAX_FRAME_BYTES >> 20} MiB")
+    if len(result) > limit:
+        raise OverLimit(f"a frame inflates past the limit of {limit / 2**20:g} MiB")
     return result
 
 
@@ -88,6 +93,10 @@ def pack(fields: Mapping[str, Any]) -> bytes:
 
 def unpack(data: bytes) -> dict[str, Any]:
     try:
+        # Unpacking makes room for the lengths that lists claim, so first see that they are true.
+        walker = msgpack.Unpacker(max_buffer_size=len(data) + 1)
+        walker.feed(data)
+        walker.skip()
         fields = msgpack.unpackb(
             data,
             max_array_len=MAX_ITEMS,
@@ -97,7 +106,7 @@ def unpack(data: bytes) -> dict[str, Any]:
         )
     except msgpack.StackError as error:
         raise OverLimit("a frame is nested past the limit of 1024 levels") from error
-    except (ValueError, TypeError, msgpack.UnpackException) as error:
+    except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
         if "exceeds max_" in str(error):
             raise OverLimit(f"a frame has a list past the limit of {MAX_ITEMS} items") from error
         raise Malformed(str(error)) from error
@@ -133,6 +142,7 @@ class Scanner:
     def __init__(self) -> None:
         self._buffer = b""
         self._skipped = 0
+        self._allowance = MAX_FRAME_BYTES
 
     @property
     def leftover(self) -> int:
@@ -142,6 +152,7 @@ class Scanner:
     def feed(self, data: bytes, *, last: bool = False) -> Iterator[Frame | Damage]:
         """With `last`, a frame that is cut short no longer hides whole ones after it."""
         buffer = self._buffer + data
+        self._allowance += _MAX_RECHECKS * len(data)
         at = 0
         while len(buffer) - at >= len(SIGNATURE):
             if buffer.startswith(MAGIC, at):
@@ -152,6 +163,9 @@ class Scanner:
             if end > len(buffer) and not last:
                 break
             if found is None:
+                self._allowance -= end - at - _HEADER.size if end <= len(buffer) else 0
+                if self._allowance < 0:
+                    raise OverLimit(f"its frames overlap past the limit of {_MAX_RECHECKS} deep")
                 resume = buffer.find(_SYNC, at + 1)
                 resume = len(buffer) - len(_SYNC) + 1 if resume < 0 else resume
                 self._skipped += resume - at

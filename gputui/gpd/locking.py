@@ -19,8 +19,10 @@ def try_lock(descriptor: int) -> bool:
 
 def is_being_recorded(path: Path) -> bool:
     try:
+        if not path.is_file():  # Opening a named pipe would wait for a writer.
+            return False
         with path.open("rb", buffering=0) as file:
-            return path.is_file() and not _lock(file.fileno(), fcntl.LOCK_SH)
+            return not _lock(file.fileno(), fcntl.LOCK_SH)
     except OSError:
         return False
 

@@ -65,7 +65,8 @@ def _process(fields: Any) -> Process:
 
 def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
     processes = dict(enumerate(map(_process, get.required(body, "processes", list))))
-    gpus = dict(enumerate(map(str, get.required(body, "gpus", list))))
+    keys = get.required(body, "gpus", list)
+    gpus = {place: key for place, key in enumerate(keys) if isinstance(key, str)}
 
     def usage(row: Any) -> Usage:
         match row:
@@ -81,4 +82,4 @@ def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
                 return Snapshot((start + offset_ms * 1000) / 1e6, tuple(map(usage, rows)))
         raise Malformed("a bad process list")
 
-    return [snapshot(entry) for entry in get.required(body, "lists", list)]
+    return sorted(map(snapshot, get.required(body, "lists", list)), key=lambda shot: shot.time)

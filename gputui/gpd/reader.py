@@ -1,9 +1,8 @@
 """Opens GPD files, and follows one that is still being written."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 from gputui.errors import GputuiError, cause
 from gputui.gpd.decoder import Decoder
@@ -13,6 +12,7 @@ from gputui.model.timeline import Timeline
 from gputui.units import format_clock
 
 _READ_BYTES = 1 << 20
+_REMEMBERED_BYTES = 256
 
 
 class Reader:
@@ -20,6 +20,8 @@ class Reader:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = list(paths)
+        self.growing = False
+        """Whether a recorder is writing the last file."""
         self._load()
 
     @property
@@ -28,57 +30,69 @@ class Reader:
 
     def catch_up(self, paths: Sequence[Path] | None = None) -> bool:
         """Read what has been written since. `timeline` may be a new object afterwards."""
-        try:
-            status = self.paths[-1].stat()
-        except OSError:
+        paths = list(paths or self.paths)
+        if not paths[-1].is_file():
             return False
-        replaced = status.st_ino != self._inode or status.st_size < self._offset
-        if replaced or (paths and list(paths) != self.paths):
-            self.paths = list(paths or self.paths)
-            self._load()
-            return True
-        if status.st_size == self._offset:
-            return False
-        self._read(self.paths[-1])
-        self._decoder.settle()
+        same = paths == self.paths and self.growing == is_being_recorded(paths[-1])
+        offset = self._offset
+        with _naming(paths[-1]):
+            if same and self._read_on(paths[-1]):
+                self._decoder.settle()
+                return self._offset > offset
+        self.paths = paths
+        self._load()
         return True
 
     def _load(self) -> None:
         self._decoder = Decoder()
-        cut_short = False
+        early_ends = []
         for path in self.paths:
-            self._scanner, self._offset, self._inode = Scanner(), 0, 0
-            self._read(path)
-            self.growing = is_being_recorded(path)
-            if not self.growing:
-                self._decoder.feed(self._scanner.feed(b"", last=True))
-                cut_short |= not self._decoder.finished or bool(self._scanner.leftover)
-        try:
+            # `--keep` may have removed the oldest part since the parts were listed.
+            if path is self.paths[-1] or path.exists():
+                with _naming(path):
+                    early_ends += self._read_whole(path)
+        with _naming(self.paths[0]):
             self._decoder.name_unknown_gpus()
             self._decoder.settle()
-        except GputuiError as error:
-            raise GputuiError(f"cannot open {self.paths[0]}: {error}") from error
-        if cut_short:
-            self.timeline.warnings.append(self._early_end())
+        self.timeline.warnings += early_ends
 
-    def _early_end(self) -> str:
-        if not len(self.timeline):
-            return "it ends before its first sample"
-        last = format_clock(self.timeline.span.end, 1, date=True)
-        return f"it was cut short, or its recorder was killed; it is whole up to {last}"
+    def _read_whole(self, path: Path) -> list[str]:
+        """Returns a warning if the file ends early."""
+        decoder = self._decoder
+        self._scanner, self._offset, self._last_bytes = Scanner(), 0, b""
+        decoder.finished, latest_before = False, decoder.latest
+        # Asked first: a recorder that finished during the reading would pass for a killed one.
+        self.growing = is_being_recorded(path)
+        self._read_on(path)
+        if self.growing:
+            return []
+        decoder.feed(self._scanner.feed(b"", last=True))
+        if decoder.finished and not self._scanner.leftover:
+            return []
+        subject = path.name if len(self.paths) > 1 else "it"
+        if decoder.latest is None or decoder.latest == latest_before:
+            return [f"{subject} ends before its first sample"]
+        last = format_clock(decoder.latest, 1, date=True)
+        return [f"{subject} was cut short, or its recorder was killed; it is whole up to {last}"]
 
-    def _read(self, path: Path) -> None:
-        try:
-            with path.open("rb") as file:
-                self._read_on(file)
-        except OSError as error:
-            raise GputuiError(f"cannot read {path}: {cause(error)}") from error
-        except GputuiError as error:
-            raise GputuiError(f"cannot open {path}: {error}") from error
+    def _read_on(self, path: Path) -> bool:
+        """False if it is no longer the file that was read: it was repacked, or replaced."""
+        with path.open("rb") as file:
+            file.seek(self._offset - len(self._last_bytes))
+            if file.read(len(self._last_bytes)) != self._last_bytes:
+                return False
+            while data := file.read(_READ_BYTES):
+                self._offset += len(data)
+                self._last_bytes = (self._last_bytes + data)[-_REMEMBERED_BYTES:]
+                self._decoder.feed(self._scanner.feed(data))
+        return True
 
-    def _read_on(self, file: BinaryIO) -> None:
-        self._inode = os.fstat(file.fileno()).st_ino
-        file.seek(self._offset)
-        while data := file.read(_READ_BYTES):
-            self._offset += len(data)
-            self._decoder.feed(self._scanner.feed(data))
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GputuiError(f"cannot read {path}: {cause(error)}") from error
+    except GputuiError as error:
+        raise GputuiError(f"cannot open {path}: {error}") from error

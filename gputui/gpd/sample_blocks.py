@@ -1,33 +1,46 @@
 """The frame that holds samples, to and from arrays. Only the columns asked for are inflated."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputui.gpd import fields as get
-from gputui.gpd.framing import Malformed, OverLimit, inflate
-from gputui.gpd.sample_packing import MISSING, SamplesHead
+from gputui.gpd.framing import MAX_FRAME_BYTES, Malformed, OverLimit, inflate
+from gputui.gpd.sample_packing import MAX_BLOCK_VALUES, MISSING, SamplesHead
 from gputui.model.blocks import Times, Values
 from gputui.model.samples import Layout
+
+
+class SamplesBody(NamedTuple):
+    """The deflated part of a samples frame."""
+
+    times: bytes
+    width: int
+    chunks: list[bytes]
+
+    @classmethod
+    def decode(cls, fields: dict[str, Any]) -> "SamplesBody":
+        chunks = get.required(fields, "chunks", list)
+        if not all(type(chunk) is bytes for chunk in chunks):
+            raise Malformed("a chunk has the wrong type")
+        times = get.optional(fields, "times", bytes) or b""
+        return cls(times, get.bounded(fields, "width", 1, 2**31), chunks)
 
 
 class PackedBlock:
     __slots__ = ("_chunks", "_on_damage", "_width", "interval", "layout", "times")
 
     def __init__(
-        self,
-        head: SamplesHead,
-        fields: dict[str, Any],
-        layout: Layout,
-        on_damage: Callable[[], None],
+        self, head: SamplesHead, body: SamplesBody, layout: Layout, on_damage: Callable[[], None]
     ) -> None:
+        if head.rows * len(layout.columns) > MAX_BLOCK_VALUES:
+            raise OverLimit(f"a frame is past the limit of {MAX_BLOCK_VALUES:,} values")
         self.layout = layout
         self.interval = head.interval
-        self.times = _times(head, fields)
-        self._width = get.bounded(fields, "width", 1, 2**31)
-        self._chunks: list[Any] = get.required(fields, "chunks", list)
+        self.times = _times(head, body.times)
+        self._width, self._chunks = body.width, body.chunks
         self._on_damage = on_damage
         if len(self._chunks) != -(-len(layout.columns) // self._width):
             raise Malformed("the chunks do not fit the layout")
@@ -46,7 +59,7 @@ class PackedBlock:
         columns = min(self._width, len(self.layout.columns) - chunk * self._width)
         try:
             return _integers(self._chunks[chunk], columns, len(self.times))
-        except (Malformed, OverLimit):
+        except Malformed:
             self._on_damage()
             return np.full((columns, len(self.times)), MISSING, np.int32)
 
@@ -59,21 +72,26 @@ def column_steps(layout: Layout, values: Values) -> bytes:
     return ((steps << 1) ^ (steps >> 31)).astype("<i4").tobytes()
 
 
-def _times(head: SamplesHead, fields: dict[str, Any]) -> Times:
+def _times(head: SamplesHead, chunk: bytes) -> Times:
     if head.rows == 1:
         return np.array([head.start])
     if head.rows == 2:
         offsets = np.array([0, head.span_ms])
     else:
-        offsets = _integers(fields.get("times"), 1, head.rows)[0].astype(np.int64)
+        offsets = _integers(chunk, 1, head.rows)[0].astype(np.int64)
     if offsets[0] or offsets[-1] != head.span_ms or (offsets[1:] <= offsets[:-1]).any():
         raise Malformed("the times are out of order")
     times: Times = (head.start_us + offsets * 1000) / 1e6
     return times
 
 
-def _integers(chunk: Any, columns: int, rows: int) -> NDArray[np.int32]:
-    if not isinstance(chunk, bytes) or len(raw := inflate(chunk)) != 4 * columns * rows:
+def _integers(chunk: bytes, columns: int, rows: int) -> NDArray[np.int32]:
+    size = 4 * columns * rows
+    try:
+        raw = inflate(chunk, min(size, MAX_FRAME_BYTES))
+    except OverLimit as error:
+        raise Malformed("a chunk is too large") from error
+    if len(raw) != size:
         raise Malformed("a chunk has the wrong size")
     planes = np.frombuffer(raw, np.uint8).reshape(4, -1)
     interleaved = np.empty((columns * rows, 4), np.uint8)

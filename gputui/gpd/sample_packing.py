@@ -11,6 +11,7 @@ from gputui.model.samples import Sample
 
 MISSING = -(2**31)
 MAX_ROWS = 4096
+MAX_BLOCK_VALUES = 1 << 22
 MAX_SPAN_S = 2**31 / 1000 - 1
 _CHUNK_VALUES = 2048
 """Chunks are this small so that a reader can inflate one metric and skip the rest."""

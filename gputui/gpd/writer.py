@@ -3,17 +3,19 @@
 import os
 import shutil
 import stat
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from gputui.gpd.appending import IfExists, last_sample_time, open_locked, write_all
+from gputui.errors import GputuiError
+from gputui.gpd.appending import IfExists, open_locked, write_all
 from gputui.gpd.encoder import Encoder, Record
 from gputui.gpd.locking import try_lock
+from gputui.gpd.survey import survey
 
 _SYNC_EVERY_S = 5.0
+_DESCRIBE_LOOSE_EVERY = 32
 _MIN_REPACK_BYTES = 4 << 20
 _MAX_REPACK_BYTES = 32 << 20
 
@@ -29,10 +31,15 @@ class Writer:
         self.path = path
         self._file = open_locked(path, if_exists)
         self._target = path.resolve()
-        self.follows = last_sample_time(self._file)
-        """The time of the last sample that was in the file already."""
+        try:
+            self.earlier = survey(self._file)
+            """What was in the file already."""
+        except GputuiError as error:
+            self._file.close()
+            raise GputuiError(f"cannot add to {path}: {error}") from error
+        _sync_folder(self._target.parent)
         self.size = self._packed_size = self._file.tell()
-        self._loose, self._dense = Encoder(), Encoder()
+        self._loose, self._dense = Encoder(_DESCRIBE_LOOSE_EVERY), Encoder()
         self._dense_frames: list[bytes] | None = []
         self._synced_at = time.monotonic()
         self._unsynced = True
@@ -97,7 +104,10 @@ class Writer:
                 self._dense_frames = []
 
     def _swap_in(self, frames: bytes, status: os.stat_result) -> None:
-        descriptor, name = tempfile.mkstemp(".packing", ".gputui-", self._target.parent)
+        # A fixed name, so that what a kill left here is cleared when the recording goes on.
+        staging = self._target.with_name(f".gputui-{status.st_ino}.packing")
+        staging.unlink(missing_ok=True)
+        descriptor = os.open(staging, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         packed = os.fdopen(descriptor, "r+b", buffering=0)
         try:
             try_lock(descriptor)
@@ -106,11 +116,11 @@ class Writer:
             _copy_start(self._file, packed, self._packed_size)
             write_all(packed, frames)
             os.fsync(descriptor)
-            Path(name).replace(self._target)
+            staging.replace(self._target)
         except OSError:
             packed.close()
-            Path(name).unlink()
             self._file.seek(0, os.SEEK_END)
+            staging.unlink()
             raise
         self._file.close()
         self._file = packed
@@ -126,8 +136,10 @@ def _copy_start(source: BinaryIO, target: BinaryIO, size: int) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    """Makes a new name survive a power loss, on the file systems that allow it."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

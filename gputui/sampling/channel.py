@@ -2,16 +2,21 @@
 
 import asyncio
 import json
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause
+from gputui.gpd.framing import Malformed
 from gputui.sampling.address import is_private, socket_path
 from gputui.sampling.messages import Message
 
 Handler = Callable[[Message, object], Awaitable[Message]]
 """Takes a request and a token for the connection that it came on."""
+_CATCH_UP_PATIENCE_S = 5.0
+_QUIET_TURNS = 16
+"""More turns of the event loop than a request needs to get from a new connection to a handler."""
 
 
 class Channel:
@@ -19,6 +24,7 @@ class Channel:
         self._path = Path(socket_path(sampler_id))
         self._handle, self._hung_up = handle, hung_up
         self._server: asyncio.Server | None = None
+        self._requests = 0
 
     async def listen(self) -> None:
         """Also brings back a socket that a cleaner of temporary files has removed."""
@@ -34,6 +40,8 @@ class Channel:
                 )
             # Under its final name it must accept at once, or it would be cleared away as stale.
             staging = self._path.with_suffix(".new")
+            if self._server:
+                self._server.close()
             self._server = await asyncio.start_unix_server(self._serve, staging)
             staging.chmod(0o600)
             staging.replace(self._path)
@@ -43,6 +51,15 @@ class Channel:
                 f"`gputui label` and `gputui stop` will not work: {problem}"
             ) from error
 
+    async def catch_up(self) -> None:
+        """Handle what has been sent already, such as the last labels of a job that has ended."""
+        deadline = time.monotonic() + _CATCH_UP_PATIENCE_S
+        handled = None
+        while handled != self._requests and time.monotonic() < deadline:
+            handled = self._requests
+            for _ in range(_QUIET_TURNS):
+                await asyncio.sleep(0)
+
     def close(self) -> None:
         if self._server:
             with suppress(OSError):
@@ -51,12 +68,13 @@ class Channel:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             while line := await reader.readline():
+                self._requests += 1
                 request = json.loads(line)
                 answer = await self._handle(request, writer)
                 if request.get("answer"):
                     writer.write(json.dumps(answer).encode() + b"\n")
                 await asyncio.sleep(0)  # A flood of labels must not keep a tick waiting.
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, Malformed):
             pass  # Whoever sent that is no gputui, or has gone.
         finally:
             self._hung_up(writer)

@@ -14,16 +14,18 @@ from dataclasses import dataclass, field, replace
 
 from gputui.gpd.descriptions import decode_labels, decode_system, label_fields
 from gputui.gpd.framing import Frame, Kind, Scanner
+from gputui.gpd.sample_packing import SamplesHead
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.system import System
 from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.messages import Message, Options, Plan, Progress
 
 # The working folder is taken off the path, so that a user's own queue.py or json.py stays out.
-_LAUNCH = "import sys; del sys.path[0]; from gputui.sampling.service import main; main()"
+_LAUNCH = "import sys; del sys.path[0]; from gputui.sampling.process import main; main()"
 _MAX_QUICK_CRASHES = 5
 _QUICK_S = 10.0
 _CLOSE_PATIENCE_S = 15.0
+_EXIT_PATIENCE_S = 2.0
 _serials = itertools.count()
 
 
@@ -54,15 +56,17 @@ class SamplerProcess:
         self._earlier: Progress | None = None
         """How far the recording had come when the sampler last died."""
         self._open_labels = OpenLabels(lambda _: None)
-        self._closing = False
+        self._last_samples: Frame | None = None
+        self._closing = self._done = False
         self._lock = threading.RLock()
         self._process = self._spawn([_record_order(plan)] if plan else [])
         self._reader = threading.Thread(target=self._supervise, name="sampler", daemon=True)
         self._reader.start()
 
     def record(self, plan: Plan) -> None:
-        self._plan, self._progress, self._earlier = plan, None, None
-        self.send(_record_order(plan))
+        with self._lock:
+            self._plan, self._progress, self._earlier = plan, None, None
+            self.send(_record_order(plan))
 
     def stop_recording(self) -> None:
         self._plan = None
@@ -84,9 +88,9 @@ class SamplerProcess:
             if self._process.stdin:
                 self._process.stdin.close()
 
-    def close(self) -> None:
+    def close(self, patience: float = _CLOSE_PATIENCE_S) -> None:
         self.ask_to_close()
-        self._reader.join(_CLOSE_PATIENCE_S)
+        self._reader.join(patience)
         if self._reader.is_alive():
             self._process.kill()
 
@@ -102,7 +106,9 @@ class SamplerProcess:
             env={**os.environ, "PYTHONPATH": search_path + os.pathsep + package_folder},
             start_new_session=True,  # Out of reach of the terminal's ctrl+c, ctrl+z and hangup.
         )
-        _write(process, {"id": self.id, "options": vars(self.options), "orders": orders})
+        follows = SamplesHead.decode(self._last_samples.fields()).end if self._last_samples else 0
+        start = {"id": self.id, "owner": os.getpid(), "follows": follows}
+        _write(process, {**start, "options": vars(self.options), "orders": orders})
         return process
 
     def _supervise(self) -> None:
@@ -124,21 +130,29 @@ class SamplerProcess:
     def _read_to_the_end(self, process: subprocess.Popen[bytes]) -> str | None:
         """Why the process died, or None if it ended as it should."""
         assert process.stdout
-        assert process.stderr
         scanner = Scanner()
-        with process:
-            while data := process.stdout.read(1 << 16):
-                frames = [item for item in scanner.feed(data) if isinstance(item, Frame)]
-                self._deliver(self._interpret(frames))
-            last_words = process.stderr.read().decode(errors="replace").strip().splitlines()
+        while not self._done and (data := process.stdout.read(1 << 16)):
+            frames = [item for item in scanner.feed(data) if isinstance(item, Frame)]
+            self._deliver(self._interpret(frames))
+        try:
+            # A thread that is stuck in the driver keeps a process that has finished from going.
+            process.wait(_EXIT_PATIENCE_S if self._done else None)
+        except subprocess.TimeoutExpired:
+            return None
+        with self._lock, process:
+            errors = process.stderr.read() if process.stderr else b""
+        if self._done or not process.returncode:
+            return None
         if process.returncode < 0:
-            return f"killed by {signal.Signals(-process.returncode).name}"
-        return (last_words or ["no reason given"])[-1] if process.returncode else None
+            return f"signal {-process.returncode}: {signal.strsignal(-process.returncode)}"
+        return (errors.decode(errors="replace").strip().splitlines() or ["no reason given"])[-1]
 
     def _interpret(self, frames: list[Frame]) -> Update:
         update = Update(frames=[found for found in frames if found.kind != Kind.NOTICE])
         for found in frames:
-            if found.kind == Kind.SYSTEM:
+            if found.kind == Kind.SAMPLES:
+                self._last_samples = found
+            elif found.kind == Kind.SYSTEM:
                 update.system = decode_system(found.fields())
             elif found.kind == Kind.LABELS:
                 for change in decode_labels(found.fields()):
@@ -147,8 +161,10 @@ class SamplerProcess:
                 notice = found.fields()
                 if "warning" in notice:
                     update.warnings.append(notice["warning"])
-                else:
+                elif "recording" in notice:
                     update.progress.append(self._follow(Progress(**notice["recording"])))
+                else:
+                    self._done = True
         return update
 
     def _follow(self, progress: Progress) -> Progress:
@@ -171,7 +187,9 @@ class SamplerProcess:
             if progress := self._progress:
                 self._earlier = progress
                 left = plan.duration and max(0.001, plan.duration - progress.elapsed)
-                plan = replace(plan, duration=left, if_exists="append")
+                plan = replace(
+                    plan, duration=left, if_exists="append", needs_driver=False, needs_gpus=()
+                )
             orders.append(_record_order(plan))
         orders += map(_put_order, self._open_labels.running())
         text = f"the sampler died ({crash}) and was started again"

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-_STEP_S = 2.0
-"""Smaller differences between the wall clock and the monotonic one are NTP at work."""
+STEP_S = 2.0
+"""The wall clock is left to stray this far, so that a small correction makes no gap."""
 
 
 class Clock:
@@ -23,8 +23,11 @@ class Clock:
         """Whole milliseconds, which is what files store."""
         return round(monotonic + self._offset, 3)
 
-    def not_before(self, moment: float) -> None:
-        self._offset = max(self._offset, moment - self._monotonic())
+    def not_before(self, moment: float) -> float:
+        """Returns how far this put the clock forward."""
+        shift = max(0.0, moment - self._monotonic() - self._offset)
+        self._offset += shift
+        return shift
 
     def follow_wall(self) -> float:
         """By how much the wall clock has jumped, or 0.
@@ -33,8 +36,7 @@ class Clock:
         A jump back is not, so that samples stay in order.
         """
         offset = self._wall() - self._monotonic()
-        step, self._wall_offset = offset - self._wall_offset, offset
-        if abs(step) < _STEP_S:
+        if abs(step := offset - self._wall_offset) < STEP_S:
             return 0.0
-        self._offset = max(self._offset, offset)
+        self._offset, self._wall_offset = max(self._offset, offset), offset
         return step

@@ -31,6 +31,9 @@ class Plan:
     rotate: float | None = None
     keep: int | None = None
     if_exists: IfExists = "refuse"
+    needs_driver: bool = False
+    """Refuse, before the file is touched, if there is a driver and it is broken."""
+    needs_gpus: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,9 @@ from contextlib import suppress
 
 from gputui.gpd.framing import SIGNATURE
 
-_BACKLOG_BYTES = 8 << 20
-
 
 class Pipe:
-    """Never blocks. While the reader is away frames wait, and past a limit samples are dropped."""
+    """Never blocks. While the reader is away, frames wait."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -21,8 +19,8 @@ class Pipe:
         threading.Thread(target=self._run, name="pipe", daemon=True).start()
 
     @property
-    def backed_up(self) -> bool:
-        return self._size > _BACKLOG_BYTES
+    def backlog(self) -> int:
+        return self._size
 
     def send(self, data: bytes) -> None:
         with self._changed:

@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,11 +18,20 @@ from gputui.model.samples import Sample
 from gputui.model.system import System
 from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.messages import Plan, Progress
-from gputui.sampling.rotation import first_writer, next_writer
+from gputui.sampling.rotation import first_writer, next_writer, remove_old_parts
 from gputui.text import count
 
 _FLUSH_EVERY_S = 0.9
+_LATEST_FLUSH_S = 1.35
+"""A flush comes with a sample where it can, so that little waits for the next."""
 _QUEUE_RECORDS = 20_000
+_REMEDIES = {
+    errno.ENOSPC: "free some space, or record to another disk",
+    errno.EDQUOT: "free some space, or record to another disk",
+    errno.ENOENT: "create its folder, or choose another",
+    errno.EACCES: "choose a folder that you can write to",
+    errno.EROFS: "choose a folder that you can write to",
+}
 
 
 class Recorder:
@@ -32,23 +42,30 @@ class Recorder:
         try:
             self._writer = first_writer(self._base, plan)
         except OSError as error:
-            raise GputuiError(f"cannot write {self._base}: {cause(error)}") from error
-        self.follows = self._writer.follows
+            problem = f"cannot write {self._base}: {cause(error)}", _REMEDIES.get(error.errno or 0)
+            raise GputuiError("; ".join(filter(None, problem))) from error
+        self.follows = self._writer.earlier.end
         self._progress = Progress(plan.path, duration=plan.duration)
         self._queue: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
         self._dropped = 0
-        self._part_start: float | None = None
+        self._part_start = self._writer.earlier.start
         self._system: System | None = None
         self._snapshot: Snapshot | None = None
         self._labels = OpenLabels(lambda change: self._writer.add(change))
+        # A sampler that replaces a crashed one opens again the labels that still run.
+        for label in self._writer.earlier.open_labels.values():
+            self._labels.put(label)
+        self._end_open_labels(self.follows)
         threading.Thread(target=self._run, name="recorder", daemon=True).start()
 
     def add(self, record: Record) -> None:
-        if isinstance(record, Sample | Snapshot) and self._queue.qsize() >= _QUEUE_RECORDS:
+        """While the disk hangs, samples are dropped first, and labels and events much later."""
+        room = _QUEUE_RECORDS if isinstance(record, Sample | Snapshot) else 10 * _QUEUE_RECORDS
+        if self._queue.qsize() >= room:
             self._dropped += isinstance(record, Sample)
             return
         if self._dropped and isinstance(record, Sample):
-            text = f"the disk did not keep up; {count(self._dropped, 'sample')} were dropped"
+            text = f"the disk did not keep up; {count(self._dropped, 'sample')} left out"
             self._queue.put(Event(record.time, "dropped", text))
             self._dropped = 0
         self._queue.put(record)
@@ -61,30 +78,34 @@ class Recorder:
         error = None
         try:
             self._write_until_told()
-            self._end_open_labels()
+            self._end_open_labels(self._progress.end or 0)
             self._flush()
             self._writer.finish()
         except OSError as failure:
-            error = f"cannot write {self._writer.path}: {cause(failure)}; {self._what_is_left()}"
+            path = failure.filename or self._writer.path
+            error = f"cannot write {path}: {cause(failure)}; {self._what_is_left()}"
         except GputuiError as failure:
             error = str(failure)
-        finally:
+        except Exception as failure:  # Whoever waits for the end must hear of it.
+            error = f"the recorder failed with {failure!r}; {self._what_is_left()}"
+        with suppress(OSError):
             self._writer.close()
         self._report(replace(self._progress, size=self._writer.size, stopped=True, error=error))
 
     def _write_until_told(self) -> None:
-        flushed_at = 0.0
+        flushed_at = time.monotonic()
         while True:
-            try:
-                if (record := self._queue.get(timeout=1.5 * _FLUSH_EVERY_S)) is None:
+            wait = _LATEST_FLUSH_S
+            with suppress(queue.Empty):
+                left = max(0.0, flushed_at + wait - time.monotonic())
+                if (record := self._queue.get(timeout=left)) is None:
                     return
                 self._write(record)
-                if not isinstance(record, Sample) or time.monotonic() - flushed_at < _FLUSH_EVERY_S:
-                    continue
-            except queue.Empty:
-                pass
-            flushed_at = time.monotonic()
-            self._flush()
+                if isinstance(record, Sample):
+                    wait = _FLUSH_EVERY_S if self._progress.samples > 1 else 0.0
+            if time.monotonic() - flushed_at >= wait:
+                flushed_at = time.monotonic()
+                self._flush()
 
     def _flush(self) -> None:
         self._writer.flush()
@@ -114,16 +135,19 @@ class Recorder:
 
     def _rotate(self, moment: float) -> None:
         """Each part opens alone, so it starts with all that is in force."""
+        self._flush()
         self._writer.finish()
-        self._writer, self._part_start = next_writer(self._base, self._plan), moment
+        self._writer, self._part_start = next_writer(self._base), moment
+        if self._plan.keep:
+            remove_old_parts(self._base, self._plan.keep)
         snapshot = self._snapshot and self._snapshot._replace(time=moment)
         for record in (self._system, snapshot, *self._labels.running()):
             if record is not None:
                 self._writer.add(record)
 
-    def _end_open_labels(self) -> None:
+    def _end_open_labels(self, moment: float) -> None:
         for label in self._labels.running():
-            self._labels.end(label.id, self._progress.end or 0)
+            self._labels.end(label.id, moment)
 
     def _what_is_left(self) -> str:
         try:

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -53,10 +54,12 @@ def ask(sampler_id: str, request: dict[str, Any], patience: float = _PATIENCE_S)
     return answer
 
 
-def running() -> list[Running]:
+def running(among: Iterable[str] | None = None) -> list[Running]:
     found = []
-    for sampler_id in running_ids():
+    for sampler_id in running_ids() if among is None else among:
         with suppress(GputuiError):
             answer = ask(sampler_id, {"do": "describe"})
-            found.append(Running(sampler_id, answer["role"], answer["path"]))
+            # A recorder with no file has stopped, and is on its way out.
+            if answer["path"] or answer["role"] != "recorder":
+                found.append(Running(sampler_id, answer["role"], answer["path"]))
     return found

@@ -10,25 +10,28 @@ from gputui.sampling.messages import Plan
 
 
 def first_writer(base: Path, plan: Plan) -> Writer:
-    parts = list(existing_parts(base).values()) if plan.rotate else []
+    parts = list(existing_parts(base).values())
     for path in (base, *parts[-1:]):
         if is_being_recorded(path):
             raise FileBusy(path)
     if not plan.rotate:
         return Writer(base, plan.if_exists)
+    # The plain name opens the whole series, unless a file of that name hides it.
+    if base.exists() and plan.if_exists != "replace":
+        raise FileExists(base, "--force to replace it with a rotated series")
     if parts and plan.if_exists == "append":
         return Writer(parts[-1], "append")
     if parts and plan.if_exists == "refuse":
         raise FileExists(parts[0], "--force to replace its series or --append to continue it")
-    for path in parts:
-        path.unlink()
-    return next_writer(base, plan)
+    for path in (base, *parts):
+        path.unlink(missing_ok=True)
+    return next_writer(base)
 
 
-def next_writer(base: Path, plan: Plan) -> Writer:
-    parts = existing_parts(base)
-    writer = Writer(part_path(base, max(parts, default=0) + 1), "refuse")
-    if plan.keep:
-        for path in [*parts.values(), writer.path][: -plan.keep]:
-            path.unlink(missing_ok=True)
-    return writer
+def next_writer(base: Path) -> Writer:
+    return Writer(part_path(base, max(existing_parts(base), default=0) + 1), "refuse")
+
+
+def remove_old_parts(base: Path, keep: int) -> None:
+    for path in list(existing_parts(base).values())[:-keep]:
+        path.unlink(missing_ok=True)

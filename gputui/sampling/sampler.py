@@ -9,11 +9,11 @@ from gputui.model.annotations import Event
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, STATE_TEXT, System
-from gputui.sampling.clock import Clock
+from gputui.sampling.clock import STEP_S, Clock
 from gputui.sampling.crew import Crew
 from gputui.sampling.watch import Watch
 from gputui.sources.host import HostSource
-from gputui.sources.machine import describe_machine
+from gputui.sources.machine import describe_machine, numbering_note
 from gputui.sources.protocol import Discovery
 from gputui.units import format_duration
 
@@ -39,7 +39,8 @@ class Sampler:
         self._watches: list[Watch] = []
         self._layout = Layout(())
         self._slow_at = -_SLOW_EVERY_S
-        self.system: System | None = None
+        self._failures_told: set[tuple[Watch, str]] = set()
+        self.system = System()
         self.snapshot: Snapshot | None = None
 
     async def start(self) -> None:
@@ -47,10 +48,21 @@ class Sampler:
         self._host.read()
         await self._crew.run([self._find_gpus], _START_PATIENCE_S)
         await self._crew.run([watch.poll for watch in self._watches], _MAX_PATIENCE_S)
+        for watch in self._watches:
+            watch.skip_answer()
+        self._describe()
 
-    async def tick(self, interval: float) -> None:
+    def follow_clock(self) -> None:
         if step := self._clock.follow_wall():
             self._emit(Event(self._clock.now(), "clock", _step_text(step)))
+
+    def go_on_after(self, moment: float) -> None:
+        """Keeps samples in order when a file is continued that was written by a faster clock."""
+        if (shift := self._clock.not_before(moment + 0.001)) >= STEP_S:
+            self._emit(Event(self._clock.now(), "clock", _step_text(-shift)))
+
+    async def tick(self, interval: float) -> None:
+        self.follow_clock()
         start = time.monotonic()
         now = self._clock.at(start)
         readings: dict[str, dict[str, float]] = {HOST: self._host.read()}
@@ -77,16 +89,22 @@ class Sampler:
     def _describe(self) -> None:
         gpus = tuple(gpu for watch in self._watches for gpu in watch.source.gpus)
         problem, broken = self._discovery.problem, self._discovery.driver_broken
-        if self.system is None or (gpus, problem) != (self.system.gpus, self.system.gpu_problem):
-            self.system = System(platform.node(), gpus, self._details, problem, broken)
+        known = self.system
+        if known.host_name is None or (gpus, problem) != (known.gpus, known.gpu_problem):
+            details = self._details | numbering_note(gpus)
+            self.system = System(platform.node(), gpus, details, problem, broken)
             self._layout = Layout.for_gpus(gpus)
             self._emit(self.system)
 
     def _collect(self, watch: Watch, start: float, now: float) -> Readings:
         before = watch.state
         readings = watch.collect(start, self._crew.waiting_for(watch.poll))
+        key = watch.source.gpus[0].key
+        for kind, text in watch.failures.items():
+            if (watch, kind) not in self._failures_told:
+                self._failures_told.add((watch, kind))
+                self._emit(Event(now, "error", text, key))
         if watch.state is not before:
-            key = watch.source.gpus[0].key
             self._emit(Event(now, str(watch.state), STATE_TEXT[watch.state], key))
         return readings
 

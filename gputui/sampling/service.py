@@ -1,29 +1,19 @@
-"""The sampler process. Orders come as JSON lines on stdin, and GPD frames leave on stdout."""
+"""Ticks, records, and carries out orders and requests."""
 
 import asyncio
-import json
-import os
-import signal
-import sys
-import threading
 import time
 from contextlib import suppress
 
-import psutil
-
 from gputui.errors import GputuiError
 from gputui.gpd.descriptions import decode_label
-from gputui.gpd.encoder import Encoder, Record
-from gputui.gpd.framing import Kind, frame
+from gputui.gpd.encoder import Record
 from gputui.model.annotations import Event
-from gputui.model.processes import Snapshot
-from gputui.model.samples import Sample
-from gputui.sampling.address import RECORDER_VARIABLE
 from gputui.sampling.channel import Channel
 from gputui.sampling.clock import Clock
 from gputui.sampling.labelling import OpenLabels
+from gputui.sampling.lineage import Lineage
 from gputui.sampling.messages import Message, Options, Plan, Progress
-from gputui.sampling.pipe import Pipe
+from gputui.sampling.outlet import Outlet
 from gputui.sampling.sampler import Sampler
 from gputui.sampling.schedule import Schedule
 from gputui.sampling.take import Take
@@ -32,16 +22,16 @@ from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
 
 _CHECK_CHANNEL_S = 30.0
-_DRAIN_S = 2.0
+_OLDEST_STAMP_S = 600.0
 
 
 class Service:
-    def __init__(self, sampler_id: str, options: Options) -> None:
-        self._id, self._options = sampler_id, options
-        self._owner_pid = os.getppid()
+    def __init__(self, sampler_id: str, options: Options, outlet: Outlet, follows: float) -> None:
+        """`follows` is the time of the last sample of a sampler that this one replaces."""
+        self._id, self._options, self._outlet = sampler_id, options, outlet
         self._loop = asyncio.get_running_loop()
-        self._pipe, self._encoder = Pipe(sys.stdout.fileno()), Encoder()
         self._clock = Clock()
+        self._clock.not_before(follows + 0.001)
         self._sampler = Sampler(self._discover, self._clock, self._emit)
         self._labels = OpenLabels(self._emit)
         self._schedule = Schedule(options.interval)
@@ -49,64 +39,60 @@ class Service:
         self._take: Take | None = None
         self._last_take: Take | None = None
         """Outlives `_take` while its file is being finished."""
-        self._snapshot_dropped = False
         self._ticking = asyncio.Lock()
         self._orders: asyncio.Queue[Message | None] = asyncio.Queue()
+        self._gpus_open, self._first_orders_done = asyncio.Event(), asyncio.Event()
+
+    def order(self, order: Message | None) -> None:
+        """None finishes any recording, and ends `run`."""
+        self._orders.put_nowait(order)
 
     async def run(self, first_orders: list[Message]) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            self._loop.add_signal_handler(number, self._orders.put_nowait, None)
-        threading.Thread(target=self._read_orders, name="orders", daemon=True).start()
-        ticks = asyncio.create_task(self._tick_for_ever(first_orders))
-        orders = asyncio.create_task(self._obey())
+        ticks = asyncio.create_task(self._tick_for_ever())
+        orders = asyncio.create_task(self._obey(first_orders))
         try:
             done, _ = await asyncio.wait((ticks, orders), return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
             self._channel.close()
-            self._pipe.drain(_DRAIN_S)
 
-    def _read_orders(self) -> None:
-        for line in sys.stdin.buffer:
-            self._loop.call_soon_threadsafe(self._orders.put_nowait, json.loads(line))
-        self._loop.call_soon_threadsafe(self._orders.put_nowait, None)
-
-    async def _obey(self) -> None:
+    async def _obey(self, first_orders: list[Message]) -> None:
+        for first in first_orders:
+            await self._carry_out(first)
+        try:
+            await self._listen()
+        except GputuiError as error:
+            self._outlet.notify({"warning": str(error)})
+        self._first_orders_done.set()
         while (order := await self._orders.get()) is not None:
             await self._carry_out(order)
         await self._stop_recording()
 
     async def _carry_out(self, order: Message) -> None:
         if error := (await self._answer(order, None)).get("error"):
-            self._notify({"warning": error})
+            self._outlet.notify({"warning": error})
 
-    async def _tick_for_ever(self, first_orders: list[Message]) -> None:
-        if self._options.role:
-            await self._listen()
-        for order in first_orders:
-            await self._carry_out(order)
-        async with self._ticking:
-            await self._sampler.start()
+    async def _tick_for_ever(self) -> None:
+        await self._sampler.start()
         self._schedule.begin()
+        self._gpus_open.set()
+        await self._first_orders_done.wait()
         listened_at = time.monotonic()
         while True:
             is_last = await self._schedule.next_tick()
             async with self._ticking:
                 await self._sampler.tick(self._schedule.interval)
                 if is_last and (take := self._take):
-                    self._take = None
-                    self._schedule.resume(self._options.interval)
+                    self._end_take()
                     take.finish()
-            if self._options.role and time.monotonic() - listened_at > _CHECK_CHANNEL_S:
+            if time.monotonic() - listened_at > _CHECK_CHANNEL_S:
                 listened_at = time.monotonic()
                 with suppress(GputuiError):
-                    await self._channel.listen()
+                    await self._listen()
 
     async def _listen(self) -> None:
-        try:
+        if self._options.role:
             await self._channel.listen()
-        except GputuiError as error:
-            self._notify({"warning": str(error)})
 
     async def _answer(self, request: Message, connection: object) -> Message:
         try:
@@ -127,8 +113,7 @@ class Service:
         return {}
 
     def _label(self, request: Message, connection: object) -> None:
-        """Senders stamp with the monotonic clock, which all processes of a machine share."""
-        moment = self._clock.at(request.get("at") or time.monotonic())
+        moment = self._moment_of(request)
         match request["do"]:
             case "put":
                 self._labels.put(decode_label(request["label"]))
@@ -143,6 +128,13 @@ class Service:
             case "end":
                 self._labels.end(request["id"], moment)
 
+    def _moment_of(self, request: Message) -> float:
+        """Senders stamp with the monotonic clock, which only a time namespace does not share."""
+        self._sampler.follow_clock()
+        now = time.monotonic()
+        stamp = request.get("at", now)
+        return self._clock.at(stamp if now - _OLDEST_STAMP_S < stamp <= now else now)
+
     def _hung_up(self, connection: object) -> None:
         self._labels.end_owned_by(connection, self._clock.now())
 
@@ -150,13 +142,14 @@ class Service:
         if self._take:
             raise GputuiError("a recording is running already")
         take = self._last_take = Take(plan, self._report)
-        await take.open()
+        await self._gpus_open.wait()
+        await take.open(self._sampler.system)
         async with self._ticking:
             take.ready.set()
             if take.outcome.done():
                 return
-            self._clock.not_before(take.follows + 0.001)
             self._take = take
+            self._sampler.go_on_after(take.follows)
             self._schedule.restart(plan.interval, plan.duration)
             snapshot = self._sampler.snapshot
             snapshot = snapshot and snapshot._replace(time=self._clock.now())
@@ -168,67 +161,36 @@ class Service:
         if not (take := self._last_take):
             return {}
         await take.ready.wait()
+        await self._channel.catch_up()
         if self._take is take:
             self._schedule.end_soon()
         return vars(await take.outcome)
 
+    def _end_take(self) -> None:
+        if self._take and self._take.plan.path is None:
+            self._outlet.streaming = False  # The stream was the recording.
+        self._take = None
+        self._schedule.resume(self._options.interval)
+
     def _report(self, progress: Progress) -> None:
         if progress.stopped and self._take and self._take.outcome.done():
-            self._take = None
-            self._schedule.resume(self._options.interval)
-        if progress.stopped or not self._pipe.backed_up:
-            self._notify({"recording": vars(progress)})
-
-    def _notify(self, notice: Message) -> None:
-        self._pipe.send(frame(Kind.NOTICE, notice))
+            self._end_take()
+        if progress.stopped or not self._outlet.backed_up:
+            self._outlet.notify({"recording": vars(progress)})
 
     def _emit(self, record: Record) -> None:
+        self._outlet.send(record)
         if self._take:
             self._take.add(record)
-        if isinstance(record, Sample | Snapshot):
-            if not self._options.stream:
-                return
-            if self._pipe.backed_up:
-                self._snapshot_dropped = True
-                return
-            if self._snapshot_dropped and self._sampler.snapshot:
-                self._snapshot_dropped = False
-                self._encoder.add(self._sampler.snapshot._replace(time=record.time))
-        self._encoder.add(record)
-        # A process list is always followed by its sample, and one write wakes the reader once.
-        if not isinstance(record, Snapshot):
-            self._pipe.send(self._encoder.flush())
 
     def _discover(self) -> Discovery:
+        def emit(kind: str, text: str, gpu: str | None) -> None:
+            self._sampler.follow_clock()
+            self._emit(Event(self._clock.now(), kind, text, gpu))
+
         def report(kind: str, text: str, gpu: str | None) -> None:
-            self._loop.call_soon_threadsafe(self._emit, Event(self._clock.now(), kind, text, gpu))
+            self._loop.call_soon_threadsafe(emit, kind, text, gpu)
 
-        directory = ProcessDirectory(self._is_own)
+        lineage = Lineage(self._id) if self._options.marks_own else None
+        directory = ProcessDirectory(lineage.includes) if lineage else ProcessDirectory()
         return discover(self._options.gpus, directory, report, gpm=self._options.gpm)
-
-    def _is_own(self, process: psutil.Process) -> bool:
-        """By descent or, for one that has detached, by the variable that it inherited."""
-        if not self._options.marks_own:
-            return False
-        if any(found.pid == self._owner_pid for found in (process, *process.parents())):
-            return True
-        return self._id in process.environ().get(RECORDER_VARIABLE, "").split(",")
-
-
-async def _serve() -> None:
-    start = json.loads(sys.stdin.buffer.readline())
-    await Service(start["id"], Options(**start["options"])).run(start["orders"])
-
-
-def main() -> None:
-    # Nobody reads stderr until this process has ended, so writing to it must never block.
-    os.set_blocking(sys.stderr.fileno(), False)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # A wrapper of a command blocks them.
-    status = 1
-    try:
-        asyncio.new_event_loop().run_until_complete(_serve())
-        status = 0
-    except Exception as error:
-        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
-    finally:
-        os._exit(status)  # An ordinary exit would wait for threads that are stuck in the driver.

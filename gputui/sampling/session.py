@@ -2,6 +2,7 @@
 
 import os
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from gputui.errors import GputuiError
@@ -14,7 +15,7 @@ from gputui.sampling.messages import Options, Plan, Progress
 
 class Session:
     def __init__(self, options: Options, plan: Plan) -> None:
-        self._plan = plan
+        self._plan = plan = replace(plan, needs_gpus=options.gpus or ())
         self._is_new = not any(map(os.path.lexists, self.files()))
         self.progress = Progress(plan.path)
         self.system: System | None = None
@@ -34,18 +35,12 @@ class Session:
         base = Path(self._plan.path)
         return list(existing_parts(base).values()) if self._plan.rotate else [base]
 
-    def check_start(self, *, host_will_do: bool = False) -> None:
-        """Wait for the first sample, and raise if the recording is not what was asked for."""
+    def check_start(self) -> None:
+        """Wait for the first sample, and raise if there will be none."""
         self._started.wait()
-        try:
-            if self.error or self.system is None:
-                raise GputuiError(self.error or "the recording was stopped before it began")
-            if not (host_will_do and self.system.driver_broken):
-                self.system.require_working_driver()
-                self.system.require_gpus(self.sampler.options.gpus or ())
-        except GputuiError:
+        if self.error or not self.progress.samples:
             self.abandon()
-            raise
+            raise GputuiError(self.error or "the recording was stopped before it began")
 
     def abandon(self) -> None:
         """Stop, and leave no file where there was none."""
@@ -61,8 +56,9 @@ class Session:
         self.system = update.system or self.system
         self.progress = update.progress[-1] if update.progress else self.progress
         self.error = self.error or self.progress.error or update.error
+        if self.progress.samples:
+            self._started.set()
         self.observe(update)
         if self.progress.stopped or update.ended:
             self.over.set()
-        if self.over.is_set() or (self.progress.samples and self.system):
             self._started.set()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gputui.errors import GputuiError
 from gputui.gpd.encoder import Record
 from gputui.model.samples import Sample
+from gputui.model.system import System
 from gputui.sampling.messages import Plan, Progress
 from gputui.sampling.recorder import Recorder
 
@@ -25,11 +26,15 @@ class Take:
     def follows(self) -> float:
         return self._recorder.follows if self._recorder else 0.0
 
-    async def open(self) -> None:
+    async def open(self, system: System) -> None:
         def from_thread(progress: Progress) -> None:
             self._loop.call_soon_threadsafe(self._update, progress)
 
         try:
+            if self.plan.needs_driver:
+                system.require_working_driver()
+            if not system.driver_broken:
+                system.require_gpus(self.plan.needs_gpus)
             if self.plan.path:
                 self._recorder = await asyncio.to_thread(Recorder, self.plan, from_thread)
             self._update(self._progress)

@@ -9,6 +9,7 @@ from gputui.sources.protocol import GpuSource, SlowReading, Unavailable
 
 _STALLED_AFTER_S = 2.0
 _SLOW_KEEPS_S = 3.0
+_NOTHING = SlowReading({}, ())
 
 
 class Watch:
@@ -17,8 +18,11 @@ class Watch:
     def __init__(self, source: GpuSource) -> None:
         self.source = source
         self.state = State.OK
+        self.failures: dict[str, str] = {}
+        """What the source raised that it should not have, once for each type of error."""
         self._quick: tuple[float, Readings | State] = 0.0, {}
-        self._slow = 0.0, SlowReading({}, ())
+        self._collected: tuple[float, Readings | State] = self._quick
+        self._slow = 0.0, _NOTHING
 
     def poll(self) -> None:
         asked = time.monotonic()
@@ -26,19 +30,32 @@ class Watch:
             self._quick = asked, self.source.read()
         except Unavailable as error:
             self._quick = asked, error.state
+        except Exception as error:
+            self._note(error)
+            self._quick = asked, State.LOST
 
     def poll_slow(self) -> None:
         asked = time.monotonic()
         try:
             self._slow = asked, self.source.read_slow()
-        except Unavailable:
-            self._slow = asked, SlowReading({}, ())
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                self._note(error)
+            self._slow = asked, _NOTHING
+
+    def skip_answer(self) -> None:
+        self._collected = self._quick
 
     def collect(self, tick_start: float, blocked_for: float) -> Readings:
-        """This tick's readings, which also settles `state`. An old answer is no answer."""
-        asked, answer = self._quick
+        """This tick's readings, which also settles `state`.
+
+        An answer counts once. One that just missed its tick counts for the next, so that a driver
+        slower than the interval still gives readings.
+        """
+        earlier, self._collected = self._collected, self._quick
+        asked, answer = self._collected
         quick: Readings = {}
-        if asked < tick_start:
+        if self._collected is earlier or tick_start - asked >= _STALLED_AFTER_S:
             self.state = State.STALLED if blocked_for >= _STALLED_AFTER_S else self.state
         elif isinstance(answer, State):
             self.state = answer
@@ -55,4 +72,9 @@ class Watch:
 
     def _slow_reading(self, tick_start: float) -> SlowReading:
         asked, reading = self._slow
-        return reading if tick_start - asked < _SLOW_KEEPS_S else SlowReading({}, ())
+        return reading if tick_start - asked < _SLOW_KEEPS_S else _NOTHING
+
+    def _note(self, error: Exception) -> None:
+        """One odd driver answer must not end the recording of every other GPU."""
+        kind = type(error).__name__
+        self.failures = {kind: f"reading this GPU failed with {kind}: {error}", **self.failures}

@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from gputui.sources.roots import sysfs
+from gputui.sources.roots import UNREADABLE, sysfs
 
 _MIB = 2**20
 Counters = Mapping[str, tuple[int, int]]
@@ -24,8 +24,7 @@ class HostSource:
         """Rates are since the last call, so the first has none."""
         values: dict[str, float] = {}
         for part in (self._cpu, _ram, self._network.read, self._disk.read):
-            # Sandboxes leave out, or cut short, one file of /proc or another.
-            with suppress(OSError, KeyError, ValueError, NotImplementedError):
+            with suppress(*UNREADABLE):
                 values |= part()
         return values
 

@@ -4,12 +4,14 @@ import os
 import platform
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import psutil
 
 from gputui import __version__
-from gputui.sources.roots import procfs, read_text, sysfs
+from gputui.model.system import Gpu
+from gputui.sources.roots import UNREADABLE, procfs, read_text, sysfs
 from gputui.units import format_mib
 
 
@@ -26,9 +28,21 @@ def describe_machine() -> dict[str, str]:
         "Time zone": time.strftime("%Z %z"),
         "Recorder": f"gputui {__version__}",
     }
-    with suppress(OSError, KeyError):
+    with suppress(*UNREADABLE):
         details["RAM"] = format_mib(psutil.virtual_memory().total / 2**20)
     return {name: value for name, value in details.items() if value}
+
+
+def numbering_note(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """Says so where GPU 0 may not be cuda:0."""
+    models = {gpu.name for gpu in gpus if gpu.uuid and gpu.instance is None}
+    if gpus and "CUDA_VISIBLE_DEVICES" in os.environ:
+        why = "CUDA_VISIBLE_DEVICES is set"
+    elif len(models) > 1 and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        why = "CUDA puts the fastest first"
+    else:
+        return {}
+    return {"GPU numbers": f"as in nvidia-smi; a program's cuda:N may differ, since {why}"}
 
 
 def _os_name() -> str:

@@ -61,15 +61,18 @@ class ProcessDirectory:
             fresh = entry and now - entry.read_at < _REREAD_AFTER_S
             if entry and fresh and found.create_time() == known.started:
                 return entry._replace(seen_at=now)
-            return _Entry(self._describe(found), now, now)
+            process = self._describe(found)
+            if known.own and process.started == known.started:  # It may have been orphaned since.
+                process = replace(process, own=True)
+            return _Entry(process, now, now)
+        except psutil.ZombieProcess:
+            return _Entry(replace(known, doubt=ZOMBIE), 0, now)
         except (psutil.Error, OSError):
             return _Entry(replace(known, doubt=NOT_HERE), 0, now)
 
     def _describe(self, found: psutil.Process) -> Process:
         arguments = _if_allowed(found.cmdline) or [_if_allowed(found.name) or ""]
-        # Cut generously before masking, which is slow on megabytes, and exactly after it.
-        arguments = [word[: 2 * MAX_COMMAND_LENGTH] for word in arguments[:MAX_COMMAND_LENGTH]]
-        command = masked_command(arguments)[:MAX_COMMAND_LENGTH]
+        command = masked_command(arguments, MAX_COMMAND_LENGTH)
         return Process(
             pid=found.pid,
             user=storable(_if_allowed(found.username) or "") or None,

@@ -8,19 +8,26 @@ MASK = "***"
 # The name must end in the word: --hf-token is a secret, --max-tokens and --tokenizer are not.
 _NAME = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie"
-    r"|(?:api|access|secret|private|auth|account|license|session)[-_.]?key(?:[-_]?id)?"
-    r"|(?<![a-z0-9])(?:key|pass|pwd|pw|auth|sig|signature|bearer))"
+    r"|(?:api|access|secret|private|auth|account|license|session|master|signing|encryption)"
+    r"[-_.]?key(?:s|[-_]?id)?|secret[-_]?(?:string|value)|dbpass"
+    r"|(?<![a-z0-9])(?:key|pass|pwd|pw|pat|auth|sig|signature|bearer))"
 )
-_FLAG = re.compile(rf"--?[\w.-]*{_NAME}", re.IGNORECASE)
-_ASSIGNMENT = re.compile(rf"[\w.+-]*{_NAME}=", re.IGNORECASE)
+_FLAG = re.compile(rf"--?[\w.-]{{0,200}}{_NAME}", re.IGNORECASE)
+_ASSIGNMENT = re.compile(rf"[\w.+-]{{0,200}}{_NAME}=", re.IGNORECASE)
 _VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s"'&;,}]+)"""
+_SHELL_WORD = r"""(?:"[^"]*"?|'[^']*'?|\\.|[^\s"'])+"""
+_READ_PAST_THE_CUT = 4
 _INSIDE_TEXT = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
+        r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+",
+        rf"((?<!\S)[\w.+-]{{0,60}}{_NAME}=){_SHELL_WORD}",
         r"(\b(?:bearer|basic) +)[\w.~+/=-]{8,}",
         rf"""({_NAME}["']?\s*[=:]\s*(?:(?:bearer|basic|token) +)?){_VALUE}""",
-        rf"((?<![\w-])--?[\w.-]{{0,60}}{_NAME} +)(?!--){_VALUE}",
+        rf"((?<![\w-])--?[\w.-]{{0,60}}{_NAME} +)(?!--){_SHELL_WORD}",
         r"(://[^\s/:@]*:)[^\s/]+(?=@)",
+        r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
+        r"(\bredis-cli (?:\S+ )*?-a )\S+",
         r"(://)[\w-]{20,}(?=@)",
         r"((?<!\S)(?:-u|--user)[ =][^\s:]+:)(?!\d+(?!\S))\S+",
         r"(\b(?:sshpass -p ?|wandb login (?:--\S+ )*|(?:mysql|mariadb)\w* (?:\S+ )*?-p))[^\s-]\S*",
@@ -34,8 +41,11 @@ _WELL_KNOWN = re.compile(
 )
 
 
-def masked_command(arguments: Sequence[str]) -> str:
+def masked_command(arguments: Sequence[str], length: int) -> str:
     """Arguments are masked whole first, then as text: `sh -c` packs a command into one."""
+    # Masking is slow on megabytes, but a secret that the cut divides must still be recognised.
+    reach = _READ_PAST_THE_CUT * length
+    arguments = [argument[:reach] for argument in arguments[:length]]
     kept = []
     for before, argument in zip(["", *arguments], arguments, strict=False):
         if _FLAG.fullmatch(before) and not argument.startswith("--"):
@@ -44,7 +54,7 @@ def masked_command(arguments: Sequence[str]) -> str:
             kept.append(name[0] + MASK)
         else:
             kept.append(argument)
-    text = " ".join(kept)
+    text = " ".join(kept)[:reach]
     for pattern in _INSIDE_TEXT:
         text = pattern.sub(rf"\1{MASK}", text)
-    return _WELL_KNOWN.sub(MASK, text)
+    return _WELL_KNOWN.sub(MASK, text)[:length]

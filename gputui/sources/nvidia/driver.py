@@ -72,7 +72,9 @@ class NvidiaSource:
         except nvml.NVMLError as error:
             denied = error.value == nvml.NVML_ERROR_NO_PERMISSION
             raise Unavailable(State.DENIED if denied else State.LOST) from error
-        self._device = device = Device(handle, self._index, self._directory, gpm=self._gpm)
-        self.gpus = device.gpus
+        device = Device(handle, self._index, self._directory, gpm=self._gpm)
+        if self.gpus[0].uuid and not device.gpus[0].uuid:
+            raise Unavailable(State.LOST)  # It must not come back under another key.
+        self._device, self.gpus = device, device.gpus
         self._events.watch(handle, device.gpus[0].key)
         return device

@@ -1,0 +1,106 @@
+"""`gputui record` with no command to wrap: to a file or to stdout, with progress on a terminal."""
+
+import os
+import select
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from gputui.cli.output import say
+from gputui.cli.spoken_session import SpokenSession
+from gputui.errors import GputuiError, cause
+from gputui.gpd.framing import SIGNATURE, Kind, frame
+from gputui.sampling.client import Update
+from gputui.sampling.messages import Options, Plan, Progress
+from gputui.text import count, plain, width
+from gputui.units import format_duration, format_elapsed, format_mib
+
+_STDOUT, _STDERR = 1, 2
+_STREAM_PATIENCE_S = 5.0
+
+
+def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], None]) -> None:
+    signalled: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda received, _: signalled.append(received))
+    stream = _Stream(settings, plan) if plan.path is None else None
+    session = stream or SpokenSession(settings, plan)
+    session.check_start()
+    session.say_if_no_gpu()
+    started()
+    while not (signalled or (stream and stream.failure) or session.over.wait(0.25)):
+        _show(_progress_line(session.progress))
+    if stream:
+        stream.sampler.close(_STREAM_PATIENCE_S)
+    else:
+        session.sampler.close()
+    is_watched = _show("")
+    if session.error:
+        raise GputuiError(session.error)
+    if stream:
+        stream.finish()
+    elif not session.progress.stopped:
+        raise GputuiError(f"{plan.path} was not finished in time; what was written can be opened")
+    elif is_watched:
+        samples = count(session.progress.samples, "sample")
+        say(f"Recorded {format_duration(session.progress.elapsed)} ({samples}) to {plan.path}")
+
+
+class _Stream(SpokenSession):
+    """Copies the sampler's frames to stdout."""
+
+    _unsent = SIGNATURE
+    failure: OSError | None = None
+
+    def observe(self, update: Update) -> None:
+        super().observe(update)
+        self._unsent += b"".join(found.encoded() for found in update.frames)
+        if self.progress.samples:  # A recording that is refused writes nothing.
+            self._write()
+
+    def finish(self) -> None:
+        if not self.failure:
+            if not self.over.is_set():
+                raise GputuiError("nothing reads stdout, so the end of the recording is lost")
+            self._unsent += frame(Kind.END, {})
+            self._write()
+        if self.failure and not isinstance(self.failure, BrokenPipeError):
+            raise GputuiError(f"cannot write to stdout: {cause(self.failure)}")
+
+    def _write(self) -> None:
+        try:
+            while self._unsent and not self.failure:
+                select.select([], [_STDOUT], [])  # It may have been left non-blocking.
+                self._unsent = self._unsent[os.write(_STDOUT, self._unsent) :]
+        except OSError as error:
+            self.failure = error
+
+
+def _progress_line(progress: Progress) -> str:
+    of = f" of {format_elapsed(progress.duration)}" if progress.duration else ""
+    size = f", {format_mib(progress.size / 2**20)}" if progress.size else ""
+    name = Path(progress.path).name if progress.path else "stdout"
+    done = f"{format_elapsed(progress.elapsed)}{of}, {count(progress.samples, 'sample')}{size}"
+    return plain(f"Recording {name}: {done} (ctrl+c stops)")
+
+
+def _show(line: str) -> bool:
+    """False unless stderr is a terminal that takes output now, and this job is in front."""
+    with suppress(OSError):
+        if not os.isatty(_STDERR) or _in_background() or not select.select([], [_STDERR], [], 0)[1]:
+            return False
+        columns = os.get_terminal_size(_STDERR).columns or 80
+        while width(line) >= columns:
+            line = line[:-1]
+        os.write(_STDERR, f"\r{line}\x1b[K".encode(sys.stderr.encoding, "replace"))
+        return True
+    return False
+
+
+def _in_background() -> bool:
+    with suppress(OSError):
+        return os.tcgetpgrp(_STDERR) != os.getpgrp()
+    return False

@@ -1,0 +1,64 @@
+"""What goes down the pipe, and what is left out while nobody reads it."""
+
+from gputui.gpd.encoder import Encoder, Record
+from gputui.gpd.framing import Kind, frame
+from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.processes import Snapshot
+from gputui.model.samples import Sample
+from gputui.sampling.messages import Message
+from gputui.sampling.pipe import Pipe
+from gputui.text import count
+
+SAMPLE_BACKLOG_BYTES = 8 << 20
+"""Past this, samples are dropped. Labels and events are dropped past twice as much."""
+
+
+class Outlet:
+    def __init__(self, pipe: Pipe, *, streaming: bool) -> None:
+        self.streaming = streaming
+        """Whether samples and process lists are sent."""
+        self._pipe, self._encoder = pipe, Encoder()
+        self._unsent_snapshot: Snapshot | None = None
+        self._dropped = 0
+        self._open_label_ids: set[str] = set()
+
+    @property
+    def backed_up(self) -> bool:
+        return self._pipe.backlog > SAMPLE_BACKLOG_BYTES
+
+    def notify(self, notice: Message) -> None:
+        self._pipe.send(frame(Kind.NOTICE, notice))
+
+    def send(self, record: Record) -> None:
+        if isinstance(record, Snapshot):
+            self._unsent_snapshot = record  # It goes with its sample, to wake the reader once.
+        elif isinstance(record, Sample):
+            if self.streaming:
+                self._send_sample(record)
+        elif self._admits(record):
+            self._encoder.add(record)
+            self._pipe.send(self._encoder.flush())
+
+    def _send_sample(self, sample: Sample) -> None:
+        if self.backed_up:
+            self._dropped += 1
+            return
+        if self._dropped:
+            text = f"the stream was not being read; {count(self._dropped, 'sample')} left out"
+            self._encoder.add(Event(sample.time, "dropped", text))
+        if self._unsent_snapshot:
+            self._encoder.add(self._unsent_snapshot._replace(time=sample.time))
+        self._dropped, self._unsent_snapshot = 0, None
+        self._encoder.add(sample)
+        self._pipe.send(self._encoder.flush())
+
+    def _admits(self, record: Record) -> bool:
+        """The end of a label whose start was sent always goes."""
+        has_room = self._pipe.backlog <= 2 * SAMPLE_BACKLOG_BYTES
+        if not isinstance(record, Label | LabelRemoval):
+            return has_room or not isinstance(record, Event)
+        admitted = has_room or record.id in self._open_label_ids
+        self._open_label_ids.discard(record.id)
+        if admitted and isinstance(record, Label) and record.end is None:
+            self._open_label_ids.add(record.id)
+        return admitted

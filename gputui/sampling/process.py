@@ -1,0 +1,77 @@
+"""The sampler process: orders come as JSON lines on stdin, and GPD frames leave on stdout."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+
+from gputui.sampling.messages import Message, Options
+from gputui.sampling.outlet import Outlet
+from gputui.sampling.pipe import Pipe
+from gputui.sampling.service import Service
+from gputui.sources.roots import move_psutil
+
+_DRAIN_S = 2.0
+_CHECK_OWNER_S = 2.0
+_ENDING = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+# Slurm and systemd signal every process of a job, this one too.
+_MEANT_FOR_THE_JOB = signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGQUIT
+
+
+def main() -> None:
+    # Nobody reads stderr until this process has ended, so writing to it must never block.
+    os.set_blocking(sys.stderr.fileno(), False)
+    status = 1
+    try:
+        move_psutil()
+        asyncio.new_event_loop().run_until_complete(_serve())
+        status = 0
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(status)  # An ordinary exit would wait for threads that are stuck in the driver.
+
+
+async def _serve() -> None:
+    start = json.loads(sys.stdin.buffer.readline())
+    options, pipe = Options(**start["options"]), Pipe(sys.stdout.fileno())
+    outlet = Outlet(pipe, streaming=options.stream)
+    service = Service(start["id"], options, outlet, start["follows"])
+    _route_signals(lambda: service.order(None), wraps_job=options.marks_own)
+    _close_without_owner(start["owner"], service)
+    arguments = asyncio.get_running_loop(), service.order
+    threading.Thread(target=_read_orders, args=arguments, name="orders", daemon=True).start()
+    try:
+        await service.run(start["orders"])
+        outlet.notify({"done": True})
+    finally:
+        pipe.drain(_DRAIN_S)
+
+
+def _route_signals(close: Callable[[], None], *, wraps_job: bool) -> None:
+    """A job that is told to end may go on for a while, and is recorded until it does end."""
+    for number in (*_ENDING, *_MEANT_FOR_THE_JOB):
+        if number in _ENDING and not wraps_job:
+            asyncio.get_running_loop().add_signal_handler(number, close)
+        else:
+            signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # A wrapper of a command blocks them.
+
+
+def _close_without_owner(owner: int, service: Service) -> None:
+    """The end of stdin does not tell, while a forked child of the owner holds the pipe open."""
+    if os.getppid() == owner:
+        asyncio.get_running_loop().call_later(_CHECK_OWNER_S, _close_without_owner, owner, service)
+    else:
+        service.order(None)
+
+
+def _read_orders(loop: asyncio.AbstractEventLoop, order: Callable[[Message | None], None]) -> None:
+    try:
+        for line in sys.stdin.buffer:
+            loop.call_soon_threadsafe(order, json.loads(line))
+    finally:
+        loop.call_soon_threadsafe(order, None)
