@@ -1,6 +1,7 @@
 """`gputui.open`"""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
-from gputui.formats.csv_export import LABEL_SEPARATOR
+from gputui.formats.hints import DateOrder, DecimalMark, Hints
+from gputui.formats.label_cells import LABEL_SEPARATOR
 from gputui.formats.loading import load
 from gputui.formats.rows import labels_by_row
 from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline
+from gputui.units import parse_duration
 
 if TYPE_CHECKING:
     import pandas
@@ -129,6 +132,20 @@ class Recording:
         return self._keys[gpu]
 
 
-def open(path: str | os.PathLike[str]) -> Recording:
-    """Read a recording, or any other file that gputui opens. Raises `GputuiError`."""
-    return Recording(load(Path(path)).timeline)
+def open(
+    path: str | os.PathLike[str],
+    *more: str | os.PathLike[str],
+    columns: str | Sequence[str] | None = None,
+    log_interval: float | str | None = None,
+    log_gpus: int | None = None,
+    date_order: DateOrder | None = None,
+    decimal: DecimalMark | None = None,
+) -> Recording:
+    """Read a recording, or any other file that gputui opens. Raises `GputuiError`.
+
+    The keywords settle what a log leaves open, like the command line's options of those names.
+    """
+    names = columns.split(",") if isinstance(columns, str) else columns
+    interval = parse_duration(log_interval) if isinstance(log_interval, str) else log_interval
+    hints = Hints(tuple(names) if names else None, interval, log_gpus, date_order, decimal)
+    return Recording(load(*map(Path, (path, *more)), hints=hints).timeline)

@@ -5,22 +5,14 @@ import io
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from gputui.formats.label_cells import label_cell
 from gputui.formats.rows import rows_within
 from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
-from gputui.text import plain
 from gputui.units import format_iso
 
 COLUMNS = ("time", "elapsed_s", "gpu", "label", *METRICS)
-LABEL_SEPARATOR = " | "
-FORMULA_STARTS = ("=", "+", "-", "@", "'")
-
-
-def as_text(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the cell as a formula."""
-    cell = plain(cell)
-    return f"'{cell}" if cell.lstrip().startswith(FORMULA_STARTS) else cell
 
 
 def encode_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
@@ -36,7 +28,7 @@ def _rows(timeline: Timeline, spans: Sequence[Span]) -> Iterator[Sequence[object
     gpus = [(gpu.tag, gpu.key) for gpu in timeline.system.gpus] or [("", "")]
     for time, readings, labels in rows_within(timeline, spans):
         stamp, elapsed = format_iso(time), round(time - timeline.origin, 3)
-        label = LABEL_SEPARATOR.join(as_text(label.name) for label in labels)
+        label = label_cell(label.name for label in labels)
         host = list(map(readings.get(HOST, {}).get, HOST_METRICS))
         for tag, key in gpus:
             yield [stamp, elapsed, tag, label, *map(readings.get(key, {}).get, GPU_METRICS), *host]

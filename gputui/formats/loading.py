@@ -12,6 +12,11 @@ from gputui.gpd.reader import Reader
 from gputui.model.timeline import Timeline
 
 _HEAD_BYTES = 1 << 16
+_OTHER_FILES = (
+    ((b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "it is compressed, so unpack it"),
+    ((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "if it is a workbook, save it as CSV"),
+    ((b'{"time"', b'{"displayTimeUnit"'), "of its exports, gputui reads back CSV and GPD"),
+)
 
 
 @dataclass
@@ -36,12 +41,37 @@ class Loaded:
 
 def load(*given: Path, hints: Hints = NO_HINTS) -> Loaded:
     paths = _expand(given)
-    for path in paths:
-        head = _head(path)
-        if not holds_frames(head):
-            raise _foreign(path, head)
-    reader = Reader(paths)
-    return Loaded(given, reader.timeline, reader)
+    logs = [path for path in paths if not holds_frames(_head(path))]
+    if not logs:
+        reader = Reader(paths)
+        return Loaded(given, reader.timeline, reader)
+    timeline = _import(logs, hints)
+    if len(logs) < len(paths):
+        raise GputuiError(
+            f"cannot open the log {logs[0]} together with a recording; open one at a time, or"
+            " first convert the log with `gputui export LOG -o NAME.gpd`"
+        )
+    return Loaded(given, timeline)
+
+
+def _import(paths: Sequence[Path], hints: Hints) -> Timeline:
+    from gputui.formats.logs.assembly import assemble
+    from gputui.formats.logs.headerless import NotALog
+    from gputui.formats.logs.reading import read_log
+
+    logs = []
+    path = paths[0]
+    try:
+        for path in paths:
+            logs.append(read_log(path, hints))
+        return assemble(logs, hints.log_interval)
+    except NotALog as error:
+        raise _foreign(path, str(error)) from None
+    except OSError as error:
+        raise GputuiError(f"cannot read {path}: {cause(error)}") from error
+    except GputuiError as error:
+        culprit = "these logs together" if len(logs) == len(paths) > 1 else path
+        raise GputuiError(f"cannot open {culprit}: {error}") from error
 
 
 def _expand(given: Sequence[Path]) -> list[Path]:
@@ -75,8 +105,13 @@ def _head(path: Path) -> bytes:
     return head
 
 
-def _foreign(path: Path, head: bytes) -> GputuiError:
-    problem = "it is not a gputui recording"
-    if path.suffix.lower() == ".gpd":
+def _foreign(path: Path, as_log: str) -> GputuiError:
+    head = _head(path)
+    problem = "it is not a gputui recording, nor a log of nvidia-smi --query-gpu or dmon"
+    if known := next((text for start, text in _OTHER_FILES if head.startswith(start)), None):
+        problem += f"; {known}"
+    elif path.suffix.lower() == ".gpd":
         problem += "; if GPUProfiler wrote it, its format is closed, and gputui cannot read it"
+    elif as_log:
+        problem += f"; {as_log}"
     return GputuiError(f"cannot open {path}: {problem}")

@@ -1,0 +1,76 @@
+"""Says which GPU each row is about: by what it names, or else by its turn."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gputui.errors import GputuiError
+from gputui.formats.logs.flaws import Flaws
+from gputui.formats.logs.identities import Identity, unified
+from gputui.formats.logs.limits import MAX_GPUS, check_limit
+from gputui.formats.logs.rows import Codes, Flags, Rows
+from gputui.formats.logs.turns import Clues, find_turns
+from gputui.model.metrics import GPU_METRICS
+
+NO_GPU = -1
+"""For a row that holds only the host's readings."""
+
+
+def assign_gpus(
+    rows: Rows, spellings: Sequence[Identity | None], clues: Clues
+) -> tuple[Rows, list[Identity], list[str]]:
+    """Rows whose `gpus` are places in the list of distinct GPUs, that list, and warnings."""
+    identities = [spelling or Identity() for spelling in spellings]
+    readable = np.array([spelling is not None for spelling in spellings])[rows.gpus]
+    marked = np.array([identity.is_marked for identity in identities])[rows.gpus]
+    measured = _measures_a_gpu(rows)
+    codes = np.where(marked, rows.gpus, NO_GPU)
+    warnings = []
+    if not marked.any() and measured.any() and readable.any():
+        codes[readable], identities = _by_turn(rows.where(readable), identities, clues)
+        if clues.gpus is None and len(identities) > 1:
+            warnings.append(
+                f"nothing in it tells GPUs apart, so its rows are read as {len(identities)} GPUs"
+                " taking turns; if that is wrong, give --log-gpus"
+            )
+    used = np.flatnonzero(np.bincount(codes[codes != NO_GPU], minlength=1))
+    distinct, places = unified([identities[code] for code in used])
+    renumbered = np.full(len(identities) + 1, NO_GPU)
+    renumbered[used] = places
+    orphans = (codes == NO_GPU) & (measured | ~readable)
+    if orphans.all():
+        raise GputuiError(f"line {rows.lines[0]}: its GPU column holds no index such as 0 or 1")
+    if orphans.any():
+        flaws = Flaws("row", "without a readable GPU index left out")
+        flaws.add(rows.lines[orphans][0], amount=int(orphans.sum()))
+        warnings += flaws.warnings
+    return replace(rows, gpus=renumbered[codes]).where(~orphans), distinct, warnings
+
+
+def _measures_a_gpu(rows: Rows) -> Flags:
+    measured = np.zeros(len(rows), np.bool_)
+    for metric in rows.readings.keys() & GPU_METRICS.keys():
+        measured |= ~np.isnan(rows.readings[metric])
+    return measured
+
+
+def _by_turn(
+    rows: Rows, identities: Sequence[Identity], clues: Clues
+) -> tuple[Codes, list[Identity]]:
+    """A GPU is "the second H100 of its round", so that one of another kind may drop out."""
+    names = [identity.name for identity in identities]
+    kinds = np.array([names.index(name) for name in names])[rows.gpus]
+    rounds = find_turns(rows, kinds, clues).cumsum()
+    seen: dict[int, int] = {}
+    codes: dict[tuple[int, int], int] = {}
+    assigned = []
+    current = -1
+    for round_, kind in zip(rounds.tolist(), kinds.tolist(), strict=True):
+        if round_ != current:
+            current, seen = round_, {}
+        seen[kind] = seen.get(kind, 0) + 1
+        assigned.append(codes.setdefault((kind, seen[kind]), len(codes)))
+    check_limit(len(codes), MAX_GPUS, "GPUs")
+    tagged = [replace(identities[kind], tag=(index, None)) for (kind, _), index in codes.items()]
+    return np.array(assigned), tagged

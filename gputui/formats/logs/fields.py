@@ -1,0 +1,162 @@
+"""What a column holds, by its name."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from gputui.model.metrics import METRICS
+
+
+class Role(Enum):
+    TIME = auto()
+    IDENTITY = auto()
+    """It tells GPUs apart, or describes one."""
+    LABEL = auto()
+    READING = auto()
+    REASON = auto()
+    """One bit of the `throttle` mask."""
+    UNUSED = auto()
+    UNKNOWN = auto()
+
+
+class Field(NamedTuple):
+    role: Role
+    target: str = ""
+    rank: int = 0
+    """Of several columns for one reading, the lowest rank is preferred. For a reason, its bit."""
+    unit: str = ""
+    """As the header gives it."""
+
+
+ELAPSED, FREE_MEMORY, RESERVED_MEMORY = "elapsed_s", "mem_free_mib", "mem_reserved_mib"
+UNITS = {metric.id: metric.unit for metric in METRICS.values()}
+UNITS |= {ELAPSED: "s", FREE_MEMORY: "MiB", RESERVED_MEMORY: "MiB"}
+
+# nvidia-smi's names come first, best first, and then those that scripts commonly echo.
+_READINGS = {
+    "gpu_util_pct": "utilization.gpu gpu_util gpu_utilization",
+    "mem_util_pct": "utilization.memory",
+    "enc_util_pct": "utilization.encoder",
+    "dec_util_pct": "utilization.decoder",
+    "mem_used_mib": "memory.used mem_used",
+    "mem_total_mib": "memory.total mem_total",
+    FREE_MEMORY: "memory.free mem_free",
+    RESERVED_MEMORY: "memory.reserved",
+    "power_w": "power.draw power.draw.average power.draw.instant power",
+    "power_limit_w": "enforced.power.limit power.limit",
+    "temp_c": "temperature.gpu gpu_temp temperature temp",
+    "fan_pct": "fan.speed",
+    "sm_clock_mhz": "clocks.current.sm clocks.sm clocks.current.graphics clocks.gr",
+    "mem_clock_mhz": "clocks.current.memory clocks.mem",
+    "pcie_link_gen": "pcie.link.gen.gpucurrent pcie.link.gen.current",
+    "pcie_link_width": "pcie.link.width.current",
+    "throttle": "clocks_event_reasons.active clocks_throttle_reasons.active",
+}
+_IDENTITIES = {
+    "index": "index gpu gpu_index gpu_id idx",
+    "uuid": "uuid gpu_uuid",
+    "bus_id": "pci.bus_id gpu_bus_id bus_id",
+    "serial": "serial gpu_serial",
+    "name": "name gpu_name",
+    "host": "host hostname node",
+    "Driver": "driver_version",
+    "VBIOS": "vbios_version",
+    "Compute capability": "compute_cap",
+    "sm_clock_max_mhz": "clocks.max.sm clocks.max.graphics clocks.max.gr",
+    "mem_clock_max_mhz": "clocks.max.memory clocks.max.mem",
+}
+_TIMES = {"timestamp": "timestamp datetime", "date": "date", "time": "time"}
+_REASON_BITS = {
+    "gpu_idle": 0x01,
+    "applications_clocks_setting": 0x02,
+    "sw_power_cap": 0x04,
+    "hw_slowdown": 0x08,
+    "sync_boost": 0x10,
+    "sw_thermal_slowdown": 0x20,
+    "hw_thermal_slowdown": 0x40,
+    "hw_power_brake_slowdown": 0x80,
+    "display_clock_setting": 0x100,
+}
+# dmon's `sm` is the share of time in which any kernel ran; its `smutil` is SM activity.
+_DMON_READINGS = {
+    "gpu_util_pct": "sm",
+    "mem_util_pct": "mem",
+    "enc_util_pct": "enc",
+    "dec_util_pct": "dec",
+    "mem_used_mib": "fb",
+    "power_w": "pwr",
+    "temp_c": "gtemp",
+    "sm_clock_mhz": "pclk",
+    "mem_clock_mhz": "mclk",
+    "pcie_rx_mib_s": "pcirx rxpci",
+    "pcie_tx_mib_s": "pcitx txpci",
+    "nvlink_rx_mib_s": "nvlrx",
+    "nvlink_tx_mib_s": "nvltx",
+    "sm_active_pct": "smutil",
+    "sm_occupancy_pct": "smocc",
+    "tensor_active_pct": "mmaact",
+    "dram_bw_pct": "dram",
+    "fp16_active_pct": "fp16",
+    "fp32_active_pct": "fp32",
+    "fp64_active_pct": "fp64",
+}
+_UNUSED = re.compile(
+    r"-?|(ecc|pcie?|clocks\w*|power|temperature|memory|utilization|retired_pages|remapped_rows"
+    r"|inforom|accounting|driver_model|encoder|gom|mig|gsp|fabric|c2c|module|platform)\..+"
+    r"|pstate|count|\w+_mode|display_\w+"
+    r"|mtemp|jpg|ofa|bar1|ccpm|[sd]becc|pci|gract|intutil|[dhi]mmat|nv(dec|enc|jpg|ofa)\d"
+)
+_NAME_AND_UNIT = re.compile(r"([^\[(]*)[\[(]([^\])]*)[\])]")
+_LONGEST_NAME = 80
+
+
+def _key(name: str) -> str:
+    return re.sub("[^a-z0-9]", "", name.lower())
+
+
+def _spelled(role: Role, spellings: dict[str, str]) -> dict[str, Field]:
+    return {
+        _key(name): Field(role, target, rank)
+        for target, names in spellings.items()
+        for rank, name in enumerate(names.split(), 1)
+    }
+
+
+_FIELDS = {
+    **{_key(reading): Field(Role.READING, reading) for reading in UNITS},
+    **_spelled(Role.READING, _READINGS),
+    **_spelled(Role.IDENTITY, _IDENTITIES),
+    **_spelled(Role.TIME, _TIMES),
+    **{
+        _key(f"clocks_{word}_reasons.{reason}"): Field(Role.REASON, "throttle", bit)
+        for word in ("event", "throttle")
+        for reason, bit in _REASON_BITS.items()
+    },
+    "label": Field(Role.LABEL),
+}
+_DMON_FIELDS = {
+    **_spelled(Role.READING, _DMON_READINGS),
+    "pviol": Field(Role.REASON, "throttle", _REASON_BITS["sw_power_cap"]),
+    "tviol": Field(Role.REASON, "throttle", _REASON_BITS["sw_thermal_slowdown"]),
+}
+
+
+def is_dmon_name(name: str) -> bool:
+    """`mem` alone proves nothing: in a script's own header it is as likely to mean MiB."""
+    return name.lower() in _DMON_FIELDS and name.lower() != "mem"
+
+
+@lru_cache(maxsize=4096)
+def field_named(name: str, dmon: bool) -> Field:
+    """Letter case, spaces and punctuation do not count."""
+    if len(name) > _LONGEST_NAME:
+        return Field(Role.UNKNOWN)
+    parts = _NAME_AND_UNIT.fullmatch(name)
+    bare, unit = (parts[1], parts[2].strip()) if parts else (name, "")
+    whole = name.replace("%", "pct")
+    # A script's `mem_used_mb` holds what nvidia-smi gave it, which is MiB.
+    for key in (_key(bare), _key(whole), re.sub("(mi?b|w|c|pct|percent|mhz)$", "", _key(whole))):
+        if found := (dmon and _DMON_FIELDS.get(key)) or _FIELDS.get(key):
+            return found._replace(unit=unit)
+    return Field(Role.UNUSED if _UNUSED.fullmatch(bare.strip().lower()) else Role.UNKNOWN)

@@ -1,0 +1,38 @@
+"""What stands between a log's rows: a loop's `date` lines, headers, the driver's complaints."""
+
+import re
+
+from gputui.formats.logs.stamps import Base, Stamp, Stamps
+from gputui.text import plain
+
+_DECORATION = ' \t,;"=-*#[]'
+_COMPLAINT = re.compile(
+    "Unable to determine the device handle|NVIDIA-SMI has failed|Failed to initialize NVML"
+    "|No devices were found"
+)
+_MAX_COMPLAINTS = 10_000
+_LONGEST_COMPLAINT = 200
+
+
+class Margins:
+    def __init__(self, date_order: str | None) -> None:
+        self.stamps = Stamps(date_order)
+        self.dates: dict[int, Stamp] = {}
+        """By line."""
+        self.breaks: list[int] = []
+        """The lines where a new run of nvidia-smi may begin."""
+        self.complaints: dict[int, str] = {}
+
+    def takes(self, number: int, line: str) -> bool:
+        if _COMPLAINT.match(text := line.strip(_DECORATION)):
+            if len(self.complaints) < _MAX_COMPLAINTS:
+                self.complaints[number] = plain(text[:_LONGEST_COMPLAINT])
+            return True
+        stamp = self.stamps.read(text)
+        if stamp[1] in (Base.NONE, Base.HOUR):
+            return False
+        if self.stamps.order.doubt and not self.stamps.order.doubt_line:
+            self.stamps.order.doubt_line = number
+        self.dates[number] = stamp
+        self.breaks.append(number)
+        return True
