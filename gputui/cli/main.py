@@ -56,6 +56,9 @@ class Root(click.Group):
     "--theme", metavar="NAME", help="dark, light, high-contrast, colour-blind, or your own."
 )
 @click.option(
+    "--overlay", type=options.PATH, metavar="FILE", help="Draw another run over this one."
+)
+@click.option(
     "--ascii/--no-ascii",
     "ascii_only",
     default=None,

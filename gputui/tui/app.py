@@ -1,0 +1,212 @@
+"""The Textual application: it joins keys, mouse and samples to the workbench, and draws it."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from rich.console import COLOR_SYSTEMS
+from textual import events
+from textual.app import App, ComposeResult
+from textual.driver import Driver
+from textual.filter import LineFilter
+from textual.message import Message
+from textual.theme import Theme as TextualTheme
+from textual.timer import Timer
+
+from gputui.errors import GputuiError
+from gputui.formats.hints import NO_HINTS, Hints
+from gputui.tui import workbench
+from gputui.tui.actions import SERIES_PREFIX
+from gputui.tui.controls.files import Files
+from gputui.tui.controls.labelling import Labelling
+from gputui.tui.controls.looks import Looks
+from gputui.tui.controls.mouse import Mouse
+from gputui.tui.controls.navigation import Navigation
+from gputui.tui.controls.pages import Pages
+from gputui.tui.controls.recording import Recording
+from gputui.tui.dashboard import Dashboard
+from gputui.tui.documents.live import Live
+from gputui.tui.drawing.fallbacks import AsciiOnly, Colourless
+from gputui.tui.drawing.palette import Palette
+from gputui.tui.keyboard import Keyboard, Typed
+from gputui.tui.themes import Theme
+
+_MESSAGE_S, _READ_CHARS_PER_S = 4.0, 15
+
+
+class Stirred(Message):
+    """Another thread has something new."""
+
+
+class GputuiApp(App[None], inherit_bindings=False):
+    TITLE = "gputui"
+    ENABLE_COMMAND_PALETTE = False  # It is opened through the keymap, like all else.
+    ALLOW_SELECT = False
+
+    def __init__(
+        self,
+        bench: workbench.Workbench,
+        theme: Theme,
+        *,
+        start_live: Callable[[], Live],
+        ascii_only: bool = False,
+        read_only: bool = False,
+        hints: Hints = NO_HINTS,
+    ) -> None:
+        self._terminal: Driver | None = None
+        self._ascii_only = ascii_only
+        super().__init__()
+        self.animation_level = "none"
+        self.bench, self.read_only, self.look = bench, read_only, theme
+        self.key_time = 0.0
+        """When the key that is being acted on was pressed, by the monotonic clock."""
+        self.keyboard = Keyboard(self, self._take_typed)
+        self.navigation, self.labelling, self.looks = Navigation(self), Labelling(self), Looks(self)
+        self.files, self.recording = Files(self, start_live, hints), Recording(self)
+        self._controls = [self.navigation, self.labelling, self.looks, self.files, self.recording]
+        self._controls.append(Pages(self))
+        self.dashboard = Dashboard(bench, self._palette(), Mouse(self), ascii_only=ascii_only)
+        self._draw_is_due = False
+        self._message_timer: Timer | None = None
+        self._theme_dialogs()
+
+    def compose(self) -> ComposeResult:
+        yield self.dashboard
+
+    def on_mount(self) -> None:
+        self.run_worker(self.keyboard.run())
+        self.bench.changed = self.stir
+        self.recording.listen()
+        self.attempt(self.files.begin)
+
+    def get_driver_class(self) -> type[Driver]:
+        app, base = self, super().get_driver_class()
+
+        class Remembered(base):  # type: ignore[valid-type,misc]
+            def start_application_mode(self) -> None:
+                super().start_application_mode()
+                app._terminal = self
+
+            def stop_application_mode(self) -> None:
+                app._terminal = None
+                super().stop_application_mode()
+
+        return Remembered
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [AsciiOnly()] * self._ascii_only + [Colourless()] * self.no_color
+
+    async def on_event(self, event: events.Event) -> None:
+        if not isinstance(event, Typed) or event.is_forwarded:
+            await super().on_event(event)
+        elif isinstance(event, events.Key) and event.key == "ctrl+c":
+            self.exit()
+        else:
+            self.keyboard.waiting.put_nowait(event)
+
+    def stir(self) -> None:
+        """May be called on any thread."""
+        self.post_message(Stirred())
+
+    def on_stirred(self) -> None:
+        if self.recording.take_in():
+            self._draw()
+
+    def do(self, action: str) -> bool:
+        """Whether it goes on in a dialog."""
+        if action.startswith(SERIES_PREFIX):
+            return self.attempt(partial(self.looks.cycle, action.removeprefix(SERIES_PREFIX)))
+        return self.attempt(
+            next(getattr(it, action) for it in self._controls if hasattr(it, action))
+        )
+
+    def attempt(self, work: Callable[[], object]) -> bool:
+        """Its errors become messages. Returns whether it is asynchronous, and so goes on."""
+        with self._reporting():
+            if inspect.isawaitable(rest := work()):
+                self.run_worker(self._finish(rest))
+                return True
+        return False
+
+    def say(self, text: str, ink: str = "accent") -> None:
+        """Until the next key or, unless it is an error, for as long as it takes to read."""
+        self.bench.message = workbench.Message(text, ink)
+        if self._message_timer:
+            self._message_timer.stop()
+        if ink != "danger":
+            self._message_timer = self.set_timer(
+                _MESSAGE_S + len(text) / _READ_CHARS_PER_S, self.hush
+            )
+        self.redraw()
+
+    def hush(self) -> None:
+        self.bench.message = None
+        self.redraw()
+
+    def redraw(self) -> None:
+        """Once, after whatever input is already waiting."""
+        if not self._draw_is_due:
+            self._draw_is_due = self.call_later(self._draw)
+
+    def wear(self, theme: Theme) -> None:
+        self.look, self.bench.preferences.theme = theme, theme.name
+        self.dashboard.palette = self._palette()
+        self._theme_dialogs()
+        self.dashboard.refresh()
+
+    @property
+    def in_dialog(self) -> bool:
+        return len(self.screen_stack) > 1
+
+    def _draw(self) -> None:
+        self._draw_is_due = False
+        self.dashboard.draw(self._terminal.write if self._terminal and not self.in_dialog else None)
+
+    async def _take_typed(self, event: Typed) -> bool:
+        if self.in_dialog:
+            await super().on_event(event)
+            return True
+        self.hush()
+        if isinstance(event, events.Paste):
+            return self.attempt(partial(self.files.open_dropped, event.text))
+        self.key_time = event.time
+        is_typed = event.is_printable and event.key != "space" and "+" not in event.key
+        action = self.bench.keymap.action(str(event.character) if is_typed else event.key)
+        if action is None and event.is_printable and event.key.startswith("shift+"):
+            action = self.bench.keymap.action(str(event.character))
+        return action is not None and self.do(action)
+
+    async def _finish(self, rest: Awaitable[Any]) -> None:
+        with self._reporting():
+            await rest
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except GputuiError as error:
+            self.say(str(error), "danger")
+        self.redraw()
+
+    def _palette(self) -> Palette:
+        system = None if self.no_color else COLOR_SYSTEMS.get(self.console.color_system or "")
+        return Palette(self.look, system)
+
+    def _theme_dialogs(self) -> None:
+        colours = self.look.colours
+        theme = TextualTheme(
+            f"gputui-{self.look.name}",
+            primary=colours["accent"],
+            accent=colours["accent"],
+            error=colours["danger"],
+            foreground=colours["text"],
+            background=colours["background"],
+            surface=colours["surface"],
+            panel=colours["selection"],
+            dark=self.look.dark,
+            variables={"text-muted": colours["muted"]},
+        )
+        self.register_theme(theme)
+        self.theme = theme.name

@@ -1,0 +1,85 @@
+"""The labels, each with its figures."""
+
+from typing import ClassVar, NamedTuple
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.widgets import DataTable, Static
+
+from gputui.analysis.summary import summarise
+from gputui.model.annotations import Label
+from gputui.model.timeline import Span
+from gputui.tui.dialogs.dialog import Dialog, as_text
+from gputui.tui.workbench import Workbench
+from gputui.units import format_clock, format_duration, format_energy, format_value
+
+_MOST_LISTED = 300
+_FIGURES = ("Start", "Duration", "Mean", "Peak", "Memory", "Energy")
+_FIGURES_WIDTH = 62
+
+
+class Chosen(NamedTuple):
+    verb: str
+    label: Label | None
+    place: int
+
+
+class LabelList(Dialog[Chosen]):
+    AUTO_FOCUS = "DataTable"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("e,r,m", "choose('edit')"),
+        ("d,delete", "choose('remove')"),
+        ("u", "choose('undo')"),
+        ("q,L", "cancel"),
+    ]
+    DEFAULT_CSS = "LabelList #box { width: 110; } LabelList DataTable { max-height: 75vh; }"
+
+    def __init__(self, bench: Workbench, place: int) -> None:
+        super().__init__("Labels", "enter zoom to it  e rename or move  d remove  u undo")
+        self._bench, self._place = bench, place
+        self._all = bench.timeline.labels_within(Span(0, float("inf")))
+        many = len(self._all) > _MOST_LISTED
+        self._labels = bench.timeline.labels_within(bench.visible) if many else self._all
+        self._labels = self._labels[:_MOST_LISTED]
+        self._table: DataTable[Text] = DataTable(cursor_type="row")
+
+    def content(self) -> ComposeResult:
+        bench, shown = self._bench, len(self._labels)
+        gpus = [gpu for gpu in bench.gpus if gpu.instance is None]
+        self._table.add_columns("Label", *(Text(name, justify="right") for name in _FIGURES))
+        for label in self._labels:
+            span = bench.timeline.label_span(label)
+            summary = summarise(bench.timeline, span, gpus)
+            figures = (
+                format_clock(label.start),
+                "instant"
+                if label.is_instant
+                else format_duration(span.duration) + "+" * (not label.end),
+                format_value(summary.mean_load_pct, "%"),
+                format_value(summary.peak_load_pct, "%"),
+                format_value(summary.peak_memory_mib, "MiB"),
+                format_energy(summary.energy_wh),
+            )
+            name = as_text(label.name)
+            name.truncate(
+                max(8, min(110, self.app.size.width) - _FIGURES_WIDTH), overflow="ellipsis"
+            )
+            self._table.add_row(name, *(Text(text, justify="right") for text in figures))
+        yield self._table
+        note = "Load is GPU utilisation. " + f"Over the {len(gpus)} GPUs shown. " * (len(gpus) > 1)
+        if shown < len(self._all):
+            note += f"The first {shown} in view, of {len(self._all):,}; zoom in for others."
+        if not self._all:
+            note = f"There are none yet. {bench.keymap.name('add_label')} adds one."
+        yield Static(as_text(note), classes="note")
+
+    def on_mount(self) -> None:
+        self._table.move_cursor(row=self._place)
+
+    def on_data_table_row_selected(self) -> None:
+        self.action_choose("zoom")
+
+    def action_choose(self, verb: str) -> None:
+        place = self._table.cursor_row
+        self.finish(Chosen(verb, self._labels[place] if self._labels else None, place))

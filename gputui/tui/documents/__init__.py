@@ -1,0 +1,1 @@
+"""What the screen can show: this machine, or a file."""

@@ -1,0 +1,36 @@
+"""The sampler, and what it has sent. Light enough to start before Textual and numpy load."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from gputui.sampling.client import SamplerProcess, Update
+from gputui.sampling.messages import Options
+
+_MAX_WAITING = 64
+
+
+class Feed:
+    def __init__(self, options: Options) -> None:
+        self.wake: Callable[[], object] = lambda: None
+        """Called on another thread when there is something to take."""
+        self._waiting: deque[tuple[float, Update]] = deque()
+        self._closing = False
+        self.sampler = SamplerProcess(options, self._deliver)
+
+    def take(self) -> Iterator[tuple[float, Update]]:
+        """Each update, after the monotonic time of its arrival."""
+        while self._waiting:
+            yield self._waiting.popleft()
+
+    def close(self) -> None:
+        """Finishes any recording. The last updates can be taken afterwards."""
+        self._closing, self.wake = True, lambda: None
+        self.sampler.close()
+
+    def _deliver(self, update: Update) -> None:
+        # While the screen is stuck, the backlog waits in the sampler, which bounds it.
+        while len(self._waiting) >= _MAX_WAITING and not self._closing:
+            time.sleep(0.05)
+        self._waiting.append((time.monotonic(), update))
+        self.wake()

@@ -1,0 +1,96 @@
+"""A recording or an imported log, which may be played back or still be growing."""
+
+from pathlib import Path
+
+from gputui.errors import GputuiError
+from gputui.formats.loading import Loaded, load
+from gputui.gpd.appending import append_labels
+from gputui.gpd.descriptions import label_fields
+from gputui.gpd.locking import is_being_recorded
+from gputui.gpd.parts import existing_parts
+from gputui.model.annotations import Label
+from gputui.sampling.remote import ask, running
+from gputui.tui.documents.document import Change, Document
+
+SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800)
+DEMO_PATH = Path(__file__).parent.parent.parent / "demo.gpd"
+_DEMO_START_S = 60.0
+
+
+class File(Document):
+    def __init__(self, loaded: Loaded, *, read_only: bool = False) -> None:
+        super().__init__()
+        self._loaded, self._read_only = loaded, read_only
+        self.name, self.timeline = loaded.name, loaded.timeline
+        self.paths = loaded.reader.paths if loaded.reader else list(loaded.given)
+        self.growing = is_being_recorded(self.paths[-1])
+        self.playhead: float | None = None
+        self.speed: float = 1
+        self._saved = dict(self.timeline.labels)
+        self._unstored: dict[str, Change] = {}
+
+    @property
+    def edge(self) -> float:
+        return super().edge if self.playhead is None else self.playhead
+
+    def play_on(self, seconds: float) -> bool:
+        """False at the end. Gaps are jumped over."""
+        moment, times = self.edge + seconds * self.speed, self.timeline.times
+        if moment >= times[-1]:
+            self.playhead = None
+            return False
+        in_gap = self.timeline.row_covering(moment) is None
+        self.playhead = float(times[times.searchsorted(moment)]) if in_gap else moment
+        return True
+
+    def catch_up(self) -> bool:
+        """Whether anything has changed."""
+        if not (reader := self._loaded.reader):
+            return False
+        was_growing, changed = self.growing, self._loaded.catch_up()
+        self.paths, self.timeline = reader.paths, self._loaded.timeline
+        self.growing = (was_growing or changed) and is_being_recorded(self.paths[-1])
+        if changed:
+            self._saved |= {
+                i: it for i, it in self.timeline.labels.items() if i not in self._unstored
+            }
+            for change in self._unstored.values():
+                self.timeline.add(change)
+        return changed or self.growing != was_growing
+
+    def _store(self, change: Change, before: Label | None) -> bool:
+        self._unstored[change.id] = change
+        if self._read_only or not self._loaded.reader:
+            return False
+        if is_being_recorded(self.paths[-1]):
+            ask(self._recorder(), {"do": "put", "label": label_fields(change)})
+        else:
+            append_labels(self.paths[-1], [change])
+        del self._unstored[change.id]
+        return True
+
+    def _recorder(self) -> str:
+        for one in running():
+            paths = [Path(one.path), *existing_parts(Path(one.path)).values()] if one.path else []
+            if self.paths[-1].resolve() in map(Path.resolve, paths):
+                return one.id
+        raise GputuiError(f"{self.name} is being written by a recorder that you cannot reach")
+
+
+class Demo(File):
+    """Starts with the graph filled, and plays for ever."""
+
+    window = _DEMO_START_S
+
+    def __init__(self) -> None:
+        super().__init__(load(DEMO_PATH), read_only=True)
+        self.name = "demo"
+        self._rewind()
+
+    def play_on(self, seconds: float) -> bool:
+        if not super().play_on(seconds):
+            self._rewind()
+        return True
+
+    def _rewind(self) -> None:
+        self.playhead = self.timeline.origin + _DEMO_START_S

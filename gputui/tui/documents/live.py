@@ -1,0 +1,100 @@
+"""This machine, as it is sampled."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from gputui.gpd.appending import append_labels
+from gputui.gpd.decoder import Decoder
+from gputui.model.annotations import Label
+from gputui.model.timeline import Span, Timeline
+from gputui.sampling.messages import Plan, Progress
+from gputui.tui.documents.document import Change, Document
+from gputui.tui.documents.feed import Feed
+
+
+class News(NamedTuple):
+    sampled: bool
+    warnings: list[str]
+    finished: Progress | None
+    """A recording that has stopped."""
+
+
+class Live(Document):
+    name = "live"
+
+    def __init__(self, feed: Feed, history: float) -> None:
+        super().__init__()
+        self.feed, self.history = feed, history
+        self._decoder = Decoder()
+        self.timeline = self._decoder.timeline
+        self.recording: Progress | None = None
+        self.failure: str | None = None
+        """Why sampling has ended."""
+        self._recorded: dict[Path, Span] = {}
+        self._clock_offset = -float("inf")
+
+    def at(self, monotonic: float) -> float:
+        """That moment by the sampler's clock, which does not follow the wall clock backwards."""
+        return round(monotonic + self._clock_offset, 3)
+
+    def take_in(self) -> News:
+        warnings, finished, sampled = [], None, False
+        for arrival, update in self.feed.take():
+            if update.frames:
+                sampled = True
+                self._decoder.feed(update.frames)
+                self._decoder.settle()
+            if len(self.timeline):
+                self._clock_offset = max(self._clock_offset, self.edge - arrival)
+            warnings += update.warnings
+            for progress in update.progress:
+                self.recording = None if progress.stopped else progress
+                if progress.stopped:
+                    finished = progress
+                    self._note_recorded(progress)
+            if update.ended:
+                self.recording, self.failure = None, update.error or "the sampler was stopped"
+                warnings.append(self.failure)
+        self.timeline.trim(self.edge - self.history)
+        return News(sampled, warnings, finished)
+
+    def record(self, plan: Plan) -> None:
+        self._recorded.pop(Path(plan.path or ""), None)
+        self.recording = Progress(plan.path, duration=plan.duration)
+        self.feed.sampler.record(plan)
+
+    def start_over(self) -> None:
+        fresh = Timeline(self.timeline.system)
+        fresh.processes = self.timeline.processes
+        fresh.processes.trim(self.edge)
+        self.timeline = self._decoder.timeline = fresh
+        self._undo.clear()
+
+    def note_overwritten(self, path: Path) -> None:
+        self._recorded.pop(path, None)
+
+    def unsaved_labels(self) -> list[Label]:
+        since = self.recording.start if self.recording else None
+        return [it for it in super().unsaved_labels() if since is None or not _reaches(it, since)]
+
+    def _note_recorded(self, progress: Progress) -> None:
+        if progress.path and progress.start and progress.end and not progress.error:
+            span = self._recorded[Path(progress.path)] = Span(progress.start, progress.end)
+            self.note_saved(self.timeline.labels_within(span))
+
+    def _store(self, change: Change, before: Label | None) -> bool:
+        """The sampler passes it to a running recording. Finished ones around it get it too."""
+        self.feed.sampler.put_label(change)
+        places = [label for label in (change, before) if isinstance(label, Label)]
+        files = [
+            path
+            for path, span in self._recorded.items()
+            if any(label.start <= span.end and _reaches(label, span.start) for label in places)
+        ]
+        for path in files:
+            append_labels(path, [change])
+        return bool(files)
+
+
+def _reaches(label: Label, moment: float) -> bool:
+    return label.end is None or label.end >= moment

@@ -1,0 +1,1 @@
+"""A grid of cells, and how it reaches the terminal."""

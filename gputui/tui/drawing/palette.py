@@ -1,0 +1,61 @@
+"""Turns colour roles into styles. An ink may end in `.bold` or `.faint`, a paper in `.wash`."""
+
+from functools import cache
+
+from rich.color import Color, ColorSystem, blend_rgb
+from rich.style import Style
+
+from gputui.tui.drawing.canvas import BACKGROUND
+from gputui.tui.themes import Theme
+
+_STRENGTHS = {"faint": 0.42, "wash": 0.2}
+Pen = tuple[str, str]
+"""An ink and a paper."""
+
+
+class Palette:
+    def __init__(self, theme: Theme, system: ColorSystem | None) -> None:
+        """With no colour system, it makes do with bold, dim and reverse."""
+        self._colours, self._system = theme.colours, system
+        self.colourless = system is None
+        self.style = cache(self._style)
+        self.change = cache(self._change)
+
+    def _style(self, pen: Pen) -> Style:
+        ink, paper = pen
+        if self._system is None:
+            return Style(
+                bold=ink.endswith(".bold"),
+                dim=ink.endswith(".faint") or ink == "border",
+                reverse=paper not in (BACKGROUND, "surface"),
+            )
+        return Style(color=self._colour(ink), bgcolor=self._colour(paper), bold=".bold" in ink)
+
+    def _change(self, old: Pen | None, new: Pen) -> str:
+        """The shortest escape sequence that takes a terminal from one pen to another."""
+        before, after = old and self._codes(old), self._codes(new)
+        if before and before[0] == after[0]:
+            codes = [code for code, was in zip(after, before, strict=True) if code != was]
+        else:
+            codes = list(after)
+        return f"\x1b[{';'.join(filter(None, codes))}m" if codes else ""
+
+    def _codes(self, pen: Pen) -> tuple[str, str, str]:
+        style = self.style(pen)
+        attributes = "0" + ";1" * bool(style.bold) + ";2" * bool(style.dim)
+        return (
+            attributes + ";7" * bool(style.reverse),
+            ";".join(style.color.get_ansi_codes()) if style.color else "",
+            ";".join(style.bgcolor.get_ansi_codes(foreground=False)) if style.bgcolor else "",
+        )
+
+    def _colour(self, name: str) -> Color:
+        role, _, manner = name.partition(".")
+        colour = Color.parse(self._colours[role]).get_truecolor()
+        # Sixteen colours have no faint ones, and the nearest would be the background itself.
+        if manner in _STRENGTHS and not (
+            manner == "faint" and self._system is ColorSystem.STANDARD
+        ):
+            background = Color.parse(self._colours[BACKGROUND]).get_truecolor()
+            colour = blend_rgb(background, colour, _STRENGTHS[manner])
+        return Color.from_triplet(colour).downgrade(self._system or ColorSystem.TRUECOLOR)

@@ -1,0 +1,58 @@
+"""Which key does what."""
+
+from textual.keys import Keys
+
+from gputui.errors import GputuiError
+from gputui.tui.actions import ACTIONS
+
+_NAMED = {key.value for key in Keys} | {"space"}
+_RESERVED = {
+    "ctrl+c": "always quits",
+    "ctrl+m": "arrives as enter",
+    "ctrl+i": "arrives as tab",
+    "ctrl+h": "arrives as backspace",
+}
+_SHORT = {
+    "left": "←",
+    "right": "→",
+    "up": "↑",
+    "down": "↓",
+    "escape": "esc",
+    "pageup": "pgup",
+    "pagedown": "pgdn",
+}
+
+
+class Keymap:
+    """A key is a character, or Textual's name for a key that has none."""
+
+    def __init__(self) -> None:
+        self._actions = {key: a.id for a in ACTIONS.values() for key in a.keys.split()}
+        self._remapped: set[str] = set()
+
+    def remap(self, action: str, given: object) -> None:
+        """The keys take the place of the action's own, and leave whatever they did by default."""
+        if action not in ACTIONS:
+            raise GputuiError("there is no such action; docs/settings.md lists them")
+        keys = [str(key) for key in (given if isinstance(given, list) else [given])]
+        for key in keys:
+            if key in _RESERVED:
+                raise GputuiError(f"{key} {_RESERVED[key]}")
+            if key not in _NAMED and not (len(key) == 1 and key.isprintable() and key != " "):
+                raise GputuiError(f"{key!r} is not a key; write it like x, X, f5 or ctrl+x")
+            if (holder := self._actions.get(key)) in self._remapped and holder != action:
+                raise GputuiError(f"{key} is given to {holder} too")
+        kept = {key: id_ for key, id_ in self._actions.items() if id_ != action}
+        self._actions = kept | dict.fromkeys(keys, action)
+        self._remapped.add(action)
+
+    def action(self, key: str) -> str | None:
+        return self._actions.get(key)
+
+    def names(self, action: str) -> list[str]:
+        """The action's keys, as they are shown."""
+        keys = (key.rpartition("+") for key, id_ in self._actions.items() if id_ == action)
+        return [modifier + plus + _SHORT.get(key, key) for modifier, plus, key in keys]
+
+    def name(self, action: str) -> str:
+        return next(iter(self.names(action)), "")

@@ -1,0 +1,102 @@
+"""Runs the screen on the real terminal, and leaves nothing behind."""
+
+import gc
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gputui.errors import GputuiError, cause
+from gputui.formats.hints import Hints
+from gputui.sampling.messages import Options
+from gputui.text import count
+from gputui.tui.app import GputuiApp
+from gputui.tui.documents.feed import Feed
+from gputui.tui.documents.file import File
+from gputui.tui.documents.live import Live
+from gputui.tui.documents.rescue import rescue
+from gputui.tui.lifeline import Lifeline
+from gputui.tui.settings import Settings
+from gputui.tui.themes import DEFAULT_THEME, load_theme
+from gputui.tui.workbench import Message, Workbench
+from gputui.units import parse_duration
+
+
+@dataclass(frozen=True)
+class Choices:
+    """From the command line. None leaves it to the settings."""
+
+    sampling: Options
+    hints: Hints
+    history: float | None = None
+    theme: str | None = None
+    overlay: File | None = None
+    ascii_only: bool = False
+    read_only: bool = False
+    gpus: Sequence[int] = ()
+    """Of a file, those to show."""
+
+
+def build_app(source: Feed | File, settings: Settings, choices: Choices) -> GputuiApp:
+    history = choices.history or parse_duration(settings.preferences.history)
+    bench = Workbench(Live(source, history) if isinstance(source, Feed) else source, settings)
+    bench.overlay, problem = choices.overlay, settings.problem
+    if isinstance(source, File) and choices.gpus:
+        source.timeline.system.require_gpus(choices.gpus)
+        bench.hidden_gpus = {gpu.key for gpu in bench.gpus if gpu.index not in choices.gpus}
+    try:
+        theme = load_theme(choices.theme or settings.preferences.theme)
+    except GputuiError as error:
+        if choices.theme:
+            raise
+        theme, problem = load_theme(DEFAULT_THEME), f"{error}; using the default theme"
+    bench.message = Message(problem, "danger") if problem else None
+    return GputuiApp(
+        bench,
+        theme,
+        start_live=lambda: Live(Feed(choices.sampling), history),
+        ascii_only=choices.ascii_only,
+        read_only=choices.read_only,
+        hints=choices.hints,
+    )
+
+
+def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]) -> int:
+    """Returns the exit status."""
+    settings = Settings()
+    app = build_app(source, settings, choices)
+    notes: list[str] = []
+    lifeline = Lifeline(lambda: app.call_later(app.exit), lambda: _wind_up(app, settings, notes))
+    gc.freeze()
+    gc.enable()
+    try:
+        app.run()
+    finally:
+        lifeline.wind_up()
+    for note in notes:
+        say(note)
+    return lifeline.status or app.return_code or 0
+
+
+def _wind_up(app: GputuiApp, settings: Settings, notes: list[str]) -> None:
+    bench = app.bench
+    bench.phases.close()
+    if live := bench.live:
+        live.feed.close()
+        if done := live.take_in().finished:
+            recorded = f"Recorded {count(done.samples, 'sample')} to {done.path}"
+            notes.append(f"gputui: {done.error}" if done.error else recorded)
+
+    def keep_labels() -> None:
+        for document in {bench.document, live or bench.document}:
+            if not app.files.discards and (path := rescue(document)):
+                notes.append(f"Labels were not saved, so their data is kept in {path}")
+
+    for step in (keep_labels, settings.save):
+        try:
+            step()
+        except GputuiError as error:
+            notes.append(f"gputui: {error}")
+        except OSError as error:
+            notes.append(
+                f"gputui: cannot write {os.fsdecode(error.filename or '')}: {cause(error)}"
+            )

@@ -1,0 +1,74 @@
+"""The bottom row: the keys that matter most just now, or a message."""
+
+from gputui.tui.actions import ACTIONS
+from gputui.tui.documents.file import File
+from gputui.tui.drawing.canvas import wrapped
+from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.scene import Scene, Target
+
+_PAIRS = {
+    "zoom_in": "zoom_out",
+    "cursor_left": "cursor_right",
+    "gpu_previous": "gpu_next",
+    "histograms_wider": "histograms_narrower",
+    "slower": "faster",
+}
+_ALWAYS = ("help", "quit")
+_BY_NEED = (
+    *("zoom_in", "cursor_left", "add_label", "save", "record", "view", "histograms", "explain"),
+    *("labels", "inspector", "processes", "zoom_all", "open", "export", "legend", "weight"),
+    *("dark", "info", "go_to", "palette"),
+)
+_MESSAGE_ROWS = 4
+
+
+def draw_footer(scene: Scene, rect: Rect) -> None:
+    if rect.is_empty:
+        return
+    scene.canvas.tint(rect, "surface")
+    keymap, entries, room = scene.bench.keymap, [], rect.width
+    for id_, hint in (dict.fromkeys(_ALWAYS, "") | _wanted(scene)).items():
+        key, hint = keymap.name(id_) + keymap.name(_PAIRS.get(id_, "")), hint or ACTIONS[id_].hint
+        if key and (room := room - len(key) - len(hint) - 3) >= -1:
+            entries.append((id_, key, hint))
+    x = rect.x + 1
+    for id_, key, hint in sorted(entries, key=lambda entry: entry[0] in _ALWAYS):
+        end = scene.canvas.runs(x, rect.y, ((key, "accent.bold"), (f" {hint}", "text")), rect.right)
+        scene.targets.append(Target(Rect(x, rect.y, end - x, 1), "action", id_))
+        x = end + 2
+
+
+def draw_message(scene: Scene) -> None:
+    """Over the rows above the footer, which stays in sight."""
+    area = scene.canvas.area
+    if not (message := scene.bench.message) or area.width < 4:
+        return
+    lines = wrapped(message.text, area.width - 2)
+    rect = area.cut_bottom(area.height > 4)[1].cut_bottom(min(len(lines), _MESSAGE_ROWS))[0]
+    scene.canvas.clear(rect, f"{message.ink}.wash")
+    scene.canvas.paragraph(rect.inside(1, 0), message.text, "text.bold")
+
+
+def _wanted(scene: Scene) -> dict[str, str]:
+    """Actions in order of need, each with a word in place of its usual one."""
+    bench = scene.bench
+    viewport, document = bench.viewport, bench.document
+    plays = isinstance(document, File) and (document.playhead is not None or not document.growing)
+    wanted = {"pause": "pause" if viewport.following else "play" if plays else "follow"}
+    if viewport.selection:
+        wanted |= {"enter": "zoom in", "add_label": "label it"}
+    if viewport.cursor is not None or bench.panels.enlarged:
+        wanted["back"] = ""
+    if isinstance(document, File) and bench.live:
+        wanted["new"] = "live"
+    if len(scene.timeline) and not scene.timeline.system.gpus:
+        wanted["demo"] = ""
+    if bench.live and bench.live.recording:
+        wanted["record"] = "stop"
+    wanted |= {"histograms_wider": ""} if bench.panels.histograms else {}
+    wanted |= {"slower": ""} if plays and viewport.following else {}
+    many = ["gpu_previous", "enter", "table"] * (len(bench.gpus) > 1)
+    rest = [*_BY_NEED[:5], *many[:2], *_BY_NEED[5:10], *many[2:], *_BY_NEED[10:]]
+    if isinstance(document, File):
+        rest.remove("record")
+    return wanted | {id_: "" for id_ in rest if id_ not in wanted}

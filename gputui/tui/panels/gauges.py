@@ -1,0 +1,56 @@
+"""A row for each reading: its name, a bar, the number, and its last few samples."""
+
+from gputui.analysis.series import series_values
+from gputui.model.metrics import SERIES, Series
+from gputui.model.system import Gpu
+from gputui.tui.actions import SERIES_PREFIX
+from gputui.tui.drawing.meters import draw_bar, sparkline
+from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.scene import Scene, Target
+from gputui.units import format_share, format_value
+
+_FIRST = ("gpu", "sm", "framebuffer", "power", "temperature", "clock", "tensor", "dram", "bus")
+_RANKS = {id_: rank for rank, id_ in enumerate(dict.fromkeys([*_FIRST, *SERIES]))}
+_NAME_WIDTH, _VALUE_WIDTH = 7, 14
+
+
+def gauge_width(pane_width: int) -> int:
+    """A narrow pane is all gauges."""
+    return pane_width if pane_width < 56 else min(54, max(32, pane_width * 2 // 5))
+
+
+def reading_text(scene: Scene, series: Series, gpu: Gpu | None) -> str:
+    """Against its limit, where that is known."""
+    value = scene.reading(series, gpu)
+    if isinstance(limit := series.full_scale, str) and series.unit != "MiB/s":
+        known = scene.values(series, gpu).get(limit) or (gpu and gpu.limits.get(limit))
+        return format_share(value, known or None, series.unit)
+    return format_value(value, series.unit)
+
+
+def draw_gauges(scene: Scene, rect: Rect, gpu: Gpu | None, alarming: str | None = None) -> Rect:
+    """As many as fit: those on the graph, and then the most telling. Returns the rest."""
+    states, canvas = scene.preferences.series, scene.canvas
+    found = scene.series_of(gpu)
+    by_need = sorted(found, key=lambda series: (states[series.id] == "hidden", _RANKS[series.id]))
+    kept = by_need[: rect.height]
+    spare = max(0, rect.width - _NAME_WIDTH - _VALUE_WIDTH - 1)
+    spark = spare // 2 if spare >= 9 else 0
+    bar_x = rect.x + _NAME_WIDTH
+    value_end = min(rect.right, bar_x + spare - spark + _VALUE_WIDTH)
+    stop = 0 if scene.row is None else scene.row + 1
+    recent = slice(max(0, stop - spark), stop)
+    for y, series in enumerate((it for it in found if it in kept), rect.y):
+        shown, scale = states[series.id] != "hidden", scene.scale(series, gpu)
+        canvas.text(rect.x, y, series.name, series.id if shown else "muted", min(bar_x, rect.right))
+        value = scene.reading(series, gpu)
+        if value is not None:
+            draw_bar(canvas, bar_x, y, spare - spark, value / scale, series.id)
+        text = reading_text(scene, series, gpu)
+        ink = "danger.bold" if series.id == alarming else "text.bold" if shown else "text"
+        canvas.text(max(bar_x, value_end - len(text)), y, text, ink, rect.right)
+        if spark:
+            history = sparkline(series_values(scene.timeline, series, gpu, recent).tolist(), scale)
+            canvas.glyphs(rect.right - len(history), y, history, f"{series.id}.faint")
+        scene.targets.append(Target(Rect(rect.x, y, 6, 1), "action", SERIES_PREFIX + series.id))
+    return rect.cut_top(len(kept))[1]

@@ -1,0 +1,113 @@
+"""A row for each GPU, for more of them than panes have room for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputui.analysis.series import series_values
+from gputui.model.metrics import SERIES
+from gputui.model.system import Gpu, State
+from gputui.model.timeline import state_in
+from gputui.tui.drawing.meters import draw_bar, sparkline
+from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.gauges import reading_text
+from gputui.tui.panels.graph import draw_cursor
+from gputui.tui.panels.panes import gpu_alert
+from gputui.tui.panels.scene import Scene, Target
+from gputui.tui.panels.verdicts import verdict_run
+
+# The series, the width of its number, and the width of table that it needs.
+_COLUMNS = (
+    ("gpu", 4, 0),
+    ("sm", 4, 34),
+    ("tensor", 6, 100),
+    ("dram", 4, 106),
+    ("framebuffer", 13, 20),
+    ("power", 9, 60),
+    ("temperature", 4, 68),
+    ("clock", 13, 150),
+)
+_BARRED = ("gpu", "sm", "framebuffer")
+_VERDICT_WIDTH = 16
+
+
+def draw_gpu_table(scene: Scene, rect: Rect) -> None:
+    scene.has_table = True
+    gpus = scene.bench.gpus
+    heading, body = rect.cut_top(1 if rect.height > 1 else 0)
+    place = gpus.index(scene.gpu) if scene.gpu else 0
+    first = max(0, min(place - body.height // 2, len(gpus) - body.height))
+    listed = gpus[first : first + body.height]
+    tags = max(3, *(len(gpu.tag) + (gpu.instance is not None) for gpu in gpus))
+    for y, gpu in enumerate(listed, body.y):
+        row = Rect(rect.x, y, rect.width, 1)
+        scene.targets.append(Target(row, "gpu", gpu.key))
+        tag = "▸ "[gpu is not scene.gpu] + " " * (gpu.instance is not None) + gpu.tag
+        scene.canvas.text(rect.x, y, tag, "accent.bold", rect.right)
+        if gpu is scene.gpu:
+            scene.canvas.tint(row, "surface")
+    columns = Rect(rect.x, body.y, rect.width, len(listed)).cut_left(tags + 2)[1]
+    titles = [(rect.x + 1, "GPU"), *_draw_columns(scene, columns, listed, rect.width)]
+    if hidden := len(gpus) - len(listed):
+        titles.append((rect.right - 10, f" {hidden} more ↑↓"))
+    for x, title in titles if heading.height else ():
+        scene.canvas.text(x, heading.y, title, "muted", rect.right)
+
+
+def _draw_columns(
+    scene: Scene, rect: Rect, gpus: Sequence[Gpu], width: int
+) -> list[tuple[int, str]]:
+    """Returns the headings."""
+    canvas, titles, x = scene.canvas, [], rect.x
+    if width >= 120:
+        titles.append((x, "Name"))
+        for y, gpu in enumerate(gpus, rect.y):
+            canvas.text(x, y, gpu.name.removeprefix("NVIDIA "), "text", x + 18)
+        x += 19
+    numbers_x = x
+    for id_, number, needs in _COLUMNS:
+        series = SERIES[id_]
+        if width < needs or not any(scene.series_of(gpu, [series]) for gpu in gpus):
+            continue
+        bar = 0 if id_ not in _BARRED else 8 if width >= 135 else 5 * (width >= 76 and id_ == "gpu")
+        end = x + number + (bar and bar + 1)
+        titles.append((end - len(name := "Load" if id_ == "gpu" else series.name), name))
+        for y, gpu in enumerate(gpus, rect.y):
+            if (value := scene.reading(series, gpu)) is not None:
+                draw_bar(canvas, x, y, bar, value / scene.scale(series, gpu), id_)
+            text = reading_text(scene, series, gpu)
+            canvas.text(max(x, end - len(text)), y, text, "text", rect.right)
+        x = end + 1 + (width >= 90)
+    titles.append((x + 1, "Verdict"))
+    history = rect.cut_left(x + _VERDICT_WIDTH + 2 - rect.x)[1].cut_right(1)[1]
+    for y, gpu in enumerate(gpus, rect.y):
+        alert = gpu_alert(scene, gpu)
+        if alert and state_in(scene.readings, gpu.key) is not State.OK:
+            canvas.glyphs(numbers_x, y, " " * min(x - numbers_x, rect.right - numbers_x), "text")
+            canvas.text(numbers_x, y, *alert, min(history.x, rect.right))
+            continue
+        flag = [(" " + ("▼" if alert[0][0] == "▼" else "!"), alert[1])] if alert else []
+        runs = [verdict_run(scene.diagnosis(gpu)), *flag * (scene.row is not None)]
+        canvas.runs(x + 1, y, runs, rect.right)
+    if history.width >= 6:
+        titles.append((history.x, "Load"))
+        _draw_history(scene, history, gpus)
+    return titles
+
+
+def _draw_history(scene: Scene, rect: Rect, gpus: Sequence[Gpu]) -> None:
+    """Each cell's highest reading, so that no spike is lost."""
+    ruler = scene.ruler(rect)
+    columns = scene.columns(ruler)
+    loads = SERIES["gpu"], SERIES["sm"]
+    chosen = [(scene.series_of(gpu, loads) or loads)[0] for gpu in gpus]
+    values = [
+        series_values(scene.timeline, series, gpu, columns.rows)
+        for series, gpu in zip(chosen, gpus, strict=True)
+    ]
+    high = columns.reduce(np.array(values)).high
+    for row, peaks in enumerate(np.fmax(high[:, ::2], high[:, 1::2]).tolist()):
+        scene.canvas.glyphs(rect.x, rect.y + row, sparkline(peaks, 100), chosen[row].id)
+        line = Rect(rect.x, rect.y + row, rect.width, 1)
+        scene.targets.append(Target(line, "graph", gpus[row].key, ruler))
+    draw_cursor(scene, ruler, rect)

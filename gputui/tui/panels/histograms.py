@@ -1,0 +1,118 @@
+"""How the time in view, or in the selection, is spread over each resource's levels."""
+
+import math
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from gputui.analysis.series import as_percent, full_scale, series_values
+from gputui.analysis.statistics import BUCKETS, Histogram, Statistics, histogram, statistics
+from gputui.model.metrics import Series
+from gputui.model.timeline import Timeline
+from gputui.tui.drawing import meters
+from gputui.tui.drawing.canvas import Run, run_width
+from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.scene import Scene, Target
+from gputui.units import format_duration, format_value
+
+_LEAST_HEIGHT, _BEST_HEIGHT, _COLUMN_WIDTH = 4, 9, 35
+
+
+class _Spread(NamedTuple):
+    series: Series
+    scale: float
+    histogram: Histogram
+    statistics: Statistics
+
+
+_measured: WeakKeyDictionary[Timeline, tuple[object, dict[Series, _Spread | None]]]
+_measured = WeakKeyDictionary()
+
+
+def draw_histograms(scene: Scene, rect: Rect) -> None:
+    selection = scene.bench.viewport.selection
+    span = selection or scene.visible
+    what = f"{format_duration(span.duration)} {'selected' if selection else 'in view'}"
+    title = (f"GPU {scene.gpu.tag}" if scene.gpu else "Host", "accent.bold"), (f" {what}", "text")
+    scene.canvas.box(rect, title=title)
+    scene.targets.append(Target(rect.cut_left(1)[0], "divider"))
+    inner = rect.inside()
+    columns = max(1, inner.width // _COLUMN_WIDTH)
+    room = columns * (inner.height // _LEAST_HEIGHT)
+    spreads, left_out = _spreads(scene, scene.timeline.rows(span), room)
+    if not spreads:
+        note = "Nothing but zeros here" if room else ""
+        scene.canvas.text(inner.x + 1, inner.y, note, "muted", inner.right)
+        return
+    rows = math.ceil(len(spreads) / columns)
+    cells = inner.cut_top(rows * min(_BEST_HEIGHT, inner.height // rows))[0].grid(columns, rows)
+    for spread, cell in zip(spreads, cells, strict=False):
+        _draw_spread(scene, cell.inside(1, 0), spread)
+    if left_out:
+        note = f" {left_out} more: widen with {scene.bench.keymap.name('histograms_wider')} "
+        scene.canvas.text(inner.x + 1, rect.bottom - 1, note, "muted", inner.right)
+
+
+def _spreads(scene: Scene, rows: slice, room: int) -> tuple[list[_Spread], int]:
+    """Those on the graph first. They are kept while only the cursor moves."""
+    timeline, gpu = scene.timeline, scene.gpu
+    key = timeline.span.start, rows.start, rows.stop, gpu and gpu.key
+    if _measured.get(timeline, (None,))[0] != key:
+        _measured[timeline] = key, {}
+    known = _measured[timeline][1]
+    found = (scene.series_of(gpu) if gpu else []) + scene.series_of(None)
+    found.sort(key=lambda series: scene.preferences.series[series.id] == "hidden")
+    busy = [it for it in found if (series_values(timeline, it, gpu, rows) > 0).any()]
+    for series in busy[:room]:
+        if series not in known:
+            values, weights = series_values(timeline, series, gpu, rows), timeline.weights[rows]
+            scale = full_scale(timeline, series, gpu, rows)
+            shares, numbers = (
+                histogram(as_percent(values, scale), weights),
+                statistics(values, weights),
+            )
+            known[series] = _Spread(series, scale, shares, numbers) if shares and numbers else None
+    return list(filter(None, map(known.get, busy[:room]))), max(0, len(busy) - room)
+
+
+def _draw_spread(scene: Scene, rect: Rect, spread: _Spread) -> None:
+    canvas, series, (shares, idle) = scene.canvas, spread.series, vars(spread.histogram).values()
+    title, rest = rect.cut_top(1)
+    rest = rest.cut_bottom(rest.height > 5)[1]
+    numbers, rest = rest.cut_bottom(1)
+    axis, bars = rest.cut_bottom(rest.height > 2)
+    top = format_value(spread.scale, series.unit)
+    heading = [(series.name, f"{series.id}.bold"), ("" if axis.height else f" 0–{top}", "muted")]
+    x = canvas.runs(title.x, title.y, heading, title.right)
+    if idle:
+        text = f"idle {format_value(100 * idle, '%')}"
+        canvas.text(max(x + 1, title.right - len(text)), title.y, text, "muted", title.right)
+    tallest = f"{math.ceil(100 * max(shares) - 0.5)}%"
+    canvas.text(bars.x, bars.y, tallest, "muted", bars.right)
+    bars = bars.cut_left(4)[1]
+    if (each := bars.width // BUCKETS) and bars.height:
+        heights = [share / max(shares) for share in shares]
+        for y, row in enumerate(meters.columns(heights, bars.height), bars.y):
+            gap = " " * (each > 1)
+            canvas.glyphs(bars.x, y, "".join(c * (each - len(gap)) + gap for c in row), series.id)
+        canvas.tint(bars._replace(width=each * BUCKETS), "surface")
+        if axis.height:
+            canvas.text(bars.x, axis.y, "0" + top.rjust(each * BUCKETS - 1), "muted", axis.right)
+    _draw_numbers(scene, numbers, spread)
+
+
+def _draw_numbers(scene: Scene, rect: Rect, spread: _Spread) -> None:
+    """In the unit of the scale."""
+    per = 1024 if spread.series.unit.startswith("MiB") and spread.scale >= 1000 else 1
+    values = {
+        name: getattr(spread.statistics, name) / per for name in ("mean", "p50", "p95", "max")
+    }
+    runs: list[Run] = []
+    for below in (9.95, 0.95):
+        runs = [
+            r
+            for n, v in values.items()
+            for r in ((f"{n} ", "muted"), (f"{v:.{int(0 < v < below)}f} ", "text"))
+        ]
+        if run_width(runs) <= rect.width + 1:
+            break
+    scene.canvas.runs(rect.x, rect.y, runs, rect.right + 1)

@@ -1,0 +1,118 @@
+"""Every visible series at the cursor, or measured over the selection, in a box over the graph."""
+
+from gputui.analysis.diagnosis import diagnose
+from gputui.analysis.series import device_of, series_reading, series_values
+from gputui.analysis.statistics import energy_wh, statistics
+from gputui.model.metrics import Series
+from gputui.model.timeline import Span
+from gputui.tui.drawing.canvas import Run, cells
+from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.plot import counterpart
+from gputui.tui.panels.scene import Scene, Target
+from gputui.tui.panels.verdicts import verdict_run
+from gputui.units import format_clock, format_duration, format_elapsed, format_energy, format_value
+
+Row = list[Run]
+_MOST_NOTES = 4
+_WIDEST_NOTE, _ROOMY = 40, 110
+
+
+def draw_inspector(scene: Scene, area: Rect) -> None:
+    selection = scene.bench.viewport.selection
+    chosen = (scene.shown_of(scene.gpu) if scene.gpu else []) + scene.shown_of(None)
+    title, table, notes = (
+        _measure(scene, chosen, selection) if selection else _at_cursor(scene, chosen)
+    )
+    widths = [max(len(text) for text, _ in column) for column in zip(*table, strict=True)]
+    note_width = min(_WIDEST_NOTE, max((len(cells(text)) for text, _ in notes), default=0))
+    width = max(sum(widths) + 2 * len(widths) - 2, note_width, len(title) + 1) + 4
+    rect = _place(scene, area, width, len(table) + len(notes) + 2)
+    scene.canvas.clear(rect, "surface")
+    scene.canvas.box(rect, "accent", [(title, "text.bold")])
+    scene.targets.append(Target(rect, "inspector"))
+    inner = rect.inside(2)
+    for y, row in enumerate(table[: inner.height], inner.y):
+        name, *numbers = zip(row, widths, strict=True)
+        runs = [(name[0][0].ljust(name[1]), name[0][1])]
+        runs += [(text.rjust(room + 2), ink) for (text, ink), room in numbers]
+        scene.canvas.runs(inner.x, y, runs, inner.right)
+    for y, note in zip(range(inner.y + len(table), inner.bottom), notes, strict=False):
+        scene.canvas.text(inner.x, y, *note, inner.right)
+
+
+def _at_cursor(scene: Scene, chosen: list[Series]) -> tuple[str, list[Row], list[Run]]:
+    timeline, gpu = scene.timeline, scene.gpu
+    moment = scene.bench.viewport.cursor or scene.visible.end
+    moment = moment if scene.row is None else float(timeline.times[scene.row])
+    table = []
+    for series in chosen:
+        value = scene.reading(series, gpu)
+        percent = None if value is None else 100 * value / scene.scale(series, gpu)
+        own = "" if series.unit == "%" else format_value(value, series.unit)
+        row = [(series.name, series.id), (format_value(percent, "%"), "text.bold"), (own, "text")]
+        table.append(row + _other_run(scene, series, moment))
+    elapsed = format_elapsed(moment - timeline.origin, scene.decimals)
+    notes = [(f"{elapsed} elapsed, {format_clock(moment, date=True)[:10]}", "muted")]
+    if scene.row is None:
+        notes.append(("No sample here", "warning"))
+    elif gpu and (diagnosis := scene.diagnosis(gpu)):
+        notes.append(verdict_run(diagnosis))
+    graph = scene.main_graph
+    reach = max(timeline.interval, graph.ruler.cell_seconds if graph and graph.ruler else 0)
+    near = Span(moment - reach, moment + reach)
+    events = [e for e in timeline.events_within(near) if e.gpu in (None, gpu and gpu.key)]
+    labels = [
+        it
+        for it in timeline.labels_within(near)
+        if it.is_instant or it.start <= moment <= timeline.label_span(it).end
+    ]
+    marks = [(e.text, "danger") for e in events] + [(f"◆ {it.name}", "label") for it in labels]
+    title = f"{_owner(scene)} at {format_clock(moment, scene.decimals)}"
+    return title, table, notes + marks[:_MOST_NOTES]
+
+
+def _other_run(scene: Scene, series: Series, moment: float) -> Row:
+    if not scene.bench.overlay:
+        return []
+    other = scene.bench.overlay.timeline
+    row = other.row_covering(moment - scene.timeline.origin + other.origin)
+    readings = {} if row is None else other.readings(row)
+    values = readings.get(device_of(series, counterpart(scene, scene.gpu)), {})
+    return [(f"vs {format_value(series_reading(series, values), series.unit)}", "muted")]
+
+
+def _measure(scene: Scene, chosen: list[Series], span: Span) -> tuple[str, list[Row], list[Run]]:
+    timeline, gpu, rows = scene.timeline, scene.gpu, scene.timeline.rows(span)
+    names = "mean", "p95", "max"
+    table = [[(name, "muted") for name in ("", *names)]]
+    for series in chosen:
+        found = statistics(series_values(timeline, series, gpu, rows), timeline.weights[rows])
+        numbers = (format_value(getattr(found, name, None), series.unit) for name in names)
+        table.append([(series.name, series.id), *((text, "text") for text in numbers)])
+    notes = [(" to ".join(scene.time_text(edge, scene.decimals) for edge in span), "muted")]
+    if gpu:
+        notes.append((f"Energy {format_energy(energy_wh(timeline, gpu.key, span))}", "text"))
+        notes.append(verdict_run(diagnose(timeline, gpu, span)))
+    return f"{_owner(scene)} over {format_duration(span.duration)}", table, notes
+
+
+def _owner(scene: Scene) -> str:
+    return f"GPU {scene.gpu.tag}" if scene.gpu else "Host"
+
+
+def _place(scene: Scene, area: Rect, width: int, height: int) -> Rect:
+    """Beside the cursor or selection, or on a narrow screen, at the edge furthest from it."""
+    width, height = min(width, area.width), min(height, area.height)
+    x, y = area.x, area.y
+    if (graph := scene.main_graph) and graph.ruler:
+        viewport = scene.bench.viewport
+        at = viewport.cursor or scene.visible.end
+        taken = graph.ruler.cells(viewport.selection or Span(at, at), graph.rect.y)
+        fits_after = taken.right + 2 + width <= graph.rect.right
+        before = taken.x - 2 - width
+        x = taken.right + 2 if fits_after or before < area.x - width // 2 else before
+        if area.width < _ROOMY:
+            x = area.x if taken.x - area.x > area.right - taken.right else area.right
+        y = graph.rect.y + (area.width >= _ROOMY)
+    x, y = min(x, area.right - width), min(y, area.bottom - height)
+    return Rect(max(area.x, x), max(area.y, y), width, height)

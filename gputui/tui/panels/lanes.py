@@ -1,0 +1,115 @@
+"""The rows above and below a graph: labels, phases, throttling and events."""
+
+from bisect import bisect_left
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from gputui.model.annotations import Label
+from gputui.model.system import Gpu
+from gputui.model.throttle import HELD_DOWN, throttle_reasons
+from gputui.model.timeline import Span
+from gputui.tui.drawing.canvas import cells
+from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.scene import Ruler, Scene, Target
+from gputui.tui.panels.verdicts import verdict_ink
+
+_HARMLESS_EVENTS = ("ok", "clock", "asleep")
+
+
+class Placed(NamedTuple):
+    lane: int
+    x: int
+    right: int
+    label: Label
+
+
+def place_labels(scene: Scene, ruler: Ruler, lanes: int) -> list[Placed]:
+    """Inner labels go below outer ones. Those that find no room are left to a closer zoom."""
+    placed, free_from = [], [ruler.x] * lanes
+    end = ruler.x + ruler.width
+    for label in scene.labels if lanes else ():
+        x = ruler.x_of(label.start)
+        if (lane := next((n for n, free in enumerate(free_from) if free <= x), None)) is None:
+            continue
+        if label.is_instant:
+            right = min(end, x + 2 + len(cells(label.name)))
+            free_from[lane] = right if lane < lanes - 1 else x + 1
+        else:
+            last = scene.timeline.label_span(label).end
+            right = end if last >= scene.visible.end else max(x + 1, ruler.x_of(last))
+            free_from[lane] = right
+        placed.append(Placed(lane, x, right, label))
+    return placed
+
+
+def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, y: int, plot: Rect) -> None:
+    canvas = scene.canvas
+    for lane, x, right, label in placed:
+        rect = Rect(x, y + lane, right - x, 1)
+        if label.is_instant:
+            # At the right edge, where a new label appears, its name goes before it.
+            if (name_at := x - len(cells(label.name))) >= ruler.x and right - x < 6:
+                if not "".join(canvas.chars[rect.y][name_at:x]).strip():
+                    canvas.text(name_at, rect.y, label.name, "label")
+                right = x + 1
+            canvas.glyphs(x, rect.y, "◆", "label")
+            for row in range(plot.y, plot.bottom):
+                if canvas.chars[row][x] == " ":
+                    canvas.glyphs(x, row, "┊", "label.faint")
+        else:
+            canvas.clear(rect, "label.wash")
+            canvas.glyphs(x, rect.y, "▏" if ruler.holds(label.start) else " ", "label")
+        if right - x > 2:
+            canvas.text(x + 1, rect.y, label.name, "label", right)
+        scene.targets.append(Target(rect, "label", label.id, ruler))
+
+
+def draw_phases(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
+    stretches = scene.bench.phases.of(scene.timeline, gpu)
+    first = bisect_left(stretches, ruler.span.start, key=lambda stretch: stretch.span.end)
+    drawn_to = ruler.x
+    for span, diagnosis in stretches[first:]:
+        if span.start > scene.visible.end:
+            break
+        rect = ruler.cells(span, y)
+        if (x := max(rect.x, drawn_to)) < rect.right:
+            drawn_to, ink = rect.right, verdict_ink(diagnosis.verdict)
+            _draw_stretch(scene, Rect(x, y, rect.right - x, 1), "━", diagnosis.verdict.value, ink)
+    scene.targets.append(Target(Rect(ruler.x, y, ruler.width, 1), "phases", gpu.key, ruler))
+
+
+def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
+    columns = scene.columns(ruler)
+    masks = scene.timeline.values(gpu.key, "throttle")[columns.rows]
+    held = np.fmax(masks, 0).astype(np.int32) & HELD_DOWN
+    if not held.any():
+        return
+    worst = np.fmax(columns.reduce(held.astype(np.float32)[None]).high[0], 0)
+    x = ruler.x
+    for mask, run in groupby(np.maximum(worst[::2], worst[1::2]).tolist()):
+        width = len(list(run))
+        if mask:
+            _draw_stretch(scene, Rect(x, y, width, 1), "▼", throttle_reasons(mask)[0], "warning")
+        x += width
+
+
+def draw_events(scene: Scene, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
+    """Each GPU shows its own, and those of the whole machine."""
+    for event in scene.timeline.events_within(Span(ruler.span.start, scene.visible.end)):
+        if event.gpu is None or (gpu and event.gpu == gpu.key):
+            x, ink = (
+                ruler.x_of(event.time),
+                "accent" if event.kind in _HARMLESS_EVENTS else "danger",
+            )
+            scene.canvas.glyphs(x, y, "×", f"{ink}.bold")
+            name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
+            if x + len(name) < ruler.x + ruler.width:
+                scene.canvas.text(x + 1, y, name, ink, ruler.x + ruler.width)
+
+
+def _draw_stretch(scene: Scene, rect: Rect, fill: str, name: str, ink: str) -> None:
+    names = (name, name.partition("-")[0], "")
+    text = next(text for text in names if len(text) < rect.width or not text)
+    scene.canvas.glyphs(rect.x, rect.y, (fill + text).ljust(rect.width, fill), ink)

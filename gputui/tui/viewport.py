@@ -1,0 +1,85 @@
+"""Which stretch of time is on screen, and where the cursor is in it."""
+
+import math
+
+from gputui.model.timeline import Span, Timeline
+
+_FEWEST_SAMPLES = 5
+_FOLLOWED_SAMPLES = (60, 120, 300)
+"""A followed view widens through these as the samples come."""
+EVERYTHING = math.inf
+
+
+def extent(timeline: Timeline) -> Span:
+    """All of it, and never an instant."""
+    start, end = timeline.span
+    return Span(min(start, end - timeline.interval), end)
+
+
+class Viewport:
+    def __init__(self, timeline: Timeline, *, following: bool) -> None:
+        self.following = following
+        self.span = extent(timeline)
+        self.width: float | None = None
+        """Of a followed view, once the user has chosen one."""
+        self.scrolls = False
+        """Columns lie on a fixed grid of time, so that old ones keep their shape."""
+        self.cursor: float | None = None
+        self.anchor: float | None = None
+
+    @property
+    def selection(self) -> Span | None:
+        if self.cursor is None or self.anchor in (None, self.cursor):
+            return None
+        return Span(*sorted((self.anchor or 0, self.cursor)))
+
+    def keep_up(self, timeline: Timeline, edge: float) -> None:
+        if not self.following:
+            return
+        whole = extent(timeline)
+        self.scrolls = self.width != EVERYTHING
+        if self.scrolls:
+            widths = [samples * timeline.interval for samples in _FOLLOWED_SAMPLES]
+            wide_enough = next((w for w in widths if w >= edge - whole.start), widths[-1])
+            self.span = Span(edge - (self.width or wide_enough), edge)
+        else:
+            self.span = Span(min(whole.start, edge - timeline.interval), edge)
+
+    def show(self, span: Span, timeline: Timeline) -> None:
+        """As near to that span as the timeline allows."""
+        whole = extent(timeline)
+        width = min(max(span.duration, _FEWEST_SAMPLES * timeline.interval), whole.duration)
+        start = min(max(whole.start, (span.start + span.end - width) / 2), whole.end - width)
+        self.span, self.scrolls = Span(start, start + width), False
+        if self.cursor is not None and not self.selection and not self._in_view(self.cursor):
+            self.cursor = self.anchor = None
+
+    def zoom(self, factor: float, timeline: Timeline, around: float | None = None) -> None:
+        width = max(self.span.duration * factor, _FEWEST_SAMPLES * timeline.interval)
+        if self.following:
+            widest = max(extent(timeline).duration, _FOLLOWED_SAMPLES[0] * timeline.interval)
+            self.width = EVERYTHING if factor > 1 and width > widest else width
+            return
+        if around is None:
+            held = self.cursor is not None and self._in_view(self.cursor)
+            around = self.cursor if held and self.cursor else (self.span.start + self.span.end) / 2
+        start = around - (around - self.span.start) * width / self.span.duration
+        self.show(Span(start, start + width), timeline)
+
+    def centre(self, moment: float, timeline: Timeline) -> None:
+        half = self.span.duration / 2
+        self.show(Span(moment - half, moment + half), timeline)
+
+    def pan(self, widths: float, timeline: Timeline) -> None:
+        self.centre(self.span.start + self.span.duration * (0.5 + widths), timeline)
+
+    def place_cursor(self, moment: float, timeline: Timeline, *, select: bool = False) -> None:
+        """The view moves if it must, a little further than needed."""
+        self.anchor = (self.anchor or self.cursor) if select else None
+        self.cursor = moment
+        if not self._in_view(moment):
+            lead = self.span.duration * (0.3 if moment < self.span.start else -0.3)
+            self.centre(moment + lead, timeline)
+
+    def _in_view(self, moment: float) -> bool:
+        return self.span.start - 0.001 <= moment <= self.span.end + 0.001
