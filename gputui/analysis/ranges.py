@@ -1,5 +1,6 @@
 """Turns a typed time or a label's name into spans of a timeline."""
 
+import math
 import re
 from collections.abc import Iterable
 from datetime import datetime, time, timedelta
@@ -9,7 +10,7 @@ from gputui.model.timeline import Span, Timeline
 from gputui.units import format_clock, format_duration, local_time, parse_duration
 
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?")
-_DATED = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ]+(.+?) ?(Z|[+-]\d\d:\d\d)?)?")
+_DATED = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d)(?:[T ]+(.+?) ?(Z|[+-]\d\d:\d\d)?)?")
 _LISTED_NAMES = 8
 
 
@@ -20,7 +21,8 @@ def parse_moment(text: str, timeline: Timeline) -> float:
         if dated := _DATED.fullmatch(text):
             zone = (dated[3] or "").replace("Z", "+00:00")
             clock = _time_of_day(dated[2] or "0:00")
-            return datetime.fromisoformat(f"{dated[1]}T{clock}{zone}").timestamp()
+            day = dated[1].replace("/", "-")
+            return datetime.fromisoformat(f"{day}T{clock}{zone}").timestamp()
         if ":" in text:
             return _on_some_day(_time_of_day(text), timeline.span)
         return timeline.origin + parse_duration(text, zero_allowed=True)
@@ -52,6 +54,14 @@ def select(timeline: Timeline, start: str | None, end: str | None, label: str | 
 def describe_extent(timeline: Timeline) -> str:
     start, end = (format_clock(moment, date=True) for moment in timeline.span)
     return f"the samples run from {start} to {end} ({format_duration(timeline.span.duration)})"
+
+
+def with_outskirts(timeline: Timeline, span: Span) -> Span:
+    """Open where the recording ends: the fault that stopped it comes after its last sample."""
+    first, last = timeline.span
+    return Span(
+        -math.inf if span.start <= first else span.start, math.inf if span.end >= last else span.end
+    )
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:

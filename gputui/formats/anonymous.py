@@ -1,7 +1,7 @@
 """A copy of a timeline that does not say whose it is."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -29,8 +29,12 @@ def anonymised(timeline: Timeline) -> Timeline:
     def layout(old: Layout) -> Layout:
         return Layout(tuple(g._replace(devices=tuple(map(key, g.devices))) for g in old.groups))
 
+    def scrubbed(texts: Mapping[str, str]) -> dict[str, str]:
+        return {name: scrub(text) for name, text in texts.items()}
+
     def gpu(old: Gpu) -> Gpu:
-        return replace(old, key=key(old.key), uuid=None)
+        details, missing = scrubbed(old.details), scrubbed(old.missing)
+        return replace(old, key=key(old.key), uuid=None, details=details, missing=missing)
 
     def snapshot(old: Snapshot) -> Snapshot:
         usages = (
@@ -42,9 +46,11 @@ def anonymised(timeline: Timeline) -> Timeline:
         return Snapshot(old.time, tuple(usages))
 
     system = timeline.system
-    details = {name: scrub(text) for name, text in system.details.items()}
+    details, problem = scrubbed(system.details), system.gpu_problem and scrub(system.gpu_problem)
     gpus = tuple(map(gpu, system.gpus))
-    copy = Timeline(replace(system, host_name=None, gpus=gpus, details=details))
+    copy = Timeline(
+        replace(system, host_name=None, gpus=gpus, details=details, gpu_problem=problem)
+    )
     for block in timeline.blocks:
         copy.add(_Rekeyed(layout(block.layout), block.interval, block.times, block))
     for label in timeline.labels.values():
@@ -70,8 +76,23 @@ class _Rekeyed:
 
 def _scrubber(timeline: Timeline, snapshots: Sequence[Snapshot]) -> Callable[[str], str]:
     host = timeline.system.host_name or ""
-    users = {usage.process.user for snapshot in snapshots for usage in snapshot.usages}
-    names = sorted(filter(None, {host, host.split(".")[0], *users}), key=len, reverse=True)
+    processes = {usage.process for snapshot in snapshots for usage in snapshot.usages}
+    own = {text for process in processes for text in (process.user, process.command, process.group)}
+    # Only those that occur go into the pattern: a week's commands may run to megabytes.
+    written = "\n".join(_texts(timeline)).lower()
+    found = (text for text in {host, host.split(".")[0], *own} if text and text.lower() in written)
+    names = sorted(found, key=len, reverse=True)
     words = [rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in names]
     pattern = re.compile("|".join([_UUID, _PATH, *words]), re.IGNORECASE)
     return lambda text: pattern.sub(_REMOVED, text[:1000])
+
+
+def _texts(timeline: Timeline) -> set[str]:
+    system = timeline.system
+    described = (system.details, *(part for g in system.gpus for part in (g.details, g.missing)))
+    return {
+        system.gpu_problem or "",
+        *(text for texts in described for text in texts.values()),
+        *(label.name for label in timeline.labels.values()),
+        *(event.text for event in timeline.events),
+    }

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from gputui.analysis.ranges import with_outskirts
 from gputui.formats.rows import rows_within
 from gputui.model.metrics import METRICS
 from gputui.model.system import HOST
@@ -12,6 +13,7 @@ from gputui.units import format_iso
 
 TraceEvent = dict[str, Any]
 _LABELS_PID = 1
+_FIRST_LABEL_TID = 1000
 
 
 def encode_trace(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
@@ -36,13 +38,14 @@ class _Trace:
         for span in self._spans:
             yield from self._labels(span)
             yield from self._counters(span)
-            for event in self._timeline.events_within(span):
+            for event in self._timeline.events_within(with_outskirts(self._timeline, span)):
                 pid = self._pids.get(event.gpu or HOST, self._pids[HOST])
                 mark = {"ph": "i", "s": "p", "cat": event.kind, "pid": pid, "tid": pid}
                 yield {**mark, "name": event.text, "ts": self._stamp(event.time)}
 
     def _stamp(self, moment: float) -> int:
-        return round((moment - self._timeline.origin) * 1000) * 1000
+        """Perfetto drops what comes before zero."""
+        return max(0, round((moment - self._timeline.origin) * 1000) * 1000)
 
     def _counters(self, span: Span) -> Iterator[TraceEvent]:
         """A counter holds until its next value, so only changes are written, and the last row."""
@@ -60,17 +63,19 @@ class _Trace:
     def _labels(self, span: Span) -> Iterator[TraceEvent]:
         """Slices on one track must nest, so a label that straddles another takes a new track."""
         tracks: list[list[int]] = [[]]
-        for label in self._timeline.labels_within(span):
+        for label in self._timeline.labels_within(with_outskirts(self._timeline, span)):
             whole = self._timeline.label_span(label)
             start = self._stamp(max(whole.start, span.start))
             end = self._stamp(min(whole.end, span.end))
             event = {"name": label.name, "cat": "label", "pid": _LABELS_PID, "ts": start}
             if label.is_instant:
-                yield {**event, "ph": "i", "s": "t", "tid": 1000}
+                yield {**event, "ph": "i", "s": "t", "tid": _FIRST_LABEL_TID}
                 continue
+            if end <= start and not span.start <= whole.start <= whole.end <= span.end:
+                continue  # It only touches the range.
             tracks = [[ends for ends in track if ends > start] for track in tracks]
             fits = (n for n, track in enumerate(tracks) if not track or track[-1] >= end)
             if (place := next(fits, len(tracks))) == len(tracks):
                 tracks.append([])
             tracks[place].append(end)
-            yield {**event, "ph": "X", "dur": end - start, "tid": 1000 + place}
+            yield {**event, "ph": "X", "dur": end - start, "tid": _FIRST_LABEL_TID + place}

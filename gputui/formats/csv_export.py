@@ -1,13 +1,14 @@
 """CSV: a row for each sample and GPU."""
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import lru_cache
+
+import numpy as np
 
 from gputui.formats.label_cells import label_cell
-from gputui.formats.rows import rows_within
-from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
+from gputui.formats.rows import exact_values, labels_by_row
+from gputui.model.blocks import DenseBlock
+from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_iso
@@ -16,19 +17,41 @@ COLUMNS = ("time", "elapsed_s", "gpu", "label", *METRICS)
 
 
 def encode_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
-    rows = _rows(timeline, spans)
-    while batch := list(islice(rows, 2048)):
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(batch)
-        yield text.getvalue().encode()
+    yield (",".join(COLUMNS) + "\n").encode()
+    gpus = timeline.system.gpus
+    tags, keys = [gpu.tag for gpu in gpus] or [""], [gpu.key for gpu in gpus] or [""]
+    for span in spans:
+        labels = labels_by_row(timeline, span)
+        for block in timeline.blocks_within(span):
+            lines = []
+            for time, rows in zip(block.times.tolist(), _cells(block, keys), strict=True):
+                when = f"{format_iso(time)},{round(time - timeline.origin, 3)}"
+                label = _label(tuple(label.name for label in next(labels)))
+                for tag, cells in zip(tags, rows, strict=True):
+                    lines.append(f"{when},{tag},{label},{','.join(cells)}\n")
+            yield "".join(lines).encode()
 
 
-def _rows(timeline: Timeline, spans: Sequence[Span]) -> Iterator[Sequence[object]]:
-    yield COLUMNS
-    gpus = [(gpu.tag, gpu.key) for gpu in timeline.system.gpus] or [("", "")]
-    for time, readings, labels in rows_within(timeline, spans):
-        stamp, elapsed = format_iso(time), round(time - timeline.origin, 3)
-        label = label_cell(label.name for label in labels)
-        host = list(map(readings.get(HOST, {}).get, HOST_METRICS))
-        for tag, key in gpus:
-            yield [stamp, elapsed, tag, label, *map(readings.get(key, {}).get, GPU_METRICS), *host]
+def _cells(block: DenseBlock, gpus: Sequence[str]) -> list[list[list[str]]]:
+    """By sample, GPU and metric. Each distinct number is written out only once."""
+    places = {column: place for place, column in enumerate(block.layout.columns)}
+    wanted = [
+        [places.get((HOST if metric in HOST_METRICS else gpu, metric), -1) for metric in METRICS]
+        for gpu in gpus
+    ]
+    values = np.vstack([exact_values(block), np.full(len(block.times), np.nan)])
+    distinct, codes = np.unique(values.ravel(), return_inverse=True)
+    texts = np.array(list(map(_number, distinct.tolist())), object)
+    cells: list[list[list[str]]] = texts[codes.reshape(values.shape).T[:, wanted]].tolist()
+    return cells
+
+
+def _number(value: float) -> str:
+    return "" if value != value else str(int(value) if value.is_integer() else value)
+
+
+@lru_cache(maxsize=256)
+def _label(names: tuple[str, ...]) -> str:
+    """The only cell that can need quotes."""
+    cell = label_cell(names)
+    return '"' + cell.replace('"', '""') + '"' if any(mark in cell for mark in ',;"') else cell

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gputui.analysis.ranges import with_outskirts
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import SIGNATURE
 from gputui.gpd.sample_blocks import column_steps
@@ -16,13 +17,14 @@ def encode_gpd(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
     encoder = Encoder()
     encoder.add(timeline.system)
     first, last = spans[0].start, spans[-1].end
-    labels = {label.id: label for span in spans for label in timeline.labels_within(span)}
+    reaches = [with_outskirts(timeline, span) for span in spans]
+    labels = {label.id: label for reach in reaches for label in timeline.labels_within(reach)}
     for label in labels.values():
         start, end = (min(max(moment, first), last) for moment in timeline.label_span(label))
         if end > start or label.is_instant:
             encoder.add(replace(label, start=start, end=end))
-    for span in spans:
-        for event in timeline.events_within(span):
+    for span, reach in zip(spans, reaches, strict=True):
+        for event in timeline.events_within(reach):
             encoder.add(event)
         for snapshot in timeline.processes.between(*span):
             encoder.add(snapshot)

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gputui.analysis.ranges import with_outskirts
 from gputui.model.annotations import Label
 from gputui.model.blocks import DenseBlock
 from gputui.model.samples import Readings
@@ -27,12 +29,14 @@ def rows_within(timeline: Timeline, spans: Sequence[Span]) -> Iterator[Row]:
 
 
 def labels_by_row(timeline: Timeline, span: Span) -> Iterator[list[Label]]:
-    coming = timeline.labels_within(span)[::-1]
+    coming = timeline.labels_within(with_outskirts(timeline, span))[::-1]
     active: list[Label] = []
-    for time in timeline.times[timeline.rows(span)].tolist():
+    times = timeline.times[timeline.rows(span)].tolist()
+    for time in times:
         while coming and coming[-1].start <= time:
             active.append(coming.pop())
-        yield _current(active, time)
+        late = [label for label in coming[::-1] if label.is_instant] if time == times[-1] else []
+        yield _current(active, time) + late
         active = [label for label in active if label.end is None or label.end > time]
 
 
@@ -49,10 +53,16 @@ def _current(active: list[Label], time: float) -> list[Label]:
     ]
 
 
-def _clean_rows(block: DenseBlock) -> list[list[float | None]]:
-    """96.3 rather than float32's 96.30000305, and 100 rather than 100.0."""
+def exact_values(block: DenseBlock) -> NDArray[np.float64]:
+    """96.3 rather than float32's 96.30000305."""
     scales = np.array(block.layout.scales)[:, None]
-    exact = (np.rint(block.values * scales) / scales).T
+    exact: NDArray[np.float64] = np.rint(block.values * scales) / scales
+    return exact
+
+
+def _clean_rows(block: DenseBlock) -> list[list[float | None]]:
+    """100 rather than 100.0."""
+    exact = exact_values(block).T
     cells = exact.astype(object)
     whole = exact == np.floor(exact)
     cells[whole] = exact[whole].astype(np.int64)

@@ -33,6 +33,9 @@ class Convention:
                 self.doubt, self._choices = text, list(readings)
         return readings[choice]
 
+    def is_settled_as(self, choice: str) -> bool:
+        return self._given == choice or self._possible == [choice]
+
     def correction(self, usual: str | None = None) -> str | None:
         """The convention to read the log again with, if another was assumed on the way."""
         if self.doubt is None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain
 
 import numpy as np
 
@@ -39,8 +38,8 @@ class Converter:
             self._numbers[column] = Numbers(column, self.decimal)
         return self._numbers[column]
 
-    def convert(self, header: Header, lines: Sequence[int], rows: Sequence[Cells]) -> Rows:
-        cells = list(chain.from_iterable(rows))
+    def convert(self, header: Header, lines: Sequence[int], cells: list[str]) -> Rows:
+        """`cells` holds one row after another."""
         width = len(header.fields)
         columns = {
             place: cells[place::width]
@@ -94,7 +93,7 @@ class Converter:
         places = header.places(Role.READING, Role.REASON)
         for place in sorted(places, key=lambda place: header.fields[place].rank):
             column, cells = header.fields[place], columns[place]
-            values = np.fromiter(map(self.numbers(column).__getitem__, cells), float, len(cells))
+            values = self.numbers(column).of(cells)
             _place_doubt(self.decimal, cells, lines)
             if len(bad := np.flatnonzero(values == UNREADABLE)):
                 example = f"{excerpt(cells[bad[0]])} as {header.names[place]}"

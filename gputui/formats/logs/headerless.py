@@ -17,7 +17,8 @@ _LINES_WEIGHED = 100
 _NAMES_GUESSED = 20
 _USUAL_NAMES = {
     "%": ("utilization.gpu", "utilization.memory", "fan.speed"),
-    "mib": ("memory.used", "memory.total", "memory.free"),
+    "mib": ("memory.used", "memory.free"),
+    "steady gigabytes": ("memory.total", "memory.used"),
     "w": ("power.draw", "power.limit"),
     "mhz": ("clocks.sm", "clocks.mem"),
     "zero": ("index",),
@@ -41,18 +42,17 @@ class _Shape(NamedTuple):
 
 
 def header_for(lines: Sequence[str], columns: Sequence[str] | None) -> Header:
-    lines = lines[:_LINES_WEIGHED]
     if any(map(lists_processes, lines[:3])) and not columns:
         raise GputuiError("it lists processes; gputui reads the logs of --query-gpu and dmon")
-    shaped = [(shape, line) for line in lines if (shape := _shape(line))]
+    shaped = [(shape, line) for line in lines[:_LINES_WEIGHED] if (shape := _shape(line))]
     shapes = Counter(shape for shape, _ in shaped)
-    if not shapes or (not columns and len(shaped) * 3 < len(lines)):
+    if not shapes or (not columns and len(shaped) * 3 < min(len(lines), _LINES_WEIGHED)):
         raise NotALog
     shape = max(shapes, key=lambda s: (s.width == len(columns or ()), shapes[s], s.width))
     check_limit(shape.width, MAX_COLUMNS, "columns", "remove some")
     row = next(line for found, line in shaped if found == shape)
     if not columns:
-        raise GputuiError(_request(lines[0], split(row, shape.delimiter), shape))
+        raise GputuiError(_request(lines, row, shape))
     if shape.width != len(columns):
         raise GputuiError(
             f"--columns names {count(len(columns), 'column')}, but rows such as {excerpt(row)}"
@@ -88,13 +88,15 @@ def _is_value(cell: str) -> bool:
     return unit_of(cell) is not None or is_stamp(cell) or bool(cell.strip() and is_missing(cell))
 
 
-def _request(first_line: str, cells: Sequence[str], shape: _Shape) -> str:
-    titles = split(first_line, shape.delimiter)
+def _request(lines: Sequence[str], row: str, shape: _Shape) -> str:
+    titles, cells = split(lines[0], shape.delimiter), split(row, shape.delimiter)
     if len(titles) == shape.width > 1 and not any(map(_is_value, titles)):
-        cause = f"its header, {excerpt(first_line)}, names no metric that gputui knows"
+        cause = f"its header, {excerpt(lines[0])}, names no metric that gputui knows"
     else:
         cause = f"it has no header to name its {count(shape.width, 'column')}"
-    guess = _guess_dmon(cells) if shape.delimiter is None else _guess_query(cells)
+    rows = [split(line, shape.delimiter) for line in lines[lines.index(row) :]]
+    columns = list(zip(*(found for found in rows if len(found) == shape.width), strict=True))
+    guess = _guess_dmon(cells) if shape.delimiter is None else _guess_query(columns)
     return f"{cause}; name them as nvidia-smi does, in order, perhaps --columns {guess}"
 
 
@@ -104,18 +106,22 @@ def _guess_dmon(cells: Sequence[str]) -> str:
     return ",".join([*("date", "time")[1 - clock :], rest])
 
 
-def _guess_query(cells: Sequence[str]) -> str:
+def _guess_query(columns: Sequence[Sequence[str]]) -> str:
     """Without units, one number is as good as another."""
     usual = {kind: iter(names) for kind, names in _USUAL_NAMES.items()}
-    has_units = any(map(unit_of, cells))
+    has_units = any(unit_of(cells[0]) for cells in columns)
 
-    def name(cell: str) -> str:
-        if is_stamp(cell):
+    sizes = sum(unit_of(cells[0]) == "mib" for cells in columns)
+
+    def name(cells: Sequence[str]) -> str:
+        if is_stamp(cell := cells[0]):
             return "timestamp"
         if (unit := unit_of(cell)) is None:
             kinds = (kind for kind, pattern in _TEXTS.items() if re.match(pattern, cell.strip()))
             return next(kinds, "-")
+        if unit == "mib" and sizes > 1 and len(set(cells)) == 1 and len(cell.strip()) > 7:
+            unit = "steady gigabytes"
         kind = unit or ("zero" if cell.strip() == "0" else "bare")
         return next(usual.get(kind, iter(())), "-") if has_units else "FIELD"
 
-    return ",".join(map(name, cells[:_NAMES_GUESSED])) + ",..." * (len(cells) > _NAMES_GUESSED)
+    return ",".join(map(name, columns[:_NAMES_GUESSED])) + ",..." * (len(columns) > _NAMES_GUESSED)

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from gputui.formats.logs.fields import ELAPSED, Field, Role, field_named, is_dmon_name
 from gputui.formats.logs.limits import MAX_COLUMNS, check_limit
+from gputui.formats.logs.numbers import unit_of
 from gputui.formats.logs.stamps import is_stamp
 
 DELIMITERS = (",", ";", "\t", None)
@@ -86,6 +87,8 @@ def lists_processes(line: str) -> bool:
 def _is_sound(header: Header) -> bool:
     """A title such as "Power, node 3, Monday" is no header."""
     if not header.measured or lists_processes(" ".join(header.names)):
+        return False
+    if any(unit_of(header.names[place]) for place in header.places(Role.UNKNOWN)):
         return False
     if header.time_places or any(_FIELD_NAME.search(header.names[p]) for p in header.measured):
         return True

@@ -49,7 +49,11 @@ class Identity:
 def identity_from(targets: Sequence[str], cells: Sequence[str]) -> Identity | None:
     """None if the index is not one."""
     pairs = zip(targets, cells, strict=True)
-    texts = {t: plain(cell).strip()[:_LONGEST_TEXT] for t, cell in pairs if not is_missing(cell)}
+    texts = {
+        t: " ".join(plain(cell).split())[:_LONGEST_TEXT]
+        for t, cell in pairs
+        if not is_missing(cell)
+    }
     tag = None
     if "index" in texts:
         if not (parts := _TAG.fullmatch(tidy(texts.pop("index")))):

@@ -23,12 +23,15 @@ class Margins:
         """The lines where a new run of nvidia-smi may begin."""
         self.complaints: dict[int, str] = {}
 
-    def takes(self, number: int, line: str) -> bool:
-        if _COMPLAINT.match(text := line.strip(_DECORATION)):
-            if len(self.complaints) < _MAX_COMPLAINTS:
-                self.complaints[number] = plain(text[:_LONGEST_COMPLAINT])
-            return True
-        stamp = self.stamps.read(text)
+    def takes_complaint(self, number: int, line: str) -> bool:
+        if not _COMPLAINT.match(text := line.strip(_DECORATION)):
+            return False
+        if len(self.complaints) < _MAX_COMPLAINTS:
+            self.complaints[number] = plain(text[:_LONGEST_COMPLAINT])
+        return True
+
+    def takes_date(self, number: int, line: str) -> bool:
+        stamp = self.stamps.read(line.strip(_DECORATION))
         if stamp[1] in (Base.NONE, Base.HOUR):
             return False
         if self.stamps.order.doubt and not self.stamps.order.doubt_line:

@@ -3,6 +3,10 @@
 import math
 import re
 import unicodedata
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gputui.formats.logs.conventions import Convention
 from gputui.formats.logs.fields import UNITS, Field, Role
@@ -19,6 +23,7 @@ _MISSING = re.compile(
 _SWITCHES = {"active": 1.0, "true": 1.0, "not active": 0.0, "not_active": 0.0, "false": 0.0}
 _NUMBER = re.compile(r"([-+]?[0-9.,][0-9.,' ]*?)(e[-+]?[0-9]{1,3})? ?([^0-9.,' ][^0-9]*)?")
 _PLAIN = re.compile(r"[-+]?[0-9]+")
+_POINTED = re.compile(r"[0-9]+\.[0-9]{1,2}")
 _WRITTEN = {
     "point": re.compile(r"[-+]?([1-9]\d{0,2}([,' ]\d{3})+|\d*)(\.\d*)?"),
     "comma": re.compile(r"[-+]?([1-9]\d{0,2}([.' ]\d{3})+|\d*)(,\d*)?"),
@@ -74,6 +79,16 @@ class Numbers(dict[str, float]):
         bare = _FACTORS[unit].get(named, math.nan if named in _UNIT_WORDS else 1)
         self._factors = {"": bare, **_FACTORS[unit]}
 
+    def of(self, cells: list[str]) -> NDArray[np.float64]:
+        if cells[0] == cells[-1] and cells.count(cells[0]) == len(cells):
+            return np.full(len(cells), self[cells[0]], np.float64)
+        if self._decimal.is_settled_as("point") and self._factors[""] == 1:
+            with suppress(ValueError):  # Bare numbers are quicker to parse than to look up.
+                values = np.fromiter(map(float, cells), np.float64, len(cells))
+                if self._lowest <= values.min() and values.max() <= self._highest:
+                    return values
+        return np.fromiter(map(self.__getitem__, cells), np.float64, len(cells))
+
     def __missing__(self, cell: str) -> float:
         if len(self) > _MAX_REMEMBERED:
             self.clear()
@@ -106,6 +121,8 @@ def _spellings(digits: str) -> dict[str, str]:
     """As Python writes the number, for each decimal mark that it can be read with."""
     if _PLAIN.fullmatch(digits):
         return dict.fromkeys(_WRITTEN, digits)
+    if _POINTED.fullmatch(digits):
+        return {"point": digits}
     if not digits.strip("+-.,"):
         return {}
     return {

@@ -16,12 +16,15 @@ from gputui.formats.logs.numbers import UNREADABLE, is_unit, unit_of
 from gputui.formats.logs.rows import Rows, concatenated
 from gputui.formats.logs.stamps import is_stamp
 
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 512
+"""Few enough for their cells to stay in the processor's cache."""
 _ROWS_RECALLED = 256
 _MAX_CELL_LINES = 8
+_MAX_TITLE_LINES = 30
 _MAX_HEADERS = 1000
 _MAX_KNOWN = 200_000
 _BLANK = ' \t\xa0,;"'
+_REMARK = re.compile(r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx')
 _WORD = re.compile("[A-Za-z]{2}")
 
 
@@ -38,10 +41,11 @@ class LogParser:
         self._columns = hints.columns
         self._line = 0
         self._header_line: str | None = None
+        self._remark = ""
         self._leading: list[tuple[int, str]] = []
         self._open_quote: list[tuple[int, str]] = []
         self._lines: list[int] = []
-        self._cells: list[list[str]] = []
+        self._cells: list[str] = []
         self._previous: list[str] = []
         self._last_cells: deque[str] = deque(maxlen=_ROWS_RECALLED)
         self._batches: list[Rows] = []
@@ -78,12 +82,12 @@ class LogParser:
                 self._keep(number, cells)
             elif line == self._header_line:
                 self.margins.breaks.append(number)
-            elif line.strip(_BLANK) or self._open_quote:
+            elif (line != self._remark and line.strip(_BLANK)) or self._open_quote:
                 self._study(number, line, cells)
 
     def _keep(self, number: int, cells: list[str]) -> None:
         self._lines.append(number)
-        self._cells.append(cells)
+        self._cells += cells
         self._previous = cells
         if len(self._lines) == _BATCH_ROWS:
             self._convert()
@@ -93,15 +97,22 @@ class LogParser:
             self._await_header(number, line)
         elif not (
             (self._open_quote and self._closes_quote(number, line))
-            or self.margins.takes(number, line)
+            or self.margins.takes_complaint(number, line)
+            or (not self._has_time_cell(cells) and self.margins.takes_date(number, line))
             or self._takes_row(number, cells)
             or self._takes_header(number, line)
         ):
             if not cells:
                 self._give_up_quote()
                 self._open_quote = [(number, line)]
-            elif not _is_remark(line, cells):
+            elif _is_remark(line, cells):
+                self._remark = line
+            else:
                 self._stray(number, line)
+
+    def _has_time_cell(self, cells: list[str]) -> bool:
+        """Or else `10:00:00,0,` would pass for a date line, with a decimal comma."""
+        return len(cells) == self._width and bool(self.headers[-1].time_places)
 
     def _await_header(self, number: int, line: str) -> None:
         if not self._takes_header(number, line):
@@ -110,6 +121,10 @@ class LogParser:
                 self._adopt(header_for([line for _, line in self._leading], self._columns))
 
     def _takes_header(self, number: int, line: str) -> bool:
+        if self._header_line and line.endswith(self._header_line):
+            # A restarted job wrote its header straight after a cut row.
+            self.margins.breaks.append(number)
+            return False
         if not _WORD.search(line) or not (header := find_header(line)):
             return False
         if (
@@ -133,12 +148,11 @@ class LogParser:
         self._probe, self._known = header.measured[0], set()
         self._previous = []
         self._last_cells.clear()
-        if leading := self._leading:
-            self._leading = []
-            self._read(leading)
-            self._give_up_quote()
-            if not self._lines:  # They were titles, which need no warning.
-                self.strays.amount = 0
+        leading, self._leading = self._leading, []
+        for place, numbered in enumerate(leading):
+            self._read([numbered])
+            if place < _MAX_TITLE_LINES and not self._previous:
+                self.strays.amount, self._open_quote = 0, []
 
     def _takes_row(self, number: int, cells: list[str]) -> bool:
         header = self.headers[-1]
@@ -202,7 +216,8 @@ class LogParser:
     def _ends_whole(self, line: str, cell: str) -> bool:
         """`26` may be what is left of `2619`."""
         self._convert()
-        if line.endswith(('"', "]", " ")) or self.headers[-1].fields[-1].role is Role.UNUSED:
+        closed = line.endswith(('"', "]") if self._delimiter else " ")
+        if closed or self.headers[-1].fields[-1].role is Role.UNUSED:
             return True
         longest = max(map(len, self._last_cells), default=0)
         return bool(unit_of(cell)) or cell in self._last_cells or len(cell) >= longest
@@ -210,12 +225,12 @@ class LogParser:
     def _convert(self) -> None:
         if self._cells:
             self._batches.append(self.converter.convert(self.headers[-1], self._lines, self._cells))
-            self._last_cells.extend(cells[-1] for cells in self._cells[-_ROWS_RECALLED:])
+            self._last_cells.extend(self._cells[self._width - 1 :: self._width])
             self._lines, self._cells = [], []
 
 
 def _is_remark(line: str, cells: Sequence[str]) -> bool:
     """A comment, a rule, or a row of units."""
-    if line.lstrip(' "').startswith(("#", "```")) or not line.strip("-=*_+| "):
+    if _REMARK.search(line):
         return True
     return sum(map(is_unit, cells)) * 3 > len(cells) and not any(unit_of(c) == "" for c in cells)

@@ -1,0 +1,152 @@
+"""Damages logs at random. Each must give a sound timeline, or a `GputuiError` of one line.
+
+A long run: `python -m tests.formats.fuzz_logs FIRST_SEED COUNT`
+"""
+
+import random
+import re
+import sys
+import tempfile
+import traceback
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from gputui.errors import GputuiError
+from gputui.formats.hints import Hints
+from gputui.formats.loading import load
+from gputui.formats.saving import ENCODERS
+from tests.formats.logs import DMON, OWN, QUERY, stamp, table, without_header
+
+LOGS = (
+    QUERY,
+    DMON,
+    OWN,
+    without_header(QUERY),
+    QUERY.replace(", ", ";").replace("2026/01/15", "01/02/26"),
+    re.sub(r"(?m)^.{13}", "", DMON).replace("Time", "#Time"),
+    re.sub(r"(?m)^.{24}", "", DMON),
+    re.sub(r"2026-01-15T(10:00):0(\d)\S+?,", r"1/15/2026 10:0\2,", OWN),
+    "".join(f"{stamp(t, '%c')}\nname, power.draw [W]\nA, 1 W\nB, 2 W\n" for t in range(4)),
+    table(
+        "timestamp, uuid, clocks_event_reasons.active", [(stamp(t), t % 2, "0x4") for t in range(8)]
+    ),
+    table("timestamp, utilization.gpu", [(stamp(t // 2 + t % 2 / 50), t) for t in range(12)]),
+)
+WORDS = (
+    *("", " ", "-", "0", "1", "-1", "0-mig1", "9999", "9" * 30, "1e999", "1e-999", "nan", "inf"),
+    *(
+        "1.234",
+        "1,234",
+        '"1,5"',
+        '"',
+        "#",
+        "\0",
+        "\r",
+        "\n",
+        "\t",
+        ";",
+        ",",
+        "²",
+        "٣",
+        "\ufeff",
+        "|",
+    ),
+    *("[N/A]", "Active", "0xffffffffffffffff", "host", "gpu0", "time", "date", "label", "index"),
+    *("elapsed_s", "memory.free", "memory.total", "pviol", "throttle", "cpu_pct", "uuid", "name"),
+    *(
+        "59:59.9",
+        "23:59",
+        "24:00:00",
+        "1971/01/01 00:00:00+14",
+        "2199-12-31 23:59:59",
+        "46037.41674",
+    ),
+    *("31/02/2026 10:00", "1768471207", "Thu Jan 15 10:00:07 IST 2026", "No devices were found"),
+)
+HINTS = {
+    "columns": (
+        ("timestamp", "index", "name", "utilization.gpu", "memory.used", "power.draw", "temp"),
+        ("gpu", "pwr", "gtemp", "mtemp", "sm", "mem", "mclk", "pclk", "fb"),
+        ("cpu_pct",),
+    ),
+    "log_interval": (0.001, 1, 86400),
+    "log_gpus": (1, 2, 5, 99999),
+    "date_order": ("dmy", "mdy", "ymd"),
+    "decimal": ("point", "comma"),
+}
+
+
+def damaged(chance):
+    text = chance.choice(LOGS)
+    for _ in range(chance.randint(1, 5)):
+        pieces = re.split(chance.choice((r"(?<=\n)", r"([,;\s]+)", r"([,;\s]+)", r"\b", "")), text)
+        here, there = (chance.randrange(len(pieces)) for _ in range(2))
+        match chance.randrange(8):
+            case 0 | 1:
+                pieces[here] = chance.choice(WORDS)
+            case 2:
+                word = chance.choice(WORDS)
+                pieces = [word if piece == pieces[here] else piece for piece in pieces]
+            case 3:
+                del pieces[here]
+            case 4:
+                pieces[here], pieces[there] = pieces[there], pieces[here]
+            case 5:
+                pieces.insert(here, chance.choice((pieces[there], chance.choice(LOGS))))
+            case _:
+                pieces = pieces[:here] if chance.random() < 0.7 else pieces[here:]
+        text = "".join(pieces)
+    return text.encode(chance.choice(("utf-8",) * 5 + ("utf-16", "latin-1")), "replace")
+
+
+def try_seed(seed, folder):
+    """Whether the damaged log opened."""
+    chance = random.Random(seed)
+    paths = [folder / f"{n}.log" for n in range(chance.choice((1, 1, 1, 1, 2)))]
+    for path in paths:
+        path.write_bytes(damaged(chance))
+    hints = {name: chance.choice(values) for name, values in HINTS.items() if chance.random() < 0.3}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        try:
+            timeline = load(*paths, hints=Hints(**hints)).timeline
+        except GputuiError as error:
+            refusal = str(error)
+        else:
+            check_sound(timeline, folder)
+            return True
+    assert "\n" not in refusal
+    return False
+
+
+def check_sound(timeline, folder):
+    assert len(timeline)
+    assert (np.diff(timeline.times) > 0).all()
+    assert (timeline.weights > 0).all()
+    gpus = timeline.system.gpus
+    assert (
+        len({gpu.tag for gpu in gpus}) == len({"host", *(gpu.key for gpu in gpus)}) - 1 == len(gpus)
+    )
+    exports = {
+        kind: b"".join(encode(timeline, [timeline.span])) for kind, encode in ENCODERS.items()
+    }
+    for kind in ("gpd", "csv"):
+        (path := folder / "export").write_bytes(exports[kind])
+        again = load(path).timeline
+        assert (len(again), again.warnings) == (len(timeline), []), kind
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    opened = failed = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        for seed in range(first, first + count):
+            try:
+                opened += try_seed(seed, Path(scratch))
+            except Exception as error:
+                failed += 1
+                print(seed, repr(error)[:100], traceback.extract_tb(error.__traceback__)[-1])
+    print(f"{count} logs: {opened} opened, {failed} failed")
+    sys.exit(failed > 0)
