@@ -1,13 +1,9 @@
 """`gputui label`"""
 
-import os
-import time
-
 import click
 
 from gputui.cli import options
-from gputui.cli.choosing import choose
-from gputui.sampling.remote import ask
+from gputui.cli.label_request import send_label
 
 
 @click.command()
@@ -20,13 +16,8 @@ def label(text: str | None, mark: bool, end: bool, target: str | None) -> None:
 
     The phase lasts until the next label, or --end.
     """
-    at = time.monotonic()
     if end and (mark or text is not None):
         raise click.UsageError("--end takes neither TEXT nor --mark")
     if text is None and not (mark or end):
         raise click.UsageError('give the label\'s text, as in: gputui label "epoch 3"')
-    action = "end_phase" if end else "mark" if mark else "phase"
-    # The sampler refuses a long name with a reason, but a huge request with none.
-    name = "mark" if text is None else text[:4000]
-    for one in choose(target, must_record=False):
-        ask(one.id, {"do": action, "id": os.urandom(6).hex(), "name": name, "at": at})
+    send_label(text, mark=mark, end=end, target=target)

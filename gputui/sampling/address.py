@@ -2,9 +2,13 @@
 
 import os
 import stat
+import time
+from functools import lru_cache
 
 RECORDER_VARIABLE = "GPUTUI_RECORDER"
 """In a wrapped command, the ids of the recordings around it, innermost first."""
+_SETTLED_S = 2.0
+"""File times are coarse, so a folder that changed more recently than this may change unseen."""
 
 
 def channel_folder() -> str:
@@ -18,21 +22,33 @@ def socket_path(sampler_id: str) -> str:
 
 
 def is_private(folder: str) -> bool:
-    try:
-        status = os.lstat(folder)
-    except OSError:
-        return False
-    mine = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
-    return mine and not status.st_mode & 0o077
+    return _changed_at(folder) is not None
 
 
 def running_ids() -> list[str]:
     """It may include samplers that were killed and left their socket behind."""
-    if not is_private(folder := channel_folder()):
+    if (changed_at := _changed_at(folder := channel_folder())) is None:
         return []
-    names = os.listdir(folder)  # noqa: PTH208 (pathlib would double what a label costs)
-    return sorted(name[: -len(".sock")] for name in names if name.endswith(".sock"))
+    if time.time() - changed_at < _SETTLED_S:
+        return _listed.__wrapped__(folder, changed_at)
+    return _listed(folder, changed_at)
 
 
 def enclosing_ids() -> list[str]:
-    return [id_ for id_ in os.environ.get(RECORDER_VARIABLE, "").split(",") if id_]
+    return os.environ.get(RECORDER_VARIABLE, "").replace(",", " ").split()
+
+
+def _changed_at(folder: str) -> float | None:
+    """None unless it is a folder that only this user can enter."""
+    try:
+        status = os.lstat(folder)
+    except OSError:
+        return None
+    mine = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
+    return status.st_ctime if mine and not status.st_mode & 0o077 else None
+
+
+@lru_cache(maxsize=1)
+def _listed(folder: str, changed_at: float) -> list[str]:
+    names = os.listdir(folder)  # noqa: PTH208 (pathlib would double what a label costs)
+    return sorted(name[: -len(".sock")] for name in names if name.endswith(".sock"))

@@ -34,6 +34,8 @@ class Clients:
         found = [self._lister("Compute"), self._lister("Graphics")]
         self._listers = [lister for lister in found if not isinstance(lister, str)]
         self.missing = {} if self._listers else {"processes": str(found[0])}
+        self.complete = False
+        """Whether the last list was all that the driver has."""
         self._loads: Mapping[int, int] | None = None
         self._asked: tuple[float, float, set[int]] | None = None
         self._last_sample_us = 0
@@ -41,8 +43,10 @@ class Clients:
     def read(self, key: str, instance_keys: Mapping[int, str], gpu_load: float) -> list[Usage]:
         """One row for each process and device, though both of NVML's lists may have it."""
         memory: dict[tuple[int, str], int | None] = {}
-        for lister in self._listers:
-            for entry in (attempt(lister) or [])[: 1 if self._garbled else None]:
+        lists = [attempt(lister) for lister in self._listers]
+        self.complete = bool(lists) and None not in lists
+        for entries in lists:
+            for entry in (entries or [])[: 1 if self._garbled else None]:
                 place = entry.pid, instance_keys.get(entry.gpuInstanceId, key)
                 if 0 < entry.pid <= _MAX_PID and memory.get(place) is None:
                     used = entry.usedGpuMemory

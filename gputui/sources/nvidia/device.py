@@ -59,7 +59,7 @@ class Device:
         usages = self._clients.read(self._key, self._instance_keys, self._load)
         values = read_all(self._slow)
         sizes = [usage.mem_used_mib for usage in usages if usage.mem_used_mib is not None]
-        if self._unified and not self._clients.missing and len(sizes) == len(usages):
+        if self._unified and self._clients.complete and len(sizes) == len(usages):
             values["mem_used_mib"] = sum(sizes)
         return SlowReading({self._key: values}, usages)
 

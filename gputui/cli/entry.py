@@ -1,0 +1,33 @@
+"""Where the program starts. A plain `gputui label` skips click, which would double its time."""
+
+import sys
+
+_PLAIN_FORMS = ("", 1), ("--mark", 0), ("--mark", 1), ("--end", 0)
+"""The flags, and how many other words."""
+
+
+def main() -> None:
+    words = sys.argv[2:]
+    flags = [word for word in words if word.startswith("-")]
+    texts = [word for word in words if word not in flags]
+    if sys.argv[1:2] == ["label"] and (" ".join(flags), len(texts)) in _PLAIN_FORMS:
+        _label(texts[0] if texts else None, flags)
+    else:
+        from gputui.cli.main import main as run_command
+
+        run_command()
+
+
+def _label(text: str | None, flags: list[str]) -> None:
+    from gputui.cli.label_request import send_label
+    from gputui.errors import GputuiError
+
+    try:
+        send_label(text, mark="--mark" in flags, end="--end" in flags)
+    except (GputuiError, OSError) as error:
+        from gputui.cli.output import say
+
+        say(f"gputui: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
