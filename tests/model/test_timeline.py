@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from gputui.errors import GputuiError
+from gputui.gpd.decoder import Decoder
+from gputui.model.annotations import Event, Label, checked_label_name
+from gputui.model.processes import Process, Snapshot, Usage
+from gputui.model.system import Gpu, State, System
+from gputui.model.timeline import Span, state_in
+from tests.gpd.building import SYSTEM, encode, frames_of, steady_sample
+from tests.support.timelines import START, make_timeline
+
+
+def feed(decoder, *records):
+    decoder.feed(frames_of(encode(records)))
+    decoder.settle()
+
+
+def test_a_sample_weighs_the_time_since_the_last_except_across_a_gap():
+    timeline = make_timeline({"power_w": [1, 2, 3, 4]}, times=[0, 1, 3, 60])
+    assert timeline.weights.tolist() == [1, 1, 2, 1]
+    assert [timeline.row_covering(START + s) for s in (2, 30, 59.5, 61)] == [2, None, 3, None]
+    assert timeline.rows(Span(START + 1, START + 3)) == slice(1, 3)
+
+
+def test_a_metric_that_was_never_recorded_is_missing_not_zero():
+    assert np.isnan(make_timeline({"power_w": [1, 2]}).values("GPU-0", "temp_c")).all()
+
+
+def test_trimming_bounds_a_live_timeline_and_leaves_a_frozen_copy_alone():
+    decoder = Decoder()
+    live = decoder.timeline
+    feed(decoder, SYSTEM, Label("whole run", START, None, "open"))
+    for second in range(600):
+        moment = START + second
+        usage = Usage(Process(second), "GPU-0", 1, 1)
+        notes = Event(moment, "xid", "XID 31"), Label("step", moment, moment)
+        feed(decoder, Snapshot(moment, (usage,)), steady_sample(second), *notes)
+        live.trim(moment - 50)
+        if second % 70 == 0:
+            assert live.values("GPU-0", "gpu_util_pct").tolist() == (live.times - START).tolist()
+        if second == 20:
+            frozen = live.frozen()
+    assert 50 < len(live) <= 50 + 2 * 128
+    assert (len(live.events), len(live.labels)) == (len(live), len(live) + 1)
+    assert len(list(live.processes.between(0, np.inf))) == len(live)
+    assert live.origin == START
+    assert frozen.values("GPU-0", "gpu_util_pct").tolist() == list(range(21))
+    assert frozen.processes.at(START + 5)[0].process.pid == 5
+
+
+def test_a_gpu_that_is_identified_late_replaces_its_stand_in():
+    stand_in, known = System(gpus=(Gpu.unidentified(0),)), System(gpus=(Gpu("GPU-a", 0),))
+    assert stand_in.updated_by(known).gpus == known.gpus
+    assert known.updated_by(stand_in).gpus == known.gpus
+
+
+def test_a_state_from_a_later_version_counts_as_lost():
+    assert state_in({"GPU-0": {"state": 77}}, "GPU-0") is State.LOST
+
+
+@pytest.mark.parametrize("name", ["", " \n", "x" * 201])
+def test_label_names_that_are_refused(name):
+    with pytest.raises(GputuiError, match="label"):
+        checked_label_name(name)

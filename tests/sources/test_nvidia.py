@@ -1,0 +1,213 @@
+"""Driver faults that the stand-in lacks, on mocked bindings."""
+
+import ctypes
+import queue
+from types import SimpleNamespace as Record
+
+import pynvml as nvml
+import pytest
+
+from gputui.model.system import State
+from gputui.sources.nvidia import driver
+from gputui.sources.nvidia.clients import MISREAD_WARNING
+from gputui.sources.nvidia.events import DriverEvents
+from gputui.sources.processes import ProcessDirectory
+from gputui.sources.protocol import Unavailable
+
+MIB = 2**20
+UNSUPPORTED, UNKNOWN = nvml.NVML_ERROR_NOT_SUPPORTED, nvml.NVML_ERROR_UNKNOWN
+
+
+def fails(code):
+    def call(*_):
+        raise nvml.NVMLError(code)
+
+    return call
+
+
+def client(pid, mib=100):
+    return Record(pid=pid, usedGpuMemory=mib and mib * MIB, gpuInstanceId=2**32 - 1)
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """Sets what calls answer. A handle is its index plus 1, and other calls are not supported."""
+
+    def set_answers(**calls):
+        for name, answer in calls.items():
+            call = answer if callable(answer) else lambda *_, answer=answer: answer
+            full_name = name if name.startswith("nvml") else f"nvmlDeviceGet{name}"
+            monkeypatch.setattr(nvml, full_name, call)
+
+    monkeypatch.setattr(driver, "DriverEvents", lambda _: Record(watch=lambda *_: None))
+    monkeypatch.setattr(nvml, "_nvmlGetFunctionPointer", fails(UNSUPPORTED))
+    set_answers(
+        nvmlInit=None,
+        Count=1,
+        HandleByIndex=lambda index: index + 1,
+        Index=lambda handle: handle - 1,
+        UUID=lambda handle: f"GPU-{handle - 1}",
+        UtilizationRates=Record(gpu=50, memory=5),
+        ComputeRunningProcesses_v3=[],
+    )
+    return set_answers
+
+
+def discover(indices=None):
+    return driver.discover(indices, ProcessDirectory(), print, gpm=True)
+
+
+def opened():
+    (source,) = discover().sources
+    source.read()
+    return source
+
+
+def state_of(source):
+    try:
+        source.read()
+    except Unavailable as error:
+        return error.state
+    return State.OK
+
+
+@pytest.mark.parametrize("code", [UNKNOWN, nvml.NVML_ERROR_GPU_IS_LOST])
+def test_a_gpu_with_no_handle_keeps_its_index_and_the_others_work(answers, code):
+    answers(Count=4, HandleByIndex=lambda index: fails(code)() if index == 2 else index + 1)
+    sources = discover().sources
+    assert list(map(state_of, sources)) == [State.OK, State.OK, State.LOST, State.OK]
+    assert [source.gpus[0].index for source in sources] == [0, 1, 2, 3]
+    assert sources[2].read_slow().usages == ()
+
+
+def test_a_gpu_that_answers_only_errors_is_lost_and_returns_as_itself(answers):
+    source = opened()
+    answers(UUID=fails(UNKNOWN), UtilizationRates=fails(UNKNOWN))
+    for _ in range(3):
+        assert (state_of(source), source.gpus[0].key) == (State.LOST, "GPU-0")
+    answers(UUID="GPU-0", UtilizationRates=Record(gpu=7, memory=0))
+    assert source.read()["GPU-0"]["gpu_util_pct"] == 7
+
+
+def test_one_failed_call_is_a_gap_in_one_metric(answers):
+    answers(PowerUsage=250_000)
+    source = opened()
+    answers(UtilizationRates=fails(UNKNOWN))
+    assert source.read() == {"GPU-0": {"power_w": 250}}
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "broken"),
+    [
+        (nvml.NVML_ERROR_LIBRARY_NOT_FOUND, "not installed", False),
+        (nvml.NVML_ERROR_DRIVER_NOT_LOADED, "not loaded", False),
+        (nvml.NVML_ERROR_NO_PERMISSION, "/dev/nvidiactl", True),
+        (UNKNOWN, "nvidia-smi", True),
+    ],
+)
+def test_a_driver_that_does_not_start_says_why(answers, code, words, broken):
+    answers(nvmlInit=fails(code))
+    found = discover()
+    assert words in found.problem
+    assert (found.sources, found.driver_broken) == ((), broken)
+
+
+def test_gpus_are_chosen_by_nvml_index_whatever_cuda_sees(answers, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    answers(Count=3)
+    assert [list(source.read()) for source in discover([2]).sources] == [["GPU-2"]]
+
+
+@pytest.mark.parametrize(("version", "doubts"), [("535.54.03", 1), ("535.104.05", 0)])
+def test_drivers_that_garble_processes_get_a_warning(answers, version, doubts):
+    answers(nvmlSystemGetDriverVersion=version, ComputeRunningProcesses_v3=[client(1), client(2)])
+    source = opened()
+    usages = source.read_slow().usages
+    assert len(usages) == 2 - doubts
+    assert [usage.process.doubt for usage in usages].count(MISREAD_WARNING) == doubts
+    assert list(source.gpus[0].details.values()).count(MISREAD_WARNING) == doubts
+
+
+def test_with_no_process_call_the_list_is_unavailable_not_empty(answers):
+    assert "processes" not in opened().gpus[0].missing
+    missing = fails(nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+    answers(ComputeRunningProcesses_v3=missing, ComputeRunningProcesses_v2=missing)
+    assert opened().gpus[0].missing["processes"] == "the driver is too old"
+
+
+def test_a_jetson_gives_unknowns_with_reasons_and_no_impossible_pids(answers):
+    answers(
+        UtilizationRates=fails(UNSUPPORTED),
+        ComputeRunningProcesses_v3=[client(0), client(2**32 - 1), client(1, None)],
+    )
+    source = opened()
+    slow = source.read_slow()
+    assert source.read() == slow.readings == {"GPU-0": {}}
+    assert source.gpus[0].missing["gpu_util_pct"] == "not supported by this GPU"
+    assert [usage.process.pid for usage in slow.usages] == [1]
+
+
+def test_unified_memory_is_the_processes_sum_and_never_the_hosts(answers):
+    answers(ComputeRunningProcesses_v3=lambda _: listed())
+    listed = list
+    source = opened()
+    assert source.read_slow().readings == {"GPU-0": {"mem_used_mib": 0}}
+    listed = fails(UNKNOWN)
+    assert source.read_slow().readings == {"GPU-0": {}}
+
+
+def test_in_a_mig_container_the_instance_is_read_though_its_parent_is_off_limits(answers):
+    def memory(handle, *_):
+        if handle == 1:
+            raise nvml.NVMLError(nvml.NVML_ERROR_NO_PERMISSION)
+        return Record(used=5 * MIB, total=40 * MIB, reserved=0)
+
+    answers(MigMode=[1, 1], MaxMigDeviceCount=1, MigDeviceHandleByIndex=8, MemoryInfo=memory)
+    source = opened()
+    assert source.gpus[0].missing["mem_used_mib"] == "no permission"
+    assert source.read()["GPU-7"] == {"mem_used_mib": 5, "mem_total_mib": 40}
+
+
+def test_a_process_in_both_lists_has_one_row_for_each_gpu(answers):
+    answers(
+        Count=2, ComputeRunningProcesses_v3=[client(1)], GraphicsRunningProcesses_v3=[client(1)]
+    )
+    sources = discover().sources
+    assert list(map(state_of, sources)) == [State.OK] * 2
+    rows = [(u.gpu, u.mem_used_mib) for source in sources for u in source.read_slow().usages]
+    assert rows == [("GPU-0", 100), ("GPU-1", 100)]
+
+
+def test_process_load_is_asked_for_since_the_last_sample_seen(answers):
+    asked, listed, late = [], [client(1)], 2**62
+
+    def loads(_, since):
+        asked.append(since)
+        return [Record(pid=1, timeStamp=late, smUtil=80), Record(pid=1, timeStamp=1, smUtil=3)]
+
+    answers(ComputeRunningProcesses_v3=listed, ProcessUtilization=loads)
+    source = opened()
+    assert source.read_slow().usages[0].gpu_util_pct == 80
+    listed.append(client(2))
+    source.read_slow()
+    assert 0 < asked[0] < asked[1] == late
+
+
+def test_each_ecc_error_and_xid_is_its_own_event(answers):
+    handle, happening, reported = ctypes.c_void_p(16), queue.SimpleQueue(), queue.SimpleQueue()
+    answers(
+        nvmlEventSetCreate=None,
+        SupportedEventTypes=0xFFFF,
+        nvmlDeviceRegisterEvents=None,
+        nvmlEventSetWait_v2=lambda *_: happening.get(),
+    )
+    DriverEvents(lambda *event: reported.put(event)).watch(handle, "GPU-0")
+    single, double = nvml.nvmlEventTypeSingleBitEccError, nvml.nvmlEventTypeDoubleBitEccError
+    for kind in (single, single, double, nvml.nvmlEventTypeXidCriticalError):
+        happening.put(Record(device=handle, eventType=kind, eventData=79))
+    assert [reported.get(timeout=30) for _ in range(4)] == [
+        ("ecc", "corrected ECC error", "GPU-0"),
+        ("ecc", "corrected ECC error", "GPU-0"),
+        ("ecc", "uncorrectable ECC error", "GPU-0"),
+        ("xid", "XID 79: the GPU has fallen off the bus", "GPU-0"),
+    ]

@@ -1,0 +1,66 @@
+import shlex
+
+import pytest
+
+from gputui.sources.secrets import masked_command
+
+SECRET = "s3cr3tS3CR3Ts3cr3tS3CR3T"
+
+
+def masked(line, length=1000):
+    return masked_command(shlex.split(line.replace("@@", SECRET)), length)
+
+
+# fmt: off
+LEAKS = [
+    "train --token @@", "train --hf-token=@@", "train --api_key @@", "train --apiKey=@@",
+    "train --wandb_key @@", "train --password 'two @@'", "train --password -@@",
+    "train --client-secret @@", "train --master-key @@", "train --github_pat @@",
+    "train +logger.wandb.api_key=@@", "jupyter lab --NotebookApp.token=@@",
+    "env HF_TOKEN=@@ train", "env AWS_SECRET_ACCESS_KEY=@@ train", "env PGPASSWORD=a,@@ train",
+    "train --db postgresql://app:@@@db/runs", "pip install git+https://@@@example.com/a.git",
+    "train --data 'https://example.com/a?X-Amz-Signature=@@&b=1'",
+    "train --data 'https://example.com/a?b=1&access_token=@@'",
+    "train --store 'AccountName=a;AccountKey=@@;x=1'",
+    "curl -H 'Authorization: Bearer @@'", "curl -H 'X-Api-Key: @@'", "curl -u app:@@",
+    """train --config '{"api_key": "a @@", "lr": 1}'""",
+    "mysql -h db -p@@", "sshpass -p @@ ssh db", "wandb login @@", "docker login -u a -p @@",
+    "redis-cli -h db -a @@", "notify https://hooks.slack.com/services/T0/B0/@@",
+    "train '-----BEGIN RSA PRIVATE KEY-----\nabc\n@@\n-----END RSA PRIVATE KEY-----'",
+    "train hf_@@", "train sk-@@", "train ghp_@@", "train eyJabcdefgh.@@.abc",
+]
+# fmt: on
+
+
+@pytest.mark.parametrize("line", LEAKS)
+def test_secrets_are_masked_as_arguments_and_inside_a_shell_command(line):
+    for command in (line, f"sh -c {shlex.quote(line)}"):
+        assert "***" in masked(command)
+        assert "s3cr3t" not in masked(command)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python train.py --max-tokens 512 --tokenizer gpt2 --num_key_value_heads 8",
+        "python train.py --key-file id.pem --passes 3 --monkey 1 --no-auth --lr 3e-4",
+        "docker run -u 1000:1000 -p 80:80 image https://example.com:8080/a?b=1",
+    ],
+)
+def test_ordinary_arguments_stay(line):
+    assert masked(line) == line
+
+
+def test_what_surrounds_a_secret_stays():
+    assert masked("sh -c 'HF_TOKEN=@@ train --lr 1'") == "sh -c HF_TOKEN=*** train --lr 1"
+
+
+def test_a_secret_that_the_cut_divides_is_masked():
+    assert (
+        masked("train --db postgresql://app:@@@db", length=35)
+        == "train --db postgresql://app:***@db"
+    )
+
+
+def test_a_huge_command_line_is_cut():
+    assert len(masked_command(["mysql -" * 10_000] * 10_000, 1000)) == 1000
