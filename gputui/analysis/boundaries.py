@@ -1,41 +1,69 @@
 """Finds where a load changes for good, and passes over jitter and quick repetition."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from gputui.analysis.signals import Mask
 from gputui.model.blocks import Times, Values
 
-SHORTEST_PHASE_S = 2.0
+WINDOW_S = 2.0
+SHORTEST_PHASE_S = 2.5
 LEAST_CHANGE = 10.0
 """In percentage points, of the lane that changes most."""
-STANDARD_ERRORS = 3.0
+STANDARD_ERRORS = 4.5
 LONGEST_CYCLE_S = 10.0
 """Work and waiting that alternate faster than this are one phase."""
 MOST_PHASES = 1000
-_SWINGS = 5
+_MOST_COLUMNS = 100_000
+_SWINGS = 4
 Rows = NDArray[np.intp]
 
 
-def find_boundaries(shape: Values, load: Values, interval: float) -> Rows:
+def find_boundaries(shape: Values, interval: float) -> Rows:
     """The first column of each phase, and then the number of columns."""
     count = shape.shape[1]
-    window = max(2, round(SHORTEST_PHASE_S / interval))
     shape = shape[np.ptp(shape, axis=1) >= LEAST_CHANGE]
-    if count < 2 * window or not len(shape):
+    if count < 2 * _window(interval) or not len(shape):
         return np.array([0, count])
+    if (size := 1 + count // _MOST_COLUMNS) > 1:
+        coarse = shape[:, : count - count % size].reshape(len(shape), -1, size).mean(axis=2)
+        return np.append(find_boundaries(coarse, interval * size)[:-1] * size, count)
     stretches = _Stretches(shape, interval)
-    edges = np.concatenate([[0], stretches.steps(window), [count]])
-    edges = _joined(edges, stretches.contrast)
-    edges = _without_cycles(edges, load, max(LONGEST_CYCLE_S / interval, 10))
-    edges = _joined(edges, stretches.contrast)
-    while len(edges) > MOST_PHASES + 1:
-        cost = stretches.contrast(edges) * np.minimum(np.diff(edges)[1:], np.diff(edges)[:-1])
-        surplus = len(edges) - MOST_PHASES - 1
-        edges = _without_weakest(edges, cost, cost <= np.partition(cost, surplus)[surplus])
+    edges = stretches.joined(np.concatenate([[0], _steps(shape, _window(interval)), [count]]))
+    edges = _without_cycles(edges, stretches.means(edges), max(LONGEST_CYCLE_S / interval, 10))
+    while len(edges) > 2 and (brief := _sizes_beside(edges) * interval < SHORTEST_PHASE_S).any():
+        edges = _without_weakest(edges, stretches.contrast(edges), brief)
+    edges = stretches.joined(edges)
+    while (surplus := len(edges) - 1 - MOST_PHASES) > 0:
+        cost = stretches.contrast(edges) * _sizes_beside(edges)
+        edges = _without_weakest(edges, cost, cost <= np.partition(cost, surplus)[surplus - 1])
+        edges = stretches.joined(edges)
     return edges
+
+
+def _window(interval: float) -> int:
+    return max(2, round(WINDOW_S / interval))
+
+
+def _steps(shape: Values, window: int) -> Rows:
+    """Where the windows before and after differ more than anywhere near."""
+    reach = window // 2
+    # A median of three removes a hiccup of up to a second, and leaves a step where it is.
+    padded = np.pad(shape, ((0, 0), (reach, reach)), mode="reflect")
+    before, after = padded[:, : -2 * reach], padded[:, 2 * reach :]
+    smooth = np.minimum(np.maximum(shape, np.minimum(before, after)), np.maximum(before, after))
+    windows = smooth[:, window - 1 :].copy()
+    for shift in range(window - 1):
+        windows += smooth[:, shift : shift + windows.shape[1]]
+    jumps = np.abs(windows[:, window:] - windows[:, :-window]).max(axis=0) / window
+    # The slope breaks ties, so that a plateau has one peak.
+    jumps = jumps - np.arange(len(jumps)) * 1e-9
+    around = np.pad(jumps, window - 1)
+    peaks = jumps >= LEAST_CHANGE * 0.8
+    for shift in range(2 * window - 1):
+        peaks &= jumps >= around[shift : shift + len(jumps)]
+    return np.flatnonzero(peaks) + window
 
 
 class _Stretches:
@@ -46,26 +74,26 @@ class _Stretches:
         # The driver smooths some readings, so samples within a second are not independent.
         self._independent = min(1.0, interval)
 
-    def steps(self, window: int) -> Rows:
-        """Where the windows before and after differ more than anywhere near."""
-        means = ((self._sums[:, window:] - self._sums[:, :-window]) / window).astype(np.float32)
-        jumps = np.abs(means[:, window:] - means[:, :-window]).max(axis=0)
-        # The slope breaks ties, so that a plateau has one peak.
-        jumps = jumps - np.arange(len(jumps)) * 1e-9
-        padded = np.pad(jumps, window - 1)
-        near = np.maximum.reduce([padded[n : n + len(jumps)] for n in range(2 * window - 1)])
-        return np.flatnonzero((jumps >= LEAST_CHANGE * 0.8) & (jumps == near)) + window
+    def means(self, edges: Rows) -> Times:
+        means: Times = np.diff(self._sums.take(edges, axis=1)) / np.diff(edges)
+        return means
 
     def contrast(self, edges: Rows) -> Times:
         """For each inner edge, the change across it. Below 1, it is no boundary."""
-        sizes = np.diff(edges)
-        means = np.diff(self._sums[:, edges]) / sizes
-        variances = np.maximum(np.diff(self._squares[:, edges]) / sizes - means * means, 0)
-        scarcity = (1 / sizes[1:] + 1 / sizes[:-1]) / self._independent
-        error = np.sqrt(np.maximum(variances[:, 1:], variances[:, :-1]) * scarcity)
-        needed = np.maximum(LEAST_CHANGE, STANDARD_ERRORS * error)
+        sizes, means = np.diff(edges), self.means(edges)
+        scatter = np.diff(self._squares.take(edges, axis=1)) - sizes * means * means
+        pooled = np.maximum(scatter[:, 1:] + scatter[:, :-1], 0)
+        error = np.sqrt(pooled / (sizes[1:] * sizes[:-1] * self._independent))
+        # The briefer a stretch, the further it must stand out.
+        least = LEAST_CHANGE * (1 + 3 / (_sizes_beside(edges) * self._independent))
+        needed = np.maximum(least, STANDARD_ERRORS * error)
         contrast: Times = (np.abs(np.diff(means)) / needed).max(axis=0)
         return contrast
+
+    def joined(self, edges: Rows) -> Rows:
+        while len(edges) > 2 and (weak := (strength := self.contrast(edges)) < 1).any():
+            edges = _without_weakest(edges, strength, weak)
+        return edges
 
 
 def _running(lanes: Values) -> Times:
@@ -74,30 +102,32 @@ def _running(lanes: Values) -> Times:
     return sums
 
 
-def _joined(edges: Rows, contrast: Callable[[Rows], Times]) -> Rows:
-    while len(edges) > 2 and (weak := (strength := contrast(edges)) < 1).any():
-        edges = _without_weakest(edges, strength, weak)
-    return edges
+def _sizes_beside(edges: Rows) -> Rows:
+    """For each inner edge, the shorter of its two stretches."""
+    sizes = np.diff(edges)
+    shorter: Rows = np.minimum(sizes[1:], sizes[:-1])
+    return shorter
 
 
-def _without_weakest(edges: Rows, strength: Times, weak: NDArray[np.bool_]) -> Rows:
+def _without_weakest(edges: Rows, strength: Times, weak: Mask) -> Rows:
     """Never two neighbours at once, since dropping one changes the strength of the other."""
-    padded = np.pad(strength, 1, constant_values=np.inf)
+    padded = np.concatenate([[np.inf], np.where(weak, strength, np.inf), [np.inf]])
     lowest = weak & (strength <= padded[:-2]) & (strength <= padded[2:])
-    lowest[1::2] &= ~lowest[:-1:2] if len(lowest) > 1 else True
+    lowest[1::2] &= ~lowest[:-1:2]
     lowest[2::2] &= ~lowest[1:-1:2]
-    return np.delete(edges, np.flatnonzero(lowest) + 1)
+    return edges[np.concatenate([[True], ~lowest, [True]])]
 
 
-def _without_cycles(edges: Rows, load: Values, cycle: float) -> Rows:
-    """Drops the edges within a quick run of swings, up and down, in the load."""
+def _without_cycles(edges: Rows, means: Times, cycle: float) -> Rows:
+    """Drops the edges within a quick run of swings, to and fro between the same two loads."""
     inner = edges[1:-1]
     if len(inner) < _SWINGS:
         return edges
-    levels = sliding_window_view(np.add.reduceat(load, edges[:-1]) / np.diff(edges), _SWINGS + 1)
-    travelled, extent = np.abs(np.diff(levels)).sum(axis=1), np.ptp(levels, axis=1)
+    jumps = np.diff(means)
+    jumps /= np.linalg.norm(jumps, axis=0)
+    turns = sliding_window_view((jumps[:, 1:] * jumps[:, :-1]).sum(axis=0), _SWINGS - 1)
+    same_line = (np.abs(turns) > 0.85).all(axis=1) & ((turns < 0).sum(axis=1) >= 2)
     quick = inner[_SWINGS - 1 :] - inner[: 1 - _SWINGS] <= cycle * (_SWINGS - 1) / 2
-    restless = quick & (extent >= LEAST_CHANGE) & (travelled >= 0.7 * _SWINGS * extent)
     # The first and last swing of a run stay, as the edges of the one phase that it becomes.
-    within = np.convolve(restless, [0, *[1] * (_SWINGS - 2), 0]) > 0
+    within = np.convolve(same_line & quick, [0, *[1] * (_SWINGS - 2), 0]) > 0
     return np.delete(edges, np.flatnonzero(within) + 1)

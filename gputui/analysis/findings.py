@@ -7,7 +7,18 @@ from gputui.analysis.stragglers import straggling
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 
-__all__ = ["Finding", "find_findings"]
+__all__ = ["NEEDED_METRICS", "Finding", "find_findings"]
+
+_LOADS = ("gpu_util_pct", "sm_active_pct")
+NEEDED_METRICS: dict[str, list[tuple[str, ...]]] = {
+    "power-capped": [("throttle",), ("power_w", "power_limit_w")],
+    "thermal": [("throttle",)],
+    "memory-growth": [("mem_used_mib",)],
+    "idle-holding-memory": [("mem_used_mib", load) for load in _LOADS],
+    "straggler": [(load,) for load in _LOADS],
+    "pcie-degraded": [("pcie_link_gen", "gpu_util_pct"), ("pcie_link_width", "gpu_util_pct")],
+}
+"""For each kind, the sets of metrics that can show it. Without one, its absence says nothing."""
 
 _DETECTORS = (throttling, memory_growth, idle_holding_memory, straggling, degraded_link)
 

@@ -6,9 +6,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from gputui.analysis.boundaries import SHORTEST_PHASE_S, find_boundaries
-from gputui.analysis.rules import judge
-from gputui.analysis.signals import LOAD_LANE, Signals, is_measured, overlap, read_signals, shape_of
+from gputui.analysis.boundaries import SHORTEST_PHASE_S, Rows, find_boundaries
+from gputui.analysis.coverage import overlap
+from gputui.analysis.rules import IDLE_BELOW, judge
+from gputui.analysis.signals import (
+    AVERAGED,
+    LOAD,
+    SM,
+    Mask,
+    Signals,
+    is_measured,
+    read_signals,
+    shape_of,
+)
 from gputui.analysis.verdicts import Diagnosis, Verdict
 from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu
@@ -16,6 +26,7 @@ from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
 
 DISTINCT_FROM = 20.0
 """Neighbours with one verdict stay apart only if they differ by this many points."""
+_MARGIN_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -28,20 +39,27 @@ class Phase:
 
 def find_phases(timeline: Timeline, gpu: Gpu, span: Span) -> list[Phase]:
     """In order. They cover the span, except where nothing was measured."""
-    rows, seconds = overlap(timeline, span)
+    return find_phases_within(timeline, gpu, [span])
+
+
+def find_phases_within(timeline: Timeline, gpu: Gpu, spans: Sequence[Span]) -> list[Phase]:
+    """The spans are in order, and do not overlap. A phase may bridge a brief gap between two."""
+    rows, seconds = overlap(timeline, spans)
+    whole = spans[0].start, spans[-1].end
     lanes = read_signals(timeline, gpu, rows)
     ends, lengths = timeline.times[rows], timeline.weights[rows]
     if not (kept := is_measured(lanes) & (seconds > 0)).all():
-        lanes, seconds, ends, lengths = lanes[:, kept], seconds[kept], ends[kept], lengths[kept]
+        lanes, seconds = lanes.compress(kept, axis=1), seconds[kept]
+        ends, lengths = ends[kept], lengths[kept]
     if not len(ends):
         return []
-    interval = float(np.median(lengths[:: 1 + len(lengths) // 256]))
+    interval = max(0.01, float(np.median(lengths[:: 1 + len(lengths) // 256])))
     starts = ends - lengths
     longest_gap = max(SHORTEST_PHASE_S, GAP_INTERVALS * interval)
     breaks = np.flatnonzero(starts[1:] - ends[:-1] > longest_gap) + 1
     phases: list[Phase] = []
     for first, stop in pairwise([0, *breaks.tolist(), len(ends)]):
-        limits = np.concatenate([starts[first : first + 1], ends[first:stop]]).clip(*span)
+        limits = np.concatenate([starts[first : first + 1], ends[first:stop]]).clip(*whole)
         phases += _unbroken(lanes[:, first:stop], seconds[first:stop], limits, interval, gpu)
     return phases
 
@@ -54,45 +72,77 @@ def _unbroken(
     lanes: Values, seconds: Times, limits: Times, interval: float, gpu: Gpu
 ) -> Iterator[Phase]:
     shape = shape_of(lanes, gpu)
-    edges = find_boundaries(shape, shape[LOAD_LANE], interval)
-    totals = _totals(lanes, seconds, edges[:-1].tolist())
+    edges = find_boundaries(shape, interval)
     levels = np.add.reduceat(shape, edges[:-1], axis=1) / np.diff(edges)
-    changes = [np.inf, *np.abs(np.diff(levels)).max(axis=0).tolist()]
-    spans = pairwise(limits[edges].tolist())
-    last: Phase | None = None
-    for times, total, means, change in zip(
-        spans, totals, _means(totals).tolist(), changes, strict=True
-    ):
-        diagnosis = judge(Signals(*means), gpu)
-        phase = Phase(Span(*times), diagnosis, total) if diagnosis else None
-        if last and phase and _are_alike(last, phase, change):
-            diagnosis = judge_together([last, phase], gpu) or last.diagnosis
-            phase = Phase(Span(last.span.start, phase.span.end), diagnosis, last.totals + total)
-        elif last:
-            yield last
-        last = phase
-    if last:
-        yield last
+    seconds = _without_margins(seconds, edges, shape[LOAD], levels[LOAD], interval)
+    for place in np.flatnonzero((levels[LOAD] < 10) & (np.diff(edges) * interval >= 8)):
+        part = slice(*edges[place : place + 2])
+        seconds[part] *= ~_lone_burst(shape[LOAD, part])
+    totals = _totals(lanes, seconds, edges[:-1])
+    changes = np.abs(np.diff(levels))
+    # Utilisation is a glimpse, which can beat against the steps of a job. GPM's means cannot.
+    mirage = (changes[AVERAGED] < 5).all(axis=0) & (levels[SM, 1:] >= 5)
+    distinct = changes.max(axis=0) >= DISTINCT_FROM
+    found = [judge(Signals(*means), gpu) for means in _means(totals).tolist()]
+    alike = np.array(list(map(_are_alike, found, found[1:], distinct)), bool)
+    firsts = [0, *(np.flatnonzero(~(alike | mirage)) + 1).tolist()]
+    times = limits[edges].tolist()
+    for first, stop in pairwise([*firsts, len(found)]):
+        total, diagnosis = totals[first], found[first]
+        if stop > first + 1:
+            total = totals[first:stop].sum(axis=0)
+            diagnosis = judge(Signals(*_means(total).tolist()), gpu)
+        if diagnosis:
+            yield Phase(Span(times[first], times[stop]), diagnosis, total)
 
 
-def _are_alike(one: Phase, other: Phase, change: float) -> bool:
-    verdict = one.diagnosis.verdict
-    return verdict is other.diagnosis.verdict and (
-        change < DISTINCT_FROM or verdict in (Verdict.IDLE, Verdict.HOST_BOUND)
-    )
+def _are_alike(one: Diagnosis | None, other: Diagnosis | None, distinct: bool) -> bool:
+    if one is None or other is None or one.verdict is not other.verdict:
+        return False
+    return not distinct or one.verdict in (Verdict.IDLE, Verdict.HOST_BOUND)
 
 
-def _totals(lanes: Values, seconds: Times, firsts: list[int]) -> Times:
+def _without_margins(
+    seconds: Times, edges: Rows, load: Values, levels: Times, interval: float
+) -> Times:
+    """A phase's ends hold some of its neighbours, or a lull too short to be a phase itself."""
+    margin, lull = (max(1, round(length / interval)) for length in (_MARGIN_S, SHORTEST_PHASE_S))
+    sizes = np.diff(edges)
+    counted = seconds.copy()
+    for ends, inward in ((edges[:-1], 1), (edges[1:] - 1, -1)):
+        dropped = sizes >= (3 if len(sizes) > 1 else 5) * margin
+        for depth in range(lull):
+            places = (ends + inward * depth).clip(0, len(load) - 1)
+            if depth >= margin:
+                dropped &= (load[places] < levels / 2) & (levels >= 15) & (sizes > 4 * depth)
+            counted[places[dropped]] = 0
+    return counted
+
+
+def _lone_burst(load: Values) -> Mask:
+    """A moment of work in a long idle phase, such as a warm-up, does not make it a starved one."""
+    active = load >= IDLE_BELOW
+    sixths = set((np.flatnonzero(active) * 6 // len(load)).tolist())
+    return active & (len(sixths) <= 2 and len(load) >= 6)
+
+
+def _totals(lanes: Values, seconds: Times, firsts: Rows) -> Times:
     totals = np.zeros((len(firsts), 2, len(lanes)))
+    whole = np.add.reduceat(seconds, firsts)
     for lane, values in enumerate(lanes):
-        if (present := ~np.isnan(values)).any():
-            totals[:, 0, lane] = np.add.reduceat(np.where(present, values, 0) * seconds, firsts)
-            totals[:, 1, lane] = np.add.reduceat(present * seconds, firsts)
+        if not (missing := np.isnan(values)).any():
+            totals[:, 0, lane], totals[:, 1, lane] = (
+                np.add.reduceat(values * seconds, firsts),
+                whole,
+            )
+        elif not missing.all():
+            totals[:, 0, lane] = np.add.reduceat(np.fmax(values, 0) * seconds, firsts)
+            totals[:, 1, lane] = np.add.reduceat(~missing * seconds, firsts)
     return totals
 
 
 def _means(totals: Times) -> Times:
     """A signal that was missing for most of the time does not describe it, and is left out."""
     sums, seconds = totals[..., 0, :], totals[..., 1, :]
-    enough = seconds >= 0.3 * seconds.max(axis=-1, keepdims=True)
+    enough = seconds > 0.25 * seconds.max(axis=-1, keepdims=True)
     return sums / np.where(enough, seconds, np.nan)

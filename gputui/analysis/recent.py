@@ -1,5 +1,7 @@
 """The recent past that a live verdict rests on: steady through noise, quick after a change."""
 
+import re
+
 import numpy as np
 
 from gputui.analysis.signals import Signals, is_measured, read_signals, shape_of
@@ -13,65 +15,77 @@ ALIKE_WITHIN = 12.0
 """In percentage points."""
 REVIEW_STEPS = 8
 """A steady load is judged afresh this often, so one on a threshold cannot flip at each tick."""
+# Steps are written newest first, a byte each: 1 is like the latest settled load, and 0 is not.
+_SWINGING = re.compile(rb"\x00*(\x01+)((?:\x00{1,9}\x01+){2,})")
+_STEADY = re.compile(rb"\x00*(?:\x00?\x01)+")
 
 
 def recent_signals(timeline: Timeline, gpu: Gpu, row: int) -> Signals | None:
     times = timeline.times
-    interval = float(timeline.weights[row])
-    if row:
-        # One late sample must not change the size of the steps.
-        interval = min(interval, float(timeline.weights[row - 1]))
-    size = max(1, round(1 / max(interval, 0.05)))
-    reach = 1.25 * HISTORY_STEPS * size * interval
-    first = max(row + 1 - HISTORY_STEPS * size, int(times.searchsorted(times[row] - reach)))
-    lanes = read_signals(timeline, gpu, slice(first, row + 1))
+    interval = _interval_at(timeline, row)
+    size = max(1, round(1 / interval))
+    oldest = int(times.searchsorted(times[row] - 1.25 * HISTORY_STEPS * size * interval))
+    # Steps are counted from the first row, so that each stays as it was.
+    step = (row + 1) // size
+    first = max(oldest + -oldest % size, (step - HISTORY_STEPS) * size)
+    count = step - first // size
+    lanes = read_signals(timeline, gpu, slice(first if count > 0 else oldest, row + 1))
     measured = is_measured(lanes)
-    if not measured[-1]:
+    if not any(measured[-size:].tobytes()):
         return None
+    if count < 1:
+        return Signals(*_mean(lanes).tolist())
     if size > 1:
-        lanes = _in_steps(lanes, first, size)
-    elif not measured.all():
+        lanes = _mean(lanes[:, : count * size].reshape(len(lanes), count, size))
+        measured = is_measured(lanes)
+    if 0 in measured.tobytes() and 1 in measured.tobytes():
         lanes = lanes[:, measured]
-    settled = 3 if interval < 2 else 2
-    chosen = _telling_steps(shape_of(lanes, gpu), settled, (row + 1) // size)
+    chosen = _telling_steps(shape_of(lanes, gpu), 3 if interval < 2 else 2, step)
     return Signals(*_mean(lanes[:, chosen]).tolist())
 
 
-def _in_steps(lanes: Values, first: int, size: int) -> Values:
-    """Whole steps only, counted from the first row ever, so that each stays as it was."""
-    skipped = -first % size
-    count = (lanes.shape[1] - skipped) // size
-    if count < 1:
-        return _mean(lanes)[:, None]
-    return _mean(lanes[:, skipped : skipped + count * size].reshape(len(lanes), count, size))
+def _interval_at(timeline: Timeline, row: int) -> float:
+    """The usual one if it fits, so that a late sample does not change the size of the steps."""
+    seconds, usual = float(timeline.weights[row]), timeline.interval
+    return max(0.05, usual if 0.4 * usual <= seconds <= 2.5 * usual else seconds)
 
 
 def _mean(lanes: Values) -> Values:
-    counts = (lanes == lanes).sum(axis=-1, dtype=np.float32)
-    counts[counts == 0] = np.nan
-    means: Values = np.fmax(lanes, 0).sum(axis=-1) / counts
+    count = lanes.shape[-1]
+    means: Values = np.add.reduce(lanes, axis=-1) / count
+    missing = np.isnan(lanes)
+    if np.count_nonzero(missing) < count * np.count_nonzero(np.isnan(means)):
+        present = count - missing.sum(axis=-1, dtype=np.float32)
+        means = np.fmax(lanes, 0).sum(axis=-1) / np.where(present, present, np.float32(np.nan))
     return means
 
 
-def _telling_steps(shape: Values, settled: int, step: int) -> slice | list[int]:
-    """The steps that are like the latest settled load or, if it keeps swinging, all of them."""
+def _telling_steps(shape: Values, settled: int, step: int) -> slice:
+    """Since the load last changed or, if it keeps swinging, since it began to."""
     count = shape.shape[1]
-    calm = (np.abs(shape[:, 1:] - shape[:, :-1]).max(axis=0) <= ALIKE_WITHIN).tobytes()
-    found = calm.rfind(b"\1" * (settled - 1))
-    anchor = found + settled - 1
-    if found < 0:
-        return slice(None)
-    like = (np.abs(shape - shape[:, anchor, None]).max(axis=0) <= ALIKE_WITHIN).tobytes()
-    *earlier, latest = map(len, like.replace(b"\0", b" ").split())
-    if len(earlier) >= 2 and latest <= 2 * max(earlier[1:]) + settled:
-        return slice(like.find(b"\1\0") + 1, None)
-    if anchor < count - 2 * settled - 1:
-        return slice(anchor + 1, None)
-    steps = [place for place, is_like in enumerate(like) if is_like]
-    reviewed = [
-        place
-        for place in steps
-        if REVIEW_STEPS - step % REVIEW_STEPS <= place + HISTORY_STEPS - count
-        and place < count - step % REVIEW_STEPS
-    ]
-    return reviewed if len(reviewed) >= settled else steps
+    calm = _alike(shape[:, 1:] - shape[:, :-1]).rfind(b"\1" * (settled - 1))
+    if calm < 0:
+        return _until_review(0, count, count, step, HISTORY_STEPS // 2)
+    anchor = calm + settled - 1
+    like = _alike(shape - shape[:, anchor, None])[::-1]
+    swings = _SWINGING.match(like)
+    if swings and len(swings[1]) <= 2 * max(map(len, swings[2].split(b"\0")[:-1])) + settled:
+        first = count - len(like[: swings.end()].rstrip(b"\1"))
+        return _until_review(first, count, count, step, HISTORY_STEPS // 2)
+    if anchor < count - 3 * settled:
+        return slice(anchor + 1, count)
+    steady = _STEADY.match(like, count - 1 - anchor)
+    return _until_review(
+        count - steady.end() if steady else anchor, anchor + 1, count, step, settled
+    )
+
+
+def _alike(differences: Values) -> bytes:
+    return bytes((np.maximum.reduce(np.abs(differences)) <= ALIKE_WITHIN).tobytes())
+
+
+def _until_review(first: int, stop: int, count: int, step: int, fewest: int) -> slice:
+    """Cut to what the last review saw, if that is enough."""
+    review = count - step % REVIEW_STEPS
+    seen = slice(max(first, review - HISTORY_STEPS + REVIEW_STEPS), min(stop, review))
+    return seen if seen.stop - seen.start >= fewest else slice(first, stop)

@@ -7,18 +7,24 @@ from gputui.analysis.verdicts import Diagnosis, Verdict
 from gputui.model.system import Gpu
 from gputui.units import format_share, format_value
 
-IDLE_BELOW = 3
+IDLE_BELOW = 2
 FED_FROM = 80
 """Utilisation from which the gaps between kernels are not the main loss."""
 LARGE_KERNELS_FROM = 70
 FILLED_FROM = 50
 """Both are shares of the SMs, while a kernel runs."""
-SATURATED_FROM = 60
+SATURATED_FROM = 50
 WORKING_FROM = 15
 """Both are shares of a pipe's or of DRAM's peak, while a kernel runs."""
+DRAM_LEAD = 30
+"""Arithmetic needs data too, so DRAM is the limit only this many points ahead of it."""
+STOPS_FROM = 0.25
+"""The part of all waiting that must be dead stops, to blame the host whatever the kernels."""
+COPYING_FROM = 5
 LINK_IN_PRACTICE = 0.7
 """The share of a link's nominal rate that a steady copy reaches."""
 CONTROLLER_SATURATED_FROM = 80
+CONTROLLER_BUSY_FROM = 65
 HIGH_POWER_FROM = 85
 LOW_POWER_BELOW = 35
 
@@ -39,6 +45,12 @@ _ADVICE = {
     Verdict.BALANCED: "No single limit stands out; look for the longest kernels with a profiler.",
     Verdict.BUSY: "These counters cannot name the limit; a kernel profiler can.",
 }
+_DATA_OR_LAUNCHES = (
+    "It waits for data or for kernel launches: try more loader workers, then a bigger batch."
+)
+_LAUNCHES_OR_DATA = (
+    "Try a bigger batch, torch.compile or CUDA graphs; if none helps, look at the data loader."
+)
 _USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if precision allows."
 
 
@@ -51,6 +63,10 @@ def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
     advice = _ADVICE[verdict]
     if verdict is Verdict.COMPUTE_BOUND and signals.tensor_active_pct < 5:
         advice = _USE_TENSOR_CORES
+    elif verdict is Verdict.HOST_BOUND and estimate and not _stops_dead(signals):
+        advice = _DATA_OR_LAUNCHES
+    elif verdict is Verdict.LAUNCH_BOUND and 2 * signals.sm_active_pct > signals.gpu_util_pct:
+        advice = _LAUNCHES_OR_DATA
     return Diagnosis(verdict, evidence, advice, estimate)
 
 
@@ -59,10 +75,10 @@ Ruling = tuple[Verdict, str]
 
 def _copying(s: Signals, gpu: Gpu) -> Ruling | None:
     name, rate, share = _busiest_link(s, gpu)
-    # Copies count as utilisation but use no SM, so they show as a busy GPU with little to do.
-    kernels = _highest(s.sm_active_pct, s.mem_util_pct)
-    outweighs_kernels = s.gpu_util_pct >= 50 and share >= max(10, kernels) and kernels < 30
-    if share >= FED_FROM or outweighs_kernels:
+    if not share >= COPYING_FROM:
+        return None
+    kernels = s.mem_util_pct if isnan(s.sm_active_pct) else s.sm_active_pct
+    if share >= FED_FROM or kernels < min(share, 30):
         return Verdict.TRANSFER_BOUND, f"{name} carries {format_value(rate, 'MiB/s')}; {_load(s)}"
     return None
 
@@ -83,39 +99,53 @@ def _kernels(s: Signals, gpu: Gpu) -> Ruling | None:
     busy = max(s.gpu_util_pct, s.sm_active_pct)
     if busy >= FED_FROM:
         return _never_waiting(s, busy)
+    # Copies count as utilisation, but use no SM.
     copying = min(_highest(_busiest_link(s, gpu)[2], 0), busy / 2)
     fill = min(100, 100 * s.sm_active_pct / (busy - copying))
     waits = f"waits {_pct(100 - busy)} of the time"
     if fill >= LARGE_KERNELS_FROM:
         return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {_pct(fill)} of the SMs"
+    # A glimpse of utilisation can understate the fill, but dense arithmetic is no small kernel.
+    pipe, arithmetic = _busiest_pipe(s)
+    if fill >= FILLED_FROM and (dense := 100 * arithmetic / s.sm_active_pct) >= SATURATED_FROM:
+        return (
+            Verdict.HOST_BOUND,
+            f"{waits}, between kernels with {pipe} at {_pct(min(dense, 100))}",
+        )
+    if _stops_dead(s):
+        return Verdict.HOST_BOUND, f"{waits}, standing still in {s.stopped:.0%} of the samples"
     return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {_pct(fill)} of the SMs"
 
 
+def _stops_dead(s: Signals) -> bool:
+    """The gaps between launches last microseconds, and never empty a whole reading."""
+    return 100 * s.stopped >= STOPS_FROM * (100 - s.gpu_util_pct)
+
+
 def _never_waiting(s: Signals, busy: float) -> Ruling:
-    pipe, arithmetic = _busiest_pipe(s)
-    top = 100 * _highest(arithmetic, s.dram_bw_pct) / busy
-    units = _listed((pipe, arithmetic), ("DRAM", s.dram_bw_pct), ("SMs", s.sm_active_pct))
-    if top >= SATURATED_FROM:
-        if s.dram_bw_pct > arithmetic or isnan(arithmetic):
-            units = _listed(("DRAM", s.dram_bw_pct), (pipe, arithmetic), ("SMs", s.sm_active_pct))
-            return Verdict.MEMORY_BOUND, units
+    pipe, sms = _busiest_pipe(s), ("SMs", s.sm_active_pct)
+    arithmetic, dram = 100 * pipe[1] / busy, 100 * s.dram_bw_pct / busy
+    if dram >= SATURATED_FROM and not dram < arithmetic + DRAM_LEAD:
+        return Verdict.MEMORY_BOUND, _listed(("DRAM", s.dram_bw_pct), pipe, sms)
+    units = _listed(pipe, ("DRAM", s.dram_bw_pct), sms)
+    if arithmetic >= SATURATED_FROM and not arithmetic < dram:
         return Verdict.COMPUTE_BOUND, units
     if 100 * s.sm_active_pct / busy < FILLED_FROM:
         return Verdict.UNDERFILLED, f"busy {_pct(busy)}, on only {_pct(s.sm_active_pct)} of the SMs"
-    if top >= WORKING_FROM and not isnan(arithmetic + s.dram_bw_pct):
-        return Verdict.BALANCED, f"{units}: none at its limit"
+    if max(arithmetic, dram) >= WORKING_FROM and not isnan(arithmetic + dram):
+        return Verdict.BALANCED, f"{units}: no single limit"
     return Verdict.BUSY, f"{units}: the limit is not among the counters"
 
 
 def _without_utilisation(s: Signals) -> Ruling:
     """A MIG instance. Idle SMs may be waiting for the host, or be left out by small kernels."""
-    if s.sm_active_pct >= FED_FROM * LARGE_KERNELS_FROM / 100:
-        return _never_waiting(s, max(s.sm_active_pct, FED_FROM))
-    pipe, arithmetic = _busiest_pipe(s)
-    units = _listed(("SMs", s.sm_active_pct), (pipe, arithmetic), ("DRAM", s.dram_bw_pct))
+    if s.sm_active_pct >= LARGE_KERNELS_FROM:
+        return _never_waiting(s, 100)
+    pipe = _busiest_pipe(s)
+    units = _listed(("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
     if s.dram_bw_pct >= SATURATED_FROM:
         return Verdict.MEMORY_BOUND, units
-    if 100 * _highest(arithmetic, s.dram_bw_pct) / s.sm_active_pct >= SATURATED_FROM:
+    if 100 * _highest(pipe[1], s.dram_bw_pct) / s.sm_active_pct >= SATURATED_FROM:
         return Verdict.HOST_BOUND, f"{units}: works hard, but only part of the time"
     return Verdict.BUSY, f"{units}: it either waits or runs small kernels"
 
@@ -127,11 +157,13 @@ def _without_sm_activity(s: Signals) -> Ruling | None:
         return Verdict.MEMORY_BOUND, facts
     if isnan(busy):
         return (Verdict.BUSY, facts) if power >= 50 or controller >= 10 else None
-    light = controller < busy / 10 and not power >= LOW_POWER_BELOW
+    light = controller < busy / 5 and not power >= LOW_POWER_BELOW
     if busy < FED_FROM:
-        return Verdict.LAUNCH_BOUND if light else Verdict.HOST_BOUND, facts
-    if power >= HIGH_POWER_FROM and controller < 50:
-        return Verdict.COMPUTE_BOUND, facts
+        return Verdict.LAUNCH_BOUND if light and not _stops_dead(s) else Verdict.HOST_BOUND, facts
+    if power >= HIGH_POWER_FROM and not isnan(controller):
+        return Verdict.COMPUTE_BOUND if controller < SATURATED_FROM else Verdict.BALANCED, facts
+    if power < HIGH_POWER_FROM and controller >= CONTROLLER_BUSY_FROM:
+        return Verdict.MEMORY_BOUND, facts
     # A copy looks the same, so it has to be ruled out.
     if light and power < LOW_POWER_BELOW and not isnan(s.pcie_rx_mib_s):
         return Verdict.UNDERFILLED, facts

@@ -8,6 +8,7 @@ from gputui.model.blocks import Times, Values
 from gputui.model.timeline import Span, Timeline
 
 BUCKETS = 10
+_BINS = 2048
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,46 @@ def peak(values: Values) -> float | None:
 
 def statistics(values: Values, weights: Times) -> Statistics | None:
     """A percentile is the lowest reading that at least that share of the time lies at or below."""
-    present = ~np.isnan(values)
-    values, weights = values[present], weights[present]
+    if (missing := np.isnan(values)).any():
+        values, weights = values[~missing], weights[~missing]
     if not len(values):
         return None
-    order = values.argsort()
-    ranked, reached = values[order], weights[order].cumsum()
+    low, high = float(values.min()), float(values.max())
+    if low == high:
+        return Statistics(len(values), low, low, low, low, low)
+    total = float(weights.sum())
     # Sums of equal weights must not miss an exact half by a rounding error.
-    places = reached.searchsorted(np.array([0.5, 0.95]) * reached[-1] * (1 - 1e-12))
-    p50, p95 = ranked[places].tolist()
-    mean = float(np.average(values, weights=weights))
-    return Statistics(len(values), mean, float(ranked[0]), float(ranked[-1]), p50, p95)
+    targets = [share * total * (1 - 1e-11) for share in (0.5, 0.95)]
+    if len(values) > _BINS and np.isfinite(high - low):
+        p50, p95 = _reaching_by_bins(values, weights, targets, low, high)
+    else:
+        p50, p95 = _reaching(values, weights, targets)
+    return Statistics(len(values), float((values * weights).sum()) / total, low, high, p50, p95)
+
+
+def _reaching(values: Values, weights: Times, targets: list[float]) -> list[float]:
+    order = values.argsort()
+    places = weights[order].cumsum()[:-1].searchsorted(targets)
+    found: list[float] = values[order[places]].tolist()
+    return found
+
+
+def _reaching_by_bins(
+    values: Values, weights: Times, targets: list[float], low: float, high: float
+) -> list[float]:
+    """The same, from sorting only the bin that each target falls in."""
+    bins = ((values - np.float32(low)) / np.float32(high - low) * _BINS).astype(np.intp)
+    reached = np.append(0, np.bincount(bins, weights).cumsum())
+    found = []
+    for target in targets:
+        place = reached[1:-1].searchsorted(target)
+        inside = np.flatnonzero(bins == place)
+        few = values[inside]
+        alike = few.min() == few.max()
+        found += (
+            [float(few[0])] if alike else _reaching(few, weights[inside], [target - reached[place]])
+        )
+    return found
 
 
 def histogram(percent: Values, weights: Times, buckets: int = BUCKETS) -> Histogram | None:

@@ -17,6 +17,7 @@ STEP_S = 5.0
 SHORTEST_S = 15.0
 APART_FROM = 0.2
 """Its distance from the others' median, as a share of the larger of the two."""
+WORKING_FROM = 30
 _LEAST_POINTS = 15
 _MOST_STEPS = 2000
 _COMPARED = ("sm_clock_mhz", "sm_active_pct", "gpu_util_pct")
@@ -31,7 +32,7 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
     size = max(1, round(STEP_S / timeline.interval), len(times) // _MOST_STEPS)
     steps = {metric: _in_steps(timeline, [gpu, *peers], metric, rows, size) for metric in _COMPARED}
     load = np.fmax(steps["gpu_util_pct"], steps["sm_active_pct"])
-    working = (load[1:] >= 10 * IDLE_BELOW).all(axis=0)
+    working = (load[1:] >= WORKING_FROM).all(axis=0)
     if not (load[0] >= IDLE_BELOW).any():
         return
     for metric, lanes in steps.items():
@@ -40,7 +41,7 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
         odd = working & (apart >= np.maximum(APART_FROM * np.maximum(own, usual), _LEAST_POINTS))
         odd &= np.ptp(lanes[1:], axis=0) <= apart / 2
         if metric == "sm_clock_mhz":
-            odd &= (own < usual) & (load[0] >= 10 * IDLE_BELOW)
+            odd &= (own < usual) & (load[0] >= WORKING_FROM)
         holds = odd.repeat(size)[: len(times)]
         found = few(
             episodes(

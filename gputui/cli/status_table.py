@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import click
 
-from gputui.analysis.hollow_load import hollow_load
+from gputui.analysis.diagnosis import Diagnosis, Verdict, current_diagnosis
 from gputui.cli.output import table
 from gputui.formats.rows import Row
 from gputui.model.metrics import METRICS
@@ -24,7 +24,8 @@ def status_table(timeline: Timeline, row: Row, columns: int | None) -> list[str]
     lines = [plain("  ".join(filter(None, title))), ""]
     if system.gpus:
         lines += _headed(_gpu_table(timeline, row))
-        lines += [plain(f"GPU {g.tag}: {note}") for g in system.gpus for note in _notes(g, row)]
+        for gpu in system.gpus:
+            lines += [plain(f"GPU {gpu.tag}: {note}") for note in _notes(timeline, gpu, row)]
     else:
         lines += [
             plain(f"No GPU found: {system.gpu_problem or 'none was recorded'}."),
@@ -35,6 +36,12 @@ def status_table(timeline: Timeline, row: Row, columns: int | None) -> list[str]
     if processes := _process_table(timeline, row):
         lines += ["", *_headed([line[:columns] for line in processes])]
     return lines
+
+
+def latest_diagnosis(timeline: Timeline, gpu: Gpu, row: Row) -> Diagnosis | None:
+    """`row` is the last sample."""
+    answers = state_in(row.readings, gpu.key) is State.OK
+    return current_diagnosis(timeline, gpu, len(timeline) - 1) if answers else None
 
 
 def _headed(lines: list[str]) -> list[str]:
@@ -62,14 +69,16 @@ def _gpu_table(timeline: Timeline, row: Row) -> list[str]:
     return table(rows, right=range(2, 9))
 
 
-def _notes(gpu: Gpu, row: Row) -> list[str]:
+def _notes(timeline: Timeline, gpu: Gpu, row: Row) -> list[str]:
     if (state := state_in(row.readings, gpu.key)) is not State.OK:
         return [STATE_TEXT[state]]
     values = row.readings.get(gpu.key, {})
     reasons = ", ".join(throttle_reasons(values.get("throttle")))
     clock = format_share(values.get("sm_clock_mhz"), gpu.limits.get("sm_clock_max_mhz"), "MHz")
+    found = latest_diagnosis(timeline, gpu, row)
+    idle = found and found.verdict is Verdict.IDLE
     notes = (
-        hollow_load(values),
+        "idle" if idle else f"{found.title}: {found.evidence}" if found else "",
         reasons and f"clocks held down by {reasons} ({clock})",
         "processes" in gpu.missing and f"processes unavailable: {gpu.missing['processes']}",
     )

@@ -1,0 +1,53 @@
+"""`gputui compare`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from gputui.cli import options
+from gputui.cli.report import (
+    check_output,
+    name_of,
+    page_output,
+    print_json,
+    print_sheet,
+    write_page,
+)
+from gputui.cli.timelines import read_files
+from gputui.errors import GputuiError
+
+
+@click.command()
+@click.argument("a", type=options.PATH)
+@click.argument("b", type=options.PATH)
+@options.gpus
+@options.as_json
+@page_output
+@options.force
+@options.importing
+def compare(
+    a: Path, b: Path, gpus: Sequence[int] | None, as_json: bool, output: Path | None, force: bool
+) -> None:
+    """Show what changed from run A to run B, label by label."""
+    from gputui.reports.comparison import Comparison, comparison_document
+    from gputui.reports.comparison_text import write_comparison
+    from gputui.reports.run import Run
+
+    def read(path: Path) -> Run:
+        if not len(timeline := read_files([path])):
+            raise GputuiError(f"{path} holds no samples; compare two runs that do")
+        # Runs are often kept under one name, in a folder each.
+        name = name_of(path) if a.name != b.name else str(Path(*path.parts[-2:]))
+        return Run(name, timeline, indices=gpus)
+
+    check_output(output, (a, b), as_json=as_json)
+    comparison = Comparison(read(a), read(b))
+    if output:
+        from gputui.web.comparison_page import comparison_page
+
+        write_page(output, comparison_page(comparison), force=force)
+    elif as_json:
+        print_json(comparison_document(comparison))
+    else:
+        print_sheet(lambda sheet: write_comparison(sheet, comparison))

@@ -1,0 +1,131 @@
+"""`gputui report`"""
+
+import json
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gputui.cli import options
+from gputui.cli.output import say, table
+from gputui.cli.timelines import read_files
+from gputui.errors import GputuiError
+
+if TYPE_CHECKING:
+    from gputui.reports.conditions import Condition
+    from gputui.reports.terminal import Sheet
+
+CONDITION_HELD = 3
+"""The exit status, which tells a failed gate from a mistake (1 or 2)."""
+_COLUMNS = 60, 100
+_IN_ASCII = str.maketrans("┌┐└┘┬┤─│·•–°", "++++++-|.*- ")
+
+page_output = click.option(
+    "-o", "--output", type=options.PATH, metavar="OUT.html", help="Write a self-contained page."
+)
+
+
+def _condition(text: str) -> "Condition":
+    from gputui.reports.conditions import parse_condition
+
+    return parse_condition(text)
+
+
+@click.command()
+@options.files
+@options.time_range
+@options.gpus
+@options.as_json
+@page_output
+@click.option(
+    "--fail-if",
+    "conditions",
+    type=options.Parsed("condition", _condition),
+    multiple=True,
+    help=f"Exit with {CONDITION_HELD} if this holds on any GPU: 'max(mem_used_mib) > 70GiB', "
+    "'mean(sm_active_pct) < 40', 'verdict == host-bound', 'finding == memory-growth'. "
+    "May be repeated.",
+)
+@options.force
+@options.importing
+def report(
+    files: Sequence[Path],
+    start: str | None,
+    end: str | None,
+    label: str | None,
+    gpus: Sequence[int] | None,
+    as_json: bool,
+    output: Path | None,
+    conditions: Sequence["Condition"],
+    force: bool,
+) -> None:
+    """Say what limited a run, what it used, and how much machine it needs."""
+    from gputui.analysis.ranges import select
+    from gputui.reports.run import Run
+
+    check_output(output, files, as_json=as_json)
+    timeline = read_files(files)
+    name = name_of(files[0]) + f" and {len(files) - 1} more" * (len(files) > 1)
+    run = Run(name, timeline, select(timeline, start, end, label), gpus)
+    breaches = [line for condition in conditions for line in condition.breaches(run)]
+    if output:
+        from gputui.web.report_page import report_page
+
+        write_page(output, report_page(run), force=force)
+    elif as_json:
+        from gputui.reports.report_json import report_document
+
+        print_json(report_document(run))
+    else:
+        from gputui.reports.report_text import write_report
+
+        print_sheet(lambda sheet: write_report(sheet, run))
+    for line in breaches:
+        say(f"gputui: failed: {line}")
+    if breaches:
+        sys.exit(CONDITION_HELD)
+
+
+def name_of(path: Path) -> str:
+    """Without its folders, which a colleague has no use for."""
+    return path.name or path.resolve().name
+
+
+def check_output(output: Path | None, files: Sequence[Path], *, as_json: bool) -> None:
+    if output is None:
+        return
+    if as_json:
+        raise click.UsageError("give either --json or -o, not both; redirect JSON with >")
+    if output.exists() and any(path.exists() and path.samefile(output) for path in files):
+        raise GputuiError(f"{output} is a file being read; choose another name")
+    if output.suffix.lower() not in ("", ".html", ".htm"):
+        raise GputuiError("-o writes HTML; end the name in .html, or redirect text or JSON with >")
+    if str(output) == "-" and sys.stdout.isatty():
+        raise GputuiError("a page is megabytes of HTML; name a file with -o")
+
+
+def write_page(output: Path, content: bytes, *, force: bool) -> None:
+    from gputui.formats.saving import write_file
+
+    if str(output) == "-":
+        click.echo(content, nl=False)
+    else:
+        write_file(output, [content], overwrite=force)
+        say(f"gputui: wrote {output}")
+
+
+def print_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=2))
+
+
+def print_sheet(write: Callable[["Sheet"], None]) -> None:
+    from gputui.reports.terminal import Sheet
+
+    narrowest, widest = _COLUMNS
+    sheet = Sheet(max(narrowest, min(widest, shutil.get_terminal_size((widest, 0)).columns)), table)
+    write(sheet)
+    text = "\n".join(sheet.lines).strip("\n")
+    click.echo(text if "utf" in (sys.stdout.encoding or "").lower() else text.translate(_IN_ASCII))

@@ -1,0 +1,1 @@
+"""What `report` and `compare` say, as data, as JSON and as text."""

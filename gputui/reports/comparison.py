@@ -1,0 +1,122 @@
+"""What changed from one run to another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from gputui.model.metrics import METRICS
+from gputui.reports.report_json import Document, rounded, verdict_fields
+from gputui.reports.run import Run
+from gputui.reports.stretch import Stretch
+from gputui.reports.tables import longest_names
+from gputui.units import format_duration, format_energy, format_iso, format_mib, format_value
+
+
+class Figure(NamedTuple):
+    name: str
+    of: Callable[[Stretch], float | None]
+    format: Callable[[float], str]
+
+
+def _mean(name: str, metric: str) -> Figure:
+    unit = METRICS[metric].unit
+    return Figure(name, lambda stretch: stretch.mean(metric), lambda v: format_value(v, unit))
+
+
+FIGURES = {
+    "duration_s": Figure("Time", lambda stretch: stretch.duration, format_duration),
+    "energy_wh": Figure("Energy", lambda stretch: stretch.energy_wh, format_energy),
+    "mean_gpu_util_pct": _mean("Util", "gpu_util_pct"),
+    "mean_sm_active_pct": _mean("SM", "sm_active_pct"),
+    "peak_mem_used_mib": Figure("Memory", lambda stretch: stretch.peak_memory_mib, format_mib),
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One label in both runs or, without a name, the whole of both."""
+
+    name: str | None
+    a: Stretch
+    b: Stretch
+    counts: tuple[int, int] = (1, 1)
+
+
+class Difference(NamedTuple):
+    name: str
+    a: str | None
+    b: str | None
+
+
+class Comparison:
+    def __init__(self, a: Run, b: Run) -> None:
+        self.a, self.b = a, b
+        self.whole = Pair(None, a.whole, b.whole)
+        self.shared = [name for name in a.ranges_by_name if name in b.ranges_by_name]
+        self.only_in_a = [name for name in a.ranges_by_name if name not in b.ranges_by_name]
+        self.only_in_b = [name for name in b.ranges_by_name if name not in a.ranges_by_name]
+
+    def labels(self, most: int) -> list[Pair]:
+        """Where there are too many, those that took longest."""
+        a, b = self.a.ranges_by_name, self.b.ranges_by_name
+        seconds = {name: sum(span.duration for span in a[name] + b[name]) for name in self.shared}
+        return [
+            Pair(
+                name, self.a.stretch(a[name]), self.b.stretch(b[name]), (len(a[name]), len(b[name]))
+            )
+            for name in longest_names(seconds, most)
+        ]
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        a, b = _system_facts(self.a), _system_facts(self.b)
+        return [
+            Difference(name, a.get(name), b.get(name))
+            for name in a | b
+            if a.get(name) != b.get(name)
+        ]
+
+
+def comparison_document(comparison: Comparison) -> Document:
+    def whole(run: Run) -> Document:
+        return {"name": run.name, "start": format_iso(run.whole.span.start), **_figures(run.whole)}
+
+    def side(run: Run, name: str) -> Document | None:
+        spans = run.ranges_by_name.get(name)
+        return {"count": len(spans), **_figures(run.stretch(spans))} if spans else None
+
+    a, b = comparison.a, comparison.b
+    return {
+        "a": whole(a),
+        "b": whole(b),
+        "labels": [
+            {"name": name, "a": side(a, name), "b": side(b, name)}
+            for name in a.ranges_by_name | b.ranges_by_name
+        ],
+        "system": [difference._asdict() for difference in comparison.differences],
+    }
+
+
+def _figures(stretch: Stretch) -> Document:
+    figures = {name: rounded(figure.of(stretch)) for name, figure in FIGURES.items()}
+    return figures | verdict_fields(stretch.diagnosis)
+
+
+def _system_facts(run: Run) -> dict[str, str]:
+    """What could explain a change. Where the GPUs of one run differ, each value is listed once."""
+    system = run.timeline.system
+    facts = [("Host", system.host_name), ("GPUs", str(len(run.whole.whole_gpus)))]
+    for one in run.whole.gpus:
+        facts += [("GPU", one.gpu.name), *one.gpu.details.items()]
+        for metric in ("mem_total_mib", "power_limit_w"):
+            if limit := one.peak(metric):
+                facts.append((METRICS[metric].name, format_value(limit, METRICS[metric].unit)))
+        if clock := one.gpu.limits.get("sm_clock_max_mhz"):
+            facts.append(("Maximum SM clock", format_value(clock, "MHz")))
+    facts += [*system.details.items(), ("Interval", format_duration(run.timeline.interval))]
+    values: dict[str, dict[str, None]] = {}
+    for name, value in facts:
+        if value:
+            values.setdefault(name, {})[value] = None
+    return {name: ", ".join(distinct) for name, distinct in values.items()}

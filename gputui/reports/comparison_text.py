@@ -1,0 +1,89 @@
+"""`gputui compare` in words and tables."""
+
+from gputui.reports.comparison import FIGURES, Comparison, Pair
+from gputui.reports.stretch import Stretch
+from gputui.reports.tables import Cell, Table, describe_run, left_out
+from gputui.reports.terminal import Sheet
+from gputui.units import MISSING, format_duration
+
+SAME_SYSTEMS = "The two systems are described alike."
+_MOST_LABELS = 10
+_MOST_UNMATCHED = 6
+_SAME_WITHIN = 0.02
+
+
+def write_comparison(sheet: Sheet, comparison: Comparison) -> None:
+    sheet.paragraph("", lead=headline(comparison.whole))
+    for side, run in (("A", comparison.a), ("B", comparison.b)):
+        sheet.gap()
+        sheet.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")
+        if diagnosis := run.whole.diagnosis:
+            sheet.verdict(side, diagnosis)
+    sheet.table(change_table(comparison, _MOST_LABELS))
+    sheet.gap()
+    for line in unmatched(comparison):
+        sheet.paragraph(line)
+    if comparison.differences:
+        sheet.table(difference_table(comparison))
+    else:
+        sheet.paragraph(SAME_SYSTEMS)
+
+
+def headline(pair: Pair) -> str:
+    before, after = pair.a.duration, pair.b.duration
+    text = f"B took {format_duration(after)} against A's {format_duration(before)}"
+    if before and after and abs(after / before - 1) >= _SAME_WITHIN:
+        ratio = max(before / after, after / before)
+        text += f", {ratio:.{1 if ratio >= 2 else 2}f}x as {'fast' if after < before else 'long'}"
+    a, b = pair.a.energy_wh, pair.b.energy_wh
+    if a and b and abs(b / a - 1) >= _SAME_WITHIN:
+        text += f", on {abs(b / a - 1):.0%} {'less' if b < a else 'more'} GPU energy"
+    return text + "."
+
+
+def change(figure: str, pair: Pair) -> str:
+    """Percentages change by points, and everything else by a share of what it was."""
+    a, b = FIGURES[figure].of(pair.a), FIGURES[figure].of(pair.b)
+    if a is None or b is None:
+        return MISSING
+    if figure.endswith("_pct"):
+        return f"{round(b - a):+} pt" if round(b - a) else "same"
+    if not a:
+        return MISSING if b else "same"
+    return f"{b / a - 1:+.0%}" if abs(b / a - 1) > 0.005 else "same"
+
+
+def reading(figure: str, stretch: Stretch) -> str:
+    value = FIGURES[figure].of(stretch)
+    return MISSING if value is None else FIGURES[figure].format(value)
+
+
+def change_table(comparison: Comparison, most: int) -> Table:
+    """Three rows for each pair: A, B and the change."""
+    rows: list[list[Cell]] = []
+    for pair in (comparison.whole, *comparison.labels(most)):
+        names = "Whole run" if pair.name is None else pair.name, ""
+        for name, side, stretch, repeats in zip(
+            names, "AB", (pair.a, pair.b), pair.counts, strict=True
+        ):
+            side += f" (x{repeats:,})" * (pair.counts != (1, 1))
+            readings = (reading(figure, stretch) for figure in FIGURES)
+            rows.append([name, side, *readings, stretch.diagnosis or MISSING])
+        rows.append(["", "", *(change(figure, pair) for figure in FIGURES), ""])
+    heading = ["", "Run", *(figure.name for figure in FIGURES.values()), "Verdict"]
+    note = left_out(len(comparison.shared) - most, "shorter label")
+    return Table(heading, rows, range(2, 2 + len(FIGURES)), note=note)
+
+
+def unmatched(comparison: Comparison) -> list[str]:
+    return [
+        f"Labels only in {side}: {', '.join(names[:_MOST_UNMATCHED])}"
+        + f" and {len(names) - _MOST_UNMATCHED:,} more" * (len(names) > _MOST_UNMATCHED)
+        for side, names in (("A", comparison.only_in_a), ("B", comparison.only_in_b))
+        if names
+    ]
+
+
+def difference_table(comparison: Comparison) -> Table:
+    rows = [[name, a or MISSING, b or MISSING] for name, a, b in comparison.differences]
+    return Table(["System", "A", "B"], rows)

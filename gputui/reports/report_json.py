@@ -1,0 +1,130 @@
+"""`gputui report --json`. docs/reports.md describes each field."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from gputui.analysis.diagnosis import Diagnosis
+from gputui.analysis.sizing import HEADROOM
+from gputui.model.metrics import GPU_METRICS, HOST_METRICS
+from gputui.model.system import HOST
+from gputui.model.timeline import Span
+from gputui.reports.run import Run
+from gputui.reports.stretch import GpuStretch, Stretch
+from gputui.units import format_iso
+
+MOST_REPEATS = 1000
+"""A name that labels more ranges than this, such as every step, is listed once."""
+Document = dict[str, Any]
+
+
+def report_document(run: Run) -> Document:
+    indices = {gpu.key: gpu.index for gpu in run.gpus}
+    return {
+        "start": format_iso(run.whole.span.start),
+        "duration_s": round(run.whole.duration, 3),
+        "gpus": _gpus(run, run.whole),
+        "host": {
+            "name": run.timeline.system.host_name,
+            "metrics": _metrics(run.whole, HOST, HOST_METRICS),
+        },
+        "sizing": {"headroom_pct": round(100 * HEADROOM)}
+        | {
+            name: need and {field: rounded(value) for field, value in vars(need).items()}
+            for name, need in run.sizing.items()
+        },
+        "labels": _labels(run),
+        "events": [
+            {
+                "time_s": run.elapsed(event.time),
+                "gpu": indices.get(event.gpu or ""),
+                "kind": event.kind,
+                "text": event.text,
+            }
+            for event in run.events
+        ],
+    }
+
+
+def verdict_fields(diagnosis: Diagnosis | None) -> Document:
+    return {
+        "verdict": diagnosis and diagnosis.verdict.value,
+        "estimate": diagnosis and diagnosis.estimate,
+        "evidence": diagnosis and diagnosis.evidence,
+        "advice": diagnosis and diagnosis.advice,
+    }
+
+
+def rounded(value: float | None) -> float | None:
+    """Without the noise that 32-bit storage adds to a reading such as 96.3."""
+    return None if value is None else float(f"{value:.7g}")
+
+
+def _labels(run: Run) -> list[Document]:
+    ranges = run.ranges_by_name
+    seen: Counter[str] = Counter()
+    documents = []
+    for name, span in run.labels:
+        spans = [span]
+        if span.duration and len(ranges[name]) > MOST_REPEATS:
+            seen[name] += 1
+            if seen[name] > 1:
+                continue
+            spans = ranges[name]
+        stretch = run.stretch(spans)
+        documents.append(
+            {
+                "name": name,
+                **_times(run, stretch.span),
+                "count": len(spans),
+                "gpus": _gpus(run, stretch),
+            }
+        )
+    return documents
+
+
+def _gpus(run: Run, stretch: Stretch) -> list[Document]:
+    return [
+        _gpu(run, stretch, one)
+        | {
+            "instances": [
+                _gpu(run, stretch, part) | {"instance": part.gpu.instance}
+                for part in stretch.gpus
+                if part.gpu.index == one.gpu.index and part not in stretch.whole_gpus
+            ]
+        }
+        for one in stretch.whole_gpus
+    ]
+
+
+def _gpu(run: Run, stretch: Stretch, one: GpuStretch) -> Document:
+    document = {
+        "index": one.gpu.index,
+        "name": one.gpu.name,
+        "energy_wh": rounded(one.energy_wh),
+        "throttled_s": None if (seconds := one.throttled_s) is None else round(seconds, 3),
+        **verdict_fields(one.diagnosis),
+        "metrics": _metrics(stretch, one.gpu.key, GPU_METRICS),
+    }
+    if stretch is run.whole:
+        document["phases"] = [
+            _times(run, phase.span) | verdict_fields(phase.diagnosis) for phase in one.phases
+        ]
+        document["findings"] = [
+            {"kind": kind, **_times(run, span), "text": text} for kind, span, text in one.findings
+        ]
+    return document
+
+
+def _times(run: Run, span: Span) -> Document:
+    return {"start_s": run.elapsed(span.start), "end_s": run.elapsed(span.end)}
+
+
+def _metrics(stretch: Stretch, device: str, metrics: Iterable[str]) -> Document:
+    return {
+        metric: {name: rounded(value) for name, value in vars(found).items()}
+        | {"count": found.count}
+        if (found := stretch.statistics(device, metric))
+        else None
+        for metric in metrics
+    }

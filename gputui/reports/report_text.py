@@ -1,0 +1,77 @@
+"""`gputui report`, on one screen."""
+
+import numpy as np
+
+from gputui.analysis.envelope import Columns
+from gputui.plotting import line_rows
+from gputui.reports import tables
+from gputui.reports.run import Run
+from gputui.reports.stretch import GpuStretch
+from gputui.reports.terminal import Sheet
+from gputui.units import format_elapsed
+
+_MOST_FINDINGS = 4
+_MOST_ROWS = 12
+_MOST_EVENTS = 3
+_PLOT_ROWS = 10
+_AXIS_COLUMNS = 6
+_LINES = (("gpu_util_pct", "utilisation", "·"), ("sm_active_pct", "SM activity", "•"))
+
+
+def write_report(sheet: Sheet, run: Run) -> None:
+    for gpus, diagnosis, example in tables.shared_verdicts(run.whole):
+        if diagnosis is None:
+            sheet.paragraph("its load was not measured in this range", lead=f"{gpus}:")
+            continue
+        sheet.verdict(gpus, diagnosis)
+        sheet.paragraph(diagnosis.advice, indent=2)
+        if ", " in (shares := tables.time_by_verdict(example.phases)):
+            sheet.paragraph(shares, indent=2, lead="Time:")
+    if not run.gpus:
+        sheet.paragraph("The recording has no GPU.")
+    _findings(sheet, run)
+    sheet.gap()
+    sheet.paragraph(", ".join(tables.describe_run(run)), lead=f"{run.name}:")
+    sheet.table(tables.gpu_table(run.whole))
+    if typical := run.whole.typical:
+        _plot(sheet, run, typical)
+    if run.ranges_by_name:
+        sheet.table(tables.label_table(run, _MOST_ROWS))
+    elif typical and len(typical.phases) > 1:
+        sheet.table(tables.phase_table(run, typical, _MOST_ROWS))
+    sheet.table(tables.event_table(run, _MOST_EVENTS))
+    sheet.table(tables.sizing_table(run))
+
+
+def _findings(sheet: Sheet, run: Run) -> None:
+    found = [(one.gpu, finding) for one in run.whole.gpus for finding in one.findings]
+    # One of each kind comes first, so that eight capped GPUs cannot crowd out a leak.
+    kinds = [finding.kind for _, finding in found]
+    order = sorted(range(len(found)), key=lambda place: kinds[:place].count(kinds[place]))
+    for gpu, (kind, span, text) in (found[place] for place in sorted(order[:_MOST_FINDINGS])):
+        lead = f"GPU {gpu.tag} {kind}, {tables.when(run, span)}:"
+        sheet.paragraph(text, lead=lead, colour="yellow")
+    if more := tables.left_out(len(found) - _MOST_FINDINGS, "more finding"):
+        sheet.paragraph(more)
+
+
+def _plot(sheet: Sheet, run: Run, one: GpuStretch) -> None:
+    timeline, span = run.timeline, run.whole.span
+    if span.duration < timeline.interval:
+        return
+    columns = Columns(timeline, span, sheet.columns - _AXIS_COLUMNS)
+    values = [timeline.values(one.gpu.key, metric)[columns.rows] for metric, _, _ in _LINES]
+    means = columns.reduce(np.array(values)).mean
+    drawn = [(*line, row) for line, row in zip(_LINES, means, strict=True) if (row >= 0).any()]
+    if not drawn:
+        return
+    decimals = int(span.duration < 8)
+    ticks = {
+        place: format_elapsed(run.elapsed(span.start + place * span.duration), decimals)
+        for place in (0, 0.25, 0.5, 0.75, 1)
+    }
+    sheet.gap()
+    legend = "  ".join(f"{marker} {name}" for _, name, marker, _ in drawn)
+    sheet.paragraph(legend, lead=f"GPU {one.gpu.tag} ")
+    lines = [(marker, row.tolist()) for _, _, marker, row in drawn]
+    sheet.lines += line_rows(lines, ticks, sheet.columns, _PLOT_ROWS)

@@ -1,0 +1,73 @@
+"""A recording, with the range and the GPUs that a report is about."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from gputui.analysis.ranges import merged
+from gputui.analysis.sizing import Need, sizing
+from gputui.model.annotations import Event
+from gputui.model.timeline import Span, Timeline
+from gputui.reports.stretch import Stretch
+
+
+class Run:
+    def __init__(
+        self,
+        name: str,
+        timeline: Timeline,
+        spans: Sequence[Span] | None = None,
+        indices: Collection[int] | None = None,
+    ) -> None:
+        timeline.system.require_gpus(indices or ())
+        self.name, self.timeline = name, timeline
+        self.gpus = [gpu for gpu in timeline.system.gpus if not indices or gpu.index in indices]
+        self.whole = Stretch(timeline, spans or [timeline.span], self.gpus)
+
+    def elapsed(self, moment: float) -> float:
+        return round(moment - self.timeline.origin, 3)
+
+    def stretch(self, spans: Sequence[Span]) -> Stretch:
+        """What the spans have in common with the range. Nested spans count once."""
+        shared = [part for span in merged(spans) for part in self._shared_with_range(span)]
+        return Stretch(self.timeline, shared, self.gpus)
+
+    @cached_property
+    def labels(self) -> list[tuple[str, Span]]:
+        """In order, and cut to the range."""
+        found = []
+        for label in self.timeline.labels_within(self.whole.span):
+            if parts := self._shared_with_range(self.timeline.label_span(label)):
+                found.append((label.name, Span(parts[0].start, parts[-1].end)))
+        return found
+
+    @cached_property
+    def ranges_by_name(self) -> dict[str, list[Span]]:
+        """The labels that are no instants."""
+        found: dict[str, list[Span]] = {}
+        for name, span in self.labels:
+            if span.duration:
+                found.setdefault(name, []).append(span)
+        return found
+
+    @cached_property
+    def events(self) -> list[Event]:
+        left_out = {gpu.key for gpu in self.timeline.system.gpus} - {gpu.key for gpu in self.gpus}
+        spans = self.whole.spans
+        return [
+            e for span in spans for e in self.timeline.events_within(span) if e.gpu not in left_out
+        ]
+
+    @cached_property
+    def sizing(self) -> dict[str, Need | None]:
+        return sizing(self.timeline, [one.gpu for one in self.whole.whole_gpus], self.whole.rows)
+
+    def _shared_with_range(self, span: Span) -> list[Span]:
+        spans = self.whole.spans
+        first = bisect_left(spans, span.start, key=lambda own: own.end)
+        stop = bisect_right(spans, span.end, key=lambda own: own.start)
+        parts = [
+            Span(max(own.start, span.start), min(own.end, span.end)) for own in spans[first:stop]
+        ]
+        # The label before or after the range touches it, give or take the rounding of times.
+        return [part for part in parts if part == span or part.duration > 0.002]

@@ -1,0 +1,123 @@
+"""A range of a run, and its figures. Each is worked out when it is first asked for."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gputui.analysis.coverage import RowChoice, overlap, rows_taken
+from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
+from gputui.analysis.findings import Finding, find_findings
+from gputui.analysis.phases import Phase, find_phases_within
+from gputui.analysis.statistics import Statistics, peak, statistics, weighted_mean
+from gputui.model.blocks import Times
+from gputui.model.system import Gpu
+from gputui.model.throttle import HELD_DOWN
+from gputui.model.timeline import Span, Timeline
+
+_MOST_SEARCHED_SPANS = 20
+
+
+class Stretch:
+    def __init__(self, timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) -> None:
+        """The spans are in order, and apart. MIG instances count among the GPUs."""
+        self.timeline, self.spans = timeline, spans
+        self.span = Span(spans[0].start, spans[-1].end)
+        self.duration = sum(span.duration for span in spans)
+        self.gpus = [GpuStretch(self, gpu) for gpu in gpus]
+        self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
+
+    @cached_property
+    def rows(self) -> RowChoice:
+        return rows_taken(self.timeline, self.spans)
+
+    @cached_property
+    def weights(self) -> Times:
+        return self.timeline.weights[self.rows]
+
+    @cached_property
+    def overlap(self) -> tuple[slice, Times]:
+        return overlap(self.timeline, self.spans)
+
+    def statistics(self, device: str, metric: str) -> Statistics | None:
+        if not self.timeline.has(device, metric):
+            return None
+        return statistics(self.timeline.values(device, metric)[self.rows], self.weights)
+
+    def mean(self, metric: str) -> float | None:
+        """Over the GPUs or, where only they have it, over the MIG instances."""
+        means = _known(one.mean(metric) for one in self.whole_gpus)
+        means = means or _known(one.mean(metric) for one in self.gpus)
+        return sum(means) / len(means) if means else None
+
+    @property
+    def peak_memory_mib(self) -> float | None:
+        """Of the fullest GPU."""
+        return max(_known(one.peak("mem_used_mib") for one in self.gpus), default=None)
+
+    @property
+    def energy_wh(self) -> float | None:
+        energies = _known(one.energy_wh for one in self.whole_gpus)
+        return sum(energies) if energies else None
+
+    @cached_property
+    def typical(self) -> "GpuStretch | None":
+        """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
+        judged = [(one.diagnosis.verdict, one) for one in self.gpus if one.diagnosis]
+        working = [pair for pair in judged if pair[0] is not Verdict.IDLE] or judged
+        counts = Counter(verdict for verdict, _ in working)
+        return max(working, key=lambda pair: counts[pair[0]])[1] if working else None
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        return self.typical.diagnosis if self.typical else None
+
+
+class GpuStretch:
+    def __init__(self, stretch: Stretch, gpu: Gpu) -> None:
+        self._stretch, self._timeline, self.gpu = stretch, stretch.timeline, gpu
+
+    @cached_property
+    def phases(self) -> list[Phase]:
+        return find_phases_within(self._timeline, self.gpu, self._stretch.spans)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        return sum_up(self.phases, self.gpu)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        spans = sorted(self._stretch.spans, key=lambda span: -span.duration)
+        return [
+            finding
+            for span in sorted(spans[:_MOST_SEARCHED_SPANS])
+            for finding in find_findings(self._timeline, self.gpu, span)
+        ]
+
+    def statistics(self, metric: str) -> Statistics | None:
+        return self._stretch.statistics(self.gpu.key, metric)
+
+    def mean(self, metric: str) -> float | None:
+        values = self._timeline.values(self.gpu.key, metric)[self._stretch.rows]
+        return weighted_mean(values, self._stretch.weights)
+
+    def peak(self, metric: str) -> float | None:
+        return peak(self._timeline.values(self.gpu.key, metric)[self._stretch.rows])
+
+    @cached_property
+    def energy_wh(self) -> float | None:
+        rows, seconds = self._stretch.overlap
+        power = self._timeline.values(self.gpu.key, "power_w")[rows]
+        return None if np.isnan(power).all() else float(np.nansum(power * seconds)) / 3600
+
+    @property
+    def throttled_s(self) -> float | None:
+        rows, seconds = self._stretch.overlap
+        bits = self._timeline.values(self.gpu.key, "throttle")[rows]
+        held = np.fmax(bits, 0).astype(np.int64) & HELD_DOWN > 0
+        return None if np.isnan(bits).all() else float(seconds[held].sum())
+
+
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]

@@ -1,0 +1,73 @@
+"""Sets headings, paragraphs and tables as lines of a given width."""
+
+import textwrap
+from collections.abc import Callable, Collection, Sequence
+
+import click
+
+from gputui.analysis.diagnosis import Diagnosis, Verdict
+from gputui.reports.tables import Table, cell_texts
+from gputui.text import plain, width
+
+Align = Callable[[Sequence[Sequence[str]], Collection[int]], list[str]]
+_COLOURS = {
+    Verdict.IDLE: None,
+    Verdict.BUSY: None,
+    Verdict.BALANCED: "green",
+    Verdict.COMPUTE_BOUND: "green",
+    Verdict.MEMORY_BOUND: "cyan",
+}
+_NARROWEST_CUT = 20
+
+
+class Sheet:
+    def __init__(self, columns: int, align: Align) -> None:
+        self.columns, self._align = columns, align
+        self.lines: list[str] = []
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append("")
+
+    def paragraph(self, text: str, *, indent: int = 0, lead: str = "", colour: str = "") -> None:
+        """The lead opens the paragraph in bold, and later lines hang under it."""
+        margin, lead = " " * indent, plain(lead)
+        first, *rest = textwrap.wrap(
+            f"{lead} {plain(text)}".strip(),
+            self.columns,
+            initial_indent=margin,
+            subsequent_indent=margin + "  " * bool(lead),
+            break_on_hyphens=False,
+        ) or [""]
+        if lead:
+            first = first.replace(lead, click.style(lead, colour or None, bold=True), 1)
+        self.lines += [first, *rest]
+
+    def verdict(self, subject: str, diagnosis: Diagnosis) -> None:
+        colour = _COLOURS.get(diagnosis.verdict, "yellow") or ""
+        self.paragraph(diagnosis.evidence, lead=f"{subject} {diagnosis.title}:", colour=colour)
+
+    def table(self, table: Table) -> None:
+        """Where it is too wide, the column with the longest text is cut."""
+        if not table.rows:
+            return
+        rows = [list(map(plain, cell_texts(row))) for row in (table.heading, *table.rows)]
+        widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+        excess = sum(widths) + 2 * (len(widths) - 1) - self.columns
+        widest = widths.index(max(widths))
+        for row in rows:
+            row[widest] = _cut(row[widest], max(_NARROWEST_CUT, widths[widest] - excess))
+        heading, *body = self._align(rows, table.numbers)
+        self.gap()
+        self.lines += [click.style(heading, bold=True), *body]
+        if table.note:
+            self.paragraph(table.note)
+
+
+def _cut(text: str, room: int) -> str:
+    if width(text) <= room:
+        return text
+    text = text[:room]
+    while width(text) > room - 3:
+        text = text[:-1]
+    return text + "..."

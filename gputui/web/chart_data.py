@@ -1,0 +1,115 @@
+"""A run's readings, cut down to what a page can carry. charts.js draws them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputui.analysis.envelope import Columns
+from gputui.analysis.series import device_of, full_scale, has_column, series_values
+from gputui.analysis.statistics import peak
+from gputui.model.blocks import Times, Values
+from gputui.model.metrics import SERIES, Series
+from gputui.model.system import Gpu
+from gputui.reports.run import Run
+from gputui.reports.stretch import GpuStretch
+
+MOST_VALUES = 660_000
+"""At about five bytes each. With the chart library, a page then stays under 10 MB."""
+_MOST_IN_LINE = 15_000
+_MOST_LABELS = 2000
+Data = dict[str, Any]
+
+
+class Chart(NamedTuple):
+    title: str
+    series: Sequence[str]
+    unit: str
+    per: float = 1
+    """The series' own units in one `unit`."""
+    tall: bool = False
+
+
+class RunData:
+    """Every sample if they fit, else the mean, least and most of equal steps of time."""
+
+    def __init__(self, run: Run, charts: Sequence[Chart], most_values: int = MOST_VALUES) -> None:
+        self._run, self._timeline = run, run.timeline
+        self._lines: dict[str, Data] = {}
+        span = run.whole.span
+        self._rows = self._timeline.rows(span)
+        drawn = {
+            (series.id, device_of(series, gpu))
+            for gpu in (*run.gpus, None)
+            for chart in charts
+            for series in self.series_of(chart, gpu)
+        }
+        room = min(_MOST_IN_LINE, most_values // max(1, len(drawn)))
+        times, weights = self._timeline.times[self._rows], self._timeline.weights[self._rows]
+        # A point of nothing after each gap breaks the lines there.
+        self._gaps = np.flatnonzero(np.diff(times) > weights[1:] + 0.002) + 1
+        self._columns = None
+        if len(times) + len(self._gaps) > room:
+            count = max(2, room // 3)
+            self._columns = Columns(self._timeline, span, count)
+            times = span.start + (np.arange(count) + 0.5) * span.duration / count
+        else:
+            times = np.insert(times, self._gaps, (times - weights)[self._gaps])
+        self._x = np.round(times - self._timeline.origin, 2).tolist()
+
+    def series_of(self, chart: Chart, gpu: Gpu | None) -> Iterator[Series]:
+        """Those with something to show. The first is drawn even if it never left zero."""
+        for series in map(SERIES.__getitem__, chart.series):
+            if (gpu or series.on_host) and has_column(self._timeline, series, gpu):
+                top = peak(series_values(self._timeline, series, gpu, self._rows))
+                if top is not None and (top > 0 or series.id == chart.series[0]):
+                    yield series
+
+    def line(self, chart: Chart, series: Series, gpu: Gpu | None) -> str:
+        """The key under which the page finds its points. Host lines are sent once."""
+        key = f"{series.id} {'host' if series.on_host or gpu is None else gpu.tag}"
+        if key not in self._lines:
+            rows = self._columns.rows if self._columns else self._rows
+            values = series_values(self._timeline, series, gpu, rows) / np.float32(chart.per)
+            lanes: list[Values | Times]
+            if self._columns:
+                lanes = [lane[0] for lane in self._columns.reduce(values[None])]
+            else:
+                lanes = [np.insert(values, self._gaps, np.nan)]
+            top = peak(values) or 0
+            digits = 0 if top >= 200 else 1 if chart.per == 1 and top >= 1 else 2
+            names = "y", "low", "high"
+            self._lines[key] = {n: _numbers(v, digits) for n, v in zip(names, lanes, strict=False)}
+        return key
+
+    def ceiling(self, chart: Chart, series: Series, gpu: Gpu | None) -> float | None:
+        """The limit that the series runs against, if one is known."""
+        scale = series.full_scale
+        if not isinstance(scale, str) or chart.unit.endswith("/s"):
+            return None
+        known = self._timeline.has(device_of(series, gpu), scale) or (gpu and scale in gpu.limits)
+        limit = full_scale(self._timeline, series, gpu, self._rows)
+        return round(limit / chart.per, 1) if known else None
+
+    def phases(self, one: GpuStretch) -> list[list[object]]:
+        return [
+            [*map(self._run.elapsed, phase.span), phase.diagnosis.verdict.value]
+            for phase in one.phases
+        ]
+
+    def document(self) -> Data:
+        """Call it last, once every line has been asked for."""
+        run = self._run
+        labels = sorted(run.labels, key=lambda label: -(label[1].duration or np.inf))
+        kept = sorted(labels[:_MOST_LABELS], key=lambda label: (label[1].start, -label[1].end))
+        return {
+            "x": self._x,
+            "range": list(map(run.elapsed, run.whole.span)),
+            "lines": self._lines,
+            "labels": [[*map(run.elapsed, span), name] for name, span in kept],
+        }
+
+
+def _numbers(values: Values | Times, digits: int) -> list[float | None]:
+    rounded = np.round(values.astype(np.float64), digits).tolist()
+    return [int(v) if v.is_integer() else v if v - v == 0 else None for v in rounded]

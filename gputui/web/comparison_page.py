@@ -1,0 +1,95 @@
+"""`gputui compare -o comparison.html`"""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from gputui.reports import comparison_text as words
+from gputui.reports.comparison import FIGURES, Comparison
+from gputui.reports.stretch import GpuStretch
+from gputui.reports.tables import describe_run
+from gputui.web import parts
+from gputui.web.chart_data import MOST_VALUES, Chart, Data, RunData
+from gputui.web.markup import tag
+from gputui.web.page import page
+
+_CHARTS = (
+    Chart("Utilisation", ("gpu",), "%"),
+    Chart("SM activity", ("sm",), "%"),
+    Chart("GPU memory", ("framebuffer",), "GiB", 1024),
+    Chart("Power", ("power",), "W"),
+    Chart("Host CPU", ("cpu",), "%"),
+)
+_MOST_LABELS = 50
+
+
+def comparison_page(comparison: Comparison) -> bytes:
+    a, b = comparison.a, comparison.b
+    cards = (
+        parts.verdict_card(
+            f"{side}: {run.name}",
+            run.whole.diagnosis,
+            tag("p.note", ", ".join(describe_run(run))),
+        )
+        for side, run in (("A", a), ("B", b))
+    )
+    differences = parts.table(words.difference_table(comparison))
+    body = [
+        tag("p.headline", words.headline(comparison.whole)),
+        tag("div.verdicts", *cards),
+        parts.tiles(_changes(comparison)),
+        parts.graphs(),
+        parts.section(
+            "Label by label",
+            parts.table(words.change_table(comparison, _MOST_LABELS), kind="pairs"),
+            *(tag("p.note", line) for line in words.unmatched(comparison)),
+        ),
+        parts.section(
+            "What differs between the systems", differences or tag("p", words.SAME_SYSTEMS)
+        ),
+    ]
+    return page(f"{a.name} against {b.name}", [], body, _data(comparison))
+
+
+def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
+    whole = comparison.whole
+    for name, figure in FIGURES.items():
+        readings = (words.reading(name, stretch) for stretch in (whole.a, whole.b))
+        yield figure.name, words.change(name, whole), " → ".join(readings)
+
+
+def _data(comparison: Comparison) -> Data:
+    runs = comparison.a, comparison.b
+    sides = [RunData(run, _CHARTS, MOST_VALUES // 2) for run in runs]
+
+    def view(pair: tuple[GpuStretch | None, ...]) -> Data:
+        gpus = [one.gpu if one else None for one in pair]
+        charts = []
+        for chart in _CHARTS:
+            lines = [
+                {"name": side, "role": side.lower(), "run": run, "key": data.line(chart, s, gpu)}
+                for run, (side, data, gpu) in enumerate(zip("AB", sides, gpus, strict=True))
+                for s in data.series_of(chart, gpu)
+            ]
+            charts += [{"title": chart.title, "unit": chart.unit, "lines": lines}] * bool(lines)
+        tags = dict.fromkeys(gpu.tag for gpu in gpus if gpu)
+        return {
+            "name": f"GPU {' / '.join(tags)}" if tags else "Host",
+            "phases": [
+                data.phases(one) if one else [] for data, one in zip(sides, pair, strict=True)
+            ],
+            "charts": charts,
+        }
+
+    views = [view(pair) for pair in zip_longest(*(run.whole.gpus for run in runs))]
+    views = views or [view((None, None))]
+    alignments = [
+        {
+            "name": pair.name or "the start",
+            "zeros": [
+                run.elapsed(s.span.start) for run, s in zip(runs, (pair.a, pair.b), strict=True)
+            ],
+        }
+        for pair in (comparison.whole, *comparison.labels(_MOST_LABELS))
+    ]
+    documents = [data.document() for data in sides]
+    return {"views": views, "first": 0, "runs": documents, "alignments": alignments}

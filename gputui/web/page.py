@@ -1,0 +1,60 @@
+"""The frame of every page: its style, scripts and data, with nothing left to fetch."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+from gputui import __version__
+from gputui.errors import GputuiError
+from gputui.web.markup import Html, joined, tag
+
+
+def chart_library() -> str:
+    try:
+        from plotly.offline import get_plotlyjs
+    except ImportError as error:
+        raise GputuiError(
+            "HTML pages need plotly; install gputui with its `web` extra, or run "
+            "`pip install plotly`"
+        ) from error
+    source: str = get_plotlyjs()
+    return source
+
+
+def page(title: str, facts: Sequence[str], body: Sequence[Html], data: Any) -> bytes:
+    scripts = [chart_library(), _asset("charts.js"), _asset("page.js")]
+    # Only these scripts may run, and nothing may be fetched, whatever a label holds.
+    policy = (
+        f"default-src 'none'; script-src {' '.join(map(_digest, scripts))}; "
+        "style-src 'unsafe-inline'; img-src data:"
+    )
+    header = tag(
+        "header",
+        tag("div", tag("h1", title), tag("p.facts", *(tag("span", fact) for fact in facts))),
+        tag("button", "Dark / light", id="theme", type="button"),
+    )
+    content = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    parts = (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        '<link rel="icon" href="data:,">',
+        tag("title", f"{title} - gputui"),
+        f"<style>{_asset('page.css')}</style></head><body>",
+        tag("main", header, joined(*body), tag("footer", f"Made by gputui {__version__}")),
+        f'<script id="data" type="application/json">{content}</script>',
+        *(f"<script>{script}</script>" for script in scripts),
+        "</body></html>\n",
+    )
+    return "\n".join(parts).encode()
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

@@ -1,0 +1,172 @@
+"""`gputui report -o report.html`"""
+
+from collections.abc import Iterator
+
+from gputui.analysis.diagnosis import verdict_shares
+from gputui.formats.description import describe_system
+from gputui.model.metrics import METRICS
+from gputui.model.processes import Process
+from gputui.model.system import HOST
+from gputui.reports import tables
+from gputui.reports.run import Run
+from gputui.reports.stretch import GpuStretch
+from gputui.reports.tables import Table
+from gputui.units import MISSING, format_duration, format_energy, format_value
+from gputui.web import parts
+from gputui.web.chart_data import Chart, Data, RunData
+from gputui.web.histograms import histograms
+from gputui.web.markup import Html, joined, tag
+from gputui.web.page import page
+
+_CHARTS = (
+    Chart("Load", ("gpu", "sm", "tensor", "dram", "encoder", "decoder"), "%", tall=True),
+    Chart("GPU memory", ("framebuffer",), "GiB", 1024),
+    Chart("Power", ("power",), "W"),
+    Chart("SM clock", ("clock",), "MHz"),
+    Chart("Bus", ("bus", "nvlink"), "GiB/s", 1024),
+    Chart("Host CPU", ("cpu",), "%"),
+    Chart("Host traffic", ("disk", "network"), "MiB/s"),
+)
+_MOST_ROWS = 100
+_MOST_PROCESSES = 20
+_PROCESS_LOOKS = 60
+_SUMMED_UP = (
+    "gpu_util_pct sm_active_pct sm_occupancy_pct tensor_active_pct dram_bw_pct mem_util_pct "
+    "mem_used_mib power_w temp_c sm_clock_mhz pcie_rx_mib_s pcie_tx_mib_s"
+)
+
+
+def report_page(run: Run) -> bytes:
+    body = [
+        tag("div.verdicts", *_verdicts(run)),
+        parts.tiles(_headline_figures(run)),
+        parts.section("Findings", parts.table(_findings(run), run)),
+        parts.graphs(),
+        *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
+        parts.section("Labels", parts.table(tables.label_table(run, _MOST_ROWS), run)),
+        parts.section("Events", parts.table(tables.event_table(run, _MOST_ROWS), run)),
+        parts.section("GPUs", parts.table(tables.gpu_table(run.whole))) if run.gpus[1:] else Html(),
+        parts.section("How much machine it needs", parts.table(tables.sizing_table(run))),
+        parts.section("Processes", parts.table(_processes(run))),
+        parts.section("System", *_system(run)),
+    ]
+    return page(run.name, tables.describe_run(run), body, _data(run))
+
+
+def _verdicts(run: Run) -> Iterator[Html]:
+    for gpus, diagnosis, example in tables.shared_verdicts(run.whole):
+        shares = verdict_shares(example.phases)
+        bar = (tag("i", style=f"flex:{s:.4f}", data_verdict=v) for v, s in shares.items())
+        key = (tag("span", f"{v} {s:.0%}", data_verdict=v) for v, s in shares.items() if s >= 0.005)
+        more = (tag("div.shares", *bar), tag("p.key", *key)) if len(shares) > 1 else ()
+        yield parts.verdict_card(gpus, diagnosis, *more)
+
+
+def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
+    whole, several = run.whole, len(run.whole.whole_gpus) > 1
+    yield "Time", format_duration(whole.duration), f"{len(whole.weights):,} samples"
+    for name, metric in (("Utilisation", "gpu_util_pct"), ("SM activity", "sm_active_pct")):
+        mean = whole.mean(metric)
+        yield name, format_value(mean, "%"), "not measured" if mean is None else "mean"
+    memory = run.sizing["framebuffer_mib"]
+    size = f"of {format_value(memory.installed, 'MiB')}" if memory and memory.installed else ""
+    yield "Peak memory", format_value(whole.peak_memory_mib, "MiB"), size
+    yield "Energy", format_energy(whole.energy_wh), "all GPUs" if several else "GPU only"
+    held = max((s for one in whole.gpus if (s := one.throttled_s) is not None), default=None)
+    share = f"{held / whole.duration:.0%} of the time" if held and whole.duration else ""
+    yield "Throttled", format_duration(held) if held else tables.format_throttled(held, 0), share
+
+
+def _findings(run: Run) -> Table:
+    found = [(one.gpu, finding) for one in run.whole.gpus for finding in one.findings]
+    rows = [[f.kind, gpu.tag, tables.when(run, f.span), f.text] for gpu, f in found]
+    return Table(["Finding", "GPU", "When", ""], rows, spans=[f.span for _, f in found])
+
+
+def _about_gpu(run: Run, one: GpuStretch, place: int) -> Html:
+    of = f" of GPU {one.gpu.tag}" * (len(run.gpus) > 1)
+    spread = histograms(run, one.gpu)
+    statistics = tag("details", tag("summary", "Statistics"), parts.table(_statistics(run, one)))
+    return tag(
+        "div",
+        parts.section(f"Phases{of}", parts.table(tables.phase_table(run, one, _MOST_ROWS), run)),
+        parts.section(f"Share of time at each level{of}", spread and joined(spread, statistics)),
+        data_view=place,
+    )
+
+
+def _statistics(run: Run, one: GpuStretch) -> Table:
+    columns = [(one.gpu.key, metric) for metric in _SUMMED_UP.split()]
+    rows = []
+    for device, metric in [*columns, (HOST, "cpu_pct"), (HOST, "ram_used_mib")]:
+        if found := run.whole.statistics(device, metric):
+            values = found.mean, found.min, found.p50, found.p95, found.max
+            known = METRICS[metric]
+            rows.append([known.name, *(format_value(value, known.unit) for value in values)])
+    return Table(["", "Mean", "Least", "Median", "p95", "Most"], rows, range(1, 6))
+
+
+def _processes(run: Run) -> Table:
+    """From looks at even steps, since a long run's every list would take seconds to read."""
+    tags, span = {gpu.key: gpu.tag for gpu in run.gpus}, run.whole.span
+    seen: dict[Process, dict[str, int | None]] = {}
+    for step in range(_PROCESS_LOOKS + 1):
+        moment = span.start + span.duration * step / _PROCESS_LOOKS
+        for process, gpu, memory, _ in run.timeline.processes.at(moment) or ():
+            if gpu in tags:
+                held = seen.setdefault(process, {})
+                held[tags[gpu]] = max(filter(None, (memory, held.get(tags[gpu]))), default=None)
+    largest = sorted(seen, key=lambda process: -sum(filter(None, seen[process].values())))
+    rows = [
+        [
+            str(process.pid),
+            process.user or MISSING,
+            ",".join(seen[process]),
+            format_value(max(filter(None, seen[process].values()), default=None), "MiB"),
+            process.description or MISSING,
+        ]
+        for process in largest[:_MOST_PROCESSES]
+    ]
+    return Table(["PID", "User", "GPU", "Memory seen", "Command"], rows, (3,))
+
+
+def _system(run: Run) -> Iterator[Html]:
+    for title, facts in describe_system(run.timeline):
+        if facts:
+            pairs = (joined(tag("dt", name), tag("dd", value)) for name, value in facts)
+            yield tag("details", tag("summary", title), tag("dl.card", *pairs))
+
+
+def _data(run: Run) -> Data:
+    load, *others = _CHARTS
+    if run.whole.mean("dram_bw_pct") is None:
+        load = load._replace(series=(*load.series, "memory_controller"))
+    charts = [load, *others]
+    data = RunData(run, charts)
+
+    def view(one: GpuStretch | None) -> Data:
+        gpu = one.gpu if one else None
+        drawn = [(chart, list(data.series_of(chart, gpu))) for chart in charts]
+        return {
+            "name": f"GPU {gpu.tag}" if gpu else "Host",
+            "verdict": one and one.diagnosis and one.diagnosis.verdict.value,
+            "phases": [data.phases(one) if one else []],
+            "charts": [
+                {
+                    "title": chart.title,
+                    "unit": chart.unit,
+                    "tall": chart.tall,
+                    "ceiling": data.ceiling(chart, found[0], gpu),
+                    "lines": [
+                        {"name": s.name, "role": s.id, "run": 0, "key": data.line(chart, s, gpu)}
+                        for s in found
+                    ],
+                }
+                for chart, found in drawn
+                if found
+            ],
+        }
+
+    views = [view(one) for one in run.whole.gpus] or [view(None)]
+    first = run.whole.gpus.index(run.whole.typical) if run.whole.typical else 0
+    return {"views": views, "first": first, "runs": [data.document()], "alignments": []}
