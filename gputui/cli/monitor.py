@@ -79,9 +79,12 @@ def _lacks_unicode() -> bool:
     """Python's own encoding says UTF-8 for the C locale, so the variables are asked."""
     if os.environ.get("TERM", "").startswith(_PLAIN_TERMINALS):
         return True
-    # Python also sets LC_CTYPE for itself, where the locale was C or is not installed.
-    coerced = sys.flags.utf8_mode and not os.environ.get("PYTHONUTF8")
-    names = ("LC_ALL", "LANG") if coerced else ("LC_ALL", "LC_CTYPE", "LANG")
-    if not any(map(os.environ.get, names)):
+    # Python sets LC_CTYPE to this for itself and its children, where the locale is C or missing.
+    own = None if os.environ.get("LC_CTYPE") == "C.UTF-8" else os.environ.get("LC_CTYPE")
+    if not (name := os.environ.get("LC_ALL") or own or os.environ.get("LANG")):
         return False  # As in most containers, whose terminal is a modern one all the same.
-    return bool(coerced) or locale.nl_langinfo(locale.CODESET) != "UTF-8"
+    try:
+        locale.setlocale(locale.LC_CTYPE, name)
+    except locale.Error:
+        return True
+    return locale.nl_langinfo(locale.CODESET) != "UTF-8"

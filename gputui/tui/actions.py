@@ -23,8 +23,8 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("zoom_all", "0", "Show everything", "all"),
         Action("cursor_left", "left", "Move the cursor back", "cursor"),
         Action("cursor_right", "right", "Move the cursor on"),
-        Action("select_left", "shift+left ,", "Select backwards"),
-        Action("select_right", "shift+right .", "Select forwards"),
+        Action("select_left", ", shift+left", "Select backwards"),
+        Action("select_right", ". shift+right", "Select forwards"),
         Action("page_back", "pageup", "Scroll back"),
         Action("page_on", "pagedown", "Scroll on"),
         Action("go_start", "home", "Go to the start"),
@@ -84,4 +84,15 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         for series in SERIES.values()
     ),
 }
+PAIRS = {
+    "zoom_in": ("zoom_out", "Zoom in, out"),
+    "cursor_left": ("cursor_right", "Move the cursor; the view pans with it"),
+    "select_left": ("select_right", "Select a range, and measure it"),
+    "page_back": ("page_on", "Scroll back, on"),
+    "go_start": ("go_end", "Go to the start, the end"),
+    "slower": ("faster", "Play slower, faster"),
+    "histograms_wider": ("histograms_narrower", "Widen, narrow the histograms"),
+    "gpu_previous": ("gpu_next", "Select a GPU"),
+}
+"""Actions that the footer and the help show together: the second, and a title for both."""
 ACTIONS = {action.id: action for group in GROUPS.values() for action in group}

@@ -195,7 +195,9 @@ class GputuiApp(App[None], inherit_bindings=False):
         return Palette(self.look, system)
 
     def _theme_dialogs(self) -> None:
-        colours = self.look.colours
+        shade = self.dashboard.palette.colour
+        roles = "accent", "danger", "text", "muted", "background", "surface", "selection"
+        colours = {role: shade(role).get_truecolor().hex for role in roles}
         theme = TextualTheme(
             f"gputui-{self.look.name}",
             primary=colours["accent"],

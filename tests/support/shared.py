@@ -1,6 +1,7 @@
 """The folder of captures and the stand-in driver, which lies beside the checkout."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -25,3 +26,10 @@ def with_gpus(gpus=1, *, hold=None, fault=None, pids=()):
     words += ["--hold", hold] if hold else []
     words += ["--fault", fault] if fault else []
     return [*words, *(word for pid in pids for word in ("--pid", str(pid))), "--"]
+
+
+def standin_variables(gpus=1, **options):
+    """What `with_gpus` adds to the environment. Its faults are timed from this call."""
+    listed = subprocess.check_output([*with_gpus(gpus, **options), "env"], text=True).splitlines()
+    pairs = (line.partition("=")[::2] for line in listed)
+    return {name: value for name, value in pairs if name.startswith(("STANDIN_", "LD_LIBRARY_"))}

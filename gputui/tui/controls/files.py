@@ -29,6 +29,7 @@ from gputui.units import format_clock, format_duration
 if TYPE_CHECKING:
     from gputui.tui.app import GputuiApp
 
+_ANONYMIZES = "remove host, users, UUIDs, paths and commands"
 _LOOK_EVERY_S = 1.0
 _SEARCH_AFTER_S = 0.2
 
@@ -187,7 +188,7 @@ class Files(Controls):
             verb == "Export"
         )
         while True:
-            fields = [Field("File", name), Field("Anonymize", anonymous, is_switch=True)]
+            fields = [Field("File", name), Field("Anonymize", anonymous, _ANONYMIZES)]
             form = Form(verb, fields, lambda v: (output_path(v[0], suffix), v), verb, note=note)
             if not (answer := await self.app.push_screen_wait(form)):
                 return False

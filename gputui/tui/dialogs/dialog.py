@@ -9,7 +9,7 @@ from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Static
+from textual.widgets import Input, Static
 
 from gputui.text import plain
 
@@ -27,7 +27,7 @@ class Dialog(ModalScreen[T | None]):
     DEFAULT_CSS = """
     Dialog {
         align: center middle;
-        background: $background 55%;
+        background: $background 40%;
         #box {
             width: 72; max-width: 100%; height: auto; max-height: 100%; padding: 0 1;
             background: $surface; border: round $primary;
@@ -49,11 +49,16 @@ class Dialog(ModalScreen[T | None]):
             height: auto; background: $surface; background-tint: $surface 0%;
         }
         OptionList > .option-list--option-highlighted,
-        OptionList:focus > .option-list--option-highlighted,
+        OptionList:focus > .option-list--option-highlighted {
+            color: $background; background: $primary; text-style: bold;
+        }
+        OptionList:nocolor > .option-list--option-highlighted { text-style: bold underline; }
         DataTable > .datatable--cursor, DataTable:focus > .datatable--cursor {
             color: $primary; background: $surface; text-style: reverse;
         }
-        DataTable > .datatable--header { background: $surface; color: $text-muted; }
+        DataTable > .datatable--header, DataTable:focus > .datatable--header {
+            background-tint: $surface 0%; background: $surface; color: $text-muted;
+        }
     }
     """
 
@@ -69,6 +74,10 @@ class Dialog(ModalScreen[T | None]):
 
     def content(self) -> ComposeResult:
         yield from ()
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if isinstance(event.widget, Input):
+            event.widget.cursor_blink = False
 
     def retitle(self, title: str) -> None:
         self._box.border_title = Content(plain(title))

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
+from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal
-from textual.widgets import Button, Checkbox, Input, Static
+from textual.widgets import Button, Input, Static
 
 from gputui.errors import GputuiError
 from gputui.text import plain
@@ -16,21 +17,27 @@ from gputui.tui.dialogs.dialog import Dialog, T, as_text
 class Field(NamedTuple):
     name: str
     value: str
-    is_switch: bool = False
-    """Then its value is empty for off."""
+    switches: str = ""
+    """What it does, if it is a switch. Then its value is empty for off."""
 
 
-class Switch(Checkbox):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.accept")]
-    DEFAULT_CSS = """
-    Switch:focus > .toggle--label { color: $primary; background: $surface; text-style: reverse; }
-    """
+class Switch(Static, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [("enter", "screen.accept"), ("space", "flip")]
+    DEFAULT_CSS = "Switch { width: auto; &:focus { color: $primary; text-style: bold underline; } }"
 
-    def on_mount(self) -> None:
-        self.watch(self, "value", self._spell_out)
+    def __init__(self, value: str, meaning: str) -> None:
+        super().__init__(classes="field")
+        self.value, self._meaning = value, meaning
 
-    def _spell_out(self, value: bool) -> None:
-        self.label = "yes" if value else "no (space switches)"
+    def render(self) -> Text:
+        return Text(f"[{self.value or ' '}] {self._meaning}")
+
+    def on_click(self) -> None:
+        self.action_flip()
+
+    def action_flip(self) -> None:
+        self.value = "" if self.value else "x"
+        self.refresh()
 
 
 class Form(Dialog[T]):
@@ -55,11 +62,11 @@ class Form(Dialog[T]):
         self._fields, self._accept, self._verb, self._note = fields, accept, verb, note
 
     def content(self) -> ComposeResult:
-        for name, value, is_switch in self._fields:
+        for name, value, switches in self._fields:
             with Horizontal(classes="row"):
                 yield Static(name, classes="name")
-                if is_switch:
-                    yield Switch("", bool(value), compact=True, classes="field")
+                if switches:
+                    yield Switch(value, switches)
                 else:
                     yield Input(plain(value), compact=True, max_length=4096, classes="field")
         if self._note:
@@ -79,11 +86,7 @@ class Form(Dialog[T]):
             self.finish(None)
 
     def action_accept(self) -> None:
-        values = [
-            field.value if isinstance(field, Input) else "on" * field.value
-            for field in self.query(".field")
-            if isinstance(field, Input | Switch)
-        ]
+        values = [it.value for it in self.query(".field") if isinstance(it, Input | Switch)]
         try:
             self.finish(self._accept(values))
         except GputuiError as error:

@@ -1,7 +1,11 @@
 """The keys as they are bound now, and what the mouse does."""
 
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
 from gputui.formats.description import Section
-from gputui.tui.actions import GROUPS
+from gputui.model.metrics import SERIES
+from gputui.tui.actions import GROUPS, PAIRS, SERIES_PREFIX, Action
 from gputui.tui.keymap import Keymap
 
 _MOUSE = [
@@ -14,7 +18,7 @@ _MOUSE = [
 ]
 _MARKS = [
     ("━━ under", "Phases, each with its verdict"),
-    ("verdict?", "An estimate: this GPU gives no SM activity"),
+    ("verdict?", "An estimate, from fewer counters than it needs"),
     ("▼▼ under", "Clocks held down, and why"),
     ("× under", "A driver or recorder event"),
     ("faint band", "The lowest to highest reading in each column"),
@@ -22,8 +26,27 @@ _MARKS = [
 
 
 def help_sections(keymap: Keymap) -> list[Section]:
-    keys = [
-        Section(title, [(" ".join(keymap.names(action.id)), action.title) for action in actions])
-        for title, actions in GROUPS.items()
+    *others, (series_title, _) = GROUPS.items()
+    keys = [Section(title, list(_rows(actions, keymap))) for title, actions in others]
+    series = Section(series_title, _series_rows(keymap))
+    return [series, *keys, Section("Mouse", _MOUSE), Section("On the graph", _MARKS)]
+
+
+def _rows(actions: Sequence[Action], keymap: Keymap) -> Iterator[tuple[str, str]]:
+    seconds = {second for second, _ in PAIRS.values()}
+    for action in actions:
+        second, title = PAIRS.get(action.id, ("", action.title))
+        if action.id not in seconds:
+            pairs = zip_longest(keymap.names(action.id), keymap.names(second), fillvalue="")
+            yield "  ".join(" ".join(pair).strip() for pair in pairs), title
+
+
+def _series_rows(keymap: Keymap) -> list[tuple[str, str]]:
+    ids = list(SERIES)
+    return [
+        (
+            " ".join(keymap.name(SERIES_PREFIX + id_) or "-" for id_ in ids[at : at + 4]),
+            ", ".join(SERIES[id_].name for id_ in ids[at : at + 4]),
+        )
+        for at in range(0, len(ids), 4)
     ]
-    return [*keys, Section("Mouse", _MOUSE), Section("On the graph", _MARKS)]

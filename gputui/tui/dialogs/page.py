@@ -47,7 +47,9 @@ class Page(Dialog[None]):
         parts: list[object] = []
         for title, facts in sections:
             table = Table.grid(padding=(0, 2))
-            table.add_column(style=accent, max_width=24, overflow="fold")
+            table.add_column(
+                style=accent, min_width=12 * self._columns, max_width=24, overflow="fold"
+            )
             table.add_column(overflow="fold")
             for name, text in facts:
                 table.add_row(as_text(name), as_text(text))

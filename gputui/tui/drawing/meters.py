@@ -22,7 +22,7 @@ def draw_bar(canvas: Canvas, x: int, y: int, width: int, share: float, ink: str)
 def sparkline(values: Iterable[float], scale: float) -> str:
     """Zero is the lowest block, and a missing value a blank. The top leaves rows apart."""
     return "".join(
-        [_UP[1 + round(6 * min(1, max(0, v / scale)))] if v == v else " " for v in values]
+        [_UP[1 + round(5 * min(1, max(0, v / scale)))] if v == v else " " for v in values]
     )
 
 

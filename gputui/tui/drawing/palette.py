@@ -3,12 +3,14 @@
 from functools import cache
 
 from rich.color import Color, ColorSystem, blend_rgb
+from rich.color_triplet import ColorTriplet
 from rich.style import Style
 
 from gputui.tui.drawing.canvas import BACKGROUND
 from gputui.tui.themes import Theme
 
 _STRENGTHS = {"faint": 0.42, "wash": 0.2}
+_GREYISH, _GREYS = 42, (16, *range(231, 256))
 Pen = tuple[str, str]
 """An ink and a paper."""
 
@@ -29,7 +31,7 @@ class Palette:
                 dim=ink.endswith(".faint") or ink == "border",
                 reverse=paper not in (BACKGROUND, "surface"),
             )
-        return Style(color=self._colour(ink), bgcolor=self._colour(paper), bold=".bold" in ink)
+        return Style(color=self.colour(ink), bgcolor=self.colour(paper), bold=".bold" in ink)
 
     def _change(self, old: Pen | None, new: Pen) -> str:
         """The shortest escape sequence that takes a terminal from one pen to another."""
@@ -49,7 +51,7 @@ class Palette:
             ";".join(style.bgcolor.get_ansi_codes(foreground=False)) if style.bgcolor else "",
         )
 
-    def _colour(self, name: str) -> Color:
+    def colour(self, name: str) -> Color:
         role, _, manner = name.partition(".")
         colour = Color.parse(self._colours[role]).get_truecolor()
         # Sixteen colours have no faint ones, and the nearest would be the background itself.
@@ -58,4 +60,21 @@ class Palette:
         ):
             background = Color.parse(self._colours[BACKGROUND]).get_truecolor()
             colour = blend_rgb(background, colour, _STRENGTHS[manner])
+        if self._system is ColorSystem.EIGHT_BIT:
+            return _nearest_of_256(colour, keep_hue=manner == "faint")
         return Color.from_triplet(colour).downgrade(self._system or ColorSystem.TRUECOLOR)
+
+
+@cache
+def _nearest_of_256(colour: ColorTriplet, *, keep_hue: bool) -> Color:
+    """Rich's own choice turns dark tints black. Over SSH, 256 colours are the usual case."""
+    if max(colour) - min(colour) < _GREYISH:
+        return min(map(Color.from_ansi, _GREYS), key=lambda it: _distance(it, colour, 0))
+    candidates = map(Color.from_ansi, range(16, 256))
+    return min(candidates, key=lambda it: _distance(it, colour, 5 * keep_hue))
+
+
+def _distance(candidate: Color, colour: ColorTriplet, hue_weight: int) -> float:
+    errors = [a - b for a, b in zip(candidate.get_truecolor(), colour, strict=True)]
+    lightness = sum(errors) / 3
+    return sum(error**2 + hue_weight * (error - lightness) ** 2 for error in errors)

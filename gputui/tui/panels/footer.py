@@ -1,18 +1,11 @@
 """The bottom row: the keys that matter most just now, or a message."""
 
-from gputui.tui.actions import ACTIONS
+from gputui.tui.actions import ACTIONS, PAIRS
 from gputui.tui.documents.file import File
 from gputui.tui.drawing.canvas import wrapped
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Scene, Target
 
-_PAIRS = {
-    "zoom_in": "zoom_out",
-    "cursor_left": "cursor_right",
-    "gpu_previous": "gpu_next",
-    "histograms_wider": "histograms_narrower",
-    "slower": "faster",
-}
 _ALWAYS = ("help", "quit")
 _BY_NEED = (
     *("zoom_in", "cursor_left", "add_label", "save", "record", "view", "histograms", "explain"),
@@ -28,7 +21,10 @@ def draw_footer(scene: Scene, rect: Rect) -> None:
     scene.canvas.tint(rect, "surface")
     keymap, entries, room = scene.bench.keymap, [], rect.width
     for id_, hint in (dict.fromkeys(_ALWAYS, "") | _wanted(scene)).items():
-        key, hint = keymap.name(id_) + keymap.name(_PAIRS.get(id_, "")), hint or ACTIONS[id_].hint
+        key, hint = (
+            keymap.name(id_) + keymap.name(PAIRS.get(id_, [""])[0]),
+            hint or ACTIONS[id_].hint,
+        )
         if key and (room := room - len(key) - len(hint) - 3) >= -1:
             entries.append((id_, key, hint))
     x = rect.x + 1
@@ -41,12 +37,13 @@ def draw_footer(scene: Scene, rect: Rect) -> None:
 def draw_message(scene: Scene) -> None:
     """Over the rows above the footer, which stays in sight."""
     area = scene.canvas.area
-    if not (message := scene.bench.message) or area.width < 4:
+    if not (message := scene.bench.message) or area.width < 5:
         return
-    lines = wrapped(message.text, area.width - 2)
+    lines = wrapped(message.text, area.width - 4)
     rect = area.cut_bottom(area.height > 4)[1].cut_bottom(min(len(lines), _MESSAGE_ROWS))[0]
     scene.canvas.clear(rect, f"{message.ink}.wash")
-    scene.canvas.paragraph(rect.inside(1, 0), message.text, "text.bold")
+    scene.canvas.tint(rect.cut_left(1)[0], message.ink)
+    scene.canvas.paragraph(rect.inside(2, 0), message.text, "text.bold")
 
 
 def _wanted(scene: Scene) -> dict[str, str]:

@@ -89,8 +89,8 @@ def _draw_columns(
         flag = [(" " + ("▼" if alert[0][0] == "▼" else "!"), alert[1])] if alert else []
         runs = [verdict_run(scene.diagnosis(gpu)), *flag * (scene.row is not None)]
         canvas.runs(x + 1, y, runs, rect.right)
-    if history.width >= 6:
-        titles.append((history.x, "Load"))
+    if history.width >= 7:
+        titles.append((history.x, "History"))
         _draw_history(scene, history, gpus)
     return titles
 

@@ -46,7 +46,7 @@ def draw_graph(
     lanes.draw_labels(scene, placed, ruler, above.y, plot)
     if gpu and below.height:
         lanes.draw_phases(scene, gpu, ruler, below.y)
-        lanes.draw_throttling(scene, gpu, ruler, below.bottom - 1)
+        lanes.draw_throttling(scene, gpu, ruler, below.bottom - 1, shared=below.height == 1)
     draw_time_axis(scene, ruler, rect.bottom)
     lanes.draw_events(scene, gpu, ruler, below.bottom - 1 if below.height else rect.bottom)
     draw_cursor(scene, ruler, plot)

@@ -30,7 +30,7 @@ def draw_header(scene: Scene, rect: Rect) -> None:
         stop = max(x, rect.right - run_width(clock))
     canvas.runs(stop, rect.y, clock, rect.right)
     for place, fact in enumerate(_facts(scene)):
-        if place and x + run_width([fact]) + 2 >= stop:
+        if place and x + run_width([fact]) + 3 >= stop:
             break
         x = canvas.text(x + 1 + bool(place), rect.y, *fact, stop - 1)
 

@@ -80,7 +80,8 @@ def draw_phases(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
     scene.targets.append(Target(Rect(ruler.x, y, ruler.width, 1), "phases", gpu.key, ruler))
 
 
-def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
+def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int, *, shared: bool) -> None:
+    """In a row that it shares with the phases, it keeps their colours and names."""
     columns = scene.columns(ruler)
     masks = scene.timeline.values(gpu.key, "throttle")[columns.rows]
     held = np.fmax(masks, 0).astype(np.int32) & HELD_DOWN
@@ -90,7 +91,10 @@ def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
     x = ruler.x
     for mask, run in groupby(np.maximum(worst[::2], worst[1::2]).tolist()):
         width = len(list(run))
-        if mask:
+        if mask and shared:
+            row, inks = scene.canvas.chars[y][x : x + width], scene.canvas.inks[y][x : x + width]
+            scene.canvas.put(x, y, ["▼" if char in "━ " else char for char in row], inks)
+        elif mask:
             _draw_stretch(scene, Rect(x, y, width, 1), "▼", throttle_reasons(mask)[0], "warning")
         x += width
 
