@@ -7,6 +7,7 @@ from gputui.errors import GputuiError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
+SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S = 0.001, 86400.0
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Hints:
     decimal: DecimalMark | None = None
 
     def __post_init__(self) -> None:
-        if self.log_interval is not None and not 0.001 <= self.log_interval <= 86400:
+        interval = self.log_interval
+        if interval is not None and not SHORTEST_INTERVAL_S <= interval <= LONGEST_INTERVAL_S:
             raise GputuiError("a log's interval must be from 1ms to 1 day")
         if self.log_gpus is not None and self.log_gpus < 1:
             raise GputuiError("a log's number of GPUs must be 1 or more")

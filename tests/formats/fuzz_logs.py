@@ -147,6 +147,11 @@ if __name__ == "__main__":
                 opened += try_seed(seed, Path(scratch))
             except Exception as error:
                 failed += 1
-                print(seed, repr(error)[:100], traceback.extract_tb(error.__traceback__)[-1])
+                print(
+                    seed,
+                    repr(error)[:100],
+                    traceback.extract_tb(error.__traceback__)[-1],
+                    flush=True,
+                )
     print(f"{count} logs: {opened} opened, {failed} failed")
     sys.exit(failed > 0)

@@ -68,6 +68,17 @@ def test_a_lost_row_does_not_swap_the_gpus_after_it(read):
     assert series(timeline) == [[0] * 9, [1] * 9, [2, None, *[2] * 7]]
 
 
+def test_a_gpu_that_drops_out_for_good(read, refusal):
+    rows = [(stamp(t + gpu * 0.02), gpu) for t in range(8) for gpu in range(3 if t < 4 else 2)]
+    assert "--log-gpus" in refusal(log := table("timestamp, utilization.gpu", rows))
+    assert series(read(log, log_gpus=3)) == [[0] * 8, [1] * 8, [2] * 4 + [None] * 4]
+
+
+def test_runs_of_one_gpu_are_not_rounds(read):
+    rows = [(stamp(n * 0.25 + n // 30 * 20), n) for n in range(90)]
+    assert series(read(table("timestamp, utilization.gpu", rows))) == [list(range(90))]
+
+
 def test_no_clear_rounds(read, refusal):
     log = two_gpus("pstate", ("P0", "P0"), lambda turn, gpu: stamp(turn))
     assert refusal(log).endswith("--log-gpus N")
@@ -135,5 +146,5 @@ def test_logs_of_the_same_gpu_and_time_are_refused(write):
 
 
 def test_log_with_a_recording_is_refused(write, tmp_path):
-    with pytest.raises(GputuiError, match="together with a recording.*gputui export"):
+    with pytest.raises(GputuiError, match=r"together with a recording.*gputui export"):
         load(save(wandering_timeline(3), tmp_path / "run.gpd"), write(QUERY))

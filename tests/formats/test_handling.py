@@ -66,6 +66,10 @@ def test_without_units(read):
     assert contents(read(re.sub(" (%|MiB|W),", ",", QUERY))) == contents(read(QUERY))
 
 
+def test_pasted_into_one_column(read):
+    assert contents(read(saved([line] for line in QUERY.splitlines()))) == contents(read(QUERY))
+
+
 def test_sorted_by_gpu(read):
     header, *rows = cells_of(QUERY)
     assert contents(read(saved([header, *sorted(rows, key=lambda r: r[1])]))) == contents(

@@ -35,7 +35,7 @@ def test_clock_time_is_local(zone):
 def test_clock_time_finds_its_day():
     night = make_timeline({"power_w": [1] * 21}, interval=3600)
     assert chosen(night, "23:00", "01:00") == [(13 * 3600, 15 * 3600)]
-    with pytest.raises(GputuiError, match="several days.*'2026-01-01 12:00:00'"):
+    with pytest.raises(GputuiError, match=r"several days.*'2026-01-01 12:00:00'"):
         chosen(make_timeline({"power_w": [1] * 50}, interval=3600), "12:00")
 
 

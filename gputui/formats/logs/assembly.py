@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from gputui.errors import GputuiError
+from gputui.formats.hints import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S
 from gputui.formats.logs.devices import NO_GPU
 from gputui.formats.logs.identities import Identity, as_gpus, unified
 from gputui.formats.logs.labels import labels_from
@@ -135,7 +136,8 @@ def _rates(times: Times, given: float | None) -> Iterator[tuple[int, int, float]
 def _rounded(interval: float) -> float:
     """A loop of 1s comes out at 1.004s."""
     short = float(f"{interval:.2g}")
-    return max(0.001, round(short if abs(short / interval - 1) < 0.02 else interval, 3))
+    rounded = round(short if abs(short / interval - 1) < 0.02 else interval, 3)
+    return min(max(SHORTEST_INTERVAL_S, rounded), LONGEST_INTERVAL_S)
 
 
 def _system(

@@ -142,6 +142,19 @@ _DMON_FIELDS = {
 }
 
 
+_STEMS = {
+    re.split("[._]", name)[0]
+    for names in (*UNITS, *_READINGS.values(), *_DMON_FIELDS)
+    for name in names.split()
+}
+_ANY_STEM = re.compile("|".join(sorted(_STEMS)))
+
+
+def may_name_a_metric(line: str) -> bool:
+    """A quick way to pass over a job's own output."""
+    return _ANY_STEM.search(line.lower()) is not None
+
+
 def is_dmon_name(name: str) -> bool:
     """`mem` alone proves nothing: in a script's own header it is as likely to mean MiB."""
     return name.lower() in _DMON_FIELDS and name.lower() != "mem"

@@ -9,12 +9,14 @@ from gputui.errors import GputuiError
 from gputui.formats.logs.flaws import excerpt
 from gputui.formats.logs.headers import DELIMITERS, Header, lists_processes, split
 from gputui.formats.logs.limits import MAX_COLUMNS, check_limit
+from gputui.formats.logs.margins import COMPLAINT
 from gputui.formats.logs.numbers import is_missing, unit_of
 from gputui.formats.logs.stamps import is_stamp
 from gputui.text import count
 
 _LINES_WEIGHED = 100
-_NAMES_GUESSED = 20
+_CLOCK = re.compile(r"\d\d:\d\d:\d\d")
+_DMON_VALUE = re.compile(r" *(\d+|-) *")
 _USUAL_NAMES = {
     "%": ("utilization.gpu", "utilization.memory", "fan.speed"),
     "mib": ("memory.used", "memory.free"),
@@ -33,7 +35,7 @@ _DMON_DEFAULTS = {
 
 
 class NotALog(GputuiError):
-    pass
+    """Its text, if any, is advice in case the file is a log after all."""
 
 
 class _Shape(NamedTuple):
@@ -47,12 +49,14 @@ def header_for(lines: Sequence[str], columns: Sequence[str] | None) -> Header:
     shaped = [(shape, line) for line in lines[:_LINES_WEIGHED] if (shape := _shape(line))]
     shapes = Counter(shape for shape, _ in shaped)
     if not shapes or (not columns and len(shaped) * 3 < min(len(lines), _LINES_WEIGHED)):
+        if complaint := next(filter(COMPLAINT.match, lines), None):
+            raise GputuiError(f"it holds no rows, only nvidia-smi's {excerpt(complaint)}")
         raise NotALog
     shape = max(shapes, key=lambda s: (s.width == len(columns or ()), shapes[s], s.width))
     check_limit(shape.width, MAX_COLUMNS, "columns", "remove some")
     row = next(line for found, line in shaped if found == shape)
     if not columns:
-        raise GputuiError(_request(lines, row, shape))
+        raise _request(lines, row, shape)
     if shape.width != len(columns):
         raise GputuiError(
             f"--columns names {count(len(columns), 'column')}, but rows such as {excerpt(row)}"
@@ -88,40 +92,42 @@ def _is_value(cell: str) -> bool:
     return unit_of(cell) is not None or is_stamp(cell) or bool(cell.strip() and is_missing(cell))
 
 
-def _request(lines: Sequence[str], row: str, shape: _Shape) -> str:
+def _request(lines: Sequence[str], row: str, shape: _Shape) -> GputuiError:
     titles, cells = split(lines[0], shape.delimiter), split(row, shape.delimiter)
+    rows = [split(line, shape.delimiter) for line in lines[lines.index(row) :]]
+    columns = list(zip(*(found for found in rows if len(found) == shape.width), strict=True))
+    guess = _guess_query(columns) if any(map(unit_of, cells)) else _guess_dmon(cells)
+    names = f"perhaps --columns {guess}" if guess else "like --columns timestamp,index,power.draw"
+    remedy = f"name its {count(shape.width, 'column')} in order, as nvidia-smi does, {names}"
     if len(titles) == shape.width > 1 and not any(map(_is_value, titles)):
         cause = f"its header, {excerpt(lines[0])}, names no metric that gputui knows"
     else:
-        cause = f"it has no header to name its {count(shape.width, 'column')}"
-    rows = [split(line, shape.delimiter) for line in lines[lines.index(row) :]]
-    columns = list(zip(*(found for found in rows if len(found) == shape.width), strict=True))
-    guess = _guess_dmon(cells) if shape.delimiter is None else _guess_query(columns)
-    return f"{cause}; name them as nvidia-smi does, in order, perhaps --columns {guess}"
+        cause = "it has no header"
+    if guess or is_stamp(cells[0]) or all(map(_is_value, split(lines[0], shape.delimiter))):
+        return GputuiError(f"{cause}; {remedy}")
+    return NotALog(f"if it is such a log, {cause}, so {remedy}")
 
 
-def _guess_dmon(cells: Sequence[str]) -> str:
-    clock = next((place for place, cell in enumerate(cells[:2]) if ":" in cell), -1)
-    rest = _DMON_DEFAULTS.get(len(cells) - clock - 1, "gpu,pwr,gtemp,...")
-    return ",".join([*("date", "time")[1 - clock :], rest])
+def _guess_dmon(cells: Sequence[str]) -> str | None:
+    clock = next((p for p, cell in enumerate(cells[:2]) if _CLOCK.fullmatch(cell.strip())), -1)
+    usual = _DMON_DEFAULTS.get(len(cells) - clock - 1)
+    if usual is None or not all(map(_DMON_VALUE.fullmatch, cells[clock + 1 :])):
+        return None
+    return ",".join([*("date", "time")[1 - clock :], usual])
 
 
 def _guess_query(columns: Sequence[Sequence[str]]) -> str:
-    """Without units, one number is as good as another."""
+    """By the units, and the order that people usually ask in."""
     usual = {kind: iter(names) for kind, names in _USUAL_NAMES.items()}
-    has_units = any(unit_of(cells[0]) for cells in columns)
-
     sizes = sum(unit_of(cells[0]) == "mib" for cells in columns)
 
     def name(cells: Sequence[str]) -> str:
-        if is_stamp(cell := cells[0]):
+        if is_stamp(cell := cells[0].strip()):
             return "timestamp"
         if (unit := unit_of(cell)) is None:
-            kinds = (kind for kind, pattern in _TEXTS.items() if re.match(pattern, cell.strip()))
-            return next(kinds, "-")
-        if unit == "mib" and sizes > 1 and len(set(cells)) == 1 and len(cell.strip()) > 7:
+            return next((kind for kind, start in _TEXTS.items() if re.match(start, cell)), "-")
+        if unit == "mib" and sizes > 1 and len(set(cells)) == 1 and len(cell) > len("999 MiB"):
             unit = "steady gigabytes"
-        kind = unit or ("zero" if cell.strip() == "0" else "bare")
-        return next(usual.get(kind, iter(())), "-") if has_units else "FIELD"
+        return next(usual.get(unit or ("zero" if cell == "0" else "bare"), iter(())), "-")
 
-    return ",".join(map(name, columns[:_NAMES_GUESSED])) + ",..." * (len(columns) > _NAMES_GUESSED)
+    return ",".join(map(name, columns))

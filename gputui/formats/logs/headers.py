@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from gputui.formats.logs.fields import ELAPSED, Field, Role, field_named, is_dmon_name
+from gputui.formats.logs.fields import (
+    ELAPSED,
+    Field,
+    Role,
+    field_named,
+    is_dmon_name,
+    may_name_a_metric,
+)
 from gputui.formats.logs.limits import MAX_COLUMNS, check_limit
 from gputui.formats.logs.numbers import unit_of
 from gputui.formats.logs.stamps import is_stamp
@@ -14,6 +21,7 @@ from gputui.formats.logs.stamps import is_stamp
 DELIMITERS = (",", ";", "\t", None)
 """None is any run of spaces."""
 _FIELD_NAME = re.compile("[a-z][._][a-z]", re.IGNORECASE)
+_MOST_NAMES = MAX_COLUMNS + 1
 _STAMP = Field(Role.TIME, "timestamp")
 _STAMP_WORD = Field(Role.TIME, "word")
 
@@ -25,9 +33,11 @@ def split(line: str, delimiter: str | None) -> list[str]:
     if line.count('"') % 2:
         return []
     try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return []
+    # A log that was pasted into one column of a sheet comes back with each line in quotes.
+    return cells[0].split(delimiter) if len(cells) == 1 and f"{delimiter} " in line else cells
 
 
 @dataclass(frozen=True)
@@ -72,8 +82,12 @@ class Header:
 
 
 def find_header(line: str) -> Header | None:
+    if not may_name_a_metric(line):
+        return None
     delimiters = [mark for mark in DELIMITERS[:-1] if mark and mark in line] or [","]
-    candidates = [_with_stamp(Header.named(split(line, mark), mark)) for mark in delimiters]
+    candidates = [
+        _with_stamp(Header.named(split(line, mark)[:_MOST_NAMES], mark)) for mark in delimiters
+    ]
     headers = [header for header in (*candidates, _spaced(line)) if header and _is_sound(header)]
     best = max(headers, key=lambda header: header.recognised, default=None)
     check_limit(len(best.fields) if best else 0, MAX_COLUMNS, "columns", "remove some")
@@ -104,8 +118,10 @@ def _with_stamp(header: Header) -> Header:
 
 def _spaced(line: str) -> Header | None:
     stamp, _, names = line.rpartition("#")
-    header = Header.named(names.split(), None)
-    if not header.dmon or (stamp.strip("# \t") and not is_stamp(stamp)):
+    header = Header.named(names.split()[:_MOST_NAMES], None)
+    if not (header.dmon and header.places(Role.IDENTITY)):
+        return None
+    if stamp.strip("# \t") and not is_stamp(stamp):
         return None
     words = stamp.replace("#", "").split()
     return Header(None, (_STAMP_WORD,) * len(words) + header.fields, (*words, *header.names), True)

@@ -8,10 +8,11 @@ from itertools import count
 from gputui.errors import GputuiError
 from gputui.formats.logs.limits import MAX_GPUS, check_limit
 from gputui.formats.logs.numbers import is_missing, tidy
-from gputui.model.system import Gpu
+from gputui.model.system import HOST, Gpu
 from gputui.text import plain
 
 _TAG = re.compile(r"(?:gpu ?)?([0-9]{1,4})(?:[.,]0+(?:e\+?0+)?)?(?:-mig([0-9]{1,4}))?")
+_OWN_KEYS = re.compile(rf"{HOST}$|gpu\d")
 _LIMITS = ("sm_clock_max_mhz", "mem_clock_max_mhz")
 _LONGEST_TEXT = 200
 
@@ -88,7 +89,8 @@ def as_gpus(identities: Sequence[Identity]) -> tuple[list[Gpu], list[str]]:
     claimed = {identity.tag[0] for identity in identities if identity.tag}
     free = (index for index in count() if index not in claimed)
     taken = set()
-    gpus, warnings = [], []
+    gpus: list[Gpu] = []
+    warnings = []
     for identity in identities:
         tag = identity.tag if identity.tag and identity.tag not in taken else (next(free), None)
         if identity.tag and tag != identity.tag:
@@ -97,7 +99,11 @@ def as_gpus(identities: Sequence[Identity]) -> tuple[list[Gpu], list[str]]:
                 f"several GPUs have index {identity.tag[0]}; {mark} is shown as {tag[0]}"
             )
         taken.add(tag)
-        gpus.append(_gpu(identity, Gpu.unidentified(*tag)))
+        gpu = _gpu(identity, Gpu.unidentified(*tag))
+        key = identity.uuid or identity.bus_id
+        if key and not _OWN_KEYS.match(key) and all(key != other.key for other in gpus):
+            gpu = replace(gpu, key=key)
+        gpus.append(gpu)
     return gpus, warnings
 
 
@@ -112,7 +118,6 @@ def _gpu(identity: Identity, bare: Gpu) -> Gpu:
     clocks = {name: re.match(r"[1-9]\d{2,4}\b", details.pop(name, "")) for name in _LIMITS}
     return replace(
         bare,
-        key=identity.uuid or identity.bus_id or bare.key,
         name=identity.name or bare.name,
         uuid=identity.uuid,
         bus_id=identity.bus_id,

@@ -4,7 +4,7 @@ from gputui.errors import GputuiError
 
 MAX_FILE_BYTES = 1 << 30
 MAX_LINES = 10_000_000
-MAX_STRAY_LINES = 1_000_000
+MAX_STRAY_LINES = 250_000
 MAX_LINE_LENGTH = 16_384
 MAX_LEADING_LINES = 1000
 """How far down the header is looked for."""

@@ -6,7 +6,7 @@ from gputui.formats.logs.stamps import Base, Stamp, Stamps
 from gputui.text import plain
 
 _DECORATION = ' \t,;"=-*#[]'
-_COMPLAINT = re.compile(
+COMPLAINT = re.compile(
     "Unable to determine the device handle|NVIDIA-SMI has failed|Failed to initialize NVML"
     "|No devices were found"
 )
@@ -24,7 +24,7 @@ class Margins:
         self.complaints: dict[int, str] = {}
 
     def takes_complaint(self, number: int, line: str) -> bool:
-        if not _COMPLAINT.match(text := line.strip(_DECORATION)):
+        if not COMPLAINT.match(text := line.strip(_DECORATION)):
             return False
         if len(self.complaints) < _MAX_COMPLAINTS:
             self.complaints[number] = plain(text[:_LONGEST_COMPLAINT])

@@ -43,7 +43,9 @@ _FACTORS: dict[str, dict[str, float]] = {
     "": {"%": 1},
 }
 _UNIT_WORDS = {word for factors in _FACTORS.values() for word in factors}
-_RANGES = {"%": (0, 200), "°C": (-273, 300), "W": (0, 1e5), "MHz": (0, 1e5), "": (0, _MASK_BITS)}
+_HIGHEST = {"%": 200, "°C": 300, "MiB": 1e9, "s": 1e10, "": _MASK_BITS}
+_HIGHEST_OTHER = 2e6
+_LOWEST_C = -273
 
 
 def tidy(cell: str) -> str:
@@ -73,7 +75,8 @@ class Numbers(dict[str, float]):
         self._is_switch = column.role is Role.REASON
         self._is_mask = column.target == "throttle"
         unit = UNITS[column.target]
-        self._lowest, self._highest = _RANGES.get(unit, (0, 1e9))
+        self._lowest = _LOWEST_C if unit == "°C" else 0
+        self._highest = _HIGHEST.get(unit, _HIGHEST_OTHER)
         named = tidy(column.unit)
         # A header's unit that does not fit, as in "memory.used [%]", makes its cells unreadable.
         bare = _FACTORS[unit].get(named, math.nan if named in _UNIT_WORDS else 1)

@@ -25,7 +25,6 @@ _MAX_HEADERS = 1000
 _MAX_KNOWN = 200_000
 _BLANK = ' \t\xa0,;"'
 _REMARK = re.compile(r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx')
-_WORD = re.compile("[A-Za-z]{2}")
 
 
 class LogParser:
@@ -125,7 +124,7 @@ class LogParser:
             # A restarted job wrote its header straight after a cut row.
             self.margins.breaks.append(number)
             return False
-        if not _WORD.search(line) or not (header := find_header(line)):
+        if not (header := find_header(line)):
             return False
         if (
             self._columns

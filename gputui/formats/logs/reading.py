@@ -58,7 +58,12 @@ def read_log(path: Path, hints: Hints) -> Log:
         rows, notes = spread(rows, hints.log_interval, own_times=own_times)
     else:
         bad = parser.converter.bad_times
-        cause = f"its times cannot be read ({bad.first})" if bad.amount else "it has no timestamps"
+        order = f" as {hints.date_order}" if hints.date_order else ""
+        cause = (
+            f"its times cannot be read{order} ({bad.first})"
+            if bad.amount
+            else "it has no timestamps"
+        )
         dmon = parser.headers[-1].dmon
         rows, note = counted_back(rows, status.st_mtime, hints.log_interval, cause, dmon=dmon)
         notes = [note]

@@ -18,6 +18,7 @@ from gputui.formats.logs.rows import (
 from gputui.formats.logs.spacing import resolution
 
 _LARGEST_ROUND = 64
+_LARGEST_SLOW_ROUND = 8
 _REGULAR_SHARE = 0.7
 _SLOWEST_ANSWER_S = 0.5
 """nvidia-smi takes less than this from one GPU's row to the next."""
@@ -44,7 +45,10 @@ def find_turns(rows: Rows, kinds: Codes, clues: Clues) -> Flags:
     runs = run_starts(np.searchsorted(sorted(clues.breaks), rows.lines))
     splits = [*_bursts(rows, close), runs] if clues.own_times else [runs]
     for starts in (*(splits if close < _SLOWEST_ANSWER_S else ()), *_cycle_of_names(kinds)):
-        if (size := _usual_size(starts)) and clues.gpus in (None, size):
+        size = _usual_size(starts)
+        if clues.gpus and clues.gpus in (size, run_lengths(starts).max()):
+            return _every(clues.gpus, starts)
+        if size and not clues.gpus and (size <= _LARGEST_SLOW_ROUND or close < _QUICKEST_LOOP_S):
             return _every(size, starts)
     if clues.gpus:
         return _every(clues.gpus, runs)

@@ -1,0 +1,25 @@
+"""A short fuzz run, and what longer ones have found."""
+
+import pytest
+
+from tests.formats.fuzz_logs import check_sound, try_seed
+from tests.formats.logs import stamp, table
+
+
+def test_damaged_logs_open_soundly_or_are_refused(tmp_path):
+    opened = sum(try_seed(seed, tmp_path) for seed in range(400))
+    assert 80 < opened < 320
+
+
+FOUND = {
+    "an interval of decades": "time,power_w\n2006/01/15 10:00:00,1\n2026/01/15 10:00:00,2\n",
+    "a century elapsed": table("time,power_w", [(stamp(t), 1) for t in (0, 1, 2, 3.2e9)]),
+    "a uuid like a stand-in key": table(
+        "time,index,uuid,power_w", [(stamp(0), n, u, 1) for n, u in enumerate(("host", "gpu2", ""))]
+    ),
+}
+
+
+@pytest.mark.parametrize("case", FOUND)
+def test_found_by_fuzzing(read, tmp_path, case):
+    check_sound(read(FOUND[case]), tmp_path)
