@@ -7,11 +7,11 @@ from gputui.sampling.address import enclosing_ids
 from gputui.sampling.remote import Running, running
 
 
-def choose(target: str | None, *, must_record: bool) -> list[Running]:
-    """One or, inside nested wrapped commands, each recording around this one."""
+def choose(target: str | None, *, must_record: bool) -> Running:
+    """The one that is named, else the nearest around this command, else the only one."""
     if target is None and (around := enclosing_ids()):
         if inside := running(around):
-            return inside
+            return inside[0]
         raise GputuiError("the recording around this command has ended")
     found = [one for one in running() if one.path or not must_record]
     listed = ", ".join(map(str, found))
@@ -20,13 +20,13 @@ def choose(target: str | None, *, must_record: bool) -> list[Running]:
         named = [one for one in found if target == one.id or _records_to(one, path)]
         if not named:
             raise GputuiError(f"{target} is not running" + (f"; these are: {listed}" * bool(found)))
-        return named[:1]
+        return named[0]
     if not found:
         what = "recording" if must_record else "recorder or monitor"
         raise GputuiError(f"no {what} of yours is running; start one with `gputui record`")
     if len(found) > 1:
         raise GputuiError(f"several are running; choose with --to ID or --to FILE from {listed}")
-    return found
+    return found[0]
 
 
 def _records_to(one: Running, path: str) -> bool:

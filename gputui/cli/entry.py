@@ -20,13 +20,12 @@ def main() -> None:
 
 def _label(text: str | None, flags: list[str]) -> None:
     from gputui.cli.label_request import send_label
+    from gputui.cli.output import say
     from gputui.errors import GputuiError
 
     try:
         send_label(text, mark="--mark" in flags, end="--end" in flags)
     except (GputuiError, OSError) as error:
-        from gputui.cli.output import say
-
         say(f"gputui: {error}")
         sys.exit(1)
     except KeyboardInterrupt:

@@ -4,6 +4,9 @@ import os
 import time
 
 from gputui.cli.choosing import choose
+from gputui.cli.output import say
+from gputui.errors import GputuiError
+from gputui.sampling.address import enclosing_ids
 from gputui.sampling.remote import ask
 
 
@@ -12,5 +15,12 @@ def send_label(text: str | None, *, mark: bool, end: bool, target: str | None = 
     action = "end_phase" if end else "mark" if mark else "phase"
     # The sampler refuses a long name with a reason, but a huge request with none.
     name = "mark" if text is None else text[:4000]
-    for one in choose(target, must_record=False):
-        ask(one.id, {"do": action, "id": os.urandom(6).hex(), "name": name, "at": at})
+    request = {"do": action, "id": os.urandom(6).hex(), "name": name, "at": at}
+    if target is not None or not (around := enclosing_ids()):
+        ask(choose(target, must_record=False).id, request)
+        return
+    for sampler_id in around:
+        try:
+            ask(sampler_id, request)
+        except GputuiError as error:  # Under `set -e`, a failure here would end the job.
+            say(f"gputui: the label was not recorded: {error}")

@@ -18,6 +18,6 @@ def stop(target: str | None) -> None:
 
     A command that the recording wraps runs on.
     """
-    one = choose(target, must_record=True)[0]
+    one = choose(target, must_record=True)
     outcome = ask(one.id, {"do": "stop"}, _PATIENCE_S)
     say(f"Stopped {one.path}: {count(outcome.get('samples', 0), 'sample')}")

@@ -39,6 +39,8 @@ class Service:
         self._take: Take | None = None
         self._last_take: Take | None = None
         """Outlives `_take` while its file is being finished."""
+        self._early_events: list[Event] = []
+        """From while the GPUs were opened, for a recording that was ordered from the start."""
         self._ticking = asyncio.Lock()
         self._orders: asyncio.Queue[Message | None] = asyncio.Queue()
         self._gpus_open, self._first_orders_done = asyncio.Event(), asyncio.Event()
@@ -64,6 +66,7 @@ class Service:
         except GputuiError as error:
             self._outlet.notify({"warning": str(error)})
         self._first_orders_done.set()
+        self._early_events.clear()
         while (order := await self._orders.get()) is not None:
             await self._carry_out(order)
         await self._stop_recording()
@@ -153,7 +156,8 @@ class Service:
             self._schedule.restart(plan.interval, plan.duration)
             snapshot = self._sampler.snapshot
             snapshot = snapshot and snapshot._replace(time=self._clock.now())
-            for record in (self._sampler.system, snapshot, *self._labels.running()):
+            in_force = self._sampler.system, snapshot, *self._labels.running()
+            for record in (*in_force, *self._early_events):
                 if record is not None:
                     take.add(record)
 
@@ -182,6 +186,8 @@ class Service:
         self._outlet.send(record)
         if self._take:
             self._take.add(record)
+        elif isinstance(record, Event) and not self._first_orders_done.is_set():
+            self._early_events.append(record)
 
     def _discover(self) -> Discovery:
         def emit(kind: str, text: str, gpu: str | None) -> None:

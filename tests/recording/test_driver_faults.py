@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -58,11 +59,23 @@ def test_stopping_works_while_a_gpu_is_out(shell, fault, kind, state):
     assert_only_the_last_gpu_is_out(state)
 
 
-def test_xid(shell):
-    shell.record("-i", "1h", before=driver("xid", 2))
+def already(fault, gpus):
+    """The fault has begun before gputui starts."""
+    return [*driver(fault, gpus), "env", f"STANDIN_START={time.monotonic() - 5}"]
+
+
+@pytest.mark.parametrize("start", [driver, already])
+def test_xid(shell, start):
+    shell.record("-i", "1h", before=start("xid", 1))
     until(lambda: len(events()) == 2)
-    assert events() == [("xid", 1)] * 2
+    assert events() == [("xid", 0)] * 2
     assert all(event.text.startswith("XID 31") for event in timeline_of().events)
+
+
+@pytest.mark.parametrize(("fault", "state"), [("lost", "lost"), ("hang", "stalled")])
+def test_status_answers_though_a_gpu_is_out_from_the_start(shell, fault, state):
+    status, out, _ = shell.run("status", "--json", before=already(fault, 2))
+    assert (status, [gpu["state"] for gpu in json.loads(out)["gpus"]]) == (0, ["ok", state])
 
 
 def test_mismatch(shell):

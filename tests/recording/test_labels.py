@@ -61,6 +61,13 @@ def test_it_does_not_fall_back_on_a_stranger_when_its_own_recording_has_ended(sh
     assert "has ended" in shell.refusal("stop")
 
 
+def test_a_label_that_finds_its_recording_gone_does_not_fail_the_job(shell):
+    gputui = shlex.quote(GPUTUI)
+    script = f"{gputui} stop; {gputui} label late; {gputui} label --end; echo ran"
+    status, out, err = shell.run("record", "-o", "run.gpd", "--", "sh", "-ec", script)
+    assert (status, out, "the label was not recorded" in err) == (0, "ran\n", True)
+
+
 def test_without_a_private_folder_it_records_and_says_what_will_not_work(
     shell, monkeypatch, tmp_path
 ):

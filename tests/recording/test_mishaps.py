@@ -4,6 +4,7 @@ import resource
 import shutil
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -46,16 +47,16 @@ def test_after_a_kill_the_file_opens_and_can_be_continued(shell):
 
 @pytest.mark.parametrize("options", [(), ("--rotate", "1s")], ids=["one file", "rotated"])
 def test_each_sampler_crash_is_an_event_and_the_recording_goes_on(shell, options):
-    def events():
-        return timeline_of().events
+    def has_resumed(crashes):
+        timeline = timeline_of()
+        return len(timeline.events) == crashes and timeline.span.end > timeline.events[-1].time
 
     job = shell.record(*options)
     shell.run("label", "epoch 3")
     until(label_names)
     for crashes, number in enumerate((signal.SIGKILL, signal.SIGRTMIN + 3), 1):
         shell.sampler_of(job).send_signal(number)
-        until(lambda crashes=crashes: len(events()) == crashes)
-        until(lambda: timeline_of().span.end > events()[-1].time)
+        until(partial(has_resumed, crashes))
     assert shell.run("stop")[0] == finish(job)[0] == 0
     timeline = timeline_of()
     assert [event.kind for event in timeline.events] == ["restart"] * 2
