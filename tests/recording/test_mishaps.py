@@ -72,7 +72,7 @@ def test_a_timed_recording_still_ends_after_a_crash(shell):
 
 
 def test_a_full_disk(shell):
-    before = [*on_own_disk("size=8k", afterwards="cp disk/run.gpd ."), *with_gpus(16)]
+    before = [*with_gpus(16), *on_own_disk("size=8k", afterwards="cp disk/run.gpd .")]
     status, _, err = shell.run("record", "-i", "100ms", "-o", "disk/run.gpd", before=before)
     assert status == 1
     assert err.endswith("no space left on device; what was written so far can be opened\n")
