@@ -14,6 +14,7 @@ def test_damaged_logs_open_soundly_or_are_refused(tmp_path):
 FOUND = {
     "an interval of decades": "time,power_w\n2006/01/15 10:00:00,1\n2026/01/15 10:00:00,2\n",
     "a century elapsed": table("time,power_w", [(stamp(t), 1) for t in (0, 1, 2, 3.2e9)]),
+    "the first day of 1970": "time,power_w\n1970/01/01 00:00:09,1\n1971/01/01 00:00+14,2\n",
     "a uuid like a stand-in key": table(
         "time,index,uuid,power_w", [(stamp(0), n, u, 1) for n, u in enumerate(("host", "gpu2", ""))]
     ),

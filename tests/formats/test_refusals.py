@@ -72,3 +72,7 @@ def test_gpus(refusal, gpus):
 def test_limits_too_large_to_reach_here(refusal, monkeypatch, limit, log):
     monkeypatch.setattr(f"gputui.formats.logs.{limit}", 3)
     assert "past the limit of 3" in refusal(log)
+
+
+def test_changes_of_header(refusal):
+    assert "limit of 1,000 changes of header" in refusal("time,power_w\ntime,temp_c\n" * 501)

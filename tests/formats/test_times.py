@@ -184,6 +184,11 @@ def test_query_without_timestamps_needs_an_interval(read, refusal):
     assert series(timeline) == LOADS
 
 
+def test_two_numbers_are_no_date(read):
+    timeline = read("memory.used,power.draw\n46037,123\n")
+    assert series(timeline, "power_w") == [[123]]
+
+
 def test_one_round_needs_no_interval(read):
     assert series(read("index, utilization.gpu [%]\n0, 10 %\n1, 90 %\n")) == [[10], [90]]
 

@@ -8,7 +8,7 @@ _FILLERS = re.compile("t|at|st|nd|rd|th|(mon|tue|wed|thu|fri|sat|sun)[a-z]*|[年
 _TOKENS = re.compile(r"[0-9]+|[^\W0-9_]+")
 _ORDERS = ("dmy", "mdy", "ymd")
 _EPOCH = date(1970, 1, 1)
-_LAST_YEAR = 2199
+_LAST_YEAR = 2242
 CERTAIN = ""
 """In place of an order, for a date that can be read in only one."""
 
@@ -48,4 +48,4 @@ def _day(numbers: list[str], order: str) -> int | None:
         found = date(int(year) + 2000 * (len(year) == 2), int(month), int(day))
     except ValueError:
         return None
-    return (found - _EPOCH).days if _EPOCH.year < found.year <= _LAST_YEAR else None
+    return (found - _EPOCH).days if _EPOCH.year <= found.year <= _LAST_YEAR else None

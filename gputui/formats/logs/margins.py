@@ -2,7 +2,7 @@
 
 import re
 
-from gputui.formats.logs.stamps import Base, Stamp, Stamps
+from gputui.formats.logs.stamps import NO_STAMP, Base, Stamp, Stamps
 from gputui.text import plain
 
 _DECORATION = ' \t,;"=-*#[]'
@@ -10,6 +10,7 @@ COMPLAINT = re.compile(
     "Unable to determine the device handle|NVIDIA-SMI has failed|Failed to initialize NVML"
     "|No devices were found"
 )
+_TWO_NUMBERS = re.compile(r"\d{5}[.,]\d+")
 _MAX_COMPLAINTS = 10_000
 _LONGEST_COMPLAINT = 200
 
@@ -31,7 +32,9 @@ class Margins:
         return True
 
     def takes_date(self, number: int, line: str) -> bool:
-        stamp = self.stamps.read(line.strip(_DECORATION))
+        text = line.strip(_DECORATION)
+        # In a column of times this is a spreadsheet's count of days; alone, it is a row.
+        stamp = NO_STAMP if _TWO_NUMBERS.fullmatch(text) else self.stamps.read(text)
         if stamp[1] in (Base.NONE, Base.HOUR):
             return False
         if self.stamps.order.doubt and not self.stamps.order.doubt_line:

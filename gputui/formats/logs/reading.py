@@ -68,7 +68,7 @@ def read_log(path: Path, hints: Hints) -> Log:
         rows, note = counted_back(rows, status.st_mtime, hints.log_interval, cause, dmon=dmon)
         notes = [note]
     if rows.times.min() < 0 or rows.times.max() > LATEST_TIME_S:
-        raise GputuiError("its times reach before 1970 or past 2240; check --log-interval")
+        raise GputuiError("its times lie outside the years from 1970 to 2241")
     unread = [name for h in parser.headers for name in h.names_of(Role.UNUSED, Role.UNKNOWN)]
     return Log(path.name, rows, gpus, _events(parser, rows), unread, warnings + notes)
 

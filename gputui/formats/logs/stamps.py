@@ -87,7 +87,7 @@ class Stamps:
         if not (date := f"{text[: clock.start()]} {after}".strip()):
             return seconds, Base.DAY
         days = days_since_epoch(date)
-        if (day := days.get(CERTAIN) or self.order.choose(whole, days)) is None:
+        if (day := days[CERTAIN] if CERTAIN in days else self.order.choose(whole, days)) is None:
             return NO_STAMP
         if isinstance(zone, int):
             return day * DAY_S + seconds - zone, Base.UTC
