@@ -77,7 +77,6 @@ class GputuiApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.run_worker(self.keyboard.run())
-        self.bench.changed = self.stir
         self.recording.listen()
         self.attempt(self.files.begin)
 

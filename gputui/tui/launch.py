@@ -79,7 +79,6 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
 
 def _wind_up(app: GputuiApp, settings: Settings, notes: list[str]) -> None:
     bench = app.bench
-    bench.phases.close()
     if live := bench.live:
         live.feed.close()
         if done := live.take_in().finished:

@@ -1,8 +1,6 @@
 """Each GPU's phases over the whole timeline, found once and then kept up as samples come."""
 
-import threading
 from bisect import bisect_left
-from collections.abc import Callable
 from typing import NamedTuple
 
 from gputui.analysis.diagnosis import Diagnosis, Verdict, current_diagnosis
@@ -10,7 +8,8 @@ from gputui.analysis.phases import find_phases
 from gputui.model.system import Gpu
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
 
-_AT_ONCE_ROWS = 4000
+_PIECE_ROWS = 2000
+"""A longer backlog is searched a piece at a time, so that no key has to wait for it."""
 _TAIL_SAMPLES = 90
 _SEARCH_EVERY_S = 2.5
 
@@ -24,24 +23,33 @@ class Stretch(NamedTuple):
         return self.diagnosis.verdict
 
 
+def excerpt(timeline: Timeline, span: Span) -> Timeline:
+    """Reading a metric from this decodes only that span, not all of a long file."""
+    piece = Timeline(timeline.system)
+    for block in timeline.blocks_within(span):
+        piece.add(block)
+    return piece
+
+
 class PhaseLog:
-    def __init__(self, found: Callable[[], object]) -> None:
-        """`found` is called, on another thread, when a long search has given a result."""
-        self._found = found
-        self._known: dict[str, tuple[float, list[Stretch]]] = {}
-        self._search: threading.Thread | None = None
-        self._closed = False
+    def __init__(self) -> None:
+        self._stretches: dict[str, list[Stretch]] = {}
+        self._until: dict[str, float] = {}
+        self._newest: dict[str, tuple[float, Diagnosis | None]] = {}
 
     def of(self, timeline: Timeline, gpu: Gpu) -> list[Stretch]:
-        if gpu.key not in self._known:
-            if len(timeline) > _AT_ONCE_ROWS:
-                return []
-            self._search_whole(timeline, gpu)
-        until, stretches = self._known[gpu.key]
-        if (end := timeline.span.end) > until and _extend(stretches, timeline, gpu, until):
-            self._known[gpu.key] = end, stretches
-            while stretches and stretches[0].span.end < timeline.span.start:
-                del stretches[0]
+        stretches, until = self._stretches.setdefault(gpu.key, []), self._until.get(gpu.key, 0)
+        end = timeline.span.end
+        if end <= until or self._backlog(timeline, gpu) > _PIECE_ROWS:
+            return stretches
+        last, now = stretches[-1] if stretches else None, self.newest(timeline, gpu)
+        # While the verdict holds, the last phase just grows.
+        if last and now and now.verdict is last.verdict and _touch(timeline, last.span.end, end):
+            stretches[-1], self._until[gpu.key] = Stretch(Span(last.span.start, end), now), end
+        elif end - until >= _SEARCH_EVERY_S:
+            self._search(timeline, [gpu], end)
+        while stretches and stretches[0].span.end < timeline.span.start:
+            del stretches[0]
         return stretches
 
     def at(self, timeline: Timeline, gpu: Gpu, moment: float) -> Stretch | None:
@@ -50,54 +58,50 @@ class PhaseLog:
         found = stretches[place] if place < len(stretches) else None
         return found if found and found.span.start <= moment else None
 
-    def search_long(self, timeline: Timeline) -> None:
-        """A long timeline is searched on a thread, in a copy that shares nothing mutable."""
-        gpus = [gpu for gpu in timeline.system.gpus if gpu.key not in self._known]
-        if gpus and len(timeline) > _AT_ONCE_ROWS and not self.searching:
-            arguments = timeline.frozen(), gpus
-            self._search = threading.Thread(target=self._search_all, args=arguments, daemon=True)
-            self._search.start()
+    def newest(self, timeline: Timeline, gpu: Gpu) -> Diagnosis | None:
+        end = timeline.span.end
+        if self._newest.get(gpu.key, (0,))[0] != end:
+            self._newest[gpu.key] = end, current_diagnosis(timeline, gpu, len(timeline) - 1)
+        return self._newest[gpu.key][1]
 
-    @property
-    def searching(self) -> bool:
-        return bool(self._search and self._search.is_alive())
-
-    def close(self) -> None:
-        self._closed = True
-
-    def _search_all(self, timeline: Timeline, gpus: list[Gpu]) -> None:
-        for gpu in gpus:
-            if not self._closed:
-                self._search_whole(timeline, gpu)
-                self._found()
-
-    def _search_whole(self, timeline: Timeline, gpu: Gpu) -> None:
-        self._known[gpu.key] = timeline.span.end, _stretches(timeline, gpu, timeline.span)
-
-
-def _stretches(timeline: Timeline, gpu: Gpu, span: Span) -> list[Stretch]:
-    return [Stretch(it.span, it.diagnosis) for it in find_phases(timeline, gpu, span)]
-
-
-def _extend(stretches: list[Stretch], timeline: Timeline, gpu: Gpu, until: float) -> bool:
-    """False if it is put off. While the verdict holds, the last phase just grows."""
-    end, last = timeline.span.end, stretches[-1] if stretches else None
-    reach = GAP_INTERVALS * timeline.interval
-    now = current_diagnosis(timeline, gpu, len(timeline) - 1)
-    if last and now and now.verdict is last.verdict and end - last.span.end <= reach:
-        stretches[-1] = Stretch(Span(last.span.start, end), now)
+    def work_off(self, timeline: Timeline) -> bool:
+        """Search one piece of the backlog. False if there is none."""
+        gpus = [gpu for gpu in timeline.system.gpus if self._backlog(timeline, gpu) > _PIECE_ROWS]
+        if not gpus:
+            return False
+        backlog = max(self._backlog(timeline, gpu) for gpu in gpus)
+        rows = backlog if backlog < 2 * _PIECE_ROWS else _PIECE_ROWS
+        gpus = [gpu for gpu in gpus if self._backlog(timeline, gpu) == backlog]
+        self._search(timeline, gpus, float(timeline.times[len(timeline) - backlog + rows - 1]))
         return True
-    if end - until < _SEARCH_EVERY_S:
-        return False
-    start = max(last.span.start if last else 0, until - _TAIL_SAMPLES * timeline.interval)
-    if last and start < last.span.end:
-        stretches[-1:] = [last._replace(span=Span(last.span.start, start))] * (
-            start > last.span.start
+
+    def _backlog(self, timeline: Timeline, gpu: Gpu) -> int:
+        return len(timeline) - int(
+            timeline.times.searchsorted(self._until.get(gpu.key, 0), "right")
         )
-    for stretch in _stretches(timeline, gpu, Span(start, end)):
-        last = stretches[-1] if stretches else None
-        if last and last.verdict is stretch.verdict and stretch.span.start - last.span.end <= reach:
-            stretches[-1] = last._replace(span=Span(last.span.start, stretch.span.end))
-        else:
-            stretches.append(stretch)
-    return True
+
+    def _search(self, timeline: Timeline, gpus: list[Gpu], end: float) -> None:
+        """From a little way back, since a change shows only after it has lasted."""
+        earliest = self._until.get(gpus[0].key, 0) - _TAIL_SAMPLES * timeline.interval
+        is_long = len(timeline.times[timeline.rows(Span(earliest, end))]) >= _PIECE_ROWS
+        source = excerpt(timeline, Span(earliest, end)) if is_long else timeline
+        for gpu in gpus:
+            stretches = self._stretches.setdefault(gpu.key, [])
+            start = max(earliest, stretches[-1].span.start if stretches else timeline.span.start)
+            if stretches and start < stretches[-1].span.end:
+                cut = stretches.pop()
+                stretches += [cut._replace(span=Span(cut.span.start, start))] * (
+                    start > cut.span.start
+                )
+            for place, phase in enumerate(find_phases(source, gpu, Span(start, end))):
+                last = stretches[-1] if stretches and not place else None
+                goes_on = last and last.verdict is phase.diagnosis.verdict
+                if last and goes_on and _touch(timeline, last.span.end, phase.span.start):
+                    stretches[-1] = last._replace(span=Span(last.span.start, phase.span.end))
+                else:
+                    stretches.append(Stretch(phase.span, phase.diagnosis))
+            self._until[gpu.key] = end
+
+
+def _touch(timeline: Timeline, earlier: float, later: float) -> bool:
+    return later - earlier <= GAP_INTERVALS * timeline.interval

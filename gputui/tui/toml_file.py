@@ -29,20 +29,20 @@ class TomlFile:
         except TOMLKitError as error:
             problem = re.sub(r" at line \d+ col \d+$", "", str(error))
             repeated = re.search(r'Key "(.*)" already exists', problem)
-            line = self._line_of(repeated[1]) if repeated else getattr(error, "line", 1)
+            line = self._lines_of(repeated[1])[-1] if repeated else getattr(error, "line", 1)
             raise GputuiError(f"{path}, line {line}: {problem.rstrip('.')}") from error
         self.values: dict[str, Any] = self.document.unwrap()
 
     def mistake(self, key: str, problem: str, table: str = "") -> GputuiError:
-        return GputuiError(f"{self.path}, line {self._line_of(key, table)}: {key} {problem}")
+        return GputuiError(f"{self.path}, line {self._lines_of(key, table)[0]}: {key} {problem}")
 
     def table(self, name: str) -> dict[str, Any]:
         if not isinstance(found := self.values.get(name, {}), dict):
             raise self.mistake(name, f"must be a table, as in [{name}]")
         return found
 
-    def _line_of(self, key: str, table: str = "") -> int:
+    def _lines_of(self, key: str, table: str = "") -> list[int]:
         start = max(0, self._text.find(f"[{table}]"))
         pattern = re.compile(rf"""^[^#\n]*?(?<![\w-]){re.escape(key)}["']?\s*[=\]]""", re.MULTILINE)
-        found = pattern.search(self._text, start)
-        return self._text.count("\n", 0, found.start() if found else start) + 1
+        places = [found.start() for found in pattern.finditer(self._text, start)]
+        return [self._text.count("\n", 0, place) + 1 for place in places or [start]]

@@ -1,8 +1,7 @@
 """All that the main screen shows. It knows nothing of Textual."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputui.model.metrics import SERIES, Series
 from gputui.model.system import Gpu
@@ -14,6 +13,8 @@ from gputui.tui.phase_log import PhaseLog
 from gputui.tui.process_order import ProcessOrder
 from gputui.tui.settings import Settings
 from gputui.tui.viewport import Viewport
+
+_MEMO_ENTRIES = 2000
 
 
 @dataclass
@@ -40,9 +41,6 @@ class Workbench:
         """It goes on sampling, and recording, while a file is shown."""
         self.panels = Panels()
         self.message: Message | None = None
-        self.changed: Callable[[], object] = lambda: None
-        """May be called on any thread."""
-        self.phases = PhaseLog(lambda: None)
         self.open(document)
 
     def open(self, document: Document) -> None:
@@ -51,8 +49,8 @@ class Workbench:
         moves = not isinstance(document, File) or document.growing or document.playhead is not None
         self.viewport = Viewport(document.timeline, following=moves)
         self.viewport.width = document.window
-        self.phases.close()
-        self.phases = PhaseLog(lambda: self.changed())
+        self.phases = PhaseLog()
+        self._memo: tuple[object, dict[object, Any]] = None, {}
         self.overlay: File | None = None
         self.hidden_gpus: set[str] = set()
         self.selected: str | None = None
@@ -89,6 +87,15 @@ class Workbench:
             return self.timeline.row_covering(cursor)
         rows = self.timeline.rows(visible := self.visible)
         return rows.stop - 1 if rows.stop > rows.start else self.timeline.row_covering(visible.end)
+
+    @property
+    def memo(self) -> dict[object, Any]:
+        """For what depends only on the samples in view, so that moving the cursor is cheap."""
+        timeline, viewport = self.timeline, self.viewport
+        state = timeline, timeline.span, viewport.span, viewport.scrolls, self.overlay
+        if state != self._memo[0] or len(self._memo[1]) > _MEMO_ENTRIES:
+            self._memo = state, {}
+        return self._memo[1]
 
     def pause(self) -> None:
         """Live data is copied, or the history would run out from under the view."""

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,8 +31,7 @@ if TYPE_CHECKING:
     from gputui.tui.app import GputuiApp
 
 _ANONYMIZES = "remove host, users, UUIDs, paths and commands"
-_LOOK_EVERY_S = 1.0
-_SEARCH_AFTER_S = 0.2
+_LOOK_EVERY_S, _QUIET_S = 1.0, 0.3
 
 
 class Files(Controls):
@@ -43,6 +43,7 @@ class Files(Controls):
 
     async def begin(self) -> None:
         self.app.set_interval(_LOOK_EVERY_S, self._look_at_file)
+        self.app.run_worker(self._find_phases())
         self._settle_in()
         self._mention_desktop()
         if self.bench.live and (rescued := rescue.to_offer()):
@@ -119,7 +120,6 @@ class Files(Controls):
     def _settle_in(self) -> None:
         bench = self.bench
         self.app.navigation.keep_playing()
-        self.app.set_timer(_SEARCH_AFTER_S, lambda: bench.phases.search_long(bench.timeline))
         if warnings := bench.timeline.warnings:
             more = f" ({bench.keymap.name('info')} lists {len(warnings)} warnings)"
             self.app.say(
@@ -128,6 +128,16 @@ class Files(Controls):
 
     def _reset_view(self) -> None:
         self.bench.panels, self.bench.preferences.view = Panels(), VIEWS[0]
+
+    async def _find_phases(self) -> None:
+        """A long timeline's, while the user is not pressing keys."""
+        while True:
+            await asyncio.sleep(_LOOK_EVERY_S)
+            while time.monotonic() - self.app.key_time > _QUIET_S:
+                if not self.bench.phases.work_off(self.bench.timeline):
+                    break
+                self.app.redraw()
+                await asyncio.sleep(0.01)
 
     def _look_at_file(self) -> None:
         if not isinstance(file := self.bench.document, File):

@@ -63,6 +63,7 @@ class Mouse(Controls):
 
     def wheel(self, event: events.MouseEvent, direction: int, *, sideways: bool) -> None:
         event.stop()
+        self.app.key_time = event.time
         scene, navigation = self.app.dashboard.scene, self.app.navigation
         target = scene.target_at(event.x, event.y)
         if not len(self.bench.timeline):

@@ -22,7 +22,7 @@ class Recording(Controls):
         """Whether the screen is out of date."""
         bench = self.bench
         if not (live := bench.live):
-            return True
+            return False
         had_system = bool(len(live.timeline))
         news = live.take_in()
         if not had_system and len(live.timeline):

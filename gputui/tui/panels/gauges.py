@@ -1,6 +1,6 @@
 """A row for each reading: its name, a bar, the number, and its last few samples."""
 
-from gputui.analysis.series import series_values
+from gputui.analysis.series import full_scale, series_values
 from gputui.model.metrics import SERIES, Series
 from gputui.model.system import Gpu
 from gputui.tui.actions import SERIES_PREFIX
@@ -22,9 +22,8 @@ def gauge_width(pane_width: int) -> int:
 def reading_text(scene: Scene, series: Series, gpu: Gpu | None) -> str:
     """Against its limit, where that is known."""
     value = scene.reading(series, gpu)
-    if isinstance(limit := series.full_scale, str) and series.unit != "MiB/s":
-        known = scene.values(series, gpu).get(limit) or (gpu and gpu.limits.get(limit))
-        return format_share(value, known or None, series.unit)
+    if isinstance(series.full_scale, str) and series.unit != "MiB/s":
+        return format_share(value, scene.limit(series, gpu), series.unit)
     return format_value(value, series.unit)
 
 
@@ -38,10 +37,11 @@ def draw_gauges(scene: Scene, rect: Rect, gpu: Gpu | None, alarming: str | None 
     spark = spare // 2 if spare >= 9 else 0
     bar_x = rect.x + _NAME_WIDTH
     value_end = min(rect.right, bar_x + spare - spark + _VALUE_WIDTH)
-    stop = 0 if scene.row is None else scene.row + 1
-    recent = slice(max(0, stop - spark), stop)
+    timeline, stop = scene.recent
+    recent = slice(max(0, stop - max(1, spark)), stop)
     for y, series in enumerate((it for it in found if it in kept), rect.y):
-        shown, scale = states[series.id] != "hidden", scene.scale(series, gpu)
+        shown = states[series.id] != "hidden"
+        scale = scene.limit(series, gpu) or full_scale(timeline, series, gpu, recent)
         canvas.text(rect.x, y, series.name, series.id if shown else "muted", min(bar_x, rect.right))
         value = scene.reading(series, gpu)
         if value is not None:
@@ -50,7 +50,7 @@ def draw_gauges(scene: Scene, rect: Rect, gpu: Gpu | None, alarming: str | None 
         ink = "danger.bold" if series.id == alarming else "text.bold" if shown else "text"
         canvas.text(max(bar_x, value_end - len(text)), y, text, ink, rect.right)
         if spark:
-            history = sparkline(series_values(scene.timeline, series, gpu, recent).tolist(), scale)
+            history = sparkline(series_values(timeline, series, gpu, recent).tolist(), scale)
             canvas.glyphs(rect.right - len(history), y, history, f"{series.id}.faint")
         scene.targets.append(Target(Rect(rect.x, y, 6, 1), "action", SERIES_PREFIX + series.id))
     return rect.cut_top(len(kept))[1]

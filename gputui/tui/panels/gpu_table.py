@@ -1,5 +1,6 @@
 """A row for each GPU, for more of them than panes have room for."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -74,7 +75,7 @@ def _draw_columns(
         titles.append((end - len(name := "Load" if id_ == "gpu" else series.name), name))
         for y, gpu in enumerate(gpus, rect.y):
             if (value := scene.reading(series, gpu)) is not None:
-                draw_bar(canvas, x, y, bar, value / scene.scale(series, gpu), id_)
+                draw_bar(canvas, x, y, bar, value / (scene.limit(series, gpu) or math.inf), id_)
             text = reading_text(scene, series, gpu)
             canvas.text(max(x, end - len(text)), y, text, "text", rect.right)
         x = end + 1 + (width >= 90)

@@ -1,13 +1,12 @@
 """How the time in view, or in the selection, is spread over each resource's levels."""
 
 import math
+from functools import partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from gputui.analysis.series import as_percent, full_scale, series_values
 from gputui.analysis.statistics import BUCKETS, Histogram, Statistics, histogram, statistics
 from gputui.model.metrics import Series
-from gputui.model.timeline import Timeline
 from gputui.tui.drawing import meters
 from gputui.tui.drawing.canvas import Run, run_width
 from gputui.tui.drawing.rect import Rect
@@ -22,10 +21,6 @@ class _Spread(NamedTuple):
     scale: float
     histogram: Histogram
     statistics: Statistics
-
-
-_measured: WeakKeyDictionary[Timeline, tuple[object, dict[Series, _Spread | None]]]
-_measured = WeakKeyDictionary()
 
 
 def draw_histograms(scene: Scene, rect: Rect) -> None:
@@ -48,30 +43,29 @@ def draw_histograms(scene: Scene, rect: Rect) -> None:
     for spread, cell in zip(spreads, cells, strict=False):
         _draw_spread(scene, cell.inside(1, 0), spread)
     if left_out:
-        note = f" {left_out} more: widen with {scene.bench.keymap.name('histograms_wider')} "
+        note = f" for more, widen with {scene.bench.keymap.name('histograms_wider')} "
         scene.canvas.text(inner.x + 1, rect.bottom - 1, note, "muted", inner.right)
 
 
 def _spreads(scene: Scene, rows: slice, room: int) -> tuple[list[_Spread], int]:
-    """Those on the graph first. They are kept while only the cursor moves."""
+    """Those on the graph first, and how many were not looked at for lack of room."""
+    gpu, spreads = scene.gpu, list[_Spread]()
+    waiting = (scene.series_of(gpu) if gpu else []) + scene.series_of(None)
+    waiting.sort(key=lambda series: scene.preferences.series[series.id] == "hidden")
+    while waiting and len(spreads) < room:
+        key = (series := waiting.pop(0)), gpu and gpu.key, rows.start, rows.stop
+        if spread := scene.remember(key, partial(_measure, scene, series, rows)):
+            spreads.append(spread)
+    return spreads, len(waiting)
+
+
+def _measure(scene: Scene, series: Series, rows: slice) -> _Spread | None:
     timeline, gpu = scene.timeline, scene.gpu
-    key = timeline.span.start, rows.start, rows.stop, gpu and gpu.key
-    if _measured.get(timeline, (None,))[0] != key:
-        _measured[timeline] = key, {}
-    known = _measured[timeline][1]
-    found = (scene.series_of(gpu) if gpu else []) + scene.series_of(None)
-    found.sort(key=lambda series: scene.preferences.series[series.id] == "hidden")
-    busy = [it for it in found if (series_values(timeline, it, gpu, rows) > 0).any()]
-    for series in busy[:room]:
-        if series not in known:
-            values, weights = series_values(timeline, series, gpu, rows), timeline.weights[rows]
-            scale = full_scale(timeline, series, gpu, rows)
-            shares, numbers = (
-                histogram(as_percent(values, scale), weights),
-                statistics(values, weights),
-            )
-            known[series] = _Spread(series, scale, shares, numbers) if shares and numbers else None
-    return list(filter(None, map(known.get, busy[:room]))), max(0, len(busy) - room)
+    values, weights = series_values(timeline, series, gpu, rows), timeline.weights[rows]
+    scale = full_scale(timeline, series, gpu, rows)
+    shares = histogram(as_percent(values, scale), weights)
+    numbers = statistics(values, weights) if shares else None
+    return _Spread(series, scale, shares, numbers) if shares and numbers else None
 
 
 def _draw_spread(scene: Scene, rect: Rect, spread: _Spread) -> None:

@@ -29,10 +29,15 @@ def place_labels(scene: Scene, ruler: Ruler, lanes: int) -> list[Placed]:
     """Inner labels go below outer ones. Those that find no room are left to a closer zoom."""
     placed, free_from = [], [ruler.x] * lanes
     end = ruler.x + ruler.width
-    for label in scene.labels if lanes else ():
-        x = ruler.x_of(label.start)
-        if (lane := next((n for n, free in enumerate(free_from) if free <= x), None)) is None:
-            continue
+    labels, place = scene.labels if lanes else [], 0
+    while place < len(labels) and (free := min(free_from)) < end:
+        if free > ruler.x:
+            place = bisect_left(labels, ruler.time_at(free), place, key=lambda it: it.start)
+            if place == len(labels):
+                break
+        label, place = labels[place], place + 1
+        x = max(free, ruler.x_of(label.start))
+        lane = next(n for n, free in enumerate(free_from) if free <= x)
         if label.is_instant:
             right = min(end, x + 2 + len(cells(label.name)))
             free_from[lane] = right if lane < lanes - 1 else x + 1
@@ -68,28 +73,29 @@ def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, y: int, plot: 
 
 def draw_phases(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
     stretches = scene.bench.phases.of(scene.timeline, gpu)
-    first = bisect_left(stretches, ruler.span.start, key=lambda stretch: stretch.span.end)
-    drawn_to = ruler.x
-    for span, diagnosis in stretches[first:]:
-        if span.start > scene.visible.end:
+    x, end, place = ruler.x, ruler.x_of(scene.visible.end) + 1, 0
+    # Each cell takes the phase at its middle, so a day of short phases costs no more than a few.
+    while x < end:
+        middle = min(ruler.time_at(x + 0.5), scene.visible.end)
+        place = bisect_left(stretches, middle, place, key=lambda stretch: stretch.span.end)
+        if place == len(stretches):
             break
-        rect = ruler.cells(span, y)
-        if (x := max(rect.x, drawn_to)) < rect.right:
-            drawn_to, ink = rect.right, verdict_ink(diagnosis.verdict)
-            _draw_stretch(scene, Rect(x, y, rect.right - x, 1), "━", diagnosis.verdict.value, ink)
+        (start, last), diagnosis = stretches[place]
+        first = max(x, ruler.x_of(start + ruler.cell_seconds / 2))
+        x = min(end, max(first + 1, ruler.x_of(last - ruler.cell_seconds / 2) + 1))
+        x = end if last >= scene.visible.end else x
+        if start <= scene.visible.end and first < x:
+            verdict = diagnosis.verdict
+            _draw_stretch(
+                scene, Rect(first, y, x - first, 1), "━", verdict.value, verdict_ink(verdict)
+            )
     scene.targets.append(Target(Rect(ruler.x, y, ruler.width, 1), "phases", gpu.key, ruler))
 
 
 def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int, *, shared: bool) -> None:
     """In a row that it shares with the phases, it keeps their colours and names."""
-    columns = scene.columns(ruler)
-    masks = scene.timeline.values(gpu.key, "throttle")[columns.rows]
-    held = np.fmax(masks, 0).astype(np.int32) & HELD_DOWN
-    if not held.any():
-        return
-    worst = np.fmax(columns.reduce(held.astype(np.float32)[None]).high[0], 0)
-    x = ruler.x
-    for mask, run in groupby(np.maximum(worst[::2], worst[1::2]).tolist()):
+    x, key = ruler.x, ("throttle", gpu.key, ruler.width)
+    for mask, run in groupby(scene.remember(key, lambda: _throttle_masks(scene, gpu, ruler))):
         width = len(list(run))
         if mask and shared:
             row, inks = scene.canvas.chars[y][x : x + width], scene.canvas.inks[y][x : x + width]
@@ -111,6 +117,17 @@ def draw_events(scene: Scene, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
             name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
             if x + len(name) < ruler.x + ruler.width:
                 scene.canvas.text(x + 1, y, name, ink, ruler.x + ruler.width)
+
+
+def _throttle_masks(scene: Scene, gpu: Gpu, ruler: Ruler) -> list[float]:
+    """For each cell, or none if they are all zero."""
+    columns = scene.columns(ruler)
+    masks = scene.timeline.values(gpu.key, "throttle")[columns.rows]
+    held = np.fmax(masks, 0).astype(np.int32) & HELD_DOWN
+    if not held.any():
+        return []
+    worst = np.fmax(columns.reduce(held.astype(np.float32)[None]).high[0], 0)
+    return list(np.maximum(worst[::2], worst[1::2]).tolist())
 
 
 def _draw_stretch(scene: Scene, rect: Rect, fill: str, name: str, ink: str) -> None:

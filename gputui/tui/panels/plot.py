@@ -29,8 +29,8 @@ class Line(NamedTuple):
 def draw_plot(scene: Scene, rect: Rect, ruler: Ruler, lines: Sequence[Line]) -> None:
     if rect.is_empty or not lines:
         return
-    columns = scene.columns(ruler)
-    envelope = _envelope(scene.timeline, columns, lines)
+    key = ruler.width, *((line.series, line.gpu and line.gpu.key, line.scale) for line in lines)
+    envelope = scene.remember(key, lambda: _envelope(scene.timeline, scene.columns(ruler), lines))
     states, weight = scene.preferences.series, scene.preferences.line_weight
     thickness = [weight + _BOLD_DOTS * (states[line.series.id] == "bold") for line in lines]
     inks = [line.ink for line in lines]

@@ -1,11 +1,9 @@
 """One frame: what is being drawn, and what a click on each part of it means."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, TypeVar
 
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
 from gputui.analysis.envelope import Columns
@@ -13,11 +11,15 @@ from gputui.analysis.series import device_of, full_scale, has_column, series_rea
 from gputui.model.annotations import Label
 from gputui.model.metrics import SERIES, Series
 from gputui.model.system import Gpu
-from gputui.model.timeline import Span
+from gputui.model.timeline import Span, Timeline
 from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.rect import Rect
+from gputui.tui.phase_log import excerpt
 from gputui.tui.workbench import Workbench
 from gputui.units import format_clock, format_elapsed
+
+T = TypeVar("T")
+_LONG_ROWS, _RECENT_ROWS = 2000, 64
 
 
 class Ruler(NamedTuple):
@@ -35,8 +37,8 @@ class Ruler(NamedTuple):
         return self.span.start + (x - self.x) * self.cell_seconds
 
     def x_of(self, moment: float) -> int:
-        cell = math.floor((moment - self.span.start) / self.cell_seconds)
-        return self.x + max(0, min(cell, self.width - 1))
+        x, width, (start, end) = self
+        return x + max(0, min(int((moment - start) * width / (end - start)), width - 1))
 
     def holds(self, moment: float) -> bool:
         return self.span.start - 0.001 <= moment <= self.span.end + 0.001
@@ -63,9 +65,8 @@ class Scene:
         self.readings = {} if self.row is None else self.timeline.readings(self.row)
         self.targets: list[Target] = []
         self.has_table = False
-        self._columns: dict[int, Columns] = {}
-        self._scales: dict[tuple[str, str], float] = {}
-        self._diagnoses: dict[str, Diagnosis | None] = {}
+        self._memo = bench.memo
+        self._series: dict[str | None, list[Series]] = {}
 
     def target_at(self, x: int, y: int) -> Target | None:
         return next((it for it in reversed(self.targets) if it.rect.holds(x, y)), None)
@@ -85,21 +86,23 @@ class Scene:
             start, end = start + shift, end + shift
         return Ruler(rect.x, rect.width, Span(start, end))
 
+    def remember(self, key: object, compute: Callable[[], T]) -> T:
+        """Until the samples in view change."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        found: T = self._memo[key]
+        return found
+
     def columns(self, ruler: Ruler) -> Columns:
         """Two for each cell."""
-        if ruler.width not in self._columns:
-            self._columns[ruler.width] = Columns(self.timeline, ruler.span, 2 * ruler.width)
-        return self._columns[ruler.width]
+        count = 2 * ruler.width
+        return self.remember(count, lambda: Columns(self.timeline, ruler.span, count))
 
     def series_of(self, gpu: Gpu | None, among: Sequence[Series] = ()) -> list[Series]:
         """Those that this GPU has, or with None, the host."""
-        return [
-            series
-            for series in among or SERIES.values()
-            if series.on_host == (gpu is None)
-            and has_column(self.timeline, series, gpu)
-            and (series.id != "protocol" or self._has_values(series, gpu))
-        ]
+        key = gpu.key if gpu else None
+        found = self._series.get(key) or self._series.setdefault(key, self._find_series(gpu))
+        return [series for series in among if series in found] if among else found
 
     def shown_of(self, gpu: Gpu | None) -> list[Series]:
         return self.series_of(gpu, self._shown) if self._shown else []
@@ -110,22 +113,39 @@ class Scene:
     def reading(self, series: Series, gpu: Gpu | None) -> float | None:
         return series_reading(series, self.values(series, gpu))
 
+    def limit(self, series: Series, gpu: Gpu | None) -> float | None:
+        """What counts as 100% at the cursor, if that is known."""
+        if isinstance(name := series.full_scale, str):
+            return self.values(series, gpu).get(name) or (gpu.limits.get(name) if gpu else None)
+        return name
+
     def scale(self, series: Series, gpu: Gpu | None) -> float:
+        """What counts as 100% in the graph."""
         if isinstance(series.full_scale, float):
             return series.full_scale
-        if (key := (series.id, device_of(series, gpu))) not in self._scales:
-            self._scales[key] = full_scale(self.timeline, series, gpu, self.rows)
-        return self._scales[key]
+        key = series, device_of(series, gpu)
+        return self.remember(key, lambda: full_scale(self.timeline, series, gpu, self.rows))
+
+    @cached_property
+    def recent(self) -> tuple[Timeline, int]:
+        """A timeline that reaches the cursor and is cheap to read, and the row after it there."""
+        timeline, stop = self.timeline, 0 if self.row is None else self.row + 1
+        if self.bench.document is self.bench.live or len(timeline) < _LONG_ROWS or not stop:
+            return timeline, stop
+        times = timeline.times[max(0, stop - _RECENT_ROWS) : stop]
+        piece = excerpt(timeline, Span(times[0], times[-1]))
+        return piece, len(piece)
 
     def diagnosis(self, gpu: Gpu) -> Diagnosis | None:
         """With hindsight, its phase's. The newest live sample has none."""
-        bench, timeline, row = self.bench, self.timeline, self.row
-        if gpu.key not in self._diagnoses and row is not None:
-            is_newest = bench.document is bench.live and row == len(timeline) - 1
-            phase = None if is_newest else bench.phases.at(timeline, gpu, timeline.times[row])
-            found = phase.diagnosis if phase else current_diagnosis(timeline, gpu, row)
-            self._diagnoses[gpu.key] = found
-        return self._diagnoses.get(gpu.key)
+        phases, timeline, row = self.bench.phases, self.timeline, self.row
+        if row is None:
+            return None
+        if self.bench.document is self.bench.live and row == len(timeline) - 1:
+            return phases.newest(timeline, gpu)
+        if phase := phases.at(timeline, gpu, timeline.times[row]):
+            return phase.diagnosis
+        return current_diagnosis(self.recent[0], gpu, self.recent[1] - 1)
 
     def time_text(self, moment: float, decimals: int = 0) -> str:
         if self.preferences.axis == "elapsed":
@@ -148,6 +168,11 @@ class Scene:
     def _shown(self) -> list[Series]:
         return self.bench.shown_series
 
-    def _has_values(self, series: Series, gpu: Gpu | None) -> bool:
-        values = self.timeline.values(device_of(series, gpu), series.metrics[0].id)
-        return not np.isnan(values[self.rows]).all()
+    def _find_series(self, gpu: Gpu | None) -> list[Series]:
+        timeline = self.timeline
+        own = (series for series in SERIES.values() if series.on_host == (gpu is None))
+        found = [series for series in own if has_column(timeline, series, gpu)]
+        # Most cards offer a frame rate, and have one only while they serve a remote desktop.
+        if (protocol := SERIES["protocol"]) in found and protocol not in self._shown:
+            return [it for it in found if it is not protocol or self.reading(it, gpu) is not None]
+        return found

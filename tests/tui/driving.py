@@ -1,0 +1,146 @@
+"""Runs the screen without a terminal, and presses its keys through Textual's pilot."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+from textual import events
+
+from gputui.formats.gpd_export import encode_gpd
+from gputui.formats.hints import NO_HINTS
+from gputui.formats.loading import Loaded, load
+from gputui.gpd.framing import Scanner
+from gputui.model.timeline import Span, Timeline
+from gputui.sampling.client import Update
+from gputui.sampling.messages import Options
+from gputui.tui.documents.feed import Feed
+from gputui.tui.documents.file import File
+from gputui.tui.launch import Choices, build_app
+from gputui.tui.panels.layout import draw_screen
+from gputui.tui.panels.scene import Scene
+from gputui.tui.settings import Settings
+from gputui.tui.workbench import Workbench
+
+
+class ScriptedFeed(Feed):
+    """Plays the sampler: it sends the rows of a timeline when told to, and notes its orders."""
+
+    def __init__(self, timeline, rows):
+        self._source, self._sent, self._waiting = timeline, 0, []
+        self.orders, self.wake = [], lambda: None
+        self.sampler = SimpleNamespace(
+            options=Options(),
+            put_label=self.orders.append,
+            record=self.orders.append,
+            stop_recording=lambda: self.orders.append("stop"),
+        )
+        self.send_rows(rows)
+
+    def send_rows(self, count):
+        times = self._source.times[self._sent : self._sent + count]
+        self._sent += count
+        if count:
+            data = b"".join(encode_gpd(self._source, [Span(times[0], times[-1])]))
+            self.send(Update(frames=list(Scanner().feed(data))))
+
+    def send(self, update):
+        self._waiting.append((time.monotonic(), update))
+        self.wake()
+
+    def take(self):
+        taken, self._waiting = self._waiting, []
+        return taken
+
+
+def as_source(source, read_only=False):
+    if isinstance(source, Timeline):
+        return File(Loaded([Path("run.csv")], source))
+    return File(load(source), read_only=read_only) if isinstance(source, Path) else source
+
+
+def make_app(source, **choices):
+    settings = Settings()
+    source = as_source(source, choices.get("read_only", False))
+    app = build_app(source, settings, Choices(Options(), NO_HINTS, **choices))
+    app.settings = settings
+    return app
+
+
+def make_bench(timeline):
+    return Workbench(as_source(timeline), Settings())
+
+
+def draw(bench, width=80, height=24):
+    draw_screen(scene := Scene(bench, width, height, colourless=False))
+    return scene
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.bench = pilot, pilot.app, pilot.app.bench
+
+    @property
+    def scene(self):
+        return self.app.dashboard.scene
+
+    @property
+    def text(self):
+        """All that is on screen, dialogs too."""
+        strips = self.app.screen._compositor.render_strips()
+        return "\n".join(strip.text for strip in strips)
+
+    def target(self, kind, id_=None):
+        return next(it for it in self.scene.targets if it.kind == kind and id_ in (None, it.id))
+
+    async def settle(self):
+        await self.pilot.pause(0)
+        await self.app.keyboard.waiting.join()
+        await self.app.keyboard.settle()
+        await self.pilot.pause(0)
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def type(self, text):
+        """All at once, as over a slow link."""
+        for char in text:
+            name = {" ": "space", "\r": "enter", "\t": "tab"}.get(char, char)
+            self.app.post_message(events.Key(name, char))
+        await self.settle()
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self.settle()
+
+    async def click(self, x, y, **options):
+        await self.pilot.click(offset=(x, y), **options)
+        await self.settle()
+
+    async def mouse(self, kind, x, y, button=0, **modifiers):
+        keys = {"shift": False, "meta": False, "ctrl": False, **modifiers}
+        self.app.post_message(kind(None, x, y, 0, 0, button, **keys))
+        await self.settle()
+
+    async def drag(self, x, to, y):
+        await self.mouse(events.MouseDown, x, y, 1)
+        await self.mouse(events.MouseMove, to, y, 1)
+        await self.mouse(events.MouseUp, to, y, 1)
+
+    async def see(self, wanted):
+        """Text on screen, or a condition."""
+        deadline = time.monotonic() + 30
+        while not (wanted() if callable(wanted) else wanted in self.text):
+            assert time.monotonic() < deadline, f"waited in vain for {wanted}:\n{self.text}"
+            await asyncio.sleep(0.02)
+        await self.settle()
+
+
+@asynccontextmanager
+async def running(source, size=(120, 36), **choices):
+    async with make_app(source, **choices).run_test(size=size) as pilot:
+        await (user := User(pilot)).settle()
+        yield user

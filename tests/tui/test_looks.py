@@ -1,0 +1,157 @@
+import re
+
+import numpy as np
+import pytest
+
+from gputui.model.metrics import SERIES
+from gputui.tui.actions import ACTIONS, SERIES_PREFIX
+from gputui.tui.documents.file import Demo
+from gputui.tui.keymap import Keymap
+from tests.support.timelines import make_timeline, wandering_timeline
+from tests.tui.driving import as_source, make_app, running
+
+
+def dots_of(user, ink):
+    canvas = user.scene.canvas
+    cells = (
+        pair
+        for row in zip(canvas.chars, canvas.inks, strict=True)
+        for pair in zip(*row, strict=True)
+    )
+    return sum(
+        (ord(c) - 0x2800).bit_count() for c, i in cells if i == ink and "\u2800" <= c <= "\u28ff"
+    )
+
+
+def test_the_keys_of_the_design_are_bound():
+    card = "cpu ram gpu framebuffer memory_controller encoder decoder network protocol"
+    keys = dict(zip("crgfmednpstwkx", f"{card} sm tensor power clock bus".split(), strict=True))
+    keymap = Keymap()
+    assert {key: keymap.action(key) for key in keys} == {
+        k: SERIES_PREFIX + v for k, v in keys.items()
+    }
+    assert all(keymap.action(key) for key in (*"blhvz+-0aLRSEONDi?q", "space", "left", "right"))
+    assert all(keymap.action(key) == it.id for it in ACTIONS.values() for key in it.keys.split())
+
+
+def test_every_action_has_exactly_one_method():
+    controls = make_app(wandering_timeline(3))._controls
+    for id_ in ACTIONS.keys() - {SERIES_PREFIX + id_ for id_ in SERIES}:
+        assert sum(callable(getattr(it, id_, None)) for it in controls) == 1, id_
+
+
+async def test_a_series_cycles_and_the_weight_is_independent():
+    async with running(make_timeline({"gpu_util_pct": [50] * 300})) as user:
+        normal = dots_of(user, "gpu")
+        assert "g─GPU 50%" in user.text
+        await user.press("g")
+        assert (dots_of(user, "gpu"), "g━GPU 50%" in user.text) == (3 * normal, True)
+        await user.press("b")
+        assert dots_of(user, "gpu") == 4 * normal
+        await user.press("g")
+        assert (dots_of(user, "gpu"), "g·GPU 50%" in user.text) == (0, True)
+        await user.press("g", "b")
+        assert dots_of(user, "gpu") == 3 * normal
+        await user.press("b", "l")
+        assert (dots_of(user, "gpu"), "g─GPU" in user.text) == (normal, False)
+
+
+async def test_a_series_without_data_says_so():
+    async with running(make_timeline({"gpu_util_pct": [50] * 3})) as user:
+        await user.press("t")
+        assert "Tensor activity is normal, but has no data: not in this recording" in user.text
+
+
+async def test_histograms_state_their_figures_and_leave_out_the_empty():
+    columns = {"gpu_util_pct": [0] * 25 + [100] * 75, "enc_util_pct": [0] * 100}
+    async with running(make_timeline(columns)) as user:
+        await user.press("h")
+        panel = [line[-38:] for line in user.text.splitlines()]
+        assert re.search(r"GPU +idle 25%", panel[2])
+        assert re.fullmatch(r"│ 75% +█+ +│", panel[3])
+        assert panel[3].index("█") > 28
+        assert "mean 75 p50 100 p95 100 max 100" in "".join(panel)
+        assert "Enc" not in "".join(panel[:15])
+        await user.press("[")
+        assert user.target("divider").rect.x == 120 - 50
+        await user.drag(70, 40, 5)
+        assert user.target("divider").rect.x == 40
+
+
+async def test_views_cycle_by_key_and_by_double_click():
+    async with running(wandering_timeline(60)) as user:
+        assert "MemCtl ━" in user.text
+        await user.press("z")
+        assert "MemCtl ━" not in user.text
+        await user.click(60, 10, times=2)
+        assert all(
+            name in user.text for name in ("╭ SM activity", "╭ Framebuffer used", "79.6 GiB┤")
+        )
+        assert not user.bench.panels.inspector
+        await user.press("k")
+        assert "1980 MHz┤" in user.text
+        await user.press("z")
+        assert "MemCtl ━" in user.text
+
+
+async def test_gpus_are_chosen_enlarged_and_listed():
+    async with running(wandering_timeline(60, gpus=3), (160, 45)) as user:
+
+        def panes():
+            return re.findall(r"╭ (?:▸ )?GPU (\d) NVIDIA", user.text)
+
+        assert panes() == ["0", "1", "2"]
+        await user.press("down", "enter")
+        assert panes() == ["1"]
+        await user.press("escape", "G", "space", "enter")
+        assert (panes(), "2 of 3 GPUs" in user.text) == (["1", "2"], True)
+        await user.press("M")
+        assert (panes(), "Verdict" in user.text) == (["1"], True)
+
+
+async def test_dark_and_light_swap():
+    async with running(wandering_timeline(5), theme="colour-blind") as user:
+        await user.press("D")
+        assert (user.app.look.name, user.app.current_theme.dark) == ("colour-blind-light", False)
+        await user.press("D", "ctrl+t", "down", "down", "enter")
+        assert user.app.look.name == "dark"
+
+
+async def test_the_palette_runs_an_action_and_lists_them_all():
+    async with running(wandering_timeline(5)) as user:
+        await user.press("ctrl+p")
+        assert user.app.screen.list.option_count == len(ACTIONS) - 1
+        await user.type("inspec\r")
+        assert user.bench.panels.inspector
+
+
+async def test_info_and_why():
+    async with running(Demo(), (120, 50)) as user:
+        await user.press("i")
+        assert all(
+            word in user.text for word in ("Bus id", "CUDA", "VBIOS", "Maximum SM clock", "RAM")
+        )
+        await user.press("escape", "0", "W")
+        assert re.search(r"power-capped: .*\n.*memory-growth", user.text, re.DOTALL)
+
+
+async def test_another_run_is_overlaid_from_its_own_start():
+    other = make_timeline({"gpu_util_pct": [20] * 60}, times=np.arange(60) + 9000)
+    async with running(
+        make_timeline({"gpu_util_pct": [80] * 60}), overlay=as_source(other)
+    ) as user:
+        both = dots_of(user, "gpu")
+        await user.press("v")
+        assert re.search(r"GPU +80% +vs 20%", user.text)
+        await user.press("v", "V")
+        assert both == pytest.approx(1.5 * dots_of(user, "gpu"), abs=2)
+
+
+@pytest.mark.parametrize(
+    "keys", [(), ("h", "v"), ("?",), ("P",), ("L",), ("S",), ("O",), ("G",), ("ctrl+p",)]
+)
+async def test_ascii_has_a_lookalike_for_all_that_is_drawn(keys):
+    async with running(Demo(), (100, 30), ascii_only=True) as user:
+        await user.press("0", *keys)
+        assert user.text.isascii()
+        assert "?" not in re.sub(r"\? (help| f1)", "", user.text)

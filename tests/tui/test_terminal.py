@@ -1,0 +1,243 @@
+"""The installed program in a pseudo-terminal, on the stand-in driver."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import termios
+
+import psutil
+import pytest
+
+import gputui
+from gputui.folders import config_folder, rescue_folder
+from gputui.tui.documents.file import DEMO_PATH
+from tests.support.shared import GPUTUI, standin_variables, with_gpus
+from tests.support.terminal import Terminal
+
+
+def monitor(*arguments, gpus=1, size=(80, 24), env=None, **driver):
+    variables = standin_variables(gpus, **driver) | (env or {})
+    return Terminal([GPUTUI, "-i", "200ms", *arguments], size, variables)
+
+
+def start_recording(terminal):
+    terminal.wait_for("GPU 0")
+    terminal.type("Rtake\t200ms\r")
+    terminal.wait_for(r"REC +0:0[1-9]")
+
+
+def assert_all_gone(family):
+    _, alive = psutil.wait_procs(family, 30)
+    assert [it for it in alive if it.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_it_shows_the_gpu_and_saves_a_file_that_opens_without_one():
+    with monitor(hold="one-thread-spin") as terminal:
+        terminal.wait_for(r"100% busy, but only 0.8% of SMs active")
+        terminal.wait_for(r"Power .* 12\d/700 W")
+        terminal.type("Sseen\r")
+        terminal.wait_for("Saved")
+        terminal.type("Dq")
+        assert terminal.wait_for_exit() == 0
+    assert gputui.open("seen.gpd").column("gpu_util_pct")[-1] == 100
+    assert (config_folder() / "settings.toml").read_text() == 'theme = "light"\n'
+    with Terminal([GPUTUI, "seen.gpd"]) as terminal:
+        terminal.wait_for(r"(?s)FILE  seen.gpd.*H100.*only 0.8% of SMs")
+
+
+@pytest.mark.parametrize(
+    ("how", "status"), [("q", 0), ("\x03", 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129)]
+)
+def test_every_way_out_finishes_the_recording_and_restores_the_terminal(how, status):
+    with monitor() as terminal:
+        start_recording(terminal)
+        family = terminal.family()
+        terminal.type(how) if isinstance(how, str) else terminal.process.send_signal(how)
+        assert terminal.wait_for_exit() == status
+        assert termios.tcgetattr(terminal.slave) == terminal.attributes_before
+        for mode in (b"1049", b"1003", b"2004"):
+            assert re.findall(rb"\x1b\[\?" + mode + rb"([hl])", terminal.output)[-1] == b"l"
+        assert re.search(rb"Recorded \d+ samples to .*take.gpd", terminal.output)
+    assert_all_gone(family)
+    recording = gputui.open("take.gpd")
+    assert (recording.warnings, len(recording) > 2) == ([], True)
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+def test_a_lost_or_stuck_terminal_loses_neither_recording_nor_labels(stuck):
+    with monitor(gpus=8, size=(200, 50)) as terminal:
+        terminal.wait_for("GPU 7")
+        terminal.type("abefore\r")
+        terminal.wait_for("before◆|◆before")
+        terminal.read(0.5)
+        start_recording(terminal)
+        family = terminal.family()
+        if stuck:
+            termios.tcflow(terminal.slave, termios.TCOOFF)
+            terminal.type("z" * 3 + "l" * 60)
+            count = len(gputui.open("take.gpd"))
+            terminal.wait_for(lambda: len(gputui.open("take.gpd")) > count + 15)
+            terminal.process.terminate()
+        else:
+            terminal.hang_up()
+        terminal.wait_for_exit()
+    assert_all_gone(family)
+    assert gputui.open("take.gpd").warnings == []
+    (rescued,) = rescue_folder().glob("*.gpd")
+    assert [label.name for label in gputui.open(rescued).labels] == ["before"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "saved", "rescued"), [("qsall\r", 1, 0), ("qd", 0, 0), ("\x03", 0, 1)]
+)
+def test_quitting_asks_about_labels_and_ctrl_c_keeps_them(tmp_path, typed, saved, rescued):
+    with monitor() as terminal:
+        terminal.wait_for("GPU 0")
+        terminal.type("aspike\r")
+        terminal.wait_for("spike◆|◆spike")
+        terminal.type(typed)
+        assert terminal.wait_for_exit() == 0
+    files = [*tmp_path.glob("all.gpd")], [*rescue_folder().glob("*.gpd")]
+    assert (*map(len, files),) == (saved, rescued)
+    for path in (*files[0], *files[1]):
+        assert [label.name for label in gputui.open(path).labels] == ["spike"]
+
+
+def test_a_timed_recording_ends_itself_and_takes_labels_from_a_shell():
+    with monitor() as terminal:
+        terminal.wait_for("GPU 0")
+        terminal.type("Rtake\t100ms\t1s\r")
+        terminal.wait_for(r"(?s)PAUSED.* 1s in view.*Recorded 1s")
+        subprocess.run([GPUTUI, "label", "epoch 3"], check=True)
+        terminal.type(" +")
+        terminal.wait_for("epoch 3")
+    assert gputui.open("take.gpd").elapsed_s[-1] == pytest.approx(1, abs=0.5)
+
+
+def test_a_label_reaches_a_file_that_another_recorder_is_writing():
+    command = [*with_gpus(), GPUTUI, "record", "-o", "run.gpd", "-i", "200ms"]
+    with Terminal(command) as recorder:
+        recorder.wait_for(r"[2-9] samples")
+        with Terminal([GPUTUI, "run.gpd"]) as viewer:
+            viewer.wait_for("GROWING")
+            viewer.type("aseen\r")
+            viewer.wait_for(lambda: gputui.open("run.gpd").labels)
+        recorder.type("\x03")
+        recorder.wait_for_exit()
+    assert [label.name for label in gputui.open("run.gpd").labels] == ["seen"]
+
+
+def test_ctrl_z_suspends_while_the_recording_goes_on():
+    with Terminal(
+        ["bash", "--norc", "-i"], env=standin_variables() | {"PS1": "shell> "}
+    ) as terminal:
+        terminal.type(f"{GPUTUI}\r")
+        start_recording(terminal)
+        terminal.type("\x1a")
+        terminal.wait_for("Stopped")
+        count = len(gputui.open("take.gpd"))
+        terminal.wait_for(lambda: len(gputui.open("take.gpd")) > count + 5)
+        terminal.type("clear; fg\r")
+        terminal.wait_for(r"(?s)REC.*GPU 0.*q quit")
+        terminal.type("R")
+        terminal.wait_for("Recorded")
+
+
+@pytest.mark.parametrize(
+    ("driver", "pattern"),
+    [
+        ({"gpus": 0}, r"(?s)No GPU found: .*reports no GPUs.*ctrl\+d.*CPU .*\d%"),
+        ({"fault": "mismatch"}, r"(?s)No GPU found: driver/library version mismatch.*CPU"),
+        ({"gpus": 2, "fault": "lost"}, r"(?s)GPU 0.*GPU 1.*lost: the driver cannot reach"),
+        ({"gpus": 2, "fault": "hang"}, r"GPU 1.*stalled: the driver does not answer"),
+        ({"gpus": 2, "fault": "denied"}, r"(?s)GPU 0.*no permission.*GPU 1 NVIDIA"),
+        ({"fault": "mig"}, r"(?s)GPU 0 .*0-mig0.*0-mig1"),
+        ({"fault": "consumer"}, r"Fan +\S+ +\d+%"),
+        ({"size": (0, 0)}, r"GPU 0(.*\n){22}.*q quit"),
+    ],
+)
+def test_faults_are_named_and_quitting_works(driver, pattern):
+    with monitor(**{"size": (80, 30), **driver}) as terminal:
+        terminal.wait_for(pattern)
+        family = terminal.family()
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 0
+    assert_all_gone(family)
+
+
+def test_the_demo_is_one_key_away_with_no_gpu():
+    with monitor(gpus=0) as terminal:
+        terminal.wait_for("No GPU found")
+        terminal.type("\x04")
+        terminal.wait_for(r"(?s)DEMO.*H100")
+
+
+@pytest.mark.parametrize(
+    ("env", "absent"),
+    [
+        ({"LANG": "C"}, rb"[\x80-\xff]"),
+        ({"LC_ALL": "C"}, rb"[\x80-\xff]"),
+        ({"LANG": "xx_XX.UTF-8"}, rb"[\x80-\xff]"),
+        ({"TERM": "vt100", "COLORTERM": None}, rb"[\x80-\xff]|8;[25];"),
+        ({"NO_COLOR": "1"}, rb"[\[;][349][0-8][;m](?!\d+H)"),
+        ({"COLORTERM": None}, rb"8;2;\d+;\d+;"),
+        ({"LANG": None, "LC_CTYPE": "C.UTF-8"}, rb"\+-{5}"),
+    ],
+)
+def test_poorer_terminals_get_what_they_can_show(env, absent):
+    with Terminal([GPUTUI, "--demo"], env=env) as terminal:
+        terminal.wait_for("H100")
+        terminal.type("hL")
+        terminal.wait_for("Energy")
+        assert not re.search(absent, terminal.output)
+
+
+def test_a_paused_view_draws_nothing():
+    with monitor() as terminal:
+        terminal.wait_for("GPU 0")
+        terminal.type(" ")
+        terminal.wait_for("(?s)PAUSED.*follow")
+        terminal.read(0.5)
+        sent = len(terminal.output)
+        terminal.read(1)
+        assert len(terminal.output) == sent
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--theme", "nope"], "there is no theme"),
+        (["gone.gpd"], "no such file"),
+        (["-i", "2h"], "100ms to 1h"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, words):
+    with Terminal([GPUTUI, *arguments], (200, 24)) as terminal:
+        assert terminal.wait_for_exit() != 0
+        assert words in terminal.text
+        assert terminal.output.count(b"\n") == 1
+
+
+def test_without_a_terminal_it_prints_the_status_table():
+    done = subprocess.run(
+        [GPUTUI], env=os.environ | standin_variables(), capture_output=True, text=True, check=True
+    )
+    assert ("H100" in done.stdout, "\x1b" in done.stdout, "--pty" in done.stderr) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_register_makes_the_desktop_recognise_recordings(own_home):
+    if not shutil.which("update-mime-database"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs shared-mime-info")
+    subprocess.run([GPUTUI, "register"], check=True)
+    data = own_home / "data"
+    assert "application/x-gputui-recording:*.gpd" in (data / "mime/globs2").read_text()
+    assert DEMO_PATH.read_bytes()[:8] in (data / "mime/magic").read_bytes()
+    assert "-m gputui %F" in (data / "applications/gputui.desktop").read_text()
+    subprocess.run([GPUTUI, "register", "--undo"], check=True)
+    assert "gputui" not in (data / "mime/globs2").read_text()
