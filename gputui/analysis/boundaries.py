@@ -70,9 +70,16 @@ class _Stretches:
     """Running sums, from which any stretch's mean and spread follow at once."""
 
     def __init__(self, shape: Values, interval: float) -> None:
-        self._sums, self._squares = _running(shape), _running(shape * shape)
+        self._sums = self._smooth_sums = _running(shape)
         # The driver smooths some readings, so samples within a second are not independent.
         self._independent = min(1.0, interval)
+        if (size := round(1 / interval)) > 1:
+            firsts = (np.arange(shape.shape[1]) - size // 2).clip(0, shape.shape[1] - size)
+            shape = (
+                self._sums.take(firsts + size, axis=1) - self._sums.take(firsts, axis=1)
+            ) / size
+            self._smooth_sums = _running(shape)
+        self._squares = _running(shape * shape)
 
     def means(self, edges: Rows) -> Times:
         means: Times = np.diff(self._sums.take(edges, axis=1)) / np.diff(edges)
@@ -81,7 +88,15 @@ class _Stretches:
     def contrast(self, edges: Rows) -> Times:
         """For each inner edge, the change across it. Below 1, it is no boundary."""
         sizes, means = np.diff(edges), self.means(edges)
-        scatter = np.diff(self._squares.take(edges, axis=1)) - sizes * means * means
+        # The second at either end may hold the change itself, which is no jitter.
+        margin = round(1 / self._independent)
+        margins = np.where(sizes >= 5 * margin, margin, 0)
+        firsts, stops = edges[:-1] + margins, edges[1:] - margins
+        sums, squares = (
+            running.take(stops, axis=1) - running.take(firsts, axis=1)
+            for running in (self._smooth_sums, self._squares)
+        )
+        scatter = (squares - sums * sums / (stops - firsts)) * (sizes / (stops - firsts))
         pooled = np.maximum(scatter[:, 1:] + scatter[:, :-1], 0)
         error = np.sqrt(pooled / (sizes[1:] * sizes[:-1] * self._independent))
         # The briefer a stretch, the further it must stand out.
@@ -115,7 +130,7 @@ def _without_weakest(edges: Rows, strength: Times, weak: Mask) -> Rows:
     lowest = weak & (strength <= padded[:-2]) & (strength <= padded[2:])
     lowest[1::2] &= ~lowest[:-1:2]
     lowest[2::2] &= ~lowest[1:-1:2]
-    return edges[np.concatenate([[True], ~lowest, [True]])]
+    return np.delete(edges, np.flatnonzero(lowest) + 1)
 
 
 def _without_cycles(edges: Rows, means: Times, cycle: float) -> Rows:

@@ -47,7 +47,7 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
             if top and (mean := weighted_mean(clock[part][held], seconds)) is not None:
                 text += f", to {mean:.0f} of {top:.0f} MHz ({1 - mean / top:.0%} lost)"
             if (level := weighted_mean(column(metric)[part][held], seconds)) is not None:
-                text += f", at {format_value(level, unit)}"
+                text += f", {'the die ' * (unit == '°C')}at {format_value(level, unit)}"
             text += " (estimate)" * bool(unflagged[part].all())
             yield Finding(kind, span_of(timeline, rows, part), text)
 

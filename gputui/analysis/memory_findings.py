@@ -18,8 +18,11 @@ LEAST_GROWTH = 0.01
 """Of the framebuffer."""
 GROWTH_PARTS = 6
 """Memory must rise from each of this many parts of a stretch to the next."""
+LONGEST_LOAD_S = 900.0
+"""Growth that lasted longer was no model being loaded, even if it then stopped."""
 SHORTEST_HOLD_S = 60.0
 LEAST_HELD_MIB = 1024
+_EXIT_S = 5.0
 _USUAL_SIZE_MIB = 24576
 
 
@@ -47,21 +50,32 @@ def memory_growth(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding
 
 
 def _final_growth(times: Times, used: Values, least: float) -> tuple[Span, float] | None:
-    """The longest steady rise that reaches the end, and its MiB a second."""
+    """The longest steady rise up to the peak, and its MiB a second, unless it was a load."""
     if len(used) <= GROWTH_PARTS:
         return None
-    # A process takes a few seconds to exit, and holds its memory meanwhile.
     top = int(used.argmax())
-    if times[-1] - times[top] <= 4:
-        times, used = times[: top + 1], used[: top + 1]
+    level_for = times[-1] - times[top]
+    times, used = times[: top + 1], used[: top + 1]
+    if (first := _start_of_rise(times, used, least)) is None:
+        return None
+    duration = times[-1] - times[first]
+    highs = times[first:][np.diff(np.maximum.accumulate(used[first:]), prepend=-1) > 0]
+    # A leak may grow in steps, and a process holds its memory for a moment as it exits.
+    levelled_off = level_for > max(_EXIT_S, 1.5 * np.diff(highs).max(initial=0))
+    seen_before = duration < (times[-1] - times[0]) / 2 and used[:first].max() + least > used[-1]
+    if seen_before or (levelled_off and duration < LONGEST_LOAD_S):
+        return None
+    seconds = times[first:] - times[first:].mean()
+    rate = float((seconds * (used[first:] - used[first])).sum() / (seconds * seconds).sum())
+    return (Span(float(times[first]), float(times[-1])), rate) if rate > 0 else None
+
+
+def _start_of_rise(times: Times, used: Values, least: float) -> int | None:
     duration = times[-1] - times[0]
     while duration >= SHORTEST_GROWTH_S:
         first = int(times.searchsorted(times[-1] - duration))
         if len(used) - first > GROWTH_PARTS and _rises_steadily(used[first:], least):
-            first += max(0, int((used[first:] > used[first]).argmax()) - 1)
-            seconds = times[first:] - times[first:].mean()
-            rate = float(seconds @ (used[first:] - used[first]) / (seconds @ seconds))
-            return (Span(float(times[first]), float(times[-1])), rate) if rate > 0 else None
+            return first + max(0, int((used[first:] > used[first]).argmax()) - 1)
         duration *= 0.9
     return None
 

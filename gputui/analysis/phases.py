@@ -81,7 +81,8 @@ def _unbroken(
     totals = _totals(lanes, seconds, edges[:-1])
     changes = np.abs(np.diff(levels))
     # Utilisation is a glimpse, which can beat against the steps of a job. GPM's means cannot.
-    mirage = (changes[AVERAGED] < 5).all(axis=0) & (levels[SM, 1:] >= 5)
+    active = np.minimum(levels[SM, 1:], levels[SM, :-1])
+    mirage = (active >= 5) & (changes[AVERAGED].max(axis=0) < np.minimum(5, active / 4))
     distinct = changes.max(axis=0) >= DISTINCT_FROM
     found = [judge(Signals(*means), gpu) for means in _means(totals).tolist()]
     alike = np.array(list(map(_are_alike, found, found[1:], distinct)), bool)
@@ -121,7 +122,7 @@ def _without_margins(
 
 def _lone_burst(load: Values) -> Mask:
     """A moment of work in a long idle phase, such as a warm-up, does not make it a starved one."""
-    active = load >= IDLE_BELOW
+    active = load >= max(IDLE_BELOW, load.mean())
     sixths = set((np.flatnonzero(active) * 6 // len(load)).tolist())
     return active & (len(sixths) <= 2 and len(load) >= 6)
 

@@ -52,7 +52,7 @@ def _interval_at(timeline: Timeline, row: int) -> float:
 
 def _mean(lanes: Values) -> Values:
     count = lanes.shape[-1]
-    means: Values = np.add.reduce(lanes, axis=-1) / count
+    means: Values = np.einsum("...i->...", lanes) / count
     missing = np.isnan(lanes)
     if np.count_nonzero(missing) < count * np.count_nonzero(np.isnan(means)):
         present = count - missing.sum(axis=-1, dtype=np.float32)
@@ -63,25 +63,30 @@ def _mean(lanes: Values) -> Values:
 def _telling_steps(shape: Values, settled: int, step: int) -> slice:
     """Since the load last changed or, if it keeps swinging, since it began to."""
     count = shape.shape[1]
-    calm = _alike(shape[:, 1:] - shape[:, :-1]).rfind(b"\1" * (settled - 1))
+    moves = _distances(shape[:, 1:] - shape[:, :-1])
+    calm = (moves <= ALIKE_WITHIN).tobytes().rfind(b"\1" * (settled - 1))
     if calm < 0:
         return _until_review(0, count, count, step, HISTORY_STEPS // 2)
     anchor = calm + settled - 1
-    like = _alike(shape - shape[:, anchor, None])[::-1]
+    distances = _distances(shape - shape[:, anchor, None])[::-1]
+    like = (distances <= ALIKE_WITHIN).tobytes()
     swings = _SWINGING.match(like)
     if swings and len(swings[1]) <= 2 * max(map(len, swings[2].split(b"\0")[:-1])) + settled:
         first = count - len(like[: swings.end()].rstrip(b"\1"))
         return _until_review(first, count, count, step, HISTORY_STEPS // 2)
-    if anchor < count - 3 * settled:
-        return slice(anchor + 1, count)
-    steady = _STEADY.match(like, count - 1 - anchor)
+    # A new load need not be calm. The two steps after the anchor may hold some of both.
+    since = count - 1 - anchor
+    if since > settled + 1 and (since > 8 or distances[:settled].min() > 3 * ALIKE_WITHIN):
+        return slice(anchor + 3, count)
+    steady = _STEADY.match(like, since)
     return _until_review(
         count - steady.end() if steady else anchor, anchor + 1, count, step, settled
     )
 
 
-def _alike(differences: Values) -> bytes:
-    return bytes((np.maximum.reduce(np.abs(differences)) <= ALIKE_WITHIN).tobytes())
+def _distances(differences: Values) -> Values:
+    largest: Values = np.maximum.reduce(np.abs(differences))
+    return largest
 
 
 def _until_review(first: int, stop: int, count: int, step: int, fewest: int) -> slice:

@@ -67,6 +67,9 @@ def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
         advice = _DATA_OR_LAUNCHES
     elif verdict is Verdict.LAUNCH_BOUND and 2 * signals.sm_active_pct > signals.gpu_util_pct:
         advice = _LAUNCHES_OR_DATA
+    elif verdict is Verdict.UNDERFILLED and _works_hard(signals):
+        # So does a starved job look, if the glimpses of utilisation happen to fall on its steps.
+        estimate = True
     return Diagnosis(verdict, evidence, advice, estimate)
 
 
@@ -122,6 +125,12 @@ def _stops_dead(s: Signals) -> bool:
     return 100 * s.stopped >= STOPS_FROM * (100 - s.gpu_util_pct)
 
 
+def _works_hard(s: Signals) -> bool:
+    """Whether a pipe or DRAM is saturated, for as much of the GPU as is active."""
+    busiest = _highest(_busiest_pipe(s)[1], s.dram_bw_pct)
+    return s.sm_active_pct >= 5 and 100 * busiest / s.sm_active_pct >= SATURATED_FROM
+
+
 def _never_waiting(s: Signals, busy: float) -> Ruling:
     pipe, sms = _busiest_pipe(s), ("SMs", s.sm_active_pct)
     arithmetic, dram = 100 * pipe[1] / busy, 100 * s.dram_bw_pct / busy
@@ -145,7 +154,7 @@ def _without_utilisation(s: Signals) -> Ruling:
     units = _listed(("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
     if s.dram_bw_pct >= SATURATED_FROM:
         return Verdict.MEMORY_BOUND, units
-    if 100 * _highest(pipe[1], s.dram_bw_pct) / s.sm_active_pct >= SATURATED_FROM:
+    if _works_hard(s):
         return Verdict.HOST_BOUND, f"{units}: works hard, but only part of the time"
     return Verdict.BUSY, f"{units}: it either waits or runs small kernels"
 

@@ -17,6 +17,7 @@ USUAL_PCIE_MIB_S = 30_000.0
 USUAL_NVLINK_MIB_S = 300_000.0
 """One direction of an A100's links. The driver's figure is not recorded."""
 _BARELY_WORKING_PCT = 4
+_LIGHT_PCT = 20
 
 
 class Signals(NamedTuple):
@@ -82,7 +83,8 @@ def shape_of(lanes: Values, gpu: Gpu) -> Values:
     if not math.isnan(lanes[SM, -1]):
         shape[_CONTROLLER:_LIMIT] = 0  # Power trails the load, and GPM knows the traffic better.
     load = np.maximum(shape[LOAD], shape[SM], out=shape[LOAD])
-    # The last lane magnifies the step from idle to a little work.
+    # Two spare lanes magnify light loads, where a few points change the verdict.
+    shape[_LIMIT] = 2 * np.minimum(shape[SM], _LIGHT_PCT)
     shape[-1] = 5 * np.minimum(load, _BARELY_WORKING_PCT)
     return shape
 
@@ -91,7 +93,6 @@ def shape_of(lanes: Values, gpu: Gpu) -> Values:
 def _points_per_unit(power_limit: float, pcie: float) -> Values:
     scales = {
         "power_w": 50 / power_limit,
-        "power_limit_w": 0,
         "pcie_rx_mib_s": 100 / pcie,
         "pcie_tx_mib_s": 100 / pcie,
         "nvlink_rx_mib_s": 100 / USUAL_NVLINK_MIB_S,

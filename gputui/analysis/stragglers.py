@@ -1,5 +1,6 @@
 """Finds one GPU that is out of step with the others of its job."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ APART_FROM = 0.2
 WORKING_FROM = 30
 _LEAST_POINTS = 15
 _MOST_STEPS = 2000
+_RANK = re.compile(r"rank[= ]\d+")
 _COMPARED = ("sm_clock_mhz", "sm_active_pct", "gpu_util_pct")
 
 
@@ -80,9 +82,7 @@ def _in_steps(
 def _peers(timeline: Timeline, gpu: Gpu, span: Span) -> list[Gpu]:
     """The other GPUs of its job or, in a log without processes, the others that hold as much."""
     alike = [
-        other
-        for other in timeline.system.gpus
-        if other is not gpu and other.key != gpu.key and other.name == gpu.name
+        other for other in timeline.system.gpus if other.key != gpu.key and other.name == gpu.name
     ]
     if len(alike) < 2:
         return []
@@ -102,6 +102,6 @@ def _peers(timeline: Timeline, gpu: Gpu, span: Span) -> list[Gpu]:
 
 def _jobs(process: Process) -> set[object]:
     """What the ranks of one job may have in common. Their arguments can differ by a rank."""
-    program = tuple(word for word in (process.command or "").split() if "rank" not in word)
+    program = _RANK.sub("", process.command or "")
     marks = (process.pid, process.own and "own", program and (process.user, process.group, program))
     return set(filter(None, marks))

@@ -56,6 +56,7 @@ class Graphs {
     Object.assign(this, { runs, onRange, onCursor, hidden: new Set(), plots: [], strips: [] });
     this.node = element("div", { className: "stack" });
     this.axis = element("div", { className: "axis" });
+    this.topAxis = element("div", { className: "axis" });
     this.cursor = element("div", { className: "cursor", hidden: true });
     this.node.addEventListener("pointermove", (event) => this.point(event.clientX));
     this.node.addEventListener("pointerleave", () => this.point(-1));
@@ -82,7 +83,8 @@ class Graphs {
     });
     this.plots = view.charts.map((chart) => this.plot(chart));
     const plots = this.plots.flatMap((plot) => [plot.legend, plot.node]);
-    this.node.replaceChildren(...this.strips.map((s) => s.lane), ...plots, this.axis, this.cursor);
+    const lanes = this.strips.map((strip) => strip.lane);
+    this.node.replaceChildren(this.topAxis, ...lanes, ...plots, this.axis, this.cursor);
     this.zoom(this.range);
     for (const { node } of this.plots) {
       node.on("plotly_relayout", (change) => {
@@ -98,11 +100,9 @@ class Graphs {
     this.range = [from - missing, to + missing];
     const { ticks, decimals } = ticksFor(this.range, Math.max(2, this.axis.clientWidth / 100));
     const inside = ticks.filter((tick) => this.share(tick) < 0.985);
-    this.axis.replaceChildren(
-      ...inside.map((tick) =>
-        element("span", { style: `left:${100 * this.share(tick)}%` }, stopwatch(tick, decimals)),
-      ),
-    );
+    const mark = (tick) =>
+      element("span", { style: `left:${100 * this.share(tick)}%` }, stopwatch(tick, decimals));
+    for (const axis of [this.topAxis, this.axis]) axis.replaceChildren(...inside.map(mark));
     this.strips.forEach((strip) => this.drawStrip(strip));
     this.plots.forEach((plot) => this.drawPlot(plot, ticks));
     this.onRange(this.range, this.range.every((end, n) => end === this.whole[n]));

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gputui.analysis.diagnosis import verdict_shares
 from gputui.formats.description import describe_system
 from gputui.model.metrics import METRICS
-from gputui.model.processes import Process
+from gputui.model.processes import Usage
 from gputui.model.system import HOST
 from gputui.reports import tables
 from gputui.reports.run import Run
@@ -42,8 +42,8 @@ def report_page(run: Run) -> bytes:
         parts.tiles(_headline_figures(run)),
         parts.section("Findings", parts.table(_findings(run), run)),
         parts.graphs(),
-        *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
         parts.section("Labels", parts.table(tables.label_table(run, _MOST_ROWS), run)),
+        *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
         parts.section("Events", parts.table(tables.event_table(run, _MOST_ROWS), run)),
         parts.section("GPUs", parts.table(tables.gpu_table(run.whole))) if run.gpus[1:] else Html(),
         parts.section("How much machine it needs", parts.table(tables.sizing_table(run))),
@@ -109,23 +109,26 @@ def _statistics(run: Run, one: GpuStretch) -> Table:
 def _processes(run: Run) -> Table:
     """From looks at even steps, since a long run's every list would take seconds to read."""
     tags, span = {gpu.key: gpu.tag for gpu in run.gpus}, run.whole.span
-    seen: dict[Process, dict[str, int | None]] = {}
+    seen: dict[tuple[int, float | None], list[Usage]] = {}
     for step in range(_PROCESS_LOOKS + 1):
         moment = span.start + span.duration * step / _PROCESS_LOOKS
-        for process, gpu, memory, _ in run.timeline.processes.at(moment) or ():
-            if gpu in tags:
-                held = seen.setdefault(process, {})
-                held[tags[gpu]] = max(filter(None, (memory, held.get(tags[gpu]))), default=None)
-    largest = sorted(seen, key=lambda process: -sum(filter(None, seen[process].values())))
+        for usage in run.timeline.processes.at(moment) or ():
+            if usage.gpu in tags:
+                seen.setdefault((usage.process.pid, usage.process.started), []).append(usage)
+
+    def most_held(usages: list[Usage]) -> int | None:
+        return max((u.mem_used_mib for u in usages if u.mem_used_mib is not None), default=None)
+
+    largest = sorted(seen.values(), key=lambda usages: -(most_held(usages) or 0))
     rows = [
         [
-            str(process.pid),
-            process.user or MISSING,
-            ",".join(seen[process]),
-            format_value(max(filter(None, seen[process].values()), default=None), "MiB"),
-            process.description or MISSING,
+            str(usages[0].process.pid),
+            usages[0].process.user or MISSING,
+            ",".join(dict.fromkeys(tags[usage.gpu] for usage in usages)),
+            format_value(most_held(usages), "MiB"),
+            usages[0].process.description or MISSING,
         ]
-        for process in largest[:_MOST_PROCESSES]
+        for usages in largest[:_MOST_PROCESSES]
     ]
     return Table(["PID", "User", "GPU", "Memory seen", "Command"], rows, (3,))
 

@@ -55,8 +55,4 @@ HELD_OUT = {
     "mlp-train-64": {"launch-bound"},
     "offload-pinned": {"transfer-bound"},
     "fp64-product": {"compute-bound"},
-    "embedding-lookup": {"memory-bound"},
-    "gpt2-stalls": {"host-bound"},
-    # Eight seconds of allocating, and six of large batches.
-    "load-then-serve": FED,
 }

@@ -1,9 +1,17 @@
-"""Made-up loads with a known verdict, built into timelines."""
+"""Loads with a known verdict, as timelines: made up, or recorded on an H100."""
+
+from pathlib import Path
 
 import numpy as np
 
-from tests.support.timelines import make_timeline
+from gputui.formats.loading import load
+from gputui.model.blocks import DenseBlock
+from gputui.model.metrics import GPU_METRICS
+from gputui.model.samples import Group, Layout
+from gputui.model.timeline import Span, Timeline
+from tests.support.timelines import START, make_timeline
 
+RECORDINGS = Path(__file__).with_name("recordings")
 GPM = ("sm_active_pct", "tensor_active_pct", "fp32_active_pct", "dram_bw_pct")
 METRICS = ("gpu_util_pct", *GPM, "mem_util_pct", "power_w", "pcie_rx_mib_s")
 LOADS = {
@@ -24,7 +32,7 @@ def play(*parts, interval=1.0, noise=0.0, seed=0, without=()):
     Like the driver's, utilisation covers only the last 200 ms, and the rest the whole interval.
     """
     fine = np.concatenate(
-        [np.tile(LOADS.get(load, load), (round(seconds * 10), 1)) for load, seconds in parts]
+        [np.tile(LOADS.get(kind, kind), (round(seconds * 10), 1)) for kind, seconds in parts]
     ).astype(float)
     size = round(interval * 10)
     ticks = fine[: len(fine) // size * size].reshape(-1, size, len(METRICS))
@@ -47,11 +55,29 @@ def stuttering(work, wait, *, seconds=180, seed=0):
     """Parts for a job whose loader keeps it waiting, each time for a little more or less."""
     random = np.random.default_rng(seed)
     return [
-        (load, length * random.uniform(0.7, 1.3))
+        (kind, length * random.uniform(0.7, 1.3))
         for _ in range(round(seconds / (work + wait)))
-        for load, length in (("balanced", work), ("idle", wait))
+        for kind, length in (("balanced", work), ("idle", wait))
     ]
 
 
 def first_gpu(timeline):
     return timeline.system.gpus[0]
+
+
+def recording(name):
+    return load(RECORDINGS / f"{name}.gpd").timeline
+
+
+def between(start, end):
+    return Span(START + start, START + end)
+
+
+def stripped(timeline, metrics):
+    """A copy of a one-GPU timeline that lacks those columns."""
+    gpu, copy = first_gpu(timeline), Timeline(timeline.system)
+    kept = [m for m in GPU_METRICS if timeline.has(gpu.key, m) and m not in metrics]
+    layout = Layout(tuple(Group(metric, 1, (gpu.key,)) for metric in kept))
+    values = np.array([timeline.values(gpu.key, metric) for metric in kept])
+    copy.add(DenseBlock(layout, timeline.interval, timeline.times, values))
+    return copy

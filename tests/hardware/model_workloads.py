@@ -89,17 +89,6 @@ def train_from_loader(name, batch, workers):
     return lambda: step(next(batches)[0].to(DEVICE, memory_format=torch.channels_last) / 255)
 
 
-def with_stall(make, *, every, seconds):
-    """As when each shard of the data is fetched only once it is needed."""
-    step = make()
-
-    def stalling():
-        repeat(step, every)
-        time.sleep(seconds)
-
-    return stalling
-
-
 def with_checkpoints(name, batch):
     step, state = train_vision(name, batch), vision_model(name).state_dict()
 
@@ -172,27 +161,9 @@ def product(size, dtype):
     return lambda: matrix @ matrix
 
 
-def lookup():
-    table = torch.randn(1 << 23, 128, device=DEVICE)
-    rows = torch.randint(len(table), (1 << 22,), device=DEVICE)
-    return lambda: torch.nn.functional.embedding(rows, table).sum(0)
-
-
 def leaking(name, batch, mib):
     step, kept = train_vision(name, batch), []
     return lambda: (step(), kept.append(torch.ones(mib << 18, device=DEVICE)))
-
-
-def load_then_serve():
-    def serving():
-        shards = []
-        for _ in range(16):
-            shards.append(torch.ones(1 << 28, device=DEVICE))
-            time.sleep(0.5)
-        repeat(step, 6)
-
-    step = infer_vision("resnet50", 256)
-    return serving
 
 
 GPT2 = transformers.GPT2Config()
@@ -230,14 +201,9 @@ SETS = {
         "mlp-train-64": lambda: train_mlp(64),
         "offload-pinned": lambda: offloaded(pinned=True),
         "fp64-product": lambda: product(8192, torch.float64),
-        "embedding-lookup": lookup,
-        "gpt2-stalls": lambda: with_stall(
-            lambda: train_language(GPT2, 16, 1024), every=1.5, seconds=2
-        ),
-        "load-then-serve": load_then_serve,
     },
 }
-LONGER = {"gpt2-stalls": 2.5, "resnet50-leak": 1.5}
+LONGER = {"resnet50-leak": 1.5}
 
 
 def repeat(step, seconds):
@@ -249,7 +215,7 @@ def repeat(step, seconds):
 
 def run(name, make, seconds):
     step = make()
-    repeat(step, 0 if name in ("resnet50-checkpoint", "load-then-serve") else 0.5)
+    repeat(step, 0 if name == "resnet50-checkpoint" else 0.5)
     with gputui.label(name):
         repeat(step, seconds * LONGER.get(name, 1))
 

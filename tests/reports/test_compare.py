@@ -1,0 +1,70 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.analysis.loads import GPM, play
+from tests.reports.runs import labelled, saved
+from tests.support.timelines import make_timeline
+
+
+@pytest.fixture
+def runs(tmp_path):
+    slow = play(("idle", 10), ("host-bound", 80), ("idle", 10))
+    labelled(slow, ("load", 0, 10), ("epoch", 10, 50), ("epoch", 50, 90), ("save", 90, 100))
+    fast = play(("idle", 10), ("compute-bound", 20), ("balanced", 10), without=GPM)
+    labelled(fast, ("load", 0, 10), ("epoch", 10, 20), ("epoch", 20, 30), ("eval", 30, 40))
+    for timeline, driver in ((slow, "550.54"), (fast, "580.178")):
+        gpu = replace(timeline.system.gpus[0], details={"Driver": driver, "CUDA": "13.0"})
+        timeline.add(replace(timeline.system, gpus=(gpu,)))
+    return saved(slow, tmp_path, "slow.gpd"), saved(fast, tmp_path, "fast.gpd")
+
+
+def test_json_matches_labels_by_name(gputui, runs):
+    found = json.loads(gputui("compare", *runs, "--json").out)
+    assert [(found[s]["name"], found[s]["duration_s"]) for s in "ab"] == [
+        ("slow.gpd", 100),
+        ("fast.gpd", 40),
+    ]
+    labels = {label["name"]: label for label in found["labels"]}
+    assert list(labels) == ["load", "epoch", "save", "eval"]
+    assert (labels["save"]["b"], labels["eval"]["a"]) == (None, None)
+    a, b = (labels["epoch"][side] for side in "ab")
+    assert (a["count"], a["duration_s"], a["verdict"], a["estimate"]) == (
+        2,
+        80,
+        "host-bound",
+        False,
+    )
+    assert (b["count"], b["duration_s"], b["verdict"], b["estimate"]) == (
+        2,
+        20,
+        "compute-bound",
+        True,
+    )
+    assert [a["energy_wh"], b["energy_wh"]] == pytest.approx([80 * 300 / 3600, 20 * 690 / 3600])
+    assert (b["mean_sm_active_pct"], b["peak_mem_used_mib"]) == (None, None)
+    assert found["system"] == [{"name": "Driver", "a": "550.54", "b": "580.178"}]
+
+
+def test_text(gputui, runs):
+    rows = [" ".join(line.split()) for line in gputui("compare", *runs).out.splitlines()]
+    assert rows[0] == "B took 40s against A's 1m40s, 2.5x as fast, on 20% less GPU energy."
+    epoch = rows.index("epoch A (x2) 1m20s 6.67 Wh 40% 36% – host-bound")
+    assert rows[epoch + 2] == "-75% -43% +56 pt – –"
+    assert {"Labels only in A: save", "Labels only in B: eval", "Driver 550.54 580.178"} <= set(
+        rows
+    )
+
+
+def test_a_run_is_the_same_as_itself(gputui, runs):
+    text = gputui("compare", runs[0], runs[0]).out
+    assert text.startswith("B took 1m40s against A's 1m40s.\n")
+    assert "described alike" in text
+    assert " pt" not in text
+
+
+def test_a_mistake_names_the_file(gputui, runs, tmp_path):
+    assert "nowhere.gpd" in gputui("compare", runs[0], "nowhere.gpd").err
+    empty = saved(make_timeline({"gpu_util_pct": []}), tmp_path, "empty.gpd")
+    assert "empty.gpd holds no samples" in gputui("compare", empty, runs[0]).err

@@ -1,0 +1,215 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from gputui.reports import report_json
+from gputui.text import width
+from tests.analysis.loads import RECORDINGS, play
+from tests.reports.runs import DEMO, labelled, saved, training, under_mig
+from tests.support.shared import GPUTUI, shared, with_gpus
+from tests.support.timelines import make_timeline, wandering_timeline
+
+
+@pytest.fixture
+def run(tmp_path):
+    return saved(training(), tmp_path)
+
+
+def document(gputui, *words):
+    outcome = gputui("report", "--json", *words)
+    assert outcome.status == 0, outcome.err
+    return json.loads(outcome.out, parse_constant=pytest.fail)
+
+
+def test_text_opens_with_the_verdict_and_fits_a_screen(gputui, run):
+    lines = gputui("report", run).out.splitlines()
+    assert lines[0].startswith("GPU 0 compute-bound: tensor cores 80%, DRAM 20%, SMs 96%")
+    assert len(lines) <= 50
+    assert max(map(width, lines)) <= 80
+    rows = [" ".join(line.split()) for line in lines]
+    assert "0 79% 76% 50.0/80.0 GiB 518 W 14.5 Wh 1m20s (80%)" in rows
+    assert "epoch (x2) 1m10s 49% 47% 50.0 GiB 13.6 Wh compute-bound" in rows
+    assert "CPU cores, whole host 4.00 8.00 4.80 16" in rows
+    assert "1:10 1 xid XID 31: page fault" in rows
+    assert any(row.startswith("GPU 0 power-capped, 0:20-1:40:") for row in rows)
+    assert any(row.startswith("100%┤") and "•••" in row for row in rows)
+
+
+def test_an_unlabelled_run_lists_its_phases(gputui):
+    text = gputui("report", RECORDINGS / "nine-1s.gpd").out
+    assert "1:10-1:20  transfer-bound  PCIe carries 41.8 GiB/s" in text
+
+
+def test_json(gputui, run):
+    found = document(gputui, run)
+    assert (found["start"], found["duration_s"]) == ("2026-01-01T10:00:00.000+00:00", 100)
+    gpu, unused = found["gpus"]
+    assert (gpu["index"], gpu["verdict"], gpu["estimate"]) == (0, "compute-bound", False)
+    assert (gpu["energy_wh"], gpu["throttled_s"]) == ((20 * 90 + 80 * 630) / 3600, 80)
+    assert (unused["verdict"], unused["throttled_s"]) == ("idle", 0)
+    assert gpu["metrics"]["sm_active_pct"] == {
+        "count": 101,
+        "mean": pytest.approx(96.3 * 80 / 101),
+        "min": 0,
+        "max": 96.3,
+        "p50": 96.3,
+        "p95": 96.3,
+    }
+    assert gpu["metrics"]["fan_pct"] is None
+    phases = [(p["start_s"], p["end_s"], p["verdict"]) for p in gpu["phases"]]
+    assert phases == [(0, 20, "idle"), (20, 100, "compute-bound")]
+    assert [(f["kind"], f["start_s"], f["end_s"]) for f in gpu["findings"]] == [
+        ("power-capped", 20, 100)
+    ]
+    assert [
+        (n["name"], n["start_s"], n["end_s"], n["gpus"][0]["verdict"]) for n in found["labels"]
+    ] == [
+        ("load", 0, 20, "idle"),
+        ("epoch", 20, 50, "compute-bound"),
+        ("saved", 55, 55, "compute-bound"),
+        ("epoch", 60, 100, "compute-bound"),
+    ]
+    assert found["events"] == [
+        {"time_s": 70, "gpu": 1, "kind": "xid", "text": "XID 31: page fault"}
+    ]
+
+
+def test_sizing_takes_the_peak_of_memory_and_the_p95_of_processors(gputui, run):
+    sizing = document(gputui, run)["sizing"]
+    assert sizing["headroom_pct"] == 20
+    assert sizing["cpu_cores"] == {"p95": 4, "peak": 8, "with_headroom": 4.8, "installed": 16}
+    assert sizing["framebuffer_mib"]["with_headroom"] == 61_440
+    assert (sizing["gpus"]["peak"], sizing["gpus"]["installed"]) == (1, 2)
+    assert sizing["ram_mib"]["installed"] is None
+
+
+def test_a_range_cuts_figures_labels_and_events(gputui, run):
+    found = document(gputui, run, "--from", "20", "--to", "40.5")
+    assert (found["start"][11:19], found["duration_s"], found["events"]) == ("10:00:20", 20.5, [])
+    assert [(n["name"], n["start_s"], n["end_s"]) for n in found["labels"]] == [("epoch", 20, 40.5)]
+    assert found["gpus"][0]["energy_wh"] == pytest.approx(20.5 * 630 / 3600)
+
+
+def test_a_repeated_label_is_all_its_ranges_and_nothing_between(gputui, run):
+    found = document(gputui, run, "--label", "epoch", "--gpus", "0")
+    [gpu] = found["gpus"]
+    assert (found["duration_s"], gpu["throttled_s"], found["events"]) == (70, 70, [])
+    assert [(p["start_s"], p["end_s"]) for p in gpu["phases"]] == [(20, 50), (60, 100)]
+    assert [label["name"] for label in found["labels"]] == ["epoch", "epoch"]
+
+
+def test_a_label_on_every_step_is_listed_once(gputui, tmp_path, monkeypatch):
+    monkeypatch.setattr(report_json, "MOST_REPEATS", 50)
+    steps = (("step", n / 5, n / 5 + 0.1) for n in range(100))
+    run = saved(labelled(play(("balanced", 20)), *steps), tmp_path)
+    [label] = document(gputui, run)["labels"]
+    assert (label["count"], label["gpus"][0]["verdict"]) == (100, "balanced")
+    assert label["gpus"][0]["energy_wh"] == pytest.approx(10 * 620 / 3600, rel=1e-4)
+    assert "step (x100)   10s" in gputui("report", run).out
+
+
+def test_mig_instances_are_judged_apart(gputui, tmp_path):
+    run = saved(under_mig(), tmp_path)
+    [card] = document(gputui, run)["gpus"]
+    assert (card["verdict"], card["energy_wh"]) == (None, 2.9)
+    assert [(one["instance"], one["verdict"], one["energy_wh"]) for one in card["instances"]] == [
+        (0, "compute-bound", None),
+        (1, "idle", None),
+    ]
+    assert gputui("report", run).out.startswith("GPU 0-mig0 compute-bound (estimate):")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "timeline",
+    [
+        lambda: wandering_timeline(1),
+        lambda: wandering_timeline(200, gpus=8),
+        lambda: wandering_timeline(30, gpus=0),
+        lambda: make_timeline({"temp_c": [40, 41, 42]}),
+        lambda: make_timeline({"gpu_util_pct": [float("nan")] * 9}),
+        under_mig,
+    ],
+    ids=["one sample", "eight GPUs", "no GPU", "no load", "a lost GPU", "MIG"],
+)
+def test_every_form_copes_with_little_or_much(gputui, tmp_path, timeline):
+    run = saved(timeline(), tmp_path)
+    for command in (["report", run], ["compare", run, DEMO], ["compare", run, run]):
+        for form in ([], ["--json"], ["-o", "page.html", "--force"]):
+            outcome = gputui(*command, *form)
+            assert outcome.status == 0, outcome.err
+            assert "nan" not in outcome.out.lower().replace('"', " ").split()
+        assert (tmp_path / "page.html").stat().st_size > 1e6
+
+
+def test_an_imported_log_says_that_it_is_an_estimate(gputui):
+    outcome = gputui("report", shared("captures/h100/query-gpu.csv"), "--from", "55", "--to", "62")
+    assert outcome.out.startswith("GPU 0 memory-bound (estimate): busy 100%, memory controller")
+
+
+def test_labels_cannot_move_the_cursor_or_break_the_table(gputui, tmp_path):
+    timeline = labelled(play(("balanced", 20)), ("\x1b[2Jwipe\nline", 0, 10), ("訓練" * 90, 10, 20))
+    text = gputui("report", saved(timeline, tmp_path)).out
+    assert "?[2Jwipe line" in text
+    assert max(map(width, text.splitlines())) <= 80
+
+
+def test_a_terminal_without_unicode_gets_an_ascii_plot():
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    text = subprocess.run([GPUTUI, "report", DEMO], env=env, capture_output=True, text=True).stdout
+    assert "100%+" in text
+    assert "?" not in text
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--json", "-o", "a.html"], "either --json or -o"),
+        (["-o", "a.json"], "-o writes HTML"),
+        (["-o", "run.gpd", "--force"], "is a file being read"),
+        (["-o", "no/such/a.html"], "cannot write"),
+        (["--label", "eval"], "there is no label 'eval'"),
+        (["--from", "1h"], "no samples"),
+        (["--gpus", "5"], "there is no GPU 5"),
+    ],
+)
+def test_a_mistake_gets_one_line(gputui, run, words, message):
+    status, out, err = gputui("report", run, *words)
+    assert (status in (1, 2), out, err.count("\n")) == (True, "", 1)
+    assert message in err
+
+
+def test_a_page_replaces_a_file_only_when_told_to(gputui, run, tmp_path):
+    (page := tmp_path / "a.html").write_text("mine")
+    assert "--force" in gputui("report", run, "-o", page).err
+    assert page.read_text() == "mine"
+    assert gputui("report", run, "-o", page, "--force").status == 0
+    assert page.read_text().startswith("<!doctype html>")
+
+
+def test_without_the_web_extra_only_pages_fail(gputui, run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "plotly.offline", None)
+    assert "pip install plotly" in gputui("report", run, "-o", "a.html").err
+    assert gputui("report", run).status == 0
+
+
+def status(*words, **machine):
+    command = [*with_gpus(**machine), GPUTUI, "status", *words]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_status_shows_the_verdict():
+    assert "GPU 0: underfilled: busy 100%, on only 0.8% of the SMs" in status(
+        hold="one-thread-spin"
+    )
+    [gpu] = json.loads(status("--json", hold="memory-copy", fault="consumer"))["gpus"]
+    assert (gpu["verdict"], gpu["estimate"]) == ("memory-bound", True)
+    assert (gpu["metrics"]["pcie_link_gen"], gpu["metrics"]["pcie_link_width"]) == (5, 16)
+
+
+def test_status_has_no_verdict_for_a_gpu_that_is_off_limits():
+    gpus = json.loads(status("--json", gpus=2, hold="bf16-matmul", fault="denied"))["gpus"]
+    assert [gpu["verdict"] for gpu in gpus] == [None, "compute-bound"]
