@@ -1,3 +1,3 @@
-from gputui.cli.main import main
+from gputui.cli.entry import main
 
 main()

@@ -38,6 +38,14 @@ class Columns:
         self._covered = empty[reach < edges[empty + 1]]
         self._covering = firsts[self._covered]
 
+    def peaks(self, values: Values) -> Times:
+        """Only the highs, of one series."""
+        result = np.full(self._count, np.nan)
+        if self._inside:
+            result[self._filled] = np.fmax.reduceat(values[: self._inside], self._starts)
+        result[self._covered] = values[self._covering]
+        return result
+
     def reduce(self, values: Values) -> Envelope:
         """`values` has a row for each series, over `rows`."""
         result = np.full((3, len(values), self._count), np.nan)

@@ -25,7 +25,7 @@ def has_column(timeline: Timeline, series: Series, gpu: Gpu | None) -> bool:
 
 def series_values(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice) -> Values:
     device = device_of(series, gpu)
-    first, *others = (timeline.values(device, metric.id)[rows] for metric in series.metrics)
+    first, *others = [timeline.values(device, metric.id)[rows] for metric in series.metrics]
     return sum(others, first)
 
 

@@ -49,7 +49,7 @@ def monitor(
         other = File(load(overlay, hints=hints)) if overlay else None
         plain = _lacks_unicode() if ascii_only is None else ascii_only
         source = feed or (Demo() if demo else File(load(*files, hints=hints), read_only=read_only))
-        choices = Choices(sampling, hints, history, theme, other, plain, read_only, gpus or ())
+        choices = Choices(sampling, hints, history, theme, other, plain, read_only)
         sys.exit(run_screen(source, choices, say))
     finally:
         if feed:

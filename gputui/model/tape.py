@@ -14,10 +14,7 @@ class Tape(Generic[T]):
     def __init__(self, lanes: int, dtype: type[T]) -> None:
         self._cells: NDArray[T] = np.empty((lanes, 0), dtype)
         self.length = 0
-
-    @property
-    def filled(self) -> NDArray[T]:
-        return self._cells[:, : self.length]
+        self.filled: NDArray[T] = self._cells
 
     def extend(self, count: int) -> NDArray[T]:
         """Add cells, and return them to be written."""
@@ -27,10 +24,11 @@ class Tape(Generic[T]):
             cells = np.full(shape, np.nan, self._cells.dtype)
             cells[:, :start] = self.filled
             self._cells = cells
-        self.length = stop
+        self.length, self.filled = stop, self._cells[:, :stop]
         return self._cells[:, start:stop]
 
     def drop(self, count: int) -> None:
         count = min(count, self.length)
         self._cells = self._cells[:, count:]
         self.length -= count
+        self.filled = self._cells[:, : self.length]

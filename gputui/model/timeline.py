@@ -96,9 +96,9 @@ class Timeline:
 
     def values(self, device: str, metric: str) -> Values:
         """A value for each of `times`, NaN where it is missing. Not to be written to."""
-        if not self.has(device, metric):
+        if (lane := self._devices.get(metric, {}).get(device)) is None:
             return np.broadcast_to(np.float32(np.nan), len(self))
-        values: Values = self._loaded(metric).filled[self._devices[metric][device]]
+        values: Values = self._loaded(metric).filled[lane]
         return values
 
     def decimals(self, metric: str) -> int:
@@ -191,6 +191,8 @@ class Timeline:
             block = part(block, slice(int(block.times.searchsorted(last_time, "right")), None))
             if not len(block.times):
                 return
+        if len(block.times) < SMALL_BLOCK_ROWS:  # It would be inflated again for each metric.
+            block = part(block, slice(None))
         if previous is None:
             self.origin = float(block.times[0])
         if previous is None or block.layout is not previous.layout:
@@ -240,7 +242,7 @@ class Timeline:
         lanes = self._devices[metric]
         if (tape := self._metrics.get(metric)) is None:
             tape = self._metrics[metric] = Tape(len(lanes), np.float32)
-        if tape.length == len(self):
+        if tape.length == self._clock.length:
             return tape
         pieces = self._pieces(slice(tape.length, len(self)))
         cells = tape.extend(len(self) - tape.length)

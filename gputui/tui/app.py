@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from rich.console import COLOR_SYSTEMS
 from textual import events
 from textual.app import App, ComposeResult
 from textual.driver import Driver
@@ -28,8 +27,9 @@ from gputui.tui.controls.pages import Pages
 from gputui.tui.controls.recording import Recording
 from gputui.tui.dashboard import Dashboard
 from gputui.tui.documents.live import Live
-from gputui.tui.drawing.fallbacks import AsciiOnly, Colourless
-from gputui.tui.drawing.palette import Palette
+from gputui.tui.drawing.palette import Palette, colour_system
+from gputui.tui.drawing.strips import AsciiOnly, Colourless
+from gputui.tui.first_frame import ENTER_SCREEN
 from gputui.tui.keyboard import Keyboard, Typed
 from gputui.tui.themes import Theme
 
@@ -56,7 +56,10 @@ class GputuiApp(App[None], inherit_bindings=False):
         hints: Hints = NO_HINTS,
     ) -> None:
         self._terminal: Driver | None = None
-        self._ascii_only = ascii_only
+        self._fallbacks: list[LineFilter] = [AsciiOnly()] if ascii_only else []
+        self._fallbacks += [] if colour_system() else [Colourless()]
+        self.screen_is_entered = False
+        """By the first frame. Entering it again would clear it."""
         super().__init__()
         self.animation_level = "none"
         self.bench, self.read_only, self.look = bench, read_only, theme
@@ -88,6 +91,12 @@ class GputuiApp(App[None], inherit_bindings=False):
                 super().start_application_mode()
                 app._terminal = self
 
+            def write(self, data: str) -> None:
+                if app.screen_is_entered and data == ENTER_SCREEN:
+                    app.screen_is_entered = False
+                else:
+                    super().write(data)
+
             def stop_application_mode(self) -> None:
                 app._terminal = None
                 super().stop_application_mode()
@@ -95,7 +104,7 @@ class GputuiApp(App[None], inherit_bindings=False):
         return Remembered
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [AsciiOnly()] * self._ascii_only + [Colourless()] * self.no_color
+        return self._fallbacks
 
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, Typed) or event.is_forwarded:
@@ -190,8 +199,7 @@ class GputuiApp(App[None], inherit_bindings=False):
         self.redraw()
 
     def _palette(self) -> Palette:
-        system = None if self.no_color else COLOR_SYSTEMS.get(self.console.color_system or "")
-        return Palette(self.look, system)
+        return Palette(self.look, colour_system())
 
     def _theme_dialogs(self) -> None:
         shade = self.dashboard.palette.colour

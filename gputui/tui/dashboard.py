@@ -8,9 +8,10 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from gputui.tui.controls.mouse import Mouse
-from gputui.tui.drawing.fallbacks import AsciiOnly, to_ascii
-from gputui.tui.drawing.output import difference, strip
+from gputui.tui.drawing.ascii import to_ascii
+from gputui.tui.drawing.output import difference
 from gputui.tui.drawing.palette import Palette
+from gputui.tui.drawing.strips import AsciiOnly, strip
 from gputui.tui.panels.layout import draw_screen
 from gputui.tui.panels.scene import Scene
 from gputui.tui.workbench import Workbench

@@ -1,11 +1,16 @@
 """Which key does what."""
 
-from textual.keys import Keys
+import re
+from functools import cache
 
 from gputui.errors import GputuiError
 from gputui.tui.actions import ACTIONS
 
-_NAMED = {key.value for key in Keys} | {"space"}
+_NAMED = re.compile(
+    r"ctrl\+[a-z]|((ctrl|shift|ctrl\+shift)\+)?"
+    r"(f[1-9]|f1[0-2]|up|down|left|right|home|end|pageup|pagedown|insert|delete|tab)"
+    r"|space|enter|escape|backspace"
+)
 _RESERVED = {
     "ctrl+c": "always quits",
     "ctrl+m": "arrives as enter",
@@ -29,6 +34,7 @@ class Keymap:
     def __init__(self) -> None:
         self._actions = {key: a.id for a in ACTIONS.values() for key in a.keys.split()}
         self._remapped: set[str] = set()
+        self.names = cache(self._names)
 
     def remap(self, action: str, given: object) -> None:
         """The keys take the place of the action's own, and leave whatever they did by default."""
@@ -38,18 +44,21 @@ class Keymap:
         for key in keys:
             if key in _RESERVED:
                 raise GputuiError(f"{key} {_RESERVED[key]}")
-            if key not in _NAMED and not (len(key) == 1 and key.isprintable() and key != " "):
+            if not _NAMED.fullmatch(key) and not (
+                len(key) == 1 and key.isprintable() and key != " "
+            ):
                 raise GputuiError(f"{key!r} is not a key; write it like x, X, f5 or ctrl+x")
             if (holder := self._actions.get(key)) in self._remapped and holder != action:
                 raise GputuiError(f"{key} is given to {holder} too")
         kept = {key: id_ for key, id_ in self._actions.items() if id_ != action}
         self._actions = kept | dict.fromkeys(keys, action)
         self._remapped.add(action)
+        self.names.cache_clear()
 
     def action(self, key: str) -> str | None:
         return self._actions.get(key)
 
-    def names(self, action: str) -> list[str]:
+    def _names(self, action: str) -> list[str]:
         """The action's keys, as they are shown."""
         keys = (key.rpartition("+") for key, id_ in self._actions.items() if id_ == action)
         return [modifier + plus + _SHORT.get(key, key) for modifier, plus, key in keys]

@@ -1,24 +1,33 @@
 """Runs the screen on the real terminal, and leaves nothing behind."""
 
 import gc
+import math
 import os
-from collections.abc import Callable, Sequence
+import signal
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from gputui.errors import GputuiError, cause
 from gputui.formats.hints import Hints
 from gputui.sampling.messages import Options
 from gputui.text import count
-from gputui.tui.app import GputuiApp
 from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
 from gputui.tui.documents.live import Live
 from gputui.tui.documents.rescue import rescue
+from gputui.tui.first_frame import first_frame
 from gputui.tui.lifeline import Lifeline
 from gputui.tui.settings import Settings
-from gputui.tui.themes import DEFAULT_THEME, load_theme
+from gputui.tui.themes import DEFAULT_THEME, Theme, load_theme
 from gputui.tui.workbench import Message, Workbench
 from gputui.units import parse_duration
+
+if TYPE_CHECKING:
+    from gputui.tui.app import GputuiApp
+
+_FIRST_SAMPLE_S = 0.4
 
 
 @dataclass(frozen=True)
@@ -32,17 +41,12 @@ class Choices:
     overlay: File | None = None
     ascii_only: bool = False
     read_only: bool = False
-    gpus: Sequence[int] = ()
-    """Of a file, those to show."""
 
 
-def build_app(source: Feed | File, settings: Settings, choices: Choices) -> GputuiApp:
-    history = choices.history or parse_duration(settings.preferences.history)
-    bench = Workbench(Live(source, history) if isinstance(source, Feed) else source, settings)
+def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[Workbench, Theme]:
+    document = Live(source, _history(settings, choices)) if isinstance(source, Feed) else source
+    bench = Workbench(document, settings)
     bench.overlay, problem = choices.overlay, settings.problem
-    if isinstance(source, File) and choices.gpus:
-        source.timeline.system.require_gpus(choices.gpus)
-        bench.hidden_gpus = {gpu.key for gpu in bench.gpus if gpu.index not in choices.gpus}
     try:
         theme = load_theme(choices.theme or settings.preferences.theme)
     except GputuiError as error:
@@ -50,10 +54,21 @@ def build_app(source: Feed | File, settings: Settings, choices: Choices) -> Gput
             raise
         theme, problem = load_theme(DEFAULT_THEME), f"{error}; using the default theme"
     bench.message = Message(problem, "danger") if problem else None
+    if wanted := choices.sampling.gpus:
+        if bench.live:
+            bench.live.wait_for_sample(math.inf)
+        bench.timeline.system.require_gpus(wanted)
+        bench.hidden_gpus = {gpu.key for gpu in bench.gpus if gpu.index not in wanted}
+    return bench, theme
+
+
+def build_app(bench: Workbench, theme: Theme, settings: Settings, choices: Choices) -> "GputuiApp":
+    from gputui.tui.app import GputuiApp
+
     return GputuiApp(
         bench,
         theme,
-        start_live=lambda: Live(Feed(choices.sampling), history),
+        start_live=lambda: Live(Feed(choices.sampling), _history(settings, choices)),
         ascii_only=choices.ascii_only,
         read_only=choices.read_only,
         hints=choices.hints,
@@ -63,7 +78,14 @@ def build_app(source: Feed | File, settings: Settings, choices: Choices) -> Gput
 def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]) -> int:
     """Returns the exit status."""
     settings = Settings()
-    app = build_app(source, settings, choices)
+    bench, theme = prepare(source, settings, choices)
+    if bench.live:
+        bench.live.wait_for_sample(_FIRST_SAMPLE_S)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    with first_frame(bench, theme, ascii_only=choices.ascii_only):
+        app = build_app(bench, theme, settings, choices)
+    app.screen_is_entered = True
     notes: list[str] = []
     lifeline = Lifeline(lambda: app.call_later(app.exit), lambda: _wind_up(app, settings, notes))
     gc.freeze()
@@ -77,7 +99,11 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
     return lifeline.status or app.return_code or 0
 
 
-def _wind_up(app: GputuiApp, settings: Settings, notes: list[str]) -> None:
+def _history(settings: Settings, choices: Choices) -> float:
+    return choices.history or parse_duration(settings.preferences.history)
+
+
+def _wind_up(app: "GputuiApp", settings: Settings, notes: list[str]) -> None:
     bench = app.bench
     if live := bench.live:
         live.feed.close()

@@ -9,10 +9,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from gputui.tui.first_frame import LEAVE_SCREEN
+
 _SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGQUIT)
 _PATIENCE_S = 2.0
-_LEAVE_MODES = b"\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?2048l"
-_LEAVE_SCREEN = b"\x1b[<u\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h"
+_LEAVE_MODES = (
+    "\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[<u"
+)
 
 
 class Lifeline:
@@ -58,4 +61,4 @@ class Lifeline:
             termios.tcsetattr(0, termios.TCSANOW, self._attributes)
             termios.tcflush(0, termios.TCOFLUSH)
             terminal = os.open(os.ttyname(0), os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
-            os.write(terminal, _LEAVE_MODES + _LEAVE_SCREEN)
+            os.write(terminal, (_LEAVE_MODES + LEAVE_SCREEN).encode())

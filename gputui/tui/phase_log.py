@@ -11,7 +11,7 @@ from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
 _PIECE_ROWS = 2000
 """A longer backlog is searched a piece at a time, so that no key has to wait for it."""
 _TAIL_SAMPLES = 90
-_SEARCH_EVERY_S = 2.5
+_JUDGE_EVERY_S, _SEARCH_EVERY_S = 0.9, 2.5
 
 
 class Stretch(NamedTuple):
@@ -60,7 +60,7 @@ class PhaseLog:
 
     def newest(self, timeline: Timeline, gpu: Gpu) -> Diagnosis | None:
         end = timeline.span.end
-        if self._newest.get(gpu.key, (0,))[0] != end:
+        if not 0 <= end - self._newest.get(gpu.key, (0,))[0] < _JUDGE_EVERY_S:
             self._newest[gpu.key] = end, current_diagnosis(timeline, gpu, len(timeline) - 1)
         return self._newest[gpu.key][1]
 

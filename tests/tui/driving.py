@@ -17,7 +17,7 @@ from gputui.sampling.client import Update
 from gputui.sampling.messages import Options
 from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
-from gputui.tui.launch import Choices, build_app
+from gputui.tui.launch import Choices, build_app, prepare
 from gputui.tui.panels.layout import draw_screen
 from gputui.tui.panels.scene import Scene
 from gputui.tui.settings import Settings
@@ -63,7 +63,8 @@ def as_source(source, read_only=False):
 def make_app(source, **choices):
     settings = Settings()
     source = as_source(source, choices.get("read_only", False))
-    app = build_app(source, settings, Choices(Options(), NO_HINTS, **choices))
+    chosen = Choices(Options(), NO_HINTS, **choices)
+    app = build_app(*prepare(source, settings, chosen), settings, chosen)
     app.settings = settings
     return app
 

@@ -10,7 +10,7 @@ from gputui.model.annotations import Event, Label
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.timeline import Span
 from gputui.tui.drawing import braille
-from gputui.tui.drawing.fallbacks import to_ascii
+from gputui.tui.drawing.ascii import to_ascii
 from gputui.tui.drawing.output import difference
 from gputui.tui.drawing.palette import Palette
 from gputui.tui.panels.time_axis import ticks
@@ -46,13 +46,13 @@ def is_dots(char):
 
 @pytest.mark.parametrize("level", [0, 50, 100])
 def test_each_weight_is_thicker_also_along_the_edges(level):
-    flat = np.full((1, 20), float(level))
+    flat = np.full((1, 1, 20), float(level))
     assert [dots(braille.lines(flat, 5, [n])) for n in range(1, 6)] == [20, 40, 60, 80, 100]
 
 
 def test_steps_are_joined_and_gaps_are_not():
-    assert dots(braille.lines(np.array([[0.0, 100.0]]), 4, [1])) == 16
-    assert dots(braille.lines(np.array([[0, np.nan, np.nan, 100]]), 4, [3])) == 6
+    assert dots(braille.lines(np.array([[[0.0, 100.0]]]), 4, [1])) == 16
+    assert dots(braille.lines(np.array([[[0, np.nan, np.nan, 100]]]), 4, [3])) == 6
 
 
 def test_one_spike_in_a_day_reaches_the_top_and_a_gap_stays_empty():

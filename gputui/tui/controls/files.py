@@ -42,8 +42,7 @@ class Files(Controls):
         """The user has agreed to lose what is unsaved."""
 
     async def begin(self) -> None:
-        self.app.set_interval(_LOOK_EVERY_S, self._look_at_file)
-        self.app.run_worker(self._find_phases())
+        self.app.run_worker(self._keep_up())
         self._settle_in()
         self._mention_desktop()
         if self.bench.live and (rescued := rescue.to_offer()):
@@ -129,10 +128,11 @@ class Files(Controls):
     def _reset_view(self) -> None:
         self.bench.panels, self.bench.preferences.view = Panels(), VIEWS[0]
 
-    async def _find_phases(self) -> None:
-        """A long timeline's, while the user is not pressing keys."""
+    async def _keep_up(self) -> None:
+        """Follows a file and, while no keys are pressed, finds a long timeline's phases."""
         while True:
             await asyncio.sleep(_LOOK_EVERY_S)
+            self._look_at_file()
             while time.monotonic() - self.app.key_time > _QUIET_S:
                 if not self.bench.phases.work_off(self.bench.timeline):
                     break

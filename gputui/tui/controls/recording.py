@@ -23,12 +23,7 @@ class Recording(Controls):
         bench = self.bench
         if not (live := bench.live):
             return False
-        had_system = bool(len(live.timeline))
         news = live.take_in()
-        if not had_system and len(live.timeline):
-            self.app.attempt(
-                partial(live.timeline.system.require_gpus, live.feed.sampler.options.gpus or ())
-            )
         for warning in news.warnings:
             self.app.say(warning, "danger")
         if news.finished:

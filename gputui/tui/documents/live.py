@@ -1,5 +1,6 @@
 """This machine, as it is sampled."""
 
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ class Live(Document):
         self.recording: Progress | None = None
         self.failure: str | None = None
         """Why sampling has ended."""
+        self._early_warnings: list[str] = []
         self._recorded: dict[Path, Span] = {}
         self._clock_offset = -float("inf")
 
@@ -38,7 +40,8 @@ class Live(Document):
         return round(monotonic + self._clock_offset, 3)
 
     def take_in(self) -> News:
-        warnings, finished, sampled = [], None, False
+        warnings, finished, sampled = self._early_warnings, None, False
+        self._early_warnings = []
         for arrival, update in self.feed.take():
             if update.frames:
                 sampled = True
@@ -57,6 +60,12 @@ class Live(Document):
                 warnings.append(self.failure)
         self.timeline.trim(self.edge - self.history)
         return News(sampled, warnings, finished)
+
+    def wait_for_sample(self, patience: float) -> None:
+        deadline = time.monotonic() + patience
+        while not (len(self.timeline) or self.failure) and time.monotonic() < deadline:
+            time.sleep(0.005)
+            self._early_warnings = self.take_in().warnings
 
     def record(self, plan: Plan) -> None:
         self._recorded.pop(Path(plan.path or ""), None)

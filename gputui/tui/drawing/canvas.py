@@ -101,15 +101,16 @@ class Canvas:
         self.tint(rect, paper)
 
     def box(self, rect: Rect, ink: str = "border", title: Sequence[Run] = ()) -> int:
-        """Returns where the title ends."""
+        """On blank cells. Returns where the title ends."""
         if rect.width < 2 or rect.height < 2:
             return rect.right
         line = "─" * (rect.width - 2)
         self.glyphs(rect.x, rect.y, f"╭{line}╮", ink)
         self.glyphs(rect.x, rect.bottom - 1, f"╰{line}╯", ink)
-        for y in range(rect.y + 1, rect.bottom - 1):
-            self.put(rect.x, y, "│", (ink,))
-            self.put(rect.right - 1, y, "│", (ink,))
+        left, right, rows = rect.x, rect.right - 1, slice(rect.y + 1, rect.bottom - 1)
+        for chars, inks in zip(self.chars[rows], self.inks[rows], strict=True):
+            chars[left] = chars[right] = "│"
+            inks[left] = inks[right] = ink
         if not title:
             return rect.x + 1
         return self.runs(rect.x + 1, rect.y, [(" ", ink), *title, (" ", ink)], rect.right - 1)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from gputui.tui.drawing.canvas import Canvas
-
 _UP = " ▁▂▃▄▅▆▇█"
 
 
@@ -12,17 +10,18 @@ def _steps(share: float, steps: int) -> int:
     return min(steps, max(share > 0, round(share * steps)))
 
 
-def draw_bar(canvas: Canvas, x: int, y: int, width: int, share: float, ink: str) -> None:
+def bar(width: int, share: float, ink: str) -> tuple[str, list[str]]:
+    """Its characters and their inks."""
     whole, half = divmod(_steps(share, 2 * width), 2)
     rest = width - whole - half
-    inks = [ink] * (whole + half) + ["border"] * rest
-    canvas.put(x, y, "━" * whole + "╸" * half + "─" * rest, inks)
+    return "━" * whole + "╸" * half + "─" * rest, [ink] * (whole + half) + ["border"] * rest
 
 
 def sparkline(values: Iterable[float], scale: float) -> str:
     """Zero is the lowest block, and a missing value a blank. The top leaves rows apart."""
+    per_step = 5 / scale
     return "".join(
-        [_UP[1 + round(5 * min(1, max(0, v / scale)))] if v == v else " " for v in values]
+        [_UP[int(v * per_step + 1.5)] if 0 <= v <= scale else _UP[6 * (v > 0)] for v in values]
     )
 
 

@@ -1,22 +1,10 @@
-"""A canvas as Textual's strips, or as the few bytes that turn one frame into the next."""
+"""The few bytes that turn one frame into the next."""
 
-from itertools import groupby
-from operator import itemgetter
-
-from rich.segment import Segment
-from textual.strip import Strip
+from itertools import compress, count
+from operator import ne
 
 from gputui.tui.drawing.canvas import BACKGROUND, Canvas
 from gputui.tui.drawing.palette import Palette, Pen
-
-
-def strip(canvas: Canvas, y: int, palette: Palette) -> Strip:
-    cells = zip(canvas.inks[y], canvas.papers[y], canvas.chars[y], strict=True)
-    segments = [
-        Segment("".join(cell[2] for cell in run), palette.style(pen))
-        for pen, run in groupby(cells, itemgetter(0, 1))
-    ]
-    return Strip(segments, canvas.area.width)
 
 
 def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
@@ -28,13 +16,10 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
         if row[:3] == row[3:]:
             continue
         chars, inks, papers = row[:3]
-        changed = [
-            x
-            for x, (char, ink, paper, old_char, old_ink, old_paper) in enumerate(zip(*row))  # noqa: B905
-            if char != old_char or paper != old_paper or (ink != old_ink and char != " ")
-        ]
+        changed = _unlike(chars, row[3]) | _unlike(papers, row[5])
+        changed.update(x for x in _unlike(inks, row[4]) if chars[x] != " ")
         at = None
-        for x in changed:
+        for x in sorted(changed):
             if not (char := chars[x]):
                 continue
             if x != at:
@@ -46,3 +31,7 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
             parts.append(char)
             at = x + 1
     return "".join(parts) + "\x1b[0m" if parts else ""
+
+
+def _unlike(new: list[str], old: list[str]) -> set[int]:
+    return set() if new == old else set(compress(count(), map(ne, new, old)))

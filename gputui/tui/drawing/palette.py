@@ -1,5 +1,6 @@
 """Turns colour roles into styles. An ink may end in `.bold` or `.faint`, a paper in `.wash`."""
 
+import os
 from functools import cache
 
 from rich.color import Color, ColorSystem, blend_rgb
@@ -13,6 +14,15 @@ _STRENGTHS = {"faint": 0.42, "wash": 0.2}
 _GREYISH, _GREYS = 42, (16, *range(231, 256))
 Pen = tuple[str, str]
 """An ink and a paper."""
+
+
+def colour_system() -> ColorSystem | None:
+    term = os.environ.get("TERM", "")
+    if os.environ.get("NO_COLOR") or term.startswith("vt"):
+        return None
+    if os.environ.get("COLORTERM", "").lower() in ("truecolor", "24bit"):
+        return ColorSystem.TRUECOLOR
+    return ColorSystem.EIGHT_BIT if term.endswith(("-256color", "-kitty")) else ColorSystem.STANDARD
 
 
 class Palette:

@@ -4,7 +4,7 @@ from gputui.analysis.series import full_scale, series_values
 from gputui.model.metrics import SERIES, Series
 from gputui.model.system import Gpu
 from gputui.tui.actions import SERIES_PREFIX
-from gputui.tui.drawing.meters import draw_bar, sparkline
+from gputui.tui.drawing.meters import bar, sparkline
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Scene, Target
 from gputui.units import format_share, format_value
@@ -35,22 +35,22 @@ def draw_gauges(scene: Scene, rect: Rect, gpu: Gpu | None, alarming: str | None 
     kept = by_need[: rect.height]
     spare = max(0, rect.width - _NAME_WIDTH - _VALUE_WIDTH - 1)
     spark = spare // 2 if spare >= 9 else 0
-    bar_x = rect.x + _NAME_WIDTH
-    value_end = min(rect.right, bar_x + spare - spark + _VALUE_WIDTH)
+    value_width = min(_VALUE_WIDTH, max(0, rect.width - _NAME_WIDTH))
     timeline, stop = scene.recent
     recent = slice(max(0, stop - max(1, spark)), stop)
     for y, series in enumerate((it for it in found if it in kept), rect.y):
-        shown = states[series.id] != "hidden"
+        shown, value = states[series.id] != "hidden", scene.reading(series, gpu)
         scale = scene.limit(series, gpu) or full_scale(timeline, series, gpu, recent)
-        canvas.text(rect.x, y, series.name, series.id if shown else "muted", min(bar_x, rect.right))
-        value = scene.reading(series, gpu)
-        if value is not None:
-            draw_bar(canvas, bar_x, y, spare - spark, value / scale, series.id)
-        text = reading_text(scene, series, gpu)
-        ink = "danger.bold" if series.id == alarming else "text.bold" if shown else "text"
-        canvas.text(max(bar_x, value_end - len(text)), y, text, ink, rect.right)
-        if spark:
-            history = sparkline(series_values(timeline, series, gpu, recent).tolist(), scale)
-            canvas.glyphs(rect.right - len(history), y, history, f"{series.id}.faint")
+        meter, meter_inks = bar(spare - spark, (value or 0) / scale, series.id)
+        past = series_values(timeline, series, gpu, recent).tolist() if spark else []
+        number = reading_text(scene, series, gpu)
+        number = (number if len(number) <= value_width else "").rjust(value_width)
+        number_ink = "danger.bold" if series.id == alarming else "text.bold" if shown else "text"
+        text = series.name[: _NAME_WIDTH - 1].ljust(_NAME_WIDTH)
+        text += (meter if value is not None else " " * len(meter)) + number
+        text += sparkline(past, scale).rjust(spark + 1)
+        inks = [series.id if shown else "muted"] * _NAME_WIDTH + meter_inks
+        inks += [number_ink] * len(number) + [f"{series.id}.faint"] * (spark + 1)
+        canvas.put(rect.x, y, text[: rect.width], inks[: rect.width])
         scene.targets.append(Target(Rect(rect.x, y, 6, 1), "action", SERIES_PREFIX + series.id))
     return rect.cut_top(len(kept))[1]

@@ -9,7 +9,7 @@ from gputui.analysis.series import series_values
 from gputui.model.metrics import SERIES
 from gputui.model.system import Gpu, State
 from gputui.model.timeline import state_in
-from gputui.tui.drawing.meters import draw_bar, sparkline
+from gputui.tui.drawing.meters import bar, sparkline
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.gauges import reading_text
 from gputui.tui.panels.graph import draw_cursor
@@ -70,12 +70,14 @@ def _draw_columns(
         series = SERIES[id_]
         if width < needs or not any(scene.series_of(gpu, [series]) for gpu in gpus):
             continue
-        bar = 0 if id_ not in _BARRED else 8 if width >= 135 else 5 * (width >= 76 and id_ == "gpu")
-        end = x + number + (bar and bar + 1)
+        length = (
+            0 if id_ not in _BARRED else 8 if width >= 135 else 5 * (width >= 76 and id_ == "gpu")
+        )
+        end = x + number + (length and length + 1)
         titles.append((end - len(name := "Load" if id_ == "gpu" else series.name), name))
         for y, gpu in enumerate(gpus, rect.y):
             if (value := scene.reading(series, gpu)) is not None:
-                draw_bar(canvas, x, y, bar, value / (scene.limit(series, gpu) or math.inf), id_)
+                canvas.put(x, y, *bar(length, value / (scene.limit(series, gpu) or math.inf), id_))
             text = reading_text(scene, series, gpu)
             canvas.text(max(x, end - len(text)), y, text, "text", rect.right)
         x = end + 1 + (width >= 90)

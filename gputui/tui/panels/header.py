@@ -6,7 +6,7 @@ from gputui.sampling.messages import Progress
 from gputui.tui.documents.file import Demo, File
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Run, run_width
-from gputui.tui.drawing.meters import draw_bar
+from gputui.tui.drawing.meters import bar
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Scene, Target
 from gputui.units import format_clock, format_duration, format_elapsed
@@ -60,7 +60,7 @@ def _draw_recording(scene: Scene, x: int, rect: Rect, progress: Progress) -> int
     x = scene.canvas.text(x + 1, rect.y, format_elapsed(progress.elapsed), "text.bold", rect.right)
     if progress.duration:
         width = min(20, rect.width // 10)
-        draw_bar(scene.canvas, x + 1, rect.y, width, progress.elapsed / progress.duration, "danger")
+        scene.canvas.put(x + 1, rect.y, *bar(width, progress.elapsed / progress.duration, "danger"))
         x = scene.canvas.text(x + width + 2, rect.y, format_elapsed(progress.duration))
     stop = min(rect.right, x + rect.width // 3)
     return scene.canvas.text(x + 1, rect.y, Path(progress.path or "").name, "danger.bold", stop) + 1

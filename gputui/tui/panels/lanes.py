@@ -2,10 +2,12 @@
 
 from bisect import bisect_left
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from gputui.analysis.statistics import peak
 from gputui.model.annotations import Label
 from gputui.model.system import Gpu
 from gputui.model.throttle import HELD_DOWN, throttle_reasons
@@ -14,7 +16,9 @@ from gputui.tui.drawing.canvas import cells
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Ruler, Scene, Target
 from gputui.tui.panels.verdicts import verdict_ink
+from gputui.tui.phase_log import Stretch
 
+_END = attrgetter("span.end")
 _HARMLESS_EVENTS = ("ok", "clock", "asleep")
 
 
@@ -49,9 +53,11 @@ def place_labels(scene: Scene, ruler: Ruler, lanes: int) -> list[Placed]:
     return placed
 
 
-def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, y: int, plot: Rect) -> None:
-    canvas = scene.canvas
-    for lane, x, right, label in placed:
+def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, plot: Rect) -> None:
+    """Above the plot. `placed` counts from the ruler's left end."""
+    canvas, y = scene.canvas, plot.y - max((it.lane + 1 for it in placed), default=0)
+    for lane, first, stop, label in placed:
+        x, right = ruler.x + first, ruler.x + stop
         rect = Rect(x, y + lane, right - x, 1)
         if label.is_instant:
             # At the right edge, where a new label appears, its name goes before it.
@@ -64,8 +70,8 @@ def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, y: int, plot: 
                 if canvas.chars[row][x] == " ":
                     canvas.glyphs(x, row, "┊", "label.faint")
         else:
-            canvas.clear(rect, "label.wash")
-            canvas.glyphs(x, rect.y, "▏" if ruler.holds(label.start) else " ", "label")
+            canvas.papers[rect.y][x:right] = ["label.wash"] * rect.width
+            canvas.glyphs(x, rect.y, "▏ "[not ruler.holds(label.start)].ljust(rect.width), "label")
         if right - x > 2:
             canvas.text(x + 1, rect.y, label.name, "label", right)
         scene.targets.append(Target(rect, "label", label.id, ruler))
@@ -73,23 +79,28 @@ def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, y: int, plot: 
 
 def draw_phases(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
     stretches = scene.bench.phases.of(scene.timeline, gpu)
-    x, end, place = ruler.x, ruler.x_of(scene.visible.end) + 1, 0
-    # Each cell takes the phase at its middle, so a day of short phases costs no more than a few.
-    while x < end:
-        middle = min(ruler.time_at(x + 0.5), scene.visible.end)
-        place = bisect_left(stretches, middle, place, key=lambda stretch: stretch.span.end)
-        if place == len(stretches):
-            break
-        (start, last), diagnosis = stretches[place]
-        first = max(x, ruler.x_of(start + ruler.cell_seconds / 2))
-        x = min(end, max(first + 1, ruler.x_of(last - ruler.cell_seconds / 2) + 1))
-        x = end if last >= scene.visible.end else x
-        if start <= scene.visible.end and first < x:
-            verdict = diagnosis.verdict
-            _draw_stretch(
-                scene, Rect(first, y, x - first, 1), "━", verdict.value, verdict_ink(verdict)
-            )
+    key = "phases", gpu.key, ruler.width, len(stretches), stretches[-1].span if stretches else None
+    scene.canvas.put(
+        ruler.x, y, *scene.remember(key, lambda: _phase_row(stretches, ruler, scene.visible.end))
+    )
     scene.targets.append(Target(Rect(ruler.x, y, ruler.width, 1), "phases", gpu.key, ruler))
+
+
+def _phase_row(stretches: list[Stretch], ruler: Ruler, until: float) -> tuple[str, list[str]]:
+    """Each cell takes the phase at its middle, so a day of short ones costs no more than a few."""
+    step, place, verdicts = ruler.cell_seconds, 0, []
+    for cell in range(ruler.x_of(until) - ruler.x + 1):
+        middle = min(ruler.span.start + (cell + 0.5) * step, until)
+        if place < len(stretches) and stretches[place].span.end < middle:
+            place = bisect_left(stretches, middle, place, key=_END)
+        found = place < len(stretches) and stretches[place].span.start <= middle
+        verdicts.append(stretches[place].diagnosis.verdict if found else None)
+    text, inks = "", []
+    for verdict, run in groupby(verdicts):
+        width = len(list(run))
+        text += _filled(width, "━", verdict.value) if verdict else " " * width
+        inks += [verdict_ink(verdict) if verdict else "text"] * width
+    return text, inks
 
 
 def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int, *, shared: bool) -> None:
@@ -101,7 +112,7 @@ def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int, *, shared: boo
             row, inks = scene.canvas.chars[y][x : x + width], scene.canvas.inks[y][x : x + width]
             scene.canvas.put(x, y, ["▼" if char in "━ " else char for char in row], inks)
         elif mask:
-            _draw_stretch(scene, Rect(x, y, width, 1), "▼", throttle_reasons(mask)[0], "warning")
+            scene.canvas.glyphs(x, y, _filled(width, "▼", throttle_reasons(mask)[0]), "warning")
         x += width
 
 
@@ -119,18 +130,17 @@ def draw_events(scene: Scene, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
                 scene.canvas.text(x + 1, y, name, ink, ruler.x + ruler.width)
 
 
-def _throttle_masks(scene: Scene, gpu: Gpu, ruler: Ruler) -> list[float]:
+def _throttle_masks(scene: Scene, gpu: Gpu, ruler: Ruler) -> list[int]:
     """For each cell, or none if they are all zero."""
     columns = scene.columns(ruler)
     masks = scene.timeline.values(gpu.key, "throttle")[columns.rows]
-    held = np.fmax(masks, 0).astype(np.int32) & HELD_DOWN
-    if not held.any():
+    if not int(peak(masks) or 0) & HELD_DOWN:
         return []
-    worst = np.fmax(columns.reduce(held.astype(np.float32)[None]).high[0], 0)
-    return list(np.maximum(worst[::2], worst[1::2]).tolist())
+    worst = np.fmax(columns.peaks(masks), 0).astype(np.int64)
+    return list(((worst[::2] | worst[1::2]) & HELD_DOWN).tolist())
 
 
-def _draw_stretch(scene: Scene, rect: Rect, fill: str, name: str, ink: str) -> None:
-    names = (name, name.partition("-")[0], "")
-    text = next(text for text in names if len(text) < rect.width or not text)
-    scene.canvas.glyphs(rect.x, rect.y, (fill + text).ljust(rect.width, fill), ink)
+def _filled(width: int, fill: str, name: str) -> str:
+    """With the name, or its first word, where that fits."""
+    text = next(it for it in (name, name.partition("-")[0], "") if len(it) < width or not it)
+    return (fill + text).ljust(width, fill)

@@ -7,6 +7,7 @@ from gputui.tui.documents.file import File
 from gputui.tui.drawing.rect import NOWHERE, Rect
 from gputui.tui.panels.footer import draw_footer, draw_message
 from gputui.tui.panels.gpu_table import draw_gpu_table
+from gputui.tui.panels.graph import finish_graphs
 from gputui.tui.panels.header import draw_header
 from gputui.tui.panels.histograms import draw_histograms
 from gputui.tui.panels.inspector import draw_inspector
@@ -68,6 +69,7 @@ def _draw_body(scene: Scene, body: Rect) -> None:
         _draw_graphs(scene, main, gpus)
     else:
         _draw_standard(scene, main, gpus)
+    finish_graphs(scene)
     if bench.panels.inspector or bench.viewport.selection:
         draw_inspector(scene, main)
 
@@ -104,6 +106,7 @@ def _draw_standard(scene: Scene, rect: Rect, gpus: list[Gpu]) -> None:
     processes, rest = rect.cut_bottom(process_rows)
     has_host, host = bool(scene.series_of(None)), NOWHERE
     if has_host and columns > 1 and process_rows >= 6:
+        processes, rest = rect.cut_bottom(process_rows + rest.height % rows)
         host, processes = processes.cut_left(rect.width // columns)
     elif has_host and for_gpus - _HOST_PANE_HEIGHT >= rows * _ROOMY_PANE_HEIGHT:
         host, rest = rest.cut_bottom(max(_HOST_PANE_HEIGHT, rect.height // 5))

@@ -1,20 +1,23 @@
 """Lines over time, each inside the band of its lowest and highest readings."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gputui.analysis.envelope import Columns, Envelope
-from gputui.analysis.series import has_column, series_values
+from gputui.analysis.series import series_values
 from gputui.model.metrics import Series
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.drawing import braille
+from gputui.tui.drawing.canvas import Run
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Ruler, Scene
 
 _BOLD_DOTS = 2
+_LONG_ROWS = 10_000
 
 
 class Line(NamedTuple):
@@ -26,32 +29,30 @@ class Line(NamedTuple):
     """Stands at its right end, so that no line is known by its colour alone."""
 
 
-def draw_plot(scene: Scene, rect: Rect, ruler: Ruler, lines: Sequence[Line]) -> None:
-    if rect.is_empty or not lines:
-        return
-    key = ruler.width, *((line.series, line.gpu and line.gpu.key, line.scale) for line in lines)
-    envelope = scene.remember(key, lambda: _envelope(scene.timeline, scene.columns(ruler), lines))
+class Plot(NamedTuple):
+    rect: Rect
+    ruler: Ruler
+    lines: Sequence[Line]
+
+
+Row = tuple[str, list[str]]
+"""Characters, with one more for a line's mark, and their inks."""
+
+
+def draw_plots(scene: Scene, plots: Sequence[Plot]) -> None:
+    """Plots of one shape are worked out together: numpy's cost is mostly per call."""
     states, weight = scene.preferences.series, scene.preferences.line_weight
-    thickness = [weight + _BOLD_DOTS * (states[line.series.id] == "bold") for line in lines]
-    inks = [line.ink for line in lines]
-    means = envelope.mean
-    if (other := _overlaid(scene, ruler, lines)) is not None:
-        means, thickness, inks = np.vstack([means, other]), thickness + [0] * len(lines), inks * 2
-    bits, owners = braille.lines(means, rect.height, thickness)
-    codes = bits.astype("<u4") + braille.BLANK
-    if (envelope.high > envelope.low).any():
-        band = braille.bands(envelope.low, envelope.high, rect.height)
-        only_band = (bits == 0) & (band.bits > 0)
-        shade = ord(":") if scene.colourless else band.bits.astype("<u4") + braille.BLANK
-        codes = np.where(only_band, shade, codes).astype("<u4")
-        owners = np.where(only_band, band.owners + len(inks), owners)
-        inks = inks + [f"{line.ink}.faint" for line in lines]
-    codes[codes == braille.BLANK] = ord(" ")
-    text = codes.tobytes().decode("utf-32-le")
-    for row, row_inks in enumerate(np.array(inks, object)[owners].tolist()):
-        chars = text[row * rect.width : (row + 1) * rect.width]
-        scene.canvas.put(rect.x, rect.y + row, chars, row_inks)
-    _draw_marks(scene, rect, lines, envelope.mean[:, -1].tolist())
+    alike: dict[tuple[int, int, tuple[int, ...]], list[Plot]] = {}
+    for plot in plots:
+        if plot.lines and not plot.rect.is_empty:
+            dots = (weight + _BOLD_DOTS * (states[it.series.id] == "bold") for it in plot.lines)
+            alike.setdefault((plot.rect.width, plot.rect.height, tuple(dots)), []).append(plot)
+    for shape, group in alike.items():
+        key = shape, *((it.series, it.gpu and it.gpu.key) for plot in group for it in plot.lines)
+        painted = scene.remember(key, partial(_paint, scene, group, shape[2]))
+        for plot, rows in zip(group, painted, strict=True):
+            for y, row in enumerate(rows, plot.rect.y):
+                scene.canvas.put(plot.rect.x, y, *row)
 
 
 def counterpart(scene: Scene, gpu: Gpu | None) -> Gpu | None:
@@ -61,10 +62,50 @@ def counterpart(scene: Scene, gpu: Gpu | None) -> Gpu | None:
     return next(same, gpus[0] if len(gpus) == 1 else None)
 
 
+def _paint(scene: Scene, plots: Sequence[Plot], thickness: Sequence[int]) -> list[list[Row]]:
+    (_, _, width, height), ruler, _ = plots[0]
+    lines = [line for plot in plots for line in plot.lines]
+    shape = len(plots), len(thickness), 2 * width
+    envelope = _envelope(scene.timeline, scene.columns(ruler), lines)
+    own, low, high = (part.reshape(shape) for part in envelope)
+    means, other = own, _overlaid(scene, ruler, lines)
+    if other is not None:
+        means = np.concatenate([own, other.reshape(shape)], axis=1)
+        thickness = [*thickness, *[0] * len(thickness)]
+    bits, owners = braille.lines(means, height, thickness)
+    owners %= shape[1]
+    codes = bits.astype("<u4") + braille.BLANK
+    if (high > low).any():
+        band = braille.bands(low, high, height)
+        only_band = (bits == 0) & (band.bits > 0)
+        shade = ord(":") if scene.colourless else band.bits.astype("<u4") + braille.BLANK
+        codes = np.where(only_band, shade, codes).astype("<u4")
+        owners = np.where(only_band, band.owners + shape[1], owners)
+    codes[codes == braille.BLANK] = ord(" ")
+    painted = []
+    for plot, cells, its_owners, ends in zip(
+        plots, codes, owners, own[..., -1].tolist(), strict=True
+    ):
+        inks = [line.ink + manner for manner in ("", ".faint") for line in plot.lines]
+        text, marks = cells.tobytes().decode("utf-32-le"), _marks(plot.lines, ends, height)
+        rows = enumerate(zip(np.array(inks, object)[its_owners].tolist(), marks, strict=True))
+        painted.append(
+            [
+                (text[y * width : (y + 1) * width] + mark, [*row, ink])
+                for y, (row, (mark, ink)) in rows
+            ]
+        )
+    return painted
+
+
 def _envelope(timeline: Timeline, columns: Columns, lines: Sequence[Line]) -> Envelope:
-    values = np.array([series_values(timeline, it.series, it.gpu, columns.rows) for it in lines])
-    to_percent = np.array([[100 / line.scale] for line in lines])
-    return Envelope(*(part * to_percent for part in columns.reduce(values)))
+    """A long timeline's lines go one at a time, which keeps them in the processor's cache."""
+    values = [series_values(timeline, it.series, it.gpu, columns.rows) for it in lines]
+    if len(values[0]) > _LONG_ROWS:
+        parts = np.concatenate([columns.reduce(one[None]) for one in values], axis=1)
+    else:
+        parts = np.array(columns.reduce(np.array(values)))
+    return Envelope(*parts * np.array([[100 / line.scale] for line in lines]))
 
 
 def _overlaid(scene: Scene, ruler: Ruler, lines: Sequence[Line]) -> np.ndarray | None:
@@ -77,14 +118,15 @@ def _overlaid(scene: Scene, ruler: Ruler, lines: Sequence[Line]) -> np.ndarray |
     lines = [line._replace(gpu=counterpart(scene, line.gpu)) for line in lines]
     means = _envelope(other, columns, lines).mean
     means[:, 1::2] = np.nan
-    means[[not has_column(other, line.series, line.gpu) for line in lines]] = np.nan
     return means
 
 
-def _draw_marks(scene: Scene, rect: Rect, lines: Sequence[Line], ends: Sequence[float]) -> None:
-    free = set(range(rect.height))
-    for end, line in sorted(zip(ends, lines, strict=True), key=lambda pair: -pair[0]):
-        if end == end and free:
-            wanted = (1 - min(100, max(0, end)) / 100) * (rect.height - 0.25) - 0.4
-            free.remove(row := min(free, key=lambda row: abs(row - wanted)))
-            scene.canvas.glyphs(rect.right, rect.y + row, line.mark, f"{line.ink}.bold")
+def _marks(lines: Sequence[Line], ends: Sequence[float], height: int) -> list[Run]:
+    """For each row: each line's mark takes the free one nearest to its end."""
+    marks, free = [(" ", "text")] * height, list(range(height))
+    known = [(end, line) for end, line in zip(ends, lines, strict=True) if end == end]
+    for end, line in sorted(known, key=lambda pair: -pair[0])[:height]:
+        wanted = (1 - min(100, max(0, end)) / 100) * (height - 0.25) - 0.4
+        free.remove(row := min(free, key=lambda row: abs(row - wanted)))
+        marks[row] = line.mark, f"{line.ink}.bold"
+    return marks

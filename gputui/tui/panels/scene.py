@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
 from gputui.analysis.envelope import Columns
@@ -17,6 +17,10 @@ from gputui.tui.drawing.rect import Rect
 from gputui.tui.phase_log import excerpt
 from gputui.tui.workbench import Workbench
 from gputui.units import format_clock, format_elapsed
+
+if TYPE_CHECKING:
+    from gputui.tui.panels.lanes import Placed
+    from gputui.tui.panels.plot import Plot
 
 T = TypeVar("T")
 _LONG_ROWS, _RECENT_ROWS = 2000, 64
@@ -65,6 +69,8 @@ class Scene:
         self.readings = {} if self.row is None else self.timeline.readings(self.row)
         self.targets: list[Target] = []
         self.has_table = False
+        self.unplotted: list[tuple[Plot, list[Placed]]] = []
+        self.placed_labels: dict[tuple[int, int], list[Placed]] = {}
         self._memo = bench.memo
         self._series: dict[str | None, list[Series]] = {}
 

@@ -1,10 +1,6 @@
-"""For terminals without Unicode, or without colour."""
+"""Lookalikes, for terminals without Unicode."""
 
 from rich.cells import get_character_cell_size
-from rich.segment import Segment
-from rich.style import Style
-from textual.color import Color
-from textual.filter import LineFilter
 
 from gputui.tui.drawing.braille import BLANK, ROW_BITS
 
@@ -49,13 +45,3 @@ _TABLE |= {BLANK + bits: _braille_lookalike(bits) for bits in range(256)}
 def to_ascii(text: str) -> str:
     """As wide as the text was."""
     return text.translate(_TABLE)
-
-
-class AsciiOnly(LineFilter):
-    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [segment._replace(text=to_ascii(segment.text)) for segment in segments]
-
-
-class Colourless(LineFilter):
-    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [s._replace(style=(s.style or Style()).without_color) for s in segments]

@@ -1,0 +1,45 @@
+"""Draws the screen once before Textual is imported, which takes as long as all else together."""
+
+import shutil
+import sys
+import termios
+import tty
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gputui.tui.drawing.ascii import to_ascii
+from gputui.tui.drawing.canvas import Canvas
+from gputui.tui.drawing.output import difference
+from gputui.tui.drawing.palette import Palette, colour_system
+from gputui.tui.panels.layout import draw_screen
+from gputui.tui.panels.scene import Scene
+from gputui.tui.themes import Theme
+from gputui.tui.workbench import Workbench
+
+ENTER_SCREEN = "\x1b[?1049h"
+LEAVE_SCREEN = "\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h"
+
+
+@contextmanager
+def first_frame(bench: Workbench, theme: Theme, *, ascii_only: bool) -> Iterator[None]:
+    """Keys that are typed meanwhile wait, unseen. The screen stays entered, unless it fails."""
+    palette, size = Palette(theme, colour_system()), shutil.get_terminal_size()
+    scene, unknown = Scene(bench, *size, colourless=ascii_only or palette.colourless), Canvas(*size)
+    draw_screen(scene)
+    unknown.tint(unknown.area, "")
+    text = difference(unknown, scene.canvas, palette)
+    attributes = termios.tcgetattr(0)
+    try:
+        tty.setraw(0, termios.TCSANOW)
+        _write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?7l{to_ascii(text) if ascii_only else text}")
+        yield
+    except BaseException:
+        _write(LEAVE_SCREEN)
+        raise
+    finally:
+        termios.tcsetattr(0, termios.TCSANOW, attributes)
+
+
+def _write(text: str) -> None:
+    sys.stderr.write(text)
+    sys.stderr.flush()
