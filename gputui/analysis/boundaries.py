@@ -14,8 +14,8 @@ LEAST_CHANGE = 10.0
 STANDARD_ERRORS = 4.5
 LONGEST_CYCLE_S = 10.0
 """Work and waiting that alternate faster than this are one phase."""
-MOST_PHASES = 1000
-_MOST_COLUMNS = 100_000
+MOST_PHASES = 500
+_MOST_COLUMNS = 30_000
 _SWINGS = 4
 Rows = NDArray[np.intp]
 
@@ -27,8 +27,7 @@ def find_boundaries(shape: Values, interval: float) -> Rows:
     if count < 2 * _window(interval) or not len(shape):
         return np.array([0, count])
     if (size := 1 + count // _MOST_COLUMNS) > 1:
-        coarse = shape[:, : count - count % size].reshape(len(shape), -1, size).mean(axis=2)
-        return np.append(find_boundaries(coarse, interval * size)[:-1] * size, count)
+        return _found_in_steps(shape, interval, size)
     stretches = _Stretches(shape, interval)
     edges = stretches.joined(np.concatenate([[0], _steps(shape, _window(interval)), [count]]))
     edges = _without_cycles(edges, stretches.means(edges), max(LONGEST_CYCLE_S / interval, 10))
@@ -40,6 +39,19 @@ def find_boundaries(shape: Values, interval: float) -> Rows:
         edges = _without_weakest(edges, cost, cost <= np.partition(cost, surplus)[surplus - 1])
         edges = stretches.joined(edges)
     return edges
+
+
+def _found_in_steps(shape: Values, interval: float, size: int) -> Rows:
+    """A long run is searched in steps of several samples, and each boundary then placed exactly."""
+    count = shape.shape[1]
+    steps = shape[:, : count - count % size].reshape(len(shape), -1, size)
+    coarse = np.einsum("...i->...", steps) / size
+    edges = find_boundaries(coarse, interval * size)
+    means = (np.add.reduceat(coarse, edges[:-1], axis=1) / np.diff(edges))[:, :, None]
+    firsts = (edges[1:-1] - 1) * size
+    around = shape[:, firsts[:, None] + np.arange(2 * size)]
+    left, right = (np.abs(around - side).sum(axis=0) for side in (means[:, :-1], means[:, 1:]))
+    return np.unique(np.concatenate([[0], firsts + (left <= right).sum(axis=1), [count]]))
 
 
 def _window(interval: float) -> int:

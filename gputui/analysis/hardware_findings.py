@@ -47,7 +47,7 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
             if top and (mean := weighted_mean(clock[part][held], seconds)) is not None:
                 text += f", to {mean:.0f} of {top:.0f} MHz ({1 - mean / top:.0%} lost)"
             if (level := weighted_mean(column(metric)[part][held], seconds)) is not None:
-                text += f", {'the die ' * (unit == '°C')}at {format_value(level, unit)}"
+                text += f", {'with the die ' * (unit == '°C')}at {format_value(level, unit)}"
             text += " (estimate)" * bool(unflagged[part].all())
             yield Finding(kind, span_of(timeline, rows, part), text)
 
@@ -63,7 +63,9 @@ def degraded_link(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding
     holds = (columns[0][rows] < best[0]) | (columns[1][rows] < best[1])
     holds &= load_of(timeline, gpu, rows) >= LOADED_FROM
     for part in few(episodes(timeline, rows, holds, shortest=5, bridged=BRIDGED_S)):
-        generation, lanes = (peak(column[rows][part][holds[part]]) for column in columns)
+        held = np.flatnonzero(holds[part])
+        middle = held[len(held) // 2 :][:1]
+        generation, lanes = (peak(column[rows][part][middle]) for column in columns)
         text = (
             f"under load the PCIe link ran at {_link(generation, lanes)}, of a possible "
             f"{_link(*best)}; check the slot, the riser and the BIOS"

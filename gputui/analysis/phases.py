@@ -1,5 +1,6 @@
 """Splits a range into phases, each with one kind of load."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -27,6 +28,7 @@ from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
 DISTINCT_FROM = 20.0
 """Neighbours with one verdict stay apart only if they differ by this many points."""
 _MARGIN_S = 0.5
+_LONG_PART = 1000
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,13 @@ def find_phases(timeline: Timeline, gpu: Gpu, span: Span) -> list[Phase]:
     return find_phases_within(timeline, gpu, [span])
 
 
-def find_phases_within(timeline: Timeline, gpu: Gpu, spans: Sequence[Span]) -> list[Phase]:
-    """The spans are in order, and do not overlap. A phase may bridge a brief gap between two."""
+def find_phases_within(
+    timeline: Timeline, gpu: Gpu, spans: Sequence[Span], around: Sequence[Phase] = ()
+) -> list[Phase]:
+    """The spans are in order, and do not overlap. A phase may bridge a brief gap between two.
+
+    `around` are the phases of a wider range, whose boundaries spare a long part of it the search.
+    """
     rows, seconds = overlap(timeline, spans)
     whole = spans[0].start, spans[-1].end
     lanes = read_signals(timeline, gpu, rows)
@@ -60,7 +67,15 @@ def find_phases_within(timeline: Timeline, gpu: Gpu, spans: Sequence[Span]) -> l
     phases: list[Phase] = []
     for first, stop in pairwise([0, *breaks.tolist(), len(ends)]):
         limits = np.concatenate([starts[first : first + 1], ends[first:stop]]).clip(*whole)
-        phases += _unbroken(lanes[:, first:stop], seconds[first:stop], limits, interval, gpu)
+        part = lanes[:, first:stop]
+        shape = shape_of(part, gpu)
+        if around and stop - first > _LONG_PART:
+            edges = _inherited(around, limits)
+        else:
+            edges = find_boundaries(shape, interval)
+        counted = _counted(seconds[first:stop], edges, shape[LOAD], interval)
+        levels = np.add.reduceat(shape, edges[:-1], axis=1) / np.diff(edges)
+        phases += _judged(_totals(part, counted, edges[:-1]), levels, limits[edges].tolist(), gpu)
     return phases
 
 
@@ -68,17 +83,14 @@ def judge_together(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     return judge(Signals(*_means(np.sum([phase.totals for phase in phases], 0)).tolist()), gpu)
 
 
-def _unbroken(
-    lanes: Values, seconds: Times, limits: Times, interval: float, gpu: Gpu
-) -> Iterator[Phase]:
-    shape = shape_of(lanes, gpu)
-    edges = find_boundaries(shape, interval)
-    levels = np.add.reduceat(shape, edges[:-1], axis=1) / np.diff(edges)
-    seconds = _without_margins(seconds, edges, shape[LOAD], levels[LOAD], interval)
-    for place in np.flatnonzero((levels[LOAD] < 10) & (np.diff(edges) * interval >= 8)):
-        part = slice(*edges[place : place + 2])
-        seconds[part] *= ~_lone_burst(shape[LOAD, part])
-    totals = _totals(lanes, seconds, edges[:-1])
+def _inherited(around: Sequence[Phase], limits: Times) -> Rows:
+    first, stop = (bisect_right(around, end, key=lambda p: p.span.start) for end in limits[[0, -1]])
+    inner = limits[:-1].searchsorted([phase.span.start for phase in around[first:stop]])
+    return np.unique(np.concatenate([[0], inner, [len(limits) - 1]]))
+
+
+def _judged(totals: Times, levels: Times, times: list[float], gpu: Gpu) -> Iterator[Phase]:
+    """A phase for each stretch, except that neighbours which tell the same story are joined."""
     changes = np.abs(np.diff(levels))
     # Utilisation is a glimpse, which can beat against the steps of a job. GPM's means cannot.
     active = np.minimum(levels[SM, 1:], levels[SM, :-1])
@@ -87,7 +99,6 @@ def _unbroken(
     found = [judge(Signals(*means), gpu) for means in _means(totals).tolist()]
     alike = np.array(list(map(_are_alike, found, found[1:], distinct)), bool)
     firsts = [0, *(np.flatnonzero(~(alike | mirage)) + 1).tolist()]
-    times = limits[edges].tolist()
     for first, stop in pairwise([*firsts, len(found)]):
         total, diagnosis = totals[first], found[first]
         if stop > first + 1:
@@ -103,13 +114,14 @@ def _are_alike(one: Diagnosis | None, other: Diagnosis | None, distinct: bool) -
     return not distinct or one.verdict in (Verdict.IDLE, Verdict.HOST_BOUND)
 
 
-def _without_margins(
-    seconds: Times, edges: Rows, load: Values, levels: Times, interval: float
-) -> Times:
-    """A phase's ends hold some of its neighbours, or a lull too short to be a phase itself."""
+def _counted(seconds: Times, edges: Rows, load: Values, interval: float) -> Times:
+    """Without each phase's ends, which hold some of its neighbours or a lull too short to name."""
     margin, lull = (max(1, round(length / interval)) for length in (_MARGIN_S, SHORTEST_PHASE_S))
     sizes = np.diff(edges)
-    counted = seconds.copy()
+    counted, levels = seconds.copy(), np.add.reduceat(load, edges[:-1]) / sizes
+    for place in np.flatnonzero((levels < 10) & (sizes * interval >= 8)):
+        part = slice(*edges[place : place + 2])
+        counted[part] *= ~_lone_burst(load[part])
     for ends, inward in ((edges[:-1], 1), (edges[1:] - 1, -1)):
         dropped = sizes >= (3 if len(sizes) > 1 else 5) * margin
         for depth in range(lull):

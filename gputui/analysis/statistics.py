@@ -1,5 +1,6 @@
 """Statistics weighted by time. A sample weighs the seconds that it stands for."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,17 +41,18 @@ def peak(values: Values) -> float | None:
 
 def statistics(values: Values, weights: Times) -> Statistics | None:
     """A percentile is the lowest reading that at least that share of the time lies at or below."""
-    if (missing := np.isnan(values)).any():
-        values, weights = values[~missing], weights[~missing]
     if not len(values):
         return None
     low, high = float(values.min()), float(values.max())
+    if math.isnan(low):
+        present = ~np.isnan(values)
+        return statistics(values[present], weights[present])
     if low == high:
         return Statistics(len(values), low, low, low, low, low)
     total = float(weights.sum())
     # Sums of equal weights must not miss an exact half by a rounding error.
     targets = [share * total * (1 - 1e-11) for share in (0.5, 0.95)]
-    if len(values) > _BINS and np.isfinite(high - low):
+    if len(values) > _BINS and math.isfinite(high - low):
         p50, p95 = _reaching_by_bins(values, weights, targets, low, high)
     else:
         p50, p95 = _reaching(values, weights, targets)
@@ -84,13 +86,14 @@ def _reaching_by_bins(
 
 def histogram(percent: Values, weights: Times, buckets: int = BUCKETS) -> Histogram | None:
     """None if nothing was measured, or only zeros. 100% and above fall in the top bucket."""
-    busy = percent > 0
-    if not busy.any():
+    # Two more buckets come first: for what is missing, and for zeros.
+    steps = np.fmax(np.minimum(percent / np.float32(100 / buckets), buckets - 1), 0)
+    places = steps.astype(np.uint8) + (percent > 0) + ~np.isnan(percent)
+    _, idle, *busy = np.bincount(places, weights, minlength=buckets + 2).tolist()
+    if not any(busy):
         return None
-    total = weights[~np.isnan(percent)].sum()
-    places = np.minimum(percent[busy].astype(np.float64) * buckets / 100, buckets - 1).astype(int)
-    shares = np.bincount(places, weights[busy], minlength=buckets) / total
-    return Histogram(tuple(shares.tolist()), float(weights[percent <= 0].sum() / total))
+    total = idle + sum(busy)
+    return Histogram(tuple(seconds / total for seconds in busy), idle / total)
 
 
 def energy_wh(timeline: Timeline, gpu: str, span: Span) -> float | None:

@@ -42,8 +42,13 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
         apart = np.abs(own - usual)
         odd = working & (apart >= np.maximum(APART_FROM * np.maximum(own, usual), _LEAST_POINTS))
         odd &= np.ptp(lanes[1:], axis=0) <= apart / 2
+        below, above = odd & (own < usual), odd & (own > usual)
         if metric == "sm_clock_mhz":
-            odd &= (own < usual) & (load[0] >= WORKING_FROM)
+            odd = below & (load[0] >= WORKING_FROM)
+        elif 4 * min(below.sum(), above.sum()) > odd.sum():
+            continue  # Now ahead and now behind, as the stages of a pipeline are.
+        else:
+            odd = below if below.sum() > above.sum() else above
         holds = odd.repeat(size)[: len(times)]
         found = few(
             episodes(

@@ -118,7 +118,7 @@ def write_page(output: Path, content: bytes, *, force: bool) -> None:
 
 
 def print_json(document: Any) -> None:
-    click.echo(json.dumps(document, indent=2))
+    click.echo(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
 
 
 def print_sheet(write: Callable[["Sheet"], None]) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gputui.analysis.envelope import Columns
+from gputui.analysis.findings import Finding
 from gputui.plotting import line_rows
 from gputui.reports import tables
 from gputui.reports.run import Run
@@ -10,8 +11,8 @@ from gputui.reports.stretch import GpuStretch
 from gputui.reports.terminal import Sheet
 from gputui.units import format_elapsed
 
-_MOST_FINDINGS = 4
 _MOST_ROWS = 12
+_FEWEST_ROWS = 5
 _MOST_EVENTS = 3
 _PLOT_ROWS = 10
 _AXIS_COLUMNS = 6
@@ -35,24 +36,27 @@ def write_report(sheet: Sheet, run: Run) -> None:
     sheet.table(tables.gpu_table(run.whole))
     if typical := run.whole.typical:
         _plot(sheet, run, typical)
+    rows = max(_FEWEST_ROWS, _MOST_ROWS + 1 - len(run.gpus))
     if run.ranges_by_name:
-        sheet.table(tables.label_table(run, _MOST_ROWS))
+        sheet.table(tables.label_table(run, rows))
     elif typical and len(typical.phases) > 1:
-        sheet.table(tables.phase_table(run, typical, _MOST_ROWS))
+        sheet.table(tables.phase_table(run, typical, rows))
     sheet.table(tables.event_table(run, _MOST_EVENTS))
     sheet.table(tables.sizing_table(run))
 
 
 def _findings(sheet: Sheet, run: Run) -> None:
-    found = [(one.gpu, finding) for one in run.whole.gpus for finding in one.findings]
-    # One of each kind comes first, so that eight capped GPUs cannot crowd out a leak.
-    kinds = [finding.kind for _, finding in found]
-    order = sorted(range(len(found)), key=lambda place: kinds[:place].count(kinds[place]))
-    for gpu, (kind, span, text) in (found[place] for place in sorted(order[:_MOST_FINDINGS])):
-        lead = f"GPU {gpu.tag} {kind}, {tables.when(run, span)}:"
-        sheet.paragraph(text, lead=lead, colour="yellow")
-    if more := tables.left_out(len(found) - _MOST_FINDINGS, "more finding"):
-        sheet.paragraph(more)
+    """The longest of each kind, so that eight capped GPUs cannot crowd out a leak."""
+    by_kind: dict[str, list[tuple[str, Finding]]] = {}
+    for one in run.whole.gpus:
+        for finding in one.findings:
+            by_kind.setdefault(finding.kind, []).append((one.gpu.tag, finding))
+    for found in by_kind.values():
+        (gpu, (kind, span, text)), *others = sorted(found, key=lambda f: -f[1].span.duration)
+        if others:
+            tags = sorted({tag for tag, _ in others}, key=lambda tag: (len(tag), tag))
+            text += f"; {len(others)} more on GPU {','.join(tags)}"
+        sheet.paragraph(text, lead=f"GPU {gpu} {kind}, {tables.when(run, span)}:", colour="yellow")
 
 
 def _plot(sheet: Sheet, run: Run, one: GpuStretch) -> None:

@@ -30,7 +30,7 @@ class Run:
     def stretch(self, spans: Sequence[Span]) -> Stretch:
         """What the spans have in common with the range. Nested spans count once."""
         shared = [part for span in merged(spans) for part in self._shared_with_range(span)]
-        return Stretch(self.timeline, shared, self.gpus)
+        return Stretch(self.timeline, shared, self.gpus, self.whole)
 
     @cached_property
     def labels(self) -> list[tuple[str, Span]]:

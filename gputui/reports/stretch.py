@@ -20,12 +20,21 @@ _MOST_SEARCHED_SPANS = 20
 
 
 class Stretch:
-    def __init__(self, timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) -> None:
-        """The spans are in order, and apart. MIG instances count among the GPUs."""
+    def __init__(
+        self,
+        timeline: Timeline,
+        spans: Sequence[Span],
+        gpus: Sequence[Gpu],
+        around: "Stretch | None" = None,
+    ) -> None:
+        """The spans are in order, and apart. `around` holds them all, and has the same GPUs."""
         self.timeline, self.spans = timeline, spans
         self.span = Span(spans[0].start, spans[-1].end)
         self.duration = sum(span.duration for span in spans)
-        self.gpus = [GpuStretch(self, gpu) for gpu in gpus]
+        self.gpus: list[GpuStretch] = [
+            GpuStretch(self, gpu, around.gpus[place] if around else None)
+            for place, gpu in enumerate(gpus)
+        ]
         self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
 
     @cached_property
@@ -75,12 +84,14 @@ class Stretch:
 
 
 class GpuStretch:
-    def __init__(self, stretch: Stretch, gpu: Gpu) -> None:
+    def __init__(self, stretch: Stretch, gpu: Gpu, around: "GpuStretch | None") -> None:
+        self._around = around
         self._stretch, self._timeline, self.gpu = stretch, stretch.timeline, gpu
 
     @cached_property
     def phases(self) -> list[Phase]:
-        return find_phases_within(self._timeline, self.gpu, self._stretch.spans)
+        around = self._around.phases if self._around else ()
+        return find_phases_within(self._timeline, self.gpu, self._stretch.spans, around)
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:

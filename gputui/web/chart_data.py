@@ -15,7 +15,7 @@ from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
 
 MOST_VALUES = 660_000
-"""At about five bytes each. With the chart library, a page then stays under 10 MB."""
+"""At no more than seven bytes each. With the chart library, a page then stays under 10 MB."""
 _MOST_IN_LINE = 15_000
 _MOST_LABELS = 2000
 Data = dict[str, Any]
@@ -77,9 +77,9 @@ class RunData:
             else:
                 lanes = [np.insert(values, self._gaps, np.nan)]
             top = peak(values) or 0
-            digits = 0 if top >= 200 else 1 if chart.per == 1 and top >= 1 else 2
-            names = "y", "low", "high"
-            self._lines[key] = {n: _numbers(v, digits) for n, v in zip(names, lanes, strict=False)}
+            scale = 1 if top >= 200 else 10 if chart.per == 1 and top >= 1 else 100
+            named = zip(("y", "low", "high"), lanes, strict=False)
+            self._lines[key] = {"scale": scale, **{n: _integers(v, scale) for n, v in named}}
         return key
 
     def ceiling(self, chart: Chart, series: Series, gpu: Gpu | None) -> float | None:
@@ -110,6 +110,9 @@ class RunData:
         }
 
 
-def _numbers(values: Values | Times, digits: int) -> list[float | None]:
-    rounded = np.round(values.astype(np.float64), digits).tolist()
-    return [int(v) if v.is_integer() else v if v - v == 0 else None for v in rounded]
+def _integers(values: Values | Times, scale: int) -> list[int | None]:
+    missing = ~np.isfinite(values)
+    found: list[int | None] = np.rint(np.where(missing, 0, values) * scale).astype(int).tolist()
+    for place in np.flatnonzero(missing).tolist():
+        found[place] = None
+    return found

@@ -39,11 +39,39 @@ function placeOf(xs, time) {
   return low === 0 && xs.length > 1 && xs[0] - time > xs[1] - xs[0] ? -1 : low;
 }
 
+// The points in view. Where they outnumber `most`, neighbours become a mean, a least and a most.
+function pointsInView(xs, { y, low, high }, [from, to], most) {
+  const [first, stop] = [Math.max(0, placeOf(xs, from) - 1), placeOf(xs, to) + 2];
+  const size = Math.ceil((Math.min(stop, xs.length) - first) / most);
+  const part = (values) => values?.slice(first, stop);
+  if (size <= 1) return { x: part(xs), y: part(y), low: part(low), high: part(high) };
+  const mean = (...values) => values.reduce((sum, value) => sum + value) / values.length;
+  const grouped = (values, combine) =>
+    Array.from({ length: Math.ceil(values.length / size) }, (_, n) => {
+      const group = values.slice(n * size, (n + 1) * size);
+      const known = group.filter((value) => value !== null);
+      return known.length ? combine(...known) : null;
+    });
+  const found = {
+    x: grouped(part(xs), mean),
+    y: grouped(part(y), mean),
+    low: grouped(part(low ?? y), Math.min),
+    high: grouped(part(high ?? y), Math.max),
+  };
+  // A long gap between two samples is one empty point, which must still break the line.
+  for (let n = first + 1; n < Math.min(stop, xs.length); n++) {
+    if (y[n] !== null || xs[n] - xs[n - 1] < (4 * (to - from)) / most) continue;
+    const place = Math.floor((n - first) / size);
+    found.y[place] = null;
+  }
+  return found;
+}
+
 // One closed outline for each unbroken run of points, from the least values to the most.
-function bandOf(xs, { low, high }) {
+function bandOf({ x: xs, y: means, low, high }) {
   const [x, y] = [[], []];
   for (let first = 0, stop = 0; first < xs.length; first = ++stop) {
-    while (stop < xs.length && low[stop] !== null) stop++;
+    while (stop < xs.length && means[stop] !== null) stop++;
     if (stop === first) continue;
     x.push(...xs.slice(first, stop), ...xs.slice(first, stop).reverse(), null);
     y.push(...high.slice(first, stop), ...low.slice(first, stop).reverse(), null);
@@ -167,27 +195,29 @@ class Graphs {
     const limit = chart.ceiling ? `, of ${chart.ceiling}` : "";
     const title = element("b", {}, chart.title, element("span", {}, ` ${chart.unit}${limit}`));
     const legend = element("div", { className: "legend" }, title, ...switches);
-    return { chart, node, legend, readouts, traces: this.traces(chart) };
+    const shown = chart.lines.filter((line) => !this.hidden.has(line.role)).reverse();
+    const tops = shown.flatMap((line) => this.pointsOf(line).high ?? this.pointsOf(line).y);
+    const least = chart.unit === "%" ? 100 : (chart.ceiling ?? 0);
+    const scale = tops.reduce((a, b) => Math.max(a, b), least) || 1;
+    return { chart, node, legend, readouts, shown, scale };
   }
 
-  traces(chart) {
-    const shown = chart.lines.filter((line) => !this.hidden.has(line.role));
-    const traces = shown.reverse().flatMap((line) => {
-      const [x, points, colour] = [this.xs[line.run], this.pointsOf(line), cssValue(line.role)];
+  traces(lines) {
+    const most = Math.max(100, this.axis.clientWidth / 2);
+    const traces = lines.flatMap((line) => {
+      const points = pointsInView(this.xs[line.run], this.pointsOf(line), this.range, most);
+      const [{ x, y }, colour] = [points, cssValue(line.role)];
       const mode = x.length < 3 ? "lines+markers" : "lines";
-      const mean = { x, y: points.y, mode, line: { color: colour, width: 1.5 } };
+      const mean = { x, y, mode, line: { color: colour, width: 1.5 } };
       if (!points.low) return [mean];
       const band = { mode: "none", fill: "toself", fillcolor: `${colour}26` };
-      return [{ ...bandOf(x, points), ...band }, mean];
+      return [{ ...bandOf(points), ...band }, mean];
     });
     return traces.map((trace) => ({ ...trace, hoverinfo: "skip" }));
   }
 
-  drawPlot({ chart, node, traces }, ticks) {
+  drawPlot({ chart, node, shown, scale }, ticks) {
     const [muted, grid] = [cssValue("muted"), cssValue("grid")];
-    const top = chart.unit === "%" ? 100 : chart.ceiling;
-    const highest = traces.reduce((most, { y }) => y.reduce((a, b) => Math.max(a, b), most), top || 0);
-    const scale = highest || 1;
     const ceiling = { type: "line", xref: "paper", x0: 0, x1: 1, y0: chart.ceiling, y1: chart.ceiling };
     const layout = {
       margin: { l: parseInt(cssValue("gutter")), r: 0, t: 6, b: 6 },
@@ -208,7 +238,8 @@ class Graphs {
       },
       shapes: chart.ceiling ? [{ ...ceiling, line: { color: muted, width: 1, dash: "dot" } }] : [],
     };
-    Plotly.react(node, traces, layout, { displayModeBar: false, showTips: false, doubleClick: false });
+    const config = { displayModeBar: false, showTips: false, doubleClick: false };
+    Plotly.react(node, this.traces(shown), layout, config);
   }
 
   pointsOf(line) {

@@ -3,6 +3,10 @@
 
 (() => {
   const data = JSON.parse(document.getElementById("data").textContent);
+  // Readings travel as whole numbers, which are shorter.
+  for (const line of data.runs.flatMap((run) => Object.values(run.lines))) {
+    for (const name of ["y", "low", "high"]) line[name] &&= line[name].map((n) => n && n / line.scale);
+  }
   const root = document.documentElement;
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
   root.dataset.theme = prefersDark.matches ? "dark" : "light";

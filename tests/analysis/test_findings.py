@@ -173,6 +173,9 @@ def test_other_jobs_and_unused_gpus_are_no_stragglers():
     assert stragglers(run_on(four_gpus("gpu_util_pct", 98, 40), jobs)) == []
     assert stragglers(timeline_of(4, gpu_util_pct=np.outer([1, 1, 0, 1], steps((99, 100))))) == []
     assert stragglers(timeline_of(4, gpu_util_pct=np.outer([4, 5, 7, 10], steps((10, 100))))) == []
+    turns = np.full((4, 400), 65.0)
+    turns[1] = steps(*[(95, 50), (35, 50)] * 4)
+    assert stragglers(timeline_of(4, gpu_util_pct=turns)) == []
     noise = np.random.default_rng(0).normal(85, 8, (4, 3000))
     assert stragglers(timeline_of(4, gpu_util_pct=noise)) == []
 

@@ -86,10 +86,18 @@ def test_too_many_phases_lose_the_slightest(monkeypatch):
     assert found[-1] == ("transfer-bound", 320, 420)
 
 
-def test_a_long_fine_recording_is_searched_in_coarser_steps():
-    found = outline(play(("balanced", 9000), ("idle", 3000), interval=0.1))
-    assert [verdict for verdict, *_ in found] == ["balanced", "idle"]
-    assert found[0][2] == pytest.approx(9000, abs=0.3)
+def test_a_long_fine_recording_keeps_exact_boundaries():
+    found = outline(play(("balanced", 9000.3), ("idle", 3000), interval=0.1))
+    assert found == [("balanced", 0, 9000.3), ("idle", 9000.3, 12000.3)]
+
+
+def test_a_long_part_takes_its_boundaries_from_the_range_around_it():
+    timeline = play(("idle", 700), ("balanced", 900), ("memory-bound", 800))
+    gpu, part = first_gpu(timeline), [between(300, 2000)]
+    around = find_phases(timeline, gpu, timeline.span)
+    inherited = find_phases_within(timeline, gpu, part, around)
+    assert len(inherited) == 3
+    assert inherited == find_phases_within(timeline, gpu, part)
 
 
 @pytest.mark.filterwarnings("error")

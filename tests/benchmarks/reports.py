@@ -13,20 +13,42 @@ import time
 import timeit
 from pathlib import Path
 
+import numpy as np
+
 from gputui.analysis.diagnosis import current_diagnosis
 from gputui.analysis.phases import find_phases
 from gputui.formats.loading import load
 from gputui.model.annotations import Label
+from gputui.model.metrics import GPU_METRICS, HOST_METRICS
+from gputui.model.system import HOST
 from gputui.model.timeline import Span
+from tests.analysis.loads import first_gpu, recording
 from tests.support.shared import GPUTUI
-from tests.support.timelines import save, wandering_timeline
+from tests.support.timelines import make_timeline, save, wandering_timeline
 
 RUNS = 5
+DAY = 86_400
 
 
-def write_day(path):
-    """Every metric moves all the time, which is the worst case. Each hour has a label."""
-    timeline = wandering_timeline(86_400, gpus=8)
+def real_day():
+    """Three minutes of training and inference on an H100, over and over, on each GPU in turn."""
+    source = recording("development-1s")
+    rows = np.arange(DAY) + 20 * np.arange(8)[:, None]
+    columns = {
+        metric: source.values(first_gpu(source).key, metric)[rows % len(source)]
+        for metric in GPU_METRICS
+        if source.has(first_gpu(source).key, metric)
+    }
+    columns |= {metric: np.resize(source.values(HOST, metric), DAY) for metric in HOST_METRICS}
+    return make_timeline(columns, gpus=8)
+
+
+def restless_day():
+    """Every metric there is, moving all the time: the worst case."""
+    return wandering_timeline(DAY, gpus=8)
+
+
+def write_with_a_label_each_hour(timeline, path):
     for hour, start in enumerate(timeline.times[::3600].tolist()):
         timeline.add(Label(f"epoch {hour}", start, start + 3599))
     return save(timeline, path)
@@ -50,18 +72,23 @@ def time_analysis(timeline):
         print(f"{name:24}{seconds * 1000:8.3f} ms")
 
 
+def meets_limits(make, folder):
+    print(make.__name__)
+    day, page = write_with_a_label_each_hour(make(), folder / "day.gpd"), folder / "day.html"
+    met = True
+    for name, form in {"text": [], "JSON": ["--json"], "HTML": ["--force", "-o", page]}.items():
+        seconds = statistics.median(wall_seconds("report", day, *form) for _ in range(RUNS))
+        print(f"report as {name:14}{seconds:8.2f} s")
+        met &= seconds < 3
+    print(f"{'page':24}{page.stat().st_size / 1e6:8.2f} MB")
+    time_analysis(load(day).timeline)
+    return met and page.stat().st_size < 10e6
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        day, page = write_day(Path(folder, "day.gpd")), Path(folder, "day.html")
-        met = True
-        for name, form in {"text": [], "JSON": ["--json"], "HTML": ["--force", "-o", page]}.items():
-            seconds = statistics.median(wall_seconds("report", day, *form) for _ in range(RUNS))
-            print(f"report as {name:14}{seconds:8.2f} s")
-            met &= seconds < 3
-        print(f"{'page':24}{page.stat().st_size / 1e6:8.2f} MB")
-        met &= page.stat().st_size < 10e6
-        time_analysis(load(day).timeline)
-    return 0 if met else 1
+        results = [meets_limits(make, Path(folder)) for make in (real_day, restless_day)]
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

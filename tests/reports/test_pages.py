@@ -117,10 +117,13 @@ def test_a_long_run_keeps_its_spikes_and_gaps_and_each_gpu_has_a_tab(open_page):
     run = Run("long", make_timeline({"gpu_util_pct": load_pct}, gpus=2, times=times))
     with open_page(report_page(run), viewport={"width": 390, "height": 800}) as page:
         band, mean = page.evaluate(TRACES)
-        assert len(mean["y"]) <= 5000
+        assert len(mean["y"]) <= 200
         assert 99 in band["y"]
         gap = [x for x, y in zip(mean["x"], mean["y"], strict=True) if y is None]
-        assert [gap[0], gap[-1]] == pytest.approx([30_000, 35_000], abs=20)
+        assert [gap[0], gap[-1]] == pytest.approx([30_000, 35_000], abs=500)
+        page.click(".strip [data-verdict] >> nth=1")
+        assert np.diff(page.evaluate(TRACES)[1]["x"]).max() < np.diff(mean["x"]).min() / 3
+        page.click("#reset")
         assert page.evaluate("document.documentElement.scrollWidth") == 390
         page.click(".tabs >> text=GPU 1")
         assert page.locator(".strip [data-verdict]").all_text_contents() == ["idle", "idle"]

@@ -31,11 +31,22 @@ def test_text_opens_with_the_verdict_and_fits_a_screen(gputui, run):
     assert max(map(width, lines)) <= 80
     rows = [" ".join(line.split()) for line in lines]
     assert "0 79% 76% 50.0/80.0 GiB 518 W 14.5 Wh 1m20s (80%)" in rows
-    assert "epoch (x2) 1m10s 49% 47% 50.0 GiB 13.6 Wh compute-bound" in rows
+    assert "epoch (x2) 1m10s 49% 47% 50.0 GiB 13.7 Wh compute-bound" in rows
     assert "CPU cores, whole host 4.00 8.00 4.80 16" in rows
     assert "1:10 1 xid XID 31: page fault" in rows
     assert any(row.startswith("GPU 0 power-capped, 0:20-1:40:") for row in rows)
     assert any(row.startswith("100%┤") and "•••" in row for row in rows)
+
+
+def test_eight_gpus_share_their_lines(gputui, tmp_path):
+    columns = {"gpu_util_pct": 100, "throttle": 4, "sm_clock_mhz": 1400}
+    timeline = make_timeline({metric: [value] * 61 for metric, value in columns.items()}, gpus=8)
+    run = saved(labelled(timeline, *((f"epoch {n}", n, n + 1) for n in range(60))), tmp_path)
+    text = gputui("report", run).out
+    assert text.startswith("GPU 0,1,2,3,4,5,6,7 busy (estimate): busy 100%")
+    assert "7 more on GPU 1,2,3,4,5,6,7" in " ".join(text.split())
+    assert "And 55 shorter labels" in text
+    assert text.count("\n") <= 45
 
 
 def test_an_unlabelled_run_lists_its_phases(gputui):

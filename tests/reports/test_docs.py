@@ -1,0 +1,54 @@
+"""The manual says what the code does."""
+
+import re
+import shlex
+
+from gputui.analysis.diagnosis import Verdict
+from gputui.analysis.findings import NEEDED_METRICS
+from gputui.model.metrics import METRICS
+from gputui.model.throttle import HELD_DOWN, throttle_reasons
+from tests.analysis.loads import RECORDINGS
+from tests.reports.runs import saved, training
+from tests.support.shared import REPOSITORY
+
+
+def doc(name):
+    return (REPOSITORY / "docs" / f"{name}.md").read_text()
+
+
+def test_every_metric_is_listed_with_its_unit_and_meaning():
+    listed = re.findall(r"^\| `([a-z]\w+)` \| (.*) \| (.*) \|$", doc("metrics"), re.MULTILINE)
+    assert listed == [
+        (m.id, m.unit, m.description.replace("docs/metrics.md lists the bits", "see below"))
+        for m in METRICS.values()
+    ]
+
+
+def test_every_throttle_bit_is_listed_with_its_name():
+    listed = re.findall(r"^\| `(0x\w+)` \| (.*?) \|", doc("metrics"), re.MULTILINE)
+    assert sum(int(bit, 16) for bit, _ in listed) == HELD_DOWN
+    assert all(throttle_reasons(int(bit, 16)) == [name] for bit, name in listed)
+
+
+def test_every_verdict_and_finding_is_explained():
+    assert [
+        name for name in (*Verdict, *NEEDED_METRICS) if f"`{name}`" not in doc("diagnosis")
+    ] == []
+
+
+def test_every_json_key_is_explained(gputui, tmp_path):
+    run = saved(training(), tmp_path)
+    printed = gputui("report", run, "--json").out + gputui("compare", run, run, "--json").out
+    explained = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", doc("reports")))))
+    assert set(re.findall(r'"(\w+)":', printed)) - explained - set(METRICS) == set()
+
+
+def test_the_walkthrough_shows_what_its_commands_print(gputui, monkeypatch):
+    monkeypatch.chdir(RECORDINGS)
+    monkeypatch.setenv("COLUMNS", "88")
+    shown = re.findall(r"^    (.*)", doc("walkthrough"), re.MULTILINE)
+    commands = [line for line in shown if line.startswith(("gputui report", "gputui compare"))]
+    outcomes = [gputui(*shlex.split(command)[1:]) for command in commands]
+    assert [outcome.status for outcome in outcomes] == [0, 0, 0]
+    printed = {line for outcome in outcomes for line in outcome.out.splitlines()}
+    assert [line for line in shown if not line.startswith("gputui") and line not in printed] == []
