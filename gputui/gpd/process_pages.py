@@ -68,18 +68,20 @@ def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
     keys = get.required(body, "gpus", list)
     gpus = {place: key for place, key in enumerate(keys) if isinstance(key, str)}
 
-    def usage(row: Any) -> Usage:
-        match row:
-            case [int(process), int(gpu), int() | None as memory, int() | None as load, *_] if (
-                process in processes and gpu in gpus
-            ):
-                return Usage(processes[process], gpus[gpu], memory, load)
-        raise Malformed("a bad process row")
+    def usages(rows: list[Any]) -> tuple[Usage, ...]:
+        # A page is decoded whenever the cursor enters it, and a `match` would take twice as long.
+        try:
+            found = [Usage(processes[row[0]], gpus[row[1]], row[2], row[3]) for row in rows]
+        except (LookupError, TypeError) as error:
+            raise Malformed("a bad process row") from error
+        if not {type(number) for usage in found for number in usage[2:]} <= {int, type(None)}:
+            raise Malformed("a bad process row")
+        return tuple(found)
 
     def snapshot(entry: Any) -> Snapshot:
         match entry:
             case [int(offset_ms), list(rows), *_] if 0 <= offset_ms < 2**31:
-                return Snapshot((start + offset_ms * 1000) / 1e6, tuple(map(usage, rows)))
+                return Snapshot((start + offset_ms * 1000) / 1e6, usages(rows))
         raise Malformed("a bad process list")
 
     return sorted(map(snapshot, get.required(body, "lists", list)), key=lambda shot: shot.time)

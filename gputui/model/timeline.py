@@ -184,6 +184,13 @@ class Timeline:
         copy._clock.extend(len(self))[:] = self._clock.filled
         return copy
 
+    def excerpt(self, rows: slice) -> "Timeline":
+        """The blocks that hold those rows. Reading a metric from it decodes no others."""
+        piece = Timeline(self.system)
+        for block, _ in self._pieces(rows):
+            piece.add(block)
+        return piece
+
     def _append(self, block: Block) -> None:
         previous = self._blocks[-1] if self._blocks else None
         last_time = previous.times[-1] if previous else -np.inf

@@ -23,14 +23,6 @@ class Stretch(NamedTuple):
         return self.diagnosis.verdict
 
 
-def excerpt(timeline: Timeline, span: Span) -> Timeline:
-    """Reading a metric from this decodes only that span, not all of a long file."""
-    piece = Timeline(timeline.system)
-    for block in timeline.blocks_within(span):
-        piece.add(block)
-    return piece
-
-
 class PhaseLog:
     def __init__(self) -> None:
         self._stretches: dict[str, list[Stretch]] = {}
@@ -83,8 +75,8 @@ class PhaseLog:
     def _search(self, timeline: Timeline, gpus: list[Gpu], end: float) -> None:
         """From a little way back, since a change shows only after it has lasted."""
         earliest = self._until.get(gpus[0].key, 0) - _TAIL_SAMPLES * timeline.interval
-        is_long = len(timeline.times[timeline.rows(Span(earliest, end))]) >= _PIECE_ROWS
-        source = excerpt(timeline, Span(earliest, end)) if is_long else timeline
+        rows = timeline.rows(Span(earliest, end))
+        source = timeline.excerpt(rows) if rows.stop - rows.start >= _PIECE_ROWS else timeline
         for gpu in gpus:
             stretches = self._stretches.setdefault(gpu.key, [])
             start = max(earliest, stretches[-1].span.start if stretches else timeline.span.start)

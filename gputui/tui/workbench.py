@@ -51,6 +51,8 @@ class Workbench:
         self.viewport.width = document.window
         self.phases = PhaseLog()
         self._memo: tuple[object, dict[object, Any]] = None, {}
+        self.excerpt: Timeline | None = None
+        """Of a long file, the part around the cursor."""
         self.overlay: File | None = None
         self.hidden_gpus: set[str] = set()
         self.selected: str | None = None

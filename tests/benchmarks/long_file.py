@@ -4,6 +4,7 @@ python -m tests.benchmarks.long_file
 """
 
 import argparse
+import os
 import re
 import select
 import statistics
@@ -20,11 +21,13 @@ from tests.support.terminal import Terminal
 from tests.support.timelines import save, wandering_timeline
 
 BRAILLE = re.compile(b"\xe2[\xa0-\xa3]")
+SETTLE_S = 6
+"""Phases are found in the first seconds. A key then can wait for one piece of that work."""
 FRAME_END = b"\x1b[0m"
 LEFT, PAGE_UP, PAGE_DOWN = "\x1b[D", "\x1b[5~", "\x1b[6~"
 STEPS = {
     "zoom": ["+"] * 8 + ["-"] * 8,
-    "pan": ["+", "+", *[PAGE_UP, PAGE_DOWN] * 7],
+    "pan": ["0", "+", "+", *[PAGE_UP, PAGE_DOWN] * 7],
     "cursor": ["0", *[LEFT] * 15],
 }
 
@@ -47,15 +50,14 @@ def write_recording(path, hours):
 
 def step_seconds(terminal, key):
     """From the key to the last byte of its frame."""
-    size, pressed = len(terminal.output), time.monotonic()
+    tail, pressed = b"", time.monotonic()
     terminal.type(key)
-    if not select.select([terminal.master], [], [], 1)[0]:
-        return None
-    while len(terminal.output) == size or not terminal.output.endswith(FRAME_END):
-        terminal.read(0.0005, draw=False)
+    while not tail.endswith(FRAME_END):
+        if not select.select([terminal.master], [], [], 1)[0]:
+            return None  # The key changed nothing.
+        tail = tail[-4:] + os.read(terminal.master, 1 << 16)
     taken = time.monotonic() - pressed
     terminal.read(0.05, draw=False)
-    terminal.output = b""
     return taken
 
 
@@ -66,7 +68,7 @@ def run(path, env, keys_first):
             terminal.read(0.005, draw=False)
         first = time.monotonic() - started
         terminal.type(keys_first)
-        terminal.read(1, draw=False)
+        terminal.read(SETTLE_S, draw=False)
         steps = {
             name: [taken for key in keys * 2 if (taken := step_seconds(terminal, key))]
             for name, keys in STEPS.items()

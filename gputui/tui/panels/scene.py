@@ -14,7 +14,6 @@ from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.rect import Rect
-from gputui.tui.phase_log import excerpt
 from gputui.tui.workbench import Workbench
 from gputui.units import format_clock, format_elapsed
 
@@ -138,9 +137,11 @@ class Scene:
         timeline, stop = self.timeline, 0 if self.row is None else self.row + 1
         if self.bench.document is self.bench.live or len(timeline) < _LONG_ROWS or not stop:
             return timeline, stop
-        times = timeline.times[max(0, stop - _RECENT_ROWS) : stop]
-        piece = excerpt(timeline, Span(times[0], times[-1]))
-        return piece, len(piece)
+        first, last = timeline.times[[max(0, stop - _RECENT_ROWS), stop - 1]]
+        piece = self.bench.excerpt
+        if piece is None or not piece.span.start <= first <= last <= piece.span.end:
+            piece = self.bench.excerpt = timeline.excerpt(timeline.rows(Span(first, last)))
+        return piece, piece.rows(Span(first, last)).stop
 
     def diagnosis(self, gpu: Gpu) -> Diagnosis | None:
         """With hindsight, its phase's. The newest live sample has none."""
