@@ -4,28 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
-
-
-def bar_rows(heights: Sequence[float], width: int, height: int) -> list[str]:
-    """Rows of exactly that size. The bars fill the width, and the tallest reaches the top.
-
-    A bar above zero always shows. A bar that has three columns gives one up to a gap.
-    """
-    bars = [value if math.isfinite(value) and value > 0 else 0.0 for value in heights] or [0.0]
-    scale = 8 * height / (max(bars) or 1)
-    columns = []
-    for column in range(width):
-        first = column * len(bars) // width
-        stop = (column + 1) * len(bars) // width
-        tallest = max(bars[first : max(first + 1, stop)]) if width < len(bars) else bars[first]
-        is_gap = width >= 3 * len(bars) and first < stop < len(bars)
-        columns.append(0 if is_gap or not tallest else max(1, round(tallest * scale)))
-    return [
-        "".join(_EIGHTHS[min(8, max(0, eighths - 8 * row))] for eighths in columns)
-        for row in reversed(range(height))
-    ]
-
 
 def line_rows(
     lines: Sequence[tuple[str, Sequence[float]]],

@@ -97,7 +97,7 @@ _GPU = (
            "Traffic from the GPU over all NVLinks", _NVLINK),
     Metric("protocol_fps", "Protocol frame rate", "fps", 0,
            "Frames captured for a remote desktop, while a capture session runs",
-           Series("protocol", "Protocol", "p", None)),
+           Series("protocol", "Proto", "p", None)),
 )
 _HOST = (
     Metric("cpu_pct", "CPU", "%", 1, "Load of all cores together",

@@ -13,6 +13,7 @@ START = 1_767_261_600.0  # 2026-01-01 10:00:00 UTC
 LIMITS = {"sm_clock_max_mhz": 1980, "mem_clock_max_mhz": 2619, "pcie_max_mib_s": 60096}
 _CEILINGS = {"%": 100, "MiB": 81559, "W": 700, "°C": 85, "MHz": 1980, "MiB/s": 9000, "fps": 60}
 _CONSTANTS = {"mem_total_mib": 81559, "ram_total_mib": 131072, "power_limit_w": 700, "throttle": 0}
+_CONSTANTS |= {"pcie_link_gen": 5, "pcie_link_width": 16}
 
 
 def make_gpus(count):

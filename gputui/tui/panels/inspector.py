@@ -14,7 +14,7 @@ from gputui.units import format_clock, format_duration, format_elapsed, format_e
 
 Row = list[Run]
 _MOST_NOTES = 4
-_WIDEST_NOTE, _ROOMY = 40, 110
+_WIDEST_NOTE = 40
 
 
 def draw_inspector(scene: Scene, area: Rect) -> None:
@@ -101,18 +101,23 @@ def _owner(scene: Scene) -> str:
 
 
 def _place(scene: Scene, area: Rect, width: int, height: int) -> Rect:
-    """Beside the cursor or selection, or on a narrow screen, at the edge furthest from it."""
+    """Beside the cursor or selection. Short of room, at the pane's edge furthest from it."""
     width, height = min(width, area.width), min(height, area.height)
     x, y = area.x, area.y
     if (graph := scene.main_graph) and graph.ruler:
-        viewport = scene.bench.viewport
+        viewport, rect = scene.bench.viewport, graph.rect
         at = viewport.cursor or scene.visible.end
-        taken = graph.ruler.cells(viewport.selection or Span(at, at), graph.rect.y)
-        fits_after = taken.right + 2 + width <= graph.rect.right
-        before = taken.x - 2 - width
-        x = taken.right + 2 if fits_after or before < area.x - width // 2 else before
-        if area.width < _ROOMY:
-            x = area.x if taken.x - area.x > area.right - taken.right else area.right
-        y = graph.rect.y + (area.width >= _ROOMY)
+        taken = graph.ruler.cells(viewport.selection or Span(at, at), rect.y)
+        pane = next((it.rect for it in scene.targets if it.rect.holds(rect.x, rect.y)), area)
+        pane = pane if pane.width > rect.width else area
+        is_roomy, y = rect.width >= 2 * width, rect.y
+        if is_roomy and taken.right + 2 + width <= rect.right:
+            x, y = taken.right + 2, y + 1
+        elif is_roomy and taken.x - 2 - width >= rect.x:
+            x, y = taken.x - 2 - width, y + 1
+        elif taken.x - pane.x >= min(width, pane.right - taken.right):
+            x, width = pane.x + 1, max(width, rect.x - pane.x - 7)
+        else:
+            x = pane.right - width
     x, y = min(x, area.right - width), min(y, area.bottom - height)
     return Rect(max(area.x, x), max(area.y, y), width, height)
