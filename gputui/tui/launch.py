@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from rich.color import ColorSystem
+
 from gputui.errors import GputuiError, cause
 from gputui.formats.hints import Hints
 from gputui.sampling.messages import Options
@@ -17,6 +19,7 @@ from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
 from gputui.tui.documents.live import Live
 from gputui.tui.documents.rescue import rescue
+from gputui.tui.drawing.palette import colour_system
 from gputui.tui.first_frame import first_frame
 from gputui.tui.lifeline import Lifeline
 from gputui.tui.settings import Settings
@@ -83,6 +86,8 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
         bench.live.wait_for_sample(_FIRST_SAMPLE_S)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
+    if colour_system() is ColorSystem.EIGHT_BIT:
+        os.environ["TEXTUAL_COLOR_SYSTEM"] = "256"
     with first_frame(bench, theme, ascii_only=choices.ascii_only):
         app = build_app(bench, theme, settings, choices)
     app.screen_is_entered = True

@@ -140,11 +140,11 @@ async def test_another_run_is_overlaid_from_its_own_start():
     async with running(
         make_timeline({"gpu_util_pct": [80] * 60}), overlay=as_source(other)
     ) as user:
-        both = dots_of(user, "gpu")
+        assert dots_of(user, "gpu.pale") == dots_of(user, "gpu") > 0
         await user.press("v")
         assert re.search(r"GPU +80% +vs 20%", user.text)
         await user.press("v", "V")
-        assert both == pytest.approx(1.5 * dots_of(user, "gpu"), abs=2)
+        assert dots_of(user, "gpu.pale") == 0
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ SCREENS = {
 
 
 @pytest.mark.parametrize("name", SCREENS)
-def test_screen(snap_compare, name):
+def test_snapshots(snap_compare, name):
     source, size, typed = SCREENS[name]
 
     async def use(pilot):

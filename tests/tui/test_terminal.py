@@ -182,6 +182,7 @@ def test_the_demo_is_one_key_away_with_no_gpu():
         ({"LANG": "xx_XX.UTF-8"}, rb"[\x80-\xff]"),
         ({"TERM": "vt100", "COLORTERM": None}, rb"[\x80-\xff]|8;[25];"),
         ({"NO_COLOR": "1"}, rb"[\[;][349][0-8][;m](?!\d+H)"),
+        ({"TERM": "linux", "COLORTERM": None}, rb"[\x80-\xff]|8;[25];\d+[;m]"),
         ({"COLORTERM": None}, rb"8;2;\d+;\d+;"),
         ({"LANG": None, "LC_CTYPE": "C.UTF-8"}, rb"\+-{5}"),
     ],

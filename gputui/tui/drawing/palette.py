@@ -1,4 +1,6 @@
-"""Turns colour roles into styles. An ink may end in `.bold` or `.faint`, a paper in `.wash`."""
+"""Turns colour roles into styles. An ink may end in `.bold`, `.pale` or `.faint`, and a paper
+in `.wash`.
+"""
 
 import os
 from functools import cache
@@ -10,8 +12,17 @@ from rich.style import Style
 from gputui.tui.drawing.canvas import BACKGROUND
 from gputui.tui.themes import Theme
 
-_STRENGTHS = {"faint": 0.42, "wash": 0.2}
+_STRENGTHS = {"pale": 0.6, "faint": 0.42, "wash": 0.2}
 _GREYISH, _GREYS = 42, (16, *range(231, 256))
+# In a dark theme, and in a light one.
+_FIXED_OF_SIXTEEN = {
+    "background": (0, 15),
+    "surface": (0, 15),
+    "selection": (4, 7),
+    "border": (8, 8),
+    "muted": (7, 8),
+    "text": (15, 0),
+}
 Pen = tuple[str, str]
 """An ink and a paper."""
 
@@ -22,13 +33,16 @@ def colour_system() -> ColorSystem | None:
         return None
     if os.environ.get("COLORTERM", "").lower() in ("truecolor", "24bit"):
         return ColorSystem.TRUECOLOR
-    return ColorSystem.EIGHT_BIT if term.endswith(("-256color", "-kitty")) else ColorSystem.STANDARD
+    # Plain `xterm` and `screen`, which Docker and tmux set, stand for terminals that have 256.
+    is_old = term.startswith(("linux", "ansi", "cons")) or term.endswith(("-color", "-16color"))
+    return ColorSystem.STANDARD if is_old else ColorSystem.EIGHT_BIT
 
 
 class Palette:
     def __init__(self, theme: Theme, system: ColorSystem | None) -> None:
         """With no colour system, it makes do with bold, dim and reverse."""
         self._colours, self._system = theme.colours, system
+        self._dark = theme.dark
         self.colourless = system is None
         self.style = cache(self._style)
         self.change = cache(self._change)
@@ -38,7 +52,7 @@ class Palette:
         if self._system is None:
             return Style(
                 bold=ink.endswith(".bold"),
-                dim=ink.endswith(".faint") or ink == "border",
+                dim=ink.endswith((".faint", ".pale")) or ink == "border",
                 reverse=paper not in (BACKGROUND, "surface"),
             )
         return Style(color=self.colour(ink), bgcolor=self.colour(paper), bold=".bold" in ink)
@@ -64,15 +78,24 @@ class Palette:
     def colour(self, name: str) -> Color:
         role, _, manner = name.partition(".")
         colour = Color.parse(self._colours[role]).get_truecolor()
-        # Sixteen colours have no faint ones, and the nearest would be the background itself.
-        if manner in _STRENGTHS and not (
-            manner == "faint" and self._system is ColorSystem.STANDARD
-        ):
+        if self._system is ColorSystem.STANDARD:
+            return _of_sixteen(colour, "selection" if manner == "wash" else role, dark=self._dark)
+        if manner in _STRENGTHS:
             background = Color.parse(self._colours[BACKGROUND]).get_truecolor()
             colour = blend_rgb(background, colour, _STRENGTHS[manner])
         if self._system is ColorSystem.EIGHT_BIT:
-            return _nearest_of_256(colour, keep_hue=manner == "faint")
-        return Color.from_triplet(colour).downgrade(self._system or ColorSystem.TRUECOLOR)
+            return _nearest_of_256(colour, keep_hue=manner in ("faint", "pale"))
+        return Color.from_triplet(colour)
+
+
+def _of_sixteen(colour: ColorTriplet, role: str, *, dark: bool) -> Color:
+    """By hue. The nearest would turn pastels white, and borders and tints into background."""
+    if role in _FIXED_OF_SIXTEEN:
+        return Color.from_ansi(_FIXED_OF_SIXTEEN[role][not dark])
+    middle = (max(colour) + min(colour)) / 2
+    return Color.from_ansi(
+        8 * dark + sum((part > middle) << bit for bit, part in enumerate(colour))
+    )
 
 
 @cache

@@ -75,7 +75,7 @@ def _facts(scene: Scene) -> list[Run]:
         facts += [(bench.document.name, "text.bold")] * isinstance(bench.document, File)
         facts += [(system.host_name, "text")] if system.host_name else []
     if bench.overlay:
-        facts.insert(1, (f"dotted: {bench.overlay.name}", "label"))
+        facts.insert(1, (f"pale lines: {bench.overlay.name}", "label"))
     if bench.hidden_gpus:
         facts.append((f"{len(bench.gpus)} of {len(system.gpus)} GPUs", "warning"))
     if scene.timeline.warnings:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputui.analysis.envelope import Columns, Envelope
 from gputui.analysis.series import series_values
+from gputui.model.blocks import Times
 from gputui.model.metrics import Series
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
@@ -68,25 +69,25 @@ def _paint(scene: Scene, plots: Sequence[Plot], thickness: Sequence[int]) -> lis
     shape = len(plots), len(thickness), 2 * width
     envelope = _envelope(scene.timeline, scene.columns(ruler), lines)
     own, low, high = (part.reshape(shape) for part in envelope)
-    means, other = own, _overlaid(scene, ruler, lines)
-    if other is not None:
-        means = np.concatenate([own, other.reshape(shape)], axis=1)
-        thickness = [*thickness, *[0] * len(thickness)]
-    bits, owners = braille.lines(means, height, thickness)
-    owners %= shape[1]
+    bits, owners = braille.lines(own, height, thickness)
+    # Behind the lines is another run or else the band: both together could not be told apart.
+    behind, manner = None, ".faint"
+    if (other := _overlaid(scene, ruler, lines)) is not None:
+        behind, manner = braille.lines(other.reshape(shape), height, [1] * shape[1]), ".pale"
+    elif (high > low).any():
+        behind = braille.bands(low, high, height)
     codes = bits.astype("<u4") + braille.BLANK
-    if (high > low).any():
-        band = braille.bands(low, high, height)
-        only_band = (bits == 0) & (band.bits > 0)
-        shade = ord(":") if scene.colourless else band.bits.astype("<u4") + braille.BLANK
-        codes = np.where(only_band, shade, codes).astype("<u4")
-        owners = np.where(only_band, band.owners + shape[1], owners)
+    if behind:
+        shows = (bits == 0) & (behind.bits > 0)
+        shade = ord(":") if scene.colourless else behind.bits.astype("<u4") + braille.BLANK
+        codes = np.where(shows, shade, codes).astype("<u4")
+        owners = np.where(shows, behind.owners + shape[1], owners)
     codes[codes == braille.BLANK] = ord(" ")
     painted = []
     for plot, cells, its_owners, ends in zip(
         plots, codes, owners, own[..., -1].tolist(), strict=True
     ):
-        inks = [line.ink + manner for manner in ("", ".faint") for line in plot.lines]
+        inks = [line.ink + ending for ending in ("", manner) for line in plot.lines]
         text, marks = cells.tobytes().decode("utf-32-le"), _marks(plot.lines, ends, height)
         rows = enumerate(zip(np.array(inks, object)[its_owners].tolist(), marks, strict=True))
         painted.append(
@@ -108,17 +109,15 @@ def _envelope(timeline: Timeline, columns: Columns, lines: Sequence[Line]) -> En
     return Envelope(*parts * np.array([[100 / line.scale] for line in lines]))
 
 
-def _overlaid(scene: Scene, ruler: Ruler, lines: Sequence[Line]) -> np.ndarray | None:
-    """The other run's means, dotted, from the same time after its start."""
+def _overlaid(scene: Scene, ruler: Ruler, lines: Sequence[Line]) -> Times | None:
+    """The other run's means, from the same time after its start."""
     if not scene.bench.overlay:
         return None
     other = scene.bench.overlay.timeline
     shift = other.origin - scene.timeline.origin
     columns = Columns(other, Span(*(edge + shift for edge in ruler.span)), 2 * ruler.width)
     lines = [line._replace(gpu=counterpart(scene, line.gpu)) for line in lines]
-    means = _envelope(other, columns, lines).mean
-    means[:, 1::2] = np.nan
-    return means
+    return _envelope(other, columns, lines).mean
 
 
 def _marks(lines: Sequence[Line], ends: Sequence[float], height: int) -> list[Run]:
