@@ -51,6 +51,12 @@ def _gpu_count(text: str) -> int:
     return int(text)
 
 
+def _hosts(text: str) -> tuple[str, ...]:
+    from gputui.hosts.names import parse_hosts
+
+    return parse_hosts(text)
+
+
 DURATION = Parsed("duration", _duration)
 PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
 
@@ -69,6 +75,15 @@ gpm = click.option(
     envvar="GPUTUI_GPM",
     help="Read SM, tensor and DRAM activity. Switch it off beside DCGM's profiling.",
 )
+hosts = click.option(
+    "--host",
+    "hosts",
+    type=Parsed("A,B", _hosts),
+    multiple=True,
+    callback=lambda _ctx, _param, lists: _hosts(",".join(sum(lists, ()))) if lists else (),
+    help="These machines, through your own ssh, in place of this one.",
+)
+one_host = click.option("--host", metavar="NAME", help="Only this host, where there are several.")
 force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
 target = click.option(
     "--to", "target", metavar="ID|FILE", help="Which gputui is meant, where several run."

@@ -35,6 +35,9 @@ from gputui.sampling.messages import Options, Plan
 @click.option("--append", is_flag=True, help="Add to the output if it exists.")
 @options.gpus
 @options.gpm
+@options.hosts
+# The far end of another gputui's --host, which this machine's `label` and `stop` must not find.
+@click.option("--relayed", is_flag=True, hidden=True)
 @click.argument("command", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 def record(
     output: Path | None,
@@ -47,6 +50,8 @@ def record(
     append: bool,
     gpus: Sequence[int] | None,
     gpm: bool | None,
+    hosts: Sequence[str],
+    relayed: bool,
     command: Sequence[str],
 ) -> None:
     """Record to a file, with no screen.
@@ -75,8 +80,10 @@ def record(
     if_exists: IfExists = "replace" if force else "append" if append else "refuse"
     target = None if to_stdout else str(path)
     # A job runs even where the driver is broken, and then the host is recorded.
-    plan = Plan(target, interval, duration, rotate, keep, if_exists, needs_driver=not command)
-    settings = Options(interval, gpus, gpm is not False, to_stdout, "recorder", bool(command))
+    needs_driver = not (command or relayed)
+    plan = Plan(target, interval, duration, rotate, keep, if_exists, needs_driver)
+    role = None if relayed else "recorder"
+    settings = Options(interval, gpus, gpm is not False, to_stdout, role, bool(command), hosts)
     if command:
         record_command(settings, plan, command)
     elif daemon:

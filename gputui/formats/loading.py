@@ -31,6 +31,12 @@ class Loaded:
         more = len(self.given) - 1
         return self.given[0].name + (f" and {more} more" if more else "")
 
+    @property
+    def hosts(self) -> dict[str, Timeline]:
+        """Every host by name. `timeline` is the first."""
+        only = {self.timeline.system.host_name or "host1": self.timeline}
+        return (self.reader and self.reader.hosts) or only
+
     def catch_up(self) -> bool:
         """Take in what a recorder has written since, in this file or in new parts."""
         if self.reader is None or not self.reader.catch_up(_expand(self.given)):

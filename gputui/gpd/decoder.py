@@ -1,11 +1,13 @@
-"""Turns frames into a timeline, and says what could not be read."""
+"""Turns frames into a timeline for each host, and says what could not be read."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gputui.gpd import descriptions
+from gputui.gpd import fields as get
 from gputui.gpd.framing import Damage, Frame, Kind, Malformed, OverLimit, unpack
+from gputui.gpd.host_tracks import Track, Tracks, Waiting
 from gputui.gpd.process_pages import decode_page
 from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
 from gputui.gpd.sample_packing import SamplesHead
@@ -27,11 +29,6 @@ _MAX_WARNINGS = 20
 _STORED_KINDS = frozenset(Kind) - {Kind.NOTICE}
 
 
-class _Waiting(NamedTuple):
-    head: SamplesHead
-    body: SamplesBody
-
-
 class _Hole(NamedTuple):
     after: float | None
     size: int
@@ -39,17 +36,38 @@ class _Hole(NamedTuple):
 
 class Decoder:
     def __init__(self, timeline: Timeline | None = None) -> None:
-        self.timeline = Timeline() if timeline is None else timeline
+        self._tracks = Tracks(Timeline() if timeline is None else timeline)
         self.finished = False
         """Whether the last samples were followed by an end frame."""
         self.latest: float | None = None
         """The time of the last sample that was fed."""
-        self._layouts: dict[int, Layout] = {}
-        self._devices: dict[str, None] = {}
         self._columns = 0
         self._may_inflate = _FREE_INFLATED_BYTES
-        self._waiting: list[_Waiting] = []
         self._holes: list[_Hole] = []
+
+    @property
+    def timeline(self) -> Timeline:
+        """The first host's."""
+        return self._tracks.all[0].timeline
+
+    @timeline.setter
+    def timeline(self, timeline: Timeline) -> None:
+        self._tracks.all[0].timeline = timeline
+
+    @property
+    def hosts(self) -> dict[str, Timeline]:
+        """In the order named. They share their labels, warnings and origin."""
+        return self._tracks.by_name()
+
+    def start_over(self) -> None:
+        """Give each host a new timeline, with only its description and its latest processes."""
+        shared = Timeline()
+        for track in self._tracks.all:
+            old, fresh = track.timeline, Timeline(track.timeline.system)
+            fresh.labels, fresh.warnings = shared.labels, shared.warnings
+            fresh.processes = old.processes
+            fresh.processes.trim(old.span.end)
+            track.timeline = fresh
 
     def feed(self, items: Iterable[Frame | Damage]) -> None:
         """Take frames in. Their samples reach the timeline at `settle`."""
@@ -64,26 +82,35 @@ class Decoder:
 
     def settle(self) -> None:
         """Samples wait until now because their layout, or earlier samples, may follow them."""
-        waiting, self._waiting = self._waiting, []
-        waiting.sort(key=lambda item: item.head.start_us)
-        self._check_size(waiting)
-        for head, body in waiting:
-            try:
-                if (layout := self._layouts.get(head.layout)) is None:
-                    raise Malformed("no layout")
-                self.timeline.add(PackedBlock(head, body, layout, self._warn_of_bad_content))
-            except Malformed:
-                self._warn(f"the samples {_between(head.start, head.end)} cannot be read")
+        tracks = self._tracks.all
+        self._check_size()
+        for track in tracks:
+            if track.waiting:
+                self._settle(track)
+        origin = min((track.timeline.origin for track in tracks if len(track.timeline)), default=0)
+        for track in tracks:
+            track.timeline.origin = origin
         holes, self._holes = self._holes, []
         for hole in holes:
             self._warn(f"{count(hole.size, 'byte')} are damaged; {self._loss(hole.after)}")
 
     def name_unknown_gpus(self) -> None:
         """Stand in for a description that was lost, from the keys in the layouts."""
-        system = self.timeline.system
-        if not system.gpus and (keys := [key for key in self._devices if key != HOST]):
-            gpus = tuple(Gpu(key, index) for index, key in enumerate(keys))
-            self.timeline.add(replace(system, gpus=gpus))
+        for track in self._tracks.all:
+            system = track.timeline.system
+            if not system.gpus and (keys := [key for key in track.devices if key != HOST]):
+                gpus = tuple(Gpu(key, index) for index, key in enumerate(keys))
+                track.timeline.add(replace(system, gpus=gpus))
+
+    def _settle(self, track: Track) -> None:
+        waiting, track.waiting = track.waiting, []
+        for head, body in sorted(waiting, key=lambda item: item.head.start_us):
+            try:
+                if (layout := track.layouts.get(head.layout)) is None:
+                    raise Malformed("no layout")
+                track.timeline.add(PackedBlock(head, body, layout, self._warn_of_bad_content))
+            except Malformed:
+                self._warn(f"the samples {_between(head.start, head.end)} cannot be read")
 
     def _fields(self, found: Frame) -> dict[str, Any]:
         content = found.content()
@@ -93,50 +120,56 @@ class Decoder:
         return unpack(content)
 
     def _decode(self, kind: int, fields: dict[str, Any]) -> None:
-        if fields.get("host"):
-            self._warn("it holds further hosts, which this gputui leaves out; upgrade gputui")
-        elif kind == Kind.SAMPLES:
+        number = get.optional(fields, "host", int) or 0
+        if kind == Kind.SAMPLES:
             head = SamplesHead.decode(fields)
-            self._waiting.append(_Waiting(head, SamplesBody.decode(fields)))
+            self._tracks.numbered(number).waiting.append(Waiting(head, SamplesBody.decode(fields)))
             self.latest = head.end
             self.finished = False
         elif kind == Kind.PROCESSES:
-            self.timeline.add(decode_page(fields, self._warn_of_bad_content))
+            page = decode_page(fields, self._warn_of_bad_content)
+            self._tracks.numbered(number).timeline.add(page)
         elif kind == Kind.LAYOUT:
-            self._add_layout(*descriptions.decode_layout(fields))
+            self._add_layout(self._tracks.numbered(number), *descriptions.decode_layout(fields))
         elif kind == Kind.SYSTEM:
-            self.timeline.add(descriptions.decode_system(fields))
-            descriptions.check_device_count(len(self.timeline.system.gpus))
+            system = descriptions.decode_system(fields)
+            timeline = self._tracks.described(number, system).timeline
+            timeline.add(system)
+            descriptions.check_device_count(len(timeline.system.gpus))
         elif kind == Kind.LABELS:
             for change in descriptions.decode_labels(fields):
                 self.timeline.add(change)
         elif kind == Kind.EVENT:
-            self.timeline.add(descriptions.decode_event(fields))
+            self._tracks.numbered(number).timeline.add(descriptions.decode_event(fields))
         else:
             self.finished = True
 
-    def _add_layout(self, id_: int, layout: Layout) -> None:
-        if id_ in self._layouts:
+    def _add_layout(self, track: Track, id_: int, layout: Layout) -> None:
+        if id_ in track.layouts:
             return
-        self._layouts[id_] = layout
-        self._devices |= dict.fromkeys(key for key, _ in layout.columns)
-        descriptions.check_device_count(len(self._devices))
+        track.layouts[id_] = layout
+        track.devices |= dict.fromkeys(key for key, _ in layout.columns)
+        descriptions.check_device_count(len(track.devices))
         self._columns += len(layout.columns)
         if self._columns > MAX_LAYOUT_COLUMNS:
             raise OverLimit(f"its layouts are past the limit of {MAX_LAYOUT_COLUMNS:,} columns")
 
-    def _check_size(self, waiting: list[_Waiting]) -> None:
-        if len(waiting) < 2:
+    def _check_size(self) -> None:
+        tracks = self._tracks.all
+        if all(len(track.waiting) < 2 for track in tracks):
             return
-        rows = len(self.timeline) + sum(head.rows for head, _ in waiting)
+        rows = held = 0
+        for track in tracks:
+            own_rows = len(track.timeline) + sum(head.rows for head, _ in track.waiting)
+            rows += own_rows
+            held += own_rows * len(track.devices) + sum(
+                head.rows * len(layout.columns)
+                for head, _ in track.waiting
+                if head.rows < SMALL_BLOCK_ROWS and (layout := track.layouts.get(head.layout))
+            )
         if rows > MAX_SAMPLES:
             raise OverLimit(f"its {rows:,} samples are past the limit of {MAX_SAMPLES:,}")
-        unpacked = sum(
-            head.rows * len(layout.columns)
-            for head, _ in waiting
-            if head.rows < SMALL_BLOCK_ROWS and (layout := self._layouts.get(head.layout))
-        )
-        if (held := rows * len(self._devices) + unpacked) > MAX_HELD_VALUES:
+        if held > MAX_HELD_VALUES:
             raise OverLimit(f"it would hold {held:,} values, past the limit of {MAX_HELD_VALUES:,}")
 
     def _loss(self, after: float | None) -> str:

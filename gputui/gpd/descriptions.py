@@ -11,14 +11,15 @@ from gputui.gpd.framing import Kind, Malformed, OverLimit, frame, pack
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.metrics import METRICS
 from gputui.model.samples import Group, Layout
-from gputui.model.system import Gpu, System
+from gputui.model.system import ClockOffset, Gpu, System
 
+MAX_HOSTS = 256
 MAX_DEVICES = 512
 MAX_COLUMNS = 16384
 MAX_DECIMALS = 9
 
 
-def encode_system(system: System) -> bytes:
+def encode_system(system: System, host: int = 0) -> bytes:
     gpus = [
         without_empty(
             {
@@ -41,8 +42,11 @@ def encode_system(system: System) -> bytes:
         "gpus": gpus,
         "gpu_problem": system.gpu_problem,
         "driver_broken": system.driver_broken,
+        "remote": system.remote,
+        "clock_offset": system.clock and to_microseconds(system.clock.seconds),
+        "clock_error": system.clock and to_microseconds(system.clock.error),
     }
-    return frame(Kind.SYSTEM, without_empty(fields), deflated=True)
+    return frame(Kind.SYSTEM, without_empty(fields), deflated=True, host=host)
 
 
 def decode_system(fields: dict[str, Any]) -> System:
@@ -68,7 +72,15 @@ def decode_system(fields: dict[str, Any]) -> System:
         details=get.texts(fields, "details"),
         gpu_problem=get.optional(fields, "gpu_problem", str),
         driver_broken=bool(get.optional(fields, "driver_broken", bool)),
+        remote=bool(get.optional(fields, "remote", bool)),
+        clock=_clock_offset(fields),
     )
+
+
+def _clock_offset(fields: dict[str, Any]) -> ClockOffset | None:
+    if (offset := get.optional(fields, "clock_offset", int)) is None:
+        return None
+    return ClockOffset(offset / 1e6, get.moment(fields, "clock_error"))
 
 
 def check_device_count(count: int) -> None:
@@ -77,7 +89,7 @@ def check_device_count(count: int) -> None:
 
 
 @lru_cache(maxsize=8)
-def encode_layout(layout: Layout) -> tuple[int, bytes]:
+def encode_layout(layout: Layout, host: int = 0) -> tuple[int, bytes]:
     """The layout's id and frame. The id follows from the content, so streams can be joined."""
     devices = list(dict.fromkeys(key for group in layout.groups for key in group.devices))
     metrics = [
@@ -91,7 +103,7 @@ def encode_layout(layout: Layout) -> tuple[int, bytes]:
     ]
     fields: dict[str, Any] = {"devices": devices, "metrics": metrics}
     fields["id"] = zlib.crc32(pack(fields))
-    return fields["id"], frame(Kind.LAYOUT, fields, deflated=True)
+    return fields["id"], frame(Kind.LAYOUT, fields, deflated=True, host=host)
 
 
 def decode_layout(fields: dict[str, Any]) -> tuple[int, Layout]:
@@ -143,10 +155,10 @@ def decode_label(fields: dict[str, Any]) -> Label | LabelRemoval:
     return Label(get.required(fields, "name", str), start, end, id_)
 
 
-def encode_event(event: Event) -> bytes:
+def encode_event(event: Event, host: int = 0) -> bytes:
     time = to_microseconds(event.time)
     fields = {"time": time, "kind": event.kind, "text": event.text, "gpu": event.gpu}
-    return frame(Kind.EVENT, without_empty(fields))
+    return frame(Kind.EVENT, without_empty(fields), host=host)
 
 
 def decode_event(fields: dict[str, Any]) -> Event:

@@ -13,6 +13,7 @@ from gputui.model.system import System
 
 Record = System | Sample | Snapshot | Label | LabelRemoval | Event
 
+DESCRIBE_EVERY = 1024
 _MIN_BLOCK_ROWS = 8
 _MAX_BLOCK_ROWS = 256
 _MAX_PAGE_USAGES = 1024
@@ -23,9 +24,9 @@ _SHORTEST_STEP_S = 0.00099
 class Encoder:
     """Gathers samples into blocks. Flush often to lose little, seldom to take little room."""
 
-    def __init__(self, describe_every: int = 1024) -> None:
+    def __init__(self, describe_every: int = DESCRIBE_EVERY, host: int = 0) -> None:
         """The system and layout are repeated after that many samples, in case of damage."""
-        self._describe_every = describe_every
+        self._describe_every, self._host = describe_every, host
         self._frames: list[bytes] = []
         self._samples: list[Sample] = []
         self._snapshots: list[Snapshot] = []
@@ -43,10 +44,10 @@ class Encoder:
         elif isinstance(record, Snapshot):
             self._add_snapshot(record)
         elif isinstance(record, System):
-            self._system_frame = encode_system(record)
+            self._system_frame = encode_system(record, self._host)
             self._frames.append(self._system_frame)
         elif isinstance(record, Event):
-            self._frames.append(encode_event(record))
+            self._frames.append(encode_event(record, self._host))
         else:
             self._labels[record.id] = record
             if len(self._labels) == _MAX_FRAME_LABELS:
@@ -62,7 +63,8 @@ class Encoder:
     ) -> None:
         self._close_block()
         self._use(layout)
-        self._put_block(samples_frame(self._layout_id, times, interval, steps), len(times))
+        block = samples_frame(self._layout_id, times, interval, steps, self._host)
+        self._put_block(block, len(times))
 
     def take(self) -> bytes:
         """The frames that are complete."""
@@ -77,7 +79,7 @@ class Encoder:
         return self.take()
 
     def finish(self) -> bytes:
-        return self.flush() + self._layout_frame + frame(Kind.END, {})
+        return self.flush() + self._layout_frame + frame(Kind.END, {}, host=self._host)
 
     def _add_sample(self, sample: Sample) -> None:
         if self._samples:
@@ -96,7 +98,7 @@ class Encoder:
             self._close_block()
             # Each layout comes after its samples too, so that damage to one copy costs nothing.
             self._frames.append(self._layout_frame)
-            self._layout_id, self._layout_frame = encode_layout(layout)
+            self._layout_id, self._layout_frame = encode_layout(layout, self._host)
             self._frames.append(self._layout_frame)
         self._layout = layout
 
@@ -112,7 +114,7 @@ class Encoder:
     def _close_block(self) -> None:
         if samples := self._samples:
             self._samples = []
-            self._put_block(encode_samples(self._layout_id, samples), len(samples))
+            self._put_block(encode_samples(self._layout_id, samples, self._host), len(samples))
 
     def _put_block(self, block: bytes, rows: int) -> None:
         if self._rows - self._described_at >= self._describe_every:
@@ -128,5 +130,5 @@ class Encoder:
 
     def _close_page(self) -> None:
         if self._snapshots:
-            self._frames.append(encode_page(self._snapshots))
+            self._frames.append(encode_page(self._snapshots, self._host))
         self._snapshots, self._usages = [], 0

@@ -115,8 +115,8 @@ def unpack(data: bytes) -> dict[str, Any]:
     return fields
 
 
-def frame(kind: int, fields: Mapping[str, Any], *, deflated: bool = False) -> bytes:
-    payload = pack(fields)
+def frame(kind: int, fields: Mapping[str, Any], *, deflated: bool = False, host: int = 0) -> bytes:
+    payload = pack({**fields, "host": host} if host else fields)
     return Frame(kind, _DEFLATED * deflated, deflate(payload) if deflated else payload).encoded()
 
 

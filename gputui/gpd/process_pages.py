@@ -9,7 +9,7 @@ from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, infla
 from gputui.model.processes import Page, Process, Snapshot, Usage
 
 
-def encode_page(snapshots: Sequence[Snapshot]) -> bytes:
+def encode_page(snapshots: Sequence[Snapshot], host: int = 0) -> bytes:
     start = to_microseconds(snapshots[0].time)
     processes: dict[Process, int] = {}
     gpus: dict[str, int] = {}
@@ -29,7 +29,7 @@ def encode_page(snapshots: Sequence[Snapshot]) -> bytes:
         for snapshot in snapshots
     ]
     body = {"processes": [_process_fields(p) for p in processes], "gpus": [*gpus], "lists": lists}
-    return frame(Kind.PROCESSES, {"start": start, "body": deflate(pack(body))})
+    return frame(Kind.PROCESSES, {"start": start, "body": deflate(pack(body))}, host=host)
 
 
 def decode_page(fields: dict[str, Any], on_damage: Callable[[], None]) -> Page:

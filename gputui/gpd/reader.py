@@ -16,7 +16,7 @@ _REMEMBERED_BYTES = 256
 
 
 class Reader:
-    """One timeline from one file, or from the parts of a rotated recording."""
+    """Each host's timeline from one file, or from the parts of a rotated recording."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = list(paths)
@@ -27,6 +27,10 @@ class Reader:
     @property
     def timeline(self) -> Timeline:
         return self._decoder.timeline
+
+    @property
+    def hosts(self) -> dict[str, Timeline]:
+        return self._decoder.hosts
 
     def catch_up(self, paths: Sequence[Path] | None = None) -> bool:
         """Read what has been written since. `timeline` may be a new object afterwards."""

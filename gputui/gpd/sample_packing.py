@@ -45,13 +45,16 @@ class SamplesHead(NamedTuple):
         return (self.start_us + self.span_ms * 1000) / 1e6
 
 
-def encode_samples(layout_id: int, samples: Sequence[Sample]) -> bytes:
+def encode_samples(layout_id: int, samples: Sequence[Sample], host: int = 0) -> bytes:
     columns = zip(*map(_integers, samples), strict=True)
     times = [sample.time for sample in samples]
-    return samples_frame(layout_id, times, samples[0].interval, b"".join(map(_steps, columns)))
+    steps = b"".join(map(_steps, columns))
+    return samples_frame(layout_id, times, samples[0].interval, steps, host)
 
 
-def samples_frame(layout_id: int, times: Sequence[float], interval: float, steps: bytes) -> bytes:
+def samples_frame(
+    layout_id: int, times: Sequence[float], interval: float, steps: bytes, host: int = 0
+) -> bytes:
     """`steps` holds each column in turn, as zigzag differences in little-endian words."""
     start = to_microseconds(times[0])
     offsets = [round((to_microseconds(time) - start) / 1000) for time in times]
@@ -68,7 +71,7 @@ def samples_frame(layout_id: int, times: Sequence[float], interval: float, steps
     }
     if len(times) > 2:
         fields["times"] = _chunk(_steps(offsets))
-    return frame(Kind.SAMPLES, fields)
+    return frame(Kind.SAMPLES, fields, host=host)
 
 
 def _integers(sample: Sample) -> list[int]:

@@ -10,7 +10,8 @@ from typing import BinaryIO
 
 from gputui.errors import GputuiError
 from gputui.gpd.appending import IfExists, open_locked, write_all
-from gputui.gpd.encoder import Encoder, Record
+from gputui.gpd.encoder import Record
+from gputui.gpd.interleaving import Interleaver
 from gputui.gpd.locking import try_lock
 from gputui.gpd.survey import survey
 
@@ -39,15 +40,15 @@ class Writer:
             raise GputuiError(f"cannot add to {path}: {error}") from error
         _sync_folder(self._target.parent)
         self.size = self._packed_size = self._file.tell()
-        self._loose, self._dense = Encoder(_DESCRIBE_LOOSE_EVERY), Encoder()
+        self._loose, self._dense = Interleaver(_DESCRIBE_LOOSE_EVERY), Interleaver()
         self._dense_frames: list[bytes] | None = []
         self._synced_at = time.monotonic()
         self._unsynced = True
 
-    def add(self, record: Record) -> None:
-        self._loose.add(record)
+    def add(self, record: Record, host: int = 0) -> None:
+        self._loose.add(record, host)
         if self._dense_frames is not None:
-            self._dense.add(record)
+            self._dense.add(record, host)
             if frames := self._dense.take():
                 self._dense_frames.append(frames)
 

@@ -7,6 +7,8 @@ from gputui.errors import GputuiError
 from gputui.text import storable
 
 MAX_LABEL_LENGTH = 200
+HOST_DOWN, HOST_UP = "host-down", "host-up"
+"""Kinds of event."""
 
 
 def new_label_id() -> str:

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from typing import NamedTuple
 
 from gputui.errors import GputuiError
 
 HOST = "host"
 """The device key of host metrics."""
+OWN_NAME = "Calls itself"
+"""The detail that holds a remote host's own name."""
 
 
 class State(Enum):
@@ -62,6 +65,13 @@ class Gpu:
         return self.index, -1 if self.instance is None else self.instance
 
 
+class ClockOffset(NamedTuple):
+    seconds: float
+    """How far a host's clock was ahead of the recorder's. Its times are corrected already."""
+    error: float
+    """The most by which that may be wrong."""
+
+
 @dataclass(frozen=True)
 class System:
     host_name: str | None = None
@@ -71,9 +81,14 @@ class System:
     """Why no GPU was found."""
     driver_broken: bool = False
     """There is a driver, and it cannot be used."""
+    remote: bool = False
+    """It was reached through SSH, and `host_name` is the name that was typed."""
+    clock: ClockOffset | None = None
 
     def updated_by(self, newer: "System") -> "System":
         """The newer description, keeping the GPUs that only this one knows."""
+        if self.remote and newer == System(self.host_name, remote=True):
+            return self  # It is only named again, and has not answered yet.
         keys = {gpu.key for gpu in newer.gpus}
         places = {gpu.order for gpu in newer.gpus}
         kept = [

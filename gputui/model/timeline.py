@@ -168,11 +168,10 @@ class Timeline:
         start = self.span.start
         self.processes.trim(start)
         self.events = [event for event in self.events if event.time >= start]
-        self.labels = {
-            id_: label
-            for id_, label in self.labels.items()
-            if label.end is None or label.end >= start
-        }
+        # In place, and none since `before`: other hosts may share the labels.
+        for label in list(self.labels.values()):
+            if label.end is not None and label.end < min(start, before):
+                del self.labels[label.id]
 
     def frozen(self) -> "Timeline":
         """A copy that later samples and trims leave alone. It shares the blocks."""

@@ -18,10 +18,11 @@ from gputui.gpd.sample_packing import SamplesHead
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.system import System
 from gputui.sampling.labelling import OpenLabels
-from gputui.sampling.messages import Message, Options, Plan, Progress
+from gputui.sampling.messages import Link, Message, Options, Plan, Progress
 
 # The working folder is taken off the path, so that a user's own queue.py or json.py stays out.
 _LAUNCH = "import sys; del sys.path[0]; from gputui.sampling.process import main; main()"
+_LAUNCH_FOR_HOSTS = "import sys; del sys.path[0]; from gputui.hosts.process import main; main()"
 _MAX_QUICK_CRASHES = 5
 _QUICK_S = 10.0
 _CLOSE_PATIENCE_S = 15.0
@@ -35,6 +36,9 @@ class Update:
 
     frames: list[Frame] = field(default_factory=list)
     system: System | None = None
+    """This machine's."""
+    links: dict[str, Link] = field(default_factory=dict)
+    """The hosts whose state has changed."""
     progress: list[Progress] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     ended: bool = False
@@ -98,7 +102,7 @@ class SamplerProcess:
         search_path = os.pathsep.join(entry for entry in sys.path[1:] if entry)
         package_folder = __file__.rsplit(os.sep, 3)[0]
         process = subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH],
+            [sys.executable, "-c", _LAUNCH_FOR_HOSTS if self.options.hosts else _LAUNCH],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -152,7 +156,7 @@ class SamplerProcess:
         for found in frames:
             if found.kind == Kind.SAMPLES:
                 self._last_samples = found
-            elif found.kind == Kind.SYSTEM:
+            elif found.kind == Kind.SYSTEM and not self.options.hosts:
                 update.system = decode_system(found.fields())
             elif found.kind == Kind.LABELS:
                 for change in decode_labels(found.fields()):
@@ -163,6 +167,8 @@ class SamplerProcess:
                     update.warnings.append(notice["warning"])
                 elif "recording" in notice:
                     update.progress.append(self._follow(Progress(**notice["recording"])))
+                elif "link" in notice:
+                    update.links[notice["name"]] = Link(*notice["link"])
                 else:
                     self._done = True
         return update

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from gputui.gpd.appending import IfExists
 
@@ -20,6 +20,16 @@ class Options:
     """`monitor` or `recorder`. With a role, `gputui label` and `gputui stop` can reach it."""
     marks_own: bool = False
     """Mark the processes that descend from the program that started the sampler."""
+    hosts: Sequence[str] = ()
+    """Sample these through SSH, in place of this machine."""
+
+
+class Link(NamedTuple):
+    """How a host is doing."""
+
+    state: Literal["connecting", "ok", "down"]
+    problem: str | None = None
+    """While it is down: the cause and the remedy."""
 
 
 @dataclass(frozen=True)

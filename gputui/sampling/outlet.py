@@ -1,7 +1,10 @@
 """What goes down the pipe, and what is left out while nobody reads it."""
 
-from gputui.gpd.encoder import Encoder, Record
+from collections import Counter
+
+from gputui.gpd.encoder import Record
 from gputui.gpd.framing import Kind, frame
+from gputui.gpd.interleaving import Interleaver
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Sample
@@ -17,9 +20,9 @@ class Outlet:
     def __init__(self, pipe: Pipe, *, streaming: bool) -> None:
         self.streaming = streaming
         """Whether samples and process lists are sent."""
-        self._pipe, self._encoder = pipe, Encoder()
-        self._unsent_snapshot: Snapshot | None = None
-        self._dropped = 0
+        self._pipe, self._encoder = pipe, Interleaver()
+        self._unsent_snapshots: dict[int, Snapshot] = {}
+        self._dropped: Counter[int] = Counter()
         self._open_label_ids: set[str] = set()
 
     @property
@@ -29,27 +32,26 @@ class Outlet:
     def notify(self, notice: Message) -> None:
         self._pipe.send(frame(Kind.NOTICE, notice))
 
-    def send(self, record: Record) -> None:
+    def send(self, record: Record, host: int = 0) -> None:
         if isinstance(record, Snapshot):
-            self._unsent_snapshot = record  # It goes with its sample, to wake the reader once.
+            self._unsent_snapshots[host] = record  # Sent with its sample: one wake-up.
         elif isinstance(record, Sample):
             if self.streaming:
-                self._send_sample(record)
+                self._send_sample(record, host)
         elif self._admits(record):
-            self._encoder.add(record)
+            self._encoder.add(record, host)
             self._pipe.send(self._encoder.flush())
 
-    def _send_sample(self, sample: Sample) -> None:
+    def _send_sample(self, sample: Sample, host: int) -> None:
         if self.backed_up:
-            self._dropped += 1
+            self._dropped[host] += 1
             return
-        if self._dropped:
-            text = f"the stream was not being read; {count(self._dropped, 'sample')} left out"
-            self._encoder.add(Event(sample.time, "dropped", text))
-        if self._unsent_snapshot:
-            self._encoder.add(self._unsent_snapshot._replace(time=sample.time))
-        self._dropped, self._unsent_snapshot = 0, None
-        self._encoder.add(sample)
+        if dropped := self._dropped.pop(host, 0):
+            text = f"the stream was not being read; {count(dropped, 'sample')} left out"
+            self._encoder.add(Event(sample.time, "dropped", text), host)
+        if snapshot := self._unsent_snapshots.pop(host, None):
+            self._encoder.add(snapshot._replace(time=sample.time), host)
+        self._encoder.add(sample, host)
         self._pipe.send(self._encoder.flush())
 
     def _admits(self, record: Record) -> bool:

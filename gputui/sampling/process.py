@@ -11,7 +11,7 @@ from collections.abc import Callable
 from gputui.sampling.messages import Message, Options
 from gputui.sampling.outlet import Outlet
 from gputui.sampling.pipe import Pipe
-from gputui.sampling.service import Service
+from gputui.sampling.service import MakeTicker, Service
 from gputui.sources.roots import move_psutil
 
 _DRAIN_S = 2.0
@@ -21,13 +21,13 @@ _ENDING = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 _MEANT_FOR_THE_JOB = signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGQUIT
 
 
-def main() -> None:
+def main(elsewhere: MakeTicker | None = None) -> None:
     # Nobody reads stderr until this process has ended, so writing to it must never block.
     os.set_blocking(sys.stderr.fileno(), False)
     status = 1
     try:
         move_psutil()
-        asyncio.new_event_loop().run_until_complete(_serve())
+        asyncio.new_event_loop().run_until_complete(_serve(elsewhere))
         status = 0
     except Exception as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
@@ -35,11 +35,11 @@ def main() -> None:
         os._exit(status)  # An ordinary exit would wait for threads that are stuck in the driver.
 
 
-async def _serve() -> None:
+async def _serve(elsewhere: MakeTicker | None) -> None:
     start = json.loads(sys.stdin.buffer.readline())
     options, pipe = Options(**start["options"]), Pipe(sys.stdout.fileno())
     outlet = Outlet(pipe, streaming=options.stream)
-    service = Service(start["id"], options, outlet, start["follows"])
+    service = Service(start["id"], options, outlet, start["follows"], elsewhere)
     _route_signals(lambda: service.order(None), wraps_job=options.marks_own)
     _close_without_owner(start["owner"], service)
     arguments = asyncio.get_running_loop(), service.order

@@ -4,6 +4,7 @@ import errno
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,11 +12,11 @@ from pathlib import Path
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import rescue_folder
-from gputui.gpd.encoder import Record
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Sample
 from gputui.model.system import System
+from gputui.sampling.items import Hosted, Item, Tick, unwrapped
 from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.messages import Plan, Progress
 from gputui.sampling.rotation import first_writer, next_writer, remove_old_parts
@@ -46,11 +47,11 @@ class Recorder:
             raise GputuiError("; ".join(filter(None, problem))) from error
         self.follows = self._writer.earlier.end
         self._progress = Progress(plan.path, duration=plan.duration)
-        self._queue: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
-        self._dropped = 0
+        self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
+        self._dropped: Counter[int] = Counter()
         self._part_start = self._writer.earlier.start
-        self._system: System | None = None
-        self._snapshot: Snapshot | None = None
+        self._systems: dict[int, System] = {}
+        self._snapshots: dict[int, Snapshot] = {}
         self._labels = OpenLabels(lambda change: self._writer.add(change))
         # A sampler that replaces a crashed one opens again the labels that still run.
         for label in self._writer.earlier.open_labels.values():
@@ -58,17 +59,17 @@ class Recorder:
         self._end_open_labels(self.follows)
         threading.Thread(target=self._run, name="recorder", daemon=True).start()
 
-    def add(self, record: Record) -> None:
+    def add(self, item: Item) -> None:
         """While the disk hangs, samples are dropped first, and labels and events much later."""
-        room = _QUEUE_RECORDS if isinstance(record, Sample | Snapshot) else 10 * _QUEUE_RECORDS
-        if self._queue.qsize() >= room:
-            self._dropped += isinstance(record, Sample)
+        record, host = unwrapped(item)
+        is_routine = isinstance(record, Sample | Snapshot | Tick)
+        if self._queue.qsize() >= _QUEUE_RECORDS * (1 if is_routine else 10):
+            self._dropped[host] += isinstance(record, Sample)
             return
-        if self._dropped and isinstance(record, Sample):
-            text = f"the disk did not keep up; {count(self._dropped, 'sample')} left out"
-            self._queue.put(Event(record.time, "dropped", text))
-            self._dropped = 0
-        self._queue.put(record)
+        if isinstance(record, Sample) and (dropped := self._dropped.pop(host, 0)):
+            text = f"the disk did not keep up; {count(dropped, 'sample')} left out"
+            self._queue.put(Hosted(Event(record.time, "dropped", text), host))
+        self._queue.put(item)
 
     def finish(self) -> None:
         """The last progress is reported when the file is complete."""
@@ -98,10 +99,10 @@ class Recorder:
             wait = _LATEST_FLUSH_S
             with suppress(queue.Empty):
                 left = max(0.0, flushed_at + wait - time.monotonic())
-                if (record := self._queue.get(timeout=left)) is None:
+                if (item := self._queue.get(timeout=left)) is None:
                     return
-                self._write(record)
-                if isinstance(record, Sample):
+                self._write(item)
+                if isinstance(item, Sample | Tick):
                     wait = _FLUSH_EVERY_S if self._progress.samples > 1 else 0.0
             if time.monotonic() - flushed_at >= wait:
                 flushed_at = time.monotonic()
@@ -113,19 +114,20 @@ class Recorder:
             raise OSError(errno.ENOENT, "it, or its folder, was deleted")
         self._report(replace(self._progress, size=self._writer.size))
 
-    def _write(self, record: Record) -> None:
-        if isinstance(record, Sample):
-            self._count(record)
-        elif isinstance(record, System):
-            self._system = record
+    def _write(self, item: Item) -> None:
+        if isinstance(item, Sample | Tick):
+            self._count(item)
+        record, host = unwrapped(item)
+        if isinstance(record, System):
+            self._systems[host] = record
         elif isinstance(record, Snapshot):
-            self._snapshot = record
-        elif isinstance(record, Label | LabelRemoval):
+            self._snapshots[host] = record
+        if isinstance(record, Label | LabelRemoval):
             self._labels.put(record)
-            return
-        self._writer.add(record)
+        elif not isinstance(record, Tick):
+            self._writer.add(record, host)
 
-    def _count(self, sample: Sample) -> None:
+    def _count(self, sample: Sample | Tick) -> None:
         if self._part_start is None:
             self._part_start = sample.time
         age = sample.time - self._part_start + sample.interval / 2
@@ -140,10 +142,12 @@ class Recorder:
         self._writer, self._part_start = next_writer(self._base), moment
         if self._plan.keep:
             remove_old_parts(self._base, self._plan.keep)
-        snapshot = self._snapshot and self._snapshot._replace(time=moment)
-        for record in (self._system, snapshot, *self._labels.running()):
-            if record is not None:
-                self._writer.add(record)
+        for host, system in self._systems.items():
+            self._writer.add(system, host)
+        for host, snapshot in self._snapshots.items():
+            self._writer.add(snapshot._replace(time=moment), host)
+        for label in self._labels.running():
+            self._writer.add(label)
 
     def _end_open_labels(self, moment: float) -> None:
         for label in self._labels.running():

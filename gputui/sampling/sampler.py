@@ -4,18 +4,19 @@ import platform
 import time
 from collections.abc import Callable
 
-from gputui.gpd.encoder import Record
 from gputui.model.annotations import Event
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, STATE_TEXT, System
-from gputui.sampling.clock import STEP_S, Clock
+from gputui.sampling.clock import Clock
 from gputui.sampling.crew import Crew
+from gputui.sampling.items import Item
+from gputui.sampling.messages import Plan
+from gputui.sampling.ticker import Ticker
 from gputui.sampling.watch import Watch
 from gputui.sources.host import HostSource
 from gputui.sources.machine import describe_machine, numbering_note
 from gputui.sources.protocol import Discovery
-from gputui.units import format_duration
 
 _SLOW_EVERY_S = 0.95
 _PATIENCE = 0.8
@@ -27,11 +28,12 @@ _NO_ANSWER = Discovery(
 )
 
 
-class Sampler:
+class Sampler(Ticker):
     def __init__(
-        self, discover: Callable[[], Discovery], clock: Clock, emit: Callable[[Record], None]
+        self, discover: Callable[[], Discovery], clock: Clock, emit: Callable[[Item], None]
     ) -> None:
-        self._discover, self._clock, self._emit = discover, clock, emit
+        super().__init__(clock, emit)
+        self._discover = discover
         self._crew = Crew()
         self._host = HostSource()
         self._details = describe_machine()
@@ -52,14 +54,16 @@ class Sampler:
             watch.skip_answer()
         self._describe()
 
-    def follow_clock(self) -> None:
-        if step := self._clock.follow_wall():
-            self._emit(Event(self._clock.now(), "clock", _step_text(step)))
+    def check(self, plan: Plan) -> None:
+        if plan.needs_driver:
+            self.system.require_working_driver()
+        if not self.system.driver_broken:
+            self.system.require_gpus(plan.needs_gpus)
 
-    def go_on_after(self, moment: float) -> None:
-        """Keeps samples in order when a file is continued that was written by a faster clock."""
-        if (shift := self._clock.not_before(moment + 0.001)) >= STEP_S:
-            self._emit(Event(self._clock.now(), "clock", _step_text(-shift)))
+    def in_force(self) -> list[Item]:
+        if self.snapshot is None:
+            return [self.system]
+        return [self.system, self.snapshot._replace(time=self._clock.now())]
 
     async def tick(self, interval: float) -> None:
         self.follow_clock()
@@ -107,9 +111,3 @@ class Sampler:
         if watch.state is not before:
             self._emit(Event(now, str(watch.state), STATE_TEXT[watch.state], key))
         return readings
-
-
-def _step_text(step: float) -> str:
-    if step > 0:
-        return f"the machine slept, or its clock was set forward, by {format_duration(step)}"
-    return f"the clock was set back by {format_duration(-step)}; times go on by the old clock"

@@ -2,14 +2,15 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from gputui.errors import GputuiError
 from gputui.gpd.descriptions import decode_label
-from gputui.gpd.encoder import Record
 from gputui.model.annotations import Event
 from gputui.sampling.channel import Channel
 from gputui.sampling.clock import Clock
+from gputui.sampling.items import Item, Tick, unwrapped
 from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.lineage import Lineage
 from gputui.sampling.messages import Message, Options, Plan, Progress
@@ -17,6 +18,7 @@ from gputui.sampling.outlet import Outlet
 from gputui.sampling.sampler import Sampler
 from gputui.sampling.schedule import Schedule
 from gputui.sampling.take import Take
+from gputui.sampling.ticker import Ticker
 from gputui.sources.nvidia.driver import discover
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
@@ -24,22 +26,39 @@ from gputui.sources.protocol import Discovery
 _CHECK_CHANNEL_S = 30.0
 _OLDEST_STAMP_S = 600.0
 
+MakeTicker = Callable[[Options, Clock, Callable[[Item], None], Callable[[Message], None]], Ticker]
+"""Takes the options, the clock, where records go, and where notices go."""
+
 
 class Service:
-    def __init__(self, sampler_id: str, options: Options, outlet: Outlet, follows: float) -> None:
-        """`follows` is the time of the last sample of a sampler that this one replaces."""
+    def __init__(
+        self,
+        sampler_id: str,
+        options: Options,
+        outlet: Outlet,
+        follows: float,
+        elsewhere: MakeTicker | None = None,
+    ) -> None:
+        """`follows` is the time of the last sample of a sampler that this one replaces.
+
+        Without `elsewhere`, this machine is sampled.
+        """
         self._id, self._options, self._outlet = sampler_id, options, outlet
         self._loop = asyncio.get_running_loop()
         self._clock = Clock()
         self._clock.not_before(follows + 0.001)
-        self._sampler = Sampler(self._discover, self._clock, self._emit)
+        self._sampler = (
+            elsewhere(options, self._clock, self._emit, outlet.notify)
+            if elsewhere
+            else Sampler(self._discover, self._clock, self._emit)
+        )
         self._labels = OpenLabels(self._emit)
         self._schedule = Schedule(options.interval)
         self._channel = Channel(sampler_id, self._answer, self._hung_up)
         self._take: Take | None = None
         self._last_take: Take | None = None
         """Outlives `_take` while its file is being finished."""
-        self._early_events: list[Event] = []
+        self._early_events: list[Item] = []
         """From while the GPUs were opened, for a recording that was ordered from the start."""
         self._ticking = asyncio.Lock()
         self._orders: asyncio.Queue[Message | None] = asyncio.Queue()
@@ -57,6 +76,7 @@ class Service:
             done.pop().result()
         finally:
             self._channel.close()
+            await self._sampler.close()
 
     async def _obey(self, first_orders: list[Message]) -> None:
         for first in first_orders:
@@ -146,7 +166,7 @@ class Service:
             raise GputuiError("a recording is running already")
         take = self._last_take = Take(plan, self._report)
         await self._gpus_open.wait()
-        await take.open(self._sampler.system)
+        await take.open(self._sampler.check)
         async with self._ticking:
             take.ready.set()
             if take.outcome.done():
@@ -154,12 +174,8 @@ class Service:
             self._take = take
             self._sampler.go_on_after(take.follows)
             self._schedule.restart(plan.interval, plan.duration)
-            snapshot = self._sampler.snapshot
-            snapshot = snapshot and snapshot._replace(time=self._clock.now())
-            in_force = self._sampler.system, snapshot, *self._labels.running()
-            for record in (*in_force, *self._early_events):
-                if record is not None:
-                    take.add(record)
+            for item in (*self._sampler.in_force(), *self._labels.running(), *self._early_events):
+                take.add(item)
 
     async def _stop_recording(self) -> Message:
         if not (take := self._last_take):
@@ -182,12 +198,14 @@ class Service:
         if progress.stopped or not self._outlet.backed_up:
             self._outlet.notify({"recording": vars(progress)})
 
-    def _emit(self, record: Record) -> None:
-        self._outlet.send(record)
+    def _emit(self, item: Item) -> None:
+        record, host = unwrapped(item)
+        if not isinstance(record, Tick):
+            self._outlet.send(record, host)
         if self._take:
-            self._take.add(record)
+            self._take.add(item)
         elif isinstance(record, Event) and not self._first_orders_done.is_set():
-            self._early_events.append(record)
+            self._early_events.append(item)
 
     def _discover(self) -> Discovery:
         def emit(kind: str, text: str, gpu: str | None) -> None:

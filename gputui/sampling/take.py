@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gputui.errors import GputuiError
-from gputui.gpd.encoder import Record
 from gputui.model.samples import Sample
-from gputui.model.system import System
+from gputui.sampling.items import Item, Tick
 from gputui.sampling.messages import Plan, Progress
 from gputui.sampling.recorder import Recorder
 
@@ -26,26 +25,25 @@ class Take:
     def follows(self) -> float:
         return self._recorder.follows if self._recorder else 0.0
 
-    async def open(self, system: System) -> None:
+    async def open(self, check: Callable[[Plan], None]) -> None:
+        """`check` may refuse the plan, before the file is touched."""
+
         def from_thread(progress: Progress) -> None:
             self._loop.call_soon_threadsafe(self._update, progress)
 
         try:
-            if self.plan.needs_driver:
-                system.require_working_driver()
-            if not system.driver_broken:
-                system.require_gpus(self.plan.needs_gpus)
+            check(self.plan)
             if self.plan.path:
                 self._recorder = await asyncio.to_thread(Recorder, self.plan, from_thread)
             self._update(self._progress)
         except GputuiError as error:
             self._update(replace(self._progress, stopped=True, error=str(error)))
 
-    def add(self, record: Record) -> None:
+    def add(self, item: Item) -> None:
         if self._recorder:
-            self._recorder.add(record)
-        elif isinstance(record, Sample):
-            self._update(self._progress.including(record.time))
+            self._recorder.add(item)
+        elif isinstance(item, Sample | Tick):
+            self._update(self._progress.including(item.time))
 
     def finish(self) -> None:
         if self._recorder:

@@ -52,13 +52,10 @@ def test_unknown_frames_are_skipped_unread():
     assert assert_same_as_recording(data + strangers).warnings == []
 
 
-def test_further_hosts_are_left_out_with_a_warning():
-    others = frames_of(encode(random_records(6, 50)))
+def test_further_hosts_leave_the_first_as_it_is():
+    others = [f for f in frames_of(encode(random_records(6, 50))) if f.kind != Kind.LABELS]
     tagged = b"".join(frame(found.kind, {**found.fields(), "host": 1}) for found in others)
-    timeline = assert_same_as_recording(RECORDING + tagged)
-    assert timeline.warnings == [
-        "it holds further hosts, which this gputui leaves out; upgrade gputui"
-    ]
+    assert assert_same_as_recording(RECORDING + tagged).warnings == []
 
 
 def test_files_joined_with_cat_open():

@@ -1,0 +1,1 @@
+"""Other machines, sampled through the user's own `ssh`."""

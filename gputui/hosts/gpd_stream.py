@@ -1,0 +1,56 @@
+"""Reads the frames of a gputui on the far side."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from gputui.gpd import fields as get
+from gputui.gpd.descriptions import decode_event, decode_layout, decode_system
+from gputui.gpd.framing import Frame, Kind, Malformed, OverLimit, Scanner, inflate, unpack
+from gputui.gpd.process_pages import decode_page
+from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
+from gputui.gpd.sample_packing import SamplesHead
+from gputui.hosts.reports import Report, Round
+from gputui.model.blocks import all_columns
+from gputui.model.samples import Layout
+
+_MAX_CONTENT_BYTES = 512 << 10
+_MAX_ROWS = 8
+"""A live stream has one in each frame."""
+_WANTED = Kind.SYSTEM, Kind.LAYOUT, Kind.SAMPLES, Kind.PROCESSES, Kind.EVENT
+
+
+class GpdStream:
+    def __init__(self) -> None:
+        self._scanner = Scanner()
+        self._layout: tuple[int, Layout] | None = None
+
+    def feed(self, data: bytes) -> Iterator[Report]:
+        for found in self._scanner.feed(data):
+            if isinstance(found, Frame) and found.kind in _WANTED:
+                content = found.payload
+                if len(content) > _MAX_CONTENT_BYTES:
+                    raise OverLimit(f"a frame is past the limit of {_MAX_CONTENT_BYTES >> 10} KiB")
+                with suppress(Malformed):
+                    content = inflate(content, _MAX_CONTENT_BYTES) if found.flags else content
+                    yield from self._read(found.kind, unpack(content))
+
+    def _read(self, kind: int, fields: dict[str, Any]) -> Iterator[Report]:
+        if kind == Kind.SYSTEM:
+            yield decode_system(fields)
+        elif kind == Kind.LAYOUT:
+            self._layout = decode_layout(fields)
+        elif kind == Kind.SAMPLES:
+            yield from self._rounds(SamplesHead.decode(fields), SamplesBody.decode(fields))
+        elif kind == Kind.PROCESSES:
+            inflate(get.required(fields, "body", bytes), _MAX_CONTENT_BYTES)
+            yield from decode_page(fields, lambda: None).load()[-1:]
+        else:
+            yield decode_event(fields)
+
+    def _rounds(self, head: SamplesHead, body: SamplesBody) -> Iterator[Round]:
+        if self._layout and self._layout[0] == head.layout and head.rows <= _MAX_ROWS:
+            block = PackedBlock(head, body, self._layout[1], lambda: None)
+            rows = all_columns(block).T.tolist()
+            for time, values in zip(block.times.tolist(), rows, strict=True):
+                yield Round(time, block.layout.readings(values))

@@ -1,0 +1,94 @@
+"""All the hosts that were named, in the place of this machine's sampler."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from gputui.errors import GputuiError
+from gputui.gpd.encoder import Record
+from gputui.hosts.host import Host
+from gputui.model.system import System
+from gputui.sampling.clock import Clock
+from gputui.sampling.items import Hosted, Item, Tick
+from gputui.sampling.messages import Message, Options, Plan
+from gputui.sampling.ticker import Ticker
+
+_STAGGER_S = 0.03
+"""A jump host's sshd drops logins when more than ten are under way."""
+_GRACE_S = 3.0
+"""How long a recording waits for the rest, once one host answers."""
+_FRESH_S = 2 * _GRACE_S
+
+
+class Group(Ticker):
+    def __init__(
+        self,
+        options: Options,
+        clock: Clock,
+        emit: Callable[[Item], None],
+        notify: Callable[[Message], None],
+    ) -> None:
+        super().__init__(clock, emit)
+        self._notify, self._interval = notify, options.interval
+        self._hosts = [
+            Host(name, options, clock, partial(self._emit_from, number), self._changed)
+            for number, name in enumerate(options.hosts)
+        ]
+        self._worth_starting, self._all_settled = asyncio.Event(), asyncio.Event()
+
+    async def start(self) -> None:
+        for number, host in enumerate(self._hosts):
+            self._emit_from(number, host.intake.system)
+            self._changed(host)
+            host.connect(number * _STAGGER_S)
+        await self._worth_starting.wait()
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._all_settled.wait(), _GRACE_S)
+
+    async def tick(self, interval: float) -> None:
+        self.follow_clock()
+        self._emit(Tick(self._clock.now(), interval))
+        if interval != self._interval:
+            self._interval = interval
+            hosts = enumerate(self._hosts)
+            await asyncio.gather(*(h.change_interval(interval, n * _STAGGER_S) for n, h in hosts))
+
+    def check(self, plan: Plan) -> None:
+        systems = [host.intake.system for host in self._hosts if host.link.state == "ok"]
+        if plan.needs_driver and not systems:
+            raise GputuiError("no host answers, so nothing is recorded")
+        if systems:
+            gpus = tuple(gpu for system in systems for gpu in system.gpus)
+            System(gpus=gpus).require_gpus(plan.needs_gpus)
+
+    def in_force(self) -> list[Item]:
+        """With the latest samples, since at a long interval the next may be an hour off."""
+        now = self._clock.now()
+        items: list[Item] = []
+        for number, host in enumerate(self._hosts):
+            intake = host.intake
+            items.append(Hosted(intake.system, number))
+            if host.link.state != "ok" or not intake.sample:
+                continue
+            is_fresh = now - intake.sample.time < _FRESH_S
+            if intake.snapshot:
+                moment = intake.sample.time if is_fresh else now
+                items.append(Hosted(intake.snapshot._replace(time=moment), number))
+            if is_fresh:
+                items.append(Hosted(intake.sample, number))
+        return items
+
+    async def close(self) -> None:
+        await asyncio.gather(*(host.disconnect() for host in self._hosts))
+
+    def _emit_from(self, number: int, record: Record) -> None:
+        self._emit(Hosted(record, number))
+
+    def _changed(self, host: Host) -> None:
+        self._notify({"name": host.name, "link": host.link})
+        states = {one.link.state for one in self._hosts}
+        if "connecting" not in states:
+            self._all_settled.set()
+        if "ok" in states or "connecting" not in states:
+            self._worth_starting.set()

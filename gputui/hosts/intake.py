@@ -1,0 +1,143 @@
+"""Makes records of what a host reports: on our clock, and within bounds."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+
+from gputui.errors import GputuiError
+from gputui.gpd.encoder import Record
+from gputui.hosts.reports import Report, Round
+from gputui.model.annotations import Event
+from gputui.model.processes import Snapshot, Usage
+from gputui.model.samples import Layout, Sample
+from gputui.model.system import HOST, OWN_NAME, ClockOffset, Gpu, System
+from gputui.sampling.clock import Clock
+from gputui.sampling.messages import Options
+from gputui.text import plain
+
+MAX_GPUS = 128
+_MAX_LAYOUTS = 32
+_MAX_USAGES = 1024
+_MAX_ENTRIES = 40
+_LONGEST_TEXT = 200
+_LONGEST_COMMAND = 1000
+_SHORTEST_STEP_S = 0.02
+_OLDEST_S = 600.0
+_NOTES_PER_MINUTE = 120
+"""Of events, and of descriptions."""
+
+
+class Intake:
+    """Outlives connections, so that connecting again lifts no bound."""
+
+    def __init__(self, name: str, options: Options, clock: Clock) -> None:
+        self.options, self._clock = options, clock
+        self.system = System(name, remote=True)
+        self.snapshot: Snapshot | None = None
+        self.sample: Sample | None = None
+        self._layout: Layout | None = None
+        self._layouts: set[Layout] = set()
+        self._keys: set[str] = set()
+        self._next_snapshot: Snapshot | None = None
+        self._may_note, self._may_describe = _allowance(), _allowance()
+
+    def records(self, report: Report, offset: ClockOffset, program: str) -> Iterator[Record]:
+        if isinstance(report, System):
+            self._describe(report, offset, program)
+            yield self.system
+            return
+        now = self._clock.now()
+        moment = round(min(now, max(now - _OLDEST_S, report.time - offset.seconds)), 3)
+        if isinstance(report, Round):
+            yield from self._sampled(report, moment, offset)
+        elif isinstance(report, Snapshot):
+            self._next_snapshot = report
+        elif self._may_note():
+            gpu = report.gpu if report.gpu in self._keys else None
+            yield Event(moment, _text(report.kind), _text(report.text, _LONGEST_COMMAND), gpu)
+
+    def _sampled(self, report: Round, moment: float, offset: ClockOffset) -> Iterator[Record]:
+        if not self._layout or (self.sample and moment < self.sample.time + _SHORTEST_STEP_S):
+            return
+        if offset != self.system.clock:
+            self.system = replace(self.system, clock=offset)
+            yield self.system
+        if self._next_snapshot:
+            shown = {gpu.key for gpu in self.system.gpus}
+            usages = (usage for usage in self._next_snapshot.usages if usage.gpu in shown)
+            self.snapshot = Snapshot(moment, tuple(map(_usage, islice(usages, _MAX_USAGES))))
+            self._next_snapshot = None
+            yield self.snapshot
+        values = self._layout.arrange(report.readings)
+        self.sample = Sample(moment, self.options.interval, self._layout, values)
+        yield self.sample
+
+    def _describe(self, far: System, offset: ClockOffset, program: str) -> None:
+        wanted = self.options.gpus
+        gpus = tuple(
+            _gpu(gpu)
+            for gpu in far.gpus
+            if (wanted is None or gpu.index in wanted) and gpu.key != HOST
+        )
+        keys, layout = self._keys | {gpu.key for gpu in gpus}, Layout.for_gpus(gpus)
+        if len(keys) > MAX_GPUS:
+            raise GputuiError(f"it is past the limit of {MAX_GPUS} GPUs")
+        if len(layouts := self._layouts | {layout}) > _MAX_LAYOUTS or not self._may_describe():
+            raise GputuiError("its GPUs keep changing")
+        self._keys, self._layouts, self._layout = keys, layouts, layout
+        own_name = {OWN_NAME: _text(far.host_name)} if far.host_name else {}
+        self.system = replace(
+            self.system,
+            gpus=gpus,
+            details={**own_name, **_texts(far.details), "Read by": f"{program} through SSH"},
+            gpu_problem=far.gpu_problem and _text(far.gpu_problem),
+            driver_broken=far.driver_broken,
+            clock=offset,
+        )
+
+
+def _allowance() -> Callable[[], bool]:
+    minute, used = 0.0, 0
+
+    def has_room() -> bool:
+        nonlocal minute, used
+        now = time.monotonic() // 60
+        minute, used = now, used + 1 if now == minute else 1
+        return used <= _NOTES_PER_MINUTE
+
+    return has_room
+
+
+def _text(text: str, longest: int = _LONGEST_TEXT) -> str:
+    return plain(text[:longest])
+
+
+def _texts(texts: Mapping[str, str]) -> dict[str, str]:
+    return {_text(name): _text(text) for name, text in islice(texts.items(), _MAX_ENTRIES)}
+
+
+def _gpu(gpu: Gpu) -> Gpu:
+    return replace(
+        gpu,
+        key=_text(gpu.key),
+        name=_text(gpu.name),
+        uuid=gpu.uuid and _text(gpu.uuid),
+        bus_id=gpu.bus_id and _text(gpu.bus_id),
+        limits={_text(name): value for name, value in islice(gpu.limits.items(), _MAX_ENTRIES)},
+        details=_texts(gpu.details),
+        missing=_texts(gpu.missing),
+    )
+
+
+def _usage(usage: Usage) -> Usage:
+    far = usage.process
+    process = replace(
+        far,
+        user=far.user and _text(far.user),
+        command=far.command and _text(far.command, _LONGEST_COMMAND),
+        group=far.group and _text(far.group),
+        doubt=far.doubt and _text(far.doubt),
+        own=False,
+    )
+    return usage._replace(process=process)
