@@ -1,0 +1,205 @@
+"""What gputui and dcgm-exporter call each reading, in which unit, and under which labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gputui.model.metrics import METRICS
+from gputui.model.system import Gpu
+
+Labels = Mapping[str, str]
+MEM_FREE, MEM_RESERVED = "mem_free_mib", "mem_reserved_mib"
+"""No metrics of ours. dcgm-exporter's default set has these in place of the total."""
+
+
+class Field(NamedTuple):
+    id: str
+    """A metric's, or a limit's."""
+    name: str
+    factor: float = 1.0
+    """From Prometheus's unit to ours."""
+
+
+_RATIO, _BYTES, _HERTZ = 100.0, 2.0**-20, 1e-6
+# DCGM writes "no reading" as a number from 2^31 - 16 up. A mean with one in it is above these.
+_CEILINGS = {"%": 200, "°C": 1e3, "W": 1e5, "MHz": 1e5, "MiB/s": 1e8}
+_OTHER_CEILING = 1e9
+
+
+def ceiling(metric: str) -> float:
+    known = METRICS.get(metric)
+    return _CEILINGS.get(known.unit if known else "", _OTHER_CEILING)
+
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    exporter: str
+    fields: tuple[Field, ...]
+    """Where several give one metric, the first that has a value counts."""
+    limits: tuple[Field, ...]
+    rosters: tuple[str, ...]
+    """Each GPU has a series of at least one of these, with all its labels."""
+    xid: str
+    xid_lingers: bool
+    """The code stays until the exporter is restarted."""
+    host_labels: tuple[str, ...]
+    """The first that is set names the host."""
+    mig_label: str
+    uuid_label: str
+    name_labels: tuple[str, ...]
+    bus_label: str
+    driver_label: str
+    state: str | None = None
+    verdict: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The labels that tell one GPU's series from another's."""
+        return *self.host_labels, "gpu", self.mig_label, self.uuid_label
+
+    def host_of(self, labels: Labels) -> str:
+        return next(filter(None, map(labels.get, self.host_labels)), "")
+
+    def key_of(self, labels: Labels) -> str:
+        # dcgm-exporter gives a MIG instance the UUID of its card.
+        card = labels.get(self.uuid_label) or f"gpu{labels.get('gpu', '')}"
+        mig = labels.get(self.mig_label)
+        return f"{card}-mig{mig}" if mig else card
+
+    def gpu_of(self, labels: Labels) -> Gpu | None:
+        """None for what is no GPU, such as an NVSwitch."""
+        index, mig = labels.get("gpu", ""), labels.get(self.mig_label, "")
+        if not _is_index(index) or (mig and not _is_index(mig)):
+            return None
+        driver = labels.get(self.driver_label)
+        return Gpu(
+            key=self.key_of(labels),
+            index=int(index),
+            name=" ".join(filter(None, map(labels.get, self.name_labels))) or "GPU",
+            instance=int(mig) if mig else None,
+            uuid=labels.get(self.uuid_label),
+            bus_id=labels.get(self.bus_label),
+            details={"Driver": driver} if driver else {},
+        )
+
+
+def _is_index(text: str) -> bool:
+    return text.isdecimal() and len(text) < 6
+
+
+INFO, STATE_SET, VERDICT_SET, RECENT_XID = (
+    f"gputui_gpu_{name}" for name in ("info", "state", "verdict", "recent_xid")
+)
+
+GPUTUI = Dialect(
+    exporter="gputui serve",
+    fields=(
+        Field("gpu_util_pct", "gputui_gpu_utilization_ratio", _RATIO),
+        Field("sm_active_pct", "gputui_gpu_sm_active_ratio", _RATIO),
+        Field("sm_occupancy_pct", "gputui_gpu_sm_occupancy_ratio", _RATIO),
+        Field("tensor_active_pct", "gputui_gpu_tensor_active_ratio", _RATIO),
+        Field("fp16_active_pct", "gputui_gpu_fp16_active_ratio", _RATIO),
+        Field("fp32_active_pct", "gputui_gpu_fp32_active_ratio", _RATIO),
+        Field("fp64_active_pct", "gputui_gpu_fp64_active_ratio", _RATIO),
+        Field("dram_bw_pct", "gputui_gpu_dram_bandwidth_ratio", _RATIO),
+        Field("mem_used_mib", "gputui_gpu_memory_used_bytes", _BYTES),
+        Field("mem_total_mib", "gputui_gpu_memory_size_bytes", _BYTES),
+        Field("mem_util_pct", "gputui_gpu_memory_controller_ratio", _RATIO),
+        Field("power_w", "gputui_gpu_power_watts"),
+        Field("power_limit_w", "gputui_gpu_power_limit_watts"),
+        Field("temp_c", "gputui_gpu_temperature_celsius"),
+        Field("fan_pct", "gputui_gpu_fan_ratio", _RATIO),
+        Field("sm_clock_mhz", "gputui_gpu_sm_clock_hertz", _HERTZ),
+        Field("mem_clock_mhz", "gputui_gpu_memory_clock_hertz", _HERTZ),
+        Field("throttle", "gputui_gpu_throttle_mask"),
+        Field("enc_util_pct", "gputui_gpu_encoder_ratio", _RATIO),
+        Field("dec_util_pct", "gputui_gpu_decoder_ratio", _RATIO),
+        Field("pcie_rx_mib_s", "gputui_gpu_pcie_receive_bytes_per_second", _BYTES),
+        Field("pcie_tx_mib_s", "gputui_gpu_pcie_transmit_bytes_per_second", _BYTES),
+        Field("pcie_link_gen", "gputui_gpu_pcie_link_generation"),
+        Field("pcie_link_width", "gputui_gpu_pcie_link_lanes"),
+        Field("nvlink_rx_mib_s", "gputui_gpu_nvlink_receive_bytes_per_second", _BYTES),
+        Field("nvlink_tx_mib_s", "gputui_gpu_nvlink_transmit_bytes_per_second", _BYTES),
+        Field("protocol_fps", "gputui_gpu_protocol_frames_per_second"),
+        Field("cpu_pct", "gputui_host_cpu_ratio", _RATIO),
+        Field("cpu_busiest_core_pct", "gputui_host_busiest_core_ratio", _RATIO),
+        Field("ram_used_mib", "gputui_host_memory_used_bytes", _BYTES),
+        Field("ram_total_mib", "gputui_host_memory_size_bytes", _BYTES),
+        Field("net_rx_mib_s", "gputui_host_network_receive_bytes_per_second", _BYTES),
+        Field("net_tx_mib_s", "gputui_host_network_transmit_bytes_per_second", _BYTES),
+        Field("disk_read_mib_s", "gputui_host_disk_read_bytes_per_second", _BYTES),
+        Field("disk_write_mib_s", "gputui_host_disk_write_bytes_per_second", _BYTES),
+    ),
+    limits=(
+        Field("sm_clock_max_mhz", "gputui_gpu_sm_clock_max_hertz", _HERTZ),
+        Field("mem_clock_max_mhz", "gputui_gpu_memory_clock_max_hertz", _HERTZ),
+        Field("temp_slowdown_c", "gputui_gpu_temperature_slowdown_celsius"),
+        Field("pcie_max_mib_s", "gputui_gpu_pcie_max_bytes_per_second", _BYTES),
+    ),
+    rosters=(INFO,),
+    xid=RECENT_XID,
+    xid_lingers=False,
+    host_labels=("hostname", "instance"),
+    mig_label="mig",
+    uuid_label="uuid",
+    name_labels=("name",),
+    bus_label="bus_id",
+    driver_label="driver",
+    state=STATE_SET,
+    verdict=VERDICT_SET,
+)
+
+DCGM = Dialect(
+    exporter="dcgm-exporter",
+    fields=(
+        Field("gpu_util_pct", "DCGM_FI_DEV_GPU_UTIL"),
+        Field("gpu_util_pct", "DCGM_FI_PROF_GR_ENGINE_ACTIVE", _RATIO),
+        Field("sm_active_pct", "DCGM_FI_PROF_SM_ACTIVE", _RATIO),
+        Field("sm_occupancy_pct", "DCGM_FI_PROF_SM_OCCUPANCY", _RATIO),
+        Field("tensor_active_pct", "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", _RATIO),
+        Field("fp16_active_pct", "DCGM_FI_PROF_PIPE_FP16_ACTIVE", _RATIO),
+        Field("fp32_active_pct", "DCGM_FI_PROF_PIPE_FP32_ACTIVE", _RATIO),
+        Field("fp64_active_pct", "DCGM_FI_PROF_PIPE_FP64_ACTIVE", _RATIO),
+        Field("dram_bw_pct", "DCGM_FI_PROF_DRAM_ACTIVE", _RATIO),
+        Field("mem_used_mib", "DCGM_FI_DEV_FB_USED"),
+        Field("mem_total_mib", "DCGM_FI_DEV_FB_TOTAL"),
+        Field(MEM_FREE, "DCGM_FI_DEV_FB_FREE"),
+        Field(MEM_RESERVED, "DCGM_FI_DEV_FB_RESERVED"),
+        Field("mem_util_pct", "DCGM_FI_DEV_MEM_COPY_UTIL"),
+        Field("power_w", "DCGM_FI_DEV_POWER_USAGE"),
+        Field("power_limit_w", "DCGM_FI_DEV_ENFORCED_POWER_LIMIT"),
+        Field("power_limit_w", "DCGM_FI_DEV_POWER_MGMT_LIMIT"),
+        Field("temp_c", "DCGM_FI_DEV_GPU_TEMP"),
+        Field("fan_pct", "DCGM_FI_DEV_FAN_SPEED"),
+        Field("sm_clock_mhz", "DCGM_FI_DEV_SM_CLOCK"),
+        Field("mem_clock_mhz", "DCGM_FI_DEV_MEM_CLOCK"),
+        Field("throttle", "DCGM_FI_DEV_CLOCKS_EVENT_REASONS"),
+        Field("throttle", "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"),
+        Field("enc_util_pct", "DCGM_FI_DEV_ENC_UTIL"),
+        Field("dec_util_pct", "DCGM_FI_DEV_DEC_UTIL"),
+        # These are rates, though some releases declare them as counters.
+        Field("pcie_rx_mib_s", "DCGM_FI_PROF_PCIE_RX_BYTES", _BYTES),
+        Field("pcie_tx_mib_s", "DCGM_FI_PROF_PCIE_TX_BYTES", _BYTES),
+        Field("nvlink_rx_mib_s", "DCGM_FI_PROF_NVLINK_RX_BYTES", _BYTES),
+        Field("nvlink_tx_mib_s", "DCGM_FI_PROF_NVLINK_TX_BYTES", _BYTES),
+        Field("pcie_link_gen", "DCGM_FI_DEV_PCIE_LINK_GEN"),
+        Field("pcie_link_width", "DCGM_FI_DEV_PCIE_LINK_WIDTH"),
+    ),
+    limits=(
+        Field("sm_clock_max_mhz", "DCGM_FI_DEV_MAX_SM_CLOCK"),
+        Field("mem_clock_max_mhz", "DCGM_FI_DEV_MAX_MEM_CLOCK"),
+        Field("temp_slowdown_c", "DCGM_FI_DEV_SLOWDOWN_TEMP"),
+    ),
+    rosters=("DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_GPU_UTIL", "DCGM_FI_PROF_GR_ENGINE_ACTIVE"),
+    xid="DCGM_FI_DEV_XID_ERRORS",
+    xid_lingers=True,
+    host_labels=("Hostname", "hostname", "instance"),
+    mig_label="GPU_I_ID",
+    uuid_label="UUID",
+    name_labels=("modelName", "GPU_I_PROFILE"),
+    bus_label="pci_bus_id",
+    driver_label="DCGM_FI_DRIVER_VERSION",
+)
+
+DIALECTS = GPUTUI, DCGM
+"""Where both report a GPU, the first is used."""

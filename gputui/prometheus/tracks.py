@@ -1,0 +1,75 @@
+"""Fetches a range of one host's series, within the server's limits."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from gputui.model.timeline import Span
+from gputui.prometheus import promql
+from gputui.prometheus.client import Client, TooMuch, Track, in_parallel
+from gputui.prometheus.dialects import DIALECTS, Dialect
+
+MOST_SCRAPES = 6000
+"""A day at 15 s. Prometheus refuses a range query of over 11,000 steps."""
+_MOST_HALVINGS = 8
+
+
+class Tracks:
+    """Every scrape if they are few enough, else equal steps. Neither repeats a value over a gap."""
+
+    def __init__(
+        self, client: Client, dialect: Dialect, matchers: Sequence[str], span: Span, scrapes: float
+    ) -> None:
+        self._client, self.dialect, self.matchers, self._span = client, dialect, matchers, span
+        self.scrapes = scrapes
+        # Two scrapes or more fall in each step, so that a late one cannot leave it empty.
+        crowded = scrapes > MOST_SCRAPES
+        self.step = math.ceil(2 * span.duration / MOST_SCRAPES) if crowded else None
+
+    def of(self, name: str, over_time: str) -> list[Track]:
+        """`over_time` says how a step sums its scrapes up: `avg`, `max` or `last`."""
+        return [
+            track
+            for matcher in self.matchers
+            for track in self._fetch(name + matcher, over_time, self._span, _MOST_HALVINGS)
+        ]
+
+    def _fetch(self, selector: str, over_time: str, span: Span, halvings: int) -> list[Track]:
+        try:
+            if self.step is None:
+                return self._client.samples(selector + promql.window(span.duration), span.end)
+            query = f"{over_time}_over_time({selector}{promql.window(self.step)})"
+            first = span.end - (math.ceil(round(span.duration / self.step, 6)) - 1) * self.step
+            return self._client.steps(query, first, span.end, self.step)
+        except TooMuch:
+            unit = self.step or 1
+            if not halvings or not (half := span.duration / 2 // unit * unit):
+                raise
+        halves = Span(span.start, span.end - half), Span(span.end - half, span.end)
+        return [t for part in halves for t in self._fetch(selector, over_time, part, halvings - 1)]
+
+
+def find_tracks(client: Client, host: str, span: Span) -> Tracks | None:
+    """From the exporter that covers the range. None if none has a sample in it."""
+    found = []
+    for dialect in DIALECTS:
+        matchers = promql.host_matchers(dialect, host)
+        counts = in_parallel(partial(_count_scrapes, client, dialect, span), matchers)
+        if used := [matcher for matcher, count in zip(matchers, counts, strict=True) if count]:
+            found.append(Tracks(client, dialect, used, span, sum(counts)))
+    return max(found, key=lambda tracks: tracks.scrapes, default=None)
+
+
+def _count_scrapes(client: Client, dialect: Dialect, span: Span, matcher: str) -> float:
+    """Of the GPU that has most. Its series is a new one for each pod that used it."""
+    window = promql.window(span.duration)
+    counted = " or ".join(f"count_over_time({name}{matcher}{window})" for name in dialect.rosters)
+    query = f"max({promql.by('sum', ('gpu', dialect.mig_label), counted)})"
+    try:
+        return sum(one.value for one in client.instant(query, span.end))
+    except TooMuch:
+        if span.duration < 60:
+            raise
+    middle = span.start + span.duration / 2
+    halves = Span(span.start, middle), Span(middle, span.end)
+    return sum(_count_scrapes(client, dialect, half, matcher) for half in halves)

@@ -1,0 +1,82 @@
+"""How long the overview of a large fleet takes, from the real Prometheus.
+
+python -m tests.benchmarks.fleet_overview [--gpus 4096] [--exporter dcgm|gputui]
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from contextlib import contextmanager
+
+from gputui.prometheus.client import Client
+from gputui.prometheus.fleet import Fleet
+from tests.support.prometheus import (
+    DCGM_BUSY,
+    DCGM_IDLE,
+    dcgm_series,
+    eventually,
+    exporters,
+    page_of,
+    prometheus,
+)
+
+GPUS_A_HOST = 8
+
+
+def dcgm_pages(hosts):
+    """Most GPUs are busy, and some are idle, hot or failing."""
+    hot = DCGM_BUSY | {"DEV_GPU_TEMP": 88, "DEV_CLOCKS_EVENT_REASONS": 0x20, "DEV_SM_CLOCK": 1100}
+    usual = DCGM_BUSY | {"DEV_CLOCKS_EVENT_REASONS": 0}
+    kinds = (509, DCGM_IDLE | {"DEV_XID_ERRORS": 79}), (61, hot), (7, DCGM_IDLE), (1, usual)
+    for place, host in enumerate(hosts):
+        series = {}
+        for index in range(GPUS_A_HOST):
+            fields = next(kind for nth, kind in kinds if (place * GPUS_A_HOST + index) % nth == 0)
+            series |= dcgm_series(host, index, fields)
+        yield page_of(series)
+
+
+def gputui_pages(hosts):
+    from gputui.web.exposition import exposition
+    from tests.support.timelines import wandering_timeline
+
+    pages = [exposition(wandering_timeline(40, gpus=GPUS_A_HOST, seed=n)) for n in range(16)]
+    for place, host in enumerate(hosts):
+        page = pages[place % len(pages)].decode()
+        yield page.replace("trainer", host).replace('uuid=""', f'uuid="GPU-{host}"')
+
+
+@contextmanager
+def loaded_fleet(gpus=4096, exporter="dcgm"):
+    """Gives the URL of a Prometheus that has scraped every host, and goes on to, every 15 s."""
+    hosts = [f"node-{n:03}" for n in range(gpus // GPUS_A_HOST)]
+    made = {"dcgm": dcgm_pages, "gputui": gputui_pages}[exporter](hosts)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        exporters(dict(zip(hosts, made, strict=True))) as targets,
+        prometheus(folder, targets, interval="15s") as url,
+    ):
+        eventually(lambda: len(Client(url).instant("up == 1")) == len(hosts), 180)
+        yield url
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gpus", type=int, default=4096)
+    parser.add_argument("--exporter", choices=["dcgm", "gputui"], default="dcgm")
+    parser.add_argument("--runs", type=int, default=5)
+    args = parser.parse_args()
+    seconds = []
+    with loaded_fleet(args.gpus, args.exporter) as url:
+        (series,) = Client(url).instant("sum(scrape_samples_scraped)")
+        for _ in range(args.runs):
+            started = time.perf_counter()
+            found = Fleet(url).overview()
+            seconds.append(time.perf_counter() - started)
+    print(f"{sum(bool(one.values) for one in found):,} GPUs in {series.value:,.0f} series")
+    print(f"overview: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
+
+
+if __name__ == "__main__":
+    main()
