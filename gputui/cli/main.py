@@ -14,7 +14,18 @@ from gputui.cli import options
 from gputui.cli.output import say
 from gputui.errors import GputuiError, cause
 
-COMMANDS = ("status", "info", "record", "label", "stop", "export", "report", "compare", "register")
+COMMANDS = (
+    "status",
+    "info",
+    "record",
+    "label",
+    "stop",
+    "export",
+    "report",
+    "compare",
+    "serve",
+    "register",
+)
 
 
 class Root(click.Group):

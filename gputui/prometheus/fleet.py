@@ -1,5 +1,6 @@
 """The GPUs that an existing Prometheus scrapes."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 
 from gputui.errors import GputuiError
@@ -61,6 +62,6 @@ class Fleet:
         return f"{nothing}; it has {some_of(get_close_matches(host, others) or others)}"
 
 
-def some_of(hosts: list[str]) -> str:
+def some_of(hosts: Sequence[str]) -> str:
     more = len(hosts) - _LISTED_HOSTS
     return ", ".join(hosts[:_LISTED_HOSTS]) + f" and {more:,} more" * (more > 0)

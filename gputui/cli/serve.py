@@ -1,0 +1,84 @@
+"""`gputui serve`"""
+
+import signal
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gputui.cli import options
+from gputui.cli.output import say
+from gputui.errors import GputuiError
+from gputui.sampling.messages import Options
+
+if TYPE_CHECKING:
+    from gputui.web.served import Served
+
+_WEB_EXTRA = "flask", "waitress", "prometheus_client", "plotly"
+
+
+@click.command()
+@options.files_if_any
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    default=5000,
+    help="0 takes any that is free.  [default: 5000]",
+)
+@click.option(
+    "--bind",
+    metavar="ADDRESS",
+    default="127.0.0.1",
+    help="Any but a loopback address needs a token.  [default: 127.0.0.1]",
+)
+@click.option(
+    "--token-file",
+    type=options.PATH,
+    help="Holds the token that clients must send. GPUTUI_SERVE_TOKEN can hold it instead.",
+)
+@options.interval
+@options.gpus
+@options.gpm
+@options.stored_hosts
+@options.importing
+def serve(
+    files: Sequence[Path],
+    port: int,
+    bind: str,
+    token_file: Path | None,
+    interval: float | None,
+    gpus: Sequence[int] | None,
+    gpm: bool | None,
+    hosts: Sequence[str],
+) -> None:
+    """Serve a dashboard, JSON and Prometheus metrics, of this machine or a recording."""
+    if files and (interval or gpus):
+        raise click.UsageError("-i and --gpus are for sampling this machine; leave them out")
+    if hosts and not files:
+        raise click.UsageError("--host picks a host of a FILE; run `gputui serve` on each machine")
+    if lacking := [name for name in _WEB_EXTRA if not find_spec(name)]:
+        raise GputuiError(f"serving needs {', '.join(lacking)}; install gputui's `web` extra")
+    from gputui.web.access import Access, address_of, read_token
+    from gputui.web.server import listen, start_serving, url_of
+
+    access = Access(bind, address_of(bind), read_token(token_file))
+    sampling = Options(interval or 1.0, gpus, gpm is not False)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    listener = listen(access, port)
+    with suppress(KeyboardInterrupt), closing(_open(files, hosts, sampling)) as served:
+        start_serving(listener, served, access)
+        say(f"gputui: serving {served.name} at {url_of(listener)} (ctrl+c stops it)")
+        served.wait()
+
+
+def _open(files: Sequence[Path], hosts: Sequence[str], sampling: Options) -> "Served":
+    from gputui.cli.timelines import load_files, only_host
+    from gputui.web.served import Machine, Recording
+
+    if files:
+        return Recording(load_files(files), lambda loaded: only_host(loaded.hosts, hosts))
+    return Machine(sampling, lambda warning: say(f"gputui: warning: {warning}"))

@@ -1,0 +1,42 @@
+"""A timeline's last sample, with each GPU's state and verdict."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
+from gputui.formats.json_lines import sample_document
+from gputui.formats.rows import rows_within
+from gputui.model.samples import STATE
+from gputui.model.system import Gpu, State
+from gputui.model.timeline import Span, Timeline, state_in
+from gputui.reports.report_json import verdict_fields
+
+
+class Latest:
+    def __init__(self, timeline: Timeline, *, stalled: bool = False) -> None:
+        """`stalled` says that the next sample is long overdue, so this one is no longer true."""
+        self.timeline = timeline
+        *_, self.row = rows_within(timeline, [Span(timeline.span.end, timeline.span.end)])
+        if stalled:
+            silent = {gpu.key: {STATE: State.STALLED.value} for gpu in timeline.system.gpus}
+            self.row = self.row._replace(readings=silent)
+
+    def values(self, device: str) -> Mapping[str, float]:
+        return self.row.readings.get(device, {})
+
+    def state(self, gpu: Gpu) -> State:
+        return state_in(self.row.readings, gpu.key)
+
+    def diagnosis(self, gpu: Gpu) -> Diagnosis | None:
+        answers = self.state(gpu) is State.OK
+        return current_diagnosis(self.timeline, gpu, len(self.timeline) - 1) if answers else None
+
+    def document(self) -> dict[str, Any]:
+        """That of `gputui status --json`."""
+        document = sample_document(self.timeline, self.row)
+        gpus = {gpu.order: gpu for gpu in self.timeline.system.gpus}
+        for card in document["gpus"]:
+            for entry in (card, *card["instances"]):
+                gpu = gpus[entry["index"], entry.get("instance", -1)]
+                entry |= verdict_fields(self.diagnosis(gpu))
+        return document

@@ -1,0 +1,127 @@
+"""The live dashboard: an empty frame, and what dashboard.js fills it with at each sample."""
+
+from collections.abc import Iterator
+
+from gputui import __version__
+from gputui.errors import GputuiError
+from gputui.model.system import Gpu
+from gputui.reports.latest import Latest
+from gputui.reports.run import Run
+from gputui.units import format_clock, format_duration
+from gputui.web import dashboard_panels as panels
+from gputui.web import parts
+from gputui.web.chart_data import Chart, Data, RunData
+from gputui.web.history import last
+from gputui.web.markup import tag
+from gputui.web.served import Served
+
+SCRIPTS = "plotly.js", "charts.js", "dashboard.js"
+STYLES = "page.css", "dashboard.css"
+_WINDOWS = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600}
+_USUAL_WINDOW = "5m"
+_CHARTS = (
+    Chart("Load", ("gpu", "sm", "tensor", "dram", "encoder", "decoder"), "%", tall=True),
+    Chart("GPU memory", ("framebuffer",), "GiB", 1024),
+    Chart("Power", ("power",), "W"),
+    Chart("Temperature", ("temperature",), "°C"),
+    Chart("Host CPU", ("cpu",), "%"),
+)
+_MOST_VALUES = 10_000
+# Only this server's scripts may run, whatever a command line or a label holds.
+_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'"
+
+
+def dashboard_page(name: str) -> bytes:
+    header = tag(
+        "header",
+        tag("div", tag("h1", name), tag("p.facts", id="facts")),
+        tag("button", "Dark / light", id="theme", type="button"),
+    )
+    windows = (
+        tag("button", name, data_last=name, aria_pressed=str(name == _USUAL_WINDOW).lower())
+        for name in _WINDOWS
+    )
+    toolbar = tag(
+        "div.toolbar",
+        tag("div.tabs", *windows),
+        tag("output", id="clock"),
+        tag("button", "Pause", id="pause"),
+    )
+    hint = "Drag to zoom, which pauses the graphs. Double-click to follow again."
+    body = tag(
+        "main",
+        header,
+        tag("noscript", "The dashboard needs JavaScript."),
+        tag("p.card.notice", id="notice", role="alert", hidden=""),
+        *(tag("div", id=panel) for panel in ("verdict", "tiles", "gpus")),
+        tag(
+            "section",
+            tag("h2", id="subject"),
+            tag("div.card", toolbar, id="graphs"),
+            tag("p.note", hint),
+        ),
+        *(tag("div", id=panel) for panel in ("processes", "events")),
+        tag("footer", f"Served by gputui {__version__}"),
+    )
+    lines = (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        '<link rel="icon" href="data:,">',
+        tag("title", f"{name} - gputui"),
+        *(f'<link rel="stylesheet" href="dashboard/{style}">' for style in STYLES),
+        *(tag("script", src=f"dashboard/{script}", defer="") for script in SCRIPTS),
+        f"</head><body>{body}</body></html>\n",
+    )
+    return "\n".join(lines).encode()
+
+
+def dashboard_state(served: Served, gpu_tag: str, window: str) -> Data:
+    """About the GPU with that tag, else the first."""
+    if window not in _WINDOWS:
+        raise GputuiError(f"last must be one of {', '.join(_WINDOWS)}")
+    timeline = served.timeline
+    latest, gpus = Latest(timeline, stalled=served.stalled), timeline.system.gpus
+    gpu = next((one for one in gpus if one.tag == gpu_tag), gpus[0] if gpus else None)
+    span = last(timeline, _WINDOWS[window])
+    run = Run(served.name, timeline, [span], [gpu.index] if gpu else None)
+    return {
+        "interval": timeline.interval,
+        "notice": _notice(served),
+        "panels": {
+            "facts": panels.facts(latest),
+            "verdict": panels.verdict(latest, gpu),
+            "tiles": parts.tiles(panels.figures(latest, gpu)),
+            "gpus": parts.section("GPUs", panels.gpu_table(latest, gpu)),
+            "subject": f"Timeline of GPU {gpu.tag}" if gpu and gpus[1:] else "Timeline",
+            "processes": parts.section("Processes", panels.processes(latest)),
+            "events": parts.section("Events", panels.events(timeline)),
+        },
+        "window": _WINDOWS[window],
+        **_graphs(run, gpu),
+    }
+
+
+def _notice(served: Served) -> str:
+    when = format_clock(served.timeline.span.end, date=True)
+    if served.stalled:
+        usual = format_duration(served.timeline.interval)
+        return f"No sample has come since {when}, though one is due every {usual}."
+    return "" if served.growing else f"The recording ended at {when}. Reload to see its report."
+
+
+def _graphs(run: Run, gpu: Gpu | None) -> Data:
+    data = RunData(run, _CHARTS, _MOST_VALUES)
+    phases = [data.phases(one) for one in run.whole.gpus if one.gpu == gpu] or [[]]
+    view = {"phases": phases, "charts": list(_charts(data, gpu))}
+    return {"view": view, "run": data.document()}
+
+
+def _charts(data: RunData, gpu: Gpu | None) -> Iterator[Data]:
+    for chart in _CHARTS:
+        if found := list(data.series_of(chart, gpu)):
+            lines = [
+                {"name": one.name, "role": one.id, "run": 0, "key": data.line(chart, one, gpu)}
+                for one in found
+            ]
+            yield chart._asdict() | {"ceiling": data.ceiling(chart, found[0], gpu), "lines": lines}

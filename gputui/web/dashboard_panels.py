@@ -1,0 +1,150 @@
+"""The words and tables of the live dashboard."""
+
+from collections.abc import Iterator, Mapping
+
+from gputui.model.metrics import METRICS
+from gputui.model.system import HOST, STATE_TEXT, Gpu, State
+from gputui.model.throttle import throttle_reasons
+from gputui.model.timeline import Timeline
+from gputui.reports.latest import Latest
+from gputui.reports.tables import Table
+from gputui.text import count
+from gputui.units import MISSING, format_clock, format_duration, format_share, format_value
+from gputui.web import parts
+from gputui.web.markup import Html, joined, tag
+
+_METERS = {
+    "Utilisation": ("gpu_util_pct", "", "gpu"),
+    "SM activity": ("sm_active_pct", "", "sm"),
+    "Memory": ("mem_used_mib", "mem_total_mib", "framebuffer"),
+    "Power": ("power_w", "power_limit_w", "power"),
+}
+"""Each column's metric, its limit, and its colour."""
+_MOST_PROCESSES = 100
+_MOST_EVENTS = 10
+
+
+def facts(latest: Latest) -> Html:
+    timeline = latest.timeline
+    cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
+    driver = next((gpu.details["Driver"] for gpu in cards if "Driver" in gpu.details), None)
+    texts = (
+        format_clock(latest.row.time, date=True),
+        f"every {format_duration(timeline.interval)}",
+        count(len(cards), "GPU"),
+        driver and f"driver {driver}",
+    )
+    return joined(*(tag("span", text) for text in texts if text))
+
+
+def verdict(latest: Latest, gpu: Gpu | None) -> Html:
+    if gpu is None:
+        card = _problem("No GPU found", latest.timeline.system.gpu_problem or "none was recorded")
+    elif (state := latest.state(gpu)) is not State.OK:
+        card = _problem(f"GPU {gpu.tag}: {gpu.name}", STATE_TEXT[state])
+    else:
+        card = parts.verdict_card(f"GPU {gpu.tag}: {gpu.name}", latest.diagnosis(gpu))
+    return tag("div.verdicts", card)
+
+
+def _problem(subject: str, text: str) -> Html:
+    return tag("div.card.verdict.failing", tag("p.over", subject), tag("p.evidence", text))
+
+
+def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
+    host = latest.values(HOST)
+    if gpu:
+        values = latest.values(gpu.key)
+        held = ", ".join(throttle_reasons(values.get("throttle")))
+        clock = f"SM clock {_shown(values, 'sm_clock_mhz')}"
+        yield "Utilisation", _shown(values, "gpu_util_pct"), held or clock
+        units = (
+            f"tensor {_shown(values, 'tensor_active_pct')}, DRAM {_shown(values, 'dram_bw_pct')}"
+        )
+        measured = "sm_active_pct" in values
+        yield "SM activity", _shown(values, "sm_active_pct"), units if measured else "not measured"
+        yield "Memory", _shown(values, "mem_used_mib"), _of(values, "mem_total_mib")
+        yield "Power", _shown(values, "power_w"), _of(values, "power_limit_w")
+        limit = gpu.limits.get("temp_slowdown_c")
+        slows = f"slows down at {format_value(limit, '°C')}" if limit else ""
+        yield "Temperature", _shown(values, "temp_c"), slows
+    yield (
+        "Host CPU",
+        _shown(host, "cpu_pct"),
+        f"RAM {_shown(host, 'ram_used_mib', 'ram_total_mib')}",
+    )
+
+
+def _shown(values: Mapping[str, float], metric: str, limit: str = "") -> str:
+    return format_share(values.get(metric), values.get(limit), METRICS[metric].unit)
+
+
+def _of(values: Mapping[str, float], limit: str) -> str:
+    return f"of {_shown(values, limit)}" if limit in values else ""
+
+
+def gpu_table(latest: Latest, chosen: Gpu | None) -> Html:
+    """Nothing where there is no other to choose."""
+    if len(gpus := latest.timeline.system.gpus) < 2:
+        return Html()
+    heading = (tag("th", name) for name in ("GPU", "Verdict", *_METERS, "Temp", "Held down by"))
+    rows = (
+        tag(
+            "tr",
+            *(tag("td", cell) for cell in _gpu_cells(latest, gpu)),
+            data_gpu=gpu.tag,
+            tabindex=0,
+            aria_current="true" if gpu == chosen else None,
+        )
+        for gpu in gpus
+    )
+    table = tag("table.gpus", tag("thead", tag("tr", *heading)), tag("tbody", *rows))
+    return tag("div.card.scroll", table)
+
+
+def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
+    values, state, diagnosis = latest.values(gpu.key), latest.state(gpu), latest.diagnosis(gpu)
+    yield joined(gpu.tag, " ", tag("span.note", gpu.name.removeprefix("NVIDIA ")))
+    if state is State.OK:
+        yield parts.badge(diagnosis) if diagnosis else MISSING
+    else:
+        yield tag("span.badge.failing", str(state))
+    for metric, limit, colour in _METERS.values():
+        full = values.get(limit) if limit else 100
+        share = min(1, values[metric] / full) if metric in values and full else 0
+        style = f"--colour:var(--{colour});--share:{share:.1%}"
+        yield tag("div.meter", _shown(values, metric, limit), style=style)
+    yield _shown(values, "temp_c")
+    yield ", ".join(throttle_reasons(values.get("throttle")))
+
+
+def processes(latest: Latest) -> Html:
+    gpus = latest.timeline.system.gpus
+    tags = {gpu.key: gpu.tag for gpu in gpus}
+    usages = latest.timeline.processes.at(latest.row.time) or ()
+    rows = [
+        [
+            tags.get(gpu, MISSING),
+            str(process.pid),
+            process.user or MISSING,
+            format_value(memory, "MiB"),
+            format_value(load, "%"),
+            process.description or MISSING,
+        ]
+        for process, gpu, memory, load in usages[:_MOST_PROCESSES]
+    ]
+    if not rows:
+        why = next((gpu.missing["processes"] for gpu in gpus if "processes" in gpu.missing), None)
+        return tag("p.card.note", f"Unavailable: {why}." if why else "No process uses a GPU.")
+    more = f"And {len(usages) - len(rows):,} more." * (len(usages) > len(rows))
+    heading = ["GPU", "PID", "User", "Memory", "Load", "Command"]
+    return parts.table(Table(heading, rows, (3, 4), note=more))
+
+
+def events(timeline: Timeline) -> Html:
+    tags: dict[str | None, str] = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    rows = [
+        [format_clock(event.time), tags.get(event.gpu, MISSING), event.text]
+        for event in reversed(timeline.events[-_MOST_EVENTS:])
+    ]
+    return parts.table(Table(["When", "GPU", "What"], rows))

@@ -1,0 +1,100 @@
+"""`/metrics`: the latest sample, as Prometheus scrapes it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from gputui.analysis.verdicts import Verdict
+from gputui.model.metrics import HOST_METRICS, METRICS
+from gputui.model.system import HOST, Gpu, State
+from gputui.model.timeline import Span, Timeline
+from gputui.prometheus.dialects import GPUTUI, INFO, RECENT_XID, STATE_SET, VERDICT_SET, Field
+from gputui.prometheus.overview import REMEMBERED_S
+from gputui.reports.latest import Latest
+from gputui.text import plain
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+SAMPLE_TIME = "gputui_sample_timestamp_seconds"
+_Series = tuple[Mapping[str, str], float | None]
+
+
+def exposition(timeline: Timeline, *, stalled: bool = False) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Sample(Latest(timeline, stalled=stalled)))
+    return generate_latest(registry)
+
+
+class _Sample(Collector):
+    """No label holds a process, a user or a user's label, so series do not pile up."""
+
+    def __init__(self, latest: Latest) -> None:
+        self._latest = latest
+        self._host = {"hostname": plain(latest.timeline.system.host_name or "")}
+        self._gpus = [(gpu, self._labels(gpu)) for gpu in latest.timeline.system.gpus]
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        return (family for family in self._families() if family.samples)
+
+    def _families(self) -> Iterator[GaugeMetricFamily]:
+        latest, gpus = self._latest, self._gpus
+        yield _gauge(SAMPLE_TIME, "When the readings were taken", [(self._host, latest.row.time)])
+        described = ((labels | _description(gpu), 1) for gpu, labels in gpus)
+        yield _gauge(INFO, "The model, bus id and driver", described)
+        states = (
+            (labels | {"state": str(state)}, state is latest.state(gpu))
+            for gpu, labels in gpus
+            for state in State
+        )
+        yield _gauge(STATE_SET, "1 for the state that the GPU is in", states)
+        verdicts = (
+            (labels | {"verdict": str(verdict)}, verdict is diagnosis.verdict)
+            for gpu, labels in gpus
+            if (diagnosis := latest.diagnosis(gpu))
+            for verdict in Verdict
+        )
+        yield _gauge(VERDICT_SET, "1 for what limits the GPU", verdicts)
+        xids = self._recent_xids()
+        recent = ((labels, xids.get(gpu.key)) for gpu, labels in gpus)
+        yield _gauge(RECENT_XID, "The code of the latest XID error, for an hour after it", recent)
+        yield from map(self._readings, GPUTUI.fields)
+        for limit in GPUTUI.limits:
+            known = ((labels, _converted(gpu.limits, limit)) for gpu, labels in gpus)
+            yield _gauge(limit.name, "A fixed limit of the GPU", known)
+
+    def _readings(self, field: Field) -> GaugeMetricFamily:
+        devices = [(gpu.key, labels) for gpu, labels in self._gpus]
+        series = (
+            (labels, _converted(self._latest.values(key), field))
+            for key, labels in ([(HOST, self._host)] if field.id in HOST_METRICS else devices)
+        )
+        return _gauge(field.name, METRICS[field.id].description, series)
+
+    def _labels(self, gpu: Gpu) -> dict[str, str]:
+        mig = {} if gpu.instance is None else {GPUTUI.mig_label: str(gpu.instance)}
+        return self._host | {"gpu": str(gpu.index), GPUTUI.uuid_label: plain(gpu.uuid or "")} | mig
+
+    def _recent_xids(self) -> dict[str | None, int]:
+        now = self._latest.row.time
+        events = self._latest.timeline.events_within(Span(now - REMEMBERED_S, float("inf")))
+        codes = ((e.gpu, e.text.removeprefix("XID ").partition(":")[0]) for e in events)
+        return {gpu: int(code) for gpu, code in codes if code.isdecimal() and len(code) < 6}
+
+
+def _description(gpu: Gpu) -> dict[str, str]:
+    texts = gpu.name, gpu.bus_id or "", gpu.details.get("Driver", "")
+    names = *GPUTUI.name_labels, GPUTUI.bus_label, GPUTUI.driver_label
+    return dict(zip(names, map(plain, texts), strict=True))
+
+
+def _converted(values: Mapping[str, float], field: Field) -> float | None:
+    return round(values[field.id] / field.factor, 6) if field.id in values else None
+
+
+def _gauge(name: str, meaning: str, series: Iterable[_Series]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(name, meaning)
+    for labels, value in series:
+        if value is not None:
+            family.add_sample(name, dict(labels), float(value))
+    return family

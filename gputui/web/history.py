@@ -1,0 +1,75 @@
+"""`/history`: a range of readings, a list for each metric."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gputui.analysis.envelope import Columns
+from gputui.analysis.ranges import select
+from gputui.errors import GputuiError
+from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
+from gputui.model.system import HOST
+from gputui.model.timeline import Span, Timeline
+from gputui.units import parse_duration
+
+USUAL_POINTS, MOST_POINTS = 600, 4000
+_PARAMETERS = "last", "from", "to", "points"
+
+
+def history_document(timeline: Timeline, asked: Mapping[str, str]) -> dict[str, Any]:
+    if unknown := [name for name in asked if name not in _PARAMETERS]:
+        raise GputuiError(f"{unknown[0][:40]!r} is no parameter; use {', '.join(_PARAMETERS)}")
+    span, points = _span(timeline, asked), _points(asked.get("points", str(USUAL_POINTS)))
+    rows = timeline.rows(span)
+    columns = Columns(timeline, span, points) if rows.stop - rows.start > points else None
+    times = np.linspace(*span, points + 1)[1:] if columns else timeline.times[rows]
+
+    def readings(device: str, metric: str) -> list[float | None]:
+        values = timeline.values(device, metric)
+        if columns is None:
+            lane = values[rows].astype(np.float64)
+        elif METRICS[metric].unit:
+            lane = columns.reduce(values[None, columns.rows]).mean[0]
+        else:  # The mean of a bit mask, or of a link's width, means nothing.
+            lane = columns.peaks(values[columns.rows])
+        exact = lane.round(max(METRICS[metric].decimals, timeline.decimals(metric))).tolist()
+        return [value if value - value == 0 else None for value in exact]
+
+    def metrics(device: str, ids: Iterable[str]) -> dict[str, list[float | None]]:
+        return {metric: readings(device, metric) for metric in ids if timeline.has(device, metric)}
+
+    return {
+        "times": times.round(3).tolist(),
+        "interval_s": round(span.duration / points, 3) if columns else timeline.interval,
+        "host": {"name": timeline.system.host_name, "metrics": metrics(HOST, HOST_METRICS)},
+        "gpus": [
+            {
+                "index": gpu.index,
+                "instance": gpu.instance,
+                "name": gpu.name,
+                "uuid": gpu.uuid,
+                "metrics": metrics(gpu.key, GPU_METRICS),
+            }
+            for gpu in timeline.system.gpus
+        ],
+    }
+
+
+def last(timeline: Timeline, seconds: float) -> Span:
+    start, end = timeline.span
+    return Span(max(start, end - seconds), end)
+
+
+def _span(timeline: Timeline, asked: Mapping[str, str]) -> Span:
+    if "last" not in asked:
+        return select(timeline, asked.get("from"), asked.get("to"), None)[0]
+    if "from" in asked or "to" in asked:
+        raise GputuiError("give either last or from and to, not both")
+    return last(timeline, parse_duration(asked["last"]))
+
+
+def _points(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 6 and 1 <= int(text) <= MOST_POINTS):
+        raise GputuiError(f"points must be a number from 1 to {MOST_POINTS}")
+    return int(text)

@@ -1,0 +1,139 @@
+"""The server's routes. All of them only read."""
+
+import gzip
+import json
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
+
+from gputui.errors import GputuiError
+from gputui.reports.latest import Latest
+from gputui.reports.run import Run
+from gputui.web.access import Access
+from gputui.web.dashboard import SCRIPTS, STYLES, dashboard_page, dashboard_state
+from gputui.web.exposition import CONTENT_TYPE, exposition
+from gputui.web.history import history_document
+from gputui.web.page import chart_library
+from gputui.web.report_page import report_page
+from gputui.web.served import Served
+
+_HTML, _JSON = "text/html; charset=utf-8", "application/json"
+_PACKED_FROM = 20_000
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def create_app(served: Served, access: Access) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.before_request(lambda: _refusal(access))
+    app.after_request(_with_headers)
+    app.register_error_handler(HTTPException, lambda e: _error(e.code or 500, e.name.lower()))
+    app.register_error_handler(GputuiError, lambda error: _error(400, str(error)))
+
+    def shared(kind: str, work_out: Callable[[], bytes], question: object = None) -> Response:
+        packed = _takes_gzip()
+        body = served.answer((request.path, question, packed), lambda: _packed(work_out(), packed))
+        return _response(body, kind)
+
+    @app.get("/")
+    def front() -> Response:
+        def page() -> bytes:
+            if served.growing:
+                return dashboard_page(served.name)
+            return report_page(Run(served.name, served.timeline))
+
+        return shared(_HTML, page)
+
+    @app.get("/gpu_metrics")
+    def gpu_metrics() -> Response:
+        return shared(
+            _JSON, lambda: _json(Latest(served.timeline, stalled=served.stalled).document())
+        )
+
+    @app.get("/history")
+    def history() -> Response:
+        asked = request.args.to_dict()
+        return shared(
+            _JSON, lambda: _json(history_document(served.timeline, asked)), tuple(asked.items())
+        )
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        return shared(CONTENT_TYPE, lambda: exposition(served.timeline, stalled=served.stalled))
+
+    @app.get("/dashboard/state")
+    def state() -> Response:
+        view = request.args.get("gpu", ""), request.args.get("last", "")
+        return shared(_JSON, lambda: _json(dashboard_state(served, *view)), view)
+
+    @app.get("/dashboard/<name>")
+    def asset(name: str) -> Response:
+        if name not in (*SCRIPTS, *STYLES):
+            abort(404)
+        kind = "text/css" if name in STYLES else "text/javascript"
+        body = _asset(name, _takes_gzip())
+        response = _response(body, f"{kind}; charset=utf-8")
+        response.headers["Cache-Control"] = "private, no-cache"
+        response.add_etag()
+        response.make_conditional(request)
+        return response
+
+    return app
+
+
+def _refusal(access: Access) -> Response | None:
+    if not access.knows_host(request.headers.get("Host", "")):
+        return _error(403, "this server answers only to localhost; use that name in the URL")
+    if access.admits(_offered_token()):
+        return None
+    refusal = _error(401, "send the token as a bearer token, or as the password of any user")
+    refusal.headers["WWW-Authenticate"] = 'Basic realm="gputui"'
+    refusal.headers.add("WWW-Authenticate", 'Bearer realm="gputui"')
+    return refusal
+
+
+def _offered_token() -> str | None:
+    """A browser asks for a user and a password, and sends the token as the second."""
+    if (given := request.authorization) is None:
+        return None
+    return given.password if given.type == "basic" else given.token
+
+
+def _with_headers(response: Response) -> Response:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _error(status: int, text: str) -> Response:
+    return Response(_json({"error": text}), status, content_type=_JSON)
+
+
+def _json(document: object) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode() + b"\n"
+
+
+def _takes_gzip() -> bool:
+    return request.accept_encodings.quality("gzip") > 0
+
+
+def _packed(body: bytes, accepted: bool) -> bytes:
+    return gzip.compress(body, 3, mtime=0) if accepted and len(body) >= _PACKED_FROM else body
+
+
+def _response(body: bytes, kind: str) -> Response:
+    encoding = {"Content-Encoding": "gzip"} if body.startswith(b"\x1f\x8b") else {}
+    return Response(body, headers={"Vary": "Accept-Encoding", **encoding}, content_type=kind)
+
+
+@cache
+def _asset(name: str, packed: bool) -> bytes:
+    own = files(__package__).joinpath(name)
+    return _packed(chart_library().encode() if name == "plotly.js" else own.read_bytes(), packed)
