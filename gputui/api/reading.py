@@ -14,6 +14,7 @@ from gputui.formats.hints import DateOrder, DecimalMark, Hints
 from gputui.formats.label_cells import LABEL_SEPARATOR
 from gputui.formats.loading import load
 from gputui.formats.rows import labels_by_row
+from gputui.formats.several_hosts import listed, picked
 from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline
@@ -50,12 +51,14 @@ class Event:
 class Recording:
     """What `gputui.open` returns. Times ending in `_s` count from the first sample."""
 
-    def __init__(self, timeline: Timeline) -> None:
+    def __init__(self, timeline: Timeline, hosts: Sequence[str] = ()) -> None:
         self._timeline = timeline
         whole = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
         self._keys = {gpu.index: gpu.key for gpu in whole}
         indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
         self.host: str | None = timeline.system.host_name
+        self.hosts = list(hosts)
+        """Every host in the file. `open` takes one as `host`."""
         self.gpus = [Gpu(gpu.index, gpu.name, gpu.uuid, gpu.bus_id) for gpu in whole]
         self.labels = [
             Label(label.name, *map(self._elapsed, timeline.label_span(label)))
@@ -135,6 +138,7 @@ class Recording:
 def open(
     path: str | os.PathLike[str],
     *more: str | os.PathLike[str],
+    host: str | None = None,
     columns: str | Sequence[str] | None = None,
     log_interval: float | str | None = None,
     log_gpus: int | None = None,
@@ -143,9 +147,14 @@ def open(
 ) -> Recording:
     """Read a recording, or any other file that gputui opens. Raises `GputuiError`.
 
-    The keywords settle what a log leaves open, like the command line's options of those names.
+    `host` picks one of several hosts; without it, the first is read. The other keywords settle
+    what a log leaves open, like the command line's options of those names.
     """
     names = columns.split(",") if isinstance(columns, str) else columns
     interval = parse_duration(log_interval) if isinstance(log_interval, str) else log_interval
     hints = Hints(tuple(names) if names else None, interval, log_gpus, date_order, decimal)
-    return Recording(load(*map(Path, (path, *more)), hints=hints).timeline)
+    hosts = load(*map(Path, (path, *more)), hints=hints).hosts
+    (name, timeline), *others = picked(hosts, () if host is None else [host]).items()
+    if others:
+        timeline.warnings.append(f"only {name} is read, of {listed(hosts)}; choose with host=")
+    return Recording(timeline, list(hosts))

@@ -21,28 +21,39 @@ from gputui.errors import GputuiError
 @click.command()
 @click.argument("a", type=options.PATH)
 @click.argument("b", type=options.PATH)
+@options.stored_hosts
 @options.gpus
 @options.as_json
 @page_output
 @options.force
 @options.importing
 def compare(
-    a: Path, b: Path, gpus: Sequence[int] | None, as_json: bool, output: Path | None, force: bool
+    a: Path,
+    b: Path,
+    hosts: Sequence[str],
+    gpus: Sequence[int] | None,
+    as_json: bool,
+    output: Path | None,
+    force: bool,
 ) -> None:
-    """Show what changed from run A to run B, label by label."""
+    """Show what changed from run A to run B, label by label.
+
+    --host names the host in both, or with two names the one in A and the one in B.
+    """
     from gputui.reports.comparison import Comparison, comparison_document
     from gputui.reports.comparison_text import write_comparison
     from gputui.reports.run import Run
 
-    def read(path: Path) -> Run:
-        if not len(timeline := read_files([path])):
+    def read(path: Path, host: Sequence[str]) -> Run:
+        if not len(timeline := read_files([path], host)):
             raise GputuiError(f"{path} holds no samples; compare two runs that do")
         # Runs are often kept under one name, in a folder each.
         name = name_of(path) if a.name != b.name else str(Path(*path.parts[-2:]))
+        name += f" ({host[0]})" if len(hosts) > 1 else ""
         return Run(name, timeline, indices=gpus)
 
     check_output(output, (a, b), as_json=as_json)
-    comparison = Comparison(read(a), read(b))
+    comparison = Comparison(read(a, hosts[:1]), read(b, hosts[1:] or hosts))
     if output:
         from gputui.web.comparison_page import comparison_page
 

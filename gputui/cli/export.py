@@ -8,14 +8,15 @@ import click
 
 from gputui.analysis.ranges import select
 from gputui.cli import options
-from gputui.cli.timelines import read_files
+from gputui.cli.timelines import read_source
 from gputui.errors import GputuiError
-from gputui.formats.anonymous import anonymised
+from gputui.formats.anonymous import anonymised_hosts
 from gputui.formats.saving import ENCODERS, format_for, write_file
+from gputui.formats.several_hosts import common_timeline, encode_hosts, picked
 
 
 @click.command()
-@options.files
+@options.files_if_any
 @click.option(
     "-o", "--output", type=options.PATH, default="-", help="Where to write.  [default: stdout]"
 )
@@ -26,6 +27,8 @@ from gputui.formats.saving import ENCODERS, format_for, write_file
     help="trace is for Perfetto.  [default: by the output's extension, else csv]",
 )
 @options.time_range
+@options.stored_hosts
+@options.prometheus
 @click.option(
     "--anonymize", is_flag=True, help="Remove host and user names, UUIDs, paths and commands."
 )
@@ -38,6 +41,8 @@ def export(
     start: str | None,
     end: str | None,
     label: str | None,
+    hosts: Sequence[str],
+    prometheus: str | None,
     anonymize: bool,
     force: bool,
 ) -> None:
@@ -48,9 +53,10 @@ def export(
         raise GputuiError("GPD is binary; name a file with -o")
     if output.exists() and any(path.exists() and path.samefile(output) for path in files):
         raise GputuiError(f"{output} is the file being read; choose another name")
-    timeline = read_files(files)
-    spans = select(timeline, start, end, label)
-    content = ENCODERS[kind](anonymised(timeline) if anonymize else timeline, spans)
+    found, start, end = read_source(files, prometheus, hosts, start, end)
+    chosen = picked(found, hosts)
+    spans = select(common_timeline(chosen), start, end, label)
+    content = encode_hosts(kind, anonymised_hosts(found, chosen) if anonymize else chosen, spans)
     if to_stdout:
         sys.stdout.buffer.writelines(content)
         sys.stdout.buffer.flush()

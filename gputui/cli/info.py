@@ -1,6 +1,7 @@
 """`gputui info`"""
 
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 import click
 
 from gputui.cli import options
+from gputui.cli.host_look import look_at_hosts
 from gputui.cli.output import table
-from gputui.cli.timelines import look_at_machine, read_files
+from gputui.cli.timelines import look_at_machine, read_hosts
 from gputui.formats.description import describe_recording, describe_system, why_missing
+from gputui.formats.several_hosts import picked
 from gputui.model.metrics import GPU_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline, state_in
@@ -23,27 +26,53 @@ from gputui.units import format_iso
 @options.as_json
 @click.option("--metrics", is_flag=True, help="List every metric, and say why any is missing.")
 @options.gpm
+@options.stored_hosts
 @options.importing
-def info(files: Sequence[Path], as_json: bool, metrics: bool, gpm: bool | None) -> None:
+def info(
+    files: Sequence[Path], as_json: bool, metrics: bool, gpm: bool | None, hosts: Sequence[str]
+) -> None:
     """Describe this machine, or a recording."""
-    timeline = read_files(files) if files else look_at_machine(None, gpm)
-    if as_json:
-        document = _system_document(timeline)
-        document |= {"recording": _recording_document(timeline)} if files else {}
-        document |= {"metrics": _metric_documents(timeline)} if metrics else {}
-        click.echo(json.dumps(document, indent=2))
-    elif metrics:
-        rows = [
-            [m["id"], m["unit"], m["description"] + _absence(m["missing"], timeline)]
-            for m in _metric_documents(timeline)
-        ]
-        click.echo("\n".join(table([["Metric", "Unit", "Meaning"], *rows])))
+    if files:
+        found = picked(read_hosts(files), hosts)
     else:
-        sections = [describe_recording(timeline)] * bool(files) + describe_system(timeline)
-        for place, (title, facts) in enumerate(sections):
-            click.secho("\n" * bool(place) + plain(title), bold=True)
-            for line in table(facts):
-                click.echo(f"  {line}")
+        found = look_at_hosts(hosts, None, gpm).hosts if hosts else {"": look_at_machine(None, gpm)}
+    if as_json:
+        documents = [_document(one, bool(files), metrics) for one in found.values()]
+        click.echo(json.dumps(documents if len(found) > 1 else documents[0], indent=2))
+    else:
+        for place, (name, timeline) in enumerate(found.items()):
+            if len(found) > 1:
+                click.secho("\n" * bool(place) + plain(f"== {name} =="), bold=True)
+            if metrics:
+                _print_metrics(timeline)
+            else:
+                _print_sections(timeline, bool(files))
+    if not (files or all(map(len, found.values()))):
+        sys.exit(1)
+
+
+def _print_metrics(timeline: Timeline) -> None:
+    rows = [
+        [m["id"], m["unit"], m["description"] + _absence(m["missing"], timeline)]
+        for m in _metric_documents(timeline)
+    ]
+    click.echo("\n".join(table([["Metric", "Unit", "Meaning"], *rows])))
+
+
+def _print_sections(timeline: Timeline, recorded: bool) -> None:
+    sections = [describe_recording(timeline)] * recorded + describe_system(timeline)
+    for place, (title, facts) in enumerate(sections):
+        click.secho("\n" * bool(place) + plain(title), bold=True)
+        for line in table(facts):
+            click.echo(f"  {line}")
+
+
+def _document(timeline: Timeline, recorded: bool, metrics: bool) -> dict[str, Any]:
+    document = _system_document(timeline)
+    if clock := timeline.system.clock:
+        document["host"] |= {"clock_offset_s": clock.seconds, "clock_error_s": clock.error}
+    document |= {"recording": _recording_document(timeline)} if recorded else {}
+    return document | ({"metrics": _metric_documents(timeline)} if metrics else {})
 
 
 def _system_document(timeline: Timeline) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -57,9 +58,16 @@ def _hosts(text: str) -> tuple[str, ...]:
     return parse_hosts(text)
 
 
+def _url(text: str) -> str:
+    from gputui.prometheus.address import base_url
+
+    return base_url(text)
+
+
 DURATION = Parsed("duration", _duration)
 PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
 
+files_if_any = click.argument("files", metavar="[FILE...]", nargs=-1, type=PATH)
 files = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 interval = click.option(
@@ -75,15 +83,27 @@ gpm = click.option(
     envvar="GPUTUI_GPM",
     help="Read SM, tensor and DRAM activity. Switch it off beside DCGM's profiling.",
 )
-hosts = click.option(
+_host_option = partial(
+    click.option,
     "--host",
     "hosts",
     type=Parsed("A,B", _hosts),
     multiple=True,
     callback=lambda _ctx, _param, lists: _hosts(",".join(sum(lists, ()))) if lists else (),
-    help="These machines, through your own ssh, in place of this one.",
 )
-one_host = click.option("--host", metavar="NAME", help="Only this host, where there are several.")
+hosts = _host_option(help="These machines, through your own ssh, in place of this one.")
+# These never reach ssh, and Prometheus allows any text in a name.
+stored_hosts = _host_option(
+    type=str,
+    callback=lambda _ctx, _param, lists: tuple(",".join(lists).split(",")) if lists else (),
+    metavar="NAME",
+    help="Only this host, where there are several.",
+)
+prometheus = click.option(
+    "--prometheus",
+    type=Parsed("url", _url),
+    help="Read from this Prometheus. A bearer token goes in GPUTUI_PROMETHEUS_TOKEN.",
+)
 force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
 target = click.option(
     "--to", "target", metavar="ID|FILE", help="Which gputui is meant, where several run."
@@ -98,7 +118,8 @@ def time_range(command: Command) -> Command:
             "--from",
             "start",
             metavar="T",
-            help="From this time: since the start (90s, 1h30m) or by the clock (14:05:30).",
+            help="From this time: since the start (90s, 1h30m) or by the clock (14:05:30). "
+            "With --prometheus, a duration counts back from now.",
         ),
     ):
         command = option(command)

@@ -11,7 +11,7 @@ import click
 
 from gputui.cli import options
 from gputui.cli.output import say, table
-from gputui.cli.timelines import read_files
+from gputui.cli.timelines import only_host, read_source
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
@@ -35,8 +35,10 @@ def _condition(text: str) -> "Condition":
 
 
 @click.command()
-@options.files
+@options.files_if_any
 @options.time_range
+@options.stored_hosts
+@options.prometheus
 @options.gpus
 @options.as_json
 @page_output
@@ -56,6 +58,8 @@ def report(
     start: str | None,
     end: str | None,
     label: str | None,
+    hosts: Sequence[str],
+    prometheus: str | None,
     gpus: Sequence[int] | None,
     as_json: bool,
     output: Path | None,
@@ -67,8 +71,10 @@ def report(
     from gputui.reports.run import Run
 
     check_output(output, files, as_json=as_json)
-    timeline = read_files(files)
-    name = name_of(files[0]) + f" and {len(files) - 1} more" * (len(files) > 1)
+    found, start, end = read_source(files, prometheus, hosts, start, end)
+    timeline = only_host(found, hosts)
+    name = name_of(files[0]) if files else next(iter(found))
+    name += f" and {len(files) - 1} more" * (len(files) > 1)
     run = Run(name, timeline, select(timeline, start, end, label), gpus)
     breaches = [line for condition in conditions for line in condition.breaches(run)]
     if output:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gputui.analysis.summary import own_peak_memory, summarise
 from gputui.gpd.reader import Reader
-from gputui.model.timeline import Span
+from gputui.model.timeline import Span, Timeline
 from gputui.sampling.messages import Progress
 from gputui.units import format_duration, format_energy, format_value
 
@@ -13,10 +13,22 @@ from gputui.units import format_duration, format_energy, format_value
 def run_summary(files: Sequence[Path], progress: Progress) -> list[str]:
     if not files or progress.start is None:
         return []
-    timeline = Reader(files).timeline
-    span = Span(max(progress.start, timeline.span.start), timeline.span.end)
-    rotated_away = span.start > progress.start + 0.001
     lines = [f"recorded {format_duration(progress.elapsed)} to {progress.path}"]
+    for name, timeline in Reader(files).hosts.items():
+        prefix = f"{name}: " * timeline.system.remote
+        lines += [prefix + line for line in _use(timeline, progress.start)]
+    return lines
+
+
+def _use(timeline: Timeline, start: float) -> list[str]:
+    if timeline.span.end < start:
+        # A host's latest sample may be from just before a short command.
+        return [] if len(timeline) else ["no samples"]
+    span = Span(max(start, timeline.span.start), timeline.span.end)
+    rotated_away = timeline.origin > start + (
+        timeline.interval if timeline.system.remote else 0.001
+    )
+    lines = []
     own = own_peak_memory(timeline, span)
     whole = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
     # On a shared server, the GPUs that the command never touched are other people's.

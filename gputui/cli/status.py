@@ -3,16 +3,19 @@
 import json
 import shutil
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gputui.cli import options
 from gputui.cli.output import say
 from gputui.cli.timelines import look_at_machine
+from gputui.text import plain
 
 if TYPE_CHECKING:
+    from gputui.formats.rows import Row
     from gputui.model.timeline import Timeline
 
 
@@ -20,30 +23,82 @@ if TYPE_CHECKING:
 @options.as_json
 @options.gpus
 @options.gpm
-def status(as_json: bool, gpus: Sequence[int] | None, gpm: bool | None) -> None:
+@options.hosts
+@options.prometheus
+def status(
+    as_json: bool,
+    gpus: Sequence[int] | None,
+    gpm: bool | None,
+    hosts: Sequence[str],
+    prometheus: str | None,
+) -> None:
     """Print the current readings once, with each GPU's verdict."""
-    print_status(look_at_machine(gpus, gpm), as_json=as_json)
+    if prometheus:
+        from gputui.cli.prometheus import print_fleet
+
+        print_fleet(prometheus, hosts, gpus, as_json=as_json)
+        return
+    if not hosts:
+        print_status(look_at_machine(gpus, gpm), as_json=as_json)
+        return
+    from gputui.cli.host_look import look_at_hosts
+
+    look = look_at_hosts(hosts, gpus, gpm)
+    print_hosts(look.hosts, look.problems, as_json=as_json)
+    if look.problems:
+        sys.exit(1)
 
 
 def print_status(timeline: "Timeline", *, as_json: bool = False) -> None:
     """The last sample."""
-    from gputui.cli.status_table import latest_diagnosis, status_table
-    from gputui.formats.json_lines import sample_document
-    from gputui.formats.rows import rows_within
-    from gputui.model.timeline import Span
-    from gputui.reports.report_json import verdict_fields
-
-    *_, row = rows_within(timeline, [Span(timeline.span.end, timeline.span.end)])
     if not as_json:
-        columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-        click.echo("\n".join(status_table(timeline, row, columns)))
+        click.echo(_table(timeline))
         return
-    document = sample_document(timeline, row)
-    gpus = {gpu.order: gpu for gpu in timeline.system.gpus}
-    for card in document["gpus"]:
-        for entry in (card, *card["instances"]):
-            gpu = gpus[entry["index"], entry.get("instance", -1)]
-            entry |= verdict_fields(latest_diagnosis(timeline, gpu, row))
-    click.echo(json.dumps(document, indent=2))
+    click.echo(json.dumps(_document(timeline), indent=2))
     if timeline.system.gpu_problem:
         say(f"gputui: no GPU found: {timeline.system.gpu_problem}")
+
+
+def print_hosts(
+    hosts: Mapping[str, "Timeline"], problems: Mapping[str, str], *, as_json: bool = False
+) -> None:
+    """Each host's last sample, or why it has none."""
+    if not as_json:
+        parts = (
+            _table(timeline)
+            if len(timeline)
+            else plain(f"{name}: {problems.get(name, 'no samples')}")
+            for name, timeline in hosts.items()
+        )
+        click.echo("\n\n".join(parts))
+        return
+    documents = {name: _document(timeline) for name, timeline in hosts.items()}
+    for name, document in documents.items():
+        document["host"]["problem"] = problem = problems.get(name) or hosts[name].system.gpu_problem
+        if problem:
+            say(f"gputui: {name}: {problem}")
+    click.echo(json.dumps(list(documents.values()), indent=2))
+
+
+def _last_row(timeline: "Timeline") -> "Row":
+    from gputui.formats.rows import Row, rows_within
+    from gputui.model.timeline import Span
+
+    rows = list(rows_within(timeline, [Span(timeline.span.end, timeline.span.end)]))
+    return rows[-1] if rows else Row(time.time(), {}, ())
+
+
+def _table(timeline: "Timeline") -> str:
+    from gputui.cli.status_table import status_table
+
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    return "\n".join(status_table(timeline, _last_row(timeline), columns))
+
+
+def _document(timeline: "Timeline") -> dict[str, Any]:
+    from gputui.formats.json_lines import sample_document
+    from gputui.reports.latest import Latest
+
+    if len(timeline):
+        return Latest(timeline).document()
+    return sample_document(timeline, _last_row(timeline)) | {"gpus": []}

@@ -27,10 +27,9 @@ def status_table(timeline: Timeline, row: Row, columns: int | None) -> list[str]
         for gpu in system.gpus:
             lines += [plain(f"GPU {gpu.tag}: {note}") for note in _notes(timeline, gpu, row)]
     else:
-        lines += [
-            plain(f"No GPU found: {system.gpu_problem or 'none was recorded'}."),
-            "Run `gputui --demo` to see a recording from a real one.",
-        ]
+        lines.append(plain(f"No GPU found: {system.gpu_problem or 'none was recorded'}."))
+        if not system.remote:
+            lines.append("Run `gputui --demo` to see a recording from a real one.")
     if host := row.readings.get(HOST):
         lines += ["", _host_line(host)]
     if processes := _process_table(timeline, row):

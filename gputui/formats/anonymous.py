@@ -1,14 +1,15 @@
 """A copy of a timeline that does not say whose it is."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
+from gputui.model.annotations import HOST_DOWN
 from gputui.model.blocks import Block, Times, Values
 from gputui.model.processes import Page, Process, Snapshot
 from gputui.model.samples import Layout
-from gputui.model.system import HOST, Gpu
+from gputui.model.system import HOST, OWN_NAME, Gpu
 from gputui.model.timeline import Timeline
 
 _REMOVED = "[removed]"
@@ -18,8 +19,24 @@ _PATH = r"(?<![\w/])(?:~|\.{1,2}|[A-Za-z]:)?[/\\][^\s/\\]\S*|\S+[/\\]\S+(?:[/\\]
 
 
 def anonymised(timeline: Timeline) -> Timeline:
-    snapshots = list(timeline.processes.between(*timeline.span))
-    scrub = _scrubber(timeline, snapshots)
+    return _anonymised(timeline, _private_words(timeline), None)
+
+
+def anonymised_hosts(hosts: Mapping[str, Timeline], wanted: Iterable[str]) -> dict[str, Timeline]:
+    """The wanted ones, as host1, host2 and so on. A shared label may name any of the hosts."""
+    private = {word for timeline in hosts.values() for word in _private_words(timeline)}
+    stand_ins = {name: f"host{place}" for place, name in enumerate(hosts, 1)}
+    return {
+        stand_ins[name]: _anonymised(
+            hosts[name], private, stand_ins[name] if len(hosts) > 1 else None
+        )
+        for name in wanted
+    }
+
+
+def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) -> Timeline:
+    snapshots = timeline.processes.between(*timeline.span)
+    scrub = _scrubber(timeline, private)
     keys = {gpu.key: f"device{place}" for place, gpu in enumerate(timeline.system.gpus)}
 
     def key(old: str) -> str:
@@ -49,14 +66,16 @@ def anonymised(timeline: Timeline) -> Timeline:
     details, problem = scrubbed(system.details), system.gpu_problem and scrub(system.gpu_problem)
     gpus = tuple(map(gpu, system.gpus))
     copy = Timeline(
-        replace(system, host_name=None, gpus=gpus, details=details, gpu_problem=problem)
+        replace(system, host_name=host_name, gpus=gpus, details=details, gpu_problem=problem)
     )
     for block in timeline.blocks:
         copy.add(_Rekeyed(layout(block.layout), block.interval, block.times, block))
     for label in timeline.labels.values():
         copy.add(replace(label, name=scrub(label.name)))
     for event in timeline.events:
-        copy.add(replace(event, text=scrub(event.text), gpu=event.gpu and key(event.gpu)))
+        # What ssh said may name an address or a jump host.
+        text = "the host does not answer" if event.kind == HOST_DOWN else scrub(event.text)
+        copy.add(replace(event, text=text, gpu=event.gpu and key(event.gpu)))
     if kept := list(map(snapshot, snapshots)):
         copy.add(Page(kept[0].time, lambda: kept))
     copy.origin = timeline.origin
@@ -74,13 +93,19 @@ class _Rekeyed:
         return self.original.columns(first, stop)
 
 
-def _scrubber(timeline: Timeline, snapshots: Sequence[Snapshot]) -> Callable[[str], str]:
-    host = timeline.system.host_name or ""
+def _private_words(timeline: Timeline) -> set[str]:
+    system = timeline.system
+    hosts = *(system.host_name or "").split("@"), system.details.get(OWN_NAME, "")
+    snapshots = timeline.processes.between(*timeline.span)
     processes = {usage.process for snapshot in snapshots for usage in snapshot.usages}
     own = {text for process in processes for text in (process.user, process.command, process.group)}
+    return {text for text in (*hosts, *(host.split(".")[0] for host in hosts), *own) if text}
+
+
+def _scrubber(timeline: Timeline, private: set[str]) -> Callable[[str], str]:
     # Only those that occur go into the pattern: a week's commands may run to megabytes.
     written = "\n".join(_texts(timeline)).lower()
-    found = (text for text in {host, host.split(".")[0], *own} if text and text.lower() in written)
+    found = (text for text in private if text.lower() in written)
     names = sorted(found, key=len, reverse=True)
     words = [rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in names]
     pattern = re.compile("|".join([_UUID, _PATH, *words]), re.IGNORECASE)

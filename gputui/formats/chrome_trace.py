@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
 from gputui.analysis.ranges import with_outskirts
@@ -17,29 +18,45 @@ _FIRST_LABEL_TID = 1000
 
 
 def encode_trace(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
-    about = json.dumps({"start": format_iso(timeline.origin)})
+    return encode_hosts_trace([timeline], timeline, spans)
+
+
+def encode_hosts_trace(
+    timelines: Sequence[Timeline], common: Timeline, spans: Sequence[Span]
+) -> Iterator[bytes]:
+    """`common` has the labels, and says where the recording begins and ends."""
+    about = json.dumps({"start": format_iso(common.origin)})
     yield f'{{"displayTimeUnit":"ms","otherData":{about},"traceEvents":[\n'.encode()
-    for place, event in enumerate(_Trace(timeline, spans).events()):
+    for place, event in enumerate(_Trace(common, spans).events(timelines)):
         yield b",\n" * bool(place) + json.dumps(event, separators=(",", ":")).encode()
     yield b"\n]}\n"
+
+
+def _title(pid: int, name: str) -> TraceEvent:
+    return {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}
 
 
 class _Trace:
     def __init__(self, timeline: Timeline, spans: Sequence[Span]) -> None:
         self._timeline, self._spans = timeline, spans
-        self._names = {HOST: f"Host {timeline.system.host_name or ''}".strip()}
-        self._names |= {gpu.key: f"GPU {gpu.tag}: {gpu.name}" for gpu in timeline.system.gpus}
-        self._pids = {key: pid for pid, key in enumerate(self._names, _LABELS_PID + 1)}
+        self._free_pids = count(_LABELS_PID + 1)
 
-    def events(self) -> Iterator[TraceEvent]:
-        titles = {_LABELS_PID: "Labels"} | {self._pids[k]: name for k, name in self._names.items()}
-        for pid, title in titles.items():
-            yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": title}}
+    def events(self, hosts: Sequence[Timeline]) -> Iterator[TraceEvent]:
+        yield _title(_LABELS_PID, "Labels")
         for span in self._spans:
             yield from self._labels(span)
-            yield from self._counters(span)
-            for event in self._timeline.events_within(with_outskirts(self._timeline, span)):
-                pid = self._pids.get(event.gpu or HOST, self._pids[HOST])
+        for host in hosts:
+            yield from self._host(host, f"{host.system.host_name} " * (len(hosts) > 1))
+
+    def _host(self, host: Timeline, prefix: str) -> Iterator[TraceEvent]:
+        names = {HOST: f"Host {host.system.host_name or ''}".strip()}
+        names |= {gpu.key: f"{prefix}GPU {gpu.tag}: {gpu.name}" for gpu in host.system.gpus}
+        pids = {key: next(self._free_pids) for key in names}
+        yield from (_title(pids[key], name) for key, name in names.items())
+        for span in self._spans:
+            yield from self._counters(host, pids, span)
+            for event in host.events_within(with_outskirts(self._timeline, span)):
+                pid = pids.get(event.gpu or HOST, pids[HOST])
                 mark = {"ph": "i", "s": "p", "cat": event.kind, "pid": pid, "tid": pid}
                 yield {**mark, "name": event.text, "ts": self._stamp(event.time)}
 
@@ -47,13 +64,13 @@ class _Trace:
         """Perfetto drops what comes before zero."""
         return max(0, round((moment - self._timeline.origin) * 1000) * 1000)
 
-    def _counters(self, span: Span) -> Iterator[TraceEvent]:
+    def _counters(self, host: Timeline, pids: dict[str, int], span: Span) -> Iterator[TraceEvent]:
         """A counter holds until its next value, so only changes are written, and the last row."""
         shown: dict[tuple[str, str], float] = {}
-        times = self._timeline.times[self._timeline.rows(span)]
-        for time, readings, _ in rows_within(self._timeline, [span]):
+        times = host.times[host.rows(span)]
+        for time, readings, _ in rows_within(host, [span]):
             is_last = time == times[-1]
-            for device, pid in self._pids.items():
+            for device, pid in pids.items():
                 for metric, value in readings.get(device, {}).items():
                     if metric in METRICS and (is_last or shown.get((device, metric)) != value):
                         shown[device, metric] = value

@@ -1,6 +1,6 @@
 """CSV: a row for each sample and GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -18,6 +18,16 @@ COLUMNS = ("time", "elapsed_s", "gpu", "label", *METRICS)
 
 def encode_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
     yield (",".join(COLUMNS) + "\n").encode()
+    yield from _rows(timeline, spans)
+
+
+def encode_hosts_csv(hosts: Mapping[str, Timeline], spans: Sequence[Span]) -> Iterator[bytes]:
+    yield (",".join((*COLUMNS, "host")) + "\n").encode()
+    for name, timeline in hosts.items():
+        yield from _rows(timeline, spans, f",{_label((name,))}")
+
+
+def _rows(timeline: Timeline, spans: Sequence[Span], ending: str = "") -> Iterator[bytes]:
     gpus = timeline.system.gpus
     tags, keys = [gpu.tag for gpu in gpus] or [""], [gpu.key for gpu in gpus] or [""]
     for span in spans:
@@ -28,7 +38,7 @@ def encode_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
                 when = f"{format_iso(time)},{round(time - timeline.origin, 3)}"
                 label = _label(tuple(label.name for label in next(labels)))
                 for tag, cells in zip(tags, rows, strict=True):
-                    lines.append(f"{when},{tag},{label},{','.join(cells)}\n")
+                    lines.append(f"{when},{tag},{label},{','.join(cells)}{ending}\n")
             yield "".join(lines).encode()
 
 
@@ -52,6 +62,6 @@ def _number(value: float) -> str:
 
 @lru_cache(maxsize=256)
 def _label(names: tuple[str, ...]) -> str:
-    """The only cell that can need quotes."""
+    """Only text can need quotes."""
     cell = label_cell(names)
     return '"' + cell.replace('"', '""') + '"' if any(mark in cell for mark in ',;"') else cell

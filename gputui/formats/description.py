@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gputui.model.annotations import HOST_DOWN
 from gputui.model.metrics import GPU_METRICS
 from gputui.model.system import Gpu
 from gputui.model.timeline import Timeline
@@ -24,6 +25,13 @@ class Section(NamedTuple):
 def describe_system(timeline: Timeline) -> list[Section]:
     system = timeline.system
     facts = list(system.details.items())
+    if clock := system.clock:
+        offset = f"{clock.seconds * 1000:+,.1f} ms, give or take {clock.error * 1000:,.1f}"
+        facts.append(("Clock offset", offset))
+    if not len(timeline):
+        facts += [("Problem", event.text) for event in timeline.events if event.kind == HOST_DOWN][
+            -1:
+        ]
     if system.gpu_problem:
         facts.append(("No GPU", system.gpu_problem))
     host = Section(f"Host {system.host_name or ''}".strip(), facts)

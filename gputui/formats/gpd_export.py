@@ -13,25 +13,37 @@ from gputui.model.timeline import Span, Timeline
 
 
 def encode_gpd(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
+    return encode_hosts_gpd([timeline], timeline, spans)
+
+
+def encode_hosts_gpd(
+    timelines: Sequence[Timeline], common: Timeline, spans: Sequence[Span]
+) -> Iterator[bytes]:
+    """`common` has the labels, and says where the recording begins and ends."""
     yield SIGNATURE
-    encoder = Encoder()
-    encoder.add(timeline.system)
-    first, last = spans[0].start, spans[-1].end
-    reaches = [with_outskirts(timeline, span) for span in spans]
+    reaches = [with_outskirts(common, span) for span in spans]
+    for host, timeline in enumerate(timelines):
+        encoder = Encoder(host=host)
+        encoder.add(timeline.system)
+        if not host:
+            _add_labels(encoder, common, reaches, Span(spans[0].start, spans[-1].end))
+        for span, reach in zip(spans, reaches, strict=True):
+            for event in timeline.events_within(reach):
+                encoder.add(event)
+            for snapshot in timeline.processes.between(*span):
+                encoder.add(snapshot)
+            for block in timeline.blocks_within(span):
+                _add_samples(encoder, block)
+                yield encoder.take()
+        yield encoder.finish()
+
+
+def _add_labels(encoder: Encoder, timeline: Timeline, reaches: Sequence[Span], kept: Span) -> None:
     labels = {label.id: label for reach in reaches for label in timeline.labels_within(reach)}
     for label in labels.values():
-        start, end = (min(max(moment, first), last) for moment in timeline.label_span(label))
+        start, end = (min(max(at, kept.start), kept.end) for at in timeline.label_span(label))
         if end > start or label.is_instant:
             encoder.add(replace(label, start=start, end=end))
-    for span, reach in zip(spans, reaches, strict=True):
-        for event in timeline.events_within(reach):
-            encoder.add(event)
-        for snapshot in timeline.processes.between(*span):
-            encoder.add(snapshot)
-        for block in timeline.blocks_within(span):
-            _add_samples(encoder, block)
-            yield encoder.take()
-    yield encoder.finish()
 
 
 def _add_samples(encoder: Encoder, block: DenseBlock) -> None:

@@ -35,6 +35,7 @@ class Group(Ticker):
             Host(name, options, clock, partial(self._emit_from, number), self._changed)
             for number, name in enumerate(options.hosts)
         ]
+        self._without_gpus: set[int] = set()
         self._worth_starting, self._all_settled = asyncio.Event(), asyncio.Event()
 
     async def start(self) -> None:
@@ -84,6 +85,9 @@ class Group(Ticker):
 
     def _emit_from(self, number: int, record: Record) -> None:
         self._emit(Hosted(record, number))
+        if isinstance(record, System) and record.gpu_problem and number not in self._without_gpus:
+            self._without_gpus.add(number)
+            self._notify({"warning": f"{record.host_name}: no GPU found: {record.gpu_problem}"})
 
     def _changed(self, host: Host) -> None:
         self._notify({"name": host.name, "link": host.link})

@@ -69,6 +69,7 @@ def unified(identities: Sequence[Identity]) -> tuple[list[Identity], list[int]]:
     if len(hosts := sorted({identity.host for identity in identities if identity.host})) > 1:
         raise GputuiError(
             f"the rows come from several machines ({hosts[0]}, {hosts[1]}); split them by machine"
+            ", as `gputui export --host NAME` does"
         )
     distinct: list[Identity] = []
     places = []
