@@ -28,7 +28,7 @@ def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], No
             signal.signal(number, lambda received, _: signalled.append(received))
     stream = _Stream(settings, plan) if plan.path is None else None
     session = stream or SpokenSession(settings, plan)
-    session.check_start()
+    session.check_start(lambda: signalled)
     session.say_if_no_gpu()
     started()
     while not (signalled or (stream and stream.failure) or session.over.wait(0.25)):

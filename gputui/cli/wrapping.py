@@ -45,11 +45,10 @@ def record_command(settings: Options, plan: Plan, command: Sequence[str]) -> NoR
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
     session = _Quiet(settings, plan)
-    session.check_start()
-    for number in signal.sigpending() & _ENDING:
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            session.abandon()
-            _end_like(-number)
+    session.check_start(_endings_received)
+    for number in _endings_received():
+        session.abandon()
+        _end_like(-number)
     session.say_if_no_gpu()
     try:
         pid = _start(program, command, session.nesting, mask)
@@ -62,6 +61,11 @@ def record_command(settings: Options, plan: Plan, command: Sequence[str]) -> NoR
     session.sampler.close()
     _summarise(session)
     _end_like(status)
+
+
+def _endings_received() -> list[int]:
+    pending = signal.sigpending() & _ENDING
+    return [number for number in pending if signal.getsignal(number) is not signal.SIG_IGN]
 
 
 class _Quiet(SpokenSession):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gputui.gpd import descriptions
 from gputui.gpd import fields as get
-from gputui.gpd.framing import Damage, Frame, Kind, Malformed, OverLimit, unpack
+from gputui.gpd.framing import MAX_EXPANSION, Damage, Frame, Kind, Malformed, OverLimit, unpack
 from gputui.gpd.host_tracks import Track, Tracks, Waiting
 from gputui.gpd.process_pages import decode_page
 from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
@@ -22,8 +22,6 @@ MAX_HELD_VALUES = 500_000_000
 """Limits what opening a file and reading one of its metrics can take: 4 bytes a value."""
 MAX_LAYOUT_COLUMNS = 1 << 20
 """Of all the different layouts together."""
-MAX_EXPANSION = 100
-"""How many times their stored size the frames may inflate to, after the first few MiB."""
 _FREE_INFLATED_BYTES = 8 << 20
 _MAX_WARNINGS = 20
 _STORED_KINDS = frozenset(Kind) - {Kind.NOTICE}
@@ -173,6 +171,9 @@ class Decoder:
             raise OverLimit(f"it would hold {held:,} values, past the limit of {MAX_HELD_VALUES:,}")
 
     def _loss(self, after: float | None) -> str:
+        if len(self._tracks.all) > 1:
+            when = "the start" if after is None else format_clock(after, 1, date=True)
+            return f"what some hosts recorded near {when} is lost"
         times = self.timeline.times
         if not len(times):
             return "no samples could be read"

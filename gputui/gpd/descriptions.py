@@ -7,7 +7,7 @@ from typing import Any
 
 from gputui.gpd import fields as get
 from gputui.gpd.fields import to_microseconds, without_empty
-from gputui.gpd.framing import Kind, Malformed, OverLimit, frame, pack
+from gputui.gpd.framing import MAX_EXPANSION, Kind, Malformed, OverLimit, frame, pack
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.metrics import METRICS
 from gputui.model.samples import Group, Layout
@@ -46,7 +46,10 @@ def encode_system(system: System, host: int = 0) -> bytes:
         "clock_offset": system.clock and to_microseconds(system.clock.seconds),
         "clock_error": system.clock and to_microseconds(system.clock.error),
     }
-    return frame(Kind.SYSTEM, without_empty(fields), deflated=True, host=host)
+    small = frame(Kind.SYSTEM, without_empty(fields), deflated=True, host=host)
+    whole = frame(Kind.SYSTEM, without_empty(fields), host=host)
+    # Text from another host must not be able to take the file past the reader's limit.
+    return small if 2 * len(whole) < MAX_EXPANSION * len(small) else whole
 
 
 def decode_system(fields: dict[str, Any]) -> System:

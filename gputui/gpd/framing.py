@@ -15,6 +15,8 @@ MAGIC = b"\x89GPD\r\n\x1a\n"
 SIGNATURE = MAGIC + struct.pack("<H", VERSION)
 MAX_FRAME_BYTES = 4 << 20
 """Limits a payload, and anything inflated from one."""
+MAX_EXPANSION = 100
+"""How many times their stored size the frames may inflate to, after the first few MiB."""
 MAX_ITEMS = 1 << 16
 """Limits a msgpack array or map."""
 

@@ -80,6 +80,10 @@ class Group(Ticker):
                 items.append(Hosted(intake.sample, number))
         return items
 
+    def hurry(self) -> None:
+        self._worth_starting.set()
+        self._all_settled.set()
+
     async def close(self) -> None:
         await asyncio.gather(*(host.disconnect() for host in self._hosts))
 

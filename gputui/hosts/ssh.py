@@ -46,7 +46,7 @@ pong() {{ $limit sh -c 'read -r line && exec date "+{mark} %s.%N"' >&2; }}
 echo "{mark} ready" >&2
 {" && ".join(["pong"] * FIRST_PINGS)} || exit
 exec 3<&0 </dev/null
-(while pong; do :; done; kill $$) <&3 >/dev/null &
+(while pong; do :; done; kill $$ 2>/dev/null) <&3 >/dev/null &
 exec 3<&-
 if {"has gputui" if try_gputui else "false"}; then echo "{mark} gputui"; exec {relay}; fi
 if has nvidia-smi; then echo "{mark} nvidia-smi"; exec env TZ=UTC LC_ALL=C $by_line {smi}; fi

@@ -18,7 +18,7 @@ from gputui.gpd.sample_packing import SamplesHead
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.system import System
 from gputui.sampling.labelling import OpenLabels
-from gputui.sampling.messages import Link, Message, Options, Plan, Progress
+from gputui.sampling.messages import USERS_PYTHONPATH, Link, Message, Options, Plan, Progress
 
 # The working folder is taken off the path, so that a user's own queue.py or json.py stays out.
 _LAUNCH = "import sys; del sys.path[0]; from gputui.sampling.process import main; main()"
@@ -101,13 +101,17 @@ class SamplerProcess:
     def _spawn(self, orders: list[Message]) -> subprocess.Popen[bytes]:
         search_path = os.pathsep.join(entry for entry in sys.path[1:] if entry)
         package_folder = __file__.rsplit(os.sep, 3)[0]
+        paths = {
+            "PYTHONPATH": search_path + os.pathsep + package_folder,
+            USERS_PYTHONPATH: os.environ.get("PYTHONPATH", ""),
+        }
         process = subprocess.Popen(
             [sys.executable, "-c", _LAUNCH_FOR_HOSTS if self.options.hosts else _LAUNCH],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
-            env={**os.environ, "PYTHONPATH": search_path + os.pathsep + package_folder},
+            env={**os.environ, **paths},
             start_new_session=True,  # Out of reach of the terminal's ctrl+c, ctrl+z and hangup.
         )
         follows = SamplesHead.decode(self._last_samples.fields()).end if self._last_samples else 0

@@ -67,6 +67,8 @@ class Service:
     def order(self, order: Message | None) -> None:
         """None finishes any recording, and ends `run`."""
         self._orders.put_nowait(order)
+        if order is None:
+            self._sampler.hurry()
 
     async def run(self, first_orders: list[Message]) -> None:
         ticks = asyncio.create_task(self._tick_for_ever())

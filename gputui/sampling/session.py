@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,9 +36,11 @@ class Session:
         base = Path(self._plan.path)
         return list(existing_parts(base).values()) if self._plan.rotate else [base]
 
-    def check_start(self) -> None:
+    def check_start(self, interrupted: Callable[[], object] = lambda: False) -> None:
         """Wait for the first sample, and raise if there will be none."""
-        self._started.wait()
+        while not self._started.wait(0.1):
+            if self.sampler.options.hosts and interrupted():  # They can take long to time out.
+                self.sampler.ask_to_close()
         if self.error or not self.progress.samples:
             self.abandon()
             raise GputuiError(self.error or "the recording was stopped before it began")

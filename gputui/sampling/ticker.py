@@ -29,7 +29,10 @@ class Ticker(ABC):
     def in_force(self) -> list[Item]:
         """What a recording that begins now starts with."""
 
-    async def close(self) -> None:  # noqa: B027 (most have nothing that outlives the process)
+    def hurry(self) -> None:  # noqa: B027 (optional)
+        """The end has been ordered, so `start` need not wait any longer."""
+
+    async def close(self) -> None:  # noqa: B027 (optional)
         """End whatever would run on."""
 
     def follow_clock(self) -> None:

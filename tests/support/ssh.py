@@ -68,14 +68,21 @@ class Server:
             f"PermitUserRC no\nBanner {home}/banner\nForceCommand exec {home}/login\n"
             f"SetEnv {settings}\n"
         )
-        self._sshd = None
+        self._sshd, self._smi_gpus = None, 0
 
     def install_gputui(self):
         """Where pip puts it, which is not on PATH."""
         write_script(self.home / ".local/bin/gputui", f'exec {shlex.quote(GPUTUI)} "$@"')
 
-    def install_nvidia_smi(self, gpus):
-        words = sys.executable, "-IS", _FAKE_SMI, shared("captures/h100/query-gpu.csv"), gpus
+    def set_clock_ahead(self, seconds):
+        """Of a host that has only nvidia-smi."""
+        (self.bin / "date").unlink()
+        write_script(self.bin / "date", f'exec {shutil.which("date")} -d "{seconds} seconds" "$@"')
+        self.install_nvidia_smi(self._smi_gpus, seconds)
+
+    def install_nvidia_smi(self, gpus, ahead=0):
+        self._smi_gpus, capture = gpus, shared("captures/h100/query-gpu.csv")
+        words = sys.executable, "-IS", _FAKE_SMI, capture, gpus, ahead
         write_script(self.bin / "nvidia-smi", f'exec {shlex.join(map(str, words))} "$@"')
 
     def start(self):

@@ -1,0 +1,117 @@
+"""What is made of a far side's bytes and clock, good and bad."""
+
+import pytest
+
+from gputui.errors import GputuiError
+from gputui.gpd.framing import Kind, frame
+from gputui.hosts.far_clock import FarClock
+from gputui.hosts.gpd_stream import GpdStream
+from gputui.hosts.host import wait_after
+from gputui.hosts.intake import MAX_GPUS, Intake
+from gputui.hosts.reports import Round
+from gputui.hosts.smi_stream import SmiStream
+from gputui.model.annotations import Event, Label
+from gputui.model.processes import Process, Snapshot, Usage
+from gputui.model.samples import Sample
+from gputui.model.system import ClockOffset, Gpu, System
+from gputui.sampling.clock import Clock
+from gputui.sampling.messages import Options
+from tests.gpd.building import SYSTEM, encode, steady_sample
+from tests.support.timelines import START, make_gpus
+
+HEADER = b"timestamp, index, name, utilization.gpu [%], fan.speed [%]\n"
+OFFSET = ClockOffset(100.0, 0.001)
+
+
+def row(second, index, load=50):
+    return f"2026/01/01 10:00:{second:02}.000, {index}, H100, {load} %, [N/A]\n".encode()
+
+
+def taken_in(reports, now=START):
+    intake = Intake("a", Options(), Clock(lambda: now, lambda: 0.0))
+    return [record for report in reports for record in intake.records(report, OFFSET, "gputui")]
+
+
+def test_nvidia_smi_rounds_in_any_portions_with_a_gpu_that_drops_out():
+    lost = b"Unable to determine the device handle for GPU0000:01:00.0: Unknown Error\n"
+    data = HEADER + row(0, 0, 7) + row(0, 1) + row(1, 0) + lost + row(2, 0) + row(2, 1, 9)
+    stream = SmiStream()
+    reports = [report for byte in data for report in stream.feed(bytes([byte]))]
+    assert [type(report) for report in reports] == [System, Round, Event, Round, Round]
+    first, second, third = (report for report in reports if isinstance(report, Round))
+    assert (first.time, first.readings["gpu0"]) == (START, {"state": 0, "gpu_util_pct": 7})
+    assert second.readings["gpu1"] == {"state": 1}
+    assert (third.time, third.readings["gpu1"]["gpu_util_pct"]) == (START + 2, 9)
+
+
+def test_nvidia_smi_is_read_on_through_noise_and_past_one_parser():
+    stream = SmiStream()
+    portions = [HEADER, b"\xff\x1b[2J" * 9000, b"\n", *[b"noise\n" * 99 + row(0, 0)] * 12, b""]
+    reports = [report for data in portions for report in stream.feed(data)]
+    assert sum(isinstance(report, Round) for report in reports) == 12
+
+
+def test_frames_are_found_among_chatter_and_labels_stay_there():
+    data = encode([SYSTEM, steady_sample(5), Label("theirs", START, START)], loose=True)
+    system, sampled = GpdStream().feed(b"motd\n" + data + b"bye")
+    assert (system, sampled.readings["GPU-0"]) == (SYSTEM, {"gpu_util_pct": 5})
+
+
+def test_a_frame_that_inflates_too_far_is_refused():
+    with pytest.raises(GputuiError, match="past the limit"):
+        list(GpdStream().feed(frame(Kind.EVENT, {"text": "x" * 2**20}, deflated=True)))
+
+
+def test_times_go_onto_our_clock_and_never_ahead_of_it():
+    rounds = [Round(START + 100 + second, {}) for second in (-3, -3, -4, 9000)]
+    samples = [record for record in taken_in([SYSTEM, *rounds]) if isinstance(record, Sample)]
+    assert [sample.time for sample in samples] == [START - 3, START]
+
+
+def test_text_is_cut_and_harmless_and_events_are_rationed():
+    evil = "\x1b]0;x\x07" * 5000
+    usage = Usage(Process(1, evil, evil, own=True), "GPU-0", 1, 1)
+    system = System(evil, (Gpu("GPU-0", 0, evil, details={evil: evil}),), {evil: evil}, evil)
+    reports = [
+        system,
+        Snapshot(START, (usage,)),
+        Round(START, {}),
+        *[Event(START, evil, evil)] * 999,
+    ]
+    described, snapshot, _, *events = records = taken_in(reports)
+    assert (described.host_name, snapshot.usages[0].process.own) == ("a", False)
+    assert 0 < len(events) <= 240
+    assert all("\\x1b" not in repr(record) and len(repr(record)) < 5000 for record in records)
+
+
+@pytest.mark.parametrize(
+    "systems",
+    [[System(gpus=make_gpus(MAX_GPUS + 1))], [System(gpus=make_gpus(n)) for n in range(99)]],
+    ids=["too many", "ever changing"],
+)
+def test_gpus_are_bounded(systems):
+    with pytest.raises(GputuiError, match="GPUs"):
+        taken_in(systems)
+
+
+def test_the_offset_comes_from_the_quickest_round_trip_and_follows_drift():
+    clock = FarClock()
+    for asked, theirs, answered in ((0, "10.9", 1), (2, "12.01", 2.02), (3, "13.1", 3.5)):
+        clock.measure(asked, theirs, answered)
+    assert clock.offset == (10, 0.011)
+    for second in range(20):
+        clock.measure(second, f"{second + 10.11}", second + 0.02)
+    assert clock.offset == (10.1, 0.011)
+    with pytest.raises(GputuiError, match="was set"):
+        clock.measure(30, "90.0", 30.02)
+
+
+def test_a_date_without_fractions_is_good_to_half_a_second():
+    (clock := FarClock()).measure(0, "10.%N", 0)
+    assert clock.offset == (10.5, 0.5)
+
+
+def test_back_off_grows_to_a_ceiling_and_is_slow_after_a_refusal():
+    waits = [wait_after(failures, refused=False) for failures in (1, 2, 3, 9, 10**6)]
+    assert waits[0] < waits[1] < waits[2] < waits[3] == waits[4] == 30
+    assert wait_after(1, refused=True) >= 60
