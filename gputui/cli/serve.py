@@ -67,8 +67,8 @@ def serve(
 
     access = Access(bind, address_of(bind), read_token(token_file))
     sampling = Options(interval or 1.0, gpus, gpm is not False)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     listener = listen(access, port)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), closing(_open(files, hosts, sampling)) as served:
         start_serving(listener, served, access)
         say(f"gputui: serving {served.name} at {url_of(listener)} (ctrl+c stops it)")

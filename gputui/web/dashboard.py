@@ -97,7 +97,7 @@ def dashboard_state(served: Served, gpu_tag: str, window: str) -> Data:
             "processes": parts.section("Processes", panels.processes(latest)),
             "events": parts.section("Events", panels.events(timeline)),
         },
-        "window": _WINDOWS[window],
+        "window": max(span.duration, min(_WINDOWS.values())),
         **_graphs(run, gpu),
     }
 

@@ -111,9 +111,11 @@ def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
         yield tag("span.badge.failing", str(state))
     for metric, limit, colour in _METERS.values():
         full = values.get(limit) if limit else 100
-        share = min(1, values[metric] / full) if metric in values and full else 0
-        style = f"--colour:var(--{colour});--share:{share:.1%}"
-        yield tag("div.meter", _shown(values, metric, limit), style=style)
+        if metric in values and full:
+            style = f"--colour:var(--{colour});--share:{values[metric] / full:.1%}"
+            yield tag("div.meter", _shown(values, metric, limit), style=style)
+        else:
+            yield _shown(values, metric)
     yield _shown(values, "temp_c")
     yield ", ".join(throttle_reasons(values.get("throttle")))
 

@@ -1,5 +1,6 @@
 """`/metrics`: the latest sample, as Prometheus scrapes it."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -17,6 +18,7 @@ from gputui.text import plain
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SAMPLE_TIME = "gputui_sample_timestamp_seconds"
+_XID = re.compile(r"XID (\d{1,5})\b")
 _Series = tuple[Mapping[str, str], float | None]
 
 
@@ -78,8 +80,7 @@ class _Sample(Collector):
     def _recent_xids(self) -> dict[str | None, int]:
         now = self._latest.row.time
         events = self._latest.timeline.events_within(Span(now - REMEMBERED_S, float("inf")))
-        codes = ((e.gpu, e.text.removeprefix("XID ").partition(":")[0]) for e in events)
-        return {gpu: int(code) for gpu, code in codes if code.isdecimal() and len(code) < 6}
+        return {event.gpu: int(xid[1]) for event in events if (xid := _XID.match(event.text))}
 
 
 def _description(gpu: Gpu) -> dict[str, str]:

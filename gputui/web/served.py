@@ -14,7 +14,7 @@ from gputui.sampling.messages import Options
 
 HISTORY_S = 3600.0
 _OVERDUE_S = 10.0
-_MOST_ANSWERS = 64
+_MOST_ANSWERS, _MOST_KEPT_BYTES = 256, 32 << 20
 _FILE_POLL_S = 0.5
 
 
@@ -24,7 +24,7 @@ class Served:
         self.growing = True
         self._lock = threading.Lock()
         self._answers: dict[Hashable, bytes] = {}
-        self._heard = time.monotonic()
+        self._edge, self._heard = timeline.span.end, time.monotonic()
 
     @property
     def stalled(self) -> bool:
@@ -38,7 +38,8 @@ class Served:
             self._catch_up()
             key = question, self.stalled
             if key not in self._answers:
-                if len(self._answers) >= _MOST_ANSWERS:
+                kept = sum(map(len, self._answers.values()))
+                if len(self._answers) >= _MOST_ANSWERS or kept > _MOST_KEPT_BYTES:
                     self._answers.clear()
                 self._answers[key] = work_out()
             return self._answers[key]
@@ -55,7 +56,8 @@ class Served:
 
     def _note_news(self) -> None:
         self._answers.clear()
-        self._heard = time.monotonic()
+        if self.timeline.span.end != self._edge:
+            self._edge, self._heard = self.timeline.span.end, time.monotonic()
 
 
 class Machine(Served):

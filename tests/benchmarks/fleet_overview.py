@@ -4,13 +4,16 @@ python -m tests.benchmarks.fleet_overview [--gpus 4096] [--exporter dcgm|gputui]
 """
 
 import argparse
+import itertools
 import statistics
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 
 from gputui.prometheus.client import Client
 from gputui.prometheus.fleet import Fleet
+from gputui.web.exposition import exposition
 from tests.support.prometheus import (
     DCGM_BUSY,
     DCGM_IDLE,
@@ -20,6 +23,7 @@ from tests.support.prometheus import (
     page_of,
     prometheus,
 )
+from tests.support.timelines import wandering_timeline
 
 GPUS_A_HOST = 8
 
@@ -38,13 +42,14 @@ def dcgm_pages(hosts):
 
 
 def gputui_pages(hosts):
-    from gputui.web.exposition import exposition
-    from tests.support.timelines import wandering_timeline
+    def page(seed):
+        timeline = wandering_timeline(40, gpus=GPUS_A_HOST, seed=seed)
+        gpus = tuple(replace(gpu, uuid=f"GPU-trainer-{gpu.index}") for gpu in timeline.system.gpus)
+        timeline.system = replace(timeline.system, gpus=gpus)
+        return exposition(timeline).decode()
 
-    pages = [exposition(wandering_timeline(40, gpus=GPUS_A_HOST, seed=n)) for n in range(16)]
-    for place, host in enumerate(hosts):
-        page = pages[place % len(pages)].decode()
-        yield page.replace("trainer", host).replace('uuid=""', f'uuid="GPU-{host}"')
+    for host, text in zip(hosts, itertools.cycle(map(page, range(16)))):
+        yield text.replace("trainer", host)
 
 
 @contextmanager

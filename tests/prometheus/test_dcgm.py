@@ -53,7 +53,7 @@ def past():
         if not 3000 <= row < 4000:
             fields = {"DEV_GPU_UTIL": 40 + row % 2 * 20, "DEV_FB_USED": 900 if row == 777 else 100}
             yield from ((n, moment, v) for n, v in dcgm_series("week", 0, fields).items())
-    for minutes in (58, 61, 62):
+    for minutes in range(30, 65):
         series = dcgm_series("faults", 1, {"DEV_XID_ERRORS": 13}, job="gpus", instance="faults")
         yield from ((name, NOW - 60 * minutes, value) for name, value in series.items())
     yield from ((n, NOW - 200, v) for n, v in dcgm_series("quiet", 0, DCGM_BUSY).items())
