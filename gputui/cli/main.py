@@ -62,6 +62,8 @@ class Root(click.Group):
 @options.interval
 @options.gpus
 @options.gpm
+@options.hosts
+@options.prometheus
 @click.option("--history", type=options.DURATION, help="How much the monitor keeps.  [default: 1h]")
 @click.option(
     "--theme", metavar="NAME", help="dark, light, high-contrast, colour-blind, or your own."

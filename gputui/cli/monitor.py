@@ -24,20 +24,27 @@ def monitor(
     interval: float | None,
     gpus: Sequence[int] | None,
     gpm: bool | None,
+    hosts: Sequence[str],
+    prometheus: str | None,
     history: float | None,
     theme: str | None,
     overlay: Path | None,
     ascii_only: bool | None,
     read_only: bool,
 ) -> None:
-    if files and demo:
-        raise click.UsageError("give either FILE or --demo, not both")
+    if sum(map(bool, (files, demo, prometheus))) > 1:
+        raise click.UsageError("give only one of FILE, --demo and --prometheus")
+    if demo and hosts:
+        raise click.UsageError("--demo takes no --host")
+    is_live = not (files or demo or prometheus)
+    sampling = Options(
+        interval or 1.0, gpus, gpm is not False, role="monitor", hosts=hosts if is_live else ()
+    )
     if not _has_terminal():
-        _print_instead(files, demo, gpus, gpm)
+        _print_instead(files, demo, prometheus, hosts, sampling)
         return
-    sampling = Options(interval or 1.0, gpus, gpm is not False, role="monitor")
     # The sampler opens the driver while numpy and Textual load.
-    feed = None if files or demo else Feed(sampling)
+    feed = Feed(sampling) if is_live else None
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # Until they have: imports make many objects and no garbage.
     try:
@@ -45,11 +52,20 @@ def monitor(
         from gputui.tui.documents.file import Demo, File
         from gputui.tui.launch import Choices, run_screen
 
-        hints = options.import_hints()
+        hints, scraped = options.import_hints(), None
         other = File(load(overlay, hints=hints)) if overlay else None
+        source: Feed | File
+        if prometheus:
+            from gputui.tui.documents.scraped import History, Scraped
+
+            scraped, source = Scraped(prometheus, hosts, gpus or ()), History.empty()
+            scraped.refresh()
+        elif files:
+            source = File(load(*files, hints=hints), read_only=read_only, only=hosts)
+        else:
+            source = feed or Demo()
         plain = _lacks_unicode() if ascii_only is None else ascii_only
-        source = feed or (Demo() if demo else File(load(*files, hints=hints), read_only=read_only))
-        choices = Choices(sampling, hints, history, theme, other, plain, read_only)
+        choices = Choices(sampling, hints, history, theme, other, plain, read_only, scraped)
         sys.exit(run_screen(source, choices, say))
     finally:
         if feed:
@@ -61,16 +77,26 @@ def _has_terminal() -> bool:
 
 
 def _print_instead(
-    files: Sequence[Path], demo: bool, gpus: Sequence[int] | None, gpm: bool | None
+    files: Sequence[Path],
+    demo: bool,
+    prometheus: str | None,
+    hosts: Sequence[str],
+    sampling: Options,
 ) -> None:
-    from gputui.cli.status import print_status
-    from gputui.cli.timelines import look_at_machine, read_files
+    from gputui.cli.status import print_hosts, print_status, status
+    from gputui.cli.timelines import read_hosts
+    from gputui.formats.several_hosts import picked
     from gputui.tui.documents.file import DEMO_PATH
 
-    timeline = read_files(files or [DEMO_PATH]) if files or demo else look_at_machine(gpus, gpm)
-    if not len(timeline):
+    if not (files or demo):
+        chosen = {"gpus": sampling.gpus, "gpm": sampling.gpm, "hosts": hosts}
+        click.get_current_context().invoke(status, as_json=False, prometheus=prometheus, **chosen)
+    elif not any(map(len, (found := picked(read_hosts(files or [DEMO_PATH]), hosts)).values())):
         raise GputuiError("the recording holds no samples")
-    print_status(timeline)
+    elif len(found) > 1:
+        print_hosts(found, {})
+    else:
+        print_status(*found.values())
     what = "the demo's last sample" if demo else "the last sample" if files else "one sample"
     say(f"gputui: with no terminal, this is {what}; for the screen, use `ssh -t` or `srun --pty`")
 

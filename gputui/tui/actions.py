@@ -56,6 +56,11 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("explain", "W", "Why: verdict, findings and events in view", "why"),
         Action("info", "i", "System information", "info"),
     ),
+    "Several hosts": (
+        Action("hosts", "H", "The list of all hosts' GPUs", "hosts"),
+        Action("sort_hosts", "tab", "Sort it by host, idle, throttled or failing", "sort"),
+        Action("find_host", "/", "Filter it by host name", "find"),
+    ),
     "Labels": (
         Action("add_label", "a", "Label now, the cursor or the selection", "label"),
         Action("label_phase", "A", "Turn the phase at the cursor into a label"),

@@ -19,6 +19,7 @@ from gputui.formats.hints import NO_HINTS, Hints
 from gputui.tui import workbench
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.controls.files import Files
+from gputui.tui.controls.fleet import Fleet
 from gputui.tui.controls.labelling import Labelling
 from gputui.tui.controls.looks import Looks
 from gputui.tui.controls.mouse import Mouse
@@ -34,6 +35,8 @@ from gputui.tui.keyboard import Keyboard, Typed
 from gputui.tui.themes import Theme
 
 _MESSAGE_S, _READ_CHARS_PER_S = 4.0, 15
+_GATHER_S = 0.4
+"""Hosts answer at different moments, and one frame does for all that came within this."""
 
 
 class Stirred(Message):
@@ -69,9 +72,10 @@ class GputuiApp(App[None], inherit_bindings=False):
         self.navigation, self.labelling, self.looks = Navigation(self), Labelling(self), Looks(self)
         self.files, self.recording = Files(self, start_live, hints), Recording(self)
         self._controls = [self.navigation, self.labelling, self.looks, self.files, self.recording]
-        self._controls.append(Pages(self))
+        self.fleet = Fleet(self)
+        self._controls += self.fleet, Pages(self)
         self.dashboard = Dashboard(bench, self._palette(), Mouse(self), ascii_only=ascii_only)
-        self._draw_is_due = False
+        self._draw_is_due = self._is_gathering = False
         self._message_timer: Timer | None = None
         self._theme_dialogs()
 
@@ -80,6 +84,7 @@ class GputuiApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.run_worker(self.keyboard.run())
+        self.run_worker(self.fleet.keep_fresh())
         self.recording.listen()
         self.attempt(self.files.begin)
 
@@ -119,11 +124,18 @@ class GputuiApp(App[None], inherit_bindings=False):
         self.post_message(Stirred())
 
     def on_stirred(self) -> None:
-        if self.recording.take_in():
+        if not self.recording.take_in():
+            return
+        if not (self.bench.live and self.bench.live.is_remote):
             self._draw()
+        elif not self._is_gathering:
+            self._is_gathering = True
+            self.set_timer(_GATHER_S, self._draw_gathered)
 
     def do(self, action: str) -> bool:
         """Whether it goes on in a dialog."""
+        if other := self.fleet.instead_of(action):
+            return self.attempt(other)
         if action.startswith(SERIES_PREFIX):
             return self.attempt(partial(self.looks.cycle, action.removeprefix(SERIES_PREFIX)))
         return self.attempt(
@@ -167,6 +179,10 @@ class GputuiApp(App[None], inherit_bindings=False):
     @property
     def in_dialog(self) -> bool:
         return len(self.screen_stack) > 1
+
+    def _draw_gathered(self) -> None:
+        self._is_gathering = False
+        self._draw()
 
     def _draw(self) -> None:
         self._draw_is_due = False

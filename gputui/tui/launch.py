@@ -29,6 +29,7 @@ from gputui.units import parse_duration
 
 if TYPE_CHECKING:
     from gputui.tui.app import GputuiApp
+    from gputui.tui.documents.scraped import Scraped
 
 _FIRST_SAMPLE_S = 0.4
 
@@ -44,11 +45,12 @@ class Choices:
     overlay: File | None = None
     ascii_only: bool = False
     read_only: bool = False
+    scraped: "Scraped | None" = None
 
 
 def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[Workbench, Theme]:
     document = Live(source, _history(settings, choices)) if isinstance(source, Feed) else source
-    bench = Workbench(document, settings)
+    bench = Workbench(document, settings, choices.scraped)
     bench.overlay, problem = choices.overlay, settings.problem
     try:
         theme = load_theme(choices.theme or settings.preferences.theme)
@@ -57,7 +59,7 @@ def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[
             raise
         theme, problem = load_theme(DEFAULT_THEME), f"{error}; using the default theme"
     bench.message = Message(problem, "danger") if problem else None
-    if wanted := choices.sampling.gpus:
+    if (wanted := choices.sampling.gpus) and not bench.fleet:
         if bench.live:
             bench.live.wait_for_sample(math.inf)
         bench.timeline.system.require_gpus(wanted)

@@ -56,6 +56,11 @@ class PhaseLog:
             self._newest[gpu.key] = end, current_diagnosis(timeline, gpu, len(timeline) - 1)
         return self._newest[gpu.key][1]
 
+    def at_row(self, timeline: Timeline, gpu: Gpu, row: int) -> Diagnosis | None:
+        """Without searching for phases."""
+        is_newest = row == len(timeline) - 1
+        return self.newest(timeline, gpu) if is_newest else current_diagnosis(timeline, gpu, row)
+
     def work_off(self, timeline: Timeline) -> bool:
         """Search one piece of the backlog. False if there is none."""
         gpus = [gpu for gpu in timeline.system.gpus if self._backlog(timeline, gpu) > _PIECE_ROWS]

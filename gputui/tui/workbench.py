@@ -1,18 +1,23 @@
 """All that the main screen shows. It knows nothing of Textual."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputui.model.metrics import SERIES, Series
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.documents.document import Document
 from gputui.tui.documents.file import File
+from gputui.tui.documents.hosts import entries_at, latest_row
 from gputui.tui.documents.live import Live
+from gputui.tui.fleet_list import FleetList
 from gputui.tui.phase_log import PhaseLog
 from gputui.tui.process_order import ProcessOrder
 from gputui.tui.settings import Settings
 from gputui.tui.viewport import Viewport
+
+if TYPE_CHECKING:
+    from gputui.tui.documents.scraped import Scraped
 
 _MEMO_ENTRIES = 2000
 
@@ -35,13 +40,17 @@ class Message(NamedTuple):
 
 
 class Workbench:
-    def __init__(self, document: Document, settings: Settings) -> None:
+    def __init__(self, document: Document, settings: Settings, scraped: "Scraped | None" = None):
         self.preferences, self.keymap = settings.preferences, settings.keymap
         self.live = document if isinstance(document, Live) else None
         """It goes on sampling, and recording, while a file is shown."""
         self.panels = Panels()
         self.message: Message | None = None
+        self._prometheus, self._scraped_list = scraped, FleetList()
         self.open(document)
+        if scraped:
+            self._scraped_list.showing = True
+            self._scraped_list.update(scraped.entries)
 
     def open(self, document: Document) -> None:
         self.document = document
@@ -49,13 +58,67 @@ class Workbench:
         moves = not isinstance(document, File) or document.growing or document.playhead is not None
         self.viewport = Viewport(document.timeline, following=moves)
         self.viewport.width = document.window
-        self.phases = PhaseLog()
+        self._phases: dict[str, PhaseLog] = {}
+        self.fleet: FleetList | None = None
+        """The list of hosts that this document has, or came from."""
+        if len(document.hosts) > 1 or (isinstance(document, Live) and document.is_remote):
+            self.fleet = FleetList()
+        elif self._prometheus:
+            self.fleet, self._scraped_list.showing = self._scraped_list, False
         self._memo: tuple[object, dict[object, Any]] = None, {}
         self.excerpt: Timeline | None = None
         """Of a long file, the part around the cursor."""
         self.overlay: File | None = None
         self.hidden_gpus: set[str] = set()
         self.selected: str | None = None
+
+    @property
+    def scraped(self) -> "Scraped | None":
+        """Where the list of hosts is read from, if that is a Prometheus."""
+        return self._prometheus if self.fleet is self._scraped_list else None
+
+    @property
+    def is_listing(self) -> bool:
+        return bool(self.fleet and self.fleet.showing)
+
+    @property
+    def host(self) -> str:
+        return self.document.host or next(iter(self.document.hosts))
+
+    @property
+    def phases(self) -> PhaseLog:
+        return self.phases_of(self.host)
+
+    def phases_of(self, host: str) -> PhaseLog:
+        return self._phases.get(host) or self._phases.setdefault(host, PhaseLog())
+
+    @property
+    def moment(self) -> float:
+        """What the list of hosts shows."""
+        viewport = self.viewport
+        at_end = self._frozen is None and viewport.span.end >= self.timeline.span.end
+        return viewport.cursor or (
+            self.document.edge if viewport.following or at_end else viewport.span.end
+        )
+
+    def list_hosts(self) -> None:
+        """Bring the list up to date. It rests on a host that has samples, for labels and saving."""
+        document = self.document
+        if not self.is_listing or not self.fleet or self.scraped:
+            return
+        if not len(document.timeline) and document.has_samples:
+            document.host = next(name for name, one in document.hosts.items() if len(one))
+            self.viewport = Viewport(document.timeline, following=self.viewport.following)
+        self.fleet.update(list(entries_at(document, self.moment)))
+
+    def show_host(self, host: str, gpu: str | None) -> None:
+        """At the same time as the one before."""
+        self.document.host, self.selected = host, gpu
+        self.hidden_gpus, self.excerpt = set(), None
+        if self._frozen is not None:
+            self._frozen = self.document.timeline.frozen()
+        if self.fleet:
+            self.fleet.showing = False
 
     @property
     def timeline(self) -> Timeline:
@@ -87,8 +150,7 @@ class Workbench:
         """The sample at the cursor, or else the last in view."""
         if (cursor := self.viewport.cursor) is not None:
             return self.timeline.row_covering(cursor)
-        rows = self.timeline.rows(visible := self.visible)
-        return rows.stop - 1 if rows.stop > rows.start else self.timeline.row_covering(visible.end)
+        return latest_row(self.timeline, self.visible.end)
 
     @property
     def memo(self) -> dict[object, Any]:

@@ -1,5 +1,6 @@
 import os
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from gputui.model.annotations import Label
 from gputui.tui.actions import ACTIONS
 from tests.support.timelines import START, make_timeline, wandering_timeline
 from tests.tui.driving import ScriptedFeed, running
+from tests.tui.test_fleet import write_cluster
 
 # These would end the run, stop the process, or start a real sampler.
 LEFT_OUT = {"quit", "suspend", "new", "record", "palette", "open", "overlay"}
@@ -33,6 +35,7 @@ SOURCES = {
     "one sample": lambda: wandering_timeline(1),
     "no GPU": lambda: wandering_timeline(30, gpus=0),
     "long": long_timeline,
+    "hosts": lambda: write_cluster(Path("cluster.gpd")),
     "live": lambda: ScriptedFeed(wandering_timeline(3000, gpus=2), 0),
 }
 

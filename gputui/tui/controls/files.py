@@ -11,10 +11,11 @@ from urllib.parse import unquote, urlsplit
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import state_folder
-from gputui.formats.anonymous import anonymised
+from gputui.formats.anonymous import anonymised_hosts
 from gputui.formats.hints import Hints
 from gputui.formats.loading import load
-from gputui.formats.saving import ENCODERS, format_for, write_file
+from gputui.formats.saving import format_for, write_file
+from gputui.formats.several_hosts import common_timeline, encode_hosts
 from gputui.model.timeline import Span
 from gputui.text import count
 from gputui.tui.controls.base import Controls
@@ -56,8 +57,7 @@ class Files(Controls):
         await self.show_file(_dropped_paths(text))
 
     async def demo(self) -> None:
-        if await self._may_leave():
-            self._show(Demo())
+        await self.show(Demo())
 
     async def new(self) -> None:
         from gputui.tui.dialogs.choices import Question
@@ -66,7 +66,7 @@ class Files(Controls):
             if await self.show_live():
                 self._reset_view()
             return
-        text = f"This clears {format_duration(live.timeline.span.duration)} of history"
+        text = f"This clears {format_duration(live.span.duration)} of history"
         text += f" and {count(n, 'unsaved label')}." if (n := len(live.unsaved_labels())) else "."
         question = Question("Start over?", text, ["Cancel", "Save", "Discard"])
         if await self._settled(await self.app.push_screen_wait(question), live):
@@ -108,8 +108,11 @@ class Files(Controls):
         self.app.say(f"Opening {paths[0].name}…")
         loaded = await asyncio.to_thread(load, *paths, hints=self._hints)
         self.app.hush()
+        return await self.show(File(loaded, read_only=self.app.read_only))
+
+    async def show(self, document: Document) -> bool:
         if leaves := await self._may_leave():
-            self._show(File(loaded, read_only=self.app.read_only))
+            self._show(document)
         return leaves
 
     def _show(self, document: Document) -> None:
@@ -134,7 +137,7 @@ class Files(Controls):
             await asyncio.sleep(_LOOK_EVERY_S)
             self._look_at_file()
             while time.monotonic() - self.app.key_time > _QUIET_S:
-                if not self.bench.phases.work_off(self.bench.timeline):
+                if self.bench.is_listing or not self.bench.phases.work_off(self.bench.timeline):
                     break
                 self.app.redraw()
                 await asyncio.sleep(0.01)
@@ -165,7 +168,7 @@ class Files(Controls):
         return isinstance(self.bench.document, Live) or await self._may_lose(self.bench.document)
 
     async def _may_lose(self, document: Document) -> bool:
-        if not (unsaved := document.unsaved_labels()) or not len(document.timeline):
+        if not (unsaved := document.unsaved_labels()) or not document.has_samples:
             return True
         from gputui.tui.dialogs.choices import Question
 
@@ -175,7 +178,7 @@ class Files(Controls):
         return await self._settled(await self.app.push_screen_wait(question), document)
 
     async def _settled(self, answer: str | None, document: Document) -> bool:
-        if answer == "Save" and len(document.timeline):
+        if answer == "Save" and document.has_samples:
             return await self._write("Save", document, None, ".gpd")
         return answer == "Discard"
 
@@ -183,7 +186,10 @@ class Files(Controls):
         """The range as it is now, though the view moves on while its name is typed."""
         from gputui.tui.dialogs.form import Field, Form
 
-        timeline = (document.timeline if span is None else self.bench.timeline).frozen()
+        hosts = {name: one.frozen() for name, one in document.hosts.items()}
+        if span:  # A paused view may hold what the history has let go of.
+            hosts[self.bench.host] = self.bench.timeline.frozen()
+        timeline = common_timeline(hosts)
         span = span or timeline.span
         if not (samples := len(timeline.times[timeline.rows(span)])):
             raise GputuiError("There are no samples in this range")
@@ -193,7 +199,9 @@ class Files(Controls):
                 end=max([span.end, *(it.start for it in timeline.labels.values())])
             )
         name, anonymous = suggested_name(suffix), ""
-        note = f"{what}, {count(samples, 'sample')}."
+        note = (
+            f"{what}, {count(*((len(hosts), 'host') if len(hosts) > 1 else (samples, 'sample')))}."
+        )
         note += " The extension chooses: .csv, .jsonl, .json (Perfetto) or .gpd." * (
             verb == "Export"
         )
@@ -210,7 +218,9 @@ class Files(Controls):
         self.app.say(f"Writing {path.name}…")
 
         def write() -> None:
-            content = ENCODERS[kind](anonymised(timeline) if anonymous else timeline, [span])
+            content = encode_hosts(
+                kind, anonymised_hosts(hosts, hosts) if anonymous else hosts, [span]
+            )
             write_file(path, content, overwrite=True)
 
         await asyncio.to_thread(write)

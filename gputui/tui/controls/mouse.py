@@ -12,7 +12,7 @@ from gputui.tui.controls.base import Controls
 from gputui.tui.panels.scene import Ruler, Target
 
 _LEFT, _RIGHT = 1, 3
-_WHEEL_ZOOM, _WHEEL_PAN = 1.3, 0.1
+_WHEEL_ZOOM, _WHEEL_PAN, _WHEEL_ROWS = 1.3, 0.1, 3
 
 
 @dataclass
@@ -66,9 +66,11 @@ class Mouse(Controls):
         self.app.key_time = event.time
         scene, navigation = self.app.dashboard.scene, self.app.navigation
         target = scene.target_at(event.x, event.y)
-        if not len(self.bench.timeline):
+        if self.bench.fleet and self.bench.is_listing:
+            self.bench.fleet.move(_WHEEL_ROWS * direction)
+        elif not len(self.bench.timeline):
             return
-        if sideways or (target and target.kind == "overview"):
+        elif sideways or (target and target.kind == "overview"):
             navigation.pan(direction * _WHEEL_PAN)
         elif target and target.ruler:
             # The newest sample stays in view while the pointer is near it.
@@ -89,6 +91,8 @@ class Mouse(Controls):
             if secondary:
                 return self.app.labelling.offer_menu(label)
             bench.select(bench.timeline.label_span(label))
+        elif target.kind == "entry" and bench.fleet:
+            bench.fleet.move(int(target.id or 0) - bench.fleet.position)
         elif target.kind == "inspector":
             self.app.navigation.back()
         elif target.kind in ("gpu", "graph", "phases"):
@@ -113,8 +117,8 @@ class Mouse(Controls):
             return self.app.labelling.edit(label)
         if target.kind == "action" and target.id:
             return None if self.app.in_dialog else self.app.do(target.id)
-        if target.kind == "phases":
-            self.app.navigation.enter()
+        if target.kind in ("phases", "entry"):
+            self.app.do("enter")
         elif target.kind == "gpu" and len(self.bench.gpus) > 1:
             self.bench.panels.enlarged ^= True
         elif target.kind in ("gpu", "graph"):

@@ -152,8 +152,10 @@ class Navigation(Controls):
             panels.inspector = False
         elif panels.histograms:
             panels.histograms = False
-        else:
+        elif panels.enlarged:
             panels.enlarged = False
+        elif self.bench.fleet:
+            self.bench.fleet.showing = True
 
     def sample_in_cell(self, ruler: Ruler, x: int) -> float:
         """Of many, the one that stands out most, since that is what was pointed at."""

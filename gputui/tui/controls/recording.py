@@ -72,7 +72,7 @@ class Recording(Controls):
         text = f"Recorded {format_duration(progress.elapsed)} ({count(progress.samples, 'sample')})"
         text += f" to {progress.path}"
         if bench.live is bench.document:
-            if span.start < bench.document.timeline.span.start:
+            if span.start < bench.document.span.start:
                 await self.app.files.show_file([Path(progress.path)])
             else:
                 bench.follow()

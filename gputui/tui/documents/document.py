@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from gputui.model.annotations import Label, LabelRemoval
-from gputui.model.timeline import Timeline
+from gputui.model.timeline import Span, Timeline
 
 Change = Label | LabelRemoval
 _UNDO_STEPS = 200
@@ -13,7 +13,10 @@ _UNDO_STEPS = 200
 
 class Document(ABC):
     name: str
-    timeline: Timeline
+    hosts: Mapping[str, Timeline]
+    """They share one set of labels."""
+    host: str | None = None
+    """The one on screen, if not the first."""
     window: float | None = None
     """The seconds that a following view starts with, if not the usual."""
 
@@ -22,9 +25,31 @@ class Document(ABC):
         self._saved: dict[str, Label] = {}
 
     @property
+    def timeline(self) -> Timeline:
+        found = self.hosts.get(self.host or "")
+        return next(iter(self.hosts.values())) if found is None else found
+
+    @property
+    def span(self) -> Span:
+        """Of all hosts."""
+        spans = [one.span for one in self.hosts.values() if len(one)] or [Span(0, 0)]
+        return Span(min(start for start, _ in spans), max(end for _, end in spans))
+
+    @property
+    def has_samples(self) -> bool:
+        return any(map(len, self.hosts.values()))
+
+    @property
     def edge(self) -> float:
         """The moment that a following view ends at."""
-        return self.timeline.span.end
+        return self.span.end
+
+    def problem_of(self, host: str, moment: float) -> str | None:
+        """Why a host is down."""
+        return None
+
+    def is_connecting(self, host: str) -> bool:
+        return False
 
     def change_label(self, change: Change) -> None:
         """Raises `GputuiError` if the change, which stays on screen, could not be stored."""

@@ -1,9 +1,11 @@
 """A recording or an imported log, which may be played back or still be growing."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from gputui.errors import GputuiError
 from gputui.formats.loading import Loaded, load
+from gputui.formats.several_hosts import picked
 from gputui.gpd.appending import append_labels
 from gputui.gpd.descriptions import label_fields
 from gputui.gpd.locking import is_being_recorded
@@ -18,10 +20,14 @@ _DEMO_START_S = 60.0
 
 
 class File(Document):
-    def __init__(self, loaded: Loaded, *, read_only: bool = False) -> None:
+    is_history = False
+    """Read from a Prometheus."""
+
+    def __init__(self, loaded: Loaded, *, read_only: bool = False, only: Sequence[str] = ()):
+        """`only` names the hosts to show."""
         super().__init__()
-        self._loaded, self._read_only = loaded, read_only
-        self.name, self.timeline = loaded.name, loaded.timeline
+        self._loaded, self._read_only, self._only = loaded, read_only, only
+        self.name, self.hosts = loaded.name, picked(loaded.hosts, only)
         self.paths = loaded.reader.paths if loaded.reader else list(loaded.given)
         self.growing = is_being_recorded(self.paths[-1])
         self.playhead: float | None = None
@@ -36,7 +42,7 @@ class File(Document):
     def play_on(self, seconds: float) -> bool:
         """False at the end. Gaps are jumped over."""
         moment, times = self.edge + seconds * self.speed, self.timeline.times
-        if moment >= times[-1]:
+        if not len(times) or moment >= times[-1]:
             self.playhead = None
             return False
         in_gap = self.timeline.row_covering(moment) is None
@@ -48,7 +54,7 @@ class File(Document):
         if not (reader := self._loaded.reader):
             return False
         was_growing, changed = self.growing, self._loaded.catch_up()
-        self.paths, self.timeline = reader.paths, self._loaded.timeline
+        self.paths, self.hosts = reader.paths, picked(self._loaded.hosts, self._only)
         self.growing = (was_growing or changed) and is_being_recorded(self.paths[-1])
         if changed:
             self._saved |= {

@@ -1,5 +1,6 @@
-"""This machine, as it is sampled."""
+"""This machine, or hosts reached through SSH, as they are sampled."""
 
+import math
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from gputui.gpd.appending import append_labels
 from gputui.gpd.decoder import Decoder
 from gputui.model.annotations import Label
 from gputui.model.timeline import Span, Timeline
-from gputui.sampling.messages import Plan, Progress
+from gputui.sampling.messages import Link, Plan, Progress
 from gputui.tui.documents.document import Change, Document
 from gputui.tui.documents.feed import Feed
 
@@ -27,13 +28,15 @@ class Live(Document):
         super().__init__()
         self.feed, self.history = feed, history
         self._decoder = Decoder()
-        self.timeline = self._decoder.timeline
+        self.is_remote = bool(feed.sampler.options.hosts)
+        self._links: dict[str, Link] = {}
+        self._adopt_timelines()
         self.recording: Progress | None = None
         self.failure: str | None = None
         """Why sampling has ended."""
         self._early_warnings: list[str] = []
         self._recorded: dict[Path, Span] = {}
-        self._clock_offset = -float("inf")
+        self._clock_offset = -math.inf
 
     def at(self, monotonic: float) -> float:
         """That moment by the sampler's clock, which does not follow the wall clock backwards."""
@@ -46,11 +49,12 @@ class Live(Document):
             if update.frames:
                 sampled = True
                 self._decoder.feed(update.frames)
-                self._decoder.settle()
-            if len(self.timeline):
-                self._clock_offset = max(self._clock_offset, self.edge - arrival)
+                latest = self._decoder.latest
+                self._clock_offset = max(self._clock_offset, (latest or -math.inf) - arrival)
+            self._links |= update.links
             warnings += update.warnings
             for progress in update.progress:
+                self._settle()
                 self.recording = None if progress.stopped else progress
                 if progress.stopped:
                     finished = progress
@@ -58,12 +62,15 @@ class Live(Document):
             if update.ended:
                 self.recording, self.failure = None, update.error or "the sampler was stopped"
                 warnings.append(self.failure)
-        self.timeline.trim(self.edge - self.history)
+        self._settle()
+        oldest = self.edge - self.history
+        for timeline in self.hosts.values():
+            timeline.trim(oldest)
         return News(sampled, warnings, finished)
 
     def wait_for_sample(self, patience: float) -> None:
         deadline = time.monotonic() + patience
-        while not (len(self.timeline) or self.failure) and time.monotonic() < deadline:
+        while not (self.has_samples or self.failure) and time.monotonic() < deadline:
             time.sleep(0.005)
             self._early_warnings = self.take_in().warnings
 
@@ -73,11 +80,17 @@ class Live(Document):
         self.feed.sampler.record(plan)
 
     def start_over(self) -> None:
-        fresh = Timeline(self.timeline.system)
-        fresh.processes = self.timeline.processes
-        fresh.processes.trim(self.edge)
-        self.timeline = self._decoder.timeline = fresh
+        self._decoder.start_over()
+        self._adopt_timelines()
         self._undo.clear()
+
+    def problem_of(self, host: str, moment: float) -> str | None:
+        link = self._links.get(host)
+        return link.problem if link and link.state == "down" and moment >= self.edge else None
+
+    def is_connecting(self, host: str) -> bool:
+        link = self._links.get(host)
+        return not (link and link.problem) and not len(self.hosts[host])
 
     def note_overwritten(self, path: Path) -> None:
         self._recorded.pop(path, None)
@@ -85,6 +98,17 @@ class Live(Document):
     def unsaved_labels(self) -> list[Label]:
         since = self.recording.start if self.recording else None
         return [it for it in super().unsaved_labels() if since is None or not _reaches(it, since)]
+
+    def _settle(self) -> None:
+        self._decoder.settle()
+        self._adopt_timelines()
+
+    def _adopt_timelines(self) -> None:
+        known = self._decoder.hosts
+        names = self.feed.sampler.options.hosts
+        self.hosts = {name: known[name] if name in known else Timeline() for name in names} or {
+            "": self._decoder.timeline
+        }
 
     def _note_recorded(self, progress: Progress) -> None:
         if progress.path and progress.start and progress.end and not progress.error:

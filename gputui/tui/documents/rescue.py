@@ -5,22 +5,21 @@ import time
 from pathlib import Path
 
 from gputui.folders import rescue_folder
-from gputui.formats.gpd_export import encode_gpd
 from gputui.formats.saving import write_file
+from gputui.formats.several_hosts import encode_hosts
 from gputui.tui.documents.document import Document
 
 _OFFERED = ".offered"
 
 
 def rescue(document: Document) -> Path | None:
-    timeline = document.timeline
-    if not (labels := document.unsaved_labels()) or not len(timeline):
+    if not (labels := document.unsaved_labels()) or not document.has_samples:
         return None
     rescue_folder().mkdir(0o700, parents=True, exist_ok=True)
     when = time.strftime("%Y%m%d-%H%M%S")
     path = rescue_folder() / f"{Path(document.name).stem[:40]}-{when}-{os.getpid()}.gpd"
-    span = timeline.span._replace(end=max(timeline.span.end, *(label.start for label in labels)))
-    write_file(path, encode_gpd(timeline, [span]), overwrite=False)
+    span = document.span._replace(end=max(document.span.end, *(label.start for label in labels)))
+    write_file(path, encode_hosts("gpd", document.hosts, [span]), overwrite=False)
     return path
 
 

@@ -2,6 +2,7 @@
 
 from gputui.tui.actions import ACTIONS, PAIRS
 from gputui.tui.documents.file import File
+from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import wrapped
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Scene, Target
@@ -50,8 +51,22 @@ def _wanted(scene: Scene) -> dict[str, str]:
     """Actions in order of need, each with a word in place of its usual one."""
     bench = scene.bench
     viewport, document = bench.viewport, bench.document
+    if bench.is_listing:
+        own = {"gpu_previous": "choose", "enter": "open", "sort_hosts": "", "find_host": ""}
+        if not isinstance(document, Live):
+            return own | {"open": "open a file", "dark": ""}
+        recording = "stop" if document.recording else ""
+        paused = "" if viewport.following else "follow"
+        return own | {
+            "record": recording,
+            "add_label": "",
+            "save": "",
+            "pause": paused,
+            "labels": "",
+        }
     plays = isinstance(document, File) and (document.playhead is not None or not document.growing)
     wanted = {"pause": "pause" if viewport.following else "play" if plays else "follow"}
+    wanted |= {"hosts": ""} if bench.fleet else {}
     if viewport.selection:
         wanted |= {"enter": "zoom in", "add_label": "label it"}
     if viewport.cursor is not None or bench.panels.enlarged:

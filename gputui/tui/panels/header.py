@@ -37,11 +37,15 @@ def draw_header(scene: Scene, rect: Rect) -> None:
 
 def _badge(scene: Scene) -> tuple[str, str]:
     document, following = scene.bench.document, scene.bench.viewport.following
+    if (scraped := scene.bench.scraped) and scene.bench.is_listing:
+        return ("STALE", "danger") if scraped.problem else ("● FLEET", "good")
     if isinstance(document, File):
         playing = following and document.playhead is not None
         speed = f" ▶ {document.speed:g}×" if playing else ""
         if isinstance(document, Demo):
             return f"DEMO{speed}", "tensor"
+        if document.is_history:
+            return f"HISTORY{speed}", "accent"
         return f"FILE{speed or ', GROWING' * document.growing}", "accent"
     if isinstance(document, Live) and document.failure:
         return "STOPPED", "danger"
@@ -69,11 +73,19 @@ def _draw_recording(scene: Scene, x: int, rect: Rect, progress: Progress) -> int
 def _facts(scene: Scene) -> list[Run]:
     bench, system = scene.bench, scene.timeline.system
     facts: list[Run] = []
+    if bench.is_listing and bench.scraped:
+        return [(bench.scraped.problem or bench.scraped.url, "text")]
+    if bench.is_listing:
+        name = bench.document.name if isinstance(bench.document, File) else "through SSH"
+        return [(name, "text.bold")]
+    if problem := bench.document.problem_of(bench.host, bench.moment):
+        return [(f"{bench.host} is down: {problem}", "danger.bold")]
     if isinstance(bench.document, Demo):
         facts.append(("a recording, not this machine", "text.bold"))
     else:
         facts += [(bench.document.name, "text.bold")] * isinstance(bench.document, File)
-        facts += [(system.host_name, "text")] if system.host_name else []
+        is_named = system.host_name and system.host_name != bench.document.name
+        facts += [(system.host_name or "", "text.bold" if bench.fleet else "text")] * bool(is_named)
     if bench.overlay:
         facts.insert(1, (f"pale lines: {bench.overlay.name}", "label"))
     if bench.hidden_gpus:
@@ -89,6 +101,9 @@ def _facts(scene: Scene) -> list[Run]:
 
 
 def _clock(scene: Scene) -> list[Run]:
+    if scene.bench.is_listing:
+        moment = scene.bench.scraped.read_at if scene.bench.scraped else scene.bench.moment
+        return [(f"{format_clock(moment)} ", "text.bold")] if moment else []
     if not len(scene.timeline):
         return []
     viewport = scene.bench.viewport

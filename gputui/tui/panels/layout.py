@@ -5,6 +5,7 @@ import math
 from gputui.model.system import Gpu
 from gputui.tui.documents.file import File
 from gputui.tui.drawing.rect import NOWHERE, Rect
+from gputui.tui.panels.fleet_table import draw_fleet
 from gputui.tui.panels.footer import draw_footer, draw_message
 from gputui.tui.panels.gpu_table import draw_gpu_table
 from gputui.tui.panels.graph import finish_graphs
@@ -28,7 +29,9 @@ def draw_screen(scene: Scene) -> None:
     footer, body = body.cut_bottom(area.height > 4)
     draw_header(scene, header)
     draw_footer(scene, footer)
-    if len(scene.timeline):
+    if (fleet := scene.bench.fleet) and fleet.showing:
+        draw_fleet(scene, body, fleet)
+    elif len(scene.timeline):
         _draw_body(scene, _draw_guides(scene, body))
     else:
         is_file = isinstance(scene.bench.document, File)

@@ -61,6 +61,7 @@ class Target(NamedTuple):
 
 class Scene:
     def __init__(self, bench: Workbench, width: int, height: int, *, colourless: bool) -> None:
+        bench.list_hosts()
         self.bench, self.canvas, self.colourless = bench, Canvas(width, height), colourless
         self.timeline, self.preferences = bench.timeline, bench.preferences
         self.visible, self.row, self.gpu = bench.visible, bench.row, bench.gpu

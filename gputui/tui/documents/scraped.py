@@ -1,0 +1,51 @@
+"""A fleet that a Prometheus scrapes, and one host's history from it."""
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from gputui.errors import GputuiError
+from gputui.formats.loading import Loaded
+from gputui.model.timeline import Span, Timeline
+from gputui.prometheus.fleet import Fleet
+from gputui.tui.documents.file import File
+from gputui.tui.fleet_list import Entry
+
+
+class History(File):
+    is_history = True
+
+    def __init__(self, host: str, timeline: Timeline) -> None:
+        super().__init__(Loaded([Path("prometheus")], timeline), read_only=True)
+        self.name = host
+
+    @classmethod
+    def empty(cls) -> "History":
+        """What lies behind the list until a host is opened."""
+        return cls("", Timeline())
+
+
+class Scraped:
+    """Its calls block until Prometheus has answered."""
+
+    def __init__(self, url: str, hosts: Collection[str], gpus: Collection[int]) -> None:
+        self._fleet, self._hosts, self._gpus = Fleet(url), hosts, gpus
+        self.url = self._fleet.url
+        self.entries: list[Entry] = []
+        self.read_at = 0.0
+        self.problem: str | None = None
+        """Why the entries are out of date."""
+
+    def refresh(self) -> None:
+        entries = [
+            Entry(it.host, it.gpu, it.values, it.trouble, it.verdict)
+            for it in self._fleet.overview()
+            if (not self._hosts or it.host in self._hosts)
+            and (not self._gpus or it.gpu.index in self._gpus)
+        ]
+        if not entries:
+            raise GputuiError(f"{self.url} has no GPU that --host and --gpus allow")
+        self.entries, self.read_at = entries, time.time()
+
+    def history(self, host: str, span: Span) -> History:
+        return History(host, self._fleet.timeline(host, span))

@@ -1,0 +1,148 @@
+"""The GPUs of all hosts, a row each."""
+
+from collections.abc import Iterator
+
+from gputui.analysis.diagnosis import Verdict
+from gputui.model.metrics import METRICS
+from gputui.model.throttle import throttle_reasons
+from gputui.text import count
+from gputui.tui.documents.hosts import latest_row
+from gputui.tui.drawing.canvas import Run, cells
+from gputui.tui.drawing.meters import bar, sparkline
+from gputui.tui.drawing.rect import Rect
+from gputui.tui.fleet_list import Entry, FleetList
+from gputui.tui.panels.scene import Scene, Target
+from gputui.tui.panels.verdicts import verdict_ink, verdict_run
+from gputui.units import format_share
+
+# The heading, its metric and limit, its width, and the width of screen that it needs.
+_COLUMNS = (
+    ("Load", "gpu_util_pct", "", 4, 0),
+    ("SM", "sm_active_pct", "", 4, 44),
+    ("Memory", "mem_used_mib", "mem_total_mib", 13, 32),
+    ("Power", "power_w", "power_limit_w", 9, 72),
+    ("Temp", "temp_c", "", 4, 80),
+    ("CPU", "cpu_pct", "", 4, 130),
+)
+_NAME_WIDTH, _BAR_WIDTH, _STATE_WIDTH = 18, 8, 30
+_VERDICTS = {verdict.value: verdict for verdict in Verdict}
+
+
+def draw_fleet(scene: Scene, rect: Rect, fleet: FleetList) -> None:
+    summary, rest = rect.cut_top(rect.height > 6)
+    heading, body = rest.cut_top(rest.height > 2)
+    detail, body = body.cut_bottom(2 * (body.height > 8))
+    if summary.height:
+        scene.canvas.runs(1, summary.y, _summary(scene, fleet), rect.right)
+    first = max(0, min(fleet.position - body.height // 2, len(fleet.entries) - body.height))
+    listed = fleet.entries[first : first + body.height]
+    hosts = min(
+        rect.width // 5,
+        max(
+            (len(cells(it.host)) for it in fleet.entries[:: 1 + len(fleet.entries) // 200]),
+            default=0,
+        ),
+    )
+    hosts, tags = max(4, hosts), max((len(it.gpu.tag) for it in listed if it.gpu), default=0)
+    for place, entry in enumerate(listed):
+        row = Rect(0, body.y + place, rect.width, 1)
+        is_chosen = first + place == fleet.position
+        repeats = fleet.order == "host" and place and listed[place - 1].host == entry.host
+        scene.canvas.text(0, row.y, "▸" * is_chosen, "accent.bold")
+        scene.canvas.text(1, row.y, "" if repeats else entry.host, "accent.bold", hosts + 1)
+        scene.canvas.text(hosts + 2, row.y, entry.gpu.tag if entry.gpu else "", "accent", row.right)
+        _draw_entry(
+            scene, row.cut_left(hosts + max(3, tags) + 3)[1], entry, heading if not place else None
+        )
+        scene.targets.append(Target(row, "entry", str(first + place)))
+        if is_chosen:
+            scene.canvas.tint(row, "selection")
+    if heading.height:
+        scene.canvas.text(1, heading.y, "Host".ljust(hosts + 1) + "GPU", "muted", rect.right)
+    if current := fleet.current:
+        name = (
+            f"{current.host}, GPU {current.gpu.tag} ({current.gpu.name})"
+            if current.gpu
+            else current.host
+        )
+        text = f"{name}: {current.trouble}" if current.trouble else name
+        scene.canvas.paragraph(detail.inside(1, 0), text, "danger" if current.trouble else "muted")
+
+
+def _summary(scene: Scene, fleet: FleetList) -> Iterator[Run]:
+    tally = fleet.tally
+    yield (
+        f"{count(tally.get('GPU', 0), 'GPU')} on {count(tally.get('host', 0), 'host')}",
+        "text.bold",
+    )
+    for name, ink in (("idle", "text"), ("throttled", "warning"), ("failing", "danger")):
+        sorted_by = name == fleet.order
+        text = f"  {tally.get(name, 0):,} {name}" + " ▼" * sorted_by
+        yield text, (ink if tally.get(name) else "muted") + ".bold" * sorted_by
+    yield f"  filter: {fleet.filter}" * bool(fleet.filter), "label"
+
+
+def _draw_entry(scene: Scene, rect: Rect, entry: Entry, heading: Rect | None) -> None:
+    """With `heading`, the titles of the columns too."""
+    canvas, width, x, y = scene.canvas, rect.right, rect.x, rect.y
+    titles: list[tuple[int, str]] = []
+    if width >= 120:
+        titles.append((x, "Name"))
+        name = entry.gpu.name.removeprefix("NVIDIA ") if entry.gpu else ""
+        canvas.text(x, y, name, "text", x + _NAME_WIDTH)
+        x += _NAME_WIDTH + 1
+    numbers_x, has_numbers = x, entry.gpu and len(entry.values) > 1 and entry.load is not None
+    if width >= 100:
+        canvas.put(x, y, *bar(_BAR_WIDTH * bool(has_numbers), (entry.load or 0) / 100, "gpu"))
+        x += _BAR_WIDTH + 1
+    for title, metric, limit, room, needs in _COLUMNS:
+        if width >= needs and not (metric == "cpu_pct" and scene.bench.scraped):
+            text = format_share(
+                entry.values.get(metric), entry.values.get(limit), METRICS[metric].unit
+            )
+            if has_numbers or not entry.trouble:
+                canvas.text(x, y, text.rjust(room) if entry.gpu else "", "text", width)
+            titles.append((x, title.rjust(room)))
+            x += room + 1 + (width >= 90)
+    titles.append((x, "State"))
+    history = rect.cut_left(x + _STATE_WIDTH + 1 - rect.x)[1].cut_right(1)[1]
+    if history.width >= 7 and not scene.bench.scraped:
+        titles.append((history.x, "Recent load"))
+        canvas.glyphs(history.x, y, _recent_load(scene, entry, history.width), "gpu.pale")
+    if entry.trouble:
+        canvas.text(x if has_numbers else numbers_x, y, entry.trouble, "danger.bold", width)
+    else:
+        canvas.runs(x, y, _state(scene, entry), min(width, x + _STATE_WIDTH))
+    for title_x, title in titles if heading and heading.height else ():
+        canvas.text(title_x, heading.y if heading else 0, title, "muted", width)
+
+
+def _state(scene: Scene, entry: Entry) -> Iterator[Run]:
+    bench = scene.bench
+    if bench.scraped:
+        verdict = _VERDICTS.get(entry.verdict or "")
+        yield entry.verdict or "", f"{verdict_ink(verdict)}.bold" if verdict else "muted"
+    elif not entry.values:
+        yield "connecting…", "muted"
+    elif (
+        entry.gpu
+        and (row := latest_row(bench.document.hosts[entry.host], bench.moment)) is not None
+    ):
+        yield verdict_run(
+            bench.phases_of(entry.host).at_row(bench.document.hosts[entry.host], entry.gpu, row)
+        )
+    if reasons := throttle_reasons(entry.values.get("throttle")):
+        yield f" ▼ {reasons[0]}", "warning"
+
+
+def _recent_load(scene: Scene, entry: Entry, width: int) -> str:
+    timeline = scene.bench.document.hosts[entry.host]
+    if (
+        not entry.gpu
+        or not entry.values
+        or (row := latest_row(timeline, scene.bench.moment)) is None
+    ):
+        return ""
+    metric = "gpu_util_pct" if timeline.has(entry.gpu.key, "gpu_util_pct") else "sm_active_pct"
+    loads = timeline.values(entry.gpu.key, metric)[max(0, row + 1 - width) : row + 1]
+    return sparkline(loads.tolist(), 100).rjust(width)
