@@ -61,9 +61,7 @@ def from_prometheus(env):
         for _ in range(5):
             with Terminal([GPUTUI, "--prometheus", url], SIZE, env) as terminal:
                 firsts.append(seconds_until(terminal, "", "4,096"))
-    print(
-        f"4,096 GPUs on screen: median {statistics.median(firsts):.2f} s, slowest {max(firsts):.2f} s"
-    )
+    print(f"4,096 GPUs: median {statistics.median(firsts):.2f} s, slowest {max(firsts):.2f} s")
 
 
 if __name__ == "__main__":
