@@ -90,6 +90,20 @@ def test_a_kill_leaves_nothing_on_the_far_side_at_a_long_interval(network, shell
     assert len(host("a")) == 1
 
 
+def test_a_sampler_that_dies_is_replaced_and_goes_on_in_the_same_file(network, shell):
+    server = network.add("a", gputui=False)
+    job = shell.start("record", "--host", "gone,a", "-i", "100ms", "-o", "run.gpd")
+    until(lambda: len(host("a")))
+    psutil.Process(job.pid).children()[0].kill()
+    killed = time.time()
+    until(lambda: host("a").span.end > killed)
+    job.terminate()
+    assert finish(job)[0] == 0
+    assert list(load(Path("run.gpd")).hosts) == ["gone", "a"]
+    assert "restart" in kinds(host("gone"))
+    until(lambda: not server.sessions())
+
+
 def test_a_wrapped_command_labels_every_host_and_a_dead_one_does_not_stop_it(network, shell):
     network.add("a", gputui=False)
     script = f"{GPUTUI} label --mark go; sleep 0.3; exit 7"

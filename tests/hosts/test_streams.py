@@ -1,5 +1,7 @@
 """What is made of a far side's bytes and clock, good and bad."""
 
+import re
+
 import pytest
 
 from gputui.errors import GputuiError
@@ -10,6 +12,7 @@ from gputui.hosts.host import wait_after
 from gputui.hosts.intake import MAX_GPUS, Intake
 from gputui.hosts.reports import Round
 from gputui.hosts.smi_stream import SmiStream
+from gputui.hosts.ssh import far_script
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.model.samples import Sample
@@ -42,6 +45,19 @@ def test_nvidia_smi_rounds_in_any_portions_with_a_gpu_that_drops_out():
     assert (first.time, first.readings["gpu0"]) == (START, {"state": 0, "gpu_util_pct": 7})
     assert second.readings["gpu1"] == {"state": 1}
     assert (third.time, third.readings["gpu1"]["gpu_util_pct"]) == (START + 2, 9)
+
+
+def test_every_field_that_nvidia_smi_is_asked_for_is_understood():
+    fields = re.search(r"--query-gpu=(\S+)", far_script("m", 1, gpm=True, try_gputui=True))[1]
+    cells = "2026/01/01 10:00:00.000, 0, GPU-a, H100, 00000000:00:06.0, 580.1, 9 %, 8 %, 7 MiB, "
+    cells += (
+        "81559 MiB, 71.72 W, 700.00 W, 35, 30 %, 345 MHz, 2619 MHz, 1980 MHz, 0x0000000000000004"
+    )
+    stream = SmiStream()
+    system, sampled = (*stream.feed(f"{fields}\n{cells}\n".encode()), *stream.feed(b""))
+    values = sampled.readings["GPU-a"]
+    assert (len(values), values["throttle"], values["power_limit_w"]) == (12, 4, 700)
+    assert system.gpus[0].limits == {"sm_clock_max_mhz": 1980}
 
 
 def test_nvidia_smi_is_read_on_through_noise_and_past_one_parser():
