@@ -11,8 +11,9 @@ from gputui.model.metrics import METRICS
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline, state_in
+from gputui.reports.latest import PROCESS_HEADING, process_rows
 from gputui.text import plain
-from gputui.units import MISSING, format_clock, format_share, format_value
+from gputui.units import format_clock, format_share
 
 _PERCENTAGES = {"Util": "gpu_util_pct", "SM": "sm_active_pct", "Tensor": "tensor_active_pct"}
 
@@ -93,17 +94,5 @@ def _host_line(host: Mapping[str, float]) -> str:
 
 
 def _process_table(timeline: Timeline, row: Row) -> list[str]:
-    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
-    rows = [
-        [
-            tags.get(gpu, MISSING),
-            str(process.pid),
-            process.user or MISSING,
-            format_value(memory, "MiB"),
-            format_value(load, "%"),
-            process.description,
-        ]
-        for process, gpu, memory, load in timeline.processes.at(row.time) or ()
-    ]
-    heading = ["GPU", "PID", "User", "Memory", "Load", "Command"]
-    return table([heading, *rows], right=(1, 3, 4)) if rows else []
+    rows = process_rows(timeline, row.time)
+    return table([PROCESS_HEADING, *rows], right=(1, 3, 4)) if rows else []

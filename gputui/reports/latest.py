@@ -10,6 +10,9 @@ from gputui.model.samples import STATE
 from gputui.model.system import Gpu, State
 from gputui.model.timeline import Span, Timeline, state_in
 from gputui.reports.report_json import verdict_fields
+from gputui.units import MISSING, format_value
+
+PROCESS_HEADING = "GPU", "PID", "User", "Memory", "Load", "Command"
 
 
 class Latest:
@@ -40,3 +43,18 @@ class Latest:
                 gpu = gpus[entry["index"], entry.get("instance", -1)]
                 entry |= verdict_fields(self.diagnosis(gpu))
         return document
+
+
+def process_rows(timeline: Timeline, moment: float) -> list[list[str]]:
+    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    return [
+        [
+            tags.get(gpu, MISSING),
+            str(process.pid),
+            process.user or MISSING,
+            format_value(memory, "MiB"),
+            format_value(load, "%"),
+            process.description,
+        ]
+        for process, gpu, memory, load in timeline.processes.at(moment) or ()
+    ]

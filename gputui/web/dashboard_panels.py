@@ -6,7 +6,7 @@ from gputui.model.metrics import METRICS
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline
-from gputui.reports.latest import Latest
+from gputui.reports.latest import PROCESS_HEADING, Latest, process_rows
 from gputui.reports.tables import Table
 from gputui.text import count
 from gputui.units import MISSING, format_clock, format_duration, format_share, format_value
@@ -122,25 +122,11 @@ def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
 
 def processes(latest: Latest) -> Html:
     gpus = latest.timeline.system.gpus
-    tags = {gpu.key: gpu.tag for gpu in gpus}
-    usages = latest.timeline.processes.at(latest.row.time) or ()
-    rows = [
-        [
-            tags.get(gpu, MISSING),
-            str(process.pid),
-            process.user or MISSING,
-            format_value(memory, "MiB"),
-            format_value(load, "%"),
-            process.description or MISSING,
-        ]
-        for process, gpu, memory, load in usages[:_MOST_PROCESSES]
-    ]
-    if not rows:
+    if not (rows := process_rows(latest.timeline, latest.row.time)):
         why = next((gpu.missing["processes"] for gpu in gpus if "processes" in gpu.missing), None)
         return tag("p.card.note", f"Unavailable: {why}." if why else "No process uses a GPU.")
-    more = f"And {len(usages) - len(rows):,} more." * (len(usages) > len(rows))
-    heading = ["GPU", "PID", "User", "Memory", "Load", "Command"]
-    return parts.table(Table(heading, rows, (3, 4), note=more))
+    more = f"And {len(rows) - _MOST_PROCESSES:,} more." * (len(rows) > _MOST_PROCESSES)
+    return parts.table(Table(PROCESS_HEADING, rows[:_MOST_PROCESSES], (3, 4), note=more))
 
 
 def events(timeline: Timeline) -> Html:
