@@ -1,6 +1,8 @@
 """Every GPU that Prometheus knows, as it is now."""
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gputui.analysis.rules import judge
@@ -9,7 +11,7 @@ from gputui.model.metrics import GPU_METRICS
 from gputui.model.system import Gpu
 from gputui.prometheus import promql
 from gputui.prometheus.client import Client, Reading, in_parallel
-from gputui.prometheus.dialects import DIALECTS, MEM_FREE, MEM_RESERVED, Dialect, ceiling
+from gputui.prometheus.dialects import DIALECTS, MEM_FREE, MEM_RESERVED, Dialect, Field, ceiling
 
 REMEMBERED_S = 3600
 """A GPU that fell silent, or had an XID, stays failing for this long."""
@@ -80,68 +82,66 @@ class _Present:
     """The latest scrape of one kind of exporter."""
 
     def __init__(self, client: Client, dialect: Dialect) -> None:
-        self._dialect = dialect
+        self._client, self._dialect = client, dialect
+        self._values: defaultdict[_Place, dict[str, float]] = defaultdict(dict)
         wanted = _SHOWN if dialect.verdict else _SHOWN | set(Signals._fields)
-        self._fields = [one for one in dialect.fields if one.id in wanted]
-        queries = self._queries()
-        answers = in_parallel(client.instant, queries.values())
-        self._answers = {
-            name: {(dialect.host_of(one.labels), dialect.key_of(one.labels)): one for one in answer}
-            for name, answer in zip(queries, answers, strict=True)
-        }
+        fields = [one for one in dialect.fields if one.id in wanted]
+        scraped = " or ".join(f"timestamp({name})" for name in dialect.rosters)
+        xid = dialect.xid
+        queries = [
+            f"({scraped}) > time() - {FRESH_S}",
+            f"{xid} > 0 < {ceiling('xid')}",
+            f"{xid} offset {REMEMBERED_S}s > 0" if dialect.xid_lingers else None,
+            *(one.name for one in fields),
+        ]
+        self._fresh, self._xids, self._old_xids, *columns = in_parallel(self._numbers, queries)
+        for one, column in zip(fields, columns, strict=True):
+            self._take(one, column)
+        self._verdicts = self._current("verdict", dialect.verdict)
+        failing = dialect.state and f'{dialect.state}{{state!~"ok|asleep"}}'
+        self._states = self._current("state", failing)
 
     def describe(self, host: str, gpu: Gpu) -> FleetGpu | None:
         """None if it is no longer reported."""
-        place = host, gpu.key
-        if place not in self._answers["fresh"]:
+        if (place := (host, gpu.key)) not in self._fresh:
             return None
-        values = self._values(place)
-        if self._dialect.verdict:
-            verdict = self._label(place, "verdict")
-        else:
-            signals = Signals(**{name: values[name] for name in values.keys() & Signals._fields})
-            diagnosis = judge(signals, gpu)
-            verdict = diagnosis.verdict.value if diagnosis else None
-        return FleetGpu(host, gpu, values, verdict, self._trouble(place, values))
-
-    def _queries(self) -> dict[str, str]:
-        dialect = self._dialect
-
-        def per_gpu(expression: str, *labels: str) -> str:
-            return promql.by("max", (*dialect.identity, *labels), expression)
-
-        queries = {}
-        if dialect.verdict:
-            queries["verdict"] = per_gpu(f"{dialect.verdict} == 1", "verdict")
-        if dialect.state:
-            queries["state"] = per_gpu(f'{dialect.state}{{state!~"ok|asleep"}} == 1', "state")
-        scraped = " or ".join(f"timestamp({name})" for name in dialect.rosters)
-        queries["fresh"] = f"{per_gpu(scraped)} > time() - {FRESH_S}"
-        queries["xid"] = per_gpu(f"{dialect.xid} > 0 < {ceiling('xid')}")
-        if dialect.xid_lingers:
-            queries["old xid"] = per_gpu(f"{dialect.xid} offset {REMEMBERED_S}s > 0")
-        return queries | {one.name: per_gpu(one.name) for one in self._fields}
-
-    def _values(self, place: _Place) -> dict[str, float]:
-        values: dict[str, float] = {}
-        for metric, name, factor in self._fields:
-            found = self._answers[name].get(place)
-            if found and 0 <= (value := found.value * factor) < ceiling(metric):
-                known = GPU_METRICS.get(metric)
-                values.setdefault(metric, round(value, known.decimals if known else 0))
+        values = self._values[place]
         free, reserved = values.pop(MEM_FREE, None), values.pop(MEM_RESERVED, 0)
         if free is not None and "mem_used_mib" in values:
             values.setdefault("mem_total_mib", values["mem_used_mib"] + free + reserved)
-        return values
+        verdict = self._verdicts.get(place) if self._dialect.verdict else _verdict(gpu, values)
+        return FleetGpu(host, gpu, values, verdict, self._trouble(place))
 
-    def _label(self, place: _Place, name: str) -> str | None:
-        found = self._answers.get(name, {}).get(place)
-        return found.labels.get(name) if found else None
+    def _ask(self, query: str | None, *labels: str) -> Iterator[tuple[_Place, Reading]]:
+        """A GPU that pods share has a series for each, all alike."""
+        dialect = self._dialect
+        if query:
+            for one in self._client.instant(promql.by("max", (*dialect.identity, *labels), query)):
+                yield (dialect.host_of(one.labels), dialect.key_of(one.labels)), one
 
-    def _trouble(self, place: _Place, values: Mapping[str, float]) -> str | None:
-        if state := self._label(place, "state"):
+    def _numbers(self, query: str | None) -> dict[_Place, float]:
+        return {place: one.value for place, one in self._ask(query)}
+
+    def _current(self, label: str, selector: str | None) -> dict[_Place, str | None]:
+        """Of the series that differ in that label, the one that is 1."""
+        found = self._ask(selector and f"{selector} == 1", label)
+        return {place: one.labels.get(label) for place, one in found}
+
+    def _take(self, source: Field, column: Mapping[_Place, float]) -> None:
+        known, top = GPU_METRICS.get(source.id), ceiling(source.id)
+        decimals = known.decimals if known else 0
+        for place, given in column.items():
+            if 0 <= (value := given * source.factor) < top:
+                self._values[place].setdefault(source.id, round(value, decimals))
+
+    def _trouble(self, place: _Place) -> str | None:
+        if state := self._states.get(place):
             return state
-        xid, old = (self._answers.get(name, {}).get(place) for name in ("xid", "old xid"))
-        if xid and not (old and old.value == xid.value):
-            return f"XID {xid.value:.0f}"
-        return None if values or self._dialect.state else "no readings"
+        if (xid := self._xids.get(place)) and xid != self._old_xids.get(place):
+            return f"XID {xid:.0f}"
+        return None if self._values[place] or self._dialect.state else "no readings"
+
+
+def _verdict(gpu: Gpu, values: Mapping[str, float]) -> str | None:
+    diagnosis = judge(Signals(*(values.get(name, math.nan) for name in Signals._fields)), gpu)
+    return diagnosis.verdict.value if diagnosis else None

@@ -11,6 +11,8 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 
+import psutil
+
 from gputui.prometheus.client import Client
 from gputui.prometheus.fleet import Fleet
 from gputui.web.exposition import exposition
@@ -75,12 +77,16 @@ def main():
     seconds = []
     with loaded_fleet(args.gpus, args.exporter) as url:
         (series,) = Client(url).instant("sum(scrape_samples_scraped)")
+        (server,) = psutil.Process().children()
+        before = time.process_time(), sum(server.cpu_times()[:2])
         for _ in range(args.runs):
             started = time.perf_counter()
             found = Fleet(url).overview()
             seconds.append(time.perf_counter() - started)
+        own, servers = time.process_time() - before[0], sum(server.cpu_times()[:2]) - before[1]
     print(f"{sum(bool(one.values) for one in found):,} GPUs in {series.value:,.0f} series")
     print(f"overview: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
+    print(f"CPU a run: gputui {own / args.runs:.2f} s, Prometheus {servers / args.runs:.2f} s")
 
 
 if __name__ == "__main__":
