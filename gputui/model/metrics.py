@@ -66,6 +66,8 @@ _GPU = (
            "GPU memory in use, without what the driver reserves",
            Series("framebuffer", "Memory", "f", "mem_total_mib", shown=True)),
     Metric("mem_total_mib", "Framebuffer size", "MiB", 0, "GPU memory installed"),
+    Metric("mem_shared_mib", "Shared memory used", "MiB", 0,
+           "Host memory that the GPU has mapped, which AMD calls GTT"),
     Metric("mem_util_pct", "Memory controller", "%", 1,
            "Share of time in which GPU memory was read or written",
            Series("memory_controller", "MemCtl", "m")),
@@ -74,8 +76,11 @@ _GPU = (
     Metric("power_limit_w", "Power limit", "W", 1, "The power limit in force"),
     Metric("temp_c", "Temperature", "°C", 0, "GPU die temperature",
            Series("temperature", "Temp", "C")),
+    Metric("temp_hotspot_c", "Hotspot temperature", "°C", 0,
+           "Temperature of the hottest point of the die, by which AMD cards slow down"),
     Metric("fan_pct", "Fan", "%", 0, "Fan speed, as a share of its maximum",
            Series("fan", "Fan", "F")),
+    Metric("fan_rpm", "Fan speed", "", 0, "Speed of the fastest fan"),
     Metric("sm_clock_mhz", "SM clock", "MHz", 0, "Clock of the streaming multiprocessors",
            Series("clock", "Clock", "k", "sm_clock_max_mhz")),
     Metric("mem_clock_mhz", "Memory clock", "MHz", 0, "Clock of the GPU's memory",
@@ -96,8 +101,10 @@ _GPU = (
     Metric("nvlink_tx_mib_s", "NVLink sent", "MiB/s", 0,
            "Traffic from the GPU over all NVLinks", _NVLINK),
     Metric("protocol_fps", "Protocol frame rate", "fps", 0,
-           "Frames captured for a remote desktop, while a capture session runs",
+           "Frames delivered to a remote desktop, while a capture or encoder session runs",
            Series("protocol", "Proto", "p", None)),
+    Metric("protocol_latency_ms", "Protocol latency", "", 1,
+           "Time to capture and encode a frame, while such a session runs"),
 )
 _HOST = (
     Metric("cpu_pct", "CPU", "%", 1, "Load of all cores together",
@@ -110,6 +117,8 @@ _HOST = (
     Metric("net_tx_mib_s", "Network sent", "MiB/s", 3, "Network traffic out", _NETWORK),
     Metric("disk_read_mib_s", "Disk read", "MiB/s", 3, "Reads from local disks", _DISK),
     Metric("disk_write_mib_s", "Disk written", "MiB/s", 3, "Writes to local disks", _DISK),
+    Metric("ssh_rtt_ms", "SSH round trip", "", 1,
+           "Round-trip time of the SSH connection that gputui was started through, on Linux"),
 )
 # fmt: on
 

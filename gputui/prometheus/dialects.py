@@ -20,7 +20,7 @@ class Field(NamedTuple):
     """From Prometheus's unit to ours."""
 
 
-_RATIO, _BYTES, _HERTZ = 100.0, 2.0**-20, 1e-6
+_RATIO, _BYTES, _HERTZ, _SECONDS = 100.0, 2.0**-20, 1e-6, 1e3
 # DCGM writes "no reading" as a number from 2^31 - 16 up. A mean with one in it is above these.
 _CEILINGS = {"%": 200, "°C": 1e3, "W": 1e5, "MHz": 1e5, "MiB/s": 1e8}
 _OTHER_CEILING = 1e9
@@ -104,11 +104,14 @@ GPUTUI = Dialect(
         Field("dram_bw_pct", "gputui_gpu_dram_bandwidth_ratio", _RATIO),
         Field("mem_used_mib", "gputui_gpu_memory_used_bytes", _BYTES),
         Field("mem_total_mib", "gputui_gpu_memory_size_bytes", _BYTES),
+        Field("mem_shared_mib", "gputui_gpu_shared_memory_used_bytes", _BYTES),
         Field("mem_util_pct", "gputui_gpu_memory_controller_ratio", _RATIO),
         Field("power_w", "gputui_gpu_power_watts"),
         Field("power_limit_w", "gputui_gpu_power_limit_watts"),
         Field("temp_c", "gputui_gpu_temperature_celsius"),
+        Field("temp_hotspot_c", "gputui_gpu_hotspot_temperature_celsius"),
         Field("fan_pct", "gputui_gpu_fan_ratio", _RATIO),
+        Field("fan_rpm", "gputui_gpu_fan_rpm"),
         Field("sm_clock_mhz", "gputui_gpu_sm_clock_hertz", _HERTZ),
         Field("mem_clock_mhz", "gputui_gpu_memory_clock_hertz", _HERTZ),
         Field("throttle", "gputui_gpu_throttle_mask"),
@@ -121,6 +124,7 @@ GPUTUI = Dialect(
         Field("nvlink_rx_mib_s", "gputui_gpu_nvlink_receive_bytes_per_second", _BYTES),
         Field("nvlink_tx_mib_s", "gputui_gpu_nvlink_transmit_bytes_per_second", _BYTES),
         Field("protocol_fps", "gputui_gpu_protocol_frames_per_second"),
+        Field("protocol_latency_ms", "gputui_gpu_protocol_latency_seconds", _SECONDS),
         Field("cpu_pct", "gputui_host_cpu_ratio", _RATIO),
         Field("cpu_busiest_core_pct", "gputui_host_busiest_core_ratio", _RATIO),
         Field("ram_used_mib", "gputui_host_memory_used_bytes", _BYTES),
@@ -129,6 +133,7 @@ GPUTUI = Dialect(
         Field("net_tx_mib_s", "gputui_host_network_transmit_bytes_per_second", _BYTES),
         Field("disk_read_mib_s", "gputui_host_disk_read_bytes_per_second", _BYTES),
         Field("disk_write_mib_s", "gputui_host_disk_write_bytes_per_second", _BYTES),
+        Field("ssh_rtt_ms", "gputui_host_ssh_round_trip_seconds", _SECONDS),
     ),
     limits=(
         Field("sm_clock_max_mhz", "gputui_gpu_sm_clock_max_hertz", _HERTZ),

@@ -34,7 +34,7 @@ def scraped(client):
 
 def test_every_metric_has_a_name_and_is_documented():
     assert sorted(field.id for field in GPUTUI.fields) == sorted(METRICS)
-    manual = (REPOSITORY / "docs/serve.md").read_text()
+    manual = "".join((REPOSITORY / f"docs/{page}.md").read_text() for page in ("serve", "metrics"))
     names = {*scraped(client_of(wandering_timeline(5))), GPUTUI.xid}
     names |= {limit.name for limit in GPUTUI.limits}
     assert [name for name in names if f"`{name}`" not in manual] == []

@@ -14,6 +14,13 @@ LIMITS = {"sm_clock_max_mhz": 1980, "mem_clock_max_mhz": 2619, "pcie_max_mib_s":
 _CEILINGS = {"%": 100, "MiB": 81559, "W": 700, "°C": 85, "MHz": 1980, "MiB/s": 9000, "fps": 60}
 _CONSTANTS = {"mem_total_mib": 81559, "ram_total_mib": 131072, "power_limit_w": 700, "throttle": 0}
 _CONSTANTS |= {"pcie_link_gen": 5, "pcie_link_width": 16}
+_NOT_ON_A_SERVER = [
+    "mem_shared_mib",
+    "temp_hotspot_c",
+    "fan_rpm",
+    "protocol_latency_ms",
+    "ssh_rtt_ms",
+]
 
 
 def make_gpus(count):
@@ -40,10 +47,10 @@ def make_timeline(columns, *, gpus=1, interval=1.0, times=None):
 
 
 def wandering_timeline(rows, *, gpus=1, seed=0, interval=1.0):
-    """Every metric, moving in slow waves with some noise."""
+    """Every metric of an NVIDIA server, moving in slow waves with some noise."""
     random = np.random.default_rng(seed)
     columns = {}
-    for metric in METRICS.values():
+    for metric in (it for it in METRICS.values() if it.id not in _NOT_ON_A_SERVER):
         lanes = max(1, gpus) if metric.id in GPU_METRICS else 1
         phases = random.uniform(0, 6, (lanes, 1)) + np.arange(rows) / random.uniform(8, 40)
         share = np.clip(0.5 + 0.4 * np.sin(phases) + random.normal(0, 0.03, phases.shape), 0, 1)

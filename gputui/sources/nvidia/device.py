@@ -20,6 +20,7 @@ from gputui.sources.protocol import SlowReading, Unavailable
 GPM_OFF = "GPM is switched off"
 _NO_GPM = "needs GPM, which this GPU or driver lacks"
 _UNIFIED = "unified memory: the GPU shares the host's RAM"
+_NEVER = dict.fromkeys(("mem_shared_mib", "temp_hotspot_c", "fan_rpm"), "not read on NVIDIA GPUs")
 
 
 class Device:
@@ -34,7 +35,7 @@ class Device:
         garbled = garbles_processes(gpu.details.get("Driver", ""))
         self._clients = Clients(handle, directory, garbled=garbled)
         in_mig_mode = bool((attempt(nvml.nvmlDeviceGetMigMode, handle) or [0])[0])
-        missing = self._choose_readers(in_mig_mode) | self._clients.missing
+        missing = _NEVER | self._choose_readers(in_mig_mode) | self._clients.missing
         notes = {"Processes": MISREAD_WARNING} if garbled else {}
         self._unified = not in_mig_mode and missing.get("mem_used_mib", "").startswith("not supp")
         if self._unified:
