@@ -6,8 +6,18 @@ from typing import Any, NamedTuple
 
 from gputui.gpd import descriptions
 from gputui.gpd import fields as get
-from gputui.gpd.framing import MAX_EXPANSION, Damage, Frame, Kind, Malformed, OverLimit, unpack
+from gputui.gpd.framing import (
+    MAX_EXPANSION,
+    Damage,
+    Frame,
+    Kind,
+    Malformed,
+    OverLimit,
+    inflate,
+    unpack,
+)
 from gputui.gpd.host_tracks import Track, Tracks, Waiting
+from gputui.gpd.kernel_frames import KernelFrames
 from gputui.gpd.process_pages import decode_page
 from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
 from gputui.gpd.sample_packing import SamplesHead
@@ -42,6 +52,7 @@ class Decoder:
         self._columns = 0
         self._may_inflate = _FREE_INFLATED_BYTES
         self._holes: list[_Hole] = []
+        self._kernels = KernelFrames(self._warn_of_bad_content)
 
     @property
     def timeline(self) -> Timeline:
@@ -74,7 +85,7 @@ class Decoder:
                 self._holes.append(_Hole(self.latest, item.size))
             elif item.kind in _STORED_KINDS:
                 try:
-                    self._decode(item.kind, self._fields(item))
+                    self._decode(item.kind, self._unpacked(item.payload, item.content()))
                 except Malformed:
                     self._holes.append(_Hole(self.latest, len(item.payload)))
 
@@ -85,7 +96,8 @@ class Decoder:
         for track in tracks:
             if track.waiting:
                 self._settle(track)
-        origin = min((track.timeline.origin for track in tracks if len(track.timeline)), default=0)
+        timed = (track.timeline for track in tracks if track.timeline.has_times)
+        origin = min((timeline.origin for timeline in timed), default=0)
         for track in tracks:
             track.timeline.origin = origin
         holes, self._holes = self._holes, []
@@ -110,9 +122,8 @@ class Decoder:
             except Malformed:
                 self._warn(f"the samples {_between(head.start, head.end)} cannot be read")
 
-    def _fields(self, found: Frame) -> dict[str, Any]:
-        content = found.content()
-        self._may_inflate += MAX_EXPANSION * len(found.payload) - len(content)
+    def _unpacked(self, stored: bytes, content: bytes) -> dict[str, Any]:
+        self._may_inflate += MAX_EXPANSION * len(stored) - len(content)
         if self._may_inflate < 0:
             raise OverLimit(f"it inflates past the limit of {MAX_EXPANSION} times its size")
         return unpack(content)
@@ -139,8 +150,19 @@ class Decoder:
                 self.timeline.add(change)
         elif kind == Kind.EVENT:
             self._tracks.numbered(number).timeline.add(descriptions.decode_event(fields))
-        else:
+        elif kind == Kind.END:
             self.finished = True
+        else:
+            self._add_kernels(self._tracks.numbered(number).timeline, kind, fields)
+
+    def _add_kernels(self, timeline: Timeline, kind: int, fields: dict[str, Any]) -> None:
+        # The frame that holds the body has earned its allowance already.
+        body = self._unpacked(b"", inflate(get.required(fields, "body", bytes)))
+        if kind == Kind.LAUNCHES:
+            timeline.add(self._kernels.batch(fields, body))
+        else:
+            for note in self._kernels.notes(body):
+                timeline.add(note)
 
     def _add_layout(self, track: Track, id_: int, layout: Layout) -> None:
         if id_ in track.layouts:

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 from gputui.gpd.descriptions import encode_event, encode_labels, encode_layout, encode_system
 from gputui.gpd.framing import Kind, frame
+from gputui.gpd.kernel_packing import LaunchPacker, NotePacker
 from gputui.gpd.process_pages import encode_page
 from gputui.gpd.sample_packing import MAX_SPAN_S, encode_samples, samples_frame
 from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.kernels import KernelNote, Launches
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Layout, Sample
 from gputui.model.system import System
 
-Record = System | Sample | Snapshot | Label | LabelRemoval | Event
+Record = System | Sample | Snapshot | Label | LabelRemoval | Event | Launches | KernelNote
 
 DESCRIBE_EVERY = 1024
 _MIN_BLOCK_ROWS = 8
@@ -32,6 +34,7 @@ class Encoder:
         self._snapshots: list[Snapshot] = []
         self._usages = 0
         self._labels: dict[str, Label | LabelRemoval] = {}
+        self._launches, self._notes = LaunchPacker(host), NotePacker(host)
         self._system_frame = b""
         self._layout: Layout | None = None
         self._layout_id, self._layout_frame = 0, b""
@@ -48,6 +51,10 @@ class Encoder:
             self._frames.append(self._system_frame)
         elif isinstance(record, Event):
             self._frames.append(encode_event(record, self._host))
+        elif isinstance(record, Launches):
+            self._frames.append(self._launches.add(record))
+        elif isinstance(record, KernelNote):
+            self._frames.append(self._notes.add(record))
         else:
             self._labels[record.id] = record
             if len(self._labels) == _MAX_FRAME_LABELS:
@@ -75,6 +82,7 @@ class Encoder:
         """Everything so far."""
         self._close_labels()
         self._close_page()
+        self._frames += self._launches.flush(), self._notes.flush()
         self._close_block()
         return self.take()
 

@@ -36,6 +36,8 @@ class Kind(IntEnum):
     LABELS = 5
     EVENT = 6
     END = 7
+    LAUNCHES = 8
+    KERNEL_NOTES = 9
     NOTICE = 128
     """From the sampler to the program that started it. Never stored."""
 

@@ -52,7 +52,7 @@ class Tracks:
             name = track.timeline.system.host_name or f"host{place}"
             while name in named:
                 name += f"-{place}"
-            if track.identity is not None or track.layouts:
+            if track.identity is not None or track.layouts or track.timeline.kernels:
                 named[name] = track.timeline
         return named
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.blocks import Block, DenseBlock, Times, Values, all_columns, joined, part
+from gputui.model.kernel_log import KernelItem, KernelLog
 from gputui.model.processes import Page, ProcessLog
 from gputui.model.samples import STATE, Readings
 from gputui.model.system import State, System
@@ -38,9 +39,10 @@ class Timeline:
         self.labels: dict[str, Label] = {}
         self.events: list[Event] = []
         self.processes = ProcessLog()
+        self.kernels = KernelLog()
         self.warnings: list[str] = []
         self.origin = 0.0
-        """The time of the first sample ever, which elapsed time counts from."""
+        """The time of the first sample ever, or else kernel, which elapsed time counts from."""
         self._blocks: list[Block] = []
         self._first_rows: list[int] = []
         self._small_blocks = 0
@@ -65,8 +67,26 @@ class Timeline:
 
     @property
     def span(self) -> Span:
+        """Of the samples or, where there are none, of the kernels."""
         times = self.times
-        return Span(float(times[0]), float(times[-1])) if len(times) else Span(0.0, 0.0)
+        return Span(float(times[0]), float(times[-1])) if len(times) else self._kernel_span
+
+    @property
+    def has_times(self) -> bool:
+        return bool(len(self) or self.kernels.extent)
+
+    @property
+    def extent(self) -> Span:
+        """Of the samples and kernels together."""
+        if not self.kernels.extent:
+            return self.span
+        starts, ends = zip(self.span, self._kernel_span, strict=True)
+        return Span(min(starts), max(ends))
+
+    @property
+    def _kernel_span(self) -> Span:
+        start, end = self.kernels.extent or (0, 0)
+        return Span(start / 1e9, end / 1e9)
 
     @property
     def interval(self) -> float:
@@ -76,7 +96,7 @@ class Timeline:
     def blocks(self) -> Sequence[Block]:
         return self._blocks
 
-    def add(self, item: System | Block | Page | Label | LabelRemoval | Event) -> None:
+    def add(self, item: System | Block | Page | Label | LabelRemoval | Event | KernelItem) -> None:
         if isinstance(item, System):
             self.system = self.system.updated_by(item)
         elif isinstance(item, Page):
@@ -87,6 +107,9 @@ class Timeline:
             self.labels.pop(item.id, None)
         elif isinstance(item, Event):
             self.events.insert(bisect_right(self.events, item.time, key=lambda e: e.time), item)
+        elif isinstance(item, KernelItem):
+            self.kernels.add(item)
+            self.origin = self.origin if len(self) else self.span.start
         else:
             self._append(item)
 
@@ -178,6 +201,7 @@ class Timeline:
         copy = Timeline(self.system)
         copy.labels, copy.events = dict(self.labels), list(self.events)
         copy.processes, copy.origin = self.processes.copy(), self.origin
+        copy.kernels = KernelLog(self.kernels.items)
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
         copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}
         copy._clock.extend(len(self))[:] = self._clock.filled

@@ -1,0 +1,149 @@
+"""Every kernel, copy and barrier of one machine, decoded and put in order on first use."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gputui.model.kernel_track import Integers, Rows, Track
+from gputui.model.kernels import (
+    Counters,
+    Dropped,
+    KernelNote,
+    Launches,
+    Operation,
+    Total,
+    Work,
+)
+
+MAX_LAUNCHES = 20_000_000
+"""How many are held decoded. Later ones are reached through `narrowed`."""
+
+
+class Batch(NamedTuple):
+    """Launches that are decoded only when they are asked for."""
+
+    start_ns: int
+    end_ns: int
+    launches: int
+    dated: bool
+    operations: Sequence[Operation]
+    load: Callable[[], Rows]
+
+
+KernelItem = Launches | Batch | KernelNote
+TrackKey = tuple[str, Work]
+
+
+class KernelLog:
+    def __init__(self, items: Iterable[KernelItem] = ()) -> None:
+        self.batches: list[Batch] = []
+        self.totals: list[Total] = []
+        self.counters: list[Counters] = []
+        self.dropped: list[Dropped] = []
+        self.launches = 0
+        """Of those with times."""
+        self.extent: tuple[int, int] | None = None
+        """From the first start to the last end."""
+        self.dated = True
+        self.operations: list[Operation] = []
+        """What the rows of `tracks` refer to."""
+        self._places: dict[Operation, int] = {}
+        self._tracks: dict[TrackKey, Track] = {}
+        self._decoded_batches = self._decoded_launches = 0
+        for item in items:
+            self.add(item)
+
+    def __bool__(self) -> bool:
+        return bool(self.batches or self.totals or self.counters or self.dropped)
+
+    def add(self, item: KernelItem) -> None:
+        if isinstance(item, Total):
+            self.totals.append(item)
+        elif isinstance(item, Counters):
+            self.counters.append(item)
+        elif isinstance(item, Dropped):
+            self.dropped.append(item)
+        elif isinstance(item, Batch):
+            start, end = self.extent or (item.start_ns, item.end_ns)
+            self.extent = min(start, item.start_ns), max(end, item.end_ns)
+            self.batches.append(item)
+            self.launches += item.launches
+            self.dated &= item.dated
+        elif len(item):
+            self.add(_as_batch(item))
+
+    @property
+    def items(self) -> list[KernelItem]:
+        return [*self.batches, *self.totals, *self.counters, *self.dropped]
+
+    @property
+    def untimed(self) -> list[Total]:
+        """The launches that have no place in time."""
+        if self.batches or self.totals:
+            return self.totals
+        return [Total(it.operation, 1, *[it.duration_ns] * 3) for it in self.counters]
+
+    @property
+    def tracks(self) -> dict[TrackKey, Track]:
+        """By GPU key and kind of work."""
+        if self._decoded_batches < len(self.batches):
+            self._decode()
+        return self._tracks
+
+    @property
+    def left_out(self) -> int:
+        """Launches past the limit, which `tracks` lacks."""
+        if self.launches <= MAX_LAUNCHES:
+            return 0
+        held = np.cumsum([0, *(batch.launches for batch in self.batches)])
+        return self.launches - int(held[held <= MAX_LAUNCHES][-1])
+
+    def narrowed(self, start_ns: int, end_ns: int) -> "KernelLog":
+        """Without the batches that lie outside that time, so that they are never decoded."""
+        return KernelLog(
+            item
+            for item in self.items
+            if not isinstance(item, Batch) or (item.start_ns <= end_ns and item.end_ns >= start_ns)
+        )
+
+    def _decode(self) -> None:
+        parts: dict[TrackKey, list[Rows]] = {}
+        for batch in self.batches[self._decoded_batches :]:
+            self._decoded_launches += batch.launches
+            if self._decoded_launches <= MAX_LAUNCHES:
+                self._split(batch, parts)
+        self._decoded_batches = len(self.batches)
+        for key, added in parts.items():
+            if key in self._tracks:
+                added.insert(0, self._tracks.pop(key).rows)
+            self._tracks[key] = Track.of(added)
+
+    def _split(self, batch: Batch, parts: dict[TrackKey, list[Rows]]) -> None:
+        rows = batch.load()
+        places = np.array([self._place(operation) for operation in batch.operations], np.int32)
+        keys: dict[TrackKey, int] = {}
+        homes = np.array([keys.setdefault((it.gpu, it.work), len(keys)) for it in batch.operations])
+        home_of_row = homes[rows.which]
+        rows = rows._replace(which=places[rows.which])
+        for key, home in keys.items():
+            own = rows if len(keys) == 1 else rows.taken(np.flatnonzero(home_of_row == home))
+            if len(own.starts):
+                parts.setdefault(key, []).append(own.without_unknown_sizes())
+
+    def _place(self, operation: Operation) -> int:
+        if (place := self._places.get(operation)) is None:
+            place = self._places[operation] = len(self.operations)
+            self.operations.append(operation)
+        return place
+
+
+def _as_batch(launches: Launches) -> Batch:
+    def column(values: Sequence[int]) -> Integers:
+        return np.array(values, np.int64)
+
+    sizes = column(launches.sizes) if launches.sizes else None
+    which = column(launches.which).astype(np.int32)
+    rows = Rows(which, column(launches.starts), column(launches.ends), sizes)
+    start, end = int(rows.starts.min()), int(rows.ends.max())
+    return Batch(start, end, len(launches), launches.dated, list(launches.operations), lambda: rows)
