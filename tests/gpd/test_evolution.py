@@ -47,7 +47,7 @@ def test_unknown_fields_are_ignored_at_every_level():
 
 
 def test_unknown_frames_are_skipped_unread():
-    strangers = Frame(8, 0, b"not msgpack").encoded() + Frame(99, 0xF0, b"\xff" * 99).encoded()
+    strangers = Frame(127, 0, b"not msgpack").encoded() + Frame(99, 0xF0, b"\xff" * 99).encoded()
     data = SIGNATURE + b"".join(strangers + found.encoded() for found in frames_of(RECORDING))
     assert assert_same_as_recording(data + strangers).warnings == []
 
