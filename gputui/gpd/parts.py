@@ -1,4 +1,7 @@
-"""The names of a rotated recording's files: run.gpd becomes run.0001.gpd, run.0002.gpd, ..."""
+"""The names of a rotated recording's files: run.gpd becomes run.part0001.gpd, and so on.
+
+Old parts are deleted by name, so a bare number will not do: run.2025.gpd is somebody's own file.
+"""
 
 import glob
 import re
@@ -6,12 +9,12 @@ from pathlib import Path
 
 
 def part_path(base: Path, number: int) -> Path:
-    return base.with_name(f"{base.stem}.{number:04}{base.suffix}")
+    return base.with_name(f"{base.stem}.part{number:04}{base.suffix}")
 
 
 def existing_parts(base: Path) -> dict[int, Path]:
     """Oldest first."""
-    name = re.compile(rf"{re.escape(base.stem)}\.([0-9]{{4,}}){re.escape(base.suffix)}")
+    name = re.compile(rf"{re.escape(base.stem)}\.part([0-9]{{4,}}){re.escape(base.suffix)}")
     found = (
         (int(match[1]), path)
         for path in base.parent.glob(f"{glob.escape(base.stem)}.*")

@@ -14,9 +14,11 @@ def first_writer(base: Path, plan: Plan) -> Writer:
     for path in (base, *parts[-1:]):
         if is_being_recorded(path):
             raise FileBusy(path)
-    if not plan.rotate:
-        return Writer(base, plan.if_exists)
     # The plain name opens the whole series, unless a file of that name hides it.
+    if not plan.rotate:
+        if parts and not base.exists() and plan.if_exists != "replace":
+            raise FileExists(parts[0], "--rotate and --append to continue its series")
+        return Writer(base, plan.if_exists)
     if base.exists() and plan.if_exists != "replace":
         raise FileExists(base, "--force to replace it with a rotated series")
     if parts and plan.if_exists == "append":

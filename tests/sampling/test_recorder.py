@@ -60,9 +60,9 @@ def test_three_rotations_keep_the_newest_parts_and_each_opens_alone(path):
     outcome = run.add(*range(35)).finish()
     assert (outcome.samples, outcome.error) == (35, None)
     assert sorted(part.name for part in path.parent.iterdir()) == [
-        "run.0002.gpd",
-        "run.0003.gpd",
-        "run.0004.gpd",
+        "run.part0002.gpd",
+        "run.part0003.gpd",
+        "run.part0004.gpd",
     ]
     assert seconds_in(path) == list(range(10, 35))
     assert [label.end for label in load(path).timeline.labels.values()] == [START + 34]
@@ -81,10 +81,25 @@ def test_a_recorder_that_is_restarted_often_still_rotates(path):
 
 def test_a_series_is_replaced_only_by_force(path):
     Run(path, rotate=2).add(*range(6)).finish()
-    with pytest.raises(GputuiError, match=r"run\.0001\.gpd exists.*--force"):
+    with pytest.raises(GputuiError, match=r"run\.part0001\.gpd exists.*--force"):
         Run(path, rotate=2)
     Run(path, rotate=2, if_exists="replace").add(50).finish()
     assert seconds_in(path) == [50]
+
+
+def test_files_that_only_look_like_parts_are_left_alone(path):
+    others = [path.with_name(name) for name in ("run.2025.gpd", "run.20261224.gpd", "run.0001.gpd")]
+    for other in others:
+        other.write_text("kept")
+    Run(path, rotate=2, keep=1, if_exists="replace").add(*range(6)).finish()
+    assert [other.read_text() for other in others] == ["kept"] * 3
+    assert seconds_in(path) == [4, 5]
+
+
+def test_a_new_plain_file_may_not_hide_a_series(path):
+    Run(path, rotate=2).add(*range(6)).finish()
+    with pytest.raises(GputuiError, match=r"part0001\.gpd exists.*--rotate"):
+        Run(path)
 
 
 def test_a_plain_file_may_not_hide_a_new_series(path):
@@ -149,7 +164,7 @@ def test_a_part_that_cannot_be_made_is_named_and_costs_no_old_part(path, monkeyp
 
     run = Run(path, rotate=2, keep=1)
     monkeypatch.setattr(writer, "open_locked", refuse)
-    assert "run.0002.gpd: permission denied" in run.add(0, 1, 2).finish().error
+    assert "run.part0002.gpd: permission denied" in run.add(0, 1, 2).finish().error
     assert seconds_in(path) == [0, 1]
 
 
