@@ -8,11 +8,14 @@ MASK = "***"
 # The name must end in the word: --hf-token is a secret, --max-tokens and --tokenizer are not.
 _NAME = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie"
-    r"|(?:api|access|secret|private|auth|account|license|session|master|signing|encryption)"
-    r"[-_.]?key(?:s|[-_]?id)?|secret[-_]?(?:string|value)|dbpass"
-    r"|(?<![a-z0-9])(?:key|pass|pwd|pw|pat|auth|sig|signature|bearer))"
+    r"|(?:api|access|secret|private|auth|account|license|session|master|signing|encryption"
+    r"|wandb|openai|anthropic|comet|neptune|hf|aws)"
+    r"[-_.]?key(?:s|[-_]?id)?|secret[-_]?(?:string|value)|dbpass|pwd|(?-i:(?<=[a-z])(?:Key|Pass))"
+    r"|(?<![a-z0-9])(?:key|pass|pw|pat|auth|sig|signature|bearer))"
 )
 _FLAG = re.compile(rf"--?[\w.-]{{0,200}}{_NAME}", re.IGNORECASE)
+_KEY_LIST = r"--api[-_]?keys?"
+"""Model servers take several keys after one option."""
 _ASSIGNMENT = re.compile(rf"[\w.+-]{{0,200}}{_NAME}=", re.IGNORECASE)
 _VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s"'&;,}]+)"""
 _SHELL_WORD = r"""(?:"[^"]*"?|'[^']*'?|\\.|[^\s"'])+"""
@@ -25,6 +28,7 @@ _INSIDE_TEXT = [
         r"(\b(?:bearer|basic) +)[\w.~+/=-]{8,}",
         rf"""({_NAME}["']?\s*[=:]\s*(?:(?:bearer|basic|token) +)?){_VALUE}""",
         rf"((?<![\w-])--?[\w.-]{{0,60}}{_NAME} +)(?!--){_SHELL_WORD}",
+        rf"((?<![\w-]){_KEY_LIST} +){_SHELL_WORD}(?: +(?![-&|;<>]){_SHELL_WORD})+",
         r"(://[^\s/:@]*:)[^\s/]+(?=@)",
         r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
         r"(\bredis-cli (?:\S+ )*?-a )\S+",

@@ -16,6 +16,7 @@ LEAKS = [
     "train --token @@", "train --hf-token=@@", "train --api_key @@", "train --apiKey=@@",
     "train --wandb_key @@", "train --password 'two @@'", "train --password -@@",
     "train --client-secret @@", "train --master-key @@", "train --github_pat @@",
+    "train --openaiKey @@", "train --wandbkey=@@", "train --dbPwd @@", "serve --api-key a @@ -v",
     "train +logger.wandb.api_key=@@", "jupyter lab --NotebookApp.token=@@",
     "env HF_TOKEN=@@ train", "env AWS_SECRET_ACCESS_KEY=@@ train", "env PGPASSWORD=a,@@ train",
     "train --db postgresql://app:@@@db/runs", "pip install git+https://@@@example.com/a.git",
@@ -53,6 +54,7 @@ def test_ordinary_arguments_stay(line):
 
 def test_what_surrounds_a_secret_stays():
     assert masked("sh -c 'HF_TOKEN=@@ train --lr 1'") == "sh -c HF_TOKEN=*** train --lr 1"
+    assert masked("serve --api-key @@ @@ --port 1") == "serve --api-key *** --port 1"
 
 
 def test_a_secret_that_the_cut_divides_is_masked():
