@@ -13,6 +13,8 @@ from gputui.model.timeline import Span, Timeline
 __all__ = ["Diagnosis", "Verdict", "current_diagnosis", "diagnose", "sum_up", "verdict_shares"]
 
 MOSTLY_IDLE_FROM = 0.9
+OFTEN_IDLE_FROM = 0.5
+"""From here, the idle time matters more than what limits the work."""
 LONGEST_PAUSE_S = 120.0
 """Idleness between two stretches of work is part of the job, up to this length."""
 
@@ -55,6 +57,9 @@ def sum_up(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
         diagnosis = max(alike, key=lambda phase: phase.span.duration).diagnosis
     if shares[verdict] >= 0.95:
         return diagnosis
+    if verdict is not Verdict.IDLE and (idle := shares.get(Verdict.IDLE, 0)) >= OFTEN_IDLE_FROM:
+        advice = f"It is idle for {idle:.0%} of the range; see what it waits for then."
+        diagnosis = replace(diagnosis, advice=advice)
     return replace(
         diagnosis, evidence=f"{diagnosis.evidence} (in {shares[verdict]:.0%} of the range)"
     )

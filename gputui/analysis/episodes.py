@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputui.analysis.signals import Mask
-from gputui.model.blocks import Values
+from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 
@@ -44,7 +44,12 @@ def longest(found: list[slice]) -> list[slice]:
 
 def span_of(timeline: Timeline, rows: slice, episode: slice) -> Span:
     times = timeline.times[rows][episode]
-    return Span(float(times[0] - timeline.weights[rows][episode.start]), float(times[-1]))
+    return Span(float(times[0] - seconds_of(timeline, rows)[episode.start]), float(times[-1]))
+
+
+def seconds_of(timeline: Timeline, rows: slice) -> Times:
+    """The samples' weights, without what the first one stands for before it was taken."""
+    return np.append(0, timeline.weights[rows][1:])
 
 
 def load_of(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:

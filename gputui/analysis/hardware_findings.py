@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gputui.analysis.episodes import Finding, episodes, few, load_of, span_of
+from gputui.analysis.episodes import Finding, episodes, few, load_of, seconds_of, span_of
 from gputui.analysis.signals import Mask
 from gputui.analysis.statistics import peak, weighted_mean
 from gputui.model.blocks import Values
@@ -25,11 +25,11 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
         return timeline.values(gpu.key, metric)[rows]
 
     clock, weights = column("sm_clock_mhz"), timeline.weights[rows]
-    top = gpu.limits.get("sm_clock_max_mhz") or peak(timeline.values(gpu.key, "sm_clock_mhz"))
+    rated = gpu.limits.get("sm_clock_max_mhz")
+    top = rated or peak(timeline.values(gpu.key, "sm_clock_mhz")) or 0
     # Where the load or the clock is missing, the driver's word is enough.
-    costly = ~(load_of(timeline, gpu, rows) < LOADED_FROM)
-    if top:
-        costly &= ~(clock > top * (1 - CLOCK_LOST_FROM))
+    loaded = ~(load_of(timeline, gpu, rows) < LOADED_FROM)
+    near_top = clock > top * (1 - CLOCK_LOST_FROM)
     unflagged = np.isnan(column("throttle"))
     bits = np.fmax(column("throttle"), 0).astype(np.int64)
     at_limit = unflagged & (column("power_w") >= 0.97 * column("power_limit_w"))
@@ -39,17 +39,27 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
         "thermal": ((bits & THERMAL_BITS > 0) | too_hot, "heat", "temp_c", "°C"),
     }
     for kind, (flagged, cause, metric, unit) in causes.items():
-        holds = flagged & costly
+        # The highest clock in a log says nothing if it, too, was held down.
+        top_is_free = rated or not near_top.any() or (near_top & ~flagged).any()
+        holds = flagged & loaded & ~near_top if top_is_free else flagged & loaded
         for part in few(episodes(timeline, rows, holds, shortest=SHORTEST_S, bridged=BRIDGED_S)):
             held = holds[part]
             seconds = weights[part][held]
-            text = f"{cause} held the clock down for {format_duration(seconds.sum())}"
-            if top and (mean := weighted_mean(clock[part][held], seconds)) is not None:
-                text += f", to {mean:.0f} of {top:.0f} MHz ({1 - mean / top:.0%} lost)"
+            lasted = seconds_of(timeline, rows)[part][held].sum()
+            text = f"{cause} held the clock down for {format_duration(lasted)}"
+            text += _clock_lost(weighted_mean(clock[part][held], seconds), top)
             if (level := weighted_mean(column(metric)[part][held], seconds)) is not None:
                 text += f", {'with the die ' * (unit == '°C')}at {format_value(level, unit)}"
             text += " (estimate)" * bool(unflagged[part].all())
             yield Finding(kind, span_of(timeline, rows, part), text)
+
+
+def _clock_lost(mean: float | None, top: float) -> str:
+    if mean is None:
+        return ""
+    if mean >= top * (1 - CLOCK_LOST_FROM):
+        return f", to {mean:.0f} MHz"
+    return f", to {mean:.0f} of {top:.0f} MHz ({1 - mean / top:.0%} lost)"
 
 
 def degraded_link(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:

@@ -18,8 +18,12 @@ LEAST_GROWTH = 0.01
 """Of the framebuffer."""
 GROWTH_PARTS = 6
 """Memory must rise from each of this many parts of a stretch to the next."""
+FEWEST_STEPS = 4
+"""Parts are also enough, if the stretch is long: a leak at each of a few epochs."""
+LONG_GROWTH_S = 120.0
+FULL_FROM = 0.97
 LONGEST_LOAD_S = 900.0
-"""Growth that lasted longer was no model being loaded, even if it then stopped."""
+"""Growth that took longer to fill the memory was no model being loaded."""
 SHORTEST_HOLD_S = 60.0
 LEAST_HELD_MIB = 1024
 _EXIT_S = 5.0
@@ -36,20 +40,23 @@ def memory_growth(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding
     released = np.flatnonzero((used[1:] < used[:-1] / 2) & (used[:-1] - used[1:] > least)) + 1
     lives = [slice(*ends) for ends in pairwise([0, *released.tolist(), len(used)])]
     for life in longest(lives):
-        if not (growth := _final_growth(times[life], used[life], least)):
+        if not (growth := _final_growth(times[life], used[life], least, size)):
             continue
         span, rate = growth
         level = float(used[life][times[life].searchsorted(span.end)])
         text = f"memory grew by {_format_rate(rate)} for {format_duration(span.duration)}"
         text += f", to {format_mib(level)}"
-        if size and (left := (size - level) / rate) >= 1:
+        still_there = times[life][-1] - span.end > _EXIT_S and level >= FULL_FROM * (size or 0)
+        if size and not still_there and (left := (size - level) / rate) >= 1:
             text += f"; at that rate it is full in {format_duration(round(left))}"
         elif size:
             text += ", and is full"
         yield Finding("memory-growth", span, text)
 
 
-def _final_growth(times: Times, used: Values, least: float) -> tuple[Span, float] | None:
+def _final_growth(
+    times: Times, used: Values, least: float, size: float | None
+) -> tuple[Span, float] | None:
     """The longest steady rise up to the peak, and its MiB a second, unless it was a load."""
     if len(used) <= GROWTH_PARTS:
         return None
@@ -61,9 +68,12 @@ def _final_growth(times: Times, used: Values, least: float) -> tuple[Span, float
     duration = times[-1] - times[first]
     highs = times[first:][np.diff(np.maximum.accumulate(used[first:]), prepend=-1) > 0]
     # A leak may grow in steps, and a process holds its memory for a moment as it exits.
-    levelled_off = level_for > max(_EXIT_S, 1.5 * np.diff(highs).max(initial=0))
+    pause = max(_EXIT_S, 1.5 * np.diff(highs).max(initial=0), duration / 10)
+    if size and used[-1] >= FULL_FROM * size and duration >= LONG_GROWTH_S:
+        # It may have stopped only because no more was to be had.
+        pause = duration if duration < LONGEST_LOAD_S else np.inf
     seen_before = duration < (times[-1] - times[0]) / 2 and used[:first].max() + least > used[-1]
-    if seen_before or (levelled_off and duration < LONGEST_LOAD_S):
+    if seen_before or level_for > pause:
         return None
     seconds = times[first:] - times[first:].mean()
     rate = float((seconds * (used[first:] - used[first])).sum() / (seconds * seconds).sum())
@@ -74,18 +84,22 @@ def _start_of_rise(times: Times, used: Values, least: float) -> int | None:
     duration = times[-1] - times[0]
     while duration >= SHORTEST_GROWTH_S:
         first = int(times.searchsorted(times[-1] - duration))
-        if len(used) - first > GROWTH_PARTS and _rises_steadily(used[first:], least):
+        tried = (GROWTH_PARTS, FEWEST_STEPS) if duration >= LONG_GROWTH_S else (GROWTH_PARTS,)
+        if any(_rises_steadily(used[first:], least, parts) for parts in tried):
             return first + max(0, int((used[first:] > used[first]).argmax()) - 1)
         duration *= 0.9
     return None
 
 
-def _rises_steadily(used: Values, least: float) -> bool:
-    starts = np.arange(GROWTH_PARTS) * len(used) // GROWTH_PARTS
+def _rises_steadily(used: Values, least: float, parts: int) -> bool:
+    if len(used) <= GROWTH_PARTS:
+        return False
+    starts = np.arange(parts) * len(used) // parts
     # The floor of each part, since a job's temporary memory comes and goes above it.
     rises = np.diff(np.minimum.reduceat(used, starts))
     total = rises.sum()
-    return bool(total >= least and rises.min() >= 0.3 * total / len(rises))
+    evenness = 0.3 if parts == GROWTH_PARTS else 0.8
+    return bool(total >= least and rises.min() >= evenness * total / len(rises))
 
 
 def _format_rate(mib_s: float) -> str:

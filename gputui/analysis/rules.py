@@ -70,7 +70,21 @@ def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
     elif verdict is Verdict.UNDERFILLED and _works_hard(signals):
         # So does a starved job look, if the glimpses of utilisation happen to fall on its steps.
         estimate = True
-    return Diagnosis(verdict, evidence, advice, estimate)
+    return Diagnosis(verdict, evidence, advice, estimate or _could_differ(verdict, signals, gpu))
+
+
+def _could_differ(verdict: Verdict, s: Signals, gpu: Gpu) -> bool:
+    """Whether a counter that is missing could have given another verdict."""
+    if verdict is Verdict.MEMORY_BOUND:
+        return isnan(s.tensor_active_pct)
+    if verdict is Verdict.COMPUTE_BOUND:
+        return isnan(s.dram_bw_pct)
+    if verdict is Verdict.TRANSFER_BOUND:  # The link may be twice as fast as was assumed.
+        share = _busiest_link(s, gpu)[2] / 2
+        return "pcie_max_mib_s" not in gpu.limits and not s.sm_active_pct < min(share, 30)
+    if verdict in (Verdict.UNDERFILLED, Verdict.LAUNCH_BOUND):
+        return isnan(_highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s)) and s.sm_active_pct < 30
+    return False
 
 
 Ruling = tuple[Verdict, str]

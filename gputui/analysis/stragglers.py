@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gputui.analysis.episodes import Finding, episodes, few, span_of
-from gputui.analysis.rules import IDLE_BELOW
+from gputui.analysis.episodes import Finding, episodes, few, seconds_of, span_of
+from gputui.analysis.rules import FED_FROM, IDLE_BELOW
 from gputui.model.blocks import Times
 from gputui.model.metrics import METRICS
 from gputui.model.processes import Process
@@ -19,6 +19,7 @@ SHORTEST_S = 15.0
 APART_FROM = 0.2
 """Its distance from the others' median, as a share of the larger of the two."""
 WORKING_FROM = 30
+_WAITING_FROM = 5
 _LEAST_POINTS = 15
 _MOST_STEPS = 2000
 _RANK = re.compile(r"rank[= ]\d+")
@@ -34,7 +35,9 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
     size = max(1, round(STEP_S / timeline.interval), len(times) // _MOST_STEPS)
     steps = {metric: _in_steps(timeline, [gpu, *peers], metric, rows, size) for metric in _COMPARED}
     load = np.fmax(steps["gpu_util_pct"], steps["sm_active_pct"])
-    working = (load[1:] >= WORKING_FROM).all(axis=0)
+    # The worse the straggler, the less its peers have to do.
+    least = np.where(load[0] >= FED_FROM, _WAITING_FROM, WORKING_FROM)
+    working = (load[1:] >= least).all(axis=0)
     if not (load[0] >= IDLE_BELOW).any():
         return
     for metric, lanes in steps.items():
@@ -65,7 +68,7 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
                 format_value(float(lane[chosen].mean()), METRICS[metric].unit)
                 for lane in (own, usual)
             )
-            seconds = format_duration(timeline.weights[rows][part][holds[part]].sum())
+            seconds = format_duration(seconds_of(timeline, rows)[part][holds[part]].sum())
             text = (
                 f"out of step for {seconds}: {METRICS[metric].name} {mine}, against {theirs} "
                 f"on GPUs {','.join(peer.tag for peer in peers)}"
@@ -98,10 +101,12 @@ def _peers(timeline: Timeline, gpu: Gpu, span: Span) -> list[Gpu]:
         return [other for other in alike if other.key in keys]
     row = min(int(timeline.times.searchsorted(middle)), len(timeline) - 1)
     held = timeline.values(gpu.key, "mem_used_mib")[row]
+    # The first rank often holds more, for its optimiser or for gathering results.
     return [
         other
         for other in alike
-        if not abs(timeline.values(other.key, "mem_used_mib")[row] - held) > 0.25 * held
+        if not (theirs := timeline.values(other.key, "mem_used_mib")[row]) > 2 * held
+        and not held > 2 * theirs
     ]
 
 

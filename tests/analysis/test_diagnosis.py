@@ -49,6 +49,9 @@ def test_each_load_gets_its_verdict_with_numbers_and_advice(kind, interval):
             "compute-bound",
         ),
         ({"gpu_util_pct": 100, "power_w": 69, "power_limit_w": 0}, "busy"),
+        ({"gpu_util_pct": 100, "sm_active_pct": 1}, "underfilled"),
+        ({"gpu_util_pct": 100, "sm_active_pct": 95, "dram_bw_pct": 60}, "memory-bound"),
+        ({"gpu_util_pct": 100, "sm_active_pct": 95, "tensor_active_pct": 55}, "compute-bound"),
         ({"power_w": 600, "power_limit_w": 700}, "busy"),
         ({"sm_active_pct": 30, "tensor_active_pct": 25, "dram_bw_pct": 8}, "host-bound"),
         ({"sm_active_pct": 30, "tensor_active_pct": 2, "dram_bw_pct": 3}, "busy"),
@@ -72,6 +75,8 @@ def test_a_link_is_measured_against_its_own_speed():
     older = Gpu("gpu0", 0, limits={"pcie_max_mib_s": 15_024})
     assert judge(readings, older).verdict == "transfer-bound"
     assert judge(readings, H100).verdict == "underfilled"
+    guessed = judge(readings._replace(pcie_rx_mib_s=20_000), Gpu("gpu0", 0))
+    assert guessed.title == "transfer-bound (estimate)"
     assert "NVLink" in judge(Signals(100, 15, nvlink_rx_mib_s=150_000), H100).evidence
 
 
@@ -111,6 +116,11 @@ def test_a_mixed_range_gets_the_verdict_that_held_longest_and_not_their_mean():
     assert found.verdict is Verdict.COMPUTE_BOUND
     assert found.evidence.endswith("(in 30% of the range)")
     assert verdict_of(play(("idle", 500), ("compute-bound", 10))).verdict == "idle"
+
+
+def test_a_gpu_that_is_idle_most_of_the_time_is_not_called_well_used():
+    found = verdict_of(play(*[("compute-bound", 100), ("idle", 300)] * 3))
+    assert found.advice.startswith("It is idle for 75% of the range")
 
 
 def test_pauses_are_the_limit_only_when_they_take_much_of_the_time():

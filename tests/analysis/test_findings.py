@@ -62,6 +62,13 @@ def test_a_log_without_reasons_shows_a_cap_by_its_power():
     assert found.text.endswith("(estimate)")
 
 
+def test_a_log_that_is_hot_throughout_needs_no_maximum_clock():
+    timeline = timeline_of(throttle=steps((0x20, 31)), sm_clock_mhz=1200)
+    timeline.add(System("trainer", (Gpu(first_gpu(timeline).key, 0),)))
+    [found] = findings(timeline)
+    assert found.text == "heat held the clock down for 30s, to 1200 MHz"
+
+
 def test_throttling_that_recurs_all_day_is_one_finding():
     [found] = findings(timeline_of(throttle=steps(*[(0, 30), (4, 10)] * 50), sm_clock_mhz=1400))
     assert "for 8m20s" in found.text
@@ -87,8 +94,10 @@ def test_a_leak_says_when_memory_will_be_full():
         steps(*((9000 + 512 * n, 60) for n in range(20))),
         steps((9000, 81_900, 100), (0, 30)),
         steps((9000, 81_900, 7200), (81_900, 3000)),
+        steps((9000, 80_500, 500), (80_500, 90), (0, 30)),
+        steps(*((9000 + 4096 * n, 100) for n in range(5))),
     ],
-    ids=["slow", "under a sawtooth", "a step each epoch", "until the job dies", "or hangs"],
+    ids=["slow", "sawtooth", "epochs", "until it dies", "or hangs", "or struggles", "few epochs"],
 )
 def test_kinds_of_leak(used):
     assert [found.kind for found in memory(used)] == ["memory-growth"]
@@ -98,6 +107,8 @@ def test_kinds_of_leak(used):
     "used",
     [
         steps((0, 5), (0, 60_000, 40), (60_000, 120)),
+        steps((0, 60_000, 1200), (60_000, 600)),
+        steps((0, 81_000, 150), (81_000, 600)),
         steps((0, 60_000, 60), (60_000, 15)),
         steps((0, 60_000, 60), (60_000, 100), (0, 10)),
         steps((20_000, 100), (30_000, 100), (31_000, 100)),
@@ -108,6 +119,8 @@ def test_kinds_of_leak(used):
     ],
     ids=[
         "load",
+        "slow load",
+        "load that fills it",
         "brief plateau",
         "load and exit",
         "two steps",
@@ -119,6 +132,11 @@ def test_kinds_of_leak(used):
 )
 def test_what_is_not_a_leak(used):
     assert memory(used) == []
+
+
+def test_memory_that_stays_at_the_ceiling_gets_no_forecast():
+    [found] = memory(steps((9000, 80_500, 500), (80_500, 90)))
+    assert found.text.endswith("and is full")
 
 
 def test_idle_memory_names_its_process():
@@ -154,7 +172,12 @@ def stragglers(timeline):
 
 @pytest.mark.parametrize(
     ("metric", "usual", "odd"),
-    [("gpu_util_pct", 98, 55), ("sm_active_pct", 45, 90), ("sm_clock_mhz", 1980, 1200)],
+    [
+        ("gpu_util_pct", 98, 55),
+        ("gpu_util_pct", 15, 99),
+        ("sm_active_pct", 45, 90),
+        ("sm_clock_mhz", 1980, 1200),
+    ],
 )
 def test_the_one_gpu_that_is_out_of_step(metric, usual, odd):
     ranks = [
@@ -166,6 +189,11 @@ def test_the_one_gpu_that_is_out_of_step(metric, usual, odd):
         assert found.span == between(59, 120)
         assert f"{odd}" in found.text
         assert found.text.endswith("on GPUs 0,1,3")
+
+
+def test_a_straggler_may_hold_more_memory_than_its_peers():
+    held = np.outer([20, 20, 32, 20], steps((1000, 121)))
+    assert stragglers(four_gpus("gpu_util_pct", 98, 55, mem_used_mib=held)) == [2]
 
 
 def test_other_jobs_and_unused_gpus_are_no_stragglers():
