@@ -100,6 +100,7 @@ def comparison_document(comparison: Comparison) -> Document:
 
 def _figures(stretch: Stretch) -> Document:
     figures = {name: rounded(figure.of(stretch)) for name, figure in FIGURES.items()}
+    figures["unmeasured_s"] = round(stretch.unmeasured_s, 3)
     return figures | verdict_fields(stretch.diagnosis)
 
 

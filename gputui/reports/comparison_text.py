@@ -36,15 +36,19 @@ def headline(pair: Pair) -> str:
         ratio = max(before / after, after / before)
         text += f", {ratio:.{1 if ratio >= 2 else 2}f}x as {'fast' if after < before else 'long'}"
     a, b = pair.a.energy_wh, pair.b.energy_wh
-    if a and b and abs(b / a - 1) >= _SAME_WITHIN:
+    if a and b and abs(b / a - 1) >= _SAME_WITHIN and not _has_gaps(pair):
         text += f", on {abs(b / a - 1):.0%} {'less' if b < a else 'more'} GPU energy"
     return text + "."
+
+
+def _has_gaps(pair: Pair) -> bool:
+    return bool(pair.a.unmeasured_s or pair.b.unmeasured_s)
 
 
 def change(figure: str, pair: Pair) -> str:
     """Percentages change by points, and everything else by a share of what it was."""
     a, b = FIGURES[figure].of(pair.a), FIGURES[figure].of(pair.b)
-    if a is None or b is None:
+    if a is None or b is None or (figure == "energy_wh" and _has_gaps(pair)):
         return MISSING
     if figure.endswith("_pct"):
         return f"{round(b - a):+} pt" if round(b - a) else "same"

@@ -23,6 +23,7 @@ def report_document(run: Run) -> Document:
     return {
         "start": format_iso(run.whole.span.start),
         "duration_s": round(run.whole.duration, 3),
+        "unmeasured_s": round(run.whole.unmeasured_s, 3),
         "gpus": _gpus(run, run.whole),
         "host": {
             "name": run.timeline.system.host_name,

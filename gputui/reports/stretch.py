@@ -17,6 +17,7 @@ from gputui.model.throttle import HELD_DOWN
 from gputui.model.timeline import Span, Timeline
 
 _MOST_SEARCHED_SPANS = 20
+_NEGLIGIBLE = 0.02
 
 
 class Stretch:
@@ -70,6 +71,13 @@ class Stretch:
         energies = _known(one.energy_wh for one in self.whole_gpus)
         return sum(energies) if energies else None
 
+    @property
+    def unmeasured_s(self) -> float:
+        """The longest time that is missing from a GPU's energy, if it is enough to matter."""
+        measured = _known(one.powered_s for one in self.whole_gpus)
+        missing = self.duration - min(measured, default=float(self.overlap[1].sum()))
+        return missing if missing > _NEGLIGIBLE * self.duration else 0.0
+
     @cached_property
     def typical(self) -> "GpuStretch | None":
         """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
@@ -121,6 +129,13 @@ class GpuStretch:
         rows, seconds = self._stretch.overlap
         power = self._timeline.values(self.gpu.key, "power_w")[rows]
         return None if np.isnan(power).all() else float(np.nansum(power * seconds)) / 3600
+
+    @cached_property
+    def powered_s(self) -> float | None:
+        """The time for which its power is known."""
+        rows, seconds = self._stretch.overlap
+        known = ~np.isnan(self._timeline.values(self.gpu.key, "power_w")[rows])
+        return float(seconds[known].sum()) if known.any() else None
 
     @property
     def throttled_s(self) -> float | None:

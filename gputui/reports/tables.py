@@ -52,12 +52,13 @@ class SharedVerdict(NamedTuple):
 
 def describe_run(run: Run) -> list[str]:
     names = [one.gpu.name for one in run.whole.whole_gpus]
-    spans = len(run.whole.spans)
+    spans, missing = len(run.whole.spans), run.whole.unmeasured_s
     facts = (
         run.timeline.system.host_name,
         *(f"{names.count(n)} x {n}" if len(names) > 1 else n for n in dict.fromkeys(names)),
         format_clock(run.whole.span.start, date=True),
         format_duration(run.whole.duration) + f" in {spans:,} parts" * (spans > 1),
+        f"{format_duration(missing)} of it not measured" if missing else None,
     )
     return [fact for fact in facts if fact]
 

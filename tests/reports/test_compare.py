@@ -57,6 +57,20 @@ def test_text(gputui, runs):
     )
 
 
+def test_a_gap_is_not_taken_for_saved_energy(gputui, tmp_path):
+    whole, torn = (
+        saved(make_timeline({"power_w": [360] * len(times)}, times=times), tmp_path, f"{n}.gpd")
+        for n, times in enumerate(([*range(101)], [*range(21), *range(81, 101)]))
+    )
+    text = " ".join(gputui("compare", whole, torn).out.split())
+    assert text.startswith("B took 1m40s against A's 1m40s. ")
+    assert text.count("1m of it not measured") == 1
+    assert "-60%" not in text
+    found = json.loads(gputui("compare", whole, torn, "--json").out)
+    assert [found[side]["unmeasured_s"] for side in "ab"] == [0, 60]
+    assert json.loads(gputui("report", torn, "--json").out)["unmeasured_s"] == 60
+
+
 def test_a_run_is_the_same_as_itself(gputui, runs):
     text = gputui("compare", runs[0], runs[0]).out
     assert text.startswith("B took 1m40s against A's 1m40s.\n")
