@@ -70,6 +70,10 @@ def record(
             to_stdout and (command or daemon or rotate),
             "-o - takes no command, --daemon or --rotate",
         ),
+        (
+            output and output.suffix.lower() in (".csv", ".json", ".jsonl", ".html"),
+            "record writes GPD; name a .gpd file, then convert it with `gputui export`",
+        ),
         (to_stdout and os.isatty(1), "GPD is binary; pipe it somewhere, or name a file"),
     ):
         if clash:

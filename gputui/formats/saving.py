@@ -26,9 +26,16 @@ _SUFFIXES = {
     ".json": "trace",
     ".trace": "trace",
 }
+_NOT_WRITTEN = {
+    **dict.fromkeys((".html", ".htm"), "`gputui report -o` writes a page"),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "spreadsheets open .csv"),
+    **dict.fromkeys((".parquet", ".pdf", ".png", ".svg", ".gz", ".zip"), "use .csv or .gpd"),
+}
 
 
 def format_for(path: Path) -> str:
+    if remedy := _NOT_WRITTEN.get(path.suffix.lower()):
+        raise GputuiError(f"cannot export as {path.suffix}; {remedy}")
     return _SUFFIXES.get(path.suffix.lower(), "csv")
 
 

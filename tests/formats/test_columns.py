@@ -123,6 +123,12 @@ def test_facts_about_the_machine(read):
     assert system.gpus[0].limits == {"sm_clock_max_mhz": 1980}
 
 
+def test_the_best_that_the_link_can_do(read):
+    header = "pcie.link.gen.current, pcie.link.gen.max, pcie.link.width.max"
+    [gpu] = read(one_row(header, "3, 5, 16")).system.gpus
+    assert gpu.limits == {"pcie_link_gen_max": 5, "pcie_link_width_max": 16}
+
+
 @pytest.mark.parametrize("cell", ["#VALUE!", "inf", "-5 %", "20 MiB", "4000 %", "1.2.3"])
 def test_unreadable_value_is_missing_and_named(read, cell):
     timeline = read(QUERY.replace("20 %", cell))

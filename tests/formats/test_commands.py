@@ -34,6 +34,13 @@ def test_extension_chooses_the_format(recording, name, start):
     assert output.read_bytes().startswith(start)
 
 
+@pytest.mark.parametrize(("name", "remedy"), [("a.html", "gputui report"), ("a.XLSX", "csv")])
+def test_csv_is_not_written_under_another_formats_name(recording, name, remedy):
+    with pytest.raises(GputuiError, match=remedy):
+        invoke("export", recording, "-o", output := recording.with_name(name))
+    assert not output.exists()
+
+
 def test_range_format_and_anonymize_together(recording):
     result = invoke("export", recording, "--format", "jsonl", "--label", "eval", "--anonymize")
     documents = list(map(json.loads, result.stdout.splitlines()))

@@ -31,7 +31,7 @@ def trace_events(timeline, phase, **limits):
 
 def spans(timeline):
     labels = timeline.labels.values()
-    return sorted((label.start - START, label.end - START, label.name) for label in labels)
+    return sorted((one.start - START, round(one.end - START, 2), one.name) for one in labels)
 
 
 def test_csv_has_a_row_for_each_sample_and_gpu():
@@ -60,7 +60,7 @@ def test_csv_reads_back_the_same(read, gpus, rows, seed):
 
 def test_labels_read_back_as_labels(read):
     again = read(exported(small_run(), "csv"))
-    assert spans(again) == [(1, 2, "epoch"), (3, 5, "eval"), (6, 9, "epoch"), (8, 8, "saved")]
+    assert spans(again) == [(1, 3, "epoch"), (3, 6, "eval"), (6, 9, "epoch"), (8, 8, "saved")]
     assert csv_rows(again) == csv_rows(small_run())
 
 

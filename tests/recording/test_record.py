@@ -80,6 +80,7 @@ def test_under_nohup_a_hangup_changes_nothing(shell):
         ("--force --append", "not both"),
         ("--daemon -- true", "cannot wrap"),
         ("-o - --daemon", "takes no"),
+        ("-o run.csv", "gputui export"),
         ("-o .", "not a regular file"),
         ("-o missing/run.gpd", "create its folder"),
         ("-o missing/run.gpd --daemon", "create its folder"),

@@ -65,6 +65,8 @@ _IDENTITIES = {
     "Compute capability": "compute_cap",
     "sm_clock_max_mhz": "clocks.max.sm clocks.max.graphics clocks.max.gr",
     "mem_clock_max_mhz": "clocks.max.memory clocks.max.mem",
+    "pcie_link_gen_max": "pcie.link.gen.max",
+    "pcie_link_width_max": "pcie.link.width.max",
 }
 _TIMES = {"timestamp": "timestamp datetime", "date": "date", "time": "time"}
 _REASON_BITS = {

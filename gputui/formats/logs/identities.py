@@ -13,7 +13,13 @@ from gputui.text import plain
 
 _TAG = re.compile(r"(?:gpu ?)?([0-9]{1,4})(?:[.,]0+(?:e\+?0+)?)?(?:-mig([0-9]{1,4}))?")
 _OWN_KEYS = re.compile(rf"{HOST}$|gpu\d")
-_LIMITS = ("sm_clock_max_mhz", "mem_clock_max_mhz")
+_CLOCK, _SMALL_COUNT = re.compile(r"[1-9]\d{2,4}\b"), re.compile(r"[1-9]\d?\b")
+_LIMITS = {
+    "sm_clock_max_mhz": _CLOCK,
+    "mem_clock_max_mhz": _CLOCK,
+    "pcie_link_gen_max": _SMALL_COUNT,
+    "pcie_link_width_max": _SMALL_COUNT,
+}
 _LONGEST_TEXT = 200
 
 
@@ -116,12 +122,12 @@ def _rank(identity: Identity) -> tuple[bool, int, int, str]:
 
 def _gpu(identity: Identity, bare: Gpu) -> Gpu:
     details = dict(identity.facts)
-    clocks = {name: re.match(r"[1-9]\d{2,4}\b", details.pop(name, "")) for name in _LIMITS}
+    limits = {name: shape.match(details.pop(name, "")) for name, shape in _LIMITS.items()}
     return replace(
         bare,
         name=identity.name or bare.name,
         uuid=identity.uuid,
         bus_id=identity.bus_id,
-        limits={name: float(clock[0]) for name, clock in clocks.items() if clock},
+        limits={name: float(found[0]) for name, found in limits.items() if found},
         details=details,
     )

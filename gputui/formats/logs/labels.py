@@ -15,7 +15,7 @@ _TICK_S = 0.001
 
 
 def labels_from(cells: NDArray[np.object_], samples: Codes, times: Times) -> Iterator[Label]:
-    """A label runs from the first sample that names it to the last. On one, it is an instant."""
+    """A label lasts until just before the sample that lacks it. On one alone, it is an instant."""
     by_sample = np.full(len(times) + 1, "", object)
     named = cells != ""
     by_sample[samples[named]] = cells[named]
@@ -26,8 +26,8 @@ def labels_from(cells: NDArray[np.object_], samples: Codes, times: Times) -> Ite
         runs += [(first, sample - 1, name) for name, first in starts.items() if name not in names]
         starts = {name: starts.get(name, sample) for name in names}
         check_limit(len(runs), MAX_LABELS, "labels")
-    handovers = {first for first, last, _ in runs if last > first}
+    steps = np.diff(times, append=times[-1:])
+    steps = np.minimum(steps, np.median(steps[:-1])) if runs and len(times) > 1 else steps
     for first, last, name in sorted(runs, key=lambda run: run[0]):
-        # A range that ends just where another starts would lose that sample to it.
-        overlap = _TICK_S if last > first and last in handovers else 0
-        yield Label(name, float(times[first]), float(times[last]) + overlap)
+        rest = max(0.0, float(steps[last]) - _TICK_S) if last > first else 0
+        yield Label(name, float(times[first]), float(times[last]) + rest)
