@@ -13,6 +13,10 @@ def state_folder() -> Path:
     return platformdirs.user_state_path("gputui", appauthor=False)
 
 
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("gputui", appauthor=False)
+
+
 def rescue_folder() -> Path:
     """Holds data that would otherwise have been lost."""
     return state_folder() / "rescued"

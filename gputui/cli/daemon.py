@@ -1,35 +1,80 @@
 """Detaches a recording from its terminal."""
 
 import os
+import pickle
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NoReturn
 
 from gputui.cli.output import say
 from gputui.errors import GputuiError
 from gputui.folders import state_folder
+from gputui.native import processes
 
+Work = Callable[[Callable[[], None]], None]
+"""Takes what it must call once it has started. It must survive pickling."""
 _STARTED = b"\0"
+_LAUNCH = (
+    "import sys; del sys.path[0]; sys.stderr.reconfigure(encoding='utf-8');"
+    " from gputui.cli.daemon import take_over; take_over()"
+)
 
 
-def detach(work: Callable[[Callable[[], None]], None]) -> None:
+def detach(work: Work) -> None:
     """Run `work` in the background. Return when it says that it has started, or raise."""
+    if (word := _fork(work) if processes.FORKS_SAFELY else _spawn(work)) != _STARTED:
+        raise GputuiError(word.decode(errors="replace") or "the recorder did not start")
+
+
+def take_over() -> NoReturn:
+    """Where `_spawn`'s process begins."""
+    _run(pickle.load(sys.stdin.buffer), os.dup(1))
+
+
+def _fork(work: Work) -> bytes:
     reading, writing = os.pipe()
-    if os.fork():
-        os.close(writing)
-        with os.fdopen(reading, "rb") as news:
-            if (word := news.read()) != _STARTED:
-                raise GputuiError(word.decode(errors="replace") or "the recorder did not start")
-        return
-    os.close(reading)
-    os.setsid()
+    if processes.fork_apart():
+        os.close(reading)
+        _run(work, writing)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as news:
+        return news.read()
+
+
+def _spawn(work: Work) -> bytes:
+    python, variables = processes.own_python()
+    command, pipe = [python, "-c", _LAUNCH], subprocess.PIPE
+    environment = {**os.environ, **variables}
+    for way in processes.WAYS_TO_OUTLIVE_LOGIN:
+        with suppress(PermissionError):
+            daemon: subprocess.Popen[bytes] = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, **way
+            )
+            break
+    else:
+        raise GputuiError("no permission to start a process in the background")
+    assert daemon.stdin
+    assert daemon.stdout
+    assert daemon.stderr
+    with daemon.stdin, daemon.stdout, daemon.stderr:
+        daemon.stdin.write(pickle.dumps(work))
+        daemon.stdin.flush()
+        for line in daemon.stderr:  # It has no console of ours to warn on.
+            say(line.decode(errors="replace").rstrip())
+        return daemon.stdout.read()
+
+
+def _run(work: Work, news: int) -> NoReturn:
     has_started = False
 
     def started() -> None:
         nonlocal has_started
         _leave_terminal()
-        os.write(writing, _STARTED)
-        os.close(writing)
+        os.write(news, _STARTED)
+        os.close(news)
         has_started = True
 
     status = 1
@@ -41,7 +86,7 @@ def detach(work: Callable[[Callable[[], None]], None]) -> None:
         if has_started:
             say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} gputui: {problem}")
         else:
-            os.write(writing, problem.encode(errors="replace"))
+            os.write(news, problem.encode(errors="replace"))
     finally:
         os._exit(status)
 

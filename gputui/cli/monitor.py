@@ -12,6 +12,7 @@ import click
 from gputui.cli import options
 from gputui.cli.output import say
 from gputui.errors import GputuiError
+from gputui.native.terminal import locale_is_utf8
 from gputui.sampling.messages import Options
 from gputui.tui.documents.feed import Feed
 
@@ -113,4 +114,4 @@ def _lacks_unicode() -> bool:
         locale.setlocale(locale.LC_CTYPE, name)
     except locale.Error:
         return True
-    return locale.nl_langinfo(locale.CODESET) != "UTF-8"
+    return not locale_is_utf8()

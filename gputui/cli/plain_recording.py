@@ -1,7 +1,6 @@
 """`gputui record` with no command to wrap: to a file or to stdout, with progress on a terminal."""
 
 import os
-import select
 import signal
 import sys
 from collections.abc import Callable
@@ -12,6 +11,8 @@ from gputui.cli.output import say
 from gputui.cli.spoken_session import SpokenSession
 from gputui.errors import GputuiError, cause
 from gputui.gpd.framing import SIGNATURE, Kind, frame
+from gputui.native import signals, terminal
+from gputui.native.files import is_broken_pipe
 from gputui.sampling.client import Update
 from gputui.sampling.messages import Options, Plan, Progress
 from gputui.text import count, plain, width
@@ -23,8 +24,8 @@ _STREAM_PATIENCE_S = 5.0
 
 def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], None]) -> None:
     signalled: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
+    for number in signals.known("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+        if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
             signal.signal(number, lambda received, _: signalled.append(received))
     stream = _Stream(settings, plan) if plan.path is None else None
     session = stream or SpokenSession(settings, plan)
@@ -67,13 +68,13 @@ class _Stream(SpokenSession):
                 raise GputuiError("nothing reads stdout, so the end of the recording is lost")
             self._unsent += frame(Kind.END, {})
             self._write()
-        if self.failure and not isinstance(self.failure, BrokenPipeError):
+        if self.failure and not is_broken_pipe(self.failure):
             raise GputuiError(f"cannot write to stdout: {cause(self.failure)}")
 
     def _write(self) -> None:
         try:
             while self._unsent and not self.failure:
-                select.select([], [_STDOUT], [])  # It may have been left non-blocking.
+                terminal.wait_until_writable(_STDOUT)
                 self._unsent = self._unsent[os.write(_STDOUT, self._unsent) :]
         except OSError as error:
             self.failure = error
@@ -90,17 +91,12 @@ def _progress_line(progress: Progress) -> str:
 def _show(line: str) -> bool:
     """False unless stderr is a terminal that takes output now, and this job is in front."""
     with suppress(OSError):
-        if not os.isatty(_STDERR) or _in_background() or not select.select([], [_STDERR], [], 0)[1]:
+        if not terminal.takes_progress(_STDERR):
             return False
         columns = os.get_terminal_size(_STDERR).columns or 80
         while width(line) >= columns:
             line = line[:-1]
-        os.write(_STDERR, f"\r{line}\x1b[K".encode(sys.stderr.encoding, "replace"))
+        encoding = os.device_encoding(_STDERR) or sys.stderr.encoding
+        os.write(_STDERR, f"\r{line}\x1b[K".encode(encoding, "replace"))
         return True
-    return False
-
-
-def _in_background() -> bool:
-    with suppress(OSError):
-        return os.tcgetpgrp(_STDERR) != os.getpgrp()
     return False

@@ -11,6 +11,7 @@ from gputui.gpd.descriptions import encode_labels
 from gputui.gpd.framing import SIGNATURE, check_signature, holds_frames
 from gputui.gpd.locking import try_lock
 from gputui.model.annotations import Label, LabelRemoval
+from gputui.native.files import open_movable
 
 IfExists = Literal["refuse", "replace", "append"]
 
@@ -27,8 +28,9 @@ class FileExists(GputuiError):
 
 def open_locked(path: Path, if_exists: IfExists) -> BinaryIO:
     """The file, unbuffered, locked, with its signature, and ready for frames."""
+    mode: Literal["x+b", "a+b"] = "x+b" if if_exists == "refuse" else "a+b"
     try:
-        file = path.open("x+b" if if_exists == "refuse" else "a+b", buffering=0)
+        file = open(path, mode, buffering=0, opener=open_movable)  # noqa: SIM115
     except FileExistsError as error:
         raise FileExists(path, "--force to replace it or --append to add to it") from error
     try:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,11 +13,14 @@ from gputui.gpd.encoder import Record
 from gputui.gpd.interleaving import Interleaver
 from gputui.gpd.locking import try_lock
 from gputui.gpd.survey import survey
+from gputui.native import files
 
 _SYNC_EVERY_S = 5.0
 _DESCRIBE_LOOSE_EVERY = 32
 _MIN_REPACK_BYTES = 4 << 20
 _MAX_REPACK_BYTES = 32 << 20
+_REPLACE_TRIES = 10
+_REPLACE_PAUSE_S = 0.05
 
 
 class Writer:
@@ -103,30 +105,45 @@ class Writer:
             if status.st_nlink == 1 and os.path.samestat(status, self._target.stat()):
                 self._swap_in(b"".join([*frames, last_frames]), status)
                 self._dense_frames = []
+        self._file.seek(0, os.SEEK_END)
 
     def _swap_in(self, frames: bytes, status: os.stat_result) -> None:
         # A fixed name, so that what a kill left here is cleared when the recording goes on.
         staging = self._target.with_name(f".gputui-{status.st_ino}.packing")
         staging.unlink(missing_ok=True)
-        descriptor = os.open(staging, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        descriptor = files.open_movable(staging, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         packed = os.fdopen(descriptor, "r+b", buffering=0)
         try:
             try_lock(descriptor)
-            os.fchown(descriptor, status.st_uid, status.st_gid)
-            os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+            files.copy_access(status, descriptor)
             _copy_start(self._file, packed, self._packed_size)
             write_all(packed, frames)
             os.fsync(descriptor)
-            staging.replace(self._target)
-        except OSError:
+            self._replace_with(staging)
+        except BaseException:
             packed.close()
-            self._file.seek(0, os.SEEK_END)
             staging.unlink()
             raise
         self._file.close()
         self._file = packed
         self.size = self._packed_size = packed.tell()
         _sync_folder(self._target.parent)
+
+    def _replace_with(self, staging: Path) -> None:
+        if files.REPLACES_OPEN_FILES:
+            staging.replace(self._target)
+            return
+        # This writer must let go of the file for an instant, and a reader may have it open too.
+        for tries_left in reversed(range(_REPLACE_TRIES)):
+            self._file.close()
+            try:
+                staging.replace(self._target)
+                return
+            except OSError:
+                self._file = open_locked(self._target, "append")
+                if not tries_left:
+                    raise
+            time.sleep(_REPLACE_PAUSE_S)
 
 
 def _copy_start(source: BinaryIO, target: BinaryIO, size: int) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import signal
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,7 @@ from gputui.hosts.gpd_stream import GpdStream
 from gputui.hosts.reports import Report, Stream
 from gputui.hosts.smi_stream import SmiStream
 from gputui.hosts.ssh import FIRST_PINGS, far_script, ssh_command
+from gputui.native.processes import APART, kill_group
 from gputui.sampling.clock import Clock
 from gputui.sampling.messages import Options
 
@@ -72,7 +72,7 @@ class Connection:
                 stdout=PIPE,
                 stderr=PIPE,
                 env={**os.environ, "SSH_ASKPASS_REQUIRE": "never", "SSH_ASKPASS": "false"},
-                start_new_session=True,
+                **APART,
             )
         except FileNotFoundError as error:
             raise Refused("there is no `ssh` on this machine; install OpenSSH's client") from error
@@ -172,7 +172,6 @@ async def _end(ssh: asyncio.subprocess.Process, errors: "asyncio.Task[None]") ->
     finally:
         errors.cancel()
         if ssh.returncode is None:
-            with suppress(OSError):
-                os.killpg(ssh.pid, signal.SIGKILL)
+            kill_group(ssh.pid)
         # A pipe that was left full would never be closed, and asyncio has no public way to.
         ssh._transport.close()  # type: ignore[attr-defined]

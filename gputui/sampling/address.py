@@ -1,9 +1,10 @@
 """Where a user's running samplers listen. Kept light, for `gputui.label`."""
 
 import os
-import stat
 import time
 from functools import lru_cache
+
+from gputui.native.sockets import default_folder, private_since
 
 RECORDER_VARIABLE = "GPUTUI_RECORDER"
 """In a wrapped command, the ids of the recordings around it, innermost first."""
@@ -12,9 +13,7 @@ _SETTLED_S = 2.0
 
 
 def channel_folder() -> str:
-    # Not XDG_RUNTIME_DIR or TMPDIR: those differ between cron, Slurm and a login, and the first
-    # is removed at logout, while a daemon runs on.
-    return os.environ.get("GPUTUI_RUNTIME_DIR") or f"/tmp/gputui-{os.getuid()}"
+    return os.environ.get("GPUTUI_RUNTIME_DIR") or default_folder()
 
 
 def socket_path(sampler_id: str) -> str:
@@ -41,11 +40,9 @@ def enclosing_ids() -> list[str]:
 def _changed_at(folder: str) -> float | None:
     """None unless it is a folder that only this user can enter."""
     try:
-        status = os.lstat(folder)
+        return private_since(os.lstat(folder))
     except OSError:
         return None
-    mine = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
-    return status.st_ctime if mine and not status.st_mode & 0o077 else None
 
 
 @lru_cache(maxsize=1)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gputui.errors import GputuiError, cause
 from gputui.gpd.framing import Malformed
+from gputui.native import sockets
 from gputui.sampling.address import is_private, socket_path
 from gputui.sampling.messages import Message
 
@@ -23,12 +24,12 @@ class Channel:
     def __init__(self, sampler_id: str, handle: Handler, hung_up: Callable[[object], None]):
         self._path = Path(socket_path(sampler_id))
         self._handle, self._hung_up = handle, hung_up
-        self._server: asyncio.Server | None = None
+        self._stop_listening: Callable[[], None] | None = None
         self._requests = 0
 
     async def listen(self) -> None:
         """Also brings back a socket that a cleaner of temporary files has removed."""
-        if self._server and self._path.exists():
+        if self._stop_listening and self._path.exists():
             return
         folder = self._path.parent
         try:
@@ -40,10 +41,10 @@ class Channel:
                 )
             # Under its final name it must accept at once, or it would be cleared away as stale.
             staging = self._path.with_suffix(".new")
-            if self._server:
-                self._server.close()
-            self._server = await asyncio.start_unix_server(self._serve, staging)
-            staging.chmod(0o600)
+            if stop := self._stop_listening:
+                self._stop_listening = None
+                stop()
+            self._stop_listening = await sockets.listen(str(staging), self._serve)
             staging.replace(self._path)
         except OSError as error:
             problem = f"cannot listen in {folder}: {cause(error)}; set GPUTUI_RUNTIME_DIR"
@@ -61,7 +62,7 @@ class Channel:
                 await asyncio.sleep(0)
 
     def close(self) -> None:
-        if self._server:
+        if self._stop_listening:
             with suppress(OSError):
                 self._path.unlink()
 

@@ -17,6 +17,7 @@ from gputui.gpd.framing import Frame, Kind, Scanner
 from gputui.gpd.sample_packing import SamplesHead
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.system import System
+from gputui.native.processes import APART, own_python
 from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.messages import USERS_PYTHONPATH, Link, Message, Options, Plan, Progress
 
@@ -105,14 +106,15 @@ class SamplerProcess:
             "PYTHONPATH": search_path + os.pathsep + package_folder,
             USERS_PYTHONPATH: os.environ.get("PYTHONPATH", ""),
         }
+        python, variables = own_python()
         process = subprocess.Popen(
-            [sys.executable, "-c", _LAUNCH_FOR_HOSTS if self.options.hosts else _LAUNCH],
+            [python, "-c", _LAUNCH_FOR_HOSTS if self.options.hosts else _LAUNCH],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
-            env={**os.environ, **paths},
-            start_new_session=True,  # Out of reach of the terminal's ctrl+c, ctrl+z and hangup.
+            env={**os.environ, **paths, **variables},
+            **APART,
         )
         follows = SamplesHead.decode(self._last_samples.fields()).end if self._last_samples else 0
         start = {"id": self.id, "owner": os.getpid(), "follows": follows}

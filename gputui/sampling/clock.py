@@ -16,6 +16,11 @@ class Clock:
         self._wall, self._monotonic = wall, monotonic
         self._offset = self._wall_offset = wall() - monotonic()
 
+    @property
+    def offset(self) -> float:
+        """What turns a monotonic time into ours, not rounded."""
+        return self._offset
+
     def now(self) -> float:
         return self.at(self._monotonic())
 

@@ -8,6 +8,8 @@ import sys
 import threading
 from collections.abc import Callable
 
+from gputui.native import signals
+from gputui.native.processes import never_wait_for_stderr
 from gputui.sampling.messages import Message, Options
 from gputui.sampling.outlet import Outlet
 from gputui.sampling.pipe import Pipe
@@ -16,14 +18,14 @@ from gputui.sources.roots import move_psutil
 
 _DRAIN_S = 2.0
 _CHECK_OWNER_S = 2.0
-_ENDING = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+_ENDING = signals.known("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK")
 # Slurm and systemd signal every process of a job, this one too.
-_MEANT_FOR_THE_JOB = signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGQUIT
+_MEANT_FOR_THE_JOB = signals.known("SIGUSR1", "SIGUSR2", "SIGALRM", "SIGQUIT")
 
 
 def main(elsewhere: MakeTicker | None = None) -> None:
     # Nobody reads stderr until this process has ended, so writing to it must never block.
-    os.set_blocking(sys.stderr.fileno(), False)
+    never_wait_for_stderr()
     status = 1
     try:
         move_psutil()
@@ -55,10 +57,10 @@ def _route_signals(close: Callable[[], None], *, wraps_job: bool) -> None:
     """A job that is told to end may go on for a while, and is recorded until it does end."""
     for number in (*_ENDING, *_MEANT_FOR_THE_JOB):
         if number in _ENDING and not wraps_job:
-            asyncio.get_running_loop().add_signal_handler(number, close)
+            signals.handle_in_loop(asyncio.get_running_loop(), number, close)
         else:
             signal.signal(number, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # A wrapper of a command blocks them.
+    signals.unblock_all()  # A wrapper of a command blocks them.
 
 
 def _close_without_owner(owner: int, service: Service) -> None:

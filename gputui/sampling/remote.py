@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gputui.errors import GputuiError
+from gputui.native import sockets
 from gputui.sampling.address import channel_folder, is_private, running_ids, socket_path
 
 _PATIENCE_S = 2.0
@@ -27,17 +28,13 @@ def connect(sampler_id: str, patience: float) -> socket.socket | None:
     """None if it does not run. A socket left by a killed sampler is removed."""
     if not is_private(channel_folder()):
         return None
-    connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(patience)
     try:
-        connection.connect(socket_path(sampler_id))
+        return sockets.connect(socket_path(sampler_id), patience)
     except OSError as error:
-        connection.close()
         if isinstance(error, ConnectionRefusedError):
             with suppress(OSError):
                 os.unlink(socket_path(sampler_id))  # noqa: PTH108 (keeps `gputui.label` light)
         return None
-    return connection
 
 
 def ask(sampler_id: str, request: dict[str, Any], patience: float = _PATIENCE_S) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from rich.color import ColorSystem
 
 from gputui.errors import GputuiError, cause
 from gputui.formats.hints import Hints
+from gputui.native import signals, terminal
 from gputui.sampling.messages import Options
 from gputui.text import count
 from gputui.tui.documents.feed import Feed
@@ -86,8 +87,9 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
     bench, theme = prepare(source, settings, choices)
     if bench.live:
         bench.live.wait_for_sample(_FIRST_SAMPLE_S)
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in signals.known("SIGTERM", "SIGHUP"):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
+    terminal.announce_colours()
     if colour_system() is ColorSystem.EIGHT_BIT:
         os.environ["TEXTUAL_COLOR_SYSTEM"] = "256"
     with first_frame(bench, theme, ascii_only=choices.ascii_only):

@@ -1,0 +1,81 @@
+"""Starting, outliving and ending other processes. Kept light, for `gputui.label`."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+FORKS_SAFELY = sys.platform == "linux"
+"""On macOS, system libraries crash in a child that does not go on to `exec`."""
+
+if sys.platform == "win32":
+    _NEW_GROUP, _HIDDEN_CONSOLE, _OUT_OF_JOB = 0x200, 0x08000000, 0x01000000
+
+    APART: "dict[str, Any]" = {"creationflags": _NEW_GROUP | _HIDDEN_CONSOLE}
+    # Windows' sshd ends a login's job with it. Not every job lets a process leave.
+    WAYS_TO_OUTLIVE_LOGIN = [{"creationflags": APART["creationflags"] | _OUT_OF_JOB}, APART]
+
+    def own_python() -> tuple[str, dict[str, str]]:
+        """A virtual environment's python.exe only starts the real one, under another PID."""
+        real = getattr(sys, "_base_executable", sys.executable)
+        return real, {} if real == sys.executable else {"__PYVENV_LAUNCHER__": sys.executable}
+
+    def after_fork(react: Callable[[], None]) -> None:
+        """Nothing forks."""
+
+    def kill_group(pid: int) -> None:
+        import psutil
+
+        with suppress(psutil.Error):
+            leader = psutil.Process(pid)
+            for process in (*leader.children(recursive=True), leader):
+                with suppress(psutil.Error):
+                    process.kill()
+
+    def never_wait_for_stderr() -> None:
+        """Before Python 3.12, a pipe cannot be told so."""
+        if sys.version_info >= (3, 12):
+            os.set_blocking(sys.stderr.fileno(), False)
+
+else:
+    APART: "dict[str, Any]" = {"start_new_session": True}
+    """For `Popen`: out of reach of the terminal's ctrl+c, ctrl+z and hangup."""
+    WAYS_TO_OUTLIVE_LOGIN = [APART]
+
+    def own_python() -> tuple[str, dict[str, str]]:
+        """The program, and the variables that it needs, to start this Python as a direct child."""
+        return sys.executable, {}
+
+    def after_fork(react: Callable[[], None]) -> None:
+        os.register_at_fork(after_in_child=react)
+
+    def kill_group(pid: int) -> None:
+        """A process that was started `APART`, and what it has started."""
+        import signal
+
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+
+    def never_wait_for_stderr() -> None:
+        os.set_blocking(sys.stderr.fileno(), False)
+
+
+def point_psutil_at(procfs: os.PathLike[str]) -> None:
+    if sys.platform == "linux":
+        import psutil
+
+        psutil.PROCFS_PATH = os.fspath(procfs)
+
+
+def fork_apart() -> bool:
+    """True in the child, which has left the terminal. Only where `FORKS_SAFELY`."""
+    if sys.platform == "win32":
+        raise NotImplementedError
+    if os.fork():
+        return False
+    os.setsid()
+    return True

@@ -1,0 +1,76 @@
+"""The Windows registry, by paths such as `HKLM\\SOFTWARE`. Elsewhere it is empty."""
+
+import sys
+from contextlib import suppress
+from itertools import count
+
+EXISTS = sys.platform == "win32"
+
+if sys.platform == "win32":
+    import winreg
+
+    from gputui.native.win32 import announce_associations, session
+
+    _ROOTS = {
+        "HKLM": winreg.HKEY_LOCAL_MACHINE,
+        "HKCU": winreg.HKEY_CURRENT_USER,
+        "HKU": winreg.HKEY_USERS,
+    }
+
+    def values(path: str) -> dict[str, str]:
+        found = {}
+        with suppress(OSError), winreg.OpenKey(*_split(path)) as key:
+            for place in count():
+                name, value, _ = winreg.EnumValue(key, place)
+                found[name] = str(value)
+        return found
+
+    def subkeys(path: str) -> list[str]:
+        found = []
+        with suppress(OSError), winreg.OpenKey(*_split(path)) as key:
+            for place in count():
+                found.append(rf"{path}\{winreg.EnumKey(key, place)}")
+        return found
+
+    def put(path: str, name: str, text: str) -> None:
+        with winreg.CreateKey(*_split(path)) as key:
+            winreg.SetValueEx(key, name, 0, winreg.REG_SZ, text)
+
+    def remove(path: str, name: str) -> None:
+        with winreg.CreateKey(*_split(path)) as key, suppress(FileNotFoundError):
+            winreg.DeleteValue(key, name)
+
+    def remove_tree(path: str) -> None:
+        for subkey in subkeys(path):
+            remove_tree(subkey)
+        with suppress(FileNotFoundError):
+            winreg.DeleteKey(*_split(path))
+
+    def _split(path: str) -> tuple[int, str]:
+        root, _, rest = path.partition("\\")
+        return _ROOTS[root], rest
+
+else:
+
+    def values(path: str) -> dict[str, str]:
+        """Empty where the key is missing, or closed to this user."""
+        return {}
+
+    def subkeys(path: str) -> list[str]:
+        """Their whole paths."""
+        return []
+
+    def put(path: str, name: str, text: str) -> None:
+        raise NotImplementedError
+
+    def remove(path: str, name: str) -> None:
+        raise NotImplementedError
+
+    def remove_tree(path: str) -> None:
+        raise NotImplementedError
+
+    def announce_associations() -> None:
+        raise NotImplementedError
+
+    def session() -> tuple[str, int, int]:
+        return "", 0, 0

@@ -1,0 +1,145 @@
+"""The terminal's modes, and how a program learns that it has gone."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+if sys.platform == "win32":
+    import queue
+    import threading
+
+    from gputui.native import win32
+
+    _OBEYS_ESCAPES, _KEYS_AS_ESCAPES = 0x5, 0x200
+    _CTRL_C, _CTRL_BREAK = 0, 1
+    _HANGUP = 1
+
+    def announce_colours() -> None:
+        """Every console that can run the screen has them all, and no variable says so."""
+        if "TERM" not in os.environ:
+            os.environ.setdefault("COLORTERM", "truecolor")
+
+    def locale_is_utf8() -> bool:
+        """Python writes UTF-16 to a console, whatever the locale."""
+        return True
+
+    @contextmanager
+    def raw() -> Iterator[None]:
+        before = {descriptor: win32.console_mode(descriptor) for descriptor in (0, 2)}
+        try:
+            win32.set_console_mode(0, _KEYS_AS_ESCAPES)
+            _obey_escapes(2)
+            yield
+        finally:
+            win32.set_console_mode(0, before[0])
+
+    def wait_until_writable(descriptor: int) -> None:
+        """The write itself waits."""
+
+    def takes_progress(descriptor: int) -> bool:
+        with suppress(OSError):
+            _obey_escapes(descriptor)
+            return True
+        return False
+
+    def _obey_escapes(descriptor: int) -> None:
+        win32.set_console_mode(descriptor, win32.console_mode(descriptor) | _OBEYS_ESCAPES)
+
+    class Watch:
+        def __init__(self) -> None:
+            self._mode = win32.console_mode(0)
+            self._endings: queue.SimpleQueue[int] = queue.SimpleQueue()
+            win32.on_console_event(self._react)
+
+        def wait_for_ending(self) -> int:
+            return self._endings.get()
+
+        def restore(self, last_words: str) -> None:
+            with suppress(OSError):
+                win32.set_console_mode(0, self._mode)
+                os.write(2, last_words.encode())
+
+        def _react(self, event: int) -> bool:
+            if event in (_CTRL_C, _CTRL_BREAK):
+                self._endings.put(signal.SIGINT)
+            else:
+                self._endings.put(_HANGUP)
+                threading.Event().wait()  # For the five seconds that Windows allows.
+            return True
+
+else:
+    import select
+    import termios
+
+    _ENDING = signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGQUIT
+    _ASK_EVERY_S = 1.0
+
+    def announce_colours() -> None:
+        """Its variables say what a terminal has."""
+
+    def locale_is_utf8() -> bool:
+        import locale
+
+        return locale.nl_langinfo(locale.CODESET) == "UTF-8"
+
+    @contextmanager
+    def raw() -> Iterator[None]:
+        """Keys that are typed meanwhile wait, unseen."""
+        import tty
+
+        attributes = termios.tcgetattr(0)
+        try:
+            tty.setraw(0, termios.TCSANOW)
+            yield
+        finally:
+            termios.tcsetattr(0, termios.TCSANOW, attributes)
+
+    def wait_until_writable(descriptor: int) -> None:
+        """It may have been left non-blocking."""
+        select.select([], [descriptor], [])
+
+    def takes_progress(descriptor: int) -> bool:
+        """Whether it is a terminal that takes output now, with this job in front."""
+        with suppress(OSError):
+            if os.tcgetpgrp(descriptor) != os.getpgrp():
+                return False
+        return os.isatty(descriptor) and bool(select.select([], [descriptor], [], 0)[1])
+
+    class Watch:
+        """Takes over the signals that end a program, and remembers the terminal's modes."""
+
+        def __init__(self) -> None:
+            self._signals, signalled = os.pipe()
+            self._attributes = termios.tcgetattr(0)
+            for number in _ENDING:
+                signal.signal(number, lambda number, _: os.write(signalled, bytes([number])))
+
+        def wait_for_ending(self) -> int:
+            """The signal's number. A lost terminal counts as SIGHUP."""
+            if not self._is_lost():
+                return os.read(self._signals, 1)[0]
+            # Textual would spin on the dead terminal, or die of it.
+            for descriptor in (0, 1, 2):
+                os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            return signal.SIGHUP
+
+        def restore(self, last_words: str) -> None:
+            """Without waiting: it may be a terminal that has stopped reading."""
+            with suppress(OSError, termios.error):
+                termios.tcsetattr(0, termios.TCSANOW, self._attributes)
+                termios.tcflush(0, termios.TCOFLUSH)
+                terminal = os.open(os.ttyname(0), os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
+                os.write(terminal, last_words.encode())
+
+        def _is_lost(self) -> bool:
+            """Waits for that, or for a signal."""
+            if sys.platform == "darwin":  # Its `poll` calls every terminal invalid.
+                while os.isatty(0) and not select.select([self._signals], [], [], _ASK_EVERY_S)[0]:
+                    pass
+                return not os.isatty(0)
+            poll = select.poll()
+            poll.register(0, select.POLLHUP)
+            poll.register(self._signals, select.POLLIN)
+            return 0 in dict(poll.poll())
