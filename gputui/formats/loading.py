@@ -1,6 +1,7 @@
 """Opens whatever was given as FILE, recognising it by content."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from gputui.gpd.reader import Reader
 from gputui.model.timeline import Timeline
 
 _HEAD_BYTES = 1 << 16
+_PROFILE_SUFFIXES = (".csv", ".db", ".json", ".gz")
 _OTHER_FILES = (
     ((b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "it is compressed, so unpack it"),
     ((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "if it is a workbook, save it as CSV"),
@@ -51,7 +53,9 @@ def load(*given: Path, hints: Hints = NO_HINTS) -> Loaded:
     if not logs:
         reader = Reader(paths)
         return Loaded(given, reader.timeline, reader)
-    timeline = _import(logs, hints)
+    timeline = _import_profiles(logs, hints)
+    if timeline is None:
+        timeline = _import_logs(logs, hints)
     if len(logs) < len(paths):
         raise GputuiError(
             f"cannot open the log {logs[0]} together with a recording; open one at a time, or"
@@ -60,7 +64,39 @@ def load(*given: Path, hints: Hints = NO_HINTS) -> Loaded:
     return Loaded(given, timeline)
 
 
-def _import(paths: Sequence[Path], hints: Hints) -> Timeline:
+def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
+    """None if no profiler wrote any of them."""
+    from gputui.formats.profilers.assembly import assemble
+    from gputui.formats.profilers.recognition import format_of, read_profile
+
+    profiles, others = [], []
+    for path in paths:
+        with _naming(path):
+            if known := format_of(path):
+                profiles.append(profile := read_profile(path, known, hints.decimal))
+                if len(paths) > 1:
+                    profile.warnings = [f"{path.name}: {it}" for it in profile.warnings]
+            else:
+                others.append(path)
+    if not profiles:
+        return None
+    if others:
+        raise GputuiError(f"cannot open {others[0]} together with a profiler's file, as it is none")
+    with _naming("these files together" if len(paths) > 1 else paths[0]):
+        return assemble(profiles)
+
+
+@contextmanager
+def _naming(culprit: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GputuiError(f"cannot read {culprit}: {cause(error)}") from error
+    except GputuiError as error:
+        raise GputuiError(f"cannot open {culprit}: {error}") from error
+
+
+def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
     from gputui.formats.logs.assembly import assemble
     from gputui.formats.logs.headerless import NotALog
     from gputui.formats.logs.reading import read_log
@@ -86,7 +122,7 @@ def _expand(given: Sequence[Path]) -> list[Path]:
     for path in given:
         try:
             if path.is_dir():
-                paths += sorted(path.glob("*.gpd")) or [path]
+                paths += sorted(path.glob("*.gpd")) or _profiles_in(path) or [path]
             else:
                 paths += [path] if path.exists() else existing_parts(path).values() or [path]
         except OSError as error:
@@ -94,10 +130,24 @@ def _expand(given: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
+def _profiles_in(folder: Path) -> list[Path]:
+    """rocprofv3 writes a file for each kind of event, and PyTorch one for each rank."""
+    from gputui.formats.profilers.recognition import format_of
+
+    found = []
+    for path in sorted(folder.iterdir()):
+        with _naming(path):
+            if path.suffix.lower() in _PROFILE_SUFFIXES and path.is_file() and format_of(path):
+                found.append(path)
+    return found
+
+
 def _head(path: Path) -> bytes:
     try:
         if path.is_dir():
-            raise GputuiError(f"cannot open {path}: it is a folder with no .gpd files in it")
+            raise GputuiError(
+                f"cannot open {path}: it is a folder with no .gpd files in it, nor profiles"
+            )
         if path.exists() and not path.is_file():
             raise GputuiError(f"cannot open {path}: it is a pipe or device; save it to a file")
         with path.open("rb") as file:
@@ -114,6 +164,7 @@ def _head(path: Path) -> bytes:
 def _foreign(path: Path, as_log: str) -> GputuiError:
     head = _head(path)
     problem = "it is not a gputui recording, nor a log of nvidia-smi --query-gpu or dmon"
+    problem += ", nor a profiler's file that gputui knows"
     if known := next((text for start, text in _OTHER_FILES if head.startswith(start)), None):
         problem += f"; {known}"
     elif path.suffix.lower() == ".gpd":

@@ -1,0 +1,157 @@
+"""One timeline from the files of one profiler."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from gputui.errors import GputuiError
+from gputui.formats.profilers import limits
+from gputui.formats.profilers.profile import Device, Marker, Profile
+from gputui.formats.profilers.readings import resampled
+from gputui.model.annotations import MAX_LABEL_LENGTH, Label
+from gputui.model.kernels import MAX_NAME_LENGTH, Launches, Operation, Total, Work
+from gputui.model.system import Gpu, System
+from gputui.model.timeline import Timeline
+from gputui.text import storable
+
+_Place = tuple[int, str]
+"""The rank of a distributed job's process, and what its file calls a device."""
+_MAX_DETAIL_LENGTH = 200
+
+
+def assemble(profiles: Sequence[Profile]) -> Timeline:
+    first, *others = profiles
+    if other := next(
+        (it for it in others if (it.tool, it.dated) != (first.tool, first.dated)), None
+    ):
+        raise GputuiError(
+            f"they are from {first.tool} and {other.tool}, whose clocks do not line up; open one"
+            " at a time"
+        )
+    if not any(
+        len(it.launches) or it.counters or it.totals or it.markers or it.readings for it in profiles
+    ):
+        raise GputuiError(first.lack)
+    _fill_in_from_counters(profiles)
+    gpus = _gpus(profiles)
+    timeline = Timeline(_system(profiles, list({gpu.key: gpu for gpu in gpus.values()}.values())))
+    readings = [
+        reading._replace(device=gpus[it.rank or 0, reading.device].key)
+        for it in profiles
+        for reading in it.readings
+    ]
+    if readings:
+        timeline.add(resampled(readings))
+    traced = {operation.work for it in profiles for operation in it.launches.operations}
+    for profile in profiles:
+        _add_work(timeline, profile, _placing(profile, gpus), traced)
+        timeline.warnings += profile.warnings
+    timeline.kernels.dated = first.dated
+    for number, marker in enumerate(marker for it in profiles for marker in it.markers):
+        timeline.add(_label(marker, number))
+    return timeline
+
+
+def _fill_in_from_counters(profiles: Sequence[Profile]) -> None:
+    """A trace, counters and a summary may all tell of the same launches, which count once."""
+    if any(it.work is Work.KERNEL for profile in profiles for it in profile.launches.operations):
+        return
+    summed = any(total.operation.work is Work.KERNEL for it in profiles for total in it.totals)
+    counted = [
+        (profile, counters.operation, start, counters.duration_ns)
+        for profile in profiles
+        for counters, start in zip(profile.counters, profile.counted_starts, strict=True)
+    ]
+    if all(start is not None and duration is not None for *_, start, duration in counted):
+        for profile, operation, start, duration in counted:
+            profile.launch(operation, start, (start or 0) + (duration or 0))
+    elif not summed and any(len(it.launches) or it.totals for it in profiles):
+        for profile, operation, _, duration in counted:
+            profile.total(Total(operation, 1, duration, duration, duration))
+
+
+def _add_work(
+    timeline: Timeline,
+    profile: Profile,
+    placed: Callable[[Operation], Operation],
+    traced: set[Work],
+) -> None:
+    launches: Launches = profile.launches
+    operations = list(map(placed, launches.operations))
+    timeline.add(replace(launches, operations=operations, dated=profile.dated))
+    for total in profile.totals:
+        if total.operation.work not in traced or total.total_ns is None:
+            timeline.add(total._replace(operation=placed(total.operation)))
+    for counters in profile.counters:
+        timeline.add(counters._replace(operation=placed(counters.operation)))
+
+
+def _placing(profile: Profile, gpus: dict[_Place, Gpu]) -> Callable[[Operation], Operation]:
+    known: dict[Operation, Operation] = {}
+
+    def placed(operation: Operation) -> Operation:
+        if operation not in known:
+            name = storable(operation.name[:MAX_NAME_LENGTH])
+            gpu = gpus[profile.rank or 0, operation.gpu].key
+            known[operation] = operation._replace(name=name, gpu=gpu)
+        return known[operation]
+
+    return placed
+
+
+def _used(profile: Profile) -> Iterator[str]:
+    yield from (operation.gpu for operation in profile.launches.operations)
+    yield from (total.operation.gpu for total in profile.totals)
+    yield from (counters.operation.gpu for counters in profile.counters)
+    yield from (reading.device for reading in profile.readings)
+
+
+def _gpus(profiles: Sequence[Profile]) -> dict[_Place, Gpu]:
+    """They keep the file's own indices, if it has them and no two are the same."""
+    used = {(it.rank or 0, device) for it in profiles for device in _used(it)}
+    used = used - {(0, "")} or used
+    limits.check_limit(len(used), limits.MAX_GPUS, "GPUs")
+    places = sorted(
+        used, key=lambda it: (it[0], re.sub(r"[0-9]+", lambda n: n[0].zfill(20), it[1]))
+    )
+    described = {
+        (it.rank or 0, name): device
+        for it in profiles
+        for name, device in it.devices.items()
+        if device != Device()
+    }
+    devices = [described.get(place, Device()) for place in places]
+    own = [
+        it.number for it in devices if it.number is not None and 0 <= it.number < limits.MAX_GPUS
+    ]
+    indices = own if len(set(own)) == len(places) else range(len(places))
+    gpus = {
+        place: replace(Gpu.unidentified(index), name=_short(device.name or "GPU"))
+        for place, device, index in zip(places, devices, indices, strict=True)
+    }
+    # Work whose device the file does not name goes to the first.
+    return {(0, ""): gpus[places[0]], **gpus} if gpus else {}
+
+
+def _system(profiles: Sequence[Profile], gpus: Sequence[Gpu]) -> System:
+    hosts = {profile.host for profile in profiles if profile.host}
+    details = {name: _short(text) for it in profiles for name, text in it.details.items() if text}
+    return System(
+        host_name=_short(hosts.pop()) if len(hosts) == 1 else None,
+        gpus=tuple(sorted(gpus, key=lambda gpu: gpu.order)),
+        details={"Imported from": profiles[0].tool, **details},
+    )
+
+
+def _short(text: str) -> str:
+    return storable(text[:_MAX_DETAIL_LENGTH])
+
+
+def _label(marker: Marker, number: int) -> Label:
+    """Seconds since 1970 are good to 0.24 µs, so a range is rounded outwards."""
+    name = storable(marker.name.strip()[:MAX_LABEL_LENGTH]) or "marker"
+    start, end = marker.start / 10**9, marker.end / 10**9
+    if marker.end > marker.start:
+        start, end = math.nextafter(start, 0), math.nextafter(end, math.inf)
+    return Label(name, start, end, f"{number:012x}")

@@ -1,0 +1,37 @@
+"""A profiler's samples, which may be microseconds apart, as a timeline's."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from gputui.formats.profilers.profile import Reading
+from gputui.model.blocks import DenseBlock
+from gputui.model.metrics import METRICS
+from gputui.model.samples import STATE, Group, Layout
+from gputui.model.system import State
+
+_MS = 10**6
+
+
+def resampled(readings: Sequence[Reading]) -> DenseBlock:
+    """Whole milliseconds, each with the time-weighted mean of the readings that end within it."""
+    lengths = np.array([max(1, it.end - it.start) for it in readings], np.float64)
+    step = _MS * max(1, -(-int(np.median(lengths)) // _MS))
+    ticks, rows = np.unique([-(-it.end // step) for it in readings], return_inverse=True)
+    members: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, reading in enumerate(readings):
+        for metric in (STATE, *reading.values):
+            members[metric][reading.device].append(number)
+    groups, columns = [], []
+    for metric in (name for name in (STATE, *METRICS) if name in members):
+        decimals = 0 if metric == STATE else METRICS[metric].decimals
+        groups.append(Group(metric, decimals, tuple(members[metric])))
+        for own in members[metric].values():
+            values = np.array([readings[it].values.get(metric, State.OK.value) for it in own])
+            sums = np.bincount(rows[own], values * lengths[own], len(ticks))
+            with np.errstate(invalid="ignore"):
+                means = sums / np.bincount(rows[own], lengths[own], len(ticks))
+            columns.append(means.round(decimals))
+    times = ticks * (step // _MS) / 1000
+    return DenseBlock(Layout(tuple(groups)), step / 1e9, times, np.array(columns, np.float32))

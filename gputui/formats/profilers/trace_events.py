@@ -1,0 +1,46 @@
+"""The fields of an event in Chrome's trace format, which may hold anything."""
+
+import re
+from typing import Any
+
+from gputui.formats.profilers.numerals import as_shape
+from gputui.formats.profilers.profile import identifier
+from gputui.model.kernels import Shape
+
+Event = dict[str, Any]
+
+_DECIMAL = re.compile(r"([0-9]{1,20})(?:\.([0-9]+))?(?:[eE]([-+]?[0-9]{1,2}))?")
+
+
+def mapping(value: Any) -> Event:
+    return value if type(value) is dict else {}
+
+
+def text(value: Any) -> str:
+    return value if type(value) is str else ""
+
+
+def whole(value: Any) -> int | None:
+    if type(value) is str and value.isdecimal() and len(value) < 20:
+        value = int(value)
+    return identifier(value) if type(value) is int else None
+
+
+def dimensions(value: Any) -> Shape | None:
+    return as_shape(*map(whole, value)) if type(value) is list and len(value) == 3 else None
+
+
+def times(event: Event) -> tuple[int, int] | tuple[None, None]:
+    """Start and end, in nanoseconds."""
+    start, duration = _nanoseconds(event.get("ts")), _nanoseconds(event.get("dur"))
+    return (None, None) if start is None or duration is None else (start, start + duration)
+
+
+def _nanoseconds(microseconds: Any) -> int | None:
+    if type(microseconds) is int:
+        return microseconds * 1000
+    if not (found := _DECIMAL.fullmatch(text(microseconds))):
+        return None
+    fraction = (found[2] or "")[:20]
+    digits, power = int(found[1] + fraction), 3 + int(found[3] or 0) - len(fraction)
+    return int(digits * 10**power if power >= 0 else (digits + 10**-power // 2) // 10**-power)
