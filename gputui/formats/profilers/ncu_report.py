@@ -85,7 +85,7 @@ def _convert(command: list[str], table: Path) -> str | None:
     except subprocess.TimeoutExpired:
         raise GputuiError(f"converting it took over {limits.CONVERSION_S} s") from None
     if not done.returncode:
-        return None
+        return None if table.stat().st_size else "NVIDIA's reader found no kernels in it"
     said = f"{Source(table, Numerals(None)).head}\n{done.stderr.decode(errors='replace')}".strip()
     reason = said.rpartition("\n")[2].removeprefix("==ERROR== ")[:200].rstrip(".")
     return f"NVIDIA's reader failed: {plain(reason) or f'status {done.returncode}'}"
