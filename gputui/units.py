@@ -39,6 +39,8 @@ def parse_interval(text: str) -> float:
 
 def format_duration(seconds: float, *, exact: bool = False) -> str:
     """The two largest units or, if `exact`, text that `parse_duration` reads back the same."""
+    if 0 < seconds < 0.0009995 and not exact:
+        return f"{seconds * 1e6:.0f}us"
     if 0 < seconds < 0.9995:
         return f"{seconds * 1000:.0f}ms"
     rest = round(seconds, 3 if exact else 1 if seconds < 60 else 0)
@@ -51,6 +53,16 @@ def format_duration(seconds: float, *, exact: bool = False) -> str:
     return "".join(f"{n:g}{suffix}" for n, suffix in parts[: 4 if exact else 2] if n) or "0s"
 
 
+def format_ns(ns: float | None) -> str:
+    """Three significant digits, as profilers write them."""
+    if ns is None:
+        return MISSING
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if (value := ns / size) >= 0.9995:
+            return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f} {unit}"
+    return f"{ns:.0f} ns"
+
+
 def format_elapsed(seconds: float, decimals: int = 0) -> str:
     """`4:05` or `1:04:05`, as on a stopwatch."""
     rounded = round(seconds, decimals)
@@ -61,8 +73,8 @@ def format_elapsed(seconds: float, decimals: int = 0) -> str:
     return f"{sign}{hours}:{minutes:02}:{tail}" if hours else f"{sign}{minutes}:{tail}"
 
 
-def local_time(moment: float) -> datetime:
-    return datetime.fromtimestamp(round(moment, 3), timezone.utc).astimezone()
+def local_time(moment: float, decimals: int = 3) -> datetime:
+    return datetime.fromtimestamp(round(moment, decimals), timezone.utc).astimezone()
 
 
 def format_iso(moment: float) -> str:
@@ -70,7 +82,7 @@ def format_iso(moment: float) -> str:
 
 
 def format_clock(moment: float, decimals: int = 0, *, date: bool = False) -> str:
-    when = local_time(moment)
+    when = local_time(moment, max(3, decimals))
     fraction = f".{when.microsecond:06}"[: decimals + 1] if decimals else ""
     return when.strftime("%Y-%m-%d %H:%M:%S" if date else "%H:%M:%S") + fraction
 
@@ -88,6 +100,12 @@ def format_mib(mib: float) -> str:
     if 0 < mib < 1:
         return f"{mib * 1024:.0f} KiB"
     return f"{mib:.0f} MiB" if mib >= 10 else f"{format_number(mib)} MiB"
+
+
+def format_bytes(size: float | None) -> str:
+    if size is None:
+        return MISSING
+    return f"{size:.0f} B" if size < 1024 else format_mib(size / 2**20)
 
 
 def format_energy(watt_hours: float | None) -> str:

@@ -45,7 +45,7 @@ def compare(
     from gputui.reports.run import Run
 
     def read(path: Path, host: Sequence[str]) -> Run:
-        if not len(timeline := read_files([path], host)):
+        if not (len(timeline := read_files([path], host)) or timeline.kernels):
             raise GputuiError(f"{path} holds no samples; compare two runs that do")
         # Runs are often kept under one name, in a folder each.
         name = name_of(path) if a.name != b.name else str(Path(*path.parts[-2:]))
@@ -54,6 +54,11 @@ def compare(
 
     check_output(output, (a, b), as_json=as_json)
     comparison = Comparison(read(a, hosts[:1]), read(b, hosts[1:] or hosts))
+    if not (comparison.is_sampled or comparison.kernels):
+        raise GputuiError(
+            "one file holds only kernels and the other only samples; to compare with a trace, "
+            "record with `gputui record --kernels`"
+        )
     if output:
         from gputui.web.comparison_page import comparison_page
 

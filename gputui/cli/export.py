@@ -6,12 +6,13 @@ from pathlib import Path
 
 import click
 
+from gputui.analysis.kernel_selection import select_exactly
 from gputui.analysis.ranges import select
 from gputui.cli import options
 from gputui.cli.timelines import read_source
 from gputui.errors import GputuiError
 from gputui.formats.anonymous import anonymised_hosts
-from gputui.formats.saving import ENCODERS, format_for, write_file
+from gputui.formats.saving import ENCODERS, format_for, format_with, write_file
 from gputui.formats.several_hosts import common_timeline, encode_hosts, picked
 
 
@@ -24,7 +25,8 @@ from gputui.formats.several_hosts import common_timeline, encode_hosts, picked
     "--format",
     "kind",
     type=click.Choice(list(ENCODERS), case_sensitive=False),
-    help="trace is for Perfetto.  [default: by the output's extension, else csv]",
+    help="trace is for Perfetto; kernels is CSV with a row for each launch.  "
+    "[default: by the output's extension, else csv]",
 )
 @options.time_range
 @options.stored_hosts
@@ -55,7 +57,9 @@ def export(
         raise GputuiError(f"{output} is the file being read; choose another name")
     found, start, end = read_source(files, prometheus, hosts, start, end)
     chosen = picked(found, hosts)
-    spans = select(common_timeline(chosen), start, end, label)
+    kind = format_with(kind, chosen.values())
+    choose = select if kind in ("csv", "jsonl") else select_exactly
+    spans = choose(common_timeline(chosen), start, end, label)
     content = encode_hosts(kind, anonymised_hosts(found, chosen) if anonymize else chosen, spans)
     if to_stdout:
         sys.stdout.buffer.writelines(content)

@@ -23,6 +23,7 @@ COMMANDS = (
     "export",
     "report",
     "compare",
+    "kernels",
     "serve",
     "register",
 )

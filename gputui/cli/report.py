@@ -67,7 +67,7 @@ def report(
     force: bool,
 ) -> None:
     """Say what limited a run, what it used, and how much machine it needs."""
-    from gputui.analysis.ranges import select
+    from gputui.analysis.kernel_selection import select_exactly
     from gputui.reports.run import Run
 
     check_output(output, files, as_json=as_json)
@@ -75,7 +75,7 @@ def report(
     timeline = only_host(found, hosts)
     name = name_of(files[0]) if files else next(iter(found))
     name += f" and {len(files) - 1} more" * (len(files) > 1)
-    run = Run(name, timeline, select(timeline, start, end, label), gpus)
+    run = Run(name, timeline, select_exactly(timeline, start, end, label), gpus)
     breaches = [line for condition in conditions for line in condition.breaches(run)]
     if output:
         from gputui.web.report_page import report_page
@@ -127,11 +127,14 @@ def print_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
 
 
-def print_sheet(write: Callable[["Sheet"], None]) -> None:
+def print_sheet(write: Callable[["Sheet"], None], *, whole_names: bool = False) -> None:
+    """With `whole_names`, tables take all of a terminal's width, and are not cut in a pipe."""
     from gputui.reports.terminal import Sheet
 
     narrowest, widest = _COLUMNS
-    sheet = Sheet(max(narrowest, min(widest, shutil.get_terminal_size((widest, 0)).columns)), table)
+    room = max(narrowest, shutil.get_terminal_size((widest, 0)).columns)
+    for_tables = room if sys.stdout.isatty() else sys.maxsize
+    sheet = Sheet(min(widest, room), table, for_tables if whole_names else None)
     write(sheet)
     text = "\n".join(sheet.lines).strip("\n")
     click.echo(text if "utf" in (sys.stdout.encoding or "").lower() else text.translate(_IN_ASCII))

@@ -7,6 +7,8 @@ from functools import cache
 
 from gputui.model.annotations import HOST_DOWN
 from gputui.model.blocks import Block, Times, Values
+from gputui.model.kernel_log import Batch, KernelItem
+from gputui.model.kernels import MAX_NAME_LENGTH, Counters, Operation, Total
 from gputui.model.processes import Page, Process, Snapshot
 from gputui.model.samples import Layout
 from gputui.model.system import HOST, OWN_NAME, Gpu
@@ -16,6 +18,8 @@ _REMOVED = "[removed]"
 _UUID = r"(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # "train/epoch" and "3/10" are names; a path is rooted, has an extension, or goes two deep.
 _PATH = r"(?<![\w/])(?:~|\.{1,2}|[A-Za-z]:)?[/\\][^\s/\\]\S*|\S+[/\\]\S+(?:[/\\]|\.[A-Za-z])\S*"
+_LONG_WORD = re.compile(r"(\S{1000})\S+")
+"""Looking for a path takes time by the square of a word's length."""
 
 
 def anonymised(timeline: Timeline) -> Timeline:
@@ -62,6 +66,10 @@ def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) ->
         )
         return Snapshot(old.time, tuple(usages))
 
+    @cache
+    def operation(old: Operation) -> Operation:
+        return old._replace(name=scrub(old.name), gpu=key(old.gpu))
+
     system = timeline.system
     details, problem = scrubbed(system.details), system.gpu_problem and scrub(system.gpu_problem)
     gpus = tuple(map(gpu, system.gpus))
@@ -78,8 +86,21 @@ def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) ->
         copy.add(replace(event, text=text, gpu=event.gpu and key(event.gpu)))
     if kept := list(map(snapshot, snapshots)):
         copy.add(Page(kept[0].time, lambda: kept))
+    for item in timeline.kernels.items:
+        copy.add(_kernel_item(item, operation, scrub))
     copy.origin = timeline.origin
     return copy
+
+
+def _kernel_item(
+    item: KernelItem, operation: Callable[[Operation], Operation], scrub: Callable[[str], str]
+) -> KernelItem:
+    if isinstance(item, Batch):
+        return item._replace(operations=list(map(operation, item.operations)))
+    if isinstance(item, Counters):
+        values = {k: scrub(v) if isinstance(v, str) else v for k, v in item.values.items()}
+        return item._replace(operation=operation(item.operation), values=values)
+    return item._replace(operation=operation(item.operation)) if isinstance(item, Total) else item
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,13 +130,18 @@ def _scrubber(timeline: Timeline, private: set[str]) -> Callable[[str], str]:
     names = sorted(found, key=len, reverse=True)
     words = [rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in names]
     pattern = re.compile("|".join([_UUID, _PATH, *words]), re.IGNORECASE)
-    return lambda text: pattern.sub(_REMOVED, text[:1000])
+    return cache(lambda text: pattern.sub(_REMOVED, _LONG_WORD.sub(r"\1", text[:MAX_NAME_LENGTH])))
 
 
 def _texts(timeline: Timeline) -> set[str]:
     system = timeline.system
     described = (system.details, *(part for g in system.gpus for part in (g.details, g.missing)))
+    kernels = timeline.kernels
     return {
+        *(operation.name for batch in kernels.batches for operation in batch.operations),
+        *(total.operation.name for total in kernels.totals),
+        *(counters.operation.name for counters in kernels.counters),
+        *(v for it in kernels.counters for v in it.values.values() if isinstance(v, str)),
         system.gpu_problem or "",
         *(text for texts in described for text in texts.values()),
         *(label.name for label in timeline.labels.values()),

@@ -1,11 +1,14 @@
-"""The Chrome trace format, which Perfetto opens: counters, labels as slices, events as marks."""
+"""The Chrome trace format, which Perfetto opens: counters, labels, events and kernels."""
 
 import json
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
+from gputui.analysis.kernel_range import KernelRange
+from gputui.analysis.kernel_windows import to_ns
 from gputui.analysis.ranges import with_outskirts
+from gputui.formats.kernel_trace import KernelEvents, compact
 from gputui.formats.rows import rows_within
 from gputui.model.metrics import METRICS
 from gputui.model.system import HOST
@@ -25,10 +28,12 @@ def encode_hosts_trace(
     timelines: Sequence[Timeline], common: Timeline, spans: Sequence[Span]
 ) -> Iterator[bytes]:
     """`common` has the labels, and says where the recording begins and ends."""
-    about = json.dumps({"start": format_iso(common.origin)})
+    trace = _Trace(common, spans)
+    about = json.dumps({"start": format_iso(trace.zero)} if common.kernels.dated else {})
     yield f'{{"displayTimeUnit":"ms","otherData":{about},"traceEvents":[\n'.encode()
-    for place, event in enumerate(_Trace(common, spans).events(timelines)):
-        yield b",\n" * bool(place) + json.dumps(event, separators=(",", ":")).encode()
+    for place, event in enumerate(trace.events(timelines)):
+        text = event if isinstance(event, str) else compact(event)
+        yield b",\n" * bool(place) + text.encode()
     yield b"\n]}\n"
 
 
@@ -39,18 +44,21 @@ def _title(pid: int, name: str) -> TraceEvent:
 class _Trace:
     def __init__(self, timeline: Timeline, spans: Sequence[Span]) -> None:
         self._timeline, self._spans = timeline, spans
+        self.zero = min(timeline.origin, timeline.extent.start)
         self._free_pids = count(_LABELS_PID + 1)
 
-    def events(self, hosts: Sequence[Timeline]) -> Iterator[TraceEvent]:
+    def events(self, hosts: Sequence[Timeline]) -> Iterator[TraceEvent | str]:
         yield _title(_LABELS_PID, "Labels")
         for span in self._spans:
             yield from self._labels(span)
         for host in hosts:
             yield from self._host(host, f"{host.system.host_name} " * (len(hosts) > 1))
 
-    def _host(self, host: Timeline, prefix: str) -> Iterator[TraceEvent]:
+    def _host(self, host: Timeline, prefix: str) -> Iterator[TraceEvent | str]:
         names = {HOST: f"Host {host.system.host_name or ''}".strip()}
         names |= {gpu.key: f"{prefix}GPU {gpu.tag}: {gpu.name}" for gpu in host.system.gpus}
+        kernels = KernelRange(host, self._spans)
+        names |= {device.key: prefix + device.key for device in kernels.devices if not device.gpu}
         pids = {key: next(self._free_pids) for key in names}
         yield from (_title(pids[key], name) for key, name in names.items())
         for span in self._spans:
@@ -59,10 +67,11 @@ class _Trace:
                 pid = pids.get(event.gpu or HOST, pids[HOST])
                 mark = {"ph": "i", "s": "p", "cat": event.kind, "pid": pid, "tid": pid}
                 yield {**mark, "name": event.text, "ts": self._stamp(event.time)}
+        yield from KernelEvents(kernels, pids, to_ns(self.zero))
 
     def _stamp(self, moment: float) -> int:
         """Perfetto drops what comes before zero."""
-        return max(0, round((moment - self._timeline.origin) * 1000) * 1000)
+        return max(0, round(round((moment - self.zero) * 1e6), 0 if self._timeline.kernels else -3))
 
     def _counters(self, host: Timeline, pids: dict[str, int], span: Span) -> Iterator[TraceEvent]:
         """A counter holds until its next value, so only changes are written, and the last row."""
@@ -80,6 +89,7 @@ class _Trace:
     def _labels(self, span: Span) -> Iterator[TraceEvent]:
         """Slices on one track must nest, so a label that straddles another takes a new track."""
         tracks: list[list[int]] = [[]]
+        span = with_outskirts(self._timeline, span) if self._timeline.kernels else span
         for label in self._timeline.labels_within(with_outskirts(self._timeline, span)):
             whole = self._timeline.label_span(label)
             start = self._stamp(max(whole.start, span.start))

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from gputui.formats.label_cells import label_cell
+from gputui.formats.label_cells import label_cell, quoted
 from gputui.formats.rows import exact_values, labels_by_row
 from gputui.model.blocks import DenseBlock
 from gputui.model.metrics import HOST_METRICS, METRICS
@@ -63,5 +63,4 @@ def _number(value: float) -> str:
 @lru_cache(maxsize=256)
 def _label(names: tuple[str, ...]) -> str:
     """Only text can need quotes."""
-    cell = label_cell(names)
-    return '"' + cell.replace('"', '""') + '"' if any(mark in cell for mark in ',;"') else cell
+    return quoted(label_cell(names))

@@ -1,14 +1,18 @@
 """Part of a timeline as a GPD file of its own."""
 
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gputui.analysis.kernel_range import KernelRange
 from gputui.analysis.ranges import with_outskirts
+from gputui.formats.kernel_rows import portions
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import SIGNATURE
 from gputui.gpd.sample_blocks import column_steps
 from gputui.gpd.sample_packing import MAX_SPAN_S
 from gputui.model.blocks import DenseBlock
+from gputui.model.kernels import KernelNote, Launches
 from gputui.model.timeline import Span, Timeline
 
 
@@ -26,7 +30,9 @@ def encode_hosts_gpd(
         encoder = Encoder(host=host)
         encoder.add(timeline.system)
         if not host:
-            _add_labels(encoder, common, reaches, Span(spans[0].start, spans[-1].end))
+            # Around kernels, a label may rightly begin before the first sample.
+            ends = reaches if common.kernels else spans
+            _add_labels(encoder, common, reaches, Span(ends[0].start, ends[-1].end))
         for span, reach in zip(spans, reaches, strict=True):
             for event in timeline.events_within(reach):
                 encoder.add(event)
@@ -35,7 +41,21 @@ def encode_hosts_gpd(
             for block in timeline.blocks_within(span):
                 _add_samples(encoder, block)
                 yield encoder.take()
+        yield from _kernel_frames(encoder, KernelRange(timeline, spans))
         yield encoder.finish()
+
+
+def _kernel_frames(encoder: Encoder, kernels: KernelRange) -> Iterator[bytes]:
+    log, (starts, ends, is_whole) = kernels.log, kernels.windows
+    for rows in portions(kernels):
+        columns = (rows.which, rows.starts, rows.ends, rows.all_sizes())
+        which, first, last, sizes = (array("q", it.astype("q").tobytes()) for it in columns)
+        encoder.add(Launches(log.operations, which, first, last, sizes, log.dated))
+        yield encoder.take()
+    dropped = (it for it in log.dropped if is_whole or starts[0] <= it.time_ns <= ends[-1])
+    notes: list[KernelNote] = [*log.totals, *log.counters] if is_whole else []
+    for note in (*notes, *dropped):
+        encoder.add(note)
 
 
 def _add_labels(encoder: Encoder, timeline: Timeline, reaches: Sequence[Span], kept: Span) -> None:

@@ -17,8 +17,15 @@ _SEPARATOR = re.compile(r"(?<!\S)\|(?!\S)")
 
 def label_cell(names: Iterable[str]) -> str:
     """An apostrophe goes before what could start a formula, and a lone bar gets a second."""
-    guarded = (_UNGUARDED.sub(r"\1'", plain(name)) for name in names)
-    return LABEL_SEPARATOR.join(_BARS.sub(r"\g<0>|", name) for name in guarded)
+    return LABEL_SEPARATOR.join(_BARS.sub(r"\g<0>|", text_cell(name)) for name in names)
+
+
+def text_cell(text: str) -> str:
+    return _UNGUARDED.sub(r"\1'", plain(text))
+
+
+def quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if any(mark in cell for mark in ',;"') else cell
 
 
 def names_in(cell: str) -> list[str]:

@@ -9,6 +9,7 @@ from gputui.formats.chrome_trace import encode_trace
 from gputui.formats.csv_export import encode_csv
 from gputui.formats.gpd_export import encode_gpd
 from gputui.formats.json_lines import encode_json_lines
+from gputui.formats.kernel_csv import encode_kernel_csv
 from gputui.gpd.appending import FileBusy, FileExists
 from gputui.gpd.locking import is_being_recorded
 from gputui.model.timeline import Span, Timeline
@@ -18,6 +19,7 @@ ENCODERS: dict[str, Callable[[Timeline, Sequence[Span]], Iterator[bytes]]] = {
     "jsonl": encode_json_lines,
     "gpd": encode_gpd,
     "trace": encode_trace,
+    "kernels": encode_kernel_csv,
 }
 _SUFFIXES = {
     ".jsonl": "jsonl",
@@ -37,6 +39,18 @@ def format_for(path: Path) -> str:
     if remedy := _NOT_WRITTEN.get(path.suffix.lower()):
         raise GputuiError(f"cannot export as {path.suffix}; {remedy}")
     return _SUFFIXES.get(path.suffix.lower(), "csv")
+
+
+def format_with(kind: str, timelines: Iterable[Timeline]) -> str:
+    """Of a file with nothing but kernels, CSV can only mean those."""
+    timelines = list(timelines)
+    if kind not in ("csv", "jsonl") or not all(it.kernels and not len(it) for it in timelines):
+        return kind
+    if kind == "jsonl":
+        raise GputuiError(
+            "JSON Lines hold samples, and this has none; use CSV, or `gputui kernels --json`"
+        )
+    return "kernels"
 
 
 def write_file(path: Path, content: Iterable[bytes], *, overwrite: bool) -> None:

@@ -8,7 +8,7 @@ from gputui.errors import GputuiError
 from gputui.formats.chrome_trace import encode_hosts_trace
 from gputui.formats.csv_export import encode_hosts_csv
 from gputui.formats.gpd_export import encode_hosts_gpd
-from gputui.formats.saving import ENCODERS
+from gputui.formats.saving import ENCODERS, format_with
 from gputui.model.blocks import DenseBlock
 from gputui.model.samples import Layout
 from gputui.model.timeline import Span, Timeline
@@ -43,6 +43,11 @@ def common_timeline(hosts: Hosts) -> Timeline:
 
 def encode_hosts(kind: str, hosts: Hosts, spans: Sequence[Span]) -> Iterator[bytes]:
     """One host after another. A single one is written as any timeline is."""
+    kind = format_with(kind, hosts.values())
+    if len(hosts) > 1 and kind == "kernels":
+        raise GputuiError(
+            f"kernels are written a host at a time; choose with --host from {listed(hosts)}"
+        )
     if len(hosts) == 1 or kind == "jsonl":
         return (data for one in hosts.values() for data in ENCODERS[kind](one, spans))
     if kind == "csv":

@@ -46,7 +46,7 @@ class Decoder:
     def __init__(self, timeline: Timeline | None = None) -> None:
         self._tracks = Tracks(Timeline() if timeline is None else timeline)
         self.finished = False
-        """Whether the last samples were followed by an end frame."""
+        """Whether the last samples and kernels were followed by an end frame."""
         self.latest: float | None = None
         """The time of the last sample that was fed."""
         self._columns = 0
@@ -158,6 +158,7 @@ class Decoder:
     def _add_kernels(self, timeline: Timeline, kind: int, fields: dict[str, Any]) -> None:
         # The frame that holds the body has earned its allowance already.
         body = self._unpacked(b"", inflate(get.required(fields, "body", bytes)))
+        self.finished = False
         if kind == Kind.LAUNCHES:
             timeline.add(self._kernels.batch(fields, body))
         else:
@@ -198,7 +199,9 @@ class Decoder:
             return f"what some hosts recorded near {when} is lost"
         times = self.timeline.times
         if not len(times):
-            return "no samples could be read"
+            return (
+                "some kernels may be lost" if self.timeline.kernels else "no samples could be read"
+            )
         if after is None:
             return f"anything before {format_clock(times[0], 1, date=True)} is lost"
         row = int(times.searchsorted(after, "right"))
@@ -207,7 +210,8 @@ class Decoder:
         resumed = float(times[row])
         if resumed - after < (GAP_INTERVALS - 1) * self.timeline.weights[max(0, row - 1)]:
             when = format_clock(after, 1, date=True)
-            return f"no samples are lost, but processes, labels or events near {when} may be"
+            others = "kernels, " * bool(self.timeline.kernels) + "processes, labels or events"
+            return f"no samples are lost, but {others} near {when} may be"
         return f"the samples {_between(after, resumed)} are lost"
 
     def _warn_of_bad_content(self) -> None:

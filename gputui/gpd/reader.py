@@ -74,6 +74,8 @@ class Reader:
         if decoder.finished and not self._scanner.leftover:
             return []
         subject = path.name if len(self.paths) > 1 else "it"
+        if decoder.latest is None and self.timeline.kernels:
+            return [f"{subject} was cut short, so some of its kernels may be missing"]
         if decoder.latest is None or decoder.latest == latest_before:
             return [f"{subject} ends before its first sample"]
         last = format_clock(decoder.latest, 1, date=True)

@@ -1,6 +1,7 @@
 """Every kernel, copy and barrier of one machine, decoded and put in order on first use."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,9 @@ class KernelLog:
         self.dated = True
         self.operations: list[Operation] = []
         """What the rows of `tracks` refer to."""
+        self.names: list[str] = []
+        self.name_of: Integers = np.empty(0, np.int64)
+        """For each operation, an index into `names`."""
         self._places: dict[Operation, int] = {}
         self._tracks: dict[TrackKey, Track] = {}
         self._decoded_batches = self._decoded_launches = 0
@@ -99,6 +103,12 @@ class KernelLog:
         held = np.cumsum([0, *(batch.launches for batch in self.batches)])
         return self.launches - int(held[held <= MAX_LAUNCHES][-1])
 
+    def copy(self) -> "KernelLog":
+        """It shares what is decoded."""
+        other = KernelLog()
+        vars(other).update({name: copy(value) for name, value in vars(self).items()})
+        return other
+
     def narrowed(self, start_ns: int, end_ns: int) -> "KernelLog":
         """Without the batches that lie outside that time, so that they are never decoded."""
         return KernelLog(
@@ -114,6 +124,9 @@ class KernelLog:
             if self._decoded_launches <= MAX_LAUNCHES:
                 self._split(batch, parts)
         self._decoded_batches = len(self.batches)
+        places = {name: place for place, name in enumerate(self.names)}
+        names = [places.setdefault(it.name, len(places)) for it in self.operations]
+        self.names, self.name_of = list(places), np.array(names, np.int64)
         for key, added in parts.items():
             if key in self._tracks:
                 added.insert(0, self._tracks.pop(key).rows)
@@ -123,7 +136,9 @@ class KernelLog:
         rows = batch.load()
         places = np.array([self._place(operation) for operation in batch.operations], np.int32)
         keys: dict[TrackKey, int] = {}
-        homes = np.array([keys.setdefault((it.gpu, it.work), len(keys)) for it in batch.operations])
+        homes = np.array(
+            [keys.setdefault((it.gpu, it.work), len(keys)) for it in batch.operations], np.int32
+        )
         home_of_row = homes[rows.which]
         rows = rows._replace(which=places[rows.which])
         for key, home in keys.items():

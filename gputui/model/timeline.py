@@ -201,7 +201,7 @@ class Timeline:
         copy = Timeline(self.system)
         copy.labels, copy.events = dict(self.labels), list(self.events)
         copy.processes, copy.origin = self.processes.copy(), self.origin
-        copy.kernels = KernelLog(self.kernels.items)
+        copy.kernels = self.kernels.copy()
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
         copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}
         copy._clock.extend(len(self))[:] = self._clock.filled

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gputui.model.metrics import METRICS
+from gputui.reports.kernel_comparison import KernelComparison
 from gputui.reports.report_json import Document, rounded, verdict_fields
 from gputui.reports.run import Run
 from gputui.reports.stretch import Stretch
 from gputui.reports.tables import longest_names
-from gputui.units import format_duration, format_energy, format_iso, format_mib, format_value
+from gputui.units import format_duration, format_energy, format_mib, format_value
 
 
 class Figure(NamedTuple):
@@ -53,6 +54,8 @@ class Comparison:
     def __init__(self, a: Run, b: Run) -> None:
         self.a, self.b = a, b
         self.whole = Pair(None, a.whole, b.whole)
+        self.is_sampled = bool(len(a.timeline) and len(b.timeline))
+        self.kernels = KernelComparison(a.kernels, b.kernels) if a.kernels and b.kernels else None
         self.shared = [name for name in a.ranges_by_name if name in b.ranges_by_name]
         self.only_in_a = [name for name in a.ranges_by_name if name not in b.ranges_by_name]
         self.only_in_b = [name for name in b.ranges_by_name if name not in a.ranges_by_name]
@@ -80,7 +83,7 @@ class Comparison:
 
 def comparison_document(comparison: Comparison) -> Document:
     def whole(run: Run) -> Document:
-        return {"name": run.name, "start": format_iso(run.whole.span.start), **_figures(run.whole)}
+        return {"name": run.name, "start": run.start, **_figures(run.whole)}
 
     def side(run: Run, name: str) -> Document | None:
         spans = run.ranges_by_name.get(name)
@@ -95,11 +98,14 @@ def comparison_document(comparison: Comparison) -> Document:
             for name in a.ranges_by_name | b.ranges_by_name
         ],
         "system": [difference._asdict() for difference in comparison.differences],
+        "kernels": comparison.kernels and comparison.kernels.document(),
     }
 
 
 def _figures(stretch: Stretch) -> Document:
     figures = {name: rounded(figure.of(stretch)) for name, figure in FIGURES.items()}
+    if not stretch.timeline.has_times:
+        figures["duration_s"] = None
     figures["unmeasured_s"] = round(stretch.unmeasured_s, 3)
     return figures | verdict_fields(stretch.diagnosis)
 
@@ -115,7 +121,8 @@ def _system_facts(run: Run) -> dict[str, str]:
                 facts.append((METRICS[metric].name, format_value(limit, METRICS[metric].unit)))
         if clock := one.gpu.limits.get("sm_clock_max_mhz"):
             facts.append(("Maximum SM clock", format_value(clock, "MHz")))
-    facts += [*system.details.items(), ("Interval", format_duration(run.timeline.interval))]
+    interval = format_duration(run.timeline.interval) if len(run.timeline) else None
+    facts += [*system.details.items(), ("Interval", interval)]
     values: dict[str, dict[str, None]] = {}
     for name, value in facts:
         if value:

@@ -7,19 +7,25 @@ from gputui.reports.terminal import Sheet
 from gputui.units import MISSING, format_duration
 
 SAME_SYSTEMS = "The two systems are described alike."
-_MOST_LABELS = 10
+_MOST_LABELS = _MOST_KERNELS = 10
 _MOST_UNMATCHED = 6
 _SAME_WITHIN = 0.02
 
 
 def write_comparison(sheet: Sheet, comparison: Comparison) -> None:
-    sheet.paragraph("", lead=headline(comparison.whole))
+    sheet.paragraph("", lead=opening(comparison))
     for side, run in (("A", comparison.a), ("B", comparison.b)):
         sheet.gap()
         sheet.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")
         if diagnosis := run.whole.diagnosis:
             sheet.verdict(side, diagnosis)
-    sheet.table(change_table(comparison, _MOST_LABELS))
+    if comparison.is_sampled:
+        sheet.table(change_table(comparison, _MOST_LABELS))
+    if kernels := comparison.kernels:
+        sheet.gap()
+        if comparison.is_sampled:
+            sheet.paragraph("", lead=kernels.headline())
+        sheet.table(kernels.table(_MOST_KERNELS))
     sheet.gap()
     for line in unmatched(comparison):
         sheet.paragraph(line)
@@ -27,6 +33,12 @@ def write_comparison(sheet: Sheet, comparison: Comparison) -> None:
         sheet.table(difference_table(comparison))
     else:
         sheet.paragraph(SAME_SYSTEMS)
+
+
+def opening(comparison: Comparison) -> str:
+    if comparison.kernels and not comparison.is_sampled:
+        return comparison.kernels.headline()
+    return headline(comparison.whole)
 
 
 def headline(pair: Pair) -> str:

@@ -1,7 +1,7 @@
 """`gputui report --json`. docs/reports.md describes each field."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gputui.analysis.diagnosis import Diagnosis
@@ -9,9 +9,9 @@ from gputui.analysis.sizing import HEADROOM
 from gputui.model.metrics import GPU_METRICS, HOST_METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
+from gputui.reports.kernel_json import kernels_document, part_document
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch, Stretch
-from gputui.units import format_iso
 
 MOST_REPEATS = 1000
 """A name that labels more ranges than this, such as every step, is listed once."""
@@ -21,8 +21,8 @@ Document = dict[str, Any]
 def report_document(run: Run) -> Document:
     indices = {gpu.key: gpu.index for gpu in run.gpus}
     return {
-        "start": format_iso(run.whole.span.start),
-        "duration_s": round(run.whole.duration, 3),
+        "start": run.start,
+        "duration_s": round(run.whole.duration, 6 if run.kernels else 3),
         "unmeasured_s": round(run.whole.unmeasured_s, 3),
         "gpus": _gpus(run, run.whole),
         "host": {
@@ -44,6 +44,7 @@ def report_document(run: Run) -> Document:
             }
             for event in run.events
         ],
+        "trace": run.kernels and kernels_document(run.kernels),
     }
 
 
@@ -79,6 +80,7 @@ def _labels(run: Run) -> list[Document]:
                 **_times(run, stretch.span),
                 "count": len(spans),
                 "gpus": _gpus(run, stretch),
+                "trace": _trace(run, spans) if span.duration else None,
             }
         )
     return documents
@@ -109,12 +111,19 @@ def _gpu(run: Run, stretch: Stretch, one: GpuStretch) -> Document:
     }
     if stretch is run.whole:
         document["phases"] = [
-            _times(run, phase.span) | verdict_fields(phase.diagnosis) for phase in one.phases
+            _times(run, phase.span)
+            | verdict_fields(phase.diagnosis)
+            | {"trace": _trace(run, [phase.span], one.gpu.key)}
+            for phase in one.phases
         ]
         document["findings"] = [
             {"kind": kind, **_times(run, span), "text": text} for kind, span, text in one.findings
         ]
     return document
+
+
+def _trace(run: Run, spans: Sequence[Span], gpu: str | None = None) -> Document | None:
+    return part_document(run.traced.part(spans, gpu)) if run.traced.devices else None
 
 
 def _times(run: Run, span: Span) -> Document:

@@ -6,6 +6,7 @@ from gputui.analysis.envelope import Columns
 from gputui.analysis.findings import Finding
 from gputui.plotting import line_rows
 from gputui.reports import tables
+from gputui.reports.kernel_report import write_kernel_report
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
 from gputui.reports.terminal import Sheet
@@ -20,6 +21,15 @@ _LINES = (("gpu_util_pct", "utilisation", "·"), ("sm_active_pct", "SM activity"
 
 
 def write_report(sheet: Sheet, run: Run) -> None:
+    if len(run.timeline):
+        _write_sampled(sheet, run)
+    else:
+        facts = [*tables.describe_run(run), "no sampled metrics, so no verdict"]
+        sheet.paragraph(", ".join(facts), lead=f"{run.name}:")
+    write_kernel_report(sheet, run)
+
+
+def _write_sampled(sheet: Sheet, run: Run) -> None:
     for gpus, diagnosis, example in tables.shared_verdicts(run.whole):
         if diagnosis is None:
             sheet.paragraph("its load was not measured in this range", lead=f"{gpus}:")

@@ -1,14 +1,16 @@
 """A recording, with the range and the GPUs that a report is about."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
+from gputui.analysis.kernel_range import KernelRange
+from gputui.analysis.kernel_selection import shared_parts, united
 from gputui.analysis.ranges import merged
 from gputui.analysis.sizing import Need, sizing
 from gputui.model.annotations import Event
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.stretch import Stretch
+from gputui.units import format_iso
 
 
 class Run:
@@ -22,14 +24,29 @@ class Run:
         timeline.system.require_gpus(indices or ())
         self.name, self.timeline = name, timeline
         self.gpus = [gpu for gpu in timeline.system.gpus if not indices or gpu.index in indices]
-        self.whole = Stretch(timeline, spans or [timeline.span], self.gpus)
+        spans = spans or [timeline.span]
+        self.whole = Stretch(timeline, self._merged(spans), self.gpus)
+        keys = [gpu.key for gpu in self.gpus] if indices else None
+        self.traced = KernelRange(timeline, spans, keys)
+
+    @property
+    def kernels(self) -> KernelRange | None:
+        return self.traced if self.timeline.kernels else None
+
+    @property
+    def start(self) -> str | None:
+        """Other profilers' clocks may count from any moment."""
+        is_dated = len(self.timeline) or self.timeline.kernels.extent
+        return (
+            format_iso(self.whole.span.start) if is_dated and self.timeline.kernels.dated else None
+        )
 
     def elapsed(self, moment: float) -> float:
-        return round(moment - self.timeline.origin, 3)
+        return round(moment - self.timeline.origin, 6 if self.timeline.kernels else 3)
 
     def stretch(self, spans: Sequence[Span]) -> Stretch:
         """What the spans have in common with the range. Nested spans count once."""
-        shared = [part for span in merged(spans) for part in self._shared_with_range(span)]
+        shared = [part for span in self._merged(spans) for part in self._shared_with_range(span)]
         return Stretch(self.timeline, shared, self.gpus, self.whole)
 
     @cached_property
@@ -62,12 +79,10 @@ class Run:
     def sizing(self) -> dict[str, Need | None]:
         return sizing(self.timeline, [one.gpu for one in self.whole.whole_gpus], self.whole.rows)
 
+    def _merged(self, spans: Sequence[Span]) -> list[Span]:
+        return merged(spans) if len(self.timeline) else united(spans)
+
     def _shared_with_range(self, span: Span) -> list[Span]:
-        spans = self.whole.spans
-        first = bisect_left(spans, span.start, key=lambda own: own.end)
-        stop = bisect_right(spans, span.end, key=lambda own: own.start)
-        parts = [
-            Span(max(own.start, span.start), min(own.end, span.end)) for own in spans[first:stop]
-        ]
+        parts, least = shared_parts(self.whole.spans, span), 0.002 if len(self.timeline) else 2e-6
         # The label before or after the range touches it, give or take the rounding of times.
-        return [part for part in parts if part == span or part.duration > 0.002]
+        return [part for part in parts if part == span or part.duration > least]

@@ -74,6 +74,8 @@ class Stretch:
     @property
     def unmeasured_s(self) -> float:
         """The longest time that is missing from a GPU's energy, if it is enough to matter."""
+        if not len(self.timeline):
+            return 0.0
         measured = _known(one.powered_s for one in self.whole_gpus)
         missing = self.duration - min(measured, default=float(self.overlap[1].sum()))
         return missing if missing > _NEGLIGIBLE * self.duration else 0.0
@@ -98,6 +100,8 @@ class GpuStretch:
 
     @cached_property
     def phases(self) -> list[Phase]:
+        if not len(self._timeline):
+            return []
         around = self._around.phases if self._around else ()
         return find_phases_within(self._timeline, self.gpu, self._stretch.spans, around)
 
@@ -111,6 +115,7 @@ class GpuStretch:
         return [
             finding
             for span in sorted(spans[:_MOST_SEARCHED_SPANS])
+            if len(self._timeline)
             for finding in find_findings(self._timeline, self.gpu, span)
         ]
 

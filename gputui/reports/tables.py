@@ -56,8 +56,10 @@ def describe_run(run: Run) -> list[str]:
     facts = (
         run.timeline.system.host_name,
         *(f"{names.count(n)} x {n}" if len(names) > 1 else n for n in dict.fromkeys(names)),
-        format_clock(run.whole.span.start, date=True),
-        format_duration(run.whole.duration) + f" in {spans:,} parts" * (spans > 1),
+        run.start and format_clock(run.whole.span.start, date=True),
+        format_duration(run.whole.duration) + f" in {spans:,} parts" * (spans > 1)
+        if run.timeline.has_times
+        else None,
         f"{format_duration(missing)} of it not measured" if missing else None,
     )
     return [fact for fact in facts if fact]

@@ -21,8 +21,9 @@ _NARROWEST_CUT = 20
 
 
 class Sheet:
-    def __init__(self, columns: int, align: Align) -> None:
+    def __init__(self, columns: int, align: Align, table_columns: int | None = None) -> None:
         self.columns, self._align = columns, align
+        self._table_columns = table_columns or columns
         self.lines: list[str] = []
 
     def gap(self) -> None:
@@ -48,15 +49,16 @@ class Sheet:
         self.paragraph(diagnosis.evidence, lead=f"{subject} {diagnosis.title}:", colour=colour)
 
     def table(self, table: Table) -> None:
-        """Where it is too wide, the column with the longest text is cut."""
+        """Where it is too wide, the columns with the longest text are cut."""
         if not table.rows:
             return
         rows = [list(map(plain, cell_texts(row))) for row in (table.heading, *table.rows)]
         widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
-        excess = sum(widths) + 2 * (len(widths) - 1) - self.columns
-        widest = widths.index(max(widths))
-        for row in rows:
-            row[widest] = _cut(row[widest], max(_NARROWEST_CUT, widths[widest] - excess))
+        excess = sum(widths) + 2 * (len(widths) - 1) - self._table_columns
+        while excess > 0 and (widest := max(widths)) > _NARROWEST_CUT:
+            widths[widths.index(widest)] -= 1
+            excess -= 1
+        rows = [list(map(_cut, row, widths)) for row in rows]
         heading, *body = self._align(rows, table.numbers)
         self.gap()
         self.lines += [click.style(heading, bold=True), *body]

@@ -9,7 +9,7 @@ from gputui.reports.stretch import GpuStretch
 from gputui.reports.tables import describe_run
 from gputui.web import parts
 from gputui.web.chart_data import MOST_VALUES, Chart, Data, RunData
-from gputui.web.markup import tag
+from gputui.web.markup import Html, tag
 from gputui.web.page import page
 
 _CHARTS = (
@@ -20,6 +20,7 @@ _CHARTS = (
     Chart("Host CPU", ("cpu",), "%"),
 )
 _MOST_LABELS = 50
+_MOST_KERNELS = 100
 
 
 def comparison_page(comparison: Comparison) -> bytes:
@@ -33,8 +34,14 @@ def comparison_page(comparison: Comparison) -> bytes:
         for side, run in (("A", a), ("B", b))
     )
     differences = parts.table(words.difference_table(comparison))
+    system = parts.section(
+        "What differs between the systems", differences or tag("p", words.SAME_SYSTEMS)
+    )
+    title, headline = f"{a.name} against {b.name}", tag("p.headline", words.opening(comparison))
+    if not comparison.is_sampled:
+        return page(title, [], [headline, *_kernels(comparison), system], None)
     body = [
-        tag("p.headline", words.headline(comparison.whole)),
+        headline,
         tag("div.verdicts", *cards),
         parts.tiles(_changes(comparison)),
         parts.graphs(),
@@ -43,11 +50,17 @@ def comparison_page(comparison: Comparison) -> bytes:
             parts.table(words.change_table(comparison, _MOST_LABELS), kind="pairs"),
             *(tag("p.note", line) for line in words.unmatched(comparison)),
         ),
-        parts.section(
-            "What differs between the systems", differences or tag("p", words.SAME_SYSTEMS)
-        ),
+        *_kernels(comparison),
+        system,
     ]
-    return page(f"{a.name} against {b.name}", [], body, _data(comparison))
+    return page(title, [], body, _data(comparison))
+
+
+def _kernels(comparison: Comparison) -> Iterator[Html]:
+    if kernels := comparison.kernels:
+        note = tag("p.note", kernels.headline()) if comparison.is_sampled else Html()
+        table = parts.table(kernels.table(_MOST_KERNELS), kind="kernels")
+        yield parts.section("Kernel by kernel", table, note)
 
 
 def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:

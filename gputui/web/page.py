@@ -25,7 +25,12 @@ def chart_library() -> str:
 
 
 def page(title: str, facts: Sequence[str], body: Sequence[Html], data: Any) -> bytes:
-    scripts = [chart_library(), _asset("charts.js"), _asset("page.js")]
+    """Without `data` it has no graphs, and needs no chart library."""
+    scripts = (
+        [_asset("theme.js")]
+        if data is None
+        else [chart_library(), _asset("charts.js"), _asset("page.js")]
+    )
     # Only these scripts may run, and nothing may be fetched, whatever a label holds.
     policy = (
         f"default-src 'none'; script-src {' '.join(map(_digest, scripts))}; "

@@ -15,6 +15,7 @@ from gputui.units import MISSING, format_duration, format_energy, format_value
 from gputui.web import parts
 from gputui.web.chart_data import Chart, Data, RunData
 from gputui.web.histograms import histograms
+from gputui.web.kernel_parts import kernel_parts
 from gputui.web.markup import Html, joined, tag
 from gputui.web.page import page
 
@@ -37,6 +38,9 @@ _SUMMED_UP = (
 
 
 def report_page(run: Run) -> bytes:
+    if not len(run.timeline):
+        body = [*kernel_parts(run), parts.section("System", *_system(run))]
+        return page(run.name, tables.describe_run(run), body, None)
     body = [
         tag("div.verdicts", *_verdicts(run)),
         parts.tiles(_headline_figures(run)),
@@ -44,6 +48,7 @@ def report_page(run: Run) -> bytes:
         parts.graphs(),
         parts.section("Labels", parts.table(tables.label_table(run, _MOST_ROWS), run)),
         *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
+        *kernel_parts(run),
         parts.section("Events", parts.table(tables.event_table(run, _MOST_ROWS), run)),
         parts.section("GPUs", parts.table(tables.gpu_table(run.whole))) if run.gpus[1:] else Html(),
         parts.section("How much machine it needs", parts.table(tables.sizing_table(run))),

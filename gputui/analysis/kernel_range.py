@@ -1,0 +1,158 @@
+"""The kernels of a range, and their figures. Each is worked out when it is first asked for."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gputui.analysis.kernel_gaps import Gaps, find_gaps
+from gputui.analysis.kernel_metrics import Sampled, sampled_by_name
+from gputui.analysis.kernel_selection import shared_parts, united
+from gputui.analysis.kernel_totals import NameTotal, combined, track_totals, untimed_total
+from gputui.analysis.kernel_windows import Choice, Windows
+from gputui.model.kernel_log import KernelLog
+from gputui.model.kernel_track import Integers, Track
+from gputui.model.kernels import Counters, Work
+from gputui.model.system import Gpu, System
+from gputui.model.timeline import Span, Timeline
+
+
+class Device(NamedTuple):
+    """Where kernels ran. OpenCL may use a device that is not sampled."""
+
+    key: str
+    gpu: Gpu | None
+
+    @classmethod
+    def of(cls, system: System, key: str) -> "Device":
+        return cls(key, next((gpu for gpu in system.gpus if gpu.key == key), None))
+
+    @property
+    def tag(self) -> str:
+        return self.gpu.tag if self.gpu else self.key
+
+    @property
+    def title(self) -> str:
+        return f"GPU {self.gpu.tag}" if self.gpu else self.key
+
+
+class Activity(NamedTuple):
+    device: Device
+    launches: int
+    busy_ns: int
+    busy_share: float
+    gaps: Gaps | None
+    peak_bytes: int | None
+    """Of the allocations that were traced."""
+
+
+class KernelRange:
+    def __init__(
+        self,
+        timeline: Timeline,
+        spans: Sequence[Span],
+        keys: Collection[str] | None = None,
+        log: KernelLog | None = None,
+    ) -> None:
+        """`keys` keeps to some devices. `log` is that of a range around this one."""
+        self.timeline, self.spans, self._keys = timeline, spans, keys
+        self.windows = Windows.of(timeline, spans)
+        self.log = log or timeline.kernels
+        if log is None and self.log.left_out:
+            self.log = self.log.narrowed(int(self.windows.starts[0]), int(self.windows.ends[-1]))
+
+    def part(self, spans: Sequence[Span], key: str | None = None) -> "KernelRange":
+        """What the spans have in common with this range. Nested spans count once."""
+        shared = [part for span in united(spans) for part in shared_parts(self.spans, span)]
+        keys = [key] if key else self._keys
+        nothing = Span(spans[0].start, spans[0].start)
+        return KernelRange(self.timeline, shared or [nothing], keys, self.log)
+
+    @cached_property
+    def devices(self) -> list[Device]:
+        keys = dict.fromkeys(key for key, _ in self.log.tracks if self._wants(key))
+        found = (Device.of(self.timeline.system, key) for key in keys)
+        return sorted(found, key=lambda it: (not it.gpu, it.gpu and it.gpu.order, it.key))
+
+    def tracks(self, *works: Work) -> Iterator[tuple[Device, Work, Track]]:
+        for device in self.devices:
+            for work in works or Work:
+                if track := self.log.tracks.get((device.key, work)):
+                    yield device, work, track
+
+    def totals(self, work: Work) -> list[NameTotal]:
+        """The largest comes first."""
+        return [total for total in self._totals if total.work is work]
+
+    def time_ns(self, work: Work) -> int | None:
+        return self._times.get(work)
+
+    @cached_property
+    def sampled(self) -> dict[str, Sampled]:
+        tracks = [(device.key, track) for device, _, track in self.tracks(Work.KERNEL)]
+        return sampled_by_name(self.timeline, self.log, tracks, self.windows)
+
+    @cached_property
+    def activities(self) -> list[Activity]:
+        return [self._activity(device, track) for device, _, track in self.tracks(Work.KERNEL)]
+
+    @cached_property
+    def counters(self) -> list[Counters]:
+        """They have no times, so only the whole run has any."""
+        known = self.log.counters if self.windows.is_whole else ()
+        return [it for it in known if self._wants(it.operation.gpu)]
+
+    @cached_property
+    def dropped(self) -> int:
+        starts, ends, is_whole = self.windows
+        return sum(
+            events for time, events in self.log.dropped if is_whole or starts[0] <= time <= ends[-1]
+        )
+
+    @cached_property
+    def _totals(self) -> list[NameTotal]:
+        timed = (
+            total
+            for _, work, track in self.tracks(Work.KERNEL, Work.COPY, Work.BARRIER)
+            for total in track_totals(self.log, track, work, self.windows.rows(track))
+        )
+        untimed = self.log.untimed if self.windows.is_whole else ()
+        wanted = (untimed_total(it) for it in untimed if self._wants(it.operation.gpu))
+        return combined([*timed, *wanted])
+
+    @cached_property
+    def _times(self) -> dict[Work, int]:
+        times: dict[Work, int] = {}
+        for total in self._totals:
+            if total.total_ns is not None:
+                times[total.work] = times.get(total.work, 0) + total.total_ns
+        return times
+
+    def _wants(self, key: str) -> bool:
+        return self._keys is None or key in self._keys
+
+    def _activity(self, device: Device, track: Track) -> Activity:
+        windows, peak = self.windows, None
+        if memory := self.log.tracks.get((device.key, Work.MEMORY)):
+            held = allocated(self.log, memory)
+            rows = memory.starting(windows.starts[0], windows.ends[-1] + 1)
+            peak = int(held[max(0, rows.start - 1) : rows.stop].max(initial=0))
+        launches, busy = sum(map(_count, windows.rows(track))), windows.busy(track)
+        gaps = find_gaps(self.log, track, windows)
+        return Activity(device, launches, busy, busy / max(1, windows.duration), gaps, peak)
+
+
+def allocated(log: KernelLog, memory: Track) -> Integers:
+    """The bytes that all processes hold together, after each row."""
+    pids = np.array([hash(it.pid) for it in log.operations])[memory.rows.which]
+    order = pids.argsort(kind="stable")
+    levels = np.maximum(memory.rows.all_sizes(), 0)[order]
+    changes = np.diff(levels, prepend=0)
+    is_first = np.diff(pids[order], prepend=pids.min() - 1) != 0
+    changes[is_first] = levels[is_first]
+    return changes[order.argsort()].cumsum()
+
+
+def _count(choice: Choice) -> int:
+    return max(0, choice.stop - choice.start) if isinstance(choice, slice) else len(choice)

@@ -1,0 +1,72 @@
+"""Which kernels took more or less time in one run than in another."""
+
+from typing import NamedTuple
+
+from gputui.analysis.kernel_names import short_name
+from gputui.analysis.kernel_range import KernelRange
+from gputui.analysis.kernel_totals import NameTotal
+from gputui.model.kernels import Work
+from gputui.reports.kernel_json import Document, total_fields
+from gputui.reports.tables import Table, left_out
+from gputui.units import MISSING, format_ns
+
+
+class Match(NamedTuple):
+    name: str
+    a: NameTotal | None
+    b: NameTotal | None
+
+    @property
+    def added_ns(self) -> int | None:
+        a, b = (total.total_ns if total else 0 for total in (self.a, self.b))
+        return None if a is None or b is None else b - a
+
+
+class KernelComparison:
+    def __init__(self, a: KernelRange, b: KernelRange) -> None:
+        self.a, self.b = a, b
+        in_a, in_b = ({it.name: it for it in side.totals(Work.KERNEL)} for side in (a, b))
+        matches = (Match(name, in_a.get(name), in_b.get(name)) for name in in_a | in_b)
+        self.matches = sorted(matches, key=lambda match: -abs(match.added_ns or 0))
+
+    def headline(self) -> str:
+        before, after = self.a.time_ns(Work.KERNEL), self.b.time_ns(Work.KERNEL)
+        if not (before and after):
+            return "The time of the kernels is not known for both runs."
+        text = f"B's kernels took {format_ns(after)} against A's {format_ns(before)}"
+        return text + f" ({after / before - 1:+.1%})." * (after != before) + "." * (after == before)
+
+    def table(self, most: int) -> Table:
+        """The largest changes first."""
+        rows = [
+            [
+                _signed(match.added_ns),
+                *(format_ns(it.total_ns) if it else MISSING for it in (match.a, match.b)),
+                *(f"{it.count:,}" if it else "0" for it in (match.a, match.b)),
+                _change_of_mean(match),
+                short_name(match.name),
+            ]
+            for match in self.matches[:most]
+        ]
+        heading = ["Change", "A", "B", "Count A", "Count B", "Mean", "Kernel"]
+        note = left_out(len(self.matches) - most, "more kernel name")
+        return Table(heading, rows, range(6), note=note)
+
+    def document(self) -> list[Document]:
+        return [
+            {"name": name, "a": a and total_fields(self.a, a), "b": b and total_fields(self.b, b)}
+            for name, a, b in self.matches
+        ]
+
+
+def _signed(ns: int | None) -> str:
+    if not ns:
+        return MISSING if ns is None else "same"
+    return "+-"[ns < 0] + format_ns(abs(ns))
+
+
+def _change_of_mean(match: Match) -> str:
+    a, b = (total.mean_ns if total else None for total in (match.a, match.b))
+    if not a or b is None:
+        return MISSING
+    return f"{b / a - 1:+.0%}" if abs(b / a - 1) > 0.005 else "same"

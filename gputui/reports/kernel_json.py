@@ -1,0 +1,103 @@
+"""Kernels as JSON. docs/kernels.md describes each field."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gputui.analysis.kernel_history import history, variants
+from gputui.analysis.kernel_metrics import KERNEL_METRICS
+from gputui.analysis.kernel_range import Activity, Device, KernelRange
+from gputui.analysis.kernel_totals import NameTotal
+from gputui.model.kernels import Work
+from gputui.reports.kernel_tables import share_pct
+
+Document = dict[str, Any]
+LISTS = {Work.KERNEL: "kernels", Work.COPY: "copies", Work.BARRIER: "barriers"}
+_TOP_OF_PART = 5
+
+
+def kernels_document(
+    kernels: KernelRange, chosen: Mapping[Work, Sequence[NameTotal]] | None = None
+) -> Document:
+    chosen = chosen or {work: kernels.totals(work) for work in LISTS}
+    return {
+        **{LISTS[work]: [total_fields(kernels, it) for it in chosen[work]] for work in LISTS},
+        "gpus": [_activity(kernels, activity) for activity in kernels.activities],
+        "dropped": kernels.dropped,
+        "left_out": kernels.log.left_out,
+    }
+
+
+def part_document(part: KernelRange) -> Document:
+    """Of a phase or a label."""
+    return {
+        "top": [total_fields(part, it) for it in part.totals(Work.KERNEL)[:_TOP_OF_PART]],
+        "gpus": [_activity(part, activity) for activity in part.activities],
+    }
+
+
+def total_fields(kernels: KernelRange, total: NameTotal) -> Document:
+    fields = {
+        "name": total.name,
+        "count": total.count,
+        "total_ns": total.total_ns,
+        "mean_ns": _rounded(total.mean_ns, 3),
+        "min_ns": total.min_ns,
+        "max_ns": total.max_ns,
+        "share_pct": _rounded(share_pct(kernels, total), 4),
+    }
+    if total.work is not Work.KERNEL:
+        return fields | ({"bytes": total.bytes} if total.work is Work.COPY else {})
+    samples, means = kernels.sampled.get(total.name, (0, {}))
+    return fields | {"samples": samples, "metrics": _readings(means)}
+
+
+def detail_fields(kernels: KernelRange, name: str) -> Document:
+    system, origin = kernels.timeline.system, kernels.timeline.origin
+    return {
+        "shapes": [
+            _device(Device.of(system, operation.gpu))
+            | {"stream": operation.stream, "grid": operation.grid, "block": operation.block}
+            | {"count": launches, "total_ns": total}
+            for operation, launches, total in variants(kernels, name)
+        ],
+        "history": [
+            {"time_s": round(time - origin, 3), **_device(device), "count": launches}
+            | {"fills_pct": round(100 * share, 2), "metrics": _readings(readings)}
+            for time, device, launches, share, readings in history(kernels, name)
+        ],
+    }
+
+
+def _activity(kernels: KernelRange, activity: Activity) -> Document:
+    number, total, median, longest = activity.gaps or (0, 0, None, None)
+    return _device(activity.device) | {
+        "count": activity.launches,
+        "busy_ns": activity.busy_ns,
+        "busy_pct": round(100 * activity.busy_share, 4),
+        "peak_allocated_bytes": activity.peak_bytes,
+        "gaps": {
+            "count": number,
+            "total_ns": total,
+            "median_ns": median,
+            "longest": longest
+            and {
+                "start_s": round(longest.start_ns / 1e9 - kernels.timeline.origin, 6),
+                "duration_ns": longest.duration_ns,
+                "after": longest.after,
+                "before": longest.before,
+            },
+        },
+    }
+
+
+def _device(device: Device) -> Document:
+    gpu = device.gpu
+    return {"gpu": gpu and gpu.index, "device": gpu.name if gpu else device.key}
+
+
+def _readings(values: Mapping[str, float]) -> Document:
+    return {metric: _rounded(values.get(metric), 2) for metric in KERNEL_METRICS}
+
+
+def _rounded(value: float | None, places: int) -> float | None:
+    return None if value is None else round(value, places)
