@@ -8,25 +8,39 @@ from gputui.analysis.diagnosis import Diagnosis, Verdict, current_diagnosis
 from gputui.cli.output import table
 from gputui.formats.rows import Row
 from gputui.model.metrics import METRICS
-from gputui.model.system import HOST, STATE_TEXT, Gpu, State
+from gputui.model.system import ESTIMATE_MARK, HOST, LEFT_OUT, NUMBERING, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline, state_in
 from gputui.reports.latest import PROCESS_HEADING, process_rows
 from gputui.text import plain
 from gputui.units import format_clock, format_share
 
-_PERCENTAGES = {"Util": "gpu_util_pct", "SM": "sm_active_pct", "Tensor": "tensor_active_pct"}
+_COLUMNS = {
+    "Util": ("gpu_util_pct", ""),
+    "SM": ("sm_active_pct", ""),
+    "Tensor": ("tensor_active_pct", ""),
+    "DRAM": ("dram_bw_pct", ""),
+    "Memory": ("mem_used_mib", "mem_total_mib"),
+    "Power": ("power_w", "power_limit_w"),
+    "Temp": ("temp_c", ""),
+    "Clock": ("sm_clock_mhz", ""),
+}
+"""A metric, and its limit."""
+_NVIDIA_ONLY = "SM", "Tensor", "DRAM"
 
 
 def status_table(timeline: Timeline, row: Row, columns: int | None) -> list[str]:
     system = timeline.system
-    driver = next((gpu.details["Driver"] for gpu in system.gpus if "Driver" in gpu.details), None)
+    drivers = (gpu.details["Driver"] for gpu in system.gpus if "Driver" in gpu.details)
+    driver = ", ".join(dict.fromkeys(drivers))
     title = system.host_name, format_clock(row.time, date=True), driver and f"driver {driver}"
     lines = [plain("  ".join(filter(None, title))), ""]
     if system.gpus:
         lines += _headed(_gpu_table(timeline, row))
         for gpu in system.gpus:
             lines += [plain(f"GPU {gpu.tag}: {note}") for note in _notes(timeline, gpu, row)]
+        remarks = (name for name in (NUMBERING, LEFT_OUT) if name in system.details)
+        lines += [plain(f"{name}: {system.details[name]}") for name in remarks]
     else:
         lines.append(plain(f"No GPU found: {system.gpu_problem or 'none was recorded'}."))
         if not system.remote:
@@ -53,20 +67,19 @@ def _cell(values: Mapping[str, float], metric: str, limit: str = "") -> str:
 
 
 def _gpu_table(timeline: Timeline, row: Row) -> list[str]:
-    rows = [["GPU", "Name", *_PERCENTAGES, "DRAM", "Memory", "Power", "Temp"]]
-    for gpu in timeline.system.gpus:
+    gpus = timeline.system.gpus
+    left_out = _NVIDIA_ONLY if not any(gpu.is_nvidia for gpu in gpus) else ("Clock",)
+    columns = {title: metrics for title, metrics in _COLUMNS.items() if title not in left_out}
+    rows = [["GPU", "Name", *columns]]
+    for gpu in gpus:
         values = row.readings.get(gpu.key, {})
-        rows.append(
-            [
-                gpu.tag,
-                gpu.name.removeprefix("NVIDIA "),
-                *(_cell(values, metric) for metric in (*_PERCENTAGES.values(), "dram_bw_pct")),
-                _cell(values, "mem_used_mib", "mem_total_mib"),
-                _cell(values, "power_w", "power_limit_w"),
-                _cell(values, "temp_c"),
-            ]
+        cells = (
+            ESTIMATE_MARK * (metric in values and gpu.is_estimated(metric))
+            + _cell(values, metric, limit)
+            for metric, limit in columns.values()
         )
-    return table(rows, right=range(2, 9))
+        rows.append([gpu.tag, gpu.name.removeprefix("NVIDIA "), *cells])
+    return table(rows, right=range(2, 2 + len(columns)))
 
 
 def _notes(timeline: Timeline, gpu: Gpu, row: Row) -> list[str]:
@@ -80,6 +93,12 @@ def _notes(timeline: Timeline, gpu: Gpu, row: Row) -> list[str]:
     notes = (
         "idle" if idle else f"{found.title}: {found.evidence}" if found else "",
         reasons and f"clocks held down by {reasons} ({clock})",
+        *(
+            f"{ESTIMATE_MARK}{title} is {gpu.estimates[metric]}"
+            for title, (metric, _) in _COLUMNS.items()
+            if metric in values and gpu.is_estimated(metric)
+        ),
+        "unlicensed" in gpu.details.get("Licence", "") and gpu.details["Licence"],
         "processes" in gpu.missing and f"processes unavailable: {gpu.missing['processes']}",
     )
     return [note for note in notes if note]

@@ -12,6 +12,7 @@ from gputui.units import format_duration, format_iso, format_value
 _LIMITS = {
     "sm_clock_max_mhz": ("Maximum SM clock", "MHz"),
     "mem_clock_max_mhz": ("Maximum memory clock", "MHz"),
+    "mem_shared_max_mib": ("Shared memory at most", "MiB"),
     "temp_slowdown_c": ("Slows down at", "°C"),
     "mem_reserved_mib": ("Reserved by the driver", "MiB"),
 }
@@ -67,7 +68,8 @@ def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
             facts.append((known.name, format_value(latest[metric], known.unit)))
     for limit, (name, unit) in _LIMITS.items():
         if limit in gpu.limits:
-            facts.append((name, format_value(gpu.limits[limit], unit)))
+            title = name if gpu.is_nvidia else name.replace("SM", "shader")
+            facts.append((title, format_value(gpu.limits[limit], unit)))
     by_reason: dict[str, list[str]] = {}
     for metric in (*GPU_METRICS, *gpu.missing.keys() - GPU_METRICS.keys()):
         if reason := why_missing(timeline, gpu, metric):

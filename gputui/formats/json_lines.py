@@ -53,6 +53,7 @@ def _gpu(gpu: Gpu, row: Row, usages: Sequence[Usage]) -> dict[str, Any]:
         "bus_id": gpu.bus_id,
         "state": str(state_in(row.readings, gpu.key)),
         "metrics": {metric: values.get(metric) for metric in GPU_METRICS},
+        "estimates": list(gpu.estimates),
         "throttle_reasons": throttle_reasons(values.get("throttle")),
         "processes": [
             {

@@ -1,11 +1,15 @@
 """The registry: every metric, and the series that draws it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """A line on the graph: the sum of the metrics that name it. Its id is its colour role."""
+    """A line on the graph: the sum of the metrics that name it.
+
+    Lines with the same id go by one key and one setting, which are those of the first.
+    """
 
     id: str
     name: str
@@ -13,6 +17,12 @@ class Series:
     full_scale: float | str | None = 100.0
     """What the graph shows as 100%: a number, a metric, a GPU limit, or the peak in view."""
     shown: bool = False
+    own_colour: str | None = None
+
+    @property
+    def colour(self) -> str:
+        """Its role in a theme."""
+        return self.own_colour or self.id
 
     @property
     def metrics(self) -> tuple["Metric", ...]:
@@ -36,6 +46,10 @@ class Metric:
     """Readings are stored to this many places."""
     description: str
     series: Series | None = None
+
+    @property
+    def group(self) -> str:
+        return next(name for name, members in METRIC_GROUPS.items() if self.id in members)
 
 
 _PCIE = Series("bus", "PCIe", "x", "pcie_max_mib_s")
@@ -67,7 +81,8 @@ _GPU = (
            Series("framebuffer", "Memory", "f", "mem_total_mib", shown=True)),
     Metric("mem_total_mib", "Framebuffer size", "MiB", 0, "GPU memory installed"),
     Metric("mem_shared_mib", "Shared memory used", "MiB", 0,
-           "Host memory that the GPU has mapped, which AMD calls GTT"),
+           "Host memory that the GPU has mapped, which AMD calls GTT",
+           Series("framebuffer", "Shared", "f", "mem_shared_max_mib", own_colour="shared_memory")),
     Metric("mem_util_pct", "Memory controller", "%", 1,
            "Share of time in which GPU memory was read or written",
            Series("memory_controller", "MemCtl", "m")),
@@ -77,11 +92,13 @@ _GPU = (
     Metric("temp_c", "Temperature", "°C", 0, "GPU die temperature",
            Series("temperature", "Temp", "C")),
     Metric("temp_hotspot_c", "Hotspot temperature", "°C", 0,
-           "Temperature of the hottest point of the die, by which AMD cards slow down"),
+           "Temperature of the hottest point of the die, by which AMD cards slow down",
+           Series("temperature", "Hot", "C", own_colour="hotspot")),
     Metric("fan_pct", "Fan", "%", 0, "Fan speed, as a share of its maximum",
            Series("fan", "Fan", "F")),
-    Metric("fan_rpm", "Fan speed", "", 0, "Speed of the fastest fan"),
-    Metric("sm_clock_mhz", "SM clock", "MHz", 0, "Clock of the streaming multiprocessors",
+    Metric("fan_rpm", "Fan speed", "", 0, "Speed of the fastest fan",
+           Series("fan", "RPM", "F", None)),
+    Metric("sm_clock_mhz", "SM clock", "MHz", 0, "Clock of the SMs, or of the shader cores",
            Series("clock", "Clock", "k", "sm_clock_max_mhz")),
     Metric("mem_clock_mhz", "Memory clock", "MHz", 0, "Clock of the GPU's memory",
            Series("memory_clock", "MemClk", "K", "mem_clock_max_mhz")),
@@ -104,7 +121,8 @@ _GPU = (
            "Frames delivered to a remote desktop, while a capture or encoder session runs",
            Series("protocol", "Proto", "p", None)),
     Metric("protocol_latency_ms", "Protocol latency", "", 1,
-           "Time to capture and encode a frame, while such a session runs"),
+           "Time to capture and encode a frame, while such a session runs",
+           Series("protocol", "Delay", "p", None, own_colour="latency")),
 )
 _HOST = (
     Metric("cpu_pct", "CPU", "%", 1, "Load of all cores together",
@@ -118,15 +136,43 @@ _HOST = (
     Metric("disk_read_mib_s", "Disk read", "MiB/s", 3, "Reads from local disks", _DISK),
     Metric("disk_write_mib_s", "Disk written", "MiB/s", 3, "Writes to local disks", _DISK),
     Metric("ssh_rtt_ms", "SSH round trip", "", 1,
-           "Round-trip time of the SSH connection that gputui was started through, on Linux"),
+           "Round-trip time of the SSH connection that gputui was started through, on Linux",
+           Series("protocol", "SSH", "p", None, own_colour="round_trip")),
 )
+
+PROCESSES = "processes"
+"""No metric, but it can be chosen, or be missing, like one."""
+NOT_CHOSEN = "its group was not chosen with --metrics"
+METRIC_GROUPS = {
+    "load": ("gpu_util_pct", "mem_util_pct"),
+    "activity": ("sm_active_pct", "sm_occupancy_pct", "tensor_active_pct", "fp16_active_pct",
+                 "fp32_active_pct", "fp64_active_pct", "dram_bw_pct"),
+    "memory": ("mem_used_mib", "mem_total_mib", "mem_shared_mib"),
+    "power": ("power_w", "power_limit_w"),
+    "thermal": ("temp_c", "temp_hotspot_c", "fan_pct", "fan_rpm"),
+    "clocks": ("sm_clock_mhz", "mem_clock_mhz", "throttle"),
+    "video": ("enc_util_pct", "dec_util_pct"),
+    "links": ("pcie_rx_mib_s", "pcie_tx_mib_s", "pcie_link_gen", "pcie_link_width",
+              "nvlink_rx_mib_s", "nvlink_tx_mib_s"),
+    "protocol": ("protocol_fps", "protocol_latency_ms", "ssh_rtt_ms"),
+    "host": tuple(metric.id for metric in _HOST if metric.id != "ssh_rtt_ms"),
+    PROCESSES: (PROCESSES,),
+}
 # fmt: on
 
 GPU_METRICS = {metric.id: metric for metric in _GPU}
 HOST_METRICS = {metric.id: metric for metric in _HOST}
 METRICS = GPU_METRICS | HOST_METRICS
-SERIES = {metric.series.id: metric.series for metric in METRICS.values() if metric.series}
+LINES = tuple(dict.fromkeys(metric.series for metric in METRICS.values() if metric.series))
+SERIES = {line.id: next(first for first in LINES if first.id == line.id) for line in LINES}
+"""The first line of each id."""
 _SERIES_METRICS = {
     series: tuple(metric for metric in METRICS.values() if metric.series is series)
-    for series in SERIES.values()
+    for series in LINES
 }
+
+
+def metrics_in(groups: Collection[str] | None) -> frozenset[str]:
+    """With None, those of every group."""
+    chosen = METRIC_GROUPS if groups is None else groups
+    return frozenset(metric for group in chosen for metric in METRIC_GROUPS[group])

@@ -1,6 +1,6 @@
 """One tick's readings, and the order that they are stored in."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -28,14 +28,15 @@ class Layout:
     groups: tuple[Group, ...]
 
     @classmethod
-    def for_gpus(cls, gpus: Iterable[Gpu]) -> "Layout":
+    def for_gpus(cls, gpus: Iterable[Gpu], wanted: Collection[str] = METRICS) -> "Layout":
         gpus = tuple(gpus)
         groups = [Group(STATE, 0, tuple(gpu.key for gpu in gpus))]
         for metric in GPU_METRICS:
             keys = tuple(gpu.key for gpu in gpus if metric not in gpu.missing)
             groups.append(Group(metric, METRICS[metric].decimals, keys))
         groups += [Group(metric.id, metric.decimals, (HOST,)) for metric in HOST_METRICS.values()]
-        return cls(tuple(group for group in groups if group.devices))
+        kept = (group for group in groups if group.metric in wanted or group.metric == STATE)
+        return cls(tuple(group for group in kept if group.devices))
 
     @cached_property
     def columns(self) -> list[tuple[str, str]]:

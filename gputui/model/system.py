@@ -1,5 +1,6 @@
 """The machine that was sampled."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -11,6 +12,14 @@ HOST = "host"
 """The device key of host metrics."""
 OWN_NAME = "Calls itself"
 """The detail that holds a remote host's own name."""
+NUMBERING = "GPU numbers"
+"""The detail that says where a program's device numbers differ from gputui's."""
+LEFT_OUT = "NVIDIA GPUs"
+"""The detail that says why they are not listed, though other GPUs are."""
+ESTIMATE_MARK = "~"
+"""Stands before a reading that is an estimate."""
+_ESTIMATE = "Estimated "
+_OTHER_DRIVERS = "amdgpu", "radeon", "i915", "xe"
 
 
 class State(Enum):
@@ -31,7 +40,7 @@ STATE_TEXT = {
     State.LOST: "lost: the driver cannot reach this GPU",
     State.STALLED: "stalled: the driver does not answer",
     State.DENIED: "no permission to read this GPU",
-    State.ASLEEP: "asleep",
+    State.ASLEEP: "asleep, or left alone to fall asleep",
 }
 
 
@@ -63,6 +72,30 @@ class Gpu:
     @property
     def order(self) -> tuple[int, int]:
         return self.index, -1 if self.instance is None else self.instance
+
+    @property
+    def short_name(self) -> str:
+        """Without the words that all of a maker's GPUs have."""
+        return re.sub(r"^(NVIDIA |AMD Radeon (?=\w+ \w)|(AMD|Intel) (?!GPU))", "", self.name)
+
+    @property
+    def is_nvidia(self) -> bool:
+        """Also where that is unknown, since logs come from NVIDIA's tools."""
+        return self.details.get("Driver") not in _OTHER_DRIVERS
+
+    def is_estimated(self, metric: str) -> bool:
+        return _ESTIMATE + metric in self.details
+
+    @property
+    def estimates(self) -> dict[str, str]:
+        """What a reading really is, by the id of each metric that is not measured as defined."""
+        marked = (name for name in self.details if name.startswith(_ESTIMATE))
+        return {name.removeprefix(_ESTIMATE): self.details[name] for name in marked}
+
+
+def estimate_details(estimates: Mapping[str, str]) -> dict[str, str]:
+    """They are kept among a GPU's details, so that every reader of a recording shows them."""
+    return {_ESTIMATE + metric: text for metric, text in estimates.items()}
 
 
 class ClockOffset(NamedTuple):

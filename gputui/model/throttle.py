@@ -1,16 +1,18 @@
 """The bits of the `throttle` metric. They are NVML's, and other sources map onto them."""
 
-THERMAL_BITS = 0x20 | 0x40
-POWER_BITS = 0x04 | 0x80
+POWER_CAP, HARDWARE_SLOWDOWN, THERMAL, HARDWARE_THERMAL = 0x04, 0x08, 0x20, 0x40
+POWER_BRAKE, BOARD_LIMIT, RELIABILITY = 0x80, 0x200, 0x400
+THERMAL_BITS = THERMAL | HARDWARE_THERMAL
+POWER_BITS = POWER_CAP | POWER_BRAKE
 
 # Most serious first. Bit 0, "idle", is no limit on a job, so it has no entry.
 _REASONS = (
     (THERMAL_BITS, "thermal"),
-    (0x80, "power brake"),
-    (0x08, "hardware slowdown"),
-    (0x04, "power cap"),
-    (0x200, "board limit"),
-    (0x400, "reliability"),
+    (POWER_BRAKE, "power brake"),
+    (HARDWARE_SLOWDOWN, "hardware slowdown"),
+    (POWER_CAP, "power cap"),
+    (BOARD_LIMIT, "board limit"),
+    (RELIABILITY, "reliability"),
     (0x02, "clock setting"),
     (0x10, "sync boost"),
     (0x100, "display clock"),

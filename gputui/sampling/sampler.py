@@ -2,12 +2,14 @@
 
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from gputui.model.annotations import Event
+from gputui.model.metrics import GPU_METRICS, HOST_METRICS, NOT_CHOSEN, PROCESSES, metrics_in
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Layout, Readings, Sample
-from gputui.model.system import HOST, STATE_TEXT, System
+from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
 from gputui.sampling.clock import Clock
 from gputui.sampling.crew import Crew
 from gputui.sampling.items import Item
@@ -15,7 +17,8 @@ from gputui.sampling.messages import Plan
 from gputui.sampling.ticker import Ticker
 from gputui.sampling.watch import Watch
 from gputui.sources.host import HostSource
-from gputui.sources.machine import describe_machine, numbering_note
+from gputui.sources.machine import describe_machine
+from gputui.sources.numbering import numbering_details
 from gputui.sources.protocol import Discovery
 
 _SLOW_EVERY_S = 0.95
@@ -30,10 +33,15 @@ _NO_ANSWER = Discovery(
 
 class Sampler(Ticker):
     def __init__(
-        self, discover: Callable[[], Discovery], clock: Clock, emit: Callable[[Item], None]
+        self,
+        discover: Callable[[], Discovery],
+        clock: Clock,
+        emit: Callable[[Item], None],
+        groups: Collection[str] | None = None,
     ) -> None:
         super().__init__(clock, emit)
         self._discover = discover
+        self._wanted = metrics_in(groups)
         self._crew = Crew()
         self._host = HostSource()
         self._details = describe_machine()
@@ -41,13 +49,15 @@ class Sampler(Ticker):
         self._watches: list[Watch] = []
         self._layout = Layout(())
         self._slow_at = -_SLOW_EVERY_S
+        self._ticks = 0
+        self._described: tuple[tuple[Gpu, ...], Discovery] | None = None
         self._failures_told: set[tuple[Watch, str]] = set()
         self.system = System()
         self.snapshot: Snapshot | None = None
 
     async def start(self) -> None:
         """Open the GPUs, and take the readings that the first rates count from."""
-        self._host.read()
+        self._read_host()
         await self._crew.run([self._find_gpus], _START_PATIENCE_S)
         await self._crew.run([watch.poll for watch in self._watches], _MAX_PATIENCE_S)
         for watch in self._watches:
@@ -69,21 +79,27 @@ class Sampler(Ticker):
         self.follow_clock()
         start = time.monotonic()
         now = self._clock.at(start)
-        readings: dict[str, dict[str, float]] = {HOST: self._host.read()}
+        readings: dict[str, dict[str, float]] = {HOST: self._read_host()}
         watches = self._watches
         jobs = [watch.poll for watch in watches]
-        if start - self._slow_at >= _SLOW_EVERY_S:
+        self._ticks += 1
+        # Slow rates need two readings as well, and `gputui status` takes only two samples.
+        if start - self._slow_at >= _SLOW_EVERY_S or self._ticks == 2:
             self._slow_at = start
             jobs += [watch.poll_slow for watch in watches if not self._crew.waiting_for(watch.poll)]
         await self._crew.run(jobs, min(_PATIENCE * interval, _MAX_PATIENCE_S))
         self._describe()
         collected: list[Readings] = [self._collect(watch, start, now) for watch in watches]
         merged = {key: values for part in (readings, *collected) for key, values in part.items()}
-        usages = tuple(usage for watch in watches for usage in watch.usages(start))
+        listed = watches if PROCESSES in self._wanted else []
+        usages = tuple(usage for watch in listed for usage in watch.usages(start))
         if self.snapshot is None or usages != self.snapshot.usages:
             self.snapshot = Snapshot(now, usages)
             self._emit(self.snapshot)
         self._emit(Sample(now, interval, self._layout, self._layout.arrange(merged)))
+
+    def _read_host(self) -> dict[str, float]:
+        return {} if self._wanted.isdisjoint(HOST_METRICS) else self._host.read()
 
     def _find_gpus(self) -> None:
         discovery = self._discover()
@@ -92,13 +108,19 @@ class Sampler(Ticker):
 
     def _describe(self) -> None:
         gpus = tuple(gpu for watch in self._watches for gpu in watch.source.gpus)
-        problem, broken = self._discovery.problem, self._discovery.driver_broken
-        known = self.system
-        if known.host_name is None or (gpus, problem) != (known.gpus, known.gpu_problem):
-            details = self._details | numbering_note(gpus)
-            self.system = System(platform.node(), gpus, details, problem, broken)
-            self._layout = Layout.for_gpus(gpus)
-            self._emit(self.system)
+        discovery = self._discovery
+        if (gpus, discovery) == self._described:
+            return
+        self._described = gpus, discovery
+        unchosen = {it: NOT_CHOSEN for it in (*GPU_METRICS, PROCESSES) if it not in self._wanted}
+        gpus = tuple(replace(gpu, missing={**gpu.missing, **unchosen}) for gpu in gpus)
+        details = self._details | numbering_details(gpus)
+        if discovery.left_out:
+            details[LEFT_OUT] = discovery.left_out
+        problem, broken = discovery.problem, discovery.driver_broken
+        self.system = System(platform.node(), gpus, details, problem, broken)
+        self._layout = Layout.for_gpus(gpus, self._wanted)
+        self._emit(self.system)
 
     def _collect(self, watch: Watch, start: float, now: float) -> Readings:
         before = watch.state
@@ -109,5 +131,7 @@ class Sampler(Ticker):
                 self._failures_told.add((watch, kind))
                 self._emit(Event(now, "error", text, key))
         if watch.state is not before:
-            self._emit(Event(now, str(watch.state), STATE_TEXT[watch.state], key))
+            woke = before is State.ASLEEP and watch.state is State.OK
+            text = "awake" if woke else STATE_TEXT[watch.state]
+            self._emit(Event(now, str(watch.state), text, key))
         return readings

@@ -11,7 +11,7 @@ import psutil
 
 from gputui.model.processes import Process
 from gputui.sources.cgroups import group_name
-from gputui.sources.roots import procfs, read_text
+from gputui.sources.roots import UNREADABLE, procfs, read_text
 from gputui.sources.secrets import masked_command
 from gputui.text import storable
 
@@ -22,6 +22,7 @@ NOT_HERE = "not visible here: it has ended, or this is a container without --pid
 UNCONFIRMED = "in this container the PID may belong to another process; try --pid=host"
 ZOMBIE = "zombie: it has ended"
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
+_GPU_NODES = "/dev/nvidia", "/dev/dxg", "/dev/dri/", "/dev/kfd"
 _TRUST_FOR_S = 0.5
 _REREAD_AFTER_S = 15.0
 _FORGET_AFTER_S = 60.0
@@ -67,7 +68,7 @@ class ProcessDirectory:
             return _Entry(process, now, now)
         except psutil.ZombieProcess:
             return _Entry(replace(known, doubt=ZOMBIE), 0, now)
-        except (psutil.Error, OSError):
+        except (psutil.Error, *UNREADABLE):
             return _Entry(replace(known, doubt=NOT_HERE), 0, now)
 
     def _describe(self, found: psutil.Process) -> Process:
@@ -107,6 +108,6 @@ def _holds_gpu(pid: int) -> bool:
     with suppress(OSError):
         for descriptor in (procfs() / str(pid) / "fd").iterdir():
             with suppress(OSError):
-                if str(descriptor.readlink()).startswith(("/dev/nvidia", "/dev/dxg")):
+                if str(descriptor.readlink()).startswith(_GPU_NODES):
                     return True
     return False

@@ -1,12 +1,26 @@
 """What the sampler asks of a GPU source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from gputui.model.processes import Usage
 from gputui.model.samples import Readings
 from gputui.model.system import STATE_TEXT, Gpu, State
+from gputui.sources.processes import ProcessDirectory
+
+Report = Callable[[str, str, str | None], None]
+"""Takes an event's kind, text and GPU key, on any thread."""
+
+
+class Request(NamedTuple):
+    """What every source is given."""
+
+    directory: ProcessDirectory
+    report: Report
+    gpm: bool
+    wanted: Collection[str]
+    """Metric ids, and `PROCESSES`. A source need not read the rest."""
 
 
 class Unavailable(Exception):
@@ -40,3 +54,5 @@ class Discovery:
     problem: str | None = None
     """Why there are no sources."""
     driver_broken: bool = False
+    left_out: str | None = None
+    """Why NVIDIA's GPUs are not among the sources, though others are."""

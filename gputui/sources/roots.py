@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-import psutil
+from gputui.native.processes import point_psutil_at
 
 UNREADABLE = OSError, LookupError, ValueError, TypeError, AssertionError, RuntimeError
 """What psutil raises in a sandbox that leaves out, or cuts short, a file of /proc."""
@@ -19,12 +19,19 @@ def sysfs() -> Path:
 
 def move_psutil() -> None:
     """It has one setting for a whole process, so only the sampler's own process calls this."""
-    psutil.PROCFS_PATH = str(procfs())
+    point_psutil_at(procfs())
 
 
 def read_text(path: Path) -> str:
     """Empty where the kernel has no such file, or keeps it from this user."""
     try:
-        return path.read_text(errors="replace").strip()
+        return path.read_bytes().decode(errors="replace").strip("\0 \t\r\n")
     except OSError:
         return ""
+
+
+def read_number(path: Path) -> int | None:
+    try:
+        return int(read_text(path))
+    except ValueError:
+        return None

@@ -8,6 +8,7 @@ import pynvml as nvml
 import pytest
 
 from gputui.model.system import State
+from gputui.sources import discovery
 from gputui.sources.nvidia import driver
 from gputui.sources.nvidia.clients import MISREAD_WARNING
 from gputui.sources.nvidia.events import DriverEvents
@@ -25,8 +26,9 @@ def fails(code):
     return call
 
 
-def client(pid, mib=100):
-    return Record(pid=pid, usedGpuMemory=mib and mib * MIB, gpuInstanceId=2**32 - 1)
+def client(pid, mib=100, instance=(2**32 - 1,) * 2):
+    ids = dict(zip(("gpuInstanceId", "computeInstanceId"), instance, strict=True))
+    return Record(pid=pid, usedGpuMemory=mib and mib * MIB, **ids)
 
 
 @pytest.fixture
@@ -53,8 +55,8 @@ def answers(monkeypatch):
     return set_answers
 
 
-def discover(indices=None):
-    return driver.discover(indices, ProcessDirectory(), print, gpm=True)
+def discover(indices=None, groups=None):
+    return discovery.discover(indices, ProcessDirectory(), print, gpm=True, groups=groups)
 
 
 def opened():

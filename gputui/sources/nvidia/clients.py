@@ -13,6 +13,8 @@ from gputui.model.processes import Usage
 from gputui.sources.nvidia.calls import MIB, Handle, attempt, first_supported
 from gputui.sources.processes import ProcessDirectory
 
+InstanceKeys = Mapping[tuple[int, int], str]
+"""By the ids of a MIG device's GPU instance and compute instance."""
 MISREAD_WARNING = "drivers 535.43 to 535.86 garble all but the first process; upgrade the driver"
 _MAX_PID = 2**31 - 1
 # Asking for process load costs 2 ms, more than all else together, so it is asked when the GPU's
@@ -40,14 +42,15 @@ class Clients:
         self._asked: tuple[float, float, set[int]] | None = None
         self._last_sample_us = 0
 
-    def read(self, key: str, instance_keys: Mapping[int, str], gpu_load: float) -> list[Usage]:
+    def read(self, key: str, instance_keys: InstanceKeys, gpu_load: float) -> list[Usage]:
         """One row for each process and device, though both of NVML's lists may have it."""
         memory: dict[tuple[int, str], int | None] = {}
         lists = [attempt(lister) for lister in self._listers]
         self.complete = bool(lists) and None not in lists
         for entries in lists:
             for entry in (entries or [])[: 1 if self._garbled else None]:
-                place = entry.pid, instance_keys.get(entry.gpuInstanceId, key)
+                instance = entry.gpuInstanceId, entry.computeInstanceId
+                place = entry.pid, instance_keys.get(instance, key)
                 if 0 < entry.pid <= _MAX_PID and memory.get(place) is None:
                     used = entry.usedGpuMemory
                     memory[place] = None if used is None else round(used / MIB)

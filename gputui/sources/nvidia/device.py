@@ -1,53 +1,78 @@
 """One open NVIDIA GPU: what it supports, worked out once, and how to read it."""
 
-from collections.abc import Collection, Mapping
+import re
+import time
+from collections.abc import Collection
 from dataclasses import replace
 
 import pynvml as nvml
 
-from gputui.model.metrics import GPU_METRICS
+from gputui.model.metrics import GPU_METRICS, NOT_CHOSEN, PROCESSES
 from gputui.model.samples import Readings
-from gputui.model.system import Gpu, State
+from gputui.model.system import Gpu, State, estimate_details
 from gputui.sources.nvidia import readers
 from gputui.sources.nvidia.calls import Handle, Reader, attempt, first_supported, read_all
 from gputui.sources.nvidia.clients import MISREAD_WARNING, Clients, garbles_processes
 from gputui.sources.nvidia.gpm import ACTIVITY_METRICS, GpmReader, has_gpm
 from gputui.sources.nvidia.identity import identify
-from gputui.sources.nvidia.readers import MEMORY_METRICS, NVLINK_METRICS, PCIE_METRICS
-from gputui.sources.processes import ProcessDirectory
-from gputui.sources.protocol import SlowReading, Unavailable
+from gputui.sources.nvidia.readers import MEMORY_METRICS, NVLINK_METRICS, PCIE_METRICS, Candidates
+from gputui.sources.nvidia.vgpu import virtual_details
+from gputui.sources.protocol import Request, SlowReading, Unavailable
 
 GPM_OFF = "GPM is switched off"
 _NO_GPM = "needs GPM, which this GPU or driver lacks"
 _UNIFIED = "unified memory: the GPU shares the host's RAM"
 _NEVER = dict.fromkeys(("mem_shared_mib", "temp_hotspot_c", "fan_rpm"), "not read on NVIDIA GPUs")
+_ALWAYS = "gpu_util_pct", "mem_used_mib"
+"""They are read even unasked, to tell that the GPU is there."""
+_CHECK_EVERY_S = 10.0
+
+
+def open_handle(index: int) -> Handle:
+    try:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        nvml.nvmlDeviceGetIndex(handle)
+    except nvml.NVMLError as error:
+        denied = error.value == nvml.NVML_ERROR_NO_PERMISSION
+        raise Unavailable(State.DENIED if denied else State.LOST) from error
+    return handle
 
 
 class Device:
-    def __init__(self, handle: Handle, index: int, directory: ProcessDirectory, *, gpm: bool):
-        self._handle = handle
-        self._no_gpm = GPM_OFF if not gpm else None if has_gpm(handle) else _NO_GPM
+    def __init__(self, handle: Handle, index: int, request: Request, key: str | None = None):
+        self._handle, self._wanted = handle, request.wanted
+        self._no_gpm = GPM_OFF if not request.gpm else None if has_gpm(handle) else _NO_GPM
         self._quick: dict[str, list[Reader]] = {}
-        self._instance_keys: dict[int, str] = {}
+        self._instance_keys: dict[tuple[int, int], str] = {}
         self._load = 0.0
+        self._instances, self._virtual = _find_instances(handle), virtual_details(handle)
+        self._checked_at = time.monotonic()
+        self.is_outdated = False
+        """Its MIG instances or its licence have changed, and it should be opened again."""
         gpu = identify(handle, index)
-        self._key = gpu.key
+        self._key = key or gpu.key
         garbled = garbles_processes(gpu.details.get("Driver", ""))
-        self._clients = Clients(handle, directory, garbled=garbled)
-        in_mig_mode = bool((attempt(nvml.nvmlDeviceGetMigMode, handle) or [0])[0])
-        missing = _NEVER | self._choose_readers(in_mig_mode) | self._clients.missing
+        clients = Clients(handle, request.directory, garbled=garbled)
+        self._clients = {self._key: clients}
+        in_mig_mode = self._instances is not None
+        self._unified = not in_mig_mode and _has_unified_memory(handle, gpu.name)
+        missing = _NEVER | self._choose_readers(in_mig_mode) | clients.missing
         notes = {"Processes": MISREAD_WARNING} if garbled else {}
-        self._unified = not in_mig_mode and missing.get("mem_used_mib", "").startswith("not supp")
         if self._unified:
-            del missing["mem_used_mib"]
             missing["mem_total_mib"] = _UNIFIED
             notes["Memory"] = "unified; the figure is the sum over GPU processes"
+            notes |= estimate_details({"mem_used_mib": "the sum over the GPU's processes"})
         elif "mem_used_mib" not in missing and not _has_memory_v2(handle):
             notes["Memory"] = "this driver counts what it reserves as used"
         if "power_w" not in missing:
             notes["Power"] = "NVML's power usage; energy is its integral"
-        gpu = replace(gpu, missing=missing, details={**gpu.details, **notes})
-        self.gpus = (gpu, *(self._open_instances(index) if in_mig_mode else ()))
+        details = {**gpu.details, **self._virtual, **notes}
+        gpus = [replace(gpu, key=self._key, missing=missing, details=details)]
+        for number, instance in (self._instances or {}).items():
+            gpus.append(self._open_instance(instance, index, number))
+            if clients.missing:  # A container may ask only about its own instance.
+                self._clients[gpus[-1].key] = Clients(instance, request.directory, garbled=garbled)
+        self.gpus = tuple(gpus)
 
     def read(self) -> Readings:
         readings = {key: read_all(chosen) for key, chosen in self._quick.items()}
@@ -57,15 +82,43 @@ class Device:
         return readings
 
     def read_slow(self) -> SlowReading:
-        usages = self._clients.read(self._key, self._instance_keys, self._load)
+        self._look_for_changes()
         values = read_all(self._slow)
+        if not (PROCESSES in self._wanted or (self._unified and "mem_used_mib" in self._wanted)):
+            return SlowReading({self._key: values}, ())
+        usages = [
+            usage
+            for key, clients in self._clients.items()
+            for usage in clients.read(key, self._instance_keys, self._load)
+        ]
         sizes = [usage.mem_used_mib for usage in usages if usage.mem_used_mib is not None]
-        if self._unified and self._clients.complete and len(sizes) == len(usages):
+        if self._unified and self._clients[self._key].complete and len(sizes) == len(usages):
             values["mem_used_mib"] = sum(sizes)
         return SlowReading({self._key: values}, usages)
 
+    def _look_for_changes(self) -> None:
+        can_change = self._instances is not None or self._virtual.keys() & {"Licence", "vGPUs"}
+        if can_change and time.monotonic() - self._checked_at >= _CHECK_EVERY_S:
+            self._checked_at = time.monotonic()
+            instances = (_find_instances(self._handle) or {}).values()
+            uuids = [attempt(nvml.nvmlDeviceGetUUID, instance) for instance in instances]
+            self.is_outdated = (
+                uuids != [gpu.uuid for gpu in self.gpus[1:]]
+                or virtual_details(self._handle) != self._virtual
+            )
+
+    def _choose(self, candidates: Candidates) -> tuple[list[Reader], dict[str, str]]:
+        needed = {*self._wanted, *_ALWAYS}
+        chosen, missing = readers.choose(
+            {metrics: ways for metrics, ways in candidates.items() if needed.intersection(metrics)}
+        )
+        return list(chosen.values()), missing
+
     def _choose_readers(self, in_mig_mode: bool) -> dict[str, str]:
-        quick, missing = readers.choose(readers.quick_candidates(self._handle))
+        candidates = dict(readers.quick_candidates(self._handle))
+        if self._unified:
+            del candidates[MEMORY_METRICS]
+        quick, missing = self._choose(candidates)
         if in_mig_mode:
             missing = {
                 metric: "not measured under MIG" if metric.endswith("util_pct") else reason
@@ -77,39 +130,54 @@ class Device:
         if isinstance(gpm := self._gpm_reader(from_gpm), str):
             missing |= dict.fromkeys(ACTIVITY_METRICS, gpm)
         else:
-            quick[from_gpm] = gpm
+            quick.append(gpm)
             slow_candidates = {m: r for m, r in slow_candidates.items() if m[0] not in from_gpm}
-        slow, missing_slow = readers.choose(slow_candidates)
-        self._quick[self._key], self._slow = list(quick.values()), list(slow.values())
+        self._slow, missing_slow = self._choose(slow_candidates)
+        self._quick[self._key] = quick
         return missing | missing_slow
 
     def _gpm_reader(self, metrics: Collection[str], instance_id: int | None = None) -> Reader | str:
+        if not (metrics := [metric for metric in metrics if metric in self._wanted]):
+            return NOT_CHOSEN
         if self._no_gpm:
             return self._no_gpm
         reader = attempt(GpmReader, self._handle, metrics, instance_id)
         return first_supported([reader]) if reader else _NO_GPM
 
-    def _open_instances(self, index: int) -> list[Gpu]:
-        found = []
-        for number in range(attempt(nvml.nvmlDeviceGetMaxMigDeviceCount, self._handle) or 0):
-            if handle := attempt(nvml.nvmlDeviceGetMigDeviceHandleByIndex, self._handle, number):
-                gpu = identify(handle, index, number)
-                found.append(replace(gpu, missing=self._choose_instance_readers(handle, gpu.key)))
-        return found
-
-    def _choose_instance_readers(self, handle: Handle, key: str) -> Mapping[str, str]:
-        chosen, missing = readers.choose(readers.memory_candidates(handle))
+    def _open_instance(self, handle: Handle, index: int, number: int) -> Gpu:
+        gpu = identify(handle, index, number)
+        chosen, missing = self._choose(readers.memory_candidates(handle))
         gpm: Reader | str = _NO_GPM
         if (instance_id := attempt(nvml.nvmlDeviceGetGpuInstanceId, handle)) is not None:
-            self._instance_keys.setdefault(instance_id, key)
+            compute_id = attempt(nvml.nvmlDeviceGetComputeInstanceId, handle) or 0
+            self._instance_keys[instance_id, compute_id] = gpu.key
             gpm = self._gpm_reader(ACTIVITY_METRICS, instance_id)
         if isinstance(gpm, str):
             missing |= dict.fromkeys(ACTIVITY_METRICS, gpm)
         else:
-            chosen[ACTIVITY_METRICS] = gpm
-        self._quick[key] = list(chosen.values())
+            chosen.append(gpm)
+        self._quick[gpu.key] = chosen
         others = (m for m in GPU_METRICS if m not in MEMORY_METRICS + ACTIVITY_METRICS)
-        return dict.fromkeys(others, "not measured for a MIG instance") | missing
+        return replace(
+            gpu, missing=dict.fromkeys(others, "not measured for a MIG instance") | missing
+        )
+
+
+def _find_instances(handle: Handle) -> dict[int, Handle] | None:
+    """None if MIG is off."""
+    if not (attempt(nvml.nvmlDeviceGetMigMode, handle) or [0])[0]:
+        return None
+    numbers = range(attempt(nvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
+    found = {n: attempt(nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, n) for n in numbers}
+    return {number: instance for number, instance in found.items() if instance}
+
+
+def _has_unified_memory(handle: Handle, name: str) -> bool:
+    """Some drivers answer for these chips, but with the figures of the host's RAM."""
+    if re.search(r"\b(GB10|Orin|Thor|Xavier|Tegra)\b", name):
+        return True
+    found = first_supported(readers.memory_candidates(handle)[MEMORY_METRICS])
+    return isinstance(found, str) and found.startswith("not supported")
 
 
 def _has_memory_v2(handle: Handle) -> bool:

@@ -1,20 +1,26 @@
 """Finds the NVIDIA GPUs, and keeps trying those that cannot be opened."""
 
+import sys
 from collections.abc import Collection
 
 import pynvml as nvml
 
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State
-from gputui.sources.nvidia.device import Device
-from gputui.sources.nvidia.events import DriverEvents, Report
+from gputui.sources.nvidia.device import Device, open_handle
+from gputui.sources.nvidia.events import DriverEvents
+from gputui.sources.nvidia.laptop import USUAL_DELAY_S, LaptopSource, shut_down
+from gputui.sources.nvidia.sysfs import is_jetson, nvidia_devices
 from gputui.sources.processes import ProcessDirectory
-from gputui.sources.protocol import Discovery, SlowReading, Unavailable
+from gputui.sources.protocol import Discovery, Report, Request, SlowReading, Unavailable
+from gputui.sources.sleep import Sleep
 
 _NO_DRIVER = {
     nvml.NVML_ERROR_LIBRARY_NOT_FOUND: (
         "the NVIDIA driver's library (libnvidia-ml.so.1) is not installed; "
         "a container needs --gpus all"
+        if sys.platform == "linux"
+        else "the NVIDIA driver is not installed"
     ),
     nvml.NVML_ERROR_DRIVER_NOT_LOADED: "the NVIDIA driver is installed but not loaded",
 }
@@ -27,34 +33,52 @@ _BROKEN_DRIVER = {
         "no permission to use the NVIDIA driver; ask for access to /dev/nvidiactl"
     ),
 }
+_JETSON = "this Jetson has no NVML (libnvidia-ml.so.1); a newer JetPack may have it"
 
 
 def discover(
     indices: Collection[int] | None, directory: ProcessDirectory, report: Report, *, gpm: bool
 ) -> Discovery:
+    from gputui.sources import discovery
+
+    return discovery.discover(indices, directory, report, gpm=gpm)
+
+
+def find_sources(request: Request) -> Discovery:
+    """All of them, in NVML's order. None is opened yet."""
+    devices = nvidia_devices()
+    sleep = Sleep(devices[0], USUAL_DELAY_S) if len(devices) == 1 else None
+    if sleep and sleep.is_suspended:
+        return Discovery([LaptopSource(devices[0], sleep, request)])
     try:
         nvml.nvmlInit()
         count = nvml.nvmlDeviceGetCount()
     except nvml.NVMLError as error:
+        if error.value == nvml.NVML_ERROR_LIBRARY_NOT_FOUND and is_jetson():
+            return Discovery(problem=_JETSON)
         if error.value in _NO_DRIVER:
             return Discovery(problem=_NO_DRIVER[error.value])
         other = f"the NVIDIA driver did not start ({error}); see whether nvidia-smi works"
         return Discovery(problem=_BROKEN_DRIVER.get(error.value, other), driver_broken=True)
     if not count:
         return Discovery(problem="the NVIDIA driver is loaded, and reports no GPUs")
-    events = DriverEvents(report)
-    chosen = [index for index in range(count) if indices is None or index in indices]
-    return Discovery([NvidiaSource(index, directory, events, gpm=gpm) for index in chosen])
+    if sleep and count == 1 and sleep.has_slept:
+        shut_down()
+        return Discovery([LaptopSource(devices[0], sleep, request)])
+    events = DriverEvents(request.report)
+    return Discovery([NvidiaSource(index, request, events) for index in range(count)])
 
 
 class NvidiaSource:
-    def __init__(self, index: int, directory: ProcessDirectory, events: DriverEvents, *, gpm: bool):
-        self._index, self._directory, self._events, self._gpm = index, directory, events, gpm
+    def __init__(self, index: int, request: Request, events: DriverEvents) -> None:
+        self._index, self._request, self._events = index, request, events
         self._device: Device | None = None
         self.gpus: tuple[Gpu, ...] = (Gpu.unidentified(index),)
 
     def read(self) -> Readings:
-        device = self._device or self._open()
+        device = self._device
+        if device is None or device.is_outdated:
+            device = self._open()
         try:
             return device.read()
         except Unavailable:
@@ -66,13 +90,9 @@ class NvidiaSource:
         return device.read_slow() if device else SlowReading({}, ())
 
     def _open(self) -> Device:
-        try:
-            handle = nvml.nvmlDeviceGetHandleByIndex(self._index)
-            nvml.nvmlDeviceGetIndex(handle)
-        except nvml.NVMLError as error:
-            denied = error.value == nvml.NVML_ERROR_NO_PERMISSION
-            raise Unavailable(State.DENIED if denied else State.LOST) from error
-        device = Device(handle, self._index, self._directory, gpm=self._gpm)
+        self._device = None
+        handle = open_handle(self._index)
+        device = Device(handle, self._index, self._request)
         if self.gpus[0].uuid and not device.gpus[0].uuid:
             raise Unavailable(State.LOST)  # It must not come back under another key.
         self._device, self.gpus = device, device.gpus

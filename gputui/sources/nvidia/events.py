@@ -4,15 +4,12 @@ import ctypes
 import queue
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 import pynvml as nvml
 
 from gputui.sources.nvidia.calls import Handle
-
-Report = Callable[[str, str, str | None], None]
-"""Takes an event's kind, text and GPU key, on any thread."""
+from gputui.sources.protocol import Report
 
 _WAIT_MS = 1000
 _ECC_TEXT = {

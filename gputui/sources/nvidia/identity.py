@@ -10,7 +10,6 @@ from gputui.sources.nvidia.calls import MIB, Handle, attempt
 # Usable MiB/s of one lane in one direction, by PCIe generation.
 _LANE_MIB_S = {1: 238, 2: 477, 3: 939, 4: 1878, 5: 3756, 6: 7213}
 _DRIVER_MODELS = {0: "WDDM", 1: "TCC", 2: "MCDM"}
-_VIRTUALISATION = {1: "passed through", 2: "vGPU guest", 3: "vGPU host", 4: "vSGA host"}
 
 
 def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
@@ -52,7 +51,6 @@ def _details(handle: Handle) -> dict[str, str | None]:
     capability = attempt(nvml.nvmlDeviceGetCudaComputeCapability, handle)
     boost = attempt(nvml.nvmlDeviceGetAutoBoostedClocksEnabled, handle)
     model = attempt(nvml.nvmlDeviceGetCurrentDriverModel, handle)
-    mode = attempt(nvml.nvmlDeviceGetVirtualizationMode, handle)
     return {
         "Driver": attempt(nvml.nvmlSystemGetDriverVersion),
         "CUDA": cuda and f"{cuda // 1000}.{cuda % 1000 // 10}",
@@ -60,5 +58,4 @@ def _details(handle: Handle) -> dict[str, str | None]:
         "VBIOS": attempt(nvml.nvmlDeviceGetVbiosVersion, handle),
         "Compute capability": capability and "{}.{}".format(*capability),
         "Auto boost": boost and ("on" if boost[0] else "off"),
-        "Virtualisation": _VIRTUALISATION.get(mode or 0),
     }

@@ -1,7 +1,8 @@
 """The NVML call behind each classic metric, and the choice among them for one GPU."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import pynvml as nvml
 
@@ -13,6 +14,8 @@ PCIE_METRICS = ("pcie_rx_mib_s", "pcie_tx_mib_s")
 MEMORY_METRICS = ("mem_used_mib", "mem_total_mib")
 Candidates = Mapping[tuple[str, ...], list[Reader]]
 """For each set of metrics, the ways to read it, best first."""
+_Stage = tuple[int, int, int]
+"""Sessions, frames a second, and latency in microseconds."""
 
 
 def choose(candidates: Candidates) -> tuple[dict[tuple[str, ...], Reader], dict[str, str]]:
@@ -80,13 +83,19 @@ def slow_candidates(gpu: Handle) -> Candidates:
             for metric, direction in zip(PCIE_METRICS, directions, strict=True)
         }
 
-    def protocol() -> dict[str, float]:
-        capture = nvml.nvmlDeviceGetFBCStats(gpu)
-        return {"protocol_fps": capture.averageFPS} if capture.sessionsCount else {}
+    def capture() -> _Stage:
+        stats = nvml.nvmlDeviceGetFBCStats(gpu)
+        return stats.sessionsCount, stats.averageFPS, stats.averageLatency
+
+    def encoder() -> _Stage:
+        sessions, fps, latency_us = nvml.nvmlDeviceGetEncoderStats(gpu)
+        return sessions, fps, latency_us
 
     return {
         ("fan_pct",): [lambda: {"fan_pct": nvml.nvmlDeviceGetFanSpeed(gpu)}],
-        ("protocol_fps",): [protocol],
+        ("protocol_fps", "protocol_latency_ms"): [
+            partial(_frames, *stages) for stages in ((capture, encoder), (encoder,), (capture,))
+        ],
         ("pcie_link_gen",): [
             lambda: {"pcie_link_gen": nvml.nvmlDeviceGetCurrPcieLinkGeneration(gpu)}
         ],
@@ -96,6 +105,15 @@ def slow_candidates(gpu: Handle) -> Candidates:
         PCIE_METRICS: [pcie],
         NVLINK_METRICS: [_NvlinkRates(gpu)],
     }
+
+
+def _frames(*stages: Callable[[], _Stage]) -> dict[str, float]:
+    """A frame is captured and then encoded: the last stage delivers it, and each one delays it."""
+    running = [(fps, delay) for sessions, fps, delay in (stage() for stage in stages) if sessions]
+    if not running:
+        return {}
+    latency_ms = sum(delay for _, delay in running) / 1000
+    return {"protocol_fps": running[-1][0], "protocol_latency_ms": latency_ms}
 
 
 class _NvlinkRates:

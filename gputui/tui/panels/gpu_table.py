@@ -63,7 +63,7 @@ def _draw_columns(
     if width >= 120:
         titles.append((x, "Name"))
         for y, gpu in enumerate(gpus, rect.y):
-            canvas.text(x, y, gpu.name.removeprefix("NVIDIA "), "text", x + 18)
+            canvas.text(x, y, gpu.short_name, "text", x + 18)
         x += 19
     numbers_x = x
     for id_, number, needs in _COLUMNS:

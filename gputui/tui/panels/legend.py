@@ -3,15 +3,17 @@
 from typing import NamedTuple
 
 from gputui.model.metrics import Series
+from gputui.model.system import ESTIMATE_MARK
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.drawing.canvas import Run
 from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.gauges import is_estimate
 from gputui.tui.panels.scene import Scene, Target
 from gputui.units import format_value
 
 _STATE_MARKS = {"normal": "─", "bold": "━", "hidden": "·"}
 # Room for any value, so that the entries stand still.
-_VALUE_WIDTHS = {"%": 4, "°C": 4, "W": 5, "MiB": 8, "MHz": 8, "MiB/s": 10, "fps": 7}
+_VALUE_WIDTHS = {"%": 4, "°C": 4, "W": 5, "MiB": 8, "MHz": 8, "MiB/s": 10, "fps": 7, "ms": 6}
 
 
 class Entry(NamedTuple):
@@ -49,13 +51,14 @@ def draw_legend(scene: Scene, rect: Rect, entries: list[Entry]) -> None:
 def _runs(scene: Scene, series: Series, detail: int) -> list[Run]:
     state = scene.preferences.series[series.id]
     hidden, key = state == "hidden", scene.bench.keymap.name(SERIES_PREFIX + series.id)
-    ink = "muted" if hidden else series.id + ".bold" * (state == "bold")
-    runs = [(key, f"{series.id}.bold")]
+    ink = "muted" if hidden else series.colour + ".bold" * (state == "bold")
+    runs = [(key, f"{series.colour}.bold")]
     if detail or not hidden:
         runs.append((_STATE_MARKS[state] + series.name, ink))
     if detail == 2 or not hidden:
-        value = format_value(scene.reading(series, scene.gpu), series.unit)
-        runs.append(
-            (f" {value:{_VALUE_WIDTHS.get(series.unit, 8)}}", "muted" if hidden else "text")
-        )
+        reading = scene.reading(series, scene.gpu)
+        mark = ESTIMATE_MARK * is_estimate(series, scene.gpu)
+        value = mark * (reading is not None) + format_value(reading, series.unit)
+        width = _VALUE_WIDTHS.get(series.unit, 8) + len(mark)
+        runs.append((f" {value:{width}}", "muted" if hidden else "text"))
     return runs

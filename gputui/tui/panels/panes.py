@@ -42,7 +42,7 @@ def draw_host_line(scene: Scene, rect: Rect) -> None:
         return
     runs: list[Run] = [(" Host", "accent.bold")]
     for series in scene.series_of(None):
-        runs += (f"  {series.name} ", series.id), (reading_text(scene, series, None), "text")
+        runs += (f"  {series.name} ", series.colour), (reading_text(scene, series, None), "text")
     scene.canvas.runs(rect.x, rect.y, runs, rect.right)
 
 
@@ -50,7 +50,9 @@ def gpu_alert(scene: Scene, gpu: Gpu) -> Run | None:
     """The one thing about it that most needs saying."""
     if scene.row is None:
         return ("no sample here", "muted") if len(scene.timeline) else None
-    if (state := state_in(scene.readings, gpu.key)) is not State.OK:
+    if (state := state_in(scene.readings, gpu.key)) is State.ASLEEP:
+        return STATE_TEXT[state], "muted"
+    if state is not State.OK:
         return f"{STATE_TEXT[state]}{_silence(scene, gpu)}", "danger.bold"
     values = scene.readings.get(gpu.key, {})
     if hollow := hollow_load(values):
@@ -82,7 +84,7 @@ def _draw_frame(scene: Scene, rect: Rect, gpu: Gpu) -> None:
     notes = [run for note in (verdict, alert) if note and note[0] for run in (("  ", ""), note)]
     tag: Run = ("▸ " * chosen + f"GPU {gpu.tag}", "accent.bold")
     room = rect.width - 4 - run_width([tag, *notes])
-    names = gpu.name, gpu.name.removeprefix("NVIDIA "), "".join(gpu.name.split()[1:2])
+    names = gpu.name, gpu.short_name, "".join(gpu.short_name.split()[:1])
     name = next((f" {name}" for name in names if len(name) < room and name != "GPU"), "")
     title = [tag, (name, "text"), *((text, ink or "text") for text, ink in notes)]
     scene.canvas.box(rect, "accent" if chosen else "border", title)

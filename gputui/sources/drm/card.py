@@ -1,0 +1,148 @@
+"""One AMD or Intel card as a source of readings."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gputui.model.metrics import GPU_METRICS, METRIC_GROUPS, PROCESSES
+from gputui.model.samples import Readings
+from gputui.model.system import Gpu, State, estimate_details
+from gputui.sources.drm import amd, intel
+from gputui.sources.drm.clients import Clients, Place
+from gputui.sources.drm.holders import Holders
+from gputui.sources.drm.sensors import Reader, Sensors
+from gputui.sources.pci import device_name, read_uevent
+from gputui.sources.protocol import Request, SlowReading, Unavailable
+from gputui.sources.sleep import Sleep
+
+DRIVERS = {
+    "amdgpu": (amd.find_sensors, 5.0),
+    "radeon": (amd.find_sensors, 5.0),
+    "i915": (intel.find_sensors, 10.0),
+    "xe": (intel.find_sensors, 1.0),
+}
+"""What finds each one's sensors, and the seconds after which it suspends an idle card."""
+
+_SLOW = "fan_pct", "fan_rpm", "pcie_link_gen", "pcie_link_width"
+_ALWAYS = "gpu_util_pct", "sm_clock_mhz"
+"""The first of these that a card has is read even unasked, to tell that it is there and idle."""
+_NEVER = (
+    *METRIC_GROUPS["activity"],
+    *METRIC_GROUPS["protocol"],
+    *(metric for metric in METRIC_GROUPS["links"] if metric not in _SLOW),
+)
+_VISIBLE = "the sum over the processes that this user may see"
+_FROM_INTEL_CLIENTS = {
+    "gpu_util_pct": _VISIBLE,
+    "mem_used_mib": _VISIBLE,
+    "dec_util_pct": f"that of the video engines, which also encode; {_VISIBLE}",
+}
+_FROM_AMD_CLIENTS = {"enc_util_pct": _VISIBLE, "dec_util_pct": _VISIBLE}
+_IDLE_BELOW_PCT = 2
+_LOST_AFTER = 3
+"""Readings in a row without any value. One alone is a reset, or a card falling asleep."""
+
+
+class Card:
+    def __init__(
+        self, folder: Path, index: int, place: Place, holders: Holders, request: Request
+    ) -> None:
+        self._folder, self._place, self._holders, self._request = folder, place, holders, request
+        device = folder / "device"
+        self._find_sensors, usual_delay = DRIVERS[place.driver]
+        self._sleep = Sleep(device, usual_delay)
+        self._not_reported = f"{place.driver} does not report it for this GPU"
+        self._plain = Gpu(
+            key=place.bus_id,
+            index=index,
+            name=device_name(device),
+            bus_id=place.bus_id,
+            details={"Driver": place.driver, "PCI id": read_uevent(device).get("PCI_ID", "")},
+            missing={metric: self._not_reported for metric in GPU_METRICS if metric in _NEVER},
+        )
+        self.gpus: tuple[Gpu, ...] = (self._plain,)
+        self._opened: _Opened | None = None
+        self._silent_reads = 0
+        self._has_rocm = False
+
+    def read(self) -> Readings:
+        if self._sleep.forbids_reading():
+            self._opened = None  # No rate may reach across a sleep.
+            raise Unavailable(State.ASLEEP)
+        opened = self._opened or self._open()
+        values = _read_all(opened.quick)
+        self._silent_reads = 0 if values or not opened.quick else self._silent_reads + 1
+        if self._silent_reads >= _LOST_AFTER:
+            self._opened = None
+            raise Unavailable(State.LOST)
+        load = values.get("gpu_util_pct", _IDLE_BELOW_PCT)
+        self._sleep.note(idle=load < _IDLE_BELOW_PCT and not (self._has_rocm or opened.has_work))
+        return {self._plain.key: values}
+
+    def read_slow(self) -> SlowReading:
+        if (opened := self._opened) is None or self._sleep.forbids_reading():
+            return SlowReading({}, ())
+        values = _read_all(opened.slow)
+        if opened.clients is None:
+            return SlowReading({self._plain.key: values}, ())
+        usages, totals, self._has_rocm = opened.clients.read()
+        opened.has_work = any(usage.gpu_util_pct for usage in usages)
+        values |= {metric: totals[metric] for metric in opened.summed if metric in totals}
+        return SlowReading({self._plain.key: values}, usages)
+
+    def _open(self) -> "_Opened":
+        place, wanted = self._place, self._request.wanted
+        if read_uevent(self._folder / "device").get("PCI_SLOT_NAME") != place.bus_id:
+            raise Unavailable(State.LOST)
+        sensors = self._find_sensors(self._folder, place.driver)
+        summed = _sums_in_place_of_sensors(sensors, place.driver)
+        self.gpus = (self._described(sensors, summed),)
+        vital = [metric for metric in _ALWAYS if metric in sensors.readers][:1]
+        readers = {m: read for m, read in sensors.readers.items() if m in wanted or m in vital}
+        clients = None
+        if place.driver != "radeon" and any(it in wanted for it in (PROCESSES, *summed)):
+            directory = self._request.directory
+            clients = Clients(place, self._holders, directory, integrated=sensors.integrated)
+        self._opened = _Opened(readers, clients, summed)
+        return self._opened
+
+    def _described(self, sensors: Sensors, summed: Mapping[str, str]) -> Gpu:
+        missing = {
+            metric: sensors.missing.get(metric, self._not_reported)
+            for metric in GPU_METRICS
+            if metric not in sensors.readers and metric not in summed
+        }
+        if self._place.driver == "radeon":
+            missing[PROCESSES] = "the radeon driver does not list them"
+        details = {**self._plain.details, **sensors.details}
+        details |= estimate_details({**sensors.estimates, **summed})
+        return replace(
+            self._plain,
+            limits={name: limit for name, limit in sensors.limits.items() if limit},
+            details={name: text for name, text in details.items() if text},
+            missing=missing,
+        )
+
+
+class _Opened:
+    """What lasts until the card sleeps or is lost."""
+
+    def __init__(
+        self, readers: Mapping[str, Reader], clients: Clients | None, summed: Collection[str]
+    ) -> None:
+        self.quick = {metric: read for metric, read in readers.items() if metric not in _SLOW}
+        self.slow = {metric: read for metric, read in readers.items() if metric in _SLOW}
+        self.clients, self.summed = clients, summed
+        self.has_work = False
+
+
+def _sums_in_place_of_sensors(sensors: Sensors, driver: str) -> dict[str, str]:
+    """The metrics that only the processes can tell, each with its caveat."""
+    sums = {"amdgpu": _FROM_AMD_CLIENTS, "radeon": {}}.get(driver, _FROM_INTEL_CLIENTS)
+    if driver == "amdgpu" and "dec_util_pct" in sensors.readers:
+        return {}
+    return {metric: how for metric, how in sums.items() if metric not in sensors.readers}
+
+
+def _read_all(readers: Mapping[str, Reader]) -> dict[str, float]:
+    return {metric: value for metric, read in readers.items() if (value := read()) is not None}

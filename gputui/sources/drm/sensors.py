@@ -1,0 +1,61 @@
+"""What one card offers, as its driver's module works it out."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gputui.sources.roots import read_number, read_text
+
+Reader = Callable[[], float | None]
+"""None is no value this time. The next call may have one."""
+MIB = 2**20
+
+
+@dataclass
+class Sensors:
+    readers: dict[str, Reader] = field(default_factory=dict)
+    """By metric id."""
+    estimates: dict[str, str] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)
+    """Where there is more to say than that the driver does not report it."""
+    limits: dict[str, float | None] = field(default_factory=dict)
+    details: dict[str, str | None] = field(default_factory=dict)
+    integrated: bool = False
+
+    def offer(self, metric: str, reader: Reader | None, estimate: str | None = None) -> None:
+        """The first reader that is offered for a metric counts."""
+        if reader and metric not in self.readers:
+            self.readers[metric] = reader
+            if estimate:
+                self.estimates[metric] = estimate
+
+
+def number(path: Path | None, per: float = 1) -> Reader | None:
+    """None if there is no such file."""
+    if path is None or not path.exists():
+        return None
+    return lambda: None if (value := read_number(path)) is None else value / per
+
+
+def constant(path: Path | None, per: float = 1) -> float | None:
+    reader = number(path, per)
+    return reader() if reader else None
+
+
+def highest(paths: Iterable[Path]) -> Reader | None:
+    def read() -> float | None:
+        return max((n for n in map(read_number, found) if n is not None), default=None)
+
+    return read if (found := list(paths)) else None
+
+
+def find_hwmon(device: Path, driver: str) -> Path:
+    """i915 may have a folder for each tile beside the card's. It need not exist."""
+    named = (it for it in sorted(device.glob("hwmon/hwmon*")) if read_text(it / "name") == driver)
+    return next(named, device / "hwmon/none")
+
+
+def labelled(hwmon: Path, kind: str, label: str, suffix: str = "input") -> Path | None:
+    """Such as `temp2_input`, where `temp2_label` says `junction`."""
+    found = next((it for it in hwmon.glob(f"{kind}*_label") if read_text(it) == label), None)
+    return found and found.with_name(found.name.replace("label", suffix))
