@@ -2,6 +2,7 @@
 
 from math import isnan, nan
 
+from gputui.analysis.other_makers import judge_other_maker
 from gputui.analysis.signals import USUAL_NVLINK_MIB_S, Signals, pcie_capacity
 from gputui.analysis.verdicts import Diagnosis, Verdict
 from gputui.model.system import Gpu
@@ -56,6 +57,8 @@ _USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if prec
 
 def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
     """None if the readings say nothing of the load."""
+    if not gpu.is_nvidia:
+        return judge_other_maker(signals, gpu, _ADVICE)
     estimate = isnan(signals.sm_active_pct) or isnan(signals.gpu_util_pct)
     if not (found := _copying(signals, gpu) or _no_kernels(signals) or _kernels(signals, gpu)):
         return None

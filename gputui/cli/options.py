@@ -39,6 +39,18 @@ def _interval(text: str) -> float:
     return parse_interval(text)
 
 
+def _groups(text: str) -> tuple[str, ...]:
+    from gputui.model.metrics import METRIC_GROUPS, METRICS
+
+    names = tuple(name.strip().lower() for name in text.split(","))
+    for name in names:
+        if name in METRICS:
+            raise GputuiError(f"{name} is one metric; name its group, {METRICS[name].group}")
+        if name not in METRIC_GROUPS:
+            raise GputuiError(f"{name[:40]!r} is no group; choose from {', '.join(METRIC_GROUPS)}")
+    return names
+
+
 def _indices(text: str) -> tuple[int, ...]:
     parts = [part.strip() for part in text.split(",")]
     if not all(part.isdecimal() and len(part) < 6 for part in parts):
@@ -76,7 +88,13 @@ interval = click.option(
     type=Parsed("duration", _interval),
     help="Time between samples, from 100ms to 1h.  [default: 1s]",
 )
-gpus = click.option("--gpus", type=Parsed("0,2", _indices), help="Only these GPUs, by NVML index.")
+gpus = click.option("--gpus", type=Parsed("0,2", _indices), help="Only these GPUs, by index.")
+groups = click.option(
+    "--metrics",
+    "groups",
+    type=Parsed("load,memory", _groups),
+    help="Read only these groups of metrics. `gputui info --metrics` lists them.",
+)
 gpm = click.option(
     "--gpm/--no-gpm",
     default=None,

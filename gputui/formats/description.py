@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from gputui.formats.kernel_facts import kernel_facts
 from gputui.model.annotations import HOST_DOWN
-from gputui.model.metrics import GPU_METRICS
-from gputui.model.system import Gpu
+from gputui.model.metrics import GPU_METRICS, METRICS
+from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Timeline
 from gputui.text import count
 from gputui.units import format_duration, format_iso, format_value
@@ -47,6 +50,7 @@ def describe_recording(timeline: Timeline) -> Section:
             ("Start", format_iso(timeline.span.start)),
             ("Duration", format_duration(timeline.span.duration)),
         ]
+    facts += kernel_facts(timeline.kernels)
     notes = count(len(timeline.labels), "label"), count(len(timeline.events), "event")
     facts.append(("Holds", ", ".join(notes)))
     return Section("Recording", facts + [("Warning", text) for text in timeline.warnings])
@@ -56,6 +60,18 @@ def why_missing(timeline: Timeline, gpu: Gpu, metric: str) -> str | None:
     if metric in gpu.missing:
         return gpu.missing[metric]
     return None if timeline.has(gpu.key, metric) else "not in this recording"
+
+
+def why_silent(timeline: Timeline, gpu: Gpu | None, metric: str) -> str | None:
+    """As `why_missing`, also for the host, and for what has readings only in a remote session."""
+    device = gpu.key if gpu else HOST
+    if gpu and (why := why_missing(timeline, gpu, metric)):
+        return why
+    if not timeline.has(device, metric):
+        return "not in this recording"
+    if METRICS[metric].group == "protocol" and np.isnan(timeline.values(device, metric)).all():
+        return "no capture or encoder session" if gpu else "not run through SSH on Linux"
+    return None
 
 
 def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
@@ -74,5 +90,6 @@ def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
     for metric in (*GPU_METRICS, *gpu.missing.keys() - GPU_METRICS.keys()):
         if reason := why_missing(timeline, gpu, metric):
             by_reason.setdefault(reason, []).append(metric)
-    facts += [("Missing", f"{', '.join(names)}: {why}") for why, names in by_reason.items()]
+    if len(timeline) or not timeline.kernels:
+        facts += [("Missing", f"{', '.join(names)}: {why}") for why, names in by_reason.items()]
     return Section(f"GPU {gpu.tag}: {gpu.name}", facts)

@@ -96,7 +96,7 @@ _GPU = (
            Series("temperature", "Hot", "C", own_colour="hotspot")),
     Metric("fan_pct", "Fan", "%", 0, "Fan speed, as a share of its maximum",
            Series("fan", "Fan", "F")),
-    Metric("fan_rpm", "Fan speed", "", 0, "Speed of the fastest fan",
+    Metric("fan_rpm", "Fan speed", "rpm", 0, "Speed of the fastest fan",
            Series("fan", "RPM", "F", None)),
     Metric("sm_clock_mhz", "SM clock", "MHz", 0, "Clock of the SMs, or of the shader cores",
            Series("clock", "Clock", "k", "sm_clock_max_mhz")),
@@ -120,7 +120,7 @@ _GPU = (
     Metric("protocol_fps", "Protocol frame rate", "fps", 0,
            "Frames delivered to a remote desktop, while a capture or encoder session runs",
            Series("protocol", "Proto", "p", None)),
-    Metric("protocol_latency_ms", "Protocol latency", "", 1,
+    Metric("protocol_latency_ms", "Protocol latency", "ms", 1,
            "Time to capture and encode a frame, while such a session runs",
            Series("protocol", "Delay", "p", None, own_colour="latency")),
 )
@@ -135,7 +135,7 @@ _HOST = (
     Metric("net_tx_mib_s", "Network sent", "MiB/s", 3, "Network traffic out", _NETWORK),
     Metric("disk_read_mib_s", "Disk read", "MiB/s", 3, "Reads from local disks", _DISK),
     Metric("disk_write_mib_s", "Disk written", "MiB/s", 3, "Writes to local disks", _DISK),
-    Metric("ssh_rtt_ms", "SSH round trip", "", 1,
+    Metric("ssh_rtt_ms", "SSH round trip", "ms", 1,
            "Round-trip time of the SSH connection that gputui was started through, on Linux",
            Series("protocol", "SSH", "p", None, own_colour="round_trip")),
 )

@@ -34,9 +34,9 @@ def scraped(client):
 
 def test_every_metric_has_a_name_and_is_documented():
     assert sorted(field.id for field in GPUTUI.fields) == sorted(METRICS)
-    manual = "".join((REPOSITORY / f"docs/{page}.md").read_text() for page in ("serve", "metrics"))
+    manual = (REPOSITORY / "docs/serve.md").read_text()
     names = {*scraped(client_of(wandering_timeline(5))), GPUTUI.xid}
-    names |= {limit.name for limit in GPUTUI.limits}
+    names |= {limit.name for limit in (*GPUTUI.fields, *GPUTUI.limits)}
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 

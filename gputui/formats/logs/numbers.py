@@ -39,7 +39,9 @@ _FACTORS: dict[str, dict[str, float]] = {
     "MHz": {"mhz": 1, "ghz": 1000},
     "°C": {"c": 1, "°c": 1, "°": 1, "degc": 1},
     "s": {"s": 1},
+    "ms": {"ms": 1},
     "fps": {"fps": 1},
+    "rpm": {"rpm": 1},
     "": {"%": 1},
 }
 _UNIT_WORDS = {word for factors in _FACTORS.values() for word in factors}

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gputui.errors import GputuiError
-from gputui.formats.description import why_missing
-from gputui.model.metrics import SERIES
+from gputui.formats.description import why_silent
+from gputui.model.metrics import LINES, SERIES
 from gputui.tui.controls.base import Controls
 from gputui.tui.settings import HISTOGRAM_WIDTHS, SERIES_STATES, VIEWS
 from gputui.tui.themes import load_theme, theme_files
@@ -21,9 +21,10 @@ class Looks(Controls):
         bench, series, scene = self.bench, SERIES[id_], self.app.dashboard.scene
         states = bench.preferences.series
         states[id_] = _after(SERIES_STATES, states[id_])
-        if not any(scene.series_of(gpu, [series]) for gpu in (*bench.gpus, None)):
+        lines = [line for line in LINES if line.id == id_]
+        if not any(scene.series_of(gpu, lines) for gpu in (*bench.gpus, None)):
             metric, gpu = series.metrics[0], None if series.on_host else bench.gpu
-            why = gpu and why_missing(bench.timeline, gpu, metric.id)
+            why = gpu and why_silent(bench.timeline, gpu, metric.id)
             self.app.say(
                 f"{metric.name} is {states[id_]}, but has no data" + f": {why}" * bool(why)
             )

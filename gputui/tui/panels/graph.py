@@ -19,7 +19,7 @@ def lines_of(scene: Scene, gpu: Gpu | None, chosen: Sequence[Series]) -> list[Li
         key = scene.bench.keymap.name(SERIES_PREFIX + series.id)
         return key if len(key) == 1 and key.isascii() else series.name[0]
 
-    return [Line(it, gpu, scene.scale(it, gpu), it.id, mark(it)) for it in chosen]
+    return [Line(it, gpu, scene.scale(it, gpu), it.colour, mark(it)) for it in chosen]
 
 
 def draw_graph(

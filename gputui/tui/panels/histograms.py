@@ -75,7 +75,10 @@ def _draw_spread(scene: Scene, rect: Rect, spread: _Spread) -> None:
     numbers, rest = rest.cut_bottom(1)
     axis, bars = rest.cut_bottom(rest.height > 2)
     top = format_value(spread.scale, series.unit)
-    heading = [(series.name, f"{series.id}.bold"), ("" if axis.height else f" 0–{top}", "muted")]
+    heading = [
+        (series.name, f"{series.colour}.bold"),
+        ("" if axis.height else f" 0–{top}", "muted"),
+    ]
     x = canvas.runs(title.x, title.y, heading, title.right)
     if idle:
         text = f"idle {format_value(100 * idle, '%')}"
@@ -87,7 +90,9 @@ def _draw_spread(scene: Scene, rect: Rect, spread: _Spread) -> None:
         heights = [share / max(shares) for share in shares]
         for y, row in enumerate(meters.columns(heights, bars.height), bars.y):
             gap = " " * (each > 1)
-            canvas.glyphs(bars.x, y, "".join(c * (each - len(gap)) + gap for c in row), series.id)
+            canvas.glyphs(
+                bars.x, y, "".join(c * (each - len(gap)) + gap for c in row), series.colour
+            )
         canvas.tint(bars._replace(width=each * BUCKETS), "surface")
         if axis.height:
             canvas.text(bars.x, axis.y, "0" + top.rjust(each * BUCKETS - 1), "muted", axis.right)

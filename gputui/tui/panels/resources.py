@@ -2,7 +2,7 @@
 
 import math
 
-from gputui.model.metrics import SERIES, Series
+from gputui.model.metrics import LINES, Series
 from gputui.model.system import Gpu
 from gputui.tui.drawing.canvas import Run
 from gputui.tui.drawing.rect import Rect
@@ -19,7 +19,7 @@ _LEAST_HEIGHT, _LEAST_WIDTH = 4, 36
 
 def draw_resources(scene: Scene, rect: Rect, gpus: list[Gpu]) -> None:
     had = {series for gpu in (*gpus, None) for series in scene.shown_of(gpu)}
-    if not (chosen := [series for series in SERIES.values() if series in had]):
+    if not (chosen := [series for series in LINES if series in had]):
         scene.canvas.text(rect.x + 1, rect.y, "Every series is hidden", "muted", rect.right)
         return
     most_rows = max(1, rect.height // _LEAST_HEIGHT)
@@ -50,7 +50,7 @@ def _lines(scene: Scene, series: Series, owners: list[Gpu | None]) -> list[Line]
 
 def _title(scene: Scene, series: Series, lines: list[Line]) -> list[Run]:
     name = series.metrics[0].name if len(series.metrics) == 1 else f"{series.name} traffic"
-    title: list[Run] = [(name, f"{series.id}.bold")]
+    title: list[Run] = [(name, f"{series.colour}.bold")]
     if len(lines) == 1:
         return [*title, (f"  {reading_text(scene, series, lines[0].gpu)}", "text")]
     for line in lines:
