@@ -54,7 +54,7 @@ def describe_run(run: Run) -> list[str]:
     names = [one.gpu.name for one in run.whole.whole_gpus]
     spans, missing = len(run.whole.spans), run.whole.unmeasured_s
     facts = (
-        run.timeline.system.host_name,
+        host if (host := run.timeline.system.host_name) != run.name else None,
         *(f"{names.count(n)} x {n}" if len(names) > 1 else n for n in dict.fromkeys(names)),
         run.start and format_clock(run.whole.span.start, date=True),
         format_duration(run.whole.duration) + f" in {spans:,} parts" * (spans > 1)
@@ -164,7 +164,9 @@ def event_table(run: Run, most: int) -> Table:
     shown = sorted([*events, *marks][:most])
     rows = [[format_elapsed(run.elapsed(time)), *words] for time, *words in shown]
     note = left_out(len(events) + len(marks) - most, "more event")
-    return Table(["Event", "GPU", "Kind", ""], rows, (), [Span(e[0], e[0]) for e in shown], note)
+    return Table(
+        ["When", "GPU", "Kind", "Event"], rows, (), [Span(e[0], e[0]) for e in shown], note
+    )
 
 
 def longest_names(seconds: dict[str, float], most: int) -> list[str]:

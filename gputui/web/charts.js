@@ -28,6 +28,14 @@ function ticksFor([from, to], most) {
   return { ticks, decimals: step < 1 ? 1 : 0 };
 }
 
+// Readings travel as whole numbers, which are shorter.
+function unpacked(run) {
+  for (const line of Object.values(run.lines)) {
+    for (const name of ["y", "low", "high"]) line[name] &&= line[name].map((n) => n && n / line.scale);
+  }
+  return run;
+}
+
 // The first point at or after that time, since a sample stands for the time before it.
 function placeOf(xs, time) {
   let [low, high] = [0, xs.length];
@@ -196,10 +204,13 @@ class Graphs {
     const title = element("b", {}, chart.title, element("span", {}, ` ${chart.unit}${limit}`));
     const legend = element("div", { className: "legend" }, title, ...switches);
     const shown = chart.lines.filter((line) => !this.hidden.has(line.role)).reverse();
-    const tops = shown.flatMap((line) => this.pointsOf(line).high ?? this.pointsOf(line).y);
+    return { chart, node, legend, readouts, shown, scale: this.scaleOf(chart, shown) };
+  }
+
+  scaleOf(chart, lines) {
+    const tops = lines.flatMap((line) => this.pointsOf(line).high ?? this.pointsOf(line).y);
     const least = chart.unit === "%" ? 100 : (chart.ceiling ?? 0);
-    const scale = tops.reduce((a, b) => Math.max(a, b), least) || 1;
-    return { chart, node, legend, readouts, shown, scale };
+    return tops.reduce((a, b) => Math.max(a, b), least) || 1;
   }
 
   traces(lines) {

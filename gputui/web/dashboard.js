@@ -5,7 +5,7 @@
 class LiveGraphs extends Graphs {
   take({ run, view, window }) {
     const now = run.range[1];
-    this.runs = [{ ...run, range: [now - window, now] }];
+    this.runs = [{ ...unpacked(run), range: [now - window, now] }];
     this.align([now]);
     const layout = JSON.stringify([view.charts, view.phases[0].length > 0, run.labels.length > 0]);
     if (layout !== this.layout) {
@@ -20,7 +20,7 @@ class LiveGraphs extends Graphs {
       strip.items = fresh.items;
       strip.node.style.height = fresh.node.style.height;
     }
-    for (const plot of this.plots) plot.traces = this.traces(plot.chart);
+    for (const plot of this.plots) plot.scale = this.scaleOf(plot.chart, plot.shown);
     this.zoom(this.whole);
   }
 }

@@ -57,7 +57,11 @@ def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
         values = latest.values(gpu.key)
         held = ", ".join(throttle_reasons(values.get("throttle")))
         clock = f"SM clock {_shown(values, 'sm_clock_mhz')}"
-        yield "Utilisation", _shown(values, "gpu_util_pct"), held or clock
+        yield (
+            "Utilisation",
+            _shown(values, "gpu_util_pct"),
+            f"held down by {held}" if held else clock,
+        )
         units = (
             f"tensor {_shown(values, 'tensor_active_pct')}, DRAM {_shown(values, 'dram_bw_pct')}"
         )

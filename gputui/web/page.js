@@ -3,10 +3,6 @@
 
 (() => {
   const data = JSON.parse(document.getElementById("data").textContent);
-  // Readings travel as whole numbers, which are shorter.
-  for (const line of data.runs.flatMap((run) => Object.values(run.lines))) {
-    for (const name of ["y", "low", "high"]) line[name] &&= line[name].map((n) => n && n / line.scale);
-  }
   const root = document.documentElement;
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
   root.dataset.theme = prefersDark.matches ? "dark" : "light";
@@ -15,7 +11,7 @@
   const reset = element("button", { id: "reset", onclick: () => graphs.zoom(graphs.whole) }, "Whole run");
   let rangeText = "";
   const graphs = new Graphs(
-    data.runs,
+    data.runs.map(unpacked),
     ([from, to], isWhole) => {
       reset.disabled = isWhole;
       clock.value = rangeText = `${stopwatch(from)} to ${stopwatch(to)}`;

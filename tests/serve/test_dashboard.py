@@ -64,6 +64,10 @@ def shows_readings(page):
     expect(page.locator("#tiles")).to_contain_text("of 700 W")
     titles = ["Load", "GPU memory", "Power", "Temperature", "Host CPU"]
     expect(page.locator(".legend b")).to_contain_text(titles)
+    plotted = "[...document.querySelectorAll('.plot')].map(it => it.data.at(-1).y.at(-1))"
+    load, _, power, *_ = page.evaluate(plotted)
+    assert 90 <= load <= 100
+    assert 600 <= power <= 750
 
 
 def keeps_outside_text_as_text(page):
