@@ -57,12 +57,20 @@ def sum_up(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
         diagnosis = max(alike, key=lambda phase: phase.span.duration).diagnosis
     if shares[verdict] >= 0.95:
         return diagnosis
-    if verdict is not Verdict.IDLE and (idle := shares.get(Verdict.IDLE, 0)) >= OFTEN_IDLE_FROM:
-        advice = f"It is idle for {idle:.0%} of the range; see what it waits for then."
-        diagnosis = replace(diagnosis, advice=advice)
-    return replace(
-        diagnosis, evidence=f"{diagnosis.evidence} (in {shares[verdict]:.0%} of the range)"
-    )
+    evidence = f"{diagnosis.evidence} (in {shares[verdict]:.0%} of the range)"
+    return replace(diagnosis, evidence=evidence, advice=_advice(diagnosis, shares))
+
+
+def _advice(diagnosis: Diagnosis, shares: dict[Verdict, float]) -> str:
+    """A verdict's own, unless most of the time went elsewhere."""
+    idle = shares.get(Verdict.IDLE, 0)
+    if diagnosis.verdict is Verdict.IDLE:
+        return diagnosis.advice
+    if idle >= OFTEN_IDLE_FROM:
+        return f"It is idle for {idle:.0%} of the range; see what it waits for then."
+    if shares[diagnosis.verdict] < (1 - idle) / 2:
+        return "The load is mixed; choose one phase or label for advice that fits it."
+    return diagnosis.advice
 
 
 def _held_up_by_pauses(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:

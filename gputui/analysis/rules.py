@@ -41,8 +41,8 @@ _ADVICE = {
     "with compute.",
     Verdict.MEMORY_BOUND: "Move fewer bytes: fuse kernels, use lower precision, or reuse "
     "weights over a bigger batch.",
-    Verdict.COMPUTE_BOUND: "The GPU is well used; only less arithmetic, lower precision or "
-    "more GPUs will help.",
+    Verdict.COMPUTE_BOUND: "Only less arithmetic, lower precision or more GPUs will speed up "
+    "these kernels.",
     Verdict.BALANCED: "No single limit stands out; look for the longest kernels with a profiler.",
     Verdict.BUSY: "These counters cannot name the limit; a kernel profiler can.",
 }

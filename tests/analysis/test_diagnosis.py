@@ -123,6 +123,11 @@ def test_a_gpu_that_is_idle_most_of_the_time_is_not_called_well_used():
     assert found.advice.startswith("It is idle for 75% of the range")
 
 
+def test_a_verdict_that_holds_for_little_of_the_work_gives_no_remedy():
+    found = verdict_of(play(("compute-bound", 30), ("memory-bound", 25), ("underfilled", 25)))
+    assert (found.verdict, found.advice[:17]) == ("compute-bound", "The load is mixed")
+
+
 def test_pauses_are_the_limit_only_when_they_take_much_of_the_time():
     assert verdict_of(play(*[("balanced", 20), ("idle", 20)] * 4)).verdict == "host-bound"
     assert verdict_of(play(*[("balanced", 100), ("idle", 8)] * 4)).verdict == "balanced"
