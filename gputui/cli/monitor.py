@@ -99,7 +99,8 @@ def _print_instead(
     else:
         print_status(*found.values())
     what = "the demo's last sample" if demo else "the last sample" if files else "one sample"
-    say(f"gputui: with no terminal, this is {what}; for the screen, use `ssh -t` or `srun --pty`")
+    remedy = "do not redirect it" if os.isatty(0) else "use `ssh -t` or `srun --pty`"
+    say(f"gputui: with no terminal, this is {what}; for the screen, {remedy}")
 
 
 def _lacks_unicode() -> bool:

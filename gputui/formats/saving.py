@@ -22,6 +22,7 @@ ENCODERS: dict[str, Callable[[Timeline, Sequence[Span]], Iterator[bytes]]] = {
     "kernels": encode_kernel_csv,
 }
 _SUFFIXES = {
+    ".csv": "csv",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".gpd": "gpd",
@@ -36,9 +37,13 @@ _NOT_WRITTEN = {
 
 
 def format_for(path: Path) -> str:
+    return named_format(path) or "csv"
+
+
+def named_format(path: Path) -> str | None:
     if remedy := _NOT_WRITTEN.get(path.suffix.lower()):
         raise GputuiError(f"cannot export as {path.suffix}; {remedy}")
-    return _SUFFIXES.get(path.suffix.lower(), "csv")
+    return _SUFFIXES.get(path.suffix.lower())
 
 
 def format_with(kind: str, timelines: Iterable[Timeline]) -> str:

@@ -8,6 +8,7 @@ from functools import partial
 from gputui.errors import GputuiError
 from gputui.gpd.encoder import Record
 from gputui.hosts.host import Host
+from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.system import System
 from gputui.sampling.clock import Clock
 from gputui.sampling.items import Hosted, Item, Tick
@@ -35,6 +36,7 @@ class Group(Ticker):
             Host(name, options, clock, partial(self._emit_from, number), self._changed)
             for number, name in enumerate(options.hosts)
         ]
+        self._has_ticked = False
         self._without_gpus: set[int] = set()
         self._worth_starting, self._all_settled = asyncio.Event(), asyncio.Event()
 
@@ -49,6 +51,7 @@ class Group(Ticker):
 
     async def tick(self, interval: float) -> None:
         self.follow_clock()
+        self._has_ticked = True
         self._emit(Tick(self._clock.now(), interval))
         if interval != self._interval:
             self._interval = interval
@@ -70,6 +73,8 @@ class Group(Ticker):
         for number, host in enumerate(self._hosts):
             intake = host.intake
             items.append(Hosted(intake.system, number))
+            if host.link.problem and self._has_ticked:  # Or its own event is still to come.
+                items.append(Hosted(Event(now, HOST_DOWN, host.link.problem), number))
             if host.link.state != "ok" or not intake.sample:
                 continue
             is_fresh = now - intake.sample.time < _FRESH_S

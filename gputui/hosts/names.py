@@ -6,7 +6,7 @@ from gputui.errors import GputuiError
 from gputui.gpd.descriptions import MAX_HOSTS
 
 # ssh puts the name into a ProxyCommand's shell line, so being one argument is not enough.
-_NAME = re.compile(r"(?:\w[\w.-]*@)*[\w:][\w.:-]*", re.ASCII)
+_NAME = re.compile(r"(?:\w[\w.-]*@)*(?:\w[\w.-]*|[\w.]*(?::[\w.]*){2,})", re.ASCII)
 _LONGEST = 255
 
 

@@ -102,27 +102,33 @@ else:
 
     def takes_progress(descriptor: int) -> bool:
         """Whether it is a terminal that takes output now, with this job in front."""
-        with suppress(OSError):
-            if os.tcgetpgrp(descriptor) != os.getpgrp():
-                return False
+        if _is_in_background(descriptor):
+            return False
         return os.isatty(descriptor) and bool(select.select([], [descriptor], [], 0)[1])
+
+    def _is_in_background(descriptor: int) -> bool:
+        with suppress(OSError):
+            return os.tcgetpgrp(descriptor) != os.getpgrp()
+        return False
+
+    def _let_go() -> None:
+        for descriptor in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
 
     class Watch:
         """Takes over the signals that end a program, and remembers the terminal's modes."""
 
         def __init__(self) -> None:
-            self._signals, signalled = os.pipe()
+            self._signals, self._signalled = os.pipe()
             self._attributes = termios.tcgetattr(0)
             for number in _ENDING:
-                signal.signal(number, lambda number, _: os.write(signalled, bytes([number])))
+                signal.signal(number, self._note)
 
         def wait_for_ending(self) -> int:
             """The signal's number. A lost terminal counts as SIGHUP."""
             if not self._is_lost():
                 return os.read(self._signals, 1)[0]
-            # Textual would spin on the dead terminal, or die of it.
-            for descriptor in (0, 1, 2):
-                os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            _let_go()  # Textual would spin on the dead terminal, or die of it.
             return signal.SIGHUP
 
         def restore(self, last_words: str) -> None:
@@ -132,6 +138,12 @@ else:
                 termios.tcflush(0, termios.TCOFLUSH)
                 terminal = os.open(os.ttyname(0), os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
                 os.write(terminal, last_words.encode())
+
+        def _note(self, number: int, _: object) -> None:
+            if _is_in_background(0):  # Touching the shell's terminal would stop this job again.
+                signal.signal(signal.SIGCONT, lambda *_: None)
+                _let_go()
+            os.write(self._signalled, bytes([number]))
 
         def _is_lost(self) -> bool:
             """Waits for that, or for a signal."""

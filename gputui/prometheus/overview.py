@@ -1,6 +1,7 @@
 """Every GPU that Prometheus knows, as it is now."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ _SHOWN = {
     *("mem_total_mib", "power_w", "power_limit_w", "temp_c", "sm_clock_mhz", "throttle"),
     *(MEM_FREE, MEM_RESERVED),
 }
+_DIGITS = re.compile("[0-9]+")
 _Place = tuple[str, str]
 """A host, and a GPU's key."""
 
@@ -55,7 +57,12 @@ def read_overview(client: Client) -> list[FleetGpu]:
                     trouble = "exporter down" if _target(entry) in targets_down else "stale"
                     silent.append(FleetGpu(host, gpu, trouble=trouble))
         reported.append(list(found.values()))
-    return sorted(_once_each(reported, silent), key=lambda one: (one.host, one.gpu.order))
+    return sorted(_once_each(reported, silent), key=lambda one: (_natural(one.host), one.gpu.order))
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """So that node2 comes before node10."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(12), name), name
 
 
 def _target(series: Reading) -> tuple[str | None, str | None]:

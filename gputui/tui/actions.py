@@ -79,6 +79,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     "Program": (
         Action("help", "? f1", "Help", "help"),
         Action("palette", "ctrl+p", "Command palette", "commands"),
+        Action("repaint", "ctrl+l", "Draw the whole screen again"),
         Action("suspend", "ctrl+z", "Suspend to the shell; a recording goes on"),
         Action("quit", "q", "Quit", "quit"),
     ),

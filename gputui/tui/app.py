@@ -75,7 +75,7 @@ class GputuiApp(App[None], inherit_bindings=False):
         self.fleet = Fleet(self)
         self._controls += self.fleet, Pages(self)
         self.dashboard = Dashboard(bench, self._palette(), Mouse(self), ascii_only=ascii_only)
-        self._draw_is_due = self._is_gathering = False
+        self._draw_is_due = self._is_gathering = self._has_drawn = False
         self._message_timer: Timer | None = None
         self._theme_dialogs()
 
@@ -95,6 +95,8 @@ class GputuiApp(App[None], inherit_bindings=False):
             def start_application_mode(self) -> None:
                 super().start_application_mode()
                 app._terminal = self
+                if app._has_drawn:  # Back from the shell, to an empty screen.
+                    app.call_later(app.repaint)
 
             def write(self, data: str) -> None:
                 if app.screen_is_entered and data == ENTER_SCREEN:
@@ -170,6 +172,12 @@ class GputuiApp(App[None], inherit_bindings=False):
         if not self._draw_is_due:
             self._draw_is_due = self.call_later(self._draw)
 
+    def repaint(self) -> None:
+        """Every cell, not only those that changed."""
+        for screen in self.screen_stack:
+            screen.refresh()
+        self.dashboard.refresh()
+
     def wear(self, theme: Theme) -> None:
         self.look, self.bench.preferences.theme = theme, theme.name
         self.dashboard.palette = self._palette()
@@ -185,7 +193,7 @@ class GputuiApp(App[None], inherit_bindings=False):
         self._draw()
 
     def _draw(self) -> None:
-        self._draw_is_due = False
+        self._draw_is_due, self._has_drawn = False, True
         self.dashboard.draw(self._terminal.write if self._terminal and not self.in_dialog else None)
 
     async def _take_typed(self, event: Typed) -> bool:

@@ -5,7 +5,7 @@ import math
 from gputui.model.timeline import Span, Timeline
 
 _FEWEST_SAMPLES = 5
-_FOLLOWED_SAMPLES = (60, 120, 300)
+_FOLLOWED_SAMPLES = (60, 120, 180, 240, 300)
 """A followed view widens through these as the samples come."""
 EVERYTHING = math.inf
 

@@ -50,7 +50,20 @@ def test_the_table_is_grouped_by_host_and_jump_hosts_work(network, shell):
 
 @pytest.mark.parametrize(
     "name",
-    ["-oProxyCommand=x", "u@-x", "a b", "a;b", "$(x)", "`x`", "a\nb", "", "%h", "é", "a" * 300],
+    [
+        "-oProxyCommand=x",
+        "u@-x",
+        "a b",
+        "a;b",
+        "$(x)",
+        "`x`",
+        "a\nb",
+        "",
+        "%h",
+        "é",
+        "a:22",
+        "a" * 300,
+    ],
 )
 def test_a_name_is_never_an_option_or_a_command(name):
     for use in (parse_hosts, ssh_command):

@@ -107,7 +107,9 @@ def test_throttling_and_events_have_a_lane():
     lane = "".join(rows[-1])
     assert lane.index("×XID 31") == ruler.x_of(START + 10) - ruler.x
     assert abs(lane.index("▼power cap") - (ruler.x_of(START + 29) - ruler.x)) <= 1
-    assert "clocks held down: power cap" in scene.canvas.lines()[1]
+    assert "× XID 31" in scene.canvas.lines()[1]
+    timeline.events.clear()
+    assert "clocks held down: power cap" in draw(make_bench(timeline), 120, 40).canvas.lines()[1]
 
 
 @pytest.mark.parametrize("text", HOSTILE)

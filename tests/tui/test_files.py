@@ -30,6 +30,17 @@ async def test_save_takes_the_range_that_was_visible_when_it_was_asked_for(feed,
     assert seconds(tmp_path / "seen.gpd") == (249, 399, 151)
 
 
+@pytest.mark.parametrize(
+    ("typed", "name", "start"),
+    [("llama-3.1-8b", "llama-3.1-8b.gpd", b"\x89GPD"), ("x.jsonl", "x.jsonl", b'{"time"')],
+)
+async def test_a_saved_file_is_what_its_name_says(feed, tmp_path, typed, name, start):
+    async with running(feed) as user:
+        await user.type(f"S{typed}\r")
+        await user.see("Saved")
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
 async def test_nothing_is_overwritten_without_a_yes(feed, tmp_path):
     (target := tmp_path / "old.gpd").write_text("precious")
     async with running(feed) as user:

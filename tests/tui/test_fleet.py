@@ -22,7 +22,7 @@ from tests.support.shared import GPUTUI
 from tests.support.ssh import network  # noqa: F401
 from tests.support.terminal import Terminal
 from tests.support.timelines import make_timeline
-from tests.tui.driving import draw, make_bench, running
+from tests.tui.driving import as_source, draw, make_bench, running
 
 
 def write_cluster(path):
@@ -113,6 +113,8 @@ def test_live_hosts_through_ssh_with_one_that_is_cut_off(network):  # noqa: F811
         True,
         True,
     )
+    assert [event.kind for event in hosts["dead"].events] == ["host-down"]
+    assert "refused" in as_source(Path("all.gpd")).problem_of("dead", hosts["a"].span.end)
 
 
 def test_a_fleet_opens_from_prometheus_and_so_does_a_hosts_history(tmp_path):
@@ -128,6 +130,8 @@ def test_a_fleet_opens_from_prometheus_and_so_does_a_hosts_history(tmp_path):
             terminal.wait_for("▸n2")
             terminal.type("\t\r1m\r")
             terminal.wait_for(r"(?s)HISTORY  n1.*Tensor +\S+ +91%")
+            terminal.type("R")
+            terminal.wait_for("(?s)HISTORY.*Prometheus has it already")
             terminal.type("H")
             terminal.wait_for("FLEET")
             terminal.type("q")

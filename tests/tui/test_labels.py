@@ -6,6 +6,7 @@ import pytest
 
 import gputui
 from gputui.model.annotations import Label
+from gputui.tui.documents.rescue import to_offer
 from tests.support.timelines import START, make_timeline, save, wandering_timeline
 from tests.tui.driving import ScriptedFeed, running
 
@@ -34,6 +35,27 @@ async def test_a_live_label_is_stamped_when_the_key_was_pressed():
         (label,) = feed.orders
         assert (label.name, label.is_instant) == ("epoch 3", True)
         assert START + 9 <= before <= label.start <= after
+
+
+async def test_a_label_added_while_paused_says_where_it_went():
+    async with running(feed := ScriptedFeed(wandering_timeline(100), 10)) as user:
+        await user.press("space")
+        feed.send_rows(5)
+        await user.type("alate\r")
+        assert "which is after this view" in user.text
+
+
+async def test_a_typed_label_is_kept_before_it_leaves_the_history():
+    feed = ScriptedFeed(wandering_timeline(100), 10)
+    async with running(feed, history=20) as user:
+        await user.type("aearly\r")
+        for _ in range(4):
+            feed.send_rows(15)
+            await user.settle()
+        assert "leaving the history" in user.text
+    [kept] = map(gputui.open, to_offer())
+    assert [label.name for label in kept.labels] == ["early"]
+    assert kept.elapsed_s[0] < kept.labels[0].start_s < kept.elapsed_s[-1]
 
 
 async def test_labels_are_added_renamed_moved_removed_and_undone_in_the_file(path):

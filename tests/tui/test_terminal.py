@@ -139,10 +139,19 @@ def test_ctrl_z_suspends_while_the_recording_goes_on():
         terminal.wait_for("Stopped")
         count = len(gputui.open("take.gpd"))
         terminal.wait_for(lambda: len(gputui.open("take.gpd")) > count + 5)
-        terminal.type("clear; fg\r")
+        terminal.screen.reset()
+        terminal.type("fg\r")
         terminal.wait_for(r"(?s)REC.*GPU 0.*q quit")
-        terminal.type("R")
-        terminal.wait_for("Recorded")
+        terminal.screen.reset()
+        terminal.type("\x0c")
+        terminal.wait_for(r"(?s)REC.*GPU 0.*q quit\W*$")
+        job = terminal.family()[1:]
+        terminal.screen.reset()
+        terminal.type("\x1a")
+        terminal.wait_for("Stopped")
+        terminal.type("kill %1\r")
+        terminal.wait_for(lambda: not any(it.is_running() for it in job))
+        assert gputui.open("take.gpd").warnings == []
 
 
 @pytest.mark.parametrize(

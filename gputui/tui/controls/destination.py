@@ -7,6 +7,7 @@ from pathlib import Path
 from textual.app import App
 
 from gputui.errors import GputuiError, cause
+from gputui.formats.saving import named_format
 from gputui.gpd.appending import FileBusy
 from gputui.gpd.locking import is_being_recorded
 
@@ -22,12 +23,12 @@ def typed_path(text: str) -> Path:
 
 
 def output_path(text: str, suffix: str) -> Path:
-    """A name with no extension gets this one."""
+    """A name without the extension of a format gets this one: llama-3.1 has none."""
     path = typed_path(text)
     try:
         if path.is_dir() or text.strip().endswith("/"):
             raise GputuiError(f"{path} is a folder; add a file's name")
-        path = path if path.suffix else path.with_name(path.name + suffix)
+        path = path if named_format(path) else path.with_name(path.name + suffix)
         if not path.parent.is_dir():
             raise GputuiError(f"there is no folder {path.parent}")
         if path.exists() and not path.is_file():

@@ -214,7 +214,7 @@ class Files(Controls):
             self._refuse_open_file(path)
             if await may_write(self.app, path):
                 break
-        kind = "gpd" if verb == "Save" and path.suffix.lower() != ".csv" else format_for(path)
+        kind = format_for(path)
         self.app.say(f"Writing {path.name}…")
 
         def write() -> None:

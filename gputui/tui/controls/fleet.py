@@ -16,7 +16,8 @@ T = TypeVar("T")
 _REFRESH_S = 15.0
 _FAR = 1 << 30
 # These do on the list what they do anywhere.
-_ANYWHERE = {"help", "palette", "suspend", "quit", "dark", "theme", "open", "new", "demo"}
+_ANYWHERE = {"help", "palette", "repaint", "suspend", "quit", "dark", "theme"}
+_ANYWHERE |= {"open", "new", "demo"}
 _WITH_SAMPLES = {"pause", "record", "save", "export", "add_label", "labels", "undo", "go_to"}
 
 

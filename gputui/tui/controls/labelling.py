@@ -60,8 +60,7 @@ class Labelling(Controls):
 
     def undo(self) -> None:
         with self._changing():
-            if not self.bench.document.undo():
-                self.app.say("There is nothing to undo")
+            self.app.say("Undone" if self.bench.document.undo() else "There is nothing to undo")
 
     async def offer_menu(self, label: Label) -> None:
         from gputui.tui.dialogs.choices import Menu
@@ -127,6 +126,8 @@ class Labelling(Controls):
         if typed := await self.app.push_screen_wait(form):
             self.bench.viewport.anchor = None
             self.change(Label(typed, round(span.start, 3), round(span.end, 3)))
+            if span.start > self.bench.visible.end and not self.bench.viewport.following:
+                self.app.say(f"Added {typed} at {start}, which is after this view")
 
     def _moment(self, text: str) -> float:
         timeline = self.bench.document.timeline

@@ -41,5 +41,8 @@ class Pages(Controls):
         if action := await self.app.push_screen_wait(Palette(self.bench.keymap)):
             self.app.do(action)
 
+    def repaint(self) -> None:
+        self.app.repaint()
+
     def suspend(self) -> None:
         self.app.action_suspend_process()

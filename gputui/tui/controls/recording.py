@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from gputui.errors import GputuiError
+from gputui.formats.saving import format_for
 from gputui.model.timeline import Span
 from gputui.sampling.messages import Plan, Progress
 from gputui.text import count
@@ -38,15 +39,19 @@ class Recording(Controls):
             return
         from gputui.tui.dialogs.form import Field, Form
 
-        if not await self.app.files.show_live():
-            return
+        if self.bench.scraped and live is not self.bench.document:
+            raise GputuiError(
+                f"Prometheus has it already; {self.bench.keymap.name('save')} saves it"
+            )
         preferences, typed = self.bench.preferences, [suggested_name(".gpd")]
         typed += preferences.record_interval, preferences.record_duration
 
         def accept(values: list[str]) -> tuple[Path, float, float | None]:
             typed[:] = name, interval, duration = [value.strip() for value in values]
             seconds = parse_duration(duration) if duration else None
-            return output_path(name, ".gpd"), parse_interval(interval), seconds
+            if format_for(path := output_path(name, ".gpd")) != "gpd":
+                raise GputuiError("a recording is a .gpd file; export it afterwards")
+            return path, parse_interval(interval), seconds
 
         note = "Durations read like 250ms, 90 or 1h30m. With none, it records until you stop it."
         while True:
@@ -57,6 +62,8 @@ class Recording(Controls):
             path, interval, duration = answer
             if await may_write(self.app, path):
                 break
+        if not await self.app.files.show_live():
+            return
         if not (live := self.bench.live) or live.failure:
             raise GputuiError("The sampler has stopped; start gputui again")
         _, preferences.record_interval, preferences.record_duration = typed

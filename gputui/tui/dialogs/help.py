@@ -17,8 +17,10 @@ _MOUSE = [
     ("shift+drag", "In most terminals, select text to copy"),
 ]
 _MARKS = [
-    ("━━ under", "Phases, each with its verdict"),
+    ("━━ under", "Phases; a live verdict trails by some seconds"),
     ("verdict?", "An estimate, from fewer counters than it needs"),
+    ("verdict !", "A warning, which that GPU's pane spells out"),
+    ("▸ command", "Part of the job that was recorded"),
     ("▼▼ under", "Clocks held down, and why"),
     ("× under", "A driver or recorder event"),
     ("faint band", "The lowest to highest reading in each column"),

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Mapping
 
-from gputui.model.annotations import Label, LabelRemoval
+from gputui.model.annotations import HOST_DOWN, HOST_UP, Label, LabelRemoval
 from gputui.model.timeline import Span, Timeline
 
 Change = Label | LabelRemoval
 _UNDO_STEPS = 200
+_LINK_EVENTS = HOST_DOWN, HOST_UP
 
 
 class Document(ABC):
@@ -46,7 +47,9 @@ class Document(ABC):
 
     def problem_of(self, host: str, moment: float) -> str | None:
         """Why a host is down."""
-        return None
+        events = reversed(self.hosts[host].events)
+        last = next((it for it in events if it.time <= moment and it.kind in _LINK_EVENTS), None)
+        return last.text if last and last.kind == HOST_DOWN else None
 
     def is_connecting(self, host: str) -> bool:
         return False

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from gputui.errors import GputuiError
 from gputui.gpd.appending import append_labels
 from gputui.gpd.decoder import Decoder
 from gputui.model.annotations import Label
@@ -12,6 +13,7 @@ from gputui.model.timeline import Span, Timeline
 from gputui.sampling.messages import Link, Plan, Progress
 from gputui.tui.documents.document import Change, Document
 from gputui.tui.documents.feed import Feed
+from gputui.tui.documents.rescue import rescue
 
 
 class News(NamedTuple):
@@ -37,6 +39,8 @@ class Live(Document):
         self._early_warnings: list[str] = []
         self._recorded: dict[Path, Span] = {}
         self._clock_offset = -math.inf
+        self._typed: set[str] = set()
+        """The labels that were made or changed on this screen."""
 
     def at(self, monotonic: float) -> float:
         """That moment by the sampler's clock, which does not follow the wall clock backwards."""
@@ -64,6 +68,7 @@ class Live(Document):
                 warnings.append(self.failure)
         self._settle()
         oldest = self.edge - self.history
+        warnings += self._rescue_typed_labels(oldest)
         for timeline in self.hosts.values():
             timeline.trim(oldest)
         return News(sampled, warnings, finished)
@@ -85,8 +90,10 @@ class Live(Document):
         self._undo.clear()
 
     def problem_of(self, host: str, moment: float) -> str | None:
+        if moment < self.edge:
+            return super().problem_of(host, moment)
         link = self._links.get(host)
-        return link.problem if link and link.state == "down" and moment >= self.edge else None
+        return link.problem if link and link.state == "down" else None
 
     def is_connecting(self, host: str) -> bool:
         link = self._links.get(host)
@@ -98,6 +105,20 @@ class Live(Document):
     def unsaved_labels(self) -> list[Label]:
         since = self.recording.start if self.recording else None
         return [it for it in super().unsaved_labels() if since is None or not _reaches(it, since)]
+
+    def _rescue_typed_labels(self, oldest: float) -> list[str]:
+        """Before the history lets go of one. A script's labels would fill the disk this way."""
+        labels = self.timeline.labels
+        due = {id_ for id_ in self._typed if id_ not in labels or labels[id_].start < oldest}
+        self._typed -= due
+        if not due or not any(label.id in due for label in self.unsaved_labels()):
+            return []
+        try:
+            path = rescue(self)
+        except (GputuiError, OSError) as error:
+            return [f"An unsaved label is leaving the history, and cannot be kept: {error}"]
+        self.note_saved(labels.values())
+        return [f"An unsaved label is leaving the history, so its data is kept in {path}"]
 
     def _settle(self) -> None:
         self._decoder.settle()
@@ -118,6 +139,7 @@ class Live(Document):
     def _store(self, change: Change, before: Label | None) -> bool:
         """The sampler passes it to a running recording. Finished ones around it get it too."""
         self.feed.sampler.put_label(change)
+        self._typed.add(change.id)
         places = [label for label in (change, before) if isinstance(label, Label)]
         files = [
             path

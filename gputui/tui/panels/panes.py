@@ -3,7 +3,7 @@
 from gputui.analysis.hollow_load import hollow_load
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
-from gputui.model.timeline import state_in
+from gputui.model.timeline import Span, state_in
 from gputui.tui.drawing.canvas import Run, run_width
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.gauges import draw_gauges, gauge_width, reading_text
@@ -11,6 +11,8 @@ from gputui.tui.panels.graph import draw_graph, lines_of
 from gputui.tui.panels.scene import Scene, Target
 from gputui.tui.panels.verdicts import verdict_run
 from gputui.units import format_duration
+
+_ERROR_SHOWN_S = 60.0
 
 
 def draw_gpu_pane(scene: Scene, rect: Rect, gpu: Gpu, *, gauges: bool, with_host: bool) -> None:
@@ -54,6 +56,8 @@ def gpu_alert(scene: Scene, gpu: Gpu) -> Run | None:
         return STATE_TEXT[state], "muted"
     if state is not State.OK:
         return f"{STATE_TEXT[state]}{_silence(scene, gpu)}", "danger.bold"
+    if error := _recent_error(scene, gpu):
+        return f"× {error}", "danger.bold"
     values = scene.readings.get(gpu.key, {})
     if hollow := hollow_load(values):
         return hollow, "danger.bold"
@@ -69,6 +73,13 @@ def _draw_advice(scene: Scene, rect: Rect, gpu: Gpu) -> None:
     rest = scene.canvas.paragraph(rect, f"{name}: {diagnosis.evidence}", "text")
     scene.canvas.text(rect.x, rect.y, name, ink, rect.right)
     scene.canvas.paragraph(rest, diagnosis.advice, "muted")
+
+
+def _recent_error(scene: Scene, gpu: Gpu) -> str | None:
+    now = float(scene.timeline.times[scene.row or 0])
+    events = reversed(scene.timeline.events_within(Span(now - _ERROR_SHOWN_S, now)))
+    found = (it.text for it in events if it.gpu == gpu.key and it.kind in ("xid", "ecc"))
+    return next(found, "").partition(":")[0] or None
 
 
 def _silence(scene: Scene, gpu: Gpu) -> str:

@@ -121,11 +121,13 @@ def _overlaid(scene: Scene, ruler: Ruler, lines: Sequence[Line]) -> Times | None
 
 
 def _marks(lines: Sequence[Line], ends: Sequence[float], height: int) -> list[Run]:
-    """For each row: each line's mark takes the free one nearest to its end."""
+    """For each row: each line's mark takes the free one nearest to its end, if that is near."""
     marks, free = [(" ", "text")] * height, list(range(height))
     known = [(end, line) for end, line in zip(ends, lines, strict=True) if end == end]
     for end, line in sorted(known, key=lambda pair: -pair[0])[:height]:
         wanted = (1 - min(100, max(0, end)) / 100) * (height - 0.25) - 0.4
-        free.remove(row := min(free, key=lambda row: abs(row - wanted)))
-        marks[row] = line.mark, f"{line.ink}.bold"
+        row = min(free, key=lambda row: abs(row - wanted))
+        if abs(row - wanted) <= max(1.5, height / 4):
+            free.remove(row)
+            marks[row] = line.mark, f"{line.ink}.bold"
     return marks
