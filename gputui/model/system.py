@@ -1,7 +1,7 @@
 """The machine that was sampled."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
@@ -16,6 +16,8 @@ NUMBERING = "GPU numbers"
 """The detail that says where a program's device numbers differ from gputui's."""
 LEFT_OUT = "NVIDIA GPUs"
 """The detail that says why they are not listed, though other GPUs are."""
+KIND, INTEGRATED = "Kind", "integrated"
+"""The detail, and its text, of a GPU that is part of the processor."""
 ESTIMATE_MARK = "~"
 """Stands before a reading that is an estimate."""
 _ESTIMATE = "Estimated "
@@ -91,6 +93,11 @@ class Gpu:
         """What a reading really is, by the id of each metric that is not measured as defined."""
         marked = (name for name in self.details if name.startswith(_ESTIMATE))
         return {name.removeprefix(_ESTIMATE): self.details[name] for name in marked}
+
+
+def main_gpus(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """Beside a card, an integrated GPU draws the desktop, and would only dilute a total."""
+    return [gpu for gpu in gpus if gpu.details.get(KIND) != INTEGRATED] or list(gpus)
 
 
 def estimate_details(estimates: Mapping[str, str]) -> dict[str, str]:

@@ -2,13 +2,14 @@ import time
 from types import SimpleNamespace
 
 import psutil
+import pynvml as nvml
 import pytest
 
-from gputui.sources import discovery, pci, sleep
+from gputui.sources import pci, sleep
 from gputui.sources.drm import clients, counters, holders
 from gputui.sources.nvidia import driver
-from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
+from tests.sources.asking import discover, fails
 from tests.support.drm import Machine
 
 
@@ -32,8 +33,28 @@ def machine(tmp_path, monkeypatch):
 def find(machine, monkeypatch):
     """Gives the sources of a machine with no NVIDIA driver."""
     monkeypatch.setattr(driver, "find_sources", lambda _: Discovery(problem="no NVIDIA driver"))
+    return lambda groups=None: discover(groups=groups).sources
 
-    def find(groups=None):
-        return discovery.discover(None, ProcessDirectory(), print, gpm=True, groups=groups).sources
 
-    return find
+@pytest.fixture
+def answers(monkeypatch):
+    """Sets what calls answer. A handle is its index plus 1, and other calls are not supported."""
+
+    def set_answers(**calls):
+        for name, answer in calls.items():
+            call = answer if callable(answer) else lambda *_, answer=answer: answer
+            full_name = name if name.startswith("nvml") else f"nvmlDeviceGet{name}"
+            monkeypatch.setattr(nvml, full_name, call)
+
+    monkeypatch.setattr(driver, "DriverEvents", lambda _: SimpleNamespace(watch=lambda *_: None))
+    monkeypatch.setattr(nvml, "_nvmlGetFunctionPointer", fails(nvml.NVML_ERROR_NOT_SUPPORTED))
+    set_answers(
+        nvmlInit=None,
+        Count=1,
+        HandleByIndex=lambda index: index + 1,
+        Index=lambda handle: handle - 1,
+        UUID=lambda handle: f"GPU-{handle - 1}",
+        UtilizationRates=SimpleNamespace(gpu=50, memory=5),
+        ComputeRunningProcesses_v3=[],
+    )
+    return set_answers

@@ -10,7 +10,7 @@ from gputui.model.metrics import GPU_METRICS
 from gputui.model.system import State
 from gputui.model.throttle import throttle_reasons
 from gputui.sources.drm.gpu_metrics import read_table
-from gputui.sources.protocol import Unavailable
+from tests.sources.asking import state_of
 from tests.support.drm import advance, file_of, write
 from tests.support.shared import shared
 
@@ -46,14 +46,6 @@ INTEL = {
 def values(source):
     key = source.gpus[0].key
     return {**source.read()[key], **source.read_slow().readings[key]}
-
-
-def state_of(source):
-    try:
-        source.read()
-    except Unavailable as error:
-        return error.state
-    return State.OK
 
 
 @pytest.fixture
@@ -238,7 +230,7 @@ def test_a_failed_read_is_a_gap_and_a_card_that_has_gone_is_lost(opened):
     assert values(source)["gpu_util_pct"] == 40
 
 
-def test_cards_are_numbered_by_bus_id_and_other_drivers_and_connectors_are_left_out(machine, find):
+def test_cards_come_before_integrated_gpus_and_other_drivers_are_left_out(machine, find):
     first = machine.add_card("amd/rx6900xt")
     machine.add_card("intel/tigerlake")
     other = machine.add_card("amd/rx580")
@@ -246,8 +238,8 @@ def test_cards_are_numbered_by_bus_id_and_other_drivers_and_connectors_are_left_
     shutil.copytree(first, first.with_name("card0-DP-1"))
     found = [(gpu.index, gpu.key, gpu.name) for source in find() for gpu in source.gpus]
     assert found == [
-        (0, "0000:00:02.0", "Intel GPU 8086:9a49"),
-        (1, "0000:0c:00.0", "AMD GPU 1002:73bf"),
+        (0, "0000:0c:00.0", "AMD GPU 1002:73bf"),
+        (1, "0000:00:02.0", "Intel GPU 8086:9a49"),
     ]
 
 
@@ -289,7 +281,7 @@ def test_a_sleeping_card_is_not_touched_until_it_wakes(machine, find, files_read
     (source,) = find()
     assert (state_of(source), source.read_slow()) == (State.ASLEEP, ({}, ()))
     harmless = {"uevent", "runtime_status", "product_name", "revision", "pci.ids", "amdgpu.ids"}
-    assert files_read <= harmless
+    assert files_read <= harmless | {"name", "in0_label"}
     write(status, "active")
     assert "temp_c" in values(source)
 

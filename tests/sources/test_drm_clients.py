@@ -137,7 +137,7 @@ def test_a_handle_to_a_sleeping_card_is_not_asked_about_for_another(machine, fin
     write(machine.add_card("intel/b580") / "device/power/runtime_status", "suspended")
     machine.add_process(7, "desktop", [fdinfo("xe-kernel-doc")])
     machine.add_process(8, "game", [fdinfo("xe-kernel-doc")], node="renderD129")
-    awake, _ = find()
+    _, awake = find()
     awake.read()
     paths, read_bytes = [], Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: paths.append(path) or read_bytes(path))

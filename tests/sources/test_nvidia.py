@@ -8,22 +8,13 @@ import pynvml as nvml
 import pytest
 
 from gputui.model.system import State
-from gputui.sources import discovery
-from gputui.sources.nvidia import driver
+from gputui.sources.nvidia import device
 from gputui.sources.nvidia.clients import MISREAD_WARNING
 from gputui.sources.nvidia.events import DriverEvents
-from gputui.sources.processes import ProcessDirectory
-from gputui.sources.protocol import Unavailable
+from tests.sources.asking import discover, fails, state_of
 
 MIB = 2**20
 UNSUPPORTED, UNKNOWN = nvml.NVML_ERROR_NOT_SUPPORTED, nvml.NVML_ERROR_UNKNOWN
-
-
-def fails(code):
-    def call(*_):
-        raise nvml.NVMLError(code)
-
-    return call
 
 
 def client(pid, mib=100, instance=(2**32 - 1,) * 2):
@@ -31,46 +22,10 @@ def client(pid, mib=100, instance=(2**32 - 1,) * 2):
     return Record(pid=pid, usedGpuMemory=mib and mib * MIB, **ids)
 
 
-@pytest.fixture
-def answers(monkeypatch):
-    """Sets what calls answer. A handle is its index plus 1, and other calls are not supported."""
-
-    def set_answers(**calls):
-        for name, answer in calls.items():
-            call = answer if callable(answer) else lambda *_, answer=answer: answer
-            full_name = name if name.startswith("nvml") else f"nvmlDeviceGet{name}"
-            monkeypatch.setattr(nvml, full_name, call)
-
-    monkeypatch.setattr(driver, "DriverEvents", lambda _: Record(watch=lambda *_: None))
-    monkeypatch.setattr(nvml, "_nvmlGetFunctionPointer", fails(UNSUPPORTED))
-    set_answers(
-        nvmlInit=None,
-        Count=1,
-        HandleByIndex=lambda index: index + 1,
-        Index=lambda handle: handle - 1,
-        UUID=lambda handle: f"GPU-{handle - 1}",
-        UtilizationRates=Record(gpu=50, memory=5),
-        ComputeRunningProcesses_v3=[],
-    )
-    return set_answers
-
-
-def discover(indices=None, groups=None):
-    return discovery.discover(indices, ProcessDirectory(), print, gpm=True, groups=groups)
-
-
 def opened():
     (source,) = discover().sources
     source.read()
     return source
-
-
-def state_of(source):
-    try:
-        source.read()
-    except Unavailable as error:
-        return error.state
-    return State.OK
 
 
 @pytest.mark.parametrize("code", [UNKNOWN, nvml.NVML_ERROR_GPU_IS_LOST])
@@ -213,3 +168,116 @@ def test_each_ecc_error_and_xid_is_its_own_event(answers):
         ("ecc", "uncorrectable ECC error", "GPU-0"),
         ("xid", "XID 79: the GPU has fallen off the bus", "GPU-0"),
     ]
+
+
+def test_a_gb10_that_answers_with_the_hosts_ram_is_not_believed(answers):
+    ram = Record(used=34_000 * MIB, total=122_000 * MIB, reserved=0)
+    answers(Name="NVIDIA GB10", MemoryInfo=ram, ComputeRunningProcesses_v3=[client(1, 700)])
+    source = opened()
+    assert "mem_used_mib" not in source.read()["GPU-0"]
+    assert source.read_slow().readings == {"GPU-0": {"mem_used_mib": 700}}
+    assert source.gpus[0].is_estimated("mem_used_mib")
+    answers(Name="NVIDIA GB100")
+    assert opened().read()["GPU-0"]["mem_used_mib"] == 34_000
+
+
+def in_mig_mode(answers, handles):
+    """They are compute instances of one GPU instance."""
+    answers(
+        MigMode=[1, 1],
+        MaxMigDeviceCount=lambda _: len(handles),
+        MigDeviceHandleByIndex=lambda _, number: handles[number],
+        GpuInstanceId=3,
+        ComputeInstanceId=lambda handle: handle - 8,
+    )
+
+
+def test_processes_go_to_their_compute_instance_also_in_a_container(answers):
+    def only_instances(handle):
+        return [client(handle)] if handle > 1 else fails(nvml.NVML_ERROR_NO_PERMISSION)()
+
+    in_mig_mode(answers, [8, 9])
+    for lister in ([client(8, instance=(3, 0)), client(9, instance=(3, 1))], only_instances):
+        answers(ComputeRunningProcesses_v3=lister)
+        source = opened()
+        rows = [(usage.process.pid, usage.gpu) for usage in source.read_slow().usages]
+        assert rows == [(8, "GPU-7"), (9, "GPU-8")]
+        assert "processes" not in source.gpus[0].missing
+
+
+def test_a_mig_instance_that_is_made_later_appears(answers, monkeypatch):
+    monkeypatch.setattr(device, "_CHECK_EVERY_S", 0)
+    in_mig_mode(answers, handles := [8])
+    source = opened()
+    described = source.gpus
+    source.read_slow()
+    source.read()
+    assert source.gpus is described
+    handles.append(9)
+    source.read_slow()
+    assert list(source.read()) == ["GPU-0", "GPU-7", "GPU-8"]
+
+
+def test_a_vgpu_guest_has_its_type_and_follows_its_licence(answers, monkeypatch):
+    monkeypatch.setattr(device, "_CHECK_EVERY_S", 0)
+    licences = nvml.c_nvmlGridLicensableFeatures_v4_t(1, 2)
+    feature = licences.gridLicensableFeatures[1]
+    feature.productName, feature.featureEnabled = "NVIDIA Virtual PC", 1
+    answers(VirtualizationMode=2, Name="NVIDIA A16-2B", GridLicensableFeatures=licences)
+    source = opened()
+    assert source.gpus[0].details["vGPU type"] == "NVIDIA A16-2B"
+    assert source.gpus[0].details["Licence"].startswith("NVIDIA Virtual PC: unlicensed")
+    feature.featureState = 1
+    feature.licenseExpiry = nvml.c_nvmlGridLicenseExpiry_t(2027, 3, 9, status=2)
+    source.read_slow()
+    source.read()
+    assert source.gpus[0].details["Licence"] == "NVIDIA Virtual PC: licensed until 2027-03-09"
+
+
+def test_a_vgpu_host_counts_its_guests(answers):
+    answers(
+        VirtualizationMode=3,
+        ActiveVgpus=[1, 2, 3],
+        nvmlVgpuInstanceGetType=7,
+        nvmlVgpuTypeGetName="A16-2B",
+        nvmlVgpuInstanceGetLicenseInfo=lambda guest: Record(isLicensed=guest < 3),
+    )
+    assert opened().gpus[0].details["vGPUs"] == "2 x A16-2B (licensed), 1 x A16-2B (unlicensed)"
+
+
+def test_driver_model_and_boost_are_described(answers):
+    answers(CurrentDriverModel=1, AutoBoostedClocksEnabled=[0, 1])
+    details = opened().gpus[0].details
+    assert (details["Driver model"], details["Auto boost"]) == ("TCC", "off")
+
+
+@pytest.mark.parametrize(
+    ("capture", "encoder", "expected"),
+    [
+        ((0, 0, 0), (0, 0, 0), ()),
+        ((1, 60, 1500), (0, 0, 0), (60, 1.5)),
+        ((1, 60, 1500), (1, 30, 4000), (30, 5.5)),
+        ((1, 0, 0), None, (0, 0)),
+        (None, (2, 24, 9000), (24, 9)),
+    ],
+)
+def test_frames_are_counted_only_while_a_session_runs(answers, capture, encoder, expected):
+    answers(
+        FBCStats=nvml.c_nvmlFBCStats_t(*capture) if capture else fails(UNSUPPORTED),
+        EncoderStats=encoder or fails(UNSUPPORTED),
+    )
+    metrics = "protocol_fps", "protocol_latency_ms"
+    found = opened().read_slow().readings["GPU-0"]
+    assert tuple(found[metric] for metric in metrics if metric in found) == expected
+
+
+def test_groups_that_are_not_chosen_are_not_asked_for(answers):
+    def refuse(*_):
+        pytest.fail("it was read")
+
+    answers(PowerUsage=250_000, FanSpeed=refuse, ClockInfo=refuse, nvmlGpmSampleAlloc=refuse)
+    answers(nvmlGpmQueryDeviceSupport=Record(isSupportedDevice=1))
+    (source,) = discover(groups=["power"]).sources
+    assert source.read()["GPU-0"]["power_w"] == 250
+    answers(ComputeRunningProcesses_v3=[client(1)])
+    assert source.read_slow().usages == ()

@@ -25,11 +25,15 @@ _NEAR_LIMIT_C = 10
 _LOADED_FROM_PCT = 5
 
 
+def is_integrated(card: Path, driver: str) -> bool:
+    """Only an APU has a north bridge. Labels can be read without waking anything."""
+    return labelled(find_hwmon(card / "device", driver), "in", "vddnb") is not None
+
+
 def find_sensors(card: Path, driver: str) -> Sensors:
     device = card / "device"
     hwmon = find_hwmon(device, driver)
-    # Only an APU has a north bridge.
-    sensors = Sensors(integrated=labelled(hwmon, "in", "vddnb") is not None)
+    sensors = Sensors(integrated=is_integrated(card, driver))
     _offer_load_and_memory(sensors, device)
     _offer_hwmon(sensors, hwmon)
     _offer_levels(sensors, device)

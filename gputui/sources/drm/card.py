@@ -1,12 +1,13 @@
 """One AMD or Intel card as a source of readings."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gputui.model.metrics import GPU_METRICS, METRIC_GROUPS, PROCESSES
 from gputui.model.samples import Readings
-from gputui.model.system import Gpu, State, estimate_details
+from gputui.model.system import INTEGRATED, KIND, Gpu, State, estimate_details
 from gputui.sources.drm import amd, intel
 from gputui.sources.drm.clients import Clients, Place
 from gputui.sources.drm.holders import Holders
@@ -15,13 +16,20 @@ from gputui.sources.pci import device_name, read_uevent
 from gputui.sources.protocol import Request, SlowReading, Unavailable
 from gputui.sources.sleep import Sleep
 
+
+class Driver(NamedTuple):
+    find_sensors: Callable[[Path, str], Sensors]
+    is_integrated: Callable[[Path, str], bool]
+    usual_delay_s: float
+    """After which it suspends an idle card."""
+
+
 DRIVERS = {
-    "amdgpu": (amd.find_sensors, 5.0),
-    "radeon": (amd.find_sensors, 5.0),
-    "i915": (intel.find_sensors, 10.0),
-    "xe": (intel.find_sensors, 1.0),
+    "amdgpu": Driver(amd.find_sensors, amd.is_integrated, 5),
+    "radeon": Driver(amd.find_sensors, amd.is_integrated, 5),
+    "i915": Driver(intel.find_sensors, intel.is_integrated, 10),
+    "xe": Driver(intel.find_sensors, intel.is_integrated, 1),
 }
-"""What finds each one's sensors, and the seconds after which it suspends an idle card."""
 
 _SLOW = "fan_pct", "fan_rpm", "pcie_link_gen", "pcie_link_width"
 _ALWAYS = "gpu_util_pct", "sm_clock_mhz"
@@ -49,15 +57,18 @@ class Card:
     ) -> None:
         self._folder, self._place, self._holders, self._request = folder, place, holders, request
         device = folder / "device"
-        self._find_sensors, usual_delay = DRIVERS[place.driver]
-        self._sleep = Sleep(device, usual_delay)
+        driver = DRIVERS[place.driver]
+        self._sleep = Sleep(device, driver.usual_delay_s)
+        details = {"Driver": place.driver, "PCI id": read_uevent(device).get("PCI_ID", "")}
+        if driver.is_integrated(folder, place.driver):
+            details[KIND] = INTEGRATED
         self._not_reported = f"{place.driver} does not report it for this GPU"
         self._plain = Gpu(
             key=place.bus_id,
             index=index,
             name=device_name(device),
             bus_id=place.bus_id,
-            details={"Driver": place.driver, "PCI id": read_uevent(device).get("PCI_ID", "")},
+            details=details,
             missing={metric: self._not_reported for metric in GPU_METRICS if metric in _NEVER},
         )
         self.gpus: tuple[Gpu, ...] = (self._plain,)
@@ -94,7 +105,7 @@ class Card:
         place, wanted = self._place, self._request.wanted
         if read_uevent(self._folder / "device").get("PCI_SLOT_NAME") != place.bus_id:
             raise Unavailable(State.LOST)
-        sensors = self._find_sensors(self._folder, place.driver)
+        sensors = DRIVERS[place.driver].find_sensors(self._folder, place.driver)
         summed = _sums_in_place_of_sensors(sensors, place.driver)
         self.gpus = (self._described(sensors, summed),)
         vital = [metric for metric in _ALWAYS if metric in sensors.readers][:1]

@@ -12,17 +12,18 @@ from gputui.sources.roots import sysfs
 
 
 def find_cards(first_index: int, request: Request) -> list[Card]:
-    """In the order of their bus ids, which a reboot does not change. None of them is woken."""
-    found: dict[str, tuple[Path, str]] = {}
+    """Cards by bus id, which a reboot does not change, and then integrated GPUs. None is woken."""
+    found: list[tuple[bool, str, str, Path]] = []
     nodes: dict[str, str] = {}
     for folder in (sysfs() / "class/drm").glob("card*"):
         uevent = read_uevent(folder / "device") if re.fullmatch(r"card\d+", folder.name) else {}
         if bus_id := uevent.get("PCI_SLOT_NAME"):
             nodes |= {node.name: bus_id for node in (folder, *folder.glob("device/drm/*"))}
-            if uevent.get("DRIVER") in DRIVERS:
-                found[bus_id] = folder, uevent["DRIVER"]
+            if (driver := uevent.get("DRIVER", "")) in DRIVERS:
+                integrated = DRIVERS[driver].is_integrated(folder, driver)
+                found.append((integrated, bus_id, driver, folder))
     holders, cards = Holders(), []
-    for index, (bus_id, (folder, driver)) in enumerate(sorted(found.items()), first_index):
+    for index, (_, bus_id, driver, folder) in enumerate(sorted(found), first_index):
         foreign = {node for node, owner in nodes.items() if owner != bus_id}
         cards.append(Card(folder, index, Place(bus_id, driver, foreign), holders, request))
     return cards

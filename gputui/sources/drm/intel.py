@@ -38,9 +38,13 @@ _REASONS = {
 }
 
 
+def is_integrated(card: Path, _driver: str) -> bool:
+    return read_uevent(card / "device").get("PCI_SLOT_NAME") == _INTEGRATED_AT
+
+
 def find_sensors(card: Path, driver: str) -> Sensors:
     device = card / "device"
-    sensors = Sensors(integrated=read_uevent(device).get("PCI_SLOT_NAME") == _INTEGRATED_AT)
+    sensors = Sensors(integrated=is_integrated(card, driver))
     (_offer_xe if driver == "xe" else _offer_i915)(sensors, card)
     _offer_hwmon(sensors, find_hwmon(device, driver))
     sensors.missing |= dict.fromkeys(

@@ -56,7 +56,7 @@ class Device:
         self._clients = {self._key: clients}
         in_mig_mode = self._instances is not None
         self._unified = not in_mig_mode and _has_unified_memory(handle, gpu.name)
-        missing = _NEVER | self._choose_readers(in_mig_mode) | clients.missing
+        missing = _NEVER | self._choose_readers(in_mig_mode)
         notes = {"Processes": MISREAD_WARNING} if garbled else {}
         if self._unified:
             missing["mem_total_mib"] = _UNIFIED
@@ -66,13 +66,15 @@ class Device:
             notes["Memory"] = "this driver counts what it reserves as used"
         if "power_w" not in missing:
             notes["Power"] = "NVML's power usage; energy is its integral"
-        details = {**gpu.details, **self._virtual, **notes}
-        gpus = [replace(gpu, key=self._key, missing=missing, details=details)]
+        parts = []
         for number, instance in (self._instances or {}).items():
-            gpus.append(self._open_instance(instance, index, number))
+            parts.append(self._open_instance(instance, index, number))
             if clients.missing:  # A container may ask only about its own instance.
-                self._clients[gpus[-1].key] = Clients(instance, request.directory, garbled=garbled)
-        self.gpus = tuple(gpus)
+                self._clients[parts[-1].key] = Clients(instance, request.directory, garbled=garbled)
+        if all(it.missing for it in self._clients.values()):
+            missing |= clients.missing
+        details = {**gpu.details, **self._virtual, **notes}
+        self.gpus = (replace(gpu, key=self._key, missing=missing, details=details), *parts)
 
     def read(self) -> Readings:
         readings = {key: read_all(chosen) for key, chosen in self._quick.items()}
