@@ -23,6 +23,8 @@ class Gaps(NamedTuple):
 
 def find_gaps(log: KernelLog, track: Track, windows: Windows) -> Gaps | None:
     """Those that lie within one window."""
+    if not len(windows.starts):
+        return None
     rows = track.starting(windows.starts[0], windows.ends[-1] + 1)
     first = max(1, rows.start)
     opens, closes = (

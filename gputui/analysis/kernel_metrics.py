@@ -61,11 +61,7 @@ def owners(timeline: Timeline, log: KernelLog, track: Track) -> Owners:
 
 def samples_within(steps: Steps, windows: Windows) -> NDArray[np.bool_]:
     """Those whose middle is."""
-    middles = steps.starts + (steps.ends - steps.starts) // 2
-    inside: NDArray[np.bool_] = windows.starts.searchsorted(
-        middles, "right"
-    ) > windows.ends.searchsorted(middles)
-    return inside
+    return windows.hold(steps.starts + (steps.ends - steps.starts) // 2)
 
 
 def sampled_by_name(

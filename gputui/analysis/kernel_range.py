@@ -3,19 +3,23 @@
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gputui.analysis.kernel_gaps import Gaps, find_gaps
 from gputui.analysis.kernel_metrics import Sampled, sampled_by_name
-from gputui.analysis.kernel_selection import shared_parts, united
+from gputui.analysis.kernel_selection import shared_parts
 from gputui.analysis.kernel_totals import NameTotal, combined, track_totals, untimed_total
 from gputui.analysis.kernel_windows import Choice, Windows
+from gputui.analysis.ranges import merged
 from gputui.model.kernel_log import KernelLog
 from gputui.model.kernel_track import Integers, Track
 from gputui.model.kernels import Counters, Work
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Span, Timeline
+
+_ALLOCATED: WeakKeyDictionary[Track, Integers] = WeakKeyDictionary()
 
 
 class Device(NamedTuple):
@@ -41,7 +45,8 @@ class Activity(NamedTuple):
     device: Device
     launches: int
     busy_ns: int
-    busy_share: float
+    busy_share: float | None
+    """Of the time in which tracing was on."""
     gaps: Gaps | None
     peak_bytes: int | None
     """Of the allocations that were traced."""
@@ -54,20 +59,23 @@ class KernelRange:
         spans: Sequence[Span],
         keys: Collection[str] | None = None,
         log: KernelLog | None = None,
+        around: "KernelRange | None" = None,
     ) -> None:
-        """`keys` keeps to some devices. `log` is that of a range around this one."""
+        """`keys` keeps to some devices. Without `log`, a trace past the limit is narrowed."""
         self.timeline, self.spans, self._keys = timeline, spans, keys
-        self.windows = Windows.of(timeline, spans)
+        self.windows, self._around = Windows.of(timeline, spans), around
         self.log = log or timeline.kernels
         if log is None and self.log.left_out:
             self.log = self.log.narrowed(int(self.windows.starts[0]), int(self.windows.ends[-1]))
 
     def part(self, spans: Sequence[Span], key: str | None = None) -> "KernelRange":
         """What the spans have in common with this range. Nested spans count once."""
-        shared = [part for span in united(spans) for part in shared_parts(self.spans, span)]
+        shared = [
+            part for span in merged(spans, within=0) for part in shared_parts(self.spans, span)
+        ]
         keys = [key] if key else self._keys
         nothing = Span(spans[0].start, spans[0].start)
-        return KernelRange(self.timeline, shared or [nothing], keys, self.log)
+        return KernelRange(self.timeline, shared or [nothing], keys, self.log, self)
 
     @cached_property
     def devices(self) -> list[Device]:
@@ -96,6 +104,13 @@ class KernelRange:
     @cached_property
     def activities(self) -> list[Activity]:
         return [self._activity(device, track) for device, _, track in self.tracks(Work.KERNEL)]
+
+    @cached_property
+    def pauses(self) -> Windows:
+        return self._around.pauses if self._around else Windows.of_pauses(self.timeline)
+
+    def traced(self, track: Track) -> Windows:
+        return self.windows.while_traced(track, self.pauses)
 
     @cached_property
     def counters(self) -> list[Counters]:
@@ -138,20 +153,23 @@ class KernelRange:
             held = allocated(self.log, memory)
             rows = memory.starting(windows.starts[0], windows.ends[-1] + 1)
             peak = int(held[max(0, rows.start - 1) : rows.stop].max(initial=0))
-        launches, busy = sum(map(_count, windows.rows(track))), windows.busy(track)
-        gaps = find_gaps(self.log, track, windows)
-        return Activity(device, launches, busy, busy / max(1, windows.duration), gaps, peak)
+        launches, traced = sum(map(_count, windows.rows(track))), self.traced(track)
+        busy, gaps = traced.busy(track), find_gaps(self.log, track, traced)
+        share = busy / traced.duration if traced.duration else None
+        return Activity(device, launches, busy, share, gaps, peak)
 
 
 def allocated(log: KernelLog, memory: Track) -> Integers:
     """The bytes that all processes hold together, after each row."""
+    if (known := _ALLOCATED.get(memory)) is not None:
+        return known
     pids = np.array([hash(it.pid) for it in log.operations])[memory.rows.which]
     order = pids.argsort(kind="stable")
     levels = np.maximum(memory.rows.all_sizes(), 0)[order]
     changes = np.diff(levels, prepend=0)
     is_first = np.diff(pids[order], prepend=pids.min() - 1) != 0
     changes[is_first] = levels[is_first]
-    return changes[order.argsort()].cumsum()
+    return _ALLOCATED.setdefault(memory, changes[order.argsort()].cumsum())
 
 
 def _count(choice: Choice) -> int:

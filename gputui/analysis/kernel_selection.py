@@ -1,9 +1,9 @@
 """Turns a typed range into spans of a timeline that has kernels, which need no samples."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from gputui.analysis.ranges import _labelled, parse_moment, select
+from gputui.analysis.ranges import labelled, merged, parse_moment, select
 from gputui.errors import GputuiError
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_duration
@@ -20,9 +20,7 @@ def select_exactly(
     if not timeline.has_times:
         raise GputuiError("this file does not say when its kernels ran; leave out the range")
     if label is not None:
-        _labelled(timeline, label)
-        named = (it for it in timeline.labels.values() if it.name == label and not it.is_instant)
-        return united(map(timeline.label_span, named))
+        return merged(labelled(timeline, label), within=0)
     whole = timeline.extent
     first = whole.start if start is None else parse_moment(start, timeline)
     last = whole.end if end is None else parse_moment(end, timeline)
@@ -32,17 +30,6 @@ def select_exactly(
         lasts = format_duration(whole.end - timeline.origin)
         raise GputuiError(f"nothing lies in that range; the file ends {lasts} after its start")
     return [Span(max(first, whole.start), min(last, whole.end))]
-
-
-def united(spans: Iterable[Span]) -> list[Span]:
-    """In order, and apart."""
-    result: list[Span] = []
-    for span in sorted(spans):
-        if result and span.start <= result[-1].end:
-            result[-1] = Span(result[-1].start, max(result[-1].end, span.end))
-        else:
-            result.append(span)
-    return result
 
 
 def shared_parts(spans: Sequence[Span], span: Span) -> list[Span]:

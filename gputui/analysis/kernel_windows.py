@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gputui.model.annotations import TRACING_OFF, TRACING_ON
 from gputui.model.kernel_track import Integers, Track
 from gputui.model.kernels import LATEST_NS
 from gputui.model.timeline import Span, Timeline
@@ -42,6 +43,16 @@ class Windows(NamedTuple):
             edges[-1, 1] = max(edges[-1, 1], last)
         return cls(edges[:, 0], edges[:, 1], from_start and to_end and len(spans) == 1)
 
+    @classmethod
+    def of_pauses(cls, timeline: Timeline) -> "Windows":
+        """The stretches in which tracing was switched off."""
+        edges: list[int] = []
+        for event in timeline.events:
+            if event.kind == (TRACING_ON if len(edges) % 2 else TRACING_OFF):
+                edges.append(to_ns(event.time))
+        pairs = np.array(edges + [LATEST_NS] * (len(edges) % 2), np.int64).reshape(-1, 2)
+        return cls(pairs[:, 0], pairs[:, 1])
+
     @property
     def duration(self) -> int:
         return int((self.ends - self.starts).sum())
@@ -61,6 +72,24 @@ class Windows(NamedTuple):
         next_to_close = np.maximum.accumulate(closes).searchsorted(starts, "right")
         runs = (starts >= opens[next_to_close]) | (ends > entered[next_to_close])
         return [before, inside.start + np.flatnonzero(runs)]
+
+    def hold(self, moments: Integers) -> NDArray[np.bool_]:
+        held: NDArray[np.bool_] = self.starts.searchsorted(
+            moments, "right"
+        ) > self.ends.searchsorted(moments)
+        return held
+
+    def while_traced(self, track: Track, pauses: "Windows") -> "Windows":
+        """Kernels that were launched before a pause still run in it, and are recorded."""
+        if not len(pauses.starts):
+            return self
+        last = track.rows.starts.searchsorted(pauses.ends) - 1
+        quiet = np.maximum(pauses.starts, np.where(last < 0, 0, track.reach[last]))
+        holes = Windows(np.minimum(quiet, pauses.ends), pauses.ends)
+        edges = np.unique(np.concatenate([self.starts, self.ends, holes.starts, holes.ends]))
+        middles = edges[:-1] + np.diff(edges) // 2
+        kept = self.hold(middles) & ~holes.hold(middles)
+        return Windows(edges[:-1][kept], edges[1:][kept])
 
     def busy(self, track: Track) -> int:
         return int((track.busy_until(self.ends) - track.busy_until(self.starts)).sum())

@@ -39,7 +39,7 @@ def select(timeline: Timeline, start: str | None, end: str | None, label: str | 
         raise GputuiError("the recording holds no samples")
     whole = timeline.span
     if label is not None:
-        spans = _labelled(timeline, label)
+        spans = merged(labelled(timeline, label))
     else:
         first = whole.start if start is None else parse_moment(start, timeline)
         last = whole.end if end is None else parse_moment(end, timeline)
@@ -53,6 +53,8 @@ def select(timeline: Timeline, start: str | None, end: str | None, label: str | 
 
 def describe_extent(timeline: Timeline) -> str:
     start, end = (format_clock(moment, date=True) for moment in timeline.span)
+    if not len(timeline):
+        return f"the kernels run for {format_duration(timeline.span.duration)}"
     return f"the samples run from {start} to {end} ({format_duration(timeline.span.duration)})"
 
 
@@ -64,17 +66,17 @@ def with_outskirts(timeline: Timeline, span: Span) -> Span:
     )
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
+def merged(spans: Iterable[Span], within: float = 0.001) -> list[Span]:
     result: list[Span] = []
     for span in sorted(spans):
-        if result and span.start <= result[-1].end + 0.001:
+        if result and span.start <= result[-1].end + within:
             result[-1] = Span(result[-1].start, max(result[-1].end, span.end))
         else:
             result.append(span)
     return result
 
 
-def _labelled(timeline: Timeline, name: str) -> list[Span]:
+def labelled(timeline: Timeline, name: str) -> list[Span]:
     named = [label for label in timeline.labels.values() if label.name == name]
     if not named:
         names = list(dict.fromkeys(label.name for label in timeline.labels.values()))
@@ -85,7 +87,7 @@ def _labelled(timeline: Timeline, name: str) -> list[Span]:
     if all(label.is_instant for label in named):
         at = format_duration(max(0, named[0].start - timeline.origin), exact=True)
         raise GputuiError(f"the label {name!r} is an instant, not a range; use --from {at}")
-    return merged(timeline.label_span(label) for label in named if not label.is_instant)
+    return [timeline.label_span(label) for label in named if not label.is_instant]
 
 
 def _time_of_day(text: str) -> time:

@@ -8,7 +8,8 @@ from gputui.text import storable
 
 MAX_LABEL_LENGTH = 200
 HOST_DOWN, HOST_UP = "host-down", "host-up"
-"""Kinds of event."""
+TRACING_OFF, TRACING_ON = SWITCHES = "tracing-off", "tracing-on"
+"""Kinds of event. The switches may come by the thousand, so lists for people leave them out."""
 
 
 def new_label_id() -> str:

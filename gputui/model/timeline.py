@@ -76,6 +76,11 @@ class Timeline:
         return bool(len(self) or self.kernels.extent)
 
     @property
+    def label_decimals(self) -> int:
+        """The places of a second that are worth keeping of a label's ends."""
+        return 6 if self.kernels.extent else 3
+
+    @property
     def extent(self) -> Span:
         """Of the samples and kernels together."""
         if not self.kernels.extent:

@@ -82,7 +82,7 @@ def _part_table(
             [words.COLUMNS["share"].text(part, total), short_name(total.name)]
             for total in part.totals(Work.KERNEL)[:names]
         ]
-        for cells in top or [["", "none"]]:
+        for cells in top or [["", "not traced" if lead[1] == MISSING else "none"]]:
             rows.append(lead + cells)
             spans.append(Span(part.spans[0].start, part.spans[-1].end))
             lead = [""] * len(lead)
@@ -92,10 +92,10 @@ def _part_table(
 
 def _load(part: KernelRange) -> list[str]:
     """The mean of the devices' busy shares, and all their gaps."""
-    shares = [activity.busy_share for activity in part.activities] or [0]
+    shares = [it.busy_share for it in part.activities if it.busy_share is not None]
     gaps = [activity.gaps for activity in part.activities if activity.gaps]
     return [
-        words.format_percent(100 * sum(shares) / len(shares)),
+        words.format_busy(sum(shares) / len(shares) if shares else None),
         f"{sum(it.number for it in gaps):,}",
         format_ns(max(it.longest.duration_ns for it in gaps)) if gaps else MISSING,
     ]

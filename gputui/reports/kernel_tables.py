@@ -38,6 +38,10 @@ def format_percent(value: float) -> str:
     return f"{value:.1f}%" if value < 99.95 else "100%"
 
 
+def format_busy(share: float | None) -> str:
+    return MISSING if share is None else format_percent(100 * share)
+
+
 def _sampled(metric: str) -> Column:
     def mean(kernels: KernelRange, total: NameTotal) -> float | None:
         found = kernels.sampled.get(total.name) if total.work is Work.KERNEL else None
@@ -137,7 +141,7 @@ def activity_table(kernels: KernelRange) -> Table:
     has_memory = any(it.peak_bytes is not None for it in activities)
     rows = []
     for device, _, _, share, gaps, peak in activities:
-        row = [device.tag, *[format_bytes(peak)] * has_memory, format_percent(100 * share)]
+        row = [device.tag, *[format_bytes(peak)] * has_memory, format_busy(share)]
         if gaps:
             start, length, after, before = gaps.longest
             row += [f"{gaps.number:,}", *map(format_ns, (gaps.median_ns, length))]
@@ -145,7 +149,8 @@ def activity_table(kernels: KernelRange) -> Table:
             row.append(f"{_brief(after)} -> {_brief(before)}")
         rows.append(row + ["0", *[MISSING] * 3, ""] * (not gaps))
     heading = ["GPU", *["Allocated"] * has_memory, "Busy", "Gaps", "Median", "Longest", "At"]
-    return Table([*heading, "Between"], rows, range(1, len(heading)))
+    note = "The time in which tracing was off is left out." * bool(len(kernels.pauses.starts))
+    return Table([*heading, "Between"], rows, range(1, len(heading)), note=note)
 
 
 def variant_table(kernels: KernelRange, variants: Sequence[Variant], most: int) -> Table:

@@ -22,7 +22,7 @@ def report_document(run: Run) -> Document:
     indices = {gpu.key: gpu.index for gpu in run.gpus}
     return {
         "start": run.start,
-        "duration_s": round(run.whole.duration, 6 if run.kernels else 3),
+        "duration_s": round(run.whole.duration, run.timeline.label_decimals),
         "unmeasured_s": round(run.whole.unmeasured_s, 3),
         "gpus": _gpus(run, run.whole),
         "host": {
@@ -104,6 +104,7 @@ def _gpu(run: Run, stretch: Stretch, one: GpuStretch) -> Document:
     document = {
         "index": one.gpu.index,
         "name": one.gpu.name,
+        "estimates": list(one.gpu.estimates),
         "energy_wh": rounded(one.energy_wh),
         "throttled_s": None if (seconds := one.throttled_s) is None else round(seconds, 3),
         **verdict_fields(one.diagnosis),

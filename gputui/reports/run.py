@@ -4,10 +4,11 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.kernel_selection import shared_parts, united
+from gputui.analysis.kernel_selection import shared_parts
 from gputui.analysis.ranges import merged
 from gputui.analysis.sizing import Need, sizing
-from gputui.model.annotations import Event
+from gputui.model.annotations import SWITCHES, Event
+from gputui.model.system import main_gpus
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.stretch import Stretch
 from gputui.units import format_iso
@@ -42,7 +43,7 @@ class Run:
         )
 
     def elapsed(self, moment: float) -> float:
-        return round(moment - self.timeline.origin, 6 if self.timeline.kernels else 3)
+        return round(moment - self.timeline.origin, self.timeline.label_decimals)
 
     def stretch(self, spans: Sequence[Span]) -> Stretch:
         """What the spans have in common with the range. Nested spans count once."""
@@ -72,15 +73,19 @@ class Run:
         left_out = {gpu.key for gpu in self.timeline.system.gpus} - {gpu.key for gpu in self.gpus}
         spans = self.whole.spans
         return [
-            e for span in spans for e in self.timeline.events_within(span) if e.gpu not in left_out
+            e
+            for span in spans
+            for e in self.timeline.events_within(span)
+            if e.gpu not in left_out and e.kind not in SWITCHES
         ]
 
     @cached_property
     def sizing(self) -> dict[str, Need | None]:
-        return sizing(self.timeline, [one.gpu for one in self.whole.whole_gpus], self.whole.rows)
+        gpus = main_gpus([one.gpu for one in self.whole.whole_gpus])
+        return sizing(self.timeline, gpus, self.whole.rows)
 
     def _merged(self, spans: Sequence[Span]) -> list[Span]:
-        return merged(spans) if len(self.timeline) else united(spans)
+        return merged(spans) if len(self.timeline) else merged(spans, within=0)
 
     def _shared_with_range(self, span: Span) -> list[Span]:
         parts, least = shared_parts(self.whole.spans, span), 0.002 if len(self.timeline) else 2e-6

@@ -56,6 +56,14 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("explain", "W", "Why: verdict, findings and events in view", "why"),
         Action("info", "i", "System information", "info"),
     ),
+    "Kernels": (
+        Action("kernels", "J", "Kernels: under the graph, alone, counters, hidden", "kernels"),
+        Action("sort_kernels", "j", "Sort the kernel table by its next column", "sort"),
+        Action("kernel_above", "{ shift+up", "Choose the kernel above", "choose"),
+        Action("kernel_below", "} shift+down", "Choose the kernel below"),
+        Action("launch_previous", "(", "Go to the previous launch", "launch"),
+        Action("launch_next", ")", "Go to the next launch"),
+    ),
     "Several hosts": (
         Action("hosts", "H", "The list of all hosts' GPUs", "hosts"),
         Action("sort_hosts", "tab", "Sort it by host, idle, throttled or failing", "sort"),
@@ -98,6 +106,8 @@ PAIRS = {
     "go_start": ("go_end", "Go to the start, the end"),
     "slower": ("faster", "Play slower, faster"),
     "histograms_wider": ("histograms_narrower", "Widen, narrow the histograms"),
+    "kernel_above": ("kernel_below", "Choose a kernel, which gets its own lane"),
+    "launch_previous": ("launch_next", "Go to the previous, the next launch"),
     "gpu_previous": ("gpu_next", "Select a GPU"),
 }
 """Actions that the footer and the help show together: the second, and a title for both."""

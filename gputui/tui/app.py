@@ -20,6 +20,7 @@ from gputui.tui import workbench
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.controls.files import Files
 from gputui.tui.controls.fleet import Fleet
+from gputui.tui.controls.kernels import Kernels
 from gputui.tui.controls.labelling import Labelling
 from gputui.tui.controls.looks import Looks
 from gputui.tui.controls.mouse import Mouse
@@ -72,8 +73,8 @@ class GputuiApp(App[None], inherit_bindings=False):
         self.navigation, self.labelling, self.looks = Navigation(self), Labelling(self), Looks(self)
         self.files, self.recording = Files(self, start_live, hints), Recording(self)
         self._controls = [self.navigation, self.labelling, self.looks, self.files, self.recording]
-        self.fleet = Fleet(self)
-        self._controls += self.fleet, Pages(self)
+        self.fleet, self.kernels = Fleet(self), Kernels(self)
+        self._controls += self.fleet, self.kernels, Pages(self)
         self.dashboard = Dashboard(bench, self._palette(), Mouse(self), ascii_only=ascii_only)
         self._draw_is_due = self._is_gathering = self._has_drawn = False
         self._message_timer: Timer | None = None

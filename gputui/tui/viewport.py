@@ -7,13 +7,33 @@ from gputui.model.timeline import Span, Timeline
 _FEWEST_SAMPLES = 5
 _FOLLOWED_SAMPLES = (60, 120, 180, 240, 300)
 """A followed view widens through these as the samples come."""
+_CLOSEST_S = 50e-6
+"""A date in 64 bits is good to a quarter of a microsecond: a cell of a wide screen."""
 EVERYTHING = math.inf
 
 
 def extent(timeline: Timeline) -> Span:
     """All of it, and never an instant."""
-    start, end = timeline.span
-    return Span(min(start, end - timeline.interval), end)
+    start, end = timeline.extent
+    return Span(
+        min(start, end - (timeline.interval if len(timeline) or not end else _CLOSEST_S)), end
+    )
+
+
+def is_finer_than_samples(span: Span, timeline: Timeline) -> bool:
+    """Only kernels let a view get that close."""
+    return bool(timeline.kernels.extent) and (
+        not len(timeline) or span.duration < _FEWEST_SAMPLES * timeline.interval
+    )
+
+
+def leeway(span: Span) -> float:
+    """By which a moment may lie outside a view, and count as inside."""
+    return min(0.001, span.duration / 200)
+
+
+def _narrowest(timeline: Timeline) -> float:
+    return _CLOSEST_S if timeline.kernels.extent else _FEWEST_SAMPLES * timeline.interval
 
 
 class Viewport:
@@ -48,15 +68,16 @@ class Viewport:
     def show(self, span: Span, timeline: Timeline) -> None:
         """As near to that span as the timeline allows."""
         whole = extent(timeline)
-        width = min(max(span.duration, _FEWEST_SAMPLES * timeline.interval), whole.duration)
+        width = min(max(span.duration, _narrowest(timeline)), whole.duration)
         start = min(max(whole.start, (span.start + span.end - width) / 2), whole.end - width)
         self.span, self.scrolls = Span(start, start + width), False
         if self.cursor is not None and not self.selection and not self._in_view(self.cursor):
             self.cursor = self.anchor = None
 
     def zoom(self, factor: float, timeline: Timeline, around: float | None = None) -> None:
-        width = max(self.span.duration * factor, _FEWEST_SAMPLES * timeline.interval)
+        width = max(self.span.duration * factor, _narrowest(timeline))
         if self.following:
+            width = max(width, _FEWEST_SAMPLES * timeline.interval)
             widest = max(extent(timeline).duration, _FOLLOWED_SAMPLES[0] * timeline.interval)
             self.width = EVERYTHING if factor > 1 and width > widest else width
             return
@@ -82,4 +103,4 @@ class Viewport:
             self.centre(moment + lead, timeline)
 
     def _in_view(self, moment: float) -> bool:
-        return self.span.start - 0.001 <= moment <= self.span.end + 0.001
+        return self.span.start - leeway(self.span) <= moment <= self.span.end + leeway(self.span)

@@ -11,10 +11,11 @@ from gputui.tui.documents.file import File
 from gputui.tui.documents.hosts import entries_at, latest_row
 from gputui.tui.documents.live import Live
 from gputui.tui.fleet_list import FleetList
+from gputui.tui.kernel_list import KernelList, Mode
 from gputui.tui.phase_log import PhaseLog
 from gputui.tui.process_order import ProcessOrder
 from gputui.tui.settings import Settings
-from gputui.tui.viewport import Viewport
+from gputui.tui.viewport import Viewport, is_finer_than_samples
 
 if TYPE_CHECKING:
     from gputui.tui.documents.scraped import Scraped
@@ -32,6 +33,7 @@ class Panels:
     table: bool | None = None
     """None leaves it to the room that there is."""
     processes: ProcessOrder = field(default_factory=ProcessOrder)
+    kernels: KernelList = field(default_factory=KernelList)
 
 
 class Message(NamedTuple):
@@ -55,6 +57,7 @@ class Workbench:
     def open(self, document: Document) -> None:
         self.document = document
         self._frozen: Timeline | None = None
+        self.panels.kernels = KernelList()
         moves = not isinstance(document, File) or document.growing or document.playhead is not None
         self.viewport = Viewport(document.timeline, following=moves)
         self.viewport.width = document.window
@@ -143,27 +146,47 @@ class Workbench:
         """The part of the view that lies within the timeline."""
         self.viewport.keep_up(self.timeline, self.document.edge)
         start, end = self.viewport.span
-        return Span(min(max(start, self.timeline.span.start), end), end)
+        return Span(min(max(start, self.timeline.extent.start), end), end)
 
     @property
     def row(self) -> int | None:
         """The sample at the cursor, or else the last in view."""
         if (cursor := self.viewport.cursor) is not None:
             return self.timeline.row_covering(cursor)
+        if is_finer_than_samples(self.visible, self.timeline):
+            return self.timeline.row_covering(self.visible.end)
         return latest_row(self.timeline, self.visible.end)
+
+    @property
+    def kernel_modes(self) -> list[Mode]:
+        """Those that this timeline has anything for. It opens in the first."""
+        log, is_sampled = self.timeline.kernels, bool(len(self.timeline))
+        offered: dict[Mode, object] = {
+            "below": is_sampled and (log.batches or log.totals or log.dropped),
+            "alone": log.batches or log.totals or (log.dropped and not is_sampled),
+            "counters": log.counters,
+            "hidden": is_sampled or not log,
+        }
+        modes = [mode for mode, is_offered in offered.items() if is_offered]
+        return modes if "alone" in modes or not log.counters else [*modes[:1], "alone", *modes[1:]]
+
+    @property
+    def kernel_mode(self) -> Mode:
+        mode = self.panels.kernels.mode
+        return mode if mode in (modes := self.kernel_modes) else modes[0]
 
     @property
     def memo(self) -> dict[object, Any]:
         """For what depends only on the samples in view, so that moving the cursor is cheap."""
         timeline, viewport = self.timeline, self.viewport
-        state = timeline, timeline.span, viewport.span, viewport.scrolls, self.overlay
+        state = timeline, timeline.extent, viewport.span, viewport.scrolls, self.overlay
         if state != self._memo[0] or len(self._memo[1]) > _MEMO_ENTRIES:
             self._memo = state, {}
         return self._memo[1]
 
     def pause(self) -> None:
         """Live data is copied, or the history would run out from under the view."""
-        if not self.viewport.following or not len(self.timeline):
+        if not self.viewport.following or not self.timeline.has_times:
             return
         self.viewport.keep_up(self.timeline, self.document.edge)
         self.viewport.following = False

@@ -14,4 +14,14 @@ class Controls:
 
     def _require_samples(self) -> None:
         if not len(self.bench.timeline):
-            raise GputuiError("There are no samples yet")
+            has_kernels = self.bench.timeline.kernels
+            raise GputuiError(
+                "This file has only kernels" if has_kernels else "There are no samples yet"
+            )
+
+    def _require_times(self) -> None:
+        timeline = self.bench.timeline
+        if timeline.kernels and not timeline.has_times:
+            raise GputuiError("This file does not say when its kernels ran")
+        if not timeline.has_times:
+            self._require_samples()

@@ -81,11 +81,11 @@ class Files(Controls):
             self.bench.overlay = File(await asyncio.to_thread(load, *paths, hints=self._hints))
 
     async def save(self) -> None:
-        self._require_samples()
+        self._require_content()
         await self._write("Save", self.bench.document, self.bench.visible, ".gpd")
 
     async def export(self) -> None:
-        self._require_samples()
+        self._require_content()
         span = self.bench.viewport.selection or self.bench.visible
         await self._write("Export", self.bench.document, span, ".csv")
 
@@ -114,6 +114,10 @@ class Files(Controls):
         if leaves := await self._may_leave():
             self._show(document)
         return leaves
+
+    def _require_content(self) -> None:
+        if not self.bench.timeline.kernels:
+            self._require_samples()
 
     def _show(self, document: Document) -> None:
         self.bench.open(document)
@@ -191,9 +195,11 @@ class Files(Controls):
             hosts[self.bench.host] = self.bench.timeline.frozen()
         timeline = common_timeline(hosts)
         span = span or timeline.span
-        if not (samples := len(timeline.times[timeline.rows(span)])):
+        if not (samples := len(timeline.times[timeline.rows(span)])) and not timeline.kernels:
             raise GputuiError("There are no samples in this range")
         what = f"{format_duration(span.duration)} from {format_clock(span.start)}"
+        if timeline.kernels and not (timeline.has_times and timeline.kernels.dated):
+            what = format_duration(span.duration) if timeline.has_times else "everything"
         if span.end >= timeline.span.end:  # A label may be newer than the last sample.
             span = span._replace(
                 end=max([span.end, *(it.start for it in timeline.labels.values())])
@@ -202,6 +208,12 @@ class Files(Controls):
         note = (
             f"{what}, {count(*((len(hosts), 'host') if len(hosts) > 1 else (samples, 'sample')))}."
         )
+        if timeline.kernels:
+            note = (
+                f"{what}, with {count(samples, 'sample')} and the kernels."
+                if samples
+                else f"The kernels of {what}."
+            )
         note += " The extension chooses: .csv, .jsonl, .json (Perfetto) or .gpd." * (
             verb == "Export"
         )
@@ -215,6 +227,7 @@ class Files(Controls):
             if await may_write(self.app, path):
                 break
         kind = format_for(path)
+        kind = "kernels" if kind == "csv" and not samples else kind
         self.app.say(f"Writing {path.name}…")
 
         def write() -> None:

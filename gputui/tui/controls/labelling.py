@@ -21,7 +21,7 @@ _AROUND_INSTANT_SAMPLES = 30
 
 class Labelling(Controls):
     async def add_label(self) -> None:
-        self._require_samples()
+        self._require_times()
         viewport, document = self.bench.viewport, self.bench.document
         if viewport.cursor is not None:
             moment = viewport.cursor
@@ -125,7 +125,8 @@ class Labelling(Controls):
         )
         if typed := await self.app.push_screen_wait(form):
             self.bench.viewport.anchor = None
-            self.change(Label(typed, round(span.start, 3), round(span.end, 3)))
+            places = self.bench.timeline.label_decimals
+            self.change(Label(typed, round(span.start, places), round(span.end, places)))
             if span.start > self.bench.visible.end and not self.bench.viewport.following:
                 self.app.say(f"Added {typed} at {start}, which is after this view")
 

@@ -13,6 +13,7 @@ from gputui.tui.panels.scene import Ruler, Target
 
 _LEFT, _RIGHT = 1, 3
 _WHEEL_ZOOM, _WHEEL_PAN, _WHEEL_ROWS = 1.3, 0.1, 3
+_DOUBLE_CLICK_ZOOM = 0.1
 
 
 @dataclass
@@ -68,7 +69,9 @@ class Mouse(Controls):
         target = scene.target_at(event.x, event.y)
         if self.bench.fleet and self.bench.is_listing:
             self.bench.fleet.move(_WHEEL_ROWS * direction)
-        elif not len(self.bench.timeline):
+        elif target and target.kind.startswith("kernel_"):
+            self.app.kernels.scroll(_WHEEL_ROWS * direction)
+        elif not self.bench.timeline.has_times:
             return
         elif sideways or (target and target.kind == "overview"):
             navigation.pan(direction * _WHEEL_PAN)
@@ -95,21 +98,28 @@ class Mouse(Controls):
             bench.fleet.move(int(target.id or 0) - bench.fleet.position)
         elif target.kind == "inspector":
             self.app.navigation.back()
-        elif target.kind in ("gpu", "graph", "phases"):
+        elif target.kind.startswith("kernel_"):
+            self.app.kernels.click(target)
+        elif target.kind in ("gpu", "graph", "phases", "launches"):
             bench.selected = target.id or bench.selected
         if ruler and target.kind == "overview":
             self._centre(ruler, x)
         elif ruler and target.kind == "phases":
             self._select_phase(ruler.time_at(x + 0.5))
-        elif ruler and target.kind == "graph":
-            if not (secondary and bench.viewport.selection):
-                bench.pause()
-                bench.viewport.place_cursor(
-                    self.app.navigation.sample_in_cell(ruler, x), bench.timeline
-                )
-            if secondary:
-                return self.app.labelling.add_label()
-            bench.panels.inspector = True
+        elif ruler and target.kind in ("graph", "launches"):
+            return self._point_at(target.kind, ruler, x, secondary)
+        return None
+
+    def _point_at(self, kind: str, ruler: Ruler, x: int, secondary: bool) -> object:
+        bench = self.bench
+        if not (secondary and bench.viewport.selection):
+            bench.pause()
+            on_graph, navigation = kind == "graph", self.app.navigation
+            moment = navigation.sample_in_cell(ruler, x) if on_graph else ruler.time_at(x + 0.5)
+            bench.viewport.place_cursor(moment, bench.timeline)
+        if secondary:
+            return self.app.labelling.add_label()
+        bench.panels.inspector = True
         return None
 
     def _double_click(self, target: Target, was_following: bool, was_inspecting: bool) -> object:
@@ -119,6 +129,10 @@ class Mouse(Controls):
             return None if self.app.in_dialog else self.app.do(target.id)
         if target.kind in ("phases", "entry"):
             self.app.do("enter")
+        elif target.kind == "kernel_row":
+            self.app.kernels.zoom_to_longest()
+        elif target.kind == "launches":
+            self.app.navigation.zoom(_DOUBLE_CLICK_ZOOM)
         elif target.kind == "gpu" and len(self.bench.gpus) > 1:
             self.bench.panels.enlarged ^= True
         elif target.kind in ("gpu", "graph"):
@@ -147,7 +161,7 @@ class Mouse(Controls):
 
     def _moved_label(self, press: _Press, label: Label, ruler: Ruler, x: int) -> Label:
         """Held by its first or last cell, that end moves; held elsewhere, all of it."""
-        rect, whole = press.target.rect, self.bench.timeline.span
+        rect, whole = press.target.rect, self.bench.timeline.extent
         start, end = self.bench.timeline.label_span(label)
         shift = (x - press.x) * ruler.cell_seconds
         if label.end is None or (not label.is_instant and rect.width > 2 and press.x == rect.x):
@@ -158,7 +172,8 @@ class Mouse(Controls):
             shift = min(max(shift, whole.start - start), whole.end - end)
             start, end = start + shift, end + shift
         end = max(start, end)
-        return replace(label, start=round(start, 3), end=label.end and round(end, 3))
+        places = self.bench.timeline.label_decimals
+        return replace(label, start=round(start, places), end=label.end and round(end, places))
 
     def _centre(self, ruler: Ruler, x: int) -> None:
         self.bench.pause()

@@ -1,5 +1,6 @@
 """Moving through time."""
 
+import math
 import time
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from gputui.model.timeline import Span
 from gputui.tui.controls.base import Controls
 from gputui.tui.documents.file import SPEEDS, File
 from gputui.tui.panels.scene import Ruler
-from gputui.tui.viewport import EVERYTHING, extent
+from gputui.tui.viewport import EVERYTHING, extent, is_finer_than_samples
 
 if TYPE_CHECKING:
     from gputui.tui.app import GputuiApp
@@ -76,7 +77,7 @@ class Navigation(Controls):
         self.zoom(_ZOOM_STEP)
 
     def zoom(self, factor: float, around: float | None = None) -> None:
-        self._require_samples()
+        self._require_times()
         self.bench.viewport.keep_up(self.bench.timeline, self.bench.document.edge)
         self.bench.viewport.zoom(factor, self.bench.timeline, around)
 
@@ -108,39 +109,41 @@ class Navigation(Controls):
         self.pan(_PAGE)
 
     def pan(self, widths: float) -> None:
-        self._require_samples()
+        self._require_times()
         self.bench.pause()
         self.bench.viewport.pan(widths, self.bench.timeline)
 
     def go_start(self) -> None:
-        self.go(self.bench.timeline.span.start)
+        self.go(self.bench.timeline.extent.start)
 
     def go_end(self) -> None:
-        self.go(self.bench.timeline.span.end)
+        self.go(self.bench.timeline.extent.end)
 
     async def go_to(self) -> None:
         from gputui.tui.dialogs.form import Field, Form
 
         def accept(values: list[str]) -> float:
             timeline = self.bench.timeline
-            moment, (start, end) = parse_moment(values[0], timeline), timeline.span
+            moment, (start, end) = parse_moment(values[0], timeline), timeline.extent
             if not start - max(1, timeline.interval) <= moment <= end + max(1, timeline.interval):
                 raise GputuiError(f"that is outside the timeline; {describe_extent(timeline)}")
             return min(max(moment, start), end)
 
-        self._require_samples()
+        self._require_times()
         form = Form("Go to", [Field("Time", "")], accept, "Go", note=f"Such as {_TIME_FORMS}")
         if (moment := await self.app.push_screen_wait(form)) is not None:
             self.go(moment)
 
     def go(self, moment: float) -> None:
-        self._require_samples()
+        self._require_times()
         self.bench.pause()
         self.bench.viewport.place_cursor(moment, self.bench.timeline)
 
     def enter(self) -> None:
         if selection := self.bench.viewport.selection:
             self.bench.fit(selection)
+        elif self.bench.panels.kernels.chosen and self.bench.kernel_mode != "hidden":
+            self.app.kernels.zoom_to_longest()
         elif len(self.bench.gpus) > 1:
             self.bench.panels.enlarged = not self.bench.panels.enlarged
 
@@ -150,6 +153,8 @@ class Navigation(Controls):
         if viewport.cursor is not None or panels.inspector:
             viewport.cursor = viewport.anchor = None
             panels.inspector = False
+        elif panels.kernels.chosen:
+            panels.kernels.chosen = None
         elif panels.histograms:
             panels.histograms = False
         elif panels.enlarged:
@@ -160,6 +165,8 @@ class Navigation(Controls):
     def sample_in_cell(self, ruler: Ruler, x: int) -> float:
         """Of many, the one that stands out most, since that is what was pointed at."""
         timeline, scene = self.bench.timeline, self.app.dashboard.scene
+        if is_finer_than_samples(ruler.span, timeline):
+            return ruler.time_at(x + 0.5)
         edges = np.array([ruler.time_at(x), ruler.time_at(x + 1)])
         edges += (-0.001 * (x == ruler.x), 0.001 * (x == ruler.x + ruler.width - 1))
         rows = slice(*timeline.times.searchsorted(edges).tolist())
@@ -177,9 +184,12 @@ class Navigation(Controls):
 
     def _step(self, direction: int, *, select: bool = False) -> None:
         """To the next cell that has a sample."""
-        self._require_samples()
+        self._require_times()
         self.bench.pause()
         viewport, timeline = self.bench.viewport, self.bench.timeline
+        if is_finer_than_samples(viewport.span, timeline):
+            self._step_a_cell(direction, select=select)
+            return
         times = timeline.times
         if viewport.cursor is None:
             row = self.bench.row
@@ -197,9 +207,20 @@ class Navigation(Controls):
         if ruler.holds(moment) and ruler.x_of(moment) != cell:
             viewport.cursor = self.sample_in_cell(ruler, ruler.x_of(moment))
 
+    def _step_a_cell(self, direction: int, *, select: bool) -> None:
+        viewport, timeline = self.bench.viewport, self.bench.timeline
+        if viewport.cursor is None:
+            viewport.cursor = sum(viewport.span) / 2
+            if not select:
+                return
+        step = max(self._ruler(viewport.span).cell_seconds, math.ulp(viewport.cursor))
+        start, end = timeline.extent
+        moment = min(max(viewport.cursor + direction * step, start), end)
+        viewport.place_cursor(moment, timeline, select=select)
+
     def _ruler(self, span: Span) -> Ruler:
-        graph = self.app.dashboard.scene.main_graph
-        return Ruler(0, graph.rect.width if graph else 60, span)
+        shown = self.app.dashboard.scene.main_ruler
+        return Ruler(0, shown.width if shown else 60, span)
 
     def _play_from(self, file: File) -> float | None:
         """None follows the end of a file that is still being written."""

@@ -3,6 +3,7 @@
 from gputui.analysis.diagnosis import Diagnosis, diagnose
 from gputui.analysis.findings import find_findings
 from gputui.formats.description import Section
+from gputui.model.annotations import SWITCHES
 from gputui.tui.panels.scene import Scene
 from gputui.tui.panels.verdicts import verdict_run
 from gputui.units import format_duration
@@ -28,7 +29,9 @@ def explanation(scene: Scene) -> list[Section]:
     tags = {it.key: f"GPU {it.tag}: " for it in timeline.system.gpus}
     events = [
         (scene.time_text(event.time), tags.get(event.gpu or "", "") + event.text)
-        for event in timeline.events_within(span)[-_MOST_LISTED:]
+        for event in [it for it in timeline.events_within(span) if it.kind not in SWITCHES][
+            -_MOST_LISTED:
+        ]
     ]
     return [*sections, Section("Events", events or [("", "None")])]
 

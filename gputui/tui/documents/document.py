@@ -33,12 +33,12 @@ class Document(ABC):
     @property
     def span(self) -> Span:
         """Of all hosts."""
-        spans = [one.span for one in self.hosts.values() if len(one)] or [Span(0, 0)]
+        spans = [one.span for one in self.hosts.values() if one.has_times] or [Span(0, 0)]
         return Span(min(start for start, _ in spans), max(end for _, end in spans))
 
     @property
     def has_samples(self) -> bool:
-        return any(map(len, self.hosts.values()))
+        return any(one.has_times for one in self.hosts.values())
 
     @property
     def edge(self) -> float:

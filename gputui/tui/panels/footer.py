@@ -13,6 +13,8 @@ _BY_NEED = (
     *("labels", "inspector", "processes", "zoom_all", "open", "export", "legend", "weight"),
     *("dark", "info", "go_to", "palette"),
 )
+_WITHOUT_TIMES = ("save", "export", "open", "dark", "info", "palette")
+_OF_SAMPLES = ("view", "histograms", "explain", "processes", "legend", "weight", "enter", "table")
 _MESSAGE_ROWS = 4
 
 
@@ -66,9 +68,13 @@ def _wanted(scene: Scene) -> dict[str, str]:
         }
     plays = isinstance(document, File) and (document.playhead is not None or not document.growing)
     wanted = {"pause": "pause" if viewport.following else "play" if plays else "follow"}
+    if scene.timeline.kernels and not len(scene.timeline):
+        wanted = {}
     wanted |= {"hosts": ""} if bench.fleet else {}
     if viewport.selection:
         wanted |= {"enter": "zoom in", "add_label": "label it"}
+    elif bench.panels.kernels.chosen and scene.timeline.kernels.extent:
+        wanted |= {"enter": "longest launch", "back": ""}
     if viewport.cursor is not None or bench.panels.enlarged:
         wanted["back"] = ""
     if isinstance(document, File) and bench.live:
@@ -83,4 +89,18 @@ def _wanted(scene: Scene) -> dict[str, str]:
     rest = [*_BY_NEED[:5], *many[:2], *_BY_NEED[5:10], *many[2:], *_BY_NEED[10:]]
     if isinstance(document, File):
         rest.remove("record")
+    if scene.timeline.kernels:
+        rest = _with_kernels(scene, rest)
     return wanted | {id_: "" for id_ in rest if id_ not in wanted}
+
+
+def _with_kernels(scene: Scene, rest: list[str]) -> list[str]:
+    bench, timeline = scene.bench, scene.timeline
+    own = ["kernels"] * (len(bench.kernel_modes) > 1)
+    if bench.kernel_mode != "hidden":
+        own += ["kernel_above", *["sort_kernels"] * (bench.kernel_mode != "counters")]
+        own += ["launch_previous"] * bool(timeline.kernels.extent)
+    if not timeline.has_times:
+        return [*own, *_WITHOUT_TIMES]
+    kept = [id_ for id_ in rest if len(timeline) or id_ not in _OF_SAMPLES]
+    return [*kept[:2], *own, *kept[2:]]

@@ -104,12 +104,17 @@ def _clock(scene: Scene) -> list[Run]:
     if scene.bench.is_listing:
         moment = scene.bench.scraped.read_at if scene.bench.scraped else scene.bench.moment
         return [(f"{format_clock(moment)} ", "text.bold")] if moment else []
-    if not len(scene.timeline):
+    if not scene.timeline.has_times:
         return []
     viewport = scene.bench.viewport
     moment = viewport.cursor or scene.visible.end
     dated = isinstance(scene.bench.document, File) and scene.canvas.area.width >= 100
+    decimals = scene.decimals if scene.is_fine else 0
+    clock = format_clock(moment, decimals, date=dated)
     return [
         (f"{format_duration(viewport.span.duration)} in view  ", "muted"),
-        (f"{format_clock(moment, date=dated)} ", "text.bold"),
+        (
+            f"{clock if scene.timeline.kernels.dated else scene.time_text(moment, decimals)} ",
+            "text.bold",
+        ),
     ]

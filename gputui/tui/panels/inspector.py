@@ -3,10 +3,13 @@
 from gputui.analysis.diagnosis import diagnose
 from gputui.analysis.series import device_of, series_reading, series_values
 from gputui.analysis.statistics import energy_wh, statistics
+from gputui.model.annotations import SWITCHES
 from gputui.model.metrics import Series
+from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Run, cells
 from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.gauges import is_estimate
 from gputui.tui.panels.plot import counterpart
 from gputui.tui.panels.scene import Scene, Target
 from gputui.tui.panels.verdicts import verdict_run
@@ -23,6 +26,7 @@ def draw_inspector(scene: Scene, area: Rect) -> None:
     title, table, notes = (
         _measure(scene, chosen, selection) if selection else _at_cursor(scene, chosen)
     )
+    notes += _kernel_notes(scene)
     widths = [max(len(text) for text, _ in column) for column in zip(*table, strict=True)]
     note_width = min(_WIDEST_NOTE, max((len(cells(text)) for text, _ in notes), default=0))
     width = max(sum(widths) + 2 * len(widths) - 2, note_width, len(title) + 1) + 4
@@ -43,22 +47,24 @@ def draw_inspector(scene: Scene, area: Rect) -> None:
 def _at_cursor(scene: Scene, chosen: list[Series]) -> tuple[str, list[Row], list[Run]]:
     timeline, gpu = scene.timeline, scene.gpu
     moment = scene.bench.viewport.cursor or scene.visible.end
-    moment = moment if scene.row is None else float(timeline.times[scene.row])
+    if scene.row is not None and not scene.is_fine:
+        moment = float(timeline.times[scene.row])
     table = []
     for series in chosen:
         value = scene.reading(series, gpu)
         percent = None if value is None else 100 * value / scene.scale(series, gpu)
         own = "" if series.unit == "%" else format_value(value, series.unit)
-        row = [(series.name, series.id), (format_value(percent, "%"), "text.bold"), (own, "text")]
+        row = [_name(series, gpu), (format_value(percent, "%"), "text.bold"), (own, "text")]
         table.append(row + _other_run(scene, series, moment))
     elapsed = format_elapsed(moment - timeline.origin, scene.decimals)
     notes = [(f"{elapsed} elapsed, {format_clock(moment, date=True)[:10]}", "muted")]
+    notes *= timeline.kernels.dated
     if scene.row is None:
-        notes.append(("No sample here", "warning"))
+        notes += [("No sample here", "warning")] * bool(len(timeline))
     elif gpu and (diagnosis := scene.diagnosis(gpu)):
         notes.append(verdict_run(diagnosis))
-    graph = scene.main_graph
-    reach = max(timeline.interval, graph.ruler.cell_seconds if graph and graph.ruler else 0)
+    ruler = scene.main_ruler
+    reach = max(0 if scene.is_fine else timeline.interval, ruler.cell_seconds if ruler else 0)
     near = Span(moment - reach, moment + reach)
     events = [e for e in timeline.events_within(near) if e.gpu in (None, gpu and gpu.key)]
     labels = [
@@ -66,9 +72,22 @@ def _at_cursor(scene: Scene, chosen: list[Series]) -> tuple[str, list[Row], list
         for it in timeline.labels_within(near)
         if it.is_instant or it.start <= moment <= timeline.label_span(it).end
     ]
-    marks = [(e.text, "danger") for e in events] + [(f"◆ {it.name}", "label") for it in labels]
-    title = f"{_owner(scene)} at {format_clock(moment, scene.decimals)}"
-    return title, table, notes + marks[:_MOST_NOTES]
+    marks = [(e.text, "danger") for e in events if e.kind not in SWITCHES] + [
+        (f"◆ {it.name}", "label") for it in labels
+    ]
+    when = format_clock if timeline.kernels.dated else scene.time_text
+    return f"{_owner(scene)} at {when(moment, scene.decimals)}", table, notes + marks[:_MOST_NOTES]
+
+
+def _kernel_notes(scene: Scene) -> list[Run]:
+    if not scene.timeline.kernels.extent or not scene.kernels.devices:
+        return []
+    from gputui.tui.panels.kernel_notes import notes_at, notes_over
+
+    viewport, ruler = scene.bench.viewport, scene.main_ruler
+    if viewport.selection:
+        return notes_over(scene)
+    return notes_at(scene, ruler, viewport.cursor or scene.visible.end) if ruler else []
 
 
 def _other_run(scene: Scene, series: Series, moment: float) -> Row:
@@ -85,15 +104,21 @@ def _measure(scene: Scene, chosen: list[Series], span: Span) -> tuple[str, list[
     timeline, gpu, rows = scene.timeline, scene.gpu, scene.timeline.rows(span)
     names = "mean", "p95", "max"
     table = [[(name, "muted") for name in ("", *names)]]
+    if scene.is_fine and rows.start == rows.stop:
+        table, chosen, gpu = [], [], None
     for series in chosen:
         found = statistics(series_values(timeline, series, gpu, rows), timeline.weights[rows])
         numbers = (format_value(getattr(found, name, None), series.unit) for name in names)
-        table.append([(series.name, series.id), *((text, "text") for text in numbers)])
+        table.append([_name(series, gpu), *((text, "text") for text in numbers)])
     notes = [(" to ".join(scene.time_text(edge, scene.decimals) for edge in span), "muted")]
     if gpu:
         notes.append((f"Energy {format_energy(energy_wh(timeline, gpu.key, span))}", "text"))
         notes.append(verdict_run(diagnose(timeline, gpu, span)))
     return f"{_owner(scene)} over {format_duration(span.duration)}", table, notes
+
+
+def _name(series: Series, gpu: Gpu | None) -> Run:
+    return series.name + ESTIMATE_MARK * is_estimate(series, gpu), series.colour
 
 
 def _owner(scene: Scene) -> str:
@@ -104,7 +129,9 @@ def _place(scene: Scene, area: Rect, width: int, height: int) -> Rect:
     """Beside the cursor or selection. Short of room, at the pane's edge furthest from it."""
     width, height = min(width, area.width), min(height, area.height)
     x, y = area.x, area.y
-    if (graph := scene.main_graph) and graph.ruler:
+    if scene.main_ruler and not scene.main_graph:  # Over the end of the kernel table.
+        x, y = area.right - width - 1, area.bottom - height - 1
+    elif (graph := scene.main_graph) and graph.ruler:
         viewport, rect = scene.bench.viewport, graph.rect
         at = viewport.cursor or scene.visible.end
         taken = graph.ruler.cells(viewport.selection or Span(at, at), rect.y)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputui.analysis.statistics import peak
-from gputui.model.annotations import Label
+from gputui.model.annotations import SWITCHES, Label
 from gputui.model.system import Gpu
 from gputui.model.throttle import HELD_DOWN, throttle_reasons
 from gputui.model.timeline import Span
@@ -119,7 +119,7 @@ def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int, *, shared: boo
 def draw_events(scene: Scene, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
     """Each GPU shows its own, and those of the whole machine."""
     for event in scene.timeline.events_within(Span(ruler.span.start, scene.visible.end)):
-        if event.gpu is None or (gpu and event.gpu == gpu.key):
+        if event.kind not in SWITCHES and event.gpu in (None, gpu and gpu.key):
             x, ink = (
                 ruler.x_of(event.time),
                 "accent" if event.kind in _HARMLESS_EVENTS else "danger",

@@ -21,6 +21,8 @@ from gputui.tui.panels.scene import Scene
 
 _PANE_WIDTH, _LEAST_PANE_HEIGHT, _ROOMY_PANE_HEIGHT = 76, 6, 12
 _HOST_PANE_HEIGHT = 7
+_WIDTH_FOR_GAUGES = 160
+"""Beside a graph with kernels under it, which need the width more."""
 
 
 def draw_screen(scene: Scene) -> None:
@@ -31,7 +33,7 @@ def draw_screen(scene: Scene) -> None:
     draw_footer(scene, footer)
     if (fleet := scene.bench.fleet) and fleet.showing:
         draw_fleet(scene, body, fleet)
-    elif len(scene.timeline):
+    elif len(scene.timeline) or scene.timeline.kernels:
         _draw_body(scene, _draw_guides(scene, body))
     else:
         is_file = isinstance(scene.bench.document, File)
@@ -46,25 +48,28 @@ def _draw_guides(scene: Scene, body: Rect) -> Rect:
     bench = scene.bench
     is_listing = scene.preferences.view == "standard" and not bench.panels.enlarged
     spare = body.height - max(9, len(bench.gpus) + 2 if is_listing else 0)
-    if scene.preferences.legend and spare > 0:
+    has_graph = bench.kernel_mode in ("below", "hidden")
+    if scene.preferences.legend and spare > 0 and has_graph:
         entries = arrange_legend(scene, body.width, min(3, max(1, spare // 2)))
         rect, body = body.cut_bottom(entries[-1].row + 1 if entries else 0)
         draw_legend(scene, rect, entries)
-    rect, body = body.cut_bottom(spare > 1)
+    rect, body = body.cut_bottom(spare > 1 and scene.timeline.has_times)
     draw_overview(scene, rect)
     return body
 
 
 def _draw_body(scene: Scene, body: Rect) -> None:
     bench, main = scene.bench, body
-    if bench.panels.histograms:
+    if bench.panels.histograms and len(scene.timeline):
         width = min(scene.preferences.histogram_width, body.width)
         side, main = body.cut_right(body.width if body.width - width < 24 else width)
         draw_histograms(scene, side)
     gpus = [scene.gpu] if bench.panels.enlarged and scene.gpu else bench.gpus
     if main.is_empty:
         return
-    if scene.preferences.view == "resources":
+    if bench.kernel_mode != "hidden":
+        _draw_with_kernels(scene, main)
+    elif scene.preferences.view == "resources":
         draw_resources(scene, main, gpus)
     elif not gpus:
         _draw_host_alone(scene, main)
@@ -73,8 +78,25 @@ def _draw_body(scene: Scene, body: Rect) -> None:
     else:
         _draw_standard(scene, main, gpus)
     finish_graphs(scene)
-    if bench.panels.inspector or bench.viewport.selection:
+    if (bench.panels.inspector or bench.viewport.selection) and scene.timeline.has_times:
         draw_inspector(scene, main)
+
+
+def _draw_with_kernels(scene: Scene, rect: Rect) -> None:
+    """Only the selected GPU has a graph then, which the lanes line up with."""
+    from gputui.tui.panels.kernel_panel import draw_kernels, share_room
+
+    graph, lanes, table = share_room(scene, rect)
+    gauges = scene.preferences.view == "standard" and rect.width >= _WIDTH_FOR_GAUGES
+    if graph.is_empty:
+        pass
+    elif scene.preferences.view == "resources":
+        draw_resources(scene, graph, [scene.gpu] if scene.gpu else [])
+    elif scene.gpu:
+        draw_gpu_pane(scene, graph, scene.gpu, gauges=gauges, with_host=True)
+    else:
+        draw_host_pane(scene, graph, gauges=gauges, alone=True)
+    draw_kernels(scene, lanes, table)
 
 
 def _shape(rect: Rect, count: int, least_width: int) -> tuple[int, int]:

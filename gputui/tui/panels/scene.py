@@ -7,17 +7,20 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
 from gputui.analysis.envelope import Columns
-from gputui.analysis.series import device_of, full_scale, has_column, series_reading
+from gputui.analysis.series import device_of, full_scale, series_reading
 from gputui.model.annotations import Label
-from gputui.model.metrics import SERIES, Series
+from gputui.model.metrics import LINES, Series
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.presence import lines_present
+from gputui.tui.viewport import is_finer_than_samples, leeway
 from gputui.tui.workbench import Workbench
 from gputui.units import format_clock, format_elapsed
 
 if TYPE_CHECKING:
+    from gputui.analysis.kernel_range import KernelRange
     from gputui.tui.panels.lanes import Placed
     from gputui.tui.panels.plot import Plot
 
@@ -44,7 +47,7 @@ class Ruler(NamedTuple):
         return x + max(0, min(int((moment - start) * width / (end - start)), width - 1))
 
     def holds(self, moment: float) -> bool:
-        return self.span.start - 0.001 <= moment <= self.span.end + 0.001
+        return self.span.start - leeway(self.span) <= moment <= self.span.end + leeway(self.span)
 
     def cells(self, span: Span, y: int, height: int = 1) -> Rect:
         first = self.x_of(span.start)
@@ -66,6 +69,8 @@ class Scene:
         self.timeline, self.preferences = bench.timeline, bench.preferences
         self.visible, self.row, self.gpu = bench.visible, bench.row, bench.gpu
         self.rows = self.timeline.rows(self.visible)
+        if self.rows.start == self.rows.stop and self.row is not None and self.is_fine:
+            self.rows = slice(self.row, self.row + 1)
         self.readings = {} if self.row is None else self.timeline.readings(self.row)
         self.targets: list[Target] = []
         self.has_table = False
@@ -156,13 +161,45 @@ class Scene:
         return current_diagnosis(self.recent[0], gpu, self.recent[1] - 1)
 
     def time_text(self, moment: float, decimals: int = 0) -> str:
-        if self.preferences.axis == "elapsed":
+        if self.shows_elapsed:
             return format_elapsed(moment - self.timeline.origin, decimals)
         return format_clock(moment, decimals)
 
     @property
+    def shows_elapsed(self) -> bool:
+        return self.preferences.axis == "elapsed" or not self.timeline.kernels.dated
+
+    @cached_property
+    def is_fine(self) -> bool:
+        """The cursor moves by cells, and not from sample to sample."""
+        return is_finer_than_samples(self.bench.viewport.span, self.timeline)
+
+    @property
+    def main_ruler(self) -> Ruler | None:
+        """Of the graph or, without one, of the kernel lanes."""
+        lanes = (it for it in self.targets if it.kind == "launches")
+        target = self.main_graph or next(lanes, None)
+        return target.ruler if target else None
+
+    @cached_property
+    def kernels(self) -> "KernelRange":
+        """Of the selection, or else the view."""
+        from gputui.analysis.kernel_range import KernelRange
+
+        timeline, hidden = self.timeline, self.bench.hidden_gpus
+        span = self.bench.viewport.selection or self.visible
+        keys = {key for key, _ in timeline.kernels.tracks} - hidden if hidden else None
+        spans = [span if timeline.kernels.extent else timeline.span]
+        return self.remember(
+            ("kernels", span, *sorted(hidden)),
+            lambda: KernelRange(timeline, spans, keys, timeline.kernels),
+        )
+
+    @property
     def decimals(self) -> int:
-        """Of a second, to tell one sample from the next."""
+        """Of a second, to tell one sample, or else cell, from the next."""
+        if self.is_fine:
+            return min(6, max(1, math.ceil(-math.log10(self.bench.viewport.span.duration / 100))))
         interval = round(self.timeline.interval, 3)
         return 0 if interval % 1 == 0 else 1 if round(interval, 1) == interval else 2
 
@@ -170,17 +207,16 @@ class Scene:
     def labels(self) -> list[Label]:
         # A label made a moment ago is newer than the last sample.
         ahead = self.timeline.interval * 2 * (self.visible.end >= self.timeline.span.end)
-        return self.timeline.labels_within(Span(self.visible.start, self.visible.end + ahead))
+        start, end = self.visible.start, self.visible.end + ahead * (not self.is_fine)
+        found = self.timeline.labels_within(Span(start, end))
+        if self.is_fine:
+            return [it for it in found if it.start <= end and (it.end is None or it.end >= start)]
+        return found
 
     @cached_property
     def _shown(self) -> list[Series]:
-        return self.bench.shown_series
+        ids = {series.id for series in self.bench.shown_series}
+        return [line for line in LINES if line.id in ids]
 
     def _find_series(self, gpu: Gpu | None) -> list[Series]:
-        timeline = self.timeline
-        own = (series for series in SERIES.values() if series.on_host == (gpu is None))
-        found = [series for series in own if has_column(timeline, series, gpu)]
-        # Most cards offer a frame rate, and have one only while they serve a remote desktop.
-        if (protocol := SERIES["protocol"]) in found and protocol not in self._shown:
-            return [it for it in found if it is not protocol or self.reading(it, gpu) is not None]
-        return found
+        return lines_present(self.timeline, gpu, self.readings, self.rows, self._shown)
