@@ -3,13 +3,26 @@
 import sys
 from contextlib import suppress
 from itertools import count
+from typing import NamedTuple
 
 EXISTS = sys.platform == "win32"
+
+
+class Session(NamedTuple):
+    """The Windows login that this process belongs to."""
+
+    number: int = 0
+    station: str = ""
+    """Such as `Console` or `RDP-Tcp#0`."""
+    width: int = 0
+    height: int = 0
+    """Of the client's screen."""
+
 
 if sys.platform == "win32":
     import winreg
 
-    from gputui.native.win32 import announce_associations, session
+    from gputui.native import win32
 
     _ROOTS = {
         "HKLM": winreg.HKEY_LOCAL_MACHINE,
@@ -46,6 +59,12 @@ if sys.platform == "win32":
         with suppress(FileNotFoundError):
             winreg.DeleteKey(*_split(path))
 
+    def announce_associations() -> None:
+        win32.announce_associations()
+
+    def session() -> Session:
+        return Session(*win32.session())
+
     def _split(path: str) -> tuple[int, str]:
         root, _, rest = path.partition("\\")
         return _ROOTS[root], rest
@@ -72,5 +91,5 @@ else:
     def announce_associations() -> None:
         raise NotImplementedError
 
-    def session() -> tuple[str, int, int]:
-        return "", 0, 0
+    def session() -> Session:
+        return Session()

@@ -20,7 +20,7 @@ _LOCK_AT_ONCE, _LOCK_EXCLUSIVE = 1, 2
 _ERROR_LOCK_VIOLATION = 33
 _ASSOCIATIONS_CHANGED = 0x08000000
 _CURRENT_SESSION = DWORD(0xFFFFFFFF)
-_STATION_NAME, _CLIENT_DISPLAY = 6, 15
+_SESSION_NUMBER, _STATION_NAME, _CLIENT_DISPLAY = 4, 6, 15
 _handlers: list[object] = []
 """Windows keeps only their addresses."""
 
@@ -79,11 +79,14 @@ def announce_associations() -> None:
     ctypes.WinDLL("shell32").SHChangeNotify(_ASSOCIATIONS_CHANGED, 0, None, None)
 
 
-def session() -> tuple[str, int, int]:
-    """The name of this session's station, such as `RDP-Tcp#0`, and its client's resolution."""
+def session() -> tuple[int, str, int, int]:
     name = _session_fact(_STATION_NAME).decode("utf-16-le", "replace").rstrip("\0")
     display = _session_fact(_CLIENT_DISPLAY)
-    return name, int.from_bytes(display[:4], "little"), int.from_bytes(display[4:8], "little")
+    number, width, height = (
+        int.from_bytes(part, "little")
+        for part in (_session_fact(_SESSION_NUMBER), display[:4], display[4:8])
+    )
+    return number, name, width, height
 
 
 def _session_fact(kind: int) -> bytes:

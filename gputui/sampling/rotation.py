@@ -6,6 +6,7 @@ from gputui.gpd.appending import FileBusy, FileExists
 from gputui.gpd.locking import is_being_recorded
 from gputui.gpd.parts import existing_parts, part_path
 from gputui.gpd.writer import Writer
+from gputui.native.files import remove_unless_open
 from gputui.sampling.messages import Plan
 
 
@@ -36,4 +37,4 @@ def next_writer(base: Path) -> Writer:
 
 def remove_old_parts(base: Path, keep: int) -> None:
     for path in list(existing_parts(base).values())[:-keep]:
-        path.unlink(missing_ok=True)
+        remove_unless_open(path)

@@ -1,5 +1,6 @@
 """CPU, RAM, network and disk."""
 
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -9,8 +10,12 @@ from typing import Any
 import psutil
 
 from gputui.sources.roots import UNREADABLE, sysfs
+from gputui.sources.ssh_latency import SshLatency
 
 _MIB = 2**20
+_INTERNAL = re.compile(r"lo0?$|Loopback Pseudo-Interface")
+_PARTS_OF_OTHERS = "guest", "guest_nice", "interrupt", "dpc"
+"""Linux counts the first two in user time as well, and Windows the others in system time."""
 Counters = Mapping[str, tuple[int, int]]
 
 
@@ -19,11 +24,12 @@ class HostSource:
         self._cores: list[tuple[float, float]] = []
         self._network = _Traffic(_network_counters, "net_rx_mib_s", "net_tx_mib_s")
         self._disk = _Traffic(_disk_counters, "disk_read_mib_s", "disk_write_mib_s")
+        self._ssh = SshLatency()
 
     def read(self) -> dict[str, float]:
         """Rates are since the last call, so the first has none."""
         values: dict[str, float] = {}
-        for part in (self._cpu, _ram, self._network.read, self._disk.read):
+        for part in (self._cpu, _ram, self._network.read, self._disk.read, self._ssh.read):
             with suppress(*UNREADABLE):
                 values |= part()
         return values
@@ -42,7 +48,7 @@ class HostSource:
 
 def _busy_and_idle(times: Any) -> tuple[float, float]:
     idle = times.idle + getattr(times, "iowait", 0)
-    counted_twice = getattr(times, "guest", 0) + getattr(times, "guest_nice", 0)
+    counted_twice = sum(getattr(times, name, 0) for name in _PARTS_OF_OTHERS)
     return sum(times) - counted_twice - idle, idle
 
 
@@ -61,7 +67,8 @@ class _Traffic:
         self._time = 0.0
 
     def read(self) -> dict[str, float]:
-        now, counters = time.monotonic(), self._counters()
+        # Not `monotonic`, which on Windows may move in steps of 16 ms.
+        now, counters = time.perf_counter(), self._counters()
         steps = [
             (inward - self._before[name][0], outward - self._before[name][1])
             for name, (inward, outward) in counters.items()
@@ -77,7 +84,9 @@ class _Traffic:
 
 def _network_counters() -> Counters:
     found = psutil.net_io_counters(pernic=True, nowrap=False)
-    counters = {name: (n.bytes_recv, n.bytes_sent) for name, n in found.items() if name != "lo"}
+    counters = {
+        name: (n.bytes_recv, n.bytes_sent) for name, n in found.items() if not _INTERNAL.match(name)
+    }
     return _hardware_only(counters, "class/net")
 
 

@@ -2,11 +2,10 @@
 
 import shutil
 import sys
-import termios
-import tty
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gputui.native import terminal
 from gputui.tui.drawing.ascii import to_ascii
 from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.output import difference
@@ -28,16 +27,13 @@ def first_frame(bench: Workbench, theme: Theme, *, ascii_only: bool) -> Iterator
     draw_screen(scene)
     unknown.tint(unknown.area, "")
     text = difference(unknown, scene.canvas, palette)
-    attributes = termios.tcgetattr(0)
-    try:
-        tty.setraw(0, termios.TCSANOW)
-        _write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?7l{to_ascii(text) if ascii_only else text}")
-        yield
-    except BaseException:
-        _write(LEAVE_SCREEN)
-        raise
-    finally:
-        termios.tcsetattr(0, termios.TCSANOW, attributes)
+    with terminal.raw():
+        try:
+            _write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?7l{to_ascii(text) if ascii_only else text}")
+            yield
+        except BaseException:
+            _write(LEAVE_SCREEN)
+            raise
 
 
 def _write(text: str) -> None:

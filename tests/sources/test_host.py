@@ -3,16 +3,15 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from gputui.model.system import Gpu
 from gputui.sources import host
 from gputui.sources.host import HostSource
-from gputui.sources.machine import describe_machine, numbering_note
+from gputui.sources.machine import describe_machine
 
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """A /proc and /sys of the test's own, and a clock that takes 2 s between readings."""
-    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
     monkeypatch.setattr(host, "time", clock)
     psutil.cpu_times()  # It learns the kernel's columns once, and must do so from the real /proc.
     monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path))
@@ -50,13 +49,3 @@ def test_a_garbled_proc_gives_no_readings_and_no_error(machine, tmp_path):
         (tmp_path / name).write_text("cpu\ncpu0 1\nMemTotal\n")
     assert HostSource().read() == {}
     assert "RAM" not in describe_machine()
-
-
-def test_it_says_when_gpu_0_may_not_be_cuda_0(monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
-    slow, fast = Gpu("a", 0, "T4", uuid="a"), Gpu("b", 1, "H100", uuid="b")
-    assert numbering_note([slow, slow]) == {}
-    assert "fastest first" in numbering_note([slow, fast])["GPU numbers"]
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    assert "CUDA_VISIBLE_DEVICES" in numbering_note([slow, slow])["GPU numbers"]

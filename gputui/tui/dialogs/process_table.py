@@ -1,6 +1,5 @@
 """All processes at the cursor: sorted, filtered, each with its history, and open to signals."""
 
-import signal
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from textual.widgets import DataTable, Input, Static
 
 from gputui.errors import GputuiError
 from gputui.model.processes import Usage
+from gputui.native.signals import SENDABLE
 from gputui.tui.dialogs.choices import Question
 from gputui.tui.dialogs.dialog import Dialog, as_text
 from gputui.tui.documents.live import Live
@@ -21,7 +21,6 @@ from gputui.tui.signalling import confirmed, send_signal
 from gputui.tui.workbench import Workbench
 from gputui.units import format_clock, format_duration, format_value
 
-_SIGNALS = {"Terminate": signal.SIGTERM, "Interrupt": signal.SIGINT, "Kill": signal.SIGKILL}
 _REFRESH_S = 2.0
 _MOST_MOMENTS = 60
 _NUMBERS = ("PID", "Memory", "Load")
@@ -93,9 +92,9 @@ class ProcessTable(Dialog[None]):
                 raise GputuiError(self._refusal or "There is no process to signal")
             confirmed(process := usage.process)
             text = f"{process.user or 'Unknown user'}: {process.description[:300]}"
-            question = Question(f"Signal process {process.pid}?", text, ["Cancel", *_SIGNALS])
+            question = Question(f"Signal process {process.pid}?", text, ["Cancel", *SENDABLE])
             answer = await self.app.push_screen_wait(question)
-            if number := _SIGNALS.get(str(answer)):
+            if number := SENDABLE.get(str(answer)):
                 send_signal(process, number)
                 self.complain(f"Sent {number.name} to process {process.pid}")
         except GputuiError as error:

@@ -1,0 +1,155 @@
+"""Whether this machine is virtual, and under what. Only the machine itself is asked."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from gputui.native import registry
+from gputui.sources.roots import procfs, read_text, sysfs
+
+_BY_FIRMWARE = {  # Clouds come first, since their firmware may name what they are built on too.
+    r"^Amazon EC2": "AWS Nitro",
+    r"Google Compute Engine": "KVM (Google Compute Engine)",
+    r"Nutanix.* AHV": "Nutanix AHV",
+    r"VMware": "VMware",
+    r"Microsoft Corporation Virtual Machine": "Hyper-V",
+    r"\bXen\b": "Xen",
+    r"VirtualBox|innotek": "VirtualBox",
+    r"Parallels": "Parallels",
+    r"Apple Virtualization": "Apple Virtualization",
+    r"\bKVM\b|OpenStack|KubeVirt|oVirt|RHEV": "KVM",
+    r"QEMU|Bochs": "QEMU",
+    r"BHYVE": "bhyve",
+}
+_BY_KERNEL = {"xen": "Xen", "hyperv": "Hyper-V", "kvm": "KVM", "vmware": "VMware"}
+_GENERIC = ("", "QEMU")
+
+
+class _Agent(NamedTuple):
+    name: str
+    program: str
+    version_commands: tuple[str, ...]
+
+
+_LINUX_AGENTS = (
+    _Agent("VMware Tools", "vmtoolsd", ("vmware-toolbox-cmd -v",)),
+    _Agent("QEMU guest agent", "qemu-ga", ("qemu-ga --version",)),
+    _Agent("VirtualBox Guest Additions", "VBoxService", ("VBoxService --version",)),
+    _Agent(
+        "Xen guest tools",
+        "xe-daemon",
+        ("dpkg-query -W xe-guest-utilities", "rpm -q xe-guest-utilities"),
+    ),
+)
+_WINDOWS_AGENTS = re.compile(
+    r"VMware Tools|QEMU guest agent|VirtualBox Guest Additions|Nutanix Guest Tools|Parallels Tools"
+    r"|(?:XenServer|Citrix|Citrix Hypervisor|XCP-ng)(?: Windows)?"
+    r" (?:VM Tools|PV Tools|Management Agent)",
+    re.IGNORECASE,
+)
+_VERSION = re.compile(r"\d+(?:\.\d+)+")
+_VERSION_PATIENCE_S = 1.0
+
+
+def describe_virtualisation(firmware: str, programs: Mapping[str, str]) -> dict[str, str]:
+    """`firmware` is the maker and model. `programs` are Windows' installed ones, with versions."""
+    hypervisor = _hypervisor(firmware)
+    if hypervisor is None:
+        is_known = firmware or _cpu_flags()
+        return {"Machine type": "physical" if is_known else "", "Container": _container()}
+    agents = _windows_agents(programs) if registry.EXISTS else _linux_agents()
+    return {
+        "Machine type": "virtual",
+        "Hypervisor": hypervisor or "unknown",
+        "Guest agent": ", ".join(agents) or "none found",
+        "Container": _container(),
+    }
+
+
+def _hypervisor(firmware: str) -> str | None:
+    """None on a physical machine, and empty under one that does not say its name."""
+    if "microsoft" in read_text(procfs() / "sys/kernel/osrelease").lower():
+        return "Hyper-V (WSL)"
+    flags = _cpu_flags()
+    is_xen_host = "control_d" in read_text(procfs() / "xen/capabilities")
+    if is_xen_host or re.search(r"^Amazon EC2 .*\.metal", firmware):
+        return None
+    named = next((name for sign, name in _BY_FIRMWARE.items() if re.search(sign, firmware)), "")
+    if named not in _GENERIC:
+        return named
+    return _kernels_hypervisor() or named or ("" if "hypervisor" in flags else None)
+
+
+def _kernels_hypervisor() -> str | None:
+    signs = (
+        "hypervisor/type",
+        "firmware/devicetree/base/hypervisor/compatible",
+        "devices/system/clocksource/clocksource0/available_clocksource",
+    )
+    said = " ".join(read_text(sysfs() / sign) for sign in signs)
+    # KVM offers Hyper-V's clock as well, where it is set up for Windows guests.
+    found = [name for sign, name in _BY_KERNEL.items() if sign in said]
+    return "KVM" if "KVM" in found else next(iter(found), None)
+
+
+def _cpu_flags() -> list[str]:
+    """Only x86 has them. Its hypervisors set one for their guests."""
+    found = re.search(r"^flags\s*: (.*)", read_text(procfs() / "cpuinfo"), re.MULTILINE)
+    return found[1].split() if found else []
+
+
+def _container() -> str:
+    root = procfs() / "self/root"
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        return "Kubernetes"
+    if "APPTAINER_CONTAINER" in os.environ or "SINGULARITY_CONTAINER" in os.environ:
+        return "Apptainer"
+    markers = {".dockerenv": "Docker", "run/.containerenv": "Podman"}
+    return next((name for file, name in markers.items() if os.path.lexists(root / file)), "")
+
+
+def _linux_agents() -> list[str]:
+    found = [
+        f"{agent.name} {next(filter(None, map(_version, agent.version_commands)), '')}".strip()
+        for agent in _LINUX_AGENTS
+        if _installed(agent.program)
+    ]
+    if os.path.lexists(sysfs() / "bus/vmbus/drivers/hv_utils"):
+        found.append(f"Hyper-V integration services of Linux {platform.release()}")
+    return found
+
+
+def _installed(program: str) -> str | None:
+    return shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
+
+
+def _version(command: str) -> str:
+    program, *arguments = command.split()
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(
+            [_installed(program) or program, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_VERSION_PATIENCE_S,
+            check=False,
+        )
+        if not done.returncode and (found := _VERSION.search(done.stdout.decode("latin-1"))):
+            return found[0]
+    return ""
+
+
+def _windows_agents(programs: Mapping[str, str]) -> list[str]:
+    found = {
+        agent[0]: version
+        for name, version in programs.items()
+        if (agent := _WINDOWS_AGENTS.search(name))
+    }
+    told = registry.values(r"HKLM\SOFTWARE\Microsoft\Virtual Machine\Auto")
+    if version := told.get("IntegrationServicesVersion"):
+        found["Hyper-V integration services"] = version
+    return [f"{name} {version}".strip() for name, version in found.items()]
