@@ -12,7 +12,8 @@ from gputui.cli import options
 from gputui.cli.host_look import look_at_hosts
 from gputui.cli.output import table
 from gputui.cli.timelines import look_at_machine, read_hosts
-from gputui.formats.description import describe_recording, describe_system, why_missing
+from gputui.formats.description import Section, describe_recording, describe_system, why_silent
+from gputui.formats.kernel_facts import kernel_fields
 from gputui.formats.several_hosts import picked
 from gputui.model.metrics import GPU_METRICS, METRICS
 from gputui.model.system import HOST
@@ -25,19 +26,28 @@ from gputui.units import format_iso
 @click.argument("files", metavar="[FILE...]", nargs=-1, type=options.PATH)
 @options.as_json
 @click.option("--metrics", is_flag=True, help="List every metric, and say why any is missing.")
+@click.option("--apis", is_flag=True, help="Also list the devices that Vulkan and OpenCL see.")
 @options.gpm
 @options.stored_hosts
 @options.importing
 def info(
-    files: Sequence[Path], as_json: bool, metrics: bool, gpm: bool | None, hosts: Sequence[str]
+    files: Sequence[Path],
+    as_json: bool,
+    metrics: bool,
+    apis: bool,
+    gpm: bool | None,
+    hosts: Sequence[str],
 ) -> None:
     """Describe this machine, or a recording."""
+    if apis and (files or hosts):
+        raise click.UsageError("--apis asks this machine's drivers, so it takes no FILE or --host")
     if files:
         found = picked(read_hosts(files), hosts)
     else:
         found = look_at_hosts(hosts, None, gpm).hosts if hosts else {"": look_at_machine(None, gpm)}
+    api_fields, api_sections = _ask_apis(found[""]) if apis else ({}, [])
     if as_json:
-        documents = [_document(one, bool(files), metrics) for one in found.values()]
+        documents = [_document(one, bool(files), metrics) | api_fields for one in found.values()]
         click.echo(json.dumps(documents if len(found) > 1 else documents[0], indent=2))
     else:
         for place, (name, timeline) in enumerate(found.items()):
@@ -46,21 +56,40 @@ def info(
             if metrics:
                 _print_metrics(timeline)
             else:
-                _print_sections(timeline, bool(files))
+                recording = [describe_recording(timeline)] if files else []
+                _print_sections(recording + describe_system(timeline))
+        if api_sections:
+            click.echo()
+            _print_sections(api_sections)
     if not (files or all(map(len, found.values()))):
         sys.exit(1)
 
 
+def _ask_apis(timeline: Timeline) -> tuple[dict[str, Any], list[Section]]:
+    from gputui.cli.info_apis import api_document, api_sections
+    from gputui.sources.apis.probing import probe_apis
+
+    probes, gpus = probe_apis(), timeline.system.gpus
+    fields = {"apis": {probe.api.lower(): api_document(probe, gpus) for probe in probes}}
+    return fields, [section for probe in probes for section in api_sections(probe, gpus)]
+
+
 def _print_metrics(timeline: Timeline) -> None:
     rows = [
-        [m["id"], m["unit"], m["description"] + _absence(m["missing"], timeline)]
+        [
+            m["id"],
+            m["unit"],
+            m["group"],
+            m["description"]
+            + _absence(m["missing"], timeline)
+            + "".join(f"  [estimate on GPU {tag}: {how}]" for tag, how in m["estimates"].items()),
+        ]
         for m in _metric_documents(timeline)
     ]
-    click.echo("\n".join(table([["Metric", "Unit", "Meaning"], *rows])))
+    click.echo("\n".join(table([["Metric", "Unit", "Group", "Meaning"], *rows])))
 
 
-def _print_sections(timeline: Timeline, recorded: bool) -> None:
-    sections = [describe_recording(timeline)] * recorded + describe_system(timeline)
+def _print_sections(sections: Sequence[Section]) -> None:
     for place, (title, facts) in enumerate(sections):
         click.secho("\n" * bool(place) + plain(title), bold=True)
         for line in table(facts):
@@ -92,6 +121,7 @@ def _system_document(timeline: Timeline) -> dict[str, Any]:
                 "details": gpu.details,
                 "limits": gpu.limits,
                 "missing": gpu.missing,
+                "estimates": gpu.estimates,
             }
             for gpu in system.gpus
         ],
@@ -109,6 +139,7 @@ def _recording_document(timeline: Timeline) -> dict[str, Any]:
         "duration_s": round(timeline.span.duration, 3),
         "interval_s": timeline.interval if len(timeline) else None,
         "samples": len(timeline),
+        "kernels": kernel_fields(timeline.kernels),
         "labels": [
             {"name": name, "start_s": elapsed(start), "end_s": elapsed(end)}
             for (start, end), name in spans
@@ -129,13 +160,16 @@ def _recording_document(timeline: Timeline) -> dict[str, Any]:
 def _metric_documents(timeline: Timeline) -> list[dict[str, Any]]:
     def missing(metric: str) -> dict[str, str]:
         if metric not in GPU_METRICS:
-            return {} if timeline.has(HOST, metric) else {HOST: "not in this recording"}
-        reasons = {gpu.tag: why_missing(timeline, gpu, metric) for gpu in timeline.system.gpus}
+            return {HOST: why} if (why := why_silent(timeline, None, metric)) else {}
+        reasons = {gpu.tag: why_silent(timeline, gpu, metric) for gpu in timeline.system.gpus}
         return {tag: why for tag, why in reasons.items() if why} if reasons else {HOST: "no GPU"}
+
+    def estimates(metric: str) -> dict[str, str]:
+        return {g.tag: g.estimates[metric] for g in timeline.system.gpus if g.is_estimated(metric)}
 
     return [
         {"id": m.id, "name": m.name, "unit": m.unit, "description": m.description}
-        | {"missing": missing(m.id)}
+        | {"group": m.group, "missing": missing(m.id), "estimates": estimates(m.id)}
         for m in METRICS.values()
     ]
 

@@ -9,6 +9,7 @@ import platformdirs
 
 from gputui.cli.output import say
 from gputui.errors import GputuiError
+from gputui.native import registry
 
 _TYPE = "application/x-gputui-recording"
 # By content, since GPUProfiler and printer drivers use the extension too.
@@ -31,14 +32,50 @@ Icon=utilities-system-monitor
 Categories=System;Monitor;
 MimeType={type};
 """
+_CLASSES = r"HKCU\Software\Classes"
+_PROGRAM_ID = "gputui.recording"
+# Explorer starts it in the file's folder, whose own .py files must stay off the path.
+_LAUNCH = "import sys; del sys.path[0]; from gputui.cli.entry import main; main()"
 
 
 @click.command()
 @click.option("--undo", is_flag=True, help="Remove the registration.")
 def register(undo: bool) -> None:
     """Make the desktop open .gpd files in gputui, for this user."""
+    is_default = _tell_explorer(undo) if registry.EXISTS else _tell_freedesktop(undo)
+    if undo:
+        say(".gpd files no longer open in gputui")
+    elif is_default:
+        say(".gpd files now open in gputui")
+    else:
+        say('Another program opens .gpd files, so gputui is listed under "Open with"')
+
+
+def _tell_explorer(undo: bool) -> bool:
+    """It goes by the extension alone, so one that GPUProfiler has taken is left to it."""
+    extension, program = rf"{_CLASSES}\.gpd", rf"{_CLASSES}\{_PROGRAM_ID}"
+    owner = registry.values(extension).get("")
+    owner = owner or registry.values(r"HKLM\Software\Classes\.gpd").get("")
+    if undo:
+        registry.remove_tree(program)
+        registry.remove(rf"{extension}\OpenWithProgids", _PROGRAM_ID)
+        if owner == _PROGRAM_ID:
+            registry.remove(extension, "")
+    else:
+        python = sys.executable.replace("%", "%%")
+        registry.put(program, "", "gputui recording")
+        registry.put(rf"{program}\Application", "ApplicationName", "gputui")
+        registry.put(rf"{program}\shell\open\command", "", f'"{python}" -c "{_LAUNCH}" "%1"')
+        registry.put(rf"{extension}\OpenWithProgids", _PROGRAM_ID, "")
+        if not owner:
+            registry.put(extension, "", _PROGRAM_ID)
+    registry.announce_associations()
+    return not owner or owner == _PROGRAM_ID
+
+
+def _tell_freedesktop(undo: bool) -> bool:
     if not shutil.which("update-mime-database"):
-        raise GputuiError("this needs update-mime-database; install shared-mime-info")
+        raise GputuiError("this needs update-mime-database; on Linux, install shared-mime-info")
     data = platformdirs.user_data_path()
     files = {
         data / "mime/packages/gputui.xml": _DEFINITION,
@@ -53,7 +90,7 @@ def register(undo: bool) -> None:
     _run("update-mime-database", str(data / "mime"))
     if shutil.which("update-desktop-database"):
         _run("update-desktop-database", str(data / "applications"))
-    say(".gpd files no longer open in gputui" if undo else ".gpd files now open in gputui")
+    return True
 
 
 def _quoted() -> str:

@@ -19,6 +19,7 @@ _SYNC_EVERY_S = 5.0
 _DESCRIBE_LOOSE_EVERY = 32
 _MIN_REPACK_BYTES = 4 << 20
 _MAX_REPACK_BYTES = 32 << 20
+_LARGE_BYTES = 64 << 20
 _REPLACE_TRIES = 10
 _REPLACE_PAUSE_S = 0.05
 
@@ -99,6 +100,11 @@ class Writer:
         """Where it cannot be done the file stays as it is: whole, only larger."""
         frames, self._dense_frames = self._dense_frames, None
         if frames is None:
+            return
+        saved = self.size - self._packed_size - sum(map(len, frames)) - len(last_frames)
+        if self._packed_size > _LARGE_BYTES and saved < self._packed_size // 64:
+            # Kernel frames barely shrink, and copying all that came before would not pay.
+            self._packed_size, self._dense_frames = self.size, []
             return
         with suppress(OSError):
             status = os.fstat(self._file.fileno())

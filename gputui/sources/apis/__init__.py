@@ -1,0 +1,1 @@
+"""What Vulkan and OpenCL see, according to `vulkaninfo` and `clinfo`."""
