@@ -29,9 +29,7 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
             f"they are from {first.tool} and {other.tool}, whose clocks do not line up; open one"
             " at a time"
         )
-    if not any(
-        len(it.launches) or it.counters or it.totals or it.markers or it.readings for it in profiles
-    ):
+    if all(profile.is_empty for profile in profiles):
         raise GputuiError(first.lack)
     _fill_in_from_counters(profiles)
     gpus = _gpus(profiles)

@@ -13,14 +13,15 @@ from gputui.formats.profilers.tables import Header, Row, has_table, key, layouts
 from gputui.model.kernels import Operation, Shape, Total
 from gputui.text import plain
 
-_LAYOUTS = layouts("id processid kernelname", "invocations kernelname metricname")
+_LAYOUTS = layouts(
+    "id processid kernelname", "id processid processname cc", "invocations kernelname metricname"
+)
 _NOTICE = re.compile(r"==(PROF|WARNING|ERROR)== ")
 _ERROR = re.compile(r"==ERROR== +(.+)")
 _AS_IN_C = re.compile(r"-?[0-9]{1,30}\.[0-9]{6}")
 """The raw page writes these alike in every locale, between others that follow it."""
 _INSTANCES = re.compile(r" \(.*")
 _IDENTITY = ("id", "processid", "kernelname", "blocksize", "gridsize", "device")
-_FEWEST_CELLS = 6
 _LOOPBACK = "127.0.0.1"
 
 
@@ -43,10 +44,10 @@ def read(source: Source) -> Profile:
     profile = Profile("Nsight Compute")
     for launch in _launches(source):
         _add(profile, launch)
-    if not profile.counters:
+    if not profile.counters and not source.flaws.amount:
         errors = "\n".join(line for line in source.lines() if _NOTICE.search(line))
         raise GputuiError(
-            complaint(errors) or "it is ncu's output, with no table of kernels; run ncu with --csv"
+            complaint(errors) or "it is ncu's output, with no rows of kernels; run ncu with --csv"
         )
     if problem := _ERROR.search(source.head) and complaint(source.head):
         profile.warnings.append(problem)
@@ -75,21 +76,22 @@ def complaint(output: str) -> str | None:
 def _launches(source: Source) -> Iterator[_Launch]:
     finished: dict[tuple[str, ...], _Launch] = {}
     header: Header | None = None
-    columns: list[ncu_metrics.Column] = []
+    columns: list[ncu_metrics.Column] | None = None
     for row in rows(source, _LAYOUTS):
         if row.header is not header:
-            header, columns = row.header, []
+            header, columns = row.header, None
+            header.require("Kernel Name")
             yield from finished.values()
             finished.clear()
         is_raw = "metricname" not in header
         if is_raw and not row["kernelname"] and not row["id"]:
             columns = ncu_metrics.raw_columns(header.names, row.cells)
-        elif len(row.cells) < _FEWEST_CELLS or row.whole("id", "invocations") is None:
+        elif row.whole("id", "invocations") is None or not row["processid"][:1].isdigit():
             continue  # The program's own output, or a section's own table.
         elif not row["kernelname"] or not _is_whole(row):
             row.skip()
         elif is_raw:
-            if not columns:
+            if columns is None:
                 raise GputuiError(f"line {source.line}: the row of units under the header is gone")
             yield _raw_launch(source, row, columns)
         else:
@@ -150,7 +152,7 @@ def _add(profile: Profile, launch: _Launch) -> None:
         row["kernelname"],
         device,
         stream=identifier(row.whole("stream")),
-        pid=identifier(row.whole("processid")),
+        pid=identifier(row.whole("processid")) or None,
         grid=shape(row["gridsize"]) or _shape(metrics, "grid"),
         block=shape(row["blocksize"]) or _shape(metrics, "block"),
     )

@@ -9,6 +9,8 @@ from importlib import import_module
 from typing import Any
 
 _IDENTITY = "ID", "Process ID", "Kernel Name", "Stream", "Device"
+_NO_PROCESS = 0
+"""The package does not tell it."""
 
 
 def _cell(metric: Any) -> str:
@@ -29,7 +31,7 @@ def main(path: str) -> None:
         place = "launch__stream_id", "device__attribute_device_index"
         stream, device = (_cell(action.metric_by_name(name)).partition(".")[0] for name in place)
         name = action.name(action.NameBase_DEMANGLED)
-        writer.writerow([number, "", name, stream, device, *map(_cell, metrics)])
+        writer.writerow([number, _NO_PROCESS, name, stream, device, *map(_cell, metrics)])
 
 
 if __name__ == "__main__":

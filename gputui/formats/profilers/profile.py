@@ -55,6 +55,10 @@ class Profile:
         self._operations: dict[Operation, Operation] = {}
         self._units: dict[tuple[tuple[str, str], ...], Mapping[str, str]] = {}
 
+    @property
+    def is_empty(self) -> bool:
+        return not any((self.launches, self.counters, self.totals, self.markers, self.readings))
+
     def launch(
         self, operation: Operation, start: int | None, end: int | None, size: int | None = None
     ) -> bool:

@@ -10,7 +10,7 @@ from gputui.formats.profilers.source import Source
 from gputui.formats.profilers.tables import has_table, layouts, rows
 from gputui.model.kernels import Operation, Total, Work
 
-_LAYOUTS = layouts("method executionorder")
+_LAYOUTS = layouts("method executionorder", "executionorder globalworksize")
 _SUFFIX = re.compile(r"__k[0-9]+_(?!.*__k[0-9]+_)(.*)")
 _BLOCK = "workgroupsize", "groupworksize"
 _TIME = "time", "kerneltime"
@@ -29,6 +29,7 @@ def read(source: Source) -> Profile:
     profile = Profile("Radeon Compute Profiler")
     for row in rows(source, _LAYOUTS, spills="method"):
         source.numerals.usual = "point" if row.header.separator == "," else None
+        row.header.require("Method")
         name, device = unescaped(row["method"]), ""
         if suffix := _SUFFIX.search(name):
             name, device = name[: suffix.start()], suffix[1]

@@ -53,7 +53,10 @@ def read_profile(path: Path, known: Format, decimal: DecimalMark | None) -> Prof
         del profile
         profile = known.read(source := Source(path, Numerals(cast(DecimalMark, settled))))
     profile.warnings += source.flaws.warnings
+    if source.flaws.amount:
+        profile.lack = f"none of its entries can be read (first at {source.flaws.first})"
     if source.is_cut:
+        profile.lack = "it is cut off before its first kernel"
         profile.warnings.append("the file is cut off; what came before the cut was read")
     if profile.markers_left_out:
         profile.warnings.append(

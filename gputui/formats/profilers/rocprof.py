@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from gputui.formats.logs.numbers import is_missing
 from gputui.formats.profilers import amd, limits
 from gputui.formats.profilers.numerals import as_shape, in_blocks, is_rounded
 from gputui.formats.profilers.profile import Device, Profile, are_plausible, identifier
@@ -15,6 +16,7 @@ _LAYOUTS = layouts(
     "kernelname dispatchid",
     "kernelname starttimestamp endtimestamp",
     "kernelname index gpuid",
+    "dispatchid kernelid agentid",
     "domain function starttimestamp",
     "direction starttimestamp",
     "name calls totaldurationns",
@@ -89,6 +91,8 @@ class Tables:
 
     def _take(self, row: Row) -> bool:
         header = row.header
+        if "dispatchid" in header and "kernelname" not in header:
+            header.require("Kernel_Name")
         if "countername" in header:
             return self._take_counter(row)
         if "kernelname" in header:
@@ -114,12 +118,14 @@ class Tables:
 
     def _take_counter(self, row: Row) -> bool:
         value = row.number("countervalue")
-        if value is None or not row["kernelname"] or not row["countername"] or not row.is_full:
+        if not row["kernelname"] or not row["countername"] or not row.is_full:
             return False
         place = row["guid"], row.first(*_PID), row.first(*_AGENT), row["dispatchid"]
         if (dispatch := self._dispatches.get(place)) is None:
             dispatch = self._dispatches[place] = _Dispatch(row)
             limits.check_limit(len(self._dispatches), limits.MAX_COUNTED_LAUNCHES, "launches")
+        if value is None:  # A ratio of zeros is written as nan.
+            return is_missing(row["countervalue"].lstrip("-")) or "inf" in row["countervalue"]
         # A counter with several instances in the hardware has a row for each.
         name = row["countername"]
         dispatch.counters[name] = dispatch.counters.get(name, 0) + value

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from gputui.errors import GputuiError
 from gputui.formats.profilers.source import Source
 
 Layouts = Collection[frozenset[str]]
@@ -42,6 +43,12 @@ class Header:
 
     def __contains__(self, column: str) -> bool:
         return column in self.places
+
+    def require(self, name: str) -> None:
+        if key(name) not in self.places:
+            raise GputuiError(
+                f"its column {name!r} is gone; open the file as the profiler wrote it"
+            )
 
     def places_of(self, columns: tuple[str, ...]) -> list[int]:
         """Of those that there are."""
