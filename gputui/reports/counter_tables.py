@@ -14,13 +14,13 @@ from gputui.units import MISSING, format_ns, format_value
 _ROWS = 20
 _OWN_COLUMNS = 3
 _SAME_WITHIN = 0.005
-_MEANINGS = {
-    Bound.COMPUTE: "Compute: do less arithmetic, or cheaper.",
-    Bound.MEMORY: "Memory: move fewer bytes, by fusing kernels, smaller types or coalescing.",
-    Bound.BALANCED: "Balanced: both arithmetic and traffic must fall.",
-    Bound.SMALL_GRID: "Small grid: too few blocks to fill the GPU once.",
-    Bound.OCCUPANCY: "Occupancy: too few warps fit to hide the waiting.",
-    Bound.LATENCY: "Latency: warps wait, with neither compute nor memory near its peak.",
+_ADVICE = {
+    Bound.COMPUTE: "Where compute limits, do less or cheaper arithmetic.",
+    Bound.MEMORY: "Where memory limits, fuse kernels, use smaller types or coalesce accesses.",
+    Bound.BALANCED: "A balanced kernel needs both less arithmetic and less traffic.",
+    Bound.SMALL_GRID: "A small grid has too few blocks to fill the GPU once.",
+    Bound.OCCUPANCY: "Where occupancy limits, too few warps fit to hide their waiting.",
+    Bound.LATENCY: "Where latency limits, warps wait though nothing is near its peak.",
 }
 
 
@@ -75,12 +75,12 @@ def _table(
 ) -> Table:
     titles = [*before, *(column.title for column in columns), "Kernel"]
     notes = [omitted]
-    if "Compute" in titles or "Memory" in titles:
-        notes.append("Compute and Memory are against the GPU's peak.")
+    if shares := [title for title in ("Compute", "Memory") if title in titles]:
+        notes.append(f"{' and '.join(shares)}: throughput against the GPU's peak.")
     if any({"occupancy_pct", "theoretical_occupancy_pct"} <= it.means.keys() for it in shown):
-        notes.append("Occupancy is achieved/possible.")
+        notes.append("Occupancy: achieved/possible.")
     bounds = {kernel.limit.bound for kernel in shown if kernel.limit}
-    notes += [meaning for bound, meaning in _MEANINGS.items() if bound in bounds]
+    notes += [advice for bound, advice in _ADVICE.items() if bound in bounds]
     if any(it not in titles for kernel in shown for it in kernel.own_means) and not bounds:
         notes.append("`gputui kernels --name TEXT` and --json list every counter.")
     numbers = [place for place in range(len(before), len(titles) - 1) if titles[place] != "Limit"]

@@ -78,6 +78,8 @@ def read(source: Source) -> Profile:
         if str(error) == "interrupted":
             raise GputuiError("its views take far more work than its size explains") from None
         raise GputuiError(f"SQLite cannot read it: {plain(str(error)[:200])}") from error
+    except UnicodeDecodeError as error:  # SQLite's own message quotes the damage.
+        raise GputuiError("SQLite cannot read it: its schema is damaged") from error
     profile.lack = "it holds no kernels, copies or markers; run rocprofv3 with --kernel-trace"
     return profile
 
