@@ -94,6 +94,18 @@ def test_the_files_of_one_run_count_each_launch_once(write):
     assert timeline.warnings == []
 
 
+def test_one_run_in_two_formats_counts_once(write):
+    write("".join(files.ROCPROF_KERNELS.splitlines(True)[::2]), "7_kernel_trace.csv")
+    write("Kind,Operation,Start_Timestamp\nMEMORY_ALLOCATION,FREE,5\n", "7_allocation_trace.csv")
+    step = "MARKER_CORE_API,step,9007199254740000,9007199254746000\n"
+    write(f"Domain,Function,Start_Timestamp,End_Timestamp\n{step}", "7_marker_api_trace.csv")
+    folder = write(files.ROCPROF_COUNTERS, "7_counter_collection.csv").parent
+    write_database(folder / "7_results.db")
+    timeline = load(*folder.iterdir()).timeline
+    assert totals(timeline) == {"add(int)": (1, 2001)}
+    assert (len(timeline.kernels.counters), len(timeline.labels), timeline.warnings) == (1, 2, [])
+
+
 def test_calls_are_no_kernels(refusal):
     assert "--kernel-trace" in refusal("Name,Calls,TotalDurationNs\nhipMalloc,2,50\nHIP_API,2,50\n")
     calls = "Domain,Function,Start_Timestamp,End_Timestamp\nHIP_RUNTIME_API,hipMalloc,1,2\n"

@@ -2,15 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from gputui.errors import GputuiError
 from gputui.formats.profilers import limits
 from gputui.formats.profilers.profile import Device, Marker, Profile
 from gputui.formats.profilers.readings import resampled
+from gputui.formats.profilers.repeats import choose_kernels, drop_repeats
 from gputui.model.annotations import MAX_LABEL_LENGTH, Label
-from gputui.model.kernels import MAX_NAME_LENGTH, Launches, Operation, Total, Work
+from gputui.model.kernels import MAX_NAME_LENGTH, Operation
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Timeline
 from gputui.text import storable
@@ -31,7 +33,8 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
         )
     if all(profile.is_empty for profile in profiles):
         raise GputuiError(first.lack)
-    _fill_in_from_counters(profiles)
+    drop_repeats(profiles)
+    choose_kernels(profiles)
     gpus = _gpus(profiles)
     timeline = Timeline(_system(profiles, list({gpu.key: gpu for gpu in gpus.values()}.values())))
     readings = [
@@ -41,9 +44,8 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
     ]
     if readings:
         timeline.add(resampled(readings))
-    traced = {operation.work for it in profiles for operation in it.launches.operations}
     for profile in profiles:
-        _add_work(timeline, profile, _placing(profile, gpus), traced)
+        _add_work(timeline, profile, gpus)
         timeline.warnings += profile.warnings
     timeline.kernels.dated = first.dated
     for number, marker in enumerate(marker for it in profiles for marker in it.markers):
@@ -51,51 +53,16 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
     return timeline
 
 
-def _fill_in_from_counters(profiles: Sequence[Profile]) -> None:
-    """A trace, counters and a summary may all tell of the same launches, which count once."""
-    if any(it.work is Work.KERNEL for profile in profiles for it in profile.launches.operations):
-        return
-    summed = any(total.operation.work is Work.KERNEL for it in profiles for total in it.totals)
-    counted = [
-        (profile, counters.operation, start, counters.duration_ns)
-        for profile in profiles
-        for counters, start in zip(profile.counters, profile.counted_starts, strict=True)
-    ]
-    if all(start is not None and duration is not None for *_, start, duration in counted):
-        for profile, operation, start, duration in counted:
-            profile.launch(operation, start, (start or 0) + (duration or 0))
-    elif not summed and any(len(it.launches) or it.totals for it in profiles):
-        for profile, operation, _, duration in counted:
-            profile.total(Total(operation, 1, duration, duration, duration))
-
-
-def _add_work(
-    timeline: Timeline,
-    profile: Profile,
-    placed: Callable[[Operation], Operation],
-    traced: set[Work],
-) -> None:
-    launches: Launches = profile.launches
-    operations = list(map(placed, launches.operations))
-    timeline.add(replace(launches, operations=operations, dated=profile.dated))
-    for total in profile.totals:
-        if total.operation.work not in traced or total.total_ns is None:
-            timeline.add(total._replace(operation=placed(total.operation)))
-    for counters in profile.counters:
-        timeline.add(counters._replace(operation=placed(counters.operation)))
-
-
-def _placing(profile: Profile, gpus: dict[_Place, Gpu]) -> Callable[[Operation], Operation]:
-    known: dict[Operation, Operation] = {}
-
+def _add_work(timeline: Timeline, profile: Profile, gpus: dict[_Place, Gpu]) -> None:
+    @cache
     def placed(operation: Operation) -> Operation:
-        if operation not in known:
-            name = storable(operation.name[:MAX_NAME_LENGTH])
-            gpu = gpus[profile.rank or 0, operation.gpu].key
-            known[operation] = operation._replace(name=name, gpu=gpu)
-        return known[operation]
+        name = storable(operation.name[:MAX_NAME_LENGTH])
+        return operation._replace(name=name, gpu=gpus[profile.rank or 0, operation.gpu].key)
 
-    return placed
+    operations = list(map(placed, profile.launches.operations))
+    timeline.add(replace(profile.launches, operations=operations, dated=profile.dated))
+    for note in (*profile.totals, *profile.counters):
+        timeline.add(note._replace(operation=placed(note.operation)))
 
 
 def _used(profile: Profile) -> Iterator[str]:

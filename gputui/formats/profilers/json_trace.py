@@ -19,6 +19,8 @@ _BETWEEN = re.compile(r"[\s,:]*")
 _NEXT_EVENT = re.compile(r'\{\s*"(ph|name)"\s*:\s*"[^"]*"\s*,')
 # Fractions stay text, since a float cannot hold nanoseconds since 1970.
 _DECODER = json.JSONDecoder(parse_float=str, parse_constant=str, strict=False)
+_PHASES = "X", "M"
+"""Of spans, and of what names a process."""
 _AHEAD = 1 << 16
 
 
@@ -32,7 +34,7 @@ def read(source: Source) -> Profile:
     stream = _Stream(source)
     writers = TorchTrace(), UnitraceTrace(), RocprofTrace()
     for event in stream.events():
-        for writer in writers:
+        for writer in writers if event.get("ph") in _PHASES else ():
             if not writer.take(event):
                 stream.skip(str(event.get("name")))
     profiles = [writer.finish(stream.about) for writer in writers]
@@ -59,7 +61,8 @@ class _Stream:
         try:
             while self._peek() != "}":
                 name = self._value()
-                if name == "traceEvents" and self._peek() == "[":
+                self._peek()
+                if name == "traceEvents" and self._text.startswith("[", self._at):
                     self._at += 1
                     yield from self._listed()
                 else:
@@ -99,7 +102,7 @@ class _Stream:
                 return self._text[self._at : self._at + 1]
 
     def _value(self) -> Any:
-        self._peek()
+        """What starts at the character just peeked at."""
         while True:
             try:
                 value, self._at = _DECODER.raw_decode(self._text, self._at)

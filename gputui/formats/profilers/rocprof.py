@@ -21,6 +21,7 @@ _LAYOUTS = layouts(
     "direction starttimestamp",
     "name calls totaldurationns",
     "agenttype logicalnodeid",
+    "kind operation starttimestamp",
 )
 _START, _END = ("starttimestamp", "beginns"), ("endtimestamp", "endns")
 _AGENT = "agentid", "gpuid"
@@ -105,7 +106,8 @@ class Tables:
             return self._take_copy(row)
         if "agenttype" in header:
             return self._take_agent(row)
-        return self._take_total(row)
+        # What is left are allocations, which a run's other files may be given with.
+        return self._take_total(row) if "calls" in header else True
 
     def _take_kernel(self, row: Row) -> bool:
         if not row["kernelname"] or not row.is_full:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from gputui.errors import GputuiError
 from gputui.formats.profilers.source import Source
@@ -22,6 +22,9 @@ _FEWEST_CELLS = 3
 def key(name: str) -> str:
     """Letter case, spaces and punctuation do not count."""
     return _PUNCTUATION.sub("", name).lower()
+
+
+_last_key = lru_cache(1)(key)
 
 
 def layouts(*columns: str) -> Layouts:
@@ -102,7 +105,7 @@ class Row:
 
 
 def has_table(source: Source, wanted: Layouts) -> bool:
-    head = key(source.head)
+    head = _last_key(source.head)
     possible = [layout for layout in wanted if all(column in head for column in layout)]
     return bool(possible) and any(_header(line, possible) for line in source.head.split("\n"))
 
