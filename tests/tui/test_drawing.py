@@ -99,6 +99,12 @@ def test_a_hollow_load_is_spelled_out():
     assert "100% busy, but only 0.8% of SMs active" in title
 
 
+def test_a_verdict_that_trails_is_not_set_beside_what_refutes_it():
+    timeline = make_timeline({"gpu_util_pct": [0] * 30 + [100], "sm_active_pct": [0] * 30 + [1]})
+    title = draw(make_bench(timeline), 120, 40).canvas.lines()[1]
+    assert ("100% busy" in title, "idle" in title) == (True, False)
+
+
 def test_throttling_and_events_have_a_lane():
     timeline = make_timeline({"gpu_util_pct": [90] * 60, "throttle": [0] * 30 + [4] * 30})
     timeline.add(Event(START + 10, "xid", "XID 31: a bad address", "GPU-0"))

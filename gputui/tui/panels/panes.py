@@ -1,6 +1,7 @@
 """The box of one GPU, and of the host."""
 
 from gputui.analysis.hollow_load import hollow_load
+from gputui.analysis.verdicts import Verdict
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span, state_in
@@ -13,6 +14,7 @@ from gputui.tui.panels.verdicts import verdict_run
 from gputui.units import format_duration
 
 _ERROR_SHOWN_S = 60.0
+_NEVER_HOLLOW = Verdict.IDLE, Verdict.COMPUTE_BOUND, Verdict.MEMORY_BOUND, Verdict.BALANCED
 
 
 def draw_gpu_pane(scene: Scene, rect: Rect, gpu: Gpu, *, gauges: bool, with_host: bool) -> None:
@@ -91,7 +93,11 @@ def _silence(scene: Scene, gpu: Gpu) -> str:
 
 def _draw_frame(scene: Scene, rect: Rect, gpu: Gpu) -> None:
     chosen = gpu is scene.gpu and len(scene.bench.gpus) > 1
-    alert, verdict = gpu_alert(scene, gpu), verdict_run(scene.diagnosis(gpu))
+    alert, diagnosis = gpu_alert(scene, gpu), scene.diagnosis(gpu)
+    # A verdict trails the readings, and must not stand beside a warning that refutes it.
+    is_hollow = hollow_load(scene.readings.get(gpu.key, {}))
+    is_refuted = is_hollow and diagnosis and diagnosis.verdict in _NEVER_HOLLOW
+    verdict = verdict_run(None if is_refuted else diagnosis)
     notes = [run for note in (verdict, alert) if note and note[0] for run in (("  ", ""), note)]
     tag: Run = ("▸ " * chosen + f"GPU {gpu.tag}", "accent.bold")
     room = rect.width - 4 - run_width([tag, *notes])
