@@ -26,9 +26,9 @@ class Fleet:
         self._client = Client(url)
         self.url = self._client.url
 
-    def overview(self) -> list[FleetGpu]:
+    def overview(self, *, brief: bool = False) -> list[FleetGpu]:
         """By host and index. Besides the load, only what a table shows is among the values."""
-        if not (gpus := read_overview(self._client)):
+        if not (gpus := read_overview(self._client, brief=brief)):
             raise GputuiError(
                 f"{self.url} has no GPU metrics from the last hour; "
                 "have it scrape `gputui serve` or dcgm-exporter"

@@ -19,10 +19,11 @@ REMEMBERED_S = 3600
 FRESH_S = 150
 """Prometheus repeats a value for five minutes, unless a scrape showed that it had ended."""
 _SHOWN = {
-    *("gpu_util_pct", "sm_active_pct", "tensor_active_pct", "dram_bw_pct", "mem_used_mib"),
+    *("gpu_util_pct", "sm_active_pct", "mem_used_mib"),
     *("mem_total_mib", "power_w", "power_limit_w", "temp_c", "sm_clock_mhz", "throttle"),
     *(MEM_FREE, MEM_RESERVED),
 }
+_UNITS = {"tensor_active_pct", "dram_bw_pct"}
 _DIGITS = re.compile("[0-9]+")
 _Place = tuple[str, str]
 """A host, and a GPU's key."""
@@ -39,14 +40,15 @@ class FleetGpu:
     """A few words, if it is failing."""
 
 
-def read_overview(client: Client) -> list[FleetGpu]:
+def read_overview(client: Client, *, brief: bool = False) -> list[FleetGpu]:
+    """A brief one is quicker: it lacks the verdicts that must be worked out from more series."""
     queries = [promql.roster(dialect, REMEMBERED_S) for dialect in DIALECTS]
     *rosters, down = in_parallel(client.instant, [*queries, "up == 0"])
     targets_down = set(map(_target, down))
     reported: list[list[FleetGpu]] = []
     silent: list[FleetGpu] = []
     for dialect, roster in zip(DIALECTS, rosters, strict=True):
-        present = _Present(client, dialect) if roster else None
+        present = _Present(client, dialect, brief) if roster else None
         found: dict[_Place, FleetGpu] = {}
         for entry in roster:
             if present and (gpu := dialect.gpu_of(entry.labels)):
@@ -88,10 +90,11 @@ def _names(one: FleetGpu) -> list[object]:
 class _Present:
     """The latest scrape of one kind of exporter."""
 
-    def __init__(self, client: Client, dialect: Dialect) -> None:
+    def __init__(self, client: Client, dialect: Dialect, brief: bool) -> None:
         self._client, self._dialect = client, dialect
+        self._judges = not (brief or dialect.verdict)
         self._values: defaultdict[_Place, dict[str, float]] = defaultdict(dict)
-        wanted = _SHOWN if dialect.verdict else _SHOWN | set(Signals._fields)
+        wanted = _SHOWN.union(Signals._fields if self._judges else () if brief else _UNITS)
         fields = [one for one in dialect.fields if one.id in wanted]
         scraped = " or ".join(f"timestamp({name})" for name in dialect.rosters)
         xid = dialect.xid
@@ -116,7 +119,7 @@ class _Present:
         free, reserved = values.pop(MEM_FREE, None), values.pop(MEM_RESERVED, 0)
         if free is not None and "mem_used_mib" in values:
             values.setdefault("mem_total_mib", values["mem_used_mib"] + free + reserved)
-        verdict = self._verdicts.get(place) if self._dialect.verdict else _verdict(gpu, values)
+        verdict = _verdict(gpu, values) if self._judges else self._verdicts.get(place)
         return FleetGpu(host, gpu, values, verdict, self._trouble(place))
 
     def _ask(self, query: str | None, *labels: str) -> Iterator[tuple[_Place, Reading]]:

@@ -126,6 +126,7 @@ def test_a_fleet_opens_from_prometheus_and_so_does_a_hosts_history(tmp_path):
         eventually(lambda: len(Fleet(url).overview()) == 2)
         with Terminal([GPUTUI, "--prometheus", url], (120, 30)) as terminal:
             terminal.wait_for(r"(?s)FLEET.*2 GPUs on 2 hosts  1 idle  1 throttled.*n1 .*688/700 W")
+            terminal.wait_for("n1 .*compute-bound")
             terminal.type("\t")
             terminal.wait_for("▸n2")
             terminal.type("\t\r1m\r")

@@ -77,8 +77,9 @@ class Fleet(Controls):
     async def keep_fresh(self) -> None:
         scraped, fleet = self.bench.scraped, self.bench.fleet
         while scraped and fleet:
-            await asyncio.sleep(1)
-            if fleet.showing and time.time() - max(scraped.read_at, self._tried_at) > _REFRESH_S:
+            await asyncio.sleep(1 if self._tried_at else 0.1)
+            is_due = time.time() - max(scraped.read_at, self._tried_at) > _REFRESH_S
+            if fleet.showing and (is_due or not self._tried_at):
                 self._tried_at = time.time()
                 try:
                     await _in_background(scraped.refresh)

@@ -37,9 +37,11 @@ class Scraped:
         """Why the entries are out of date."""
 
     def refresh(self) -> None:
+        """The first is brief, so that the list opens sooner."""
+        brief = not self.entries
         entries = [
             Entry(it.host, it.gpu, it.values, it.trouble, it.verdict)
-            for it in self._fleet.overview()
+            for it in self._fleet.overview(brief=brief)
             if (not self._hosts or it.host in self._hosts)
             and (not self._gpus or it.gpu.index in self._gpus)
         ]
