@@ -1,7 +1,7 @@
 """A GPU monitor and recorder for the terminal.
 
-`open`, `record` and `label` are the Python interface, with the `Recording` that `open` returns
-and `GputuiError`. Everything else in this package is internal, and may change.
+`open`, `record`, `label` and `trace` are the Python interface, with the `Recording` that `open`
+returns and `GputuiError`. Everything else in this package is internal, and may change.
 """
 
 from __future__ import annotations
@@ -13,10 +13,17 @@ if TYPE_CHECKING:
     from gputui.api.labelling import label
     from gputui.api.reading import Recording, open
     from gputui.api.recording import record
+    from gputui.api.tracing import trace
 
 __version__ = "0.1.0"
-__all__ = ["GputuiError", "Recording", "label", "open", "record"]
-_HOMES = {"label": "labelling", "open": "reading", "Recording": "reading", "record": "recording"}
+__all__ = ["GputuiError", "Recording", "label", "open", "record", "trace"]
+_HOMES = {
+    "label": "labelling",
+    "open": "reading",
+    "Recording": "reading",
+    "record": "recording",
+    "trace": "tracing",
+}
 
 
 def __getattr__(name: str) -> object:

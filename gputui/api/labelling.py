@@ -8,10 +8,13 @@ from contextlib import contextmanager
 from json.encoder import encode_basestring_ascii
 
 from gputui.model.annotations import MAX_LABEL_LENGTH, new_label_id
+from gputui.native.processes import after_fork
 from gputui.sampling.address import enclosing_ids, running_ids
 from gputui.sampling.links import Links
+from gputui.tracing import variables
 
 _EXIT_PATIENCE_S = 2.0
+_TRACED_LABEL = os.environ.get(variables.LABEL)
 # Templates, and `try` in place of `suppress`: every microsecond here is the user's.
 _BEGIN = '{"do":"begin","id":"%s","name":%s,"at":%.6f}\n'
 _END = '{"do":"end","id":"%s","at":%.6f}\n'
@@ -24,7 +27,12 @@ def label(name: str) -> Iterator[None]:
     Labels nest. Inside `gputui record -- COMMAND` or `gputui.record`, the label goes to that
     recording; elsewhere to each recorder and monitor that this user runs; with none, nowhere.
     """
+    traced = None
     try:
+        if _TRACED_LABEL and str(name).strip() == _TRACED_LABEL:
+            from gputui.api.tracing import trace
+
+            (traced := trace()).__enter__()
         if reached := enclosing_ids() or running_ids():
             id_, forks = new_label_id(), _links.forks
             text = encode_basestring_ascii(str(name).strip()[:MAX_LABEL_LENGTH] or "unnamed")
@@ -34,6 +42,8 @@ def label(name: str) -> Iterator[None]:
     try:
         yield
     finally:
+        if traced:
+            traced.__exit__(None, None, None)
         # A child that was forked inside the block leaves it too, but the label is its parent's.
         if reached and forks == _links.forks:
             _links.send(reached, _END % (id_, time.monotonic()))
@@ -48,4 +58,4 @@ def flush_labels() -> None:
 
 _links = Links()
 atexit.register(flush_labels)
-os.register_at_fork(after_in_child=_links.forget)
+after_fork(_links.forget)

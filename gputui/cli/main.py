@@ -19,6 +19,7 @@ COMMANDS = (
     "info",
     "record",
     "label",
+    "trace",
     "stop",
     "export",
     "report",
@@ -110,8 +111,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
+    as_typed = sys.argv[1:2] in (["record"], ["label"])  # Windows leaves `*.gpd` to the program.
     try:
-        status = root.main(prog_name="gputui", standalone_mode=False)
+        status = root.main(
+            prog_name="gputui", standalone_mode=False, windows_expand_args=not as_typed
+        )
     except click.ClickException as error:
         context = error.ctx if isinstance(error, click.UsageError) else None
         see = f" (see {context.command_path} --help)" if context else ""

@@ -1,9 +1,12 @@
 """`gputui record`"""
 
 import os
+import sys
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -31,6 +34,23 @@ from gputui.sampling.messages import Options, Plan
     "--keep", type=click.IntRange(min=1), metavar="N", help="Keep the newest N rotated files."
 )
 @click.option("--daemon", is_flag=True, help="Go on in the background, until `gputui stop`.")
+@click.option("--kernels", is_flag=True, help="Trace COMMAND's CUDA and OpenCL kernels and copies.")
+@click.option("--trace-paused", is_flag=True, help="The same, but only after `gputui trace on`.")
+@click.option("--trace-label", metavar="NAME", help="The same, but only under this label or range.")
+@click.option("--ncu", is_flag=True, help="Read each kernel's hardware counters with your ncu.")
+@click.option("--ncu-kernel", metavar="REGEX", help="Only the kernels whose name matches.")
+@click.option("--ncu-count", type=click.IntRange(min=1), metavar="N", help="Only N launches.")
+@click.option("--ncu-skip", type=click.IntRange(min=0), metavar="N", help="Not the first N.")
+@click.option(
+    "--ncu-replay",
+    type=click.Choice(["kernel", "application"]),
+    help="What ncu runs again for each set of counters.  [default: kernel]",
+)
+@click.option(
+    "--ncu-clocks",
+    type=click.Choice(["none", "base"]),
+    help="With base, ncu locks the GPU's clocks for all its users.  [default: none]",
+)
 @options.force
 @click.option("--append", is_flag=True, help="Add to the output if it exists.")
 @options.gpus
@@ -46,6 +66,10 @@ def record(
     rotate: float | None,
     keep: int | None,
     daemon: bool,
+    kernels: bool,
+    trace_paused: bool,
+    trace_label: str | None,
+    ncu: bool,
     force: bool,
     append: bool,
     gpus: Sequence[int] | None,
@@ -53,6 +77,7 @@ def record(
     hosts: Sequence[str],
     relayed: bool,
     command: Sequence[str],
+    **for_ncu: Any,
 ) -> None:
     """Record to a file, with no screen.
 
@@ -61,7 +86,14 @@ def record(
     """
     to_stdout = str(output) == "-"
     interval = interval or 1.0
+    kernels = kernels or trace_paused or trace_label is not None
+    ncu = ncu or any(value is not None for value in for_ncu.values())
+    tool = "--kernels" if kernels else "--ncu" if ncu else None
     for clash, problem in (
+        (kernels and ncu, "give either --kernels or --ncu, since CUDA takes one tool at a time"),
+        (tool and not command, f"{tool} needs a command, as in: {tool} -- python train.py"),
+        (tool and hosts, f"{tool} works on this machine; run gputui on the host itself"),
+        (tool and sys.platform != "linux", f"{tool} works only on Linux"),
         (force and append, "give either --force or --append, not both"),
         (keep and not rotate, "--keep counts rotated files; add --rotate"),
         (rotate and rotate < interval, "--rotate must be at least as long as the interval"),
@@ -88,10 +120,19 @@ def record(
     plan = Plan(target, interval, duration, rotate, keep, if_exists, needs_driver)
     role = None if relayed else "recorder"
     settings = Options(interval, gpus, gpm is not False, to_stdout, role, bool(command), hosts)
-    if command:
+    if kernels:
+        from gputui.cli.kernel_recording import record_kernels
+
+        record_kernels(settings, plan, command, paused=trace_paused, label=trace_label)
+    elif ncu:
+        from gputui.cli.counter_recording import record_counters
+
+        choices = {name.removeprefix("ncu_"): value for name, value in for_ncu.items()}
+        record_counters(settings, plan, command, **choices)
+    elif command:
         record_command(settings, plan, command)
     elif daemon:
-        detach(lambda started: record_until_stopped(settings, plan, started))
+        detach(partial(record_until_stopped, settings, plan))
         say(f"Recording to {path} in the background; `gputui stop` ends it")
     else:
         record_until_stopped(

@@ -46,6 +46,8 @@ class Plan:
     needs_driver: bool = False
     """Refuse, before the file is touched, if there is a driver and it is broken."""
     needs_gpus: Sequence[int] = ()
+    trace: str | None = None
+    """The folder in which traced processes leave their kernels."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import rescue_folder
@@ -22,6 +23,10 @@ from gputui.sampling.messages import Plan, Progress
 from gputui.sampling.rotation import first_writer, next_writer, remove_old_parts
 from gputui.text import count
 
+if TYPE_CHECKING:
+    from gputui.tracing.collector import Collector
+
+_COLLECT_EVERY_S = 0.1
 _FLUSH_EVERY_S = 0.9
 _LATEST_FLUSH_S = 1.35
 """A flush comes with a sample where it can, so that little waits for the next."""
@@ -36,9 +41,12 @@ _REMEDIES = {
 
 
 class Recorder:
-    def __init__(self, plan: Plan, report: Callable[[Progress], None]) -> None:
+    def __init__(
+        self, plan: Plan, report: Callable[[Progress], None], collector: "Collector | None" = None
+    ) -> None:
         """Opens the file, and may block. `report` is called on the recorder's thread."""
-        self._plan, self._report = plan, report
+        self._plan, self._report, self._collector = plan, report, collector
+        self._collected_at = 0.0
         self._base = Path(plan.path or "")
         try:
             self._writer = first_writer(self._base, plan)
@@ -79,6 +87,7 @@ class Recorder:
         error = None
         try:
             self._write_until_told()
+            self._collect()
             self._end_open_labels(self._progress.end or 0)
             self._flush()
             self._writer.finish()
@@ -91,6 +100,8 @@ class Recorder:
             error = f"the recorder failed with {failure!r}; {self._what_is_left()}"
         with suppress(OSError):
             self._writer.close()
+        if self._collector:
+            self._collector.close()
         self._report(replace(self._progress, size=self._writer.size, stopped=True, error=error))
 
     def _write_until_told(self) -> None:
@@ -99,14 +110,23 @@ class Recorder:
             wait = _LATEST_FLUSH_S
             with suppress(queue.Empty):
                 left = max(0.0, flushed_at + wait - time.monotonic())
+                left = min(left, _COLLECT_EVERY_S) if self._collector else left
                 if (item := self._queue.get(timeout=left)) is None:
                     return
                 self._write(item)
                 if isinstance(item, Sample | Tick):
                     wait = _FLUSH_EVERY_S if self._progress.samples > 1 else 0.0
+            if time.monotonic() - self._collected_at >= _COLLECT_EVERY_S:
+                self._collect()
             if time.monotonic() - flushed_at >= wait:
                 flushed_at = time.monotonic()
                 self._flush()
+
+    def _collect(self) -> None:
+        if self._collector and (system := self._systems.get(0)):
+            for found in self._collector.collect(system.gpus):
+                self._write(found)
+        self._collected_at = time.monotonic()
 
     def _flush(self) -> None:
         self._writer.flush()

@@ -86,7 +86,7 @@ class Service:
         try:
             await self._listen()
         except GputuiError as error:
-            self._outlet.notify({"warning": str(error)})
+            self._warn(str(error))
         self._first_orders_done.set()
         self._early_events.clear()
         while (order := await self._orders.get()) is not None:
@@ -95,7 +95,10 @@ class Service:
 
     async def _carry_out(self, order: Message) -> None:
         if error := (await self._answer(order, None)).get("error"):
-            self._outlet.notify({"warning": error})
+            self._warn(error)
+
+    def _warn(self, warning: str) -> None:
+        self._outlet.notify({"warning": warning})
 
     async def _tick_for_ever(self) -> None:
         await self._sampler.start()
@@ -131,6 +134,14 @@ class Service:
                     return {"role": self._options.role, "path": path}
                 case "event":
                     self._emit(Event(self._clock.now(), request["kind"], request["text"]))
+                case "trace":
+                    if not self._take:
+                        raise GputuiError("the recording has ended")
+                    return {"on": self._take.switch_tracing(request["on"])}
+                case "phase" | "end_phase" if self._take:
+                    before = self._labels.running()
+                    self._label(request, connection)
+                    self._take.follow_phase(before, self._labels.running())
                 case _:
                     self._label(request, connection)
         except GputuiError as error:
@@ -168,7 +179,7 @@ class Service:
             raise GputuiError("a recording is running already")
         take = self._last_take = Take(plan, self._report)
         await self._gpus_open.wait()
-        await take.open(self._sampler.check)
+        await take.open(self._sampler.check, self._clock, self._warn)
         async with self._ticking:
             take.ready.set()
             if take.outcome.done():

@@ -3,12 +3,19 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gputui.errors import GputuiError
+from gputui.errors import GputuiError, cause
+from gputui.model.annotations import Label
 from gputui.model.samples import Sample
+from gputui.sampling.clock import Clock
 from gputui.sampling.items import Item, Tick
 from gputui.sampling.messages import Plan, Progress
 from gputui.sampling.recorder import Recorder
+
+if TYPE_CHECKING:
+    from gputui.tracing.collector import Collector
 
 
 class Take:
@@ -16,6 +23,7 @@ class Take:
         self.plan, self._report = plan, report
         self._loop = asyncio.get_running_loop()
         self._recorder: Recorder | None = None
+        self._collector: Collector | None = None
         self._progress = Progress(plan.path, duration=plan.duration)
         self.ready = asyncio.Event()
         """Set once it takes samples, or has failed to."""
@@ -25,7 +33,9 @@ class Take:
     def follows(self) -> float:
         return self._recorder.follows if self._recorder else 0.0
 
-    async def open(self, check: Callable[[Plan], None]) -> None:
+    async def open(
+        self, check: Callable[[Plan], None], clock: Clock, warn: Callable[[str], None]
+    ) -> None:
         """`check` may refuse the plan, before the file is touched."""
 
         def from_thread(progress: Progress) -> None:
@@ -33,8 +43,12 @@ class Take:
 
         try:
             check(self.plan)
+            if self.plan.trace:
+                self._collector = self._open_trace(Path(self.plan.trace), clock, warn)
             if self.plan.path:
-                self._recorder = await asyncio.to_thread(Recorder, self.plan, from_thread)
+                self._recorder = await asyncio.to_thread(
+                    Recorder, self.plan, from_thread, self._collector
+                )
             self._update(self._progress)
         except GputuiError as error:
             self._update(replace(self._progress, stopped=True, error=str(error)))
@@ -45,11 +59,37 @@ class Take:
         elif isinstance(item, Sample | Tick):
             self._update(self._progress.including(item.time))
 
+    def switch_tracing(self, on: bool | None) -> bool:
+        """Returns whether it is on. None changes nothing."""
+        if not self._collector:
+            raise GputuiError("this recording traces no kernels; start it with --kernels")
+        if on is not None:
+            self._collector.switch.on = on
+        return self._collector.switch.on
+
+    def follow_phase(self, before: list[Label], after: list[Label]) -> None:
+        """Takes the labels that run before and after a phase begins or ends."""
+        if self._collector:
+            switch = self._collector.switch
+            if changed := [it for it in {*before} ^ {*after} if it.name == switch.label]:
+                switch.on = any(label in after for label in changed)
+
     def finish(self) -> None:
         if self._recorder:
             self._recorder.finish()
         else:
             self._update(replace(self._progress, stopped=True))
+
+    def _open_trace(self, folder: Path, clock: Clock, warn: Callable[[str], None]) -> "Collector":
+        from gputui.tracing.collector import Collector
+
+        def from_thread(warning: str) -> None:
+            self._loop.call_soon_threadsafe(warn, warning)
+
+        try:
+            return Collector(folder, lambda: clock.offset, from_thread)
+        except OSError as error:
+            raise GputuiError(f"cannot read the trace in {folder}: {cause(error)}") from error
 
     def _update(self, progress: Progress) -> None:
         self._progress = progress

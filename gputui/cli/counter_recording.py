@@ -1,0 +1,87 @@
+"""`gputui record --ncu`"""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from gputui.cli.output import say
+from gputui.cli.wrapping import find_program, record_command
+from gputui.errors import GputuiError, cause
+from gputui.formats.profilers import ncu
+from gputui.formats.profilers.ncu_report import find_ncu
+from gputui.formats.profilers.numerals import Numerals
+from gputui.formats.profilers.source import Source
+from gputui.formats.profilers.tables import layouts, rows
+from gputui.gpd.writer import Writer
+from gputui.model.kernels import Counters
+from gputui.model.system import Gpu
+from gputui.sampling.messages import Options, Plan
+from gputui.sampling.session import Session
+from gputui.text import count
+from gputui.tracing.devices import Devices
+from gputui.tracing.ncu import NcuChoices, ncu_command
+
+
+def record_counters(
+    settings: Options, plan: Plan, command: Sequence[str], **choices: Any
+) -> NoReturn:
+    find_program(command[0])
+    if not (tool := find_ncu()):
+        raise GputuiError("--ncu needs NVIDIA's Nsight Compute; install it, and put ncu on PATH")
+    with tempfile.TemporaryDirectory(prefix="gputui-ncu-") as folder:
+        table = Path(folder, "ncu.csv")
+
+        def afterwards(session: Session) -> None:
+            gpus = session.system.gpus if session.system else ()
+            for line in store_counters(table, session.files()[-1], gpus):
+                say(f"gputui: {line}")
+            table.unlink(missing_ok=True)  # A signal that ended the command ends us too.
+            table.parent.rmdir()
+
+        wrapped = ncu_command(tool, NcuChoices(**choices), table, command)
+        record_command(settings, plan, wrapped, afterwards=afterwards)
+
+
+def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[str]:
+    """Adds ncu's table to the recording, and returns what to tell."""
+    said = table.read_text(errors="replace") if table.exists() else ""
+    if '"Kernel Name"' not in said:
+        return [ncu.complaint(said) or "ncu profiled no kernels"]
+    try:
+        profile = ncu.read(Source(table, Numerals(None)))
+        _append(recording, _placed(profile.counters, table, gpus))
+    except (GputuiError, OSError) as error:
+        # It may have taken hours.
+        kept = recording.with_name(f"{recording.stem}-{table.parent.name}.csv")
+        kept.write_text(said, encoding="utf-8")
+        why = cause(error) if isinstance(error, OSError) else error
+        return [f"the counters are not in the recording: {why}; ncu's table is in {kept}"]
+    counted = count(len(profile.counters), "kernel")
+    return [*profile.warnings, f"read the counters of {counted}; `gputui kernels` shows them"]
+
+
+def _placed(launches: list[Counters], table: Path, gpus: Sequence[Gpu]) -> list[Counters]:
+    """ncu numbers GPUs as each process sees them, but its table has their bus ids too."""
+    devices = Devices()
+    devices.gpus = gpus
+    keys = {}
+    for row in rows(Source(table, Numerals(None)), layouts("id processid kernelname")):
+        pid, name = row.whole("processid"), row["deviceattributedisplayname"] or "GPU"
+        parts = (row.whole(f"deviceattributepci{part}id") for part in ("domain", "bus", "device"))
+        pci = [part for part in parts if part is not None]
+        if pid is not None:
+            bus_id = "{:04x}:{:02x}:{:02x}.0".format(*pci) if len(pci) == 3 else ""
+            keys[pid, str(row.whole("device") or 0)] = devices.key(f"\t{bus_id}\t{name}")
+    return [
+        it._replace(operation=it.operation._replace(gpu=keys.get((pid or 0, device), "GPU")))
+        for it in launches
+        for pid, device in [(it.operation.pid, it.operation.gpu)]
+    ]
+
+
+def _append(recording: Path, launches: list[Counters]) -> None:
+    writer = Writer(recording, "append")
+    for launch in launches:
+        writer.add(launch)
+    writer.finish()

@@ -1,0 +1,58 @@
+"""`gputui record --kernels`"""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from gputui.cli.output import say
+from gputui.cli.wrapping import find_program, record_command
+from gputui.errors import GputuiError
+from gputui.model.annotations import checked_label_name
+from gputui.sampling.address import channel_folder, is_private
+from gputui.sampling.messages import Options, Plan
+from gputui.sampling.session import Session
+from gputui.text import count
+from gputui.tracing.injection import Injection
+from gputui.tracing.switch import Switch, Tally
+
+
+def record_kernels(
+    settings: Options, plan: Plan, command: Sequence[str], *, paused: bool, label: str | None
+) -> NoReturn:
+    chosen = "" if label is None else checked_label_name(label)
+    injection = Injection(find_program(command[0]), _home(), on=not (paused or label), label=chosen)
+
+    def afterwards(_: Session) -> None:
+        injection.close()
+        say(f"gputui: {outcome(injection.switch, paused=paused)}")
+
+    with closing(injection):
+        for warning in injection.warnings:
+            say(f"gputui: {warning}")
+        plan = replace(plan, trace=str(injection.folder))
+        record_command(settings, plan, command, injection.variables, afterwards)
+
+
+def outcome(switch: Switch, *, paused: bool) -> str:
+    if processes := switch[Tally.PROCESSES]:
+        copies = f"{switch[Tally.COPIES]:,} {'copy' if switch[Tally.COPIES] == 1 else 'copies'}"
+        kernels = count(switch[Tally.KERNELS], "kernel")
+        told = f"traced {kernels} and {copies} in {count(processes, 'process')}"
+    elif switch.label:
+        told = f"no kernel was traced under a label or NVTX range named {switch.label!r}"
+    else:
+        told = "no kernel was traced" + "; `gputui trace on` starts tracing" * paused
+    for tally, noun in (Tally.DROPPED, "event"), (Tally.LABELS_DROPPED, "NVTX range"):
+        told += f"; {count(switch[tally], noun)} dropped" if switch[tally] else ""
+    return told
+
+
+def _home() -> Path:
+    home = Path(channel_folder())
+    with suppress(OSError):
+        home.mkdir(0o700, parents=True, exist_ok=True)
+    if not is_private(str(home)):
+        raise GputuiError(f"tracing needs {home} to be yours alone; set GPUTUI_RUNTIME_DIR")
+    return home

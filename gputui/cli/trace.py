@@ -1,0 +1,27 @@
+"""`gputui trace`"""
+
+import time
+
+import click
+
+from gputui.cli import options
+from gputui.cli.choosing import choose
+from gputui.sampling.remote import ask
+
+_NOTICED_WITHIN_S = 0.05
+
+
+@click.command()
+@click.argument("state", type=click.Choice(["on", "off"], case_sensitive=False), required=False)
+@options.target
+def trace(state: str | None, target: str | None) -> None:
+    """Turn kernel tracing on or off, or print which it is.
+
+    It applies to all processes under your running `gputui record --kernels`.
+    """
+    on = None if state is None else state == "on"
+    answer = ask(choose(target, must_record=True).id, {"do": "trace", "on": on})
+    if state is None:
+        click.echo("on" if answer["on"] else "off")
+    else:
+        time.sleep(_NOTICED_WITHIN_S)

@@ -1,0 +1,1 @@
+"""Traces the kernels of a wrapped command, or runs it under `ncu`."""

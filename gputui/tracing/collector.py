@@ -1,0 +1,170 @@
+"""Empties the traced processes' rings into a recording."""
+
+import os
+import shutil
+import time
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from gputui.model.annotations import Event, Label
+from gputui.model.kernels import LATEST_NS, Dropped, Launches, Operation, Work
+from gputui.model.system import Gpu
+from gputui.tracing.coverage import RECORDER, Coverage
+from gputui.tracing.demangling import demangled
+from gputui.tracing.devices import Devices
+from gputui.tracing.ranges import Allowance, Ranges
+from gputui.tracing.ring import NO_STREAM, Key, NoteKind, Ring, Rows
+from gputui.tracing.switch import Switch, Tally
+
+Found = Launches | Dropped | Label | Event
+_TALLIES = {Work.KERNEL: Tally.KERNELS, Work.COPY: Tally.COPIES}
+_MOST_WARNINGS = 8
+
+
+class _Process:
+    def __init__(self, path: Path, allowance: Allowance) -> None:
+        self.ring, self.ranges = Ring(path), Ranges(allowance)
+        self.names: dict[int, str] = {}
+        self.devices: dict[int, str] = {}
+        self.memory: dict[str, Operation] = {}
+        """The devices on which it has allocated."""
+        self.has_work = self.has_problem = False
+
+
+class Collector:
+    """It runs on the recorder's thread, so a slow disk fills the rings and nothing else."""
+
+    def __init__(
+        self, folder: Path, clock_offset: Callable[[], float], warn: Callable[[str], None]
+    ) -> None:
+        self._folder, self._clock_offset, self._warn = folder, clock_offset, warn
+        self.switch = Switch(folder)
+        self._devices, self._allowance = Devices(), Allowance()
+        self._processes: dict[Path, _Process] = {}
+        self._coverage, self._was_on = Coverage(Allowance()), True
+        self._offset_ns = self._warnings = 0
+        self._began_ns = time.monotonic_ns()
+
+    def collect(self, gpus: Sequence[Gpu]) -> Iterator[Found]:
+        self._devices.gpus = gpus
+        self._offset_ns = round(self._clock_offset() * 1e9)
+        yield from self._find_processes()
+        for path, process in list(self._processes.items()):
+            has_ended = process.ring.has_ended()  # Asked first, so that nothing comes after.
+            yield from self._take(process)
+            if has_ended:
+                yield from self._wind_up(process)
+                self._processes.pop(path).ring.close()
+                path.unlink(missing_ok=True)
+        yield from self._switchings()
+        if refused := self._allowance.refused:
+            if not self.switch[Tally.LABELS_DROPPED]:
+                yield self._event("dropped", "NVTX ranges come too fast; some are left out")
+            self.switch[Tally.LABELS_DROPPED] += refused
+            self._allowance.refused = 0
+
+    def close(self) -> None:
+        self.switch.end()
+        while self._processes:
+            self._processes.popitem()[1].ring.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _switchings(self) -> Iterator[Event]:
+        if (is_on := self.switch.on) != self._was_on:
+            self._was_on = is_on
+            self._coverage.add(max(self._began_ns, self.switch.switched_at_ns), RECORDER, is_on)
+        for time_ns, is_on in self._coverage.take():
+            state = "on" if is_on else "off"
+            yield Event((time_ns + self._offset_ns) / 1e9, f"tracing-{state}", f"tracing {state}")
+
+    def _find_processes(self) -> Iterator[Event]:
+        with suppress(OSError):  # Such as too many open files. The rings wait, and count drops.
+            for path in sorted(self._folder.iterdir()):
+                if path.suffix == ".ring" and path not in self._processes:
+                    self._processes[path] = _Process(path, self._allowance)
+                elif path.suffix == ".failed":
+                    path.unlink()
+                    why = os.strerror(int(path.suffixes[0][1:])).lower()
+                    yield self._problem(
+                        path.name.partition("-")[0],
+                        f"it cannot be traced: {why} in {self._folder.parent}; "
+                        "set GPUTUI_RUNTIME_DIR to a local folder with room",
+                    )
+
+    def _take(self, process: _Process) -> Iterator[Found]:
+        ring = process.ring
+        for note in ring.take_notes():
+            if note.kind == NoteKind.PROBLEM:
+                process.has_problem = True
+                yield self._problem(ring.pid, note.text)
+            elif note.kind == NoteKind.CHOICE:
+                self._coverage.add(note.time_ns, process, {0: False, 1: True}.get(note.id))
+            else:
+                yield from process.ranges.follow(note, (note.time_ns + self._offset_ns) / 1e9)
+        dropped, notes_dropped = ring.take_losses()
+        self._allowance.refused += notes_dropped
+        for rows in ring.take_work():
+            launches = self._launches(process, rows)
+            dropped += len(rows.which) - len(launches)
+            self._count(process, launches)
+            yield launches
+        if dropped:
+            self.switch[Tally.DROPPED] += dropped
+            yield Dropped(self._now_ns(), dropped)
+
+    def _launches(self, process: _Process, rows: Rows) -> Launches:
+        if max(rows.ends) + self._offset_ns >= LATEST_NS:  # One such time would spoil a frame.
+            kept = [row for row, end in enumerate(rows.ends) if end + self._offset_ns < LATEST_NS]
+            rows = Rows(rows.keys, *(array("q", map(it.__getitem__, kept)) for it in rows[1:]))
+        operations = [self._operation(process, key) for key in rows.keys]
+        starts, ends = (array("q", map(self._offset_ns.__add__, it)) for it in rows[2:4])
+        return Launches(operations, rows.which, starts, ends, rows.sizes)
+
+    def _operation(self, process: _Process, key: Key) -> Operation:
+        ring = process.ring
+        if (name := process.names.get(key.name)) is None:
+            name = demangled(ring.text(key.name).decode(errors="replace")) or "unnamed"
+            process.names[key.name] = name
+        if (gpu := process.devices.get(key.device)) is None:
+            gpu = self._devices.key(description := ring.device(key.device))
+            if description:
+                process.devices[key.device] = gpu
+        stream = None if key.stream == NO_STREAM else key.stream
+        grid, block = (shape if any(shape) else None for shape in (key.grid, key.block))
+        return Operation(name, gpu, Work(key.work), stream, ring.pid, grid, block)
+
+    def _count(self, process: _Process, launches: Launches) -> None:
+        self.switch[Tally.PROCESSES] += not process.has_work
+        process.has_work = True
+        for place, count in Counter(launches.which).items():
+            operation = launches.operations[place]
+            if tally := _TALLIES.get(operation.work):
+                self.switch[tally] += count
+            elif operation.work is Work.MEMORY:
+                process.memory[operation.gpu] = operation
+
+    def _wind_up(self, process: _Process) -> Iterator[Found]:
+        now, freed = self._now_ns(), Launches()
+        for operation in process.memory.values():
+            freed.add(operation._replace(name="Exit"), now, now, 0)
+        yield freed
+        self._coverage.add(now - self._offset_ns, process, None)
+        yield from process.ranges.end_all(now / 1e9)
+        if process.ring.is_incomplete and not process.has_problem:
+            yield self._problem(process.ring.pid, "it ended abruptly; its last kernels may be lost")
+
+    def _problem(self, pid: int | str, text: str) -> Event:
+        event = self._event("tracer", f"process {pid}: {text}")
+        self._warnings += 1
+        if self._warnings <= _MOST_WARNINGS:
+            self._warn(event.text)
+        return event
+
+    def _event(self, kind: str, text: str) -> Event:
+        return Event(round(self._now_ns() / 1e9, 3), kind, text)
+
+    def _now_ns(self) -> int:
+        return time.monotonic_ns() + self._offset_ns

@@ -1,0 +1,66 @@
+"""Makes all ready to trace a command, or says what is missing, before it starts."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from gputui.errors import GputuiError, cause
+from gputui.tracing import variables
+from gputui.tracing.building import tracer_library
+from gputui.tracing.libraries import cupti_candidates, system_libraries, takes_layers
+from gputui.tracing.switch import Switch
+
+_NO_CUPTI = (
+    "CUDA is traced through CUPTI, and none was found; `pip install nvidia-cuda-cupti` "
+    "(nvidia-cuda-cupti-cu12 for CUDA 12), or set GPUTUI_CUPTI to a libcupti.so"
+)
+_OLD_LOADER = "OpenCL cannot be traced, since {} takes no layers; install ocl-icd 2.3 or later"
+
+
+class Injection:
+    def __init__(self, program: str, home: Path, *, on: bool, label: str = "") -> None:
+        """`home` is a private folder, in which one is made for the rings."""
+        if other := os.environ.get("CUDA_INJECTION64_PATH"):
+            raise GputuiError(f"another tracer is active ({other}); unset CUDA_INJECTION64_PATH")
+        cuptis = cupti_candidates(program)
+        self.warnings = _shortcomings(has_cupti=bool(cuptis))
+        library = str(tracer_library())
+        try:
+            self.folder = Path(tempfile.mkdtemp(prefix="trace-", dir=home)).absolute()
+            self.switch = Switch.create(self.folder, on=on, label=label)
+        except OSError as error:
+            problem = f"cannot write in {home}: {cause(error)}"
+            raise GputuiError(f"{problem}; set GPUTUI_RUNTIME_DIR") from error
+        layers = [library, *filter(None, [os.environ.get("OPENCL_LAYERS")])]
+        self.variables = {
+            "CUDA_INJECTION64_PATH": library,
+            "NVTX_INJECTION64_PATH": library,
+            "OPENCL_LAYERS": os.pathsep.join(layers),
+            variables.FOLDER: str(self.folder),
+            variables.LIBRARY: library,
+            variables.CUPTIS: "\n".join(map(str, cuptis)),
+            variables.LABEL: label,
+        }
+
+    def close(self) -> None:
+        self.switch.end()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _shortcomings(*, has_cupti: bool) -> list[str]:
+    """Which of the two the command will use is unknown, so one that works is enough."""
+    has_cuda, loaders = bool(system_libraries("libcuda.so")), system_libraries("libOpenCL.so")
+    has_layers = bool(loaders) and takes_layers(loaders[0])
+    problems = [_NO_CUPTI] if has_cuda and not has_cupti else []
+    if has_cuda and has_cupti:
+        return []  # The toolkit brings an old loader, which few of its users ever call.
+    if loaders and not has_layers:
+        problems.append(_OLD_LOADER.format(loaders[0]))
+    if has_layers:
+        return problems
+    raise GputuiError(
+        problems[0]
+        if problems
+        else "there is nothing to trace with; install NVIDIA's driver, or ocl-icd-libopencl1"
+    )
