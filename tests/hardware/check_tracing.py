@@ -233,7 +233,7 @@ def judge(name, check, *arguments):
         passed, told = check(*arguments)
     except Exception:
         passed, told = False, traceback.format_exc(-2)
-    print(f"{'pass' if passed else 'FAIL'} {name}: {told}", flush=True)
+    print(f"{'pass' if passed else 'FAIL'} {name}: {told}\n", end="", flush=True)
     return bool(passed)
 
 
