@@ -30,7 +30,7 @@ def measure(title):
         tours += not finder._patrol
         costs.append(milliseconds(finder.find))
     print(
-        f"{title}: first search {first:.0f} ms; then {statistics.median(costs):.1f} ms a round "
+        f"{title}: first search {first:.0f} ms; then {statistics.mean(costs):.1f} ms a round "
         f"(most {max(costs):.1f}); every process is looked at within {ROUNDS / tours:.0f} rounds"
     )
 

@@ -16,8 +16,10 @@ Handles = Mapping[str, str]
 """The device node, such as `renderD128`, by descriptor number."""
 
 _FRESH_FOR_S = 0.3
-_PATROL_S = 0.004
+_PATROL_S = 0.003
 """The time that each round spends on processes that are neither new nor known holders."""
+_LISTED_A_ROUND = 2000
+"""With more processes than this, even their list is too dear to read in every round."""
 _YOUNG_AGES = frozenset((1, 2, 3, 5, 8, 13, 21))
 """In rounds. Most programs open the GPU soon after they start."""
 _HOLDERS_EVERY = 5
@@ -54,12 +56,8 @@ class Holders:
             return {int(pid): handles for pid, handles in self._found.items()}
 
     def _do_round(self) -> None:
-        known, alive = self._known, set(os.listdir(self._root))
-        for pid in known.keys() - alive:
-            del known[pid]
-            self._found.pop(pid, None)
-        new = [name for name in alive - known.keys() if name.isdecimal()]
-        known.update({pid: _Known(self._round) for pid in new})
+        known = self._known
+        new = [] if self._round % (1 + len(known) // _LISTED_A_ROUND) else self._list()
         ages = {pid: self._round - known[pid].born for pid in self._young if pid in known}
         self._young = [pid for pid, age in ages.items() if age < max(_YOUNG_AGES)]
         self._young += new if self._round else []
@@ -70,6 +68,16 @@ class Holders:
             self._check(pid, blindly=self._round % _HOLDERS_EVERY == 0)
         self._go_on_patrol()
         self._round += 1
+
+    def _list(self) -> list[str]:
+        """Forgets the processes that have ended, and returns the new ones."""
+        alive = set(os.listdir(self._root))
+        for pid in self._known.keys() - alive:
+            del self._known[pid]
+            self._found.pop(pid, None)
+        new = [name for name in alive - self._known.keys() if name.isdecimal()]
+        self._known.update({pid: _Known(self._round) for pid in new})
+        return new
 
     def _go_on_patrol(self) -> None:
         if not self._patrol:
