@@ -43,6 +43,8 @@ def full_scale(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice)
         limit = peak(timeline.values(device_of(series, gpu), scale)[rows])
     else:
         limit = gpu.limits.get(scale) if gpu and scale else None
+    if not limit and scale == "mem_total_mib" and gpu and gpu.is_estimated("mem_used_mib"):
+        limit = peak(timeline.values(HOST, "ram_total_mib")[rows])
     if limit and limit > 0:
         return limit
     highest = peak(series_values(timeline, series, gpu, rows)) or 0

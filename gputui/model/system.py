@@ -78,7 +78,7 @@ class Gpu:
     @property
     def short_name(self) -> str:
         """Without the words that all of a maker's GPUs have."""
-        return re.sub(r"^(NVIDIA |AMD Radeon (?=\w+ \w)|(AMD|Intel) (?!GPU))", "", self.name)
+        return re.sub(r"^(NVIDIA |AMD Radeon (?=\w+ \w)|(AMD|Intel) (?!\w{4}:))", "", self.name)
 
     @property
     def is_nvidia(self) -> bool:

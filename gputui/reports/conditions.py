@@ -12,7 +12,7 @@ from gputui.analysis.findings import NEEDED_METRICS
 from gputui.errors import GputuiError
 from gputui.formats.description import why_missing
 from gputui.model.metrics import HOST_METRICS, METRICS
-from gputui.model.system import HOST
+from gputui.model.system import HOST, main_gpus
 from gputui.reports.report_json import rounded
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
@@ -71,11 +71,11 @@ class Condition:
         found = {one.gpu.order: self._on_gpu(run, one) for one in run.whole.gpus}
         # Under MIG, either the card or its instances measure a metric.
         measured = {index for (index, _), value in found.items() if value is not None}
-        for gpu in run.gpus:
+        for gpu in (checked := main_gpus(run.gpus)):
             if gpu.index not in measured:
                 why = self.subject in METRICS and why_missing(run.timeline, gpu, self.subject)
                 raise self._unmeasured(f"on GPU {gpu.tag}" + (f" ({why})" if why else ""))
-        return {f"GPU {gpu.tag}": found[gpu.order] for gpu in run.gpus}
+        return {f"GPU {gpu.tag}": found[gpu.order] for gpu in checked}
 
     def _on_gpu(self, run: Run, one: GpuStretch) -> float | str | None:
         if self.subject == "verdict":

@@ -12,7 +12,7 @@ from gputui.analysis.findings import Finding, find_findings
 from gputui.analysis.phases import Phase, find_phases_within
 from gputui.analysis.statistics import Statistics, peak, statistics, weighted_mean
 from gputui.model.blocks import Times
-from gputui.model.system import Gpu
+from gputui.model.system import Gpu, main_gpus
 from gputui.model.throttle import HELD_DOWN
 from gputui.model.timeline import Span, Timeline
 
@@ -37,6 +37,8 @@ class Stretch:
             for place, gpu in enumerate(gpus)
         ]
         self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
+        main = {gpu.key for gpu in main_gpus(gpus)}
+        self._main = [one for one in self.gpus if one.gpu.key in main]
 
     @cached_property
     def rows(self) -> RowChoice:
@@ -56,8 +58,8 @@ class Stretch:
         return statistics(self.timeline.values(device, metric)[self.rows], self.weights)
 
     def mean(self, metric: str) -> float | None:
-        """Over the GPUs or, where only they have it, over the MIG instances."""
-        means = _known(one.mean(metric) for one in self.whole_gpus)
+        """Over the cards or, where only they have it, over MIG instances and integrated GPUs."""
+        means = _known(one.mean(metric) for one in self._main if one.gpu.instance is None)
         means = means or _known(one.mean(metric) for one in self.gpus)
         return sum(means) / len(means) if means else None
 
@@ -83,7 +85,8 @@ class Stretch:
     @cached_property
     def typical(self) -> "GpuStretch | None":
         """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
-        judged = [(one.diagnosis.verdict, one) for one in self.gpus if one.diagnosis]
+        among = self._main if any(one.diagnosis for one in self._main) else self.gpus
+        judged = [(one.diagnosis.verdict, one) for one in among if one.diagnosis]
         working = [pair for pair in judged if pair[0] is not Verdict.IDLE] or judged
         counts = Counter(verdict for verdict, _ in working)
         return max(working, key=lambda pair: counts[pair[0]])[1] if working else None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gputui.analysis.diagnosis import Diagnosis, verdict_shares
 from gputui.analysis.phases import Phase
 from gputui.analysis.sizing import HEADROOM
+from gputui.model.system import ESTIMATE_MARK
 from gputui.model.timeline import Span
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch, Stretch
@@ -23,6 +24,7 @@ from gputui.units import (
 )
 
 Cell = str | Diagnosis
+_MARKED = {"gpu_util_pct": "Util", "mem_used_mib": "Memory", "power_w": "Power"}
 _RESOURCES = {
     "framebuffer_mib": "Framebuffer, per GPU",
     "gpus": "GPUs, by utilisation",
@@ -100,10 +102,12 @@ def gpu_table(stretch: Stretch) -> Table:
     rows = [
         [
             one.gpu.tag,
-            *(format_value(one.mean(m), "%") for m in ("gpu_util_pct", "sm_active_pct")),
-            format_share(one.peak("mem_used_mib"), one.peak("mem_total_mib"), "MiB"),
-            format_value(one.mean("power_w"), "W"),
-            format_energy(one.energy_wh),
+            _mark(one, "gpu_util_pct") + format_value(one.mean("gpu_util_pct"), "%"),
+            format_value(one.mean("sm_active_pct"), "%"),
+            _mark(one, "mem_used_mib")
+            + format_share(one.peak("mem_used_mib"), one.peak("mem_total_mib"), "MiB"),
+            _mark(one, "power_w") + format_value(one.mean("power_w"), "W"),
+            _mark(one, "power_w") + format_energy(one.energy_wh),
             format_throttled(one.throttled_s, stretch.duration),
         ]
         for one in stretch.gpus
@@ -112,7 +116,17 @@ def gpu_table(stretch: Stretch) -> Table:
         means = (format_value(stretch.mean(m), "%") for m in ("gpu_util_pct", "sm_active_pct"))
         rows.append(["all", *means, "", "", format_energy(stretch.energy_wh), ""])
     heading = ["GPU", "Util", "SM", "Peak memory", "Power", "Energy", "Throttled"]
-    return Table(heading, rows, range(1, 7))
+    note = " ".join(
+        f"GPU {one.gpu.tag}: {ESTIMATE_MARK}{title} is {one.gpu.estimates[metric]}."
+        for one in stretch.gpus
+        for metric, title in _MARKED.items()
+        if _mark(one, metric)
+    )
+    return Table(heading, rows, range(1, 7), note=note)
+
+
+def _mark(one: GpuStretch, metric: str) -> str:
+    return ESTIMATE_MARK * (one.gpu.is_estimated(metric) and one.mean(metric) is not None)
 
 
 def label_table(run: Run, most: int) -> Table:

@@ -23,7 +23,7 @@ def device_name(device: Path) -> str:
         read_text(device / "product_name")
         or (maker == "AMD" and _amd_name(model, read_text(device / "revision")))
         or _listed_name(vendor, model)
-        or f"GPU {vendor}:{model}"
+        or f"{vendor}:{model}"
     )
     return name if name.startswith(maker) else f"{maker} {name}"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from gputui.model.system import Gpu
+from gputui.model.system import Gpu, State
 from gputui.model.throttle import HELD_DOWN
 
 _IDLE_BELOW_PCT = 5
@@ -16,6 +16,10 @@ class Entry(NamedTuple):
     values: Mapping[str, float]
     trouble: str | None = None
     verdict: str | None = None
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.trouble) and not str(self.trouble).startswith(str(State.ASLEEP))
 
     @property
     def place(self) -> tuple[str, str | None]:
@@ -42,7 +46,7 @@ ORDERS: dict[str, Callable[[Entry], tuple[float, ...]]] = {
         not it.is_throttled,
         it.values.get("sm_clock_mhz", 0) * it.is_throttled,
     ),
-    "failing": lambda it: (not it.trouble,),
+    "failing": lambda it: (not it.is_failing,),
 }
 
 
@@ -68,7 +72,7 @@ class FleetList:
             "host": len({it.host for it in entries}),
             "idle": sum(it.is_idle for it in entries),
             "throttled": sum(it.is_throttled for it in entries),
-            "failing": sum(bool(it.trouble) for it in entries),
+            "failing": sum(it.is_failing for it in entries),
         }
         self.arrange()
         self.position = next(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from gputui.model.metrics import METRICS
-from gputui.model.system import HOST, STATE_TEXT, Gpu, State
+from gputui.model.system import ESTIMATE_MARK, HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline
 from gputui.reports.latest import PROCESS_HEADING, Latest, process_rows
@@ -27,7 +27,8 @@ _MOST_EVENTS = 10
 def facts(latest: Latest) -> Html:
     timeline = latest.timeline
     cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
-    driver = next((gpu.details["Driver"] for gpu in cards if "Driver" in gpu.details), None)
+    drivers = (gpu.details["Driver"] for gpu in cards if "Driver" in gpu.details)
+    driver = ", ".join(dict.fromkeys(drivers))
     texts = (
         format_clock(latest.row.time, date=True),
         f"every {format_duration(timeline.interval)}",
@@ -41,14 +42,18 @@ def verdict(latest: Latest, gpu: Gpu | None) -> Html:
     if gpu is None:
         card = _problem("No GPU found", latest.timeline.system.gpu_problem or "none was recorded")
     elif (state := latest.state(gpu)) is not State.OK:
-        card = _problem(f"GPU {gpu.tag}: {gpu.name}", STATE_TEXT[state])
+        card = _problem(f"GPU {gpu.tag}: {gpu.name}", STATE_TEXT[state], _tone(state))
     else:
         card = parts.verdict_card(f"GPU {gpu.tag}: {gpu.name}", latest.diagnosis(gpu))
     return tag("div.verdicts", card)
 
 
-def _problem(subject: str, text: str) -> Html:
-    return tag("div.card.verdict.failing", tag("p.over", subject), tag("p.evidence", text))
+def _problem(subject: str, text: str, tone: str = ".failing") -> Html:
+    return tag(f"div.card.verdict{tone}", tag("p.over", subject), tag("p.evidence", text))
+
+
+def _tone(state: State) -> str:
+    return "" if state is State.ASLEEP else ".failing"
 
 
 def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
@@ -56,10 +61,10 @@ def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
     if gpu:
         values = latest.values(gpu.key)
         held = ", ".join(throttle_reasons(values.get("throttle")))
-        clock = f"SM clock {_shown(values, 'sm_clock_mhz')}"
+        clock = f"{'SM ' * gpu.is_nvidia}clock {_shown(values, 'sm_clock_mhz')}"
         yield (
             "Utilisation",
-            _shown(values, "gpu_util_pct"),
+            _marked(gpu, values, "gpu_util_pct"),
             f"held down by {held}" if held else clock,
         )
         units = (
@@ -67,8 +72,8 @@ def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
         )
         measured = "sm_active_pct" in values
         yield "SM activity", _shown(values, "sm_active_pct"), units if measured else "not measured"
-        yield "Memory", _shown(values, "mem_used_mib"), _of(values, "mem_total_mib")
-        yield "Power", _shown(values, "power_w"), _of(values, "power_limit_w")
+        yield "Memory", _marked(gpu, values, "mem_used_mib"), _of(values, "mem_total_mib")
+        yield "Power", _marked(gpu, values, "power_w"), _of(values, "power_limit_w")
         limit = gpu.limits.get("temp_slowdown_c")
         slows = f"slows down at {format_value(limit, '°C')}" if limit else ""
         yield "Temperature", _shown(values, "temp_c"), slows
@@ -81,6 +86,11 @@ def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
 
 def _shown(values: Mapping[str, float], metric: str, limit: str = "") -> str:
     return format_share(values.get(metric), values.get(limit), METRICS[metric].unit)
+
+
+def _marked(gpu: Gpu, values: Mapping[str, float], metric: str, limit: str = "") -> str:
+    is_estimate = metric in values and gpu.is_estimated(metric)
+    return ESTIMATE_MARK * is_estimate + _shown(values, metric, limit)
 
 
 def _of(values: Mapping[str, float], limit: str) -> str:
@@ -112,14 +122,14 @@ def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
     if state is State.OK:
         yield parts.badge(diagnosis) if diagnosis else MISSING
     else:
-        yield tag("span.badge.failing", str(state))
+        yield tag(f"span.badge{_tone(state)}", str(state))
     for metric, limit, colour in _METERS.values():
         full = values.get(limit) if limit else 100
         if metric in values and full:
             style = f"--colour:var(--{colour});--share:{values[metric] / full:.1%}"
-            yield tag("div.meter", _shown(values, metric, limit), style=style)
+            yield tag("div.meter", _marked(gpu, values, metric, limit), style=style)
         else:
-            yield _shown(values, metric)
+            yield _marked(gpu, values, metric)
     yield _shown(values, "temp_c")
     yield ", ".join(throttle_reasons(values.get("throttle")))
 
@@ -128,7 +138,9 @@ def processes(latest: Latest) -> Html:
     gpus = latest.timeline.system.gpus
     if not (rows := process_rows(latest.timeline, latest.row.time)):
         why = next((gpu.missing["processes"] for gpu in gpus if "processes" in gpu.missing), None)
-        return tag("p.card.note", f"Unavailable: {why}." if why else "No process uses a GPU.")
+        seen = "" if all(gpu.is_nvidia for gpu in gpus) else "that this user may see "
+        text = f"Unavailable: {why}." if why else f"No process {seen}uses a GPU."
+        return tag("p.card.note", text)
     more = f"And {len(rows) - _MOST_PROCESSES:,} more." * (len(rows) > _MOST_PROCESSES)
     return parts.table(Table(PROCESS_HEADING, rows[:_MOST_PROCESSES], (3, 4), note=more))
 

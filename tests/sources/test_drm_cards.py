@@ -238,8 +238,8 @@ def test_cards_come_before_integrated_gpus_and_other_drivers_are_left_out(machin
     shutil.copytree(first, first.with_name("card0-DP-1"))
     found = [(gpu.index, gpu.key, gpu.name) for source in find() for gpu in source.gpus]
     assert found == [
-        (0, "0000:0c:00.0", "AMD GPU 1002:73bf"),
-        (1, "0000:00:02.0", "Intel GPU 8086:9a49"),
+        (0, "0000:0c:00.0", "AMD 1002:73bf"),
+        (1, "0000:00:02.0", "Intel 8086:9a49"),
     ]
 
 
@@ -260,7 +260,7 @@ def test_names_come_from_the_card_then_from_the_systems_lists(machine, find, tmp
         "AMD Radeon RX 6900 XT",
         "AMD Ellesmere",
         "Intel Arc A380",
-        "Intel GPU 8086:9a49",
+        "Intel 8086:9a49",
         "AMD Instinct MI210",
     ]
 

@@ -71,7 +71,7 @@ def test_a_sleeping_nvidia_gpu_is_not_woken_and_keeps_its_key(machine, answers, 
     answers(nvmlInit=lambda: pytest.fail("NVML was loaded"))
     (source,) = discover().sources
     assert (state_of(source), source.read_slow()) == (State.ASLEEP, ({}, ()))
-    assert source.gpus[0].name == "NVIDIA GPU 10de:28a0"
+    assert source.gpus[0].name == "NVIDIA 10de:28a0"
     answers(nvmlInit=lambda: loaded.append(1))
     write(status, "active")
     assert source.read()["0000:01:00.0"]["gpu_util_pct"] == 50

@@ -66,7 +66,9 @@ def draw_fleet(scene: Scene, rect: Rect, fleet: FleetList) -> None:
             else current.host
         )
         text = f"{name}: {current.trouble}" if current.trouble else name
-        scene.canvas.paragraph(detail.inside(1, 0), text, "danger" if current.trouble else "muted")
+        scene.canvas.paragraph(
+            detail.inside(1, 0), text, "danger" if current.is_failing else "muted"
+        )
 
 
 def _summary(scene: Scene, fleet: FleetList) -> Iterator[Run]:
@@ -110,7 +112,8 @@ def _draw_entry(scene: Scene, rect: Rect, entry: Entry, heading: Rect | None) ->
         titles.append((history.x, "Recent load"))
         canvas.glyphs(history.x, y, _recent_load(scene, entry, history.width), "gpu.pale")
     if entry.trouble:
-        canvas.text(x if has_numbers else numbers_x, y, entry.trouble, "danger.bold", width)
+        ink = "danger.bold" if entry.is_failing else "muted"
+        canvas.text(x if has_numbers else numbers_x, y, entry.trouble, ink, width)
     else:
         canvas.runs(x, y, _state(scene, entry), min(width, x + _STATE_WIDTH))
     for title_x, title in titles if heading and heading.height else ():

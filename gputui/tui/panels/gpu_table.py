@@ -11,7 +11,7 @@ from gputui.model.system import Gpu, State
 from gputui.model.timeline import state_in
 from gputui.tui.drawing.meters import bar, sparkline
 from gputui.tui.drawing.rect import Rect
-from gputui.tui.panels.gauges import reading_text
+from gputui.tui.panels.gauges import is_estimate, reading_text
 from gputui.tui.panels.graph import draw_cursor
 from gputui.tui.panels.panes import gpu_alert
 from gputui.tui.panels.scene import Scene, Target
@@ -73,7 +73,8 @@ def _draw_columns(
         length = (
             0 if id_ not in _BARRED else 8 if width >= 135 else 5 * (width >= 76 and id_ == "gpu")
         )
-        end = x + number + (length and length + 1)
+        marked = any(is_estimate(series, gpu) for gpu in gpus)
+        end = x + number + marked + (length and length + 1)
         titles.append((end - len(name := "Load" if id_ == "gpu" else series.name), name))
         for y, gpu in enumerate(gpus, rect.y):
             if (value := scene.reading(series, gpu)) is not None:

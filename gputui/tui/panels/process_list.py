@@ -65,4 +65,7 @@ def _why_empty(scene: Scene, usages: tuple[Usage, ...] | None) -> str:
         return f"Processes are unavailable: {reason}"
     if usages is None:
         return "No process list was taken at this time"
-    return "No process matches" if usages else "No process is using a GPU"
+    if usages:
+        return "No process matches"
+    sees_all = all(gpu.is_nvidia for gpu in scene.bench.gpus)
+    return f"No process {'' if sees_all else 'that this user may see '}is using a GPU"

@@ -1,0 +1,156 @@
+"""AMD and Intel GPUs from the sampler to the screen, the commands and the report."""
+
+import json
+import os
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gputui.analysis.diagnosis import diagnose
+from gputui.formats.loading import load
+from gputui.model.metrics import LINES, METRIC_GROUPS, METRICS, PROCESSES
+from gputui.model.system import INTEGRATED, KIND
+from gputui.tui.fleet_list import Entry
+from tests.support.drm import Machine, fdinfo, write
+from tests.support.shared import GPUTUI, REPOSITORY
+from tests.support.timelines import make_timeline, save
+from tests.tui.driving import draw, make_bench
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    """GPU 0 is Intel's, 1 is AMD's, 2 is asleep, and 3 is an APU."""
+    machine = Machine(tmp_path_factory.mktemp("machine"))
+    machine.add_card("intel/b580", "0000:03:00.0")
+    write(machine.add_card("amd/rx6900xt", "0000:04:00.0") / "device/gpu_busy_percent", 90)
+    write(
+        machine.add_card("amd/rx7600s", "0000:05:00.0") / "device/power/runtime_status", "suspended"
+    )
+    machine.add_card("amd/strixpoint")
+    machine.add_process(700, "blender", [fdinfo("amdgpu-new-keys")], "renderD129")
+    return machine
+
+
+def record(machine, name, *options):
+    path = machine.sys.with_name(name)
+    command = [GPUTUI, "record", "-i", "100ms", "-d", "500ms", "-o", path, *options]
+    variables = os.environ | machine.variables | {"GPUTUI_RUNTIME_DIR": str(path.parent)}
+    subprocess.run(command, env=variables, check=True, capture_output=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def recording(machine):
+    return record(machine, "all.gpd")
+
+
+def text_of(scene):
+    return "\n".join("".join(row) for row in scene.canvas.chars)
+
+
+def test_status(gputui, machine, monkeypatch):
+    for name, value in machine.variables.items():
+        monkeypatch.setenv(name, value)
+    status, out, err = gputui("status")
+    assert (status, err) == (0, "")
+    for words in ("~100%", "~Util is the share of time", "GPU 2: asleep", "~9 W", "blender"):
+        assert words in out
+    assert "Tensor" not in out
+
+
+def test_a_recording_keeps_states_estimates_and_processes(gputui, recording):
+    last = json.loads(
+        gputui("export", recording, "--format", "jsonl", "-o", "-").out.splitlines()[-1]
+    )
+    intel, amd, asleep, apu = last["gpus"]
+    assert (amd["metrics"]["gpu_util_pct"], amd["processes"][0]["mem_used_mib"]) == (90, 44)
+    assert (asleep["state"], set(asleep["metrics"].values())) == ("asleep", {None})
+    assert ["gpu_util_pct" in gpu["estimates"] for gpu in (intel, amd)] == [True, False]
+    assert "power_w" in apu["estimates"]
+
+
+def test_every_view_marks_the_estimate_and_none_speaks_of_nvidia(gputui, recording):
+    screen = text_of(draw(make_bench(load(recording).timeline), 140, 50))
+    report, info = gputui("report", recording).out, gputui("info", recording).out
+    assert all("~100%" in text and "asleep" in text for text in (screen, report))
+    assert "Estimated gpu_util_pct" in info
+    assert "[estimate on GPU 0" in gputui("info", recording, "--metrics").out
+    for word in ("NVIDIA", "nvidia", "NVML", "GPM", "CUDA", "SM clock"):
+        assert word not in screen + report + info
+
+
+def described(timeline, *details):
+    gpus = zip(timeline.system.gpus, details, strict=True)
+    timeline.system = replace(timeline.system, gpus=tuple(replace(g, details=d) for g, d in gpus))
+    return timeline
+
+
+@pytest.mark.parametrize(
+    ("load_pct", "controller", "watts", "video", "verdict"),
+    [
+        (1, 0, 10, 0, "idle"),
+        (1, 0, 10, 40, "busy"),
+        (11, 2, 41, 0, "busy"),  # A desktop, which NVIDIA's rules would call launch-bound.
+        (99, 10, 155, 0, "busy"),
+        (99, 85, 120, 0, "memory-bound"),
+    ],
+)
+def test_verdicts_claim_little(load_pct, controller, watts, video, verdict):
+    metrics = "gpu_util_pct", "mem_util_pct", "power_w", "dec_util_pct", "power_limit_w"
+    levels = zip(metrics, (load_pct, controller, watts, video, 155), strict=True)
+    timeline = described(make_timeline({m: [v] * 20 for m, v in levels}), {"Driver": "amdgpu"})
+    assert diagnose(timeline, *timeline.system.gpus, timeline.span).title == f"{verdict} (estimate)"
+
+
+def test_an_integrated_gpu_beside_a_card_is_in_no_total_or_condition(gputui, tmp_path):
+    timeline = make_timeline({"gpu_util_pct": [[90] * 20, [10] * 20]}, gpus=2)
+    path = save(described(timeline, {}, {"Driver": "i915", KIND: INTEGRATED}), tmp_path / "a.gpd")
+    report = ("report", path, "--fail-if", "mean(gpu_util_pct) < 50")
+    status, out, _ = gputui(*report)
+    assert status == 0
+    assert next(line for line in out.splitlines() if line.startswith("all")).split()[1] == "90%"
+    assert gputui(*report, "--gpus", "1").status
+
+
+def test_a_sleeping_gpu_does_not_count_as_failing():
+    assert [Entry("host", None, {}, it).is_failing for it in ("asleep", "lost")] == [False, True]
+
+
+def test_one_key_shows_the_protocol_lines_that_have_data():
+    nothing = [np.nan] * 20
+    columns = {"protocol_fps": [60] * 20, "protocol_latency_ms": nothing, "ssh_rtt_ms": [23] * 20}
+    bench = make_bench(make_timeline(columns))
+    bench.preferences.series["protocol"] = "normal"
+    scene = draw(bench, 120, 30)
+    shown = [line.name for owner in (scene.gpu, None) for line in scene.shown_of(owner)]
+    assert shown == ["Proto", "SSH"]
+    assert "p─SSH 23 ms" in text_of(scene)
+
+
+def test_every_metric_is_in_one_documented_group_and_every_line_has_a_colour():
+    grouped = [metric for members in METRIC_GROUPS.values() for metric in members]
+    assert sorted(grouped) == sorted([*METRICS, PROCESSES])
+    manual = (REPOSITORY / "docs/metrics.md").read_text()
+    assert all(f"| `{group}` |" in manual for group in METRIC_GROUPS)
+    for theme in ("dark", "light"):
+        colours = (REPOSITORY / f"themes/{theme}.toml").read_text()
+        assert all(f"\n{line.colour} = " in colours for line in LINES)
+
+
+def test_only_the_chosen_groups_are_recorded(gputui, machine):
+    path = record(machine, "some.gpd", "--metrics", "Power, load")
+    timeline = load(path).timeline
+    stored = {metric for _, metric in timeline.blocks[-1].layout.columns}
+    assert stored == {"state", "gpu_util_pct", "mem_util_pct", "power_w", "power_limit_w"}
+    assert not timeline.processes.at(timeline.span.end)
+    assert "not chosen with --metrics" in gputui("info", path).out
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("temp_c", "its group, thermal"), ("load,", "choose from")]
+)
+def test_a_wrong_group_is_refused_with_the_remedy(gputui, text, words):
+    status, _, err = gputui("record", "--metrics", text)
+    assert (status, words in err) == (2, True)
