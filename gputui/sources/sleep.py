@@ -29,9 +29,10 @@ class Sleep:
         return read_text(self._power / "runtime_status") in ("suspended", "suspending")
 
     @property
-    def has_slept(self) -> bool:
-        """Many cards are allowed to sleep and never do. They are read without a pause."""
-        return self.is_suspended or bool(read_number(self._power / "runtime_suspended_time"))
+    def can_sleep(self) -> bool:
+        """Many cards are allowed to and never do, so it counts only if this one has."""
+        is_allowed = read_text(self._power / "control") == "auto"
+        return is_allowed and bool(read_number(self._power / "runtime_suspended_time"))
 
     def forbids_reading(self) -> bool:
         if self.is_suspended:
@@ -52,7 +53,5 @@ class Sleep:
                 self._wait = min(max(2 * self._wait, _FIRST_RETRY_S), _LONGEST_RETRY_S)
 
     def _could_sleep(self) -> bool:
-        if read_text(self._power / "control") != "auto" or not self.has_slept:
-            return False
         outputs = self._device.glob("drm/card*/card*-*/enabled")
-        return "enabled" not in map(read_text, outputs)
+        return self.can_sleep and "enabled" not in map(read_text, outputs)

@@ -222,10 +222,12 @@ def test_a_failed_read_is_a_gap_and_a_card_that_has_gone_is_lost(opened):
     card, source = opened("amd/rx580")
     (busy := card / "device/gpu_busy_percent").unlink()
     assert "gpu_util_pct" not in values(source)
+    write(busy, 65535)
+    assert "gpu_util_pct" not in values(source)
     write(busy, 40)
     assert values(source)["gpu_util_pct"] == 40
     gone = card.rename(card.with_name("gone"))
-    assert [state_of(source) for _ in range(4)] == [State.OK] * 2 + [State.LOST] * 2
+    assert [state_of(source) for _ in range(4)] == [State.OK] + [State.LOST] * 3
     gone.rename(card)
     assert values(source)["gpu_util_pct"] == 40
 

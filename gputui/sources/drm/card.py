@@ -46,6 +46,8 @@ _FROM_INTEL_CLIENTS = {
     "dec_util_pct": f"that of the video engines, which also encode; {_VISIBLE}",
 }
 _FROM_AMD_CLIENTS = {"enc_util_pct": _VISIBLE, "dec_util_pct": _VISIBLE}
+_HIGHEST = {"%": 100.5, "°C": 200}
+"""Above these a figure is firmware's way of saying that it has none."""
 _IDLE_BELOW_PCT = 2
 _LOST_AFTER = 3
 """Readings in a row without any value. One alone is a reset, or a card falling asleep."""
@@ -83,8 +85,9 @@ class Card:
         opened = self._opened or self._open()
         values = _read_all(opened.quick)
         self._silent_reads = 0 if values or not opened.quick else self._silent_reads + 1
+        if self._silent_reads:
+            self._opened = None  # What it seemed to lack may be there next time.
         if self._silent_reads >= _LOST_AFTER:
-            self._opened = None
             raise Unavailable(State.LOST)
         load = values.get("gpu_util_pct", _IDLE_BELOW_PCT)
         self._sleep.note(idle=load < _IDLE_BELOW_PCT and not (self._has_rocm or opened.has_work))
@@ -156,4 +159,8 @@ def _sums_in_place_of_sensors(sensors: Sensors, driver: str) -> dict[str, str]:
 
 
 def _read_all(readers: Mapping[str, Reader]) -> dict[str, float]:
-    return {metric: value for metric, read in readers.items() if (value := read()) is not None}
+    return {
+        metric: value
+        for metric, read in readers.items()
+        if (value := read()) is not None and value <= _HIGHEST.get(GPU_METRICS[metric].unit, value)
+    }

@@ -1,5 +1,7 @@
 """ROCm's processes. The kernel lists those of every user, with their memory but not their load."""
 
+from contextlib import suppress
+
 from gputui.sources.roots import read_number, read_text, sysfs
 
 
@@ -25,6 +27,7 @@ class Kfd:
         for folder in self._root.glob("proc/[0-9]*") if self._ids else ():
             size = sum(read_number(folder / f"vram_{gpu_id}") or 0 for gpu_id in self._ids)
             queues = map(read_text, folder.glob("queues/*/gpuid"))
-            if folder.name.isdecimal() and (size or any(it in self._ids for it in queues)):
-                found[int(folder.name)] = size
+            with suppress(OSError, ValueError):  # It may end meanwhile.
+                if size or any(it in self._ids for it in queues):
+                    found[int(folder.name)] = size
         return found

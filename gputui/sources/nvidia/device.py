@@ -46,6 +46,8 @@ class Device:
         self._instance_keys: dict[tuple[int, int], str] = {}
         self._load = 0.0
         self._instances, self._virtual = _find_instances(handle), virtual_details(handle)
+        mode = self._virtual.get("Virtualisation", "")
+        self._has_licences = "Licence" in self._virtual or mode.startswith("vGPU")
         self._checked_at = time.monotonic()
         self.is_outdated = False
         """Its MIG instances or its licence have changed, and it should be opened again."""
@@ -99,7 +101,7 @@ class Device:
         return SlowReading({self._key: values}, usages)
 
     def _look_for_changes(self) -> None:
-        can_change = self._instances is not None or self._virtual.keys() & {"Licence", "vGPUs"}
+        can_change = self._instances is not None or self._has_licences
         if can_change and time.monotonic() - self._checked_at >= _CHECK_EVERY_S:
             self._checked_at = time.monotonic()
             instances = (_find_instances(self._handle) or {}).values()

@@ -62,7 +62,7 @@ def find_sources(request: Request) -> Discovery:
         return Discovery(problem=_BROKEN_DRIVER.get(error.value, other), driver_broken=True)
     if not count:
         return Discovery(problem="the NVIDIA driver is loaded, and reports no GPUs")
-    if sleep and count == 1 and sleep.has_slept:
+    if sleep and count == 1 and sleep.can_sleep:
         shut_down()
         return Discovery([LaptopSource(devices[0], sleep, request)])
     events = DriverEvents(request.report)
