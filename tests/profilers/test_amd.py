@@ -166,7 +166,6 @@ def test_opencl_atp(read):
     assert ranges(timeline) == [("blur, twice", 2950, 9400), ("whole frame", 1500, 9500)]
     assert [gpu.name for gpu in timeline.system.gpus] == ["Radeon RX Vega"]
     assert timeline.warnings == ["2 markers with no beginning or no end left out"]
-    assert timeline.system.details["Program"] == "blur.exe"
     assert "hunter2" not in repr(timeline.system)
 
 

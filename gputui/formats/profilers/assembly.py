@@ -6,12 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from gputui.errors import GputuiError
 from gputui.formats.profilers import limits
 from gputui.formats.profilers.profile import Device, Marker, Profile
 from gputui.formats.profilers.readings import resampled
 from gputui.formats.profilers.repeats import choose_kernels, drop_repeats
 from gputui.model.annotations import MAX_LABEL_LENGTH, Label
+from gputui.model.kernel_log import Batch
+from gputui.model.kernel_track import Rows
 from gputui.model.kernels import MAX_NAME_LENGTH, Operation
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Timeline
@@ -19,7 +23,7 @@ from gputui.text import storable
 
 _Place = tuple[int, str]
 """The rank of a distributed job's process, and what its file calls a device."""
-_MAX_DETAIL_LENGTH = 200
+_MAX_TITLE_LENGTH = 200
 
 
 def assemble(profiles: Sequence[Profile]) -> Timeline:
@@ -48,8 +52,14 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
         _add_work(timeline, profile, gpus)
         timeline.warnings += profile.warnings
     timeline.kernels.dated = first.dated
-    for number, marker in enumerate(marker for it in profiles for marker in it.markers):
+    markers = [marker for it in profiles for marker in it.markers]
+    for number, marker in enumerate(markers):
         timeline.add(_label(marker, number))
+    if not gpus:
+        timeline.add(_no_launches(markers))
+        timeline.warnings.append(
+            "it holds only markers; open it together with the run's kernel trace"
+        )
     return timeline
 
 
@@ -61,8 +71,17 @@ def _add_work(timeline: Timeline, profile: Profile, gpus: dict[_Place, Gpu]) -> 
 
     operations = list(map(placed, profile.launches.operations))
     timeline.add(replace(profile.launches, operations=operations, dated=profile.dated))
-    for note in (*profile.totals, *profile.counters):
-        timeline.add(note._replace(operation=placed(note.operation)))
+    for total in profile.totals:
+        timeline.add(total._replace(operation=placed(total.operation)))
+    for counters in profile.counters:
+        timeline.add(counters._replace(operation=placed(counters.operation)))
+
+
+def _no_launches(markers: Sequence[Marker]) -> Batch:
+    """Gives a timeline the extent of its markers."""
+    nothing = Rows(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64), None)
+    start, end = min(it.start for it in markers), max(it.end for it in markers)
+    return Batch(start, end, 0, False, [], lambda: nothing)
 
 
 def _used(profile: Profile) -> Iterator[str]:
@@ -101,16 +120,15 @@ def _gpus(profiles: Sequence[Profile]) -> dict[_Place, Gpu]:
 
 def _system(profiles: Sequence[Profile], gpus: Sequence[Gpu]) -> System:
     hosts = {profile.host for profile in profiles if profile.host}
-    details = {name: _short(text) for it in profiles for name, text in it.details.items() if text}
     return System(
         host_name=_short(hosts.pop()) if len(hosts) == 1 else None,
         gpus=tuple(sorted(gpus, key=lambda gpu: gpu.order)),
-        details={"Imported from": profiles[0].tool, **details},
+        details={"Imported from": profiles[0].tool},
     )
 
 
 def _short(text: str) -> str:
-    return storable(text[:_MAX_DETAIL_LENGTH])
+    return storable(text[:_MAX_TITLE_LENGTH])
 
 
 def _label(marker: Marker, number: int) -> Label:

@@ -39,7 +39,6 @@ class Profile:
         self.tool, self.dated = tool, dated
         self.host: str | None = None
         self.rank: int | None = None
-        self.details: dict[str, str] = {}
         self.devices: dict[str, Device] = {}
         self.launches = Launches()
         self.counters: list[Counters] = []

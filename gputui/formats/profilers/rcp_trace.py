@@ -12,8 +12,6 @@ from gputui.text import count
 
 _FIRST_LINE = re.compile(r"^(TraceFileVersion=|=====.{0,40}Perfmarker Output=====)", re.M | re.I)
 _SECTION = re.compile(r"=====(.{1,100})=====")
-_DETAILS = {"Application": "Program", "ProfilerVersion": "Profiler version"}
-"""Nothing else is read of the heading, whose arguments and environment may hold secrets."""
 
 _N, _HEX = r"[0-9]{1,20}", r"(?:0x[0-9a-fA-F]{1,16}|NULL|0)"
 _ENQUEUE = re.compile(
@@ -51,7 +49,8 @@ class _Trace:
         self._unpaired = 0
 
     def read(self, source: Source) -> Profile:
-        take: Callable[[str], bool] | None = self._take_detail
+        # The heading is not read: its arguments and environment may hold secrets.
+        take: Callable[[str], bool] | None = None
         for written in source.lines():
             if not (line := " ".join(written.split())):
                 continue
@@ -74,12 +73,6 @@ class _Trace:
         if section.endswith("timestamp output"):
             return self._take_call
         return self._take_marker if section.endswith("perfmarker output") else None
-
-    def _take_detail(self, line: str) -> bool:
-        name, _, value = line.partition("=")
-        if name in _DETAILS:
-            self._profile.details[_DETAILS[name]] = re.split(r"[/\\]", value)[-1]
-        return True
 
     def _take_call(self, line: str) -> bool:
         if copy := _HSA_COPY.fullmatch(line):
