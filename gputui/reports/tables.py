@@ -72,10 +72,13 @@ def shared_verdicts(stretch: Stretch) -> list[SharedVerdict]:
     split = {
         one.gpu.index for one in stretch.gpus if one.gpu.instance is not None and one.diagnosis
     }
-    groups: dict[str | None, list[GpuStretch]] = {}
+    groups: dict[tuple[str | None, str], list[GpuStretch]] = {}
     for one in stretch.gpus:
         if one.gpu.instance is not None or one.gpu.index not in split:
-            groups.setdefault(one.diagnosis.title if one.diagnosis else None, []).append(one)
+            title = one.diagnosis.title if one.diagnosis else None
+            # Nearly any load is `busy` on other makers' GPUs, so one cannot stand for unlike ones.
+            model = "" if one.gpu.is_nvidia or title is None else one.gpu.name
+            groups.setdefault((title, model), []).append(one)
     return [
         SharedVerdict(f"GPU {','.join(one.gpu.tag for one in group)}", group[0].diagnosis, group[0])
         for group in sorted(groups.values(), key=lambda group: stretch.typical not in group)

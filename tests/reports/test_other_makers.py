@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from gputui.analysis.diagnosis import diagnose
+from gputui.cli.status import print_status
 from gputui.formats.loading import load
 from gputui.model.metrics import LINES, METRIC_GROUPS, METRICS, PROCESSES
-from gputui.model.system import INTEGRATED, KIND
+from gputui.model.system import INTEGRATED, KIND, NUMBERING
 from gputui.tui.fleet_list import Entry
 from tests.support.drm import Machine, fdinfo, write
 from tests.support.shared import GPUTUI, REPOSITORY
@@ -75,6 +76,7 @@ def test_every_view_marks_the_estimate_and_none_speaks_of_nvidia(gputui, recordi
     screen = text_of(draw(make_bench(load(recording).timeline), 140, 50))
     report, info = gputui("report", recording).out, gputui("info", recording).out
     assert all("~100%" in text and "asleep" in text for text in (screen, report))
+    assert "GPU 1 busy (estimate): busy 90%" in report
     assert "Estimated gpu_util_pct" in info
     assert "[estimate on GPU 0" in gputui("info", recording, "--metrics").out
     for word in ("NVIDIA", "nvidia", "NVML", "GPM", "CUDA", "SM clock"):
@@ -112,6 +114,13 @@ def test_an_integrated_gpu_beside_a_card_is_in_no_total_or_condition(gputui, tmp
     assert status == 0
     assert next(line for line in out.splitlines() if line.startswith("all")).split()[1] == "90%"
     assert gputui(*report, "--gpus", "1").status
+
+
+def test_status_warns_of_a_missing_licence_and_of_cudas_numbers(capsys):
+    timeline = described(make_timeline({"gpu_util_pct": [0]}), {"Licence": "vPC: unlicensed"})
+    timeline.system = replace(timeline.system, details={NUMBERING: "cuda:0 is GPU 1"})
+    print_status(timeline)
+    assert "GPU 0: vPC: unlicensed\nGPU numbers: cuda:0 is GPU 1" in capsys.readouterr().out
 
 
 def test_a_sleeping_gpu_does_not_count_as_failing():

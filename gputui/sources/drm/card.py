@@ -39,6 +39,7 @@ _NEVER = (
     *METRIC_GROUPS["protocol"],
     *(metric for metric in METRIC_GROUPS["links"] if metric not in _SLOW),
 )
+_NOT_REPORTED = "the driver does not report it for this GPU"
 _VISIBLE = "the sum over the processes that this user may see"
 _FROM_INTEL_CLIENTS = {
     "gpu_util_pct": _VISIBLE,
@@ -64,14 +65,13 @@ class Card:
         details = {"Driver": place.driver, "PCI id": read_uevent(device).get("PCI_ID", "")}
         if driver.is_integrated(folder, place.driver):
             details[KIND] = INTEGRATED
-        self._not_reported = f"{place.driver} does not report it for this GPU"
         self._plain = Gpu(
             key=place.bus_id,
             index=index,
             name=device_name(device),
             bus_id=place.bus_id,
             details=details,
-            missing={metric: self._not_reported for metric in GPU_METRICS if metric in _NEVER},
+            missing={metric: _NOT_REPORTED for metric in GPU_METRICS if metric in _NEVER},
         )
         self.gpus: tuple[Gpu, ...] = (self._plain,)
         self._opened: _Opened | None = None
@@ -122,7 +122,7 @@ class Card:
 
     def _described(self, sensors: Sensors, summed: Mapping[str, str]) -> Gpu:
         missing = {
-            metric: sensors.missing.get(metric, self._not_reported)
+            metric: sensors.missing.get(metric, _NOT_REPORTED)
             for metric in GPU_METRICS
             if metric not in sensors.readers and metric not in summed
         }
