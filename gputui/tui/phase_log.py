@@ -52,7 +52,7 @@ class PhaseLog:
 
     def newest(self, timeline: Timeline, gpu: Gpu) -> Diagnosis | None:
         end = timeline.span.end
-        if not 0 <= end - self._newest.get(gpu.key, (0,))[0] < _JUDGE_EVERY_S:
+        if gpu.key not in self._newest or not 0 <= end - self._newest[gpu.key][0] < _JUDGE_EVERY_S:
             self._newest[gpu.key] = end, current_diagnosis(timeline, gpu, len(timeline) - 1)
         return self._newest[gpu.key][1]
 

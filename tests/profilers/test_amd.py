@@ -106,6 +106,15 @@ def test_one_run_in_two_formats_counts_once(write):
     assert (len(timeline.kernels.counters), len(timeline.labels), timeline.warnings) == (1, 2, [])
 
 
+def test_what_a_spreadsheet_leaves(read):
+    timeline = read(
+        "Name;Calls;TotalDurationNs\nk(int,\xa0int);1,1E+01;1.234.567\nTotal;11;1234567\n"
+    )
+    assert totals(timeline) == {"k(int, int)": (11, 1_234_567)}
+    timeline = read(files.RCP_COUNTERS.replace("12.50", "#DIV/0!"))
+    assert timeline.warnings == ["1 value could not be read (line 5: '#DIV/0!')"]
+
+
 def test_calls_are_no_kernels(refusal):
     assert "--kernel-trace" in refusal("Name,Calls,TotalDurationNs\nhipMalloc,2,50\nHIP_API,2,50\n")
     calls = "Domain,Function,Start_Timestamp,End_Timestamp\nHIP_RUNTIME_API,hipMalloc,1,2\n"

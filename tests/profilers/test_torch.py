@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import pytest
 
@@ -66,6 +67,7 @@ def test_a_range_follows_its_work_onto_a_gpu_that_runs_behind(read):
     [
         lambda text: gzip.compress(text.encode()),
         lambda text: text.encode("utf-16"),
+        lambda text: re.sub(r"(?<=: )(\d+),", r"\1.0,", text),
         lambda text: json.dumps(dict(reversed(json.loads(text).items())), separators=(",", ":")),
     ],
 )

@@ -115,7 +115,7 @@ def _is_whole(row: Row) -> bool:
 def _raw_launch(source: Source, row: Row, columns: list[ncu_metrics.Column]) -> _Launch:
     launch = _Launch(row, gpu_name=row[key(ncu_metrics.GPU_NAME)])
     for place, name, unit, factor in columns:
-        if (value := _value(source, row.cells[place])) is not None:
+        if (value := _value(source, row.cells[place], unit)) is not None:
             launch.metrics[name], launch.units[name] = value * factor, unit
     return launch
 
@@ -126,18 +126,20 @@ def _take_detail(source: Source, launch: _Launch, row: Row) -> None:
     text = row.first("metricvalue", "average")
     if name == ncu_metrics.GPU_NAME:
         launch.gpu_name = text
-    if not ncu_metrics.is_kept(name) or (value := _value(source, text)) is None:
+    if not ncu_metrics.is_kept(name) or (value := _value(source, text, unit)) is None:
         return
     launch.metrics[name], launch.units[name] = value * factor, unit
     if name == ncu_metrics.DURATION and "minimum" in row.header:
-        low, high = (_value(source, row[column]) for column in ("minimum", "maximum"))
+        low, high = (_value(source, row[column], unit) for column in ("minimum", "maximum"))
         launch.extremes = low and low * factor, high and high * factor
 
 
-def _value(source: Source, cell: str) -> float | None:
+def _value(source: Source, cell: str, unit: str) -> float | None:
     if _AS_IN_C.fullmatch(cell := cell.strip()):
         return float(cell)
-    return source.numerals.number(_INSTANCES.sub("", cell) if "(" in cell else cell, source.line)
+    cell = _INSTANCES.sub("", cell) if "(" in cell else cell
+    # What has no unit may well be text, such as a list of ids.
+    return source.value(cell) if unit else source.numerals.number(cell, source.line)
 
 
 def _add(profile: Profile, launch: _Launch) -> None:

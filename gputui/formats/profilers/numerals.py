@@ -72,7 +72,7 @@ class Numerals:
 
 
 def is_rounded(text: str) -> bool:
-    return re.fullmatch(r"\d([.,]\d{1,13})?[eE]\+?\d+", text) is not None
+    return re.fullmatch(r"\d([.,]\d{1,10})?[eE]\+?1[1-9]", text) is not None
 
 
 def shape(text: str) -> Shape | None:

@@ -52,7 +52,7 @@ def read_profile(path: Path, known: Format, decimal: DecimalMark | None) -> Prof
     if settled := source.numerals.correction():
         del profile
         profile = known.read(source := Source(path, Numerals(cast(DecimalMark, settled))))
-    profile.warnings += source.flaws.warnings
+    profile.warnings += source.flaws.warnings + source.bad_values.warnings
     if source.flaws.amount:
         profile.lack = f"none of its entries can be read (first at {source.flaws.first})"
     if source.is_cut:

@@ -9,7 +9,7 @@ from gputui.formats.profilers import amd, limits
 from gputui.formats.profilers.numerals import as_shape, in_blocks, is_rounded
 from gputui.formats.profilers.profile import Device, Profile, are_plausible, identifier
 from gputui.formats.profilers.source import Source
-from gputui.formats.profilers.tables import Row, has_table, layouts, rows
+from gputui.formats.profilers.tables import Row, has_table, is_sum, layouts, rows
 from gputui.model.kernels import Operation, Total, Work
 
 _LAYOUTS = layouts(
@@ -148,7 +148,7 @@ class Tables:
         return True
 
     def _take_total(self, row: Row) -> bool:
-        if self._of_host or _HOST_CALL.fullmatch(row["name"]):
+        if self._of_host or _HOST_CALL.fullmatch(row["name"]) or is_sum(row["name"]):
             return True
         name = amd.kernel_name(row["name"])
         operation = Operation(name, "", Work.COPY if _DIRECTION.fullmatch(name) else Work.KERNEL)

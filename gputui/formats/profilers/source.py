@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +17,7 @@ from gputui.formats.profilers.limits import check_limit
 from gputui.formats.profilers.numerals import Numerals
 
 _GZIP = b"\x1f\x8b"
+_DIGIT = re.compile(r"\d")
 _CHUNK_BYTES = 1 << 18
 
 
@@ -27,6 +29,7 @@ class Source:
         """The line just given is the last, and has no line end."""
         self.is_cut = False
         self.flaws = Flaws("line", "could not be read")
+        self.bad_values = Flaws("value", "could not be read")
 
     @cached_property
     def magic(self) -> bytes:
@@ -50,12 +53,20 @@ class Source:
                 f" (first at {self.flaws.first})"
             )
 
+    def value(self, cell: str) -> float | None:
+        """A counter's. Words such as `no data` are missing; what looks like a number is counted."""
+        value = self.numerals.number(cell, self.line)
+        if value is None and _DIGIT.search(cell) and not cell.startswith("0x"):
+            self.bad_values.add(self.line, excerpt(cell))
+        return value
+
     def texts(self) -> Iterator[str]:
         """In portions of any size, with every line end as a newline."""
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
         for text in webencodings.iter_decode(self._chunks(), "utf-8")[0]:
             # A power cut leaves NULs, and files that were joined each bring a byte-order mark.
-            yield line_ends.decode(text.replace("\0", "").replace("\ufeff", ""))
+            text = text.replace("\0", "").replace("\ufeff", "")
+            yield line_ends.decode(text.replace("\xa0", " "))
         yield line_ends.decode("", final=True)
 
     def lines(self) -> Iterator[str]:

@@ -93,7 +93,9 @@ class Row:
         return {
             self.header.names[place]: value
             for column, place in reversed(self.header.places.items())
-            if column and column not in but and (value := self.number(column)) is not None
+            if column
+            and column not in but
+            and (value := self._source.value(self[column])) is not None
         }
 
     @property
@@ -102,6 +104,11 @@ class Row:
 
     def skip(self) -> None:
         self._source.skip(self.header.separator.join(self.cells))
+
+
+def is_sum(name: str) -> bool:
+    """Whether a row is the sum of the others, which someone added in a spreadsheet."""
+    return name.rstrip(":") in ("Total", "TOTAL", "Totals", "Grand Total")
 
 
 def has_table(source: Source, wanted: Layouts) -> bool:

@@ -21,9 +21,7 @@ def text(value: Any) -> str:
 
 
 def whole(value: Any) -> int | None:
-    if type(value) is str and value.isdecimal() and len(value) < 20:
-        value = int(value)
-    return identifier(value) if type(value) is int else None
+    return identifier(_scaled(value, 0))
 
 
 def dimensions(value: Any) -> Shape | None:
@@ -32,15 +30,16 @@ def dimensions(value: Any) -> Shape | None:
 
 def times(event: Event) -> tuple[int, int] | tuple[None, None]:
     """Start and end, in nanoseconds."""
-    start, duration = _nanoseconds(event.get("ts")), _nanoseconds(event.get("dur"))
+    start, duration = _scaled(event.get("ts"), 3), _scaled(event.get("dur"), 3)
     return (None, None) if start is None or duration is None else (start, start + duration)
 
 
-def _nanoseconds(microseconds: Any) -> int | None:
-    if type(microseconds) is int:
-        return microseconds * 1000
-    if not (found := _DECIMAL.fullmatch(text(microseconds))):
+def _scaled(number: Any, zeros: int) -> int | None:
+    """Times that power of ten, without the rounding of a float."""
+    if type(number) is int:
+        return int(number * 10**zeros)
+    if not (found := _DECIMAL.fullmatch(text(number))):
         return None
     fraction = (found[2] or "")[:20]
-    digits, power = int(found[1] + fraction), 3 + int(found[3] or 0) - len(fraction)
+    digits, power = int(found[1] + fraction), zeros + int(found[3] or 0) - len(fraction)
     return int(digits * 10**power if power >= 0 else (digits + 10**-power // 2) // 10**-power)

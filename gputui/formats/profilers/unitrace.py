@@ -5,7 +5,7 @@ import re
 from gputui.formats.profilers import intel, limits
 from gputui.formats.profilers.profile import Device, Profile
 from gputui.formats.profilers.source import Source
-from gputui.formats.profilers.tables import Row, has_table, layouts, rows
+from gputui.formats.profilers.tables import Row, has_table, is_sum, layouts, rows
 from gputui.model.kernels import Total
 
 _SUMMARY_AND_METRICS = layouts("kernel calls timens", "kernel globalinstanceid")
@@ -50,7 +50,7 @@ def _read_tables(source: Source, profile: Profile) -> None:
     name = instance = ""
     for row in rows(source, _LAYOUTS):
         if "calls" in row.header:
-            if not _take_total(profile, row):
+            if not (is_sum(row["kernel"]) or _take_total(profile, row)):
                 row.skip()
             continue
         # Newer versions name the launch in a table of its own, above that of its metrics.

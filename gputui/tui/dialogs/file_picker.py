@@ -16,7 +16,7 @@ from gputui.units import format_clock, format_mib
 
 _MOST_READ, _MOST_LISTED = 20_000, 300
 _NAME_CELLS = 38
-_LIKELY = (".gpd", ".csv", ".log", ".txt")
+_LIKELY = (".gpd", ".csv", ".log", ".txt", ".json", ".json.gz", ".ncu-rep", ".db", ".atp")
 
 
 class FilePicker(FilteredList[Path]):
