@@ -93,8 +93,9 @@ def test_a_cut_trace_gives_what_it_has(read, pack):
     assert timeline.warnings == ["the file is cut off; what came before the cut was read"]
 
 
-def test_an_event_that_is_no_json_costs_only_itself(read):
-    timeline = read(TRACE.replace("aten::matmul", 'C:\\Users\\"me', 1))
+@pytest.mark.parametrize("length", [1, 600_000])
+def test_an_event_that_is_no_json_costs_only_itself(read, length):
+    timeline = read(TRACE.replace("aten::matmul", 'C:\\Users\\"' + "m" * length, 1))
     assert len(launches(timeline)) == 15
     opening = TRACE.count("\n", 0, TRACE.index("aten::matmul"))
     assert timeline.warnings[0].startswith(f"1 line could not be read (line {opening}: ")

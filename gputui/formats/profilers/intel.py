@@ -14,9 +14,9 @@ _LAUNCH = re.compile(r"\[SIMD(?:[0-9]+|_ANY),? \{([^{}]*)\},? \{([^{}]*)\}\]\Z")
 _SIZE = re.compile(r"\[([0-9]{1,18})(?: bytes)?\]\Z")
 _COMMAND = re.compile(r"zeCommandListAppend|clEnqueue")
 _MOVES_DATA = re.compile("Copy|Fill|Read|Write(?!Global)|Map|Unmap|Migrate|Prefetch|Memcpy|Memset")
-_UNIT = re.compile(r"(.+?) ?\[(.*)\]")
+_UNIT = re.compile(r"([^\[]+?) ?\[(.*)\]")
 _TIME, _BEGIN = "gputimens", "querybegintimens"
-_NO_COUNTERS = {_TIME, _BEGIN, "kerneltimens"}
+_NO_COUNTERS = {_TIME, _BEGIN, "kerneltimens", "kernel"}
 _AMOUNTS = {"bytes", "cycles", "events", "threads", "messages", "pixels", "texels", "ns"}
 """Units of what adds up over samples. The rest are averaged."""
 _ACTIVE, _STALLED = ("euactive", "xveactive"), ("eustall", "xvestall")

@@ -22,6 +22,7 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_constant=str, strict=False)
 _PHASES = "X", "M"
 """Of spans, and of what names a process."""
 _AHEAD = 1 << 16
+_QUOTED = 200
 
 
 def recognises(source: Source) -> bool:
@@ -69,7 +70,7 @@ class _Stream:
                     self.about[str(name)] = self._value()
         except _Unreadable:
             if found := _EVENTS.search(self._text, self._at):
-                self.skip(self._text[self._at : self._at + 100])
+                self.skip(self._text[self._at : self._at + _QUOTED])
                 self._at = found.end()
                 yield from self._listed()
             else:
@@ -87,13 +88,23 @@ class _Stream:
                     yield event
             except _Unreadable:
                 # PyTorch has written names with their backslashes and quotes unescaped.
-                if (found := _NEXT_EVENT.search(self._text, self._at + 1)) is None:
+                if not self._pass_event():
                     self._source.is_cut = True
-                    self._at = len(self._text)
                     return
-                self.skip(self._text[self._at : self._at + 100])
-                self._at = found.start()
         self._at += 1
+
+    def _pass_event(self) -> bool:
+        """Whether another follows."""
+        self._count_lines()
+        self._source.line, opening = self._line, self._text[self._at : self._at + _QUOTED]
+        while (found := _NEXT_EVENT.search(self._text, self._at + 1)) is None:
+            self._at = max(self._at, len(self._text) - _QUOTED)
+            if not self._read_on():
+                self._at = len(self._text)
+                return False
+        self._source.skip(opening)
+        self._at = found.start()
+        return True
 
     def _peek(self) -> str:
         while True:

@@ -11,7 +11,7 @@ from gputui.formats.profilers.tables import has_table, layouts, rows
 from gputui.model.kernels import Operation, Total, Work
 
 _LAYOUTS = layouts("method executionorder", "executionorder globalworksize")
-_SUFFIX = re.compile(r"__k[0-9]+_(?!.*__k[0-9]+_)(.*)")
+_SUFFIX = re.compile(r"(.*)__k[0-9]{1,9}_(.*)")
 _BLOCK = "workgroupsize", "groupworksize"
 _TIME = "time", "kerneltime"
 _SHARED = "localmemsize", "localmem"
@@ -31,8 +31,8 @@ def read(source: Source) -> Profile:
         source.numerals.usual = "point" if row.header.separator == "," else None
         row.header.require("Method")
         name, device = unescaped(row["method"]), ""
-        if suffix := _SUFFIX.search(name):
-            name, device = name[: suffix.start()], suffix[1]
+        if suffix := _SUFFIX.fullmatch(name):
+            name, device = suffix.groups()
             profile.devices[device] = Device(device)
         if not name or row.whole("executionorder") is None:
             row.skip()

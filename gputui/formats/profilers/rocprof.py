@@ -40,7 +40,7 @@ _NO_COUNTERS = {
     *(*_DESCRIBING, *_REGISTERS, *_SHARED),
 }
 _HOST_CALL = re.compile(
-    r"(hip|roctx|nccl|__hip)[A-Z]\w*|hsa_\w+|[A-Z_]+_(API\w*|DISPATCH)|MEMORY_COPY"
+    r"(hip|roctx|nccl|__hip)[A-Z]\w*|hsa_\w+|[A-Z_]{1,40}_(API\w*|DISPATCH)|MEMORY_COPY"
 )
 _HOST_SUMMARY = re.compile(r"(api|domain|hip|hsa|allocation|memory)_stats")
 """The summaries of calls have the same columns as that of kernels."""
