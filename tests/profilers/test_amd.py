@@ -83,7 +83,8 @@ def test_the_files_of_one_run_count_each_launch_once(write):
     write(f"{summary}MEMORY_COPY_HOST_TO_DEVICE,3,90\n", "7_memory_copy_stats.csv")
     write(f"{summary}my range,1,5\n", "7_marker_api_stats.csv")
     write("not a profile\n", "notes.csv")
-    agents = "Logical_Node_Id,Agent_Type,Product_Name\n0,CPU,EPYC\n3,GPU,A\n4,GPU,B\n5,GPU,C\n"
+    agents = "Logical_Node_Id,Agent_Type,Domain,Product_Name\n"
+    agents += "0,CPU,0,EPYC\n3,GPU,0,A\n4,GPU,0,B\n5,GPU,0,C\n"
     timeline = load(write(agents, "7_agent_info.csv").parent).timeline
     assert totals(timeline) == {ADD: (2, 2502)}
     assert totals(timeline, Work.COPY) == {"MEMORY_COPY_HOST_TO_DEVICE": (3, 90)}

@@ -22,7 +22,7 @@ _AS_IN_C = re.compile(r"-?[0-9]{1,30}\.[0-9]{6}")
 """The raw page writes these alike in every locale, between others that follow it."""
 _INSTANCES = re.compile(r" \(.*")
 _IDENTITY = ("id", "processid", "kernelname", "blocksize", "gridsize", "device")
-_LOOPBACK = "127.0.0.1"
+_THIS_MACHINE = "127.0.0.1", "localhost"
 
 
 @dataclass
@@ -148,7 +148,7 @@ def _add(profile: Profile, launch: _Launch) -> None:
     device = str(index or 0)
     if launch.gpu_name or device not in profile.devices:
         profile.devices[device] = Device(launch.gpu_name or None, index)
-    if row["hostname"] != _LOOPBACK:
+    if row["hostname"] not in _THIS_MACHINE:
         profile.host = row["hostname"] or None
     operation = Operation(
         row["kernelname"],

@@ -14,6 +14,7 @@ from gputui.model.kernels import Operation, Total, Work
 
 _LAYOUTS = layouts(
     "kernelname dispatchid",
+    "kernelname countername",
     "kernelname starttimestamp endtimestamp",
     "kernelname index gpuid",
     "dispatchid kernelid agentid",
@@ -98,7 +99,7 @@ class Tables:
             return self._take_counter(row)
         if "kernelname" in header:
             return self._take_kernel(row)
-        if "domain" in header:
+        if "function" in header:
             if not row["domain"].upper().startswith("MARKER"):
                 return True
             return self._profile.mark(row["function"], row.whole(*_START), row.whole(*_END))
@@ -122,7 +123,8 @@ class Tables:
         value = row.number("countervalue")
         if not row["kernelname"] or not row["countername"] or not row.is_full:
             return False
-        place = row["guid"], row.first(*_PID), row.first(*_AGENT), row["dispatchid"]
+        number = row.first("dispatchid", "correlationid")
+        place = row["guid"], row.first(*_PID), row.first(*_AGENT), number
         if (dispatch := self._dispatches.get(place)) is None:
             dispatch = self._dispatches[place] = _Dispatch(row)
             limits.check_limit(len(self._dispatches), limits.MAX_COUNTED_LAUNCHES, "launches")
