@@ -162,7 +162,11 @@ def _head(path: Path) -> bytes:
 
 
 def _foreign(path: Path, as_log: str) -> GputuiError:
+    from gputui.formats.profilers.ncu import without_table
+
     head = _head(path)
+    if from_ncu := without_table(head.decode(errors="replace")):
+        return GputuiError(f"cannot open {path}: {from_ncu}")
     problem = "it is not a gputui recording, nor a log of nvidia-smi --query-gpu or dmon"
     problem += ", nor a profiler's file that gputui knows"
     if known := next((text for start, text in _OTHER_FILES if head.startswith(start)), None):

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from gputui.formats.profilers import ncu_report
+from tests.formats.logs import QUERY
 from tests.profilers.files import SAXPY, captured, ncu_details, summed, totals
 from tests.support.shared import shared
 
@@ -121,6 +122,15 @@ def test_standard_output_and_two_runs_in_one_file(read):
     printed = captured("ncu-stdout.csv")
     assert summed(totals(read(printed)))[:2] == (7, 2)
     assert summed(totals(read(printed + printed + RAW)))[:2] == (21, 2)
+
+
+def test_a_program_that_prints_a_lot(read):
+    printed = "==PROF== Connected\n" + "loss is falling\n" * 20_000
+    assert summed(totals(read(printed + DETAILS)))[0] == 7
+
+
+def test_a_log_of_nvidia_smi_stays_one_with_ncus_notices_in_it(read):
+    assert len(read("==PROF== Connected\n" + QUERY)) == len(read(QUERY))
 
 
 def test_a_row_that_is_cut_is_left_out(read):

@@ -37,7 +37,17 @@ class _Launch:
 
 
 def recognises(source: Source) -> bool:
-    return has_table(source, _LAYOUTS) or _NOTICE.search(source.head) is not None
+    """The table comes last, after all that the program printed."""
+    if has_table(source, _LAYOUTS):
+        return True
+    return bool(_NOTICE.search(source.head)) and any("Process ID" in it for it in source.lines())
+
+
+def without_table(output: str) -> str | None:
+    """What to say of ncu's output that has none. None if it is not ncu's."""
+    if not _NOTICE.search(output):
+        return None
+    return complaint(output) or "it is ncu's output, with no rows of kernels; run ncu with --csv"
 
 
 def read(source: Source) -> Profile:
@@ -46,9 +56,7 @@ def read(source: Source) -> Profile:
         _add(profile, launch)
     if not profile.counters and not source.flaws.amount:
         errors = "\n".join(line for line in source.lines() if _NOTICE.search(line))
-        raise GputuiError(
-            complaint(errors) or "it is ncu's output, with no rows of kernels; run ncu with --csv"
-        )
+        raise GputuiError(without_table(errors) or "its table has no rows")
     if problem := _ERROR.search(source.head) and complaint(source.head):
         profile.warnings.append(problem)
     if untimed := sum(launch.duration_ns is None for launch in profile.counters):

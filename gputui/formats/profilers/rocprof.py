@@ -43,7 +43,7 @@ _NO_COUNTERS = {
 _HOST_CALL = re.compile(
     r"(hip|roctx|nccl|__hip)[A-Z]\w*|hsa_\w+|[A-Z_]{1,40}_(API\w*|DISPATCH)|MEMORY_COPY"
 )
-_HOST_SUMMARY = re.compile(r"(api|domain|hip|hsa|allocation|memory)_stats")
+_HOST_SUMMARY = re.compile(r"(\b|_)(api|domain|hip|hsa|allocation|memory)_stats\b")
 """The summaries of calls have the same columns as that of kernels."""
 _DIRECTION = re.compile(r"MEMORY_COPY_\w+|Copy(Host|Device)To(Host|Device)")
 
