@@ -1,5 +1,6 @@
 """`gputui record --ncu`"""
 
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,6 +22,9 @@ from gputui.sampling.session import Session
 from gputui.text import count
 from gputui.tracing.devices import Devices
 from gputui.tracing.ncu import NcuChoices, ncu_command
+
+_ITS_STATUS = "The application returned an error code"
+"""ncu calls that an error of its own."""
 
 
 def record_counters(
@@ -45,20 +49,27 @@ def record_counters(
 
 def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[str]:
     """Adds ncu's table to the recording, and returns what to tell."""
-    said = table.read_text(errors="replace") if table.exists() else ""
-    if '"Kernel Name"' not in said:
-        return [ncu.complaint(said) or "ncu profiled no kernels"]
+    notices, has_table = [], False
+    for line in Source(table, Numerals(None)).lines() if table.exists() else ():
+        has_table |= line.startswith('"ID"')
+        if line.startswith("==") and _ITS_STATUS not in line:
+            notices.append(line)
+    complaint = ncu.complaint("\n".join(notices))
+    if not has_table:
+        return [complaint or "ncu profiled no kernels"]
     try:
         profile = ncu.read(Source(table, Numerals(None)))
         _append(recording, _placed(profile.counters, table, gpus))
     except (GputuiError, OSError) as error:
         # It may have taken hours.
         kept = recording.with_name(f"{recording.stem}-{table.parent.name}.csv")
-        kept.write_text(said, encoding="utf-8")
+        shutil.copyfile(table, kept)
         why = cause(error) if isinstance(error, OSError) else error
         return [f"the counters are not in the recording: {why}; ncu's table is in {kept}"]
     counted = count(len(profile.counters), "kernel")
-    return [*profile.warnings, f"read the counters of {counted}; `gputui kernels` shows them"]
+    warnings = [it for it in (complaint, *profile.warnings) if it and _ITS_STATUS not in it]
+    done = f"read the counters of {counted}; `gputui kernels` shows them"
+    return [*dict.fromkeys(warnings), done]
 
 
 def _placed(launches: list[Counters], table: Path, gpus: Sequence[Gpu]) -> list[Counters]:

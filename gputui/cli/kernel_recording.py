@@ -27,6 +27,8 @@ def record_kernels(
     def afterwards(_: Session) -> None:
         injection.close()
         say(f"gputui: {outcome(injection.switch, paused=paused)}")
+        if injection.hint and not injection.switch[Tally.PROCESSES]:
+            say(f"gputui: {injection.hint}")
 
     with closing(injection):
         for warning in injection.warnings:

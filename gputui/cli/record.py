@@ -54,6 +54,7 @@ from gputui.sampling.messages import Options, Plan
 @options.force
 @click.option("--append", is_flag=True, help="Add to the output if it exists.")
 @options.gpus
+@options.groups
 @options.gpm
 @options.hosts
 # The far end of another gputui's --host, which this machine's `label` and `stop` must not find.
@@ -73,6 +74,7 @@ def record(
     force: bool,
     append: bool,
     gpus: Sequence[int] | None,
+    groups: Sequence[str] | None,
     gpm: bool | None,
     hosts: Sequence[str],
     relayed: bool,
@@ -94,6 +96,7 @@ def record(
         (tool and not command, f"{tool} needs a command, as in: {tool} -- python train.py"),
         (tool and hosts, f"{tool} works on this machine; run gputui on the host itself"),
         (tool and sys.platform != "linux", f"{tool} works only on Linux"),
+        (groups and hosts, "--metrics does not reach other hosts; run `gputui record` there"),
         (force and append, "give either --force or --append, not both"),
         (keep and not rotate, "--keep counts rotated files; add --rotate"),
         (rotate and rotate < interval, "--rotate must be at least as long as the interval"),
@@ -119,7 +122,9 @@ def record(
     needs_driver = not (command or relayed)
     plan = Plan(target, interval, duration, rotate, keep, if_exists, needs_driver)
     role = None if relayed else "recorder"
-    settings = Options(interval, gpus, gpm is not False, to_stdout, role, bool(command), hosts)
+    settings = Options(
+        interval, gpus, gpm is not False, to_stdout, role, bool(command), hosts, groups
+    )
     if kernels:
         from gputui.cli.kernel_recording import record_kernels
 

@@ -24,6 +24,8 @@ class Options:
     """Mark the processes that descend from the program that started the sampler."""
     hosts: Sequence[str] = ()
     """Sample these through SSH, in place of this machine."""
+    groups: Sequence[str] | None = None
+    """Read only these groups of metrics."""
 
 
 class Link(NamedTuple):

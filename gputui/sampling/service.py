@@ -19,7 +19,7 @@ from gputui.sampling.sampler import Sampler
 from gputui.sampling.schedule import Schedule
 from gputui.sampling.take import Take
 from gputui.sampling.ticker import Ticker
-from gputui.sources.nvidia.driver import discover
+from gputui.sources.discovery import discover
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
 
@@ -50,7 +50,7 @@ class Service:
         self._sampler = (
             elsewhere(options, self._clock, self._emit, outlet.notify)
             if elsewhere
-            else Sampler(self._discover, self._clock, self._emit)
+            else Sampler(self._discover, self._clock, self._emit, options.groups)
         )
         self._labels = OpenLabels(self._emit)
         self._schedule = Schedule(options.interval)
@@ -230,4 +230,5 @@ class Service:
 
         lineage = Lineage(self._id) if self._options.marks_own else None
         directory = ProcessDirectory(lineage.includes) if lineage else ProcessDirectory()
-        return discover(self._options.gpus, directory, report, gpm=self._options.gpm)
+        options = self._options
+        return discover(options.gpus, directory, report, gpm=options.gpm, groups=options.groups)

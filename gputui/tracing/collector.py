@@ -154,7 +154,8 @@ class Collector:
         self._coverage.add(now - self._offset_ns, process, None)
         yield from process.ranges.end_all(now / 1e9)
         if process.ring.is_incomplete and not process.has_problem:
-            yield self._problem(process.ring.pid, "it ended abruptly; its last kernels may be lost")
+            text = "its last kernels may be missing: it ended abruptly, or ran another profiler"
+            yield self._problem(process.ring.pid, text)
 
     def _problem(self, pid: int | str, text: str) -> Event:
         event = self._event("tracer", f"process {pid}: {text}")

@@ -15,6 +15,7 @@ _NO_CUPTI = (
     "CUDA is traced through CUPTI, and none was found; `pip install nvidia-cuda-cupti` "
     "(nvidia-cuda-cupti-cu12 for CUDA 12), or set GPUTUI_CUPTI to a libcupti.so"
 )
+_NO_DRIVER = "there is nothing to trace with; install NVIDIA's driver, or ocl-icd-libopencl1"
 _OLD_LOADER = "OpenCL cannot be traced, since {} takes no layers; install ocl-icd 2.3 or later"
 
 
@@ -24,7 +25,8 @@ class Injection:
         if other := os.environ.get("CUDA_INJECTION64_PATH"):
             raise GputuiError(f"another tracer is active ({other}); unset CUDA_INJECTION64_PATH")
         cuptis = cupti_candidates(program)
-        self.warnings = _shortcomings(has_cupti=bool(cuptis))
+        self.warnings, self.hint = _shortcomings(has_cupti=bool(cuptis))
+        """The hint is for a run in which nothing was traced."""
         library = str(tracer_library())
         try:
             self.folder = Path(tempfile.mkdtemp(prefix="trace-", dir=home)).absolute()
@@ -48,19 +50,14 @@ class Injection:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _shortcomings(*, has_cupti: bool) -> list[str]:
+def _shortcomings(*, has_cupti: bool) -> tuple[list[str], str | None]:
     """Which of the two the command will use is unknown, so one that works is enough."""
     has_cuda, loaders = bool(system_libraries("libcuda.so")), system_libraries("libOpenCL.so")
-    has_layers = bool(loaders) and takes_layers(loaders[0])
-    problems = [_NO_CUPTI] if has_cuda and not has_cupti else []
-    if has_cuda and has_cupti:
-        return []  # The toolkit brings an old loader, which few of its users ever call.
-    if loaders and not has_layers:
-        problems.append(_OLD_LOADER.format(loaders[0]))
-    if has_layers:
-        return problems
-    raise GputuiError(
-        problems[0]
-        if problems
-        else "there is nothing to trace with; install NVIDIA's driver, or ocl-icd-libopencl1"
+    old_loader = (
+        _OLD_LOADER.format(loaders[0]) if loaders and not takes_layers(loaders[0]) else None
     )
+    if has_cuda and has_cupti:
+        return [], old_loader  # A toolkit brings a loader, which few of its users ever call.
+    if loaders and not old_loader:
+        return [_NO_CUPTI] * has_cuda, None
+    raise GputuiError(_NO_CUPTI if has_cuda else old_loader or _NO_DRIVER)

@@ -2,7 +2,7 @@
 
     python tests/hardware/check_tracing.py FOLDER [CHECK...]
 
-It takes a minute on an H100, prints a line for each check, and exits with 1 if one fails.
+It takes two minutes on an H100, prints a line for each check, and exits with 1 if one fails.
 """
 
 import json
@@ -135,23 +135,29 @@ def agreement(jobs):
 
 def alignment(run):
     run.ask("bursts")
-    timeline = run.finish().timeline
-    key = timeline.system.gpus[0].key
-    track, times = timeline.kernels.tracks[key, Work.KERNEL], timeline.times
-    busy = np.diff(track.busy_until((times * 1e9).astype(np.int64))) / np.diff(times) / 1e7
-    sampled = timeline.values(key, "sm_active_pct")[1:]
-    ranges = run.labels("nvtx burst")
+    return line_up(run.finish().timeline, run.labels("nvtx burst"))
+
+
+def line_up(timeline, ranges):
+    """The ranges test the clock. The driver's SM activity comes late, which is measured here."""
+    key, times = timeline.system.gpus[0].key, timeline.times
+    track = timeline.kernels.tracks[key, Work.KERNEL]
     near = (times[1:] > ranges[0].start - 0.5) & (times[1:] < ranges[-1].end + 0.5)
-    fit = np.corrcoef(busy[near], sampled[near])[0, 1]
+    sampled = timeline.values(key, "sm_active_pct")[1:][near]
+
+    def fit(lag_ms):
+        busy = np.diff(track.busy_until((times * 1e9).astype(np.int64) - lag_ms * 10**6))
+        return np.corrcoef((busy / np.diff(times))[near], sampled)[0, 1]
+
+    lag = max(range(-500, 500, 5), key=fit)
     starts, ends = track.rows.starts / 1e9, track.rows.ends / 1e9
-    margins = [
-        (starts[inside].min() - it.start, it.end - ends[inside].max())
-        for it in ranges
-        for inside in [(starts > it.start - 0.1) & (starts < it.end + 0.1)]
-    ]
-    return fit > 0.99 and all(0 <= margin < 0.002 for margin in np.ravel(margins)), (
-        f"correlation with SM activity {fit:.4f} over {near.sum()} samples, "
-        f"kernels inside their ranges by {np.round(np.ravel(margins) * 1e6)} us"
+    margins = []
+    for it in ranges:
+        inside = (starts > it.start - 0.1) & (starts < it.end + 0.1)
+        margins += starts[inside].min() - it.start, it.end - ends[inside].max()
+    return fit(lag) > 0.99 and 0 <= lag < 250 and all(0 <= it < 0.002 for it in margins), (
+        f"SM activity follows {lag} ms late with correlation {fit(lag):.4f} ({fit(0):.4f} with no "
+        f"lag) over {near.sum()} samples; kernels are {np.round(margins, 6) * 1e6} us inside ranges"
     )
 
 
@@ -206,21 +212,38 @@ def own_profiler():
     return found and is_told and not run.status, f"it saw {found} kernels; {events}"
 
 
+def paused_profiler():
+    """With tracing off, the program's own profiler misses nothing: both runs count the same."""
+    runs = [Run("paused-profiler", JOB, ["--trace-paused"]), Run("plain-profiler", JOB)]
+    for run in runs:
+        run.order("build_model"), run.order("profile")
+    found = [sum((run.answer() or run.answer())[0].values()) for run in runs]
+    return found[0] == found[1] and not runs[0].finish().status, f"{found} kernels"
+
+
 def ncu():
-    run = Run("ncu", ["sh", "-c", f"{PROGRAM} compute; exit 3"], ["--ncu"]).finish()
-    chosen = ["--ncu-kernel", "horner<512", "--ncu-count", "2", "--ncu-replay", "application"]
-    few = Run("ncu-few", ["sh", "-c", f"{PROGRAM} compute; true"], chosen).finish()
-    found, gpu = run.timeline.kernels.counters, run.timeline.system.gpus[0].key
-    return (
-        (run.status, run.output, len(found)) == (3, "0.5\n", 7)
-        and all(it.operation.gpu == gpu and it.values["occupancy_pct"] for it in found)
-        and [it.operation.name[:11] for it in few.timeline.kernels.counters] == ["void horner"] * 2
-    ), f"{len(found)} launches, {len(few.timeline.kernels.counters)} chosen, status {run.status}"
+    """One after the other, since ncu takes a lock for the whole machine."""
+    passed, told = True, []
+    for options, expected in (
+        ([], [4, 3]),
+        (["--ncu-kernel", "horner.*float", "--ncu-count", "2"], [0, 2]),
+        (["--ncu-skip", "3", "--ncu-replay", "application"], [1, 3]),
+    ):
+        status = 0 if options else 3  # After a failure, ncu replays no further.
+        command = ["sh", "-c", f"{PROGRAM} compute; exit {status}"]
+        run = Run(f"ncu-{len(told)}", command, ["--ncu", *options]).finish()
+        found, gpu = run.timeline.kernels.counters, run.timeline.system.gpus[0].key
+        counts = [sum(name in it.operation.name for it in found) for name in ("saxpy", "horner")]
+        passed &= (run.status, counts, set(run.output.split())) == (status, expected, {"0.5"})
+        passed &= all(it.operation.gpu == gpu and it.values["occupancy_pct"] for it in found)
+        told.append(f"{counts} of {expected}, status {run.status}")
+    return passed, "; ".join(told)
 
 
 ALONE = {check.__name__: check for check in (large, tiny, tiny_in_c, agreement)}
 TOGETHER = {
-    **{it.__name__: it for it in (binary, unfinished, children, switches, own_profiler, ncu)},
+    **{it.__name__: it for it in (binary, unfinished, children, switches)},
+    **{it.__name__: it for it in (own_profiler, paused_profiler, ncu)},
     "threads": lambda: counted("threads", 80_000, "threads", "10000"),
     "graph": lambda: counted("graph", 1_000_000, "graph", "2000"),
     "crash": lambda: counted("crash", 1000, "crash", "1000", status=-11),

@@ -77,7 +77,8 @@ int main(int words, char **word) {
     for (char line[64]; mode == "serve" && fgets(line, sizeof line, stdin); fflush(stdout)) {
         auto start = std::chrono::steady_clock::now();
         launch_tiny(100000);
-        printf("%g\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / 1e5);
+        std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+        printf("%g\n", taken.count() / 100000);
     }
     return cudaGetLastError() ? 1 : mode == "serve" ? 0 : 3;
 }

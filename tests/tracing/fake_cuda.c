@@ -42,7 +42,9 @@ int cuptiGetTimestamp(uint64_t *now) {
     return 0;
 }
 
-int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) { return tools_clock = clock, 0; }
+int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) {
+    return tools_clock = clock, 0;
+}
 int cuptiActivityRegisterCallbacks(buffer_request *one, buffer_return *other) {
     request = one, give_back = other;
     return getenv("FAKE_CUPTI_TOO_NEW") ? NOT_INITIALIZED : 0;

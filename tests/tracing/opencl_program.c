@@ -56,7 +56,8 @@ int main(int count, char **words) {
     clEnqueueUnmapMemObject(queue, y, mapped, 0, NULL, NULL);
 
     cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
-    cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 8, .image_height = 4};
+    cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 8,
+                           .image_height = 4};
     cl_mem image = clCreateImage(context, CL_MEM_READ_WRITE, &format, &shape, NULL, NULL);
     size_t origin[3] = {0}, region[3] = {8, 4, 1};
     clEnqueueCopyBufferToImage(queue, x, image, 0, origin, region, 0, NULL, NULL);

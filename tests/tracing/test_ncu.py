@@ -55,3 +55,11 @@ def test_failures_are_explained_and_no_table_is_lost(tmp_path):
     real = shared("captures/h100/ncu-raw.csv")
     (told,) = store_counters(real, path, [])
     assert Path(told.rpartition(" is in ")[2]).read_text() == real.read_text()
+
+
+def test_the_programs_own_status_is_not_called_a_failure_of_ncu(tmp_path):
+    Writer(path := tmp_path / "run.gpd", "refuse").finish()
+    text = shared("captures/h100/ncu-raw.csv").read_text()
+    table = tmp_path / "ncu.csv"
+    table.write_text(f"==ERROR== The application returned an error code (3).\n{text}")
+    assert [line[:24] for line in store_counters(table, path, [])] == ["read the counters of 7 k"]

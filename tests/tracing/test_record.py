@@ -2,6 +2,7 @@ import os
 import shlex
 import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 from click.testing import CliRunner
@@ -10,9 +11,11 @@ from gputui.cli.record import record
 from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.system import Gpu
+from gputui.sampling import remote
 from gputui.tracing import building, injection, libraries
 from gputui.tracing.devices import Devices
-from tests.recording.shell import timeline_of
+from tests.recording.shell import finish, timeline_of
+from tests.sampling.waiting import PATIENCE_S, until
 from tests.support.shared import GPUTUI, with_gpus
 from tests.tracing.running import UUIDS, cuda_program
 
@@ -100,3 +103,23 @@ def test_devices_are_found_by_uuid_or_bus_and_others_stay_apart():
     devices.gpus = [Gpu("a", 0, bus_id="00000000:3B:00.0"), Gpu("b", 0, uuid="MIG-ab-cd")]
     described = "abcd\t0000:3b:00.0\tX", "\t0000:3b:00.0\tX", "01\t\tX", "02\t\tX", "01\t\tX", ""
     assert list(map(devices.key, described)) == ["b", "a", "X", "X #2", "X", "unknown device"]
+
+
+def test_tracing_outlives_a_sampler_and_a_rotation_but_not_the_recording(shell, fake_cuda):
+    program = "cuda.cuInit(0)\nfor line in sys.stdin: launch(line.strip(), 3), print(flush=True)"
+    options = "--rotate", "300ms", "--kernels", "--", *cuda_program(program)
+    job = shell.record(*options, stdin=PIPE)
+
+    def launch(name):
+        print(name, file=job.stdin, flush=True)
+        job.stdout.readline()
+
+    launch("first")
+    until(lambda: timeline_of().kernels.launches == 3)
+    shell.sampler_of(job).kill()
+    launch("second")
+    until(lambda: timeline_of().kernels.launches == 6)
+    remote.ask(str(job.pid), {"do": "stop"}, PATIENCE_S)
+    launch("too late")
+    status, _, err = finish(job)
+    assert (status, err.count("traced 6 kernels")) == (0, 1)

@@ -12,10 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#ifndef FLUSH_EVERY_MS
-#define FLUSH_EVERY_MS 100
-#endif
-enum { POLL_MS = 10, BUFFERS = 256, SMALLEST_BUFFER = 16 << 10, LARGEST_BUFFER = 1 << 20 };
+enum { POLL_MS = 10, FLUSH_EVERY_MS = 100 };
+enum { BUFFERS = 256, SMALLEST_BUFFER = 16 << 10, LARGEST_BUFFER = 1 << 20 };
 
 static struct {
     int (*register_buffers)(buffer_request *, buffer_return *);
@@ -126,14 +124,17 @@ static bool uses_our_clock(void) {
     return !cupti.timestamp(&theirs) && before <= theirs && theirs <= (uint64_t)now_ns();
 }
 
+static void stand_back(void) {
+    STORE(is_finished, true);
+    put_note(PROBLEM, 0, "it started a profiler of its own, which may lack its first kernels, "
+                         "while this recording lacks the later ones");
+}
+
 /* CUPTI has one client. PyTorch's profiler replaces the buffers and the clock, and we notice the
  * clock. From then on, a call of ours could only spoil its results.
  */
 static bool is_ours(void) {
-    if (!is_finished && has_our_clock && !uses_our_clock()) {
-        STORE(is_finished, true);
-        put_note(PROBLEM, 0, "it started a profiler of its own, so its later kernels are missing");
-    }
+    if (!is_finished && has_our_clock && !uses_our_clock()) stand_back();
     return !is_finished;
 }
 

@@ -246,7 +246,8 @@ static void *clEnqueueMapBuffer(void *queue, void *buffer, uint32_t blocks, uint
 
 static void *clEnqueueMapImage(void *queue, void *image, uint32_t blocks, uint64_t flags, triple at,
                                triple region, size_t *row, size_t *slice, WAITS, int32_t *error) {
-    MAP(clEnqueueMapImage, image_bytes(image, region), image, blocks, flags, at, region, row, slice);
+    MAP(clEnqueueMapImage, image_bytes(image, region), image, blocks, flags, at, region, row,
+        slice);
 }
 
 void opencl_wrap_commands(void **table) {

@@ -67,7 +67,8 @@ static void *remembered(void *handle, bool we_added_profiling, const uint64_t *a
     pthread_mutex_lock(&lock);
     struct queue **place = place_of(handle);
     if (*place || (*place = calloc(1, sizeof **place))) {
-        **place = (struct queue){(*place)->next, handle, ++last_stream, we_added_profiling, size, {0}};
+        **place =
+            (struct queue){(*place)->next, handle, ++last_stream, we_added_profiling, size, {0}};
         if (size) memcpy((*place)->asked, asked, size);
     }
     pthread_mutex_unlock(&lock);
