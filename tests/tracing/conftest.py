@@ -53,8 +53,8 @@ def nvtx(monkeypatch):
     try:
         files = metadata.files("nvidia-nvtx-cu12")
     except metadata.PackageNotFoundError:
-        lacking("nvidia-nvtx-cu12<12.9 from PyPI")
-    library = next(file for file in files if file.name == "libnvToolsExt.so.1")
+        lacking("nvidia-nvtx-cu12 from PyPI")
+    library = next(file for file in files if file.name.endswith(".so.1"))
     monkeypatch.setenv("NVTX_LIBRARY", str(library.locate()))
 
 

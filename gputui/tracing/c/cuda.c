@@ -206,7 +206,7 @@ static bool bind_functions(void *library) {
 /* `why` keeps the first failure. */
 static bool attach(const char *path, int flags, char why[static 200]) {
     void *library = dlopen(path, RTLD_LAZY | flags);
-    const char *text = library ? "older than CUDA 11.6" : dlerror();
+    const char *text = library ? "too old" : dlerror();
     if (!library && flags) return false;
     if (library && bind_functions(library)) {
         int failure = cupti.register_clock(monotonic_clock);
