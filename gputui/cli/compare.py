@@ -66,4 +66,6 @@ def compare(
     elif as_json:
         print_json(comparison_document(comparison))
     else:
-        print_sheet(lambda sheet: write_comparison(sheet, comparison))
+        print_sheet(
+            lambda sheet: write_comparison(sheet, comparison), whole_names=not comparison.is_sampled
+        )

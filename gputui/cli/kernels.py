@@ -5,23 +5,15 @@ from pathlib import Path
 
 import click
 
-from gputui.analysis.kernel_history import history, variants
-from gputui.analysis.kernel_names import short_name
-from gputui.analysis.kernel_range import KernelRange
 from gputui.analysis.kernel_selection import select_exactly
-from gputui.analysis.kernel_totals import NameTotal
 from gputui.cli import options
 from gputui.cli.report import name_of, print_json, print_sheet
 from gputui.cli.timelines import read_files
 from gputui.errors import GputuiError
-from gputui.model.kernels import Work
+from gputui.model.timeline import Timeline
 from gputui.reports import kernel_tables as tables
-from gputui.reports.kernel_json import LISTS, detail_fields, kernels_document
+from gputui.reports.kernel_listing import TEXT_ROWS, Listing
 from gputui.reports.run import Run
-from gputui.reports.terminal import Sheet
-
-Chosen = dict[Work, list[NameTotal]]
-_TEXT_ROWS = 20
 
 
 @click.command()
@@ -45,7 +37,7 @@ _TEXT_ROWS = 20
     "--top",
     type=click.IntRange(1),
     metavar="N",
-    help=f"Only this many names.  [default: {_TEXT_ROWS}, and all in JSON]",
+    help=f"Only this many names.  [default: {TEXT_ROWS}, and all in JSON]",
 )
 @options.as_json
 @options.importing
@@ -69,51 +61,13 @@ def kernels(
             f"{title} holds no kernels; trace a program with `gputui record --kernels -- COMMAND`"
         )
     found = Run(title, timeline, select_exactly(timeline, start, end, label), gpus).traced
-    chosen = {work: tables.in_order(found, found.totals(work), sort) for work in LISTS}
-    if name is not None:
-        chosen = _named(chosen, name)
-    is_single = name is not None and len(chosen[Work.KERNEL]) == 1
-    single = chosen[Work.KERNEL][0].name if is_single else None
+    listing = Listing(found, name, sort, top)
     if as_json:
-        document = kernels_document(found, {work: chosen[work][:top] for work in LISTS})
-        if single is not None:
-            document["kernels"][0] |= detail_fields(found, single)
-        print_json(document)
-        return
-
-    def write(sheet: Sheet) -> None:
-        sheet.paragraph(tables.describe_kernels(found), lead=f"{title}:")
-        for caution in tables.cautions(found):
-            sheet.paragraph(caution, lead="Incomplete:", colour="yellow")
-        for totals in chosen.values():
-            sheet.table(tables.totals_table(found, totals, top or _TEXT_ROWS))
-        if single is not None:
-            _write_details(sheet, found, single, top or _TEXT_ROWS)
-        elif name is None:
-            sheet.table(tables.activity_table(found))
-
-    print_sheet(write, whole_names=True)
+        print_json(listing.document())
+    else:
+        print_sheet(lambda sheet: listing.write(sheet, title), whole_names=True)
 
 
-def _named(chosen: Chosen, text: str) -> Chosen:
-    """A whole name wins over the longer ones that hold it."""
-
-    def is_it(name: str) -> bool:
-        return text in (name, short_name(name))
-
-    def holds_it(name: str) -> bool:
-        return any(text.casefold() in it.casefold() for it in (name, short_name(name)))
-
-    for matches in is_it, holds_it:
-        kept = {work: [it for it in totals if matches(it.name)] for work, totals in chosen.items()}
-        if any(kept.values()):
-            return kept
-    raise GputuiError(f"no name in that range holds {text[:40]!r}; leave out --name to list them")
-
-
-def _write_details(sheet: Sheet, found: KernelRange, name: str, most: int) -> None:
-    if name != short_name(name):
-        sheet.gap()
-        sheet.paragraph(name, lead="Full name:")
-    sheet.table(tables.variant_table(found, variants(found, name), most))
-    sheet.table(tables.history_table(found, history(found, name), most))
+def print_kernels(title: str, timeline: Timeline) -> None:
+    listing = Listing(Run(title, timeline).traced)
+    print_sheet(lambda sheet: listing.write(sheet, title), whole_names=True)

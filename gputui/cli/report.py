@@ -88,7 +88,7 @@ def report(
     else:
         from gputui.reports.report_text import write_report
 
-        print_sheet(lambda sheet: write_report(sheet, run))
+        print_sheet(lambda sheet: write_report(sheet, run), whole_names=not len(timeline))
     for line in breaches:
         say(f"gputui: failed: {line}")
     if breaches:

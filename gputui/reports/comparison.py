@@ -99,6 +99,7 @@ def comparison_document(comparison: Comparison) -> Document:
         ],
         "system": [difference._asdict() for difference in comparison.differences],
         "kernels": comparison.kernels and comparison.kernels.document(),
+        "counters": comparison.kernels.counter_document() if comparison.kernels else [],
     }
 
 

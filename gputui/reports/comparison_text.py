@@ -26,6 +26,7 @@ def write_comparison(sheet: Sheet, comparison: Comparison) -> None:
         if comparison.is_sampled:
             sheet.paragraph("", lead=kernels.headline())
         sheet.table(kernels.table(_MOST_KERNELS))
+        sheet.table(kernels.counter_table(_MOST_KERNELS))
     sheet.gap()
     for line in unmatched(comparison):
         sheet.paragraph(line)

@@ -6,6 +6,8 @@ from gputui.analysis.kernel_names import short_name
 from gputui.analysis.kernel_range import KernelRange
 from gputui.analysis.kernel_totals import NameTotal
 from gputui.model.kernels import Work
+from gputui.reports.counter_json import counter_comparison_json
+from gputui.reports.counter_tables import counter_comparison_table
 from gputui.reports.kernel_json import Document, total_fields
 from gputui.reports.tables import Table, left_out
 from gputui.units import MISSING, format_ns
@@ -25,6 +27,7 @@ class Match(NamedTuple):
 class KernelComparison:
     def __init__(self, a: KernelRange, b: KernelRange) -> None:
         self.a, self.b = a, b
+        self._counters = (a.counters, b.counters) if a.counters and b.counters else ([], [])
         in_a, in_b = ({it.name: it for it in side.totals(Work.KERNEL)} for side in (a, b))
         matches = (Match(name, in_a.get(name), in_b.get(name)) for name in in_a | in_b)
         self.matches = sorted(matches, key=lambda match: -abs(match.added_ns or 0))
@@ -51,6 +54,12 @@ class KernelComparison:
         heading = ["Change", "A", "B", "Count A", "Count B", "Mean", "Kernel"]
         note = left_out(len(self.matches) - most, "more kernel name")
         return Table(heading, rows, range(6), note=note)
+
+    def counter_table(self, most: int) -> Table:
+        return counter_comparison_table(*self._counters, most)
+
+    def counter_document(self) -> list[Document]:
+        return counter_comparison_json(*self._counters)
 
     def document(self) -> list[Document]:
         return [

@@ -7,7 +7,8 @@ from gputui.analysis.kernel_history import history, variants
 from gputui.analysis.kernel_metrics import KERNEL_METRICS
 from gputui.analysis.kernel_range import Activity, Device, KernelRange
 from gputui.analysis.kernel_totals import NameTotal
-from gputui.model.kernels import Work
+from gputui.model.kernels import Counters, Work
+from gputui.reports.counter_json import counter_json
 from gputui.reports.kernel_tables import share_pct
 
 Document = dict[str, Any]
@@ -16,12 +17,15 @@ _TOP_OF_PART = 5
 
 
 def kernels_document(
-    kernels: KernelRange, chosen: Mapping[Work, Sequence[NameTotal]] | None = None
+    kernels: KernelRange,
+    chosen: Mapping[Work, Sequence[NameTotal]] | None = None,
+    counters: Sequence[Counters] | None = None,
 ) -> Document:
     chosen = chosen or {work: kernels.totals(work) for work in LISTS}
     return {
         **{LISTS[work]: [total_fields(kernels, it) for it in chosen[work]] for work in LISTS},
         "gpus": [_activity(kernels, activity) for activity in kernels.activities],
+        "counters": counter_json(kernels.counters if counters is None else counters),
         "dropped": kernels.dropped,
         "left_out": kernels.log.left_out,
     }

@@ -7,6 +7,7 @@ from gputui.analysis.kernel_range import KernelRange
 from gputui.model.kernels import Work
 from gputui.model.timeline import Span
 from gputui.reports import kernel_tables as words
+from gputui.reports.counter_tables import counter_table
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
 from gputui.reports.tables import Table, left_out, longest_names, when
@@ -35,6 +36,7 @@ def kernel_sections(
     brief = rows <= _TEXT_ROWS
     for title, work, most in ("Kernels", Work.KERNEL, rows), ("Copies", Work.COPY, rows // 2):
         yield title, words.totals_table(kernels, kernels.totals(work), most, brief=brief)
+    yield "Hardware counters", counter_table(kernels.counters, rows)
     yield "Gaps between kernels", words.activity_table(kernels)
     if not kernels.devices:
         return

@@ -61,6 +61,8 @@ def _kernels(comparison: Comparison) -> Iterator[Html]:
         note = tag("p.note", kernels.headline()) if comparison.is_sampled else Html()
         table = parts.table(kernels.table(_MOST_KERNELS), kind="kernels")
         yield parts.section("Kernel by kernel", table, note)
+        counters = parts.table(kernels.counter_table(_MOST_KERNELS), kind="kernels")
+        yield parts.section("Hardware counters", counters)
 
 
 def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:

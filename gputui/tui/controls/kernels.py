@@ -29,6 +29,8 @@ class Kernels(Controls):
 
         orders = [it for it in (*sortable(self._shown()), "name") if it != "share"]
         order = self.bench.panels.kernels.order
+        if self.bench.kernel_mode == "counters":  # They are always in order of time.
+            self.bench.panels.kernels.mode = "alone"
         self._sort_by(orders[(orders.index(order) + 1) % len(orders) if order in orders else 0])
 
     def click(self, target: Target) -> None:

@@ -6,6 +6,8 @@ from gputui.analysis.kernel_names import short_name
 from gputui.analysis.kernel_totals import NameTotal
 from gputui.model.kernels import Work
 from gputui.reports import kernel_tables as words
+from gputui.reports.tables import cell_texts
+from gputui.text import count
 from gputui.tui.drawing.canvas import cells
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.kernel_lanes import marks
@@ -15,6 +17,7 @@ from gputui.units import format_ns
 _WIDTHS = {"share": 6, "count": 9, "sm": 4, "tensor": 7, "dram": 5, "power": 6, "rate": 10}
 _WIDTH, _LEAST_NAME = 8, 30
 _DROPPED_FIRST = ("rate", "bytes", "min", "max", "power", "dram", "tensor", "sm", "mean", "share")
+_COUNTERS_DROPPED_FIRST, _WIDTH_FOR_ALL_COUNTERS = ("Count", "Regs"), 110
 
 
 def listed(scene: Scene) -> list[NameTotal]:
@@ -67,7 +70,29 @@ def draw_kernel_table(scene: Scene, rect: Rect, totals: Sequence[NameTotal]) -> 
 
 
 def draw_counters(scene: Scene, rect: Rect) -> None:
-    scene.canvas.box(rect)
+    """They have no times, so they are of the whole file."""
+    canvas, inner, table = scene.canvas, rect.inside(2), marks(scene).counters
+    canvas.box(rect)
+    scene.targets.append(Target(rect, "kernel_table"))
+    first = _scrolled(scene, len(table.rows), inner.height, None)
+    shown, x = [cell_texts(row) for row in table.rows[first : first + inner.height]], inner.x
+    for place, title in enumerate(table.heading):
+        texts = [title, *(row[place] for row in shown)]
+        width = max(len(cells(text)) for text in texts)
+        is_name = place == len(table.heading) - 1
+        if title in _COUNTERS_DROPPED_FIRST and inner.width < _WIDTH_FOR_ALL_COUNTERS:
+            continue
+        stop = inner.right if is_name else min(inner.right, x + width)
+        for y, text in enumerate(texts, rect.y):
+            start = max(x, stop - len(text)) if place in table.numbers else x
+            if y == rect.y:
+                canvas.text(start - 1, y, f" {text} ", "muted", rect.right - 1)
+            else:
+                canvas.text(start, y, text, "accent" if title == "Limit" else "text", stop)
+        x = stop + 2
+    canvas.paragraph(inner.cut_top(len(shown) + 1)[1], table.note, "muted")
+    about = f"Hardware counters of {count(len(scene.timeline.kernels.counters), 'kernel')}"
+    _draw_footnote(scene, rect, (about, "muted"), first, len(table.rows))
 
 
 def _summary(scene: Scene) -> tuple[str, str]:
