@@ -124,6 +124,11 @@ def test_standard_output_and_two_runs_in_one_file(read):
     assert summed(totals(read(printed + printed + RAW)))[:2] == (21, 2)
 
 
+def test_a_program_that_failed_is_no_failure_of_ncu(read):
+    timeline = read("==ERROR== The application returned an error code (3).\n" + RAW)
+    assert timeline.warnings == ["ncu says: The application returned an error code (3)."]
+
+
 def test_a_program_that_prints_a_lot(read):
     printed = "==PROF== Connected\n" + "loss is falling\n" * 20_000
     assert summed(totals(read(printed + DETAILS)))[0] == 7

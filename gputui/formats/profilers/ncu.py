@@ -75,7 +75,9 @@ def complaint(output: str) -> str | None:
             " container with --cap-add SYS_ADMIN"
         )
     if error := _ERROR.search(output):
-        return f"ncu failed: {plain(error[1].strip()[:300])}"
+        # It calls the program's own exit status an error too.
+        verb = "says" if "application returned" in error[1] else "failed"
+        return f"ncu {verb}: {plain(error[1].strip()[:300])}"
     if "No kernels were profiled" in output:
         return "ncu profiled no kernels; check its filters, and that the program launches any"
     return None
