@@ -36,7 +36,8 @@ class Layout:
             groups.append(Group(metric, METRICS[metric].decimals, keys))
         groups += [Group(metric.id, metric.decimals, (HOST,)) for metric in HOST_METRICS.values()]
         kept = (group for group in groups if group.metric in wanted or group.metric == STATE)
-        return cls(tuple(group for group in kept if group.devices))
+        # With no GPU and no host metric, samples still need a column to be stored in.
+        return cls(tuple(group for group in kept if group.devices) or (groups[-1],))
 
     @cached_property
     def columns(self) -> list[tuple[str, str]]:

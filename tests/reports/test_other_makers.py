@@ -146,3 +146,25 @@ def test_every_metric_is_in_one_documented_group_and_every_line_has_a_colour():
     for theme in ("dark", "light"):
         colours = (REPOSITORY / f"themes/{theme}.toml").read_text()
         assert all(f"\n{line.colour} = " in colours for line in LINES)
+
+
+def test_only_the_chosen_groups_are_recorded(gputui, machine):
+    path = record(machine, "some.gpd", "--metrics", "Power, load")
+    timeline = load(path).timeline
+    stored = {metric for _, metric in timeline.blocks[-1].layout.columns}
+    assert stored == {"state", "gpu_util_pct", "mem_util_pct", "power_w", "power_limit_w"}
+    assert not timeline.processes.at(timeline.span.end)
+    assert "not chosen with --metrics" in gputui("info", path).out
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("temp_c", "its group, thermal"), ("load,", "choose from")]
+)
+def test_a_wrong_group_is_refused_with_the_remedy(gputui, text, words):
+    status, _, err = gputui("record", "--metrics", text)
+    assert (status, words in err) == (2, True)
+
+
+def test_gpu_groups_alone_on_a_machine_without_a_gpu_still_give_a_recording(tmp_path):
+    timeline = load(record(Machine(tmp_path), "none.gpd", "--metrics", "load")).timeline
+    assert (len(timeline) > 1, timeline.warnings) == (True, [])

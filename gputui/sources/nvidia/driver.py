@@ -1,7 +1,6 @@
 """Finds the NVIDIA GPUs, and keeps trying those that cannot be opened."""
 
 import sys
-from collections.abc import Collection
 
 import pynvml as nvml
 
@@ -11,8 +10,7 @@ from gputui.sources.nvidia.device import Device, open_handle
 from gputui.sources.nvidia.events import DriverEvents
 from gputui.sources.nvidia.laptop import USUAL_DELAY_S, LaptopSource, shut_down
 from gputui.sources.nvidia.sysfs import is_jetson, nvidia_devices
-from gputui.sources.processes import ProcessDirectory
-from gputui.sources.protocol import Discovery, Report, Request, SlowReading, Unavailable
+from gputui.sources.protocol import Discovery, Request, SlowReading, Unavailable
 from gputui.sources.sleep import Sleep
 
 _NO_DRIVER = {
@@ -34,14 +32,6 @@ _BROKEN_DRIVER = {
     ),
 }
 _JETSON = "this Jetson has no NVML (libnvidia-ml.so.1); a newer JetPack may have it"
-
-
-def discover(
-    indices: Collection[int] | None, directory: ProcessDirectory, report: Report, *, gpm: bool
-) -> Discovery:
-    from gputui.sources import discovery
-
-    return discovery.discover(indices, directory, report, gpm=gpm)
 
 
 def find_sources(request: Request) -> Discovery:
