@@ -7,16 +7,18 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from typing import IO, NoReturn
 
 from gputui.cli.output import say
 from gputui.errors import GputuiError
 from gputui.folders import state_folder
 from gputui.native import processes
+from gputui.text import plain
 
 Work = Callable[[Callable[[], None]], None]
 """Takes what it must call once it has started. It must survive pickling."""
-_STARTED = b"\0"
+_OUTCOME = "\0"
+"""Begins the last line of news. What follows it is why the start failed."""
 _LAUNCH = (
     "import sys; del sys.path[0]; sys.stderr.reconfigure(encoding='utf-8');"
     " from gputui.cli.daemon import take_over; take_over()"
@@ -25,46 +27,48 @@ _LAUNCH = (
 
 def detach(work: Work) -> None:
     """Run `work` in the background. Return when it says that it has started, or raise."""
-    if (word := _fork(work) if processes.FORKS_SAFELY else _spawn(work)) != _STARTED:
-        raise GputuiError(word.decode(errors="replace") or "the recorder did not start")
+    with _fork(work) if processes.FORKS_SAFELY else _spawn(work) as news:
+        for line in news:
+            text = line.decode(errors="replace").rstrip()
+            if text == _OUTCOME:
+                return
+            if text.startswith(_OUTCOME):
+                raise GputuiError(text.removeprefix(_OUTCOME))
+            say(text)  # A spawned process has no console of ours to warn on.
+    raise GputuiError("the recorder did not start")
 
 
 def take_over() -> NoReturn:
     """Where `_spawn`'s process begins."""
-    _run(pickle.load(sys.stdin.buffer), os.dup(1))
+    _run(pickle.load(sys.stdin.buffer), os.dup(2))
 
 
-def _fork(work: Work) -> bytes:
+def _fork(work: Work) -> IO[bytes]:
     reading, writing = os.pipe()
     if processes.fork_apart():
         os.close(reading)
         _run(work, writing)
     os.close(writing)
-    with os.fdopen(reading, "rb") as news:
-        return news.read()
+    return os.fdopen(reading, "rb")
 
 
-def _spawn(work: Work) -> bytes:
+def _spawn(work: Work) -> IO[bytes]:
     python, variables = processes.own_python()
     command, pipe = [python, "-c", _LAUNCH], subprocess.PIPE
     environment = {**os.environ, **variables}
     for way in processes.WAYS_TO_OUTLIVE_LOGIN:
         with suppress(PermissionError):
             daemon: subprocess.Popen[bytes] = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, **way
+                command, stdin=pipe, stdout=subprocess.DEVNULL, stderr=pipe, env=environment, **way
             )
             break
     else:
         raise GputuiError("no permission to start a process in the background")
     assert daemon.stdin
-    assert daemon.stdout
     assert daemon.stderr
-    with daemon.stdin, daemon.stdout, daemon.stderr:
-        daemon.stdin.write(pickle.dumps(work))
-        daemon.stdin.flush()
-        for line in daemon.stderr:  # It has no console of ours to warn on.
-            say(line.decode(errors="replace").rstrip())
-        return daemon.stdout.read()
+    with daemon.stdin:
+        pickle.dump(work, daemon.stdin)
+    return daemon.stderr
 
 
 def _run(work: Work, news: int) -> NoReturn:
@@ -73,7 +77,7 @@ def _run(work: Work, news: int) -> NoReturn:
     def started() -> None:
         nonlocal has_started
         _leave_terminal()
-        os.write(news, _STARTED)
+        os.write(news, f"{_OUTCOME}\n".encode())
         os.close(news)
         has_started = True
 
@@ -86,7 +90,7 @@ def _run(work: Work, news: int) -> NoReturn:
         if has_started:
             say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} gputui: {problem}")
         else:
-            os.write(news, problem.encode(errors="replace"))
+            os.write(news, f"{_OUTCOME}{plain(problem)}\n".encode())
     finally:
         os._exit(status)
 
