@@ -1,7 +1,6 @@
 """`gputui [FILE]`"""
 
 import gc
-import locale
 import os
 import sys
 from collections.abc import Sequence
@@ -111,8 +110,4 @@ def _lacks_unicode() -> bool:
     own = None if os.environ.get("LC_CTYPE") == "C.UTF-8" else os.environ.get("LC_CTYPE")
     if not (name := os.environ.get("LC_ALL") or own or os.environ.get("LANG")):
         return False  # As in most containers, whose terminal is a modern one all the same.
-    try:
-        locale.setlocale(locale.LC_CTYPE, name)
-    except locale.Error:
-        return True
-    return not locale_is_utf8()
+    return not locale_is_utf8(name)

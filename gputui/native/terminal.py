@@ -21,7 +21,7 @@ if sys.platform == "win32":
         if "TERM" not in os.environ:
             os.environ.setdefault("COLORTERM", "truecolor")
 
-    def locale_is_utf8() -> bool:
+    def locale_is_utf8(name: str) -> bool:
         """Python writes UTF-16 to a console, whatever the locale."""
         return True
 
@@ -34,6 +34,10 @@ if sys.platform == "win32":
             yield
         finally:
             win32.set_console_mode(0, before[0])
+
+    def wrap_lines_again() -> None:
+        with suppress(OSError):
+            os.write(2, b"\x1b[?7h")
 
     def wait_until_writable(descriptor: int) -> None:
         """The write itself waits."""
@@ -70,6 +74,7 @@ if sys.platform == "win32":
             return True
 
 else:
+    import locale
     import select
     import termios
 
@@ -79,9 +84,11 @@ else:
     def announce_colours() -> None:
         """Its variables say what a terminal has."""
 
-    def locale_is_utf8() -> bool:
-        import locale
-
+    def locale_is_utf8(name: str) -> bool:
+        try:
+            locale.setlocale(locale.LC_CTYPE, name)
+        except locale.Error:
+            return False
         return locale.nl_langinfo(locale.CODESET) == "UTF-8"
 
     @contextmanager
@@ -95,6 +102,9 @@ else:
             yield
         finally:
             termios.tcsetattr(0, termios.TCSANOW, attributes)
+
+    def wrap_lines_again() -> None:
+        """Textual has seen to that, as it does not on Windows."""
 
     def wait_until_writable(descriptor: int) -> None:
         """It may have been left non-blocking."""

@@ -155,7 +155,8 @@ class SamplerProcess:
             return None
         if process.returncode < 0:
             return f"signal {-process.returncode}: {signal.strsignal(-process.returncode)}"
-        return (errors.decode(errors="replace").strip().splitlines() or ["no reason given"])[-1]
+        last_words = errors.decode(errors="replace").strip().splitlines()[-1:]
+        return last_words[0] if last_words else f"exit status {process.returncode}"
 
     def _interpret(self, frames: list[Frame]) -> Update:
         update = Update(frames=[found for found in frames if found.kind != Kind.NOTICE])

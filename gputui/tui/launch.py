@@ -103,6 +103,7 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
         app.run()
     finally:
         lifeline.wind_up()
+        terminal.wrap_lines_again()
     for note in notes:
         say(note)
     return lifeline.status or app.return_code or 0
