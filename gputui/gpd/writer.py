@@ -24,6 +24,10 @@ _REPLACE_TRIES = 10
 _REPLACE_PAUSE_S = 0.05
 
 
+class _HeldOpen(Exception):
+    """A reader keeps the file from being replaced, for now."""
+
+
 class Writer:
     """Appends small frames, which a kill cannot hurt but which compress badly.
 
@@ -42,7 +46,7 @@ class Writer:
             self._file.close()
             raise GputuiError(f"cannot add to {path}: {error}") from error
         _sync_folder(self._target.parent)
-        self.size = self._packed_size = self._file.tell()
+        self.size = self._packed_size = self._tried_size = self._file.tell()
         self._loose, self._dense = Interleaver(_DESCRIBE_LOOSE_EVERY), Interleaver()
         self._dense_frames: list[bytes] | None = []
         self._synced_at = time.monotonic()
@@ -62,8 +66,9 @@ class Writer:
             self._synced_at, self._unsynced = time.monotonic(), False
         # Waiting for an eighth of the file keeps the total copying in proportion to its size.
         due = min(_MAX_REPACK_BYTES, max(_MIN_REPACK_BYTES, self._packed_size // 8))
-        if self._dense_frames is not None and self.size - self._packed_size > due:
+        if self._dense_frames is not None and self.size - self._tried_size > due:
             self._repack(self._dense.flush())
+            self._tried_size = self.size
 
     def finish(self) -> None:
         try:
@@ -106,11 +111,17 @@ class Writer:
             # Kernel frames barely shrink, and copying all that came before would not pay.
             self._packed_size, self._dense_frames = self.size, []
             return
-        with suppress(OSError):
+        frames.append(last_frames)
+        try:
             status = os.fstat(self._file.fileno())
             if status.st_nlink == 1 and os.path.samestat(status, self._target.stat()):
-                self._swap_in(b"".join([*frames, last_frames]), status)
+                self._swap_in(b"".join(frames), status)
                 self._dense_frames = []
+        except _HeldOpen:
+            if sum(map(len, frames)) < _MAX_REPACK_BYTES:
+                self._dense_frames = frames
+        except OSError:
+            pass
         self._file.seek(0, os.SEEK_END)
 
     def _swap_in(self, frames: bytes, status: os.stat_result) -> None:
@@ -140,16 +151,15 @@ class Writer:
             staging.replace(self._target)
             return
         # This writer must let go of the file for an instant, and a reader may have it open too.
-        for tries_left in reversed(range(_REPLACE_TRIES)):
+        for _ in range(_REPLACE_TRIES):
             self._file.close()
             try:
                 staging.replace(self._target)
                 return
             except OSError:
                 self._file = open_locked(self._target, "append")
-                if not tries_left:
-                    raise
             time.sleep(_REPLACE_PAUSE_S)
+        raise _HeldOpen
 
 
 def _copy_start(source: BinaryIO, target: BinaryIO, size: int) -> None:
