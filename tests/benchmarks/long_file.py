@@ -76,12 +76,10 @@ def run(path, env, keys_first):
         return first, steps, terminal.family()[0].memory_info().rss / 2**20
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hours", type=float, default=24)
+def measure(hours):
     with tempfile.TemporaryDirectory() as home:
-        path = write_recording(Path(home, "long.gpd"), parser.parse_args().hours)
-        print(f"file: {path.stat().st_size / 1e6:.0f} MB")
+        path = write_recording(Path(home, "long.gpd"), hours)
+        print(f"{hours:g} hours of 8 GPUs: {path.stat().st_size / 1e6:.0f} MB")
         env = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME"), home)
         for title, keys in (("default view", ""), ("histograms and inspector", "hv")):
             firsts, steps, memory = zip(*(run(path, env, keys) for _ in range(3)), strict=True)
@@ -92,4 +90,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, default=24)
+    measure(parser.parse_args().hours)
