@@ -1,16 +1,18 @@
 """The Textual application: it joins keys, mouse and samples to the workbench, and draws it."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from rich.console import RenderableType
 from textual import events
 from textual.app import App, ComposeResult
 from textual.driver import Driver
 from textual.filter import LineFilter
 from textual.message import Message
+from textual.screen import Screen
 from textual.theme import Theme as TextualTheme
 from textual.timer import Timer
 
@@ -29,6 +31,7 @@ from gputui.tui.controls.pages import Pages
 from gputui.tui.controls.recording import Recording
 from gputui.tui.dashboard import Dashboard
 from gputui.tui.documents.live import Live
+from gputui.tui.drawing.painter import Cover, Painter
 from gputui.tui.drawing.palette import Palette, colour_system
 from gputui.tui.drawing.strips import AsciiOnly, Colourless
 from gputui.tui.first_frame import ENTER_SCREEN
@@ -64,6 +67,7 @@ class GputuiApp(App[None], inherit_bindings=False):
         self._fallbacks += [] if colour_system() else [Colourless()]
         self.screen_is_entered = False
         """By the first frame. Entering it again would clear it."""
+        self.painter = Painter(ascii_only=ascii_only)
         super().__init__()
         self.animation_level = "none"
         self.bench, self.read_only, self.look = bench, read_only, theme
@@ -76,7 +80,7 @@ class GputuiApp(App[None], inherit_bindings=False):
         self.fleet, self.kernels = Fleet(self), Kernels(self)
         self._controls += self.fleet, self.kernels, Pages(self)
         self.dashboard = Dashboard(bench, self._palette(), Mouse(self), ascii_only=ascii_only)
-        self._draw_is_due = self._is_gathering = self._has_drawn = False
+        self._draw_is_due = self._is_gathering = False
         self._message_timer: Timer | None = None
         self._theme_dialogs()
 
@@ -94,9 +98,10 @@ class GputuiApp(App[None], inherit_bindings=False):
 
         class Remembered(base):  # type: ignore[valid-type,misc]
             def start_application_mode(self) -> None:
+                was_left = not app.screen_is_entered
                 super().start_application_mode()
                 app._terminal = self
-                if app._has_drawn:  # Back from the shell, to an empty screen.
+                if was_left:  # Back from the shell, to an empty screen.
                     app.call_later(app.repaint)
 
             def write(self, data: str) -> None:
@@ -115,6 +120,8 @@ class GputuiApp(App[None], inherit_bindings=False):
         return self._fallbacks
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Resize) and not self.painter.fits(*event.size):
+            self.painter.forget()
         if not isinstance(event, Typed) or event.is_forwarded:
             await super().on_event(event)
         elif isinstance(event, events.Key) and event.key == "ctrl+c":
@@ -175,15 +182,14 @@ class GputuiApp(App[None], inherit_bindings=False):
 
     def repaint(self) -> None:
         """Every cell, not only those that changed."""
-        for screen in self.screen_stack:
-            screen.refresh()
-        self.dashboard.refresh()
+        self.painter.forget()
+        self.redraw()
 
     def wear(self, theme: Theme) -> None:
         self.look, self.bench.preferences.theme = theme, theme.name
         self.dashboard.palette = self._palette()
         self._theme_dialogs()
-        self.dashboard.refresh()
+        self.repaint()
 
     @property
     def in_dialog(self) -> bool:
@@ -194,8 +200,31 @@ class GputuiApp(App[None], inherit_bindings=False):
         self._draw()
 
     def _draw(self) -> None:
-        self._draw_is_due, self._has_drawn = False, True
-        self.dashboard.draw(self._terminal.write if self._terminal and not self.in_dialog else None)
+        self._draw_is_due = False
+        self.dashboard.draw()
+        if self._terminal:
+            self._paint()
+        else:
+            self.dashboard.refresh()
+
+    def _display(self, screen: Screen[object], renderable: RenderableType | None) -> None:
+        """Textual would send the whole screen, several times, to open or close a dialog."""
+        if renderable is None or self._batch_count or not self._terminal:
+            return
+        if self.in_dialog:
+            from gputui.tui.dialogs.covers import covers_of
+
+            x, y = self.screen.outer_size.clamp_offset(self.cursor_position)
+            self._paint(covers_of(self), f"\x1b[{y + 1};{x + 1}H")  # Input methods look there.
+        else:
+            self._paint({})
+
+    def _paint(self, covers: Mapping[int, Cover] | None = None, ending: str = "") -> None:
+        dashboard = self.dashboard
+        if not (self._terminal and dashboard.is_mounted and dashboard.size):
+            return
+        if text := self.painter.paint(dashboard.canvas, dashboard.palette, covers):
+            self._terminal.write(text + ending)
 
     async def _take_typed(self, event: Typed) -> bool:
         if self.in_dialog:

@@ -1,15 +1,12 @@
 """The one widget of the main screen."""
 
-from collections.abc import Callable
-
 from textual import events
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
 from gputui.tui.controls.mouse import Mouse
-from gputui.tui.drawing.ascii import to_ascii
-from gputui.tui.drawing.output import difference
+from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.palette import Palette
 from gputui.tui.drawing.strips import AsciiOnly, strip
 from gputui.tui.panels.layout import draw_screen
@@ -26,19 +23,19 @@ class Dashboard(Widget):
         self._bench, self._mouse, self._ascii_only = bench, mouse, ascii_only
         self.scene = self._new_scene()
 
-    def draw(self, write: Callable[[str], None] | None) -> None:
-        """With `write`, the changed cells go straight to the terminal."""
-        old, self.scene = self.scene.canvas, self._new_scene()
-        if write is None or old.area != self.scene.canvas.area:
-            self.refresh()
-        elif text := difference(old, self.scene.canvas, self.palette):
-            write(to_ascii(text) if self._ascii_only else text)
+    def draw(self) -> None:
+        self.scene = self._new_scene()
+
+    @property
+    def canvas(self) -> Canvas:
+        """At the present size."""
+        if self.scene.canvas.area[2:] != self.size:
+            self.draw()
+        return self.scene.canvas
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        """In place of Textual's cache, which would not know of what `draw` has written."""
-        if self.scene.canvas.area[2:] != self.size:
-            self.scene = self._new_scene()
-        canvas = self.scene.canvas
+        """In place of Textual's cache, which would not know of what `draw` has changed."""
+        canvas = self.canvas
         strips = [
             strip(canvas, y, self.palette).crop(crop.x, crop.right)
             if y < canvas.area.height

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gputui.native import terminal
-from gputui.tui.drawing.ascii import to_ascii
-from gputui.tui.drawing.canvas import Canvas
-from gputui.tui.drawing.output import difference
+from gputui.tui.drawing.painter import Painter
 from gputui.tui.drawing.palette import Palette, colour_system
 from gputui.tui.panels.layout import draw_screen
 from gputui.tui.panels.scene import Scene
@@ -20,17 +18,16 @@ LEAVE_SCREEN = "\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h"
 
 
 @contextmanager
-def first_frame(bench: Workbench, theme: Theme, *, ascii_only: bool) -> Iterator[None]:
+def first_frame(bench: Workbench, theme: Theme, *, ascii_only: bool) -> Iterator[Painter]:
     """Keys that are typed meanwhile wait, unseen. The screen stays entered, unless it fails."""
     palette, size = Palette(theme, colour_system()), shutil.get_terminal_size()
-    scene, unknown = Scene(bench, *size, colourless=ascii_only or palette.colourless), Canvas(*size)
-    draw_screen(scene)
-    unknown.tint(unknown.area, "")
-    text = difference(unknown, scene.canvas, palette)
+    draw_screen(scene := Scene(bench, *size, colourless=ascii_only or palette.colourless))
+    painter = Painter(ascii_only=ascii_only)
+    text = painter.paint(scene.canvas, palette)
     with terminal.raw():
         try:
-            _write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?7l{to_ascii(text) if ascii_only else text}")
-            yield
+            _write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?7l{text}")
+            yield painter
         except BaseException:
             _write(LEAVE_SCREEN)
             raise

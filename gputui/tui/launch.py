@@ -92,9 +92,9 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
     terminal.announce_colours()
     if colour_system() is ColorSystem.EIGHT_BIT:
         os.environ["TEXTUAL_COLOR_SYSTEM"] = "256"
-    with first_frame(bench, theme, ascii_only=choices.ascii_only):
+    with first_frame(bench, theme, ascii_only=choices.ascii_only) as painter:
         app = build_app(bench, theme, settings, choices)
-    app.screen_is_entered = True
+    app.screen_is_entered, app.painter = True, painter
     notes: list[str] = []
     lifeline = Lifeline(lambda: app.call_later(app.exit), lambda: _wind_up(app, settings, notes))
     gc.freeze()

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import termios
+from pathlib import Path
 
 import psutil
 import pytest
@@ -127,6 +128,25 @@ def test_a_label_reaches_a_file_that_another_recorder_is_writing():
         recorder.type("\x03")
         recorder.wait_for_exit()
     assert [label.name for label in gputui.open("run.gpd").labels] == ["seen"]
+
+
+def test_a_dialog_sends_only_its_own_box_and_leaves_no_trace():
+    with Terminal([GPUTUI, DEMO_PATH], (160, 40)) as terminal:
+        terminal.wait_for("q quit")
+        terminal.type("T")
+        terminal.wait_for(lambda: terminal.text.count("1:00") > 0)
+        terminal.read(1)
+        before, terminal.output = terminal.text, b""
+        terminal.type("S")
+        terminal.wait_for("Anonymize")
+        Path("taken.gpd").touch()
+        terminal.type("taken\r")
+        terminal.wait_for("Replace the file")
+        terminal.type("n")
+        terminal.wait_for("Anonymize")
+        terminal.type("\x1b")
+        terminal.wait_for(lambda: terminal.text == before)
+        assert b"quit" not in terminal.output
 
 
 def test_ctrl_z_suspends_while_the_recording_goes_on():

@@ -27,7 +27,7 @@ class Dialog(ModalScreen[T | None]):
     DEFAULT_CSS = """
     Dialog {
         align: center middle;
-        background: $background 40%;
+        background: transparent;
         #box {
             width: 72; max-width: 100%; height: auto; max-height: 100%; padding: 0 1;
             background: $surface; border: round $primary;

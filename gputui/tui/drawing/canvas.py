@@ -115,5 +115,16 @@ class Canvas:
             return rect.x + 1
         return self.runs(rect.x + 1, rect.y, [(" ", ink), *title, (" ", ink)], rect.right - 1)
 
+    def copy(self) -> "Canvas":
+        twin = Canvas(*self.area[2:])
+        for y in range(self.area.height):
+            twin.take_cells(self, y, 0, self.area.width)
+        return twin
+
+    def take_cells(self, other: "Canvas", y: int, x: int, right: int) -> None:
+        self.chars[y][x:right] = other.chars[y][x:right]
+        self.inks[y][x:right] = other.inks[y][x:right]
+        self.papers[y][x:right] = other.papers[y][x:right]
+
     def lines(self) -> list[str]:
         return ["".join(row) for row in self.chars]
