@@ -17,6 +17,7 @@ def own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TZ", "UTC")
     for name in ("GPUTUI_RECORDER", "GPUTUI_GPM", "NO_COLOR", "DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("SSH_CONNECTION", raising=False)
     time.tzset()
     yield home
     shutil.rmtree(sockets)

@@ -70,7 +70,9 @@ def why_silent(timeline: Timeline, gpu: Gpu | None, metric: str) -> str | None:
     if not timeline.has(device, metric):
         return "not in this recording"
     if METRICS[metric].group == "protocol" and np.isnan(timeline.values(device, metric)).all():
-        return "no capture or encoder session" if gpu else "not run through SSH on Linux"
+        return (
+            "no capture or encoder session" if gpu else "no SSH connection with traffic, on Linux"
+        )
     return None
 
 
