@@ -88,16 +88,21 @@ def _print_instead(
     from gputui.formats.several_hosts import picked
     from gputui.tui.documents.file import DEMO_PATH
 
+    what = "the demo's last sample" if demo else "the last sample" if files else "one sample"
     if not (files or demo):
         chosen = {"gpus": sampling.gpus, "gpm": sampling.gpm, "hosts": hosts}
         click.get_current_context().invoke(status, as_json=False, prometheus=prometheus, **chosen)
     elif not any(map(len, (found := picked(read_hosts(files or [DEMO_PATH]), hosts)).values())):
-        raise GputuiError("the recording holds no samples")
+        from gputui.cli.kernels import print_kernels
+
+        if not (first := next(iter(found.values()))).kernels:
+            raise GputuiError("the recording holds no samples")
+        print_kernels(files[0].name, first)
+        what = "the table of kernels"
     elif len(found) > 1:
         print_hosts(found, {})
     else:
         print_status(*found.values())
-    what = "the demo's last sample" if demo else "the last sample" if files else "one sample"
     remedy = "do not redirect it" if os.isatty(0) else "use `ssh -t` or `srun --pty`"
     say(f"gputui: with no terminal, this is {what}; for the screen, {remedy}")
 

@@ -11,7 +11,7 @@ from gputui.gpd.descriptions import encode_labels
 from gputui.gpd.framing import SIGNATURE, check_signature, holds_frames
 from gputui.gpd.locking import try_lock
 from gputui.model.annotations import Label, LabelRemoval
-from gputui.native.files import open_movable
+from gputui.native.files import is_at, open_movable
 
 IfExists = Literal["refuse", "replace", "append"]
 
@@ -35,7 +35,7 @@ def open_locked(path: Path, if_exists: IfExists) -> BinaryIO:
         raise FileExists(path, "--force to replace it or --append to add to it") from error
     try:
         # While this waits for the lock, its holder may put a repacked file in its place.
-        if not (try_lock(file.fileno()) and os.path.samestat(os.fstat(file.fileno()), path.stat())):
+        if not (try_lock(file.fileno()) and is_at(file.fileno(), path)):
             raise FileBusy(path)
         if if_exists == "replace":
             file.truncate(0)

@@ -114,7 +114,7 @@ class Writer:
         frames.append(last_frames)
         try:
             status = os.fstat(self._file.fileno())
-            if status.st_nlink == 1 and os.path.samestat(status, self._target.stat()):
+            if status.st_nlink == 1 and files.is_at(self._file.fileno(), self._target):
                 self._swap_in(b"".join(frames), status)
                 self._dense_frames = []
         except _HeldOpen:

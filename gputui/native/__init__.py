@@ -1,1 +1,1 @@
-"""What differs between Linux, macOS and Windows. No other package asks which one this is."""
+"""What differs between Linux, macOS and Windows."""

@@ -6,7 +6,8 @@ import stat
 import sys
 from contextlib import suppress
 
-REPLACES_OPEN_FILES = sys.platform != "win32"
+_IS_WINDOWS = sys.platform == "win32"
+REPLACES_OPEN_FILES = not _IS_WINDOWS
 """Whether a file that somebody has open can have another renamed over it."""
 
 if sys.platform == "win32":
@@ -50,5 +51,11 @@ def remove_unless_open(path: os.PathLike[str]) -> None:
         os.unlink(path)  # noqa: PTH108 (keeps `gputui.label` light)
 
 
+def is_at(descriptor: int, path: os.PathLike[str]) -> bool:
+    """Whether the open file still has that name. Windows may number one volume in two ways."""
+    opened, named = os.fstat(descriptor), os.stat(path)  # noqa: PTH116
+    return opened.st_ino == named.st_ino and (opened.st_dev == named.st_dev or _IS_WINDOWS)
+
+
 def is_broken_pipe(error: OSError) -> bool:
-    return error.errno == errno.EPIPE or (sys.platform == "win32" and error.errno == errno.EINVAL)
+    return error.errno == errno.EPIPE or (_IS_WINDOWS and error.errno == errno.EINVAL)

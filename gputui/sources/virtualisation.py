@@ -32,16 +32,19 @@ _GENERIC = ("", "QEMU")
 
 class _Agent(NamedTuple):
     name: str
+    hypervisors: str
+    """Ubuntu's images come with VMware's tools, which do nothing under any other."""
     program: str
     version_commands: tuple[str, ...]
 
 
 _LINUX_AGENTS = (
-    _Agent("VMware Tools", "vmtoolsd", ("vmware-toolbox-cmd -v",)),
-    _Agent("QEMU guest agent", "qemu-ga", ("qemu-ga --version",)),
-    _Agent("VirtualBox Guest Additions", "VBoxService", ("VBoxService --version",)),
+    _Agent("VMware Tools", "VMware", "vmtoolsd", ("vmware-toolbox-cmd -v",)),
+    _Agent("QEMU guest agent", "KVM|QEMU|AHV", "qemu-ga", ("qemu-ga --version",)),
+    _Agent("VirtualBox Guest Additions", "VirtualBox", "VBoxService", ("VBoxService --version",)),
     _Agent(
         "Xen guest tools",
+        "Xen",
         "xe-daemon",
         ("dpkg-query -W xe-guest-utilities", "rpm -q xe-guest-utilities"),
     ),
@@ -62,7 +65,7 @@ def describe_virtualisation(firmware: str, programs: Mapping[str, str]) -> dict[
     if hypervisor is None:
         is_known = firmware or _cpu_flags()
         return {"Machine type": "physical" if is_known else "", "Container": _container()}
-    agents = _windows_agents(programs) if registry.EXISTS else _linux_agents()
+    agents = _windows_agents(programs) if registry.EXISTS else _linux_agents(hypervisor)
     return {
         "Machine type": "virtual",
         "Hypervisor": hypervisor or "unknown",
@@ -113,11 +116,11 @@ def _container() -> str:
     return next((name for file, name in markers.items() if os.path.lexists(root / file)), "")
 
 
-def _linux_agents() -> list[str]:
+def _linux_agents(hypervisor: str) -> list[str]:
     found = [
         f"{agent.name} {next(filter(None, map(_version, agent.version_commands)), '')}".strip()
         for agent in _LINUX_AGENTS
-        if _installed(agent.program)
+        if re.search(agent.hypervisors, hypervisor) and _installed(agent.program)
     ]
     if os.path.lexists(sysfs() / "bus/vmbus/drivers/hv_utils"):
         found.append(f"Hyper-V integration services of Linux {platform.release()}")

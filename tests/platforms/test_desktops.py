@@ -84,29 +84,33 @@ def test_physical_or_virtual(describe, firmware, files, kind, hypervisor):
 
 
 @pytest.mark.parametrize(
-    ("files", "agent"),
+    ("maker", "files", "agent"),
     [
         (
+            "VMware, Inc.",
             {"bin/vmtoolsd": "", "bin/vmware-toolbox-cmd": "echo '12.2.0.41219 (build-21223074)'"},
             "VMware Tools 12.2.0.41219",
         ),
-        ({"bin/qemu-ga": "echo QEMU Guest Agent 7.2.15"}, "QEMU guest agent 7.2.15"),
-        ({"bin/qemu-ga": "echo libglib-2.0 is missing; exit 1"}, "QEMU guest agent"),
+        ("QEMU", {"bin/qemu-ga": "echo QEMU Guest Agent 7.2.15"}, "QEMU guest agent 7.2.15"),
+        ("QEMU", {"bin/qemu-ga": "echo libglib-2.0 is missing; exit 1"}, "QEMU guest agent"),
         (
+            "Xen",
             {"bin/xe-daemon": "", "bin/rpm": "echo xe-guest-utilities-8.4.0-1.x86_64"},
             "Xen guest tools 8.4.0",
         ),
-        ({"sys/bus/vmbus/drivers/hv_utils/bind": ""}, "Hyper-V integration services of Linux"),
-        ({}, "none found"),
+        ("", {"sys/bus/vmbus/drivers/hv_utils/bind": ""}, "Hyper-V integration services of Linux"),
+        ("Amazon EC2", {"bin/vmtoolsd": ""}, "none found"),
     ],
 )
-def test_guest_agents(describe, files, agent):
-    assert describe(_GUEST | files)["Guest agent"].removesuffix(f" {os.uname().release}") == agent
+def test_guest_agents(describe, maker, files, agent):
+    found = describe(_GUEST | files, (maker, ""))["Guest agent"]
+    assert found.removesuffix(f" {os.uname().release}") == agent
 
 
 def test_a_guest_agent_that_hangs_is_named_without_its_version(describe, monkeypatch):
     monkeypatch.setattr(virtualisation, "_VERSION_PATIENCE_S", 0.05)
-    assert describe(_GUEST | {"bin/qemu-ga": "exec sleep 600"})["Guest agent"] == "QEMU guest agent"
+    details = describe({"bin/qemu-ga": "exec sleep 600"}, ("QEMU", ""))
+    assert details["Guest agent"] == "QEMU guest agent"
 
 
 def remote_facts(details):
