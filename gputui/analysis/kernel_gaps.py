@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gputui.analysis.kernel_windows import Windows
 from gputui.model.kernel_log import KernelLog
 from gputui.model.kernel_track import Track
@@ -25,25 +27,26 @@ def find_gaps(log: KernelLog, track: Track, windows: Windows) -> Gaps | None:
     """Those that lie within one window."""
     if not len(windows.starts):
         return None
-    rows = track.starting(windows.starts[0], windows.ends[-1] + 1)
-    first = max(1, rows.start)
-    opens, closes = (
-        track.reach[first - 1 : max(first, rows.stop) - 1],
-        track.rows.starts[first : rows.stop],
-    )
-    is_gap = (closes > opens) & (opens >= windows.starts[0])
-    if len(windows.starts) > 1:
-        is_gap &= closes <= windows.ends[windows.starts.searchsorted(opens, "right") - 1]
+    starts, reach = track.rows.starts, track.reach
+    # A gap lies before a row. These are the rows whose gaps would lie within each window.
+    firsts = reach.searchsorted(windows.starts) + 1
+    stops = np.maximum(firsts, starts.searchsorted(windows.ends, "right"))
+    if (first := int(firsts[0])) >= (stop := min(int(stops[-1]), len(track))):
+        return None
+    lengths = starts[first:stop] - reach[first - 1 : stop - 1]
+    is_gap = lengths > 0
+    if len(firsts) > 1:
+        edges = np.minimum(np.column_stack([firsts, stops]).ravel(), stop)
+        runs = np.diff(np.maximum.accumulate(edges))
+        is_gap &= np.repeat(np.arange(len(runs)) % 2 == 0, runs)
     if not is_gap.any():
         return None
-    lengths = closes - opens
     lengths *= is_gap
     row = first + int(lengths.argmax())
-    start = int(track.reach[row - 1])
-    after, before = track.rows.which[[int(track.reach.searchsorted(start)), row]]
+    start, lengths = int(reach[row - 1]), lengths[is_gap]
+    after, before = track.rows.which[[int(reach.searchsorted(start)), row]]
     longest = Gap(
-        start, int(lengths[row - first]), log.operations[after].name, log.operations[before].name
+        start, int(lengths.max()), log.operations[after].name, log.operations[before].name
     )
-    number, total = int(is_gap.sum()), int(lengths.sum())
-    lengths.partition(middle := len(lengths) - number + (number - 1) // 2)
-    return Gaps(number, total, int(lengths[middle]), longest)
+    lengths.partition(middle := (len(lengths) - 1) // 2)
+    return Gaps(len(lengths), int(lengths.sum()), int(lengths[middle]), longest)

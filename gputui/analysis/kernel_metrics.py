@@ -15,6 +15,8 @@ from gputui.model.timeline import Timeline
 
 KERNEL_METRICS = ("sm_active_pct", "tensor_active_pct", "dram_bw_pct", "power_w")
 LEAST_SHARE = 0.9
+_LAG_NS = 150 * 10**6
+"""An H100 reports its activity about 140 ms late, and other GPUs may be quicker."""
 _POWER_AVERAGE_NS = 10**9
 """The driver averages power over the last second, however short the sample."""
 
@@ -50,8 +52,10 @@ def owners(timeline: Timeline, log: KernelLog, track: Track) -> Owners:
     if len(full := np.flatnonzero(busy >= LEAST_SHARE)):
         candidates = Steps(starts[full], ends[full])
         likely = occupation(log, track, candidates).names
-        own, others, _ = shares(log, track, candidates, likely)
-        names[full] = np.where((own >= LEAST_SHARE) & (others <= 1 - LEAST_SHARE), likely, NOBODY)
+        for lag in 0, _LAG_NS:
+            own, others, _ = shares(log, track, Steps(*(it - lag for it in candidates)), likely)
+            likely[(own < LEAST_SHARE) | (others > 1 - LEAST_SHARE)] = NOBODY
+        names[full] = likely
     takes_over = np.ones(len(names), bool)
     takes_over[1:] = (names[1:] != names[:-1]) | (starts[1:] - ends[:-1] > 10**6)
     since = np.maximum.accumulate(np.where(takes_over, starts, 0))

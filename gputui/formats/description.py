@@ -47,7 +47,7 @@ def describe_recording(timeline: Timeline) -> Section:
     if len(timeline):
         facts += [
             ("Interval", format_duration(timeline.interval)),
-            ("Start", format_iso(timeline.span.start)),
+            ("Start", format_iso(timeline.span.start) if timeline.kernels.dated else "unknown"),
             ("Duration", format_duration(timeline.span.duration)),
         ]
     facts += kernel_facts(timeline.kernels)

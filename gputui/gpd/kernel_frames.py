@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import msgpack
 import numpy as np
 
 from gputui.gpd import fields as get
@@ -35,7 +36,7 @@ class KernelFrames:
     def __init__(self, on_damage: Callable[[], None]) -> None:
         self._on_damage = on_damage
         self._texts: dict[str, str] = {}
-        self._known: dict[Operation, Operation] = {}
+        self._known: dict[tuple[str, str, bytes], Operation | None] = {}
 
     def batch(self, fields: dict[str, Any], body: dict[str, Any]) -> Batch:
         start = get.bounded(fields, "start", 0, LATEST_NS - 1)
@@ -94,18 +95,23 @@ class KernelFrames:
 
     def _operations(self, body: dict[str, Any], texts: list[str]) -> list[Operation | None]:
         """None for a kind of work that a later version has added."""
-        found: list[Operation | None] = []
-        for name, gpu, code, stream, pid, grid, block in _entries(body, "operations", 7):
-            if (work := _WORK.get(_whole(code))) is None:
-                found.append(None)
-                continue
-            ids = (None if it is None else _whole(it) for it in (stream, pid))
-            place = _item(texts, name), _item(texts, gpu), work, next(ids), next(ids)
-            operation = Operation(*place, _shape(grid), _shape(block))
-            found.append(self._known.setdefault(operation, operation))
+        found, pack = [], msgpack.Packer().pack
+        for name, gpu, *rest in _entries(body, "operations", 7):
+            key = _item(texts, name), _item(texts, gpu), pack(rest)
+            if key not in self._known:
+                self._known[key] = _operation(*key[:2], rest)
+            found.append(self._known[key])
         if len({operation.gpu for operation in found if operation}) > MAX_DEVICES:
             raise OverLimit(f"its kernels ran on more than the limit of {MAX_DEVICES} devices")
         return found
+
+
+def _operation(name: str, gpu: str, rest: list[Any]) -> Operation | None:
+    code, *ids, grid, block = rest
+    if (work := _WORK.get(_whole(code))) is None:
+        return None
+    stream, pid = (None if it is None else _whole(it) for it in ids)
+    return Operation(name, gpu, work, stream, pid, _shape(grid), _shape(block))
 
 
 def _entries(fields: Any, name: str, length: int) -> Iterator[list[Any]]:

@@ -23,7 +23,7 @@ from gputui.model.kernels import (
 MAX_FRAME_LAUNCHES = 1 << 16
 MAX_COUNTERS = 4096
 """Of one launch."""
-_MAX_TEXT_LENGTH = 100
+_MAX_TEXT_LENGTH = 256
 """Of a device, and of a counter's name, unit or value."""
 _FULL_BYTES = 1 << 20
 """A frame is closed at about this much, which leaves room for the largest single entry."""

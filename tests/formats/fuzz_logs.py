@@ -130,7 +130,9 @@ def check_sound(timeline, folder):
         len({gpu.tag for gpu in gpus}) == len({"host", *(gpu.key for gpu in gpus)}) - 1 == len(gpus)
     )
     exports = {
-        kind: b"".join(encode(timeline, [timeline.span])) for kind, encode in ENCODERS.items()
+        kind: b"".join(encode(timeline, [timeline.span]))
+        for kind, encode in ENCODERS.items()
+        if kind != "kernels"
     }
     for kind in ("gpd", "csv"):
         (path := folder / "export").write_bytes(exports[kind])

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 
+from gputui.analysis.kernel_totals import totals
 from gputui.gpd.decoder import Decoder
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import SIGNATURE, Frame, Scanner
@@ -106,4 +107,5 @@ def read_everything(timeline):
     values = {column: timeline.values(*column) for column in columns}
     if len(timeline):
         timeline.readings(len(timeline) - 1)
+    totals(timeline.kernels)
     return values, list(timeline.processes.between(0, np.inf))

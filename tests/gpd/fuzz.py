@@ -13,14 +13,18 @@ from functools import cache
 
 import msgpack
 
+from gputui.analysis.kernel_range import KernelRange
 from gputui.api.reading import Recording
 from gputui.errors import GputuiError
 from gputui.formats.description import describe_recording, describe_system
 from gputui.formats.gpd_export import encode_gpd
-from gputui.gpd.framing import SIGNATURE, Frame, Kind, deflate, inflate, pack, unpack
+from gputui.formats.kernel_csv import encode_kernel_csv
+from gputui.gpd.framing import SIGNATURE, Frame, deflate, inflate, pack, unpack
 from gputui.gpd.survey import survey
 from gputui.model.timeline import state_in
+from gputui.reports.kernel_json import kernels_document
 from tests.gpd.building import decode, encode, frames_of, random_records, read_everything
+from tests.kernels.traces import ALLOCATE, NOTES, launches, random_rows
 
 # fmt: off
 ODD_VALUES = [
@@ -34,7 +38,11 @@ ODD_VALUES = [
 
 @cache
 def _original(number):
-    return frames_of(encode(random_records(number, 14), loose=number % 3 == 0))
+    records = list(random_records(number, 14))
+    if number % 2:
+        held = launches([(ALLOCATE, 0, 0, 512)])
+        records += launches(random_rows(number, 9)), held, *NOTES
+    return frames_of(encode(records, loose=number % 3 == 0))
 
 
 def mutated_file(seed):
@@ -53,12 +61,12 @@ def _mutated_frame(dice, found):
     """Its checksums hold, so the change reaches the code behind them."""
     roll = dice.random()
     if roll < 0.1:
-        return dice.choice([[], [found] * 2, [found._replace(kind=dice.randrange(9))]])
+        return dice.choice([[], [found] * 2, [found._replace(kind=dice.randrange(11))]])
     try:
         if roll < 0.3:
             return [Frame(found.kind, 0, _mutated_bytes(dice, found.content()))]
         fields = found.fields()
-        if found.kind == Kind.PROCESSES and roll < 0.8:
+        if "body" in fields and roll < 0.7:
             fields["body"] = deflate(pack(_mutated_value(dice, unpack(inflate(fields["body"])))))
         else:
             fields = _mutated_value(dice, fields)
@@ -102,6 +110,9 @@ def outcome(data):
             Recording(timeline)
             describe_recording(timeline)
             describe_system(timeline)
+            if timeline.kernels:
+                kernels_document(KernelRange(timeline, [timeline.span]))
+                b"".join(encode_kernel_csv(timeline, [timeline.span]))
             if len(timeline):
                 state_in(timeline.readings(0), "GPU-0")
                 b"".join(encode_gpd(timeline, [timeline.span]))

@@ -3,7 +3,7 @@
 import random
 
 from gputui.model.annotations import Label
-from gputui.model.kernels import Counters, Launches, Operation, Total, Work
+from gputui.model.kernels import Counters, Dropped, Launches, Operation, Total, Work
 from gputui.model.system import System
 from gputui.model.timeline import Timeline
 from tests.support.timelines import START, make_gpus, make_timeline
@@ -19,6 +19,12 @@ RELU = GEMM._replace(name="relu", block=(128, 1, 1))
 UPLOAD = Operation("Memcpy HtoD", "GPU-0", Work.COPY, 9, 4242)
 BARRIER = Operation("clEnqueueBarrier", "GPU-0", Work.BARRIER, 7, 4242)
 ALLOCATE = Operation("clCreateBuffer", "GPU-0", Work.MEMORY, None, 4242)
+NOTES = [
+    Total(GEMM, 4, 4000, 900, 1100),
+    Total(RELU, 7, None),
+    Counters(GEMM, 900, {"compute_pct": 81.5, "CC": "9.0"}, {"compute_pct": "%"}),
+    Dropped(ZERO, 12),
+]
 
 
 def launches(rows, *, zero=ZERO):
