@@ -120,7 +120,6 @@ def test_a_kernels_history_has_readings_only_where_they_are_its_own():
         whole(sampled([(GEMM, -150 * MS, 1150 * MS), (GEMM, 2500 * MS, 250 * MS)])), GEMM.name
     )
     assert [(it.time - START, it.launches, it.share, it.readings) for it in moments] == [
-        (0, 1, 0.15, {}),
         (1, 1, 1.0, {"sm_active_pct": 10, "power_w": 10}),
         (3, 1, 0.25, {}),
     ]

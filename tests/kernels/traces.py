@@ -1,6 +1,7 @@
-"""Traces whose figures are known by construction."""
+"""Traces whose figures are known by construction, and one from an H100."""
 
 import random
+from pathlib import Path
 
 from gputui.model.annotations import Label
 from gputui.model.kernels import Counters, Dropped, Launches, Operation, Total, Work
@@ -8,6 +9,8 @@ from gputui.model.system import System
 from gputui.model.timeline import Timeline
 from tests.support.timelines import START, make_gpus, make_timeline
 
+H100 = Path(__file__).with_name("h100-training.gpd")
+"""Real: steps of a transformer under the label "train", after a warm-up."""
 US, MS, S = 10**3, 10**6, 10**9
 ZERO = int(START) * S
 GEMM = Operation("sm90_gemm_bf16", "GPU-0", Work.KERNEL, 7, 4242, (132, 1, 1), (384, 1, 1))

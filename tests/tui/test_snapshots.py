@@ -3,6 +3,7 @@
 import pytest
 
 from gputui.tui.documents.file import Demo
+from tests.kernels.traces import H100
 from tests.support.timelines import wandering_timeline
 from tests.tui.driving import ScriptedFeed, User, make_app
 
@@ -17,6 +18,8 @@ SCREENS = {
         (80, 24),
         " ",
     ),
+    "kernels-80x24": (lambda: H100, (80, 24), ""),
+    "kernels-up-close": (lambda: H100, (140, 40), "}}\r--"),
     "help": (Demo, (140, 44), "0?"),
 }
 

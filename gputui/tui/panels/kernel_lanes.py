@@ -22,7 +22,7 @@ _CLOSE_ROWS = 20_000
 """With more launches in view, they are neither told apart by stream nor named."""
 _LEAST_NAMED_CELLS = 2
 _WORDS = {Work.KERNEL: "kernels", Work.COPY: "copies", Work.MEMORY: "allocated"}
-_SHORT_WORDS = {Work.KERNEL: "krn", Work.COPY: "copy", Work.MEMORY: "mem"}
+_SHORT_WORDS = {Work.KERNEL: "kern", Work.COPY: "copy", Work.MEMORY: "mem"}
 
 
 class Lane(NamedTuple):
@@ -196,4 +196,4 @@ def _draw_memory(scene: Scene, track: Track, rect: Rect, edges: Integers) -> Non
     scene.canvas.glyphs(rect.x, rect.y, row, "framebuffer.pale")
     note = f" up to {format_bytes(int(peaks.max()))} "
     if len(note) < rect.width // 2:
-        scene.canvas.text(rect.right - len(note), rect.y, note, "framebuffer")
+        scene.canvas.text(rect.x, rect.y, note, "framebuffer")

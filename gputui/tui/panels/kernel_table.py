@@ -46,7 +46,9 @@ def draw_kernel_table(scene: Scene, rect: Rect, totals: Sequence[NameTotal]) -> 
     chosen = names.index(state.chosen) if state.chosen in names else None
     first = _scrolled(scene, len(totals), inner.height, chosen)
     shown, x = totals[first : first + inner.height], inner.x
-    for id_ in _fitting(sortable(scene), inner.width, state.order):
+    filled = words.columns_for(scene.kernels, shown)
+    ids = [id_ for id_ in sortable(scene) if id_ in filled or id_ == state.order]
+    for id_ in _fitting(ids, inner.width, state.order):
         column, stop = words.COLUMNS[id_], min(inner.right, x + _WIDTHS.get(id_, _WIDTH))
         _draw_heading(scene, id_, column.title, stop - len(column.title), rect)
         for y, total in enumerate(shown, inner.y):
