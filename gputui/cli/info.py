@@ -132,10 +132,11 @@ def _recording_document(timeline: Timeline) -> dict[str, Any]:
     def elapsed(moment: float) -> float:
         return round(moment - timeline.origin, 3)
 
+    is_dated = len(timeline) or (timeline.has_times and timeline.kernels.dated)
     indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
     spans = sorted((timeline.label_span(label), label.name) for label in timeline.labels.values())
     return {
-        "start": format_iso(timeline.origin) if len(timeline) else None,
+        "start": format_iso(timeline.origin) if is_dated else None,
         "duration_s": round(timeline.span.duration, 3),
         "interval_s": timeline.interval if len(timeline) else None,
         "samples": len(timeline),
