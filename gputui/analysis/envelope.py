@@ -20,7 +20,7 @@ class Columns:
     """Equal steps of time across a span, and the samples that belong to each."""
 
     def __init__(self, timeline: Timeline, span: Span, count: int) -> None:
-        edges = np.linspace(span.start, span.end, count + 1)
+        edges = span.start + np.arange(count + 1) * (span.duration / count)
         edges[0] -= 0.0005
         edges[-1] += 0.0005
         bounds = timeline.times.searchsorted(edges, "right")

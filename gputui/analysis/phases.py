@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from statistics import median
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def find_phases_within(
         ends, lengths = ends[kept], lengths[kept]
     if not len(ends):
         return []
-    interval = max(0.01, float(np.median(lengths[:: 1 + len(lengths) // 256])))
+    interval = max(0.01, median(lengths[:: 1 + len(lengths) // 256].tolist()))
     starts = ends - lengths
     longest_gap = max(SHORTEST_PHASE_S, GAP_INTERVALS * interval)
     breaks = np.flatnonzero(starts[1:] - ends[:-1] > longest_gap) + 1

@@ -25,11 +25,15 @@ def has_column(timeline: Timeline, series: Series, gpu: Gpu | None) -> bool:
 
 def series_values(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice) -> Values:
     device = device_of(series, gpu)
+    if len(series.metrics) == 1:
+        return timeline.values(device, series.metrics[0].id)[rows]
     first, *others = [timeline.values(device, metric.id)[rows] for metric in series.metrics]
     return sum(others, first)
 
 
 def series_reading(series: Series, values: Mapping[str, float]) -> float | None:
+    if len(series.metrics) == 1:
+        return values.get(series.metrics[0].id)
     parts = [values[metric.id] for metric in series.metrics if metric.id in values]
     return sum(parts) if len(parts) == len(series.metrics) else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,20 +20,20 @@ class Series:
     shown: bool = False
     own_colour: str | None = None
 
-    @property
+    @cached_property
     def colour(self) -> str:
         """Its role in a theme."""
         return self.own_colour or self.id
 
-    @property
+    @cached_property
     def metrics(self) -> tuple["Metric", ...]:
         return _SERIES_METRICS[self]
 
-    @property
+    @cached_property
     def unit(self) -> str:
         return self.metrics[0].unit
 
-    @property
+    @cached_property
     def on_host(self) -> bool:
         return self.metrics[0].id in HOST_METRICS
 

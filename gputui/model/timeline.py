@@ -49,6 +49,7 @@ class Timeline:
         self._clock = Tape(2, np.float64)
         self._devices: dict[str, dict[str, int]] = {}
         self._metrics: dict[str, Tape[np.float32]] = {}
+        self._metrics_by_device: dict[str, frozenset[str]] = {}
         self._open_block: tuple[Block, Values] | None = None
 
     def __len__(self) -> int:
@@ -121,6 +122,13 @@ class Timeline:
     def has(self, device: str, metric: str) -> bool:
         """Whether there is a column, though it may hold nothing but gaps."""
         return device in self._devices.get(metric, ())
+
+    def metrics_of(self, device: str) -> frozenset[str]:
+        """Those that it `has`."""
+        if device not in self._metrics_by_device:
+            found = (metric for metric, lanes in self._devices.items() if device in lanes)
+            self._metrics_by_device[device] = frozenset(found)
+        return self._metrics_by_device[device]
 
     def values(self, device: str, metric: str) -> Values:
         """A value for each of `times`, NaN where it is missing. Not to be written to."""
@@ -254,6 +262,7 @@ class Timeline:
                 if device not in lanes:
                     lanes[device] = len(lanes)
                     self._metrics.pop(metric, None)
+                    self._metrics_by_device.pop(device, None)
 
     def _join_small_blocks(self) -> None:
         """Live data arrives a row at a time, which is slow to read back."""
@@ -279,8 +288,13 @@ class Timeline:
             tape = self._metrics[metric] = Tape(len(lanes), np.float32)
         if tape.length == self._clock.length:
             return tape
-        pieces = self._pieces(slice(tape.length, len(self)))
-        cells = tape.extend(len(self) - tape.length)
+        start, stop = tape.length, self._clock.length
+        cells, newest = tape.extend(stop - start), self._blocks[-1]
+        first, devices = newest.layout.places.get(metric, (0, ()))
+        if start == self._first_rows[-1] and devices == tuple(lanes):  # Each tick of a monitor.
+            cells[:] = newest.columns(first, first + len(devices))
+            return tape
+        pieces = self._pieces(slice(start, stop))
         for block, rows in pieces:
             count = rows.stop - rows.start
             if place := block.layout.places.get(metric):

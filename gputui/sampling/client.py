@@ -22,8 +22,10 @@ from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.messages import USERS_PYTHONPATH, Link, Message, Options, Plan, Progress
 
 # The working folder is taken off the path, so that a user's own queue.py or json.py stays out.
-_LAUNCH = "import sys; del sys.path[0]; from gputui.sampling.process import main; main()"
-_LAUNCH_FOR_HOSTS = "import sys; del sys.path[0]; from gputui.hosts.process import main; main()"
+# asyncio does without `ssl`, which would cost megabytes.
+_PREPARE = "import sys; del sys.path[0]; sys.modules['ssl'] = None"
+_LAUNCH = f"{_PREPARE}; from gputui.sampling.process import main; main()"
+_LAUNCH_FOR_HOSTS = f"{_PREPARE}; from gputui.hosts.process import main; main()"
 _MAX_QUICK_CRASHES = 5
 _QUICK_S = 10.0
 _CLOSE_PATIENCE_S = 15.0

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,6 @@ from textual import events
 from textual.app import App, ComposeResult
 from textual.driver import Driver
 from textual.filter import LineFilter
-from textual.message import Message
 from textual.screen import Screen
 from textual.theme import Theme as TextualTheme
 from textual.timer import Timer
@@ -34,17 +34,13 @@ from gputui.tui.documents.live import Live
 from gputui.tui.drawing.painter import Cover, Painter
 from gputui.tui.drawing.palette import Palette, colour_system
 from gputui.tui.drawing.strips import AsciiOnly, Colourless
-from gputui.tui.first_frame import ENTER_SCREEN
+from gputui.tui.driver import driver_for
 from gputui.tui.keyboard import Keyboard, Typed
 from gputui.tui.themes import Theme
 
 _MESSAGE_S, _READ_CHARS_PER_S = 4.0, 15
 _GATHER_S = 0.4
 """Hosts answer at different moments, and one frame does for all that came within this."""
-
-
-class Stirred(Message):
-    """Another thread has something new."""
 
 
 class GputuiApp(App[None], inherit_bindings=False):
@@ -62,7 +58,7 @@ class GputuiApp(App[None], inherit_bindings=False):
         read_only: bool = False,
         hints: Hints = NO_HINTS,
     ) -> None:
-        self._terminal: Driver | None = None
+        self.terminal: Driver | None = None
         self._fallbacks: list[LineFilter] = [AsciiOnly()] if ascii_only else []
         self._fallbacks += [] if colour_system() else [Colourless()]
         self.screen_is_entered = False
@@ -81,6 +77,7 @@ class GputuiApp(App[None], inherit_bindings=False):
         self._controls += self.fleet, self.kernels, Pages(self)
         self.dashboard = Dashboard(bench, self._palette(), Mouse(self), ascii_only=ascii_only)
         self._draw_is_due = self._is_gathering = False
+        self._own_context = Context()
         self._message_timer: Timer | None = None
         self._theme_dialogs()
 
@@ -88,33 +85,14 @@ class GputuiApp(App[None], inherit_bindings=False):
         yield self.dashboard
 
     def on_mount(self) -> None:
+        self._own_context = copy_context()
         self.run_worker(self.keyboard.run())
         self.run_worker(self.fleet.keep_fresh())
         self.recording.listen()
         self.attempt(self.files.begin)
 
     def get_driver_class(self) -> type[Driver]:
-        app, base = self, super().get_driver_class()
-
-        class Remembered(base):  # type: ignore[valid-type,misc]
-            def start_application_mode(self) -> None:
-                was_left = not app.screen_is_entered
-                super().start_application_mode()
-                app._terminal = self
-                if was_left:  # Back from the shell, to an empty screen.
-                    app.call_later(app.repaint)
-
-            def write(self, data: str) -> None:
-                if app.screen_is_entered and data == ENTER_SCREEN:
-                    app.screen_is_entered = False
-                else:
-                    super().write(data)
-
-            def stop_application_mode(self) -> None:
-                app._terminal = None
-                super().stop_application_mode()
-
-        return Remembered
+        return driver_for(self, super().get_driver_class())
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return self._fallbacks
@@ -131,11 +109,19 @@ class GputuiApp(App[None], inherit_bindings=False):
 
     def stir(self) -> None:
         """May be called on any thread."""
-        self.post_message(Stirred())
+        if self._loop and self.is_running:
+            with suppress(RuntimeError):  # The loop has just closed.
+                self._loop.call_soon_threadsafe(self._take_in, context=self._own_context)
 
-    def on_stirred(self) -> None:
-        if not self.recording.take_in():
-            return
+    def _take_in(self) -> None:
+        """Not as a message, whose way through Textual costs a tenth as much as the frame."""
+        try:
+            if self.is_running and self.recording.take_in():
+                self._draw_samples()
+        except Exception as error:
+            self._handle_exception(error)
+
+    def _draw_samples(self) -> None:
         if not (self.bench.live and self.bench.live.is_remote):
             self._draw()
         elif not self._is_gathering:
@@ -202,14 +188,14 @@ class GputuiApp(App[None], inherit_bindings=False):
     def _draw(self) -> None:
         self._draw_is_due = False
         self.dashboard.draw()
-        if self._terminal:
+        if self.terminal:
             self._paint()
         else:
             self.dashboard.refresh()
 
     def _display(self, screen: Screen[object], renderable: RenderableType | None) -> None:
         """Textual would send the whole screen, several times, to open or close a dialog."""
-        if renderable is None or self._batch_count or not self._terminal:
+        if renderable is None or self._batch_count or not self.terminal:
             return
         if self.in_dialog:
             from gputui.tui.dialogs.covers import covers_of
@@ -221,10 +207,10 @@ class GputuiApp(App[None], inherit_bindings=False):
 
     def _paint(self, covers: Mapping[int, Cover] | None = None, ending: str = "") -> None:
         dashboard = self.dashboard
-        if not (self._terminal and dashboard.is_mounted and dashboard.size):
+        if not (self.terminal and dashboard.is_mounted and dashboard.size):
             return
         if text := self.painter.paint(dashboard.canvas, dashboard.palette, covers):
-            self._terminal.write(text + ending)
+            self.terminal.write(text + ending)
 
     async def _take_typed(self, event: Typed) -> bool:
         if self.in_dialog:

@@ -11,7 +11,7 @@ from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
 _PIECE_ROWS = 2000
 """A longer backlog is searched a piece at a time, so that no key has to wait for it."""
 _TAIL_SAMPLES = 90
-_JUDGE_EVERY_S, _SEARCH_EVERY_S = 0.9, 2.5
+_JUDGE_EVERY_S, _SEARCH_EVERY_S = 1.9, 2.5
 
 
 class Stretch(NamedTuple):

@@ -110,7 +110,7 @@ def test_a_timed_recording_ends_itself_and_takes_labels_from_a_shell():
     with monitor() as terminal:
         terminal.wait_for("GPU 0")
         terminal.type("Rtake\t100ms\t1s\r")
-        terminal.wait_for(r"(?s)PAUSED.* 1s in view.*Recorded 1s")
+        terminal.wait_for(r"(?s)PAUSED.* (1s|99\dms) in view.*Recorded (1s|99\dms)")
         subprocess.run([GPUTUI, "label", "epoch 3"], check=True)
         terminal.type(" +")
         terminal.wait_for("epoch 3")

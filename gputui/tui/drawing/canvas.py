@@ -43,6 +43,7 @@ def run_width(runs: Iterable[Run]) -> int:
 class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.area = Rect(0, 0, width, height)
+        self._size = width, height
         self.chars = [[" "] * width for _ in range(height)]
         self.inks = [["text"] * width for _ in range(height)]
         self.papers = [[BACKGROUND] * width for _ in range(height)]
@@ -77,7 +78,7 @@ class Canvas:
         self.put(x, y, glyphs, [ink] * len(glyphs))
 
     def put(self, x: int, y: int, chars: Sequence[str], inks: Sequence[str]) -> None:
-        _, _, width, height = self.area
+        width, height = self._size
         if not (0 <= y < height and 0 <= x < width and chars):
             return
         if (end := x + len(chars)) > width:

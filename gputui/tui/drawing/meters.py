@@ -1,6 +1,7 @@
 """Bars and sparklines, drawn finer than a cell."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 _UP = " ▁▂▃▄▅▆▇█"
 
@@ -11,8 +12,13 @@ def _steps(share: float, steps: int) -> int:
 
 
 def bar(width: int, share: float, ink: str) -> tuple[str, list[str]]:
-    """Its characters and their inks."""
-    whole, half = divmod(_steps(share, 2 * width), 2)
+    """Its characters and their inks, which are not to be changed."""
+    return _bar(width, _steps(share, 2 * width), ink)
+
+
+@lru_cache(maxsize=512)
+def _bar(width: int, halves: int, ink: str) -> tuple[str, list[str]]:
+    whole, half = divmod(halves, 2)
     rest = width - whole - half
     return "━" * whole + "╸" * half + "─" * rest, [ink] * (whole + half) + ["border"] * rest
 

@@ -16,11 +16,14 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
         if row[:3] == row[3:]:
             continue
         chars, inks, papers = row[:3]
-        changed = _unlike(chars, row[3]) | _unlike(papers, row[5])
-        changed.update(x for x in _unlike(inks, row[4]) if chars[x] != " ")
+        old_chars, old_inks, old_papers = row[3:]
+        changed = _unlike(chars, old_chars)
+        if inks != old_inks or papers != old_papers:
+            changed = sorted({*changed, *_unlike(inks, old_inks), *_unlike(papers, old_papers)})
         at = None
-        for x in sorted(changed):
-            if not (char := chars[x]):
+        for x in changed:
+            char = chars[x]
+            if not char or (char == " " == old_chars[x] and papers[x] == old_papers[x]):
                 continue
             if x != at:
                 parts.append(f"\x1b[{y + 1};{x + 1}H" if at is None else f"\x1b[{x + 1}G")
@@ -33,5 +36,5 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
     return "".join(parts) + "\x1b[0m" if parts else ""
 
 
-def _unlike(new: list[str], old: list[str]) -> set[int]:
-    return set() if new == old else set(compress(count(), map(ne, new, old)))
+def _unlike(new: list[str], old: list[str]) -> list[int]:
+    return [] if new == old else list(compress(count(), map(ne, new, old)))

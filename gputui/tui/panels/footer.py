@@ -1,10 +1,13 @@
 """The bottom row: the keys that matter most just now, or a message."""
 
+from functools import lru_cache
+
 from gputui.tui.actions import ACTIONS, PAIRS
 from gputui.tui.documents.file import File
 from gputui.tui.documents.live import Live
-from gputui.tui.drawing.canvas import wrapped
+from gputui.tui.drawing.canvas import Canvas, wrapped
 from gputui.tui.drawing.rect import Rect
+from gputui.tui.keymap import Keymap
 from gputui.tui.panels.scene import Scene, Target
 
 _ALWAYS = ("help", "quit")
@@ -21,9 +24,19 @@ _MESSAGE_ROWS = 4
 def draw_footer(scene: Scene, rect: Rect) -> None:
     if rect.is_empty:
         return
+    wanted = dict.fromkeys(_ALWAYS, "") | _wanted(scene)
+    row, targets = _footer(scene.bench.keymap, rect, tuple(wanted.items()))
     scene.canvas.tint(rect, "surface")
-    keymap, entries, room = scene.bench.keymap, [], rect.width
-    for id_, hint in (dict.fromkeys(_ALWAYS, "") | _wanted(scene)).items():
+    scene.canvas.put(0, rect.y, row.chars[0], row.inks[0])
+    scene.targets += targets
+
+
+@lru_cache(maxsize=4)
+def _footer(
+    keymap: Keymap, rect: Rect, wanted: tuple[tuple[str, str], ...]
+) -> tuple[Canvas, list[Target]]:
+    row, entries, targets, room = Canvas(rect.right, 1), [], [], rect.width
+    for id_, hint in wanted:
         key, hint = (
             keymap.name(id_) + keymap.name(PAIRS.get(id_, [""])[0]),
             hint or ACTIONS[id_].hint,
@@ -32,9 +45,10 @@ def draw_footer(scene: Scene, rect: Rect) -> None:
             entries.append((id_, key, hint))
     x = rect.x + 1
     for id_, key, hint in sorted(entries, key=lambda entry: entry[0] in _ALWAYS):
-        end = scene.canvas.runs(x, rect.y, ((key, "accent.bold"), (f" {hint}", "text")), rect.right)
-        scene.targets.append(Target(Rect(x, rect.y, end - x, 1), "action", id_))
+        end = row.runs(x, 0, ((key, "accent.bold"), (f" {hint}", "text")), rect.right)
+        targets.append(Target(Rect(x, rect.y, end - x, 1), "action", id_))
         x = end + 2
+    return row, targets
 
 
 def draw_message(scene: Scene) -> None:

@@ -1,5 +1,7 @@
 """A row for each reading: its name, a bar, the number, and its last few samples."""
 
+from functools import lru_cache
+
 from gputui.analysis.series import full_scale, series_values
 from gputui.model.metrics import SERIES, Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
@@ -16,6 +18,15 @@ _NAME_WIDTH, _VALUE_WIDTH = 7, 14
 
 def _rank(series: Series) -> int:
     return _RANKS[series.id] + len(_RANKS) * (series is not SERIES[series.id])
+
+
+@lru_cache(maxsize=32)
+def _most_needed(
+    found: tuple[Series, ...], states: tuple[tuple[str, str], ...], count: int
+) -> list[Series]:
+    hidden = {id_ for id_, state in states if state == "hidden"}
+    kept = sorted(found, key=lambda series: (series.id in hidden, _rank(series)))[:count]
+    return [series for series in found if series in kept]
 
 
 def gauge_width(pane_width: int) -> int:
@@ -41,14 +52,13 @@ def draw_gauges(scene: Scene, rect: Rect, gpu: Gpu | None, alarming: str | None 
     """As many as fit: those on the graph, and then the most telling. Returns the rest."""
     states, canvas = scene.preferences.series, scene.canvas
     found = scene.series_of(gpu)
-    by_need = sorted(found, key=lambda series: (states[series.id] == "hidden", _rank(series)))
-    kept = by_need[: rect.height]
+    kept = _most_needed(tuple(found), tuple(states.items()), rect.height)
     spare = max(0, rect.width - _NAME_WIDTH - _VALUE_WIDTH - 1)
     spark = spare // 2 if spare >= 9 else 0
     value_width = min(_VALUE_WIDTH, max(0, rect.width - _NAME_WIDTH))
     timeline, stop = scene.recent
     recent = slice(max(0, stop - max(1, spark)), stop)
-    for y, series in enumerate((it for it in found if it in kept), rect.y):
+    for y, series in enumerate(kept, rect.y):
         shown, value = states[series.id] != "hidden", scene.reading(series, gpu)
         scale = scene.limit(series, gpu) or full_scale(timeline, series, gpu, recent)
         meter, meter_inks = bar(spare - spark, (value or 0) / scale, series.colour)

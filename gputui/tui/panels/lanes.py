@@ -1,6 +1,8 @@
 """The rows above and below a graph: labels, phases, throttling and events."""
 
+import math
 from bisect import bisect_left
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -8,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputui.analysis.statistics import peak
+from gputui.analysis.verdicts import Verdict
 from gputui.model.annotations import SWITCHES, Label
 from gputui.model.system import Gpu
 from gputui.model.throttle import HELD_DOWN, throttle_reasons
@@ -88,16 +91,21 @@ def draw_phases(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
 
 def _phase_row(stretches: list[Stretch], ruler: Ruler, until: float) -> tuple[str, list[str]]:
     """Each cell takes the phase at its middle, so a day of short ones costs no more than a few."""
-    step, place, verdicts = ruler.cell_seconds, 0, []
-    for cell in range(ruler.x_of(until) - ruler.x + 1):
+    step, cell, count = ruler.cell_seconds, 0, ruler.x_of(until) - ruler.x + 1
+    runs: list[tuple[Verdict | None, int]] = []
+    while cell < count:
         middle = min(ruler.span.start + (cell + 0.5) * step, until)
-        if place < len(stretches) and stretches[place].span.end < middle:
-            place = bisect_left(stretches, middle, place, key=_END)
-        found = place < len(stretches) and stretches[place].span.start <= middle
-        verdicts.append(stretches[place].diagnosis.verdict if found else None)
+        place = bisect_left(stretches, middle, key=_END)
+        span = stretches[place].span if place < len(stretches) else Span(math.inf, math.inf)
+        verdict = stretches[place].verdict if span.start <= middle else None
+        edge = span.end if verdict else span.start
+        reach = count if edge >= until else int((edge - ruler.span.start) / step + 0.5)
+        stop = min(count, max(cell + 1, reach))
+        joined = runs.pop()[1] if runs and runs[-1][0] is verdict else 0
+        runs.append((verdict, joined + stop - cell))
+        cell = stop
     text, inks = "", []
-    for verdict, run in groupby(verdicts):
-        width = len(list(run))
+    for verdict, width in runs:
         text += _filled(width, "━", verdict.value) if verdict else " " * width
         inks += [verdict_ink(verdict) if verdict else "text"] * width
     return text, inks
@@ -140,6 +148,7 @@ def _throttle_masks(scene: Scene, gpu: Gpu, ruler: Ruler) -> list[int]:
     return list(((worst[::2] | worst[1::2]) & HELD_DOWN).tolist())
 
 
+@lru_cache(maxsize=256)
 def _filled(width: int, fill: str, name: str) -> str:
     """With the name, or its first word, where that fits."""
     text = next(it for it in (name, name.partition("-")[0], "") if len(it) < width or not it)

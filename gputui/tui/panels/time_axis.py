@@ -22,8 +22,7 @@ def draw_time_axis(scene: Scene, ruler: Ruler, y: int) -> None:
     origin = scene.timeline.origin if scene.shows_elapsed else None
     for cell, text in ticks(ruler.span, ruler.width, origin):
         if cell + len(text) <= ruler.width:
-            scene.canvas.glyphs(ruler.x + cell, y, "┴", "muted")
-            scene.canvas.glyphs(ruler.x + cell + 1, y, text, "muted")
+            scene.canvas.glyphs(ruler.x + cell, y, f"┴{text}", "muted")
 
 
 @lru_cache(maxsize=8)
@@ -45,6 +44,7 @@ def _decimals(step: float) -> int:
     return max(0, math.ceil(-math.log10(step) - 1e-9))
 
 
+@lru_cache(maxsize=128)
 def _text(moment: float, step: float, origin: float | None) -> str:
     decimals = _decimals(step)
     if origin is not None:
