@@ -1,5 +1,6 @@
 """A grid of cells, each with a character, an ink and a paper. Inks and papers are colour roles."""
 
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -34,6 +35,12 @@ def cells(text: str) -> Sequence[str]:
 @lru_cache(maxsize=64)
 def wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(plain(text), max(1, width), break_on_hyphens=False)
+
+
+@lru_cache(maxsize=256)
+def _apart(glyphs: str) -> list[str]:
+    """One object for each character, so that borders cost nothing to lay down and compare."""
+    return list(map(sys.intern, glyphs))
 
 
 def run_width(runs: Iterable[Run]) -> int:
@@ -75,7 +82,7 @@ class Canvas:
 
     def glyphs(self, x: int, y: int, glyphs: str, ink: str) -> None:
         """Our own characters, which take a cell each."""
-        self.put(x, y, glyphs, [ink] * len(glyphs))
+        self.put(x, y, _apart(glyphs), [ink] * len(glyphs))
 
     def put(self, x: int, y: int, chars: Sequence[str], inks: Sequence[str]) -> None:
         width, height = self._size

@@ -17,6 +17,8 @@ from gputui.tui.drawing.canvas import Run
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Ruler, Scene
 
+_CHARS = np.array([" ", *(chr(braille.BLANK + bits) for bits in range(1, 256)), ":"], object)
+_COLON = 256
 _BOLD_DOTS = 2
 _LONG_ROWS = 10_000
 
@@ -36,7 +38,7 @@ class Plot(NamedTuple):
     lines: Sequence[Line]
 
 
-Row = tuple[str, list[str]]
+Row = tuple[list[str], list[str]]
 """Characters, with one more for a line's mark, and their inks."""
 
 
@@ -76,26 +78,21 @@ def _paint(scene: Scene, plots: Sequence[Plot], thickness: Sequence[int]) -> lis
         behind, manner = braille.lines(other.reshape(shape), height, [1] * shape[1]), ".pale"
     elif (high > low).any():
         behind = braille.bands(low, high, height)
-    codes = bits.astype("<u4") + braille.BLANK
+    codes = bits.astype(np.intp)
     if behind:
         shows = (bits == 0) & (behind.bits > 0)
-        shade = ord(":") if scene.colourless else behind.bits.astype("<u4") + braille.BLANK
-        codes = np.where(shows, shade, codes).astype("<u4")
+        codes = np.where(shows, _COLON if scene.colourless else behind.bits.astype(np.intp), codes)
         owners = np.where(shows, behind.owners + shape[1], owners)
-    codes[codes == braille.BLANK] = ord(" ")
     painted = []
-    for plot, cells, its_owners, ends in zip(
-        plots, codes, owners, own[..., -1].tolist(), strict=True
+    for plot, chars, its_owners, ends in zip(
+        plots, _CHARS[codes].tolist(), owners, own[..., -1].tolist(), strict=True
     ):
-        inks = [line.ink + ending for ending in ("", manner) for line in plot.lines]
-        text, marks = cells.tobytes().decode("utf-32-le"), _marks(plot.lines, ends, height)
-        rows = enumerate(zip(np.array(inks, object)[its_owners].tolist(), marks, strict=True))
-        painted.append(
-            [
-                (text[y * width : (y + 1) * width] + mark, [*row, ink])
-                for y, (row, (mark, ink)) in rows
-            ]
-        )
+        names = [line.ink + ending for ending in ("", manner) for line in plot.lines]
+        rows = list(zip(chars, np.array(names, object)[its_owners].tolist(), strict=True))
+        for row, mark in zip(rows, _marks(plot.lines, ends, height), strict=True):
+            row[0].append(mark[0])
+            row[1].append(mark[1])
+        painted.append(rows)
     return painted
 
 
