@@ -15,6 +15,8 @@ from gputui.reports.stretch import GpuStretch, Stretch
 
 MOST_REPEATS = 1000
 """A name that labels more ranges than this, such as every step, is listed once."""
+MOST_TRACED_LABELS = 2000
+"""With more than this, as NVTX soon gives, every name is."""
 Document = dict[str, Any]
 
 
@@ -64,11 +66,13 @@ def rounded(value: float | None) -> float | None:
 
 def _labels(run: Run) -> list[Document]:
     ranges = run.ranges_by_name
+    is_crowded = run.kernels and len(run.labels) > MOST_TRACED_LABELS
+    most = 1 if is_crowded else MOST_REPEATS
     seen: Counter[str] = Counter()
     documents = []
     for name, span in run.labels:
         spans = [span]
-        if span.duration and len(ranges[name]) > MOST_REPEATS:
+        if span.duration and len(ranges[name]) > most:
             seen[name] += 1
             if seen[name] > 1:
                 continue

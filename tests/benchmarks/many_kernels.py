@@ -28,7 +28,7 @@ NAMES, SHAPES, STEP_LAUNCHES, BATCH = 300, 4, 2500, 20_000
 STEPS = {
     "zoom": ["+"] * 21 + ["-"] * 21,
     "pan": ["0", "+", *[PAGE_UP, PAGE_DOWN] * 7],
-    "cursor": ["0", "v", *[LEFT] * 14, "\x1b"],
+    "cursor": ["0", "v", *[LEFT] * 14, "v"],
     "choose": ["0", *"}" * 8, *"{" * 7],
 }
 

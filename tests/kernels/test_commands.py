@@ -261,3 +261,10 @@ def test_every_json_key_and_csv_column_is_explained(gputui):
     columns = gputui("export", path, "--format", "kernels").out.partition("\n")[0].split(",")
     explained = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", doc("kernels")))))
     assert {*re.findall(r'"(\w+)":', printed), *columns} - explained - set(METRICS) == set()
+
+
+def test_a_crowd_of_labels_is_listed_by_name(gputui):
+    steps = (Label(f"op{n % 3}", START + n / 100, START + (n + 0.5) / 100) for n in range(2100))
+    labels = parsed(gputui("report", saved(traces.training, *steps), "--json"))["labels"]
+    found = {it["name"]: it["count"] for it in labels}
+    assert (len(labels), found["op2"], found["dense"]) == (5, 700, 1)

@@ -55,7 +55,7 @@ async def test_nothing_is_overwritten_without_a_yes(feed, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "why"),
-    [("no/x", "there is no folder"), (".", "is a folder"), (" ", "give a file's name")],
+    [("no/x", "there is no folder"), ("/", "is a folder"), (" ", "give a file's name")],
 )
 async def test_a_bad_name_keeps_the_dialog_open(feed, name, why):
     async with running(feed) as user:
@@ -69,7 +69,7 @@ async def test_export_follows_the_extension_and_can_anonymize(tmp_path):
         await user.type("Eplain\r")
         await user.see("plain.csv")
         await user.type("Ehidden.jsonl\t \r")
-        await user.see("hidden.jsonl")
+        await user.see((tmp_path / "hidden.jsonl").exists)
     assert len((tmp_path / "plain.csv").read_text().splitlines()) == 21
     assert '"host":{"name":null' in (tmp_path / "hidden.jsonl").read_text()
 
