@@ -18,6 +18,7 @@ from gputui.gpd.framing import (
 )
 from gputui.gpd.host_tracks import Track, Tracks, Waiting
 from gputui.gpd.kernel_frames import KernelFrames
+from gputui.gpd.overflow import Overflow
 from gputui.gpd.process_pages import decode_page
 from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
 from gputui.gpd.sample_packing import SamplesHead
@@ -43,7 +44,9 @@ class _Hole(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, timeline: Timeline | None = None) -> None:
+    def __init__(self, timeline: Timeline | None = None, overflow: Overflow | None = None) -> None:
+        self._overflow = overflow
+        self._last_layout: tuple[Track, dict[str, Any]] | None = None
         self._tracks = Tracks(Timeline() if timeline is None else timeline)
         self.finished = False
         """Whether the last samples and kernels were followed by an end frame."""
@@ -132,14 +135,17 @@ class Decoder:
         number = get.optional(fields, "host", int) or 0
         if kind == Kind.SAMPLES:
             head = SamplesHead.decode(fields)
-            self._tracks.numbered(number).waiting.append(Waiting(head, SamplesBody.decode(fields)))
+            body = SamplesBody.decode(fields, self._overflow)
+            self._tracks.numbered(number).waiting.append(Waiting(head, body))
             self.latest = head.end
             self.finished = False
         elif kind == Kind.PROCESSES:
             page = decode_page(fields, self._warn_of_bad_content)
             self._tracks.numbered(number).timeline.add(page)
         elif kind == Kind.LAYOUT:
-            self._add_layout(self._tracks.numbered(number), *descriptions.decode_layout(fields))
+            if (track := self._tracks.numbered(number), fields) != self._last_layout:
+                self._add_layout(track, *descriptions.decode_layout(fields))
+                self._last_layout = track, fields
         elif kind == Kind.SYSTEM:
             system = descriptions.decode_system(fields)
             timeline = self._tracks.described(number, system).timeline

@@ -8,6 +8,7 @@ from gputui.errors import GputuiError, cause
 from gputui.gpd.decoder import Decoder
 from gputui.gpd.framing import Scanner
 from gputui.gpd.locking import is_being_recorded
+from gputui.gpd.overflow import Overflow
 from gputui.model.timeline import Timeline
 from gputui.units import format_clock
 
@@ -48,7 +49,7 @@ class Reader:
         return True
 
     def _load(self) -> None:
-        self._decoder = Decoder()
+        self._decoder = Decoder(overflow=Overflow())
         early_ends = []
         for path in self.paths:
             # `--keep` may have removed the oldest part since the parts were listed.

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gputui.gpd import fields as get
 from gputui.gpd.framing import MAX_FRAME_BYTES, Malformed, OverLimit, inflate
+from gputui.gpd.overflow import Chunks, Overflow
 from gputui.gpd.sample_packing import MAX_BLOCK_VALUES, MISSING, SamplesHead
 from gputui.model.blocks import Times, Values
 from gputui.model.samples import Layout
@@ -18,15 +19,16 @@ class SamplesBody(NamedTuple):
 
     times: bytes
     width: int
-    chunks: list[bytes]
+    chunks: Chunks
 
     @classmethod
-    def decode(cls, fields: dict[str, Any]) -> "SamplesBody":
+    def decode(cls, fields: dict[str, Any], overflow: Overflow | None = None) -> "SamplesBody":
         chunks = get.required(fields, "chunks", list)
-        if not all(type(chunk) is bytes for chunk in chunks):
+        if set(map(type, chunks)) - {bytes}:
             raise Malformed("a chunk has the wrong type")
         times = get.optional(fields, "times", bytes) or b""
-        return cls(times, get.bounded(fields, "width", 1, 2**31), chunks)
+        width = get.bounded(fields, "width", 1, 2**31)
+        return cls(times, width, overflow.keep(chunks) if overflow else chunks)
 
 
 class PackedBlock:

@@ -134,6 +134,8 @@ class Scene:
         """What counts as 100% in the graph."""
         if isinstance(series.full_scale, float):
             return series.full_scale
+        if series.full_scale == "mem_total_mib" and (size := self.limit(series, gpu)):
+            return size  # It never changes, so its whole history need not be read.
         key = series, device_of(series, gpu)
         return self.remember(key, lambda: full_scale(self.timeline, series, gpu, self.rows))
 
