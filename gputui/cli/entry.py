@@ -1,5 +1,6 @@
 """Where the program starts. A plain `gputui label` skips click, which would double its time."""
 
+import os
 import sys
 
 _PLAIN_FORMS = ("", 1), ("--mark", 0), ("--mark", 1), ("--end", 0)
@@ -12,10 +13,21 @@ def main() -> None:
     texts = [word for word in words if word not in flags]
     if sys.argv[1:2] == ["label"] and (" ".join(flags), len(texts)) in _PLAIN_FORMS:
         _label(texts[0] if texts else None, flags)
-    else:
-        from gputui.cli.main import main as run_command
+        return
+    if _samples_this_machine(sys.argv[1:]):
+        from gputui.sampling.launching import start_early
 
-        run_command()
+        start_early()
+    from gputui.cli.main import main as run_command
+
+    run_command()
+
+
+def _samples_this_machine(words: list[str]) -> bool:
+    """Only where that is certain without parsing."""
+    options = words[1:] if words[:1] == ["status"] else words
+    is_completing = "_GPUTUI_COMPLETE" in os.environ
+    return set(options[::2]) <= {"-i", "--interval", "--gpus"} and not is_completing
 
 
 def _label(text: str | None, flags: list[str]) -> None:

@@ -20,6 +20,7 @@ from gputui.units import format_duration, format_elapsed, format_mib
 
 _STDOUT, _STDERR = 1, 2
 _STREAM_PATIENCE_S = 5.0
+_LOOK_EVERY_S = 0.5
 
 
 def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], None]) -> None:
@@ -32,8 +33,10 @@ def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], No
     session.check_start(lambda: signalled)
     session.say_if_no_gpu()
     started()
-    while not (signalled or (stream and stream.failure) or session.over.wait(0.25)):
-        _show(_progress_line(session.progress))
+    shown = None
+    while not (signalled or (stream and stream.failure) or session.over.wait(_LOOK_EVERY_S)):
+        if session.progress is not shown:
+            _show(_progress_line(shown := session.progress))
     if stream:
         stream.sampler.close(_STREAM_PATIENCE_S)
     else:

@@ -2,7 +2,7 @@
 
 import os
 
-from gputui.sampling.messages import USERS_PYTHONPATH
+from gputui.sampling.launching import USERS_PYTHONPATH
 
 
 def main() -> None:

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -17,15 +16,10 @@ from gputui.gpd.framing import Frame, Kind, Scanner
 from gputui.gpd.sample_packing import SamplesHead
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.system import System
-from gputui.native.processes import APART, own_python
 from gputui.sampling.labelling import OpenLabels
-from gputui.sampling.messages import USERS_PYTHONPATH, Link, Message, Options, Plan, Progress
+from gputui.sampling.launching import launch
+from gputui.sampling.messages import Link, Message, Options, Plan, Progress
 
-# The working folder is taken off the path, so that a user's own queue.py or json.py stays out.
-# asyncio does without `ssl`, which would cost megabytes.
-_PREPARE = "import sys; del sys.path[0]; sys.modules['ssl'] = None"
-_LAUNCH = f"{_PREPARE}; from gputui.sampling.process import main; main()"
-_LAUNCH_FOR_HOSTS = f"{_PREPARE}; from gputui.hosts.process import main; main()"
 _MAX_QUICK_CRASHES = 5
 _QUICK_S = 10.0
 _CLOSE_PATIENCE_S = 15.0
@@ -102,22 +96,7 @@ class SamplerProcess:
             self._process.kill()
 
     def _spawn(self, orders: list[Message]) -> subprocess.Popen[bytes]:
-        search_path = os.pathsep.join(entry for entry in sys.path[1:] if entry)
-        package_folder = __file__.rsplit(os.sep, 3)[0]
-        paths = {
-            "PYTHONPATH": search_path + os.pathsep + package_folder,
-            USERS_PYTHONPATH: os.environ.get("PYTHONPATH", ""),
-        }
-        python, variables = own_python()
-        process = subprocess.Popen(
-            [python, "-c", _LAUNCH_FOR_HOSTS if self.options.hosts else _LAUNCH],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            env={**os.environ, **paths, **variables},
-            **APART,
-        )
+        process = launch(for_hosts=bool(self.options.hosts))
         follows = SamplesHead.decode(self._last_samples.fields()).end if self._last_samples else 0
         start = {"id": self.id, "owner": os.getpid(), "follows": follows}
         _write(process, {**start, "options": vars(self.options), "orders": orders})

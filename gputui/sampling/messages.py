@@ -7,8 +7,6 @@ from typing import Any, Literal, NamedTuple
 from gputui.gpd.appending import IfExists
 
 Message = dict[str, Any]
-USERS_PYTHONPATH = "GPUTUI_USERS_PYTHONPATH"
-"""The variable that keeps the user's own, while the sampler process starts with ours."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pytest
 
 import gputui
 from gputui.gpd.decoder import Decoder
-from gputui.sampling import client, remote
+from gputui.sampling import client, launching, remote
 from gputui.sampling.client import SamplerProcess
 from gputui.sampling.messages import Options, Plan
 from tests.sampling.waiting import PATIENCE_S, until
@@ -50,7 +50,7 @@ def monitors():
 
 
 def launch_after(monkeypatch, preparation):
-    monkeypatch.setattr(client, "_LAUNCH", f"{preparation}\n{client._LAUNCH}")
+    monkeypatch.setattr(launching, "_PREPARE", f"{preparation}\n{launching._PREPARE}")
 
 
 def test_a_monitor_records_twice_and_samples_on(monitors, tmp_path):
