@@ -8,6 +8,7 @@ from gputui.text import storable
 
 MAX_LABEL_LENGTH = 200
 HOST_DOWN, HOST_UP = "host-down", "host-up"
+UNREAD = "unread"
 TRACING_OFF, TRACING_ON = SWITCHES = "tracing-off", "tracing-on"
 """Kinds of event. The switches may come by the thousand, so lists for people leave them out."""
 

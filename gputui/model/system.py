@@ -42,7 +42,7 @@ STATE_TEXT = {
     State.LOST: "lost: the driver cannot reach this GPU",
     State.STALLED: "stalled: the driver does not answer",
     State.DENIED: "no permission to read this GPU",
-    State.ASLEEP: "asleep, or left alone to fall asleep",
+    State.ASLEEP: "asleep",
 }
 
 

@@ -231,4 +231,11 @@ class Service:
         lineage = Lineage(self._id) if self._options.marks_own else None
         directory = ProcessDirectory(lineage.includes) if lineage else ProcessDirectory()
         options = self._options
-        return discover(options.gpus, directory, report, gpm=options.gpm, groups=options.groups)
+        return discover(
+            options.gpus,
+            directory,
+            report,
+            gpm=options.gpm,
+            groups=options.groups,
+            for_job=options.marks_own,
+        )

@@ -19,9 +19,10 @@ def discover(
     *,
     gpm: bool,
     groups: Collection[str] | None = None,
+    for_job: bool = False,
 ) -> Discovery:
     """NVIDIA's keep the numbers that nvidia-smi gives them, and the others follow."""
-    request = Request(directory, report, gpm, metrics_in(groups))
+    request = Request(directory, report, gpm, metrics_in(groups), for_job)
     found = nvidia.find_sources(request)
     # While their driver is broken they keep their places, so that no other GPU changes its number.
     unusable = max(1, len(nvidia_devices())) if found.driver_broken else 0

@@ -21,6 +21,8 @@ class Request(NamedTuple):
     gpm: bool
     wanted: Collection[str]
     """Metric ids, and `PROCESSES`. A source need not read the rest."""
+    for_job: bool = False
+    """A job is being measured, and may start on the GPU at any moment."""
 
 
 class Unavailable(Exception):

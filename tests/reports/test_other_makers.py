@@ -11,12 +11,13 @@ import pytest
 from gputui.analysis.diagnosis import diagnose
 from gputui.cli.status import print_status
 from gputui.formats.loading import load
+from gputui.model.annotations import UNREAD, Event
 from gputui.model.metrics import LINES, METRIC_GROUPS, METRICS, PROCESSES
 from gputui.model.system import INTEGRATED, KIND, NUMBERING
 from gputui.tui.fleet_list import Entry
 from tests.support.drm import Machine, fdinfo, write
 from tests.support.shared import GPUTUI, REPOSITORY
-from tests.support.timelines import make_timeline, save
+from tests.support.timelines import START, make_timeline, save
 from tests.tui.driving import draw, make_bench
 
 
@@ -121,6 +122,15 @@ def test_status_warns_of_a_missing_licence_and_of_cudas_numbers(capsys):
     timeline.system = replace(timeline.system, details={NUMBERING: "cuda:0 is GPU 1"})
     print_status(timeline)
     assert "GPU 0: vPC: unlicensed\nGPU numbers: cuda:0 is GPU 1" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("gpus", [1, 8])
+def test_the_screen_says_why_an_idle_gpu_is_not_read(gpus):
+    timeline = make_timeline({"gpu_util_pct": [0] * 10 + [np.nan] * 5}, gpus=gpus)
+    timeline.add(Event(START + 9, UNREAD, "not read for 22 s, so that it can sleep", "GPU-0"))
+    screen = text_of(draw(make_bench(timeline), 120, 30))
+    assert "not read for 22 s" in screen
+    assert "asleep" not in screen
 
 
 def test_a_sleeping_gpu_does_not_count_as_failing():

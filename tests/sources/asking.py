@@ -13,8 +13,8 @@ def fails(code):
     return call
 
 
-def discover(indices=None, groups=None):
-    return discovery.discover(indices, ProcessDirectory(), print, gpm=True, groups=groups)
+def discover(indices=None, report=print, **options):
+    return discovery.discover(indices, ProcessDirectory(), report, gpm=True, **options)
 
 
 def state_of(source):

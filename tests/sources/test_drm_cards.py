@@ -283,7 +283,7 @@ def test_a_sleeping_card_is_not_touched_until_it_wakes(machine, find, files_read
     (source,) = find()
     assert (state_of(source), source.read_slow()) == (State.ASLEEP, ({}, ()))
     harmless = {"uevent", "runtime_status", "product_name", "revision", "pci.ids", "amdgpu.ids"}
-    assert files_read <= harmless | {"name", "in0_label"}
+    assert files_read <= harmless | {"name", "in0_label", "chassis_type"}
     write(status, "active")
     assert "temp_c" in values(source)
 
@@ -296,33 +296,6 @@ def test_no_rate_reaches_across_a_sleep(machine, opened):
     advance(card / XE_IDLE, 100)
     write(status, "active")
     assert not {"gpu_util_pct", "power_w"} & set(values(source))
-
-
-def unread_seconds(machine, source, count):
-    states = [(state_of(source), machine.wait(1))[0] for _ in range(count)]
-    return [second for second, state in enumerate(states) if state is State.ASLEEP]
-
-
-@pytest.mark.parametrize(
-    ("file", "value", "is_left_alone"),
-    [
-        ("power/control", "auto", True),
-        ("power/control", "on", False),
-        ("power/runtime_suspended_time", 0, False),
-        ("drm/card0/card0-DP-1/enabled", "enabled", False),
-        ("gpu_busy_percent", 30, False),
-    ],
-)
-def test_an_idle_card_is_left_alone_only_if_it_could_sleep(
-    machine, find, file, value, is_left_alone
-):
-    device = machine.add_card("amd/rx6900xt") / "device"
-    write(device / "gpu_busy_percent", 0)
-    write(device / "power/runtime_suspended_time", 9000)
-    write(device / file, value)
-    # Longer than the driver's 5 s; and since it stays awake here, the next try comes much later.
-    expected = [*range(11, 17), *range(78, 84)] if is_left_alone else []
-    assert unread_seconds(machine, *find(), 100) == expected
 
 
 def test_groups_that_are_not_chosen_are_not_read(machine, find, files_read):

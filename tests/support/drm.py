@@ -30,6 +30,15 @@ class Machine:
             write(uevent, f"{uevent.read_text()}\nPCI_SLOT_NAME={bus_id}")
         return card
 
+    def add_nvidia_card(self, status="active", slept_ms=0):
+        """Returns its device's folder."""
+        device = self.sys / "bus/pci/drivers/nvidia/0000:01:00.0"
+        write(device / "uevent", "PCI_ID=10DE:28A0")
+        power = {"control": "auto", "runtime_suspended_time": slept_ms, "runtime_status": status}
+        for name, value in power.items():
+            write(device / "power" / name, value)
+        return device
+
     def add_process(self, pid, name, fdinfos=(), node="renderD128"):
         """Its handles are descriptors 3 and up."""
         folder = self.proc / str(pid)

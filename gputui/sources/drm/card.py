@@ -14,7 +14,7 @@ from gputui.sources.drm.holders import Holders
 from gputui.sources.drm.sensors import Reader, Sensors
 from gputui.sources.pci import device_name, read_uevent
 from gputui.sources.protocol import Request, SlowReading, Unavailable
-from gputui.sources.sleep import Sleep
+from gputui.sources.sleep import LOADS, Sleep
 
 
 class Driver(NamedTuple):
@@ -61,7 +61,7 @@ class Card:
         self._folder, self._place, self._holders, self._request = folder, place, holders, request
         device = folder / "device"
         driver = DRIVERS[place.driver]
-        self._sleep = Sleep(device, driver.usual_delay_s)
+        self._sleep = Sleep(device, driver.usual_delay_s, request)
         details = {"Driver": place.driver, "PCI id": read_uevent(device).get("PCI_ID", "")}
         if driver.is_integrated(folder, place.driver):
             details[KIND] = INTEGRATED
@@ -81,7 +81,7 @@ class Card:
     def read(self) -> Readings:
         if self._sleep.forbids_reading():
             self._opened = None  # No rate may reach across a sleep.
-            raise Unavailable(State.ASLEEP)
+            return self._sleep.no_readings()
         opened = self._opened or self._open()
         values = _read_all(opened.quick)
         self._silent_reads = 0 if values or not opened.quick else self._silent_reads + 1
@@ -89,8 +89,9 @@ class Card:
             self._opened = None  # What it seemed to lack may be there next time.
         if self._silent_reads >= _LOST_AFTER:
             raise Unavailable(State.LOST)
-        load = values.get("gpu_util_pct", _IDLE_BELOW_PCT)
-        self._sleep.note(idle=load < _IDLE_BELOW_PCT and not (self._has_rocm or opened.has_work))
+        load = max(values.get(metric, 0) for metric in LOADS)
+        at_rest = "gpu_util_pct" in values and load < _IDLE_BELOW_PCT
+        self._sleep.note(self._plain.key, idle=at_rest and not (self._has_rocm or opened.has_work))
         return {self._plain.key: values}
 
     def read_slow(self) -> SlowReading:

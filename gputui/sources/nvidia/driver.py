@@ -9,7 +9,7 @@ from gputui.model.system import Gpu, State
 from gputui.sources.nvidia.device import Device, open_handle
 from gputui.sources.nvidia.events import DriverEvents
 from gputui.sources.nvidia.laptop import USUAL_DELAY_S, LaptopSource, shut_down
-from gputui.sources.nvidia.sysfs import is_jetson, nvidia_devices
+from gputui.sources.nvidia.sysfs import is_jetson, never_suspends, nvidia_devices
 from gputui.sources.protocol import Discovery, Request, SlowReading, Unavailable
 from gputui.sources.sleep import Sleep
 
@@ -37,7 +37,7 @@ _JETSON = "this Jetson has no NVML (libnvidia-ml.so.1); a newer JetPack may have
 def find_sources(request: Request) -> Discovery:
     """All of them, in NVML's order. None is opened yet."""
     devices = nvidia_devices()
-    sleep = Sleep(devices[0], USUAL_DELAY_S) if len(devices) == 1 else None
+    sleep = Sleep(devices[0], USUAL_DELAY_S, request) if len(devices) == 1 else None
     if sleep and sleep.is_suspended:
         return Discovery([LaptopSource(devices[0], sleep, request)])
     try:
@@ -52,7 +52,7 @@ def find_sources(request: Request) -> Discovery:
         return Discovery(problem=_BROKEN_DRIVER.get(error.value, other), driver_broken=True)
     if not count:
         return Discovery(problem="the NVIDIA driver is loaded, and reports no GPUs")
-    if sleep and count == 1 and sleep.can_sleep:
+    if sleep and count == 1 and sleep.is_worth_pausing_for and not never_suspends(devices[0]):
         shut_down()
         return Discovery([LaptopSource(devices[0], sleep, request)])
     events = DriverEvents(request.report)

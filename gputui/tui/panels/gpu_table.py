@@ -7,8 +7,8 @@ import numpy as np
 
 from gputui.analysis.series import series_values
 from gputui.model.metrics import SERIES
-from gputui.model.system import Gpu, State
-from gputui.model.timeline import state_in
+from gputui.model.samples import STATE
+from gputui.model.system import Gpu
 from gputui.tui.drawing.meters import bar, sparkline
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.gauges import is_estimate, reading_text
@@ -86,7 +86,7 @@ def _draw_columns(
     history = rect.cut_left(x + _VERDICT_WIDTH + 2 - rect.x)[1].cut_right(1)[1]
     for y, gpu in enumerate(gpus, rect.y):
         alert = gpu_alert(scene, gpu)
-        if alert and state_in(scene.readings, gpu.key) is not State.OK:
+        if alert and scene.readings.get(gpu.key, {}).keys() == {STATE}:
             canvas.glyphs(numbers_x, y, " " * min(x - numbers_x, rect.right - numbers_x), "text")
             canvas.text(numbers_x, y, *alert, min(history.x, rect.right))
             continue

@@ -22,7 +22,7 @@ from gputui.tui.panels.verdicts import verdict_ink
 from gputui.tui.phase_log import Stretch
 
 _END = attrgetter("span.end")
-_HARMLESS_EVENTS = ("ok", "clock", "asleep")
+_HARMLESS_EVENTS = ("ok", "clock", "asleep", "unread")
 
 
 class Placed(NamedTuple):

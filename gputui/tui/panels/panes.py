@@ -2,6 +2,7 @@
 
 from gputui.analysis.hollow_load import hollow_load
 from gputui.analysis.verdicts import Verdict
+from gputui.model.annotations import UNREAD
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span, state_in
@@ -58,9 +59,11 @@ def gpu_alert(scene: Scene, gpu: Gpu) -> Run | None:
         return STATE_TEXT[state], "muted"
     if state is not State.OK:
         return f"{STATE_TEXT[state]}{_silence(scene, gpu)}", "danger.bold"
-    if error := _recent_error(scene, gpu):
+    if error := _recent_event(scene, gpu, "xid", "ecc"):
         return f"× {error}", "danger.bold"
     values = scene.readings.get(gpu.key, {})
+    if len(values) <= 1 and (pause := _recent_event(scene, gpu, UNREAD)):
+        return pause, "muted"
     if hollow := hollow_load(values):
         return hollow, "danger.bold"
     if reasons := throttle_reasons(values.get("throttle")):
@@ -77,10 +80,10 @@ def _draw_advice(scene: Scene, rect: Rect, gpu: Gpu) -> None:
     scene.canvas.paragraph(rest, diagnosis.advice, "muted")
 
 
-def _recent_error(scene: Scene, gpu: Gpu) -> str | None:
+def _recent_event(scene: Scene, gpu: Gpu, *kinds: str) -> str | None:
     now = float(scene.timeline.times[scene.row or 0])
     events = reversed(scene.timeline.events_within(Span(now - _ERROR_SHOWN_S, now)))
-    found = (it.text for it in events if it.gpu == gpu.key and it.kind in ("xid", "ecc"))
+    found = (it.text for it in events if it.gpu == gpu.key and it.kind in kinds)
     return next(found, "").partition(":")[0] or None
 
 
