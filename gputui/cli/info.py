@@ -1,7 +1,9 @@
 """`gputui info`"""
 
 import json
+import shutil
 import sys
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from gputui.formats.several_hosts import picked
 from gputui.model.metrics import GPU_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline, state_in
-from gputui.text import plain
+from gputui.text import plain, width
 from gputui.units import format_iso
 
 
@@ -92,8 +94,19 @@ def _print_metrics(timeline: Timeline) -> None:
 def _print_sections(sections: Sequence[Section]) -> None:
     for place, (title, facts) in enumerate(sections):
         click.secho("\n" * bool(place) + plain(title), bold=True)
+        indent = " " * (max((width(plain(name)) for name, _ in facts), default=0) + 4)
         for line in table(facts):
-            click.echo(f"  {line}")
+            click.echo(_folded(f"  {line}", indent))
+
+
+def _folded(line: str, indent: str) -> str:
+    """Only on a terminal, so that `grep` gets each fact whole."""
+    columns = shutil.get_terminal_size().columns
+    if not sys.stdout.isatty() or columns < 2 * len(indent):
+        return line
+    return textwrap.fill(
+        line, columns, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _document(timeline: Timeline, recorded: bool, metrics: bool) -> dict[str, Any]:

@@ -8,7 +8,17 @@ from gputui.analysis.diagnosis import Diagnosis, Verdict, current_diagnosis
 from gputui.cli.output import table
 from gputui.formats.rows import Row
 from gputui.model.metrics import METRICS
-from gputui.model.system import ESTIMATE_MARK, HOST, LEFT_OUT, NUMBERING, STATE_TEXT, Gpu, State
+from gputui.model.system import (
+    ESTIMATE_MARK,
+    HOST,
+    INTEGRATED,
+    KIND,
+    LEFT_OUT,
+    NUMBERING,
+    STATE_TEXT,
+    Gpu,
+    State,
+)
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline, state_in
 from gputui.reports.latest import PROCESS_HEADING, process_rows
@@ -88,11 +98,14 @@ def _notes(timeline: Timeline, gpu: Gpu, row: Row) -> list[str]:
     values = row.readings.get(gpu.key, {})
     reasons = ", ".join(throttle_reasons(values.get("throttle")))
     clock = format_share(values.get("sm_clock_mhz"), gpu.limits.get("sm_clock_max_mhz"), "MHz")
+    shared = values.get("mem_shared_mib") if gpu.details.get(KIND) == INTEGRATED else None
+    room = gpu.limits.get("mem_shared_max_mib")
     found = latest_diagnosis(timeline, gpu, row)
     idle = found and found.verdict is Verdict.IDLE
     notes = (
         "idle" if idle else f"{found.title}: {found.evidence}" if found else "",
         reasons and f"clocks held down by {reasons} ({clock})",
+        shared and f"also uses {format_share(shared, room, 'MiB')} of shared memory",
         *(
             f"{ESTIMATE_MARK}{title} is {gpu.estimates[metric]}"
             for title, (metric, _) in _COLUMNS.items()

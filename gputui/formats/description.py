@@ -7,8 +7,8 @@ import numpy as np
 from gputui.formats.kernel_facts import kernel_facts
 from gputui.model.annotations import HOST_DOWN
 from gputui.model.metrics import GPU_METRICS, METRICS
-from gputui.model.system import HOST, Gpu
-from gputui.model.timeline import Timeline
+from gputui.model.system import HOST, STATE_TEXT, Gpu, State
+from gputui.model.timeline import Timeline, state_in
 from gputui.text import count
 from gputui.units import format_duration, format_iso, format_value
 
@@ -79,6 +79,8 @@ def why_silent(timeline: Timeline, gpu: Gpu | None, metric: str) -> str | None:
 def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
     latest = timeline.readings(len(timeline) - 1).get(gpu.key, {}) if len(timeline) else {}
     facts = [(name, text) for name, text in (("UUID", gpu.uuid), ("Bus id", gpu.bus_id)) if text]
+    if (state := state_in({gpu.key: latest}, gpu.key)) is not State.OK:
+        facts.insert(0, ("Last state", STATE_TEXT[state]))
     facts += gpu.details.items()
     for metric in ("mem_total_mib", "power_limit_w"):
         if metric in latest:

@@ -31,7 +31,9 @@ def read_text(path: Path) -> str:
 
 
 def read_number(path: Path) -> int | None:
+    """None too for 64 bits of ones, which is how a driver says that it has no figure."""
     try:
-        return int(read_text(path))
+        number = int(read_text(path))
     except ValueError:
         return None
+    return number if abs(number) < 2**63 else None

@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
+import sys
 from dataclasses import replace
 
+import click
 import numpy as np
 import pytest
 
 from gputui.analysis.diagnosis import diagnose
+from gputui.cli.info import info
 from gputui.cli.status import print_status
 from gputui.formats.loading import load
 from gputui.model.annotations import UNREAD, Event
@@ -59,7 +63,21 @@ def test_status(gputui, machine, monkeypatch):
     assert (status, err) == (0, "")
     for words in ("~100%", "~Util is the share of time", "GPU 2: asleep", "~9 W", "blender"):
         assert words in out
+    assert "GPU 3: also uses 3.7/15.3 GiB of shared memory" in out
     assert "Tensor" not in out
+
+
+def test_info_gives_the_state_and_folds_long_facts_on_a_terminal(recording, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    texts = []
+    for is_terminal in (False, True):
+        monkeypatch.setattr(sys.stdout, "isatty", lambda answer=is_terminal: answer)
+        info.main([str(recording)], standalone_mode=False)
+        texts.append(click.unstyle(capsys.readouterr().out))
+    piped, folded = texts
+    assert re.findall(r"Last state +(.*)", piped) == ["asleep"]
+    assert piped.split() == folded.split()
+    assert max(map(len, folded.splitlines())) <= 80 < max(map(len, piped.splitlines()))
 
 
 def test_a_recording_keeps_states_estimates_and_processes(gputui, recording):
@@ -75,13 +93,13 @@ def test_a_recording_keeps_states_estimates_and_processes(gputui, recording):
 
 def test_every_view_marks_the_estimate_and_none_speaks_of_nvidia(gputui, recording):
     screen = text_of(draw(make_bench(load(recording).timeline), 140, 50))
-    report, info = gputui("report", recording).out, gputui("info", recording).out
+    report, facts = gputui("report", recording).out, gputui("info", recording).out
     assert all("~100%" in text and "asleep" in text for text in (screen, report))
     assert "GPU 1 busy (estimate): busy 90%" in report
-    assert "Estimated gpu_util_pct" in info
+    assert "Estimated gpu_util_pct" in facts
     assert "[estimate on GPU 0" in gputui("info", recording, "--metrics").out
     for word in ("NVIDIA", "nvidia", "NVML", "GPM", "CUDA", "SM clock"):
-        assert word not in screen + report + info
+        assert word not in screen + report + facts
 
 
 def described(timeline, *details):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.model.metrics import GPU_METRICS
+from gputui.model.metrics import GPU_METRICS, METRIC_GROUPS
 from gputui.model.system import State
 from gputui.model.throttle import throttle_reasons
 from gputui.sources.drm.gpu_metrics import read_table
@@ -232,6 +232,44 @@ def test_a_failed_read_is_a_gap_and_a_card_that_has_gone_is_lost(opened):
     assert values(source)["gpu_util_pct"] == 40
 
 
+@pytest.mark.parametrize("junk", [-273150, 2**64 - 1, "9" * 400])
+@pytest.mark.parametrize("tree", ["amd/rx580", "intel/b580"])
+def test_an_impossible_figure_is_neither_a_reading_nor_a_limit(machine, find, tree, junk):
+    card = machine.add_card(tree)
+    for path in [it for it in card.rglob("*") if it.is_file()]:
+        if path.read_bytes().strip().isdigit():
+            write(path, junk)
+    (source,) = find()
+    (found,) = source.read().values()
+    assert (found, source.gpus[0].limits.get("temp_slowdown_c")) == ({}, None)
+
+
+def test_power_comes_from_whichever_file_answers(opened):
+    card, source = opened("amd/vangogh")
+    write(file_of(card, f"{HWMON}power1_average"), "")
+    assert values(source)["power_w"] == 4.057
+
+
+def test_an_energy_counter_that_stands_still_is_not_zero_watts(machine, opened):
+    _, source = opened("intel/b580")
+    machine.wait(1)
+    assert "power_w" not in values(source)
+
+
+@pytest.mark.parametrize(
+    ("file", "metric"), [("gpu_metrics", "throttle"), ("pp_dpm_pcie", "pcie_link_gen")]
+)
+def test_a_file_that_fails_at_the_start_is_not_given_up(machine, find, file, metric):
+    path = machine.add_card("amd/rx6900xt") / "device" / file
+    captured = path.rename(path.with_name("captured"))
+    path.mkdir()
+    (source,) = find()
+    assert metric not in values(source)
+    path.rmdir()
+    captured.rename(path)
+    assert metric in values(source)
+
+
 def test_cards_come_before_integrated_gpus_and_other_drivers_are_left_out(machine, find):
     first = machine.add_card("amd/rx6900xt")
     machine.add_card("intel/tigerlake")
@@ -305,4 +343,13 @@ def test_groups_that_are_not_chosen_are_not_read(machine, find, files_read):
     source.read()
     files_read.clear()
     values(source)
-    assert files_read == {"runtime_status", "gpu_busy_percent", "power1_average", "power1_cap"}
+    always = {"runtime_status", "gpu_busy_percent", "freq1_input"}
+    assert files_read == always | {"power1_average", "power1_cap"}
+
+
+@pytest.mark.parametrize("group", METRIC_GROUPS)
+@pytest.mark.parametrize("tree", ["intel/tigerlake", "intel/a380-i915", "amd/hd7870"])
+def test_no_choice_of_groups_makes_a_card_seem_lost(machine, find, tree, group):
+    machine.add_card(tree)
+    (source,) = find([group])
+    assert {(state_of(source), machine.wait(1))[0] for _ in range(5)} == {State.OK}

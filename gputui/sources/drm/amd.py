@@ -7,7 +7,17 @@ from pathlib import Path
 
 from gputui.model import throttle
 from gputui.sources.drm.gpu_metrics import read_table
-from gputui.sources.drm.sensors import MIB, Reader, Sensors, constant, find_hwmon, labelled, number
+from gputui.sources.drm.sensors import (
+    MIB,
+    Reader,
+    Sensors,
+    constant,
+    either,
+    find_hwmon,
+    is_silent,
+    labelled,
+    number,
+)
 from gputui.sources.roots import read_text
 
 _GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
@@ -59,10 +69,8 @@ def _offer_load_and_memory(sensors: Sensors, device: Path) -> None:
 
 
 def _offer_hwmon(sensors: Sensors, hwmon: Path) -> None:
-    for name in ("power1_average", "power1_input"):
-        sensors.offer(
-            "power_w", number(hwmon / name, 1e6), _WITH_CPU if sensors.integrated else None
-        )
+    power = either((hwmon / "power1_average", hwmon / "power1_input"), 1e6)
+    sensors.offer("power_w", power, _WITH_CPU if sensors.integrated else None)
     if constant(hwmon / "power1_cap") != 0:
         sensors.offer("power_limit_w", number(hwmon / "power1_cap", 1e6))
     # Instinct cards have no sensor at the edge of the die.
@@ -85,9 +93,9 @@ def _offer_levels(sensors: Sensors, device: Path) -> None:
         ("pcie_link_gen", "pcie_link_gen_max", "pcie", r"(\d+\.\d)gt/s"),
         ("pcie_link_width", "pcie_link_width_max", "pcie", r"x(\d+)"),
     ):
-        levels = partial(_levels, device / f"pp_dpm_{name}", pattern)
+        levels = partial(_levels, path := device / f"pp_dpm_{name}", pattern)
         sensors.limits[limit] = max(levels(), default=None)
-        if any(levels().values()):
+        if any(levels().values()) or is_silent(path):
             sensors.offer(metric, partial(_starred, levels))
     generation, lanes = (sensors.limits[f"pcie_link_{it}_max"] for it in ("gen", "width"))
     if generation and lanes:
@@ -119,7 +127,7 @@ def _offer_table(sensors: Sensors, path: Path, hwmon: Path) -> None:
     sensors.offer("gpu_util_pct", field("busy_pct"), doubt)
     sensors.offer("power_w", field("power_w"), doubt)
     sensors.offer("temp_c", field("temp_c"))
-    if table.throttlers is None:
+    if table.throttlers is None and not is_silent(path):
         sensors.missing["throttle"] = "this chip has no flags that gputui can read"
         return
     limits = {

@@ -1,5 +1,6 @@
 """One AMD or Intel card as a source of readings."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -33,7 +34,8 @@ DRIVERS = {
 
 _SLOW = "fan_pct", "fan_rpm", "pcie_link_gen", "pcie_link_width"
 _ALWAYS = "gpu_util_pct", "sm_clock_mhz"
-"""The first of these that a card has is read even unasked, to tell that it is there and idle."""
+"""These are read even unasked, to tell that a card is idle and that it is there. Intel's load
+cannot tell the latter: it is a rate, and so has no value at first."""
 _NEVER = (
     *METRIC_GROUPS["activity"],
     *METRIC_GROUPS["protocol"],
@@ -47,8 +49,15 @@ _FROM_INTEL_CLIENTS = {
     "dec_util_pct": f"that of the video engines, which also encode; {_VISIBLE}",
 }
 _FROM_AMD_CLIENTS = {"enc_util_pct": _VISIBLE, "dec_util_pct": _VISIBLE}
-_HIGHEST = {"%": 100.5, "°C": 200}
-"""Above these a figure is firmware's way of saying that it has none."""
+_POSSIBLE = {
+    "%": (0, 100.5),
+    "°C": (-60, 200),
+    "W": (0, 4000),
+    "MHz": (0, 20_000),
+    "rpm": (0, 50_000),
+}
+"""By unit. Outside these, a figure is firmware's way of saying that it has none."""
+_LIMIT_UNITS = {"temp_slowdown_c": "°C", "sm_clock_max_mhz": "MHz", "mem_clock_max_mhz": "MHz"}
 _IDLE_BELOW_PCT = 2
 _LOST_AFTER = 3
 """Readings in a row without any value. One alone is a reset, or a card falling asleep."""
@@ -112,8 +121,7 @@ class Card:
         sensors = DRIVERS[place.driver].find_sensors(self._folder, place.driver)
         summed = _sums_in_place_of_sensors(sensors, place.driver)
         self.gpus = (self._described(sensors, summed),)
-        vital = [metric for metric in _ALWAYS if metric in sensors.readers][:1]
-        readers = {m: read for m, read in sensors.readers.items() if m in wanted or m in vital}
+        readers = {m: read for m, read in sensors.readers.items() if m in wanted or m in _ALWAYS}
         clients = None
         if place.driver != "radeon" and any(it in wanted for it in (PROCESSES, *summed)):
             directory = self._request.directory
@@ -133,7 +141,11 @@ class Card:
         details |= estimate_details({**sensors.estimates, **summed})
         return replace(
             self._plain,
-            limits={name: limit for name, limit in sensors.limits.items() if limit},
+            limits={
+                name: limit
+                for name, limit in sensors.limits.items()
+                if limit and limit > 0 and _is_possible(limit, _LIMIT_UNITS.get(name, ""))
+            },
             details={name: text for name, text in details.items() if text},
             missing=missing,
         )
@@ -163,5 +175,10 @@ def _read_all(readers: Mapping[str, Reader]) -> dict[str, float]:
     return {
         metric: value
         for metric, read in readers.items()
-        if (value := read()) is not None and value <= _HIGHEST.get(GPU_METRICS[metric].unit, value)
+        if (value := read()) is not None and _is_possible(value, GPU_METRICS[metric].unit)
     }
+
+
+def _is_possible(value: float, unit: str) -> bool:
+    lowest, highest = _POSSIBLE.get(unit, (0, math.inf))
+    return lowest <= value <= highest

@@ -20,7 +20,8 @@ from gputui.sources.roots import read_number, read_text
 
 AWAKE = "the share of time that the GPU was awake; its load may be lower"
 _PACKAGE_ONLY = "that of the GPU chip, without the rest of the card"
-_INTEGRATED_AT = "0000:00:02.0"
+_INTEGRATED_AT = "0000:00:02."
+"""Its virtual functions are there too."""
 _MOST_IDLE_MS_PER_S = 1500
 """A counter is read a moment before the clock is, so a true rate can be above 1000."""
 _MOST_MICROWATTS = 2000e6
@@ -39,7 +40,7 @@ _REASONS = {
 
 
 def is_integrated(card: Path, _driver: str) -> bool:
-    return read_uevent(card / "device").get("PCI_SLOT_NAME") == _INTEGRATED_AT
+    return read_uevent(card / "device").get("PCI_SLOT_NAME", "").startswith(_INTEGRATED_AT)
 
 
 def find_sensors(card: Path, driver: str) -> Sensors:
@@ -99,7 +100,8 @@ def _offer_hwmon(sensors: Sensors, hwmon: Path) -> None:
 
 
 def _watts(microjoules: Rate) -> float | None:
-    return None if (rate := microjoules()) is None else rate / 1e6
+    """A card that is awake draws something, so a counter that stands still tells nothing."""
+    return rate / 1e6 if (rate := microjoules()) else None
 
 
 def _awake(idle_counters: Sequence[Path]) -> Reader | None:
@@ -115,8 +117,8 @@ def _awake(idle_counters: Sequence[Path]) -> Reader | None:
 
 def _reasons(status: Path, prefix: str) -> Reader | None:
     def read() -> float | None:
-        if not (held_down := read_number(status)):
-            return held_down
+        if (held_down := read_number(status)) != 1:
+            return 0 if held_down == 0 else None
         bits = {b for name, b in _REASONS.items() if read_number(status.with_name(prefix + name))}
         return sum(bits) or throttle.HARDWARE_SLOWDOWN
 

@@ -42,6 +42,25 @@ def constant(path: Path | None, per: float = 1) -> float | None:
     return reader() if reader else None
 
 
+def either(paths: Iterable[Path], per: float = 1) -> Reader | None:
+    """The first that answers: a file can exist, and fail on every read."""
+    readers = [reader for path in paths if (reader := number(path, per))]
+
+    def read() -> float | None:
+        return next((value for reader in readers if (value := reader()) is not None), None)
+
+    return read if readers else None
+
+
+def is_silent(path: Path) -> bool:
+    """It exists and cannot be read just now, as during a reset. That says nothing of later."""
+    try:
+        path.read_bytes()
+    except OSError:
+        return path.exists()
+    return False
+
+
 def highest(paths: Iterable[Path]) -> Reader | None:
     def read() -> float | None:
         return max((n for n in map(read_number, found) if n is not None), default=None)

@@ -62,7 +62,7 @@ class Device:
         notes = {"Processes": MISREAD_WARNING} if garbled else {}
         if self._unified:
             missing["mem_total_mib"] = _UNIFIED
-            notes["Memory"] = "unified; the figure is the sum over GPU processes"
+            notes["Memory"] = "unified"
             notes |= estimate_details({"mem_used_mib": "the sum over the GPU's processes"})
         elif "mem_used_mib" not in missing and not _has_memory_v2(handle):
             notes["Memory"] = "this driver counts what it reserves as used"
