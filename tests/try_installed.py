@@ -12,7 +12,7 @@ from tests.support.shared import standin_variables
 from tests.support.terminal import Terminal
 
 
-def main(gputui):
+def try_basics(gputui):
     with tempfile.TemporaryDirectory() as folder:
         env = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME", "GPUTUI_RUNTIME_DIR"), folder)
         with Terminal([gputui, "--demo", "--theme", "colour-blind"], env=env, cwd=folder) as screen:
@@ -32,8 +32,8 @@ def main(gputui):
             assert expected in subprocess.check_output(
                 command, cwd=folder, env=variables, text=True
             )
-    print("the installed wheel works")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    try_basics(sys.argv[1])
+    print("the installed wheel works")
