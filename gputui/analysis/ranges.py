@@ -25,6 +25,8 @@ def parse_moment(text: str, timeline: Timeline) -> float:
             return datetime.fromisoformat(f"{day}T{clock}{zone}").timestamp()
         if ":" in text:
             return _on_some_day(_time_of_day(text), timeline.span)
+        if not any(map(str.isdigit, text)):
+            raise ValueError(text)
         return timeline.origin + parse_duration(text, zero_allowed=True)
     except (ValueError, OverflowError) as error:
         forms = "90s or 1h30m since the start, 14:05:30, or 2026-01-31 14:05"

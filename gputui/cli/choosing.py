@@ -1,4 +1,4 @@
-"""Picks the running gputui that `label` or `stop` means."""
+"""Picks the running gputui that `label`, `trace` or `stop` means."""
 
 import os
 
@@ -22,8 +22,11 @@ def choose(target: str | None, *, must_record: bool) -> Running:
             raise GputuiError(f"{target} is not running" + (f"; these are: {listed}" * bool(found)))
         return named[0]
     if not found:
-        what = "recording" if must_record else "recorder or monitor"
-        raise GputuiError(f"no {what} of yours is running; start one with `gputui record`")
+        raise GputuiError(
+            "no recording of yours is running"
+            if must_record
+            else "no recorder or monitor of yours is running; start one with `gputui record`"
+        )
     if len(found) > 1:
         raise GputuiError(f"several are running; choose with --to ID or --to FILE from {listed}")
     return found[0]

@@ -30,7 +30,7 @@ from gputui.formats.several_hosts import common_timeline, encode_hosts, picked
 )
 @options.time_range
 @options.stored_hosts
-@options.prometheus
+@options.prometheus_history
 @click.option(
     "--anonymize", is_flag=True, help="Remove host and user names, UUIDs, paths and commands."
 )

@@ -1,12 +1,14 @@
 """`gputui label`"""
 
+import shlex
+
 import click
 
 from gputui.cli import options
 from gputui.cli.label_request import send_label
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.argument("text", required=False)
 @click.option("--mark", is_flag=True, help="Mark this instant, and let the phase go on.")
 @click.option("--end", is_flag=True, help="End the phase without starting another.")
@@ -16,6 +18,9 @@ def label(text: str | None, mark: bool, end: bool, target: str | None) -> None:
 
     The phase lasts until the next label, or --end.
     """
+    if more := click.get_current_context().args:
+        whole = shlex.quote(" ".join([text or "", *more]))
+        raise click.UsageError(f"quote a label of several words: gputui label {whole}")
     if end and (mark or text is not None):
         raise click.UsageError("--end takes neither TEXT nor --mark")
     if text is None and not (mark or end):

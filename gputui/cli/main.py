@@ -30,6 +30,15 @@ COMMANDS = (
 )
 
 
+def _command(name: str) -> click.Command:
+    command: click.Command = getattr(importlib.import_module(f"gputui.cli.{name}"), name)
+    return command
+
+
+def _takes(name: str, option: str) -> bool:
+    return any(option in param.opts for param in _command(name).params)
+
+
 class Root(click.Group):
     """Anything that does not begin with a subcommand is for the monitor."""
 
@@ -37,17 +46,30 @@ class Root(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module = importlib.import_module(f"gputui.cli.{cmd_name}")
-        command: click.Command = getattr(module, cmd_name)
-        return command
+        return _command(cmd_name) if cmd_name in COMMANDS else None
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] in COMMANDS:
             return super().parse_args(ctx, args)
         ctx.allow_interspersed_args = True
-        return click.Command.parse_args(self, ctx, args)
+        words = list(args)  # The parser empties its list.
+        try:
+            return click.Command.parse_args(self, ctx, args)
+        except click.NoSuchOption as error:
+            _catch_mistyped_command(words[:1] + [word for word in words if word in COMMANDS])
+            if owners := [name for name in COMMANDS if _takes(name, error.option_name)]:
+                raise click.UsageError(
+                    f"{error.option_name} belongs after a command: {', '.join(owners)}", ctx
+                ) from error
+            raise
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Commands come first, and their summaries are wrapped where click would cut them."""
+        with formatter.section("Commands"):
+            formatter.write_dl(
+                [(name, _command(name).get_short_help_str(limit=200)) for name in COMMANDS]
+            )
+        click.Command.format_options(self, ctx, formatter)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
@@ -86,7 +108,10 @@ class Root(click.Group):
 def root(ctx: click.Context, /, **choices: Any) -> None:
     """Watch what each GPU is really doing, or open a recording.
 
-    Inside, press ? for the keys. When stdout is not a terminal, it prints the status table.
+    FILE is a recording, a log of nvidia-smi, or another profiler's trace. Inside, press ? for the
+    keys. With no terminal, it prints the status table.
+
+    Each command has its own --help. The options below are the screen's.
     """
     if ctx.invoked_subcommand is None:
         from gputui.cli.monitor import monitor
@@ -99,12 +124,27 @@ def _catch_mistyped_command(names: list[str]) -> None:
     from difflib import get_close_matches
 
     for name in names:
-        if "." in name or os.path.lexists(name):
+        if "." in name or name.startswith("-") or os.path.lexists(name):
             continue
+        if name in ("help", "version"):
+            topic = [word for word in names if word in COMMANDS and name == "help"]
+            raise click.UsageError(f"write: {' '.join(['gputui', *topic[:1]])} --{name}")
         if name in COMMANDS:
             raise click.UsageError(f"put the command first: gputui {name} [OPTIONS]")
         if close := get_close_matches(name, COMMANDS, 1):
             raise click.UsageError(f"{name!r} is neither a file nor a command; try {close[0]!r}")
+
+
+def _in_one_line(error: click.ClickException) -> str:
+    text = error.format_message().rstrip(".")
+    if type(error) is click.BadParameter and isinstance(error.param, click.Option):
+        text = f"{error.param.opts[-1]}: {error.message.rstrip('.')}"
+    elif text[1:2].islower():  # As in gputui's own messages.
+        text = text[0].lower() + text[1:]
+    context = error.ctx if isinstance(error, click.UsageError) else None
+    if context and not text.endswith(("--help", "--version")):
+        text += f" (see {context.command_path} --help)"
+    return text
 
 
 def main() -> None:
@@ -117,9 +157,7 @@ def main() -> None:
             prog_name="gputui", standalone_mode=False, windows_expand_args=not as_typed
         )
     except click.ClickException as error:
-        context = error.ctx if isinstance(error, click.UsageError) else None
-        see = f" (see {context.command_path} --help)" if context else ""
-        say(f"gputui: {error.format_message().rstrip('.')}{see}")
+        say(f"gputui: {_in_one_line(error)}")
         status = error.exit_code
     except GputuiError as error:
         say(f"gputui: {error}")

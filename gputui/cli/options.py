@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,11 +13,15 @@ from gputui.errors import GputuiError
 if TYPE_CHECKING:
     from gputui.formats.hints import Hints
 
+    _ParamType = click.ParamType[Any]
+else:
+    _ParamType = click.ParamType  # Older releases take no subscript.
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 _HINTS = "gputui.hints"
 
 
-class Parsed(click.ParamType[Any]):
+class Parsed(_ParamType):
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name, self._parse = name, parse
 
@@ -58,10 +63,17 @@ def _indices(text: str) -> tuple[int, ...]:
     return tuple(map(int, parts))
 
 
-def _gpu_count(text: str) -> int:
-    if not (text.isdecimal() and len(text) < 6 and int(text)):
-        raise GputuiError(f"{text[:40]!r} is not a number of GPUs; write it like 8")
-    return int(text)
+def whole_number(least: int, most: int | None = None) -> Parsed:
+    """click's own type writes its range as a formula, in help and in errors."""
+
+    def parse(text: str) -> int:
+        with suppress(ValueError):
+            if least <= (number := int(text)) and (most is None or number <= most):
+                return number
+        limit = "up" if most is None else f"to {most}"
+        raise GputuiError(f"{text[:40]!r} is not a whole number from {least} {limit}")
+
+    return Parsed("N", parse)
 
 
 def _hosts(text: str) -> tuple[str, ...]:
@@ -92,14 +104,14 @@ gpus = click.option("--gpus", type=Parsed("0,2", _indices), help="Only these GPU
 groups = click.option(
     "--metrics",
     "groups",
-    type=Parsed("load,memory", _groups),
-    help="Read only these groups of metrics. `gputui info --metrics` lists them.",
+    type=Parsed("groups", _groups),
+    help="Read only these, such as load,memory. `gputui info --metrics` lists them.",
 )
 gpm = click.option(
     "--gpm/--no-gpm",
     default=None,
     envvar="GPUTUI_GPM",
-    help="Read SM, tensor and DRAM activity. Switch it off beside DCGM's profiling.",
+    help="Read SM, tensor and DRAM activity. Switch it off beside DCGM's profiling.  [default: on]",
 )
 _host_option = partial(
     click.option,
@@ -117,10 +129,11 @@ stored_hosts = _host_option(
     metavar="NAME",
     help="Only this host, where there are several.",
 )
-prometheus = click.option(
-    "--prometheus",
-    type=Parsed("url", _url),
-    help="Read from this Prometheus. A bearer token goes in GPUTUI_PROMETHEUS_TOKEN.",
+_prometheus_option = partial(click.option, "--prometheus", type=Parsed("url", _url))
+_FROM_PROMETHEUS = "Read from this Prometheus. A bearer token goes in GPUTUI_PROMETHEUS_TOKEN."
+prometheus = _prometheus_option(help=_FROM_PROMETHEUS)
+prometheus_history = _prometheus_option(
+    help=f"{_FROM_PROMETHEUS} Durations in --from and --to then count back from now."
 )
 force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
 target = click.option(
@@ -136,8 +149,7 @@ def time_range(command: Command) -> Command:
             "--from",
             "start",
             metavar="T",
-            help="From this time: since the start (90s, 1h30m) or by the clock (14:05:30). "
-            "With --prometheus, a duration counts back from now.",
+            help="From this time: since the start (90s, 1h30m) or by the clock (14:05:30).",
         ),
     ):
         command = option(command)
@@ -151,12 +163,12 @@ def importing(command: Command) -> Command:
         if value is not None:
             ctx.meta.setdefault(_HINTS, {})[param.name] = value
 
-    def add(name: str, kind: click.ParamType[Any], text: str) -> None:
+    def add(name: str, kind: _ParamType, text: str) -> None:
         click.option(name, type=kind, help=text, expose_value=False, callback=keep)(command)
 
     add("--decimal", click.Choice(["point", "comma"]), "A log's decimal mark.")
     add("--date-order", click.Choice(["dmy", "mdy", "ymd"]), "How a log writes its dates.")
-    add("--log-gpus", Parsed("N", _gpu_count), "How many GPUs take turns in a log.")
+    add("--log-gpus", whole_number(1, 99_999), "How many GPUs take turns in a log.")
     add("--log-interval", DURATION, "Time between samples, in a log without timestamps.")
     add(
         "--columns",

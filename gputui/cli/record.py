@@ -30,17 +30,15 @@ from gputui.sampling.messages import Options, Plan
 @options.interval
 @click.option("-d", "--duration", type=options.DURATION, help="Stop after this long.")
 @click.option("--rotate", type=options.DURATION, help="Start a new, numbered file this often.")
-@click.option(
-    "--keep", type=click.IntRange(min=1), metavar="N", help="Keep the newest N rotated files."
-)
+@click.option("--keep", type=options.whole_number(1), help="Keep the newest N rotated files.")
 @click.option("--daemon", is_flag=True, help="Go on in the background, until `gputui stop`.")
 @click.option("--kernels", is_flag=True, help="Trace COMMAND's CUDA and OpenCL kernels and copies.")
 @click.option("--trace-paused", is_flag=True, help="The same, but only after `gputui trace on`.")
 @click.option("--trace-label", metavar="NAME", help="The same, but only under this label or range.")
 @click.option("--ncu", is_flag=True, help="Read each kernel's hardware counters with your ncu.")
 @click.option("--ncu-kernel", metavar="REGEX", help="Only the kernels whose name matches.")
-@click.option("--ncu-count", type=click.IntRange(min=1), metavar="N", help="Only N launches.")
-@click.option("--ncu-skip", type=click.IntRange(min=0), metavar="N", help="Not the first N.")
+@click.option("--ncu-count", type=options.whole_number(1), help="Only N launches.")
+@click.option("--ncu-skip", type=options.whole_number(0), help="Leave out the first N launches.")
 @click.option(
     "--ncu-replay",
     type=click.Choice(["kernel", "application"]),
@@ -85,6 +83,12 @@ def record(
 
     It ends after --duration, at ctrl+c or `gputui stop`, or when COMMAND does. COMMAND keeps its
     own stdin, stdout, signals and exit status.
+
+    \b
+    Examples:
+      gputui record -o run.gpd -d 10m
+      gputui record -o run.gpd -- python train.py
+      gputui record -o gpus.gpd --rotate 1h --keep 24 --daemon
     """
     to_stdout = str(output) == "-"
     interval = interval or 1.0

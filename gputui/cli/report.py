@@ -38,7 +38,7 @@ def _condition(text: str) -> "Condition":
 @options.files_if_any
 @options.time_range
 @options.stored_hosts
-@options.prometheus
+@options.prometheus_history
 @options.gpus
 @options.as_json
 @page_output
@@ -47,9 +47,7 @@ def _condition(text: str) -> "Condition":
     "conditions",
     type=options.Parsed("condition", _condition),
     multiple=True,
-    help=f"Exit with {CONDITION_HELD} if this holds on any GPU: 'max(mem_used_mib) > 70GiB', "
-    "'mean(sm_active_pct) < 40', 'verdict == host-bound', 'finding == memory-growth'. "
-    "May be repeated.",
+    help=f"Exit with {CONDITION_HELD} if this holds on any GPU. May be repeated.",
 )
 @options.force
 @options.importing
@@ -66,7 +64,15 @@ def report(
     conditions: Sequence["Condition"],
     force: bool,
 ) -> None:
-    """Say what limited a run, what it used, and how much machine it needs."""
+    """Say what limited a run, what it used, and how much machine it needs.
+
+    \b
+    Examples:
+      gputui report run.gpd --label train -o train.html
+      gputui report run.gpd --fail-if 'max(mem_used_mib) > 70GiB'
+      gputui report run.gpd --fail-if 'verdict == host-bound'
+      gputui report run.gpd --fail-if 'finding == memory-growth'
+    """
     from gputui.analysis.kernel_selection import select_exactly
     from gputui.reports.run import Run
 

@@ -24,7 +24,7 @@ _WEB_EXTRA = "flask", "waitress", "prometheus_client", "plotly"
 @options.files_if_any
 @click.option(
     "--port",
-    type=click.IntRange(0, 65535),
+    type=options.whole_number(0, 65535),
     metavar="PORT",
     default=5000,
     help="0 takes any that is free.  [default: 5000]",

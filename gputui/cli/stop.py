@@ -11,13 +11,15 @@ from gputui.text import count
 _PATIENCE_S = 60.0
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @options.target
 def stop(target: str | None) -> None:
     """End your running recording, and wait until its file is complete.
 
     A command that the recording wraps runs on.
     """
+    if named := click.get_current_context().args:
+        raise click.UsageError(f"name the recording with --to: gputui stop --to {named[0]}")
     one = choose(target, must_record=True)
     outcome = ask(one.id, {"do": "stop"}, _PATIENCE_S)
     say(f"Stopped {one.path}: {count(outcome.get('samples', 0), 'sample')}")

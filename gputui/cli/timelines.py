@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gputui.model.timeline import Timeline
 
 LOOK_S = 0.5
+_WRITTEN = ".csv", ".json", ".jsonl", ".html"
 
 
 def read_files(files: Sequence[Path], hosts: Sequence[str] = ()) -> "Timeline":
@@ -44,6 +45,8 @@ def read_source(
     """From files or from Prometheus, with what is left of the range for `select` to apply."""
     if bool(files) == bool(url):
         raise click.UsageError("give either FILE or --prometheus URL" + ", not both" * bool(url))
+    if len(files) > 1 and files[-1].suffix.lower() in _WRITTEN and not files[-1].exists():
+        raise GputuiError(f"there is no {files[-1]} to read; to write it, put -o before it")
     if not url:
         return read_hosts(files), start, end
     from gputui.cli.prometheus import read_prometheus

@@ -1,6 +1,7 @@
 """Records for the life of a command, which must not notice."""
 
 import os
+import re
 import shutil
 import sys
 import threading
@@ -25,9 +26,22 @@ def find_program(name: str) -> str:
     if not (program := shutil.which(name)):
         exists = os.sep in name and Path(name).exists()
         problem = "not an executable file" if exists else "command not found"
-        say(f"gputui: cannot run {name}: {problem}")
+        say(f"gputui: cannot run {name}: {problem}{_remedy(name)}")
         sys.exit(_NOT_RUNNABLE if exists else _NOT_FOUND)
     return program
+
+
+def _remedy(name: str) -> str:
+    if name.lower().endswith(".gpd"):
+        return "; to record to that file, put -o before it"
+    if re.match(r"\w+=", name):
+        return "; set the variable before `gputui`, or put `env` before it"
+    if os.access(name, os.F_OK):
+        is_program = shutil.which(nearby := f".{os.sep}{name}")
+        return f"; write {nearby}" if is_program else "; if it is a script, name its interpreter"
+    if " " in name:
+        return "; leave out the quotes, or put `sh -c` before them"
+    return ""
 
 
 def record_command(

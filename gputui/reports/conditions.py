@@ -128,6 +128,7 @@ def _require_known(word: str, known: Collection[str], kind: str) -> None:
         return
     if kind != "metric":
         remedy = f"choose from {', '.join(known)}"
+        remedy += ", or write one like max(mem_used_mib)" * (kind == "figure")
     elif close := get_close_matches(word, known, 1):
         remedy = f"try {close[0]!r}"
     else:

@@ -71,7 +71,7 @@ def test_the_token_comes_from_a_file_or_the_environment(tmp_path, monkeypatch):
         (["--token-file", "absent"], "cannot read the token in absent"),
         (["run.gpd", "-i", "2s"], "for sampling this machine"),
         (["--host", "a"], "picks a host of a FILE"),
-        (["--port", "70000"], "not in the range"),
+        (["--port", "70000"], "from 0 to 65535"),
     ],
 )
 def test_mistakes_get_one_line(gputui, words, message):

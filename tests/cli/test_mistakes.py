@@ -1,0 +1,50 @@
+"""What people type by mistake gets one line with the remedy, and help is whole."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from gputui.cli.main import COMMANDS
+from tests.reports.runs import DEMO
+
+
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [
+        (["help"], "write: gputui --help\n"),
+        (["help", "record"], "write: gputui record --help\n"),
+        (["version"], "write: gputui --version\n"),
+        (["--json"], "--json belongs after a command: status, info, report"),
+        (["--json", "status"], "put the command first: gputui status"),
+        (["reprot", "--json"], "try 'report'"),
+        (["--colour"], ": no such option"),
+        (["-i", "fast"], ": --interval: 'fast' is not a duration"),
+        (["label", "epoch", "3"], "gputui label 'epoch 3'"),
+        (["stop", "run.gpd"], "gputui stop --to run.gpd"),
+        (["record", "--rotate", "1h", "--keep", "0"], "'0' is not a whole number from 1 up"),
+        (["record", "run.gpd"], "put -o before it"),
+        (["record", "train.py"], "name its interpreter"),
+        (["record", "./train.py"], "name its interpreter"),
+        (["record", "train.sh"], "write ./train.sh"),
+        (["record", "--", "python train.py"], "leave out the quotes"),
+        (["record", "--", "SEED=1", "python"], "put `env` before it"),
+        (["export", DEMO, "out.csv"], "put -o before it"),
+        (["report", DEMO, "out.html"], "put -o before it"),
+        (["report", DEMO, "--from", "noon"], "14:05:30"),
+        (["report", DEMO, "--fail-if", "memory > 3"], "max(mem_used_mib)"),
+    ],
+)
+def test_a_mistake_gets_its_remedy(gputui, words, remedy):
+    Path("train.py").touch()
+    Path("train.sh").touch(0o755)
+    done = gputui(*words)
+    assert (done.status != 0, done.out, done.err.count("\n")) == (True, "", 1)
+    assert remedy in done.err
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_cuts_nothing_short(gputui, command):
+    done = gputui(*command.split(), "--help")
+    assert done.status == 0
+    assert not re.search(r"[a-z]\.\.\.$|\w-$", done.out, re.MULTILINE)
