@@ -22,10 +22,6 @@ _LONG_WORD = re.compile(r"(\S{1000})\S+")
 """Looking for a path takes time by the square of a word's length."""
 
 
-def anonymised(timeline: Timeline) -> Timeline:
-    return _anonymised(timeline, _private_words(timeline), None)
-
-
 def anonymised_hosts(hosts: Mapping[str, Timeline], wanted: Iterable[str]) -> dict[str, Timeline]:
     """The wanted ones, as host1, host2 and so on. A shared label may name any of the hosts."""
     private = {word for timeline in hosts.values() for word in _private_words(timeline)}

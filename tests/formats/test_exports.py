@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gputui.analysis.ranges import select
-from gputui.formats.anonymous import anonymised
+from gputui.formats.anonymous import anonymised_hosts
 from gputui.formats.label_cells import label_cell, names_in
 from gputui.formats.saving import ENCODERS
 from gputui.model.annotations import Event, Label
@@ -176,7 +176,8 @@ def test_anonymised(read, kind):
     timeline.add(Label("load /data/secret/set.bin on Trainer", START, START + 1))
     timeline.add(Label("train/epoch 3/10", START, START + 1))
     timeline.add(Event(START, "process", f"mluser ran python train.py --lr 3 on {UUID}"))
-    content = exported(anonymised(timeline), kind)
+    (anonymous,) = anonymised_hosts({"trainer": timeline}, ["trainer"]).values()
+    content = exported(anonymous, kind)
     if kind == "gpd":
         again = read(content)
         assert np.array_equal(again.values("device0", "gpu_util_pct"), range(10))

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from gputui.formats.anonymous import anonymised
+from gputui.formats.anonymous import anonymised_hosts
 from gputui.gpd.framing import SIGNATURE
 from gputui.model.system import HOST, System
 from gputui.model.timeline import Timeline
@@ -229,7 +229,8 @@ def test_a_windows_session_names_its_protocol(
 
 def test_an_anonymous_copy_keeps_the_desktop_and_loses_its_name(describe):
     details = describe(_GUEST, ("VMware, Inc.", "desk-ann"), XRDP_SESSION="1")
-    copy = anonymised(Timeline(System("desk-ann.example", details=details))).system
+    hosts = {"desk-ann": Timeline(System("desk-ann.example", details=details))}
+    copy = anonymised_hosts(hosts, hosts)["host1"].system
     assert copy.details == details | {"Machine": "VMware, Inc. [removed]"}
     assert (copy.host_name, copy.details["Remoting"]) == (None, "RDP")
 
