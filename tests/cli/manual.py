@@ -1,0 +1,70 @@
+"""The commands, Python examples and links in the README, in docs/ and in --help."""
+
+import re
+import shlex
+from itertools import takewhile
+
+from gputui.cli.main import COMMANDS, root
+from tests.support.shared import REPOSITORY
+
+_PATHS = REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))
+PAGES = {path: path.read_text() for path in _PATHS}
+_FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_CALL = re.compile(r"(?:^|TZ=\S+ |bin/)(gputui(?: .*)?)$")
+_QUOTED_CALL = re.compile(r"""(["'])(?:exec )?(gputui .*)\1""")
+_PLACEHOLDERS = {
+    "A": "run.gpd",
+    "B": "run.gpd",
+    "COLUMN": "mean",
+    "CONDITION": "duration_s<1",
+    "FILE": "run.gpd",
+    "LOG": "gpu.csv",
+    "N": "3",
+    "RANGE": "--to=1h",
+    "TEXT": "gemm",
+    "URL": "http://prometheus:9090",
+}
+
+
+def commands():
+    """The words after `gputui`, for each different command, in order."""
+    helps = (root.get_command(None, name).help.replace("\n  ", "\n    ") for name in COMMANDS)
+    calls = (call for text in (*PAGES.values(), *helps) for call in _calls(text))
+    return list(dict.fromkeys(words for call in calls for words in _forms(call)))
+
+
+def python_examples():
+    fences = (fence for text in PAGES.values() for fence in _FENCE.findall(text))
+    return sorted(code for language, code in fences if language == "python")
+
+
+def links(page):
+    prose = re.sub(r"`[^`]*`", "", _FENCE.sub("", PAGES[page]))
+    return [link for link in re.findall(r"\]\((.*?)\)", prose) if "://" not in link]
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", _FENCE.sub("", PAGES[page]), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def _calls(text):
+    text = re.sub(r"\\\n|\n +(?=\[-)", " ", text)
+    prose = _FENCE.sub("", text)
+    code = "".join(code for kind, code in _FENCE.findall(text) if kind in ("sh", "bash", "ini"))
+    spans = (" ".join(span.split()) for span in re.findall(r"`([^`]*)`", prose))
+    for line in (*code.splitlines(), *re.findall(r"^ {4,}(.*)", prose, re.MULTILINE), *spans):
+        if quoted := _QUOTED_CALL.search(line):
+            yield quoted[2]
+        elif call := _CALL.search(line):
+            yield call[1]
+
+
+def _forms(call):
+    """A synopsis gives all its options at once, and once for each side of `[a | b]`."""
+    for side in r"\1", r"\2":
+        chosen = re.sub(r"\[([^][]*) \| ([^][]*)\]", side, call).partition(" | ")[0]
+        words = shlex.split(re.sub(r"[][]|\.\.\.", "", chosen), comments=True)[1:]
+        words = takewhile(lambda word: word != ">", words)
+        yield tuple(_PLACEHOLDERS.get(word, word) for word in words)
