@@ -1,8 +1,14 @@
 import shutil
+import signal
 import tempfile
 import time
 
 import pytest
+
+# `pytest &` and nohup ignore these, and so would every program that a test sends them to.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

@@ -14,6 +14,7 @@ from gputui.cli import info as info_command
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Timeline
 from gputui.sources.apis import probing
+from tests.support.needs import lacking
 from tests.support.ssh import write_script
 
 _UUID = "ab010203-0405-0607-0809-0a0b0c0d0e0f"
@@ -30,8 +31,7 @@ def software_only():
     drivers = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
     pocl = Path("/etc/OpenCL/vendors/pocl.icd")
     if not (drivers and pocl.exists() and all(map(shutil.which, ("vulkaninfo", "clinfo")))):
-        reason = "needs vulkan-tools, mesa-vulkan-drivers, clinfo and pocl-opencl-icd"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        lacking("vulkan-tools, mesa-vulkan-drivers, clinfo and pocl-opencl-icd")
     return {"VK_ICD_FILENAMES": str(drivers[0]), "OCL_ICD_VENDORS": str(pocl)}
 
 

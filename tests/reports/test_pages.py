@@ -1,7 +1,5 @@
 """The pages, in headless Chromium with the network off."""
 
-import os
-import shutil
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -16,6 +14,7 @@ from gputui.reports.run import Run
 from gputui.web.comparison_page import comparison_page
 from gputui.web.report_page import report_page
 from tests.reports.runs import AFTER, BEFORE, DEMO, labelled, training
+from tests.support.needs import program
 from tests.support.timelines import START, make_timeline
 
 HOSTILE = '</script><img src=x onerror="window.ran=1"><!-- <b>&amp; [/x] ${1}'
@@ -28,8 +27,7 @@ def open_page(tmp_path_factory):
     """Fails a test whose page logs an error, or asks for anything but itself."""
     from playwright.sync_api import sync_playwright
 
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
+    chromium = program("chromium", "chromium-browser")
     flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
     @contextmanager

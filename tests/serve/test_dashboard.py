@@ -8,7 +8,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.serve.running import serving
-from tests.support.prometheus import eventually, program
+from tests.support.needs import program
+from tests.support.prometheus import eventually
 from tests.support.shared import standin_variables
 
 HOSTILE = '</td><img src=x onerror="window.ran=1"><b>&amp;'
@@ -31,7 +32,7 @@ def process_named(text):
 @pytest.fixture
 def page():
     flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-    chromium = program("chromium")
+    chromium = program("chromium", "chromium-browser")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)

@@ -15,7 +15,8 @@ from gputui.prometheus.client import Client
 from gputui.prometheus.fleet import Fleet
 from gputui.web.exposition import exposition
 from tests.serve.running import serving
-from tests.support.prometheus import eventually, program, prometheus, target
+from tests.support.needs import program
+from tests.support.prometheus import eventually, prometheus, target
 from tests.support.shared import GPUTUI, REPOSITORY, standin_variables
 from tests.support.timelines import wandering_timeline
 

@@ -1,9 +1,7 @@
 """The real Prometheus on loopback, and made-up exporters for it to scrape."""
 
 import json
-import os
 import re
-import shutil
 import subprocess
 import threading
 import time
@@ -11,10 +9,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import pytest
-
 from gputui.errors import GputuiError
 from gputui.prometheus.client import Client
+from tests.support.needs import program
 
 H100 = "NVIDIA H100 80GB HBM3"
 DCGM_BUSY = {
@@ -44,13 +41,6 @@ DCGM_IDLE = DCGM_BUSY | {
     **{"DEV_FB_USED": 0, "DEV_FB_FREE": 81000, "DEV_POWER_USAGE": 70.5, "DEV_GPU_TEMP": 33},
     "DEV_CLOCKS_EVENT_REASONS": 1,
 }
-
-
-def program(name):
-    """Its path. Without it the test is skipped, except in CI, where it must be there."""
-    if not (path := shutil.which(name)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on PATH")
-    return path
 
 
 def eventually(find, patience=60):

@@ -1,11 +1,10 @@
 """The folder of captures and the stand-in driver, which lies beside the checkout."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from tests.support.needs import lacking, program
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SHARED = REPOSITORY.parent / "shared"
@@ -13,16 +12,15 @@ GPUTUI = str(Path(sys.executable).with_name("gputui"))
 
 
 def shared(name):
-    """Its path. Without it the test is skipped, except in CI, where it must be there."""
     if not (path := SHARED / name).exists():
-        reason = f"needs {name} from the folder 'shared' beside the checkout"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        lacking(path if SHARED.exists() else "the folder 'shared' beside the checkout")
     return path
 
 
 def with_gpus(gpus=1, *, hold=None, fault=None, pids=()):
     """The words that run the command after them on the stand-in driver."""
     words = [sys.executable, str(shared("standin/with-gpus")), "--gpus", str(gpus)]
+    program("cc")  # It compiles the driver.
     words += ["--hold", hold] if hold else []
     words += ["--fault", fault] if fault else []
     return [*words, *(word for pid in pids for word in ("--pid", str(pid))), "--"]

@@ -14,17 +14,11 @@ import psutil
 import pytest
 
 from tests.sampling.waiting import until
+from tests.support.needs import program
 from tests.support.shared import GPUTUI, shared, standin_variables
 
 _FAR_TOOLS = ("sh", "env", "date", "timeout", "stdbuf", "true", "cat", "sleep")
 _FAKE_SMI = Path(__file__).with_name("fake_nvidia_smi.py")
-
-
-def _program(name):
-    if not (path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")):
-        reason = f"needs {name}; install openssh-server"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    return path
 
 
 def write_script(path, text):
@@ -34,9 +28,7 @@ def write_script(path, text):
 
 
 def _make_key(path):
-    subprocess.run(
-        [_program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", path], check=True
-    )
+    subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
     return Path(f"{path}.pub").read_text()
 
 
@@ -91,7 +83,7 @@ class Server:
         log = self.home / "sshd.log"
         log.write_text("")
         self._sshd = psutil.Popen(
-            [_program("sshd"), "-D", "-f", self.home / "sshd_config", "-E", log],
+            [program("sshd"), "-D", "-f", self.home / "sshd_config", "-E", log],
             stdin=subprocess.DEVNULL,
         )
         until(lambda: "Server listening" in log.read_text() or self._sshd.poll() is not None)
@@ -128,10 +120,10 @@ class Network:
     """With `bin` first on PATH, `ssh` knows these hosts and reads nothing of the user's."""
 
     def __init__(self, folder):
-        _program("sshd")
+        program("sshd")
         self._folder, self.bin = folder, folder / "bin"
         self.known_hosts, self._config = folder / "known_hosts", folder / "config"
-        write_script(self.bin / "ssh", f'exec {_program("ssh")} -F {self._config} "$@"')
+        write_script(self.bin / "ssh", f'exec {program("ssh")} -F {self._config} "$@"')
         self._public_key = _make_key(folder / "key")
         self.servers = {}
         self._entries = []

@@ -7,12 +7,9 @@ import pytest
 
 from gputui.tracing.building import SOURCES
 from tests.recording.conftest import shell  # noqa: F401 (a fixture)
+from tests.support.needs import lacking, program
 
 HERE = Path(__file__).parent
-
-
-def lacking(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +28,7 @@ def _one_cache(own_home, built, monkeypatch):
 def compiled(target, *arguments):
     if not target.exists():
         own = target.with_name(f"{os.getpid()}.new")
-        subprocess.run(["cc", *arguments, "-o", own], check=True)
+        subprocess.run([program("cc"), *arguments, "-o", own], check=True)
         own.replace(target)
     return target
 
