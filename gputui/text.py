@@ -1,7 +1,8 @@
-"""Outside text made safe to store and to show."""
+"""Outside text made safe to store and to show, and words for numbers of things."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 # Controls move the cursor, and direction overrides reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,3 +34,9 @@ def width(text: str) -> int:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def some_of(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    more = len(names) - most
+    return ", ".join(names[:most]) + f" and {more:,} more" * (more > 0)

@@ -42,7 +42,7 @@ def build(folder):
     return {
         "wheel": next(folder.glob("*.whl")).as_uri(),
         "sdist": next(folder.glob("*.tar.gz")).as_uri(),
-        "git URL": f"git+{clone.as_uri()}",
+        "git URL": f"git+file://localhost{clone}",  # Older pips insist on a host.
     }
 
 

@@ -7,11 +7,11 @@ from datetime import datetime, time, timedelta
 
 from gputui.errors import GputuiError
 from gputui.model.timeline import Span, Timeline
+from gputui.text import some_of
 from gputui.units import format_clock, format_duration, local_time, parse_duration
 
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?")
 _DATED = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d)(?:[T ]+(.+?) ?(Z|[+-]\d\d:\d\d)?)?")
-_LISTED_NAMES = 8
 
 
 def parse_moment(text: str, timeline: Timeline) -> float:
@@ -81,10 +81,7 @@ def merged(spans: Iterable[Span], within: float = 0.001) -> list[Span]:
 def labelled(timeline: Timeline, name: str) -> list[Span]:
     named = [label for label in timeline.labels.values() if label.name == name]
     if not named:
-        names = list(dict.fromkeys(label.name for label in timeline.labels.values()))
-        listed = ", ".join(map(repr, names[:_LISTED_NAMES])) + ", ..." * (
-            len(names) > _LISTED_NAMES
-        )
+        listed = some_of(dict.fromkeys(repr(label.name) for label in timeline.labels.values()))
         raise GputuiError(f"there is no label {name!r}; the recording has {listed or 'none'}")
     if all(label.is_instant for label in named):
         at = format_duration(max(0, named[0].start - timeline.origin), exact=True)

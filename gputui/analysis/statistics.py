@@ -1,6 +1,7 @@
 """Statistics weighted by time. A sample weighs the seconds that it stands for."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,3 +106,7 @@ def energy_wh(timeline: Timeline, gpu: str, span: Span) -> float | None:
     seconds = np.minimum(ends, span.end) - starts
     counted = ~np.isnan(power) & (seconds > 0)
     return float(power[counted] @ seconds[counted]) / 3600 if counted.any() else None
+
+
+def known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]

@@ -1,9 +1,9 @@
 """The few figures that sum up a range."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gputui.analysis.statistics import energy_wh, peak, weighted_mean
+from gputui.analysis.statistics import energy_wh, known, peak, weighted_mean
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 
@@ -23,12 +23,12 @@ def summarise(timeline: Timeline, span: Span, gpus: Sequence[Gpu]) -> Summary:
     if rows.start == rows.stop and (row := timeline.row_covering(span.end)) is not None:
         rows = slice(row, row + 1)
     loads = [timeline.values(gpu.key, "gpu_util_pct")[rows] for gpu in gpus]
-    means = _known(weighted_mean(load, timeline.weights[rows]) for load in loads)
-    memory = _known(peak(timeline.values(gpu.key, "mem_used_mib")[rows]) for gpu in gpus)
-    energy = _known(energy_wh(timeline, gpu.key, span) for gpu in gpus)
+    means = known(weighted_mean(load, timeline.weights[rows]) for load in loads)
+    memory = known(peak(timeline.values(gpu.key, "mem_used_mib")[rows]) for gpu in gpus)
+    energy = known(energy_wh(timeline, gpu.key, span) for gpu in gpus)
     return Summary(
         mean_load_pct=sum(means) / len(means) if means else None,
-        peak_load_pct=max(_known(map(peak, loads)), default=None),
+        peak_load_pct=max(known(map(peak, loads)), default=None),
         peak_memory_mib=max(memory, default=None),
         energy_wh=sum(energy) if energy else None,
     )
@@ -44,7 +44,3 @@ def own_peak_memory(timeline: Timeline, span: Span) -> dict[str, int]:
                 held[usage.gpu] = held.get(usage.gpu, 0) + usage.mem_used_mib
         peaks |= {gpu: max(mib, peaks.get(gpu, 0)) for gpu, mib in held.items()}
     return peaks
-
-
-def _known(values: Iterable[float | None]) -> list[float]:
-    return [value for value in values if value is not None]

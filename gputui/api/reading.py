@@ -14,10 +14,11 @@ from gputui.formats.hints import DateOrder, DecimalMark, Hints
 from gputui.formats.label_cells import LABEL_SEPARATOR
 from gputui.formats.loading import load
 from gputui.formats.rows import labels_by_row
-from gputui.formats.several_hosts import listed, picked
+from gputui.formats.several_hosts import picked
 from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline
+from gputui.text import some_of
 from gputui.units import parse_duration
 
 if TYPE_CHECKING:
@@ -156,5 +157,5 @@ def open(
     hosts = load(*map(Path, (path, *more)), hints=hints).hosts
     (name, timeline), *others = picked(hosts, () if host is None else [host]).items()
     if others:
-        timeline.warnings.append(f"only {name} is read, of {listed(hosts)}; choose with host=")
+        timeline.warnings.append(f"only {name} is read, of {some_of(hosts)}; choose with host=")
     return Recording(timeline, list(hosts))

@@ -11,7 +11,8 @@ from gputui.errors import GputuiError
 from gputui.model.metrics import GPU_METRICS
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline
-from gputui.prometheus.fleet import Fleet, FleetGpu, parse_range, some_of
+from gputui.prometheus.fleet import Fleet, FleetGpu, parse_range
+from gputui.text import some_of
 from gputui.units import MISSING, format_share
 
 _COLUMNS = {

@@ -12,6 +12,7 @@ from gputui.cli.output import say
 from gputui.errors import GputuiError
 from gputui.sampling.client import SamplerProcess, Update
 from gputui.sampling.messages import Options
+from gputui.text import some_of
 
 if TYPE_CHECKING:
     from gputui.formats.loading import Loaded
@@ -27,11 +28,13 @@ def read_files(files: Sequence[Path], hosts: Sequence[str] = ()) -> "Timeline":
 
 def only_host(known: Mapping[str, "Timeline"], hosts: Sequence[str]) -> "Timeline":
     """The only host, or the one that is named."""
-    from gputui.formats.several_hosts import listed, picked
+    from gputui.formats.several_hosts import picked
 
     timeline, *others = (found := picked(known, hosts)).values()
     if others:
-        raise GputuiError(f"this takes one host at a time; choose with --host from {listed(found)}")
+        raise GputuiError(
+            f"this takes one host at a time; choose with --host from {some_of(found)}"
+        )
     return timeline
 
 

@@ -1,11 +1,10 @@
 """Opens whatever was given as FILE, recognising it by content."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gputui.errors import GputuiError, cause
+from gputui.errors import GputuiError, cause, naming
 from gputui.formats.hints import NO_HINTS, Hints
 from gputui.gpd.framing import MAGIC, holds_frames
 from gputui.gpd.parts import existing_parts
@@ -71,7 +70,7 @@ def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
 
     profiles, others = [], []
     for path in paths:
-        with _naming(path):
+        with naming(path):
             if known := format_of(path):
                 profiles.append(profile := read_profile(path, known, hints.decimal))
                 if len(paths) > 1:
@@ -82,18 +81,8 @@ def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
         return None
     if others:
         raise GputuiError(f"cannot open {others[0]} together with a profiler's file, as it is none")
-    with _naming("these files together" if len(paths) > 1 else paths[0]):
+    with naming("these files together" if len(paths) > 1 else paths[0]):
         return assemble(profiles)
-
-
-@contextmanager
-def _naming(culprit: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise GputuiError(f"cannot read {culprit}: {cause(error)}") from error
-    except GputuiError as error:
-        raise GputuiError(f"cannot open {culprit}: {error}") from error
 
 
 def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
@@ -136,7 +125,7 @@ def _profiles_in(folder: Path) -> list[Path]:
 
     found = []
     for path in sorted(folder.iterdir()):
-        with _naming(path):
+        with naming(path):
             if path.suffix.lower() in _PROFILE_SUFFIXES and path.is_file() and format_of(path):
                 found.append(path)
     return found

@@ -12,20 +12,16 @@ from gputui.formats.saving import ENCODERS, format_with
 from gputui.model.blocks import DenseBlock
 from gputui.model.samples import Layout
 from gputui.model.timeline import Span, Timeline
+from gputui.text import some_of
 
 Hosts = Mapping[str, Timeline]
-_LISTED = 8
-
-
-def listed(hosts: Hosts) -> str:
-    return ", ".join(list(hosts)[:_LISTED]) + ", ..." * (len(hosts) > _LISTED)
 
 
 def picked(hosts: Hosts, names: Sequence[str]) -> dict[str, Timeline]:
     """All of them, if none is named."""
     for name in names:
         if name not in hosts:
-            raise GputuiError(f"there is no host {name!r}; the recording has {listed(hosts)}")
+            raise GputuiError(f"there is no host {name!r}; the recording has {some_of(hosts)}")
     return {name: hosts[name] for name in names or hosts}
 
 
@@ -46,7 +42,7 @@ def encode_hosts(kind: str, hosts: Hosts, spans: Sequence[Span]) -> Iterator[byt
     kind = format_with(kind, hosts.values())
     if len(hosts) > 1 and kind == "kernels":
         raise GputuiError(
-            f"kernels are written a host at a time; choose with --host from {listed(hosts)}"
+            f"kernels are written a host at a time; choose with --host from {some_of(hosts)}"
         )
     if len(hosts) == 1 or kind == "jsonl":
         return (data for one in hosts.values() for data in ENCODERS[kind](one, spans))

@@ -1,10 +1,9 @@
 """Opens GPD files, and follows one that is still being written."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-from gputui.errors import GputuiError, cause
+from gputui.errors import naming
 from gputui.gpd.decoder import Decoder
 from gputui.gpd.framing import Scanner
 from gputui.gpd.locking import is_being_recorded
@@ -40,7 +39,7 @@ class Reader:
             return False
         same = paths == self.paths and self.growing == is_being_recorded(paths[-1])
         offset = self._offset
-        with _naming(paths[-1]):
+        with naming(paths[-1]):
             if same and self._read_on(paths[-1]):
                 self._decoder.settle()
                 return self._offset > offset
@@ -54,9 +53,9 @@ class Reader:
         for path in self.paths:
             # `--keep` may have removed the oldest part since the parts were listed.
             if path is self.paths[-1] or path.exists():
-                with _naming(path):
+                with naming(path):
                     early_ends += self._read_whole(path)
-        with _naming(self.paths[0]):
+        with naming(self.paths[0]):
             self._decoder.name_unknown_gpus()
             self._decoder.settle()
         self.timeline.warnings += early_ends
@@ -93,13 +92,3 @@ class Reader:
                 self._last_bytes = (self._last_bytes + data)[-_REMEMBERED_BYTES:]
                 self._decoder.feed(self._scanner.feed(data))
         return True
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise GputuiError(f"cannot read {path}: {cause(error)}") from error
-    except GputuiError as error:
-        raise GputuiError(f"cannot open {path}: {error}") from error

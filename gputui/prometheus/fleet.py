@@ -1,6 +1,5 @@
 """The GPUs that an existing Prometheus scrapes."""
 
-from collections.abc import Sequence
 from difflib import get_close_matches
 
 from gputui.errors import GputuiError
@@ -12,11 +11,10 @@ from gputui.prometheus.history import read_history
 from gputui.prometheus.overview import REMEMBERED_S, FleetGpu, read_overview
 from gputui.prometheus.times import parse_range
 from gputui.prometheus.tracks import find_tracks
+from gputui.text import some_of
 from gputui.units import format_clock
 
 __all__ = ["Fleet", "FleetGpu", "parse_range"]
-
-_LISTED_HOSTS = 5
 
 
 class Fleet:
@@ -60,8 +58,3 @@ class Fleet:
         if host in others or not others:
             return f"{nothing}; choose another range with --from and --to"
         return f"{nothing}; it has {some_of(get_close_matches(host, others) or others)}"
-
-
-def some_of(hosts: Sequence[str]) -> str:
-    more = len(hosts) - _LISTED_HOSTS
-    return ", ".join(hosts[:_LISTED_HOSTS]) + f" and {more:,} more" * (more > 0)

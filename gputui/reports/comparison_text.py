@@ -4,6 +4,7 @@ from gputui.reports.comparison import FIGURES, Comparison, Pair
 from gputui.reports.stretch import Stretch
 from gputui.reports.tables import Cell, Table, describe_run, left_out
 from gputui.reports.terminal import Sheet
+from gputui.text import some_of
 from gputui.units import MISSING, format_duration
 
 SAME_SYSTEMS = "The two systems are described alike."
@@ -94,8 +95,7 @@ def change_table(comparison: Comparison, most: int) -> Table:
 
 def unmatched(comparison: Comparison) -> list[str]:
     return [
-        f"Labels only in {side}: {', '.join(names[:_MOST_UNMATCHED])}"
-        + f" and {len(names) - _MOST_UNMATCHED:,} more" * (len(names) > _MOST_UNMATCHED)
+        f"Labels only in {side}: {some_of(names, _MOST_UNMATCHED)}"
         for side, names in (("A", comparison.only_in_a), ("B", comparison.only_in_b))
         if names
     ]

@@ -1,7 +1,7 @@
 """A range of a run, and its figures. Each is worked out when it is first asked for."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from gputui.analysis.coverage import RowChoice, overlap, rows_taken
 from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
 from gputui.analysis.findings import Finding, find_findings
 from gputui.analysis.phases import Phase, find_phases_within
-from gputui.analysis.statistics import Statistics, peak, statistics, weighted_mean
+from gputui.analysis.statistics import Statistics, known, peak, statistics, weighted_mean
 from gputui.model.blocks import Times
 from gputui.model.system import Gpu, main_gpus
 from gputui.model.throttle import HELD_DOWN
@@ -59,18 +59,18 @@ class Stretch:
 
     def mean(self, metric: str) -> float | None:
         """Over the cards or, where only they have it, over MIG instances and integrated GPUs."""
-        means = _known(one.mean(metric) for one in self._main if one.gpu.instance is None)
-        means = means or _known(one.mean(metric) for one in self.gpus)
+        means = known(one.mean(metric) for one in self._main if one.gpu.instance is None)
+        means = means or known(one.mean(metric) for one in self.gpus)
         return sum(means) / len(means) if means else None
 
     @property
     def peak_memory_mib(self) -> float | None:
         """Of the fullest GPU."""
-        return max(_known(one.peak("mem_used_mib") for one in self.gpus), default=None)
+        return max(known(one.peak("mem_used_mib") for one in self.gpus), default=None)
 
     @property
     def energy_wh(self) -> float | None:
-        energies = _known(one.energy_wh for one in self.whole_gpus)
+        energies = known(one.energy_wh for one in self.whole_gpus)
         return sum(energies) if energies else None
 
     @property
@@ -78,7 +78,7 @@ class Stretch:
         """The longest time that is missing from a GPU's energy, if it is enough to matter."""
         if not len(self.timeline):
             return 0.0
-        measured = _known(one.powered_s for one in self.whole_gpus)
+        measured = known(one.powered_s for one in self.whole_gpus)
         missing = self.duration - min(measured, default=float(self.overlap[1].sum()))
         return missing if missing > _NEGLIGIBLE * self.duration else 0.0
 
@@ -151,7 +151,3 @@ class GpuStretch:
         bits = self._timeline.values(self.gpu.key, "throttle")[rows]
         held = np.fmax(bits, 0).astype(np.int64) & HELD_DOWN > 0
         return None if np.isnan(bits).all() else float(seconds[held].sum())
-
-
-def _known(values: Iterable[float | None]) -> list[float]:
-    return [value for value in values if value is not None]

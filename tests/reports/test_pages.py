@@ -14,7 +14,7 @@ from gputui.reports.run import Run
 from gputui.web.comparison_page import comparison_page
 from gputui.web.report_page import report_page
 from tests.reports.runs import AFTER, BEFORE, DEMO, labelled, training
-from tests.support.needs import program
+from tests.support.browser import chromium
 from tests.support.timelines import START, make_timeline
 
 HOSTILE = '</script><img src=x onerror="window.ran=1"><!-- <b>&amp; [/x] ${1}'
@@ -25,16 +25,12 @@ TRACES = "document.querySelector('.plot').data"
 @pytest.fixture(scope="module")
 def open_page(tmp_path_factory):
     """Fails a test whose page logs an error, or asks for anything but itself."""
-    from playwright.sync_api import sync_playwright
-
-    chromium = program("chromium", "chromium-browser")
-    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
     @contextmanager
     def opened(content, **settings):
         (path := tmp_path_factory.mktemp("page") / "page.html").write_bytes(content)
         page, faults = browser.new_page(offline=True, **settings), []
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))  # Older Playwrights need it.
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("request", lambda asked: asked.url == path.as_uri() or faults.append(asked.url))
         page.goto(path.as_uri())
@@ -42,11 +38,8 @@ def open_page(tmp_path_factory):
         page.close()
         assert faults == []
 
-    # Playwright keeps an event loop running on this thread, which no other test may meet.
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+    with chromium() as browser:
         yield opened
-        browser.close()
 
 
 def run_of(path):

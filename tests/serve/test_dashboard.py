@@ -5,10 +5,10 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.serve.running import serving
-from tests.support.needs import program
+from tests.support.browser import chromium
 from tests.support.prometheus import eventually
 from tests.support.shared import standin_variables
 
@@ -31,14 +31,10 @@ def process_named(text):
 
 @pytest.fixture
 def page():
-    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-    chromium = program("chromium", "chromium-browser")
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+    with chromium() as browser:
         login = {"username": "me", "password": TOKEN}
         yield browser.new_page(color_scheme="dark", http_credentials=login)
-        browser.close()
 
 
 def test_a_visit(page):
