@@ -59,4 +59,4 @@ def nvtx(monkeypatch):
 def opencl_program(built):
     if not all(map(os.path.exists, ("/etc/OpenCL/vendors/pocl.icd", "/usr/include/CL/cl.h"))):
         lacking("pocl-opencl-icd and ocl-icd-opencl-dev")
-    return str(compiled(built / "opencl_program", HERE / "opencl_program.c", "-lOpenCL"))
+    return str(compiled(built / "opencl_program", HERE / "opencl_program.c", "-lOpenCL", "-ldl"))

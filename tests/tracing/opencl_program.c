@@ -1,7 +1,10 @@
-/* opencl_program LAUNCHES [crash]: prints what it computed and what it sees of its queues. */
+/* opencl_program LAUNCHES [crash]: prints what it computed and what it sees of its queues.
+ * With TRACE_LATE set, it turns tracing on once it has its buffers, as `gputui.trace` does.
+ */
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +47,10 @@ int main(int count, char **words) {
     if (clBuildProgram(program, 1, &device, "", NULL, NULL)) return 2;
     cl_kernel kernel = clCreateKernel(program, "count_up", NULL);
     clSetKernelArg(kernel, 0, sizeof x, &x);
+    if (getenv("TRACE_LATE")) {
+        void *tracer = dlopen(getenv("GPUTUI_TRACE_LIBRARY"), RTLD_LAZY);
+        ((void (*)(int))dlsym(tracer, "gputui_choose"))(1);
+    }
     int values[N] = {5};
     clEnqueueWriteBuffer(queue, x, CL_TRUE, 0, BYTES, values, 0, NULL, NULL);
     for (int left = atoi(words[1]); left; left--)

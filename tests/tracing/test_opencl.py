@@ -39,6 +39,16 @@ def test_a_killed_program_leaves_its_kernels(opencl_program):
     assert (found.done.returncode, found.counts) == (-9, {"count_up": 50})
 
 
+def test_what_was_allocated_before_tracing_came_on_is_counted(opencl_program):
+    found = Traced([opencl_program, "3"], on=False, variables={"TRACE_LATE": "1"})
+    assert [size for *_, size in found.rows(Work.MEMORY)][:2] == [12288, 12416]
+
+
+def test_a_program_whose_stdout_is_closed_does_not_print_into_its_trace(opencl_program):
+    found = Traced(["sh", "-c", f"'{opencl_program}' 50 >&-"])
+    assert (found.done.returncode, found.counts) == (3, {"count_up": 50})
+
+
 def test_our_declarations_agree_with_the_headers(opencl_program):
     facts = list(opencl_facts())
     assert len(facts) > 50

@@ -50,5 +50,6 @@ static inline int32_t get_info(int call, void *object, uint32_t what, size_t roo
 
 uint32_t opencl_device(void *device);
 uint32_t opencl_stream(void *queue);
+void opencl_catch_up_memory(uint32_t device);
 void opencl_wrap_commands(void **table);
 void opencl_wrap_memory(void **table);

@@ -100,6 +100,7 @@ static int32_t follow(struct command *command, void *queue, void **programs, int
     INFO(clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE, device);
     command->work.device = opencl_device(device);
     command->work.stream = opencl_stream(queue);
+    opencl_catch_up_memory(command->work.device);
     ADD(pending, 1);
     count_pending(1);
     int32_t (*call_back)(void *, int32_t, void *, void *) = opencl_below[clSetEventCallback_];

@@ -12,18 +12,23 @@ struct allocation {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int64_t held[DEVICES];
+static int64_t held[DEVICES], told[DEVICES];
 static void *shared; /* A search tree of the allocations that have no destructor. */
 
-/* The sum is kept while tracing is off, so that it is right when tracing comes on again. */
 static void change(uint32_t device, int64_t size) {
     pthread_mutex_lock(&lock);
-    int64_t now = now_ns();
-    struct work work = {.kind = MEMORY, .device = device, .stream = NO_STREAM, .start = now,
-                        .end = now, .size = held[device] += size};
-    if (is_tracing()) put_work(work, size < 0 ? "Release" : "Allocate");
+    if ((held[device] += size) != told[device] && is_tracing()) {
+        int64_t now = now_ns();
+        struct work work = {.kind = MEMORY, .device = device, .stream = NO_STREAM, .start = now,
+                            .end = now, .size = held[device]};
+        put_work(work, held[device] < told[device] ? "Release" : "Allocate");
+        told[device] = held[device];
+    }
     pthread_mutex_unlock(&lock);
 }
+
+/* Programs allocate as they start, which is often before tracing comes on. */
+void opencl_catch_up_memory(uint32_t device) { change(device, 0); }
 
 /* Memory belongs to a context, and is counted for its first device. */
 static struct allocation *allocated(void *context, void *address, size_t size) {

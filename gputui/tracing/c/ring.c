@@ -66,8 +66,11 @@ static struct file *map_file(int descriptor) {
 static void create_file(void) {
     char path[PATH_MAX], named[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/%d-XXXXXX", trace_folder(), (int)getpid());
-    int descriptor = mkostemp(path, O_CLOEXEC);
-    if (descriptor < 0) return;
+    int first = mkostemp(path, O_CLOEXEC);
+    if (first < 0) return;
+    /* Where stdout is closed we get its number, and the program would print into the ring. */
+    int descriptor = fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(first);
     flock(descriptor, LOCK_SH);
     if ((text_slots = calloc(TEXT_SLOTS, sizeof *text_slots)) && (file = map_file(descriptor))) {
         file->pid = getpid();
