@@ -7,6 +7,7 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
+from gputui.analysis.kernel_names import short_name
 from gputui.model.counters import FIGURES
 from gputui.model.kernels import Counters, Shape
 
@@ -139,7 +140,7 @@ def paired(a: Iterable[Counters], b: Iterable[Counters]) -> list[Pair]:
     pairs = [Pair(*(side.pop(place) for side in sides)) for place in shared]
     rest_a, rest_b = (_by_name(side.values()) for side in sides)
     pairs += [Pair(rest_a.pop(name), rest_b.pop(name)) for name in list(rest_a) if name in rest_b]
-    known = {it.a.name for it in pairs if it.a}
+    known = {short_name(it.a.name) for it in pairs if it.a}
     if len(rest_a) == len(rest_b) == 1 and not known & {*rest_a, *rest_b}:
         pairs.append(Pair(*rest_a.values(), *rest_b.values()))  # It was rewritten, and renamed.
     else:
@@ -159,7 +160,7 @@ def _memory_part(figures: Mapping[str, float]) -> str | None:
 def _by_name(kernels: Iterable[Measured]) -> dict[str, Measured]:
     launches: dict[str, list[Counters]] = defaultdict(list)
     for kernel in kernels:
-        launches[kernel.name] += kernel.launches
+        launches[short_name(kernel.name)] += kernel.launches
     return {name: Measured(own) for name, own in launches.items()}
 
 

@@ -55,8 +55,9 @@ def select(timeline: Timeline, start: str | None, end: str | None, label: str | 
 
 def describe_extent(timeline: Timeline) -> str:
     start, end = (format_clock(moment, date=True) for moment in timeline.span)
-    if not len(timeline):
-        return f"the kernels run for {format_duration(timeline.span.duration)}"
+    if not (len(timeline) and timeline.system.dated):
+        what = "samples" if len(timeline) else "kernels"
+        return f"the {what} run for {format_duration(timeline.span.duration)}"
     return f"the samples run from {start} to {end} ({format_duration(timeline.span.duration)})"
 
 

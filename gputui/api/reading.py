@@ -80,7 +80,9 @@ class Recording:
 
     @property
     def time(self) -> NDArray[np.datetime64]:
-        """When each sample was taken, in UTC."""
+        """When each sample was taken, in UTC. NaT where a profiler's file does not say."""
+        if not self._timeline.system.dated:
+            return np.full(len(self), "NaT", "datetime64[ms]")
         return np.rint(self._timeline.times * 1000).astype(np.int64).astype("datetime64[ms]")
 
     @property

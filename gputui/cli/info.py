@@ -145,7 +145,7 @@ def _recording_document(timeline: Timeline) -> dict[str, Any]:
     def elapsed(moment: float) -> float:
         return round(moment - timeline.origin, 3)
 
-    is_dated = len(timeline) or (timeline.has_times and timeline.kernels.dated)
+    is_dated = timeline.has_times and timeline.system.dated
     indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
     spans = sorted((timeline.label_span(label), label.name) for label in timeline.labels.values())
     return {

@@ -23,7 +23,7 @@ from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline, state_in
 from gputui.reports.latest import PROCESS_HEADING, process_rows
 from gputui.text import plain
-from gputui.units import format_clock, format_share
+from gputui.units import format_clock, format_elapsed, format_share
 
 _COLUMNS = {
     "Util": ("gpu_util_pct", ""),
@@ -43,7 +43,10 @@ def status_table(timeline: Timeline, row: Row, columns: int | None) -> list[str]
     system = timeline.system
     drivers = (gpu.details["Driver"] for gpu in system.gpus if "Driver" in gpu.details)
     driver = ", ".join(dict.fromkeys(drivers))
-    title = system.host_name, format_clock(row.time, date=True), driver and f"driver {driver}"
+    when = format_clock(row.time, date=True)
+    if not system.dated:
+        when = f"{format_elapsed(row.time - timeline.origin, 3)} from the start"
+    title = system.host_name, when, driver and f"driver {driver}"
     lines = [plain("  ".join(filter(None, title))), ""]
     if system.gpus:
         lines += _headed(_gpu_table(timeline, row))

@@ -29,7 +29,7 @@ def encode_hosts_trace(
 ) -> Iterator[bytes]:
     """`common` has the labels, and says where the recording begins and ends."""
     trace = _Trace(common, spans)
-    about = json.dumps({"start": format_iso(trace.zero)} if common.kernels.dated else {})
+    about = json.dumps({"start": format_iso(trace.zero)} if common.system.dated else {})
     yield f'{{"displayTimeUnit":"ms","otherData":{about},"traceEvents":[\n'.encode()
     for place, event in enumerate(trace.events(timelines)):
         text = event if isinstance(event, str) else compact(event)

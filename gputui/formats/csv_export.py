@@ -35,7 +35,8 @@ def _rows(timeline: Timeline, spans: Sequence[Span], ending: str = "") -> Iterat
         for block in timeline.blocks_within(span):
             lines = []
             for time, rows in zip(block.times.tolist(), _cells(block, keys), strict=True):
-                when = f"{format_iso(time)},{round(time - timeline.origin, 3)}"
+                date = format_iso(time) if timeline.system.dated else ""
+                when = f"{date},{round(time - timeline.origin, 3)}"
                 label = _label(tuple(label.name for label in next(labels)))
                 for tag, cells in zip(tags, rows, strict=True):
                     lines.append(f"{when},{tag},{label},{','.join(cells)}{ending}\n")

@@ -47,10 +47,10 @@ def describe_recording(timeline: Timeline) -> Section:
     if len(timeline):
         facts += [
             ("Interval", format_duration(timeline.interval)),
-            ("Start", format_iso(timeline.span.start) if timeline.kernels.dated else "unknown"),
+            ("Start", format_iso(timeline.span.start) if timeline.system.dated else "unknown"),
             ("Duration", format_duration(timeline.span.duration)),
         ]
-    facts += kernel_facts(timeline.kernels)
+    facts += kernel_facts(timeline.kernels, dated=timeline.system.dated)
     notes = count(len(timeline.labels), "label"), count(len(timeline.events), "event")
     facts.append(("Holds", ", ".join(notes)))
     return Section("Recording", facts + [("Warning", text) for text in timeline.warnings])

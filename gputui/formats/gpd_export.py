@@ -50,7 +50,7 @@ def _kernel_frames(encoder: Encoder, kernels: KernelRange) -> Iterator[bytes]:
     for rows in portions(kernels):
         columns = (rows.which, rows.starts, rows.ends, rows.all_sizes())
         which, first, last, sizes = (array("q", it.astype("q").tobytes()) for it in columns)
-        encoder.add(Launches(log.operations, which, first, last, sizes, log.dated))
+        encoder.add(Launches(log.operations, which, first, last, sizes))
         yield encoder.take()
     dropped = (it for it in log.dropped if is_whole or starts[0] <= it.time_ns <= ends[-1])
     notes: list[KernelNote] = [*log.totals, *log.counters] if is_whole else []

@@ -23,7 +23,7 @@ def sample_document(timeline: Timeline, row: Row) -> dict[str, Any]:
     host = row.readings.get(HOST, {})
     gpus = timeline.system.gpus
     return {
-        "time": format_iso(row.time),
+        **_when(timeline, row.time),
         "labels": [label.name for label in row.labels],
         "host": {
             "name": timeline.system.host_name,
@@ -42,6 +42,12 @@ def sample_document(timeline: Timeline, row: Row) -> dict[str, Any]:
             if gpu.instance is None
         ],
     }
+
+
+def _when(timeline: Timeline, time: float) -> dict[str, Any]:
+    if timeline.system.dated:
+        return {"time": format_iso(time)}
+    return {"time": None, "elapsed_s": round(time - timeline.origin, 3)}
 
 
 def _gpu(gpu: Gpu, row: Row, usages: Sequence[Usage]) -> dict[str, Any]:

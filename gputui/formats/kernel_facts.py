@@ -7,11 +7,11 @@ from gputui.text import count
 from gputui.units import format_ns
 
 
-def kernel_facts(log: KernelLog) -> list[tuple[str, str]]:
+def kernel_facts(log: KernelLog, *, dated: bool) -> list[tuple[str, str]]:
     facts = []
     if log.extent:
         over = format_ns(log.extent[1] - log.extent[0])
-        clock = "" if log.dated else ", on a clock that does not tell the date"
+        clock = "" if dated else ", on a clock that does not tell the date"
         facts.append(("Traced", f"{count(log.launches, 'kernel event')} over {over}{clock}"))
     if untimed := sum(total.launches for total in log.untimed):
         facts.append(("Untimed", f"{count(untimed, 'kernel event')} with no start time"))

@@ -94,6 +94,8 @@ def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
     path = paths[0]
     try:
         for path in paths:
+            if _head(path).startswith(b"start_ns,end_ns,"):
+                raise GputuiError("gputui cannot read its CSV of kernels back; export them as GPD")
             logs.append(read_log(path, hints))
         return assemble(logs, hints.log_interval)
     except NotALog as error:

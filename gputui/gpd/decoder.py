@@ -18,6 +18,7 @@ from gputui.gpd.framing import (
 )
 from gputui.gpd.host_tracks import Track, Tracks, Waiting
 from gputui.gpd.kernel_frames import KernelFrames
+from gputui.gpd.kernel_packing import least_size
 from gputui.gpd.overflow import Overflow
 from gputui.gpd.process_pages import decode_page
 from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
@@ -163,7 +164,9 @@ class Decoder:
 
     def _add_kernels(self, timeline: Timeline, kind: int, fields: dict[str, Any]) -> None:
         # The frame that holds the body has earned its allowance already.
-        body = self._unpacked(b"", inflate(get.required(fields, "body", bytes)))
+        body = self._unpacked(b"", inflate(stored := get.required(fields, "body", bytes)))
+        if len(stored) < least_size(body):
+            raise OverLimit("a frame of kernels is past the limit of one entry for each byte")
         self.finished = False
         if kind == Kind.LAUNCHES:
             timeline.add(self._kernels.batch(fields, body))

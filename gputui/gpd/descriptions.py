@@ -43,6 +43,7 @@ def encode_system(system: System, host: int = 0) -> bytes:
         "gpu_problem": system.gpu_problem,
         "driver_broken": system.driver_broken,
         "remote": system.remote,
+        "undated": not system.dated,
         "clock_offset": system.clock and to_microseconds(system.clock.seconds),
         "clock_error": system.clock and to_microseconds(system.clock.error),
     }
@@ -77,6 +78,7 @@ def decode_system(fields: dict[str, Any]) -> System:
         driver_broken=bool(get.optional(fields, "driver_broken", bool)),
         remote=bool(get.optional(fields, "remote", bool)),
         clock=_clock_offset(fields),
+        dated=not get.optional(fields, "undated", bool),
     )
 
 

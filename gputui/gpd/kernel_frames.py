@@ -11,7 +11,7 @@ from gputui.gpd import fields as get
 from gputui.gpd.framing import Malformed, OverLimit, inflate
 from gputui.gpd.kernel_packing import MAX_FRAME_LAUNCHES
 from gputui.model.kernel_log import Batch
-from gputui.model.kernel_track import Integers, Rows
+from gputui.model.kernel_track import NO_ROWS, Integers, Rows
 from gputui.model.kernels import (
     LATEST_NS,
     MAX_NAME_LENGTH,
@@ -27,7 +27,6 @@ from gputui.model.kernels import (
 T = TypeVar("T")
 MAX_DEVICES = 512
 _WORK = {int(work): work for work in Work}
-_NOTHING = Rows(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64), None)
 
 
 class KernelFrames:
@@ -36,6 +35,7 @@ class KernelFrames:
     def __init__(self, on_damage: Callable[[], None]) -> None:
         self._on_damage = on_damage
         self._texts: dict[str, str] = {}
+        self._devices: set[str] = set()
         self._known: dict[tuple[str, str, bytes], Operation | None] = {}
 
     def batch(self, fields: dict[str, Any], body: dict[str, Any]) -> Batch:
@@ -69,9 +69,9 @@ class KernelFrames:
                 return decoded()
             except Malformed:
                 self._on_damage()
-                return _NOTHING
+                return NO_ROWS
 
-        return Batch(start, end, count, not get.optional(fields, "undated", bool), operations, load)
+        return Batch(start, end, count, operations, load)
 
     def notes(self, body: dict[str, Any]) -> list[KernelNote]:
         texts = self._texts_of(body)
@@ -101,7 +101,8 @@ class KernelFrames:
             if key not in self._known:
                 self._known[key] = _operation(*key[:2], rest)
             found.append(self._known[key])
-        if len({operation.gpu for operation in found if operation}) > MAX_DEVICES:
+        self._devices.update(operation.gpu for operation in found if operation)
+        if len(self._devices) > MAX_DEVICES:
             raise OverLimit(f"its kernels ran on more than the limit of {MAX_DEVICES} devices")
         return found
 
@@ -116,9 +117,9 @@ def _operation(name: str, gpu: str, rest: list[Any]) -> Operation | None:
 
 def _entries(fields: Any, name: str, length: int) -> Iterator[list[Any]]:
     for entry in get.optional(fields, name, list) or ():
-        if type(entry) is not list or len(entry) < length:
-            raise Malformed(f"an entry of {name} is too short")
-        yield entry[:length]
+        if type(entry) is not list:
+            raise Malformed(f"an entry of {name} is not a list")
+        yield entry[:length] + [None] * (length - len(entry))
 
 
 def _values(entries: Any, texts: list[str]) -> tuple[dict[str, float | str], dict[str, str]]:

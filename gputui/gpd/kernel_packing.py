@@ -31,6 +31,18 @@ _ENTRY_BYTES = 100
 _FAST = 1
 
 
+def least_size(body: dict[str, Any]) -> float:
+    """The bytes that a body must take when stored, so that a small file cannot cost gigabytes."""
+
+    def length(items: Any) -> int:
+        return len(items) if type(items) is list else 0
+
+    entries = sum(length(body.get(it)) for it in ("operations", "totals", "counters", "dropped"))
+    counted = body["counters"] if length(body.get("counters")) else ()
+    values = sum(length(entry[2]) for entry in counted if length(entry) > 2)
+    return entries + (length(body.get("texts")) + values) / 4
+
+
 class _Operations:
     """A frame's table of operations, in which each name stands once."""
 
@@ -55,10 +67,11 @@ class _Operations:
         return place
 
     def body(self, **more: Any) -> bytes:
-        content = pack({"texts": list(self._texts), "operations": self._entries, **more})
-        packed = deflate(content)
+        body = {"texts": list(self._texts), "operations": self._entries, **more}
+        packed = deflate(content := pack(body))
         # A reader takes what shrinks further than this for a decompression bomb.
-        return packed if len(content) <= MAX_EXPANSION * len(packed) else deflate(content, 0)
+        least = max(len(content) / MAX_EXPANSION, least_size(body))
+        return packed if len(packed) >= least else deflate(content, 0)
 
 
 class LaunchPacker:
@@ -70,8 +83,7 @@ class LaunchPacker:
 
     def add(self, launches: Launches) -> bytes:
         """The frames that this completes."""
-        frames = [self.flush()] if launches.dated != self._held.dated else []
-        at = 0
+        frames, at = [], 0
         while at < len(launches):
             at = self._take(launches, at)
             if at < len(launches) or len(self._held) == MAX_FRAME_LAUNCHES:
@@ -95,7 +107,7 @@ class LaunchPacker:
         }
         if held.sizes.count(NO_SIZE) < len(held):
             fields["sizes"] = _planes(size + 1 for size in held.sizes)
-        return frame(Kind.LAUNCHES, fields | ({} if held.dated else _UNDATED), host=self._host)
+        return frame(Kind.LAUNCHES, fields, host=self._host)
 
     def _take(self, launches: Launches, first: int) -> int:
         """As many rows as the frame has room for. Returns the row after them."""
@@ -108,15 +120,11 @@ class LaunchPacker:
                 break
             places[index] = self._table.place(launches.operations[index])
         rows = slice(first, first + len(which))
-        held.dated = launches.dated
         held.which.extend(map(places.__getitem__, which))
         held.starts.extend(launches.starts[rows])
         held.ends.extend(launches.ends[rows])
         held.sizes.extend(launches.sizes[rows] or array("q", [NO_SIZE]) * len(which))
         return rows.stop
-
-
-_UNDATED = {"undated": True}
 
 
 class NotePacker:

@@ -27,7 +27,6 @@ class Batch(NamedTuple):
     start_ns: int
     end_ns: int
     launches: int
-    dated: bool
     operations: Sequence[Operation]
     load: Callable[[], Rows]
 
@@ -46,7 +45,6 @@ class KernelLog:
         """Of those with times."""
         self.extent: tuple[int, int] | None = None
         """From the first start to the last end."""
-        self.dated = True
         self.operations: list[Operation] = []
         """What the rows of `tracks` refer to."""
         self.names: list[str] = []
@@ -73,7 +71,6 @@ class KernelLog:
             self.extent = min(start, item.start_ns), max(end, item.end_ns)
             self.batches.append(item)
             self.launches += item.launches
-            self.dated &= item.dated
         elif len(item):
             self.add(_as_batch(item))
 
@@ -161,4 +158,4 @@ def _as_batch(launches: Launches) -> Batch:
     which = column(launches.which).astype(np.int32)
     rows = Rows(which, column(launches.starts), column(launches.ends), sizes)
     start, end = int(rows.starts.min()), int(rows.ends.max())
-    return Batch(start, end, len(launches), launches.dated, list(launches.operations), lambda: rows)
+    return Batch(start, end, len(launches), list(launches.operations), lambda: rows)

@@ -30,6 +30,9 @@ class Rows(NamedTuple):
         return np.full(len(self.starts), NO_SIZE, np.int64) if self.sizes is None else self.sizes
 
 
+NO_ROWS = Rows(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64), None)
+
+
 @dataclass(frozen=True, eq=False)
 class Track:
     rows: Rows

@@ -59,8 +59,6 @@ class Launches:
     ends: "array[int]" = field(default_factory=_column)
     sizes: "array[int]" = field(default_factory=_column)
     """Bytes, or `NO_SIZE`. Empty if no row has any."""
-    dated: bool = True
-    """Whether times count from the Unix epoch, and not from some moment unknown."""
     _places: dict[Operation, int] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:

@@ -124,6 +124,8 @@ class System:
     remote: bool = False
     """It was reached through SSH, and `host_name` is the name that was typed."""
     clock: ClockOffset | None = None
+    dated: bool = True
+    """Whether times count from the Unix epoch. Other profilers' may count from any moment."""
 
     def updated_by(self, newer: "System") -> "System":
         """The newer description, keeping the GPUs that only this one knows."""

@@ -54,8 +54,9 @@ class Comparison:
     def __init__(self, a: Run, b: Run) -> None:
         self.a, self.b = a, b
         self.whole = Pair(None, a.whole, b.whole)
-        self.is_sampled = bool(len(a.timeline) and len(b.timeline))
         self.kernels = KernelComparison(a.kernels, b.kernels) if a.kernels and b.kernels else None
+        is_of_counters = self.kernels and (a.is_replayed or b.is_replayed)
+        self.is_sampled = bool(len(a.timeline) and len(b.timeline) and not is_of_counters)
         self.shared = [name for name in a.ranges_by_name if name in b.ranges_by_name]
         self.only_in_a = [name for name in a.ranges_by_name if name not in b.ranges_by_name]
         self.only_in_b = [name for name in b.ranges_by_name if name not in a.ranges_by_name]

@@ -18,7 +18,7 @@ def write_comparison(sheet: Sheet, comparison: Comparison) -> None:
     for side, run in (("A", comparison.a), ("B", comparison.b)):
         sheet.gap()
         sheet.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")
-        if diagnosis := run.whole.diagnosis:
+        if not run.is_replayed and (diagnosis := run.whole.diagnosis):
             sheet.verdict(side, diagnosis)
     if comparison.is_sampled:
         sheet.table(change_table(comparison, _MOST_LABELS))

@@ -1,5 +1,7 @@
 """Which kernels took more or less time in one run than in another."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gputui.analysis.kernel_names import short_name
@@ -29,6 +31,8 @@ class KernelComparison:
         self.a, self.b = a, b
         self._counters = (a.counters, b.counters) if a.counters and b.counters else ([], [])
         in_a, in_b = ({it.name: it for it in side.totals(Work.KERNEL)} for side in (a, b))
+        for name, spelling in _respelled(in_a.keys() - in_b.keys(), in_b.keys() - in_a.keys()):
+            in_b[name] = in_b.pop(spelling)
         matches = (Match(name, in_a.get(name), in_b.get(name)) for name in in_a | in_b)
         self.matches = sorted(matches, key=lambda match: -abs(match.added_ns or 0))
 
@@ -66,6 +70,15 @@ class KernelComparison:
             {"name": name, "a": a and total_fields(self.a, a), "b": b and total_fields(self.b, b)}
             for name, a, b in self.matches
         ]
+
+
+def _respelled(only_a: Iterable[str], only_b: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Profilers spell parameters differently, and a rewrite may change them."""
+    sides: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, names in enumerate((only_a, only_b)):
+        for name in names:
+            sides[short_name(name)][side].append(name)
+    return ((a[0], b[0]) for a, b in sides.values() if len(a) == len(b) == 1)
 
 
 def _signed(ns: int | None) -> str:

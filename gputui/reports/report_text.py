@@ -21,10 +21,11 @@ _LINES = (("gpu_util_pct", "utilisation", "·"), ("sm_active_pct", "SM activity"
 
 
 def write_report(sheet: Sheet, run: Run) -> None:
-    if len(run.timeline):
+    if len(run.timeline) and not run.is_replayed:
         _write_sampled(sheet, run)
     else:
-        facts = [*tables.describe_run(run), "no sampled metrics, so no verdict"]
+        why = "sampled while ncu replayed kernels" if run.is_replayed else "no sampled metrics"
+        facts = [*tables.describe_run(run), f"{why}, so no verdict"]
         sheet.paragraph(", ".join(facts), lead=f"{run.name}:")
     write_kernel_report(sheet, run)
 

@@ -35,12 +35,16 @@ class Run:
         return self.traced if self.timeline.kernels else None
 
     @property
+    def is_replayed(self) -> bool:
+        """Whether its samples are of ncu replaying kernels, and not of the program as it runs."""
+        log = self.timeline.kernels
+        return bool(len(self.timeline) and log.counters and not log.batches)
+
+    @property
     def start(self) -> str | None:
         """Other profilers' clocks may count from any moment."""
-        is_dated = len(self.timeline) or self.timeline.kernels.extent
-        return (
-            format_iso(self.whole.span.start) if is_dated and self.timeline.kernels.dated else None
-        )
+        is_dated = self.timeline.has_times and self.timeline.system.dated
+        return format_iso(self.whole.span.start) if is_dated else None
 
     def elapsed(self, moment: float) -> float:
         return round(moment - self.timeline.origin, self.timeline.label_decimals)

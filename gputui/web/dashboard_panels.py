@@ -30,7 +30,7 @@ def facts(latest: Latest) -> Html:
     drivers = (gpu.details["Driver"] for gpu in cards if "Driver" in gpu.details)
     driver = ", ".join(dict.fromkeys(drivers))
     texts = (
-        format_clock(latest.row.time, date=True),
+        format_clock(latest.row.time, date=True) if timeline.system.dated else "",
         f"every {format_duration(timeline.interval)}",
         count(len(cards), "GPU"),
         driver and f"driver {driver}",

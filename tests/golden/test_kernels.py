@@ -25,7 +25,7 @@ def test_launches():
         ((*GEMM[:3], 8, *GEMM[4:]), 1200, 6 * 10**9, None),
         (("clEnqueueBarrier", "cpu-学", 2, None, None, None, None), 5000, 0, None),
     ]
-    assert (timeline.kernels.dated, timeline.warnings) == (True, [])
+    assert (timeline.system.dated, timeline.warnings) == (True, [])
 
 
 def test_notes():

@@ -160,6 +160,12 @@ def test_past_the_limit_a_range_reaches_the_later_launches(monkeypatch):
         ("void (anonymous namespace)::k<f(int)::{lambda()#1}>(int)", "k<f(int)::{lambda()#1}>"),
         ("Memcpy HtoD (Pageable -> Device)", "Memcpy HtoD (Pageable -> Device)"),
         ("_Z4gemmPfS_", "_Z4gemmPfS_"),
+        ("saxpy(int, float const*)", "saxpy"),
+        ("zeCommandListAppendMemoryCopy(D2M)", "zeCommandListAppendMemoryCopy(D2M)"),
+        (
+            "run(q::queue&)::{lambda(q::handler&)#2}::operator()(q::handler&) const::{lambda()#1}",
+            "run::{lambda(handler&)#2}::{lambda()#1}",
+        ),
     ],
 )
 def test_short_names(name, short):

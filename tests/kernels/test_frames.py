@@ -17,7 +17,8 @@ from gputui.gpd.framing import (
 )
 from gputui.gpd.reader import Reader
 from gputui.gpd.writer import Writer
-from gputui.model.kernels import MAX_NAME_LENGTH, Counters, Dropped, Launches
+from gputui.model.kernels import MAX_NAME_LENGTH, Counters, Dropped, Launches, Operation, Total
+from gputui.model.system import System
 from tests.gpd.building import decode, encode, frame_spans, frames_of, steady_records
 from tests.kernels.traces import GEMM, MS, NOTES, RELU, UPLOAD, ZERO, launches, random_rows, rows_of
 
@@ -41,7 +42,7 @@ def test_launches_and_notes_read_back_exactly(loose):
     assert rows_of(timeline) == sorted(rows, key=repr)
     log = timeline.kernels
     assert [*log.totals, *log.counters, *log.dropped] == NOTES
-    assert (log.dated, timeline.warnings) == (True, [])
+    assert timeline.warnings == []
 
 
 def test_a_large_batch_is_cut_and_small_ones_are_joined():
@@ -70,8 +71,8 @@ def test_names_that_shrink_a_lot_are_not_taken_for_a_bomb():
 
 
 def test_a_clock_without_a_date_stays_so():
-    timeline = decode(encode([launches([(GEMM, 5, 7)], zero=0)]))
-    assert (timeline.kernels.dated, timeline.kernels.extent) == (False, (5, 12))
+    timeline = decode(encode([System(dated=False), launches([(GEMM, 5, 7)], zero=0)]))
+    assert (timeline.system.dated, timeline.kernels.extent) == (False, (5, 12))
 
 
 @pytest.mark.parametrize(("start", "end"), [(-1, 5), (7, 6), (0, 2**62)])
@@ -126,6 +127,42 @@ def test_later_kinds_of_work_and_trailing_items_are_skipped():
     found = frames_of(encode([launches([(GEMM, 0, 5), (UPLOAD, 9, 5, 64)])]))[0]
     timeline = decode(SIGNATURE + rewritten(found, change))
     assert (rows_of(timeline), timeline.warnings) == ([(UPLOAD, 9, 5, 64)], [])
+
+
+def test_optional_items_may_be_left_off():
+    def change(_, body):
+        body["operations"][0][3:] = []
+
+    found = frames_of(encode([launches([(GEMM, 0, 5)])]))[0]
+    timeline = decode(SIGNATURE + rewritten(found, change))
+    assert rows_of(timeline) == [(Operation(*GEMM[:3]), 0, 5, None)]
+
+
+@pytest.mark.parametrize(
+    "many",
+    [
+        {"operations": [[0, 0, 0]] * 60_000},
+        {"totals": [[0, 1]] * 60_000},
+        {"counters": [[0, None, []]] * 60_000},
+        {"counters": [[0, None, [[0, 0, 0]] * 60_000]]},
+        {"texts": [""] * 60_000},
+    ],
+    ids=range(5),
+)
+def test_a_small_frame_cannot_hold_a_flood_of_entries(many):
+    found = frames_of(encode(NOTES))[0]
+    with pytest.raises(GputuiError, match="limit of one entry for each byte"):
+        decode(SIGNATURE + rewritten(found, lambda _, body: body.update(many)))
+
+
+def test_entries_that_repeat_are_not_taken_for_a_flood():
+    assert len(decode(encode([Total(GEMM, 1, None)] * 300)).kernels.totals) == 300
+
+
+def test_the_limit_of_devices_is_for_all_frames_together():
+    rows = [(GEMM._replace(gpu=f"device {n}"), n, 1) for n in range(513)]
+    with pytest.raises(GputuiError, match="limit of 512 devices"):
+        decode(encode(batches(rows, 100), loose=True))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Traces whose figures are known by construction, and one from an H100."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 from gputui.model.annotations import Label
@@ -32,7 +33,7 @@ NOTES = [
 
 def launches(rows, *, zero=ZERO):
     """Each row is an operation, its start and duration, and perhaps its size."""
-    batch = Launches(dated=zero == ZERO)
+    batch = Launches()
     for operation, start, duration, *size in rows:
         batch.add(operation, zero + start, zero + start + duration, *size)
     return batch
@@ -87,6 +88,7 @@ def profiled():
             (UPLOAD, step + 180 * US, 10 * US, 4096),
         ]
     timeline = only_kernels(launches(rows, zero=zero))
+    timeline.add(replace(timeline.system, dated=False))
     for step in range(zero, zero + 2 * MS, 200 * US):
         timeline.add(Label("forward", step / 1e9, (step + 100 * US) / 1e9))
     return timeline

@@ -72,7 +72,7 @@ def test_grids_count_blocks_and_agents_become_gpus(read):
         9007199254741001,
         9007199254743002,
     )
-    assert (second[0].gpu, second[0].grid, timeline.kernels.dated) == ("gpu1", (16, 4, 1), False)
+    assert (second[0].gpu, second[0].grid, timeline.system.dated) == ("gpu1", (16, 4, 1), False)
 
 
 def test_the_files_of_one_run_count_each_launch_once(write):

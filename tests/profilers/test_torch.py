@@ -29,7 +29,7 @@ def test_public_traces(name, kernels, top, copies, labels):
     largest, (_, time) = next(iter(by_name.items()))
     assert (largest[: len(top[0])], time) == top
     assert (len(launches(timeline, Work.COPY)), len(timeline.labels)) == (copies, labels)
-    assert (timeline.warnings, timeline.kernels.dated) == ([], True)
+    assert (timeline.warnings, timeline.system.dated) == ([], True)
 
 
 def test_times_are_exact_to_the_nanosecond(read):
@@ -75,7 +75,7 @@ def test_as_people_save_it(read, change):
     expected = [(it, end - start) for it, start, end, _ in launches(read(TRACE))]
     timeline = read(change(TRACE))
     assert [(it, end - start) for it, start, end, _ in launches(timeline)] == expected
-    assert (timeline.warnings, timeline.kernels.dated) == ([], True)
+    assert (timeline.warnings, timeline.system.dated) == ([], True)
 
 
 def test_events_that_straddle_the_portions_read(read, monkeypatch):

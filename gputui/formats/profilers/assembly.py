@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
-
 from gputui.errors import GputuiError
 from gputui.formats.profilers import limits
 from gputui.formats.profilers.profile import Device, Marker, Profile
@@ -15,11 +13,12 @@ from gputui.formats.profilers.readings import resampled
 from gputui.formats.profilers.repeats import choose_kernels, drop_repeats
 from gputui.model.annotations import MAX_LABEL_LENGTH, Label
 from gputui.model.kernel_log import Batch
-from gputui.model.kernel_track import Rows
+from gputui.model.kernel_track import NO_ROWS
 from gputui.model.kernels import MAX_NAME_LENGTH, Operation
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Timeline
 from gputui.text import storable
+from gputui.tracing.demangling import all_demangled
 
 _Place = tuple[int, str]
 """The rank of a distributed job's process, and what its file calls a device."""
@@ -48,10 +47,10 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
     ]
     if readings:
         timeline.add(resampled(readings))
+    names = all_demangled(it.name for profile in profiles for it in _operations(profile))
     for profile in profiles:
-        _add_work(timeline, profile, gpus)
+        _add_work(timeline, profile, gpus, names)
         timeline.warnings += profile.warnings
-    timeline.kernels.dated = first.dated
     markers = [marker for it in profiles for marker in it.markers]
     for number, marker in enumerate(markers):
         timeline.add(_label(marker, number))
@@ -63,14 +62,16 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
     return timeline
 
 
-def _add_work(timeline: Timeline, profile: Profile, gpus: dict[_Place, Gpu]) -> None:
+def _add_work(
+    timeline: Timeline, profile: Profile, gpus: dict[_Place, Gpu], names: dict[str, str]
+) -> None:
     @cache
     def placed(operation: Operation) -> Operation:
-        name = storable(operation.name[:MAX_NAME_LENGTH])
+        name = storable(names.get(operation.name, operation.name)[:MAX_NAME_LENGTH])
         return operation._replace(name=name, gpu=gpus[profile.rank or 0, operation.gpu].key)
 
     operations = list(map(placed, profile.launches.operations))
-    timeline.add(replace(profile.launches, operations=operations, dated=profile.dated))
+    timeline.add(replace(profile.launches, operations=operations))
     for total in profile.totals:
         timeline.add(total._replace(operation=placed(total.operation)))
     for counters in profile.counters:
@@ -79,15 +80,18 @@ def _add_work(timeline: Timeline, profile: Profile, gpus: dict[_Place, Gpu]) -> 
 
 def _no_launches(markers: Sequence[Marker]) -> Batch:
     """Gives a timeline the extent of its markers."""
-    nothing = Rows(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64), None)
     start, end = min(it.start for it in markers), max(it.end for it in markers)
-    return Batch(start, end, 0, False, [], lambda: nothing)
+    return Batch(start, end, 0, [], lambda: NO_ROWS)
+
+
+def _operations(profile: Profile) -> Iterator[Operation]:
+    yield from profile.launches.operations
+    yield from (total.operation for total in profile.totals)
+    yield from (counters.operation for counters in profile.counters)
 
 
 def _used(profile: Profile) -> Iterator[str]:
-    yield from (operation.gpu for operation in profile.launches.operations)
-    yield from (total.operation.gpu for total in profile.totals)
-    yield from (counters.operation.gpu for counters in profile.counters)
+    yield from (operation.gpu for operation in _operations(profile))
     yield from (reading.device for reading in profile.readings)
 
 
@@ -124,6 +128,7 @@ def _system(profiles: Sequence[Profile], gpus: Sequence[Gpu]) -> System:
         host_name=_short(hosts.pop()) if len(hosts) == 1 else None,
         gpus=tuple(sorted(gpus, key=lambda gpu: gpu.order)),
         details={"Imported from": profiles[0].tool},
+        dated=profiles[0].dated,
     )
 
 

@@ -198,7 +198,7 @@ class Files(Controls):
         if not (samples := len(timeline.times[timeline.rows(span)])) and not timeline.kernels:
             raise GputuiError("There are no samples in this range")
         what = f"{format_duration(span.duration)} from {format_clock(span.start)}"
-        if timeline.kernels and not (timeline.has_times and timeline.kernels.dated):
+        if timeline.kernels and not (timeline.has_times and timeline.system.dated):
             what = format_duration(span.duration) if timeline.has_times else "everything"
         if span.end >= timeline.span.end:  # A label may be newer than the last sample.
             span = span._replace(

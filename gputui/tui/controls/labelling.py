@@ -73,6 +73,8 @@ class Labelling(Controls):
         from gputui.tui.dialogs.form import Field, Form
 
         def text(moment: float | None) -> str:
+            if moment is not None and not (timeline := self.bench.timeline).system.dated:
+                return f"{moment - timeline.origin:.6f}s"
             return "" if moment is None else format_clock(moment, 3, date=True).removesuffix(".000")
 
         start_text, end_text = text(label.start), "" if label.is_instant else text(label.end)

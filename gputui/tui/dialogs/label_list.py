@@ -12,7 +12,7 @@ from gputui.model.annotations import Label
 from gputui.model.timeline import Span
 from gputui.tui.dialogs.dialog import Dialog, as_text
 from gputui.tui.workbench import Workbench
-from gputui.units import format_clock, format_duration, format_energy, format_value
+from gputui.units import format_clock, format_duration, format_elapsed, format_energy, format_value
 
 _MOST_LISTED = 300
 _FIGURES = ("Start", "Duration", "Mean", "Peak", "Memory", "Energy")
@@ -52,7 +52,9 @@ class LabelList(Dialog[Chosen]):
             span = bench.timeline.label_span(label)
             summary = summarise(bench.timeline, span, gpus)
             figures = (
-                format_clock(label.start),
+                format_clock(label.start)
+                if bench.timeline.system.dated
+                else format_elapsed(label.start - bench.timeline.origin, 3),
                 "instant"
                 if label.is_instant
                 else format_duration(span.duration) + "+" * (not label.end),

@@ -114,7 +114,7 @@ def _clock(scene: Scene) -> list[Run]:
     return [
         (f"{format_duration(viewport.span.duration)} in view  ", "muted"),
         (
-            f"{clock if scene.timeline.kernels.dated else scene.time_text(moment, decimals)} ",
+            f"{clock if scene.timeline.system.dated else scene.time_text(moment, decimals)} ",
             "text.bold",
         ),
     ]

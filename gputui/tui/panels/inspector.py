@@ -58,7 +58,7 @@ def _at_cursor(scene: Scene, chosen: list[Series]) -> tuple[str, list[Row], list
         table.append(row + _other_run(scene, series, moment))
     elapsed = format_elapsed(moment - timeline.origin, scene.decimals)
     notes = [(f"{elapsed} elapsed, {format_clock(moment, date=True)[:10]}", "muted")]
-    notes *= timeline.kernels.dated
+    notes *= timeline.system.dated
     if scene.row is None:
         notes += [("No sample here", "warning")] * bool(len(timeline))
     elif gpu and (diagnosis := scene.diagnosis(gpu)):
@@ -75,7 +75,7 @@ def _at_cursor(scene: Scene, chosen: list[Series]) -> tuple[str, list[Row], list
     marks = [(e.text, "danger") for e in events if e.kind not in SWITCHES] + [
         (f"◆ {it.name}", "label") for it in labels
     ]
-    when = format_clock if timeline.kernels.dated else scene.time_text
+    when = format_clock if timeline.system.dated else scene.time_text
     return f"{_owner(scene)} at {when(moment, scene.decimals)}", table, notes + marks[:_MOST_NOTES]
 
 

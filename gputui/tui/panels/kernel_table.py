@@ -17,7 +17,7 @@ from gputui.units import format_ns
 _WIDTHS = {"share": 6, "count": 9, "sm": 4, "tensor": 7, "dram": 5, "power": 6, "rate": 10}
 _WIDTH, _LEAST_NAME = 8, 30
 _DROPPED_FIRST = ("rate", "bytes", "min", "max", "power", "dram", "tensor", "sm", "mean", "share")
-_COUNTERS_DROPPED_FIRST, _WIDTH_FOR_ALL_COUNTERS = ("Count", "Regs"), 110
+_COUNTERS_DROPPED_FIRST, _LEAST_COUNTED_NAME = ("Regs", "Count", "Block", "Grid"), 20
 
 
 def listed(scene: Scene) -> list[NameTotal]:
@@ -78,14 +78,10 @@ def draw_counters(scene: Scene, rect: Rect) -> None:
     scene.targets.append(Target(rect, "kernel_table"))
     first = _scrolled(scene, len(table.rows), inner.height, None)
     shown, x = [cell_texts(row) for row in table.rows[first : first + inner.height]], inner.x
-    for place, title in enumerate(table.heading):
-        texts = [title, *(row[place] for row in shown)]
-        width = max(len(cells(text)) for text in texts)
-        is_name = place == len(table.heading) - 1
-        if title in _COUNTERS_DROPPED_FIRST and inner.width < _WIDTH_FOR_ALL_COUNTERS:
-            continue
-        stop = inner.right if is_name else min(inner.right, x + width)
-        for y, text in enumerate(texts, rect.y):
+    columns = list(zip(table.heading, *shown, strict=True))
+    for place, width in _counter_widths(columns, inner.width).items():
+        title, stop = table.heading[place], min(inner.right, x + width)
+        for y, text in enumerate(columns[place], rect.y):
             start = max(x, stop - len(text)) if place in table.numbers else x
             if y == rect.y:
                 canvas.text(start - 1, y, f" {text} ", "muted", rect.right - 1)
@@ -97,6 +93,16 @@ def draw_counters(scene: Scene, rect: Rect) -> None:
     _draw_footnote(scene, rect, (about, "muted"), first, len(table.rows))
 
 
+def _counter_widths(columns: Sequence[Sequence[str]], room: int) -> dict[int, int]:
+    """By place, of the columns that leave room for the name, which is the last."""
+    *figures, name = (max(len(cells(text)) for text in column) for column in columns)
+    widths, places = dict(enumerate(figures)), {it[0]: n for n, it in enumerate(columns)}
+    for title in _COUNTERS_DROPPED_FIRST:
+        if sum(widths.values()) + 2 * len(widths) + min(name, _LEAST_COUNTED_NAME) > room:
+            widths.pop(places.get(title, -1), None)
+    return widths | {len(figures): name}
+
+
 def _summary(scene: Scene) -> tuple[str, str]:
     kernels = scene.kernels
     if cautions := words.cautions(kernels):
@@ -106,7 +112,7 @@ def _summary(scene: Scene) -> tuple[str, str]:
     if own and (track := kernels.log.tracks.get((own[0].key, Work.KERNEL))):
         traced = kernels.traced(track)
         idle = traced.duration - (busy := traced.busy(track))
-        load = f"busy {words.format_busy(busy / max(1, busy + idle))}, gaps {format_ns(idle)}"
+        load = f"busy {words.format_busy(busy / max(1, busy + idle))}, idle {format_ns(idle)}"
         facts.append(f"{own[0].title} {load}" if traced.duration else "tracing was off")
     return "; ".join(facts), "muted"
 

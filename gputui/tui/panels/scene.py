@@ -169,7 +169,7 @@ class Scene:
 
     @property
     def shows_elapsed(self) -> bool:
-        return self.preferences.axis == "elapsed" or not self.timeline.kernels.dated
+        return self.preferences.axis == "elapsed" or not self.timeline.system.dated
 
     @cached_property
     def is_fine(self) -> bool:
