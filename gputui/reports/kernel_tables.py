@@ -96,7 +96,10 @@ def totals_table(
     ids = [id_ for id_ in columns_for(kernels, shown) if not (brief and id_ in ("min", "max"))]
     rows = [[*(COLUMNS[id_].text(kernels, it) for id_ in ids), short_name(it.name)] for it in shown]
     notes = [left_out(len(totals) - most, f"more {work} name")]
-    if work is Work.KERNEL and len(kernels.timeline) and kernels.devices:
+    has_readings = any(
+        kernels.timeline.has(it.key, metric) for it in kernels.devices for metric in KERNEL_METRICS
+    )
+    if work is Work.KERNEL and has_readings:
         titles = [COLUMNS[id_].title for id_ in ids if id_ not in _ALWAYS]
         notes.append(
             f"{', '.join(titles)}: means over the {_HONEST}."

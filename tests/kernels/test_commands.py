@@ -9,6 +9,7 @@ import pytest
 from gputui.gpd.reader import Reader
 from gputui.model import kernel_log
 from gputui.model.annotations import Event, Label
+from gputui.model.kernel_log import KernelLog
 from gputui.model.kernels import Dropped
 from gputui.model.metrics import METRICS
 from tests.kernels import traces
@@ -268,3 +269,10 @@ def test_a_crowd_of_labels_is_listed_by_name(gputui):
     labels = parsed(gputui("report", saved(traces.training, *steps), "--json"))["labels"]
     found = {it["name"]: it["count"] for it in labels}
     assert (len(labels), found["op2"], found["dense"]) == (5, 700, 1)
+
+
+def test_a_device_that_is_not_sampled_gets_no_note_about_samples(gputui):
+    timeline = traces.training()
+    timeline.kernels = KernelLog([launches([(GEMM._replace(gpu="a CPU"), 0, 5)])])
+    out = gputui("kernels", save(timeline, Path("cpu.gpd"))).out
+    assert ("a CPU" in out, "need samples" in out) == (True, False)

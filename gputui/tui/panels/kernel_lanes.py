@@ -92,7 +92,9 @@ def _lanes(scene: Scene) -> list[Lane]:
             if track := kernels.log.tracks.get((device.key, work)):
                 titles: tuple[str, ...] = f"{device.title} {word}", word, _SHORT_WORDS[work]
                 if len(devices) > 1:
-                    titles = titles[0], f"{device.tag} {word}", f"{device.tag[:2]} {word[0]}"
+                    # "2 kernels" would read as a count.
+                    short = f"{device.title} {_SHORT_WORDS[work]}"
+                    titles = titles[0], short, f"{device.tag[:2]} {word[0]}"
                 lanes.append(Lane(device, work, track, titles))
         if chosen and device.key in own:
             place = next((n for n, it in enumerate(lanes) if it.device is device), len(lanes)) + 1

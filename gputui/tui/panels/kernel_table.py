@@ -17,7 +17,7 @@ from gputui.units import format_ns
 _WIDTHS = {"share": 6, "count": 9, "sm": 4, "tensor": 7, "dram": 5, "power": 6, "rate": 10}
 _WIDTH, _LEAST_NAME = 8, 30
 _DROPPED_FIRST = ("rate", "bytes", "min", "max", "power", "dram", "tensor", "sm", "mean", "share")
-_COUNTERS_DROPPED_FIRST, _LEAST_COUNTED_NAME = ("Regs", "Count", "Block", "Grid"), 20
+_COUNTERS_DROPPED_FIRST, _LEAST_COUNTED_NAME = ("Regs", "Count", "Block"), 20
 
 
 def listed(scene: Scene) -> list[NameTotal]:
@@ -113,7 +113,9 @@ def _summary(scene: Scene) -> tuple[str, str]:
         traced = kernels.traced(track)
         idle = traced.duration - (busy := traced.busy(track))
         load = f"busy {words.format_busy(busy / max(1, busy + idle))}, idle {format_ns(idle)}"
-        facts.append(f"{own[0].title} {load}" if traced.duration else "tracing was off")
+        # OpenCL's name for a device that is not sampled can fill the line.
+        load = f"{own[0].title} {load}" if own[0].gpu else f"{load} on {own[0].title}"
+        facts.append(load if traced.duration else "tracing was off")
     return "; ".join(facts), "muted"
 
 
