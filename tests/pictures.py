@@ -14,7 +14,7 @@ PICTURES = {
     "monitor": (["--demo"], (150, 38), "0:25\r", "only 0.8% of SMs"),
     "workbench": (["--demo"], (150, 38), "0Dh:32\r" + "." * 14, "Energy"),
     "kernels": ([H100], (150, 38), "}}\r--", "stream 7"),
-    "report": (["report", BEFORE, "--label", "train"], (110, 35), "", "RAM"),
+    "report": (["report", BEFORE, "--label", "train"], (110, 31), "", "RAM"),
 }
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.cost [--real] [PART...]
 
-Peers that are not on the PATH are left out: nvitop, nvtop and nvidia-smi.
+Peers that are not on the PATH are left out: nvitop, nvtop 3.2 or later, and nvidia-smi.
 """
 
 import argparse
@@ -46,7 +46,9 @@ def measure(command, sign, env, args):
     started = time.monotonic()
     with Terminal(command, SIZE, env, args.home) as terminal:
         while not sign.search(terminal.output):
-            assert terminal.process.poll() is None, terminal.output
+            if terminal.process.poll() is not None or time.monotonic() > started + 10:
+                print(f"{command[0]} gave no readings: {terminal.output[-200:]}")
+                return (np.nan,) * len(FIGURES)
             terminal.read(0.005, draw=False)
         first = time.monotonic() - started
         terminal.read(args.settle, draw=False)
