@@ -9,6 +9,8 @@ from gputui.model.system import Gpu
 from gputui.units import format_share, format_value
 
 IDLE_BELOW = 2
+ONE_SM_FROM = 0.5
+"""Takes its place without utilisation: a kernel that runs on one SM shows no more."""
 FED_FROM = 80
 """Utilisation from which the gaps between kernels are not the main loss."""
 LARGE_KERNELS_FROM = 70
@@ -104,7 +106,8 @@ def _copying(s: Signals, gpu: Gpu) -> Ruling | None:
 
 
 def _no_kernels(s: Signals) -> Ruling | None:
-    if not _highest(s.gpu_util_pct, s.sm_active_pct) < IDLE_BELOW:
+    least = ONE_SM_FROM if isnan(s.gpu_util_pct) else IDLE_BELOW
+    if not _highest(s.gpu_util_pct, s.sm_active_pct) < least:
         return None
     if (video := _highest(s.enc_util_pct, s.dec_util_pct)) >= IDLE_BELOW:
         return Verdict.BUSY, f"no kernels to speak of; video engines at {_pct(video)}"

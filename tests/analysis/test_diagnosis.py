@@ -55,6 +55,7 @@ def test_each_load_gets_its_verdict_with_numbers_and_advice(kind, interval):
         ({"power_w": 600, "power_limit_w": 700}, "busy"),
         ({"sm_active_pct": 30, "tensor_active_pct": 25, "dram_bw_pct": 8}, "host-bound"),
         ({"sm_active_pct": 30, "tensor_active_pct": 2, "dram_bw_pct": 3}, "busy"),
+        ({"sm_active_pct": 0.8}, "busy"),
         ({"sm_active_pct": 95, "tensor_active_pct": 80, "dram_bw_pct": 20}, "compute-bound"),
     ],
 )
