@@ -18,6 +18,8 @@ _SORT_KEYS: dict[str, Callable[[Usage], tuple[bool, int | str]]] = {
 }
 SORT_COLUMNS = tuple(_SORT_KEYS)
 
+NUMBER_COLUMNS = "PID", "Memory", "Load"
+
 
 def process_cells(usage: Usage, tags: Mapping[str, str]) -> dict[str, str]:
     process = usage.process

@@ -70,6 +70,8 @@ class Workbench:
             self.fleet, self._scraped_list.showing = self._scraped_list, False
         self._memo: tuple[object, dict[object, Any]] = None, {}
         self.excerpt: Timeline | None = None
+        self.overview: tuple[object, str] = None, ""
+        """What the strip was last worked out for, and its text."""
         """Of a long file, the part around the cursor."""
         self.overlay: File | None = None
         self.hidden_gpus: set[str] = set()
@@ -117,7 +119,7 @@ class Workbench:
     def show_host(self, host: str, gpu: str | None) -> None:
         """At the same time as the one before."""
         self.document.host, self.selected = host, gpu
-        self.hidden_gpus, self.excerpt = set(), None
+        self.hidden_gpus, self.excerpt, self.overview = set(), None, (None, "")
         if self._frozen is not None:
             self._frozen = self.document.timeline.frozen()
         if self.fleet:

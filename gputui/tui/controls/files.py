@@ -5,6 +5,7 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
@@ -32,13 +33,14 @@ if TYPE_CHECKING:
     from gputui.tui.app import GputuiApp
 
 _ANONYMIZES = "remove host, users, UUIDs, paths and commands"
-_LOOK_EVERY_S, _QUIET_S = 1.0, 0.3
+_LOOK_EVERY_S, _QUIET_S, _REST_S = 1.0, 0.3, 9.0
 
 
 class Files(Controls):
     def __init__(self, app: "GputuiApp", start_live: Callable[[], Live], hints: Hints) -> None:
         super().__init__(app)
         self._start_live, self._hints = start_live, hints
+        self._changed = asyncio.Event()
         self.discards = False
         """The user has agreed to lose what is unsaved."""
 
@@ -121,6 +123,7 @@ class Files(Controls):
 
     def _show(self, document: Document) -> None:
         self.bench.open(document)
+        self._changed.set()
         self._settle_in()
 
     def _settle_in(self) -> None:
@@ -138,6 +141,10 @@ class Files(Controls):
     async def _keep_up(self) -> None:
         """Follows a file and, while no keys are pressed, finds a long timeline's phases."""
         while True:
+            self._changed.clear()
+            if isinstance(self.bench.document, Live):
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), _REST_S)
             await asyncio.sleep(_LOOK_EVERY_S)
             self._look_at_file()
             while time.monotonic() - self.app.key_time > _QUIET_S:

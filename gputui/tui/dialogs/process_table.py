@@ -16,14 +16,13 @@ from gputui.tui.dialogs.choices import Question
 from gputui.tui.dialogs.dialog import Dialog, as_text
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.meters import sparkline
-from gputui.tui.process_order import SORT_COLUMNS, process_cells
+from gputui.tui.process_order import NUMBER_COLUMNS, SORT_COLUMNS, process_cells
 from gputui.tui.signalling import confirmed, send_signal
 from gputui.tui.workbench import Workbench
 from gputui.units import format_clock, format_duration, format_value
 
 _REFRESH_S = 2.0
 _MOST_MOMENTS = 60
-_NUMBERS = ("PID", "Memory", "Load")
 
 
 class ProcessTable(Dialog[None]):
@@ -159,7 +158,7 @@ class ProcessTable(Dialog[None]):
 
 def _cell(column: str, text: str) -> Text:
     cell = as_text(text)
-    cell.justify = "right" if column in _NUMBERS else "left"
+    cell.justify = "right" if column in NUMBER_COLUMNS else "left"
     return cell
 
 

@@ -43,6 +43,11 @@ def _apart(glyphs: str) -> list[str]:
     return list(map(sys.intern, glyphs))
 
 
+@lru_cache(maxsize=4)
+def _plain_row(width: int) -> Sequence[str]:
+    return (BACKGROUND,) * width
+
+
 def run_width(runs: Iterable[Run]) -> int:
     return sum(len(cells(text)) for text, _ in runs)
 
@@ -53,7 +58,8 @@ class Canvas:
         self._size = width, height
         self.chars = [[" "] * width for _ in range(height)]
         self.inks = [["text"] * width for _ in range(height)]
-        self.papers = [[BACKGROUND] * width for _ in range(height)]
+        self.papers: list[Sequence[str]] = [_plain_row(width)] * height
+        """Rows are replaced, never changed, so that the many plain ones can be the same."""
 
     def text(self, x: int, y: int, text: str, ink: str = "text", stop: int | None = None) -> int:
         """Any text, cut short at `stop` with an ellipsis. Returns where it ends."""
@@ -100,8 +106,9 @@ class Canvas:
     def tint(self, rect: Rect, paper: str) -> None:
         left, right = max(0, rect.x), min(rect.right, self.area.width)
         if right > left:
-            for row in self.papers[max(0, rect.y) : rect.bottom]:
-                row[left:right] = [paper] * (right - left)
+            for y in range(max(0, rect.y), min(rect.bottom, self.area.height)):
+                row = self.papers[y]
+                self.papers[y] = (*row[:left], *[paper] * (right - left), *row[right:])
 
     def clear(self, rect: Rect, paper: str) -> None:
         for y in range(rect.y, rect.bottom):
@@ -132,7 +139,8 @@ class Canvas:
     def take_cells(self, other: "Canvas", y: int, x: int, right: int) -> None:
         self.chars[y][x:right] = other.chars[y][x:right]
         self.inks[y][x:right] = other.inks[y][x:right]
-        self.papers[y][x:right] = other.papers[y][x:right]
+        row = self.papers[y]
+        self.papers[y] = (*row[:x], *other.papers[y][x:right], *row[right:])
 
     def lines(self) -> list[str]:
         return ["".join(row) for row in self.chars]

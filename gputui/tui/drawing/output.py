@@ -1,5 +1,6 @@
 """The few bytes that turn one frame into the next."""
 
+from collections.abc import Sequence
 from itertools import compress, count
 from operator import ne
 
@@ -18,7 +19,7 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
         chars, inks, papers = row[:3]
         old_chars, old_inks, old_papers = row[3:]
         changed = _unlike(chars, old_chars)
-        if inks != old_inks or papers != old_papers:
+        if inks != old_inks or papers is not old_papers:
             changed = sorted({*changed, *_unlike(inks, old_inks), *_unlike(papers, old_papers)})
         at = None
         for x in changed:
@@ -36,5 +37,5 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
     return "".join(parts) + "\x1b[0m" if parts else ""
 
 
-def _unlike(new: list[str], old: list[str]) -> list[int]:
-    return [] if new == old else list(compress(count(), map(ne, new, old)))
+def _unlike(new: Sequence[str], old: Sequence[str]) -> list[int]:
+    return [] if new is old or new == old else list(compress(count(), map(ne, new, old)))

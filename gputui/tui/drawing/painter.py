@@ -7,6 +7,7 @@ from gputui.tui.drawing.ascii import to_ascii
 from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.output import difference
 from gputui.tui.drawing.palette import Palette
+from gputui.tui.drawing.rect import Rect
 
 
 class Cover(NamedTuple):
@@ -43,8 +44,7 @@ class Painter:
         for y, (x, right, _) in before.items():
             if covers.get(y, ())[:2] != (x, right):
                 # One cell more, where it cut a wide character in two.
-                places = range(max(0, x - 1), min(right + 1, canvas.area.width))
-                old.papers[y][places.start : places.stop] = [""] * len(places)
+                old.tint(Rect(x - 1, y, right - x + 2, 1), "")
         covers = {y: cover for y, cover in covers.items() if y < canvas.area.height}
         for y, (x, right, _) in covers.items():
             old.take_cells(canvas, y, x, right)

@@ -78,8 +78,9 @@ def _draw_lanes(scene: Scene, rect: Rect) -> None:
 
 def _draw_cursor(scene: Scene, ruler: Ruler, rect: Rect) -> None:
     """Behind the named launches, which are known by their colour."""
-    rows = scene.canvas.papers[rect.y : rect.bottom]
-    before = [list(row) for row in rows]
+    papers = scene.canvas.papers
+    before = papers[rect.y : rect.bottom]
     draw_cursor(scene, ruler, rect)
-    for row, old in zip(rows, before, strict=True):
-        row[:] = [now if was == BACKGROUND else was for now, was in zip(row, old, strict=True)]
+    for y, old in enumerate(before, rect.y):
+        pairs = zip(papers[y], old, strict=True)
+        papers[y] = tuple(now if was == BACKGROUND else was for now, was in pairs)

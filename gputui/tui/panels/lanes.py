@@ -73,7 +73,7 @@ def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, plot: Rect) ->
                 if canvas.chars[row][x] == " ":
                     canvas.glyphs(x, row, "┊", "label.faint")
         else:
-            canvas.papers[rect.y][x:right] = ["label.wash"] * rect.width
+            canvas.tint(rect, "label.wash")
             canvas.glyphs(x, rect.y, "▏ "[not ruler.holds(label.start)].ljust(rect.width), "label")
         if right - x > 2:
             canvas.text(x + 1, rect.y, label.name, "label", right)

@@ -11,6 +11,8 @@ from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Ruler, Scene, Target
 from gputui.tui.viewport import extent
 
+_KEPT_SAMPLES = 4
+
 
 def draw_overview(scene: Scene, rect: Rect) -> None:
     timeline, canvas = scene.timeline, scene.canvas
@@ -23,13 +25,26 @@ def draw_overview(scene: Scene, rect: Rect) -> None:
     canvas.text(rect.x, rect.y, first, "muted")
     canvas.text(strip.right + 1, rect.y, last, "muted")
     ruler = Ruler(strip.x, strip.width, extent(timeline))
-    line = sparkline(_load(scene, ruler) if len(timeline) else _busy(scene, ruler), 100)
+    line = _line(scene, ruler)
     canvas.glyphs(strip.x, rect.y, line, "border")
     lit = ruler.cells(scene.visible, rect.y)
     canvas.glyphs(lit.x, rect.y, line[lit.x - strip.x : lit.right - strip.x], "accent.faint")
     canvas.glyphs(lit.x - 1, rect.y, "[", "accent.bold")
     canvas.glyphs(lit.right, rect.y, "]", "accent.bold")
     scene.targets.append(Target(strip, "overview", ruler=ruler))
+
+
+def _line(scene: Scene, ruler: Ruler) -> str:
+    """While samples come, it hardly changes from one to the next, so it is kept for a few."""
+    timeline, bench = scene.timeline, scene.bench
+    if not len(timeline):
+        return sparkline(_busy(scene, ruler), 100)
+    is_growing = bench.viewport.following and bench.document is bench.live
+    age = timeline.span.end // (_KEPT_SAMPLES * timeline.interval) if is_growing else ruler.span
+    key = id(timeline), scene.gpu and scene.gpu.key, ruler.width, age, min(len(timeline), 2)
+    if bench.overview[0] != key:
+        bench.overview = key, sparkline(_load(scene, ruler), 100)
+    return bench.overview[1]
 
 
 def _load(scene: Scene, ruler: Ruler) -> list[float]:

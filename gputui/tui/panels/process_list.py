@@ -4,11 +4,10 @@ from gputui.model.processes import Usage
 from gputui.tui.drawing.canvas import cells
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Scene, Target
-from gputui.tui.process_order import process_cells
+from gputui.tui.process_order import NUMBER_COLUMNS, process_cells
 
 _WIDTHS = {"GPU": 3, "PID": 7, "User": 8, "Memory": 8, "Load": 5}
 _WIDEST = 16
-_NUMBERS = ("PID", "Memory", "Load")
 
 
 def draw_process_list(scene: Scene, rect: Rect) -> None:
@@ -32,7 +31,7 @@ def draw_process_list(scene: Scene, rect: Rect) -> None:
             inner.width if name == "Command" else min(_WIDEST, max(widest, _WIDTHS.get(name, 3)))
         )
         stop = min(x + width, inner.right)
-        start = max(x, stop - len(name)) if name in _NUMBERS else x
+        start = max(x, stop - len(name)) if name in NUMBER_COLUMNS else x
         ink = "accent.bold" if name == order.column else "muted"
         canvas.text(
             x - 1,
@@ -42,7 +41,7 @@ def draw_process_list(scene: Scene, rect: Rect) -> None:
             inner.right,
         )
         for y, row in enumerate(rows, inner.y):
-            start = max(x, stop - len(row[name])) if name in _NUMBERS else x
+            start = max(x, stop - len(row[name])) if name in NUMBER_COLUMNS else x
             canvas.text(start, y, row[name], "accent" if name == "GPU" else "text", stop)
         x += width + 2
     if not rows:
