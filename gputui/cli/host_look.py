@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gputui.cli.timelines import LOOK_S, has_heard_from_all
+from gputui.cli.machine_look import LOOK_S, has_heard_from_all
 from gputui.errors import GputuiError
 from gputui.gpd.decoder import Decoder
 from gputui.model.system import System

@@ -12,8 +12,9 @@ import click
 
 from gputui.cli import options
 from gputui.cli.host_look import look_at_hosts
+from gputui.cli.machine_look import look_at_machine
 from gputui.cli.output import table
-from gputui.cli.timelines import look_at_machine, read_hosts
+from gputui.cli.timelines import read_hosts
 from gputui.formats.description import Section, describe_recording, describe_system, why_silent
 from gputui.formats.kernel_facts import kernel_fields
 from gputui.formats.several_hosts import picked

@@ -4,16 +4,22 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from gputui.cli import options
 from gputui.cli.output import say
 from gputui.errors import GputuiError
+from gputui.model.system import System
 from gputui.native.terminal import locale_is_utf8
 from gputui.sampling.messages import Options
 from gputui.tui.documents.feed import Feed
+
+if TYPE_CHECKING:
+    from gputui.model.timeline import Timeline
 
 _PLAIN_TERMINALS = ("linux", "vt", "ansi", "cons")
 
@@ -100,11 +106,20 @@ def _print_instead(
         print_kernels(files[0].name, first)
         what = "the table of kernels"
     elif len(found) > 1:
-        print_hosts(found, {})
+        print_hosts(_narrowed(found, sampling.gpus), {})
     else:
-        print_status(*found.values())
+        print_status(*_narrowed(found, sampling.gpus).values())
     remedy = "do not redirect it" if os.isatty(0) else "use `ssh -t` or `srun --pty`"
     say(f"gputui: with no terminal, this is {what}; for the screen, {remedy}")
+
+
+def _narrowed(hosts: dict[str, "Timeline"], indices: Sequence[int] | None) -> dict[str, "Timeline"]:
+    if indices:
+        System(gpus=tuple(g for it in hosts.values() for g in it.system.gpus)).require_gpus(indices)
+        for timeline in hosts.values():
+            gpus = tuple(gpu for gpu in timeline.system.gpus if gpu.index in indices)
+            timeline.system = replace(timeline.system, gpus=gpus)
+    return hosts
 
 
 def _lacks_unicode() -> bool:

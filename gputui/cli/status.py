@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gputui.cli import options
+from gputui.cli.machine_look import look_at_machine
 from gputui.cli.output import say
-from gputui.cli.timelines import look_at_machine
 from gputui.text import plain
 
 if TYPE_CHECKING:

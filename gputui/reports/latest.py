@@ -49,7 +49,7 @@ def process_rows(timeline: Timeline, moment: float) -> list[list[str]]:
     tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
     return [
         [
-            tags.get(gpu, MISSING),
+            tags[gpu],
             str(process.pid),
             process.user or MISSING,
             format_value(memory, "MiB"),
@@ -57,4 +57,5 @@ def process_rows(timeline: Timeline, moment: float) -> list[list[str]]:
             process.description,
         ]
         for process, gpu, memory, load in timeline.processes.at(moment) or ()
+        if gpu in tags
     ]

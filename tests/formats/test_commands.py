@@ -41,6 +41,11 @@ def test_csv_is_not_written_under_another_formats_name(recording, name, remedy):
     assert not output.exists()
 
 
+def test_with_no_terminal_a_file_shows_only_the_chosen_gpus(recording):
+    firsts = [line[:2] for line in invoke(recording, "--gpus", "1").stdout.splitlines()]
+    assert ("0 " in firsts, "1 " in firsts) == (False, True)
+
+
 def test_range_format_and_anonymize_together(recording):
     result = invoke("export", recording, "--format", "jsonl", "--label", "eval", "--anonymize")
     documents = list(map(json.loads, result.stdout.splitlines()))
