@@ -86,8 +86,8 @@ def test_with_columns_removed_no_verdict_is_wrong(nine_phases, removed):
     for name, span in spans.items():
         found = diagnose(timeline, first_gpu(timeline), span)
         assert found.estimate
-        # Kernels that use under 2% of the SMs leave no trace but utilisation.
-        unseen = "gpu_util_pct" in removed and name in ("one-thread-spin", "tiny-kernels")
+        # Kernels that use under half a percent of the SMs leave no trace but utilisation.
+        unseen = "gpu_util_pct" in removed and name == "tiny-kernels"
         assert found.verdict in {NINE_PHASES[name], "idle" if unseen else "busy"}, name
 
 
