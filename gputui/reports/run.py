@@ -36,9 +36,7 @@ class Run:
 
     @property
     def is_replayed(self) -> bool:
-        """Whether its samples are of ncu replaying kernels, and not of the program as it runs."""
-        log = self.timeline.kernels
-        return bool(len(self.timeline) and log.counters and not log.batches)
+        return self.whole.is_replayed
 
     @property
     def start(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +40,12 @@ class Stretch:
         self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
         main = {gpu.key for gpu in main_gpus(gpus)}
         self._main = [one for one in self.gpus if one.gpu.key in main]
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether its samples are of ncu replaying kernels, and not of the program as it runs."""
+        log = self.timeline.kernels
+        return bool(len(self.timeline) and log.counters and not log.batches)
 
     @cached_property
     def rows(self) -> RowChoice:
@@ -105,12 +112,18 @@ class GpuStretch:
     def phases(self) -> list[Phase]:
         if not len(self._timeline):
             return []
+        if self._stretch.is_replayed:
+            return []
         around = self._around.phases if self._around else ()
         return find_phases_within(self._timeline, self.gpu, self._stretch.spans, around)
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        return sum_up(self.phases, self.gpu)
+        found = sum_up(self.phases, self.gpu)
+        longest = max(span.duration for span in self._stretch.spans)
+        # Its samples then hold as much of what came before and after.
+        is_brief = longest < self._timeline.interval
+        return replace(found, estimate=True) if found and is_brief else found
 
     @cached_property
     def findings(self) -> list[Finding]:

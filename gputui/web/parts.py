@@ -21,7 +21,8 @@ def badge(diagnosis: Diagnosis) -> Html:
 
 def verdict_card(subject: str, diagnosis: Diagnosis | None, *more: Html) -> Html:
     if diagnosis is None:
-        return tag("div.card.verdict", tag("p.over", subject), tag("p", "No load was measured."))
+        why = "No load was measured, or only while ncu replayed kernels."
+        return tag("div.card.verdict", tag("p.over", subject), tag("p", why))
     return tag(
         "div.card.verdict",
         tag("p.over", subject),

@@ -106,6 +106,8 @@ def test_a_run_under_ncu_gets_no_verdict(tmp_path):
         recording.add(record)
     recording.finish()
     assert "so no verdict" in " ".join(invoke("report", recording.path).stdout.split())
+    [gpu, *_] = json.loads(invoke("report", recording.path, "--json").stdout)["gpus"]
+    assert (gpu["verdict"], gpu["phases"]) == (None, [])
     assert invoke("compare", recording.path, recording.path).stdout.startswith("B's kernels took")
 
 

@@ -71,6 +71,13 @@ def test_a_gap_is_not_taken_for_saved_energy(gputui, tmp_path):
     assert json.loads(gputui("report", torn, "--json").out)["unmeasured_s"] == 60
 
 
+def test_a_label_shorter_than_a_sample_gets_an_estimate(gputui, tmp_path):
+    run = labelled(play(("compute-bound", 30)), ("step", 5.2, 5.6), ("epoch", 10, 20))
+    path = saved(run, tmp_path, "run.gpd")
+    labels = json.loads(gputui("compare", path, path, "--json").out)["labels"]
+    assert [label["a"]["estimate"] for label in labels] == [True, False]
+
+
 def test_a_run_is_the_same_as_itself(gputui, runs):
     text = gputui("compare", runs[0], runs[0]).out
     assert text.startswith("B took 1m40s against A's 1m40s.\n")
