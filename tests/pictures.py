@@ -13,7 +13,7 @@ from tests.support.terminal import Terminal
 PICTURES = {
     "monitor": (["--demo"], (150, 38), "0:25\r", "only 0.8% of SMs"),
     "workbench": (["--demo"], (150, 38), "0Dh:32\r" + "." * 14, "Energy"),
-    "kernels": ([H100], (150, 38), "}}\r--", "stream 7"),
+    "kernels": ([H100], (150, 38), ":0.75\r" + "+" * 8 + "}}", "ms in view"),
     "report": (["report", BEFORE, "--label", "train"], (110, 31), "", "RAM"),
 }
 

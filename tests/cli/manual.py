@@ -38,6 +38,13 @@ def python_examples():
     return sorted(code for language, code in fences if language == "python")
 
 
+def scripts():
+    """The paths of the benchmarks and checks that pages tell you to run."""
+    text = "".join(PAGES.values())
+    named = re.findall(r"python3? (?:-m )?(tests[./][a-z_./]*[a-z])\b(?!\.[A-Z])", text)
+    return {REPOSITORY / f"{name.removesuffix('.py').replace('.', '/')}.py" for name in named}
+
+
 def links(page):
     prose = re.sub(r"`[^`]*`", "", _FENCE.sub("", PAGES[page]))
     return [link for link in re.findall(r"\]\((.*?)\)", prose) if "://" not in link]

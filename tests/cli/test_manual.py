@@ -155,6 +155,11 @@ def test_the_python_runs(code, three_gpus, tmp_path, monkeypatch):
     assert steps
 
 
+def test_the_scripts_exist():
+    assert len(scripts := manual.scripts()) > 5
+    assert [path.name for path in scripts if not path.exists()] == []
+
+
 def test_links_lead_somewhere():
     def leads_somewhere(page, link):
         name, _, anchor = link.partition("#")
