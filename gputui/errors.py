@@ -1,8 +1,5 @@
 """Errors that the user can act on."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 
 class GputuiError(Exception):
     """A failure whose message names the cause and, where there is one, the remedy."""
@@ -13,12 +10,17 @@ def cause(error: OSError) -> str:
     return (error.strerror or str(error)).lower()
 
 
-@contextmanager
-def naming(culprit: object) -> Iterator[None]:
-    """Puts the file that was being opened into any error."""
-    try:
-        yield
-    except OSError as error:
-        raise GputuiError(f"cannot read {culprit}: {cause(error)}") from error
-    except GputuiError as error:
-        raise GputuiError(f"cannot open {culprit}: {error}") from error
+class naming:
+    """Puts the file that was being opened into any error. `contextlib` would slow the import."""
+
+    def __init__(self, culprit: object) -> None:
+        self._culprit = culprit
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OSError):
+            raise GputuiError(f"cannot read {self._culprit}: {cause(error)}") from error
+        if isinstance(error, GputuiError):
+            raise GputuiError(f"cannot open {self._culprit}: {error}") from error
