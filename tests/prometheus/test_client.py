@@ -58,7 +58,7 @@ def test_a_redirect_is_followed_only_on_the_same_server(monkeypatch):
     ("status", "headers", "body", "message"),
     [
         (200, {}, success(), "no GPU metrics from the last hour"),
-        (200, {"Content-Encoding": "gzip"}, gzip.compress(success()), "no GPU metrics"),
+        (200, {"Content-Encoding": "gzip"}, gzip.compress(success(), mtime=0), "no GPU metrics"),
         (200, {"Content-Encoding": "gzip"}, b"not packed", "cannot read from"),
         (200, {}, b"<html>Sign in</html>", "does not answer as Prometheus"),
         (200, {}, b"[]", "does not answer as Prometheus"),
