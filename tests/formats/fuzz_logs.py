@@ -5,19 +5,14 @@ A long run: `python -m tests.formats.fuzz_logs FIRST_SEED COUNT`
 
 import random
 import re
-import sys
-import tempfile
-import traceback
-import warnings
-from pathlib import Path
 
 import numpy as np
 
-from gputui.errors import GputuiError
 from gputui.formats.hints import Hints
 from gputui.formats.loading import load
 from gputui.formats.saving import ENCODERS
 from tests.formats.logs import DMON, OWN, QUERY, stamp, table, without_header
+from tests.support.fuzzing import opens, try_seeds
 
 LOGS = (
     QUERY,
@@ -108,17 +103,7 @@ def try_seed(seed, folder):
     for path in paths:
         path.write_bytes(damaged(chance))
     hints = {name: chance.choice(values) for name, values in HINTS.items() if chance.random() < 0.3}
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        try:
-            timeline = load(*paths, hints=Hints(**hints)).timeline
-        except GputuiError as error:
-            refusal = str(error)
-        else:
-            check_sound(timeline, folder)
-            return True
-    assert "\n" not in refusal
-    return False
+    return opens(paths, check_sound, hints=Hints(**hints))
 
 
 def check_sound(timeline, folder):
@@ -141,19 +126,4 @@ def check_sound(timeline, folder):
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    opened = failed = 0
-    with tempfile.TemporaryDirectory() as scratch:
-        for seed in range(first, first + count):
-            try:
-                opened += try_seed(seed, Path(scratch))
-            except Exception as error:
-                failed += 1
-                print(
-                    seed,
-                    repr(error)[:100],
-                    traceback.extract_tb(error.__traceback__)[-1],
-                    flush=True,
-                )
-    print(f"{count} logs: {opened} opened, {failed} failed")
-    sys.exit(failed > 0)
+    try_seeds(try_seed)

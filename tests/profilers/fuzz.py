@@ -9,19 +9,14 @@ import io
 import json
 import random
 import re
-import sys
-import tempfile
-import traceback
-import warnings
-from pathlib import Path
 
-from gputui.errors import GputuiError
 from gputui.formats.loading import load
 from gputui.formats.saving import ENCODERS
 from gputui.reports.counter_json import counter_comparison_json
 from gputui.reports.counter_tables import counter_comparison_table, counter_table
 from tests.profilers import files
 from tests.profilers.files import captured, event, totals, trace
+from tests.support.fuzzing import opens, try_seeds
 
 
 def _narrowed(raw):
@@ -99,17 +94,7 @@ def try_seed(seed, folder):
     if chance.random() < 0.05:
         paths[0].unlink()
         paths[0].write_bytes(flipped(chance, files.write_database(paths[0]).read_bytes()))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        try:
-            timeline = load(*paths).timeline
-        except GputuiError as error:
-            refusal = str(error)
-        else:
-            check_sound(timeline, folder)
-            return True
-    assert "\n" not in refusal
-    return False
+    return opens(paths, check_sound)
 
 
 def check_sound(timeline, folder):
@@ -125,14 +110,4 @@ def check_sound(timeline, folder):
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    opened = failed = 0
-    with tempfile.TemporaryDirectory() as scratch:
-        for seed in range(first, first + count):
-            try:
-                opened += try_seed(seed, Path(scratch))
-            except Exception as error:
-                failed += 1
-                print(seed, repr(error)[:100], traceback.extract_tb(error.__traceback__)[-1])
-    print(f"{count} profiles: {opened} opened, {failed} failed")
-    sys.exit(failed > 0)
+    try_seeds(try_seed)
