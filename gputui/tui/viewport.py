@@ -27,9 +27,10 @@ def is_finer_than_samples(span: Span, timeline: Timeline) -> bool:
     )
 
 
-def leeway(span: Span) -> float:
-    """By which a moment may lie outside a view, and count as inside."""
-    return min(0.001, span.duration / 200)
+def lies_in(span: Span, moment: float) -> bool:
+    """Give or take the rounding of times."""
+    leeway = min(0.001, span.duration / 200)
+    return span.start - leeway <= moment <= span.end + leeway
 
 
 def _narrowest(timeline: Timeline) -> float:
@@ -71,7 +72,7 @@ class Viewport:
         width = min(max(span.duration, _narrowest(timeline)), whole.duration)
         start = min(max(whole.start, (span.start + span.end - width) / 2), whole.end - width)
         self.span, self.scrolls = Span(start, start + width), False
-        if self.cursor is not None and not self.selection and not self._in_view(self.cursor):
+        if self.cursor is not None and not self.selection and not lies_in(self.span, self.cursor):
             self.cursor = self.anchor = None
 
     def zoom(self, factor: float, timeline: Timeline, around: float | None = None) -> None:
@@ -82,7 +83,7 @@ class Viewport:
             self.width = EVERYTHING if factor > 1 and width > widest else width
             return
         if around is None:
-            held = self.cursor is not None and self._in_view(self.cursor)
+            held = self.cursor is not None and lies_in(self.span, self.cursor)
             around = self.cursor if held and self.cursor else (self.span.start + self.span.end) / 2
         start = around - (around - self.span.start) * width / self.span.duration
         self.show(Span(start, start + width), timeline)
@@ -98,9 +99,6 @@ class Viewport:
         """The view moves if it must, a little further than needed."""
         self.anchor = (self.anchor or self.cursor) if select else None
         self.cursor = moment
-        if not self._in_view(moment):
+        if not lies_in(self.span, moment):
             lead = self.span.duration * (0.3 if moment < self.span.start else -0.3)
             self.centre(moment + lead, timeline)
-
-    def _in_view(self, moment: float) -> bool:
-        return self.span.start - leeway(self.span) <= moment <= self.span.end + leeway(self.span)

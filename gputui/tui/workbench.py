@@ -70,9 +70,9 @@ class Workbench:
             self.fleet, self._scraped_list.showing = self._scraped_list, False
         self._memo: tuple[object, dict[object, Any]] = None, {}
         self.excerpt: Timeline | None = None
+        """Of a long file, the part around the cursor."""
         self.overview: tuple[object, str] = None, ""
         """What the strip was last worked out for, and its text."""
-        """Of a long file, the part around the cursor."""
         self.overlay: File | None = None
         self.hidden_gpus: set[str] = set()
         self.selected: str | None = None

@@ -128,7 +128,7 @@ class Kernels(Controls):
             self.scroll(steps)
         elif names := [(total.name, total.work) for total in listed(scene)]:
             row = names.index(state.chosen) + steps if state.chosen in names else 0
-            state.chosen, state.follows_choice = names[min(max(row, 0), len(names) - 1)], True
+            self._choose_row(min(max(row, 0), len(names) - 1))
 
     def _shown(self) -> Scene:
         """Typed keys may have outrun the screen, so this is a scene of the view as it is now."""

@@ -27,11 +27,10 @@ def explanation(scene: Scene) -> list[Section]:
         ]
         sections.append(Section("Findings", findings or [("", "None")]))
     tags = {it.key: f"GPU {it.tag}: " for it in timeline.system.gpus}
+    happened = [it for it in timeline.events_within(span) if it.kind not in SWITCHES]
     events = [
         (scene.time_text(event.time), tags.get(event.gpu or "", "") + event.text)
-        for event in [it for it in timeline.events_within(span) if it.kind not in SWITCHES][
-            -_MOST_LISTED:
-        ]
+        for event in happened[-_MOST_LISTED:]
     ]
     return [*sections, Section("Events", events or [("", "None")])]
 

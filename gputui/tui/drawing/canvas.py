@@ -1,5 +1,6 @@
 """A grid of cells, each with a character, an ink and a paper. Inks and papers are colour roles."""
 
+import copy
 import sys
 import textwrap
 import unicodedata
@@ -55,7 +56,6 @@ def run_width(runs: Iterable[Run]) -> int:
 class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.area = Rect(0, 0, width, height)
-        self._size = width, height
         self.chars = [[" "] * width for _ in range(height)]
         self.inks = [["text"] * width for _ in range(height)]
         self.papers: list[Sequence[str]] = [_plain_row(width)] * height
@@ -91,7 +91,7 @@ class Canvas:
         self.put(x, y, _apart(glyphs), [ink] * len(glyphs))
 
     def put(self, x: int, y: int, chars: Sequence[str], inks: Sequence[str]) -> None:
-        width, height = self._size
+        _, _, width, height = self.area
         if not (0 <= y < height and 0 <= x < width and chars):
             return
         if (end := x + len(chars)) > width:
@@ -131,9 +131,9 @@ class Canvas:
         return self.runs(rect.x + 1, rect.y, [(" ", ink), *title, (" ", ink)], rect.right - 1)
 
     def copy(self) -> "Canvas":
-        twin = Canvas(*self.area[2:])
-        for y in range(self.area.height):
-            twin.take_cells(self, y, 0, self.area.width)
+        twin = copy.copy(self)
+        twin.chars, twin.inks = list(map(list, self.chars)), list(map(list, self.inks))
+        twin.papers = list(self.papers)
         return twin
 
     def take_cells(self, other: "Canvas", y: int, x: int, right: int) -> None:

@@ -15,7 +15,7 @@ from gputui.model.timeline import Span, Timeline
 from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.presence import lines_present
-from gputui.tui.viewport import is_finer_than_samples, leeway
+from gputui.tui.viewport import is_finer_than_samples, lies_in
 from gputui.tui.workbench import Workbench
 from gputui.units import format_clock, format_elapsed
 
@@ -47,7 +47,7 @@ class Ruler(NamedTuple):
         return x + max(0, min(int((moment - start) * width / (end - start)), width - 1))
 
     def holds(self, moment: float) -> bool:
-        return self.span.start - leeway(self.span) <= moment <= self.span.end + leeway(self.span)
+        return lies_in(self.span, moment)
 
     def cells(self, span: Span, y: int, height: int = 1) -> Rect:
         first = self.x_of(span.start)
