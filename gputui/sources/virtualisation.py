@@ -78,14 +78,13 @@ def _hypervisor(firmware: str) -> str | None:
     """None on a physical machine, and empty under one that does not say its name."""
     if "microsoft" in read_text(procfs() / "sys/kernel/osrelease").lower():
         return "Hyper-V (WSL)"
-    flags = _cpu_flags()
     is_xen_host = "control_d" in read_text(procfs() / "xen/capabilities")
     if is_xen_host or re.search(r"^Amazon EC2 .*\.metal", firmware):
         return None
     named = next((name for sign, name in _BY_FIRMWARE.items() if re.search(sign, firmware)), "")
     if named not in _GENERIC:
         return named
-    return _kernels_hypervisor() or named or ("" if "hypervisor" in flags else None)
+    return _kernels_hypervisor() or named or ("" if "hypervisor" in _cpu_flags() else None)
 
 
 def _kernels_hypervisor() -> str | None:
