@@ -94,8 +94,9 @@ def _offer_levels(sensors: Sensors, device: Path) -> None:
         ("pcie_link_width", "pcie_link_width_max", "pcie", r"x(\d+)"),
     ):
         levels = partial(_levels, path := device / f"pp_dpm_{name}", pattern)
-        sensors.limits[limit] = max(levels(), default=None)
-        if any(levels().values()) or is_silent(path):
+        steps = levels()
+        sensors.limits[limit] = max(steps, default=None)
+        if any(steps.values()) or is_silent(path):
             sensors.offer(metric, partial(_starred, levels))
     generation, lanes = (sensors.limits[f"pcie_link_{it}_max"] for it in ("gen", "width"))
     if generation and lanes:
