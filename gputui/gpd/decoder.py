@@ -63,10 +63,6 @@ class Decoder:
         """The first host's."""
         return self._tracks.all[0].timeline
 
-    @timeline.setter
-    def timeline(self, timeline: Timeline) -> None:
-        self._tracks.all[0].timeline = timeline
-
     @property
     def hosts(self) -> dict[str, Timeline]:
         """In the order named. They share their labels, warnings and origin."""
