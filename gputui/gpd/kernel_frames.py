@@ -8,6 +8,7 @@ import msgpack
 import numpy as np
 
 from gputui.gpd import fields as get
+from gputui.gpd.descriptions import MAX_DEVICES
 from gputui.gpd.framing import Malformed, OverLimit, inflate
 from gputui.gpd.kernel_packing import MAX_FRAME_LAUNCHES
 from gputui.model.kernel_log import Batch
@@ -25,7 +26,6 @@ from gputui.model.kernels import (
 )
 
 T = TypeVar("T")
-MAX_DEVICES = 512
 _WORK = {int(work): work for work in Work}
 
 
