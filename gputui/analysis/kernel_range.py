@@ -15,7 +15,7 @@ from gputui.analysis.kernel_windows import Choice, Windows
 from gputui.analysis.ranges import merged
 from gputui.model.kernel_log import KernelLog
 from gputui.model.kernel_track import Integers, Track
-from gputui.model.kernels import Counters, Work
+from gputui.model.kernels import Counters, Dropped, Total, Work
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Span, Timeline
 
@@ -119,11 +119,19 @@ class KernelRange:
         return [it for it in known if self._wants(it.operation.gpu)]
 
     @cached_property
-    def dropped(self) -> int:
+    def untimed(self) -> list[Total]:
+        """As with counters, only the whole run has any."""
+        known = self.log.untimed if self.windows.is_whole else ()
+        return [it for it in known if self._wants(it.operation.gpu)]
+
+    @cached_property
+    def losses(self) -> list[Dropped]:
         starts, ends, is_whole = self.windows
-        return sum(
-            events for time, events in self.log.dropped if is_whole or starts[0] <= time <= ends[-1]
-        )
+        return [it for it in self.log.dropped if is_whole or starts[0] <= it.time_ns <= ends[-1]]
+
+    @cached_property
+    def dropped(self) -> int:
+        return sum(loss.events for loss in self.losses)
 
     @cached_property
     def _totals(self) -> list[NameTotal]:
@@ -132,9 +140,7 @@ class KernelRange:
             for _, work, track in self.tracks(Work.KERNEL, Work.COPY, Work.BARRIER)
             for total in track_totals(self.log, track, work, self.windows.rows(track))
         )
-        untimed = self.log.untimed if self.windows.is_whole else ()
-        wanted = (untimed_total(it) for it in untimed if self._wants(it.operation.gpu))
-        return combined([*timed, *wanted])
+        return combined([*timed, *map(untimed_total, self.untimed)])
 
     @cached_property
     def _times(self) -> dict[Work, int]:

@@ -46,15 +46,14 @@ def encode_hosts_gpd(
 
 
 def _kernel_frames(encoder: Encoder, kernels: KernelRange) -> Iterator[bytes]:
-    log, (starts, ends, is_whole) = kernels.log, kernels.windows
+    log = kernels.log
     for rows in portions(kernels):
         columns = (rows.which, rows.starts, rows.ends, rows.all_sizes())
         which, first, last, sizes = (array("q", it.astype("q").tobytes()) for it in columns)
         encoder.add(Launches(log.operations, which, first, last, sizes))
         yield encoder.take()
-    dropped = (it for it in log.dropped if is_whole or starts[0] <= it.time_ns <= ends[-1])
-    notes: list[KernelNote] = [*log.totals, *log.counters] if is_whole else []
-    for note in (*notes, *dropped):
+    notes: list[KernelNote] = [*log.totals, *log.counters] if kernels.windows.is_whole else []
+    for note in (*notes, *kernels.losses):
         encoder.add(note)
 
 

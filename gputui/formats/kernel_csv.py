@@ -38,7 +38,7 @@ def encode_kernel_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[byt
             f"{'' if size == NO_SIZE else size},{endings[place]}\n"
             for place, start, end, size in zip(*columns, strict=True)
         ).encode()
-    for operation, launches, total, *_ in kernels.log.untimed if kernels.windows.is_whole else ():
+    for operation, launches, total, *_ in kernels.untimed:
         yield f",,,{_number(total)},{launches},,{described(operation)}\n".encode()
 
 
