@@ -1,6 +1,6 @@
 """What a profile may hold. docs/profilers.md lists the same figures."""
 
-from gputui.errors import GputuiError
+from gputui.formats.logs import limits as log_limits
 
 HEAD_CHARACTERS = 1 << 18
 """How far into a file its format is looked for."""
@@ -23,5 +23,4 @@ CONVERSION_S = 600
 
 
 def check_limit(amount: int, limit: int, what: str) -> None:
-    if amount > limit:
-        raise GputuiError(f"it is past the limit of {limit:,} {what}; profile a shorter stretch")
+    log_limits.check_limit(amount, limit, what, "profile a shorter stretch")
