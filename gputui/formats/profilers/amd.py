@@ -1,9 +1,8 @@
 """What AMD's profilers have in common."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 
-from gputui.formats.profilers.tables import key
+from gputui.formats.profilers.tables import counter_key
 
 _SUFFIXES = " [clone .kd]", " (.kd)", ".kd"
 _FIGURES = {
@@ -14,7 +13,6 @@ _FIGURES = {
     "occupancy_pct": ("occupancypercent",),
     "theoretical_occupancy_pct": ("kerneloccupancy",),
 }
-_key = lru_cache(4096)(key)
 
 
 def kernel_name(symbol: str) -> str:
@@ -24,7 +22,7 @@ def kernel_name(symbol: str) -> str:
 
 
 def figures(counters: Mapping[str, float], duration_ns: float | None) -> dict[str, float | None]:
-    values = {_key(name): value for name, value in counters.items()}
+    values = {counter_key(name): value for name, value in counters.items()}
     found = {
         figure: max((values[name] for name in names if name in values), default=None)
         for figure, names in _FIGURES.items()

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from gputui.formats.profilers.numerals import shape
 from gputui.formats.profilers.profile import Profile, Reading
-from gputui.formats.profilers.tables import Row, key
+from gputui.formats.profilers.tables import Row, counter_key
 from gputui.model.kernels import Operation, Work
 
 _LAUNCH = re.compile(r"\[SIMD(?:[0-9]+|_ANY),? \{([^{}]*)\},? \{([^{}]*)\}\]\Z")
@@ -70,7 +70,7 @@ class Samples:
 
     def count_in(self, profile: Profile, duration_ns: int | None = None) -> None:
         own = {name: total / self._weights.get(name, 1) for name, total in self._sums.items()}
-        values = {_key(name): value for name, value in own.items()}
+        values = {counter_key(name): value for name, value in own.items()}
         figures = {"compute_pct": _any(values, _ACTIVE), "occupancy_pct": _any(values, _OCCUPANCY)}
         for read, written in _TRAFFIC:
             if self.sampled_ns and read in values and written in values:
@@ -94,9 +94,6 @@ def reading(row: Row, device: str) -> Reading | None:
     }
     known = {id_: it for id_, it in values.items() if it is not None and 0 <= it < _HIGHEST_READING}
     return Reading(device, start, start + length, known)
-
-
-_key = lru_cache(4096)(key)
 
 
 @lru_cache(4096)

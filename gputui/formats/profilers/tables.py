@@ -24,6 +24,8 @@ def key(name: str) -> str:
     return _PUNCTUATION.sub("", name).lower()
 
 
+counter_key = lru_cache(4096)(key)
+"""For names that every launch repeats."""
 _last_key = lru_cache(1)(key)
 
 
