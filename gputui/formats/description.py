@@ -33,9 +33,8 @@ def describe_system(timeline: Timeline) -> list[Section]:
         offset = f"{clock.seconds * 1000:+,.1f} ms, give or take {clock.error * 1000:,.1f}"
         facts.append(("Clock offset", offset))
     if not len(timeline):
-        facts += [("Problem", event.text) for event in timeline.events if event.kind == HOST_DOWN][
-            -1:
-        ]
+        outages = [event for event in timeline.events if event.kind == HOST_DOWN]
+        facts += [("Problem", event.text) for event in outages[-1:]]
     if system.gpu_problem:
         facts.append(("No GPU", system.gpu_problem))
     host = Section(f"Host {system.host_name or ''}".strip(), facts)

@@ -59,11 +59,10 @@ class KernelEvents:
             return compact({"ph": "C", "name": name, "pid": self._pids[key], "args": {}})[:-2]
         gpu = Device.of(self._kernels.timeline.system, key).gpu
         known = {"stream": stream, "process": pid, "grid": grid, "block": block}
-        args = {"device": gpu.index if gpu else key}
+        given = {field: value for field, value in known.items() if value is not None}
+        args = {"device": gpu.index if gpu else key, **given}
         event = {"ph": "X", "cat": _CATEGORIES[work], "name": name, "pid": self._pids[key]}
-        return compact({**event, "args": args | {k: v for k, v in known.items() if v is not None}})[
-            :-2
-        ]
+        return compact({**event, "args": args})[:-2]
 
     def _title(self, operation: Operation, tid: int) -> str:
         name = "Kernels" if operation.stream is None else f"Stream {operation.stream}"
