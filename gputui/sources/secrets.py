@@ -28,7 +28,8 @@ _INSIDE_TEXT = [
         r"(\b(?:bearer|basic) +)[\w.~+/=-]{8,}",
         rf"""({_NAME}["']?\s*[=:]\s*(?:(?:bearer|basic|token) +)?){_VALUE}""",
         rf"((?<![\w-])--?[\w.-]{{0,60}}{_NAME} +)(?!--){_SHELL_WORD}",
-        rf"((?<![\w-]){_KEY_LIST} +){_SHELL_WORD}(?: +(?![-&|;<>]){_SHELL_WORD})+",
+        # Nothing may be required after a shell word: failing there takes exponential time.
+        rf"((?<![\w-]){_KEY_LIST} +){_SHELL_WORD}(?: +(?![-&|;<>]){_SHELL_WORD})*",
         r"(://[^\s/:@]*:)[^\s/]+(?=@)",
         r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
         r"(\bredis-cli (?:\S+ )*?-a )\S+",

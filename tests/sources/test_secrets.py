@@ -66,3 +66,10 @@ def test_a_secret_that_the_cut_divides_is_masked():
 
 def test_a_huge_command_line_is_cut():
     assert len(masked_command(["mysql -" * 10_000] * 10_000, 1000)) == 1000
+
+
+@pytest.mark.parametrize("character", ['"', "'", "\\"])
+def test_a_run_of_quotes_after_a_key_option_does_not_hang(character):
+    assert masked_command(["serve", "--api-key", "--" + character * 500], 1000) == (
+        "serve --api-key ***"
+    )
