@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import psutil
 
+from gputui.native import files
+
 _PID, _WORK_SLOTS, _WORK_WRITTEN, _WORK_READ, _NOTES_WRITTEN, _NOTES_READ = range(6)
 _DROPPED, _NOTES_DROPPED, _PENDING, _FIRST_DEVICE = range(6, 10)
 _DEVICES, _NOTE_SLOTS, _TEXT_BYTES, _LONGEST_TEXT = 256, 1 << 14, 8 << 20, 16384
@@ -78,15 +80,8 @@ class Ring:
 
     def has_ended(self) -> bool:
         """A program may close the file that holds its lock, or have a PID that is not ours."""
-        if sys.platform == "linux" and not psutil.pid_exists(self.pid):
-            import fcntl
-
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
-            return True
-        return False
+        is_gone = sys.platform == "linux" and not psutil.pid_exists(self.pid)
+        return is_gone and files.lock(self._file.fileno(), exclusive=True)
 
     @property
     def is_incomplete(self) -> bool:
