@@ -15,7 +15,6 @@ from gputui.cli.output import say
 from gputui.text import plain
 
 if TYPE_CHECKING:
-    from gputui.formats.rows import Row
     from gputui.model.timeline import Timeline
 
 
@@ -80,25 +79,19 @@ def print_hosts(
     click.echo(json.dumps(list(documents.values()), indent=2))
 
 
-def _last_row(timeline: "Timeline") -> "Row":
-    from gputui.formats.rows import Row, rows_within
-    from gputui.model.timeline import Span
-
-    rows = list(rows_within(timeline, [Span(timeline.span.end, timeline.span.end)]))
-    return rows[-1] if rows else Row(time.time(), {}, ())
-
-
 def _table(timeline: "Timeline") -> str:
     from gputui.cli.status_table import status_table
+    from gputui.reports.latest import Latest
 
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    return "\n".join(status_table(timeline, _last_row(timeline), columns))
+    return "\n".join(status_table(Latest(timeline), columns))
 
 
 def _document(timeline: "Timeline") -> dict[str, Any]:
     from gputui.formats.json_lines import sample_document
+    from gputui.formats.rows import Row
     from gputui.reports.latest import Latest
 
     if len(timeline):
         return Latest(timeline).document()
-    return sample_document(timeline, _last_row(timeline)) | {"gpus": []}
+    return sample_document(timeline, Row(time.time(), {}, ())) | {"gpus": []}

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import click
 
-from gputui.analysis.diagnosis import Diagnosis, Verdict, current_diagnosis
+from gputui.analysis.diagnosis import Verdict
 from gputui.cli.output import table
-from gputui.formats.rows import Row
 from gputui.model.metrics import METRICS
 from gputui.model.system import (
     ESTIMATE_MARK,
@@ -20,8 +19,7 @@ from gputui.model.system import (
     State,
 )
 from gputui.model.throttle import throttle_reasons
-from gputui.model.timeline import Timeline, state_in
-from gputui.reports.latest import PROCESS_HEADING, process_rows
+from gputui.reports.latest import PROCESS_HEADING, Latest, process_rows
 from gputui.text import plain
 from gputui.units import format_clock, format_elapsed, format_share
 
@@ -39,8 +37,8 @@ _COLUMNS = {
 _NVIDIA_ONLY = "SM", "Tensor", "DRAM"
 
 
-def status_table(timeline: Timeline, row: Row, columns: int | None) -> list[str]:
-    system = timeline.system
+def status_table(latest: Latest, columns: int | None) -> list[str]:
+    timeline, system, row = latest.timeline, latest.timeline.system, latest.row
     drivers = (gpu.details["Driver"] for gpu in system.gpus if "Driver" in gpu.details)
     driver = ", ".join(dict.fromkeys(drivers))
     when = format_clock(row.time, date=True)
@@ -49,26 +47,20 @@ def status_table(timeline: Timeline, row: Row, columns: int | None) -> list[str]
     title = system.host_name, when, driver and f"driver {driver}"
     lines = [plain("  ".join(filter(None, title))), ""]
     if system.gpus:
-        lines += _headed(_gpu_table(timeline, row))
+        lines += _headed(_gpu_table(latest))
         for gpu in system.gpus:
-            lines += [plain(f"GPU {gpu.tag}: {note}") for note in _notes(timeline, gpu, row)]
+            lines += [plain(f"GPU {gpu.tag}: {note}") for note in _notes(latest, gpu)]
         remarks = (name for name in (NUMBERING, LEFT_OUT) if name in system.details)
         lines += [plain(f"{name}: {system.details[name]}") for name in remarks]
     else:
         lines.append(plain(f"No GPU found: {system.gpu_problem or 'none was recorded'}."))
         if not system.remote:
             lines.append("Run `gputui --demo` to see a recording from a real one.")
-    if host := row.readings.get(HOST):
+    if host := latest.values(HOST):
         lines += ["", _host_line(host)]
-    if processes := _process_table(timeline, row):
+    if processes := _process_table(latest):
         lines += ["", *_headed([line[:columns] for line in processes])]
     return lines
-
-
-def latest_diagnosis(timeline: Timeline, gpu: Gpu, row: Row) -> Diagnosis | None:
-    """`row` is the last sample."""
-    answers = state_in(row.readings, gpu.key) is State.OK
-    return current_diagnosis(timeline, gpu, len(timeline) - 1) if answers else None
 
 
 def _headed(lines: list[str]) -> list[str]:
@@ -79,13 +71,13 @@ def _cell(values: Mapping[str, float], metric: str, limit: str = "") -> str:
     return format_share(values.get(metric), values.get(limit), METRICS[metric].unit)
 
 
-def _gpu_table(timeline: Timeline, row: Row) -> list[str]:
-    gpus = timeline.system.gpus
+def _gpu_table(latest: Latest) -> list[str]:
+    gpus = latest.timeline.system.gpus
     left_out = _NVIDIA_ONLY if not any(gpu.is_nvidia for gpu in gpus) else ("Clock",)
     columns = {title: metrics for title, metrics in _COLUMNS.items() if title not in left_out}
     rows = [["GPU", "Name", *columns]]
     for gpu in gpus:
-        values = row.readings.get(gpu.key, {})
+        values = latest.values(gpu.key)
         cells = (
             ESTIMATE_MARK * (metric in values and gpu.is_estimated(metric))
             + _cell(values, metric, limit)
@@ -95,15 +87,15 @@ def _gpu_table(timeline: Timeline, row: Row) -> list[str]:
     return table(rows, right=range(2, 2 + len(columns)))
 
 
-def _notes(timeline: Timeline, gpu: Gpu, row: Row) -> list[str]:
-    if (state := state_in(row.readings, gpu.key)) is not State.OK:
+def _notes(latest: Latest, gpu: Gpu) -> list[str]:
+    if (state := latest.state(gpu)) is not State.OK:
         return [STATE_TEXT[state]]
-    values = row.readings.get(gpu.key, {})
+    values = latest.values(gpu.key)
     reasons = ", ".join(throttle_reasons(values.get("throttle")))
     clock = format_share(values.get("sm_clock_mhz"), gpu.limits.get("sm_clock_max_mhz"), "MHz")
     shared = values.get("mem_shared_mib") if gpu.details.get(KIND) == INTEGRATED else None
     room = gpu.limits.get("mem_shared_max_mib")
-    found = latest_diagnosis(timeline, gpu, row)
+    found = latest.diagnosis(gpu)
     idle = found and found.verdict is Verdict.IDLE
     notes = (
         "idle" if idle else f"{found.title}: {found.evidence}" if found else "",
@@ -128,6 +120,6 @@ def _host_line(host: Mapping[str, float]) -> str:
     )
 
 
-def _process_table(timeline: Timeline, row: Row) -> list[str]:
-    rows = process_rows(timeline, row.time)
+def _process_table(latest: Latest) -> list[str]:
+    rows = process_rows(latest.timeline, latest.row.time)
     return table([PROCESS_HEADING, *rows], right=(1, 3, 4)) if rows else []
