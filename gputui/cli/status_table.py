@@ -6,7 +6,6 @@ import click
 
 from gputui.analysis.diagnosis import Verdict
 from gputui.cli.output import table
-from gputui.model.metrics import METRICS
 from gputui.model.system import (
     ESTIMATE_MARK,
     HOST,
@@ -19,7 +18,7 @@ from gputui.model.system import (
     State,
 )
 from gputui.model.throttle import throttle_reasons
-from gputui.reports.latest import PROCESS_HEADING, Latest, process_rows
+from gputui.reports.latest import PROCESS_HEADING, Latest, marked, process_rows, shown
 from gputui.text import plain
 from gputui.units import format_clock, format_elapsed, format_share
 
@@ -67,10 +66,6 @@ def _headed(lines: list[str]) -> list[str]:
     return [click.style(lines[0], bold=True), *lines[1:]]
 
 
-def _cell(values: Mapping[str, float], metric: str, limit: str = "") -> str:
-    return format_share(values.get(metric), values.get(limit), METRICS[metric].unit)
-
-
 def _gpu_table(latest: Latest) -> list[str]:
     gpus = latest.timeline.system.gpus
     left_out = _NVIDIA_ONLY if not any(gpu.is_nvidia for gpu in gpus) else ("Clock",)
@@ -78,11 +73,7 @@ def _gpu_table(latest: Latest) -> list[str]:
     rows = [["GPU", "Name", *columns]]
     for gpu in gpus:
         values = latest.values(gpu.key)
-        cells = (
-            ESTIMATE_MARK * (metric in values and gpu.is_estimated(metric))
-            + _cell(values, metric, limit)
-            for metric, limit in columns.values()
-        )
+        cells = (marked(gpu, values, metric, limit) for metric, limit in columns.values())
         rows.append([gpu.tag, gpu.name.removeprefix("NVIDIA "), *cells])
     return table(rows, right=range(2, 2 + len(columns)))
 
@@ -114,9 +105,9 @@ def _notes(latest: Latest, gpu: Gpu) -> list[str]:
 
 def _host_line(host: Mapping[str, float]) -> str:
     return (
-        f"CPU {_cell(host, 'cpu_pct')}  RAM {_cell(host, 'ram_used_mib', 'ram_total_mib')}  "
-        f"Net {_cell(host, 'net_rx_mib_s')} in, {_cell(host, 'net_tx_mib_s')} out  "
-        f"Disk {_cell(host, 'disk_read_mib_s')} read, {_cell(host, 'disk_write_mib_s')} written"
+        f"CPU {shown(host, 'cpu_pct')}  RAM {shown(host, 'ram_used_mib', 'ram_total_mib')}  "
+        f"Net {shown(host, 'net_rx_mib_s')} in, {shown(host, 'net_tx_mib_s')} out  "
+        f"Disk {shown(host, 'disk_read_mib_s')} read, {shown(host, 'disk_write_mib_s')} written"
     )
 
 

@@ -6,11 +6,12 @@ from typing import Any
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
 from gputui.formats.json_lines import sample_document
 from gputui.formats.rows import rows_within
+from gputui.model.metrics import METRICS
 from gputui.model.samples import STATE
-from gputui.model.system import Gpu, State
+from gputui.model.system import ESTIMATE_MARK, Gpu, State
 from gputui.model.timeline import Span, Timeline, state_in
 from gputui.reports.report_json import verdict_fields
-from gputui.units import MISSING, format_value
+from gputui.units import MISSING, format_share, format_value
 
 PROCESS_HEADING = "GPU", "PID", "User", "Memory", "Load", "Command"
 
@@ -43,6 +44,16 @@ class Latest:
                 gpu = gpus[entry["index"], entry.get("instance", -1)]
                 entry |= verdict_fields(self.diagnosis(gpu))
         return document
+
+
+def shown(values: Mapping[str, float], metric: str, limit: str = "") -> str:
+    return format_share(values.get(metric), values.get(limit), METRICS[metric].unit)
+
+
+def marked(gpu: Gpu, values: Mapping[str, float], metric: str, limit: str = "") -> str:
+    """As it is shown, with a mark if it is an estimate."""
+    is_estimate = metric in values and gpu.is_estimated(metric)
+    return ESTIMATE_MARK * is_estimate + shown(values, metric, limit)
 
 
 def process_rows(timeline: Timeline, moment: float) -> list[list[str]]:

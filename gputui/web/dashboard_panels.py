@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from gputui.model.metrics import METRICS
-from gputui.model.system import ESTIMATE_MARK, HOST, STATE_TEXT, Gpu, State
+from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline
-from gputui.reports.latest import PROCESS_HEADING, Latest, process_rows
+from gputui.reports.latest import PROCESS_HEADING, Latest, marked, process_rows, shown
 from gputui.reports.tables import Table
 from gputui.text import count
-from gputui.units import MISSING, format_clock, format_duration, format_share, format_value
+from gputui.units import MISSING, format_clock, format_duration, format_value
 from gputui.web import parts
 from gputui.web.markup import Html, joined, tag
 
@@ -61,40 +60,29 @@ def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
     if gpu:
         values = latest.values(gpu.key)
         held = ", ".join(throttle_reasons(values.get("throttle")))
-        clock = f"{'SM ' * gpu.is_nvidia}clock {_shown(values, 'sm_clock_mhz')}"
+        clock = f"{'SM ' * gpu.is_nvidia}clock {shown(values, 'sm_clock_mhz')}"
         yield (
             "Utilisation",
-            _marked(gpu, values, "gpu_util_pct"),
+            marked(gpu, values, "gpu_util_pct"),
             f"held down by {held}" if held else clock,
         )
-        units = (
-            f"tensor {_shown(values, 'tensor_active_pct')}, DRAM {_shown(values, 'dram_bw_pct')}"
-        )
+        units = f"tensor {shown(values, 'tensor_active_pct')}, DRAM {shown(values, 'dram_bw_pct')}"
         measured = "sm_active_pct" in values
-        yield "SM activity", _shown(values, "sm_active_pct"), units if measured else "not measured"
-        yield "Memory", _marked(gpu, values, "mem_used_mib"), _of(values, "mem_total_mib")
-        yield "Power", _marked(gpu, values, "power_w"), _of(values, "power_limit_w")
+        yield "SM activity", shown(values, "sm_active_pct"), units if measured else "not measured"
+        yield "Memory", marked(gpu, values, "mem_used_mib"), _of(values, "mem_total_mib")
+        yield "Power", marked(gpu, values, "power_w"), _of(values, "power_limit_w")
         limit = gpu.limits.get("temp_slowdown_c")
         slows = f"slows down at {format_value(limit, '°C')}" if limit else ""
-        yield "Temperature", _shown(values, "temp_c"), slows
+        yield "Temperature", shown(values, "temp_c"), slows
     yield (
         "Host CPU",
-        _shown(host, "cpu_pct"),
-        f"RAM {_shown(host, 'ram_used_mib', 'ram_total_mib')}",
+        shown(host, "cpu_pct"),
+        f"RAM {shown(host, 'ram_used_mib', 'ram_total_mib')}",
     )
 
 
-def _shown(values: Mapping[str, float], metric: str, limit: str = "") -> str:
-    return format_share(values.get(metric), values.get(limit), METRICS[metric].unit)
-
-
-def _marked(gpu: Gpu, values: Mapping[str, float], metric: str, limit: str = "") -> str:
-    is_estimate = metric in values and gpu.is_estimated(metric)
-    return ESTIMATE_MARK * is_estimate + _shown(values, metric, limit)
-
-
 def _of(values: Mapping[str, float], limit: str) -> str:
-    return f"of {_shown(values, limit)}" if limit in values else ""
+    return f"of {shown(values, limit)}" if limit in values else ""
 
 
 def gpu_table(latest: Latest, chosen: Gpu | None) -> Html:
@@ -127,10 +115,10 @@ def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
         full = values.get(limit) if limit else 100
         if metric in values and full:
             style = f"--colour:var(--{colour});--share:{values[metric] / full:.1%}"
-            yield tag("div.meter", _marked(gpu, values, metric, limit), style=style)
+            yield tag("div.meter", marked(gpu, values, metric, limit), style=style)
         else:
-            yield _marked(gpu, values, metric)
-    yield _shown(values, "temp_c")
+            yield marked(gpu, values, metric)
+    yield shown(values, "temp_c")
     yield ", ".join(throttle_reasons(values.get("throttle")))
 
 
