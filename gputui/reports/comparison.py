@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gputui.model.metrics import METRICS
+from gputui.reports.json_fields import Document, rounded, verdict_fields
 from gputui.reports.kernel_comparison import KernelComparison
-from gputui.reports.report_json import Document, rounded, verdict_fields
 from gputui.reports.run import Run
 from gputui.reports.stretch import Stretch
 from gputui.reports.tables import longest_names

@@ -13,7 +13,7 @@ from gputui.errors import GputuiError
 from gputui.formats.description import why_missing
 from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.system import HOST, main_gpus
-from gputui.reports.report_json import rounded
+from gputui.reports.json_fields import rounded
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
 

@@ -1,13 +1,13 @@
 """Hardware counters as JSON. docs/profilers.md describes each field."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from gputui.analysis.kernel_counters import Measured, by_kernel, paired
 from gputui.model.counters import FIGURES
 from gputui.model.kernels import Counters
+from gputui.reports.json_fields import Document, to_places
 
-Document = dict[str, Any]
+_PLACES = 6
 
 
 def counter_json(counters: Iterable[Counters]) -> list[Document]:
@@ -25,16 +25,12 @@ def _fields(kernel: Measured) -> Document:
         "grid": kernel.grid,
         "block": kernel.block,
         "count": len(kernel.launches),
-        "mean_ns": _rounded(kernel.mean_ns),
+        "mean_ns": to_places(kernel.mean_ns, _PLACES),
         "limit": limit and limit.bound.value,
         "limit_cause": limit and limit.cause,
-        **{figure: _rounded(kernel.means.get(figure)) for figure in FIGURES},
+        **{figure: to_places(kernel.means.get(figure), _PLACES) for figure in FIGURES},
         "counters": {
-            name: {"mean": _rounded(mean), "unit": kernel.units.get(name)}
+            name: {"mean": to_places(mean, _PLACES), "unit": kernel.units.get(name)}
             for name, mean in kernel.own_means.items()
         },
     }
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else round(value, 6)

@@ -10,7 +10,8 @@ from gputui.analysis.kernel_totals import NameTotal
 from gputui.model.kernels import Work
 from gputui.reports.counter_json import counter_comparison_json
 from gputui.reports.counter_tables import counter_comparison_table
-from gputui.reports.kernel_json import Document, total_fields
+from gputui.reports.json_fields import Document
+from gputui.reports.kernel_json import total_fields
 from gputui.reports.tables import Table, left_out
 from gputui.units import MISSING, format_ns
 

@@ -1,7 +1,6 @@
 """Kernels as JSON. docs/kernels.md describes each field."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from gputui.analysis.kernel_history import history, variants
 from gputui.analysis.kernel_metrics import KERNEL_METRICS
@@ -9,9 +8,9 @@ from gputui.analysis.kernel_range import Activity, Device, KernelRange
 from gputui.analysis.kernel_totals import NameTotal
 from gputui.model.kernels import Counters, Work
 from gputui.reports.counter_json import counter_json
+from gputui.reports.json_fields import Document, to_places
 from gputui.reports.kernel_tables import share_pct
 
-Document = dict[str, Any]
 LISTS = {Work.KERNEL: "kernels", Work.COPY: "copies", Work.BARRIER: "barriers"}
 _TOP_OF_PART = 5
 
@@ -44,10 +43,10 @@ def total_fields(kernels: KernelRange, total: NameTotal) -> Document:
         "name": total.name,
         "count": total.count,
         "total_ns": total.total_ns,
-        "mean_ns": _rounded(total.mean_ns, 3),
+        "mean_ns": to_places(total.mean_ns, 3),
         "min_ns": total.min_ns,
         "max_ns": total.max_ns,
-        "share_pct": _rounded(share_pct(kernels, total), 4),
+        "share_pct": to_places(share_pct(kernels, total), 4),
     }
     if total.work is not Work.KERNEL:
         return fields | ({"bytes": total.bytes} if total.work is Work.COPY else {})
@@ -77,7 +76,7 @@ def _activity(kernels: KernelRange, activity: Activity) -> Document:
     return _device(activity.device) | {
         "count": activity.launches,
         "busy_ns": activity.busy_ns,
-        "busy_pct": _rounded(activity.busy_share and 100 * activity.busy_share, 4),
+        "busy_pct": to_places(activity.busy_share and 100 * activity.busy_share, 4),
         "peak_allocated_bytes": activity.peak_bytes,
         "gaps": {
             "count": number,
@@ -100,8 +99,4 @@ def _device(device: Device) -> Document:
 
 
 def _readings(values: Mapping[str, float]) -> Document:
-    return {metric: _rounded(values.get(metric), 2) for metric in KERNEL_METRICS}
-
-
-def _rounded(value: float | None, places: int) -> float | None:
-    return None if value is None else round(value, places)
+    return {metric: to_places(values.get(metric), 2) for metric in KERNEL_METRICS}

@@ -8,7 +8,8 @@ from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.reports import kernel_tables as words
 from gputui.reports.counter_tables import counter_detail_table, counter_table
-from gputui.reports.kernel_json import LISTS, Document, detail_fields, kernels_document
+from gputui.reports.json_fields import Document
+from gputui.reports.kernel_json import LISTS, detail_fields, kernels_document
 from gputui.reports.terminal import Sheet
 
 TEXT_ROWS = 20

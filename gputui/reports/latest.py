@@ -10,7 +10,7 @@ from gputui.model.metrics import METRICS
 from gputui.model.samples import STATE
 from gputui.model.system import ESTIMATE_MARK, Gpu, State
 from gputui.model.timeline import Span, Timeline, state_in
-from gputui.reports.report_json import verdict_fields
+from gputui.reports.json_fields import verdict_fields
 from gputui.units import MISSING, format_share, format_value
 
 PROCESS_HEADING = "GPU", "PID", "User", "Memory", "Load", "Command"

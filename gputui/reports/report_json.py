@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from gputui.analysis.diagnosis import Diagnosis
 from gputui.analysis.sizing import HEADROOM
 from gputui.model.metrics import GPU_METRICS, HOST_METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
+from gputui.reports.json_fields import Document, rounded, to_places, verdict_fields
 from gputui.reports.kernel_json import kernels_document, part_document
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch, Stretch
@@ -17,7 +16,6 @@ MOST_REPEATS = 1000
 """A name that labels more ranges than this, such as every step, is listed once."""
 MOST_TRACED_LABELS = 2000
 """With more than this, as NVTX soon gives, every name is."""
-Document = dict[str, Any]
 
 
 def report_document(run: Run) -> Document:
@@ -48,20 +46,6 @@ def report_document(run: Run) -> Document:
         ],
         "trace": run.kernels and kernels_document(run.kernels),
     }
-
-
-def verdict_fields(diagnosis: Diagnosis | None) -> Document:
-    return {
-        "verdict": diagnosis and diagnosis.verdict.value,
-        "estimate": diagnosis and diagnosis.estimate,
-        "evidence": diagnosis and diagnosis.evidence,
-        "advice": diagnosis and diagnosis.advice,
-    }
-
-
-def rounded(value: float | None) -> float | None:
-    """Without the noise that 32-bit storage adds to a reading such as 96.3."""
-    return None if value is None else float(f"{value:.7g}")
 
 
 def _labels(run: Run) -> list[Document]:
@@ -110,7 +94,7 @@ def _gpu(run: Run, stretch: Stretch, one: GpuStretch) -> Document:
         "name": one.gpu.name,
         "estimates": list(one.gpu.estimates),
         "energy_wh": rounded(one.energy_wh),
-        "throttled_s": None if (seconds := one.throttled_s) is None else round(seconds, 3),
+        "throttled_s": to_places(one.throttled_s, 3),
         **verdict_fields(one.diagnosis),
         "metrics": _metrics(stretch, one.gpu.key, GPU_METRICS),
     }
