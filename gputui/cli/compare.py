@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gputui.cli import options
-from gputui.cli.report import (
+from gputui.cli.reporting import (
     check_output,
     name_of,
     page_output,

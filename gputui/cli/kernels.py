@@ -7,7 +7,7 @@ import click
 
 from gputui.analysis.kernel_selection import select_exactly
 from gputui.cli import options
-from gputui.cli.report import name_of, print_json, print_sheet
+from gputui.cli.reporting import print_json, print_sheet, title_of
 from gputui.cli.timelines import read_files
 from gputui.errors import GputuiError
 from gputui.model.timeline import Timeline
@@ -55,7 +55,7 @@ def kernels(
 ) -> None:
     """List the kernels and copies of a trace, by the time that they took."""
     timeline = read_files(files, hosts)
-    title = name_of(files[0]) + f" and {len(files) - 1} more" * (len(files) > 1)
+    title = title_of(files)
     if not timeline.kernels:
         raise GputuiError(
             f"{title} holds no kernels; trace a program with `gputui record --kernels -- COMMAND`"

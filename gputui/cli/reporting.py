@@ -1,0 +1,73 @@
+"""How `report`, `compare` and `kernels` name a run, and print or write their result."""
+
+import json
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gputui.cli import options
+from gputui.cli.output import say, table
+from gputui.errors import GputuiError
+
+if TYPE_CHECKING:
+    from gputui.reports.terminal import Sheet
+
+_COLUMNS = 60, 100
+_IN_ASCII = str.maketrans("┌┐└┘┬┤─│·•–°", "++++++-|.*- ")
+
+page_output = click.option(
+    "-o", "--output", type=options.PATH, metavar="OUT.html", help="Write a self-contained page."
+)
+
+
+def name_of(path: Path) -> str:
+    """Without its folders, which a colleague has no use for."""
+    return path.name or path.resolve().name
+
+
+def title_of(files: Sequence[Path]) -> str:
+    return name_of(files[0]) + f" and {len(files) - 1} more" * (len(files) > 1)
+
+
+def check_output(output: Path | None, files: Sequence[Path], *, as_json: bool) -> None:
+    if output is None:
+        return
+    if as_json:
+        raise click.UsageError("give either --json or -o, not both; redirect JSON with >")
+    if output.exists() and any(path.exists() and path.samefile(output) for path in files):
+        raise GputuiError(f"{output} is a file being read; choose another name")
+    if output.suffix.lower() not in ("", ".html", ".htm"):
+        raise GputuiError("-o writes HTML; end the name in .html, or redirect text or JSON with >")
+    if str(output) == "-" and sys.stdout.isatty():
+        raise GputuiError("a page is megabytes of HTML; name a file with -o")
+
+
+def write_page(output: Path, content: bytes, *, force: bool) -> None:
+    from gputui.formats.saving import write_file
+
+    if str(output) == "-":
+        click.echo(content, nl=False)
+    else:
+        write_file(output, [content], overwrite=force)
+        say(f"gputui: wrote {output}")
+
+
+def print_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
+
+
+def print_sheet(write: Callable[["Sheet"], None], *, whole_names: bool = False) -> None:
+    """With `whole_names`, tables take all of a terminal's width, and are not cut in a pipe."""
+    from gputui.reports.terminal import Sheet
+
+    narrowest, widest = _COLUMNS
+    room = max(narrowest, shutil.get_terminal_size((widest, 0)).columns)
+    for_tables = room if sys.stdout.isatty() else sys.maxsize
+    sheet = Sheet(min(widest, room), table, for_tables if whole_names else None)
+    write(sheet)
+    text = "\n".join(sheet.lines).strip("\n")
+    click.echo(text if "utf" in (sys.stdout.encoding or "").lower() else text.translate(_IN_ASCII))
