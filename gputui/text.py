@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 # Controls move the cursor, and direction overrides reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLURALS = {"copy": "copies"}
 
 
 def storable(text: str) -> str:
@@ -33,7 +34,9 @@ def width(text: str) -> int:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+    if number != 1:
+        noun = _PLURALS.get(noun) or noun + ("es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun}"
 
 
 def some_of(names: Iterable[str], most: int = 8) -> str:

@@ -39,8 +39,8 @@ def record_kernels(
 
 def outcome(switch: Switch, *, paused: bool) -> str:
     if processes := switch[Tally.PROCESSES]:
-        copies = f"{switch[Tally.COPIES]:,} {'copy' if switch[Tally.COPIES] == 1 else 'copies'}"
         kernels = count(switch[Tally.KERNELS], "kernel")
+        copies = count(switch[Tally.COPIES], "copy")
         told = f"traced {kernels} and {copies} in {count(processes, 'process')}"
     elif switch.label:
         told = f"no kernel was traced under a label or NVTX range named {switch.label!r}"

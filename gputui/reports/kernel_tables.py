@@ -114,11 +114,10 @@ def describe_kernels(kernels: KernelRange) -> str:
     facts = []
     for work in Work.KERNEL, Work.COPY, Work.BARRIER:
         if launches := sum(total.count for total in kernels.totals(work)):
-            number = f"{launches:,} copies" if work is Work.COPY and launches > 1 else ""
             time = kernels.time_ns(work)
             lacks_some = any(total.total_ns is None for total in kernels.totals(work))
             took = "" if time is None else f" in {'over ' * lacks_some}{format_ns(time)}"
-            facts.append((number or count(launches, str(work))) + took)
+            facts.append(count(launches, str(work)) + took)
     return ", ".join(facts) or "no kernel ran in this range"
 
 
