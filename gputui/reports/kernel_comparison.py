@@ -42,7 +42,7 @@ class KernelComparison:
         if not (before and after):
             return "The time of the kernels is not known for both runs."
         text = f"B's kernels took {format_ns(after)} against A's {format_ns(before)}"
-        return text + f" ({after / before - 1:+.1%})." * (after != before) + "." * (after == before)
+        return f"{text}." if after == before else f"{text} ({after / before - 1:+.1%})."
 
     def table(self, most: int) -> Table:
         """The largest changes first."""

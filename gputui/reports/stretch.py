@@ -110,9 +110,7 @@ class GpuStretch:
 
     @cached_property
     def phases(self) -> list[Phase]:
-        if not len(self._timeline):
-            return []
-        if self._stretch.is_replayed:
+        if not len(self._timeline) or self._stretch.is_replayed:
             return []
         around = self._around.phases if self._around else ()
         return find_phases_within(self._timeline, self.gpu, self._stretch.spans, around)
@@ -127,11 +125,12 @@ class GpuStretch:
 
     @cached_property
     def findings(self) -> list[Finding]:
+        if not len(self._timeline):
+            return []
         spans = sorted(self._stretch.spans, key=lambda span: -span.duration)
         return [
             finding
             for span in sorted(spans[:_MOST_SEARCHED_SPANS])
-            if len(self._timeline)
             for finding in find_findings(self._timeline, self.gpu, span)
         ]
 
@@ -155,8 +154,8 @@ class GpuStretch:
     def powered_s(self) -> float | None:
         """The time for which its power is known."""
         rows, seconds = self._stretch.overlap
-        known = ~np.isnan(self._timeline.values(self.gpu.key, "power_w")[rows])
-        return float(seconds[known].sum()) if known.any() else None
+        is_known = ~np.isnan(self._timeline.values(self.gpu.key, "power_w")[rows])
+        return float(seconds[is_known].sum()) if is_known.any() else None
 
     @property
     def throttled_s(self) -> float | None:
