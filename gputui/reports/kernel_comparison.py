@@ -10,7 +10,8 @@ from gputui.analysis.kernel_totals import NameTotal
 from gputui.model.kernels import Work
 from gputui.reports.counter_json import counter_comparison_json
 from gputui.reports.counter_tables import counter_comparison_table
-from gputui.reports.kernel_json import Document, total_fields
+from gputui.reports.json_fields import Document
+from gputui.reports.kernel_json import total_fields
 from gputui.reports.tables import Table, left_out
 from gputui.units import MISSING, format_ns
 
@@ -41,7 +42,7 @@ class KernelComparison:
         if not (before and after):
             return "The time of the kernels is not known for both runs."
         text = f"B's kernels took {format_ns(after)} against A's {format_ns(before)}"
-        return text + f" ({after / before - 1:+.1%})." * (after != before) + "." * (after == before)
+        return f"{text}." if after == before else f"{text} ({after / before - 1:+.1%})."
 
     def table(self, most: int) -> Table:
         """The largest changes first."""
