@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 from gputui.cli.output import say
 from gputui.cli.spoken_session import SpokenSession
@@ -20,23 +21,31 @@ from gputui.units import format_duration, format_elapsed, format_mib
 
 _STDOUT, _STDERR = 1, 2
 _STREAM_PATIENCE_S = 5.0
-_LOOK_EVERY_S = 0.5
+_LOOK_EVERY_S = 1.0
+"""On Windows, no signal interrupts a wait."""
 
 
 def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], None]) -> None:
     signalled: list[int] = []
+    endings: SimpleQueue[None] = SimpleQueue()  # Unlike an event, safe in a signal handler.
+
+    def note_signal(number: int, _: object) -> None:
+        signalled.append(number)
+        endings.put(None)
+
     for number in signals.known("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
         if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda received, _: signalled.append(received))
-    stream = _Stream(settings, plan) if plan.path is None else None
-    session = stream or SpokenSession(settings, plan)
+            signal.signal(number, note_signal)
+    stream = _Stream(settings, plan, endings) if plan.path is None else None
+    session = stream or _Watched(settings, plan, endings)
     session.check_start(lambda: signalled)
     session.say_if_no_gpu()
     started()
-    shown = None
-    while not (signalled or (stream and stream.failure) or session.over.wait(_LOOK_EVERY_S)):
-        if session.progress is not shown:
-            _show(_progress_line(shown := session.progress))
+    session.show_progress()
+    while True:
+        with suppress(Empty):
+            endings.get(timeout=_LOOK_EVERY_S)
+            break
     if stream:
         stream.sampler.close(_STREAM_PATIENCE_S)
     else:
@@ -53,17 +62,37 @@ def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], No
         say(f"Recorded {format_duration(session.progress.elapsed)} ({samples}) to {plan.path}")
 
 
-class _Stream(SpokenSession):
+class _Watched(SpokenSession):
+    """Shows its progress on the reader thread, so that no other has to wake for it."""
+
+    def __init__(self, settings: Options, plan: Plan, endings: SimpleQueue[None]) -> None:
+        self._endings, self._is_shown = endings, False
+        self._name = plain(Path(plan.path).name) if plan.path else "stdout"
+        super().__init__(settings, plan)
+
+    def show_progress(self) -> None:
+        _show(_progress_line(self._name, self.progress))
+        self._is_shown = True
+
+    def observe(self, update: Update) -> None:
+        super().observe(update)
+        if self.progress.stopped or update.ended:
+            self._endings.put(None)
+        elif self._is_shown and update.progress:
+            self.show_progress()
+
+
+class _Stream(_Watched):
     """Copies the sampler's frames to stdout."""
 
     _unsent = SIGNATURE
     failure: OSError | None = None
 
     def observe(self, update: Update) -> None:
-        super().observe(update)
         self._unsent += b"".join(found.encoded() for found in update.frames)
         if self.progress.samples:  # A recording that is refused writes nothing.
             self._write()
+        super().observe(update)
 
     def finish(self) -> None:
         if not self.failure:
@@ -81,14 +110,14 @@ class _Stream(SpokenSession):
                 self._unsent = self._unsent[os.write(_STDOUT, self._unsent) :]
         except OSError as error:
             self.failure = error
+            self._endings.put(None)
 
 
-def _progress_line(progress: Progress) -> str:
+def _progress_line(name: str, progress: Progress) -> str:
     of = f" of {format_elapsed(progress.duration)}" if progress.duration else ""
     size = f", {format_mib(progress.size / 2**20)}" if progress.size else ""
-    name = Path(progress.path).name if progress.path else "stdout"
     done = f"{format_elapsed(progress.elapsed)}{of}, {count(progress.samples, 'sample')}{size}"
-    return plain(f"Recording {name}: {done} (ctrl+c stops)")
+    return f"Recording {name}: {done} (ctrl+c stops)"
 
 
 def _show(line: str) -> bool:

@@ -6,7 +6,7 @@ from gputui.gpd.descriptions import encode_event, encode_labels, encode_layout, 
 from gputui.gpd.framing import Kind, frame
 from gputui.gpd.kernel_packing import LaunchPacker, NotePacker
 from gputui.gpd.process_pages import encode_page
-from gputui.gpd.sample_packing import MAX_SPAN_S, encode_samples, samples_frame
+from gputui.gpd.sample_packing import MAX_SPAN_S, encode_samples, offset_ms, samples_frame
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.kernels import KernelNote, Launches
 from gputui.model.processes import Snapshot
@@ -20,7 +20,6 @@ _MIN_BLOCK_ROWS = 8
 _MAX_BLOCK_ROWS = 256
 _MAX_PAGE_USAGES = 1024
 _MAX_FRAME_LABELS = 256
-_SHORTEST_STEP_S = 0.00099
 
 
 class Encoder:
@@ -93,7 +92,8 @@ class Encoder:
         if self._samples:
             first, last = self._samples[0], self._samples[-1]
             # A block whose times do not rise cannot be read at all.
-            fits = last.time + _SHORTEST_STEP_S <= sample.time <= first.time + MAX_SPAN_S
+            rises = offset_ms(sample.time, first.time) > offset_ms(last.time, first.time)
+            fits = rises and sample.time <= first.time + MAX_SPAN_S
             if sample.interval != first.interval or not fits:
                 self._close_block()
         self._use(sample.layout)

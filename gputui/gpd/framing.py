@@ -24,6 +24,8 @@ _SYNC = b"\xf7GF\x8e"
 _HEAD = struct.Struct("<4sBBII")
 _HEADER = struct.Struct("<4sBBIII")
 _DEFLATED = 1
+_LOOKAHEAD_BYTES = 262
+"""The part of its window that zlib cannot refer back to."""
 _MAX_RECHECKS = 8
 """How often over a stream may be checksummed in vain, for headers that lie inside each other."""
 
@@ -75,8 +77,11 @@ class Damage(NamedTuple):
 
 
 def deflate(data: bytes, level: int = 6) -> bytes:
-    # The frame has a checksum already, so zlib's header and trailer are left off.
-    return zlib.compress(data, level)[2:-4]
+    """Without zlib's header and trailer, since the frame has a checksum already."""
+    # Clearing tables of full size would be most of the work for one sample.
+    bits = min(zlib.MAX_WBITS, (len(data) + _LOOKAHEAD_BYTES).bit_length())
+    deflater = zlib.compressobj(level, wbits=-bits, memLevel=min(zlib.DEF_MEM_LEVEL, bits - 6))
+    return deflater.compress(data) + deflater.flush()
 
 
 def inflate(data: bytes, limit: int = MAX_FRAME_BYTES) -> bytes:

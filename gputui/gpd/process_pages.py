@@ -6,6 +6,7 @@ from typing import Any
 from gputui.gpd import fields as get
 from gputui.gpd.fields import to_microseconds, without_empty
 from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, inflate, pack, unpack
+from gputui.gpd.sample_packing import offset_ms
 from gputui.model.processes import Page, Process, Snapshot, Usage
 
 
@@ -15,7 +16,7 @@ def encode_page(snapshots: Sequence[Snapshot], host: int = 0) -> bytes:
     gpus: dict[str, int] = {}
     lists = [
         [
-            round((to_microseconds(snapshot.time) - start) / 1000),
+            offset_ms(snapshot.time, snapshots[0].time),
             [
                 [
                     processes.setdefault(usage.process, len(processes)),
@@ -80,8 +81,8 @@ def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
 
     def snapshot(entry: Any) -> Snapshot:
         match entry:
-            case [int(offset_ms), list(rows), *_] if 0 <= offset_ms < 2**31:
-                return Snapshot((start + offset_ms * 1000) / 1e6, usages(rows))
+            case [int(after_ms), list(rows), *_] if 0 <= after_ms < 2**31:
+                return Snapshot((start + after_ms * 1000) / 1e6, usages(rows))
         raise Malformed("a bad process list")
 
     return sorted(map(snapshot, get.required(body, "lists", list)), key=lambda shot: shot.time)

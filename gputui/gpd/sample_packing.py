@@ -1,7 +1,9 @@
 """Writes the frame that holds samples. Plain Python, so that the sampler needs no numpy."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from operator import sub
 from typing import Any, NamedTuple
 
 from gputui.gpd import fields as get
@@ -46,9 +48,8 @@ class SamplesHead(NamedTuple):
 
 
 def encode_samples(layout_id: int, samples: Sequence[Sample], host: int = 0) -> bytes:
-    columns = zip(*map(_integers, samples), strict=True)
     times = [sample.time for sample in samples]
-    steps = b"".join(map(_steps, columns))
+    steps = _steps([_integers(sample) for sample in samples])
     return samples_frame(layout_id, times, samples[0].interval, steps, host)
 
 
@@ -57,7 +58,7 @@ def samples_frame(
 ) -> bytes:
     """`steps` holds each column in turn, as zigzag differences in little-endian words."""
     start = to_microseconds(times[0])
-    offsets = [round((to_microseconds(time) - start) / 1000) for time in times]
+    offsets = [offset_ms(time, times[0]) for time in times]
     width = max(1, _CHUNK_VALUES // len(times))
     size = 4 * width * len(times)
     fields = {
@@ -70,8 +71,13 @@ def samples_frame(
         "chunks": [_chunk(steps[at : at + size]) for at in range(0, len(steps), size)],
     }
     if len(times) > 2:
-        fields["times"] = _chunk(_steps(offsets))
+        fields["times"] = _chunk(_steps([[offset] for offset in offsets]))
     return frame(Kind.SAMPLES, fields, host=host)
+
+
+def offset_ms(time: float, start: float) -> int:
+    """How a frame stores a time after its first."""
+    return round((to_microseconds(time) - to_microseconds(start)) / 1000)
 
 
 def _integers(sample: Sample) -> list[int]:
@@ -82,14 +88,16 @@ def _integers(sample: Sample) -> list[int]:
     ]
 
 
-def _steps(column: Sequence[int]) -> bytes:
-    """Each difference from the value before, wrapped to 32 bits, with the sign in bit 0."""
-    words = []
-    before = 0
-    for value in column:
-        step = (value - before) & 0xFFFFFFFF
-        words.append(step * 2 if step < 0x80000000 else 0x1FFFFFFFF - step * 2)
-        before = value
+def _steps(rows: Sequence[Sequence[int]]) -> bytes:
+    """By column, each difference from the row before, wrapped to 32 bits, its sign in bit 0."""
+    words = [0] * (len(rows) * len(rows[0]))
+    before: Iterable[int] = repeat(0)
+    for place, row in enumerate(rows):
+        words[place :: len(rows)] = [
+            step * 2 if (step := difference & 0xFFFFFFFF) < 0x80000000 else 0x1FFFFFFFF - step * 2
+            for difference in map(sub, row, before)
+        ]
+        before = row
     return struct.pack(f"<{len(words)}I", *words)
 
 

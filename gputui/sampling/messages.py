@@ -1,7 +1,7 @@
 """What the sampler process is told, and what it says about a recording."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from gputui.gpd.appending import IfExists
@@ -67,5 +67,8 @@ class Progress:
         return 0.0 if self.start is None or self.end is None else self.end - self.start
 
     def including(self, sample_time: float) -> "Progress":
-        start = self.start or sample_time
-        return replace(self, start=start, end=sample_time, samples=self.samples + 1)
+        start, samples = self.start or sample_time, self.samples + 1
+        return Progress(self.path, start, sample_time, self.duration, samples, self.size)
+
+    def sized(self, size: int) -> "Progress":
+        return Progress(self.path, self.start, self.end, self.duration, self.samples, size)

@@ -1,6 +1,8 @@
 """The stream to the program that started the sampler, which may stop reading at any time."""
 
 import os
+import select
+import sys
 import threading
 from collections import deque
 from contextlib import suppress
@@ -9,7 +11,7 @@ from gputui.gpd.framing import SIGNATURE
 
 
 class Pipe:
-    """Never blocks. While the reader is away, frames wait."""
+    """Never blocks, on any thread. While the reader is away, frames wait."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -24,13 +26,23 @@ class Pipe:
 
     def send(self, data: bytes) -> None:
         with self._changed:
-            self._waiting.append(data)
-            self._size += len(data)
-            self._changed.notify_all()
+            if not self._size:  # Waking the thread costs more than the write.
+                data = data[self._write_at_once(data) :]
+            if data:
+                self._waiting.append(data)
+                self._size += len(data)
+                self._changed.notify_all()
 
     def drain(self, patience: float) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._size, patience)
+
+    def _write_at_once(self, data: bytes) -> int:
+        """How much of it the pipe took without waiting. Windows cannot tell beforehand."""
+        if sys.platform != "win32" and select.select([], [self._descriptor], [], 0)[1]:
+            with suppress(OSError):
+                return os.write(self._descriptor, data[: select.PIPE_BUF])
+        return 0
 
     def _run(self) -> None:
         while True:

@@ -132,7 +132,7 @@ class Recorder:
         self._writer.flush()
         if self._writer.deleted:
             raise OSError(errno.ENOENT, "it, or its folder, was deleted")
-        self._report(replace(self._progress, size=self._writer.size))
+        self._report(self._progress.sized(self._writer.size))
 
     def _write(self, item: Item) -> None:
         if isinstance(item, Sample | Tick):

@@ -44,13 +44,13 @@ class Sampler(Ticker):
         self._wanted = metrics_in(groups)
         self._crew = Crew()
         self._host = HostSource()
-        self._details = describe_machine()
+        self._details: dict[str, str] = {}
         self._discovery = _NO_ANSWER
         self._watches: list[Watch] = []
         self._layout = Layout(())
         self._slow_at = -_SLOW_EVERY_S
         self._ticks = 0
-        self._described: tuple[tuple[Gpu, ...], Discovery] | None = None
+        self._described: tuple[tuple[Gpu, ...], Discovery, dict[str, str]] | None = None
         self._failures_told: set[tuple[Watch, str]] = set()
         self.system = System()
         self.snapshot: Snapshot | None = None
@@ -58,7 +58,7 @@ class Sampler(Ticker):
     async def start(self) -> None:
         """Open the GPUs, and take the readings that the first rates count from."""
         self._read_host()
-        await self._crew.run([self._find_gpus], _START_PATIENCE_S)
+        await self._crew.run([self._find_gpus, self._describe_machine], _START_PATIENCE_S)
         await self._crew.run([watch.poll for watch in self._watches], _MAX_PATIENCE_S)
         for watch in self._watches:
             watch.skip_answer()
@@ -106,15 +106,19 @@ class Sampler(Ticker):
         self._watches = [Watch(source) for source in discovery.sources]
         self._discovery = discovery
 
+    def _describe_machine(self) -> None:
+        """Beside the search for GPUs, since it may have to run other programs."""
+        self._details = describe_machine()
+
     def _describe(self) -> None:
         gpus = tuple(gpu for watch in self._watches for gpu in watch.source.gpus)
-        discovery = self._discovery
-        if (gpus, discovery) == self._described:
+        discovery, machine = self._discovery, self._details
+        if (gpus, discovery, machine) == self._described:
             return
-        self._described = gpus, discovery
+        self._described = gpus, discovery, machine
         unchosen = {it: NOT_CHOSEN for it in (*GPU_METRICS, PROCESSES) if it not in self._wanted}
         gpus = tuple(replace(gpu, missing={**gpu.missing, **unchosen}) for gpu in gpus)
-        details = self._details | numbering_details(gpus)
+        details = machine | numbering_details(gpus)
         if discovery.left_out:
             details[LEFT_OUT] = discovery.left_out
         problem, broken = discovery.problem, discovery.driver_broken

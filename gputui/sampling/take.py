@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class Take:
     def __init__(self, plan: Plan, report: Callable[[Progress], None]) -> None:
+        """Until the recording has stopped, `report` may be called on any thread."""
         self.plan, self._report = plan, report
         self._loop = asyncio.get_running_loop()
         self._recorder: Recorder | None = None
@@ -39,7 +40,10 @@ class Take:
         """`check` may refuse the plan, before the file is touched."""
 
         def from_thread(progress: Progress) -> None:
-            self._loop.call_soon_threadsafe(self._update, progress)
+            if progress.stopped:
+                self._loop.call_soon_threadsafe(self._update, progress)
+            else:
+                self._report(progress)
 
         try:
             check(self.plan)

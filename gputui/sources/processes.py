@@ -23,7 +23,8 @@ UNCONFIRMED = "in this container the PID may belong to another process; try --pi
 ZOMBIE = "zombie: it has ended"
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
 _GPU_NODES = "/dev/nvidia", "/dev/dxg", "/dev/dri/", "/dev/kfd"
-_TRUST_FOR_S = 0.5
+_TRUST_FOR_S = 2.5
+"""Too short for another process to get the PID and open a GPU."""
 _REREAD_AFTER_S = 15.0
 _FORGET_AFTER_S = 60.0
 

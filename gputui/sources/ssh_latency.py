@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import threading
 import time
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from gputui.native.tcp import round_trip
 _STALE_S = 10.0
 """The kernel measures only while data flow, so a silent connection's figure grows old."""
 _ASK_TMUX_EVERY_S = 15.0
-_TMUX_PATIENCE_S = 0.25
+_TMUX_PATIENCE_S = 10.0
 _CONNECTION = re.compile(r"(?:SSH_CONNECTION=)?(\S+) (\d{1,5}) (\S+) (\d{1,5})")
 
 
@@ -33,6 +34,9 @@ class SshLatency:
         if not self._in_tmux or time.monotonic() - self._asked_at < _ASK_TMUX_EVERY_S:
             return
         self._asked_at = time.monotonic()
+        threading.Thread(target=self._ask_tmux, name="tmux", daemon=True).start()
+
+    def _ask_tmux(self) -> None:
         with suppress(OSError, subprocess.TimeoutExpired):
             self._connection = subprocess.run(
                 ["tmux", "show-environment", "SSH_CONNECTION"],

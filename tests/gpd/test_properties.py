@@ -66,6 +66,11 @@ def test_values_that_cannot_be_stored_are_missing_and_spoil_no_other():
     np.testing.assert_array_equal(read, [1.5, np.nan, 2.5, np.nan, np.nan, 0, np.nan, -3])
 
 
+def test_times_that_round_to_one_millisecond_cost_no_sample():
+    timeline = decode(encode([SYSTEM, *map(steady_sample, [0, 1.000502, 1.001497, 2])]))
+    assert (len(timeline), timeline.warnings) == (4, [])
+
+
 def test_a_repeated_time_costs_only_that_sample():
     timeline = decode(encode([SYSTEM, *map(steady_sample, [0, 1, 2, 2, 3, 4])]))
     assert timeline.values("GPU-0", "gpu_util_pct").tolist() == [0, 1, 2, 3, 4]

@@ -17,6 +17,7 @@ from gputui.sources import remoting, ssh_latency, virtualisation
 from gputui.sources.machine import describe_machine
 from gputui.sources.ssh_latency import SshLatency
 from tests.gpd.building import decode
+from tests.sampling.waiting import until
 from tests.support.ssh import network, write_script  # noqa: F401
 
 _CLOCKS = "sys/devices/system/clocksource/clocksource0/available_clocksource"
@@ -264,12 +265,12 @@ def test_the_round_trip_is_the_kernels_until_the_connection_ends(login, monkeypa
 
 def test_in_tmux_it_follows_the_latest_login(login, monkeypatch, tmp_path):
     write_script(tmp_path / "tmux", f"echo SSH_CONNECTION={login[0]}")
-    monkeypatch.setattr(ssh_latency, "_TMUX_PATIENCE_S", 60)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("TMUX", "socket,1,0")
     monkeypatch.setenv("SSH_CONNECTION", "127.0.0.1 1 127.0.0.1 2")
     source = SshLatency()
-    assert [list(source.read()) for _ in range(2)] == [[], ["ssh_rtt_ms"]]
+    assert source.read() == {}
+    until(lambda: "ssh_rtt_ms" in source.read())
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A reader that stops reading."""
 
 import os
+import select
 
 from gputui.model.annotations import Label
 from gputui.model.processes import Process, Snapshot, Usage
@@ -21,7 +22,7 @@ def test_sending_never_blocks_and_a_late_reader_gets_everything():
     reading, writing = os.pipe()
     pipe = Pipe(writing)
     pipe.send(data := os.urandom(1 << 20))
-    assert pipe.backlog >= len(data)
+    assert pipe.backlog >= len(data) - select.PIPE_BUF
     with os.fdopen(reading, "rb") as stream:
         assert stream.read(10 + len(data)).endswith(data)
     pipe.send(b"to nobody")

@@ -8,7 +8,7 @@ import pynvml as nvml
 import pytest
 
 from gputui.model.system import State
-from gputui.sources.nvidia import device
+from gputui.sources.nvidia import device, readers
 from gputui.sources.nvidia.clients import MISREAD_WARNING
 from gputui.sources.nvidia.events import DriverEvents
 from tests.sources.asking import discover, fails, state_of
@@ -148,6 +148,19 @@ def test_process_load_is_asked_for_since_the_last_sample_seen(answers):
     listed.append(client(2))
     source.read_slow()
     assert 0 < asked[0] < asked[1] == late
+
+
+def test_the_pcie_width_is_read_anew_with_the_generation_and_now_and_then(answers, monkeypatch):
+    def link_at(second, generation, width):
+        answers(CurrPcieLinkGeneration=generation, CurrPcieLinkWidth=width)
+        monkeypatch.setattr(readers, "time", Record(monotonic=lambda: second))
+        values = source.read_slow().readings["GPU-0"]
+        return values["pcie_link_gen"], values["pcie_link_width"]
+
+    answers(CurrPcieLinkGeneration=5, CurrPcieLinkWidth=16)
+    source = opened()
+    seen = [link_at(0, 1, 8), link_at(1, 5, 16), link_at(2, 5, 4), link_at(11, 5, 4)]
+    assert seen == [(1, 8), (5, 16), (5, 16), (5, 4)]
 
 
 def test_each_ecc_error_and_xid_is_its_own_event(answers):

@@ -43,9 +43,9 @@ def test_a_process_keeps_its_description_as_a_zombie_and_when_it_has_gone(clock)
         alive = directory.identify(child.pid)
         child.kill()
         os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
-        clock.now += 1
+        clock.now += 3
         zombie = directory.identify(child.pid)
-    clock.now += 1
+    clock.now += 3
     gone = directory.identify(child.pid)
     assert [found.doubt for found in (alive, zombie, gone)] == [None, ZOMBIE, NOT_HERE]
     assert alive.command == zombie.command == gone.command
@@ -88,7 +88,7 @@ def test_a_reused_pid_is_a_new_process(monkeypatch, clock):
     owned[0] = False
     clock.now += 20
     assert directory.identify(ME).own, "an orphan stays part of the job"
-    clock.now += 1
+    clock.now += 3
     answer(monkeypatch, create_time=first.started + 5, cmdline=["other"])
     assert (directory.identify(ME).command, directory.identify(ME).own) == ("other", False)
 

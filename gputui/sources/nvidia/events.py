@@ -11,7 +11,9 @@ import pynvml as nvml
 from gputui.sources.nvidia.calls import Handle
 from gputui.sources.protocol import Report
 
-_WAIT_MS = 1000
+_SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 250, 16_000
+"""A GPU can join only between two waits. Nearly all join at the start, so the waits grow."""
+_RETRY_S = 1.0
 _ECC_TEXT = {
     nvml.nvmlEventTypeSingleBitEccError: "corrected ECC error",
     nvml.nvmlEventTypeDoubleBitEccError: "uncorrectable ECC error",
@@ -48,18 +50,21 @@ class DriverEvents:
             events = nvml.nvmlEventSetCreate()
         except nvml.NVMLError:
             return
+        wait_ms = _SHORTEST_WAIT_MS
         while True:
             while not self._keys or not self._joining.empty():
                 gpu, key = self._joining.get()
+                wait_ms = _SHORTEST_WAIT_MS
                 with suppress(nvml.NVMLError):
                     kinds = nvml.nvmlDeviceGetSupportedEventTypes(gpu) & _WANTED
                     nvml.nvmlDeviceRegisterEvents(gpu, kinds, events)
                     self._keys[_address(gpu)] = key
             try:
-                event = nvml.nvmlEventSetWait_v2(events, _WAIT_MS)
+                event = nvml.nvmlEventSetWait_v2(events, wait_ms)
             except nvml.NVMLError as error:
                 if error.value != nvml.NVML_ERROR_TIMEOUT:
-                    time.sleep(_WAIT_MS / 1000)
+                    time.sleep(_RETRY_S)
+                wait_ms = min(2 * wait_ms, _LONGEST_WAIT_MS)
                 continue
             key_of_event = self._keys.get(_address(event.device))
             if event.eventType in _ECC_TEXT:

@@ -9,6 +9,7 @@ import pynvml as nvml
 from gputui.sources.nvidia.calls import MIB, Handle, Reader, first_supported
 
 _ALL_LINKS = 0xFFFFFFFF
+_WIDTH_EVERY_S = 10.0
 NVLINK_METRICS = ("nvlink_rx_mib_s", "nvlink_tx_mib_s")
 PCIE_METRICS = ("pcie_rx_mib_s", "pcie_tx_mib_s")
 MEMORY_METRICS = ("mem_used_mib", "mem_total_mib")
@@ -91,17 +92,14 @@ def slow_candidates(gpu: Handle) -> Candidates:
         sessions, fps, latency_us = nvml.nvmlDeviceGetEncoderStats(gpu)
         return sessions, fps, latency_us
 
+    link = _PcieLink(gpu)
     return {
         ("fan_pct",): [lambda: {"fan_pct": nvml.nvmlDeviceGetFanSpeed(gpu)}],
         ("protocol_fps", "protocol_latency_ms"): [
             partial(_frames, *stages) for stages in ((capture, encoder), (encoder,), (capture,))
         ],
-        ("pcie_link_gen",): [
-            lambda: {"pcie_link_gen": nvml.nvmlDeviceGetCurrPcieLinkGeneration(gpu)}
-        ],
-        ("pcie_link_width",): [
-            lambda: {"pcie_link_width": nvml.nvmlDeviceGetCurrPcieLinkWidth(gpu)}
-        ],
+        ("pcie_link_gen",): [link.generation],
+        ("pcie_link_width",): [link.width],
         PCIE_METRICS: [pcie],
         NVLINK_METRICS: [_NvlinkRates(gpu)],
     }
@@ -114,6 +112,27 @@ def _frames(*stages: Callable[[], _Stage]) -> dict[str, float]:
         return {}
     latency_ms = sum(delay for _, delay in running) / 1000
     return {"protocol_fps": running[-1][0], "protocol_latency_ms": latency_ms}
+
+
+class _PcieLink:
+    """The width takes twenty times as long to read, and seldom changes without the generation."""
+
+    def __init__(self, gpu: Handle) -> None:
+        self._gpu = gpu
+        self._generation = self._width = 0
+        self._width_due = 0.0
+
+    def generation(self) -> dict[str, float]:
+        generation = nvml.nvmlDeviceGetCurrPcieLinkGeneration(self._gpu)
+        if generation != self._generation:
+            self._generation, self._width_due = generation, 0.0
+        return {"pcie_link_gen": generation}
+
+    def width(self) -> dict[str, float]:
+        if (now := time.monotonic()) >= self._width_due:
+            self._width = nvml.nvmlDeviceGetCurrPcieLinkWidth(self._gpu)
+            self._width_due = now + _WIDTH_EVERY_S
+        return {"pcie_link_width": self._width}
 
 
 class _NvlinkRates:
