@@ -6,8 +6,8 @@ from itertools import count
 from typing import Any
 
 from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.kernel_windows import to_ns
 from gputui.analysis.ranges import with_outskirts
+from gputui.formats.kernel_rows import exact_ns
 from gputui.formats.kernel_trace import KernelEvents, compact
 from gputui.formats.rows import rows_within
 from gputui.model.metrics import METRICS
@@ -67,11 +67,11 @@ class _Trace:
                 pid = pids.get(event.gpu or HOST, pids[HOST])
                 mark = {"ph": "i", "s": "p", "cat": event.kind, "pid": pid, "tid": pid}
                 yield {**mark, "name": event.text, "ts": self._stamp(event.time)}
-        yield from KernelEvents(kernels, pids, to_ns(self.zero))
+        yield from KernelEvents(kernels, pids, exact_ns(host, self.zero))
 
     def _stamp(self, moment: float) -> int:
         """Perfetto drops what comes before zero."""
-        return max(0, round(round((moment - self.zero) * 1e6), 0 if self._timeline.kernels else -3))
+        return max(0, round(round(moment - self.zero, self._timeline.label_decimals) * 1e6))
 
     def _counters(self, host: Timeline, pids: dict[str, int], span: Span) -> Iterator[TraceEvent]:
         """A counter holds until its next value, so only changes are written, and the last row."""

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from gputui.analysis.kernel_range import Device, KernelRange
-from gputui.analysis.kernel_windows import to_ns
 from gputui.errors import GputuiError
-from gputui.formats.kernel_rows import portions
+from gputui.formats.kernel_rows import exact_ns, portions
 from gputui.formats.label_cells import quoted, text_cell
 from gputui.model.kernels import NO_SIZE, Operation
 from gputui.model.timeline import Span, Timeline
@@ -20,7 +19,7 @@ COLUMNS = (
 def encode_kernel_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
     if not timeline.kernels:
         raise GputuiError("this holds no kernels; trace a program with `gputui record --kernels`")
-    kernels, zero = KernelRange(timeline, spans), to_ns(timeline.origin)
+    kernels, zero = KernelRange(timeline, spans), exact_ns(timeline, timeline.origin)
 
     @cache
     def described(operation: Operation) -> str:

@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.kernel_windows import Choice
+from gputui.analysis.kernel_windows import Choice, to_ns
 from gputui.errors import GputuiError
 from gputui.model.kernel_log import MAX_LAUNCHES
 from gputui.model.kernel_track import Rows, Track
 from gputui.model.kernels import LATEST_NS, Work
+from gputui.model.timeline import Timeline
 
 _PORTION_ROWS = 1 << 15
 
@@ -32,6 +33,12 @@ def portions(kernels: KernelRange) -> Iterator[Rows]:
     for cut in pairwise([*sorted(marks), LATEST_NS]):
         parts = [rows.taken(slice(*rows.starts.searchsorted(cut))) for rows in chosen]
         yield Track.of(parts).rows
+
+
+def exact_ns(timeline: Timeline, moment: float) -> int:
+    """Seconds since 1970 are good to 0.24 µs, which could put the first kernel before itself."""
+    extent = timeline.kernels.extent
+    return extent[0] if extent and moment == extent[0] / 1e9 else to_ns(moment)
 
 
 def _held_before(kernels: KernelRange, memory: Track, inside: Choice) -> Rows:

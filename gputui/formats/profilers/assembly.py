@@ -59,6 +59,7 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
         timeline.warnings.append(
             "it holds only markers; open it together with the run's kernel trace"
         )
+    timeline.origin = timeline.extent.start
     return timeline
 
 
