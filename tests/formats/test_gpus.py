@@ -35,6 +35,12 @@ def test_order_in_the_log_does_not_matter(read):
             assert series(read(two_gpus(column, marks, times))) == LOADS[::-1]
 
 
+def test_the_padding_of_a_bus_id_counts_neither_for_order_nor_for_identity(read):
+    log = two_gpus("pci.bus_id", ("0000:0A:00.0", "00000000:B1:00.0"))
+    assert series(read(log.replace("0000:0A", "00000000:0a", 1))) == LOADS
+    assert series(read(log)) == LOADS
+
+
 @pytest.mark.parametrize(
     "log",
     [

@@ -9,6 +9,7 @@ from gputui.errors import GputuiError
 from gputui.formats.logs.limits import MAX_GPUS, check_limit
 from gputui.formats.logs.numbers import is_missing, tidy
 from gputui.model.system import HOST, Gpu
+from gputui.sources.apis.devices import bus_id_in
 from gputui.text import plain
 
 _TAG = re.compile(r"(?:gpu ?)?([0-9]{1,4})(?:[.,]0+(?:e\+?0+)?)?(?:-mig([0-9]{1,4}))?")
@@ -35,10 +36,14 @@ class Identity:
     facts: tuple[tuple[str, str], ...] = ()
 
     @property
+    def bus(self) -> str:
+        """The bus id, however its domain is padded."""
+        return bus_id_in(self.bus_id) or (self.bus_id or "").lower()
+
+    @property
     def marks(self) -> tuple[object, ...]:
         """The surest first. The two GPUs of one board share a serial number."""
-        bus = self.bus_id and self.bus_id.lower().lstrip("0")
-        return self.uuid and self.uuid.lower(), bus, self.tag, self.serial
+        return self.uuid and self.uuid.lower(), self.bus, self.tag, self.serial
 
     @property
     def is_marked(self) -> bool:
@@ -116,8 +121,7 @@ def as_gpus(identities: Sequence[Identity]) -> tuple[list[Gpu], list[str]]:
 
 def _rank(identity: Identity) -> tuple[bool, int, int, str]:
     index, instance = identity.tag or (0, None)
-    bus = (identity.bus_id or "").lower()
-    return identity.tag is None, index, -1 if instance is None else instance, bus
+    return identity.tag is None, index, -1 if instance is None else instance, identity.bus
 
 
 def _gpu(identity: Identity, bare: Gpu) -> Gpu:
