@@ -90,7 +90,7 @@ def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
             title = name if gpu.is_nvidia else name.replace("SM", "shader")
             facts.append((title, format_value(gpu.limits[limit], unit)))
     by_reason: dict[str, list[str]] = {}
-    for metric in (*GPU_METRICS, *gpu.missing.keys() - GPU_METRICS.keys()):
+    for metric in dict.fromkeys((*GPU_METRICS, *gpu.missing)):
         if reason := why_missing(timeline, gpu, metric):
             by_reason.setdefault(reason, []).append(metric)
     if len(timeline) or not timeline.kernels:

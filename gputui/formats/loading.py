@@ -13,11 +13,6 @@ from gputui.model.timeline import Timeline
 
 _HEAD_BYTES = 1 << 16
 _PROFILE_SUFFIXES = (".csv", ".db", ".json", ".gz")
-_OTHER_FILES = (
-    ((b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "it is compressed, so unpack it"),
-    ((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "if it is a workbook, save it as CSV"),
-    ((b'{"time"', b'{"displayTimeUnit"'), "of its exports, gputui reads back CSV and GPD"),
-)
 
 
 @dataclass
@@ -86,25 +81,23 @@ def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
 
 
 def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
+    from gputui.formats.foreign import why_unread
     from gputui.formats.logs.assembly import assemble
     from gputui.formats.logs.headerless import NotALog
     from gputui.formats.logs.reading import read_log
 
     logs = []
-    path = paths[0]
-    try:
-        for path in paths:
-            if _head(path).startswith(b"start_ns,end_ns,"):
+    for path in paths:
+        head = _head(path)
+        with naming(path):
+            if head.startswith(b"start_ns,end_ns,"):
                 raise GputuiError("gputui cannot read its CSV of kernels back; export them as GPD")
-            logs.append(read_log(path, hints))
+            try:
+                logs.append(read_log(path, hints))
+            except NotALog as error:
+                raise GputuiError(why_unread(path, head, str(error))) from None
+    with naming("these logs together" if len(paths) > 1 else paths[0]):
         return assemble(logs, hints.log_interval)
-    except NotALog as error:
-        raise _foreign(path, str(error)) from None
-    except OSError as error:
-        raise GputuiError(f"cannot read {path}: {cause(error)}") from error
-    except GputuiError as error:
-        culprit = "these logs together" if len(logs) == len(paths) > 1 else path
-        raise GputuiError(f"cannot open {culprit}: {error}") from error
 
 
 def _expand(given: Sequence[Path]) -> list[Path]:
@@ -150,20 +143,3 @@ def _head(path: Path) -> bytes:
     if MAGIC.startswith(head):
         raise GputuiError(f"cannot open {path}: the recording is cut off before its first frame")
     return head
-
-
-def _foreign(path: Path, as_log: str) -> GputuiError:
-    from gputui.formats.profilers.ncu import without_table
-
-    head = _head(path)
-    if from_ncu := without_table(head.decode(errors="replace")):
-        return GputuiError(f"cannot open {path}: {from_ncu}")
-    problem = "it is not a gputui recording, nor a log of nvidia-smi --query-gpu or dmon"
-    problem += ", nor a profiler's file that gputui knows"
-    if known := next((text for start, text in _OTHER_FILES if head.startswith(start)), None):
-        problem += f"; {known}"
-    elif path.suffix.lower() == ".gpd":
-        problem += "; if GPUProfiler wrote it, its format is closed, and gputui cannot read it"
-    elif as_log:
-        problem += f"; {as_log}"
-    return GputuiError(f"cannot open {path}: {problem}")
