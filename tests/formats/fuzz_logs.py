@@ -5,6 +5,7 @@ A long run: `python -m tests.formats.fuzz_logs FIRST_SEED COUNT`
 
 import random
 import re
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from gputui.formats.hints import Hints
 from gputui.formats.loading import load
 from gputui.formats.saving import ENCODERS
 from tests.formats.logs import DMON, OWN, QUERY, stamp, table, without_header
-from tests.support.fuzzing import opens, try_seeds
+from tests.support.fuzzing import damaged_text, outcome, try_seeds
 
 LOGS = (
     QUERY,
@@ -30,35 +31,12 @@ LOGS = (
     table("timestamp, utilization.gpu", [(stamp(t // 2 + t % 2 / 50), t) for t in range(12)]),
 )
 WORDS = (
-    *("", " ", "-", "0", "1", "-1", "0-mig1", "9999", "9" * 30, "1e999", "1e-999", "nan", "inf"),
-    *(
-        "1.234",
-        "1,234",
-        '"1,5"',
-        '"',
-        "#",
-        "\0",
-        "\r",
-        "\n",
-        "\t",
-        ";",
-        ",",
-        "²",
-        "٣",
-        "\ufeff",
-        "|",
-    ),
+    *("-", "0-mig1", "9999", "1e-999", "inf", "#", "\ufeff", "|"),
     *("[N/A]", "Active", "0xffffffffffffffff", "host", "gpu0", "time", "date", "label", "index"),
     *("elapsed_s", "memory.free", "memory.total", "pviol", "throttle", "cpu_pct", "uuid", "name"),
-    *(
-        "59:59.9",
-        "23:59",
-        "24:00:00",
-        "1971/01/01 00:00:00+14",
-        "2199-12-31 23:59:59",
-        "46037.41674",
-    ),
-    *("31/02/2026 10:00", "1768471207", "Thu Jan 15 10:00:07 IST 2026", "No devices were found"),
+    *("59:59.9", "23:59", "24:00:00", "1971/01/01 00:00:00+14", "2199-12-31 23:59:59"),
+    *("46037.41674", "31/02/2026 10:00", "1768471207", "Thu Jan 15 10:00:07 IST 2026"),
+    "No devices were found",
 )
 HINTS = {
     "columns": (
@@ -73,37 +51,13 @@ HINTS = {
 }
 
 
-def damaged(chance):
-    text = chance.choice(LOGS)
-    for _ in range(chance.randint(1, 5)):
-        pieces = re.split(chance.choice((r"(?<=\n)", r"([,;\s]+)", r"([,;\s]+)", r"\b", "")), text)
-        here, there = (chance.randrange(len(pieces)) for _ in range(2))
-        match chance.randrange(8):
-            case 0 | 1:
-                pieces[here] = chance.choice(WORDS)
-            case 2:
-                word = chance.choice(WORDS)
-                pieces = [word if piece == pieces[here] else piece for piece in pieces]
-            case 3:
-                del pieces[here]
-            case 4:
-                pieces[here], pieces[there] = pieces[there], pieces[here]
-            case 5:
-                pieces.insert(here, chance.choice((pieces[there], chance.choice(LOGS))))
-            case _:
-                pieces = pieces[:here] if chance.random() < 0.7 else pieces[here:]
-        text = "".join(pieces)
-    return text.encode(chance.choice(("utf-8",) * 5 + ("utf-16", "latin-1")), "replace")
-
-
 def try_seed(seed, folder):
-    """Whether the damaged log opened."""
-    chance = random.Random(seed)
-    paths = [folder / f"{n}.log" for n in range(chance.choice((1, 1, 1, 1, 2)))]
+    dice = random.Random(seed)
+    paths = [folder / f"{n}.log" for n in range(dice.choice((1, 1, 1, 1, 2)))]
     for path in paths:
-        path.write_bytes(damaged(chance))
-    hints = {name: chance.choice(values) for name, values in HINTS.items() if chance.random() < 0.3}
-    return opens(paths, check_sound, hints=Hints(**hints))
+        path.write_bytes(damaged_text(dice, LOGS, WORDS))
+    hints = Hints(**{name: dice.choice(it) for name, it in HINTS.items() if dice.random() < 0.3})
+    return outcome(lambda: load(*paths, hints=hints).timeline, partial(check_sound, folder=folder))
 
 
 def check_sound(timeline, folder):
@@ -111,9 +65,8 @@ def check_sound(timeline, folder):
     assert (np.diff(timeline.times) > 0).all()
     assert (timeline.weights > 0).all()
     gpus = timeline.system.gpus
-    assert (
-        len({gpu.tag for gpu in gpus}) == len({"host", *(gpu.key for gpu in gpus)}) - 1 == len(gpus)
-    )
+    assert len({gpu.tag for gpu in gpus}) == len(gpus)
+    assert len({gpu.key for gpu in gpus} - {"host"}) == len(gpus)
     exports = {
         kind: b"".join(encode(timeline, [timeline.span]))
         for kind, encode in ENCODERS.items()

@@ -2,6 +2,9 @@
 
 import subprocess
 
+from click.testing import CliRunner
+
+from gputui.cli.main import root
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.system import Gpu, System
@@ -36,6 +39,10 @@ def small_run():
     snapshots = [Snapshot(START + 2, (Usage(JOB, first.key, 900, 80),))]
     timeline.add(Page(START + 2, lambda: snapshots))
     return timeline
+
+
+def invoke(*words):
+    return CliRunner().invoke(root, list(map(str, words)), catch_exceptions=False)
 
 
 def run(*words):

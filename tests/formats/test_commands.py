@@ -5,13 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-from gputui.cli.main import root
 from gputui.errors import GputuiError
 from gputui.formats.saving import write_file
 from tests.formats.logs import QUERY, without_header
-from tests.formats.runs import run, small_run
+from tests.formats.runs import invoke, run, small_run
 from tests.support.shared import GPUTUI
 from tests.support.timelines import save, wandering_timeline
 
@@ -19,10 +17,6 @@ from tests.support.timelines import save, wandering_timeline
 @pytest.fixture
 def recording(tmp_path):
     return save(small_run(), tmp_path / "run.gpd")
-
-
-def invoke(*words):
-    return CliRunner().invoke(root, list(map(str, words)), catch_exceptions=False)
 
 
 @pytest.mark.parametrize(

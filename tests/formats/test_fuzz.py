@@ -4,11 +4,11 @@ import pytest
 
 from tests.formats.fuzz_logs import check_sound, try_seed
 from tests.formats.logs import stamp, table
+from tests.support.fuzzing import outcomes
 
 
 def test_damaged_logs_open_soundly_or_are_refused(tmp_path):
-    opened = sum(try_seed(seed, tmp_path) for seed in range(400))
-    assert 80 < opened < 320
+    assert 80 < outcomes(try_seed, 400, tmp_path)["refused"] < 320
 
 
 FOUND = {

@@ -72,9 +72,8 @@ def test_pasted_into_one_column(read):
 
 def test_sorted_by_gpu(read):
     header, *rows = cells_of(QUERY)
-    assert contents(read(saved([header, *sorted(rows, key=lambda r: r[1])]))) == contents(
-        read(QUERY)
-    )
+    rows.sort(key=lambda row: row[1])
+    assert contents(read(saved([header, *rows]))) == contents(read(QUERY))
 
 
 def test_line_break_inside_a_cell(read):

@@ -1,21 +1,16 @@
 """Fuzzes the GPD reader. Any exception but GputuiError is a fault.
 
-python -m tests.gpd.fuzz [FIRST_SEED] [COUNT]
+A long run: `python -m tests.gpd.fuzz FIRST_SEED COUNT`
 """
 
 import io
 import random
-import sys
-import traceback
-import warnings
-from collections import Counter
-from functools import cache
+from functools import cache, partial
 
 import msgpack
 
 from gputui.analysis.kernel_range import KernelRange
 from gputui.api.reading import Recording
-from gputui.errors import GputuiError
 from gputui.formats.description import describe_recording, describe_system
 from gputui.formats.gpd_export import encode_gpd
 from gputui.formats.kernel_csv import encode_kernel_csv
@@ -25,6 +20,7 @@ from gputui.model.timeline import state_in
 from gputui.reports.kernel_json import kernels_document
 from tests.gpd.building import decode, encode, frames_of, random_records, read_everything
 from tests.kernels.traces import ALLOCATE, NOTES, launches, random_rows
+from tests.support.fuzzing import outcome, try_seeds
 
 # fmt: off
 ODD_VALUES = [
@@ -99,44 +95,26 @@ def _mutated_bytes(dice, data):
     return bytes(data)
 
 
-def outcome(data):
-    """Opens it, and uses all that it holds."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        try:
-            timeline = decode(data)
-            read_everything(timeline)
-            survey(io.BytesIO(data))
-            Recording(timeline)
-            describe_recording(timeline)
-            describe_system(timeline)
-            if timeline.kernels:
-                kernels_document(KernelRange(timeline, [timeline.span]))
-                b"".join(encode_kernel_csv(timeline, [timeline.span]))
-            if len(timeline):
-                state_in(timeline.readings(0), "GPU-0")
-                b"".join(encode_gpd(timeline, [timeline.span]))
-                timeline.frozen().trim(timeline.span.end)
-        except GputuiError:
-            return "refused"
-    return "opened with a warning" if timeline.warnings else "opened"
+def used_in_full(data):
+    timeline = decode(data)
+    read_everything(timeline)
+    survey(io.BytesIO(data))
+    Recording(timeline)
+    describe_recording(timeline)
+    describe_system(timeline)
+    if timeline.kernels:
+        kernels_document(KernelRange(timeline, [timeline.span]))
+        b"".join(encode_kernel_csv(timeline, [timeline.span]))
+    if len(timeline):
+        state_in(timeline.readings(0), "GPU-0")
+        b"".join(encode_gpd(timeline, [timeline.span]))
+        timeline.frozen().trim(timeline.span.end)
+    return timeline
 
 
-def main(first=0, count=20_000):
-    outcomes = Counter()
-    for seed in range(int(first), int(first) + int(count)):
-        data = mutated_file(seed)
-        try:
-            outcomes[outcome(data)] += 1
-        except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            fault = f"FAULT {type(error).__name__} at {place.filename}:{place.lineno}"
-            if not outcomes[fault]:
-                print(f"seed {seed}: {fault}: {error}")
-            outcomes[fault] += 1
-    print(dict(outcomes))
-    return any(name.startswith("FAULT") for name in outcomes)
+def try_seed(seed, _folder):
+    return outcome(partial(used_in_full, mutated_file(seed)))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    try_seeds(try_seed)

@@ -1,9 +1,8 @@
-from collections import Counter
+from tests.gpd.fuzz import try_seed
+from tests.support.fuzzing import outcomes
 
-from tests.gpd.fuzz import mutated_file, outcome
 
-
-def test_mutated_files_open_or_are_refused():
-    outcomes = Counter(outcome(mutated_file(seed)) for seed in range(200))
-    assert outcomes["opened"] > 10
-    assert outcomes["opened with a warning"] > 10
+def test_mutated_files_open_or_are_refused(tmp_path):
+    found = outcomes(try_seed, 200, tmp_path)
+    assert found["opened"] > 10
+    assert found["opened with a warning"] > 10

@@ -9,6 +9,7 @@ import io
 import json
 import random
 import re
+from functools import partial
 
 from gputui.formats.loading import load
 from gputui.formats.saving import ENCODERS
@@ -16,7 +17,7 @@ from gputui.reports.counter_json import counter_comparison_json
 from gputui.reports.counter_tables import counter_comparison_table, counter_table
 from tests.profilers import files
 from tests.profilers.files import captured, event, totals, trace
-from tests.support.fuzzing import opens, try_seeds
+from tests.support.fuzzing import damaged_text, outcome, try_seeds
 
 
 def _narrowed(raw):
@@ -44,57 +45,35 @@ PROFILES = (
     *(getattr(files, name) for name in dir(files) if re.match("ROC|RCP|UNI|.*ATP", name)),
 )
 WORDS = (
-    *("", " ", "0", "1", "-1", "255", "9" * 18, "9" * 19, "9" * 30, "9" * 5000, "1e29", "1e999"),
-    *("1e-320", "8.1097E+14", "nan", "NaN", "1.234", "1,234", '"1,5"', "²", "٣", "null", "true"),
-    *('"', "\0", "\r", "\n", "\t", ";", ",", "{", "}", "[", "]", "[]", "{}", ":", "\\", "\\ud800"),
+    *("255", "9" * 18, "9" * 19, "9" * 5000, "1e29", "1e-320", "8.1097E+14", "NaN", "null", "true"),
+    *("{", "}", "[", "]", "[]", "{}", ":", "\\", "\\ud800"),
     *("\x1b[2J", "== x ==", "==ERROR== x", "Kernel", "Kernel Name", "GpuTime[ns]", "compute_pct"),
     *("Invocations", "Average", "us", "%", "Gbyte/s", "{0; 0}", "NULL", "0x0", "Agent 9"),
 )
 
 
-def damaged(chance):
-    text = chance.choice(PROFILES)
-    for _ in range(chance.randint(1, 4)):
-        cuts = r"(?<=\n)", r'([,;:"\s]+)', r'([,;:"\s]+)', r"([0-9.]+)", r"([0-9.]+)", ""
-        pieces = re.split(chance.choice(cuts), text)
-        here, there = (chance.randrange(len(pieces)) for _ in range(2))
-        word = chance.choice(WORDS)
-        match chance.randrange(8):
-            case 0 | 1 | 2:
-                pieces[here] = word
-            case 3:
-                pieces = [word[:99] if piece == pieces[here] else piece for piece in pieces]
-            case 4:
-                del pieces[here]
-            case 5:
-                pieces[here], pieces[there] = pieces[there], pieces[here]
-            case 6:
-                pieces.insert(here, chance.choice((pieces[there], chance.choice(PROFILES))))
-            case _:
-                pieces = pieces[:here]
-        text = "".join(pieces)
-    content = text.encode(chance.choice(("utf-8",) * 6 + ("utf-16", "latin-1")), "replace")
-    return flipped(chance, gzip.compress(content, mtime=0)) if chance.random() < 0.05 else content
+def damaged(dice):
+    content = damaged_text(dice, PROFILES, WORDS)
+    return flipped(dice, gzip.compress(content, mtime=0)) if dice.random() < 0.05 else content
 
 
-def flipped(chance, content):
+def flipped(dice, content):
     content = bytearray(content)
-    for _ in range(chance.randrange(4)):
-        place = chance.choice([n for n, byte in enumerate(content) if byte])
-        content[place] = chance.randrange(256)
+    for _ in range(dice.randrange(4)):
+        place = dice.choice([n for n, byte in enumerate(content) if byte])
+        content[place] = dice.randrange(256)
     return bytes(content)
 
 
 def try_seed(seed, folder):
-    """Whether the damaged profile opened."""
-    chance = random.Random(seed)
-    paths = [folder / f"{n}.txt" for n in range(chance.choice((1,) * 9 + (2,)))]
+    dice = random.Random(seed)
+    paths = [folder / f"{n}.txt" for n in range(dice.choice((1,) * 9 + (2,)))]
     for path in paths:
-        path.write_bytes(damaged(chance))
-    if chance.random() < 0.05:
+        path.write_bytes(damaged(dice))
+    if dice.random() < 0.05:
         paths[0].unlink()
-        paths[0].write_bytes(flipped(chance, files.write_database(paths[0]).read_bytes()))
-    return opens(paths, check_sound)
+        paths[0].write_bytes(flipped(dice, files.write_database(paths[0]).read_bytes()))
+    return outcome(lambda: load(*paths).timeline, partial(check_sound, folder=folder))
 
 
 def check_sound(timeline, folder):

@@ -8,7 +8,7 @@ import pytest
 from gputui.formats.loading import load
 from gputui.gpd.writer import Writer
 from gputui.tracing import demangling
-from tests.formats.test_commands import invoke
+from tests.formats.runs import invoke
 from tests.gpd.building import steady_records
 from tests.profilers.files import CAPTURES, ONEPROF, SAXPY, event, ncu_details, trace
 

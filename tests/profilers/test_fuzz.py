@@ -1,6 +1,6 @@
 from tests.profilers.fuzz import try_seed
+from tests.support.fuzzing import outcomes
 
 
 def test_damaged_profiles_open_soundly_or_are_refused(tmp_path):
-    opened = sum(try_seed(seed, tmp_path) for seed in range(400))
-    assert 120 < opened < 360
+    assert 40 < outcomes(try_seed, 400, tmp_path)["refused"] < 280
