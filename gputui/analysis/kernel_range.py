@@ -9,10 +9,9 @@ import numpy as np
 
 from gputui.analysis.kernel_gaps import Gaps, find_gaps
 from gputui.analysis.kernel_metrics import Sampled, sampled_by_name
-from gputui.analysis.kernel_selection import shared_parts
 from gputui.analysis.kernel_totals import NameTotal, combined, track_totals, untimed_total
 from gputui.analysis.kernel_windows import Choice, Windows
-from gputui.analysis.ranges import merged
+from gputui.analysis.ranges import merged, shared_parts
 from gputui.model.kernel_log import KernelLog
 from gputui.model.kernel_track import Integers, Track
 from gputui.model.kernels import Counters, Dropped, Total, Work

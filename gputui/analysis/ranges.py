@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from datetime import datetime, time, timedelta
 
 from gputui.errors import GputuiError
@@ -33,24 +34,37 @@ def parse_moment(text: str, timeline: Timeline) -> float:
         raise GputuiError(f"{text[:40]!r} is not a time; write it like {forms}") from error
 
 
+def parse_span(
+    timeline: Timeline, start: str | None, end: str | None, whole: Span, prefix: str = "--"
+) -> Span:
+    """Cut to `whole`. If it lies outside, it ends before it starts.
+
+    `prefix` is what the user writes before `from` and `to`.
+    """
+    first = whole.start if start is None else parse_moment(start, timeline)
+    last = whole.end if end is None else parse_moment(end, timeline)
+    if start is not None and end is not None and first > last:
+        raise GputuiError(f"{prefix}from {start} is later than {prefix}to {end}")
+    return Span(max(first, whole.start), min(last, whole.end))
+
+
 def select(timeline: Timeline, start: str | None, end: str | None, label: str | None) -> list[Span]:
     """Spans in order that do not overlap. A name that several labels have gives them all."""
     if label is not None and (start is not None or end is not None):
         raise GputuiError("give either --label or --from and --to, not both")
     if not len(timeline):
         raise GputuiError("the recording holds no samples")
-    whole = timeline.span
-    if label is not None:
-        spans = merged(labelled(timeline, label))
+    if label is None:
+        spans = [parse_span(timeline, start, end, timeline.span)]
     else:
-        first = whole.start if start is None else parse_moment(start, timeline)
-        last = whole.end if end is None else parse_moment(end, timeline)
-        if start is not None and end is not None and first > last:
-            raise GputuiError(f"--from {start} is later than --to {end}")
-        spans = [Span(max(first, whole.start), min(last, whole.end))]
+        spans = merged(labelled(timeline, label))
+    require_samples(timeline, spans)
+    return spans
+
+
+def require_samples(timeline: Timeline, spans: Iterable[Span]) -> None:
     if not any(rows.stop > rows.start for rows in map(timeline.rows, spans)):
         raise GputuiError(f"no samples lie in that range; {describe_extent(timeline)}")
-    return spans
 
 
 def describe_extent(timeline: Timeline) -> str:
@@ -77,6 +91,13 @@ def merged(spans: Iterable[Span], within: float = 0.001) -> list[Span]:
         else:
             result.append(span)
     return result
+
+
+def shared_parts(spans: Sequence[Span], span: Span) -> list[Span]:
+    """What one span has in common with others, which are in order and apart."""
+    first = bisect_left(spans, span.start, key=lambda own: own.end)
+    stop = bisect_right(spans, span.end, key=lambda own: own.start)
+    return [Span(max(own.start, span.start), min(own.end, span.end)) for own in spans[first:stop]]
 
 
 def labelled(timeline: Timeline, name: str) -> list[Span]:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.kernel_selection import shared_parts
-from gputui.analysis.ranges import merged
+from gputui.analysis.ranges import merged, shared_parts
 from gputui.analysis.sizing import Need, sizing
 from gputui.model.annotations import SWITCHES, Event
 from gputui.model.system import main_gpus

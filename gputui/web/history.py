@@ -1,12 +1,13 @@
 """`/history`: a range of readings, a list for each metric."""
 
 from collections.abc import Iterable, Mapping
+from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from gputui.analysis.envelope import Columns
-from gputui.analysis.ranges import select
+from gputui.analysis.ranges import parse_span, require_samples
 from gputui.errors import GputuiError
 from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
 from gputui.model.system import HOST
@@ -34,7 +35,7 @@ def history_document(timeline: Timeline, asked: Mapping[str, str]) -> dict[str, 
         else:  # The mean of a bit mask, or of a link's width, means nothing.
             lane = columns.peaks(values[columns.rows])
         exact = lane.round(max(METRICS[metric].decimals, timeline.decimals(metric))).tolist()
-        return [value if value - value == 0 else None for value in exact]
+        return [value if isfinite(value) else None for value in exact]
 
     def metrics(device: str, ids: Iterable[str]) -> dict[str, list[float | None]]:
         return {metric: readings(device, metric) for metric in ids if timeline.has(device, metric)}
@@ -63,7 +64,9 @@ def last(timeline: Timeline, seconds: float) -> Span:
 
 def _span(timeline: Timeline, asked: Mapping[str, str]) -> Span:
     if "last" not in asked:
-        return select(timeline, asked.get("from"), asked.get("to"), None)[0]
+        span = parse_span(timeline, asked.get("from"), asked.get("to"), timeline.span, prefix="")
+        require_samples(timeline, [span])
+        return span
     if "from" in asked or "to" in asked:
         raise GputuiError("give either last or from and to, not both")
     return last(timeline, parse_duration(asked["last"]))

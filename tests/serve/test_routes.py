@@ -89,6 +89,7 @@ def test_history_gives_samples_or_their_means():
         ("/history?last=soon", 400, "is not a duration"),
         ("/history?last=1m&from=0", 400, "not both"),
         ("/history?from=5h", 400, "no samples lie in that range"),
+        ("/history?from=3&to=1", 400, "from 3 is later than to 1"),
         ("/history?points=0", 400, "from 1 to 4000"),
         ("/history?since=1m", 400, "use last, from, to, points"),
         ("/dashboard/state?last=2y", 400, "must be one of"),
@@ -99,6 +100,7 @@ def test_mistakes_get_one_line_of_json(path, status, message):
     response = client_of(wandering_timeline(5)).get(path)
     assert response.status_code == status
     assert message in response.json["error"]
+    assert "--" not in response.json["error"]
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE"])
