@@ -1,7 +1,9 @@
 """The words and tables of the live dashboard."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
+from gputui.model.annotations import SWITCHES
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline
@@ -106,7 +108,7 @@ def gpu_table(latest: Latest, chosen: Gpu | None) -> Html:
 
 def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
     values, state, diagnosis = latest.values(gpu.key), latest.state(gpu), latest.diagnosis(gpu)
-    yield joined(gpu.tag, " ", tag("span.note", gpu.name.removeprefix("NVIDIA ")))
+    yield joined(gpu.tag, " ", tag("span.note", gpu.short_name))
     if state is State.OK:
         yield parts.badge(diagnosis) if diagnosis else MISSING
     else:
@@ -135,8 +137,9 @@ def processes(latest: Latest) -> Html:
 
 def events(timeline: Timeline) -> Html:
     tags: dict[str | None, str] = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    newest = (event for event in reversed(timeline.events) if event.kind not in SWITCHES)
     rows = [
         [format_clock(event.time), tags.get(event.gpu, MISSING), event.text]
-        for event in reversed(timeline.events[-_MOST_EVENTS:])
+        for event in islice(newest, _MOST_EVENTS)
     ]
     return parts.table(Table(["When", "GPU", "What"], rows))

@@ -1,14 +1,16 @@
 """The routes, without a socket."""
 
 import gzip
+import re
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from gputui.formats.loading import load
-from gputui.model.annotations import Event
+from gputui.model.annotations import SWITCHES, Event
 from gputui.model.metrics import METRICS
 from gputui.model.system import System
 from gputui.model.timeline import Timeline
@@ -25,6 +27,10 @@ NAN = np.nan
 
 def client_of(timeline):
     return create_app(Served("trainer", timeline), LOCAL).test_client()
+
+
+def dashboard(timeline):
+    return client_of(timeline).get("/dashboard/state?last=5m").json
 
 
 def scraped(client):
@@ -122,14 +128,30 @@ def test_large_answers_are_compressed_for_those_who_ask():
     assert gzip.decompress(packed.data) == client.get("/history").data
 
 
+def test_the_dashboard_shortens_the_names_of_all_makers():
+    timeline = make_timeline({"gpu_util_pct": [0, 0]}, gpus=2)
+    nvidia, other = timeline.system.gpus
+    timeline.add(System("trainer", (nvidia, replace(other, name="AMD Radeon RX 6900 XT"))))
+    table = dashboard(timeline)["panels"]["gpus"]
+    assert re.findall(r'<span class="note">(.*?)<', table) == ["H100 80GB HBM3", "RX 6900 XT"]
+
+
+def test_switching_the_tracer_does_not_crowd_out_the_dashboards_events():
+    timeline = make_timeline({"gpu_util_pct": [0] * 30})
+    timeline.add(Event(START, "xid", "XID 13: a program faulted", "GPU-0"))
+    for second, kind in enumerate(SWITCHES * 10):
+        timeline.add(Event(START + second, kind, kind))
+    table = dashboard(timeline)["panels"]["events"]
+    assert re.findall(r"<td>(.*?)<", table) == ["10:00:00", "0", "XID 13: a program faulted"]
+
+
 def test_a_machine_without_a_gpu_says_why():
     timeline = Timeline(System("laptop", gpu_problem="no driver is installed"))
     timeline.add(make_timeline({"cpu_pct": [5, 7]}, gpus=0).blocks[0])
-    client = client_of(timeline)
-    state = client.get("/dashboard/state?last=5m").json
+    state = dashboard(timeline)
     assert "no driver is installed" in state["panels"]["verdict"]
     assert [chart["title"] for chart in state["view"]["charts"]] == ["Host CPU"]
-    assert scraped(client)["gputui_host_cpu_ratio"][0].value == 0.07
+    assert scraped(client_of(timeline))["gputui_host_cpu_ratio"][0].value == 0.07
 
 
 def test_a_finished_recording_is_shown_as_its_report(tmp_path):
