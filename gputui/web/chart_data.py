@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputui.analysis.envelope import Columns
-from gputui.analysis.series import device_of, full_scale, has_column, series_values
+from gputui.analysis.series import device_of, has_column, series_values
 from gputui.analysis.statistics import peak
 from gputui.model.blocks import Times, Values
 from gputui.model.metrics import SERIES, Series
@@ -30,11 +30,17 @@ class Chart(NamedTuple):
     tall: bool = False
 
 
+LOAD = Chart("Load", ("gpu", "sm", "tensor", "dram", "encoder", "decoder"), "%", tall=True)
+MEMORY = Chart("GPU memory", ("framebuffer",), "GiB", 1024)
+POWER = Chart("Power", ("power",), "W")
+HOST_CPU = Chart("Host CPU", ("cpu",), "%")
+
+
 class RunData:
     """Every sample if they fit, else the mean, least and most of equal steps of time."""
 
     def __init__(self, run: Run, charts: Sequence[Chart], most_values: int = MOST_VALUES) -> None:
-        self._run, self._timeline = run, run.timeline
+        self._run, self._timeline, self._charts = run, run.timeline, charts
         self._lines: dict[str, Data] = {}
         span = run.whole.span
         self._rows = self._timeline.rows(span)
@@ -82,19 +88,29 @@ class RunData:
             self._lines[key] = {"scale": scale, **{n: _integers(v, scale) for n, v in named}}
         return key
 
-    def ceiling(self, chart: Chart, series: Series, gpu: Gpu | None) -> float | None:
-        """The limit that the series runs against, if one is known."""
-        scale = series.full_scale
-        if not isinstance(scale, str) or chart.unit.endswith("/s"):
-            return None
-        known = self._timeline.has(device_of(series, gpu), scale) or (gpu and scale in gpu.limits)
-        limit = full_scale(self._timeline, series, gpu, self._rows)
-        return round(limit / chart.per, 1) if known else None
+    def view(self, one: GpuStretch | None) -> Data:
+        """The phases and charts of one GPU or, with None, of the host alone."""
+        gpu = one.gpu if one else None
+        charts = [
+            {
+                "title": chart.title,
+                "unit": chart.unit,
+                "tall": chart.tall,
+                "ceiling": self._ceiling(chart, found[0], gpu),
+                "lines": [
+                    {"name": it.name, "role": it.id, "run": 0, "key": self.line(chart, it, gpu)}
+                    for it in found
+                ],
+            }
+            for chart in self._charts
+            if (found := list(self.series_of(chart, gpu)))
+        ]
+        return {"phases": [self.phases(one)], "charts": charts}
 
-    def phases(self, one: GpuStretch) -> list[list[object]]:
+    def phases(self, one: GpuStretch | None) -> list[list[object]]:
         return [
             [*map(self._run.elapsed, phase.span), phase.diagnosis.verdict.value]
-            for phase in one.phases
+            for phase in (one.phases if one else ())
         ]
 
     def document(self) -> Data:
@@ -108,6 +124,14 @@ class RunData:
             "lines": self._lines,
             "labels": [[*map(run.elapsed, span), name] for name, span in kept],
         }
+
+    def _ceiling(self, chart: Chart, series: Series, gpu: Gpu | None) -> float | None:
+        """The limit that the series runs against, if one is known."""
+        name = series.full_scale
+        if gpu is None or not isinstance(name, str) or chart.unit.endswith("/s"):
+            return None
+        limit = gpu.limits.get(name) or peak(self._timeline.values(gpu.key, name)[self._rows])
+        return round(limit / chart.per, 1) if limit else None
 
 
 def _integers(values: Values | Times, scale: int) -> list[int | None]:

@@ -8,16 +8,16 @@ from gputui.reports.comparison import FIGURES, Comparison
 from gputui.reports.stretch import GpuStretch
 from gputui.reports.tables import describe_run
 from gputui.web import parts
-from gputui.web.chart_data import MOST_VALUES, Chart, Data, RunData
+from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
 from gputui.web.markup import Html, tag
 from gputui.web.page import page
 
 _CHARTS = (
     Chart("Utilisation", ("gpu",), "%"),
     Chart("SM activity", ("sm",), "%"),
-    Chart("GPU memory", ("framebuffer",), "GiB", 1024),
-    Chart("Power", ("power",), "W"),
-    Chart("Host CPU", ("cpu",), "%"),
+    MEMORY,
+    POWER,
+    HOST_CPU,
 )
 _MOST_LABELS = 50
 _MOST_KERNELS = 100
@@ -89,9 +89,7 @@ def _data(comparison: Comparison) -> Data:
         tags = dict.fromkeys(gpu.tag for gpu in gpus if gpu)
         return {
             "name": f"GPU {' / '.join(tags)}" if tags else "Host",
-            "phases": [
-                data.phases(one) if one else [] for data, one in zip(sides, pair, strict=True)
-            ],
+            "phases": [data.phases(one) for data, one in zip(sides, pair, strict=True)],
             "charts": charts,
         }
 

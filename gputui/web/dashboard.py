@@ -1,16 +1,13 @@
 """The live dashboard: an empty frame, and what dashboard.js fills it with at each sample."""
 
-from collections.abc import Iterator
-
 from gputui import __version__
 from gputui.errors import GputuiError
-from gputui.model.system import Gpu
 from gputui.reports.latest import Latest
 from gputui.reports.run import Run
 from gputui.units import format_clock, format_duration
 from gputui.web import dashboard_panels as panels
 from gputui.web import parts
-from gputui.web.chart_data import Chart, Data, RunData
+from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.history import last
 from gputui.web.markup import tag
 from gputui.web.served import Served
@@ -19,13 +16,7 @@ SCRIPTS = "plotly.js", "charts.js", "dashboard.js"
 STYLES = "page.css", "dashboard.css"
 _WINDOWS = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600}
 _USUAL_WINDOW = "5m"
-_CHARTS = (
-    Chart("Load", ("gpu", "sm", "tensor", "dram", "encoder", "decoder"), "%", tall=True),
-    Chart("GPU memory", ("framebuffer",), "GiB", 1024),
-    Chart("Power", ("power",), "W"),
-    Chart("Temperature", ("temperature",), "°C"),
-    Chart("Host CPU", ("cpu",), "%"),
-)
+_CHARTS = LOAD, MEMORY, POWER, Chart("Temperature", ("temperature",), "°C"), HOST_CPU
 _MOST_VALUES = 10_000
 # Only this server's scripts may run, whatever a command line or a label holds.
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'"
@@ -85,6 +76,7 @@ def dashboard_state(served: Served, gpu_tag: str, window: str) -> Data:
     gpu = next((one for one in gpus if one.tag == gpu_tag), gpus[0] if gpus else None)
     span = last(timeline, _WINDOWS[window])
     run = Run(served.name, timeline, [span], [gpu.index] if gpu else None)
+    data = RunData(run, _CHARTS, _MOST_VALUES)
     return {
         "interval": timeline.interval,
         "notice": _notice(served),
@@ -98,7 +90,8 @@ def dashboard_state(served: Served, gpu_tag: str, window: str) -> Data:
             "events": parts.section("Events", panels.events(timeline)),
         },
         "window": max(span.duration, min(_WINDOWS.values())),
-        **_graphs(run, gpu),
+        "view": data.view(next((one for one in run.whole.gpus if one.gpu == gpu), None)),
+        "run": data.document(),
     }
 
 
@@ -108,20 +101,3 @@ def _notice(served: Served) -> str:
         usual = format_duration(served.timeline.interval)
         return f"No sample has come since {when}, though one is due every {usual}."
     return "" if served.growing else f"The recording ended at {when}. Reload to see its report."
-
-
-def _graphs(run: Run, gpu: Gpu | None) -> Data:
-    data = RunData(run, _CHARTS, _MOST_VALUES)
-    phases = [data.phases(one) for one in run.whole.gpus if one.gpu == gpu] or [[]]
-    view = {"phases": phases, "charts": list(_charts(data, gpu))}
-    return {"view": view, "run": data.document()}
-
-
-def _charts(data: RunData, gpu: Gpu | None) -> Iterator[Data]:
-    for chart in _CHARTS:
-        if found := list(data.series_of(chart, gpu)):
-            lines = [
-                {"name": one.name, "role": one.id, "run": 0, "key": data.line(chart, one, gpu)}
-                for one in found
-            ]
-            yield chart._asdict() | {"ceiling": data.ceiling(chart, found[0], gpu), "lines": lines}

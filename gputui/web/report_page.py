@@ -13,19 +13,19 @@ from gputui.reports.stretch import GpuStretch
 from gputui.reports.tables import Table
 from gputui.units import MISSING, format_duration, format_energy, format_value
 from gputui.web import parts
-from gputui.web.chart_data import Chart, Data, RunData
+from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.histograms import histograms
 from gputui.web.kernel_parts import kernel_parts
 from gputui.web.markup import Html, joined, tag
 from gputui.web.page import page
 
 _CHARTS = (
-    Chart("Load", ("gpu", "sm", "tensor", "dram", "encoder", "decoder"), "%", tall=True),
-    Chart("GPU memory", ("framebuffer",), "GiB", 1024),
-    Chart("Power", ("power",), "W"),
+    LOAD,
+    MEMORY,
+    POWER,
     Chart("SM clock", ("clock",), "MHz"),
     Chart("Bus", ("bus", "nvlink"), "GiB/s", 1024),
-    Chart("Host CPU", ("cpu",), "%"),
+    HOST_CPU,
     Chart("Host traffic", ("disk", "network"), "MiB/s"),
 )
 _MOST_ROWS = 100
@@ -149,32 +149,11 @@ def _data(run: Run) -> Data:
     load, *others = _CHARTS
     if run.whole.mean("dram_bw_pct") is None:
         load = load._replace(series=(*load.series, "memory_controller"))
-    charts = [load, *others]
-    data = RunData(run, charts)
-
-    def view(one: GpuStretch | None) -> Data:
-        gpu = one.gpu if one else None
-        drawn = [(chart, list(data.series_of(chart, gpu))) for chart in charts]
-        return {
-            "name": f"GPU {gpu.tag}" if gpu else "Host",
-            "verdict": one and one.diagnosis and one.diagnosis.verdict.value,
-            "phases": [data.phases(one) if one else []],
-            "charts": [
-                {
-                    "title": chart.title,
-                    "unit": chart.unit,
-                    "tall": chart.tall,
-                    "ceiling": data.ceiling(chart, found[0], gpu),
-                    "lines": [
-                        {"name": s.name, "role": s.id, "run": 0, "key": data.line(chart, s, gpu)}
-                        for s in found
-                    ],
-                }
-                for chart, found in drawn
-                if found
-            ],
-        }
-
-    views = [view(one) for one in run.whole.gpus] or [view(None)]
+    data = RunData(run, [load, *others])
+    views = [
+        {"name": f"GPU {one.gpu.tag}", "verdict": one.diagnosis and one.diagnosis.verdict.value}
+        | data.view(one)
+        for one in run.whole.gpus
+    ] or [{"name": "Host"} | data.view(None)]
     first = run.whole.gpus.index(run.whole.typical) if run.whole.typical else 0
     return {"views": views, "first": first, "runs": [data.document()], "alignments": []}

@@ -145,6 +145,13 @@ def test_switching_the_tracer_does_not_crowd_out_the_dashboards_events():
     assert re.findall(r"<td>(.*?)<", table) == ["10:00:00", "0", "XID 13: a program faulted"]
 
 
+@pytest.mark.parametrize(("limit", "ceiling"), [(700, 700), (NAN, None)])
+def test_a_graph_has_a_ceiling_only_if_its_limit_was_read(limit, ceiling):
+    timeline = make_timeline({"power_w": [300, 310], "power_limit_w": [limit] * 2})
+    (chart,) = dashboard(timeline)["view"]["charts"]
+    assert (chart["title"], chart["ceiling"]) == ("Power", ceiling)
+
+
 def test_a_machine_without_a_gpu_says_why():
     timeline = Timeline(System("laptop", gpu_problem="no driver is installed"))
     timeline.add(make_timeline({"cpu_pct": [5, 7]}, gpus=0).blocks[0])
