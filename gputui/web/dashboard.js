@@ -29,8 +29,6 @@ class LiveGraphs extends Graphs {
   const RETRY_MS = 2000;
   const PATIENCE_MS = 10000;
   const byId = (id) => document.getElementById(id);
-  const root = document.documentElement;
-  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
   const windows = [...document.querySelectorAll("[data-last]")];
   const asked = { gpu: "", last: document.querySelector('[data-last][aria-pressed="true"]').dataset.last };
   const shown = {};
@@ -98,11 +96,6 @@ class LiveGraphs extends Graphs {
     graphs.point(pointerX);
   }
 
-  function setTheme(isDark) {
-    root.dataset.theme = isDark ? "dark" : "light";
-    redraw();
-  }
-
   function chooseGpu({ target }) {
     const row = target.closest("[data-gpu]");
     if (row) follow({ gpu: row.dataset.gpu });
@@ -112,16 +105,13 @@ class LiveGraphs extends Graphs {
   byId("gpus").onkeydown = (event) => event.key === "Enter" && chooseGpu(event);
   for (const tab of windows) tab.onclick = () => follow({ last: tab.dataset.last });
   byId("pause").onclick = () => (paused ? follow() : setPaused(true));
-  byId("theme").onclick = () => setTheme(root.dataset.theme !== "dark");
-  prefersDark.onchange = () => setTheme(prefersDark.matches);
   // Plotly keeps the browser's own double click to itself.
   graphs.node.addEventListener("mousedown", ({ detail }) => detail === 2 && follow(), true);
   graphs.node.addEventListener("pointermove", ({ clientX }) => (pointerX = clientX));
   graphs.node.addEventListener("pointerleave", () => (pointerX = -1));
   addEventListener("pointerdown", ({ button }) => (pressing = button === 0), true);
   for (const end of ["pointerup", "pointercancel", "blur"]) addEventListener(end, () => (pressing = false));
-  addEventListener("resize", redraw);
+  for (const change of ["resize", "themechange"]) addEventListener(change, redraw);
   document.addEventListener("visibilitychange", refresh);
-  setTheme(prefersDark.matches);
   refresh();
 })();

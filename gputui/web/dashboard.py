@@ -9,10 +9,11 @@ from gputui.web import dashboard_panels as panels
 from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.history import last
-from gputui.web.markup import tag
+from gputui.web.markup import Html, tag
+from gputui.web.page import frame
 from gputui.web.served import Served
 
-SCRIPTS = "plotly.js", "charts.js", "dashboard.js"
+SCRIPTS = "theme.js", "plotly.js", "charts.js", "dashboard.js"
 STYLES = "page.css", "dashboard.css"
 _WINDOWS = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600}
 _USUAL_WINDOW = "5m"
@@ -23,14 +24,9 @@ _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; 
 
 
 def dashboard_page(name: str) -> bytes:
-    header = tag(
-        "header",
-        tag("div", tag("h1", name), tag("p.facts", id="facts")),
-        tag("button", "Dark / light", id="theme", type="button"),
-    )
     windows = (
-        tag("button", name, data_last=name, aria_pressed=str(name == _USUAL_WINDOW).lower())
-        for name in _WINDOWS
+        tag("button", window, data_last=window, aria_pressed=str(window == _USUAL_WINDOW).lower())
+        for window in _WINDOWS
     )
     toolbar = tag(
         "div.toolbar",
@@ -39,9 +35,7 @@ def dashboard_page(name: str) -> bytes:
         tag("button", "Pause", id="pause"),
     )
     hint = "Drag to zoom, which pauses the graphs. Double-click to follow again."
-    body = tag(
-        "main",
-        header,
+    body = (
         tag("noscript", "The dashboard needs JavaScript."),
         tag("p.card.notice", id="notice", role="alert", hidden=""),
         *(tag("div", id=panel) for panel in ("verdict", "tiles", "gpus")),
@@ -54,17 +48,9 @@ def dashboard_page(name: str) -> bytes:
         *(tag("div", id=panel) for panel in ("processes", "events")),
         tag("footer", f"Served by gputui {__version__}"),
     )
-    lines = (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        '<link rel="icon" href="data:,">',
-        tag("title", f"{name} - gputui"),
-        *(f'<link rel="stylesheet" href="dashboard/{style}">' for style in STYLES),
-        *(tag("script", src=f"dashboard/{script}", defer="") for script in SCRIPTS),
-        f"</head><body>{body}</body></html>\n",
-    )
-    return "\n".join(lines).encode()
+    styles = (Html(f'<link rel="stylesheet" href="dashboard/{style}">') for style in STYLES)
+    scripts = (tag("script", src=f"dashboard/{script}", defer="") for script in SCRIPTS)
+    return frame(name, _POLICY, styles=styles, facts=(), body=body, scripts=scripts)
 
 
 def dashboard_state(served: Served, gpu_tag: str, window: str) -> Data:

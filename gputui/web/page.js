@@ -3,10 +3,6 @@
 
 (() => {
   const data = JSON.parse(document.getElementById("data").textContent);
-  const root = document.documentElement;
-  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-  root.dataset.theme = prefersDark.matches ? "dark" : "light";
-
   const clock = element("output");
   const reset = element("button", { id: "reset", onclick: () => graphs.zoom(graphs.whole) }, "Whole run");
   let rangeText = "";
@@ -33,11 +29,6 @@
     graphs.show(data.views[place]);
   }
 
-  function setTheme(isDark) {
-    root.dataset.theme = isDark ? "dark" : "light";
-    graphs.show(graphs.view);
-  }
-
   const toolbar = element("div", { className: "toolbar" }, element("div", { className: "tabs" }, ...tabs));
   if (data.alignments.length) {
     graphs.align(data.alignments[0].zeros);
@@ -60,8 +51,7 @@
     };
     row.onkeydown = (event) => event.key === "Enter" && row.click();
   }
-  document.getElementById("theme").onclick = () => setTheme(root.dataset.theme !== "dark");
-  prefersDark.onchange = () => setTheme(prefersDark.matches);
+  addEventListener("themechange", () => graphs.show(graphs.view));
 
   let width = holder.clientWidth;
   new ResizeObserver(() => {

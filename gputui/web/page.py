@@ -1,15 +1,15 @@
-"""The frame of every page: its style, scripts and data, with nothing left to fetch."""
+"""The frame of every page, and a page that holds its own style, scripts and data."""
 
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
 
 from gputui import __version__
 from gputui.errors import GputuiError
-from gputui.web.markup import Html, joined, tag
+from gputui.web.markup import Html, tag
 
 
 def chart_library() -> str:
@@ -26,35 +26,53 @@ def chart_library() -> str:
 
 def page(title: str, facts: Sequence[str], body: Sequence[Html], data: Any) -> bytes:
     """Without `data` it has no graphs, and needs no chart library."""
-    scripts = (
-        [_asset("theme.js")]
-        if data is None
-        else [chart_library(), _asset("charts.js"), _asset("page.js")]
-    )
+    scripts = [_asset("theme.js")]
+    if data is not None:
+        scripts += [chart_library(), _asset("charts.js"), _asset("page.js")]
     # Only these scripts may run, and nothing may be fetched, whatever a label holds.
     policy = (
         f"default-src 'none'; script-src {' '.join(map(_digest, scripts))}; "
         "style-src 'unsafe-inline'; img-src data:"
     )
-    header = tag(
-        "header",
-        tag("div", tag("h1", title), tag("p.facts", *(tag("span", fact) for fact in facts))),
-        tag("button", "Dark / light", id="theme", type="button"),
-    )
     content = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    parts = (
+    return frame(
+        title,
+        policy,
+        styles=[tag("style", Html(_asset("page.css")))],
+        facts=facts,
+        body=[*body, tag("footer", f"Made by gputui {__version__}")],
+        scripts=[
+            tag("script", Html(content), id="data", type="application/json"),
+            *(tag("script", Html(script)) for script in scripts),
+        ],
+    )
+
+
+def frame(
+    title: str,
+    policy: str,
+    *,
+    styles: Iterable[Html],
+    facts: Iterable[str],
+    body: Iterable[Html],
+    scripts: Iterable[Html],
+) -> bytes:
+    """What every page has. `policy` is its Content-Security-Policy."""
+    listed = tag("p.facts", *(tag("span", fact) for fact in facts), id="facts")
+    switch = tag("button", "Dark / light", id="theme", type="button")
+    lines = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         '<link rel="icon" href="data:,">',
         tag("title", f"{title} - gputui"),
-        f"<style>{_asset('page.css')}</style></head><body>",
-        tag("main", header, joined(*body), tag("footer", f"Made by gputui {__version__}")),
-        f'<script id="data" type="application/json">{content}</script>',
-        *(f"<script>{script}</script>" for script in scripts),
+        *styles,
+        "</head><body>",
+        tag("main", tag("header", tag("div", tag("h1", title), listed), switch), *body),
+        *scripts,
         "</body></html>\n",
     )
-    return "\n".join(parts).encode()
+    return "\n".join(lines).encode()
 
 
 def _asset(name: str) -> str:

@@ -1,8 +1,16 @@
-// Dark or light, for a page without graphs.
+// Dark or light, by the system's setting until the switch is used. Graphs redraw on "themechange".
 "use strict";
 
 (() => {
   const { dataset } = document.documentElement;
-  dataset.theme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  document.getElementById("theme").onclick = () => (dataset.theme = dataset.theme === "dark" ? "light" : "dark");
+  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+  function setTheme(isDark) {
+    dataset.theme = isDark ? "dark" : "light";
+    dispatchEvent(new Event("themechange"));
+  }
+
+  document.getElementById("theme").onclick = () => setTheme(dataset.theme !== "dark");
+  prefersDark.onchange = () => setTheme(prefersDark.matches);
+  setTheme(prefersDark.matches);
 })();

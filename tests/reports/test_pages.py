@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from gputui.formats.loading import load
 from gputui.model.annotations import Event
@@ -13,6 +14,7 @@ from gputui.reports.comparison import Comparison
 from gputui.reports.run import Run
 from gputui.web.comparison_page import comparison_page
 from gputui.web.report_page import report_page
+from tests.kernels.traces import counted
 from tests.reports.runs import AFTER, BEFORE, DEMO, labelled, training
 from tests.support.browser import chromium
 from tests.support.timelines import START, make_timeline
@@ -99,6 +101,14 @@ def test_outside_text_stays_text_in_dark_and_light(open_page):
             assert (dark[0], light[0]) == ("rgb(15, 18, 24)", "rgb(244, 245, 247)")
             assert dark[1] != light[1]
     assert b"python &lt;/script&gt;" in report_page(run)
+
+
+@pytest.mark.parametrize("timeline", [training, counted], ids=["with graphs", "without"])
+def test_a_page_follows_the_systems_theme(open_page, timeline):
+    with open_page(report_page(Run("run", timeline())), color_scheme="dark") as page:
+        assert page.get_attribute("html", "data-theme") == "dark"
+        page.emulate_media(color_scheme="light")
+        expect(page.locator("html")).to_have_attribute("data-theme", "light", timeout=30_000)
 
 
 def test_a_long_run_keeps_its_spikes_and_gaps_and_each_gpu_has_a_tab(open_page):
