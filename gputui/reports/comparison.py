@@ -8,9 +8,8 @@ from typing import NamedTuple
 from gputui.model.metrics import METRICS
 from gputui.reports.json_fields import Document, rounded, verdict_fields
 from gputui.reports.kernel_comparison import KernelComparison
-from gputui.reports.run import Run
+from gputui.reports.run import Run, longest_names
 from gputui.reports.stretch import Stretch
-from gputui.reports.tables import longest_names
 from gputui.units import format_duration, format_energy, format_mib, format_value
 
 
@@ -64,12 +63,11 @@ class Comparison:
     def labels(self, most: int) -> list[Pair]:
         """Where there are too many, those that took longest."""
         a, b = self.a.ranges_by_name, self.b.ranges_by_name
-        seconds = {name: sum(span.duration for span in a[name] + b[name]) for name in self.shared}
         return [
             Pair(
                 name, self.a.stretch(a[name]), self.b.stretch(b[name]), (len(a[name]), len(b[name]))
             )
-            for name in longest_names(seconds, most)
+            for name in longest_names({name: a[name] + b[name] for name in self.shared}, most)
         ]
 
     @cached_property

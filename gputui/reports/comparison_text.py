@@ -1,8 +1,9 @@
 """`gputui compare` in words and tables."""
 
 from gputui.reports.comparison import FIGURES, Comparison, Pair
+from gputui.reports.report_tables import describe_run
 from gputui.reports.stretch import Stretch
-from gputui.reports.tables import Cell, Table, describe_run, left_out
+from gputui.reports.tables import Cell, Table, change_in_points, left_out, relative_change
 from gputui.reports.terminal import Sheet
 from gputui.text import some_of
 from gputui.units import MISSING, format_duration
@@ -40,10 +41,10 @@ def write_comparison(sheet: Sheet, comparison: Comparison) -> None:
 def opening(comparison: Comparison) -> str:
     if comparison.kernels and not comparison.is_sampled:
         return comparison.kernels.headline()
-    return headline(comparison.whole)
+    return _headline(comparison.whole)
 
 
-def headline(pair: Pair) -> str:
+def _headline(pair: Pair) -> str:
     before, after = pair.a.duration, pair.b.duration
     text = f"B took {format_duration(after)} against A's {format_duration(before)}"
     if before and after and abs(after / before - 1) >= _SAME_WITHIN:
@@ -61,14 +62,10 @@ def _has_gaps(pair: Pair) -> bool:
 
 def change(figure: str, pair: Pair) -> str:
     """Percentages change by points, and everything else by a share of what it was."""
-    a, b = FIGURES[figure].of(pair.a), FIGURES[figure].of(pair.b)
-    if a is None or b is None or (figure == "energy_wh" and _has_gaps(pair)):
+    if figure == "energy_wh" and _has_gaps(pair):
         return MISSING
-    if figure.endswith("_pct"):
-        return f"{round(b - a):+} pt" if round(b - a) else "same"
-    if not a:
-        return MISSING if b else "same"
-    return f"{b / a - 1:+.0%}" if abs(b / a - 1) > 0.005 else "same"
+    worded = change_in_points if figure.endswith("_pct") else relative_change
+    return worded(FIGURES[figure].of(pair.a), FIGURES[figure].of(pair.b)) or MISSING
 
 
 def reading(figure: str, stretch: Stretch) -> str:

@@ -8,12 +8,11 @@ from gputui.analysis.kernel_names import short_name
 from gputui.model.counters import FIGURES
 from gputui.model.kernels import Counters
 from gputui.reports.kernel_tables import format_shape
-from gputui.reports.tables import Table, left_out
+from gputui.reports.tables import Table, change_in_points, left_out, relative_change
 from gputui.units import MISSING, format_ns, format_value
 
 _ROWS = 20
 _OWN_COLUMNS = 3
-_SAME_WITHIN = 0.005
 _ADVICE = {
     Bound.COMPUTE: "Where compute limits, do less or cheaper arithmetic.",
     Bound.MEMORY: "Where memory limits, fuse kernels, use smaller types or coalesce accesses.",
@@ -92,7 +91,9 @@ def _columns(kernels: Sequence[Measured]) -> list[_Column]:
     columns = [
         _Column("Count", lambda it: f"{len(it.launches):,}"),
         _Column(
-            "Mean", lambda it: format_ns(it.mean_ns), lambda a, b: _ratio(a.mean_ns, b.mean_ns)
+            "Mean",
+            lambda it: format_ns(it.mean_ns),
+            lambda a, b: relative_change(a.mean_ns, b.mean_ns),
         ),
         _Column("Grid", lambda it: format_shape(it.grid)),
         _Column("Block", lambda it: format_shape(it.block)),
@@ -110,20 +111,18 @@ def _columns(kernels: Sequence[Measured]) -> list[_Column]:
 
 
 def _share(title: str, figure: str) -> _Column:
-    def change(a: Measured, b: Measured) -> str:
-        if figure not in a.means or figure not in b.means:
-            return ""
-        points = round(b.means[figure] - a.means[figure])
-        return f"{points:+} pt" if points else "same"
-
-    return _Column(title, lambda it: format_value(it.means.get(figure), "%"), change)
+    return _Column(
+        title,
+        lambda it: format_value(it.means.get(figure), "%"),
+        lambda a, b: change_in_points(a.means.get(figure), b.means.get(figure)),
+    )
 
 
 def _own(name: str) -> _Column:
     return _Column(
         name,
         lambda it: _amount(it.means.get(name)),
-        lambda a, b: _ratio(a.means.get(name), b.means.get(name)),
+        lambda a, b: relative_change(a.means.get(name), b.means.get(name)),
     )
 
 
@@ -138,13 +137,6 @@ def _limit(kernel: Measured) -> str:
     if not (limit := kernel.limit):
         return MISSING
     return limit.bound.value.replace("-", " ") + (f" ({limit.cause})" if limit.cause else "")
-
-
-def _ratio(a: float | None, b: float | None) -> str:
-    if a is None or b is None or (b and not a):
-        return ""
-    change = b / a - 1 if a else 0
-    return f"{change:+.0%}" if abs(change) > _SAME_WITHIN else "same"
 
 
 def _amount(value: float | None) -> str:

@@ -12,7 +12,7 @@ from gputui.reports.counter_json import counter_comparison_json
 from gputui.reports.counter_tables import counter_comparison_table
 from gputui.reports.json_fields import Document
 from gputui.reports.kernel_json import total_fields
-from gputui.reports.tables import Table, left_out
+from gputui.reports.tables import Table, left_out, relative_change
 from gputui.units import MISSING, format_ns
 
 
@@ -51,7 +51,8 @@ class KernelComparison:
                 _signed(match.added_ns),
                 *(format_ns(it.total_ns) if it else MISSING for it in (match.a, match.b)),
                 *(f"{it.count:,}" if it else "0" for it in (match.a, match.b)),
-                _change_of_mean(match),
+                relative_change(*(it.mean_ns if it else None for it in (match.a, match.b)))
+                or MISSING,
                 short_name(match.name),
             ]
             for match in self.matches[:most]
@@ -86,10 +87,3 @@ def _signed(ns: int | None) -> str:
     if not ns:
         return MISSING if ns is None else "same"
     return "+-"[ns < 0] + format_ns(abs(ns))
-
-
-def _change_of_mean(match: Match) -> str:
-    a, b = (total.mean_ns if total else None for total in (match.a, match.b))
-    if not a or b is None:
-        return MISSING
-    return f"{b / a - 1:+.0%}" if abs(b / a - 1) > 0.005 else "same"

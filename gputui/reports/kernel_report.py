@@ -8,9 +8,10 @@ from gputui.model.kernels import Work
 from gputui.model.timeline import Span
 from gputui.reports import kernel_tables as words
 from gputui.reports.counter_tables import counter_table
-from gputui.reports.run import Run
+from gputui.reports.report_tables import label_title, when
+from gputui.reports.run import Run, longest_names
 from gputui.reports.stretch import GpuStretch
-from gputui.reports.tables import Table, left_out, longest_names, when
+from gputui.reports.tables import Table, left_out
 from gputui.reports.terminal import Sheet
 from gputui.units import MISSING, format_ns
 
@@ -56,21 +57,16 @@ def _traced_gpu(run: Run, kernels: KernelRange) -> GpuStretch | None:
 
 
 def _phase_table(run: Run, kernels: KernelRange, one: GpuStretch, most: int, names: int) -> Table:
-    longest = sorted(one.phases, key=lambda phase: -phase.span.duration)[:most]
     parts = [
         (f"{when(run, it.span)} {it.diagnosis.title}", kernels.part([it.span], one.gpu.key))
-        for it in sorted(longest, key=lambda phase: phase.span)
+        for it in one.longest_phases(most)
     ]
     return _part_table("Phase", parts, names, left_out(len(one.phases) - most, "shorter phase"))
 
 
 def _label_table(run: Run, kernels: KernelRange, most: int, names: int) -> Table:
     ranges = run.ranges_by_name
-    seconds = {name: sum(span.duration for span in spans) for name, spans in ranges.items()}
-    parts = [
-        (name + f" (x{len(ranges[name]):,})" * (len(ranges[name]) > 1), kernels.part(ranges[name]))
-        for name in longest_names(seconds, most)
-    ]
+    parts = [(label_title(run, it), kernels.part(ranges[it])) for it in longest_names(ranges, most)]
     return _part_table("Label", parts, names, left_out(len(ranges) - most, "shorter label"))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from gputui.analysis.envelope import Columns
 from gputui.analysis.findings import Finding
 from gputui.plotting import line_rows
-from gputui.reports import tables
+from gputui.reports import report_tables as tables
 from gputui.reports.kernel_report import write_kernel_report
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch

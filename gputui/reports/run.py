@@ -1,6 +1,6 @@
 """A recording, with the range and the GPUs that a report is about."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from gputui.analysis.kernel_range import KernelRange
@@ -92,3 +92,10 @@ class Run:
         parts, least = shared_parts(self.whole.spans, span), 0.002 if len(self.timeline) else 2e-6
         # The label before or after the range touches it, give or take the rounding of times.
         return [part for part in parts if part == span or part.duration > least]
+
+
+def longest_names(ranges: Mapping[str, Sequence[Span]], most: int) -> list[str]:
+    """Those whose ranges add up to the most time, in the order that they came in."""
+    by_time = sorted(ranges, key=lambda name: -sum(span.duration for span in ranges[name]))
+    kept = set(by_time[:most])
+    return [name for name in ranges if name in kept]

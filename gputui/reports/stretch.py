@@ -115,6 +115,11 @@ class GpuStretch:
         around = self._around.phases if self._around else ()
         return find_phases_within(self._timeline, self.gpu, self._stretch.spans, around)
 
+    def longest_phases(self, most: int) -> list[Phase]:
+        """In order of time."""
+        longest = sorted(self.phases, key=lambda phase: -phase.span.duration)[:most]
+        return sorted(longest, key=lambda phase: phase.span)
+
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
         found = sum_up(self.phases, self.gpu)

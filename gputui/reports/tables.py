@@ -1,37 +1,14 @@
-"""The report's tables, worded once for the terminal and for the page."""
+"""A table as words, before it is set for the terminal, a page or the screen."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from gputui.analysis.diagnosis import Diagnosis, verdict_shares
-from gputui.analysis.phases import Phase
-from gputui.analysis.sizing import HEADROOM
-from gputui.model.system import ESTIMATE_MARK
+from gputui.analysis.verdicts import Diagnosis
 from gputui.model.timeline import Span
-from gputui.reports.run import Run
-from gputui.reports.stretch import GpuStretch, Stretch
 from gputui.text import count
-from gputui.units import (
-    MISSING,
-    format_clock,
-    format_duration,
-    format_elapsed,
-    format_energy,
-    format_mib,
-    format_share,
-    format_value,
-)
 
 Cell = str | Diagnosis
-_MARKED = {"gpu_util_pct": "Util", "mem_used_mib": "Memory", "power_w": "Power"}
-_RESOURCES = {
-    "framebuffer_mib": "Framebuffer, per GPU",
-    "gpus": "GPUs, by utilisation",
-    "gpus_by_sm": "GPUs, by SM activity",
-    "cpu_cores": "CPU cores, whole host",
-    "ram_mib": "RAM, whole host",
-}
+_SAME_WITHIN = 0.005
 
 
 @dataclass(frozen=True)
@@ -45,164 +22,24 @@ class Table:
     note: str = ""
 
 
-class SharedVerdict(NamedTuple):
-    gpus: str
-    diagnosis: Diagnosis | None
-    example: GpuStretch
-    """The GPU whose evidence stands for them all."""
-
-
-def describe_run(run: Run) -> list[str]:
-    names = [one.gpu.name for one in run.whole.whole_gpus]
-    spans, missing = len(run.whole.spans), run.whole.unmeasured_s
-    facts = (
-        host if (host := run.timeline.system.host_name) != run.name else None,
-        *(f"{names.count(n)} x {n}" if len(names) > 1 else n for n in dict.fromkeys(names)),
-        run.start and format_clock(run.whole.span.start, date=True),
-        format_duration(run.whole.duration) + f" in {spans:,} parts" * (spans > 1)
-        if run.timeline.has_times
-        else None,
-        f"{format_duration(missing)} of it not measured" if missing else None,
-    )
-    return [fact for fact in facts if fact]
-
-
-def shared_verdicts(stretch: Stretch) -> list[SharedVerdict]:
-    """The GPUs by verdict, the commonest first. A card whose instances are judged is left out."""
-    split = {
-        one.gpu.index for one in stretch.gpus if one.gpu.instance is not None and one.diagnosis
-    }
-    groups: dict[tuple[str | None, str], list[GpuStretch]] = {}
-    for one in stretch.gpus:
-        if one.gpu.instance is not None or one.gpu.index not in split:
-            title = one.diagnosis.title if one.diagnosis else None
-            # Nearly any load is `busy` on other makers' GPUs, so one cannot stand for unlike ones.
-            model = "" if one.gpu.is_nvidia or title is None else one.gpu.name
-            groups.setdefault((title, model), []).append(one)
-    return [
-        SharedVerdict(f"GPU {','.join(one.gpu.tag for one in group)}", group[0].diagnosis, group[0])
-        for group in sorted(groups.values(), key=lambda group: stretch.typical not in group)
-    ]
-
-
-def time_by_verdict(phases: Sequence[Phase]) -> str:
-    shares = verdict_shares(phases).items()
-    return ", ".join(f"{verdict} {share:.0%}" for verdict, share in shares if share >= 0.005)
-
-
-def when(run: Run, span: Span) -> str:
-    start, end = (format_elapsed(run.elapsed(moment)) for moment in span)
-    return f"{start}-{end}" if span.duration else start
-
-
-def format_throttled(seconds: float | None, duration: float) -> str:
-    if not seconds or not duration:
-        return MISSING if seconds is None else "never"
-    return f"{format_duration(seconds)} ({seconds / duration:.0%})"
-
-
-def gpu_table(stretch: Stretch) -> Table:
-    rows = [
-        [
-            one.gpu.tag,
-            _mark(one, "gpu_util_pct") + format_value(one.mean("gpu_util_pct"), "%"),
-            format_value(one.mean("sm_active_pct"), "%"),
-            _mark(one, "mem_used_mib")
-            + format_share(one.peak("mem_used_mib"), one.peak("mem_total_mib"), "MiB"),
-            _mark(one, "power_w") + format_value(one.mean("power_w"), "W"),
-            _mark(one, "power_w") + format_energy(one.energy_wh),
-            format_throttled(one.throttled_s, stretch.duration),
-        ]
-        for one in stretch.gpus
-    ]
-    if len(stretch.whole_gpus) > 1:
-        means = (format_value(stretch.mean(m), "%") for m in ("gpu_util_pct", "sm_active_pct"))
-        rows.append(["all", *means, "", "", format_energy(stretch.energy_wh), ""])
-    heading = ["GPU", "Util", "SM", "Peak memory", "Power", "Energy", "Throttled"]
-    note = " ".join(
-        f"GPU {one.gpu.tag}: {ESTIMATE_MARK}{title} is {one.gpu.estimates[metric]}."
-        for one in stretch.gpus
-        for metric, title in _MARKED.items()
-        if _mark(one, metric)
-    )
-    return Table(heading, rows, range(1, 7), note=note)
-
-
-def _mark(one: GpuStretch, metric: str) -> str:
-    return ESTIMATE_MARK * (one.gpu.is_estimated(metric) and one.mean(metric) is not None)
-
-
-def label_table(run: Run, most: int) -> Table:
-    """A row for each name. Where there are too many, those that took longest."""
-    ranges = run.ranges_by_name
-    names = longest_names({n: sum(s.duration for s in spans) for n, spans in ranges.items()}, most)
-    stretches = [run.stretch(ranges[name]) for name in names]
-    rows: list[list[Cell]] = [
-        [
-            name + f" (x{len(ranges[name]):,})" * (len(ranges[name]) > 1),
-            format_duration(stretch.duration),
-            *(format_value(stretch.mean(m), "%") for m in ("gpu_util_pct", "sm_active_pct")),
-            format_value(stretch.peak_memory_mib, "MiB"),
-            format_energy(stretch.energy_wh),
-            stretch.diagnosis or MISSING,
-        ]
-        for name, stretch in zip(names, stretches, strict=True)
-    ]
-    heading = ["Label", "Time", "Util", "SM", "Memory", "Energy", "Verdict"]
-    spans = [stretch.span for stretch in stretches]
-    return Table(heading, rows, range(1, 6), spans, left_out(len(ranges) - most, "shorter label"))
-
-
-def phase_table(run: Run, one: GpuStretch, most: int) -> Table:
-    longest = sorted(one.phases, key=lambda phase: -phase.span.duration)[:most]
-    phases = sorted(longest, key=lambda phase: phase.span)
-    rows: list[list[Cell]] = [
-        [when(run, phase.span), phase.diagnosis, phase.diagnosis.evidence] for phase in phases
-    ]
-    note = left_out(len(one.phases) - most, "shorter phase")
-    return Table(["Phase", "Verdict", "Evidence"], rows, (), [p.span for p in phases], note)
-
-
-def sizing_table(run: Run) -> Table:
-    rows = []
-    for resource, need in run.sizing.items():
-        if need:
-            amounts = need.p95, need.peak, need.with_headroom, need.installed
-            cells = [_amount(amount, resource) for amount in amounts]
-            rows.append([_RESOURCES[resource], *cells, "saturated" * need.saturated])
-    note = f"Needs: the peak of memory, or the p95 of processors, plus {HEADROOM:.0%} headroom."
-    return Table(["Sizing", "p95", "Peak", "Needs", "Has", ""], rows, range(1, 5), note=note)
-
-
-def event_table(run: Run, most: int) -> Table:
-    tags = {gpu.key: gpu.tag for gpu in run.gpus}
-    marks = [(span.start, "", "mark", name) for name, span in run.labels if not span.duration]
-    events = [(e.time, tags.get(e.gpu or "", ""), e.kind, e.text) for e in run.events]
-    shown = sorted([*events, *marks][:most])
-    rows = [[format_elapsed(run.elapsed(time)), *words] for time, *words in shown]
-    note = left_out(len(events) + len(marks) - most, "more event")
-    return Table(
-        ["When", "GPU", "Kind", "Event"], rows, (), [Span(e[0], e[0]) for e in shown], note
-    )
-
-
-def longest_names(seconds: dict[str, float], most: int) -> list[str]:
-    """In the order that they came in."""
-    kept = set(sorted(seconds, key=lambda name: -seconds[name])[:most])
-    return [name for name in seconds if name in kept]
+def cell_texts(row: Iterable[Cell]) -> list[str]:
+    return [cell if isinstance(cell, str) else cell.title for cell in row]
 
 
 def left_out(number: int, noun: str) -> str:
     return f"And {count(number, noun)}; --json has them all." if number > 0 else ""
 
 
-def cell_texts(row: Iterable[Cell]) -> list[str]:
-    return [cell if isinstance(cell, str) else cell.title for cell in row]
+def relative_change(a: float | None, b: float | None) -> str:
+    """As a share of `a`. Empty where that cannot be said."""
+    if a is None or b is None or (b and not a):
+        return ""
+    change = b / a - 1 if a else 0
+    return f"{change:+.0%}" if abs(change) > _SAME_WITHIN else "same"
 
 
-def _amount(amount: float | None, resource: str) -> str:
-    if amount is None:
-        return MISSING
-    if resource.endswith("_mib"):
-        return format_mib(amount)
-    return f"{amount:.0f}" if isinstance(amount, int) else f"{amount:.{1 if amount >= 10 else 2}f}"
+def change_in_points(a: float | None, b: float | None) -> str:
+    """Between two percentages. Empty where one is missing."""
+    if a is None or b is None:
+        return ""
+    return f"{points:+} pt" if (points := round(b - a)) else "same"

@@ -5,8 +5,8 @@ from itertools import zip_longest
 
 from gputui.reports import comparison_text as words
 from gputui.reports.comparison import FIGURES, Comparison
+from gputui.reports.report_tables import describe_run
 from gputui.reports.stretch import GpuStretch
-from gputui.reports.tables import describe_run
 from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
 from gputui.web.markup import Html, tag

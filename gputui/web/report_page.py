@@ -7,7 +7,7 @@ from gputui.formats.description import describe_system
 from gputui.model.metrics import METRICS
 from gputui.model.processes import Usage
 from gputui.model.system import HOST
-from gputui.reports import tables
+from gputui.reports import report_tables as tables
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
 from gputui.reports.tables import Table
