@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.ranges import merged, shared_parts
+from gputui.analysis.ranges import merged, shared_parts, with_outskirts
 from gputui.analysis.sizing import Need, sizing
 from gputui.model.annotations import SWITCHES, Event
 from gputui.model.system import main_gpus
@@ -72,12 +72,11 @@ class Run:
     @cached_property
     def events(self) -> list[Event]:
         left_out = {gpu.key for gpu in self.timeline.system.gpus} - {gpu.key for gpu in self.gpus}
-        spans = self.whole.spans
         return [
-            e
-            for span in spans
-            for e in self.timeline.events_within(span)
-            if e.gpu not in left_out and e.kind not in SWITCHES
+            event
+            for span in self.whole.spans
+            for event in self.timeline.events_within(with_outskirts(self.timeline, span))
+            if event.gpu not in left_out and event.kind not in SWITCHES
         ]
 
     @cached_property

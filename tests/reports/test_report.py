@@ -5,12 +5,13 @@ import sys
 
 import pytest
 
+from gputui.model.annotations import Event
 from gputui.reports import report_json
 from gputui.text import width
 from tests.analysis.loads import RECORDINGS, play
 from tests.reports.runs import DEMO, labelled, saved, training, under_mig
 from tests.support.shared import GPUTUI, shared, with_gpus
-from tests.support.timelines import make_timeline, wandering_timeline
+from tests.support.timelines import START, make_timeline, wandering_timeline
 
 
 @pytest.fixture
@@ -102,6 +103,14 @@ def test_a_range_cuts_figures_labels_and_events(gputui, run):
     assert (found["start"][11:19], found["duration_s"], found["events"]) == ("10:00:20", 20.5, [])
     assert [(n["name"], n["start_s"], n["end_s"]) for n in found["labels"]] == [("epoch", 20, 40.5)]
     assert found["gpus"][0]["energy_wh"] == pytest.approx(20.5 * 630 / 3600)
+
+
+def test_the_fault_that_ended_a_recording_is_among_its_events(gputui, tmp_path):
+    timeline = play(("balanced", 20))
+    timeline.add(Event(START + 20.4, "xid", "XID 79: fallen off the bus", "GPU-0"))
+    run = saved(timeline, tmp_path)
+    assert [event["time_s"] for event in document(gputui, run)["events"]] == [20.4]
+    assert document(gputui, run, "--to", "19")["events"] == []
 
 
 def test_a_repeated_label_is_all_its_ranges_and_nothing_between(gputui, run):
