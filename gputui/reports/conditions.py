@@ -51,19 +51,22 @@ class Condition:
 
     def breaches(self, run: Run) -> list[str]:
         """A line for each device that the condition holds on."""
-        if self.subject == "duration_s":
-            found: Mapping[str, float | str | None] = {"the range": run.whole.duration}
-        elif self.subject in HOST_METRICS:
-            found = {"the host": self._statistic(run, HOST)}
-            if None in found.values():
-                raise self._unmeasured("on the host")
-        else:
-            found = self._on_gpus(run)
         return [
             f"{self.text}: {device} has {value if isinstance(value, str) else f'{value:.10g}'}"
-            for device, value in found.items()
+            for device, value in self._by_device(run).items()
             if value is not None and _OPERATORS[self.sign](value, self.bound)
         ]
+
+    def _by_device(self, run: Run) -> Mapping[str, float | str | None]:
+        if self.subject == "duration_s":
+            if run.duration_s is None:
+                raise self._unmeasured("since the file has no times")
+            return {"the range": run.duration_s}
+        if self.subject in HOST_METRICS:
+            if (value := self._statistic(run, HOST)) is None:
+                raise self._unmeasured("on the host")
+            return {"the host": value}
+        return self._on_gpus(run)
 
     def _on_gpus(self, run: Run) -> dict[str, float | str | None]:
         if not run.gpus:

@@ -22,7 +22,7 @@ def report_document(run: Run) -> Document:
     indices = {gpu.key: gpu.index for gpu in run.gpus}
     return {
         "start": run.start,
-        "duration_s": round(run.whole.duration, run.timeline.label_decimals),
+        "duration_s": run.duration_s,
         "unmeasured_s": round(run.whole.unmeasured_s, 3),
         "gpus": _gpus(run, run.whole),
         "host": {

@@ -43,6 +43,12 @@ class Run:
         is_dated = self.timeline.has_times and self.timeline.system.dated
         return format_iso(self.whole.span.start) if is_dated else None
 
+    @property
+    def duration_s(self) -> float | None:
+        """None for a file that has only totals or counters."""
+        timeline = self.timeline
+        return round(self.whole.duration, timeline.label_decimals) if timeline.has_times else None
+
     def elapsed(self, moment: float) -> float:
         return round(moment - self.timeline.origin, self.timeline.label_decimals)
 

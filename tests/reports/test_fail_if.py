@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.kernels.traces import counted
 from tests.reports.runs import saved, training, under_mig
 from tests.support.timelines import wandering_timeline
 
@@ -61,6 +62,18 @@ def test_a_missing_metric_is_an_error_and_not_a_pass(gate, condition):
 def test_a_recording_without_a_gpu_cannot_pass(gputui, tmp_path):
     run = saved(wandering_timeline(9, gpus=0), tmp_path)
     assert "has no GPU" in gputui("report", run, "--fail-if", "verdict == idle").err
+
+
+def test_a_duration_is_checked_as_the_report_gives_it(gate):
+    assert gate("duration_s != 30.1", "--to", "30.1").status == 0
+
+
+def test_a_file_without_times_has_no_duration(gputui, tmp_path):
+    run = saved(counted(), tmp_path)
+    assert json.loads(gputui("report", run, "--json").out)["duration_s"] is None
+    status, _, err = gputui("report", run, "--fail-if", "duration_s > 60")
+    assert status == 1
+    assert "duration_s was not measured" in err
 
 
 def test_under_mig_the_instances_answer_for_the_card(gputui, tmp_path):
