@@ -63,7 +63,7 @@ class KernelRange:
         """`keys` keeps to some devices. Without `log`, a trace past the limit is narrowed."""
         self.timeline, self.spans, self._keys = timeline, spans, keys
         self.windows, self._around = Windows.of(timeline, spans), around
-        self.log = log or timeline.kernels
+        self.log = timeline.kernels if log is None else log
         if log is None and self.log.left_out:
             self.log = self.log.narrowed(int(self.windows.starts[0]), int(self.windows.ends[-1]))
 
@@ -153,15 +153,19 @@ class KernelRange:
         return self._keys is None or key in self._keys
 
     def _activity(self, device: Device, track: Track) -> Activity:
-        windows, peak = self.windows, None
-        if memory := self.log.tracks.get((device.key, Work.MEMORY)):
-            held = allocated(self.log, memory)
-            rows = memory.starting(windows.starts[0], windows.ends[-1] + 1)
-            peak = int(held[max(0, rows.start - 1) : rows.stop].max(initial=0))
+        windows, memory = self.windows, self.log.tracks.get((device.key, Work.MEMORY))
         launches, traced = sum(map(_count, windows.rows(track))), self.traced(track)
         busy, gaps = traced.busy(track), find_gaps(self.log, track, traced)
         share = busy / traced.duration if traced.duration else None
+        peak = self._peak_bytes(memory) if memory else None
         return Activity(device, launches, busy, share, gaps, peak)
+
+    def _peak_bytes(self, memory: Track) -> int:
+        held, moments = allocated(self.log, memory), memory.rows.starts
+        # What was held as a window opens is in the row before it.
+        firsts = np.maximum(moments.searchsorted(self.windows.starts) - 1, 0)
+        stops = moments.searchsorted(self.windows.ends, "right")
+        return max(int(held[rows].max(initial=0)) for rows in map(slice, firsts, stops))
 
 
 def allocated(log: KernelLog, memory: Track) -> Integers:

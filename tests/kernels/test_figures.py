@@ -143,6 +143,8 @@ def test_allocations_add_up_over_processes():
     found = whole(sampled(rows))
     parts = [found.part([Span(START + at, START + at + 0.5)]) for at in (0.2, 1.2, 2.2, 3.2)]
     assert [it.activities[0].peak_bytes for it in (found, *parts)] == [130, 0, 100, 130, 30]
+    around_the_peak = found.part([*parts[1].spans, *parts[3].spans])
+    assert around_the_peak.activities[0].peak_bytes == 100
 
 
 def test_past_the_limit_a_range_reaches_the_later_launches(monkeypatch):
