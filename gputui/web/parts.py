@@ -22,7 +22,7 @@ def badge(diagnosis: Diagnosis) -> Html:
 def verdict_card(subject: str, diagnosis: Diagnosis | None, *more: Html) -> Html:
     if diagnosis is None:
         why = "No load was measured, or only while ncu replayed kernels."
-        return tag("div.card.verdict", tag("p.over", subject), tag("p", why))
+        return tag("div.card.verdict", tag("p.over", subject), tag("p", why), *more)
     return tag(
         "div.card.verdict",
         tag("p.over", subject),

@@ -85,6 +85,12 @@ def test_a_run_is_the_same_as_itself(gputui, runs):
     assert " pt" not in text
 
 
+def test_the_page_describes_a_run_that_has_no_verdict(gputui, tmp_path):
+    run = saved(make_timeline({"temp_c": [40, 41, 42]}), tmp_path)
+    page = gputui("compare", run, run, "-o", "-").out
+    assert page.count("trainer, NVIDIA H100 80GB HBM3, 2026-01-01 10:00:00, 2s") == 2
+
+
 def test_a_mistake_names_the_file(gputui, runs, tmp_path):
     assert "nowhere.gpd" in gputui("compare", runs[0], "nowhere.gpd").err
     empty = saved(make_timeline({"gpu_util_pct": []}), tmp_path, "empty.gpd")
