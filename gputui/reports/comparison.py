@@ -1,36 +1,16 @@
 """What changed from one run to another."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from gputui.model.metrics import METRICS
+from gputui.reports.figures import FIGURES
 from gputui.reports.json_fields import Document, rounded, verdict_fields
 from gputui.reports.kernel_comparison import KernelComparison
 from gputui.reports.run import Run, longest_names
 from gputui.reports.stretch import Stretch
-from gputui.units import format_duration, format_energy, format_mib, format_value
-
-
-class Figure(NamedTuple):
-    name: str
-    of: Callable[[Stretch], float | None]
-    format: Callable[[float], str]
-
-
-def _mean(name: str, metric: str) -> Figure:
-    unit = METRICS[metric].unit
-    return Figure(name, lambda stretch: stretch.mean(metric), lambda v: format_value(v, unit))
-
-
-FIGURES = {
-    "duration_s": Figure("Time", lambda stretch: stretch.duration, format_duration),
-    "energy_wh": Figure("Energy", lambda stretch: stretch.energy_wh, format_energy),
-    "mean_gpu_util_pct": _mean("Util", "gpu_util_pct"),
-    "mean_sm_active_pct": _mean("SM", "sm_active_pct"),
-    "peak_mem_used_mib": Figure("Memory", lambda stretch: stretch.peak_memory_mib, format_mib),
-}
+from gputui.units import format_duration, format_value
 
 
 @dataclass(frozen=True)

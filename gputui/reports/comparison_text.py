@@ -1,8 +1,8 @@
 """`gputui compare` in words and tables."""
 
-from gputui.reports.comparison import FIGURES, Comparison, Pair
+from gputui.reports.comparison import Comparison, Pair
+from gputui.reports.figures import FIGURES
 from gputui.reports.report_tables import describe_run
-from gputui.reports.stretch import Stretch
 from gputui.reports.tables import Cell, Table, change_in_points, left_out, relative_change
 from gputui.reports.terminal import Sheet
 from gputui.text import some_of
@@ -68,11 +68,6 @@ def change(figure: str, pair: Pair) -> str:
     return worded(FIGURES[figure].of(pair.a), FIGURES[figure].of(pair.b)) or MISSING
 
 
-def reading(figure: str, stretch: Stretch) -> str:
-    value = FIGURES[figure].of(stretch)
-    return MISSING if value is None else FIGURES[figure].format(value)
-
-
 def change_table(comparison: Comparison, most: int) -> Table:
     """Three rows for each pair: A, B and the change."""
     rows: list[list[Cell]] = []
@@ -82,7 +77,7 @@ def change_table(comparison: Comparison, most: int) -> Table:
             names, "AB", (pair.a, pair.b), pair.counts, strict=True
         ):
             side += f" (x{repeats:,})" * (pair.counts != (1, 1))
-            readings = (reading(figure, stretch) for figure in FIGURES)
+            readings = (figure.text(stretch) for figure in FIGURES.values())
             rows.append([name, side, *readings, stretch.diagnosis or MISSING])
         rows.append(["", "", *(change(figure, pair) for figure in FIGURES), ""])
     heading = ["", "Run", *(figure.name for figure in FIGURES.values()), "Verdict"]

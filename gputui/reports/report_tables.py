@@ -8,6 +8,7 @@ from gputui.analysis.phases import Phase
 from gputui.analysis.sizing import HEADROOM
 from gputui.model.system import ESTIMATE_MARK
 from gputui.model.timeline import Span
+from gputui.reports.figures import ENERGY, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
 from gputui.reports.run import Run, longest_names
 from gputui.reports.stretch import GpuStretch, Stretch
 from gputui.reports.tables import Cell, Table, left_out
@@ -22,6 +23,7 @@ from gputui.units import (
     format_value,
 )
 
+_OF_A_LABEL = TIME, UTILISATION, SM_ACTIVITY, PEAK_MEMORY, ENERGY
 _MARKED = {"gpu_util_pct": "Util", "mem_used_mib": "Memory", "power_w": "Power"}
 _RESOURCES = {
     "framebuffer_mib": "Framebuffer, per GPU",
@@ -103,20 +105,20 @@ def gpu_table(stretch: Stretch) -> Table:
         for one in stretch.gpus
     ]
     if len(stretch.whole_gpus) > 1:
-        means = (format_value(stretch.mean(m), "%") for m in ("gpu_util_pct", "sm_active_pct"))
-        rows.append(["all", *means, "", "", format_energy(stretch.energy_wh), ""])
+        means = UTILISATION.text(stretch), SM_ACTIVITY.text(stretch)
+        rows.append(["all", *means, "", "", ENERGY.text(stretch), ""])
     heading = ["GPU", "Util", "SM", "Peak memory", "Power", "Energy", "Throttled"]
     note = " ".join(
         f"GPU {one.gpu.tag}: {ESTIMATE_MARK}{title} is {one.gpu.estimates[metric]}."
         for one in stretch.gpus
         for metric, title in _MARKED.items()
-        if _mark(one, metric)
+        if one.is_estimated(metric)
     )
     return Table(heading, rows, range(1, 7), note=note)
 
 
 def _mark(one: GpuStretch, metric: str) -> str:
-    return ESTIMATE_MARK * (one.gpu.is_estimated(metric) and one.mean(metric) is not None)
+    return ESTIMATE_MARK * one.is_estimated(metric)
 
 
 def label_title(run: Run, name: str) -> str:
@@ -132,15 +134,12 @@ def label_table(run: Run, most: int) -> Table:
     rows: list[list[Cell]] = [
         [
             label_title(run, name),
-            format_duration(stretch.duration),
-            *(format_value(stretch.mean(m), "%") for m in ("gpu_util_pct", "sm_active_pct")),
-            format_value(stretch.peak_memory_mib, "MiB"),
-            format_energy(stretch.energy_wh),
+            *(figure.text(stretch) for figure in _OF_A_LABEL),
             stretch.diagnosis or MISSING,
         ]
         for name, stretch in zip(names, stretches, strict=True)
     ]
-    heading = ["Label", "Time", "Util", "SM", "Memory", "Energy", "Verdict"]
+    heading = ["Label", *(figure.name for figure in _OF_A_LABEL), "Verdict"]
     spans = [stretch.span for stretch in stretches]
     return Table(heading, rows, range(1, 6), spans, left_out(len(ranges) - most, "shorter label"))
 

@@ -64,16 +64,20 @@ class Stretch:
             return None
         return statistics(self.timeline.values(device, metric)[self.rows], self.weights)
 
+    def averaged(self, metric: str) -> list["GpuStretch"]:
+        """The cards that have it or, if none does, the MIG instances and integrated GPUs."""
+        measured = [one for one in self.gpus if one.peak(metric) is not None]
+        cards = [one for one in measured if one in self._main and one.gpu.instance is None]
+        return cards or measured
+
     def mean(self, metric: str) -> float | None:
-        """Over the cards or, where only they have it, over MIG instances and integrated GPUs."""
-        means = known(one.mean(metric) for one in self._main if one.gpu.instance is None)
-        means = means or known(one.mean(metric) for one in self.gpus)
+        means = known(one.mean(metric) for one in self.averaged(metric))
         return sum(means) / len(means) if means else None
 
-    @property
-    def peak_memory_mib(self) -> float | None:
-        """Of the fullest GPU."""
-        return max(known(one.peak("mem_used_mib") for one in self.gpus), default=None)
+    @cached_property
+    def fullest(self) -> "GpuStretch | None":
+        peaks = {one: mib for one in self.gpus if (mib := one.peak("mem_used_mib")) is not None}
+        return max(peaks, key=peaks.__getitem__, default=None)
 
     @property
     def energy_wh(self) -> float | None:
@@ -139,8 +143,8 @@ class GpuStretch:
             for finding in find_findings(self._timeline, self.gpu, span)
         ]
 
-    def statistics(self, metric: str) -> Statistics | None:
-        return self._stretch.statistics(self.gpu.key, metric)
+    def is_estimated(self, metric: str) -> bool:
+        return self.gpu.is_estimated(metric) and self.peak(metric) is not None
 
     def mean(self, metric: str) -> float | None:
         values = self._timeline.values(self.gpu.key, metric)[self._stretch.rows]

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from gputui.reports import comparison_text as words
-from gputui.reports.comparison import FIGURES, Comparison
+from gputui.reports.comparison import Comparison
+from gputui.reports.figures import FIGURES
 from gputui.reports.report_tables import describe_run
 from gputui.reports.stretch import GpuStretch
 from gputui.web import parts
@@ -68,7 +69,7 @@ def _kernels(comparison: Comparison) -> Iterator[Html]:
 def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
     whole = comparison.whole
     for name, figure in FIGURES.items():
-        readings = (words.reading(name, stretch) for stretch in (whole.a, whole.b))
+        readings = (figure.text(stretch) for stretch in (whole.a, whole.b))
         yield figure.name, words.change(name, whole), " → ".join(readings)
 
 

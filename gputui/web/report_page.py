@@ -8,10 +8,11 @@ from gputui.model.metrics import METRICS
 from gputui.model.processes import Usage
 from gputui.model.system import HOST
 from gputui.reports import report_tables as tables
+from gputui.reports.figures import ENERGY, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
 from gputui.reports.tables import Table
-from gputui.units import MISSING, format_duration, format_energy, format_value
+from gputui.units import MISSING, format_duration, format_value
 from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.histograms import histograms
@@ -50,7 +51,7 @@ def report_page(run: Run) -> bytes:
         *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
         *kernel_parts(run),
         parts.section("Events", parts.table(tables.event_table(run, _MOST_ROWS), run)),
-        parts.section("GPUs", parts.table(tables.gpu_table(run.whole))) if run.gpus[1:] else Html(),
+        _gpus(run),
         parts.section("How much machine it needs", parts.table(tables.sizing_table(run))),
         parts.section("Processes", parts.table(_processes(run))),
         parts.section("System", *_system(run)),
@@ -69,17 +70,22 @@ def _verdicts(run: Run) -> Iterator[Html]:
 
 def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
     whole, several = run.whole, len(run.whole.whole_gpus) > 1
-    yield "Time", format_duration(whole.duration), f"{len(whole.weights):,} samples"
-    for name, metric in (("Utilisation", "gpu_util_pct"), ("SM activity", "sm_active_pct")):
-        mean = whole.mean(metric)
-        yield name, format_value(mean, "%"), "not measured" if mean is None else "mean"
+    yield "Time", TIME.text(whole), f"{len(whole.weights):,} samples"
+    for name, figure in (("Utilisation", UTILISATION), ("SM activity", SM_ACTIVITY)):
+        yield name, figure.text(whole), "not measured" if figure.of(whole) is None else "mean"
     memory = run.sizing["framebuffer_mib"]
     size = f"of {format_value(memory.installed, 'MiB')}" if memory and memory.installed else ""
-    yield "Peak memory", format_value(whole.peak_memory_mib, "MiB"), size
-    yield "Energy", format_energy(whole.energy_wh), "all GPUs" if several else "GPU only"
+    yield "Peak memory", PEAK_MEMORY.text(whole), size
+    yield "Energy", ENERGY.text(whole), "all GPUs" if several else "GPU only"
     held = max((s for one in whole.gpus if (s := one.throttled_s) is not None), default=None)
     share = f"{held / whole.duration:.0%} of the time" if held and whole.duration else ""
     yield "Throttled", format_duration(held) if held else tables.format_throttled(held, 0), share
+
+
+def _gpus(run: Run) -> Html:
+    """Of one GPU it would only repeat the tiles, unless it has an estimate to explain."""
+    table = tables.gpu_table(run.whole)
+    return parts.section("GPUs", parts.table(table)) if run.gpus[1:] or table.note else Html()
 
 
 def _findings(run: Run) -> Table:

@@ -17,8 +17,9 @@ from gputui.cli.status import print_status
 from gputui.formats.loading import load
 from gputui.model.annotations import UNREAD, Event
 from gputui.model.metrics import LINES, METRIC_GROUPS, METRICS, PROCESSES
-from gputui.model.system import INTEGRATED, KIND, NUMBERING
+from gputui.model.system import INTEGRATED, KIND, NUMBERING, estimate_details
 from gputui.tui.fleet_list import Entry
+from tests.reports.runs import labelled, saved
 from tests.support.drm import Machine, fdinfo, write
 from tests.support.shared import GPUTUI, REPOSITORY
 from tests.support.timelines import START, make_timeline, save
@@ -123,6 +124,21 @@ def test_verdicts_claim_little(load_pct, controller, watts, video, verdict):
     levels = zip(metrics, (load_pct, controller, watts, video, 155), strict=True)
     timeline = described(make_timeline({m: [v] * 20 for m, v in levels}), {"Driver": "amdgpu"})
     assert diagnose(timeline, *timeline.system.gpus, timeline.span).title == f"{verdict} (estimate)"
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_sums_and_means_of_estimates_are_marked(gputui, tmp_path, gpus):
+    levels = {"gpu_util_pct": 70, "mem_used_mib": 300, "power_w": 180 / gpus}
+    timeline = make_timeline({metric: [level] * 21 for metric, level in levels.items()}, gpus=gpus)
+    details = estimate_details(dict.fromkeys(levels, "a guess"))
+    run = saved(labelled(described(timeline, *[details] * gpus), ("all day", 0, 20)), tmp_path)
+    figures = "~70%", "~300 MiB", "~1.00 Wh"
+    for command in ("report", run), ("compare", run, run):
+        row = re.search("^all day.*", gputui(*command).out, re.MULTILINE)[0]
+        page = gputui(*command, "-o", "-").out
+        tiles = re.search('class="tiles">.*?<section>', page)[0]
+        assert [figure for figure in figures if figure not in row or figure not in tiles] == []
+    assert "GPU 0: ~Util is a guess." in gputui("report", run, "-o", "-").out
 
 
 def test_an_integrated_gpu_beside_a_card_is_in_no_total_or_condition(gputui, tmp_path):
