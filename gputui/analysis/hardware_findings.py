@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gputui.analysis.episodes import Finding, episodes, few, load_of, seconds_of, span_of
-from gputui.analysis.signals import Mask
 from gputui.analysis.statistics import peak, weighted_mean
 from gputui.model.blocks import Values
+from gputui.model.metrics import METRICS
 from gputui.model.system import Gpu
 from gputui.model.throttle import POWER_BITS, THERMAL_BITS
 from gputui.model.timeline import Timeline
@@ -34,11 +34,11 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
     bits = np.fmax(column("throttle"), 0).astype(np.int64)
     at_limit = unflagged & (column("power_w") >= 0.97 * column("power_limit_w"))
     too_hot = unflagged & (column("temp_c") >= gpu.limits.get("temp_slowdown_c", np.inf))
-    causes: dict[str, tuple[Mask, str, str, str]] = {
-        "power-capped": ((bits & POWER_BITS > 0) | at_limit, "the power limit", "power_w", "W"),
-        "thermal": ((bits & THERMAL_BITS > 0) | too_hot, "heat", "temp_c", "°C"),
-    }
-    for kind, (flagged, cause, metric, unit) in causes.items():
+    capped, hot = (bits & POWER_BITS > 0) | at_limit, (bits & THERMAL_BITS > 0) | too_hot
+    for kind, flagged, cause, metric, lead in (
+        ("power-capped", capped, "the power limit", "power_w", "at"),
+        ("thermal", hot, "heat", "temp_c", "with the die at"),
+    ):
         # The highest clock in a log says nothing if it, too, was held down.
         top_is_free = rated or not near_top.any() or (near_top & ~flagged).any()
         holds = flagged & loaded & ~near_top if top_is_free else flagged & loaded
@@ -49,7 +49,7 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
             text = f"{cause} held the clock down for {format_duration(lasted)}"
             text += _clock_lost(weighted_mean(clock[part][held], seconds), top)
             if (level := weighted_mean(column(metric)[part][held], seconds)) is not None:
-                text += f", {'with the die ' * (unit == '°C')}at {format_value(level, unit)}"
+                text += f", {lead} {format_value(level, METRICS[metric].unit)}"
             text += " (estimate)" * bool(unflagged[part].all())
             yield Finding(kind, span_of(timeline, rows, part), text)
 

@@ -74,9 +74,8 @@ class Windows(NamedTuple):
         return [before, inside.start + np.flatnonzero(runs)]
 
     def hold(self, moments: Integers) -> NDArray[np.bool_]:
-        held: NDArray[np.bool_] = self.starts.searchsorted(
-            moments, "right"
-        ) > self.ends.searchsorted(moments)
+        opened, closed = self.starts.searchsorted(moments, "right"), self.ends.searchsorted(moments)
+        held: NDArray[np.bool_] = opened > closed
         return held
 
     def while_traced(self, track: Track, pauses: "Windows") -> "Windows":

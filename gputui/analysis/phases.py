@@ -145,10 +145,8 @@ def _totals(lanes: Values, seconds: Times, firsts: Rows) -> Times:
     whole = np.add.reduceat(seconds, firsts)
     for lane, values in enumerate(lanes):
         if not (missing := np.isnan(values)).any():
-            totals[:, 0, lane], totals[:, 1, lane] = (
-                np.add.reduceat(values * seconds, firsts),
-                whole,
-            )
+            totals[:, 0, lane] = np.add.reduceat(values * seconds, firsts)
+            totals[:, 1, lane] = whole
         elif not missing.all():
             totals[:, 0, lane] = np.add.reduceat(np.fmax(values, 0) * seconds, firsts)
             totals[:, 1, lane] = np.add.reduceat(~missing * seconds, firsts)

@@ -35,11 +35,12 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
     size = max(1, round(STEP_S / timeline.interval), len(times) // _MOST_STEPS)
     steps = {metric: _in_steps(timeline, [gpu, *peers], metric, rows, size) for metric in _COMPARED}
     load = np.fmax(steps["gpu_util_pct"], steps["sm_active_pct"])
+    if not (load[0] >= IDLE_BELOW).any():
+        return
     # The worse the straggler, the less its peers have to do.
     least = np.where(load[0] >= FED_FROM, _WAITING_FROM, WORKING_FROM)
     working = (load[1:] >= least).all(axis=0)
-    if not (load[0] >= IDLE_BELOW).any():
-        return
+    shortest = max(SHORTEST_S, 3 * size * timeline.interval)
     for metric, lanes in steps.items():
         own, usual = lanes[0], np.median(lanes[1:], axis=0)
         apart = np.abs(own - usual)
@@ -53,15 +54,7 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
         else:
             odd = below if below.sum() > above.sum() else above
         holds = odd.repeat(size)[: len(times)]
-        found = few(
-            episodes(
-                timeline,
-                rows,
-                holds,
-                shortest=max(SHORTEST_S, 3 * size * timeline.interval),
-                bridged=0,
-            )
-        )
+        found = few(episodes(timeline, rows, holds, shortest=shortest, bridged=0))
         for part in found:
             chosen = np.unique(np.arange(part.start, part.stop)[holds[part]] // size)
             mine, theirs = (

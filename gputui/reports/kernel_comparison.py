@@ -46,17 +46,7 @@ class KernelComparison:
 
     def table(self, most: int) -> Table:
         """The largest changes first."""
-        rows = [
-            [
-                _signed(match.added_ns),
-                *(format_ns(it.total_ns) if it else MISSING for it in (match.a, match.b)),
-                *(f"{it.count:,}" if it else "0" for it in (match.a, match.b)),
-                relative_change(*(it.mean_ns if it else None for it in (match.a, match.b)))
-                or MISSING,
-                short_name(match.name),
-            ]
-            for match in self.matches[:most]
-        ]
+        rows = list(map(_row, self.matches[:most]))
         heading = ["Change", "A", "B", "Count A", "Count B", "Mean", "Kernel"]
         note = left_out(len(self.matches) - most, "more kernel name")
         return Table(heading, rows, range(6), note=note)
@@ -81,6 +71,17 @@ def _respelled(only_a: Iterable[str], only_b: Iterable[str]) -> Iterator[tuple[s
         for name in names:
             sides[short_name(name)][side].append(name)
     return ((a[0], b[0]) for a, b in sides.values() if len(a) == len(b) == 1)
+
+
+def _row(match: Match) -> list[str]:
+    sides = match.a, match.b
+    return [
+        _signed(match.added_ns),
+        *(format_ns(it.total_ns) if it else MISSING for it in sides),
+        *(f"{it.count:,}" if it else "0" for it in sides),
+        relative_change(*(it.mean_ns if it else None for it in sides)) or MISSING,
+        short_name(match.name),
+    ]
 
 
 def _signed(ns: int | None) -> str:

@@ -16,7 +16,7 @@ from gputui.text import count
 from gputui.units import MISSING, format_bytes, format_elapsed, format_ns, format_value
 
 METRIC_TITLES = dict(zip(KERNEL_METRICS, ("SM", "Tensor", "DRAM", "Power"), strict=True))
-_HONEST = f"samples that one kernel fills to {LEAST_SHARE:.0%}"
+_FILLED = f"samples that one kernel fills to {LEAST_SHARE:.0%}"
 
 
 class Column(NamedTuple):
@@ -102,9 +102,9 @@ def totals_table(
     if work is Work.KERNEL and has_readings:
         titles = [COLUMNS[id_].title for id_ in ids if id_ not in _ALWAYS]
         notes.append(
-            f"{', '.join(titles)}: means over the {_HONEST}."
+            f"{', '.join(titles)}: means over the {_FILLED}."
             if titles
-            else f"SM, tensor, DRAM and power need {_HONEST}; there are none with such readings."
+            else f"SM, tensor, DRAM and power need {_FILLED}; there are none with such readings."
         )
     heading = [*(COLUMNS[id_].title for id_ in ids), str(work).title()]
     return Table(heading, rows, range(len(ids)), note=" ".join(filter(None, notes)))
@@ -183,19 +183,16 @@ def history_table(kernels: KernelRange, moments: Sequence[Moment], most: int) ->
         ]
         for time, device, launches, share, readings in moments[::step]
     ]
-    note = f"Readings are shown for the {_HONEST}."
+    note = f"Readings are shown for the {_FILLED}."
     note += f" This is one sample in {step:,}; --json has them all." * (step > 1)
-    return Table(
-        ["Sample", "GPU", "Count", "Fills", *METRIC_TITLES.values()], rows, range(8), (), note
-    )
+    heading = ["Sample", "GPU", "Count", "Fills", *METRIC_TITLES.values()]
+    return Table(heading, rows, range(len(heading)), note=note)
 
 
 def format_shape(shape: Shape | None) -> str:
-    return (
-        MISSING
-        if shape is None
-        else "x".join(map(str, shape)).removesuffix("x1").removesuffix("x1")
-    )
+    if shape is None:
+        return MISSING
+    return "x".join(map(str, shape)).removesuffix("x1").removesuffix("x1")
 
 
 def _brief(name: str) -> str:
