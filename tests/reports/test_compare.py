@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from operator import itemgetter
 
 import pytest
 
@@ -30,18 +31,9 @@ def test_json_matches_labels_by_name(gputui, runs):
     assert list(labels) == ["load", "epoch", "save", "eval"]
     assert (labels["save"]["b"], labels["eval"]["a"]) == (None, None)
     a, b = (labels["epoch"][side] for side in "ab")
-    assert (a["count"], a["duration_s"], a["verdict"], a["estimate"]) == (
-        2,
-        80,
-        "host-bound",
-        False,
-    )
-    assert (b["count"], b["duration_s"], b["verdict"], b["estimate"]) == (
-        2,
-        20,
-        "compute-bound",
-        True,
-    )
+    figures = itemgetter("count", "duration_s", "verdict", "estimate")
+    assert figures(a) == (2, 80, "host-bound", False)
+    assert figures(b) == (2, 20, "compute-bound", True)
     assert [a["energy_wh"], b["energy_wh"]] == pytest.approx([80 * 300 / 3600, 20 * 690 / 3600])
     assert (b["mean_sm_active_pct"], b["peak_mem_used_mib"]) == (None, None)
     assert found["system"] == [{"name": "Driver", "a": "550.54", "b": "580.178"}]

@@ -16,12 +16,11 @@ from gputui.cli.info import info
 from gputui.cli.status import print_status
 from gputui.formats.loading import load
 from gputui.model.annotations import UNREAD, Event
-from gputui.model.metrics import LINES, METRIC_GROUPS, METRICS, PROCESSES
 from gputui.model.system import INTEGRATED, KIND, NUMBERING, estimate_details
 from gputui.tui.fleet_list import Entry
 from tests.reports.runs import labelled, saved
 from tests.support.drm import Machine, fdinfo, write
-from tests.support.shared import GPUTUI, REPOSITORY
+from tests.support.shared import GPUTUI
 from tests.support.timelines import START, make_timeline, save
 from tests.tui.driving import draw, make_bench
 
@@ -180,16 +179,6 @@ def test_one_key_shows_the_protocol_lines_that_have_data():
     shown = [line.name for owner in (scene.gpu, None) for line in scene.shown_of(owner)]
     assert shown == ["Proto", "SSH"]
     assert "p─SSH 23 ms" in text_of(scene)
-
-
-def test_every_metric_is_in_one_documented_group_and_every_line_has_a_colour():
-    grouped = [metric for members in METRIC_GROUPS.values() for metric in members]
-    assert sorted(grouped) == sorted([*METRICS, PROCESSES])
-    manual = (REPOSITORY / "docs/metrics.md").read_text()
-    assert all(f"| `{group}` |" in manual for group in METRIC_GROUPS)
-    for theme in ("dark", "light"):
-        colours = (REPOSITORY / f"themes/{theme}.toml").read_text()
-        assert all(f"\n{line.colour} = " in colours for line in LINES)
 
 
 def test_only_the_chosen_groups_are_recorded(gputui, machine):

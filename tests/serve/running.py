@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 from tests.support.shared import GPUTUI
 
+TOKEN = "0123456789abcdef"
+
 
 class Server(NamedTuple):
     url: str

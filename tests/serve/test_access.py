@@ -8,9 +8,9 @@ from gputui.errors import GputuiError
 from gputui.web.access import TOKEN_VARIABLE, Access, read_token
 from gputui.web.routes import create_app
 from gputui.web.served import Served
+from tests.serve.running import TOKEN
 from tests.support.timelines import wandering_timeline
 
-TOKEN = "0123456789abcdef"
 ROUTES = "/", "/gpu_metrics", "/history", "/metrics", "/dashboard/page.css"
 
 

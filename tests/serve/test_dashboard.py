@@ -7,13 +7,12 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from tests.serve.running import serving
+from tests.serve.running import TOKEN, serving
 from tests.support.browser import chromium
 from tests.support.prometheus import eventually
 from tests.support.shared import standin_variables
 
 HOSTILE = '</td><img src=x onerror="window.ran=1"><b>&amp;'
-TOKEN = "0123456789abcdef"
 LINE = "document.querySelector('.plot').data[0]"
 POINTS = f"{LINE}.y.length"
 PATIENCE_MS = 30_000

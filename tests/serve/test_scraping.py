@@ -14,13 +14,12 @@ from gputui.model.timeline import Span
 from gputui.prometheus.client import Client
 from gputui.prometheus.fleet import Fleet
 from gputui.web.exposition import exposition
-from tests.serve.running import serving
+from tests.serve.running import TOKEN, serving
 from tests.support.needs import program
 from tests.support.prometheus import eventually, prometheus, target
 from tests.support.shared import GPUTUI, REPOSITORY, standin_variables
 from tests.support.timelines import wandering_timeline
 
-TOKEN = "0123456789abcdef"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
 
