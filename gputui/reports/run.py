@@ -1,11 +1,10 @@
 """A recording, with the range and the GPUs that a report is about."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.kernel_selection import shared_parts
-from gputui.analysis.ranges import merged
+from gputui.analysis.ranges import merged, shared_parts, with_outskirts
 from gputui.analysis.sizing import Need, sizing
 from gputui.model.annotations import SWITCHES, Event
 from gputui.model.system import main_gpus
@@ -44,6 +43,12 @@ class Run:
         is_dated = self.timeline.has_times and self.timeline.system.dated
         return format_iso(self.whole.span.start) if is_dated else None
 
+    @property
+    def duration_s(self) -> float | None:
+        """None for a file that has only totals or counters."""
+        timeline = self.timeline
+        return round(self.whole.duration, timeline.label_decimals) if timeline.has_times else None
+
     def elapsed(self, moment: float) -> float:
         return round(moment - self.timeline.origin, self.timeline.label_decimals)
 
@@ -73,12 +78,11 @@ class Run:
     @cached_property
     def events(self) -> list[Event]:
         left_out = {gpu.key for gpu in self.timeline.system.gpus} - {gpu.key for gpu in self.gpus}
-        spans = self.whole.spans
         return [
-            e
-            for span in spans
-            for e in self.timeline.events_within(span)
-            if e.gpu not in left_out and e.kind not in SWITCHES
+            event
+            for span in self.whole.spans
+            for event in self.timeline.events_within(with_outskirts(self.timeline, span))
+            if event.gpu not in left_out and event.kind not in SWITCHES
         ]
 
     @cached_property
@@ -93,3 +97,10 @@ class Run:
         parts, least = shared_parts(self.whole.spans, span), 0.002 if len(self.timeline) else 2e-6
         # The label before or after the range touches it, give or take the rounding of times.
         return [part for part in parts if part == span or part.duration > least]
+
+
+def longest_names(ranges: Mapping[str, Sequence[Span]], most: int) -> list[str]:
+    """Those whose ranges add up to the most time, in the order that they came in."""
+    by_time = sorted(ranges, key=lambda name: -sum(span.duration for span in ranges[name]))
+    kept = set(by_time[:most])
+    return [name for name in ranges if name in kept]

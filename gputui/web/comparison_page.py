@@ -4,20 +4,21 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from gputui.reports import comparison_text as words
-from gputui.reports.comparison import FIGURES, Comparison
+from gputui.reports.comparison import Comparison
+from gputui.reports.figures import FIGURES
+from gputui.reports.report_tables import describe_run
 from gputui.reports.stretch import GpuStretch
-from gputui.reports.tables import describe_run
 from gputui.web import parts
-from gputui.web.chart_data import MOST_VALUES, Chart, Data, RunData
+from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
 from gputui.web.markup import Html, tag
 from gputui.web.page import page
 
 _CHARTS = (
     Chart("Utilisation", ("gpu",), "%"),
     Chart("SM activity", ("sm",), "%"),
-    Chart("GPU memory", ("framebuffer",), "GiB", 1024),
-    Chart("Power", ("power",), "W"),
-    Chart("Host CPU", ("cpu",), "%"),
+    MEMORY,
+    POWER,
+    HOST_CPU,
 )
 _MOST_LABELS = 50
 _MOST_KERNELS = 100
@@ -68,7 +69,7 @@ def _kernels(comparison: Comparison) -> Iterator[Html]:
 def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
     whole = comparison.whole
     for name, figure in FIGURES.items():
-        readings = (words.reading(name, stretch) for stretch in (whole.a, whole.b))
+        readings = (figure.text(stretch) for stretch in (whole.a, whole.b))
         yield figure.name, words.change(name, whole), " → ".join(readings)
 
 
@@ -89,9 +90,7 @@ def _data(comparison: Comparison) -> Data:
         tags = dict.fromkeys(gpu.tag for gpu in gpus if gpu)
         return {
             "name": f"GPU {' / '.join(tags)}" if tags else "Host",
-            "phases": [
-                data.phases(one) if one else [] for data, one in zip(sides, pair, strict=True)
-            ],
+            "phases": [data.phases(one) for data, one in zip(sides, pair, strict=True)],
             "charts": charts,
         }
 

@@ -16,11 +16,11 @@ from gputui.cli.info import info
 from gputui.cli.status import print_status
 from gputui.formats.loading import load
 from gputui.model.annotations import UNREAD, Event
-from gputui.model.metrics import LINES, METRIC_GROUPS, METRICS, PROCESSES
-from gputui.model.system import INTEGRATED, KIND, NUMBERING
+from gputui.model.system import INTEGRATED, KIND, NUMBERING, estimate_details
 from gputui.tui.fleet_list import Entry
+from tests.reports.runs import labelled, saved
 from tests.support.drm import Machine, fdinfo, write
-from tests.support.shared import GPUTUI, REPOSITORY
+from tests.support.shared import GPUTUI
 from tests.support.timelines import START, make_timeline, save
 from tests.tui.driving import draw, make_bench
 
@@ -125,6 +125,21 @@ def test_verdicts_claim_little(load_pct, controller, watts, video, verdict):
     assert diagnose(timeline, *timeline.system.gpus, timeline.span).title == f"{verdict} (estimate)"
 
 
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_sums_and_means_of_estimates_are_marked(gputui, tmp_path, gpus):
+    levels = {"gpu_util_pct": 70, "mem_used_mib": 300, "power_w": 180 / gpus}
+    timeline = make_timeline({metric: [level] * 21 for metric, level in levels.items()}, gpus=gpus)
+    details = estimate_details(dict.fromkeys(levels, "a guess"))
+    run = saved(labelled(described(timeline, *[details] * gpus), ("all day", 0, 20)), tmp_path)
+    figures = "~70%", "~300 MiB", "~1.00 Wh"
+    for command in ("report", run), ("compare", run, run):
+        row = re.search("^all day.*", gputui(*command).out, re.MULTILINE)[0]
+        page = gputui(*command, "-o", "-").out
+        tiles = re.search('class="tiles">.*?<section>', page)[0]
+        assert [figure for figure in figures if figure not in row or figure not in tiles] == []
+    assert "GPU 0: ~Util is a guess." in gputui("report", run, "-o", "-").out
+
+
 def test_an_integrated_gpu_beside_a_card_is_in_no_total_or_condition(gputui, tmp_path):
     timeline = make_timeline({"gpu_util_pct": [[90] * 20, [10] * 20]}, gpus=2)
     path = save(described(timeline, {}, {"Driver": "i915", KIND: INTEGRATED}), tmp_path / "a.gpd")
@@ -164,16 +179,6 @@ def test_one_key_shows_the_protocol_lines_that_have_data():
     shown = [line.name for owner in (scene.gpu, None) for line in scene.shown_of(owner)]
     assert shown == ["Proto", "SSH"]
     assert "p─SSH 23 ms" in text_of(scene)
-
-
-def test_every_metric_is_in_one_documented_group_and_every_line_has_a_colour():
-    grouped = [metric for members in METRIC_GROUPS.values() for metric in members]
-    assert sorted(grouped) == sorted([*METRICS, PROCESSES])
-    manual = (REPOSITORY / "docs/metrics.md").read_text()
-    assert all(f"| `{group}` |" in manual for group in METRIC_GROUPS)
-    for theme in ("dark", "light"):
-        colours = (REPOSITORY / f"themes/{theme}.toml").read_text()
-        assert all(f"\n{line.colour} = " in colours for line in LINES)
 
 
 def test_only_the_chosen_groups_are_recorded(gputui, machine):

@@ -1,14 +1,16 @@
 """The routes, without a socket."""
 
 import gzip
+import re
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from gputui.formats.loading import load
-from gputui.model.annotations import Event
+from gputui.model.annotations import SWITCHES, Event
 from gputui.model.metrics import METRICS
 from gputui.model.system import System
 from gputui.model.timeline import Timeline
@@ -25,6 +27,10 @@ NAN = np.nan
 
 def client_of(timeline):
     return create_app(Served("trainer", timeline), LOCAL).test_client()
+
+
+def dashboard(timeline):
+    return client_of(timeline).get("/dashboard/state?last=5m").json
 
 
 def scraped(client):
@@ -89,6 +95,7 @@ def test_history_gives_samples_or_their_means():
         ("/history?last=soon", 400, "is not a duration"),
         ("/history?last=1m&from=0", 400, "not both"),
         ("/history?from=5h", 400, "no samples lie in that range"),
+        ("/history?from=3&to=1", 400, "from 3 is later than to 1"),
         ("/history?points=0", 400, "from 1 to 4000"),
         ("/history?since=1m", 400, "use last, from, to, points"),
         ("/dashboard/state?last=2y", 400, "must be one of"),
@@ -99,6 +106,7 @@ def test_mistakes_get_one_line_of_json(path, status, message):
     response = client_of(wandering_timeline(5)).get(path)
     assert response.status_code == status
     assert message in response.json["error"]
+    assert "--" not in response.json["error"]
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE"])
@@ -120,14 +128,37 @@ def test_large_answers_are_compressed_for_those_who_ask():
     assert gzip.decompress(packed.data) == client.get("/history").data
 
 
+def test_the_dashboard_shortens_the_names_of_all_makers():
+    timeline = make_timeline({"gpu_util_pct": [0, 0]}, gpus=2)
+    nvidia, other = timeline.system.gpus
+    timeline.add(System("trainer", (nvidia, replace(other, name="AMD Radeon RX 6900 XT"))))
+    table = dashboard(timeline)["panels"]["gpus"]
+    assert re.findall(r'<span class="note">(.*?)<', table) == ["H100 80GB HBM3", "RX 6900 XT"]
+
+
+def test_switching_the_tracer_does_not_crowd_out_the_dashboards_events():
+    timeline = make_timeline({"gpu_util_pct": [0] * 30})
+    timeline.add(Event(START, "xid", "XID 13: a program faulted", "GPU-0"))
+    for second, kind in enumerate(SWITCHES * 10):
+        timeline.add(Event(START + second, kind, kind))
+    table = dashboard(timeline)["panels"]["events"]
+    assert re.findall(r"<td>(.*?)<", table) == ["10:00:00", "0", "XID 13: a program faulted"]
+
+
+@pytest.mark.parametrize(("limit", "ceiling"), [(700, 700), (NAN, None)])
+def test_a_graph_has_a_ceiling_only_if_its_limit_was_read(limit, ceiling):
+    timeline = make_timeline({"power_w": [300, 310], "power_limit_w": [limit] * 2})
+    (chart,) = dashboard(timeline)["view"]["charts"]
+    assert (chart["title"], chart["ceiling"]) == ("Power", ceiling)
+
+
 def test_a_machine_without_a_gpu_says_why():
     timeline = Timeline(System("laptop", gpu_problem="no driver is installed"))
     timeline.add(make_timeline({"cpu_pct": [5, 7]}, gpus=0).blocks[0])
-    client = client_of(timeline)
-    state = client.get("/dashboard/state?last=5m").json
+    state = dashboard(timeline)
     assert "no driver is installed" in state["panels"]["verdict"]
     assert [chart["title"] for chart in state["view"]["charts"]] == ["Host CPU"]
-    assert scraped(client)["gputui_host_cpu_ratio"][0].value == 0.07
+    assert scraped(client_of(timeline))["gputui_host_cpu_ratio"][0].value == 0.07
 
 
 def test_a_finished_recording_is_shown_as_its_report(tmp_path):
