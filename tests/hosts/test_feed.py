@@ -1,7 +1,6 @@
 """What the screen gets from the sampler."""
 
 import queue
-import socket
 
 from gputui.gpd.decoder import Decoder
 from gputui.gpd.reader import Reader
@@ -29,20 +28,15 @@ class Listener:
 
 def test_a_silent_host_holds_up_no_other_and_recording_works_as_ever(network, tmp_path):
     network.add("b", gpus=2, gputui=False)
-    with socket.create_server(("127.0.0.1", 0)) as mute:
-        network.name("mute", mute.getsockname()[1])
-        feed = Listener(Options(0.2, hosts=("mute", "b")))
-        try:
-            feed.until(lambda: len(feed.links) == 2)
-            hosts = feed.decoder.hosts
-            assert list(hosts) == ["mute", "b"]
-            feed.until(lambda: len(hosts["b"]) >= 2)
-            assert feed.links == {"mute": Link("connecting"), "b": Link("ok")}
-            assert (len(hosts["mute"]), len(hosts["b"].system.gpus)) == (0, 2)
-        except BaseException:
-            feed.sampler.close()
-            raise
+    network.add_mute("mute")
+    feed = Listener(Options(0.2, hosts=("mute", "b")))
     try:
+        feed.until(lambda: len(feed.links) == 2)
+        hosts = feed.decoder.hosts
+        assert list(hosts) == ["mute", "b"]
+        feed.until(lambda: len(hosts["b"]) >= 2)
+        assert feed.links == {"mute": Link("connecting"), "b": Link("ok")}
+        assert (len(hosts["mute"]), len(hosts["b"].system.gpus)) == (0, 2)
         feed.sampler.record(Plan(str(path := tmp_path / "run.gpd"), interval=0.1))
         feed.until(lambda: hosts["b"].interval == 0.1)
         feed.sampler.put_label(label := Label("step", *[hosts["b"].span.end] * 2))

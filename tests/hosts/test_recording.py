@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import time
 from pathlib import Path
 
@@ -141,16 +140,14 @@ def test_a_broken_gputui_gives_way_to_nvidia_smi_on_a_stream(network, shell):
 
 
 def test_ctrl_c_does_not_wait_for_a_login_to_time_out(network, shell):
-    with socket.create_server(("127.0.0.1", 0)) as mute:
-        network.name("mute", mute.getsockname()[1])
-        job = shell.start("record", "--host", "mute", "-o", "run.gpd")
-        with mute.accept()[0]:
-            job.send_signal(signal.SIGINT)
-            assert finish(job) == (1, "", "gputui: no host answers, so nothing is recorded\n")
+    mute = network.add_mute("mute")
+    job = shell.start("record", "--host", "mute", "-o", "run.gpd")
+    with mute.accept()[0]:
+        job.send_signal(signal.SIGINT)
+        assert finish(job) == (1, "", "gputui: no host answers, so nothing is recorded\n")
 
 
 def test_with_no_host_there_is_no_file(network, shell):
-    network.name("gone", 1)
     status, _, said = shell.run("record", "--host", "gone", "-o", "run.gpd")
     assert (status, Path("run.gpd").exists()) == (1, False)
     assert said.splitlines() == [

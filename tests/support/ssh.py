@@ -117,7 +117,10 @@ class Server:
 
 
 class Network:
-    """With `bin` first on PATH, `ssh` knows these hosts and reads nothing of the user's."""
+    """With `bin` first on PATH, `ssh` knows these hosts and reads nothing of the user's.
+
+    Any other name leads to a port of its own that refuses connections.
+    """
 
     def __init__(self, folder):
         program("sshd")
@@ -126,7 +129,10 @@ class Network:
         write_script(self.bin / "ssh", f'exec {program("ssh")} -F {self._config} "$@"')
         self._public_key = _make_key(folder / "key")
         self.servers = {}
-        self._entries = []
+        self._entries, self._mutes = [], []
+        self._refuser = socket.socket()
+        self._refuser.bind(("127.0.0.1", 0))
+        self._write_config()
 
     def add(self, name, *, gpus=1, gputui=True, known=True, settings=""):
         """A host on the stand-in driver, or with only a fake nvidia-smi, or with no GPUs at all."""
@@ -142,16 +148,28 @@ class Network:
         server.start()
         return server
 
+    def add_mute(self, name):
+        """A host that takes the connection, and says nothing."""
+        self._mutes.append(mute := socket.create_server(("127.0.0.1", 0)))
+        self.name(name, mute.getsockname()[1])
+        return mute
+
     def name(self, name, port, settings=""):
         self._entries.append(f"Host {name}\nPort {port}\n{settings}\n")
+        self._write_config()
+
+    def _write_config(self):
         self._config.write_text(
-            "".join(self._entries) + f"Host *\nHostName 127.0.0.1\nPort 1\n"
+            "".join(self._entries)
+            + f"Host *\nHostName 127.0.0.1\nPort {self._refuser.getsockname()[1]}\n"
             f"User {getpass.getuser()}\nIdentityFile {self._folder}/key\nIdentitiesOnly yes\n"
             f"IdentityAgent none\nUserKnownHostsFile {self.known_hosts}\n"
             "GlobalKnownHostsFile none\nKexAlgorithms curve25519-sha256\n"
         )
 
     def stop(self):
+        for port in (self._refuser, *self._mutes):
+            port.close()
         for server in self.servers.values():
             server.stop()
 
