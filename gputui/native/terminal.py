@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 if sys.platform == "win32":
+    import atexit
     import queue
     import threading
 
@@ -15,6 +16,8 @@ if sys.platform == "win32":
     _OBEYS_ESCAPES, _KEYS_AS_ESCAPES = 0x5, 0x200
     _CTRL_C, _CTRL_BREAK = 0, 1
     _HANGUP = 1
+    _output_modes: dict[int, int] = {}
+    """As they were found. Escapes are written to the last, so they are put back only at exit."""
 
     def announce_colours() -> None:
         """Every console that can run the screen has them all, and no variable says so."""
@@ -27,13 +30,13 @@ if sys.platform == "win32":
 
     @contextmanager
     def raw() -> Iterator[None]:
-        before = {descriptor: win32.console_mode(descriptor) for descriptor in (0, 2)}
+        before = win32.console_mode(0)
         try:
             win32.set_console_mode(0, _KEYS_AS_ESCAPES)
             _obey_escapes(2)
             yield
         finally:
-            win32.set_console_mode(0, before[0])
+            win32.set_console_mode(0, before)
 
     def wrap_lines_again() -> None:
         with suppress(OSError):
@@ -49,7 +52,14 @@ if sys.platform == "win32":
         return False
 
     def _obey_escapes(descriptor: int) -> None:
-        win32.set_console_mode(descriptor, win32.console_mode(descriptor) | _OBEYS_ESCAPES)
+        mode = _output_modes.setdefault(descriptor, win32.console_mode(descriptor))
+        win32.set_console_mode(descriptor, mode | _OBEYS_ESCAPES)
+
+    @atexit.register
+    def _restore_output_modes() -> None:
+        for descriptor, mode in _output_modes.items():
+            with suppress(OSError):  # It may have been closed.
+                win32.set_console_mode(descriptor, mode)
 
     class Watch:
         def __init__(self) -> None:
@@ -64,6 +74,7 @@ if sys.platform == "win32":
             with suppress(OSError):
                 win32.set_console_mode(0, self._mode)
                 os.write(2, last_words.encode())
+            _restore_output_modes()
 
         def _react(self, event: int) -> bool:
             if event in (_CTRL_C, _CTRL_BREAK):

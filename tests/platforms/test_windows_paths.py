@@ -189,6 +189,33 @@ def test_a_windows_crash_code_keeps_its_bits():
     assert ended.value.code == -1073741819
 
 
+_ON_A_CONSOLE = """
+import atexit, os, queue, signal, sys, threading, types
+modes = {0: 0x1F7, 2: 0x3}
+atexit.register(lambda: print(modes))
+sys.modules["gputui.native.win32"] = types.SimpleNamespace(
+    console_mode=modes.get, set_console_mode=modes.__setitem__, on_console_event=id
+)
+sys.platform = "win32"
+from gputui.native import terminal
+"""
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "with terminal.raw(): print(modes[2])",
+        "terminal.takes_progress(2), terminal.takes_progress(2), print(modes[2])",
+        "with terminal.raw(): print(modes[2])\n"
+        "terminal.Watch().restore(''), print(modes, flush=True), os._exit(0)",
+    ],
+    ids=["the screen", "progress", "a stuck screen"],
+)
+def test_a_console_obeys_escapes_and_is_left_as_it_was(use):
+    said = subprocess.check_output([sys.executable, "-c", _ON_A_CONSOLE + use], text=True)
+    assert said.splitlines() == ["7", "{0: 503, 2: 3}"]
+
+
 @pytest.mark.parametrize("owner", [None, "GPUProfiler.File"])
 def test_explorer_learns_of_recordings_without_taking_them_from_another(windows_registry, owner):
     extension = r"HKCU\Software\Classes\.gpd"
