@@ -15,10 +15,11 @@ from gputui.formats.profilers.numerals import Numerals
 from gputui.formats.profilers.source import Source
 from gputui.formats.profilers.tables import layouts, rows
 from gputui.gpd.writer import Writer
-from gputui.model.kernels import Counters
+from gputui.model.kernels import Counters, Operation
 from gputui.model.system import Gpu
 from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
+from gputui.sources.apis.devices import bus_id
 from gputui.text import count
 from gputui.tracing.devices import Devices
 from gputui.tracing.ncu import NcuChoices, ncu_command
@@ -74,21 +75,18 @@ def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[st
 
 def _placed(launches: list[Counters], table: Path, gpus: Sequence[Gpu]) -> list[Counters]:
     """ncu numbers GPUs as each process sees them, but its table has their bus ids too."""
-    devices = Devices()
-    devices.gpus = gpus
-    keys = {}
+    devices, keys = Devices(gpus), {}
     for row in rows(Source(table, Numerals(None)), layouts("id processid kernelname")):
         pid, name = row.whole("processid"), row["deviceattributedisplayname"] or "GPU"
         parts = (row.whole(f"deviceattributepci{part}id") for part in ("domain", "bus", "device"))
-        pci = [part for part in parts if part is not None]
         if pid is not None:
-            bus_id = "{:04x}:{:02x}:{:02x}.0".format(*pci) if len(pci) == 3 else ""
-            keys[pid, str(row.whole("device") or 0)] = devices.key(f"\t{bus_id}\t{name}")
-    return [
-        it._replace(operation=it.operation._replace(gpu=keys.get((pid or 0, device), "GPU")))
-        for it in launches
-        for pid, device in [(it.operation.pid, it.operation.gpu)]
-    ]
+            description = f"\t{bus_id(*parts, 0) or ''}\t{name}"
+            keys[pid, str(row.whole("device") or 0)] = devices.key(description)
+
+    def placed(operation: Operation) -> Operation:
+        return operation._replace(gpu=keys.get((operation.pid or 0, operation.gpu), "GPU"))
+
+    return [it._replace(operation=placed(it.operation)) for it in launches]
 
 
 def _append(recording: Path, launches: list[Counters]) -> None:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from gputui.model.system import Gpu
+from gputui.sources.apis.devices import bus_id_in
 
 
 class Devices:
-    def __init__(self) -> None:
-        self.gpus: Sequence[Gpu] = ()
+    def __init__(self, gpus: Sequence[Gpu] = ()) -> None:
+        self.gpus = gpus
         self._unsampled: dict[str, list[str]] = {}
 
     def key(self, description: str) -> str:
@@ -19,8 +20,7 @@ class Devices:
             if uuid and (gpu.uuid or "").replace("-", "").lower().endswith(uuid):
                 return gpu.key
         for gpu in self.gpus:
-            # NVML writes the PCI domain with eight digits, and others with four.
-            if bus_id and (gpu.bus_id or "").lower().endswith(bus_id):
+            if bus_id_in(gpu.bus_id) == bus_id:
                 return gpu.key
         namesakes = self._unsampled.setdefault(name, [])
         if (identity := uuid or bus_id) not in namesakes:

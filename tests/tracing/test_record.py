@@ -99,10 +99,16 @@ def test_the_commands_own_cupti_comes_before_a_toolkits(tmp_path, monkeypatch):
 
 
 def test_devices_are_found_by_uuid_or_bus_and_others_stay_apart():
-    devices = Devices()
-    devices.gpus = [Gpu("a", 0, bus_id="00000000:3B:00.0"), Gpu("b", 0, uuid="MIG-ab-cd")]
+    devices = Devices([Gpu("a", 0, bus_id="00000000:3B:00.0"), Gpu("b", 0, uuid="MIG-ab-cd")])
     described = "abcd\t0000:3b:00.0\tX", "\t0000:3b:00.0\tX", "01\t\tX", "02\t\tX", "01\t\tX", ""
     assert list(map(devices.key, described)) == ["b", "a", "X", "X #2", "X", "unknown device"]
+
+
+def test_a_bus_id_is_not_taken_for_one_that_ends_in_it():
+    devices = Devices(
+        [Gpu("a", 0, bus_id="00010000:3B:00.0"), Gpu("b", 1, bus_id="00000000:3B:00.0")]
+    )
+    assert [devices.key(f"\t{domain}:3b:00.0\tX") for domain in ("0000", "10000")] == ["b", "a"]
 
 
 def test_tracing_outlives_a_sampler_and_a_rotation_but_not_the_recording(shell, fake_cuda):
