@@ -19,11 +19,11 @@ REMEMBERED_S = 3600
 FRESH_S = 150
 """Prometheus repeats a value for five minutes, unless a scrape showed that it had ended."""
 _SHOWN = {
-    *("gpu_util_pct", "sm_active_pct", "mem_used_mib"),
-    *("mem_total_mib", "power_w", "power_limit_w", "temp_c", "sm_clock_mhz", "throttle"),
-    *(MEM_FREE, MEM_RESERVED),
+    *("gpu_util_pct", "sm_active_pct", "sm_clock_mhz", "throttle"),
+    *("mem_used_mib", "mem_total_mib", MEM_FREE, MEM_RESERVED),
+    *("power_w", "power_limit_w", "temp_c"),
 }
-_UNITS = {"tensor_active_pct", "dram_bw_pct"}
+_SHOWN_UNLESS_BRIEF = "tensor_active_pct", "dram_bw_pct"
 _DIGITS = re.compile("[0-9]+")
 _Place = tuple[str, str]
 """A host, and a GPU's key."""
@@ -48,10 +48,12 @@ def read_overview(client: Client, *, brief: bool = False) -> list[FleetGpu]:
     reported: list[list[FleetGpu]] = []
     silent: list[FleetGpu] = []
     for dialect, roster in zip(DIALECTS, rosters, strict=True):
-        present = _Present(client, dialect, brief) if roster else None
+        if not roster:
+            continue
+        present = _Present(client, dialect, brief)
         found: dict[_Place, FleetGpu] = {}
         for entry in roster:
-            if present and (gpu := dialect.gpu_of(entry.labels)):
+            if gpu := dialect.gpu_of(entry.labels):
                 host = dialect.host_of(entry.labels)
                 if one := present.describe(host, gpu):
                     found[host, gpu.key] = one
@@ -94,7 +96,8 @@ class _Present:
         self._client, self._dialect = client, dialect
         self._judges = not (brief or dialect.verdict)
         self._values: defaultdict[_Place, dict[str, float]] = defaultdict(dict)
-        wanted = _SHOWN.union(Signals._fields if self._judges else () if brief else _UNITS)
+        more = Signals._fields if self._judges else _SHOWN_UNLESS_BRIEF
+        wanted = _SHOWN if brief else _SHOWN.union(more)
         fields = [one for one in dialect.fields if one.id in wanted]
         scraped = " or ".join(f"timestamp({name})" for name in dialect.rosters)
         xid = dialect.xid
