@@ -1,1 +1,1 @@
-"""What stands behind `gputui.open`, `gputui.record` and `gputui.label`."""
+"""What stands behind `gputui.open`, `record`, `label` and `trace`."""

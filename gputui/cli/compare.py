@@ -21,7 +21,9 @@ from gputui.errors import GputuiError
 @click.command()
 @click.argument("a", type=options.PATH)
 @click.argument("b", type=options.PATH)
-@options.stored_hosts
+@options.host_names(
+    "NAME[,NAME]", "Where there are several: the host in both runs, or A's and B's."
+)
 @options.gpus
 @options.as_json
 @page_output
@@ -36,10 +38,7 @@ def compare(
     output: Path | None,
     force: bool,
 ) -> None:
-    """Show what changed from run A to run B, label by label.
-
-    --host names the host in both, or with two names the one in A and the one in B.
-    """
+    """Show what changed from run A to run B, label by label."""
     from gputui.reports.comparison import Comparison, comparison_document
     from gputui.reports.comparison_text import write_comparison
     from gputui.reports.run import Run
@@ -52,6 +51,8 @@ def compare(
         name += f" ({host[0]})" if len(hosts) > 1 else ""
         return Run(name, timeline, indices=gpus)
 
+    if len(hosts) > 2:
+        raise click.UsageError("--host takes one name, or A's and B's")
     check_output(output, (a, b), as_json=as_json)
     comparison = Comparison(read(a, hosts[:1]), read(b, hosts[1:] or hosts))
     if not (comparison.is_sampled or comparison.kernels):

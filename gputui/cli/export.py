@@ -29,7 +29,7 @@ from gputui.formats.several_hosts import common_timeline, encode_hosts, picked
     "[default: by the output's extension, else csv]",
 )
 @options.time_range
-@options.stored_hosts
+@options.host_names("A,B", "Only these hosts, where there are several.")
 @options.prometheus_history
 @click.option(
     "--anonymize", is_flag=True, help="Remove host and user names, UUIDs, paths and commands."

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gputui.cli.machine_look import LOOK_S, has_heard_from_all
+from gputui.cli.options import for_ssh
+from gputui.cli.timelines import keep_gpus
 from gputui.errors import GputuiError
 from gputui.gpd.decoder import Decoder
-from gputui.model.system import System
 from gputui.model.timeline import Timeline
 from gputui.sampling.client import SamplerProcess, Update
 from gputui.sampling.messages import Link, Options
@@ -24,6 +25,7 @@ class Look(NamedTuple):
 
 
 def look_at_hosts(names: Sequence[str], gpus: Sequence[int] | None, gpm: bool | None) -> Look:
+    names = for_ssh(names)
     updates: queue.SimpleQueue[Update] = queue.SimpleQueue()
     sampler = SamplerProcess(Options(LOOK_S, gpus, gpm is not False, hosts=names), updates.put)
     decoder = Decoder()
@@ -49,6 +51,5 @@ def look_at_hosts(names: Sequence[str], gpus: Sequence[int] | None, gpm: bool | 
         if not len(timeline)
     }
     if len(problems) < len(hosts):
-        found = tuple(gpu for timeline in hosts.values() for gpu in timeline.system.gpus)
-        System(gpus=found).require_gpus(gpus or ())
+        keep_gpus(hosts.values(), gpus)
     return Look(hosts, problems)

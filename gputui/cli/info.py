@@ -13,7 +13,7 @@ import click
 from gputui.cli import options
 from gputui.cli.host_look import look_at_hosts
 from gputui.cli.machine_look import look_at_machine
-from gputui.cli.output import table
+from gputui.cli.output import say, table
 from gputui.cli.timelines import read_hosts
 from gputui.formats.description import Section, describe_recording, describe_system, why_silent
 from gputui.formats.kernel_facts import kernel_fields
@@ -26,12 +26,12 @@ from gputui.units import format_iso
 
 
 @click.command()
-@click.argument("files", metavar="[FILE...]", nargs=-1, type=options.PATH)
+@options.files_if_any
 @options.as_json
 @click.option("--metrics", is_flag=True, help="List every metric, and say why any is missing.")
 @click.option("--apis", is_flag=True, help="Also list the devices that Vulkan and OpenCL see.")
 @options.gpm
-@options.stored_hosts
+@options.host_names("A,B", "These machines, through your own ssh; or only these hosts of FILE.")
 @options.importing
 def info(
     files: Sequence[Path],
@@ -44,19 +44,26 @@ def info(
     """Describe this machine, or a recording."""
     if apis and (files or hosts):
         raise click.UsageError("--apis asks this machine's drivers, so it takes no FILE or --host")
+    problems: dict[str, str] = {}
     if files:
         found = picked(read_hosts(files), hosts)
+    elif hosts:
+        found, problems = look_at_hosts(hosts, None, gpm)
     else:
-        found = look_at_hosts(hosts, None, gpm).hosts if hosts else {"": look_at_machine(None, gpm)}
+        found = {"": look_at_machine(None, gpm)}
     api_fields, api_sections = _ask_apis(found[""]) if apis else ({}, [])
     if as_json:
         documents = [_document(one, bool(files), metrics) | api_fields for one in found.values()]
         click.echo(json.dumps(documents if len(found) > 1 else documents[0], indent=2))
+        for name, problem in problems.items():
+            say(f"gputui: {name}: {problem}")
     else:
         for place, (name, timeline) in enumerate(found.items()):
             if len(found) > 1:
                 click.secho("\n" * bool(place) + plain(f"== {name} =="), bold=True)
-            if metrics:
+            if name in problems:
+                _print_sections([Section(f"Host {name}", [("Problem", problems[name])])])
+            elif metrics:
                 _print_metrics(timeline)
             else:
                 recording = [describe_recording(timeline)] if files else []
@@ -64,7 +71,7 @@ def info(
         if api_sections:
             click.echo()
             _print_sections(api_sections)
-    if not (files or all(map(len, found.values()))):
+    if problems:
         sys.exit(1)
 
 

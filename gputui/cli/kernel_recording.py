@@ -26,7 +26,7 @@ def record_kernels(
 
     def afterwards(_: Session) -> None:
         injection.close()
-        say(f"gputui: {outcome(injection.switch, paused=paused)}")
+        say(f"gputui: {_outcome(injection.switch, paused=paused)}")
         if injection.hint and not injection.switch[Tally.PROCESSES]:
             say(f"gputui: {injection.hint}")
 
@@ -37,7 +37,7 @@ def record_kernels(
         record_command(settings, plan, command, injection.variables, afterwards)
 
 
-def outcome(switch: Switch, *, paused: bool) -> str:
+def _outcome(switch: Switch, *, paused: bool) -> str:
     if processes := switch[Tally.PROCESSES]:
         kernels = count(switch[Tally.KERNELS], "kernel")
         copies = count(switch[Tally.COPIES], "copy")

@@ -19,7 +19,7 @@ from gputui.reports.run import Run
 @click.command()
 @options.files
 @options.time_range
-@options.stored_hosts
+@options.one_host
 @options.gpus
 @click.option(
     "--name",
@@ -31,12 +31,11 @@ from gputui.reports.run import Run
     type=click.Choice([*tables.COLUMNS, "name"], case_sensitive=False),
     default="total",
     metavar="COLUMN",
-    help="total, count, mean, min, max, sm, tensor, dram, power, bytes, rate or name.",
+    help=f"Sort by {', '.join(tables.COLUMNS)} or name.  [default: total]",
 )
 @click.option(
     "--top",
-    type=click.IntRange(1),
-    metavar="N",
+    type=options.whole_number(1),
     help=f"Only this many names.  [default: {TEXT_ROWS}, and all in JSON]",
 )
 @options.as_json
@@ -68,6 +67,7 @@ def kernels(
         print_sheet(lambda sheet: listing.write(sheet, title), whole_names=True)
 
 
-def print_kernels(title: str, timeline: Timeline) -> None:
-    listing = Listing(Run(title, timeline).traced)
+def print_kernels(files: Sequence[Path], timeline: Timeline, gpus: Sequence[int] | None) -> None:
+    title = title_of(files)
+    listing = Listing(Run(title, timeline, indices=gpus).traced)
     print_sheet(lambda sheet: listing.write(sheet, title), whole_names=True)

@@ -1,6 +1,6 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ else:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _HINTS = "gputui.hints"
+_host_option = partial(click.option, "--host", "hosts", multiple=True)
 
 
 class Parsed(_ParamType):
@@ -76,10 +77,25 @@ def whole_number(least: int, most: int | None = None) -> Parsed:
     return Parsed("N", parse)
 
 
-def _hosts(text: str) -> tuple[str, ...]:
+def _names(lists: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name.strip() for text in lists for name in text.split(","))
+
+
+def for_ssh(names: Sequence[str]) -> tuple[str, ...]:
+    """Once each, or a usage error if `ssh` may not be given one of them."""
+    if not names:
+        return ()
     from gputui.hosts.names import parse_hosts
 
-    return parse_hosts(text)
+    try:
+        return parse_hosts(",".join(names))
+    except GputuiError as error:
+        raise click.UsageError(f"--host: {error}") from error
+
+
+def host_names(metavar: str, text: str) -> Callable[[Command], Command]:
+    """Any text, as a name in Prometheus may be. Those that reach `ssh` go through `for_ssh`."""
+    return _host_option(metavar=metavar, help=text, callback=lambda _ctx, _param, it: _names(it))
 
 
 def _url(text: str) -> str:
@@ -105,7 +121,7 @@ groups = click.option(
     "--metrics",
     "groups",
     type=Parsed("groups", _groups),
-    help="Read only these, such as load,memory. `gputui info --metrics` lists them.",
+    help="Read only these groups, such as load,memory. `gputui info --metrics` lists them.",
 )
 gpm = click.option(
     "--gpm/--no-gpm",
@@ -113,22 +129,12 @@ gpm = click.option(
     envvar="GPUTUI_GPM",
     help="Read SM, tensor and DRAM activity. Switch it off beside DCGM's profiling.  [default: on]",
 )
-_host_option = partial(
-    click.option,
-    "--host",
-    "hosts",
-    type=Parsed("A,B", _hosts),
-    multiple=True,
-    callback=lambda _ctx, _param, lists: _hosts(",".join(sum(lists, ()))) if lists else (),
+hosts = _host_option(
+    metavar="A,B",
+    help="These machines, through your own ssh, in place of this one.",
+    callback=lambda _ctx, _param, it: for_ssh(_names(it)),
 )
-hosts = _host_option(help="These machines, through your own ssh, in place of this one.")
-# These never reach ssh, and Prometheus allows any text in a name.
-stored_hosts = _host_option(
-    type=str,
-    callback=lambda _ctx, _param, lists: tuple(",".join(lists).split(",")) if lists else (),
-    metavar="NAME",
-    help="Only this host, where there are several.",
-)
+one_host = host_names("NAME", "Only this host, where there are several.")
 _prometheus_option = partial(click.option, "--prometheus", type=Parsed("url", _url))
 _FROM_PROMETHEUS = "Read from this Prometheus. A bearer token goes in GPUTUI_PROMETHEUS_TOKEN."
 prometheus = _prometheus_option(help=_FROM_PROMETHEUS)
@@ -137,7 +143,10 @@ prometheus_history = _prometheus_option(
 )
 force = click.option("--force", is_flag=True, help="Replace the output if it exists.")
 target = click.option(
-    "--to", "target", metavar="ID|FILE", help="Which gputui is meant, where several run."
+    "--to",
+    "target",
+    metavar="ID|FILE",
+    help="Which gputui, where several run. Without this, they are listed.",
 )
 
 

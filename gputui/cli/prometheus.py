@@ -9,11 +9,13 @@ import click
 from gputui.cli.output import say, table
 from gputui.errors import GputuiError
 from gputui.model.metrics import GPU_METRICS
+from gputui.model.system import System
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Timeline
 from gputui.prometheus.fleet import Fleet, FleetGpu, parse_range
+from gputui.reports.latest import shown
 from gputui.text import some_of
-from gputui.units import MISSING, format_share
+from gputui.units import MISSING
 
 _COLUMNS = {
     "Util": ("gpu_util_pct", ""),
@@ -39,13 +41,14 @@ def read_prometheus(
 
 
 def print_fleet(
-    url: str, hosts: Sequence[str] = (), gpus: Sequence[int] | None = None, *, as_json: bool = False
+    url: str, hosts: Sequence[str], gpus: Sequence[int] | None, *, as_json: bool
 ) -> None:
     found = Fleet(url).overview()
     known = list(dict.fromkeys(one.host for one in found))
     if unknown := [host for host in hosts if host not in known]:
         raise GputuiError(f"Prometheus has no GPUs of {unknown[0]!r}; it has {some_of(known)}")
     found = [one for one in found if not hosts or one.host in hosts]
+    System(gpus=tuple(one.gpu for one in found)).require_gpus(gpus or ())
     found = [one for one in found if not gpus or one.gpu.index in gpus]
     if as_json:
         click.echo(json.dumps({"gpus": list(map(_document, found))}, indent=2))
@@ -55,13 +58,9 @@ def print_fleet(
 
 
 def _row(one: FleetGpu) -> list[str]:
-    readings = (
-        format_share(one.values.get(metric), one.values.get(limit), GPU_METRICS[metric].unit)
-        for metric, limit in _COLUMNS.values()
-    )
+    readings = (shown(one.values, metric, limit) for metric, limit in _COLUMNS.values())
     notes = ", ".join(filter(None, (one.trouble, *throttle_reasons(one.values.get("throttle")))))
-    name = one.gpu.name.removeprefix("NVIDIA ")
-    return [one.host, one.gpu.tag, name, *readings, one.verdict or MISSING, notes]
+    return [one.host, one.gpu.tag, one.gpu.short_name, *readings, one.verdict or MISSING, notes]
 
 
 def _document(one: FleetGpu) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def _condition(text: str) -> "Condition":
 @click.command()
 @options.files_if_any
 @options.time_range
-@options.stored_hosts
+@options.one_host
 @options.prometheus_history
 @options.gpus
 @options.as_json

@@ -27,13 +27,13 @@ _WEB_EXTRA = "flask", "waitress", "prometheus_client", "plotly"
     type=options.whole_number(0, 65535),
     metavar="PORT",
     default=5000,
-    help="0 takes any that is free.  [default: 5000]",
+    help="The port. 0 takes any that is free.  [default: 5000]",
 )
 @click.option(
     "--bind",
     metavar="ADDRESS",
     default="127.0.0.1",
-    help="Any but a loopback address needs a token.  [default: 127.0.0.1]",
+    help="Where to listen. Any but a loopback address needs a token.  [default: 127.0.0.1]",
 )
 @click.option(
     "--token-file",
@@ -43,7 +43,7 @@ _WEB_EXTRA = "flask", "waitress", "prometheus_client", "plotly"
 @options.interval
 @options.gpus
 @options.gpm
-@options.stored_hosts
+@options.one_host
 @options.importing
 def serve(
     files: Sequence[Path],

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 @options.as_json
 @options.gpus
 @options.gpm
-@options.hosts
+@options.host_names(
+    "A,B", "These machines, through your own ssh; or only these hosts of --prometheus."
+)
 @options.prometheus
 def status(
     as_json: bool,

@@ -74,7 +74,7 @@ def _gpu_table(latest: Latest) -> list[str]:
     for gpu in gpus:
         values = latest.values(gpu.key)
         cells = (marked(gpu, values, metric, limit) for metric, limit in columns.values())
-        rows.append([gpu.tag, gpu.name.removeprefix("NVIDIA "), *cells])
+        rows.append([gpu.tag, gpu.short_name, *cells])
     return table(rows, right=range(2, 2 + len(columns)))
 
 

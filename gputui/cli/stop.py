@@ -1,5 +1,7 @@
 """`gputui stop`"""
 
+import shlex
+
 import click
 
 from gputui.cli import options
@@ -19,7 +21,8 @@ def stop(target: str | None) -> None:
     A command that the recording wraps runs on.
     """
     if named := click.get_current_context().args:
-        raise click.UsageError(f"name the recording with --to: gputui stop --to {named[0]}")
+        quoted = shlex.quote(named[0])
+        raise click.UsageError(f"name the recording with --to: gputui stop --to {quoted}")
     one = choose(target, must_record=True)
     outcome = ask(one.id, {"do": "stop"}, _PATIENCE_S)
     say(f"Stopped {one.path}: {count(outcome.get('samples', 0), 'sample')}")

@@ -1,6 +1,7 @@
 """The timeline that a command works on: from files, or from Prometheus."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ import click
 from gputui.cli.options import import_hints
 from gputui.cli.output import say
 from gputui.errors import GputuiError
+from gputui.model.system import System
 from gputui.text import some_of
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 _WRITTEN = ".csv", ".json", ".jsonl", ".html"
 
 
-def read_files(files: Sequence[Path], hosts: Sequence[str] = ()) -> "Timeline":
+def read_files(files: Sequence[Path], hosts: Sequence[str]) -> "Timeline":
     return only_host(read_hosts(files), hosts)
 
 
@@ -32,6 +34,18 @@ def only_host(known: Mapping[str, "Timeline"], hosts: Sequence[str]) -> "Timelin
             f"this takes one host at a time; choose with --host from {some_of(found)}"
         )
     return timeline
+
+
+def keep_gpus(timelines: Collection["Timeline"], indices: Sequence[int] | None) -> None:
+    """Each index must be that of a GPU in one of them."""
+    if not indices:
+        return
+    System(gpus=tuple(gpu for one in timelines for gpu in one.system.gpus)).require_gpus(indices)
+    for timeline in timelines:
+        system = timeline.system
+        kept = tuple(gpu for gpu in system.gpus if gpu.index in indices)
+        problem = system.gpu_problem or (None if kept else "--gpus names none of this host's")
+        timeline.system = replace(system, gpus=kept, gpu_problem=problem)
 
 
 def read_hosts(files: Sequence[Path]) -> dict[str, "Timeline"]:

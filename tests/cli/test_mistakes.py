@@ -22,7 +22,9 @@ from tests.reports.runs import DEMO
         (["-i", "fast"], ": --interval: 'fast' is not a duration"),
         (["label", "epoch", "3"], "gputui label 'epoch 3'"),
         (["stop", "run.gpd"], "gputui stop --to run.gpd"),
+        (["stop", "my run.gpd"], "gputui stop --to 'my run.gpd'"),
         (["record", "--rotate", "1h", "--keep", "0"], "'0' is not a whole number from 1 up"),
+        (["kernels", DEMO, "--top", "0"], "--top: '0' is not a whole number from 1 up"),
         (["record", "run.gpd"], "put -o before it"),
         (["record", "train.py"], "name its interpreter"),
         (["record", "./train.py"], "name its interpreter"),
@@ -44,7 +46,7 @@ def test_a_mistake_gets_its_remedy(gputui, words, remedy):
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
-def test_help_cuts_nothing_short(gputui, command):
+def test_help_cuts_nothing_short_and_has_no_formula(gputui, command):
     done = gputui(*command.split(), "--help")
     assert done.status == 0
-    assert not re.search(r"[a-z]\.\.\.$|\w-$", done.out, re.MULTILINE)
+    assert not re.search(r"[a-z]\.\.\.$|\w-$|x>=", done.out, re.MULTILINE)

@@ -95,6 +95,20 @@ def test_report_and_compare_take_one_host_and_drop_none():
     assert "(ml@node2)" in run("compare", GOLDEN, GOLDEN, "--host", "node1,ml@node2")
 
 
+def test_names_may_be_spaced_and_compare_takes_two_at_most():
+    assert len(json.loads(run("info", GOLDEN, "--json", "--host", "node1, node3"))) == 2
+    done = CliRunner().invoke(
+        root, ["compare", str(GOLDEN), str(GOLDEN), "--host", ",".join(NAMES)]
+    )
+    assert "--host takes one name, or A's and B's" in done.stderr
+
+
+def test_with_no_terminal_a_host_says_that_it_lacks_the_chosen_gpu():
+    first, second = run(GOLDEN, "--gpus", "1").split("ml@node2")
+    assert [line[0] for line in first.splitlines() if "H100" in line] == ["1"]
+    assert "No GPU found: --gpus names none of this host's." in second
+
+
 def test_open_takes_a_host_and_warns_without_one():
     second = gputui.open(GOLDEN, host="ml@node2")
     assert (second.host, second.hosts, second.warnings) == ("ml@node2", NAMES, [])

@@ -1,4 +1,4 @@
-"""`gputui status --host`, and what it says of hosts that cannot be used."""
+"""`gputui status --host` and `info --host`, and what they say of hosts that cannot be used."""
 
 import json
 
@@ -46,6 +46,39 @@ def test_the_table_is_grouped_by_host_and_jump_hosts_work(network, shell):
     status, out, said = shell.run("status", "--host", "b", "--host", "a", "--gpus", "1,2")
     starts = [line.split()[0] for line in out.splitlines() if "driver" in line or "H100" in line]
     assert (status, said, starts) == (0, "", ["b", "1", "2", "a", "1"])
+
+
+def test_a_host_says_that_it_lacks_the_chosen_gpu(network, gputui):
+    network.add("a", gpus=1, gputui=False)
+    network.add("b", gpus=2, gputui=False)
+    status, out, _ = gputui("status", "--host", "a,b", "--gpus", "1")
+    assert (status, out.count("No GPU found: --gpus names none of this host's.")) == (0, 1)
+    refused = gputui("status", "--host", "a,b", "--gpus", "1,9")
+    assert refused == (
+        1,
+        "",
+        "gputui: there is no GPU 9; leave out --gpus to see which there are\n",
+    )
+
+
+@pytest.mark.parametrize("form", [(), ("--metrics",), ("--json",)], ids=str)
+def test_info_says_why_a_host_gave_no_sample(network, gputui, monkeypatch, form):
+    monkeypatch.setattr("gputui.cli.host_look._STRAGGLERS_S", 0)
+    network.add("a", gputui=False)
+    network.add_mute("mute")
+    status, out, said = gputui("info", "--host", "a,mute,gone", *form)
+    told = said if "--json" in form else out
+    assert (status, "H100" in out or "--metrics" in form, "no GPU]" in out) == (1, True, False)
+    assert told.count("it is slow to answer; try `ssh mute`") == 1
+    assert told.count("it refused the connection") == 1
+
+
+@pytest.mark.parametrize("command", [(), ("status",), ("info",), ("record",)], ids=str)
+@pytest.mark.parametrize("name", ["", "a b"])
+def test_every_command_refuses_a_bad_name_in_one_line(network, gputui, command, name):
+    status, out, said = gputui(*command, "--host", name)
+    assert (status, out, said.count("\n")) == (2, "", 1)
+    assert said.startswith(f"gputui: --host: {name!r} is not a host name")
 
 
 @pytest.mark.parametrize(

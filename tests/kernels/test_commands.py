@@ -169,6 +169,14 @@ def test_a_file_without_samples_works_in_every_command(gputui, source):
     assert gputui("kernels", "copy.gpd", "--json").out == gputui("kernels", path, "--json").out
 
 
+def test_with_no_terminal_the_chosen_gpus_kernels_are_listed(gputui):
+    rows = [(GEMM, 0, MS), (RELU._replace(gpu="GPU-1"), 0, MS)]
+    path = save(traces.only_kernels(launches(rows), gpus=2), Path("run.gpd"))
+    out = gputui(path, "--gpus", "1").out
+    assert (RELU.name in out, GEMM.name in out) == (True, False)
+    assert "there is no GPU 2" in gputui(path, "--gpus", "2").err
+
+
 def test_comparing_kernel_by_kernel(gputui):
     a, b = saved(traces.profiled), Path("b.gpd")
     save(

@@ -212,3 +212,17 @@ def test_status_shows_the_fleet(cluster, gputui):
     first, second = json.loads(done.out)["gpus"]
     assert (first["host"], first["metrics"]["sm_active_pct"]) == ("plain", 96.3)
     assert (second["verdict"], second["trouble"]) == ("idle", None)
+
+
+def test_status_takes_any_name_that_prometheus_has(cluster, gputui):
+    done = gputui("status", "--prometheus", cluster.url, "--host", "nameless:9400", "--json")
+    assert [one["uuid"] for one in json.loads(done.out)["gpus"]] == ["GPU-nameless-0"]
+
+
+def test_status_refuses_a_gpu_that_none_of_the_hosts_has(cluster, gputui):
+    source = "status", "--prometheus", cluster.url
+    listed = json.loads(gputui(*source, "--gpus", "1", "--json").out)["gpus"]
+    assert [one["host"] for one in listed] == ["faults", "past", "plain"]
+    for words, index in (("--gpus", "0,9"), 9), (("--host", "newer", "--gpus", "1"), 1):
+        status, out, err = gputui(*source, *words)
+        assert (status, out, err.partition(";")[0]) == (1, "", f"gputui: there is no GPU {index}")
