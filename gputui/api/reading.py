@@ -50,7 +50,7 @@ class Event:
 
 
 class Recording:
-    """What `gputui.open` returns. Times ending in `_s` count from the first sample."""
+    """What `gputui.open` returns. Times ending in `_s` count from the recording's start."""
 
     def __init__(self, timeline: Timeline, hosts: Sequence[str] = ()) -> None:
         self._timeline = timeline

@@ -86,7 +86,9 @@ class Root(click.Group):
 @options.interval
 @options.gpus
 @options.gpm
-@options.hosts
+@options.host_names(
+    "A,B", "These machines, through your own ssh; or only these hosts of FILE or --prometheus."
+)
 @options.prometheus
 @click.option("--history", type=options.DURATION, help="How much the monitor keeps.  [default: 1h]")
 @click.option(

@@ -97,7 +97,8 @@ class Decoder:
             if track.waiting:
                 self._settle(track)
         timed = (track.timeline for track in tracks if track.timeline.has_times)
-        origin = min((timeline.origin for timeline in timed), default=0)
+        # An excerpt, or one part of a rotated recording, may hold kernels before its first sample.
+        origin = min((min(it.origin, it.extent.start) for it in timed), default=0)
         for track in tracks:
             track.timeline.origin = origin
         holes, self._holes = self._holes, []

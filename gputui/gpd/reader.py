@@ -59,11 +59,6 @@ class Reader:
             self._decoder.name_unknown_gpus()
             self._decoder.settle()
         self.timeline.warnings += early_ends
-        # An excerpt, or one part of a rotated recording, may hold kernels before its first sample.
-        timed = [timeline for timeline in self.hosts.values() if timeline.has_times]
-        origin = min((timeline.extent.start for timeline in timed), default=0)
-        for timeline in self.hosts.values():
-            timeline.origin = origin
 
     def _read_whole(self, path: Path) -> list[str]:
         """Returns a warning if the file ends early."""

@@ -42,7 +42,7 @@ class Timeline:
         self.kernels = KernelLog()
         self.warnings: list[str] = []
         self.origin = 0.0
-        """The time of the first sample ever, or else kernel, which elapsed time counts from."""
+        """The time of the first sample or kernel ever, which elapsed time counts from."""
         self._blocks: list[Block] = []
         self._first_rows: list[int] = []
         self._small_blocks = 0

@@ -32,6 +32,7 @@ from gputui.sampling.links import Links
 from gputui.sampling.messages import Options, Plan
 from gputui.sampling.rotation import remove_old_parts
 from tests.gpd.test_writer import loads, started, write
+from tests.sampling.waiting import until
 
 
 @pytest.fixture
@@ -149,6 +150,7 @@ def test_a_daemon_starts_without_a_fork_and_says_why_when_it_cannot(monkeypatch,
             detach(work)
     finally:
         samples = remote.ask(daemon.id, {"do": "stop"}, 60)["samples"]
+        until(lambda: not running_ids())  # Its socket goes while its folder is removed.
     assert (len(recording := gputui.open(path)), recording.warnings) == (samples, [])
 
 
@@ -157,7 +159,7 @@ import os, sys
 from gputui.native.jobs import PlainJob, end_like
 job = PlainJob()
 job.start("/bin/sh", ["sh", "-c", sys.argv[1]], {"GIVEN": "yes"})
-print("started", flush=True)
+os.write(1, b"started\\n")
 end_like(job.wait())
 """
 

@@ -94,7 +94,6 @@ def test_no_size_breaks_the_list(cluster):
 def test_live_hosts_through_ssh_with_one_that_is_cut_off(network):  # noqa: F811
     network.add("a", gpus=2)
     flaky = network.add("b", gputui=False)
-    network.name("dead", 1)
     with Terminal([GPUTUI, "--host", "a,b,dead", "-i", "200ms"], (140, 30)) as terminal:
         terminal.wait_for(r"(?s)▸a +0 +H100.*GiB.*\n b +0 +H100.*GiB.*\n dead +.*refused")
         terminal.type("Rall\t200ms\r")

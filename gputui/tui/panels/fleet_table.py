@@ -90,7 +90,7 @@ def _draw_entry(scene: Scene, rect: Rect, entry: Entry, heading: Rect | None) ->
     titles: list[tuple[int, str]] = []
     if width >= 120:
         titles.append((x, "Name"))
-        name = entry.gpu.name.removeprefix("NVIDIA ") if entry.gpu else ""
+        name = entry.gpu.short_name if entry.gpu else ""
         canvas.text(x, y, name, "text", x + _NAME_WIDTH)
         x += _NAME_WIDTH + 1
     numbers_x, has_numbers = x, entry.gpu and len(entry.values) > 1 and entry.load is not None
