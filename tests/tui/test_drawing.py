@@ -150,7 +150,7 @@ def test_differences_leave_the_terminal_as_a_full_repaint_would(system):
 
     blank = draw(bench).canvas
     for y in range(24):
-        blank.put(0, y, "?" * 80, ["none"] * 80)
+        blank.glyphs(0, y, "?" * 80, "none")
     patched, before = pyte.Screen(80, 24), blank
     for step in range(6):
         bench.fit(Span(START + 13 * step, START + 100 + 13 * step))

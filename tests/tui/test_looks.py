@@ -13,13 +13,9 @@ from tests.tui.driving import as_source, make_app, running
 
 def dots_of(user, ink):
     canvas = user.scene.canvas
-    cells = (
-        pair
-        for row in zip(canvas.chars, canvas.inks, strict=True)
-        for pair in zip(*row, strict=True)
-    )
+    cells = (cell for y in range(canvas.area.height) for cell in canvas.row(y))
     return sum(
-        (ord(c) - 0x2800).bit_count() for c, i in cells if i == ink and "\u2800" <= c <= "\u28ff"
+        (ord(c) - 0x2800).bit_count() for c, i, _ in cells if i == ink and "\u2800" <= c <= "\u28ff"
     )
 
 

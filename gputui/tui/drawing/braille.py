@@ -1,6 +1,7 @@
 """Lays series into cells of two by four braille dots."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,6 @@ from gputui.model.blocks import Times
 BLANK = 0x2800
 _LEFT, _RIGHT = (0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80)
 ROW_BITS = tuple(left | right for left, right in zip(_LEFT, _RIGHT, strict=True))
-_SPANS = np.array(
-    [
-        [sum(side[start:stop]) for start in range(5) for stop in range(5)]
-        for side in (_LEFT, _RIGHT)
-    ],
-    np.uint8,
-)
 _NO_DOTS = 1 << 14
 Bits = NDArray[np.uint8]
 Dots = NDArray[np.int16]
@@ -25,7 +19,7 @@ Dots = NDArray[np.int16]
 
 class Raster(NamedTuple):
     bits: Bits
-    """The dots of each cell."""
+    """The dots of each cell, by plot, row and column."""
     owners: Dots
     """The series whose colour each cell takes."""
 
@@ -46,15 +40,14 @@ def lines(percent: Times, rows: int, thickness: Sequence[int]) -> Raster:
         if dots > 1:
             _thicken(top[:, series].T, bottom[:, series].T, dots, 4 * rows)
     top[missing] = _NO_DOTS
-    # A cell has one colour. The thickest line gets it, and equals take turns along the row.
-    turns = (np.arange(percent.shape[-1] // 2) // 2 + np.arange(len(thickness))[:, None]) % 2
-    return _merged(_bits(top, bottom, rows), 2 * np.array(thickness)[:, None] + turns + 1)
+    return _merged(_bits(top, bottom, rows), _claims(tuple(thickness), percent.shape[-1] // 2))
 
 
 def bands(low: Times, high: Times, rows: int) -> Raster:
     top, bottom = _levels(high, rows), _levels(low, rows)
     top[top == bottom] = _NO_DOTS
-    return _merged(_bits(top, bottom, rows), np.ones((1, 1), np.intp))
+    claims = 0xFF - np.arange(low.shape[1], dtype=np.int16)
+    return _merged(_bits(top, bottom, rows), claims[:, None])
 
 
 def _levels(percent: Times, rows: int) -> Dots:
@@ -72,18 +65,34 @@ def _thicken(top: Dots, bottom: Dots, dots: int, height: int) -> None:
 
 
 def _bits(top: Dots, bottom: Dots, rows: int) -> Bits:
-    """By plot, series, row and column of cells."""
-    firsts = np.arange(0, 4 * rows, 4, dtype=np.int16)[:, None]
-    start = np.minimum(np.maximum(top[:, :, None] - firsts, 0), 4)
-    stop = np.minimum(np.maximum(bottom[:, :, None] + 1 - firsts, 0), 4)
-    spans = 5 * start + stop
-    bits: Bits = _SPANS[0].take(spans[..., ::2]) | _SPANS[1].take(spans[..., 1::2])
+    """By plot, series, column and row of cells."""
+    below, above = _reaches(rows)
+    dots = below.take(top, 0, mode="clip") & above.take(bottom + 1, 0, mode="clip")
+    bits: Bits = dots[..., ::2, 0, :] | dots[..., 1::2, 1, :]
     return bits
 
 
-def _merged(bits: Bits, ranks: NDArray[np.intp]) -> Raster:
-    """`ranks` is by series and column. Of equals, the first series wins."""
-    count = bits.shape[1]
-    claims = (ranks * count + np.arange(count)[::-1, None]).astype(np.int16)
-    winners = np.maximum.reduce((bits > 0) * claims[:, None], axis=1)
-    return Raster(np.bitwise_or.reduce(bits, axis=1), count - 1 - winners % count)
+@lru_cache(maxsize=16)
+def _reaches(rows: int) -> tuple[Bits, Bits]:
+    """By level, side and row of cells: the dots from that level down, and those above it."""
+    is_below = np.arange(4 * rows + 1)[:, None] <= np.arange(4 * rows)
+    sides = np.array([_LEFT, _RIGHT])[:, None]
+    below = (is_below.reshape(-1, 1, rows, 4) * sides).sum(axis=-1).astype(np.uint8)
+    return below, below ^ below[0]
+
+
+def _merged(bits: Bits, claims: Dots) -> Raster:
+    """The highest claim wins a cell. Its low byte counts the series down from 255."""
+    winners = np.maximum.reduce((bits > 0) * claims[..., None], axis=1)
+    owners = np.minimum(~winners & 0xFF, bits.shape[1] - 1)
+    merged = np.bitwise_or.reduce(bits, axis=1)
+    return Raster(merged.swapaxes(1, 2), owners.swapaxes(1, 2))
+
+
+@lru_cache(maxsize=16)
+def _claims(thickness: tuple[int, ...], columns: int) -> Dots:
+    """A cell has one colour. The thickest line gets it, and equals take turns along the row."""
+    series = np.arange(len(thickness))[:, None]
+    ranks = 2 * np.array(thickness)[:, None] + (np.arange(columns) // 2 + series) % 2
+    claims: Dots = (ranks << 8 | 0xFF - series).astype(np.int16)
+    return claims

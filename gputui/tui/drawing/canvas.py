@@ -1,15 +1,12 @@
 """A grid of cells, each with a character, an ink and a paper. Inks and papers are colour roles."""
 
 import copy
-import sys
 import textwrap
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from rich.cells import get_character_cell_size
-
 from gputui.text import plain
+from gputui.tui.drawing.cells import SECOND_HALF, cells, role_code, role_of, spelled
 from gputui.tui.drawing.rect import Rect
 
 BACKGROUND = "background"
@@ -17,49 +14,23 @@ Run = tuple[str, str]
 """Text and its ink."""
 
 
-@lru_cache(maxsize=1024)
-def cells(text: str) -> Sequence[str]:
-    """Any text, made plain, a cell at a time. The second half of a wide character is empty."""
-    text = plain(text)
-    if text.isascii():
-        return text
-    found: list[str] = []
-    for char in text:
-        if (size := get_character_cell_size(char)) and char != "\xad":
-            found += (char, "")[:size]
-        # Terminals disagree about the width that joiners and variation selectors lead to.
-        elif found and unicodedata.category(char) == "Mn" and char < "\ufe00":
-            found[-1 if found[-1] else -2] += char
-    return tuple(found)
-
-
 @lru_cache(maxsize=64)
 def wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(plain(text), max(1, width), break_on_hyphens=False)
 
 
-@lru_cache(maxsize=256)
-def _apart(glyphs: str) -> list[str]:
-    """One object for each character, so that borders cost nothing to lay down and compare."""
-    return list(map(sys.intern, glyphs))
-
-
-@lru_cache(maxsize=4)
-def _plain_row(width: int) -> Sequence[str]:
-    return (BACKGROUND,) * width
-
-
 def run_width(runs: Iterable[Run]) -> int:
-    return sum(len(cells(text)) for text, _ in runs)
+    return sum([len(cells(text)) for text, _ in runs])
 
 
 class Canvas:
+    """Each row is three strings, as `cells` and `role_code` make them."""
+
     def __init__(self, width: int, height: int) -> None:
         self.area = Rect(0, 0, width, height)
-        self.chars = [[" "] * width for _ in range(height)]
-        self.inks = [["text"] * width for _ in range(height)]
-        self.papers: list[Sequence[str]] = [_plain_row(width)] * height
-        """Rows are replaced, never changed, so that the many plain ones can be the same."""
+        self.chars = [" " * width] * height
+        self.inks = [role_code("text") * width] * height
+        self.papers = [role_code(BACKGROUND) * width] * height
 
     def text(self, x: int, y: int, text: str, ink: str = "text", stop: int | None = None) -> int:
         """Any text, cut short at `stop` with an ellipsis. Returns where it ends."""
@@ -68,9 +39,9 @@ class Canvas:
         if room <= 0:
             return x
         if len(shown) > room:
-            halved = shown[room - 1] == ""
-            shown = [*shown[: room - 1 - halved], *" " * halved, "…"]
-        self.put(x, y, shown, [ink] * len(shown))
+            halved = shown[room - 1] == SECOND_HALF
+            shown = f"{shown[: room - 1 - halved]}{' ' * halved}…"
+        self.put(x, y, shown, role_code(ink) * len(shown))
         return x + len(shown)
 
     def runs(self, x: int, y: int, runs: Iterable[Run], stop: int | None = None) -> int:
@@ -88,27 +59,30 @@ class Canvas:
 
     def glyphs(self, x: int, y: int, glyphs: str, ink: str) -> None:
         """Our own characters, which take a cell each."""
-        self.put(x, y, _apart(glyphs), [ink] * len(glyphs))
+        self.put(x, y, glyphs, role_code(ink) * len(glyphs))
 
-    def put(self, x: int, y: int, chars: Sequence[str], inks: Sequence[str]) -> None:
+    def put(self, x: int, y: int, chars: str, inks: str) -> None:
+        """`inks` has a `role_code` for each cell."""
         _, _, width, height = self.area
         if not (0 <= y < height and 0 <= x < width and chars):
             return
         if (end := x + len(chars)) > width:
             chars, inks, end = chars[: width - x], inks[: width - x], width
-        row = self.chars[y]
-        if not row[x]:
-            row[x - 1] = " "
-        if end < width and not row[end]:
-            row[end] = " "
-        row[x:end], self.inks[y][x:end] = chars, inks
+        row, row_inks = self.chars[y], self.inks[y]
+        left, right = row[:x], row[end:]
+        if row[x] == SECOND_HALF:
+            left = left[:-1] + " "
+        if right[:1] == SECOND_HALF:
+            right = " " + right[1:]
+        self.chars[y] = f"{left}{chars}{right}"
+        self.inks[y] = f"{row_inks[:x]}{inks}{row_inks[end:]}"
 
     def tint(self, rect: Rect, paper: str) -> None:
         left, right = max(0, rect.x), min(rect.right, self.area.width)
         if right > left:
             for y in range(max(0, rect.y), min(rect.bottom, self.area.height)):
                 row = self.papers[y]
-                self.papers[y] = (*row[:left], *[paper] * (right - left), *row[right:])
+                self.papers[y] = f"{row[:left]}{role_code(paper) * (right - left)}{row[right:]}"
 
     def clear(self, rect: Rect, paper: str) -> None:
         for y in range(rect.y, rect.bottom):
@@ -122,25 +96,33 @@ class Canvas:
         line = "─" * (rect.width - 2)
         self.glyphs(rect.x, rect.y, f"╭{line}╮", ink)
         self.glyphs(rect.x, rect.bottom - 1, f"╰{line}╯", ink)
-        left, right, rows = rect.x, rect.right - 1, slice(rect.y + 1, rect.bottom - 1)
-        for chars, inks in zip(self.chars[rows], self.inks[rows], strict=True):
-            chars[left] = chars[right] = "│"
-            inks[left] = inks[right] = ink
+        left, right, inner = rect.x, rect.right, slice(rect.y + 1, rect.bottom - 1)
+        for rows, side in (self.chars, "│"), (self.inks, role_code(ink)):
+            rows[inner] = [
+                f"{row[:left]}{side}{row[left + 1 : right - 1]}{side}{row[right:]}"
+                for row in rows[inner]
+            ]
         if not title:
             return rect.x + 1
         return self.runs(rect.x + 1, rect.y, [(" ", ink), *title, (" ", ink)], rect.right - 1)
 
     def copy(self) -> "Canvas":
         twin = copy.copy(self)
-        twin.chars, twin.inks = list(map(list, self.chars)), list(map(list, self.inks))
-        twin.papers = list(self.papers)
+        twin.chars, twin.inks, twin.papers = list(self.chars), list(self.inks), list(self.papers)
         return twin
 
     def take_cells(self, other: "Canvas", y: int, x: int, right: int) -> None:
-        self.chars[y][x:right] = other.chars[y][x:right]
-        self.inks[y][x:right] = other.inks[y][x:right]
-        row = self.papers[y]
-        self.papers[y] = (*row[:x], *other.papers[y][x:right], *row[right:])
+        layers = (self.chars, other.chars), (self.inks, other.inks), (self.papers, other.papers)
+        for own, theirs in layers:
+            own[y] = own[y][:x] + theirs[y][x:right] + own[y][right:]
+
+    def is_blank(self, x: int, y: int) -> bool:
+        return self.chars[y][x] == " " and self.papers[y][x] == role_code(BACKGROUND)
+
+    def row(self, y: int) -> Iterator[tuple[str, str, str]]:
+        """Each cell's text, ink and paper."""
+        inks, papers = map(role_of, self.inks[y]), map(role_of, self.papers[y])
+        return zip(map(spelled, self.chars[y]), inks, papers, strict=True)
 
     def lines(self) -> list[str]:
-        return ["".join(row) for row in self.chars]
+        return list(map(spelled, self.chars))

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from gputui.tui.drawing.cells import role_code
+
 _UP = " ▁▂▃▄▅▆▇█"
 
 
@@ -11,16 +13,17 @@ def _steps(share: float, steps: int) -> int:
     return min(steps, max(share > 0, round(share * steps)))
 
 
-def bar(width: int, share: float, ink: str) -> tuple[str, list[str]]:
-    """Its characters and their inks, which are not to be changed."""
+def bar(width: int, share: float, ink: str) -> tuple[str, str]:
+    """Its characters and their inks."""
     return _bar(width, _steps(share, 2 * width), ink)
 
 
 @lru_cache(maxsize=512)
-def _bar(width: int, halves: int, ink: str) -> tuple[str, list[str]]:
+def _bar(width: int, halves: int, ink: str) -> tuple[str, str]:
     whole, half = divmod(halves, 2)
     rest = width - whole - half
-    return "━" * whole + "╸" * half + "─" * rest, [ink] * (whole + half) + ["border"] * rest
+    inks = role_code(ink) * (whole + half) + role_code("border") * rest
+    return "━" * whole + "╸" * half + "─" * rest, inks
 
 
 def sparkline(values: Iterable[float], scale: float) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gputui.tui.drawing.ascii import to_ascii
 from gputui.tui.drawing.canvas import Canvas
+from gputui.tui.drawing.cells import SECOND_HALF
 from gputui.tui.drawing.output import difference
 from gputui.tui.drawing.palette import Palette
 from gputui.tui.drawing.rect import Rect
@@ -52,7 +53,7 @@ class Painter:
         text += "".join(
             f"\x1b[{y + 1};{cover.x + 1}H{cover.text}"
             for y, cover in covers.items()
-            if cover != before.get(y) or not canvas.chars[y][min(cover.x, canvas.area.width - 1)]
+            if cover != before.get(y) or canvas.chars[y].startswith(SECOND_HALF, cover.x)
         )
         self._shown, self._covers = canvas, covers
         return to_ascii(text) if self._ascii_only else text

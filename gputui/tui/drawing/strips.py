@@ -15,10 +15,9 @@ from gputui.tui.drawing.palette import Palette
 
 
 def strip(canvas: Canvas, y: int, palette: Palette) -> Strip:
-    cells = zip(canvas.inks[y], canvas.papers[y], canvas.chars[y], strict=True)
     segments = [
-        Segment("".join(cell[2] for cell in run), palette.style(pen))
-        for pen, run in groupby(cells, itemgetter(0, 1))
+        Segment("".join(cell[0] for cell in run), palette.style(pen))
+        for pen, run in groupby(canvas.row(y), itemgetter(1, 2))
     ]
     return Strip(segments, canvas.area.width)
 

@@ -7,7 +7,8 @@ from gputui.model.metrics import METRICS
 from gputui.model.throttle import throttle_reasons
 from gputui.text import count
 from gputui.tui.documents.hosts import latest_row
-from gputui.tui.drawing.canvas import Run, cells
+from gputui.tui.drawing.canvas import Run
+from gputui.tui.drawing.cells import cells
 from gputui.tui.drawing.meters import bar, sparkline
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.fleet_list import Entry, FleetList

@@ -6,6 +6,7 @@ from gputui.analysis.series import full_scale, series_values
 from gputui.model.metrics import SERIES, Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.tui.actions import SERIES_PREFIX
+from gputui.tui.drawing.cells import role_code
 from gputui.tui.drawing.meters import bar, sparkline
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Scene, Target
@@ -69,8 +70,9 @@ def draw_gauges(scene: Scene, rect: Rect, gpu: Gpu | None, alarming: str | None 
         text = series.name[: _NAME_WIDTH - 1].ljust(_NAME_WIDTH)
         text += (meter if value is not None else " " * len(meter)) + number
         text += sparkline(past, scale).rjust(spark + 1)
-        inks = [series.colour if shown else "muted"] * _NAME_WIDTH + meter_inks
-        inks += [number_ink] * len(number) + [f"{series.colour}.faint"] * (spark + 1)
+        inks = role_code(series.colour if shown else "muted") * _NAME_WIDTH + meter_inks
+        inks += role_code(number_ink) * len(number)
+        inks += role_code(f"{series.colour}.faint") * (spark + 1)
         canvas.put(rect.x, y, text[: rect.width], inks[: rect.width])
         scene.targets.append(Target(Rect(rect.x, y, 6, 1), "action", SERIES_PREFIX + series.id))
     return rect.cut_top(len(kept))[1]

@@ -6,6 +6,7 @@ from functools import lru_cache
 from gputui.model.metrics import Series
 from gputui.model.system import Gpu
 from gputui.tui.actions import SERIES_PREFIX
+from gputui.tui.drawing.cells import role_code
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels import lanes
 from gputui.tui.panels.plot import Line, Plot, draw_plots
@@ -50,7 +51,7 @@ def draw_graph(
     plot = plot.cut_top(max((it.lane + 1 for it in placed), default=0))[1]
     scene.targets.append(Target(area, "graph", gpu.key if gpu else None, ruler))
     top, unit = (lines[0].scale, lines[0].series.unit) if own_unit else (100, "%")
-    inks = ["muted"] * (gutter.width - 1) + ["border"]
+    inks = role_code("muted") * (gutter.width - 1) + role_code("border")
     for y, text in enumerate(_scale_rows(gutter.width, plot.height, top, unit), plot.y):
         scene.canvas.put(gutter.x, y, text, inks)
     if gpu and below.height:

@@ -7,7 +7,8 @@ from gputui.model.annotations import SWITCHES
 from gputui.model.metrics import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span
-from gputui.tui.drawing.canvas import Run, cells
+from gputui.tui.drawing.canvas import Run
+from gputui.tui.drawing.cells import cells
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.gauges import is_estimate
 from gputui.tui.panels.plot import counterpart

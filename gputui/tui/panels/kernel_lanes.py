@@ -11,7 +11,7 @@ from gputui.analysis.kernel_windows import to_ns
 from gputui.model.kernel_track import Integers, Track
 from gputui.model.kernels import Work
 from gputui.tui.drawing import meters
-from gputui.tui.drawing.canvas import BACKGROUND, cells
+from gputui.tui.drawing.cells import cells, role_code
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.kernel_marks import Marks, Stream, marks_of
 from gputui.tui.panels.scene import Ruler, Scene, Target
@@ -157,7 +157,7 @@ def _draw_bars(scene: Scene, work: Work, track: Track, rect: Rect, edges: Intege
     # The top stays a little short, which keeps a full lane apart from the one above.
     bars = meters.columns((busy * (1 - 1 / (8 * rect.height))).tolist(), rect.height)
     for y, row in enumerate(bars, rect.y):
-        scene.canvas.put(rect.x, y, row, colours)
+        scene.canvas.put(rect.x, y, row, "".join(map(role_code, colours)))
 
 
 def _draw_names(scene: Scene, work: Work, track: Track, rect: Rect, edges: Integers) -> None:
@@ -185,7 +185,7 @@ def _draw_untraced(scene: Scene, rect: Rect, edges: Integers) -> None:
     pauses, y = scene.kernels.pauses, rect.bottom - 1
     middles = edges[:-1] + np.diff(edges) // 2
     for x in (rect.x + np.flatnonzero(pauses.hold(middles))).tolist():
-        if scene.canvas.chars[y][x] == " " and scene.canvas.papers[y][x] == BACKGROUND:
+        if scene.canvas.is_blank(x, y):
             scene.canvas.glyphs(x, y, "·", "muted")
 
 

@@ -4,6 +4,7 @@ from itertools import islice
 
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import BACKGROUND
+from gputui.tui.drawing.cells import role_code
 from gputui.tui.drawing.rect import NOWHERE, Rect
 from gputui.tui.panels import lanes
 from gputui.tui.panels.graph import draw_cursor
@@ -83,4 +84,4 @@ def _draw_cursor(scene: Scene, ruler: Ruler, rect: Rect) -> None:
     draw_cursor(scene, ruler, rect)
     for y, old in enumerate(before, rect.y):
         pairs = zip(papers[y], old, strict=True)
-        papers[y] = tuple(now if was == BACKGROUND else was for now, was in pairs)
+        papers[y] = "".join(now if was == role_code(BACKGROUND) else was for now, was in pairs)

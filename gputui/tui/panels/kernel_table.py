@@ -8,7 +8,7 @@ from gputui.model.kernels import Work
 from gputui.reports import kernel_tables as words
 from gputui.reports.tables import cell_texts
 from gputui.text import count
-from gputui.tui.drawing.canvas import cells
+from gputui.tui.drawing.cells import cells
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.kernel_lanes import marks
 from gputui.tui.panels.scene import Scene, Target

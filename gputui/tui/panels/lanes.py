@@ -15,7 +15,7 @@ from gputui.model.annotations import SWITCHES, Label
 from gputui.model.system import Gpu
 from gputui.model.throttle import HELD_DOWN, throttle_reasons
 from gputui.model.timeline import Span
-from gputui.tui.drawing.canvas import cells
+from gputui.tui.drawing.cells import cells, role_code
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Ruler, Scene, Target
 from gputui.tui.panels.verdicts import verdict_ink
@@ -65,7 +65,7 @@ def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, plot: Rect) ->
         if label.is_instant:
             # At the right edge, where a new label appears, its name goes before it.
             if (name_at := x - len(cells(label.name))) >= ruler.x and right - x < 6:
-                if not "".join(canvas.chars[rect.y][name_at:x]).strip():
+                if not canvas.chars[rect.y][name_at:x].strip():
                     canvas.text(name_at, rect.y, label.name, "label")
                 right = x + 1
             canvas.glyphs(x, rect.y, "◆", "label")
@@ -89,7 +89,7 @@ def draw_phases(scene: Scene, gpu: Gpu, ruler: Ruler, y: int) -> None:
     scene.targets.append(Target(Rect(ruler.x, y, ruler.width, 1), "phases", gpu.key, ruler))
 
 
-def _phase_row(stretches: list[Stretch], ruler: Ruler, until: float) -> tuple[str, list[str]]:
+def _phase_row(stretches: list[Stretch], ruler: Ruler, until: float) -> tuple[str, str]:
     """Each cell takes the phase at its middle, so a day of short ones costs no more than a few."""
     step, cell, count = ruler.cell_seconds, 0, ruler.x_of(until) - ruler.x + 1
     runs: list[tuple[Verdict | None, int]] = []
@@ -104,10 +104,10 @@ def _phase_row(stretches: list[Stretch], ruler: Ruler, until: float) -> tuple[st
         joined = runs.pop()[1] if runs and runs[-1][0] is verdict else 0
         runs.append((verdict, joined + stop - cell))
         cell = stop
-    text, inks = "", []
+    text = inks = ""
     for verdict, width in runs:
         text += _filled(width, "━", verdict.value) if verdict else " " * width
-        inks += [verdict_ink(verdict) if verdict else "text"] * width
+        inks += role_code(verdict_ink(verdict) if verdict else "text") * width
     return text, inks
 
 
@@ -118,7 +118,7 @@ def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int, *, shared: boo
         width = len(list(run))
         if mask and shared:
             row, inks = scene.canvas.chars[y][x : x + width], scene.canvas.inks[y][x : x + width]
-            scene.canvas.put(x, y, ["▼" if char in "━ " else char for char in row], inks)
+            scene.canvas.put(x, y, row.replace("━", "▼").replace(" ", "▼"), inks)
         elif mask:
             scene.canvas.glyphs(x, y, _filled(width, "▼", throttle_reasons(mask)[0]), "warning")
         x += width

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputui.analysis.envelope import Columns, Envelope
 from gputui.analysis.series import series_values
@@ -13,12 +14,11 @@ from gputui.model.metrics import Series
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.drawing import braille
-from gputui.tui.drawing.canvas import Run
+from gputui.tui.drawing.cells import role_code
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Ruler, Scene
 
-_CHARS = np.array([" ", *(chr(braille.BLANK + bits) for bits in range(1, 256)), ":"], object)
-_COLON = 256
+_CHARS = np.array([ord(" "), *range(braille.BLANK + 1, braille.BLANK + 256)], np.uint32)
 _BOLD_DOTS = 2
 _LONG_ROWS = 10_000
 
@@ -38,8 +38,8 @@ class Plot(NamedTuple):
     lines: Sequence[Line]
 
 
-Row = tuple[list[str], list[str]]
-"""Characters, with one more for a line's mark, and their inks."""
+Row = tuple[str, str]
+"""Characters, and their inks."""
 
 
 def draw_plots(scene: Scene, plots: Sequence[Plot]) -> None:
@@ -78,22 +78,25 @@ def _paint(scene: Scene, plots: Sequence[Plot], thickness: Sequence[int]) -> lis
         behind, manner = braille.lines(other.reshape(shape), height, [1] * shape[1]), ".pale"
     elif (high > low).any():
         behind = braille.bands(low, high, height)
-    codes = bits.astype(np.intp)
+    chars = _CHARS.take(bits)
     if behind:
         shows = (bits == 0) & (behind.bits > 0)
-        codes = np.where(shows, _COLON if scene.colourless else behind.bits.astype(np.intp), codes)
+        chars = np.where(shows, ord(":") if scene.colourless else _CHARS.take(behind.bits), chars)
         owners = np.where(shows, behind.owners + shape[1], owners)
     painted = []
-    for plot, chars, its_owners, ends in zip(
-        plots, _CHARS[codes].tolist(), owners, own[..., -1].tolist(), strict=True
-    ):
-        names = [line.ink + ending for ending in ("", manner) for line in plot.lines]
-        rows = list(zip(chars, np.array(names, object)[its_owners].tolist(), strict=True))
-        for row, mark in zip(rows, _marks(plot.lines, ends, height), strict=True):
-            row[0].append(mark[0])
-            row[1].append(mark[1])
-        painted.append(rows)
+    for place, (plot, ends) in enumerate(zip(plots, own[..., -1].tolist(), strict=True)):
+        codes = [ord(role_code(it.ink + ending)) for ending in ("", manner) for it in plot.lines]
+        inks = np.array(codes, np.uint32).take(owners[place])
+        rows = zip(_rows(chars[place]), _rows(inks), _marks(plot.lines, ends, height), strict=True)
+        painted.append([(row + mark, row_inks + ink) for row, row_inks, (mark, ink) in rows])
     return painted
+
+
+def _rows(codes: NDArray[np.uint32]) -> list[str]:
+    """numpy's strings end at a null, which no code is."""
+    strings = np.ascontiguousarray(codes, np.uint32).view(f"U{codes.shape[1]}")
+    rows: list[str] = strings[:, 0].tolist()
+    return rows
 
 
 def _envelope(timeline: Timeline, columns: Columns, lines: Sequence[Line]) -> Envelope:
@@ -117,14 +120,14 @@ def _overlaid(scene: Scene, ruler: Ruler, lines: Sequence[Line]) -> Times | None
     return _envelope(other, columns, lines).mean
 
 
-def _marks(lines: Sequence[Line], ends: Sequence[float], height: int) -> list[Run]:
+def _marks(lines: Sequence[Line], ends: Sequence[float], height: int) -> list[Row]:
     """For each row: each line's mark takes the free one nearest to its end, if that is near."""
-    marks, free = [(" ", "text")] * height, list(range(height))
+    marks, free = [(" ", role_code("text"))] * height, list(range(height))
     known = [(end, line) for end, line in zip(ends, lines, strict=True) if end == end]
     for end, line in sorted(known, key=lambda pair: -pair[0])[:height]:
         wanted = (1 - min(100, max(0, end)) / 100) * (height - 0.25) - 0.4
         row = min(free, key=lambda row: abs(row - wanted))
         if abs(row - wanted) <= max(1.5, height / 4):
             free.remove(row)
-            marks[row] = line.mark, f"{line.ink}.bold"
+            marks[row] = line.mark, role_code(f"{line.ink}.bold")
     return marks

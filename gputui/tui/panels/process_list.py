@@ -1,7 +1,7 @@
 """The processes at the cursor."""
 
 from gputui.model.processes import Usage
-from gputui.tui.drawing.canvas import cells
+from gputui.tui.drawing.cells import cells
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Scene, Target
 from gputui.tui.process_order import NUMBER_COLUMNS, process_cells
