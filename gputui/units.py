@@ -4,8 +4,6 @@ import math
 import re
 from datetime import datetime, timezone
 
-import pytimeparse2
-
 from gputui.errors import GputuiError
 
 MIN_INTERVAL_S = 0.1
@@ -16,6 +14,8 @@ MISSING = "–"
 
 def parse_duration(text: str, *, zero_allowed: bool = False) -> float:
     """Seconds in `250ms`, `90`, `1.5h` or `1h30m`."""
+    import pytimeparse2  # Not above, since the sampler, which never parses, would wait for it.
+
     # The parser reads "1.2.3s" as zero, and "1:30" as minutes where a person may mean hours.
     doubtful = len(text) > 40 or re.search(r":|\.\d*\.|\.(?!\d)", text)
     seconds = None if doubtful else pytimeparse2.parse(text.strip())

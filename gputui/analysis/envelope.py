@@ -29,11 +29,11 @@ class Columns:
         self._count = count
         self._inside = int(bounds[-1] - bounds[0])
         self._weights = timeline.weights[self.rows]
-        firsts = bounds[:-1] - bounds[0]
-        self._filled = np.flatnonzero(bounds[1:] > bounds[:-1])
+        firsts, is_filled = bounds[:-1] - bounds[0], bounds[1:] > bounds[:-1]
+        self._filled = is_filled.nonzero()[0]
         self._starts = firsts[self._filled]
         # A column with no sample of its own shows the next sample, if that one reaches back to it.
-        empty = np.flatnonzero((bounds[1:] == bounds[:-1]) & (firsts < len(self._weights)))
+        empty = (~is_filled & (firsts < len(self._weights))).nonzero()[0]
         reach = (timeline.times[self.rows] - self._weights)[firsts[empty]]
         self._covered = empty[reach < edges[empty + 1]]
         self._covering = firsts[self._covered]

@@ -69,6 +69,7 @@ def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[
 
 
 def build_app(bench: Workbench, theme: Theme, settings: Settings, choices: Choices) -> "GputuiApp":
+    _import_asyncio_lightly()
     from gputui.tui.app import GputuiApp
 
     return GputuiApp(
@@ -107,6 +108,16 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
     for note in notes:
         say(note)
     return lifeline.status or app.return_code or 0
+
+
+def _import_asyncio_lightly() -> None:
+    """It does without `ssl`, which would cost 3 MiB. A client of Prometheus can still import it."""
+    if "ssl" not in sys.modules:
+        sys.modules["ssl"] = None  # type: ignore[assignment]
+        try:
+            import asyncio  # noqa: F401
+        finally:
+            del sys.modules["ssl"]
 
 
 def _history(settings: Settings, choices: Choices) -> float:

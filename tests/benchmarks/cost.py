@@ -42,6 +42,10 @@ def cpu_seconds(processes):
     return sum(int(path.read_text().split()[0]) for path in files) / 1e9
 
 
+def pss_mib(processes):
+    return sum(process.memory_full_info().pss for process in processes) / 2**20
+
+
 def measure(command, sign, env, args):
     started = time.monotonic()
     with Terminal(command, SIZE, env, args.home) as terminal:
@@ -56,8 +60,8 @@ def measure(command, sign, env, args):
         cpu, sent = cpu_seconds(family), len(terminal.output)
         terminal.read(args.seconds, draw=False)
         cpu, sent = cpu_seconds(family) - cpu, len(terminal.output) - sent
-        memory = sum(process.memory_full_info().pss for process in family)
-    return 100 * cpu / args.seconds, first, memory / 2**20, sent / args.seconds / 1000
+        mib = pss_mib(family)
+    return 100 * cpu / args.seconds, first, mib, sent / args.seconds / 1000
 
 
 def environment(args, gpus):
@@ -107,6 +111,20 @@ def ticks(args):
     )
 
 
+def memory(args):
+    """At ten times the speed, so that the default history of 3,600 samples fills three times."""
+    command = [GPUTUI, "-i", "100ms", "--history", "6m"]
+    print("\nMemory (PSS) of the monitor, 8 GPUs")
+    with Terminal(command, SIZE, environment(args, 8), args.home) as terminal:
+        for step in range(1, 7):
+            for _ in range(180):
+                terminal.read(1, draw=False)
+                terminal.output = b""
+            print(
+                f"after {1800 * step:6,} samples: {pss_mib(terminal.family()):.1f} MiB", flush=True
+            )
+
+
 def link(args):
     print()
     slow_link.measure(environment(args, 8))
@@ -117,7 +135,7 @@ def ten_days(_):
     long_file.measure(hours=240)
 
 
-PARTS = {part.__name__: part for part in (monitors, recorders, ticks, link, ten_days)}
+PARTS = {part.__name__: part for part in (monitors, recorders, ticks, memory, link, ten_days)}
 
 
 def main():

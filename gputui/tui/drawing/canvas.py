@@ -45,6 +45,13 @@ class Canvas:
         return x + len(shown)
 
     def runs(self, x: int, y: int, runs: Iterable[Run], stop: int | None = None) -> int:
+        runs, chars, inks = list(runs), "", ""
+        for text, ink in runs:
+            chars += (shown := cells(text))
+            inks += role_code(ink) * len(shown)
+        if x + len(chars) <= (self.area.width if stop is None else stop):
+            self.put(x, y, chars, inks)
+            return x + len(chars)
         for text, ink in runs:
             x = self.text(x, y, text, ink, stop)
         return x
@@ -76,6 +83,13 @@ class Canvas:
             right = " " + right[1:]
         self.chars[y] = f"{left}{chars}{right}"
         self.inks[y] = f"{row_inks[:x]}{inks}{row_inks[end:]}"
+
+    def paste(self, x: int, y: int, chars: Sequence[str], inks: Sequence[str]) -> None:
+        """Rows of one length, on blank cells that are all there."""
+        rows, right = slice(y, y + len(chars)), x + len(chars[0]) if chars else x
+        for own, given in (self.chars, chars), (self.inks, inks):
+            pairs = zip(own[rows], given, strict=True)
+            own[rows] = [f"{row[:x]}{new}{row[right:]}" for row, new in pairs]
 
     def tint(self, rect: Rect, paper: str) -> None:
         left, right = max(0, rect.x), min(rect.right, self.area.width)

@@ -52,8 +52,8 @@ def draw_graph(
     scene.targets.append(Target(area, "graph", gpu.key if gpu else None, ruler))
     top, unit = (lines[0].scale, lines[0].series.unit) if own_unit else (100, "%")
     inks = role_code("muted") * (gutter.width - 1) + role_code("border")
-    for y, text in enumerate(_scale_rows(gutter.width, plot.height, top, unit), plot.y):
-        scene.canvas.put(gutter.x, y, text, inks)
+    scale = _scale_rows(gutter.width, plot.height, top, unit)
+    scene.canvas.paste(gutter.x, plot.y, scale, [inks] * plot.height)
     if gpu and below.height:
         lanes.draw_phases(scene, gpu, ruler, below.y)
         lanes.draw_throttling(scene, gpu, ruler, below.bottom - 1, shared=below.height == 1)

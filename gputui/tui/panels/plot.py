@@ -1,7 +1,9 @@
 """Lines over time, each inside the band of its lowest and highest readings."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import partial
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -38,8 +40,8 @@ class Plot(NamedTuple):
     lines: Sequence[Line]
 
 
-Row = tuple[str, str]
-"""Characters, and their inks."""
+Picture = tuple[list[str], list[str]]
+"""Rows of characters, with one more for a line's mark, and of their inks."""
 
 
 def draw_plots(scene: Scene, plots: Sequence[Plot]) -> None:
@@ -54,8 +56,7 @@ def draw_plots(scene: Scene, plots: Sequence[Plot]) -> None:
         key = shape, *((it.series, it.gpu and it.gpu.key) for plot in group for it in plot.lines)
         painted = scene.remember(key, partial(_paint, scene, group, shape[2]))
         for plot, rows in zip(group, painted, strict=True):
-            for y, row in enumerate(rows, plot.rect.y):
-                scene.canvas.put(plot.rect.x, y, *row)
+            scene.canvas.paste(plot.rect.x, plot.rect.y, *rows)
 
 
 def counterpart(scene: Scene, gpu: Gpu | None) -> Gpu | None:
@@ -65,7 +66,7 @@ def counterpart(scene: Scene, gpu: Gpu | None) -> Gpu | None:
     return next(same, gpus[0] if len(gpus) == 1 else None)
 
 
-def _paint(scene: Scene, plots: Sequence[Plot], thickness: Sequence[int]) -> list[list[Row]]:
+def _paint(scene: Scene, plots: Sequence[Plot], thickness: Sequence[int]) -> list[Picture]:
     (_, _, width, height), ruler, _ = plots[0]
     lines = [line for plot in plots for line in plot.lines]
     shape = len(plots), len(thickness), 2 * width
@@ -87,16 +88,15 @@ def _paint(scene: Scene, plots: Sequence[Plot], thickness: Sequence[int]) -> lis
     for place, (plot, ends) in enumerate(zip(plots, own[..., -1].tolist(), strict=True)):
         codes = [ord(role_code(it.ink + ending)) for ending in ("", manner) for it in plot.lines]
         inks = np.array(codes, np.uint32).take(owners[place])
-        rows = zip(_rows(chars[place]), _rows(inks), _marks(plot.lines, ends, height), strict=True)
-        painted.append([(row + mark, row_inks + ink) for row, row_inks, (mark, ink) in rows])
+        marks, mark_inks = _marks(plot.lines, ends, height)
+        painted.append((_rows(chars[place], marks), _rows(inks, mark_inks)))
     return painted
 
 
-def _rows(codes: NDArray[np.uint32]) -> list[str]:
+def _rows(codes: NDArray[np.uint32], endings: Sequence[str]) -> list[str]:
     """numpy's strings end at a null, which no code is."""
     strings = np.ascontiguousarray(codes, np.uint32).view(f"U{codes.shape[1]}")
-    rows: list[str] = strings[:, 0].tolist()
-    return rows
+    return list(map(add, strings[:, 0].tolist(), endings))
 
 
 def _envelope(timeline: Timeline, columns: Columns, lines: Sequence[Line]) -> Envelope:
@@ -120,14 +120,15 @@ def _overlaid(scene: Scene, ruler: Ruler, lines: Sequence[Line]) -> Times | None
     return _envelope(other, columns, lines).mean
 
 
-def _marks(lines: Sequence[Line], ends: Sequence[float], height: int) -> list[Row]:
+def _marks(lines: Sequence[Line], ends: Sequence[float], height: int) -> Picture:
     """For each row: each line's mark takes the free one nearest to its end, if that is near."""
-    marks, free = [(" ", role_code("text"))] * height, list(range(height))
+    marks, inks, free = [" "] * height, [role_code("text")] * height, list(range(height))
     known = [(end, line) for end, line in zip(ends, lines, strict=True) if end == end]
     for end, line in sorted(known, key=lambda pair: -pair[0])[:height]:
         wanted = (1 - min(100, max(0, end)) / 100) * (height - 0.25) - 0.4
-        row = min(free, key=lambda row: abs(row - wanted))
+        place = bisect_left(free, wanted)
+        row = min(free[max(0, place - 1) : place + 1], key=lambda row: abs(row - wanted))
         if abs(row - wanted) <= max(1.5, height / 4):
             free.remove(row)
-            marks[row] = line.mark, role_code(f"{line.ink}.bold")
-    return marks
+            marks[row], inks[row] = line.mark, role_code(f"{line.ink}.bold")
+    return marks, inks
