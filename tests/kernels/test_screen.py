@@ -11,12 +11,8 @@ from gputui.model.timeline import Span
 from tests.kernels import traces
 from tests.kernels.traces import ADD, ALLOCATE, GEMM, MS, RELU, S, launches
 from tests.support.timelines import START
-from tests.tui.driving import draw, make_bench, running
+from tests.tui.driving import draw, make_bench, running, screen_text
 from tests.tui.test_random_use import act
-
-
-def shown(bench, width=120, height=36):
-    return "\n".join(draw(bench, width, height).canvas.lines())
 
 
 def names(user):
@@ -40,15 +36,15 @@ def test_the_lanes_line_up_with_the_graph():
 
 def test_the_table_is_of_the_range_in_view_or_selected():
     bench = make_bench(traces.training())
-    assert "1,950 kernels in 18.0 s" in shown(bench)
+    assert "1,950 kernels in 18.0 s" in screen_text(bench)
     bench.fit(Span(START + 20, START + 21))
-    assert "30 kernels in 200 ms, 10 copies in 20.0 ms; GPU 0 busy 20.0%" in shown(bench)
+    assert "30 kernels in 200 ms, 10 copies in 20.0 ms; GPU 0 busy 20.0%" in screen_text(bench)
     bench.select(Span(START + 20, START + 20.2))
-    assert "Selected: 6 kernels" in shown(bench)
+    assert "Selected: 6 kernels" in screen_text(bench)
 
 
 def test_up_close_streams_have_their_own_lanes():
-    lines = shown(make_bench(traces.profiled()), 200).splitlines()
+    lines = screen_text(make_bench(traces.profiled()), 200).splitlines()
     assert any("stream 7" in line and line.count("sm90") == 10 for line in lines)
     assert any("stream 8" in line and line.count("el") == 10 for line in lines)
     assert "1970" not in "".join(lines)
@@ -58,12 +54,12 @@ def test_where_tracing_was_off_the_lane_says_so():
     timeline = traces.training()
     timeline.kernels = traces.only_kernels(launches([(GEMM, 0, 10 * S)])).kernels
     timeline.add(Event(START + 10, "tracing-off", "off"))
-    text = shown(make_bench(timeline))
+    text = screen_text(make_bench(timeline))
     assert ("·" * 60 in text, "busy 100%" in text, "tracing-off" in text) == (True, True, False)
 
 
 def test_allocations_have_a_lane():
-    assert "up to 3.0 MiB" in shown(make_bench(crowded()), 120, 70)
+    assert "up to 3.0 MiB" in screen_text(make_bench(crowded()), 120, 70)
 
 
 async def test_keys_sort_choose_and_zoom_to_microseconds():

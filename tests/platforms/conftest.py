@@ -1,6 +1,9 @@
 import pytest
 
 from gputui.native import registry
+from tests.reports.conftest import gputui
+
+__all__ = ["gputui"]
 
 
 @pytest.fixture

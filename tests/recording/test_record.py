@@ -20,6 +20,7 @@ from tests.recording.shell import (
     wait_for_samples,
 )
 from tests.sampling.waiting import PATIENCE_S, until
+from tests.support.drm import Machine, fdinfo
 from tests.support.shared import with_gpus
 from tests.support.timelines import START
 
@@ -52,6 +53,25 @@ def test_with_no_name_and_no_gpu_it_says_what_it_does(shell):
     assert timeline_of(path).values("host", "ram_total_mib")[0] > 0
 
 
+def test_only_the_chosen_groups_are_recorded(shell, tmp_path):
+    machine = Machine(tmp_path)
+    machine.add_card("amd/rx6900xt", "0000:04:00.0")
+    machine.add_process(700, "blender", [fdinfo("amdgpu-new-keys")])
+    arguments = "record", "-d", "100ms", "-o", "run.gpd", "--metrics", "Power, load"
+    assert shell.run(*arguments, env=os.environ | machine.variables)[0] == 0
+    timeline = timeline_of()
+    stored = {metric for _, metric in timeline.blocks[-1].layout.columns}
+    assert stored == {"state", "gpu_util_pct", "mem_util_pct", "power_w", "power_limit_w"}
+    assert not timeline.processes.at(timeline.span.end)
+    assert "not chosen with --metrics" in shell.run("info", "run.gpd")[1]
+
+
+def test_gpu_groups_alone_on_a_machine_without_a_gpu_still_give_a_recording(shell):
+    arguments = "record", "-i", "100ms", "-d", "500ms", "-o", "run.gpd", "--metrics", "load"
+    assert shell.run(*arguments, before=with_gpus(0))[0] == 0
+    assert (len(timeline_of()) > 1, timeline_of().warnings) == (True, [])
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_finishes_the_file_and_leaves_no_process(shell, number):
     job = shell.record("-i", "1h")
@@ -75,6 +95,8 @@ def test_under_nohup_a_hangup_changes_nothing(shell):
         ("-i 50ms", "100ms to 1h"),
         ("-i 2h", "100ms to 1h"),
         ("-d soon", "not a duration"),
+        ("--metrics temp_c", "its group, thermal"),
+        ("--metrics load,", "choose from"),
         ("--keep 2", "add --rotate"),
         ("--rotate 1s -i 5s", "at least as long"),
         ("--force --append", "not both"),

@@ -1,5 +1,7 @@
 """Timelines made of given or seeded values."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gputui.formats.gpd_export import encode_gpd
@@ -60,6 +62,13 @@ def wandering_timeline(rows, *, gpus=1, seed=0, interval=1.0):
             level.round(metric.decimals) if constant is None else level * 0 + constant
         )
     return make_timeline(columns, gpus=gpus, interval=interval)
+
+
+def described(timeline, *details):
+    """Gives each GPU its details."""
+    gpus = zip(timeline.system.gpus, details, strict=True)
+    timeline.system = replace(timeline.system, gpus=tuple(replace(g, details=d) for g, d in gpus))
+    return timeline
 
 
 def save(timeline, path):

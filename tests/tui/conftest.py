@@ -9,6 +9,5 @@ def plain_surroundings(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.setenv("COLORTERM", "truecolor")
-    monkeypatch.delenv("SSH_CONNECTION", raising=False)
     folder = str(REPOSITORY / "snapshots")
     monkeypatch.setattr(SVGImageExtension, "dirname", classmethod(lambda *_, **__: folder))

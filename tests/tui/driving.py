@@ -78,6 +78,10 @@ def draw(bench, width=80, height=24):
     return scene
 
 
+def screen_text(bench, width=120, height=36):
+    return "\n".join(draw(bench, width, height).canvas.lines())
+
+
 class User:
     def __init__(self, pilot):
         self.pilot, self.app, self.bench = pilot, pilot.app, pilot.app.bench

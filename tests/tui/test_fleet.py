@@ -9,6 +9,7 @@ import gputui
 from gputui.formats.loading import load
 from gputui.formats.several_hosts import encode_hosts
 from gputui.prometheus.fleet import Fleet
+from gputui.tui.fleet_list import Entry
 from tests.support.prometheus import (
     DCGM_BUSY,
     DCGM_IDLE,
@@ -80,6 +81,10 @@ async def test_labels_and_saves_cover_every_host(cluster, tmp_path):
     for path in (cluster, tmp_path / "copy.gpd"):
         assert list(load(path).hosts) == ["busy", "spare", "gone"]
         assert [label.name for label in gputui.open(path, host="gone").labels] == ["sync"]
+
+
+def test_a_sleeping_gpu_does_not_count_as_failing():
+    assert [Entry("host", None, {}, it).is_failing for it in ("asleep", "lost")] == [False, True]
 
 
 def test_no_size_breaks_the_list(cluster):

@@ -3,12 +3,13 @@ import re
 import numpy as np
 import pytest
 
+from gputui.model.annotations import UNREAD, Event
 from gputui.model.metrics import SERIES
 from gputui.tui.actions import ACTIONS, SERIES_PREFIX
 from gputui.tui.documents.file import Demo
 from gputui.tui.keymap import Keymap
-from tests.support.timelines import make_timeline, wandering_timeline
-from tests.tui.driving import as_source, make_app, running
+from tests.support.timelines import START, make_timeline, wandering_timeline
+from tests.tui.driving import as_source, draw, make_app, make_bench, running, screen_text
 
 
 def dots_of(user, ink):
@@ -155,3 +156,23 @@ async def test_ascii_has_a_lookalike_for_all_that_is_drawn(keys):
         await user.press("0", *keys)
         assert user.text.isascii()
         assert "?" not in re.sub(r"\? (help| f1)", "", user.text)
+
+
+@pytest.mark.parametrize("gpus", [1, 8])
+def test_the_screen_says_why_an_idle_gpu_is_not_read(gpus):
+    timeline = make_timeline({"gpu_util_pct": [0] * 10 + [np.nan] * 5}, gpus=gpus)
+    timeline.add(Event(START + 9, UNREAD, "not read for 22 s, so that it can sleep", "GPU-0"))
+    screen = screen_text(make_bench(timeline), 120, 30)
+    assert "not read for 22 s" in screen
+    assert "asleep" not in screen
+
+
+def test_one_key_shows_the_protocol_lines_that_have_data():
+    nothing = [np.nan] * 20
+    columns = {"protocol_fps": [60] * 20, "protocol_latency_ms": nothing, "ssh_rtt_ms": [23] * 20}
+    bench = make_bench(make_timeline(columns))
+    bench.preferences.series["protocol"] = "normal"
+    scene = draw(bench, 120, 30)
+    shown = [line.name for owner in (scene.gpu, None) for line in scene.shown_of(owner)]
+    assert shown == ["Proto", "SSH"]
+    assert "p─SSH 23 ms" in screen_text(bench, 120, 30)

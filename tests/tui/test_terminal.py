@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 import termios
@@ -14,6 +13,7 @@ import pytest
 import gputui
 from gputui.folders import config_folder, rescue_folder
 from gputui.tui.documents.file import DEMO_PATH
+from tests.support.needs import program
 from tests.support.shared import GPUTUI, standin_variables, with_gpus
 from tests.support.terminal import Terminal
 
@@ -262,8 +262,7 @@ def test_without_a_terminal_it_prints_the_status_table():
 
 
 def test_register_makes_the_desktop_recognise_recordings(own_home):
-    if not shutil.which("update-mime-database"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs shared-mime-info")
+    program("update-mime-database")
     subprocess.run([GPUTUI, "register"], check=True)
     data = own_home / "data"
     assert "application/x-gputui-recording:*.gpd" in (data / "mime/globs2").read_text()
