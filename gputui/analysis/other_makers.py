@@ -3,12 +3,12 @@
 The other rules rest on how NVIDIA's counters and power behave, so these claim much less.
 """
 
-from math import isnan
+from math import isnan, nan
 
+from gputui.analysis.evidence import listed_with_power
 from gputui.analysis.signals import Signals
 from gputui.analysis.verdicts import Diagnosis, Verdict
 from gputui.model.system import Gpu
-from gputui.units import format_share, format_value
 
 _IDLE_BELOW = 2
 _FED_FROM = 80
@@ -20,15 +20,12 @@ def judge_other_maker(s: Signals, gpu: Gpu, advice: dict[Verdict, str]) -> Diagn
     if isnan(s.gpu_util_pct):
         return None
     video = max((it for it in (s.enc_util_pct, s.dec_util_pct) if not isnan(it)), default=0)
-    about = "about " * gpu.is_estimated("gpu_util_pct")
-    limit = s.power_limit_w if s.power_limit_w > 0 else None
-    facts = (
-        f"busy {about}{_pct(s.gpu_util_pct)}",
-        not isnan(s.mem_util_pct) and f"memory controller {_pct(s.mem_util_pct)}",
-        video >= _IDLE_BELOW and f"video engines {_pct(video)}",
-        not isnan(s.power_w) and f"power {format_share(s.power_w, limit, 'W')}",
+    evidence = listed_with_power(
+        s,
+        ("busy about" if gpu.is_estimated("gpu_util_pct") else "busy", s.gpu_util_pct),
+        ("memory controller", s.mem_util_pct),
+        ("video engines", video if video >= _IDLE_BELOW else nan),
     )
-    evidence = ", ".join(fact for fact in facts if fact)
     if max(s.gpu_util_pct, video) < _IDLE_BELOW:
         verdict = Verdict.IDLE
     elif s.mem_util_pct >= _CONTROLLER_SATURATED_FROM:
@@ -39,7 +36,3 @@ def judge_other_maker(s: Signals, gpu: Gpu, advice: dict[Verdict, str]) -> Diagn
     else:
         verdict = Verdict.BUSY
     return Diagnosis(verdict, evidence, advice[verdict], estimate=True)
-
-
-def _pct(share: float) -> str:
-    return format_value(round(share, 1), "%")

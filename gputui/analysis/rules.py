@@ -2,11 +2,12 @@
 
 from math import isnan, nan
 
+from gputui.analysis.evidence import listed, listed_with_power, pct
 from gputui.analysis.other_makers import judge_other_maker
 from gputui.analysis.signals import USUAL_NVLINK_MIB_S, Signals, pcie_capacity
 from gputui.analysis.verdicts import Diagnosis, Verdict
 from gputui.model.system import Gpu
-from gputui.units import format_share, format_value
+from gputui.units import format_value
 
 IDLE_BELOW = 2
 ONE_SM_FROM = 0.5
@@ -110,7 +111,7 @@ def _no_kernels(s: Signals) -> Ruling | None:
     if not _highest(s.gpu_util_pct, s.sm_active_pct) < least:
         return None
     if (video := _highest(s.enc_util_pct, s.dec_util_pct)) >= IDLE_BELOW:
-        return Verdict.BUSY, f"no kernels to speak of; video engines at {_pct(video)}"
+        return Verdict.BUSY, f"no kernels to speak of; video engines at {pct(video)}"
     return Verdict.IDLE, _load(s)
 
 
@@ -125,19 +126,16 @@ def _kernels(s: Signals, gpu: Gpu) -> Ruling | None:
     # Copies count as utilisation, but use no SM.
     copying = min(_highest(_busiest_link(s, gpu)[2], 0), busy / 2)
     fill = min(100, 100 * s.sm_active_pct / (busy - copying))
-    waits = f"waits {_pct(100 - busy)} of the time"
+    waits = f"waits {pct(100 - busy)} of the time"
     if fill >= LARGE_KERNELS_FROM:
-        return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {_pct(fill)} of the SMs"
+        return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {pct(fill)} of the SMs"
     # A glimpse of utilisation can understate the fill, but dense arithmetic is no small kernel.
     pipe, arithmetic = _busiest_pipe(s)
     if fill >= FILLED_FROM and (dense := 100 * arithmetic / s.sm_active_pct) >= SATURATED_FROM:
-        return (
-            Verdict.HOST_BOUND,
-            f"{waits}, between kernels with {pipe} at {_pct(min(dense, 100))}",
-        )
+        return Verdict.HOST_BOUND, f"{waits}, between kernels with {pipe} at {pct(min(dense, 100))}"
     if _stops_dead(s):
         return Verdict.HOST_BOUND, f"{waits}, standing still in {s.stopped:.0%} of the samples"
-    return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {_pct(fill)} of the SMs"
+    return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {pct(fill)} of the SMs"
 
 
 def _stops_dead(s: Signals) -> bool:
@@ -155,12 +153,12 @@ def _never_waiting(s: Signals, busy: float) -> Ruling:
     pipe, sms = _busiest_pipe(s), ("SMs", s.sm_active_pct)
     arithmetic, dram = 100 * pipe[1] / busy, 100 * s.dram_bw_pct / busy
     if dram >= SATURATED_FROM and not dram < arithmetic + DRAM_LEAD:
-        return Verdict.MEMORY_BOUND, _listed(("DRAM", s.dram_bw_pct), pipe, sms)
-    units = _listed(pipe, ("DRAM", s.dram_bw_pct), sms)
+        return Verdict.MEMORY_BOUND, listed(("DRAM", s.dram_bw_pct), pipe, sms)
+    units = listed(pipe, ("DRAM", s.dram_bw_pct), sms)
     if arithmetic >= SATURATED_FROM and not arithmetic < dram:
         return Verdict.COMPUTE_BOUND, units
     if 100 * s.sm_active_pct / busy < FILLED_FROM:
-        return Verdict.UNDERFILLED, f"busy {_pct(busy)}, on only {_pct(s.sm_active_pct)} of the SMs"
+        return Verdict.UNDERFILLED, f"busy {pct(busy)}, on only {pct(s.sm_active_pct)} of the SMs"
     if max(arithmetic, dram) >= WORKING_FROM and not isnan(arithmetic + dram):
         return Verdict.BALANCED, f"{units}: no single limit"
     return Verdict.BUSY, f"{units}: the limit is not among the counters"
@@ -171,7 +169,7 @@ def _without_utilisation(s: Signals) -> Ruling:
     if s.sm_active_pct >= LARGE_KERNELS_FROM:
         return _never_waiting(s, 100)
     pipe = _busiest_pipe(s)
-    units = _listed(("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
+    units = listed(("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
     if s.dram_bw_pct >= SATURATED_FROM:
         return Verdict.MEMORY_BOUND, units
     if _works_hard(s):
@@ -221,20 +219,9 @@ def _busiest_pipe(s: Signals) -> tuple[str, float]:
 
 def _load(s: Signals) -> str:
     if not isnan(s.sm_active_pct):
-        return _listed(("busy", s.gpu_util_pct), ("SMs", s.sm_active_pct))
-    facts = _listed(("busy", s.gpu_util_pct), ("memory controller", s.mem_util_pct))
-    limit = s.power_limit_w if s.power_limit_w > 0 else None
-    power = "" if isnan(s.power_w) else f"power {format_share(s.power_w, limit, 'W')}"
-    return ", ".join(filter(None, (facts, power)))
-
-
-def _listed(*shares: tuple[str, float]) -> str:
-    return ", ".join([f"{name} {_pct(share)}" for name, share in shares if not isnan(share)])
+        return listed(("busy", s.gpu_util_pct), ("SMs", s.sm_active_pct))
+    return listed_with_power(s, ("busy", s.gpu_util_pct), ("memory controller", s.mem_util_pct))
 
 
 def _highest(one: float, other: float) -> float:
     return one if one >= other or isnan(other) else other
-
-
-def _pct(share: float) -> str:
-    return format_value(round(share, 1), "%")

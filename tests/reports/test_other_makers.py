@@ -27,6 +27,14 @@ def test_verdicts_claim_little(load_pct, controller, watts, video, verdict):
     assert diagnose(timeline, *timeline.system.gpus, timeline.span).title == f"{verdict} (estimate)"
 
 
+def test_the_evidence_has_only_what_was_measured():
+    levels = {"gpu_util_pct": 40, "dec_util_pct": 12, "power_w": 30, "power_limit_w": 190}
+    timeline = make_timeline({metric: [level] * 20 for metric, level in levels.items()})
+    described(timeline, {"Driver": "xe"} | estimate_details({"gpu_util_pct": "a guess"}))
+    found = diagnose(timeline, *timeline.system.gpus, timeline.span)
+    assert found.evidence == "busy about 40%, video engines 12%, power 30/190 W"
+
+
 @pytest.mark.parametrize("gpus", [1, 2])
 def test_sums_and_means_of_estimates_are_marked(gputui, tmp_path, gpus):
     levels = {"gpu_util_pct": 70, "mem_used_mib": 300, "power_w": 180 / gpus}
