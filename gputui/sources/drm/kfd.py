@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 
+from gputui.sources.apis.devices import bus_id
 from gputui.sources.roots import read_number, read_text, sysfs
 
 
 class Kfd:
-    def __init__(self, bus_id: str) -> None:
+    def __init__(self, card_bus_id: str) -> None:
         self._root = sysfs() / "class/kfd/kfd"
         self._ids: list[str] = []
         """A partitioned GPU has several."""
@@ -17,8 +18,8 @@ class Kfd:
             gpu_id = read_number(node / "gpu_id")
             if gpu_id and domain.isdecimal() and location.isdecimal():
                 # The last three bits may number a partition in place of a PCI function.
-                bus, slot = divmod(int(location) >> 3, 32)
-                if bus_id.startswith(f"{int(domain):04x}:{bus:02x}:{slot:02x}."):
+                found = bus_id(int(domain), *divmod(int(location) >> 3, 32), 0)
+                if found and found[:-1] == card_bus_id[:-1]:
                     self._ids.append(str(gpu_id))
 
     def read(self) -> dict[int, int]:
