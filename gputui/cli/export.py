@@ -16,6 +16,12 @@ from gputui.formats.saving import ENCODERS, format_for, format_with, write_file
 from gputui.formats.several_hosts import common_timeline, encode_hosts, picked
 
 
+def _refuse_gpus(ctx: click.Context, _: click.Parameter, given: str | None) -> None:
+    """Left to click, it would be taken for a slip of --log-gpus."""
+    if given is not None:
+        raise click.UsageError("export always writes every GPU; leave out --gpus", ctx)
+
+
 @click.command()
 @options.files_if_any
 @click.option(
@@ -35,6 +41,7 @@ from gputui.formats.several_hosts import common_timeline, encode_hosts, picked
     "--anonymize", is_flag=True, help="Remove host and user names, UUIDs, paths and commands."
 )
 @options.force
+@click.option("--gpus", hidden=True, expose_value=False, callback=_refuse_gpus)
 @options.importing
 def export(
     files: Sequence[Path],

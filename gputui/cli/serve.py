@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from gputui.cli import options
 from gputui.cli.output import say
@@ -58,6 +59,8 @@ def serve(
     """Serve a dashboard, JSON and Prometheus metrics, of this machine or a recording."""
     if files and (interval or gpus):
         raise click.UsageError("-i and --gpus are for sampling this machine; leave them out")
+    if files and _was_typed("gpm"):
+        say("gputui: warning: --gpm and --no-gpm change nothing in a FILE")
     if hosts and not files:
         raise click.UsageError("--host picks a host of a FILE; run `gputui serve` on each machine")
     if lacking := [name for name in _WEB_EXTRA if not find_spec(name)]:
@@ -73,6 +76,10 @@ def serve(
         start_serving(listener, served, access)
         say(f"gputui: serving {served.name} at {url_of(listener)} (ctrl+c stops it)")
         served.wait()
+
+
+def _was_typed(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is ParameterSource.COMMANDLINE
 
 
 def _open(files: Sequence[Path], hosts: Sequence[str], sampling: Options) -> "Served":
