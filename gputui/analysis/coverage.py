@@ -14,7 +14,7 @@ RowChoice = slice | NDArray[np.intp]
 def overlap(timeline: Timeline, spans: Sequence[Span]) -> tuple[slice, Times]:
     """The samples that stand for part of the range, and the seconds of it that each stands for.
 
-    An instant is given the sample that covers it, with a token weight.
+    An instant is given the sample that covers it, with a token weight. A gap is given none.
     """
     times, start, end = timeline.times, spans[0].start, spans[-1].end
     first, last = times.searchsorted((start + 0.001, end - 0.001)).tolist()
@@ -29,9 +29,11 @@ def overlap(timeline: Timeline, spans: Sequence[Span]) -> tuple[slice, Times]:
         steps[::2] = 0
         covered = steps.cumsum()
         seconds = np.interp(ends, corners, covered) - np.interp(starts, corners, covered)
-    if not seconds.any() and (row := timeline.row_covering(end)) is not None:
-        return slice(row, row + 1), np.full(1, 0.001)
-    return rows, seconds
+    if seconds.any():
+        return rows, seconds
+    if (row := timeline.row_covering(end)) is None:
+        return slice(first, first), seconds[:0]
+    return slice(row, row + 1), np.full(1, 0.001)
 
 
 def rows_taken(timeline: Timeline, spans: Sequence[Span]) -> RowChoice:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gputui.analysis.coverage import overlap
 from gputui.model.blocks import Times, Values
 from gputui.model.timeline import Span, Timeline
 
@@ -85,12 +86,12 @@ def _reaching_by_bins(
     return found
 
 
-def histogram(percent: Values, weights: Times, buckets: int = BUCKETS) -> Histogram | None:
+def histogram(percent: Values, weights: Times) -> Histogram | None:
     """None if nothing was measured, or only zeros. 100% and above fall in the top bucket."""
     # Two more buckets come first: for what is missing, and for zeros.
-    steps = np.fmax(np.minimum(percent / np.float32(100 / buckets), buckets - 1), 0)
+    steps = np.fmax(np.minimum(percent / np.float32(100 / BUCKETS), BUCKETS - 1), 0)
     places = steps.astype(np.uint8) + (percent > 0) + ~np.isnan(percent)
-    _, idle, *busy = np.bincount(places, weights, minlength=buckets + 2).tolist()
+    _, idle, *busy = np.bincount(places, weights, minlength=BUCKETS + 2).tolist()
     if not any(busy):
         return None
     total = idle + sum(busy)
@@ -99,13 +100,9 @@ def histogram(percent: Values, weights: Times, buckets: int = BUCKETS) -> Histog
 
 def energy_wh(timeline: Timeline, gpu: str, span: Span) -> float | None:
     """Power integrated over the span. A sample counts for the part of it that lies inside."""
-    rows = timeline.rows(span)
-    rows = slice(rows.start, rows.stop + 1)
-    ends, power = timeline.times[rows], timeline.values(gpu, "power_w")[rows]
-    starts = np.maximum(ends - timeline.weights[rows], span.start)
-    seconds = np.minimum(ends, span.end) - starts
-    counted = ~np.isnan(power) & (seconds > 0)
-    return float(power[counted] @ seconds[counted]) / 3600 if counted.any() else None
+    rows, seconds = overlap(timeline, [span])
+    power = timeline.values(gpu, "power_w")[rows]
+    return None if np.isnan(power).all() else float(np.nansum(power * seconds)) / 3600
 
 
 def known(values: Iterable[float | None]) -> list[float]:

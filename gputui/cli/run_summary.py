@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gputui.analysis.summary import own_peak_memory, summarise
+from gputui.analysis.summary import own_peak_memory
 from gputui.gpd.reader import Reader
 from gputui.model.timeline import Span, Timeline
+from gputui.reports.figures import ENERGY, PEAK_MEMORY, UTILISATION
+from gputui.reports.stretch import Stretch
 from gputui.sampling.messages import Progress
-from gputui.units import format_duration, format_energy, format_value
+from gputui.units import format_duration, format_mib
 
 
 def run_summary(files: Sequence[Path], progress: Progress) -> list[str]:
@@ -28,19 +30,16 @@ def _use(timeline: Timeline, start: float) -> list[str]:
     rotated_away = timeline.origin > start + (
         timeline.interval if timeline.system.remote else 0.001
     )
-    lines = []
     own = own_peak_memory(timeline, span)
     whole = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
     # On a shared server, the GPUs that the command never touched are other people's.
     used = {gpu.index for gpu in timeline.system.gpus if gpu.key in own}
-    if gpus := [gpu for gpu in whole if gpu.index in used] or whole:
-        summary = summarise(timeline, span, gpus)
-        mine = f" (this command: {format_value(max(own.values()), 'MiB')})" if own else ""
-        lines.append(
-            f"GPU {','.join(gpu.tag for gpu in gpus)}"
-            + (f", over the {format_duration(span.duration)} kept" if rotated_away else "")
-            + f": mean load {format_value(summary.mean_load_pct, '%')}, "
-            f"peak memory {format_value(summary.peak_memory_mib, 'MiB')}{mine}, "
-            f"energy {format_energy(summary.energy_wh)}"
-        )
-    return lines
+    if not (gpus := [gpu for gpu in whole if gpu.index in used] or whole):
+        return []
+    run = Stretch(timeline, [span], gpus)
+    kept = f", over the {format_duration(span.duration)} kept" if rotated_away else ""
+    mine = f" (this command: {format_mib(max(own.values()))})" if own else ""
+    return [
+        f"GPU {','.join(gpu.tag for gpu in gpus)}{kept}: mean load {UTILISATION.text(run)}, "
+        f"peak memory {PEAK_MEMORY.text(run)}{mine}, energy {ENERGY.text(run)}"
+    ]

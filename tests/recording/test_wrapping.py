@@ -12,11 +12,14 @@ from subprocess import PIPE
 
 import pytest
 
+from gputui.cli.run_summary import run_summary
 from gputui.gpd.framing import inflate
+from gputui.sampling.messages import Progress
 from tests.gpd.building import frames_of
 from tests.recording.shell import finish, has_ended, python, timeline_of, wait_for_samples
 from tests.sampling.waiting import PATIENCE_S, until
 from tests.support.shared import GPUTUI, with_gpus
+from tests.support.timelines import START, card_beside_integrated_gpu, save
 
 WRAP = "record", "-o", "run.gpd", "--"
 ECHO_SIGNALS = """
@@ -53,6 +56,12 @@ def test_streams_and_status_pass_through_and_a_summary_follows(shell):
     figures = r"mean load 100%, peak memory [\d.]+ GiB, energy ([\d.]+) Wh"
     energy = float(re.fullmatch(rf"gputui: GPU 0,1: {figures}", second)[1])
     assert energy == pytest.approx(2 * 700 * timeline_of().span.duration / 3600, rel=0.3)
+
+
+def test_the_summary_marks_estimates_and_leaves_an_integrated_gpu_out_of_the_mean(tmp_path):
+    path = save(card_beside_integrated_gpu(), tmp_path / "run.gpd")
+    _, figures = run_summary([path], Progress(str(path), START, START + 20))
+    assert figures == "GPU 0,1: mean load ~90%, peak memory ~300 MiB, energy ~1.00 Wh"
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGSEGV])

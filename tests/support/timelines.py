@@ -8,7 +8,7 @@ from gputui.formats.gpd_export import encode_gpd
 from gputui.model.blocks import DenseBlock
 from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
 from gputui.model.samples import STATE, Group, Layout
-from gputui.model.system import HOST, Gpu, System
+from gputui.model.system import HOST, INTEGRATED, KIND, Gpu, System, estimate_details
 from gputui.model.timeline import Timeline
 
 START = 1_767_261_600.0  # 2026-01-01 10:00:00 UTC
@@ -69,6 +69,14 @@ def described(timeline, *details):
     gpus = zip(timeline.system.gpus, details, strict=True)
     timeline.system = replace(timeline.system, gpus=tuple(replace(g, details=d) for g, d in gpus))
     return timeline
+
+
+def card_beside_integrated_gpu():
+    """20 s at 90% and 180 W, and at 95% beside it. All that the card reports is an estimate."""
+    levels = {"gpu_util_pct": (90, 95), "mem_used_mib": (300, 10), "power_w": (180, np.nan)}
+    columns = {metric: [[it] * 21 for it in pair] for metric, pair in levels.items()}
+    card = estimate_details(dict.fromkeys(levels, "a guess"))
+    return described(make_timeline(columns, gpus=2), card, {"Driver": "i915", KIND: INTEGRATED})
 
 
 def save(timeline, path):

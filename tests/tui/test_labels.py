@@ -7,7 +7,13 @@ import pytest
 import gputui
 from gputui.model.annotations import Label
 from gputui.tui.documents.rescue import to_offer
-from tests.support.timelines import START, make_timeline, save, wandering_timeline
+from tests.support.timelines import (
+    START,
+    card_beside_integrated_gpu,
+    make_timeline,
+    save,
+    wandering_timeline,
+)
 from tests.tui.driving import ScriptedFeed, running
 
 
@@ -110,6 +116,24 @@ async def test_the_list_has_figures_and_zooms(path):
         assert re.search(r"train +10:02:00 +1m +100% +100% +180 MiB +6.00 Wh", user.text)
         await user.press("enter")
         assert user.bench.visible == (START + 117, START + 183)
+
+
+async def test_the_list_marks_estimates_and_leaves_an_integrated_gpu_out_of_the_load():
+    timeline = card_beside_integrated_gpu()
+    timeline.add(Label("train", START, START + 20))
+    timeline.add(Label("saved", START + 5, START + 5))
+    async with running(timeline) as user:
+        await user.press("L")
+        assert re.search(r"train +10:00:00 +20s +~90% +~90% +~300 MiB +~1.00 Wh", user.text)
+        assert re.search(r"saved +10:00:05 +instant +~90% +~90% +~300 MiB +– ", user.text)
+
+
+async def test_a_label_in_a_gap_has_no_figures():
+    timeline = make_timeline({"gpu_util_pct": [70] * 4, "power_w": [90] * 4}, times=[0, 1, 99, 100])
+    timeline.add(Label("asleep", START + 20, START + 50))
+    async with running(timeline) as user:
+        await user.press("L")
+        assert re.search(r"asleep +10:00:20 +30s( +–){4}", user.text)
 
 
 async def test_markup_and_escapes_stay_text_in_every_dialog():

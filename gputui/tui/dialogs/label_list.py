@@ -7,12 +7,14 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import DataTable, Static
 
-from gputui.analysis.summary import summarise
+from gputui.analysis.statistics import known
 from gputui.model.annotations import Label
 from gputui.model.timeline import Span
+from gputui.reports.figures import ENERGY, PEAK_MEMORY, UTILISATION
+from gputui.reports.stretch import Stretch
 from gputui.tui.dialogs.dialog import Dialog, as_text
 from gputui.tui.workbench import Workbench
-from gputui.units import format_clock, format_duration, format_elapsed, format_energy, format_value
+from gputui.units import MISSING, format_clock, format_duration, format_elapsed
 
 _MOST_LISTED = 300
 _FIGURES = ("Start", "Duration", "Mean", "Peak", "Memory", "Energy")
@@ -46,30 +48,14 @@ class LabelList(Dialog[Chosen]):
 
     def content(self) -> ComposeResult:
         bench, shown = self._bench, len(self._labels)
-        gpus = [gpu for gpu in bench.gpus if gpu.instance is None]
+        name_width = max(8, min(110, self.app.size.width) - _FIGURES_WIDTH)
         self._table.add_columns("Label", *(Text(name, justify="right") for name in _FIGURES))
         for label in self._labels:
-            span = bench.timeline.label_span(label)
-            summary = summarise(bench.timeline, span, gpus)
-            figures = (
-                format_clock(label.start)
-                if bench.timeline.system.dated
-                else format_elapsed(label.start - bench.timeline.origin, 3),
-                "instant"
-                if label.is_instant
-                else format_duration(span.duration) + "+" * (not label.end),
-                format_value(summary.mean_load_pct, "%"),
-                format_value(summary.peak_load_pct, "%"),
-                format_value(summary.peak_memory_mib, "MiB"),
-                format_energy(summary.energy_wh),
-            )
             name = as_text(label.name)
-            name.truncate(
-                max(8, min(110, self.app.size.width) - _FIGURES_WIDTH), overflow="ellipsis"
-            )
-            self._table.add_row(name, *(Text(text, justify="right") for text in figures))
+            name.truncate(name_width, overflow="ellipsis")
+            self._table.add_row(name, *(Text(it, justify="right") for it in _figures(bench, label)))
         yield self._table
-        note = "Load is GPU utilisation. " + f"Over the {len(gpus)} GPUs shown. " * (len(gpus) > 1)
+        note = "Load is GPU utilisation. " + "Over the GPUs shown. " * (len(bench.gpus) > 1)
         if shown < len(self._all):
             note += f"The first {shown} in view, of {len(self._all):,}; zoom in for others."
         if not self._all:
@@ -85,3 +71,23 @@ class LabelList(Dialog[Chosen]):
     def action_choose(self, verb: str) -> None:
         place = self._table.cursor_row
         self.finish(Chosen(verb, self._labels[place] if self._labels else None, place))
+
+
+def _figures(bench: Workbench, label: Label) -> tuple[str, ...]:
+    timeline = bench.timeline
+    stretch = Stretch(timeline, [timeline.label_span(label)], bench.gpus)
+    start = format_elapsed(label.start - timeline.origin, 3)
+    duration = format_duration(stretch.duration) + "+" * (label.end is None)
+    return (
+        format_clock(label.start) if timeline.system.dated else start,
+        "instant" if label.is_instant else duration,
+        UTILISATION.text(stretch),
+        UTILISATION._replace(of=_peak_load).text(stretch),
+        PEAK_MEMORY.text(stretch),
+        MISSING if label.is_instant else ENERGY.text(stretch),
+    )
+
+
+def _peak_load(stretch: Stretch) -> float | None:
+    peaks = known(one.peak("gpu_util_pct") for one in stretch.averaged("gpu_util_pct"))
+    return max(peaks, default=None)
