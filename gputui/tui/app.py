@@ -29,6 +29,7 @@ from gputui.tui.controls.mouse import Mouse
 from gputui.tui.controls.navigation import Navigation
 from gputui.tui.controls.pages import Pages
 from gputui.tui.controls.recording import Recording
+from gputui.tui.controls.saving import Saving
 from gputui.tui.dashboard import Dashboard
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.painter import Cover, Painter
@@ -73,8 +74,8 @@ class GputuiApp(App[None], inherit_bindings=False):
         self.navigation, self.labelling, self.looks = Navigation(self), Labelling(self), Looks(self)
         self.files, self.recording = Files(self, start_live, hints), Recording(self)
         self._controls = [self.navigation, self.labelling, self.looks, self.files, self.recording]
-        self.fleet, self.kernels = Fleet(self), Kernels(self)
-        self._controls += self.fleet, self.kernels, Pages(self)
+        self.fleet, self.kernels, self.saving = Fleet(self), Kernels(self), Saving(self)
+        self._controls += self.fleet, self.kernels, self.saving, Pages(self)
         self.dashboard = Dashboard(bench, self._palette(), Mouse(self), ascii_only=ascii_only)
         self._draw_is_due = self._is_gathering = False
         self._own_context = Context()

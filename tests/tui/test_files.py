@@ -79,6 +79,7 @@ async def test_the_open_file_is_never_saved_over(tmp_path):
     async with running(path) as user:
         await user.type("+Srun\r")
         assert "is the file being read" in user.text
+        assert user.app.in_dialog
     assert len(gputui.open(path)) == 20
 
 
@@ -121,8 +122,9 @@ async def test_a_dropped_file_opens_and_keeps_the_display_options(feed, tmp_path
 async def test_what_cannot_be_opened_leaves_the_screen_as_it_was(feed, tmp_path):
     (tmp_path / "theirs.gpd").write_bytes(b"\1\2\3" * 99)
     async with running(feed) as user:
-        await user.paste("just some words")
-        assert "not a file on this machine" in user.text
+        for text in ("just some words", "two\n\nparagraphs", "file://[run.gpd"):
+            await user.paste(text)
+            assert "not a file on this machine" in user.text
         await user.paste("theirs.gpd")
         await user.see("GPUProfiler")
         assert "● LIVE" in user.text

@@ -1,38 +1,34 @@
-"""Open, new, save, export and quit. Nothing unsaved goes without a question."""
+"""Open, new and quit: which document is shown. Nothing unsaved goes without a question."""
 
 import asyncio
 import os
+import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import state_folder
-from gputui.formats.anonymous import anonymised_hosts
 from gputui.formats.hints import Hints
 from gputui.formats.loading import load
-from gputui.formats.saving import format_for, write_file
-from gputui.formats.several_hosts import common_timeline, encode_hosts
-from gputui.model.timeline import Span
 from gputui.text import count
 from gputui.tui.controls.base import Controls
-from gputui.tui.controls.destination import may_write, output_path, suggested_name, typed_path
+from gputui.tui.controls.destination import typed_path
 from gputui.tui.documents import rescue
 from gputui.tui.documents.document import Document
 from gputui.tui.documents.file import Demo, File
 from gputui.tui.documents.live import Live
 from gputui.tui.settings import VIEWS
 from gputui.tui.workbench import Panels
-from gputui.units import format_clock, format_duration
+from gputui.units import format_duration
 
 if TYPE_CHECKING:
     from gputui.tui.app import GputuiApp
 
-_ANONYMIZES = "remove host, users, UUIDs, paths and commands"
 _LOOK_EVERY_S, _QUIET_S, _REST_S = 1.0, 0.3, 9.0
 
 
@@ -52,7 +48,7 @@ class Files(Controls):
             await self._offer(rescued[0])
 
     async def open(self) -> None:
-        if (paths := await self._pick("Open")) and await self.show_file(paths):
+        if (path := await self._pick("Open")) and await self.show_file([path]):
             self._reset_view()
 
     async def open_dropped(self, text: str) -> None:
@@ -62,16 +58,15 @@ class Files(Controls):
         await self.show(Demo())
 
     async def new(self) -> None:
-        from gputui.tui.dialogs.choices import Question
-
         if not isinstance(live := self.bench.document, Live):
             if await self.show_live():
                 self._reset_view()
             return
         text = f"This clears {format_duration(live.span.duration)} of history"
         text += f" and {count(n, 'unsaved label')}." if (n := len(live.unsaved_labels())) else "."
-        question = Question("Start over?", text, ["Cancel", "Save", "Discard"])
-        if await self._settled(await self.app.push_screen_wait(question), live):
+        if await self.app.saving.ask_to_lose(
+            live, "Start over?", text, ["Cancel", "Save", "Discard"]
+        ):
             live.start_over()
             self._show(live)
             self._reset_view()
@@ -79,21 +74,12 @@ class Files(Controls):
     async def overlay(self) -> None:
         if self.bench.overlay:
             self.bench.overlay = None
-        elif paths := await self._pick("Overlay"):
-            self.bench.overlay = File(await asyncio.to_thread(load, *paths, hints=self._hints))
-
-    async def save(self) -> None:
-        self._require_content()
-        await self._write("Save", self.bench.document, self.bench.visible, ".gpd")
-
-    async def export(self) -> None:
-        self._require_content()
-        span = self.bench.viewport.selection or self.bench.visible
-        await self._write("Export", self.bench.document, span, ".csv")
+        elif path := await self._pick("Overlay"):
+            self.bench.overlay = File(await asyncio.to_thread(load, path, hints=self._hints))
 
     async def quit(self) -> None:
         live = self.bench.live
-        if await self._may_leave() and (live is None or await self._may_lose(live)):
+        if await self._may_leave() and (live is None or await self.app.saving.may_lose(live)):
             self.discards = True
             self.app.exit()
 
@@ -117,10 +103,6 @@ class Files(Controls):
             self._show(document)
         return leaves
 
-    def _require_content(self) -> None:
-        if not self.bench.timeline.kernels:
-            self._require_samples()
-
     def _show(self, document: Document) -> None:
         self.bench.open(document)
         self._changed.set()
@@ -130,10 +112,10 @@ class Files(Controls):
         bench = self.bench
         self.app.navigation.keep_playing()
         if warnings := bench.timeline.warnings:
-            more = f" ({bench.keymap.name('info')} lists {len(warnings)} warnings)"
-            self.app.say(
-                f"{bench.document.name}: {warnings[0]}" + more * bool(warnings[1:]), "warning"
-            )
+            text = f"{bench.document.name}: {warnings[0]}"
+            if len(warnings) > 1:
+                text += f" ({bench.keymap.name('info')} lists {len(warnings)} warnings)"
+            self.app.say(text, "warning")
 
     def _reset_view(self) -> None:
         self.bench.panels, self.bench.preferences.view = Panels(), VIEWS[0]
@@ -165,96 +147,18 @@ class Files(Controls):
             self.bench.fit(file.timeline.span)
         self.app.redraw()
 
-    async def _pick(self, title: str) -> list[Path]:
+    async def _pick(self, title: str) -> Path | None:
         from gputui.tui.dialogs.file_picker import FilePicker
 
-        document = self.bench.document
-        is_own = isinstance(document, File) and not isinstance(document, Demo)
-        folder = document.paths[0].parent if is_own and isinstance(document, File) else Path()
-        path = await self.app.push_screen_wait(FilePicker(title, folder))
-        return [path] if path else []
+        folder = Path()
+        if isinstance(document := self.bench.document, File) and not isinstance(document, Demo):
+            folder = document.paths[0].parent
+        return await self.app.push_screen_wait(FilePicker(title, folder))
 
     async def _may_leave(self) -> bool:
         """The live monitor is never left: it runs on behind a file."""
-        return isinstance(self.bench.document, Live) or await self._may_lose(self.bench.document)
-
-    async def _may_lose(self, document: Document) -> bool:
-        if not (unsaved := document.unsaved_labels()) or not document.has_samples:
-            return True
-        from gputui.tui.dialogs.choices import Question
-
-        where = "The live monitor" if isinstance(document, Live) else document.name
-        text = f"{where} has {count(len(unsaved), 'label')} that no file holds."
-        question = Question("Save first?", text, ["Save", "Discard", "Cancel"])
-        return await self._settled(await self.app.push_screen_wait(question), document)
-
-    async def _settled(self, answer: str | None, document: Document) -> bool:
-        if answer == "Save" and document.has_samples:
-            return await self._write("Save", document, None, ".gpd")
-        return answer == "Discard"
-
-    async def _write(self, verb: str, document: Document, span: Span | None, suffix: str) -> bool:
-        """The range as it is now, though the view moves on while its name is typed."""
-        from gputui.tui.dialogs.form import Field, Form
-
-        hosts = {name: one.frozen() for name, one in document.hosts.items()}
-        if span:  # A paused view may hold what the history has let go of.
-            hosts[self.bench.host] = self.bench.timeline.frozen()
-        timeline = common_timeline(hosts)
-        span = span or timeline.span
-        if not (samples := len(timeline.times[timeline.rows(span)])) and not timeline.kernels:
-            raise GputuiError("There are no samples in this range")
-        what = f"{format_duration(span.duration)} from {format_clock(span.start)}"
-        if timeline.kernels and not (timeline.has_times and timeline.system.dated):
-            what = format_duration(span.duration) if timeline.has_times else "everything"
-        if span.end >= timeline.span.end:  # A label may be newer than the last sample.
-            span = span._replace(
-                end=max([span.end, *(it.start for it in timeline.labels.values())])
-            )
-        name, anonymous = suggested_name(suffix), ""
-        note = (
-            f"{what}, {count(*((len(hosts), 'host') if len(hosts) > 1 else (samples, 'sample')))}."
-        )
-        if timeline.kernels:
-            note = (
-                f"{what}, with {count(samples, 'sample')} and the kernels."
-                if samples
-                else f"The kernels of {what}."
-            )
-        note += " The extension chooses: .csv, .jsonl, .json (Perfetto) or .gpd." * (
-            verb == "Export"
-        )
-        while True:
-            fields = [Field("File", name), Field("Anonymize", anonymous, _ANONYMIZES)]
-            form = Form(verb, fields, lambda v: (output_path(v[0], suffix), v), verb, note=note)
-            if not (answer := await self.app.push_screen_wait(form)):
-                return False
-            path, (name, anonymous) = answer
-            self._refuse_open_file(path)
-            if await may_write(self.app, path):
-                break
-        kind = format_for(path)
-        kind = "kernels" if kind == "csv" and not samples else kind
-        self.app.say(f"Writing {path.name}…")
-
-        def write() -> None:
-            content = encode_hosts(
-                kind, anonymised_hosts(hosts, hosts) if anonymous else hosts, [span]
-            )
-            write_file(path, content, overwrite=True)
-
-        await asyncio.to_thread(write)
-        if self.bench.live:
-            self.bench.live.note_overwritten(path)
-        if kind == "gpd":
-            document.note_saved(timeline.labels_within(span))
-        self.app.say(f"Saved {what} to {path}", "good")
-        return True
-
-    def _refuse_open_file(self, path: Path) -> None:
         document = self.bench.document
-        if isinstance(document, File) and path.resolve() in map(Path.resolve, document.paths):
-            raise GputuiError(f"{path.name} is the file being read; choose another name")
+        return isinstance(document, Live) or await self.app.saving.may_lose(document)
 
     async def _offer(self, path: Path) -> None:
         from gputui.tui.dialogs.choices import Question
@@ -295,8 +199,13 @@ def _dropped_paths(text: str) -> list[Path]:
     except ValueError:
         readings.append([text.strip("'\"")])
     for words in readings:
-        names = [unquote(urlsplit(w).path) if w.startswith("file:/") else w for w in words]
-        if names and all(os.path.exists(path) for path in map(typed_path, names)):  # noqa: PTH110
-            return list(map(typed_path, names))
+        paths = [_dropped_path(word) for word in words if word.strip()]
+        if paths and all(map(os.path.exists, paths)):
+            return paths
     hint = "; over SSH, copy it here first" * ("SSH_CONNECTION" in os.environ)
     raise GputuiError(f"What was pasted is not a file on this machine{hint}")
+
+
+def _dropped_path(word: str) -> Path:
+    url = re.match(r"file:(?://[^/]*)?(/.*)", word)
+    return typed_path(unquote(url[1]) if url else word)
