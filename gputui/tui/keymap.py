@@ -17,15 +17,14 @@ _RESERVED = {
     "ctrl+i": "arrives as tab",
     "ctrl+h": "arrives as backspace",
 }
-_SHORT = {
-    "left": "←",
-    "right": "→",
-    "up": "↑",
-    "down": "↓",
-    "escape": "esc",
-    "pageup": "pgup",
-    "pagedown": "pgdn",
-}
+_ARROWS = {"←": "left", "→": "right", "↑": "up", "↓": "down"}
+_SHORT = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
+_SHORT |= {name: arrow for arrow, name in _ARROWS.items()}
+
+
+def arrows_in_words(keys: str) -> str:
+    """For a plain screen, where they may be drawn as <, >, ^ and v, which are other keys."""
+    return re.sub("[←→↑↓]+", lambda found: "/".join(_ARROWS[it] for it in found[0]), keys)
 
 
 class Keymap:

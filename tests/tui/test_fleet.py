@@ -1,6 +1,8 @@
 import re
+import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from rich.cells import cell_len
@@ -8,6 +10,7 @@ from rich.cells import cell_len
 import gputui
 from gputui.formats.loading import load
 from gputui.formats.several_hosts import encode_hosts
+from gputui.model.system import Gpu
 from gputui.prometheus.fleet import Fleet
 from gputui.tui.fleet_list import Entry
 from tests.support.prometheus import (
@@ -22,8 +25,8 @@ from tests.support.prometheus import (
 from tests.support.shared import GPUTUI
 from tests.support.ssh import network  # noqa: F401
 from tests.support.terminal import Terminal
-from tests.support.timelines import make_timeline
-from tests.tui.driving import as_source, draw, make_bench, running
+from tests.support.timelines import card_beside_integrated_gpu, make_timeline, wandering_timeline
+from tests.tui.driving import ScriptedFeed, as_source, draw, make_bench, running, screen_text
 
 
 def write_cluster(path):
@@ -85,6 +88,29 @@ async def test_labels_and_saves_cover_every_host(cluster, tmp_path):
 
 def test_a_sleeping_gpu_does_not_count_as_failing():
     assert [Entry("host", None, {}, it).is_failing for it in ("asleep", "lost")] == [False, True]
+
+
+def test_the_list_marks_estimates(tmp_path):
+    hosts = {name: card_beside_integrated_gpu() for name in "ab"}
+    for name, one in hosts.items():
+        one.system = replace(one.system, host_name=name)
+    (path := tmp_path / "a.gpd").write_bytes(b"".join(encode_hosts("gpd", hosts, [one.span])))
+    assert re.search(
+        r"~90% +– +~300 MiB +~180 W.*\n.* 95% +– +10 MiB +– ", screen_text(make_bench(path))
+    )
+
+
+async def test_the_list_of_a_prometheus_lies_over_the_monitor_and_has_none_of_its_keys():
+    entries = [Entry("n1", Gpu("GPU-0", 0), {"gpu_util_pct": 50})]
+    scraped = SimpleNamespace(
+        url="prometheus", entries=entries, read_at=time.time(), problem=None, refresh=lambda: None
+    )
+    async with running(ScriptedFeed(wandering_timeline(5), 5), scraped=scraped) as user:
+        footer = user.text.splitlines()[-1]
+        assert "enter open" in footer
+        assert not re.search("record|label|save|pause", footer)
+        await user.press("N")
+        assert ("● LIVE" in user.text, user.app.in_dialog) == (True, False)
 
 
 def test_no_size_breaks_the_list(cluster):

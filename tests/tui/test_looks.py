@@ -8,7 +8,12 @@ from gputui.model.metrics import SERIES
 from gputui.tui.actions import ACTIONS, SERIES_PREFIX
 from gputui.tui.documents.file import Demo
 from gputui.tui.keymap import Keymap
-from tests.support.timelines import START, make_timeline, wandering_timeline
+from tests.support.timelines import (
+    START,
+    card_beside_integrated_gpu,
+    make_timeline,
+    wandering_timeline,
+)
 from tests.tui.driving import as_source, draw, make_app, make_bench, running, screen_text
 
 
@@ -74,9 +79,30 @@ async def test_histograms_state_their_figures_and_leave_out_the_empty():
         assert "mean 75 p50 100 p95 100 max 100" in "".join(panel)
         assert "Enc" not in "".join(panel[:15])
         await user.press("[")
-        assert user.target("divider").rect.x == 120 - 50
-        await user.drag(70, 40, 5)
+        assert user.target("divider").rect.x == 120 - 51
+        await user.drag(69, 40, 5)
         assert user.target("divider").rect.x == 40
+
+
+@pytest.mark.parametrize(
+    ("width", "clock", "memory"),
+    [
+        (38, "mean 1975 p50 1980 p95 1980 max 1980", "mean 10.4 p50 10.4 p95 10.4 max 10.4"),
+        (37, "mean 1975 p95 1980 max 1980", "mean 10.4 p95 10.4 max 10.4"),
+        (24, "mean 1975 max 1980", "mean 10.4 max 10.4"),
+    ],
+)
+def test_histograms_give_whole_numbers_and_fewer_when_narrow(width, clock, memory):
+    columns = {"sm_clock_mhz": [1930] + [1980] * 9, "mem_used_mib": [10_650] * 10}
+    bench = make_bench(make_timeline(columns))
+    bench.panels.histograms, bench.preferences.histogram_width = True, width
+    assert re.findall(r"│ ?(mean .*?) *│", screen_text(bench)) == [memory, clock]
+
+
+def test_a_histogram_of_terabytes_has_its_scale_in_the_unit_of_its_numbers():
+    bench = make_bench(make_timeline({"ram_used_mib": [2**17] * 9, "ram_total_mib": [2**21] * 9}))
+    bench.panels.histograms = True
+    assert re.search(r"2048 GiB.*\n.*mean 128 ", screen_text(bench))
 
 
 async def test_views_cycle_by_key_and_by_double_click():
@@ -176,3 +202,20 @@ def test_one_key_shows_the_protocol_lines_that_have_data():
     shown = [line.name for owner in (scene.gpu, None) for line in scene.shown_of(owner)]
     assert shown == ["Proto", "SSH"]
     assert "p─SSH 23 ms" in screen_text(bench, 120, 30)
+
+
+async def test_in_ascii_the_arrow_keys_do_not_pass_for_other_keys():
+    async with running(wandering_timeline(5, gpus=2), (200, 50), ascii_only=True) as user:
+        assert re.search("left/right cursor.*up/down GPU", user.text)
+        await user.press("?")
+        assert re.search(r"left right +Move the cursor", user.text)
+        assert re.search(r"up down +Select a GPU", user.text)
+
+
+async def test_every_panel_marks_an_estimate_and_the_help_explains_the_mark():
+    async with running(card_beside_integrated_gpu(), (160, 50)) as user:
+        await user.type("zzh:5\r..")
+        for marked in ("0:~90%  1:95%", "Energy ~0.10 Wh", "│ Memory~ "):
+            assert marked in user.text
+        await user.press("?")
+        assert re.search("~number +An estimate", user.text)

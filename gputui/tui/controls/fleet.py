@@ -37,6 +37,8 @@ class Fleet(Controls):
             return self.open_entry
         if action == "back":
             return partial(self._filter, fleet, "")
+        if action == "new" and self.bench.scraped and self.bench.live is self.bench.document:
+            return partial(setattr, fleet, "showing", False)  # The monitor lies behind the list.
         if action in {"sort_hosts", "find_host"} | _ANYWHERE or (
             action in _WITH_SAMPLES and not self.bench.scraped
         ):

@@ -9,7 +9,7 @@ from gputui.tui.controls.base import Controls
 from gputui.tui.settings import HISTOGRAM_WIDTHS, SERIES_STATES, VIEWS
 from gputui.tui.themes import load_theme, theme_files
 
-_WIDTH_STEP = 12
+_WIDTH_STEP = 13
 
 
 def _after(choices: Sequence[str], current: str) -> str:

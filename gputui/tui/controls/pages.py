@@ -10,9 +10,8 @@ class Pages(Controls):
         from gputui.tui.dialogs.help import help_sections
         from gputui.tui.dialogs.page import Page
 
-        await self.app.push_screen_wait(
-            Page("Keys", help_sections(self.bench.keymap), columns=True)
-        )
+        sections = help_sections(self.bench.keymap, is_plain=self.app.dashboard.scene.colourless)
+        await self.app.push_screen_wait(Page("Keys", sections, columns=True))
 
     async def info(self) -> None:
         from gputui.tui.dialogs.page import Page

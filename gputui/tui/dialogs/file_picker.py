@@ -21,7 +21,7 @@ _LIKELY = (".gpd", ".csv", ".log", ".txt", ".json", ".json.gz", ".ncu-rep", ".db
 
 class FilePicker(FilteredList[Path]):
     def __init__(self, verb: str, folder: Path) -> None:
-        super().__init__(verb, f"↑↓ choose  enter {verb.lower()}", "A name or a path")
+        super().__init__(verb, f"arrows choose  enter {verb.lower()}", "A name or a path")
         self._verb, self._folder = verb, folder.resolve()
         self._found: list[Path] = []
 

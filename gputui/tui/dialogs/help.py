@@ -5,8 +5,9 @@ from itertools import zip_longest
 
 from gputui.formats.description import Section
 from gputui.model.metrics import SERIES
+from gputui.model.system import ESTIMATE_MARK
 from gputui.tui.actions import GROUPS, PAIRS, SERIES_PREFIX, Action
-from gputui.tui.keymap import Keymap
+from gputui.tui.keymap import Keymap, arrows_in_words
 
 _MOUSE = [
     ("click", "Put the cursor there; select a label or phase"),
@@ -20,6 +21,7 @@ _MARKS = [
     ("━━ under", "Phases; a live verdict trails by some seconds"),
     ("verdict?", "An estimate, from fewer counters than it needs"),
     ("verdict !", "A warning, which that GPU's pane spells out"),
+    (f"{ESTIMATE_MARK}number", "An estimate; system information says how"),
     ("▸ command", "Part of the job that was recorded"),
     ("▼▼ under", "Clocks held down, and why"),
     ("× under", "A driver or recorder event"),
@@ -27,20 +29,21 @@ _MARKS = [
 ]
 
 
-def help_sections(keymap: Keymap) -> list[Section]:
+def help_sections(keymap: Keymap, *, is_plain: bool) -> list[Section]:
     *others, (series_title, _) = GROUPS.items()
-    keys = [Section(title, list(_rows(actions, keymap))) for title, actions in others]
+    keys = [Section(title, list(_rows(actions, keymap, is_plain))) for title, actions in others]
     series = Section(series_title, _series_rows(keymap))
     return [series, *keys, Section("Mouse", _MOUSE), Section("On the graph", _MARKS)]
 
 
-def _rows(actions: Sequence[Action], keymap: Keymap) -> Iterator[tuple[str, str]]:
+def _rows(actions: Sequence[Action], keymap: Keymap, is_plain: bool) -> Iterator[tuple[str, str]]:
     seconds = {second for second, _ in PAIRS.values()}
     for action in actions:
         second, title = PAIRS.get(action.id, ("", action.title))
         if action.id not in seconds:
             pairs = zip_longest(keymap.names(action.id), keymap.names(second), fillvalue="")
-            yield "  ".join(" ".join(pair).strip() for pair in pairs), title
+            keys = "  ".join(" ".join(pair).strip() for pair in pairs)
+            yield arrows_in_words(keys) if is_plain else keys, title
 
 
 def _series_rows(keymap: Keymap) -> list[tuple[str, str]]:

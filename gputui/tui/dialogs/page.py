@@ -27,7 +27,7 @@ class Page(Dialog[None]):
     """
 
     def __init__(self, title: str, sections: Sequence[Section], *, columns: bool = False) -> None:
-        super().__init__(title, "↑↓ scroll", wide=columns)
+        super().__init__(title, "arrows scroll", wide=columns)
         self._sections, self._columns = sections, columns
 
     def content(self) -> ComposeResult:

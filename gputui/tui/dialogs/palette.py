@@ -4,7 +4,7 @@ from rich.text import Text
 
 from gputui.tui.actions import GROUPS, SERIES_PREFIX
 from gputui.tui.dialogs.filtered_list import FilteredList
-from gputui.tui.keymap import Keymap
+from gputui.tui.keymap import Keymap, arrows_in_words
 
 
 class Palette(FilteredList[str]):
@@ -27,7 +27,9 @@ class Palette(FilteredList[str]):
         self._found = [id_ for id_, text in texts.items() if all(word in text for word in words)]
         self._found.sort(key=lambda id_: not texts[id_].startswith(" ".join(words)))
         return [
-            Text.assemble((self._keymap.name(id_).ljust(9), "bold"), self._titles[id_])
+            Text.assemble(
+                (arrows_in_words(self._keymap.name(id_)).ljust(9), "bold"), self._titles[id_]
+            )
             for id_ in self._found
         ]
 

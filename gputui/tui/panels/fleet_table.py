@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from gputui.analysis.diagnosis import Verdict
 from gputui.model.metrics import METRICS
+from gputui.model.system import ESTIMATE_MARK
 from gputui.model.throttle import throttle_reasons
 from gputui.text import count
 from gputui.tui.documents.hosts import latest_row
 from gputui.tui.drawing.canvas import Run, cells
 from gputui.tui.drawing.meters import bar, sparkline
-from gputui.tui.drawing.rect import Rect
+from gputui.tui.drawing.rect import NOWHERE, Rect
 from gputui.tui.fleet_list import Entry, FleetList
 from gputui.tui.panels.scene import Scene, Target
 from gputui.tui.panels.verdicts import verdict_ink, verdict_run
@@ -25,6 +26,7 @@ _COLUMNS = (
     ("CPU", "cpu_pct", "", 4, 130),
 )
 _NAME_WIDTH, _BAR_WIDTH, _STATE_WIDTH = 18, 8, 30
+_MEASURED_NAMES = 200
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
 
@@ -36,14 +38,9 @@ def draw_fleet(scene: Scene, rect: Rect, fleet: FleetList) -> None:
         scene.canvas.runs(1, summary.y, _summary(scene, fleet), rect.right)
     first = max(0, min(fleet.position - body.height // 2, len(fleet.entries) - body.height))
     listed = fleet.entries[first : first + body.height]
-    hosts = min(
-        rect.width // 5,
-        max(
-            (len(cells(it.host)) for it in fleet.entries[:: 1 + len(fleet.entries) // 200]),
-            default=0,
-        ),
-    )
-    hosts, tags = max(4, hosts), max((len(it.gpu.tag) for it in listed if it.gpu), default=0)
+    some = fleet.entries[:: 1 + len(fleet.entries) // _MEASURED_NAMES]
+    hosts = max(4, min(rect.width // 5, max((len(cells(it.host)) for it in some), default=0)))
+    tags = max([3, *(len(it.gpu.tag) for it in listed if it.gpu)])
     for place, entry in enumerate(listed):
         row = Rect(0, body.y + place, rect.width, 1)
         is_chosen = first + place == fleet.position
@@ -51,32 +48,24 @@ def draw_fleet(scene: Scene, rect: Rect, fleet: FleetList) -> None:
         scene.canvas.text(0, row.y, "▸" * is_chosen, "accent.bold")
         scene.canvas.text(1, row.y, "" if repeats else entry.host, "accent.bold", hosts + 1)
         scene.canvas.text(hosts + 2, row.y, entry.gpu.tag if entry.gpu else "", "accent", row.right)
-        _draw_entry(
-            scene, row.cut_left(hosts + max(3, tags) + 3)[1], entry, heading if not place else None
-        )
+        _draw_entry(scene, row.cut_left(hosts + tags + 3)[1], entry, NOWHERE if place else heading)
         scene.targets.append(Target(row, "entry", str(first + place)))
         if is_chosen:
             scene.canvas.tint(row, "selection")
     if heading.height:
         scene.canvas.text(1, heading.y, "Host".ljust(hosts + 1) + "GPU", "muted", rect.right)
     if current := fleet.current:
-        name = (
-            f"{current.host}, GPU {current.gpu.tag} ({current.gpu.name})"
-            if current.gpu
-            else current.host
-        )
-        text = f"{name}: {current.trouble}" if current.trouble else name
-        scene.canvas.paragraph(
-            detail.inside(1, 0), text, "danger" if current.is_failing else "muted"
-        )
+        text = current.host
+        text += f", GPU {current.gpu.tag} ({current.gpu.name})" if current.gpu else ""
+        text += f": {current.trouble}" if current.trouble else ""
+        ink = "danger" if current.is_failing else "muted"
+        scene.canvas.paragraph(detail.inside(1, 0), text, ink)
 
 
 def _summary(scene: Scene, fleet: FleetList) -> Iterator[Run]:
     tally = fleet.tally
-    yield (
-        f"{count(tally.get('GPU', 0), 'GPU')} on {count(tally.get('host', 0), 'host')}",
-        "text.bold",
-    )
+    gpus, hosts = (count(tally.get(noun, 0), noun) for noun in ("GPU", "host"))
+    yield f"{gpus} on {hosts}", "text.bold"
     for name, ink in (("idle", "text"), ("throttled", "warning"), ("failing", "danger")):
         sorted_by = name == fleet.order
         text = f"  {tally.get(name, 0):,} {name}" + " ▼" * sorted_by
@@ -84,8 +73,8 @@ def _summary(scene: Scene, fleet: FleetList) -> Iterator[Run]:
     yield f"  filter: {fleet.filter}" * bool(fleet.filter), "label"
 
 
-def _draw_entry(scene: Scene, rect: Rect, entry: Entry, heading: Rect | None) -> None:
-    """With `heading`, the titles of the columns too."""
+def _draw_entry(scene: Scene, rect: Rect, entry: Entry, heading: Rect) -> None:
+    """Where `heading` has room, the titles of the columns too."""
     canvas, width, x, y = scene.canvas, rect.right, rect.x, rect.y
     titles: list[tuple[int, str]] = []
     if width >= 120:
@@ -99,11 +88,11 @@ def _draw_entry(scene: Scene, rect: Rect, entry: Entry, heading: Rect | None) ->
         x += _BAR_WIDTH + 1
     for title, metric, limit, room, needs in _COLUMNS:
         if width >= needs and not (metric == "cpu_pct" and scene.bench.scraped):
-            text = format_share(
-                entry.values.get(metric), entry.values.get(limit), METRICS[metric].unit
-            )
-            if has_numbers or not entry.trouble:
-                canvas.text(x, y, text.rjust(room) if entry.gpu else "", "text", width)
+            if entry.gpu and (has_numbers or not entry.trouble):
+                value = entry.values.get(metric)
+                text = format_share(value, entry.values.get(limit), METRICS[metric].unit)
+                mark = ESTIMATE_MARK * (value is not None and entry.gpu.is_estimated(metric))
+                canvas.text(x - 1, y, (mark + text).rjust(room + 1), "text", width)
             titles.append((x, title.rjust(room)))
             x += room + 1 + (width >= 90)
     titles.append((x, "State"))
@@ -116,8 +105,8 @@ def _draw_entry(scene: Scene, rect: Rect, entry: Entry, heading: Rect | None) ->
         canvas.text(x if has_numbers else numbers_x, y, entry.trouble, ink, width)
     else:
         canvas.runs(x, y, _state(scene, entry), min(width, x + _STATE_WIDTH))
-    for title_x, title in titles if heading and heading.height else ():
-        canvas.text(title_x, heading.y if heading else 0, title, "muted", width)
+    for title_x, title in titles if heading.height else ():
+        canvas.text(title_x, heading.y, title, "muted", width)
 
 
 def _state(scene: Scene, entry: Entry) -> Iterator[Run]:
@@ -127,24 +116,18 @@ def _state(scene: Scene, entry: Entry) -> Iterator[Run]:
         yield entry.verdict or "", f"{verdict_ink(verdict)}.bold" if verdict else "muted"
     elif not entry.values:
         yield "connecting…", "muted"
-    elif (
-        entry.gpu
-        and (row := latest_row(bench.document.hosts[entry.host], bench.moment)) is not None
-    ):
-        yield verdict_run(
-            bench.phases_of(entry.host).at_row(bench.document.hosts[entry.host], entry.gpu, row)
-        )
+    elif entry.gpu:
+        timeline = bench.document.hosts[entry.host]
+        if (row := latest_row(timeline, bench.moment)) is not None:
+            yield verdict_run(bench.phases_of(entry.host).at_row(timeline, entry.gpu, row))
     if reasons := throttle_reasons(entry.values.get("throttle")):
         yield f" ▼ {reasons[0]}", "warning"
 
 
 def _recent_load(scene: Scene, entry: Entry, width: int) -> str:
     timeline = scene.bench.document.hosts[entry.host]
-    if (
-        not entry.gpu
-        or not entry.values
-        or (row := latest_row(timeline, scene.bench.moment)) is None
-    ):
+    row = latest_row(timeline, scene.bench.moment)
+    if not entry.gpu or not entry.values or row is None:
         return ""
     metric = "gpu_util_pct" if timeline.has(entry.gpu.key, "gpu_util_pct") else "sm_active_pct"
     loads = timeline.values(entry.gpu.key, metric)[max(0, row + 1 - width) : row + 1]

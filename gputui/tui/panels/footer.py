@@ -7,7 +7,7 @@ from gputui.tui.documents.file import File
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Canvas, wrapped
 from gputui.tui.drawing.rect import Rect
-from gputui.tui.keymap import Keymap
+from gputui.tui.keymap import Keymap, arrows_in_words
 from gputui.tui.panels.scene import Scene, Target
 
 _ALWAYS = ("help", "quit")
@@ -25,7 +25,7 @@ def draw_footer(scene: Scene, rect: Rect) -> None:
     if rect.is_empty:
         return
     wanted = dict.fromkeys(_ALWAYS, "") | _wanted(scene)
-    row, targets = _footer(scene.bench.keymap, rect, tuple(wanted.items()))
+    row, targets = _footer(scene.bench.keymap, rect, tuple(wanted.items()), scene.colourless)
     scene.canvas.tint(rect, "surface")
     scene.canvas.put(0, rect.y, row.chars[0], row.inks[0])
     scene.targets += targets
@@ -33,14 +33,12 @@ def draw_footer(scene: Scene, rect: Rect) -> None:
 
 @lru_cache(maxsize=4)
 def _footer(
-    keymap: Keymap, rect: Rect, wanted: tuple[tuple[str, str], ...]
+    keymap: Keymap, rect: Rect, wanted: tuple[tuple[str, str], ...], is_plain: bool
 ) -> tuple[Canvas, list[Target]]:
     row, entries, targets, room = Canvas(rect.right, 1), [], [], rect.width
-    for id_, hint in wanted:
-        key, hint = (
-            keymap.name(id_) + keymap.name(PAIRS.get(id_, [""])[0]),
-            hint or ACTIONS[id_].hint,
-        )
+    for id_, word in wanted:
+        key = keymap.name(id_) + (keymap.name(PAIRS[id_][0]) if id_ in PAIRS else "")
+        key, hint = arrows_in_words(key) if is_plain else key, word or ACTIONS[id_].hint
         if key and (room := room - len(key) - len(hint) - 3) >= -1:
             entries.append((id_, key, hint))
     x = rect.x + 1
@@ -69,17 +67,10 @@ def _wanted(scene: Scene) -> dict[str, str]:
     viewport, document = bench.viewport, bench.document
     if bench.is_listing:
         own = {"gpu_previous": "choose", "enter": "open", "sort_hosts": "", "find_host": ""}
-        if not isinstance(document, Live):
+        if bench.scraped or not isinstance(document, Live):
             return own | {"open": "open a file", "dark": ""}
-        recording = "stop" if document.recording else ""
-        paused = "" if viewport.following else "follow"
-        return own | {
-            "record": recording,
-            "add_label": "",
-            "save": "",
-            "pause": paused,
-            "labels": "",
-        }
+        record, pause = "stop" if document.recording else "", "" if viewport.following else "follow"
+        return own | {"record": record, "add_label": "", "save": "", "pause": pause, "labels": ""}
     plays = isinstance(document, File) and (document.playhead is not None or not document.growing)
     wanted = {"pause": "pause" if viewport.following else "play" if plays else "follow"}
     if scene.timeline.kernels and not len(scene.timeline):

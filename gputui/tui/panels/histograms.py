@@ -7,13 +7,16 @@ from typing import NamedTuple
 from gputui.analysis.series import as_percent, full_scale, series_values
 from gputui.analysis.statistics import BUCKETS, Histogram, Statistics, histogram, statistics
 from gputui.model.metrics import Series
+from gputui.model.system import ESTIMATE_MARK
 from gputui.tui.drawing import meters
 from gputui.tui.drawing.canvas import Run, run_width
 from gputui.tui.drawing.rect import Rect
+from gputui.tui.panels.gauges import is_estimate
 from gputui.tui.panels.scene import Scene, Target
-from gputui.units import format_duration, format_value
+from gputui.units import format_duration, format_number, format_value
 
-_LEAST_HEIGHT, _BEST_HEIGHT, _COLUMN_WIDTH = 4, 9, 35
+_LEAST_HEIGHT, _BEST_HEIGHT, _COLUMN_WIDTH = 4, 9, 37
+_NUMBERS_BY_ROOM = ("mean", "p50", "p95", "max"), ("mean", "p95", "max"), ("mean", "max"), ("mean",)
 
 
 class _Spread(NamedTuple):
@@ -41,9 +44,9 @@ def draw_histograms(scene: Scene, rect: Rect) -> None:
     rows = math.ceil(len(spreads) / columns)
     cells = inner.cut_top(rows * min(_BEST_HEIGHT, inner.height // rows))[0].grid(columns, rows)
     for spread, cell in zip(spreads, cells, strict=False):
-        _draw_spread(scene, cell.inside(1, 0), spread)
+        _draw_spread(scene, cell, spread)
     if left_out:
-        note = f" for more, widen with {scene.bench.keymap.name('histograms_wider')} "
+        note = f" {scene.bench.keymap.name('histograms_wider')} widens for more "
         scene.canvas.text(inner.x + 1, rect.bottom - 1, note, "muted", inner.right)
 
 
@@ -68,21 +71,18 @@ def _measure(scene: Scene, series: Series, rows: slice) -> _Spread | None:
     return _Spread(series, scale, shares, numbers) if shares and numbers else None
 
 
-def _draw_spread(scene: Scene, rect: Rect, spread: _Spread) -> None:
-    canvas, series, (shares, idle) = scene.canvas, spread.series, vars(spread.histogram).values()
-    title, rest = rect.cut_top(1)
+def _draw_spread(scene: Scene, cell: Rect, spread: _Spread) -> None:
+    canvas, series, shares = scene.canvas, spread.series, spread.histogram.shares
+    title, rest = cell.inside(1, 0).cut_top(1)
     rest = rest.cut_bottom(rest.height > 5)[1]
     numbers, rest = rest.cut_bottom(1)
     axis, bars = rest.cut_bottom(rest.height > 2)
     top = format_value(spread.scale, series.unit)
-    heading = [
-        (series.name, f"{series.colour}.bold"),
-        ("" if axis.height else f" 0–{top}", "muted"),
-    ]
-    x = canvas.runs(title.x, title.y, heading, title.right)
-    if idle:
-        text = f"idle {format_value(100 * idle, '%')}"
-        canvas.text(max(x + 1, title.right - len(text)), title.y, text, "muted", title.right)
+    if in_gib := series.unit.startswith("MiB") and spread.scale >= 1000:
+        top = f"{format_number(spread.scale / 1024)} G{series.unit[1:]}"
+    name = series.name + ESTIMATE_MARK * is_estimate(series, scene.gpu), f"{series.colour}.bold"
+    idle = spread.histogram.idle_share
+    _draw_title(scene, title, name, "" if axis.height else f" 0–{top}", idle)
     tallest = f"{math.ceil(100 * max(shares) - 0.5)}%"
     canvas.text(bars.x, bars.y, tallest, "muted", bars.right)
     bars = bars.cut_left(4)[1]
@@ -96,22 +96,29 @@ def _draw_spread(scene: Scene, rect: Rect, spread: _Spread) -> None:
         canvas.tint(bars._replace(width=each * BUCKETS), "surface")
         if axis.height:
             canvas.text(bars.x, axis.y, "0" + top.rjust(each * BUCKETS - 1), "muted", axis.right)
-    _draw_numbers(scene, numbers, spread)
+    runs = _numbers(spread.statistics, cell.width, in_gib=in_gib)
+    # Four clocks of four digits need the margins too.
+    canvas.runs(cell.x + (run_width(runs) < cell.width), numbers.y, runs, cell.right)
 
 
-def _draw_numbers(scene: Scene, rect: Rect, spread: _Spread) -> None:
-    """In the unit of the scale."""
-    per = 1024 if spread.series.unit.startswith("MiB") and spread.scale >= 1000 else 1
-    values = {
-        name: getattr(spread.statistics, name) / per for name in ("mean", "p50", "p95", "max")
-    }
-    runs: list[Run] = []
-    for below in (9.95, 0.95):
-        runs = [
-            r
-            for n, v in values.items()
-            for r in ((f"{n} ", "muted"), (f"{v:.{int(0 < v < below)}f} ", "text"))
-        ]
-        if run_width(runs) <= rect.width + 1:
-            break
-    scene.canvas.runs(rect.x, rect.y, runs, rect.right + 1)
+def _draw_title(scene: Scene, rect: Rect, name: Run, scale: str, idle_share: float) -> None:
+    """Short of room, the scale is left out."""
+    idle = f" idle {format_value(100 * idle_share, '%')}" if idle_share else ""
+    fits = len(name[0] + scale + idle) <= rect.width
+    x = scene.canvas.runs(rect.x, rect.y, [name, (scale * fits, "muted")], rect.right)
+    scene.canvas.text(max(x, rect.right - len(idle)), rect.y, idle, "muted", rect.right)
+
+
+def _numbers(found: Statistics, room: int, *, in_gib: bool) -> list[Run]:
+    """As many as fit whole."""
+
+    def text(value: float) -> str:
+        return format_number(value / 1024) if in_gib else f"{value:.{int(0 < value < 9.95)}f}"
+
+    for names in _NUMBERS_BY_ROOM:
+        runs: list[Run] = []
+        for name in names:
+            runs += (" " * bool(runs) + f"{name} ", "muted"), (text(getattr(found, name)), "text")
+        if run_width(runs) <= room:
+            return runs
+    return []

@@ -72,9 +72,8 @@ def _at_cursor(scene: Scene, chosen: list[Series]) -> tuple[str, list[Row], list
         for it in timeline.labels_within(near)
         if it.is_instant or it.start <= moment <= timeline.label_span(it).end
     ]
-    marks = [(e.text, "danger") for e in events if e.kind not in SWITCHES] + [
-        (f"◆ {it.name}", "label") for it in labels
-    ]
+    marks = [(e.text, "danger") for e in events if e.kind not in SWITCHES]
+    marks += [(f"◆ {it.name}", "label") for it in labels]
     when = format_clock if timeline.system.dated else scene.time_text
     return f"{_owner(scene)} at {when(moment, scene.decimals)}", table, notes + marks[:_MOST_NOTES]
 
@@ -112,7 +111,9 @@ def _measure(scene: Scene, chosen: list[Series], span: Span) -> tuple[str, list[
         table.append([_name(series, gpu), *((text, "text") for text in numbers)])
     notes = [(" to ".join(scene.time_text(edge, scene.decimals) for edge in span), "muted")]
     if gpu:
-        notes.append((f"Energy {format_energy(energy_wh(timeline, gpu.key, span))}", "text"))
+        energy = energy_wh(timeline, gpu.key, span)
+        mark = ESTIMATE_MARK * (energy is not None and gpu.is_estimated("power_w"))
+        notes.append((f"Energy {mark}{format_energy(energy)}", "text"))
         notes.append(verdict_run(diagnose(timeline, gpu, span)))
     return f"{_owner(scene)} over {format_duration(span.duration)}", table, notes
 

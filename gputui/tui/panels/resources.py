@@ -3,10 +3,10 @@
 import math
 
 from gputui.model.metrics import LINES, Series
-from gputui.model.system import Gpu
+from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.tui.drawing.canvas import Run
 from gputui.tui.drawing.rect import Rect
-from gputui.tui.panels.gauges import reading_text
+from gputui.tui.panels.gauges import is_estimate, reading_text
 from gputui.tui.panels.graph import draw_graph, lines_of
 from gputui.tui.panels.plot import Line
 from gputui.tui.panels.scene import Scene
@@ -54,6 +54,8 @@ def _title(scene: Scene, series: Series, lines: list[Line]) -> list[Run]:
     if len(lines) == 1:
         return [*title, (f"  {reading_text(scene, series, lines[0].gpu)}", "text")]
     for line in lines:
-        value = format_value(scene.reading(series, line.gpu), series.unit)
+        reading = scene.reading(series, line.gpu)
+        mark = ESTIMATE_MARK * (reading is not None and is_estimate(series, line.gpu))
+        value = mark + format_value(reading, series.unit)
         title += (f"  {line.gpu and line.gpu.tag}:", f"{line.ink}.bold"), (value, "text")
     return title
