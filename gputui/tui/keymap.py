@@ -43,9 +43,8 @@ class Keymap:
         for key in keys:
             if key in _RESERVED:
                 raise GputuiError(f"{key} {_RESERVED[key]}")
-            if not _NAMED.fullmatch(key) and not (
-                len(key) == 1 and key.isprintable() and key != " "
-            ):
+            is_character = len(key) == 1 and key.isprintable() and key != " "
+            if not (is_character or _NAMED.fullmatch(key)):
                 raise GputuiError(f"{key!r} is not a key; write it like x, X, f5 or ctrl+x")
             if (holder := self._actions.get(key)) in self._remapped and holder != action:
                 raise GputuiError(f"{key} is given to {holder} too")

@@ -17,6 +17,8 @@ from gputui.tui.toml_file import TomlFile
 from gputui.units import parse_duration, parse_interval
 
 VIEWS = ("standard", "graph", "resources")
+AXES = ("clock", "elapsed")
+LINE_WEIGHTS = (1, 2, 3)
 SERIES_STATES = ("normal", "bold", "hidden")
 HISTOGRAM_WIDTHS = range(24, 1000)
 
@@ -51,9 +53,9 @@ def _one_of(choices: Collection[Any]) -> Callable[[Any], None]:
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "theme": str,
     "view": _one_of(VIEWS),
-    "axis": _one_of(("clock", "elapsed")),
+    "axis": _one_of(AXES),
     "legend": _one_of((True, False)),
-    "line_weight": _one_of((1, 2, 3)),
+    "line_weight": _one_of(LINE_WEIGHTS),
     "histogram_width": _one_of(HISTOGRAM_WIDTHS),
     "history": parse_duration,
     "record_interval": parse_interval,

@@ -1,11 +1,19 @@
 """A set of actions. The methods that are named in the catalogue carry them out."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
     from gputui.tui.app import GputuiApp
+
+T = TypeVar("T")
+
+
+def after(choices: Sequence[T], current: T) -> T:
+    """In a circle. What is no choice is followed by the first."""
+    return choices[(choices.index(current) + 1) % len(choices) if current in choices else 0]
 
 
 class Controls:

@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gputui.errors import GputuiError
-from gputui.tui.controls.base import Controls
+from gputui.tui.controls.base import Controls, after
 from gputui.tui.fleet_list import ORDERS, Entry, FleetList
+
+if TYPE_CHECKING:
+    from gputui.tui.documents.scraped import Scraped
 
 T = TypeVar("T")
 _REFRESH_S = 15.0
@@ -51,9 +54,8 @@ class Fleet(Controls):
         self._list().showing = True
 
     def sort_hosts(self) -> None:
-        fleet, orders = self._list(), list(ORDERS)
-        if fleet.showing:
-            fleet.order = orders[(orders.index(fleet.order) + 1) % len(orders)]
+        if (fleet := self._list()).showing:
+            fleet.order = after(list(ORDERS), fleet.order)
             fleet.arrange()
 
     async def find_host(self) -> None:
@@ -67,8 +69,8 @@ class Fleet(Controls):
     def open_entry(self) -> object:
         if not (entry := self._list().current):
             return None
-        if self.bench.scraped:
-            return self._open_history(entry)
+        if scraped := self.bench.scraped:
+            return self._open_history(scraped, entry)
         if not len(self.bench.document.hosts[entry.host]):
             raise GputuiError(
                 f"{entry.host} has sent no samples: {entry.trouble or 'it is connecting'}"
@@ -91,16 +93,14 @@ class Fleet(Controls):
                 fleet.update(scraped.entries)
                 self.app.redraw()
 
-    async def _open_history(self, entry: Entry) -> None:
+    async def _open_history(self, scraped: "Scraped", entry: Entry) -> None:
         from gputui.prometheus.fleet import parse_range
         from gputui.tui.dialogs.form import Field, Form
 
         fields = list(map(Field, ("From", "To"), self._range))
         note = "Such as 90m or 2d for so long ago, 14:05, or 2026-01-31 14:05."
         form = Form(entry.host, fields, lambda v: (parse_range(*v), v), "Open", note=note)
-        if not (answer := await self.app.push_screen_wait(form)) or not (
-            scraped := self.bench.scraped
-        ):
+        if not (answer := await self.app.push_screen_wait(form)):
             return
         span, (start, end) = answer
         self._range = start, end

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.timeline import Span
-from gputui.tui.controls.base import Controls
+from gputui.tui.controls.base import Controls, after
 from gputui.tui.panels.scene import Scene, Target
 
 if TYPE_CHECKING:
@@ -20,18 +20,16 @@ _PRECISION_NS = 500
 class Kernels(Controls):
     def kernels(self) -> None:
         self._require_kernels()
-        modes, state = self.bench.kernel_modes, self.bench.panels.kernels
-        state.mode = modes[(modes.index(self.bench.kernel_mode) + 1) % len(modes)]
-        state.first_row = 0
+        state = self.bench.panels.kernels
+        state.mode, state.first_row = after(self.bench.kernel_modes, self.bench.kernel_mode), 0
 
     def sort_kernels(self) -> None:
         from gputui.tui.panels.kernel_table import sortable
 
         orders = [it for it in (*sortable(self._shown()), "name") if it != "share"]
-        order = self.bench.panels.kernels.order
         if self.bench.kernel_mode == "counters":  # They are always in order of time.
             self.bench.panels.kernels.mode = "alone"
-        self._sort_by(orders[(orders.index(order) + 1) % len(orders) if order in orders else 0])
+        self._sort_by(after(orders, self.bench.panels.kernels.order))
 
     def click(self, target: Target) -> None:
         if target.kind == "kernel_order" and target.id:

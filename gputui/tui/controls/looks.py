@@ -1,45 +1,38 @@
 """What is shown, and how."""
 
-from collections.abc import Sequence
-
 from gputui.errors import GputuiError
 from gputui.formats.description import why_silent
 from gputui.model.metrics import LINES, SERIES
-from gputui.tui.controls.base import Controls
-from gputui.tui.settings import HISTOGRAM_WIDTHS, SERIES_STATES, VIEWS
+from gputui.tui.controls.base import Controls, after
+from gputui.tui.settings import AXES, HISTOGRAM_WIDTHS, LINE_WEIGHTS, SERIES_STATES, VIEWS
 from gputui.tui.themes import load_theme, theme_files
 
 _WIDTH_STEP = 13
-
-
-def _after(choices: Sequence[str], current: str) -> str:
-    return choices[(choices.index(current) + 1) % len(choices)]
 
 
 class Looks(Controls):
     def cycle(self, id_: str) -> None:
         bench, series, scene = self.bench, SERIES[id_], self.app.dashboard.scene
         states = bench.preferences.series
-        states[id_] = _after(SERIES_STATES, states[id_])
+        states[id_] = after(SERIES_STATES, states[id_])
         lines = [line for line in LINES if line.id == id_]
         if not any(scene.series_of(gpu, lines) for gpu in (*bench.gpus, None)):
             metric, gpu = series.metrics[0], None if series.on_host else bench.gpu
+            text = f"{metric.name} is {states[id_]}, but has no data"
             why = gpu and why_silent(bench.timeline, gpu, metric.id)
-            self.app.say(
-                f"{metric.name} is {states[id_]}, but has no data" + f": {why}" * bool(why)
-            )
+            self.app.say(f"{text}: {why}" if why else text)
 
     def weight(self) -> None:
-        self.bench.preferences.line_weight = self.bench.preferences.line_weight % 3 + 1
+        self.bench.preferences.line_weight = after(LINE_WEIGHTS, self.bench.preferences.line_weight)
 
     def legend(self) -> None:
         self.bench.preferences.legend ^= True
 
     def view(self) -> None:
-        self.bench.preferences.view = _after(VIEWS, self.bench.preferences.view)
+        self.bench.preferences.view = after(VIEWS, self.bench.preferences.view)
 
     def axis(self) -> None:
-        self.bench.preferences.axis = _after(("clock", "elapsed"), self.bench.preferences.axis)
+        self.bench.preferences.axis = after(AXES, self.bench.preferences.axis)
 
     def inspector(self) -> None:
         self.bench.panels.inspector ^= True

@@ -171,9 +171,9 @@ class Mouse(Controls):
         else:
             shift = min(max(shift, whole.start - start), whole.end - end)
             start, end = start + shift, end + shift
-        end = max(start, end)
         places = self.bench.timeline.label_decimals
-        return replace(label, start=round(start, places), end=label.end and round(end, places))
+        start, end = round(start, places), round(max(start, end), places)
+        return replace(label, start=start, end=None if label.end is None else end)
 
     def _centre(self, ruler: Ruler, x: int) -> None:
         self.bench.pause()
@@ -185,5 +185,6 @@ class Mouse(Controls):
             bench.select(Span(max(phase.span.start, bench.timeline.span.start), phase.span.end))
 
     def _label_of(self, target: Target | None) -> Label | None:
-        is_label = target and target.kind == "label"
-        return self.bench.timeline.labels.get(target.id or "") if target and is_label else None
+        if target and target.kind == "label":
+            return self.bench.timeline.labels.get(target.id or "")
+        return None

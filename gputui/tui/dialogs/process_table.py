@@ -12,6 +12,7 @@ from textual.widgets import DataTable, Input, Static
 from gputui.errors import GputuiError
 from gputui.model.processes import Usage
 from gputui.native.signals import SENDABLE
+from gputui.tui.controls.base import after
 from gputui.tui.dialogs.choices import Question
 from gputui.tui.dialogs.dialog import Dialog, as_text
 from gputui.tui.documents.live import Live
@@ -48,6 +49,7 @@ class ProcessTable(Dialog[None]):
         super().__init__("Processes", keys, wide=True)
         self._bench, self._order = bench, bench.panels.processes
         self._table: DataTable[Text] = DataTable(cursor_type="row")
+        self._usages: tuple[Usage, ...] = ()
         self._listed: list[Usage] = []
         self._history: list[tuple[Usage, ...]] = []
 
@@ -77,8 +79,7 @@ class ProcessTable(Dialog[None]):
         self._show_details()
 
     def action_sort(self) -> None:
-        after = SORT_COLUMNS.index(self._order.column) + 1
-        self._order.column = SORT_COLUMNS[after % len(SORT_COLUMNS)]
+        self._order.column = after(SORT_COLUMNS, self._order.column)
         self._fill()
 
     def action_filter(self) -> None:
@@ -136,12 +137,8 @@ class ProcessTable(Dialog[None]):
             )
             return
         past = [next((it for it in then if _same(it, usage)), None) for then in self._history]
-        lines = [
-            Text(
-                f"Its history over the {format_duration(self._bench.visible.duration)} in view",
-                "dim",
-            )
-        ]
+        in_view = format_duration(self._bench.visible.duration)
+        lines = [Text(f"Its history over the {in_view} in view", "dim")]
         for name, unit, values in (
             ("Memory", "MiB", [it and it.mem_used_mib for it in past]),
             ("Load", "%", [it and it.gpu_util_pct for it in past]),
@@ -163,8 +160,5 @@ def _cell(column: str, text: str) -> Text:
 
 
 def _same(one: Usage, other: Usage) -> bool:
-    return (one.gpu, one.process.pid, one.process.started) == (
-        other.gpu,
-        other.process.pid,
-        other.process.started,
-    )
+    a, b = one.process, other.process
+    return (one.gpu, a.pid, a.started) == (other.gpu, b.pid, b.started)

@@ -57,9 +57,8 @@ class File(Document):
         self.paths, self.hosts = reader.paths, picked(self._loaded.hosts, self._only)
         self.growing = (was_growing or changed) and is_being_recorded(self.paths[-1])
         if changed:
-            self._saved |= {
-                i: it for i, it in self.timeline.labels.items() if i not in self._unstored
-            }
+            labels = self.timeline.labels
+            self._saved |= {id_: labels[id_] for id_ in labels.keys() - self._unstored.keys()}
             for change in self._unstored.values():
                 self.timeline.add(change)
         return changed or self.growing != was_growing
