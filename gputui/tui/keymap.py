@@ -17,15 +17,14 @@ _RESERVED = {
     "ctrl+i": "arrives as tab",
     "ctrl+h": "arrives as backspace",
 }
-_SHORT = {
-    "left": "←",
-    "right": "→",
-    "up": "↑",
-    "down": "↓",
-    "escape": "esc",
-    "pageup": "pgup",
-    "pagedown": "pgdn",
-}
+_ARROWS = {"←": "left", "→": "right", "↑": "up", "↓": "down"}
+_SHORT = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
+_SHORT |= {name: arrow for arrow, name in _ARROWS.items()}
+
+
+def arrows_in_words(keys: str) -> str:
+    """For a plain screen, where they may be drawn as <, >, ^ and v, which are other keys."""
+    return re.sub("[←→↑↓]+", lambda found: "/".join(_ARROWS[it] for it in found[0]), keys)
 
 
 class Keymap:
@@ -44,9 +43,8 @@ class Keymap:
         for key in keys:
             if key in _RESERVED:
                 raise GputuiError(f"{key} {_RESERVED[key]}")
-            if not _NAMED.fullmatch(key) and not (
-                len(key) == 1 and key.isprintable() and key != " "
-            ):
+            is_character = len(key) == 1 and key.isprintable() and key != " "
+            if not (is_character or _NAMED.fullmatch(key)):
                 raise GputuiError(f"{key!r} is not a key; write it like x, X, f5 or ctrl+x")
             if (holder := self._actions.get(key)) in self._remapped and holder != action:
                 raise GputuiError(f"{key} is given to {holder} too")
