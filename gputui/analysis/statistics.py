@@ -101,7 +101,10 @@ def histogram(percent: Values, weights: Times) -> Histogram | None:
 def energy_wh(timeline: Timeline, gpu: str, span: Span) -> float | None:
     """Power integrated over the span. A sample counts for the part of it that lies inside."""
     rows, seconds = overlap(timeline, [span])
-    power = timeline.values(gpu, "power_w")[rows]
+    return watt_hours(timeline.values(gpu, "power_w")[rows], seconds)
+
+
+def watt_hours(power: Values, seconds: Times) -> float | None:
     return None if np.isnan(power).all() else float(np.nansum(power * seconds)) / 3600
 
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
 from gputui.formats.hints import DateOrder, DecimalMark, Hints
+from gputui.formats.host_choice import picked
 from gputui.formats.label_cells import LABEL_SEPARATOR
 from gputui.formats.loading import load
 from gputui.formats.rows import labels_by_row
-from gputui.formats.several_hosts import picked
 from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline

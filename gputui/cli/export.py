@@ -12,8 +12,9 @@ from gputui.cli import options
 from gputui.cli.timelines import read_source
 from gputui.errors import GputuiError
 from gputui.formats.anonymous import anonymised_hosts
+from gputui.formats.host_choice import common_timeline, picked
 from gputui.formats.saving import ENCODERS, format_for, format_with, write_file
-from gputui.formats.several_hosts import common_timeline, encode_hosts, picked
+from gputui.formats.several_hosts import encode_hosts
 
 
 def _refuse_gpus(ctx: click.Context, _: click.Parameter, given: str | None) -> None:

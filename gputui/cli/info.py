@@ -16,8 +16,8 @@ from gputui.cli.machine_look import look_at_machine
 from gputui.cli.output import say, table
 from gputui.cli.timelines import read_hosts
 from gputui.formats.description import Section, describe_recording, describe_system, why_silent
+from gputui.formats.host_choice import picked
 from gputui.formats.kernel_facts import kernel_fields
-from gputui.formats.several_hosts import picked
 from gputui.model.metrics import GPU_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline, state_in

@@ -141,6 +141,8 @@ def _in_one_line(error: click.ClickException) -> str:
     text = error.format_message().rstrip(".")
     if type(error) is click.BadParameter and isinstance(error.param, click.Option):
         text = f"{error.param.opts[-1]}: {error.message.rstrip('.')}"
+    elif isinstance(error, click.NoSuchOption) and error.possibilities:
+        text = f"no such option {error.option_name}; try {' or '.join(sorted(error.possibilities))}"
     elif text[1:2].islower():  # As in gputui's own messages.
         text = text[0].lower() + text[1:]
     context = error.ctx if isinstance(error, click.UsageError) else None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gputui.analysis.summary import own_peak_memory
+from gputui.analysis.own_memory import own_peak_memory
 from gputui.gpd.reader import Reader
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.figures import ENERGY, PEAK_MEMORY, UTILISATION

@@ -26,7 +26,7 @@ def read_files(files: Sequence[Path], hosts: Sequence[str]) -> "Timeline":
 
 def only_host(known: Mapping[str, "Timeline"], hosts: Sequence[str]) -> "Timeline":
     """The only host, or the one that is named."""
-    from gputui.formats.several_hosts import picked
+    from gputui.formats.host_choice import picked
 
     timeline, *others = (found := picked(known, hosts)).values()
     if others:

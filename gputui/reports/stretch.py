@@ -11,7 +11,14 @@ from gputui.analysis.coverage import RowChoice, overlap, rows_taken
 from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
 from gputui.analysis.findings import Finding, find_findings
 from gputui.analysis.phases import Phase, find_phases_within
-from gputui.analysis.statistics import Statistics, known, peak, statistics, weighted_mean
+from gputui.analysis.statistics import (
+    Statistics,
+    known,
+    peak,
+    statistics,
+    watt_hours,
+    weighted_mean,
+)
 from gputui.model.blocks import Times
 from gputui.model.system import Gpu, main_gpus
 from gputui.model.throttle import HELD_DOWN
@@ -156,8 +163,7 @@ class GpuStretch:
     @cached_property
     def energy_wh(self) -> float | None:
         rows, seconds = self._stretch.overlap
-        power = self._timeline.values(self.gpu.key, "power_w")[rows]
-        return None if np.isnan(power).all() else float(np.nansum(power * seconds)) / 3600
+        return watt_hours(self._timeline.values(self.gpu.key, "power_w")[rows], seconds)
 
     @cached_property
     def powered_s(self) -> float | None:

@@ -19,6 +19,7 @@ from tests.reports.runs import DEMO
         (["--json", "status"], "put the command first: gputui status"),
         (["reprot", "--json"], "try 'report'"),
         (["--colour"], ": no such option"),
+        (["record", "--durtion", "3"], ": no such option --durtion; try --duration (see"),
         (["-i", "fast"], ": --interval: 'fast' is not a duration"),
         (["label", "epoch", "3"], "gputui label 'epoch 3'"),
         (["stop", "run.gpd"], "gputui stop --to run.gpd"),

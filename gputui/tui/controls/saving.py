@@ -6,8 +6,9 @@ from pathlib import Path
 
 from gputui.errors import GputuiError
 from gputui.formats.anonymous import anonymised_hosts
+from gputui.formats.host_choice import common_timeline
 from gputui.formats.saving import format_for, write_file
-from gputui.formats.several_hosts import common_timeline, encode_hosts
+from gputui.formats.several_hosts import encode_hosts
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
 from gputui.tui.controls.base import Controls

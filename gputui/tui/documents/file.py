@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gputui.errors import GputuiError
+from gputui.formats.host_choice import picked
 from gputui.formats.loading import Loaded, load
-from gputui.formats.several_hosts import picked
 from gputui.gpd.appending import append_labels
 from gputui.gpd.descriptions import label_fields
 from gputui.gpd.locking import is_being_recorded

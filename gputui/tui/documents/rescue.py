@@ -5,14 +5,16 @@ import time
 from pathlib import Path
 
 from gputui.folders import rescue_folder
-from gputui.formats.saving import write_file
-from gputui.formats.several_hosts import encode_hosts
 from gputui.tui.documents.document import Document
 
 _OFFERED = ".offered"
 
 
 def rescue(document: Document) -> Path | None:
+    # The first frame does not wait for the exporters.
+    from gputui.formats.saving import write_file
+    from gputui.formats.several_hosts import encode_hosts
+
     if not (labels := document.unsaved_labels()) or not document.has_samples:
         return None
     rescue_folder().mkdir(0o700, parents=True, exist_ok=True)
