@@ -21,8 +21,8 @@ from gputui.units import format_duration, format_elapsed, format_mib
 
 _STDOUT, _STDERR = 1, 2
 _STREAM_PATIENCE_S = 5.0
-_LOOK_EVERY_S = 1.0
-"""On Windows, no signal interrupts a wait."""
+_LOOK_EVERY_S = 0.5 if sys.platform == "win32" else 3.0
+"""No signal interrupts a wait on Windows, nor elsewhere one that another thread has taken."""
 
 
 def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], None]) -> None:

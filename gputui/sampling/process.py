@@ -17,7 +17,7 @@ from gputui.sampling.service import MakeTicker, Service
 from gputui.sources.roots import move_psutil
 
 _DRAIN_S = 2.0
-_CHECK_OWNER_S = 2.0
+_CHECK_OWNER_S = 5.0
 _ENDING = signals.known("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK")
 # Slurm and systemd signal every process of a job, this one too.
 _MEANT_FOR_THE_JOB = signals.known("SIGUSR1", "SIGUSR2", "SIGALRM", "SIGQUIT")

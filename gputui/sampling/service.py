@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from gputui.errors import GputuiError
 from gputui.gpd.descriptions import decode_label
@@ -17,11 +18,13 @@ from gputui.sampling.messages import Message, Options, Plan, Progress
 from gputui.sampling.outlet import Outlet
 from gputui.sampling.sampler import Sampler
 from gputui.sampling.schedule import Schedule
-from gputui.sampling.take import Take
 from gputui.sampling.ticker import Ticker
 from gputui.sources.discovery import discover
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
+
+if TYPE_CHECKING:
+    from gputui.sampling.take import Take
 
 _CHECK_CHANNEL_S = 30.0
 _OLDEST_STAMP_S = 600.0
@@ -175,6 +178,8 @@ class Service:
         self._labels.end_owned_by(connection, self._clock.now())
 
     async def _start_recording(self, plan: Plan) -> None:
+        from gputui.sampling.take import Take  # Most monitors never record.
+
         if self._take:
             raise GputuiError("a recording is running already")
         take = self._last_take = Take(plan, self._report)

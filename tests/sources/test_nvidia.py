@@ -2,13 +2,14 @@
 
 import ctypes
 import queue
+import time
 from types import SimpleNamespace as Record
 
 import pynvml as nvml
 import pytest
 
 from gputui.model.system import State
-from gputui.sources.nvidia import device, readers
+from gputui.sources.nvidia import clients, device, readers
 from gputui.sources.nvidia.clients import MISREAD_WARNING
 from gputui.sources.nvidia.events import DriverEvents
 from tests.sources.asking import discover, fails, state_of
@@ -148,6 +149,23 @@ def test_process_load_is_asked_for_since_the_last_sample_seen(answers):
     listed.append(client(2))
     source.read_slow()
     assert 0 < asked[0] < asked[1] == late
+
+
+def test_processes_are_listed_anew_when_memory_changes_and_now_and_then(answers, monkeypatch):
+    def pids_at(second, used_mib, *pids):
+        running[:] = map(client, pids)
+        answers(MemoryInfo=Record(used=used_mib * MIB, total=80 * MIB, reserved=0))
+        monkeypatch.setattr(clients.time, "monotonic", lambda: second)
+        source.read()
+        return [usage.process.pid for usage in source.read_slow().usages]
+
+    running = []
+    monkeypatch.setattr(clients, "time", Record(monotonic=float, time_ns=time.time_ns))
+    answers(ComputeRunningProcesses_v3=lambda _: list(running))
+    answers(MemoryInfo=Record(used=0, total=80 * MIB, reserved=0))
+    source = opened()
+    seen = pids_at(0, 9, 1), pids_at(1, 20, 1, 2), pids_at(2, 20, 2), pids_at(6, 20, 2)
+    assert seen == ([1], [1, 2], [1, 2], [2])
 
 
 def test_the_pcie_width_is_read_anew_with_the_generation_and_now_and_then(answers, monkeypatch):

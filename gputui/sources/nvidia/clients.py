@@ -17,10 +17,12 @@ InstanceKeys = Mapping[tuple[int, int], str]
 """By the ids of a MIG device's GPU instance and compute instance."""
 MISREAD_WARNING = "drivers 535.43 to 535.86 garble all but the first process; upgrade the driver"
 _MAX_PID = 2**31 - 1
-# Asking for process load costs 2 ms, more than all else together, so it is asked when the GPU's
-# own load has moved, and otherwise now and then.
+# A process cannot come, go or grow without the GPU's memory showing it, so the list is read when
+# that has changed. Their loads cost 2 ms, more than all else together, so they are read when the
+# GPU's own has moved. Otherwise both are read now and then.
+_LIST_EVERY_S = 4.5
 _LOAD_JUMP_PCT = 20
-_LOAD_EVERY_S = 5.0
+_LOAD_EVERY_S, _SOLE_LOAD_EVERY_S = 4.5, 14.5
 _LOAD_WINDOW_US = 1_000_000
 
 
@@ -38,11 +40,32 @@ class Clients:
         self.missing = {} if self._listers else {"processes": str(found[0])}
         self.complete = False
         """Whether the last list was all that the driver has."""
+        self._memory: dict[tuple[int, str], int | None] = {}
+        """MiB by PID and device."""
+        self._listed: tuple[float, float | None] = 0.0, None
         self._loads: Mapping[int, int] | None = None
         self._asked: tuple[float, float, set[int]] | None = None
         self._last_sample_us = 0
 
-    def read(self, key: str, instance_keys: InstanceKeys, gpu_load: float) -> list[Usage]:
+    def read(self, key: str, instance_keys: InstanceKeys, gpu: Mapping[str, float]) -> list[Usage]:
+        """`gpu` has the latest readings of the whole GPU."""
+        now, used_mib = time.monotonic(), gpu.get("mem_used_mib")
+        listed_at, used_then = self._listed
+        is_steady = used_mib is not None and used_mib == used_then and self.complete
+        if not is_steady or now - listed_at >= _LIST_EVERY_S:
+            self._listed, self._memory = (now, used_mib), self._list(key, instance_keys)
+        self._refresh_loads({pid for pid, _ in self._memory}, gpu.get("gpu_util_pct", 0.0))
+        usages = []
+        for (pid, device), mib in self._memory.items():
+            process = self._directory.identify(pid)
+            if self._garbled:
+                process = replace(process, doubt=MISREAD_WARNING)
+            # The driver leaves out the processes that did nothing.
+            load = None if self._loads is None else self._loads.get(pid, 0)
+            usages.append(Usage(process, device, mib, load))
+        return usages
+
+    def _list(self, key: str, instance_keys: InstanceKeys) -> dict[tuple[int, str], int | None]:
         """One row for each process and device, though both of NVML's lists may have it."""
         memory: dict[tuple[int, str], int | None] = {}
         lists = [attempt(lister) for lister in self._listers]
@@ -54,16 +77,7 @@ class Clients:
                 if 0 < entry.pid <= _MAX_PID and memory.get(place) is None:
                     used = entry.usedGpuMemory
                     memory[place] = None if used is None else round(used / MIB)
-        self._refresh_loads({pid for pid, _ in memory}, gpu_load)
-        usages = []
-        for (pid, device), mib in sorted(memory.items(), key=lambda item: item[0]):
-            process = self._directory.identify(pid)
-            if self._garbled:
-                process = replace(process, doubt=MISREAD_WARNING)
-            # The driver leaves out the processes that did nothing.
-            load = None if self._loads is None else self._loads.get(pid, 0)
-            usages.append(Usage(process, device, mib, load))
-        return usages
+        return {place: memory[place] for place in sorted(memory)}
 
     def _lister(self, kind: str) -> Callable[[], list[Any]] | str:
         names = (f"nvmlDeviceGet{kind}RunningProcesses_v{version}" for version in (3, 2))
@@ -74,7 +88,7 @@ class Clients:
         if self._asked:
             asked_at, load_then, pids_then = self._asked
             steady = abs(gpu_load - load_then) < _LOAD_JUMP_PCT and pids == pids_then
-            if steady and now - asked_at < _LOAD_EVERY_S:
+            if steady and now - asked_at < (_LOAD_EVERY_S if len(pids) > 1 else _SOLE_LOAD_EVERY_S):
                 return
         self._asked = now, gpu_load, pids
         self._loads = attempt(self._read_loads) if pids else None

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import pynvml as nvml
@@ -44,7 +44,7 @@ class Device:
         self._no_gpm = GPM_OFF if not request.gpm else None if has_gpm(handle) else _NO_GPM
         self._quick: dict[str, list[Reader]] = {}
         self._instance_keys: dict[tuple[int, int], str] = {}
-        self._load = 0.0
+        self._latest: Mapping[str, float] = {}
         self._instances, self._virtual = _find_instances(handle), virtual_details(handle)
         mode = self._virtual.get("Virtualisation", "")
         self._has_licences = "Licence" in self._virtual or mode.startswith("vGPU")
@@ -82,7 +82,7 @@ class Device:
         readings = {key: read_all(chosen) for key, chosen in self._quick.items()}
         if self._quick[self._key] and not any(readings.values()):
             raise Unavailable(State.LOST)
-        self._load = readings[self._key].get("gpu_util_pct", 0.0)
+        self._latest = readings[self._key]
         return readings
 
     def read_slow(self) -> SlowReading:
@@ -93,7 +93,7 @@ class Device:
         usages = [
             usage
             for key, clients in self._clients.items()
-            for usage in clients.read(key, self._instance_keys, self._load)
+            for usage in clients.read(key, self._instance_keys, self._latest)
         ]
         sizes = [usage.mem_used_mib for usage in usages if usage.mem_used_mib is not None]
         if self._unified and self._clients[self._key].complete and len(sizes) == len(usages):
