@@ -1,16 +1,21 @@
 """Part of a timeline as a GPD file of its own."""
 
+import math
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from gputui.analysis.kernel_range import KernelRange
+from gputui.analysis.kernel_windows import Windows, to_ns
 from gputui.analysis.ranges import with_outskirts
 from gputui.formats.kernel_rows import portions
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import SIGNATURE
 from gputui.gpd.sample_blocks import column_steps
 from gputui.gpd.sample_packing import MAX_SPAN_S
+from gputui.model.annotations import TRACING_OFF, TRACING_ON, Event
 from gputui.model.blocks import DenseBlock
 from gputui.model.kernels import KernelNote, Launches
 from gputui.model.timeline import Span, Timeline
@@ -33,6 +38,8 @@ def encode_hosts_gpd(
             # Around kernels, a label may rightly begin before the first sample.
             ends = reaches if common.kernels else spans
             _add_labels(encoder, common, reaches, Span(ends[0].start, ends[-1].end))
+        for event in _switches(timeline, reaches) if timeline.kernels.extent else ():
+            encoder.add(event)
         for span, reach in zip(spans, reaches, strict=True):
             for event in timeline.events_within(reach):
                 encoder.add(event)
@@ -43,6 +50,19 @@ def encode_hosts_gpd(
                 yield encoder.take()
         yield from _kernel_frames(encoder, KernelRange(timeline, spans))
         yield encoder.finish()
+
+
+def _switches(timeline: Timeline, reaches: Sequence[Span]) -> Iterator[Event]:
+    """Neither a pause that began earlier nor the time between spans may pass for an idle GPU."""
+    pauses = Windows.of_pauses(timeline)
+    for place, (start, _) in enumerate(reaches):
+        is_paused = math.isfinite(start) and pauses.hold(np.array([to_ns(start)]))[0]
+        if place:
+            yield Event(reaches[place - 1].end, TRACING_OFF, "left out of this excerpt")
+            if not is_paused:
+                yield Event(start, TRACING_ON, "the excerpt goes on")
+        elif is_paused:
+            yield Event(start, TRACING_OFF, "tracing was off already")
 
 
 def _kernel_frames(encoder: Encoder, kernels: KernelRange) -> Iterator[bytes]:

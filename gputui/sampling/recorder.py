@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import rescue_folder
-from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.annotations import SWITCHES, TRACING_OFF, Event, Label, LabelRemoval
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Sample
 from gputui.model.system import System
@@ -60,6 +60,8 @@ class Recorder:
         self._part_start = self._writer.earlier.start
         self._systems: dict[int, System] = {}
         self._snapshots: dict[int, Snapshot] = {}
+        self._switch: Event | None = None
+        """The last that turned tracing on or off."""
         self._labels = OpenLabels(lambda change: self._writer.add(change))
         # A sampler that replaces a crashed one opens again the labels that still run.
         for label in self._writer.earlier.open_labels.values():
@@ -142,6 +144,8 @@ class Recorder:
             self._systems[host] = record
         elif isinstance(record, Snapshot):
             self._snapshots[host] = record
+        elif isinstance(record, Event) and record.kind in SWITCHES:
+            self._switch = record
         if isinstance(record, Label | LabelRemoval):
             self._labels.put(record)
         elif not isinstance(record, Tick):
@@ -168,6 +172,8 @@ class Recorder:
             self._writer.add(snapshot._replace(time=moment), host)
         for label in self._labels.running():
             self._writer.add(label)
+        if self._switch and self._switch.kind == TRACING_OFF:
+            self._writer.add(replace(self._switch, time=moment))
 
     def _end_open_labels(self, moment: float) -> None:
         for label in self._labels.running():

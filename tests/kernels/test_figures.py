@@ -11,10 +11,12 @@ from gputui.analysis import kernel_totals
 from gputui.analysis.kernel_history import history
 from gputui.analysis.kernel_names import short_name
 from gputui.analysis.kernel_range import KernelRange
+from gputui.formats.gpd_export import encode_gpd
 from gputui.model import kernel_log
 from gputui.model.annotations import Event
 from gputui.model.kernels import Work
 from gputui.model.timeline import Span
+from tests.gpd.building import decode
 from tests.kernels import traces
 from tests.kernels.traces import ALLOCATE, GEMM, MS, RELU, US, S, launches, only_kernels
 from tests.support.timelines import START, make_timeline
@@ -135,6 +137,17 @@ def test_the_time_in_which_tracing_was_off_is_no_gap():
     assert (activity.busy_ns, activity.busy_share) == (1900 * MS, pytest.approx(1.9 / 2.2))
     assert activity.gaps[:2] == (1, 100 * MS)
     assert whole(timeline).part([Span(START + 2, START + 2.5)]).activities[0].busy_share is None
+
+
+@pytest.mark.parametrize("seconds", [[(2, 5)], [(0, 1), (4, 5)], [(0, 1), (2, 5)]])
+def test_an_excerpt_is_as_busy_as_its_range(seconds):
+    timeline = sampled([(GEMM, start * S, 900 * MS) for start in (0, 3, 4)], 1, 6)
+    timeline.add(Event(START + 1, "tracing-off", ""))
+    timeline.add(Event(START + 3, "tracing-on", ""))
+    spans = [Span(START + start, START + end) for start, end in seconds]
+    excerpt = decode(b"".join(encode_gpd(timeline, spans)))
+    assert whole(excerpt).activities[0].busy_share == pytest.approx(0.9)
+    assert whole(timeline).part(spans).activities[0].busy_share == pytest.approx(0.9)
 
 
 def test_allocations_add_up_over_processes():

@@ -12,7 +12,7 @@ from gputui.formats.loading import load
 from gputui.gpd import writer
 from gputui.gpd.parts import existing_parts
 from gputui.gpd.reader import Reader
-from gputui.model.annotations import Label
+from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.sampling import recorder
 from gputui.sampling.messages import Plan
@@ -70,6 +70,17 @@ def test_three_rotations_keep_the_newest_parts_and_each_opens_alone(path):
         alone = Reader([part]).timeline
         assert (alone.system, alone.warnings, len(alone.labels)) == (SYSTEM, [], 1)
         assert alone.processes.at(alone.span.start) == usages
+
+
+def test_a_part_that_begins_while_tracing_is_off_says_so(path):
+    run = Run(path, rotate=10).add(0, Event(START + 5, "tracing-off", ""), 10)
+    run.add(Event(START + 15, "tracing-on", ""), 20).finish()
+    parts = (Reader([part]).timeline.events for part in existing_parts(path).values())
+    assert [[(it.time - START, it.kind) for it in events] for events in parts] == [
+        [(5, "tracing-off")],
+        [(10, "tracing-off"), (15, "tracing-on")],
+        [],
+    ]
 
 
 def test_a_recorder_that_is_restarted_often_still_rotates(path):
