@@ -168,6 +168,22 @@ def test_processes_are_listed_anew_when_memory_changes_and_now_and_then(answers,
     assert seen == ([1], [1, 2], [1, 2], [2])
 
 
+def test_a_sole_process_load_follows_the_gpus_with_few_calls(answers, monkeypatch):
+    def utilisation(*_):
+        asked.append(second)
+        return [Record(pid=1, smUtil=70 if second == 20 else load, timeStamp=second)]
+
+    asked = []
+    monkeypatch.setattr(clients, "time", Record(monotonic=lambda: second, time_ns=time.time_ns))
+    answers(ComputeRunningProcesses_v3=[client(1)], ProcessUtilization=utilisation)
+    source = opened()
+    for second, load in enumerate([100] * 20 + [36] * 8 + [46] * 3):  # noqa: B007
+        answers(UtilizationRates=Record(gpu=load, memory=0))
+        source.read()
+        (usage,) = source.read_slow().usages
+    assert (asked, usage.gpu_util_pct) == ([0, 1, 16, 20, 21, 28], 46)
+
+
 def test_the_pcie_width_is_read_anew_with_the_generation_and_now_and_then(answers, monkeypatch):
     def link_at(second, generation, width):
         answers(CurrPcieLinkGeneration=generation, CurrPcieLinkWidth=width)

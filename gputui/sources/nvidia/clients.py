@@ -22,7 +22,9 @@ _MAX_PID = 2**31 - 1
 # GPU's own has moved. Otherwise both are read now and then.
 _LIST_EVERY_S = 4.5
 _LOAD_JUMP_PCT = 20
-_LOAD_EVERY_S, _SOLE_LOAD_EVERY_S = 4.5, 14.5
+_LOAD_EVERY_S = 4.5
+_AGREES_WITHIN_PCT, _AGREEING_LOAD_EVERY_S = 5, 14.5
+"""For a GPU's only process, whose load the GPU's own confirms."""
 _LOAD_WINDOW_US = 1_000_000
 
 
@@ -44,7 +46,8 @@ class Clients:
         """MiB by PID and device."""
         self._listed: tuple[float, float | None] = 0.0, None
         self._loads: Mapping[int, int] | None = None
-        self._asked: tuple[float, float, set[int]] | None = None
+        self._asked: tuple[float, float, set[int]] = 0.0, 0.0, set()
+        self._had_moved = False
         self._last_sample_us = 0
 
     def read(self, key: str, instance_keys: InstanceKeys, gpu: Mapping[str, float]) -> list[Usage]:
@@ -84,13 +87,15 @@ class Clients:
         return first_supported([partial(getattr(nvml, name), self._gpu) for name in names])
 
     def _refresh_loads(self, pids: set[int], gpu_load: float) -> None:
-        now = time.monotonic()
-        if self._asked:
-            asked_at, load_then, pids_then = self._asked
-            steady = abs(gpu_load - load_then) < _LOAD_JUMP_PCT and pids == pids_then
-            if steady and now - asked_at < (_LOAD_EVERY_S if len(pids) > 1 else _SOLE_LOAD_EVERY_S):
-                return
-        self._asked = now, gpu_load, pids
+        now, (asked_at, load_then, pids_then) = time.monotonic(), self._asked
+        has_moved = abs(gpu_load - load_then) >= _LOAD_JUMP_PCT or pids != pids_then
+        loads = self._loads or {}
+        agrees = len(pids) == 1 and abs(loads.get(min(pids), 0) - gpu_load) < _AGREES_WITHIN_PCT
+        is_due = now - asked_at >= (_AGREEING_LOAD_EVERY_S if agrees else _LOAD_EVERY_S)
+        # The answer at a change covers the time before it too.
+        if not (has_moved or is_due or self._had_moved):
+            return
+        self._asked, self._had_moved = (now, gpu_load, pids), has_moved
         self._loads = attempt(self._read_loads) if pids else None
 
     def _read_loads(self) -> dict[int, int]:
