@@ -74,6 +74,11 @@ class _Watched(SpokenSession):
         _show(_progress_line(self._name, self.progress))
         self._is_shown = True
 
+    def tell(self, text: str) -> None:
+        if self._is_shown:
+            _show("")
+        super().tell(text)
+
     def observe(self, update: Update) -> None:
         super().observe(update)
         if self.progress.stopped or update.ended:

@@ -43,7 +43,7 @@ class PortableCounters:
         return {name: (it.read_bytes, it.write_bytes) for name, it in found}
 
 
-class LinuxCounters:
+class LinuxCounters(PortableCounters):
     def __init__(self) -> None:
         self._proc = str(procfs())
 
@@ -58,7 +58,7 @@ class LinuxCounters:
 
     def ram(self) -> tuple[int, int]:
         if not (found := _RAM.match(self._read("meminfo"))):
-            raise ValueError("meminfo has no figure for what is available")
+            return super().ram()  # It works out what is available, where the kernel does not.
         total, free, available = map(int, found.groups())
         # LXC can mix the host's figure with the container's.
         return 1024 * (free if available > total else available), 1024 * total
@@ -94,5 +94,5 @@ def _is_hardware(folder: str, name: bytes) -> bool:
     return (sysfs() / folder / name.decode(errors="surrogateescape") / "device").exists()
 
 
-def host_counters() -> LinuxCounters | PortableCounters:
+def host_counters() -> PortableCounters:
     return LinuxCounters() if sys.platform == "linux" else PortableCounters()

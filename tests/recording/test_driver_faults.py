@@ -54,7 +54,9 @@ def test_stopping_works_while_a_gpu_is_out(shell, fault, kind, state):
     job = shell.record("-i", "250ms", before=driver(fault, 2))
     until(events)
     wait_for_another_sample()
-    assert shell.run("stop")[0] == finish(job)[0] == 0
+    assert shell.run("stop")[0] == 0
+    status, _, err = finish(job)
+    assert (status, err.count(f"gputui: GPU 1: {kind}: ")) == (0, 1)
     assert events()[0] == (kind, 1)
     assert_only_the_last_gpu_is_out(state)
 

@@ -63,6 +63,13 @@ def test_ram_in_use_is_what_is_not_available(machine, tmp_path, available_kib, u
     assert machine() == {"ram_used_mib": used_mib, "ram_total_mib": 8}
 
 
+def test_ram_is_known_where_the_kernel_does_not_say_what_is_available(machine, tmp_path):
+    lines = Path("/proc/meminfo").read_text().splitlines()
+    (tmp_path / "meminfo").write_text("\n".join(it for it in lines if "MemAvailable" not in it))
+    readings = machine()
+    assert 0 < readings["ram_used_mib"] < readings["ram_total_mib"]
+
+
 def test_proc_is_read_as_psutil_reads_it(tmp_path, monkeypatch):
     for name in ("stat", "meminfo", "diskstats", "net/dev"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

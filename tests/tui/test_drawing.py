@@ -1,4 +1,5 @@
 import random
+import re
 
 import numpy as np
 import pyte
@@ -11,6 +12,7 @@ from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.timeline import Span
 from gputui.tui.drawing import braille
 from gputui.tui.drawing.ascii import to_ascii
+from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.output import difference
 from gputui.tui.drawing.palette import Palette
 from gputui.tui.panels.time_axis import ticks
@@ -159,6 +161,21 @@ def test_differences_leave_the_terminal_as_a_full_repaint_would(system):
         assert show(patched, before, frame) == show(pyte.Screen(80, 24), blank, frame)
         before = frame
     assert difference(before, draw(bench).canvas, palette) == ""
+
+
+@pytest.mark.parametrize(("text", "size"), [("हिन्दी पाठ", 9), ("การฝึก", 5), ("学a\u0363", 3)])
+def test_marks_stay_with_their_letters_and_take_the_cells_that_terminals_give_them(text, size):
+    canvas = Canvas(12, 1)
+    assert canvas.text(0, 0, text) == len(to_ascii(text)) == size
+    assert canvas.lines() == [text + " " * (12 - size)]
+
+
+def test_crowded_marks_end_their_names_in_an_ellipsis():
+    timeline = wandering_timeline(60)
+    for second in range(5, 55, 7):
+        timeline.add(Label("a long checkpoint", START + second, START + second))
+    lane = draw(make_bench(timeline)).canvas.lines()[3]
+    assert set(re.findall(r".(?=◆)", lane)[1:]) == {"…"}
 
 
 def test_the_axis_has_round_times():

@@ -5,7 +5,7 @@ import pytest
 import gputui
 from gputui.folders import rescue_folder
 from gputui.sampling.client import Update
-from gputui.sampling.messages import Plan, Progress
+from gputui.sampling.messages import Options, Plan, Progress
 from gputui.tui.documents.rescue import rescue
 from tests.support.timelines import START, save, wandering_timeline
 from tests.tui.driving import ScriptedFeed, running
@@ -128,6 +128,13 @@ async def test_what_cannot_be_opened_leaves_the_screen_as_it_was(feed, tmp_path)
         await user.paste("theirs.gpd")
         await user.see("GPUProfiler")
         assert "● LIVE" in user.text
+
+
+async def test_a_recording_is_offered_the_monitors_own_interval(feed, tmp_path):
+    feed.sampler.options = Options(0.25)
+    async with running(feed) as user:
+        await user.type("Rtake\r")
+        assert feed.orders == [Plan(str(tmp_path / "take.gpd"), 0.25, 600)]
 
 
 async def test_a_recording_shows_progress_fits_the_view_and_takes_later_labels(feed, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 from gputui.errors import GputuiError
 from gputui.formats.saving import format_for
 from gputui.model.timeline import Span
-from gputui.sampling.messages import Plan, Progress
+from gputui.sampling.messages import Options, Plan, Progress
 from gputui.text import count
 from gputui.tui.controls.base import Controls
 from gputui.tui.controls.destination import may_write, output_path, suggested_name
@@ -45,6 +45,8 @@ class Recording(Controls):
             )
         preferences, typed = self.bench.preferences, [suggested_name(".gpd")]
         typed += preferences.record_interval, preferences.record_duration
+        if live and (chosen := live.feed.sampler.options.interval) != Options.interval:
+            typed[1] = format_duration(chosen, exact=True)
 
         def accept(values: list[str]) -> tuple[Path, float, float | None]:
             typed[:] = name, interval, duration = [value.strip() for value in values]

@@ -2,6 +2,7 @@
 
 from textual.app import App
 
+from gputui.tui.drawing.cells import cell_size
 from gputui.tui.drawing.painter import Cover
 
 
@@ -13,5 +14,8 @@ def covers_of(app: App[None]) -> dict[int, Cover]:
     for y, strip in enumerate(strips):
         if here := [box for box in boxes if box.y <= y < box.bottom]:
             x, right = max(0, min(box.x for box in here)), max(box.right for box in here)
-            covers[y] = Cover(x, right, strip.crop(x, right).render(app.console))
+            row = strip.crop(x, right)
+            # Textual counts some characters narrower than a terminal does.
+            right = max(right, x + sum(map(cell_size, row.text)))
+            covers[y] = Cover(x, right, row.render(app.console))
     return covers

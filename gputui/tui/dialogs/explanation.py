@@ -18,7 +18,7 @@ def explanation(scene: Scene) -> list[Section]:
     if gpu:
         if not selection and scene.row is not None:
             when = scene.time_text(float(timeline.times[scene.row]))
-            sections.append(_verdict(f"GPU {gpu.tag} at {when}", scene.diagnosis(gpu)))
+            sections.append(_verdict(f"GPU {gpu.tag} around {when}", scene.diagnosis(gpu)))
         what = f"{format_duration(span.duration)} {'selected' if selection else 'in view'}"
         sections.append(_verdict(f"GPU {gpu.tag} over the {what}", diagnose(timeline, gpu, span)))
         findings = [

@@ -1,8 +1,7 @@
 """Lookalikes, for terminals without Unicode."""
 
-from rich.cells import get_character_cell_size
-
 from gputui.tui.drawing.braille import BLANK, ROW_BITS
+from gputui.tui.drawing.cells import cell_size
 
 _LOOKALIKES = {
     "-": "─–−·",
@@ -35,7 +34,7 @@ def _braille_lookalike(bits: int) -> str:
 
 class _Table(dict[int, str]):
     def __missing__(self, code: int) -> str:
-        return chr(code) if code < 128 else "?" * get_character_cell_size(chr(code))
+        return chr(code) if code < 128 else "?" * cell_size(chr(code))
 
 
 _TABLE = _Table({ord(char): plain for plain, chars in _LOOKALIKES.items() for char in chars})

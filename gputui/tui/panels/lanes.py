@@ -34,8 +34,9 @@ class Placed(NamedTuple):
 
 def place_labels(scene: Scene, ruler: Ruler, lanes: int) -> list[Placed]:
     """Inner labels go below outer ones. Those that find no room are left to a closer zoom."""
-    placed, free_from = [], [ruler.x] * lanes
-    end = ruler.x + ruler.width
+    placed: list[Placed] = []
+    last: int | None = None  # The place of the latest label in the lowest lane.
+    free_from, end = [ruler.x] * lanes, ruler.x + ruler.width
     labels, place = scene.labels if lanes else [], 0
     while place < len(labels) and (free := min(free_from)) < end:
         if free > ruler.x:
@@ -45,12 +46,15 @@ def place_labels(scene: Scene, ruler: Ruler, lanes: int) -> list[Placed]:
         label, place = labels[place], place + 1
         x = max(free, ruler.x_of(label.start))
         lane = next(n for n, free in enumerate(free_from) if free <= x)
+        if lane == lanes - 1 and last is not None and placed[last].right > x:
+            placed[last] = placed[last]._replace(right=x)  # Its name gives way to this label.
+        last = len(placed) if lane == lanes - 1 else last
         if label.is_instant:
             right = min(end, x + 2 + len(cells(label.name)))
             free_from[lane] = right if lane < lanes - 1 else x + 1
         else:
-            last = scene.timeline.label_span(label).end
-            right = end if last >= scene.visible.end else max(x + 1, ruler.x_of(last))
+            until = scene.timeline.label_span(label).end
+            right = end if until >= scene.visible.end else max(x + 1, ruler.x_of(until))
             free_from[lane] = right
         placed.append(Placed(lane, x, right, label))
     return placed
@@ -64,7 +68,8 @@ def draw_labels(scene: Scene, placed: list[Placed], ruler: Ruler, plot: Rect) ->
         rect = Rect(x, y + lane, right - x, 1)
         if label.is_instant:
             # At the right edge, where a new label appears, its name goes before it.
-            if (name_at := x - len(cells(label.name))) >= ruler.x and right - x < 6:
+            is_at_edge = stop == ruler.width and right - x < 6
+            if (name_at := x - len(cells(label.name))) >= ruler.x and is_at_edge:
                 if not canvas.chars[rect.y][name_at:x].strip():
                     canvas.text(name_at, rect.y, label.name, "label")
                 right = x + 1
