@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from gputui.analysis.diagnosis import Verdict
-from gputui.model.metrics import METRICS
-from gputui.model.system import ESTIMATE_MARK
 from gputui.model.throttle import throttle_reasons
+from gputui.reports.latest import marked
 from gputui.text import count
 from gputui.tui.documents.hosts import latest_row
 from gputui.tui.drawing.canvas import Run
@@ -15,7 +14,6 @@ from gputui.tui.drawing.rect import NOWHERE, Rect
 from gputui.tui.fleet_list import Entry, FleetList
 from gputui.tui.panels.scene import Scene, Target
 from gputui.tui.panels.verdicts import verdict_ink, verdict_run
-from gputui.units import format_share
 
 # The heading, its metric and limit, its width, and the width of screen that it needs.
 _COLUMNS = (
@@ -90,10 +88,8 @@ def _draw_entry(scene: Scene, rect: Rect, entry: Entry, heading: Rect) -> None:
     for title, metric, limit, room, needs in _COLUMNS:
         if width >= needs and not (metric == "cpu_pct" and scene.bench.scraped):
             if entry.gpu and (has_numbers or not entry.trouble):
-                value = entry.values.get(metric)
-                text = format_share(value, entry.values.get(limit), METRICS[metric].unit)
-                mark = ESTIMATE_MARK * (value is not None and entry.gpu.is_estimated(metric))
-                canvas.text(x - 1, y, (mark + text).rjust(room + 1), "text", width)
+                text = marked(entry.gpu, entry.values, metric, limit)
+                canvas.text(x - 1, y, text.rjust(room + 1), "text", width)
             titles.append((x, title.rjust(room)))
             x += room + 1 + (width >= 90)
     titles.append((x, "State"))

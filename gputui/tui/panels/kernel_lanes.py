@@ -156,8 +156,9 @@ def _draw_bars(scene: Scene, work: Work, track: Track, rect: Rect, edges: Intege
     colours = ["text" if it == NOBODY else inks.ink(log.names[it], work) for it in names.tolist()]
     # The top stays a little short, which keeps a full lane apart from the one above.
     bars = meters.columns((busy * (1 - 1 / (8 * rect.height))).tolist(), rect.height)
+    codes = "".join(map(role_code, colours))
     for y, row in enumerate(bars, rect.y):
-        scene.canvas.put(rect.x, y, row, "".join(map(role_code, colours)))
+        scene.canvas.put(rect.x, y, row, codes)
 
 
 def _draw_names(scene: Scene, work: Work, track: Track, rect: Rect, edges: Integers) -> None:

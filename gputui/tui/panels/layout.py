@@ -5,7 +5,6 @@ import math
 from gputui.model.system import Gpu
 from gputui.tui.documents.file import File
 from gputui.tui.drawing.rect import NOWHERE, Rect
-from gputui.tui.panels.fleet_table import draw_fleet
 from gputui.tui.panels.footer import draw_footer, draw_message
 from gputui.tui.panels.gpu_table import draw_gpu_table
 from gputui.tui.panels.graph import finish_graphs
@@ -32,6 +31,8 @@ def draw_screen(scene: Scene) -> None:
     draw_header(scene, header)
     draw_footer(scene, footer)
     if (fleet := scene.bench.fleet) and fleet.showing:
+        from gputui.tui.panels.fleet_table import draw_fleet
+
         draw_fleet(scene, body, fleet)
     elif len(scene.timeline) or scene.timeline.kernels:
         _draw_body(scene, _draw_guides(scene, body))
