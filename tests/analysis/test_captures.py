@@ -12,7 +12,7 @@ from gputui.model.metrics import GPU_METRICS
 from gputui.model.timeline import Span
 from tests.analysis.expected_verdicts import DEVELOPMENT, HELD_OUT, NINE_PHASES
 from tests.analysis.loads import RECORDINGS, first_gpu, recording, stripped
-from tests.support.shared import shared
+from tests.support.shared import CAPTURES
 from tests.support.timelines import START, make_timeline
 
 FROM_GPM = {m for m in GPU_METRICS if "active" in m or "occupancy" in m or m == "dram_bw_pct"}
@@ -26,7 +26,7 @@ def read_phases(path):
 
 
 def trace_timeline():
-    lines = shared("captures/h100/trace.jsonl").read_text().splitlines()
+    lines = (CAPTURES / "h100/trace.jsonl").read_text().splitlines()
     rows = [row | row["gpm"] for row in map(json.loads, lines)]
     fields = {
         "gpu_util_pct": "util_gpu",
@@ -46,7 +46,7 @@ def trace_timeline():
 @pytest.fixture(params=["trace", "nine-100ms", "nine-1s"])
 def nine_phases(request):
     if request.param == "trace":
-        return trace_timeline(), read_phases(shared("captures/h100/phases.json"))
+        return trace_timeline(), read_phases(CAPTURES / "h100/phases.json")
     return recording(request.param), read_phases(RECORDINGS / "nine-phases.json")
 
 
@@ -93,8 +93,8 @@ def test_with_columns_removed_no_verdict_is_wrong(nine_phases, removed):
 
 @pytest.mark.parametrize("log", ["query-gpu.csv", "dmon.txt"])
 def test_logs_of_nvidia_smi_get_estimates(log):
-    timeline = load(shared(f"captures/h100/{log}")).timeline
-    for name, span in read_phases(shared("captures/h100/phases.json")).items():
+    timeline = load(CAPTURES / f"h100/{log}").timeline
+    for name, span in read_phases(CAPTURES / "h100/phases.json").items():
         found = diagnose(timeline, first_gpu(timeline), span)
         assert found.estimate
         assert found.verdict in {NINE_PHASES[name], "busy"}, name

@@ -5,11 +5,11 @@ import csv
 import pytest
 
 import gputui
-from tests.support.shared import shared
+from tests.support.shared import CAPTURES, shared
 
 
 def test_query_capture():
-    path = shared("captures/h100/query-gpu.csv")
+    path = CAPTURES / "h100/query-gpu.csv"
     rows = list(csv.DictReader(path.read_text().splitlines(), skipinitialspace=True))
     recording = gputui.open(path)
     assert recording.column("power_w").tolist() == [float(r["power.draw [W]"][:-2]) for r in rows]
@@ -19,7 +19,7 @@ def test_query_capture():
 
 
 def test_dmon_capture_agrees_with_the_query_of_the_same_run():
-    dmon, query = (gputui.open(shared(f"captures/h100/{n}")) for n in ("dmon.txt", "query-gpu.csv"))
+    dmon, query = (gputui.open(CAPTURES / f"h100/{n}") for n in ("dmon.txt", "query-gpu.csv"))
     assert (len(dmon), dmon.warnings) == (104, [])
     for metric in ("gpu_util_pct", "power_w", "temp_c", "mem_used_mib", "sm_clock_mhz"):
         assert dmon.column(metric).mean() == pytest.approx(query.column(metric).mean(), rel=0.05)

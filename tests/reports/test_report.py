@@ -11,7 +11,7 @@ from gputui.reports import report_json
 from gputui.text import width
 from tests.analysis.loads import RECORDINGS, play
 from tests.reports.runs import DEMO, labelled, saved, training, under_mig
-from tests.support.shared import GPUTUI, shared
+from tests.support.shared import CAPTURES, GPUTUI
 from tests.support.timelines import START, make_timeline, wandering_timeline
 
 
@@ -167,7 +167,7 @@ def test_every_form_copes_with_little_or_much(gputui, tmp_path, timeline):
 
 
 def test_an_imported_log_says_that_it_is_an_estimate(gputui):
-    outcome = gputui("report", shared("captures/h100/query-gpu.csv"), "--from", "55", "--to", "62")
+    outcome = gputui("report", CAPTURES / "h100/query-gpu.csv", "--from", "55", "--to", "62")
     assert outcome.out.startswith("GPU 0 memory-bound (estimate): busy 100%, memory controller")
 
 

@@ -1,4 +1,4 @@
-"""The folder of captures and the stand-in driver, which lies beside the checkout."""
+"""Where the tests find the program, the stand-in driver, and files to read."""
 
 import subprocess
 import sys
@@ -8,10 +8,13 @@ from tests.support.needs import lacking, program
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SHARED = REPOSITORY.parent / "shared"
+CAPTURES, INPUTS = REPOSITORY / "tests/captures", REPOSITORY / "tests/inputs"
+STANDIN = REPOSITORY / "tests/standin/with_gpus.py"
 GPUTUI = str(Path(sys.executable).with_name("gputui"))
 
 
 def shared(name):
+    """Other people's public files, which lie beside the checkout and are never copied into it."""
     if not (path := SHARED / name).exists():
         lacking(path if SHARED.exists() else "the folder 'shared' beside the checkout")
     return path
@@ -19,7 +22,7 @@ def shared(name):
 
 def with_gpus(gpus=1, *, hold=None, fault=None, pids=()):
     """The words that run the command after them on the stand-in driver."""
-    words = [sys.executable, str(shared("standin/with-gpus")), "--gpus", str(gpus)]
+    words = [sys.executable, str(STANDIN), "--gpus", str(gpus)]
     program("cc")  # It compiles the driver.
     words += ["--hold", hold] if hold else []
     words += ["--fault", fault] if fault else []

@@ -15,7 +15,7 @@ import pytest
 
 from tests.sampling.waiting import until
 from tests.support.needs import program
-from tests.support.shared import GPUTUI, shared, standin_variables
+from tests.support.shared import CAPTURES, GPUTUI, standin_variables
 
 _FAR_TOOLS = ("sh", "env", "date", "timeout", "stdbuf", "true", "cat", "sleep")
 _FAKE_SMI = Path(__file__).with_name("fake_nvidia_smi.py")
@@ -73,7 +73,7 @@ class Server:
         self.install_nvidia_smi(self._smi_gpus, seconds)
 
     def install_nvidia_smi(self, gpus, ahead=0):
-        self._smi_gpus, capture = gpus, shared("captures/h100/query-gpu.csv")
+        self._smi_gpus, capture = gpus, CAPTURES / "h100/query-gpu.csv"
         words = sys.executable, "-IS", _FAKE_SMI, capture, gpus, ahead
         write_script(self.bin / "nvidia-smi", f'exec {shlex.join(map(str, words))} "$@"')
 
