@@ -1,5 +1,6 @@
 """The frames that describe: the system, column layouts, labels and events."""
 
+import re
 import zlib
 from collections.abc import Iterable
 from functools import lru_cache
@@ -8,7 +9,7 @@ from typing import Any
 from gputui.gpd import fields as get
 from gputui.gpd.fields import to_microseconds, without_empty
 from gputui.gpd.framing import MAX_EXPANSION, Kind, Malformed, OverLimit, frame, pack
-from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID, Event, Label, LabelRemoval
 from gputui.model.metrics import METRICS
 from gputui.model.samples import Group, Layout
 from gputui.model.system import ClockOffset, Gpu, System
@@ -32,6 +33,7 @@ def encode_system(system: System, host: int = 0) -> bytes:
                 "limits": gpu.limits,
                 "details": gpu.details,
                 "missing": gpu.missing,
+                "averaged": sorted(gpu.averaged) or None,
             }
         )
         for gpu in system.gpus
@@ -67,6 +69,9 @@ def decode_system(fields: dict[str, Any]) -> System:
             limits=get.numbers(gpu, "limits"),
             details=get.texts(gpu, "details"),
             missing=get.texts(gpu, "missing"),
+            averaged=frozenset(
+                it for it in get.optional(gpu, "averaged", list) or () if isinstance(it, str)
+            ),
         )
         for gpu in listed
     )
@@ -163,13 +168,24 @@ def decode_label(fields: dict[str, Any]) -> Label | LabelRemoval:
 def encode_event(event: Event, host: int = 0) -> bytes:
     time = to_microseconds(event.time)
     fields = {"time": time, "kind": event.kind, "text": event.text, "gpu": event.gpu}
-    return frame(Kind.EVENT, without_empty(fields), host=host)
+    return frame(Kind.EVENT, without_empty({**fields, "code": event.code}), host=host)
 
 
 def decode_event(fields: dict[str, Any]) -> Event:
+    kind, text = get.required(fields, "kind", str), get.required(fields, "text", str)
+    code = get.optional(fields, "code", int)
     return Event(
         get.moment(fields, "time"),
-        get.required(fields, "kind", str),
-        get.required(fields, "text", str),
+        kind,
+        text,
         get.optional(fields, "gpu", str),
+        _code_in_text(kind, text) if code is None else code,
     )
+
+
+def _code_in_text(kind: str, text: str) -> int | None:
+    """Release 0.1.0 stored only the words."""
+    if kind == XID and (match := re.match(r"XID (\d{1,9})\b", text)):
+        return int(match[1])
+    codes = {"corrected ECC error": CORRECTED, "uncorrectable ECC error": UNCORRECTABLE}
+    return codes.get(text) if kind == ECC else None

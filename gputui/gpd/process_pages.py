@@ -61,6 +61,8 @@ def _process(fields: Any) -> Process:
         group=get.optional(fields, "group", str),
         own=bool(get.optional(fields, "own", bool)),
         doubt=get.optional(fields, "doubt", str),
+        cores_allowed=get.optional(fields, "cores_allowed", float),
+        ram_allowed_mib=get.optional(fields, "ram_allowed_mib", int),
     )
 
 

@@ -11,6 +11,10 @@ HOST_DOWN, HOST_UP = "host-down", "host-up"
 UNREAD = "unread"
 TRACING_OFF, TRACING_ON = SWITCHES = "tracing-off", "tracing-on"
 """Kinds of event. The switches may come by the thousand, so lists for people leave them out."""
+XID, ECC = "xid", "ecc"
+CORRECTED, UNCORRECTABLE = 1, 2
+_HARMLESS_XIDS = 13, 31, 32, 43, 45, 63, 92, 154
+"""A program's own faults, and those that by NVIDIA's catalogue need nothing done to the GPU."""
 
 
 def new_label_id() -> str:
@@ -42,6 +46,20 @@ class Event:
     text: str
     gpu: str | None = None
     """A GPU's key."""
+    code: int | None = None
+    """An XID's number, or for an ECC error, 1 if it was corrected and 2 if it could not be."""
+
+    @property
+    def is_fault(self) -> bool:
+        """Something went wrong on a GPU or a host, if only through a program's mistake."""
+        return self.kind in (XID, ECC, "lost", "stalled", HOST_DOWN)
+
+    @property
+    def is_serious(self) -> bool:
+        """A fault of the hardware, its driver or its host, and none that was put right."""
+        if self.kind == XID:
+            return self.code not in _HARMLESS_XIDS
+        return self.is_fault and (self.kind, self.code) != (ECC, CORRECTED)
 
 
 def checked_label_name(name: str) -> str:

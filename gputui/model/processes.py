@@ -19,6 +19,10 @@ class Process:
     """Part of the command that the recording wraps."""
     doubt: str | None = None
     """Why the PID may not mean a live process on this machine."""
+    cores_allowed: float | None = None
+    """The fewer of what its affinity and its cgroup's quota allow."""
+    ram_allowed_mib: int | None = None
+    """Its cgroup's limit, where it has one."""
 
     @property
     def description(self) -> str:

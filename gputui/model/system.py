@@ -61,6 +61,11 @@ class Gpu:
     details: Mapping[str, str] = field(default_factory=dict)
     missing: Mapping[str, str] = field(default_factory=dict)
     """Why there are no readings, by metric id or for `processes`."""
+    averaged: frozenset[str] = frozenset()
+    """Of load, memory controller and power, those whose samples are means of their whole interval.
+
+    The others are glimpses of the driver's last period, as in logs of other programs.
+    """
 
     @classmethod
     def unidentified(cls, index: int, instance: int | None = None) -> "Gpu":

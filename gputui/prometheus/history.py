@@ -119,7 +119,7 @@ def _events(key: str, lanes: Lanes, times: Times, dialect: Dialect) -> Iterator[
         xids = xids if dialect.xid_lingers and not np.isnan(xids[0]) else np.nan_to_num(xids)
         for time, code in _changes(times, xids, xids[0]):
             if code:
-                yield Event(time, "xid", f"XID {code}", key)
+                yield Event(time, "xid", f"XID {code}", key, code)
 
 
 def _changes(times: Times, lane: Times, before: float) -> Iterator[tuple[float, int]]:

@@ -226,12 +226,12 @@ class Service:
             self._early_events.append(item)
 
     def _discover(self) -> Discovery:
-        def emit(kind: str, text: str, gpu: str | None) -> None:
+        def emit(kind: str, text: str, gpu: str | None, code: int | None) -> None:
             self._sampler.follow_clock()
-            self._emit(Event(self._clock.now(), kind, text, gpu))
+            self._emit(Event(self._clock.now(), kind, text, gpu, code))
 
-        def report(kind: str, text: str, gpu: str | None) -> None:
-            self._loop.call_soon_threadsafe(emit, kind, text, gpu)
+        def report(kind: str, text: str, gpu: str | None, code: int | None = None) -> None:
+            self._loop.call_soon_threadsafe(emit, kind, text, gpu, code)
 
         lineage = Lineage(self._id) if self._options.marks_own else None
         directory = ProcessDirectory(lineage.includes) if lineage else ProcessDirectory()

@@ -1,6 +1,6 @@
 """What the sampler asks of a GPU source."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -9,8 +9,11 @@ from gputui.model.samples import Readings
 from gputui.model.system import STATE_TEXT, Gpu, State
 from gputui.sources.processes import ProcessDirectory
 
-Report = Callable[[str, str, str | None], None]
-"""Takes an event's kind, text and GPU key, on any thread."""
+
+class Report(Protocol):
+    """Takes an event, on any thread."""
+
+    def __call__(self, kind: str, text: str, gpu: str | None, code: int | None = None) -> None: ...
 
 
 class Request(NamedTuple):

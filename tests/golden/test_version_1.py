@@ -105,8 +105,8 @@ def test_labels_after_an_edit_and_a_removal(timeline):
 
 def test_events(timeline):
     assert timeline.events == [
-        Event(START + 4, "xid", "XID 31", "GPU-bbbb"),
-        Event(START + 4.5, "xid", "XID 31", "GPU-bbbb"),
+        Event(START + 4, "xid", "XID 31", "GPU-bbbb", 31),
+        Event(START + 4.5, "xid", "XID 31", "GPU-bbbb", 31),
         Event(START + 60, "clock", "the machine slept"),
     ]
 

@@ -55,7 +55,7 @@ def random_records(seed, rows):
             label = Label(f"step {dice.randrange(99)} 🚀", moment, end, id_)
             records.append(LabelRemoval(id_) if dice.random() < 0.2 else label)
         if dice.random() < 0.1:
-            records.append(Event(moment, "xid", "XID 31", dice.choice([None, "GPU-0"])))
+            records.append(Event(moment, "xid", "XID 31", dice.choice([None, "GPU-0"]), 31))
     return records
 
 

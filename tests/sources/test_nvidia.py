@@ -210,10 +210,10 @@ def test_each_ecc_error_and_xid_is_its_own_event(answers):
     for kind in (single, single, double, nvml.nvmlEventTypeXidCriticalError):
         happening.put(Record(device=handle, eventType=kind, eventData=79))
     assert [reported.get(timeout=30) for _ in range(4)] == [
-        ("ecc", "corrected ECC error", "GPU-0"),
-        ("ecc", "corrected ECC error", "GPU-0"),
-        ("ecc", "uncorrectable ECC error", "GPU-0"),
-        ("xid", "XID 79: the GPU has fallen off the bus", "GPU-0"),
+        ("ecc", "corrected ECC error", "GPU-0", 1),
+        ("ecc", "corrected ECC error", "GPU-0", 1),
+        ("ecc", "uncorrectable ECC error", "GPU-0", 2),
+        ("xid", "XID 79: the GPU has fallen off the bus", "GPU-0", 79),
     ]
 
 

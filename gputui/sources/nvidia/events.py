@@ -8,17 +8,18 @@ from contextlib import suppress
 
 import pynvml as nvml
 
+from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID
 from gputui.sources.nvidia.calls import Handle
 from gputui.sources.protocol import Report
 
 _SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 250, 16_000
 """A GPU can join only between two waits. Nearly all join at the start, so the waits grow."""
 _RETRY_S = 1.0
-_ECC_TEXT = {
-    nvml.nvmlEventTypeSingleBitEccError: "corrected ECC error",
-    nvml.nvmlEventTypeDoubleBitEccError: "uncorrectable ECC error",
+_ECC_ERRORS = {
+    nvml.nvmlEventTypeSingleBitEccError: ("corrected ECC error", CORRECTED),
+    nvml.nvmlEventTypeDoubleBitEccError: ("uncorrectable ECC error", UNCORRECTABLE),
 }
-_WANTED = nvml.nvmlEventTypeXidCriticalError | sum(_ECC_TEXT)
+_WANTED = nvml.nvmlEventTypeXidCriticalError | sum(_ECC_ERRORS)
 _XID_MEANINGS = {
     13: "a program faulted on the GPU",
     31: "a program used a bad GPU memory address",
@@ -67,11 +68,13 @@ class DriverEvents:
                 wait_ms = min(2 * wait_ms, _LONGEST_WAIT_MS)
                 continue
             key_of_event = self._keys.get(_address(event.device))
-            if event.eventType in _ECC_TEXT:
-                self._report("ecc", _ECC_TEXT[event.eventType], key_of_event)
+            if event.eventType in _ECC_ERRORS:
+                text, code = _ECC_ERRORS[event.eventType]
+                self._report(ECC, text, key_of_event, code)
             else:
-                meaning = _XID_MEANINGS.get(event.eventData, "see NVIDIA's XID catalogue")
-                self._report("xid", f"XID {event.eventData}: {meaning}", key_of_event)
+                code = event.eventData
+                meaning = _XID_MEANINGS.get(code, "see NVIDIA's XID catalogue")
+                self._report(XID, f"XID {code}: {meaning}", key_of_event, code)
 
 
 def _address(gpu: Handle) -> int | None:
