@@ -1,19 +1,92 @@
-"""Names a process's Slurm job, pod or container from its cgroup."""
+"""What a process's cgroups tell: its Slurm job, pod or container, and its limits."""
 
 import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
 
+from gputui.sources.roots import procfs, read_number, read_text
+
+# Inside a cgroup namespace, `/..` stands for the start of a path, so no pattern relies on it.
 _KINDS = (
-    (r"slurm.*?/job_(\d+)", "slurm"),
-    (r"kubepods.*?pod([0-9a-f]{8})", "pod"),
+    (r"(?:slurm.*?|/\.\.(?:/uid_\d+)?)/job_(\d+)", "slurm"),
+    (r"(?:slurmstepd\.scope|/\.\.)/(s[0-9A-Z]{13})/step_", "slurm"),
+    (r"(?:kubepods.*?|/\.\.(?:/burstable|/besteffort)?/)pod([0-9a-f]{8})", "pod"),
     (r"docker[/-]([0-9a-f]{12})", "docker"),
     (r"libpod-(?:conmon-)?([0-9a-f]{12})", "podman"),
     (r"(?:containerd|crio|nerdctl)[/:-]([0-9a-f]{12})", "container"),
     (r"lxc(?:\.payload)?[./]([^/\n]+)", "lxc"),
+    (r"/\.\./([0-9a-f]{12})[0-9a-f]{52}\b", "container"),
 )
+_IN_OWN_NAMESPACE = re.compile(r"(?m)^(?:0:|\d+:memory):(?:/\.\.)*/(?:$|step_|user/task_|task_)")
+_UNIFIED = ""
+"""The controller that version 2's one hierarchy is listed under."""
+_NO_LIMIT = 2**62
+"""Version 1 writes a number near 2^63 where version 2 writes `max`."""
 
 
-def group_name(cgroup_file: str) -> str | None:
+def group_name(cgroup_file: str, slurm_job: Callable[[], str | None] = lambda: None) -> str | None:
+    """`slurm_job` is asked for the job's number where the path lacks it.
+
+    Since 26.05, Slurm names the cgroup by an id (SLUID) that `squeue` does not show by default.
+    """
     for pattern, kind in _KINDS:
         if match := re.search(pattern, cgroup_file):
-            return f"{kind} {match[1]}"
+            unnumbered = kind == "slurm" and not match[1].isdecimal()
+            return f"{kind} {(unnumbered and slurm_job()) or match[1]}"
+    if _IN_OWN_NAMESPACE.search(cgroup_file) and (job := slurm_job()):
+        return f"slurm {job}"
     return None
+
+
+def cpu_quota(cgroup_file: str) -> float | None:
+    """In cores: the tightest of the cgroup and its ancestors."""
+    pairs = [read_text(it / "cpu.max").partition(" ")[::2] for it in _levels(cgroup_file, _UNIFIED)]
+    pairs += [
+        (read_text(it / "cpu.cfs_quota_us"), read_text(it / "cpu.cfs_period_us"))
+        for it in _levels(cgroup_file, "cpu")
+    ]
+    shares = (
+        int(quota) / int(period)
+        for quota, period in pairs
+        if quota.isdecimal() and period.isdecimal() and int(period)
+    )
+    return min(shares, default=None)
+
+
+def ram_limit_mib(cgroup_file: str) -> int | None:
+    """The tightest too. Past `memory.high` a job is not killed, but it all but stops."""
+    names = "memory.max", "memory.high"
+    files = [it / name for it in _levels(cgroup_file, _UNIFIED) for name in names]
+    files += [it / "memory.limit_in_bytes" for it in _levels(cgroup_file, "memory")]
+    limits = (limit >> 20 for limit in map(read_number, files) if limit and limit < _NO_LIMIT)
+    return min(limits, default=None)
+
+
+class _Mount(NamedTuple):
+    controllers: list[str]
+    root: str
+    """The cgroup at the top of the mount. In a container, that is the container's own."""
+    folder: Path
+
+
+def _levels(cgroup_file: str, controller: str) -> Iterator[Path]:
+    """The folders of a cgroup and its ancestors, as far as they are mounted here."""
+    for controllers, path in re.findall(r"(?m)^\d+:([^:\n]*):(.*)", cgroup_file):
+        if controller not in controllers.split(","):
+            continue
+        for mount in _mounts(procfs()):
+            if controller in mount.controllers and f"{path}/".startswith(f"{mount.root}/"):
+                below = list(filter(None, path[len(mount.root) :].split("/")))
+                if ".." not in below:
+                    yield from (mount.folder.joinpath(*below[:n]) for n in range(len(below) + 1))
+
+
+@lru_cache(maxsize=1)
+def _mounts(proc: Path) -> list[_Mount]:
+    row = r"(?m)^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup(2?) \S+ (\S+)$"
+    return [
+        _Mount([_UNIFIED] if unified else options.split(","), root.rstrip("/"), Path(folder))
+        for root, folder, unified, options in re.findall(row, read_text(proc / "self/mountinfo"))
+    ]

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import psutil
 
-from gputui.sources.roots import procfs, sysfs
+from gputui.sources.roots import procfs, read_text, sysfs
 
 Cores = list[tuple[float, float]]
 """Each one's busy and idle time."""
@@ -91,7 +91,9 @@ def _hardware_only(
 
 @lru_cache(maxsize=4096)
 def _is_hardware(folder: str, name: bytes) -> bool:
-    return (sysfs() / folder / name.decode(errors="surrogateescape") / "device").exists()
+    """Each path to a multipath NVMe disk is a hidden disk, whose bytes the visible one repeats."""
+    entry = sysfs() / folder / name.decode(errors="surrogateescape")
+    return (entry / "device").exists() and read_text(entry / "hidden") != "1"
 
 
 def host_counters() -> PortableCounters:

@@ -1,6 +1,8 @@
 """Finds out who is behind the PIDs that a driver reports."""
 
 import os
+import re
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import psutil
 
 from gputui.model.processes import Process
-from gputui.sources.cgroups import group_name
+from gputui.sources.cgroups import cpu_quota, group_name, ram_limit_mib
 from gputui.sources.roots import UNREADABLE, procfs, read_text
 from gputui.sources.secrets import masked_command
 from gputui.text import storable
@@ -23,6 +25,7 @@ UNCONFIRMED = "in this container the PID may belong to another process; try --pi
 ZOMBIE = "zombie: it has ended"
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
 _GPU_NODES = "/dev/nvidia", "/dev/dxg", "/dev/dri/", "/dev/kfd"
+_SLURM_STEP = re.compile(r"slurmstepd: \[(\d{1,10})\.")
 _TRUST_FOR_S = 2.5
 """Too short for another process to get the PID and open a GPU."""
 _REREAD_AFTER_S = 15.0
@@ -59,7 +62,7 @@ class ProcessDirectory:
             found = psutil.Process(pid)
             if found.status() == psutil.STATUS_ZOMBIE:
                 return _Entry(replace(known, doubt=ZOMBIE), 0, now)
-            # Programs rename themselves after they start, so the command is read again.
+            # Programs rename and pin themselves, and limits change, so all is read again.
             fresh = entry and now - entry.read_at < _REREAD_AFTER_S
             if entry and fresh and found.create_time() == known.started:
                 return entry._replace(seen_at=now)
@@ -75,14 +78,18 @@ class ProcessDirectory:
     def _describe(self, found: psutil.Process) -> Process:
         arguments = _if_allowed(found.cmdline) or [_if_allowed(found.name) or ""]
         command = masked_command(arguments, MAX_COMMAND_LENGTH)
+        cgroups = read_text(procfs() / str(found.pid) / "cgroup")
+        cores = min(filter(None, (_affinity(found), cpu_quota(cgroups))), default=None)
         return Process(
             pid=found.pid,
             user=storable(_if_allowed(found.username) or "") or None,
             command=storable(command) or None,
             started=_if_allowed(found.create_time),
-            group=group_name(read_text(procfs() / str(found.pid) / "cgroup")),
+            group=group_name(cgroups, lambda: _slurm_job(found)),
             own=bool(_if_allowed(lambda: self._is_own(found))),
             doubt=None if _shares_driver_pids() or _holds_gpu(found.pid) else UNCONFIRMED,
+            cores_allowed=cores and float(cores),
+            ram_allowed_mib=ram_limit_mib(cgroups),
         )
 
     def _forget(self, unseen_since: float) -> None:
@@ -96,6 +103,33 @@ def _if_allowed(read: Callable[[], T]) -> T | None:
         return read()
     except psutil.AccessDenied:
         return None
+
+
+def _affinity(found: psutil.Process) -> int:
+    """How many cores its threads may use between them, or 0 if that is not known.
+
+    OpenMP pins the main thread to one core, and gives the others to its workers.
+    """
+    cores: set[int] = set()
+    with suppress(psutil.Error, AttributeError, *UNREADABLE):  # macOS has no affinity.
+        cores.update(found.cpu_affinity() or ())
+        if sys.platform == "linux" and len(cores) < (os.cpu_count() or 0):
+            for thread in (procfs() / str(found.pid) / "task").iterdir():
+                with suppress(ProcessLookupError):
+                    cores |= os.sched_getaffinity(int(thread.name))
+    return len(cores)
+
+
+def _slurm_job(found: psutil.Process) -> str | None:
+    """Anyone may read the title of the step's daemon. An orphan has only its environment."""
+    with suppress(psutil.Error, *UNREADABLE):
+        for parent in found.parents():
+            if title := _SLURM_STEP.match(" ".join(_if_allowed(parent.cmdline) or ())):
+                return title[1]
+    with suppress(psutil.Error, *UNREADABLE):
+        if number := re.fullmatch("[0-9]{1,10}", found.environ().get("SLURM_JOB_ID", "")):
+            return number[0]
+    return None
 
 
 def _shares_driver_pids() -> bool:

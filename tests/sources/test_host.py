@@ -89,3 +89,15 @@ def test_a_garbled_proc_gives_no_readings_and_no_error(machine, tmp_path):
         (tmp_path / name).write_text("cpu\ncpu0 1\nMemTotal\n")
     assert HostSource().read() == {}
     assert "RAM" not in describe_machine()
+
+
+def test_the_paths_of_a_multipath_disk_are_not_counted_again(machine, tmp_path):
+    disks = {"nvme1n1": (0, 2), "nvme1c0n1": (1, 1), "nvme1c1n1": (1, 1)}
+    for name, (hidden, _) in disks.items():
+        (tmp_path / "block" / name / "device").mkdir(parents=True)
+        (tmp_path / "block" / name / "hidden").write_text(f"{hidden}\n")
+    for mib in (4, 10):
+        lines = (f"259 0 {it} 9 9 {n * mib << 11} 9 9 9 0 9" for it, (_, n) in disks.items())
+        (tmp_path / "diskstats").write_text("\n".join(lines))
+        readings = machine()
+    assert readings["disk_read_mib_s"] == 6
