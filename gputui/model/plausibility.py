@@ -1,0 +1,223 @@
+"""Which readings cannot be true. Whatever their source, they become missing, with the reason.
+
+The rules use only operators that floats and arrays share, since the sampler has no numpy.
+`Checker` applies them to live samples, and `checked_blocks` to stored ones.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from gputui.model.annotations import Event
+from gputui.model.metrics import METRIC_GROUPS, METRICS
+from gputui.model.samples import Readings
+from gputui.model.system import HOST, Gpu
+
+IMPLAUSIBLE = "implausible"
+"""The kind of event."""
+
+Read = Callable[[str], Any]
+"""A device's value of a metric, or an array of them. NaN is missing."""
+
+_HIGHEST_BY_UNIT = {
+    "%": 105,  # Busy time and the clock are read moments apart.
+    "W": 5000,
+    "°C": 150,
+    "MHz": 40_000,
+    "MiB": 2**24,
+    "MiB/s": 2_000_000,
+    "rpm": 50_000,
+    "fps": 100_000,
+    "ms": 3_600_000,
+    "": 2**31,
+}
+_RANGES = {metric.id: (0, _HIGHEST_BY_UNIT[metric.unit]) for metric in METRICS.values()} | {
+    "fan_pct": (0, 200),  # NVML documents that it may pass 100.
+    "power_limit_w": (1, 5000),
+    "sm_clock_mhz": (0, 10_000),
+    "pcie_link_gen": (0, 10),
+    "pcie_link_width": (0, 32),
+    "nvlink_rx_mib_s": (0, 20_000_000),
+    "nvlink_tx_mib_s": (0, 20_000_000),
+    "ram_used_mib": (0, 2**28),
+    "ram_total_mib": (0, 2**28),
+}
+_LAPTOP_HIGHEST_W = 400
+"""Laptops often give no limit, and some drivers read 590 or 750 W on them."""
+_LAG_S = 2.0
+"""Power is a mean of the last second, and load of the driver's last period, so both trail."""
+_ACTIVITY = METRIC_GROUPS["activity"]
+
+
+class DeviceCheck:
+    """What the rules know and remember of one device. It takes samples in order of time."""
+
+    def __init__(self, gpu: Gpu | None) -> None:
+        self.ranges = _RANGES
+        self.load_is_mean = False
+        self.time: Any = 0.0
+        self.interval = 0.0
+        self._last: dict[str, float] = {}
+        self.describe(gpu)
+
+    def describe(self, gpu: Gpu | None) -> None:
+        self.load_is_mean = gpu is not None and "gpu_util_pct" in gpu.averaged
+        if gpu is not None and "Laptop" in gpu.name and self.ranges is _RANGES:
+            self.ranges = _RANGES | {"power_w": (0, _LAPTOP_HIGHEST_W)}
+
+    def in_range(self, metric: str, value: Any) -> Any:
+        lowest, highest = self.ranges[metric]
+        return (value >= lowest) & (value <= highest)
+
+    def range_reason(self, metric: str, value: float) -> str:
+        lowest, highest = self.ranges[metric]
+        return f"{_reading(metric, value)}, outside {lowest:,} to {_amount(metric, highest)}"
+
+    def ever(self, holds: Any) -> bool:
+        return bool(holds)
+
+    def last_time(self, name: str, holds: Any) -> Any:
+        """When the condition of that name last held, up to each sample."""
+        if holds:
+            self._last[name] = self.time
+        return self._last.get(name, -math.inf)
+
+    def is_past_lag(self, moment: Any) -> Any:
+        return self.time - moment > max(_LAG_S, 1.5 * self.interval)
+
+
+class Rule(NamedTuple):
+    """Readings that contradict each other."""
+
+    metrics: tuple[str, ...]
+    """Those that go missing. Without the first, the rule does not apply."""
+    is_broken: Callable[[DeviceCheck, Read], Any]
+    reason: Callable[[Read], str]
+
+
+def _over_limit(metric: str, limit_metric: str, factor: float, slack: float) -> Rule:
+    def is_broken(check: DeviceCheck, read: Read) -> Any:
+        limit = read(limit_metric)
+        return (limit >= 1) & (read(metric) > factor * limit + slack)
+
+    def reason(read: Read) -> str:
+        limit = _amount(metric, read(limit_metric))
+        return f"{_reading(metric, read(metric))}, far over the limit of {limit}"
+
+    return Rule((metric,), is_broken, reason)
+
+
+# Cards overshoot their limit for moments, and a processor's graphics count the package's power.
+_POWER = _over_limit("power_w", "power_limit_w", 2, 50)
+
+
+def _counters_run_over(check: DeviceCheck, read: Read) -> Any:
+    """The counters share a clock, so the others are as far off, even where they stay in range."""
+    active = read("sm_active_pct")
+    over = active > check.ranges["sm_active_pct"][1]
+    if not check.load_is_mean:  # A glimpse of load can miss all the work.
+        return over
+    most = 1.5 * read("gpu_util_pct") + 10
+    return over | ((active > most) & check.is_past_lag(check.last_time("fitted", active <= most)))
+
+
+def _run_over_reason(read: Read) -> str:
+    load = read("gpu_util_pct")
+    beside = f" at a load of {load:.0f}%" if load >= 0 else ""
+    active = _reading("sm_active_pct", read("sm_active_pct"))
+    return f"{active}{beside}, so the activity counters are wrong"
+
+
+def _counters_are_stuck(check: DeviceCheck, read: Read) -> Any:
+    """Once high power has shown that, no zero counts until the counters move again."""
+    active = read("sm_active_pct")
+    moved = check.last_time("moved", active > 0)
+    if not check.ever(still := active == 0):
+        return False
+    power = read("power_w")
+    proof = still & (power > 50) & check.in_range("power_w", power) & check.is_past_lag(moved)
+    if check.ever(proof):
+        limit = read("power_limit_w")
+        # An idle card, or one that copies from the host, draws up to 250 W, whatever its limit.
+        high = (limit >= 1) & ((power >= 0.9 * limit) | (power >= limit / 2 + 100))
+        proof &= high | ((limit != limit) & (power >= 450))
+    if check.ever(proof):
+        # Copies within the GPU's memory draw much power, and need no SM.
+        excused = (read("dram_bw_pct") >= 40) | (read("gpu_util_pct") < 50)
+        proof &= (excused | _POWER.is_broken(check, read)) ^ True
+    return still & (check.last_time("stuck", proof) > moved)
+
+
+def _stuck_reason(read: Read) -> str:
+    power = _amount("power_w", read("power_w"))
+    return f"SM activity read 0% at {power}, so the activity counters are stuck"
+
+
+RULES = (
+    _POWER,
+    _over_limit("mem_used_mib", "mem_total_mib", 1.1, 64),
+    _over_limit("ram_used_mib", "ram_total_mib", 1.1, 64),
+    Rule(_ACTIVITY, _counters_run_over, _run_over_reason),
+    Rule(_ACTIVITY, _counters_are_stuck, _stuck_reason),
+)
+
+
+class Checker:
+    """Of one machine's samples, as they come."""
+
+    def __init__(self) -> None:
+        self._checks = {HOST: DeviceCheck(None)}
+        self._told: set[tuple[str, str]] = set()
+
+    def describe(self, gpus: Iterable[Gpu]) -> None:
+        """Readings of other GPUs are passed over."""
+        for gpu in gpus:
+            self._checks.setdefault(gpu.key, DeviceCheck(gpu)).describe(gpu)
+
+    def checked(
+        self, readings: Readings, time: float, interval: float
+    ) -> tuple[Readings, list[Event]]:
+        """The readings that can be true, and an event for a metric's first one that cannot."""
+        kept, events = dict(readings), []
+        for device, values in readings.items():
+            if (check := self._checks.get(device)) is None:
+                continue
+            check.time, check.interval = time, interval
+            for metrics, reason in _faults(check, values):
+                kept[device] = {m: value for m, value in kept[device].items() if m not in metrics}
+                if (device, metrics[0]) not in self._told:
+                    self._told.add((device, metrics[0]))
+                    gpu = None if device == HOST else device
+                    events.append(Event(time, IMPLAUSIBLE, told(reason), gpu))
+        return kept, events
+
+
+def _faults(check: DeviceCheck, values: Mapping[str, float]) -> list[tuple[tuple[str, ...], str]]:
+    def read(metric: str) -> float:
+        return values.get(metric, math.nan)
+
+    faults = [
+        (rule.metrics, rule.reason(read))
+        for rule in RULES
+        if rule.metrics[0] in values and rule.is_broken(check, read)
+    ]
+    for metric, value in values.items():
+        bounds = check.ranges.get(metric)
+        is_out = bounds and not bounds[0] <= value <= bounds[1]
+        if is_out and not any(metric in metrics for metrics, _ in faults):
+            faults.append(((metric,), check.range_reason(metric, value)))
+    return faults
+
+
+def told(reason: str) -> str:
+    return f"{reason}; such readings are taken as missing"
+
+
+def _reading(metric: str, value: float) -> str:
+    return f"{METRICS[metric].name} read {_amount(metric, value)}"
+
+
+def _amount(metric: str, value: float) -> str:
+    unit = METRICS[metric].unit
+    number = f"{value:,.0f}" if 10 <= abs(value) < 1e15 else f"{value:.3g}"
+    return number + (unit if unit in ("", "%", "°C") else f" {unit}")
