@@ -1,5 +1,7 @@
 """Errors that the user can act on."""
 
+OUT_OF_MEMORY = "out of memory; allow it more, or open fewer files at once"
+
 
 class GputuiError(Exception):
     """A failure whose message names the cause and, where there is one, the remedy."""

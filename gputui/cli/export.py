@@ -13,7 +13,14 @@ from gputui.cli.timelines import read_source
 from gputui.errors import GputuiError
 from gputui.formats.anonymous import anonymised_hosts
 from gputui.formats.host_choice import common_timeline, picked
-from gputui.formats.saving import ENCODERS, format_for, format_with, write_file
+from gputui.formats.saving import (
+    ENCODERS,
+    PRIVATE_FORMATS,
+    check_destination,
+    format_for,
+    format_with,
+    write_file,
+)
 from gputui.formats.several_hosts import encode_hosts
 
 
@@ -61,8 +68,8 @@ def export(
     to_stdout = str(output) == "-"
     if to_stdout and kind == "gpd" and sys.stdout.isatty():
         raise GputuiError("GPD is binary; name a file with -o")
-    if output.exists() and any(path.exists() and path.samefile(output) for path in files):
-        raise GputuiError(f"{output} is the file being read; choose another name")
+    if not to_stdout:
+        check_destination(output, files)
     found, start, end = read_source(files, prometheus, hosts, start, end)
     chosen = picked(found, hosts)
     kind = format_with(kind, chosen.values())
@@ -73,4 +80,4 @@ def export(
         sys.stdout.buffer.writelines(content)
         sys.stdout.buffer.flush()
     else:
-        write_file(output, content, overwrite=force)
+        write_file(output, content, overwrite=force, private=kind in PRIVATE_FORMATS)

@@ -12,7 +12,7 @@ from click.shell_completion import CompletionItem
 from gputui import __version__
 from gputui.cli import options
 from gputui.cli.output import say
-from gputui.errors import GputuiError, cause
+from gputui.errors import OUT_OF_MEMORY, GputuiError, cause
 
 COMMANDS = (
     "status",
@@ -168,6 +168,9 @@ def main() -> None:
         status = 1
     except OSError as error:
         say(f"gputui: {error.filename or 'cannot go on'}: {cause(error)}")
+        status = 1
+    except MemoryError:
+        say(f"gputui: {OUT_OF_MEMORY}")
         status = 1
     except click.Abort:
         status = 130

@@ -38,8 +38,10 @@ def check_output(output: Path | None, files: Sequence[Path], *, as_json: bool) -
         return
     if as_json:
         raise click.UsageError("give either --json or -o, not both; redirect JSON with >")
-    if output.exists() and any(path.exists() and path.samefile(output) for path in files):
-        raise GputuiError(f"{output} is a file being read; choose another name")
+    if str(output) != "-":
+        from gputui.formats.saving import check_destination
+
+        check_destination(output, files)
     if output.suffix.lower() not in ("", ".html", ".htm"):
         raise GputuiError("-o writes HTML; end the name in .html, or redirect text or JSON with >")
     if str(output) == "-" and sys.stdout.isatty():
@@ -52,7 +54,7 @@ def write_page(output: Path, content: bytes, *, force: bool) -> None:
     if str(output) == "-":
         click.echo(content, nl=False)
     else:
-        write_file(output, [content], overwrite=force)
+        write_file(output, [content], overwrite=force, private=True)
         say(f"gputui: wrote {output}")
 
 

@@ -1,17 +1,22 @@
 """Opens whatever was given as FILE, recognising it by content."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause, naming
 from gputui.formats.hints import NO_HINTS, Hints
 from gputui.gpd.framing import MAGIC, holds_frames
-from gputui.gpd.parts import existing_parts
+from gputui.gpd.parts import existing_parts, series_of
 from gputui.gpd.reader import Reader
+from gputui.model.processes import Process
 from gputui.model.timeline import Timeline
+from gputui.sources.secrets import masked_text
 
 _HEAD_BYTES = 1 << 16
+_LONGEST_COMMAND = 4000
 _PROFILE_SUFFIXES = (".csv", ".db", ".json", ".gz")
 
 
@@ -21,6 +26,9 @@ class Loaded:
     timeline: Timeline
     reader: Reader | None = None
     """Only GPD has one."""
+
+    def __post_init__(self) -> None:
+        self._mask_commands()
 
     @property
     def name(self) -> str:
@@ -35,17 +43,42 @@ class Loaded:
 
     def catch_up(self) -> bool:
         """Take in what a recorder has written since, in this file or in new parts."""
-        if self.reader is None or not self.reader.catch_up(_expand(self.given)):
+        if self.reader is None or not self.reader.catch_up(files_of(self.given)):
             return False
         self.timeline = self.reader.timeline
+        self._mask_commands()
         return True
+
+    def _mask_commands(self) -> None:
+        """An older recorder knew fewer kinds of secret."""
+        for timeline in self.hosts.values():
+            timeline.processes.rewrite = _masked
+
+
+def _masked(process: Process) -> Process:
+    command = process.command and _masked_command(process.command)
+    return process if command == process.command else replace(process, command=command)
+
+
+@lru_cache(maxsize=4096)
+def _masked_command(command: str) -> str:
+    return masked_text(command[:_LONGEST_COMMAND])
 
 
 def load(*given: Path, hints: Hints = NO_HINTS) -> Loaded:
-    paths = _expand(given)
-    logs = [path for path in paths if not holds_frames(_head(path))]
+    paths = files_of(given)
+    # A power cut leaves files that are empty, or hold zeros or stale bytes.
+    doubtful = {it for it in paths if series_of(it) or (it.suffix == ".gpd" and _is_blank(it))}
+    logs = [path for path in paths if path not in doubtful and not holds_frames(_head(path))]
+    if logs or (doubtful == set(paths) and not any(holds_frames(_start(it)) for it in paths)):
+        logs = [path for path in paths if not holds_frames(_head(path))]
     if not logs:
         reader = Reader(paths)
+        reader.timeline.warnings += [
+            f"{path.name} hides the rotated parts of that name; open those by their own names"
+            for path in given
+            if path.is_file() and set(existing_parts(path).values()) - set(paths)
+        ]
         return Loaded(given, reader.timeline, reader)
     timeline = _import_profiles(logs, hints)
     if timeline is None:
@@ -100,7 +133,7 @@ def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
         return assemble(logs, hints.log_interval)
 
 
-def _expand(given: Sequence[Path]) -> list[Path]:
+def files_of(given: Iterable[Path]) -> list[Path]:
     """The name that a rotated recording was given, or its folder, stands for all its parts."""
     paths = []
     for path in given:
@@ -111,6 +144,12 @@ def _expand(given: Sequence[Path]) -> list[Path]:
                 paths += [path] if path.exists() else existing_parts(path).values() or [path]
         except OSError as error:
             raise GputuiError(f"cannot open {path}: {cause(error)}") from error
+    # A link such as latest.gpd is no second file.
+    targets = {os.path.realpath(path): path for path in paths if path.is_symlink()}
+    if targets:
+        targets |= {os.path.realpath(path): path for path in paths if not path.is_symlink()}
+        kept = set(targets.values())
+        paths = [path for path in paths if path in kept]
     return list(dict.fromkeys(paths))
 
 
@@ -126,7 +165,19 @@ def _profiles_in(folder: Path) -> list[Path]:
     return found
 
 
+def _is_blank(path: Path) -> bool:
+    return MAGIC.startswith(_start(path).rstrip(b"\0"))
+
+
 def _head(path: Path) -> bytes:
+    if not (head := _start(path)):
+        raise GputuiError(f"cannot open {path}: the file is empty")
+    if MAGIC.startswith(head):
+        raise GputuiError(f"cannot open {path}: the recording is cut off before its first frame")
+    return head
+
+
+def _start(path: Path) -> bytes:
     try:
         if path.is_dir():
             raise GputuiError(
@@ -135,11 +186,6 @@ def _head(path: Path) -> bytes:
         if path.exists() and not path.is_file():
             raise GputuiError(f"cannot open {path}: it is a pipe or device; save it to a file")
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES)
+            return file.read(_HEAD_BYTES)
     except OSError as error:
         raise GputuiError(f"cannot open {path}: {cause(error)}") from error
-    if not head:
-        raise GputuiError(f"cannot open {path}: the file is empty")
-    if MAGIC.startswith(head):
-        raise GputuiError(f"cannot open {path}: the recording is cut off before its first frame")
-    return head

@@ -40,6 +40,8 @@ class Kind(IntEnum):
     END = 7
     LAUNCHES = 8
     KERNEL_NOTES = 9
+    EXPORT = 10
+    """Empty. It begins a file that was made from other data, which may lie beside it."""
     NOTICE = 128
     """From the sampler to the program that started it. Never stored."""
 

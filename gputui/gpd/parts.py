@@ -21,3 +21,9 @@ def existing_parts(base: Path) -> dict[int, Path]:
         if (match := name.fullmatch(path.name))
     )
     return dict(sorted(found))
+
+
+def series_of(part: Path) -> Path | None:
+    """The name that a part's recording was given. None if it is not named as a part."""
+    match = re.fullmatch(r"(.+)\.part[0-9]{4,}(\.[^.]*)?", part.name)
+    return part.with_name(match[1] + (match[2] or "")) if match else None

@@ -50,9 +50,14 @@ class Page(NamedTuple):
     load: Callable[[], Sequence[Snapshot]]
 
 
+Rewrite = Callable[[Process], Process]
+
+
 class ProcessLog:
-    def __init__(self, pages: Sequence[Page] = ()) -> None:
+    def __init__(self, pages: Sequence[Page] = (), rewrite: Rewrite | None = None) -> None:
         self._pages = list(pages)
+        self.rewrite = rewrite
+        """Applied to each process as its page is opened."""
         self._open_page: tuple[Page, Sequence[Snapshot]] | None = None
 
     def append(self, page: Page) -> None:
@@ -73,16 +78,38 @@ class ProcessLog:
         for page in self._pages[max(0, self._pages_until(start) - 1) : self._pages_until(end)]:
             yield from (shot for shot in self._snapshots(page) if start < shot.time <= end)
 
+    @property
+    def pages(self) -> Sequence[Page]:
+        return self._pages
+
     def trim(self, before: float) -> None:
         del self._pages[: max(0, self._pages_until(before) - 1)]
 
     def copy(self) -> "ProcessLog":
-        return ProcessLog(self._pages)
+        return ProcessLog(self._pages, self.rewrite)
+
+    def rewritten(self, rewrite: Rewrite) -> "ProcessLog":
+        first = self.rewrite or (lambda process: process)
+        return ProcessLog(self._pages, lambda process: rewrite(first(process)))
 
     def _pages_until(self, moment: float) -> int:
         return bisect_right(self._pages, moment, key=lambda page: page.start)
 
     def _snapshots(self, page: Page) -> Sequence[Snapshot]:
         if self._open_page is None or self._open_page[0] is not page:
-            self._open_page = page, page.load()
+            self._open_page = page, _rewritten(page.load(), self.rewrite)
         return self._open_page[1]
+
+
+def _rewritten(snapshots: Sequence[Snapshot], rewrite: Rewrite | None) -> Sequence[Snapshot]:
+    if rewrite is None:
+        return snapshots
+    # By identity: a page names a few processes many times, and hashing one is slow.
+    old = {id(usage.process): usage.process for shot in snapshots for usage in shot.usages}
+    new = {key: rewrite(process) for key, process in old.items()}
+    if all(new[key] is old[key] for key in old):
+        return snapshots
+    return [
+        Snapshot(time, tuple(Usage(new[id(it.process)], *it[1:]) for it in usages))
+        for time, usages in snapshots
+    ]

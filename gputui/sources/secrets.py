@@ -1,24 +1,34 @@
-"""Masks tokens, keys and passwords in a command line, before it is stored anywhere."""
+"""What may be kept and shown of a command line: no secrets, and for some, only its program."""
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 MASK = "***"
 
 # The name must end in the word: --hf-token is a secret, --max-tokens and --tokenizer are not.
 _NAME = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie"
-    r"|(?:api|access|secret|private|auth|account|license|session|master|signing|encryption"
+    r"(?:token|secrets?|passw(?:or)?ds?|passphrases?|passcode|credentials?|authorization|cookies?"
+    r"|(?:api|access|auth|bearer|refresh|hf)[-_.]?tokens"
+    r"|(?:api|access|secret|private|auth|account|license|session|master|signing|encryption|stream"
     r"|wandb|openai|anthropic|comet|neptune|hf|aws)"
     r"[-_.]?key(?:s|[-_]?id)?|secret[-_]?(?:string|value)|dbpass|pwd|(?-i:(?<=[a-z])(?:Key|Pass))"
-    r"|(?<![a-z0-9])(?:key|pass|pw|pat|auth|sig|signature|bearer))"
+    r"|(?<![a-z0-9])(?:key|pass|pw|pat|auth|sig|signature|bearer|creds?|jwt|otp|psk))"
 )
 _FLAG = re.compile(rf"--?[\w.-]{{0,200}}{_NAME}", re.IGNORECASE)
-_KEY_LIST = r"--api[-_]?keys?"
+_KEY_LIST = r"--(?:api[-_]?keys?|(?:api|access|auth)[-_]?tokens|secrets|passwords)"
 """Model servers take several keys after one option."""
 _ASSIGNMENT = re.compile(rf"[\w.+-]{{0,200}}{_NAME}=", re.IGNORECASE)
 _VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s"'&;,}]+)"""
 _SHELL_WORD = r"""(?:"[^"]*"?|'[^']*'?|\\.|[^\s"'])+"""
+# A password may hold anything, so it runs to the last @. A server's port is none.
+_URL_USER = (
+    r"://(?!\[|(?:localhost|[\w-]+\.[\w.-]+):\d{1,5}[/,?]|[\w-]+:\d{1,5}(?:,|/\S*@sha256:))"
+    r"[^\s/:]*:"
+)
+_URL_ARGUMENT = re.compile(
+    rf"\A((?:[\w.+-]+=)?[\w+:.-]+?{_URL_USER})(?!\d+[/\s]).+(?=@)", re.DOTALL
+)
 _READ_PAST_THE_CUT = 4
 _INSIDE_TEXT = [
     re.compile(pattern, re.IGNORECASE)
@@ -26,11 +36,17 @@ _INSIDE_TEXT = [
         r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+",
         rf"((?<!\S)[\w.+-]{{0,60}}{_NAME}=){_SHELL_WORD}",
         r"(\b(?:bearer|basic) +)[\w.~+/=-]{8,}",
-        rf"""({_NAME}["']?\s*[=:]\s*(?:(?:bearer|basic|token) +)?){_VALUE}""",
+        rf"""({_NAME}["']?\s*(?:=|:(?!:))\s*(?:(?:bearer|basic|token) +)?){_VALUE}""",
         rf"((?<![\w-])--?[\w.-]{{0,60}}{_NAME} +)(?!--){_SHELL_WORD}",
         # Nothing may be required after a shell word: failing there takes exponential time.
         rf"((?<![\w-]){_KEY_LIST} +){_SHELL_WORD}(?: +(?![-&|;<>]){_SHELL_WORD})*",
-        r"(://[^\s/:@]*:)[^\s/]+(?=@)",
+        rf"('[\w+:.-]+?{_URL_USER})[^']+(?=@)",
+        rf'("[\w+:.-]+?{_URL_USER})[^"]+(?=@)',
+        rf"({_URL_USER})(?:\\ |\S)+(?=@)",
+        r"((?<![^\s='\"])[\w.-]+:)(?!//)\S+(?=@(?:tcp|unix)\()",
+        r"(\brtmp\w{0,2}://[^\s/]+/(?:[^\s/?]+[/?]|(?=[^\s/]*[\d_-])))[^\s'\"|]+",
+        r"([?&]streamid=|-(?:srt_)?streamid +|-rtmp_playpath +)[^\s&]+",
+        r"((?<!\S)--tokens[ =])(?![\d.,_e]+[kmb]?(?!\S)|-)\S+",
         r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
         r"(\bredis-cli (?:\S+ )*?-a )\S+",
         r"(://)[\w-]{20,}(?=@)",
@@ -44,6 +60,19 @@ _WELL_KNOWN = re.compile(
     r"|xox[abprs]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|nvapi-[\w-]{20,}"
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
 )
+_WEB_ADDRESS = re.compile(r"(\b(?:https?|wss?|rtsps?|srt)://[^\s/?#]*)(\S+)", re.IGNORECASE)
+_WORD = re.compile(r"[\w-]{16,}", re.ASCII)
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
+_BEFORE_A_REVISION = "/resolve/", "/blob/", "/tree/", "/commit/", "/archive/", ".git@", "sha256:"
+
+_WINDOWS_PROGRAM = re.compile(r"[A-Za-z]:\\(?:(?! [-/])[^:])*?\.exe(?!\S)", re.IGNORECASE)
+_INTERPRETER = re.compile(
+    r"(?:pythonw?|pypy|node|julia|ruby|perl|rscript|lua|(?:ba|da|z)?sh)[\d.]*(?:\.exe)?", re.I
+)
+_BARE_SWITCH = re.compile(r"-[bBEIOqsSuv]+")
+"""Those of Python's options that take no value."""
+_SCRIPT = re.compile(r".*\.(?:py|[cm]?js|jl|rb|pl|r|lua|sh)|.*/bin/[\w.-]+", re.IGNORECASE)
 
 
 def masked_command(arguments: Sequence[str], length: int) -> str:
@@ -58,8 +87,49 @@ def masked_command(arguments: Sequence[str], length: int) -> str:
         elif (name := _ASSIGNMENT.match(argument)) and before != "-c":
             kept.append(name[0] + MASK)
         else:
-            kept.append(argument)
-    text = " ".join(kept)[:reach]
+            kept.append(_URL_ARGUMENT.sub(rf"\1{MASK}", argument))
+    return masked_text(" ".join(kept)[:reach])[:length]
+
+
+def masked_text(text: str) -> str:
     for pattern in _INSIDE_TEXT:
         text = pattern.sub(rf"\1{MASK}", text)
-    return _WELL_KNOWN.sub(MASK, text)[:length]
+    text = _WEB_ADDRESS.sub(lambda url: url[1] + without_random_words(url[2]), text)
+    return _WELL_KNOWN.sub(MASK, text)
+
+
+def without_random_words(text: str) -> str:
+    """A token with no telling name or prefix still reads unlike a word, or a model's name."""
+
+    def judged(match: re.Match[str]) -> str:
+        word = match[0]
+        runs = ((len(run), len(_CHANGE_OF_KIND.findall(run))) for run in re.split("[-_]", word))
+        is_random = _UUID.search(word) or any(
+            changes >= 7 or (size >= 16 and changes >= 4 and re.search(r"\d", word))
+            for size, changes in runs
+        )
+        is_revision = text.endswith(_BEFORE_A_REVISION, 0, match.start())
+        return MASK if is_random and not is_revision else word
+
+    return _WORD.sub(judged, text)
+
+
+def program_name(command: str) -> str:
+    """The script or module that an interpreter runs, else the executable; never an argument."""
+    spaced = _WINDOWS_PROGRAM.match(command)
+    words = [spaced[0], *command[spaced.end() :].split()] if spaced else command.split()
+    name = _file_name(words[0]) if words else ""
+    if not _INTERPRETER.fullmatch(name):
+        return name
+    match words[1 + len(list(takewhile(_BARE_SWITCH.fullmatch, words[1:]))) :]:
+        case ["-m", module, *_] if name.lower().startswith("py"):
+            return _file_name(module)
+        case [script, *_] if not script.startswith("-") and _SCRIPT.fullmatch(script):
+            return _file_name(script)
+    return name
+
+
+def _file_name(word: str) -> str:
+    """A program that renames itself may put anything there."""
+    path = re.split(r"://|[=?@(\[,;]", word)[0]
+    return re.split(r"[/\\]", path)[-1].rstrip(":")
