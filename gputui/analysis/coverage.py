@@ -19,16 +19,7 @@ def overlap(timeline: Timeline, spans: Sequence[Span]) -> tuple[slice, Times]:
     times, start, end = timeline.times, spans[0].start, spans[-1].end
     first, last = times.searchsorted((start + 0.001, end - 0.001)).tolist()
     rows = slice(first, max(first, min(last + 1, len(times))))
-    ends = times[rows]
-    starts = ends - timeline.weights[rows]
-    if len(spans) == 1:
-        seconds: Times = np.maximum(np.minimum(ends, end) - np.maximum(starts, start), 0)
-    else:
-        corners = np.array(spans).ravel()
-        steps = np.diff(corners, prepend=start)
-        steps[::2] = 0
-        covered = steps.cumsum()
-        seconds = np.interp(ends, corners, covered) - np.interp(starts, corners, covered)
+    seconds = weights_of(timeline, rows, spans)
     if seconds.any():
         return rows, seconds
     if (row := timeline.row_covering(end)) is None:
@@ -45,3 +36,22 @@ def rows_taken(timeline: Timeline, spans: Sequence[Span]) -> RowChoice:
         return np.unique(np.concatenate([np.arange(rows.start, rows.stop) for rows in pieces]))
     rows, seconds = overlap(timeline, spans)
     return np.flatnonzero(seconds) + int(rows.start)
+
+
+def weights_of(timeline: Timeline, rows: RowChoice, spans: Sequence[Span]) -> Times:
+    """The seconds of the range that each of those samples stands for.
+
+    One taken as the range begins, like a recording's first, tells of the time before: it has none.
+    """
+    ends, start, end = timeline.times[rows], spans[0].start, spans[-1].end
+    if not len(ends):
+        return ends
+    starts = np.maximum(ends - timeline.weights[rows], timeline.times[0])
+    if len(spans) == 1:
+        seconds: Times = np.maximum(np.minimum(ends, end) - np.maximum(starts, start), 0)
+        return seconds
+    corners = np.array(spans).ravel()
+    steps = np.diff(corners, prepend=start)
+    steps[::2] = 0
+    covered = steps.cumsum()
+    return np.interp(ends, corners, covered) - np.interp(starts, corners, covered)

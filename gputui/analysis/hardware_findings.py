@@ -96,7 +96,11 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
 
     if not (bits := _reasons(timeline, gpu, rows)).any():
         return
-    clock, weights, top = column("sm_clock_mhz"), timeline.weights[rows], _top_clock(timeline, gpu)
+    clock, weights, top = (
+        column("sm_clock_mhz"),
+        seconds_of(timeline, rows),
+        _top_clock(timeline, gpu),
+    )
     bits = _costly(timeline, gpu, rows, bits, top)
     for kind, reasons, cause, metric, lead in (
         ("power-capped", POWER_BITS, "the power limit", "power_w", "at"),
@@ -106,8 +110,7 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
         for part in few(episodes(timeline, rows, holds, shortest=SHORTEST_S, bridged=BRIDGED_S)):
             held = holds[part]
             seconds = weights[part][held]
-            lasted = seconds_of(timeline, rows)[part][held].sum()
-            text = f"{cause} held the clock down for {format_duration(lasted)}"
+            text = f"{cause} held the clock down for {format_duration(seconds.sum())}"
             text += _clock_lost(weighted_mean(clock[part][held], seconds), top)
             if (level := weighted_mean(column(metric)[part][held], seconds)) is not None:
                 text += f", {lead} {format_value(level, METRICS[metric].unit)}"

@@ -29,8 +29,11 @@ def recent_signals(timeline: Timeline, gpu: Gpu, row: int) -> Signals | None:
     step = (row + 1) // size
     first = max(oldest + -oldest % size, (step - HISTORY_STEPS) * size)
     count = step - first // size
-    lanes = read_signals(timeline, gpu, slice(first if count > 0 else oldest, row + 1))
+    rows = slice(first if count > 0 else oldest, row + 1)
+    lanes = read_signals(timeline, gpu, rows)
     measured = is_measured(lanes)
+    if rows.start == 0 and measured[1:].any():  # The first sample tells of the time before.
+        lanes[:, 0], measured[0] = np.nan, False
     if not any(measured[-size:].tobytes()):
         return None
     if count < 1:

@@ -32,8 +32,14 @@ class Histogram:
 
 
 def weighted_mean(values: Values, weights: Times) -> float | None:
-    present = ~np.isnan(values)
-    return float(np.average(values[present], weights=weights[present])) if present.any() else None
+    if not (present := ~np.isnan(values)).any():
+        return None
+    return float(np.average(values[present], weights=_or_equal(weights[present])))
+
+
+def _or_equal(weights: Times) -> Times:
+    """A reading without weight still speaks where there is no other, as in a file of one sample."""
+    return weights if weights.any() else np.ones_like(weights)
 
 
 def peak(values: Values) -> float | None:
@@ -51,6 +57,7 @@ def statistics(values: Values, weights: Times) -> Statistics | None:
         return statistics(values[present], weights[present])
     if low == high:
         return Statistics(len(values), low, low, low, low, low)
+    weights = _or_equal(weights)
     total = float(weights.sum())
     # Sums of equal weights must not miss an exact half by a rounding error.
     targets = [share * total * (1 - 1e-11) for share in (0.5, 0.95)]
@@ -92,6 +99,8 @@ def histogram(percent: Values, weights: Times) -> Histogram | None:
     steps = np.fmax(np.minimum(percent / np.float32(100 / BUCKETS), BUCKETS - 1), 0)
     places = steps.astype(np.uint8) + (percent > 0) + ~np.isnan(percent)
     _, idle, *busy = np.bincount(places, weights, minlength=BUCKETS + 2).tolist()
+    if not (idle or any(busy)):
+        _, idle, *busy = np.bincount(places, minlength=BUCKETS + 2).tolist()
     if not any(busy):
         return None
     total = idle + sum(busy)

@@ -41,6 +41,8 @@ class Timeline:
         self.processes = ProcessLog()
         self.kernels = KernelLog()
         self.warnings: list[str] = []
+        self.cut_short = False
+        """Whether its file stops without an end, as when the recorder was killed."""
         self.origin = 0.0
         """The time of the first sample or kernel ever, which elapsed time counts from."""
         self._blocks: list[Block] = []
@@ -62,7 +64,10 @@ class Timeline:
 
     @property
     def weights(self) -> Times:
-        """The seconds that each sample stands for, up to its own time."""
+        """The seconds that each sample stands for, up to its own time. After a gap, one interval.
+
+        The first sample's lie before the span, so totals and means cut them to their range.
+        """
         weights: Times = self._clock.filled[1]
         return weights
 
@@ -214,7 +219,7 @@ class Timeline:
         copy = Timeline(self.system)
         copy.labels, copy.events = dict(self.labels), list(self.events)
         copy.processes, copy.origin = self.processes.copy(), self.origin
-        copy.kernels = self.kernels.copy()
+        copy.kernels, copy.cut_short = self.kernels.copy(), self.cut_short
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
         copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}
         copy._clock.extend(len(self))[:] = self._clock.filled

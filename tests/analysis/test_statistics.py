@@ -68,7 +68,7 @@ def test_overlap_and_energy(seed):
     timeline, values, ends, ticks = uneven(seed)
     owner = np.full(ends[-1], -1)
     for row, (end, length) in enumerate(zip(ends, ticks, strict=True)):
-        owner[max(0, end - length) : end] = row
+        owner[max(ends[0], end - length) : end] = row
     corners = np.sort(np.random.default_rng(seed).choice(ends[-1], 6, replace=False)).reshape(3, 2)
     owners = [owner[start:end][owner[start:end] >= 0] for start, end in corners]
     spans = [between(*pair) for pair in corners / 64]
