@@ -11,7 +11,8 @@ from gputui.sampling.messages import Options
 if TYPE_CHECKING:
     from gputui.model.timeline import Timeline
 
-LOOK_S = 0.5
+LOOK_S = 1.0
+"""As long as a sample of the monitor, so that the two agree on a job with a rhythm."""
 
 
 def look_at_machine(gpus: Sequence[int] | None, gpm: bool | None) -> "Timeline":

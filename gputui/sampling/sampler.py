@@ -1,5 +1,6 @@
 """Takes one sample of everything, and reports what has changed since the last."""
 
+import asyncio
 import platform
 import time
 from collections.abc import Callable, Collection
@@ -10,6 +11,7 @@ from gputui.model.metrics import GPU_METRICS, HOST_METRICS, NOT_CHOSEN, PROCESSE
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
+from gputui.sampling.averaging import LoadAverager
 from gputui.sampling.clock import Clock
 from gputui.sampling.crew import Crew
 from gputui.sampling.items import Item
@@ -26,6 +28,7 @@ _PATIENCE = 0.8
 """The share of an interval that a tick waits for the driver."""
 _MAX_PATIENCE_S = 2.0
 _START_PATIENCE_S = 8.0
+_CHECK_POLLING_S = 1.5
 _NO_ANSWER = Discovery(
     problem="the NVIDIA driver does not answer; see whether nvidia-smi works", driver_broken=True
 )
@@ -47,6 +50,8 @@ class Sampler(Ticker):
         self._details: dict[str, str] = {}
         self._discovery = _NO_ANSWER
         self._watches: list[Watch] = []
+        self._averager = LoadAverager([])
+        self._next_check: asyncio.TimerHandle | None = None
         self._layout = Layout(())
         self._slow_at = -_SLOW_EVERY_S
         self._ticks = 0
@@ -80,7 +85,7 @@ class Sampler(Ticker):
         start = time.monotonic()
         now = self._clock.at(start)
         readings: dict[str, dict[str, float]] = {HOST: self._read_host()}
-        watches = self._watches
+        watches, averager = self._watches, self._averager
         jobs = [watch.poll for watch in watches]
         self._ticks += 1
         # Slow rates need two readings as well, and `gputui status` takes only two samples.
@@ -89,7 +94,10 @@ class Sampler(Ticker):
             jobs += [watch.poll_slow for watch in watches if not self._crew.waiting_for(watch.poll)]
         await self._crew.run(jobs, min(_PATIENCE * interval, _MAX_PATIENCE_S))
         self._describe()
-        collected: list[Readings] = [self._collect(watch, start, now) for watch in watches]
+        collected = [self._collect(watch, averager, start, now) for watch in watches]
+        averager.begin_interval(start, interval)
+        if self._next_check is None and interval > _CHECK_POLLING_S:
+            self._check_polling()
         merged = {key: values for part in (readings, *collected) for key, values in part.items()}
         listed = watches if PROCESSES in self._wanted else []
         usages = tuple(usage for watch in listed for usage in watch.usages(start))
@@ -98,11 +106,23 @@ class Sampler(Ticker):
             self._emit(self.snapshot)
         self._emit(Sample(now, interval, self._layout, self._layout.arrange(merged)))
 
+    async def close(self) -> None:
+        self._averager.close()
+        if self._next_check:
+            self._next_check.cancel()
+
+    def _check_polling(self) -> None:
+        """Or a GPU that hangs early in a long interval would leave the others unread."""
+        self._averager.keep_polling()
+        loop = asyncio.get_running_loop()
+        self._next_check = loop.call_later(_CHECK_POLLING_S, self._check_polling)
+
     def _read_host(self) -> dict[str, float]:
         return {} if self._wanted.isdisjoint(HOST_METRICS) else self._host.read()
 
     def _find_gpus(self) -> None:
         discovery = self._discover()
+        self._averager = LoadAverager(discovery.sources)
         self._watches = [Watch(source) for source in discovery.sources]
         self._discovery = discovery
 
@@ -126,10 +146,11 @@ class Sampler(Ticker):
         self._layout = Layout.for_gpus(gpus, self._wanted)
         self._emit(self.system)
 
-    def _collect(self, watch: Watch, start: float, now: float) -> Readings:
+    def _collect(self, watch: Watch, averager: LoadAverager, start: float, now: float) -> Readings:
         before = watch.state
-        readings = watch.collect(start, self._crew.waiting_for(watch.poll))
+        readings = dict(watch.collect(start, self._crew.waiting_for(watch.poll)))
         key = watch.source.gpus[0].key
+        readings[key] = averager.end_interval(watch.source, start, readings.get(key, {}))
         for kind, text in watch.failures.items():
             if (watch, kind) not in self._failures_told:
                 self._failures_told.add((watch, kind))

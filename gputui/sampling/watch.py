@@ -23,6 +23,7 @@ class Watch:
         self._quick: tuple[float, Readings | State] = 0.0, {}
         self._collected: tuple[float, Readings | State] = self._quick
         self._slow = 0.0, _NOTHING
+        self._first_means: Readings = {}
 
     def poll(self) -> None:
         asked = time.monotonic()
@@ -44,7 +45,11 @@ class Watch:
             self._slow = asked, _NOTHING
 
     def skip_answer(self) -> None:
-        self._collected = self._quick
+        """Only its means are kept, for the first sample, which has no interval of its own."""
+        self._collected = _, answer = self._quick
+        gpu = self.source.gpus[0]
+        values = {} if isinstance(answer, State) else answer.get(gpu.key, {})
+        self._first_means = {gpu.key: {m: v for m, v in values.items() if m in gpu.averaged}}
 
     def collect(self, tick_start: float, blocked_for: float) -> Readings:
         """This tick's readings, which also settles `state`.
@@ -62,10 +67,14 @@ class Watch:
         else:
             self.state, quick = State.OK, answer
         slow = self._slow_reading(tick_start).readings if quick else {}
-        return {
+        readings = {
             gpu.key: {STATE: self.state.value, **slow.get(gpu.key, {}), **quick.get(gpu.key, {})}
             for gpu in self.source.gpus
         }
+        first_means, self._first_means = self._first_means, {}
+        for key in first_means.keys() & quick.keys():
+            readings[key].update(first_means[key])
+        return readings
 
     def usages(self, tick_start: float) -> list[Usage]:
         return list(self._slow_reading(tick_start).usages)

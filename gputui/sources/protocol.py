@@ -1,6 +1,6 @@
 """What the sampler asks of a GPU source."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -46,8 +46,18 @@ class GpuSource(Protocol):
     def gpus(self) -> tuple[Gpu, ...]:
         """The GPU, then its instances. A new tuple whenever the description changes."""
 
+    @property
+    def load_rate(self) -> int:
+        """How often a second the driver renews the load. 0 if `read` gives means by itself."""
+
+    def read_load(self, interval: float) -> Mapping[str, float]:
+        """Between ticks: the readings that would otherwise cover only part of the interval."""
+
     def read(self) -> Readings:
-        """What is cheap enough for every tick. Raises `Unavailable`."""
+        """What is cheap enough for every tick. Raises `Unavailable`.
+
+        The first call gives the load of the second before it, where the driver remembers that.
+        """
 
     def read_slow(self) -> SlowReading:
         """What is not. Called at most once a second. Raises `Unavailable`."""

@@ -44,6 +44,10 @@ class Sleep:
         is_allowed = self.may_pause and read_text(self._power / "control") == "auto"
         return is_allowed and bool(read_number(self._power / "runtime_suspended_time"))
 
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._alone_until or self.is_suspended
+
     def forbids_reading(self) -> bool:
         if self.is_suspended:
             self._idle_since, self._wait, self._alone_until = None, IDLE_FOR_S, 0.0

@@ -20,6 +20,8 @@ from tests.sampling.waiting import PATIENCE_S
 
 
 class Source:
+    load_rate = 0
+
     def __init__(self, index):
         self.gpus = (Gpu(f"GPU-{index}", index),)
         self.error = self.slow_error = None

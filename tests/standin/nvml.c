@@ -128,7 +128,8 @@ GET(MaxPcieLinkWidth, u32, 3, 1, 16)
 GET(CurrPcieLinkGeneration, u32, 2, 1, 5)
 GET(CurrPcieLinkWidth, u32, 36, 1, 16)
 #define ABSENT(name) int nvmlDeviceGet##name(Device *d) { ENTER(4); return UNSUPPORTED; }
-ABSENT(DriverModel) ABSENT(DriverModel_v2) ABSENT(AutoBoostedClocksEnabled) ABSENT(NvLinkState) ABSENT(NumaNodeId)
+ABSENT(DriverModel) ABSENT(DriverModel_v2) ABSENT(AutoBoostedClocksEnabled) ABSENT(NumaNodeId)
+int nvmlDeviceGetNvLinkState(Device *d, u32 link, u32 *up) { ENTER(4); *up = 1; return !fault("blackwell") ? UNSUPPORTED : link < 18 ? OK : INVALID; }
 
 /* Readings */
 typedef struct { u64 total, free, used; } Memory;
@@ -136,7 +137,10 @@ typedef struct { u32 version; u64 total, reserved, free, used; } Memory2;
 typedef struct { u32 sessions, fps, latency; } Capture;
 static u64 total(Device *d) { return d->mig ? TOTAL / 2 : TOTAL; }
 static u64 used(Device *d, const Row *r) { return d->mig ? r->used / 2 : r->used; }
-static u32 power_mw(const Row *r) { return fault("power-spike") && now() - started > FAULT_AT_S && now() - started < FAULT_AT_S + 1.2 ? ~0U : r->power; }
+static u32 power_mw(const Row *r) {
+    if (fault("beat")) return 0.3 * TRACE[busy_row].power + 0.7 * TRACE[idle_row].power; /* a mean of 1 s */
+    return fault("power-spike") && now() - started > FAULT_AT_S && now() - started < FAULT_AT_S + 1.2 ? ~0U : r->power;
+}
 static u64 energy_mj(int gpu) {
     double sum = 0, t = epoch, end = now();
     for (; t + STEP_S < end; t += STEP_S) sum += row_at(gpu, t)->power * STEP_S;
@@ -157,7 +161,7 @@ GET(FBCStats, Capture, 10, 1, ((Capture){0}))
 GET_BY(ClockInfo, 3, kind == 2 ? r->mem_clock : r->sm_clock)
 GET_BY(MaxClockInfo, 1500, kind == 2 ? 2619 : 1980)
 GET_BY(Temperature, 3, r->temp)
-GET_BY(TemperatureThreshold, 3, kind == 0 ? 95 : 89)
+GET_BY(TemperatureThreshold, 3, kind == 0 ? 95 : kind == 1 ? 89 : 87)
 ENGINE(Encoder) ENGINE(Decoder) ENGINE(Jpg) ENGINE(Ofa)
 int nvmlDeviceGetCurrentClocksEventReasons(Device *d, u64 *out) { return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetCurrentClocksThrottleReasons(d, out); }
 int nvmlDeviceGetTemperatureV(Device *d, u32 *t) { return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetTemperature(d, 0, &t[2]); }
@@ -208,6 +212,7 @@ int nvmlDeviceGetFieldValues(Device *d, int n, Field *f) {
         else if (f->id == 185 || f->id == 186) f->value = power_mw(r);
         else if (f->id >= 3 && f->id <= 6) { f->type = 3; f->status = nvmlDeviceGetTotalEccErrors(d, f->id % 2 == 0, 0, &f->value); }
         else if (f->id >= 142 && f->id <= 145 && !fault("consumer")) { f->type = 3; f->value = (f->id == 143 || f->id == 144) && sick(d); }
+        else if (f->id == 164 && fault("blackwell")) f->value = 53125;
         else if (f->id == 94) f->value = 0;
         else if (f->id == 230 && !fault("old-driver")) f->value = sick(d);
         else if (f->id == 83) { f->type = 3; f->status = nvmlDeviceGetTotalEnergyConsumption(d, &f->value); }
@@ -250,10 +255,23 @@ int nvmlDeviceGetProcessUtilization(Device *d, ProcessLoad *out, u32 *n, u64 sin
     ENTER(850); PIDS;
     if (fault("mig") || fault("wsl")) return UNSUPPORTED;
     u32 room = *n;
-    if (!(*n = pid_count)) return NOT_FOUND;
+    if (!(*n = pid_count) || fault("blackwell")) return NOT_FOUND;
     if (!out || room < *n) return TOO_SMALL;
     for (int i = 0; i < pid_count; i++)
         out[i] = (ProcessLoad){pids[i], read_clock(CLOCK_REALTIME) * 1e6, r->util / pid_count, r->mem_util / pid_count, 0, 0};
+    return OK;
+}
+typedef struct { u64 time; u32 pid, sm, memory, encoder, decoder, jpeg, flow; } ProcessLoad2;
+typedef struct { u32 version, count; u64 since; ProcessLoad2 *out; } ProcessLoads;
+int nvmlDeviceGetProcessesUtilizationInfo(Device *d, ProcessLoads *q) {
+    ENTER(850); PIDS;
+    if (fault("old-driver")) return NO_FUNCTION;
+    if (fault("mig") || fault("wsl")) return UNSUPPORTED;
+    u32 room = q->count;
+    if (!(q->count = pid_count)) return NOT_FOUND;
+    if (!q->out || room < q->count) return TOO_SMALL;
+    for (int i = 0; i < pid_count; i++)
+        q->out[i] = (ProcessLoad2){read_clock(CLOCK_REALTIME) * 1e6, pids[i], r->util / pid_count, r->mem_util / pid_count};
     return OK;
 }
 

@@ -30,6 +30,7 @@ FAULTS = [
     "power-spike",
     "gpm-zero",
     "gpm-over",
+    "blackwell",
 ]
 COLUMNS = [
     "util_gpu",

@@ -23,16 +23,19 @@ class Driver(NamedTuple):
     is_integrated: Callable[[Path, str], bool]
     usual_delay_s: float
     """After which it suspends an idle card."""
+    load_rate: int
+    """How often a second to read a figure of an instant. Intel has counters, and needs none."""
 
 
 DRIVERS = {
-    "amdgpu": Driver(amd.find_sensors, amd.is_integrated, 5),
-    "radeon": Driver(amd.find_sensors, amd.is_integrated, 5),
-    "i915": Driver(intel.find_sensors, intel.is_integrated, 10),
-    "xe": Driver(intel.find_sensors, intel.is_integrated, 1),
+    "amdgpu": Driver(amd.find_sensors, amd.is_integrated, 5, 5),
+    "radeon": Driver(amd.find_sensors, amd.is_integrated, 5, 5),
+    "i915": Driver(intel.find_sensors, intel.is_integrated, 10, 0),
+    "xe": Driver(intel.find_sensors, intel.is_integrated, 1, 0),
 }
 
 _SLOW = "fan_pct", "fan_rpm", "pcie_link_gen", "pcie_link_width"
+_POLLED = "gpu_util_pct", "mem_util_pct", "power_w"
 _ALWAYS = "gpu_util_pct", "sm_clock_mhz"
 """These are read even unasked, to tell that a card is idle and that it is there. Intel's load
 cannot tell the latter: it is a rate, and so has no value at first."""
@@ -86,6 +89,13 @@ class Card:
         self._opened: _Opened | None = None
         self._silent_reads = 0
         self._has_rocm = False
+        self.load_rate = driver.load_rate
+
+    def read_load(self, interval: float) -> Mapping[str, float]:
+        opened = self._opened
+        if not (opened and self.load_rate) or self._sleep.is_resting:
+            return {}
+        return _read_all({m: read for m, read in opened.quick.items() if m in _POLLED})
 
     def read(self) -> Readings:
         if self._sleep.forbids_reading():
@@ -148,6 +158,8 @@ class Card:
             },
             details={name: text for name, text in details.items() if text},
             missing=missing,
+            # amdgpu does not say how long its period is, so its means may miss part of the time.
+            averaged=frozenset(() if self.load_rate else sensors.readers.keys() & _POLLED),
         )
 
 

@@ -1,6 +1,6 @@
 """What NVML's errors mean, in one place."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import pynvml as nvml
@@ -38,6 +38,15 @@ def attempt(call: Callable[..., T], *arguments: Any) -> T | None:
     return None
 
 
+def field_value(handle: Handle, field: int, scope: int = 0) -> int | None:
+    """The call can succeed while the field fails."""
+    answers = attempt(nvml.nvmlDeviceGetFieldValues, handle, [(field, scope)])
+    if not answers or answers[0].nvmlReturn:
+        return None
+    is_wide = answers[0].valueType != nvml.NVML_VALUE_TYPE_UNSIGNED_INT
+    return int(answers[0].value.ullVal if is_wide else answers[0].value.uiVal)
+
+
 def first_supported(candidates: Sequence[Callable[[], T]]) -> Callable[[], T] | str:
     """The first call that this GPU and driver have, or why there is none."""
     reasons = []
@@ -53,7 +62,7 @@ def first_supported(candidates: Sequence[Callable[[], T]]) -> Callable[[], T] | 
     return reasons[-1]
 
 
-def read_all(readers: Sequence[Reader]) -> dict[str, float]:
+def read_all(readers: Iterable[Reader]) -> dict[str, float]:
     values: dict[str, float] = {}
     for reader in readers:
         values.update(attempt(reader) or {})

@@ -26,6 +26,7 @@ _LOAD_EVERY_S = 4.5
 _AGREES_WITHIN_PCT, _AGREEING_LOAD_EVERY_S = 5, 14.5
 """For a GPU's only process, whose load the GPU's own confirms."""
 _LOAD_WINDOW_US = 1_000_000
+_IDLE_BELOW_PCT = 5
 
 
 def garbles_processes(driver: str) -> bool:
@@ -45,7 +46,12 @@ class Clients:
         self._memory: dict[tuple[int, str], int | None] = {}
         """MiB by PID and device."""
         self._listed: tuple[float, float | None] = 0.0, None
-        self._loads: Mapping[int, int] | None = None
+        self._loads: Mapping[int, int] = {}
+        self._load_calls = [
+            "nvmlDeviceGetProcessUtilization",
+            "nvmlDeviceGetProcessesUtilizationInfo",
+        ]
+        """The one that last answered comes first. On Blackwell, only the newer does."""
         self._asked: tuple[float, float, set[int]] = 0.0, 0.0, set()
         self._had_moved = False
         self._last_sample_us = 0
@@ -57,15 +63,13 @@ class Clients:
         is_steady = used_mib is not None and used_mib == used_then and self.complete
         if not is_steady or now - listed_at >= _LIST_EVERY_S:
             self._listed, self._memory = (now, used_mib), self._list(key, instance_keys)
-        self._refresh_loads({pid for pid, _ in self._memory}, gpu.get("gpu_util_pct", 0.0))
+        self._refresh_loads({pid for pid, _ in self._memory}, gpu.get("gpu_util_pct"))
         usages = []
         for (pid, device), mib in self._memory.items():
             process = self._directory.identify(pid)
             if self._garbled:
                 process = replace(process, doubt=MISREAD_WARNING)
-            # The driver leaves out the processes that did nothing.
-            load = None if self._loads is None else self._loads.get(pid, 0)
-            usages.append(Usage(process, device, mib, load))
+            usages.append(Usage(process, device, mib, self._loads.get(pid)))
         return usages
 
     def _list(self, key: str, instance_keys: InstanceKeys) -> dict[tuple[int, str], int | None]:
@@ -86,26 +90,39 @@ class Clients:
         names = (f"nvmlDeviceGet{kind}RunningProcesses_v{version}" for version in (3, 2))
         return first_supported([partial(getattr(nvml, name), self._gpu) for name in names])
 
-    def _refresh_loads(self, pids: set[int], gpu_load: float) -> None:
+    def _refresh_loads(self, pids: set[int], gpu_load: float | None) -> None:
         now, (asked_at, load_then, pids_then) = time.monotonic(), self._asked
-        has_moved = abs(gpu_load - load_then) >= _LOAD_JUMP_PCT or pids != pids_then
-        loads = self._loads or {}
-        agrees = len(pids) == 1 and abs(loads.get(min(pids), 0) - gpu_load) < _AGREES_WITHIN_PCT
+        load = gpu_load or 0.0
+        has_moved = abs(load - load_then) >= _LOAD_JUMP_PCT or pids != pids_then
+        agrees = len(pids) == 1 and abs(self._loads.get(min(pids), 0) - load) < _AGREES_WITHIN_PCT
         is_due = now - asked_at >= (_AGREEING_LOAD_EVERY_S if agrees else _LOAD_EVERY_S)
         # The answer at a change covers the time before it too.
-        if not (has_moved or is_due or self._had_moved):
-            return
-        self._asked, self._had_moved = (now, gpu_load, pids), has_moved
-        self._loads = attempt(self._read_loads) if pids else None
+        if has_moved or is_due or self._had_moved:
+            self._asked, self._had_moved = (now, load, pids), has_moved
+            is_idle = gpu_load is not None and gpu_load < _IDLE_BELOW_PCT
+            self._loads = self._find_loads(pids, is_idle=is_idle) if pids else {}
 
-    def _read_loads(self) -> dict[int, int]:
+    def _find_loads(self, pids: set[int], *, is_idle: bool) -> dict[int, int]:
+        """The driver leaves out a process that did nothing, but some leave out all, or give junk.
+
+        So absence means 0 only if the GPU is idle, or another process accounts for its load.
+        """
         since = max(self._last_sample_us, time.time_ns() // 1000 - _LOAD_WINDOW_US)
+        for call in self._load_calls:
+            if (samples := attempt(self._load_samples, call, since)) is None:
+                continue
+            loads = {sample.pid: sample.smUtil for sample in samples}
+            if is_idle or any(0 < loads.get(pid, 0) <= 100 for pid in pids):
+                self._load_calls.sort(key=call.__ne__)
+                self._last_sample_us = samples[-1].timeStamp if samples else since
+                return {pid: load for pid in pids if (load := loads.get(pid, 0)) <= 100}
+        return {}
+
+    def _load_samples(self, call: str, since: int) -> list[Any]:
         try:
-            samples = nvml.nvmlDeviceGetProcessUtilization(self._gpu, since)
+            samples = getattr(nvml, call)(self._gpu, since)
         except nvml.NVMLError as error:
             if error.value in (nvml.NVML_ERROR_NOT_FOUND, nvml.NVML_SUCCESS):
-                return {}
+                return []
             raise
-        samples.sort(key=lambda sample: sample.timeStamp)
-        self._last_sample_us = samples[-1].timeStamp if samples else since
-        return {sample.pid: sample.smUtil for sample in samples if sample.smUtil <= 100}
+        return sorted(samples, key=lambda sample: sample.timeStamp)

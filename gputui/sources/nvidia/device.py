@@ -15,7 +15,15 @@ from gputui.sources.nvidia.calls import Handle, Reader, attempt, first_supported
 from gputui.sources.nvidia.clients import MISREAD_WARNING, Clients, garbles_processes
 from gputui.sources.nvidia.gpm import ACTIVITY_METRICS, GpmReader, has_gpm
 from gputui.sources.nvidia.identity import identify
-from gputui.sources.nvidia.readers import MEMORY_METRICS, NVLINK_METRICS, PCIE_METRICS, Candidates
+from gputui.sources.nvidia.means import MeanPower, past_load
+from gputui.sources.nvidia.readers import (
+    LOAD_METRICS,
+    MEMORY_METRICS,
+    NVLINK_METRICS,
+    PCIE_METRICS,
+    POWER_METRICS,
+    Candidates,
+)
 from gputui.sources.nvidia.vgpu import virtual_details
 from gputui.sources.protocol import Request, SlowReading, Unavailable
 
@@ -26,6 +34,7 @@ _NEVER = dict.fromkeys(("mem_shared_mib", "temp_hotspot_c", "fan_rpm"), "not rea
 _ALWAYS = "gpu_util_pct", "mem_used_mib"
 """They are read even unasked, to tell that the GPU is there."""
 _CHECK_EVERY_S = 10.0
+_AVERAGED = frozenset(LOAD_METRICS + POWER_METRICS)
 
 
 def open_handle(index: int) -> Handle:
@@ -42,7 +51,7 @@ class Device:
     def __init__(self, handle: Handle, index: int, request: Request, key: str | None = None):
         self._handle, self._wanted = handle, request.wanted
         self._no_gpm = GPM_OFF if not request.gpm else None if has_gpm(handle) else _NO_GPM
-        self._quick: dict[str, list[Reader]] = {}
+        self._quick: dict[str, dict[tuple[str, ...], Reader]] = {}
         self._instance_keys: dict[tuple[int, int], str] = {}
         self._latest: Mapping[str, float] = {}
         self._instances, self._virtual = _find_instances(handle), virtual_details(handle)
@@ -66,8 +75,6 @@ class Device:
             notes |= estimate_details({"mem_used_mib": "the sum over the GPU's processes"})
         elif "mem_used_mib" not in missing and not _has_memory_v2(handle):
             notes["Memory"] = "this driver counts what it reserves as used"
-        if "power_w" not in missing:
-            notes["Power"] = "NVML's power usage; energy is its integral"
         parts = []
         for number, instance in (self._instances or {}).items():
             parts.append(self._open_instance(instance, index, number))
@@ -76,18 +83,30 @@ class Device:
         if all(it.missing for it in self._clients.values()):
             missing |= clients.missing
         details = {**gpu.details, **self._virtual, **notes}
-        self.gpus = (replace(gpu, key=self._key, missing=missing, details=details), *parts)
+        self.load_rate, self._past_load = past_load(handle)
+        self.gpus = (
+            replace(gpu, key=self._key, missing=missing, details=details, averaged=_AVERAGED),
+            *parts,
+        )
+
+    def read_load(self, interval: float) -> dict[str, float]:
+        load, power = map(self._quick[self._key].get, (LOAD_METRICS, POWER_METRICS))
+        values = read_all([load] if load else [])
+        if isinstance(power, MeanPower):
+            values.update(attempt(power.between_ticks, interval) or {})
+        return values
 
     def read(self) -> Readings:
-        readings = {key: read_all(chosen) for key, chosen in self._quick.items()}
+        readings = {key: read_all(chosen.values()) for key, chosen in self._quick.items()}
         if self._quick[self._key] and not any(readings.values()):
             raise Unavailable(State.LOST)
-        self._latest = readings[self._key]
+        readings[self._key] |= self._past_load
+        self._latest, self._past_load = readings[self._key], {}
         return readings
 
     def read_slow(self) -> SlowReading:
         self._look_for_changes()
-        values = read_all(self._slow)
+        values = read_all(self._slow.values())
         if not (PROCESSES in self._wanted or (self._unified and "mem_used_mib" in self._wanted)):
             return SlowReading({self._key: values}, ())
         usages = [
@@ -111,18 +130,21 @@ class Device:
                 or virtual_details(self._handle) != self._virtual
             )
 
-    def _choose(self, candidates: Candidates) -> tuple[list[Reader], dict[str, str]]:
+    def _choose(
+        self, candidates: Candidates
+    ) -> tuple[dict[tuple[str, ...], Reader], dict[str, str]]:
         needed = {*self._wanted, *_ALWAYS}
-        chosen, missing = readers.choose(
+        return readers.choose(
             {metrics: ways for metrics, ways in candidates.items() if needed.intersection(metrics)}
         )
-        return list(chosen.values()), missing
 
     def _choose_readers(self, in_mig_mode: bool) -> dict[str, str]:
         candidates = dict(readers.quick_candidates(self._handle))
         if self._unified:
             del candidates[MEMORY_METRICS]
         quick, missing = self._choose(candidates)
+        if POWER_METRICS in quick:
+            quick[POWER_METRICS] = MeanPower(self._handle, quick[POWER_METRICS])
         if in_mig_mode:
             missing = {
                 metric: "not measured under MIG" if metric.endswith("util_pct") else reason
@@ -134,7 +156,7 @@ class Device:
         if isinstance(gpm := self._gpm_reader(from_gpm), str):
             missing |= dict.fromkeys(ACTIVITY_METRICS, gpm)
         else:
-            quick.append(gpm)
+            quick[from_gpm] = gpm
             slow_candidates = {m: r for m, r in slow_candidates.items() if m[0] not in from_gpm}
         self._slow, missing_slow = self._choose(slow_candidates)
         self._quick[self._key] = quick
@@ -159,7 +181,7 @@ class Device:
         if isinstance(gpm, str):
             missing |= dict.fromkeys(ACTIVITY_METRICS, gpm)
         else:
-            chosen.append(gpm)
+            chosen[ACTIVITY_METRICS] = gpm
         self._quick[gpu.key] = chosen
         others = (m for m in GPU_METRICS if m not in MEMORY_METRICS + ACTIVITY_METRICS)
         return replace(

@@ -1,6 +1,7 @@
 """Finds the NVIDIA GPUs, and keeps trying those that cannot be opened."""
 
 import sys
+from collections.abc import Mapping
 
 import pynvml as nvml
 
@@ -64,6 +65,11 @@ class NvidiaSource:
         self._index, self._request, self._events = index, request, events
         self._device: Device | None = None
         self.gpus: tuple[Gpu, ...] = (Gpu.unidentified(index),)
+        self.load_rate = 0
+
+    def read_load(self, interval: float) -> Mapping[str, float]:
+        device = self._device
+        return device.read_load(interval) if device else {}
 
     def read(self) -> Readings:
         device = self._device
@@ -85,6 +91,6 @@ class NvidiaSource:
         device = Device(handle, self._index, self._request)
         if self.gpus[0].uuid and not device.gpus[0].uuid:
             raise Unavailable(State.LOST)  # It must not come back under another key.
-        self._device, self.gpus = device, device.gpus
+        self._device, self.gpus, self.load_rate = device, device.gpus, device.load_rate
         self._events.watch(handle, device.gpus[0].key)
         return device

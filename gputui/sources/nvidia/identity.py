@@ -5,11 +5,13 @@ from dataclasses import replace
 import pynvml as nvml
 
 from gputui.model.system import Gpu
-from gputui.sources.nvidia.calls import MIB, Handle, attempt
+from gputui.sources.nvidia.calls import MIB, Handle, attempt, field_value
 
 # Usable MiB/s of one lane in one direction, by PCIe generation.
 _LANE_MIB_S = {1: 238, 2: 477, 3: 939, 4: 1878, 5: 3756, 6: 7213}
 _DRIVER_MODELS = {0: "WDDM", 1: "TCC", 2: "MCDM"}
+_LINK_SPEED = 164
+"""The field that newer drivers have in place of the speed common to all links."""
 
 
 def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
@@ -27,6 +29,8 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
         "temp_slowdown_c": attempt(
             nvml.nvmlDeviceGetTemperatureThreshold, handle, nvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN
         ),
+        "temp_max_operating_c": _max_operating_temperature(handle),
+        "nvlink_max_mib_s": _nvlink_capacity(handle),
         "pcie_max_mib_s": _LANE_MIB_S.get(generation or 0, 0) * (lanes or 0),
         "pcie_link_gen_max": generation,
         "pcie_link_width_max": lanes,
@@ -44,6 +48,23 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
         limits={name: value for name, value in limits.items() if value},
         details={name: value for name, value in details.items() if value},
     )
+
+
+def _max_operating_temperature(handle: Handle) -> int | None:
+    """The driver lowers the clocks from here, before the hardware does."""
+    kind = nvml.NVML_TEMPERATURE_THRESHOLD_GPU_MAX
+    return attempt(nvml.nvmlDeviceGetTemperatureThreshold, handle, kind)
+
+
+def _nvlink_capacity(handle: Handle) -> int | None:
+    """MiB/s in one direction, over the links that are up."""
+    links = range(nvml.NVML_NVLINK_MAX_LINKS)
+    if not (up := [link for link in links if attempt(nvml.nvmlDeviceGetNvLinkState, handle, link)]):
+        return None
+    mb_s = field_value(handle, nvml.NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON) or field_value(
+        handle, _LINK_SPEED, up[0]
+    )
+    return mb_s and round(len(up) * mb_s * 1e6 / MIB)
 
 
 def _details(handle: Handle) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 """A GPU that sleeps when idle. NVML wakes it, and keeps it awake for as long as it is loaded."""
 
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -39,6 +40,15 @@ class LaptopSource:
         )
         if self._key:
             self.gpus = (replace(self.gpus[0], key=self._key),)
+
+    @property
+    def load_rate(self) -> int:
+        device = self._device
+        return device.load_rate if device else 0
+
+    def read_load(self, interval: float) -> Mapping[str, float]:
+        with self._lock:
+            return self._device.read_load(interval) if self._device else {}
 
     def read(self) -> Readings:
         try:

@@ -12,6 +12,7 @@ _ALL_LINKS = 0xFFFFFFFF
 _WIDTH_EVERY_S = 10.0
 NVLINK_METRICS = ("nvlink_rx_mib_s", "nvlink_tx_mib_s")
 PCIE_METRICS = ("pcie_rx_mib_s", "pcie_tx_mib_s")
+LOAD_METRICS, POWER_METRICS = ("gpu_util_pct", "mem_util_pct"), ("power_w",)
 MEMORY_METRICS = ("mem_used_mib", "mem_total_mib")
 Candidates = Mapping[tuple[str, ...], list[Reader]]
 """For each set of metrics, the ways to read it, best first."""
@@ -53,7 +54,7 @@ def quick_candidates(gpu: Handle) -> Candidates:
         return {(metric,): [reader(name) for name in calls if hasattr(nvml, name)]}
 
     return {
-        ("gpu_util_pct", "mem_util_pct"): [utilisation],
+        LOAD_METRICS: [utilisation],
         **memory_candidates(gpu),
         **one("power_w", "nvmlDeviceGetPowerUsage", per=1000),
         **one("power_limit_w", "nvmlDeviceGetEnforcedPowerLimit", per=1000),
