@@ -13,10 +13,12 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
+from gputui.model.plausibility import DeviceCheck
 from gputui.sources.protocol import GpuSource
 
-_MOST_POLLS_PER_S = 20
+_MOST_POLLS_PER_S = 30
 _HUNG_AFTER_S = 0.5
+_CHECK = DeviceCheck(None)
 
 
 class _Grid(NamedTuple):
@@ -41,12 +43,16 @@ class TimeWeightedMeans:
     def __init__(self, start: float) -> None:
         self._last = start
         self._sums: dict[str, tuple[float, float]] = {}
+        self._impossible: dict[str, float] = {}
+        """They stand for the interval, since a mean could dilute them until they are believed."""
 
     def add(self, moment: float, values: Mapping[str, float], longest: float) -> None:
         weight, self._last = min(max(moment - self._last, 1e-6), longest), moment
         for metric, value in values.items():
             total, seconds = self._sums.get(metric, (0.0, 0.0))
             self._sums[metric] = total + value * weight, seconds + weight
+            if not _CHECK.in_range(metric, value):
+                self._impossible[metric] = value
 
     def finish(
         self, moment: float, values: Mapping[str, float], longest: float
@@ -54,10 +60,8 @@ class TimeWeightedMeans:
         """The last reading, with means in place of the metrics that were read before it too."""
         last = {metric: values[metric] for metric in self._sums if metric in values}
         self.add(moment, last, longest)
-        return {
-            **values,
-            **{metric: self._sums[metric][0] / self._sums[metric][1] for metric in last},
-        }
+        means = {metric: total / seconds for metric, (total, seconds) in self._sums.items()}
+        return {**values, **{m: self._impossible.get(m, means[m]) for m in last}}
 
 
 class LoadAverager:

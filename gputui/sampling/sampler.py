@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from gputui.model.annotations import Event
 from gputui.model.metrics import GPU_METRICS, HOST_METRICS, NOT_CHOSEN, PROCESSES, metrics_in
+from gputui.model.plausibility import Checker
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
@@ -52,6 +53,7 @@ class Sampler(Ticker):
         self._watches: list[Watch] = []
         self._averager = LoadAverager([])
         self._next_check: asyncio.TimerHandle | None = None
+        self._checker = Checker()
         self._layout = Layout(())
         self._slow_at = -_SLOW_EVERY_S
         self._ticks = 0
@@ -99,12 +101,15 @@ class Sampler(Ticker):
         if self._next_check is None and interval > _CHECK_POLLING_S:
             self._check_polling()
         merged = {key: values for part in (readings, *collected) for key, values in part.items()}
+        kept, events = self._checker.checked(merged, now, interval)
+        for event in events:
+            self._emit(event)
         listed = watches if PROCESSES in self._wanted else []
         usages = tuple(usage for watch in listed for usage in watch.usages(start))
         if self.snapshot is None or usages != self.snapshot.usages:
             self.snapshot = Snapshot(now, usages)
             self._emit(self.snapshot)
-        self._emit(Sample(now, interval, self._layout, self._layout.arrange(merged)))
+        self._emit(Sample(now, interval, self._layout, self._layout.arrange(kept)))
 
     async def close(self) -> None:
         self._averager.close()
@@ -144,6 +149,7 @@ class Sampler(Ticker):
         problem, broken = discovery.problem, discovery.driver_broken
         self.system = System(platform.node(), gpus, details, problem, broken)
         self._layout = Layout.for_gpus(gpus, self._wanted)
+        self._checker.describe(gpus)
         self._emit(self.system)
 
     def _collect(self, watch: Watch, averager: LoadAverager, start: float, now: float) -> Readings:

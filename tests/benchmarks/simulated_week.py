@@ -40,6 +40,8 @@ clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
 
 
 class Source:
+    load_rate = 0
+
     """Four processes at a time, of which one is replaced every ten seconds."""
 
     gpus = (Gpu("GPU-0", 0),)

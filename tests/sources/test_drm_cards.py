@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gputui.model.metrics import GPU_METRICS, METRIC_GROUPS
+from gputui.model.plausibility import Checker
 from gputui.model.system import State
 from gputui.model.throttle import throttle_reasons
 from gputui.sources.drm.gpu_metrics import read_table
@@ -218,12 +219,18 @@ def test_with_idle_states_off_the_card_does_not_read_as_fully_loaded(machine, fi
     assert "gpu_util_pct" not in values(source)
 
 
+def believed(source):
+    checker, readings = Checker(), source.read()
+    checker.describe(source.gpus)
+    return checker.checked(readings, 0, 1)[0][source.gpus[0].key]
+
+
 def test_a_failed_read_is_a_gap_and_a_card_that_has_gone_is_lost(opened):
     card, source = opened("amd/rx580")
     (busy := card / "device/gpu_busy_percent").unlink()
     assert "gpu_util_pct" not in values(source)
     write(busy, 65535)
-    assert "gpu_util_pct" not in values(source)
+    assert "gpu_util_pct" not in believed(source)
     write(busy, 40)
     assert values(source)["gpu_util_pct"] == 40
     gone = card.rename(card.with_name("gone"))
@@ -240,8 +247,7 @@ def test_an_impossible_figure_is_neither_a_reading_nor_a_limit(machine, find, tr
         if path.read_bytes().strip().isdigit():
             write(path, junk)
     (source,) = find()
-    (found,) = source.read().values()
-    assert (found, source.gpus[0].limits.get("temp_slowdown_c")) == ({}, None)
+    assert (believed(source), source.gpus[0].limits.get("temp_slowdown_c")) == ({}, None)
 
 
 def test_power_comes_from_whichever_file_answers(opened):

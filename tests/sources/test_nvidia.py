@@ -9,7 +9,7 @@ import pynvml as nvml
 import pytest
 
 from gputui.model.system import State
-from gputui.sources.nvidia import clients, device, readers
+from gputui.sources.nvidia import clients, device, means, readers
 from gputui.sources.nvidia.clients import MISREAD_WARNING
 from gputui.sources.nvidia.events import DriverEvents
 from tests.sources.asking import discover, fails, state_of
@@ -328,3 +328,73 @@ def test_groups_that_are_not_chosen_are_not_asked_for(answers):
     assert source.read()["GPU-0"]["power_w"] == 250
     answers(ComputeRunningProcesses_v3=[client(1)])
     assert source.read_slow().usages == ()
+
+
+def loads_of(*pids_and_loads):
+    return [Record(pid=pid, smUtil=load, timeStamp=1) for pid, load in pids_and_loads]
+
+
+@pytest.mark.parametrize(
+    ("gpu_load", "older", "newer", "expected"),
+    [
+        (90, loads_of((1, 90)), [], [90, 0]),
+        (0, [], [], [0, 0]),
+        (90, [], [], [None, None]),
+        (90, loads_of((7, 90)), [], [None, None]),
+        (90, loads_of((1, 2**32 - 1)), [], [None, None]),
+        (90, loads_of((1, 2**32 - 1), (2, 40)), [], [None, 40]),
+        (90, [], loads_of((1, 60), (2, 30)), [60, 30]),
+        (90, loads_of((1, 0), (2, 0)), loads_of((2, 90)), [0, 90]),
+        (90, fails(UNSUPPORTED), loads_of((1, 90)), [90, 0]),
+    ],
+)
+def test_a_process_is_at_zero_only_if_the_load_is_accounted_for(
+    answers, gpu_load, older, newer, expected
+):
+    answers(ComputeRunningProcesses_v3=[client(1), client(2)])
+    answers(UtilizationRates=Record(gpu=gpu_load, memory=0))
+    answers(ProcessUtilization=older, ProcessesUtilizationInfo=newer)
+    assert [usage.gpu_util_pct for usage in opened().read_slow().usages] == expected
+
+
+@pytest.mark.parametrize(("field", "up", "mib_s"), [(90, 12, 303_978), (164, 18, 455_967)])
+def test_nvlink_capacity_is_that_of_the_links_that_are_up(answers, field, up, mib_s):
+    def fields(_, asked):
+        status = 0 if asked[0][0] == field else UNSUPPORTED
+        return [Record(nvmlReturn=status, valueType=1, value=Record(uiVal=26_562))]
+
+    assert "nvlink_max_mib_s" not in opened().gpus[0].limits
+    answers(NvLinkState=lambda _, link: link < up, FieldValues=fields)
+    assert opened().gpus[0].limits["nvlink_max_mib_s"] == mib_s
+
+
+def test_power_over_a_long_interval_comes_from_the_energy_counter(answers, monkeypatch):
+    clock = Record(monotonic=lambda: second, time=time.time)
+    monkeypatch.setattr(means, "time", clock)
+    answers(PowerUsage=700_000, TotalEnergyConsumption=lambda _: 1 + second * 250_000)
+    second, source = 0, opened()
+    for _ in range(2):
+        assert "power_w" not in source.read_load(30)
+        second += 30
+        assert source.read()["GPU-0"]["power_w"] == 250
+
+
+@pytest.mark.parametrize(
+    ("capability", "interval", "is_polled"),
+    [((9, 0), 1, False), ((9, 0), 2, True), ((9, 0), 30, True), ((8, 0), 1, True)],
+)
+def test_without_the_counter_power_is_read_between_ticks(answers, capability, interval, is_polled):
+    answers(PowerUsage=700_000, CudaComputeCapability=capability)
+    assert ("power_w" in opened().read_load(interval)) is is_polled
+
+
+def test_the_drivers_period_and_first_means_come_from_its_buffer(answers):
+    now = time.time()
+    samples = [
+        Record(timeStamp=(now - age / 6) * 1e6, sampleValue=Record(uiVal=60 * (age in (1, 9))))
+        for age in range(20)
+    ]
+    answers(Samples=(1, samples))
+    (source,) = discover().sources
+    assert [source.read()["GPU-0"]["gpu_util_pct"] for _ in range(2)] == [10, 50]
+    assert source.load_rate == 6

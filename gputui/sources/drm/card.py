@@ -1,12 +1,12 @@
 """One AMD or Intel card as a source of readings."""
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from gputui.model.metrics import GPU_METRICS, METRIC_GROUPS, PROCESSES
+from gputui.model.plausibility import DeviceCheck
 from gputui.model.samples import Readings
 from gputui.model.system import INTEGRATED, KIND, Gpu, State, estimate_details
 from gputui.sources.drm import amd, intel
@@ -52,15 +52,11 @@ _FROM_INTEL_CLIENTS = {
     "dec_util_pct": f"that of the video engines, which also encode; {_VISIBLE}",
 }
 _FROM_AMD_CLIENTS = {"enc_util_pct": _VISIBLE, "dec_util_pct": _VISIBLE}
-_POSSIBLE = {
-    "%": (0, 100.5),
-    "°C": (-60, 200),
-    "W": (0, 4000),
-    "MHz": (0, 20_000),
-    "rpm": (0, 50_000),
+_LIMITED = {
+    "temp_slowdown_c": "temp_c",
+    "sm_clock_max_mhz": "sm_clock_mhz",
+    "mem_clock_max_mhz": "mem_clock_mhz",
 }
-"""By unit. Outside these, a figure is firmware's way of saying that it has none."""
-_LIMIT_UNITS = {"temp_slowdown_c": "°C", "sm_clock_max_mhz": "MHz", "mem_clock_max_mhz": "MHz"}
 _IDLE_BELOW_PCT = 2
 _LOST_AFTER = 3
 """Readings in a row without any value. One alone is a reset, or a card falling asleep."""
@@ -154,7 +150,7 @@ class Card:
             limits={
                 name: limit
                 for name, limit in sensors.limits.items()
-                if limit and limit > 0 and _is_possible(limit, _LIMIT_UNITS.get(name, ""))
+                if limit and limit > 0 and _is_possible(name, limit)
             },
             details={name: text for name, text in details.items() if text},
             missing=missing,
@@ -184,13 +180,9 @@ def _sums_in_place_of_sensors(sensors: Sensors, driver: str) -> dict[str, str]:
 
 
 def _read_all(readers: Mapping[str, Reader]) -> dict[str, float]:
-    return {
-        metric: value
-        for metric, read in readers.items()
-        if (value := read()) is not None and _is_possible(value, GPU_METRICS[metric].unit)
-    }
+    return {metric: value for metric, read in readers.items() if (value := read()) is not None}
 
 
-def _is_possible(value: float, unit: str) -> bool:
-    lowest, highest = _POSSIBLE.get(unit, (0, math.inf))
-    return lowest <= value <= highest
+def _is_possible(name: str, limit: float) -> bool:
+    """Firmware says with an absurd figure that it has none."""
+    return name not in _LIMITED or bool(DeviceCheck(None).in_range(_LIMITED[name], limit))
