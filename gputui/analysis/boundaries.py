@@ -14,7 +14,7 @@ LEAST_CHANGE = 10.0
 STANDARD_ERRORS = 4.5
 LONGEST_CYCLE_S = 10.0
 """Work and waiting that alternate faster than this are one phase."""
-MOST_PHASES = 500
+SETTLED_S = 10.0
 _MOST_COLUMNS = 30_000
 _SWINGS = 4
 Rows = NDArray[np.intp]
@@ -33,12 +33,7 @@ def find_boundaries(shape: Values, interval: float) -> Rows:
     edges = _without_cycles(edges, stretches.means(edges), max(LONGEST_CYCLE_S / interval, 10))
     while len(edges) > 2 and (brief := _sizes_beside(edges) * interval < SHORTEST_PHASE_S).any():
         edges = _without_weakest(edges, stretches.contrast(edges), brief)
-    edges = stretches.joined(edges)
-    while (surplus := len(edges) - 1 - MOST_PHASES) > 0:
-        cost = stretches.contrast(edges) * _sizes_beside(edges)
-        edges = _without_weakest(edges, cost, cost <= np.partition(cost, surplus)[surplus - 1])
-        edges = stretches.joined(edges)
-    return edges
+    return stretches.joined(edges)
 
 
 def _found_in_steps(shape: Values, interval: float, size: int) -> Rows:
@@ -111,6 +106,10 @@ class _Stretches:
         scatter = (squares - sums * sums / (stops - firsts)) * (sizes / (stops - firsts))
         pooled = np.maximum(scatter[:, 1:] + scatter[:, :-1], 0)
         error = np.sqrt(pooled / (sizes[1:] * sizes[:-1] * self._independent))
+        # A stretch that outlasts a cycle has shown its own jitter, and is not held to the other's.
+        own = np.maximum(scatter, 0) / (sizes * sizes * self._independent)
+        settled = _sizes_beside(edges) * self._independent >= SETTLED_S
+        error = np.where(settled, np.minimum(error, np.sqrt(own[:, 1:] + own[:, :-1])), error)
         # The briefer a stretch, the further it must stand out.
         least = LEAST_CHANGE * (1 + 3 / (_sizes_beside(edges) * self._independent))
         needed = np.maximum(least, STANDARD_ERRORS * error)

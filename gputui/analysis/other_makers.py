@@ -7,10 +7,9 @@ from math import isnan, nan
 
 from gputui.analysis.evidence import listed_with_power
 from gputui.analysis.signals import Signals
-from gputui.analysis.verdicts import Diagnosis, Verdict
+from gputui.analysis.verdicts import DESKTOP_BELOW, IDLE_BELOW, Diagnosis, Verdict
 from gputui.model.system import Gpu
 
-_IDLE_BELOW = 2
 _FED_FROM = 80
 _CONTROLLER_SATURATED_FROM = 80
 
@@ -24,13 +23,13 @@ def judge_other_maker(s: Signals, gpu: Gpu, advice: dict[Verdict, str]) -> Diagn
         s,
         ("busy about" if gpu.is_estimated("gpu_util_pct") else "busy", s.gpu_util_pct),
         ("memory controller", s.mem_util_pct),
-        ("video engines", video if video >= _IDLE_BELOW else nan),
+        ("video engines", video if video >= IDLE_BELOW else nan),
     )
-    if max(s.gpu_util_pct, video) < _IDLE_BELOW:
+    if s.gpu_util_pct < DESKTOP_BELOW and video < IDLE_BELOW:
         verdict = Verdict.IDLE
     elif s.mem_util_pct >= _CONTROLLER_SATURATED_FROM:
         verdict = Verdict.MEMORY_BOUND
-    elif _IDLE_BELOW <= s.gpu_util_pct < _FED_FROM:
+    elif DESKTOP_BELOW <= s.gpu_util_pct < _FED_FROM:
         spare = "It has time to spare; a job that should fill it is waiting for data or launches."
         return Diagnosis(Verdict.BUSY, evidence, spare, estimate=True)
     else:

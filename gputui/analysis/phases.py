@@ -10,18 +10,19 @@ import numpy as np
 
 from gputui.analysis.boundaries import SHORTEST_PHASE_S, Rows, find_boundaries
 from gputui.analysis.coverage import overlap
-from gputui.analysis.rules import IDLE_BELOW, judge
+from gputui.analysis.rules import judge
 from gputui.analysis.signals import (
     AVERAGED,
     LOAD,
     SM,
     Mask,
     Signals,
+    is_glimpsed,
     is_measured,
     read_signals,
     shape_of,
 )
-from gputui.analysis.verdicts import Diagnosis, Verdict
+from gputui.analysis.verdicts import IDLE_BELOW, Diagnosis, Verdict
 from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
@@ -93,9 +94,10 @@ def _inherited(around: Sequence[Phase], limits: Times) -> Rows:
 def _judged(totals: Times, levels: Times, times: list[float], gpu: Gpu) -> Iterator[Phase]:
     """A phase for each stretch, except that neighbours which tell the same story are joined."""
     changes = np.abs(np.diff(levels))
-    # Utilisation is a glimpse, which can beat against the steps of a job. GPM's means cannot.
+    # A glimpse of utilisation can beat against the steps of a job. GPM's means cannot.
     active = np.minimum(levels[SM, 1:], levels[SM, :-1])
     mirage = (active >= 5) & (changes[AVERAGED].max(axis=0) < np.minimum(5, active / 4))
+    mirage &= is_glimpsed(gpu)
     distinct = changes.max(axis=0) >= DISTINCT_FROM
     found = [judge(Signals(*means), gpu) for means in _means(totals).tolist()]
     alike = np.array(list(map(_are_alike, found, found[1:], distinct)), bool)

@@ -1,15 +1,15 @@
 """From mean readings to a verdict. docs/diagnosis.md explains each rule and threshold."""
 
 from math import isnan, nan
+from typing import Any, NamedTuple
 
 from gputui.analysis.evidence import listed, listed_with_power, pct
 from gputui.analysis.other_makers import judge_other_maker
-from gputui.analysis.signals import USUAL_NVLINK_MIB_S, Signals, pcie_capacity
-from gputui.analysis.verdicts import Diagnosis, Verdict
+from gputui.analysis.signals import Signals, is_glimpsed, nvlink_capacity, pcie_capacity
+from gputui.analysis.verdicts import DESKTOP_BELOW, IDLE_BELOW, Diagnosis, Verdict
 from gputui.model.system import Gpu
 from gputui.units import format_value
 
-IDLE_BELOW = 2
 ONE_SM_FROM = 0.5
 """Takes its place without utilisation: a kernel that runs on one SM shows no more."""
 FED_FROM = 80
@@ -31,6 +31,12 @@ CONTROLLER_SATURATED_FROM = 80
 CONTROLLER_BUSY_FROM = 65
 HIGH_POWER_FROM = 85
 LOW_POWER_BELOW = 35
+WORKING_W_FROM, WORKING_SHARE_FROM, SMALL_CARD_WORKING_FROM = 150, 30, 60
+"""A large card at rest can draw those watts, and a small one that share of its limit; none both."""
+LARGEST_RESTING_W = 280
+"""For logs without the limit."""
+CONTROLLER_ODD_FROM, CONTROLLER_IMPOSSIBLE_FROM = 1.7, 2.5
+"""Multiples of DRAM bandwidth. Over the same time, the controller reads about 1.3 times that."""
 
 _ADVICE = {
     Verdict.IDLE: "If a job should be running, see whether it is loading, saving or stuck.",
@@ -55,6 +61,9 @@ _DATA_OR_LAUNCHES = (
 _LAUNCHES_OR_DATA = (
     "Try a bigger batch, torch.compile or CUDA graphs; if none helps, look at the data loader."
 )
+_SMALL_KERNELS_OR_DATA = (
+    "Try a bigger batch; but if it works in short steps, it waits for data between them."
+)
 _USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if precision allows."
 
 
@@ -63,7 +72,10 @@ def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
     if not gpu.is_nvidia:
         return judge_other_maker(signals, gpu, _ADVICE)
     estimate = isnan(signals.sm_active_pct) or isnan(signals.gpu_util_pct)
-    if not (found := _copying(signals, gpu) or _no_kernels(signals) or _kernels(signals, gpu)):
+    found = _copying(signals, gpu)
+    if not found and is_glimpsed(gpu) and (refuted := _despite_glimpses(signals)):
+        return refuted
+    if not (found := found or _no_kernels(signals) or _kernels(signals, gpu)):
         return None
     verdict, evidence = found
     advice = _ADVICE[verdict]
@@ -73,10 +85,50 @@ def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
         advice = _DATA_OR_LAUNCHES
     elif verdict is Verdict.LAUNCH_BOUND and 2 * signals.sm_active_pct > signals.gpu_util_pct:
         advice = _LAUNCHES_OR_DATA
-    elif verdict is Verdict.UNDERFILLED and _works_hard(signals):
-        # So does a starved job look, if the glimpses of utilisation happen to fall on its steps.
+    if is_glimpsed(gpu) and _could_be_starved(verdict, signals):
         estimate = True
+        advice = _SMALL_KERNELS_OR_DATA if verdict is Verdict.UNDERFILLED else advice
     return Diagnosis(verdict, evidence, advice, estimate or _could_differ(verdict, signals, gpu))
+
+
+def draws_working_power(power: Any, limit: Any) -> Any:
+    """More than a GPU at rest does. For numbers, or arrays of them."""
+    of_large_card = (power >= WORKING_W_FROM) & (100 * power >= WORKING_SHARE_FROM * limit)
+    by_share = (limit > 0) & (of_large_card | (100 * power >= SMALL_CARD_WORKING_FROM * limit))
+    return by_share | ((power >= LARGEST_RESTING_W) & (limit != limit))
+
+
+def _despite_glimpses(s: Signals) -> Diagnosis | None:
+    """Where a true mean shows that the glimpses fell between a job's steps, or on them."""
+    busy, sms, starved = s.gpu_util_pct, s.sm_active_pct, _ADVICE[Verdict.HOST_BOUND]
+    between, on = (f"the samples fell {it} its steps" for it in ("between", "on"))
+    if isnan(sms):
+        resting = busy < DESKTOP_BELOW and not _video(s) >= IDLE_BELOW
+        if resting and draws_working_power(s.power_w, s.power_limit_w):
+            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}: {between}", starved, True)
+        if s.mem_util_pct >= CONTROLLER_BUSY_FROM and _power_share(s) < LOW_POWER_BELOW:
+            evidence = f"{_load(s)}: too little power for that load to be steady"
+            return Diagnosis(Verdict.BUSY, evidence, _ADVICE[Verdict.BUSY], True)
+    elif IDLE_BELOW <= sms < LARGE_KERNELS_FROM:
+        if busy < sms / 2:
+            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}: {between}", starved)
+        if busy >= FILLED_FROM and _controller_per_dram(s) >= CONTROLLER_IMPOSSIBLE_FROM:
+            memory = listed(("memory controller", s.mem_util_pct), ("DRAM", s.dram_bw_pct))
+            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}, {memory}: {on}", starved, True)
+    return None
+
+
+def _could_be_starved(verdict: Verdict, s: Signals) -> bool:
+    """Whether heavy kernels in short steps would read the same, had the glimpses hit those."""
+    if verdict in (Verdict.IDLE, Verdict.HOST_BOUND, Verdict.TRANSFER_BOUND):
+        return False
+    if not 5 <= s.sm_active_pct < LARGE_KERNELS_FROM:
+        return False
+    if _controller_per_dram(s) >= CONTROLLER_ODD_FROM:
+        return True
+    if verdict is Verdict.LAUNCH_BOUND:  # Small kernels can stream memory, but fill no pipe.
+        return 100 * _busiest_pipe(s)[1] >= SATURATED_FROM * s.sm_active_pct
+    return _works_hard(s)
 
 
 def _could_differ(verdict: Verdict, s: Signals, gpu: Gpu) -> bool:
@@ -85,9 +137,11 @@ def _could_differ(verdict: Verdict, s: Signals, gpu: Gpu) -> bool:
         return isnan(s.tensor_active_pct)
     if verdict is Verdict.COMPUTE_BOUND:
         return isnan(s.dram_bw_pct)
-    if verdict is Verdict.TRANSFER_BOUND:  # The link may be twice as fast as was assumed.
-        share = _busiest_link(s, gpu)[2] / 2
-        return "pcie_max_mib_s" not in gpu.limits and not s.sm_active_pct < min(share, 30)
+    if verdict is Verdict.TRANSFER_BOUND:
+        link = _busiest_link(s, gpu)
+        # PCIe may be twice as fast as was assumed, and NVLink many times.
+        anyhow = link.name == "PCIe" and s.sm_active_pct < min(link.share / 2, 30)
+        return link.is_assumed and not anyhow
     if verdict in (Verdict.UNDERFILLED, Verdict.LAUNCH_BOUND):
         return isnan(_highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s)) and s.sm_active_pct < 30
     return False
@@ -96,21 +150,34 @@ def _could_differ(verdict: Verdict, s: Signals, gpu: Gpu) -> bool:
 Ruling = tuple[Verdict, str]
 
 
+class _Link(NamedTuple):
+    name: str
+    rate: float
+    share: float
+    """Of the time, that it takes to carry so much."""
+    is_assumed: bool
+    """Its speed was not recorded."""
+
+
 def _copying(s: Signals, gpu: Gpu) -> Ruling | None:
-    name, rate, share = _busiest_link(s, gpu)
+    name, rate, share, is_assumed = _busiest_link(s, gpu)
     if not share >= COPYING_FROM:
         return None
     kernels = s.mem_util_pct if isnan(s.sm_active_pct) else s.sm_active_pct
-    if share >= FED_FROM or kernels < min(share, 30):
+    is_full = share >= FED_FROM and not (is_assumed and kernels >= FILLED_FROM)
+    if is_full or kernels < min(share, 30):
         return Verdict.TRANSFER_BOUND, f"{name} carries {format_value(rate, 'MiB/s')}; {_load(s)}"
     return None
 
 
 def _no_kernels(s: Signals) -> Ruling | None:
-    least = ONE_SM_FROM if isnan(s.gpu_util_pct) else IDLE_BELOW
-    if not _highest(s.gpu_util_pct, s.sm_active_pct) < least:
+    if isnan(s.gpu_util_pct):
+        rests = s.sm_active_pct < ONE_SM_FROM
+    else:
+        rests = s.gpu_util_pct < DESKTOP_BELOW and not s.sm_active_pct >= IDLE_BELOW
+    if not rests:
         return None
-    if (video := _highest(s.enc_util_pct, s.dec_util_pct)) >= IDLE_BELOW:
+    if (video := _video(s)) >= IDLE_BELOW:
         return Verdict.BUSY, f"no kernels to speak of; video engines at {pct(video)}"
     return Verdict.IDLE, _load(s)
 
@@ -124,7 +191,7 @@ def _kernels(s: Signals, gpu: Gpu) -> Ruling | None:
     if busy >= FED_FROM:
         return _never_waiting(s, busy)
     # Copies count as utilisation, but use no SM.
-    copying = min(_highest(_busiest_link(s, gpu)[2], 0), busy / 2)
+    copying = min(_highest(_busiest_link(s, gpu).share, 0), busy / 2)
     fill = min(100, 100 * s.sm_active_pct / (busy - copying))
     waits = f"waits {pct(100 - busy)} of the time"
     if fill >= LARGE_KERNELS_FROM:
@@ -178,7 +245,7 @@ def _without_utilisation(s: Signals) -> Ruling:
 
 
 def _without_sm_activity(s: Signals) -> Ruling | None:
-    power = 100 * s.power_w / s.power_limit_w if s.power_limit_w > 0 else nan
+    power = _power_share(s)
     busy, controller, facts = s.gpu_util_pct, s.mem_util_pct, _load(s)
     if controller >= CONTROLLER_SATURATED_FROM:
         return Verdict.MEMORY_BOUND, facts
@@ -197,14 +264,28 @@ def _without_sm_activity(s: Signals) -> Ruling | None:
     return Verdict.BUSY, facts
 
 
-def _busiest_link(s: Signals, gpu: Gpu) -> tuple[str, float, float]:
-    """Its name, its rate, and the share of the time that it takes to carry so much."""
+def _controller_per_dram(s: Signals) -> float:
+    """A glimpse against a true mean of much the same thing, less a margin for rounding."""
+    return (s.mem_util_pct - 3) / s.dram_bw_pct if s.dram_bw_pct >= 2 else nan
+
+
+def _power_share(s: Signals) -> float:
+    return 100 * s.power_w / s.power_limit_w if s.power_limit_w > 0 else nan
+
+
+def _video(s: Signals) -> float:
+    return _highest(s.enc_util_pct, s.dec_util_pct)
+
+
+def _busiest_link(s: Signals, gpu: Gpu) -> _Link:
     pcie = _highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s)
     pcie_share = 100 * pcie / (pcie_capacity(gpu) * LINK_IN_PRACTICE)
-    nvlink_share = 100 * s.nvlink_rx_mib_s / (USUAL_NVLINK_MIB_S * LINK_IN_PRACTICE)
+    nvlink_share = 100 * s.nvlink_rx_mib_s / (nvlink_capacity(gpu) * LINK_IN_PRACTICE)
     if nvlink_share > _highest(pcie_share, 0):
-        return "NVLink", s.nvlink_rx_mib_s, nvlink_share
-    return "PCIe", pcie, pcie_share
+        return _Link(
+            "NVLink", s.nvlink_rx_mib_s, nvlink_share, "nvlink_max_mib_s" not in gpu.limits
+        )
+    return _Link("PCIe", pcie, pcie_share, "pcie_max_mib_s" not in gpu.limits)
 
 
 def _busiest_pipe(s: Signals) -> tuple[str, float]:

@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 USUAL_PCIE_MIB_S = 30_000.0
 """Generation 4 x16, for logs that do not name their link."""
 USUAL_NVLINK_MIB_S = 300_000.0
-"""One direction of an A100's links. The driver's figure is not recorded."""
+"""One direction of an A100's links, likewise."""
 _BARELY_WORKING_PCT = 4
 _LIGHT_PCT = 20
 
@@ -39,7 +39,7 @@ class Signals(NamedTuple):
     pcie_tx_mib_s: float = math.nan
     nvlink_rx_mib_s: float = math.nan
     stopped: float = math.nan
-    """No metric, but the share of samples whose utilisation was zero, from 0 to 1."""
+    """No metric, but the share of samples in which the GPU stood still, from 0 to 1."""
 
 
 LOAD, SM, _CONTROLLER, _POWER, _LIMIT = range(5)
@@ -54,6 +54,15 @@ def pcie_capacity(gpu: Gpu) -> float:
     return gpu.limits.get("pcie_max_mib_s") or USUAL_PCIE_MIB_S
 
 
+def nvlink_capacity(gpu: Gpu) -> float:
+    return gpu.limits.get("nvlink_max_mib_s") or USUAL_NVLINK_MIB_S
+
+
+def is_glimpsed(gpu: Gpu) -> bool:
+    """Whether utilisation covers only a moment of each interval, and so can miss a job's steps."""
+    return "gpu_util_pct" not in gpu.averaged
+
+
 def read_signals(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:
     """A lane for each field of `Signals`, and a column for each row."""
     lanes = np.empty((len(Signals._fields), rows.stop - rows.start), np.float32)
@@ -62,11 +71,15 @@ def read_signals(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:
     for lane, metric in _PRIMARY:
         if timeline.has(key, metric):
             lanes[lane] = timeline.values(key, metric)[rows]
-    if math.isnan(np.add.reduce(lanes[SM])):
-        for lane, metric in _FOR_ESTIMATES:
-            if timeline.has(key, metric):
-                lanes[lane] = timeline.values(key, metric)[rows]
+    glimpsed, lacks_gpm = is_glimpsed(gpu), math.isnan(np.add.reduce(lanes[SM]))
+    for lane, metric in _FOR_ESTIMATES if lacks_gpm else _FOR_ESTIMATES[:glimpsed]:
+        if timeline.has(key, metric):
+            lanes[lane] = timeline.values(key, metric)[rows]
     np.subtract(1, np.sign(lanes[LOAD]), out=lanes[-1])
+    if not glimpsed:
+        # Whether a short stop empties one sample depends only on where the ticks fall.
+        still = np.concatenate([[False], lanes[LOAD] == 0, [False]])
+        lanes[-1] *= still[:-2] | still[2:]
     return lanes
 
 
@@ -79,7 +92,8 @@ def shape_of(lanes: Values, gpu: Gpu) -> Values:
     """The lanes in percentage points, free of gaps, so that two moments can be compared."""
     limit = float(lanes[_LIMIT, -1])
     shape: Values = np.fmax(lanes, 0)
-    shape *= _points_per_unit(limit if limit > 0 else math.inf, pcie_capacity(gpu))
+    limit = limit if limit > 0 else math.inf
+    shape *= _points_per_unit(limit, pcie_capacity(gpu), nvlink_capacity(gpu))
     if not math.isnan(lanes[SM, -1]):
         shape[_CONTROLLER:_LIMIT] = 0  # Power trails the load, and GPM knows the traffic better.
     load = np.maximum(shape[LOAD], shape[SM], out=shape[LOAD])
@@ -90,11 +104,11 @@ def shape_of(lanes: Values, gpu: Gpu) -> Values:
 
 
 @lru_cache(maxsize=64)
-def _points_per_unit(power_limit: float, pcie: float) -> Values:
+def _points_per_unit(power_limit: float, pcie: float, nvlink: float) -> Values:
     scales = {
         "power_w": 50 / power_limit,
         "pcie_rx_mib_s": 100 / pcie,
         "pcie_tx_mib_s": 100 / pcie,
-        "nvlink_rx_mib_s": 100 / USUAL_NVLINK_MIB_S,
+        "nvlink_rx_mib_s": 100 / nvlink,
     }
     return np.array([[scales.get(name, 1)] for name in Signals._fields], np.float32)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gputui.analysis.episodes import Finding, episodes, few, seconds_of, span_of
-from gputui.analysis.rules import FED_FROM, IDLE_BELOW
+from gputui.analysis.rules import FED_FROM
+from gputui.analysis.verdicts import IDLE_BELOW
 from gputui.model.blocks import Times
 from gputui.model.metrics import METRICS
 from gputui.model.processes import Process

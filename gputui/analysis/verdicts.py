@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from enum import Enum
 
+IDLE_BELOW = 2
+DESKTOP_BELOW = 5
+"""Drawing a desktop takes a few percent of a GPU's time, and is no job."""
+
 
 class Verdict(str, Enum):
     IDLE = "idle"

@@ -139,3 +139,15 @@ def test_a_steady_workload_is_one_phase_and_a_checkpoint_is_its_own(rate):
 def test_findings(name, expected):
     timeline = recording(name)
     assert [f.kind for f in find_findings(timeline, first_gpu(timeline), timeline.span)] == expected
+
+
+@pytest.mark.parametrize("rate", ["100ms", "1s", "no-gpm"])
+def test_of_the_labels_only_the_leak_has_a_finding_about_memory(rate):
+    timeline = recording(f"development-{rate}")
+    found = [
+        (label.name, finding.kind)
+        for label in timeline.labels.values()
+        for finding in find_findings(timeline, first_gpu(timeline), timeline.label_span(label))
+        if "memory" in finding.kind
+    ]
+    assert found == [("resnet50-leak", "memory-growth")]

@@ -6,9 +6,11 @@ import pytest
 from gputui.analysis.diagnosis import Verdict, current_diagnosis, diagnose
 from gputui.analysis.rules import judge
 from gputui.analysis.signals import Signals
+from gputui.formats.loading import load
 from gputui.model.system import Gpu
 from gputui.model.timeline import Timeline
 from tests.analysis.loads import GPM, LOADS, between, first_gpu, play, stuttering
+from tests.support.shared import INPUTS
 from tests.support.timelines import make_gpus, make_timeline
 
 H100 = make_gpus(1)[0]
@@ -79,6 +81,31 @@ def test_a_link_is_measured_against_its_own_speed():
     guessed = judge(readings._replace(pcie_rx_mib_s=20_000), Gpu("gpu0", 0))
     assert guessed.title == "transfer-bound (estimate)"
     assert "NVLink" in judge(Signals(100, 15, nvlink_rx_mib_s=150_000), H100).evidence
+
+
+@pytest.mark.parametrize(
+    ("capacity", "sms", "title"),
+    [
+        (858_000, 95, "compute-bound"),
+        (None, 95, "compute-bound"),
+        (286_000, 95, "transfer-bound"),
+        (858_000, 15, "transfer-bound"),
+        (None, 15, "transfer-bound (estimate)"),
+        (None, 0, "transfer-bound (estimate)"),
+    ],
+)
+def test_nvlink_is_measured_against_its_own_speed(capacity, sms, title):
+    limits = {"pcie_max_mib_s": 60_096} | ({"nvlink_max_mib_s": capacity} if capacity else {})
+    units = {"tensor_active_pct": 0.8 * sms, "dram_bw_pct": 0.3 * sms}
+    readings = Signals(100, sms, nvlink_rx_mib_s=172_000, **units)
+    assert judge(readings, Gpu("gpu0", 0, limits=limits)).title == title
+
+
+def test_a_desktop_is_idle_on_any_card_but_heavy_kernels_are_not():
+    assert verdict_of(load(INPUTS / "desktop-three-percent.csv").timeline).verdict == "idle"
+    assert judge(Signals(3), Gpu("gpu0", 0, details={"Driver": "amdgpu"})).verdict == "idle"
+    assert judge(Signals(3, 1), H100).verdict == "idle"
+    assert judge(Signals(4, 3.8), H100).verdict == "host-bound"
 
 
 def test_a_glimpse_of_utilisation_cannot_prove_that_heavy_kernels_are_small():

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 
 from gputui.analysis.findings import find_findings
+from gputui.analysis.ranges import select
+from gputui.formats.loading import load
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.system import Gpu, System
 from tests.analysis.loads import between, first_gpu
+from tests.support.shared import INPUTS
 from tests.support.timelines import LIMITS, START, make_timeline
 
 
@@ -137,6 +140,49 @@ def test_what_is_not_a_leak(used):
 def test_memory_that_stays_at_the_ceiling_gets_no_forecast():
     [found] = memory(steps((9000, 80_500, 500), (80_500, 90)))
     assert found.text.endswith("and is full")
+
+
+@pytest.mark.parametrize("label", [None, "load", "train", "save"])
+def test_the_rest_of_the_file_explains_a_load_and_a_checkpoint(label):
+    timeline = load(INPUTS / "load-train-save.gpd").timeline
+    [span] = select(timeline, None, None, label)
+    assert find_findings(timeline, first_gpu(timeline), span) == []
+
+
+def test_a_long_leak_is_found_in_any_range_though_it_stopped():
+    timeline = load(INPUTS / "leak-then-eval.gpd").timeline
+    [found] = findings(timeline)
+    assert found.text == "memory grew by 14 MiB/s for 59m59s, to 68.4 GiB, and then stopped"
+    [span] = select(timeline, "3000", "3300", None)
+    assert [it.kind for it in find_findings(timeline, first_gpu(timeline), span)] == [found.kind]
+
+
+@pytest.mark.parametrize("after", [0, 45_000, 70_000, 78_000])
+def test_a_long_leak_is_found_whatever_follows(after):
+    [found] = memory(steps((0, 20_000, 20), (20_000, 70_000, 3600), (after, 9000)))
+    assert found.span.end == pytest.approx(START + 3619, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("columns", "count"),
+    [
+        ({"gpu_util_pct": 0}, 0),
+        ({"gpu_util_pct": 15, "sm_active_pct": 0, "pcie_rx_mib_s": 310}, 0),
+        ({"gpu_util_pct": 0, "sm_active_pct": 0, "pcie_rx_mib_s": 1}, 1),
+        ({"gpu_util_pct": 15, "sm_active_pct": 12, "pcie_rx_mib_s": 310}, 1),
+    ],
+    ids=["no work yet", "copied in", "nothing copied", "a starved job leaks"],
+)
+def test_a_model_that_is_still_loading_is_no_leak_and_holds_nothing_idle(columns, count):
+    timeline = timeline_of(mem_used_mib=steps((500, 60_500, 200)), **columns)
+    assert [found.kind for found in findings(timeline)] == ["memory-growth"] * count
+
+
+def test_a_short_range_of_a_long_idle_hold_shows_it():
+    timeline = timeline_of(gpu_util_pct=steps((100, 21), (0, 120)), mem_used_mib=30_720)
+    [found] = find_findings(timeline, first_gpu(timeline), between(30, 40))
+    assert (found.kind, found.span) == ("idle-holding-memory", between(30, 40))
+    assert found.text.startswith("idle for 10s")
 
 
 def test_idle_memory_names_its_process():

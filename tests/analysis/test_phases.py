@@ -3,7 +3,6 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from gputui.analysis import boundaries
 from gputui.analysis.diagnosis import current_diagnosis
 from gputui.analysis.findings import find_findings
 from gputui.analysis.phases import find_phases, find_phases_within
@@ -54,6 +53,12 @@ def test_boundaries_lie_within_a_sample_of_the_changes(interval):
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slow_loader_and_small_kernels_are_told_apart(seed):
+    parts = *stuttering(0.3, 1.2, seconds=60, seed=seed), ("launch-bound", 60)
+    assert [verdict for verdict, *_ in outline(play(*parts))] == ["host-bound", "launch-bound"]
+
+
 def test_a_warm_up_burst_does_not_make_idleness_starvation():
     assert outline(play(("idle", 10), ("balanced", 1), ("idle", 10))) == [("idle", 0, 21)]
 
@@ -79,11 +84,9 @@ def test_several_spans_leave_out_what_lies_between_them():
     ]
 
 
-def test_too_many_phases_lose_the_slightest(monkeypatch):
-    monkeypatch.setattr(boundaries, "MOST_PHASES", 4)
-    found = outline(play(*[("balanced", 60), ("idle", 4)] * 5, ("transfer-bound", 100)))
-    assert len(found) <= 4
-    assert found[-1] == ("transfer-bound", 320, 420)
+def test_each_of_many_jobs_keeps_its_verdict():
+    found = outline(play(*[("compute-bound", 300), ("idle", 200)] * 300, interval=10))
+    assert [verdict for verdict, *_ in found] == ["compute-bound", "idle"] * 300
 
 
 def test_a_long_fine_recording_keeps_exact_boundaries():
