@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from gputui.model.system import Gpu, State
-from gputui.model.throttle import HELD_DOWN
 
 _IDLE_BELOW_PCT = 5
 
@@ -16,6 +15,9 @@ class Entry(NamedTuple):
     values: Mapping[str, float]
     trouble: str | None = None
     verdict: str | None = None
+    throttled_by: Sequence[str] = ()
+    is_harmless: bool = False
+    """The trouble is a program's own, and not the GPU's."""
 
     @property
     def is_failing(self) -> bool:
@@ -35,7 +37,7 @@ class Entry(NamedTuple):
 
     @property
     def is_throttled(self) -> bool:
-        return bool(int(self.values.get("throttle", 0)) & HELD_DOWN)
+        return bool(self.throttled_by)
 
 
 # Idle GPUs that hold the most memory come first, and throttled ones with the lowest clock.
@@ -46,7 +48,7 @@ ORDERS: dict[str, Callable[[Entry], tuple[float, ...]]] = {
         not it.is_throttled,
         it.values.get("sm_clock_mhz", 0) * it.is_throttled,
     ),
-    "failing": lambda it: (not it.is_failing,),
+    "failing": lambda it: (not it.is_failing, it.is_harmless),
 }
 
 

@@ -87,3 +87,13 @@ def test_a_reused_or_foreign_pid_is_refused(sleeper, change, why):
     with pytest.raises(GputuiError, match=why):
         send_signal(replace(sleeper.listed, **change), signal.SIGKILL)
     assert sleeper.poll() is None
+
+
+async def test_the_history_has_a_peak_that_lasted_one_sample():
+    usual = Usage(Process(30, "a", "train.py"), "GPU-0", 1024, 5)
+    lists = [(0, usual), (501, usual._replace(mem_used_mib=20480)), (502, usual)]
+    timeline = wandering_timeline(1000)
+    timeline.add(Page(START, lambda: [Snapshot(START + at, (it,)) for at, it in lists]))
+    async with running(timeline) as user:
+        await user.press("P")
+        assert "up to 20.0 GiB" in user.text

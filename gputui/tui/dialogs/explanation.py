@@ -4,6 +4,7 @@ from gputui.analysis.diagnosis import Diagnosis, diagnose
 from gputui.analysis.findings import find_findings
 from gputui.formats.description import Section
 from gputui.model.annotations import SWITCHES
+from gputui.tui.documents.hosts import severity
 from gputui.tui.panels.scene import Scene
 from gputui.tui.panels.verdicts import verdict_run
 from gputui.units import format_duration
@@ -28,9 +29,10 @@ def explanation(scene: Scene) -> list[Section]:
         sections.append(Section("Findings", findings or [("", "None")]))
     tags = {it.key: f"GPU {it.tag}: " for it in timeline.system.gpus}
     happened = [it for it in timeline.events_within(span) if it.kind not in SWITCHES]
+    worst = sorted(happened, key=severity)[-_MOST_LISTED:]
     events = [
         (scene.time_text(event.time), tags.get(event.gpu or "", "") + event.text)
-        for event in happened[-_MOST_LISTED:]
+        for event in sorted(worst, key=lambda it: it.time)
     ]
     return [*sections, Section("Events", events or [("", "None")])]
 

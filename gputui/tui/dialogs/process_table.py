@@ -1,5 +1,6 @@
 """All processes at the cursor: sorted, filtered, each with its history, and open to signals."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -23,7 +24,7 @@ from gputui.tui.workbench import Workbench
 from gputui.units import format_clock, format_duration, format_value
 
 _REFRESH_S = 2.0
-_MOST_MOMENTS = 60
+_MOST_MOMENTS, _MOST_ROWS_READ = 60, 20_000
 
 
 class ProcessTable(Dialog[None]):
@@ -51,7 +52,9 @@ class ProcessTable(Dialog[None]):
         self._table: DataTable[Text] = DataTable(cursor_type="row")
         self._usages: tuple[Usage, ...] = ()
         self._listed: list[Usage] = []
-        self._history: list[tuple[Usage, ...]] = []
+        self._history: list[set[Usage]] = []
+        """For each cell of a sparkline."""
+        self._is_complete = True
 
     def content(self) -> ComposeResult:
         yield Input(self._order.filter, "/ filters by PID, user, job or command", compact=True)
@@ -110,7 +113,11 @@ class ProcessTable(Dialog[None]):
         self.retitle(f"Processes at {format_clock(moment)}")
         self._usages = () if row is None else timeline.processes.at(moment) or ()
         moments = np.linspace(*visible, max(2, min(_MOST_MOMENTS, self.app.size.width - 36)))
-        self._history = [timeline.processes.at(it) or () for it in moments.tolist()]
+        self._history = [set(timeline.processes.at(it) or ()) for it in moments.tolist()]
+        rows = timeline.rows(visible)
+        self._is_complete = rows.stop - rows.start <= _MOST_ROWS_READ
+        for snapshot in timeline.processes.between(*visible) if self._is_complete else ():
+            self._history[moments.searchsorted(snapshot.time)].update(snapshot.usages)
         self._fill()
 
     def _fill(self) -> None:
@@ -136,19 +143,20 @@ class ProcessTable(Dialog[None]):
                 "No process matches" if self._order.filter else "No process is using a GPU"
             )
             return
-        past = [next((it for it in then if _same(it, usage)), None) for then in self._history]
+        past = [[it for it in then if _same(it, usage)] for then in self._history]
         in_view = format_duration(self._bench.visible.duration)
         lines = [Text(f"Its history over the {in_view} in view", "dim")]
+        bound = "up to" if self._is_complete else "peak of at least"
         for name, unit, values in (
-            ("Memory", "MiB", [it and it.mem_used_mib for it in past]),
-            ("Load", "%", [it and it.gpu_util_pct for it in past]),
+            ("Memory", "MiB", [_peak(it.mem_used_mib for it in then) for then in past]),
+            ("Load", "%", [_peak(it.gpu_util_pct for it in then) for then in past]),
         ):
-            top = max((value for value in values if value is not None), default=None)
+            top = _peak(values)
             levels = [np.nan if value is None else value for value in values]
             line = sparkline(levels, 100 if unit == "%" else top or 1)
             colour = self.app.current_theme.primary
             lines.append(
-                Text.assemble(f"{name:7}", (line, colour), f"  up to {format_value(top, unit)}")
+                Text.assemble(f"{name:7}", (line, colour), f"  {bound} {format_value(top, unit)}")
             )
         details.update(Text("\n").join([*lines, as_text(usage.process.description)]))
 
@@ -157,6 +165,10 @@ def _cell(column: str, text: str) -> Text:
     cell = as_text(text)
     cell.justify = "right" if column in NUMBER_COLUMNS else "left"
     return cell
+
+
+def _peak(values: Iterable[int | None]) -> int | None:
+    return max((value for value in values if value is not None), default=None)
 
 
 def _same(one: Usage, other: Usage) -> bool:

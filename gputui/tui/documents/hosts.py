@@ -2,10 +2,29 @@
 
 from collections.abc import Iterator
 
+from gputui.analysis.hardware_findings import throttled_at
+from gputui.model.annotations import CORRECTED, ECC, XID, Event
 from gputui.model.system import HOST, STATE_TEXT, State
-from gputui.model.timeline import GAP_INTERVALS, Timeline, state_in
+from gputui.model.timeline import GAP_INTERVALS, Span, Timeline, state_in
 from gputui.tui.documents.document import Document
 from gputui.tui.fleet_list import Entry
+
+_HARMLESS_SHOWN_S, _SERIOUS_SHOWN_S = 60.0, 3600.0
+
+
+def severity(event: Event) -> int:
+    return event.is_fault + event.is_serious
+
+
+def recent_error(timeline: Timeline, gpu: str, moment: float) -> Event | None:
+    """The GPU's worst XID or ECC error that is still worth showing; of equals, the latest."""
+    errors = [
+        it
+        for it in timeline.events_within(Span(moment - _SERIOUS_SHOWN_S, moment))
+        if it.kind in (XID, ECC) and it.gpu in (gpu, None)
+        if it.is_serious or moment - it.time <= _HARMLESS_SHOWN_S
+    ]
+    return max(reversed(errors), key=lambda it: (it.is_serious, it.kind == XID), default=None)
 
 
 def latest_row(timeline: Timeline, moment: float) -> int | None:
@@ -27,7 +46,13 @@ def entries_at(document: Document, moment: float) -> Iterator[Entry]:
         for gpu in timeline.system.gpus:
             state = state_in(readings, gpu.key)
             values = {**readings.get(HOST, {}), **readings.get(gpu.key, {})}
-            yield Entry(host, gpu, values, None if state is State.OK else STATE_TEXT[state])
+            error = recent_error(timeline, gpu.key, max(moment, float(timeline.times[row])))
+            is_error = error and (error.kind, error.code) != (ECC, CORRECTED)
+            trouble, is_harmless = None if state is State.OK else STATE_TEXT[state], False
+            if error and is_error and state in (State.OK, State.ASLEEP):
+                trouble, is_harmless = error.text, not error.is_serious
+            reasons = throttled_at(timeline, gpu, row)
+            yield Entry(host, gpu, values, trouble, None, reasons, is_harmless)
         if not timeline.system.gpus:
             problem = f"no GPU: {timeline.system.gpu_problem or 'none was recorded'}"
             yield Entry(host, None, readings.get(HOST, {}), problem)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gputui.errors import GputuiError
 from gputui.formats.loading import Loaded
+from gputui.model.throttle import throttled_by
 from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.fleet import Fleet
 from gputui.tui.documents.file import File
@@ -40,7 +41,9 @@ class Scraped:
         """The first is brief, so that the list opens sooner."""
         brief = not self.entries
         entries = [
-            Entry(it.host, it.gpu, it.values, it.trouble, it.verdict)
+            Entry(
+                it.host, it.gpu, it.values, it.trouble, it.verdict, throttled_by(it.values, it.gpu)
+            )
             for it in self._fleet.overview(brief=brief)
             if (not self._hosts or it.host in self._hosts)
             and (not self._gpus or it.gpu.index in self._gpus)

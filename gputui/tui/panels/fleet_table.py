@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from gputui.analysis.diagnosis import Verdict
-from gputui.model.throttle import throttle_reasons
 from gputui.reports.latest import marked
 from gputui.text import count
 from gputui.tui.documents.hosts import latest_row
@@ -117,7 +116,7 @@ def _state(scene: Scene, entry: Entry) -> Iterator[Run]:
         timeline = bench.document.hosts[entry.host]
         if (row := latest_row(timeline, bench.moment)) is not None:
             yield verdict_run(bench.phases_of(entry.host).at_row(timeline, entry.gpu, row))
-    if reasons := throttle_reasons(entry.values.get("throttle")):
+    if reasons := entry.throttled_by:
         yield f" ▼ {reasons[0]}", "warning"
 
 

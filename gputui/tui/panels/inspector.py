@@ -7,6 +7,7 @@ from gputui.model.annotations import SWITCHES
 from gputui.model.metrics import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span
+from gputui.tui.documents.hosts import severity
 from gputui.tui.drawing.canvas import Run
 from gputui.tui.drawing.cells import cells
 from gputui.tui.drawing.rect import Rect
@@ -68,6 +69,7 @@ def _at_cursor(scene: Scene, chosen: list[Series]) -> tuple[str, list[Row], list
     reach = max(0 if scene.is_fine else timeline.interval, ruler.cell_seconds if ruler else 0)
     near = Span(moment - reach, moment + reach)
     events = [e for e in timeline.events_within(near) if e.gpu in (None, gpu and gpu.key)]
+    events.sort(key=severity, reverse=True)
     labels = [
         it
         for it in timeline.labels_within(near)

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.statistics import peak
+from gputui.analysis.hardware_findings import throttle_masks
 from gputui.analysis.verdicts import Verdict
 from gputui.model.annotations import SWITCHES, Label
 from gputui.model.system import Gpu
-from gputui.model.throttle import HELD_DOWN, throttle_reasons
+from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span
+from gputui.tui.documents.hosts import severity
 from gputui.tui.drawing.cells import cells, role_code
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.scene import Ruler, Scene, Target
@@ -130,27 +131,27 @@ def draw_throttling(scene: Scene, gpu: Gpu, ruler: Ruler, y: int, *, shared: boo
 
 
 def draw_events(scene: Scene, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
-    """Each GPU shows its own, and those of the whole machine."""
-    for event in scene.timeline.events_within(Span(ruler.span.start, scene.visible.end)):
-        if event.kind not in SWITCHES and event.gpu in (None, gpu and gpu.key):
-            x, ink = (
-                ruler.x_of(event.time),
-                "accent" if event.kind in _HARMLESS_EVENTS else "danger",
-            )
-            scene.canvas.glyphs(x, y, "×", f"{ink}.bold")
-            name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
-            if x + len(name) < ruler.x + ruler.width:
-                scene.canvas.text(x + 1, y, name, ink, ruler.x + ruler.width)
+    """Each GPU shows its own, and those of the whole machine. The worst go on top."""
+    events = scene.timeline.events_within(Span(ruler.span.start, scene.visible.end))
+    own = (it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key))
+    for event in sorted(own, key=severity):
+        x, ink = ruler.x_of(event.time), "accent" if event.kind in _HARMLESS_EVENTS else "danger"
+        scene.canvas.glyphs(x, y, "×", f"{ink}.bold")
+        name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
+        if x + len(name) < ruler.x + ruler.width:
+            scene.canvas.text(x + 1, y, name, ink, ruler.x + ruler.width)
+        elif event.is_serious and x - len(name) >= ruler.x:
+            scene.canvas.text(x - len(name), y, name, ink)
 
 
 def _throttle_masks(scene: Scene, gpu: Gpu, ruler: Ruler) -> list[int]:
     """For each cell, or none if they are all zero."""
     columns = scene.columns(ruler)
-    masks = scene.timeline.values(gpu.key, "throttle")[columns.rows]
-    if not int(peak(masks) or 0) & HELD_DOWN:
+    masks = throttle_masks(scene.timeline, gpu, columns.rows)
+    if not masks.any():
         return []
-    worst = np.fmax(columns.peaks(masks), 0).astype(np.int64)
-    return list(((worst[::2] | worst[1::2]) & HELD_DOWN).tolist())
+    worst = np.fmax(columns.peaks(masks.astype(np.float32)), 0).astype(np.int64)
+    return list((worst[::2] | worst[1::2]).tolist())
 
 
 @lru_cache(maxsize=256)

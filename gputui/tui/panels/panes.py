@@ -1,11 +1,12 @@
 """The box of one GPU, and of the host."""
 
+from gputui.analysis.hardware_findings import throttled_at
 from gputui.analysis.hollow_load import hollow_load
 from gputui.analysis.verdicts import Verdict
 from gputui.model.annotations import UNREAD
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
-from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span, state_in
+from gputui.tui.documents.hosts import recent_error
 from gputui.tui.drawing.canvas import Run, run_width
 from gputui.tui.drawing.rect import Rect
 from gputui.tui.panels.gauges import draw_gauges, gauge_width, reading_text
@@ -14,7 +15,7 @@ from gputui.tui.panels.scene import Scene, Target
 from gputui.tui.panels.verdicts import verdict_run
 from gputui.units import format_duration
 
-_ERROR_SHOWN_S = 60.0
+_RECENT_S = 60.0
 _NEVER_HOLLOW = Verdict.IDLE, Verdict.COMPUTE_BOUND, Verdict.MEMORY_BOUND, Verdict.BALANCED
 
 
@@ -55,18 +56,20 @@ def gpu_alert(scene: Scene, gpu: Gpu) -> Run | None:
     """The one thing about it that most needs saying."""
     if scene.row is None:
         return ("no sample here", "muted") if len(scene.timeline) else None
-    if (state := state_in(scene.readings, gpu.key)) is State.ASLEEP:
-        return STATE_TEXT[state], "muted"
-    if state is not State.OK:
+    if (state := state_in(scene.readings, gpu.key)) not in (State.OK, State.ASLEEP):
         return f"{STATE_TEXT[state]}{_silence(scene, gpu)}", "danger.bold"
-    if error := _recent_event(scene, gpu, "xid", "ecc"):
-        return f"× {error}", "danger.bold"
+    now = float(scene.timeline.times[scene.row])
+    if error := recent_error(scene.timeline, gpu.key, now):
+        age = f" ({format_duration(round(now - error.time))} ago)" * (now - error.time > _RECENT_S)
+        return f"× {error.text.partition(':')[0]}{age}", "danger.bold"
+    if state is State.ASLEEP:
+        return STATE_TEXT[state], "muted"
     values = scene.readings.get(gpu.key, {})
-    if len(values) <= 1 and (pause := _recent_event(scene, gpu, UNREAD)):
+    if len(values) <= 1 and (pause := _why_unread(scene, gpu)):
         return pause, "muted"
     if hollow := hollow_load(values):
         return hollow, "danger.bold"
-    if reasons := throttle_reasons(values.get("throttle")):
+    if reasons := throttled_at(scene.timeline, gpu, scene.row):
         return f"▼ clocks held down: {', '.join(reasons)}", "warning.bold"
     return None
 
@@ -80,10 +83,10 @@ def _draw_advice(scene: Scene, rect: Rect, gpu: Gpu) -> None:
     scene.canvas.paragraph(rest, diagnosis.advice, "muted")
 
 
-def _recent_event(scene: Scene, gpu: Gpu, *kinds: str) -> str | None:
+def _why_unread(scene: Scene, gpu: Gpu) -> str | None:
     now = float(scene.timeline.times[scene.row or 0])
-    events = reversed(scene.timeline.events_within(Span(now - _ERROR_SHOWN_S, now)))
-    found = (it.text for it in events if it.gpu == gpu.key and it.kind in kinds)
+    events = reversed(scene.timeline.events_within(Span(now - _RECENT_S, now)))
+    found = (it.text for it in events if it.gpu == gpu.key and it.kind == UNREAD)
     return next(found, "").partition(":")[0] or None
 
 
