@@ -1,4 +1,4 @@
-"""Runs the screen without a terminal, and presses its keys through Textual's pilot."""
+"""Runs the screen on an emulated terminal, and presses its keys through Textual's pilot."""
 
 import asyncio
 import time
@@ -6,7 +6,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import pyte
 from textual import events
+from textual.drivers.headless_driver import HeadlessDriver
 
 from gputui.formats.gpd_export import encode_gpd
 from gputui.formats.hints import NO_HINTS
@@ -17,6 +19,7 @@ from gputui.sampling.client import Update
 from gputui.sampling.messages import Options
 from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
+from gputui.tui.driver import driver_for
 from gputui.tui.launch import Choices, build_app, prepare
 from gputui.tui.panels.layout import draw_screen
 from gputui.tui.panels.scene import Scene
@@ -82,8 +85,37 @@ def screen_text(bench, width=120, height=36):
     return "\n".join(draw(bench, width, height).canvas.lines())
 
 
+class Emulator:
+    """Takes what a terminal would be sent."""
+
+    def __init__(self, size):
+        self._screen, self.unread = pyte.Screen(*size), ["\x1b[?7l"]
+        self._stream = pyte.Stream(self._screen)
+
+    @property
+    def screen(self):
+        self._stream.feed("".join(self.unread))
+        self.unread.clear()
+        return self._screen
+
+    @property
+    def rows(self):
+        screen = self.screen
+        return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
+
+    def driver(emulator):
+        class Emulated(HeadlessDriver):
+            _key_thread = None
+
+            def write(self, data):
+                emulator.unread.append(data)
+
+        return Emulated
+
+
 class User:
-    def __init__(self, pilot):
+    def __init__(self, pilot, terminal):
+        self.terminal = terminal
         self.pilot, self.app, self.bench = pilot, pilot.app, pilot.app.bench
 
     @property
@@ -93,8 +125,7 @@ class User:
     @property
     def text(self):
         """All that is on screen, dialogs too."""
-        strips = self.app.screen._compositor.render_strips()
-        return "\n".join(strip.text for strip in strips)
+        return "\n".join("".join(cell.data for cell in row) for row in self.terminal.rows)
 
     def target(self, kind, id_=None):
         return next(it for it in self.scene.targets if it.kind == kind and id_ in (None, it.id))
@@ -115,6 +146,11 @@ class User:
         for char in text:
             name = {" ": "space", "\r": "enter", "\t": "tab"}.get(char, char)
             self.app.post_message(events.Key(name, char))
+        await self.settle()
+
+    async def resize(self, width, height):
+        self.terminal.screen.resize(height, width)
+        await self.pilot.resize_terminal(width, height)
         await self.settle()
 
     async def paste(self, text):
@@ -146,6 +182,8 @@ class User:
 
 @asynccontextmanager
 async def running(source, size=(120, 36), **choices):
-    async with make_app(source, **choices).run_test(size=size) as pilot:
-        await (user := User(pilot)).settle()
+    app, terminal = make_app(source, **choices), Emulator(size)
+    app.driver_class = driver_for(app, terminal.driver())
+    async with app.run_test(size=size, headless=False, notifications=True) as pilot:
+        await (user := User(pilot, terminal)).settle()
         yield user

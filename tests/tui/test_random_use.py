@@ -61,9 +61,7 @@ async def act(user, pick):
             for kind in (events.MouseDown, events.MouseUp) * pick.randint(1, 2):
                 await user.mouse(kind, x, y, button)
     else:
-        await user.pilot.resize_terminal(
-            pick.choice([1, 9, 40, 80, 150]), pick.choice([1, 6, 24, 45])
-        )
+        await user.resize(pick.choice([1, 9, 40, 80, 150]), pick.choice([1, 6, 24, 45]))
     await user.settle()
 
 
