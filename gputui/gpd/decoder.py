@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from gputui.gpd import descriptions
@@ -23,6 +25,8 @@ from gputui.gpd.overflow import Overflow
 from gputui.gpd.process_pages import decode_page
 from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
 from gputui.gpd.sample_packing import SamplesHead
+from gputui.model.blocks import Block
+from gputui.model.checked_blocks import BlockChecker, check_now
 from gputui.model.samples import Layout
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import GAP_INTERVALS, SMALL_BLOCK_ROWS, Timeline
@@ -35,8 +39,10 @@ MAX_HELD_VALUES = 500_000_000
 MAX_LAYOUT_COLUMNS = 1 << 20
 """Of all the different layouts together."""
 _FREE_INFLATED_BYTES = 8 << 20
+_CHECKED_AT_ONCE = 1_000_000
+"""Values: an hour of 8 GPUs."""
 _MAX_WARNINGS = 20
-_STORED_KINDS = frozenset(Kind) - {Kind.NOTICE}
+_STORED_KINDS = frozenset(Kind) - {Kind.NOTICE, Kind.EXPORT}
 
 
 class _Hole(NamedTuple):
@@ -45,15 +51,23 @@ class _Hole(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, timeline: Timeline | None = None, overflow: Overflow | None = None) -> None:
+    def __init__(
+        self,
+        timeline: Timeline | None = None,
+        overflow: Overflow | None = None,
+        tracks: Tracks | None = None,
+    ) -> None:
         self._overflow = overflow
         self._last_layout: tuple[Track, dict[str, Any]] | None = None
-        self._tracks = Tracks(Timeline() if timeline is None else timeline)
+        self._layouts: dict[tuple[int, int], Layout] = {}
+        self._checkers: dict[str | None, BlockChecker] = {}
+        self._tracks = tracks or Tracks(Timeline() if timeline is None else timeline)
         self.finished = False
         """Whether the last samples and kernels were followed by an end frame."""
         self.latest: float | None = None
         """The time of the last sample that was fed."""
         self._columns = 0
+        self._may_check = _CHECKED_AT_ONCE
         self._may_inflate = _FREE_INFLATED_BYTES
         self._holes: list[_Hole] = []
         self._kernels = KernelFrames(self._warn_of_bad_content)
@@ -115,13 +129,36 @@ class Decoder:
 
     def _settle(self, track: Track) -> None:
         waiting, track.waiting = track.waiting, []
+        blocks: list[tuple[bool, Block]] = []
         for head, body in sorted(waiting, key=lambda item: item.head.start_us):
             try:
                 if (layout := track.layouts.get(head.layout)) is None:
                     raise Malformed("no layout")
-                track.timeline.add(PackedBlock(head, body, layout, self._warn_of_bad_content))
+                block = PackedBlock(head, body, layout, self._warn_of_bad_content)
+                blocks.append((body.checked, block))
             except Malformed:
                 self._warn(f"the samples {_between(head.start, head.end)} cannot be read")
+        for is_checked, run in groupby(blocks, key=itemgetter(0)):
+            stored = [block for _, block in run]
+            for ready in stored if is_checked else self._checked(track, stored):
+                track.timeline.add(ready)
+
+    def _checked(self, track: Track, blocks: list[Block]) -> list[Block]:
+        """At once while that is quick, so that the warnings are known; else on first use."""
+        name = track.timeline.system.host_name
+
+        def gpus() -> list[Gpu]:
+            systems = (known.timeline.system for known in (track, *self._tracks.all))
+            return [gpu for system in systems if system.host_name == name for gpu in system.gpus]
+
+        def warn(text: str) -> None:
+            self.timeline.warnings.append(f"{name}: {text}" if len(self.hosts) > 1 else text)
+
+        checked = self._checkers.setdefault(name, BlockChecker(gpus, warn)).checked(blocks)
+        self._may_check -= sum(len(block.times) * len(block.layout.columns) for block in checked)
+        if self._may_check >= 0:
+            check_now(checked)
+        return checked
 
     def _unpacked(self, stored: bytes, content: bytes) -> dict[str, Any]:
         self._may_inflate += MAX_EXPANSION * len(stored) - len(content)
@@ -142,7 +179,7 @@ class Decoder:
             self._tracks.numbered(number).timeline.add(page)
         elif kind == Kind.LAYOUT:
             if (track := self._tracks.numbered(number), fields) != self._last_layout:
-                self._add_layout(track, *descriptions.decode_layout(fields))
+                self._add_layout(track, number, *descriptions.decode_layout(fields))
                 self._last_layout = track, fields
         elif kind == Kind.SYSTEM:
             system = descriptions.decode_system(fields)
@@ -171,13 +208,15 @@ class Decoder:
             for note in self._kernels.notes(body):
                 timeline.add(note)
 
-    def _add_layout(self, track: Track, id_: int, layout: Layout) -> None:
+    def _add_layout(self, track: Track, number: int, id_: int, layout: Layout) -> None:
         if id_ in track.layouts:
             return
-        track.layouts[id_] = layout
+        # The parts of a series each have a track, and count as one layout.
+        known = self._layouts.get((number, id_))
+        track.layouts[id_] = self._layouts[number, id_] = known if known == layout else layout
         track.devices |= dict.fromkeys(key for key, _ in layout.columns)
         descriptions.check_device_count(len(track.devices))
-        self._columns += len(layout.columns)
+        self._columns += len(layout.columns) * (known != layout)
         if self._columns > MAX_LAYOUT_COLUMNS:
             raise OverLimit(f"its layouts are past the limit of {MAX_LAYOUT_COLUMNS:,} columns")
 
@@ -225,9 +264,9 @@ class Decoder:
 
     def _warn(self, text: str) -> None:
         warnings = self.timeline.warnings
-        if len(warnings) == _MAX_WARNINGS:
-            warnings.append("there is more damage, which is not listed")
-        elif len(warnings) < _MAX_WARNINGS and text not in warnings:
+        if len(warnings) >= _MAX_WARNINGS:
+            text = "there is more damage, which is not listed"
+        if text not in warnings:
             warnings.append(text)
 
 

@@ -20,6 +20,8 @@ class SamplesBody(NamedTuple):
     times: bytes
     width: int
     chunks: Chunks
+    checked: bool
+    """Its writer took out the readings that cannot be true, which release 0.1.0 did not."""
 
     @classmethod
     def decode(cls, fields: dict[str, Any], overflow: Overflow | None = None) -> "SamplesBody":
@@ -28,7 +30,8 @@ class SamplesBody(NamedTuple):
             raise Malformed("a chunk has the wrong type")
         times = get.optional(fields, "times", bytes) or b""
         width = get.bounded(fields, "width", 1, 2**31)
-        return cls(times, width, overflow.keep(chunks) if overflow else chunks)
+        kept = overflow.keep(chunks) if overflow else chunks
+        return cls(times, width, kept, fields.get("checked") is True)
 
 
 class PackedBlock:

@@ -67,6 +67,7 @@ def samples_frame(
         "span": offsets[-1],
         "every": to_microseconds(interval),
         "rows": len(times),
+        "checked": True,
         "width": width,
         "chunks": [_chunk(steps[at : at + size]) for at in range(0, len(steps), size)],
     }

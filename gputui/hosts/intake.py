@@ -9,11 +9,13 @@ from gputui.errors import GputuiError
 from gputui.gpd.encoder import Record
 from gputui.hosts.reports import Report, Round
 from gputui.model.annotations import Event
+from gputui.model.plausibility import Checker
 from gputui.model.processes import Snapshot, Usage
 from gputui.model.samples import Layout, Sample
 from gputui.model.system import HOST, OWN_NAME, ClockOffset, Gpu, System
 from gputui.sampling.clock import Clock
 from gputui.sampling.messages import Options
+from gputui.sources.secrets import masked_text
 from gputui.text import plain
 
 MAX_GPUS = 128
@@ -25,7 +27,7 @@ _LONGEST_COMMAND = 1000
 _SHORTEST_STEP_S = 0.02
 _OLDEST_S = 600.0
 _NOTES_PER_MINUTE = 120
-"""Of events, and of descriptions."""
+"""Of serious events, of other events, and of descriptions: a flood of one spares the others."""
 
 
 class Intake:
@@ -40,7 +42,8 @@ class Intake:
         self._layouts: set[Layout] = set()
         self._keys: set[str] = set()
         self._next_snapshot: Snapshot | None = None
-        self._may_note, self._may_describe = _allowance(), _allowance()
+        self._checker = Checker()
+        self._may_note, self._may_alarm, self._may_describe = (_allowance() for _ in range(3))
 
     def records(self, report: Report, offset: ClockOffset, program: str) -> Iterator[Record]:
         if isinstance(report, System):
@@ -53,9 +56,10 @@ class Intake:
             yield from self._sampled(report, moment, offset)
         elif isinstance(report, Snapshot):
             self._next_snapshot = report
-        elif self._may_note():
+        elif self._may_alarm() if report.is_serious else self._may_note():
             gpu = report.gpu if report.gpu in self._keys else None
-            yield Event(moment, _text(report.kind), _text(report.text, _LONGEST_COMMAND), gpu)
+            text = _text(report.text, _LONGEST_COMMAND)
+            yield Event(moment, _text(report.kind), text, gpu, report.code)
 
     def _sampled(self, report: Round, moment: float, offset: ClockOffset) -> Iterator[Record]:
         if not self._layout or (self.sample and moment < self.sample.time + _SHORTEST_STEP_S):
@@ -69,8 +73,10 @@ class Intake:
             self.snapshot = Snapshot(moment, tuple(map(_usage, islice(usages, _MAX_USAGES))))
             self._next_snapshot = None
             yield self.snapshot
-        values = self._layout.arrange(report.readings)
-        self.sample = Sample(moment, self.options.interval, self._layout, values)
+        interval = self.options.interval
+        readings, events = self._checker.checked(report.readings, moment, interval)
+        yield from events
+        self.sample = Sample(moment, interval, self._layout, self._layout.arrange(readings))
         yield self.sample
 
     def _describe(self, far: System, offset: ClockOffset, program: str) -> None:
@@ -86,6 +92,7 @@ class Intake:
         if len(layouts := self._layouts | {layout}) > _MAX_LAYOUTS or not self._may_describe():
             raise GputuiError("its GPUs keep changing")
         self._keys, self._layouts, self._layout = keys, layouts, layout
+        self._checker.describe(gpus)
         own_name = {OWN_NAME: _text(far.host_name)} if far.host_name else {}
         self.system = replace(
             self.system,
@@ -135,7 +142,7 @@ def _usage(usage: Usage) -> Usage:
     process = replace(
         far,
         user=far.user and _text(far.user),
-        command=far.command and _text(far.command, _LONGEST_COMMAND),
+        command=far.command and masked_text(_text(far.command, _LONGEST_COMMAND)),
         group=far.group and _text(far.group),
         doubt=far.doubt and _text(far.doubt),
         own=False,

@@ -1,105 +1,136 @@
 """Applies the rules of `plausibility` to blocks, a metric at a time and on first use."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.model.blocks import Block, DenseBlock, Values, all_columns
+from gputui.model.blocks import Block, Values, all_columns, joined
 from gputui.model.metrics import METRICS
-from gputui.model.plausibility import RULES, DeviceCheck, Rule, told
+from gputui.model.plausibility import RULES, DeviceCheck, Memory, Rule, told
 from gputui.model.system import Gpu
-from gputui.model.timeline import Timeline
+from gputui.model.timeline import SMALL_BLOCK_ROWS, Timeline
 
-Mask = NDArray[np.bool_]
+Devices = tuple[str, ...]
+_JOIN_BLOCKS = 128
 _RULES_OF = {metric: [rule for rule in RULES if metric in rule.metrics] for metric in METRICS}
 
 
 class _ArrayCheck(DeviceCheck):
+    """Of devices that are judged alike. A value is an array with a row for each."""
+
     def ever(self, holds: Any) -> bool:
         return bool(holds.any())
 
     def last_time(self, name: str, holds: Any) -> Any:
-        before = self._last.get(name, -math.inf)
-        if not holds.any():
-            return before
-        times = np.maximum.accumulate(np.where(holds, self.time, before))
-        self._last[name] = float(times[-1])
+        before = self.memory.get(name, -math.inf)
+        times = np.maximum.accumulate(np.where(holds, self.time, before), axis=1)
+        self.memory[name] = times[:, -1:].copy()
         return times
 
 
+class _Outcome(NamedTuple):
+    """Of one rule in one block."""
+
+    broken: dict[str, NDArray[np.bool_]]
+    reasons: dict[str, str]
+    memories: dict[Devices, Memory]
+
+
 class BlockChecker:
-    """Of one machine's blocks, in order of time. It adds a warning for each GPU and metric."""
+    """Of one machine's blocks, in order of time. It warns once for each GPU and metric."""
 
     def __init__(self, gpus: Callable[[], Sequence[Gpu]], warn: Callable[[str], None]) -> None:
         self._gpus, self._warn = gpus, warn
         self._blocks: list[Block] = []
-        self._checks: dict[str, _ArrayCheck] = {}
-        self._broken: dict[Rule, list[dict[str, Mask]]] = {rule: [] for rule in RULES}
-        """For each block so far, the samples of each device that break the rule."""
+        self._outcomes: dict[tuple[Rule, int], _Outcome] = {}
         self._told: set[tuple[str, str]] = set()
+        self._stored = lru_cache(maxsize=8)(self._read_stored)
+        self._alike = lru_cache(maxsize=64)(self._find_alike)
 
-    def checked(self, block: Block) -> Block:
-        """The same block, with its impossible readings missing."""
-        self._blocks.append(block)
-        return _CheckedBlock(block, partial(self._columns, len(self._blocks) - 1))
+    def checked(self, blocks: Sequence[Block]) -> list[Block]:
+        """The same samples, with the impossible readings missing."""
+        first = len(self._blocks)
+        self._blocks += _small_ones_joined(blocks)
+        numbered = enumerate(self._blocks[first:], first)
+        return [_CheckedBlock(block, partial(self._columns, number)) for number, block in numbered]
+
+    def _read_stored(self, number: int, first: int, stop: int) -> Values:
+        return self._blocks[number].columns(first, stop)
+
+    def _find_alike(self, devices: Devices) -> list[tuple[DeviceCheck, Devices]]:
+        kinds: dict[object, tuple[DeviceCheck, list[str]]] = {}
+        for device in devices:
+            check = DeviceCheck(self._gpu(device))
+            kinds.setdefault((check.load_is_mean, id(check.ranges)), (check, []))[1].append(device)
+        return [(check, tuple(members)) for check, members in kinds.values()]
 
     def _columns(self, number: int, first: int, stop: int) -> Values:
-        block = self._blocks[number]
-        values = block.columns(first, stop).copy()
-        lowest, highest = np.fmin.reduce(values, 1).tolist(), np.fmax.reduce(values, 1).tolist()
-        for lane, (device, metric) in enumerate(block.layout.columns[first:stop]):
-            if metric not in METRICS or math.isnan(lowest[lane]):
-                continue
-            column, check = values[lane], self._check(device)
-            for rule in _RULES_OF[metric]:
-                if (broken := self._breaking(rule, number).get(device)) is not None:
-                    column[broken] = np.nan
-            if not (check.in_range(metric, lowest[lane]) and check.in_range(metric, highest[lane])):
-                out = ~check.in_range(metric, column) & ~np.isnan(column)
-                if out.any():
-                    self._tell(device, metric, check.range_reason(metric, float(column[out][0])))
-                    column[out] = np.nan
+        values = self._stored(number, first, stop).copy()
+        for metric, (start, devices) in self._blocks[number].layout.places.items():
+            if start < stop and first < start + len(devices) and metric in METRICS:
+                devices = devices[max(0, first - start) : stop - start]
+                lanes = values[max(0, start - first) :][: len(devices)]
+                for rule in _RULES_OF[metric]:
+                    for device, broken in self._outcome(rule, number).broken.items():
+                        if device in devices:
+                            lanes[devices.index(device), broken] = np.nan
+                self._keep_in_range(metric, devices, lanes)
         return values
 
-    def _breaking(self, rule: Rule, number: int) -> dict[str, Mask]:
-        """Rules remember earlier samples, so the blocks before are checked first."""
-        found = self._broken[rule]
-        while len(found) <= number:
-            found.append(self._apply(rule, self._blocks[len(found)]))
-        return found[number]
+    def _keep_in_range(self, metric: str, devices: Devices, lanes: Values) -> None:
+        ends = float(np.fmin.reduce(lanes, None)), float(np.fmax.reduce(lanes, None))
+        for check, members in self._alike(devices):
+            if math.isnan(ends[0]) or all(check.in_range(metric, end) for end in ends):
+                continue
+            for device in members:
+                lane = lanes[devices.index(device)]
+                if (out := ~check.in_range(metric, lane) & ~np.isnan(lane)).any():
+                    self._tell(device, metric, check.range_reason(metric, float(lane[out][0])))
+                    lane[out] = np.nan
 
-    def _apply(self, rule: Rule, block: Block) -> dict[str, Mask]:
-        places = block.layout.places
-        nothing = np.full(len(block.times), np.nan, np.float32)
-
-        @cache
-        def columns(metric: str) -> dict[str, Values]:
-            first, devices = places.get(metric, (0, ()))
-            lanes = block.columns(first, first + len(devices)) if devices else ()
-            return dict(zip(devices, lanes, strict=True))
-
-        def read(device: str, rows: slice | int, metric: str) -> Any:
-            return columns(metric).get(device, nothing)[rows]
-
-        found = {}
-        for device in columns(rule.metrics[0]):
-            check = self._check(device)
-            check.time, check.interval = block.times, block.interval
-            broken = rule.is_broken(check, partial(read, device, slice(None)))
-            if broken is not False and broken.any():
-                found[device] = broken
-                reason = rule.reason(partial(read, device, int(broken.argmax())))
+    def _outcome(self, rule: Rule, number: int) -> _Outcome:
+        """Rules remember earlier samples. Read out of order, one block of those has to do."""
+        if (outcome := self._outcomes.get((rule, number))) is None:
+            before = self._outcomes.get((rule, number - 1))
+            if before is None and number:
+                before = self._apply(rule, number - 1, {})
+            outcome = self._apply(rule, number, before.memories if before else {})
+            self._outcomes[rule, number] = outcome
+            for device, reason in outcome.reasons.items():
                 self._tell(device, rule.metrics[0], reason)
-        return found
+        return outcome
 
-    def _check(self, device: str) -> _ArrayCheck:
-        if device not in self._checks:
-            self._checks[device] = _ArrayCheck(self._gpu(device))
-        return self._checks[device]
+    def _apply(self, rule: Rule, number: int, memories: dict[Devices, Memory]) -> _Outcome:
+        block, outcome = self._blocks[number], _Outcome({}, {}, {})
+        for _, devices in self._alike(block.layout.places.get(rule.metrics[0], (0, ()))[1]):
+            check = _ArrayCheck(self._gpu(devices[0]))
+            check.time, check.interval = block.times, block.interval
+            check.memory.update(memories.get(devices, {}))
+            broken = rule.is_broken(check, partial(self._read, number, devices))
+            outcome.memories[devices] = check.memory
+            for lane in _lanes_with_any(broken):
+                device, row = devices[lane], int(broken[lane].argmax())
+                outcome.broken[device] = broken[lane]
+                outcome.reasons[device] = rule.reason(partial(self._one, number, device, row))
+        return outcome
+
+    def _read(self, number: int, devices: Devices, metric: str) -> Values:
+        block = self._blocks[number]
+        first, holders = block.layout.places.get(metric, (0, ()))
+        if holders == devices:
+            return self._stored(number, first, first + len(holders))
+        values = np.full((len(devices), len(block.times)), np.nan, np.float32)
+        for lane, device in enumerate(devices):
+            if device in holders:
+                values[lane] = self._read(number, holders, metric)[holders.index(device)]
+        return values
+
+    def _one(self, number: int, device: str, row: int, metric: str) -> float:
+        return float(self._read(number, (device,), metric)[0, row])
 
     def _gpu(self, device: str) -> Gpu | None:
         return next((gpu for gpu in self._gpus() if gpu.key == device), None)
@@ -120,9 +151,38 @@ class _CheckedBlock:
         return self._columns(first, stop)
 
 
+def _lanes_with_any(broken: Any) -> Iterator[int]:
+    if broken is not False and broken.any():
+        yield from np.flatnonzero(broken.any(axis=1)).tolist()
+
+
+def _small_ones_joined(blocks: Sequence[Block]) -> list[Block]:
+    """Checking a few rows takes as long as checking a thousand."""
+    runs: list[list[Block]] = []
+    for block in blocks:
+        last = runs[-1][-1] if runs and len(runs[-1]) < _JOIN_BLOCKS else None
+        if (
+            last
+            and max(len(last.times), len(block.times)) < SMALL_BLOCK_ROWS
+            and (last.layout, last.interval) == (block.layout, block.interval)
+            and last.times[-1] < block.times[0]
+        ):
+            runs[-1].append(block)
+        else:
+            runs.append([block])
+    return [joined(run) if len(run) > 1 else run[0] for run in runs]
+
+
+def check_now(blocks: Sequence[Block]) -> None:
+    """So that the warnings are complete."""
+    for block in blocks:
+        if isinstance(block, _CheckedBlock):
+            all_columns(block)
+
+
 def add_checked(timeline: Timeline, blocks: Sequence[Block]) -> None:
     """Add all of a timeline's samples, once its GPUs are described. Warnings give the reasons."""
-    checker = BlockChecker(lambda: timeline.system.gpus, timeline.warnings.append)
-    for block in blocks:
-        values = all_columns(checker.checked(block))
-        timeline.add(DenseBlock(block.layout, block.interval, block.times, values))
+    checked = BlockChecker(lambda: timeline.system.gpus, timeline.warnings.append).checked(blocks)
+    check_now(checked)
+    for block in checked:
+        timeline.add(block)

@@ -18,6 +18,7 @@ IMPLAUSIBLE = "implausible"
 
 Read = Callable[[str], Any]
 """A device's value of a metric, or an array of them. NaN is missing."""
+Memory = dict[str, Any]
 
 _HIGHEST_BY_UNIT = {
     "%": 105,  # Busy time and the clock are read moments apart.
@@ -42,7 +43,7 @@ _RANGES = {metric.id: (0, _HIGHEST_BY_UNIT[metric.unit]) for metric in METRICS.v
     "ram_used_mib": (0, 2**28),
     "ram_total_mib": (0, 2**28),
 }
-_LAPTOP_HIGHEST_W = 400
+_LAPTOP_RANGES = _RANGES | {"power_w": (0, 400)}
 """Laptops often give no limit, and some drivers read 590 or 750 W on them."""
 _LAG_S = 2.0
 """Power is a mean of the last second, and load of the driver's last period, so both trail."""
@@ -53,17 +54,14 @@ class DeviceCheck:
     """What the rules know and remember of one device. It takes samples in order of time."""
 
     def __init__(self, gpu: Gpu | None) -> None:
-        self.ranges = _RANGES
-        self.load_is_mean = False
         self.time: Any = 0.0
         self.interval = 0.0
-        self._last: dict[str, float] = {}
+        self.memory: Memory = {}
         self.describe(gpu)
 
     def describe(self, gpu: Gpu | None) -> None:
         self.load_is_mean = gpu is not None and "gpu_util_pct" in gpu.averaged
-        if gpu is not None and "Laptop" in gpu.name and self.ranges is _RANGES:
-            self.ranges = _RANGES | {"power_w": (0, _LAPTOP_HIGHEST_W)}
+        self.ranges = _LAPTOP_RANGES if gpu is not None and "Laptop" in gpu.name else _RANGES
 
     def in_range(self, metric: str, value: Any) -> Any:
         lowest, highest = self.ranges[metric]
@@ -79,8 +77,8 @@ class DeviceCheck:
     def last_time(self, name: str, holds: Any) -> Any:
         """When the condition of that name last held, up to each sample."""
         if holds:
-            self._last[name] = self.time
-        return self._last.get(name, -math.inf)
+            self.memory[name] = self.time
+        return self.memory.get(name, -math.inf)
 
     def is_past_lag(self, moment: Any) -> Any:
         return self.time - moment > max(_LAG_S, 1.5 * self.interval)
