@@ -47,17 +47,88 @@ class PlainJob:
 if sys.platform == "linux":
     import errno
     import os
+    import re
+    import threading
+    import time
     from functools import partial
     from pathlib import Path
 
+    _SWEEP_S = 0.25
+    """How long Slurm, systemd or `pkill` may take from one process of a job to the next."""
+    _FORGET_EVERY_S = 2.0
+
+    class _Witness:
+        """An idle process, to which a signal that was meant for gputui alone does not come.
+
+        Nothing in a signal says whether it went to a whole group or job. The witness inherits them
+        blocked, so each stays pending in it, where /proc shows it from the moment it is sent.
+        """
+
+        def __init__(self, command: Sequence[str], *, apart: bool) -> None:
+            # With the command's words, since `pkill -f train.py` finds gputui by them too.
+            self._start = partial(
+                subprocess.Popen,
+                ["sh", "-c", "read _", "signal-witness", *command],
+                executable="/bin/sh",
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={},
+                start_new_session=apart,
+            )
+            self._process: subprocess.Popen[bytes] | None = None
+            self._seen_at: dict[int, float] = {}
+            self._lock = threading.Lock()
+            self._renew()
+
+        def look(self) -> None:
+            with self._lock:
+                if numbers := self._pending():
+                    numbers |= self._renew()
+                    self._seen_at.update(dict.fromkeys(numbers, time.monotonic()))
+
+        def got(self, number: int) -> bool:
+            """Whether that signal has just come. Each counts once."""
+            self.look()
+            seen_at = self._seen_at.pop(number, None)
+            return seen_at is not None and time.monotonic() - seen_at < _FORGET_EVERY_S / 2
+
+        def close(self) -> None:
+            with self._lock:
+                self._end()
+
+        def _pending(self) -> set[int]:
+            with suppress(OSError):
+                status = self._process and Path(f"/proc/{self._process.pid}/status").read_text()
+                if status and (mask := re.search(r"ShdPnd:\s*(\w+)", status)):
+                    return {it for it in _PASSED_ON if int(mask[1], 16) >> (it - 1) & 1}
+            return set()
+
+        def _renew(self) -> set[int]:
+            """Only a new process has no signal pending. Returns those that the old one had."""
+            fresh = None
+            with suppress(OSError):  # With no witness, each signal is passed on.
+                fresh = self._start()
+            numbers = self._pending()
+            self._end()
+            self._process = fresh
+            return numbers
+
+        def _end(self) -> None:
+            if process := self._process:
+                self._process = None
+                with process:
+                    process.kill()
+
     class Job:
-        """Like `PlainJob`, but it also passes on a SIGINT that was not typed."""
+        """Like `PlainJob`, but it passes on just those signals that the command did not get."""
 
         def __init__(self) -> None:
             # Blocked before any thread exists, so that each is left for `sigwaitinfo`.
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
             self._pid = 0
+            self._witnesses: list[_Witness] = []
 
         def endings_received(self) -> list[int]:
             pending = signal.sigpending().intersection(_ENDING)
@@ -79,19 +150,41 @@ if sys.platform == "linux":
                 if error.errno != errno.ENOEXEC:  # A script with no #!.
                     raise
                 self._pid = spawn("/bin/sh", ["sh", program, *command[1:]], environment)
+            self._witnesses = [_Witness(command, apart=apart) for apart in (False, True)]
 
         def wait(self) -> int:
+            threading.Thread(target=self._forget, name="witnesses", daemon=True).start()
             while True:
                 received = signal.sigwaitinfo({*_PASSED_ON, signal.SIGCHLD})
                 ended, status = os.waitpid(self._pid, os.WNOHANG)
                 if ended:
+                    for witness in self._witnesses:
+                        witness.close()
                     return os.waitstatus_to_exitcode(status)
-                # The terminal sends ctrl+c to the command itself, which must not get it twice.
-                typed = received.si_signo in _FROM_TERMINAL and received.si_code > 0
                 with suppress(OSError):  # A command under sudo takes no signal from us.
-                    has_it = typed and os.getpgid(self._pid) == os.getpgrp()
-                    if received.si_signo != signal.SIGCHLD and not has_it:
+                    if received.si_signo != signal.SIGCHLD and not self._has_it(received):
                         os.kill(self._pid, received.si_signo)
+
+        def _has_it(self, received: signal.struct_siginfo) -> bool:
+            number, shares_group = received.si_signo, os.getpgid(self._pid) == os.getpgrp()
+            typed = shares_group and number in _FROM_TERMINAL and received.si_code > 0
+            # A command that has left our group gets only what is sent to the whole job.
+            inside, outside = self._witnesses
+            witness = inside if shares_group else outside
+            deadline = time.monotonic() + _SWEEP_S
+            while not (witnessed := witness.got(number) or typed) and time.monotonic() < deadline:
+                time.sleep(0.01)
+            # `timeout` signals gputui, and straight afterwards its group.
+            if (witnessed or inside.got(number)) and number in signal.sigpending():
+                signal.sigwait({number})
+            return witnessed
+
+        def _forget(self) -> None:
+            """A signal that came to a witness and not to us must not pass for a later one."""
+            while True:
+                time.sleep(_FORGET_EVERY_S)
+                for witness in self._witnesses:
+                    witness.look()
 
 else:
     Job = PlainJob
