@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gputui.api.labelling import flush_labels
 from gputui.errors import GputuiError
+from gputui.gpd.appending import IfExists
 from gputui.sampling.address import RECORDER_VARIABLE, enclosing_ids
 from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
@@ -26,7 +27,8 @@ def record(
     seconds = parse_interval(str(interval))
     if not force and os.path.lexists(path):
         raise GputuiError(f"{path} exists; choose another name, or pass force=True to replace it")
-    plan = Plan(str(Path(path).absolute()), seconds, if_exists="replace" if force else "refuse")
+    if_exists: IfExists = "replace" if force else "refuse"
+    plan = Plan(str(Path(path).absolute()), seconds, if_exists=if_exists, tentative=True)
     gpm = os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "no", "off")
     session = Session(
         Options(seconds, gpm=gpm, stream=False, role="recorder", marks_own=True), plan
@@ -34,6 +36,8 @@ def record(
     owner, has_started = os.getpid(), False
     try:
         session.check_start()
+        session.sampler.confirm()
+        session.in_place.wait()
         has_started = True
         os.environ[RECORDER_VARIABLE] = session.nesting
         if session.system and session.system.driver_broken:

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,6 +18,7 @@ from gputui.formats.profilers.tables import layouts, rows
 from gputui.gpd.writer import Writer
 from gputui.model.kernels import Counters, Operation
 from gputui.model.system import Gpu
+from gputui.native.files import open_movable
 from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 from gputui.sources.apis.devices import bus_id
@@ -44,8 +46,14 @@ def record_counters(
             table.unlink(missing_ok=True)  # A signal that ended the command ends us too.
             table.parent.rmdir()
 
+        def has_begun() -> bool:
+            """Of a command that it could not launch, ncu leaves nothing, or only errors."""
+            with suppress(OSError), table.open(errors="replace") as lines:
+                return any(it.startswith(("==PROF==", '"ID"')) or _ITS_STATUS in it for it in lines)
+            return False
+
         wrapped = ncu_command(tool, NcuChoices(**choices), table, command)
-        record_command(settings, plan, wrapped, afterwards=afterwards)
+        record_command(settings, plan, wrapped, afterwards=afterwards, has_begun=has_begun)
 
 
 def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[str]:
@@ -64,7 +72,8 @@ def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[st
     except (GputuiError, OSError) as error:
         # It may have taken hours.
         kept = recording.with_name(f"{recording.stem}-{table.parent.name}.csv")
-        shutil.copyfile(table, kept)
+        with table.open("rb") as source, open(kept, "xb", opener=open_movable) as copy:
+            shutil.copyfileobj(source, copy)
         why = cause(error) if isinstance(error, OSError) else error
         return [f"the counters are not in the recording: {why}; ncu's table is in {kept}"]
     counted = count(len(profile.counters), "kernel")

@@ -5,7 +5,9 @@ import re
 import shutil
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,6 +21,7 @@ from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
+_LOOK_EVERY_S = 0.25
 
 
 def find_program(name: str) -> str:
@@ -28,7 +31,31 @@ def find_program(name: str) -> str:
         problem = "not an executable file" if exists else "command not found"
         say(f"gputui: cannot run {name}: {problem}{_remedy(name)}")
         sys.exit(_NOT_RUNNABLE if exists else _NOT_FOUND)
+    if flaw := _script_flaw(program):
+        say(f"gputui: cannot run {name}: {flaw}")
+        sys.exit(_NOT_RUNNABLE)
     return program
+
+
+def _script_flaw(program: str) -> str | None:
+    """The system would blame the script itself, or `env` would fail once all had begun."""
+    try:
+        with Path(program).open("rb") as file:
+            line = os.fsdecode(file.readline(256)).removesuffix("\n")
+    except (OSError, UnicodeError):
+        return None
+    if sys.platform == "win32" or not line.startswith("#!"):
+        return None
+    # The options of these three end at a carriage return.
+    if line.endswith("\r") and not re.search(r"(perl|ruby|env) +-", line):
+        return "it has Windows line endings (CRLF); save it with LF, or run `dos2unix` on it"
+    words = line[2:].split()
+    if words and not os.access(words[0], os.F_OK):
+        return f"its first line names {words[0]}, which does not exist"
+    named = re.fullmatch(r"#!\s*\S*/env\s+(\w[\w.+-]*)\s*", line)
+    if named and not shutil.which(named[1]):
+        return f"its first line names {named[1]}, which is not on PATH"
+    return None
 
 
 def _remedy(name: str) -> str:
@@ -50,10 +77,14 @@ def record_command(
     command: Sequence[str],
     variables: Mapping[str, str] | None = None,
     afterwards: Callable[[Session], None] | None = None,
+    has_begun: Callable[[], bool] = lambda: True,
 ) -> NoReturn:
-    """Only the command gets `variables`. `afterwards` is called once the file is complete."""
+    """Only the command gets `variables`. `afterwards` is called once the file is complete.
+
+    `has_begun` is for a command that only launches the real one, and may fail to.
+    """
     program, job = find_program(command[0]), Job()
-    session = _Quiet(settings, plan)
+    session = _Quiet(settings, replace(plan, tentative=True))
     session.check_start(job.endings_received)
     for number in job.endings_received():
         session.abandon()
@@ -66,11 +97,23 @@ def record_command(
         session.abandon()
         say(f"gputui: cannot run {command[0]}: {cause(error)}")
         sys.exit(_NOT_RUNNABLE)
+    if has_begun():
+        session.sampler.confirm()
+    elif session.progress.replacing:
+        threading.Thread(target=_confirm_when, args=(has_begun, session), daemon=True).start()
     session.command_started()
     status = job.wait()
+    if status == 0 or has_begun():
+        session.sampler.confirm()
     session.sampler.close()
     _summarise(session, afterwards)
     end_like(status)
+
+
+def _confirm_when(has_begun: Callable[[], bool], session: Session) -> None:
+    while not has_begun():
+        time.sleep(_LOOK_EVERY_S)
+    session.sampler.confirm()
 
 
 class _Quiet(SpokenSession):
@@ -101,6 +144,9 @@ def _summarise(session: Session, afterwards: Callable[[Session], None] | None) -
     try:
         if afterwards:
             afterwards(session)
+        if session.progress.replacing:
+            say(f"gputui: nothing was recorded, so {session.progress.path} is as it was")
+            return
         from gputui.cli.run_summary import run_summary
 
         for line in run_summary(session.files(), session.progress):

@@ -26,6 +26,11 @@ class FileExists(GputuiError):
         super().__init__(f"{path} exists; choose another name, or use {remedy}")
 
 
+class NotAppendable(GputuiError):
+    def __init__(self, path: Path, reason: GputuiError) -> None:
+        super().__init__(f"cannot add to {path}: {reason}")
+
+
 def open_locked(path: Path, if_exists: IfExists) -> BinaryIO:
     """The file, unbuffered, locked, with its signature, and ready for frames."""
     mode: Literal["x+b", "a+b"] = "x+b" if if_exists == "refuse" else "a+b"
@@ -37,7 +42,7 @@ def open_locked(path: Path, if_exists: IfExists) -> BinaryIO:
         # While this waits for the lock, its holder may put a repacked file in its place.
         if not (try_lock(file.fileno()) and is_at(file.fileno(), path)):
             raise FileBusy(path)
-        if if_exists == "replace":
+        if if_exists == "replace" or is_blank(file):
             file.truncate(0)
         file.seek(0)
         if SIGNATURE.startswith(head := file.read(1 << 16)):
@@ -52,6 +57,12 @@ def open_locked(path: Path, if_exists: IfExists) -> BinaryIO:
                 path.unlink()
         raise
     return file
+
+
+def is_blank(file: BinaryIO) -> bool:
+    """Empty or all zeros, as a power cut leaves a file whose data had not reached the disk."""
+    file.seek(0)
+    return not any(data.strip(b"\0") for data in iter(lambda: file.read(1 << 16), b""))
 
 
 def write_all(file: BinaryIO, data: bytes) -> None:
@@ -81,4 +92,4 @@ def _check_appendable(path: Path, head: bytes) -> None:
         if not holds_frames(head):
             raise GputuiError("it is not a gputui recording")
     except GputuiError as error:
-        raise GputuiError(f"cannot add to {path}: {error}") from error
+        raise NotAppendable(path, error) from error

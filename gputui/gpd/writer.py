@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import stat
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gputui.errors import GputuiError
-from gputui.gpd.appending import IfExists, open_locked, write_all
+from gputui.gpd.appending import IfExists, NotAppendable, open_locked, write_all
 from gputui.gpd.encoder import Record
 from gputui.gpd.interleaving import Interleaver
 from gputui.gpd.locking import try_lock
@@ -44,7 +45,7 @@ class Writer:
             """What was in the file already."""
         except GputuiError as error:
             self._file.close()
-            raise GputuiError(f"cannot add to {path}: {error}") from error
+            raise NotAppendable(path, error) from error
         _sync_folder(self._target.parent)
         self.size = self._packed_size = self._tried_size = self._file.tell()
         self._loose, self._dense = Interleaver(_DESCRIBE_LOOSE_EVERY), Interleaver()
@@ -88,8 +89,31 @@ class Writer:
     def copy_to(self, path: Path) -> None:
         """Works even after the file has lost its name."""
         self._file.seek(0)
-        with path.open("xb") as copy:
+        with open(path, "xb", opener=files.open_movable) as copy:
             shutil.copyfileobj(self._file, copy)
+
+    def share_like(self, other: Path) -> None:
+        """Unless everyone can read that: a umask leaves a file so, without anybody's choice."""
+        with suppress(OSError):
+            if not other.stat().st_mode & stat.S_IROTH:
+                files.copy_access(other, self._file.fileno())
+
+    def move_to(self, path: Path) -> None:
+        """Takes the place of the file there, or of the one that a link there leads to."""
+        target = path.resolve()
+        os.fsync(self._file.fileno())
+        try:
+            self._target.replace(target)
+        except OSError:
+            # A file that is mounted into a container, or open on Windows, can only be rewritten.
+            staged, self._file = self._file, open_locked(path, "replace")
+            with staged:
+                files.make_private(self._file.fileno())
+                self._file.truncate(0)
+                _copy_start(staged, self._file, self.size)
+            self._target.unlink()
+        self.path, self._target = path, target
+        _sync_folder(target.parent)
 
     def _append(self, data: bytes) -> None:
         try:
@@ -128,13 +152,13 @@ class Writer:
         # A fixed name, so that what a kill left here is cleared when the recording goes on.
         staging = self._target.with_name(f".gputui-{status.st_ino}.packing")
         staging.unlink(missing_ok=True)
-        descriptor = files.open_movable(staging, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        descriptor = files.open_movable(staging, os.O_RDWR | os.O_CREAT | os.O_EXCL)
         packed = os.fdopen(descriptor, "r+b", buffering=0)
         try:
             try_lock(descriptor)
-            files.copy_access(status, descriptor)
             _copy_start(self._file, packed, self._packed_size)
             write_all(packed, frames)
+            files.copy_access(self._target, descriptor)
             os.fsync(descriptor)
             self._replace_with(staging)
         except BaseException:

@@ -69,6 +69,12 @@ class SamplerProcess:
             self._plan, self._progress, self._earlier = plan, None, None
             self.send(_record_order(plan))
 
+    def confirm(self) -> None:
+        """The recording has really begun, and may replace an old one."""
+        with self._lock:
+            self._plan = self._plan and replace(self._plan, tentative=False)
+            self.send({"do": "confirm"})
+
     def stop_recording(self) -> None:
         self._plan = None
         self.send({"do": "stop"})
@@ -178,7 +184,7 @@ class SamplerProcess:
     def _orders_to_resume(self, crash: str) -> list[Message]:
         orders = []
         if plan := self._plan:
-            if progress := self._progress:
+            if (progress := self._progress) and not progress.replacing:
                 self._earlier = progress
                 left = plan.duration and max(0.001, plan.duration - progress.elapsed)
                 plan = replace(

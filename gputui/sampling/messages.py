@@ -48,6 +48,8 @@ class Plan:
     needs_gpus: Sequence[int] = ()
     trace: str | None = None
     """The folder in which traced processes leave their kernels."""
+    tentative: bool = False
+    """An old recording is replaced only once the order `confirm` has come."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Progress:
     size: int = 0
     stopped: bool = False
     error: str | None = None
+    replacing: bool = False
+    """The old recording is still in its place."""
 
     @property
     def elapsed(self) -> float:
@@ -70,5 +74,6 @@ class Progress:
         start, samples = self.start or sample_time, self.samples + 1
         return Progress(self.path, start, sample_time, self.duration, samples, self.size)
 
-    def sized(self, size: int) -> "Progress":
-        return Progress(self.path, self.start, self.end, self.duration, self.samples, size)
+    def sized(self, size: int, *, replacing: bool) -> "Progress":
+        counts = self.path, self.start, self.end, self.duration, self.samples, size
+        return Progress(*counts, replacing=replacing)

@@ -20,7 +20,7 @@ from gputui.model.system import System
 from gputui.sampling.items import Hosted, Item, Tick, unwrapped
 from gputui.sampling.labelling import OpenLabels
 from gputui.sampling.messages import Plan, Progress
-from gputui.sampling.rotation import first_writer, next_writer, remove_old_parts
+from gputui.sampling.rotation import Replacement, first_writer, next_writer, remove_old_parts
 from gputui.text import count
 
 if TYPE_CHECKING:
@@ -49,10 +49,15 @@ class Recorder:
         self._collected_at = 0.0
         self._base = Path(plan.path or "")
         try:
-            self._writer = first_writer(self._base, plan)
+            opened = first_writer(self._base, plan)
         except OSError as error:
             problem = f"cannot write {self._base}: {cause(error)}", _REMEDIES.get(error.errno or 0)
             raise GputuiError("; ".join(filter(None, problem))) from error
+        self._replacement = opened if isinstance(opened, Replacement) else None
+        self._writer = opened.writer if isinstance(opened, Replacement) else opened
+        self._is_confirmed, self._settled = False, threading.Event()
+        if not plan.tentative:
+            self.settle(confirmed=True)
         self.follows = self._writer.earlier.end
         self._progress = Progress(plan.path, duration=plan.duration)
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
@@ -81,6 +86,12 @@ class Recorder:
             self._queue.put(Hosted(Event(record.time, "dropped", text), host))
         self._queue.put(item)
 
+    def settle(self, *, confirmed: bool) -> None:
+        """Whether a tentative recording replaces the old one. The first word counts."""
+        if not self._settled.is_set():
+            self._is_confirmed = confirmed
+            self._settled.set()
+
     def finish(self) -> None:
         """The last progress is reported when the file is complete."""
         self._queue.put(None)
@@ -91,10 +102,12 @@ class Recorder:
             self._write_until_told()
             self._collect()
             self._end_open_labels(self._progress.end or 0)
+            if self._replacement:
+                self._settled.wait()
             self._flush()
             self._writer.finish()
         except OSError as failure:
-            path = failure.filename or self._writer.path
+            path = self._base if self._replacement else failure.filename or self._writer.path
             error = f"cannot write {path}: {cause(failure)}; {self._what_is_left()}"
         except GputuiError as failure:
             error = str(failure)
@@ -102,9 +115,14 @@ class Recorder:
             error = f"the recorder failed with {failure!r}; {self._what_is_left()}"
         with suppress(OSError):
             self._writer.close()
+            if self._replacement:
+                self._replacement.abandon()
         if self._collector:
             self._collector.close()
-        self._report(replace(self._progress, size=self._writer.size, stopped=True, error=error))
+        self._report(replace(self._progress_now(), stopped=True, error=error))
+
+    def _progress_now(self) -> Progress:
+        return self._progress.sized(self._writer.size, replacing=self._replacement is not None)
 
     def _write_until_told(self) -> None:
         flushed_at = time.monotonic()
@@ -112,7 +130,8 @@ class Recorder:
             wait = _LATEST_FLUSH_S
             with suppress(queue.Empty):
                 left = max(0.0, flushed_at + wait - time.monotonic())
-                left = min(left, _COLLECT_EVERY_S) if self._collector else left
+                if self._collector or self._replacement:
+                    left = min(left, _COLLECT_EVERY_S)
                 if (item := self._queue.get(timeout=left)) is None:
                     return
                 self._write(item)
@@ -120,7 +139,7 @@ class Recorder:
                     wait = _FLUSH_EVERY_S if self._progress.samples > 1 else 0.0
             if time.monotonic() - self._collected_at >= _COLLECT_EVERY_S:
                 self._collect()
-            if time.monotonic() - flushed_at >= wait:
+            if time.monotonic() - flushed_at >= wait or self._may_replace():
                 flushed_at = time.monotonic()
                 self._flush()
 
@@ -134,7 +153,13 @@ class Recorder:
         self._writer.flush()
         if self._writer.deleted:
             raise OSError(errno.ENOENT, "it, or its folder, was deleted")
-        self._report(self._progress.sized(self._writer.size))
+        if self._replacement and self._may_replace():
+            self._replacement.complete()
+            self._replacement = None
+        self._report(self._progress_now())
+
+    def _may_replace(self) -> bool:
+        return bool(self._replacement and self._is_confirmed and self._progress.samples)
 
     def _write(self, item: Item) -> None:
         if isinstance(item, Sample | Tick):
@@ -155,17 +180,17 @@ class Recorder:
         if self._part_start is None:
             self._part_start = sample.time
         age = sample.time - self._part_start + sample.interval / 2
-        if self._plan.rotate and age > self._plan.rotate:
+        if self._plan.rotate and age > self._plan.rotate and not self._replacement:
             self._rotate(sample.time)
         self._progress = self._progress.including(sample.time)
 
     def _rotate(self, moment: float) -> None:
         """Each part opens alone, so it starts with all that is in force."""
+        if keep := self._plan.keep:  # Room is made before it is needed.
+            remove_old_parts(self._base, max(1, keep - 1))
         self._flush()
         self._writer.finish()
-        self._writer, self._part_start = next_writer(self._base), moment
-        if self._plan.keep:
-            remove_old_parts(self._base, self._plan.keep)
+        self._writer, self._part_start = next_writer(self._base, keep), moment
         for host, system in self._systems.items():
             self._writer.add(system, host)
         for host, snapshot in self._snapshots.items():
@@ -180,6 +205,8 @@ class Recorder:
             self._labels.end(label.id, moment)
 
     def _what_is_left(self) -> str:
+        if self._replacement and not self._replacement.is_in_place:
+            return "the old recording is kept"
         try:
             if self._writer.deleted:
                 rescue_folder().mkdir(0o700, parents=True, exist_ok=True)

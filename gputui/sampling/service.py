@@ -94,7 +94,7 @@ class Service:
         self._early_events.clear()
         while (order := await self._orders.get()) is not None:
             await self._carry_out(order)
-        await self._stop_recording()
+        await self._stop_recording(confirmed=False)
 
     async def _carry_out(self, order: Message) -> None:
         if error := (await self._answer(order, None)).get("error"):
@@ -130,8 +130,11 @@ class Service:
             match request["do"]:
                 case "record":
                     await self._start_recording(Plan(**request["plan"]))
+                case "confirm":
+                    if self._last_take:
+                        self._last_take.settle(confirmed=True)
                 case "stop":
-                    return await self._stop_recording()
+                    return await self._stop_recording(confirmed=True)
                 case "describe":
                     path = self._take and (self._take.plan.path or "-")
                     return {"role": self._options.role, "path": path}
@@ -195,10 +198,11 @@ class Service:
             for item in (*self._sampler.in_force(), *self._labels.running(), *self._early_events):
                 take.add(item)
 
-    async def _stop_recording(self) -> Message:
+    async def _stop_recording(self, *, confirmed: bool) -> Message:
         if not (take := self._last_take):
             return {}
         await take.ready.wait()
+        take.settle(confirmed=confirmed)
         await self._channel.catch_up()
         if self._take is take:
             self._schedule.end_soon()

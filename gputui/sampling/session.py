@@ -22,6 +22,8 @@ class Session:
         self.system: System | None = None
         self.error: str | None = None
         self._started = threading.Event()
+        self.in_place = threading.Event()
+        """Set once the file has its name, or never will."""
         self.over = threading.Event()
         self.sampler = SamplerProcess(options, self._update, plan)
 
@@ -61,7 +63,10 @@ class Session:
         self.error = self.error or self.progress.error or update.error
         if self.progress.samples:
             self._started.set()
+            if not self.progress.replacing:
+                self.in_place.set()
         self.observe(update)
         if self.progress.stopped or update.ended:
             self.over.set()
+            self.in_place.set()
             self._started.set()

@@ -25,7 +25,8 @@ class Take:
         self._loop = asyncio.get_running_loop()
         self._recorder: Recorder | None = None
         self._collector: Collector | None = None
-        self._progress = Progress(plan.path, duration=plan.duration)
+        replacing = plan.if_exists == "replace" and plan.path is not None
+        self._progress = Progress(plan.path, duration=plan.duration, replacing=replacing)
         self.ready = asyncio.Event()
         """Set once it takes samples, or has failed to."""
         self.outcome: asyncio.Future[Progress] = self._loop.create_future()
@@ -77,6 +78,10 @@ class Take:
             switch = self._collector.switch
             if changed := [it for it in {*before} ^ {*after} if it.name == switch.label]:
                 switch.on = any(label in after for label in changed)
+
+    def settle(self, *, confirmed: bool) -> None:
+        if self._recorder:
+            self._recorder.settle(confirmed=confirmed)
 
     def finish(self) -> None:
         if self._recorder:

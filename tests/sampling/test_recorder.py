@@ -92,7 +92,7 @@ def test_a_recorder_that_is_restarted_often_still_rotates(path):
 
 def test_a_series_is_replaced_only_by_force(path):
     Run(path, rotate=2).add(*range(6)).finish()
-    with pytest.raises(GputuiError, match=r"run\.part0001\.gpd exists.*--force"):
+    with pytest.raises(GputuiError, match=r"run\.part0001\.gpd exists.*--append"):
         Run(path, rotate=2)
     Run(path, rotate=2, if_exists="replace").add(50).finish()
     assert seconds_in(path) == [50]
