@@ -10,7 +10,7 @@ from gputui.cli.output import say, table
 from gputui.errors import GputuiError
 from gputui.model.metrics import GPU_METRICS
 from gputui.model.system import System
-from gputui.model.throttle import throttle_reasons
+from gputui.model.throttle import throttled_by
 from gputui.model.timeline import Timeline
 from gputui.prometheus.fleet import Fleet, FleetGpu, parse_range
 from gputui.reports.latest import shown
@@ -50,6 +50,9 @@ def print_fleet(
     found = [one for one in found if not hosts or one.host in hosts]
     System(gpus=tuple(one.gpu for one in found)).require_gpus(gpus or ())
     found = [one for one in found if not gpus or one.gpu.index in gpus]
+    for one in found:
+        for warning in one.warnings:
+            say(f"gputui: warning: {one.host}: GPU {one.gpu.tag}: {warning}")
     if as_json:
         click.echo(json.dumps({"gpus": list(map(_document, found))}, indent=2))
     else:
@@ -59,7 +62,7 @@ def print_fleet(
 
 def _row(one: FleetGpu) -> list[str]:
     readings = (shown(one.values, metric, limit) for metric, limit in _COLUMNS.values())
-    notes = ", ".join(filter(None, (one.trouble, *throttle_reasons(one.values.get("throttle")))))
+    notes = ", ".join(filter(None, (one.trouble, *throttled_by(one.values, one.gpu))))
     return [one.host, one.gpu.tag, one.gpu.short_name, *readings, one.verdict or MISSING, notes]
 
 
@@ -73,4 +76,6 @@ def _document(one: FleetGpu) -> dict[str, Any]:
         "metrics": {metric: one.values.get(metric) for metric in GPU_METRICS},
         "verdict": one.verdict,
         "trouble": one.trouble,
+        "xid": one.xid,
+        "failing": one.is_failing,
     }

@@ -1,8 +1,10 @@
 """Prometheus's HTTP query API."""
 
+import base64
 import gzip
 import json
 import os
+import re
 import ssl
 import zlib
 from collections.abc import Callable, Iterable
@@ -15,14 +17,28 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_ope
 
 from gputui import __version__
 from gputui.errors import GputuiError, cause
-from gputui.prometheus.address import TOKEN_VARIABLE, base_url, is_loopback
+from gputui.prometheus.address import (
+    HOW_TO_LOG_IN,
+    PASSWORD_VARIABLE,
+    TENANT_VARIABLE,
+    TOKEN_VARIABLE,
+    USER_VARIABLE,
+    base_url,
+    is_loopback,
+)
 from gputui.prometheus.dialects import Labels
 from gputui.text import plain
 
 PATIENCE_S = 60.0
 _AT_ONCE = 4
 _MOST_BYTES = 256 << 20
-_LIMIT_WORDS = "too many samples", "exceeded maximum resolution", "exceeds the limit"
+_OVER_LIMIT = re.compile(
+    "too many samples|exceeded maximum resolution|exceeds the limit"  # Prometheus, Mimir
+    "|the query exceeded the|exceeded (samples|chunks|series) limit"  # Mimir, Thanos
+    "|cannot (select|process) more than|too many points|not enough memory for"  # VictoriaMetrics
+)
+_TENANT = "X-Scope-OrgID"
+_BRIEF = 200
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,10 +65,8 @@ class Client:
         self.warnings: dict[str, None] = {}
         """What the server has said of its answers, such as that they are partial."""
         self._headers = {"User-Agent": f"gputui/{__version__}", "Accept-Encoding": "gzip"}
-        if token := os.environ.get(TOKEN_VARIABLE, "").strip():
-            if not (token.isascii() and token.isprintable()):
-                raise GputuiError(f"{TOKEN_VARIABLE} must be one line of ASCII; copy it again")
-            self._headers["Authorization"] = f"Bearer {token}"
+        login, self._secrets = _login()
+        self._headers |= login
         local = is_loopback(urlsplit(self.url).hostname or "")
         if local:  # Compression would only cost time.
             del self._headers["Accept-Encoding"]
@@ -77,14 +91,25 @@ class Client:
         try:
             answer = json.loads(body)
             if answer["status"] == "success":
-                self.warnings |= dict.fromkeys(map(_brief, answer.get("warnings") or ()))
+                self.warnings |= dict.fromkeys(
+                    _brief(self._masked(it)) for it in answer.get("warnings") or ()
+                )
                 return [parse(series) for series in answer["data"]["result"] or ()]
-            reason = _brief(answer["error"])
+            reason = self._masked(answer["error"])
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise self._not_an_answer(status) from None
-        if any(words in reason for words in _LIMIT_WORDS):
-            raise TooMuch(f"{self.url} refused a query as too large: {reason}")
-        raise GputuiError(f"{self.url} refused a query: {reason}")
+        # VictoriaMetrics repeats the whole query before it gives the cause.
+        if limit := _OVER_LIMIT.search(reason):
+            reason = reason[limit.start() if len(reason) > _BRIEF else 0 :][:_BRIEF]
+            raise TooMuch(f"{self.url} refused a query as too large: {_brief(reason)}")
+        raise GputuiError(f"{self.url} refused a query: {_brief(reason)}")
+
+    def _masked(self, said: object) -> str:
+        """A gateway may quote the request's headers."""
+        text = str(said)
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
 
     def _get(self, url: str) -> tuple[int, bytes]:
         try:
@@ -93,19 +118,26 @@ class Client:
             except HTTPError as refusal:
                 response = refusal
             with response:
-                self._check_admitted(response.status)
                 packed = response.headers.get("Content-Encoding") == "gzip"
                 body = _read(gzip.GzipFile(fileobj=response) if packed else response)
         except (OSError, HTTPException, EOFError, ValueError, zlib.error) as error:
             raise GputuiError(f"cannot read from {self.url}: {_explain(error)}") from error
+        self._check_admitted(response.status, body)
         return response.status, body
 
-    def _check_admitted(self, status: int) -> None:
+    def _check_admitted(self, status: int, body: bytes) -> None:
         if status not in (401, 403):
             return
-        if "Authorization" in self._headers:
-            raise GputuiError(f"{self.url} refused the token in {TOKEN_VARIABLE} (HTTP {status})")
-        raise GputuiError(f"{self.url} wants a bearer token; put it in {TOKEN_VARIABLE}")
+        if b"no org id" in body and _TENANT not in self._headers:
+            raise GputuiError(f"{self.url} wants a tenant ({_TENANT}); put it in {TENANT_VARIABLE}")
+        if not (sent := self._headers.get("Authorization")):
+            raise GputuiError(f"{self.url} wants credentials (HTTP {status}); {HOW_TO_LOG_IN}")
+        refused = f"the token in {TOKEN_VARIABLE}"
+        if sent.startswith("Basic"):
+            refused = f"the login in {USER_VARIABLE} and {PASSWORD_VARIABLE}"
+        if _TENANT in self._headers:
+            refused += f", or the tenant in {TENANT_VARIABLE}"
+        raise GputuiError(f"{self.url} refused {refused} (HTTP {status})")
 
     def _not_an_answer(self, status: int) -> GputuiError:
         if status >= 500 or status == 429:
@@ -114,6 +146,31 @@ class Client:
             f"{self.url} does not answer as Prometheus does (HTTP {status}); "
             "give the address of the server itself, with its path prefix if it has one"
         )
+
+
+def _login() -> tuple[dict[str, str], list[str]]:
+    """The headers that the environment asks for, and the secrets in them."""
+    token, tenant = _header_value(TOKEN_VARIABLE), _header_value(TENANT_VARIABLE)
+    user = os.environ.get(USER_VARIABLE, "").strip()
+    password = os.environ.get(PASSWORD_VARIABLE, "").rstrip("\r\n")
+    headers = {_TENANT: tenant} if tenant else {}
+    if not (user or password):
+        return (headers | {"Authorization": f"Bearer {token}"}, [token]) if token else (headers, [])
+    if token:
+        raise GputuiError(f"both a token and a login are set; unset {TOKEN_VARIABLE} or the login")
+    if not user or ":" in user:
+        raise GputuiError(
+            f"{USER_VARIABLE} must hold the user's name alone, and {PASSWORD_VARIABLE} the password"
+        )
+    pair = base64.b64encode(os.fsencode(f"{user}:{password}")).decode()
+    return headers | {"Authorization": f"Basic {pair}"}, list(filter(None, (pair, password)))
+
+
+def _header_value(variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise GputuiError(f"{variable} must be one line of ASCII; copy it again")
+    return value
 
 
 def in_parallel(ask: Callable[[T], R], questions: Iterable[T]) -> list[R]:
@@ -125,7 +182,7 @@ def in_parallel(ask: Callable[[T], R], questions: Iterable[T]) -> list[R]:
 
 
 class _SameServer(HTTPRedirectHandler):
-    """Neither the token nor the query may go to an address that the user did not name."""
+    """Neither credentials nor the query may go to an address that the user did not name."""
 
     def redirect_request(
         self, req: Request, fp: IO[bytes], code: int, msg: str, headers: HTTPMessage, newurl: str
@@ -135,7 +192,7 @@ class _SameServer(HTTPRedirectHandler):
             fp.close()
             raise GputuiError(
                 f"{old.scheme}://{old.netloc} redirects to {_brief(f'{new.scheme}://{new.netloc}')}"
-                f"; name that address if you trust it, or set {TOKEN_VARIABLE} if it is a login"
+                f"; name that address if you trust it, or if it is a login, {HOW_TO_LOG_IN}"
             )
         return super().redirect_request(req, fp, code, msg, headers, newurl)
 
@@ -165,7 +222,9 @@ def _labels(series: Any) -> Labels:
 
 
 def _brief(text: object) -> str:
-    return plain(str(text))[:200]
+    """Its start and its end, where the cause usually is."""
+    said, half = plain(str(text)), _BRIEF // 2
+    return said if len(said) <= _BRIEF else f"{said[:half]} ... {said[-half:]}"
 
 
 def _explain(error: BaseException) -> str:

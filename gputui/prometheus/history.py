@@ -1,23 +1,27 @@
 """One host's past, as a timeline."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from gputui.model.annotations import Event
+from gputui.model.annotations import XID, Event
 from gputui.model.blocks import DenseBlock, Times
+from gputui.model.checked_blocks import add_checked
 from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State, System
 from gputui.model.timeline import Timeline
 from gputui.prometheus.client import Track, in_parallel
-from gputui.prometheus.dialects import MEM_FREE, MEM_RESERVED, Dialect, ceiling
+from gputui.prometheus.dialects import MEM_FREE, MEM_RESERVED, Dialect, Field, factor_of, is_given
+from gputui.prometheus.pods import SPLIT, device_track
 from gputui.prometheus.tracks import Tracks
 from gputui.units import format_duration
 
 _USUAL_SCRAPE_S = 15.0
-_XID = "xid"
 _OVER_TIME = {"mem_used_mib": "max", MEM_FREE: "min"}
 Lanes = dict[str, dict[str, Times]]
 """A value for each time, by metric and device."""
@@ -25,11 +29,10 @@ Lanes = dict[str, dict[str, Times]]
 
 def read_history(host: str, tracks: Tracks) -> Timeline:
     dialect = tracks.dialect
-    metrics = dict.fromkeys(dialect.rosters, "") | {dialect.xid: _XID}
-    metrics |= {one.name: one.id for one in (*dialect.fields, *dialect.limits)}
-    metrics |= {dialect.state: STATE} if dialect.state else {}
-    answers = in_parallel(lambda name: tracks.of(name, _over_time(metrics[name])), metrics)
-    found = dict(zip(metrics, answers, strict=True))
+    fields = {name: Field("", name) for name in dialect.rosters}
+    fields |= {one.name: one for one in (*dialect.fields, *dialect.limits)}
+    fields |= {dialect.state: Field(STATE, dialect.state)} if dialect.state else {}
+    found = dict(zip(fields, in_parallel(partial(_read, tracks), fields.values()), strict=True))
     listed = [track for name in dialect.rosters for track in found[name]]
     gpus = {gpu.key: gpu for track in listed if (gpu := dialect.gpu_of(track.labels))}
     times = np.unique(np.concatenate([[], *(track.times for track in listed)]))
@@ -40,16 +43,52 @@ def read_history(host: str, tracks: Tracks) -> Timeline:
     if not len(times):
         return timeline
     usual = round(float(np.median(np.diff(times))), 2) if len(times) > 1 else _USUAL_SCRAPE_S
-    timeline.add(_block(lanes, [*gpus, HOST], times, tracks.step or max(usual, 0.01)))
-    for key in gpus:
-        for event in _events(key, lanes, times, dialect):
+    add_checked(timeline, [_block(lanes, [*gpus, HOST], times, tracks.step or max(usual, 0.01))])
+    xids = _by_gpu(dialect, [track for name in dialect.xids for track in tracks.changes(name)])
+    for key, gpu in gpus.items():
+        for event in _state_events(key, lanes, times):
             timeline.add(event)
+        for event in _xid_events(key, xids.get(key, []), times):
+            if event.time > -math.inf:
+                timeline.add(event)
+            elif event.is_serious:
+                timeline.warnings.append(f"GPU {gpu.tag} had {event.text} before its first sample")
     if tracks.step:
         timeline.warnings.append(
             f"each sample sums up {format_duration(tracks.step)}; "
             "choose a shorter range to get every scrape"
         )
     return timeline
+
+
+def _read(tracks: Tracks, field: Field) -> list[Track]:
+    """In our unit. No two of a GPU's tracks disagree, whatever pods it had."""
+    over_time, dialect = _over_time(field.id), tracks.dialect
+    found = [_converted(field, track) for track in tracks.of(field.name, over_time)]
+    gpus = _by_gpu(dialect, found)
+    are_copies = not tracks.step and field.id not in SPLIT
+    if are_copies or field.id in ("", STATE) or all(map(_is_one_series, gpus.values())):
+        return found
+    counts = _by_gpu(dialect, tracks.of(field.name, "count") if tracks.step else [])
+    return [
+        device_track(field.id, own, counts.get(key, []), over_time) for key, own in gpus.items()
+    ]
+
+
+def _converted(field: Field, track: Track) -> Track:
+    factor = factor_of(field, () if "pod_uid" in track.labels else track.values)
+    return track if factor == 1 else track._replace(values=[it * factor for it in track.values])
+
+
+def _by_gpu(dialect: Dialect, tracks: Sequence[Track]) -> dict[str, list[Track]]:
+    found = defaultdict(list)
+    for track in tracks:
+        found[dialect.key_of(track.labels)].append(track)
+    return found
+
+
+def _is_one_series(tracks: Sequence[Track]) -> bool:
+    return all(track.labels == tracks[0].labels for track in tracks)
 
 
 def _over_time(metric: str) -> str:
@@ -63,7 +102,7 @@ def _lanes(dialect: Dialect, found: Mapping[str, Sequence[Track]], times: Times)
 
     def fill(metric: str, track: Track, values: Times) -> None:
         rows = times.searchsorted(track.times).clip(max=len(times) - 1)
-        kept = (times[rows] == track.times) & (values >= 0) & (values < ceiling(metric))
+        kept = (times[rows] == track.times) & is_given(metric, values)
         if kept.any():
             device = HOST if metric in HOST_METRICS else dialect.key_of(track.labels)
             lane = lanes.setdefault(metric, {}).setdefault(device, np.full(len(times), np.nan))
@@ -72,9 +111,9 @@ def _lanes(dialect: Dialect, found: Mapping[str, Sequence[Track]], times: Times)
 
     if not len(times):
         return lanes
-    for metric, name, factor in (*dialect.fields, *dialect.limits, (_XID, dialect.xid, 1.0)):
+    for metric, name, _ in (*dialect.fields, *dialect.limits):
         for track in found[name]:
-            fill(metric, track, np.array(track.values) * factor)
+            fill(metric, track, np.array(track.values))
     codes = {str(state): state.value for state in State}
     for track in found.get(dialect.state or "", ()):
         code = codes.get(track.labels.get("state", ""), State.LOST.value)
@@ -82,7 +121,8 @@ def _lanes(dialect: Dialect, found: Mapping[str, Sequence[Track]], times: Times)
     for key, free in lanes.get(MEM_FREE, {}).items():
         if (used := lanes.get("mem_used_mib", {}).get(key)) is not None:
             reserved = np.nan_to_num(lanes.get(MEM_RESERVED, {}).get(key, 0.0))
-            lanes.setdefault("mem_total_mib", {}).setdefault(key, used + free + reserved)
+            total = lanes.setdefault("mem_total_mib", {}).setdefault(key, used + free + reserved)
+            np.copyto(total, used + free + reserved, where=np.isnan(total))
     return lanes
 
 
@@ -110,16 +150,26 @@ def _block(lanes: Lanes, devices: Sequence[str], times: Times, interval: float) 
     return DenseBlock(Layout(tuple(groups)), interval, times, values)
 
 
-def _events(key: str, lanes: Lanes, times: Times, dialect: Dialect) -> Iterator[Event]:
+def _state_events(key: str, lanes: Lanes, times: Times) -> Iterator[Event]:
     if (states := lanes.get(STATE, {}).get(key)) is not None:
         for time, code in _changes(times, states, State.OK.value):
             yield Event(time, str(State(code)), STATE_TEXT[State(code)], key)
-    if (xids := lanes.get(_XID, {}).get(key)) is not None:
-        # A code that is there from the first sample is from before the range.
-        xids = xids if dialect.xid_lingers and not np.isnan(xids[0]) else np.nan_to_num(xids)
-        for time, code in _changes(times, xids, xids[0]):
-            if code:
-                yield Event(time, "xid", f"XID {code}", key, code)
+
+
+def _xid_events(key: str, own: Sequence[Track], times: Times) -> Iterator[Event]:
+    """One for each code that appears. One that was there from the start is dated minus infinity."""
+    codes: defaultdict[float, set[int]] = defaultdict(set)
+    for track in own:
+        for time, value in zip(track.times, track.values, strict=True):
+            codes[time].update([int(value)] if is_given(XID, value) else [])
+    moments = sorted({*codes, *times.tolist()}) if codes else []
+    before: set[int] = set()
+    for time in moments:
+        now = codes.get(time, set())
+        for code in sorted(now - before - {0}):
+            yield Event(-math.inf if time == moments[0] else time, XID, f"XID {code}", key, code)
+        if now or time not in codes:  # Else the series is there, with DCGM's "no reading".
+            before = now
 
 
 def _changes(times: Times, lane: Times, before: float) -> Iterator[tuple[float, int]]:

@@ -29,8 +29,15 @@ def host_matchers(dialect: Dialect, host: str) -> list[str]:
     ]
 
 
+def latest(dialect: Dialect, name: str) -> str:
+    """Without the series that were not in a GPU's last scrape, which may linger for 5 minutes."""
+    newest = by("max", dialect.identity, f"timestamp({name})")
+    return f"{name} and timestamp({name}) == on ({','.join(dialect.identity)}) group_left {newest}"
+
+
 def roster(dialect: Dialect, seconds: float, matcher: str = "") -> str:
     """A series for each GPU that was seen in that time, with the labels that describe it."""
     described = *dialect.name_labels, dialect.bus_label, dialect.driver_label, "job"
+    described += tuple(filter(None, [dialect.newer_driver_label]))
     seen = (f"last_over_time({name}{matcher}{window(seconds)})" for name in dialect.rosters)
     return by("count", (*dialect.identity, *described), " or ".join(seen))

@@ -12,6 +12,8 @@ from gputui.prometheus.dialects import DIALECTS, Dialect
 MOST_SCRAPES = 6000
 """A day at 15 s. Prometheus refuses a range query of over 11,000 steps."""
 _MOST_HALVINGS = 8
+_SLICES = 500
+_MOST_CLOSE_LOOKS = 100
 
 
 class Tracks:
@@ -27,26 +29,49 @@ class Tracks:
         self.step = math.ceil(2 * span.duration / MOST_SCRAPES) if crowded else None
 
     def of(self, name: str, over_time: str) -> list[Track]:
-        """`over_time` says how a step sums its scrapes up: `avg`, `max` or `last`."""
+        """`over_time` says how a step sums its scrapes up: `avg`, `max`, `last` and so on."""
         return [
             track
             for matcher in self.matchers
-            for track in self._fetch(name + matcher, over_time, self._span, _MOST_HALVINGS)
+            for track in self._fetch(
+                name + matcher, f"{over_time}_over_time", self._span, self.step
+            )
         ]
 
-    def _fetch(self, selector: str, over_time: str, span: Span, halvings: int) -> list[Track]:
+    def changes(self, name: str) -> list[Track]:
+        """Each step's last value, and every scrape of a step in which one took another's place."""
+        tracks = self.of(name, "last")
+        if not (tracks and (step := self.step)):
+            return tracks
+        for selector in (name + matcher for matcher in self.matchers):
+            counts = self._fetch(selector, "changes", self._span, step)
+            ends = {t for it in counts for t, n in zip(it.times, it.values, strict=True) if n}
+            for end in sorted(ends)[-_MOST_CLOSE_LOOKS:]:
+                tracks += self._fetch(selector, "", Span(end - step, end), None)
+        return tracks
+
+    def _fetch(
+        self,
+        selector: str,
+        function: str,
+        span: Span,
+        step: int | None,
+        halvings: int = _MOST_HALVINGS,
+    ) -> list[Track]:
         try:
-            if self.step is None:
+            if step is None:
                 return self._client.samples(selector + promql.window(span.duration), span.end)
-            query = f"{over_time}_over_time({selector}{promql.window(self.step)})"
-            first = span.end - (math.ceil(round(span.duration / self.step, 6)) - 1) * self.step
-            return self._client.steps(query, first, span.end, self.step)
+            query = f"{function}({selector}{promql.window(step)})"
+            first = span.end - (math.ceil(round(span.duration / step, 6)) - 1) * step
+            return self._client.steps(query, first, span.end, step)
         except TooMuch:
-            unit = self.step or 1
+            unit = step or 1
             if not halvings or not (half := span.duration / 2 // unit * unit):
                 raise
         halves = Span(span.start, span.end - half), Span(span.end - half, span.end)
-        return [t for part in halves for t in self._fetch(selector, over_time, part, halvings - 1)]
+        return [
+            t for part in halves for t in self._fetch(selector, function, part, step, halvings - 1)
+        ]
 
 
 def find_tracks(client: Client, host: str, span: Span) -> Tracks | None:
@@ -61,12 +86,13 @@ def find_tracks(client: Client, host: str, span: Span) -> Tracks | None:
 
 
 def _count_scrapes(client: Client, dialect: Dialect, span: Span, matcher: str) -> float:
-    """Of the GPU that has most. Its series is a new one for each pod that used it."""
-    window = promql.window(span.duration)
-    counted = " or ".join(f"count_over_time({name}{matcher}{window})" for name in dialect.rosters)
-    query = f"max({promql.by('sum', ('gpu', dialect.mig_label), counted)})"
+    """Pods bring series that come, go and run side by side, so each slice's longest counts."""
+    slices = max(1, min(_SLICES, int(span.duration // 60)))
+    step = max(0.001, round(span.duration / slices, 3))
+    counted = (f"count_over_time({name}{matcher}{promql.window(step)})" for name in dialect.rosters)
+    query, first = f"max({' or '.join(counted)})", span.end - (slices - 1) * step
     try:
-        return sum(one.value for one in client.instant(query, span.end))
+        return sum(sum(track.values) for track in client.steps(query, first, span.end, step))
     except TooMuch:
         if span.duration < 60:
             raise

@@ -1,11 +1,17 @@
 import pytest
 
-from gputui.prometheus.address import TOKEN_VARIABLE
+from gputui.prometheus.address import (
+    PASSWORD_VARIABLE,
+    TENANT_VARIABLE,
+    TOKEN_VARIABLE,
+    USER_VARIABLE,
+)
 from tests.reports.conftest import gputui
 
 __all__ = ["gputui"]
 
 
 @pytest.fixture(autouse=True)
-def no_token(monkeypatch):
-    monkeypatch.delenv(TOKEN_VARIABLE, raising=False)
+def no_credentials(monkeypatch):
+    for variable in (TOKEN_VARIABLE, USER_VARIABLE, PASSWORD_VARIABLE, TENANT_VARIABLE):
+        monkeypatch.delenv(variable, raising=False)

@@ -1,13 +1,20 @@
 """Servers that refuse, redirect, or are no Prometheus."""
 
+import base64
 import gzip
 import json
 
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.prometheus.address import TOKEN_VARIABLE, base_url
-from gputui.prometheus.client import Client
+from gputui.prometheus.address import (
+    PASSWORD_VARIABLE,
+    TENANT_VARIABLE,
+    TOKEN_VARIABLE,
+    USER_VARIABLE,
+    base_url,
+)
+from gputui.prometheus.client import Client, TooMuch
 from gputui.prometheus.fleet import Fleet
 from tests.support.prometheus import web_server
 
@@ -16,17 +23,23 @@ def success(*result, **more):
     return json.dumps({"status": "success", "data": {"result": result}, **more}).encode()
 
 
+def failure(error):
+    return json.dumps({"status": "error", "error": error}).encode()
+
+
+PASSWORD = "pä:ss/word "
+BASIC = f"Basic {base64.b64encode(f'me:{PASSWORD}'.encode()).decode()}"
 ONE = success({"metric": {"job": "a"}, "value": [0, "1"]})
 
 
 def guarded(request):
-    admitted = request.headers["Authorization"] == "Bearer right"
+    admitted = request.headers["Authorization"] in ("Bearer right", BASIC)
     return (200, {}, ONE) if admitted else (401, {}, b"no")
 
 
 def test_a_token_is_asked_for_and_sent(monkeypatch):
     with web_server(guarded) as url:
-        with pytest.raises(GputuiError, match=f"put it in {TOKEN_VARIABLE}"):
+        with pytest.raises(GputuiError, match=f"put a bearer token in {TOKEN_VARIABLE}"):
             Client(url).instant("up")
         monkeypatch.setenv(TOKEN_VARIABLE, "wrong")
         with pytest.raises(GputuiError, match="refused the token"):
@@ -35,8 +48,66 @@ def test_a_token_is_asked_for_and_sent(monkeypatch):
         assert Client(url).instant("up") == [({"job": "a"}, 1)]
 
 
-def test_a_redirect_is_followed_only_on_the_same_server(monkeypatch):
-    monkeypatch.setenv(TOKEN_VARIABLE, "right")
+def test_a_login_and_a_tenant_are_asked_for_and_sent(monkeypatch):
+    def mimir(request):
+        if not request.headers["X-Scope-OrgID"]:
+            return 401, {}, b"no org id\n"
+        return guarded(request) if request.headers["X-Scope-OrgID"] == "a|b" else (403, {}, b"")
+
+    with web_server(mimir) as url:
+        for variable, value, message in (
+            (TENANT_VARIABLE, "a|b", f"wants a tenant .* {TENANT_VARIABLE}"),
+            (PASSWORD_VARIABLE, "wrong", f"or a login in {USER_VARIABLE}"),
+            (USER_VARIABLE, "me", f"{USER_VARIABLE} must hold"),
+            (PASSWORD_VARIABLE, f"{PASSWORD}\n", "refused the login"),
+        ):
+            with pytest.raises(GputuiError, match=message):
+                Client(url).instant("up")
+            monkeypatch.setenv(variable, value)
+        assert len(Client(url).instant("up")) == 1
+        monkeypatch.setenv(TOKEN_VARIABLE, "right")
+        with pytest.raises(GputuiError, match="both a token and a login"):
+            Client(url)
+        monkeypatch.setenv(TENANT_VARIABLE, "a\r\nX-Other: b")
+        with pytest.raises(GputuiError, match="one line of ASCII"):
+            Client(url)
+
+
+def test_secrets_that_a_server_repeats_are_not_shown(monkeypatch):
+    monkeypatch.setenv(USER_VARIABLE, "me")
+    monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+    said = f"{BASIC} is {PASSWORD}"
+    answers = iter([success(warnings=[said]), failure(said)])
+    with web_server(lambda _: (200, {}, next(answers))) as url:
+        (client := Client(url)).instant("up")
+        assert list(client.warnings) == ["Basic *** is ***"]
+        with pytest.raises(GputuiError, match=r"query: Basic \*\*\* is \*\*\*$"):
+            client.instant("up")
+
+
+@pytest.mark.parametrize(
+    ("cause", "kind"),
+    [
+        ("cannot select more than -search.maxSamplesPerQuery=1000 samples", TooMuch),
+        ("too many points for the given start=1, end=2 and step=3", TooMuch),
+        ("the query exceeded the maximum number of chunks", TooMuch),
+        ("unknown function", GputuiError),
+    ],
+)
+def test_the_cause_is_found_after_a_long_query(cause, kind):
+    body = failure(f'error when executing query="{"x" * 900}": {cause}')
+    with web_server(lambda _: (422, {}, body)) as url, pytest.raises(kind, match=cause) as refusal:
+        Client(url).instant("up")
+    assert refusal.type is kind
+    assert len(str(refusal.value)) < 300
+
+
+@pytest.mark.parametrize(
+    "login", [{TOKEN_VARIABLE: "right"}, {USER_VARIABLE: "me", PASSWORD_VARIABLE: PASSWORD}]
+)
+def test_a_redirect_is_followed_only_on_the_same_server(monkeypatch, login):
+    for variable, value in login.items():
+        monkeypatch.setenv(variable, value)
     heard = []
 
     def listen(request):
@@ -101,7 +172,17 @@ def test_addresses(typed, meant):
     assert base_url(typed) == meant
 
 
-@pytest.mark.parametrize("typed", ["", "ftp://localhost", "localhost:x", "me:secret@localhost"])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "",
+        "ftp://localhost",
+        "localhost:x",
+        "me:secret@localhost",
+        "localhost:1/secret@localhost",
+        "ftp://me:1/secret@localhost",
+    ],
+)
 def test_bad_addresses(typed):
     with pytest.raises(GputuiError) as refusal:
         base_url(typed)
