@@ -1,10 +1,14 @@
 """What AMD's profilers have in common."""
 
+import re
 from collections.abc import Mapping
 
 from gputui.formats.profilers.tables import counter_key
+from gputui.model.kernels import Work
 
 _SUFFIXES = " [clone .kd]", " (.kd)", ".kd"
+_COPY = re.compile(r"MEMORY_COPY_\w+|Copy(Host|Device)To(Host|Device)(2D)?|FillBuffer")
+_BARRIERS = "<barrier packet>", "Marker", "InternalMarker"
 _FIGURES = {
     "compute_pct": ("valubusy", "alubusy", "mfmautil"),
     "memory_pct": ("memunitbusy", "fetchunitbusy"),
@@ -19,6 +23,13 @@ def kernel_name(symbol: str) -> str:
     for suffix in _SUFFIXES:
         symbol = symbol.removesuffix(suffix)
     return symbol
+
+
+def work_of(name: str) -> Work:
+    """For files in which only the name tells."""
+    if name in _BARRIERS:
+        return Work.BARRIER
+    return Work.COPY if _COPY.fullmatch(name) else Work.KERNEL
 
 
 def figures(counters: Mapping[str, float], duration_ns: float | None) -> dict[str, float | None]:

@@ -9,7 +9,7 @@ from functools import cache
 from gputui.errors import GputuiError
 from gputui.formats.profilers import limits
 from gputui.formats.profilers.profile import Device, Marker, Profile
-from gputui.formats.profilers.readings import resampled
+from gputui.formats.profilers.readings import plausible, resampled
 from gputui.formats.profilers.repeats import choose_kernels, drop_repeats
 from gputui.model.annotations import MAX_LABEL_LENGTH, Label
 from gputui.model.kernel_log import Batch
@@ -46,7 +46,9 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
         for reading in it.readings
     ]
     if readings:
+        readings, warnings = plausible(readings, timeline.system.gpus)
         timeline.add(resampled(readings))
+        timeline.warnings += warnings
     names = all_demangled(it.name for profile in profiles for it in _operations(profile))
     for profile in profiles:
         _add_work(timeline, profile, gpus, names)

@@ -25,7 +25,6 @@ _TRAFFIC = (
     ("gpumemorybyteread", "gpumemorybytewrite"),
     ("gtireadthroughput", "gtiwritethroughput"),
 )
-_HIGHEST_READING = 100_000
 
 
 @lru_cache(4096)
@@ -88,11 +87,11 @@ def reading(row: Row, device: str) -> Reading | None:
     values = {
         "gpu_util_pct": row.number("gpubusy"),
         # An SM counts as active while it holds a warp, even one that waits.
-        "sm_active_pct": None if active is None or stalled is None else min(100, active + stalled),
+        "sm_active_pct": None if active is None or stalled is None else active + stalled,
         "sm_occupancy_pct": row.number(*_OCCUPANCY),
         "sm_clock_mhz": row.number("avggpucorefrequencymhzmhz"),
     }
-    known = {id_: it for id_, it in values.items() if it is not None and 0 <= it < _HIGHEST_READING}
+    known = {id_: it for id_, it in values.items() if it is not None}
     return Reading(device, start, start + length, known)
 
 

@@ -17,6 +17,7 @@ _EVENTS = re.compile(r'"traceEvents"\s*:\s*\[')
 _OWN_EXPORT = '{"displayTimeUnit"'
 _BETWEEN = re.compile(r"[\s,:]*")
 _NEXT_EVENT = re.compile(r'\{\s*"(ph|name)"\s*:\s*"[^"]*"\s*,')
+_RAW_TEXT = re.compile(r'"([^\n]*?)"(?=\s*[,}])')
 # Fractions stay text, since a float cannot hold nanoseconds since 1970.
 _DECODER = json.JSONDecoder(parse_float=str, parse_constant=str, strict=False)
 _PHASES = "X", "M"
@@ -67,7 +68,7 @@ class _Stream:
                     self._at += 1
                     yield from self._listed()
                 else:
-                    self.about[str(name)] = self._value()
+                    self.about[str(name)] = self._property()
         except _Unreadable:
             if found := _EVENTS.search(self._text, self._at):
                 self.skip(self._text[self._at : self._at + _QUOTED])
@@ -80,6 +81,16 @@ class _Stream:
         self._count_lines()
         self._source.line = self._line
         self._source.skip(text)
+
+    def _property(self) -> Any:
+        """On Windows, PyTorch writes the trace's own path with its backslashes unescaped."""
+        try:
+            return self._value()
+        except _Unreadable:
+            if not (raw := _RAW_TEXT.match(self._text, self._at)):
+                raise
+        self._at = raw.end()
+        return raw[1]
 
     def _listed(self) -> Iterator[Event]:
         while self._peek() != "]":

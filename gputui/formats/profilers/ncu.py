@@ -90,7 +90,7 @@ def _launches(source: Source) -> Iterator[_Launch]:
     for row in rows(source, _LAYOUTS):
         if row.header is not header:
             header, columns = row.header, None
-            header.require("Kernel Name")
+            _require_columns(header)
             yield from finished.values()
             finished.clear()
         is_raw = "metricname" not in header
@@ -114,6 +114,14 @@ def _launches(source: Source) -> Iterator[_Launch]:
     if header and header.is_quoted and (doubt := source.numerals.doubt):
         # ncu itself never writes three decimals, so `1,234` and `1.234` are both whole.
         source.numerals.usual = "point" if "," in doubt else "comma"
+
+
+def _require_columns(header: Header) -> None:
+    header.require("Kernel Name")
+    details = "Metric Name", "Metric Unit", "Average" if "invocations" in header else "Metric Value"
+    if any(key(name) in header for name in ("Section Name", *details)):
+        for name in details:
+            header.require(name)
 
 
 def _is_whole(row: Row) -> bool:

@@ -8,10 +8,24 @@ import numpy as np
 from gputui.formats.profilers.profile import Reading
 from gputui.model.blocks import DenseBlock
 from gputui.model.metrics import METRICS
+from gputui.model.plausibility import Checker
 from gputui.model.samples import STATE, Group, Layout
-from gputui.model.system import State
+from gputui.model.system import Gpu, State
 
 _MS = 10**6
+
+
+def plausible(readings: Sequence[Reading], gpus: Sequence[Gpu]) -> tuple[list[Reading], list[str]]:
+    """Checked one by one, since a mean would hide an impossible value. Also gives the warnings."""
+    (checker := Checker()).describe(gpus)
+    warnings: list[str] = []
+    kept, tags = [], {gpu.key: gpu.tag for gpu in gpus}
+    for it in sorted(readings, key=lambda it: it.end):
+        seconds = (it.end - it.start) / 1e9
+        values, events = checker.checked({it.device: dict(it.values)}, it.end / 1e9, seconds)
+        kept.append(it._replace(values=values[it.device]) if values[it.device] != it.values else it)
+        warnings += (f"GPU {tags[it.device]}: {event.text}" for event in events)
+    return kept, warnings
 
 
 def resampled(readings: Sequence[Reading]) -> DenseBlock:
@@ -32,6 +46,9 @@ def resampled(readings: Sequence[Reading]) -> DenseBlock:
             sums = np.bincount(rows[own], values * lengths[own], len(ticks))
             with np.errstate(invalid="ignore"):
                 means = sums / np.bincount(rows[own], lengths[own], len(ticks))
-            columns.append(means.round(decimals))
+            # Active and stalled time are rounded apart, so their sum may pass the whole.
+            columns.append(
+                (means.clip(max=100) if metric == "sm_active_pct" else means).round(decimals)
+            )
     times = ticks * (step // _MS) / 1000
     return DenseBlock(Layout(tuple(groups)), step / 1e9, times, np.array(columns, np.float32))

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from gputui.formats.logs.numbers import is_missing
 from gputui.formats.profilers import amd, limits
 from gputui.formats.profilers.numerals import as_shape, in_blocks, is_rounded
 from gputui.formats.profilers.profile import Device, Profile, are_plausible, identifier
 from gputui.formats.profilers.source import Source
-from gputui.formats.profilers.tables import Row, has_table, is_sum, layouts, rows
+from gputui.formats.profilers.tables import Header, Row, has_table, is_sum, key, layouts, rows
 from gputui.model.kernels import Operation, Total, Work
 
 _LAYOUTS = layouts(
@@ -36,16 +37,16 @@ _DESCRIBING = ("kernelname", *_AGENT, *_STREAM, *_PID, *_GRID, *_BLOCK)
 _NO_COUNTERS = {
     *("index", "dispatchid", "kernelid", "correlationid", "queueindex", "tid", "threadid", "guid"),
     *("scr", "scratchsize", "scratchperworkitem", "privatesegmentsize", "sig", "obj", "fbar"),
-    *("accumvgpr", "accumvgprcount", "sgpr", "sgprcount", "wavesize"),
+    *("accumvgpr", "accumvgprcount", "sgpr", "sgprcount", "wavesize", "unnamed0"),
     *("dispatchns", "completens", "durationns", *_START, *_END),
     *(*_DESCRIBING, *_REGISTERS, *_SHARED),
 }
+_MERGE_SUFFIX = re.compile(r"([_.]([0-9]+|x|y))+$")
 _HOST_CALL = re.compile(
     r"(hip|roctx|nccl|__hip)[A-Z]\w*|hsa_\w+|[A-Z_]{1,40}_(API\w*|DISPATCH)|MEMORY_COPY"
 )
 _HOST_SUMMARY = re.compile(r"(\b|_)(api|domain|hip|hsa|allocation|memory)_stats\b")
 """The summaries of calls have the same columns as that of kernels."""
-_DIRECTION = re.compile(r"MEMORY_COPY_\w+|Copy(Host|Device)To(Host|Device)")
 
 
 @dataclass
@@ -114,7 +115,7 @@ class Tables:
         if not row["kernelname"] or not row.is_full:
             return False
         operation = self._operation(row)
-        if "kind" not in row.header and (counters := row.numbers(_NO_COUNTERS)):
+        if "kind" not in row.header and (counters := row.numbers(_no_counters(row.header))):
             self._count(row, counters)
             return True
         return self._launch(row, operation)
@@ -153,7 +154,7 @@ class Tables:
         if self._of_host or _HOST_CALL.fullmatch(row["name"]) or is_sum(row["name"]):
             return True
         name = amd.kernel_name(row["name"])
-        operation = Operation(name, "", Work.COPY if _DIRECTION.fullmatch(name) else Work.KERNEL)
+        operation = Operation(name, "", amd.work_of(name))
         times = (row.whole(column) for column in ("totaldurationns", "minns", "maxns"))
         return bool(name) and self._profile.total(Total(operation, row.whole("calls") or 0, *times))
 
@@ -187,6 +188,13 @@ class Tables:
             operation = Operation(name, agent, Work.KERNEL, stream, pid, grid, block)
             self._operations[described] = operation
         return operation
+
+
+@lru_cache(1)
+def _no_counters(header: Header) -> set[str]:
+    """Where the tables of several passes were joined, each repeats its ids under a suffix."""
+    bare = {key(name): key(_MERGE_SUFFIX.sub("", name[:200])) for name in header.names}
+    return _NO_COUNTERS | {column for column, name in bare.items() if name in _NO_COUNTERS}
 
 
 def _agent(written: str) -> str:

@@ -7,10 +7,20 @@ from typing import Any
 import numpy as np
 
 from gputui.errors import GputuiError
-from gputui.formats.profilers import limits
+from gputui.formats.logs.flaws import excerpt
+from gputui.formats.profilers import limits, ncu_metrics
 from gputui.formats.profilers.profile import Device, Marker, Profile
-from gputui.formats.profilers.trace_events import Event, dimensions, mapping, text, times, whole
-from gputui.model.kernels import LATEST_NS, Operation, Work
+from gputui.formats.profilers.trace_events import (
+    Event,
+    dimensions,
+    mapping,
+    number,
+    text,
+    times,
+    whole,
+)
+from gputui.model.kernels import LATEST_NS, NO_SIZE, Launches, Operation, Work
+from gputui.text import count, storable
 
 _WORK = {
     "kernel": Work.KERNEL,
@@ -23,6 +33,10 @@ _WORK = {
 _CALLS = {"cuda_runtime", "cuda_driver", "xpu_runtime", "Runtime"}
 _YEAR_2001_NS = 10**18
 _UNKNOWN = -1
+_DRIFT_NS = 10**9
+"""More than the clocks of host and GPU ever differ."""
+_OVERLAP_NS = 10**6
+"""A kernel may start before the last one ends, by dependent launch or by the clock's error."""
 
 
 class TorchTrace:
@@ -38,6 +52,8 @@ class TorchTrace:
             return True
         if category in _WORK:
             return self._take_work(event, _WORK[category])
+        if category == "cuda_profiler_range":
+            return self._take_counters(event)
         if category == "user_annotation":
             return self._profile.mark(text(event.get("name")), *times(event))
         if category in _CALLS:
@@ -49,7 +65,9 @@ class TorchTrace:
 
     def finish(self, about: dict[str, Any]) -> Profile:
         profile = self._profile
-        if not len(profile.launches):
+        if profile.launches:
+            self._drop_mistimed()
+        if not (profile.launches or profile.counters):
             profile.markers.clear()
             profile.lack = (
                 "it is a trace with no work on a GPU; in PyTorch, add ProfilerActivity.CUDA to the"
@@ -60,10 +78,17 @@ class TorchTrace:
         for device in map(mapping, properties if type(properties) is list else ()):
             index = whole(device.get("id"))
             profile.devices[str(index)] = Device(text(device.get("name")) or None, index)
-        for operation in profile.launches.operations:
+        for operation in (*profile.launches.operations, *(it.operation for it in profile.counters)):
             profile.devices.setdefault(operation.gpu, Device(number=whole(operation.gpu)))
         profile.rank = whole(mapping(about.get("distributedInfo")).get("rank"))
         profile.host = text(about.get("host_name")) or None
+        if not profile.launches:
+            profile.markers.clear()
+            profile.warnings.append(
+                "CUPTI's range profiling gives counters, but no timeline; for one, profile again"
+                " without profiler_metrics"
+            )
+            return profile
         profile.markers = list(self._on_the_gpu(profile.markers))
         self._date(whole(about.get("baseTimeNanoseconds")) or 0)
         return profile
@@ -84,6 +109,36 @@ class TorchTrace:
             return False
         self._correlations.append(whole(args.get("correlation")) or _UNKNOWN)
         return True
+
+    def _take_counters(self, event: Event) -> bool:
+        """Its `dur` is no measurement: all ranges get an equal share of the session."""
+        given = ((key, number(value)) for key, value in mapping(event.get("args")).items())
+        metrics = {storable(key[:200]): it for key, it in given if it is not None and "__" in key}
+        if name := text(event.get("name")):
+            operation = Operation(name, str(whole(event.get("pid")) or 0))
+            duration = metrics.get(ncu_metrics.DURATION)
+            self._profile.count(operation, duration, *ncu_metrics.sorted_out(metrics))
+        return bool(name)
+
+    def _drop_mistimed(self) -> None:
+        """Either time of such a launch may be the wrong one, so it cannot be cut to fit."""
+        old = self._profile.launches
+        calls = np.array([self._called_at.get(it, _UNKNOWN) for it in self._correlations])
+        wrong = _overruns(old, self._correlations)
+        wrong.update(np.flatnonzero(calls - np.asarray(old.starts) > _DRIFT_NS).tolist())
+        if len(wrong) in (0, len(old)):  # If all seem wrong, it is the host's clock that is.
+            return
+        first = excerpt(old.operations[old.which[min(wrong)]].name)
+        self._profile.warnings.append(
+            f"{count(len(wrong), 'event')} left out, for outlasting later launches in the same"
+            f" stream or starting before being launched (first {first})"
+        )
+        kept = [row for row in range(len(old)) if row not in wrong]
+        self._profile.launches = new = Launches()
+        for row in kept:
+            size = None if old.sizes[row] == NO_SIZE else old.sizes[row]
+            new.add(old.operations[old.which[row]], old.starts[row], old.ends[row], size)
+        self._correlations = array("q", map(self._correlations.__getitem__, kept))
 
     def _on_the_gpu(self, markers: list[Marker]) -> Iterator[Marker]:
         """The GPU runs behind the host, so each range moves to the work that it launched."""
@@ -108,3 +163,27 @@ class TorchTrace:
                 np.frombuffer(column, np.int64)[:] += base
             profile.markers = [Marker(name, base + a, base + b) for name, a, b in profile.markers]
         profile.dated = min(launches.starts) >= _YEAR_2001_NS
+
+
+def _overruns(launches: Launches, correlations: "array[int]") -> set[int]:
+    """The rows that end well after a later launch of their stream, which runs one at a time."""
+    streams: dict[tuple[str, int | None, Work], int] = {}
+    stream_of = [
+        -1 if it.stream is None else streams.setdefault((it.gpu, it.stream, it.work), len(streams))
+        for it in launches.operations
+    ]
+    stream = np.array(stream_of)[np.asarray(launches.which)]
+    order = np.lexsort((np.asarray(launches.starts), stream))
+    found: set[int] = set()
+    for rows in np.split(order, np.flatnonzero(np.diff(stream[order])) + 1):
+        ends, calls = np.asarray(launches.ends)[rows], np.asarray(correlations)[rows]
+        # A graph's branches run side by side, so only the work of later calls counts.
+        firsts = np.flatnonzero((np.diff(calls) != 0) | (calls[1:] == _UNKNOWN)) + 1
+        soonest = np.append(np.minimum.accumulate(ends[::-1])[::-1][firsts], LATEST_NS)
+        late = rows[
+            ends - _OVERLAP_NS > soonest[firsts.searchsorted(np.arange(len(rows)), "right")]
+        ]
+        # Where many overlap, the id is that of a queue which several streams share.
+        if stream[rows[0]] >= 0 and len(late) <= max(2, len(rows) // 20):
+            found.update(late.tolist())
+    return found

@@ -1,5 +1,6 @@
 """The fields of an event in Chrome's trace format, which may hold anything."""
 
+import math
 import re
 from typing import Any
 
@@ -22,6 +23,15 @@ def text(value: Any) -> str:
 
 def whole(value: Any) -> int | None:
     return identifier(_scaled(value, 0))
+
+
+def number(value: Any) -> float | None:
+    """The decoder leaves fractions as text."""
+    try:
+        found = float(value) if type(value) in (int, str) else math.nan
+    except (ValueError, OverflowError):
+        return None
+    return found if abs(found) < 1e30 else None
 
 
 def dimensions(value: Any) -> Shape | None:
