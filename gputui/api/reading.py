@@ -1,6 +1,7 @@
 """`gputui.open`"""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,7 +105,7 @@ class Recording:
         except ImportError as error:
             raise GputuiError("to_pandas needs pandas; run `pip install pandas`") from error
         names = [
-            LABEL_SEPARATOR.join(label.name for label in labels) or None
+            LABEL_SEPARATOR.join(dict.fromkeys(label.name for label in labels)) or None
             for labels in labels_by_row(self._timeline, self._timeline.span)
         ]
         indices: list[int | None] = [*self._keys] or [None]
@@ -160,4 +161,5 @@ def open(
     (name, timeline), *others = picked(hosts, () if host is None else [host]).items()
     if others:
         timeline.warnings.append(f"only {name} is read, of {some_of(hosts)}; choose with host=")
+        warnings.warn(timeline.warnings[-1], stacklevel=2)
     return Recording(timeline, list(hosts))

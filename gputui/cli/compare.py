@@ -49,6 +49,10 @@ def compare(
         # Runs are often kept under one name, in a folder each.
         name = name_of(path) if a.name != b.name else str(Path(*path.parts[-2:]))
         name += f" ({host[0]})" if len(hosts) > 1 else ""
+        if output:
+            from gputui.web.privacy import for_page
+
+            timeline = for_page(timeline)
         return Run(name, timeline, indices=gpus)
 
     if len(hosts) > 2:

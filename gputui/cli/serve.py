@@ -69,7 +69,7 @@ def serve(
     from gputui.web.server import listen, start_serving, url_of
 
     access = Access(bind, address_of(bind), read_token(token_file))
-    sampling = Options(interval or 1.0, gpus, gpm is not False)
+    sampling = Options(interval or 1.0, gpus, gpm is not False, role="server")
     listener = listen(access, port)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), closing(_open(files, hosts, sampling)) as served:

@@ -1,9 +1,10 @@
 """A copy of a timeline that does not say whose it is."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 from gputui.model.annotations import HOST_DOWN
 from gputui.model.blocks import Block, Times, Values
@@ -13,6 +14,7 @@ from gputui.model.processes import Page, Process, Snapshot
 from gputui.model.samples import Layout
 from gputui.model.system import HOST, OWN_NAME, Gpu
 from gputui.model.timeline import Timeline
+from gputui.sources.secrets import masked_text, without_random_words
 
 _REMOVED = "[removed]"
 _UUID = r"(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -37,6 +39,7 @@ def anonymised_hosts(hosts: Mapping[str, Timeline], wanted: Iterable[str]) -> di
 def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) -> Timeline:
     snapshots = timeline.processes.between(*timeline.span)
     scrub = _scrubber(timeline, private)
+    prose = partial(_prose, scrub)
     keys = {gpu.key: f"device{place}" for place, gpu in enumerate(timeline.system.gpus)}
 
     def key(old: str) -> str:
@@ -47,17 +50,18 @@ def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) ->
         return Layout(tuple(g._replace(devices=tuple(map(key, g.devices))) for g in old.groups))
 
     def scrubbed(texts: Mapping[str, str]) -> dict[str, str]:
-        return {name: scrub(text) for name, text in texts.items()}
+        return {masked_text(name): prose(text) for name, text in texts.items()}
 
     def gpu(old: Gpu) -> Gpu:
         details, missing = scrubbed(old.details), scrubbed(old.missing)
-        return replace(old, key=key(old.key), uuid=None, details=details, missing=missing)
+        name = masked_text(old.name)
+        return replace(
+            old, key=key(old.key), name=name, uuid=None, details=details, missing=missing
+        )
 
     def snapshot(old: Snapshot) -> Snapshot:
         usages = (
-            usage._replace(
-                process=Process(usage.process.pid, own=usage.process.own), gpu=key(usage.gpu)
-            )
+            usage._replace(process=_process(usage.process), gpu=key(usage.gpu))
             for usage in old.usages
         )
         return Snapshot(old.time, tuple(usages))
@@ -67,7 +71,7 @@ def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) ->
         return old._replace(name=scrub(old.name), gpu=key(old.gpu))
 
     system = timeline.system
-    details, problem = scrubbed(system.details), system.gpu_problem and scrub(system.gpu_problem)
+    details, problem = scrubbed(system.details), system.gpu_problem and prose(system.gpu_problem)
     gpus = tuple(map(gpu, system.gpus))
     copy = Timeline(
         replace(system, host_name=host_name, gpus=gpus, details=details, gpu_problem=problem)
@@ -75,17 +79,33 @@ def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) ->
     for block in timeline.blocks:
         copy.add(_Rekeyed(layout(block.layout), block.interval, block.times, block))
     for label in timeline.labels.values():
-        copy.add(replace(label, name=scrub(label.name)))
+        id_ = hashlib.sha256(label.id.encode(errors="replace")).hexdigest()[:12]
+        copy.add(replace(label, name=prose(label.name), id=id_))
     for event in timeline.events:
         # What ssh said may name an address or a jump host.
-        text = "the host does not answer" if event.kind == HOST_DOWN else scrub(event.text)
-        copy.add(replace(event, text=text, gpu=event.gpu and key(event.gpu)))
+        text = "the host does not answer" if event.kind == HOST_DOWN else prose(event.text)
+        copy.add(
+            replace(
+                event, kind=masked_text(event.kind), text=text, gpu=event.gpu and key(event.gpu)
+            )
+        )
     if kept := list(map(snapshot, snapshots)):
         copy.add(Page(kept[0].time, lambda: kept))
     for item in timeline.kernels.items:
         copy.add(_kernel_item(item, operation, scrub))
-    copy.origin = timeline.origin
+    copy.origin, copy.cut_short = timeline.origin, timeline.cut_short
     return copy
+
+
+def _prose(scrub: Callable[[str], str], text: str) -> str:
+    """Not for kernels, whose mangled names read like tokens."""
+    return without_random_words(scrub(text))
+
+
+def _process(old: Process) -> Process:
+    return Process(
+        old.pid, own=old.own, cores_allowed=old.cores_allowed, ram_allowed_mib=old.ram_allowed_mib
+    )
 
 
 def _kernel_item(
@@ -121,12 +141,17 @@ def _private_words(timeline: Timeline) -> set[str]:
 
 def _scrubber(timeline: Timeline, private: set[str]) -> Callable[[str], str]:
     # Only those that occur go into the pattern: a week's commands may run to megabytes.
-    written = "\n".join(_texts(timeline)).lower()
+    masked = {text: masked_text(_bounded(text)) for text in _texts(timeline)}
+    written = "\n".join(masked.values()).lower()
     found = (text for text in private if text.lower() in written)
     names = sorted(found, key=len, reverse=True)
     words = [rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in names]
     pattern = re.compile("|".join([_UUID, _PATH, *words]), re.IGNORECASE)
-    return cache(lambda text: pattern.sub(_REMOVED, _LONG_WORD.sub(r"\1", text[:MAX_NAME_LENGTH])))
+    return cache(lambda text: pattern.sub(_REMOVED, masked[text]))
+
+
+def _bounded(text: str) -> str:
+    return _LONG_WORD.sub(r"\1", text[:MAX_NAME_LENGTH])
 
 
 def _texts(timeline: Timeline) -> set[str]:

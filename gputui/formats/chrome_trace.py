@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from gputui.analysis.kernel_range import KernelRange
 from gputui.analysis.ranges import with_outskirts
 from gputui.formats.kernel_rows import exact_ns
@@ -63,6 +65,7 @@ class _Trace:
         yield from (_title(pids[key], name) for key, name in names.items())
         for span in self._spans:
             yield from self._counters(host, pids, span)
+            yield from self._gaps(host, pids, span)
             for event in host.events_within(with_outskirts(self._timeline, span)):
                 pid = pids.get(event.gpu or HOST, pids[HOST])
                 mark = {"ph": "i", "s": "p", "cat": event.kind, "pid": pid, "tid": pid}
@@ -85,6 +88,24 @@ class _Trace:
                         shown[device, metric] = value
                         counter = {"ph": "C", "name": metric, "pid": pid}
                         yield {**counter, "ts": self._stamp(time), "args": {"value": value}}
+
+    def _gaps(self, host: Timeline, pids: dict[str, int], span: Span) -> Iterator[TraceEvent]:
+        """A counter cannot be missing, so marks say where a device's counters mean nothing."""
+        rows = host.rows(span)
+        if not len(times := host.times[rows]):
+            return
+        begins = times - host.weights[rows]
+        follows = np.append(False, begins[1:] < times[:-1] + 0.001)
+        for device, pid in pids.items():
+            load = host.values(device, "cpu_pct" if device == HOST else "gpu_util_pct")
+            is_read = ~np.isnan(load[rows])
+            read = np.flatnonzero(is_read)
+            goes_on = np.append((is_read & follows)[1:], True)
+            mark = {"ph": "i", "s": "p", "cat": "gap", "pid": pid, "tid": pid}
+            for place in np.flatnonzero(~goes_on[read]):
+                yield {**mark, "name": "readings stop", "ts": self._stamp(times[read[place]])}
+                for row in read[place + 1 : place + 2]:
+                    yield {**mark, "name": "readings resume", "ts": self._stamp(times[row])}
 
     def _labels(self, span: Span) -> Iterator[TraceEvent]:
         """Slices on one track must nest, so a label that straddles another takes a new track."""

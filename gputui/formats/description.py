@@ -16,7 +16,9 @@ _LIMITS = {
     "sm_clock_max_mhz": ("Maximum SM clock", "MHz"),
     "mem_clock_max_mhz": ("Maximum memory clock", "MHz"),
     "mem_shared_max_mib": ("Shared memory at most", "MiB"),
-    "temp_slowdown_c": ("Slows down at", "°C"),
+    "temp_max_operating_c": ("Slows down at", "°C"),
+    "temp_slowdown_c": ("Hardware slowdown at", "°C"),
+    "nvlink_max_mib_s": ("NVLink, each way", "MiB/s"),
     "mem_reserved_mib": ("Reserved by the driver", "MiB"),
 }
 

@@ -12,7 +12,7 @@ from gputui.analysis.kernel_windows import Windows, to_ns
 from gputui.analysis.ranges import with_outskirts
 from gputui.formats.kernel_rows import portions
 from gputui.gpd.encoder import Encoder
-from gputui.gpd.framing import SIGNATURE
+from gputui.gpd.reader import EXPORT_START
 from gputui.gpd.sample_blocks import column_steps
 from gputui.gpd.sample_packing import MAX_SPAN_S
 from gputui.model.annotations import TRACING_OFF, TRACING_ON, Event
@@ -29,7 +29,7 @@ def encode_hosts_gpd(
     timelines: Sequence[Timeline], common: Timeline, spans: Sequence[Span]
 ) -> Iterator[bytes]:
     """`common` has the labels, and says where the recording begins and ends."""
-    yield SIGNATURE
+    yield EXPORT_START
     reaches = [with_outskirts(common, span) for span in spans]
     for host, timeline in enumerate(timelines):
         encoder = Encoder(host=host)

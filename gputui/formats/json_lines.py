@@ -24,7 +24,7 @@ def sample_document(timeline: Timeline, row: Row) -> dict[str, Any]:
     gpus = timeline.system.gpus
     return {
         **_when(timeline, row.time),
-        "labels": [label.name for label in row.labels],
+        "labels": list(dict.fromkeys(label.name for label in row.labels)),
         "host": {
             "name": timeline.system.host_name,
             "metrics": {metric: host.get(metric) for metric in HOST_METRICS},

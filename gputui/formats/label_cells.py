@@ -17,7 +17,8 @@ _SEPARATOR = re.compile(r"(?<!\S)\|(?!\S)")
 
 def label_cell(names: Iterable[str]) -> str:
     """An apostrophe goes before what could start a formula, and a lone bar gets a second."""
-    return LABEL_SEPARATOR.join(_BARS.sub(r"\g<0>|", text_cell(name)) for name in names)
+    distinct = dict.fromkeys(names)  # Each rank of a job may have sent the same one.
+    return LABEL_SEPARATOR.join(_BARS.sub(r"\g<0>|", text_cell(name)) for name in distinct)
 
 
 def text_cell(text: str) -> str:

@@ -1,28 +1,33 @@
 """Opens GPD files, and follows one that is still being written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gputui.errors import naming
 from gputui.gpd.decoder import Decoder
-from gputui.gpd.framing import Scanner
+from gputui.gpd.fields import optional
+from gputui.gpd.framing import SIGNATURE, Damage, Frame, Kind, Malformed, Scanner, frame
+from gputui.gpd.host_tracks import FileTracks
 from gputui.gpd.locking import is_being_recorded
 from gputui.gpd.overflow import Overflow
-from gputui.model.timeline import Timeline
+from gputui.model.timeline import Span, Timeline
 from gputui.units import format_clock
 
 _READ_BYTES = 1 << 20
 _REMEMBERED_BYTES = 256
+EXPORT_START = SIGNATURE + frame(Kind.EXPORT, {})
 
 
 class Reader:
     """Each host's timeline from one file, or from the parts of a rotated recording."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths = list(paths)
+        self.paths: list[Path] = []
+        """Those that were read. The last is the one to follow, and to add labels to."""
         self.growing = False
         """Whether a recorder is writing the last file."""
-        self._load()
+        self._load(list(paths))
 
     @property
     def timeline(self) -> Timeline:
@@ -34,31 +39,64 @@ class Reader:
 
     def catch_up(self, paths: Sequence[Path] | None = None) -> bool:
         """Read what has been written since. `timeline` may be a new object afterwards."""
-        paths = list(paths or self.paths)
+        paths, last = list(paths or self._listed), self.paths[-1]
         if not paths[-1].is_file():
             return False
-        same = paths == self.paths and self.growing == is_being_recorded(paths[-1])
+        same = paths == self._listed and self.growing == is_being_recorded(last)
         offset = self._offset
-        with naming(paths[-1]):
-            if same and self._read_on(paths[-1]):
+        with naming(last):
+            if same and self._others == self._sizes_of_others() and self._read_on(last):
+                self._tracks.join_all()
                 self._decoder.settle()
                 return self._offset > offset
-        self.paths = paths
-        self._load()
+        self._load(paths)
         return True
 
-    def _load(self) -> None:
-        self._decoder = Decoder(overflow=Overflow())
-        early_ends = []
-        for path in self.paths:
+    def _sizes_of_others(self) -> list[int]:
+        """Other machines may be writing files of their own."""
+        return [path.stat().st_size if path.exists() else 0 for path in self._also_growing]
+
+    def _load(self, paths: list[Path]) -> None:
+        self._listed = paths
+        exports = [path for path in paths if len(paths) > 1 and _is_export(path)]
+        if not 0 < len(exports) < len(paths):
+            self._read_all(paths)
+            return
+        self._read_all(originals := [path for path in paths if path not in exports])
+        copies = [path for path in exports if self._holds(Reader([path]))]
+        if others := [path for path in exports if path not in copies]:
+            self._read_all(others + originals)
+        self.timeline.warnings += [
+            f"{path.name} was exported from the others, so it is left out" for path in copies
+        ]
+
+    def _holds(self, export: "Reader") -> bool:
+        """Told by the readings, since an anonymised copy has nothing else in common."""
+        parts, wholes = [it for it in export.hosts.values() if len(it)], self.hosts.values()
+        return bool(parts) and all(any(_is_part(it, whole) for whole in wholes) for it in parts)
+
+    def _read_all(self, paths: list[Path]) -> None:
+        self.paths, self._tracks = paths, FileTracks()
+        self._decoder = Decoder(overflow=Overflow(), tracks=self._tracks)
+        self._also_growing: list[Path] = []
+        early_ends: list[str] = []
+        for path in paths:
             # `--keep` may have removed the oldest part since the parts were listed.
-            if path is self.paths[-1] or path.exists():
+            if path is paths[-1] or path.exists():
                 with naming(path):
-                    early_ends += self._read_whole(path)
-        with naming(self.paths[0]):
+                    early_ends += (early_end := self._read_whole(path))
+                    if path is not paths[-1] or not self.growing:
+                        self._tracks.end_all(cut_short=bool(early_end))
+                self._also_growing += [path] * (self.growing and path is not paths[-1])
+        self._others = self._sizes_of_others()
+        with naming(paths[0]):
+            self._tracks.join_all()
             self._decoder.name_unknown_gpus()
             self._decoder.settle()
         self.timeline.warnings += early_ends
+        if early_end and not any(it.cut_short for it in self.hosts.values()):
+            for timeline in self.hosts.values():  # Nothing tells whose the lost end was.
+                timeline.cut_short = True
 
     def _read_whole(self, path: Path) -> list[str]:
         """Returns a warning if the file ends early."""
@@ -67,13 +105,16 @@ class Reader:
         decoder.finished, latest_before = False, decoder.latest
         # Asked first: a recorder that finished during the reading would pass for a killed one.
         self.growing = is_being_recorded(path)
+        self._is_blank = True
         self._read_on(path)
         if self.growing:
             return []
-        decoder.feed(self._scanner.feed(b"", last=True))
+        decoder.feed(self._noting_ends(self._scanner.feed(b"", last=True)))
         if decoder.finished and not self._scanner.leftover:
             return []
         subject = path.name if len(self.paths) > 1 else "it"
+        if self._is_blank and len(self.paths) > 1:
+            return [f"{subject} holds nothing that can be read, and is passed over"]
         if decoder.latest is None and self.timeline.kernels:
             return [f"{subject} was cut short, so some of its kernels may be missing"]
         if decoder.latest is None or decoder.latest == latest_before:
@@ -90,5 +131,33 @@ class Reader:
             while data := file.read(_READ_BYTES):
                 self._offset += len(data)
                 self._last_bytes = (self._last_bytes + data)[-_REMEMBERED_BYTES:]
-                self._decoder.feed(self._scanner.feed(data))
+                self._decoder.feed(self._noting_ends(self._scanner.feed(data)))
         return True
+
+    def _noting_ends(self, items: Iterable[Frame | Damage]) -> Iterator[Frame | Damage]:
+        for item in items:
+            self._is_blank = False
+            yield item
+            if isinstance(item, Frame) and item.kind == Kind.END:
+                with suppress(Malformed):
+                    self._tracks.end(optional(item.fields(), "host", int) or 0)
+
+
+def _is_export(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(EXPORT_START)) == EXPORT_START
+    return False
+
+
+def _is_part(part: Timeline, whole: Timeline) -> bool:
+    for row in (0, len(part) - 1):
+        found = whole.rows(Span(part.times[row], part.times[row]))
+        if found.start == found.stop or _values(part, row) != _values(whole, found.start):
+            return False
+    return part.system.host_name == whole.system.host_name or not any(
+        gpu.uuid for gpu in part.system.gpus
+    )
+
+
+def _values(timeline: Timeline, row: int) -> list[dict[str, float]]:
+    return list(map(dict, timeline.readings(row).values()))

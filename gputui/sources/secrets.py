@@ -66,7 +66,9 @@ _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE
 _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
 _BEFORE_A_REVISION = "/resolve/", "/blob/", "/tree/", "/commit/", "/archive/", ".git@", "sha256:"
 
-_WINDOWS_PROGRAM = re.compile(r"[A-Za-z]:\\(?:(?! [-/])[^:])*?\.exe(?!\S)", re.IGNORECASE)
+_WINDOWS_PROGRAM = re.compile(
+    r"[A-Za-z]:\\Program Files(?: \(x86\))?\\[\w \\]*?\\[\w.-]+\.exe(?!\S)", re.IGNORECASE
+)
 _INTERPRETER = re.compile(
     r"(?:pythonw?|pypy|node|julia|ruby|perl|rscript|lua|(?:ba|da|z)?sh)[\d.]*(?:\.exe)?", re.I
 )

@@ -9,8 +9,9 @@ from gputui.web import dashboard_panels as panels
 from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.history import last
-from gputui.web.markup import Html, tag
+from gputui.web.markup import Html, joined, tag
 from gputui.web.page import frame
+from gputui.web.privacy import for_page
 from gputui.web.served import Served
 
 SCRIPTS = "theme.js", "plotly.js", "charts.js", "dashboard.js"
@@ -53,11 +54,11 @@ def dashboard_page(name: str) -> bytes:
     return frame(name, _POLICY, styles=styles, facts=(), body=body, scripts=scripts)
 
 
-def dashboard_state(served: Served, gpu_tag: str, window: str) -> Data:
+def dashboard_state(served: Served, gpu_tag: str, window: str, *, keeps_own: bool = False) -> Data:
     """About the GPU with that tag, else the first."""
     if window not in _WINDOWS:
         raise GputuiError(f"last must be one of {', '.join(_WINDOWS)}")
-    timeline = served.timeline
+    timeline = for_page(served.timeline, keeps_own=keeps_own)
     latest, gpus = Latest(timeline, stalled=served.stalled), timeline.system.gpus
     gpu = next((one for one in gpus if one.tag == gpu_tag), gpus[0] if gpus else None)
     span = last(timeline, _WINDOWS[window])
@@ -68,7 +69,7 @@ def dashboard_state(served: Served, gpu_tag: str, window: str) -> Data:
         "notice": _notice(served),
         "panels": {
             "facts": panels.facts(latest),
-            "verdict": panels.verdict(latest, gpu),
+            "verdict": joined(panels.fault(timeline), panels.verdict(latest, gpu)),
             "tiles": parts.tiles(panels.figures(latest, gpu)),
             "gpus": parts.section("GPUs", panels.gpu_table(latest, gpu)),
             "subject": f"Timeline of GPU {gpu.tag}" if gpu and gpus[1:] else "Timeline",

@@ -1,11 +1,10 @@
 """The words and tables of the live dashboard."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
 
 from gputui.model.annotations import SWITCHES
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
-from gputui.model.throttle import throttle_reasons
+from gputui.model.throttle import first_slowdown, throttled_by
 from gputui.model.timeline import Timeline
 from gputui.reports.latest import PROCESS_HEADING, Latest, marked, process_rows, shown
 from gputui.reports.tables import Table
@@ -49,6 +48,18 @@ def verdict(latest: Latest, gpu: Gpu | None) -> Html:
     return tag("div.verdicts", card)
 
 
+def fault(timeline: Timeline) -> Html:
+    """The latest serious one, whichever GPU is shown."""
+    for event in reversed(timeline.events):
+        if event.is_serious:
+            where = next(
+                (f"GPU {it.tag}" for it in timeline.system.gpus if it.key == event.gpu), "Host"
+            )
+            card = _problem(f"{where}: fault at {format_clock(event.time)}", event.text)
+            return tag("div.verdicts", card)
+    return Html()
+
+
 def _problem(subject: str, text: str, tone: str = ".failing") -> Html:
     return tag(f"div.card.verdict{tone}", tag("p.over", subject), tag("p.evidence", text))
 
@@ -61,7 +72,7 @@ def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
     host = latest.values(HOST)
     if gpu:
         values = latest.values(gpu.key)
-        held = ", ".join(throttle_reasons(values.get("throttle")))
+        held = ", ".join(throttled_by(values, gpu))
         clock = f"{'SM ' * gpu.is_nvidia}clock {shown(values, 'sm_clock_mhz')}"
         yield (
             "Utilisation",
@@ -73,8 +84,8 @@ def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
         yield "SM activity", shown(values, "sm_active_pct"), units if measured else "not measured"
         yield "Memory", marked(gpu, values, "mem_used_mib"), _of(values, "mem_total_mib")
         yield "Power", marked(gpu, values, "power_w"), _of(values, "power_limit_w")
-        limit = gpu.limits.get("temp_slowdown_c")
-        slows = f"slows down at {format_value(limit, '°C')}" if limit else ""
+        limit = first_slowdown(gpu)
+        slows = f"{limit[0]} {format_value(limit[1], '°C')}" if limit else ""
         yield "Temperature", shown(values, "temp_c"), slows
     yield (
         "Host CPU",
@@ -121,7 +132,7 @@ def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
         else:
             yield marked(gpu, values, metric)
     yield shown(values, "temp_c")
-    yield ", ".join(throttle_reasons(values.get("throttle")))
+    yield ", ".join(throttled_by(values, gpu))
 
 
 def processes(latest: Latest) -> Html:
@@ -137,9 +148,11 @@ def processes(latest: Latest) -> Html:
 
 def events(timeline: Timeline) -> Html:
     tags: dict[str | None, str] = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
-    newest = (event for event in reversed(timeline.events) if event.kind not in SWITCHES)
+    newest = [event for event in reversed(timeline.events) if event.kind not in SWITCHES]
+    # A flood of harmless ones must not push out a serious one.
+    kept = sorted(newest, key=lambda event: not event.is_serious)[:_MOST_EVENTS]
     rows = [
         [format_clock(event.time), tags.get(event.gpu, MISSING), event.text]
-        for event in islice(newest, _MOST_EVENTS)
+        for event in sorted(kept, key=lambda event: -event.time)
     ]
     return parts.table(Table(["When", "GPU", "What"], rows))

@@ -1,6 +1,5 @@
 """`/metrics`: the latest sample, as Prometheus scrapes it."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -8,6 +7,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from gputui.analysis.verdicts import Verdict
+from gputui.model.annotations import XID
 from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.system import HOST, Gpu, State
 from gputui.model.timeline import Span, Timeline
@@ -18,7 +18,6 @@ from gputui.text import plain
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SAMPLE_TIME = "gputui_sample_timestamp_seconds"
-_XID = re.compile(r"XID (\d{1,5})\b")
 _Series = tuple[Mapping[str, str], float | None]
 
 
@@ -59,7 +58,7 @@ class _Sample(Collector):
         yield _gauge(VERDICT_SET, "1 for what limits the GPU", verdicts)
         xids = self._recent_xids()
         recent = ((labels, xids.get(gpu.key)) for gpu, labels in gpus)
-        yield _gauge(RECENT_XID, "The code of the latest XID error, for an hour after it", recent)
+        yield _gauge(RECENT_XID, "The latest XID of the last hour, serious ones first", recent)
         yield from map(self._readings, GPUTUI.fields)
         for limit in GPUTUI.limits:
             known = ((labels, _converted(gpu.limits, limit)) for gpu, labels in gpus)
@@ -77,10 +76,12 @@ class _Sample(Collector):
         mig = {} if gpu.instance is None else {GPUTUI.mig_label: str(gpu.instance)}
         return self._host | {"gpu": str(gpu.index), GPUTUI.uuid_label: plain(gpu.uuid or "")} | mig
 
-    def _recent_xids(self) -> dict[str | None, int]:
+    def _recent_xids(self) -> dict[str | None, int | None]:
         now = self._latest.row.time
         events = self._latest.timeline.events_within(Span(now - REMEMBERED_S, float("inf")))
-        return {event.gpu: int(xid[1]) for event in events if (xid := _XID.match(event.text))}
+        xids = (event for event in events if event.kind == XID)
+        # The latest, but a harmless one does not hide a serious one.
+        return {event.gpu: event.code for event in sorted(xids, key=lambda it: it.is_serious)}
 
 
 def _description(gpu: Gpu) -> dict[str, str]:

@@ -29,7 +29,7 @@ def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
         is_own = user and process.user == user
         return process if is_own else _ShownByName(**vars(process))
 
-    view = copy(timeline)
+    view = copy(timeline)  # It shares the columns that are decoded already.
     view.processes = timeline.processes.rewritten(shown)
     return view
 

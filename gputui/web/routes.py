@@ -9,7 +9,7 @@ from importlib.resources import files
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
-from gputui.errors import GputuiError
+from gputui.errors import OUT_OF_MEMORY, GputuiError
 from gputui.reports.latest import Latest
 from gputui.reports.run import Run
 from gputui.web.access import Access
@@ -17,6 +17,7 @@ from gputui.web.dashboard import SCRIPTS, STYLES, dashboard_page, dashboard_stat
 from gputui.web.exposition import CONTENT_TYPE, exposition
 from gputui.web.history import history_document
 from gputui.web.page import chart_library
+from gputui.web.privacy import for_page, without_arguments
 from gputui.web.report_page import report_page
 from gputui.web.served import Served
 
@@ -36,6 +37,8 @@ def create_app(served: Served, access: Access) -> Flask:
     app.after_request(_with_headers)
     app.register_error_handler(HTTPException, lambda e: _error(e.code or 500, e.name.lower()))
     app.register_error_handler(GputuiError, lambda error: _error(400, str(error)))
+    app.register_error_handler(MemoryError, lambda _: _error(503, OUT_OF_MEMORY))
+    is_guarded = access.token is not None
 
     def shared(kind: str, work_out: Callable[[], bytes], question: object = None) -> Response:
         packed = _takes_gzip()
@@ -47,15 +50,17 @@ def create_app(served: Served, access: Access) -> Flask:
         def page() -> bytes:
             if served.growing:
                 return dashboard_page(served.name)
-            return report_page(Run(served.name, served.timeline))
+            return report_page(Run(served.name, for_page(served.timeline, keeps_own=is_guarded)))
 
         return shared(_HTML, page)
 
     @app.get("/gpu_metrics")
     def gpu_metrics() -> Response:
-        return shared(
-            _JSON, lambda: _json(Latest(served.timeline, stalled=served.stalled).document())
-        )
+        def readings() -> bytes:
+            document = Latest(served.timeline, stalled=served.stalled).document()
+            return _json(document if is_guarded else without_arguments(document))
+
+        return shared(_JSON, readings)
 
     @app.get("/history")
     def history() -> Response:
@@ -71,7 +76,9 @@ def create_app(served: Served, access: Access) -> Flask:
     @app.get("/dashboard/state")
     def state() -> Response:
         view = request.args.get("gpu", ""), request.args.get("last", "")
-        return shared(_JSON, lambda: _json(dashboard_state(served, *view)), view)
+        return shared(
+            _JSON, lambda: _json(dashboard_state(served, *view, keeps_own=is_guarded)), view
+        )
 
     @app.get("/dashboard/<name>")
     def asset(name: str) -> Response:

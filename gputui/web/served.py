@@ -4,9 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 
-from gputui.errors import GputuiError
+from gputui.errors import OUT_OF_MEMORY, GputuiError
 from gputui.formats.loading import Loaded
 from gputui.gpd.decoder import Decoder
+from gputui.gpd.framing import Frame
 from gputui.gpd.locking import is_being_recorded
 from gputui.model.timeline import Timeline
 from gputui.sampling.client import SamplerProcess, Update
@@ -89,11 +90,10 @@ class Machine(Served):
 
     def _take_in(self, update: Update) -> None:
         if update.frames:
-            with self._lock:
-                self._decoder.feed(update.frames)
-                self._decoder.settle()
-                self.timeline.trim(self.timeline.span.end - HISTORY_S)
-                self._note_news()
+            try:
+                self._keep(update.frames)
+            except MemoryError:
+                update = Update(ended=True, error=OUT_OF_MEMORY)
         for warning in update.warnings:
             self._warn(warning)
         if update.ended:
@@ -101,6 +101,13 @@ class Machine(Served):
             self._ended.set()
         if update.ended or len(self.timeline):
             self._ready.set()
+
+    def _keep(self, frames: list[Frame]) -> None:
+        with self._lock:
+            self._decoder.feed(frames)
+            self._decoder.settle()
+            self.timeline.trim(self.timeline.span.end - HISTORY_S)
+            self._note_news()
 
 
 class Recording(Served):

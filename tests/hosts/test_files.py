@@ -113,7 +113,8 @@ def test_open_takes_a_host_and_warns_without_one():
     second = gputui.open(GOLDEN, host="ml@node2")
     assert (second.host, second.hosts, second.warnings) == ("ml@node2", NAMES, [])
     assert second.elapsed_s[0] == 0.25
-    assert "only node1 is read" in gputui.open(GOLDEN).warnings[0]
+    with pytest.warns(UserWarning, match="only node1"):
+        assert "only node1 is read" in gputui.open(GOLDEN).warnings[0]
 
 
 def test_appending_in_another_order_keeps_hosts_apart(tmp_path):
