@@ -169,7 +169,10 @@ def main() -> None:
     except OSError as error:
         say(f"gputui: {error.filename or 'cannot go on'}: {cause(error)}")
         status = 1
-    except MemoryError:
+    except (MemoryError, ImportError) as error:
+        # Under a limit on address space, the loader may be the first to run out.
+        if isinstance(error, ImportError) and "failed to map segment" not in str(error):
+            raise
         say(f"gputui: {OUT_OF_MEMORY}")
         status = 1
     except click.Abort:

@@ -42,7 +42,7 @@ _INSIDE_TEXT = [
         rf"((?<![\w-]){_KEY_LIST} +){_SHELL_WORD}(?: +(?![-&|;<>]){_SHELL_WORD})*",
         rf"('[\w+:.-]+?{_URL_USER})[^']+(?=@)",
         rf'("[\w+:.-]+?{_URL_USER})[^"]+(?=@)',
-        rf"({_URL_USER})(?:\\ |\S)+(?=@)",
+        rf"({_URL_USER})(?:\S*\\ ){0,9}\S*(?=@)",
         r"((?<![^\s='\"])[\w.-]+:)(?!//)\S+(?=@(?:tcp|unix)\()",
         r"(\brtmp\w{0,2}://[^\s/]+/(?:[^\s/?]+[/?]|(?=[^\s/]*[\d_-])))[^\s'\"|]+",
         r"([?&]streamid=|-(?:srt_)?streamid +|-rtmp_playpath +)[^\s&]+",
