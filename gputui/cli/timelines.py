@@ -71,6 +71,16 @@ def load_files(files: Sequence[Path]) -> "Loaded":
     from gputui.formats.loading import load
 
     loaded = load(*files, hints=import_hints())
-    for warning in loaded.timeline.warnings:
-        say(f"gputui: warning: {loaded.name}: {warning}")
+    told: set[str] = set()
+
+    def tell() -> None:
+        for warning in loaded.timeline.warnings:
+            if warning not in told:
+                told.add(warning)
+                say(f"gputui: warning: {loaded.name}: {warning}")
+
+    tell()
+    # Data is decoded on first use, so damage may show only as the command runs.
+    if context := click.get_current_context(silent=True):
+        context.call_on_close(tell)
     return loaded

@@ -7,11 +7,13 @@ import numpy as np
 from gputui.formats.kernel_facts import kernel_facts
 from gputui.model.annotations import HOST_DOWN
 from gputui.model.metrics import GPU_METRICS, METRICS
+from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.timeline import Timeline, state_in
 from gputui.text import count
 from gputui.units import format_duration, format_iso, format_value
 
+_MOST_REASONS = 5
 _LIMITS = {
     "sm_clock_max_mhz": ("Maximum SM clock", "MHz"),
     "mem_clock_max_mhz": ("Maximum memory clock", "MHz"),
@@ -39,6 +41,7 @@ def describe_system(timeline: Timeline) -> list[Section]:
         facts += [("Problem", event.text) for event in outages[-1:]]
     if system.gpu_problem:
         facts.append(("No GPU", system.gpu_problem))
+    facts += _impossible(timeline, None)
     host = Section(f"Host {system.host_name or ''}".strip(), facts)
     return [host, *(_describe_gpu(timeline, gpu) for gpu in system.gpus)]
 
@@ -97,4 +100,9 @@ def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
             by_reason.setdefault(reason, []).append(metric)
     if len(timeline) or not timeline.kernels:
         facts += [("Missing", f"{', '.join(names)}: {why}") for why, names in by_reason.items()]
-    return Section(f"GPU {gpu.tag}: {gpu.name}", facts)
+    return Section(f"GPU {gpu.tag}: {gpu.name}", facts + _impossible(timeline, gpu.key))
+
+
+def _impossible(timeline: Timeline, key: str | None) -> list[tuple[str, str]]:
+    texts = (it.text for it in timeline.events if it.kind == IMPLAUSIBLE and it.gpu == key)
+    return [("Impossible", text) for text in list(dict.fromkeys(texts))[-_MOST_REASONS:]]

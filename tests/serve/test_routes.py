@@ -60,8 +60,8 @@ def test_metrics_are_in_base_units_and_leave_missing_values_out():
 
 def test_an_xid_is_shown_for_an_hour():
     timeline = make_timeline({"gpu_util_pct": [0, 0]}, gpus=2, times=[0, 4000])
-    timeline.add(Event(START + 10, "xid", "XID 13: a program faulted", "GPU-0"))
-    timeline.add(Event(START + 900, "xid", "XID 79: fallen off the bus", "GPU-1"))
+    timeline.add(Event(START + 10, "xid", "XID 13: a program faulted", "GPU-0", 13))
+    timeline.add(Event(START + 900, "xid", "XID 79: fallen off the bus", "GPU-1", 79))
     (sample,) = scraped(client_of(timeline))["gputui_gpu_recent_xid"]
     assert (sample.labels["gpu"], sample.value) == ("1", 79)
 
@@ -138,7 +138,7 @@ def test_the_dashboard_shortens_the_names_of_all_makers():
 
 def test_switching_the_tracer_does_not_crowd_out_the_dashboards_events():
     timeline = make_timeline({"gpu_util_pct": [0] * 30})
-    timeline.add(Event(START, "xid", "XID 13: a program faulted", "GPU-0"))
+    timeline.add(Event(START, "xid", "XID 13: a program faulted", "GPU-0", 13))
     for second, kind in enumerate(SWITCHES * 10):
         timeline.add(Event(START + second, kind, kind))
     table = dashboard(timeline)["panels"]["events"]
