@@ -6,10 +6,10 @@ from dataclasses import replace
 from gputui.formats.hints import Hints
 from gputui.formats.logs.identities import Identity, as_gpus
 from gputui.formats.logs.limits import MAX_LINE_LENGTH
+from gputui.formats.logs.margins import complaint_event
 from gputui.formats.logs.parser import LogParser
 from gputui.formats.logs.rows import Rows
 from gputui.hosts.reports import Report, Round
-from gputui.model.annotations import Event
 from gputui.model.metrics import GPU_METRICS
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu, State, System
@@ -17,6 +17,7 @@ from gputui.model.system import Gpu, State, System
 _HINTS = Hints(date_order="ymd", decimal="point")
 _PARSER_LINES = 500
 """A parser remembers much of what it has seen, and has limits, so it is replaced this often."""
+_TAKEN = {STATE, *GPU_METRICS}
 _NOT_GIVEN = "nvidia-smi does not give it; install gputui on this host"
 
 
@@ -43,7 +44,7 @@ class SmiStream:
         complaints = self._parser.margins.complaints
         for text in complaints.values():
             if self._time and [text] != self.complaints:
-                yield Event(self._time, "nvidia-smi", text)
+                yield complaint_event(self._time, text)
             self.complaints = [text]
         complaints.clear()
         if not data:
@@ -65,7 +66,7 @@ class SmiStream:
 
     def _take_rows(self, rows: Rows) -> Iterator[Report]:
         identities = list(self._parser.converter.identities)
-        columns = {m: values.tolist() for m, values in rows.readings.items() if m in GPU_METRICS}
+        columns = {m: values.tolist() for m, values in rows.readings.items() if m in _TAKEN}
         times = rows.times.tolist()  # The script sets TZ=UTC, so they need no zone.
         for row, code in enumerate(rows.gpus.tolist()):
             identity = identities[code]

@@ -50,6 +50,11 @@ _LAG_S = 2.0
 _ACTIVITY = METRIC_GROUPS["activity"]
 
 
+def in_range(metric: str, value: Any, ranges: Mapping[str, tuple[int, int]] = _RANGES) -> Any:
+    lowest, highest = ranges[metric]
+    return (value >= lowest) & (value <= highest)
+
+
 class DeviceCheck:
     """What the rules know and remember of one device. It takes samples in order of time."""
 
@@ -64,8 +69,7 @@ class DeviceCheck:
         self.ranges = _LAPTOP_RANGES if gpu is not None and "Laptop" in gpu.name else _RANGES
 
     def in_range(self, metric: str, value: Any) -> Any:
-        lowest, highest = self.ranges[metric]
-        return (value >= lowest) & (value <= highest)
+        return in_range(metric, value, self.ranges)
 
     def range_reason(self, metric: str, value: float) -> str:
         lowest, highest = self.ranges[metric]

@@ -129,7 +129,7 @@ def test_the_best_that_the_link_can_do(read):
     assert gpu.limits == {"pcie_link_gen_max": 5, "pcie_link_width_max": 16}
 
 
-@pytest.mark.parametrize("cell", ["#VALUE!", "inf", "-5 %", "20 MiB", "4000 %", "1.2.3"])
+@pytest.mark.parametrize("cell", ["#VALUE!", "inf", "1e99", "20 MiB", "1.2.3"])
 def test_unreadable_value_is_missing_and_named(read, cell):
     timeline = read(QUERY.replace("20 %", cell))
     assert series(timeline)[0] == [10, None, 30]
@@ -185,8 +185,8 @@ def test_wrong_columns_are_refused(refusal, columns, cause):
 
 
 def test_mistyped_column_is_named(read):
-    timeline = read(without_header(QUERY), columns=QUERY_FIELDS.replace("utiliz", "utilis"))
-    assert timeline.warnings == ["--columns has names that gputui does not know: utilisation.gpu"]
+    timeline = read(without_header(QUERY), columns=QUERY_FIELDS.replace("utiliz", "utliz"))
+    assert timeline.warnings == ["--columns has names that gputui does not know: utlization.gpu"]
 
 
 def test_a_long_log_without_a_header(read):

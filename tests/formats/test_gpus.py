@@ -67,17 +67,19 @@ def test_evenly_spaced_rows_are_one_gpu(read, interval):
     assert (series(timeline), timeline.warnings) == ([list(range(70)) * 2], [])
 
 
-def test_a_lost_row_does_not_swap_the_gpus_after_it(read):
+@pytest.mark.parametrize("lost", [3, 4, 5])
+def test_a_lost_row_swaps_no_gpus(read, lost):
     rows = [(stamp(t + gpu * 0.02), gpu) for t in range(9) for gpu in range(3)]
-    del rows[5]
+    del rows[lost]
     timeline = read(table("timestamp, utilization.gpu", rows))
-    assert series(timeline) == [[0] * 9, [1] * 9, [2, None, *[2] * 7]]
+    assert series(timeline) == [[0] * 8, [1] * 8, [2] * 8]
+    assert timeline.warnings[0].startswith("2 rows left out, as a round lacks a GPU")
 
 
 def test_a_gpu_that_drops_out_for_good(read, refusal):
     rows = [(stamp(t + gpu * 0.02), gpu) for t in range(8) for gpu in range(3 if t < 4 else 2)]
     assert "--log-gpus" in refusal(log := table("timestamp, utilization.gpu", rows))
-    assert series(read(log, log_gpus=3)) == [[0] * 8, [1] * 8, [2] * 4 + [None] * 4]
+    assert series(read(log, log_gpus=3)) == [[0] * 4, [1] * 4, [2] * 4]
 
 
 def test_runs_of_one_gpu_are_not_rounds(read):

@@ -1,5 +1,6 @@
 """Makes one timeline of the rows of one or more logs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -16,7 +17,9 @@ from gputui.formats.logs.reading import Log
 from gputui.formats.logs.rows import Codes, Rows, concatenated, lower_median, run_starts
 from gputui.formats.logs.spacing import repeats
 from gputui.model.blocks import DenseBlock, Times, Values
+from gputui.model.checked_blocks import add_checked
 from gputui.model.metrics import GPU_METRICS, METRICS
+from gputui.model.plausibility import in_range
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, Gpu, State, System
 from gputui.model.timeline import GAP_INTERVALS, Timeline
@@ -27,6 +30,7 @@ _PAUSE_SHARE = 0.6
 _SLOWER_RUN = 4
 """This many long steps in a row are a slower rate, not gaps."""
 _MOST_DECIMALS = 3
+_NAMED_GPU = re.compile(r"GPU ?((?P<index>\d{1,3}): )?(?P<bus>\w{4,8}:\w\w:\w\w\.\d)")
 _NO_VALUE = "the log has no value for it"
 
 
@@ -37,18 +41,29 @@ def assemble(logs: Sequence[Log], interval: float | None) -> Timeline:
     check_limit(len(times) * (len(gpus) + 1) * len(rows.readings), MAX_VALUES, "values")
     layout, values = _columns(rows, samples, len(times), gpus)
     timeline = Timeline(_system(logs, identities, gpus, layout, rows))
+    blocks = []
     for start, stop, step in _rates(times, interval):
         for first in range(start, stop, _BLOCK_ROWS):
             part = slice(first, min(stop, first + _BLOCK_ROWS))
-            timeline.add(DenseBlock(layout, step, times[part], values[:, part]))
+            blocks.append(DenseBlock(layout, step, times[part], values[:, part]))
+    add_checked(timeline, blocks)
     for label in labels_from(rows.labels, samples, times):
         timeline.add(label)
     for log in logs:
         for event in log.events:
-            timeline.add(event)
+            timeline.add(replace(event, gpu=_gpu_named_in(event.text, identities, gpus)))
         timeline.warnings += [f"{log.name}: " * (len(logs) > 1) + text for text in log.warnings]
     timeline.warnings += warnings
     return timeline
+
+
+def _gpu_named_in(text: str, identities: Sequence[Identity], gpus: Sequence[Gpu]) -> str | None:
+    if not (named := _NAMED_GPU.search(text)):
+        return None
+    tag = (int(named["index"]), None) if named["index"] else None
+    wanted = Identity(bus_id=named["bus"], tag=tag)
+    pairs = zip(identities, gpus, strict=True)
+    return next((gpu.key for identity, gpu in pairs if identity.matches(wanted)), None)
 
 
 def _joined(logs: Sequence[Log]) -> tuple[Rows, list[Identity]]:
@@ -85,7 +100,8 @@ def _samples(rows: Rows) -> tuple[Codes, Times]:
 
 
 def _columns(rows: Rows, samples: Codes, count: int, gpus: Sequence[Gpu]) -> tuple[Layout, Values]:
-    states = np.where(rows.gpus == NO_GPU, np.nan, State.OK.value).astype(np.float32)
+    stated = np.fmax(rows.readings.get(STATE, np.nan), State.OK.value)
+    states = np.where(rows.gpus == NO_GPU, np.nan, stated).astype(np.float32)
     readings = {STATE: states} | {m: rows.readings[m] for m in METRICS if m in rows.readings}
     groups, columns = [], []
     for metric, values in readings.items():
@@ -106,8 +122,9 @@ def _columns(rows: Rows, samples: Codes, count: int, gpus: Sequence[Gpu]) -> tup
 
 def _decimals(metric: str, values: Values) -> int:
     """Enough to give back what the log said, as far as a 32-bit float holds it."""
+    values = values[in_range(metric, values)]
     exact = values[values != np.rint(values)].astype(np.float64)
-    largest = float(abs(values).max())
+    largest = float(values.max(initial=0))
     for decimals in range(METRICS[metric].decimals, _MOST_DECIMALS):
         if (
             largest * 10**decimals > 2**21

@@ -39,14 +39,18 @@ def unix_times(rows: Rows, margins: Margins, modified: float) -> tuple[Times, li
     times, period = np.full(len(rows), np.nan), _PERIODS[partial]
     wall = _unwrapped(rows.times[rows.bases == partial], period)
     dates = [stamp for stamp in margins.dates.values() if stamp[1] in (Base.UTC, Base.LOCAL)]
+    midnight = margins.first_midnight() if partial is Base.DAY and not dates else np.nan
+    is_dated = bool(dates) or not np.isnan(midnight)
     if dates:
         start = _to_wall_clock(dates[0][0]) if dates[0][1] is Base.UTC else dates[0][0]
         wall += round((start - wall[0]) / period) * period
+    elif is_dated:
+        wall += midnight
     else:
         wall += (_to_wall_clock(modified) + _LATE_S - wall.max()) // period * period
     times[rows.bases == partial] = _from_wall_clock(wall)
     warning = f"its times have no {_LACKS[partial]}, so that of the file's last change is used"
-    return times.round(3), [] if dates else [warning]
+    return times.round(3), [] if is_dated else [warning]
 
 
 def _unwrapped(seconds: Times, period: int) -> Times:

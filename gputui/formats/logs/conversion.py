@@ -12,10 +12,14 @@ from gputui.formats.logs.flaws import Flaws, excerpt
 from gputui.formats.logs.headers import Header
 from gputui.formats.logs.identities import Identity, identity_from
 from gputui.formats.logs.limits import MAX_GPUS, check_limit
-from gputui.formats.logs.numbers import UNREADABLE, Numbers
+from gputui.formats.logs.numbers import UNREADABLE, Numbers, unit_of
 from gputui.formats.logs.rows import Codes, Rows
 from gputui.formats.logs.stamps import Base, Stamps
 from gputui.model.blocks import Times
+from gputui.model.metrics import METRICS
+from gputui.model.plausibility import in_range
+from gputui.model.samples import STATE
+from gputui.model.system import State
 
 _SPELLINGS_PER_GPU = 16
 Cells = Sequence[str]
@@ -29,6 +33,9 @@ class Converter:
         """None stands for every index that cannot be read."""
         self.bad_cells = Flaws("unreadable value", "taken as missing")
         self.bad_times = Flaws("row", "without a readable time left out")
+        self.out_of_range = Flaws("value", "out of range")
+        self.unread: dict[str, None] = {}
+        """The columns that hold numbers, and that gave no metric."""
         self._numbers: dict[Field, Numbers] = {}
         self._identity = lru_cache(maxsize=4096)(self._identity_code)
         self._labels: dict[str, str] = {}
@@ -46,6 +53,10 @@ class Converter:
             for place, column in enumerate(header.fields)
             if column.role not in (Role.UNUSED, Role.UNKNOWN)
         }
+        for place in header.places(Role.UNKNOWN):
+            name = header.names[place]
+            if name and name not in self.unread and _holds_numbers(cells[place::width]):
+                self.unread[name] = None
         times, bases = self._times([columns[place] for place in header.time_places], lines)
         readings = self._readings(header, columns, lines)
         labels = np.full(len(lines), "", object)
@@ -90,15 +101,27 @@ class Converter:
     ) -> dict[str, Times]:
         readings: dict[str, Times] = {}
         reasons: dict[int, Times] = {}
+        firsts: dict[object, Times] = {}
         places = header.places(Role.READING, Role.REASON)
         for place in sorted(places, key=lambda place: header.fields[place].rank):
             column, cells = header.fields[place], columns[place]
             values = self.numbers(column).of(cells)
             _place_doubt(self.decimal, cells, lines)
+            if lost := self.numbers(column).lost:
+                states = [State.LOST.value if cell in lost else np.nan for cell in cells]
+                _fill(readings, STATE, np.array(states, np.float64))
             if len(bad := np.flatnonzero(values == UNREADABLE)):
                 example = f"{excerpt(cells[bad[0]])} as {header.names[place]}"
                 self.bad_cells.add(lines[bad[0]], example, len(bad))
                 values[bad] = np.nan
+            if column.role is Role.READING and column.target in METRICS:
+                out = np.flatnonzero(~in_range(column.target, values) & ~np.isnan(values))
+                if len(out):
+                    example = f"{excerpt(cells[out[0]])} as {header.names[place]}"
+                    self.out_of_range.add(lines[out[0]], example, len(out))
+            first = firsts.setdefault(column[:3], values)
+            if first is not values and (abs(first - values) > 0).any():
+                self.unread[f"a second {header.names[place]}"] = None
             if column.role is Role.REASON:
                 reasons[column.rank] = np.sign(values) * column.rank
             else:
@@ -109,8 +132,13 @@ class Converter:
         free, reserved = readings.pop(FREE_MEMORY, None), readings.pop(RESERVED_MEMORY, 0.0)
         if free is not None and "mem_total_mib" in readings:
             used = readings["mem_total_mib"] - free - np.nan_to_num(reserved)
-            readings.setdefault("mem_used_mib", np.maximum(used, 0))
+            # Each of the three was rounded.
+            readings.setdefault("mem_used_mib", np.where((used < 0) & (used > -3), 0, used))
         return readings
+
+
+def _holds_numbers(cells: Cells) -> bool:
+    return any(unit_of(cell) is not None for cell in cells[:: 1 + len(cells) // 16])
 
 
 def _fill(readings: dict[str, Times], metric: str, values: Times) -> None:

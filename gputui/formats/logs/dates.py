@@ -4,6 +4,8 @@ import re
 from datetime import date
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("thu", "fri", "sat", "sun", "mon", "tue", "wed")
+"""From that of the epoch."""
 _FILLERS = re.compile("t|at|st|nd|rd|th|(mon|tue|wed|thu|fri|sat|sun)[a-z]*|[年月日년월일]")
 _TOKENS = re.compile(r"[0-9]+|[^\W0-9_]+")
 _ORDERS = ("dmy", "mdy", "ymd")
@@ -29,7 +31,10 @@ def days_since_epoch(text: str) -> dict[str, int]:
     # No locale writes the month first with points.
     if len(numbers[0]) == 4 or re.search(r"\d\. ?\d+\.", text):
         return _certain(_day(numbers, _order_of_ends(numbers[0])))
-    return {order: day for order in _ORDERS if (day := _day(numbers, order)) is not None}
+    days = {order: day for order in _ORDERS if (day := _day(numbers, order)) is not None}
+    # `Mon 02/03/2026` names the weekday of only one reading.
+    named = {order: day for order, day in days.items() if _WEEKDAYS[day % 7] in text}
+    return named or days
 
 
 def _order_of_ends(first: str) -> str:

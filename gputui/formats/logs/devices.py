@@ -29,6 +29,14 @@ def assign_gpus(
     warnings = []
     if not marked.any() and measured.any() and readable.any():
         codes[readable], identities = _by_turn(rows.where(readable), identities, clues)
+        if (unsure := readable & (codes == NO_GPU)).any():
+            flaws = Flaws("row", "left out, as a round lacks a GPU and does not say which")
+            flaws.add(rows.lines[unsure][0], amount=int(unsure.sum()))
+            warnings += flaws.warnings
+            rows, codes, readable, measured = (
+                rows.where(~unsure),
+                *(column[~unsure] for column in (codes, readable, measured)),
+            )
         if clues.gpus is None and len(identities) > 1:
             warnings.append(
                 f"nothing in it tells GPUs apart, so its rows are read as {len(identities)} GPUs"
@@ -73,4 +81,17 @@ def _by_turn(
         assigned.append(codes.setdefault((kind, seen[kind]), len(codes)))
     check_limit(len(codes), MAX_GPUS, "GPUs")
     tagged = [replace(identities[kind], tag=(index, None)) for (kind, _), index in codes.items()]
-    return np.array(assigned), tagged
+    return np.where(_is_in_short_round(rounds, kinds), NO_GPU, assigned), tagged
+
+
+def _is_in_short_round(rounds: Codes, kinds: Codes) -> Flags:
+    """With a GPU of its kind absent, a row could be another's."""
+    short = np.zeros(len(rounds), np.bool_)
+    for kind in np.unique(kinds):
+        own = rounds[kinds == kind]
+        sizes = np.bincount(own)[own]
+        short[kinds == kind] = sizes < np.median(sizes)
+    last = rounds == rounds[-1]
+    if not short[rounds == rounds[-1] - 1].any():  # The log was stopped within a round.
+        short[last] = False
+    return short

@@ -33,6 +33,25 @@ ELAPSED, FREE_MEMORY, RESERVED_MEMORY = "elapsed_s", "mem_free_mib", "mem_reserv
 UNITS = {metric.id: metric.unit for metric in METRICS.values()}
 UNITS |= {ELAPSED: "s", FREE_MEMORY: "MiB", RESERVED_MEMORY: "MiB"}
 
+# nvidia-smi writes MB where it counts in MiB.
+_SIZES = {"b": 2**-20, "bytes": 2**-20, "kib": 2**-10, "kb": 2**-10, "mib": 1, "mb": 1}
+_SIZES |= {"gib": 1024, "gb": 1024}
+FACTORS: dict[str, dict[str, float]] = {
+    "%": {"%": 1, "pct": 1, "percent": 1, "percentage": 1},
+    "MiB": _SIZES,
+    "MiB/s": {f"{size}/s": factor for size, factor in _SIZES.items()},
+    "W": {"w": 1, "watt": 1, "watts": 1, "mw": 0.001, "milliwatts": 0.001, "kw": 1000},
+    "MHz": {"hz": 1e-6, "khz": 0.001, "mhz": 1, "ghz": 1000},
+    "°C": {"c": 1, "°c": 1, "°": 1, "degc": 1, "celsius": 1},
+    "s": {"s": 1},
+    "ms": {"ms": 1},
+    "fps": {"fps": 1},
+    "rpm": {"rpm": 1},
+    "": {"%": 1},
+}
+"""By a metric's unit, those that a log may give it in."""
+UNIT_WORDS = {word for factors in FACTORS.values() for word in factors} | {"f", "°f", "fahrenheit"}
+
 # nvidia-smi's names come first, best first, and then those that scripts commonly echo.
 _READINGS = {
     "gpu_util_pct": "utilization.gpu gpu_util gpu_utilization",
@@ -53,6 +72,29 @@ _READINGS = {
     "pcie_link_width": "pcie.link.width.current",
     "throttle": "clocks_event_reasons.active clocks_throttle_reasons.active",
 }
+# What people call them, in any order of the words. With a unit, the name needs one of that kind.
+_PLAIN_NAMES = {
+    "gpu_util_pct": "util, gpu load, gpu usage, gpu busy, gpu %",
+    "enc_util_pct": "encoder util, encoder load, encoder %",
+    "dec_util_pct": "decoder util, decoder load, decoder %",
+    "mem_used_mib": (
+        "mem used, mem MiB, mem usage MiB, vram used, vram MiB, vram usage MiB, gpu ram used"
+    ),
+    "mem_total_mib": "mem total, mem size, vram total, vram size, gpu ram total",
+    FREE_MEMORY: "mem free, vram free",
+    "power_w": "power, power draw, power usage, power consumption, board power, board power draw",
+    "power_limit_w": "power limit, power cap",
+    "temp_c": "temp, core temp",
+    "temp_hotspot_c": "hotspot, hot spot, hotspot temp",
+    "fan_pct": "fan %, fan speed %",
+    "fan_rpm": "fan rpm, fan speed rpm",
+    "sm_clock_mhz": "sm clock, core clock, graphics clock, gpu clock",
+    "mem_clock_mhz": "mem clock",
+    "cpu_pct": "cpu util, cpu usage, cpu %, cpu load %",
+    "ram_used_mib": "ram used",
+}
+_SAME_WORDS = {"utilization": "util", "utilisation": "util", "memory": "mem"}
+_SAME_WORDS |= {"temperature": "temp", "clocks": "clock", "enc": "encoder", "dec": "decoder"}
 _IDENTITIES = {
     "index": "index gpu gpu_index gpu_id idx",
     "uuid": "uuid gpu_uuid",
@@ -104,12 +146,15 @@ _DMON_READINGS = {
     "fp64_active_pct": "fp64",
 }
 _UNUSED = re.compile(
-    r"-?|(ecc|pcie?|clocks\w*|power|temperature|memory|utilization|retired_pages|remapped_rows"
+    r"-?|power\.(management|\w+_limit)|temperature\.(memory|gpu\.\w+)|utilization\.(jpeg|ofa)"
+    r"|(ecc|pcie?|clocks\w*|retired_pages|remapped_rows"
     r"|inforom|accounting|driver_model|encoder|gom|mig|gsp|fabric|c2c|module|platform)\..+"
     r"|pstate|count|\w+_mode|display_\w+"
     r"|mtemp|jpg|ofa|bar1|ccpm|[sd]becc|pci|gract|intutil|[dhi]mmat|nv(dec|enc|jpg|ofa)\d"
 )
 _NAME_AND_UNIT = re.compile(r"([^\[(]*)[\[(]([^\])]*)[\])]")
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|%")
+_MIXED_CASE_UNIT = re.compile(r"[KMG]i?B|[kMG]Hz|[mk]W")
 _LONGEST_NAME = 80
 
 
@@ -143,8 +188,13 @@ _DMON_FIELDS = {
     "tviol": Field(Role.REASON, "throttle", _REASON_BITS["sw_thermal_slowdown"]),
 }
 
+_PLAIN_FIELDS = {
+    frozenset(name.split()): Field(Role.READING, target, rank)
+    for target, names in _PLAIN_NAMES.items()
+    for rank, name in enumerate(names.split(", "), 10)
+}
 
-_STEMS = {
+_STEMS = {"util", "vram"} | {
     re.split("[._]", name)[0]
     for names in (*UNITS, *_READINGS.values(), *_DMON_FIELDS)
     for name in names.split()
@@ -169,9 +219,45 @@ def field_named(name: str, dmon: bool) -> Field:
         return Field(Role.UNKNOWN)
     parts = _NAME_AND_UNIT.fullmatch(name)
     bare, unit = (parts[1], parts[2].strip()) if parts else (name, "")
-    whole = name.replace("%", "pct")
-    # A script's `mem_used_mb` holds what nvidia-smi gave it, which is MiB.
-    for key in (_key(bare), _key(whole), re.sub("(mi?b|w|c|pct|percent|mhz)$", "", _key(whole))):
-        if found := (dmon and _DMON_FIELDS.get(key)) or _FIELDS.get(key):
-            return found._replace(unit=unit)
+    words = [word.lower() for word in _WORD.findall(_MIXED_CASE_UNIT.sub(_as_word, bare))]
+    last = words[-1] if len(words) > 1 and words[-1] in UNIT_WORDS else ""
+    whole = _key(name.replace("%", "pct"))
+    found = _known(_key(bare), dmon) if parts or not last else None
+    found = found or _known(whole, dmon)
+    if found:
+        # The unit may change the meaning, as in `GPU (%)` and `Fan speed (RPM)`.
+        other = _plainly_named(words, unit) if unit else None
+        return (other if other and other.target != found.target else found)._replace(unit=unit)
+    words, unit = words[: -1 if last else None], unit or last
+    # As in `powerw`, which has no other sign of where its unit begins.
+    joined = "".join(words) if last else re.sub("(mi?b|w|c|pct|percent|mhz)$", "", whole)
+    found = _known(joined, dmon)
+    if found and found.role is Role.TIME:
+        return found
+    if found and found.role is Role.READING and _takes_unit(found, unit):
+        return found._replace(unit=unit)
+    if found := _plainly_named(words, unit):
+        return found._replace(unit=unit)
     return Field(Role.UNUSED if _UNUSED.fullmatch(bare.strip().lower()) else Role.UNKNOWN)
+
+
+def _as_word(unit: re.Match[str]) -> str:
+    return f" {unit[0].lower()} "
+
+
+def _known(key: str, dmon: bool) -> Field | None:
+    return (_DMON_FIELDS.get(key) if dmon else None) or _FIELDS.get(key)
+
+
+def _takes_unit(column: Field, unit: str) -> bool:
+    """`mem_used_pct` is no size."""
+    return not unit or unit.lower() in FACTORS[UNITS[column.target]]
+
+
+def _plainly_named(words: list[str], unit: str) -> Field | None:
+    meant = frozenset(_SAME_WORDS.get(word, word) for word in words) - {"in", "current"}
+    kinds = [{kind} for kind, factors in FACTORS.items() if kind and unit.lower() in factors]
+    for name in (part | kind for part in (meant, meant - {"gpu"}) for kind in (set(), *kinds)):
+        if (found := _PLAIN_FIELDS.get(name)) and _takes_unit(found, unit):
+            return found
+    return None

@@ -72,6 +72,11 @@ class Header:
         return dated or places
 
     @property
+    def has_twins(self) -> bool:
+        """Two columns have one name, as where each GPU has its own."""
+        return len({self.fields[place][:3] for place in self.measured}) < len(self.measured)
+
+    @property
     def recognised(self) -> int:
         """How many columns have a name that gputui or nvidia-smi uses."""
         pairs = zip(self.names, self.fields, strict=True)

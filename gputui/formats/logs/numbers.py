@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.formats.logs.conventions import Convention
-from gputui.formats.logs.fields import UNITS, Field, Role
+from gputui.formats.logs.fields import FACTORS, UNIT_WORDS, UNITS, Field, Role
+from gputui.model.metrics import METRICS
+from gputui.model.plausibility import in_range
 
 UNREADABLE = -math.inf
 _LONGEST_CELL = 48
@@ -29,25 +31,10 @@ _WRITTEN = {
     "comma": re.compile(r"[-+]?([1-9]\d{0,2}([.' ]\d{3})+|\d*)(,\d*)?"),
 }
 _TO_PYTHON = {"point": str.maketrans("", "", ",' "), "comma": str.maketrans(",", ".", ".' ")}
-# nvidia-smi writes MB where it counts in MiB.
-_SIZES = {"kib": 1 / 1024, "kb": 1 / 1024, "mib": 1, "mb": 1, "gib": 1024, "gb": 1024}
-_FACTORS: dict[str, dict[str, float]] = {
-    "%": {"%": 1, "pct": 1, "percent": 1},
-    "MiB": _SIZES,
-    "MiB/s": {f"{size}/s": factor for size, factor in _SIZES.items()},
-    "W": {"w": 1, "watts": 1, "mw": 0.001, "kw": 1000},
-    "MHz": {"mhz": 1, "ghz": 1000},
-    "°C": {"c": 1, "°c": 1, "°": 1, "degc": 1},
-    "s": {"s": 1},
-    "ms": {"ms": 1},
-    "fps": {"fps": 1},
-    "rpm": {"rpm": 1},
-    "": {"%": 1},
-}
-_UNIT_WORDS = {word for factors in _FACTORS.values() for word in factors}
-_HIGHEST = {"%": 200, "°C": 300, "MiB": 1e9, "s": 1e10, "": _MASK_BITS}
-_HIGHEST_OTHER = 2e6
-_LOWEST_C = -273
+_LARGEST = 1e30
+"""A 32-bit float holds it."""
+_LARGEST_HELPER = 1e10
+"""Of columns that are no metric, such as `elapsed_s`."""
 
 
 def tidy(cell: str) -> str:
@@ -59,30 +46,31 @@ def is_missing(cell: str) -> bool:
 
 
 def is_unit(cell: str) -> bool:
-    return tidy(cell).strip("[]()").removeprefix("gpm:") in _UNIT_WORDS
+    return tidy(cell).strip("[]()").removeprefix("gpm:") in UNIT_WORDS
 
 
 def unit_of(cell: str) -> str | None:
     """The unit after a number, which may be empty. None if the cell is no number."""
     number = _NUMBER.fullmatch(tidy(cell)) if len(cell) <= _LONGEST_CELL else None
     unit = number and (number[3] or "")
-    return unit if unit == "" or unit in _UNIT_WORDS else None
+    return unit if unit == "" or unit in UNIT_WORDS else None
 
 
 class Numbers(dict[str, float]):
     """The cells of one column, each parsed once. Missing is NaN."""
 
     def __init__(self, column: Field, decimal: Convention) -> None:
+        self.lost: set[str] = set()
+        """The cells that say that the GPU is."""
         self._decimal = decimal
         self._is_switch = column.role is Role.REASON
         self._is_mask = column.target == "throttle"
         unit = UNITS[column.target]
-        self._lowest = _LOWEST_C if unit == "°C" else 0
-        self._highest = _HIGHEST.get(unit, _HIGHEST_OTHER)
-        named = tidy(column.unit)
+        self._metric = column.target if column.target in METRICS and not self._is_switch else None
+        named = "%" if "%" in column.unit else tidy(column.unit)
         # A header's unit that does not fit, as in "memory.used [%]", makes its cells unreadable.
-        bare = _FACTORS[unit].get(named, math.nan if named in _UNIT_WORDS else 1)
-        self._factors = {"": bare, **_FACTORS[unit]}
+        bare = FACTORS[unit].get(named, math.nan if named in UNIT_WORDS else 1)
+        self._factors = {"": bare, **FACTORS[unit]}
 
     def of(self, cells: list[str]) -> NDArray[np.float64]:
         if cells[0] == cells[-1] and cells.count(cells[0]) == len(cells):
@@ -90,9 +78,12 @@ class Numbers(dict[str, float]):
         if self._decimal.is_settled_as("point") and self._factors[""] == 1:
             with suppress(ValueError):  # Bare numbers are quicker to parse than to look up.
                 values = np.fromiter(map(float, cells), np.float64, len(cells))
-                if self._lowest <= values.min() and values.max() <= self._highest:
+                if self.fits(values.min()) and self.fits(values.max()):
                     return values
         return np.fromiter(map(self.__getitem__, cells), np.float64, len(cells))
+
+    def fits(self, value: float) -> bool:
+        return in_range(self._metric, value) if self._metric else 0 <= value <= _LARGEST_HELPER
 
     def __missing__(self, cell: str) -> float:
         if len(self) > _MAX_REMEMBERED:
@@ -102,6 +93,8 @@ class Numbers(dict[str, float]):
 
     def _parse(self, cell: str) -> float:
         text = tidy(cell)
+        if text == "[gpu is lost]":
+            self.lost.add(cell)
         if _MISSING.fullmatch(text):
             return math.nan
         if self._is_switch and text in _SWITCHES:
@@ -112,13 +105,13 @@ class Numbers(dict[str, float]):
         if number is None or (factor := self._factors.get(number[3] or "")) is None:
             return UNREADABLE
         readings = {
-            mark: value
+            mark: float(digits + (number[2] or "")) * factor
             for mark, digits in _spellings(number[1]).items()
-            if self._lowest
-            <= (value := float(digits + (number[2] or "")) * factor)
-            <= self._highest
         }
-        found = self._decimal.choose(cell, readings)
+        fitting = {mark: value for mark, value in readings.items() if self.fits(value)}
+        if not fitting and self._metric:  # It says nothing of the decimal mark, and goes later.
+            return next((it for it in readings.values() if abs(it) < _LARGEST), UNREADABLE)
+        found = self._decimal.choose(cell, fitting)
         return UNREADABLE if found is None else found
 
 

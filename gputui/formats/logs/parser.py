@@ -24,7 +24,7 @@ _MAX_TITLE_LINES = 30
 _MAX_HEADERS = 1000
 _MAX_KNOWN = 200_000
 _BLANK = ' \t\xa0,;"'
-_REMARK = re.compile(r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx')
+_REMARK = re.compile(r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx|^(PS )?[A-Z]:\\[^>]*>')
 
 
 class LogParser:
@@ -44,6 +44,7 @@ class LogParser:
         self._leading: list[tuple[int, str]] = []
         self._open_quote: list[tuple[int, str]] = []
         self._lines: list[int] = []
+        self._last_converted = 0
         self._cells: list[str] = []
         self._previous: list[str] = []
         self._last_cells: deque[str] = deque(maxlen=_ROWS_RECALLED)
@@ -97,7 +98,10 @@ class LogParser:
         elif not (
             (self._open_quote and self._closes_quote(number, line))
             or self.margins.takes_complaint(number, line)
-            or (not self._has_time_cell(cells) and self.margins.takes_date(number, line))
+            or (
+                not self._has_time_cell(cells)
+                and self.margins.takes_date(number, line, self._last_row)
+            )
             or self._takes_row(number, cells)
             or self._takes_header(number, line)
         ):
@@ -108,6 +112,10 @@ class LogParser:
                 self._remark = line
             else:
                 self._stray(number, line)
+
+    @property
+    def _last_row(self) -> int:
+        return self._lines[-1] if self._lines else self._last_converted
 
     def _has_time_cell(self, cells: list[str]) -> bool:
         """Or else `10:00:00,0,` would pass for a date line, with a decimal comma."""
@@ -129,7 +137,7 @@ class LogParser:
         if (
             self._columns
             and len(self._columns) == len(header.fields)
-            and header.places(Role.UNKNOWN)
+            and (header.places(Role.UNKNOWN) or header.has_twins)
         ):
             header = given_header(self._columns, header.delimiter)
         self._adopt(header)
@@ -158,7 +166,7 @@ class LogParser:
         if not (cells := self._fitted(header, cells)):
             return False
         values = {p: self.converter.numbers(header.fields[p])[cells[p]] for p in header.measured}
-        if read := [place for place, value in values.items() if value >= 0]:
+        if read := [place for place, value in values.items() if value > UNREADABLE]:
             if self._probe not in read or len(self._known) > _MAX_KNOWN:
                 self._probe, self._known = read[0], set()
             self._known.add(cells[self._probe])
@@ -225,11 +233,12 @@ class LogParser:
         if self._cells:
             self._batches.append(self.converter.convert(self.headers[-1], self._lines, self._cells))
             self._last_cells.extend(self._cells[self._width - 1 :: self._width])
+            self._last_converted = self._lines[-1]
             self._lines, self._cells = [], []
 
 
 def _is_remark(line: str, cells: Sequence[str]) -> bool:
-    """A comment, a rule, or a row of units."""
+    """A comment, a rule, a command that Windows echoed, or a row of units."""
     if _REMARK.search(line):
         return True
     return sum(map(is_unit, cells)) * 3 > len(cells) and not any(unit_of(c) == "" for c in cells)

@@ -12,11 +12,12 @@ from gputui.formats.hints import DateOrder, DecimalMark, Hints
 from gputui.formats.logs.clock import dated_by_margins, unix_times
 from gputui.formats.logs.devices import assign_gpus
 from gputui.formats.logs.fields import Role
-from gputui.formats.logs.flaws import Flaws
+from gputui.formats.logs.flaws import Flaws, excerpt
 from gputui.formats.logs.headerless import NotALog
 from gputui.formats.logs.identities import Identity
 from gputui.formats.logs.limits import MAX_FILE_BYTES, check_limit
 from gputui.formats.logs.lines import Lines, LineTooLong
+from gputui.formats.logs.margins import complaint_event
 from gputui.formats.logs.parser import LogParser
 from gputui.formats.logs.rows import Rows
 from gputui.formats.logs.spacing import counted_back, spread
@@ -24,7 +25,7 @@ from gputui.formats.logs.stamps import Base, Stamps
 from gputui.formats.logs.turns import Clues
 from gputui.gpd.fields import LATEST_TIME_S
 from gputui.model.annotations import Event
-from gputui.text import count
+from gputui.text import count, some_of
 
 _CHUNK_BYTES = 1 << 18
 
@@ -98,6 +99,8 @@ def _settled(hints: Hints, parser: LogParser, rows: Rows) -> Hints:
     # Where commas or spaces part the cells, as the tools themselves write, 1.234 is just that.
     native = parser.headers[-1].delimiter in (",", None) and "." in (decimal.doubt or "")
     mark = decimal.correction("point" if native else None)
+    if np.count_nonzero(rows.bases == Base.DAY) * 2 > len(rows):
+        parser.margins.first_midnight()
     order = _stamps_used(parser, rows).order.correction()
     return replace(
         hints,
@@ -134,8 +137,9 @@ def _dated(rows: Rows, parser: LogParser, modified: float) -> tuple[Rows, list[s
 
 def _check_given_columns(parser: LogParser, rows: Rows, hints: Hints) -> None:
     """As many bad cells as rows is a column with the wrong name, not a few slips."""
-    bad = parser.converter.bad_cells
-    if hints.columns and bad.amount >= len(rows):
+    flaws = parser.converter.bad_cells, parser.converter.out_of_range
+    if hints.columns and sum(flaw.amount for flaw in flaws) >= len(rows):
+        bad = max(flaws, key=lambda flaw: flaw.amount)
         raise GputuiError(f"--columns does not fit the rows ({bad.first}); check the order")
 
 
@@ -146,6 +150,12 @@ def _parser_warnings(parser: LogParser, hints: Hints) -> list[str]:
     unknown = (name for header in parser.headers for name in header.names_of(Role.UNKNOWN))
     if mistyped := sorted(set(unknown) & set(hints.columns or ())):
         warnings.append(f"--columns has names that gputui does not know: {', '.join(mistyped)}")
+    if unread := [name for name in parser.converter.unread if name not in mistyped]:
+        names = some_of([excerpt(name).strip("'") for name in unread])
+        warnings.append(
+            f"{count(len(unread), 'column')} with numbers left unread: {names}; to read one as a"
+            " metric, or to leave it out with -, name every column with --columns"
+        )
     return warnings
 
 
@@ -158,4 +168,4 @@ def _events(parser: LogParser, rows: Rows) -> list[Event]:
     before = np.maximum(rows.lines[order].searchsorted(list(complaints)) - 1, 0)
     times = rows.times[order[before]].tolist()
     pairs = zip(times, complaints.values(), strict=True)
-    return [Event(time, "nvidia-smi", text) for time, text in pairs]
+    return [complaint_event(time, text) for time, text in pairs]

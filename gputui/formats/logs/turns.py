@@ -19,6 +19,7 @@ from gputui.formats.logs.spacing import resolution
 
 _LARGEST_ROUND = 64
 _LARGEST_SLOW_ROUND = 8
+_LARGEST_PAIRED_ROUND = 16
 _REGULAR_SHARE = 0.7
 _SLOWEST_ANSWER_S = 0.5
 """nvidia-smi takes less than this from one GPU's row to the next."""
@@ -73,8 +74,17 @@ def _bursts(rows: Rows, close: float) -> Iterator[Flags]:
     gaps = abs(np.diff(rows.times, prepend=-np.inf))
     # Four rows to each whole second may as well be one GPU, four times a second.
     least = max(close * 3, resolution(rows.times) * 1.5)
-    splits = [gaps > least * factor for factor in (1, 3, 9, 27, 81)]
-    yield from sorted(splits, key=_regularity, reverse=True)
+    splits = [gaps > least * factor for factor in (1, 3, 9, 27, 81, 243)]
+
+    def is_part_of_a_round(starts: Flags) -> bool:
+        """GPUs may answer in pairs, say, so that a round is a burst of bursts."""
+        pause = lower_median(gaps[starts])
+        largest = _LARGEST_PAIRED_ROUND if pause < _QUICKEST_LOOP_S else _LARGEST_SLOW_ROUND
+        sizes = (_usual_size(other) or 0 for other in splits)
+        own = _usual_size(starts) or 0
+        return pause < _SLOWEST_ANSWER_S and any(own < size <= largest for size in sizes)
+
+    yield from sorted(splits, key=lambda starts: (is_part_of_a_round(starts), -_regularity(starts)))
 
 
 def _cycle_of_names(kinds: Codes) -> Iterator[Flags]:
