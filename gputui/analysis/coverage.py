@@ -54,4 +54,5 @@ def weights_of(timeline: Timeline, rows: RowChoice, spans: Sequence[Span]) -> Ti
     steps = np.diff(corners, prepend=start)
     steps[::2] = 0
     covered = steps.cumsum()
-    return np.interp(ends, corners, covered) - np.interp(starts, corners, covered)
+    inside: Times = np.interp(ends, corners, covered) - np.interp(starts, corners, covered)
+    return inside

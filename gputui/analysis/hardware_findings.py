@@ -78,16 +78,17 @@ def _top_clock(timeline: Timeline, gpu: Gpu) -> float:
 
 
 def _reasons(timeline: Timeline, gpu: Gpu, rows: slice) -> Bits:
-    """The driver's or, where it gave none, those that power and temperature suggest."""
+    """The driver's or, where it gave none, those that power and heat suggest for the clock."""
     masks = timeline.values(gpu.key, "throttle")[rows]
     if not (unflagged := np.isnan(masks)).any():
         return _bits(masks)
-    power, limit, temperature = (
-        timeline.values(gpu.key, metric)[rows] for metric in ("power_w", "power_limit_w", "temp_c")
+    power, limit, temperature, clock = (
+        timeline.values(gpu.key, metric)[rows]
+        for metric in ("power_w", "power_limit_w", "temp_c", "sm_clock_mhz")
     )
     _, hot_from = first_slowdown(gpu) or ("", inf)
     likely = POWER_CAP * (power >= AT_LIMIT_FROM * limit) + THERMAL * (temperature >= hot_from)
-    return np.where(unflagged, likely, _bits(masks))
+    return np.where(unflagged, likely * (clock > 0), _bits(masks))
 
 
 def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:

@@ -4,7 +4,15 @@ import re
 
 import numpy as np
 
-from gputui.analysis.signals import Signals, is_measured, read_signals, shape_of
+from gputui.analysis.signals import (
+    LOAD,
+    UNITS,
+    Signals,
+    is_glimpsed,
+    is_measured,
+    read_signals,
+    shape_of,
+)
 from gputui.model.blocks import Values
 from gputui.model.system import Gpu
 from gputui.model.timeline import Timeline
@@ -32,8 +40,12 @@ def recent_signals(timeline: Timeline, gpu: Gpu, row: int) -> Signals | None:
     rows = slice(first if count > 0 else oldest, row + 1)
     lanes = read_signals(timeline, gpu, rows)
     measured = is_measured(lanes)
-    if rows.start == 0 and measured[1:].any():  # The first sample tells of the time before.
-        lanes[:, 0], measured[0] = np.nan, False
+    if rows.start == 0 and measured[1:].any():
+        if row == 1 and not is_glimpsed(gpu) and np.ptp(lanes[LOAD]) > ALIKE_WITHIN:
+            # One sample says little of a swinging load. The first adds to it, but has no GPM.
+            lanes[UNITS] = np.nan
+            return Signals(*_mean(lanes).tolist())
+        lanes[:, 0], measured[0] = np.nan, False  # It tells of the time before.
     if not any(measured[-size:].tobytes()):
         return None
     if count < 1:

@@ -126,9 +126,7 @@ def _could_be_starved(verdict: Verdict, s: Signals) -> bool:
         return False
     if _controller_per_dram(s) >= CONTROLLER_ODD_FROM:
         return True
-    if verdict is Verdict.LAUNCH_BOUND:  # Small kernels can stream memory, but fill no pipe.
-        return 100 * _busiest_pipe(s)[1] >= SATURATED_FROM * s.sm_active_pct
-    return _works_hard(s)
+    return verdict is not Verdict.LAUNCH_BOUND and _works_hard(s)
 
 
 def _could_differ(verdict: Verdict, s: Signals, gpu: Gpu) -> bool:
@@ -196,9 +194,12 @@ def _kernels(s: Signals, gpu: Gpu) -> Ruling | None:
     waits = f"waits {pct(100 - busy)} of the time"
     if fill >= LARGE_KERNELS_FROM:
         return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {pct(fill)} of the SMs"
-    # A glimpse of utilisation can understate the fill, but dense arithmetic is no small kernel.
+    # Utilisation trails SM activity and can understate the fill, but no brief kernel fills a pipe.
     pipe, arithmetic = _busiest_pipe(s)
-    if fill >= FILLED_FROM and (dense := 100 * arithmetic / s.sm_active_pct) >= SATURATED_FROM:
+    if (
+        s.sm_active_pct >= IDLE_BELOW
+        and (dense := 100 * arithmetic / s.sm_active_pct) >= SATURATED_FROM
+    ):
         return Verdict.HOST_BOUND, f"{waits}, between kernels with {pipe} at {pct(min(dense, 100))}"
     if _stops_dead(s):
         return Verdict.HOST_BOUND, f"{waits}, standing still in {s.stopped:.0%} of the samples"

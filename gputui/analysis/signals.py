@@ -43,7 +43,8 @@ class Signals(NamedTuple):
 
 
 LOAD, SM, _CONTROLLER, _POWER, _LIMIT = range(5)
-AVERAGED = [SM, *range(5, 10), *range(12, 15)]
+UNITS = [SM, *range(5, 10)]
+AVERAGED = [*UNITS, *range(12, 15)]
 """The lanes that GPM averages over the whole interval."""
 _LANES = list(enumerate(Signals._fields[:-1]))
 _PRIMARY = _LANES[:_CONTROLLER] + _LANES[_LIMIT + 1 :]
@@ -71,6 +72,8 @@ def read_signals(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:
     for lane, metric in _PRIMARY:
         if timeline.has(key, metric):
             lanes[lane] = timeline.values(key, metric)[rows]
+    if rows.start == 0 < rows.stop and lanes[SM, 0] == 0 < lanes[LOAD, 0]:
+        lanes[UNITS, 0] = np.nan  # GPM answers 0 for the moment that a first sample covers.
     glimpsed, lacks_gpm = is_glimpsed(gpu), math.isnan(np.add.reduce(lanes[SM]))
     for lane, metric in _FOR_ESTIMATES if lacks_gpm else _FOR_ESTIMATES[:glimpsed]:
         if timeline.has(key, metric):

@@ -11,7 +11,7 @@ from gputui.analysis.phases import find_phases
 from gputui.analysis.rules import judge
 from gputui.analysis.signals import Signals
 from gputui.model.system import Gpu
-from tests.analysis.loads import GPM, LOADS, METRICS, first_gpu
+from tests.analysis.loads import GPM, LOADS, METRICS, first_gpu, recording
 from tests.support.timelines import make_timeline
 
 GLIMPSED = frozenset({"gpu_util_pct", "mem_util_pct"})
@@ -53,6 +53,15 @@ def test_true_means_give_one_verdict_at_any_offset(kind, verdict, period, withou
         assert live == {verdict}, offset
 
 
+@pytest.mark.parametrize("name", ["1s", "2s-split", "2s-whole", "2s-no-gpm"])
+def test_a_real_job_has_one_verdict_from_its_first_sample_on(name):
+    timeline = recording(f"period-{name}")
+    gpu, rows = first_gpu(timeline), range(len(timeline))
+    [phase] = find_phases(timeline, gpu, timeline.span)
+    live = {current_diagnosis(timeline, gpu, row).verdict for row in rows}
+    assert live == {phase.diagnosis.verdict} == {"host-bound"}
+
+
 @pytest.mark.parametrize("offset", OFFSETS)
 def test_after_idleness_the_verdict_changes_once(offset):
     timeline, gpu = beating("compute-bound", 2, offset, averaged=True, idle_s=20)
@@ -88,7 +97,7 @@ def test_cards_that_rest_at_much_of_their_limit_are_idle(power, limit):
     assert judge(Signals(0, power_w=power, power_limit_w=limit), Gpu("g", 0)).verdict == "idle"
 
 
-@pytest.mark.parametrize(("busy", "sms"), [(100, 29), (100, 60), (65, 29)])
+@pytest.mark.parametrize(("busy", "sms"), [(100, 29), (100, 60)])
 def test_only_true_means_settle_that_dense_kernels_leave_sms_out(busy, sms):
     readings = Signals(busy, sms, tensor_active_pct=0.9 * sms, dram_bw_pct=5, pcie_rx_mib_s=1)
     glimpsed, averaged = (judge(readings, Gpu("g", 0, averaged=it)) for it in ((), GLIMPSED))

@@ -63,6 +63,11 @@ def test_without_reasons_the_time_is_missing():
     assert throttled_seconds(timeline, gpu, [timeline.span]) is None
 
 
+def test_power_alone_does_not_show_a_lost_clock():
+    timeline, gpu = card({}, gpu_util_pct=100, power_w=390, power_limit_w=400)
+    assert find_findings(timeline, gpu, timeline.span) == []
+
+
 def test_heat_counts_from_the_software_threshold():
     hardware = RATED | {"temp_slowdown_c": 92}
     both = hardware | {"temp_max_operating_c": 87}
