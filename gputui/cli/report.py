@@ -20,6 +20,7 @@ from gputui.cli.reporting import (
 from gputui.cli.timelines import only_host, read_source
 
 if TYPE_CHECKING:
+    from gputui.model.timeline import Timeline
     from gputui.reports.conditions import Condition
 
 CONDITION_HELD = 3
@@ -70,24 +71,38 @@ def report(
       gputui report run.gpd --fail-if 'max(mem_used_mib) > 70GiB'
       gputui report run.gpd --fail-if 'verdict == host-bound'
       gputui report run.gpd --fail-if 'finding == memory-growth'
+      gputui report run.gpd --fail-if 'event == fault'
     """
     from gputui.analysis.kernel_selection import select_exactly
     from gputui.reports.run import Run
 
     check_output(output, files, as_json=as_json)
+    typed = start, end
     found, start, end = read_source(files, prometheus, hosts, start, end)
     timeline = only_host(found, hosts)
+    if output:
+        from gputui.web.privacy import for_page
+
+        timeline = for_page(timeline)
     name = title_of(files) if files else next(iter(found))
     run = Run(name, timeline, select_exactly(timeline, start, end, label), gpus)
     breaches = [line for condition in conditions for line in condition.breaches(run)]
+    doubts = []
+    if conditions:
+        beyond_s, is_log = _beyond_s(timeline, *typed, is_history=not files), _is_log(files)
+        doubts = [line for it in conditions for line in it.doubts(run, beyond_s, is_log=is_log)]
     if output:
         from gputui.web.report_page import report_page
 
         write_page(output, report_page(run), force=force)
     elif as_json:
-        from gputui.reports.report_json import report_document
+        from gputui.reports.report_json import json_pieces, report_document
 
-        print_json(report_document(run))
+        if sys.stdout.isatty():
+            print_json(report_document(run))
+        else:
+            sys.stdout.writelines(json_pieces(report_document(run)))
+            sys.stdout.flush()
     else:
         from gputui.reports.report_text import write_report
 
@@ -96,3 +111,37 @@ def report(
         say(f"gputui: failed: {line}")
     if breaches:
         sys.exit(CONDITION_HELD)
+    for line in doubts:
+        say(f"gputui: {line}")
+    if doubts:
+        sys.exit(1)
+    for fault in run.whole.faults if conditions else ():
+        say(f"gputui: warning: {fault.title}: {fault.text}; 'event == fault' fails on this")
+
+
+def _is_log(files: Sequence[Path]) -> bool:
+    from gputui.formats.loading import files_of
+    from gputui.gpd.framing import holds_frames
+
+    for path in files_of(files):
+        with path.open("rb") as file:
+            if holds_frames(file.read(1 << 16)):
+                return False
+    return bool(files)
+
+
+def _beyond_s(
+    timeline: "Timeline", start: str | None, end: str | None, *, is_history: bool
+) -> float:
+    """The part of the range that was asked for, which lies before or after all the readings."""
+    from gputui.analysis.ranges import parse_moment
+
+    extent = timeline.extent
+    if is_history:
+        from gputui.prometheus.times import parse_range
+
+        first, last = parse_range(start, end)
+    else:
+        first = extent.start if start is None else parse_moment(start, timeline)
+        last = extent.end if end is None else parse_moment(end, timeline)
+    return max(0, extent.start - first) + max(0, last - extent.end)

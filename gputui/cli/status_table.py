@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import click
 
 from gputui.analysis.diagnosis import Verdict
+from gputui.analysis.hardware_findings import throttled_at
 from gputui.cli.output import table
 from gputui.model.system import (
     ESTIMATE_MARK,
@@ -17,7 +18,6 @@ from gputui.model.system import (
     Gpu,
     State,
 )
-from gputui.model.throttle import throttle_reasons
 from gputui.reports.latest import PROCESS_HEADING, Latest, marked, process_rows, shown
 from gputui.text import plain
 from gputui.units import format_clock, format_elapsed, format_share
@@ -56,7 +56,7 @@ def status_table(latest: Latest, columns: int | None) -> list[str]:
         if not system.remote:
             lines.append("Run `gputui --demo` to see a recording from a real one.")
     if host := latest.values(HOST):
-        lines += ["", _host_line(host)]
+        lines += ["", _host_line(host), *map(plain, latest.disbelieved(None))]
     if processes := _process_table(latest):
         lines += ["", *_headed([line[:columns] for line in processes])]
     return lines
@@ -82,7 +82,7 @@ def _notes(latest: Latest, gpu: Gpu) -> list[str]:
     if (state := latest.state(gpu)) is not State.OK:
         return [STATE_TEXT[state]]
     values = latest.values(gpu.key)
-    reasons = ", ".join(throttle_reasons(values.get("throttle")))
+    reasons = ", ".join(throttled_at(latest.timeline, gpu, len(latest.timeline) - 1))
     clock = format_share(values.get("sm_clock_mhz"), gpu.limits.get("sm_clock_max_mhz"), "MHz")
     shared = values.get("mem_shared_mib") if gpu.details.get(KIND) == INTEGRATED else None
     room = gpu.limits.get("mem_shared_max_mib")
@@ -97,6 +97,7 @@ def _notes(latest: Latest, gpu: Gpu) -> list[str]:
             for title, (metric, _) in _COLUMNS.items()
             if metric in values and gpu.is_estimated(metric)
         ),
+        *latest.disbelieved(gpu.key),
         "unlicensed" in gpu.details.get("Licence", "") and gpu.details["Licence"],
         "processes" in gpu.missing and f"processes unavailable: {gpu.missing['processes']}",
     )

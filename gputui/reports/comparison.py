@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gputui.model.metrics import METRICS
 from gputui.reports.figures import FIGURES
-from gputui.reports.json_fields import Document, rounded, verdict_fields
+from gputui.reports.json_fields import Document, fault_documents, rounded, verdict_fields
 from gputui.reports.kernel_comparison import KernelComparison
 from gputui.reports.run import Run, longest_names
 from gputui.reports.stretch import Stretch
@@ -62,7 +62,8 @@ class Comparison:
 
 def comparison_document(comparison: Comparison) -> Document:
     def whole(run: Run) -> Document:
-        return {"name": run.name, "start": run.start, **_figures(run.whole)}
+        faults = fault_documents(run.whole.faults)
+        return {"faults": faults, "name": run.name, "start": run.start, **_figures(run.whole)}
 
     def side(run: Run, name: str) -> Document | None:
         spans = run.ranges_by_name.get(name)
@@ -87,6 +88,7 @@ def _figures(stretch: Stretch) -> Document:
     if not stretch.timeline.has_times:
         figures["duration_s"] = None
     figures["unmeasured_s"] = round(stretch.unmeasured_s, 3)
+    figures["energy_partial"] = stretch.is_energy_partial
     return figures | verdict_fields(stretch.diagnosis)
 
 

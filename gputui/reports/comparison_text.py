@@ -1,8 +1,10 @@
 """`gputui compare` in words and tables."""
 
+from gputui.model.system import State
 from gputui.reports.comparison import Comparison, Pair
 from gputui.reports.figures import FIGURES
 from gputui.reports.report_tables import describe_run
+from gputui.reports.report_text import write_faults
 from gputui.reports.tables import Cell, Table, change_in_points, left_out, relative_change
 from gputui.reports.terminal import Sheet
 from gputui.text import some_of
@@ -15,6 +17,8 @@ _SAME_WITHIN = 0.02
 
 
 def write_comparison(sheet: Sheet, comparison: Comparison) -> None:
+    for side, run in (("A", comparison.a), ("B", comparison.b)):
+        write_faults(sheet, run, f"In {side}, ")
     sheet.paragraph("", lead=opening(comparison))
     for side, run in (("A", comparison.a), ("B", comparison.b)):
         sheet.gap()
@@ -47,6 +51,8 @@ def opening(comparison: Comparison) -> str:
 def _headline(pair: Pair) -> str:
     before, after = pair.a.duration, pair.b.duration
     text = f"B took {format_duration(after)} against A's {format_duration(before)}"
+    if not _is_comparable(pair):
+        return text + "; the two cannot be ranked, since a GPU died or a run ended early."
     if before and after and abs(after / before - 1) >= _SAME_WITHIN:
         ratio = max(before / after, after / before)
         text += f", {ratio:.{1 if ratio >= 2 else 2}f}x as {'fast' if after < before else 'long'}"
@@ -57,12 +63,23 @@ def _headline(pair: Pair) -> str:
 
 
 def _has_gaps(pair: Pair) -> bool:
-    return bool(pair.a.unmeasured_s or pair.b.unmeasured_s)
+    return pair.a.is_energy_partial or pair.b.is_energy_partial
+
+
+def _is_comparable(pair: Pair) -> bool:
+    """A run that crashed was not the faster one."""
+    sides = pair.a, pair.b
+    return not any(
+        side.early_end or any(fault.event.kind == str(State.LOST) for fault in side.faults)
+        for side in sides
+    )
 
 
 def change(figure: str, pair: Pair) -> str:
     """Percentages change by points, and everything else by a share of what it was."""
     if figure == "energy_wh" and _has_gaps(pair):
+        return MISSING
+    if figure == "duration_s" and not _is_comparable(pair):
         return MISSING
     worded = change_in_points if figure.endswith("_pct") else relative_change
     return worded(FIGURES[figure].of(pair.a), FIGURES[figure].of(pair.b)) or MISSING

@@ -8,17 +8,21 @@ from gputui.model.system import ESTIMATE_MARK
 from gputui.reports.stretch import Stretch
 from gputui.units import MISSING, format_duration, format_energy, format_mib, format_value
 
+PARTIAL = " (partial)"
+
 
 class Figure(NamedTuple):
     name: str
     of: Callable[[Stretch], float | None]
     format: Callable[[float], str]
     is_estimate: Callable[[Stretch], bool] = lambda _: False
+    is_partial: Callable[[Stretch], bool] = lambda _: False
 
     def text(self, stretch: Stretch) -> str:
         if (value := self.of(stretch)) is None:
             return MISSING
-        return ESTIMATE_MARK * self.is_estimate(stretch) + self.format(value)
+        marked = ESTIMATE_MARK * self.is_estimate(stretch) + self.format(value)
+        return marked + PARTIAL * self.is_partial(stretch)
 
 
 def _mean_share(name: str, metric: str) -> Figure:
@@ -44,6 +48,7 @@ ENERGY = Figure(
     lambda stretch: stretch.energy_wh,
     format_energy,
     lambda stretch: any(one.is_estimated("power_w") for one in stretch.whole_gpus),
+    lambda stretch: stretch.is_energy_partial,
 )
 FIGURES = {
     "duration_s": TIME,

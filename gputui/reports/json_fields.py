@@ -1,8 +1,10 @@
 """What the JSON documents share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from gputui.analysis.diagnosis import Diagnosis
+from gputui.reports.faults import Fault
 
 Document = dict[str, Any]
 
@@ -14,6 +16,20 @@ def verdict_fields(diagnosis: Diagnosis | None) -> Document:
         "evidence": diagnosis and diagnosis.evidence,
         "advice": diagnosis and diagnosis.advice,
     }
+
+
+def fault_documents(faults: Iterable[Fault]) -> list[Document]:
+    return [
+        {
+            "time_s": round(fault.elapsed, 3),
+            "gpu": fault.gpu and fault.gpu.index,
+            "kind": fault.event.kind,
+            "code": fault.event.code,
+            "text": fault.event.text,
+            "count": fault.times,
+        }
+        for fault in faults
+    ]
 
 
 def rounded(value: float | None) -> float | None:

@@ -1,6 +1,7 @@
 """The report's tables, worded once for the terminal and for the page."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.analysis.diagnosis import Diagnosis, verdict_shares
@@ -8,9 +9,10 @@ from gputui.analysis.phases import Phase
 from gputui.analysis.sizing import HEADROOM
 from gputui.model.system import ESTIMATE_MARK
 from gputui.model.timeline import Span
-from gputui.reports.figures import ENERGY, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
+from gputui.reports.faults import Fault, disbelieved
+from gputui.reports.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
 from gputui.reports.run import Run, longest_names
-from gputui.reports.stretch import GpuStretch, Stretch
+from gputui.reports.stretch import LOADS, GpuStretch, Stretch
 from gputui.reports.tables import Cell, Table, left_out
 from gputui.units import (
     MISSING,
@@ -25,6 +27,8 @@ from gputui.units import (
 
 _OF_A_LABEL = TIME, UTILISATION, SM_ACTIVITY, PEAK_MEMORY, ENERGY
 _MARKED = {"gpu_util_pct": "Util", "mem_used_mib": "Memory", "power_w": "Power"}
+_UNLIKE_FROM = 10
+"""Points of load by which GPUs with one verdict may differ before both ends are quoted."""
 _RESOURCES = {
     "framebuffer_mib": "Framebuffer, per GPU",
     "gpus": "GPUs, by utilisation",
@@ -38,7 +42,8 @@ class SharedVerdict(NamedTuple):
     gpus: str
     diagnosis: Diagnosis | None
     example: GpuStretch
-    """The GPU whose evidence stands for them all."""
+    """The GPU whose phases stand for them all."""
+    size: int
 
 
 def describe_run(run: Run) -> list[str]:
@@ -52,26 +57,63 @@ def describe_run(run: Run) -> list[str]:
         if run.timeline.has_times
         else None,
         f"{format_duration(missing)} of it not measured" if missing else None,
+        run.whole.early_end,
     )
     return [fact for fact in facts if fact]
 
 
+def fault_text(stretch: Stretch, fault: Fault) -> str:
+    """With the time that it cost."""
+    if fault.is_death and fault.gpu:
+        card = (one for one in stretch.gpus if one.gpu.index == fault.gpu.index)
+        measured = max(stretch.measured_s(one.gpu.key, LOADS) for one in card)
+        if missing := stretch.past_negligible(stretch.duration - measured):
+            part = f"{format_duration(missing)} of" if measured else "all of"
+            return f"{fault.text}; {part} the {format_duration(stretch.duration)} went unmeasured"
+    return fault.text
+
+
+def cautions(run: Run) -> list[str]:
+    """What was wrong with the file or its readings."""
+    return [*run.timeline.warnings, *disbelieved(run.timeline, run.gpus, run.whole.span.end)]
+
+
 def shared_verdicts(stretch: Stretch) -> list[SharedVerdict]:
-    """The GPUs by verdict, the commonest first. A card whose instances are judged is left out."""
+    """The GPUs by verdict, the commonest first. A card whose instances are judged is left out.
+
+    One that failed, or that went largely unmeasured, is never among the sound ones.
+    """
     split = {
         one.gpu.index for one in stretch.gpus if one.gpu.instance is not None and one.diagnosis
     }
-    groups: dict[tuple[str | None, str], list[GpuStretch]] = {}
+    groups: dict[tuple[object, ...], list[GpuStretch]] = {}
     for one in stretch.gpus:
         if one.gpu.instance is not None or one.gpu.index not in split:
-            title = one.diagnosis.title if one.diagnosis else None
+            found = one.diagnosis
             # Nearly any load is `busy` on other makers' GPUs, so one cannot stand for unlike ones.
-            model = "" if one.gpu.is_nvidia or title is None else one.gpu.name
-            groups.setdefault((title, model), []).append(one)
+            model = "" if one.gpu.is_nvidia else one.gpu.name
+            alike = (found.title, model, one.is_thin, bool(one.faults)) if found else ()
+            groups.setdefault(alike, []).append(one)
+    ordered = sorted(groups.values(), key=lambda group: stretch.typical not in group)
     return [
-        SharedVerdict(f"GPU {','.join(one.gpu.tag for one in group)}", group[0].diagnosis, group[0])
-        for group in sorted(groups.values(), key=lambda group: stretch.typical not in group)
+        SharedVerdict(
+            f"GPU {','.join(one.gpu.tag for one in group)}", _together(group), group[0], len(group)
+        )
+        for group in ordered
     ]
+
+
+def _together(group: Sequence[GpuStretch]) -> Diagnosis | None:
+    """Where their evidence differs, it says whose it is."""
+    found = {one: one.diagnosis for one in group if one.diagnosis}
+    first = group[0].diagnosis
+    if first is None or all(other.evidence == first.evidence for other in found.values()):
+        return first
+    loads = {one: one.mean("gpu_util_pct") or one.mean("sm_active_pct") or 0 for one in group}
+    ends = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
+    quoted = ends if loads[ends[0]] - loads[ends[1]] >= _UNLIKE_FROM else group[:1]
+    evidence = "; ".join(f"on GPU {one.gpu.tag}, {found[one].evidence}" for one in quoted)
+    return replace(found[quoted[0]], evidence=evidence)
 
 
 def time_by_verdict(phases: Sequence[Phase]) -> str:
@@ -99,7 +141,7 @@ def gpu_table(stretch: Stretch) -> Table:
             _mark(one, "mem_used_mib")
             + format_share(one.peak("mem_used_mib"), one.peak("mem_total_mib"), "MiB"),
             _mark(one, "power_w") + format_value(one.mean("power_w"), "W"),
-            _mark(one, "power_w") + format_energy(one.energy_wh),
+            _mark(one, "power_w") + format_energy(one.energy_wh) + PARTIAL * one.is_energy_partial,
             format_throttled(one.throttled_s, stretch.duration),
         ]
         for one in stretch.gpus
@@ -154,13 +196,18 @@ def phase_table(run: Run, one: GpuStretch, most: int) -> Table:
 
 
 def sizing_table(run: Run) -> Table:
-    rows = []
-    for resource, need in run.sizing.items():
+    rows, needs = [], run.sizing.needs
+    for resource, need in needs.items():
         if need:
             amounts = need.p95, need.peak, need.with_headroom, need.installed
             cells = [_amount(amount, resource) for amount in amounts]
-            rows.append([_RESOURCES[resource], *cells, "saturated" * need.saturated])
-    note = f"Needs: the peak of memory, or the p95 of processors, plus {HEADROOM:.0%} headroom."
+            remark = "saturated" if need.saturated else "its limit" * need.is_confined
+            if resource == "gpus_by_sm" and needs["gpus"]:
+                cells[2:], remark = ["", ""], ""  # The row above has the one answer.
+            rows.append([_RESOURCES[resource], *cells, remark])
+    note = f"Memory and cores have {HEADROOM:.0%} headroom."
+    if needs["cpu_cores"] or needs["ram_mib"]:
+        note += " CPU and RAM count other jobs too."
     return Table(["Sizing", "p95", "Peak", "Needs", "Has", ""], rows, range(1, 5), note=note)
 
 
@@ -168,7 +215,9 @@ def event_table(run: Run, most: int) -> Table:
     tags = {gpu.key: gpu.tag for gpu in run.gpus}
     marks = [(span.start, "", "mark", name) for name, span in run.labels if not span.duration]
     events = [(e.time, tags.get(e.gpu or "", ""), e.kind, e.text) for e in run.events]
-    shown = sorted([*events, *marks][:most])
+    serious = [row for row, event in zip(events, run.events, strict=True) if event.is_serious]
+    others = [row for row, event in zip(events, run.events, strict=True) if not event.is_serious]
+    shown = sorted([*serious, *others, *marks][:most])
     rows = [[format_elapsed(run.elapsed(time)), *words] for time, *words in shown]
     note = left_out(len(events) + len(marks) - most, "more event")
     return Table(

@@ -6,21 +6,25 @@ from gputui.analysis.envelope import Columns
 from gputui.analysis.findings import Finding
 from gputui.plotting import line_rows
 from gputui.reports import report_tables as tables
+from gputui.reports.faults import disbelieved
 from gputui.reports.kernel_report import write_kernel_report
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
+from gputui.reports.tables import left_out
 from gputui.reports.terminal import Sheet
 from gputui.units import format_elapsed
 
 _MOST_ROWS = 12
 _FEWEST_ROWS = 5
 _MOST_EVENTS = 3
+_MOST_FAULTS = 8
 _PLOT_ROWS = 10
 _AXIS_COLUMNS = 6
 _LINES = (("gpu_util_pct", "utilisation", "·"), ("sm_active_pct", "SM activity", "•"))
 
 
 def write_report(sheet: Sheet, run: Run) -> None:
+    write_faults(sheet, run)
     if len(run.timeline) and not run.is_replayed:
         _write_sampled(sheet, run)
     else:
@@ -30,18 +34,33 @@ def write_report(sheet: Sheet, run: Run) -> None:
     write_kernel_report(sheet, run)
 
 
+def write_faults(sheet: Sheet, run: Run, subject: str = "") -> None:
+    faults = run.whole.faults
+    for fault in faults[:_MOST_FAULTS]:
+        text = tables.fault_text(run.whole, fault)
+        sheet.paragraph(text, lead=f"{subject}{fault.title}:", colour="red")
+    if more := left_out(len(faults) - _MOST_FAULTS, "more fault"):
+        sheet.paragraph(more)
+
+
 def _write_sampled(sheet: Sheet, run: Run) -> None:
-    for gpus, diagnosis, example in tables.shared_verdicts(run.whole):
+    for gpus, diagnosis, example, size in tables.shared_verdicts(run.whole):
         if diagnosis is None:
             sheet.paragraph("its load was not measured in this range", lead=f"{gpus}:")
             continue
         sheet.verdict(gpus, diagnosis)
-        sheet.paragraph(diagnosis.advice, indent=2)
+        if not example.faults:
+            sheet.paragraph(diagnosis.advice, indent=2)
         if ", " in (shares := tables.time_by_verdict(example.phases)):
-            sheet.paragraph(shares, indent=2, lead="Time:")
+            sheet.paragraph(
+                shares, indent=2, lead=f"Time of GPU {example.gpu.tag}:" if size > 1 else "Time:"
+            )
     if not run.gpus:
         sheet.paragraph("The recording has no GPU.")
     _findings(sheet, run)
+    # A file's own warnings are on stderr already.
+    for reason in disbelieved(run.timeline, run.gpus, run.whole.span.end):
+        sheet.paragraph(reason, lead="Left out:", colour="yellow")
     sheet.gap()
     sheet.paragraph(", ".join(tables.describe_run(run)), lead=f"{run.name}:")
     sheet.table(tables.gpu_table(run.whole))
@@ -53,6 +72,9 @@ def _write_sampled(sheet: Sheet, run: Run) -> None:
     elif typical and len(typical.phases) > 1:
         sheet.table(tables.phase_table(run, typical, rows))
     sheet.table(tables.event_table(run, _MOST_EVENTS))
+    if recommendation := run.sizing.recommendation:
+        sheet.gap()
+        sheet.paragraph(recommendation)
     sheet.table(tables.sizing_table(run))
 
 

@@ -4,11 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.ranges import merged, shared_parts, with_outskirts
-from gputui.analysis.sizing import Need, sizing
-from gputui.model.annotations import SWITCHES, Event
+from gputui.analysis.ranges import merged, shared_parts
+from gputui.analysis.sizing import Sizing, job_limits
+from gputui.model.annotations import Event
 from gputui.model.system import main_gpus
 from gputui.model.timeline import Span, Timeline
+from gputui.reports.faults import events_of
 from gputui.reports.stretch import Stretch
 from gputui.units import format_iso
 
@@ -77,18 +78,15 @@ class Run:
 
     @cached_property
     def events(self) -> list[Event]:
-        left_out = {gpu.key for gpu in self.timeline.system.gpus} - {gpu.key for gpu in self.gpus}
-        return [
-            event
-            for span in self.whole.spans
-            for event in self.timeline.events_within(with_outskirts(self.timeline, span))
-            if event.gpu not in left_out and event.kind not in SWITCHES
-        ]
+        return events_of(self.timeline, self.whole.spans, self.gpus)
 
     @cached_property
-    def sizing(self) -> dict[str, Need | None]:
-        gpus = main_gpus([one.gpu for one in self.whole.whole_gpus])
-        return sizing(self.timeline, gpus, self.whole.rows)
+    def sizing(self) -> Sizing:
+        whole = self.whole
+        gpus = main_gpus([one.gpu for one in whole.whole_gpus])
+        phases = [(one.gpu, one.phases) for one in whole.whole_gpus if one.gpu in gpus]
+        limits = job_limits(self.timeline, gpus, whole.spans)
+        return Sizing(self.timeline, phases, whole.rows, whole.weights, whole.diagnosis, limits)
 
     def _merged(self, spans: Sequence[Span]) -> list[Span]:
         return merged(spans) if len(self.timeline) else merged(spans, within=0)

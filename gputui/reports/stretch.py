@@ -7,25 +7,31 @@ from functools import cached_property
 
 import numpy as np
 
-from gputui.analysis.coverage import RowChoice, overlap, rows_taken
+from gputui.analysis.coverage import RowChoice, overlap, rows_taken, weights_of
 from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
 from gputui.analysis.findings import Finding, find_findings
+from gputui.analysis.hardware_findings import throttle_masks
 from gputui.analysis.phases import Phase, find_phases_within
 from gputui.analysis.statistics import (
     Statistics,
     known,
     peak,
     statistics,
-    watt_hours,
     weighted_mean,
 )
-from gputui.model.blocks import Times
+from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu, main_gpus
-from gputui.model.throttle import HELD_DOWN
 from gputui.model.timeline import Span, Timeline
+from gputui.reports.faults import Fault, early_end, find_faults
+from gputui.units import format_duration
 
 _MOST_SEARCHED_SPANS = 20
 _NEGLIGIBLE = 0.02
+_TOTALLED = "power_w", "throttle"
+LARGELY_MISSING_FROM = 0.2
+"""The share of a range past which what was measured no longer speaks for it."""
+LOADS = "gpu_util_pct", "sm_active_pct", "mem_util_pct", "power_w"
+"""Any of them can give a verdict."""
 
 
 class Stretch:
@@ -60,11 +66,35 @@ class Stretch:
 
     @cached_property
     def weights(self) -> Times:
-        return self.timeline.weights[self.rows]
+        return weights_of(self.timeline, self.rows, self.spans)
 
     @cached_property
     def overlap(self) -> tuple[slice, Times]:
         return overlap(self.timeline, self.spans)
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        return find_faults(self.timeline, self.spans, [one.gpu for one in self.gpus])
+
+    @cached_property
+    def early_end(self) -> str | None:
+        return early_end(self.timeline, self.span)
+
+    def measured_s(self, device: str, metrics: Sequence[str]) -> float:
+        """The time for which any of them is known."""
+        if not len(self.timeline):
+            return 0.0
+        rows, seconds = self.overlap
+        values = self.timeline.values(device, metrics[0])[rows]
+        for metric in metrics[1:]:
+            values = np.fmax(values, self.timeline.values(device, metric)[rows])
+        return float(seconds @ (values == values))
+
+    def is_largely_missing(self, measured_s: float, of: float | None = None) -> bool:
+        """A label may well reach a sample past the first or last one."""
+        duration = self.duration if of is None else of
+        leeway = 1.5 * self.timeline.interval if measured_s else 0
+        return duration - measured_s > max(LARGELY_MISSING_FROM * duration, leeway)
 
     def statistics(self, device: str, metric: str) -> Statistics | None:
         if not self.timeline.has(device, metric):
@@ -91,19 +121,28 @@ class Stretch:
         energies = known(one.energy_wh for one in self.whole_gpus)
         return sum(energies) if energies else None
 
-    @property
+    @cached_property
     def unmeasured_s(self) -> float:
         """The longest time that is missing from a GPU's energy, if it is enough to matter."""
         if not len(self.timeline):
             return 0.0
-        measured = known(one.powered_s for one in self.whole_gpus)
-        missing = self.duration - min(measured, default=float(self.overlap[1].sum()))
-        return missing if missing > _NEGLIGIBLE * self.duration else 0.0
+        if self.energy_wh is None:
+            return self.past_negligible(self.duration - float(self.overlap[1].sum()))
+        counted = (one for one in self.whole_gpus if one in self._main or one.energy_wh is not None)
+        return max(one.unmeasured_s for one in counted)
+
+    @property
+    def is_energy_partial(self) -> bool:
+        return self.energy_wh is not None and bool(self.unmeasured_s or self.early_end)
+
+    def past_negligible(self, seconds: float) -> float:
+        return seconds if seconds > _NEGLIGIBLE * self.duration else 0.0
 
     @cached_property
     def typical(self) -> "GpuStretch | None":
         """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
         among = self._main if any(one.diagnosis for one in self._main) else self.gpus
+        among = [one for one in among if one.diagnosis and not one.is_thin] or among
         judged = [(one.diagnosis.verdict, one) for one in among if one.diagnosis]
         working = [pair for pair in judged if pair[0] is not Verdict.IDLE] or judged
         counts = Counter(verdict for verdict, _ in working)
@@ -111,13 +150,19 @@ class Stretch:
 
     @property
     def diagnosis(self) -> Diagnosis | None:
-        return self.typical.diagnosis if self.typical else None
+        """That of the typical GPU, whose evidence says so if another's differs."""
+        if not (typical := self.typical) or not (found := typical.diagnosis):
+            return None
+        if all(one.diagnosis == found for one in self.gpus):
+            return found
+        return replace(found, evidence=f"on GPU {typical.gpu.tag}, {found.evidence}")
 
 
 class GpuStretch:
     def __init__(self, stretch: Stretch, gpu: Gpu, around: "GpuStretch | None") -> None:
         self._around = around
         self._stretch, self._timeline, self.gpu = stretch, stretch.timeline, gpu
+        self._by_sample: dict[int, Diagnosis | None] = {}
 
     @cached_property
     def phases(self) -> list[Phase]:
@@ -133,11 +178,36 @@ class GpuStretch:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        found = sum_up(self.phases, self.gpu)
-        longest = max(span.duration for span in self._stretch.spans)
         # Its samples then hold as much of what came before and after.
-        is_brief = longest < self._timeline.interval
-        return replace(found, estimate=True) if found and is_brief else found
+        is_brief = max(span.duration for span in self._stretch.spans) < self._timeline.interval
+        if not (self._around and is_brief and len(self._timeline)):
+            return self._judge(is_brief=is_brief)
+        rows, _ = self._stretch.overlap
+        if rows.stop - rows.start != 1:
+            return self._judge(is_brief=True)
+        # Many labels may lie within one sample.
+        judged = self._around._by_sample
+        if rows.start not in judged:
+            judged[rows.start] = self._judge(is_brief=True)
+        return judged[rows.start]
+
+    def _judge(self, *, is_brief: bool) -> Diagnosis | None:
+        if not (found := sum_up(self.phases, self.gpu)):
+            return None
+        if self.is_thin:
+            measured = format_duration(self._stretch.measured_s(self.gpu.key, LOADS))
+            found = replace(found, evidence=f"{found.evidence}, in the {measured} measured")
+        return replace(found, estimate=True) if is_brief else found
+
+    @cached_property
+    def is_thin(self) -> bool:
+        """Whether its load is missing for much of the range."""
+        return self._stretch.is_largely_missing(self._stretch.measured_s(self.gpu.key, LOADS))
+
+    @property
+    def faults(self) -> list[Fault]:
+        """Those of its card."""
+        return [it for it in self._stretch.faults if it.gpu and it.gpu.index == self.gpu.index]
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -160,21 +230,39 @@ class GpuStretch:
     def peak(self, metric: str) -> float | None:
         return peak(self._timeline.values(self.gpu.key, metric)[self._stretch.rows])
 
-    @cached_property
+    @property
     def energy_wh(self) -> float | None:
-        rows, seconds = self._stretch.overlap
-        return watt_hours(self._timeline.values(self.gpu.key, "power_w")[rows], seconds)
+        joules, powered_s, _, _ = self._totals
+        return joules / 3600 if powered_s else None
 
-    @cached_property
-    def powered_s(self) -> float | None:
-        """The time for which its power is known."""
-        rows, seconds = self._stretch.overlap
-        is_known = ~np.isnan(self._timeline.values(self.gpu.key, "power_w")[rows])
-        return float(seconds[is_known].sum()) if is_known.any() else None
+    @property
+    def unmeasured_s(self) -> float:
+        """The time that is missing from its energy, if it is enough to matter."""
+        _, powered_s, _, _ = self._totals
+        return self._stretch.past_negligible(self._stretch.duration - powered_s)
+
+    @property
+    def is_energy_partial(self) -> bool:
+        return self.energy_wh is not None and bool(self.unmeasured_s or self._stretch.early_end)
 
     @property
     def throttled_s(self) -> float | None:
+        _, _, throttled_s, known_s = self._totals
+        return throttled_s if known_s else None
+
+    @cached_property
+    def _totals(self) -> list[float]:
         rows, seconds = self._stretch.overlap
-        bits = self._timeline.values(self.gpu.key, "throttle")[rows]
-        held = np.fmax(bits, 0).astype(np.int64) & HELD_DOWN > 0
-        return None if np.isnan(bits).all() else float(seconds[held].sum())
+        first, rates = (self._around or self)._rates
+        totals: list[float] = (rates[:, rows.start - first : rows.stop - first] @ seconds).tolist()
+        return totals
+
+    @cached_property
+    def _rates(self) -> tuple[int, Values]:
+        """From a row on: power and throttling, each with whether it is known. Labels share it."""
+        inner, _ = self._stretch.overlap
+        rows = slice(max(0, inner.start - 1), min(inner.stop + 1, len(self._timeline)))
+        power, bits = (self._timeline.values(self.gpu.key, it)[rows] for it in _TOTALLED)
+        held = throttle_masks(self._timeline, self.gpu, rows) > 0
+        lanes = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
+        return rows.start, np.array(lanes, np.float32)

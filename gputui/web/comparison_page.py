@@ -12,6 +12,7 @@ from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
 from gputui.web.markup import Html, tag
 from gputui.web.page import page
+from gputui.web.report_page import fault_cards
 
 _CHARTS = (
     Chart("Utilisation", ("gpu",), "%"),
@@ -39,9 +40,11 @@ def comparison_page(comparison: Comparison) -> bytes:
         "What differs between the systems", differences or tag("p", words.SAME_SYSTEMS)
     )
     title, headline = f"{a.name} against {b.name}", tag("p.headline", words.opening(comparison))
+    faults = fault_cards(a, f"Fault in A: {a.name}"), fault_cards(b, f"Fault in B: {b.name}")
     if not comparison.is_sampled:
-        return page(title, [], [headline, *_kernels(comparison), system], None)
+        return page(title, [], [*faults, headline, *_kernels(comparison), system], None)
     body = [
+        *faults,
         headline,
         tag("div.verdicts", *cards),
         parts.tiles(_changes(comparison)),

@@ -8,7 +8,7 @@ from gputui.model.metrics import METRICS
 from gputui.model.processes import Usage
 from gputui.model.system import HOST
 from gputui.reports import report_tables as tables
-from gputui.reports.figures import ENERGY, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
+from gputui.reports.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
 from gputui.reports.run import Run
 from gputui.reports.stretch import GpuStretch
 from gputui.reports.tables import Table
@@ -40,27 +40,48 @@ _SUMMED_UP = (
 
 def report_page(run: Run) -> bytes:
     if not len(run.timeline):
-        body = [*kernel_parts(run), parts.section("System", *_system(run))]
+        body = [fault_cards(run), *kernel_parts(run), parts.section("System", *_system(run))]
         return page(run.name, tables.describe_run(run), body, None)
     body = [
+        fault_cards(run),
         tag("div.verdicts", *_verdicts(run)),
         parts.tiles(_headline_figures(run)),
         parts.section("Findings", parts.table(_findings(run), run)),
+        parts.section("Warnings", *(tag("p", text) for text in tables.cautions(run))),
         parts.graphs(),
         parts.section("Labels", parts.table(tables.label_table(run, _MOST_ROWS), run)),
         *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
         *kernel_parts(run),
         parts.section("Events", parts.table(tables.event_table(run, _MOST_ROWS), run)),
         _gpus(run),
-        parts.section("How much machine it needs", parts.table(tables.sizing_table(run))),
+        parts.section(
+            "How much machine it needs",
+            tag("p", advice) if (advice := run.sizing.recommendation) else Html(),
+            parts.table(tables.sizing_table(run)),
+        ),
         parts.section("Processes", parts.table(_processes(run))),
         parts.section("System", *_system(run)),
     ]
     return page(run.name, tables.describe_run(run), body, _data(run))
 
 
+def fault_cards(run: Run, subject: str = "Fault") -> Html:
+    cards = [
+        tag(
+            "div.card.verdict",
+            tag("p.over", subject),
+            tag("p.name", fault.title),
+            tag("p.evidence", tables.fault_text(run.whole, fault)),
+            style="--colour:var(--danger)",
+            role="alert",
+        )
+        for fault in run.whole.faults[:_MOST_ROWS]
+    ]
+    return tag("div.verdicts", *cards) if cards else Html()
+
+
 def _verdicts(run: Run) -> Iterator[Html]:
-    for gpus, diagnosis, example in tables.shared_verdicts(run.whole):
+    for gpus, diagnosis, example, _ in tables.shared_verdicts(run.whole):
         shares = verdict_shares(example.phases)
         bar = (tag("i", style=f"flex:{s:.4f}", data_verdict=v) for v, s in shares.items())
         key = (tag("span", f"{v} {s:.0%}", data_verdict=v) for v, s in shares.items() if s >= 0.005)
@@ -73,10 +94,14 @@ def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
     yield "Time", TIME.text(whole), f"{len(whole.weights):,} samples"
     for name, figure in (("Utilisation", UTILISATION), ("SM activity", SM_ACTIVITY)):
         yield name, figure.text(whole), "not measured" if figure.of(whole) is None else "mean"
-    memory = run.sizing["framebuffer_mib"]
+    memory = run.sizing.needs["framebuffer_mib"]
     size = f"of {format_value(memory.installed, 'MiB')}" if memory and memory.installed else ""
     yield "Peak memory", PEAK_MEMORY.text(whole), size
-    yield "Energy", ENERGY.text(whole), "all GPUs" if several else "GPU only"
+    scope = "all GPUs" if several else "GPU only"
+    if whole.is_energy_partial:
+        why = whole.early_end or f"{format_duration(whole.unmeasured_s)} not measured"
+        scope = f"partial: {why}"
+    yield "Energy", ENERGY.text(whole).removesuffix(PARTIAL), scope
     held = max((s for one in whole.gpus if (s := one.throttled_s) is not None), default=None)
     share = f"{held / whole.duration:.0%} of the time" if held and whole.duration else ""
     yield "Throttled", format_duration(held) if held else tables.format_throttled(held, 0), share

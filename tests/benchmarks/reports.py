@@ -1,8 +1,9 @@
 """Reports on a day of 8 GPUs at 1 Hz, and the analysis that the monitor runs.
 
-    python -m tests.benchmarks.reports
+    python -m tests.benchmarks.reports [labels]
 
-It exits with 1 if a report takes over 3 s, or a page over 10 MB.
+It exits with 1 if a report takes over 3 s, or a page over 10 MB. With `labels`, it times only runs
+with a label on every step, of which 1,000 may take 2 s, and 10,000 twelve times what those took.
 """
 
 import statistics
@@ -23,8 +24,8 @@ from gputui.model.metrics import GPU_METRICS, HOST_METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
 from tests.analysis.loads import first_gpu, recording
-from tests.support.shared import GPUTUI
-from tests.support.timelines import make_timeline, save, wandering_timeline
+from tests.support.shared import GPUTUI, INPUTS
+from tests.support.timelines import START, make_timeline, save, wandering_timeline
 
 RUNS = 5
 DAY = 86_400
@@ -56,7 +57,9 @@ def write_with_a_label_each_hour(timeline, path):
 
 def wall_seconds(*words):
     start = time.monotonic()
-    subprocess.run([GPUTUI, *words], capture_output=True, check=True)
+    subprocess.run(
+        [GPUTUI, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
+    )
     return time.monotonic() - start
 
 
@@ -85,9 +88,28 @@ def meets_limits(make, folder):
     return met and page.stat().st_size < 10e6
 
 
+def grows_with_its_labels(folder):
+    timeline = wandering_timeline(1001, gpus=8)
+    for step in range(10_000):
+        timeline.add(Label(f"step {step}", START + step / 10, START + step / 10 + 0.09))
+    files = INPUTS / "thousand-labels.gpd", save(timeline, folder / "steps.gpd")
+    print(f"{'labels':24}{'1,000':>10}{'10,000':>10}")
+    met = True
+    for name, form in {"text": [], "JSON": ["--json"], "HTML": ["-o", "-"]}.items():
+        few, many = (
+            statistics.median(wall_seconds("report", file, *form) for _ in range(3))
+            for file in files
+        )
+        print(f"report as {name:14}{few:8.2f} s{many:8.2f} s")
+        met &= few < 2 and many < 12 * few
+    return met
+
+
 def main():
+    days = () if sys.argv[1:] == ["labels"] else (real_day, restless_day)
     with tempfile.TemporaryDirectory() as folder:
-        results = [meets_limits(make, Path(folder)) for make in (real_day, restless_day)]
+        results = [meets_limits(make, Path(folder)) for make in days]
+        results.append(grows_with_its_labels(Path(folder)))
     return 0 if all(results) else 1
 
 

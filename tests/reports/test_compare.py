@@ -43,7 +43,7 @@ def test_text(gputui, runs):
     rows = [" ".join(line.split()) for line in gputui("compare", *runs).out.splitlines()]
     assert rows[0] == "B took 40s against A's 1m40s, 2.5x as fast, on 20% less GPU energy."
     epoch = rows.index("epoch A (x2) 1m20s 6.67 Wh 40% 36% – host-bound")
-    assert rows[epoch + 2] == "-75% -43% +56 pt – –"
+    assert rows[epoch + 2] == "-75% -43% +60 pt – –"
     assert {"Labels only in A: save", "Labels only in B: eval", "Driver 550.54 580.178"} <= set(
         rows
     )

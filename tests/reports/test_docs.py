@@ -6,7 +6,7 @@ import shlex
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings import NEEDED_METRICS
 from gputui.model.metrics import LINES, METRIC_GROUPS, METRICS, PROCESSES
-from gputui.model.throttle import HELD_DOWN, throttle_reasons
+from gputui.model.throttle import BOARD_LIMIT, HELD_DOWN, RELIABILITY, throttle_reasons
 from tests.analysis.loads import RECORDINGS
 from tests.reports.runs import saved, training
 from tests.support.shared import REPOSITORY
@@ -35,7 +35,7 @@ def test_every_metric_is_in_one_documented_group_and_every_line_has_a_colour():
 
 def test_every_throttle_bit_is_listed_with_its_name():
     listed = re.findall(r"^\| `(0x\w+)` \| (.*?) \|", doc("metrics"), re.MULTILINE)
-    assert sum(int(bit, 16) for bit, _ in listed) == HELD_DOWN
+    assert sum(int(bit, 16) for bit, _ in listed) == HELD_DOWN | BOARD_LIMIT | RELIABILITY
     assert all(throttle_reasons(int(bit, 16)) == [name] for bit, name in listed)
 
 

@@ -6,12 +6,15 @@ import sys
 
 import pytest
 
+from gputui.cli.status_table import status_table
+from gputui.formats.loading import load
 from gputui.model.annotations import Event
 from gputui.reports import report_json
+from gputui.reports.latest import Latest
 from gputui.text import width
 from tests.analysis.loads import RECORDINGS, play
 from tests.reports.runs import DEMO, labelled, saved, training, under_mig
-from tests.support.shared import CAPTURES, GPUTUI
+from tests.support.shared import CAPTURES, GPUTUI, INPUTS
 from tests.support.timelines import START, make_timeline, wandering_timeline
 
 
@@ -32,8 +35,8 @@ def test_text_opens_with_the_verdict_and_fits_a_screen(gputui, run):
     assert len(lines) <= 50
     assert max(map(width, lines)) <= 80
     rows = [" ".join(line.split()) for line in lines]
-    assert "0 79% 76% 50.0/80.0 GiB 518 W 14.5 Wh 1m20s (80%)" in rows
-    assert "epoch (x2) 1m10s 49% 47% 50.0 GiB 13.7 Wh compute-bound" in rows
+    assert "0 80% 77% 50.0/80.0 GiB 522 W 14.5 Wh 1m20s (80%)" in rows
+    assert "epoch (x2) 1m10s 50% 48% 50.0 GiB 13.7 Wh compute-bound" in rows
     assert "CPU cores, whole host 4.00 8.00 4.80 16" in rows
     assert "1:10 1 xid XID 31: page fault" in rows
     assert any(row.startswith("GPU 0 power-capped, 0:20-1:40:") for row in rows)
@@ -65,7 +68,7 @@ def test_json(gputui, run):
     assert (unused["verdict"], unused["throttled_s"]) == ("idle", 0)
     assert gpu["metrics"]["sm_active_pct"] == {
         "count": 101,
-        "mean": pytest.approx(96.3 * 80 / 101),
+        "mean": pytest.approx(96.3 * 80 / 100),
         "min": 0,
         "max": 96.3,
         "p50": 96.3,
@@ -93,7 +96,8 @@ def test_json(gputui, run):
 def test_sizing_takes_the_peak_of_memory_and_the_p95_of_processors(gputui, run):
     sizing = document(gputui, run)["sizing"]
     assert sizing["headroom_pct"] == 20
-    assert sizing["cpu_cores"] == {"p95": 4, "peak": 8, "with_headroom": 4.8, "installed": 16}
+    cores = {"p95": 4, "peak": 8, "with_headroom": 4.8, "installed": 16, "machine": 16}
+    assert sizing["cpu_cores"] == cores
     assert sizing["framebuffer_mib"]["with_headroom"] == 61_440
     assert (sizing["gpus"]["peak"], sizing["gpus"]["installed"]) == (1, 2)
     assert sizing["ram_mib"]["installed"] is None
@@ -190,7 +194,7 @@ def test_a_terminal_without_unicode_gets_an_ascii_plot():
     [
         (["--json", "-o", "a.html"], "either --json or -o"),
         (["-o", "a.json"], "-o writes HTML"),
-        (["-o", "run.gpd", "--force"], "is a file being read"),
+        (["-o", "run.gpd", "--force"], "file being read"),
         (["-o", "no/such/a.html"], "cannot write"),
         (["--label", "eval"], "there is no label 'eval'"),
         (["--from", "1h"], "no samples"),
@@ -215,3 +219,31 @@ def test_without_the_web_extra_only_pages_fail(gputui, run, monkeypatch):
     monkeypatch.setitem(sys.modules, "plotly.offline", None)
     assert "pip install plotly" in gputui("report", run, "-o", "a.html").err
     assert gputui("report", run).status == 0
+
+
+def test_the_first_sample_has_no_weight(gputui):
+    metrics = document(gputui, INPUTS / "first-sample.gpd")["gpus"][0]["metrics"]
+    assert (metrics["gpu_util_pct"]["mean"], metrics["power_w"]["mean"]) == (100, 700)
+
+
+def test_an_idle_gpu_is_not_throttled(gputui):
+    log = INPUTS / "idle-pviol.dmon"
+    assert {gpu["throttled_s"] for gpu in document(gputui, log)["gpus"]} == {0}
+    assert "held down" not in " ".join(status_table(Latest(load(log).timeline), None))
+    assert "held down by power cap" in " ".join(status_table(Latest(training()), None))
+
+
+def test_evidence_says_whose_it_is(gputui):
+    log = INPUTS / "two-gpus-one-verdict.csv"
+    assert "on GPU 0, busy 55%; on GPU 1, busy 5%" in gputui("report", log).out
+    assert "A host-bound (estimate): on GPU 0, busy 55%" in gputui("compare", log, log).out
+
+
+def test_labels_within_one_sample_get_its_readings_and_their_own_energy(gputui, tmp_path):
+    steps = [("a", 9.1, 9.2), ("b", 9.3, 9.9), ("c", 9.95, 10.05), ("d", 10.5, 10.6)]
+    run = saved(labelled(play(("idle", 10), ("compute-bound", 10)), *steps), tmp_path)
+    gpus = [label["gpus"][0] for label in document(gputui, run)["labels"]]
+    joules = [3600 * gpu["energy_wh"] for gpu in gpus]
+    assert joules == pytest.approx([12, 72, 6 + 34.5, 69], rel=1e-4)
+    a, b, _, d = ((gpu["verdict"], gpu["metrics"]["power_w"]["mean"]) for gpu in gpus)
+    assert (a, b, d) == (("idle", 120), ("idle", 120), ("compute-bound", 690))
