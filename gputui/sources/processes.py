@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import psutil
@@ -120,6 +121,7 @@ def _affinity(found: psutil.Process) -> int:
     return len(cores)
 
 
+@lru_cache(maxsize=1024)  # psutil tells processes apart by PID and start.
 def _slurm_job(found: psutil.Process) -> str | None:
     """Anyone may read the title of the step's daemon. An orphan has only its environment."""
     with suppress(psutil.Error, *UNREADABLE):
