@@ -136,7 +136,9 @@ hosts = _host_option(
 )
 one_host = host_names("NAME", "Only this host, where there are several.")
 _prometheus_option = partial(click.option, "--prometheus", type=Parsed("url", _url))
-_FROM_PROMETHEUS = "Read from this Prometheus. A bearer token goes in GPUTUI_PROMETHEUS_TOKEN."
+_FROM_PROMETHEUS = (
+    "Read from this Prometheus. Credentials go in GPUTUI_PROMETHEUS_TOKEN, or _USER and _PASSWORD."
+)
 prometheus = _prometheus_option(help=_FROM_PROMETHEUS)
 prometheus_history = _prometheus_option(
     help=f"{_FROM_PROMETHEUS} Durations in --from and --to then count back from now."

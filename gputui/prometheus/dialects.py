@@ -157,6 +157,8 @@ GPUTUI = Dialect(
         Field("sm_clock_max_mhz", "gputui_gpu_sm_clock_max_hertz", _HERTZ),
         Field("mem_clock_max_mhz", "gputui_gpu_memory_clock_max_hertz", _HERTZ),
         Field("temp_slowdown_c", "gputui_gpu_temperature_slowdown_celsius"),
+        Field("temp_max_operating_c", "gputui_gpu_temperature_max_operating_celsius"),
+        Field("nvlink_max_mib_s", "gputui_gpu_nvlink_max_bytes_per_second", _BYTES),
         Field("pcie_max_mib_s", "gputui_gpu_pcie_max_bytes_per_second", _BYTES),
     ),
     rosters=(INFO,),
