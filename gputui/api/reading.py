@@ -157,8 +157,9 @@ def open(
     names = columns.split(",") if isinstance(columns, str) else columns
     interval = parse_duration(log_interval) if isinstance(log_interval, str) else log_interval
     hints = Hints(tuple(names) if names else None, interval, log_gpus, date_order, decimal)
-    hosts = load(*map(Path, (path, *more)), hints=hints).hosts
-    (name, timeline), *others = picked(hosts, () if host is None else [host]).items()
+    wanted = () if host is None else [host]
+    hosts = load(*map(Path, (path, *more)), hints=hints).hosts_for(wanted)
+    (name, timeline), *others = picked(hosts, wanted).items()
     if others:
         timeline.warnings.append(f"only {name} is read, of {some_of(hosts)}; choose with host=")
         warnings.warn(timeline.warnings[-1], stacklevel=2)

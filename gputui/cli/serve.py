@@ -87,5 +87,7 @@ def _open(files: Sequence[Path], hosts: Sequence[str], sampling: Options) -> "Se
     from gputui.web.served import Machine, Recording
 
     if files:
-        return Recording(load_files(files), lambda loaded: only_host(loaded.hosts, hosts))
+        return Recording(
+            load_files(files), lambda loaded: only_host(loaded.hosts_for(hosts), hosts)
+        )
     return Machine(sampling, lambda warning: say(f"gputui: warning: {warning}"))

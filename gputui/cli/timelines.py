@@ -21,7 +21,7 @@ _WRITTEN = ".csv", ".json", ".jsonl", ".html"
 
 
 def read_files(files: Sequence[Path], hosts: Sequence[str]) -> "Timeline":
-    return only_host(read_hosts(files), hosts)
+    return only_host(load_files(files).hosts_for(hosts), hosts)
 
 
 def only_host(known: Mapping[str, "Timeline"], hosts: Sequence[str]) -> "Timeline":
@@ -61,7 +61,7 @@ def read_source(
     if len(files) > 1 and files[-1].suffix.lower() in _WRITTEN and not files[-1].exists():
         raise GputuiError(f"there is no {files[-1]} to read; to write it, put -o before it")
     if not url:
-        return read_hosts(files), start, end
+        return load_files(files).hosts_for(hosts), start, end
     from gputui.cli.prometheus import read_prometheus
 
     return read_prometheus(url, hosts, start, end), None, None

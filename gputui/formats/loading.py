@@ -41,6 +41,12 @@ class Loaded:
         only = {self.timeline.system.host_name or "host1": self.timeline}
         return (self.reader and self.reader.hosts) or only
 
+    def hosts_for(self, names: Sequence[str]) -> dict[str, Timeline]:
+        """Still every host, but without the labels that only those not named recorded."""
+        if self.reader:
+            self.reader.keep_labels_of(names)
+        return self.hosts
+
     def catch_up(self) -> bool:
         """Take in what a recorder has written since, in this file or in new parts."""
         if self.reader is None or not self.reader.catch_up(files_of(self.given)):

@@ -2,7 +2,9 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from gputui.gpd.descriptions import MAX_HOSTS, check_device_count
@@ -98,6 +100,9 @@ class FileTracks(Tracks):
         self._unjoined = {0: self.all[0]}
         self._descriptions: dict[int, object] = {}
         self._columns: dict[frozenset[int], Columns] = {}
+        self._label_owners: dict[str, Track | None] = {}
+        self._shares_labels = False
+        """Whether hosts were recorded together, so that nothing tells whose a label is."""
 
     def described(self, number: int, system: System) -> Track:
         description = system.host_name, system.remote, {gpu.key for gpu in system.gpus}
@@ -113,6 +118,7 @@ class FileTracks(Tracks):
         self._join(number)
         if track := self._numbered.pop(number, None):
             track.timeline.cut_short = cut_short
+            self._give_new_labels(track)
         self._descriptions.pop(number, None)
 
     def end_all(self, *, cut_short: bool = False) -> None:
@@ -124,7 +130,20 @@ class FileTracks(Tracks):
         for number in list(self._unjoined):
             self._join(number)
 
+    def labels_of_others(self, timelines: Collection[Timeline]) -> list[str]:
+        """The ids of those that were made while another machine recorded."""
+        self._give_new_labels(self._numbered.get(0))
+        owners = {} if self._shares_labels else self._label_owners
+        return [id_ for id_, it in owners.items() if it and it.timeline not in timelines]
+
+    def _give_new_labels(self, owner: Track | None) -> None:
+        labels = reversed(self.all[0].timeline.labels)
+        new = list(takewhile(lambda id_: id_ not in self._label_owners, labels))
+        self._label_owners |= dict.fromkeys(new, owner)
+
     def _add(self, number: int) -> Track:
+        self._shares_labels |= number != 0
+        self._give_new_labels(None)  # Those that a viewer added to a finished file.
         if _is_in_use(first := self.all[0]) or first in self._numbered.values():
             track = super()._add(number)
         else:  # Nothing has come before.

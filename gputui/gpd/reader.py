@@ -37,6 +37,12 @@ class Reader:
     def hosts(self) -> dict[str, Timeline]:
         return self._decoder.hosts
 
+    def keep_labels_of(self, names: Sequence[str]) -> None:
+        """So that a host that is picked reads as it does from its own file."""
+        if chosen := [timeline for name, timeline in self.hosts.items() if name in names]:
+            for id_ in self._tracks.labels_of_others(chosen):
+                self.timeline.labels.pop(id_, None)
+
     def catch_up(self, paths: Sequence[Path] | None = None) -> bool:
         """Read what has been written since. `timeline` may be a new object afterwards."""
         paths, last = list(paths or self._listed), self.paths[-1]

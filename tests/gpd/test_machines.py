@@ -7,6 +7,7 @@ from gputui.errors import GputuiError
 from gputui.formats.anonymous import anonymised_hosts
 from gputui.formats.loading import load
 from gputui.formats.several_hosts import encode_hosts
+from gputui.gpd.appending import append_labels
 from gputui.gpd.descriptions import MAX_HOSTS
 from gputui.gpd.framing import SIGNATURE, Kind
 from gputui.gpd.writer import Writer
@@ -108,6 +109,16 @@ def test_one_machine_stays_one_host(tmp_path, first, second, gpus):
     )
     assert [(len(it), len(it.system.gpus)) for it in loaded.hosts.values()] == [(18, gpus)]
     assert loaded.timeline.warnings == []
+
+
+def test_a_host_that_is_picked_has_no_other_machines_labels(tmp_path):
+    for name, gpu in (("n1", "a"), ("n2", "b")):
+        label = Label(f"on {name}", START, START + 2)
+        written(tmp_path, **{name: encode([*records(name, gpu, NINE), label])})
+    append_labels(tmp_path / "n1.gpd", [Label("added later", START + 3, START + 4)])
+    for name in ("n1", "n2"):
+        labels = gputui.open(tmp_path, host=name).labels
+        assert [label.name for label in labels] == [f"on {name}", "added later"]
 
 
 def test_a_copy_counts_once_and_says_so(tmp_path):
