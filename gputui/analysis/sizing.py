@@ -13,7 +13,7 @@ from gputui.analysis.signals import Mask
 from gputui.analysis.statistics import known, peak, statistics, weighted_mean
 from gputui.analysis.verdicts import Diagnosis, Verdict
 from gputui.model.blocks import Times, Values
-from gputui.model.processes import Process
+from gputui.model.processes import Usage
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
@@ -59,17 +59,27 @@ class Limits(NamedTuple):
     processes: int
 
 
-def job_limits(timeline: Timeline, gpus: Sequence[Gpu], spans: Sequence[Span]) -> Limits:
+def process_looks(timeline: Timeline, spans: Sequence[Span]) -> list[Sequence[Usage]]:
+    """At even steps, since a long run's every list would take seconds to read."""
+    chosen = spans[:: 1 + len(spans) // _PROCESS_LOOKS]
+    steps = _PROCESS_LOOKS // len(chosen)
+    moments = (moment for span in chosen for moment in np.linspace(*span, steps + 1).tolist())
+    return [timeline.processes.at(moment) or () for moment in moments]
+
+
+def others_gpus(timeline: Timeline, looks: Sequence[Sequence[Usage]]) -> set[int]:
+    """The indices of those in use that a wrapped command, which used some other, never touched."""
+    indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
+    usages = [usage for look in looks for usage in look if usage.gpu in indices]
+    own = {indices[usage.gpu] for usage in usages if usage.process.own}
+    return {indices[usage.gpu] for usage in usages} - own if own else set()
+
+
+def job_limits(timeline: Timeline, gpus: Sequence[Gpu], lists: Sequence[Sequence[Usage]]) -> Limits:
     """The widest among the wrapped command's processes or, without any, among all on the GPUs."""
     indices = {gpu.index for gpu in gpus}
     keys = {gpu.key for gpu in timeline.system.gpus if gpu.index in indices}
-    chosen = spans[:: 1 + len(spans) // _PROCESS_LOOKS]
-    steps = _PROCESS_LOOKS // len(chosen)
-    looks: list[set[Process]] = [
-        {usage.process for usage in timeline.processes.at(moment) or () if usage.gpu in keys}
-        for span in chosen
-        for moment in np.linspace(*span, steps + 1).tolist()
-    ]
+    looks = [{usage.process for usage in look if usage.gpu in keys} for look in lists]
     if any(process.own for look in looks for process in look):
         looks = [{process for process in look if process.own} for look in looks]
     # One whose affinity is unknown could not be read, so it says nothing of its cgroup either.

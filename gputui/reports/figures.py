@@ -47,7 +47,7 @@ ENERGY = Figure(
     "Energy",
     lambda stretch: stretch.energy_wh,
     format_energy,
-    lambda stretch: any(one.is_estimated("power_w") for one in stretch.whole_gpus),
+    lambda stretch: any(one.is_estimated("power_w") for one in stretch.summed),
     lambda stretch: stretch.is_energy_partial,
 )
 FIGURES = {

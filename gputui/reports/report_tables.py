@@ -49,6 +49,12 @@ class SharedVerdict(NamedTuple):
 def describe_run(run: Run) -> list[str]:
     names = [one.gpu.name for one in run.whole.whole_gpus]
     spans, missing = len(run.whole.spans), run.whole.unmeasured_s
+    cards = (one for one in run.whole.summed if one.unmeasured_s)
+    has_load = (run.whole.measured_s(one.gpu.key, LOADS) for one in cards)
+    only_power = missing and not run.whole.past_negligible(
+        run.whole.duration - min(has_load, default=0)
+    )
+    what = "power" if only_power and run.whole.energy_wh is not None else "it"
     facts = (
         host if (host := run.timeline.system.host_name) != run.name else None,
         *(f"{names.count(n)} x {n}" if len(names) > 1 else n for n in dict.fromkeys(names)),
@@ -56,7 +62,7 @@ def describe_run(run: Run) -> list[str]:
         format_duration(run.whole.duration) + f" in {spans:,} parts" * (spans > 1)
         if run.timeline.has_times
         else None,
-        f"{format_duration(missing)} of it not measured" if missing else None,
+        f"{format_duration(missing)} of {what} not measured" if missing else None,
         run.whole.early_end,
     )
     return [fact for fact in facts if fact]
@@ -133,6 +139,7 @@ def format_throttled(seconds: float | None, duration: float) -> str:
 
 
 def gpu_table(stretch: Stretch) -> Table:
+    others = ",".join(one.gpu.tag for one in stretch.whole_gpus if one not in stretch.summed)
     rows = [
         [
             one.gpu.tag,
@@ -148,7 +155,7 @@ def gpu_table(stretch: Stretch) -> Table:
     ]
     if len(stretch.whole_gpus) > 1:
         means = UTILISATION.text(stretch), SM_ACTIVITY.text(stretch)
-        rows.append(["all", *means, "", "", ENERGY.text(stretch), ""])
+        rows.append(["job" if others else "all", *means, "", "", ENERGY.text(stretch), ""])
     heading = ["GPU", "Util", "SM", "Peak memory", "Power", "Energy", "Throttled"]
     note = " ".join(
         f"GPU {one.gpu.tag}: {ESTIMATE_MARK}{title} is {one.gpu.estimates[metric]}."
@@ -156,7 +163,9 @@ def gpu_table(stretch: Stretch) -> Table:
         for metric, title in _MARKED.items()
         if one.is_estimated(metric)
     )
-    return Table(heading, rows, range(1, 7), note=note)
+    if others:
+        note += f" Sums, means and sizing leave out GPU {others}, which ran other jobs."
+    return Table(heading, rows, range(1, 7), note=note.strip())
 
 
 def _mark(one: GpuStretch, metric: str) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gputui.analysis.kernel_range import KernelRange
 from gputui.analysis.ranges import merged, shared_parts
-from gputui.analysis.sizing import Sizing, job_limits
+from gputui.analysis.sizing import Sizing, job_limits, others_gpus, process_looks
 from gputui.model.annotations import Event
 from gputui.model.system import main_gpus
 from gputui.model.timeline import Span, Timeline
@@ -26,7 +26,11 @@ class Run:
         self.name, self.timeline = name, timeline
         self.gpus = [gpu for gpu in timeline.system.gpus if not indices or gpu.index in indices]
         spans = spans or [timeline.span]
-        self.whole = Stretch(timeline, self._merged(spans), self.gpus)
+        apart = self._merged(spans)
+        self._looks = process_looks(timeline, apart)
+        self.others = set() if indices else others_gpus(timeline, self._looks)
+        """The indices of the GPUs that ran other jobs, beside a wrapped command."""
+        self.whole = Stretch(timeline, apart, self.gpus, others=self.others)
         keys = [gpu.key for gpu in self.gpus] if indices else None
         self.traced = KernelRange(timeline, spans, keys)
 
@@ -56,7 +60,7 @@ class Run:
     def stretch(self, spans: Sequence[Span]) -> Stretch:
         """What the spans have in common with the range. Nested spans count once."""
         shared = [part for span in self._merged(spans) for part in self._shared_with_range(span)]
-        return Stretch(self.timeline, shared, self.gpus, self.whole)
+        return Stretch(self.timeline, shared, self.gpus, self.whole, self.others)
 
     @cached_property
     def labels(self) -> list[tuple[str, Span]]:
@@ -83,9 +87,9 @@ class Run:
     @cached_property
     def sizing(self) -> Sizing:
         whole = self.whole
-        gpus = main_gpus([one.gpu for one in whole.whole_gpus])
-        phases = [(one.gpu, one.phases) for one in whole.whole_gpus if one.gpu in gpus]
-        limits = job_limits(self.timeline, gpus, whole.spans)
+        gpus = main_gpus([one.gpu for one in whole.summed])
+        phases = [(one.gpu, one.phases) for one in whole.summed if one.gpu in gpus]
+        limits = job_limits(self.timeline, gpus, self._looks)
         return Sizing(self.timeline, phases, whole.rows, whole.weights, whole.diagnosis, limits)
 
     def _merged(self, spans: Sequence[Span]) -> list[Span]:

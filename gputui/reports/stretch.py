@@ -1,7 +1,7 @@
 """A range of a run, and its figures. Each is worked out when it is first asked for."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -41,8 +41,12 @@ class Stretch:
         spans: Sequence[Span],
         gpus: Sequence[Gpu],
         around: "Stretch | None" = None,
+        others: Collection[int] = (),
     ) -> None:
-        """The spans are in order, and apart. `around` holds them all, and has the same GPUs."""
+        """The spans are in order, and apart. `around` holds them all, and has the same GPUs.
+
+        The GPUs whose indices are among `others` run other jobs, and count in no sum or mean.
+        """
         self.timeline, self.spans = timeline, spans
         self.span = Span(spans[0].start, spans[-1].end)
         self.duration = sum(span.duration for span in spans)
@@ -51,7 +55,9 @@ class Stretch:
             for place, gpu in enumerate(gpus)
         ]
         self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
-        main = {gpu.key for gpu in main_gpus(gpus)}
+        self._own = [one for one in self.gpus if one.gpu.index not in others]
+        self.summed = [one for one in self.whole_gpus if one.gpu.index not in others]
+        main = {gpu.key for gpu in main_gpus([one.gpu for one in self._own])}
         self._main = [one for one in self.gpus if one.gpu.key in main]
 
     @property
@@ -62,7 +68,16 @@ class Stretch:
 
     @cached_property
     def rows(self) -> RowChoice:
-        return rows_taken(self.timeline, self.spans)
+        if not (self.duration and self.is_brief and len(self.timeline)):
+            return rows_taken(self.timeline, self.spans)
+        # One that happens to be taken inside may stand for hardly any of it.
+        rows, seconds = self.overlap
+        return np.flatnonzero(seconds) + int(rows.start)
+
+    @cached_property
+    def is_brief(self) -> bool:
+        """Its samples then hold as much of what came before and after."""
+        return max(span.duration for span in self.spans) < self.timeline.interval
 
     @cached_property
     def weights(self) -> Times:
@@ -103,7 +118,7 @@ class Stretch:
 
     def averaged(self, metric: str) -> list["GpuStretch"]:
         """The cards that have it or, if none does, the MIG instances and integrated GPUs."""
-        measured = [one for one in self.gpus if one.peak(metric) is not None]
+        measured = [one for one in self._own if one.peak(metric) is not None]
         cards = [one for one in measured if one in self._main and one.gpu.instance is None]
         return cards or measured
 
@@ -113,12 +128,12 @@ class Stretch:
 
     @cached_property
     def fullest(self) -> "GpuStretch | None":
-        peaks = {one: mib for one in self.gpus if (mib := one.peak("mem_used_mib")) is not None}
+        peaks = {one: mib for one in self._own if (mib := one.peak("mem_used_mib")) is not None}
         return max(peaks, key=peaks.__getitem__, default=None)
 
     @property
     def energy_wh(self) -> float | None:
-        energies = known(one.energy_wh for one in self.whole_gpus)
+        energies = known(one.energy_wh for one in self.summed)
         return sum(energies) if energies else None
 
     @cached_property
@@ -128,7 +143,7 @@ class Stretch:
             return 0.0
         if self.energy_wh is None:
             return self.past_negligible(self.duration - float(self.overlap[1].sum()))
-        counted = (one for one in self.whole_gpus if one in self._main or one.energy_wh is not None)
+        counted = (one for one in self.summed if one in self._main or one.energy_wh is not None)
         return max(one.unmeasured_s for one in counted)
 
     @property
@@ -141,7 +156,7 @@ class Stretch:
     @cached_property
     def typical(self) -> "GpuStretch | None":
         """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
-        among = self._main if any(one.diagnosis for one in self._main) else self.gpus
+        among = self._main if any(one.diagnosis for one in self._main) else self._own
         among = [one for one in among if one.diagnosis and not one.is_thin] or among
         judged = [(one.diagnosis.verdict, one) for one in among if one.diagnosis]
         working = [pair for pair in judged if pair[0] is not Verdict.IDLE] or judged
@@ -178,26 +193,24 @@ class GpuStretch:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        # Its samples then hold as much of what came before and after.
-        is_brief = max(span.duration for span in self._stretch.spans) < self._timeline.interval
-        if not (self._around and is_brief and len(self._timeline)):
-            return self._judge(is_brief=is_brief)
+        if not (self._around and self._stretch.is_brief and len(self._timeline)):
+            return self._judge()
         rows, _ = self._stretch.overlap
         if rows.stop - rows.start != 1:
-            return self._judge(is_brief=True)
+            return self._judge()
         # Many labels may lie within one sample.
         judged = self._around._by_sample
         if rows.start not in judged:
-            judged[rows.start] = self._judge(is_brief=True)
+            judged[rows.start] = self._judge()
         return judged[rows.start]
 
-    def _judge(self, *, is_brief: bool) -> Diagnosis | None:
+    def _judge(self) -> Diagnosis | None:
         if not (found := sum_up(self.phases, self.gpu)):
             return None
         if self.is_thin:
             measured = format_duration(self._stretch.measured_s(self.gpu.key, LOADS))
             found = replace(found, evidence=f"{found.evidence}, in the {measured} measured")
-        return replace(found, estimate=True) if is_brief else found
+        return replace(found, estimate=True) if self._stretch.is_brief else found
 
     @cached_property
     def is_thin(self) -> bool:

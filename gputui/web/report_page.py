@@ -82,6 +82,10 @@ def fault_cards(run: Run, subject: str = "Fault") -> Html:
 
 def _verdicts(run: Run) -> Iterator[Html]:
     for gpus, diagnosis, example, _ in tables.shared_verdicts(run.whole):
+        if diagnosis and example.faults:  # Neither a healthy colour nor advice suits it.
+            said = tag("p", f"While it answered, {diagnosis.title}: {diagnosis.evidence}.")
+            yield tag("div.card.verdict", tag("p.over", gpus), said)
+            continue
         shares = verdict_shares(example.phases)
         bar = (tag("i", style=f"flex:{s:.4f}", data_verdict=v) for v, s in shares.items())
         key = (tag("span", f"{v} {s:.0%}", data_verdict=v) for v, s in shares.items() if s >= 0.005)
@@ -90,14 +94,14 @@ def _verdicts(run: Run) -> Iterator[Html]:
 
 
 def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
-    whole, several = run.whole, len(run.whole.whole_gpus) > 1
+    whole, several = run.whole, len(run.whole.summed) > 1
     yield "Time", TIME.text(whole), f"{len(whole.weights):,} samples"
     for name, figure in (("Utilisation", UTILISATION), ("SM activity", SM_ACTIVITY)):
         yield name, figure.text(whole), "not measured" if figure.of(whole) is None else "mean"
     memory = run.sizing.needs["framebuffer_mib"]
     size = f"of {format_value(memory.installed, 'MiB')}" if memory and memory.installed else ""
     yield "Peak memory", PEAK_MEMORY.text(whole), size
-    scope = "all GPUs" if several else "GPU only"
+    scope = "the job's GPUs" if run.others else "all GPUs" if several else "GPU only"
     if whole.is_energy_partial:
         why = whole.early_end or f"{format_duration(whole.unmeasured_s)} not measured"
         scope = f"partial: {why}"

@@ -192,3 +192,10 @@ def test_the_reason_for_an_impossible_reading_is_shown_whatever_the_range(gputui
     latest = Latest(load(run).timeline)
     assert "GPU 1: power cannot be 4 MW" in status_table(latest, None)
     assert [gpu["warnings"] for gpu in latest.document()["gpus"]] == [[], ["power cannot be 4 MW"]]
+
+
+def test_a_gpu_without_a_power_reading_makes_the_sum_partial(gputui, tmp_path):
+    columns = {"gpu_util_pct": [90] * 11, "power_w": [[360] * 11, [np.nan] * 11]}
+    text = words(gputui("report", saved(make_timeline(columns, gpus=2), tmp_path)).out)
+    assert "10s of power not measured" in text
+    assert "1.00 Wh (partial)" in text

@@ -245,5 +245,6 @@ def test_labels_within_one_sample_get_its_readings_and_their_own_energy(gputui, 
     gpus = [label["gpus"][0] for label in document(gputui, run)["labels"]]
     joules = [3600 * gpu["energy_wh"] for gpu in gpus]
     assert joules == pytest.approx([12, 72, 6 + 34.5, 69], rel=1e-4)
+    assert gpus[2]["metrics"]["power_w"]["mean"] == pytest.approx(405, rel=1e-4)
     a, b, _, d = ((gpu["verdict"], gpu["metrics"]["power_w"]["mean"]) for gpu in gpus)
     assert (a, b, d) == (("idle", 120), ("idle", 120), ("compute-bound", 690))

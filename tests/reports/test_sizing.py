@@ -7,7 +7,7 @@ import pytest
 
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from tests.analysis.loads import LOADS, METRICS
-from tests.reports.runs import BEFORE, saved, training
+from tests.reports.runs import BEFORE, labelled, saved, training
 from tests.support.shared import INPUTS
 from tests.support.timelines import START, make_timeline
 
@@ -100,3 +100,18 @@ def test_other_jobs_use_is_not_taken_for_its_own(job):
 def test_tight_memory_is_part_of_the_recommendation(job):
     _, text = job("balanced", Process(1, ram_allowed_mib=4608), held=80_000)
     assert "GPU memory is tight: 78.1 GiB of 80.0 GiB. RAM is tight: 4.0 GiB of 4.5 GiB." in text
+
+
+def test_other_peoples_gpus_are_not_the_wrapped_commands(gputui, sized, tmp_path):
+    loads = zip(METRICS, LOADS["host-bound"], LOADS["compute-bound"], strict=True)
+    timeline = make_timeline(
+        {m: [[own] * 37, [it] * 37, [it] * 37] for m, own, it in loads}, gpus=3
+    )
+    usages = tuple(Usage(Process(n + 1, own=not n), f"GPU-{n}", 100, None) for n in range(3))
+    timeline.add(Page(START, lambda: [Snapshot(START, usages)]))
+    run = saved(labelled(timeline, ("train", 0, 36)), tmp_path)
+    _, text = sized(run)
+    assert text.startswith("GPU 0 host-bound")
+    assert "train 36s 40% 36% – 3.00 Wh host-bound Needs 1 GPU, used 40% of the time." in text
+    assert "leave out GPU 1,2, which ran other jobs" in text
+    assert "Needs 3 GPUs" in gputui("report", run, "--gpus", "0,1,2").out
