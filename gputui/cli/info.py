@@ -18,6 +18,7 @@ from gputui.cli.timelines import read_hosts
 from gputui.formats.description import Section, describe_recording, describe_system, why_silent
 from gputui.formats.host_choice import picked
 from gputui.formats.kernel_facts import kernel_fields
+from gputui.model.checked_blocks import check_now
 from gputui.model.metrics import GPU_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline, state_in
@@ -47,6 +48,7 @@ def info(
     problems: dict[str, str] = {}
     if files:
         found = picked(read_hosts(files), hosts)
+        check_now(block for timeline in found.values() for block in timeline.blocks)
     elif hosts:
         found, problems = look_at_hosts(hosts, None, gpm)
     else:

@@ -1,7 +1,7 @@
 """Applies the rules of `plausibility` to blocks, a metric at a time and on first use."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -24,6 +24,9 @@ class _ArrayCheck(DeviceCheck):
 
     def ever(self, holds: Any) -> bool:
         return bool(holds.any())
+
+    def age(self) -> Any:
+        return self.time - self.memory.setdefault("began", self.time[0])
 
     def last_time(self, name: str, holds: Any) -> Any:
         before = self.memory.get(name, -math.inf)
@@ -65,7 +68,7 @@ class BlockChecker:
         kinds: dict[object, tuple[DeviceCheck, list[str]]] = {}
         for device in devices:
             check = DeviceCheck(self._gpu(device))
-            kinds.setdefault((check.load_is_mean, id(check.ranges)), (check, []))[1].append(device)
+            kinds.setdefault((check.averaged, id(check.ranges)), (check, []))[1].append(device)
         return [(check, tuple(members)) for check, members in kinds.values()]
 
     def _columns(self, number: int, first: int, stop: int) -> Values:
@@ -173,7 +176,7 @@ def _small_ones_joined(blocks: Sequence[Block]) -> list[Block]:
     return [joined(run) if len(run) > 1 else run[0] for run in runs]
 
 
-def check_now(blocks: Sequence[Block]) -> None:
+def check_now(blocks: Iterable[Block]) -> None:
     """So that the warnings are complete."""
     for block in blocks:
         if isinstance(block, _CheckedBlock):

@@ -65,7 +65,7 @@ class DeviceCheck:
         self.describe(gpu)
 
     def describe(self, gpu: Gpu | None) -> None:
-        self.load_is_mean = gpu is not None and "gpu_util_pct" in gpu.averaged
+        self.averaged = gpu.averaged if gpu else frozenset()
         self.ranges = _LAPTOP_RANGES if gpu is not None and "Laptop" in gpu.name else _RANGES
 
     def in_range(self, metric: str, value: Any) -> Any:
@@ -83,6 +83,10 @@ class DeviceCheck:
         if holds:
             self.memory[name] = self.time
         return self.memory.get(name, -math.inf)
+
+    def age(self) -> Any:
+        """The seconds since the first sample. A phase may have ended just before that."""
+        return self.time - self.memory.setdefault("began", self.time)
 
     def is_past_lag(self, moment: Any) -> Any:
         return self.time - moment > max(_LAG_S, 1.5 * self.interval)
@@ -117,10 +121,11 @@ def _counters_run_over(check: DeviceCheck, read: Read) -> Any:
     """The counters share a clock, so the others are as far off, even where they stay in range."""
     active = read("sm_active_pct")
     over = active > check.ranges["sm_active_pct"][1]
-    if not check.load_is_mean:  # A glimpse of load can miss all the work.
+    if "gpu_util_pct" not in check.averaged:  # A glimpse of load can miss all the work.
         return over
     most = 1.5 * read("gpu_util_pct") + 10
-    return over | ((active > most) & check.is_past_lag(check.last_time("fitted", active <= most)))
+    fitted = check.last_time("fitted", (active <= most) | (check.age() == 0))
+    return over | ((active > most) & check.is_past_lag(fitted))
 
 
 def _run_over_reason(read: Read) -> str:
@@ -131,28 +136,37 @@ def _run_over_reason(read: Read) -> str:
 
 
 def _counters_are_stuck(check: DeviceCheck, read: Read) -> Any:
-    """Once high power has shown that, no zero counts until the counters move again."""
-    active = read("sm_active_pct")
+    """Once other readings have shown that, no zero counts until the counters move again."""
+    active, age = read("sm_active_pct"), check.age()
     moved = check.last_time("moved", active > 0)
     if not check.ever(still := active == 0):
         return False
-    power = read("power_w")
-    proof = still & (power > 50) & check.in_range("power_w", power) & check.is_past_lag(moved)
-    if check.ever(proof):
-        limit = read("power_limit_w")
-        # An idle card, or one that copies from the host, draws up to 250 W, whatever its limit.
-        high = (limit >= 1) & ((power >= 0.9 * limit) | (power >= limit / 2 + 100))
-        proof &= high | ((limit != limit) & (power >= 450))
-    if check.ever(proof):
-        # Copies within the GPU's memory draw much power, and need no SM.
-        excused = (read("dram_bw_pct") >= 40) | (read("gpu_util_pct") < 50)
-        proof &= (excused | _POWER.is_broken(check, read)) ^ True
-    return still & (check.last_time("stuck", proof) > moved)
+    dram = read("dram_bw_pct")
+    # Copies within the GPU's memory draw much power, and need no SM.
+    proof = _works_hard(check, read) & check.is_past_lag(check.last_time("copied", dram >= 40))
+    if "gpu_util_pct" in check.averaged:
+        # A load that only trails cannot fill the half second that `status` looks for.
+        proof &= (age > _LAG_S) | ((age > 0.4) & (read("gpu_util_pct") >= 90))
+    if "mem_util_pct" in check.averaged:
+        traffic = check.last_time("traffic", (dram > 0) | (age == 0))
+        proof |= (dram == 0) & check.is_past_lag(traffic) & (read("mem_util_pct") >= 5)
+    return still & (check.last_time("stuck", proof & still & check.is_past_lag(moved)) > moved)
+
+
+def _works_hard(check: DeviceCheck, read: Read) -> Any:
+    power, limit = read("power_w"), read("power_limit_w")
+    # A card that idles, or copies from the host, may draw half of a lowered limit.
+    high = (limit >= 1) & ((power >= 0.9 * limit) | (power >= limit / 2 + 100)) & (power > 50)
+    high |= (limit != limit) & (power >= 450)
+    if not check.ever(high):
+        return high
+    doubtful = (read("gpu_util_pct") < 50) | _POWER.is_broken(check, read)
+    return high & check.in_range("power_w", power) & (doubtful ^ True)  # `not`, for arrays too
 
 
 def _stuck_reason(read: Read) -> str:
-    power = _amount("power_w", read("power_w"))
-    return f"SM activity read 0% at {power}, so the activity counters are stuck"
+    power = f" at {_amount('power_w', read('power_w'))}" if read("power_w") >= 0 else ""
+    return f"SM activity read 0%{power}, so the activity counters are stuck"
 
 
 RULES = (

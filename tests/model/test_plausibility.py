@@ -1,5 +1,6 @@
 """Impossible readings, judged alike one sample at a time and as arrays."""
 
+import json
 import math
 import random
 from dataclasses import replace
@@ -7,15 +8,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gputui.formats.loading import load
 from gputui.model.blocks import DenseBlock
 from gputui.model.checked_blocks import add_checked
 from gputui.model.plausibility import Checker
 from gputui.model.samples import Layout
 from gputui.model.system import HOST, Gpu, System
 from gputui.model.timeline import Timeline
+from tests.support.shared import CAPTURES, REPOSITORY
 
 GPU = Gpu("a", 0)
-AVERAGED = replace(GPU, averaged=frozenset({"gpu_util_pct"}))
+AVERAGED = replace(GPU, averaged=frozenset({"gpu_util_pct", "mem_util_pct"}))
 BUSY = {
     "gpu_util_pct": 100,
     "sm_active_pct": 96,
@@ -120,6 +123,25 @@ def test_power_may_trail_the_end_of_a_phase():
     assert judged([BUSY] * 5 + [STUCK] * 12, interval=0.1) == ([set()] * 17, [])
 
 
+def test_power_may_trail_the_end_of_a_copy_that_needed_no_sm():
+    copy, after = STUCK | {"dram_bw_pct": 90, "mem_util_pct": 95}, STUCK | {"mem_util_pct": 95}
+    assert judged([copy] * 30 + [after] * 12, AVERAGED, 0.1) == ([set()] * 42, [])
+
+
+def test_a_busy_memory_controller_shows_stuck_counters_at_low_power():
+    starved = STUCK | {"gpu_util_pct": 18, "mem_util_pct": 7, "power_w": 150}
+    assert judged([starved] * 5, AVERAGED)[0] == [set()] * 3 + [COUNTERS] * 2
+    assert judged([starved] * 5, GPU)[0] == [set()] * 5
+
+
+def test_a_phase_may_end_or_begin_just_before_the_first_sample():
+    ended = STUCK | {"mem_util_pct": 30}
+    assert judged([ended, ended | {"gpu_util_pct": 60}], AVERAGED, 0.5) == ([set()] * 2, [])
+    assert judged([ended, ended], AVERAGED, 0.5)[0] == [set(), COUNTERS]
+    begun = [BUSY | {"gpu_util_pct": load} for load in (0, 40)]
+    assert judged(begun, AVERAGED, 0.5) == ([set()] * 2, [])
+
+
 def test_stuck_counters_are_not_believed_until_they_move():
     low = STUCK | {"power_w": 150}
     lost, reasons = judged([low, *[STUCK] * 3, *[low] * 20, BUSY, low])
@@ -132,7 +154,7 @@ def test_stuck_counters_are_not_believed_until_they_move():
 
 def test_sm_activity_cannot_stay_above_a_mean_load():
     over = {"gpu_util_pct": 19, "sm_active_pct": 45, "dram_bw_pct": 15}
-    assert judged([over] * 9, AVERAGED)[0] == [COUNTERS] * 9
+    assert judged([over] * 9, AVERAGED)[0] == [set()] * 3 + [COUNTERS] * 6
     assert judged([over] * 9, GPU) == ([set()] * 9, [])
     assert judged([BUSY, over, BUSY], AVERAGED) == ([set()] * 3, [])
 
@@ -144,3 +166,31 @@ def test_both_forms_agree_on_any_mixture():
     samples = [kind for _ in range(100) for kind in [choose(kinds)] * choose((1, 2, 6))]
     lost, _ = judged(samples, AVERAGED)
     assert {frozenset(it) for it in lost} >= {frozenset(), frozenset(COUNTERS)}
+
+
+REAL = [*CAPTURES.glob("*/*.gpd"), *(REPOSITORY / "tests/analysis/recordings").glob("*.gpd")]
+REAL += [CAPTURES / "h100/dmon.txt", CAPTURES / "h100/query-gpu.csv"]
+
+
+@pytest.mark.parametrize("path", sorted(REAL), ids=lambda path: path.name)
+def test_nothing_is_taken_from_a_real_recording(path):
+    timeline = load(path).timeline
+    again = Timeline(timeline.system)
+    add_checked(again, timeline.blocks)
+    assert not [it for it in timeline.warnings + again.warnings if "such readings" in it]
+
+
+def test_nothing_is_taken_from_what_the_driver_answered():
+    lines = (CAPTURES / "h100/trace.jsonl").read_text().splitlines()
+    samples = [
+        {
+            "gpu_util_pct": row["util_gpu"],
+            "mem_util_pct": row["util_memory"],
+            "sm_active_pct": row["gpm"]["SM_UTIL"],
+            "dram_bw_pct": row["gpm"]["DRAM_BW_UTIL"],
+            "power_w": row["power_mw"] / 1000,
+            "power_limit_w": 700,
+        }
+        for row in map(json.loads, lines)
+    ]
+    assert judged(samples, AVERAGED, 0.25) == ([set()] * len(lines), [])

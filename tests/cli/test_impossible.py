@@ -1,0 +1,56 @@
+"""A driver that answers nonsense, from the sampler to what people read."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+from gputui.formats.loading import load
+from tests.support.shared import GPUTUI, with_gpus
+
+
+def run(*words):
+    done = subprocess.run(words, capture_output=True, text=True, timeout=60, check=True)
+    return " ".join(done.stdout.split())
+
+
+def test_a_power_spike_costs_no_energy(tmp_path):
+    path, driver = tmp_path / "run.gpd", with_gpus(hold="bf16-matmul", fault="power-spike")
+    run(*driver, GPUTUI, "record", "-d", "6s", "-i", "500ms", "-o", path)
+    timeline = load(path).timeline
+    power = timeline.values(timeline.system.gpus[0].key, "power_w")
+    assert np.isnan(power).any()
+    assert np.nanmax(power) == pytest.approx(698, abs=2)
+    assert [event.kind for event in timeline.events] == ["implausible"]
+    report = run(GPUTUI, "report", path)
+    assert " Wh" in report
+    assert "kWh" not in report
+    for text in (report, run(GPUTUI, "info", path)):
+        assert "Power read 4,294,967 W" in text
+
+
+FAULTS = {"gpm-zero": "activity counters are stuck", "gpm-over": "activity counters are wrong"}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_status_does_without_wrong_counters(fault):
+    text = run(*with_gpus(hold="bf16-matmul", fault=fault), GPUTUI, "status")
+    assert "compute-bound (estimate)" in text
+    assert text.count(FAULTS[fault]) == 1
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_wrong_counters_show_at_a_low_load_too(tmp_path, fault):
+    path, driver = tmp_path / "run.gpd", with_gpus(hold="cpu-starved", fault=fault)
+    run(*driver, GPUTUI, "record", "-d", "4s", "-i", "500ms", "-o", path)
+    timeline = load(path).timeline
+    assert np.isnan(timeline.values(timeline.system.gpus[0].key, "sm_active_pct")[-1])
+    [event] = timeline.events
+    assert FAULTS[fault] in event.text
+
+
+def test_a_copy_really_uses_no_sm():
+    text = run(*with_gpus(hold="host-to-device"), GPUTUI, "status")
+    assert "transfer-bound" in text
+    assert "SMs 0%" in text
+    assert "stuck" not in text
