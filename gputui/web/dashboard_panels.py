@@ -55,7 +55,9 @@ def fault(timeline: Timeline) -> Html:
             where = next(
                 (f"GPU {it.tag}" for it in timeline.system.gpus if it.key == event.gpu), "Host"
             )
-            card = _problem(f"{where}: fault at {format_clock(event.time)}", event.text)
+            card = _problem(
+                f"{where}: fault at {format_clock(event.time)}", event.text, ".failing.fault"
+            )
             return tag("div.verdicts", card)
     return Html()
 

@@ -52,6 +52,13 @@ def test_with_a_token_only_json_has_other_peoples_arguments(recording):
     assert routes_with("--my-argument", found) == [ROUTES[0], ROUTES[1], ROUTES[4]]
 
 
+def test_a_written_page_has_only_ones_own_arguments(gputui, recording):
+    page = gputui("report", recording, "-o", "-")[1]
+    assert ("theirs.py" in page, "--my-argument" in page) == (True, True)
+    for text in (page, gputui("compare", recording, recording, "-o", "-")[1]):
+        assert "--their-argument" not in text
+
+
 def test_harmless_faults_do_not_hide_a_serious_one(recording):
     found = answers(recording, None)
     (line,) = (

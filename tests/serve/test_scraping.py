@@ -108,6 +108,12 @@ def test_one_sampler_runs_and_ends_with_the_server():
     assert not sampler.is_running()
 
 
+def test_a_label_reaches_the_server():
+    with serving("-i", "100ms", env=standin_variables()) as server:
+        subprocess.run([GPUTUI, "label", "epoch 3"], check=True)
+        eventually(lambda: server.json("/gpu_metrics")["labels"] == ["epoch 3"])
+
+
 def test_a_recording_is_followed_while_it_grows(tmp_path, monkeypatch):
     for name, value in standin_variables().items():
         monkeypatch.setenv(name, value)
