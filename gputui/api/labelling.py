@@ -2,9 +2,10 @@
 
 import atexit
 import os
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from json.encoder import encode_basestring_ascii
 
 from gputui.model.annotations import MAX_LABEL_LENGTH, new_label_id
@@ -16,7 +17,7 @@ from gputui.tracing import variables
 _EXIT_PATIENCE_S = 2.0
 _TRACED_LABEL = os.environ.get(variables.LABEL)
 # Templates, and `try` in place of `suppress`: every microsecond here is the user's.
-_BEGIN = '{"do":"begin","id":"%s","name":%s,"at":%.6f}\n'
+_BEGIN = '{"do":"begin","id":"%s","name":%s,"at":%.6f%s}\n'
 _END = '{"do":"end","id":"%s","at":%.6f}\n'
 
 
@@ -25,7 +26,7 @@ def label(name: str) -> Iterator[None]:
     """Label the time spent in a `with` block, or in a decorated function.
 
     Labels nest. Inside `gputui record -- COMMAND` or `gputui.record`, the label goes to that
-    recording; elsewhere to each recorder and monitor that this user runs; with none, nowhere.
+    recording; elsewhere to each gputui of this user that wraps no other program.
     """
     traced = None
     try:
@@ -33,10 +34,12 @@ def label(name: str) -> Iterator[None]:
             from gputui.api.tracing import trace
 
             (traced := trace()).__enter__()
-        if reached := enclosing_ids() or running_ids():
+        if reached := (around := enclosing_ids()) or running_ids():
             id_, forks = new_label_id(), _links.forks
             text = encode_basestring_ascii(str(name).strip()[:MAX_LABEL_LENGTH] or "unnamed")
-            reached = _links.send(reached, _BEGIN % (id_, text, time.monotonic()), optional=True)
+            who = "" if around else f',"outsider":{os.getpid()}'
+            request = _BEGIN % (id_, text, time.monotonic(), who)
+            reached = _links.send(reached, request, optional=True)
     except Exception:
         reached = []
     try:
@@ -50,10 +53,10 @@ def label(name: str) -> Iterator[None]:
 
 
 def flush_labels() -> None:
-    """Wait a moment for labels that were made faster than a sampler could take them."""
-    deadline = time.monotonic() + _EXIT_PATIENCE_S
-    while _links.push() and time.monotonic() < deadline:
-        time.sleep(0.002)
+    """Wait for labels that were made faster than a sampler could take them."""
+    if (lost := _links.flush(_EXIT_PATIENCE_S)) and sys.stderr:
+        with suppress(OSError, ValueError):
+            sys.stderr.write(f"gputui: a recorder does not answer; labels not sent: {lost:,}\n")
 
 
 _links = Links()

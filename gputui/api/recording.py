@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +10,15 @@ from pathlib import Path
 from gputui.api.labelling import flush_labels
 from gputui.errors import GputuiError
 from gputui.gpd.appending import IfExists
+from gputui.gpd.descriptions import decode_event
+from gputui.gpd.framing import Kind
 from gputui.sampling.address import RECORDER_VARIABLE, enclosing_ids
+from gputui.sampling.client import Update
 from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 from gputui.units import parse_interval
+
+_MOST_WARNINGS = 8
 
 
 @contextmanager
@@ -30,9 +36,7 @@ def record(
     if_exists: IfExists = "replace" if force else "refuse"
     plan = Plan(str(Path(path).absolute()), seconds, if_exists=if_exists, tentative=True)
     gpm = os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "no", "off")
-    session = Session(
-        Options(seconds, gpm=gpm, stream=False, role="recorder", marks_own=True), plan
-    )
+    session = _Block(Options(seconds, gpm=gpm, stream=False, role="recorder", marks_own=True), plan)
     owner, has_started = os.getpid(), False
     try:
         session.check_start()
@@ -46,8 +50,20 @@ def record(
     finally:
         if os.getpid() == owner:
             _finish(session)
+            for loss in session.losses:
+                _warn(loss)
             if session.error and has_started:
                 _warn(session.error)
+
+
+class _Block(Session):
+    def __init__(self, options: Options, plan: Plan) -> None:
+        self.losses: deque[str] = deque(maxlen=_MOST_WARNINGS)
+        super().__init__(options, plan)
+
+    def observe(self, update: Update) -> None:
+        events = (decode_event(it.fields()) for it in update.frames if it.kind == Kind.EVENT)
+        self.losses.extend(event.text for event in events if event.kind == "dropped")
 
 
 def _finish(session: Session) -> None:

@@ -14,7 +14,7 @@ from gputui.cli.label_request import send_label
 @click.option("--end", is_flag=True, help="End the phase without starting another.")
 @options.target
 def label(text: str | None, mark: bool, end: bool, target: str | None) -> None:
-    """Start a phase in your running recorder or monitor.
+    """Start a phase in your running recorders, monitors and servers.
 
     The phase lasts until the next label, or --end.
     """

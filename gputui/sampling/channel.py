@@ -16,6 +16,7 @@ from gputui.sampling.messages import Message
 Handler = Callable[[Message, object], Awaitable[Message]]
 """Takes a request and a token for the connection that it came on."""
 _CATCH_UP_PATIENCE_S = 5.0
+_TURN_S = 0.003
 _QUIET_TURNS = 16
 """More turns of the event loop than a request needs to get from a new connection to a handler."""
 
@@ -68,13 +69,16 @@ class Channel:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            while line := await reader.readline():
+            turn_ends = 0.0
+            while (line := await reader.readline()).endswith(b"\n"):
                 self._requests += 1
                 request = json.loads(line)
                 answer = await self._handle(request, writer)
                 if request.get("answer"):
                     writer.write(json.dumps(answer).encode() + b"\n")
-                await asyncio.sleep(0)  # A flood of labels must not keep a tick waiting.
+                if time.monotonic() > turn_ends:  # A flood of labels must not keep a tick waiting.
+                    await asyncio.sleep(0)
+                    turn_ends = time.monotonic() + _TURN_S
         except (OSError, ValueError, KeyError, TypeError, AttributeError, Malformed):
             pass  # Whoever sent that is no gputui, or has gone.
         finally:

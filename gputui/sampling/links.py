@@ -1,22 +1,28 @@
-"""Lasting connections to samplers. Nothing here waits or raises: what cannot go yet is kept."""
+"""Lasting connections to samplers. Sending never waits or raises: what cannot go yet is kept."""
 
+import re
 import socket
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 
 from gputui.sampling.remote import connect
 
-_BACKLOG_BYTES = 8 << 20
 _RETRY_S = 0.02
+_LONGEST_FLUSH_S = 120.0
+"""Another thread may go on adding labels for ever."""
+_FLUSHED = b'{"do":"flushed","lost":%d}\n'
 _NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 class Links:
-    def __init__(self) -> None:
+    def __init__(self, backlog_bytes: int = 32 << 20) -> None:
+        self._limit = backlog_bytes
         self.forks = 0
         """How many forks lie between this process and the one that made this object."""
         self._open: dict[str, tuple[socket.socket, bytearray]] = {}
+        self._lost: Counter[str] = Counter()
         self._lock = threading.RLock()
         self._retrying = False
 
@@ -33,23 +39,43 @@ class Links:
                     continue
         return reached
 
-    def push(self) -> bool:
-        """Whether anything is still waiting."""
+    def push(self) -> int:
+        """How many bytes are still waiting."""
         with self._lock:
             for target in list(self._open):
                 self._push(target)
-            return any(backlog for _, backlog in self._open.values())
+            return sum(len(backlog) for _, backlog in self._open.values())
+
+    def flush(self, patience: float) -> int:
+        """The one call that waits: until all has gone, or nothing has for that long.
+
+        Returns how many labels the sampler that is furthest behind has not heard of.
+        """
+        with self._lock:
+            for target, (_, backlog) in self._open.items():
+                backlog.extend(_FLUSHED % self._lost.pop(target, 0))
+        waiting, moved_at = 0, time.monotonic()
+        deadline = moved_at + _LONGEST_FLUSH_S
+        while (left := self.push()) and time.monotonic() < min(moved_at + patience, deadline):
+            if left < waiting:
+                moved_at = time.monotonic()
+            waiting = left
+            time.sleep(0.002)
+        with self._lock:
+            return max((_labels_in(backlog) for _, backlog in self._open.values()), default=0)
 
     def forget(self) -> None:
         """A forked child must not write into its parent's connections, nor keep them open."""
         for connection, _ in self._open.values():
             connection.close()
         self._open, self._lock, self._retrying = {}, threading.RLock(), False
+        self._lost = Counter()
         self.forks += 1
 
     def _send(self, target: str, line: bytes, optional: bool) -> bool:
         if link := self._open.get(target):
-            if optional and len(link[1]) > _BACKLOG_BYTES:
+            if optional and len(link[1]) > self._limit:
+                self._lost[target] += 1
                 return False
             link[1].extend(line)
             if self._push(target):
@@ -71,6 +97,8 @@ class Links:
 
     def _push(self, target: str) -> bool:
         connection, backlog = self._open[target]
+        if self._lost and not backlog and target in self._lost:
+            backlog.extend(_FLUSHED % self._lost.pop(target))
         try:
             if backlog:
                 del backlog[: connection.send(backlog, _NO_SIGPIPE)]
@@ -78,6 +106,7 @@ class Links:
             pass
         except OSError:
             self._open.pop(target)[0].close()
+            self._lost.pop(target, None)
             return False
         if backlog and not self._retrying:
             self._retrying = True
@@ -92,3 +121,8 @@ class Links:
                 if not self.push():
                     self._retrying = False
                     return
+
+
+def _labels_in(backlog: bytearray) -> int:
+    lost = re.findall(rb'"lost":(\d+)}\n', backlog)
+    return backlog.count(b'{"do":"begin"') + sum(map(int, lost))

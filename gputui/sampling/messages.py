@@ -17,7 +17,7 @@ class Options:
     stream: bool = True
     """Send samples down the pipe. Notices, labels and events always go."""
     role: str | None = None
-    """`monitor` or `recorder`. With a role, `gputui label` and `gputui stop` can reach it."""
+    """`monitor`, `server` or `recorder`. With a role, `gputui label` can reach it."""
     marks_own: bool = False
     """Mark the processes that descend from the program that started the sampler."""
     hosts: Sequence[str] = ()

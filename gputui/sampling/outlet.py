@@ -1,6 +1,7 @@
 """What goes down the pipe, and what is left out while nobody reads it."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from gputui.gpd.encoder import Record
 from gputui.gpd.framing import Kind, frame
@@ -24,6 +25,7 @@ class Outlet:
         self._unsent_snapshots: dict[int, Snapshot] = {}
         self._dropped: Counter[int] = Counter()
         self._open_label_ids: set[str] = set()
+        self._dropped_labels = 0
 
     @property
     def backed_up(self) -> bool:
@@ -41,6 +43,19 @@ class Outlet:
         elif self._admits(record):
             self._encoder.add(record, host)
             self._pipe.send(self._encoder.flush())
+
+    def send_labels(self, changes: Iterable[Label | LabelRemoval], now: float) -> None:
+        """In one write. Those that find no room are counted, and told with the next that do."""
+        for change in changes:
+            if self._admits(change):
+                self._encoder.add(change)
+            elif isinstance(change, Label) and change.end is not None:
+                self._dropped_labels += 1
+        if self._dropped_labels and not self.backed_up:
+            text = f"the stream was not being read; {count(self._dropped_labels, 'label')} left out"
+            self._encoder.add(Event(now, "dropped", text))
+            self._dropped_labels = 0
+        self._pipe.send(self._encoder.flush())
 
     def _send_sample(self, sample: Sample, host: int) -> None:
         if self.backed_up:

@@ -61,7 +61,9 @@ class Recorder:
         self.follows = self._writer.earlier.end
         self._progress = Progress(plan.path, duration=plan.duration)
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
-        self._dropped: Counter[int] = Counter()
+        self._dropped: Counter[tuple[int, str]] = Counter()
+        self._begun: set[str] = set()
+        """The running labels that have been queued."""
         self._part_start = self._writer.earlier.start
         self._systems: dict[int, System] = {}
         self._snapshots: dict[int, Snapshot] = {}
@@ -78,13 +80,27 @@ class Recorder:
         """While the disk hangs, samples are dropped first, and labels and events much later."""
         record, host = unwrapped(item)
         is_routine = isinstance(record, Sample | Snapshot | Tick)
-        if self._queue.qsize() >= _QUEUE_RECORDS * (1 if is_routine else 10):
-            self._dropped[host] += isinstance(record, Sample)
+        has_room = self._queue.qsize() < _QUEUE_RECORDS * (1 if is_routine else 10)
+        if isinstance(record, Label | LabelRemoval):
+            has_room |= record.id in self._begun  # Or it would last to the end of the file.
+            self._begun.discard(record.id)
+            if isinstance(record, Label) and record.end is None and has_room:
+                self._begun.add(record.id)
+            elif isinstance(record, Label) and record.end is not None and not has_room:
+                self._dropped[0, "label"] += 1
+        if not has_room:
+            if isinstance(record, Sample):
+                self._dropped[host, "sample"] += 1
             return
-        if isinstance(record, Sample) and (dropped := self._dropped.pop(host, 0)):
-            text = f"the disk did not keep up; {count(dropped, 'sample')} left out"
-            self._queue.put(Hosted(Event(record.time, "dropped", text), host))
+        if isinstance(record, Sample | Tick) and self._dropped:
+            self._note_dropped(record.time)
         self._queue.put(item)
+
+    def _note_dropped(self, moment: float) -> None:
+        for (host, noun), dropped in self._dropped.items():
+            text = f"the disk did not keep up; {count(dropped, noun)} left out"
+            self._queue.put(Hosted(Event(moment, "dropped", text), host))
+        self._dropped.clear()
 
     def settle(self, *, confirmed: bool) -> None:
         """Whether a tentative recording replaces the old one. The first word counts."""
@@ -94,6 +110,7 @@ class Recorder:
 
     def finish(self) -> None:
         """The last progress is reported when the file is complete."""
+        self._note_dropped(self._progress.end or 0)
         self._queue.put(None)
 
     def _run(self) -> None:

@@ -6,13 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import psutil
+
 from gputui.errors import GputuiError
 from gputui.gpd.descriptions import decode_label
-from gputui.model.annotations import Event
+from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.sampling.channel import Channel
 from gputui.sampling.clock import Clock
 from gputui.sampling.items import Item, Tick, unwrapped
-from gputui.sampling.labelling import OpenLabels
+from gputui.sampling.labelling import OpenLabels, Sender, ended
 from gputui.sampling.lineage import Lineage
 from gputui.sampling.messages import Message, Options, Plan, Progress
 from gputui.sampling.outlet import Outlet
@@ -22,12 +24,14 @@ from gputui.sampling.ticker import Ticker
 from gputui.sources.discovery import discover
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
+from gputui.text import count
 
 if TYPE_CHECKING:
     from gputui.sampling.take import Take
 
 _CHECK_CHANNEL_S = 30.0
 _OLDEST_STAMP_S = 600.0
+_UNREAD = "{} ended while labels were waiting to be read; the last of them may be missing"
 
 MakeTicker = Callable[[Options, Clock, Callable[[Item], None], Callable[[Message], None]], Ticker]
 """Takes the options, the clock, where records go, and where notices go."""
@@ -46,7 +50,7 @@ class Service:
 
         Without `elsewhere`, this machine is sampled.
         """
-        self._id, self._options, self._outlet = sampler_id, options, outlet
+        self._options, self._outlet = options, outlet
         self._loop = asyncio.get_running_loop()
         self._clock = Clock()
         self._clock.not_before(follows + 0.001)
@@ -55,7 +59,10 @@ class Service:
             if elsewhere
             else Sampler(self._discover, self._clock, self._emit, options.groups)
         )
-        self._labels = OpenLabels(self._emit)
+        self._labels = OpenLabels(self._gather)
+        self._gathered: dict[str, Label | LabelRemoval] = {}
+        self._senders: dict[object, Sender] = {}
+        self._lineage = Lineage(sampler_id) if options.marks_own else None
         self._schedule = Schedule(options.interval)
         self._channel = Channel(sampler_id, self._answer, self._hung_up)
         self._take: Take | None = None
@@ -114,6 +121,7 @@ class Service:
             async with self._ticking:
                 await self._sampler.tick(self._schedule.interval)
                 if is_last and (take := self._take):
+                    self._cut_off_labels(take)
                     self._end_take()
                     take.finish()
             if time.monotonic() - listened_at > _CHECK_CHANNEL_S:
@@ -144,31 +152,55 @@ class Service:
                     if not self._take:
                         raise GputuiError("the recording has ended")
                     return {"on": self._take.switch_tracing(request["on"])}
+                case "begin" | "end" | "flushed":
+                    self._hear(request, connection)
                 case "phase" | "end_phase" if self._take:
                     before = self._labels.running()
-                    self._label(request, connection)
+                    self._label(request)
                     self._take.follow_phase(before, self._labels.running())
                 case _:
-                    self._label(request, connection)
+                    self._label(request)
         except GputuiError as error:
             return {"error": str(error)}
         return {}
 
-    def _label(self, request: Message, connection: object) -> None:
-        moment = self._moment_of(request)
+    def _label(self, request: Message) -> None:
+        moment, rank = self._moment_of(request), request.get("rank")
         match request["do"]:
             case "put":
                 self._labels.put(decode_label(request["label"]))
             case "mark":
-                self._labels.mark(request["id"], request["name"], moment)
+                self._labels.mark(request["id"], request["name"], moment, rank)
             case "phase":
-                self._labels.begin_phase(request["id"], request["name"], moment)
+                self._labels.begin_phase(request["id"], request["name"], moment, rank)
             case "end_phase":
-                self._labels.end_phase(moment)
-            case "begin":
-                self._labels.begin(request["id"], request["name"], moment, connection)
-            case "end":
-                self._labels.end(request["id"], moment)
+                self._labels.end_phase(moment, rank)
+
+    def _hear(self, request: Message, connection: object) -> None:
+        """What `gputui.label` sends."""
+        if not (sender := self._senders.get(connection)):
+            sender = self._senders[connection] = Sender()
+        if "outsider" in request and not sender.heard_at:
+            sender.is_welcome = self._is_own(request["outsider"])
+        sender.heard_at = time.monotonic()
+        if not sender.is_welcome:
+            return
+        moment = self._moment_of(request)
+        sender.lag = self._clock.now() - moment
+        if request["do"] == "begin":
+            self._labels.begin(request["id"], request["name"], moment, sender)
+        elif request["do"] == "end":
+            self._labels.end(request["id"], moment, sender)
+        elif lost := request.get("lost"):
+            text = f"labels came faster than they could be taken; {count(lost, 'label')} left out"
+            self._emit(Event(moment, "dropped", text))
+
+    def _is_own(self, pid: int) -> bool:
+        """A recording around a command takes no labels from a program that only found it."""
+        try:
+            return not self._lineage or self._lineage.includes(psutil.Process(pid))
+        except psutil.Error:
+            return False
 
     def _moment_of(self, request: Message) -> float:
         """Senders stamp with the monotonic clock, which only a time namespace does not share."""
@@ -178,7 +210,22 @@ class Service:
         return self._clock.at(stamp if now - _OLDEST_STAMP_S < stamp <= now else now)
 
     def _hung_up(self, connection: object) -> None:
-        self._labels.end_owned_by(connection, self._clock.now())
+        if sender := self._senders.pop(connection, None):
+            # It may have gone with labels unsent, over which the last must not be stretched.
+            moment = round(self._clock.now() - sender.lag, 3)
+            self._labels.end_sent_by(sender, moment)
+            if sender.is_behind:
+                self._emit(Event(moment, "dropped", _UNREAD.format("a program")))
+
+    def _cut_off_labels(self, take: "Take") -> None:
+        self._emit_labels()
+        for sender in self._senders.values():
+            if sender.is_behind:
+                moment = round(self._clock.now() - sender.lag, 3)
+                for label in self._labels.sent_by(sender):
+                    take.add(ended(label, moment))
+                take.add(event := Event(moment, "dropped", _UNREAD.format("the recording")))
+                self._outlet.send(event)
 
     async def _start_recording(self, plan: Plan) -> None:
         from gputui.sampling.take import Take  # Most monitors never record.
@@ -220,6 +267,19 @@ class Service:
         if progress.stopped or not self._outlet.backed_up:
             self._outlet.notify({"recording": vars(progress)})
 
+    def _gather(self, change: Label | LabelRemoval) -> None:
+        """Labels that come in a burst leave together, which costs far less."""
+        if not self._gathered:
+            self._loop.call_soon(self._emit_labels)
+        self._gathered[change.id] = change
+
+    def _emit_labels(self) -> None:
+        changes, self._gathered = list(self._gathered.values()), {}
+        self._outlet.send_labels(changes, self._clock.now())
+        if self._take:
+            for change in changes:
+                self._take.add(change)
+
     def _emit(self, item: Item) -> None:
         record, host = unwrapped(item)
         if not isinstance(record, Tick):
@@ -237,7 +297,7 @@ class Service:
         def report(kind: str, text: str, gpu: str | None, code: int | None = None) -> None:
             self._loop.call_soon_threadsafe(emit, kind, text, gpu, code)
 
-        lineage = Lineage(self._id) if self._options.marks_own else None
+        lineage = self._lineage
         directory = ProcessDirectory(lineage.includes) if lineage else ProcessDirectory()
         options = self._options
         return discover(

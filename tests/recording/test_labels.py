@@ -32,9 +32,8 @@ def test_mistakes(shell, arguments, words):
 
 def test_with_several_recorders_it_says_how_to_choose(shell):
     one, two = shell.record(name="one.gpd"), shell.record(name="two.gpd")
-    for command in (["label", "a"], ["stop"]):
-        err = shell.refusal(*command)
-        assert all(word in err for word in ("--to", "one.gpd", "two.gpd", str(one.pid)))
+    err = shell.refusal("stop")
+    assert all(word in err for word in ("--to", "one.gpd", "two.gpd", str(one.pid)))
     assert "these are" in shell.refusal("label", "a", "--to", "three.gpd")
     assert "no phase is running" in shell.refusal("label", "--end", "--to", "one.gpd")
     assert shell.run("label", "by file", "--to", "one.gpd")[0] == 0

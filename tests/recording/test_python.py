@@ -10,7 +10,6 @@ import pytest
 
 import gputui
 from gputui.api import labelling
-from gputui.sampling import links
 from tests.recording.shell import finish, has_ended, label_names, python, timeline_of
 from tests.sampling.waiting import until
 from tests.support.shared import with_gpus
@@ -115,8 +114,7 @@ def test_labels_reach_every_recorder_and_end_when_their_program_dies(shell):
         until(lambda name=name: [one for one in timeline_of(name).labels.values() if one.end])
 
 
-def test_a_frozen_sampler_does_not_block_the_program_or_leave_a_label_open(shell, monkeypatch):
-    monkeypatch.setattr(links, "_BACKLOG_BYTES", 10_000)
+def test_a_frozen_sampler_does_not_block_the_program_or_leave_a_label_open(shell):
     sampler = shell.sampler_of(shell.record())
     with gputui.label("outer"):
         sampler.suspend()
@@ -126,7 +124,7 @@ def test_a_frozen_sampler_does_not_block_the_program_or_leave_a_label_open(shell
     sampler.resume()
     until(lambda: [one for one in timeline_of().labels.values() if one.name == "outer" and one.end])
     labels = timeline_of().labels.values()
-    assert 10 < len(labels) < 5000
+    assert len(labels) == 5001
     assert all(label.end for label in labels)
 
 
