@@ -7,12 +7,13 @@ from gputui.cli.output import say
 from gputui.gpd.descriptions import decode_event, decode_system
 from gputui.gpd.framing import Kind
 from gputui.model.annotations import HOST_DOWN, Event
+from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.system import System
 from gputui.sampling.client import Update
 from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 
-_ALSO_TOLD = "implausible", "dropped"
+_ALSO_TOLD = IMPLAUSIBLE, "dropped"
 _MOST_OF_A_SORT = 8
 _AGAIN_AFTER_S = 3600.0
 

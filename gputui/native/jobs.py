@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -66,7 +66,7 @@ if sys.platform == "linux":
 
         def __init__(self, command: Sequence[str], *, apart: bool) -> None:
             # With the command's words, since `pkill -f train.py` finds gputui by them too.
-            self._start = partial(
+            self._start: Callable[[], subprocess.Popen[bytes]] = partial(
                 subprocess.Popen,
                 ["sh", "-c", "read _", "signal-witness", *command],
                 executable="/bin/sh",

@@ -20,7 +20,8 @@ _RECENT_NAMES, _RECENT_OF_A_NAME = 1024, 64
 class Sender:
     """A program that is connected, and how far its labels have been read."""
 
-    is_welcome: bool = True
+    is_welcome: bool | None = None
+    """None until it has said that it is inside no recording."""
     lag: float = 0.0
     """How long its last request had waited."""
     heard_at: float = 0.0

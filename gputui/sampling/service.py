@@ -180,10 +180,10 @@ class Service:
         """What `gputui.label` sends."""
         if not (sender := self._senders.get(connection)):
             sender = self._senders[connection] = Sender()
-        if "outsider" in request and not sender.heard_at:
+        if "outsider" in request and sender.is_welcome is None:
             sender.is_welcome = self._is_own(request["outsider"])
         sender.heard_at = time.monotonic()
-        if not sender.is_welcome:
+        if sender.is_welcome is False:
             return
         moment = self._moment_of(request)
         sender.lag = self._clock.now() - moment

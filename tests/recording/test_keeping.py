@@ -5,16 +5,18 @@ import os
 import shutil
 import stat
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import gputui
 from gputui.folders import rescue_folder
+from gputui.formats.loading import load
 from gputui.gpd import appending
 from gputui.gpd.parts import existing_parts, part_path
 from gputui.gpd.writer import Writer
-from tests.gpd.building import encode, steady_records
+from tests.gpd.building import SYSTEM, encode, steady_records
 from tests.recording.shell import timeline_of
 from tests.sampling.test_recorder import Run, seconds_in
 from tests.sampling.waiting import until
@@ -63,7 +65,7 @@ def test_force_keeps_the_old_recording_if_the_command_cannot_start(shell, path, 
     assert contents(path.parent) == {"run.gpd": OLD}
 
 
-@pytest.mark.parametrize("options", [["--rotate", "100ms"], ["-d", "100ms"]])
+@pytest.mark.parametrize("options", [["--rotate", "100ms"], ["-d", "100ms"], ["--kernels"]])
 def test_force_replaces_once_the_command_has_started(shell, path, options):
     old = [part_path(path, 1), part_path(path, 77)] if "--rotate" in options else [path]
     for one in old:
@@ -140,6 +142,14 @@ def test_a_series_is_not_given_up_for_a_file_that_hides_it(path, if_exists):
     with pytest.raises(gputui.GputuiError, match="hides the rotated recording"):
         Run(path, rotate=10, if_exists=if_exists)
     assert list(contents(path.parent).values()) == [OLD] * 2
+
+
+@pytest.mark.parametrize("rotate", [None, 100])
+def test_appending_from_another_machine_adds_a_host(path, rotate):
+    for name, seconds in (("one", [0, 1, 2]), ("two", [10, 11])):
+        run = Run(path, rotate=rotate, if_exists="append", system=replace(SYSTEM, host_name=name))
+        run.add(*seconds).finish()
+    assert {name: len(host) for name, host in load(path).hosts.items()} == {"one": 3, "two": 2}
 
 
 def test_a_series_goes_on_after_a_part_that_cannot_be_read(path):

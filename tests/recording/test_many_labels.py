@@ -13,6 +13,7 @@ from gputui.sampling.labelling import OpenLabels, Sender
 from gputui.sampling.links import Links
 from tests.recording.shell import finish, label_names, python, timeline_of
 from tests.sampling.waiting import PATIENCE_S, until
+from tests.support.shared import with_gpus
 
 END = '{"do": "end", "id": "%d"}\n'
 LOOP = """
@@ -65,12 +66,12 @@ def test_no_label_is_stretched_over_those_that_a_program_could_not_send(shell, e
 def test_the_command_goes_to_every_recorder_and_server(shell):
     shell.record(name="one.gpd")
     shell.record("--", "cat", name="two.gpd", stdin=PIPE)
-    server = shell.start("serve", "--port", "0")
+    server = shell.start("serve", "--port", "0", before=with_gpus(1))
     url = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
     assert shell.run("label", "to all") == (0, "", "")
     until(lambda: label_names("one.gpd") == label_names("two.gpd") == ["to all"])
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    until(lambda: "to all" in json.dumps(json.load(opener.open(f"{url}/api/v1/labels"))))
+    until(lambda: "to all" in opener.open(f"{url}/dashboard/state?gpu=0&last=1m").read().decode())
 
 
 def test_a_wrapping_recording_takes_python_labels_only_from_its_own_command(shell):

@@ -1,11 +1,17 @@
 """What a recorder says on stderr of the faults that it records."""
 
+import os
+import shlex
+
 from gputui.cli.spoken_session import Faults
 from gputui.model.annotations import CORRECTED, UNCORRECTABLE, Event
 from gputui.model.system import Gpu, System
 from tests.recording.shell import finish, timeline_of
 from tests.sampling.waiting import until
-from tests.support.shared import with_gpus
+from tests.support.shared import GPUTUI, with_gpus
+from tests.support.ssh import network, write_script
+
+__all__ = ["network"]
 
 
 def told(*events, host=0):
@@ -26,6 +32,16 @@ def test_a_fatal_xid_is_told_after_a_harmless_one(shell):
     job.terminate()
     err = finish(job)[2]
     assert (err.count("GPU 0: XID 13"), err.count("GPU 0: XID 95")) == (1, 1)
+
+
+def test_so_is_that_of_another_host(shell, network):
+    far = shlex.join([*with_gpus(1, fault="xid-fatal"), GPUTUI])
+    program = network.add("a", gpus=0).home / ".local/bin/gputui"
+    write_script(program, f'PATH={shlex.quote(os.environ["PATH"])} exec {far} "$@"')
+    job = shell.record("--host", "a")
+    until(lambda: any(event.code == 95 for event in timeline_of().events))
+    job.terminate()
+    assert finish(job)[2].count("gputui: a: GPU 0: XID 95") == 1
 
 
 def test_a_flood_is_bounded_and_hides_nothing_of_another_sort():

@@ -29,10 +29,10 @@ def path(tmp_path):
 
 
 class Run:
-    def __init__(self, path, **plan):
+    def __init__(self, path, system=SYSTEM, **plan):
         self.reports = queue.SimpleQueue()
         self.recorder = Recorder(Plan(str(path), **plan), self.reports.put)
-        self.add(SYSTEM)
+        self.add(system)
 
     def add(self, *records):
         """A number stands for the sample of that second."""
