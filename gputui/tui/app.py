@@ -1,57 +1,48 @@
-"""The Textual application: it joins keys, mouse and samples to the workbench, and draws it."""
+"""The Textual application: it joins keys, mouse and samples to the main screen, and draws it."""
 
+import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import Context, copy_context
+from contextvars import copy_context
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from rich.console import RenderableType
 from textual import events
-from textual.app import App, ComposeResult
-from textual.driver import Driver
-from textual.filter import LineFilter
+from textual.app import ComposeResult
 from textual.screen import Screen
 from textual.theme import Theme as TextualTheme
 from textual.timer import Timer
 
 from gputui.errors import GputuiError
 from gputui.formats.hints import NO_HINTS, Hints
-from gputui.tui import workbench
-from gputui.tui.actions import SERIES_PREFIX
-from gputui.tui.controls.files import Files
-from gputui.tui.controls.fleet import Fleet
-from gputui.tui.controls.kernels import Kernels
-from gputui.tui.controls.labelling import Labelling
-from gputui.tui.controls.looks import Looks
-from gputui.tui.controls.mouse import Mouse
-from gputui.tui.controls.navigation import Navigation
-from gputui.tui.controls.pages import Pages
-from gputui.tui.controls.recording import Recording
-from gputui.tui.controls.saving import Saving
-from gputui.tui.dashboard import Dashboard
+from gputui.tui.controls import Controls
+from gputui.tui.documents.document import Document
 from gputui.tui.documents.live import Live
-from gputui.tui.drawing.painter import Cover, Painter
-from gputui.tui.drawing.palette import Palette, colour_system
-from gputui.tui.drawing.strips import AsciiOnly, Colourless
-from gputui.tui.driver import driver_for
-from gputui.tui.keyboard import Keyboard, Typed
-from gputui.tui.themes import Theme
+from gputui.tui.drawing.canvas import Canvas
+from gputui.tui.drawing.painter import Palette, colour_system
+from gputui.tui.input import Keyboard, Mouse, Typed
+from gputui.tui.settings import Theme
+from gputui.tui.state import Message
+from gputui.tui.textual_internals import PaintedApp
+from gputui.tui.views import MainScreen
 
+T = TypeVar("T")
 _MESSAGE_S, _READ_CHARS_PER_S = 4.0, 15
 _GATHER_S = 0.4
 """Hosts answer at different moments, and one frame does for all that came within this."""
 
 
-class GputuiApp(App[None], inherit_bindings=False):
+class GputuiApp(PaintedApp, inherit_bindings=False):
+    """It is the `Ui` of the controls and views."""
+
     TITLE = "gputui"
     ENABLE_COMMAND_PALETTE = False  # It is opened through the keymap, like all else.
     ALLOW_SELECT = False
 
     def __init__(
         self,
-        bench: workbench.Workbench,
+        main: MainScreen,
         theme: Theme,
         *,
         start_live: Callable[[], Live],
@@ -59,44 +50,27 @@ class GputuiApp(App[None], inherit_bindings=False):
         read_only: bool = False,
         hints: Hints = NO_HINTS,
     ) -> None:
-        self.terminal: Driver | None = None
-        self._fallbacks: list[LineFilter] = [AsciiOnly()] if ascii_only else []
-        self._fallbacks += [] if colour_system() else [Colourless()]
-        self.screen_is_entered = False
-        """By the first frame. Entering it again would clear it."""
-        self.painter = Painter(ascii_only=ascii_only)
-        super().__init__()
+        super().__init__(Palette(theme, colour_system()), ascii_only=ascii_only)
         self.animation_level = "none"
-        self.bench, self.read_only, self.look = bench, read_only, theme
-        self.key_time = 0.0
-        """When the key that is being acted on was pressed, by the monotonic clock."""
-        self.keyboard = Keyboard(self, self._take_typed)
-        self.navigation, self.labelling, self.looks = Navigation(self), Labelling(self), Looks(self)
-        self.files, self.recording = Files(self, start_live, hints), Recording(self)
-        self._controls = [self.navigation, self.labelling, self.looks, self.files, self.recording]
-        self.fleet, self.kernels, self.saving = Fleet(self), Kernels(self), Saving(self)
-        self._controls += self.fleet, self.kernels, self.saving, Pages(self)
-        self.dashboard = Dashboard(bench, self._palette(), Mouse(self), ascii_only=ascii_only)
+        self.main, self.state, self.read_only = main, main.state, read_only
+        self.colour_theme, self.key_time = theme, 0.0
+        self._is_plain = ascii_only or self.palette.colourless
+        self.frame = main.draw(0, 0, colourless=self._is_plain)
+        self.controls = Controls(self, self.state, start_live, hints)
+        self.keyboard, self._mouse = Keyboard(self, self._take_typed), Mouse(self, main.gestures)
         self._draw_is_due = self._is_gathering = False
-        self._own_context = Context()
         self._message_timer: Timer | None = None
         self._theme_dialogs()
 
     def compose(self) -> ComposeResult:
-        yield self.dashboard
+        yield self._mouse
 
     def on_mount(self) -> None:
-        self._own_context = copy_context()
+        self._event_loop, self._own_context = asyncio.get_running_loop(), copy_context()
         self.run_worker(self.keyboard.run())
-        self.run_worker(self.fleet.keep_fresh())
-        self.recording.listen()
-        self.attempt(self.files.begin)
-
-    def get_driver_class(self) -> type[Driver]:
-        return driver_for(self, super().get_driver_class())
-
-    def get_line_filters(self) -> Sequence[LineFilter]:
-        return self._fallbacks
+        self.main.start(self.controls)
+        self.listen()
+        self.attempt(self.controls.files.start)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Resize) and not self.painter.fits(*event.size):
@@ -108,36 +82,24 @@ class GputuiApp(App[None], inherit_bindings=False):
         else:
             self.keyboard.waiting.put_nowait(event)
 
-    def stir(self) -> None:
-        """May be called on any thread."""
-        if self._loop and self.is_running:
-            with suppress(RuntimeError):  # The loop has just closed.
-                self._loop.call_soon_threadsafe(self._take_in, context=self._own_context)
-
-    def _take_in(self) -> None:
-        """Not as a message, whose way through Textual costs a tenth as much as the frame."""
-        try:
-            if self.is_running and self.recording.take_in():
-                self._draw_samples()
-        except Exception as error:
-            self._handle_exception(error)
-
-    def _draw_samples(self) -> None:
-        if not (self.bench.live and self.bench.live.is_remote):
-            self._draw()
-        elif not self._is_gathering:
-            self._is_gathering = True
-            self.set_timer(_GATHER_S, self._draw_gathered)
+    def listen(self) -> None:
+        """To the live monitor's sampler."""
+        if self.state.live:
+            self.state.live.feed.wake = self._wake
+            self._wake()
 
     def do(self, action: str) -> bool:
         """Whether it goes on in a dialog."""
-        if other := self.fleet.instead_of(action):
-            return self.attempt(other)
-        if action.startswith(SERIES_PREFIX):
-            return self.attempt(partial(self.looks.cycle, action.removeprefix(SERIES_PREFIX)))
-        return self.attempt(
-            next(getattr(it, action) for it in self._controls if hasattr(it, action))
-        )
+        return self.attempt(self.main.actions()[action])
+
+    def ask(self, dialog: Screen[T]) -> Awaitable[T]:
+        return self.push_screen_wait(dialog)
+
+    def open_document(self, document: Document) -> None:
+        self.main.open(document)
+
+    def reset_views(self) -> None:
+        self.main.reset()
 
     def attempt(self, work: Callable[[], object]) -> bool:
         """Its errors become messages. Returns whether it is asynchronous, and so goes on."""
@@ -149,17 +111,17 @@ class GputuiApp(App[None], inherit_bindings=False):
 
     def say(self, text: str, ink: str = "accent") -> None:
         """Until the next key or, unless it is an error, for as long as it takes to read."""
-        self.bench.message = workbench.Message(text, ink)
+        self.state.message = Message(text, ink)
         if self._message_timer:
             self._message_timer.stop()
         if ink != "danger":
             self._message_timer = self.set_timer(
-                _MESSAGE_S + len(text) / _READ_CHARS_PER_S, self.hush
+                _MESSAGE_S + len(text) / _READ_CHARS_PER_S, self.clear_message
             )
         self.redraw()
 
-    def hush(self) -> None:
-        self.bench.message = None
+    def clear_message(self) -> None:
+        self.state.message = None
         self.redraw()
 
     def redraw(self) -> None:
@@ -172,9 +134,9 @@ class GputuiApp(App[None], inherit_bindings=False):
         self.painter.forget()
         self.redraw()
 
-    def wear(self, theme: Theme) -> None:
-        self.look, self.bench.preferences.theme = theme, theme.name
-        self.dashboard.palette = self._palette()
+    def set_theme(self, theme: Theme) -> None:
+        self.colour_theme, self.state.preferences.theme = theme, theme.name
+        self.palette = Palette(theme, colour_system())
         self._theme_dialogs()
         self.repaint()
 
@@ -182,49 +144,56 @@ class GputuiApp(App[None], inherit_bindings=False):
     def in_dialog(self) -> bool:
         return len(self.screen_stack) > 1
 
+    def current_canvas(self) -> Canvas | None:
+        if not (self._mouse.is_mounted and (size := self._mouse.size)):
+            return None
+        if self.frame.canvas.area[2:] != size:
+            self.frame = self.main.draw(*size, colourless=self._is_plain)
+        return self.frame.canvas
+
+    def _wake(self) -> None:
+        """May be called on any thread."""
+        if self.is_running:
+            with suppress(RuntimeError):  # The loop has just closed.
+                self._event_loop.call_soon_threadsafe(self._receive, context=self._own_context)
+
+    def _receive(self) -> None:
+        """Not as a message, whose way through Textual costs a tenth as much as the frame."""
+        try:
+            if self.is_running and self.controls.recorder.receive():
+                self._draw_samples()
+        except Exception as error:
+            self.crash(error)
+
+    def _draw_samples(self) -> None:
+        if not (self.state.live and self.state.live.is_remote):
+            self._draw()
+        elif not self._is_gathering:
+            self._is_gathering = True
+            self.set_timer(_GATHER_S, self._draw_gathered)
+
     def _draw_gathered(self) -> None:
         self._is_gathering = False
         self._draw()
 
     def _draw(self) -> None:
         self._draw_is_due = False
-        self.dashboard.draw()
-        if self.terminal:
-            self._paint()
-        else:
-            self.dashboard.refresh()
-
-    def _display(self, screen: Screen[object], renderable: RenderableType | None) -> None:
-        """Textual would send the whole screen, several times, to open or close a dialog."""
-        if renderable is None or self._batch_count or not self.terminal:
-            return
-        if self.in_dialog:
-            from gputui.tui.dialogs.covers import covers_of
-
-            x, y = self.screen.outer_size.clamp_offset(self.cursor_position)
-            self._paint(covers_of(self), f"\x1b[{y + 1};{x + 1}H")  # Input methods look there.
-        else:
-            self._paint({})
-
-    def _paint(self, covers: Mapping[int, Cover] | None = None, ending: str = "") -> None:
-        dashboard = self.dashboard
-        if not (self.terminal and dashboard.is_mounted and dashboard.size):
-            return
-        if text := self.painter.paint(dashboard.canvas, dashboard.palette, covers):
-            self.terminal.write(text + ending)
+        size = self._mouse.size if self._mouse.is_mounted else (0, 0)
+        self.frame = self.main.draw(*size, colourless=self._is_plain)
+        self.paint()
 
     async def _take_typed(self, event: Typed) -> bool:
         if self.in_dialog:
             await super().on_event(event)
             return True
-        self.hush()
+        self.clear_message()
         if isinstance(event, events.Paste):
-            return self.attempt(partial(self.files.open_dropped, event.text))
+            return self.attempt(partial(self.controls.files.open_dropped, event.text))
         self.key_time = event.time
         is_typed = event.is_printable and event.key != "space" and "+" not in event.key
-        action = self.bench.keymap.action(str(event.character) if is_typed else event.key)
+        action = self.state.keymap.action(str(event.character) if is_typed else event.key)
         if action is None and event.is_printable and event.key.startswith("shift+"):
-            action = self.bench.keymap.action(str(event.character))
+            action = self.state.keymap.action(str(event.character))
         return action is not None and self.do(action)
 
     async def _finish(self, rest: Awaitable[Any]) -> None:
@@ -239,15 +208,12 @@ class GputuiApp(App[None], inherit_bindings=False):
             self.say(str(error), "danger")
         self.redraw()
 
-    def _palette(self) -> Palette:
-        return Palette(self.look, colour_system())
-
     def _theme_dialogs(self) -> None:
-        shade = self.dashboard.palette.colour
+        shade = self.palette.colour
         roles = "accent", "danger", "text", "muted", "background", "surface", "selection"
         colours = {role: shade(role).get_truecolor().hex for role in roles}
         theme = TextualTheme(
-            f"gputui-{self.look.name}",
+            f"gputui-{self.colour_theme.name}",
             primary=colours["accent"],
             accent=colours["accent"],
             error=colours["danger"],
@@ -255,7 +221,7 @@ class GputuiApp(App[None], inherit_bindings=False):
             background=colours["background"],
             surface=colours["surface"],
             panel=colours["selection"],
-            dark=self.look.dark,
+            dark=self.colour_theme.dark,
             variables={"text-muted": colours["muted"]},
         )
         self.register_theme(theme)

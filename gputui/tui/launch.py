@@ -3,9 +3,13 @@
 import gc
 import math
 import os
+import shutil
 import signal
 import sys
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,18 +18,17 @@ from rich.color import ColorSystem
 from gputui.errors import GputuiError, cause
 from gputui.formats.hints import Hints
 from gputui.native import signals, terminal
+from gputui.native.terminal import Watch
 from gputui.sampling.messages import Options
 from gputui.text import count
+from gputui.tui.documents.document import rescue
 from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
 from gputui.tui.documents.live import Live
-from gputui.tui.documents.rescue import rescue
-from gputui.tui.drawing.palette import colour_system
-from gputui.tui.first_frame import first_frame
-from gputui.tui.lifeline import Lifeline
-from gputui.tui.settings import Settings
-from gputui.tui.themes import DEFAULT_THEME, Theme, load_theme
-from gputui.tui.workbench import Message, Workbench
+from gputui.tui.drawing.painter import ENTER_SCREEN, LEAVE_SCREEN, Painter, Palette, colour_system
+from gputui.tui.settings import DEFAULT_THEME, Settings, Theme, load_theme
+from gputui.tui.state import Message, ScreenState
+from gputui.tui.views import ACTION_GROUPS, MainScreen, create_views
 from gputui.units import parse_duration
 
 if TYPE_CHECKING:
@@ -33,6 +36,10 @@ if TYPE_CHECKING:
     from gputui.tui.documents.scraped import Scraped
 
 _FIRST_SAMPLE_S = 0.4
+_GRACE_S = 2.0
+_LEAVE_MODES = (
+    "\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[<u"
+)
 
 
 @dataclass(frozen=True)
@@ -49,31 +56,32 @@ class Choices:
     scraped: "Scraped | None" = None
 
 
-def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[Workbench, Theme]:
+def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[MainScreen, Theme]:
     document = Live(source, _history(settings, choices)) if isinstance(source, Feed) else source
-    bench = Workbench(document, settings, choices.scraped)
-    bench.overlay, problem = choices.overlay, settings.problem
+    state = ScreenState(document, settings, choices.scraped)
+    main = MainScreen(state, create_views())
+    state.overlay, problem = choices.overlay, settings.problem
     try:
         theme = load_theme(choices.theme or settings.preferences.theme)
     except GputuiError as error:
         if choices.theme:
             raise
         theme, problem = load_theme(DEFAULT_THEME), f"{error}; using the default theme"
-    bench.message = Message(problem, "danger") if problem else None
-    if (wanted := choices.sampling.gpus) and not bench.fleet:
-        if bench.live:
-            bench.live.wait_for_sample(math.inf)
-        bench.timeline.system.require_gpus(wanted)
-        bench.hidden_gpus = {gpu.key for gpu in bench.gpus if gpu.index not in wanted}
-    return bench, theme
+    state.message = Message(problem, "danger") if problem else None
+    if (wanted := choices.sampling.gpus) and not state.opened:
+        if state.live:
+            state.live.wait_for_sample(math.inf)
+        state.timeline.system.require_gpus(wanted)
+        state.hidden_gpus = {gpu.key for gpu in state.gpus if gpu.index not in wanted}
+    return main, theme
 
 
-def build_app(bench: Workbench, theme: Theme, settings: Settings, choices: Choices) -> "GputuiApp":
+def build_app(main: MainScreen, theme: Theme, settings: Settings, choices: Choices) -> "GputuiApp":
     _import_asyncio_lightly()
     from gputui.tui.app import GputuiApp
 
     return GputuiApp(
-        bench,
+        main,
         theme,
         start_live=lambda: Live(Feed(choices.sampling), _history(settings, choices)),
         ascii_only=choices.ascii_only,
@@ -84,30 +92,30 @@ def build_app(bench: Workbench, theme: Theme, settings: Settings, choices: Choic
 
 def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]) -> int:
     """Returns the exit status."""
-    settings = Settings()
-    bench, theme = prepare(source, settings, choices)
-    if bench.live:
-        bench.live.wait_for_sample(_FIRST_SAMPLE_S)
+    settings = Settings(ACTION_GROUPS)
+    main, theme = prepare(source, settings, choices)
+    if main.state.live:
+        main.state.live.wait_for_sample(_FIRST_SAMPLE_S)
     for number in signals.known("SIGTERM", "SIGHUP"):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     terminal.announce_colours()
     if colour_system() is ColorSystem.EIGHT_BIT:
         os.environ["TEXTUAL_COLOR_SYSTEM"] = "256"
-    with first_frame(bench, theme, ascii_only=choices.ascii_only) as painter:
-        app = build_app(bench, theme, settings, choices)
+    with _first_frame(main, theme, ascii_only=choices.ascii_only) as painter:
+        app = build_app(main, theme, settings, choices)
     app.screen_is_entered, app.painter = True, painter
     notes: list[str] = []
-    lifeline = Lifeline(lambda: app.call_later(app.exit), lambda: _wind_up(app, settings, notes))
+    guard = ShutdownGuard(lambda: app.call_later(app.exit), lambda: _clean_up(app, settings, notes))
     gc.freeze()
     gc.enable()
     try:
         app.run()
     finally:
-        lifeline.wind_up()
+        guard.clean_up()
         terminal.wrap_lines_again()
     for note in notes:
         say(note)
-    return lifeline.status or app.return_code or 0
+    return guard.status or app.return_code or 0
 
 
 def _import_asyncio_lightly() -> None:
@@ -124,17 +132,17 @@ def _history(settings: Settings, choices: Choices) -> float:
     return choices.history or parse_duration(settings.preferences.history)
 
 
-def _wind_up(app: "GputuiApp", settings: Settings, notes: list[str]) -> None:
-    bench = app.bench
-    if live := bench.live:
+def _clean_up(app: "GputuiApp", settings: Settings, notes: list[str]) -> None:
+    state = app.state
+    if live := state.live:
         live.feed.close()
-        if done := live.take_in().finished:
+        if done := live.receive().finished:
             recorded = f"Recorded {count(done.samples, 'sample')} to {done.path}"
             notes.append(f"gputui: {done.error}" if done.error else recorded)
 
     def keep_labels() -> None:
-        for document in {bench.document, live or bench.document}:
-            if not app.files.discards and (path := rescue(document)):
+        for document in {state.document, live or state.document}:
+            if not app.controls.files.discards and (path := rescue(document)):
                 notes.append(f"Labels were not saved, so their data is kept in {path}")
 
     for step in (keep_labels, settings.save):
@@ -146,3 +154,55 @@ def _wind_up(app: "GputuiApp", settings: Settings, notes: list[str]) -> None:
             notes.append(
                 f"gputui: cannot write {os.fsdecode(error.filename or '')}: {cause(error)}"
             )
+
+
+@contextmanager
+def _first_frame(main: MainScreen, theme: Theme, *, ascii_only: bool) -> Iterator[Painter]:
+    """Drawn before Textual is imported, which takes as long as all else together.
+
+    Keys that are typed meanwhile wait, unseen. The screen stays entered, unless it fails.
+    """
+    palette, size = Palette(theme, colour_system()), shutil.get_terminal_size()
+    frame = main.draw(*size, colourless=ascii_only or palette.colourless)
+    painter = Painter(ascii_only=ascii_only)
+    text = painter.paint(frame.canvas, palette)
+    with terminal.raw():
+        try:
+            _write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?7l{text}")
+            yield painter
+        except BaseException:
+            _write(LEAVE_SCREEN)
+            raise
+
+
+def _write(text: str) -> None:
+    sys.stderr.write(text)
+    sys.stderr.flush()
+
+
+class ShutdownGuard:
+    """Ends the program in good order on a signal or a lost terminal, even with a stuck screen."""
+
+    def __init__(self, leave: Callable[[], object], clean_up: Callable[[], None]) -> None:
+        """`leave` asks the screen to close. `clean_up` saves what must be saved, and runs once."""
+        self._leave, self._clean_up = leave, clean_up
+        self._once = threading.Lock()
+        self._terminal = Watch()
+        self.status = 0
+        threading.Thread(target=self._watch, name="shutdown", daemon=True).start()
+
+    def clean_up(self) -> None:
+        """Whoever comes second waits until the process ends."""
+        self._once.acquire()
+        self._clean_up()
+
+    def _watch(self) -> None:
+        self.status = 128 + self._terminal.wait_for_ending()
+        with suppress(RuntimeError):
+            self._leave()
+        time.sleep(_GRACE_S)
+        try:
+            self.clean_up()
+        finally:
+            self._terminal.restore(_LEAVE_MODES + LEAVE_SCREEN)
+            os._exit(self.status)

@@ -1,26 +1,112 @@
-"""What is remembered from one run to the next."""
+"""What is remembered from one run to the next, and themes, which give each role a colour."""
 
+import re
 from collections.abc import Callable, Collection
 from copy import deepcopy
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
-from gputui.errors import GputuiError
+from gputui.errors import GputuiError, cause
 from gputui.folders import config_folder
 from gputui.formats.saving import write_file
 from gputui.model.metrics import SERIES
-from gputui.tui.keymap import Keymap
-from gputui.tui.themes import DEFAULT_THEME
-from gputui.tui.toml_file import TomlFile
+from gputui.tui.actions import Groups, Keymap
 from gputui.units import parse_duration, parse_interval
 
+MAX_BYTES = 1 << 18
+DEFAULT_THEME = "dark"
+_PACKAGE = Path(__file__).parent.parent
+# A wheel holds the themes inside the package, and a checkout beside it.
+_SHIPPED = _PACKAGE / "themes" if (_PACKAGE / "themes").is_dir() else _PACKAGE.parent / "themes"
 VIEWS = ("standard", "graph", "resources")
 AXES = ("clock", "elapsed")
 LINE_WEIGHTS = (1, 2, 3)
 SERIES_STATES = ("normal", "bold", "hidden")
 HISTOGRAM_WIDTHS = range(24, 1000)
+
+
+class TomlFile:
+    """One that a person edits, whose mistakes are reported by line."""
+
+    def __init__(self, path: Path) -> None:
+        """A file that does not exist is empty."""
+        self.path = path
+        try:
+            if path.exists() and path.stat().st_size > MAX_BYTES:
+                raise GputuiError(f"{path} is past the limit of {MAX_BYTES >> 10} KiB")
+            self._text = path.read_text("utf-8-sig") if path.exists() else ""
+            self.document = tomlkit.parse(self._text)
+        except OSError as error:
+            raise GputuiError(f"cannot read {path}: {cause(error)}") from error
+        except UnicodeDecodeError as error:
+            line = error.object[: error.start].count(b"\n") + 1
+            raise GputuiError(f"{path}, line {line}: this is not UTF-8 text") from error
+        except TOMLKitError as error:
+            problem = re.sub(r" at line \d+ col \d+$", "", str(error))
+            repeated = re.search(r'Key "(.*)" already exists', problem)
+            line = self._lines_of(repeated[1])[-1] if repeated else getattr(error, "line", 1)
+            raise GputuiError(f"{path}, line {line}: {problem.rstrip('.')}") from error
+        self.values: dict[str, Any] = self.document.unwrap()
+
+    def mistake(self, key: str, problem: str, table: str = "") -> GputuiError:
+        return GputuiError(f"{self.path}, line {self._lines_of(key, table)[0]}: {key} {problem}")
+
+    def table(self, name: str) -> dict[str, Any]:
+        if not isinstance(found := self.values.get(name, {}), dict):
+            raise self.mistake(name, f"must be a table, as in [{name}]")
+        return found
+
+    def _lines_of(self, key: str, table: str = "") -> list[int]:
+        start = max(0, self._text.find(f"[{table}]"))
+        pattern = re.compile(rf"""^[^#\n]*?(?<![\w-]){re.escape(key)}["']?\s*[=\]]""", re.MULTILINE)
+        places = [found.start() for found in pattern.finditer(self._text, start)]
+        return [self._text.count("\n", 0, place) + 1 for place in places or [start]]
+
+
+@dataclass(frozen=True)
+class Theme:
+    name: str
+    dark: bool
+    opposite: str
+    colours: dict[str, str]
+
+
+def theme_files() -> dict[str, Path]:
+    """The user's own take the place of shipped ones with the same name."""
+    folders = _SHIPPED, config_folder() / "themes"
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def load_theme(name: str) -> Theme:
+    files = theme_files()
+    if (path := files.get(name) or files.get(name.replace("color", "colour"))) is None:
+        raise GputuiError(f"there is no theme {name!r}; choose from {', '.join(sorted(files))}")
+    return _read_theme(path)
+
+
+def _read_theme(path: Path) -> Theme:
+    file = TomlFile(path)
+    base = None
+    if path.parent != _SHIPPED or "base" in file.values:
+        base_name = file.values.get("base", DEFAULT_THEME)
+        if (base_path := _SHIPPED / f"{base_name}.toml") not in _SHIPPED.iterdir():
+            raise file.mistake("base", "must name a theme that ships with gputui")
+        base = _read_theme(base_path)
+    colours = dict(base.colours) if base else {}
+    for table in ("colours", "series"):
+        for role, colour in file.table(table).items():
+            if base and role not in colours:
+                raise file.mistake(role, "is no colour role; see docs/settings.md", table)
+            if not re.fullmatch(r"#[0-9a-fA-F]{6}", str(colour)):
+                raise file.mistake(role, 'must be a colour such as "#5fd38d"', table)
+            colours[role] = colour
+    dark = bool(file.values.get("dark", base and base.dark))
+    opposite = str(file.values.get("opposite", "light" if dark else "dark"))
+    return Theme(path.stem, dark, opposite, colours)
 
 
 @dataclass
@@ -64,12 +150,12 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
 
 
 class Settings:
-    def __init__(self) -> None:
+    def __init__(self, actions: Groups) -> None:
         self.path = config_folder() / "settings.toml"
-        self.preferences, self.keymap = Preferences(), Keymap()
+        self.preferences, self.keymap = Preferences(), Keymap(actions)
         self.problem: str | None = None
         try:
-            self.preferences, self.keymap = _read(TomlFile(self.path))
+            self.preferences, self.keymap = _read(TomlFile(self.path), actions)
         except GputuiError as error:
             self.problem = f"{error}; using the defaults"
         self._stored = deepcopy(self.preferences)
@@ -90,8 +176,8 @@ class Settings:
         self._stored = deepcopy(self.preferences)
 
 
-def _read(file: TomlFile) -> tuple[Preferences, Keymap]:
-    preferences, keymap = Preferences(), Keymap()
+def _read(file: TomlFile, actions: Groups) -> tuple[Preferences, Keymap]:
+    preferences, keymap = Preferences(), Keymap(actions)
 
     def set_preference(name: str, value: Any) -> None:
         if name not in _CHECKS:

@@ -16,7 +16,7 @@ from gputui.model.system import NUMBERING
 from tests.support.drm import Machine, fdinfo, write
 from tests.support.shared import GPUTUI
 from tests.support.timelines import described, make_timeline
-from tests.tui.driving import make_bench, screen_text
+from tests.tui.driving import make_screen, screen_text
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_a_recording_keeps_states_estimates_and_processes(gputui, recording):
 
 
 def test_every_view_marks_the_estimate_and_none_speaks_of_nvidia(gputui, recording):
-    screen = screen_text(make_bench(recording), 140, 50)
+    screen = screen_text(make_screen(recording), 140, 50)
     report, facts = gputui("report", recording).out, gputui("info", recording).out
     assert all("~100%" in text and "asleep" in text for text in (screen, report))
     assert "GPU 1 busy (estimate): busy 90%" in report

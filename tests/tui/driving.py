@@ -19,19 +19,20 @@ from gputui.sampling.client import Update
 from gputui.sampling.messages import Options
 from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
-from gputui.tui.driver import driver_for
 from gputui.tui.launch import Choices, build_app, prepare
-from gputui.tui.panels.layout import draw_screen
-from gputui.tui.panels.scene import Scene
 from gputui.tui.settings import Settings
-from gputui.tui.workbench import Workbench
+from gputui.tui.state import ScreenState
+from gputui.tui.textual_internals import shared_driver
+from gputui.tui.views import ACTION_GROUPS, MainScreen, create_views
+
+ACTIONS = {action.id: action for group in ACTION_GROUPS.values() for action in group}
 
 
 class ScriptedFeed(Feed):
     """Plays the sampler: it sends the rows of a timeline when told to, and notes its orders."""
 
     def __init__(self, timeline, rows):
-        self._source, self._sent, self._waiting = timeline, 0, []
+        self._source, self._sent, self._updates = timeline, 0, []
         self.orders, self.wake = [], lambda: None
         self.sampler = SimpleNamespace(
             options=Options(),
@@ -49,11 +50,11 @@ class ScriptedFeed(Feed):
             self.send(Update(frames=list(Scanner().feed(data))))
 
     def send(self, update):
-        self._waiting.append((time.monotonic(), update))
+        self._updates.append((time.monotonic(), update))
         self.wake()
 
     def take(self):
-        taken, self._waiting = self._waiting, []
+        taken, self._updates = self._updates, []
         return taken
 
 
@@ -64,7 +65,7 @@ def as_source(source, read_only=False):
 
 
 def make_app(source, **choices):
-    settings = Settings()
+    settings = Settings(ACTION_GROUPS)
     source = as_source(source, choices.get("read_only", False))
     chosen = Choices(Options(), NO_HINTS, **choices)
     app = build_app(*prepare(source, settings, chosen), settings, chosen)
@@ -72,17 +73,16 @@ def make_app(source, **choices):
     return app
 
 
-def make_bench(timeline):
-    return Workbench(as_source(timeline), Settings())
+def make_screen(timeline):
+    return MainScreen(ScreenState(as_source(timeline), Settings(ACTION_GROUPS)), create_views())
 
 
-def draw(bench, width=80, height=24):
-    draw_screen(scene := Scene(bench, width, height, colourless=False))
-    return scene
+def draw(main, width=80, height=24):
+    return main.draw(width, height, colourless=False)
 
 
-def screen_text(bench, width=120, height=36):
-    return "\n".join(draw(bench, width, height).canvas.lines())
+def screen_text(main, width=120, height=36):
+    return "\n".join(draw(main, width, height).canvas.lines())
 
 
 class Emulator:
@@ -105,8 +105,6 @@ class Emulator:
 
     def driver(emulator):
         class Emulated(HeadlessDriver):
-            _key_thread = None
-
             def write(self, data):
                 emulator.unread.append(data)
 
@@ -116,19 +114,23 @@ class Emulator:
 class User:
     def __init__(self, pilot, terminal):
         self.terminal = terminal
-        self.pilot, self.app, self.bench = pilot, pilot.app, pilot.app.bench
+        self.pilot, self.app, self.state = pilot, pilot.app, pilot.app.state
 
     @property
-    def scene(self):
-        return self.app.dashboard.scene
+    def frame(self):
+        return self.app.frame
 
     @property
     def text(self):
         """All that is on screen, dialogs too."""
         return "\n".join("".join(cell.data for cell in row) for row in self.terminal.rows)
 
+    @property
+    def panels(self):
+        return self.app.main.views["gpus"].panels
+
     def target(self, kind, id_=None):
-        return next(it for it in self.scene.targets if it.kind == kind and id_ in (None, it.id))
+        return next(it for it in self.frame.targets if it.kind == kind and id_ in (None, it.id))
 
     async def settle(self):
         await self.pilot.pause(0)
@@ -183,7 +185,7 @@ class User:
 @asynccontextmanager
 async def running(source, size=(120, 36), **choices):
     app, terminal = make_app(source, **choices), Emulator(size)
-    app.driver_class = driver_for(app, terminal.driver())
+    app.driver_class = shared_driver(app, terminal.driver())
     async with app.run_test(size=size, headless=False, notifications=True) as pilot:
         await (user := User(pilot, terminal)).settle()
         yield user

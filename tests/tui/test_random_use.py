@@ -7,10 +7,9 @@ import pytest
 from textual import events
 
 from gputui.model.annotations import Label
-from gputui.tui.actions import ACTIONS
 from tests.support.timelines import START, make_timeline, wandering_timeline
-from tests.tui.driving import ScriptedFeed, running
-from tests.tui.test_fleet import write_cluster
+from tests.tui.driving import ACTIONS, ScriptedFeed, running
+from tests.tui.views.test_fleet import write_cluster
 
 # These would end the run, stop the process, or start a real sampler.
 LEFT_OUT = {"quit", "suspend", "new", "record", "palette", "open", "overlay"}
@@ -52,7 +51,7 @@ async def act(user, pick):
     elif roll < 0.7:
         await user.mouse(pick.choice(WHEEL), x, y, shift=pick.random() < 0.2)
     elif roll < 0.95 and not user.app.in_dialog:
-        if (target := user.scene.target_at(x, y)) and target.kind == "action":
+        if (target := user.frame.target_at(x, y)) and target.kind == "action":
             return
         if roll < 0.8:
             await user.drag(x, pick.randrange(width), y)
@@ -74,4 +73,4 @@ async def test_random_keys_clicks_and_resizes(name):
             if isinstance(source, ScriptedFeed):
                 source.send_rows(pick.choice([0, 1, 1, 9]))
             assert user.app.is_running
-            assert user.bench.viewport.span.duration > 0
+            assert user.state.viewport.span.duration > 0

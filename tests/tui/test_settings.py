@@ -7,12 +7,12 @@ from rich.color import Color
 from gputui.errors import GputuiError
 from gputui.folders import config_folder
 from gputui.model.metrics import SERIES
-from gputui.tui.actions import ACTIONS, SERIES_PREFIX
-from gputui.tui.settings import Preferences, Settings
-from gputui.tui.themes import load_theme, theme_files
+from gputui.tui.actions import SERIES_PREFIX
+from gputui.tui.settings import Preferences, Settings, load_theme, theme_files
+from gputui.tui.views import ACTION_GROUPS
 from tests.support.shared import REPOSITORY
 from tests.support.timelines import wandering_timeline
-from tests.tui.driving import running
+from tests.tui.driving import ACTIONS, running
 
 SHIPPED = sorted(path.stem for path in (REPOSITORY / "themes").glob("*.toml"))
 
@@ -25,7 +25,7 @@ def path():
 
 def test_the_first_releases_settings_are_read(path):
     shutil.copy(REPOSITORY / "tests/golden/settings-v1.toml", path)
-    settings = Settings()
+    settings = Settings(ACTION_GROUPS)
     series = Preferences().series | {"power": "bold", "cpu": "hidden"}
     assert settings.preferences == Preferences(
         "light", "graph", "elapsed", False, 2, 50, "2h", "250ms", "", series
@@ -41,7 +41,7 @@ async def test_choices_are_remembered_and_comments_kept(path):
         await user.press("D", "z", "w", "l", "j", "?")
         assert "j             Legend" in user.text
         user.app.settings.save()
-    again = Settings().preferences
+    again = Settings(ACTION_GROUPS).preferences
     assert (again.theme, again.view, again.series["power"], again.legend) == (
         "light",
         "graph",
@@ -73,7 +73,7 @@ async def test_choices_are_remembered_and_comments_kept(path):
 )
 def test_a_broken_file_names_the_line_gives_the_defaults_and_is_left_alone(path, text, words):
     path.write_text(text, "latin-1")
-    settings = Settings()
+    settings = Settings(ACTION_GROUPS)
     assert words in settings.problem
     assert settings.preferences == Preferences()
     settings.preferences.legend = False

@@ -14,7 +14,7 @@ from gputui.tui.documents.file import Demo
 from tests.kernels.traces import H100
 from tests.support.timelines import wandering_timeline
 from tests.tui.driving import ScriptedFeed, running
-from tests.tui.test_fleet import write_cluster
+from tests.tui.views.test_fleet import write_cluster
 
 LETTERS = "." + string.ascii_letters + string.digits + "".join(map(chr, range(0xC0, 0x180)))
 FOLDER = Path(__file__).parent / "snapshots"

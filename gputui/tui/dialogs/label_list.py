@@ -12,8 +12,8 @@ from gputui.model.annotations import Label
 from gputui.model.timeline import Span
 from gputui.reports.figures import ENERGY, PEAK_MEMORY, UTILISATION
 from gputui.reports.stretch import Stretch
-from gputui.tui.dialogs.dialog import Dialog, as_text
-from gputui.tui.workbench import Workbench
+from gputui.tui.dialogs.basic import Dialog, as_text
+from gputui.tui.state import ScreenState
 from gputui.units import MISSING, format_clock, format_duration, format_elapsed
 
 _MOST_LISTED = 300
@@ -37,29 +37,29 @@ class LabelList(Dialog[Chosen]):
     ]
     DEFAULT_CSS = "LabelList #box { width: 110; } LabelList DataTable { max-height: 75vh; }"
 
-    def __init__(self, bench: Workbench, place: int) -> None:
+    def __init__(self, state: ScreenState, place: int) -> None:
         super().__init__("Labels", "enter zoom to it  e rename or move  d remove  u undo")
-        self._bench, self._place = bench, place
-        self._all = bench.timeline.labels_within(Span(0, float("inf")))
+        self._state, self._place = state, place
+        self._all = state.timeline.labels_within(Span(0, float("inf")))
         many = len(self._all) > _MOST_LISTED
-        self._labels = bench.timeline.labels_within(bench.visible) if many else self._all
+        self._labels = state.timeline.labels_within(state.visible) if many else self._all
         self._labels = self._labels[:_MOST_LISTED]
         self._table: DataTable[Text] = DataTable(cursor_type="row")
 
     def content(self) -> ComposeResult:
-        bench, shown = self._bench, len(self._labels)
+        state, shown = self._state, len(self._labels)
         name_width = max(8, min(110, self.app.size.width) - _FIGURES_WIDTH)
         self._table.add_columns("Label", *(Text(name, justify="right") for name in _FIGURES))
         for label in self._labels:
             name = as_text(label.name)
             name.truncate(name_width, overflow="ellipsis")
-            self._table.add_row(name, *(Text(it, justify="right") for it in _figures(bench, label)))
+            self._table.add_row(name, *(Text(it, justify="right") for it in _figures(state, label)))
         yield self._table
-        note = "Load is GPU utilisation. " + "Over the GPUs shown. " * (len(bench.gpus) > 1)
+        note = "Load is GPU utilisation. " + "Over the GPUs shown. " * (len(state.gpus) > 1)
         if shown < len(self._all):
             note += f"The first {shown} in view, of {len(self._all):,}; zoom in for others."
         if not self._all:
-            note = f"There are none yet. {bench.keymap.name('add_label')} adds one."
+            note = f"There are none yet. {state.keymap.name('add_label')} adds one."
         yield Static(as_text(note), classes="note")
 
     def on_mount(self) -> None:
@@ -73,9 +73,9 @@ class LabelList(Dialog[Chosen]):
         self.finish(Chosen(verb, self._labels[place] if self._labels else None, place))
 
 
-def _figures(bench: Workbench, label: Label) -> tuple[str, ...]:
-    timeline = bench.timeline
-    stretch = Stretch(timeline, [timeline.label_span(label)], bench.gpus)
+def _figures(state: ScreenState, label: Label) -> tuple[str, ...]:
+    timeline = state.timeline
+    stretch = Stretch(timeline, [timeline.label_span(label)], state.gpus)
     start = format_elapsed(label.start - timeline.origin, 3)
     duration = format_duration(stretch.duration) + "+" * (label.end is None)
     return (

@@ -1,15 +1,20 @@
-"""A timeline on the screen, with the labels that the user changes in it."""
+"""A timeline on the screen, the labels that the user changes in it, and their rescue."""
 
+import os
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
+from gputui.folders import rescue_folder
 from gputui.model.annotations import HOST_DOWN, HOST_UP, Label, LabelRemoval
 from gputui.model.timeline import Span, Timeline
 
 Change = Label | LabelRemoval
 _UNDO_STEPS = 200
 _LINK_EVENTS = HOST_DOWN, HOST_UP
+_OFFERED = ".offered"
 
 
 class Document(ABC):
@@ -81,3 +86,28 @@ class Document(ABC):
     @abstractmethod
     def _store(self, change: Change, before: Label | None) -> bool:
         """Whether it reached a file."""
+
+
+def rescue(document: Document) -> Path | None:
+    # The first frame does not wait for the exporters.
+    from gputui.formats.saving import write_file
+    from gputui.formats.several_hosts import encode_hosts
+
+    if not (labels := document.unsaved_labels()) or not document.has_samples:
+        return None
+    rescue_folder().mkdir(0o700, parents=True, exist_ok=True)
+    when = time.strftime("%Y%m%d-%H%M%S")
+    path = rescue_folder() / f"{Path(document.name).stem[:40]}-{when}-{os.getpid()}.gpd"
+    span = document.span._replace(end=max(document.span.end, *(label.start for label in labels)))
+    write_file(path, encode_hosts("gpd", document.hosts, [span]), overwrite=False)
+    return path
+
+
+def to_offer() -> list[Path]:
+    """Rescued files that the user has not been told of, newest first."""
+    found = (p for p in rescue_folder().glob("*.gpd") if not p.with_suffix(_OFFERED).exists())
+    return sorted(found, key=lambda path: -path.stat().st_mtime)
+
+
+def note_offered(path: Path) -> None:
+    path.with_suffix(_OFFERED).touch()

@@ -1,15 +1,44 @@
 """What each host of a document was doing at one moment, as entries of the fleet list."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from gputui.analysis.hardware_findings import throttled_at
 from gputui.model.annotations import CORRECTED, ECC, XID, Event
-from gputui.model.system import HOST, STATE_TEXT, State
+from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline, state_in
 from gputui.tui.documents.document import Document
-from gputui.tui.fleet_list import Entry
 
 _HARMLESS_SHOWN_S, _SERIOUS_SHOWN_S = 60.0, 3600.0
+_IDLE_BELOW_PCT = 5
+
+
+class Entry(NamedTuple):
+    host: str
+    gpu: Gpu | None
+    """None stands for a host whose GPUs are not known."""
+    values: Mapping[str, float]
+    trouble: str | None = None
+    verdict: str | None = None
+    throttled_by: Sequence[str] = ()
+    is_harmless: bool = False
+    """The trouble is a program's own, and not the GPU's."""
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.trouble) and not str(self.trouble).startswith(str(State.ASLEEP))
+
+    @property
+    def place(self) -> tuple[str, str | None]:
+        return self.host, self.gpu.key if self.gpu else None
+
+    @property
+    def load(self) -> float | None:
+        return self.values.get("gpu_util_pct", self.values.get("sm_active_pct"))
+
+    @property
+    def is_idle(self) -> bool:
+        return self.load is not None and self.load < _IDLE_BELOW_PCT
 
 
 def severity(event: Event) -> int:

@@ -11,9 +11,8 @@ from gputui.gpd.decoder import Decoder
 from gputui.model.annotations import Label
 from gputui.model.timeline import Span, Timeline
 from gputui.sampling.messages import Link, Plan, Progress
-from gputui.tui.documents.document import Change, Document
+from gputui.tui.documents.document import Change, Document, rescue
 from gputui.tui.documents.feed import Feed
-from gputui.tui.documents.rescue import rescue
 
 
 class News(NamedTuple):
@@ -46,7 +45,7 @@ class Live(Document):
         """That moment by the sampler's clock, which does not follow the wall clock backwards."""
         return round(monotonic + self._clock_offset, 3)
 
-    def take_in(self) -> News:
+    def receive(self) -> News:
         warnings, finished, sampled = self._early_warnings, None, False
         self._early_warnings = []
         for arrival, update in self.feed.take():
@@ -73,11 +72,11 @@ class Live(Document):
             timeline.trim(oldest)
         return News(sampled, warnings, finished)
 
-    def wait_for_sample(self, patience: float) -> None:
-        deadline = time.monotonic() + patience
+    def wait_for_sample(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
         while not (self.has_samples or self.failure) and time.monotonic() < deadline:
             time.sleep(0.005)
-            self._early_warnings = self.take_in().warnings
+            self._early_warnings = self.receive().warnings
 
     def record(self, plan: Plan) -> None:
         self._recorded.pop(Path(plan.path or ""), None)

@@ -10,7 +10,7 @@ from gputui.model.throttle import throttled_by
 from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.fleet import Fleet
 from gputui.tui.documents.file import File
-from gputui.tui.fleet_list import Entry
+from gputui.tui.documents.hosts import Entry
 
 
 class History(File):

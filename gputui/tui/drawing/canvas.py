@@ -1,17 +1,134 @@
-"""A grid of cells, each with a character, an ink and a paper. Inks and papers are colour roles."""
+"""A grid of cells, each with a character, an ink and a paper. Inks and papers are colour roles.
+
+One character stands for each cell's text, and one for each role, so that a row is three strings.
+"""
 
 import copy
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from rich.cells import get_character_cell_size
 
 from gputui.text import plain
-from gputui.tui.drawing.cells import SECOND_HALF, cells, role_code, role_of, spelled
-from gputui.tui.drawing.rect import Rect
 
+SECOND_HALF = "\0"
+"""Follows a wide character."""
+_FIRST_ALIAS, _MOST_ALIASES = "\U00100000", 4096
+"""A letter with combining marks goes by a character of the last private plane."""
+_aliases: dict[str, str] = {}
+_spellings = {ord(SECOND_HALF): ""}
+_roles = [""]
+"""By their codes, none of which is null."""
 BACKGROUND = "background"
 Run = tuple[str, str]
 """Text and its ink."""
+
+
+class Rect(NamedTuple):
+    """Cutting more than there is gives an empty one, never a negative one."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def right(self) -> int:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> int:
+        return self.y + self.height
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.width and self.height)
+
+    def holds(self, x: int, y: int) -> bool:
+        return self.x <= x < self.right and self.y <= y < self.bottom
+
+    def inside(self, across: int = 1, down: int = 1) -> "Rect":
+        width, height = max(0, self.width - 2 * across), max(0, self.height - 2 * down)
+        return Rect(self.x + across, self.y + down, width, height)
+
+    def cut_top(self, rows: int) -> tuple["Rect", "Rect"]:
+        """The piece, and the rest."""
+        x, y, width, height = self
+        rows = max(0, min(rows, height))
+        return Rect(x, y, width, rows), Rect(x, y + rows, width, height - rows)
+
+    def cut_bottom(self, rows: int) -> tuple["Rect", "Rect"]:
+        return self.cut_top(self.height - rows)[::-1]
+
+    def cut_left(self, columns: int) -> tuple["Rect", "Rect"]:
+        x, y, width, height = self
+        columns = max(0, min(columns, width))
+        return Rect(x, y, columns, height), Rect(x + columns, y, width - columns, height)
+
+    def cut_right(self, columns: int) -> tuple["Rect", "Rect"]:
+        return self.cut_left(self.width - columns)[::-1]
+
+    def grid(self, columns: int, rows: int) -> list["Rect"]:
+        """Row by row."""
+        xs = [self.x + self.width * n // columns for n in range(columns + 1)]
+        ys = [self.y + self.height * n // rows for n in range(rows + 1)]
+        return [
+            Rect(xs[c], ys[r], xs[c + 1] - xs[c], ys[r + 1] - ys[r])
+            for r in range(rows)
+            for c in range(columns)
+        ]
+
+
+NOWHERE = Rect(0, 0, 0, 0)
+
+
+@lru_cache(maxsize=1024)
+def cells(text: str) -> str:
+    """Any text, made plain, with a character for each cell that it takes."""
+    text = plain(text)
+    if text.isascii():
+        return text
+    found: list[str] = []
+    for char in text:
+        if size := cell_size(char):
+            found += (char if char < _FIRST_ALIAS else "?", SECOND_HALF)[:size]
+        # Terminals disagree about the width that joiners and variation selectors lead to.
+        elif found and unicodedata.category(char) == "Mn" and char < "\ufe00":
+            found[-2 if found[-1] == SECOND_HALF else -1] += char
+    return "".join(cell if len(cell) == 1 else _alias(cell) for cell in found)
+
+
+def cell_size(char: str) -> int:
+    """Rich gives the spacing marks of Indic scripts no cell, and terminals give them one."""
+    if unicodedata.category(char) == "Mc":
+        return 1
+    return 0 if char == "\xad" else get_character_cell_size(char)
+
+
+def spelled(row: str) -> str:
+    """Cells as a terminal takes them."""
+    return row.translate(_spellings) if len(_spellings) > 1 else row.replace(SECOND_HALF, "")
+
+
+@cache
+def role_code(role: str) -> str:
+    _roles.append(role)
+    return chr(len(_roles) - 1)
+
+
+def role_of(code: str) -> str:
+    return _roles[ord(code)]
+
+
+def _alias(cluster: str) -> str:
+    """Once they have run out, the marks are left off."""
+    if cluster not in _aliases and len(_aliases) < _MOST_ALIASES:
+        _aliases[cluster] = alias = chr(ord(_FIRST_ALIAS) + len(_aliases))
+        _spellings[ord(alias)] = cluster
+    return _aliases.get(cluster, cluster[0])
 
 
 @lru_cache(maxsize=64)
@@ -132,11 +249,6 @@ class Canvas:
 
     def is_blank(self, x: int, y: int) -> bool:
         return self.chars[y][x] == " " and self.papers[y][x] == role_code(BACKGROUND)
-
-    def row(self, y: int) -> Iterator[tuple[str, str, str]]:
-        """Each cell's text, ink and paper."""
-        inks, papers = map(role_of, self.inks[y]), map(role_of, self.papers[y])
-        return zip(map(spelled, self.chars[y]), inks, papers, strict=True)
 
     def lines(self) -> list[str]:
         return list(map(spelled, self.chars))

@@ -1,0 +1,104 @@
+"""Each GPU's phases over the whole timeline, found once and then kept up as samples come."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from gputui.analysis.diagnosis import Diagnosis, Verdict, current_diagnosis
+from gputui.analysis.phases import find_phases
+from gputui.model.system import Gpu
+from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
+
+_PIECE_ROWS = 2000
+"""A longer backlog is searched a piece at a time, so that no key has to wait for it."""
+_TAIL_SAMPLES = 90
+_JUDGE_EVERY_S, _SEARCH_EVERY_S = 1.9, 2.5
+
+
+class LoggedPhase(NamedTuple):
+    span: Span
+    diagnosis: Diagnosis
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.diagnosis.verdict
+
+
+class PhaseLog:
+    def __init__(self) -> None:
+        self._phases: dict[str, list[LoggedPhase]] = {}
+        self._until: dict[str, float] = {}
+        self._newest: dict[str, tuple[float, Diagnosis | None]] = {}
+
+    def of(self, timeline: Timeline, gpu: Gpu) -> list[LoggedPhase]:
+        phases, until = self._phases.setdefault(gpu.key, []), self._until.get(gpu.key, 0)
+        end = timeline.span.end
+        if end <= until or self._backlog(timeline, gpu) > _PIECE_ROWS:
+            return phases
+        last, now = phases[-1] if phases else None, self.newest(timeline, gpu)
+        # While the verdict holds, the last phase just grows.
+        if last and now and now.verdict is last.verdict and _touch(timeline, last.span.end, end):
+            phases[-1], self._until[gpu.key] = LoggedPhase(Span(last.span.start, end), now), end
+        elif end - until >= _SEARCH_EVERY_S:
+            self._search(timeline, [gpu], end)
+        while phases and phases[0].span.end < timeline.span.start:
+            del phases[0]
+        return phases
+
+    def at(self, timeline: Timeline, gpu: Gpu, moment: float) -> LoggedPhase | None:
+        phases = self.of(timeline, gpu)
+        place = bisect_left(phases, moment - 0.0005, key=lambda phase: phase.span.end)
+        found = phases[place] if place < len(phases) else None
+        return found if found and found.span.start <= moment else None
+
+    def newest(self, timeline: Timeline, gpu: Gpu) -> Diagnosis | None:
+        end = timeline.span.end
+        if gpu.key not in self._newest or not 0 <= end - self._newest[gpu.key][0] < _JUDGE_EVERY_S:
+            self._newest[gpu.key] = end, current_diagnosis(timeline, gpu, len(timeline) - 1)
+        return self._newest[gpu.key][1]
+
+    def at_row(self, timeline: Timeline, gpu: Gpu, row: int) -> Diagnosis | None:
+        """Without searching for phases."""
+        is_newest = row == len(timeline) - 1
+        return self.newest(timeline, gpu) if is_newest else current_diagnosis(timeline, gpu, row)
+
+    def search_backlog(self, timeline: Timeline) -> bool:
+        """Search one piece of the backlog. False if there is none."""
+        gpus = [gpu for gpu in timeline.system.gpus if self._backlog(timeline, gpu) > _PIECE_ROWS]
+        if not gpus:
+            return False
+        backlog = max(self._backlog(timeline, gpu) for gpu in gpus)
+        rows = backlog if backlog < 2 * _PIECE_ROWS else _PIECE_ROWS
+        gpus = [gpu for gpu in gpus if self._backlog(timeline, gpu) == backlog]
+        self._search(timeline, gpus, float(timeline.times[len(timeline) - backlog + rows - 1]))
+        return True
+
+    def _backlog(self, timeline: Timeline, gpu: Gpu) -> int:
+        return len(timeline) - int(
+            timeline.times.searchsorted(self._until.get(gpu.key, 0), "right")
+        )
+
+    def _search(self, timeline: Timeline, gpus: list[Gpu], end: float) -> None:
+        """From a little way back, since a change shows only after it has lasted."""
+        earliest = self._until.get(gpus[0].key, 0) - _TAIL_SAMPLES * timeline.interval
+        rows = timeline.rows(Span(earliest, end))
+        source = timeline.excerpt(rows) if rows.stop - rows.start >= _PIECE_ROWS else timeline
+        for gpu in gpus:
+            phases = self._phases.setdefault(gpu.key, [])
+            start = max(earliest, phases[-1].span.start if phases else timeline.span.start)
+            if phases and start < phases[-1].span.end:
+                cut = phases.pop()
+                phases += [cut._replace(span=Span(cut.span.start, start))] * (
+                    start > cut.span.start
+                )
+            for place, phase in enumerate(find_phases(source, gpu, Span(start, end))):
+                last = phases[-1] if phases and not place else None
+                goes_on = last and last.verdict is phase.diagnosis.verdict
+                if last and goes_on and _touch(timeline, last.span.end, phase.span.start):
+                    phases[-1] = last._replace(span=Span(last.span.start, phase.span.end))
+                else:
+                    phases.append(LoggedPhase(phase.span, phase.diagnosis))
+            self._until[gpu.key] = end
+
+
+def _touch(timeline: Timeline, earlier: float, later: float) -> bool:
+    return later - earlier <= GAP_INTERVALS * timeline.interval

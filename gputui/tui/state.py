@@ -1,0 +1,270 @@
+"""What the views share: the document, the time in view, and the chosen host and GPU."""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gputui.errors import GputuiError
+from gputui.model.system import Gpu
+from gputui.model.timeline import Span, Timeline
+from gputui.tui.documents.document import Document
+from gputui.tui.documents.file import File
+from gputui.tui.documents.hosts import latest_row
+from gputui.tui.documents.live import Live
+from gputui.tui.phases import PhaseLog
+from gputui.tui.settings import Settings
+
+if TYPE_CHECKING:
+    from gputui.tui.documents.scraped import Scraped
+
+_FEWEST_SAMPLES = 5
+_FOLLOWED_SAMPLES = (60, 120, 180, 240, 300)
+"""A followed view widens through these as the samples come."""
+_CLOSEST_S = 50e-6
+"""A date in 64 bits is good to a quarter of a microsecond: a cell of a wide screen."""
+EVERYTHING = math.inf
+_MEMO_ENTRIES = 2000
+
+
+def extent(timeline: Timeline) -> Span:
+    """All of it, and never an instant."""
+    start, end = timeline.extent
+    return Span(
+        min(start, end - (timeline.interval if len(timeline) or not end else _CLOSEST_S)), end
+    )
+
+
+def is_finer_than_samples(span: Span, timeline: Timeline) -> bool:
+    """Only kernels let a view get that close."""
+    return bool(timeline.kernels.extent) and (
+        not len(timeline) or span.duration < _FEWEST_SAMPLES * timeline.interval
+    )
+
+
+def lies_in(span: Span, moment: float) -> bool:
+    """Give or take the rounding of times."""
+    leeway = min(0.001, span.duration / 200)
+    return span.start - leeway <= moment <= span.end + leeway
+
+
+def _narrowest(timeline: Timeline) -> float:
+    return _CLOSEST_S if timeline.kernels.extent else _FEWEST_SAMPLES * timeline.interval
+
+
+class Viewport:
+    def __init__(self, timeline: Timeline, *, following: bool) -> None:
+        self.following = following
+        self.span = extent(timeline)
+        self.width: float | None = None
+        """Of a followed view, once the user has chosen one."""
+        self.scrolls = False
+        """Columns lie on a fixed grid of time, so that old ones keep their shape."""
+        self.cursor: float | None = None
+        self.anchor: float | None = None
+
+    @property
+    def selection(self) -> Span | None:
+        if self.cursor is None or self.anchor in (None, self.cursor):
+            return None
+        return Span(*sorted((self.anchor or 0, self.cursor)))
+
+    def keep_up(self, timeline: Timeline, edge: float) -> None:
+        if not self.following:
+            return
+        whole = extent(timeline)
+        self.scrolls = self.width != EVERYTHING
+        if self.scrolls:
+            widths = [samples * timeline.interval for samples in _FOLLOWED_SAMPLES]
+            wide_enough = next((w for w in widths if w >= edge - whole.start), widths[-1])
+            self.span = Span(edge - (self.width or wide_enough), edge)
+        else:
+            self.span = Span(min(whole.start, edge - timeline.interval), edge)
+
+    def show(self, span: Span, timeline: Timeline) -> None:
+        """As near to that span as the timeline allows."""
+        whole = extent(timeline)
+        width = min(max(span.duration, _narrowest(timeline)), whole.duration)
+        start = min(max(whole.start, (span.start + span.end - width) / 2), whole.end - width)
+        self.span, self.scrolls = Span(start, start + width), False
+        if self.cursor is not None and not self.selection and not lies_in(self.span, self.cursor):
+            self.cursor = self.anchor = None
+
+    def zoom(self, factor: float, timeline: Timeline, around: float | None = None) -> None:
+        width = max(self.span.duration * factor, _narrowest(timeline))
+        if self.following:
+            width = max(width, _FEWEST_SAMPLES * timeline.interval)
+            widest = max(extent(timeline).duration, _FOLLOWED_SAMPLES[0] * timeline.interval)
+            self.width = EVERYTHING if factor > 1 and width > widest else width
+            return
+        if around is None:
+            held = self.cursor is not None and lies_in(self.span, self.cursor)
+            around = self.cursor if held and self.cursor else (self.span.start + self.span.end) / 2
+        start = around - (around - self.span.start) * width / self.span.duration
+        self.show(Span(start, start + width), timeline)
+
+    def centre(self, moment: float, timeline: Timeline) -> None:
+        half = self.span.duration / 2
+        self.show(Span(moment - half, moment + half), timeline)
+
+    def pan(self, widths: float, timeline: Timeline) -> None:
+        self.centre(self.span.start + self.span.duration * (0.5 + widths), timeline)
+
+    def place_cursor(self, moment: float, timeline: Timeline, *, select: bool = False) -> None:
+        """The view moves if it must, a little further than needed."""
+        self.anchor = (self.anchor or self.cursor) if select else None
+        self.cursor = moment
+        if not lies_in(self.span, moment):
+            lead = self.span.duration * (0.3 if moment < self.span.start else -0.3)
+            self.centre(moment + lead, timeline)
+
+
+class Message(NamedTuple):
+    text: str
+    ink: str
+
+
+class ScreenState:
+    def __init__(self, document: Document, settings: Settings, scraped: "Scraped | None" = None):
+        self.preferences, self.keymap = settings.preferences, settings.keymap
+        self.live = document if isinstance(document, Live) else None
+        """It goes on sampling, and recording, while a file is shown."""
+        self.message: Message | None = None
+        self._prometheus = scraped
+        self.open(document)
+
+    def open(self, document: Document) -> None:
+        self.document = document
+        self._frozen: Timeline | None = None
+        moves = not isinstance(document, File) or document.growing or document.playhead is not None
+        self.viewport = Viewport(document.timeline, following=moves)
+        self.viewport.width = document.window
+        self._phases: dict[str, PhaseLog] = {}
+        self.opened: str | None = None
+        """The view that is shown in place of the default one."""
+        self.home: str | None = None
+        """The view that `back` leads to, once there is nothing else to close."""
+        self._memo: tuple[object, dict[object, Any]] = None, {}
+        self.excerpt: Timeline | None = None
+        """Of a long file, the part around the cursor."""
+        self.overview: tuple[object, str] = None, ""
+        """What the strip was last worked out for, and its text."""
+        self.overlay: File | None = None
+        self.hidden_gpus: set[str] = set()
+        self.selected: str | None = None
+
+    @property
+    def scraped(self) -> "Scraped | None":
+        """Where the list of hosts is read from, if that is a Prometheus."""
+        return self._prometheus if not self.has_hosts else None
+
+    @property
+    def has_hosts(self) -> bool:
+        document = self.document
+        return len(document.hosts) > 1 or (isinstance(document, Live) and document.is_remote)
+
+    @property
+    def host(self) -> str:
+        return self.document.host or next(iter(self.document.hosts))
+
+    @property
+    def phases(self) -> PhaseLog:
+        return self.phases_of(self.host)
+
+    def phases_of(self, host: str) -> PhaseLog:
+        return self._phases.get(host) or self._phases.setdefault(host, PhaseLog())
+
+    @property
+    def moment(self) -> float:
+        """What the list of hosts shows."""
+        viewport = self.viewport
+        at_end = self._frozen is None and viewport.span.end >= self.timeline.span.end
+        return viewport.cursor or (
+            self.document.edge if viewport.following or at_end else viewport.span.end
+        )
+
+    def show_host(self, host: str, gpu: str | None) -> None:
+        """At the same time as the one before."""
+        self.document.host, self.selected = host, gpu
+        self.hidden_gpus, self.excerpt, self.overview = set(), None, (None, "")
+        if self._frozen is not None:
+            self._frozen = self.document.timeline.frozen()
+        self.opened = None
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.document.timeline if self._frozen is None else self._frozen
+
+    @property
+    def gpus(self) -> list[Gpu]:
+        return [gpu for gpu in self.timeline.system.gpus if gpu.key not in self.hidden_gpus]
+
+    @property
+    def gpu(self) -> Gpu | None:
+        """The one that the inspector, the histograms and an enlarged pane are about."""
+        gpus = self.gpus
+        return next((gpu for gpu in gpus if gpu.key == self.selected), gpus[0] if gpus else None)
+
+    @property
+    def visible(self) -> Span:
+        """The part of the view that lies within the timeline."""
+        self.viewport.keep_up(self.timeline, self.document.edge)
+        start, end = self.viewport.span
+        return Span(min(max(start, self.timeline.extent.start), end), end)
+
+    @property
+    def row(self) -> int | None:
+        """The sample at the cursor, or else the last in view."""
+        if (cursor := self.viewport.cursor) is not None:
+            return self.timeline.row_covering(cursor)
+        if is_finer_than_samples(self.visible, self.timeline):
+            return self.timeline.row_covering(self.visible.end)
+        return latest_row(self.timeline, self.visible.end)
+
+    @property
+    def memo(self) -> dict[object, Any]:
+        """For what depends only on the samples in view, so that moving the cursor is cheap."""
+        timeline, viewport = self.timeline, self.viewport
+        state = timeline, timeline.extent, viewport.span, viewport.scrolls, self.overlay
+        if state != self._memo[0] or len(self._memo[1]) > _MEMO_ENTRIES:
+            self._memo = state, {}
+        return self._memo[1]
+
+    def require_samples(self) -> None:
+        if not len(self.timeline):
+            has_kernels = self.timeline.kernels
+            raise GputuiError(
+                "This file has only kernels" if has_kernels else "There are no samples yet"
+            )
+
+    def require_times(self) -> None:
+        timeline = self.timeline
+        if timeline.kernels and not timeline.has_times:
+            raise GputuiError("This file does not say when its kernels ran")
+        if not timeline.has_times:
+            self.require_samples()
+
+    def pause(self) -> None:
+        """Live data is copied, or the history would run out from under the view."""
+        if not self.viewport.following or not self.timeline.has_times:
+            return
+        self.viewport.keep_up(self.timeline, self.document.edge)
+        self.viewport.following = False
+        if isinstance(self.document, Live):
+            self._frozen = self.document.timeline.frozen()
+
+    def follow(self) -> None:
+        self._frozen = None
+        self.viewport.following = True
+        self.viewport.cursor = self.viewport.anchor = None
+
+    def fit(self, span: Span) -> None:
+        self.pause()
+        self.viewport.cursor = self.viewport.anchor = None
+        self.viewport.show(span, self.timeline)
+
+    def select(self, span: Span) -> None:
+        self.pause()
+        self.viewport.anchor, self.viewport.cursor = span
+
+    def labels_changed(self) -> None:
+        if self._frozen is not None:
+            self._frozen.labels = dict(self.document.timeline.labels)

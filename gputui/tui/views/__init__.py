@@ -1,0 +1,77 @@
+"""The main screen: a header, one of the views, and a footer."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from gputui.tui.actions import action_groups
+from gputui.tui.documents.document import Document
+from gputui.tui.state import ScreenState
+from gputui.tui.ui import Gestures, Handler
+from gputui.tui.views.base import View
+from gputui.tui.views.fleet.view import FleetView
+from gputui.tui.views.gpus.view import GpuView
+from gputui.tui.views.kernels.view import KernelView
+from gputui.tui.widgets.bars import draw_footer, draw_header, draw_message
+from gputui.tui.widgets.frame import Frame
+
+if TYPE_CHECKING:
+    from gputui.tui.controls import Controls
+
+
+def create_views() -> list[View]:
+    gpus = GpuView()
+    return [gpus, KernelView(gpus), FleetView()]
+
+
+ACTION_GROUPS = action_groups(view.keys for view in create_views())
+
+
+class MainScreen:
+    def __init__(self, state: ScreenState, views: Iterable[View]) -> None:
+        self.state, self.views = state, {view.name: view for view in views}
+        for view in self.views.values():
+            view.open(state)
+
+    def start(self, controls: "Controls") -> None:
+        self._controls = controls
+        for view in self.views.values():
+            view.start(controls)
+
+    def open(self, document: Document) -> None:
+        self.state.open(document)
+        for view in self.views.values():
+            view.open(self.state)
+
+    def reset(self) -> None:
+        for view in self.views.values():
+            view.reset()
+
+    @property
+    def shown(self) -> View:
+        if self.state.opened:
+            return self.views[self.state.opened]
+        return next(view for view in reversed(self.views.values()) if view.is_default)
+
+    def actions(self) -> dict[str, Handler]:
+        own = (item for view in self._by_rank() for item in view.actions().items())
+        return self._controls.actions | dict(own)
+
+    def gestures(self) -> dict[str, Gestures]:
+        own = (item for view in self._by_rank() for item in view.gestures().items())
+        return self._controls.gestures | dict(own)
+
+    def draw(self, width: int, height: int, *, colourless: bool) -> Frame:
+        (view := self.shown).update()
+        frame = Frame(self.state, width, height, colourless=colourless)
+        header, body = frame.canvas.area.cut_top(height > 1)
+        footer, body = body.cut_bottom(height > 4)
+        draw_header(frame, header, view.heading(frame))
+        draw_footer(frame, footer, view.hints(frame))
+        view.draw(frame, body)
+        draw_message(frame)
+        return frame
+
+    def _by_rank(self) -> list[View]:
+        """The shown one last, so that it wins."""
+        shown = self.shown
+        return sorted(self.views.values(), key=lambda view: view is shown)

@@ -1,0 +1,65 @@
+"""What the main screen asks of a view."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+from gputui.tui.actions import Groups
+from gputui.tui.drawing.canvas import Rect
+from gputui.tui.state import ScreenState
+from gputui.tui.ui import Gestures, Handler
+from gputui.tui.widgets.bars import Heading, host_heading
+from gputui.tui.widgets.frame import Frame
+
+if TYPE_CHECKING:
+    from gputui.tui.controls import Controls
+
+
+class View(ABC):
+    """All between the header and the footer, with its own state, actions and gestures.
+
+    The first frame is drawn before Textual and asyncio are imported, so a view imports dialogs,
+    and drawing that is slow to load, where it uses them.
+    """
+
+    name: ClassVar[str]
+    """It is shown while `state.opened` is this."""
+    keys: ClassVar[Groups] = {}
+
+    def open(self, state: ScreenState) -> None:
+        """For each document, before anything else."""
+        self.state = state
+
+    def start(self, controls: "Controls") -> None:
+        """Once the application runs."""
+        self.controls, self.ui = controls, controls.ui
+
+    def reset(self) -> None:  # noqa: B027
+        """The user has asked for a fresh start."""
+
+    @property
+    def is_default(self) -> bool:
+        """With none opened, the last view that says so is shown."""
+        return False
+
+    def update(self) -> None:  # noqa: B027
+        """Before each frame that shows it."""
+
+    def heading(self, frame: Frame) -> Heading:
+        return host_heading(frame)
+
+    @abstractmethod
+    def hints(self, frame: Frame) -> dict[str, str]:
+        """The footer's actions in order of need, each with any word in place of its usual one."""
+
+    @abstractmethod
+    def draw(self, frame: Frame, rect: Rect) -> None:
+        """It changes only the frame."""
+
+    @abstractmethod
+    def actions(self) -> Mapping[str, Handler]:
+        """Asked at each key. The shown view's win over the other views', and over the controls'."""
+
+    @abstractmethod
+    def gestures(self) -> Mapping[str, Gestures]:
+        """By the kind of target that it draws. They rank as the actions do."""

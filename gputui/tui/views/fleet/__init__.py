@@ -1,0 +1,1 @@
+"""The GPUs of many hosts, as one list."""

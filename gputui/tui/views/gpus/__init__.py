@@ -1,0 +1,1 @@
+"""One host's GPUs over time."""

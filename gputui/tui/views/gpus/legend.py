@@ -1,0 +1,112 @@
+"""Under the graphs: each series' key, state and value, and the overview of the whole timeline."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gputui.analysis.envelope import Columns
+from gputui.analysis.series import series_values
+from gputui.model.metrics import SERIES, Series
+from gputui.model.system import ESTIMATE_MARK
+from gputui.tui.actions import SERIES_PREFIX
+from gputui.tui.drawing.canvas import Rect, Run
+from gputui.tui.drawing.glyphs import sparkline
+from gputui.tui.state import extent
+from gputui.tui.views.gpus.panes import is_estimate
+from gputui.tui.widgets.frame import Frame, Ruler, Target
+from gputui.units import format_value
+
+_STATE_MARKS = {"normal": "─", "bold": "━", "hidden": "·"}
+# Room for any value, so that the entries stand still.
+_VALUE_WIDTHS = {"%": 4, "°C": 4, "W": 5, "MiB": 8, "MHz": 8, "MiB/s": 10, "fps": 7, "ms": 6}
+_KEPT_SAMPLES = 4
+Load = Callable[[Frame, Ruler], list[float]]
+"""Gives a percentage for each cell."""
+
+
+class LegendEntry(NamedTuple):
+    series: Series
+    runs: list[Run]
+    x: int
+    row: int
+
+
+def arrange_legend(frame: Frame, width: int, most_rows: int) -> list[LegendEntry]:
+    """Short of room, hidden series lose their values, and then their names."""
+    found = (frame.series_of(frame.gpu) if frame.gpu else []) + frame.series_of(None)
+    entries: list[LegendEntry] = []
+    for detail, rows in ((2, min(2, most_rows)), (1, most_rows), (0, most_rows)):
+        entries, x, row = [], 1, 0
+        for series in found:
+            runs = _runs(frame, series, detail)
+            size = sum(len(text) for text, _ in runs)
+            if x + size > width and x > 1:
+                x, row = 1, row + 1
+            entries.append(LegendEntry(series, runs, x, row))
+            x += size + 1 + (detail == 2)
+        if row < rows:
+            break
+    return [entry for entry in entries if entry.row < most_rows]
+
+
+def draw_legend(frame: Frame, rect: Rect, entries: list[LegendEntry]) -> None:
+    for series, runs, x, row in entries:
+        end = frame.canvas.runs(rect.x + x, rect.y + row, runs, rect.right)
+        place = Rect(rect.x + x, rect.y + row, end - rect.x - x, 1)
+        frame.targets.append(Target(place, "action", SERIES_PREFIX + series.id))
+
+
+def _runs(frame: Frame, series: Series, detail: int) -> list[Run]:
+    state = frame.preferences.series[series.id]
+    hidden, key = state == "hidden", frame.state.keymap.name(SERIES_PREFIX + series.id)
+    ink = "muted" if hidden else series.colour + ".bold" * (state == "bold")
+    runs = [(key, f"{series.colour}.bold")]
+    if detail or not hidden:
+        runs.append((_STATE_MARKS[state] + series.name, ink))
+    if detail == 2 or not hidden:
+        reading = frame.reading(series, frame.gpu)
+        mark = ESTIMATE_MARK * is_estimate(series, frame.gpu)
+        value = mark * (reading is not None) + format_value(reading, series.unit)
+        width = _VALUE_WIDTHS.get(series.unit, 8) + len(mark)
+        runs.append((f" {value:{width}}", "muted" if hidden else "text"))
+    return runs
+
+
+def draw_overview(frame: Frame, rect: Rect, load: Load) -> None:
+    """The whole timeline in one row, with the part in view lit."""
+    timeline, canvas = frame.timeline, frame.canvas
+    first, last = (f" {frame.time_text(edge)} " for edge in timeline.span)
+    if not len(timeline):
+        first, last = (f" {frame.time_text(edge, 3)} " for edge in timeline.span)
+    strip = rect.cut_left(len(first) + 1)[1].cut_right(len(last) + 1)[1]
+    if strip.is_empty:
+        return
+    canvas.text(rect.x, rect.y, first, "muted")
+    canvas.text(strip.right + 1, rect.y, last, "muted")
+    ruler = Ruler(strip.x, strip.width, extent(timeline))
+    line = _line(frame, ruler, load)
+    canvas.glyphs(strip.x, rect.y, line, "border")
+    lit = ruler.cells(frame.visible, rect.y)
+    canvas.glyphs(lit.x, rect.y, line[lit.x - strip.x : lit.right - strip.x], "accent.faint")
+    canvas.glyphs(lit.x - 1, rect.y, "[", "accent.bold")
+    canvas.glyphs(lit.right, rect.y, "]", "accent.bold")
+    frame.targets.append(Target(strip, "overview", ruler=ruler))
+
+
+def _line(frame: Frame, ruler: Ruler, load: Load) -> str:
+    """While samples come, it hardly changes from one to the next, so it is kept for a few."""
+    timeline, state = frame.timeline, frame.state
+    if not len(timeline):
+        return sparkline(load(frame, ruler), 100)
+    is_growing = state.viewport.following and state.document is state.live
+    age = timeline.span.end // (_KEPT_SAMPLES * timeline.interval) if is_growing else ruler.span
+    key = id(timeline), frame.gpu and frame.gpu.key, ruler.width, age, min(len(timeline), 2)
+    if state.overview[0] != key:
+        state.overview = key, sparkline(load(frame, ruler), 100)
+    return state.overview[1]
+
+
+def sampled_load(frame: Frame, ruler: Ruler) -> list[float]:
+    loads = frame.series_of(frame.gpu, [SERIES["gpu"], SERIES["sm"], SERIES["cpu"]])
+    columns = Columns(frame.timeline, ruler.span, ruler.width)
+    values = series_values(frame.timeline, (loads or [SERIES["cpu"]])[0], frame.gpu, columns.rows)
+    return list(columns.reduce(values[None]).mean[0].tolist())

@@ -1,0 +1,238 @@
+"""The GPU view's state, actions and gestures."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar
+
+from gputui.errors import GputuiError
+from gputui.model.metrics import LINES, SERIES
+from gputui.tui.actions import SERIES_PREFIX, Action
+from gputui.tui.documents.file import File
+from gputui.tui.drawing.canvas import Rect
+from gputui.tui.settings import AXES, HISTOGRAM_WIDTHS, LINE_WEIGHTS, SERIES_STATES, VIEWS
+from gputui.tui.ui import Gestures, Handler, Pointer, after
+from gputui.tui.views.base import View
+from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top, draw_sides
+from gputui.tui.widgets.frame import Frame, Ruler
+
+_WIDTH_STEP = 13
+_BY_NEED = (
+    *("zoom_in", "cursor_left", "add_label", "save", "record", "view", "histograms", "explain"),
+    *("labels", "inspector", "processes", "zoom_all", "open", "export", "legend", "weight"),
+    *("dark", "info", "go_to", "palette"),
+)
+
+
+class GpuView(View):
+    name = "gpus"
+    keys: ClassVar = {
+        "GPUs and processes": (
+            Action("gpu_previous", "up", "Previous GPU", "GPU", pair=("gpu_next", "Select a GPU")),
+            Action("gpu_next", "down", "Next GPU"),
+            Action("table", "M", "A row for each GPU, or panes", "table"),
+            Action("choose_gpus", "G", "Choose the GPUs to show"),
+            Action("processes", "P", "Processes: sort, filter, history, signal", "processes"),
+            Action("explain", "W", "Why: verdict, findings and events in view", "why"),
+            Action("info", "i", "System information", "info"),
+        )
+    }
+
+    def __init__(self) -> None:
+        self.panels = Panels()
+        self._before_click = False, False
+        """Whether the view was following, and whether the inspector was open."""
+
+    def reset(self) -> None:
+        self.panels, self.state.preferences.view = Panels(), VIEWS[0]
+
+    @property
+    def is_default(self) -> bool:
+        return True
+
+    def draw(self, frame: Frame, rect: Rect) -> None:
+        if not len(frame.timeline):
+            is_file = isinstance(self.state.document, File)
+            text = "This file holds no samples." if is_file else "Starting…"
+            frame.canvas.paragraph(rect.inside(1, 0), text, "muted")
+        elif not (main := draw_sides(frame, self.panels, rect)).is_empty:
+            draw_gpus(frame, self.panels, main)
+            draw_on_top(frame, self.panels, main)
+
+    def hints(self, frame: Frame) -> dict[str, str]:
+        urgent = self.urgent_hints(frame)
+        return urgent | {id_: "" for id_ in self.usual_hints() if id_ not in urgent}
+
+    def urgent_hints(self, frame: Frame) -> dict[str, str]:
+        state, viewport, document = self.state, self.state.viewport, self.state.document
+        plays = isinstance(document, File) and (
+            document.playhead is not None or not document.growing
+        )
+        hints = {"pause": "pause" if viewport.following else "play" if plays else "follow"}
+        hints |= {state.home: ""} if state.home else {}
+        if viewport.selection:
+            hints |= {"enter": "zoom in", "add_label": "label it"}
+        if viewport.cursor is not None or self.panels.enlarged:
+            hints["back"] = ""
+        if isinstance(document, File) and state.live:
+            hints["new"] = "live"
+        if len(frame.timeline) and not frame.timeline.system.gpus:
+            hints["demo"] = ""
+        if state.live and state.live.recording:
+            hints["record"] = "stop"
+        hints |= {"histograms_wider": ""} if self.panels.histograms else {}
+        return hints | ({"slower": ""} if plays and viewport.following else {})
+
+    def usual_hints(self) -> list[str]:
+        many = ["gpu_previous", "enter", "table"] * (len(self.state.gpus) > 1)
+        hints = [*_BY_NEED[:5], *many[:2], *_BY_NEED[5:10], *many[2:], *_BY_NEED[10:]]
+        if isinstance(self.state.document, File):
+            hints.remove("record")
+        return hints
+
+    def actions(self) -> dict[str, Handler]:
+        preferences, panels = self.state.preferences, self.panels
+        width, room = preferences.histogram_width, self.ui.frame.canvas.area.width
+        return {
+            "view": partial(_cycle, preferences, "view", VIEWS),
+            "axis": partial(_cycle, preferences, "axis", AXES),
+            "weight": partial(_cycle, preferences, "line_weight", LINE_WEIGHTS),
+            "legend": partial(_cycle, preferences, "legend"),
+            "inspector": partial(_cycle, panels, "inspector"),
+            "histograms": partial(_cycle, panels, "histograms"),
+            "histograms_wider": partial(self._resize_histograms, width + _WIDTH_STEP),
+            "histograms_narrower": partial(self._resize_histograms, min(width, room) - _WIDTH_STEP),
+            "gpu_previous": partial(self._move_selection, -1),
+            "gpu_next": partial(self._move_selection, 1),
+            "table": self._toggle_table,
+            "choose_gpus": self._choose_gpus,
+            "processes": self._processes,
+            "explain": self._explain,
+            "info": self._info,
+            "enter": self._enter,
+            "back": self._back,
+            **{SERIES_PREFIX + id_: partial(self._cycle_series, id_) for id_ in SERIES},
+        }
+
+    def gestures(self) -> dict[str, Gestures]:
+        select, room = self.controls.navigation.drag_selection, self.ui.frame.canvas.area.width
+        return {
+            "gpu": Gestures(self._click_gpu, self._double_click, wheel=self._wheel_on_gpu),
+            "graph": Gestures(self._click_graph, self._double_click, select),
+            "inspector": Gestures(lambda _: self._back()),
+            "divider": Gestures(drag=lambda pointer: self._resize_histograms(room - pointer.x)),
+        }
+
+    def point_at(self, pointer: Pointer, moment: Callable[[Ruler, int], float]) -> object:
+        """Inspect the moment that a cell stands for or, with the other button, label it."""
+        state, ruler = self.state, pointer.target.ruler
+        self._click_gpu(pointer)
+        if ruler and not (pointer.is_secondary and state.viewport.selection):
+            state.pause()
+            state.viewport.place_cursor(moment(ruler, pointer.x), state.timeline)
+        if pointer.is_secondary:
+            return self.controls.labels.add_label()
+        self.panels.inspector = True
+        return None
+
+    def _click_gpu(self, pointer: Pointer) -> None:
+        self._before_click = self.state.viewport.following, self.panels.inspector
+        self.state.selected = pointer.target.id or self.state.selected
+
+    def _click_graph(self, pointer: Pointer) -> object:
+        return self.point_at(pointer, self.controls.navigation.sample_in_cell)
+
+    def _double_click(self, pointer: Pointer) -> None:
+        if pointer.target.kind == "gpu" and len(self.state.gpus) > 1:
+            self.panels.enlarged ^= True
+            return
+        was_following, self.panels.inspector = self._before_click
+        if was_following:
+            self.state.follow()
+            self.controls.navigation.keep_playing()
+        _cycle(self.state.preferences, "view", VIEWS)
+
+    def _wheel_on_gpu(self, pointer: Pointer) -> None:
+        if self.ui.frame.has_table and not pointer.is_sideways:
+            self._move_selection(pointer.steps)
+        else:
+            self.controls.navigation.wheel(pointer)
+
+    def _enter(self) -> None:
+        if selection := self.state.viewport.selection:
+            self.state.fit(selection)
+        elif len(self.state.gpus) > 1:
+            self.panels.enlarged ^= True
+
+    def _back(self) -> None:
+        """One thing at a time."""
+        viewport, panels = self.state.viewport, self.panels
+        if viewport.cursor is not None or panels.inspector:
+            viewport.cursor = viewport.anchor = None
+            panels.inspector = False
+        elif panels.histograms:
+            panels.histograms = False
+        elif panels.enlarged:
+            panels.enlarged = False
+        else:
+            self.state.opened = self.state.home
+
+    def _cycle_series(self, id_: str) -> None:
+        state, series, styles = self.state, SERIES[id_], self.state.preferences.series
+        styles[id_] = after(SERIES_STATES, styles[id_])
+        lines = [line for line in LINES if line.id == id_]
+        if not any(self.ui.frame.series_of(gpu, lines) for gpu in (*state.gpus, None)):
+            from gputui.formats.description import why_silent
+
+            metric, gpu = series.metrics[0], None if series.on_host else state.gpu
+            text = f"{metric.name} is {styles[id_]}, but has no data"
+            why = gpu and why_silent(state.timeline, gpu, metric.id)
+            self.ui.say(f"{text}: {why}" if why else text)
+
+    def _resize_histograms(self, width: int) -> None:
+        width = min(width, self.ui.frame.canvas.area.width, HISTOGRAM_WIDTHS[-1])
+        self.state.preferences.histogram_width = max(HISTOGRAM_WIDTHS[0], width)
+        self.panels.histograms = True
+
+    def _move_selection(self, steps: int) -> None:
+        if gpu := self.state.gpu:
+            gpus = self.state.gpus
+            self.state.selected = gpus[(gpus.index(gpu) + steps) % len(gpus)].key
+
+    def _toggle_table(self) -> None:
+        self.panels.table, self.panels.enlarged = not self.ui.frame.has_table, False
+        self.state.preferences.view = VIEWS[0]
+
+    async def _choose_gpus(self) -> None:
+        from gputui.tui.dialogs.basic import Checklist
+
+        if not (gpus := self.state.timeline.system.gpus):
+            raise GputuiError("There is no GPU to choose")
+        names = {gpu.key: f"{gpu.tag:>2}  {gpu.name}" for gpu in gpus}
+        checklist = Checklist("GPUs to show", names, names.keys() - self.state.hidden_gpus)
+        if chosen := await self.ui.ask(checklist):
+            self.state.hidden_gpus = names.keys() - chosen
+
+    async def _processes(self) -> None:
+        from gputui.tui.views.gpus.dialogs import ProcessTable
+
+        self.state.require_samples()
+        await self.ui.ask(ProcessTable(self.state, self.panels.processes, self.ui.read_only))
+
+    async def _explain(self) -> None:
+        from gputui.tui.dialogs.pages import Page
+        from gputui.tui.views.gpus.dialogs import explanation
+
+        self.state.require_samples()
+        await self.ui.ask(Page("Why", explanation(self.ui.frame)))
+
+    async def _info(self) -> None:
+        from gputui.formats.description import describe_recording, describe_system
+        from gputui.tui.dialogs.pages import Page
+
+        timeline, is_file = self.state.timeline, isinstance(self.state.document, File)
+        sections = [describe_recording(timeline)] * is_file + describe_system(timeline)
+        await self.ui.ask(Page("System", sections))
+
+
+def _cycle(owner: object, field: str, choices: Sequence[object] = (False, True)) -> None:
+    setattr(owner, field, after(choices, getattr(owner, field)))

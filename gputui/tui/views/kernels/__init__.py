@@ -1,0 +1,1 @@
+"""A trace's kernels, as lanes and a table."""

@@ -1,0 +1,1 @@
+"""Parts that any view may draw. Each is a function that draws on a frame."""

@@ -1,0 +1,242 @@
+"""One frame: what is being drawn, and what a click on each part of it means."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
+from gputui.analysis.envelope import Columns
+from gputui.analysis.series import device_of, full_scale, series_reading, series_values
+from gputui.model.annotations import Label
+from gputui.model.metrics import LINES, Series
+from gputui.model.system import HOST, Gpu
+from gputui.model.timeline import Span, Timeline
+from gputui.tui.drawing.canvas import Canvas, Rect
+from gputui.tui.state import ScreenState, is_finer_than_samples, lies_in
+from gputui.units import format_clock, format_elapsed
+
+T = TypeVar("T")
+_LONG_ROWS, _RECENT_ROWS = 2000, 64
+
+
+class Ruler(NamedTuple):
+    """Time along a row of cells."""
+
+    x: int
+    width: int
+    span: Span
+
+    @property
+    def cell_seconds(self) -> float:
+        return self.span.duration / max(1, self.width)
+
+    def time_at(self, x: float) -> float:
+        return self.span.start + (x - self.x) * self.cell_seconds
+
+    def x_of(self, moment: float) -> int:
+        x, width, (start, end) = self
+        return x + max(0, min(int((moment - start) * width / (end - start)), width - 1))
+
+    def holds(self, moment: float) -> bool:
+        return lies_in(self.span, moment)
+
+    def cells(self, span: Span, y: int, height: int = 1) -> Rect:
+        first = self.x_of(span.start)
+        return Rect(first, y, self.x_of(span.end) + 1 - first, height)
+
+
+class Target(NamedTuple):
+    rect: Rect
+    kind: str
+    id: str | None = None
+    """Of the action, GPU or label."""
+    ruler: Ruler | None = None
+
+
+class Line(NamedTuple):
+    series: Series
+    gpu: Gpu | None
+    scale: float
+    ink: str
+    mark: str
+    """Stands at its right end, so that no line is known by its colour alone."""
+
+
+class Plot(NamedTuple):
+    rect: Rect
+    ruler: Ruler
+    lines: Sequence[Line]
+
+
+class Placed(NamedTuple):
+    lane: int
+    x: int
+    right: int
+    label: Label
+
+
+class Frame:
+    def __init__(self, state: ScreenState, width: int, height: int, *, colourless: bool) -> None:
+        self.state, self.canvas, self.colourless = state, Canvas(width, height), colourless
+        self.timeline, self.preferences = state.timeline, state.preferences
+        self.visible, self.row, self.gpu = state.visible, state.row, state.gpu
+        self.rows = self.timeline.rows(self.visible)
+        if self.rows.start == self.rows.stop and self.row is not None and self.is_fine:
+            self.rows = slice(self.row, self.row + 1)
+        self.readings = {} if self.row is None else self.timeline.readings(self.row)
+        self.targets: list[Target] = []
+        self.has_table = self.has_histograms = False
+        self.unplotted: list[tuple[Plot, list[Placed]]] = []
+        self.placed_labels: dict[tuple[int, int], list[Placed]] = {}
+        self._memo = state.memo
+        self._series: dict[str | None, list[Series]] = {}
+
+    def target_at(self, x: int, y: int) -> Target | None:
+        return next((it for it in reversed(self.targets) if it.rect.holds(x, y)), None)
+
+    @property
+    def main_graph(self) -> Target | None:
+        graphs = [it for it in self.targets if it.kind == "graph"]
+        own = (it for it in graphs if self.gpu and it.id == self.gpu.key)
+        return next(own, graphs[0] if graphs else None)
+
+    def ruler(self, rect: Rect) -> Ruler:
+        viewport = self.state.viewport
+        start, end = viewport.span
+        if viewport.scrolls and rect.width:
+            dot = round(end - start, 3) / (2 * rect.width)
+            shift = math.ceil(end / dot) * dot - end
+            start, end = start + shift, end + shift
+        return Ruler(rect.x, rect.width, Span(start, end))
+
+    def remember(self, key: object, compute: Callable[[], T]) -> T:
+        """Until the samples in view change."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        found: T = self._memo[key]
+        return found
+
+    def columns(self, ruler: Ruler) -> Columns:
+        """Two for each cell."""
+        count = 2 * ruler.width
+        return self.remember(count, lambda: Columns(self.timeline, ruler.span, count))
+
+    def series_of(self, gpu: Gpu | None, among: Sequence[Series] = ()) -> list[Series]:
+        """Those that this GPU has, or with None, the host."""
+        key = gpu.key if gpu else None
+        found = self._series.get(key) or self._series.setdefault(key, self._find_series(gpu))
+        return [series for series in among if series in found] if among else found
+
+    def shown_of(self, gpu: Gpu | None) -> list[Series]:
+        return self.series_of(gpu, self._shown) if self._shown else []
+
+    def values(self, series: Series, gpu: Gpu | None) -> Mapping[str, float]:
+        return self.readings.get(device_of(series, gpu), {})
+
+    def reading(self, series: Series, gpu: Gpu | None) -> float | None:
+        return series_reading(series, self.values(series, gpu))
+
+    def limit(self, series: Series, gpu: Gpu | None) -> float | None:
+        """What counts as 100% at the cursor, if that is known."""
+        if isinstance(name := series.full_scale, str):
+            return self.values(series, gpu).get(name) or (gpu.limits.get(name) if gpu else None)
+        return name
+
+    def scale(self, series: Series, gpu: Gpu | None) -> float:
+        """What counts as 100% in the graph."""
+        if isinstance(series.full_scale, float):
+            return series.full_scale
+        if series.full_scale == "mem_total_mib" and (size := self.limit(series, gpu)):
+            return size  # It never changes, so its whole history need not be read.
+        key = series, device_of(series, gpu)
+        return self.remember(key, lambda: full_scale(self.timeline, series, gpu, self.rows))
+
+    @cached_property
+    def recent(self) -> tuple[Timeline, int]:
+        """A timeline that reaches the cursor and is cheap to read, and the row after it there."""
+        timeline, stop = self.timeline, 0 if self.row is None else self.row + 1
+        if self.state.document is self.state.live or len(timeline) < _LONG_ROWS or not stop:
+            return timeline, stop
+        first, last = timeline.times[[max(0, stop - _RECENT_ROWS), stop - 1]]
+        piece = self.state.excerpt
+        if piece is None or not piece.span.start <= first <= last <= piece.span.end:
+            piece = self.state.excerpt = timeline.excerpt(timeline.rows(Span(first, last)))
+        return piece, piece.rows(Span(first, last)).stop
+
+    def diagnosis(self, gpu: Gpu) -> Diagnosis | None:
+        """With hindsight, its phase's. The newest live sample has none."""
+        phases, timeline, row = self.state.phases, self.timeline, self.row
+        if row is None:
+            return None
+        if self.state.document is self.state.live and row == len(timeline) - 1:
+            return phases.newest(timeline, gpu)
+        if phase := phases.at(timeline, gpu, timeline.times[row]):
+            return phase.diagnosis
+        return current_diagnosis(self.recent[0], gpu, self.recent[1] - 1)
+
+    def time_text(self, moment: float, decimals: int = 0) -> str:
+        if self.shows_elapsed:
+            return format_elapsed(moment - self.timeline.origin, decimals)
+        return format_clock(moment, decimals)
+
+    @property
+    def shows_elapsed(self) -> bool:
+        return self.preferences.axis == "elapsed" or not self.timeline.system.dated
+
+    @cached_property
+    def is_fine(self) -> bool:
+        """The cursor moves by cells, and not from sample to sample."""
+        return is_finer_than_samples(self.state.viewport.span, self.timeline)
+
+    @property
+    def main_ruler(self) -> Ruler | None:
+        """Of the graph or, without one, of the first lane."""
+        lanes = (it for it in self.targets if it.ruler and it.kind != "overview")
+        target = self.main_graph or next(lanes, None)
+        return target.ruler if target else None
+
+    @property
+    def decimals(self) -> int:
+        """Of a second, to tell one sample, or else cell, from the next."""
+        if self.is_fine:
+            return min(6, max(1, math.ceil(-math.log10(self.state.viewport.span.duration / 100))))
+        interval = round(self.timeline.interval, 3)
+        return 0 if interval % 1 == 0 else 1 if round(interval, 1) == interval else 2
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        # A label made a moment ago is newer than the last sample.
+        ahead = self.timeline.interval * 2 * (self.visible.end >= self.timeline.span.end)
+        start, end = self.visible.start, self.visible.end + ahead * (not self.is_fine)
+        found = self.timeline.labels_within(Span(start, end))
+        if self.is_fine:
+            return [it for it in found if it.start <= end and (it.end is None or it.end >= start)]
+        return found
+
+    @cached_property
+    def _shown(self) -> list[Series]:
+        return [line for line in LINES if self.preferences.series[line.id] != "hidden"]
+
+    def _find_series(self, gpu: Gpu | None) -> list[Series]:
+        device = gpu.key if gpu else HOST
+
+        def has_data(series: Series) -> bool:
+            if self.reading(series, gpu) is not None:
+                return True
+            is_shown = series in self._shown
+            return (
+                is_shown
+                and not np.isnan(series_values(self.timeline, series, gpu, self.rows)).all()
+            )
+
+        own = _lines_among(self.timeline.metrics_of(device), gpu is None)
+        # Most machines offer these, and have readings only during a remote session.
+        return [series for series in own if series.id != "protocol" or has_data(series)]
+
+
+@lru_cache(maxsize=32)
+def _lines_among(metrics: frozenset[str], on_host: bool) -> list[Series]:
+    return [it for it in LINES if it.on_host == on_host and it.metrics[0].id in metrics]

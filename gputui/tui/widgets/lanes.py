@@ -1,0 +1,173 @@
+"""The rows above and below a graph: labels, phases, throttling and events."""
+
+import math
+from bisect import bisect_left
+from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
+
+import numpy as np
+
+from gputui.analysis.diagnosis import Diagnosis, Verdict
+from gputui.analysis.hardware_findings import throttle_masks
+from gputui.model.annotations import SWITCHES
+from gputui.model.system import Gpu
+from gputui.model.throttle import throttle_reasons
+from gputui.model.timeline import Span
+from gputui.tui.documents.hosts import severity
+from gputui.tui.drawing.canvas import Rect, Run, cells, role_code
+from gputui.tui.phases import LoggedPhase
+from gputui.tui.widgets.frame import Frame, Placed, Ruler, Target
+
+_END = attrgetter("span.end")
+_HARMLESS_EVENTS = ("ok", "clock", "asleep", "unread")
+_INKS = {
+    "host-bound": "cpu",
+    "launch-bound": "power",
+    "underfilled": "danger",
+    "transfer-bound": "bus",
+    "memory-bound": "tensor",
+    "compute-bound": "good",
+    "balanced": "sm",
+    "busy": "accent",
+}
+
+
+def place_labels(frame: Frame, ruler: Ruler, lanes: int) -> list[Placed]:
+    """Inner labels go below outer ones. Those that find no room are left to a closer zoom."""
+    placed: list[Placed] = []
+    last: int | None = None  # The place of the latest label in the lowest lane.
+    free_from, end = [ruler.x] * lanes, ruler.x + ruler.width
+    labels, place = frame.labels if lanes else [], 0
+    while place < len(labels) and (free := min(free_from)) < end:
+        if free > ruler.x:
+            place = bisect_left(labels, ruler.time_at(free), place, key=lambda it: it.start)
+            if place == len(labels):
+                break
+        label, place = labels[place], place + 1
+        x = max(free, ruler.x_of(label.start))
+        lane = next(n for n, free in enumerate(free_from) if free <= x)
+        if lane == lanes - 1 and last is not None and placed[last].right > x:
+            placed[last] = placed[last]._replace(right=x)  # Its name gives way to this label.
+        last = len(placed) if lane == lanes - 1 else last
+        if label.is_instant:
+            right = min(end, x + 2 + len(cells(label.name)))
+            free_from[lane] = right if lane < lanes - 1 else x + 1
+        else:
+            until = frame.timeline.label_span(label).end
+            right = end if until >= frame.visible.end else max(x + 1, ruler.x_of(until))
+            free_from[lane] = right
+        placed.append(Placed(lane, x, right, label))
+    return placed
+
+
+def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) -> None:
+    """Above the plot. `placed` counts from the ruler's left end."""
+    canvas, y = frame.canvas, plot.y - max((it.lane + 1 for it in placed), default=0)
+    for lane, first, stop, label in placed:
+        x, right = ruler.x + first, ruler.x + stop
+        rect = Rect(x, y + lane, right - x, 1)
+        if label.is_instant:
+            # At the right edge, where a new label appears, its name goes before it.
+            is_at_edge = stop == ruler.width and right - x < 6
+            if (name_at := x - len(cells(label.name))) >= ruler.x and is_at_edge:
+                if not canvas.chars[rect.y][name_at:x].strip():
+                    canvas.text(name_at, rect.y, label.name, "label")
+                right = x + 1
+            canvas.glyphs(x, rect.y, "◆", "label")
+            for row in range(plot.y, plot.bottom):
+                if canvas.chars[row][x] == " ":
+                    canvas.glyphs(x, row, "┊", "label.faint")
+        else:
+            canvas.tint(rect, "label.wash")
+            canvas.glyphs(x, rect.y, "▏ "[not ruler.holds(label.start)].ljust(rect.width), "label")
+        if right - x > 2:
+            canvas.text(x + 1, rect.y, label.name, "label", right)
+        frame.targets.append(Target(rect, "label", label.id, ruler))
+
+
+def draw_phases(frame: Frame, gpu: Gpu, ruler: Ruler, y: int) -> None:
+    phases = frame.state.phases.of(frame.timeline, gpu)
+    key = "phases", gpu.key, ruler.width, len(phases), phases[-1].span if phases else None
+    frame.canvas.put(
+        ruler.x, y, *frame.remember(key, lambda: _phase_row(phases, ruler, frame.visible.end))
+    )
+    frame.targets.append(Target(Rect(ruler.x, y, ruler.width, 1), "phases", gpu.key, ruler))
+
+
+def _phase_row(phases: list[LoggedPhase], ruler: Ruler, until: float) -> tuple[str, str]:
+    """Each cell takes the phase at its middle, so a day of short ones costs no more than a few."""
+    step, cell, count = ruler.cell_seconds, 0, ruler.x_of(until) - ruler.x + 1
+    runs: list[tuple[Verdict | None, int]] = []
+    while cell < count:
+        middle = min(ruler.span.start + (cell + 0.5) * step, until)
+        place = bisect_left(phases, middle, key=_END)
+        span = phases[place].span if place < len(phases) else Span(math.inf, math.inf)
+        verdict = phases[place].verdict if span.start <= middle else None
+        edge = span.end if verdict else span.start
+        reach = count if edge >= until else int((edge - ruler.span.start) / step + 0.5)
+        stop = min(count, max(cell + 1, reach))
+        joined = runs.pop()[1] if runs and runs[-1][0] is verdict else 0
+        runs.append((verdict, joined + stop - cell))
+        cell = stop
+    text = inks = ""
+    for verdict, width in runs:
+        text += _filled(width, "━", verdict.value) if verdict else " " * width
+        inks += role_code(verdict_ink(verdict) if verdict else "text") * width
+    return text, inks
+
+
+def draw_throttling(frame: Frame, gpu: Gpu, ruler: Ruler, y: int, *, shared: bool) -> None:
+    """In a row that it shares with the phases, it keeps their colours and names."""
+    x, key = ruler.x, ("throttle", gpu.key, ruler.width)
+    for mask, run in groupby(frame.remember(key, lambda: _throttle_masks(frame, gpu, ruler))):
+        width = len(list(run))
+        if mask and shared:
+            row, inks = frame.canvas.chars[y][x : x + width], frame.canvas.inks[y][x : x + width]
+            frame.canvas.put(x, y, row.replace("━", "▼").replace(" ", "▼"), inks)
+        elif mask:
+            frame.canvas.glyphs(x, y, _filled(width, "▼", throttle_reasons(mask)[0]), "warning")
+        x += width
+
+
+def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
+    """Each GPU shows its own, and those of the whole machine. The worst go on top."""
+    events = frame.timeline.events_within(Span(ruler.span.start, frame.visible.end))
+    own = (it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key))
+    for event in sorted(own, key=severity):
+        x, ink = ruler.x_of(event.time), "accent" if event.kind in _HARMLESS_EVENTS else "danger"
+        frame.canvas.glyphs(x, y, "×", f"{ink}.bold")
+        name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
+        if x + len(name) < ruler.x + ruler.width:
+            frame.canvas.text(x + 1, y, name, ink, ruler.x + ruler.width)
+        elif event.is_serious and x - len(name) >= ruler.x:
+            frame.canvas.text(x - len(name), y, name, ink)
+
+
+def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:
+    """For each cell, or none if they are all zero."""
+    columns = frame.columns(ruler)
+    masks = throttle_masks(frame.timeline, gpu, columns.rows)
+    if not masks.any():
+        return []
+    worst = np.fmax(columns.peaks(masks.astype(np.float32)), 0).astype(np.int64)
+    return list((worst[::2] | worst[1::2]).tolist())
+
+
+@lru_cache(maxsize=256)
+def _filled(width: int, fill: str, name: str) -> str:
+    """With the name, or its first word, where that fits."""
+    text = next(it for it in (name, name.partition("-")[0], "") if len(it) < width or not it)
+    return (fill + text).ljust(width, fill)
+
+
+def verdict_ink(verdict: Verdict) -> str:
+    return _INKS.get(verdict.value, "muted")
+
+
+def verdict_run(diagnosis: Diagnosis | None) -> Run:
+    """An estimate has a question mark."""
+    if diagnosis is None:
+        return "", "muted"
+    text = diagnosis.verdict.value + "?" * diagnosis.estimate
+    return text, f"{verdict_ink(diagnosis.verdict)}.bold"

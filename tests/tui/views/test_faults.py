@@ -1,0 +1,67 @@
+"""A harmless fault never hides a serious one."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from gputui.formats.several_hosts import encode_hosts
+from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID, Event
+from tests.support.timelines import START, make_timeline
+from tests.tui.driving import make_screen, running, screen_text
+
+
+def xid(at, code):
+    return Event(START + at, XID, f"XID {code}: what it means", "GPU-0", code)
+
+
+def ecc(at, code):
+    text = "corrected ECC error" if code == CORRECTED else "uncorrectable ECC error"
+    return Event(START + at, ECC, text, "GPU-0", code)
+
+
+def host_with(*events, name="node"):
+    timeline = make_timeline({"gpu_util_pct": [90] * 300})
+    timeline.system = replace(timeline.system, host_name=name)
+    for event in events:
+        timeline.add(event)
+    return timeline
+
+
+@pytest.mark.parametrize(
+    ("events", "shown"),
+    [
+        ([xid(280, 95), xid(290, 13)], "× XID 95 "),
+        ([xid(119, 95), xid(290, 13)], "× XID 95 (3m ago)"),
+        ([ecc(280, UNCORRECTABLE), ecc(290, CORRECTED), xid(291, 31)], "× uncorrectable ECC"),
+        ([xid(100, 31), xid(290, 13)], "× XID 13 "),
+    ],
+)
+def test_a_panes_title_has_the_worst(events, shown):
+    assert shown in screen_text(make_screen(host_with(*events))).splitlines()[1]
+
+
+async def test_the_lane_the_inspector_and_the_explanation_keep_the_worst():
+    before, after = [xid(149.5, 31)] * 9, [xid(150.5, 13)] * 50
+    async with running(host_with(*before, xid(150, 95), *after), (120, 70)) as user:
+        assert "×XID 95" in user.text
+        await user.type(":150\rv")
+        assert "XID 95: what it means" in user.text
+        await user.press("escape", "W")
+        assert "GPU 0: XID 95" in user.text
+
+
+async def test_the_list_of_hosts_counts_every_xid_that_it_shows(tmp_path):
+    faults = {"a": ecc(290, CORRECTED), "b": xid(290, 13), "c": xid(100, 95)}
+    hosts = {name: host_with(fault, name=name) for name, fault in faults.items()}
+    hosts["c"].add(xid(295, 13))
+    (path := tmp_path / "a.gpd").write_bytes(
+        b"".join(encode_hosts("gpd", hosts, [hosts["a"].span]))
+    )
+    async with running(path) as user:
+        await user.type("\t\t\t")
+        assert "2 failing" in user.text
+        assert re.findall(r"(?m)^.(\w) .*(XID \d+)", user.text) == [
+            ("c", "XID 95"),
+            ("b", "XID 13"),
+        ]
