@@ -8,7 +8,7 @@ import click
 
 from gputui.cli.output import say
 from gputui.cli.status import print_hosts, print_status, status
-from gputui.cli.timelines import keep_gpus, read_hosts
+from gputui.cli.timelines import keep_gpus, only_host, read_hosts
 from gputui.errors import GputuiError
 
 
@@ -47,7 +47,7 @@ def _print_recording(
     if not any(map(len, found.values())):
         from gputui.cli.kernels import print_kernels
 
-        if not first.kernels:
+        if not only_host(found, hosts).kernels:
             raise GputuiError("the recording holds no samples")
         print_kernels(files, first, gpus)
         return "the table of kernels"

@@ -14,7 +14,7 @@ from textual.screen import Screen
 from textual.theme import Theme as TextualTheme
 from textual.timer import Timer
 
-from gputui.errors import GputuiError
+from gputui.errors import OUT_OF_MEMORY, GputuiError
 from gputui.formats.hints import NO_HINTS, Hints
 from gputui.tui.controls import Controls
 from gputui.tui.documents.document import Document
@@ -206,6 +206,8 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
             yield
         except GputuiError as error:
             self.say(str(error), "danger")
+        except MemoryError:
+            self.say(OUT_OF_MEMORY, "danger")
         self.redraw()
 
     def _theme_dialogs(self) -> None:

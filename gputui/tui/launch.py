@@ -17,6 +17,7 @@ from rich.color import ColorSystem
 
 from gputui.errors import GputuiError, cause
 from gputui.formats.hints import Hints
+from gputui.formats.saving import remove_unfinished
 from gputui.native import signals, terminal
 from gputui.native.terminal import Watch
 from gputui.sampling.messages import Options
@@ -60,7 +61,8 @@ def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[
     document = Live(source, _history(settings, choices)) if isinstance(source, Feed) else source
     state = ScreenState(document, settings, choices.scraped)
     main = MainScreen(state, create_views())
-    state.overlay, problem = choices.overlay, settings.problem
+    state.set_overlay(choices.overlay)
+    problem = settings.problem
     try:
         theme = load_theme(choices.theme or settings.preferences.theme)
     except GputuiError as error:
@@ -115,6 +117,8 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
         terminal.wrap_lines_again()
     for note in notes:
         say(note)
+    if app.is_out_of_memory:
+        raise MemoryError
     return guard.status or app.return_code or 0
 
 
@@ -205,4 +209,5 @@ class ShutdownGuard:
             self.clean_up()
         finally:
             self._terminal.restore(_LEAVE_MODES + LEAVE_SCREEN)
+            remove_unfinished()
             os._exit(self.status)

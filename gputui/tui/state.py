@@ -1,6 +1,7 @@
 """What the views share: the document, the time in view, and the chosen host and GPU."""
 
 import math
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputui.errors import GputuiError
@@ -162,6 +163,11 @@ class ScreenState:
         return len(document.hosts) > 1 or (isinstance(document, Live) and document.is_remote)
 
     @property
+    def files_read(self) -> list[Path]:
+        files = (it for it in (self.document, self.overlay) if isinstance(it, File))
+        return [path for file in files for path in file.paths]
+
+    @property
     def host(self) -> str:
         return self.document.host or next(iter(self.document.hosts))
 
@@ -181,6 +187,12 @@ class ScreenState:
             self.document.edge if viewport.following or at_end else viewport.span.end
         )
 
+    def set_overlay(self, other: File | None) -> None:
+        """Of several hosts, the one that has this one's name, or else the first."""
+        self.overlay = other
+        if other:
+            other.host = self.timeline.system.host_name
+
     def show_host(self, host: str, gpu: str | None) -> None:
         """At the same time as the one before."""
         self.document.host, self.selected = host, gpu
@@ -188,6 +200,7 @@ class ScreenState:
         if self._frozen is not None:
             self._frozen = self.document.timeline.frozen()
         self.opened = None
+        self.set_overlay(self.overlay)
 
     @property
     def timeline(self) -> Timeline:

@@ -35,6 +35,7 @@ class PaintedApp(App[None], inherit_bindings=False):
     def __init__(self, palette: Palette, *, ascii_only: bool) -> None:
         self.palette, self.painter = palette, Painter(ascii_only=ascii_only)
         self.terminal: Driver | None = None
+        self.is_out_of_memory = False
         self.screen_is_entered = False
         """By the first frame. Entering it again would clear it."""
         self._colour_filters = [NoColor()] if palette.colourless else []
@@ -61,6 +62,13 @@ class PaintedApp(App[None], inherit_bindings=False):
     def crash(self, error: Exception) -> None:
         """As for an error in a message handler: the terminal is restored, and the error shown."""
         self._handle_exception(error)
+
+    def _handle_exception(self, error: Exception) -> None:
+        if isinstance(error, MemoryError):  # The launcher says it in a line.
+            self.is_out_of_memory = True
+            self.exit()
+        else:
+            super()._handle_exception(error)
 
     def _display(self, screen: Screen[object], renderable: RenderableType | None) -> None:
         if renderable is not None and not self._batch_count and self.terminal:

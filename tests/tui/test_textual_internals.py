@@ -31,7 +31,8 @@ def private_names(path):
 
 def test_one_module_has_them_all():
     own = Path(textual_internals.__file__)
-    found = {path: private_names(path) - {"_replace", "_exit"} for path in own.parent.rglob("*.py")}
+    others = {"_replace", "_exit", "_undo"}  # Of named tuples, of os, and of our own Document.
+    found = {path: private_names(path) - others for path in own.parent.rglob("*.py")}
     assert {path: names for path, names in found.items() if names} == {
         own: {
             *("_display", "_batch_count", "_compositor", "_handle_exception"),
@@ -98,3 +99,9 @@ async def test_an_error_in_a_sample_ends_the_program_as_any_other_does():
 
     with pytest.raises(AttributeError, match="frames"):
         await send_nonsense()
+
+
+async def test_running_out_of_memory_ends_it_without_a_traceback():
+    async with running(wandering_timeline(5)) as user:
+        user.app.crash(MemoryError())
+    assert user.app.is_out_of_memory

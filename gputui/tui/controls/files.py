@@ -13,7 +13,7 @@ from gputui.formats.anonymous import anonymised_hosts
 from gputui.formats.hints import Hints
 from gputui.formats.host_choice import common_timeline
 from gputui.formats.loading import load
-from gputui.formats.saving import format_for, write_file
+from gputui.formats.saving import check_destination, format_for, write_file
 from gputui.formats.several_hosts import encode_hosts
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
@@ -109,12 +109,10 @@ class Saving:
         from gputui.tui.dialogs.basic import Field, Form
 
         suffix, note = (".csv", note + _FORMATS) if verb == "Export" else (".gpd", note)
-        name, anonymous, shown = suggested_name(suffix), "", self.state.document
+        name, anonymous = suggested_name(suffix), ""
 
         def accept(values: list[str]) -> tuple[Path, list[str]]:
-            path = output_path(values[0], suffix)
-            if isinstance(shown, File) and path.resolve() in map(Path.resolve, shown.paths):
-                raise GputuiError(f"{path.name} is the file being read; choose another name")
+            check_destination(path := output_path(values[0], suffix), self.state.files_read)
             return path, values
 
         while True:
@@ -202,7 +200,7 @@ class Files:
         if self.state.overlay:
             self.state.overlay = None
         elif path := await self._pick("Overlay"):
-            self.state.overlay = File(await asyncio.to_thread(load, path, hints=self._hints))
+            self.state.set_overlay(File(await asyncio.to_thread(load, path, hints=self._hints)))
 
     async def quit(self) -> None:
         live = self.state.live

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from gputui.errors import GputuiError
-from gputui.formats.saving import format_for
+from gputui.formats.saving import check_destination, format_for
 from gputui.model.timeline import Span
 from gputui.sampling.messages import Options, Plan, Progress
 from gputui.text import count
@@ -53,6 +53,7 @@ class Recorder:
             seconds = parse_duration(duration) if duration else None
             if format_for(path := output_path(name, ".gpd")) != "gpd":
                 raise GputuiError("a recording is a .gpd file; export it afterwards")
+            check_destination(path, self.state.files_read)
             return path, parse_interval(interval), seconds
 
         note = "Durations read like 250ms, 90 or 1h30m. With none, it records until you stop it."

@@ -8,7 +8,7 @@ from gputui.errors import GputuiError
 from gputui.formats.loading import Loaded
 from gputui.model.throttle import throttled_by
 from gputui.model.timeline import Span, Timeline
-from gputui.prometheus.fleet import Fleet
+from gputui.prometheus.fleet import Fleet, FleetGpu
 from gputui.tui.documents.file import File
 from gputui.tui.documents.hosts import Entry
 
@@ -41,9 +41,7 @@ class Scraped:
         """The first is brief, so that the list opens sooner."""
         brief = not self.entries
         entries = [
-            Entry(
-                it.host, it.gpu, it.values, it.trouble, it.verdict, throttled_by(it.values, it.gpu)
-            )
+            _entry(it)
             for it in self._fleet.overview(brief=brief)
             if (not self._hosts or it.host in self._hosts)
             and (not self._gpus or it.gpu.index in self._gpus)
@@ -54,3 +52,8 @@ class Scraped:
 
     def history(self, host: str, span: Span) -> History:
         return History(host, self._fleet.timeline(host, span))
+
+
+def _entry(it: FleetGpu) -> Entry:
+    reasons = throttled_by(it.values, it.gpu)
+    return Entry(it.host, it.gpu, it.values, it.trouble, it.verdict, reasons, not it.is_failing)

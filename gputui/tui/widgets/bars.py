@@ -96,8 +96,9 @@ def _facts(frame: Frame) -> list[Run]:
         facts += [(state.document.name, "text.bold")] * isinstance(state.document, File)
         is_named = system.host_name and system.host_name != state.document.name
         facts += [(system.host_name or "", "text.bold" if state.home else "text")] * bool(is_named)
-    if state.overlay:
-        facts.insert(1, (f"pale lines: {state.overlay.name}", "label"))
+    if other := state.overlay:
+        host = f", {other.timeline.system.host_name}" * (len(other.hosts) > 1)
+        facts.insert(1, (f"pale lines: {other.name}{host}", "label"))
     if state.hidden_gpus:
         facts.append((f"{len(state.gpus)} of {len(system.gpus)} GPUs", "warning"))
     if frame.timeline.warnings:

@@ -1,14 +1,16 @@
+import re
 import shlex
 
 import pytest
 
 import gputui
+from gputui.errors import OUT_OF_MEMORY
 from gputui.folders import rescue_folder
 from gputui.sampling.client import Update
 from gputui.sampling.messages import Options, Plan, Progress
 from gputui.tui.documents.document import rescue
 from tests.support.timelines import START, save, wandering_timeline
-from tests.tui.driving import ScriptedFeed, running
+from tests.tui.driving import ScriptedFeed, as_source, running
 
 
 @pytest.fixture
@@ -184,3 +186,22 @@ async def test_registering_is_mentioned_once_on_a_desktop(monkeypatch):
         async with running(wandering_timeline(5)) as user:
             seen.append("gputui register" in user.text)
     assert seen == [False, True, False]
+
+
+@pytest.mark.parametrize(("key", "name"), [("S", "other"), ("R", "other"), ("R", "run")])
+async def test_neither_saving_nor_recording_replaces_a_file_on_screen(tmp_path, key, name):
+    shown, other = (save(wandering_timeline(20), tmp_path / f"{it}.gpd") for it in ("run", "other"))
+    async with running(shown, overlay=as_source(other)) as user:
+        await user.type(f"{key}{name}\r")
+        assert re.search(r"(?s)the\W+file.+being.+read", user.text)
+
+
+async def test_a_file_too_large_for_memory_leaves_the_monitor_running(feed, tmp_path, monkeypatch):
+    def load(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr("gputui.tui.controls.files.load", load)
+    async with running(feed) as user:
+        await user.paste(str(save(wandering_timeline(2), tmp_path / "huge.gpd")))
+        await user.see(OUT_OF_MEMORY)
+        assert "● LIVE" in user.text

@@ -165,3 +165,12 @@ def test_a_fleet_opens_from_prometheus_and_so_does_a_hosts_history(tmp_path):
             terminal.wait_for("FLEET")
             terminal.type("q")
             assert terminal.wait_for_exit() == 0
+
+
+async def test_an_overlay_of_several_hosts_follows_the_host_on_view(cluster, tmp_path):
+    other = as_source(write_cluster(tmp_path / "before.gpd"))
+    async with running(cluster, overlay=other) as user:
+        await user.press("enter")
+        assert "pale lines: before.gpd, busy" in user.text
+        await user.press("H", "down", "down", "enter", "v")
+        assert all(it in user.text for it in ("pale lines: before.gpd, spare", "vs 0%"))

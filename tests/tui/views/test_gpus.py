@@ -59,7 +59,7 @@ async def test_a_series_without_data_says_so():
 
 
 async def test_histograms_state_their_figures_and_leave_out_the_empty():
-    columns = {"gpu_util_pct": [0] * 25 + [100] * 75, "enc_util_pct": [0] * 100}
+    columns = {"gpu_util_pct": [0] * 26 + [100] * 75, "enc_util_pct": [0] * 101}
     async with running(make_timeline(columns)) as user:
         await user.press("h")
         panel = [line[-38:] for line in user.text.splitlines()]
@@ -83,7 +83,7 @@ async def test_histograms_state_their_figures_and_leave_out_the_empty():
     ],
 )
 def test_histograms_give_whole_numbers_and_fewer_when_narrow(width, clock, memory):
-    columns = {"sm_clock_mhz": [1930] + [1980] * 9, "mem_used_mib": [10_650] * 10}
+    columns = {"sm_clock_mhz": [1930] * 2 + [1980] * 9, "mem_used_mib": [10_650] * 11}
     main = make_screen(make_timeline(columns))
     main.views["gpus"].panels.histograms, main.state.preferences.histogram_width = True, width
     assert re.findall(r"│ ?(mean .*?) *│", screen_text(main)) == [memory, clock]

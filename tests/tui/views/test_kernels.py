@@ -10,6 +10,7 @@ from gputui.model.annotations import Event
 from gputui.model.timeline import Span
 from tests.kernels import traces
 from tests.kernels.traces import ADD, ALLOCATE, GEMM, MS, RELU, S, launches
+from tests.profilers import files
 from tests.support.timelines import START
 from tests.tui.driving import draw, make_screen, running, screen_text
 from tests.tui.test_random_use import act
@@ -129,3 +130,26 @@ async def test_random_keys_clicks_and_resizes(source):
         for _ in range(int(os.environ.get("GPUTUI_TEST_STEPS", "40"))):
             await act(user, pick)
             assert user.app.is_running
+
+
+@pytest.mark.parametrize(
+    ("content", "shown"),
+    [
+        (files.captured("torch-trace.json"), "nvjet_sm90"),
+        ("".join(files.ONEPROF.values()), "gemm<int, 2>"),  # Its samples are in the first second.
+        (files.ATP, "blur"),
+    ],
+    ids=["torch", "oneprof", "atp"],
+)
+def test_the_screen_shows_the_kernels(read, content, shown):
+    assert shown in "\n".join(draw(make_screen(read(content)), 120, 40).canvas.lines())
+
+
+def test_on_a_narrow_screen_counters_leave_room_for_the_name(read):
+    lines = draw(make_screen(read(files.captured("ncu-raw.csv"))), 80, 24).canvas.lines()
+    assert any("horner<512, flo" in line and "262144" in line for line in lines)
+
+
+def test_the_lanes_of_several_gpus_do_not_read_as_counts(read):
+    content = files.trace(*(files.event("kernel", "k", 0, 5, device=n) for n in (0, 1)))
+    assert "GPU 1 kern" in "".join(draw(make_screen(read(content)), 80, 24).canvas.lines())

@@ -4,10 +4,12 @@ import math
 from functools import partial
 from typing import NamedTuple
 
+from gputui.analysis.coverage import weights_of
 from gputui.analysis.series import as_percent, full_scale, series_values
 from gputui.analysis.statistics import BUCKETS, Histogram, Statistics, histogram, statistics
 from gputui.model.metrics import Series
 from gputui.model.system import ESTIMATE_MARK
+from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect, Run, run_width
 from gputui.tui.drawing.glyphs import upright_bars
 from gputui.tui.views.gpus.panes import is_estimate
@@ -35,7 +37,7 @@ def draw_histograms(frame: Frame, rect: Rect) -> None:
     inner = rect.inside()
     columns = max(1, inner.width // _COLUMN_WIDTH)
     room = columns * (inner.height // _LEAST_HEIGHT)
-    spreads, left_out = _spreads(frame, frame.timeline.rows(span), room)
+    spreads, left_out = _spreads(frame, span, room)
     if not spreads:
         note = "Nothing but zeros here" if room else ""
         frame.canvas.text(inner.x + 1, inner.y, note, "muted", inner.right)
@@ -49,21 +51,21 @@ def draw_histograms(frame: Frame, rect: Rect) -> None:
         frame.canvas.text(inner.x + 1, rect.bottom - 1, note, "muted", inner.right)
 
 
-def _spreads(frame: Frame, rows: slice, room: int) -> tuple[list[_Spread], int]:
+def _spreads(frame: Frame, span: Span, room: int) -> tuple[list[_Spread], int]:
     """Those on the graph first, and how many were not looked at for lack of room."""
     gpu, spreads = frame.gpu, list[_Spread]()
     waiting = (frame.series_of(gpu) if gpu else []) + frame.series_of(None)
     waiting.sort(key=lambda series: frame.preferences.series[series.id] == "hidden")
     while waiting and len(spreads) < room:
-        key = (series := waiting.pop(0)), gpu and gpu.key, rows.start, rows.stop
-        if spread := frame.remember(key, partial(_measure, frame, series, rows)):
+        key = (series := waiting.pop(0)), gpu and gpu.key, span
+        if spread := frame.remember(key, partial(_measure, frame, series, span)):
             spreads.append(spread)
     return spreads, len(waiting)
 
 
-def _measure(frame: Frame, series: Series, rows: slice) -> _Spread | None:
-    timeline, gpu = frame.timeline, frame.gpu
-    values, weights = series_values(timeline, series, gpu, rows), timeline.weights[rows]
+def _measure(frame: Frame, series: Series, span: Span) -> _Spread | None:
+    timeline, gpu, rows = frame.timeline, frame.gpu, frame.timeline.rows(span)
+    values, weights = series_values(timeline, series, gpu, rows), weights_of(timeline, rows, [span])
     scale = full_scale(timeline, series, gpu, rows)
     shares = histogram(as_percent(values, scale), weights)
     numbers = statistics(values, weights) if shares else None

@@ -1,5 +1,6 @@
 """Every visible series at the cursor, or measured over the selection, in a box over the graph."""
 
+from gputui.analysis.coverage import weights_of
 from gputui.analysis.diagnosis import diagnose
 from gputui.analysis.series import device_of, series_reading, series_values
 from gputui.analysis.statistics import energy_wh, statistics
@@ -95,8 +96,9 @@ def _measure(frame: Frame, chosen: list[Series], span: Span) -> tuple[str, list[
     table = [[(name, "muted") for name in ("", *names)]]
     if frame.is_fine and rows.start == rows.stop:
         table, chosen, gpu = [], [], None
+    weights = weights_of(timeline, rows, [span])
     for series in chosen:
-        found = statistics(series_values(timeline, series, gpu, rows), timeline.weights[rows])
+        found = statistics(series_values(timeline, series, gpu, rows), weights)
         numbers = (format_value(getattr(found, name, None), series.unit) for name in names)
         table.append([_name(series, gpu), *((text, "text") for text in numbers)])
     notes = [(" to ".join(frame.time_text(edge, frame.decimals) for edge in span), "muted")]

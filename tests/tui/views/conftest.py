@@ -1,0 +1,3 @@
+from tests.formats.conftest import read, write
+
+__all__ = ["read", "write"]
