@@ -139,7 +139,7 @@ class BlockChecker:
         return next((gpu for gpu in self._gpus() if gpu.key == device), None)
 
     def _tell(self, device: str, metric: str, reason: str) -> None:
-        if (device, metric) not in self._told:
+        if reason and (device, metric) not in self._told:
             self._told.add((device, metric))
             gpu = self._gpu(device)
             self._warn(told(f"GPU {gpu.tag}: {reason}" if gpu else reason))

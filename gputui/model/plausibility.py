@@ -99,6 +99,7 @@ class Rule(NamedTuple):
     """Those that go missing. Without the first, the rule does not apply."""
     is_broken: Callable[[DeviceCheck, Read], Any]
     reason: Callable[[Read], str]
+    """Empty where nothing is known to be wrong, and nothing of weight is lost."""
 
 
 def _over_limit(metric: str, limit_metric: str, factor: float, slack: float) -> Rule:
@@ -153,6 +154,14 @@ def _counters_are_stuck(check: DeviceCheck, read: Read) -> Any:
     return still & (check.last_time("stuck", proof & still & check.is_past_lag(moved)) > moved)
 
 
+def _first_is_in_doubt(check: DeviceCheck, read: Read) -> Any:
+    """It is too short to tell a pause from stuck counters, yet would stand in for them."""
+    if "gpu_util_pct" not in check.averaged or not check.ever(is_first := check.age() == 0):
+        return False
+    still = (read("sm_active_pct") == 0) & (read("dram_bw_pct") == 0)
+    return is_first & still & (read("gpu_util_pct") >= 90) & _works_hard(check, read)
+
+
 def _works_hard(check: DeviceCheck, read: Read) -> Any:
     power, limit = read("power_w"), read("power_limit_w")
     # A card that idles, or copies from the host, may draw half of a lowered limit.
@@ -175,6 +184,7 @@ RULES = (
     _over_limit("ram_used_mib", "ram_total_mib", 1.1, 64),
     Rule(_ACTIVITY, _counters_run_over, _run_over_reason),
     Rule(_ACTIVITY, _counters_are_stuck, _stuck_reason),
+    Rule(_ACTIVITY, _first_is_in_doubt, lambda _: ""),
 )
 
 
@@ -201,7 +211,7 @@ class Checker:
             check.time, check.interval = time, interval
             for metrics, reason in _faults(check, values):
                 kept[device] = {m: value for m, value in kept[device].items() if m not in metrics}
-                if (device, metrics[0]) not in self._told:
+                if reason and (device, metrics[0]) not in self._told:
                     self._told.add((device, metrics[0]))
                     gpu = None if device == HOST else device
                     events.append(Event(time, IMPLAUSIBLE, told(reason), gpu))

@@ -136,8 +136,8 @@ def test_a_busy_memory_controller_shows_stuck_counters_at_low_power():
 
 def test_a_phase_may_end_or_begin_just_before_the_first_sample():
     ended = STUCK | {"mem_util_pct": 30}
-    assert judged([ended, ended | {"gpu_util_pct": 60}], AVERAGED, 0.5) == ([set()] * 2, [])
-    assert judged([ended, ended], AVERAGED, 0.5)[0] == [set(), COUNTERS]
+    assert judged([ended, ended | {"gpu_util_pct": 60}], AVERAGED, 0.5) == ([COUNTERS, set()], [])
+    assert judged([ended, ended], AVERAGED, 0.5)[0] == [COUNTERS] * 2
     begun = [BUSY | {"gpu_util_pct": load} for load in (0, 40)]
     assert judged(begun, AVERAGED, 0.5) == ([set()] * 2, [])
 

@@ -31,6 +31,7 @@ _WRITTEN = {
     "comma": re.compile(r"[-+]?([1-9]\d{0,2}([.' ]\d{3})+|\d*)(,\d*)?"),
 }
 _TO_PYTHON = {"point": str.maketrans("", "", ",' "), "comma": str.maketrans(",", ".", ".' ")}
+_UNITS_ALONE = UNIT_WORDS - {"b", "f"}
 _LARGEST = 1e30
 """A 32-bit float holds it."""
 _LARGEST_HELPER = 1e10
@@ -46,7 +47,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_unit(cell: str) -> bool:
-    return tidy(cell).strip("[]()").removeprefix("gpm:") in UNIT_WORDS
+    return tidy(cell).strip("[]()").removeprefix("gpm:") in _UNITS_ALONE
 
 
 def unit_of(cell: str) -> str | None:
