@@ -63,8 +63,9 @@ def describe_virtualisation(firmware: str, programs: Mapping[str, str]) -> dict[
     """`firmware` is the maker and model. `programs` are Windows' installed ones, with versions."""
     hypervisor = _hypervisor(firmware)
     if hypervisor is None:
-        is_known = firmware or _cpu_flags()
-        return {"Machine type": "physical" if is_known else "", "Container": _container()}
+        # Without the processor's word, an unknown hypervisor looks the same as none.
+        kind = "physical" if _cpu_flags() else "no known hypervisor" if firmware else ""
+        return {"Machine type": kind, "Container": _container()}
     agents = _windows_agents(programs) if registry.EXISTS else _linux_agents(hypervisor)
     return {
         "Machine type": "virtual",

@@ -76,6 +76,7 @@ def describe(tmp_path, monkeypatch):
         (("Microsoft Corporation", "Surface Laptop"), _HOST, "physical", None),
         (("Amazon EC2", "g4dn.metal"), _HOST, "physical", None),
         (("HPE", "DL380"), _GUEST | {"proc/xen/capabilities": "control_d"}, "physical", None),
+        (("Unheard Of", "Cloud 9"), {}, "no known hypervisor", None),
         (("", ""), {}, None, None),
     ],
 )
