@@ -167,8 +167,12 @@ def _times(run: Run, span: Span) -> Document:
 
 def _metrics(stretch: Stretch, device: str, metrics: Iterable[str]) -> Document:
     if len(stretch.weights) == 1:
-        rows, values = stretch.rows, stretch.timeline.values
-        return {metric: _lone(values(device, metric)[rows].item()) for metric in metrics}
+        rows, timeline = stretch.rows, stretch.timeline
+        row, has = rows.start if isinstance(rows, slice) else rows[0], timeline.metrics_of(device)
+        return {
+            metric: _lone(timeline.values(device, metric).item(row)) if metric in has else None
+            for metric in metrics
+        }
     return {
         metric: {name: rounded(value) for name, value in vars(found).items()}
         | {"count": found.count}

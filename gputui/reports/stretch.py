@@ -12,6 +12,8 @@ from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
 from gputui.analysis.findings import Finding, find_findings
 from gputui.analysis.hardware_findings import throttle_masks
 from gputui.analysis.phases import Phase, find_phases_within
+from gputui.analysis.rules import judge
+from gputui.analysis.signals import Signals, is_measured, read_signals
 from gputui.analysis.statistics import (
     Statistics,
     known,
@@ -198,10 +200,13 @@ class GpuStretch:
         rows, _ = self._stretch.overlap
         if rows.stop - rows.start != 1:
             return self._judge()
-        # Many labels may lie within one sample.
+        # Many labels may lie within one sample, which has no phases to search for.
         judged = self._around._by_sample
         if rows.start not in judged:
-            judged[rows.start] = self._judge()
+            lanes = read_signals(self._timeline, self.gpu, rows)
+            is_judged = is_measured(lanes)[0] and not self._stretch.is_replayed
+            found = judge(Signals(*lanes[:, 0].tolist()), self.gpu) if is_judged else None
+            judged[rows.start] = found and replace(found, estimate=True)
         return judged[rows.start]
 
     def _judge(self) -> Diagnosis | None:

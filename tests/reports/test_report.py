@@ -9,8 +9,11 @@ import pytest
 from gputui.cli.status_table import status_table
 from gputui.formats.loading import load
 from gputui.model.annotations import Event
+from gputui.model.timeline import Span
 from gputui.reports import report_json
 from gputui.reports.latest import Latest
+from gputui.reports.run import Run
+from gputui.reports.stretch import Stretch
 from gputui.text import width
 from tests.analysis.loads import RECORDINGS, play
 from tests.reports.runs import DEMO, labelled, saved, training, under_mig
@@ -248,3 +251,12 @@ def test_labels_within_one_sample_get_its_readings_and_their_own_energy(gputui, 
     assert gpus[2]["metrics"]["power_w"]["mean"] == pytest.approx(405, rel=1e-4)
     a, b, _, d = ((gpu["verdict"], gpu["metrics"]["power_w"]["mean"]) for gpu in gpus)
     assert (a, b, d) == (("idle", 120), ("idle", 120), ("compute-bound", 690))
+
+
+@pytest.mark.parametrize("name", ["nine-1s", "nine-no-gpm"])
+def test_a_brief_label_is_judged_as_its_range_would_be(name):
+    timeline = load(RECORDINGS / f"{name}.gpd").timeline
+    run = Run(name, timeline)
+    for end in timeline.times[1:].tolist():
+        spans = [Span(end - 0.3, end - 0.1)]
+        assert run.stretch(spans).diagnosis == Stretch(timeline, spans, run.gpus).diagnosis
