@@ -16,10 +16,12 @@ from gputui.formats.loading import load
 from gputui.gpd import appending
 from gputui.gpd.parts import existing_parts, part_path
 from gputui.gpd.writer import Writer
+from gputui.tracing.libraries import system_libraries
 from tests.gpd.building import SYSTEM, encode, steady_records
 from tests.recording.shell import timeline_of
 from tests.sampling.test_recorder import Run, seconds_in
 from tests.sampling.waiting import until
+from tests.support.needs import lacking
 from tests.support.timelines import START
 
 OLD = encode(steady_records(3))
@@ -67,6 +69,8 @@ def test_force_keeps_the_old_recording_if_the_command_cannot_start(shell, path, 
 
 @pytest.mark.parametrize("options", [["--rotate", "100ms"], ["-d", "100ms"], ["--kernels"]])
 def test_force_replaces_once_the_command_has_started(shell, path, options):
+    if "--kernels" in options and not (system_libraries("libOpenCL.so") and shutil.which("cc")):
+        lacking("a C compiler and ocl-icd")
     old = [part_path(path, 1), part_path(path, 77)] if "--rotate" in options else [path]
     for one in old:
         one.write_bytes(OLD)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 import urllib.request
 from subprocess import PIPE
 
@@ -119,3 +120,17 @@ def test_ranks_that_are_read_one_after_the_other_still_share_each_step():
             labels.begin(f"{rank} {start}", "step", start + rank, sender)
             labels.end(f"{rank} {start}", start + rank + 7, sender)
     assert [(it.start, it.end) for it in found.values()] == [(10, 19), (20, 29), (30, 39)]
+
+
+def test_a_recording_that_ends_during_a_flood_says_so_and_stretches_no_label(shell):
+    job = shell.record("-d", "3s")
+    links, long_ago = Links(), time.monotonic() - 100
+    begin = {"do": "begin", "id": "a", "name": "old", "at": long_ago}
+    links.send(running_ids(), json.dumps(begin) + "\n")
+    while job.poll() is None:
+        links.send(running_ids(), json.dumps({"do": "end", "id": "b", "at": long_ago + 2}) + "\n")
+        time.sleep(0.005)
+    links.forget()
+    (label,) = timeline_of().labels.values()
+    assert label.end - label.start == pytest.approx(2, abs=0.5)
+    assert "the recording ended while labels were waiting" in finish(job)[2]

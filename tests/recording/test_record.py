@@ -1,16 +1,18 @@
 import fcntl
 import os
+import platform
 import pty
 import select
 import signal
 import termios
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from gputui.gpd.parts import existing_parts
-from tests.gpd.building import SYSTEM, decode, encode, steady_records, steady_sample
+from tests.gpd.building import SYSTEM, decode, encode, steady_sample
 from tests.recording.shell import (
     finish,
     has_ended,
@@ -23,6 +25,8 @@ from tests.sampling.waiting import PATIENCE_S, until
 from tests.support.drm import Machine, fdinfo
 from tests.support.shared import with_gpus
 from tests.support.timelines import START
+
+HERE = replace(SYSTEM, host_name=platform.node())
 
 
 def test_a_timed_recording_is_quiet_and_never_imports_the_screen(shell, monkeypatch):
@@ -114,7 +118,7 @@ def test_mistakes_get_one_line_and_no_file(shell, arguments, words):
 
 
 def test_a_file_that_exists_needs_force_or_append(shell):
-    Path("run.gpd").write_bytes(old := encode(steady_records(3)))
+    Path("run.gpd").write_bytes(old := encode([HERE, *map(steady_sample, range(3))]))
     arguments = "record", "-d", "100ms", "-o", "run.gpd"
     assert "--force to replace it or --append" in shell.refusal(*arguments)
     assert "no GPU 7" in shell.refusal(*arguments, "--force", "--gpus", "7", before=with_gpus(1))
@@ -127,7 +131,7 @@ def test_a_file_that_exists_needs_force_or_append(shell):
 
 def test_appending_to_a_file_from_a_faster_clock_stays_in_order(shell):
     ahead = round(time.time() + 86400 - START)
-    Path("run.gpd").write_bytes(encode([SYSTEM, steady_sample(ahead)]))
+    Path("run.gpd").write_bytes(encode([HERE, steady_sample(ahead)]))
     assert shell.run("record", "-d", "100ms", "-o", "run.gpd", "--append")[0] == 0
     assert len(timeline_of()) > 1
     assert [event.kind for event in timeline_of().events] == ["clock"]

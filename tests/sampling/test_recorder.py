@@ -207,3 +207,29 @@ def test_a_hung_disk_drops_samples_says_so_and_keeps_labels(path, monkeypatch):
         "the disk did not keep up; 15 samples left out"
     ]
     assert len(timeline.labels) == 1
+
+
+def test_labels_that_a_hung_disk_has_no_room_for_are_counted_and_none_stays_open(path):
+    reported, answering = threading.Event(), threading.Event()
+    outcomes = queue.SimpleQueue()
+
+    def hang(progress):
+        reported.set()
+        answering.wait()
+        outcomes.put(progress)
+
+    disk = Recorder(Plan(str(path)), hang)
+    for record in steady_records(1):
+        disk.add(record)
+    assert reported.wait(PATIENCE_S)
+    disk.add(Label("begun", START, None, "a"))
+    for record in [Label("same", START, START, "b")] * 200_002:
+        disk.add(record)
+    disk.add(ended := Label("begun", START, START + 0.5, "a"))
+    answering.set()
+    disk.finish()
+    while not outcomes.get(timeout=PATIENCE_S).stopped:
+        pass
+    timeline = load(path).timeline
+    assert timeline.labels["a"] == ended
+    assert [it.text for it in timeline.events] == ["the disk did not keep up; 3 labels left out"]
