@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -66,16 +66,7 @@ if sys.platform == "linux":
 
         def __init__(self, command: Sequence[str], *, apart: bool) -> None:
             # With the command's words, since `pkill -f train.py` finds gputui by them too.
-            self._start: Callable[[], subprocess.Popen[bytes]] = partial(
-                subprocess.Popen,
-                ["sh", "-c", "read _", "signal-witness", *command],
-                executable="/bin/sh",
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={},
-                start_new_session=apart,
-            )
+            self._words, self._apart = ["sh", "-c", "read _", "signal-witness", *command], apart
             self._process: subprocess.Popen[bytes] | None = None
             self._seen_at: dict[int, float] = {}
             self._lock = threading.Lock()
@@ -108,7 +99,15 @@ if sys.platform == "linux":
             """Only a new process has no signal pending. Returns those that the old one had."""
             fresh = None
             with suppress(OSError):  # With no witness, each signal is passed on.
-                fresh = self._start()
+                fresh = subprocess.Popen(
+                    self._words,
+                    executable="/bin/sh",
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    env={},
+                    start_new_session=self._apart,
+                )
             numbers = self._pending()
             self._end()
             self._process = fresh
