@@ -21,11 +21,9 @@ _KEY_LIST = r"--(?:api[-_]?keys?|(?:api|access|auth)[-_]?tokens|secrets|password
 _ASSIGNMENT = re.compile(rf"[\w.+-]{{0,200}}{_NAME}=", re.IGNORECASE)
 _VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s"'&;,}]+)"""
 _SHELL_WORD = r"""(?:"[^"]*"?|'[^']*'?|\\.|[^\s"'])+"""
-# A password may hold anything, so it runs to the last @. A server's port is none.
-_URL_USER = (
-    r"://(?!\[|(?:localhost|[\w-]+\.[\w.-]+):\d{1,5}[/,?]|[\w-]+:\d{1,5}(?:,|/\S*@sha256:))"
-    r"[^\s/:]*:"
-)
+# A password may hold anything, so it runs to the last @. A web server's port is none.
+_WEB_SERVER = r"(?:(?<=http://)|(?<=https://))(?:localhost|[\w-]+\.[\w.-]+):\d{1,5}[/?]"
+_URL_USER = rf"://(?!\[|{_WEB_SERVER}|[\w.-]+:\d{{1,5}}(?:,|/\S*@sha256:))[^\s/:]*:"
 _URL_ARGUMENT = re.compile(
     rf"\A((?:[\w.+-]+=)?[\w+:.-]+?{_URL_USER})(?!\d+[/\s]).+(?=@)", re.DOTALL
 )

@@ -112,3 +112,8 @@ def test_a_run_of_quotes_after_a_key_option_does_not_hang(character):
 )
 def test_a_programs_name_is_useful_and_holds_no_argument(command, name):
     assert program_name(command) == name
+
+
+def test_a_password_that_reads_like_a_port_and_a_path_is_masked():
+    masked = masked_command(["train", "--db", "mysql://first.last:1234/ab@host/db"], 1000)
+    assert masked == "train --db mysql://first.last:***@host/db"

@@ -1,5 +1,6 @@
 """GPU Performance Monitoring: what the SMs really do. Hopper and later."""
 
+import math
 import time
 import weakref
 from collections.abc import Collection
@@ -63,5 +64,5 @@ class GpmReader:
         return {
             metric: answer.value
             for metric, answer in self._answers.items()
-            if answer.nvmlReturn == nvml.NVML_SUCCESS
+            if answer.nvmlReturn == nvml.NVML_SUCCESS and not math.isnan(answer.value)
         }
