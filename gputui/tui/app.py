@@ -29,7 +29,7 @@ from gputui.tui.views import MainScreen
 
 T = TypeVar("T")
 _MESSAGE_S, _READ_CHARS_PER_S = 4.0, 15
-_GATHER_S = 0.4
+_BATCH_S = 0.4
 """Hosts answer at different moments, and one frame does for all that came within this."""
 
 
@@ -57,8 +57,8 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
         self._is_plain = ascii_only or self.palette.colourless
         self.frame = main.draw(0, 0, colourless=self._is_plain)
         self.controls = Controls(self, self.state, start_live, hints)
-        self.keyboard, self._mouse = Keyboard(self, self._take_typed), Mouse(self, main.gestures)
-        self._draw_is_due = self._is_gathering = False
+        self.keyboard, self._mouse = Keyboard(self, self._handle_key), Mouse(self, main.gestures)
+        self._draw_is_due = self._is_batching = False
         self._message_timer: Timer | None = None
         self._theme_dialogs()
 
@@ -168,12 +168,12 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
     def _draw_samples(self) -> None:
         if not (self.state.live and self.state.live.is_remote):
             self._draw()
-        elif not self._is_gathering:
-            self._is_gathering = True
-            self.set_timer(_GATHER_S, self._draw_gathered)
+        elif not self._is_batching:
+            self._is_batching = True
+            self.set_timer(_BATCH_S, self._draw_batched)
 
-    def _draw_gathered(self) -> None:
-        self._is_gathering = False
+    def _draw_batched(self) -> None:
+        self._is_batching = False
         self._draw()
 
     def _draw(self) -> None:
@@ -182,7 +182,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
         self.frame = self.main.draw(*size, colourless=self._is_plain)
         self.paint()
 
-    async def _take_typed(self, event: Typed) -> bool:
+    async def _handle_key(self, event: Typed) -> bool:
         if self.in_dialog:
             await super().on_event(event)
             return True

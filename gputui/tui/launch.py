@@ -17,7 +17,6 @@ from rich.color import ColorSystem
 
 from gputui.errors import GputuiError, cause
 from gputui.formats.hints import Hints
-from gputui.formats.saving import remove_unfinished
 from gputui.native import signals, terminal
 from gputui.native.terminal import Watch
 from gputui.sampling.messages import Options
@@ -205,6 +204,8 @@ class ShutdownGuard:
         with suppress(RuntimeError):
             self._leave()
         time.sleep(_GRACE_S)
+        from gputui.formats.saving import remove_unfinished
+
         try:
             self.clean_up()
         finally:

@@ -12,7 +12,6 @@ from tomlkit.exceptions import TOMLKitError
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import config_folder
-from gputui.formats.saving import write_file
 from gputui.model.metrics import SERIES
 from gputui.tui.actions import Groups, Keymap
 from gputui.units import parse_duration, parse_interval
@@ -22,7 +21,7 @@ DEFAULT_THEME = "dark"
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds the themes inside the package, and a checkout beside it.
 _SHIPPED = _PACKAGE / "themes" if (_PACKAGE / "themes").is_dir() else _PACKAGE.parent / "themes"
-VIEWS = ("standard", "graph", "resources")
+LAYOUTS = ("standard", "graph", "resources")
 AXES = ("clock", "elapsed")
 LINE_WEIGHTS = (1, 2, 3)
 SERIES_STATES = ("normal", "bold", "hidden")
@@ -112,7 +111,7 @@ def _read_theme(path: Path) -> Theme:
 @dataclass
 class Preferences:
     theme: str = DEFAULT_THEME
-    view: str = VIEWS[0]
+    view: str = LAYOUTS[0]
     axis: str = "clock"
     legend: bool = True
     line_weight: int = 1
@@ -138,7 +137,7 @@ def _one_of(choices: Collection[Any]) -> Callable[[Any], None]:
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "theme": str,
-    "view": _one_of(VIEWS),
+    "view": _one_of(LAYOUTS),
     "axis": _one_of(AXES),
     "legend": _one_of((True, False)),
     "line_weight": _one_of(LINE_WEIGHTS),
@@ -164,6 +163,8 @@ class Settings:
         """Only what this run changed, so that comments and another run's changes stay."""
         if self.problem or self.preferences == self._stored:
             return
+        from gputui.formats.saving import write_file  # The first frame does not wait for it.
+
         document = TomlFile(self.path).document
         for name in _CHECKS:
             if (value := getattr(self.preferences, name)) != getattr(self._stored, name):

@@ -68,7 +68,7 @@ class Viewport:
             return None
         return Span(*sorted((self.anchor or 0, self.cursor)))
 
-    def keep_up(self, timeline: Timeline, edge: float) -> None:
+    def track(self, timeline: Timeline, edge: float) -> None:
         if not self.following:
             return
         whole = extent(timeline)
@@ -219,7 +219,7 @@ class ScreenState:
     @property
     def visible(self) -> Span:
         """The part of the view that lies within the timeline."""
-        self.viewport.keep_up(self.timeline, self.document.edge)
+        self.viewport.track(self.timeline, self.document.edge)
         start, end = self.viewport.span
         return Span(min(max(start, self.timeline.extent.start), end), end)
 
@@ -259,7 +259,7 @@ class ScreenState:
         """Live data is copied, or the history would run out from under the view."""
         if not self.viewport.following or not self.timeline.has_times:
             return
-        self.viewport.keep_up(self.timeline, self.document.edge)
+        self.viewport.track(self.timeline, self.document.edge)
         self.viewport.following = False
         if isinstance(self.document, Live):
             self._frozen = self.document.timeline.frozen()

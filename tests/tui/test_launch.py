@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import termios
 from pathlib import Path
 
@@ -270,3 +271,9 @@ def test_register_makes_the_desktop_recognise_recordings(own_home):
     assert "-m gputui %F" in (data / "applications/gputui.desktop").read_text()
     subprocess.run([GPUTUI, "register", "--undo"], check=True)
     assert "gputui" not in (data / "mime/globs2").read_text()
+
+
+def test_the_first_frame_does_not_wait_for_what_is_slow_to_import():
+    slow = ["textual", "asyncio", "gputui.formats.saving", "gputui.tui.views.kernels.trace"]
+    script = f"import sys, gputui.tui.launch; print([it for it in {slow} if it in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

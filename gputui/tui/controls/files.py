@@ -28,7 +28,7 @@ from gputui.units import format_clock, format_duration
 
 _ANONYMIZES = "remove host, users, UUIDs, paths and commands"
 _FORMATS = " The extension chooses: .csv, .jsonl, .json (Perfetto) or .gpd."
-_LOOK_EVERY_S, _QUIET_S, _REST_S = 1.0, 0.3, 9.0
+_POLL_S, _QUIET_S, _REST_S = 1.0, 0.3, 9.0
 
 
 class Saving:
@@ -168,7 +168,7 @@ class Files:
         }
 
     async def start(self) -> None:
-        self.ui.attempt(self._keep_up)
+        self.ui.attempt(self._poll)
         self._play_and_warn()
         self._mention_desktop()
         if self.state.live and (rescued := to_offer()):
@@ -242,22 +242,22 @@ class Files:
                 text += f" ({state.keymap.name('info')} lists {len(warnings)} warnings)"
             self.ui.say(text, "warning")
 
-    async def _keep_up(self) -> None:
+    async def _poll(self) -> None:
         """Follows a file and, while no keys are pressed, finds a long timeline's phases."""
         while True:
             self._changed.clear()
             if isinstance(self.state.document, Live):
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), _REST_S)
-            await asyncio.sleep(_LOOK_EVERY_S)
-            self._look_at_file()
+            await asyncio.sleep(_POLL_S)
+            self._reload_file()
             while time.monotonic() - self.ui.key_time > _QUIET_S:
                 if self.state.opened or not self.state.phases.search_backlog(self.state.timeline):
                     break
                 self.ui.redraw()
                 await asyncio.sleep(0.01)
 
-    def _look_at_file(self) -> None:
+    def _reload_file(self) -> None:
         if not isinstance(file := self.state.document, File):
             return
         try:

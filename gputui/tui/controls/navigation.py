@@ -113,7 +113,7 @@ class Navigation:
 
     def zoom(self, factor: float, around: float | None = None) -> None:
         self.state.require_times()
-        self.state.viewport.keep_up(self.state.timeline, self.state.document.edge)
+        self.state.viewport.track(self.state.timeline, self.state.document.edge)
         self.state.viewport.zoom(factor, self.state.timeline, around)
 
     def zoom_all(self) -> None:

@@ -24,13 +24,13 @@ class Recorder:
         state = self.state
         if not (live := state.live):
             return False
-        news = live.receive()
-        for warning in news.warnings:
+        received = live.receive()
+        for warning in received.warnings:
             self.ui.say(warning, "danger")
-        if news.finished:
-            self.ui.attempt(partial(self._show_result, news.finished))
+        if received.finished:
+            self.ui.attempt(partial(self._show_result, received.finished))
         in_sight = state.document is live and state.viewport.following
-        return in_sight or bool(live.recording) or not news.sampled
+        return in_sight or bool(live.recording) or not received.sampled
 
     async def record(self) -> None:
         live = self.state.live

@@ -10,7 +10,7 @@ from textual.widgets import DataTable, Static
 from gputui.analysis.statistics import known
 from gputui.model.annotations import Label
 from gputui.model.timeline import Span
-from gputui.reports.figures import ENERGY, PEAK_MEMORY, UTILISATION
+from gputui.reports.figures import ENERGY, PARTIAL, PEAK_MEMORY, UTILISATION
 from gputui.reports.stretch import Stretch
 from gputui.tui.dialogs.basic import Dialog, as_text
 from gputui.tui.state import ScreenState
@@ -48,12 +48,14 @@ class LabelList(Dialog[Chosen]):
 
     def content(self) -> ComposeResult:
         state, shown = self._state, len(self._labels)
-        name_width = max(8, min(110, self.app.size.width) - _FIGURES_WIDTH)
+        rows = [_figures(state, label) for label in self._labels]
+        needed = _FIGURES_WIDTH + len(PARTIAL) * any(row[-1].endswith(PARTIAL) for row in rows)
+        name_width = max(8, min(110, self.app.size.width) - needed)
         self._table.add_columns("Label", *(Text(name, justify="right") for name in _FIGURES))
-        for label in self._labels:
+        for label, figures in zip(self._labels, rows, strict=True):
             name = as_text(label.name)
             name.truncate(name_width, overflow="ellipsis")
-            self._table.add_row(name, *(Text(it, justify="right") for it in _figures(state, label)))
+            self._table.add_row(name, *(Text(it, justify="right") for it in figures))
         yield self._table
         note = "Load is GPU utilisation. " + "Over the GPUs shown. " * (len(state.gpus) > 1)
         if shown < len(self._all):

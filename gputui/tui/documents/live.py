@@ -15,7 +15,7 @@ from gputui.tui.documents.document import Change, Document, rescue
 from gputui.tui.documents.feed import Feed
 
 
-class News(NamedTuple):
+class Received(NamedTuple):
     sampled: bool
     warnings: list[str]
     finished: Progress | None
@@ -45,7 +45,7 @@ class Live(Document):
         """That moment by the sampler's clock, which does not follow the wall clock backwards."""
         return round(monotonic + self._clock_offset, 3)
 
-    def receive(self) -> News:
+    def receive(self) -> Received:
         warnings, finished, sampled = self._early_warnings, None, False
         self._early_warnings = []
         for arrival, update in self.feed.take():
@@ -70,7 +70,7 @@ class Live(Document):
         warnings += self._rescue_typed_labels(oldest)
         for timeline in self.hosts.values():
             timeline.trim(oldest)
-        return News(sampled, warnings, finished)
+        return Received(sampled, warnings, finished)
 
     def wait_for_sample(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout

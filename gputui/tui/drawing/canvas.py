@@ -242,7 +242,7 @@ class Canvas:
         twin.chars, twin.inks, twin.papers = list(self.chars), list(self.inks), list(self.papers)
         return twin
 
-    def take_cells(self, other: "Canvas", y: int, x: int, right: int) -> None:
+    def copy_cells(self, other: "Canvas", y: int, x: int, right: int) -> None:
         layers = (self.chars, other.chars), (self.inks, other.inks), (self.papers, other.papers)
         for own, theirs in layers:
             own[y] = own[y][:x] + theirs[y][x:right] + own[y][right:]

@@ -150,7 +150,7 @@ class Painter:
             old.tint(Rect(x - 1, y, right - x + 2, 1), "")
         widgets = [row for row in widgets if row.y < canvas.area.height]
         for y, x, right, _ in widgets:
-            old.take_cells(canvas, y, x, right)
+            old.copy_cells(canvas, y, x, right)
         text = difference(old, canvas, palette)
         text += "".join(
             f"\x1b[{row.y + 1};{row.x + 1}H{row.text}"

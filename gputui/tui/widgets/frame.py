@@ -81,8 +81,17 @@ class Placed(NamedTuple):
 class Frame:
     def __init__(self, state: ScreenState, width: int, height: int, *, colourless: bool) -> None:
         self.state, self.canvas, self.colourless = state, Canvas(width, height), colourless
-        self.timeline, self.preferences = state.timeline, state.preferences
-        self.visible, self.row, self.gpu = state.visible, state.row, state.gpu
+        self.timeline, self.preferences, self.phases = (
+            state.timeline,
+            state.preferences,
+            state.phases,
+        )
+        self.visible, self.row, self.gpu, self.gpus = (
+            state.visible,
+            state.row,
+            state.gpu,
+            state.gpus,
+        )
         self.rows = self.timeline.rows(self.visible)
         if self.rows.start == self.rows.stop and self.row is not None and self.is_fine:
             self.rows = slice(self.row, self.row + 1)
@@ -168,7 +177,7 @@ class Frame:
 
     def diagnosis(self, gpu: Gpu) -> Diagnosis | None:
         """With hindsight, its phase's. The newest live sample has none."""
-        phases, timeline, row = self.state.phases, self.timeline, self.row
+        phases, timeline, row = self.phases, self.timeline, self.row
         if row is None:
             return None
         if self.state.document is self.state.live and row == len(timeline) - 1:

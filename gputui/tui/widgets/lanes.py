@@ -87,7 +87,7 @@ def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) ->
 
 
 def draw_phases(frame: Frame, gpu: Gpu, ruler: Ruler, y: int) -> None:
-    phases = frame.state.phases.of(frame.timeline, gpu)
+    phases = frame.phases.of(frame.timeline, gpu)
     key = "phases", gpu.key, ruler.width, len(phases), phases[-1].span if phases else None
     frame.canvas.put(
         ruler.x, y, *frame.remember(key, lambda: _phase_row(phases, ruler, frame.visible.end))

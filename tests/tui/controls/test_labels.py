@@ -2,6 +2,7 @@ import asyncio
 import re
 import time
 
+import numpy as np
 import pytest
 
 import gputui
@@ -164,3 +165,13 @@ async def test_a_label_that_cannot_be_stored_stays_and_says_so(path):
         await user.type("anote\r")
         assert "The label is not in the file" in user.text
         assert [it.name for it in user.state.document.unsaved_labels()] == ["note"]
+
+
+async def test_an_energy_with_a_hole_says_so_in_the_list_and_the_inspector():
+    timeline = make_timeline({"gpu_util_pct": [70] * 21, "power_w": [360] * 11 + [np.nan] * 10})
+    timeline.add(Label("a long name for the whole of the run", START, START + 20))
+    async with running(timeline, (80, 24)) as user:
+        await user.press("L")
+        assert "1.00 Wh (partial)" in user.text
+        await user.press("enter")
+        assert "Energy 1.00 Wh (partial)" in user.text

@@ -13,7 +13,7 @@ from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.glyphs import braille_lines, to_ascii
 from gputui.tui.drawing.painter import Palette, difference
-from gputui.tui.settings import VIEWS, load_theme
+from gputui.tui.settings import LAYOUTS, load_theme
 from gputui.tui.widgets.graph import ticks
 from tests.support.timelines import START, make_timeline, wandering_timeline
 from tests.tui.driving import draw, make_screen
@@ -68,7 +68,7 @@ def test_one_spike_in_a_day_reaches_the_top_and_a_gap_stays_empty():
 
 
 @pytest.mark.parametrize("gpus", [0, 1, 8, 16])
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", LAYOUTS)
 def test_no_size_breaks_the_layout(gpus, view):
     timeline = wandering_timeline(40, gpus=gpus)
     timeline.add(Label("学習", START + 5, START + 30))

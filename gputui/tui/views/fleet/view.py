@@ -1,10 +1,8 @@
 """The fleet view's actions and gestures, and the way from its list into one host and back."""
 
-import asyncio
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
@@ -69,7 +67,7 @@ class FleetView(View):
     def start(self, controls: "Controls") -> None:
         super().start(controls)
         if self.state.scraped:
-            self.ui.attempt(partial(self._keep_fresh, self.state.scraped, self._list))
+            self.ui.attempt(partial(self._poll, self.state.scraped, self._list))
 
     def update(self) -> None:
         """The document rests on a host that has samples, for labels and saving."""
@@ -176,7 +174,7 @@ class FleetView(View):
         self.state.show_host(entry.host, entry.place[1])
         return None
 
-    async def _keep_fresh(self, scraped: "Scraped", fleet: "FleetList") -> None:
+    async def _poll(self, scraped: "Scraped", fleet: "FleetList") -> None:
         import asyncio
 
         tried_at = 0.0
@@ -213,6 +211,9 @@ class FleetView(View):
 
 async def _in_background(work: Callable[[], T]) -> T:
     """Unlike `asyncio.to_thread`, it does not keep quitting waiting for a slow server."""
+    import asyncio
+    from concurrent.futures import Future
+
     result: Future[T] = Future()
 
     def run() -> None:

@@ -79,9 +79,9 @@ class ProcessTable(Dialog[None]):
         yield Static(id="problem")
 
     def on_mount(self) -> None:
-        self._take_list()
+        self._reload()
         if self._state.viewport.following:
-            self.set_interval(_REFRESH_S, self._take_list)
+            self.set_interval(_REFRESH_S, self._reload)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         self._order.filter = event.value
@@ -123,7 +123,7 @@ class ProcessTable(Dialog[None]):
     def _current(self) -> Usage | None:
         return self._listed[self._table.cursor_row] if self._listed else None
 
-    def _take_list(self) -> None:
+    def _reload(self) -> None:
         timeline, row, visible = self._state.timeline, self._state.row, self._state.visible
         moment = visible.end if row is None else float(timeline.times[row])
         self.retitle(f"Processes at {format_clock(moment)}")

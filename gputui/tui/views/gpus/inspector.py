@@ -3,7 +3,7 @@
 from gputui.analysis.coverage import weights_of
 from gputui.analysis.diagnosis import diagnose
 from gputui.analysis.series import device_of, series_reading, series_values
-from gputui.analysis.statistics import energy_wh, statistics
+from gputui.analysis.statistics import statistics
 from gputui.model.annotations import SWITCHES
 from gputui.model.metrics import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
@@ -14,7 +14,7 @@ from gputui.tui.views.gpus.panes import is_estimate
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.graph import counterpart
 from gputui.tui.widgets.lanes import verdict_run
-from gputui.units import format_clock, format_duration, format_elapsed, format_energy, format_value
+from gputui.units import format_clock, format_duration, format_elapsed, format_value
 
 Row = list[Run]
 _MOST_NOTES = 4
@@ -103,9 +103,10 @@ def _measure(frame: Frame, chosen: list[Series], span: Span) -> tuple[str, list[
         table.append([_name(series, gpu), *((text, "text") for text in numbers)])
     notes = [(" to ".join(frame.time_text(edge, frame.decimals) for edge in span), "muted")]
     if gpu:
-        energy = energy_wh(timeline, gpu.key, span)
-        mark = ESTIMATE_MARK * (energy is not None and gpu.is_estimated("power_w"))
-        notes.append((f"Energy {mark}{format_energy(energy)}", "text"))
+        from gputui.reports.figures import ENERGY
+        from gputui.reports.stretch import Stretch
+
+        notes.append((f"Energy {ENERGY.text(Stretch(timeline, [span], [gpu]))}", "text"))
         notes.append(verdict_run(diagnose(timeline, gpu, span)))
     return f"{_owner(frame)} over {format_duration(span.duration)}", table, notes
 

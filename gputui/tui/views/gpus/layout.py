@@ -47,7 +47,7 @@ def draw_sides(
 ) -> Rect:
     """The legend, overview and histograms, which give way to a table of GPUs. Returns the rest."""
     is_listing = frame.preferences.view == "standard" and not panels.enlarged
-    spare = body.height - max(9, len(frame.state.gpus) + 2 if is_listing else 0)
+    spare = body.height - max(9, len(frame.gpus) + 2 if is_listing else 0)
     if frame.preferences.legend and spare > 0 and legend:
         entries = arrange_legend(frame, body.width, min(3, max(1, spare // 2)))
         rect, body = body.cut_bottom(entries[-1].row + 1 if entries else 0)
@@ -62,7 +62,7 @@ def draw_sides(
 
 
 def draw_gpus(frame: Frame, panels: Panels, rect: Rect) -> None:
-    gpus = [frame.gpu] if panels.enlarged and frame.gpu else frame.state.gpus
+    gpus = [frame.gpu] if panels.enlarged and frame.gpu else frame.gpus
     if frame.preferences.view == "resources":
         draw_resources(frame, rect, gpus)
     elif not gpus:
@@ -132,7 +132,7 @@ def _draw_standard(frame: Frame, panels: Panels, rect: Rect, gpus: list[Gpu]) ->
 
 def _draw_table(frame: Frame, rect: Rect, process_rows: int, order: ProcessOrder) -> None:
     """What the table leaves goes to the host, the processes and the selected GPU, in that order."""
-    table, rest = rect.cut_top(len(frame.state.gpus) + 1)
+    table, rest = rect.cut_top(len(frame.gpus) + 1)
     draw_gpu_table(frame, table)
     line, rest = rest.cut_top(1)
     draw_host_line(frame, line)

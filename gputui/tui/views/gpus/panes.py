@@ -109,7 +109,7 @@ def _silence(frame: Frame, gpu: Gpu) -> str:
 
 
 def _draw_border(frame: Frame, rect: Rect, gpu: Gpu) -> None:
-    chosen = gpu is frame.gpu and len(frame.state.gpus) > 1
+    chosen = gpu is frame.gpu and len(frame.gpus) > 1
     alert, diagnosis = gpu_alert(frame, gpu), frame.diagnosis(gpu)
     # A verdict trails the readings, and must not stand beside a warning that refutes it.
     is_hollow = hollow_load(frame.readings.get(gpu.key, {}))

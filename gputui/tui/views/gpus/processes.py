@@ -64,7 +64,7 @@ def draw_process_list(frame: Frame, rect: Rect, order: ProcessOrder) -> None:
         return
     canvas.box(rect)
     frame.targets.append(Target(rect, "action", "processes"))
-    tags = {gpu.key: gpu.tag for gpu in frame.state.gpus}
+    tags = {gpu.key: gpu.tag for gpu in frame.gpus}
     usages = _usages(frame)
     listed = order.apply(usages or (), tags)
     if len(listed) > inner.height and frame.gpu:
@@ -113,5 +113,5 @@ def _why_empty(frame: Frame, usages: tuple[Usage, ...] | None) -> str:
         return "No process list was taken at this time"
     if usages:
         return "No process matches"
-    sees_all = all(gpu.is_nvidia for gpu in frame.state.gpus)
+    sees_all = all(gpu.is_nvidia for gpu in frame.gpus)
     return f"No process {'' if sees_all else 'that this user may see '}is using a GPU"

@@ -33,7 +33,7 @@ _VERDICT_WIDTH = 16
 
 def draw_gpu_table(frame: Frame, rect: Rect) -> None:
     frame.has_table = True
-    gpus = frame.state.gpus
+    gpus = frame.gpus
     heading, body = rect.cut_top(1 if rect.height > 1 else 0)
     place = gpus.index(frame.gpu) if frame.gpu else 0
     first = max(0, min(place - body.height // 2, len(gpus) - body.height))

@@ -9,7 +9,7 @@ from gputui.model.metrics import LINES, SERIES
 from gputui.tui.actions import SERIES_PREFIX, Action
 from gputui.tui.documents.file import File
 from gputui.tui.drawing.canvas import Rect
-from gputui.tui.settings import AXES, HISTOGRAM_WIDTHS, LINE_WEIGHTS, SERIES_STATES, VIEWS
+from gputui.tui.settings import AXES, HISTOGRAM_WIDTHS, LAYOUTS, LINE_WEIGHTS, SERIES_STATES
 from gputui.tui.ui import Gestures, Handler, Pointer, after
 from gputui.tui.views.base import View
 from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top, draw_sides
@@ -43,7 +43,7 @@ class GpuView(View):
         """Whether the view was following, and whether the inspector was open."""
 
     def reset(self) -> None:
-        self.panels, self.state.preferences.view = Panels(), VIEWS[0]
+        self.panels, self.state.preferences.view = Panels(), LAYOUTS[0]
 
     @property
     def is_default(self) -> bool:
@@ -93,7 +93,7 @@ class GpuView(View):
         preferences, panels = self.state.preferences, self.panels
         width, room = preferences.histogram_width, self.ui.frame.canvas.area.width
         return {
-            "view": partial(_cycle, preferences, "view", VIEWS),
+            "view": partial(_cycle, preferences, "view", LAYOUTS),
             "axis": partial(_cycle, preferences, "axis", AXES),
             "weight": partial(_cycle, preferences, "line_weight", LINE_WEIGHTS),
             "legend": partial(_cycle, preferences, "legend"),
@@ -149,7 +149,7 @@ class GpuView(View):
         if was_following:
             self.state.follow()
             self.controls.navigation.keep_playing()
-        _cycle(self.state.preferences, "view", VIEWS)
+        _cycle(self.state.preferences, "view", LAYOUTS)
 
     def _wheel_on_gpu(self, pointer: Pointer) -> None:
         if self.ui.frame.has_table and not pointer.is_sideways:
@@ -200,7 +200,7 @@ class GpuView(View):
 
     def _toggle_table(self) -> None:
         self.panels.table, self.panels.enlarged = not self.ui.frame.has_table, False
-        self.state.preferences.view = VIEWS[0]
+        self.state.preferences.view = LAYOUTS[0]
 
     async def _choose_gpus(self) -> None:
         from gputui.tui.dialogs.basic import Checklist

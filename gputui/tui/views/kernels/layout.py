@@ -18,8 +18,7 @@ from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top, draw_si
 from gputui.tui.views.gpus.legend import sampled_load
 from gputui.tui.views.gpus.panes import draw_gpu_pane, draw_host_pane, draw_resources
 from gputui.tui.views.kernels.lanes import arrange_lanes, cell_edges, draw_lane, wanted_rows
-from gputui.tui.views.kernels.table import draw_counters, draw_kernel_table
-from gputui.tui.views.kernels.trace import Trace
+from gputui.tui.views.kernels.trace import Trace, draw_counters, draw_kernel_table
 from gputui.tui.widgets.frame import Frame, Ruler, Target
 from gputui.tui.widgets.graph import draw_cursor, draw_time_axis
 from gputui.tui.widgets.lanes import draw_labels, place_labels
