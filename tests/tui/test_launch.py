@@ -183,6 +183,7 @@ def test_ctrl_z_suspends_while_the_recording_goes_on():
         ({"gpus": 2, "fault": "lost"}, r"(?s)GPU 0.*GPU 1.*lost: the driver cannot reach"),
         ({"gpus": 2, "fault": "hang"}, r"GPU 1.*stalled: the driver does not answer"),
         ({"gpus": 2, "fault": "denied"}, r"(?s)GPU 0.*no permission.*GPU 1 NVIDIA"),
+        ({"fault": "xid-fatal"}, r"GPU 0.*× XID 95"),
         ({"fault": "mig"}, r"(?s)GPU 0 .*0-mig0.*0-mig1"),
         ({"fault": "consumer"}, r"Fan +\S+ +\d+%"),
         ({"size": (0, 0)}, r"GPU 0(.*\n){22}.*q quit"),
