@@ -7,6 +7,7 @@ returns and `GputuiError`. Everything else in this package is internal, and may 
 from __future__ import annotations
 
 from gputui.errors import GputuiError
+from gputui.version import __version__ as __version__
 
 TYPE_CHECKING = False  # Importing `typing` for this would triple the time that the import takes.
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from gputui.api.recording import record
     from gputui.api.tracing import trace
 
-__version__ = "0.1.0"
+
 __all__ = ["GputuiError", "Recording", "label", "open", "record", "trace"]
 _HOMES = {
     "label": "labelling",

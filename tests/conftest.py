@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+pytest_plugins = ["tests.support.fixtures"]
+
 # `pytest &` and nohup ignore these, and so would every program that a test sends them to.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:

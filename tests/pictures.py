@@ -3,11 +3,11 @@
 import sys
 import tempfile
 
-from tests.kernels.traces import H100
 from tests.reports.runs import BEFORE
 from tests.support.picture import paint
 from tests.support.shared import GPUTUI, REPOSITORY
 from tests.support.terminal import Terminal
+from tests.support.traces import H100
 
 # The arguments, the size, the keys, and what is on screen once they have been obeyed.
 PICTURES = {

@@ -8,10 +8,9 @@ from statistics import median
 
 import numpy as np
 
-from gputui.analysis.boundaries import SHORTEST_PHASE_S, Rows, find_boundaries
-from gputui.analysis.coverage import overlap
-from gputui.analysis.rules import judge
-from gputui.analysis.signals import (
+from gputui.analysis.change_points import SHORTEST_PHASE_S, Rows, find_boundaries
+from gputui.analysis.diagnosis.rules import judge
+from gputui.analysis.diagnosis.signals import (
     AVERAGED,
     LOAD,
     SM,
@@ -22,7 +21,8 @@ from gputui.analysis.signals import (
     read_signals,
     shape_of,
 )
-from gputui.analysis.verdicts import IDLE_BELOW, Diagnosis, Verdict
+from gputui.analysis.diagnosis.verdicts import IDLE_BELOW, Diagnosis, Verdict
+from gputui.analysis.statistics import overlap
 from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline

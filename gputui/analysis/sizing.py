@@ -7,17 +7,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.coverage import RowChoice
+from gputui.analysis.diagnosis.signals import Mask
+from gputui.analysis.diagnosis.verdicts import Diagnosis, Verdict
 from gputui.analysis.phases import Phase
-from gputui.analysis.signals import Mask
-from gputui.analysis.statistics import known, peak, statistics, weighted_mean
-from gputui.analysis.verdicts import Diagnosis, Verdict
+from gputui.analysis.statistics import RowChoice, known, peak, statistics, weighted_mean
 from gputui.model.blocks import Times, Values
 from gputui.model.processes import Usage
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
 from gputui.units import format_mib, format_value
+
+
+def own_peak_memory(timeline: Timeline, span: Span) -> dict[str, int]:
+    """For each GPU that the wrapped command used, the most MiB that it held there at once."""
+    peaks: dict[str, int] = {}
+    for snapshot in timeline.processes.between(*span):
+        held: dict[str, int] = {}
+        for usage in snapshot.usages:
+            if usage.process.own and usage.mem_used_mib is not None:
+                held[usage.gpu] = held.get(usage.gpu, 0) + usage.mem_used_mib
+        peaks |= {gpu: max(mib, peaks.get(gpu, 0)) for gpu, mib in held.items()}
+    return peaks
+
 
 HEADROOM = 0.2
 _SATURATED_FROM = 0.95

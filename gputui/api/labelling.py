@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from json.encoder import encode_basestring_ascii
 
+from gputui.control.client import Links, enclosing_ids, running_ids
 from gputui.model.annotations import MAX_LABEL_LENGTH, new_label_id
 from gputui.native.processes import after_fork
-from gputui.sampling.address import enclosing_ids, running_ids
-from gputui.sampling.links import Links
 from gputui.tracing import variables
 
 _EXIT_PATIENCE_S = 2.0

@@ -11,15 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
-from gputui.formats.hints import DateOrder, DecimalMark, Hints
-from gputui.formats.host_choice import picked
-from gputui.formats.label_cells import LABEL_SEPARATOR
-from gputui.formats.loading import load
-from gputui.formats.rows import labels_by_row
-from gputui.model.metrics import HOST_METRICS, METRICS
+from gputui.exporters.rows import labels_by_row
+from gputui.importers.hints import DateOrder, DecimalMark, Hints
+from gputui.importers.loading import load
+from gputui.model.catalogue import HOST_METRICS, METRICS
+from gputui.model.recording import picked
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline
-from gputui.text import some_of
+from gputui.text import LABEL_SEPARATOR, some_of
 from gputui.units import parse_duration
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gputui.api.labelling import flush_labels
+from gputui.control.client import RECORDER_VARIABLE, enclosing_ids
+from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
-from gputui.gpd.appending import IfExists
-from gputui.gpd.descriptions import decode_event
+from gputui.gpd.files import IfExists
+from gputui.gpd.frames.annotations import decode_event
 from gputui.gpd.framing import Kind
-from gputui.sampling.address import RECORDER_VARIABLE, enclosing_ids
 from gputui.sampling.client import Update
-from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 from gputui.units import parse_interval
 

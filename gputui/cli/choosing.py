@@ -2,9 +2,8 @@
 
 import os
 
+from gputui.control.client import Running, enclosing_ids, running
 from gputui.errors import GputuiError
-from gputui.sampling.address import enclosing_ids
-from gputui.sampling.remote import Running, running
 
 
 def choose(target: str | None, *, must_record: bool) -> Running:

@@ -39,8 +39,8 @@ def compare(
     force: bool,
 ) -> None:
     """Show what changed from run A to run B, label by label."""
-    from gputui.reports.comparison import Comparison, comparison_document
-    from gputui.reports.comparison_text import write_comparison
+    from gputui.reports.compare import Comparison, comparison_document
+    from gputui.reports.compare.text import write_comparison
     from gputui.reports.run import Run
 
     def read(path: Path, host: Sequence[str]) -> Run:

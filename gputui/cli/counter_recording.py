@@ -9,17 +9,17 @@ from typing import Any, NoReturn
 
 from gputui.cli.output import say
 from gputui.cli.wrapping import find_program, record_command
+from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError, cause
-from gputui.formats.profilers import ncu
-from gputui.formats.profilers.ncu_report import find_ncu
-from gputui.formats.profilers.numerals import Numerals
-from gputui.formats.profilers.source import Source
-from gputui.formats.profilers.tables import layouts, rows
 from gputui.gpd.writer import Writer
+from gputui.importers.profilers import ncu
+from gputui.importers.profilers.ncu_report import find_ncu
+from gputui.importers.profilers.numerals import Numerals
+from gputui.importers.profilers.source import Source
+from gputui.importers.profilers.tables import layouts, rows
 from gputui.model.kernels import Counters, Operation
 from gputui.model.system import Gpu
 from gputui.native.files import open_movable
-from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 from gputui.sources.apis.devices import bus_id
 from gputui.text import count

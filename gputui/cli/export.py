@@ -6,22 +6,22 @@ from pathlib import Path
 
 import click
 
-from gputui.analysis.kernel_selection import select_exactly
+from gputui.analysis.kernels.windows import select_exactly
 from gputui.analysis.ranges import select
 from gputui.cli import options
 from gputui.cli.timelines import read_source
 from gputui.errors import GputuiError
-from gputui.formats.anonymous import anonymised_hosts
-from gputui.formats.host_choice import common_timeline, picked
-from gputui.formats.saving import (
+from gputui.exporters.anonymise import anonymised_hosts
+from gputui.exporters.saving import (
     ENCODERS,
     PRIVATE_FORMATS,
     check_destination,
+    encode_hosts,
     format_for,
     format_with,
     write_file,
 )
-from gputui.formats.several_hosts import encode_hosts
+from gputui.model.recording import common_timeline, picked
 
 
 def _refuse_gpus(ctx: click.Context, _: click.Parameter, given: str | None) -> None:

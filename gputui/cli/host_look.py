@@ -8,11 +8,11 @@ from typing import NamedTuple
 from gputui.cli.machine_look import LOOK_S, has_heard_from_all
 from gputui.cli.options import for_ssh
 from gputui.cli.timelines import keep_gpus
+from gputui.control.protocol import Link, Options
 from gputui.errors import GputuiError
 from gputui.gpd.decoder import Decoder
 from gputui.model.timeline import Timeline
 from gputui.sampling.client import SamplerProcess, Update
-from gputui.sampling.messages import Link, Options
 
 _STRAGGLERS_S = 10.0
 """How long the other hosts have, once one has answered."""

@@ -15,13 +15,18 @@ from gputui.cli.host_look import look_at_hosts
 from gputui.cli.machine_look import look_at_machine
 from gputui.cli.output import say, table
 from gputui.cli.timelines import read_hosts
-from gputui.formats.description import Section, describe_recording, describe_system, why_silent
-from gputui.formats.host_choice import picked
-from gputui.formats.kernel_facts import kernel_fields
+from gputui.model.catalogue import GPU_METRICS, METRICS
 from gputui.model.checked_blocks import check_now
-from gputui.model.metrics import GPU_METRICS, METRICS
+from gputui.model.recording import picked
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline, state_in
+from gputui.reports.description import (
+    Section,
+    describe_recording,
+    describe_system,
+    kernel_fields,
+    why_silent,
+)
 from gputui.text import plain, width
 from gputui.units import format_iso
 

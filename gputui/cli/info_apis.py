@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gputui.formats.description import Section
 from gputui.model.system import Gpu
+from gputui.reports.description import Section
 from gputui.sources.apis.devices import Device
 from gputui.sources.apis.probing import Probe
 from gputui.text import count

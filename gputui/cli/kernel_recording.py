@@ -8,10 +8,10 @@ from typing import NoReturn
 
 from gputui.cli.output import say
 from gputui.cli.wrapping import find_program, record_command
+from gputui.control.client import channel_folder, is_private
+from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
 from gputui.model.annotations import checked_label_name
-from gputui.sampling.address import channel_folder, is_private
-from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 from gputui.text import count
 from gputui.tracing.injection import Injection

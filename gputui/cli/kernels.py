@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
-from gputui.analysis.kernel_selection import select_exactly
+from gputui.analysis.kernels.windows import select_exactly
 from gputui.cli import options
 from gputui.cli.reporting import print_json, print_sheet, title_of
 from gputui.cli.timelines import read_files
 from gputui.errors import GputuiError
 from gputui.model.timeline import Timeline
-from gputui.reports import kernel_tables as tables
-from gputui.reports.kernel_listing import TEXT_ROWS, Listing
+from gputui.reports.kernels import tables
+from gputui.reports.kernels.text import TEXT_ROWS, Listing
 from gputui.reports.run import Run
 
 

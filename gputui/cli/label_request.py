@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 from gputui.cli.choosing import candidates
 from gputui.cli.output import say
+from gputui.control.client import Running, ask, enclosing_ids
 from gputui.errors import GputuiError
-from gputui.sampling.address import enclosing_ids
-from gputui.sampling.remote import Running, ask
 
 _RANK_VARIABLES = "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"
 

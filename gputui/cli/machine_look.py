@@ -4,9 +4,9 @@ import queue
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from gputui.control.protocol import Options
 from gputui.errors import GputuiError
 from gputui.sampling.client import SamplerProcess, Update
-from gputui.sampling.messages import Options
 
 if TYPE_CHECKING:
     from gputui.model.timeline import Timeline

@@ -9,10 +9,10 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from gputui import __version__
 from gputui.cli import options
 from gputui.cli.output import say
 from gputui.errors import OUT_OF_MEMORY, GputuiError, cause
+from gputui.version import __version__
 
 COMMANDS = (
     "status",

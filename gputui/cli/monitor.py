@@ -10,8 +10,8 @@ import click
 
 from gputui.cli import options
 from gputui.cli.output import say
+from gputui.control.protocol import Options
 from gputui.native.terminal import locale_is_utf8
-from gputui.sampling.messages import Options
 from gputui.tui.documents.feed import Feed
 
 _PLAIN_TERMINALS = ("linux", "vt", "ansi", "cons")
@@ -48,7 +48,7 @@ def monitor(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # Until they have: imports make many objects and no garbage.
     try:
-        from gputui.formats.loading import load
+        from gputui.importers.loading import load
         from gputui.tui.documents.file import Demo, File
         from gputui.tui.launch import Choices, run_screen
 

@@ -11,7 +11,7 @@ import click
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
-    from gputui.formats.hints import Hints
+    from gputui.importers.hints import Hints
 
     _ParamType = click.ParamType[Any]
 else:
@@ -46,7 +46,7 @@ def _interval(text: str) -> float:
 
 
 def _groups(text: str) -> tuple[str, ...]:
-    from gputui.model.metrics import METRIC_GROUPS, METRICS
+    from gputui.model.catalogue import METRIC_GROUPS, METRICS
 
     names = tuple(name.strip().lower() for name in text.split(","))
     for name in names:
@@ -191,7 +191,7 @@ def importing(command: Command) -> Command:
 
 def import_hints() -> "Hints":
     """Call it on the command's own thread: click keeps its context there."""
-    from gputui.formats.hints import Hints
+    from gputui.importers.hints import Hints
 
     context = click.get_current_context(silent=True)
     return Hints(**context.meta.get(_HINTS, {})) if context else Hints()

@@ -10,12 +10,12 @@ from queue import Empty, SimpleQueue
 
 from gputui.cli.output import say
 from gputui.cli.spoken_session import SpokenSession
+from gputui.control.protocol import Options, Plan, Progress
 from gputui.errors import GputuiError, cause
 from gputui.gpd.framing import SIGNATURE, Kind, frame
 from gputui.native import signals, terminal
 from gputui.native.files import is_broken_pipe
 from gputui.sampling.client import Update
-from gputui.sampling.messages import Options, Plan, Progress
 from gputui.text import count, plain, width
 from gputui.units import format_duration, format_elapsed, format_mib
 

@@ -8,7 +8,7 @@ import click
 
 from gputui.cli.output import say, table
 from gputui.errors import GputuiError
-from gputui.model.metrics import GPU_METRICS
+from gputui.model.catalogue import GPU_METRICS
 from gputui.model.system import System
 from gputui.model.throttle import throttled_by
 from gputui.model.timeline import Timeline

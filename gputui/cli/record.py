@@ -15,9 +15,9 @@ from gputui.cli.daemon import detach
 from gputui.cli.output import say
 from gputui.cli.plain_recording import record_until_stopped
 from gputui.cli.wrapping import record_command
+from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
-from gputui.gpd.appending import IfExists
-from gputui.sampling.messages import Options, Plan
+from gputui.gpd.files import IfExists
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

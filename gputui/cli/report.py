@@ -21,14 +21,14 @@ from gputui.cli.timelines import only_host, read_source
 
 if TYPE_CHECKING:
     from gputui.model.timeline import Timeline
-    from gputui.reports.conditions import Condition
+    from gputui.reports.run.conditions import Condition
 
 CONDITION_HELD = 3
 """The exit status, which tells a failed gate from a mistake (1 or 2)."""
 
 
 def _condition(text: str) -> "Condition":
-    from gputui.reports.conditions import parse_condition
+    from gputui.reports.run.conditions import parse_condition
 
     return parse_condition(text)
 
@@ -73,7 +73,7 @@ def report(
       gputui report run.gpd --fail-if 'finding == memory-growth'
       gputui report run.gpd --fail-if 'event == fault'
     """
-    from gputui.analysis.kernel_selection import select_exactly
+    from gputui.analysis.kernels.windows import select_exactly
     from gputui.reports.run import Run
 
     check_output(output, files, as_json=as_json)
@@ -96,7 +96,7 @@ def report(
 
         write_page(output, report_page(run), force=force)
     elif as_json:
-        from gputui.reports.report_json import json_pieces, report_document
+        from gputui.reports.run.json import json_pieces, report_document
 
         if sys.stdout.isatty():
             print_json(report_document(run))
@@ -104,7 +104,7 @@ def report(
             sys.stdout.writelines(json_pieces(report_document(run)))
             sys.stdout.flush()
     else:
-        from gputui.reports.report_text import write_report
+        from gputui.reports.run.text import write_report
 
         print_sheet(lambda sheet: write_report(sheet, run), whole_names=not len(timeline))
     for line in breaches:
@@ -120,8 +120,8 @@ def report(
 
 
 def _is_log(files: Sequence[Path]) -> bool:
-    from gputui.formats.loading import files_of
     from gputui.gpd.framing import holds_frames
+    from gputui.importers.loading import files_of
 
     for path in files_of(files):
         with path.open("rb") as file:

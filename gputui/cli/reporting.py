@@ -14,7 +14,7 @@ from gputui.cli.output import say, table
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
-    from gputui.reports.terminal import Sheet
+    from gputui.reports.tables import Sheet
 
 _COLUMNS = 60, 100
 _IN_ASCII = str.maketrans("┌┐└┘┬┤─│·•–°", "++++++-|.*- ")
@@ -39,7 +39,7 @@ def check_output(output: Path | None, files: Sequence[Path], *, as_json: bool) -
     if as_json:
         raise click.UsageError("give either --json or -o, not both; redirect JSON with >")
     if str(output) != "-":
-        from gputui.formats.saving import check_destination
+        from gputui.exporters.saving import check_destination
 
         check_destination(output, files)
     if output.suffix.lower() not in ("", ".html", ".htm"):
@@ -49,7 +49,7 @@ def check_output(output: Path | None, files: Sequence[Path], *, as_json: bool) -
 
 
 def write_page(output: Path, content: bytes, *, force: bool) -> None:
-    from gputui.formats.saving import write_file
+    from gputui.exporters.saving import write_file
 
     if str(output) == "-":
         click.echo(content, nl=False)
@@ -64,7 +64,7 @@ def print_json(document: Any) -> None:
 
 def print_sheet(write: Callable[["Sheet"], None], *, whole_names: bool = False) -> None:
     """With `whole_names`, tables take all of a terminal's width, and are not cut in a pipe."""
-    from gputui.reports.terminal import Sheet
+    from gputui.reports.tables import Sheet
 
     narrowest, widest = _COLUMNS
     room = max(narrowest, shutil.get_terminal_size((widest, 0)).columns)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gputui.analysis.own_memory import own_peak_memory
+from gputui.analysis.sizing import own_peak_memory
+from gputui.control.protocol import Progress
 from gputui.gpd.reader import Reader
 from gputui.model.timeline import Span
-from gputui.reports.faults import disbelieved
-from gputui.reports.figures import ENERGY, PEAK_MEMORY, UTILISATION
-from gputui.reports.report_tables import fault_text
-from gputui.reports.stretch import Stretch
-from gputui.sampling.messages import Progress
+from gputui.reports.run.faults import disbelieved
+from gputui.reports.run.figures import ENERGY, PEAK_MEMORY, UTILISATION
+from gputui.reports.run.period import Period
+from gputui.reports.run.tables import fault_text
 from gputui.units import format_duration, format_mib
 
 
@@ -31,14 +31,14 @@ def run_summary(files: Sequence[Path], progress: Progress) -> list[str]:
         used = {gpu.index for gpu in timeline.system.gpus if gpu.key in own}
         cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
         # Faults are of all GPUs: the command may have left one alone because it was dead.
-        machine = Stretch(timeline, [span], timeline.system.gpus)
+        machine = Period(timeline, [span], timeline.system.gpus)
         faults += [f"{prefix}{it.title}: {fault_text(machine, it)}" for it in machine.faults]
-        run = Stretch(timeline, [span], [gpu for gpu in cards if gpu.index in used] or cards)
+        run = Period(timeline, [span], [gpu for gpu in cards if gpu.index in used] or cards)
         lines += [prefix + line for line in _use(run, own, progress.start)]
     return [*faults, *lines]
 
 
-def _use(run: Stretch, own: Mapping[str, int], start: float) -> list[str]:
+def _use(run: Period, own: Mapping[str, int], start: float) -> list[str]:
     timeline, gpus = run.timeline, [one.gpu for one in run.gpus]
     if timeline.span.end < start:
         # A host's latest sample may be from just before a short command.

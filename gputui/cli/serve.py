@@ -12,8 +12,8 @@ from click.core import ParameterSource
 
 from gputui.cli import options
 from gputui.cli.output import say
+from gputui.control.protocol import Options
 from gputui.errors import GputuiError
-from gputui.sampling.messages import Options
 
 if TYPE_CHECKING:
     from gputui.web.served import Served

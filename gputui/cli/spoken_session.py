@@ -4,13 +4,14 @@ import re
 from collections.abc import Hashable
 
 from gputui.cli.output import say
-from gputui.gpd.descriptions import decode_event, decode_system
+from gputui.control.protocol import Options, Plan
+from gputui.gpd.frames.annotations import decode_event
+from gputui.gpd.frames.descriptions import decode_system
 from gputui.gpd.framing import Kind
 from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.system import System
 from gputui.sampling.client import Update
-from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 
 _ALSO_TOLD = IMPLAUSIBLE, "dropped"

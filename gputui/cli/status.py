@@ -90,8 +90,8 @@ def _table(timeline: "Timeline") -> str:
 
 
 def _document(timeline: "Timeline") -> dict[str, Any]:
-    from gputui.formats.json_lines import sample_document
-    from gputui.formats.rows import Row
+    from gputui.exporters.jsonl import sample_document
+    from gputui.exporters.rows import Row
     from gputui.reports.latest import Latest
 
     if len(timeline):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import click
 
 from gputui.analysis.diagnosis import Verdict
-from gputui.analysis.hardware_findings import throttled_at
+from gputui.analysis.findings.hardware import throttled_at
 from gputui.cli.output import table
 from gputui.model.system import (
     ESTIMATE_MARK,

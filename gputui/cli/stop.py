@@ -7,7 +7,7 @@ import click
 from gputui.cli import options
 from gputui.cli.choosing import choose
 from gputui.cli.output import say
-from gputui.sampling.remote import ask
+from gputui.control.client import ask
 from gputui.text import count
 
 _PATIENCE_S = 60.0

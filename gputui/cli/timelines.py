@@ -14,7 +14,7 @@ from gputui.model.system import System
 from gputui.text import some_of
 
 if TYPE_CHECKING:
-    from gputui.formats.loading import Loaded
+    from gputui.importers.loading import Loaded
     from gputui.model.timeline import Timeline
 
 _WRITTEN = ".csv", ".json", ".jsonl", ".html"
@@ -26,7 +26,7 @@ def read_files(files: Sequence[Path], hosts: Sequence[str]) -> "Timeline":
 
 def only_host(known: Mapping[str, "Timeline"], hosts: Sequence[str]) -> "Timeline":
     """The only host, or the one that is named."""
-    from gputui.formats.host_choice import picked
+    from gputui.model.recording import picked
 
     timeline, *others = (found := picked(known, hosts)).values()
     if others:
@@ -68,7 +68,7 @@ def read_source(
 
 
 def load_files(files: Sequence[Path]) -> "Loaded":
-    from gputui.formats.loading import load
+    from gputui.importers.loading import load
 
     loaded = load(*files, hints=import_hints())
     told: set[str] = set()

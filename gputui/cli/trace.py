@@ -6,7 +6,7 @@ import click
 
 from gputui.cli import options
 from gputui.cli.choosing import choose
-from gputui.sampling.remote import ask
+from gputui.control.client import ask
 
 _NOTICED_WITHIN_S = 0.05
 

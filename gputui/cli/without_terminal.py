@@ -41,7 +41,7 @@ def _print_recording(
     files: Sequence[Path], hosts: Sequence[str], gpus: Sequence[int] | None
 ) -> str:
     """Returns what it has printed, in words."""
-    from gputui.formats.host_choice import picked
+    from gputui.model.recording import picked
 
     first, *others = (found := picked(read_hosts(files), hosts)).values()
     if not any(map(len, found.values())):

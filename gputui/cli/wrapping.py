@@ -13,11 +13,11 @@ from typing import NoReturn
 
 from gputui.cli.output import say
 from gputui.cli.spoken_session import SpokenSession
+from gputui.control.client import RECORDER_VARIABLE
+from gputui.control.protocol import Options, Plan
 from gputui.errors import cause
 from gputui.native.jobs import Job, end_like
-from gputui.sampling.address import RECORDER_VARIABLE
 from gputui.sampling.client import Update
-from gputui.sampling.messages import Options, Plan
 from gputui.sampling.session import Session
 
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126

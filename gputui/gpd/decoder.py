@@ -6,8 +6,13 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from gputui.gpd import descriptions
-from gputui.gpd import fields as get
+from gputui.gpd.frames import annotations, descriptions
+from gputui.gpd.frames import fields as get
+from gputui.gpd.frames.kernel_arrays import KernelFrames
+from gputui.gpd.frames.kernels import least_size
+from gputui.gpd.frames.processes import decode_page
+from gputui.gpd.frames.sample_arrays import Overflow, PackedBlock, SamplesBody
+from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import (
     MAX_EXPANSION,
     Damage,
@@ -18,13 +23,7 @@ from gputui.gpd.framing import (
     inflate,
     unpack,
 )
-from gputui.gpd.host_tracks import Track, Tracks, Waiting
-from gputui.gpd.kernel_frames import KernelFrames
-from gputui.gpd.kernel_packing import least_size
-from gputui.gpd.overflow import Overflow
-from gputui.gpd.process_pages import decode_page
-from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
-from gputui.gpd.sample_packing import SamplesHead
+from gputui.gpd.hosts import Track, Tracks, Waiting
 from gputui.model.blocks import Block
 from gputui.model.checked_blocks import BlockChecker, check_now
 from gputui.model.samples import Layout
@@ -187,10 +186,10 @@ class Decoder:
             timeline.add(system)
             descriptions.check_device_count(len(timeline.system.gpus))
         elif kind == Kind.LABELS:
-            for change in descriptions.decode_labels(fields):
+            for change in annotations.decode_labels(fields):
                 self.timeline.add(change)
         elif kind == Kind.EVENT:
-            self._tracks.numbered(number).timeline.add(descriptions.decode_event(fields))
+            self._tracks.numbered(number).timeline.add(annotations.decode_event(fields))
         elif kind == Kind.END:
             self.finished = True
         else:

@@ -1,19 +1,19 @@
-"""Turns what the sampler reports into frames."""
+"""Turns the records of one host or several into frames."""
 
 from collections.abc import Sequence
 
-from gputui.gpd.descriptions import encode_event, encode_labels, encode_layout, encode_system
+from gputui.gpd.frames.annotations import encode_event, encode_labels
+from gputui.gpd.frames.descriptions import encode_layout, encode_system
+from gputui.gpd.frames.kernels import LaunchPacker, NotePacker
+from gputui.gpd.frames.processes import encode_page
+from gputui.gpd.frames.samples import MAX_SPAN_S, encode_samples, offset_ms, samples_frame
 from gputui.gpd.framing import Kind, frame
-from gputui.gpd.kernel_packing import LaunchPacker, NotePacker
-from gputui.gpd.process_pages import encode_page
-from gputui.gpd.sample_packing import MAX_SPAN_S, encode_samples, offset_ms, samples_frame
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.kernels import KernelNote, Launches
 from gputui.model.processes import Snapshot
+from gputui.model.records import Record
 from gputui.model.samples import Layout, Sample
 from gputui.model.system import System
-
-Record = System | Sample | Snapshot | Label | LabelRemoval | Event | Launches | KernelNote
 
 DESCRIBE_EVERY = 1024
 _MIN_BLOCK_ROWS = 8
@@ -140,3 +140,31 @@ class Encoder:
         if self._snapshots:
             self._frames.append(encode_page(self._snapshots, self._host))
         self._snapshots, self._usages = [], 0
+
+
+class Interleaver:
+    """Works like an `Encoder`, and keeps one for each host."""
+
+    def __init__(self, describe_every: int = DESCRIBE_EVERY) -> None:
+        self._describe_every = describe_every
+        self._encoders = {0: Encoder(describe_every)}
+        self._unflushed: dict[int, Encoder] = {}
+        self._frames = bytearray()
+
+    def add(self, record: Record, host: int = 0) -> None:
+        if host not in self._encoders:
+            self._encoders[host] = Encoder(self._describe_every, host)
+        encoder = self._unflushed[host] = self._encoders[host]
+        encoder.add(record)
+        self._frames += encoder.take()
+
+    def take(self) -> bytes:
+        frames, self._frames = self._frames, bytearray()
+        return bytes(frames)
+
+    def flush(self) -> bytes:
+        encoders, self._unflushed = self._unflushed.values(), {}
+        return self.take() + b"".join(encoder.flush() for encoder in encoders)
+
+    def finish(self) -> bytes:
+        return self.flush() + b"".join(encoder.finish() for encoder in self._encoders.values())

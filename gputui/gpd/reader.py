@@ -6,11 +6,11 @@ from pathlib import Path
 
 from gputui.errors import naming
 from gputui.gpd.decoder import Decoder
-from gputui.gpd.fields import optional
+from gputui.gpd.files import is_being_recorded
+from gputui.gpd.frames.fields import optional
+from gputui.gpd.frames.sample_arrays import Overflow
 from gputui.gpd.framing import SIGNATURE, Damage, Frame, Kind, Malformed, Scanner, frame
-from gputui.gpd.host_tracks import FileTracks
-from gputui.gpd.locking import is_being_recorded
-from gputui.gpd.overflow import Overflow
+from gputui.gpd.hosts import FileTracks
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_clock
 

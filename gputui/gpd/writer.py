@@ -4,17 +4,62 @@ import os
 import shutil
 import stat
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
 from gputui.errors import GputuiError
-from gputui.gpd.appending import IfExists, NotAppendable, open_locked, write_all
-from gputui.gpd.encoder import Record
-from gputui.gpd.interleaving import Interleaver
-from gputui.gpd.locking import try_lock
-from gputui.gpd.survey import survey
+from gputui.gpd.encoder import Interleaver
+from gputui.gpd.files import IfExists, NotAppendable, open_locked, try_lock, write_all
+from gputui.gpd.frames.annotations import decode_labels
+from gputui.gpd.frames.samples import SamplesHead
+from gputui.gpd.framing import Damage, Frame, Kind, Malformed, Scanner
+from gputui.model.annotations import Label
+from gputui.model.records import Record
 from gputui.native import files
+
+
+@dataclass
+class Survey:
+    start: float | None = None
+    end: float = 0.0
+    """The time that further samples must follow."""
+    open_labels: dict[str, Label] = field(default_factory=dict)
+    """Those that a killed recorder left running."""
+
+
+def survey(file: BinaryIO) -> Survey:
+    """Reads the file to its end."""
+    found = Survey()
+    for item in _scan(file):
+        if isinstance(item, Frame) and item.kind in (Kind.SAMPLES, Kind.LABELS):
+            with suppress(Malformed):
+                _take_in(found, item)
+    return found
+
+
+def _scan(file: BinaryIO) -> Iterator[Frame | Damage]:
+    file.seek(0)
+    scanner = Scanner()
+    while data := file.read(1 << 20):
+        yield from scanner.feed(data)
+    yield from scanner.feed(b"", last=True)
+
+
+def _take_in(found: Survey, frame: Frame) -> None:
+    fields = frame.fields()
+    if frame.kind == Kind.SAMPLES:
+        head = SamplesHead.decode(fields)
+        found.start = head.start if found.start is None else min(found.start, head.start)
+        found.end = max(found.end, head.end)
+    elif not fields.get("host"):
+        for change in decode_labels(fields):
+            found.open_labels.pop(change.id, None)
+            if isinstance(change, Label) and change.end is None:
+                found.open_labels[change.id] = change
+
 
 _SYNC_EVERY_S = 5.0
 _DESCRIBE_LOOSE_EVERY = 32

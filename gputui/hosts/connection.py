@@ -9,6 +9,7 @@ from contextlib import suppress
 from subprocess import PIPE
 from typing import NoReturn
 
+from gputui.control.protocol import Options
 from gputui.errors import GputuiError, cause
 from gputui.hosts.failures import Refused, SamplerEnded, login_failure, quoted
 from gputui.hosts.far_clock import FarClock
@@ -18,7 +19,6 @@ from gputui.hosts.smi_stream import SmiStream
 from gputui.hosts.ssh import FIRST_PINGS, far_script, ssh_command
 from gputui.native.processes import APART, kill_group
 from gputui.sampling.clock import Clock
-from gputui.sampling.messages import Options
 
 _LOGIN_PATIENCE_S = 40.0
 _PING_EVERY_S = 5.0

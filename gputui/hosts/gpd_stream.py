@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from gputui.gpd import fields as get
-from gputui.gpd.descriptions import decode_event, decode_layout, decode_system
+from gputui.gpd.frames import fields as get
+from gputui.gpd.frames.annotations import decode_event
+from gputui.gpd.frames.descriptions import decode_layout, decode_system
+from gputui.gpd.frames.processes import decode_page
+from gputui.gpd.frames.sample_arrays import PackedBlock, SamplesBody
+from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Malformed, OverLimit, Scanner, inflate, unpack
-from gputui.gpd.process_pages import decode_page
-from gputui.gpd.sample_blocks import PackedBlock, SamplesBody
-from gputui.gpd.sample_packing import SamplesHead
 from gputui.hosts.reports import Report, Round
 from gputui.model.blocks import all_columns
 from gputui.model.samples import Layout

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from gputui.control.protocol import Message, Options, Plan
 from gputui.errors import GputuiError
-from gputui.gpd.encoder import Record
 from gputui.hosts.host import Host
 from gputui.model.annotations import HOST_DOWN, Event
+from gputui.model.records import Hosted, Item, Record, Tick
 from gputui.model.system import System
 from gputui.sampling.clock import Clock
-from gputui.sampling.items import Hosted, Item, Tick
-from gputui.sampling.messages import Message, Options, Plan
 from gputui.sampling.ticker import Ticker
 
 _STAGGER_S = 0.03

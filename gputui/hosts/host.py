@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from gputui.control.protocol import Link, Options
 from gputui.errors import GputuiError
-from gputui.gpd.encoder import Record
 from gputui.hosts.connection import Connection
 from gputui.hosts.failures import Refused, SamplerEnded
 from gputui.hosts.intake import Intake
 from gputui.hosts.reports import Report
 from gputui.model.annotations import HOST_DOWN, HOST_UP, Event
+from gputui.model.records import Record
 from gputui.model.samples import Sample
 from gputui.sampling.clock import Clock
-from gputui.sampling.messages import Link, Options
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
 _REFUSED_FACTOR = 120

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
+from gputui.control.protocol import Options
 from gputui.errors import GputuiError
-from gputui.gpd.encoder import Record
 from gputui.hosts.reports import Report, Round
 from gputui.model.annotations import Event
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Snapshot, Usage
+from gputui.model.records import Record
 from gputui.model.samples import Layout, Sample
 from gputui.model.system import HOST, OWN_NAME, ClockOffset, Gpu, System
 from gputui.sampling.clock import Clock
-from gputui.sampling.messages import Options
 from gputui.sources.secrets import masked_text
 from gputui.text import plain
 

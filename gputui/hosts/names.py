@@ -3,7 +3,7 @@
 import re
 
 from gputui.errors import GputuiError
-from gputui.gpd.descriptions import MAX_HOSTS
+from gputui.gpd.frames.descriptions import MAX_HOSTS
 
 # ssh puts the name into a ProxyCommand's shell line, so being one argument is not enough.
 _NAME = re.compile(r"(?:\w[\w.-]*@)*(?:\w[\w.-]*|[\w.]*(?::[\w.]*){2,})", re.ASCII)

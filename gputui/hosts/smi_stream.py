@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gputui.formats.hints import Hints
-from gputui.formats.logs.identities import Identity, as_gpus
-from gputui.formats.logs.limits import MAX_LINE_LENGTH
-from gputui.formats.logs.margins import complaint_event
-from gputui.formats.logs.parser import LogParser
-from gputui.formats.logs.rows import Rows
 from gputui.hosts.reports import Report, Round
-from gputui.model.metrics import GPU_METRICS
+from gputui.importers.hints import Hints
+from gputui.importers.logs.identities import Identity, as_gpus
+from gputui.importers.logs.limits import MAX_LINE_LENGTH
+from gputui.importers.logs.margins import complaint_event
+from gputui.importers.logs.parser import LogParser
+from gputui.importers.logs.rows import Rows
+from gputui.model.catalogue import GPU_METRICS
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu, State, System
 

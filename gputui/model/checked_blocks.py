@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.model.blocks import Block, Values, all_columns, joined
-from gputui.model.metrics import METRICS
+from gputui.model.catalogue import METRICS
 from gputui.model.plausibility import RULES, DeviceCheck, Memory, Rule, told
 from gputui.model.system import Gpu
 from gputui.model.timeline import SMALL_BLOCK_ROWS, Timeline

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gputui.model.annotations import Event
-from gputui.model.metrics import METRIC_GROUPS, METRICS
+from gputui.model.catalogue import METRIC_GROUPS, METRICS
 from gputui.model.samples import Readings
 from gputui.model.system import HOST, Gpu
 

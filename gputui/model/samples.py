@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
+from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, METRICS
 from gputui.model.system import HOST, Gpu
 
 STATE = "state"

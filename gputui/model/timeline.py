@@ -7,12 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from gputui.model.annotations import Event, Label, LabelRemoval
-from gputui.model.blocks import Block, DenseBlock, Times, Values, all_columns, joined, part
-from gputui.model.kernel_log import KernelItem, KernelLog
+from gputui.model.blocks import (
+    Block,
+    DenseBlock,
+    GrowingArray,
+    Times,
+    Values,
+    all_columns,
+    joined,
+    part,
+)
+from gputui.model.kernels.log import KernelItem, KernelLog
 from gputui.model.processes import Page, ProcessLog
 from gputui.model.samples import STATE, Readings
 from gputui.model.system import State, System
-from gputui.model.tape import Tape
 
 GAP_INTERVALS = 2.5
 """Samples further apart than this many intervals have a gap between them."""
@@ -48,9 +56,9 @@ class Timeline:
         self._blocks: list[Block] = []
         self._first_rows: list[int] = []
         self._small_blocks = 0
-        self._clock = Tape(2, np.float64)
+        self._clock = GrowingArray(2, np.float64)
         self._devices: dict[str, dict[str, int]] = {}
-        self._metrics: dict[str, Tape[np.float32]] = {}
+        self._metrics: dict[str, GrowingArray[np.float32]] = {}
         self._metrics_by_device: dict[str, frozenset[str]] = {}
         self._open_block: tuple[Block, Values] | None = None
 
@@ -287,10 +295,10 @@ class Timeline:
             )
         ]
 
-    def _loaded(self, metric: str) -> Tape[np.float32]:
+    def _loaded(self, metric: str) -> GrowingArray[np.float32]:
         lanes = self._devices[metric]
         if (tape := self._metrics.get(metric)) is None:
-            tape = self._metrics[metric] = Tape(len(lanes), np.float32)
+            tape = self._metrics[metric] = GrowingArray(len(lanes), np.float32)
         if tape.length == self._clock.length:
             return tape
         start, stop = tape.length, self._clock.length

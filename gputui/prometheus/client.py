@@ -15,7 +15,6 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
-from gputui import __version__
 from gputui.errors import GputuiError, cause
 from gputui.prometheus.address import (
     HOW_TO_LOG_IN,
@@ -28,6 +27,7 @@ from gputui.prometheus.address import (
 )
 from gputui.prometheus.dialects import Labels
 from gputui.text import plain
+from gputui.version import __version__
 
 PATIENCE_S = 60.0
 _AT_ONCE = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gputui.model.metrics import METRICS
+from gputui.model.catalogue import METRICS
 from gputui.model.system import Gpu
 
 Labels = Mapping[str, str]

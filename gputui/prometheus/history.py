@@ -10,8 +10,8 @@ import numpy as np
 
 from gputui.model.annotations import XID, Event
 from gputui.model.blocks import DenseBlock, Times
+from gputui.model.catalogue import HOST_METRICS, METRICS
 from gputui.model.checked_blocks import add_checked
-from gputui.model.metrics import HOST_METRICS, METRICS
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State, System
 from gputui.model.timeline import Timeline

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from gputui.analysis.rules import judge
-from gputui.analysis.signals import Signals
+from gputui.analysis.diagnosis.rules import judge
+from gputui.analysis.diagnosis.signals import Signals
 from gputui.model.annotations import XID, Event
-from gputui.model.metrics import GPU_METRICS
+from gputui.model.catalogue import GPU_METRICS
 from gputui.model.plausibility import Checker
 from gputui.model.system import Gpu
 from gputui.prometheus import promql

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gputui.analysis.diagnosis import Diagnosis
-from gputui.reports.faults import Fault
+from gputui.reports.run.faults import Fault
 
 Document = dict[str, Any]
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
-from gputui.formats.json_lines import sample_document
-from gputui.formats.rows import rows_within
-from gputui.model.metrics import METRICS
+from gputui.exporters.jsonl import sample_document
+from gputui.exporters.rows import rows_within
+from gputui.model.catalogue import METRICS
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
 from gputui.model.system import ESTIMATE_MARK, Gpu, State

@@ -1,11 +1,14 @@
-"""A table as words, before it is set for the terminal, a page or the screen."""
+"""Tables as words, and how they and paragraphs are set as lines of a given width."""
 
-from collections.abc import Collection, Iterable, Sequence
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from gputui.analysis.verdicts import Diagnosis
+import click
+
+from gputui.analysis.diagnosis.verdicts import Diagnosis, Verdict
 from gputui.model.timeline import Span
-from gputui.text import count
+from gputui.text import count, plain, width
 
 Cell = str | Diagnosis
 _SAME_WITHIN = 0.005
@@ -43,3 +46,69 @@ def change_in_points(a: float | None, b: float | None) -> str:
     if a is None or b is None:
         return ""
     return f"{points:+} pt" if (points := round(b - a)) else "same"
+
+
+Align = Callable[[Sequence[Sequence[str]], Collection[int]], list[str]]
+_COLOURS = {
+    Verdict.IDLE: None,
+    Verdict.BUSY: None,
+    Verdict.BALANCED: "green",
+    Verdict.COMPUTE_BOUND: "green",
+    Verdict.MEMORY_BOUND: "cyan",
+}
+_NARROWEST_CUT = 20
+
+
+class Sheet:
+    def __init__(self, columns: int, align: Align, table_columns: int | None = None) -> None:
+        self.columns, self._align = columns, align
+        self._table_columns = table_columns or columns
+        self.lines: list[str] = []
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append("")
+
+    def paragraph(self, text: str, *, indent: int = 0, lead: str = "", colour: str = "") -> None:
+        """The lead opens the paragraph in bold, and later lines hang under it."""
+        margin, lead = " " * indent, plain(lead)
+        first, *rest = textwrap.wrap(
+            f"{lead} {plain(text)}".strip(),
+            self.columns,
+            initial_indent=margin,
+            subsequent_indent=margin + "  " * bool(lead),
+            break_on_hyphens=False,
+        ) or [""]
+        if lead:
+            first = first.replace(lead, click.style(lead, colour or None, bold=True), 1)
+        self.lines += [first, *rest]
+
+    def verdict(self, subject: str, diagnosis: Diagnosis) -> None:
+        colour = _COLOURS.get(diagnosis.verdict, "yellow") or ""
+        self.paragraph(diagnosis.evidence, lead=f"{subject} {diagnosis.title}:", colour=colour)
+
+    def table(self, table: Table) -> None:
+        """Where it is too wide, the columns with the longest text are cut."""
+        if not table.rows:
+            return
+        rows = [list(map(plain, cell_texts(row))) for row in (table.heading, *table.rows)]
+        widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+        excess = sum(widths) + 2 * (len(widths) - 1) - self._table_columns
+        while excess > 0 and (widest := max(widths)) > _NARROWEST_CUT:
+            widths[widths.index(widest)] -= 1
+            excess -= 1
+        rows = [list(map(_cut, row, widths)) for row in rows]
+        heading, *body = self._align(rows, table.numbers)
+        self.gap()
+        self.lines += [click.style(heading, bold=True), *body]
+        if table.note:
+            self.paragraph(table.note)
+
+
+def _cut(text: str, room: int) -> str:
+    if width(text) <= room:
+        return text
+    text = text[:room]
+    while width(text) > room - 3:
+        text = text[:-1]
+    return text + "..."

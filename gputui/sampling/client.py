@@ -11,14 +11,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from gputui.gpd.descriptions import decode_labels, decode_system, label_fields
+from gputui.control.protocol import Link, Message, Options, Plan, Progress
+from gputui.gpd.frames.annotations import decode_labels, label_fields
+from gputui.gpd.frames.descriptions import decode_system
+from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Scanner
-from gputui.gpd.sample_packing import SamplesHead
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.system import System
-from gputui.sampling.labelling import OpenLabels
+from gputui.recording.labels import OpenLabels
 from gputui.sampling.launching import launch
-from gputui.sampling.messages import Link, Message, Options, Plan, Progress
 
 _MAX_QUICK_CRASHES = 5
 _QUICK_S = 10.0

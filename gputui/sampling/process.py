@@ -8,12 +8,11 @@ import sys
 import threading
 from collections.abc import Callable
 
+from gputui.control.protocol import Message, Options
 from gputui.native import signals
 from gputui.native.processes import never_wait_for_stderr
-from gputui.sampling.messages import Message, Options
-from gputui.sampling.outlet import Outlet
-from gputui.sampling.pipe import Pipe
 from gputui.sampling.service import MakeTicker, Service
+from gputui.sampling.stream import OutputStream, Pipe
 from gputui.sources.roots import move_psutil
 
 _DRAIN_S = 2.0
@@ -40,7 +39,7 @@ def main(elsewhere: MakeTicker | None = None) -> None:
 async def _serve(elsewhere: MakeTicker | None) -> None:
     start = json.loads(sys.stdin.buffer.readline())
     options, pipe = Options(**start["options"]), Pipe(sys.stdout.fileno())
-    outlet = Outlet(pipe, streaming=options.stream)
+    outlet = OutputStream(pipe, streaming=options.stream)
     service = Service(start["id"], options, outlet, start["follows"], elsewhere)
     _route_signals(lambda: service.order(None), wraps_job=options.marks_own)
     _close_without_owner(start["owner"], service)

@@ -6,19 +6,19 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from gputui.control.protocol import Plan
 from gputui.model.annotations import Event
-from gputui.model.metrics import GPU_METRICS, HOST_METRICS, NOT_CHOSEN, PROCESSES, metrics_in
+from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, NOT_CHOSEN, PROCESSES, metrics_in
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Snapshot
+from gputui.model.records import Item
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
 from gputui.sampling.averaging import LoadAverager
 from gputui.sampling.clock import Clock
-from gputui.sampling.crew import Crew
-from gputui.sampling.items import Item
-from gputui.sampling.messages import Plan
+from gputui.sampling.poller import Watch
 from gputui.sampling.ticker import Ticker
-from gputui.sampling.watch import Watch
+from gputui.sampling.workers import WorkerPool
 from gputui.sources.host import HostSource
 from gputui.sources.machine import describe_machine
 from gputui.sources.numbering import numbering_details
@@ -46,7 +46,7 @@ class Sampler(Ticker):
         super().__init__(clock, emit)
         self._discover = discover
         self._wanted = metrics_in(groups)
-        self._crew = Crew()
+        self._crew = WorkerPool()
         self._host = HostSource()
         self._details: dict[str, str] = {}
         self._discovery = _NO_ANSWER

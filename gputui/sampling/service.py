@@ -1,6 +1,7 @@
 """Ticks, records, and carries out orders and requests."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,26 +9,47 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from gputui.control.client import RECORDER_VARIABLE
+from gputui.control.protocol import Message, Options, Plan, Progress
+from gputui.control.server import Channel
 from gputui.errors import GputuiError
-from gputui.gpd.descriptions import decode_label
+from gputui.gpd.frames.annotations import decode_label
 from gputui.model.annotations import Event, Label, LabelRemoval
-from gputui.sampling.channel import Channel
-from gputui.sampling.clock import Clock
-from gputui.sampling.items import Item, Tick, unwrapped
-from gputui.sampling.labelling import OpenLabels, Sender, ended
-from gputui.sampling.lineage import Lineage
-from gputui.sampling.messages import Message, Options, Plan, Progress
-from gputui.sampling.outlet import Outlet
+from gputui.model.records import Item, Tick, unwrapped
+from gputui.recording.labels import OpenLabels, Sender, ended
+from gputui.sampling.clock import Clock, Schedule
 from gputui.sampling.sampler import Sampler
-from gputui.sampling.schedule import Schedule
+from gputui.sampling.stream import OutputStream
 from gputui.sampling.ticker import Ticker
 from gputui.sources.discovery import discover
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
+from gputui.sources.roots import procfs
 from gputui.text import count
 
 if TYPE_CHECKING:
-    from gputui.sampling.take import Take
+    from gputui.recording.task import Take
+
+
+class Descendants:
+    """The program that started this sampler, and all that it has started."""
+
+    def __init__(self, sampler_id: str) -> None:
+        self._id = sampler_id
+        self._root = os.getppid()
+        # In a container that was given the host's /proc, that knows this process by another PID.
+        with suppress(OSError, ValueError, psutil.Error):
+            self._root = psutil.Process(int((procfs() / "self").readlink().name)).ppid()
+
+    def includes(self, process: psutil.Process) -> bool:
+        """By descent or, for one that has detached, by the variable that it inherited."""
+        with suppress(psutil.Error):
+            if any(found.pid == self._root for found in (process, *process.parents())):
+                return True
+        with suppress(psutil.Error):
+            return self._id in process.environ().get(RECORDER_VARIABLE, "").split(",")
+        return False
+
 
 _CHECK_CHANNEL_S = 30.0
 _OLDEST_STAMP_S = 600.0
@@ -42,7 +64,7 @@ class Service:
         self,
         sampler_id: str,
         options: Options,
-        outlet: Outlet,
+        outlet: OutputStream,
         follows: float,
         elsewhere: MakeTicker | None = None,
     ) -> None:
@@ -62,7 +84,7 @@ class Service:
         self._labels = OpenLabels(self._gather)
         self._gathered: dict[str, Label | LabelRemoval] = {}
         self._senders: dict[object, Sender] = {}
-        self._lineage = Lineage(sampler_id) if options.marks_own else None
+        self._lineage = Descendants(sampler_id) if options.marks_own else None
         self._schedule = Schedule(options.interval)
         self._channel = Channel(sampler_id, self._answer, self._hung_up)
         self._take: Take | None = None
@@ -228,13 +250,13 @@ class Service:
                 self._outlet.send(event)
 
     async def _start_recording(self, plan: Plan) -> None:
-        from gputui.sampling.take import Take  # Most monitors never record.
+        from gputui.recording.task import Take  # Most monitors never record.
 
         if self._take:
             raise GputuiError("a recording is running already")
         take = self._last_take = Take(plan, self._report)
         await self._gpus_open.wait()
-        await take.open(self._sampler.check, self._clock, self._warn)
+        await take.open(self._sampler.check, lambda: self._clock.offset, self._warn)
         async with self._ticking:
             take.ready.set()
             if take.outcome.done():

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from gputui.control.client import enclosing_ids
+from gputui.control.protocol import Options, Plan, Progress
 from gputui.errors import GputuiError
-from gputui.gpd.parts import existing_parts
+from gputui.gpd.files import existing_parts
 from gputui.model.system import System
-from gputui.sampling.address import enclosing_ids
 from gputui.sampling.client import SamplerProcess, Update
-from gputui.sampling.messages import Options, Plan, Progress
 
 
 class Session:

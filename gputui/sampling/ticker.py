@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from gputui.control.protocol import Plan
 from gputui.model.annotations import Event
+from gputui.model.records import Item
 from gputui.sampling.clock import STEP_S, Clock
-from gputui.sampling.items import Item
-from gputui.sampling.messages import Plan
 from gputui.units import format_duration
 
 

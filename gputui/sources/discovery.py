@@ -4,7 +4,7 @@ import sys
 from collections.abc import Collection
 from dataclasses import replace
 
-from gputui.model.metrics import metrics_in
+from gputui.model.catalogue import metrics_in
 from gputui.sources.drm.cards import find_cards
 from gputui.sources.nvidia import driver as nvidia
 from gputui.sources.nvidia.sysfs import nvidia_devices

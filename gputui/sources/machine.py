@@ -8,13 +8,13 @@ from contextlib import suppress
 
 import psutil
 
-from gputui import __version__
 from gputui.native import registry
 from gputui.sources.remoting import describe_remoting
 from gputui.sources.roots import UNREADABLE, procfs, read_text, sysfs
 from gputui.sources.virtualisation import describe_virtualisation
 from gputui.text import storable
 from gputui.units import format_mib
+from gputui.version import __version__
 
 _HARDWARE = r"HKLM\HARDWARE\DESCRIPTION\System"
 _FIRST_BUILD_OF_11 = 22000

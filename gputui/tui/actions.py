@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gputui.errors import GputuiError
-from gputui.model.metrics import SERIES
+from gputui.model.catalogue import SERIES
 
 SERIES_PREFIX = "series_"
 _NAMED = re.compile(

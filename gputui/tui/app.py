@@ -15,7 +15,7 @@ from textual.theme import Theme as TextualTheme
 from textual.timer import Timer
 
 from gputui.errors import OUT_OF_MEMORY, GputuiError
-from gputui.formats.hints import NO_HINTS, Hints
+from gputui.importers.hints import NO_HINTS, Hints
 from gputui.tui.controls import Controls
 from gputui.tui.documents.document import Document
 from gputui.tui.documents.live import Live

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 
 from rich.color import ColorSystem
 
+from gputui.control.protocol import Options
 from gputui.errors import GputuiError, cause
-from gputui.formats.hints import Hints
+from gputui.importers.hints import Hints
 from gputui.native import signals, terminal
 from gputui.native.terminal import Watch
-from gputui.sampling.messages import Options
 from gputui.text import count
 from gputui.tui.documents.document import rescue
 from gputui.tui.documents.feed import Feed
@@ -204,7 +204,7 @@ class ShutdownGuard:
         with suppress(RuntimeError):
             self._leave()
         time.sleep(_GRACE_S)
-        from gputui.formats.saving import remove_unfinished
+        from gputui.exporters.saving import remove_unfinished
 
         try:
             self.clean_up()

@@ -8,9 +8,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from gputui.errors import GputuiError, cause
-from gputui.formats.saving import named_format
-from gputui.gpd.appending import FileBusy
-from gputui.gpd.locking import is_being_recorded
+from gputui.exporters.saving import named_format
+from gputui.gpd.files import FileBusy, is_being_recorded
 
 
 def suggested_name(suffix: str) -> str:

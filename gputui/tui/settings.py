@@ -12,7 +12,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import config_folder
-from gputui.model.metrics import SERIES
+from gputui.model.catalogue import SERIES
 from gputui.tui.actions import Groups, Keymap
 from gputui.units import parse_duration, parse_interval
 
@@ -163,7 +163,7 @@ class Settings:
         """Only what this run changed, so that comments and another run's changes stay."""
         if self.problem or self.preferences == self._stored:
             return
-        from gputui.formats.saving import write_file  # The first frame does not wait for it.
+        from gputui.exporters.saving import write_file  # The first frame does not wait for it.
 
         document = TomlFile(self.path).document
         for name in _CHECKS:

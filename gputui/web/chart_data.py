@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputui.analysis.envelope import Columns
-from gputui.analysis.series import device_of, has_column, series_values
+from gputui.analysis.series import Columns, device_of, has_column, series_values
 from gputui.analysis.statistics import peak
 from gputui.model.blocks import Times, Values
-from gputui.model.metrics import SERIES, Series
+from gputui.model.catalogue import SERIES, Series
 from gputui.model.system import Gpu
 from gputui.reports.run import Run
-from gputui.reports.stretch import GpuStretch
+from gputui.reports.run.period import GpuStretch
 
 MOST_VALUES = 660_000
 """At no more than seven bytes each. With the chart library, a page then stays under 10 MB."""

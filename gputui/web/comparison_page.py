@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from gputui.reports import comparison_text as words
-from gputui.reports.comparison import Comparison
-from gputui.reports.figures import FIGURES
-from gputui.reports.report_tables import describe_run
-from gputui.reports.stretch import GpuStretch
+from gputui.reports.compare import Comparison
+from gputui.reports.compare import text as words
+from gputui.reports.run.figures import FIGURES
+from gputui.reports.run.period import GpuStretch
+from gputui.reports.run.tables import describe_run
 from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
 from gputui.web.markup import Html, tag

@@ -1,10 +1,10 @@
 """The live dashboard: an empty frame, and what dashboard.js fills it with at each sample."""
 
-from gputui import __version__
 from gputui.errors import GputuiError
 from gputui.reports.latest import Latest
 from gputui.reports.run import Run
 from gputui.units import format_clock, format_duration
+from gputui.version import __version__
 from gputui.web import dashboard_panels as panels
 from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData

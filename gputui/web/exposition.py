@@ -6,9 +6,9 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from gputui.analysis.verdicts import Verdict
+from gputui.analysis.diagnosis.verdicts import Verdict
 from gputui.model.annotations import XID
-from gputui.model.metrics import HOST_METRICS, METRICS
+from gputui.model.catalogue import HOST_METRICS, METRICS
 from gputui.model.system import HOST, Gpu, State
 from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.dialects import GPUTUI, INFO, RECENT_XID, STATE_SET, VERDICT_SET, Field

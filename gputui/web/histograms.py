@@ -2,7 +2,7 @@
 
 from gputui.analysis.series import as_percent, full_scale, series_values
 from gputui.analysis.statistics import histogram
-from gputui.model.metrics import SERIES, Series
+from gputui.model.catalogue import SERIES, Series
 from gputui.model.system import Gpu
 from gputui.reports.run import Run
 from gputui.units import format_value

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gputui.analysis.envelope import Columns
 from gputui.analysis.ranges import parse_span, require_samples
+from gputui.analysis.series import Columns
 from gputui.errors import GputuiError
-from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
+from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
 from gputui.units import parse_duration

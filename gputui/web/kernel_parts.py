@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gputui.analysis.kernel_names import short_name
-from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.kernel_steps import NOBODY, Steps, occupation
+from gputui.analysis.kernels.range import KernelRange
+from gputui.analysis.kernels.steps import NOBODY, Steps, occupation
+from gputui.analysis.kernels.totals import short_name
 from gputui.model.kernels import Work
-from gputui.reports import kernel_tables as words
-from gputui.reports.kernel_report import kernel_sections
+from gputui.reports.kernels import tables as words
+from gputui.reports.kernels.text import kernel_sections
 from gputui.reports.run import Run
 from gputui.units import format_ns
 from gputui.web import parts

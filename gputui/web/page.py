@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
 
-from gputui import __version__
 from gputui.errors import GputuiError
+from gputui.version import __version__
 from gputui.web.markup import Html, tag
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from gputui.analysis.diagnosis import verdict_shares
-from gputui.formats.description import describe_system
-from gputui.model.metrics import METRICS
+from gputui.model.catalogue import METRICS
 from gputui.model.processes import Usage
 from gputui.model.system import HOST
-from gputui.reports import report_tables as tables
-from gputui.reports.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
-from gputui.reports.run import Run
-from gputui.reports.stretch import GpuStretch
+from gputui.reports.description import describe_system
+from gputui.reports.run import Run, tables
+from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
+from gputui.reports.run.period import GpuStretch
 from gputui.reports.tables import Table
 from gputui.units import MISSING, format_duration, format_value
 from gputui.web import parts

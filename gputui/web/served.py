@@ -4,14 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 
+from gputui.control.protocol import Options
 from gputui.errors import OUT_OF_MEMORY, GputuiError
-from gputui.formats.loading import Loaded
 from gputui.gpd.decoder import Decoder
+from gputui.gpd.files import is_being_recorded
 from gputui.gpd.framing import Frame
-from gputui.gpd.locking import is_being_recorded
+from gputui.importers.loading import Loaded
 from gputui.model.timeline import Timeline
 from gputui.sampling.client import SamplerProcess, Update
-from gputui.sampling.messages import Options
 
 HISTORY_S = 3600.0
 _OVERDUE_S = 10.0

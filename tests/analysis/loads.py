@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from gputui.model.blocks import DenseBlock
-from gputui.model.metrics import GPU_METRICS
+from gputui.model.catalogue import GPU_METRICS
 from gputui.model.samples import Group, Layout
 from gputui.model.timeline import Span, Timeline
 from tests.support.timelines import START, make_timeline

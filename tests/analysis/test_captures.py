@@ -7,8 +7,8 @@ import pytest
 from gputui.analysis.diagnosis import current_diagnosis, diagnose
 from gputui.analysis.findings import find_findings
 from gputui.analysis.phases import find_phases
-from gputui.formats.loading import load
-from gputui.model.metrics import GPU_METRICS
+from gputui.importers.loading import load
+from gputui.model.catalogue import GPU_METRICS
 from gputui.model.timeline import Span
 from tests.analysis.expected_verdicts import DEVELOPMENT, HELD_OUT, NINE_PHASES
 from tests.analysis.loads import RECORDINGS, first_gpu, recording, stripped

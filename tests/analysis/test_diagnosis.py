@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gputui.analysis.diagnosis import Verdict, current_diagnosis, diagnose
-from gputui.analysis.rules import judge
-from gputui.analysis.signals import Signals
-from gputui.formats.loading import load
+from gputui.analysis.diagnosis.rules import judge
+from gputui.analysis.diagnosis.signals import Signals
+from gputui.importers.loading import load
 from gputui.model.system import Gpu
 from gputui.model.timeline import Timeline
 from tests.analysis.loads import GPM, LOADS, between, first_gpu, play, stuttering

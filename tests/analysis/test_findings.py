@@ -3,7 +3,7 @@ import pytest
 
 from gputui.analysis.findings import find_findings
 from gputui.analysis.ranges import select
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.system import Gpu, System
 from tests.analysis.loads import between, first_gpu

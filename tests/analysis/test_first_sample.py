@@ -1,10 +1,16 @@
 import numpy as np
 import pytest
 
-from gputui.analysis.coverage import rows_taken, weights_of
 from gputui.analysis.diagnosis import current_diagnosis, diagnose
-from gputui.analysis.statistics import energy_wh, histogram, statistics, weighted_mean
-from gputui.formats.loading import load
+from gputui.analysis.statistics import (
+    energy_wh,
+    histogram,
+    rows_taken,
+    statistics,
+    weighted_mean,
+    weights_of,
+)
+from gputui.importers.loading import load
 from tests.analysis.loads import between, first_gpu
 from tests.support.shared import INPUTS
 from tests.support.timelines import make_timeline

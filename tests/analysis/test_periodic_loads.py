@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from gputui.analysis.diagnosis import current_diagnosis, diagnose
+from gputui.analysis.diagnosis.rules import judge
+from gputui.analysis.diagnosis.signals import Signals
 from gputui.analysis.findings import find_findings
 from gputui.analysis.phases import find_phases
-from gputui.analysis.rules import judge
-from gputui.analysis.signals import Signals
 from gputui.model.system import Gpu
 from tests.analysis.loads import GPM, LOADS, METRICS, first_gpu, recording
 from tests.support.timelines import make_timeline

@@ -6,7 +6,7 @@ import pytest
 from gputui.analysis.diagnosis import current_diagnosis
 from gputui.analysis.findings import find_findings
 from gputui.analysis.phases import find_phases, find_phases_within
-from gputui.model.metrics import GPU_METRICS
+from gputui.model.catalogue import GPU_METRICS
 from tests.analysis.loads import GPM, LOADS, between, first_gpu, play, stuttering
 from tests.support.timelines import START, make_timeline
 

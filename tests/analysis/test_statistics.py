@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from gputui.analysis.coverage import overlap
-from gputui.analysis.envelope import Columns
-from gputui.analysis.statistics import energy_wh, histogram, statistics
+from gputui.analysis.series import Columns
+from gputui.analysis.statistics import energy_wh, histogram, overlap, statistics
 from tests.analysis.loads import between
 from tests.support.timelines import make_timeline
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gputui.analysis.findings import find_findings
-from gputui.analysis.hardware_findings import throttled_at, throttled_seconds
-from gputui.formats.loading import load
+from gputui.analysis.findings.hardware import throttled_at, throttled_seconds
+from gputui.importers.loading import load
 from gputui.model.system import Gpu, System
 from gputui.model.throttle import first_slowdown, throttled_by
 from tests.analysis.loads import first_gpu

@@ -19,10 +19,10 @@ from gputui.gpd.encoder import Encoder
 from gputui.model.annotations import Label
 from gputui.model.kernels import NO_SIZE, Launches, Work
 from tests.benchmarks.long_file import LEFT, PAGE_DOWN, PAGE_UP, step_seconds
-from tests.kernels.traces import GEMM, UPLOAD, ZERO
 from tests.support.shared import GPUTUI
 from tests.support.terminal import Terminal
 from tests.support.timelines import START, save, wandering_timeline
+from tests.support.traces import GEMM, UPLOAD, ZERO
 
 NAMES, SHAPES, STEP_LAUNCHES, BATCH = 300, 4, 2500, 20_000
 STEPS = {

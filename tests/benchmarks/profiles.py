@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.profilers.files import ROCPROF_KERNELS, captured
+from tests.importers.profilers.files import ROCPROF_KERNELS, captured
 from tests.support.shared import GPUTUI
 
 

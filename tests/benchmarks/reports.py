@@ -18,9 +18,9 @@ import numpy as np
 
 from gputui.analysis.diagnosis import current_diagnosis
 from gputui.analysis.phases import find_phases
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from gputui.model.annotations import Label
-from gputui.model.metrics import GPU_METRICS, HOST_METRICS
+from gputui.model.catalogue import GPU_METRICS, HOST_METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
 from tests.analysis.loads import first_gpu, recording

@@ -19,17 +19,18 @@ from unittest.mock import patch
 
 import psutil
 
+from gputui.control.protocol import Plan
 from gputui.gpd import writer
 from gputui.gpd.framing import Scanner
-from gputui.model.metrics import GPU_METRICS, HOST_METRICS
+from gputui.model.catalogue import GPU_METRICS, HOST_METRICS
 from gputui.model.processes import Usage
 from gputui.model.system import Gpu
-from gputui.sampling import recorder, sampler, watch
+from gputui.recording import recorder
+from gputui.recording.labels import OpenLabels
+from gputui.sampling import poller as watch
+from gputui.sampling import sampler
 from gputui.sampling.clock import Clock
-from gputui.sampling.labelling import OpenLabels
-from gputui.sampling.messages import Plan
-from gputui.sampling.outlet import Outlet
-from gputui.sampling.pipe import Pipe
+from gputui.sampling.stream import OutputStream, Pipe
 from gputui.sources import processes
 from gputui.sources.protocol import Discovery, SlowReading
 
@@ -66,7 +67,7 @@ class Process(SimpleNamespace):
         return ["python", "train.py", f"--run={self.pid}"]
 
 
-class Crew:
+class WorkerPool:
     """No threads, since nothing here blocks."""
 
     def waiting_for(self, _):
@@ -117,7 +118,7 @@ async def record(path, pipe, days, gauge):
     disk = recorder.Recorder(
         Plan(str(path)), lambda latest: reports.__setitem__(slice(1), [latest])
     )
-    outlet = Outlet(pipe, streaming=True)
+    outlet = OutputStream(pipe, streaming=True)
 
     def emit(item):
         disk.add(item)
@@ -153,7 +154,7 @@ def main(days=7):
     host = SimpleNamespace(read=lambda: {metric: dice.randrange(100) for metric in HOST_METRICS})
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.multiple(sampler, Crew=Crew, HostSource=lambda: host),
+        patch.multiple(sampler, WorkerPool=WorkerPool, HostSource=lambda: host),
         patch.object(psutil, "Process", Process),
         patch.object(os, "fsync", lambda _: None),
     ):

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psutil
 
-from tests.serve.running import serving
 from tests.support.shared import standin_variables
+from tests.web.running import serving
 
 WINDOWS = "1m", "5m", "15m", "1h"
 

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from tests.support.shared import GPUTUI, with_gpus
 
 

@@ -10,14 +10,14 @@ import pytest
 from gputui.cli.main import COMMANDS, root
 from gputui.model.annotations import Label
 from tests.cli import manual
-from tests.formats.logs import QUERY
-from tests.kernels.traces import GEMM, MS, S, launches
-from tests.profilers.files import CAPTURES as PROFILES
-from tests.profilers.files import ROCPROF_KERNELS, captured
-from tests.recording.shell import label_names, timeline_of
+from tests.importers.profilers.files import CAPTURES as PROFILES
+from tests.importers.profilers.files import ROCPROF_KERNELS, captured
 from tests.reports.runs import AFTER, BEFORE, DEMO
+from tests.support.logs import QUERY
 from tests.support.shared import standin_variables
+from tests.support.shell import label_names, timeline_of
 from tests.support.timelines import START, make_timeline, save
+from tests.support.traces import GEMM, MS, S, launches
 
 SHOWN = manual.commands()
 _READERS = None, "info", "export", "report", "compare", "kernels"

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from gputui.gpd.reader import Reader
-from tests.kernels.traces import rows_of
+from tests.support.traces import rows_of
 
 GOLDEN = Path(__file__).with_name("v1-kernels.gpd")
 ZERO = 1767261600 * 10**9

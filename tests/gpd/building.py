@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from gputui.analysis.kernel_totals import totals
+from gputui.analysis.kernels.totals import totals
 from gputui.gpd.decoder import Decoder
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import SIGNATURE, Frame, Scanner

@@ -9,18 +9,18 @@ from functools import cache, partial
 
 import msgpack
 
-from gputui.analysis.kernel_range import KernelRange
+from gputui.analysis.kernels.range import KernelRange
 from gputui.api.reading import Recording
-from gputui.formats.description import describe_recording, describe_system
-from gputui.formats.gpd_export import encode_gpd
-from gputui.formats.kernel_csv import encode_kernel_csv
+from gputui.exporters.csv import encode_kernel_csv
+from gputui.exporters.gpd import encode_gpd
 from gputui.gpd.framing import SIGNATURE, Frame, deflate, inflate, pack, unpack
-from gputui.gpd.survey import survey
+from gputui.gpd.writer import survey
 from gputui.model.timeline import state_in
-from gputui.reports.kernel_json import kernels_document
+from gputui.reports.description import describe_recording, describe_system
+from gputui.reports.kernels.json import kernels_document
 from tests.gpd.building import decode, encode, frames_of, random_records, read_everything
-from tests.kernels.traces import ALLOCATE, NOTES, launches, random_rows
 from tests.support.fuzzing import outcome, try_seeds
+from tests.support.traces import ALLOCATE, NOTES, launches, random_rows
 
 # fmt: off
 ODD_VALUES = [

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from gputui.formats.loading import load
+from gputui.control.protocol import Options
 from gputui.gpd.framing import SIGNATURE, Kind, frame
 from gputui.hosts.intake import Intake
 from gputui.hosts.reports import Round
+from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.checked_blocks import check_now
 from gputui.model.system import ClockOffset
-from gputui.sampling.messages import Options
 from tests.gpd.building import SYSTEM, encode, frames_of, steady_sample
 from tests.support.timelines import make_timeline, save
 

@@ -4,13 +4,13 @@ import pytest
 
 import gputui
 from gputui.errors import GputuiError
-from gputui.formats.anonymous import anonymised_hosts
-from gputui.formats.loading import load
-from gputui.formats.several_hosts import encode_hosts
-from gputui.gpd.appending import append_labels
-from gputui.gpd.descriptions import MAX_HOSTS
+from gputui.exporters.anonymise import anonymised_hosts
+from gputui.exporters.saving import encode_hosts
+from gputui.gpd.files import append_labels
+from gputui.gpd.frames.descriptions import MAX_HOSTS
 from gputui.gpd.framing import SIGNATURE, Kind
 from gputui.gpd.writer import Writer
+from gputui.importers.loading import load
 from gputui.model.annotations import Event, Label
 from gputui.model.samples import Layout, Sample
 from gputui.model.system import Gpu, System

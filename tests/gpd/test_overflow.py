@@ -9,7 +9,7 @@ from tests.support.timelines import save, wandering_timeline
 def test_a_long_file_reads_the_same_after_it_is_gone(tmp_path, monkeypatch, folder_exists):
     path = save(wandering_timeline(2000, gpus=2), tmp_path / "long.gpd")
     held = Reader([path]).timeline
-    monkeypatch.setattr("gputui.gpd.overflow.HELD_BYTES", 1)
+    monkeypatch.setattr("gputui.gpd.frames.sample_arrays.HELD_BYTES", 1)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path if folder_exists else tmp_path / "no"))
     stored = Reader([path]).timeline
     path.unlink()

@@ -5,9 +5,9 @@ import random
 import numpy as np
 import pytest
 
+from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import SIGNATURE, Kind, Scanner
 from gputui.gpd.reader import Reader
-from gputui.gpd.sample_packing import SamplesHead
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Sample

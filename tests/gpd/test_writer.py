@@ -6,10 +6,10 @@ import threading
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.gpd import appending, writer
-from gputui.gpd.appending import FileBusy, FileExists, append_labels
+from gputui.gpd import files as appending
+from gputui.gpd import writer
+from gputui.gpd.files import FileBusy, FileExists, append_labels, is_being_recorded
 from gputui.gpd.framing import SIGNATURE, Frame, Kind
-from gputui.gpd.locking import is_being_recorded
 from gputui.gpd.reader import Reader
 from gputui.gpd.writer import Writer
 from gputui.model.annotations import Label, LabelRemoval

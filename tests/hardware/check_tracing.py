@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from gputui.model.kernels import Work
 
 HERE = Path(__file__).resolve().parent

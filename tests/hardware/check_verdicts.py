@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from gputui.analysis.diagnosis import diagnose
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from tests.analysis.expected_verdicts import DEVELOPMENT, HELD_OUT
 
 

@@ -17,7 +17,7 @@ import pynvml
 
 import gputui
 from gputui.analysis.statistics import energy_wh
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 
 JOB = [sys.executable, str(Path(__file__).with_name("training_job.py"))]
 PAIRS = 3

@@ -1,5 +1,5 @@
-from tests.recording.conftest import shell
-from tests.reports.conftest import gputui
 from tests.support.ssh import network
 
-__all__ = ["gputui", "network", "shell"]
+__all__ = [
+    "network",
+]

@@ -2,11 +2,11 @@
 
 import queue
 
+from gputui.control.protocol import Link, Options, Plan
 from gputui.gpd.decoder import Decoder
 from gputui.gpd.reader import Reader
 from gputui.model.annotations import Label
 from gputui.sampling.client import SamplerProcess
-from gputui.sampling.messages import Link, Options, Plan
 from tests.sampling.waiting import PATIENCE_S
 
 

@@ -10,11 +10,11 @@ from click.testing import CliRunner
 
 import gputui
 from gputui.cli.main import root
-from gputui.formats.loading import load
 from gputui.gpd.decoder import Decoder
-from gputui.gpd.descriptions import MAX_HOSTS, encode_system
+from gputui.gpd.frames.descriptions import MAX_HOSTS, encode_system
 from gputui.gpd.framing import Kind, OverLimit
 from gputui.gpd.writer import Writer
+from gputui.importers.loading import load
 from gputui.model.system import System
 from tests.golden.test_hosts import GOLDEN
 from tests.gpd.building import SYSTEM, frames_of, steady_sample

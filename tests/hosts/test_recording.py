@@ -10,11 +10,11 @@ import psutil
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from gputui.model.timeline import Timeline
-from tests.recording.shell import finish, has_ended
 from tests.sampling.waiting import until
 from tests.support.shared import GPUTUI
+from tests.support.shell import finish, has_ended
 from tests.support.ssh import write_script
 
 AHEAD_S = 3600

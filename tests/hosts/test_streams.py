@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from gputui.control.protocol import Options
 from gputui.errors import GputuiError
 from gputui.gpd.framing import Kind, frame
 from gputui.hosts.far_clock import FarClock
@@ -18,7 +19,6 @@ from gputui.model.processes import Process, Snapshot, Usage
 from gputui.model.samples import Sample
 from gputui.model.system import ClockOffset, Gpu, System
 from gputui.sampling.clock import Clock
-from gputui.sampling.messages import Options
 from tests.gpd.building import SYSTEM, encode, steady_sample
 from tests.support.timelines import START, make_gpus
 

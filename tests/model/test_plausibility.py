@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from gputui.model.blocks import DenseBlock
 from gputui.model.checked_blocks import add_checked
 from gputui.model.plausibility import Checker

@@ -6,9 +6,6 @@ from gputui.prometheus.address import (
     TOKEN_VARIABLE,
     USER_VARIABLE,
 )
-from tests.reports.conftest import gputui
-
-__all__ = ["gputui"]
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from gputui.model.timeline import Span
 from gputui.prometheus.client import Client
 from gputui.prometheus.fleet import Fleet

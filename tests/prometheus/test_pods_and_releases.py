@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import numpy as np
 import pytest
 
-from gputui.model.metrics import GPU_METRICS
+from gputui.model.catalogue import GPU_METRICS
 from gputui.model.timeline import Span
 from gputui.prometheus.fleet import Fleet
 from tests.support.prometheus import (

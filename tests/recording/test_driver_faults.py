@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import gputui
-from tests.recording.shell import finish, timeline_of, wait_for_another_sample
 from tests.sampling.waiting import until
 from tests.support.shared import with_gpus
+from tests.support.shell import finish, timeline_of, wait_for_another_sample
 
 DEMO = str(Path(gputui.__file__).with_name("demo.gpd"))
 

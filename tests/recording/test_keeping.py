@@ -12,16 +12,16 @@ import pytest
 
 import gputui
 from gputui.folders import rescue_folder
-from gputui.formats.loading import load
-from gputui.gpd import appending
-from gputui.gpd.parts import existing_parts, part_path
+from gputui.gpd import files as appending
+from gputui.gpd.files import existing_parts, part_path
 from gputui.gpd.writer import Writer
+from gputui.importers.loading import load
 from gputui.tracing.libraries import system_libraries
 from tests.gpd.building import SYSTEM, encode, steady_records
-from tests.recording.shell import timeline_of
-from tests.sampling.test_recorder import Run, seconds_in
+from tests.recording.test_recorder import Run, seconds_in
 from tests.sampling.waiting import until
 from tests.support.needs import lacking
+from tests.support.shell import timeline_of
 from tests.support.timelines import START
 
 OLD = encode(steady_records(3))

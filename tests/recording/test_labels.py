@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
-from tests.recording.shell import finish, label_names, python, timeline_of
 from tests.sampling.waiting import until
 from tests.support.shared import GPUTUI
+from tests.support.shell import finish, label_names, python, timeline_of
 
 
 def test_phases_follow_each_other_and_a_mark_is_an_instant(shell):
@@ -96,5 +96,5 @@ def test_the_entry_point_sends_plain_labels_without_click_and_hands_on_the_rest(
 def test_the_command_imports_nothing_heavy(shell, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     imported = {line.split("|")[-1].strip() for line in shell.run("label", "a")[2].splitlines()}
-    assert "gputui.sampling.remote" in imported
+    assert "gputui.control.client" in imported
     assert not imported & {"numpy", "psutil", "asyncio", "msgpack", "textual"}

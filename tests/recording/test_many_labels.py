@@ -9,12 +9,11 @@ from subprocess import PIPE
 
 import pytest
 
-from gputui.sampling.address import running_ids
-from gputui.sampling.labelling import OpenLabels, Sender
-from gputui.sampling.links import Links
-from tests.recording.shell import finish, label_names, python, timeline_of
+from gputui.control.client import Links, running_ids
+from gputui.recording.labels import OpenLabels, Sender
 from tests.sampling.waiting import PATIENCE_S, until
 from tests.support.shared import with_gpus
+from tests.support.shell import finish, label_names, python, timeline_of
 
 END = '{"do": "end", "id": "%d"}\n'
 LOOP = """

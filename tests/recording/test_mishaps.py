@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from gputui.folders import rescue_folder
-from tests.recording.shell import finish, has_ended, label_names, timeline_of, wait_for_samples
 from tests.sampling.waiting import until
 from tests.support.shared import with_gpus
+from tests.support.shell import finish, has_ended, label_names, timeline_of, wait_for_samples
 
 
 def on_own_disk(options, afterwards=":"):

@@ -11,9 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from gputui.gpd.parts import existing_parts
+from gputui.gpd.files import existing_parts
 from tests.gpd.building import SYSTEM, decode, encode, steady_sample
-from tests.recording.shell import (
+from tests.sampling.waiting import PATIENCE_S, until
+from tests.support.drm import Machine, fdinfo
+from tests.support.shared import with_gpus
+from tests.support.shell import (
     finish,
     has_ended,
     python,
@@ -21,9 +24,6 @@ from tests.recording.shell import (
     wait_for_another_sample,
     wait_for_samples,
 )
-from tests.sampling.waiting import PATIENCE_S, until
-from tests.support.drm import Machine, fdinfo
-from tests.support.shared import with_gpus
 from tests.support.timelines import START
 
 HERE = replace(SYSTEM, host_name=platform.node())

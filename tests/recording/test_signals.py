@@ -7,9 +7,9 @@ import time
 import psutil
 import pytest
 
-from tests.recording.shell import finish, has_ended, python
 from tests.recording.test_wrapping import ECHO_SIGNALS, WRAP
 from tests.sampling.waiting import until
+from tests.support.shell import finish, has_ended, python
 
 
 def to_the_group(pid, number):

@@ -6,9 +6,9 @@ import shlex
 from gputui.cli.spoken_session import Faults
 from gputui.model.annotations import CORRECTED, UNCORRECTABLE, Event
 from gputui.model.system import Gpu, System
-from tests.recording.shell import finish, timeline_of
 from tests.sampling.waiting import until
 from tests.support.shared import GPUTUI, with_gpus
+from tests.support.shell import finish, timeline_of
 from tests.support.ssh import network, write_script
 
 __all__ = ["network"]

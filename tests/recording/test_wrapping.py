@@ -13,12 +13,12 @@ from subprocess import PIPE
 import pytest
 
 from gputui.cli.run_summary import run_summary
+from gputui.control.protocol import Progress
 from gputui.gpd.framing import inflate
-from gputui.sampling.messages import Progress
 from tests.gpd.building import frames_of
-from tests.recording.shell import finish, has_ended, python, timeline_of, wait_for_samples
 from tests.sampling.waiting import PATIENCE_S, until
 from tests.support.shared import GPUTUI, with_gpus
+from tests.support.shell import finish, has_ended, python, timeline_of, wait_for_samples
 from tests.support.timelines import START, card_beside_integrated_gpu, save
 
 WRAP = "record", "-o", "run.gpd", "--"

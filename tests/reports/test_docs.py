@@ -5,7 +5,7 @@ import shlex
 
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings import NEEDED_METRICS
-from gputui.model.metrics import LINES, METRIC_GROUPS, METRICS, PROCESSES
+from gputui.model.catalogue import LINES, METRIC_GROUPS, METRICS, PROCESSES
 from gputui.model.throttle import BOARD_LIMIT, HELD_DOWN, RELIABILITY, throttle_reasons
 from tests.analysis.loads import RECORDINGS
 from tests.reports.runs import saved, training

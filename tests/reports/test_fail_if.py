@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from tests.kernels.traces import counted
 from tests.reports.runs import saved, training, under_mig
 from tests.support.timelines import wandering_timeline
+from tests.support.traces import counted
 
 
 @pytest.fixture

@@ -8,12 +8,12 @@ import pytest
 
 from gputui.cli.run_summary import run_summary
 from gputui.cli.status_table import status_table
-from gputui.formats.loading import load
+from gputui.control.protocol import Progress
+from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.samples import STATE
 from gputui.model.system import STATE_TEXT, State
 from gputui.reports.latest import Latest
-from gputui.sampling.messages import Progress
 from tests.reports.runs import labelled, saved
 from tests.support.shared import INPUTS, REPOSITORY
 from tests.support.timelines import START, make_timeline

@@ -7,13 +7,13 @@ import sys
 import pytest
 
 from gputui.cli.status_table import status_table
-from gputui.formats.loading import load
+from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.timeline import Span
-from gputui.reports import report_json
 from gputui.reports.latest import Latest
 from gputui.reports.run import Run
-from gputui.reports.stretch import Stretch
+from gputui.reports.run import json as report_json
+from gputui.reports.run.period import Period
 from gputui.text import width
 from tests.analysis.loads import RECORDINGS, play
 from tests.reports.runs import DEMO, labelled, saved, training, under_mig
@@ -259,4 +259,4 @@ def test_a_brief_label_is_judged_as_its_range_would_be(name):
     run = Run(name, timeline)
     for end in timeline.times[1:].tolist():
         spans = [Span(end - 0.3, end - 0.1)]
-        assert run.stretch(spans).diagnosis == Stretch(timeline, spans, run.gpus).diagnosis
+        assert run.stretch(spans).diagnosis == Period(timeline, spans, run.gpus).diagnosis

@@ -9,10 +9,11 @@ import psutil
 import pytest
 
 import gputui
+from gputui.control import client as remote
+from gputui.control.protocol import Options, Plan
 from gputui.gpd.decoder import Decoder
-from gputui.sampling import client, launching, remote
+from gputui.sampling import client, launching
 from gputui.sampling.client import SamplerProcess
-from gputui.sampling.messages import Options, Plan
 from tests.sampling.waiting import PATIENCE_S, until
 
 

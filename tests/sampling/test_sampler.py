@@ -10,11 +10,11 @@ import pytest
 from gputui.model.annotations import Event
 from gputui.model.samples import Sample
 from gputui.model.system import Gpu, State
+from gputui.sampling import poller as watch_module
 from gputui.sampling import sampler as sampler_module
-from gputui.sampling import watch as watch_module
 from gputui.sampling.clock import Clock
+from gputui.sampling.poller import Watch
 from gputui.sampling.sampler import Sampler
-from gputui.sampling.watch import Watch
 from gputui.sources.protocol import Discovery, SlowReading, Unavailable
 from tests.sampling.waiting import PATIENCE_S
 

@@ -7,9 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gputui.sampling import schedule
-from gputui.sampling.clock import Clock
-from gputui.sampling.schedule import SHORTEST_STEP_S, Schedule
+from gputui.sampling import clock as schedule
+from gputui.sampling.clock import SHORTEST_STEP_S, Clock, Schedule
 
 
 @pytest.fixture

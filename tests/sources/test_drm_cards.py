@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.model.metrics import GPU_METRICS, METRIC_GROUPS
+from gputui.model.catalogue import GPU_METRICS, METRIC_GROUPS
 from gputui.model.plausibility import Checker
 from gputui.model.system import State
 from gputui.model.throttle import throttle_reasons

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputui.formats.gpd_export import encode_gpd
+from gputui.exporters.gpd import encode_gpd
 from gputui.model.blocks import DenseBlock
-from gputui.model.metrics import GPU_METRICS, HOST_METRICS, METRICS
+from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, METRICS
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, INTEGRATED, KIND, Gpu, System, estimate_details
 from gputui.model.timeline import Timeline

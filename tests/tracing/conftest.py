@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from gputui.tracing.building import SOURCES
-from tests.recording.conftest import shell  # noqa: F401 (a fixture)
 from tests.support.needs import lacking, program
 
 HERE = Path(__file__).parent

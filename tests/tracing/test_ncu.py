@@ -5,8 +5,8 @@ from pathlib import Path
 from gputui.cli.counter_recording import store_counters
 from gputui.gpd.writer import Writer
 from gputui.model.system import Gpu
-from tests.recording.shell import timeline_of
 from tests.support.shared import CAPTURES
+from tests.support.shell import timeline_of
 
 _NCU = """#!/bin/sh
 while :; do

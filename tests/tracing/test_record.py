@@ -8,15 +8,15 @@ import pytest
 from click.testing import CliRunner
 
 from gputui.cli.record import record
+from gputui.control import client
 from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.system import Gpu
-from gputui.sampling import remote
 from gputui.tracing import building, injection, libraries
 from gputui.tracing.devices import Devices
-from tests.recording.shell import finish, timeline_of
 from tests.sampling.waiting import PATIENCE_S, until
 from tests.support.shared import GPUTUI, with_gpus
+from tests.support.shell import finish, timeline_of
 from tests.tracing.running import UUIDS, cuda_program
 
 
@@ -125,7 +125,7 @@ def test_tracing_outlives_a_sampler_and_a_rotation_but_not_the_recording(shell, 
     shell.sampler_of(job).kill()
     launch("second")
     until(lambda: timeline_of().kernels.launches == 6)
-    remote.ask(str(job.pid), {"do": "stop"}, PATIENCE_S)
+    client.ask(str(job.pid), {"do": "stop"}, PATIENCE_S)
     launch("too late")
     status, _, err = finish(job)
     assert (status, err.count("traced 6 kernels")) == (0, 1)

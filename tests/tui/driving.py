@@ -10,13 +10,13 @@ import pyte
 from textual import events
 from textual.drivers.headless_driver import HeadlessDriver
 
-from gputui.formats.gpd_export import encode_gpd
-from gputui.formats.hints import NO_HINTS
-from gputui.formats.loading import Loaded, load
+from gputui.control.protocol import Options
+from gputui.exporters.gpd import encode_gpd
 from gputui.gpd.framing import Scanner
+from gputui.importers.hints import NO_HINTS
+from gputui.importers.loading import Loaded, load
 from gputui.model.timeline import Span, Timeline
 from gputui.sampling.client import Update
-from gputui.sampling.messages import Options
 from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
 from gputui.tui.launch import Choices, build_app, prepare

@@ -6,7 +6,7 @@ from rich.color import Color
 
 from gputui.errors import GputuiError
 from gputui.folders import config_folder
-from gputui.model.metrics import SERIES
+from gputui.model.catalogue import SERIES
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.settings import Preferences, Settings, load_theme, theme_files
 from gputui.tui.views import ACTION_GROUPS

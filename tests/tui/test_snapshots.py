@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from gputui.tui.documents.file import Demo
-from tests.kernels.traces import H100
 from tests.support.timelines import wandering_timeline
+from tests.support.traces import H100
 from tests.tui.driving import ScriptedFeed, running
 from tests.tui.views.test_fleet import write_cluster
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gputui.model.metrics import GPU_METRICS, METRIC_GROUPS, PROCESSES
+from gputui.model.catalogue import GPU_METRICS, METRIC_GROUPS, PROCESSES
 from gputui.model.plausibility import DeviceCheck
 from gputui.model.samples import Readings
 from gputui.model.system import INTEGRATED, KIND, Gpu, State, estimate_details

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pynvml as nvml
 
-from gputui.model.metrics import GPU_METRICS, NOT_CHOSEN, PROCESSES
+from gputui.model.catalogue import GPU_METRICS, NOT_CHOSEN, PROCESSES
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State, estimate_details
 from gputui.sources.nvidia import readers

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pynvml as nvml
 
-from gputui.model.metrics import METRIC_GROUPS
+from gputui.model.catalogue import METRIC_GROUPS
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State
 from gputui.sources.nvidia.device import Device, open_handle

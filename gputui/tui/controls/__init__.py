@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gputui.formats.hints import Hints
+from gputui.importers.hints import Hints
 from gputui.tui.controls.files import Files, Saving
 from gputui.tui.controls.labels import Labels
 from gputui.tui.controls.navigation import Navigation

@@ -8,13 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause
+from gputui.exporters.anonymise import anonymised_hosts
+from gputui.exporters.saving import check_destination, encode_hosts, format_for, write_file
 from gputui.folders import state_folder
-from gputui.formats.anonymous import anonymised_hosts
-from gputui.formats.hints import Hints
-from gputui.formats.host_choice import common_timeline
-from gputui.formats.loading import load
-from gputui.formats.saving import check_destination, format_for, write_file
-from gputui.formats.several_hosts import encode_hosts
+from gputui.importers.hints import Hints
+from gputui.importers.loading import load
+from gputui.model.recording import common_timeline
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
 from gputui.tui.controls.navigation import Navigation

@@ -3,10 +3,10 @@
 from functools import partial
 from pathlib import Path
 
+from gputui.control.protocol import Options, Plan, Progress
 from gputui.errors import GputuiError
-from gputui.formats.saving import check_destination, format_for
+from gputui.exporters.saving import check_destination, format_for
 from gputui.model.timeline import Span
-from gputui.sampling.messages import Options, Plan, Progress
 from gputui.text import count
 from gputui.tui.controls.files import Files, may_write
 from gputui.tui.paths import output_path, suggested_name

@@ -10,8 +10,8 @@ from textual.widgets import DataTable, Static
 from gputui.analysis.statistics import known
 from gputui.model.annotations import Label
 from gputui.model.timeline import Span
-from gputui.reports.figures import ENERGY, PARTIAL, PEAK_MEMORY, UTILISATION
-from gputui.reports.stretch import Stretch
+from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, UTILISATION
+from gputui.reports.run.period import Period
 from gputui.tui.dialogs.basic import Dialog, as_text
 from gputui.tui.state import ScreenState
 from gputui.units import MISSING, format_clock, format_duration, format_elapsed
@@ -77,7 +77,7 @@ class LabelList(Dialog[Chosen]):
 
 def _figures(state: ScreenState, label: Label) -> tuple[str, ...]:
     timeline = state.timeline
-    stretch = Stretch(timeline, [timeline.label_span(label)], state.gpus)
+    stretch = Period(timeline, [timeline.label_span(label)], state.gpus)
     start = format_elapsed(label.start - timeline.origin, 3)
     duration = format_duration(stretch.duration) + "+" * (label.end is None)
     return (
@@ -90,6 +90,6 @@ def _figures(state: ScreenState, label: Label) -> tuple[str, ...]:
     )
 
 
-def _peak_load(stretch: Stretch) -> float | None:
+def _peak_load(stretch: Period) -> float | None:
     peaks = known(one.peak("gpu_util_pct") for one in stretch.averaged("gpu_util_pct"))
     return max(peaks, default=None)

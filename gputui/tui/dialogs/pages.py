@@ -11,9 +11,9 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Static
 
-from gputui.formats.description import Section
-from gputui.model.metrics import SERIES
+from gputui.model.catalogue import SERIES
 from gputui.model.system import ESTIMATE_MARK
+from gputui.reports.description import Section
 from gputui.tui.actions import SERIES_PREFIX, Action, Keymap, arrows_in_words
 from gputui.tui.dialogs.basic import Dialog, as_text
 

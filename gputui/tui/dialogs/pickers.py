@@ -13,7 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input, OptionList, Static
 
 from gputui.errors import GputuiError, cause
-from gputui.gpd.parts import existing_parts
+from gputui.gpd.files import existing_parts
 from gputui.tui.actions import SERIES_PREFIX, Keymap, arrows_in_words
 from gputui.tui.dialogs.basic import Dialog, as_text
 from gputui.tui.paths import typed_path

@@ -90,8 +90,7 @@ class Document(ABC):
 
 def rescue(document: Document) -> Path | None:
     # The first frame does not wait for the exporters.
-    from gputui.formats.saving import write_file
-    from gputui.formats.several_hosts import encode_hosts
+    from gputui.exporters.saving import encode_hosts, write_file
 
     if not (labels := document.unsaved_labels()) or not document.has_samples:
         return None

@@ -4,8 +4,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from gputui.control.protocol import Options
 from gputui.sampling.client import SamplerProcess, Update
-from gputui.sampling.messages import Options
 
 _MAX_WAITING = 64
 

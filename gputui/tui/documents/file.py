@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from gputui.control.client import ask, running
 from gputui.errors import GputuiError
-from gputui.formats.host_choice import picked
-from gputui.formats.loading import Loaded, load
-from gputui.gpd.appending import append_labels
-from gputui.gpd.descriptions import label_fields
-from gputui.gpd.locking import is_being_recorded
-from gputui.gpd.parts import existing_parts
+from gputui.gpd.files import append_labels, existing_parts, is_being_recorded
+from gputui.gpd.frames.annotations import label_fields
+from gputui.importers.loading import Loaded, load
 from gputui.model.annotations import Label
-from gputui.sampling.remote import ask, running
+from gputui.model.recording import picked
 from gputui.tui.documents.document import Change, Document
 
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800)

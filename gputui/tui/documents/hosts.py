@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gputui.analysis.hardware_findings import throttled_at
+from gputui.analysis.findings.hardware import throttled_at
 from gputui.model.annotations import CORRECTED, ECC, XID, Event
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline, state_in

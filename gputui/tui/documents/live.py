@@ -5,12 +5,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from gputui.control.protocol import Link, Plan, Progress
 from gputui.errors import GputuiError
-from gputui.gpd.appending import append_labels
 from gputui.gpd.decoder import Decoder
+from gputui.gpd.files import append_labels
 from gputui.model.annotations import Label
 from gputui.model.timeline import Span, Timeline
-from gputui.sampling.messages import Link, Plan, Progress
 from gputui.tui.documents.document import Change, Document, rescue
 from gputui.tui.documents.feed import Feed
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gputui.errors import GputuiError
-from gputui.formats.loading import Loaded
+from gputui.importers.loading import Loaded
 from gputui.model.throttle import throttled_by
 from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.fleet import Fleet, FleetGpu

@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from gputui.sampling.messages import Progress
+from gputui.control.protocol import Progress
 from gputui.tui.actions import Keymap, arrows_in_words
 from gputui.tui.documents.file import Demo, File
 from gputui.tui.documents.live import Live

@@ -8,10 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
-from gputui.analysis.envelope import Columns
-from gputui.analysis.series import device_of, full_scale, series_reading, series_values
+from gputui.analysis.series import Columns, device_of, full_scale, series_reading, series_values
 from gputui.model.annotations import Label
-from gputui.model.metrics import LINES, Series
+from gputui.model.catalogue import LINES, Series
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.drawing.canvas import Canvas, Rect

@@ -9,10 +9,9 @@ from operator import add
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.analysis.envelope import Columns, Envelope
-from gputui.analysis.series import series_values
+from gputui.analysis.series import Columns, Envelope, series_values
 from gputui.model.blocks import Times
-from gputui.model.metrics import Series
+from gputui.model.catalogue import Series
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.actions import SERIES_PREFIX

@@ -9,7 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from gputui.analysis.diagnosis import Diagnosis, Verdict
-from gputui.analysis.hardware_findings import throttle_masks
+from gputui.analysis.findings.hardware import throttle_masks
 from gputui.model.annotations import SWITCHES
 from gputui.model.system import Gpu
 from gputui.model.throttle import throttle_reasons

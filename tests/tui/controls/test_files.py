@@ -4,10 +4,10 @@ import shlex
 import pytest
 
 import gputui
+from gputui.control.protocol import Options, Plan, Progress
 from gputui.errors import OUT_OF_MEMORY
 from gputui.folders import rescue_folder
 from gputui.sampling.client import Update
-from gputui.sampling.messages import Options, Plan, Progress
 from gputui.tui.documents.document import rescue
 from tests.support.timelines import START, save, wandering_timeline
 from tests.tui.driving import ScriptedFeed, as_source, running

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.formats.several_hosts import encode_hosts
+from gputui.exporters.saving import encode_hosts
 from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID, Event
 from tests.support.timelines import START, make_timeline
 from tests.tui.driving import make_screen, running, screen_text

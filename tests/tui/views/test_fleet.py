@@ -8,8 +8,8 @@ import pytest
 from rich.cells import cell_len
 
 import gputui
-from gputui.formats.loading import load
-from gputui.formats.several_hosts import encode_hosts
+from gputui.exporters.saving import encode_hosts
+from gputui.importers.loading import load
 from gputui.model.system import Gpu
 from gputui.prometheus.fleet import Fleet
 from gputui.tui.documents.hosts import Entry

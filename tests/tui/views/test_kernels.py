@@ -8,10 +8,10 @@ from textual import events
 from gputui.gpd.reader import Reader
 from gputui.model.annotations import Event
 from gputui.model.timeline import Span
-from tests.kernels import traces
-from tests.kernels.traces import ADD, ALLOCATE, GEMM, MS, RELU, S, launches
-from tests.profilers import files
+from tests.importers.profilers import files
+from tests.support import traces
 from tests.support.timelines import START
+from tests.support.traces import ADD, ALLOCATE, GEMM, MS, RELU, S, launches
 from tests.tui.driving import draw, make_screen, running, screen_text
 from tests.tui.test_random_use import act
 

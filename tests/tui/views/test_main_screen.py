@@ -9,7 +9,7 @@ from gputui.tui.ui import Gestures
 from gputui.tui.views import create_views
 from gputui.tui.views.base import View
 from gputui.tui.widgets.frame import Target
-from tests.kernels import traces
+from tests.support import traces
 from tests.support.timelines import wandering_timeline
 from tests.tui import driving
 from tests.tui.driving import ACTIONS, draw, make_screen, running

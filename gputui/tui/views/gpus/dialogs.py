@@ -15,10 +15,10 @@ from textual.widgets import DataTable, Input, Static
 from gputui.analysis.diagnosis import Diagnosis, diagnose
 from gputui.analysis.findings import find_findings
 from gputui.errors import GputuiError
-from gputui.formats.description import Section
 from gputui.model.annotations import SWITCHES
 from gputui.model.processes import Process, Usage
 from gputui.native.signals import SENDABLE
+from gputui.reports.description import Section
 from gputui.tui.dialogs.basic import Dialog, Question, as_text
 from gputui.tui.documents.hosts import severity
 from gputui.tui.documents.live import Live

@@ -4,10 +4,16 @@ import math
 from functools import partial
 from typing import NamedTuple
 
-from gputui.analysis.coverage import weights_of
 from gputui.analysis.series import as_percent, full_scale, series_values
-from gputui.analysis.statistics import BUCKETS, Histogram, Statistics, histogram, statistics
-from gputui.model.metrics import Series
+from gputui.analysis.statistics import (
+    BUCKETS,
+    Histogram,
+    Statistics,
+    histogram,
+    statistics,
+    weights_of,
+)
+from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect, Run, run_width

@@ -1,11 +1,10 @@
 """Every visible series at the cursor, or measured over the selection, in a box over the graph."""
 
-from gputui.analysis.coverage import weights_of
 from gputui.analysis.diagnosis import diagnose
 from gputui.analysis.series import device_of, series_reading, series_values
-from gputui.analysis.statistics import statistics
+from gputui.analysis.statistics import statistics, weights_of
 from gputui.model.annotations import SWITCHES
-from gputui.model.metrics import Series
+from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span
 from gputui.tui.documents.hosts import severity
@@ -103,10 +102,10 @@ def _measure(frame: Frame, chosen: list[Series], span: Span) -> tuple[str, list[
         table.append([_name(series, gpu), *((text, "text") for text in numbers)])
     notes = [(" to ".join(frame.time_text(edge, frame.decimals) for edge in span), "muted")]
     if gpu:
-        from gputui.reports.figures import ENERGY
-        from gputui.reports.stretch import Stretch
+        from gputui.reports.run.figures import ENERGY
+        from gputui.reports.run.period import Period
 
-        notes.append((f"Energy {ENERGY.text(Stretch(timeline, [span], [gpu]))}", "text"))
+        notes.append((f"Energy {ENERGY.text(Period(timeline, [span], [gpu]))}", "text"))
         notes.append(verdict_run(diagnose(timeline, gpu, span)))
     return f"{_owner(frame)} over {format_duration(span.duration)}", table, notes
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gputui.analysis.envelope import Columns
-from gputui.analysis.series import series_values
-from gputui.model.metrics import SERIES, Series
+from gputui.analysis.series import Columns, series_values
+from gputui.model.catalogue import SERIES, Series
 from gputui.model.system import ESTIMATE_MARK
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.drawing.canvas import Rect, Run

@@ -3,12 +3,12 @@
 import math
 from functools import lru_cache
 
-from gputui.analysis.hardware_findings import throttled_at
-from gputui.analysis.hollow_load import hollow_load
+from gputui.analysis.diagnosis import hollow_load
+from gputui.analysis.diagnosis.verdicts import Verdict
+from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.series import full_scale, series_values
-from gputui.analysis.verdicts import Verdict
 from gputui.model.annotations import UNREAD
-from gputui.model.metrics import LINES, SERIES, Series
+from gputui.model.catalogue import LINES, SERIES, Series
 from gputui.model.system import ESTIMATE_MARK, HOST, STATE_TEXT, Gpu, State
 from gputui.model.timeline import Span, state_in
 from gputui.tui.actions import SERIES_PREFIX

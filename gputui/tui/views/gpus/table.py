@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputui.analysis.series import series_values
-from gputui.model.metrics import SERIES
+from gputui.model.catalogue import SERIES
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu
 from gputui.tui.drawing.canvas import Rect

@@ -5,7 +5,7 @@ from functools import partial
 from typing import ClassVar
 
 from gputui.errors import GputuiError
-from gputui.model.metrics import LINES, SERIES
+from gputui.model.catalogue import LINES, SERIES
 from gputui.tui.actions import SERIES_PREFIX, Action
 from gputui.tui.documents.file import File
 from gputui.tui.drawing.canvas import Rect
@@ -181,7 +181,7 @@ class GpuView(View):
         styles[id_] = after(SERIES_STATES, styles[id_])
         lines = [line for line in LINES if line.id == id_]
         if not any(self.ui.frame.series_of(gpu, lines) for gpu in (*state.gpus, None)):
-            from gputui.formats.description import why_silent
+            from gputui.reports.description import why_silent
 
             metric, gpu = series.metrics[0], None if series.on_host else state.gpu
             text = f"{metric.name} is {styles[id_]}, but has no data"
@@ -226,7 +226,7 @@ class GpuView(View):
         await self.ui.ask(Page("Why", explanation(self.ui.frame)))
 
     async def _info(self) -> None:
-        from gputui.formats.description import describe_recording, describe_system
+        from gputui.reports.description import describe_recording, describe_system
         from gputui.tui.dialogs.pages import Page
 
         timeline, is_file = self.state.timeline, isinstance(self.state.document, File)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.kernel_names import short_name
-from gputui.analysis.kernel_range import Device, allocated
-from gputui.analysis.kernel_steps import NOBODY, Steps, occupation
-from gputui.analysis.kernel_windows import to_ns
-from gputui.model.kernel_track import Integers, Track
+from gputui.analysis.kernels.range import Device, allocated
+from gputui.analysis.kernels.steps import NOBODY, Steps, occupation
+from gputui.analysis.kernels.totals import short_name
+from gputui.analysis.kernels.windows import to_ns
 from gputui.model.kernels import Work
+from gputui.model.kernels.log import Integers, Track
 from gputui.tui.drawing.canvas import Rect, cells, role_code
 from gputui.tui.drawing.glyphs import upright_bars
 from gputui.tui.views.kernels.trace import Stream, Trace

@@ -5,14 +5,14 @@ from itertools import islice
 
 import numpy as np
 
-from gputui.analysis.kernel_names import short_name
-from gputui.analysis.kernel_range import allocated
-from gputui.analysis.kernel_steps import NOBODY, Steps, occupation
-from gputui.analysis.kernel_windows import to_ns
-from gputui.model.kernel_track import Track
+from gputui.analysis.kernels.range import allocated
+from gputui.analysis.kernels.steps import NOBODY, Steps, occupation
+from gputui.analysis.kernels.totals import short_name
+from gputui.analysis.kernels.windows import to_ns
 from gputui.model.kernels import NO_SIZE, Work
+from gputui.model.kernels.log import Track
 from gputui.model.timeline import Span
-from gputui.reports.kernel_tables import COLUMNS, describe_kernels, format_percent, format_shape
+from gputui.reports.kernels.tables import COLUMNS, describe_kernels, format_percent, format_shape
 from gputui.tui.drawing.canvas import BACKGROUND, NOWHERE, Rect, Run, role_code
 from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top, draw_sides
 from gputui.tui.views.gpus.legend import sampled_load

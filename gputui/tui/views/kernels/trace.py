@@ -5,15 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from gputui.analysis.kernel_names import short_name
-from gputui.analysis.kernel_range import KernelRange
-from gputui.analysis.kernel_totals import NameTotal, totals
+from gputui.analysis.kernels.range import KernelRange
+from gputui.analysis.kernels.totals import NameTotal, short_name, totals
 from gputui.errors import GputuiError
-from gputui.model.kernel_log import KernelLog
-from gputui.model.kernel_track import Track
 from gputui.model.kernels import Work
-from gputui.reports import kernel_tables as words
-from gputui.reports.counter_tables import counter_table
+from gputui.model.kernels.log import KernelLog, Track
+from gputui.reports.kernels import tables as words
+from gputui.reports.kernels.counters import counter_table
 from gputui.reports.tables import Table, cell_texts
 from gputui.text import count
 from gputui.tui.drawing.canvas import Rect, cells

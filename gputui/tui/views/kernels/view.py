@@ -199,7 +199,7 @@ class KernelView(View):
 
     def _step(self, direction: int) -> None:
         """To the launch whose start is nearest to that of the one at the cursor."""
-        from gputui.analysis.kernel_windows import to_ns
+        from gputui.analysis.kernels.windows import to_ns
 
         trace, viewport = self._shown(), self.state.viewport
         moment = to_ns(self.state.visible[direction < 0]) - direction * _PRECISION_NS

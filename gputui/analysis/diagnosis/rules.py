@@ -1,0 +1,349 @@
+"""From mean readings to a verdict. docs/diagnosis.md explains each rule and threshold."""
+
+from math import isnan, nan
+from typing import Any, NamedTuple
+
+from gputui.analysis.diagnosis.signals import Signals, is_glimpsed, nvlink_capacity, pcie_capacity
+from gputui.analysis.diagnosis.verdicts import DESKTOP_BELOW, IDLE_BELOW, Diagnosis, Verdict
+from gputui.model.system import Gpu
+from gputui.units import format_share, format_value
+
+
+def pct(share: float) -> str:
+    return format_value(round(share, 1), "%")
+
+
+def listed(*shares: tuple[str, float]) -> str:
+    return ", ".join([f"{name} {pct(share)}" for name, share in shares if not isnan(share)])
+
+
+def listed_with_power(s: Signals, *shares: tuple[str, float]) -> str:
+    limit = s.power_limit_w if s.power_limit_w > 0 else None
+    power = "" if isnan(s.power_w) else f"power {format_share(s.power_w, limit, 'W')}"
+    return ", ".join(filter(None, (listed(*shares), power)))
+
+
+_FED_FROM = 80
+_CONTROLLER_SATURATED_FROM = 80
+
+
+def judge_other_maker(s: Signals, gpu: Gpu, advice: dict[Verdict, str]) -> Diagnosis | None:
+    """None without a figure for load."""
+    if isnan(s.gpu_util_pct):
+        return None
+    video = max((it for it in (s.enc_util_pct, s.dec_util_pct) if not isnan(it)), default=0)
+    evidence = listed_with_power(
+        s,
+        ("busy about" if gpu.is_estimated("gpu_util_pct") else "busy", s.gpu_util_pct),
+        ("memory controller", s.mem_util_pct),
+        ("video engines", video if video >= IDLE_BELOW else nan),
+    )
+    if s.gpu_util_pct < DESKTOP_BELOW and video < IDLE_BELOW:
+        verdict = Verdict.IDLE
+    elif s.mem_util_pct >= _CONTROLLER_SATURATED_FROM:
+        verdict = Verdict.MEMORY_BOUND
+    elif DESKTOP_BELOW <= s.gpu_util_pct < _FED_FROM:
+        spare = "It has time to spare; a job that should fill it is waiting for data or launches."
+        return Diagnosis(Verdict.BUSY, evidence, spare, estimate=True)
+    else:
+        verdict = Verdict.BUSY
+    return Diagnosis(verdict, evidence, advice[verdict], estimate=True)
+
+
+ONE_SM_FROM = 0.5
+"""Takes its place without utilisation: a kernel that runs on one SM shows no more."""
+FED_FROM = 80
+"""Utilisation from which the gaps between kernels are not the main loss."""
+LARGE_KERNELS_FROM = 70
+FILLED_FROM = 50
+"""Both are shares of the SMs, while a kernel runs."""
+SATURATED_FROM = 50
+WORKING_FROM = 15
+"""Both are shares of a pipe's or of DRAM's peak, while a kernel runs."""
+DRAM_LEAD = 30
+"""Arithmetic needs data too, so DRAM is the limit only this many points ahead of it."""
+STOPS_FROM = 0.25
+"""The part of all waiting that must be dead stops, to blame the host whatever the kernels."""
+COPYING_FROM = 5
+LINK_IN_PRACTICE = 0.7
+"""The share of a link's nominal rate that a steady copy reaches."""
+CONTROLLER_SATURATED_FROM = 80
+CONTROLLER_BUSY_FROM = 65
+HIGH_POWER_FROM = 85
+LOW_POWER_BELOW = 35
+WORKING_W_FROM, WORKING_SHARE_FROM, SMALL_CARD_WORKING_FROM = 150, 30, 60
+"""A large card at rest can draw those watts, and a small one that share of its limit; none both."""
+LARGEST_RESTING_W = 280
+"""For logs without the limit."""
+CONTROLLER_ODD_FROM, CONTROLLER_IMPOSSIBLE_FROM = 1.7, 2.5
+"""Multiples of DRAM bandwidth. Over the same time, the controller reads about 1.3 times that."""
+
+_ADVICE = {
+    Verdict.IDLE: "If a job should be running, see whether it is loading, saving or stuck.",
+    Verdict.HOST_BOUND: "Feed it faster: more loader workers, prefetching, and less Python "
+    "or I/O between steps.",
+    Verdict.LAUNCH_BOUND: "Launch fewer, larger kernels: a bigger batch, torch.compile or "
+    "CUDA graphs.",
+    Verdict.UNDERFILLED: "Give each kernel more work with a bigger batch, or share the GPU "
+    "between jobs.",
+    Verdict.TRANSFER_BOUND: "Keep data on the GPU, send less of it, or overlap pinned copies "
+    "with compute.",
+    Verdict.MEMORY_BOUND: "Move fewer bytes: fuse kernels, use lower precision, or reuse "
+    "weights over a bigger batch.",
+    Verdict.COMPUTE_BOUND: "Only less arithmetic, lower precision or more GPUs will speed up "
+    "these kernels.",
+    Verdict.BALANCED: "No single limit stands out; look for the longest kernels with a profiler.",
+    Verdict.BUSY: "These counters cannot name the limit; a kernel profiler can.",
+}
+_DATA_OR_LAUNCHES = (
+    "It waits for data or for kernel launches: try more loader workers, then a bigger batch."
+)
+_LAUNCHES_OR_DATA = (
+    "Try a bigger batch, torch.compile or CUDA graphs; if none helps, look at the data loader."
+)
+_SMALL_KERNELS_OR_DATA = (
+    "Try a bigger batch; but if it works in short steps, it waits for data between them."
+)
+_USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if precision allows."
+
+
+def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
+    """None if the readings say nothing of the load."""
+    if not gpu.is_nvidia:
+        return judge_other_maker(signals, gpu, _ADVICE)
+    estimate = isnan(signals.sm_active_pct) or isnan(signals.gpu_util_pct)
+    found = _copying(signals, gpu)
+    if not found and is_glimpsed(gpu) and (refuted := _despite_glimpses(signals)):
+        return refuted
+    if not (found := found or _no_kernels(signals) or _kernels(signals, gpu)):
+        return None
+    verdict, evidence = found
+    advice = _ADVICE[verdict]
+    if verdict is Verdict.COMPUTE_BOUND and signals.tensor_active_pct < 5:
+        advice = _USE_TENSOR_CORES
+    elif verdict is Verdict.HOST_BOUND and estimate and not _stops_dead(signals):
+        advice = _DATA_OR_LAUNCHES
+    elif verdict is Verdict.LAUNCH_BOUND and 2 * signals.sm_active_pct > signals.gpu_util_pct:
+        advice = _LAUNCHES_OR_DATA
+    if is_glimpsed(gpu) and _could_be_starved(verdict, signals):
+        estimate = True
+        advice = _SMALL_KERNELS_OR_DATA if verdict is Verdict.UNDERFILLED else advice
+    return Diagnosis(verdict, evidence, advice, estimate or _could_differ(verdict, signals, gpu))
+
+
+def draws_working_power(power: Any, limit: Any) -> Any:
+    """More than a GPU at rest does. For numbers, or arrays of them."""
+    of_large_card = (power >= WORKING_W_FROM) & (100 * power >= WORKING_SHARE_FROM * limit)
+    by_share = (limit > 0) & (of_large_card | (100 * power >= SMALL_CARD_WORKING_FROM * limit))
+    return by_share | ((power >= LARGEST_RESTING_W) & (limit != limit))
+
+
+def _despite_glimpses(s: Signals) -> Diagnosis | None:
+    """Where a true mean shows that the glimpses fell between a job's steps, or on them."""
+    busy, sms, starved = s.gpu_util_pct, s.sm_active_pct, _ADVICE[Verdict.HOST_BOUND]
+    between, on = (f"the samples fell {it} its steps" for it in ("between", "on"))
+    if isnan(sms):
+        resting = busy < DESKTOP_BELOW and not _video(s) >= IDLE_BELOW
+        if resting and draws_working_power(s.power_w, s.power_limit_w):
+            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}: {between}", starved, True)
+        if s.mem_util_pct >= CONTROLLER_BUSY_FROM and _power_share(s) < LOW_POWER_BELOW:
+            evidence = f"{_load(s)}: too little power for that load to be steady"
+            return Diagnosis(Verdict.BUSY, evidence, _ADVICE[Verdict.BUSY], True)
+    elif IDLE_BELOW <= sms < LARGE_KERNELS_FROM:
+        if busy < sms / 2:
+            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}: {between}", starved)
+        if busy >= FILLED_FROM and _controller_per_dram(s) >= CONTROLLER_IMPOSSIBLE_FROM:
+            memory = listed(("memory controller", s.mem_util_pct), ("DRAM", s.dram_bw_pct))
+            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}, {memory}: {on}", starved, True)
+    return None
+
+
+def _could_be_starved(verdict: Verdict, s: Signals) -> bool:
+    """Whether heavy kernels in short steps would read the same, had the glimpses hit those."""
+    if verdict in (Verdict.IDLE, Verdict.HOST_BOUND, Verdict.TRANSFER_BOUND):
+        return False
+    if not 5 <= s.sm_active_pct < LARGE_KERNELS_FROM:
+        return False
+    if _controller_per_dram(s) >= CONTROLLER_ODD_FROM:
+        return True
+    return verdict is not Verdict.LAUNCH_BOUND and _works_hard(s)
+
+
+def _could_differ(verdict: Verdict, s: Signals, gpu: Gpu) -> bool:
+    """Whether a counter that is missing could have given another verdict."""
+    if verdict is Verdict.MEMORY_BOUND:
+        return isnan(s.tensor_active_pct)
+    if verdict is Verdict.COMPUTE_BOUND:
+        return isnan(s.dram_bw_pct)
+    if verdict is Verdict.TRANSFER_BOUND:
+        link = _busiest_link(s, gpu)
+        # PCIe may be twice as fast as was assumed, and NVLink many times.
+        anyhow = link.name == "PCIe" and s.sm_active_pct < min(link.share / 2, 30)
+        return link.is_assumed and not anyhow
+    if verdict in (Verdict.UNDERFILLED, Verdict.LAUNCH_BOUND):
+        return isnan(_highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s)) and s.sm_active_pct < 30
+    return False
+
+
+Ruling = tuple[Verdict, str]
+
+
+class _Link(NamedTuple):
+    name: str
+    rate: float
+    share: float
+    """Of the time, that it takes to carry so much."""
+    is_assumed: bool
+    """Its speed was not recorded."""
+
+
+def _copying(s: Signals, gpu: Gpu) -> Ruling | None:
+    name, rate, share, is_assumed = _busiest_link(s, gpu)
+    if not share >= COPYING_FROM:
+        return None
+    kernels = s.mem_util_pct if isnan(s.sm_active_pct) else s.sm_active_pct
+    is_full = share >= FED_FROM and not (is_assumed and kernels >= FILLED_FROM)
+    if is_full or kernels < min(share, 30):
+        return Verdict.TRANSFER_BOUND, f"{name} carries {format_value(rate, 'MiB/s')}; {_load(s)}"
+    return None
+
+
+def _no_kernels(s: Signals) -> Ruling | None:
+    if isnan(s.gpu_util_pct):
+        rests = s.sm_active_pct < ONE_SM_FROM
+    else:
+        rests = s.gpu_util_pct < DESKTOP_BELOW and not s.sm_active_pct >= IDLE_BELOW
+    if not rests:
+        return None
+    if (video := _video(s)) >= IDLE_BELOW:
+        return Verdict.BUSY, f"no kernels to speak of; video engines at {pct(video)}"
+    return Verdict.IDLE, _load(s)
+
+
+def _kernels(s: Signals, gpu: Gpu) -> Ruling | None:
+    if isnan(s.sm_active_pct):
+        return _without_sm_activity(s)
+    if isnan(s.gpu_util_pct):
+        return _without_utilisation(s)
+    busy = max(s.gpu_util_pct, s.sm_active_pct)
+    if busy >= FED_FROM:
+        return _never_waiting(s, busy)
+    # Copies count as utilisation, but use no SM.
+    copying = min(_highest(_busiest_link(s, gpu).share, 0), busy / 2)
+    fill = min(100, 100 * s.sm_active_pct / (busy - copying))
+    waits = f"waits {pct(100 - busy)} of the time"
+    if fill >= LARGE_KERNELS_FROM:
+        return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {pct(fill)} of the SMs"
+    # Utilisation trails SM activity and can understate the fill, but no brief kernel fills a pipe.
+    pipe, arithmetic = _busiest_pipe(s)
+    if (
+        s.sm_active_pct >= IDLE_BELOW
+        and (dense := 100 * arithmetic / s.sm_active_pct) >= SATURATED_FROM
+    ):
+        return Verdict.HOST_BOUND, f"{waits}, between kernels with {pipe} at {pct(min(dense, 100))}"
+    if _stops_dead(s):
+        return Verdict.HOST_BOUND, f"{waits}, standing still in {s.stopped:.0%} of the samples"
+    return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {pct(fill)} of the SMs"
+
+
+def _stops_dead(s: Signals) -> bool:
+    """The gaps between launches last microseconds, and never empty a whole reading."""
+    return 100 * s.stopped >= STOPS_FROM * (100 - s.gpu_util_pct)
+
+
+def _works_hard(s: Signals) -> bool:
+    """Whether a pipe or DRAM is saturated, for as much of the GPU as is active."""
+    busiest = _highest(_busiest_pipe(s)[1], s.dram_bw_pct)
+    return s.sm_active_pct >= 5 and 100 * busiest / s.sm_active_pct >= SATURATED_FROM
+
+
+def _never_waiting(s: Signals, busy: float) -> Ruling:
+    pipe, sms = _busiest_pipe(s), ("SMs", s.sm_active_pct)
+    arithmetic, dram = 100 * pipe[1] / busy, 100 * s.dram_bw_pct / busy
+    if dram >= SATURATED_FROM and not dram < arithmetic + DRAM_LEAD:
+        return Verdict.MEMORY_BOUND, listed(("DRAM", s.dram_bw_pct), pipe, sms)
+    units = listed(pipe, ("DRAM", s.dram_bw_pct), sms)
+    if arithmetic >= SATURATED_FROM and not arithmetic < dram:
+        return Verdict.COMPUTE_BOUND, units
+    if 100 * s.sm_active_pct / busy < FILLED_FROM:
+        return Verdict.UNDERFILLED, f"busy {pct(busy)}, on only {pct(s.sm_active_pct)} of the SMs"
+    if max(arithmetic, dram) >= WORKING_FROM and not isnan(arithmetic + dram):
+        return Verdict.BALANCED, f"{units}: no single limit"
+    return Verdict.BUSY, f"{units}: the limit is not among the counters"
+
+
+def _without_utilisation(s: Signals) -> Ruling:
+    """A MIG instance. Idle SMs may be waiting for the host, or be left out by small kernels."""
+    if s.sm_active_pct >= LARGE_KERNELS_FROM:
+        return _never_waiting(s, 100)
+    pipe = _busiest_pipe(s)
+    units = listed(("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
+    if s.dram_bw_pct >= SATURATED_FROM:
+        return Verdict.MEMORY_BOUND, units
+    if _works_hard(s):
+        return Verdict.HOST_BOUND, f"{units}: works hard, but only part of the time"
+    return Verdict.BUSY, f"{units}: it either waits or runs small kernels"
+
+
+def _without_sm_activity(s: Signals) -> Ruling | None:
+    power = _power_share(s)
+    busy, controller, facts = s.gpu_util_pct, s.mem_util_pct, _load(s)
+    if controller >= CONTROLLER_SATURATED_FROM:
+        return Verdict.MEMORY_BOUND, facts
+    if isnan(busy):
+        return (Verdict.BUSY, facts) if power >= 50 or controller >= 10 else None
+    light = controller < busy / 5 and not power >= LOW_POWER_BELOW
+    if busy < FED_FROM:
+        return Verdict.LAUNCH_BOUND if light and not _stops_dead(s) else Verdict.HOST_BOUND, facts
+    if power >= HIGH_POWER_FROM and not isnan(controller):
+        return Verdict.COMPUTE_BOUND if controller < SATURATED_FROM else Verdict.BALANCED, facts
+    if power < HIGH_POWER_FROM and controller >= CONTROLLER_BUSY_FROM:
+        return Verdict.MEMORY_BOUND, facts
+    # A copy looks the same, so it has to be ruled out.
+    if light and power < LOW_POWER_BELOW and not isnan(s.pcie_rx_mib_s):
+        return Verdict.UNDERFILLED, facts
+    return Verdict.BUSY, facts
+
+
+def _controller_per_dram(s: Signals) -> float:
+    """A glimpse against a true mean of much the same thing, less a margin for rounding."""
+    return (s.mem_util_pct - 3) / s.dram_bw_pct if s.dram_bw_pct >= 2 else nan
+
+
+def _power_share(s: Signals) -> float:
+    return 100 * s.power_w / s.power_limit_w if s.power_limit_w > 0 else nan
+
+
+def _video(s: Signals) -> float:
+    return _highest(s.enc_util_pct, s.dec_util_pct)
+
+
+def _busiest_link(s: Signals, gpu: Gpu) -> _Link:
+    pcie = _highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s)
+    pcie_share = 100 * pcie / (pcie_capacity(gpu) * LINK_IN_PRACTICE)
+    nvlink_share = 100 * s.nvlink_rx_mib_s / (nvlink_capacity(gpu) * LINK_IN_PRACTICE)
+    if nvlink_share > _highest(pcie_share, 0):
+        return _Link(
+            "NVLink", s.nvlink_rx_mib_s, nvlink_share, "nvlink_max_mib_s" not in gpu.limits
+        )
+    return _Link("PCIe", pcie, pcie_share, "pcie_max_mib_s" not in gpu.limits)
+
+
+def _busiest_pipe(s: Signals) -> tuple[str, float]:
+    pipes = (
+        ("tensor cores", s.tensor_active_pct),
+        ("FP32", s.fp32_active_pct),
+        ("FP16", s.fp16_active_pct),
+        ("FP64", s.fp64_active_pct),
+    )
+    return max(pipes, key=lambda pipe: -1 if isnan(pipe[1]) else pipe[1])
+
+
+def _load(s: Signals) -> str:
+    if not isnan(s.sm_active_pct):
+        return listed(("busy", s.gpu_util_pct), ("SMs", s.sm_active_pct))
+    return listed_with_power(s, ("busy", s.gpu_util_pct), ("memory controller", s.mem_util_pct))
+
+
+def _highest(one: float, other: float) -> float:
+    return one if one >= other or isnan(other) else other

@@ -1,0 +1,1 @@
+"""How a user's programs reach their running samplers."""

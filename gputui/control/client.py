@@ -1,0 +1,231 @@
+"""Finds the user's running samplers, and talks to them. Kept light, for `gputui.label`."""
+
+import json
+import os
+import re
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from gputui.errors import GputuiError
+from gputui.native import sockets
+from gputui.native.sockets import default_folder, private_since
+
+RECORDER_VARIABLE = "GPUTUI_RECORDER"
+"""In a wrapped command, the ids of the recordings around it, innermost first."""
+_SETTLED_S = 2.0
+"""File times are coarse, so a folder that changed more recently than this may change unseen."""
+
+
+def channel_folder() -> str:
+    return os.environ.get("GPUTUI_RUNTIME_DIR") or default_folder()
+
+
+def socket_path(sampler_id: str) -> str:
+    return f"{channel_folder()}/{sampler_id}.sock"
+
+
+def is_private(folder: str) -> bool:
+    return _changed_at(folder) is not None
+
+
+def running_ids() -> list[str]:
+    """It may include samplers that were killed and left their socket behind."""
+    if (changed_at := _changed_at(folder := channel_folder())) is None:
+        return []
+    if time.time() - changed_at < _SETTLED_S:
+        return _listed.__wrapped__(folder, changed_at)
+    return _listed(folder, changed_at)
+
+
+def enclosing_ids() -> list[str]:
+    return os.environ.get(RECORDER_VARIABLE, "").replace(",", " ").split()
+
+
+def _changed_at(folder: str) -> float | None:
+    """None unless it is a folder that only this user can enter."""
+    try:
+        return private_since(os.lstat(folder))
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=1)
+def _listed(folder: str, changed_at: float) -> list[str]:
+    names = os.listdir(folder)  # noqa: PTH208 (pathlib would double what a label costs)
+    return sorted(name[: -len(".sock")] for name in names if name.endswith(".sock"))
+
+
+_PATIENCE_S = 2.0
+
+
+class Running(NamedTuple):
+    id: str
+    role: str
+    path: str | None
+    """What it records to, if it does."""
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.path or self.role})"
+
+
+def connect(sampler_id: str, patience: float) -> socket.socket | None:
+    """None if it does not run. A socket left by a killed sampler is removed."""
+    if not is_private(channel_folder()):
+        return None
+    try:
+        return sockets.connect(socket_path(sampler_id), patience)
+    except OSError as error:
+        if isinstance(error, ConnectionRefusedError):
+            with suppress(OSError):
+                os.unlink(socket_path(sampler_id))  # noqa: PTH108 (keeps `gputui.label` light)
+        return None
+
+
+def ask(sampler_id: str, request: dict[str, Any], patience: float = _PATIENCE_S) -> dict[str, Any]:
+    if (connection := connect(sampler_id, patience)) is None:
+        raise GputuiError(f"gputui {sampler_id} is no longer running")
+    try:
+        with connection, connection.makefile("rb") as lines:
+            connection.sendall(json.dumps({**request, "answer": True}).encode() + b"\n")
+            answer: dict[str, Any] = json.loads(lines.readline())
+    except (OSError, ValueError) as error:
+        raise GputuiError(f"gputui {sampler_id} does not answer") from error
+    if answer.get("error"):
+        raise GputuiError(answer["error"])
+    return answer
+
+
+def running(among: Iterable[str] | None = None) -> list[Running]:
+    found = []
+    for sampler_id in running_ids() if among is None else among:
+        with suppress(GputuiError):
+            answer = ask(sampler_id, {"do": "describe"})
+            # A recorder with no file has stopped, and is on its way out.
+            if answer["path"] or answer["role"] != "recorder":
+                found.append(Running(sampler_id, answer["role"], answer["path"]))
+    return found
+
+
+_RETRY_S = 0.02
+_LONGEST_FLUSH_S = 120.0
+"""Another thread may go on adding labels for ever."""
+_FLUSHED = b'{"do":"flushed","lost":%d}\n'
+_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
+
+
+class Links:
+    def __init__(self, backlog_bytes: int = 32 << 20) -> None:
+        self._limit = backlog_bytes
+        self.forks = 0
+        """How many forks lie between this process and the one that made this object."""
+        self._open: dict[str, tuple[socket.socket, bytearray]] = {}
+        self._lost: Counter[str] = Counter()
+        self._lock = threading.RLock()
+        self._retrying = False
+
+    def send(self, targets: list[str], request: str, *, optional: bool = False) -> list[str]:
+        """Returns the targets that took it. One that is far behind takes nothing optional."""
+        line = request.encode()
+        reached = []
+        with self._lock:
+            for target in targets:
+                try:
+                    if self._send(target, line, optional):
+                        reached.append(target)
+                except Exception:  # Such as a program that has run out of files.
+                    continue
+        return reached
+
+    def push(self) -> int:
+        """How many bytes are still waiting."""
+        with self._lock:
+            for target in list(self._open):
+                self._push(target)
+            return sum(len(backlog) for _, backlog in self._open.values())
+
+    def flush(self, patience: float) -> int:
+        """The one call that waits: until all has gone, or nothing has for that long.
+
+        Returns how many labels the sampler that is furthest behind has not heard of.
+        """
+        with self._lock:
+            for target, (_, backlog) in self._open.items():
+                backlog.extend(_FLUSHED % self._lost.pop(target, 0))
+        waiting, moved_at = 0, time.monotonic()
+        deadline = moved_at + _LONGEST_FLUSH_S
+        while (left := self.push()) and time.monotonic() < min(moved_at + patience, deadline):
+            if left < waiting:
+                moved_at = time.monotonic()
+            waiting = left
+            time.sleep(0.002)
+        with self._lock:
+            return max((_labels_in(backlog) for _, backlog in self._open.values()), default=0)
+
+    def forget(self) -> None:
+        """A forked child must not write into its parent's connections, nor keep them open."""
+        for connection, _ in self._open.values():
+            connection.close()
+        self._open, self._lock, self._retrying = {}, threading.RLock(), False
+        self._lost = Counter()
+        self.forks += 1
+
+    def _send(self, target: str, line: bytes, optional: bool) -> bool:
+        if link := self._open.get(target):
+            if optional and len(link[1]) > self._limit:
+                self._lost[target] += 1
+                return False
+            link[1].extend(line)
+            if self._push(target):
+                return True
+        # A new connection also reaches a sampler that was started again after a crash.
+        if (connection := connect(target, 0)) is None:
+            return False
+        self._close_ended()
+        self._open[target] = connection, bytearray(line)
+        return self._push(target)
+
+    def _close_ended(self) -> None:
+        """Samplers never write to these connections, so one that can be read has ended."""
+        for target, (connection, _) in list(self._open.items()):
+            with suppress(BlockingIOError):
+                with suppress(ConnectionError):
+                    connection.recv(1)
+                self._open.pop(target)[0].close()
+
+    def _push(self, target: str) -> bool:
+        connection, backlog = self._open[target]
+        if self._lost and not backlog and target in self._lost:
+            backlog.extend(_FLUSHED % self._lost.pop(target))
+        try:
+            if backlog:
+                del backlog[: connection.send(backlog, _NO_SIGPIPE)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._open.pop(target)[0].close()
+            self._lost.pop(target, None)
+            return False
+        if backlog and not self._retrying:
+            self._retrying = True
+            with suppress(RuntimeError):  # With no thread to be had, later labels push it on.
+                threading.Thread(target=self._retry, name="gputui-labels", daemon=True).start()
+        return True
+
+    def _retry(self) -> None:
+        while True:
+            time.sleep(_RETRY_S)
+            with self._lock:
+                if not self.push():
+                    self._retrying = False
+                    return
+
+
+def _labels_in(backlog: bytearray) -> int:
+    lost = re.findall(rb'"lost":(\d+)}\n', backlog)
+    return backlog.count(b'{"do":"begin"') + sum(map(int, lost))

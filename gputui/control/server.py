@@ -1,0 +1,86 @@
+"""The socket through which the user's other programs reach a sampler: JSON, a line each."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from gputui.control.client import is_private, socket_path
+from gputui.control.protocol import Message
+from gputui.errors import GputuiError, cause
+from gputui.gpd.framing import Malformed
+from gputui.native import sockets
+
+Handler = Callable[[Message, object], Awaitable[Message]]
+"""Takes a request and a token for the connection that it came on."""
+_CATCH_UP_PATIENCE_S = 5.0
+_TURN_S = 0.003
+_QUIET_TURNS = 16
+"""More turns of the event loop than a request needs to get from a new connection to a handler."""
+
+
+class Channel:
+    def __init__(self, sampler_id: str, handle: Handler, hung_up: Callable[[object], None]):
+        self._path = Path(socket_path(sampler_id))
+        self._handle, self._hung_up = handle, hung_up
+        self._stop_listening: Callable[[], None] | None = None
+        self._requests = 0
+
+    async def listen(self) -> None:
+        """Also brings back a socket that a cleaner of temporary files has removed."""
+        if self._stop_listening and self._path.exists():
+            return
+        folder = self._path.parent
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if not is_private(str(folder)):
+                raise GputuiError(
+                    f"`gputui label` and `gputui stop` will not work: others can use {folder}; "
+                    "remove it, or set GPUTUI_RUNTIME_DIR"
+                )
+            # Under its final name it must accept at once, or it would be cleared away as stale.
+            staging = self._path.with_suffix(".new")
+            if stop := self._stop_listening:
+                self._stop_listening = None
+                stop()
+            self._stop_listening = await sockets.listen(str(staging), self._serve)
+            staging.replace(self._path)
+        except OSError as error:
+            problem = f"cannot listen in {folder}: {cause(error)}; set GPUTUI_RUNTIME_DIR"
+            raise GputuiError(
+                f"`gputui label` and `gputui stop` will not work: {problem}"
+            ) from error
+
+    async def catch_up(self) -> None:
+        """Handle what has been sent already, such as the last labels of a job that has ended."""
+        deadline = time.monotonic() + _CATCH_UP_PATIENCE_S
+        handled = None
+        while handled != self._requests and time.monotonic() < deadline:
+            handled = self._requests
+            for _ in range(_QUIET_TURNS):
+                await asyncio.sleep(0)
+
+    def close(self) -> None:
+        if self._stop_listening:
+            with suppress(OSError):
+                self._path.unlink()
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            turn_ends = 0.0
+            while (line := await reader.readline()).endswith(b"\n"):
+                self._requests += 1
+                request = json.loads(line)
+                answer = await self._handle(request, writer)
+                if request.get("answer"):
+                    writer.write(json.dumps(answer).encode() + b"\n")
+                if time.monotonic() > turn_ends:  # A flood of labels must not keep a tick waiting.
+                    await asyncio.sleep(0)
+                    turn_ends = time.monotonic() + _TURN_S
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, Malformed):
+            pass  # Whoever sent that is no gputui, or has gone.
+        finally:
+            self._hung_up(writer)
+            writer.close()

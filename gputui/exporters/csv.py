@@ -1,0 +1,105 @@
+"""CSV: a row for each sample and GPU, or for each kernel, copy, barrier and allocation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+
+from gputui.analysis.kernels.range import Device, KernelRange
+from gputui.errors import GputuiError
+from gputui.exporters.rows import exact_ns, exact_values, labels_by_row, portions
+from gputui.model.blocks import DenseBlock
+from gputui.model.catalogue import HOST_METRICS, METRICS
+from gputui.model.kernels import NO_SIZE, Operation
+from gputui.model.system import HOST
+from gputui.model.timeline import Span, Timeline
+from gputui.text import label_cell, quoted, text_cell
+from gputui.units import format_iso
+
+COLUMNS = ("time", "elapsed_s", "gpu", "label", *METRICS)
+
+
+def encode_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
+    yield (",".join(COLUMNS) + "\n").encode()
+    yield from _rows(timeline, spans)
+
+
+def encode_hosts_csv(hosts: Mapping[str, Timeline], spans: Sequence[Span]) -> Iterator[bytes]:
+    yield (",".join((*COLUMNS, "host")) + "\n").encode()
+    for name, timeline in hosts.items():
+        yield from _rows(timeline, spans, f",{_label((name,))}")
+
+
+def _rows(timeline: Timeline, spans: Sequence[Span], ending: str = "") -> Iterator[bytes]:
+    gpus = timeline.system.gpus
+    tags, keys = [gpu.tag for gpu in gpus] or [""], [gpu.key for gpu in gpus] or [""]
+    for span in spans:
+        labels = labels_by_row(timeline, span)
+        for block in timeline.blocks_within(span):
+            lines = []
+            for time, rows in zip(block.times.tolist(), _cells(block, keys), strict=True):
+                date = format_iso(time) if timeline.system.dated else ""
+                when = f"{date},{round(time - timeline.origin, 3)}"
+                label = _label(tuple(label.name for label in next(labels)))
+                for tag, cells in zip(tags, rows, strict=True):
+                    lines.append(f"{when},{tag},{label},{','.join(cells)}{ending}\n")
+            yield "".join(lines).encode()
+
+
+def _cells(block: DenseBlock, gpus: Sequence[str]) -> list[list[list[str]]]:
+    """By sample, GPU and metric. Each distinct number is written out only once."""
+    places = {column: place for place, column in enumerate(block.layout.columns)}
+    wanted = [
+        [places.get((HOST if metric in HOST_METRICS else gpu, metric), -1) for metric in METRICS]
+        for gpu in gpus
+    ]
+    values = np.vstack([exact_values(block), np.full(len(block.times), np.nan)])
+    distinct, codes = np.unique(values.ravel(), return_inverse=True)
+    texts = np.array(list(map(_number, distinct.tolist())), object)
+    cells: list[list[list[str]]] = texts[codes.reshape(values.shape).T[:, wanted]].tolist()
+    return cells
+
+
+def _number(value: float) -> str:
+    return "" if value != value else str(int(value) if value.is_integer() else value)
+
+
+@lru_cache(maxsize=256)
+def _label(names: tuple[str, ...]) -> str:
+    """Only text can need quotes."""
+    return quoted(label_cell(names))
+
+
+KERNEL_COLUMNS = (
+    *("start_ns", "end_ns", "elapsed_s", "duration_ns", "count", "bytes", "kind", "gpu", "stream"),
+    *("pid", "grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z", "name"),
+)
+
+
+def encode_kernel_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
+    if not timeline.kernels:
+        raise GputuiError("this holds no kernels; trace a program with `gputui record --kernels`")
+    kernels, zero = KernelRange(timeline, spans), exact_ns(timeline, timeline.origin)
+
+    @cache
+    def described(operation: Operation) -> str:
+        name, gpu, work, stream, pid, grid, block = operation
+        numbers = stream, pid, *(grid or [None] * 3), *(block or [None] * 3)
+        device = quoted(text_cell(Device.of(timeline.system, gpu).tag))
+        return ",".join((str(work), device, *map(_whole_number, numbers), quoted(text_cell(name))))
+
+    endings = [described(it) for it in kernels.log.operations] if kernels.devices else []
+    yield (",".join(KERNEL_COLUMNS) + "\n").encode()
+    for rows in portions(kernels):
+        columns = (it.tolist() for it in (*rows[:3], rows.all_sizes()))
+        yield "".join(
+            f"{start},{end},{(start - zero) / 1e9:.9f},{end - start},1,"
+            f"{'' if size == NO_SIZE else size},{endings[place]}\n"
+            for place, start, end, size in zip(*columns, strict=True)
+        ).encode()
+    for operation, launches, total, *_ in kernels.untimed:
+        yield f",,,{_whole_number(total)},{launches},,{described(operation)}\n".encode()
+
+
+def _whole_number(value: int | None) -> str:
+    return "" if value is None else str(value)

@@ -1,0 +1,1 @@
+"""Each kind of frame, to and from the model."""

@@ -1,0 +1,137 @@
+"""The frames that describe: the system, and the layout of columns."""
+
+import zlib
+from functools import lru_cache
+from typing import Any
+
+from gputui.gpd.frames import fields as get
+from gputui.gpd.frames.fields import to_microseconds, without_empty
+from gputui.gpd.framing import MAX_EXPANSION, Kind, Malformed, OverLimit, frame, pack
+from gputui.model.catalogue import METRICS
+from gputui.model.samples import Group, Layout
+from gputui.model.system import ClockOffset, Gpu, System
+
+MAX_HOSTS = 256
+MAX_DEVICES = 512
+MAX_COLUMNS = 16384
+MAX_DECIMALS = 9
+
+
+def encode_system(system: System, host: int = 0) -> bytes:
+    gpus = [
+        without_empty(
+            {
+                "key": gpu.key,
+                "index": gpu.index,
+                "instance": gpu.instance,
+                "name": gpu.name,
+                "uuid": gpu.uuid,
+                "bus_id": gpu.bus_id,
+                "limits": gpu.limits,
+                "details": gpu.details,
+                "missing": gpu.missing,
+                "averaged": sorted(gpu.averaged) or None,
+            }
+        )
+        for gpu in system.gpus
+    ]
+    fields = {
+        "name": system.host_name,
+        "details": system.details,
+        "gpus": gpus,
+        "gpu_problem": system.gpu_problem,
+        "driver_broken": system.driver_broken,
+        "remote": system.remote,
+        "undated": not system.dated,
+        "clock_offset": system.clock and to_microseconds(system.clock.seconds),
+        "clock_error": system.clock and to_microseconds(system.clock.error),
+    }
+    small = frame(Kind.SYSTEM, without_empty(fields), deflated=True, host=host)
+    whole = frame(Kind.SYSTEM, without_empty(fields), host=host)
+    # Text from another host must not be able to take the file past the reader's limit.
+    return small if 2 * len(whole) < MAX_EXPANSION * len(small) else whole
+
+
+def decode_system(fields: dict[str, Any]) -> System:
+    listed = get.required(fields, "gpus", list)
+    check_device_count(len(listed))
+    gpus = (
+        Gpu(
+            key=get.required(gpu, "key", str),
+            index=get.bounded(gpu, "index", 0, 65535),
+            name=get.required(gpu, "name", str),
+            instance=get.optional(gpu, "instance", int),
+            uuid=get.optional(gpu, "uuid", str),
+            bus_id=get.optional(gpu, "bus_id", str),
+            limits=get.numbers(gpu, "limits"),
+            details=get.texts(gpu, "details"),
+            missing=get.texts(gpu, "missing"),
+            averaged=frozenset(
+                it for it in get.optional(gpu, "averaged", list) or () if isinstance(it, str)
+            ),
+        )
+        for gpu in listed
+    )
+    return System(
+        host_name=get.optional(fields, "name", str),
+        gpus=tuple({gpu.key: gpu for gpu in gpus}.values()),
+        details=get.texts(fields, "details"),
+        gpu_problem=get.optional(fields, "gpu_problem", str),
+        driver_broken=bool(get.optional(fields, "driver_broken", bool)),
+        remote=bool(get.optional(fields, "remote", bool)),
+        clock=_clock_offset(fields),
+        dated=not get.optional(fields, "undated", bool),
+    )
+
+
+def _clock_offset(fields: dict[str, Any]) -> ClockOffset | None:
+    if (offset := get.optional(fields, "clock_offset", int)) is None:
+        return None
+    return ClockOffset(offset / 1e6, get.moment(fields, "clock_error"))
+
+
+def check_device_count(count: int) -> None:
+    if count > MAX_DEVICES:
+        raise OverLimit(f"{count:,} devices are past the limit of {MAX_DEVICES}")
+
+
+@lru_cache(maxsize=8)
+def encode_layout(layout: Layout, host: int = 0) -> tuple[int, bytes]:
+    """The layout's id and frame. The id follows from the content, so streams can be joined."""
+    devices = list(dict.fromkeys(key for group in layout.groups for key in group.devices))
+    metrics = [
+        [
+            group.metric,
+            METRICS[group.metric].unit if group.metric in METRICS else "",
+            group.decimals,
+            [devices.index(key) for key in group.devices],
+        ]
+        for group in layout.groups
+    ]
+    fields: dict[str, Any] = {"devices": devices, "metrics": metrics}
+    fields["id"] = zlib.crc32(pack(fields))
+    return fields["id"], frame(Kind.LAYOUT, fields, deflated=True, host=host)
+
+
+def decode_layout(fields: dict[str, Any]) -> tuple[int, Layout]:
+    devices = get.required(fields, "devices", list)
+    check_device_count(len(devices))
+    keys = {place: key for place, key in enumerate(devices) if isinstance(key, str)}
+    groups = {}
+    columns = 0
+    for entry in get.required(fields, "metrics", list):
+        match entry:
+            case [str(metric), _, int(decimals), [_, *_] as places, *_] if (
+                0 <= decimals <= MAX_DECIMALS
+                and metric not in groups
+                and all(type(place) is int and place in keys for place in places)
+            ):
+                groups[metric] = Group(metric, decimals, tuple(keys[place] for place in places))
+                columns += len(places)
+            case _:
+                raise Malformed("a bad metric entry")
+        if columns > MAX_COLUMNS:
+            raise OverLimit(f"a layout is past the limit of {MAX_COLUMNS:,} columns")
+    if not groups:
+        raise Malformed("an empty layout")
+    return get.required(fields, "id", int), Layout(tuple(groups.values()))

@@ -1,0 +1,90 @@
+"""The frame that holds process lists."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gputui.gpd.frames import fields as get
+from gputui.gpd.frames.fields import to_microseconds, without_empty
+from gputui.gpd.frames.samples import offset_ms
+from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, inflate, pack, unpack
+from gputui.model.processes import Page, Process, Snapshot, Usage
+
+
+def encode_page(snapshots: Sequence[Snapshot], host: int = 0) -> bytes:
+    start = to_microseconds(snapshots[0].time)
+    processes: dict[Process, int] = {}
+    gpus: dict[str, int] = {}
+    lists = [
+        [
+            offset_ms(snapshot.time, snapshots[0].time),
+            [
+                [
+                    processes.setdefault(usage.process, len(processes)),
+                    gpus.setdefault(usage.gpu, len(gpus)),
+                    usage.mem_used_mib,
+                    usage.gpu_util_pct,
+                ]
+                for usage in snapshot.usages
+            ],
+        ]
+        for snapshot in snapshots
+    ]
+    body = {"processes": [_process_fields(p) for p in processes], "gpus": [*gpus], "lists": lists}
+    return frame(Kind.PROCESSES, {"start": start, "body": deflate(pack(body))}, host=host)
+
+
+def decode_page(fields: dict[str, Any], on_damage: Callable[[], None]) -> Page:
+    start = get.microseconds(fields, "start")
+    body = get.required(fields, "body", bytes)
+
+    def load() -> Sequence[Snapshot]:
+        try:
+            return _snapshots(start, unpack(inflate(body)))
+        except (Malformed, OverLimit):
+            on_damage()
+            return ()
+
+    return Page(start / 1e6, load)
+
+
+def _process_fields(process: Process) -> dict[str, Any]:
+    started = None if process.started is None else to_microseconds(process.started)
+    return without_empty({**vars(process), "started": started})
+
+
+def _process(fields: Any) -> Process:
+    return Process(
+        pid=get.required(fields, "pid", int),
+        user=get.optional(fields, "user", str),
+        command=get.optional(fields, "command", str),
+        started=None if fields.get("started") is None else get.moment(fields, "started"),
+        group=get.optional(fields, "group", str),
+        own=bool(get.optional(fields, "own", bool)),
+        doubt=get.optional(fields, "doubt", str),
+        cores_allowed=get.optional(fields, "cores_allowed", float),
+        ram_allowed_mib=get.optional(fields, "ram_allowed_mib", int),
+    )
+
+
+def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
+    processes = dict(enumerate(map(_process, get.required(body, "processes", list))))
+    keys = get.required(body, "gpus", list)
+    gpus = {place: key for place, key in enumerate(keys) if isinstance(key, str)}
+
+    def usages(rows: list[Any]) -> tuple[Usage, ...]:
+        # A page is decoded whenever the cursor enters it, and a `match` would take twice as long.
+        try:
+            found = [Usage(processes[row[0]], gpus[row[1]], row[2], row[3]) for row in rows]
+        except (LookupError, TypeError) as error:
+            raise Malformed("a bad process row") from error
+        if not {type(number) for usage in found for number in usage[2:]} <= {int, type(None)}:
+            raise Malformed("a bad process row")
+        return tuple(found)
+
+    def snapshot(entry: Any) -> Snapshot:
+        match entry:
+            case [int(after_ms), list(rows), *_] if 0 <= after_ms < 2**31:
+                return Snapshot((start + after_ms * 1000) / 1e6, usages(rows))
+        raise Malformed("a bad process list")
+
+    return sorted(map(snapshot, get.required(body, "lists", list)), key=lambda shot: shot.time)

@@ -1,0 +1,1 @@
+"""Opens files: recordings, other programs' logs, and profilers' output."""

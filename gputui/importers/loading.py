@@ -1,0 +1,197 @@
+"""Opens whatever was given as FILE, recognising it by content."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from gputui.errors import GputuiError, cause, naming
+from gputui.gpd.files import existing_parts, series_of
+from gputui.gpd.framing import MAGIC, holds_frames
+from gputui.gpd.reader import Reader
+from gputui.importers.hints import NO_HINTS, Hints
+from gputui.model.processes import Process
+from gputui.model.timeline import Timeline
+from gputui.sources.secrets import masked_text
+
+_HEAD_BYTES = 1 << 16
+_LONGEST_COMMAND = 4000
+_PROFILE_SUFFIXES = (".csv", ".db", ".json", ".gz")
+
+
+@dataclass
+class Loaded:
+    given: Sequence[Path]
+    timeline: Timeline
+    reader: Reader | None = None
+    """Only GPD has one."""
+
+    def __post_init__(self) -> None:
+        self._mask_commands()
+
+    @property
+    def name(self) -> str:
+        more = len(self.given) - 1
+        return self.given[0].name + (f" and {more} more" if more else "")
+
+    @property
+    def hosts(self) -> dict[str, Timeline]:
+        """Every host by name. `timeline` is the first."""
+        only = {self.timeline.system.host_name or "host1": self.timeline}
+        return (self.reader and self.reader.hosts) or only
+
+    def hosts_for(self, names: Sequence[str]) -> dict[str, Timeline]:
+        """Still every host, but without the labels that only those not named recorded."""
+        if self.reader:
+            self.reader.keep_labels_of(names)
+        return self.hosts
+
+    def catch_up(self) -> bool:
+        """Take in what a recorder has written since, in this file or in new parts."""
+        if self.reader is None or not self.reader.catch_up(files_of(self.given)):
+            return False
+        self.timeline = self.reader.timeline
+        self._mask_commands()
+        return True
+
+    def _mask_commands(self) -> None:
+        """An older recorder knew fewer kinds of secret."""
+        for timeline in self.hosts.values():
+            timeline.processes.rewrite = _masked
+
+
+def _masked(process: Process) -> Process:
+    command = process.command and _masked_command(process.command)
+    return process if command == process.command else replace(process, command=command)
+
+
+@lru_cache(maxsize=4096)
+def _masked_command(command: str) -> str:
+    return masked_text(command[:_LONGEST_COMMAND])
+
+
+def load(*given: Path, hints: Hints = NO_HINTS) -> Loaded:
+    paths = files_of(given)
+    # A power cut leaves files that are empty, or hold zeros or stale bytes.
+    doubtful = {it for it in paths if series_of(it) or (it.suffix == ".gpd" and _is_blank(it))}
+    logs = [path for path in paths if path not in doubtful and not holds_frames(_head(path))]
+    if logs or (doubtful == set(paths) and not any(holds_frames(_start(it)) for it in paths)):
+        logs = [path for path in paths if not holds_frames(_head(path))]
+    if not logs:
+        reader = Reader(paths)
+        reader.timeline.warnings += [
+            f"{path.name} hides the rotated parts of that name; open those by their own names"
+            for path in given
+            if path.is_file() and set(existing_parts(path).values()) - set(paths)
+        ]
+        return Loaded(given, reader.timeline, reader)
+    timeline = _import_profiles(logs, hints)
+    if timeline is None:
+        timeline = _import_logs(logs, hints)
+    if len(logs) < len(paths):
+        raise GputuiError(
+            f"cannot open the log {logs[0]} together with a recording; open one at a time, or"
+            " first convert the log with `gputui export LOG -o NAME.gpd`"
+        )
+    return Loaded(given, timeline)
+
+
+def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
+    """None if no profiler wrote any of them."""
+    from gputui.importers.profilers.assembly import assemble
+    from gputui.importers.profilers.recognition import format_of, read_profile
+
+    profiles, others = [], []
+    for path in paths:
+        with naming(path):
+            if known := format_of(path):
+                profiles.append(profile := read_profile(path, known, hints.decimal))
+                if len(paths) > 1:
+                    profile.warnings = [f"{path.name}: {it}" for it in profile.warnings]
+            else:
+                others.append(path)
+    if not profiles:
+        return None
+    if others:
+        raise GputuiError(f"cannot open {others[0]} together with a profiler's file, as it is none")
+    with naming("these files together" if len(paths) > 1 else paths[0]):
+        return assemble(profiles)
+
+
+def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
+    from gputui.importers.logs.assembly import assemble
+    from gputui.importers.logs.headerless import NotALog
+    from gputui.importers.logs.reading import read_log
+    from gputui.importers.unsupported import why_unread
+
+    logs = []
+    for path in paths:
+        head = _head(path)
+        with naming(path):
+            if head.startswith(b"start_ns,end_ns,"):
+                raise GputuiError("gputui cannot read its CSV of kernels back; export them as GPD")
+            try:
+                logs.append(read_log(path, hints))
+            except NotALog as error:
+                raise GputuiError(why_unread(path, head, str(error))) from None
+    with naming("these logs together" if len(paths) > 1 else paths[0]):
+        return assemble(logs, hints.log_interval)
+
+
+def files_of(given: Iterable[Path]) -> list[Path]:
+    """The name that a rotated recording was given, or its folder, stands for all its parts."""
+    paths = []
+    for path in given:
+        try:
+            if path.is_dir():
+                paths += sorted(path.glob("*.gpd")) or _profiles_in(path) or [path]
+            else:
+                paths += [path] if path.exists() else existing_parts(path).values() or [path]
+        except OSError as error:
+            raise GputuiError(f"cannot open {path}: {cause(error)}") from error
+    # A link such as latest.gpd is no second file.
+    targets = {os.path.realpath(path): path for path in paths if path.is_symlink()}
+    if targets:
+        targets |= {os.path.realpath(path): path for path in paths if not path.is_symlink()}
+        kept = set(targets.values())
+        paths = [path for path in paths if path in kept]
+    return list(dict.fromkeys(paths))
+
+
+def _profiles_in(folder: Path) -> list[Path]:
+    """rocprofv3 writes a file for each kind of event, and PyTorch one for each rank."""
+    from gputui.importers.profilers.recognition import format_of
+
+    found = []
+    for path in sorted(folder.iterdir()):
+        with naming(path):
+            if path.suffix.lower() in _PROFILE_SUFFIXES and path.is_file() and format_of(path):
+                found.append(path)
+    return found
+
+
+def _is_blank(path: Path) -> bool:
+    return MAGIC.startswith(_start(path).rstrip(b"\0"))
+
+
+def _head(path: Path) -> bytes:
+    if not (head := _start(path)):
+        raise GputuiError(f"cannot open {path}: the file is empty")
+    if MAGIC.startswith(head):
+        raise GputuiError(f"cannot open {path}: the recording is cut off before its first frame")
+    return head
+
+
+def _start(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise GputuiError(
+                f"cannot open {path}: it is a folder with no .gpd files in it, nor profiles"
+            )
+        if path.exists() and not path.is_file():
+            raise GputuiError(f"cannot open {path}: it is a pipe or device; save it to a file")
+        with path.open("rb") as file:
+            return file.read(_HEAD_BYTES)
+    except OSError as error:
+        raise GputuiError(f"cannot open {path}: {cause(error)}") from error

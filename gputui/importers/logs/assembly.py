@@ -1,0 +1,181 @@
+"""Makes one timeline of the rows of one or more logs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from gputui.errors import GputuiError
+from gputui.importers.hints import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S
+from gputui.importers.logs.devices import NO_GPU
+from gputui.importers.logs.identities import Identity, as_gpus, unified
+from gputui.importers.logs.labels import labels_from
+from gputui.importers.logs.limits import MAX_VALUES, check_limit
+from gputui.importers.logs.reading import Log
+from gputui.importers.logs.rows import Codes, Rows, concatenated, lower_median, run_starts
+from gputui.importers.logs.spacing import repeats
+from gputui.model.blocks import DenseBlock, Times, Values
+from gputui.model.catalogue import GPU_METRICS, METRICS
+from gputui.model.checked_blocks import add_checked
+from gputui.model.plausibility import in_range
+from gputui.model.samples import STATE, Group, Layout
+from gputui.model.system import HOST, Gpu, State, System
+from gputui.model.timeline import GAP_INTERVALS, Timeline
+
+_BLOCK_ROWS = 1024
+_PAUSE_SHARE = 0.6
+"""Rows further apart than this share of the interval belong to different samples."""
+_SLOWER_RUN = 4
+"""This many long steps in a row are a slower rate, not gaps."""
+_MOST_DECIMALS = 3
+_NAMED_GPU = re.compile(r"GPU ?((?P<index>\d{1,3}): )?(?P<bus>\w{4,8}:\w\w:\w\w\.\d)")
+_NO_VALUE = "the log has no value for it"
+
+
+def assemble(logs: Sequence[Log], interval: float | None) -> Timeline:
+    rows, identities = _joined(logs)
+    gpus, warnings = as_gpus(identities)
+    samples, times = _samples(rows)
+    check_limit(len(times) * (len(gpus) + 1) * len(rows.readings), MAX_VALUES, "values")
+    layout, values = _columns(rows, samples, len(times), gpus)
+    timeline = Timeline(_system(logs, identities, gpus, layout, rows))
+    blocks = []
+    for start, stop, step in _rates(times, interval):
+        for first in range(start, stop, _BLOCK_ROWS):
+            part = slice(first, min(stop, first + _BLOCK_ROWS))
+            blocks.append(DenseBlock(layout, step, times[part], values[:, part]))
+    add_checked(timeline, blocks)
+    for label in labels_from(rows.labels, samples, times):
+        timeline.add(label)
+    for log in logs:
+        for event in log.events:
+            timeline.add(replace(event, gpu=_gpu_named_in(event.text, identities, gpus)))
+        timeline.warnings += [f"{log.name}: " * (len(logs) > 1) + text for text in log.warnings]
+    timeline.warnings += warnings
+    return timeline
+
+
+def _gpu_named_in(text: str, identities: Sequence[Identity], gpus: Sequence[Gpu]) -> str | None:
+    if not (named := _NAMED_GPU.search(text)):
+        return None
+    tag = (int(named["index"]), None) if named["index"] else None
+    wanted = Identity(bus_id=named["bus"], tag=tag)
+    pairs = zip(identities, gpus, strict=True)
+    return next((gpu.key for identity, gpu in pairs if identity.matches(wanted)), None)
+
+
+def _joined(logs: Sequence[Log]) -> tuple[Rows, list[Identity]]:
+    """Logs may follow one another, or hold different GPUs of one machine."""
+    identities, places = unified([gpu for log in logs for gpu in log.gpus])
+    parts = []
+    spans = []
+    for log in logs:
+        own, places = places[: len(log.gpus)], places[len(log.gpus) :]
+        parts.append(rows := replace(log.rows, gpus=np.array([*own, NO_GPU])[log.rows.gpus]))
+        for gpu in np.unique(rows.gpus).tolist() if len(logs) > 1 else ():
+            times = rows.times[rows.gpus == gpu]
+            spans.append((gpu, times.min(), times.max(), log.name))
+    for (gpu, _, end, name), (next_gpu, start, _, next_name) in pairwise(sorted(spans)):
+        if gpu == next_gpu and start < end:
+            raise GputuiError(
+                f"{name} and {next_name} cover the same GPU at the same time; open one at a time"
+            )
+    return concatenated(parts), identities
+
+
+def _samples(rows: Rows) -> tuple[Codes, Times]:
+    """Each row's sample, and each sample's time, which is that of its first row."""
+    by_gpu = np.lexsort((rows.times, rows.gpus))
+    steps = np.diff(rows.times[by_gpu])[~run_starts(rows.gpus[by_gpu])[1:]]
+    pause = lower_median(steps) * _PAUSE_SHARE if len(steps) else np.inf
+    order = rows.times.argsort(kind="stable")
+    gaps = np.diff(rows.times[order], prepend=-np.inf)
+    starts = repeats(rows.gpus[order], gaps >= pause)
+    times, rounds = np.unique(rows.times[order][starts], return_inverse=True)
+    samples = np.empty(len(rows), np.intp)
+    samples[order] = rounds[starts.cumsum() - 1]
+    return samples, times
+
+
+def _columns(rows: Rows, samples: Codes, count: int, gpus: Sequence[Gpu]) -> tuple[Layout, Values]:
+    stated = np.fmax(rows.readings.get(STATE, np.nan), State.OK.value)
+    states = np.where(rows.gpus == NO_GPU, np.nan, stated).astype(np.float32)
+    readings = {STATE: states} | {m: rows.readings[m] for m in METRICS if m in rows.readings}
+    groups, columns = [], []
+    for metric, values in readings.items():
+        present = ~np.isnan(values)
+        on_gpu = metric == STATE or metric in GPU_METRICS
+        keys = [gpu.key for gpu in gpus] if on_gpu else [HOST]
+        lanes = rows.gpus[present] if on_gpu else np.zeros(present.sum(), np.intp)
+        if len(used := np.flatnonzero(np.bincount(lanes, minlength=1))):
+            grid = np.full((len(keys), count), np.nan, np.float32)
+            grid[lanes, samples[present]] = values[present]
+            decimals = 0 if metric == STATE else _decimals(metric, values[present])
+            groups.append(Group(metric, decimals, tuple(keys[lane] for lane in used)))
+            columns.append(grid[used])
+    if not groups or groups[-1].metric == STATE:
+        raise GputuiError("none of its rows holds a reading")
+    return Layout(tuple(groups)), np.concatenate(columns)
+
+
+def _decimals(metric: str, values: Values) -> int:
+    """Enough to give back what the log said, as far as a 32-bit float holds it."""
+    values = values[in_range(metric, values)]
+    exact = values[values != np.rint(values)].astype(np.float64)
+    largest = float(values.max(initial=0))
+    for decimals in range(METRICS[metric].decimals, _MOST_DECIMALS):
+        if (
+            largest * 10**decimals > 2**21
+            or (exact.round(decimals).astype(np.float32) == exact).all()
+        ):
+            return decimals
+    return _MOST_DECIMALS
+
+
+def _rates(times: Times, given: float | None) -> Iterator[tuple[int, int, float]]:
+    """Runs of samples, each with its interval."""
+    steps = np.diff(times)
+    if not len(steps):
+        yield 0, 1, given or 1.0
+        return
+    usual = _rounded(lower_median(steps))
+    edges = np.flatnonzero(np.diff(steps > usual * GAP_INTERVALS, prepend=False, append=False))
+    done = 0
+    for first, stop in edges.reshape(-1, 2).tolist():
+        if stop - first >= _SLOWER_RUN:
+            yield done, first + 1, usual
+            yield first + 1, (done := stop + 1), _rounded(lower_median(steps[first:stop]))
+    yield done, len(times), usual
+
+
+def _rounded(interval: float) -> float:
+    """A loop of 1s comes out at 1.004s."""
+    short = float(f"{interval:.2g}")
+    rounded = round(short if abs(short / interval - 1) < 0.02 else interval, 3)
+    return min(max(SHORTEST_INTERVAL_S, rounded), LONGEST_INTERVAL_S)
+
+
+def _system(
+    logs: Sequence[Log],
+    identities: Sequence[Identity],
+    gpus: Sequence[Gpu],
+    layout: Layout,
+    rows: Rows,
+) -> System:
+    stored = set(layout.columns)
+    logged = [metric for metric in GPU_METRICS if metric in rows.readings]
+    described = [
+        replace(gpu, missing={m: _NO_VALUE for m in logged if (gpu.key, m) not in stored})
+        for gpu in gpus
+    ]
+    # A MIG instance is shown under its GPU, which the log may have left out.
+    whole = {gpu.index for gpu in gpus if gpu.instance is None}
+    described += map(Gpu.unidentified, {gpu.index for gpu in gpus} - whole)
+    unread = ", ".join(dict.fromkeys(name for log in logs for name in log.unread_columns))
+    return System(
+        host_name=next((identity.host for identity in identities if identity.host), None),
+        gpus=tuple(sorted(described, key=lambda gpu: gpu.order)),
+        details={"Columns not read": unread[:1000]} if unread else {},
+    )

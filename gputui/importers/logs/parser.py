@@ -1,0 +1,244 @@
+"""Sorts a log's lines into headers, rows, dates and noise. It is fed lines, and reads no file."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+from gputui.importers.hints import Hints
+from gputui.importers.logs.conversion import Converter
+from gputui.importers.logs.fields import Role
+from gputui.importers.logs.flaws import Flaws, excerpt
+from gputui.importers.logs.headerless import given_header, header_for
+from gputui.importers.logs.headers import Header, find_header, split
+from gputui.importers.logs.limits import MAX_LEADING_LINES, MAX_LINES, MAX_STRAY_LINES, check_limit
+from gputui.importers.logs.margins import Margins
+from gputui.importers.logs.numbers import UNREADABLE, is_unit, unit_of
+from gputui.importers.logs.rows import Rows, concatenated
+from gputui.importers.logs.stamps import is_stamp
+
+_BATCH_ROWS = 512
+"""Few enough for their cells to stay in the processor's cache."""
+_ROWS_RECALLED = 256
+_MAX_CELL_LINES = 8
+_MAX_TITLE_LINES = 30
+_MAX_HEADERS = 1000
+_MAX_KNOWN = 200_000
+_BLANK = ' \t\xa0,;"'
+_REMARK = re.compile(r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx|^(PS )?[A-Z]:\\[^>]*>')
+
+
+class LogParser:
+    """Call `feed` as lines arrive, `finish` at the end, and `take` whenever rows are wanted."""
+
+    def __init__(self, hints: Hints) -> None:
+        self.converter = Converter(hints)
+        self.margins = Margins(hints.date_order)
+        self.headers: list[Header] = []
+        """Each that took over from another."""
+        self.strays = Flaws("line", "that did not fit the columns left out")
+        self.cut_line: int | None = None
+        self._columns = hints.columns
+        self._line = 0
+        self._header_line: str | None = None
+        self._remark = ""
+        self._leading: list[tuple[int, str]] = []
+        self._open_quote: list[tuple[int, str]] = []
+        self._lines: list[int] = []
+        self._last_converted = 0
+        self._cells: list[str] = []
+        self._previous: list[str] = []
+        self._last_cells: deque[str] = deque(maxlen=_ROWS_RECALLED)
+        self._batches: list[Rows] = []
+        # A line is a row, at a glance, if it has this shape and a known value in this cell.
+        self._delimiter: str | None = None
+        self._width = -1
+        self._probe = 0
+        self._known: set[str] = set()
+
+    def feed(self, lines: Sequence[str]) -> None:
+        check_limit(self._line + len(lines), MAX_LINES, "lines")
+        self._read(enumerate(lines, self._line + 1))
+        self._line += len(lines)
+
+    def finish(self, rest: str = "") -> None:
+        """`rest` is what followed the last line end. It may be a whole row, or part of one."""
+        if not self.headers:
+            self._read([(self._line + 1, rest)] if find_header(rest) else [])
+        if not self.headers:
+            self._adopt(header_for([line for _, line in self._leading] or [rest], self._columns))
+        if rest.strip(_BLANK):
+            self._read_last(self._line + 1, rest)
+        self._give_up_quote()
+
+    def take(self) -> Rows | None:
+        self._convert()
+        batches, self._batches = self._batches, []
+        return concatenated(batches) if batches else None
+
+    def _read(self, lines: Iterable[tuple[int, str]]) -> None:
+        for number, line in lines:
+            cells = split(line, self._delimiter) if '"' in line else line.split(self._delimiter)
+            if len(cells) == self._width and cells[self._probe] in self._known:
+                self._keep(number, cells)
+            elif line == self._header_line:
+                self.margins.breaks.append(number)
+            elif (line != self._remark and line.strip(_BLANK)) or self._open_quote:
+                self._study(number, line, cells)
+
+    def _keep(self, number: int, cells: list[str]) -> None:
+        self._lines.append(number)
+        self._cells += cells
+        self._previous = cells
+        if len(self._lines) == _BATCH_ROWS:
+            self._convert()
+
+    def _study(self, number: int, line: str, cells: list[str]) -> None:
+        if not self.headers:
+            self._await_header(number, line)
+        elif not (
+            (self._open_quote and self._closes_quote(number, line))
+            or self.margins.takes_complaint(number, line)
+            or (
+                not self._has_time_cell(cells)
+                and self.margins.takes_date(number, line, self._last_row)
+            )
+            or self._takes_row(number, cells)
+            or self._takes_header(number, line)
+        ):
+            if not cells:
+                self._give_up_quote()
+                self._open_quote = [(number, line)]
+            elif _is_remark(line, cells):
+                self._remark = line
+            else:
+                self._stray(number, line)
+
+    @property
+    def _last_row(self) -> int:
+        return self._lines[-1] if self._lines else self._last_converted
+
+    def _has_time_cell(self, cells: list[str]) -> bool:
+        """Or else `10:00:00,0,` would pass for a date line, with a decimal comma."""
+        return len(cells) == self._width and bool(self.headers[-1].time_places)
+
+    def _await_header(self, number: int, line: str) -> None:
+        if not self._takes_header(number, line):
+            self._leading.append((number, line))
+            if len(self._leading) == MAX_LEADING_LINES:
+                self._adopt(header_for([line for _, line in self._leading], self._columns))
+
+    def _takes_header(self, number: int, line: str) -> bool:
+        if self._header_line and line.endswith(self._header_line):
+            # A restarted job wrote its header straight after a cut row.
+            self.margins.breaks.append(number)
+            return False
+        if not (header := find_header(line)):
+            return False
+        if (
+            self._columns
+            and len(self._columns) == len(header.fields)
+            and (header.places(Role.UNKNOWN) or header.has_twins)
+        ):
+            header = given_header(self._columns, header.delimiter)
+        self._adopt(header)
+        self._header_line = line
+        self.margins.breaks.append(number)
+        return True
+
+    def _adopt(self, header: Header) -> None:
+        if self.headers[-1:] == [header]:
+            return
+        self._convert()
+        self.headers.append(header)
+        check_limit(len(self.headers), _MAX_HEADERS, "changes of header")
+        self._delimiter, self._width = header.delimiter, len(header.fields)
+        self._probe, self._known = header.measured[0], set()
+        self._previous = []
+        self._last_cells.clear()
+        leading, self._leading = self._leading, []
+        for place, numbered in enumerate(leading):
+            self._read([numbered])
+            if place < _MAX_TITLE_LINES and not self._previous:
+                self.strays.amount, self._open_quote = 0, []
+
+    def _takes_row(self, number: int, cells: list[str]) -> bool:
+        header = self.headers[-1]
+        if not (cells := self._fitted(header, cells)):
+            return False
+        values = {p: self.converter.numbers(header.fields[p])[cells[p]] for p in header.measured}
+        if read := [place for place, value in values.items() if value > UNREADABLE]:
+            if self._probe not in read or len(self._known) > _MAX_KNOWN:
+                self._probe, self._known = read[0], set()
+            self._known.add(cells[self._probe])
+        elif UNREADABLE in values.values() and all(unit_of(cells[p]) is None for p in values):
+            return False
+        self._keep(number, cells)
+        return True
+
+    def _fitted(self, header: Header, cells: list[str]) -> list[str]:
+        width = self._width
+        if len(cells) >= width:
+            return [] if "".join(cells[width:]).strip() else cells[:width]
+        if not any(header.names[len(cells) :]):
+            return cells + [""] * (width - len(cells))
+        # `echo "$(date), $(nvidia-smi ...)"` dates only the first GPU's row.
+        dated_above = header.time_places == [0] and self._previous
+        if dated_above and len(cells) == width - 1 and not is_stamp(cells[0]):
+            return [self._previous[0], *cells]
+        return []
+
+    def _closes_quote(self, number: int, line: str) -> bool:
+        """A spreadsheet's cell may run over several lines."""
+        held = [*self._open_quote, (number, line)]
+        cells = split(" ".join(text for _, text in held), self._delimiter)
+        if cells and self._takes_row(held[0][0], cells):
+            self._open_quote = []
+        elif '"' in line or len(held) > _MAX_CELL_LINES or self._delimiter in (None, *line):
+            self._give_up_quote()
+            return False
+        else:
+            self._open_quote = held
+        return True
+
+    def _give_up_quote(self) -> None:
+        for number, line in self._open_quote:
+            self._stray(number, line)
+        self._open_quote = []
+
+    def _stray(self, number: int, line: str) -> None:
+        self.strays.add(number, excerpt(line))
+        check_limit(self.strays.amount, MAX_STRAY_LINES, "lines that are not rows", "remove them")
+
+    def _read_last(self, number: int, line: str) -> None:
+        cells = split(line, self._delimiter)
+        if len(cells) < self._width and line != self._header_line and not self._open_quote:
+            self.cut_line = number
+            return
+        if len(cells) == self._width and not self._ends_whole(line, cells[-1]):
+            self.cut_line = number
+            self._takes_row(number, [*cells[:-1], ""])
+        else:
+            self._read([(number, line)])
+
+    def _ends_whole(self, line: str, cell: str) -> bool:
+        """`26` may be what is left of `2619`."""
+        self._convert()
+        closed = line.endswith(('"', "]") if self._delimiter else " ")
+        if closed or self.headers[-1].fields[-1].role is Role.UNUSED:
+            return True
+        longest = max(map(len, self._last_cells), default=0)
+        return bool(unit_of(cell)) or cell in self._last_cells or len(cell) >= longest
+
+    def _convert(self) -> None:
+        if self._cells:
+            self._batches.append(self.converter.convert(self.headers[-1], self._lines, self._cells))
+            self._last_cells.extend(self._cells[self._width - 1 :: self._width])
+            self._last_converted = self._lines[-1]
+            self._lines, self._cells = [], []
+
+
+def _is_remark(line: str, cells: Sequence[str]) -> bool:
+    """A comment, a rule, a command that Windows echoed, or a row of units."""
+    if _REMARK.search(line):
+        return True
+    return sum(map(is_unit, cells)) * 3 > len(cells) and not any(unit_of(c) == "" for c in cells)

@@ -1,0 +1,1 @@
+"""Writes what a sampler reports to a file, or to a rotated series."""

@@ -1,0 +1,1 @@
+"""Kernels as tables, text and JSON."""

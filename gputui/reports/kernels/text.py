@@ -1,0 +1,173 @@
+"""Kernels in words: their part of a report, and what `gputui kernels` prints."""
+
+from collections.abc import Iterator, Sequence
+
+from gputui.analysis.kernels.history import history, variants
+from gputui.analysis.kernels.range import KernelRange
+from gputui.analysis.kernels.totals import NameTotal, short_name
+from gputui.errors import GputuiError
+from gputui.model.kernels import Work
+from gputui.model.timeline import Span
+from gputui.reports.json_fields import Document
+from gputui.reports.kernels import tables as words
+from gputui.reports.kernels.counters import counter_detail_table, counter_table
+from gputui.reports.kernels.json import LISTS, detail_fields, kernels_document
+from gputui.reports.run import Run, longest_names
+from gputui.reports.run.period import GpuStretch
+from gputui.reports.run.tables import label_title, when
+from gputui.reports.tables import Sheet, Table, left_out
+from gputui.units import MISSING, format_ns
+
+_TEXT_ROWS, _TEXT_PARTS, _TEXT_NAMES = 5, 5, 2
+
+
+def write_kernel_report(sheet: Sheet, run: Run) -> None:
+    if not (kernels := run.kernels):
+        return
+    sheet.gap()
+    sheet.paragraph(words.describe_kernels(kernels), lead="Kernels:")
+    for caution in words.cautions(kernels):
+        sheet.paragraph(caution, lead="Incomplete:", colour="yellow")
+    rows = _TEXT_ROWS if len(run.timeline) else 2 * _TEXT_ROWS
+    for _, table in kernel_sections(run, kernels, rows, _TEXT_PARTS, _TEXT_NAMES):
+        sheet.table(table)
+
+
+def kernel_sections(
+    run: Run, kernels: KernelRange, rows: int, parts: int, names: int
+) -> Iterator[tuple[str, Table]]:
+    """With at most so many rows in a table, phases or labels, and kernels for each of those."""
+    brief = rows <= _TEXT_ROWS
+    for title, work, most in ("Kernels", Work.KERNEL, rows), ("Copies", Work.COPY, rows // 2):
+        yield title, words.totals_table(kernels, kernels.totals(work), most, brief=brief)
+    yield "Hardware counters", counter_table(kernels.counters, rows)
+    yield "Gaps between kernels", words.activity_table(kernels)
+    if not kernels.devices:
+        return
+    if one := _traced_gpu(run, kernels):
+        yield (
+            f"Kernels by phase of GPU {one.gpu.tag}",
+            _phase_table(run, kernels, one, parts, names),
+        )
+    yield "Kernels by label", _label_table(run, kernels, parts, names)
+
+
+def _traced_gpu(run: Run, kernels: KernelRange) -> GpuStretch | None:
+    """The one whose verdict the report leads with, if it was traced."""
+    keys = {device.key for device in kernels.devices}
+    found = (one for one in (run.whole.typical, *run.whole.gpus) if one and one.gpu.key in keys)
+    return next(found, None)
+
+
+def _phase_table(run: Run, kernels: KernelRange, one: GpuStretch, most: int, names: int) -> Table:
+    parts = [
+        (f"{when(run, it.span)} {it.diagnosis.title}", kernels.part([it.span], one.gpu.key))
+        for it in one.longest_phases(most)
+    ]
+    return _part_table("Phase", parts, names, left_out(len(one.phases) - most, "shorter phase"))
+
+
+def _label_table(run: Run, kernels: KernelRange, most: int, names: int) -> Table:
+    ranges = run.ranges_by_name
+    parts = [(label_title(run, it), kernels.part(ranges[it])) for it in longest_names(ranges, most)]
+    return _part_table("Label", parts, names, left_out(len(ranges) - most, "shorter label"))
+
+
+def _part_table(
+    title: str, parts: Sequence[tuple[str, KernelRange]], names: int, note: str
+) -> Table:
+    rows, spans = [], []
+    for name, part in parts:
+        lead = [name, *_load(part)]
+        top = [
+            [words.COLUMNS["share"].text(part, total), short_name(total.name)]
+            for total in part.totals(Work.KERNEL)[:names]
+        ]
+        for cells in top or [["", "not traced" if lead[1] == MISSING else "none"]]:
+            rows.append(lead + cells)
+            spans.append(Span(part.spans[0].start, part.spans[-1].end))
+            lead = [""] * len(lead)
+    heading = [title, "Busy", "Gaps", "Longest", "Share", "Top kernels"]
+    return Table(heading, rows, range(1, 5), spans, note)
+
+
+def _load(part: KernelRange) -> list[str]:
+    """The mean of the devices' busy shares, and all their gaps."""
+    shares = [it.busy_share for it in part.activities if it.busy_share is not None]
+    gaps = [activity.gaps for activity in part.activities if activity.gaps]
+    return [
+        words.format_busy(sum(shares) / len(shares) if shares else None),
+        f"{sum(it.number for it in gaps):,}",
+        format_ns(max(it.longest.duration_ns for it in gaps)) if gaps else MISSING,
+    ]
+
+
+TEXT_ROWS = 20
+Chosen = dict[Work, list[NameTotal]]
+
+
+class Listing:
+    def __init__(
+        self,
+        kernels: KernelRange,
+        name: str | None = None,
+        order: str = "total",
+        top: int | None = None,
+    ) -> None:
+        """`name` keeps to the names that hold it. A single kernel is shown in full."""
+        self._kernels, self._top, self._is_filtered = kernels, top, name is not None
+        self._chosen = {
+            work: words.in_order(kernels, kernels.totals(work), order) for work in LISTS
+        }
+        self._counters, self._single = kernels.counters, None
+        if name is not None:
+            self._chosen = _named(self._chosen, name)
+            names = {total.name for total in self._chosen[Work.KERNEL]}
+            self._counters = [it for it in self._counters if it.operation.name in names]
+            self._single = names.pop() if len(names) == 1 else None
+
+    def document(self) -> Document:
+        chosen = {work: totals[: self._top] for work, totals in self._chosen.items()}
+        document = kernels_document(self._kernels, chosen, self._counters)
+        if self._single is not None:
+            document["kernels"][0] |= detail_fields(self._kernels, self._single)
+        return document
+
+    def write(self, sheet: Sheet, title: str) -> None:
+        kernels, most = self._kernels, self._top or TEXT_ROWS
+        sheet.paragraph(words.describe_kernels(kernels), lead=f"{title}:")
+        for caution in words.cautions(kernels):
+            sheet.paragraph(caution, lead="Incomplete:", colour="yellow")
+        for totals in self._chosen.values():
+            sheet.table(words.totals_table(kernels, totals, most))
+        sheet.table(counter_table(self._counters, most))
+        if self._single is not None:
+            self._write_details(sheet, self._single, most)
+        elif not self._is_filtered:
+            sheet.table(words.activity_table(kernels))
+
+    def _write_details(self, sheet: Sheet, name: str, most: int) -> None:
+        kernels = self._kernels
+        if name != short_name(name):
+            sheet.gap()
+            sheet.paragraph(name, lead="Full name:")
+        sheet.table(words.variant_table(kernels, variants(kernels, name), most))
+        sheet.table(words.history_table(kernels, history(kernels, name), most))
+        if self._counters:
+            sheet.table(counter_detail_table(self._counters))
+
+
+def _named(chosen: Chosen, text: str) -> Chosen:
+    """A whole name wins over the longer ones that hold it."""
+
+    def is_it(name: str) -> bool:
+        return text in (name, short_name(name))
+
+    def holds_it(name: str) -> bool:
+        return any(text.casefold() in it.casefold() for it in (name, short_name(name)))
+
+    for matches in is_it, holds_it:
+        kept = {work: [it for it in totals if matches(it.name)] for work, totals in chosen.items()}
+        if any(kept.values()):
+            return kept
+    raise GputuiError(f"no name in that range holds {text[:40]!r}; leave out --name to list them")

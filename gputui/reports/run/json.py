@@ -1,0 +1,188 @@
+"""`gputui report --json`. docs/reports.md describes each field."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from gputui.analysis.sizing import HEADROOM
+from gputui.model.catalogue import GPU_METRICS, HOST_METRICS
+from gputui.model.system import HOST
+from gputui.model.timeline import Span
+from gputui.reports.json_fields import Document, fault_documents, rounded, to_places, verdict_fields
+from gputui.reports.kernels.json import kernels_document, part_document
+from gputui.reports.run import Run
+from gputui.reports.run.period import GpuStretch, Period
+from gputui.reports.run.tables import cautions
+
+MOST_REPEATS = 1000
+"""A name that labels more ranges than this, such as every step, is listed once."""
+MOST_TRACED_LABELS = 2000
+"""With more than this, as NVTX soon gives, every name is."""
+_OF_A_NEED = "p95", "peak", "with_headroom", "installed", "machine"
+
+
+def report_document(run: Run) -> Document:
+    indices = {gpu.key: gpu.index for gpu in run.gpus}
+    return {
+        "faults": fault_documents(run.whole.faults),
+        "warnings": cautions(run),
+        "start": run.start,
+        "duration_s": run.duration_s,
+        "unmeasured_s": round(run.whole.unmeasured_s, 3),
+        "gpus": _gpus(run, run.whole, _gpu_metrics(run.whole)),
+        "host": {
+            "name": run.timeline.system.host_name,
+            "metrics": _metrics(run.whole, HOST, HOST_METRICS),
+        },
+        "sizing": {
+            "headroom_pct": round(100 * HEADROOM),
+            "recommendation": run.sizing.recommendation,
+        }
+        | {
+            name: need and {field: rounded(getattr(need, field)) for field in _OF_A_NEED}
+            for name, need in run.sizing.needs.items()
+        },
+        "labels": _labels(run),
+        "events": [
+            {
+                "time_s": run.elapsed(event.time),
+                "gpu": indices.get(event.gpu or ""),
+                "kind": event.kind,
+                "text": event.text,
+            }
+            for event in run.events
+        ],
+        "trace": run.kernels and kernels_document(run.kernels),
+    }
+
+
+def json_pieces(document: Document) -> Iterator[str]:
+    """A label at a time, since thousands of them make hundreds of megabytes."""
+    latest: dict[tuple[int, int | None], tuple[Document, str]] = {}
+
+    def gpu_text(gpu: Document) -> str:
+        # Neighbouring labels often share their statistics, which are most of the text.
+        place, metrics = (gpu["index"], gpu.get("instance")), gpu["metrics"]
+        if place not in latest or latest[place][0] is not metrics:
+            latest[place] = metrics, json.dumps(metrics)
+        return f"{_left_open(gpu, 'metrics')}{latest[place][1]}}}"
+
+    yield _left_open(document, "labels") + "["
+    for place, label in enumerate(document["labels"]):
+        gpus = ", ".join(map(gpu_text, label["gpus"]))
+        yield f"{', ' * bool(place)}{_left_open(label, 'gpus')}[{gpus}]}}"
+    yield "]}\n"
+
+
+def _left_open(document: Document, last: str) -> str:
+    """Its text, up to where the value of that key goes."""
+    others = {key: value for key, value in document.items() if key != last}
+    return f'{json.dumps(others)[:-1]}, "{last}": '
+
+
+def _labels(run: Run) -> list[Document]:
+    ranges = run.ranges_by_name
+    is_crowded = run.kernels and len(run.labels) > MOST_TRACED_LABELS
+    most = 1 if is_crowded else MOST_REPEATS
+    seen: Counter[str] = Counter()
+    documents = []
+    # Labels that are shorter than the interval share their samples with their neighbours.
+    by_rows: dict[int | None, dict[str, Document]] = {}
+    for name, span in run.labels:
+        spans = [span]
+        if span.duration and len(ranges[name]) > most:
+            seen[name] += 1
+            if seen[name] > 1:
+                continue
+            spans = ranges[name]
+        stretch = run.stretch(spans)
+        rows = stretch.rows
+        taken = range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist()
+        key = taken[0] if len(taken) == 1 else None
+        if key is None or key not in by_rows:
+            by_rows[key] = _gpu_metrics(stretch)
+        documents.append(
+            {
+                "name": name,
+                **_times(run, stretch.span),
+                "count": len(spans),
+                "gpus": _gpus(run, stretch, by_rows[key]),
+                "trace": _trace(run, spans) if span.duration else None,
+            }
+        )
+    return documents
+
+
+def _gpu_metrics(stretch: Period) -> dict[str, Document]:
+    return {one.gpu.key: _metrics(stretch, one.gpu.key, GPU_METRICS) for one in stretch.gpus}
+
+
+def _gpus(run: Run, stretch: Period, metrics: dict[str, Document]) -> list[Document]:
+    return [
+        _gpu(run, stretch, one, metrics)
+        | {
+            "instances": [
+                _gpu(run, stretch, part, metrics) | {"instance": part.gpu.instance}
+                for part in stretch.gpus
+                if part.gpu.index == one.gpu.index and part not in stretch.whole_gpus
+            ]
+        }
+        for one in stretch.whole_gpus
+    ]
+
+
+def _gpu(run: Run, stretch: Period, one: GpuStretch, metrics: dict[str, Document]) -> Document:
+    document = {
+        "index": one.gpu.index,
+        "name": one.gpu.name,
+        "estimates": list(one.gpu.estimates),
+        "energy_wh": rounded(one.energy_wh),
+        "energy_partial": one.is_energy_partial,
+        "throttled_s": to_places(one.throttled_s, 3),
+        **verdict_fields(one.diagnosis),
+        "metrics": metrics[one.gpu.key],
+    }
+    if stretch is run.whole:
+        document["faults"] = fault_documents(one.faults)
+        document["phases"] = [
+            _times(run, phase.span)
+            | verdict_fields(phase.diagnosis)
+            | {"trace": _trace(run, [phase.span], one.gpu.key)}
+            for phase in one.phases
+        ]
+        document["findings"] = [
+            {"kind": kind, **_times(run, span), "text": text} for kind, span, text in one.findings
+        ]
+    return document
+
+
+def _trace(run: Run, spans: Sequence[Span], gpu: str | None = None) -> Document | None:
+    return part_document(run.traced.part(spans, gpu)) if run.traced.devices else None
+
+
+def _times(run: Run, span: Span) -> Document:
+    return {"start_s": run.elapsed(span.start), "end_s": run.elapsed(span.end)}
+
+
+def _metrics(stretch: Period, device: str, metrics: Iterable[str]) -> Document:
+    if len(stretch.weights) == 1:
+        rows, timeline = stretch.rows, stretch.timeline
+        row, has = rows.start if isinstance(rows, slice) else rows[0], timeline.metrics_of(device)
+        return {
+            metric: _lone(timeline.values(device, metric).item(row)) if metric in has else None
+            for metric in metrics
+        }
+    return {
+        metric: {name: rounded(value) for name, value in vars(found).items()}
+        | {"count": found.count}
+        if (found := stretch.statistics(device, metric))
+        else None
+        for metric in metrics
+    }
+
+
+def _lone(reading: float) -> Document | None:
+    if math.isnan(reading):
+        return None
+    return {"count": 1} | dict.fromkeys(("mean", "min", "max", "p50", "p95"), rounded(reading))

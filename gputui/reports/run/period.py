@@ -1,0 +1,289 @@
+"""A range of a run, and its figures. Each is worked out when it is first asked for."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
+from gputui.analysis.diagnosis.rules import judge
+from gputui.analysis.diagnosis.signals import Signals, is_measured, read_signals
+from gputui.analysis.findings import Finding, find_findings
+from gputui.analysis.findings.hardware import throttle_masks
+from gputui.analysis.phases import Phase, find_phases_within
+from gputui.analysis.statistics import (
+    RowChoice,
+    Statistics,
+    known,
+    overlap,
+    peak,
+    rows_taken,
+    statistics,
+    weighted_mean,
+    weights_of,
+)
+from gputui.model.blocks import Times, Values
+from gputui.model.system import Gpu, main_gpus
+from gputui.model.timeline import Span, Timeline
+from gputui.reports.run.faults import Fault, early_end, find_faults
+from gputui.units import format_duration
+
+_MOST_SEARCHED_SPANS = 20
+_NEGLIGIBLE = 0.02
+_TOTALLED = "power_w", "throttle"
+LARGELY_MISSING_FROM = 0.2
+"""The share of a range past which what was measured no longer speaks for it."""
+LOADS = "gpu_util_pct", "sm_active_pct", "mem_util_pct", "power_w"
+"""Any of them can give a verdict."""
+
+
+class Period:
+    def __init__(
+        self,
+        timeline: Timeline,
+        spans: Sequence[Span],
+        gpus: Sequence[Gpu],
+        around: "Period | None" = None,
+        others: Collection[int] = (),
+    ) -> None:
+        """The spans are in order, and apart. `around` holds them all, and has the same GPUs.
+
+        The GPUs whose indices are among `others` run other jobs, and count in no sum or mean.
+        """
+        self.timeline, self.spans = timeline, spans
+        self.span = Span(spans[0].start, spans[-1].end)
+        self.duration = sum(span.duration for span in spans)
+        self.gpus: list[GpuStretch] = [
+            GpuStretch(self, gpu, around.gpus[place] if around else None)
+            for place, gpu in enumerate(gpus)
+        ]
+        self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
+        self._own = [one for one in self.gpus if one.gpu.index not in others]
+        self.summed = [one for one in self.whole_gpus if one.gpu.index not in others]
+        main = {gpu.key for gpu in main_gpus([one.gpu for one in self._own])}
+        self._main = [one for one in self.gpus if one.gpu.key in main]
+
+    @property
+    def is_replayed(self) -> bool:
+        """Whether its samples are of ncu replaying kernels, and not of the program as it runs."""
+        log = self.timeline.kernels
+        return bool(len(self.timeline) and log.counters and not log.batches)
+
+    @cached_property
+    def rows(self) -> RowChoice:
+        if not (self.duration and self.is_brief and len(self.timeline)):
+            return rows_taken(self.timeline, self.spans)
+        # One that happens to be taken inside may stand for hardly any of it.
+        rows, seconds = self.overlap
+        return np.flatnonzero(seconds) + int(rows.start)
+
+    @cached_property
+    def is_brief(self) -> bool:
+        """Its samples then hold as much of what came before and after."""
+        return max(span.duration for span in self.spans) < self.timeline.interval
+
+    @cached_property
+    def weights(self) -> Times:
+        return weights_of(self.timeline, self.rows, self.spans)
+
+    @cached_property
+    def overlap(self) -> tuple[slice, Times]:
+        return overlap(self.timeline, self.spans)
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        return find_faults(self.timeline, self.spans, [one.gpu for one in self.gpus])
+
+    @cached_property
+    def early_end(self) -> str | None:
+        return early_end(self.timeline, self.span)
+
+    def measured_s(self, device: str, metrics: Sequence[str]) -> float:
+        """The time for which any of them is known."""
+        if not len(self.timeline):
+            return 0.0
+        rows, seconds = self.overlap
+        values = self.timeline.values(device, metrics[0])[rows]
+        for metric in metrics[1:]:
+            values = np.fmax(values, self.timeline.values(device, metric)[rows])
+        return float(seconds @ (values == values))
+
+    def is_largely_missing(self, measured_s: float, of: float | None = None) -> bool:
+        """A label may well reach a sample past the first or last one."""
+        duration = self.duration if of is None else of
+        leeway = 1.5 * self.timeline.interval if measured_s else 0
+        return duration - measured_s > max(LARGELY_MISSING_FROM * duration, leeway)
+
+    def statistics(self, device: str, metric: str) -> Statistics | None:
+        if not self.timeline.has(device, metric):
+            return None
+        return statistics(self.timeline.values(device, metric)[self.rows], self.weights)
+
+    def averaged(self, metric: str) -> list["GpuStretch"]:
+        """The cards that have it or, if none does, the MIG instances and integrated GPUs."""
+        measured = [one for one in self._own if one.peak(metric) is not None]
+        cards = [one for one in measured if one in self._main and one.gpu.instance is None]
+        return cards or measured
+
+    def mean(self, metric: str) -> float | None:
+        means = known(one.mean(metric) for one in self.averaged(metric))
+        return sum(means) / len(means) if means else None
+
+    @cached_property
+    def fullest(self) -> "GpuStretch | None":
+        peaks = {one: mib for one in self._own if (mib := one.peak("mem_used_mib")) is not None}
+        return max(peaks, key=peaks.__getitem__, default=None)
+
+    @property
+    def energy_wh(self) -> float | None:
+        energies = known(one.energy_wh for one in self.summed)
+        return sum(energies) if energies else None
+
+    @cached_property
+    def unmeasured_s(self) -> float:
+        """The longest time that is missing from a GPU's energy, if it is enough to matter."""
+        if not len(self.timeline):
+            return 0.0
+        if self.energy_wh is None:
+            return self.past_negligible(self.duration - float(self.overlap[1].sum()))
+        counted = (one for one in self.summed if one in self._main or one.energy_wh is not None)
+        return max(one.unmeasured_s for one in counted)
+
+    @property
+    def is_energy_partial(self) -> bool:
+        return self.energy_wh is not None and bool(self.unmeasured_s or self.early_end)
+
+    def past_negligible(self, seconds: float) -> float:
+        return seconds if seconds > _NEGLIGIBLE * self.duration else 0.0
+
+    @cached_property
+    def typical(self) -> "GpuStretch | None":
+        """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
+        among = self._main if any(one.diagnosis for one in self._main) else self._own
+        among = [one for one in among if one.diagnosis and not one.is_thin] or among
+        judged = [(one.diagnosis.verdict, one) for one in among if one.diagnosis]
+        working = [pair for pair in judged if pair[0] is not Verdict.IDLE] or judged
+        counts = Counter(verdict for verdict, _ in working)
+        return max(working, key=lambda pair: counts[pair[0]])[1] if working else None
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        """That of the typical GPU, whose evidence says so if another's differs."""
+        if not (typical := self.typical) or not (found := typical.diagnosis):
+            return None
+        if all(one.diagnosis == found for one in self.gpus):
+            return found
+        return replace(found, evidence=f"on GPU {typical.gpu.tag}, {found.evidence}")
+
+
+class GpuStretch:
+    def __init__(self, stretch: Period, gpu: Gpu, around: "GpuStretch | None") -> None:
+        self._around = around
+        self._stretch, self._timeline, self.gpu = stretch, stretch.timeline, gpu
+        self._by_sample: dict[int, Diagnosis | None] = {}
+
+    @cached_property
+    def phases(self) -> list[Phase]:
+        if not len(self._timeline) or self._stretch.is_replayed:
+            return []
+        around = self._around.phases if self._around else ()
+        return find_phases_within(self._timeline, self.gpu, self._stretch.spans, around)
+
+    def longest_phases(self, most: int) -> list[Phase]:
+        """In order of time."""
+        longest = sorted(self.phases, key=lambda phase: -phase.span.duration)[:most]
+        return sorted(longest, key=lambda phase: phase.span)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        if not (self._around and self._stretch.is_brief and len(self._timeline)):
+            return self._judge()
+        rows, _ = self._stretch.overlap
+        if rows.stop - rows.start != 1:
+            return self._judge()
+        # Many labels may lie within one sample, which has no phases to search for.
+        judged = self._around._by_sample
+        if rows.start not in judged:
+            lanes = read_signals(self._timeline, self.gpu, rows)
+            is_judged = is_measured(lanes)[0] and not self._stretch.is_replayed
+            found = judge(Signals(*lanes[:, 0].tolist()), self.gpu) if is_judged else None
+            judged[rows.start] = found and replace(found, estimate=True)
+        return judged[rows.start]
+
+    def _judge(self) -> Diagnosis | None:
+        if not (found := sum_up(self.phases, self.gpu)):
+            return None
+        if self.is_thin:
+            measured = format_duration(self._stretch.measured_s(self.gpu.key, LOADS))
+            found = replace(found, evidence=f"{found.evidence}, in the {measured} measured")
+        return replace(found, estimate=True) if self._stretch.is_brief else found
+
+    @cached_property
+    def is_thin(self) -> bool:
+        """Whether its load is missing for much of the range."""
+        return self._stretch.is_largely_missing(self._stretch.measured_s(self.gpu.key, LOADS))
+
+    @property
+    def faults(self) -> list[Fault]:
+        """Those of its card."""
+        return [it for it in self._stretch.faults if it.gpu and it.gpu.index == self.gpu.index]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        if not len(self._timeline):
+            return []
+        spans = sorted(self._stretch.spans, key=lambda span: -span.duration)
+        return [
+            finding
+            for span in sorted(spans[:_MOST_SEARCHED_SPANS])
+            for finding in find_findings(self._timeline, self.gpu, span)
+        ]
+
+    def is_estimated(self, metric: str) -> bool:
+        return self.gpu.is_estimated(metric) and self.peak(metric) is not None
+
+    def mean(self, metric: str) -> float | None:
+        values = self._timeline.values(self.gpu.key, metric)[self._stretch.rows]
+        return weighted_mean(values, self._stretch.weights)
+
+    def peak(self, metric: str) -> float | None:
+        return peak(self._timeline.values(self.gpu.key, metric)[self._stretch.rows])
+
+    @property
+    def energy_wh(self) -> float | None:
+        joules, powered_s, _, _ = self._totals
+        return joules / 3600 if powered_s else None
+
+    @property
+    def unmeasured_s(self) -> float:
+        """The time that is missing from its energy, if it is enough to matter."""
+        _, powered_s, _, _ = self._totals
+        return self._stretch.past_negligible(self._stretch.duration - powered_s)
+
+    @property
+    def is_energy_partial(self) -> bool:
+        return self.energy_wh is not None and bool(self.unmeasured_s or self._stretch.early_end)
+
+    @property
+    def throttled_s(self) -> float | None:
+        _, _, throttled_s, known_s = self._totals
+        return throttled_s if known_s else None
+
+    @cached_property
+    def _totals(self) -> list[float]:
+        rows, seconds = self._stretch.overlap
+        first, rates = (self._around or self)._rates
+        totals: list[float] = (rates[:, rows.start - first : rows.stop - first] @ seconds).tolist()
+        return totals
+
+    @cached_property
+    def _rates(self) -> tuple[int, Values]:
+        """From a row on: power and throttling, each with whether it is known. Labels share it."""
+        inner, _ = self._stretch.overlap
+        rows = slice(max(0, inner.start - 1), min(inner.stop + 1, len(self._timeline)))
+        power, bits = (self._timeline.values(self.gpu.key, it)[rows] for it in _TOTALLED)
+        held = throttle_masks(self._timeline, self.gpu, rows) > 0
+        lanes = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
+        return rows.start, np.array(lanes, np.float32)

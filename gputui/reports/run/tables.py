@@ -1,0 +1,242 @@
+"""The report's tables, worded once for the terminal and for the page."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gputui.analysis.diagnosis import Diagnosis, verdict_shares
+from gputui.analysis.phases import Phase
+from gputui.analysis.sizing import HEADROOM
+from gputui.model.system import ESTIMATE_MARK
+from gputui.model.timeline import Span
+from gputui.reports.run import Run, longest_names
+from gputui.reports.run.faults import Fault, disbelieved
+from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
+from gputui.reports.run.period import LOADS, GpuStretch, Period
+from gputui.reports.tables import Cell, Table, left_out
+from gputui.units import (
+    MISSING,
+    format_clock,
+    format_duration,
+    format_elapsed,
+    format_energy,
+    format_mib,
+    format_share,
+    format_value,
+)
+
+_OF_A_LABEL = TIME, UTILISATION, SM_ACTIVITY, PEAK_MEMORY, ENERGY
+_MARKED = {"gpu_util_pct": "Util", "mem_used_mib": "Memory", "power_w": "Power"}
+_UNLIKE_FROM = 10
+"""Points of load by which GPUs with one verdict may differ before both ends are quoted."""
+_RESOURCES = {
+    "framebuffer_mib": "Framebuffer, per GPU",
+    "gpus": "GPUs, by utilisation",
+    "gpus_by_sm": "GPUs, by SM activity",
+    "cpu_cores": "CPU cores, whole host",
+    "ram_mib": "RAM, whole host",
+}
+
+
+class SharedVerdict(NamedTuple):
+    gpus: str
+    diagnosis: Diagnosis | None
+    example: GpuStretch
+    """The GPU whose phases stand for them all."""
+    size: int
+
+
+def describe_run(run: Run) -> list[str]:
+    names = [one.gpu.name for one in run.whole.whole_gpus]
+    spans, missing = len(run.whole.spans), run.whole.unmeasured_s
+    cards = (one for one in run.whole.summed if one.unmeasured_s)
+    has_load = (run.whole.measured_s(one.gpu.key, LOADS) for one in cards)
+    only_power = missing and not run.whole.past_negligible(
+        run.whole.duration - min(has_load, default=0)
+    )
+    what = "power" if only_power and run.whole.energy_wh is not None else "it"
+    facts = (
+        host if (host := run.timeline.system.host_name) != run.name else None,
+        *(f"{names.count(n)} x {n}" if len(names) > 1 else n for n in dict.fromkeys(names)),
+        run.start and format_clock(run.whole.span.start, date=True),
+        format_duration(run.whole.duration) + f" in {spans:,} parts" * (spans > 1)
+        if run.timeline.has_times
+        else None,
+        f"{format_duration(missing)} of {what} not measured" if missing else None,
+        run.whole.early_end,
+    )
+    return [fact for fact in facts if fact]
+
+
+def fault_text(stretch: Period, fault: Fault) -> str:
+    """With the time that it cost."""
+    if fault.is_death and fault.gpu:
+        card = (one for one in stretch.gpus if one.gpu.index == fault.gpu.index)
+        measured = max(stretch.measured_s(one.gpu.key, LOADS) for one in card)
+        if missing := stretch.past_negligible(stretch.duration - measured):
+            part = f"{format_duration(missing)} of" if measured else "all of"
+            return f"{fault.text}; {part} the {format_duration(stretch.duration)} went unmeasured"
+    return fault.text
+
+
+def cautions(run: Run) -> list[str]:
+    """What was wrong with the file or its readings."""
+    return [*run.timeline.warnings, *disbelieved(run.timeline, run.gpus, run.whole.span.end)]
+
+
+def shared_verdicts(stretch: Period) -> list[SharedVerdict]:
+    """The GPUs by verdict, the commonest first. A card whose instances are judged is left out.
+
+    One that failed, or that went largely unmeasured, is never among the sound ones.
+    """
+    split = {
+        one.gpu.index for one in stretch.gpus if one.gpu.instance is not None and one.diagnosis
+    }
+    groups: dict[tuple[object, ...], list[GpuStretch]] = {}
+    for one in stretch.gpus:
+        if one.gpu.instance is not None or one.gpu.index not in split:
+            found = one.diagnosis
+            # Nearly any load is `busy` on other makers' GPUs, so one cannot stand for unlike ones.
+            model = "" if one.gpu.is_nvidia else one.gpu.name
+            alike = (found.title, model, one.is_thin, bool(one.faults)) if found else ()
+            groups.setdefault(alike, []).append(one)
+    ordered = sorted(groups.values(), key=lambda group: stretch.typical not in group)
+    return [
+        SharedVerdict(
+            f"GPU {','.join(one.gpu.tag for one in group)}", _together(group), group[0], len(group)
+        )
+        for group in ordered
+    ]
+
+
+def _together(group: Sequence[GpuStretch]) -> Diagnosis | None:
+    """Where their evidence differs, it says whose it is."""
+    found = {one: one.diagnosis for one in group if one.diagnosis}
+    first = group[0].diagnosis
+    if first is None or all(other.evidence == first.evidence for other in found.values()):
+        return first
+    loads = {one: one.mean("gpu_util_pct") or one.mean("sm_active_pct") or 0 for one in group}
+    ends = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
+    quoted = ends if loads[ends[0]] - loads[ends[1]] >= _UNLIKE_FROM else group[:1]
+    evidence = "; ".join(f"on GPU {one.gpu.tag}, {found[one].evidence}" for one in quoted)
+    return replace(found[quoted[0]], evidence=evidence)
+
+
+def time_by_verdict(phases: Sequence[Phase]) -> str:
+    shares = verdict_shares(phases).items()
+    return ", ".join(f"{verdict} {share:.0%}" for verdict, share in shares if share >= 0.005)
+
+
+def when(run: Run, span: Span) -> str:
+    start, end = (format_elapsed(run.elapsed(moment)) for moment in span)
+    return f"{start}-{end}" if span.duration else start
+
+
+def format_throttled(seconds: float | None, duration: float) -> str:
+    if not seconds or not duration:
+        return MISSING if seconds is None else "never"
+    return f"{format_duration(seconds)} ({seconds / duration:.0%})"
+
+
+def gpu_table(stretch: Period) -> Table:
+    others = ",".join(one.gpu.tag for one in stretch.whole_gpus if one not in stretch.summed)
+    rows = [
+        [
+            one.gpu.tag,
+            _mark(one, "gpu_util_pct") + format_value(one.mean("gpu_util_pct"), "%"),
+            format_value(one.mean("sm_active_pct"), "%"),
+            _mark(one, "mem_used_mib")
+            + format_share(one.peak("mem_used_mib"), one.peak("mem_total_mib"), "MiB"),
+            _mark(one, "power_w") + format_value(one.mean("power_w"), "W"),
+            _mark(one, "power_w") + format_energy(one.energy_wh) + PARTIAL * one.is_energy_partial,
+            format_throttled(one.throttled_s, stretch.duration),
+        ]
+        for one in stretch.gpus
+    ]
+    if len(stretch.whole_gpus) > 1:
+        means = UTILISATION.text(stretch), SM_ACTIVITY.text(stretch)
+        rows.append(["job" if others else "all", *means, "", "", ENERGY.text(stretch), ""])
+    heading = ["GPU", "Util", "SM", "Peak memory", "Power", "Energy", "Throttled"]
+    note = " ".join(
+        f"GPU {one.gpu.tag}: {ESTIMATE_MARK}{title} is {one.gpu.estimates[metric]}."
+        for one in stretch.gpus
+        for metric, title in _MARKED.items()
+        if one.is_estimated(metric)
+    )
+    if others:
+        note += f" Sums, means and sizing leave out GPU {others}, which ran other jobs."
+    return Table(heading, rows, range(1, 7), note=note.strip())
+
+
+def _mark(one: GpuStretch, metric: str) -> str:
+    return ESTIMATE_MARK * one.is_estimated(metric)
+
+
+def label_title(run: Run, name: str) -> str:
+    repeats = len(run.ranges_by_name[name])
+    return f"{name} (x{repeats:,})" if repeats > 1 else name
+
+
+def label_table(run: Run, most: int) -> Table:
+    """A row for each name. Where there are too many, those that took longest."""
+    ranges = run.ranges_by_name
+    names = longest_names(ranges, most)
+    stretches = [run.stretch(ranges[name]) for name in names]
+    rows: list[list[Cell]] = [
+        [
+            label_title(run, name),
+            *(figure.text(stretch) for figure in _OF_A_LABEL),
+            stretch.diagnosis or MISSING,
+        ]
+        for name, stretch in zip(names, stretches, strict=True)
+    ]
+    heading = ["Label", *(figure.name for figure in _OF_A_LABEL), "Verdict"]
+    spans = [stretch.span for stretch in stretches]
+    return Table(heading, rows, range(1, 6), spans, left_out(len(ranges) - most, "shorter label"))
+
+
+def phase_table(run: Run, one: GpuStretch, most: int) -> Table:
+    phases = one.longest_phases(most)
+    rows: list[list[Cell]] = [
+        [when(run, phase.span), phase.diagnosis, phase.diagnosis.evidence] for phase in phases
+    ]
+    note = left_out(len(one.phases) - most, "shorter phase")
+    return Table(["Phase", "Verdict", "Evidence"], rows, (), [p.span for p in phases], note)
+
+
+def sizing_table(run: Run) -> Table:
+    rows, needs = [], run.sizing.needs
+    for resource, need in needs.items():
+        if need:
+            amounts = need.p95, need.peak, need.with_headroom, need.installed
+            cells = [_amount(amount, resource) for amount in amounts]
+            remark = "saturated" if need.saturated else "its limit" * need.is_confined
+            if resource == "gpus_by_sm" and needs["gpus"]:
+                cells[2:], remark = ["", ""], ""  # The row above has the one answer.
+            rows.append([_RESOURCES[resource], *cells, remark])
+    note = f"Memory and cores have {HEADROOM:.0%} headroom."
+    if needs["cpu_cores"] or needs["ram_mib"]:
+        note += " CPU and RAM count other jobs too."
+    return Table(["Sizing", "p95", "Peak", "Needs", "Has", ""], rows, range(1, 5), note=note)
+
+
+def event_table(run: Run, most: int) -> Table:
+    tags = {gpu.key: gpu.tag for gpu in run.gpus}
+    marks = [(span.start, "", "mark", name) for name, span in run.labels if not span.duration]
+    events = [(e.time, tags.get(e.gpu or "", ""), e.kind, e.text) for e in run.events]
+    serious = [row for row, event in zip(events, run.events, strict=True) if event.is_serious]
+    others = [row for row, event in zip(events, run.events, strict=True) if not event.is_serious]
+    shown = sorted([*serious, *others, *marks][:most])
+    rows = [[format_elapsed(run.elapsed(time)), *words] for time, *words in shown]
+    note = left_out(len(events) + len(marks) - most, "more event")
+    return Table(
+        ["When", "GPU", "Kind", "Event"], rows, (), [Span(e[0], e[0]) for e in shown], note
+    )
+
+
+def _amount(amount: float | None, resource: str) -> str:
+    if amount is None:
+        return MISSING
+    if resource.endswith("_mib"):
+        return format_mib(amount)
+    return f"{amount:.0f}" if isinstance(amount, int) else f"{amount:.{1 if amount >= 10 else 2}f}"

@@ -1,3 +1,0 @@
-from tests.reports.conftest import gputui
-
-__all__ = ["gputui"]

@@ -1,0 +1,58 @@
+"""A reader that stops reading."""
+
+import os
+import select
+
+from gputui.model.annotations import Label
+from gputui.model.processes import Process, Snapshot, Usage
+from gputui.sampling.stream import SAMPLE_BACKLOG_BYTES, OutputStream, Pipe
+from tests.gpd.building import decode, steady_sample
+from tests.support.timelines import START
+
+
+class HeldPipe:
+    backlog, data = 0, b""
+
+    def send(self, data):
+        self.data += data
+
+
+def test_sending_never_blocks_and_a_late_reader_gets_everything():
+    reading, writing = os.pipe()
+    pipe = Pipe(writing)
+    pipe.send(data := os.urandom(1 << 20))
+    assert pipe.backlog >= len(data) - select.PIPE_BUF
+    with os.fdopen(reading, "rb") as stream:
+        assert stream.read(10 + len(data)).endswith(data)
+    pipe.send(b"to nobody")
+    pipe.drain(60)
+    os.close(writing)
+    assert pipe.backlog == 0
+
+
+def test_past_the_backlog_samples_are_dropped_and_the_reader_is_told():
+    outlet = OutputStream(pipe := HeldPipe(), streaming=True)
+    usages = (Usage(Process(7), "GPU-0", 1, 1),)
+    outlet.send(steady_sample(0))
+    pipe.backlog = SAMPLE_BACKLOG_BYTES + 1
+    for record in (Snapshot(START + 1, usages), *map(steady_sample, (1, 2, 3))):
+        outlet.send(record)
+    outlet.send(Label("kept", START + 2, START + 2))
+    pipe.backlog = 0
+    outlet.send(steady_sample(4))
+    timeline = decode(pipe.data)
+    assert (timeline.times - START).tolist() == [0, 4]
+    assert timeline.processes.at(START + 4) == usages
+    assert [event.text for event in timeline.events] == [
+        "the stream was not being read; 3 samples left out"
+    ]
+    assert len(timeline.labels) == 1
+
+
+def test_labels_cannot_fill_memory_either_and_none_is_left_open():
+    outlet = OutputStream(pipe := HeldPipe(), streaming=True)
+    outlet.send(Label("begun", START, None, "a"))
+    pipe.backlog = 2 * SAMPLE_BACKLOG_BYTES + 1
+    outlet.send(Label("dropped", START, None, "b"))
+    outlet.send(ended := Label("begun", START, START + 9, "a"))
+    assert decode(pipe.data).labels == {"a": ended}

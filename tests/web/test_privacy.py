@@ -1,0 +1,68 @@
+"""Whose arguments pages and routes show, and which faults they lead with."""
+
+import psutil
+import pytest
+
+from gputui.importers.loading import load
+from gputui.model.annotations import Event
+from gputui.model.processes import Process, Snapshot, Usage
+from gputui.web.access import Access
+from gputui.web.routes import create_app
+from gputui.web.served import Recording
+from tests.gpd.building import encode, steady_records
+from tests.support.timelines import START
+from tests.web.running import TOKEN
+
+ROUTES = "/", "/gpu_metrics", "/history", "/metrics", "/dashboard/state?last=1m"
+
+
+@pytest.fixture
+def recording(tmp_path):
+    mine = Process(1, psutil.Process().username(), "python mine.py --my-argument")
+    theirs = Process(2, "someone-else", "/opt/venv/bin/python3 -u /srv/theirs.py --their-argument")
+    usages = tuple(Usage(process, "GPU-0", 900, 50) for process in (mine, theirs))
+    codes = 79, *[13] * 12
+    events = (Event(START + n, "xid", f"XID {it}", "GPU-0", it) for n, it in enumerate(codes))
+    path = tmp_path / "run.gpd"
+    path.write_bytes(encode([*steady_records(20), Snapshot(START, usages), *events]))
+    return path
+
+
+def answers(path, token):
+    served = Recording(load(path), lambda loaded: loaded.timeline)
+    client = create_app(served, Access("127.0.0.1", "127.0.0.1", token)).test_client()
+    found = {it: client.get(it, headers={"Authorization": f"Bearer {token}"}) for it in ROUTES}
+    assert {answer.status_code for answer in found.values()} == {200}
+    return {route: answer.text for route, answer in found.items()}
+
+
+def routes_with(text, found):
+    return [route for route, body in found.items() if text in body]
+
+
+def test_without_a_token_everyones_programs_are_shown_by_name(recording):
+    found = answers(recording, None)
+    assert routes_with("-argument", found) == routes_with("/srv", found) == []
+    assert routes_with("theirs.py", found) == [ROUTES[0], ROUTES[1], ROUTES[4]]
+
+
+def test_with_a_token_only_json_has_other_peoples_arguments(recording):
+    found = answers(recording, TOKEN)
+    assert routes_with("--their-argument", found) == ["/gpu_metrics"]
+    assert routes_with("--my-argument", found) == [ROUTES[0], ROUTES[1], ROUTES[4]]
+
+
+def test_a_written_page_has_only_ones_own_arguments(gputui, recording):
+    page = gputui("report", recording, "-o", "-")[1]
+    assert ("theirs.py" in page, "--my-argument" in page) == (True, True)
+    for text in (page, gputui("compare", recording, recording, "-o", "-")[1]):
+        assert "--their-argument" not in text
+
+
+def test_harmless_faults_do_not_hide_a_serious_one(recording):
+    found = answers(recording, None)
+    (line,) = (
+        it for it in found["/metrics"].splitlines() if it.startswith("gputui_gpu_recent_xid")
+    )
+    assert line.endswith(" 79.0")
+    assert found[ROUTES[4]].count("XID 79") == 2  # Above the verdict, and among the events.
