@@ -197,8 +197,7 @@ class Sizing:
         return self._timeline.values(HOST, metric)[self._rows]
 
     def _cores(self) -> Need | None:
-        threads = self._timeline.system.details.get("CPU threads", "")
-        if not (cores := int(threads) if threads.isdecimal() and len(threads) < 7 else None):
+        if not (cores := self._timeline.system.cpu_threads):
             return None
         if not (need := self._need(self._host("cpu_pct") * np.float32(cores / 100), cores)):
             return None

@@ -10,8 +10,6 @@ from gputui.cli.output import table
 from gputui.model.system import (
     ESTIMATE_MARK,
     HOST,
-    INTEGRATED,
-    KIND,
     LEFT_OUT,
     NUMBERING,
     STATE_TEXT,
@@ -38,7 +36,7 @@ _NVIDIA_ONLY = "SM", "Tensor", "DRAM"
 
 def status_table(latest: Latest, columns: int | None) -> list[str]:
     timeline, system, row = latest.timeline, latest.timeline.system, latest.row
-    drivers = (gpu.details["Driver"] for gpu in system.gpus if "Driver" in gpu.details)
+    drivers = (gpu.driver for gpu in system.gpus if gpu.driver)
     driver = ", ".join(dict.fromkeys(drivers))
     when = format_clock(row.time, date=True)
     if not system.dated:
@@ -84,7 +82,7 @@ def _notes(latest: Latest, gpu: Gpu) -> list[str]:
     values = latest.values(gpu.key)
     reasons = ", ".join(throttled_at(latest.timeline, gpu, len(latest.timeline) - 1))
     clock = format_share(values.get("sm_clock_mhz"), gpu.limits.get("sm_clock_max_mhz"), "MHz")
-    shared = values.get("mem_shared_mib") if gpu.details.get(KIND) == INTEGRATED else None
+    shared = values.get("mem_shared_mib") if gpu.integrated else None
     room = gpu.limits.get("mem_shared_max_mib")
     found = latest.diagnosis(gpu)
     idle = found and found.verdict is Verdict.IDLE
@@ -98,7 +96,7 @@ def _notes(latest: Latest, gpu: Gpu) -> list[str]:
             if metric in values and gpu.is_estimated(metric)
         ),
         *latest.disbelieved(gpu.key),
-        "unlicensed" in gpu.details.get("Licence", "") and gpu.details["Licence"],
+        gpu.licence_warning,
         "processes" in gpu.missing and f"processes unavailable: {gpu.missing['processes']}",
     )
     return [note for note in notes if note]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 from gputui.model.annotations import HOST_DOWN
 from gputui.model.blocks import Block, Times, Values
@@ -12,7 +13,7 @@ from gputui.model.kernels import MAX_NAME_LENGTH, Counters, Operation, Total
 from gputui.model.kernels.log import Batch, KernelItem
 from gputui.model.processes import Page, Process, Snapshot
 from gputui.model.samples import Layout
-from gputui.model.system import HOST, OWN_NAME, Gpu
+from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Timeline
 from gputui.sources.secrets import masked_text, without_random_words
 
@@ -53,10 +54,16 @@ def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) ->
         return {masked_text(name): prose(text) for name, text in texts.items()}
 
     def gpu(old: Gpu) -> Gpu:
-        details, missing = scrubbed(old.details), scrubbed(old.missing)
-        name = masked_text(old.name)
+        facts: dict[str, Any] = {name: prose(text) for name, text in _facts(old).items()}
         return replace(
-            old, key=key(old.key), name=name, uuid=None, details=details, missing=missing
+            old,
+            key=key(old.key),
+            name=masked_text(old.name),
+            uuid=None,
+            details=scrubbed(old.details),
+            missing=scrubbed(old.missing),
+            estimates=scrubbed(old.estimates),
+            **facts,
         )
 
     def snapshot(old: Snapshot) -> Snapshot:
@@ -74,7 +81,14 @@ def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) ->
     details, problem = scrubbed(system.details), system.gpu_problem and prose(system.gpu_problem)
     gpus = tuple(map(gpu, system.gpus))
     copy = Timeline(
-        replace(system, host_name=host_name, gpus=gpus, details=details, gpu_problem=problem)
+        replace(
+            system,
+            host_name=host_name,
+            gpus=gpus,
+            details=details,
+            gpu_problem=problem,
+            own_name=None,
+        )
     )
     for block in timeline.blocks:
         copy.add(_Rekeyed(layout(block.layout), block.interval, block.times, block))
@@ -100,6 +114,12 @@ def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) ->
 def _prose(scrub: Callable[[str], str], text: str) -> str:
     """Not for kernels, whose mangled names read like tokens."""
     return without_random_words(scrub(text))
+
+
+def _facts(gpu: Gpu) -> dict[str, Any]:
+    """Its fields that are free text."""
+    names = "vendor", "driver", "cuda_version", "pci_id", "licence_warning"
+    return {name: text for name in names if (text := getattr(gpu, name))}
 
 
 def _process(old: Process) -> Process:
@@ -132,10 +152,14 @@ class _Rekeyed:
 
 def _private_words(timeline: Timeline) -> set[str]:
     system = timeline.system
-    hosts = *(system.host_name or "").split("@"), system.details.get(OWN_NAME, "")
+    hosts = *(system.host_name or "").split("@"), system.own_name or ""
     snapshots = timeline.processes.between(*timeline.span)
     processes = {usage.process for snapshot in snapshots for usage in snapshot.usages}
-    own = {text for process in processes for text in (process.user, process.command, process.group)}
+    own = {
+        text
+        for process in processes
+        for text in (process.user, process.command, process.group_name)
+    }
     return {text for text in (*hosts, *(host.split(".")[0] for host in hosts), *own) if text}
 
 
@@ -156,7 +180,10 @@ def _bounded(text: str) -> str:
 
 def _texts(timeline: Timeline) -> set[str]:
     system = timeline.system
-    described = (system.details, *(part for g in system.gpus for part in (g.details, g.missing)))
+    described = (
+        system.details,
+        *(part for g in system.gpus for part in (g.details, g.missing, g.estimates, _facts(g))),
+    )
     kernels = timeline.kernels
     return {
         *(operation.name for batch in kernels.batches for operation in batch.operations),

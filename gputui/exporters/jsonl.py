@@ -68,7 +68,7 @@ def _gpu(gpu: Gpu, row: Row, usages: Sequence[Usage]) -> dict[str, Any]:
                 "command": usage.process.command,
                 "mem_used_mib": usage.mem_used_mib,
                 "gpu_util_pct": usage.gpu_util_pct,
-                "group": usage.process.group,
+                "group": usage.process.group_name,
                 "own": usage.process.own,
             }
             for usage in usages

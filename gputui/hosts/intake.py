@@ -10,10 +10,10 @@ from gputui.errors import GputuiError
 from gputui.hosts.reports import Report, Round
 from gputui.model.annotations import Event
 from gputui.model.plausibility import Checker
-from gputui.model.processes import Snapshot, Usage
+from gputui.model.processes import Snapshot, Usage, Workload
 from gputui.model.records import Record
 from gputui.model.samples import Layout, Sample
-from gputui.model.system import HOST, OWN_NAME, ClockOffset, Gpu, System
+from gputui.model.system import HOST, ClockOffset, Gpu, System
 from gputui.sampling.clock import Clock
 from gputui.sources.secrets import masked_text
 from gputui.text import plain
@@ -93,14 +93,17 @@ class Intake:
             raise GputuiError("its GPUs keep changing")
         self._keys, self._layouts, self._layout = keys, layouts, layout
         self._checker.describe(gpus)
-        own_name = {OWN_NAME: _text(far.host_name)} if far.host_name else {}
+        own_name = _text(far.host_name) if far.host_name else None
+        named = {"Calls itself": own_name} if own_name else {}
         self.system = replace(
             self.system,
             gpus=gpus,
-            details={**own_name, **_texts(far.details), "Read by": f"{program} through SSH"},
+            details={**named, **_texts(far.details), "Read by": f"{program} through SSH"},
             gpu_problem=far.gpu_problem and _text(far.gpu_problem),
             driver_broken=far.driver_broken,
             clock=offset,
+            cpu_threads=far.cpu_threads,
+            own_name=own_name,
         )
 
 
@@ -134,6 +137,12 @@ def _gpu(gpu: Gpu) -> Gpu:
         limits={_text(name): value for name, value in islice(gpu.limits.items(), _MAX_ENTRIES)},
         details=_texts(gpu.details),
         missing=_texts(gpu.missing),
+        vendor=gpu.vendor and _text(gpu.vendor),
+        driver=gpu.driver and _text(gpu.driver),
+        cuda_version=gpu.cuda_version and _text(gpu.cuda_version),
+        pci_id=gpu.pci_id and _text(gpu.pci_id),
+        licence_warning=gpu.licence_warning and _text(gpu.licence_warning),
+        estimates=_texts(gpu.estimates),
     )
 
 
@@ -143,8 +152,8 @@ def _usage(usage: Usage) -> Usage:
         far,
         user=far.user and _text(far.user),
         command=far.command and masked_text(_text(far.command, _LONGEST_COMMAND)),
-        group=far.group and _text(far.group),
-        doubt=far.doubt and _text(far.doubt),
+        group=far.group and Workload(*map(_text, far.group)),
+        warning=far.warning and _text(far.warning),
         own=False,
     )
     return usage._replace(process=process)

@@ -6,6 +6,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
+class Workload(NamedTuple):
+    """A Slurm job, a pod or a container."""
+
+    kind: str
+    """`slurm`, `pod`, `docker`, `podman`, `lxc`, or `container` for one of another runtime."""
+    id: str
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, self))
+
+
 @dataclass(frozen=True)
 class Process:
     pid: int
@@ -13,11 +24,10 @@ class Process:
     command: str | None = None
     started: float | None = None
     """Tells this process from a later one with the same PID."""
-    group: str | None = None
-    """Its container, pod or Slurm job."""
+    group: Workload | None = None
     own: bool = False
     """Part of the command that the recording wraps."""
-    doubt: str | None = None
+    warning: str | None = None
     """Why the PID may not mean a live process on this machine."""
     cores_allowed: float | None = None
     """The fewer of what its affinity and its cgroup's quota allow."""
@@ -25,8 +35,12 @@ class Process:
     """Its cgroup's limit, where it has one."""
 
     @property
+    def group_name(self) -> str | None:
+        return str(self.group) if self.group else None
+
+    @property
     def description(self) -> str:
-        return " ".join(filter(None, (self.doubt and f"({self.doubt})", self.command)))
+        return " ".join(filter(None, (self.warning and f"({self.warning})", self.command)))
 
 
 class Usage(NamedTuple):

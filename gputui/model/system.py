@@ -10,18 +10,13 @@ from gputui.errors import GputuiError
 
 HOST = "host"
 """The device key of host metrics."""
-OWN_NAME = "Calls itself"
-"""The detail that holds a remote host's own name."""
 NUMBERING = "GPU numbers"
 """The detail that says where a program's device numbers differ from gputui's."""
 LEFT_OUT = "NVIDIA GPUs"
 """The detail that says why they are not listed, though other GPUs are."""
-KIND, INTEGRATED = "Kind", "integrated"
-"""The detail, and its text, of a GPU that is part of the processor."""
+NVIDIA, AMD, INTEL = "nvidia", "amd", "intel"
 ESTIMATE_MARK = "~"
 """Stands before a reading that is an estimate."""
-_ESTIMATE = "Estimated "
-_OTHER_DRIVERS = "amdgpu", "radeon", "i915", "xe"
 
 
 class State(Enum):
@@ -59,6 +54,7 @@ class Gpu:
     bus_id: str | None = None
     limits: Mapping[str, float] = field(default_factory=dict)
     details: Mapping[str, str] = field(default_factory=dict)
+    """Text to show, by its title. What code needs to know is a field."""
     missing: Mapping[str, str] = field(default_factory=dict)
     """Why there are no readings, by metric id or for `processes`."""
     averaged: frozenset[str] = frozenset()
@@ -66,6 +62,18 @@ class Gpu:
 
     The others are glimpses of the driver's last period, as in logs of other programs.
     """
+    vendor: str | None = None
+    driver: str | None = None
+    """NVIDIA's version, or the name of another vendor's kernel module."""
+    cuda_version: str | None = None
+    pci_id: str | None = None
+    """The vendor's and the device's, as in `1002:73BF`."""
+    integrated: bool = False
+    """It is part of the processor."""
+    licence_warning: str | None = None
+    """What a virtual GPU without a licence says of it."""
+    estimates: Mapping[str, str] = field(default_factory=dict)
+    """What a reading really is, by the id of each metric that is not measured as defined."""
 
     @classmethod
     def unidentified(cls, index: int, instance: int | None = None) -> "Gpu":
@@ -88,26 +96,19 @@ class Gpu:
     @property
     def is_nvidia(self) -> bool:
         """Also where that is unknown, since logs come from NVIDIA's tools."""
-        return self.details.get("Driver") not in _OTHER_DRIVERS
+        return self.vendor in (NVIDIA, None)
 
     def is_estimated(self, metric: str) -> bool:
-        return _ESTIMATE + metric in self.details
-
-    @property
-    def estimates(self) -> dict[str, str]:
-        """What a reading really is, by the id of each metric that is not measured as defined."""
-        marked = (name for name in self.details if name.startswith(_ESTIMATE))
-        return {name.removeprefix(_ESTIMATE): self.details[name] for name in marked}
+        return metric in self.estimates
 
 
 def main_gpus(gpus: Sequence[Gpu]) -> list[Gpu]:
     """Beside a card, an integrated GPU draws the desktop, and would only dilute a total."""
-    return [gpu for gpu in gpus if gpu.details.get(KIND) != INTEGRATED] or list(gpus)
+    return [gpu for gpu in gpus if not gpu.integrated] or list(gpus)
 
 
 def estimate_details(estimates: Mapping[str, str]) -> dict[str, str]:
-    """They are kept among a GPU's details, so that every reader of a recording shows them."""
-    return {_ESTIMATE + metric: text for metric, text in estimates.items()}
+    return {f"Estimated {metric}": text for metric, text in estimates.items()}
 
 
 class ClockOffset(NamedTuple):
@@ -131,6 +132,9 @@ class System:
     clock: ClockOffset | None = None
     dated: bool = True
     """Whether times count from the Unix epoch. Other profilers' may count from any moment."""
+    cpu_threads: int | None = None
+    own_name: str | None = None
+    """What a remote host calls itself."""
 
     def updated_by(self, newer: "System") -> "System":
         """The newer description, keeping the GPUs that only this one knows."""

@@ -98,6 +98,7 @@ class Dialect:
             uuid=labels.get(self.uuid_label),
             bus_id=labels.get(self.bus_label),
             details={"Driver": driver} if driver else {},
+            driver=driver or None,
         )
 
 

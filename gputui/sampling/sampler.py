@@ -1,6 +1,7 @@
 """Takes one sample of everything, and reports what has changed since the last."""
 
 import asyncio
+import os
 import platform
 import time
 from collections.abc import Callable, Collection
@@ -147,7 +148,9 @@ class Sampler(Ticker):
         if discovery.left_out:
             details[LEFT_OUT] = discovery.left_out
         problem, broken = discovery.problem, discovery.driver_broken
-        self.system = System(platform.node(), gpus, details, problem, broken)
+        self.system = System(
+            platform.node(), gpus, details, problem, broken, cpu_threads=os.cpu_count()
+        )
         self._layout = Layout.for_gpus(gpus, self._wanted)
         self._checker.describe(gpus)
         self._emit(self.system)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from gputui.model.processes import Workload
 from gputui.sources.roots import procfs, read_number, read_text
 
 # Inside a cgroup namespace, `/..` stands for the start of a path, so no pattern relies on it.
@@ -26,7 +27,9 @@ _NO_LIMIT = 2**62
 """Version 1 writes a number near 2^63 where version 2 writes `max`."""
 
 
-def group_name(cgroup_file: str, slurm_job: Callable[[], str | None] = lambda: None) -> str | None:
+def workload(
+    cgroup_file: str, slurm_job: Callable[[], str | None] = lambda: None
+) -> Workload | None:
     """`slurm_job` is asked for the job's number where the path lacks it.
 
     Since 26.05, Slurm names the cgroup by an id (SLUID) that `squeue` does not show by default.
@@ -34,9 +37,9 @@ def group_name(cgroup_file: str, slurm_job: Callable[[], str | None] = lambda: N
     for pattern, kind in _KINDS:
         if match := re.search(pattern, cgroup_file):
             unnumbered = kind == "slurm" and not match[1].isdecimal()
-            return f"{kind} {(unnumbered and slurm_job()) or match[1]}"
+            return Workload(kind, (unnumbered and slurm_job()) or match[1])
     if _IN_OWN_NAMESPACE.search(cgroup_file) and (job := slurm_job()):
-        return f"slurm {job}"
+        return Workload("slurm", job)
     return None
 
 

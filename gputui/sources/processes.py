@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import psutil
 
 from gputui.model.processes import Process
-from gputui.sources.cgroups import cpu_quota, group_name, ram_limit_mib
+from gputui.sources.cgroups import cpu_quota, ram_limit_mib, workload
 from gputui.sources.roots import UNREADABLE, procfs, read_text
 from gputui.sources.secrets import masked_command
 from gputui.text import storable
@@ -62,7 +62,7 @@ class ProcessDirectory:
         try:
             found = psutil.Process(pid)
             if found.status() == psutil.STATUS_ZOMBIE:
-                return _Entry(replace(known, doubt=ZOMBIE), 0, now)
+                return _Entry(replace(known, warning=ZOMBIE), 0, now)
             # Programs rename and pin themselves, and limits change, so all is read again.
             fresh = entry and now - entry.read_at < _REREAD_AFTER_S
             if entry and fresh and found.create_time() == known.started:
@@ -72,9 +72,9 @@ class ProcessDirectory:
                 process = replace(process, own=True)
             return _Entry(process, now, now)
         except psutil.ZombieProcess:
-            return _Entry(replace(known, doubt=ZOMBIE), 0, now)
+            return _Entry(replace(known, warning=ZOMBIE), 0, now)
         except (psutil.Error, *UNREADABLE):
-            return _Entry(replace(known, doubt=NOT_HERE), 0, now)
+            return _Entry(replace(known, warning=NOT_HERE), 0, now)
 
     def _describe(self, found: psutil.Process) -> Process:
         arguments = _if_allowed(found.cmdline) or [_if_allowed(found.name) or ""]
@@ -86,9 +86,9 @@ class ProcessDirectory:
             user=storable(_if_allowed(found.username) or "") or None,
             command=storable(command) or None,
             started=_if_allowed(found.create_time),
-            group=group_name(cgroups, lambda: _slurm_job(found)),
+            group=workload(cgroups, lambda: _slurm_job(found)),
             own=bool(_if_allowed(lambda: self._is_own(found))),
-            doubt=None if _shares_driver_pids() or _holds_gpu(found.pid) else UNCONFIRMED,
+            warning=None if _shares_driver_pids() or _holds_gpu(found.pid) else UNCONFIRMED,
             cores_allowed=cores and float(cores),
             ram_allowed_mib=ram_limit_mib(cgroups),
         )

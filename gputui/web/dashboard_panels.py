@@ -27,7 +27,7 @@ _MOST_EVENTS = 10
 def facts(latest: Latest) -> Html:
     timeline = latest.timeline
     cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
-    drivers = (gpu.details["Driver"] for gpu in cards if "Driver" in gpu.details)
+    drivers = (gpu.driver for gpu in cards if gpu.driver)
     driver = ", ".join(dict.fromkeys(drivers))
     texts = (
         format_clock(latest.row.time, date=True) if timeline.system.dated else "",

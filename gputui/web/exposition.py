@@ -85,7 +85,7 @@ class _Sample(Collector):
 
 
 def _description(gpu: Gpu) -> dict[str, str]:
-    texts = gpu.name, gpu.bus_id or "", gpu.details.get("Driver", "")
+    texts = gpu.name, gpu.bus_id or "", gpu.driver or ""
     names = *GPUTUI.name_labels, GPUTUI.bus_label, GPUTUI.driver_label
     return dict(zip(names, map(plain, texts), strict=True))
 

@@ -17,7 +17,7 @@ class _ShownByName(Process):
     @property
     def description(self) -> str:
         name = program_name(self.command or "")
-        return Process(self.pid, command=name, doubt=self.doubt).description
+        return Process(self.pid, command=name, warning=self.warning).description
 
 
 def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:

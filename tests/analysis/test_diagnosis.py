@@ -103,7 +103,7 @@ def test_nvlink_is_measured_against_its_own_speed(capacity, sms, title):
 
 def test_a_desktop_is_idle_on_any_card_but_heavy_kernels_are_not():
     assert verdict_of(load(INPUTS / "desktop-three-percent.csv").timeline).verdict == "idle"
-    assert judge(Signals(3), Gpu("gpu0", 0, details={"Driver": "amdgpu"})).verdict == "idle"
+    assert judge(Signals(3), Gpu("gpu0", 0, vendor="amd")).verdict == "idle"
     assert judge(Signals(3, 1), H100).verdict == "idle"
     assert judge(Signals(4, 3.8), H100).verdict == "host-bound"
 

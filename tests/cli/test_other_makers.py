@@ -89,7 +89,9 @@ def test_every_view_marks_the_estimate_and_none_speaks_of_nvidia(gputui, recordi
 
 
 def test_status_warns_of_a_missing_licence_and_of_cudas_numbers(capsys):
-    timeline = described(make_timeline({"gpu_util_pct": [0]}), {"Licence": "vPC: unlicensed"})
+    timeline = described(
+        make_timeline({"gpu_util_pct": [0]}), {"licence_warning": "vPC: unlicensed"}
+    )
     timeline.system = replace(timeline.system, details={NUMBERING: "cuda:0 is GPU 1"})
     print_status(timeline)
     assert "GPU 0: vPC: unlicensed\nGPU numbers: cuda:0 is GPU 1" in capsys.readouterr().out

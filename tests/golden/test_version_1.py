@@ -9,7 +9,7 @@ import pytest
 import gputui
 from gputui.gpd.reader import Reader
 from gputui.model.annotations import Event, Label
-from gputui.model.processes import Process, Usage
+from gputui.model.processes import Process, Usage, Workload
 from gputui.model.system import Gpu
 
 GOLDEN = Path(__file__).with_name("v1.gpd")
@@ -44,6 +44,7 @@ def test_system(timeline):
             bus_id="00000000:10:00.0",
             limits={"sm_clock_max_mhz": 1980},
             details={"Driver": "580.178.04"},
+            driver="580.178.04",
             missing={"fan_pct": "not supported by this GPU"},
         ),
         Gpu("GPU-bbbb", 1, H100, uuid="GPU-bbbb"),
@@ -85,11 +86,13 @@ def test_a_block_of_several_chunks(timeline):
 
 
 def test_processes(timeline):
-    job = Process(4242, "1000", "python train.py --token ***", START - 60, "slurm 77", own=True)
+    job = Process(
+        4242, "1000", "python train.py --token ***", START - 60, Workload("slurm", "77"), own=True
+    )
     assert timeline.processes.at(START + 2) == ()
     assert timeline.processes.at(START + 2.003) == (
         Usage(job, "GPU-aaaa", 40960, 98),
-        Usage(Process(9, doubt="zombie: it has ended"), "GPU-bbbb", None, None),
+        Usage(Process(9, warning="zombie: it has ended"), "GPU-bbbb", None, None),
     )
     assert timeline.processes.at(START + 60) == ()
 

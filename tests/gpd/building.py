@@ -9,7 +9,7 @@ from gputui.gpd.decoder import Decoder
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import SIGNATURE, Frame, Scanner
 from gputui.model.annotations import Event, Label, LabelRemoval
-from gputui.model.processes import Process, Snapshot, Usage
+from gputui.model.processes import Process, Snapshot, Usage, Workload
 from gputui.model.samples import Layout, Sample
 from gputui.model.system import System
 from tests.support.timelines import START, make_gpus
@@ -66,7 +66,9 @@ def _random_value(dice, scale):
 
 def _random_usage(dice, gpus):
     pid = dice.randrange(1, 6)
-    process = Process(pid, *dice.choice([(), ("alice", "python train.py", START, "slurm 7", True)]))
+    process = Process(
+        pid, *dice.choice([(), ("alice", "python train.py", START, Workload("slurm", "7"), True)])
+    )
     return Usage(
         process, f"GPU-{dice.randrange(gpus)}", dice.choice([None, 0, 81559]), pid % 2 or None
     )

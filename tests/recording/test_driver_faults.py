@@ -161,7 +161,7 @@ def test_container(recorded):
     ((_, _, (usage,)),) = recorded("container")
     assert (usage.process.pid, usage.process.command) == (4_000_000, None)
     assert usage.mem_used_mib > 0
-    assert "--pid=host" in usage.process.doubt
+    assert "--pid=host" in usage.process.warning
 
 
 def test_mig(recorded):

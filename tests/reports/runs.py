@@ -42,7 +42,7 @@ def training():
         },
         gpus=2,
     )
-    timeline.add(replace(timeline.system, details={"CPU threads": "16"}))
+    timeline.add(replace(timeline.system, details={"CPU threads": "16"}, cpu_threads=16))
     timeline.add(Event(START + 70, "xid", "XID 31: page fault", "GPU-1"))
     return labelled(
         timeline, ("load", 0, 20), ("epoch", 20, 50), ("epoch", 60, 100), ("saved", 55, 55)

@@ -32,7 +32,7 @@ def job(sized, tmp_path):
         levels |= {"cpu_pct": cores / 16 * 100, "ram_used_mib": ram, "ram_total_mib": 65_536}
         levels |= {"mem_used_mib": held, "mem_total_mib": 81_920}
         timeline = make_timeline({metric: [level] * 31 for metric, level in levels.items()})
-        timeline.add(replace(timeline.system, details={"CPU threads": "16"}))
+        timeline.add(replace(timeline.system, cpu_threads=16))
         usages = tuple(Usage(process, "GPU-0", 100, None) for process in processes)
         timeline.add(Page(START, lambda: [Snapshot(START, usages)]))
         return sized(saved(timeline, tmp_path))

@@ -21,7 +21,7 @@ _UUID = "ab010203-0405-0607-0809-0a0b0c0d0e0f"
 _GPUS = (
     Gpu("a", 0, uuid=f"GPU-{_UUID}", bus_id="00000000:10:00.0"),
     Gpu("b", 1, uuid="GPU-" + _UUID.replace("ab", "cd"), bus_id="00000000:3B:00.0"),
-    Gpu("c", 2, bus_id="0000:03:00.0", details={"PCI id": "1002:73BF"}),
+    Gpu("c", 2, bus_id="0000:03:00.0", pci_id="1002:73BF"),
 )
 _CAT = shutil.which("cat")
 

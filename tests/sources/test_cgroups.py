@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from gputui.sources import processes
-from gputui.sources.cgroups import cpu_quota, group_name, ram_limit_mib
+from gputui.sources.cgroups import cpu_quota, ram_limit_mib, workload
 from gputui.sources.processes import ProcessDirectory
 
 ME = os.getpid()
@@ -48,7 +48,7 @@ def tree(monkeypatch, tmp_path):
     ],
 )
 def test_groups_of_new_slurm_and_from_inside_a_namespace(cgroup, name):
-    assert group_name(cgroup) == name
+    assert workload(cgroup) == (name and tuple(name.split()))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_the_number_of_a_job_comes_from_its_environment_if_the_path_lacks_it(tre
         tree({f"{child.pid}/cgroup": cgroup})
         found = ProcessDirectory().identify(child.pid)
         child.kill()
-    assert found.group == name
+    assert found.group_name == name
 
 
 def test_the_number_of_anyones_job_comes_from_the_title_of_its_step(tree):
@@ -80,7 +80,7 @@ def test_the_number_of_anyones_job_comes_from_the_title_of_its_step(tree):
         step.stdout.readline()
         (task,) = psutil.Process(step.pid).children()
         tree({f"{task.pid}/cgroup": SLUID_PATH})
-        assert ProcessDirectory().identify(task.pid).group == "slurm 3385"
+        assert ProcessDirectory().identify(task.pid).group == ("slurm", "3385")
 
 
 def test_the_tightest_limits_along_a_version_2_hierarchy(tree):

@@ -75,7 +75,7 @@ def test_without_the_variable_only_unlike_nvidia_gpus_get_a_note(monkeypatch):
     for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "0")
-    amd = Gpu("0000:03:00.0", 2, "Radeon", details={"Driver": "amdgpu"})
+    amd = Gpu("0000:03:00.0", 2, "Radeon", vendor="amd")
     assert numbering_details(GPUS) == {}
     assert numbering_details([*GPUS, amd]) == {"ROCR_VISIBLE_DEVICES": "0"}
     assert "fastest first" in numbering_details([*GPUS, Gpu("x", 2, "T4", uuid="x")])[NUMBERING]

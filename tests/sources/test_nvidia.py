@@ -76,14 +76,14 @@ def test_gpus_are_chosen_by_nvml_index_whatever_cuda_sees(answers, monkeypatch):
     assert [list(source.read()) for source in discover([2]).sources] == [["GPU-2"]]
 
 
-@pytest.mark.parametrize(("version", "doubts"), [("535.54.03", 1), ("535.104.05", 0)])
-def test_drivers_that_garble_processes_get_a_warning(answers, version, doubts):
+@pytest.mark.parametrize(("version", "warnings"), [("535.54.03", 1), ("535.104.05", 0)])
+def test_drivers_that_garble_processes_get_a_warning(answers, version, warnings):
     answers(nvmlSystemGetDriverVersion=version, ComputeRunningProcesses_v3=[client(1), client(2)])
     source = opened()
     usages = source.read_slow().usages
-    assert len(usages) == 2 - doubts
-    assert [usage.process.doubt for usage in usages].count(MISREAD_WARNING) == doubts
-    assert list(source.gpus[0].details.values()).count(MISREAD_WARNING) == doubts
+    assert len(usages) == 2 - warnings
+    assert [usage.process.warning for usage in usages].count(MISREAD_WARNING) == warnings
+    assert list(source.gpus[0].details.values()).count(MISREAD_WARNING) == warnings
 
 
 def test_with_no_process_call_the_list_is_unavailable_not_empty(answers):

@@ -8,7 +8,7 @@ import pytest
 
 from gputui.model.processes import Process
 from gputui.sources import processes
-from gputui.sources.cgroups import group_name
+from gputui.sources.cgroups import workload
 from gputui.sources.processes import NOT_HERE, UNCONFIRMED, ZOMBIE, ProcessDirectory
 
 ME = os.getpid()
@@ -47,23 +47,23 @@ def test_a_process_keeps_its_description_as_a_zombie_and_when_it_has_gone(clock)
         zombie = directory.identify(child.pid)
     clock.now += 3
     gone = directory.identify(child.pid)
-    assert [found.doubt for found in (alive, zombie, gone)] == [None, ZOMBIE, NOT_HERE]
+    assert [found.warning for found in (alive, zombie, gone)] == [None, ZOMBIE, NOT_HERE]
     assert alive.command == zombie.command == gone.command
     assert alive.command.endswith("--token ***")
 
 
 @pytest.mark.parametrize(
-    ("error", "doubt"), [(psutil.NoSuchProcess(ME), NOT_HERE), (psutil.ZombieProcess(ME), ZOMBIE)]
+    ("error", "warning"), [(psutil.NoSuchProcess(ME), NOT_HERE), (psutil.ZombieProcess(ME), ZOMBIE)]
 )
-def test_a_process_that_ends_between_two_reads(monkeypatch, error, doubt):
+def test_a_process_that_ends_between_two_reads(monkeypatch, error, warning):
     answer(monkeypatch, cmdline=error)
-    assert ProcessDirectory().identify(ME) == Process(ME, doubt=doubt)
+    assert ProcessDirectory().identify(ME) == Process(ME, warning=warning)
 
 
 def test_each_field_may_be_missing_on_its_own(monkeypatch):
     answer(monkeypatch, username=psutil.AccessDenied(ME), cmdline=[], name="Xorg")
     found = ProcessDirectory().identify(ME)
-    assert (found.user, found.command, found.doubt) == (None, "Xorg", None)
+    assert (found.user, found.command, found.warning) == (None, "Xorg", None)
     answer(
         monkeypatch, username="root", cmdline=psutil.AccessDenied(ME), name=psutil.AccessDenied(ME)
     )
@@ -98,10 +98,10 @@ def test_in_a_container_a_pid_counts_only_if_it_holds_a_gpu(monkeypatch, tmp_pat
     monkeypatch.setattr(processes, "procfs", lambda: tmp_path)
     (tmp_path / "self/ns").mkdir(parents=True)
     (tmp_path / "self/ns/pid").symlink_to("pid:[4026532999]")
-    assert ProcessDirectory().identify(ME).doubt == UNCONFIRMED
+    assert ProcessDirectory().identify(ME).warning == UNCONFIRMED
     (tmp_path / f"{ME}/fd").mkdir(parents=True)
     (tmp_path / f"{ME}/fd/7").symlink_to("/dev/nvidia0")
-    assert ProcessDirectory().identify(ME).doubt is None
+    assert ProcessDirectory().identify(ME).warning is None
 
 
 def test_old_pids_are_forgotten(clock):
@@ -122,4 +122,4 @@ def test_old_pids_are_forgotten(clock):
     ],
 )
 def test_groups(cgroup, name):
-    assert group_name(cgroup) == name
+    assert Process(1, group=workload(cgroup)).group_name == name

@@ -6,13 +6,13 @@ from click.testing import CliRunner
 
 from gputui.cli.main import root
 from gputui.model.annotations import Event, Label
-from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.model.processes import Page, Process, Snapshot, Usage, Workload
 from gputui.model.system import Gpu, System
 from tests.support.shared import GPUTUI
 from tests.support.timelines import START, make_timeline
 
 UUID = "GPU-0f1e2d3c-4b5a-6978-8796-a5b4c3d2e1f0"
-JOB = Process(4242, "mluser", "python train.py --lr 3", group="slurm 77", own=True)
+JOB = Process(4242, "mluser", "python train.py --lr 3", group=Workload("slurm", "77"), own=True)
 
 
 def small_run():

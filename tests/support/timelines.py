@@ -8,7 +8,7 @@ from gputui.exporters.gpd import encode_gpd
 from gputui.model.blocks import DenseBlock
 from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, METRICS
 from gputui.model.samples import STATE, Group, Layout
-from gputui.model.system import HOST, INTEGRATED, KIND, Gpu, System, estimate_details
+from gputui.model.system import HOST, Gpu, System
 from gputui.model.timeline import Timeline
 
 START = 1_767_261_600.0  # 2026-01-01 10:00:00 UTC
@@ -64,10 +64,10 @@ def wandering_timeline(rows, *, gpus=1, seed=0, interval=1.0):
     return make_timeline(columns, gpus=gpus, interval=interval)
 
 
-def described(timeline, *details):
-    """Gives each GPU its details."""
-    gpus = zip(timeline.system.gpus, details, strict=True)
-    timeline.system = replace(timeline.system, gpus=tuple(replace(g, details=d) for g, d in gpus))
+def described(timeline, *fields):
+    """Gives each GPU its fields."""
+    gpus = zip(timeline.system.gpus, fields, strict=True)
+    timeline.system = replace(timeline.system, gpus=tuple(replace(g, **f) for g, f in gpus))
     return timeline
 
 
@@ -75,8 +75,12 @@ def card_beside_integrated_gpu():
     """20 s at 90% and 180 W, and at 95% beside it. All that the card reports is an estimate."""
     levels = {"gpu_util_pct": (90, 95), "mem_used_mib": (300, 10), "power_w": (180, np.nan)}
     columns = {metric: [[it] * 21 for it in pair] for metric, pair in levels.items()}
-    card = estimate_details(dict.fromkeys(levels, "a guess"))
-    return described(make_timeline(columns, gpus=2), card, {"Driver": "i915", KIND: INTEGRATED})
+    card = {"estimates": dict.fromkeys(levels, "a guess")}
+    return described(
+        make_timeline(columns, gpus=2),
+        card,
+        {"vendor": "intel", "driver": "i915", "integrated": True},
+    )
 
 
 def save(timeline, path):

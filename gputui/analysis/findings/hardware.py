@@ -11,7 +11,7 @@ from gputui.analysis.findings.episodes import Finding, episodes, few, load_of, s
 from gputui.analysis.statistics import overlap, peak, weighted_mean
 from gputui.model.blocks import Values
 from gputui.model.catalogue import METRICS
-from gputui.model.system import INTEGRATED, KIND, Gpu
+from gputui.model.system import Gpu
 from gputui.model.throttle import (
     CLOCK_LOST_FROM,
     HELD_DOWN,
@@ -128,7 +128,7 @@ def _clock_lost(mean: float | None, top: float) -> str:
 
 def degraded_link(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
     """Under load only: an idle GPU slows its link on purpose, to save power."""
-    if _JOINED_TO_THE_CPU.search(gpu.name) or gpu.details.get(KIND) == INTEGRATED:
+    if _JOINED_TO_THE_CPU.search(gpu.name) or gpu.integrated:
         return
     metrics = "pcie_link_gen", "pcie_link_width"
     columns = [timeline.values(gpu.key, metric) for metric in metrics]

@@ -9,12 +9,14 @@ from gputui.gpd.frames.fields import to_microseconds, without_empty
 from gputui.gpd.framing import MAX_EXPANSION, Kind, Malformed, OverLimit, frame, pack
 from gputui.model.catalogue import METRICS
 from gputui.model.samples import Group, Layout
-from gputui.model.system import ClockOffset, Gpu, System
+from gputui.model.system import AMD, INTEL, NVIDIA, ClockOffset, Gpu, System
 
 MAX_HOSTS = 256
 MAX_DEVICES = 512
 MAX_COLUMNS = 16384
 MAX_DECIMALS = 9
+MAX_CPU_THREADS = 999_999
+_VENDORS_BY_DRIVER = {"amdgpu": AMD, "radeon": AMD, "i915": INTEL, "xe": INTEL}
 
 
 def encode_system(system: System, host: int = 0) -> bytes:
@@ -31,6 +33,13 @@ def encode_system(system: System, host: int = 0) -> bytes:
                 "details": gpu.details,
                 "missing": gpu.missing,
                 "averaged": sorted(gpu.averaged) or None,
+                "vendor": gpu.vendor,
+                "driver": gpu.driver,
+                "cuda_version": gpu.cuda_version,
+                "pci_id": gpu.pci_id,
+                "integrated": gpu.integrated,
+                "licence_warning": gpu.licence_warning,
+                "estimates": gpu.estimates,
             }
         )
         for gpu in system.gpus
@@ -45,6 +54,8 @@ def encode_system(system: System, host: int = 0) -> bytes:
         "undated": not system.dated,
         "clock_offset": system.clock and to_microseconds(system.clock.seconds),
         "clock_error": system.clock and to_microseconds(system.clock.error),
+        "cpu_threads": system.cpu_threads,
+        "own_name": system.own_name,
     }
     small = frame(Kind.SYSTEM, without_empty(fields), deflated=True, host=host)
     whole = frame(Kind.SYSTEM, without_empty(fields), host=host)
@@ -52,36 +63,71 @@ def encode_system(system: System, host: int = 0) -> bytes:
     return small if 2 * len(whole) < MAX_EXPANSION * len(small) else whole
 
 
-def decode_system(fields: dict[str, Any]) -> System:
+def decode_system(stored: dict[str, Any]) -> System:
+    fields = _system_fields_in(get.texts(stored, "details")) | stored
     listed = get.required(fields, "gpus", list)
     check_device_count(len(listed))
-    gpus = (
-        Gpu(
-            key=get.required(gpu, "key", str),
-            index=get.bounded(gpu, "index", 0, 65535),
-            name=get.required(gpu, "name", str),
-            instance=get.optional(gpu, "instance", int),
-            uuid=get.optional(gpu, "uuid", str),
-            bus_id=get.optional(gpu, "bus_id", str),
-            limits=get.numbers(gpu, "limits"),
-            details=get.texts(gpu, "details"),
-            missing=get.texts(gpu, "missing"),
-            averaged=frozenset(
-                it for it in get.optional(gpu, "averaged", list) or () if isinstance(it, str)
-            ),
-        )
-        for gpu in listed
-    )
+    threads = get.optional(fields, "cpu_threads", int) or 0
     return System(
         host_name=get.optional(fields, "name", str),
-        gpus=tuple({gpu.key: gpu for gpu in gpus}.values()),
+        gpus=tuple({gpu.key: gpu for gpu in map(_gpu, listed)}.values()),
         details=get.texts(fields, "details"),
         gpu_problem=get.optional(fields, "gpu_problem", str),
         driver_broken=bool(get.optional(fields, "driver_broken", bool)),
         remote=bool(get.optional(fields, "remote", bool)),
         clock=_clock_offset(fields),
         dated=not get.optional(fields, "undated", bool),
+        cpu_threads=threads if 0 < threads <= MAX_CPU_THREADS else None,
+        own_name=get.optional(fields, "own_name", str),
     )
+
+
+def _gpu(stored: Any) -> Gpu:
+    fields = _gpu_fields_in(get.texts(stored, "details")) | stored
+    return Gpu(
+        key=get.required(fields, "key", str),
+        index=get.bounded(fields, "index", 0, 65535),
+        name=get.required(fields, "name", str),
+        instance=get.optional(fields, "instance", int),
+        uuid=get.optional(fields, "uuid", str),
+        bus_id=get.optional(fields, "bus_id", str),
+        limits=get.numbers(fields, "limits"),
+        details=get.texts(fields, "details"),
+        missing=get.texts(fields, "missing"),
+        averaged=frozenset(
+            it for it in get.optional(fields, "averaged", list) or () if isinstance(it, str)
+        ),
+        vendor=get.optional(fields, "vendor", str),
+        driver=get.optional(fields, "driver", str),
+        cuda_version=get.optional(fields, "cuda_version", str),
+        pci_id=get.optional(fields, "pci_id", str),
+        integrated=bool(get.optional(fields, "integrated", bool)),
+        licence_warning=get.optional(fields, "licence_warning", str),
+        estimates=get.texts(fields, "estimates"),
+    )
+
+
+def _gpu_fields_in(details: dict[str, str]) -> dict[str, Any]:
+    """Files of 0.1.0 have these facts only as text."""
+    driver, licence = details.get("Driver"), details.get("Licence", "")
+    estimated = (title for title in details if title.startswith("Estimated "))
+    return {
+        "vendor": NVIDIA if "CUDA" in details else _VENDORS_BY_DRIVER.get(driver or ""),
+        "driver": driver,
+        "cuda_version": details.get("CUDA"),
+        "pci_id": details.get("PCI id"),
+        "integrated": details.get("Kind") == "integrated",
+        "licence_warning": licence if "unlicensed" in licence else None,
+        "estimates": {title.removeprefix("Estimated "): details[title] for title in estimated},
+    }
+
+
+def _system_fields_in(details: dict[str, str]) -> dict[str, Any]:
+    threads = details.get("CPU threads", "")
+    return {
+        "cpu_threads": int(threads) if threads.isdecimal() and len(threads) < 7 else None,
+        "own_name": details.get("Calls itself"),
+    }
 
 
 def _clock_offset(fields: dict[str, Any]) -> ClockOffset | None:

@@ -7,7 +7,7 @@ from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.fields import to_microseconds, without_empty
 from gputui.gpd.frames.samples import offset_ms
 from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, inflate, pack, unpack
-from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.model.processes import Page, Process, Snapshot, Usage, Workload
 
 
 def encode_page(snapshots: Sequence[Snapshot], host: int = 0) -> bytes:
@@ -49,18 +49,22 @@ def decode_page(fields: dict[str, Any], on_damage: Callable[[], None]) -> Page:
 
 def _process_fields(process: Process) -> dict[str, Any]:
     started = None if process.started is None else to_microseconds(process.started)
-    return without_empty({**vars(process), "started": started})
+    stored = {**vars(process), "started": started, "group": process.group_name}
+    return without_empty(
+        {"doubt" if name == "warning" else name: it for name, it in stored.items()}
+    )
 
 
 def _process(fields: Any) -> Process:
+    kind, _, id_ = (get.optional(fields, "group", str) or "").partition(" ")
     return Process(
         pid=get.required(fields, "pid", int),
         user=get.optional(fields, "user", str),
         command=get.optional(fields, "command", str),
         started=None if fields.get("started") is None else get.moment(fields, "started"),
-        group=get.optional(fields, "group", str),
+        group=Workload(kind, id_) if kind or id_ else None,
         own=bool(get.optional(fields, "own", bool)),
-        doubt=get.optional(fields, "doubt", str),
+        warning=get.optional(fields, "doubt", str),
         cores_allowed=get.optional(fields, "cores_allowed", float),
         ram_allowed_mib=get.optional(fields, "ram_allowed_mib", int),
     )

@@ -134,4 +134,5 @@ def _gpu(identity: Identity, bare: Gpu) -> Gpu:
         bus_id=identity.bus_id,
         limits={name: float(found[0]) for name, found in limits.items() if found},
         details=details,
+        driver=details.get("Driver"),
     )

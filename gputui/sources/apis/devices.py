@@ -45,7 +45,7 @@ class Device:
         if self.bus_id:
             others = [gpu for gpu in cards if bus_id_in(gpu.bus_id) == self.bus_id]
         else:
-            others = [gpu for gpu in cards if gpu.details.get("PCI id", "").lower() == self.pci_id]
+            others = [gpu for gpu in cards if (gpu.pci_id or "").lower() == self.pci_id]
         found = by_uuid or others
         return found[0] if len(found) == 1 and not self.is_software else None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gputui.model.catalogue import GPU_METRICS, METRIC_GROUPS, PROCESSES
 from gputui.model.plausibility import DeviceCheck
 from gputui.model.samples import Readings
-from gputui.model.system import INTEGRATED, KIND, Gpu, State, estimate_details
+from gputui.model.system import AMD, INTEL, Gpu, State, estimate_details
 from gputui.sources.drm import amd, intel
 from gputui.sources.drm.clients import Clients, Place
 from gputui.sources.drm.holders import Holders
@@ -19,6 +19,7 @@ from gputui.sources.sleep import LOADS, Sleep
 
 
 class Driver(NamedTuple):
+    vendor: str
     find_sensors: Callable[[Path, str], Sensors]
     is_integrated: Callable[[Path, str], bool]
     usual_delay_s: float
@@ -28,10 +29,10 @@ class Driver(NamedTuple):
 
 
 DRIVERS = {
-    "amdgpu": Driver(amd.find_sensors, amd.is_integrated, 5, 5),
-    "radeon": Driver(amd.find_sensors, amd.is_integrated, 5, 5),
-    "i915": Driver(intel.find_sensors, intel.is_integrated, 10, 0),
-    "xe": Driver(intel.find_sensors, intel.is_integrated, 1, 0),
+    "amdgpu": Driver(AMD, amd.find_sensors, amd.is_integrated, 5, 5),
+    "radeon": Driver(AMD, amd.find_sensors, amd.is_integrated, 5, 5),
+    "i915": Driver(INTEL, intel.find_sensors, intel.is_integrated, 10, 0),
+    "xe": Driver(INTEL, intel.find_sensors, intel.is_integrated, 1, 0),
 }
 
 _SLOW = "fan_pct", "fan_rpm", "pcie_link_gen", "pcie_link_width"
@@ -70,9 +71,10 @@ class Card:
         device = folder / "device"
         driver = DRIVERS[place.driver]
         self._sleep = Sleep(device, driver.usual_delay_s, request)
-        details = {"Driver": place.driver, "PCI id": read_uevent(device).get("PCI_ID", "")}
-        if driver.is_integrated(folder, place.driver):
-            details[KIND] = INTEGRATED
+        pci_id = read_uevent(device).get("PCI_ID", "")
+        details = {"Driver": place.driver, "PCI id": pci_id}
+        if integrated := driver.is_integrated(folder, place.driver):
+            details["Kind"] = "integrated"
         self._plain = Gpu(
             key=place.bus_id,
             index=index,
@@ -80,6 +82,10 @@ class Card:
             bus_id=place.bus_id,
             details=details,
             missing={metric: _NOT_REPORTED for metric in GPU_METRICS if metric in _NEVER},
+            vendor=driver.vendor,
+            driver=place.driver,
+            pci_id=pci_id or None,
+            integrated=integrated,
         )
         self.gpus: tuple[Gpu, ...] = (self._plain,)
         self._opened: _Opened | None = None
@@ -143,8 +149,8 @@ class Card:
         }
         if self._place.driver == "radeon":
             missing[PROCESSES] = "the radeon driver does not list them"
-        details = {**self._plain.details, **sensors.details}
-        details |= estimate_details({**sensors.estimates, **summed})
+        estimates = {**sensors.estimates, **summed}
+        details = {**self._plain.details, **sensors.details, **estimate_details(estimates)}
         return replace(
             self._plain,
             limits={
@@ -154,6 +160,7 @@ class Card:
             },
             details={name: text for name, text in details.items() if text},
             missing=missing,
+            estimates=estimates,
             # amdgpu does not say how long its period is, so its means may miss part of the time.
             averaged=frozenset(() if self.load_rate else sensors.readers.keys() & _POLLED),
         )

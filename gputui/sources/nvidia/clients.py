@@ -68,7 +68,7 @@ class Clients:
         for (pid, device), mib in self._memory.items():
             process = self._directory.identify(pid)
             if self._garbled:
-                process = replace(process, doubt=MISREAD_WARNING)
+                process = replace(process, warning=MISREAD_WARNING)
             usages.append(Usage(process, device, mib, self._loads.get(pid)))
         return usages
 

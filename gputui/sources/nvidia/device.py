@@ -24,7 +24,7 @@ from gputui.sources.nvidia.readers import (
     POWER_METRICS,
     Candidates,
 )
-from gputui.sources.nvidia.vgpu import virtual_details
+from gputui.sources.nvidia.vgpu import virtualisation
 from gputui.sources.protocol import Request, SlowReading, Unavailable
 
 GPM_OFF = "GPM is switched off"
@@ -54,25 +54,24 @@ class Device:
         self._quick: dict[str, dict[tuple[str, ...], Reader]] = {}
         self._instance_keys: dict[tuple[int, int], str] = {}
         self._latest: Mapping[str, float] = {}
-        self._instances, self._virtual = _find_instances(handle), virtual_details(handle)
-        mode = self._virtual.get("Virtualisation", "")
-        self._has_licences = "Licence" in self._virtual or mode.startswith("vGPU")
+        self._instances, self._virtual = _find_instances(handle), virtualisation(handle)
         self._checked_at = time.monotonic()
         self.is_outdated = False
         """Its MIG instances or its licence have changed, and it should be opened again."""
         gpu = identify(handle, index)
         self._key = key or gpu.key
-        garbled = garbles_processes(gpu.details.get("Driver", ""))
+        garbled = garbles_processes(gpu.driver or "")
         clients = Clients(handle, request.directory, garbled=garbled)
         self._clients = {self._key: clients}
         in_mig_mode = self._instances is not None
         self._unified = not in_mig_mode and _has_unified_memory(handle, gpu.name)
         missing = _NEVER | self._choose_readers(in_mig_mode)
         notes = {"Processes": MISREAD_WARNING} if garbled else {}
+        estimates = {}
         if self._unified:
             missing["mem_total_mib"] = _UNIFIED
             notes["Memory"] = "unified"
-            notes |= estimate_details({"mem_used_mib": "the sum over the GPU's processes"})
+            estimates["mem_used_mib"] = "the sum over the GPU's processes"
         elif "mem_used_mib" not in missing and not _has_memory_v2(handle):
             notes["Memory"] = "this driver counts what it reserves as used"
         parts = []
@@ -82,12 +81,22 @@ class Device:
                 self._clients[parts[-1].key] = Clients(instance, request.directory, garbled=garbled)
         if all(it.missing for it in self._clients.values()):
             missing |= clients.missing
-        details = {**gpu.details, **self._virtual, **notes}
         self.load_rate, self._past_load = past_load(handle)
-        self.gpus = (
-            replace(gpu, key=self._key, missing=missing, details=details, averaged=_AVERAGED),
-            *parts,
+        whole = replace(
+            gpu,
+            key=self._key,
+            details={
+                **gpu.details,
+                **self._virtual.details,
+                **notes,
+                **estimate_details(estimates),
+            },
+            missing=missing,
+            averaged=_AVERAGED,
+            licence_warning=self._virtual.licence_warning,
+            estimates=estimates,
         )
+        self.gpus = (whole, *parts)
 
     def read_load(self, interval: float) -> dict[str, float]:
         load, power = map(self._quick[self._key].get, (LOAD_METRICS, POWER_METRICS))
@@ -120,14 +129,14 @@ class Device:
         return SlowReading({self._key: values}, usages)
 
     def _look_for_changes(self) -> None:
-        can_change = self._instances is not None or self._has_licences
+        can_change = self._instances is not None or self._virtual.has_licences
         if can_change and time.monotonic() - self._checked_at >= _CHECK_EVERY_S:
             self._checked_at = time.monotonic()
             instances = (_find_instances(self._handle) or {}).values()
             uuids = [attempt(nvml.nvmlDeviceGetUUID, instance) for instance in instances]
             self.is_outdated = (
                 uuids != [gpu.uuid for gpu in self.gpus[1:]]
-                or virtual_details(self._handle) != self._virtual
+                or virtualisation(self._handle) != self._virtual
             )
 
     def _choose(

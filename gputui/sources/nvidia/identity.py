@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pynvml as nvml
 
-from gputui.model.system import Gpu
+from gputui.model.system import NVIDIA, Gpu
 from gputui.sources.nvidia.calls import MIB, Handle, attempt, field_value
 
 # Usable MiB/s of one lane in one direction, by PCIe generation.
@@ -19,7 +19,7 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
     name = attempt(nvml.nvmlDeviceGetName, handle) or "NVIDIA GPU"
     unnamed = Gpu.unidentified(index, instance)
     if instance is not None:
-        return replace(unnamed, key=uuid or unnamed.key, uuid=uuid, name=name)
+        return replace(unnamed, key=uuid or unnamed.key, uuid=uuid, name=name, vendor=NVIDIA)
     bus_id = attempt(lambda: nvml.nvmlDeviceGetPciInfo(handle).busId)
     generation = attempt(nvml.nvmlDeviceGetMaxPcieLinkGeneration, handle)
     lanes = attempt(nvml.nvmlDeviceGetMaxPcieLinkWidth, handle)
@@ -38,7 +38,15 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
             lambda: nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2).reserved // MIB
         ),
     }
-    details = _details(handle) | {"PCIe": generation and lanes and f"gen {generation} x{lanes}"}
+    driver = attempt(nvml.nvmlSystemGetDriverVersion) or None
+    cuda = attempt(nvml.nvmlSystemGetCudaDriverVersion)
+    cuda_version = f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None
+    details = {
+        "Driver": driver,
+        "CUDA": cuda_version,
+        **_details(handle),
+        "PCIe": generation and lanes and f"gen {generation} x{lanes}",
+    }
     return Gpu(
         key=uuid or bus_id or unnamed.key,
         index=index,
@@ -47,6 +55,9 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
         bus_id=bus_id,
         limits={name: value for name, value in limits.items() if value},
         details={name: value for name, value in details.items() if value},
+        vendor=NVIDIA,
+        driver=driver,
+        cuda_version=cuda_version,
     )
 
 
@@ -68,13 +79,10 @@ def _nvlink_capacity(handle: Handle) -> int | None:
 
 
 def _details(handle: Handle) -> dict[str, str | None]:
-    cuda = attempt(nvml.nvmlSystemGetCudaDriverVersion)
     capability = attempt(nvml.nvmlDeviceGetCudaComputeCapability, handle)
     boost = attempt(nvml.nvmlDeviceGetAutoBoostedClocksEnabled, handle)
     model = attempt(nvml.nvmlDeviceGetCurrentDriverModel, handle)
     return {
-        "Driver": attempt(nvml.nvmlSystemGetDriverVersion),
-        "CUDA": cuda and f"{cuda // 1000}.{cuda % 1000 // 10}",
         "Driver model": None if model is None else _DRIVER_MODELS.get(model),
         "VBIOS": attempt(nvml.nvmlDeviceGetVbiosVersion, handle),
         "Compute capability": capability and "{}.{}".format(*capability),

@@ -1,7 +1,7 @@
 """The type and licence of a virtual GPU, seen from its guest or from its host."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import pynvml as nvml
 
@@ -12,24 +12,34 @@ _GUEST, _HOST = 2, 3
 _EXPIRY_IS_VALID = 2
 
 
-def virtual_details(handle: Handle) -> dict[str, str]:
+class Virtualisation(NamedTuple):
+    details: dict[str, str]
+    licence_warning: str | None
+    has_licences: bool
+
+
+def virtualisation(handle: Handle) -> Virtualisation:
     mode = attempt(nvml.nvmlDeviceGetVirtualizationMode, handle)
+    features = attempt(_licensable_features, handle) or []
+    licence = "; ".join(map(_feature, features))
     details = {
         "Virtualisation": _MODES.get(mode or 0),
         # In a guest, the GPU is named after its type.
         "vGPU type": attempt(nvml.nvmlDeviceGetName, handle) if mode == _GUEST else None,
         "vGPUs": attempt(_guests, handle) if mode == _HOST else None,
-        "Licence": attempt(_licence, handle),
+        "Licence": licence,
     }
-    return {name: text for name, text in details.items() if text}
+    return Virtualisation(
+        {name: text for name, text in details.items() if text},
+        licence_warning=None if all(it.featureState for it in features) else licence,
+        has_licences=bool(features) or mode in (_GUEST, _HOST),
+    )
 
 
-def _licence(handle: Handle) -> str | None:
+def _licensable_features(handle: Handle) -> list[Any]:
     answer = nvml.nvmlDeviceGetGridLicensableFeatures(handle)
-    if not answer.isGridLicenseSupported:
-        return None
     features = answer.gridLicensableFeatures[: answer.licensableFeaturesCount]
-    return "; ".join(_feature(it) for it in features if it.featureEnabled) or None
+    return [it for it in features if answer.isGridLicenseSupported and it.featureEnabled]
 
 
 def _feature(feature: Any) -> str:

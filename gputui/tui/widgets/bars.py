@@ -105,10 +105,8 @@ def _facts(frame: Frame) -> list[Run]:
         facts.append((f"incomplete: see {state.keymap.name('info')}", "warning"))
     if len(frame.timeline):
         facts.append((f"every {format_duration(frame.timeline.interval)}", "muted"))
-    details = frame.gpu.details if frame.gpu else {}
-    return facts + [
-        (f"{name} {details[name]}", "muted") for name in ("Driver", "CUDA") if name in details
-    ]
+    versions = {"Driver": frame.gpu.driver, "CUDA": frame.gpu.cuda_version} if frame.gpu else {}
+    return facts + [(f"{name} {version}", "muted") for name, version in versions.items() if version]
 
 
 def _clock(frame: Frame) -> list[Run]:

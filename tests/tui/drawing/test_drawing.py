@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.color import ColorSystem
 
 from gputui.model.annotations import Event, Label
-from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.model.processes import Page, Process, Snapshot, Usage, Workload
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.glyphs import braille_lines, to_ascii
@@ -123,7 +123,7 @@ def test_throttling_and_events_have_a_lane():
 @pytest.mark.parametrize("text", HOSTILE)
 def test_outside_text_stays_plain_and_aligned(text):
     timeline = wandering_timeline(30)
-    usage = Usage(Process(7, text, text * 9, group=text), "GPU-0", 100, 5)
+    usage = Usage(Process(7, text, text * 9, group=Workload(text, text)), "GPU-0", 100, 5)
     timeline.add(Page(START, lambda: [Snapshot(START, (usage,))]))
     timeline.add(Label(text, START, START + 29))
     main = make_screen(timeline)

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.model.processes import Page, Process, Snapshot, Usage, Workload
 from gputui.tui.views.gpus.dialogs import send_signal
 from tests.support.timelines import START, wandering_timeline
 from tests.tui.driving import ScriptedFeed, running
@@ -29,7 +29,9 @@ def with_processes(*usages, earlier=()):
 
 
 async def test_the_list_sorts_filters_and_has_a_history():
-    big = Usage(Process(30, "a", "python big.py", group="slurm 4711"), "GPU-0", 9000, 5)
+    big = Usage(
+        Process(30, "a", "python big.py", group=Workload("slurm", "4711")), "GPU-0", 9000, 5
+    )
     hot = Usage(Process(20, "b", "python [/x] hot.py"), "GPU-0", 100, 95)
     unknown = Usage(Process(10), "GPU-0", None, None)
     async with running(
@@ -80,7 +82,7 @@ async def test_a_file_and_read_only_never_signal(sleeper, is_file, why):
     [
         ({"started": 5.0}, "is another one now"),
         ({"started": None}, "start time"),
-        ({"doubt": "a container"}, "a container"),
+        ({"warning": "a container"}, "a container"),
     ],
 )
 def test_a_reused_or_foreign_pid_is_refused(sleeper, change, why):

@@ -194,8 +194,8 @@ def _same(one: Usage, other: Usage) -> bool:
 
 def confirmed(process: Process) -> psutil.Process:
     """Only if it is surely still the listed one."""
-    if process.doubt or process.started is None:
-        why = process.doubt or "its start time is unknown"
+    if process.warning or process.started is None:
+        why = process.warning or "its start time is unknown"
         raise GputuiError(f"PID {process.pid} cannot be confirmed as that process: {why}")
     try:
         found = psutil.Process(process.pid)

@@ -15,7 +15,7 @@ _SORT_KEYS: dict[str, Callable[[Usage], tuple[bool, int | str]]] = {
     "GPU": lambda _: (False, 0),
     "PID": lambda it: (False, it.process.pid),
     "User": lambda it: (not it.process.user, it.process.user or ""),
-    "Job": lambda it: (not it.process.group, it.process.group or ""),
+    "Job": lambda it: (not it.process.group, it.process.group_name or ""),
     "Command": lambda it: (not it.process.command, it.process.command or ""),
 }
 SORT_COLUMNS = tuple(_SORT_KEYS)
@@ -32,7 +32,7 @@ def process_cells(usage: Usage, tags: Mapping[str, str]) -> dict[str, str]:
         "User": process.user or MISSING,
         "Memory": format_value(usage.mem_used_mib, "MiB"),
         "Load": format_value(usage.gpu_util_pct, "%"),
-        "Job": process.group or "",
+        "Job": process.group_name or "",
         "Command": "▸ " * process.own + process.description,
     }
 
@@ -52,9 +52,8 @@ class ProcessOrder:
 
 def _text(usage: Usage) -> str:
     process = usage.process
-    return (
-        f"{process.pid} {process.user or ''} {process.group or ''} {process.description}".casefold()
-    )
+    group = process.group_name or ""
+    return f"{process.pid} {process.user or ''} {group} {process.description}".casefold()
 
 
 def draw_process_list(frame: Frame, rect: Rect, order: ProcessOrder) -> None:
