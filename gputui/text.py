@@ -1,5 +1,7 @@
-"""Outside text made safe to store and to show, and words for numbers of things."""
+"""Outside text made safe to store, to show and to put in a spreadsheet; widths and plurals."""
 
+import csv
+import io
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -11,6 +13,9 @@ _UNGUARDED = re.compile(f"(^|;){_FORMULA}")
 _GUARDED = re.compile(f"(^|;)'{_FORMULA}")
 _BARS = re.compile(r"(?<!\S)\|+(?!\S)")
 _SEPARATOR = re.compile(r"(?<!\S)\|(?!\S)")
+# Controls move the cursor, and direction overrides reorder the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PLURALS = {"copy": "copies"}
 
 
 def label_cell(names: Iterable[str]) -> str:
@@ -24,18 +29,17 @@ def text_cell(text: str) -> str:
 
 
 def quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"' if any(mark in cell for mark in ',;"') else cell
+    """As a CSV field. A semicolon is quoted too, since some spreadsheets split there."""
+    field = io.StringIO()
+    writer = csv.writer(field, quoting=csv.QUOTE_ALL if ";" in cell else csv.QUOTE_MINIMAL)
+    writer.writerow([cell] if cell else [])
+    return field.getvalue().removesuffix("\r\n")
 
 
 def names_in(cell: str) -> list[str]:
     parts = (part.strip() for part in _SEPARATOR.split(plain(cell)))
     names = (_GUARDED.sub(r"\1", _BARS.sub(lambda bars: bars[0][1:], part)) for part in parts)
     return list(filter(None, names))
-
-
-# Controls move the cursor, and direction overrides reorder the text around them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_PLURALS = {"copy": "copies"}
 
 
 def storable(text: str) -> str:
@@ -55,11 +59,22 @@ def width(text: str) -> int:
     """The terminal cells that plain text takes."""
     if text.isascii():
         return len(text)
+    from rich.cells import get_character_cell_size  # Not above: the sampler must not load Rich.
+
+    # Terminals give a cell to the spacing marks of Indic scripts, and none to a soft hyphen.
     return sum(
-        2 if unicodedata.east_asian_width(char) in "WF" else 1
-        for char in text
-        if unicodedata.category(char) not in ("Mn", "Me", "Cf")
+        1 if unicodedata.category(char) == "Mc" else get_character_cell_size(char)
+        for char in text.replace("\xad", "")
     )
+
+
+def shortened(text: str, cells: int) -> str:
+    if width(text) <= cells:
+        return text
+    text = text[:cells]
+    while width(text) > cells - 3:
+        text = text[:-1]
+    return text + "..."
 
 
 def count(number: int, noun: str) -> str:

@@ -17,8 +17,8 @@ def parse_duration(text: str, *, zero_allowed: bool = False) -> float:
     import pytimeparse2  # Not above, since the sampler, which never parses, would wait for it.
 
     # The parser reads "1.2.3s" as zero, and "1:30" as minutes where a person may mean hours.
-    doubtful = len(text) > 40 or re.search(r":|\.\d*\.|\.(?!\d)", text)
-    seconds = None if doubtful else pytimeparse2.parse(text.strip())
+    ambiguous = len(text) > 40 or re.search(r":|\.\d*\.|\.(?!\d)", text)
+    seconds = None if ambiguous else pytimeparse2.parse(text.strip())
     if seconds is None:
         raise GputuiError(
             f"{text[:40]!r} is not a duration; write it like 250ms, 90, 1.5h or 1h30m"

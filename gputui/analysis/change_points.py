@@ -10,7 +10,7 @@ from gputui.model.blocks import Times, Values
 WINDOW_S = 2.0
 SHORTEST_PHASE_S = 2.5
 LEAST_CHANGE = 10.0
-"""In percentage points, of the lane that changes most."""
+"""In percentage points, of the channel that changes most."""
 STANDARD_ERRORS = 4.5
 LONGEST_CYCLE_S = 10.0
 """Work and waiting that alternate faster than this are one phase."""
@@ -28,12 +28,12 @@ def find_boundaries(shape: Values, interval: float) -> Rows:
         return np.array([0, count])
     if (size := 1 + count // _MOST_COLUMNS) > 1:
         return _found_in_steps(shape, interval, size)
-    stretches = _Stretches(shape, interval)
-    edges = stretches.joined(np.concatenate([[0], _steps(shape, _window(interval)), [count]]))
-    edges = _without_cycles(edges, stretches.means(edges), max(LONGEST_CYCLE_S / interval, 10))
+    segments = _Segments(shape, interval)
+    edges = segments.joined(np.concatenate([[0], _steps(shape, _window(interval)), [count]]))
+    edges = _without_cycles(edges, segments.means(edges), max(LONGEST_CYCLE_S / interval, 10))
     while len(edges) > 2 and (brief := _sizes_beside(edges) * interval < SHORTEST_PHASE_S).any():
-        edges = _without_weakest(edges, stretches.contrast(edges), brief)
-    return stretches.joined(edges)
+        edges = _without_weakest(edges, segments.contrast(edges), brief)
+    return segments.joined(edges)
 
 
 def _found_in_steps(shape: Values, interval: float, size: int) -> Rows:
@@ -73,8 +73,8 @@ def _steps(shape: Values, window: int) -> Rows:
     return np.flatnonzero(peaks) + window
 
 
-class _Stretches:
-    """Running sums, from which any stretch's mean and spread follow at once."""
+class _Segments:
+    """Running sums, from which any segment's mean and spread follow at once."""
 
     def __init__(self, shape: Values, interval: float) -> None:
         self._sums = self._smooth_sums = _running(shape)
@@ -106,11 +106,11 @@ class _Stretches:
         scatter = (squares - sums * sums / (stops - firsts)) * (sizes / (stops - firsts))
         pooled = np.maximum(scatter[:, 1:] + scatter[:, :-1], 0)
         error = np.sqrt(pooled / (sizes[1:] * sizes[:-1] * self._independent))
-        # A stretch that outlasts a cycle has shown its own jitter, and is not held to the other's.
+        # A segment that outlasts a cycle has shown its own jitter, and is not held to the other's.
         own = np.maximum(scatter, 0) / (sizes * sizes * self._independent)
         settled = _sizes_beside(edges) * self._independent >= SETTLED_S
         error = np.where(settled, np.minimum(error, np.sqrt(own[:, 1:] + own[:, :-1])), error)
-        # The briefer a stretch, the further it must stand out.
+        # The briefer a segment, the further it must stand out.
         least = LEAST_CHANGE * (1 + 3 / (_sizes_beside(edges) * self._independent))
         needed = np.maximum(least, STANDARD_ERRORS * error)
         contrast: Times = (np.abs(np.diff(means)) / needed).max(axis=0)
@@ -122,14 +122,14 @@ class _Stretches:
         return edges
 
 
-def _running(lanes: Values) -> Times:
-    sums = np.zeros((len(lanes), lanes.shape[1] + 1))
-    np.cumsum(lanes, axis=1, dtype=np.float64, out=sums[:, 1:])
+def _running(channels: Values) -> Times:
+    sums = np.zeros((len(channels), channels.shape[1] + 1))
+    np.cumsum(channels, axis=1, dtype=np.float64, out=sums[:, 1:])
     return sums
 
 
 def _sizes_beside(edges: Rows) -> Rows:
-    """For each inner edge, the shorter of its two stretches."""
+    """For each inner edge, the shorter of its two segments."""
     sizes = np.diff(edges)
     shorter: Rows = np.minimum(sizes[1:], sizes[:-1])
     return shorter

@@ -16,8 +16,8 @@ from gputui.analysis.diagnosis.signals import (
     SM,
     Mask,
     Signals,
-    is_glimpsed,
     is_measured,
+    is_point_sampled,
     read_signals,
     shape_of,
 )
@@ -55,10 +55,10 @@ def find_phases_within(
     """
     rows, seconds = overlap(timeline, spans)
     whole = spans[0].start, spans[-1].end
-    lanes = read_signals(timeline, gpu, rows)
+    channels = read_signals(timeline, gpu, rows)
     ends, lengths = timeline.times[rows], timeline.weights[rows]
-    if not (kept := is_measured(lanes) & (seconds > 0)).all():
-        lanes, seconds = lanes.compress(kept, axis=1), seconds[kept]
+    if not (kept := is_measured(channels) & (seconds > 0)).all():
+        channels, seconds = channels.compress(kept, axis=1), seconds[kept]
         ends, lengths = ends[kept], lengths[kept]
     if not len(ends):
         return []
@@ -69,7 +69,7 @@ def find_phases_within(
     phases: list[Phase] = []
     for first, stop in pairwise([0, *breaks.tolist(), len(ends)]):
         limits = np.concatenate([starts[first : first + 1], ends[first:stop]]).clip(*whole)
-        part = lanes[:, first:stop]
+        part = channels[:, first:stop]
         shape = shape_of(part, gpu)
         if around and stop - first > _LONG_PART:
             edges = _inherited(around, limits)
@@ -92,16 +92,16 @@ def _inherited(around: Sequence[Phase], limits: Times) -> Rows:
 
 
 def _judged(totals: Times, levels: Times, times: list[float], gpu: Gpu) -> Iterator[Phase]:
-    """A phase for each stretch, except that neighbours which tell the same story are joined."""
+    """A phase for each segment, except that neighbours which tell the same story are joined."""
     changes = np.abs(np.diff(levels))
-    # A glimpse of utilisation can beat against the steps of a job. GPM's means cannot.
+    # A point sample of utilisation can beat against the steps of a job. GPM's means cannot.
     active = np.minimum(levels[SM, 1:], levels[SM, :-1])
-    mirage = (active >= 5) & (changes[AVERAGED].max(axis=0) < np.minimum(5, active / 4))
-    mirage &= is_glimpsed(gpu)
+    aliased = (active >= 5) & (changes[AVERAGED].max(axis=0) < np.minimum(5, active / 4))
+    aliased &= is_point_sampled(gpu)
     distinct = changes.max(axis=0) >= DISTINCT_FROM
     found = [judge(Signals(*means), gpu) for means in _means(totals).tolist()]
     alike = np.array(list(map(_are_alike, found, found[1:], distinct)), bool)
-    firsts = [0, *(np.flatnonzero(~(alike | mirage)) + 1).tolist()]
+    firsts = [0, *(np.flatnonzero(~(alike | aliased)) + 1).tolist()]
     for first, stop in pairwise([*firsts, len(found)]):
         total, diagnosis = totals[first], found[first]
         if stop > first + 1:
@@ -142,16 +142,16 @@ def _lone_burst(load: Values) -> Mask:
     return active & (len(sixths) <= 2 and len(load) >= 6)
 
 
-def _totals(lanes: Values, seconds: Times, firsts: Rows) -> Times:
-    totals = np.zeros((len(firsts), 2, len(lanes)))
+def _totals(channels: Values, seconds: Times, firsts: Rows) -> Times:
+    totals = np.zeros((len(firsts), 2, len(channels)))
     whole = np.add.reduceat(seconds, firsts)
-    for lane, values in enumerate(lanes):
+    for channel, values in enumerate(channels):
         if not (missing := np.isnan(values)).any():
-            totals[:, 0, lane] = np.add.reduceat(values * seconds, firsts)
-            totals[:, 1, lane] = whole
+            totals[:, 0, channel] = np.add.reduceat(values * seconds, firsts)
+            totals[:, 1, channel] = whole
         elif not missing.all():
-            totals[:, 0, lane] = np.add.reduceat(np.fmax(values, 0) * seconds, firsts)
-            totals[:, 1, lane] = np.add.reduceat(~missing * seconds, firsts)
+            totals[:, 0, channel] = np.add.reduceat(np.fmax(values, 0) * seconds, firsts)
+            totals[:, 1, channel] = np.add.reduceat(~missing * seconds, firsts)
     return totals
 
 

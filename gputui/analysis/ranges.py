@@ -11,22 +11,22 @@ from gputui.model.timeline import Span, Timeline
 from gputui.text import some_of
 from gputui.units import format_clock, format_duration, local_time, parse_duration
 
-_CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?")
-_DATED = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d)(?:[T ]+(.+?) ?(Z|[+-]\d\d:\d\d)?)?")
+# Only these forms reach dateutil, which would guess at 01/02/03 and ignore a zone's name.
+_CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d{1,6})?)?"
+_DATED = rf"\d{{4}}[-/]\d\d[-/]\d\d([T ]+{_CLOCK} ?(Z|[+-]\d\d:\d\d)?)?"
 
 
 def parse_moment(text: str, timeline: Timeline) -> float:
     """A duration since the start, a clock time, or a date and clock time."""
+    from dateutil.parser import parse  # Not above, since it takes 26 ms to import.
+
     text = text.strip()
     try:
-        if dated := _DATED.fullmatch(text):
-            zone = (dated[3] or "").replace("Z", "+00:00")
-            clock = _time_of_day(dated[2] or "0:00")
-            day = dated[1].replace("/", "-")
-            return datetime.fromisoformat(f"{day}T{clock}{zone}").timestamp()
-        if ":" in text:
-            return _on_some_day(_time_of_day(text), timeline.span)
-        if not any(map(str.isdigit, text)):
+        if re.fullmatch(_DATED, text):
+            return float(parse(text.replace("/", "-")).timestamp())
+        if re.fullmatch(_CLOCK, text):
+            return _on_some_day(parse(text).time(), timeline.span)
+        if ":" in text or not any(map(str.isdigit, text)):
             raise ValueError(text)
         return timeline.origin + parse_duration(text, zero_allowed=True)
     except (ValueError, OverflowError) as error:
@@ -109,13 +109,6 @@ def labelled(timeline: Timeline, name: str) -> list[Span]:
         at = format_duration(max(0, named[0].start - timeline.origin), exact=True)
         raise GputuiError(f"the label {name!r} is an instant, not a range; use --from {at}")
     return [timeline.label_span(label) for label in named if not label.is_instant]
-
-
-def _time_of_day(text: str) -> time:
-    if not (clock := _CLOCK.fullmatch(text)):
-        raise ValueError(text)
-    microseconds = int((clock[4] or "").ljust(6, "0"))
-    return time(int(clock[1]), int(clock[2]), int(clock[3] or 0), microseconds)
 
 
 def _on_some_day(clock: time, span: Span) -> float:

@@ -18,26 +18,13 @@ from gputui.model.timeline import Span, Timeline
 from gputui.text import count
 from gputui.units import format_mib, format_value
 
-
-def own_peak_memory(timeline: Timeline, span: Span) -> dict[str, int]:
-    """For each GPU that the wrapped command used, the most MiB that it held there at once."""
-    peaks: dict[str, int] = {}
-    for snapshot in timeline.processes.between(*span):
-        held: dict[str, int] = {}
-        for usage in snapshot.usages:
-            if usage.process.own and usage.mem_used_mib is not None:
-                held[usage.gpu] = held.get(usage.gpu, 0) + usage.mem_used_mib
-        peaks |= {gpu: max(mib, peaks.get(gpu, 0)) for gpu, mib in held.items()}
-    return peaks
-
-
 HEADROOM = 0.2
 _SATURATED_FROM = 0.95
 _BURST_FROM = 50
 """A load that is work, even if it is too brief to be a phase."""
 _OTHERS_CORES = 0.5
 """What a host uses beside a job when nothing else runs on it."""
-_PROCESS_LOOKS = 60
+_PROCESS_SNAPSHOTS = 60
 _AT_ITS_LIMIT = Verdict.COMPUTE_BOUND, Verdict.MEMORY_BOUND, Verdict.BALANCED
 _REMARKS = {
     Verdict.IDLE: "It is idle nearly all the time, so other work could have the rest.",
@@ -49,7 +36,7 @@ _REMARKS = {
 
 
 @dataclass(frozen=True)
-class Need:
+class Requirement:
     p95: float
     peak: float
     with_headroom: float
@@ -71,18 +58,18 @@ class Limits(NamedTuple):
     processes: int
 
 
-def process_looks(timeline: Timeline, spans: Sequence[Span]) -> list[Sequence[Usage]]:
+def process_snapshots(timeline: Timeline, spans: Sequence[Span]) -> list[Sequence[Usage]]:
     """At even steps, since a long run's every list would take seconds to read."""
-    chosen = spans[:: 1 + len(spans) // _PROCESS_LOOKS]
-    steps = _PROCESS_LOOKS // len(chosen)
+    chosen = spans[:: 1 + len(spans) // _PROCESS_SNAPSHOTS]
+    steps = _PROCESS_SNAPSHOTS // len(chosen)
     moments = (moment for span in chosen for moment in np.linspace(*span, steps + 1).tolist())
     return [timeline.processes.at(moment) or () for moment in moments]
 
 
-def others_gpus(timeline: Timeline, looks: Sequence[Sequence[Usage]]) -> set[int]:
+def other_jobs_gpus(timeline: Timeline, snapshots: Sequence[Sequence[Usage]]) -> set[int]:
     """The indices of those in use that a wrapped command, which used some other, never touched."""
     indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
-    usages = [usage for look in looks for usage in look if usage.gpu in indices]
+    usages = [usage for snapshot in snapshots for usage in snapshot if usage.gpu in indices]
     own = {indices[usage.gpu] for usage in usages if usage.process.own}
     return {indices[usage.gpu] for usage in usages} - own if own else set()
 
@@ -91,16 +78,18 @@ def job_limits(timeline: Timeline, gpus: Sequence[Gpu], lists: Sequence[Sequence
     """The widest among the wrapped command's processes or, without any, among all on the GPUs."""
     indices = {gpu.index for gpu in gpus}
     keys = {gpu.key for gpu in timeline.system.gpus if gpu.index in indices}
-    looks = [{usage.process for usage in look if usage.gpu in keys} for look in lists]
-    if any(process.own for look in looks for process in look):
-        looks = [{process for process in look if process.own} for look in looks]
+    snapshots = [{usage.process for usage in snapshot if usage.gpu in keys} for snapshot in lists]
+    if any(process.own for snapshot in snapshots for process in snapshot):
+        snapshots = [{process for process in snapshot if process.own} for snapshot in snapshots]
     # One whose affinity is unknown could not be read, so it says nothing of its cgroup either.
-    read = [it for look in looks for it in look if it.cores_allowed or it.ram_allowed_mib]
+    read = [
+        it for snapshot in snapshots for it in snapshot if it.cores_allowed or it.ram_allowed_mib
+    ]
     ram = [process.ram_allowed_mib for process in read]
     return Limits(
         max(known(process.cores_allowed for process in read), default=None),
         None if None in ram else max(known(ram), default=None),
-        max(map(len, looks)),
+        max(map(len, snapshots)),
     )
 
 
@@ -120,15 +109,15 @@ class Sizing:
         self._gpus, self._limits = [gpu for gpu, _ in phases], limits
         self._verdict = diagnosis.verdict if diagnosis else None
         self._is_firm = bool(diagnosis and not diagnosis.estimate)
-        self._loads = self._lanes("gpu_util_pct")
+        self._loads = self._per_gpu("gpu_util_pct")
         work = [self._working(own) for _, own in phases]
         self._works = np.array(work, bool).reshape(self._loads.shape) | (self._loads >= _BURST_FROM)
 
     @cached_property
-    def needs(self) -> dict[str, Need | None]:
+    def needs(self) -> dict[str, Requirement | None]:
         """By their keys in a report's JSON."""
-        fullest = np.fmax.reduce(self._lanes("mem_used_mib"), initial=np.nan)
-        size = peak(self._lanes("mem_total_mib").ravel())
+        fullest = np.fmax.reduce(self._per_gpu("mem_used_mib"), initial=np.nan)
+        size = peak(self._per_gpu("mem_total_mib").ravel())
         framebuffer = self._need(fullest, size, is_memory=True)
         gpus, by_sm = self._in_gpus("gpu_util_pct"), self._in_gpus("sm_active_pct")
         needed = self._share(by_sm, framebuffer) or self._used
@@ -157,7 +146,7 @@ class Sizing:
         means = known(weighted_mean(load, self._weights) for load in loads)
         return sum(means) / max(1, len(means))
 
-    def _lanes(self, metric: str) -> Values:
+    def _per_gpu(self, metric: str) -> Values:
         found = [self._timeline.values(gpu.key, metric)[self._rows] for gpu in self._gpus]
         return np.array(found, np.float32).reshape(len(self._gpus), len(self._weights))
 
@@ -167,7 +156,9 @@ class Sizing:
         inside: Mask = passed % 2 == 1
         return inside
 
-    def _need(self, values: Values, size: float | None, *, is_memory: bool = False) -> Need | None:
+    def _need(
+        self, values: Values, size: float | None, *, is_memory: bool = False
+    ) -> Requirement | None:
         if not (found := statistics(values, self._weights)):
             return None
         # Long waits between jobs must not hide what a job takes.
@@ -176,15 +167,15 @@ class Sizing:
         p95 = max(found.p95, at_work.p95)
         basis = found.max if is_memory else p95
         saturated = size is not None and p95 >= _SATURATED_FROM * size
-        return Need(p95, found.max, basis * (1 + HEADROOM), size, size, saturated)
+        return Requirement(p95, found.max, basis * (1 + HEADROOM), size, size, saturated)
 
-    def _in_gpus(self, metric: str) -> Need | None:
-        loads = self._lanes(metric)
+    def _in_gpus(self, metric: str) -> Requirement | None:
+        loads = self._per_gpu(metric)
         total = np.where(np.isnan(loads).all(axis=0), np.nan, np.nansum(loads, axis=0) / 100)
         need = self._need(total.astype(np.float32), len(self._gpus))
         return replace(need, saturated=False) if need and self._verdict in _REMARKS else need
 
-    def _share(self, by_sm: Need | None, framebuffer: Need | None) -> float | None:
+    def _share(self, by_sm: Requirement | None, framebuffer: Requirement | None) -> float | None:
         """Only small kernels fit on part of a GPU. A starved job fills it whenever it runs."""
         if not (self._verdict is Verdict.UNDERFILLED and self._is_firm and self._used == 1):
             return None
@@ -196,7 +187,7 @@ class Sizing:
     def _host(self, metric: str) -> Values:
         return self._timeline.values(HOST, metric)[self._rows]
 
-    def _cores(self) -> Need | None:
+    def _cores(self) -> Requirement | None:
         if not (cores := self._timeline.system.cpu_threads):
             return None
         if not (need := self._need(self._host("cpu_pct") * np.float32(cores / 100), cores)):
@@ -215,7 +206,7 @@ class Sizing:
             saturated=saturated,
         )
 
-    def _ram(self) -> Need | None:
+    def _ram(self) -> Requirement | None:
         size, allowed = peak(self._host("ram_total_mib")), self._limits.ram_mib
         need = self._need(self._host("ram_used_mib"), size, is_memory=True)
         if not (need and allowed) or (size and allowed >= size):
@@ -261,9 +252,21 @@ class Sizing:
         return [f"It has {count(spare, 'idle core')} to feed the GPU with."] * bool(spare)
 
 
-def _about_memory(needs: Mapping[str, Need | None]) -> list[str]:
+def _about_memory(needs: Mapping[str, Requirement | None]) -> list[str]:
     return [
         f"{name} is tight: {format_mib(need.peak)} of {format_mib(need.installed)}."
         for name, need in (("GPU memory", needs["framebuffer_mib"]), ("RAM", needs["ram_mib"]))
         if need and need.installed and need.with_headroom > need.installed
     ]
+
+
+def own_peak_memory(timeline: Timeline, span: Span) -> dict[str, int]:
+    """For each GPU that the wrapped command used, the most MiB that it held there at once."""
+    peaks: dict[str, int] = {}
+    for snapshot in timeline.processes.between(*span):
+        held: dict[str, int] = {}
+        for usage in snapshot.usages:
+            if usage.process.own and usage.mem_used_mib is not None:
+                held[usage.gpu] = held.get(usage.gpu, 0) + usage.mem_used_mib
+        peaks |= {gpu: max(mib, peaks.get(gpu, 0)) for gpu, mib in held.items()}
+    return peaks

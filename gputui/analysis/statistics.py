@@ -11,6 +11,8 @@ from gputui.model.blocks import Times, Values
 from gputui.model.timeline import Span, Timeline
 
 RowChoice = slice | NDArray[np.intp]
+BUCKETS = 10
+_BINS = 2048
 
 
 def overlap(timeline: Timeline, spans: Sequence[Span]) -> tuple[slice, Times]:
@@ -58,10 +60,6 @@ def weights_of(timeline: Timeline, rows: RowChoice, spans: Sequence[Span]) -> Ti
     covered = steps.cumsum()
     inside: Times = np.interp(ends, corners, covered) - np.interp(starts, corners, covered)
     return inside
-
-
-BUCKETS = 10
-_BINS = 2048
 
 
 @dataclass(frozen=True)
@@ -155,16 +153,6 @@ def histogram(percent: Values, weights: Times) -> Histogram | None:
         return None
     total = idle + sum(busy)
     return Histogram(tuple(seconds / total for seconds in busy), idle / total)
-
-
-def energy_wh(timeline: Timeline, gpu: str, span: Span) -> float | None:
-    """Power integrated over the span. A sample counts for the part of it that lies inside."""
-    rows, seconds = overlap(timeline, [span])
-    return watt_hours(timeline.values(gpu, "power_w")[rows], seconds)
-
-
-def watt_hours(power: Values, seconds: Times) -> float | None:
-    return None if np.isnan(power).all() else float(np.nansum(power * seconds)) / 3600
 
 
 def known(values: Iterable[float | None]) -> list[float]:

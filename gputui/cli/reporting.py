@@ -14,10 +14,9 @@ from gputui.cli.output import say, table
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
-    from gputui.reports.tables import Sheet
+    from gputui.reports.tables import TextWriter
 
 _COLUMNS = 60, 100
-_IN_ASCII = str.maketrans("┌┐└┘┬┤─│·•–°", "++++++-|.*- ")
 
 page_output = click.option(
     "-o", "--output", type=options.PATH, metavar="OUT.html", help="Write a self-contained page."
@@ -62,14 +61,13 @@ def print_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
 
 
-def print_sheet(write: Callable[["Sheet"], None], *, whole_names: bool = False) -> None:
+def print_sheet(write: Callable[["TextWriter"], None], *, whole_names: bool = False) -> None:
     """With `whole_names`, tables take all of a terminal's width, and are not cut in a pipe."""
-    from gputui.reports.tables import Sheet
+    from gputui.reports.tables import TextWriter
 
     narrowest, widest = _COLUMNS
     room = max(narrowest, shutil.get_terminal_size((widest, 0)).columns)
     for_tables = room if sys.stdout.isatty() else sys.maxsize
-    sheet = Sheet(min(widest, room), table, for_tables if whole_names else None)
-    write(sheet)
-    text = "\n".join(sheet.lines).strip("\n")
-    click.echo(text if "utf" in (sys.stdout.encoding or "").lower() else text.translate(_IN_ASCII))
+    out = TextWriter(min(widest, room), table, for_tables if whole_names else None)
+    write(out)
+    click.echo("\n".join(out.lines).strip("\n"))

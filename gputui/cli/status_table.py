@@ -16,6 +16,7 @@ from gputui.model.system import (
     Gpu,
     State,
 )
+from gputui.reports.description import implausible_readings
 from gputui.reports.latest import PROCESS_HEADING, Latest, marked, process_rows, shown
 from gputui.text import plain
 from gputui.units import format_clock, format_elapsed, format_share
@@ -54,7 +55,7 @@ def status_table(latest: Latest, columns: int | None) -> list[str]:
         if not system.remote:
             lines.append("Run `gputui --demo` to see a recording from a real one.")
     if host := latest.values(HOST):
-        lines += ["", _host_line(host), *map(plain, latest.disbelieved(None))]
+        lines += ["", _host_line(host), *map(plain, implausible_readings(timeline, None))]
     if processes := _process_table(latest):
         lines += ["", *_headed([line[:columns] for line in processes])]
     return lines
@@ -95,7 +96,7 @@ def _notes(latest: Latest, gpu: Gpu) -> list[str]:
             for title, (metric, _) in _COLUMNS.items()
             if metric in values and gpu.is_estimated(metric)
         ),
-        *latest.disbelieved(gpu.key),
+        *implausible_readings(latest.timeline, gpu.key),
         gpu.licence_warning,
         "processes" in gpu.missing and f"processes unavailable: {gpu.missing['processes']}",
     )

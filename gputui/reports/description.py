@@ -1,4 +1,4 @@
-"""A timeline's machine in words: what `gputui info` prints and the `i` key shows."""
+"""A description of a timeline's machine: what `gputui info` prints and the `i` key shows."""
 
 from typing import Any, NamedTuple
 
@@ -12,33 +12,6 @@ from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.timeline import Timeline, state_in
 from gputui.text import count
 from gputui.units import format_duration, format_iso, format_ns, format_value
-
-
-def kernel_facts(log: KernelLog, *, dated: bool) -> list[tuple[str, str]]:
-    facts = []
-    if log.extent:
-        over = format_ns(log.extent[1] - log.extent[0])
-        clock = "" if dated else ", on a clock that does not tell the date"
-        facts.append(("Traced", f"{count(log.launches, 'kernel event')} over {over}{clock}"))
-    if untimed := sum(total.launches for total in log.untimed):
-        facts.append(("Untimed", f"{count(untimed, 'kernel event')} with no start time"))
-    if log.counters:
-        facts.append(("Counters", f"of {count(len(log.counters), 'kernel')}"))
-    if dropped := sum(events for _, events in log.dropped):
-        facts.append(("Dropped", count(dropped, "kernel event")))
-    return facts
-
-
-def kernel_fields(log: KernelLog) -> dict[str, Any] | None:
-    if not log:
-        return None
-    return {
-        "events": log.launches,
-        "untimed": sum(total.launches for total in log.untimed),
-        "with_counters": len(log.counters),
-        "dropped": sum(events for _, events in log.dropped),
-    }
-
 
 _MOST_REASONS = 5
 _LIMITS = {
@@ -81,7 +54,7 @@ def describe_recording(timeline: Timeline) -> Section:
             ("Start", format_iso(timeline.span.start) if timeline.system.dated else "unknown"),
             ("Duration", format_duration(timeline.span.duration)),
         ]
-    facts += kernel_facts(timeline.kernels, dated=timeline.system.dated)
+    facts += _kernel_facts(timeline.kernels, dated=timeline.system.dated)
     notes = count(len(timeline.labels), "label"), count(len(timeline.events), "event")
     facts.append(("Holds", ", ".join(notes)))
     return Section("Recording", facts + [("Warning", text) for text in timeline.warnings])
@@ -130,6 +103,37 @@ def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
     return Section(f"GPU {gpu.tag}: {gpu.name}", facts + _impossible(timeline, gpu.key))
 
 
-def _impossible(timeline: Timeline, key: str | None) -> list[tuple[str, str]]:
-    texts = (it.text for it in timeline.events if it.kind == IMPLAUSIBLE and it.gpu == key)
-    return [("Impossible", text) for text in list(dict.fromkeys(texts))[-_MOST_REASONS:]]
+def _kernel_facts(log: KernelLog, *, dated: bool) -> list[tuple[str, str]]:
+    facts = []
+    if log.extent:
+        over = format_ns(log.extent[1] - log.extent[0])
+        clock = "" if dated else ", on a clock that does not tell the date"
+        facts.append(("Traced", f"{count(log.launches, 'kernel event')} over {over}{clock}"))
+    if untimed := sum(total.launches for total in log.untimed):
+        facts.append(("Untimed", f"{count(untimed, 'kernel event')} with no start time"))
+    if log.counters:
+        facts.append(("Counters", f"of {count(len(log.counters), 'kernel')}"))
+    if dropped := sum(events for _, events in log.dropped):
+        facts.append(("Dropped", count(dropped, "kernel event")))
+    return facts
+
+
+def kernel_fields(log: KernelLog) -> dict[str, Any] | None:
+    if not log:
+        return None
+    return {
+        "events": log.launches,
+        "untimed": sum(total.launches for total in log.untimed),
+        "with_counters": len(log.counters),
+        "dropped": sum(events for _, events in log.dropped),
+    }
+
+
+def implausible_readings(timeline: Timeline, gpu: str | None) -> list[str]:
+    """Why readings of that GPU, or of the host, have been left out as impossible."""
+    events = (it for it in timeline.events if (it.kind, it.gpu) == (IMPLAUSIBLE, gpu))
+    return list(dict.fromkeys(event.text for event in events))
+
+
+def _impossible(timeline: Timeline, gpu: str | None) -> list[tuple[str, str]]:
+    return [("Impossible", text) for text in implausible_readings(timeline, gpu)[-_MOST_REASONS:]]

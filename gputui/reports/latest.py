@@ -7,10 +7,10 @@ from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
 from gputui.exporters.jsonl import sample_document
 from gputui.exporters.rows import rows_within
 from gputui.model.catalogue import METRICS
-from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
 from gputui.model.system import ESTIMATE_MARK, Gpu, State
 from gputui.model.timeline import Span, Timeline, state_in
+from gputui.reports.description import implausible_readings
 from gputui.reports.json_fields import verdict_fields
 from gputui.units import MISSING, format_share, format_value
 
@@ -36,11 +36,6 @@ class Latest:
         answers = self.state(gpu) is State.OK
         return current_diagnosis(self.timeline, gpu, len(self.timeline) - 1) if answers else None
 
-    def disbelieved(self, gpu: str | None) -> list[str]:
-        """Why readings of that GPU, or of the host, have been left out as impossible."""
-        events = (it for it in self.timeline.events if (it.kind, it.gpu) == (IMPLAUSIBLE, gpu))
-        return list(dict.fromkeys(event.text for event in events))
-
     def document(self) -> dict[str, Any]:
         """That of `gputui status --json`."""
         document = sample_document(self.timeline, self.row)
@@ -49,7 +44,7 @@ class Latest:
             for entry in (card, *card["instances"]):
                 gpu = gpus[entry["index"], entry.get("instance", -1)]
                 entry |= verdict_fields(self.diagnosis(gpu))
-                entry["warnings"] = self.disbelieved(gpu.key)
+                entry["warnings"] = implausible_readings(self.timeline, gpu.key)
         return document
 
 

@@ -1,4 +1,4 @@
-"""Tables as words, and how they and paragraphs are set as lines of a given width."""
+"""A table's content, and the writer that lays out tables and paragraphs for a terminal."""
 
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -8,10 +8,19 @@ import click
 
 from gputui.analysis.diagnosis.verdicts import Diagnosis, Verdict
 from gputui.model.timeline import Span
-from gputui.text import count, plain, width
+from gputui.text import count, plain, shortened, width
 
 Cell = str | Diagnosis
 _SAME_WITHIN = 0.005
+Align = Callable[[Sequence[Sequence[str]], Collection[int]], list[str]]
+_COLOURS = {
+    Verdict.IDLE: None,
+    Verdict.BUSY: None,
+    Verdict.BALANCED: "green",
+    Verdict.COMPUTE_BOUND: "green",
+    Verdict.MEMORY_BOUND: "cyan",
+}
+_NARROWEST_CUT = 20
 
 
 @dataclass(frozen=True)
@@ -48,18 +57,7 @@ def change_in_points(a: float | None, b: float | None) -> str:
     return f"{points:+} pt" if (points := round(b - a)) else "same"
 
 
-Align = Callable[[Sequence[Sequence[str]], Collection[int]], list[str]]
-_COLOURS = {
-    Verdict.IDLE: None,
-    Verdict.BUSY: None,
-    Verdict.BALANCED: "green",
-    Verdict.COMPUTE_BOUND: "green",
-    Verdict.MEMORY_BOUND: "cyan",
-}
-_NARROWEST_CUT = 20
-
-
-class Sheet:
+class TextWriter:
     def __init__(self, columns: int, align: Align, table_columns: int | None = None) -> None:
         self.columns, self._align = columns, align
         self._table_columns = table_columns or columns
@@ -97,18 +95,9 @@ class Sheet:
         while excess > 0 and (widest := max(widths)) > _NARROWEST_CUT:
             widths[widths.index(widest)] -= 1
             excess -= 1
-        rows = [list(map(_cut, row, widths)) for row in rows]
+        rows = [list(map(shortened, row, widths)) for row in rows]
         heading, *body = self._align(rows, table.numbers)
         self.gap()
         self.lines += [click.style(heading, bold=True), *body]
         if table.note:
             self.paragraph(table.note)
-
-
-def _cut(text: str, room: int) -> str:
-    if width(text) <= room:
-        return text
-    text = text[:room]
-    while width(text) > room - 3:
-        text = text[:-1]
-    return text + "..."

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from gputui.reports.compare import Comparison
-from gputui.reports.compare import text as words
+from gputui.reports.compare.text import (
+    SAME_SYSTEMS,
+    change,
+    change_table,
+    difference_table,
+    opening,
+    unmatched,
+)
 from gputui.reports.run.figures import FIGURES
 from gputui.reports.run.period import GpuStretch
 from gputui.reports.run.tables import describe_run
@@ -35,11 +42,11 @@ def comparison_page(comparison: Comparison) -> bytes:
         )
         for side, run in (("A", a), ("B", b))
     )
-    differences = parts.table(words.difference_table(comparison))
+    differences = parts.table(difference_table(comparison))
     system = parts.section(
-        "What differs between the systems", differences or tag("p", words.SAME_SYSTEMS)
+        "What differs between the systems", differences or tag("p", SAME_SYSTEMS)
     )
-    title, headline = f"{a.name} against {b.name}", tag("p.headline", words.opening(comparison))
+    title, headline = f"{a.name} against {b.name}", tag("p.headline", opening(comparison))
     faults = fault_cards(a, f"Fault in A: {a.name}"), fault_cards(b, f"Fault in B: {b.name}")
     if not comparison.is_sampled:
         return page(title, [], [*faults, headline, *_kernels(comparison), system], None)
@@ -51,8 +58,8 @@ def comparison_page(comparison: Comparison) -> bytes:
         parts.graphs(),
         parts.section(
             "Label by label",
-            parts.table(words.change_table(comparison, _MOST_LABELS), kind="pairs"),
-            *(tag("p.note", line) for line in words.unmatched(comparison)),
+            parts.table(change_table(comparison, _MOST_LABELS), kind="pairs"),
+            *(tag("p.note", line) for line in unmatched(comparison)),
         ),
         *_kernels(comparison),
         system,
@@ -72,8 +79,8 @@ def _kernels(comparison: Comparison) -> Iterator[Html]:
 def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
     whole = comparison.whole
     for name, figure in FIGURES.items():
-        readings = (figure.text(stretch) for stretch in (whole.a, whole.b))
-        yield figure.name, words.change(name, whole), " → ".join(readings)
+        readings = (figure.text(period) for period in (whole.a, whole.b))
+        yield figure.name, change(name, whole), " → ".join(readings)
 
 
 def _data(comparison: Comparison) -> Data:

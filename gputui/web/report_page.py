@@ -2,20 +2,29 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from gputui.analysis.diagnosis import verdict_shares
-from gputui.model.catalogue import METRICS
+from gputui.analysis.kernels.range import KernelRange
+from gputui.analysis.kernels.steps import NOBODY, Steps, occupation
+from gputui.analysis.kernels.totals import short_name
+from gputui.analysis.series import as_percent, full_scale, series_values
+from gputui.analysis.sizing import process_snapshots
+from gputui.analysis.statistics import histogram
+from gputui.model.catalogue import METRICS, SERIES, Series
+from gputui.model.kernels import Work
 from gputui.model.processes import Usage
-from gputui.model.system import HOST
+from gputui.model.system import HOST, Gpu
 from gputui.reports.description import describe_system
+from gputui.reports.kernels.tables import cautions, describe_kernels
+from gputui.reports.kernels.text import kernel_sections
 from gputui.reports.run import Run, tables
 from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
 from gputui.reports.run.period import GpuStretch
 from gputui.reports.tables import Table
-from gputui.units import MISSING, format_duration, format_value
+from gputui.units import MISSING, format_duration, format_ns, format_value
 from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
-from gputui.web.histograms import histograms
-from gputui.web.kernel_parts import kernel_parts
 from gputui.web.markup import Html, joined, tag
 from gputui.web.page import page
 
@@ -30,27 +39,30 @@ _CHARTS = (
 )
 _MOST_ROWS = 100
 _MOST_PROCESSES = 20
-_PROCESS_LOOKS = 60
 _SUMMED_UP = (
     "gpu_util_pct sm_active_pct sm_occupancy_pct tensor_active_pct dram_bw_pct mem_util_pct "
     "mem_used_mib power_w temp_c sm_clock_mhz pcie_rx_mib_s pcie_tx_mib_s"
 )
+_HISTOGRAMS = ("gpu", "sm", "tensor", "dram", "memory_controller", "framebuffer", "power", "cpu")
+_MOST_PARTS, _NAMES_IN_PART = 30, 3
+_STEPS, _MOST_LANES = 240, 16
+_COLOURS = ("sm", "gpu", "tensor", "power", "dram", "framebuffer")
 
 
 def report_page(run: Run) -> bytes:
     if not len(run.timeline):
-        body = [fault_cards(run), *kernel_parts(run), parts.section("System", *_system(run))]
+        body = [fault_cards(run), *_kernel_sections(run), parts.section("System", *_system(run))]
         return page(run.name, tables.describe_run(run), body, None)
     body = [
         fault_cards(run),
         tag("div.verdicts", *_verdicts(run)),
         parts.tiles(_headline_figures(run)),
         parts.section("Findings", parts.table(_findings(run), run)),
-        parts.section("Warnings", *(tag("p", text) for text in tables.cautions(run))),
+        parts.section("Warnings", *(tag("p", text) for text in tables.run_warnings(run))),
         parts.graphs(),
         parts.section("Labels", parts.table(tables.label_table(run, _MOST_ROWS), run)),
         *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
-        *kernel_parts(run),
+        *_kernel_sections(run),
         parts.section("Events", parts.table(tables.event_table(run, _MOST_ROWS), run)),
         _gpus(run),
         parts.section(
@@ -124,7 +136,7 @@ def _findings(run: Run) -> Table:
 
 def _about_gpu(run: Run, one: GpuStretch, place: int) -> Html:
     of = f" of GPU {one.gpu.tag}" * (len(run.gpus) > 1)
-    spread = histograms(run, one.gpu)
+    spread = _histograms(run, one.gpu)
     statistics = tag("details", tag("summary", "Statistics"), parts.table(_statistics(run, one)))
     return tag(
         "div",
@@ -146,12 +158,10 @@ def _statistics(run: Run, one: GpuStretch) -> Table:
 
 
 def _processes(run: Run) -> Table:
-    """From looks at even steps, since a long run's every list would take seconds to read."""
-    tags, span = {gpu.key: gpu.tag for gpu in run.gpus}, run.whole.span
+    tags = {gpu.key: gpu.tag for gpu in run.gpus}
     seen: dict[tuple[int, float | None], list[Usage]] = {}
-    for step in range(_PROCESS_LOOKS + 1):
-        moment = span.start + span.duration * step / _PROCESS_LOOKS
-        for usage in run.timeline.processes.at(moment) or ():
+    for snapshot in process_snapshots(run.timeline, [run.whole.span]):
+        for usage in snapshot:
             if usage.gpu in tags:
                 seen.setdefault((usage.process.pid, usage.process.started), []).append(usage)
 
@@ -191,3 +201,70 @@ def _data(run: Run) -> Data:
     ] or [{"name": "Host"} | data.view(None)]
     first = run.whole.gpus.index(run.whole.typical) if run.whole.typical else 0
     return {"views": views, "first": first, "runs": [data.document()], "alignments": []}
+
+
+def _histograms(run: Run, gpu: Gpu) -> Html:
+    """The share of time at each level, as bars that need no script."""
+    cards = [card for name in _HISTOGRAMS if (card := _histogram(run, gpu, SERIES[name]))]
+    return tag("div.histograms", *cards) if cards else Html()
+
+
+def _histogram(run: Run, gpu: Gpu, series: Series) -> Html | None:
+    timeline, everything = run.timeline, slice(None)
+    scale = full_scale(timeline, series, gpu, timeline.rows(run.whole.span))
+    values = series_values(timeline, series, gpu, everything)[run.whole.rows]
+    if not (found := histogram(as_percent(values, scale), run.whole.weights)):
+        return None
+    tallest, step = max(found.shares), scale / len(found.shares)
+    bars = [
+        tag(
+            "div",
+            tag("span", f"{share:.0%}") if share >= 0.005 else None,
+            style=f"height:{100 * share / tallest:.1f}%",
+            title=f"{format_value(place * step, series.unit)} to "
+            f"{format_value((place + 1) * step, series.unit)}: {share:.1%} of the time",
+        )
+        for place, share in enumerate(found.shares)
+    ]
+    axis = (format_value(scale * part, series.unit) if part else "0" for part in (0, 0.5, 1))
+    zero = f"at zero {found.idle_share:.0%}" if found.idle_share >= 0.005 else None
+    return tag(
+        "div.card.histogram",
+        tag("p.spread", tag("b", series.metrics[0].name), tag("span.note", zero)),
+        tag("div.bars", *bars, style=f"--colour:var(--{series.id})"),
+        tag("p.spread.note", *(tag("span", text) for text in axis)),
+    )
+
+
+def _kernel_sections(run: Run) -> Iterator[Html]:
+    if not (kernels := run.kernels):
+        return
+    notes = [f"{describe_kernels(kernels).capitalize()}.", *cautions(kernels)]
+    yield parts.section("Trace", _lanes(kernels), *(tag("p.note", note) for note in notes))
+    zoomed = run if len(run.timeline) else None
+    for title, table in kernel_sections(run, kernels, _MOST_ROWS, _MOST_PARTS, _NAMES_IN_PART):
+        yield parts.section(title, parts.table(table, zoomed, kind="kernels"))
+
+
+def _lanes(kernels: KernelRange) -> Html:
+    """Each bar is as high as its GPU was busy, in the colour of what ran most."""
+    start, end = int(kernels.windows.starts[0]), int(kernels.windows.ends[-1])
+    edges = start + np.linspace(0, end - start, _STEPS + 1).astype(np.int64)
+    top = [total.name for total in kernels.totals(Work.KERNEL)]
+    colours = {name: f"--colour:var(--{it})" for name, it in zip(top, _COLOURS, strict=False)}
+    lanes = []
+    for device, _, track in list(kernels.tracks(Work.KERNEL))[:_MOST_LANES]:
+        bars = []
+        for share, place in zip(
+            *occupation(kernels.log, track, Steps(edges[:-1], edges[1:])), strict=True
+        ):
+            name = "" if place == NOBODY else kernels.log.names[place]
+            style = f"height:{max(3 * bool(name), 100 * share):.0f}%;{colours.get(name, '')}"
+            tip = f"{share:.0%} busy, mostly {short_name(name)[:100]}" if name else None
+            bars.append(tag("i", style=style, title=tip))
+        lanes.append(joined(tag("p.over", device.title), tag("div.launches", *bars)))
+    if not lanes:
+        return Html()
+    ends = tag("p.spread.note", tag("span", "0"), tag("span", format_ns(end - start)))
+    key = (tag("span", short_name(name)[:50], style=style) for name, style in colours.items())
+    return tag("div.card", *lanes, ends, tag("p.key", *key))

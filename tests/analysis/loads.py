@@ -9,6 +9,7 @@ from gputui.model.blocks import DenseBlock
 from gputui.model.catalogue import GPU_METRICS
 from gputui.model.samples import Group, Layout
 from gputui.model.timeline import Span, Timeline
+from gputui.reports.run.period import Period
 from tests.support.timelines import START, make_timeline
 
 RECORDINGS = Path(__file__).with_name("recordings")
@@ -81,3 +82,7 @@ def stripped(timeline, metrics):
     values = np.array([timeline.values(gpu.key, metric) for metric in kept])
     copy.add(DenseBlock(layout, timeline.interval, timeline.times, values))
     return copy
+
+
+def energy_wh(timeline, span):
+    return Period(timeline, [span], timeline.system.gpus[:1]).energy_wh

@@ -112,7 +112,7 @@ def test_training_and_inference(name, expected, rate):
         allowed = set(expected[label.name])
         if rate == "no-gpm":
             allowed |= {"busy"}.union(*(CLOSE_ENOUGH.get(verdict, ()) for verdict in allowed))
-            # Each glimpse of utilisation fell between this job's steps, which come a second apart.
+            # Each reading of utilisation fell between this job's steps, which come a second apart.
             allowed |= {"idle"} if label.name == "resnet50-loader-0" else set()
         assert found.verdict in allowed, label.name
         assert found.estimate == (rate == "no-gpm")

@@ -108,7 +108,7 @@ def test_a_desktop_is_idle_on_any_card_but_heavy_kernels_are_not():
     assert judge(Signals(4, 3.8), H100).verdict == "host-bound"
 
 
-def test_a_glimpse_of_utilisation_cannot_prove_that_heavy_kernels_are_small():
+def test_a_point_sample_of_utilisation_cannot_prove_that_heavy_kernels_are_small():
     assert judge(Signals(92, 24, tensor_active_pct=4, dram_bw_pct=14), H100).estimate
     assert judge(Signals(24, 14, tensor_active_pct=13, dram_bw_pct=5), H100).verdict == "host-bound"
 

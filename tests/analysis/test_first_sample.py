@@ -3,7 +3,6 @@ import pytest
 
 from gputui.analysis.diagnosis import current_diagnosis, diagnose
 from gputui.analysis.statistics import (
-    energy_wh,
     histogram,
     rows_taken,
     statistics,
@@ -11,7 +10,7 @@ from gputui.analysis.statistics import (
     weights_of,
 )
 from gputui.importers.loading import load
-from tests.analysis.loads import between, first_gpu
+from tests.analysis.loads import between, energy_wh, first_gpu
 from tests.support.shared import INPUTS
 from tests.support.timelines import make_timeline
 
@@ -28,8 +27,8 @@ def test_the_first_sample_has_no_weight():
     assert (found.count, found.min, found.mean, found.p50) == (4, 0, 100, 100)
     assert histogram(*weighed(timeline, "gpu_util_pct", span)).idle_share == 0
     assert weighted_mean(*weighed(timeline, "power_w", span)) == 700
-    assert energy_wh(timeline, gpu.key, span) == pytest.approx(700 * 30 / 3600)
-    assert energy_wh(timeline, gpu.key, span._replace(start=0)) == pytest.approx(700 * 30 / 3600)
+    assert energy_wh(timeline, span) == pytest.approx(700 * 30 / 3600)
+    assert energy_wh(timeline, span._replace(start=0)) == pytest.approx(700 * 30 / 3600)
     assert diagnose(timeline, gpu, span).evidence.startswith("busy 100%")
     assert current_diagnosis(timeline, gpu, 1).evidence.startswith("busy 100%")
 
@@ -41,7 +40,7 @@ def test_mean_power_agrees_with_energy_in_any_range_and_after_a_gap(spans):
     timeline = make_timeline({"power_w": np.arange(8) * 90}, times=[0, 1, 2, 3, 100, 101, 102, 103])
     spans = [between(*span) for span in spans]
     power, seconds = weighed(timeline, "power_w", *spans)
-    joules = 3600 * sum(energy_wh(timeline, "GPU-0", span) for span in spans)
+    joules = 3600 * sum(energy_wh(timeline, span) for span in spans)
     assert weighted_mean(power, seconds) * seconds.sum() == pytest.approx(joules)
 
 

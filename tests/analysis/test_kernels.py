@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from gputui.analysis.kernels import totals as kernel_totals
-from gputui.analysis.kernels.history import history
-from gputui.analysis.kernels.range import KernelRange
+from gputui.analysis.kernels.range import KernelRange, history
 from gputui.analysis.kernels.totals import short_name
 from gputui.exporters.gpd import encode_gpd
 from gputui.model.annotations import Event
@@ -37,7 +36,7 @@ def random_case(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_totals_count_each_launch_that_runs_in_the_range_once(seed, monkeypatch):
-    monkeypatch.setattr(kernel_totals, "_BLOCK_ROWS", 8)
+    monkeypatch.setattr(kernel_totals, "BLOCK_ROWS", 8)
     rows, windows, found = random_case(seed)
     slack, by_name = 750, {}
     for operation, start, lasted, size in rows:

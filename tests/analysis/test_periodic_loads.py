@@ -14,7 +14,7 @@ from gputui.model.system import Gpu
 from tests.analysis.loads import GPM, LOADS, METRICS, first_gpu, recording
 from tests.support.timelines import make_timeline
 
-GLIMPSED = frozenset({"gpu_util_pct", "mem_util_pct"})
+POINT_SAMPLED = frozenset({"gpu_util_pct", "mem_util_pct"})
 OFFSETS = [0, 0.15, 0.25, 0.4, 0.5, 0.7, 0.75, 0.9]
 
 
@@ -23,13 +23,13 @@ def beating(kind, period, offset, *, averaged, without=(), idle_s=0, seconds=60)
     busy = ((moments + offset) % period < 0.3 * period) & (moments > idle_s)
     fine = np.where(busy[:, None], LOADS[kind], LOADS["idle"]).T.reshape(len(METRICS), -1, 100)
     columns = {
-        metric: (lane[:, -20:] if metric in GLIMPSED and not averaged else lane).mean(axis=1)
+        metric: (lane[:, -20:] if metric in POINT_SAMPLED and not averaged else lane).mean(axis=1)
         for metric, lane in zip(METRICS, fine, strict=True)
         if metric not in without
     }
     timeline = make_timeline(columns | {"power_limit_w": 700, "mem_used_mib": 30_000})
     if averaged:
-        gpus = (replace(first_gpu(timeline), averaged=GLIMPSED),)
+        gpus = (replace(first_gpu(timeline), averaged=POINT_SAMPLED),)
         timeline.system = replace(timeline.system, gpus=gpus)
     return timeline, first_gpu(timeline)
 
@@ -75,7 +75,7 @@ def test_after_idleness_the_verdict_changes_once(offset):
 
 @pytest.mark.parametrize("period", [0.5, 1, 2])
 @pytest.mark.parametrize("kind", ["compute-bound", "memory-bound", "balanced"])
-def test_glimpses_are_checked_against_true_means(kind, period):
+def test_point_samples_are_checked_against_true_means(kind, period):
     for offset in OFFSETS:
         timeline, gpu = beating(kind, period, offset, averaged=False)
         title = diagnose(timeline, gpu, timeline.span).title
@@ -100,6 +100,6 @@ def test_cards_that_rest_at_much_of_their_limit_are_idle(power, limit):
 @pytest.mark.parametrize(("busy", "sms"), [(100, 29), (100, 60)])
 def test_only_true_means_settle_that_dense_kernels_leave_sms_out(busy, sms):
     readings = Signals(busy, sms, tensor_active_pct=0.9 * sms, dram_bw_pct=5, pcie_rx_mib_s=1)
-    glimpsed, averaged = (judge(readings, Gpu("g", 0, averaged=it)) for it in ((), GLIMPSED))
-    assert glimpsed.verdict is averaged.verdict
-    assert (glimpsed.estimate, averaged.estimate) == (True, False)
+    sampled, averaged = (judge(readings, Gpu("g", 0, averaged=it)) for it in ((), POINT_SAMPLED))
+    assert sampled.verdict is averaged.verdict
+    assert (sampled.estimate, averaged.estimate) == (True, False)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gputui.analysis.series import Columns
-from gputui.analysis.statistics import energy_wh, histogram, overlap, statistics
-from tests.analysis.loads import between
+from gputui.analysis.statistics import histogram, overlap, statistics
+from tests.analysis.loads import between, energy_wh
 from tests.support.timelines import make_timeline
 
 
@@ -79,7 +79,7 @@ def test_overlap_and_energy(seed):
         joules = np.nansum(values[inside].astype(float)) / 64
         if span.end <= timeline.span.start:  # Like an instant, it gets a token weight.
             continue
-        assert (energy_wh(timeline, "GPU-0", span) or 0) == pytest.approx(joules / 3600)
+        assert (energy_wh(timeline, span) or 0) == pytest.approx(joules / 3600)
 
 
 @pytest.mark.parametrize("count", [7, 190])

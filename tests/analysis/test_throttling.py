@@ -2,15 +2,20 @@ import numpy as np
 import pytest
 
 from gputui.analysis.findings import find_findings
-from gputui.analysis.findings.hardware import throttled_at, throttled_seconds
+from gputui.analysis.findings.hardware import throttled_at
 from gputui.importers.loading import load
 from gputui.model.system import Gpu, System
 from gputui.model.throttle import first_slowdown, throttled_by
+from gputui.reports.run.period import Period
 from tests.analysis.loads import first_gpu
 from tests.support.shared import INPUTS
 from tests.support.timelines import make_timeline
 
 RATED = {"sm_clock_max_mhz": 1980}
+
+
+def throttled_seconds(timeline):
+    return Period(timeline, [timeline.span], timeline.system.gpus).gpus[0].throttled_s
 
 
 def card(limits, name="GPU", **columns):
@@ -42,7 +47,7 @@ def test_readings_totals_and_findings_agree(bits, busy, clock, limits, reasons):
     values = {metric: value for metric, value in given.items() if value is not None}
     timeline, gpu = card(limits, **values)
     assert throttled_by(values, gpu) == throttled_at(timeline, gpu, 5) == reasons
-    assert throttled_seconds(timeline, gpu, [timeline.span]) == 30 * len(reasons)
+    assert throttled_seconds(timeline) == 30 * len(reasons)
     assert len(find_findings(timeline, gpu, timeline.span)) == len(reasons)
 
 
@@ -50,17 +55,17 @@ def test_a_free_clock_stands_in_for_the_maximum():
     clock, bits = np.repeat([[1980, 1965, 1400], [0, 4, 4]], [11, 10, 10], axis=1)
     timeline, gpu = card({}, gpu_util_pct=100, sm_clock_mhz=clock, throttle=bits)
     assert throttled_at(timeline, gpu, 15) == []
-    assert throttled_seconds(timeline, gpu, [timeline.span]) == 10
+    assert throttled_seconds(timeline) == 10
 
 
 def test_an_idle_gpu_loses_nothing():
     timeline = load(INPUTS / "idle-pviol.dmon").timeline
-    assert throttled_seconds(timeline, first_gpu(timeline), [timeline.span]) == 0
+    assert throttled_seconds(timeline) == 0
 
 
 def test_without_reasons_the_time_is_missing():
-    timeline, gpu = card(RATED, gpu_util_pct=100, sm_clock_mhz=1400)
-    assert throttled_seconds(timeline, gpu, [timeline.span]) is None
+    timeline, _ = card(RATED, gpu_util_pct=100, sm_clock_mhz=1400)
+    assert throttled_seconds(timeline) is None
 
 
 def test_power_alone_does_not_show_a_lost_clock():

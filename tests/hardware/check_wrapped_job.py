@@ -16,8 +16,8 @@ import numpy as np
 import pynvml
 
 import gputui
-from gputui.analysis.statistics import energy_wh
 from gputui.importers.loading import load
+from gputui.reports.run.period import Period
 
 JOB = [sys.executable, str(Path(__file__).with_name("training_job.py"))]
 PAIRS = 3
@@ -49,7 +49,7 @@ def check_energy(path):
     reader.join()
     timeline = load(path).timeline
     before, after = np.interp(timeline.span, *zip(*readings, strict=True))
-    ours = energy_wh(timeline, timeline.system.gpus[0].key, timeline.span)
+    ours = Period(timeline, [timeline.span], timeline.system.gpus[:1]).energy_wh
     error = ours / (after - before) - 1
     print(f"energy over {timeline.span.duration:.0f} s: {ours:.4f} Wh", end=", ")
     print(f"counter {after - before:.4f} Wh, {error:+.2%}")

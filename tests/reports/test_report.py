@@ -185,10 +185,10 @@ def test_labels_cannot_move_the_cursor_or_break_the_table(gputui, tmp_path):
     assert max(map(width, text.splitlines())) <= 80
 
 
-def test_a_terminal_without_unicode_gets_an_ascii_plot():
+def test_output_is_utf_8_whatever_the_locale():
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
-    text = subprocess.run([GPUTUI, "report", DEMO], env=env, capture_output=True, text=True).stdout
-    assert "100%+" in text
+    text = subprocess.run([GPUTUI, "report", DEMO], env=env, capture_output=True).stdout.decode()
+    assert "100%┤" in text
     assert "?" not in text
 
 
@@ -259,4 +259,4 @@ def test_a_brief_label_is_judged_as_its_range_would_be(name):
     run = Run(name, timeline)
     for end in timeline.times[1:].tolist():
         spans = [Span(end - 0.3, end - 0.1)]
-        assert run.stretch(spans).diagnosis == Period(timeline, spans, run.gpus).diagnosis
+        assert run.period(spans).diagnosis == Period(timeline, spans, run.gpus).diagnosis

@@ -11,8 +11,8 @@ from gputui.analysis.diagnosis.signals import (
     LOAD,
     UNITS,
     Signals,
-    is_glimpsed,
     is_measured,
+    is_point_sampled,
     read_signals,
     shape_of,
 )
@@ -23,6 +23,8 @@ from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_value
 
+__all__ = ["Diagnosis", "Verdict", "current_diagnosis", "diagnose", "sum_up", "verdict_shares"]
+
 HISTORY_STEPS = 32
 """A step is a second, or one sample where those are further apart."""
 ALIKE_WITHIN = 12.0
@@ -32,98 +34,11 @@ REVIEW_STEPS = 8
 # Steps are written newest first, a byte each: 1 is like the latest settled load, and 0 is not.
 _SWINGING = re.compile(rb"\x00*(\x01+)((?:\x00{1,9}\x01+){2,})")
 _STEADY = re.compile(rb"\x00*(?:\x00?\x01)+")
-
-
-def recent_signals(timeline: Timeline, gpu: Gpu, row: int) -> Signals | None:
-    times = timeline.times
-    interval = _interval_at(timeline, row)
-    size = max(1, round(1 / interval))
-    oldest = int(times.searchsorted(times[row] - 1.25 * HISTORY_STEPS * size * interval))
-    # Steps are counted from the first row, so that each stays as it was.
-    step = (row + 1) // size
-    first = max(oldest + -oldest % size, (step - HISTORY_STEPS) * size)
-    count = step - first // size
-    rows = slice(first if count > 0 else oldest, row + 1)
-    lanes = read_signals(timeline, gpu, rows)
-    measured = is_measured(lanes)
-    if rows.start == 0 and measured[1:].any():
-        if row == 1 and not is_glimpsed(gpu) and np.ptp(lanes[LOAD]) > ALIKE_WITHIN:
-            # One sample says little of a swinging load. The first adds to it, but has no GPM.
-            lanes[UNITS] = np.nan
-            return Signals(*_mean(lanes).tolist())
-        lanes[:, 0], measured[0] = np.nan, False  # It tells of the time before.
-    if not any(measured[-size:].tobytes()):
-        return None
-    if count < 1:
-        return Signals(*_mean(lanes).tolist())
-    if size > 1:
-        lanes = _mean(lanes[:, : count * size].reshape(len(lanes), count, size))
-        measured = is_measured(lanes)
-    if 0 in measured.tobytes() and 1 in measured.tobytes():
-        lanes = lanes[:, measured]
-    chosen = _telling_steps(shape_of(lanes, gpu), 3 if interval < 2 else 2, step)
-    return Signals(*_mean(lanes[:, chosen]).tolist())
-
-
-def _interval_at(timeline: Timeline, row: int) -> float:
-    """The usual one if it fits, so that a late sample does not change the size of the steps."""
-    seconds, usual = float(timeline.weights[row]), timeline.interval
-    return max(0.05, usual if 0.4 * usual <= seconds <= 2.5 * usual else seconds)
-
-
-def _mean(lanes: Values) -> Values:
-    count = lanes.shape[-1]
-    means: Values = np.einsum("...i->...", lanes) / count
-    missing = np.isnan(lanes)
-    if np.count_nonzero(missing) < count * np.count_nonzero(np.isnan(means)):
-        present = count - missing.sum(axis=-1, dtype=np.float32)
-        means = np.fmax(lanes, 0).sum(axis=-1) / np.where(present, present, np.float32(np.nan))
-    return means
-
-
-def _telling_steps(shape: Values, settled: int, step: int) -> slice:
-    """Since the load last changed or, if it keeps swinging, since it began to."""
-    count = shape.shape[1]
-    moves = _distances(shape[:, 1:] - shape[:, :-1])
-    calm = (moves <= ALIKE_WITHIN).tobytes().rfind(b"\1" * (settled - 1))
-    if calm < 0:
-        return _until_review(0, count, count, step, HISTORY_STEPS // 2)
-    anchor = calm + settled - 1
-    distances = _distances(shape - shape[:, anchor, None])[::-1]
-    like = (distances <= ALIKE_WITHIN).tobytes()
-    swings = _SWINGING.match(like)
-    if swings and len(swings[1]) <= 2 * max(map(len, swings[2].split(b"\0")[:-1])) + settled:
-        first = count - len(like[: swings.end()].rstrip(b"\1"))
-        return _until_review(first, count, count, step, HISTORY_STEPS // 2)
-    # A new load need not be calm. The two steps after the anchor may hold some of both.
-    since = count - 1 - anchor
-    if since > settled + 1 and (since > 8 or distances[:settled].min() > 3 * ALIKE_WITHIN):
-        return slice(anchor + 3, count)
-    steady = _STEADY.match(like, since)
-    return _until_review(
-        count - steady.end() if steady else anchor, anchor + 1, count, step, settled
-    )
-
-
-def _distances(differences: Values) -> Values:
-    largest: Values = np.maximum.reduce(np.abs(differences))
-    return largest
-
-
-def _until_review(first: int, stop: int, count: int, step: int, fewest: int) -> slice:
-    """Cut to what the last review saw, if that is enough."""
-    review = count - step % REVIEW_STEPS
-    seen = slice(max(first, review - HISTORY_STEPS + REVIEW_STEPS), min(stop, review))
-    return seen if seen.stop - seen.start >= fewest else slice(first, stop)
-
-
-__all__ = ["Diagnosis", "Verdict", "current_diagnosis", "diagnose", "sum_up", "verdict_shares"]
-
 MOSTLY_IDLE_FROM = 0.9
 OFTEN_IDLE_FROM = 0.5
 """From here, the idle time matters more than what limits the work."""
 LONGEST_PAUSE_S = 120.0
-"""Idleness between two stretches of work is part of the job, up to this length."""
+"""Idleness between two periods of work is part of the job, up to this length."""
 
 
 def diagnose(timeline: Timeline, gpu: Gpu, span: Span) -> Diagnosis | None:
@@ -133,7 +48,7 @@ def diagnose(timeline: Timeline, gpu: Gpu, span: Span) -> Diagnosis | None:
 
 def current_diagnosis(timeline: Timeline, gpu: Gpu, row: int) -> Diagnosis | None:
     """The verdict at that sample, from it and earlier ones."""
-    signals = recent_signals(timeline, gpu, row) if 0 <= row < len(timeline) else None
+    signals = _recent_signals(timeline, gpu, row) if 0 <= row < len(timeline) else None
     return signals and judge(signals, gpu)
 
 
@@ -202,3 +117,86 @@ def hollow_load(values: Mapping[str, float]) -> str | None:
     if active is None or load < 50 or active > load / 5:
         return None
     return f"{format_value(load, '%')} busy, but only {format_value(active, '%')} of SMs active"
+
+
+def _recent_signals(timeline: Timeline, gpu: Gpu, row: int) -> Signals | None:
+    times = timeline.times
+    interval = _interval_at(timeline, row)
+    size = max(1, round(1 / interval))
+    oldest = int(times.searchsorted(times[row] - 1.25 * HISTORY_STEPS * size * interval))
+    # Steps are counted from the first row, so that each stays as it was.
+    step = (row + 1) // size
+    first = max(oldest + -oldest % size, (step - HISTORY_STEPS) * size)
+    count = step - first // size
+    rows = slice(first if count > 0 else oldest, row + 1)
+    channels = read_signals(timeline, gpu, rows)
+    measured = is_measured(channels)
+    if rows.start == 0 and measured[1:].any():
+        if row == 1 and not is_point_sampled(gpu) and np.ptp(channels[LOAD]) > ALIKE_WITHIN:
+            # One sample says little of a swinging load. The first adds to it, but has no GPM.
+            channels[UNITS] = np.nan
+            return Signals(*_mean(channels).tolist())
+        channels[:, 0], measured[0] = np.nan, False  # It tells of the time before.
+    if not any(measured[-size:].tobytes()):
+        return None
+    if count < 1:
+        return Signals(*_mean(channels).tolist())
+    if size > 1:
+        channels = _mean(channels[:, : count * size].reshape(len(channels), count, size))
+        measured = is_measured(channels)
+    if 0 in measured.tobytes() and 1 in measured.tobytes():
+        channels = channels[:, measured]
+    chosen = _representative_steps(shape_of(channels, gpu), 3 if interval < 2 else 2, step)
+    return Signals(*_mean(channels[:, chosen]).tolist())
+
+
+def _interval_at(timeline: Timeline, row: int) -> float:
+    """The usual one if it fits, so that a late sample does not change the size of the steps."""
+    seconds, usual = float(timeline.weights[row]), timeline.interval
+    return max(0.05, usual if 0.4 * usual <= seconds <= 2.5 * usual else seconds)
+
+
+def _mean(channels: Values) -> Values:
+    count = channels.shape[-1]
+    means: Values = np.einsum("...i->...", channels) / count
+    missing = np.isnan(channels)
+    if np.count_nonzero(missing) < count * np.count_nonzero(np.isnan(means)):
+        present = count - missing.sum(axis=-1, dtype=np.float32)
+        means = np.fmax(channels, 0).sum(axis=-1) / np.where(present, present, np.float32(np.nan))
+    return means
+
+
+def _representative_steps(shape: Values, settled: int, step: int) -> slice:
+    """Since the load last changed or, if it keeps swinging, since it began to."""
+    count = shape.shape[1]
+    moves = _distances(shape[:, 1:] - shape[:, :-1])
+    calm = (moves <= ALIKE_WITHIN).tobytes().rfind(b"\1" * (settled - 1))
+    if calm < 0:
+        return _until_review(0, count, count, step, HISTORY_STEPS // 2)
+    anchor = calm + settled - 1
+    distances = _distances(shape - shape[:, anchor, None])[::-1]
+    like = (distances <= ALIKE_WITHIN).tobytes()
+    swings = _SWINGING.match(like)
+    if swings and len(swings[1]) <= 2 * max(map(len, swings[2].split(b"\0")[:-1])) + settled:
+        first = count - len(like[: swings.end()].rstrip(b"\1"))
+        return _until_review(first, count, count, step, HISTORY_STEPS // 2)
+    # A new load need not be calm. The two steps after the anchor may hold some of both.
+    since = count - 1 - anchor
+    if since > settled + 1 and (since > 8 or distances[:settled].min() > 3 * ALIKE_WITHIN):
+        return slice(anchor + 3, count)
+    steady = _STEADY.match(like, since)
+    return _until_review(
+        count - steady.end() if steady else anchor, anchor + 1, count, step, settled
+    )
+
+
+def _distances(differences: Values) -> Values:
+    largest: Values = np.maximum.reduce(np.abs(differences))
+    return largest
+
+
+def _until_review(first: int, stop: int, count: int, step: int, fewest: int) -> slice:
+    """Cut to what the last review saw, if that is enough."""
+    review = count - step % REVIEW_STEPS
+    seen = slice(max(first, review - HISTORY_STEPS + REVIEW_STEPS), min(stop, review))
+    return seen if seen.stop - seen.start >= fewest else slice(first, stop)

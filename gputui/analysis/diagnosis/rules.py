@@ -3,55 +3,18 @@
 from math import isnan, nan
 from typing import Any, NamedTuple
 
-from gputui.analysis.diagnosis.signals import Signals, is_glimpsed, nvlink_capacity, pcie_capacity
+from gputui.analysis.diagnosis.signals import (
+    Signals,
+    is_point_sampled,
+    nvlink_capacity,
+    pcie_capacity,
+)
 from gputui.analysis.diagnosis.verdicts import DESKTOP_BELOW, IDLE_BELOW, Diagnosis, Verdict
 from gputui.model.system import Gpu
 from gputui.units import format_share, format_value
 
-
-def pct(share: float) -> str:
-    return format_value(round(share, 1), "%")
-
-
-def listed(*shares: tuple[str, float]) -> str:
-    return ", ".join([f"{name} {pct(share)}" for name, share in shares if not isnan(share)])
-
-
-def listed_with_power(s: Signals, *shares: tuple[str, float]) -> str:
-    limit = s.power_limit_w if s.power_limit_w > 0 else None
-    power = "" if isnan(s.power_w) else f"power {format_share(s.power_w, limit, 'W')}"
-    return ", ".join(filter(None, (listed(*shares), power)))
-
-
-_FED_FROM = 80
-_CONTROLLER_SATURATED_FROM = 80
-
-
-def judge_other_maker(s: Signals, gpu: Gpu, advice: dict[Verdict, str]) -> Diagnosis | None:
-    """None without a figure for load."""
-    if isnan(s.gpu_util_pct):
-        return None
-    video = max((it for it in (s.enc_util_pct, s.dec_util_pct) if not isnan(it)), default=0)
-    evidence = listed_with_power(
-        s,
-        ("busy about" if gpu.is_estimated("gpu_util_pct") else "busy", s.gpu_util_pct),
-        ("memory controller", s.mem_util_pct),
-        ("video engines", video if video >= IDLE_BELOW else nan),
-    )
-    if s.gpu_util_pct < DESKTOP_BELOW and video < IDLE_BELOW:
-        verdict = Verdict.IDLE
-    elif s.mem_util_pct >= _CONTROLLER_SATURATED_FROM:
-        verdict = Verdict.MEMORY_BOUND
-    elif DESKTOP_BELOW <= s.gpu_util_pct < _FED_FROM:
-        spare = "It has time to spare; a job that should fill it is waiting for data or launches."
-        return Diagnosis(Verdict.BUSY, evidence, spare, estimate=True)
-    else:
-        verdict = Verdict.BUSY
-    return Diagnosis(verdict, evidence, advice[verdict], estimate=True)
-
-
 ONE_SM_FROM = 0.5
-"""Takes its place without utilisation: a kernel that runs on one SM shows no more."""
+"""SM activity that counts as work where utilisation is missing: one SM shows no more."""
 FED_FROM = 80
 """Utilisation from which the gaps between kernels are not the main loss."""
 LARGE_KERNELS_FROM = 70
@@ -77,7 +40,6 @@ LARGEST_RESTING_W = 280
 """For logs without the limit."""
 CONTROLLER_ODD_FROM, CONTROLLER_IMPOSSIBLE_FROM = 1.7, 2.5
 """Multiples of DRAM bandwidth. Over the same time, the controller reads about 1.3 times that."""
-
 _ADVICE = {
     Verdict.IDLE: "If a job should be running, see whether it is loading, saving or stuck.",
     Verdict.HOST_BOUND: "Feed it faster: more loader workers, prefetching, and less Python "
@@ -105,15 +67,16 @@ _SMALL_KERNELS_OR_DATA = (
     "Try a bigger batch; but if it works in short steps, it waits for data between them."
 )
 _USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if precision allows."
+_Result = tuple[Verdict, str]
 
 
 def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
     """None if the readings say nothing of the load."""
     if not gpu.is_nvidia:
-        return judge_other_maker(signals, gpu, _ADVICE)
+        return _judge_other_maker(signals, gpu)
     estimate = isnan(signals.sm_active_pct) or isnan(signals.gpu_util_pct)
     found = _copying(signals, gpu)
-    if not found and is_glimpsed(gpu) and (refuted := _despite_glimpses(signals)):
+    if not found and is_point_sampled(gpu) and (refuted := _despite_point_samples(signals)):
         return refuted
     if not (found := found or _no_kernels(signals) or _kernels(signals, gpu)):
         return None
@@ -125,7 +88,7 @@ def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
         advice = _DATA_OR_LAUNCHES
     elif verdict is Verdict.LAUNCH_BOUND and 2 * signals.sm_active_pct > signals.gpu_util_pct:
         advice = _LAUNCHES_OR_DATA
-    if is_glimpsed(gpu) and _could_be_starved(verdict, signals):
+    if is_point_sampled(gpu) and _could_be_starved(verdict, signals):
         estimate = True
         advice = _SMALL_KERNELS_OR_DATA if verdict is Verdict.UNDERFILLED else advice
     return Diagnosis(verdict, evidence, advice, estimate or _could_differ(verdict, signals, gpu))
@@ -138,8 +101,8 @@ def draws_working_power(power: Any, limit: Any) -> Any:
     return by_share | ((power >= LARGEST_RESTING_W) & (limit != limit))
 
 
-def _despite_glimpses(s: Signals) -> Diagnosis | None:
-    """Where a true mean shows that the glimpses fell between a job's steps, or on them."""
+def _despite_point_samples(s: Signals) -> Diagnosis | None:
+    """Where a true mean shows that the point samples fell between a job's steps, or on them."""
     busy, sms, starved = s.gpu_util_pct, s.sm_active_pct, _ADVICE[Verdict.HOST_BOUND]
     between, on = (f"the samples fell {it} its steps" for it in ("between", "on"))
     if isnan(sms):
@@ -153,13 +116,13 @@ def _despite_glimpses(s: Signals) -> Diagnosis | None:
         if busy < sms / 2:
             return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}: {between}", starved)
         if busy >= FILLED_FROM and _controller_per_dram(s) >= CONTROLLER_IMPOSSIBLE_FROM:
-            memory = listed(("memory controller", s.mem_util_pct), ("DRAM", s.dram_bw_pct))
+            memory = _listed(("memory controller", s.mem_util_pct), ("DRAM", s.dram_bw_pct))
             return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}, {memory}: {on}", starved, True)
     return None
 
 
 def _could_be_starved(verdict: Verdict, s: Signals) -> bool:
-    """Whether heavy kernels in short steps would read the same, had the glimpses hit those."""
+    """Whether heavy kernels in short steps would read the same, had the point samples hit those."""
     if verdict in (Verdict.IDLE, Verdict.HOST_BOUND, Verdict.TRANSFER_BOUND):
         return False
     if not 5 <= s.sm_active_pct < LARGE_KERNELS_FROM:
@@ -185,9 +148,6 @@ def _could_differ(verdict: Verdict, s: Signals, gpu: Gpu) -> bool:
     return False
 
 
-Ruling = tuple[Verdict, str]
-
-
 class _Link(NamedTuple):
     name: str
     rate: float
@@ -197,7 +157,7 @@ class _Link(NamedTuple):
     """Its speed was not recorded."""
 
 
-def _copying(s: Signals, gpu: Gpu) -> Ruling | None:
+def _copying(s: Signals, gpu: Gpu) -> _Result | None:
     name, rate, share, is_assumed = _busiest_link(s, gpu)
     if not share >= COPYING_FROM:
         return None
@@ -208,7 +168,7 @@ def _copying(s: Signals, gpu: Gpu) -> Ruling | None:
     return None
 
 
-def _no_kernels(s: Signals) -> Ruling | None:
+def _no_kernels(s: Signals) -> _Result | None:
     if isnan(s.gpu_util_pct):
         rests = s.sm_active_pct < ONE_SM_FROM
     else:
@@ -216,11 +176,11 @@ def _no_kernels(s: Signals) -> Ruling | None:
     if not rests:
         return None
     if (video := _video(s)) >= IDLE_BELOW:
-        return Verdict.BUSY, f"no kernels to speak of; video engines at {pct(video)}"
+        return Verdict.BUSY, f"no kernels to speak of; video engines at {_pct(video)}"
     return Verdict.IDLE, _load(s)
 
 
-def _kernels(s: Signals, gpu: Gpu) -> Ruling | None:
+def _kernels(s: Signals, gpu: Gpu) -> _Result | None:
     if isnan(s.sm_active_pct):
         return _without_sm_activity(s)
     if isnan(s.gpu_util_pct):
@@ -231,19 +191,22 @@ def _kernels(s: Signals, gpu: Gpu) -> Ruling | None:
     # Copies count as utilisation, but use no SM.
     copying = min(_highest(_busiest_link(s, gpu).share, 0), busy / 2)
     fill = min(100, 100 * s.sm_active_pct / (busy - copying))
-    waits = f"waits {pct(100 - busy)} of the time"
+    waits = f"waits {_pct(100 - busy)} of the time"
     if fill >= LARGE_KERNELS_FROM:
-        return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {pct(fill)} of the SMs"
+        return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {_pct(fill)} of the SMs"
     # Utilisation trails SM activity and can understate the fill, but no brief kernel fills a pipe.
     pipe, arithmetic = _busiest_pipe(s)
     if (
         s.sm_active_pct >= IDLE_BELOW
         and (dense := 100 * arithmetic / s.sm_active_pct) >= SATURATED_FROM
     ):
-        return Verdict.HOST_BOUND, f"{waits}, between kernels with {pipe} at {pct(min(dense, 100))}"
+        return (
+            Verdict.HOST_BOUND,
+            f"{waits}, between kernels with {pipe} at {_pct(min(dense, 100))}",
+        )
     if _stops_dead(s):
         return Verdict.HOST_BOUND, f"{waits}, standing still in {s.stopped:.0%} of the samples"
-    return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {pct(fill)} of the SMs"
+    return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {_pct(fill)} of the SMs"
 
 
 def _stops_dead(s: Signals) -> bool:
@@ -257,27 +220,27 @@ def _works_hard(s: Signals) -> bool:
     return s.sm_active_pct >= 5 and 100 * busiest / s.sm_active_pct >= SATURATED_FROM
 
 
-def _never_waiting(s: Signals, busy: float) -> Ruling:
+def _never_waiting(s: Signals, busy: float) -> _Result:
     pipe, sms = _busiest_pipe(s), ("SMs", s.sm_active_pct)
     arithmetic, dram = 100 * pipe[1] / busy, 100 * s.dram_bw_pct / busy
     if dram >= SATURATED_FROM and not dram < arithmetic + DRAM_LEAD:
-        return Verdict.MEMORY_BOUND, listed(("DRAM", s.dram_bw_pct), pipe, sms)
-    units = listed(pipe, ("DRAM", s.dram_bw_pct), sms)
+        return Verdict.MEMORY_BOUND, _listed(("DRAM", s.dram_bw_pct), pipe, sms)
+    units = _listed(pipe, ("DRAM", s.dram_bw_pct), sms)
     if arithmetic >= SATURATED_FROM and not arithmetic < dram:
         return Verdict.COMPUTE_BOUND, units
     if 100 * s.sm_active_pct / busy < FILLED_FROM:
-        return Verdict.UNDERFILLED, f"busy {pct(busy)}, on only {pct(s.sm_active_pct)} of the SMs"
+        return Verdict.UNDERFILLED, f"busy {_pct(busy)}, on only {_pct(s.sm_active_pct)} of the SMs"
     if max(arithmetic, dram) >= WORKING_FROM and not isnan(arithmetic + dram):
         return Verdict.BALANCED, f"{units}: no single limit"
     return Verdict.BUSY, f"{units}: the limit is not among the counters"
 
 
-def _without_utilisation(s: Signals) -> Ruling:
+def _without_utilisation(s: Signals) -> _Result:
     """A MIG instance. Idle SMs may be waiting for the host, or be left out by small kernels."""
     if s.sm_active_pct >= LARGE_KERNELS_FROM:
         return _never_waiting(s, 100)
     pipe = _busiest_pipe(s)
-    units = listed(("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
+    units = _listed(("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
     if s.dram_bw_pct >= SATURATED_FROM:
         return Verdict.MEMORY_BOUND, units
     if _works_hard(s):
@@ -285,7 +248,7 @@ def _without_utilisation(s: Signals) -> Ruling:
     return Verdict.BUSY, f"{units}: it either waits or runs small kernels"
 
 
-def _without_sm_activity(s: Signals) -> Ruling | None:
+def _without_sm_activity(s: Signals) -> _Result | None:
     power = _power_share(s)
     busy, controller, facts = s.gpu_util_pct, s.mem_util_pct, _load(s)
     if controller >= CONTROLLER_SATURATED_FROM:
@@ -306,7 +269,7 @@ def _without_sm_activity(s: Signals) -> Ruling | None:
 
 
 def _controller_per_dram(s: Signals) -> float:
-    """A glimpse against a true mean of much the same thing, less a margin for rounding."""
+    """A point sample against a true mean of much the same thing, less a margin for rounding."""
     return (s.mem_util_pct - 3) / s.dram_bw_pct if s.dram_bw_pct >= 2 else nan
 
 
@@ -341,9 +304,46 @@ def _busiest_pipe(s: Signals) -> tuple[str, float]:
 
 def _load(s: Signals) -> str:
     if not isnan(s.sm_active_pct):
-        return listed(("busy", s.gpu_util_pct), ("SMs", s.sm_active_pct))
-    return listed_with_power(s, ("busy", s.gpu_util_pct), ("memory controller", s.mem_util_pct))
+        return _listed(("busy", s.gpu_util_pct), ("SMs", s.sm_active_pct))
+    return _listed_with_power(s, ("busy", s.gpu_util_pct), ("memory controller", s.mem_util_pct))
 
 
 def _highest(one: float, other: float) -> float:
     return one if one >= other or isnan(other) else other
+
+
+def _judge_other_maker(s: Signals, gpu: Gpu) -> Diagnosis | None:
+    """None without a figure for load."""
+    if isnan(s.gpu_util_pct):
+        return None
+    video = max((it for it in (s.enc_util_pct, s.dec_util_pct) if not isnan(it)), default=0)
+    evidence = _listed_with_power(
+        s,
+        ("busy about" if gpu.is_estimated("gpu_util_pct") else "busy", s.gpu_util_pct),
+        ("memory controller", s.mem_util_pct),
+        ("video engines", video if video >= IDLE_BELOW else nan),
+    )
+    if s.gpu_util_pct < DESKTOP_BELOW and video < IDLE_BELOW:
+        verdict = Verdict.IDLE
+    elif s.mem_util_pct >= CONTROLLER_SATURATED_FROM:
+        verdict = Verdict.MEMORY_BOUND
+    elif DESKTOP_BELOW <= s.gpu_util_pct < FED_FROM:
+        spare = "It has time to spare; a job that should fill it is waiting for data or launches."
+        return Diagnosis(Verdict.BUSY, evidence, spare, estimate=True)
+    else:
+        verdict = Verdict.BUSY
+    return Diagnosis(verdict, evidence, _ADVICE[verdict], estimate=True)
+
+
+def _pct(share: float) -> str:
+    return format_value(round(share, 1), "%")
+
+
+def _listed(*shares: tuple[str, float]) -> str:
+    return ", ".join([f"{name} {_pct(share)}" for name, share in shares if not isnan(share)])
+
+
+def _listed_with_power(s: Signals, *shares: tuple[str, float]) -> str:
+    limit = s.power_limit_w if s.power_limit_w > 0 else None
+    power = "" if isnan(s.power_w) else f"power {format_share(s.power_w, limit, 'W')}"
+    return ", ".join(filter(None, (_listed(*shares), power)))

@@ -45,10 +45,10 @@ class Signals(NamedTuple):
 LOAD, SM, _CONTROLLER, _POWER, _LIMIT = range(5)
 UNITS = [SM, *range(5, 10)]
 AVERAGED = [*UNITS, *range(12, 15)]
-"""The lanes that GPM averages over the whole interval."""
-_LANES = list(enumerate(Signals._fields[:-1]))
-_PRIMARY = _LANES[:_CONTROLLER] + _LANES[_LIMIT + 1 :]
-_FOR_ESTIMATES = _LANES[_CONTROLLER : _LIMIT + 1]
+"""The channels that GPM averages over the whole interval."""
+_CHANNELS = list(enumerate(Signals._fields[:-1]))
+_PRIMARY = _CHANNELS[:_CONTROLLER] + _CHANNELS[_LIMIT + 1 :]
+_FOR_ESTIMATES = _CHANNELS[_CONTROLLER : _LIMIT + 1]
 
 
 def pcie_capacity(gpu: Gpu) -> float:
@@ -59,48 +59,48 @@ def nvlink_capacity(gpu: Gpu) -> float:
     return gpu.limits.get("nvlink_max_mib_s") or USUAL_NVLINK_MIB_S
 
 
-def is_glimpsed(gpu: Gpu) -> bool:
+def is_point_sampled(gpu: Gpu) -> bool:
     """Whether utilisation covers only a moment of each interval, and so can miss a job's steps."""
     return "gpu_util_pct" not in gpu.averaged
 
 
 def read_signals(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:
-    """A lane for each field of `Signals`, and a column for each row."""
-    lanes = np.empty((len(Signals._fields), rows.stop - rows.start), np.float32)
-    lanes.fill(np.nan)
+    """A channel for each field of `Signals`, and a column for each row."""
+    channels = np.empty((len(Signals._fields), rows.stop - rows.start), np.float32)
+    channels.fill(np.nan)
     key = gpu.key
-    for lane, metric in _PRIMARY:
+    for channel, metric in _PRIMARY:
         if timeline.has(key, metric):
-            lanes[lane] = timeline.values(key, metric)[rows]
-    if rows.start == 0 < rows.stop and lanes[SM, 0] == 0 < lanes[LOAD, 0]:
-        lanes[UNITS, 0] = np.nan  # GPM answers 0 for the moment that a first sample covers.
-    glimpsed, lacks_gpm = is_glimpsed(gpu), math.isnan(np.add.reduce(lanes[SM]))
-    for lane, metric in _FOR_ESTIMATES if lacks_gpm else _FOR_ESTIMATES[:glimpsed]:
+            channels[channel] = timeline.values(key, metric)[rows]
+    if rows.start == 0 < rows.stop and channels[SM, 0] == 0 < channels[LOAD, 0]:
+        channels[UNITS, 0] = np.nan  # GPM answers 0 for the moment that a first sample covers.
+    point_sampled, lacks_gpm = is_point_sampled(gpu), math.isnan(np.add.reduce(channels[SM]))
+    for channel, metric in _FOR_ESTIMATES if lacks_gpm else _FOR_ESTIMATES[:point_sampled]:
         if timeline.has(key, metric):
-            lanes[lane] = timeline.values(key, metric)[rows]
-    np.subtract(1, np.sign(lanes[LOAD]), out=lanes[-1])
-    if not glimpsed:
+            channels[channel] = timeline.values(key, metric)[rows]
+    np.subtract(1, np.sign(channels[LOAD]), out=channels[-1])
+    if not point_sampled:
         # Whether a short stop empties one sample depends only on where the ticks fall.
-        still = np.concatenate([[False], lanes[LOAD] == 0, [False]])
-        lanes[-1] *= still[:-2] | still[2:]
-    return lanes
+        still = np.concatenate([[False], channels[LOAD] == 0, [False]])
+        channels[-1] *= still[:-2] | still[2:]
+    return channels
 
 
-def is_measured(lanes: Values) -> Mask:
-    measured: Mask = np.fmax.reduce(lanes[: _POWER + 1]) >= 0
+def is_measured(channels: Values) -> Mask:
+    measured: Mask = np.fmax.reduce(channels[: _POWER + 1]) >= 0
     return measured
 
 
-def shape_of(lanes: Values, gpu: Gpu) -> Values:
-    """The lanes in percentage points, free of gaps, so that two moments can be compared."""
-    limit = float(lanes[_LIMIT, -1])
-    shape: Values = np.fmax(lanes, 0)
+def shape_of(channels: Values, gpu: Gpu) -> Values:
+    """The channels in percentage points, free of gaps, so that two moments can be compared."""
+    limit = float(channels[_LIMIT, -1])
+    shape: Values = np.fmax(channels, 0)
     limit = limit if limit > 0 else math.inf
     shape *= _points_per_unit(limit, pcie_capacity(gpu), nvlink_capacity(gpu))
-    if not math.isnan(lanes[SM, -1]):
+    if not math.isnan(channels[SM, -1]):
         shape[_CONTROLLER:_LIMIT] = 0  # Power trails the load, and GPM knows the traffic better.
     load = np.maximum(shape[LOAD], shape[SM], out=shape[LOAD])
-    # Two spare lanes magnify light loads, where a few points change the verdict.
+    # Two spare channels magnify light loads, where a few points change the verdict.
     shape[_LIMIT] = 2 * np.minimum(shape[SM], _LIGHT_PCT)
     shape[-1] = 5 * np.minimum(load, _BARELY_WORKING_PCT)
     return shape

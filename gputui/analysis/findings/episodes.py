@@ -1,4 +1,4 @@
-"""What every finding is made of: stretches of samples in which something held."""
+"""What every finding is made of: periods of samples in which something held."""
 
 from typing import NamedTuple
 

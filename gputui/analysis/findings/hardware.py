@@ -1,14 +1,14 @@
-"""What ails the card: clocks held down, and a PCIe link below its best."""
+"""Findings about the card: clocks held down, and a PCIe link below its best."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import inf, isnan, nan
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputui.analysis.findings.episodes import Finding, episodes, few, load_of, seconds_of, span_of
-from gputui.analysis.statistics import overlap, peak, weighted_mean
+from gputui.analysis.statistics import peak, weighted_mean
 from gputui.model.blocks import Values
 from gputui.model.catalogue import METRICS
 from gputui.model.system import Gpu
@@ -24,7 +24,7 @@ from gputui.model.throttle import (
     first_slowdown,
     throttle_reasons,
 )
-from gputui.model.timeline import Span, Timeline
+from gputui.model.timeline import Timeline
 from gputui.units import format_duration, format_value
 
 SHORTEST_S = 3.0
@@ -44,16 +44,8 @@ def throttle_masks(timeline: Timeline, gpu: Gpu, rows: slice) -> Bits:
 
 
 def throttled_at(timeline: Timeline, gpu: Gpu, row: int) -> list[str]:
-    """As `throttled_by`, but other samples stand in for a maximum clock that is not known."""
+    """Other samples stand in for a maximum clock that is not known."""
     return throttle_reasons(int(throttle_masks(timeline, gpu, slice(row, row + 1))[0]))
-
-
-def throttled_seconds(timeline: Timeline, gpu: Gpu, spans: Sequence[Span]) -> float | None:
-    """None if the reasons were not recorded."""
-    rows, seconds = overlap(timeline, spans)
-    if np.isnan(timeline.values(gpu.key, "throttle")[rows]).all():
-        return None
-    return float(seconds[throttle_masks(timeline, gpu, rows) > 0].sum())
 
 
 def _bits(masks: Values) -> Bits:

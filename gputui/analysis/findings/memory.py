@@ -7,7 +7,7 @@ import numpy as np
 
 from gputui.analysis.change_points import Rows
 from gputui.analysis.diagnosis.rules import draws_working_power
-from gputui.analysis.diagnosis.signals import is_glimpsed
+from gputui.analysis.diagnosis.signals import is_point_sampled
 from gputui.analysis.diagnosis.verdicts import DESKTOP_BELOW, IDLE_BELOW
 from gputui.analysis.findings.episodes import (
     MOST_EPISODES,
@@ -28,9 +28,9 @@ SHORTEST_GROWTH_S = 7.0
 LEAST_GROWTH = 0.01
 """Of the framebuffer."""
 GROWTH_PARTS = 6
-"""Memory must rise from each of this many parts of a stretch to the next."""
+"""Memory must rise from each of this many parts of a period to the next."""
 FEWEST_STEPS = 4
-"""Parts are also enough, if the stretch is long: a leak at each of a few epochs."""
+"""Parts are also enough, if the period is long: a leak at each of a few epochs."""
 LONG_GROWTH_S = 120.0
 FULL_FROM = 0.97
 LONGEST_LOAD_S = 900.0
@@ -54,23 +54,24 @@ def memory_growth(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding
     size = peak(timeline.values(gpu.key, "mem_total_mib")[rows])
     used = timeline.values(gpu.key, "mem_used_mib")
     least = LEAST_GROWTH * (size or _USUAL_SIZE_MIB)
-    for part in sorted(_lives(used, rows, least), key=len, reverse=True)[:MOST_EPISODES]:
+    for part in sorted(_allocations(used, rows, least), key=len, reverse=True)[:MOST_EPISODES]:
         if not (growth := _leak(timeline, gpu, part, least, size)):
             continue
-        lives = _lives(used, slice(0, len(used)), least)
-        life = next(life for life in lives if life[-1] >= part[-1])
-        if life[-1] > part[-1] and not _is_given_back(timeline, used, growth):
+        allocations = _allocations(used, slice(0, len(used)), least)
+        allocation = next(allocation for allocation in allocations if allocation[-1] >= part[-1])
+        if allocation[-1] > part[-1] and not _is_given_back(timeline, used, growth):
             further = (
-                _leak(timeline, gpu, it, least, size) for it in (life, life[life >= part[0]])
+                _leak(timeline, gpu, it, least, size)
+                for it in (allocation, allocation[allocation >= part[0]])
             )
             if not any(_overlap(it.span, growth.span) for it in further if it):
                 continue
-        if not _is_loading(timeline, gpu, growth, int(life[0])):
+        if not _is_loading(timeline, gpu, growth, int(allocation[0])):
             lingered = timeline.times[part[-1]] - growth.span.end
             yield Finding("memory-growth", growth.span, _describe(growth, size, lingered))
 
 
-def _lives(used: Values, rows: slice, least: float) -> list[Rows]:
+def _allocations(used: Values, rows: slice, least: float) -> list[Rows]:
     """The samples that have a reading, split wherever most of the memory was released."""
     present = np.flatnonzero(~np.isnan(used[rows])) + int(rows.start)
     before, after = used[present[:-1]], used[present[1:]]
@@ -102,12 +103,12 @@ def _describe(growth: _Growth, size: float | None, lingered: float) -> str:
 
 
 def _leak(
-    timeline: Timeline, gpu: Gpu, life: Rows, least: float, size: float | None
+    timeline: Timeline, gpu: Gpu, allocation: Rows, least: float, size: float | None
 ) -> _Growth | None:
     """Growth up to the peak or, since a later stage may take more at once, up to a long level."""
-    if len(life) <= GROWTH_PARTS:
+    if len(allocation) <= GROWTH_PARTS:
         return None
-    times, used = timeline.times[life], timeline.values(gpu.key, "mem_used_mib")[life]
+    times, used = timeline.times[allocation], timeline.values(gpu.key, "mem_used_mib")[allocation]
     highs = np.flatnonzero(np.diff(np.maximum.accumulate(used), prepend=-np.inf) > 0)
     late = highs[times[highs] - times[0] >= LONGEST_LOAD_S]
     levels = late[np.argsort(-np.diff(times[late]))[:MOST_EPISODES]]
@@ -198,7 +199,7 @@ def idle_holding_memory(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[F
         for metric in ("mem_used_mib", "power_w", "power_limit_w")
     )
     holds = (load_of(timeline, gpu, around) < IDLE_BELOW) & (used >= LEAST_HELD_MIB)
-    if is_glimpsed(gpu) and gpu.is_nvidia and not timeline.has(gpu.key, "sm_active_pct"):
+    if is_point_sampled(gpu) and gpu.is_nvidia and not timeline.has(gpu.key, "sm_active_pct"):
         holds &= ~draws_working_power(power, limit)
     # A short recording that is idle from end to end has shown all that it can.
     whole = len(holds) == len(timeline) and bool(holds.all()) and timeline.span.duration >= 5

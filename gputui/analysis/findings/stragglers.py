@@ -42,11 +42,11 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
     least = np.where(load[0] >= FED_FROM, _WAITING_FROM, WORKING_FROM)
     working = (load[1:] >= least).all(axis=0)
     shortest = max(SHORTEST_S, 3 * size * timeline.interval)
-    for metric, lanes in steps.items():
-        own, usual = lanes[0], np.median(lanes[1:], axis=0)
+    for metric, per_gpu in steps.items():
+        own, usual = per_gpu[0], np.median(per_gpu[1:], axis=0)
         apart = np.abs(own - usual)
         odd = working & (apart >= np.maximum(APART_FROM * np.maximum(own, usual), _LEAST_POINTS))
-        odd &= np.ptp(lanes[1:], axis=0) <= apart / 2
+        odd &= np.ptp(per_gpu[1:], axis=0) <= apart / 2
         below, above = odd & (own < usual), odd & (own > usual)
         if metric == "sm_clock_mhz":
             odd = below & (load[0] >= WORKING_FROM)
@@ -59,8 +59,8 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
         for part in found:
             chosen = np.unique(np.arange(part.start, part.stop)[holds[part]] // size)
             mine, theirs = (
-                format_value(float(lane[chosen].mean()), METRICS[metric].unit)
-                for lane in (own, usual)
+                format_value(float(values[chosen].mean()), METRICS[metric].unit)
+                for values in (own, usual)
             )
             seconds = format_duration(seconds_of(timeline, rows)[part][holds[part]].sum())
             text = (

@@ -44,7 +44,7 @@ class Limit(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class KernelCounters:
     """Launches of one kernel, taken together."""
 
     launches: Sequence[Counters]
@@ -98,17 +98,17 @@ class Measured:
 
 
 class Pair(NamedTuple):
-    a: Measured | None
-    b: Measured | None
+    a: KernelCounters | None
+    b: KernelCounters | None
 
 
-def by_kernel(counters: Iterable[Counters]) -> list[Measured]:
+def by_kernel(counters: Iterable[Counters]) -> list[KernelCounters]:
     """A kernel with another launch shape behaves as another. The most time comes first."""
     groups: dict[tuple[str, Shape | None, Shape | None], list[Counters]] = defaultdict(list)
     for launch in counters:
         operation = launch.operation
         groups[operation.name, operation.grid, operation.block].append(launch)
-    return sorted(map(Measured, groups.values()), key=lambda it: -_total_ns(it))
+    return sorted(map(KernelCounters, groups.values()), key=lambda it: -_total_ns(it))
 
 
 def limit_of(figures: Mapping[str, float]) -> Limit | None:
@@ -156,14 +156,14 @@ def _memory_part(figures: Mapping[str, float]) -> str | None:
     return _MEMORY_PARTS[nearest] if nearest and distances[nearest] <= _SAME_POINTS else None
 
 
-def _by_name(kernels: Iterable[Measured]) -> dict[str, Measured]:
+def _by_name(kernels: Iterable[KernelCounters]) -> dict[str, KernelCounters]:
     launches: dict[str, list[Counters]] = defaultdict(list)
     for kernel in kernels:
         launches[short_name(kernel.name)] += kernel.launches
-    return {name: Measured(own) for name, own in launches.items()}
+    return {name: KernelCounters(own) for name, own in launches.items()}
 
 
-def _total_ns(kernel: Measured | None) -> float:
+def _total_ns(kernel: KernelCounters | None) -> float:
     return (kernel.mean_ns or 0) * len(kernel.launches) if kernel else 0
 
 

@@ -1,5 +1,6 @@
-"""The kernels of a range, and their figures. Each is worked out when it is first asked for."""
+"""The kernels of a range: totals, gaps, memory, and one kernel's history and launch shapes."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -7,14 +8,23 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gputui.analysis.kernels.metrics import Sampled, sampled_by_name
+from gputui.analysis.kernels.metrics import (
+    KERNEL_METRICS,
+    Sampled,
+    owners,
+    sampled_by_name,
+    samples_within,
+)
+from gputui.analysis.kernels.steps import shares
 from gputui.analysis.kernels.totals import NameTotal, combined, track_totals, untimed_total
 from gputui.analysis.kernels.windows import Choice, Windows
 from gputui.analysis.ranges import merged, shared_parts
-from gputui.model.kernels import Counters, Dropped, Total, Work
+from gputui.model.kernels import Counters, Dropped, Operation, Total, Work
 from gputui.model.kernels.log import Integers, KernelLog, Track
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Span, Timeline
+
+_ALLOCATED: WeakKeyDictionary[Track, Integers] = WeakKeyDictionary()
 
 
 class Gap(NamedTuple):
@@ -29,38 +39,6 @@ class Gaps(NamedTuple):
     total_ns: int
     median_ns: int
     longest: Gap
-
-
-def find_gaps(log: KernelLog, track: Track, windows: Windows) -> Gaps | None:
-    """Those that lie within one window."""
-    if not len(windows.starts):
-        return None
-    starts, reach = track.rows.starts, track.reach
-    # A gap lies before a row. These are the rows whose gaps would lie within each window.
-    firsts = reach.searchsorted(windows.starts) + 1
-    stops = np.maximum(firsts, starts.searchsorted(windows.ends, "right"))
-    if (first := int(firsts[0])) >= (stop := min(int(stops[-1]), len(track))):
-        return None
-    lengths = starts[first:stop] - reach[first - 1 : stop - 1]
-    is_gap = lengths > 0
-    if len(firsts) > 1:
-        edges = np.minimum(np.column_stack([firsts, stops]).ravel(), stop)
-        runs = np.diff(np.maximum.accumulate(edges))
-        is_gap &= np.repeat(np.arange(len(runs)) % 2 == 0, runs)
-    if not is_gap.any():
-        return None
-    lengths *= is_gap
-    row = first + int(lengths.argmax())
-    start, lengths = int(reach[row - 1]), lengths[is_gap]
-    after, before = track.rows.which[[int(reach.searchsorted(start)), row]]
-    longest = Gap(
-        start, int(lengths.max()), log.operations[after].name, log.operations[before].name
-    )
-    lengths.partition(middle := (len(lengths) - 1) // 2)
-    return Gaps(len(lengths), int(lengths.sum()), int(lengths[middle]), longest)
-
-
-_ALLOCATED: WeakKeyDictionary[Track, Integers] = WeakKeyDictionary()
 
 
 class Device(NamedTuple):
@@ -197,7 +175,7 @@ class KernelRange:
     def _activity(self, device: Device, track: Track) -> Activity:
         windows, memory = self.windows, self.log.tracks.get((device.key, Work.MEMORY))
         launches, traced = sum(map(_count, windows.rows(track))), self.traced(track)
-        busy, gaps = traced.busy(track), find_gaps(self.log, track, traced)
+        busy, gaps = traced.busy(track), _find_gaps(self.log, track, traced)
         share = busy / traced.duration if traced.duration else None
         peak = self._peak_bytes(memory) if memory else None
         return Activity(device, launches, busy, share, gaps, peak)
@@ -221,6 +199,90 @@ def allocated(log: KernelLog, memory: Track) -> Integers:
     is_first = np.diff(pids[order], prepend=pids.min() - 1) != 0
     changes[is_first] = levels[is_first]
     return _ALLOCATED.setdefault(memory, changes[order.argsort()].cumsum())
+
+
+class Moment(NamedTuple):
+    time: float
+    device: Device
+    launches: int
+    share: float
+    """Of the sample's time."""
+    readings: dict[str, float]
+    """Only those that can be put down to the kernel."""
+
+
+class Variant(NamedTuple):
+    """The launches of a name that have one shape, device and stream."""
+
+    operation: Operation
+    launches: int
+    total_ns: int
+
+
+def history(kernels: KernelRange, name: str) -> list[Moment]:
+    timeline, log, found = kernels.timeline, kernels.log, []
+    if not (len(timeline) and kernels.devices and name in log.names):
+        return []
+    wanted = log.names.index(name)
+    for device, _, track in kernels.tracks(Work.KERNEL):
+        known = owners(timeline, log, track)
+        own, _, launches = shares(log, track, known.steps, np.full(len(timeline), wanted))
+        columns = {
+            metric: np.where(
+                known.of_metric(metric) == wanted, timeline.values(device.key, metric), np.nan
+            )
+            for metric in KERNEL_METRICS
+        }
+        for row in np.flatnonzero((launches > 0) & samples_within(known.steps, kernels.windows)):
+            readings = {m: float(v[row]) for m, v in columns.items() if not np.isnan(v[row])}
+            time, share = float(timeline.times[row]), min(1.0, float(own[row]))
+            found.append(Moment(time, device, int(launches[row]), share, readings))
+    return sorted(found, key=lambda moment: moment.time)
+
+
+def variants(kernels: KernelRange, name: str) -> list[Variant]:
+    """The largest total comes first."""
+    log = kernels.log
+    counts: Counter[Operation] = Counter()
+    times: Counter[Operation] = Counter()
+    for _, _, track in kernels.tracks(Work.KERNEL):
+        for choice in kernels.windows.rows(track):
+            which, starts, ends, _ = track.rows.taken(choice)
+            launches, lasted = np.bincount(which), np.bincount(which, ends - starts)
+            for place in np.flatnonzero(launches):
+                if (operation := log.operations[place]).name == name:
+                    counts[operation := operation._replace(pid=None)] += int(launches[place])
+                    times[operation] += int(lasted[place])
+    return [Variant(operation, counts[operation], time) for operation, time in times.most_common()]
+
+
+def _find_gaps(log: KernelLog, track: Track, windows: Windows) -> Gaps | None:
+    """Those that lie within one window."""
+    if not len(windows.starts):
+        return None
+    starts, reach = track.rows.starts, track.reach
+    # A gap lies before a row. These are the rows whose gaps would lie within each window.
+    firsts = reach.searchsorted(windows.starts) + 1
+    stops = np.maximum(firsts, starts.searchsorted(windows.ends, "right"))
+    if (first := int(firsts[0])) >= (stop := min(int(stops[-1]), len(track))):
+        return None
+    lengths = starts[first:stop] - reach[first - 1 : stop - 1]
+    is_gap = lengths > 0
+    if len(firsts) > 1:
+        edges = np.minimum(np.column_stack([firsts, stops]).ravel(), stop)
+        runs = np.diff(np.maximum.accumulate(edges))
+        is_gap &= np.repeat(np.arange(len(runs)) % 2 == 0, runs)
+    if not is_gap.any():
+        return None
+    lengths *= is_gap
+    row = first + int(lengths.argmax())
+    start, lengths = int(reach[row - 1]), lengths[is_gap]
+    after, before = track.rows.which[[int(reach.searchsorted(start)), row]]
+    longest = Gap(
+        start, int(lengths.max()), log.operations[after].name, log.operations[before].name
+    )
+    lengths.partition(middle := (len(lengths) - 1) // 2)
+    return Gaps(len(lengths), int(lengths.sum()), int(lengths[middle]), longest)
 
 
 def _count(choice: Choice) -> int:

@@ -16,6 +16,7 @@ _LOOKED_AT = 1000
 _IS_CPP = re.compile(r"^void |::|^\w+\((?:\)|[^()]*[,*])")
 _CALL_OF_A_LAMBDA = re.compile(r"(?<=\})::operator\(\)\([^()]*\)(?: const)?(?=::)")
 _NOISE = re.compile(r"^void |(?<![\w)>}:])(?:\w{1,40}::)+")
+BLOCK_ROWS = 1 << 15
 
 
 @lru_cache(maxsize=4096)
@@ -32,9 +33,6 @@ def short_name(name: str) -> str:
             _, is_within, rest = text[place:].partition(")::{")
             return text[:place] + f"::{{{rest}" * bool(is_within and rest.endswith("}"))
     return text or name
-
-
-_BLOCK_ROWS = 1 << 15
 
 
 class NameTotal(NamedTuple):
@@ -119,13 +117,13 @@ def _together(group: list[NameTotal]) -> NameTotal:
 
 def _parts(log: KernelLog, track: Track, choice: Choice) -> Iterator[_Sums]:
     if not isinstance(choice, slice):
-        for at in range(0, len(choice), _BLOCK_ROWS):
-            yield _sums(log, track, choice[at : at + _BLOCK_ROWS])
+        for at in range(0, len(choice), BLOCK_ROWS):
+            yield _sums(log, track, choice[at : at + BLOCK_ROWS])
         return
     kept, at = _BLOCKS.setdefault(track, {}), choice.start
     while at < choice.stop:
-        rows = slice(at, min(choice.stop, at - at % _BLOCK_ROWS + _BLOCK_ROWS))
-        if rows.stop - at < _BLOCK_ROWS:
+        rows = slice(at, min(choice.stop, at - at % BLOCK_ROWS + BLOCK_ROWS))
+        if rows.stop - at < BLOCK_ROWS:
             yield _sums(log, track, rows)
         else:
             yield kept.get(at) or kept.setdefault(at, _sums(log, track, rows))

@@ -14,6 +14,10 @@ from gputui.model.kernels.log import Integers, Track
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_duration
 
+Choice = slice | NDArray[np.intp]
+_SLACK_NS = 750
+"""Labels are stored to the microsecond, so a kernel that only touches an end is left out."""
+
 
 def select_exactly(
     timeline: Timeline, start: str | None, end: str | None, label: str | None
@@ -32,11 +36,6 @@ def select_exactly(
         lasts = format_duration(timeline.extent.end - timeline.origin)
         raise GputuiError(f"nothing lies in that range; the file ends {lasts} after its start")
     return [span]
-
-
-Choice = slice | NDArray[np.intp]
-_SLACK_NS = 750
-"""Labels are stored to the microsecond, so a kernel that only touches an end is left out."""
 
 
 def to_ns(moment: float) -> int:
@@ -68,7 +67,7 @@ class Windows(NamedTuple):
 
     @classmethod
     def of_pauses(cls, timeline: Timeline) -> "Windows":
-        """The stretches in which tracing was switched off."""
+        """The periods in which tracing was switched off."""
         edges: list[int] = []
         for event in timeline.events:
             if event.kind == (TRACING_ON if len(edges) % 2 else TRACING_OFF):

@@ -115,7 +115,7 @@ class Comparison:
         self.a, self.b = a, b
         self.whole = Pair(None, a.whole, b.whole)
         self.kernels = KernelComparison(a.kernels, b.kernels) if a.kernels and b.kernels else None
-        is_of_counters = self.kernels and (a.is_replayed or b.is_replayed)
+        is_of_counters = self.kernels and (a.whole.is_replayed or b.whole.is_replayed)
         self.is_sampled = bool(len(a.timeline) and len(b.timeline) and not is_of_counters)
         self.shared = [name for name in a.ranges_by_name if name in b.ranges_by_name]
         self.only_in_a = [name for name in a.ranges_by_name if name not in b.ranges_by_name]
@@ -125,9 +125,7 @@ class Comparison:
         """Where there are too many, those that took longest."""
         a, b = self.a.ranges_by_name, self.b.ranges_by_name
         return [
-            Pair(
-                name, self.a.stretch(a[name]), self.b.stretch(b[name]), (len(a[name]), len(b[name]))
-            )
+            Pair(name, self.a.period(a[name]), self.b.period(b[name]), (len(a[name]), len(b[name])))
             for name in longest_names({name: a[name] + b[name] for name in self.shared}, most)
         ]
 
@@ -148,7 +146,7 @@ def comparison_document(comparison: Comparison) -> Document:
 
     def side(run: Run, name: str) -> Document | None:
         spans = run.ranges_by_name.get(name)
-        return {"count": len(spans), **_figures(run.stretch(spans))} if spans else None
+        return {"count": len(spans), **_figures(run.period(spans))} if spans else None
 
     a, b = comparison.a, comparison.b
     return {
@@ -164,13 +162,13 @@ def comparison_document(comparison: Comparison) -> Document:
     }
 
 
-def _figures(stretch: Period) -> Document:
-    figures = {name: rounded(figure.of(stretch)) for name, figure in FIGURES.items()}
-    if not stretch.timeline.has_times:
+def _figures(period: Period) -> Document:
+    figures = {name: rounded(figure.of(period)) for name, figure in FIGURES.items()}
+    if not period.timeline.has_times:
         figures["duration_s"] = None
-    figures["unmeasured_s"] = round(stretch.unmeasured_s, 3)
-    figures["energy_partial"] = stretch.is_energy_partial
-    return figures | verdict_fields(stretch.diagnosis)
+    figures["unmeasured_s"] = round(period.unmeasured_s, 3)
+    figures["energy_partial"] = period.is_energy_partial
+    return figures | verdict_fields(period.diagnosis)
 
 
 def _system_facts(run: Run) -> dict[str, str]:

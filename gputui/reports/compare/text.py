@@ -1,11 +1,18 @@
-"""`gputui compare` in words and tables."""
+"""`gputui compare` as text and tables."""
 
 from gputui.model.system import State
 from gputui.reports.compare import Comparison, Pair
 from gputui.reports.run.figures import FIGURES
 from gputui.reports.run.tables import describe_run
 from gputui.reports.run.text import write_faults
-from gputui.reports.tables import Cell, Sheet, Table, change_in_points, left_out, relative_change
+from gputui.reports.tables import (
+    Cell,
+    Table,
+    TextWriter,
+    change_in_points,
+    left_out,
+    relative_change,
+)
 from gputui.text import some_of
 from gputui.units import MISSING, format_duration
 
@@ -15,30 +22,30 @@ _MOST_UNMATCHED = 6
 _SAME_WITHIN = 0.02
 
 
-def write_comparison(sheet: Sheet, comparison: Comparison) -> None:
+def write_comparison(out: TextWriter, comparison: Comparison) -> None:
     for side, run in (("A", comparison.a), ("B", comparison.b)):
-        write_faults(sheet, run, f"In {side}, ")
-    sheet.paragraph("", lead=opening(comparison))
+        write_faults(out, run, f"In {side}, ")
+    out.paragraph("", lead=opening(comparison))
     for side, run in (("A", comparison.a), ("B", comparison.b)):
-        sheet.gap()
-        sheet.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")
-        if not run.is_replayed and (diagnosis := run.whole.diagnosis):
-            sheet.verdict(side, diagnosis)
+        out.gap()
+        out.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")
+        if not run.whole.is_replayed and (diagnosis := run.whole.diagnosis):
+            out.verdict(side, diagnosis)
     if comparison.is_sampled:
-        sheet.table(change_table(comparison, _MOST_LABELS))
+        out.table(change_table(comparison, _MOST_LABELS))
     if kernels := comparison.kernels:
-        sheet.gap()
+        out.gap()
         if comparison.is_sampled:
-            sheet.paragraph("", lead=kernels.headline())
-        sheet.table(kernels.table(_MOST_KERNELS))
-        sheet.table(kernels.counter_table(_MOST_KERNELS))
-    sheet.gap()
+            out.paragraph("", lead=kernels.headline())
+        out.table(kernels.table(_MOST_KERNELS))
+        out.table(kernels.counter_table(_MOST_KERNELS))
+    out.gap()
     for line in unmatched(comparison):
-        sheet.paragraph(line)
+        out.paragraph(line)
     if comparison.differences:
-        sheet.table(difference_table(comparison))
+        out.table(difference_table(comparison))
     else:
-        sheet.paragraph(SAME_SYSTEMS)
+        out.paragraph(SAME_SYSTEMS)
 
 
 def opening(comparison: Comparison) -> str:
@@ -80,8 +87,8 @@ def change(figure: str, pair: Pair) -> str:
         return MISSING
     if figure == "duration_s" and not _is_comparable(pair):
         return MISSING
-    worded = change_in_points if figure.endswith("_pct") else relative_change
-    return worded(FIGURES[figure].of(pair.a), FIGURES[figure].of(pair.b)) or MISSING
+    describe = change_in_points if figure.endswith("_pct") else relative_change
+    return describe(FIGURES[figure].of(pair.a), FIGURES[figure].of(pair.b)) or MISSING
 
 
 def change_table(comparison: Comparison, most: int) -> Table:
@@ -89,12 +96,12 @@ def change_table(comparison: Comparison, most: int) -> Table:
     rows: list[list[Cell]] = []
     for pair in (comparison.whole, *comparison.labels(most)):
         names = "Whole run" if pair.name is None else pair.name, ""
-        for name, side, stretch, repeats in zip(
+        for name, side, period, repeats in zip(
             names, "AB", (pair.a, pair.b), pair.counts, strict=True
         ):
             side += f" (x{repeats:,})" * (pair.counts != (1, 1))
-            readings = (figure.text(stretch) for figure in FIGURES.values())
-            rows.append([name, side, *readings, stretch.diagnosis or MISSING])
+            readings = (figure.text(period) for figure in FIGURES.values())
+            rows.append([name, side, *readings, period.diagnosis or MISSING])
         rows.append(["", "", *(change(figure, pair) for figure in FIGURES), ""])
     heading = ["", "Run", *(figure.name for figure in FIGURES.values()), "Verdict"]
     note = left_out(len(comparison.shared) - most, "shorter label")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from gputui.analysis.kernels.counters import Bound, Measured, by_kernel, paired
+from gputui.analysis.kernels.counters import Bound, KernelCounters, by_kernel, paired
 from gputui.analysis.kernels.totals import short_name
 from gputui.model.kernels import FIGURES, Counters
 from gputui.reports.kernels.tables import format_shape
@@ -24,8 +24,8 @@ _ADVICE = {
 
 class _Column(NamedTuple):
     title: str
-    text: Callable[[Measured], str]
-    change: Callable[[Measured, Measured], str] = lambda a, b: ""
+    text: Callable[[KernelCounters], str]
+    change: Callable[[KernelCounters, KernelCounters], str] = lambda a, b: ""
 
 
 def counter_table(counters: Iterable[Counters], most: int = _ROWS) -> Table:
@@ -57,7 +57,7 @@ def counter_comparison_table(
 
 def counter_detail_table(counters: Sequence[Counters]) -> Table:
     """Every counter, over all the launches given."""
-    kernel = Measured(counters)
+    kernel = KernelCounters(counters)
     rows = [
         [name, _amount(mean), kernel.units.get(name, "")] for name, mean in kernel.means.items()
     ]
@@ -68,7 +68,7 @@ def _table(
     before: list[str],
     columns: list[_Column],
     rows: list[list[str]],
-    shown: Sequence[Measured],
+    shown: Sequence[KernelCounters],
     omitted: str,
 ) -> Table:
     titles = [*before, *(column.title for column in columns), "Kernel"]
@@ -85,7 +85,7 @@ def _table(
     return Table(titles, rows, numbers, note=" ".join(filter(None, notes)))
 
 
-def _columns(kernels: Sequence[Measured]) -> list[_Column]:
+def _columns(kernels: Sequence[KernelCounters]) -> list[_Column]:
     """Without those that would be empty. The profiler's own stand in for missing throughputs."""
     columns = [
         _Column("Count", lambda it: f"{len(it.launches):,}"),
@@ -125,14 +125,14 @@ def _own(name: str) -> _Column:
     )
 
 
-def _occupancy(kernel: Measured) -> str:
+def _occupancy(kernel: KernelCounters) -> str:
     achieved = format_value(kernel.means.get("occupancy_pct"), "%")
     if (possible := kernel.means.get("theoretical_occupancy_pct")) is None:
         return achieved
     return f"{achieved.removesuffix('%')}/{format_value(possible, '%')}"
 
 
-def _limit(kernel: Measured) -> str:
+def _limit(kernel: KernelCounters) -> str:
     if not (limit := kernel.limit):
         return MISSING
     return limit.bound.value.replace("-", " ") + (f" ({limit.cause})" if limit.cause else "")

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from gputui.analysis.kernels.counters import Measured, by_kernel, paired
-from gputui.analysis.kernels.history import history, variants
+from gputui.analysis.kernels.counters import KernelCounters, by_kernel, paired
 from gputui.analysis.kernels.metrics import KERNEL_METRICS
-from gputui.analysis.kernels.range import Activity, Device, KernelRange
+from gputui.analysis.kernels.range import Activity, Device, KernelRange, history, variants
 from gputui.analysis.kernels.totals import NameTotal
 from gputui.model.kernels import FIGURES, Counters, Work
 from gputui.reports.json_fields import Document, to_places
 from gputui.reports.kernels.tables import share_pct
 
 _PLACES = 6
+LISTS = {Work.KERNEL: "kernels", Work.COPY: "copies", Work.BARRIER: "barriers"}
+_TOP_KERNELS = 5
 
 
 def counter_json(counters: Iterable[Counters]) -> list[Document]:
@@ -22,7 +23,7 @@ def counter_comparison_json(a: Iterable[Counters], b: Iterable[Counters]) -> lis
     return [{"a": it.a and _fields(it.a), "b": it.b and _fields(it.b)} for it in paired(a, b)]
 
 
-def _fields(kernel: Measured) -> Document:
+def _fields(kernel: KernelCounters) -> Document:
     limit = kernel.limit
     return {
         "name": kernel.name,
@@ -38,10 +39,6 @@ def _fields(kernel: Measured) -> Document:
             for name, mean in kernel.own_means.items()
         },
     }
-
-
-LISTS = {Work.KERNEL: "kernels", Work.COPY: "copies", Work.BARRIER: "barriers"}
-_TOP_OF_PART = 5
 
 
 def kernels_document(
@@ -62,7 +59,7 @@ def kernels_document(
 def part_document(part: KernelRange) -> Document:
     """Of a phase or a label."""
     return {
-        "top": [total_fields(part, it) for it in part.totals(Work.KERNEL)[:_TOP_OF_PART]],
+        "top": [total_fields(part, it) for it in part.totals(Work.KERNEL)[:_TOP_KERNELS]],
         "gpus": [_activity(part, activity) for activity in part.activities],
     }
 

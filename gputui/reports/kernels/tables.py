@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gputui.analysis.kernels.history import Moment, Variant
 from gputui.analysis.kernels.metrics import KERNEL_METRICS, LEAST_SHARE
-from gputui.analysis.kernels.range import Device, KernelRange
+from gputui.analysis.kernels.range import Device, KernelRange, Moment, Variant
 from gputui.analysis.kernels.totals import NameTotal, short_name
 from gputui.model.catalogue import METRICS
 from gputui.model.kernels import Shape, Work
 from gputui.model.kernels.log import MAX_LAUNCHES
 from gputui.reports.tables import Table, left_out
-from gputui.text import count
+from gputui.text import count, shortened
 from gputui.units import MISSING, format_bytes, format_elapsed, format_ns, format_value
 
 METRIC_TITLES = dict(zip(KERNEL_METRICS, ("SM", "Tensor", "DRAM", "Power"), strict=True))
@@ -147,7 +146,7 @@ def activity_table(kernels: KernelRange) -> Table:
             start, length, after, before = gaps.longest
             row += [f"{gaps.number:,}", *map(format_ns, (gaps.median_ns, length))]
             row.append(format_elapsed(start / 1e9 - kernels.timeline.origin, decimals))
-            row.append(f"{_brief(after)} -> {_brief(before)}")
+            row.append(" -> ".join(shortened(short_name(name), 40) for name in (after, before)))
         rows.append(row + ["0", *[MISSING] * 3, ""] * (not gaps))
     heading = ["GPU", *["Allocated"] * has_memory, "Busy", "Gaps", "Median", "Longest", "At"]
     note = "The time in which tracing was off is left out." * bool(len(kernels.pauses.starts))
@@ -192,8 +191,3 @@ def format_shape(shape: Shape | None) -> str:
     if shape is None:
         return MISSING
     return "x".join(map(str, shape)).removesuffix("x1").removesuffix("x1")
-
-
-def _brief(name: str) -> str:
-    name = short_name(name)
-    return name if len(name) <= 40 else f"{name[:37]}..."

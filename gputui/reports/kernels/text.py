@@ -1,36 +1,41 @@
-"""Kernels in words: their part of a report, and what `gputui kernels` prints."""
+"""Kernels as text: their part of a report, and what `gputui kernels` prints."""
 
 from collections.abc import Iterator, Sequence
 
-from gputui.analysis.kernels.history import history, variants
-from gputui.analysis.kernels.range import KernelRange
+from gputui.analysis.kernels.range import KernelRange, history, variants
 from gputui.analysis.kernels.totals import NameTotal, short_name
 from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.timeline import Span
 from gputui.reports.json_fields import Document
-from gputui.reports.kernels import tables as words
+from gputui.reports.kernels import tables
 from gputui.reports.kernels.counters import counter_detail_table, counter_table
 from gputui.reports.kernels.json import LISTS, detail_fields, kernels_document
 from gputui.reports.run import Run, longest_names
 from gputui.reports.run.period import GpuStretch
 from gputui.reports.run.tables import label_title, when
-from gputui.reports.tables import Sheet, Table, left_out
+from gputui.reports.tables import Table, TextWriter, left_out
 from gputui.units import MISSING, format_ns
 
 _TEXT_ROWS, _TEXT_PARTS, _TEXT_NAMES = 5, 5, 2
+TEXT_ROWS = 20
+Chosen = dict[Work, list[NameTotal]]
 
 
-def write_kernel_report(sheet: Sheet, run: Run) -> None:
+def write_kernel_report(out: TextWriter, run: Run) -> None:
     if not (kernels := run.kernels):
         return
-    sheet.gap()
-    sheet.paragraph(words.describe_kernels(kernels), lead="Kernels:")
-    for caution in words.cautions(kernels):
-        sheet.paragraph(caution, lead="Incomplete:", colour="yellow")
+    out.gap()
+    _write_summary(out, kernels, "Kernels")
     rows = _TEXT_ROWS if len(run.timeline) else 2 * _TEXT_ROWS
     for _, table in kernel_sections(run, kernels, rows, _TEXT_PARTS, _TEXT_NAMES):
-        sheet.table(table)
+        out.table(table)
+
+
+def _write_summary(out: TextWriter, kernels: KernelRange, title: str) -> None:
+    out.paragraph(tables.describe_kernels(kernels), lead=f"{title}:")
+    for warning in tables.cautions(kernels):
+        out.paragraph(warning, lead="Incomplete:", colour="yellow")
 
 
 def kernel_sections(
@@ -39,9 +44,9 @@ def kernel_sections(
     """With at most so many rows in a table, phases or labels, and kernels for each of those."""
     brief = rows <= _TEXT_ROWS
     for title, work, most in ("Kernels", Work.KERNEL, rows), ("Copies", Work.COPY, rows // 2):
-        yield title, words.totals_table(kernels, kernels.totals(work), most, brief=brief)
+        yield title, tables.totals_table(kernels, kernels.totals(work), most, brief=brief)
     yield "Hardware counters", counter_table(kernels.counters, rows)
-    yield "Gaps between kernels", words.activity_table(kernels)
+    yield "Gaps between kernels", tables.activity_table(kernels)
     if not kernels.devices:
         return
     if one := _traced_gpu(run, kernels):
@@ -80,7 +85,7 @@ def _part_table(
     for name, part in parts:
         lead = [name, *_load(part)]
         top = [
-            [words.COLUMNS["share"].text(part, total), short_name(total.name)]
+            [tables.COLUMNS["share"].text(part, total), short_name(total.name)]
             for total in part.totals(Work.KERNEL)[:names]
         ]
         for cells in top or [["", "not traced" if lead[1] == MISSING else "none"]]:
@@ -96,14 +101,10 @@ def _load(part: KernelRange) -> list[str]:
     shares = [it.busy_share for it in part.activities if it.busy_share is not None]
     gaps = [activity.gaps for activity in part.activities if activity.gaps]
     return [
-        words.format_busy(sum(shares) / len(shares) if shares else None),
+        tables.format_busy(sum(shares) / len(shares) if shares else None),
         f"{sum(it.number for it in gaps):,}",
         format_ns(max(it.longest.duration_ns for it in gaps)) if gaps else MISSING,
     ]
-
-
-TEXT_ROWS = 20
-Chosen = dict[Work, list[NameTotal]]
 
 
 class Listing:
@@ -117,7 +118,7 @@ class Listing:
         """`name` keeps to the names that hold it. A single kernel is shown in full."""
         self._kernels, self._top, self._is_filtered = kernels, top, name is not None
         self._chosen = {
-            work: words.in_order(kernels, kernels.totals(work), order) for work in LISTS
+            work: tables.in_order(kernels, kernels.totals(work), order) for work in LISTS
         }
         self._counters, self._single = kernels.counters, None
         if name is not None:
@@ -133,28 +134,26 @@ class Listing:
             document["kernels"][0] |= detail_fields(self._kernels, self._single)
         return document
 
-    def write(self, sheet: Sheet, title: str) -> None:
+    def write(self, out: TextWriter, title: str) -> None:
         kernels, most = self._kernels, self._top or TEXT_ROWS
-        sheet.paragraph(words.describe_kernels(kernels), lead=f"{title}:")
-        for caution in words.cautions(kernels):
-            sheet.paragraph(caution, lead="Incomplete:", colour="yellow")
+        _write_summary(out, kernels, title)
         for totals in self._chosen.values():
-            sheet.table(words.totals_table(kernels, totals, most))
-        sheet.table(counter_table(self._counters, most))
+            out.table(tables.totals_table(kernels, totals, most))
+        out.table(counter_table(self._counters, most))
         if self._single is not None:
-            self._write_details(sheet, self._single, most)
+            self._write_details(out, self._single, most)
         elif not self._is_filtered:
-            sheet.table(words.activity_table(kernels))
+            out.table(tables.activity_table(kernels))
 
-    def _write_details(self, sheet: Sheet, name: str, most: int) -> None:
+    def _write_details(self, out: TextWriter, name: str, most: int) -> None:
         kernels = self._kernels
         if name != short_name(name):
-            sheet.gap()
-            sheet.paragraph(name, lead="Full name:")
-        sheet.table(words.variant_table(kernels, variants(kernels, name), most))
-        sheet.table(words.history_table(kernels, history(kernels, name), most))
+            out.gap()
+            out.paragraph(name, lead="Full name:")
+        out.table(tables.variant_table(kernels, variants(kernels, name), most))
+        out.table(tables.history_table(kernels, history(kernels, name), most))
         if self._counters:
-            sheet.table(counter_detail_table(self._counters))
+            out.table(counter_detail_table(self._counters))
 
 
 def _named(chosen: Chosen, text: str) -> Chosen:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.ranges import merged, shared_parts
-from gputui.analysis.sizing import Sizing, job_limits, others_gpus, process_looks
+from gputui.analysis.sizing import Sizing, job_limits, other_jobs_gpus, process_snapshots
 from gputui.model.annotations import Event
 from gputui.model.system import main_gpus
 from gputui.model.timeline import Span, Timeline
@@ -27,8 +27,8 @@ class Run:
         self.gpus = [gpu for gpu in timeline.system.gpus if not indices or gpu.index in indices]
         spans = spans or [timeline.span]
         apart = self._merged(spans)
-        self._looks = process_looks(timeline, apart)
-        self.others = set() if indices else others_gpus(timeline, self._looks)
+        self._snapshots = process_snapshots(timeline, apart)
+        self.others = set() if indices else other_jobs_gpus(timeline, self._snapshots)
         """The indices of the GPUs that ran other jobs, beside a wrapped command."""
         self.whole = Period(timeline, apart, self.gpus, others=self.others)
         keys = [gpu.key for gpu in self.gpus] if indices else None
@@ -37,10 +37,6 @@ class Run:
     @property
     def kernels(self) -> KernelRange | None:
         return self.traced if self.timeline.kernels else None
-
-    @property
-    def is_replayed(self) -> bool:
-        return self.whole.is_replayed
 
     @property
     def start(self) -> str | None:
@@ -57,7 +53,7 @@ class Run:
     def elapsed(self, moment: float) -> float:
         return round(moment - self.timeline.origin, self.timeline.label_decimals)
 
-    def stretch(self, spans: Sequence[Span]) -> Period:
+    def period(self, spans: Sequence[Span]) -> Period:
         """What the spans have in common with the range. Nested spans count once."""
         shared = [part for span in self._merged(spans) for part in self._shared_with_range(span)]
         return Period(self.timeline, shared, self.gpus, self.whole, self.others)
@@ -89,7 +85,7 @@ class Run:
         whole = self.whole
         gpus = main_gpus([one.gpu for one in whole.summed])
         phases = [(one.gpu, one.phases) for one in whole.summed if one.gpu in gpus]
-        limits = job_limits(self.timeline, gpus, self._looks)
+        limits = job_limits(self.timeline, gpus, self._snapshots)
         return Sizing(self.timeline, phases, whole.rows, whole.weights, whole.diagnosis, limits)
 
     def _merged(self, spans: Sequence[Span]) -> list[Span]:

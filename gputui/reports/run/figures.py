@@ -18,37 +18,37 @@ class Figure(NamedTuple):
     is_estimate: Callable[[Period], bool] = lambda _: False
     is_partial: Callable[[Period], bool] = lambda _: False
 
-    def text(self, stretch: Period) -> str:
-        if (value := self.of(stretch)) is None:
+    def text(self, period: Period) -> str:
+        if (value := self.of(period)) is None:
             return MISSING
-        marked = ESTIMATE_MARK * self.is_estimate(stretch) + self.format(value)
-        return marked + PARTIAL * self.is_partial(stretch)
+        marked = ESTIMATE_MARK * self.is_estimate(period) + self.format(value)
+        return marked + PARTIAL * self.is_partial(period)
 
 
 def _mean_share(name: str, metric: str) -> Figure:
     return Figure(
         name,
-        lambda stretch: stretch.mean(metric),
+        lambda period: period.mean(metric),
         partial(format_value, unit="%"),
-        lambda stretch: any(one.is_estimated(metric) for one in stretch.averaged(metric)),
+        lambda period: any(one.is_estimated(metric) for one in period.averaged(metric)),
     )
 
 
-TIME = Figure("Time", lambda stretch: stretch.duration, format_duration)
+TIME = Figure("Time", lambda period: period.duration, format_duration)
 UTILISATION = _mean_share("Util", "gpu_util_pct")
 SM_ACTIVITY = _mean_share("SM", "sm_active_pct")
 PEAK_MEMORY = Figure(
     "Memory",
-    lambda stretch: stretch.fullest.peak("mem_used_mib") if stretch.fullest else None,
+    lambda period: period.fullest.peak("mem_used_mib") if period.fullest else None,
     format_mib,
-    lambda stretch: bool(stretch.fullest and stretch.fullest.is_estimated("mem_used_mib")),
+    lambda period: bool(period.fullest and period.fullest.is_estimated("mem_used_mib")),
 )
 ENERGY = Figure(
     "Energy",
-    lambda stretch: stretch.energy_wh,
+    lambda period: period.energy_wh,
     format_energy,
-    lambda stretch: any(one.is_estimated("power_w") for one in stretch.summed),
-    lambda stretch: stretch.is_energy_partial,
+    lambda period: any(one.is_estimated("power_w") for one in period.summed),
+    lambda period: period.is_energy_partial,
 )
 FIGURES = {
     "duration_s": TIME,

@@ -13,20 +13,20 @@ from gputui.reports.json_fields import Document, fault_documents, rounded, to_pl
 from gputui.reports.kernels.json import kernels_document, part_document
 from gputui.reports.run import Run
 from gputui.reports.run.period import GpuStretch, Period
-from gputui.reports.run.tables import cautions
+from gputui.reports.run.tables import run_warnings
 
 MOST_REPEATS = 1000
 """A name that labels more ranges than this, such as every step, is listed once."""
 MOST_TRACED_LABELS = 2000
 """With more than this, as NVTX soon gives, every name is."""
-_OF_A_NEED = "p95", "peak", "with_headroom", "installed", "machine"
+_REQUIREMENT_FIELDS = "p95", "peak", "with_headroom", "installed", "machine"
 
 
 def report_document(run: Run) -> Document:
     indices = {gpu.key: gpu.index for gpu in run.gpus}
     return {
         "faults": fault_documents(run.whole.faults),
-        "warnings": cautions(run),
+        "warnings": run_warnings(run),
         "start": run.start,
         "duration_s": run.duration_s,
         "unmeasured_s": round(run.whole.unmeasured_s, 3),
@@ -40,7 +40,7 @@ def report_document(run: Run) -> Document:
             "recommendation": run.sizing.recommendation,
         }
         | {
-            name: need and {field: rounded(getattr(need, field)) for field in _OF_A_NEED}
+            name: need and {field: rounded(getattr(need, field)) for field in _REQUIREMENT_FIELDS}
             for name, need in run.sizing.needs.items()
         },
         "labels": _labels(run),
@@ -96,43 +96,43 @@ def _labels(run: Run) -> list[Document]:
             if seen[name] > 1:
                 continue
             spans = ranges[name]
-        stretch = run.stretch(spans)
-        rows = stretch.rows
+        period = run.period(spans)
+        rows = period.rows
         taken = range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist()
         key = taken[0] if len(taken) == 1 else None
         if key is None or key not in by_rows:
-            by_rows[key] = _gpu_metrics(stretch)
+            by_rows[key] = _gpu_metrics(period)
         documents.append(
             {
                 "name": name,
-                **_times(run, stretch.span),
+                **_times(run, period.span),
                 "count": len(spans),
-                "gpus": _gpus(run, stretch, by_rows[key]),
+                "gpus": _gpus(run, period, by_rows[key]),
                 "trace": _trace(run, spans) if span.duration else None,
             }
         )
     return documents
 
 
-def _gpu_metrics(stretch: Period) -> dict[str, Document]:
-    return {one.gpu.key: _metrics(stretch, one.gpu.key, GPU_METRICS) for one in stretch.gpus}
+def _gpu_metrics(period: Period) -> dict[str, Document]:
+    return {one.gpu.key: _metrics(period, one.gpu.key, GPU_METRICS) for one in period.gpus}
 
 
-def _gpus(run: Run, stretch: Period, metrics: dict[str, Document]) -> list[Document]:
+def _gpus(run: Run, period: Period, metrics: dict[str, Document]) -> list[Document]:
     return [
-        _gpu(run, stretch, one, metrics)
+        _gpu(run, period, one, metrics)
         | {
             "instances": [
-                _gpu(run, stretch, part, metrics) | {"instance": part.gpu.instance}
-                for part in stretch.gpus
-                if part.gpu.index == one.gpu.index and part not in stretch.whole_gpus
+                _gpu(run, period, part, metrics) | {"instance": part.gpu.instance}
+                for part in period.gpus
+                if part.gpu.index == one.gpu.index and part not in period.whole_gpus
             ]
         }
-        for one in stretch.whole_gpus
+        for one in period.whole_gpus
     ]
 
 
-def _gpu(run: Run, stretch: Period, one: GpuStretch, metrics: dict[str, Document]) -> Document:
+def _gpu(run: Run, period: Period, one: GpuStretch, metrics: dict[str, Document]) -> Document:
     document = {
         "index": one.gpu.index,
         "name": one.gpu.name,
@@ -143,7 +143,7 @@ def _gpu(run: Run, stretch: Period, one: GpuStretch, metrics: dict[str, Document
         **verdict_fields(one.diagnosis),
         "metrics": metrics[one.gpu.key],
     }
-    if stretch is run.whole:
+    if period is run.whole:
         document["faults"] = fault_documents(one.faults)
         document["phases"] = [
             _times(run, phase.span)
@@ -165,24 +165,26 @@ def _times(run: Run, span: Span) -> Document:
     return {"start_s": run.elapsed(span.start), "end_s": run.elapsed(span.end)}
 
 
-def _metrics(stretch: Period, device: str, metrics: Iterable[str]) -> Document:
-    if len(stretch.weights) == 1:
-        rows, timeline = stretch.rows, stretch.timeline
+def _metrics(period: Period, device: str, metrics: Iterable[str]) -> Document:
+    if len(period.weights) == 1:
+        rows, timeline = period.rows, period.timeline
         row, has = rows.start if isinstance(rows, slice) else rows[0], timeline.metrics_of(device)
         return {
-            metric: _lone(timeline.values(device, metric).item(row)) if metric in has else None
+            metric: _single_reading(timeline.values(device, metric).item(row))
+            if metric in has
+            else None
             for metric in metrics
         }
     return {
         metric: {name: rounded(value) for name, value in vars(found).items()}
         | {"count": found.count}
-        if (found := stretch.statistics(device, metric))
+        if (found := period.statistics(device, metric))
         else None
         for metric in metrics
     }
 
 
-def _lone(reading: float) -> Document | None:
+def _single_reading(reading: float) -> Document | None:
     if math.isnan(reading):
         return None
     return {"count": 1} | dict.fromkeys(("mean", "min", "max", "p50", "p95"), rounded(reading))

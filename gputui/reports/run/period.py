@@ -147,7 +147,7 @@ class Period:
         if not len(self.timeline):
             return 0.0
         if self.energy_wh is None:
-            return self.past_negligible(self.duration - float(self.overlap[1].sum()))
+            return self.unless_negligible(self.duration - float(self.overlap[1].sum()))
         counted = (one for one in self.summed if one in self._main or one.energy_wh is not None)
         return max(one.unmeasured_s for one in counted)
 
@@ -155,14 +155,14 @@ class Period:
     def is_energy_partial(self) -> bool:
         return self.energy_wh is not None and bool(self.unmeasured_s or self.early_end)
 
-    def past_negligible(self, seconds: float) -> float:
+    def unless_negligible(self, seconds: float) -> float:
         return seconds if seconds > _NEGLIGIBLE * self.duration else 0.0
 
     @cached_property
     def typical(self) -> "GpuStretch | None":
         """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
         among = self._main if any(one.diagnosis for one in self._main) else self._own
-        among = [one for one in among if one.diagnosis and not one.is_thin] or among
+        among = [one for one in among if one.diagnosis and not one.is_poorly_covered] or among
         judged = [(one.diagnosis.verdict, one) for one in among if one.diagnosis]
         working = [pair for pair in judged if pair[0] is not Verdict.IDLE] or judged
         counts = Counter(verdict for verdict, _ in working)
@@ -179,17 +179,17 @@ class Period:
 
 
 class GpuStretch:
-    def __init__(self, stretch: Period, gpu: Gpu, around: "GpuStretch | None") -> None:
+    def __init__(self, period: Period, gpu: Gpu, around: "GpuStretch | None") -> None:
         self._around = around
-        self._stretch, self._timeline, self.gpu = stretch, stretch.timeline, gpu
+        self._period, self._timeline, self.gpu = period, period.timeline, gpu
         self._by_sample: dict[int, Diagnosis | None] = {}
 
     @cached_property
     def phases(self) -> list[Phase]:
-        if not len(self._timeline) or self._stretch.is_replayed:
+        if not len(self._timeline) or self._period.is_replayed:
             return []
         around = self._around.phases if self._around else ()
-        return find_phases_within(self._timeline, self.gpu, self._stretch.spans, around)
+        return find_phases_within(self._timeline, self.gpu, self._period.spans, around)
 
     def longest_phases(self, most: int) -> list[Phase]:
         """In order of time."""
@@ -198,43 +198,43 @@ class GpuStretch:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        if not (self._around and self._stretch.is_brief and len(self._timeline)):
+        if not (self._around and self._period.is_brief and len(self._timeline)):
             return self._judge()
-        rows, _ = self._stretch.overlap
+        rows, _ = self._period.overlap
         if rows.stop - rows.start != 1:
             return self._judge()
         # Many labels may lie within one sample, which has no phases to search for.
         judged = self._around._by_sample
         if rows.start not in judged:
-            lanes = read_signals(self._timeline, self.gpu, rows)
-            is_judged = is_measured(lanes)[0] and not self._stretch.is_replayed
-            found = judge(Signals(*lanes[:, 0].tolist()), self.gpu) if is_judged else None
+            channels = read_signals(self._timeline, self.gpu, rows)
+            is_judged = is_measured(channels)[0] and not self._period.is_replayed
+            found = judge(Signals(*channels[:, 0].tolist()), self.gpu) if is_judged else None
             judged[rows.start] = found and replace(found, estimate=True)
         return judged[rows.start]
 
     def _judge(self) -> Diagnosis | None:
         if not (found := sum_up(self.phases, self.gpu)):
             return None
-        if self.is_thin:
-            measured = format_duration(self._stretch.measured_s(self.gpu.key, LOADS))
+        if self.is_poorly_covered:
+            measured = format_duration(self._period.measured_s(self.gpu.key, LOADS))
             found = replace(found, evidence=f"{found.evidence}, in the {measured} measured")
-        return replace(found, estimate=True) if self._stretch.is_brief else found
+        return replace(found, estimate=True) if self._period.is_brief else found
 
     @cached_property
-    def is_thin(self) -> bool:
+    def is_poorly_covered(self) -> bool:
         """Whether its load is missing for much of the range."""
-        return self._stretch.is_largely_missing(self._stretch.measured_s(self.gpu.key, LOADS))
+        return self._period.is_largely_missing(self._period.measured_s(self.gpu.key, LOADS))
 
     @property
     def faults(self) -> list[Fault]:
         """Those of its card."""
-        return [it for it in self._stretch.faults if it.gpu and it.gpu.index == self.gpu.index]
+        return [it for it in self._period.faults if it.gpu and it.gpu.index == self.gpu.index]
 
     @cached_property
     def findings(self) -> list[Finding]:
         if not len(self._timeline):
             return []
-        spans = sorted(self._stretch.spans, key=lambda span: -span.duration)
+        spans = sorted(self._period.spans, key=lambda span: -span.duration)
         return [
             finding
             for span in sorted(spans[:_MOST_SEARCHED_SPANS])
@@ -245,11 +245,11 @@ class GpuStretch:
         return self.gpu.is_estimated(metric) and self.peak(metric) is not None
 
     def mean(self, metric: str) -> float | None:
-        values = self._timeline.values(self.gpu.key, metric)[self._stretch.rows]
-        return weighted_mean(values, self._stretch.weights)
+        values = self._timeline.values(self.gpu.key, metric)[self._period.rows]
+        return weighted_mean(values, self._period.weights)
 
     def peak(self, metric: str) -> float | None:
-        return peak(self._timeline.values(self.gpu.key, metric)[self._stretch.rows])
+        return peak(self._timeline.values(self.gpu.key, metric)[self._period.rows])
 
     @property
     def energy_wh(self) -> float | None:
@@ -260,11 +260,11 @@ class GpuStretch:
     def unmeasured_s(self) -> float:
         """The time that is missing from its energy, if it is enough to matter."""
         _, powered_s, _, _ = self._totals
-        return self._stretch.past_negligible(self._stretch.duration - powered_s)
+        return self._period.unless_negligible(self._period.duration - powered_s)
 
     @property
     def is_energy_partial(self) -> bool:
-        return self.energy_wh is not None and bool(self.unmeasured_s or self._stretch.early_end)
+        return self.energy_wh is not None and bool(self.unmeasured_s or self._period.early_end)
 
     @property
     def throttled_s(self) -> float | None:
@@ -273,7 +273,7 @@ class GpuStretch:
 
     @cached_property
     def _totals(self) -> list[float]:
-        rows, seconds = self._stretch.overlap
+        rows, seconds = self._period.overlap
         first, rates = (self._around or self)._rates
         totals: list[float] = (rates[:, rows.start - first : rows.stop - first] @ seconds).tolist()
         return totals
@@ -281,9 +281,9 @@ class GpuStretch:
     @cached_property
     def _rates(self) -> tuple[int, Values]:
         """From a row on: power and throttling, each with whether it is known. Labels share it."""
-        inner, _ = self._stretch.overlap
+        inner, _ = self._period.overlap
         rows = slice(max(0, inner.start - 1), min(inner.stop + 1, len(self._timeline)))
         power, bits = (self._timeline.values(self.gpu.key, it)[rows] for it in _TOTALLED)
         held = throttle_masks(self._timeline, self.gpu, rows) > 0
-        lanes = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
-        return rows.start, np.array(lanes, np.float32)
+        channels = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
+        return rows.start, np.array(channels, np.float32)

@@ -25,9 +25,9 @@ from gputui.units import (
     format_value,
 )
 
-_OF_A_LABEL = TIME, UTILISATION, SM_ACTIVITY, PEAK_MEMORY, ENERGY
+_LABEL_FIGURES = TIME, UTILISATION, SM_ACTIVITY, PEAK_MEMORY, ENERGY
 _MARKED = {"gpu_util_pct": "Util", "mem_used_mib": "Memory", "power_w": "Power"}
-_UNLIKE_FROM = 10
+_LOAD_SPREAD = 10
 """Points of load by which GPUs with one verdict may differ before both ends are quoted."""
 _RESOURCES = {
     "framebuffer_mib": "Framebuffer, per GPU",
@@ -51,7 +51,7 @@ def describe_run(run: Run) -> list[str]:
     spans, missing = len(run.whole.spans), run.whole.unmeasured_s
     cards = (one for one in run.whole.summed if one.unmeasured_s)
     has_load = (run.whole.measured_s(one.gpu.key, LOADS) for one in cards)
-    only_power = missing and not run.whole.past_negligible(
+    only_power = missing and not run.whole.unless_negligible(
         run.whole.duration - min(has_load, default=0)
     )
     what = "power" if only_power and run.whole.energy_wh is not None else "it"
@@ -68,39 +68,37 @@ def describe_run(run: Run) -> list[str]:
     return [fact for fact in facts if fact]
 
 
-def fault_text(stretch: Period, fault: Fault) -> str:
+def fault_text(period: Period, fault: Fault) -> str:
     """With the time that it cost."""
     if fault.is_death and fault.gpu:
-        card = (one for one in stretch.gpus if one.gpu.index == fault.gpu.index)
-        measured = max(stretch.measured_s(one.gpu.key, LOADS) for one in card)
-        if missing := stretch.past_negligible(stretch.duration - measured):
+        card = (one for one in period.gpus if one.gpu.index == fault.gpu.index)
+        measured = max(period.measured_s(one.gpu.key, LOADS) for one in card)
+        if missing := period.unless_negligible(period.duration - measured):
             part = f"{format_duration(missing)} of" if measured else "all of"
-            return f"{fault.text}; {part} the {format_duration(stretch.duration)} went unmeasured"
+            return f"{fault.text}; {part} the {format_duration(period.duration)} went unmeasured"
     return fault.text
 
 
-def cautions(run: Run) -> list[str]:
+def run_warnings(run: Run) -> list[str]:
     """What was wrong with the file or its readings."""
     return [*run.timeline.warnings, *disbelieved(run.timeline, run.gpus, run.whole.span.end)]
 
 
-def shared_verdicts(stretch: Period) -> list[SharedVerdict]:
+def shared_verdicts(period: Period) -> list[SharedVerdict]:
     """The GPUs by verdict, the commonest first. A card whose instances are judged is left out.
 
     One that failed, or that went largely unmeasured, is never among the sound ones.
     """
-    split = {
-        one.gpu.index for one in stretch.gpus if one.gpu.instance is not None and one.diagnosis
-    }
+    split = {one.gpu.index for one in period.gpus if one.gpu.instance is not None and one.diagnosis}
     groups: dict[tuple[object, ...], list[GpuStretch]] = {}
-    for one in stretch.gpus:
+    for one in period.gpus:
         if one.gpu.instance is not None or one.gpu.index not in split:
             found = one.diagnosis
             # Nearly any load is `busy` on other makers' GPUs, so one cannot stand for unlike ones.
             model = "" if one.gpu.is_nvidia else one.gpu.name
-            alike = (found.title, model, one.is_thin, bool(one.faults)) if found else ()
+            alike = (found.title, model, one.is_poorly_covered, bool(one.faults)) if found else ()
             groups.setdefault(alike, []).append(one)
-    ordered = sorted(groups.values(), key=lambda group: stretch.typical not in group)
+    ordered = sorted(groups.values(), key=lambda group: period.typical not in group)
     return [
         SharedVerdict(
             f"GPU {','.join(one.gpu.tag for one in group)}", _together(group), group[0], len(group)
@@ -117,7 +115,7 @@ def _together(group: Sequence[GpuStretch]) -> Diagnosis | None:
         return first
     loads = {one: one.mean("gpu_util_pct") or one.mean("sm_active_pct") or 0 for one in group}
     ends = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
-    quoted = ends if loads[ends[0]] - loads[ends[1]] >= _UNLIKE_FROM else group[:1]
+    quoted = ends if loads[ends[0]] - loads[ends[1]] >= _LOAD_SPREAD else group[:1]
     evidence = "; ".join(f"on GPU {one.gpu.tag}, {found[one].evidence}" for one in quoted)
     return replace(found[quoted[0]], evidence=evidence)
 
@@ -138,8 +136,8 @@ def format_throttled(seconds: float | None, duration: float) -> str:
     return f"{format_duration(seconds)} ({seconds / duration:.0%})"
 
 
-def gpu_table(stretch: Period) -> Table:
-    others = ",".join(one.gpu.tag for one in stretch.whole_gpus if one not in stretch.summed)
+def gpu_table(period: Period) -> Table:
+    others = ",".join(one.gpu.tag for one in period.whole_gpus if one not in period.summed)
     rows = [
         [
             one.gpu.tag,
@@ -149,17 +147,17 @@ def gpu_table(stretch: Period) -> Table:
             + format_share(one.peak("mem_used_mib"), one.peak("mem_total_mib"), "MiB"),
             _mark(one, "power_w") + format_value(one.mean("power_w"), "W"),
             _mark(one, "power_w") + format_energy(one.energy_wh) + PARTIAL * one.is_energy_partial,
-            format_throttled(one.throttled_s, stretch.duration),
+            format_throttled(one.throttled_s, period.duration),
         ]
-        for one in stretch.gpus
+        for one in period.gpus
     ]
-    if len(stretch.whole_gpus) > 1:
-        means = UTILISATION.text(stretch), SM_ACTIVITY.text(stretch)
-        rows.append(["job" if others else "all", *means, "", "", ENERGY.text(stretch), ""])
+    if len(period.whole_gpus) > 1:
+        means = UTILISATION.text(period), SM_ACTIVITY.text(period)
+        rows.append(["job" if others else "all", *means, "", "", ENERGY.text(period), ""])
     heading = ["GPU", "Util", "SM", "Peak memory", "Power", "Energy", "Throttled"]
     note = " ".join(
         f"GPU {one.gpu.tag}: {ESTIMATE_MARK}{title} is {one.gpu.estimates[metric]}."
-        for one in stretch.gpus
+        for one in period.gpus
         for metric, title in _MARKED.items()
         if one.is_estimated(metric)
     )
@@ -181,17 +179,17 @@ def label_table(run: Run, most: int) -> Table:
     """A row for each name. Where there are too many, those that took longest."""
     ranges = run.ranges_by_name
     names = longest_names(ranges, most)
-    stretches = [run.stretch(ranges[name]) for name in names]
+    periods = [run.period(ranges[name]) for name in names]
     rows: list[list[Cell]] = [
         [
             label_title(run, name),
-            *(figure.text(stretch) for figure in _OF_A_LABEL),
-            stretch.diagnosis or MISSING,
+            *(figure.text(period) for figure in _LABEL_FIGURES),
+            period.diagnosis or MISSING,
         ]
-        for name, stretch in zip(names, stretches, strict=True)
+        for name, period in zip(names, periods, strict=True)
     ]
-    heading = ["Label", *(figure.name for figure in _OF_A_LABEL), "Verdict"]
-    spans = [stretch.span for stretch in stretches]
+    heading = ["Label", *(figure.name for figure in _LABEL_FIGURES), "Verdict"]
+    spans = [period.span for period in periods]
     return Table(heading, rows, range(1, 6), spans, left_out(len(ranges) - most, "shorter label"))
 
 
@@ -227,7 +225,7 @@ def event_table(run: Run, most: int) -> Table:
     serious = [row for row, event in zip(events, run.events, strict=True) if event.is_serious]
     others = [row for row, event in zip(events, run.events, strict=True) if not event.is_serious]
     shown = sorted([*serious, *others, *marks][:most])
-    rows = [[format_elapsed(run.elapsed(time)), *words] for time, *words in shown]
+    rows = [[format_elapsed(run.elapsed(time)), *cells] for time, *cells in shown]
     note = left_out(len(events) + len(marks) - most, "more event")
     return Table(
         ["When", "GPU", "Kind", "Event"], rows, (), [Span(e[0], e[0]) for e in shown], note
