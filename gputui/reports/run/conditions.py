@@ -142,7 +142,7 @@ class Condition:
         found = {one.gpu.order: self._on_gpu(run, one) for one in run.whole.gpus}
         # Under MIG, either the card or its instances measure a metric.
         measured = {index for (index, _), value in found.items() if value is not None}
-        # A dead GPU is no mistake in the condition: the report is wanted, and `doubts` names it.
+        # A dead GPU is no mistake in the condition: `doubts` names it.
         measured |= {it.gpu.index for it in run.whole.faults if it.gpu and it.is_death}
         for gpu in (checked := main_gpus(run.gpus)):
             if gpu.index not in measured:

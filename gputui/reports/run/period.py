@@ -61,7 +61,9 @@ class Period:
         ]
         self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
         self._own = [one for one in self.gpus if one.gpu.index not in others]
-        self.summed = [one for one in self.whole_gpus if one.gpu.index not in others]
+        self.summed: list[GpuStretch] = [
+            one for one in self.whole_gpus if one.gpu.index not in others
+        ]
         main = {gpu.key for gpu in main_gpus([one.gpu for one in self._own])}
         self._main = [one for one in self.gpus if one.gpu.key in main]
 
