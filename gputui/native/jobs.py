@@ -72,7 +72,7 @@ if sys.platform == "linux":
             self._lock = threading.Lock()
             self._renew()
 
-        def look(self) -> None:
+        def poll(self) -> None:
             with self._lock:
                 if numbers := self._pending():
                     numbers |= self._renew()
@@ -80,7 +80,7 @@ if sys.platform == "linux":
 
         def got(self, number: int) -> bool:
             """Whether that signal has just come. Each counts once."""
-            self.look()
+            self.poll()
             seen_at = self._seen_at.pop(number, None)
             return seen_at is not None and time.monotonic() - seen_at < _FORGET_EVERY_S / 2
 
@@ -183,7 +183,7 @@ if sys.platform == "linux":
             while True:
                 time.sleep(_FORGET_EVERY_S)
                 for witness in self._witnesses:
-                    witness.look()
+                    witness.poll()
 
 else:
     Job = PlainJob

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from gputui.native.sockets import Serve
 
 _LOOPBACK = "127.0.0.1"
-_CONNECT_PATIENCE_S = 0.1
-_SECRET_PATIENCE_S = 10.0
+_CONNECT_TIMEOUT_S = 0.1
+_SECRET_TIMEOUT_S = 10.0
 
 
-def connect(path: str, patience: float) -> socket.socket:
+def connect(path: str, timeout: float) -> socket.socket:
     with open(path, "rb", buffering=0, opener=open_movable) as file:
         # Unlocked, it has outlived its listener, and the port may be somebody else's by now.
         if lock(file.fileno(), exclusive=False):
@@ -29,10 +29,10 @@ def connect(path: str, patience: float) -> socket.socket:
     connection = socket.socket()
     try:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        connection.settimeout(max(patience, _CONNECT_PATIENCE_S))
+        connection.settimeout(max(timeout, _CONNECT_TIMEOUT_S))
         connection.connect((_LOOPBACK, int(port)))
         connection.sendall(secret)
-        connection.settimeout(patience)
+        connection.settimeout(timeout)
     except OSError as error:
         connection.close()
         raise TimeoutError("its listener is busy") from error  # Not dead, so the file must stay.
@@ -48,7 +48,7 @@ async def listen(path: str, serve: "Serve") -> Callable[[], None]:
     async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         given = b""
         with suppress(OSError, EOFError, asyncio.TimeoutError):
-            given = await asyncio.wait_for(reader.readexactly(len(secret)), _SECRET_PATIENCE_S)
+            given = await asyncio.wait_for(reader.readexactly(len(secret)), _SECRET_TIMEOUT_S)
         if hmac.compare_digest(given, secret):
             await serve(reader, writer)
         else:

@@ -64,13 +64,6 @@ else:
         os.set_blocking(sys.stderr.fileno(), False)
 
 
-def point_psutil_at(procfs: os.PathLike[str]) -> None:
-    if sys.platform == "linux":
-        import psutil
-
-        psutil.PROCFS_PATH = os.fspath(procfs)
-
-
 def fork_apart() -> bool:
     """True in the child, which has left the terminal. Only where `FORKS_SAFELY`."""
     if sys.platform == "win32":

@@ -30,66 +30,58 @@ if sys.platform == "win32":
         "HKU": winreg.HKEY_USERS,
     }
 
-    def values(path: str) -> dict[str, str]:
-        found = {}
+    def _split(path: str) -> tuple[int, str]:
+        root, _, rest = path.partition("\\")
+        return _ROOTS[root], rest
+
+
+def values(path: str) -> dict[str, str]:
+    """Empty where the key is missing, or closed to this user."""
+    found: dict[str, str] = {}
+    if sys.platform == "win32":
         with suppress(OSError), winreg.OpenKey(*_split(path)) as key:
             for place in count():
                 name, value, _ = winreg.EnumValue(key, place)
                 found[name] = str(value)
-        return found
+    return found
 
-    def subkeys(path: str) -> list[str]:
-        found = []
+
+def subkeys(path: str) -> list[str]:
+    """Their whole paths."""
+    found: list[str] = []
+    if sys.platform == "win32":
         with suppress(OSError), winreg.OpenKey(*_split(path)) as key:
             for place in count():
                 found.append(rf"{path}\{winreg.EnumKey(key, place)}")
-        return found
+    return found
 
-    def put(path: str, name: str, text: str) -> None:
+
+def put(path: str, name: str, text: str) -> None:
+    if sys.platform == "win32":
         with winreg.CreateKey(*_split(path)) as key:
             winreg.SetValueEx(key, name, 0, winreg.REG_SZ, text)
 
-    def remove(path: str, name: str) -> None:
+
+def remove(path: str, name: str) -> None:
+    if sys.platform == "win32":
         with winreg.CreateKey(*_split(path)) as key, suppress(FileNotFoundError):
             winreg.DeleteValue(key, name)
 
-    def remove_tree(path: str) -> None:
+
+def remove_tree(path: str) -> None:
+    if sys.platform == "win32":
         for subkey in subkeys(path):
             remove_tree(subkey)
         with suppress(FileNotFoundError):
             winreg.DeleteKey(*_split(path))
 
-    def announce_associations() -> None:
+
+def announce_associations() -> None:
+    if sys.platform == "win32":
         win32.announce_associations()
 
-    def session() -> Session:
+
+def session() -> Session:
+    if sys.platform == "win32":
         return Session(*win32.session())
-
-    def _split(path: str) -> tuple[int, str]:
-        root, _, rest = path.partition("\\")
-        return _ROOTS[root], rest
-
-else:
-
-    def values(path: str) -> dict[str, str]:
-        """Empty where the key is missing, or closed to this user."""
-        return {}
-
-    def subkeys(path: str) -> list[str]:
-        """Their whole paths."""
-        return []
-
-    def put(path: str, name: str, text: str) -> None:
-        raise NotImplementedError
-
-    def remove(path: str, name: str) -> None:
-        raise NotImplementedError
-
-    def remove_tree(path: str) -> None:
-        raise NotImplementedError
-
-    def announce_associations() -> None:
-        raise NotImplementedError
-
-    def session() -> Session:
-        return Session()
+    return Session()

@@ -38,10 +38,10 @@ else:
         mine = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
         return status.st_ctime if mine and not status.st_mode & 0o077 else None
 
-    def connect(path: str, patience: float) -> socket.socket:
+    def connect(path: str, timeout: float) -> socket.socket:
         """Raises `ConnectionRefusedError` if the listener has died and left its file."""
         connection = socket.socket(socket.AF_UNIX)
-        connection.settimeout(patience)
+        connection.settimeout(timeout)
         try:
             connection.connect(path)
         except OSError:

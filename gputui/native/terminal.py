@@ -70,10 +70,10 @@ if sys.platform == "win32":
         def wait_for_ending(self) -> int:
             return self._endings.get()
 
-        def restore(self, last_words: str) -> None:
+        def restore(self, final_output: str) -> None:
             with suppress(OSError):
                 win32.set_console_mode(0, self._mode)
-                os.write(2, last_words.encode())
+                os.write(2, final_output.encode())
             _restore_output_modes()
 
         def _react(self, event: int) -> bool:
@@ -132,7 +132,7 @@ else:
             return os.tcgetpgrp(descriptor) != os.getpgrp()
         return False
 
-    def _let_go() -> None:
+    def _detach() -> None:
         for descriptor in (0, 1, 2):
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
 
@@ -149,21 +149,21 @@ else:
             """The signal's number. A lost terminal counts as SIGHUP."""
             if not self._is_lost():
                 return os.read(self._signals, 1)[0]
-            _let_go()  # Textual would spin on the dead terminal, or die of it.
+            _detach()  # Textual would spin on the dead terminal, or die of it.
             return signal.SIGHUP
 
-        def restore(self, last_words: str) -> None:
+        def restore(self, final_output: str) -> None:
             """Without waiting: it may be a terminal that has stopped reading."""
             with suppress(OSError, termios.error):
                 termios.tcsetattr(0, termios.TCSANOW, self._attributes)
                 termios.tcflush(0, termios.TCOFLUSH)
                 terminal = os.open(os.ttyname(0), os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY)
-                os.write(terminal, last_words.encode())
+                os.write(terminal, final_output.encode())
 
         def _note(self, number: int, _: object) -> None:
             if _is_in_background(0):  # Touching the shell's terminal would stop this job again.
                 signal.signal(signal.SIGCONT, lambda *_: None)
-                _let_go()
+                _detach()
             os.write(self._signalled, bytes([number]))
 
         def _is_lost(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gputui.model.catalogue import metrics_in
 from gputui.sources.drm.cards import find_cards
 from gputui.sources.nvidia import driver as nvidia
-from gputui.sources.nvidia.sysfs import nvidia_devices
+from gputui.sources.nvidia.driver import nvidia_devices
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery, Report, Request
 

@@ -1,18 +1,105 @@
-"""CPU, RAM, network and disk."""
+"""CPU, RAM, network and disk. On Linux they come from /proc, at a third of psutil's cost."""
 
+import re
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 
-from gputui.sources.host_counters import Cores, Traffic, host_counters
-from gputui.sources.roots import UNREADABLE
+import psutil
+
+from gputui.sources.roots import UNREADABLE, procfs, read_text, sysfs
 from gputui.sources.ssh_latency import SshLatency
 
+Cores = list[tuple[float, float]]
+"""Each one's busy and idle time."""
+Traffic = Mapping[str, tuple[int, int]]
+"""Bytes inward and outward, by device."""
+
+_LOOPBACK = re.compile(r"lo0?$|Loopback Pseudo-Interface")
+_RAM = re.compile(rb"MemTotal: *(\d+).*\nMemFree: *(\d+).*\nMemAvailable: *(\d+)")
+_SECTOR_BYTES = 512
 _MIB = 2**20
+
+
+class PortableCounters:
+    def cores(self) -> Cores:
+        # Windows counts interrupts and deferred calls in system time as well.
+        return [
+            (times.user + times.system + getattr(times, "nice", 0), times.idle)
+            for times in psutil.cpu_times(percpu=True)
+        ]
+
+    def ram(self) -> tuple[int, int]:
+        """Bytes available, and in all."""
+        ram = psutil.virtual_memory()
+        return ram.available, ram.total
+
+    def network(self) -> Traffic:
+        found = psutil.net_io_counters(pernic=True, nowrap=False).items()
+        return {
+            name: (it.bytes_recv, it.bytes_sent) for name, it in found if not _LOOPBACK.match(name)
+        }
+
+    def disks(self) -> Traffic:
+        found = psutil.disk_io_counters(perdisk=True, nowrap=False).items()
+        return {name: (it.read_bytes, it.write_bytes) for name, it in found}
+
+
+class LinuxCounters(PortableCounters):
+    def __init__(self) -> None:
+        self._proc, self._is_hardware = str(procfs()), lru_cache(maxsize=4096)(_is_hardware)
+
+    def cores(self) -> Cores:
+        cores: Cores = []
+        for line in self._read("stat").partition(b"\nintr")[0].split(b"\n")[1:]:
+            if line.startswith(b"cpu"):
+                # Guests' time, which follows, is part of user time already.
+                user, nice, system, idle, iowait, irq, soft, steal = map(int, line.split()[1:9])
+                cores.append((user + nice + system + irq + soft + steal, idle + iowait))
+        return cores
+
+    def ram(self) -> tuple[int, int]:
+        if not (found := _RAM.match(self._read("meminfo"))):
+            return super().ram()  # It works out what is available, where the kernel does not.
+        total, free, available = map(int, found.groups())
+        # LXC can mix the host's figure with the container's.
+        return 1024 * (free if available > total else available), 1024 * total
+
+    def network(self) -> Traffic:
+        lines = (line.rpartition(b":") for line in self._read("net/dev").splitlines()[2:])
+        rows = {name.strip(): numbers.split() for name, _, numbers in lines}
+        rows.pop(b"lo", None)
+        return self._hardware_only(rows, "class/net", (0, 8), 1)
+
+    def disks(self) -> Traffic:
+        rows = {row[2]: row for row in map(bytes.split, self._read("diskstats").splitlines())}
+        return self._hardware_only(rows, "block", (5, 9), _SECTOR_BYTES)
+
+    def _read(self, name: str) -> bytes:
+        with open(f"{self._proc}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (slower)
+            return file.readall()
+
+    def _hardware_only(
+        self, rows: Mapping[bytes, list[bytes]], folder: str, columns: tuple[int, int], unit: int
+    ) -> Traffic:
+        """Bridges, bonds, partitions and RAID count the bytes again. A container has no other."""
+        inward, outward = columns
+        return {
+            it.decode("latin-1"): (unit * int(rows[it][inward]), unit * int(rows[it][outward]))
+            for it in [name for name in rows if self._is_hardware(folder, name)] or rows
+        }
+
+
+def _is_hardware(folder: str, name: bytes) -> bool:
+    """Each path to a multipath NVMe disk is a hidden disk, whose bytes the visible one repeats."""
+    entry = sysfs() / folder / name.decode(errors="surrogateescape")
+    return (entry / "device").exists() and read_text(entry / "hidden") != "1"
 
 
 class HostSource:
     def __init__(self) -> None:
-        self._counters = host_counters()
+        self._counters = LinuxCounters() if sys.platform == "linux" else PortableCounters()
         self._cores: Cores = []
         network = _Rates(self._counters.network, "net_rx_mib_s", "net_tx_mib_s")
         disks = _Rates(self._counters.disks, "disk_read_mib_s", "disk_write_mib_s")
@@ -48,7 +135,7 @@ class _Rates:
     """From byte counters, of devices that may come, go or be reset."""
 
     def __init__(self, counters: Callable[[], Traffic], inward: str, outward: str) -> None:
-        self._counters, self._inward, self._outward = counters, inward, outward
+        self._counters, self._metrics = counters, (inward, outward)
         self._before: Traffic = {}
         self._time = 0.0
 
@@ -58,11 +145,8 @@ class _Rates:
         before, seconds = self._before, now - self._time
         self._before, self._time = counters, now
         rates: dict[str, float] = {}
-        for name, (inward, outward) in counters.items():
-            if (old := before.get(name)) and inward >= old[0] and outward >= old[1]:
-                for metric, step in (
-                    (self._inward, inward - old[0]),
-                    (self._outward, outward - old[1]),
-                ):
-                    rates[metric] = rates.get(metric, 0.0) + step / _MIB / seconds
+        for name, counts in counters.items():
+            if (old := before.get(name)) and counts[0] >= old[0] and counts[1] >= old[1]:
+                for metric, count, then in zip(self._metrics, counts, old, strict=True):
+                    rates[metric] = rates.get(metric, 0.0) + (count - then) / _MIB / seconds
         return rates

@@ -1,30 +1,57 @@
-"""Describes the host, once."""
+"""Describes the host, once: its hardware, its OS and its hypervisor. Only the host is asked."""
 
 import os
 import platform
 import re
+import shutil
+import subprocess
 import time
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
 from gputui.native import registry
 from gputui.sources.remoting import describe_remoting
 from gputui.sources.roots import UNREADABLE, procfs, read_text, sysfs
-from gputui.sources.virtualisation import describe_virtualisation
 from gputui.text import storable
 from gputui.units import format_mib
 from gputui.version import __version__
 
 _HARDWARE = r"HKLM\HARDWARE\DESCRIPTION\System"
 _FIRST_BUILD_OF_11 = 22000
+_BY_FIRMWARE = {  # Clouds come first, since their firmware may name what they are built on too.
+    r"^Amazon EC2": "AWS Nitro",
+    r"Google Compute Engine": "KVM (Google Compute Engine)",
+    r"Nutanix.* AHV": "Nutanix AHV",
+    r"VMware": "VMware",
+    r"Microsoft Corporation Virtual Machine": "Hyper-V",
+    r"\bXen\b": "Xen",
+    r"VirtualBox|innotek": "VirtualBox",
+    r"Parallels": "Parallels",
+    r"Apple Virtualization": "Apple Virtualization",
+    r"\bKVM\b|OpenStack|KubeVirt|oVirt|RHEV": "KVM",
+    r"QEMU|Bochs": "QEMU",
+    r"BHYVE": "bhyve",
+}
+_BY_KERNEL = {"xen": "Xen", "hyperv": "Hyper-V", "kvm": "KVM", "vmware": "VMware"}
+_GENERIC = ("", "QEMU")
+_WINDOWS_AGENTS = re.compile(
+    r"VMware Tools|QEMU guest agent|VirtualBox Guest Additions|Nutanix Guest Tools|Parallels Tools"
+    r"|(?:XenServer|Citrix|Citrix Hypervisor|XCP-ng)(?: Windows)?"
+    r" (?:VM Tools|PV Tools|Management Agent)",
+    re.IGNORECASE,
+)
+_VERSION = re.compile(r"\d+(?:\.\d+)+")
+VERSION_TIMEOUT_S = 1.0
 
 
 def describe_machine() -> dict[str, str]:
     firmware, programs = _firmware(), _windows_programs()
     details = {
         "Machine": firmware,
-        **describe_virtualisation(firmware, programs),
+        **_virtualisation(firmware, programs),
         "OS": _os_name(),
         "Kernel": f"{platform.version() if registry.EXISTS else platform.release()}"
         f" {platform.machine()}",
@@ -49,8 +76,12 @@ def _firmware() -> str:
 def _cpu_model() -> str:
     if name := registry.values(rf"{_HARDWARE}\CentralProcessor\0").get("ProcessorNameString"):
         return name.strip()
-    model = re.search(r"^model name\s*: (.*)", read_text(procfs() / "cpuinfo"), re.MULTILINE)
-    return model[1] if model else ""
+    return _cpuinfo("model name")
+
+
+def _cpuinfo(name: str) -> str:
+    found = re.search(rf"^{name}\s*: (.*)", read_text(procfs() / "cpuinfo"), re.MULTILINE)
+    return found[1] if found else ""
 
 
 def _os_name() -> str:
@@ -77,3 +108,118 @@ def _windows_programs() -> dict[str, str]:
     return {
         it["DisplayName"]: it.get("DisplayVersion", "") for it in entries if "DisplayName" in it
     }
+
+
+class _Agent(NamedTuple):
+    name: str
+    hypervisors: str
+    """Ubuntu's images come with VMware's tools, which do nothing under any other."""
+    program: str
+    version_commands: tuple[str, ...]
+
+
+_LINUX_AGENTS = (
+    _Agent("VMware Tools", "VMware", "vmtoolsd", ("vmware-toolbox-cmd -v",)),
+    _Agent("QEMU guest agent", "KVM|QEMU|AHV", "qemu-ga", ("qemu-ga --version",)),
+    _Agent("VirtualBox Guest Additions", "VirtualBox", "VBoxService", ("VBoxService --version",)),
+    _Agent(
+        "Xen guest tools",
+        "Xen",
+        "xe-daemon",
+        ("dpkg-query -W xe-guest-utilities", "rpm -q xe-guest-utilities"),
+    ),
+)
+
+
+def _virtualisation(firmware: str, programs: Mapping[str, str]) -> dict[str, str]:
+    """`firmware` is the maker and model. `programs` are Windows' installed ones, with versions."""
+    hypervisor = _hypervisor(firmware)
+    if hypervisor is None:
+        # Without the processor's word, an unknown hypervisor looks the same as none.
+        kind = "physical" if _cpuinfo("flags") else "no known hypervisor" if firmware else ""
+        return {"Machine type": kind, "Container": _container()}
+    agents = _windows_agents(programs) if registry.EXISTS else _linux_agents(hypervisor)
+    return {
+        "Machine type": "virtual",
+        "Hypervisor": hypervisor or "unknown",
+        "Guest agent": ", ".join(agents) or "none found",
+        "Container": _container(),
+    }
+
+
+def _hypervisor(firmware: str) -> str | None:
+    """None on a physical machine, and empty under one that does not say its name."""
+    if "microsoft" in read_text(procfs() / "sys/kernel/osrelease").lower():
+        return "Hyper-V (WSL)"
+    is_xen_host = "control_d" in read_text(procfs() / "xen/capabilities")
+    if is_xen_host or re.search(r"^Amazon EC2 .*\.metal", firmware):
+        return None
+    named = next((name for sign, name in _BY_FIRMWARE.items() if re.search(sign, firmware)), "")
+    if named not in _GENERIC:
+        return named
+    is_guest = "hypervisor" in _cpuinfo("flags").split()  # Only x86 has flags.
+    return _kernels_hypervisor() or named or ("" if is_guest else None)
+
+
+def _kernels_hypervisor() -> str | None:
+    signs = (
+        "hypervisor/type",
+        "firmware/devicetree/base/hypervisor/compatible",
+        "devices/system/clocksource/clocksource0/available_clocksource",
+    )
+    said = " ".join(read_text(sysfs() / sign) for sign in signs)
+    # KVM offers Hyper-V's clock as well, where it is set up for Windows guests.
+    found = [name for sign, name in _BY_KERNEL.items() if sign in said]
+    return "KVM" if "KVM" in found else next(iter(found), None)
+
+
+def _container() -> str:
+    root = procfs() / "self/root"
+    if "KUBERNETES_SERVICE_HOST" in os.environ:
+        return "Kubernetes"
+    if "APPTAINER_CONTAINER" in os.environ or "SINGULARITY_CONTAINER" in os.environ:
+        return "Apptainer"
+    markers = {".dockerenv": "Docker", "run/.containerenv": "Podman"}
+    return next((name for file, name in markers.items() if os.path.lexists(root / file)), "")
+
+
+def _linux_agents(hypervisor: str) -> list[str]:
+    found = [
+        f"{agent.name} {next(filter(None, map(_version, agent.version_commands)), '')}".strip()
+        for agent in _LINUX_AGENTS
+        if re.search(agent.hypervisors, hypervisor) and _installed(agent.program)
+    ]
+    if os.path.lexists(sysfs() / "bus/vmbus/drivers/hv_utils"):
+        found.append(f"Hyper-V integration services of Linux {platform.release()}")
+    return found
+
+
+def _installed(program: str) -> str | None:
+    return shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
+
+
+def _version(command: str) -> str:
+    program, *arguments = command.split()
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(
+            [_installed(program) or program, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=VERSION_TIMEOUT_S,
+            check=False,
+        )
+        if not done.returncode and (found := _VERSION.search(done.stdout.decode("latin-1"))):
+            return found[0]
+    return ""
+
+
+def _windows_agents(programs: Mapping[str, str]) -> list[str]:
+    found = {
+        agent[0]: version
+        for name, version in programs.items()
+        if (agent := _WINDOWS_AGENTS.search(name))
+    }
+    told = registry.values(r"HKLM\SOFTWARE\Microsoft\Virtual Machine\Auto")
+    if version := told.get("IntegrationServicesVersion"):
+        found["Hyper-V integration services"] = version
+    return [f"{name} {version}".strip() for name, version in found.items()]

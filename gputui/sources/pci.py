@@ -5,8 +5,8 @@ from pathlib import Path
 
 from gputui.sources.roots import read_text
 
-_PCI_LISTS = Path("/usr/share/hwdata/pci.ids"), Path("/usr/share/misc/pci.ids")
-_AMD_LIST = Path("/usr/share/libdrm/amdgpu.ids")
+PCI_LISTS = Path("/usr/share/hwdata/pci.ids"), Path("/usr/share/misc/pci.ids")
+AMD_LIST = Path("/usr/share/libdrm/amdgpu.ids")
 _VENDORS = {"1002": "AMD", "8086": "Intel", "10de": "NVIDIA"}
 
 
@@ -31,12 +31,12 @@ def device_name(device: Path) -> str:
 def _amd_name(model: str, revision: str) -> str | None:
     """Several products share a PCI id, and only the revision tells them apart."""
     pattern = rf"^{re.escape(model)},\s*{re.escape(revision.removeprefix('0x'))},\s*(.+)"
-    found = re.search(pattern, read_text(_AMD_LIST), re.MULTILINE | re.IGNORECASE)
+    found = re.search(pattern, read_text(AMD_LIST), re.MULTILINE | re.IGNORECASE)
     return found[1] if found else None
 
 
 def _listed_name(vendor: str, model: str) -> str | None:
-    listed = "\n" + next(filter(None, map(read_text, _PCI_LISTS)), "")
+    listed = "\n" + next(filter(None, map(read_text, PCI_LISTS)), "")
     own = re.split(r"\n(?=\w)", listed.partition(f"\n{vendor}  ")[2], maxsplit=1)[0]
     name = own.partition(f"\n\t{model}  ")[2].partition("\n")[0]
     # In "DG2 [Arc A380]" the first is the chip, and the second the product.

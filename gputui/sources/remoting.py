@@ -12,7 +12,7 @@ import psutil
 from gputui.native import registry
 from gputui.sources.roots import UNREADABLE, procfs, read_text
 
-_ROOT = Path("/")
+ROOT = Path("/")
 _DCV_KEY = r"HKU\S-1-5-18\Software\GSettings\com\nicesoftware\dcv"
 _PCOIP_KEY = r"HKLM\SOFTWARE\Policies\Teradici\PCoIP"
 _BLAST_KEYS = tuple(
@@ -142,7 +142,7 @@ def _own_protocol(session: registry.Session, x_server: list[str]) -> str:
 def _x_server() -> list[str]:
     """The command line of the local X server that `DISPLAY` names."""
     display = re.fullmatch(r":(\d{1,9})(?:\.\d+)?", os.environ.get("DISPLAY", ""))
-    pid = read_text(_ROOT / f"tmp/.X{display[1]}-lock") if display else ""
+    pid = read_text(ROOT / f"tmp/.X{display[1]}-lock") if display else ""
     return read_text(procfs() / pid / "cmdline").split("\0") if pid.isdigit() else []
 
 
@@ -153,7 +153,7 @@ def _serving(programs: Iterable[str]) -> list[str]:
         name: protocol
         for name, protocol in _PROTOCOLS.items()
         if (protocol.product and re.search(protocol.product, listed))
-        or any(os.path.lexists(_ROOT / folder) for folder in protocol.folders)
+        or any(os.path.lexists(ROOT / folder) for folder in protocol.folders)
     }
     running = "\n".join(_process_names()) if installed else ""
     return [
@@ -180,7 +180,7 @@ def _settings(protocol: _Protocol, session: registry.Session, x_server: list[str
         if place.startswith("HK"):
             pairs += registry.values(place.format(session=session.number)).items()
         else:
-            pairs += _ASSIGNMENT.findall(read_text(_ROOT / place))
+            pairs += _ASSIGNMENT.findall(read_text(ROOT / place))
     found = {name.lower(): value for name, value in pairs if _PLAIN_VALUE.fullmatch(value)}
     wanted = protocol.settings.split()
     return ", ".join(f"{name}={found[name.lower()]}" for name in wanted if name.lower() in found)

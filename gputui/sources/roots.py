@@ -1,9 +1,8 @@
-"""Where /proc and /sys are. Containers and tests move them."""
+"""Reads the kernel's files. Containers and tests move /proc and /sys."""
 
 import os
+import sys
 from pathlib import Path
-
-from gputui.native.processes import point_psutil_at
 
 UNREADABLE = OSError, LookupError, ValueError, TypeError, AssertionError, RuntimeError
 """What psutil raises in a sandbox that leaves out, or cuts short, a file of /proc."""
@@ -19,7 +18,10 @@ def sysfs() -> Path:
 
 def move_psutil() -> None:
     """It has one setting for a whole process, so only the sampler's own process calls this."""
-    point_psutil_at(procfs())
+    if sys.platform == "linux":
+        import psutil
+
+        psutil.PROCFS_PATH = str(procfs())
 
 
 def read_text(path: Path) -> str:

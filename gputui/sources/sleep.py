@@ -32,7 +32,7 @@ class Sleep:
         """Only a battery is worth a gap in the readings, and not while a job is measured."""
         self._idle_since: float | None = None
         self._wait = IDLE_FOR_S
-        self._alone_until = 0.0
+        self._paused_until = 0.0
 
     @property
     def is_suspended(self) -> bool:
@@ -46,13 +46,13 @@ class Sleep:
 
     @property
     def is_resting(self) -> bool:
-        return time.monotonic() < self._alone_until or self.is_suspended
+        return time.monotonic() < self._paused_until or self.is_suspended
 
     def forbids_reading(self) -> bool:
         if self.is_suspended:
-            self._idle_since, self._wait, self._alone_until = None, IDLE_FOR_S, 0.0
+            self._idle_since, self._wait, self._paused_until = None, IDLE_FOR_S, 0.0
             return True
-        return time.monotonic() < self._alone_until
+        return time.monotonic() < self._paused_until
 
     def no_readings(self) -> Readings:
         """It is called asleep only on the kernel's word. Until then there is just a gap."""
@@ -70,7 +70,7 @@ class Sleep:
             if self.is_worth_pausing_for and not self._drives_display():
                 delay_ms = read_number(self._power / "autosuspend_delay_ms") or 0
                 pause = max(delay_ms / 1000, self._usual_delay) + _MARGIN_S
-                self._alone_until = now + pause
+                self._paused_until = now + pause
                 self._wait = min(max(2 * self._wait, _FIRST_RETRY_S), _LONGEST_RETRY_S)
                 self._report(UNREAD, f"not read for {pause:.0f} s, so that it can sleep", key)
 

@@ -7,26 +7,104 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from gputui.model.annotations import Event, Label
+from gputui.model.annotations import MAX_LABEL_LENGTH, Event, Label
 from gputui.model.kernels import LATEST_NS, Dropped, Launches, Operation, Work
 from gputui.model.system import Gpu
-from gputui.tracing.coverage import RECORDER, Coverage
 from gputui.tracing.demangling import demangled
 from gputui.tracing.devices import Devices
-from gputui.tracing.ranges import Allowance, Ranges
-from gputui.tracing.ring import NO_STREAM, Key, NoteKind, Ring, Rows
+from gputui.tracing.ring import NO_STREAM, Key, Note, NoteKind, Ring, Rows
 from gputui.tracing.switch import Switch, Tally
 
+_LABEL_BURST, _LABELS_A_SECOND = 20_000, 500
+_MOST_OPEN_RANGES = 10_000
+_SHORTEST_RANGE_S = 2e-6
+"""Labels are stored in microseconds, and one with no length reads as an instant."""
+_RECORDER = object()
+"""Stands for the switch that all processes share."""
 Found = Launches | Dropped | Label | Event
 _TALLIES = {Work.KERNEL: Tally.KERNELS, Work.COPY: Tally.COPIES}
 _MOST_WARNINGS = 8
 
 
+class _RateLimit:
+    """A label costs a hundred times what a kernel does, in the file and in every view."""
+
+    def __init__(self) -> None:
+        self._left, self._counted_at = float(_LABEL_BURST), time.monotonic()
+        self.refused = 0
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        self._left = min(_LABEL_BURST, self._left + (now - self._counted_at) * _LABELS_A_SECOND)
+        self._counted_at = now
+        if is_allowed := self._left >= 1:
+            self._left -= 1
+        else:
+            self.refused += 1
+        return is_allowed
+
+
+class _Ranges:
+    """Turns the NVTX ranges and marks of one process into labels."""
+
+    def __init__(self, limit: _RateLimit) -> None:
+        self._label_limit = limit
+        self._open: dict[int, Label] = {}
+
+    def follow(self, note: Note, moment: float) -> Iterator[Label]:
+        if note.kind == NoteKind.RANGE_END:
+            if label := self._open.pop(note.id, None):
+                yield _ended(label, moment)
+        elif len(self._open) >= _MOST_OPEN_RANGES:
+            self._label_limit.refused += 1
+        elif self._label_limit.take():
+            name = note.text.strip()[:MAX_LABEL_LENGTH] or "unnamed"
+            label = Label(name, moment, moment if note.kind == NoteKind.MARK else None)
+            if label.end is None:
+                self._open[note.id] = label
+            yield label
+
+    def end_all(self, moment: float) -> list[Label]:
+        return [_ended(label, moment) for label in self._open.values()]
+
+
+def _ended(label: Label, moment: float) -> Label:
+    return replace(label, end=max(moment, label.start + _SHORTEST_RANGE_S))
+
+
+class _Coverage:
+    """Says when nothing was being traced, so that those times are not taken for an idle GPU."""
+
+    def __init__(self, limit: _RateLimit) -> None:
+        self._label_limit = limit
+        self._choices: dict[object, bool | None] = {}
+        self._changes: list[tuple[int, object, bool | None]] = []
+        self._is_on = True
+
+    def add(self, time_ns: int, who: object, choice: bool | None) -> None:
+        """With None, a process follows the recorder."""
+        self._changes.append((time_ns, who, choice))
+
+    def take(self) -> Iterator[tuple[int, bool]]:
+        """When tracing came on in any process, or went off in the last."""
+        changes, self._changes = sorted(self._changes, key=lambda it: it[0]), []
+        for time_ns, who, choice in changes:
+            self._choices[who] = choice
+            if choice is None:
+                del self._choices[who]
+            own = [choice for who, choice in self._choices.items() if who is not _RECORDER]
+            is_on = any(own) if own else self._choices.get(_RECORDER) is not False
+            if is_on != self._is_on and (is_on or self._label_limit.take()):
+                self._is_on = is_on
+                yield time_ns, is_on
+
+
 class _Process:
-    def __init__(self, path: Path, allowance: Allowance) -> None:
-        self.ring, self.ranges = Ring(path), Ranges(allowance)
+    def __init__(self, path: Path, limit: _RateLimit) -> None:
+        self.ring, self.ranges = Ring(path), _Ranges(limit)
         self.names: dict[int, str] = {}
         self.devices: dict[int, str] = {}
         self.memory: dict[str, Operation] = {}
@@ -42,9 +120,9 @@ class Collector:
     ) -> None:
         self._folder, self._clock_offset, self._warn = folder, clock_offset, warn
         self.switch = Switch(folder)
-        self._devices, self._allowance = Devices(), Allowance()
+        self._devices, self._label_limit = Devices(), _RateLimit()
         self._processes: dict[Path, _Process] = {}
-        self._coverage, self._was_on = Coverage(Allowance()), True
+        self._coverage, self._was_on = _Coverage(_RateLimit()), True
         self._offset_ns = self._warnings = 0
         self._began_ns = time.monotonic_ns()
 
@@ -56,15 +134,15 @@ class Collector:
             has_ended = process.ring.has_ended()  # Asked first, so that nothing comes after.
             yield from self._take(process)
             if has_ended:
-                yield from self._wind_up(process)
+                yield from self._finish(process)
                 self._processes.pop(path).ring.close()
                 path.unlink(missing_ok=True)
-        yield from self._switchings()
-        if refused := self._allowance.refused:
+        yield from self._switch_events()
+        if refused := self._label_limit.refused:
             if not self.switch[Tally.LABELS_DROPPED]:
                 yield self._event("dropped", "NVTX ranges come too fast; some are left out")
             self.switch[Tally.LABELS_DROPPED] += refused
-            self._allowance.refused = 0
+            self._label_limit.refused = 0
 
     def close(self) -> None:
         self.switch.end()
@@ -72,10 +150,10 @@ class Collector:
             self._processes.popitem()[1].ring.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _switchings(self) -> Iterator[Event]:
+    def _switch_events(self) -> Iterator[Event]:
         if (is_on := self.switch.on) != self._was_on:
             self._was_on = is_on
-            self._coverage.add(max(self._began_ns, self.switch.switched_at_ns), RECORDER, is_on)
+            self._coverage.add(max(self._began_ns, self.switch.switched_at_ns), _RECORDER, is_on)
         for time_ns, is_on in self._coverage.take():
             state = "on" if is_on else "off"
             yield Event((time_ns + self._offset_ns) / 1e9, f"tracing-{state}", f"tracing {state}")
@@ -84,7 +162,7 @@ class Collector:
         with suppress(OSError):  # Such as too many open files. The rings wait, and count drops.
             for path in sorted(self._folder.iterdir()):
                 if path.suffix == ".ring" and path not in self._processes:
-                    self._processes[path] = _Process(path, self._allowance)
+                    self._processes[path] = _Process(path, self._label_limit)
                 elif path.suffix == ".failed":
                     path.unlink()
                     why = os.strerror(int(path.suffixes[0][1:])).lower()
@@ -105,7 +183,7 @@ class Collector:
             else:
                 yield from process.ranges.follow(note, (note.time_ns + self._offset_ns) / 1e9)
         dropped, notes_dropped = ring.take_losses()
-        self._allowance.refused += notes_dropped
+        self._label_limit.refused += notes_dropped
         for rows in ring.take_work():
             launches = self._launches(process, rows)
             dropped += len(rows.which) - len(launches)
@@ -146,7 +224,7 @@ class Collector:
             elif operation.work is Work.MEMORY:
                 process.memory[operation.gpu] = operation
 
-    def _wind_up(self, process: _Process) -> Iterator[Found]:
+    def _finish(self, process: _Process) -> Iterator[Found]:
         now, freed = self._now_ns(), Launches()
         for operation in process.memory.values():
             freed.add(operation._replace(name="Exit"), now, now, 0)

@@ -7,8 +7,12 @@ from pathlib import Path
 
 from gputui.errors import GputuiError, cause
 from gputui.tracing import variables
-from gputui.tracing.building import tracer_library
-from gputui.tracing.libraries import cupti_candidates, system_libraries, takes_layers
+from gputui.tracing.libraries import (
+    cupti_candidates,
+    system_libraries,
+    takes_layers,
+    tracer_library,
+)
 from gputui.tracing.switch import Switch
 
 _NO_CUPTI = (
@@ -25,7 +29,7 @@ class Injection:
         if other := os.environ.get("CUDA_INJECTION64_PATH"):
             raise GputuiError(f"another tracer is active ({other}); unset CUDA_INJECTION64_PATH")
         cuptis = cupti_candidates(program)
-        self.warnings, self.hint = _shortcomings(has_cupti=bool(cuptis))
+        self.warnings, self.hint = _check_libraries(has_cupti=bool(cuptis))
         """The hint is for a run in which nothing was traced."""
         library = str(tracer_library())
         try:
@@ -50,7 +54,7 @@ class Injection:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _shortcomings(*, has_cupti: bool) -> tuple[list[str], str | None]:
+def _check_libraries(*, has_cupti: bool) -> tuple[list[str], str | None]:
     """Which of the two the command will use is unknown, so one that works is enough."""
     has_cuda, loaders = bool(system_libraries("libcuda.so")), system_libraries("libOpenCL.so")
     old_loader = (

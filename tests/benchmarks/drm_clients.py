@@ -10,8 +10,8 @@ import subprocess
 import time
 from unittest.mock import patch
 
-from gputui.sources.drm import holders
-from gputui.sources.drm.holders import Holders
+from gputui.sources.drm import scanner
+from gputui.sources.drm.scanner import FdScanner
 
 ROUNDS = 200
 
@@ -23,11 +23,11 @@ def milliseconds(call):
 
 
 def measure(title):
-    finder = Holders()
+    finder = FdScanner()
     first = milliseconds(finder.find)
     costs, tours = [], 0
     for _ in range(ROUNDS):
-        tours += not finder._patrol
+        tours += not finder._unswept
         costs.append(milliseconds(finder.find))
     print(
         f"{title}: first search {first:.0f} ms; then {statistics.mean(costs):.1f} ms a round "
@@ -43,9 +43,9 @@ def main():
     children = []
     try:
         children.extend(subprocess.Popen(["sleep", "300"], pass_fds=files) for _ in range(count))
-        with patch.object(holders, "_FRESH_FOR_S", 0):
+        with patch.object(scanner, "FRESH_FOR_S", 0):
             measure("This kernel")
-            with patch.object(Holders, "_count_open_files", lambda *_: 0):
+            with patch.object(FdScanner, "count_open_files", lambda *_: 0):
                 measure("As before Linux 6.2")
     finally:
         for child in children:

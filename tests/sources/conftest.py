@@ -1,3 +1,5 @@
+import inspect
+import re
 import time
 from types import SimpleNamespace
 
@@ -6,7 +8,7 @@ import pynvml as nvml
 import pytest
 
 from gputui.sources import pci, sleep
-from gputui.sources.drm import clients, counters, holders
+from gputui.sources.drm import clients, scanner, sensors
 from gputui.sources.nvidia import driver
 from gputui.sources.protocol import Discovery
 from tests.sources.asking import discover, fails
@@ -20,10 +22,10 @@ def machine(tmp_path, monkeypatch):
     for name, value in machine.variables.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(psutil, "PROCFS_PATH", str(machine.proc))
-    monkeypatch.setattr(pci, "_PCI_LISTS", [tmp_path / "pci.ids"])
-    monkeypatch.setattr(pci, "_AMD_LIST", tmp_path / "amdgpu.ids")
+    monkeypatch.setattr(pci, "PCI_LISTS", [tmp_path / "pci.ids"])
+    monkeypatch.setattr(pci, "AMD_LIST", tmp_path / "amdgpu.ids")
     clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now, perf_counter=time.perf_counter)
-    for module in (clients, counters, holders, sleep):
+    for module in (clients, scanner, sensors, sleep):
         monkeypatch.setattr(module, "time", clock)
     machine.wait = lambda seconds: setattr(clock, "now", clock.now + seconds)
     return machine
@@ -46,8 +48,10 @@ def answers(monkeypatch):
             full_name = name if name.startswith("nvml") else f"nvmlDeviceGet{name}"
             monkeypatch.setattr(nvml, full_name, call)
 
-    monkeypatch.setattr(driver, "DriverEvents", lambda _: SimpleNamespace(watch=lambda *_: None))
-    monkeypatch.setattr(nvml, "_nvmlGetFunctionPointer", fails(nvml.NVML_ERROR_NOT_SUPPORTED))
+    monkeypatch.setattr(driver, "DriverEvents", lambda _: SimpleNamespace(register=lambda *_: None))
+    for name in filter(re.compile("nvml(Device|System|Gpm|Event|Vgpu|Shutdown)").match, dir(nvml)):
+        if inspect.isfunction(getattr(nvml, name)):
+            monkeypatch.setattr(nvml, name, fails(nvml.NVML_ERROR_NOT_SUPPORTED))
     set_answers(
         nvmlInit=None,
         Count=1,

@@ -145,7 +145,7 @@ def test_a_broken_driver_costs_only_its_own_list(
 ):
     hangs = "sleep" in then
     if hangs:
-        monkeypatch.setattr(probing, "PATIENCE_S", 0.2)
+        monkeypatch.setattr(probing, "TIMEOUT_S", 0.2)
     tool("clinfo", then=then)
     tool("vulkaninfo", vulkan_report)
     apis = info("--apis", "--json")

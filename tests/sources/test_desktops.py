@@ -1,11 +1,14 @@
 """The machines here are made up from their makers' documentation."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
 from gputui.exporters.anonymise import anonymised_hosts
@@ -13,7 +16,7 @@ from gputui.gpd.framing import SIGNATURE
 from gputui.model.system import HOST, System
 from gputui.model.timeline import Timeline
 from gputui.native import registry
-from gputui.sources import remoting, ssh_latency, virtualisation
+from gputui.sources import machine, remoting, ssh_latency
 from gputui.sources.machine import describe_machine
 from gputui.sources.ssh_latency import SshLatency
 from tests.gpd.building import decode
@@ -36,11 +39,11 @@ def no_session(monkeypatch):
 def describe(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUTUI_PROCFS", str(tmp_path / "proc"))
     monkeypatch.setenv("GPUTUI_SYSFS", str(tmp_path / "sys"))
-    monkeypatch.setattr(remoting, "_ROOT", tmp_path)
+    monkeypatch.setattr(remoting, "ROOT", tmp_path)
     monkeypatch.setattr(
-        virtualisation,
-        "_installed",
-        lambda name: str(path) if (path := tmp_path / "bin" / name).exists() else None,
+        shutil,
+        "which",
+        lambda name, **_: str(path) if (path := tmp_path / "bin" / name).exists() else None,
     )
 
     def describe(files=(), firmware=("", ""), running=(), **variables):
@@ -53,7 +56,8 @@ def describe(tmp_path, monkeypatch):
             )
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        monkeypatch.setattr(remoting, "_process_names", lambda: running)
+        processes = [SimpleNamespace(name=lambda it=it: it) for it in running]
+        monkeypatch.setattr(psutil, "process_iter", lambda: processes)
         return describe_machine()
 
     return describe
@@ -110,7 +114,7 @@ def test_guest_agents(describe, maker, files, agent):
 
 
 def test_a_guest_agent_that_hangs_is_named_without_its_version(describe, monkeypatch):
-    monkeypatch.setattr(virtualisation, "_VERSION_PATIENCE_S", 0.05)
+    monkeypatch.setattr(machine, "VERSION_TIMEOUT_S", 0.05)
     details = describe({"bin/qemu-ga": "exec sleep 600"}, ("QEMU", ""))
     assert details["Guest agent"] == "QEMU guest agent"
 
@@ -258,7 +262,7 @@ def test_the_round_trip_is_the_kernels_until_the_connection_ends(login, monkeypa
     own = server.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104)
     assert source.read() == {"ssh_rtt_ms": int.from_bytes(own[68:72], sys.byteorder) / 1000}
     with monkeypatch.context() as silence:
-        silence.setattr(ssh_latency, "_STALE_S", 0)
+        silence.setattr(ssh_latency, "STALE_S", 0)
         assert source.read() == {}
     server.close()
     assert source.read() == {}

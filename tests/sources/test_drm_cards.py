@@ -10,7 +10,7 @@ from gputui.model.catalogue import GPU_METRICS, METRIC_GROUPS
 from gputui.model.plausibility import Checker
 from gputui.model.system import State
 from gputui.model.throttle import throttle_reasons
-from gputui.sources.drm.gpu_metrics import read_table
+from gputui.sources.drm.amd import read_table
 from tests.sources.asking import state_of
 from tests.support.drm import advance, file_of, write
 from tests.support.shared import shared

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from gputui.sources.drm import holders
-from gputui.sources.drm.fdinfo import Engine, parse_fdinfo
-from gputui.sources.drm.holders import Holders
+from gputui.sources.drm import scanner
+from gputui.sources.drm.clients import Engine, parse_fdinfo
+from gputui.sources.drm.scanner import FdScanner
 from tests.support.drm import fdinfo, write
 
 KIB, MIB, SECOND_NS = 2**10, 2**20, 10**9
@@ -166,14 +166,14 @@ def test_old_processes_are_not_searched_every_round_yet_are_found(
     def count(_, pid):
         return counts_open_files and len(list((machine.proc / pid).glob("fd/*")))
 
-    monkeypatch.setattr(Holders, "_count_open_files", count)
+    monkeypatch.setattr(FdScanner, "count_open_files", count)
     for pid in range(100, 120):
         machine.add_process(pid, "old")
         (machine.proc / f"{pid}/fd/0").symlink_to("/dev/null")
-    finder = Holders()
+    finder = FdScanner()
     assert finder.find() == {}
     with monkeypatch.context() as patch:
-        patch.setattr(holders, "_PATROL_S", 0)
+        patch.setattr(scanner, "SWEEP_S", 0)
         links, readlink = [], os.readlink
         patch.setattr(os, "readlink", lambda path: links.append(path) or readlink(path))
         machine.add_process(200, "new", [""])
@@ -184,7 +184,7 @@ def test_old_processes_are_not_searched_every_round_yet_are_found(
         machine.add_process(110, "old", [""])
         machine.wait(1)
         assert set(finder.find()) == {200, 201}
-    monkeypatch.setattr(holders, "_PATROL_S", 60)
+    monkeypatch.setattr(scanner, "SWEEP_S", 60)
     shutil.rmtree(machine.proc / "200")
     for _ in range(2):
         machine.wait(1)

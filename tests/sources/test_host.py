@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from gputui.sources import host, host_counters
+from gputui.sources import host
 from gputui.sources.host import HostSource
 from gputui.sources.machine import describe_machine
 
@@ -32,8 +32,7 @@ def machine(tmp_path, monkeypatch):
         clock.now += 2
         return source.read()
 
-    yield read
-    host_counters._is_hardware.cache_clear()
+    return read
 
 
 def test_cpu_load_is_since_the_last_reading(machine):
@@ -76,7 +75,7 @@ def test_proc_is_read_as_psutil_reads_it(tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(Path("/proc", name).read_bytes())
     monkeypatch.setenv("GPUTUI_PROCFS", str(tmp_path))
     monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path))
-    ours, theirs = host_counters.LinuxCounters(), host_counters.PortableCounters()
+    ours, theirs = host.LinuxCounters(), host.PortableCounters()
     assert ours.ram() == theirs.ram()
     assert ours.network().items() <= theirs.network().items()
     assert ours.disks().items() <= theirs.disks().items()

@@ -3,6 +3,7 @@
 import pynvml as nvml
 import pytest
 
+from gputui.model.catalogue import GPU_METRICS, Metric
 from gputui.model.system import NUMBERING, Gpu
 from gputui.sources.numbering import numbering_details
 from tests.sources.asking import discover, fails
@@ -79,3 +80,16 @@ def test_without_the_variable_only_unlike_nvidia_gpus_get_a_note(monkeypatch):
     assert numbering_details(GPUS) == {}
     assert numbering_details([*GPUS, amd]) == {"ROCR_VISIBLE_DEVICES": "0"}
     assert "fastest first" in numbering_details([*GPUS, Gpu("x", 2, "T4", uuid="x")])[NUMBERING]
+
+
+@pytest.mark.parametrize(
+    ("vendor", "reason"),
+    [("nvidia", "not read on NVIDIA GPUs"), ("amd", "the driver does not report it for this GPU")],
+)
+def test_a_new_metric_is_missing_with_a_reason(machine, answers, monkeypatch, vendor, reason):
+    monkeypatch.setitem(GPU_METRICS, "volts", Metric("volts", "Voltage", "V", 2, "Of the core"))
+    if vendor == "amd":
+        machine.add_card("amd/rx6900xt", "0000:04:00.0")
+    source = discover().sources[-1]
+    source.read()
+    assert (source.gpus[0].vendor, source.gpus[0].missing["volts"]) == (vendor, reason)

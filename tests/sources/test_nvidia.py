@@ -9,7 +9,7 @@ import pynvml as nvml
 import pytest
 
 from gputui.model.system import State
-from gputui.sources.nvidia import clients, device, means, readers
+from gputui.sources.nvidia import clients, device, readers
 from gputui.sources.nvidia.clients import MISREAD_WARNING
 from gputui.sources.nvidia.events import DriverEvents
 from tests.sources.asking import discover, fails, state_of
@@ -205,7 +205,7 @@ def test_each_ecc_error_and_xid_is_its_own_event(answers):
         nvmlDeviceRegisterEvents=None,
         nvmlEventSetWait_v2=lambda *_: happening.get(),
     )
-    DriverEvents(lambda *event: reported.put(event)).watch(handle, "GPU-0")
+    DriverEvents(lambda *event: reported.put(event)).register(handle, "GPU-0")
     single, double = nvml.nvmlEventTypeSingleBitEccError, nvml.nvmlEventTypeDoubleBitEccError
     for kind in (single, single, double, nvml.nvmlEventTypeXidCriticalError):
         happening.put(Record(device=handle, eventType=kind, eventData=79))
@@ -253,7 +253,7 @@ def test_processes_go_to_their_compute_instance_also_in_a_container(answers):
 
 
 def test_a_mig_instance_that_is_made_later_appears(answers, monkeypatch):
-    monkeypatch.setattr(device, "_CHECK_EVERY_S", 0)
+    monkeypatch.setattr(device, "CHECK_EVERY_S", 0)
     in_mig_mode(answers, handles := [8])
     source = opened()
     described = source.gpus
@@ -266,7 +266,7 @@ def test_a_mig_instance_that_is_made_later_appears(answers, monkeypatch):
 
 
 def test_a_vgpu_guest_has_its_type_and_follows_its_licence(answers, monkeypatch):
-    monkeypatch.setattr(device, "_CHECK_EVERY_S", 0)
+    monkeypatch.setattr(device, "CHECK_EVERY_S", 0)
     licences = nvml.c_nvmlGridLicensableFeatures_v4_t(1, 2)
     feature = licences.gridLicensableFeatures[1]
     feature.productName, feature.featureEnabled = "NVIDIA Virtual PC", 1
@@ -274,11 +274,13 @@ def test_a_vgpu_guest_has_its_type_and_follows_its_licence(answers, monkeypatch)
     source = opened()
     assert source.gpus[0].details["vGPU type"] == "NVIDIA A16-2B"
     assert source.gpus[0].details["Licence"].startswith("NVIDIA Virtual PC: unlicensed")
+    assert source.gpus[0].licence_warning == source.gpus[0].details["Licence"]
     feature.featureState = 1
     feature.licenseExpiry = nvml.c_nvmlGridLicenseExpiry_t(2027, 3, 9, status=2)
     source.read_slow()
     source.read()
     assert source.gpus[0].details["Licence"] == "NVIDIA Virtual PC: licensed until 2027-03-09"
+    assert source.gpus[0].licence_warning is None
 
 
 def test_a_vgpu_host_counts_its_guests(answers):
@@ -369,10 +371,10 @@ def test_nvlink_capacity_is_that_of_the_links_that_are_up(answers, field, up, mi
 
 
 def test_power_over_a_long_interval_comes_from_the_energy_counter(answers, monkeypatch):
-    clock = Record(monotonic=lambda: second, time=time.time)
-    monkeypatch.setattr(means, "time", clock)
+    second, clock = 0, Record(monotonic=lambda: second, time=time.time)
+    monkeypatch.setattr(readers, "time", clock)
     answers(PowerUsage=700_000, TotalEnergyConsumption=lambda _: 1 + second * 250_000)
-    second, source = 0, opened()
+    source = opened()
     for _ in range(2):
         assert "power_w" not in source.read_load(30)
         second += 30

@@ -5,7 +5,7 @@ from types import SimpleNamespace as Record
 import pytest
 
 from gputui.model.system import State
-from gputui.sources.nvidia import laptop
+from gputui.sources.nvidia import driver
 from tests.sources.asking import discover, state_of
 from tests.support.drm import write
 
@@ -121,8 +121,8 @@ def test_no_pause_where_nvidias_driver_says_that_it_never_suspends(machine, load
 
 def test_a_desktop_card_that_wakes_is_watched_for_errors(machine, chassis, loaded, monkeypatch):
     watched = []
-    events = Record(watch=lambda _, key: watched.append(key))
-    monkeypatch.setattr(laptop, "DriverEvents", lambda _: events)
+    events = Record(register=lambda _, key: watched.append(key))
+    monkeypatch.setattr(driver, "DriverEvents", lambda _: events)
     write(chassis, DESKTOP)
     device = machine.add_nvidia_card("suspended", slept_ms=900)
     (source,) = discover().sources

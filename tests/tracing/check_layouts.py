@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gputui.tracing.building import SOURCES
+from gputui.tracing.libraries import SOURCES
 
 _SPAN = "start=start end=end device=deviceId stream=streamId"
 _RECORDS = {

@@ -1,7 +1,7 @@
 import pytest
 
 from gputui.model.kernels import Work
-from gputui.tracing.building import build
+from gputui.tracing.libraries import build
 from gputui.tracing.switch import Tally
 from tests.tracing.running import UUIDS, Traced, cuda_program
 

@@ -12,7 +12,7 @@ from gputui.control import client
 from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.system import Gpu
-from gputui.tracing import building, injection, libraries
+from gputui.tracing import injection, libraries
 from gputui.tracing.devices import Devices
 from tests.sampling.waiting import PATIENCE_S, until
 from tests.support.shared import GPUTUI, with_gpus
@@ -58,13 +58,13 @@ def test_what_is_missing_is_told_with_its_remedy(tmp_path, monkeypatch):
     for compiler, told in ("false", "false cannot build"), ("nonesuch -O", "CC names nonesuch"):
         monkeypatch.setenv("CC", compiler)
         with pytest.raises(GputuiError, match=told):
-            building.tracer_library()
+            libraries.tracer_library()
     monkeypatch.delenv("CC")
     monkeypatch.setenv("PATH", "")
     with pytest.raises(GputuiError, match="install a C compiler"):
-        building.tracer_library()
+        libraries.tracer_library()
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    monkeypatch.setattr(libraries, "_registered", list)
+    monkeypatch.setattr(libraries, "registered_libraries", list)
     monkeypatch.setattr(injection, "cupti_candidates", lambda _: [])
     for library, told in (
         ("other.so", "nothing to trace with"),

@@ -1,6 +1,7 @@
-"""Runs the APIs' own tools, so that a driver that crashes or hangs takes only them with it."""
+"""What `vulkaninfo` and `clinfo` say. A driver that crashes or hangs takes only them with it."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -9,12 +10,113 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import IO, NamedTuple
 
 from gputui.errors import cause
-from gputui.sources.apis.devices import Device
-from gputui.sources.apis.opencl import read_clinfo
-from gputui.sources.apis.vulkan import read_vulkaninfo
+from gputui.sources.apis.devices import Device, Heap, bus_id, bus_id_in, number, numbers, uuid_in
 
-PATIENCE_S = 30.0
+_VULKAN_FIELD = re.compile(r"^\s*(\w+) +=[ ]+(.*?)\s*$", re.MULTILINE)
+_VULKAN_KIND = re.compile(r"TYPE_(DISCRETE|INTEGRATED|VIRTUAL|CPU)")
+_COMPUTE_UNITS = "shaderSMCount", "activeComputeUnitCount", "shaderCoreCount"
+_VULKAN_LIMITS = (
+    "maxComputeWorkGroupInvocations",
+    "maxComputeSharedMemorySize",
+    "subgroupSize",
+    "maxMemoryAllocationSize",
+    "maxStorageBufferRange",
+    "maxImageDimension2D",
+)
+_CLINFO_LINE = re.compile(r"^\[[^\]/]*/ *(\d+|\*)\] +(CL_\w+) +([^<\s].*)$", re.MULTILINE)
+"""A value in angle brackets is the error that the driver gave for it."""
+_OPENCL_KIND = re.compile(r"TYPE_(CPU|GPU|ACCELERATOR)")
+_OPENCL_LIMITS = (
+    "CL_DEVICE_MAX_WORK_GROUP_SIZE",
+    "CL_DEVICE_LOCAL_MEM_SIZE",
+    "CL_DEVICE_MAX_MEM_ALLOC_SIZE",
+    "CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE",
+    "CL_DEVICE_IMAGE2D_MAX_WIDTH",
+    "CL_DEVICE_MAX_CLOCK_FREQUENCY",
+)
+TIMEOUT_S = 30.0
 _MOST_BYTES = 16 << 20
+
+
+def read_vulkaninfo(text: str) -> list[Device]:
+    """Its text: the JSON has no memory heaps, and takes a run for each device."""
+    listed = text.partition("Device Properties and Extensions")[2]
+    return list(map(_vulkan_device, re.split(r"^GPU\d+:$", listed, flags=re.MULTILINE)[1:]))
+
+
+def _vulkan_device(text: str) -> Device:
+    fields = dict(
+        reversed(_VULKAN_FIELD.findall(text))
+    )  # A layered driver repeats some, further down.
+    kind = _VULKAN_KIND.search(fields.get("deviceType", ""))
+    version = re.search(r"\d+\.\d+\.\d+", fields.get("apiVersion", ""))
+    driver = f"{fields.get('driverName', '')} {fields.get('driverInfo', '')}".strip()
+    ids = list(numbers(fields, ("vendorID", "deviceID")).values())
+    place = (number(fields.get(f"pci{part}")) for part in ("Domain", "Bus", "Device", "Function"))
+    return Device(
+        name=fields.get("deviceName", "unnamed"),
+        kind=kind[1].lower() if kind else "other",
+        platform=None,
+        api_version=version[0] if version else None,
+        driver=driver or fields.get("driverVersion"),
+        uuid=uuid_in(fields.get("deviceUUID")),
+        bus_id=bus_id(*place),
+        pci_id="{:04x}:{:04x}".format(*ids) if len(ids) == 2 else None,
+        compute_units=next(iter(numbers(fields, _COMPUTE_UNITS).values()), None),
+        heaps=_vulkan_heaps(text),
+        limits=numbers(fields, _VULKAN_LIMITS),
+    )
+
+
+def _vulkan_heaps(text: str) -> list[Heap]:
+    return [
+        Heap(size, "HEAP_DEVICE_LOCAL" in part)
+        for part in re.split(r"memoryHeaps\[\d+\]", text.partition("memoryTypes")[0])[1:]
+        if (size := number(dict(_VULKAN_FIELD.findall(part)).get("size"))) is not None
+    ]
+
+
+def read_clinfo(text: str) -> list[Device]:
+    """`--raw`, which unlike JSON is in every version. Two platforms may have the same tag."""
+    devices: list[dict[str, str]] = []
+    platform: dict[str, str] = {}
+    current = "*"
+    for place, name, value in _CLINFO_LINE.findall(text):
+        if place not in ("*", current):
+            devices.append(dict(platform))
+        (platform if place == "*" else devices[-1])[name] = value.strip()
+        current = place
+    return list(map(_opencl_device, devices))
+
+
+def _opencl_device(fields: dict[str, str]) -> Device:
+    kind = _OPENCL_KIND.search(fields.get("CL_DEVICE_TYPE", ""))
+    version = re.search(r"\d+\.\d+", fields.get("CL_DEVICE_VERSION", ""))
+    memory = number(fields.get("CL_DEVICE_GLOBAL_MEM_SIZE"))
+    on_device = fields.get("CL_DEVICE_HOST_UNIFIED_MEMORY") != "CL_TRUE"
+    return Device(
+        name=fields.get("CL_DEVICE_BOARD_NAME_AMD") or fields.get("CL_DEVICE_NAME", "unnamed"),
+        kind=kind[1].lower() if kind else "other",
+        platform=fields.get("CL_PLATFORM_NAME"),
+        api_version=version[0] if version else None,
+        driver=fields.get("CL_DRIVER_VERSION"),
+        uuid=uuid_in(fields.get("CL_DEVICE_UUID_KHR")),
+        bus_id=_opencl_bus_id(fields),
+        pci_id=None,
+        compute_units=number(fields.get("CL_DEVICE_MAX_COMPUTE_UNITS")),
+        heaps=[] if memory is None else [Heap(memory, on_device)],
+        limits=numbers(fields, _OPENCL_LIMITS),
+    )
+
+
+def _opencl_bus_id(fields: dict[str, str]) -> str | None:
+    for name in ("CL_DEVICE_PCI_BUS_INFO_KHR", "CL_DEVICE_TOPOLOGY_AMD"):
+        if found := bus_id_in(fields.get(name)):
+            return found
+    domain, bus, slot = (
+        number(fields.get(f"CL_DEVICE_PCI_{part}_ID_NV")) for part in ("DOMAIN", "BUS", "SLOT")
+    )
+    return None if slot is None else bus_id(domain or 0, bus, slot >> 3, slot & 7)
 
 
 class _Api(NamedTuple):
@@ -50,11 +152,11 @@ def _probe(api: _Api) -> Probe:
         # Files, since a pipe's end never comes while a process is stuck in a driver.
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             failure = _run([program, *arguments], output, errors)
-            devices, last_words = api.read(_text(output)), _text(errors).strip().splitlines()[-1:]
+            devices, last_line = api.read(_text(output)), _text(errors).strip().splitlines()[-1:]
     except OSError as error:
         return Probe(api.name, [], f"cannot run {tool}: {cause(error)}")
     if failure:
-        said = "".join(f" ({line[-200:]})" for line in last_words)
+        said = "".join(f" ({line[-200:]})" for line in last_line)
         return Probe(api.name, devices, f"{tool} {failure}{said}; a driver is missing or broken")
     return Probe(api.name, devices, None if devices else f"no {api.name} driver has a device")
 
@@ -68,10 +170,10 @@ def _run(command: list[str], output: IO[bytes], errors: IO[bytes]) -> str | None
         command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, env=environment
     )
     try:
-        status = process.wait(PATIENCE_S)
+        status = process.wait(TIMEOUT_S)
     except subprocess.TimeoutExpired:
         process.kill()  # And no waiting for it, which could be for ever.
-        return f"did not finish in {PATIENCE_S:g} s"
+        return f"did not finish in {TIMEOUT_S:g} s"
     return f"crashed with signal {-status}" if status < 0 else "failed" if status else None
 
 

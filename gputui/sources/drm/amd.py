@@ -1,12 +1,13 @@
-"""The files of amdgpu, and the few that radeon has."""
+"""The files of amdgpu, with its binary table, and the few that radeon has."""
 
 import re
+import struct
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from gputui.model import throttle
-from gputui.sources.drm.gpu_metrics import read_table
 from gputui.sources.drm.sensors import (
     MIB,
     Reader,
@@ -35,6 +36,82 @@ _NEAR_LIMIT_C = 10
 _LOADED_FROM_PCT = 5
 
 
+class Table(NamedTuple):
+    """`gpu_metrics`, which alone says why the clocks are held down.
+
+    A field that this version or chip lacks is None.
+    """
+
+    temp_c: float | None = None
+    hotspot_c: float | None = None
+    memory_c: float | None = None
+    busy_pct: float | None = None
+    power_w: float | None = None
+    throttlers: float | None = None
+    """The bits that mean the same on every chip."""
+
+
+class _Field(NamedTuple):
+    offset: int
+    kind: str = "H"
+    per: int = 1
+
+
+def _discrete(temps: int, busy: int, power: int) -> dict[str, _Field]:
+    offsets = temps, temps + 2, temps + 4, busy, power
+    return dict(zip(Table._fields, map(_Field, offsets), strict=False))
+
+
+def _apu(temp: int, busy: int, power: int) -> dict[str, _Field]:
+    """These are the usual units. Some firmware has others."""
+    return {
+        "temp_c": _Field(temp, per=100),
+        "busy_pct": _Field(busy, per=100),
+        "power_w": _Field(power, per=1000),
+    }
+
+
+_INSTINCT = {
+    "hotspot_c": _Field(4),
+    "memory_c": _Field(6),
+    "power_w": _Field(10),
+    "busy_pct": _Field(12),
+}
+_LAYOUTS = {
+    (1, 0): _discrete(16, 28, 34),
+    (1, 1): _discrete(4, 16, 22),
+    (1, 2): _discrete(4, 16, 22),
+    (1, 3): _discrete(4, 16, 22) | {"throttlers": _Field(112, "Q")},
+    (1, 4): _INSTINCT,
+    (1, 5): _INSTINCT,
+    (2, 0): _apu(16, 40, 44),
+    (2, 1): _apu(4, 28, 40),
+    **{(2, minor): _apu(4, 28, 40) | {"throttlers": _Field(120, "Q")} for minor in (2, 3, 4)},
+    (3, 0): {
+        "temp_c": _Field(4, per=100),
+        "busy_pct": _Field(42),
+        "power_w": _Field(112, "I", 1000),
+    },
+}
+
+
+def read_table(path: Path) -> Table:
+    try:
+        blob = path.read_bytes()
+        size, major, minor = struct.unpack_from("<HBB", blob)
+    except (OSError, struct.error):
+        return Table()
+    blob = blob[:size]
+    values = {}
+    for name, (offset, kind, per) in _LAYOUTS.get((major, minor), {}).items():
+        width = struct.calcsize(kind)
+        raw = blob[offset : offset + width]
+        if len(raw) == width and raw != b"\xff" * width:
+            value = int.from_bytes(raw, "little")
+            values[name] = value if per == 1 else value / per
+    return Table(**values)
+
+
 def is_integrated(card: Path, driver: str) -> bool:
     """Only an APU has a north bridge. Labels can be read without waking anything."""
     return labelled(find_hwmon(card / "device", driver), "in", "vddnb") is not None
@@ -43,11 +120,11 @@ def is_integrated(card: Path, driver: str) -> bool:
 def find_sensors(card: Path, driver: str) -> Sensors:
     device = card / "device"
     hwmon = find_hwmon(device, driver)
-    sensors = Sensors(integrated=is_integrated(card, driver))
-    _offer_load_and_memory(sensors, device)
-    _offer_hwmon(sensors, hwmon)
-    _offer_levels(sensors, device)
-    _offer_table(sensors, device / "gpu_metrics", hwmon)
+    sensors = Sensors(is_integrated(card, driver))
+    _add_load_and_memory(sensors, device)
+    _add_hwmon(sensors, hwmon)
+    _add_levels(sensors, device)
+    _add_table(sensors, device / "gpu_metrics", hwmon)
     if driver == "radeon":
         sensors.missing["gpu_util_pct"] = "the radeon driver has no figure for load"
     sensors.details["VBIOS"] = read_text(device / "vbios_version")
@@ -57,34 +134,34 @@ def find_sensors(card: Path, driver: str) -> Sensors:
     return sensors
 
 
-def _offer_load_and_memory(sensors: Sensors, device: Path) -> None:
-    sensors.offer("gpu_util_pct", number(device / "gpu_busy_percent"))
-    sensors.offer("mem_util_pct", number(device / "mem_busy_percent"))
-    sensors.offer("mem_used_mib", number(device / "mem_info_vram_used", MIB))
-    sensors.offer("mem_total_mib", number(device / "mem_info_vram_total", MIB))
-    sensors.offer("mem_shared_mib", number(device / "mem_info_gtt_used", MIB))
+def _add_load_and_memory(sensors: Sensors, device: Path) -> None:
+    sensors.add("gpu_util_pct", number(device / "gpu_busy_percent"))
+    sensors.add("mem_util_pct", number(device / "mem_busy_percent"))
+    sensors.add("mem_used_mib", number(device / "mem_info_vram_used", MIB))
+    sensors.add("mem_total_mib", number(device / "mem_info_vram_total", MIB))
+    sensors.add("mem_shared_mib", number(device / "mem_info_gtt_used", MIB))
     if video := number(device / "vcn_busy_percent"):
-        sensors.offer("dec_util_pct", video, "that of the video engine, which also encodes")
+        sensors.add("dec_util_pct", video, "that of the video engine, which also encodes")
         sensors.missing["enc_util_pct"] = "counted in dec_util_pct"
 
 
-def _offer_hwmon(sensors: Sensors, hwmon: Path) -> None:
+def _add_hwmon(sensors: Sensors, hwmon: Path) -> None:
     power = either((hwmon / "power1_average", hwmon / "power1_input"), 1e6)
-    sensors.offer("power_w", power, _WITH_CPU if sensors.integrated else None)
+    sensors.add("power_w", power, _WITH_CPU if sensors.integrated else None)
     if constant(hwmon / "power1_cap") != 0:
-        sensors.offer("power_limit_w", number(hwmon / "power1_cap", 1e6))
+        sensors.add("power_limit_w", number(hwmon / "power1_cap", 1e6))
     # Instinct cards have no sensor at the edge of the die.
     main = "temp1" if (hwmon / "temp1_input").exists() else "temp2"
-    sensors.offer("temp_c", number(hwmon / f"{main}_input", 1000))
+    sensors.add("temp_c", number(hwmon / f"{main}_input", 1000))
     sensors.limits["temp_slowdown_c"] = constant(hwmon / f"{main}_crit", 1000)
-    sensors.offer("temp_hotspot_c", number(labelled(hwmon, "temp", "junction"), 1000))
-    sensors.offer("fan_pct", number(hwmon / "pwm1", (constant(hwmon / "pwm1_max") or 255) / 100))
-    sensors.offer("fan_rpm", number(hwmon / "fan1_input"))
-    sensors.offer("sm_clock_mhz", number(hwmon / "freq1_input", 1e6))
-    sensors.offer("mem_clock_mhz", number(hwmon / "freq2_input", 1e6))
+    sensors.add("temp_hotspot_c", number(labelled(hwmon, "temp", "junction"), 1000))
+    sensors.add("fan_pct", number(hwmon / "pwm1", (constant(hwmon / "pwm1_max") or 255) / 100))
+    sensors.add("fan_rpm", number(hwmon / "fan1_input"))
+    sensors.add("sm_clock_mhz", number(hwmon / "freq1_input", 1e6))
+    sensors.add("mem_clock_mhz", number(hwmon / "freq2_input", 1e6))
 
 
-def _offer_levels(sensors: Sensors, device: Path) -> None:
+def _add_levels(sensors: Sensors, device: Path) -> None:
     """These files list the steps that a clock or link can take, and star the one in use."""
     # `current_link_speed` tells of the link to a switch on the card, so it is not used.
     for metric, limit, name, pattern in (
@@ -93,17 +170,17 @@ def _offer_levels(sensors: Sensors, device: Path) -> None:
         ("pcie_link_gen", "pcie_link_gen_max", "pcie", r"(\d+\.\d)gt/s"),
         ("pcie_link_width", "pcie_link_width_max", "pcie", r"x(\d+)"),
     ):
-        levels = partial(_levels, path := device / f"pp_dpm_{name}", pattern)
+        levels = partial(_dpm_levels, path := device / f"pp_dpm_{name}", pattern)
         steps = levels()
         sensors.limits[limit] = max(steps, default=None)
         if any(steps.values()) or is_silent(path):
-            sensors.offer(metric, partial(_starred, levels))
+            sensors.add(metric, partial(_starred, levels))
     generation, lanes = (sensors.limits[f"pcie_link_{it}_max"] for it in ("gen", "width"))
     if generation and lanes:
         sensors.details["PCIe"] = f"gen {generation:.0f} x{lanes:.0f}"
 
 
-def _levels(path: Path, pattern: str) -> dict[float, bool]:
+def _dpm_levels(path: Path, pattern: str) -> dict[float, bool]:
     """Each step, and whether it is in use."""
     levels: dict[float, bool] = {}
     for text, rest in re.findall(f"{pattern}(.*)", read_text(path).lower()):
@@ -117,24 +194,24 @@ def _starred(levels: partial[dict[float, bool]]) -> float | None:
     return next((level for level, in_use in levels().items() if in_use), None)
 
 
-def _offer_table(sensors: Sensors, path: Path, hwmon: Path) -> None:
+def _add_table(sensors: Sensors, path: Path, hwmon: Path) -> None:
     """The text files are better, where they exist."""
 
     def field(name: str) -> Reader | None:
         return None if getattr(table, name) is None else lambda: getattr(read_table(path), name)
 
     table = read_table(path)
-    doubt = _FROM_TABLE if sensors.integrated else None
-    sensors.offer("gpu_util_pct", field("busy_pct"), doubt)
-    sensors.offer("power_w", field("power_w"), doubt)
-    sensors.offer("temp_c", field("temp_c"))
+    estimate = _FROM_TABLE if sensors.integrated else None
+    sensors.add("gpu_util_pct", field("busy_pct"), estimate)
+    sensors.add("power_w", field("power_w"), estimate)
+    sensors.add("temp_c", field("temp_c"))
     if table.throttlers is None and not is_silent(path):
         sensors.missing["throttle"] = "this chip has no flags that gputui can read"
         return
     limits = {
         label: constant(labelled(hwmon, "temp", label, "crit"), 1000) for label in _HEAT_FLAGS
     }
-    sensors.offer("throttle", partial(_throttle, path, limits))
+    sensors.add("throttle", partial(_throttle, path, limits))
 
 
 def _throttle(path: Path, limits: Mapping[str, float | None]) -> float | None:

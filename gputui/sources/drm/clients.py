@@ -1,20 +1,24 @@
-"""The processes that use one card, and what they add up to."""
+"""The processes that use one card, by the kernel's fdinfo and by ROCm's list."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from gputui.model.processes import Usage
-from gputui.sources.drm.counters import SHORTEST_SPAN_S
-from gputui.sources.drm.fdinfo import Client, Engine, parse_fdinfo
-from gputui.sources.drm.holders import Holders
-from gputui.sources.drm.kfd import Kfd
-from gputui.sources.drm.sensors import MIB
+from gputui.sources.apis.devices import bus_id
+from gputui.sources.drm.scanner import FdScanner
+from gputui.sources.drm.sensors import MIB, SHORTEST_SPAN_S
 from gputui.sources.processes import ProcessDirectory
-from gputui.sources.roots import procfs, read_text
+from gputui.sources.roots import procfs, read_number, read_text, sysfs
 
-_KEEPERS = "systemd", "elogind", "seatd"
+_AMOUNT = re.compile(r"(\d{1,20})\s*(KiB|MiB|ns)?")
+_SIZES = {"KiB": 2**10, "MiB": 2**20}
+# They describe the same buffers, so only the best that a region has counts.
+_MEMORY_KEYS = "drm-total-", "drm-memory-", "drm-resident-"
+_SEAT_MANAGERS = "systemd", "elogind", "seatd"
 """They open the GPU for a compositor, and keep a copy of the handle."""
 _ON_THE_CARD = "vram", "local", "stolen-local"
 _ENGINES = {
@@ -24,16 +28,92 @@ _ENGINES = {
 }
 
 
-class Place(NamedTuple):
-    """Which card."""
+class Engine(NamedTuple):
+    busy: int
+    """Nanoseconds, or cycles where there is a `clock`."""
+    clock: int | None
+    """Cycles that have passed, busy or not."""
+    capacity: int
 
+
+class Client(NamedTuple):
+    """What the kernel says about one open handle to a GPU."""
+
+    driver: str
+    bus_id: str | None
+    id: str | None
+    """The same for all handles that were duplicated, inherited or passed on."""
+    engines: Mapping[str, Engine]
+    memory: Mapping[str, int]
+    """Bytes by region."""
+
+
+def parse_fdinfo(text: str) -> Client | None:
+    pairs = (line.partition(":")[::2] for line in text.splitlines() if line.startswith("drm-"))
+    fields = {key: value.strip() for key, value in pairs}
+    if "drm-driver" not in fields:
+        return None
+    amounts = {
+        key: int(found[1]) * _SIZES.get(found[2], 1)
+        for key, value in fields.items()
+        if (found := _AMOUNT.fullmatch(value))
+    }
+
+    def take(prefix: str) -> dict[str, int]:
+        keys = [key for key in amounts if key.startswith(prefix)]
+        return {key.removeprefix(prefix): amounts.pop(key) for key in keys}
+
+    # The longer prefixes go first.
+    capacities, clocks = take("drm-engine-capacity-"), take("drm-total-cycles-")
+    cycles = {name: count for name, count in take("drm-cycles-").items() if name in clocks}
+    engines = {
+        name: Engine(busy, clocks[name] if name in cycles else None, capacities.get(name) or 1)
+        for name, busy in (take("drm-engine-") | cycles).items()
+    }
+    memory = {region: size for key in _MEMORY_KEYS for region, size in take(key).items()}
+    return Client(
+        fields["drm-driver"], fields.get("drm-pdev"), fields.get("drm-client-id"), engines, memory
+    )
+
+
+class _Kfd:
+    """ROCm's processes. The kernel lists those of every user, with memory but no load."""
+
+    def __init__(self, card_bus_id: str) -> None:
+        self._root = sysfs() / "class/kfd/kfd"
+        self._ids: list[str] = []
+        """A partitioned GPU has several."""
+        for node in self._root.glob("topology/nodes/*"):
+            lines = read_text(node / "properties").splitlines()
+            properties = dict(line.partition(" ")[::2] for line in lines)
+            domain, location = properties.get("domain", "0"), properties.get("location_id", "")
+            gpu_id = read_number(node / "gpu_id")
+            if gpu_id and domain.isdecimal() and location.isdecimal():
+                # The last three bits may number a partition in place of a PCI function.
+                found = bus_id(int(domain), *divmod(int(location) >> 3, 32), 0)
+                if found and found[:-1] == card_bus_id[:-1]:
+                    self._ids.append(str(gpu_id))
+
+    def read(self) -> dict[int, int]:
+        """Bytes by PID. ROCm opens every GPU, so only memory or a queue counts as use."""
+        found = {}
+        for folder in self._root.glob("proc/[0-9]*") if self._ids else ():
+            size = sum(read_number(folder / f"vram_{gpu_id}") or 0 for gpu_id in self._ids)
+            queues = map(read_text, folder.glob("queues/*/gpuid"))
+            with suppress(OSError, ValueError):  # It may end meanwhile.
+                if size or any(it in self._ids for it in queues):
+                    found[int(folder.name)] = size
+        return found
+
+
+class CardId(NamedTuple):
     bus_id: str
     driver: str
     foreign_nodes: Collection[str]
     """Those of other cards, which are not asked about, since that can wake them."""
 
 
-class Census(NamedTuple):
+class ClientReading(NamedTuple):
     usages: list[Usage]
     totals: dict[str, float]
     """By metric id, over the processes that this user may see."""
@@ -42,15 +122,15 @@ class Census(NamedTuple):
 
 class Clients:
     def __init__(
-        self, place: Place, holders: Holders, directory: ProcessDirectory, *, integrated: bool
+        self, card: CardId, scanner: FdScanner, directory: ProcessDirectory, *, integrated: bool
     ) -> None:
-        self._place, self._holders, self._directory = place, holders, directory
+        self._card, self._scanner, self._directory = card, scanner, directory
         self._integrated = integrated
-        self._kfd = Kfd(place.bus_id)
+        self._kfd = _Kfd(card.bus_id)
         self._before: dict[str, Mapping[str, Engine]] = {}
         self._read_at = 0.0
 
-    def read(self) -> Census:
+    def read(self) -> ClientReading:
         clients, rocm = self._find_clients(), self._kfd.read()
         loads = self._engine_loads({name: client for name, (_, client) in clients.items()})
         sizes: dict[int, int] = {}
@@ -72,25 +152,25 @@ class Clients:
             usages.append(
                 Usage(
                     self._directory.identify(pid),
-                    self._place.bus_id,
+                    self._card.bus_id,
                     round(sizes[pid] / MIB) if pid in sizes else None,
                     # ROCm's queues bypass the kernel's accounts, so there 0 says nothing.
                     None if load is None or (pid in rocm and load < 1) else round(load),
                 )
             )
-        return Census(usages, _totals(sizes.values(), busy.values()), bool(rocm))
+        return ClientReading(usages, _totals(sizes.values(), busy.values()), bool(rocm))
 
     def _find_clients(self) -> dict[str, tuple[int, Client]]:
         """Each once, with the process that it is put down to."""
         found: dict[str, tuple[int, Client]] = {}
-        bus_id, driver, foreign_nodes = self._place
+        bus_id, driver, foreign_nodes = self._card
         root = procfs()
-        for pid, handles in sorted(self._holders.find().items()):
+        for pid, handles in sorted(self._scanner.find().items()):
             for descriptor in (it for it, node in handles.items() if node not in foreign_nodes):
                 client = parse_fdinfo(read_text(root / f"{pid}/fdinfo/{descriptor}"))
                 if client and (client.driver, client.bus_id) == (driver, bus_id):
                     name = client.id or f"{pid}/{descriptor}"
-                    if name not in found or _is_keeper(found[name][0]):
+                    if name not in found or _is_seat_manager(found[name][0]):
                         found[name] = pid, client
         return found
 
@@ -146,5 +226,5 @@ def _highest(loads: Iterable[float]) -> float:
     return min(100, max(loads, default=0))
 
 
-def _is_keeper(pid: int) -> bool:
-    return read_text(procfs() / f"{pid}/comm").startswith(_KEEPERS)
+def _is_seat_manager(pid: int) -> bool:
+    return read_text(procfs() / f"{pid}/comm").startswith(_SEAT_MANAGERS)

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from gputui.model import throttle
-from gputui.sources.drm.counters import Rate
 from gputui.sources.drm.sensors import (
+    Rate,
     Reader,
     Sensors,
     constant,
@@ -18,7 +18,7 @@ from gputui.sources.drm.sensors import (
 from gputui.sources.pci import read_uevent
 from gputui.sources.roots import read_number, read_text
 
-AWAKE = "the share of time that the GPU was awake; its load may be lower"
+_AWAKE = "the share of time that the GPU was awake; its load may be lower"
 _PACKAGE_ONLY = "that of the GPU chip, without the rest of the card"
 _INTEGRATED_AT = "0000:00:02."
 """Its virtual functions are there too."""
@@ -44,10 +44,9 @@ def is_integrated(card: Path, _driver: str) -> bool:
 
 
 def find_sensors(card: Path, driver: str) -> Sensors:
-    device = card / "device"
-    sensors = Sensors(integrated=is_integrated(card, driver))
-    (_offer_xe if driver == "xe" else _offer_i915)(sensors, card)
-    _offer_hwmon(sensors, find_hwmon(device, driver))
+    sensors = Sensors(is_integrated(card, driver))
+    (_add_xe if driver == "xe" else _add_i915)(sensors, card)
+    _add_hwmon(sensors, find_hwmon(card / "device", driver))
     sensors.missing |= dict.fromkeys(
         ("pcie_link_gen", "pcie_link_width"), "what Intel's drivers report is not the real link"
     )
@@ -59,44 +58,44 @@ def find_sensors(card: Path, driver: str) -> Sensors:
     return sensors
 
 
-def _offer_i915(sensors: Sensors, card: Path) -> None:
+def _add_i915(sensors: Sensors, card: Path) -> None:
     gt = card / "gt/gt0"
     for folder in (gt, card / "power"):
         # With idle states switched off the counter stands still, which would read as full load.
         if read_number(folder / "rc6_enable") != 0:
-            sensors.offer("gpu_util_pct", _awake([folder / "rc6_residency_ms"]), AWAKE)
+            sensors.add("gpu_util_pct", _awake([folder / "rc6_residency_ms"]), _AWAKE)
     for path in (card / "gt_act_freq_mhz", gt / "rps_act_freq_mhz"):
-        sensors.offer("sm_clock_mhz", number(path))
+        sensors.add("sm_clock_mhz", number(path))
     sensors.limits["sm_clock_max_mhz"] = constant(card / "gt_RP0_freq_mhz")
-    sensors.offer("throttle", _reasons(gt / "throttle_reason_status", "throttle_reason_"))
+    sensors.add("throttle", _reasons(gt / "throttle_reason_status", "throttle_reason_"))
 
 
-def _offer_xe(sensors: Sensors, card: Path) -> None:
+def _add_xe(sensors: Sensors, card: Path) -> None:
     every = sorted(card.glob("device/tile*/gt*"))
     if not (renderers := [gt for gt in every if not read_text(gt / "gtidle/name").endswith("-mc")]):
         return
     idle = [gt / "gtidle/idle_residency_ms" for gt in renderers]
-    sensors.offer("gpu_util_pct", _awake(idle), AWAKE)
+    sensors.add("gpu_util_pct", _awake(idle), _AWAKE)
     clock = renderers[0] / "freq0"
-    sensors.offer("sm_clock_mhz", number(clock / "act_freq"))
-    sensors.offer("sm_clock_mhz", number(clock / "cur_freq"), "the clock that the driver asks for")
+    sensors.add("sm_clock_mhz", number(clock / "act_freq"))
+    sensors.add("sm_clock_mhz", number(clock / "cur_freq"), "the clock that the driver asks for")
     sensors.limits["sm_clock_max_mhz"] = constant(clock / "rp0_freq")
-    sensors.offer("throttle", _reasons(clock / "throttle/status", "reason_"))
+    sensors.add("throttle", _reasons(clock / "throttle/status", "reason_"))
 
 
-def _offer_hwmon(sensors: Sensors, hwmon: Path) -> None:
+def _add_hwmon(sensors: Sensors, hwmon: Path) -> None:
     # The card's counter is absent on some kernels, and stays at 0 on others.
     for name, estimate in (("energy1_input", None), ("energy2_input", _PACKAGE_ONLY)):
         if (hwmon / name).exists() and read_number(hwmon / name) != 0:
             rate = Rate(hwmon / name, most=_MOST_MICROWATTS, longest_s=_ENERGY_WRAPS_IN_S)
-            sensors.offer("power_w", partial(_watts, rate), estimate)
+            sensors.add("power_w", partial(_watts, rate), estimate)
     for name in ("power1_max", "power1_cap", "power2_max", "power2_cap"):
         if constant(hwmon / name):
-            sensors.offer("power_limit_w", number(hwmon / name, 1e6))
+            sensors.add("power_limit_w", number(hwmon / name, 1e6))
     temperature = labelled(hwmon, "temp", "pkg") or hwmon / "temp1_input"
-    sensors.offer("temp_c", number(temperature, 1000))
+    sensors.add("temp_c", number(temperature, 1000))
     sensors.limits["temp_slowdown_c"] = constant(labelled(hwmon, "temp", "pkg", "crit"), 1000)
-    sensors.offer("fan_rpm", highest(hwmon.glob("fan*_input")))
+    sensors.add("fan_rpm", highest(hwmon.glob("fan*_input")))
 
 
 def _watts(microjoules: Rate) -> float | None:

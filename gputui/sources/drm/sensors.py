@@ -1,5 +1,6 @@
-"""What one card offers, as its driver's module works it out."""
+"""A card's sensors, as its driver's module finds them, and the ways to read one."""
 
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +10,12 @@ from gputui.sources.roots import read_number, read_text
 Reader = Callable[[], float | None]
 """None is no value this time. The next call may have one."""
 MIB = 2**20
+SHORTEST_SPAN_S = 0.05
 
 
 @dataclass
 class Sensors:
+    integrated: bool
     readers: dict[str, Reader] = field(default_factory=dict)
     """By metric id."""
     estimates: dict[str, str] = field(default_factory=dict)
@@ -20,10 +23,9 @@ class Sensors:
     """Where there is more to say than that the driver does not report it."""
     limits: dict[str, float | None] = field(default_factory=dict)
     details: dict[str, str | None] = field(default_factory=dict)
-    integrated: bool = False
 
-    def offer(self, metric: str, reader: Reader | None, estimate: str | None = None) -> None:
-        """The first reader that is offered for a metric counts."""
+    def add(self, metric: str, reader: Reader | None, estimate: str | None = None) -> None:
+        """The first reader that is added for a metric counts."""
         if reader and metric not in self.readers:
             self.readers[metric] = reader
             if estimate:
@@ -78,3 +80,27 @@ def labelled(hwmon: Path, kind: str, label: str, suffix: str = "input") -> Path 
     """Such as `temp2_input`, where `temp2_label` says `junction`."""
     found = next((it for it in hwmon.glob(f"{kind}*_label") if read_text(it) == label), None)
     return found and found.with_name(found.name.replace("label", suffix))
+
+
+class Rate:
+    """A counter's growth per second since the last call. It may wrap, restart or step back."""
+
+    def __init__(
+        self, path: Path, *, most: float, wraps_at: int | None = None, longest_s: float = 86400.0
+    ) -> None:
+        """A rate above `most` is a reset, not a reading."""
+        self._path, self._most, self._wraps_at, self._longest = path, most, wraps_at, longest_s
+        self._before: tuple[float, int] | None = None
+
+    def __call__(self) -> float | None:
+        count, now, before = read_number(self._path), time.monotonic(), self._before
+        if before and now - before[0] < SHORTEST_SPAN_S:
+            return None
+        self._before = None if count is None else (now, count)
+        if count is None or before is None or now - before[0] > self._longest:
+            return None
+        step = count - before[1]
+        if step < 0 and self._wraps_at:
+            step += self._wraps_at
+        rate = step / (now - before[0])
+        return rate if 0 <= rate <= self._most else None

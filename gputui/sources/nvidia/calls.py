@@ -38,15 +38,6 @@ def attempt(call: Callable[..., T], *arguments: Any) -> T | None:
     return None
 
 
-def field_value(handle: Handle, field: int, scope: int = 0) -> int | None:
-    """The call can succeed while the field fails."""
-    answers = attempt(nvml.nvmlDeviceGetFieldValues, handle, [(field, scope)])
-    if not answers or answers[0].nvmlReturn:
-        return None
-    is_wide = answers[0].valueType != nvml.NVML_VALUE_TYPE_UNSIGNED_INT
-    return int(answers[0].value.ullVal if is_wide else answers[0].value.uiVal)
-
-
 def first_supported(candidates: Sequence[Callable[[], T]]) -> Callable[[], T] | str:
     """The first call that this GPU and driver have, or why there is none."""
     reasons = []

@@ -13,45 +13,38 @@ from gputui.model.system import Gpu, State, estimate_details
 from gputui.sources.nvidia import readers
 from gputui.sources.nvidia.calls import Handle, Reader, attempt, first_supported, read_all
 from gputui.sources.nvidia.clients import MISREAD_WARNING, Clients, garbles_processes
-from gputui.sources.nvidia.gpm import ACTIVITY_METRICS, GpmReader, has_gpm
-from gputui.sources.nvidia.identity import identify
-from gputui.sources.nvidia.means import MeanPower, past_load
+from gputui.sources.nvidia.identity import identify, virtualisation
 from gputui.sources.nvidia.readers import (
+    ACTIVITY_METRICS,
     LOAD_METRICS,
     MEMORY_METRICS,
     NVLINK_METRICS,
     PCIE_METRICS,
     POWER_METRICS,
     Candidates,
+    GpmReader,
+    MeanPower,
+    has_gpm,
+    past_load,
 )
-from gputui.sources.nvidia.vgpu import virtualisation
 from gputui.sources.protocol import Request, SlowReading, Unavailable
 
 GPM_OFF = "GPM is switched off"
 _NO_GPM = "needs GPM, which this GPU or driver lacks"
 _UNIFIED = "unified memory: the GPU shares the host's RAM"
-_NEVER = dict.fromkeys(("mem_shared_mib", "temp_hotspot_c", "fan_rpm"), "not read on NVIDIA GPUs")
+_NOT_READ = "not read on NVIDIA GPUs"
 _ALWAYS = "gpu_util_pct", "mem_used_mib"
 """They are read even unasked, to tell that the GPU is there."""
-_CHECK_EVERY_S = 10.0
+CHECK_EVERY_S = 10.0
+_Chosen = dict[tuple[str, ...], Reader]
 _AVERAGED = frozenset(LOAD_METRICS + POWER_METRICS)
-
-
-def open_handle(index: int) -> Handle:
-    try:
-        handle = nvml.nvmlDeviceGetHandleByIndex(index)
-        nvml.nvmlDeviceGetIndex(handle)
-    except nvml.NVMLError as error:
-        denied = error.value == nvml.NVML_ERROR_NO_PERMISSION
-        raise Unavailable(State.DENIED if denied else State.LOST) from error
-    return handle
 
 
 class Device:
     def __init__(self, handle: Handle, index: int, request: Request, key: str | None = None):
         self._handle, self._wanted = handle, request.wanted
         self._no_gpm = GPM_OFF if not request.gpm else None if has_gpm(handle) else _NO_GPM
-        self._quick: dict[str, dict[tuple[str, ...], Reader]] = {}
+        self._quick: dict[str, _Chosen] = {}
         self._instance_keys: dict[tuple[int, int], str] = {}
         self._latest: Mapping[str, float] = {}
         self._instances, self._virtual = _find_instances(handle), virtualisation(handle)
@@ -65,7 +58,7 @@ class Device:
         self._clients = {self._key: clients}
         in_mig_mode = self._instances is not None
         self._unified = not in_mig_mode and _has_unified_memory(handle, gpu.name)
-        missing = _NEVER | self._choose_readers(in_mig_mode)
+        missing = self._choose_readers(in_mig_mode)
         notes = {"Processes": MISREAD_WARNING} if garbled else {}
         estimates = {}
         if self._unified:
@@ -130,7 +123,7 @@ class Device:
 
     def _look_for_changes(self) -> None:
         can_change = self._instances is not None or self._virtual.has_licences
-        if can_change and time.monotonic() - self._checked_at >= _CHECK_EVERY_S:
+        if can_change and time.monotonic() - self._checked_at >= CHECK_EVERY_S:
             self._checked_at = time.monotonic()
             instances = (_find_instances(self._handle) or {}).values()
             uuids = [attempt(nvml.nvmlDeviceGetUUID, instance) for instance in instances]
@@ -139,19 +132,24 @@ class Device:
                 or virtualisation(self._handle) != self._virtual
             )
 
-    def _choose(
-        self, candidates: Candidates
-    ) -> tuple[dict[tuple[str, ...], Reader], dict[str, str]]:
-        needed = {*self._wanted, *_ALWAYS}
-        return readers.choose(
-            {metrics: ways for metrics, ways in candidates.items() if needed.intersection(metrics)}
-        )
+    def _choose(self, candidates: Candidates, missing: dict[str, str]) -> _Chosen:
+        """The readers that work on this GPU. Notes in `missing` why the others do not."""
+        chosen = {}
+        for metrics, ways in candidates.items():
+            if not any(metric in self._wanted or metric in _ALWAYS for metric in metrics):
+                missing |= dict.fromkeys(metrics, NOT_CHOSEN)
+            elif isinstance(found := first_supported(ways), str):
+                missing |= dict.fromkeys(metrics, found)
+            else:
+                chosen[metrics] = found
+        return chosen
 
     def _choose_readers(self, in_mig_mode: bool) -> dict[str, str]:
         candidates = dict(readers.quick_candidates(self._handle))
         if self._unified:
             del candidates[MEMORY_METRICS]
-        quick, missing = self._choose(candidates)
+        missing: dict[str, str] = {}
+        quick = self._choose(candidates, missing)
         if POWER_METRICS in quick:
             quick[POWER_METRICS] = MeanPower(self._handle, quick[POWER_METRICS])
         if in_mig_mode:
@@ -167,9 +165,9 @@ class Device:
         else:
             quick[from_gpm] = gpm
             slow_candidates = {m: r for m, r in slow_candidates.items() if m[0] not in from_gpm}
-        self._slow, missing_slow = self._choose(slow_candidates)
-        self._quick[self._key] = quick
-        return missing | missing_slow
+        self._quick[self._key], self._slow = quick, self._choose(slow_candidates, missing)
+        read = set(MEMORY_METRICS).union(*quick, *self._slow)
+        return {m: _NOT_READ for m in GPU_METRICS if m not in read and m not in missing} | missing
 
     def _gpm_reader(self, metrics: Collection[str], instance_id: int | None = None) -> Reader | str:
         if not (metrics := [metric for metric in metrics if metric in self._wanted]):
@@ -181,7 +179,8 @@ class Device:
 
     def _open_instance(self, handle: Handle, index: int, number: int) -> Gpu:
         gpu = identify(handle, index, number)
-        chosen, missing = self._choose(readers.memory_candidates(handle))
+        missing: dict[str, str] = {}
+        chosen = self._choose(readers.memory_candidates(handle), missing)
         gpm: Reader | str = _NO_GPM
         if (instance_id := attempt(nvml.nvmlDeviceGetGpuInstanceId, handle)) is not None:
             compute_id = attempt(nvml.nvmlDeviceGetComputeInstanceId, handle) or 0

@@ -1,18 +1,24 @@
-"""Finds the NVIDIA GPUs, and keeps trying those that cannot be opened."""
+"""Finds the NVIDIA GPUs, opens them, and keeps trying those that cannot be opened."""
 
+import re
 import sys
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pynvml as nvml
 
+from gputui.model.catalogue import METRIC_GROUPS
 from gputui.model.samples import Readings
-from gputui.model.system import Gpu, State
-from gputui.sources.nvidia.device import Device, open_handle
+from gputui.model.system import NVIDIA, Gpu, State
+from gputui.sources.nvidia.calls import Handle
+from gputui.sources.nvidia.device import Device
 from gputui.sources.nvidia.events import DriverEvents
-from gputui.sources.nvidia.laptop import USUAL_DELAY_S, LaptopSource, shut_down
-from gputui.sources.nvidia.sysfs import is_jetson, never_suspends, nvidia_devices
+from gputui.sources.pci import device_name
 from gputui.sources.protocol import Discovery, Request, SlowReading, Unavailable
-from gputui.sources.sleep import Sleep
+from gputui.sources.roots import procfs, read_text, sysfs
+from gputui.sources.sleep import LOADS, Sleep
 
 _NO_DRIVER = {
     nvml.NVML_ERROR_LIBRARY_NOT_FOUND: (
@@ -33,19 +39,23 @@ _BROKEN_DRIVER = {
     ),
 }
 _JETSON = "this Jetson has no NVML (libnvidia-ml.so.1); a newer JetPack may have it"
+_USUAL_DELAY_S = 20.0
+"""A guess on the long side: the driver does not publish it."""
+_IN_USE_FROM_MIB = 200
+"""With less, the driver switches the memory off. A CUDA context holds more."""
 
 
 def find_sources(request: Request) -> Discovery:
     """All of them, in NVML's order. None is opened yet."""
     devices = nvidia_devices()
-    sleep = Sleep(devices[0], USUAL_DELAY_S, request) if len(devices) == 1 else None
+    sleep = Sleep(devices[0], _USUAL_DELAY_S, request) if len(devices) == 1 else None
     if sleep and sleep.is_suspended:
         return Discovery([LaptopSource(devices[0], sleep, request)])
     try:
         nvml.nvmlInit()
         count = nvml.nvmlDeviceGetCount()
     except nvml.NVMLError as error:
-        if error.value == nvml.NVML_ERROR_LIBRARY_NOT_FOUND and is_jetson():
+        if error.value == nvml.NVML_ERROR_LIBRARY_NOT_FOUND and _is_jetson():
             return Discovery(problem=_JETSON)
         if error.value in _NO_DRIVER:
             return Discovery(problem=_NO_DRIVER[error.value])
@@ -53,8 +63,8 @@ def find_sources(request: Request) -> Discovery:
         return Discovery(problem=_BROKEN_DRIVER.get(error.value, other), driver_broken=True)
     if not count:
         return Discovery(problem="the NVIDIA driver is loaded, and reports no GPUs")
-    if sleep and count == 1 and sleep.is_worth_pausing_for and not never_suspends(devices[0]):
-        shut_down()
+    if sleep and count == 1 and sleep.is_worth_pausing_for and not _never_suspends(devices[0]):
+        _shut_down()
         return Discovery([LaptopSource(devices[0], sleep, request)])
     events = DriverEvents(request.report)
     return Discovery([NvidiaSource(index, request, events) for index in range(count)])
@@ -87,10 +97,120 @@ class NvidiaSource:
 
     def _open(self) -> Device:
         self._device = None
-        handle = open_handle(self._index)
+        handle = _open_handle(self._index)
         device = Device(handle, self._index, self._request)
         if self.gpus[0].uuid and not device.gpus[0].uuid:
             raise Unavailable(State.LOST)  # It must not come back under another key.
         self._device, self.gpus, self.load_rate = device, device.gpus, device.load_rate
-        self._events.watch(handle, device.gpus[0].key)
+        self._events.register(handle, device.gpus[0].key)
         return device
+
+
+class LaptopSource:
+    """A GPU that sleeps when idle. NVML wakes it, and keeps it awake for as long as it is loaded.
+
+    Also any other card that is found suspended, which is then read for good once it wakes.
+    """
+
+    def __init__(self, folder: Path, sleep: Sleep, request: Request) -> None:
+        self._sleep, self._request = sleep, request
+        self._lock = threading.Lock()
+        self._device: Device | None = None
+        self._events: DriverEvents | None = None
+        self._key = folder.name if sleep.is_suspended else None
+        """Its UUID cannot be had without waking it, and a key must never change."""
+        unread = dict.fromkeys(METRIC_GROUPS["activity"], "the GPU has not been awake yet")
+        key = self._key or Gpu.unidentified(0).key
+        gpu = Gpu(key, 0, device_name(folder), bus_id=folder.name, missing=unread, vendor=NVIDIA)
+        self.gpus: tuple[Gpu, ...] = (gpu,)
+
+    @property
+    def load_rate(self) -> int:
+        device = self._device
+        return device.load_rate if device else 0
+
+    def read_load(self, interval: float) -> Mapping[str, float]:
+        with self._lock:
+            return self._device.read_load(interval) if self._device else {}
+
+    def read(self) -> Readings:
+        try:
+            if self._sleep.forbids_reading():
+                self._close()
+                return self._sleep.no_readings()
+            readings = (self._device or self._open()).read()
+        except Unavailable:
+            self._close()
+            raise
+        values = readings[self.gpus[0].key]
+        at_rest = "gpu_util_pct" in values and not any(map(values.get, LOADS))
+        is_empty = values.get("mem_used_mib", 0) <= _IN_USE_FROM_MIB
+        self._sleep.note(self.gpus[0].key, idle=at_rest and is_empty)
+        if self._sleep.forbids_reading():  # The next call may come only after the pause.
+            self._close()
+        return readings
+
+    def read_slow(self) -> SlowReading:
+        with self._lock:
+            return self._device.read_slow() if self._device else SlowReading({}, ())
+
+    def _open(self) -> Device:
+        with _opening():
+            nvml.nvmlInit()
+        try:
+            handle = _open_handle(0)
+            device = Device(handle, 0, self._request, key=self._key)
+        except BaseException:
+            self._unload()
+            raise
+        self._device, self.gpus, self._key = device, device.gpus, device.gpus[0].key
+        if not self._sleep.may_pause:  # Waiting for events keeps NVML loaded.
+            self._events = self._events or DriverEvents(self._request.report)
+            self._events.register(handle, self._key)
+        return device
+
+    def _close(self) -> None:
+        with self._lock:
+            if self._device:
+                self._device = None
+                self._unload()
+
+    def _unload(self) -> None:
+        if not self._events:
+            _shut_down()
+
+
+@contextmanager
+def _opening() -> Iterator[None]:
+    try:
+        yield
+    except nvml.NVMLError as error:
+        denied = error.value == nvml.NVML_ERROR_NO_PERMISSION
+        raise Unavailable(State.DENIED if denied else State.LOST) from error
+
+
+def _open_handle(index: int) -> Handle:
+    with _opening():
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        nvml.nvmlDeviceGetIndex(handle)
+    return handle
+
+
+def _shut_down() -> None:
+    with suppress(nvml.NVMLError):
+        nvml.nvmlShutdown()
+
+
+def nvidia_devices() -> list[Path]:
+    """Without NVML, which would wake them."""
+    return sorted((sysfs() / "bus/pci/drivers/nvidia").glob("*:*:*.*"))
+
+
+def _never_suspends(device: Path) -> bool:
+    """The kernel's count of time asleep may be from before this driver took the card."""
+    power = read_text(procfs() / "driver/nvidia/gpus" / device.name / "power")
+    return bool(re.search(r"Runtime D3 status:\s*(Disabled|Not supported)", power))
+
+
+def _is_jetson() -> bool:
+    return "nvidia,tegra" in read_text(sysfs() / "firmware/devicetree/base/compatible")

@@ -43,7 +43,7 @@ class DriverEvents:
         self._keys: dict[int | None, str] = {}
         threading.Thread(target=self._listen, name="driver-events", daemon=True).start()
 
-    def watch(self, gpu: Handle, key: str) -> None:
+    def register(self, gpu: Handle, key: str) -> None:
         self._joining.put((gpu, key))
 
     def _listen(self) -> None:

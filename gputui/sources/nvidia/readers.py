@@ -1,12 +1,15 @@
-"""The NVML call behind each classic metric, and the choice among them for one GPU."""
+"""The NVML calls behind each metric, and the choice among them for one GPU."""
 
+import math
 import time
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from itertools import pairwise
 
 import pynvml as nvml
 
-from gputui.sources.nvidia.calls import MIB, Handle, Reader, first_supported
+from gputui.sources.nvidia.calls import MIB, Handle, Reader, attempt
 
 _ALL_LINKS = 0xFFFFFFFF
 _WIDTH_EVERY_S = 10.0
@@ -18,18 +21,30 @@ Candidates = Mapping[tuple[str, ...], list[Reader]]
 """For each set of metrics, the ways to read it, best first."""
 _Stage = tuple[int, int, int]
 """Sessions, frames a second, and latency in microseconds."""
-
-
-def choose(candidates: Candidates) -> tuple[dict[tuple[str, ...], Reader], dict[str, str]]:
-    """The readers that work on this GPU, and why each other metric is missing."""
-    chosen = {}
-    missing: dict[str, str] = {}
-    for metrics, readers in candidates.items():
-        if isinstance(found := first_supported(readers), str):
-            missing |= dict.fromkeys(metrics, found)
-        else:
-            chosen[metrics] = found
-    return chosen, missing
+_USUAL_LOAD_RATE = 5
+_LOAD_BUFFERS = {
+    "gpu_util_pct": nvml.NVML_GPU_UTILIZATION_SAMPLES,
+    "mem_util_pct": nvml.NVML_MEMORY_UTILIZATION_SAMPLES,
+}
+_COUNT_ENERGY_FROM_S = 5.0
+"""The counter costs 3 ms, and moves only ten times a second."""
+_SHORTEST_COUNT_S = 2.0
+_GPM_IDS = {
+    "sm_active_pct": nvml.NVML_GPM_METRIC_SM_UTIL,
+    "sm_occupancy_pct": nvml.NVML_GPM_METRIC_SM_OCCUPANCY,
+    "tensor_active_pct": nvml.NVML_GPM_METRIC_ANY_TENSOR_UTIL,
+    "fp16_active_pct": nvml.NVML_GPM_METRIC_FP16_UTIL,
+    "fp32_active_pct": nvml.NVML_GPM_METRIC_FP32_UTIL,
+    "fp64_active_pct": nvml.NVML_GPM_METRIC_FP64_UTIL,
+    "dram_bw_pct": nvml.NVML_GPM_METRIC_DRAM_BW_UTIL,
+    "pcie_rx_mib_s": nvml.NVML_GPM_METRIC_PCIE_RX_PER_SEC,
+    "pcie_tx_mib_s": nvml.NVML_GPM_METRIC_PCIE_TX_PER_SEC,
+    "nvlink_rx_mib_s": nvml.NVML_GPM_METRIC_NVLINK_TOTAL_RX_PER_SEC,
+    "nvlink_tx_mib_s": nvml.NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC,
+}
+ACTIVITY_METRICS = tuple(metric for metric in _GPM_IDS if metric.endswith("_pct"))
+_SHORTEST_GPM_SPAN_S = 0.05
+"""Over a shorter span the driver answers 0, and calls it a success."""
 
 
 def memory_candidates(gpu: Handle) -> Candidates:
@@ -51,7 +66,7 @@ def quick_candidates(gpu: Handle) -> Candidates:
             call = getattr(nvml, name)
             return lambda: {metric: call(gpu, *of) / per}
 
-        return {(metric,): [reader(name) for name in calls if hasattr(nvml, name)]}
+        return {(metric,): [reader(name) for name in calls]}
 
     return {
         LOAD_METRICS: [utilisation],
@@ -89,11 +104,7 @@ def slow_candidates(gpu: Handle) -> Candidates:
         stats = nvml.nvmlDeviceGetFBCStats(gpu)
         return stats.sessionsCount, stats.averageFPS, stats.averageLatency
 
-    def encoder() -> _Stage:
-        sessions, fps, latency_us = nvml.nvmlDeviceGetEncoderStats(gpu)
-        return sessions, fps, latency_us
-
-    link = _PcieLink(gpu)
+    encoder, link = partial(nvml.nvmlDeviceGetEncoderStats, gpu), _PcieLink(gpu)
     return {
         ("fan_pct",): [lambda: {"fan_pct": nvml.nvmlDeviceGetFanSpeed(gpu)}],
         ("protocol_fps", "protocol_latency_ms"): [
@@ -154,4 +165,89 @@ class _NvlinkRates:
             metric: (kib - kib_before) / 1024 / (now - before[0])
             for metric, kib, kib_before in zip(NVLINK_METRICS, kibs, before[1], strict=True)
             if kib >= kib_before
+        }
+
+
+def past_load(gpu: Handle) -> tuple[int, dict[str, float]]:
+    """The driver's periods a second, from 1 to 6 by card, and the means of the last second."""
+    rate, means = _USUAL_LOAD_RATE, {}
+    for metric, kind in _LOAD_BUFFERS.items():
+        _, samples = attempt(nvml.nvmlDeviceGetSamples, gpu, kind, 0) or (None, [])
+        loads = dict(sorted((it.timeStamp / 1e6, it.sampleValue.uiVal) for it in samples))
+        if len(loads) > 2:
+            steps = sorted(later - earlier for earlier, later in pairwise(loads))
+            rate = min(10, max(1, round(1 / steps[len(steps) // 2])))
+            if abs(time.time() - max(loads)) < 2:
+                latest = list(loads.values())[-rate:]
+                means[metric] = sum(latest) / len(latest)
+    return rate, means
+
+
+class MeanPower:
+    """From the energy counter over long intervals, and otherwise from the driver's readings."""
+
+    def __init__(self, gpu: Handle, read: Reader) -> None:
+        self._gpu, self._read = gpu, read
+        capability = attempt(nvml.nvmlDeviceGetCudaComputeCapability, gpu)
+        self._window_s = 1.0 if capability and tuple(capability) > (8, 0) else 0.0
+        """What a reading is the mean of. Up to the A100, it is of an instant."""
+        self._counted: tuple[float, int] | None = None
+
+    def __call__(self) -> Mapping[str, float]:
+        before, self._counted = self._counted, None
+        if before and time.monotonic() - before[0] >= _SHORTEST_COUNT_S:
+            self._counted = after = self._count()
+            if after and after[1] > before[1]:
+                return {"power_w": (after[1] - before[1]) / 1000 / (after[0] - before[0])}
+        return self._read()
+
+    def between_ticks(self, interval: float) -> Mapping[str, float]:
+        if interval >= _COUNT_ENERGY_FROM_S and not self._counted:
+            self._counted = self._count()
+        return {} if self._counted or interval <= self._window_s else self._read()
+
+    def _count(self) -> tuple[float, int] | None:
+        now = time.monotonic()
+        millijoules = attempt(nvml.nvmlDeviceGetTotalEnergyConsumption, self._gpu)
+        return (now, millijoules) if millijoules else None
+
+
+def has_gpm(gpu: Handle) -> bool:
+    return bool(attempt(lambda: nvml.nvmlGpmQueryDeviceSupport(gpu).isSupportedDevice))
+
+
+class GpmReader:
+    """GPU Performance Monitoring, on Hopper and later: means since the call before."""
+
+    def __init__(self, gpu: Handle, metrics: Collection[str], instance_id: int | None = None):
+        self._gpu, self._instance_id = gpu, instance_id
+        self._older, self._newer = nvml.nvmlGpmSampleAlloc(), nvml.nvmlGpmSampleAlloc()
+        for sample in (self._older, self._newer):
+            weakref.finalize(self, nvml.nvmlGpmSampleFree, sample)
+        self._sampled_at: float | None = None
+        self._query = nvml.c_nvmlGpmMetricsGet_t()
+        self._query.version = nvml.NVML_GPM_METRICS_GET_VERSION
+        self._query.numMetrics = len(metrics)
+        self._answers = dict(zip(metrics, self._query.metrics, strict=False))
+        for metric, answer in self._answers.items():
+            answer.metricId = _GPM_IDS[metric]
+
+    def __call__(self) -> dict[str, float]:
+        before = self._sampled_at
+        if before is not None and time.monotonic() - before < _SHORTEST_GPM_SPAN_S:
+            return {}
+        self._older, self._newer, self._sampled_at = self._newer, self._older, None
+        if self._instance_id is None:
+            nvml.nvmlGpmSampleGet(self._gpu, self._newer)
+        else:
+            nvml.nvmlGpmMigSampleGet(self._gpu, self._instance_id, self._newer)
+        self._sampled_at = time.monotonic()
+        if before is None:
+            return {}
+        self._query.sample1, self._query.sample2 = self._older, self._newer
+        nvml.nvmlGpmMetricsGet(self._query)
+        return {
+            metric: answer.value
+            for metric, answer in self._answers.items()
+            if answer.nvmlReturn == nvml.NVML_SUCCESS and not math.isnan(answer.value)
         }

@@ -15,14 +15,14 @@ from gputui.sources.roots import procfs
 Handles = Mapping[str, str]
 """The device node, such as `renderD128`, by descriptor number."""
 
-_FRESH_FOR_S = 0.3
-_PATROL_S = 0.003
-"""The time that each round spends on processes that are neither new nor known holders."""
+FRESH_FOR_S = 0.3
+SWEEP_S = 0.003
+"""The time that each round spends on processes that are neither new nor known to use a GPU."""
 _LISTED_A_ROUND = 2000
 """With more processes than this, even their list is too dear to read in every round."""
 _YOUNG_AGES = frozenset((1, 2, 3, 5, 8, 13, 21))
 """In rounds. Most programs open the GPU soon after they start."""
-_HOLDERS_EVERY = 5
+_RESCAN_EVERY = 5
 _TRUST_COUNT_FOR_S = 120.0
 
 
@@ -34,7 +34,7 @@ class _Known:
     searched_at: float = 0.0
 
 
-class Holders:
+class FdScanner:
     """Shared by all cards. Without root it sees only the user's own processes."""
 
     def __init__(self) -> None:
@@ -43,13 +43,13 @@ class Holders:
         self._known: dict[str, _Known] = {}
         self._found: dict[str, Handles] = {}
         self._young: list[str] = []
-        self._patrol: deque[str] = deque()
+        self._unswept: deque[str] = deque()
         self._round = 0
         self._done_at: float | None = None
 
     def find(self) -> dict[int, Handles]:
         with self._lock:
-            if self._done_at is None or time.monotonic() - self._done_at >= _FRESH_FOR_S:
+            if self._done_at is None or time.monotonic() - self._done_at >= FRESH_FOR_S:
                 with suppress(OSError):
                     self._do_round()
                 self._done_at = time.monotonic()
@@ -61,12 +61,12 @@ class Holders:
         ages = {pid: self._round - known[pid].born for pid in self._young if pid in known}
         self._young = [pid for pid, age in ages.items() if age < max(_YOUNG_AGES)]
         self._young += new if self._round else []
-        holders = list(self._found)
+        users = list(self._found)
         for pid in (*new, *(pid for pid, age in ages.items() if age in _YOUNG_AGES)):
             self._search(pid)
-        for pid in holders:
-            self._check(pid, blindly=self._round % _HOLDERS_EVERY == 0)
-        self._go_on_patrol()
+        for pid in users:
+            self._check(pid, or_unknown=self._round % _RESCAN_EVERY == 0)
+        self._sweep()
         self._round += 1
 
     def _list(self) -> list[str]:
@@ -79,25 +79,25 @@ class Holders:
         self._known.update({pid: _Known(self._round) for pid in new})
         return new
 
-    def _go_on_patrol(self) -> None:
-        if not self._patrol:
-            self._patrol.extend(self._known)
-        end = time.perf_counter() + _PATROL_S
-        while self._patrol and time.perf_counter() < end:
-            if (pid := self._patrol.popleft()) in self._known:
-                self._check(pid, blindly=True)
+    def _sweep(self) -> None:
+        if not self._unswept:
+            self._unswept.extend(self._known)
+        end = time.perf_counter() + SWEEP_S
+        while self._unswept and time.perf_counter() < end:
+            if (pid := self._unswept.popleft()) in self._known:
+                self._check(pid, or_unknown=True)
 
-    def _check(self, pid: str, *, blindly: bool) -> None:
-        """Search it if its number of open files has changed or, `blindly`, if that is unknown."""
+    def _check(self, pid: str, *, or_unknown: bool) -> None:
+        """Search it if its number of open files has changed, `or_unknown`."""
         known = self._known[pid]
-        if count := self._count_open_files(pid):
+        if count := self.count_open_files(pid):
             is_stale = time.monotonic() - known.searched_at > _TRUST_COUNT_FOR_S
             if count != known.open_files or is_stale:
                 self._search(pid)
-        elif blindly:
+        elif or_unknown:
             self._search(pid)
 
-    def _count_open_files(self, pid: str) -> int:
+    def count_open_files(self, pid: str) -> int:
         """Linux 6.2 and later give it as the folder's size. Earlier ones say 0."""
         try:
             return os.stat(f"{self._root}/{pid}/fd").st_size
@@ -106,7 +106,7 @@ class Holders:
 
     def _search(self, pid: str) -> None:
         known, folder = self._known[pid], f"{self._root}/{pid}/fd"
-        known.open_files, known.searched_at = self._count_open_files(pid), time.monotonic()
+        known.open_files, known.searched_at = self.count_open_files(pid), time.monotonic()
         handles = {}
         with suppress(OSError):
             for descriptor in os.listdir(folder):
