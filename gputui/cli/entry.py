@@ -14,6 +14,8 @@ def main() -> None:
     if sys.argv[1:2] == ["label"] and (" ".join(flags), len(texts)) in _PLAIN_FORMS:
         _label(texts[0] if texts else None, flags)
         return
+    if os.environ.get("GPUTUI_DEBUG_LOG"):
+        _start_debug_log()
     if _samples_this_machine(sys.argv[1:]):
         from gputui.sampling.launching import start_early
 
@@ -30,13 +32,23 @@ def _samples_this_machine(words: list[str]) -> bool:
     return set(options[::2]) <= {"-i", "--interval", "--gpus"} and not is_completing
 
 
-def _label(text: str | None, flags: list[str]) -> None:
-    from gputui.cli.label_request import send_label
+def _start_debug_log() -> None:
+    from gputui import debug
     from gputui.cli.output import say
+    from gputui.sources.secrets import masked_command, masked_text, without_random_words
+
+    if problem := debug.start("command", masked_text):
+        say(f"gputui: {problem}")
+    debug.log(without_random_words(masked_command(["gputui", *sys.argv[1:]], 2000)))
+
+
+def _label(text: str | None, flags: list[str]) -> None:
+    from gputui.cli.output import say
+    from gputui.control.client import send_label
     from gputui.errors import GputuiError
 
     try:
-        send_label(text, mark="--mark" in flags, end="--end" in flags)
+        send_label(text, say, mark="--mark" in flags, end="--end" in flags)
     except (GputuiError, OSError) as error:
         say(f"gputui: {error}")
         sys.exit(1)

@@ -5,7 +5,8 @@ import shlex
 import click
 
 from gputui.cli import options
-from gputui.cli.label_request import send_label
+from gputui.cli.output import say
+from gputui.control.client import send_label
 
 
 @click.command(context_settings={"allow_extra_args": True})
@@ -25,4 +26,4 @@ def label(text: str | None, mark: bool, end: bool, target: str | None) -> None:
         raise click.UsageError("--end takes neither TEXT nor --mark")
     if text is None and not (mark or end):
         raise click.UsageError('give the label\'s text, as in: gputui label "epoch 3"')
-    send_label(text, mark=mark, end=end, target=target)
+    send_label(text, say, mark=mark, end=end, target=target)

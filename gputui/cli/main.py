@@ -9,6 +9,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
+from gputui import debug
 from gputui.cli import options
 from gputui.cli.output import say
 from gputui.errors import OUT_OF_MEMORY, GputuiError, cause
@@ -177,4 +178,7 @@ def main() -> None:
         status = 1
     except click.Abort:
         status = 130
+    except Exception:
+        debug.log("unexpected error", traceback=True)
+        raise
     sys.exit(status)

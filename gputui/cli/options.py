@@ -85,7 +85,7 @@ def for_ssh(names: Sequence[str]) -> tuple[str, ...]:
     """Once each, or a usage error if `ssh` may not be given one of them."""
     if not names:
         return ()
-    from gputui.hosts.names import parse_hosts
+    from gputui.hosts.ssh import parse_hosts
 
     try:
         return parse_hosts(",".join(names))

@@ -5,12 +5,9 @@ import shlex
 import click
 
 from gputui.cli import options
-from gputui.cli.choosing import choose
 from gputui.cli.output import say
-from gputui.control.client import ask
+from gputui.control.client import choose, stop_recording
 from gputui.text import count
-
-_PATIENCE_S = 60.0
 
 
 @click.command(context_settings={"allow_extra_args": True})
@@ -24,5 +21,4 @@ def stop(target: str | None) -> None:
         quoted = shlex.quote(named[0])
         raise click.UsageError(f"name the recording with --to: gputui stop --to {quoted}")
     one = choose(target, must_record=True)
-    outcome = ask(one.id, {"do": "stop"}, _PATIENCE_S)
-    say(f"Stopped {one.path}: {count(outcome.get('samples', 0), 'sample')}")
+    say(f"Stopped {one.path}: {count(stop_recording(one.id).samples, 'sample')}")

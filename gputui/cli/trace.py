@@ -5,8 +5,7 @@ import time
 import click
 
 from gputui.cli import options
-from gputui.cli.choosing import choose
-from gputui.control.client import ask
+from gputui.control.client import choose, switch_tracing
 
 _NOTICED_WITHIN_S = 0.05
 
@@ -20,8 +19,8 @@ def trace(state: str | None, target: str | None) -> None:
     It applies to all processes under your running `gputui record --kernels`.
     """
     on = None if state is None else state == "on"
-    answer = ask(choose(target, must_record=True).id, {"do": "trace", "on": on})
+    on = switch_tracing(choose(target, must_record=True).id, on)
     if state is None:
-        click.echo("on" if answer["on"] else "off")
+        click.echo("on" if on else "off")
     else:
         time.sleep(_NOTICED_WITHIN_S)

@@ -7,27 +7,39 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from json.encoder import encode_basestring_ascii
+from typing import TYPE_CHECKING, NamedTuple
 
+from gputui.control import requests
+from gputui.control.requests import BEGIN_LINE, END_LINE, FLUSHED_LINE, Message, Request
 from gputui.errors import GputuiError
 from gputui.native import sockets
 from gputui.native.sockets import default_folder, private_since
 
+if TYPE_CHECKING:
+    from gputui.model.annotations import Label, LabelRemoval
+
 RECORDER_VARIABLE = "GPUTUI_RECORDER"
 """In a wrapped command, the ids of the recordings around it, innermost first."""
-_SETTLED_S = 2.0
+SETTLED_S = 2.0
 """File times are coarse, so a folder that changed more recently than this may change unseen."""
+_TIMEOUT_S, _STOP_TIMEOUT_S = 2.0, 60.0
+_RANK_VARIABLES = "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"
+_RETRY_S = 0.02
+_LONGEST_FLUSH_S = 120.0
+"""Another thread may go on adding labels for ever."""
+_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 
-def channel_folder() -> str:
+def runtime_folder() -> str:
     return os.environ.get("GPUTUI_RUNTIME_DIR") or default_folder()
 
 
 def socket_path(sampler_id: str) -> str:
-    return f"{channel_folder()}/{sampler_id}.sock"
+    return f"{runtime_folder()}/{sampler_id}.sock"
 
 
 def is_private(folder: str) -> bool:
@@ -36,9 +48,9 @@ def is_private(folder: str) -> bool:
 
 def running_ids() -> list[str]:
     """It may include samplers that were killed and left their socket behind."""
-    if (changed_at := _changed_at(folder := channel_folder())) is None:
+    if (changed_at := _changed_at(folder := runtime_folder())) is None:
         return []
-    if time.time() - changed_at < _SETTLED_S:
+    if time.time() - changed_at < SETTLED_S:
         return _listed.__wrapped__(folder, changed_at)
     return _listed(folder, changed_at)
 
@@ -61,12 +73,9 @@ def _listed(folder: str, changed_at: float) -> list[str]:
     return sorted(name[: -len(".sock")] for name in names if name.endswith(".sock"))
 
 
-_PATIENCE_S = 2.0
-
-
 class Running(NamedTuple):
     id: str
-    role: str
+    role: str | None
     path: str | None
     """What it records to, if it does."""
 
@@ -74,12 +83,12 @@ class Running(NamedTuple):
         return f"{self.id} ({self.path or self.role})"
 
 
-def connect(sampler_id: str, patience: float) -> socket.socket | None:
+def connect(sampler_id: str, timeout: float) -> socket.socket | None:
     """None if it does not run. A socket left by a killed sampler is removed."""
-    if not is_private(channel_folder()):
+    if not is_private(runtime_folder()):
         return None
     try:
-        return sockets.connect(socket_path(sampler_id), patience)
+        return sockets.connect(socket_path(sampler_id), timeout)
     except OSError as error:
         if isinstance(error, ConnectionRefusedError):
             with suppress(OSError):
@@ -87,13 +96,13 @@ def connect(sampler_id: str, patience: float) -> socket.socket | None:
         return None
 
 
-def ask(sampler_id: str, request: dict[str, Any], patience: float = _PATIENCE_S) -> dict[str, Any]:
-    if (connection := connect(sampler_id, patience)) is None:
+def ask(sampler_id: str, message: Message, timeout: float = _TIMEOUT_S) -> Message:
+    if (connection := connect(sampler_id, timeout)) is None:
         raise GputuiError(f"gputui {sampler_id} is no longer running")
     try:
         with connection, connection.makefile("rb") as lines:
-            connection.sendall(json.dumps({**request, "answer": True}).encode() + b"\n")
-            answer: dict[str, Any] = json.loads(lines.readline())
+            connection.sendall(requests.as_line({**message, "answer": True}))
+            answer: Message = json.loads(lines.readline())
     except (OSError, ValueError) as error:
         raise GputuiError(f"gputui {sampler_id} does not answer") from error
     if answer.get("error"):
@@ -101,25 +110,106 @@ def ask(sampler_id: str, request: dict[str, Any], patience: float = _PATIENCE_S)
     return answer
 
 
+def send(sampler_id: str, request: Request, timeout: float = _TIMEOUT_S) -> Message:
+    """Returns once it has been carried out."""
+    return ask(sampler_id, requests.encode(request), timeout)
+
+
+def stop_recording(sampler_id: str) -> requests.Stopped:
+    return requests.build(requests.Stopped, send(sampler_id, requests.Stop(), _STOP_TIMEOUT_S))
+
+
+def switch_tracing(sampler_id: str, on: bool | None) -> bool:
+    return requests.build(requests.Tracing, send(sampler_id, requests.Trace(on))).on
+
+
+def put_label(sampler_id: str, change: "Label | LabelRemoval") -> None:
+    from gputui.gpd.frames.annotations import label_fields
+
+    send(sampler_id, requests.PutLabel(label_fields(change)))
+
+
 def running(among: Iterable[str] | None = None) -> list[Running]:
     found = []
     for sampler_id in running_ids() if among is None else among:
         with suppress(GputuiError):
-            answer = ask(sampler_id, {"do": "describe"})
+            role, path = requests.build(requests.Description, send(sampler_id, requests.Describe()))
             # A recorder with no file has stopped, and is on its way out.
-            if answer["path"] or answer["role"] != "recorder":
-                found.append(Running(sampler_id, answer["role"], answer["path"]))
+            if path or role != "recorder":
+                found.append(Running(sampler_id, role, path))
     return found
 
 
-_RETRY_S = 0.02
-_LONGEST_FLUSH_S = 120.0
-"""Another thread may go on adding labels for ever."""
-_FLUSHED = b'{"do":"flushed","lost":%d}\n'
-_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
+def choose(target: str | None, *, must_record: bool) -> Running:
+    """The one that is named, else the nearest around this command, else the only one."""
+    first, *others = found = candidates(target, must_record=must_record)
+    if others:
+        listed = ", ".join(map(str, found))
+        raise GputuiError(f"several are running; choose with --to ID or --to FILE from {listed}")
+    return first
 
 
-class Links:
+def candidates(target: str | None, *, must_record: bool) -> list[Running]:
+    """At least one."""
+    if target is None and (around := enclosing_ids()):
+        if inside := running(around):
+            return inside[:1]
+        raise GputuiError("the recording around this command has ended")
+    found = [one for one in running() if one.path or not must_record]
+    listed = ", ".join(map(str, found))
+    if target is not None:
+        path = os.path.realpath(target)
+        named = [one for one in found if target == one.id or _records_to(one, path)]
+        if not named:
+            raise GputuiError(f"{target} is not running" + (f"; these are: {listed}" * bool(found)))
+        return named[:1]
+    if not found:
+        raise GputuiError(
+            "no recording of yours is running"
+            if must_record
+            else "no recorder or monitor of yours is running; start one with `gputui record`"
+        )
+    return found
+
+
+def _records_to(one: Running, path: str) -> bool:
+    return one.path is not None and os.path.realpath(one.path) == path
+
+
+def send_label(
+    text: str | None,
+    warn: Callable[[str], None],
+    *,
+    mark: bool,
+    end: bool,
+    target: str | None = None,
+) -> None:
+    """To the recordings around this command, or else to all. That fails only if none takes it."""
+    at, rank = time.monotonic(), next(filter(None, map(os.environ.get, _RANK_VARIABLES)), None)
+    # The sampler refuses a long name with a reason, but a huge request with none.
+    name = "mark" if text is None else text[:4000]
+    kind = requests.Mark if mark else requests.BeginPhase
+    request = requests.EndPhase(at, rank) if end else kind(os.urandom(6).hex(), name, at, rank)
+    around = enclosing_ids() if target is None else []
+    found = [Running(id_, None, None) for id_ in around] or candidates(target, must_record=False)
+    failures = {}
+    for one in found:
+        try:
+            send(one.id, request)
+        except GputuiError as error:
+            failures[one] = error
+    if len(failures) == len(found) and not around:  # Under `set -e`, that would end the job.
+        raise failures[found[0]]
+    for one, failure in failures.items():
+        if around:
+            warn(f"gputui: the label was not recorded: {failure}")
+        elif not end:  # One that started later has no phase to end.
+            warn(f"gputui: the label did not reach {one}: {failure}")
+
+
+class LabelSender:
+    """Sends the labels of `gputui.label`, and never waits. What a sampler cannot take is kept."""
+
     def __init__(self, backlog_bytes: int = 32 << 20) -> None:
         self._limit = backlog_bytes
         self.forks = 0
@@ -128,6 +218,14 @@ class Links:
         self._lost: Counter[str] = Counter()
         self._lock = threading.RLock()
         self._retrying = False
+
+    def begin(self, targets: list[str], id_: str, name: str, *, outsider: bool) -> list[str]:
+        who = f',"outsider":{os.getpid()}' if outsider else ""
+        line = BEGIN_LINE % (id_, encode_basestring_ascii(name), time.monotonic(), who)
+        return self.send(targets, line, optional=True)
+
+    def end(self, targets: list[str], id_: str) -> None:
+        self.send(targets, END_LINE % (id_, time.monotonic()))
 
     def send(self, targets: list[str], request: str, *, optional: bool = False) -> list[str]:
         """Returns the targets that took it. One that is far behind takes nothing optional."""
@@ -149,17 +247,17 @@ class Links:
                 self._push(target)
             return sum(len(backlog) for _, backlog in self._open.values())
 
-    def flush(self, patience: float) -> int:
+    def flush(self, timeout: float) -> int:
         """The one call that waits: until all has gone, or nothing has for that long.
 
         Returns how many labels the sampler that is furthest behind has not heard of.
         """
         with self._lock:
             for target, (_, backlog) in self._open.items():
-                backlog.extend(_FLUSHED % self._lost.pop(target, 0))
+                backlog.extend(FLUSHED_LINE % self._lost.pop(target, 0))
         waiting, moved_at = 0, time.monotonic()
         deadline = moved_at + _LONGEST_FLUSH_S
-        while (left := self.push()) and time.monotonic() < min(moved_at + patience, deadline):
+        while (left := self.push()) and time.monotonic() < min(moved_at + timeout, deadline):
             if left < waiting:
                 moved_at = time.monotonic()
             waiting = left
@@ -201,7 +299,7 @@ class Links:
     def _push(self, target: str) -> bool:
         connection, backlog = self._open[target]
         if self._lost and not backlog and target in self._lost:
-            backlog.extend(_FLUSHED % self._lost.pop(target))
+            backlog.extend(FLUSHED_LINE % self._lost.pop(target))
         try:
             if backlog:
                 del backlog[: connection.send(backlog, _NO_SIGPIPE)]

@@ -1,12 +1,11 @@
-"""What the sampler process is told, and what it says about a recording."""
+"""How a sampler and a recording are set up, and the notices that come back from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from gputui.control.requests import Message
 from gputui.gpd.files import IfExists
-
-Message = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Plan:
     trace: str | None = None
     """The folder in which traced processes leave their kernels."""
     tentative: bool = False
-    """An old recording is replaced only once the order `confirm` has come."""
+    """An old recording is replaced only once `Confirm` has come."""
 
 
 @dataclass(frozen=True)
@@ -77,3 +76,39 @@ class Progress:
     def sized(self, size: int, *, replacing: bool) -> "Progress":
         counts = self.path, self.start, self.end, self.duration, self.samples, size
         return Progress(*counts, replacing=replacing)
+
+
+class Warned(NamedTuple):
+    warning: str
+
+
+class LinkChanged(NamedTuple):
+    name: str
+    link: Link
+
+
+class Finished(NamedTuple):
+    """The sampler has ended as it should."""
+
+    done: bool = True
+
+
+Notice = Progress | Warned | LinkChanged | Finished
+
+
+def encode_notice(notice: Notice) -> Message:
+    return {"recording": vars(notice)} if isinstance(notice, Progress) else notice._asdict()
+
+
+def decode_notice(message: Message) -> Notice | None:
+    """None for one of a later release, as from a sampler that was restarted after an upgrade."""
+    match message:
+        case {"recording": fields}:
+            return Progress(**fields)
+        case {"warning": text}:
+            return Warned(text)
+        case {"name": name, "link": link}:
+            return LinkChanged(name, Link(*link))
+        case {"done": True}:
+            return Finished()
+    return None

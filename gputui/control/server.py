@@ -8,25 +8,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputui.control.client import is_private, socket_path
-from gputui.control.protocol import Message
+from gputui.control.requests import Message, as_line
 from gputui.errors import GputuiError, cause
-from gputui.gpd.framing import Malformed
 from gputui.native import sockets
 
 Handler = Callable[[Message, object], Awaitable[Message]]
 """Takes a request and a token for the connection that it came on."""
-_CATCH_UP_PATIENCE_S = 5.0
-_TURN_S = 0.003
+_CATCH_UP_TIMEOUT_S = 5.0
+_READ_BYTES, _LONGEST_LINE = 1 << 14, 1 << 16
+_parse = json.JSONDecoder().raw_decode
 _QUIET_TURNS = 16
 """More turns of the event loop than a request needs to get from a new connection to a handler."""
 
 
-class Channel:
+class ControlServer:
     def __init__(self, sampler_id: str, handle: Handler, hung_up: Callable[[object], None]):
         self._path = Path(socket_path(sampler_id))
         self._handle, self._hung_up = handle, hung_up
         self._stop_listening: Callable[[], None] | None = None
-        self._requests = 0
+        self._reads = 0
 
     async def listen(self) -> None:
         """Also brings back a socket that a cleaner of temporary files has removed."""
@@ -55,10 +55,10 @@ class Channel:
 
     async def catch_up(self) -> None:
         """Handle what has been sent already, such as the last labels of a job that has ended."""
-        deadline = time.monotonic() + _CATCH_UP_PATIENCE_S
+        deadline = time.monotonic() + _CATCH_UP_TIMEOUT_S
         handled = None
-        while handled != self._requests and time.monotonic() < deadline:
-            handled = self._requests
+        while handled != self._reads and time.monotonic() < deadline:
+            handled = self._reads
             for _ in range(_QUIET_TURNS):
                 await asyncio.sleep(0)
 
@@ -66,21 +66,28 @@ class Channel:
         if self._stop_listening:
             with suppress(OSError):
                 self._path.unlink()
+            self._stop_listening()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            turn_ends = 0.0
-            while (line := await reader.readline()).endswith(b"\n"):
-                self._requests += 1
-                request = json.loads(line)
-                answer = await self._handle(request, writer)
-                if request.get("answer"):
-                    writer.write(json.dumps(answer).encode() + b"\n")
-                if time.monotonic() > turn_ends:  # A flood of labels must not keep a tick waiting.
-                    await asyncio.sleep(0)
-                    turn_ends = time.monotonic() + _TURN_S
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, Malformed):
-            pass  # Whoever sent that is no gputui, or has gone.
+            rest = b""
+            while data := await reader.read(_READ_BYTES):
+                self._reads += 1
+                *lines, rest = (rest + data).split(b"\n")
+                for line in lines:
+                    request, _ = _parse(line.decode())
+                    if not isinstance(request, dict):
+                        raise ValueError(request)
+                    answer = await self._handle(request, writer)
+                    if request.get("answer"):
+                        writer.write(as_line(answer))
+                if len(rest) > _LONGEST_LINE:
+                    raise ValueError(len(rest))
+                await asyncio.sleep(0)  # A flood of labels must not keep a tick waiting.
+        except (ValueError, RecursionError):
+            writer.write(as_line({"error": "a request is a JSON object on one short line"}))
+        except OSError:
+            pass  # The sender has gone.
         finally:
             self._hung_up(writer)
             writer.close()

@@ -15,6 +15,9 @@ from gputui.gpd.framing import SIGNATURE, check_signature, holds_frames
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.native.files import is_at, lock, open_movable
 
+IfExists = Literal["refuse", "replace", "append"]
+_LOCK_TIMEOUT_S = 0.2
+
 
 def part_path(base: Path, number: int) -> Path:
     return base.with_name(f"{base.stem}.part{number:04}{base.suffix}")
@@ -37,12 +40,9 @@ def series_of(part: Path) -> Path | None:
     return part.with_name(match[1] + (match[2] or "")) if match else None
 
 
-_PATIENCE_S = 0.2
-
-
 def try_lock(descriptor: int) -> bool:
     """Lock the file until it is closed. It waits a moment, since readers probe with a lock."""
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline = time.monotonic() + _LOCK_TIMEOUT_S
     while not lock(descriptor, exclusive=True):
         if time.monotonic() > deadline:
             return False
@@ -58,9 +58,6 @@ def is_being_recorded(path: Path) -> bool:
             return not lock(file.fileno(), exclusive=False)
     except OSError:
         return False
-
-
-IfExists = Literal["refuse", "replace", "append"]
 
 
 class FileBusy(GputuiError):

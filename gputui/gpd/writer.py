@@ -16,27 +16,35 @@ from gputui.gpd.files import IfExists, NotAppendable, open_locked, try_lock, wri
 from gputui.gpd.frames.annotations import decode_labels
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Damage, Frame, Kind, Malformed, Scanner
-from gputui.model.annotations import Label
+from gputui.model.labels import OpenLabels
 from gputui.model.records import Record
 from gputui.native import files
 
+_SYNC_EVERY_S = 5.0
+_DESCRIBE_LOOSE_EVERY = 32
+MIN_REPACK_BYTES = 4 << 20
+_MAX_REPACK_BYTES = 32 << 20
+_LARGE_BYTES = 64 << 20
+_REPLACE_TRIES = 10
+REPLACE_PAUSE_S = 0.05
+
 
 @dataclass
-class Survey:
+class Contents:
     start: float | None = None
     end: float = 0.0
     """The time that further samples must follow."""
-    open_labels: dict[str, Label] = field(default_factory=dict)
+    open_labels: OpenLabels = field(default_factory=OpenLabels)
     """Those that a killed recorder left running."""
 
 
-def survey(file: BinaryIO) -> Survey:
+def survey(file: BinaryIO) -> Contents:
     """Reads the file to its end."""
-    found = Survey()
+    found = Contents()
     for item in _scan(file):
         if isinstance(item, Frame) and item.kind in (Kind.SAMPLES, Kind.LABELS):
             with suppress(Malformed):
-                _take_in(found, item)
+                _note_frame(found, item)
     return found
 
 
@@ -48,7 +56,7 @@ def _scan(file: BinaryIO) -> Iterator[Frame | Damage]:
     yield from scanner.feed(b"", last=True)
 
 
-def _take_in(found: Survey, frame: Frame) -> None:
+def _note_frame(found: Contents, frame: Frame) -> None:
     fields = frame.fields()
     if frame.kind == Kind.SAMPLES:
         head = SamplesHead.decode(fields)
@@ -56,18 +64,7 @@ def _take_in(found: Survey, frame: Frame) -> None:
         found.end = max(found.end, head.end)
     elif not fields.get("host"):
         for change in decode_labels(fields):
-            found.open_labels.pop(change.id, None)
-            if isinstance(change, Label) and change.end is None:
-                found.open_labels[change.id] = change
-
-
-_SYNC_EVERY_S = 5.0
-_DESCRIBE_LOOSE_EVERY = 32
-_MIN_REPACK_BYTES = 4 << 20
-_MAX_REPACK_BYTES = 32 << 20
-_LARGE_BYTES = 64 << 20
-_REPLACE_TRIES = 10
-_REPLACE_PAUSE_S = 0.05
+            found.open_labels.put(change)
 
 
 class _HeldOpen(Exception):
@@ -111,7 +108,7 @@ class Writer:
             os.fsync(self._file.fileno())
             self._synced_at, self._unsynced = time.monotonic(), False
         # Waiting for an eighth of the file keeps the total copying in proportion to its size.
-        due = min(_MAX_REPACK_BYTES, max(_MIN_REPACK_BYTES, self._packed_size // 8))
+        due = min(_MAX_REPACK_BYTES, max(MIN_REPACK_BYTES, self._packed_size // 8))
         if self._dense_frames is not None and self.size - self._tried_size > due:
             self._repack(self._dense.flush())
             self._tried_size = self.size
@@ -227,7 +224,7 @@ class Writer:
                 return
             except OSError:
                 self._file = open_locked(self._target, "append")
-            time.sleep(_REPLACE_PAUSE_S)
+            time.sleep(REPLACE_PAUSE_S)
         raise _HeldOpen
 
 

@@ -1,4 +1,4 @@
-"""One run of `ssh`, from the login to its end."""
+"""One run of `ssh`, from the login to its end, and the offset of the remote clock."""
 
 import asyncio
 import os
@@ -9,37 +9,77 @@ from contextlib import suppress
 from subprocess import PIPE
 from typing import NoReturn
 
+from gputui import debug
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError, cause
-from gputui.hosts.failures import Refused, SamplerEnded, login_failure, quoted
-from gputui.hosts.far_clock import FarClock
 from gputui.hosts.gpd_stream import GpdStream
 from gputui.hosts.reports import Report, Stream
 from gputui.hosts.smi_stream import SmiStream
-from gputui.hosts.ssh import FIRST_PINGS, far_script, ssh_command
+from gputui.hosts.ssh import (
+    FIRST_PINGS,
+    Refused,
+    SamplerEnded,
+    login_failure,
+    quoted,
+    remote_script,
+    ssh_command,
+)
+from gputui.model.system import ClockOffset
 from gputui.native.processes import APART, kill_group
 from gputui.sampling.clock import Clock
 
-_LOGIN_PATIENCE_S = 40.0
+_LOGIN_TIMEOUT_S = 40.0
 _PING_EVERY_S = 5.0
-_PING_PATIENCE_S = 15.0
+_PING_TIMEOUT_S = 15.0
 _QUIET_S = 0.5
-_EXIT_PATIENCE_S = 1.0
+_EXIT_TIMEOUT_S = 1.0
 _READ_BYTES = 1 << 14
 _BYTES_PER_S = 1 << 19
 _LONGEST_LINE = 1000
 _SSH_FAILED = 255
+_REMEMBERED = 12
+_STEP_S = 0.5
+_WORTH_STORING_S = 0.005
+
+
+class RemoteClock:
+    """How far a host's clock is from ours, found as NTP finds it."""
+
+    def __init__(self) -> None:
+        self.offset: ClockOffset | None = None
+        """Changes only when it is shown to be wrong, or can be known much better."""
+        self._recent: deque[ClockOffset] = deque(maxlen=_REMEMBERED)
+
+    def measure(self, asked: float, answer: str, answered: float) -> None:
+        """`answer` is seconds since the epoch. Some `date` programs print no fraction."""
+        whole, _, fraction = answer.partition(".")
+        theirs, error = (float(answer), 0.001) if fraction.isdecimal() else (int(whole) + 0.5, 0.5)
+        latest = ClockOffset(
+            round(theirs - (asked + answered) / 2, 4), round((answered - asked) / 2 + error, 4)
+        )
+        known = self.offset
+        if known and abs(latest.seconds - known.seconds) > _STEP_S + latest.error + known.error:
+            # A running sampler may or may not follow the step. A new one is sure to.
+            raise GputuiError("its clock or ours was set, so the offset is measured anew")
+        self._recent.append(latest)
+        best = min(self._recent, key=lambda offset: offset.error)
+        if (
+            known is None
+            or best.error < known.error / 2
+            or abs(best.seconds - known.seconds) > best.error + _WORTH_STORING_S
+        ):
+            self.offset = best
 
 
 class Connection:
-    def __init__(self, host: str, clock: Clock, take: Callable[[Report], None]) -> None:
-        self._host, self._clock, self._take = host, clock, take
-        self.far_clock = FarClock()
+    def __init__(self, host: str, clock: Clock, on_report: Callable[[Report], None]) -> None:
+        self._host, self._clock, self._on_report = host, clock, on_report
+        self.remote_clock = RemoteClock()
         self.program: str | None = None
-        """What samples on the far side, once it has said so."""
+        """What samples on the remote side, once it has said so."""
         self._mark = f"gputui-{os.urandom(6).hex()}"
         self._stream: Stream | None = None
-        self._complaints: deque[str] = deque(maxlen=30)
+        self._stderr_lines: deque[str] = deque(maxlen=30)
         self._answers: asyncio.Queue[tuple[str, float]] = asyncio.Queue(1)
         self._logged_in = False
 
@@ -49,7 +89,7 @@ class Connection:
         assert ssh.stdin
         assert ssh.stdout
         assert ssh.stderr
-        script = far_script(self._mark, options.interval, gpm=options.gpm, try_gputui=try_gputui)
+        script = remote_script(self._mark, options.interval, gpm=options.gpm, try_gputui=try_gputui)
         ssh.stdin.write(script.encode())
         errors = asyncio.create_task(self._read_errors(ssh.stderr))
         output = asyncio.create_task(self._read_output(ssh.stdout))
@@ -81,14 +121,14 @@ class Connection:
 
     async def _ping(self, stdin: asyncio.StreamWriter) -> None:
         try:
-            await asyncio.wait_for(self._answers.get(), _LOGIN_PATIENCE_S)
+            await asyncio.wait_for(self._answers.get(), _LOGIN_TIMEOUT_S)
             sent = 0
             while True:
                 asked = self._clock.now()
                 stdin.write(b"\n")
-                answer, answered = await asyncio.wait_for(self._answers.get(), _PING_PATIENCE_S)
+                answer, answered = await asyncio.wait_for(self._answers.get(), _PING_TIMEOUT_S)
                 with suppress(ValueError):
-                    self.far_clock.measure(asked, answer, answered)
+                    self.remote_clock.measure(asked, answer, answered)
                 if (sent := sent + 1) >= FIRST_PINGS:
                     await asyncio.sleep(_PING_EVERY_S)
         except asyncio.TimeoutError:
@@ -104,11 +144,11 @@ class Connection:
             rest = rest[-_LONGEST_LINE:]
             for line in filter(None, map(str.strip, lines)):
                 if not (own := own_line.search(line)):
-                    self._complaints.append(line[:_LONGEST_LINE])
+                    self._stderr_lines.append(line[:_LONGEST_LINE])
                 elif not self._answers.full():
                     self._answers.put_nowait((own[1], now))
                     self._logged_in = True
-                    self._complaints.clear()
+                    self._stderr_lines.clear()
             await _pace(data)
 
     async def _read_output(self, stdout: asyncio.StreamReader) -> None:
@@ -117,15 +157,15 @@ class Connection:
         while stream:
             try:
                 for report in stream.feed(data):
-                    self._take(report)
+                    self._on_report(report)
                     await asyncio.sleep(0)  # One host's flood must not keep the others waiting.
             except GputuiError as error:
                 raise SamplerEnded(f"what its {self.program} sends is unusable: {error}") from error
             await _pace(data)
             try:
                 # Only nvidia-smi needs a pause to show that a round is over.
-                patience = _QUIET_S if data and isinstance(stream, SmiStream) else None
-                if not (data := await asyncio.wait_for(stdout.read(_READ_BYTES), patience)):
+                timeout = _QUIET_S if data and isinstance(stream, SmiStream) else None
+                if not (data := await asyncio.wait_for(stdout.read(_READ_BYTES), timeout)):
                     return
             except asyncio.TimeoutError:
                 data = b""
@@ -143,7 +183,8 @@ class Connection:
         return None, b""
 
     def _why_ended(self, status: int | None) -> GputuiError:
-        complaints = list(self._complaints)
+        complaints = list(self._stderr_lines)
+        debug.log("\n".join([f"ssh {self._host} ended with status {status}", *complaints]))
         if not self._logged_in:
             return login_failure(self._host, complaints)
         if self.program == "nothing":
@@ -163,12 +204,12 @@ async def _pace(data: bytes) -> None:
 
 
 async def _end(ssh: asyncio.subprocess.Process, errors: "asyncio.Task[None]") -> None:
-    """The end of stdin stops the far side, and then ssh. Its proxies share its process group."""
+    """The end of stdin stops the remote side, and then ssh. Its proxies share its process group."""
     exited = asyncio.create_task(ssh.wait())
     try:
         if ssh.stdin:
             ssh.stdin.close()
-        await asyncio.wait((exited, errors), timeout=_EXIT_PATIENCE_S)
+        await asyncio.wait((exited, errors), timeout=_EXIT_TIMEOUT_S)
     finally:
         errors.cancel()
         if ssh.returncode is None:

@@ -1,18 +1,21 @@
 """All the hosts that were named, in the place of this machine's sampler."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from gputui.control.protocol import Message, Options, Plan
+from gputui.control.protocol import LinkChanged, Notice, Options, Plan, Warned
 from gputui.errors import GputuiError
 from gputui.hosts.host import Host
 from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.records import Hosted, Item, Record, Tick
 from gputui.model.system import System
+from gputui.sampling import process
+from gputui.sampling.base import BaseSampler
 from gputui.sampling.clock import Clock
-from gputui.sampling.ticker import Ticker
+from gputui.sampling.launching import USERS_PYTHONPATH
 
 _STAGGER_S = 0.03
 """A jump host's sshd drops logins when more than ten are under way."""
@@ -21,13 +24,13 @@ _GRACE_S = 3.0
 _FRESH_S = 2 * _GRACE_S
 
 
-class Group(Ticker):
+class HostGroup(BaseSampler):
     def __init__(
         self,
         options: Options,
         clock: Clock,
         emit: Callable[[Item], None],
-        notify: Callable[[Message], None],
+        notify: Callable[[Notice], None],
     ) -> None:
         super().__init__(clock, emit)
         self._notify, self._interval = notify, options.interval
@@ -84,7 +87,7 @@ class Group(Ticker):
                 items.append(Hosted(intake.sample, number))
         return items
 
-    def hurry(self) -> None:
+    def cancel_start(self) -> None:
         self._worth_starting.set()
         self._all_settled.set()
 
@@ -95,12 +98,21 @@ class Group(Ticker):
         self._emit(Hosted(record, number))
         if isinstance(record, System) and record.gpu_problem and number not in self._without_gpus:
             self._without_gpus.add(number)
-            self._notify({"warning": f"{record.host_name}: no GPU found: {record.gpu_problem}"})
+            self._notify(Warned(f"{record.host_name}: no GPU found: {record.gpu_problem}"))
 
     def _changed(self, host: Host) -> None:
-        self._notify({"name": host.name, "link": host.link})
+        self._notify(LinkChanged(host.name, host.link))
         states = {one.link.state for one in self._hosts}
         if "connecting" not in states:
             self._all_settled.set()
         if "ok" in states or "connecting" not in states:
             self._worth_starting.set()
+
+
+def main() -> None:
+    """The sampler process for other hosts. It takes the same orders and sends the same frames."""
+    # A ProxyCommand, such as a cloud's, may be a program for another Python.
+    del os.environ["PYTHONPATH"]
+    if users := os.environ.pop(USERS_PYTHONPATH, ""):
+        os.environ["PYTHONPATH"] = users
+    process.main(HostGroup)

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from gputui import debug
 from gputui.control.protocol import Link, Options
 from gputui.errors import GputuiError
 from gputui.hosts.connection import Connection
-from gputui.hosts.failures import Refused, SamplerEnded
 from gputui.hosts.intake import Intake
 from gputui.hosts.reports import Report
+from gputui.hosts.ssh import Refused, SamplerEnded
 from gputui.model.annotations import HOST_DOWN, HOST_UP, Event
 from gputui.model.records import Record
 from gputui.model.samples import Sample
@@ -78,7 +79,7 @@ class Host:
         return ran_gputui and isinstance(failure, SamplerEnded) and not self._has_sampled
 
     async def _attempt(self, *, try_gputui: bool) -> GputuiError:
-        self._connection = Connection(self.name, self._clock, self._take)
+        self._connection = Connection(self.name, self._clock, self._on_report)
         self._has_sampled = False
         self._expect_sample(_FIRST_SAMPLE_S)
         try:
@@ -86,17 +87,20 @@ class Host:
         except GputuiError as error:
             return error
         except Exception as error:  # Whatever one host sends, the others go on.
+            debug.log(f"reading {self.name} failed", traceback=True)
             return GputuiError(f"reading it failed with {type(error).__name__}; report this")
         finally:
             self._gputui_failure = None
             if self._overdue:
                 self._overdue.cancel()
 
-    def _take(self, report: Report) -> None:
+    def _on_report(self, report: Report) -> None:
         connection = self._connection
-        if not (connection and connection.program and connection.far_clock.offset):
+        if not (connection and connection.program and connection.remote_clock.offset):
             return
-        for record in self.intake.records(report, connection.far_clock.offset, connection.program):
+        for record in self.intake.records(
+            report, connection.remote_clock.offset, connection.program
+        ):
             self._emit(record)
             if isinstance(record, Sample):
                 self._sampled(record)
@@ -109,12 +113,12 @@ class Host:
         self._expect_sample(2 * sample.interval + _LATE_S)
         self._set(Link("ok"))
 
-    def _expect_sample(self, patience: float) -> None:
+    def _expect_sample(self, timeout: float) -> None:
         """A late host keeps its connection: a second sampler would hang on the same driver."""
         if self._overdue:
             self._overdue.cancel()
         late = Link("down", "it sends no readings; check its load, its driver and the network")
-        self._overdue = asyncio.get_running_loop().call_later(patience, self._set, late)
+        self._overdue = asyncio.get_running_loop().call_later(timeout, self._set, late)
 
     def _set(self, link: Link) -> None:
         before, self.link = self.link, link

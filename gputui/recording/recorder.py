@@ -11,15 +11,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gputui import debug
 from gputui.control.protocol import Plan, Progress
 from gputui.errors import GputuiError, cause
 from gputui.folders import rescue_folder
 from gputui.model.annotations import SWITCHES, TRACING_OFF, Event, Label, LabelRemoval
+from gputui.model.labels import OpenLabels, ended
 from gputui.model.processes import Snapshot
 from gputui.model.records import Hosted, Item, Tick, unwrapped
 from gputui.model.samples import Sample
 from gputui.model.system import System
-from gputui.recording.labels import OpenLabels
 from gputui.recording.rotation import Replacement, first_writer, next_writer, remove_old_parts
 from gputui.text import count
 
@@ -30,7 +31,7 @@ _COLLECT_EVERY_S = 0.1
 _FLUSH_EVERY_S = 0.9
 _LATEST_FLUSH_S = 1.35
 """A flush comes with a sample where it can, so that little waits for the next."""
-_QUEUE_RECORDS = 20_000
+QUEUE_RECORDS = 20_000
 _REMEDIES = {
     errno.ENOSPC: "free some space, or record to another disk",
     errno.EDQUOT: "free some space, or record to another disk",
@@ -62,17 +63,14 @@ class Recorder:
         self._progress = Progress(plan.path, duration=plan.duration)
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._dropped: Counter[tuple[int, str]] = Counter()
-        self._begun: set[str] = set()
-        """The running labels that have been queued."""
+        self._queued_labels = OpenLabels()
         self._part_start = self._writer.earlier.start
         self._systems: dict[int, System] = {}
         self._snapshots: dict[int, Snapshot] = {}
         self._switch: Event | None = None
         """The last that turned tracing on or off."""
-        self._labels = OpenLabels(lambda change: self._writer.add(change))
+        self._labels = self._writer.earlier.open_labels
         # A sampler that replaces a crashed one opens again the labels that still run.
-        for label in self._writer.earlier.open_labels.values():
-            self._labels.put(label)
         self._end_open_labels(self.follows)
         threading.Thread(target=self._run, name="recorder", daemon=True).start()
 
@@ -80,13 +78,10 @@ class Recorder:
         """While the disk hangs, samples are dropped first, and labels and events much later."""
         record, host = unwrapped(item)
         is_routine = isinstance(record, Sample | Snapshot | Tick)
-        has_room = self._queue.qsize() < _QUEUE_RECORDS * (1 if is_routine else 10)
+        has_room = self._queue.qsize() < QUEUE_RECORDS * (1 if is_routine else 10)
         if isinstance(record, Label | LabelRemoval):
-            has_room |= record.id in self._begun  # Or it would last to the end of the file.
-            self._begun.discard(record.id)
-            if isinstance(record, Label) and record.end is None and has_room:
-                self._begun.add(record.id)
-            elif isinstance(record, Label) and record.end is not None and not has_room:
+            has_room = self._queued_labels.admit(record, has_room=has_room)
+            if not has_room and isinstance(record, Label) and record.end is not None:
                 self._dropped[0, "label"] += 1
         if not has_room:
             if isinstance(record, Sample):
@@ -129,6 +124,7 @@ class Recorder:
         except GputuiError as failure:
             error = str(failure)
         except Exception as failure:  # Whoever waits for the end must hear of it.
+            debug.log("the recorder failed", traceback=True)
             error = f"the recorder failed with {failure!r}; {self._what_is_left()}"
         with suppress(OSError):
             self._writer.close()
@@ -190,7 +186,7 @@ class Recorder:
             self._switch = record
         if isinstance(record, Label | LabelRemoval):
             self._labels.put(record)
-        elif not isinstance(record, Tick):
+        if not isinstance(record, Tick):
             self._writer.add(record, host)
 
     def _count(self, sample: Sample | Tick) -> None:
@@ -212,14 +208,15 @@ class Recorder:
             self._writer.add(system, host)
         for host, snapshot in self._snapshots.items():
             self._writer.add(snapshot._replace(time=moment), host)
-        for label in self._labels.running():
+        for label in self._labels.values():
             self._writer.add(label)
         if self._switch and self._switch.kind == TRACING_OFF:
             self._writer.add(replace(self._switch, time=moment))
 
     def _end_open_labels(self, moment: float) -> None:
-        for label in self._labels.running():
-            self._labels.end(label.id, moment)
+        for label in self._labels.values():
+            self._writer.add(ended(label, moment))
+        self._labels.clear()
 
     def _what_is_left(self) -> str:
         if self._replacement and not self._replacement.is_in_place:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gputui.tracing.collector import Collector
 
 
-class Take:
+class RecordingTask:
     def __init__(self, plan: Plan, report: Callable[[Progress], None]) -> None:
         """Until the recording has stopped, `report` may be called on any thread."""
         self.plan, self._report = plan, report
@@ -74,11 +74,11 @@ class Take:
             self._collector.switch.on = on
         return self._collector.switch.on
 
-    def follow_phase(self, before: list[Label], after: list[Label]) -> None:
+    def follow_phase(self, before: set[Label], after: set[Label]) -> None:
         """Takes the labels that run before and after a phase begins or ends."""
         if self._collector:
             switch = self._collector.switch
-            if changed := [it for it in {*before} ^ {*after} if it.name == switch.label]:
+            if changed := [it for it in before ^ after if it.name == switch.label]:
                 switch.on = any(label in after for label in changed)
 
     def settle(self, *, confirmed: bool) -> None:

@@ -1,7 +1,6 @@
 """Starts the sampler process, talks to it, and starts it again if it dies."""
 
 import itertools
-import json
 import os
 import signal
 import subprocess
@@ -11,20 +10,41 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from gputui.control.protocol import Link, Message, Options, Plan, Progress
+from gputui import debug
+from gputui.control.protocol import (
+    Finished,
+    Link,
+    LinkChanged,
+    Options,
+    Plan,
+    Progress,
+    Warned,
+    decode_notice,
+)
+from gputui.control.requests import (
+    AddEvent,
+    Confirm,
+    Message,
+    PutLabel,
+    Request,
+    StartRecording,
+    Stop,
+    as_line,
+    encode,
+)
 from gputui.gpd.frames.annotations import decode_labels, label_fields
 from gputui.gpd.frames.descriptions import decode_system
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Scanner
 from gputui.model.annotations import Label, LabelRemoval
+from gputui.model.labels import OpenLabels
 from gputui.model.system import System
-from gputui.recording.labels import OpenLabels
 from gputui.sampling.launching import launch
 
 _MAX_QUICK_CRASHES = 5
 _QUICK_S = 10.0
-_CLOSE_PATIENCE_S = 15.0
-_EXIT_PATIENCE_S = 2.0
+_CLOSE_TIMEOUT_S = 15.0
+_EXIT_TIMEOUT_S = 2.0
 _serials = itertools.count()
 
 
@@ -57,35 +77,35 @@ class SamplerProcess:
         self._progress: Progress | None = None
         self._earlier: Progress | None = None
         """How far the recording had come when the sampler last died."""
-        self._open_labels = OpenLabels(lambda _: None)
+        self._open_labels = OpenLabels()
         self._last_samples: Frame | None = None
         self._closing = self._done = False
         self._lock = threading.RLock()
-        self._process = self._spawn([_record_order(plan)] if plan else [])
+        self._process = self._spawn([StartRecording(vars(plan))] if plan else [])
         self._reader = threading.Thread(target=self._supervise, name="sampler", daemon=True)
         self._reader.start()
 
     def record(self, plan: Plan) -> None:
         with self._lock:
             self._plan, self._progress, self._earlier = plan, None, None
-            self.send(_record_order(plan))
+            self._send(StartRecording(vars(plan)))
 
     def confirm(self) -> None:
         """The recording has really begun, and may replace an old one."""
         with self._lock:
             self._plan = self._plan and replace(self._plan, tentative=False)
-            self.send({"do": "confirm"})
+            self._send(Confirm())
 
     def stop_recording(self) -> None:
         self._plan = None
-        self.send({"do": "stop"})
+        self._send(Stop())
 
     def put_label(self, change: Label | LabelRemoval) -> None:
-        self.send(_put_order(change))
+        self._send(PutLabel(label_fields(change)))
 
-    def send(self, order: Message) -> None:
+    def _send(self, order: Request) -> None:
         with self._lock:
-            _write(self._process, order)
+            _write(self._process, encode(order))
 
     def ask_to_close(self) -> None:
         """The sampler finishes any recording, and ends."""
@@ -96,17 +116,19 @@ class SamplerProcess:
             if self._process.stdin:
                 self._process.stdin.close()
 
-    def close(self, patience: float = _CLOSE_PATIENCE_S) -> None:
+    def close(self, timeout: float = _CLOSE_TIMEOUT_S) -> None:
         self.ask_to_close()
-        self._reader.join(patience)
+        self._reader.join(timeout)
         if self._reader.is_alive():
             self._process.kill()
 
-    def _spawn(self, orders: list[Message]) -> subprocess.Popen[bytes]:
+    def _spawn(self, orders: list[Request]) -> subprocess.Popen[bytes]:
         process = launch(for_hosts=bool(self.options.hosts))
         follows = SamplesHead.decode(self._last_samples.fields()).end if self._last_samples else 0
         start = {"id": self.id, "owner": os.getpid(), "follows": follows}
-        _write(process, {**start, "options": vars(self.options), "orders": orders})
+        _write(
+            process, {**start, "options": vars(self.options), "orders": list(map(encode, orders))}
+        )
         return process
 
     def _supervise(self) -> None:
@@ -114,6 +136,7 @@ class SamplerProcess:
         while True:
             started = time.monotonic()
             crash = self._read_to_the_end(self._process)
+            debug.log(f"the sampler ended: {crash or 'as it should'}")
             quick_crashes = quick_crashes + 1 if time.monotonic() - started < _QUICK_S else 1
             with self._lock:
                 if crash and not self._closing and quick_crashes <= _MAX_QUICK_CRASHES:
@@ -134,7 +157,7 @@ class SamplerProcess:
             self._deliver(self._interpret(frames))
         try:
             # A thread that is stuck in the driver keeps a process that has finished from going.
-            process.wait(_EXIT_PATIENCE_S if self._done else None)
+            process.wait(_EXIT_TIMEOUT_S if self._done else None)
         except subprocess.TimeoutExpired:
             return None
         with self._lock, process:
@@ -157,15 +180,16 @@ class SamplerProcess:
                 for change in decode_labels(found.fields()):
                     self._open_labels.put(change)
             elif found.kind == Kind.NOTICE:
-                notice = found.fields()
-                if "warning" in notice:
-                    update.warnings.append(notice["warning"])
-                elif "recording" in notice:
-                    update.progress.append(self._follow(Progress(**notice["recording"])))
-                elif "link" in notice:
-                    update.links[notice["name"]] = Link(*notice["link"])
-                else:
-                    self._done = True
+                match decode_notice(found.fields()):
+                    case Warned(text):
+                        debug.log(f"warning: {text}")
+                        update.warnings.append(text)
+                    case Progress() as progress:
+                        update.progress.append(self._follow(progress))
+                    case LinkChanged(name, link):
+                        update.links[name] = link
+                    case Finished():
+                        self._done = True
         return update
 
     def _follow(self, progress: Progress) -> Progress:
@@ -182,8 +206,8 @@ class SamplerProcess:
             self._plan = None
         return progress
 
-    def _orders_to_resume(self, crash: str) -> list[Message]:
-        orders = []
+    def _orders_to_resume(self, crash: str) -> list[Request]:
+        orders: list[Request] = []
         if plan := self._plan:
             if (progress := self._progress) and not progress.replacing:
                 self._earlier = progress
@@ -191,22 +215,14 @@ class SamplerProcess:
                 plan = replace(
                     plan, duration=left, if_exists="append", needs_driver=False, needs_gpus=()
                 )
-            orders.append(_record_order(plan))
-        orders += map(_put_order, self._open_labels.running())
+            orders.append(StartRecording(vars(plan)))
+        orders += (PutLabel(label_fields(label)) for label in self._open_labels.values())
         text = f"the sampler died ({crash}) and was started again"
-        return [*orders, {"do": "event", "kind": "restart", "text": text}]
-
-
-def _record_order(plan: Plan) -> Message:
-    return {"do": "record", "plan": vars(plan)}
-
-
-def _put_order(change: Label | LabelRemoval) -> Message:
-    return {"do": "put", "label": label_fields(change)}
+        return [*orders, AddEvent("restart", text)]
 
 
 def _write(process: subprocess.Popen[bytes], message: Message | None) -> None:
     # A sampler that has died is noticed, and replaced, by the reader thread.
     with suppress(OSError, ValueError):
         if process.stdin:
-            process.stdin.write(json.dumps(message).encode() + b"\n")
+            process.stdin.write(as_line(message))

@@ -28,7 +28,7 @@ class Clock:
 
     def at(self, monotonic: float) -> float:
         """Whole milliseconds, which is what files store."""
-        return round(monotonic + self._offset, 3)
+        return round((monotonic + self._offset) * 1000) / 1000  # Far quicker than with digits.
 
     def not_before(self, moment: float) -> float:
         """Returns how far this put the clock forward."""

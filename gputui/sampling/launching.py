@@ -29,13 +29,13 @@ def launch(*, for_hosts: bool = False) -> subprocess.Popen[bytes]:
         USERS_PYTHONPATH: os.environ.get("PYTHONPATH", ""),
     }
     python, variables = own_python()
-    module = "gputui.hosts.process" if for_hosts else "gputui.sampling.process"
+    module = "gputui.hosts.group" if for_hosts else "gputui.sampling.process"
     return subprocess.Popen(
         [python, "-c", f"{_PREPARE}; from {module} import main; main()"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
-        env={**os.environ, **paths, **variables},
+        env={**os.environ, **paths, **variables, "OPENBLAS_NUM_THREADS": "1"},
         **APART,
     )

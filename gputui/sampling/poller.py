@@ -1,19 +1,28 @@
-"""The latest that one GPU has answered, and how old it is."""
+"""Polls each GPU off the event loop, so that a call that blocks holds up no other."""
 
+import asyncio
+import threading
 import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
+from gputui import debug
 from gputui.model.processes import Usage
 from gputui.model.samples import STATE, Readings
 from gputui.model.system import State
 from gputui.sources.protocol import GpuSource, SlowReading, Unavailable
 
+Job = Callable[[], None]
+_HAND_OVER_S = 0.025
 _STALLED_AFTER_S = 2.0
 _SLOW_KEEPS_S = 3.0
 _NOTHING = SlowReading({}, ())
 
 
-class Watch:
-    """The `poll` methods run on worker threads; each ends in one assignment."""
+class Poller:
+    """One GPU's latest answer. The `poll` methods run on worker threads, and assign it at once."""
 
     def __init__(self, source: GpuSource) -> None:
         self.source = source
@@ -86,4 +95,88 @@ class Watch:
     def _note(self, error: Exception) -> None:
         """One odd driver answer must not end the recording of every other GPU."""
         kind = type(error).__name__
+        if kind not in self.failures:
+            debug.log("reading a GPU failed", traceback=True)
         self.failures = {kind: f"reading this GPU failed with {kind}: {error}", **self.failures}
+
+
+class _Round:
+    def __init__(self, jobs: list[Job]) -> None:
+        self.pending, self.unfinished = deque(jobs), set(jobs)
+        self.endings: SimpleQueue[None] = SimpleQueue()
+        self.announce_end: Callable[[], object] = lambda: self.endings.put(None)
+
+
+class WorkerPool:
+    """One thread does a whole round, which is cheapest. Others join only if it is held up.
+
+    asyncio's executors would cost as much as a GPU's readings.
+    """
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[_Round] = SimpleQueue()
+        self._idle: list[None] = []
+        """An entry for each thread that waits for a call."""
+        self._submitted: dict[Job, float] = {}
+        self._failure: Exception | None = None
+
+    def waiting_for(self, job: Job) -> float:
+        """Seconds since a job that has not returned was handed in, else 0."""
+        since = self._submitted.get(job)
+        return 0.0 if since is None else time.monotonic() - since
+
+    async def run(self, jobs: Iterable[Job], timeout: float) -> None:
+        """Return when the jobs have, or at the timeout. One still running is left out."""
+        start = time.monotonic()
+        if fresh := [job for job in jobs if job not in self._submitted]:
+            self._submitted.update(dict.fromkeys(fresh, start))
+            self._wake_worker(round_ := _Round(fresh))
+            try:
+                round_.endings.get(timeout=min(timeout, _HAND_OVER_S))
+            except Empty:
+                await self._add_workers(round_, start + timeout)
+            finally:
+                round_.announce_end = lambda: None
+        if self._failure:
+            raise self._failure
+
+    async def _add_workers(self, round_: _Round, deadline: float) -> None:
+        """From here on the event loop runs while the round does."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        round_.announce_end = lambda: loop.call_soon_threadsafe(ended.set)
+        while round_.unfinished and (left := deadline - time.monotonic()) > 0:
+            if round_.pending:
+                self._wake_worker(round_)
+                left = min(left, _HAND_OVER_S)
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(ended.wait(), left)
+        for _ in range(len(round_.pending)):
+            self._wake_worker(round_)
+
+    def _wake_worker(self, round_: _Round) -> None:
+        if self._idle:
+            self._idle.pop()
+        else:
+            threading.Thread(target=self._serve, name="driver", daemon=True).start()
+        self._calls.put(round_)
+
+    def _serve(self) -> None:
+        while True:
+            round_ = self._calls.get()
+            self._run_jobs(round_)
+            self._idle.append(None)
+            if not round_.unfinished:
+                round_.announce_end()
+
+    def _run_jobs(self, round_: _Round) -> None:
+        while True:
+            try:
+                job = round_.pending.popleft()
+            except IndexError:
+                return
+            try:
+                job()
+            except Exception as error:
+                self._failure = error
+            del self._submitted[job]
+            round_.unfinished.remove(job)

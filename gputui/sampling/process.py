@@ -8,12 +8,15 @@ import sys
 import threading
 from collections.abc import Callable
 
-from gputui.control.protocol import Message, Options
+from gputui import debug
+from gputui.control.protocol import Finished, Options
+from gputui.control.requests import Message
 from gputui.native import signals
 from gputui.native.processes import never_wait_for_stderr
-from gputui.sampling.service import MakeTicker, Service
+from gputui.sampling.service import MakeSampler, Service
 from gputui.sampling.stream import OutputStream, Pipe
 from gputui.sources.roots import move_psutil
+from gputui.sources.secrets import masked_text
 
 _DRAIN_S = 2.0
 _CHECK_OWNER_S = 5.0
@@ -22,32 +25,34 @@ _ENDING = signals.known("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK")
 _MEANT_FOR_THE_JOB = signals.known("SIGUSR1", "SIGUSR2", "SIGALRM", "SIGQUIT")
 
 
-def main(elsewhere: MakeTicker | None = None) -> None:
+def main(make_sampler: MakeSampler | None = None) -> None:
     # Nobody reads stderr until this process has ended, so writing to it must never block.
     never_wait_for_stderr()
     status = 1
     try:
+        debug.start("sampler", masked_text)
         move_psutil()
-        asyncio.new_event_loop().run_until_complete(_serve(elsewhere))
+        asyncio.new_event_loop().run_until_complete(_serve(make_sampler))
         status = 0
     except Exception as error:
+        debug.log("the sampler failed", traceback=True)
         print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
     finally:
         os._exit(status)  # An ordinary exit would wait for threads that are stuck in the driver.
 
 
-async def _serve(elsewhere: MakeTicker | None) -> None:
+async def _serve(make_sampler: MakeSampler | None) -> None:
     start = json.loads(sys.stdin.buffer.readline())
     options, pipe = Options(**start["options"]), Pipe(sys.stdout.fileno())
-    outlet = OutputStream(pipe, streaming=options.stream)
-    service = Service(start["id"], options, outlet, start["follows"], elsewhere)
+    output = OutputStream(pipe, streaming=options.stream)
+    service = Service(start["id"], options, output, start["follows"], make_sampler)
     _route_signals(lambda: service.order(None), wraps_job=options.marks_own)
     _close_without_owner(start["owner"], service)
     arguments = asyncio.get_running_loop(), service.order
     threading.Thread(target=_read_orders, args=arguments, name="orders", daemon=True).start()
     try:
         await service.run(start["orders"])
-        outlet.notify({"done": True})
+        output.notify(Finished())
     finally:
         pipe.drain(_DRAIN_S)
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from gputui import debug
 from gputui.control.protocol import Plan
 from gputui.model.annotations import Event
 from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, NOT_CHOSEN, PROCESSES, metrics_in
@@ -16,27 +17,26 @@ from gputui.model.records import Item
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
 from gputui.sampling.averaging import LoadAverager
+from gputui.sampling.base import BaseSampler
 from gputui.sampling.clock import Clock
-from gputui.sampling.poller import Watch
-from gputui.sampling.ticker import Ticker
-from gputui.sampling.workers import WorkerPool
+from gputui.sampling.poller import Poller, WorkerPool
 from gputui.sources.host import HostSource
 from gputui.sources.machine import describe_machine
 from gputui.sources.numbering import numbering_details
 from gputui.sources.protocol import Discovery
 
-_SLOW_EVERY_S = 0.95
-_PATIENCE = 0.8
+SLOW_EVERY_S = 0.95
+_TIMEOUT_SHARE = 0.8
 """The share of an interval that a tick waits for the driver."""
-_MAX_PATIENCE_S = 2.0
-_START_PATIENCE_S = 8.0
+_MAX_TIMEOUT_S = 2.0
+START_TIMEOUT_S = 8.0
 _CHECK_POLLING_S = 1.5
 _NO_ANSWER = Discovery(
     problem="the NVIDIA driver does not answer; see whether nvidia-smi works", driver_broken=True
 )
 
 
-class Sampler(Ticker):
+class Sampler(BaseSampler):
     def __init__(
         self,
         discover: Callable[[], Discovery],
@@ -47,29 +47,29 @@ class Sampler(Ticker):
         super().__init__(clock, emit)
         self._discover = discover
         self._wanted = metrics_in(groups)
-        self._crew = WorkerPool()
+        self._workers = WorkerPool()
         self._host = HostSource()
         self._details: dict[str, str] = {}
         self._discovery = _NO_ANSWER
-        self._watches: list[Watch] = []
+        self._pollers: list[Poller] = []
         self._averager = LoadAverager([])
         self._next_check: asyncio.TimerHandle | None = None
         self._checker = Checker()
         self._layout = Layout(())
-        self._slow_at = -_SLOW_EVERY_S
+        self._slow_at = -SLOW_EVERY_S
         self._ticks = 0
         self._described: tuple[tuple[Gpu, ...], Discovery, dict[str, str]] | None = None
-        self._failures_told: set[tuple[Watch, str]] = set()
+        self._failures_told: set[tuple[Poller, str]] = set()
         self.system = System()
         self.snapshot: Snapshot | None = None
 
     async def start(self) -> None:
         """Open the GPUs, and take the readings that the first rates count from."""
         self._read_host()
-        await self._crew.run([self._find_gpus, self._describe_machine], _START_PATIENCE_S)
-        await self._crew.run([watch.poll for watch in self._watches], _MAX_PATIENCE_S)
-        for watch in self._watches:
-            watch.skip_answer()
+        await self._workers.run([self._find_gpus, self._describe_machine], START_TIMEOUT_S)
+        await self._workers.run([poller.poll for poller in self._pollers], _MAX_TIMEOUT_S)
+        for poller in self._pollers:
+            poller.skip_answer()
         self._describe()
 
     def check(self, plan: Plan) -> None:
@@ -88,16 +88,18 @@ class Sampler(Ticker):
         start = time.monotonic()
         now = self._clock.at(start)
         readings: dict[str, dict[str, float]] = {HOST: self._read_host()}
-        watches, averager = self._watches, self._averager
-        jobs = [watch.poll for watch in watches]
+        pollers, averager = self._pollers, self._averager
+        jobs = [poller.poll for poller in pollers]
         self._ticks += 1
         # Slow rates need two readings as well, and `gputui status` takes only two samples.
-        if start - self._slow_at >= _SLOW_EVERY_S or self._ticks == 2:
+        if start - self._slow_at >= SLOW_EVERY_S or self._ticks == 2:
             self._slow_at = start
-            jobs += [watch.poll_slow for watch in watches if not self._crew.waiting_for(watch.poll)]
-        await self._crew.run(jobs, min(_PATIENCE * interval, _MAX_PATIENCE_S))
+            jobs += [
+                poller.poll_slow for poller in pollers if not self._workers.waiting_for(poller.poll)
+            ]
+        await self._workers.run(jobs, min(_TIMEOUT_SHARE * interval, _MAX_TIMEOUT_S))
         self._describe()
-        collected = [self._collect(watch, averager, start, now) for watch in watches]
+        collected = [self._collect(poller, averager, start, now) for poller in pollers]
         averager.begin_interval(start, interval)
         if self._next_check is None and interval > _CHECK_POLLING_S:
             self._check_polling()
@@ -105,8 +107,8 @@ class Sampler(Ticker):
         kept, events = self._checker.checked(merged, now, interval)
         for event in events:
             self._emit(event)
-        listed = watches if PROCESSES in self._wanted else []
-        usages = tuple(usage for watch in listed for usage in watch.usages(start))
+        listed = pollers if PROCESSES in self._wanted else []
+        usages = tuple(usage for poller in listed for usage in poller.usages(start))
         if self.snapshot is None or usages != self.snapshot.usages:
             self.snapshot = Snapshot(now, usages)
             self._emit(self.snapshot)
@@ -129,7 +131,7 @@ class Sampler(Ticker):
     def _find_gpus(self) -> None:
         discovery = self._discover()
         self._averager = LoadAverager(discovery.sources)
-        self._watches = [Watch(source) for source in discovery.sources]
+        self._pollers = [Poller(source) for source in discovery.sources]
         self._discovery = discovery
 
     def _describe_machine(self) -> None:
@@ -137,7 +139,7 @@ class Sampler(Ticker):
         self._details = describe_machine()
 
     def _describe(self) -> None:
-        gpus = tuple(gpu for watch in self._watches for gpu in watch.source.gpus)
+        gpus = tuple(gpu for poller in self._pollers for gpu in poller.source.gpus)
         discovery, machine = self._discovery, self._details
         if (gpus, discovery, machine) == self._described:
             return
@@ -153,19 +155,25 @@ class Sampler(Ticker):
         )
         self._layout = Layout.for_gpus(gpus, self._wanted)
         self._checker.describe(gpus)
+        found = (f"GPU {gpu.tag}: {gpu.name}, lacking {gpu.missing}" for gpu in gpus)
+        debug.log(
+            "\n".join([f"discovery: {problem or discovery.left_out or 'no problem'}", *found])
+        )
         self._emit(self.system)
 
-    def _collect(self, watch: Watch, averager: LoadAverager, start: float, now: float) -> Readings:
-        before = watch.state
-        readings = dict(watch.collect(start, self._crew.waiting_for(watch.poll)))
-        key = watch.source.gpus[0].key
-        readings[key] = averager.end_interval(watch.source, start, readings.get(key, {}))
-        for kind, text in watch.failures.items():
-            if (watch, kind) not in self._failures_told:
-                self._failures_told.add((watch, kind))
+    def _collect(
+        self, poller: Poller, averager: LoadAverager, start: float, now: float
+    ) -> Readings:
+        before = poller.state
+        readings = dict(poller.collect(start, self._workers.waiting_for(poller.poll)))
+        key = poller.source.gpus[0].key
+        readings[key] = averager.end_interval(poller.source, start, readings.get(key, {}))
+        for kind, text in poller.failures.items():
+            if (poller, kind) not in self._failures_told:
+                self._failures_told.add((poller, kind))
                 self._emit(Event(now, "error", text, key))
-        if watch.state is not before:
-            woke = before is State.ASLEEP and watch.state is State.OK
-            text = "awake" if woke else STATE_TEXT[watch.state]
-            self._emit(Event(now, str(watch.state), text, key))
+        if poller.state is not before:
+            woke = before is State.ASLEEP and poller.state is State.OK
+            text = "awake" if woke else STATE_TEXT[poller.state]
+            self._emit(Event(now, str(poller.state), text, key))
         return readings

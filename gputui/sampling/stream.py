@@ -8,14 +8,18 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from contextlib import suppress
 
-from gputui.control.protocol import Message
+from gputui.control.protocol import Notice, encode_notice
 from gputui.gpd.encoder import Interleaver
 from gputui.gpd.framing import SIGNATURE, Kind, frame
 from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.labels import OpenLabels
 from gputui.model.processes import Snapshot
 from gputui.model.records import Record
 from gputui.model.samples import Sample
 from gputui.text import count
+
+SAMPLE_BACKLOG_BYTES = 8 << 20
+"""Past this, samples are dropped. Labels and events are dropped past twice as much."""
 
 
 class Pipe:
@@ -41,9 +45,9 @@ class Pipe:
                 self._size += len(data)
                 self._changed.notify_all()
 
-    def drain(self, patience: float) -> None:
+    def drain(self, timeout: float) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: not self._size, patience)
+            self._changed.wait_for(lambda: not self._size, timeout)
 
     def _write_at_once(self, data: bytes) -> int:
         """How much of it the pipe took without waiting. Windows cannot tell beforehand."""
@@ -67,10 +71,6 @@ class Pipe:
                 self._changed.notify_all()
 
 
-SAMPLE_BACKLOG_BYTES = 8 << 20
-"""Past this, samples are dropped. Labels and events are dropped past twice as much."""
-
-
 class OutputStream:
     def __init__(self, pipe: Pipe, *, streaming: bool) -> None:
         self.streaming = streaming
@@ -78,15 +78,15 @@ class OutputStream:
         self._pipe, self._encoder = pipe, Interleaver()
         self._unsent_snapshots: dict[int, Snapshot] = {}
         self._dropped: Counter[int] = Counter()
-        self._open_label_ids: set[str] = set()
+        self._open_labels = OpenLabels()
         self._dropped_labels = 0
 
     @property
     def backed_up(self) -> bool:
         return self._pipe.backlog > SAMPLE_BACKLOG_BYTES
 
-    def notify(self, notice: Message) -> None:
-        self._pipe.send(frame(Kind.NOTICE, notice))
+    def notify(self, notice: Notice) -> None:
+        self._pipe.send(frame(Kind.NOTICE, encode_notice(notice)))
 
     def send(self, record: Record, host: int = 0) -> None:
         if isinstance(record, Snapshot):
@@ -124,12 +124,7 @@ class OutputStream:
         self._pipe.send(self._encoder.flush())
 
     def _admits(self, record: Record) -> bool:
-        """The end of a label whose start was sent always goes."""
         has_room = self._pipe.backlog <= 2 * SAMPLE_BACKLOG_BYTES
-        if not isinstance(record, Label | LabelRemoval):
-            return has_room or not isinstance(record, Event)
-        admitted = has_room or record.id in self._open_label_ids
-        self._open_label_ids.discard(record.id)
-        if admitted and isinstance(record, Label) and record.end is None:
-            self._open_label_ids.add(record.id)
-        return admitted
+        if isinstance(record, Label | LabelRemoval):
+            return self._open_labels.admit(record, has_room=has_room)
+        return has_room or not isinstance(record, Event)

@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 import gputui
-from gputui.api import labelling
 from tests.sampling.waiting import until
 from tests.support.shared import with_gpus
 from tests.support.shell import finish, has_ended, label_names, python, timeline_of
@@ -40,11 +39,15 @@ def test_no_label_of_a_burst_at_the_very_end_is_lost():
 
 
 def test_recordings_nest_and_leave_no_connection_open():
+    def sockets():
+        return len(psutil.Process().net_connections("unix"))
+
+    before = sockets()
     with gputui.record("outer.gpd"):
         for name in ("one", "two", "three"):
             with gputui.record(f"{name}.gpd"), gputui.label(name):
                 pass
-        assert len(labelling._links._open) <= 2
+        assert sockets() <= before + 2
     assert (label_names("outer.gpd"), label_names("two.gpd")) == (["one", "two", "three"], ["two"])
 
 

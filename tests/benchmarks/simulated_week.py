@@ -23,12 +23,11 @@ from gputui.control.protocol import Plan
 from gputui.gpd import writer
 from gputui.gpd.framing import Scanner
 from gputui.model.catalogue import GPU_METRICS, HOST_METRICS
+from gputui.model.labels import LabelMerger
 from gputui.model.processes import Usage
 from gputui.model.system import Gpu
 from gputui.recording import recorder
-from gputui.recording.labels import OpenLabels
-from gputui.sampling import poller as watch
-from gputui.sampling import sampler
+from gputui.sampling import poller, sampler
 from gputui.sampling.clock import Clock
 from gputui.sampling.stream import OutputStream, Pipe
 from gputui.sources import processes
@@ -118,14 +117,14 @@ async def record(path, pipe, days, gauge):
     disk = recorder.Recorder(
         Plan(str(path)), lambda latest: reports.__setitem__(slice(1), [latest])
     )
-    outlet = OutputStream(pipe, streaming=True)
+    output = OutputStream(pipe, streaming=True)
 
     def emit(item):
         disk.add(item)
-        outlet.send(item)
+        output.send(item)
 
     wall = Clock(lambda: 1_767_261_600 + clock.now, clock.monotonic)
-    ticker, labels = sampler.Sampler(lambda: Discovery([Source()]), wall, emit), OpenLabels(emit)
+    ticker, labels = sampler.Sampler(lambda: Discovery([Source()]), wall, emit), LabelMerger(emit)
     await ticker.start()
     for second in range(1, days * DAY_S + 1):
         clock.now += 1
@@ -149,7 +148,7 @@ def main(days=7):
     watching = multiprocessing.get_context("fork").Process(target=monitor, args=(reading, writing))
     watching.start()
     gauge, pipe = Gauge("recorder"), Pipe(writing)
-    for module in (sampler, watch, processes, recorder, writer):
+    for module in (sampler, poller, processes, recorder, writer):
         module.time = clock
     host = SimpleNamespace(read=lambda: {metric: dice.randrange(100) for metric in HOST_METRICS})
     with (

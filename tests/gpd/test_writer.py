@@ -55,7 +55,7 @@ def test_finishing_packs_the_file_and_keeps_its_permissions(path):
 
 
 def test_a_reader_follows_through_repacking_to_the_end(path, monkeypatch):
-    monkeypatch.setattr(writer, "_MIN_REPACK_BYTES", 3000)
+    monkeypatch.setattr(writer, "MIN_REPACK_BYTES", 3000)
     target = started(path, [0])
     reader = Reader([path])
     sizes = []
@@ -122,8 +122,13 @@ def test_a_killed_recording_outlives_damage_to_its_first_layout(path):
 
 
 def test_with_no_room_to_repack_the_file_is_finished_as_it_is(path, monkeypatch):
-    target = started(path, range(20))
-    monkeypatch.setattr(writer, "_copy_start", disk_full)
+    target, write_all = started(path, range(20)), writer.write_all
+
+    def room_only_in_the_file(file, data):
+        is_it = os.path.samestat(os.fstat(file.fileno()), path.stat())
+        (write_all if is_it else disk_full)(file, data)
+
+    monkeypatch.setattr(writer, "write_all", room_only_in_the_file)
     target.finish()
     timeline = Reader([path]).timeline
     assert (loads(timeline), timeline.warnings) == (list(range(20)), [])

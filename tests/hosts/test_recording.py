@@ -39,7 +39,7 @@ def test_three_hosts_one_without_gputui_and_one_cut_off_and_restored(network, sh
     began = time.time()
     job = shell.start("record", "--host", "a,b,c", "-i", "100ms", "-o", "run.gpd")
     until(lambda: all(len(host(name)) for name in "abc"))
-    assert not (steady.home / "run").exists(), "the far side must not take labels or stops"
+    assert not (steady.home / "run").exists(), "the remote side must not take labels or stops"
     flaky.cut_off()
     until(lambda: "host-down" in kinds(host("b")) and not flaky.sessions())
     assert shell.run("label", "outage")[0] == 0

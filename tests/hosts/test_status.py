@@ -5,8 +5,7 @@ import json
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.hosts.names import parse_hosts
-from gputui.hosts.ssh import ssh_command
+from gputui.hosts.ssh import parse_hosts, ssh_command
 from tests.support.ssh import write_script
 
 

@@ -1,4 +1,4 @@
-"""What is made of a far side's bytes and clock, good and bad."""
+"""What is made of a remote side's bytes and clock, good and bad."""
 
 import re
 
@@ -7,13 +7,13 @@ import pytest
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError
 from gputui.gpd.framing import Kind, frame
-from gputui.hosts.far_clock import FarClock
+from gputui.hosts.connection import RemoteClock
 from gputui.hosts.gpd_stream import GpdStream
 from gputui.hosts.host import wait_after
 from gputui.hosts.intake import MAX_GPUS, Intake
 from gputui.hosts.reports import Round
 from gputui.hosts.smi_stream import SmiStream
-from gputui.hosts.ssh import far_script
+from gputui.hosts.ssh import remote_script
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.model.samples import Sample
@@ -48,7 +48,7 @@ def test_nvidia_smi_rounds_in_any_portions_with_a_gpu_that_drops_out():
 
 
 def test_every_field_that_nvidia_smi_is_asked_for_is_understood():
-    fields = re.search(r"--query-gpu=(\S+)", far_script("m", 1, gpm=True, try_gputui=True))[1]
+    fields = re.search(r"--query-gpu=(\S+)", remote_script("m", 1, gpm=True, try_gputui=True))[1]
     cells = "2026/01/01 10:00:00.000, 0, GPU-a, H100, 00000000:00:06.0, 580.1, 9 %, 8 %, 7 MiB, "
     cells += (
         "81559 MiB, 71.72 W, 700.00 W, 35, 30 %, 345 MHz, 2619 MHz, 1980 MHz, 0x0000000000000004"
@@ -111,7 +111,7 @@ def test_gpus_are_bounded(systems):
 
 
 def test_the_offset_comes_from_the_quickest_round_trip_and_follows_drift():
-    clock = FarClock()
+    clock = RemoteClock()
     for asked, theirs, answered in ((0, "10.9", 1), (2, "12.01", 2.02), (3, "13.1", 3.5)):
         clock.measure(asked, theirs, answered)
     assert clock.offset == (10, 0.011)
@@ -123,7 +123,7 @@ def test_the_offset_comes_from_the_quickest_round_trip_and_follows_drift():
 
 
 def test_a_date_without_fractions_is_good_to_half_a_second():
-    (clock := FarClock()).measure(0, "10.%N", 0)
+    (clock := RemoteClock()).measure(0, "10.%N", 0)
     assert clock.offset == (10.5, 0.5)
 
 

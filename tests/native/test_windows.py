@@ -16,13 +16,13 @@ import pytest
 from click.testing import CliRunner
 
 import gputui
-from gputui.cli.daemon import detach
-from gputui.cli.plain_recording import record_until_stopped
+from gputui.cli.record.daemon import detach
+from gputui.cli.record.standalone import record_until_stopped
 from gputui.cli.register import register
 from gputui.control import client
-from gputui.control.client import Links, running_ids, socket_path
+from gputui.control.client import LabelSender, running_ids, socket_path
 from gputui.control.protocol import Options, Plan
-from gputui.control.server import Channel
+from gputui.control.server import ControlServer
 from gputui.errors import GputuiError
 from gputui.gpd import writer
 from gputui.gpd.files import is_being_recorded
@@ -35,34 +35,33 @@ from tests.sampling.waiting import until
 
 
 @pytest.fixture
-async def channel(monkeypatch):
+async def server(monkeypatch):
     monkeypatch.setattr(sockets, "connect", loopback.connect)
     monkeypatch.setattr(sockets, "listen", loopback.listen)
 
     async def handle(request, _):
-        channel.heard.append(request["do"])
+        server.heard.append(request["do"])
         return {"role": "monitor", "path": None}
 
-    channel = Channel("7", handle, lambda _: None)
-    channel.heard = []
-    await channel.listen()
-    yield channel
-    channel.close()
-    channel._stop_listening()
+    server = ControlServer("7", handle, lambda _: None)
+    server.heard = []
+    await server.listen()
+    yield server
+    server.close()
 
 
-async def test_labels_and_requests_go_through_a_loopback_port(channel):
-    links = Links()
-    assert links.send(running_ids(), '{"do": "begin"}\n') == ["7"]
+async def test_labels_and_requests_go_through_a_loopback_port(server):
+    sender = LabelSender()
+    assert sender.send(running_ids(), '{"do": "begin"}\n') == ["7"]
     assert await asyncio.to_thread(client.ask, "7", {"do": "stop"}, 60) == {
         "role": "monitor",
         "path": None,
     }
-    links.forget()
-    assert channel.heard == ["begin", "stop"]
+    sender.forget()
+    assert server.heard == ["begin", "stop"]
 
 
-async def test_the_port_hears_nobody_without_the_secret_in_its_private_file(channel):
+async def test_the_port_hears_nobody_without_the_secret_in_its_private_file(server):
     path = Path(socket_path("7"))
     port, secret = path.read_bytes().split()
     reader, sender = await asyncio.open_connection("127.0.0.1", int(port))
@@ -70,13 +69,13 @@ async def test_the_port_hears_nobody_without_the_secret_in_its_private_file(chan
     with suppress(ConnectionError):
         assert await reader.read() == b""
     sender.close()
-    assert channel.heard == []
+    assert server.heard == []
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     listening = [it.laddr for it in psutil.Process().net_connections() if it.status == "LISTEN"]
     assert ("127.0.0.1", int(port)) in listening
 
 
-async def test_a_killed_samplers_port_is_not_dialled_and_its_file_is_cleared_away(channel):
+async def test_a_killed_samplers_port_is_not_dialled_and_its_file_is_cleared_away(server):
     with socket.create_server(("127.0.0.1", 0)) as successor:
         Path(socket_path("9")).write_text(f"{successor.getsockname()[1]} secret")
         assert client.connect("9", 1) is None
@@ -98,8 +97,8 @@ def open_files_stay(monkeypatch):
     monkeypatch.setattr(Path, "replace", lambda old, new: refuse_if_open(new) or replace(old, new))
     monkeypatch.setattr(os, "unlink", lambda at, **more: refuse_if_open(at) or unlink(at, **more))
     monkeypatch.setattr(files, "REPLACES_OPEN_FILES", False)
-    monkeypatch.setattr(writer, "_REPLACE_PAUSE_S", 0)
-    monkeypatch.setattr(writer, "_MIN_REPACK_BYTES", 3000)
+    monkeypatch.setattr(writer, "REPLACE_PAUSE_S", 0)
+    monkeypatch.setattr(writer, "MIN_REPACK_BYTES", 3000)
 
 
 def test_repacking_waits_for_a_reader_and_keeps_the_lock(open_files_stay, tmp_path):
@@ -148,7 +147,7 @@ def test_a_daemon_starts_without_a_fork_and_says_why_when_it_cannot(monkeypatch,
         with pytest.raises(GputuiError, match=r"^another recorder is writing .*été\.gpd; stop it"):
             detach(work)
     finally:
-        samples = client.ask(daemon.id, {"do": "stop"}, 60)["samples"]
+        samples = client.stop_recording(daemon.id).samples
         until(lambda: not running_ids())  # Its socket goes while its folder is removed.
     assert (len(recording := gputui.open(path)), recording.warnings) == (samples, [])
 

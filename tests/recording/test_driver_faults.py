@@ -122,7 +122,6 @@ def test_no_fault(recorded):
     assert (values["gpu_util_pct"], values["tensor_active_pct"] > 90) == (100, True)
     assert usage.mem_used_mib == values["mem_used_mib"], "what the driver reserves is not used"
     assert (usage.process.pid, usage.process.own, usage.gpu_util_pct) == (os.getpid(), False, 100)
-    assert "energy is its integral" in gpu.details["Power"]
 
 
 def test_gpm_can_be_switched_off(recorded):

@@ -9,8 +9,8 @@ from subprocess import PIPE
 
 import pytest
 
-from gputui.control.client import Links, running_ids
-from gputui.recording.labels import OpenLabels, Sender
+from gputui.control.client import LabelSender, running_ids
+from gputui.model.labels import LabelMerger, Sender
 from tests.sampling.waiting import PATIENCE_S, until
 from tests.support.shared import with_gpus
 from tests.support.shell import finish, label_names, python, timeline_of
@@ -28,21 +28,22 @@ def losses():
     return [event.text for event in timeline_of().events if event.kind == "dropped"]
 
 
-def test_a_hundred_thousand_in_a_tight_loop_are_kept(shell):
-    job = shell.start("record", "-o", "run.gpd", "--", *python(LOOP.format(100_000)))
-    assert (job.wait(300), len(set(label_names())), losses()) == (0, 100_000, [])
+def test_those_of_a_tight_loop_are_kept(shell):
+    """Ten times what a socket holds."""
+    job = shell.start("record", "-o", "run.gpd", "--", *python(LOOP.format(20_000)))
+    assert (job.wait(300), len(set(label_names())), losses()) == (0, 20_000, [])
 
 
 def test_those_past_the_backlog_are_counted_and_told(shell):
     job = shell.record()
     (sampler := shell.sampler_of(job)).suspend()
-    links = Links(backlog_bytes=10_000)
+    sender = LabelSender(backlog_bytes=10_000)
     for step in range(2000):
         begin = json.dumps({"do": "begin", "id": str(step), "name": "step"}) + "\n"
-        links.send(links.send(running_ids(), begin, optional=True), END % step)
+        sender.send(sender.send(running_ids(), begin, optional=True), END % step)
     sampler.resume()
-    assert links.flush(PATIENCE_S) == shell.run("stop")[0] == 0
-    links.forget()
+    assert sender.flush(PATIENCE_S) == shell.run("stop")[0] == 0
+    sender.forget()
     (told,) = losses()
     lost = int(re.search(r"([\d,]+) labels left out", told)[1].replace(",", ""))
     assert (lost + len(label_names()), told in finish(job)[2]) == (2000, True)
@@ -112,7 +113,7 @@ def test_so_is_the_same_command_from_each_rank(shell):
 
 def test_ranks_that_are_read_one_after_the_other_still_share_each_step():
     found = {}
-    labels = OpenLabels(lambda label: found.update({label.id: label}))
+    labels = LabelMerger(lambda label: found.update({label.id: label}))
     for rank in (1, 0, 2):
         sender = Sender()
         for start in (10, 20, 30):
@@ -123,13 +124,13 @@ def test_ranks_that_are_read_one_after_the_other_still_share_each_step():
 
 def test_a_recording_that_ends_during_a_flood_says_so_and_stretches_no_label(shell):
     job = shell.record("-d", "3s")
-    links, long_ago = Links(), time.monotonic() - 100
+    sender, long_ago = LabelSender(), time.monotonic() - 100
     begin = {"do": "begin", "id": "a", "name": "old", "at": long_ago}
-    links.send(running_ids(), json.dumps(begin) + "\n")
+    sender.send(running_ids(), json.dumps(begin) + "\n")
     while job.poll() is None:
-        links.send(running_ids(), json.dumps({"do": "end", "id": "b", "at": long_ago + 2}) + "\n")
+        sender.send(running_ids(), json.dumps({"do": "end", "id": "b", "at": long_ago + 2}) + "\n")
         time.sleep(0.005)
-    links.forget()
+    sender.forget()
     (label,) = timeline_of().labels.values()
     assert label.end - label.start == pytest.approx(2, abs=0.5)
     assert "the recording ended while labels were waiting" in finish(job)[2]

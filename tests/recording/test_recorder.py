@@ -194,7 +194,7 @@ def test_a_hung_disk_drops_samples_says_so_and_keeps_labels(path, monkeypatch):
         write_all(file, data)
 
     monkeypatch.setattr(writer, "write_all", hang)
-    monkeypatch.setattr(recorder, "_QUEUE_RECORDS", 5)
+    monkeypatch.setattr(recorder, "QUEUE_RECORDS", 5)
     run = Run(path).add(0)
     assert hanging.wait(PATIENCE_S)
     run.add(*range(1, 21), Label("kept", START, START))

@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from gputui.cli.spoken_session import Faults
+from gputui.cli.record.console import Faults
 from gputui.model.annotations import CORRECTED, UNCORRECTABLE, Event
 from gputui.model.system import Gpu, System
 from tests.sampling.waiting import until

@@ -12,7 +12,7 @@ from subprocess import PIPE
 
 import pytest
 
-from gputui.cli.run_summary import run_summary
+from gputui.cli.record.summary import run_summary
 from gputui.control.protocol import Progress
 from gputui.gpd.framing import inflate
 from tests.gpd.building import frames_of

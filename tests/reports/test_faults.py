@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from gputui.cli.run_summary import run_summary
+from gputui.cli.record.summary import run_summary
 from gputui.cli.status_table import status_table
 from gputui.control.protocol import Progress
 from gputui.importers.loading import load

@@ -1,18 +1,16 @@
 """The sampler process, as a monitor drives it."""
 
-import os
 import queue
-import signal
+import sys
 import threading
 
 import psutil
 import pytest
 
 import gputui
-from gputui.control import client as remote
+from gputui.control import client as control
 from gputui.control.protocol import Options, Plan
 from gputui.gpd.decoder import Decoder
-from gputui.sampling import client, launching
 from gputui.sampling.client import SamplerProcess
 from tests.sampling.waiting import PATIENCE_S, until
 
@@ -50,8 +48,21 @@ def monitors():
         monitor.sampler.close()
 
 
-def launch_after(monkeypatch, preparation):
-    monkeypatch.setattr(launching, "_PREPARE", f"{preparation}\n{launching._PREPARE}")
+@pytest.fixture
+def launch_after(monkeypatch, tmp_path):
+    """Runs code first in each sampler process that starts from now on."""
+
+    def prepare(code):
+        (tmp_path / "sitecustomize.py").write_text(code)
+        monkeypatch.setattr(sys, "path", [sys.path[0], str(tmp_path), *sys.path[1:]])
+
+    return prepare
+
+
+def process_of(monitor):
+    monitor.follow(lambda: len(monitor.timeline))
+    running = [it for it in psutil.Process().children() if it.status() != "zombie"]
+    return max(running, key=psutil.Process.create_time)
 
 
 def test_a_monitor_records_twice_and_samples_on(monitors, tmp_path):
@@ -65,44 +76,43 @@ def test_a_monitor_records_twice_and_samples_on(monitors, tmp_path):
     monitor.follow(lambda: monitor.timeline.span.end > monitor.progress[-1].end)
     monitor.sampler.close()
     assert monitor.follow_to_the_end() is None
-    assert remote.running() == []
+    assert control.running() == []
 
 
 def test_a_recording_ends_whole_while_the_monitor_reads_nothing(monitors, tmp_path):
     monitor = monitors()
     monitor.reading.clear()
     monitor.sampler.record(Plan(str(path := tmp_path / "run.gpd"), 0.1))
-    until(lambda: [one for one in remote.running() if one.path])
-    for _ in range(1500):  # More than a pipe holds.
+    until(lambda: [one for one in control.running() if one.path])
+    for _ in range(15_000):  # More than a pipe holds.
         with gputui.label("step"):
             pass
     with gputui.label("last"):
         until(lambda: "last" in {label.name for label in gputui.open(path).labels})
-    assert remote.ask(monitor.sampler.id, {"do": "stop"}, PATIENCE_S)["stopped"]
-    assert (len(gputui.open(path).labels), gputui.open(path).warnings) == (1501, [])
+    assert control.stop_recording(monitor.sampler.id).samples
+    assert (len(gputui.open(path).labels), gputui.open(path).warnings) == (15_001, [])
 
 
-def test_after_a_crash_time_goes_on_even_if_the_clock_was_set_back(monitors, monkeypatch):
+def test_after_a_crash_time_goes_on_even_if_the_clock_was_set_back(monitors, launch_after):
     monitor = monitors()
-    monitor.follow(lambda: len(monitor.timeline))
-    launch_after(monkeypatch, "import time; real = time.time; time.time = lambda: real() - 3600")
-    os.kill(monitor.sampler._process.pid, signal.SIGKILL)
+    process = process_of(monitor)
+    launch_after("import time; real = time.time; time.time = lambda: real() - 3600")
+    process.kill()
     monitor.follow(lambda: monitor.timeline.events)
     (event,) = monitor.timeline.events
     assert (event.kind, event.time > monitor.timeline.span.end) == ("restart", True)
     monitor.follow(lambda: monitor.timeline.span.end > event.time)
 
 
-def test_a_sampler_that_keeps_crashing_is_given_up_with_its_last_words(monitors, monkeypatch):
-    launch_after(monkeypatch, "raise SystemExit('broken install')")
+def test_a_sampler_that_keeps_crashing_is_given_up_with_its_last_words(monitors, launch_after):
+    launch_after("import os; os.write(2, b'broken install'); os._exit(1)")
     assert monitors().follow_to_the_end() == "the sampler failed: broken install"
 
 
-def test_closing_does_not_wait_for_a_process_that_the_driver_keeps_alive(monitors, monkeypatch):
-    launch_after(monkeypatch, "import os, time; os._exit = lambda _: time.sleep(600)")
-    monkeypatch.setattr(client, "_EXIT_PATIENCE_S", 0.1)
+def test_closing_does_not_wait_for_a_process_that_the_driver_keeps_alive(monitors, launch_after):
+    launch_after("import os, time; os._exit = lambda _: time.sleep(600)")
     monitor = monitors()
-    stuck = psutil.Process(monitor.sampler._process.pid)
+    stuck = process_of(monitor)
     try:
         monitor.sampler.ask_to_close()
         assert monitor.follow_to_the_end() is None

@@ -8,9 +8,7 @@ from gputui.sampling.service import Descendants
 
 def test_descendants_belong_to_the_job_and_so_do_orphans_with_its_variable():
     def includes(root, pid):
-        lineage = Descendants("77")
-        lineage._root = root
-        return lineage.includes(psutil.Process(pid))
+        return Descendants("77", root).includes(psutil.Process(pid))
 
     waiting = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     command = ["/bin/sh", "-c", "echo; read line"]

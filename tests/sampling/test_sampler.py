@@ -10,10 +10,10 @@ import pytest
 from gputui.model.annotations import Event
 from gputui.model.samples import Sample
 from gputui.model.system import Gpu, State
-from gputui.sampling import poller as watch_module
+from gputui.sampling import poller as poller_module
 from gputui.sampling import sampler as sampler_module
 from gputui.sampling.clock import Clock
-from gputui.sampling.poller import Watch
+from gputui.sampling.poller import Poller
 from gputui.sampling.sampler import Sampler
 from gputui.sources.protocol import Discovery, SlowReading, Unavailable
 from tests.sampling.waiting import PATIENCE_S
@@ -71,7 +71,7 @@ class Bench:
 
 @pytest.fixture
 def bench(monkeypatch):
-    monkeypatch.setattr(sampler_module, "_SLOW_EVERY_S", 0)
+    monkeypatch.setattr(sampler_module, "SLOW_EVERY_S", 0)
     bench = Bench()
     yield bench
     bench.driver_starts.set()
@@ -118,7 +118,7 @@ async def test_an_unforeseen_error_is_one_event_and_ends_nothing(bench):
 
 
 async def test_the_host_is_sampled_while_the_driver_does_not_start(bench, monkeypatch):
-    monkeypatch.setattr(sampler_module, "_START_PATIENCE_S", 0.05)
+    monkeypatch.setattr(sampler_module, "START_TIMEOUT_S", 0.05)
     bench.driver_starts.clear()
     await bench.sampler.start()
     assert list(await bench.tick()) == ["host"]
@@ -141,10 +141,10 @@ async def test_clock_steps_are_events_and_samples_stay_in_order(bench):
 
 
 def test_an_answer_that_missed_its_tick_counts_once_unless_it_is_old(monkeypatch):
-    monkeypatch.setattr(watch_module, "time", SimpleNamespace(monotonic=lambda: 10.0))
-    watch = Watch(Source(0))
-    watch.poll()
-    assert watch.collect(10.1, 0) == {"GPU-0": {"state": 0, "power_w": 300}}
-    assert watch.collect(10.2, 0) == {"GPU-0": {"state": 0}}
-    watch.poll()
-    assert watch.collect(30.0, 0) == {"GPU-0": {"state": 0}}
+    monkeypatch.setattr(poller_module, "time", SimpleNamespace(monotonic=lambda: 10.0))
+    poller = Poller(Source(0))
+    poller.poll()
+    assert poller.collect(10.1, 0) == {"GPU-0": {"state": 0, "power_w": 300}}
+    assert poller.collect(10.2, 0) == {"GPU-0": {"state": 0}}
+    poller.poll()
+    assert poller.collect(30.0, 0) == {"GPU-0": {"state": 0}}

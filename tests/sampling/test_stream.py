@@ -31,15 +31,15 @@ def test_sending_never_blocks_and_a_late_reader_gets_everything():
 
 
 def test_past_the_backlog_samples_are_dropped_and_the_reader_is_told():
-    outlet = OutputStream(pipe := HeldPipe(), streaming=True)
+    output = OutputStream(pipe := HeldPipe(), streaming=True)
     usages = (Usage(Process(7), "GPU-0", 1, 1),)
-    outlet.send(steady_sample(0))
+    output.send(steady_sample(0))
     pipe.backlog = SAMPLE_BACKLOG_BYTES + 1
     for record in (Snapshot(START + 1, usages), *map(steady_sample, (1, 2, 3))):
-        outlet.send(record)
-    outlet.send(Label("kept", START + 2, START + 2))
+        output.send(record)
+    output.send(Label("kept", START + 2, START + 2))
     pipe.backlog = 0
-    outlet.send(steady_sample(4))
+    output.send(steady_sample(4))
     timeline = decode(pipe.data)
     assert (timeline.times - START).tolist() == [0, 4]
     assert timeline.processes.at(START + 4) == usages
@@ -50,9 +50,9 @@ def test_past_the_backlog_samples_are_dropped_and_the_reader_is_told():
 
 
 def test_labels_cannot_fill_memory_either_and_none_is_left_open():
-    outlet = OutputStream(pipe := HeldPipe(), streaming=True)
-    outlet.send(Label("begun", START, None, "a"))
+    output = OutputStream(pipe := HeldPipe(), streaming=True)
+    output.send(Label("begun", START, None, "a"))
     pipe.backlog = 2 * SAMPLE_BACKLOG_BYTES + 1
-    outlet.send(Label("dropped", START, None, "b"))
-    outlet.send(ended := Label("begun", START, START + 9, "a"))
+    output.send(Label("dropped", START, None, "b"))
+    output.send(ended := Label("begun", START, START + 9, "a"))
     assert decode(pipe.data).labels == {"a": ended}

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gputui.cli.counter_recording import store_counters
+from gputui.cli.record.counters import store_counters
 from gputui.gpd.writer import Writer
 from gputui.model.system import Gpu
 from tests.support.shared import CAPTURES

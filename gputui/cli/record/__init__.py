@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 from gputui.cli import options
-from gputui.cli.daemon import detach
 from gputui.cli.output import say
-from gputui.cli.plain_recording import record_until_stopped
-from gputui.cli.wrapping import record_command
+from gputui.cli.record.daemon import detach
+from gputui.cli.record.standalone import record_until_stopped
+from gputui.cli.record.wrapping import record_command
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
 from gputui.gpd.files import IfExists
@@ -130,11 +130,11 @@ def record(
         interval, gpus, gpm is not False, to_stdout, role, bool(command), hosts, groups
     )
     if kernels:
-        from gputui.cli.kernel_recording import record_kernels
+        from gputui.cli.record.kernels import record_kernels
 
         record_kernels(settings, plan, command, paused=trace_paused, label=trace_label)
     elif ncu:
-        from gputui.cli.counter_recording import record_counters
+        from gputui.cli.record.counters import record_counters
 
         choices = {name.removeprefix("ncu_"): value for name, value in for_ncu.items()}
         record_counters(settings, plan, command, **choices)

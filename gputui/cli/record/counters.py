@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gputui.cli.output import say
-from gputui.cli.wrapping import find_program, record_command
+from gputui.cli.record.wrapping import find_program, record_command
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError, cause
 from gputui.gpd.writer import Writer
@@ -24,10 +24,31 @@ from gputui.sampling.session import Session
 from gputui.sources.apis.devices import bus_id
 from gputui.text import count
 from gputui.tracing.devices import Devices
-from gputui.tracing.ncu import NcuChoices, ncu_command
 
+_SECTIONS = "LaunchStats", "Occupancy", "SpeedOfLight", "MemoryWorkloadAnalysis"
 _ITS_STATUS = "The application returned an error code"
 """ncu calls that an error of its own."""
+
+
+def _ncu_command(
+    tool: Path, choices: dict[str, Any], table: Path, command: Sequence[str]
+) -> list[str]:
+    """All that ncu has to say goes to `table`, so that stdout stays the program's."""
+    options = {
+        "--target-processes": "all",
+        # By itself, ncu would lock the GPU's clocks, for its other users too.
+        "--clock-control": choices["clocks"] or "none",
+        "--kernel-name-base": "demangled",
+        "--kernel-name": choices["kernel"] and f"regex:{choices['kernel']}",
+        "--launch-count": choices["count"],
+        "--launch-skip": choices["skip"],
+        "--replay-mode": choices["replay"],
+        "--page": "raw",
+        "--print-units": "base",
+        "--log-file": table,
+    }
+    words = [f"{name}={value}" for name, value in options.items() if value]
+    return [str(tool), *(f"--section={name}" for name in _SECTIONS), *words, "--csv", *command]
 
 
 def record_counters(
@@ -52,7 +73,7 @@ def record_counters(
                 return any(it.startswith(("==PROF==", '"ID"')) or _ITS_STATUS in it for it in lines)
             return False
 
-        wrapped = ncu_command(tool, NcuChoices(**choices), table, command)
+        wrapped = _ncu_command(tool, choices, table, command)
         record_command(settings, plan, wrapped, afterwards=afterwards, has_begun=has_begun)
 
 

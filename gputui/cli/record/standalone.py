@@ -9,7 +9,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from gputui.cli.output import say
-from gputui.cli.spoken_session import SpokenSession
+from gputui.cli.record.console import ConsoleSession
 from gputui.control.protocol import Options, Plan, Progress
 from gputui.errors import GputuiError, cause
 from gputui.gpd.framing import SIGNATURE, Kind, frame
@@ -20,8 +20,8 @@ from gputui.text import count, plain, width
 from gputui.units import format_duration, format_elapsed, format_mib
 
 _STDOUT, _STDERR = 1, 2
-_STREAM_PATIENCE_S = 5.0
-_LOOK_EVERY_S = 0.5 if sys.platform == "win32" else 3.0
+_STREAM_TIMEOUT_S = 5.0
+_POLL_EVERY_S = 0.5 if sys.platform == "win32" else 3.0
 """No signal interrupts a wait on Windows, nor elsewhere one that another thread has taken."""
 
 
@@ -37,17 +37,17 @@ def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], No
         if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
             signal.signal(number, note_signal)
     stream = _Stream(settings, plan, endings) if plan.path is None else None
-    session = stream or _Watched(settings, plan, endings)
+    session = stream or _WithProgress(settings, plan, endings)
     session.check_start(lambda: signalled)
     session.say_if_no_gpu()
     started()
     session.show_progress()
     while True:
         with suppress(Empty):
-            endings.get(timeout=_LOOK_EVERY_S)
+            endings.get(timeout=_POLL_EVERY_S)
             break
     if stream:
-        stream.sampler.close(_STREAM_PATIENCE_S)
+        stream.sampler.close(_STREAM_TIMEOUT_S)
     else:
         session.sampler.close()
     is_watched = _show("")
@@ -62,7 +62,7 @@ def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], No
         say(f"Recorded {format_duration(session.progress.elapsed)} ({samples}) to {plan.path}")
 
 
-class _Watched(SpokenSession):
+class _WithProgress(ConsoleSession):
     """Shows its progress on the reader thread, so that no other has to wake for it."""
 
     def __init__(self, settings: Options, plan: Plan, endings: SimpleQueue[None]) -> None:
@@ -87,7 +87,7 @@ class _Watched(SpokenSession):
             self.show_progress()
 
 
-class _Stream(_Watched):
+class _Stream(_WithProgress):
     """Copies the sampler's frames to stdout."""
 
     _unsent = SIGNATURE
@@ -126,14 +126,16 @@ def _progress_line(name: str, progress: Progress) -> str:
 
 
 def _show(line: str) -> bool:
-    """False unless stderr is a terminal that takes output now, and this job is in front."""
+    """False unless stderr is a terminal that takes output now, and this job is in front.
+
+    Not Rich: its import costs 50 ms and 3 MiB, and it would write to a terminal that is stuck.
+    """
     with suppress(OSError):
         if not terminal.takes_progress(_STDERR):
             return False
         columns = os.get_terminal_size(_STDERR).columns or 80
         while width(line) >= columns:
             line = line[:-1]
-        encoding = os.device_encoding(_STDERR) or sys.stderr.encoding
-        os.write(_STDERR, f"\r{line}\x1b[K".encode(encoding, "replace"))
+        os.write(_STDERR, f"\r{line}\x1b[K".encode(sys.stderr.encoding, "replace"))
         return True
     return False

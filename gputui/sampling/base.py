@@ -1,4 +1,4 @@
-"""What the service drives: this machine's sampler, or the links to other hosts."""
+"""What the service drives: the sampler of this machine, or that of other hosts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from gputui.sampling.clock import STEP_S, Clock
 from gputui.units import format_duration
 
 
-class Ticker(ABC):
+class BaseSampler(ABC):
     def __init__(self, clock: Clock, emit: Callable[[Item], None]) -> None:
         self._clock, self._emit = clock, emit
 
@@ -29,7 +29,7 @@ class Ticker(ABC):
     def in_force(self) -> list[Item]:
         """What a recording that begins now starts with."""
 
-    def hurry(self) -> None:  # noqa: B027 (optional)
+    def cancel_start(self) -> None:  # noqa: B027 (optional)
         """The end has been ordered, so `start` need not wait any longer."""
 
     async def close(self) -> None:  # noqa: B027 (optional)

@@ -1,7 +1,7 @@
 """Keeps track of the labels that are still running, and of the programs that send them."""
 
 import time
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -45,22 +45,34 @@ class _Shared:
     inside: int = 0
 
 
-class OpenLabels:
-    def __init__(self, emit: Callable[[Label | LabelRemoval], None]) -> None:
-        self._emit = emit
-        self._open: dict[str, Label] = {}
-        self._recent: OrderedDict[str, deque[_Shared]] = OrderedDict()
-        self._last_mark: _Shared | None = None
-        self._last_phase: _Shared | None = None
-
-    def running(self) -> list[Label]:
-        return list(self._open.values())
+class OpenLabels(dict[str, Label]):
+    """The labels that have begun and not ended, by id."""
 
     def put(self, change: Label | LabelRemoval) -> None:
         if isinstance(change, Label) and change.end is None:
-            self._open[change.id] = change
+            self[change.id] = change
         else:
-            self._open.pop(change.id, None)
+            self.pop(change.id, None)
+
+    def admit(self, change: Label | LabelRemoval, *, has_room: bool) -> bool:
+        """For a queue that may be full. What it has let begin must end, or would last for ever."""
+        if admitted := has_room or change.id in self:
+            self.put(change)
+        return admitted
+
+
+class LabelMerger:
+    """Turns requests into labels. The same one from several ranks of a job is one label."""
+
+    def __init__(self, emit: Callable[[Label | LabelRemoval], None]) -> None:
+        self._emit = emit
+        self.open = OpenLabels()
+        self._recent: OrderedDict[str, list[_Shared]] = OrderedDict()
+        self._last_mark: _Shared | None = None
+        self._last_phase: _Shared | None = None
+
+    def put(self, change: Label | LabelRemoval) -> None:
+        self.open.put(change)
         self._emit(change)
 
     def mark(self, id_: str, name: str, moment: float, rank: str | None = None) -> None:
@@ -86,7 +98,7 @@ class OpenLabels:
             if shared.inside:
                 return
             id_, moment = shared.id, shared.end
-        if label := self._open.get(id_):
+        if label := self.open.get(id_):
             self.put(ended(label, moment))
 
     def end_sent_by(self, sender: Sender, moment: float) -> None:
@@ -94,12 +106,12 @@ class OpenLabels:
             self.end(id_, moment, sender)
 
     def sent_by(self, sender: Sender) -> list[Label]:
-        return [self._open[it.id] for it in sender.running.values() if it.id in self._open]
+        return [self.open[it.id] for it in sender.running.values() if it.id in self.open]
 
     def begin_phase(self, id_: str, name: str, moment: float, rank: str | None = None) -> None:
         """A range that lasts until the next phase."""
         name, last = checked_label_name(name), self._last_phase
-        if last and last.id in self._open:
+        if last and last.id in self.open:
             at_once = last.name == name and moment - last.start < _AT_ONCE_S
             if _is_from_another_rank(last, name, moment, rank) or at_once:
                 return
@@ -115,12 +127,12 @@ class OpenLabels:
             self.end(running, moment)
 
     def _phases(self) -> list[str]:
-        return [id_ for id_ in self._open if id_.startswith(_PHASE_PREFIX)]
+        return [id_ for id_ in self.open if id_.startswith(_PHASE_PREFIX)]
 
     def _shared(self, id_: str, name: str, moment: float, sender: Sender) -> _Shared:
         """The first label of this name that others are in at that moment, or else a new one."""
         if (recent := self._recent.get(name)) is None:
-            recent = self._recent[name] = deque(maxlen=_RECENT_OF_A_NAME)
+            recent = self._recent[name] = []
             if len(self._recent) > _RECENT_NAMES:
                 self._recent.popitem(last=False)
         found = None
@@ -131,12 +143,14 @@ class OpenLabels:
                 found = shared
         if found is None:
             recent.append(found := _Shared(id_, name, moment, moment, []))
+            del recent[:-_RECENT_OF_A_NAME]
         return found
 
 
 def ended(label: Label, moment: float) -> Label:
     """A millisecond at least, or it would read as an instant."""
-    return Label(label.name, label.start, max(moment, round(label.start + 0.001, 3)), label.id)
+    end = max(moment, round(label.start * 1000 + 1) / 1000)
+    return Label(label.name, label.start, end, label.id)
 
 
 def _is_from_another_rank(last: _Shared | None, name: str, moment: float, rank: str | None) -> bool:

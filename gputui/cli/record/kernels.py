@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from gputui.cli.output import say
-from gputui.cli.wrapping import find_program, record_command
-from gputui.control.client import channel_folder, is_private
+from gputui.cli.record.wrapping import find_program, record_command
+from gputui.control.client import is_private, runtime_folder
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
 from gputui.model.annotations import checked_label_name
@@ -52,7 +52,7 @@ def _outcome(switch: Switch, *, paused: bool) -> str:
 
 
 def _home() -> Path:
-    home = Path(channel_folder())
+    home = Path(runtime_folder())
     with suppress(OSError):
         home.mkdir(0o700, parents=True, exist_ok=True)
     if not is_private(str(home)):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, NoReturn
 
+from gputui import debug
 from gputui.cli.output import say
 from gputui.errors import GputuiError
 from gputui.folders import state_folder
@@ -21,7 +22,7 @@ _OUTCOME = "\0"
 """Begins the last line of news. What follows it is why the start failed."""
 _LAUNCH = (
     "import sys; del sys.path[0]; sys.stderr.reconfigure(encoding='utf-8');"
-    " from gputui.cli.daemon import take_over; take_over()"
+    " from gputui.cli.record.daemon import run_spawned; run_spawned()"
 )
 
 
@@ -38,7 +39,7 @@ def detach(work: Work) -> None:
     raise GputuiError("the recorder did not start")
 
 
-def take_over() -> NoReturn:
+def run_spawned() -> NoReturn:
     """Where `_spawn`'s process begins."""
     _run(pickle.load(sys.stdin.buffer), os.dup(2))
 
@@ -86,6 +87,7 @@ def _run(work: Work, news: int) -> NoReturn:
         work(started)
         status = 0
     except Exception as error:
+        debug.log("the daemon failed", traceback=True)
         problem = str(error) if isinstance(error, GputuiError) else repr(error)
         if has_started:
             say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} gputui: {problem}")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gputui.cli.output import say
-from gputui.cli.spoken_session import SpokenSession
+from gputui.cli.record.console import ConsoleSession
 from gputui.control.client import RECORDER_VARIABLE
 from gputui.control.protocol import Options, Plan
 from gputui.errors import cause
@@ -21,7 +21,7 @@ from gputui.sampling.client import Update
 from gputui.sampling.session import Session
 
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
-_LOOK_EVERY_S = 0.25
+_POLL_EVERY_S = 0.25
 
 
 def find_program(name: str) -> str:
@@ -31,13 +31,13 @@ def find_program(name: str) -> str:
         problem = "not an executable file" if exists else "command not found"
         say(f"gputui: cannot run {name}: {problem}{_remedy(name)}")
         sys.exit(_NOT_RUNNABLE if exists else _NOT_FOUND)
-    if flaw := _script_flaw(program):
-        say(f"gputui: cannot run {name}: {flaw}")
+    if reason := _script_problem(program):
+        say(f"gputui: cannot run {name}: {reason}")
         sys.exit(_NOT_RUNNABLE)
     return program
 
 
-def _script_flaw(program: str) -> str | None:
+def _script_problem(program: str) -> str | None:
     """The system would blame the script itself, or `env` would fail once all had begun."""
     try:
         with Path(program).open("rb") as file:
@@ -84,7 +84,7 @@ def record_command(
     `has_begun` is for a command that only launches the real one, and may fail to.
     """
     program, job = find_program(command[0]), Job()
-    session = _Quiet(settings, replace(plan, tentative=True))
+    session = _Wrapping(settings, replace(plan, tentative=True))
     session.check_start(job.endings_received)
     for number in job.endings_received():
         session.abandon()
@@ -112,11 +112,11 @@ def record_command(
 
 def _confirm_when(has_begun: Callable[[], bool], session: Session) -> None:
     while not has_begun():
-        time.sleep(_LOOK_EVERY_S)
+        time.sleep(_POLL_EVERY_S)
     session.sampler.confirm()
 
 
-class _Quiet(SpokenSession):
+class _Wrapping(ConsoleSession):
     """Says at once when the recording fails, and lets the command run on."""
 
     def __init__(self, settings: Options, plan: Plan) -> None:
@@ -147,7 +147,7 @@ def _summarise(session: Session, afterwards: Callable[[Session], None] | None) -
         if session.progress.replacing:
             say(f"gputui: nothing was recorded, so {session.progress.path} is as it was")
             return
-        from gputui.cli.run_summary import run_summary
+        from gputui.cli.record.summary import run_summary
 
         for line in run_summary(session.files(), session.progress):
             say(f"gputui: {line}")

@@ -53,7 +53,7 @@ class Faults:
         return f"{system.host_name}: " * system.remote + f"GPU {tag}: " * (tag is not None)
 
 
-class SpokenSession(Session):
+class ConsoleSession(Session):
     def __init__(self, options: Options, plan: Plan) -> None:
         self._down: set[str] = set()
         self._faults = Faults()
