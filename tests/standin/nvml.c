@@ -1,4 +1,4 @@
-/* A stand-in libnvidia-ml.so.1 that replays captures/h100 at the H100's measured call costs.
+/* A stand-in libnvidia-ml.so.1 that replays tests/captures/h100 at the H100's measured call costs.
  * Built and configured by with_gpus.py, which generates trace.h. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,41 +8,83 @@
 
 typedef unsigned int u32;
 typedef unsigned long long u64;
-typedef struct { double util, mem_util, used, power, temp, sm_clock, mem_clock, reasons, gpm[10]; } Row;
+typedef struct {
+    double util, mem_util, used, power, temp, sm_clock, mem_clock, reasons, gpm[10];
+} Row;
 #include "trace.h"
 
-enum { OK, INVALID = 2, UNSUPPORTED, NO_PERMISSION, NOT_FOUND = 6, TOO_SMALL, TIMEOUT = 10,
-       NO_FUNCTION = 13, LOST = 15, MISMATCH = 18 };
+enum {
+    OK,
+    INVALID = 2,
+    UNSUPPORTED,
+    NO_PERMISSION,
+    NOT_FOUND = 6,
+    TOO_SMALL,
+    TIMEOUT = 10,
+    NO_FUNCTION = 13,
+    LOST = 15,
+    MISMATCH = 18
+};
+enum {
+    FIELD_ECC_FIRST = 3,
+    FIELD_ECC_LAST = 6,
+    FIELD_MEMORY_TEMP = 82,
+    FIELD_ENERGY = 83,
+    FIELD_PCIE_REPLAYS = 94,
+    FIELD_REMAPPED_CORRECTED = 142,
+    FIELD_REMAPPED_UNCORRECTED,
+    FIELD_REMAP_PENDING,
+    FIELD_REMAP_FAILED,
+    FIELD_NVLINK_SPEED = 164,
+    FIELD_POWER_MEAN = 185,
+    FIELD_POWER_NOW,
+    FIELD_RECOVERY_ACTION = 230
+};
+enum { TYPE_U32 = 1, TYPE_U64 = 3 };
+enum { SAMPLES_GPU = 1, SAMPLES_MEMORY };
+enum { CLOCK_OF_MEMORY = 2, EVENT_XID = 8 };
 enum { MAX_GPUS = 16, ROWS = sizeof TRACE / sizeof *TRACE };
 static const double STEP_S = 0.25, FAULT_AT_S = 4, FAULT_FOR_S = 20;
 static const u64 TOTAL = 85520809984, RESERVED = 503316480;
 static const u32 GPM_IDS[10] = {1, 2, 3, 5, 10, 11, 12, 13, 20, 21};
 
-typedef struct { int gpu, mig; } Device; /* mig: 0 for the whole GPU, else the instance from 1 */
+typedef struct {
+    int gpu, mig;
+} Device; /* mig: 0 for the whole GPU, else the instance from 1 */
 static Device devices[MAX_GPUS][3];
-static int gpus, held, xids, idle_row, busy_row;
+static int gpus, held_row, xids_sent, idle_row, busy_row;
 static u32 free_gpus;
 static double started, epoch;
 static const char *fault_name;
 
-static double read_clock(clockid_t id) { struct timespec t; clock_gettime(id, &t); return t.tv_sec + t.tv_nsec / 1e9; }
+static double read_clock(clockid_t id) {
+    struct timespec t;
+    clock_gettime(id, &t);
+    return t.tv_sec + t.tv_nsec / 1e9;
+}
 static double now(void) { return read_clock(CLOCK_MONOTONIC); }
-static void spend(double us) { for (double end = now() + us / 1e6; now() < end;) {} }
+static void spend(double us) {
+    for (double end = now() + us / 1e6; now() < end;) {
+    }
+}
 static int fault(const char *name) { return !strcmp(fault_name, name); }
 static const Row *row_at(int gpu, double t) {
     if (free_gpus >> gpu & 1) return TRACE; /* before the workload started */
     if (fault("beat")) return &TRACE[t - (long)t < 0.3 ? busy_row : idle_row];
-    return &TRACE[held >= 0 ? held : ((long)((t - epoch) / STEP_S) + 40 * gpu) % ROWS];
+    return &TRACE[held_row >= 0 ? held_row : ((long)((t - epoch) / STEP_S) + 40 * gpu) % ROWS];
 }
 /* Utilisation is a mean over the driver's period; periods are numbered from the clock's zero. */
-typedef struct { u32 gpu, memory; } Rates;
+typedef struct {
+    u32 gpu, memory;
+} Rates;
 static const double PERIOD_S = 0.2;
 static Rates rates_of(int gpu, long period) {
     double util = 0, memory = 0;
     int steps = fault("beat") ? 20 : 1;
     for (int i = 0; i < steps; i++) {
         const Row *r = row_at(gpu, (period + (i + 0.5) / steps) * PERIOD_S);
-        util += r->util; memory += r->mem_util;
+        util += r->util;
+        memory += r->mem_util;
     }
     return (Rates){util / steps + 0.5, memory / steps + 0.5};
 }
@@ -53,39 +95,83 @@ static int enter(Device *d, double cost_us) {
     double age = now() - started;
     if (d->gpu == gpus - 1 && age > FAULT_AT_S) {
         if (fault("lost")) return LOST;
-        if (fault("hang")) while (now() - started < FAULT_AT_S + FAULT_FOR_S) usleep(50000);
+        if (fault("hang"))
+            while (now() - started < FAULT_AT_S + FAULT_FOR_S) usleep(50000);
     }
     spend(cost_us);
     return OK;
 }
-#define ENTER(cost) int status = enter(d, cost); if (status) return status; const Row *r = row_at(d->gpu, now()); (void)r
-#define GET(name, type, cost, supported, value) \
-    int nvmlDeviceGet##name(Device *d, type *out) { ENTER(cost); if (!(supported)) return UNSUPPORTED; *out = (value); return OK; }
-#define GET_BY(name, cost, value) \
-    int nvmlDeviceGet##name(Device *d, u32 kind, u32 *out) { ENTER(cost); *out = (value); return OK; }
-#define ENGINE(name) \
-    int nvmlDeviceGet##name##Utilization(Device *d, u32 *out, u32 *period) { ENTER(3); if (fault("mig")) return UNSUPPORTED; *out = 0; *period = 100000; return OK; }
+/* Begins a device call: spends its microseconds, and makes `r` the current row. */
+#define ENTER(cost)                       \
+    int status = enter(d, cost);          \
+    if (status) return status;            \
+    const Row *r = row_at(d->gpu, now()); \
+    (void)r
+#define GET(name, type, cost, supported, value)     \
+    int nvmlDeviceGet##name(Device *d, type *out) { \
+        ENTER(cost);                                \
+        if (!(supported)) return UNSUPPORTED;       \
+        *out = (value);                             \
+        return OK;                                  \
+    }
+#define GET_BY(name, cost, value)                            \
+    int nvmlDeviceGet##name(Device *d, u32 kind, u32 *out) { \
+        ENTER(cost);                                         \
+        *out = (value);                                      \
+        return OK;                                           \
+    }
+#define ENGINE(name)                                                         \
+    int nvmlDeviceGet##name##Utilization(Device *d, u32 *out, u32 *period) { \
+        ENTER(3);                                                            \
+        if (fault("mig")) return UNSUPPORTED;                                \
+        *out = 0;                                                            \
+        *period = 100000;                                                    \
+        return OK;                                                           \
+    }
 #define HAS_GPM (!fault("consumer") && !fault("wsl") && !fault("unified") && !fault("old-driver"))
 
 int nvmlInitWithFlags(u32 flags) {
-    gpus = atoi(getenv("STANDIN_GPUS")); held = atoi(getenv("STANDIN_ROW"));
-    epoch = atof(getenv("STANDIN_EPOCH")); fault_name = getenv("STANDIN_FAULT");
+    gpus = atoi(getenv("STANDIN_GPUS"));
+    held_row = atoi(getenv("STANDIN_ROW"));
+    epoch = atof(getenv("STANDIN_EPOCH"));
+    fault_name = getenv("STANDIN_FAULT");
     started = atof(getenv("STANDIN_START"));
-    idle_row = atoi(getenv("STANDIN_IDLE_ROW")); busy_row = atoi(getenv("STANDIN_BUSY_ROW"));
+    idle_row = atoi(getenv("STANDIN_IDLE_ROW"));
+    busy_row = atoi(getenv("STANDIN_BUSY_ROW"));
     free_gpus = atoi(getenv("STANDIN_FREE"));
-    for (int g = 0; g < MAX_GPUS; g++) for (int m = 0; m < 3; m++) devices[g][m] = (Device){g, m};
+    for (int g = 0; g < MAX_GPUS; g++)
+        for (int m = 0; m < 3; m++) devices[g][m] = (Device){g, m};
     return fault("mismatch") ? MISMATCH : OK;
 }
 int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
 int nvmlShutdown(void) { return OK; }
-const char *nvmlErrorString(int code) { return code == MISMATCH ? "Driver/library version mismatch" : code == LOST ? "GPU is lost" : "Unknown Error"; }
-int nvmlSystemGetDriverVersion(char *out, u32 n) { snprintf(out, n, fault("old-driver") ? "470.256.02" : "580.178.04"); return OK; }
-int nvmlSystemGetNVMLVersion(char *out, u32 n) { snprintf(out, n, "13.580.178.04"); return OK; }
-int nvmlSystemGetCudaDriverVersion(int *out) { *out = 13000; return OK; }
-int nvmlSystemGetCudaDriverVersion_v2(int *out) { *out = 13000; return OK; }
+const char *nvmlErrorString(int code) {
+    return code == MISMATCH ? "Driver/library version mismatch"
+           : code == LOST   ? "GPU is lost"
+                            : "Unknown Error";
+}
+int nvmlSystemGetDriverVersion(char *out, u32 n) {
+    snprintf(out, n, fault("old-driver") ? "470.256.02" : "580.178.04");
+    return OK;
+}
+int nvmlSystemGetNVMLVersion(char *out, u32 n) {
+    snprintf(out, n, "13.580.178.04");
+    return OK;
+}
+int nvmlSystemGetCudaDriverVersion(int *out) {
+    *out = 13000;
+    return OK;
+}
+int nvmlSystemGetCudaDriverVersion_v2(int *out) {
+    *out = 13000;
+    return OK;
+}
 
 /* Identity */
-int nvmlDeviceGetCount_v2(u32 *out) { *out = gpus; return OK; }
+int nvmlDeviceGetCount_v2(u32 *out) {
+    *out = gpus;
+    return OK;
+}
 int nvmlDeviceGetHandleByIndex_v2(u32 i, Device **out) {
     if (i >= (u32)gpus) return INVALID;
     if (i == 0 && fault("denied")) return NO_PERMISSION;
@@ -94,25 +180,48 @@ int nvmlDeviceGetHandleByIndex_v2(u32 i, Device **out) {
 }
 int nvmlDeviceGetHandleByUUID(const char *uuid, Device **out) {
     u32 gpu, mig;
-    if (sscanf(uuid, "%*3c-%8x-%4x", &gpu, &mig) != 2 || gpu >= (u32)gpus || mig > 2) return NOT_FOUND;
+    if (sscanf(uuid, "%*3c-%8x-%4x", &gpu, &mig) != 2 || gpu >= (u32)gpus || mig > 2)
+        return NOT_FOUND;
     *out = &devices[gpu][mig];
     return OK;
 }
-int nvmlDeviceGetUUID(Device *d, char *out, u32 n) { ENTER(3); snprintf(out, n, "%s-%08x-%04x-4000-8000-000000000000", d->mig ? "MIG" : "GPU", d->gpu, d->mig); return OK; }
+int nvmlDeviceGetUUID(Device *d, char *out, u32 n) {
+    ENTER(3);
+    snprintf(out, n, "%s-%08x-%04x-4000-8000-000000000000", d->mig ? "MIG" : "GPU", d->gpu, d->mig);
+    return OK;
+}
 int nvmlDeviceGetName(Device *d, char *out, u32 n) {
     ENTER(3);
-    snprintf(out, n, "%s%s", fault("wsl") ? "\xf8\x95\xa0\x81" : fault("consumer") ? "NVIDIA GeForce RTX 4090" : fault("unified") ? "NVIDIA GB10" : "NVIDIA H100 80GB HBM3", d->mig ? " MIG 3g.40gb" : "");
+    const char *name = "NVIDIA H100 80GB HBM3";
+    if (fault("wsl")) name = "\xf8\x95\xa0\x81";
+    if (fault("consumer")) name = "NVIDIA GeForce RTX 4090";
+    if (fault("unified")) name = "NVIDIA GB10";
+    snprintf(out, n, "%s%s", name, d->mig ? " MIG 3g.40gb" : "");
     return OK;
 }
-int nvmlDeviceGetVbiosVersion(Device *d, char *out, u32 n) { ENTER(4); snprintf(out, n, "96.00.DA.00.0C"); return OK; }
-typedef struct { char legacy[16]; u32 domain, bus, device, id, subsystem; char bus_id[32]; } Pci;
+int nvmlDeviceGetVbiosVersion(Device *d, char *out, u32 n) {
+    ENTER(4);
+    snprintf(out, n, "96.00.DA.00.0C");
+    return OK;
+}
+typedef struct {
+    char legacy[16];
+    u32 domain, bus, device, id, subsystem;
+    char bus_id[32];
+} Pci;
 int nvmlDeviceGetPciInfo_v3(Device *d, Pci *p) {
     ENTER(13);
-    *p = (Pci){.bus = 0x10 + d->gpu, .id = 590352606};
-    snprintf(p->legacy, 16, "0000:%02X:00.0", p->bus & 255); snprintf(p->bus_id, 32, "00000000:%02X:00.0", p->bus);
+    *p = (Pci){.bus = 0x10 + d->gpu, .id = 0x233010DE};
+    snprintf(p->legacy, 16, "0000:%02X:00.0", p->bus & 255);
+    snprintf(p->bus_id, 32, "00000000:%02X:00.0", p->bus);
     return OK;
 }
-int nvmlDeviceGetCudaComputeCapability(Device *d, int *major, int *minor) { ENTER(3); *major = 9; *minor = 0; return OK; }
+int nvmlDeviceGetCudaComputeCapability(Device *d, int *major, int *minor) {
+    ENTER(3);
+    *major = 9;
+    *minor = 0;
+    return OK;
+}
 GET(Index, u32, 2, 1, d->gpu)
 GET(MinorNumber, u32, 2, 1, d->gpu)
 GET(Architecture, u32, 2, 1, 9)
@@ -127,27 +236,51 @@ GET(MaxPcieLinkGeneration, u32, 2, 1, 5)
 GET(MaxPcieLinkWidth, u32, 3, 1, 16)
 GET(CurrPcieLinkGeneration, u32, 2, 1, 5)
 GET(CurrPcieLinkWidth, u32, 36, 1, 16)
-#define ABSENT(name) int nvmlDeviceGet##name(Device *d) { ENTER(4); return UNSUPPORTED; }
-ABSENT(DriverModel) ABSENT(DriverModel_v2) ABSENT(AutoBoostedClocksEnabled) ABSENT(NumaNodeId)
-int nvmlDeviceGetNvLinkState(Device *d, u32 link, u32 *up) { ENTER(4); *up = 1; return !fault("blackwell") ? UNSUPPORTED : link < 18 ? OK : INVALID; }
+#define ABSENT(name)                     \
+    int nvmlDeviceGet##name(Device *d) { \
+        ENTER(4);                        \
+        return UNSUPPORTED;              \
+    }
+ABSENT(DriverModel)
+ABSENT(DriverModel_v2)
+ABSENT(AutoBoostedClocksEnabled)
+ABSENT(NumaNodeId)
+int nvmlDeviceGetNvLinkState(Device *d, u32 link, u32 *up) {
+    ENTER(4);
+    *up = 1;
+    return !fault("blackwell") ? UNSUPPORTED : link < 18 ? OK : INVALID;
+}
 
 /* Readings */
-typedef struct { u64 total, free, used; } Memory;
-typedef struct { u32 version; u64 total, reserved, free, used; } Memory2;
-typedef struct { u32 sessions, fps, latency; } Capture;
+typedef struct {
+    u64 total, free, used;
+} Memory;
+typedef struct {
+    u32 version;
+    u64 total, reserved, free, used;
+} Memory2;
+typedef struct {
+    u32 sessions, fps, latency;
+} Capture;
 static u64 total(Device *d) { return d->mig ? TOTAL / 2 : TOTAL; }
 static u64 used(Device *d, const Row *r) { return d->mig ? r->used / 2 : r->used; }
 static u32 power_mw(const Row *r) {
-    if (fault("beat")) return 0.3 * TRACE[busy_row].power + 0.7 * TRACE[idle_row].power; /* a mean of 1 s */
-    return fault("power-spike") && now() - started > FAULT_AT_S && now() - started < FAULT_AT_S + 1.2 ? ~0U : r->power;
+    if (fault("beat"))
+        return 0.3 * TRACE[busy_row].power + 0.7 * TRACE[idle_row].power; /* a mean of 1 s */
+    return fault("power-spike") && now() - started > FAULT_AT_S &&
+                   now() - started < FAULT_AT_S + 1.2
+               ? ~0U
+               : r->power;
 }
 static u64 energy_mj(int gpu) {
     double sum = 0, t = epoch, end = now();
     for (; t + STEP_S < end; t += STEP_S) sum += row_at(gpu, t)->power * STEP_S;
     return 30000000 + sum + row_at(gpu, t)->power * (end - t);
 }
-GET(UtilizationRates, Rates, 8, !fault("mig"), fault("beat") ? rates_of(d->gpu, now() / PERIOD_S - 1) : ((Rates){r->util, r->mem_util}))
-GET(MemoryInfo, Memory, 21, !fault("unified"), ((Memory){total(d), total(d) - used(d, r) - RESERVED, used(d, r) + RESERVED}))
+GET(UtilizationRates, Rates, 8, !fault("mig"),
+    fault("beat") ? rates_of(d->gpu, now() / PERIOD_S - 1) : ((Rates){r->util, r->mem_util}))
+GET(MemoryInfo, Memory, 21, !fault("unified"),
+    ((Memory){total(d), total(d) - used(d, r) - RESERVED, used(d, r) + RESERVED}))
 GET(BAR1MemoryInfo, Memory, 284, 1, ((Memory){1ULL << 37, (1ULL << 37) - (1 << 20), 1 << 20}))
 GET(PowerUsage, u32, 2, 1, power_mw(r))
 GET(EnforcedPowerLimit, u32, 2, 1, 700000)
@@ -158,13 +291,20 @@ GET(NumFans, u32, 2, 1, fault("consumer"))
 GET(PerformanceState, u32, 2, 1, 0)
 GET(CurrentClocksThrottleReasons, u64, 2, 1, r->reasons)
 GET(FBCStats, Capture, 10, 1, ((Capture){0}))
-GET_BY(ClockInfo, 3, kind == 2 ? r->mem_clock : r->sm_clock)
-GET_BY(MaxClockInfo, 1500, kind == 2 ? 2619 : 1980)
+GET_BY(ClockInfo, 3, kind == CLOCK_OF_MEMORY ? r->mem_clock : r->sm_clock)
+GET_BY(MaxClockInfo, 1500, kind == CLOCK_OF_MEMORY ? 2619 : 1980)
 GET_BY(Temperature, 3, r->temp)
 GET_BY(TemperatureThreshold, 3, kind == 0 ? 95 : kind == 1 ? 89 : 87)
-ENGINE(Encoder) ENGINE(Decoder) ENGINE(Jpg) ENGINE(Ofa)
-int nvmlDeviceGetCurrentClocksEventReasons(Device *d, u64 *out) { return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetCurrentClocksThrottleReasons(d, out); }
-int nvmlDeviceGetTemperatureV(Device *d, u32 *t) { return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetTemperature(d, 0, &t[2]); }
+ENGINE(Encoder)
+ENGINE(Decoder)
+ENGINE(Jpg)
+ENGINE(Ofa)
+int nvmlDeviceGetCurrentClocksEventReasons(Device *d, u64 *out) {
+    return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetCurrentClocksThrottleReasons(d, out);
+}
+int nvmlDeviceGetTemperatureV(Device *d, u32 *t) {
+    return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetTemperature(d, 0, &t[2]);
+}
 int nvmlDeviceGetMemoryInfo_v2(Device *d, Memory2 *m) {
     ENTER(20);
     if (fault("old-driver")) return NO_FUNCTION;
@@ -172,66 +312,117 @@ int nvmlDeviceGetMemoryInfo_v2(Device *d, Memory2 *m) {
     *m = (Memory2){m->version, total(d), RESERVED, total(d) - used(d, r) - RESERVED, used(d, r)};
     return OK;
 }
-int nvmlDeviceGetPcieThroughput(Device *d, u32 rx, u32 *kib_s) { ENTER(700); usleep(20000); *kib_s = r->gpm[8 + !!rx] * 1024; return OK; }
-int nvmlDeviceGetEncoderStats(Device *d, u32 *sessions, u32 *fps, u32 *latency) { ENTER(11); *sessions = *fps = *latency = 0; return OK; }
-typedef struct { u64 time_us, value; } Sample;
+int nvmlDeviceGetPcieThroughput(Device *d, u32 rx, u32 *kib_s) {
+    ENTER(700);
+    usleep(20000);
+    *kib_s = r->gpm[8 + !!rx] * 1024;
+    return OK;
+}
+int nvmlDeviceGetEncoderStats(Device *d, u32 *sessions, u32 *fps, u32 *latency) {
+    ENTER(11);
+    *sessions = *fps = *latency = 0;
+    return OK;
+}
+typedef struct {
+    u64 time_us, value;
+} Sample;
 int nvmlDeviceGetSamples(Device *d, u32 kind, u64 since_us, u32 *type, u32 *n, Sample *out) {
     ENTER(out ? 1800 : 100);
-    if (fault("mig") || (kind != 1 && kind != 2)) return UNSUPPORTED;
+    if (fault("mig") || (kind != SAMPLES_GPU && kind != SAMPLES_MEMORY)) return UNSUPPORTED;
     static double to_unix;
     if (!to_unix) to_unix = read_clock(CLOCK_REALTIME) - now();
     u32 room = *n;
-    *type = 1; *n = 0;
+    *type = TYPE_U32;
+    *n = 0;
     for (long last = now() / PERIOD_S - 1, period = last - 70; period <= last; period++) {
         u64 time_us = ((period + 1) * PERIOD_S + to_unix) * 1e6;
         if (time_us <= since_us || period * PERIOD_S < epoch) continue;
         Rates rates = rates_of(d->gpu, period);
         if (out && *n == room) break;
-        if (out) out[*n] = (Sample){time_us, kind == 1 ? rates.gpu : rates.memory};
+        if (out) out[*n] = (Sample){time_us, kind == SAMPLES_GPU ? rates.gpu : rates.memory};
         ++*n;
     }
     return *n ? OK : NOT_FOUND;
 }
 
-/* Health: the remap fault gives the last GPU two uncorrected errors and a row that waits for a reset. */
-static u32 sick(Device *d) { return fault("remap") && d->gpu == gpus - 1; }
-int nvmlDeviceGetTotalEccErrors(Device *d, u32 uncorrected, u32 counter, u64 *out) { ENTER(3); *out = uncorrected ? 2 * sick(d) : 0; return fault("consumer") ? UNSUPPORTED : OK; }
-int nvmlDeviceGetRemappedRows(Device *d, u32 *corrected, u32 *uncorrected, u32 *pending, u32 *failed) {
+/* Health: the remap fault gives the last GPU two uncorrected errors and a row that waits for a
+ * reset. */
+static u32 needs_remap(Device *d) { return fault("remap") && d->gpu == gpus - 1; }
+int nvmlDeviceGetTotalEccErrors(Device *d, u32 uncorrected, u32 counter, u64 *out) {
+    ENTER(3);
+    *out = uncorrected ? 2 * needs_remap(d) : 0;
+    return fault("consumer") ? UNSUPPORTED : OK;
+}
+int nvmlDeviceGetRemappedRows(Device *d, u32 *corrected, u32 *uncorrected, u32 *pending,
+                              u32 *failed) {
     ENTER(1100);
-    *corrected = *failed = 0; *uncorrected = *pending = sick(d);
+    *corrected = *failed = 0;
+    *uncorrected = *pending = needs_remap(d);
     return fault("consumer") || fault("mig") ? UNSUPPORTED : OK;
 }
 GET(PcieReplayCounter, u32, 430, 1, 0)
-ABSENT(RetiredPagesPendingStatus) ABSENT(NvLinkErrorCounter)
-typedef struct { u32 id, scope; long long time, latency; u32 type, status; u64 value; } Field;
+ABSENT(RetiredPagesPendingStatus)
+ABSENT(NvLinkErrorCounter)
+typedef struct {
+    u32 id, scope;
+    long long time, latency;
+    u32 type, status;
+    u64 value;
+} Field;
 int nvmlDeviceGetFieldValues(Device *d, int n, Field *f) {
     ENTER(7);
     for (; n--; f++) {
-        *f = (Field){f->id, f->scope, read_clock(CLOCK_REALTIME) * 1e6, 0, 1, OK, 0};
-        if (f->id == 82 && !fault("consumer")) f->value = r->temp + 2;
-        else if (f->id == 185 || f->id == 186) f->value = power_mw(r);
-        else if (f->id >= 3 && f->id <= 6) { f->type = 3; f->status = nvmlDeviceGetTotalEccErrors(d, f->id % 2 == 0, 0, &f->value); }
-        else if (f->id >= 142 && f->id <= 145 && !fault("consumer")) { f->type = 3; f->value = (f->id == 143 || f->id == 144) && sick(d); }
-        else if (f->id == 164 && fault("blackwell")) f->value = 53125;
-        else if (f->id == 94) f->value = 0;
-        else if (f->id == 230 && !fault("old-driver")) f->value = sick(d);
-        else if (f->id == 83) { f->type = 3; f->status = nvmlDeviceGetTotalEnergyConsumption(d, &f->value); }
-        else f->status = UNSUPPORTED;
+        *f = (Field){f->id, f->scope, read_clock(CLOCK_REALTIME) * 1e6, 0, TYPE_U32, OK, 0};
+        if (f->id == FIELD_MEMORY_TEMP && !fault("consumer"))
+            f->value = r->temp + 2;
+        else if (f->id == FIELD_POWER_MEAN || f->id == FIELD_POWER_NOW)
+            f->value = power_mw(r);
+        else if (f->id >= FIELD_ECC_FIRST && f->id <= FIELD_ECC_LAST) {
+            f->type = TYPE_U64;
+            f->status = nvmlDeviceGetTotalEccErrors(d, f->id % 2 == 0, 0, &f->value);
+        } else if (f->id >= FIELD_REMAPPED_CORRECTED && f->id <= FIELD_REMAP_FAILED &&
+                   !fault("consumer")) {
+            f->type = TYPE_U64;
+            f->value = (f->id == FIELD_REMAPPED_UNCORRECTED || f->id == FIELD_REMAP_PENDING) &&
+                       needs_remap(d);
+        } else if (f->id == FIELD_NVLINK_SPEED && fault("blackwell"))
+            f->value = 53125;
+        else if (f->id == FIELD_PCIE_REPLAYS)
+            f->value = 0;
+        else if (f->id == FIELD_RECOVERY_ACTION && !fault("old-driver"))
+            f->value = needs_remap(d);
+        else if (f->id == FIELD_ENERGY) {
+            f->type = TYPE_U64;
+            f->status = nvmlDeviceGetTotalEnergyConsumption(d, &f->value);
+        } else
+            f->status = UNSUPPORTED;
     }
     return OK;
 }
 
 /* Processes */
-typedef struct { u32 pid; u64 memory; u32 gpu_instance, compute_instance; } Process;
-typedef struct { u32 pid; u64 time; u32 sm, memory, encoder, decoder; } ProcessLoad;
+typedef struct {
+    u32 pid;
+    u64 memory;
+    u32 gpu_instance, compute_instance;
+} Process;
+typedef struct {
+    u32 pid;
+    u64 time;
+    u32 sm, memory, encoder, decoder;
+} ProcessLoad;
 enum { MAX_PIDS = 512 };
 /* Words are PID, or PID@GPU. The file is read at every call, so jobs can come and go. */
 static int pids_on(int gpu, u32 *pids) {
     char text[8192], *rest;
     int count = 0, length = snprintf(text, sizeof text / 2, "%s ", getenv("STANDIN_PIDS"));
     FILE *file = length < (int)sizeof text / 2 ? fopen(getenv("STANDIN_PID_FILE"), "r") : NULL;
-    if (file) { text[length + fread(text + length, 1, sizeof text - length - 1, file)] = 0; fclose(file); }
-    for (char *word = strtok_r(text, " \n", &rest); word && count < MAX_PIDS; word = strtok_r(NULL, " \n", &rest)) {
+    if (file) {
+        text[length + fread(text + length, 1, sizeof text - length - 1, file)] = 0;
+        fclose(file);
+    }
+    for (char *word = strtok_r(text, " \n", &rest); word && count < MAX_PIDS;
+         word = strtok_r(NULL, " \n", &rest)) {
         char *at = strchr(word, '@');
         if (free_gpus >> gpu & 1 || (at && atoi(at + 1) != gpu)) continue;
         pids[count] = fault("container") ? 4000000u + count : strtoul(word, NULL, 10);
@@ -239,59 +430,126 @@ static int pids_on(int gpu, u32 *pids) {
     }
     return count;
 }
-#define PIDS u32 pids[MAX_PIDS]; int pid_count = pids_on(d->gpu, pids)
+#define PIDS            \
+    u32 pids[MAX_PIDS]; \
+    int pid_count = pids_on(d->gpu, pids)
 int nvmlDeviceGetComputeRunningProcesses_v2(Device *d, u32 *n, Process *out) {
-    ENTER(45); PIDS;
+    ENTER(45);
+    PIDS;
     u32 room = *n;
     if (room < (*n = pid_count)) return TOO_SMALL;
     for (int i = 0; i < pid_count; i++)
-        out[i] = (Process){pids[i], fault("wsl") ? ~0ULL : used(d, r) / pid_count, fault("mig") ? 1 : ~0U, fault("mig") ? 0 : ~0U};
+        out[i] = (Process){pids[i], fault("wsl") ? ~0ULL : used(d, r) / pid_count,
+                           fault("mig") ? 1 : ~0U, fault("mig") ? 0 : ~0U};
     return OK;
 }
-int nvmlDeviceGetComputeRunningProcesses_v3(Device *d, u32 *n, Process *out) { return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetComputeRunningProcesses_v2(d, n, out); }
-int nvmlDeviceGetGraphicsRunningProcesses_v2(Device *d, u32 *n, Process *out) { ENTER(34); *n = 0; return OK; }
-int nvmlDeviceGetGraphicsRunningProcesses_v3(Device *d, u32 *n, Process *out) { return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetGraphicsRunningProcesses_v2(d, n, out); }
+int nvmlDeviceGetComputeRunningProcesses_v3(Device *d, u32 *n, Process *out) {
+    return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetComputeRunningProcesses_v2(d, n, out);
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v2(Device *d, u32 *n, Process *out) {
+    ENTER(34);
+    *n = 0;
+    return OK;
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v3(Device *d, u32 *n, Process *out) {
+    return fault("old-driver") ? NO_FUNCTION : nvmlDeviceGetGraphicsRunningProcesses_v2(d, n, out);
+}
 int nvmlDeviceGetProcessUtilization(Device *d, ProcessLoad *out, u32 *n, u64 since) {
-    ENTER(850); PIDS;
+    ENTER(850);
+    PIDS;
     if (fault("mig") || fault("wsl")) return UNSUPPORTED;
     u32 room = *n;
     if (!(*n = pid_count) || fault("blackwell")) return NOT_FOUND;
     if (!out || room < *n) return TOO_SMALL;
     for (int i = 0; i < pid_count; i++)
-        out[i] = (ProcessLoad){pids[i], read_clock(CLOCK_REALTIME) * 1e6, r->util / pid_count, r->mem_util / pid_count, 0, 0};
+        out[i] = (ProcessLoad){pids[i],
+                               read_clock(CLOCK_REALTIME) * 1e6,
+                               r->util / pid_count,
+                               r->mem_util / pid_count,
+                               0,
+                               0};
     return OK;
 }
-typedef struct { u64 time; u32 pid, sm, memory, encoder, decoder, jpeg, flow; } ProcessLoad2;
-typedef struct { u32 version, count; u64 since; ProcessLoad2 *out; } ProcessLoads;
+typedef struct {
+    u64 time;
+    u32 pid, sm, memory, encoder, decoder, jpeg, flow;
+} ProcessLoad2;
+typedef struct {
+    u32 version, count;
+    u64 since;
+    ProcessLoad2 *out;
+} ProcessLoads;
 int nvmlDeviceGetProcessesUtilizationInfo(Device *d, ProcessLoads *q) {
-    ENTER(850); PIDS;
+    ENTER(850);
+    PIDS;
     if (fault("old-driver")) return NO_FUNCTION;
     if (fault("mig") || fault("wsl")) return UNSUPPORTED;
     u32 room = q->count;
     if (!(q->count = pid_count)) return NOT_FOUND;
     if (!q->out || room < q->count) return TOO_SMALL;
     for (int i = 0; i < pid_count; i++)
-        q->out[i] = (ProcessLoad2){read_clock(CLOCK_REALTIME) * 1e6, pids[i], r->util / pid_count, r->mem_util / pid_count};
+        q->out[i] = (ProcessLoad2){read_clock(CLOCK_REALTIME) * 1e6, pids[i], r->util / pid_count,
+                                   r->mem_util / pid_count};
     return OK;
 }
 
 /* MIG */
-int nvmlDeviceGetMigMode(Device *d, u32 *current, u32 *pending) { ENTER(215); *current = *pending = fault("mig"); return HAS_GPM ? OK : UNSUPPORTED; }
-int nvmlDeviceIsMigDeviceHandle(Device *d, u32 *out) { ENTER(2); *out = d->mig > 0; return OK; }
-int nvmlDeviceGetMigDeviceHandleByIndex(Device *d, u32 i, Device **out) { ENTER(85); if (!fault("mig") || i > 1) return NOT_FOUND; *out = &devices[d->gpu][i + 1]; return OK; }
+int nvmlDeviceGetMigMode(Device *d, u32 *current, u32 *pending) {
+    ENTER(215);
+    *current = *pending = fault("mig");
+    return HAS_GPM ? OK : UNSUPPORTED;
+}
+int nvmlDeviceIsMigDeviceHandle(Device *d, u32 *out) {
+    ENTER(2);
+    *out = d->mig > 0;
+    return OK;
+}
+int nvmlDeviceGetMigDeviceHandleByIndex(Device *d, u32 i, Device **out) {
+    ENTER(85);
+    if (!fault("mig") || i > 1) return NOT_FOUND;
+    *out = &devices[d->gpu][i + 1];
+    return OK;
+}
 GET(MaxMigDeviceCount, u32, 85, 1, fault("mig") ? 7 : 0)
 GET(GpuInstanceId, u32, 3, d->mig, d->mig)
 GET(ComputeInstanceId, u32, 3, d->mig, 0)
 GET(DeviceHandleFromMigDeviceHandle, Device *, 3, d->mig, devices[d->gpu])
 
 /* GPM: means between two samples. Like the H100, it answers 0 for spans under 50 ms. */
-typedef struct { int gpu; double time; } GpmSample;
-typedef struct { u32 version, count; GpmSample *first, *second; struct { u32 id, status; double value; char *info[3]; } metric[]; } GpmQuery;
-int nvmlGpmQueryDeviceSupport(Device *d, u32 *support) { ENTER(8); support[1] = HAS_GPM; return fault("old-driver") ? NO_FUNCTION : OK; }
-int nvmlGpmSampleAlloc(GpmSample **out) { *out = calloc(1, sizeof **out); return OK; }
-int nvmlGpmSampleFree(GpmSample *s) { free(s); return OK; }
-int nvmlGpmSampleGet(Device *d, GpmSample *s) { ENTER(51); *s = (GpmSample){d->gpu, now()}; return HAS_GPM ? OK : UNSUPPORTED; }
-int nvmlGpmMigSampleGet(Device *d, u32 instance, GpmSample *s) { return fault("mig") ? nvmlGpmSampleGet(d, s) : UNSUPPORTED; }
+typedef struct {
+    int gpu;
+    double time;
+} GpmSample;
+typedef struct {
+    u32 version, count;
+    GpmSample *first, *second;
+    struct {
+        u32 id, status;
+        double value;
+        char *info[3];
+    } metric[];
+} GpmQuery;
+int nvmlGpmQueryDeviceSupport(Device *d, u32 *support) {
+    ENTER(8);
+    support[1] = HAS_GPM;
+    return fault("old-driver") ? NO_FUNCTION : OK;
+}
+int nvmlGpmSampleAlloc(GpmSample **out) {
+    *out = calloc(1, sizeof **out);
+    return OK;
+}
+int nvmlGpmSampleFree(GpmSample *s) {
+    free(s);
+    return OK;
+}
+int nvmlGpmSampleGet(Device *d, GpmSample *s) {
+    ENTER(51);
+    *s = (GpmSample){d->gpu, now()};
+    return HAS_GPM ? OK : UNSUPPORTED;
+}
+int nvmlGpmMigSampleGet(Device *d, u32 instance, GpmSample *s) {
+    return fault("mig") ? nvmlGpmSampleGet(d, s) : UNSUPPORTED;
+}
 int nvmlGpmMetricsGet(GpmQuery *q) {
     double from = q->first->time, to = q->second->time;
     if (!from || to <= from) return INVALID;
@@ -299,7 +557,8 @@ int nvmlGpmMetricsGet(GpmQuery *q) {
         int k = 0, rows = 0;
         while (k < 10 && GPM_IDS[k] != q->metric[i].id) k++;
         double sum = 0;
-        for (double t = to; k < 10 && t > from; t -= fault("beat") ? 0.01 : STEP_S, rows++) sum += row_at(q->first->gpu, t)->gpm[k];
+        for (double t = to; k < 10 && t > from; t -= fault("beat") ? 0.01 : STEP_S, rows++)
+            sum += row_at(q->first->gpu, t)->gpm[k];
         if (k < 8) sum *= fault("gpm-zero") ? 0 : fault("gpm-over") ? 3 : 1;
         q->metric[i].status = k < 10 ? OK : UNSUPPORTED;
         q->metric[i].value = rows && to - from >= 0.05 ? sum / rows : 0;
@@ -308,16 +567,30 @@ int nvmlGpmMetricsGet(GpmQuery *q) {
 }
 
 /* Events: two XIDs, a second apart. */
-typedef struct { Device *device; u64 type, data; u32 gpu_instance, compute_instance; } Event;
+typedef struct {
+    Device *device;
+    u64 type, data;
+    u32 gpu_instance, compute_instance;
+} Event;
 GET(SupportedEventTypes, u64, 2, 1, 65439)
-int nvmlEventSetCreate(void **set) { *set = &xids; return OK; }
+int nvmlEventSetCreate(void **set) {
+    *set = &xids_sent;
+    return OK;
+}
 int nvmlEventSetFree(void *set) { return OK; }
 int nvmlDeviceRegisterEvents(Device *d, u64 types, void *set) { return enter(d, 5); }
 int nvmlEventSetWait_v2(void *set, Event *e, u32 timeout_ms) {
-    double wait = timeout_ms / 1e3, due = started + FAULT_AT_S + xids - now();
-    if (!(fault("xid") || fault("xid-fatal")) || xids == 2 || due > wait) { usleep(wait * 1e6); return TIMEOUT; }
+    double wait = timeout_ms / 1e3, due = started + FAULT_AT_S + xids_sent - now();
+    if (!(fault("xid") || fault("xid-fatal")) || xids_sent == 2 || due > wait) {
+        usleep(wait * 1e6);
+        return TIMEOUT;
+    }
     if (due > 0) usleep(due * 1e6);
-    xids++;
-    *e = (Event){devices[gpus - 1], 8, fault("xid") ? 31 : xids == 1 ? 13 : 95, ~0U, ~0U};
+    xids_sent++;
+    *e = (Event){devices[gpus - 1], EVENT_XID,
+                 fault("xid")     ? 31
+                 : xids_sent == 1 ? 13
+                                  : 95,
+                 ~0U, ~0U};
     return OK;
 }
