@@ -13,7 +13,7 @@ from pathlib import Path
 from gputui.model.annotations import MAX_LABEL_LENGTH, Event, Label
 from gputui.model.kernels import LATEST_NS, Dropped, Launches, Operation, Work
 from gputui.model.system import Gpu
-from gputui.tracing.demangling import demangled
+from gputui.tracing.demangling import all_demangled
 from gputui.tracing.devices import Devices
 from gputui.tracing.ring import NO_STREAM, Key, Note, NoteKind, Ring, Rows
 from gputui.tracing.switch import Switch, Tally
@@ -111,6 +111,13 @@ class _Process:
         """The devices on which it has allocated."""
         self.has_work = self.has_problem = False
 
+    def learn_names(self, offsets: set[int]) -> None:
+        """All at once, since demangling starts a program."""
+        unknown = (at for at in offsets if at not in self.names)
+        new = {at: self.ring.text(at).decode(errors="replace") for at in unknown}
+        known = all_demangled(new.values())
+        self.names |= {at: known.get(name, name) or "unnamed" for at, name in new.items()}
+
 
 class Collector:
     """It runs on the recorder's thread, so a slow disk fills the rings and nothing else."""
@@ -197,15 +204,13 @@ class Collector:
         if max(rows.ends) + self._offset_ns >= LATEST_NS:  # One such time would spoil a frame.
             kept = [row for row, end in enumerate(rows.ends) if end + self._offset_ns < LATEST_NS]
             rows = Rows(rows.keys, *(array("q", map(it.__getitem__, kept)) for it in rows[1:]))
+        process.learn_names({key.name for key in rows.keys})
         operations = [self._operation(process, key) for key in rows.keys]
         starts, ends = (array("q", map(self._offset_ns.__add__, it)) for it in rows[2:4])
         return Launches(operations, rows.which, starts, ends, rows.sizes)
 
     def _operation(self, process: _Process, key: Key) -> Operation:
-        ring = process.ring
-        if (name := process.names.get(key.name)) is None:
-            name = demangled(ring.text(key.name).decode(errors="replace")) or "unnamed"
-            process.names[key.name] = name
+        ring, name = process.ring, process.names[key.name]
         if (gpu := process.devices.get(key.device)) is None:
             gpu = self._devices.key(description := ring.device(key.device))
             if description:
