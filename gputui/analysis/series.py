@@ -44,7 +44,7 @@ def full_scale(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice)
     scale = series.full_scale
     if isinstance(scale, float):
         return scale
-    if scale in METRICS:
+    if scale and scale in METRICS:
         limit = peak(timeline.values(device_of(series, gpu), scale)[rows])
     else:
         limit = gpu.limits.get(scale) if gpu and scale else None

@@ -14,10 +14,8 @@ from gputui.errors import GputuiError
 from gputui.exporters.rows import labels_by_row
 from gputui.importers.hints import DateOrder, DecimalMark, Hints
 from gputui.importers.loading import load
-from gputui.model.catalogue import HOST_METRICS, METRICS
-from gputui.model.recording import picked
+from gputui.model import recording
 from gputui.model.system import HOST
-from gputui.model.timeline import Timeline
 from gputui.text import LABEL_SEPARATOR, some_of
 from gputui.units import parse_duration
 
@@ -52,13 +50,13 @@ class Event:
 class Recording:
     """What `gputui.open` returns. Times ending in `_s` count from the recording's start."""
 
-    def __init__(self, timeline: Timeline, hosts: Sequence[str] = ()) -> None:
-        self._timeline = timeline
+    def __init__(self, opened: recording.Recording) -> None:
+        self._timeline = timeline = opened.timeline
         whole = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
         self._keys = {gpu.index: gpu.key for gpu in whole}
         indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
         self.host: str | None = timeline.system.host_name
-        self.hosts = list(hosts)
+        self.hosts = list(opened.all_hosts)
         """Every host in the file. `open` takes one as `host`."""
         self.gpus = [Gpu(gpu.index, gpu.name, gpu.uuid, gpu.bus_id) for gpu in whole]
         self.labels = [
@@ -69,6 +67,8 @@ class Recording:
             Event(self._elapsed(event.time), indices.get(event.gpu or ""), event.kind, event.text)
             for event in timeline.events
         ]
+        self.metrics = {metric.id: metric.unit for metric in opened.catalogue.values()}
+        """The unit of each metric that `column` takes."""
         self.warnings: list[str] = timeline.warnings
         """What was damaged or cut off."""
 
@@ -91,11 +91,16 @@ class Recording:
 
     def column(self, metric: str, gpu: int | None = None) -> NDArray[np.float64]:
         """A value for each sample, NaN where it is missing. With one GPU, `gpu` is optional."""
-        if metric not in METRICS:
-            raise GputuiError(f"there is no metric {metric!r}; see `gputui info --metrics`")
-        device = HOST if metric in HOST_METRICS else self._key(gpu)
-        values = self._timeline.values(device, metric).astype(np.float64)
-        return values.round(self._timeline.decimals(metric))
+        return self._timeline.exact_values(self._device(metric, gpu), metric)
+
+    def points(
+        self, metric: str, gpu: int | None = None
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Elapsed times and values, without gaps. A sparse series has times of its own."""
+        if series := self._timeline.sparse.get((self._device(metric, gpu), metric)):
+            return np.round(series.times - self._timeline.origin, 6), series.values.copy()
+        values = self.column(metric, gpu)
+        return self.elapsed_s[~np.isnan(values)], values[~np.isnan(values)]
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The rows and columns of the CSV export."""
@@ -117,9 +122,9 @@ class Recording:
                     "label": pandas.array(names, dtype="string"),
                     **{
                         metric: np.nan
-                        if index is None and metric not in HOST_METRICS
+                        if index is None and metric not in self._timeline.catalogue.host
                         else self.column(metric, index)
-                        for metric in METRICS
+                        for metric in self.metrics
                     },
                 }
             )
@@ -130,7 +135,11 @@ class Recording:
     def _elapsed(self, moment: float) -> float:
         return round(moment - self._timeline.origin, 3)
 
-    def _key(self, gpu: int | None) -> str:
+    def _device(self, metric: str, gpu: int | None) -> str:
+        if metric not in self.metrics:
+            raise GputuiError(f"there is no metric {metric!r}; see `gputui info --metrics`")
+        if metric in self._timeline.catalogue.host:
+            return HOST
         if gpu is None and len(self._keys) == 1:
             return next(iter(self._keys.values()))
         if gpu is None or gpu not in self._keys:
@@ -156,10 +165,9 @@ def open(
     names = columns.split(",") if isinstance(columns, str) else columns
     interval = parse_duration(log_interval) if isinstance(log_interval, str) else log_interval
     hints = Hints(tuple(names) if names else None, interval, log_gpus, date_order, decimal)
-    wanted = () if host is None else [host]
-    hosts = load(*map(Path, (path, *more)), hints=hints).hosts_for(wanted)
-    (name, timeline), *others = picked(hosts, wanted).items()
-    if others:
-        timeline.warnings.append(f"only {name} is read, of {some_of(hosts)}; choose with host=")
-        warnings.warn(timeline.warnings[-1], stacklevel=2)
-    return Recording(timeline, list(hosts))
+    opened = load(*map(Path, (path, *more)), hints=hints).choose([] if host is None else [host])
+    if len(opened.hosts) > 1:
+        first, known = next(iter(opened.hosts)), some_of(opened.hosts)
+        opened.warnings.append(f"only {first} is read, of {known}; choose with host=")
+        warnings.warn(opened.warnings[-1], stacklevel=2)
+    return Recording(opened)

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from gputui.cli import options
+from gputui.cli.inputs import read_files
 from gputui.cli.reporting import (
     check_output,
     name_of,
@@ -14,7 +15,6 @@ from gputui.cli.reporting import (
     print_sheet,
     write_page,
 )
-from gputui.cli.timelines import read_files
 from gputui.errors import GputuiError
 
 
@@ -44,7 +44,7 @@ def compare(
     from gputui.reports.run import Run
 
     def read(path: Path, host: Sequence[str]) -> Run:
-        if not (len(timeline := read_files([path], host)) or timeline.kernels):
+        if not (len(timeline := read_files([path], host).only_host()) or timeline.kernels):
             raise GputuiError(f"{path} holds no samples; compare two runs that do")
         # Runs are often kept under one name, in a folder each.
         name = name_of(path) if a.name != b.name else str(Path(*path.parts[-2:]))

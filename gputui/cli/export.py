@@ -9,19 +9,18 @@ import click
 from gputui.analysis.kernels.windows import select_exactly
 from gputui.analysis.ranges import select
 from gputui.cli import options
-from gputui.cli.timelines import read_source
+from gputui.cli.inputs import read_source
 from gputui.errors import GputuiError
-from gputui.exporters.anonymise import anonymised_hosts
+from gputui.exporters.anonymise import anonymised
 from gputui.exporters.saving import (
     ENCODERS,
     PRIVATE_FORMATS,
     check_destination,
-    encode_hosts,
+    encode,
     format_for,
     format_with,
     write_file,
 )
-from gputui.model.recording import common_timeline, picked
 
 
 def _refuse_gpus(ctx: click.Context, _: click.Parameter, given: str | None) -> None:
@@ -70,12 +69,11 @@ def export(
         raise GputuiError("GPD is binary; name a file with -o")
     if not to_stdout:
         check_destination(output, files)
-    found, start, end = read_source(files, prometheus, hosts, start, end)
-    chosen = picked(found, hosts)
-    kind = format_with(kind, chosen.values())
+    recording, start, end = read_source(files, prometheus, hosts, start, end)
+    kind = format_with(kind, recording)
     choose = select if kind in ("csv", "jsonl") else select_exactly
-    spans = choose(common_timeline(chosen), start, end, label)
-    content = encode_hosts(kind, anonymised_hosts(found, chosen) if anonymize else chosen, spans)
+    spans = choose(recording.common_timeline(), start, end, label)
+    content = encode(kind, anonymised(recording) if anonymize else recording, spans)
     if to_stdout:
         sys.stdout.buffer.writelines(content)
         sys.stdout.buffer.flush()

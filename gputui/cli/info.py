@@ -11,13 +11,8 @@ from typing import Any
 import click
 
 from gputui.cli import options
-from gputui.cli.host_look import look_at_hosts
-from gputui.cli.machine_look import look_at_machine
+from gputui.cli.inputs import read_files, sample_now
 from gputui.cli.output import say, table
-from gputui.cli.timelines import read_hosts
-from gputui.model.catalogue import GPU_METRICS, METRICS
-from gputui.model.checked_blocks import check_now
-from gputui.model.recording import picked
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline, state_in
 from gputui.reports.description import (
@@ -50,14 +45,10 @@ def info(
     """Describe this machine, or a recording."""
     if apis and (files or hosts):
         raise click.UsageError("--apis asks this machine's drivers, so it takes no FILE or --host")
-    problems: dict[str, str] = {}
-    if files:
-        found = picked(read_hosts(files), hosts)
-        check_now(block for timeline in found.values() for block in timeline.blocks)
-    elif hosts:
-        found, problems = look_at_hosts(hosts, None, gpm)
-    else:
-        found = {"": look_at_machine(None, gpm)}
+    live = None if files else sample_now(hosts, None, gpm)
+    found, problems = (
+        (live.hosts, live.problems()) if live else (read_files(files, hosts).hosts, {})
+    )
     api_fields, api_sections = _ask_apis(found[""]) if apis else ({}, [])
     if as_json:
         documents = [_document(one, bool(files), metrics) | api_fields for one in found.values()]
@@ -188,7 +179,7 @@ def _recording_document(timeline: Timeline) -> dict[str, Any]:
 
 def _metric_documents(timeline: Timeline) -> list[dict[str, Any]]:
     def missing(metric: str) -> dict[str, str]:
-        if metric not in GPU_METRICS:
+        if timeline.catalogue[metric].on_host:
             return {HOST: why} if (why := why_silent(timeline, None, metric)) else {}
         reasons = {gpu.tag: why_silent(timeline, gpu, metric) for gpu in timeline.system.gpus}
         return {tag: why for tag, why in reasons.items() if why} if reasons else {HOST: "no GPU"}
@@ -199,7 +190,7 @@ def _metric_documents(timeline: Timeline) -> list[dict[str, Any]]:
     return [
         {"id": m.id, "name": m.name, "unit": m.unit, "description": m.description}
         | {"group": m.group, "missing": missing(m.id), "estimates": estimates(m.id)}
-        for m in METRICS.values()
+        for m in timeline.catalogue.values()
     ]
 
 

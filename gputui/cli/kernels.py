@@ -7,10 +7,10 @@ import click
 
 from gputui.analysis.kernels.windows import select_exactly
 from gputui.cli import options
-from gputui.cli.reporting import print_json, print_sheet, title_of
-from gputui.cli.timelines import read_files
+from gputui.cli.inputs import read_files
+from gputui.cli.reporting import print_json, print_sheet
 from gputui.errors import GputuiError
-from gputui.model.timeline import Timeline
+from gputui.model.recording import Recording
 from gputui.reports.kernels import tables
 from gputui.reports.kernels.text import TEXT_ROWS, Listing
 from gputui.reports.run import Run
@@ -53,8 +53,8 @@ def kernels(
     as_json: bool,
 ) -> None:
     """List the kernels and copies of a trace, by the time that they took."""
-    timeline = read_files(files, hosts)
-    title = title_of(files)
+    recording = read_files(files, hosts)
+    timeline, title = recording.only_host(), recording.name
     if not timeline.kernels:
         raise GputuiError(
             f"{title} holds no kernels; trace a program with `gputui record --kernels -- COMMAND`"
@@ -67,7 +67,6 @@ def kernels(
         print_sheet(lambda sheet: listing.write(sheet, title), whole_names=True)
 
 
-def print_kernels(files: Sequence[Path], timeline: Timeline, gpus: Sequence[int] | None) -> None:
-    title = title_of(files)
-    listing = Listing(Run(title, timeline, indices=gpus).traced)
-    print_sheet(lambda sheet: listing.write(sheet, title), whole_names=True)
+def print_kernels(recording: Recording, gpus: Sequence[int] | None) -> None:
+    listing = Listing(Run(recording.name, recording.only_host(), indices=gpus).traced)
+    print_sheet(lambda sheet: listing.write(sheet, recording.name), whole_names=True)

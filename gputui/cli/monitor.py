@@ -11,8 +11,9 @@ import click
 from gputui.cli import options
 from gputui.cli.output import say
 from gputui.control.protocol import Options
+from gputui.errors import GputuiError
+from gputui.live.feed import Feed
 from gputui.native.terminal import locale_is_utf8
-from gputui.tui.documents.feed import Feed
 
 _PLAIN_TERMINALS = ("linux", "vt", "ansi", "cons")
 
@@ -36,9 +37,7 @@ def monitor(
     if demo and hosts:
         raise click.UsageError("--demo takes no --host")
     if not _has_terminal():
-        from gputui.cli.without_terminal import print_instead
-
-        print_instead(files, demo, prometheus, hosts, gpus, gpm)
+        _print_instead(files, demo, prometheus, hosts, gpus, gpm)
         return
     is_live = not (files or demo or prometheus)
     sampled = options.for_ssh(hosts) if is_live else ()
@@ -61,7 +60,7 @@ def monitor(
             scraped, source = Scraped(prometheus, hosts, gpus or ()), History.empty()
             scraped.refresh()
         elif files:
-            source = File(load(*files, hints=hints), read_only=read_only, only=hosts)
+            source = File(load(*files, hints=hints).choose(hosts), read_only=read_only)
         else:
             source = feed or Demo()
         plain = _lacks_unicode() if ascii_only is None else ascii_only
@@ -85,3 +84,51 @@ def _lacks_unicode() -> bool:
     if not (name := os.environ.get("LC_ALL") or own or os.environ.get("LANG")):
         return False  # As in most containers, whose terminal is a modern one all the same.
     return not locale_is_utf8(name)
+
+
+def _print_instead(
+    files: Sequence[Path],
+    demo: bool,
+    prometheus: str | None,
+    hosts: Sequence[str],
+    gpus: Sequence[int] | None,
+    gpm: bool | None,
+) -> None:
+    from gputui.cli.status import status
+
+    if demo:
+        from gputui.tui.documents.file import DEMO_PATH
+
+        _print_recording([DEMO_PATH], hosts, gpus)
+        what = "the demo's last sample"
+    elif files:
+        what = _print_recording(files, hosts, gpus)
+    else:
+        context = click.get_current_context()
+        context.invoke(status, gpus=gpus, gpm=gpm, hosts=hosts, prometheus=prometheus)
+        what = "one sample"
+    remedy = "do not redirect it" if os.isatty(0) else "use `ssh -t` or `srun --pty`"
+    say(f"gputui: with no terminal, this is {what}; for the screen, {remedy}")
+
+
+def _print_recording(
+    files: Sequence[Path], hosts: Sequence[str], gpus: Sequence[int] | None
+) -> str:
+    """Returns what it has printed, in words."""
+    from gputui.cli.inputs import read_files
+    from gputui.cli.status import print_hosts, print_status
+
+    recording = read_files(files, hosts)
+    if not any(map(len, recording.hosts.values())):
+        from gputui.cli.kernels import print_kernels
+
+        if not recording.only_host().kernels:
+            raise GputuiError("the recording holds no samples")
+        print_kernels(recording, gpus)
+        return "the table of kernels"
+    recording.keep_gpus(gpus)
+    if len(recording.hosts) > 1:
+        print_hosts(recording, {})
+    else:
+        print_status(recording.timeline)
+    return "the last sample"

@@ -46,14 +46,14 @@ def _interval(text: str) -> float:
 
 
 def _groups(text: str) -> tuple[str, ...]:
-    from gputui.model.catalogue import METRIC_GROUPS, METRICS
+    from gputui.model.catalogue import BUILT_IN, GROUPS
 
     names = tuple(name.strip().lower() for name in text.split(","))
     for name in names:
-        if name in METRICS:
-            raise GputuiError(f"{name} is one metric; name its group, {METRICS[name].group}")
-        if name not in METRIC_GROUPS:
-            raise GputuiError(f"{name[:40]!r} is no group; choose from {', '.join(METRIC_GROUPS)}")
+        if name in BUILT_IN:
+            raise GputuiError(f"{name} is one metric; name its group, {BUILT_IN[name].group}")
+        if name not in GROUPS:
+            raise GputuiError(f"{name[:40]!r} is no group; choose from {', '.join(GROUPS)}")
     return names
 
 

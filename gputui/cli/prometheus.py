@@ -8,10 +8,10 @@ import click
 
 from gputui.cli.output import say, table
 from gputui.errors import GputuiError
-from gputui.model.catalogue import GPU_METRICS
+from gputui.model.catalogue import BUILT_IN
+from gputui.model.recording import Recording
 from gputui.model.system import System
 from gputui.model.throttle import throttled_by
-from gputui.model.timeline import Timeline
 from gputui.prometheus.fleet import Fleet, FleetGpu, parse_range
 from gputui.reports.latest import shown
 from gputui.text import some_of
@@ -28,7 +28,7 @@ _COLUMNS = {
 
 def read_prometheus(
     url: str, hosts: Sequence[str], start: str | None, end: str | None
-) -> dict[str, Timeline]:
+) -> Recording:
     span, fleet = parse_range(start, end), Fleet(url)
     if not hosts and len(hosts := fleet.hosts(span)) != 1:
         known = f"it has {some_of(hosts)}" if hosts else "it has none at that time"
@@ -37,7 +37,7 @@ def read_prometheus(
     for host, timeline in found.items():
         for warning in timeline.warnings:
             say(f"gputui: warning: {host}: {warning}")
-    return found
+    return Recording(found, hosts[0])
 
 
 def print_fleet(
@@ -73,7 +73,7 @@ def _document(one: FleetGpu) -> dict[str, Any]:
         "instance": one.gpu.instance,
         "name": one.gpu.name,
         "uuid": one.gpu.uuid,
-        "metrics": {metric: one.values.get(metric) for metric in GPU_METRICS},
+        "metrics": {metric: one.values.get(metric) for metric in BUILT_IN.gpu},
         "verdict": one.verdict,
         "trouble": one.trouble,
         "xid": one.xid,

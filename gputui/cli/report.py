@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING
 import click
 
 from gputui.cli import options
+from gputui.cli.inputs import read_source
 from gputui.cli.output import say
 from gputui.cli.reporting import (
     check_output,
     page_output,
     print_json,
     print_sheet,
-    title_of,
     write_page,
 )
-from gputui.cli.timelines import only_host, read_source
 
 if TYPE_CHECKING:
     from gputui.model.timeline import Timeline
@@ -74,22 +73,23 @@ def report(
       gputui report run.gpd --fail-if 'event == fault'
     """
     from gputui.analysis.kernels.windows import select_exactly
+    from gputui.gpd.reader import Reader
     from gputui.reports.run import Run
 
     check_output(output, files, as_json=as_json)
     typed = start, end
-    found, start, end = read_source(files, prometheus, hosts, start, end)
-    timeline = only_host(found, hosts)
+    recording, start, end = read_source(files, prometheus, hosts, start, end)
+    timeline = recording.only_host()
     if output:
         from gputui.web.privacy import for_page
 
         timeline = for_page(timeline)
-    name = title_of(files) if files else next(iter(found))
-    run = Run(name, timeline, select_exactly(timeline, start, end, label), gpus)
+    run = Run(recording.name, timeline, select_exactly(timeline, start, end, label), gpus)
     breaches = [line for condition in conditions for line in condition.breaches(run)]
     doubts = []
     if conditions:
-        beyond_s, is_log = _beyond_s(timeline, *typed, is_history=not files), _is_log(files)
+        beyond_s = _beyond_s(timeline, *typed, is_history=not files)
+        is_log = bool(files) and not isinstance(recording, Reader)
         doubts = [line for it in conditions for line in it.doubts(run, beyond_s, is_log=is_log)]
     if output:
         from gputui.web.report_page import report_page
@@ -117,17 +117,6 @@ def report(
         sys.exit(1)
     for fault in run.whole.faults if conditions else ():
         say(f"gputui: warning: {fault.title}: {fault.text}; 'event == fault' fails on this")
-
-
-def _is_log(files: Sequence[Path]) -> bool:
-    from gputui.gpd.framing import holds_frames
-    from gputui.importers.loading import files_of
-
-    for path in files_of(files):
-        with path.open("rb") as file:
-            if holds_frames(file.read(1 << 16)):
-                return False
-    return bool(files)
 
 
 def _beyond_s(

@@ -83,11 +83,9 @@ def _was_typed(option: str) -> bool:
 
 
 def _open(files: Sequence[Path], hosts: Sequence[str], sampling: Options) -> "Served":
-    from gputui.cli.timelines import load_files, only_host
-    from gputui.web.served import Machine, Recording
+    from gputui.cli.inputs import read_files
+    from gputui.web.served import ServedFile, ServedMachine
 
     if files:
-        return Recording(
-            load_files(files), lambda loaded: only_host(loaded.hosts_for(hosts), hosts)
-        )
-    return Machine(sampling, lambda warning: say(f"gputui: warning: {warning}"))
+        return ServedFile(read_files(files, hosts))
+    return ServedMachine(sampling, lambda warning: say(f"gputui: warning: {warning}"))

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gputui.cli import options
-from gputui.cli.machine_look import look_at_machine
+from gputui.cli.inputs import sample_now
 from gputui.cli.output import say
 from gputui.text import plain
 
 if TYPE_CHECKING:
+    from gputui.model.recording import Recording
     from gputui.model.timeline import Timeline
 
 
@@ -39,14 +40,12 @@ def status(
 
         print_fleet(prometheus, hosts, gpus, as_json=as_json)
         return
+    live = sample_now(hosts, gpus, gpm)
     if not hosts:
-        print_status(look_at_machine(gpus, gpm), as_json=as_json)
+        print_status(live.timeline, as_json=as_json)
         return
-    from gputui.cli.host_look import look_at_hosts
-
-    look = look_at_hosts(hosts, gpus, gpm)
-    print_hosts(look.hosts, look.problems, as_json=as_json)
-    if look.problems:
+    print_hosts(live, live.problems(), as_json=as_json)
+    if live.problems():
         sys.exit(1)
 
 
@@ -61,9 +60,10 @@ def print_status(timeline: "Timeline", *, as_json: bool = False) -> None:
 
 
 def print_hosts(
-    hosts: Mapping[str, "Timeline"], problems: Mapping[str, str], *, as_json: bool = False
+    recording: "Recording", problems: Mapping[str, str], *, as_json: bool = False
 ) -> None:
     """Each host's last sample, or why it has none."""
+    hosts = recording.hosts
     if not as_json:
         parts = (
             _table(timeline)

@@ -1,20 +1,23 @@
-"""A copy of a timeline that does not say whose it is."""
+"""A copy of a recording that does not say whose it is."""
 
 import hashlib
+import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-from gputui.model.annotations import HOST_DOWN
+from gputui.gpd.records import rewritten, rewritten_operation
+from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.blocks import Block, Times, Values
-from gputui.model.kernels import MAX_NAME_LENGTH, Counters, Operation, Total
-from gputui.model.kernels.log import Batch, KernelItem
+from gputui.model.kernels import MAX_NAME_LENGTH
+from gputui.model.kernels.log import Batch
 from gputui.model.processes import Page, Process, Snapshot
+from gputui.model.recording import Recording
 from gputui.model.samples import Layout
-from gputui.model.system import HOST, Gpu
-from gputui.model.timeline import Timeline
+from gputui.model.system import HOST, Gpu, System
+from gputui.model.timeline import Shared, Span, Timeline
 from gputui.sources.secrets import masked_text, without_random_words
 
 _REMOVED = "[removed]"
@@ -23,124 +26,107 @@ _UUID = r"(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _PATH = r"(?<![\w/])(?:~|\.{1,2}|[A-Za-z]:)?[/\\][^\s/\\]\S*|\S+[/\\]\S+(?:[/\\]|\.[A-Za-z])\S*"
 _LONG_WORD = re.compile(r"(\S{1000})\S+")
 """Looking for a path takes time by the square of a word's length."""
+_GPU_TEXTS = "vendor", "driver", "cuda_version", "pci_id", "licence_warning"
 
 
-def anonymised_hosts(hosts: Mapping[str, Timeline], wanted: Iterable[str]) -> dict[str, Timeline]:
-    """The wanted ones, as host1, host2 and so on. A shared label may name any of the hosts."""
-    private = {word for timeline in hosts.values() for word in _private_words(timeline)}
-    stand_ins = {name: f"host{place}" for place, name in enumerate(hosts, 1)}
-    return {
-        stand_ins[name]: _anonymised(
-            hosts[name], private, stand_ins[name] if len(hosts) > 1 else None
+def anonymised(recording: Recording) -> Recording:
+    """Its hosts become host1, host2 and so on. A label may name one that is not chosen."""
+    every = recording.all_hosts
+    private = {word for timeline in every.values() for word in _private_words(timeline)}
+    shared = Shared(origin=recording.timeline.origin)
+    copies: dict[str, Timeline] = {}
+    for name, timeline in recording.hosts.items():
+        stand_in = f"host{list(every).index(name) + 1}"
+        records = list(_records(timeline, with_labels=not copies))
+        rewriter = _Anonymiser(
+            _scrubber(_texts_in(timeline, records), private), stand_in if len(every) > 1 else None
         )
-        for name in wanted
-    }
+        copies[stand_in] = _copy(timeline, records, rewriter, shared)
+    return Recording(copies, recording.name)
 
 
-def _anonymised(timeline: Timeline, private: set[str], host_name: str | None) -> Timeline:
-    snapshots = timeline.processes.between(*timeline.span)
-    scrub = _scrubber(timeline, private)
-    prose = partial(_prose, scrub)
-    keys = {gpu.key: f"device{place}" for place, gpu in enumerate(timeline.system.gpus)}
+class _Anonymiser:
+    def __init__(self, scrub: Callable[[str], str], host_name: str | None = None) -> None:
+        self._scrub, self._host_name = scrub, host_name
+        self._keys = {HOST: HOST}
 
-    def key(old: str) -> str:
-        return old if old == HOST else keys.setdefault(old, f"device{len(keys)}")
+    def text(self, text: str) -> str:
+        return without_random_words(self._scrub(text))
 
-    @cache
-    def layout(old: Layout) -> Layout:
-        return Layout(tuple(g._replace(devices=tuple(map(key, g.devices))) for g in old.groups))
+    def name(self, name: str) -> str:
+        """Mangled names read like tokens, so those are not looked for."""
+        return self._scrub(name)
 
-    def scrubbed(texts: Mapping[str, str]) -> dict[str, str]:
-        return {masked_text(name): prose(text) for name, text in texts.items()}
+    def device(self, key: str) -> str:
+        return self._keys.setdefault(key, f"device{len(self._keys) - 1}")
 
-    def gpu(old: Gpu) -> Gpu:
-        facts: dict[str, Any] = {name: prose(text) for name, text in _facts(old).items()}
+    def process(self, process: Process) -> Process:
+        cores, ram = process.cores_allowed, process.ram_allowed_mib
+        return Process(process.pid, own=process.own, cores_allowed=cores, ram_allowed_mib=ram)
+
+    def system(self, system: System) -> System:
         return replace(
-            old,
-            key=key(old.key),
-            name=masked_text(old.name),
+            system,
+            host_name=self._host_name,
+            own_name=None,
+            gpus=tuple(map(self._gpu, system.gpus)),
+            details=self._texts(system.details),
+            gpu_problem=system.gpu_problem and self.text(system.gpu_problem),
+        )
+
+    def _gpu(self, gpu: Gpu) -> Gpu:
+        facts: dict[str, Any] = {
+            it: self.text(text) for it in _GPU_TEXTS if (text := getattr(gpu, it))
+        }
+        return replace(
+            gpu,
+            key=self.device(gpu.key),
+            name=masked_text(gpu.name),
             uuid=None,
-            details=scrubbed(old.details),
-            missing=scrubbed(old.missing),
-            estimates=scrubbed(old.estimates),
+            details=self._texts(gpu.details),
+            missing=self._texts(gpu.missing),
+            estimates=self._texts(gpu.estimates),
             **facts,
         )
 
-    def snapshot(old: Snapshot) -> Snapshot:
-        usages = (
-            usage._replace(process=_process(usage.process), gpu=key(usage.gpu))
-            for usage in old.usages
-        )
-        return Snapshot(old.time, tuple(usages))
+    def _texts(self, texts: Mapping[str, str]) -> dict[str, str]:
+        return {masked_text(name): self.text(text) for name, text in texts.items()}
 
-    @cache
-    def operation(old: Operation) -> Operation:
-        return old._replace(name=scrub(old.name), gpu=key(old.gpu))
 
-    system = timeline.system
-    details, problem = scrubbed(system.details), system.gpu_problem and prose(system.gpu_problem)
-    gpus = tuple(map(gpu, system.gpus))
-    copy = Timeline(
-        replace(
-            system,
-            host_name=host_name,
-            gpus=gpus,
-            details=details,
-            gpu_problem=problem,
-            own_name=None,
-        )
-    )
+def _records(timeline: Timeline, *, with_labels: bool) -> Iterator[Any]:
+    for label in timeline.labels.values() if with_labels else ():
+        yield replace(label, id=hashlib.sha256(label.id.encode(errors="replace")).hexdigest()[:12])
+    for record in timeline.records_within(timeline.span, Span(-math.inf, math.inf)):
+        if isinstance(record, Event) and record.kind == HOST_DOWN:
+            record = replace(record, text="the host does not answer")  # ssh may name an address.
+        yield record
+    yield from timeline.kernels.items
+
+
+def _copy(
+    timeline: Timeline, records: Iterable[Any], new: _Anonymiser, shared: Shared | None = None
+) -> Timeline:
+    """Samples and launches stay packed."""
+    copy = Timeline(new.system(timeline.system), shared)
+    layout = cache(lambda old: old.renamed(new.device, new.name))
     for block in timeline.blocks:
-        copy.add(_Rekeyed(layout(block.layout), block.interval, block.times, block))
-    for label in timeline.labels.values():
-        id_ = hashlib.sha256(label.id.encode(errors="replace")).hexdigest()[:12]
-        copy.add(replace(label, name=prose(label.name), id=id_))
-    for event in timeline.events:
-        # What ssh said may name an address or a jump host.
-        text = "the host does not answer" if event.kind == HOST_DOWN else prose(event.text)
-        copy.add(
-            replace(
-                event, kind=masked_text(event.kind), text=text, gpu=event.gpu and key(event.gpu)
-            )
-        )
-    if kept := list(map(snapshot, snapshots)):
-        copy.add(Page(kept[0].time, lambda: kept))
-    for item in timeline.kernels.items:
-        copy.add(_kernel_item(item, operation, scrub))
-    copy.origin, copy.cut_short = timeline.origin, timeline.cut_short
+        copy.add(_Renamed(layout(block.layout), block.interval, block.times, block))
+    operation, snapshots = cache(lambda old: rewritten_operation(old, new)), []
+    for record in records:
+        if isinstance(record, Batch):
+            copy.add(record._replace(operations=list(map(operation, record.operations))))
+        elif isinstance(record, Snapshot):
+            snapshots.append(rewritten(record, new))
+        else:
+            copy.add(rewritten(record, new))
+    if snapshots:
+        copy.add(Page(snapshots[0].time, lambda: snapshots))
+    copy.cut_short = timeline.cut_short
     return copy
 
 
-def _prose(scrub: Callable[[str], str], text: str) -> str:
-    """Not for kernels, whose mangled names read like tokens."""
-    return without_random_words(scrub(text))
-
-
-def _facts(gpu: Gpu) -> dict[str, Any]:
-    """Its fields that are free text."""
-    names = "vendor", "driver", "cuda_version", "pci_id", "licence_warning"
-    return {name: text for name in names if (text := getattr(gpu, name))}
-
-
-def _process(old: Process) -> Process:
-    return Process(
-        old.pid, own=old.own, cores_allowed=old.cores_allowed, ram_allowed_mib=old.ram_allowed_mib
-    )
-
-
-def _kernel_item(
-    item: KernelItem, operation: Callable[[Operation], Operation], scrub: Callable[[str], str]
-) -> KernelItem:
-    if isinstance(item, Batch):
-        return item._replace(operations=list(map(operation, item.operations)))
-    if isinstance(item, Counters):
-        values = {k: scrub(v) if isinstance(v, str) else v for k, v in item.values.items()}
-        return item._replace(operation=operation(item.operation), values=values)
-    return item._replace(operation=operation(item.operation)) if isinstance(item, Total) else item
-
-
 @dataclass(frozen=True, eq=False)
-class _Rekeyed:
+class _Renamed:
     layout: Layout
     interval: float
     times: Times
@@ -163,35 +149,23 @@ def _private_words(timeline: Timeline) -> set[str]:
     return {text for text in (*hosts, *(host.split(".")[0] for host in hosts), *own) if text}
 
 
-def _scrubber(timeline: Timeline, private: set[str]) -> Callable[[str], str]:
-    # Only those that occur go into the pattern: a week's commands may run to megabytes.
-    masked = {text: masked_text(_bounded(text)) for text in _texts(timeline)}
+def _texts_in(timeline: Timeline, records: Iterable[Any]) -> set[str]:
+    """Found by a trial run, so that none is missed."""
+    texts: set[str] = set()
+
+    def note(text: str) -> str:
+        texts.add(text)
+        return text
+
+    _copy(timeline, records, _Anonymiser(note))
+    return texts
+
+
+def _scrubber(texts: Iterable[str], private: set[str]) -> Callable[[str], str]:
+    """A week's commands may run to megabytes, so only those that occur are looked for."""
+    masked = {text: masked_text(_LONG_WORD.sub(r"\1", text[:MAX_NAME_LENGTH])) for text in texts}
     written = "\n".join(masked.values()).lower()
-    found = (text for text in private if text.lower() in written)
-    names = sorted(found, key=len, reverse=True)
+    names = sorted((text for text in private if text.lower() in written), key=len, reverse=True)
     words = [rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in names]
     pattern = re.compile("|".join([_UUID, _PATH, *words]), re.IGNORECASE)
     return cache(lambda text: pattern.sub(_REMOVED, masked[text]))
-
-
-def _bounded(text: str) -> str:
-    return _LONG_WORD.sub(r"\1", text[:MAX_NAME_LENGTH])
-
-
-def _texts(timeline: Timeline) -> set[str]:
-    system = timeline.system
-    described = (
-        system.details,
-        *(part for g in system.gpus for part in (g.details, g.missing, g.estimates, _facts(g))),
-    )
-    kernels = timeline.kernels
-    return {
-        *(operation.name for batch in kernels.batches for operation in batch.operations),
-        *(total.operation.name for total in kernels.totals),
-        *(counters.operation.name for counters in kernels.counters),
-        *(v for it in kernels.counters for v in it.values.values() if isinstance(v, str)),
-        system.gpu_problem or "",
-        *(text for texts in described for text in texts.values()),
-        *(label.name for label in timeline.labels.values()),
-        *(event.text for event in timeline.events),
-    }

@@ -1,43 +1,42 @@
 """CSV: a row for each sample and GPU, or for each kernel, copy, barrier and allocation."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, lru_cache
 
 import numpy as np
 
 from gputui.analysis.kernels.range import Device, KernelRange
 from gputui.errors import GputuiError
-from gputui.exporters.rows import exact_ns, exact_values, labels_by_row, portions
+from gputui.exporters.rows import exact_ns, labels_by_row, portions
 from gputui.model.blocks import DenseBlock
-from gputui.model.catalogue import HOST_METRICS, METRICS
 from gputui.model.kernels import NO_SIZE, Operation
+from gputui.model.recording import Recording
 from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
-from gputui.text import label_cell, quoted, text_cell
+from gputui.text import label_cell, quoted, some_of, text_cell
 from gputui.units import format_iso
 
-COLUMNS = ("time", "elapsed_s", "gpu", "label", *METRICS)
+_FIRST_COLUMNS = "time", "elapsed_s", "gpu", "label"
 
 
-def encode_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
-    yield (",".join(COLUMNS) + "\n").encode()
-    yield from _rows(timeline, spans)
+def encode_csv(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
+    several = len(recording.hosts) > 1
+    metrics = (quoted(text_cell(id_)) for id_ in recording.catalogue)
+    yield (",".join((*_FIRST_COLUMNS, *metrics)) + ",host" * several + "\n").encode()
+    for name, timeline in recording.hosts.items():
+        yield from _rows(timeline, spans, f",{_label((name,))}" * several)
 
 
-def encode_hosts_csv(hosts: Mapping[str, Timeline], spans: Sequence[Span]) -> Iterator[bytes]:
-    yield (",".join((*COLUMNS, "host")) + "\n").encode()
-    for name, timeline in hosts.items():
-        yield from _rows(timeline, spans, f",{_label((name,))}")
-
-
-def _rows(timeline: Timeline, spans: Sequence[Span], ending: str = "") -> Iterator[bytes]:
+def _rows(timeline: Timeline, spans: Sequence[Span], ending: str) -> Iterator[bytes]:
     gpus = timeline.system.gpus
     tags, keys = [gpu.tag for gpu in gpus] or [""], [gpu.key for gpu in gpus] or [""]
     for span in spans:
         labels = labels_by_row(timeline, span)
-        for block in timeline.blocks_within(span):
+        for block in timeline.tables_within(span):
             lines = []
-            for time, rows in zip(block.times.tolist(), _cells(block, keys), strict=True):
+            for time, rows in zip(
+                block.times.tolist(), _cells(block, keys, timeline.catalogue), strict=True
+            ):
                 date = format_iso(time) if timeline.system.dated else ""
                 when = f"{date},{round(time - timeline.origin, 3)}"
                 label = _label(tuple(label.name for label in next(labels)))
@@ -46,14 +45,16 @@ def _rows(timeline: Timeline, spans: Sequence[Span], ending: str = "") -> Iterat
             yield "".join(lines).encode()
 
 
-def _cells(block: DenseBlock, gpus: Sequence[str]) -> list[list[list[str]]]:
+def _cells(
+    block: DenseBlock, gpus: Sequence[str], metrics: Collection[str]
+) -> list[list[list[str]]]:
     """By sample, GPU and metric. Each distinct number is written out only once."""
     places = {column: place for place, column in enumerate(block.layout.columns)}
     wanted = [
-        [places.get((HOST if metric in HOST_METRICS else gpu, metric), -1) for metric in METRICS]
+        [places.get((gpu, metric), places.get((HOST, metric), -1)) for metric in metrics]
         for gpu in gpus
     ]
-    values = np.vstack([exact_values(block), np.full(len(block.times), np.nan)])
+    values = np.vstack([block.values, np.full(len(block.times), np.nan)])
     distinct, codes = np.unique(values.ravel(), return_inverse=True)
     texts = np.array(list(map(_number, distinct.tolist())), object)
     cells: list[list[list[str]]] = texts[codes.reshape(values.shape).T[:, wanted]].tolist()
@@ -76,8 +77,11 @@ KERNEL_COLUMNS = (
 )
 
 
-def encode_kernel_csv(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
-    if not timeline.kernels:
+def encode_kernel_csv(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
+    if len(recording.hosts) > 1:
+        known = some_of(recording.hosts)
+        raise GputuiError(f"kernels are written a host at a time; choose with --host from {known}")
+    if not (timeline := recording.timeline).kernels:
         raise GputuiError("this holds no kernels; trace a program with `gputui record --kernels`")
     kernels, zero = KernelRange(timeline, spans), exact_ns(timeline, timeline.origin)
 

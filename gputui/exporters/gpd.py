@@ -1,4 +1,4 @@
-"""Part of a timeline as a GPD file of its own."""
+"""Part of a recording as a GPD file of its own."""
 
 import math
 from array import array
@@ -18,20 +18,15 @@ from gputui.gpd.reader import EXPORT_START
 from gputui.model.annotations import TRACING_OFF, TRACING_ON, Event
 from gputui.model.blocks import DenseBlock
 from gputui.model.kernels import KernelNote, Launches
+from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 
 
-def encode_gpd(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
-    return encode_hosts_gpd([timeline], timeline, spans)
-
-
-def encode_hosts_gpd(
-    timelines: Sequence[Timeline], common: Timeline, spans: Sequence[Span]
-) -> Iterator[bytes]:
-    """`common` has the labels, and says where the recording begins and ends."""
+def encode_gpd(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
+    common = recording.common_timeline()
     yield EXPORT_START
     reaches = [with_outskirts(common, span) for span in spans]
-    for host, timeline in enumerate(timelines):
+    for host, timeline in enumerate(recording.hosts.values()):
         encoder = Encoder(host=host)
         encoder.add(timeline.system)
         if not host:
@@ -41,10 +36,8 @@ def encode_hosts_gpd(
         for event in _switches(timeline, reaches) if timeline.kernels.extent else ():
             encoder.add(event)
         for span, reach in zip(spans, reaches, strict=True):
-            for event in timeline.events_within(reach):
-                encoder.add(event)
-            for snapshot in timeline.processes.between(*span):
-                encoder.add(snapshot)
+            for record in timeline.records_within(span, reach):
+                encoder.add(record)
             for block in timeline.blocks_within(span):
                 _add_samples(encoder, block)
                 yield encoder.take()

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gputui.exporters.rows import Row, rows_within
-from gputui.model.catalogue import GPU_METRICS, HOST_METRICS
 from gputui.model.processes import Usage
+from gputui.model.recording import Recording
 from gputui.model.system import HOST, Gpu
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span, Timeline, state_in
 from gputui.units import format_iso
 
 
-def encode_json_lines(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
-    for row in rows_within(timeline, spans):
-        yield json.dumps(sample_document(timeline, row), separators=(",", ":")).encode() + b"\n"
+def encode_json_lines(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
+    for timeline in recording.hosts.values():
+        for row in rows_within(timeline, spans):
+            yield json.dumps(sample_document(timeline, row), separators=(",", ":")).encode() + b"\n"
 
 
 def sample_document(timeline: Timeline, row: Row) -> dict[str, Any]:
@@ -27,13 +28,13 @@ def sample_document(timeline: Timeline, row: Row) -> dict[str, Any]:
         "labels": list(dict.fromkeys(label.name for label in row.labels)),
         "host": {
             "name": timeline.system.host_name,
-            "metrics": {metric: host.get(metric) for metric in HOST_METRICS},
+            "metrics": {metric: host.get(metric) for metric in timeline.metric_ids(HOST)},
         },
         "gpus": [
             {
-                **_gpu(gpu, row, usages),
+                **_gpu(timeline, gpu, row, usages),
                 "instances": [
-                    _gpu(part, row, usages) | {"instance": part.instance}
+                    _gpu(timeline, part, row, usages) | {"instance": part.instance}
                     for part in gpus
                     if part.index == gpu.index and part.instance is not None
                 ],
@@ -50,7 +51,7 @@ def _when(timeline: Timeline, time: float) -> dict[str, Any]:
     return {"time": None, "elapsed_s": round(time - timeline.origin, 3)}
 
 
-def _gpu(gpu: Gpu, row: Row, usages: Sequence[Usage]) -> dict[str, Any]:
+def _gpu(timeline: Timeline, gpu: Gpu, row: Row, usages: Sequence[Usage]) -> dict[str, Any]:
     values = row.readings.get(gpu.key, {})
     return {
         "index": gpu.index,
@@ -58,7 +59,7 @@ def _gpu(gpu: Gpu, row: Row, usages: Sequence[Usage]) -> dict[str, Any]:
         "uuid": gpu.uuid,
         "bus_id": gpu.bus_id,
         "state": str(state_in(row.readings, gpu.key)),
-        "metrics": {metric: values.get(metric) for metric in GPU_METRICS},
+        "metrics": {metric: values.get(metric) for metric in timeline.metric_ids(gpu.key)},
         "estimates": list(gpu.estimates),
         "throttle_reasons": throttle_reasons(values.get("throttle")),
         "processes": [

@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.windows import Choice, to_ns
@@ -29,7 +28,7 @@ class Row(NamedTuple):
 def rows_within(timeline: Timeline, spans: Sequence[Span]) -> Iterator[Row]:
     for span in spans:
         labels = labels_by_row(timeline, span)
-        for block in timeline.blocks_within(span):
+        for block in timeline.tables_within(span):
             for time, values in zip(block.times.tolist(), _clean_rows(block), strict=True):
                 yield Row(time, block.layout.readings(values), next(labels))
 
@@ -59,18 +58,11 @@ def _current(active: list[Label], time: float) -> list[Label]:
     ]
 
 
-def exact_values(block: DenseBlock) -> NDArray[np.float64]:
-    """96.3 rather than float32's 96.30000305."""
-    scales = np.array(block.layout.scales)[:, None]
-    exact: NDArray[np.float64] = np.rint(block.values * scales) / scales
-    return exact
-
-
 def _clean_rows(block: DenseBlock) -> list[list[float | None]]:
     """100 rather than 100.0."""
-    exact = exact_values(block).T
+    exact = block.values.T
     cells = exact.astype(object)
-    whole = exact == np.floor(exact)
+    whole = (exact == np.floor(exact)) & (np.abs(exact) < 2**63)
     cells[whole] = exact[whole].astype(np.int64)
     rows: list[list[float | None]] = cells.tolist()
     return rows

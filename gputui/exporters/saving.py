@@ -1,4 +1,4 @@
-"""Writes a timeline out, in the format that was chosen, whole or not at all."""
+"""Writes a recording out, in the format that was chosen, whole or not at all."""
 
 import os
 import signal
@@ -8,33 +8,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause
-from gputui.exporters.csv import encode_csv, encode_hosts_csv, encode_kernel_csv
-from gputui.exporters.gpd import encode_gpd, encode_hosts_gpd
+from gputui.exporters.csv import encode_csv, encode_kernel_csv
+from gputui.exporters.gpd import encode_gpd
 from gputui.exporters.jsonl import encode_json_lines
-from gputui.exporters.trace import encode_hosts_trace, encode_trace
+from gputui.exporters.trace import encode_trace
 from gputui.gpd.files import FileBusy, FileExists, existing_parts, is_being_recorded, series_of
-from gputui.model.recording import Hosts, common_timeline
-from gputui.model.timeline import Span, Timeline
+from gputui.model.recording import Recording
+from gputui.model.timeline import Span
 from gputui.native.signals import known
-from gputui.text import some_of
 
-
-def encode_hosts(kind: str, hosts: Hosts, spans: Sequence[Span]) -> Iterator[bytes]:
-    """One host after another. A single one is written as any timeline is."""
-    kind = format_with(kind, hosts.values())
-    if len(hosts) > 1 and kind == "kernels":
-        raise GputuiError(
-            f"kernels are written a host at a time; choose with --host from {some_of(hosts)}"
-        )
-    if len(hosts) == 1 or kind == "jsonl":
-        return (data for one in hosts.values() for data in ENCODERS[kind](one, spans))
-    if kind == "csv":
-        return encode_hosts_csv(hosts, spans)
-    encode = encode_hosts_gpd if kind == "gpd" else encode_hosts_trace
-    return encode(list(hosts.values()), common_timeline(hosts), spans)
-
-
-ENCODERS: dict[str, Callable[[Timeline, Sequence[Span]], Iterator[bytes]]] = {
+ENCODERS: dict[str, Callable[[Recording, Sequence[Span]], Iterator[bytes]]] = {
     "csv": encode_csv,
     "jsonl": encode_json_lines,
     "gpd": encode_gpd,
@@ -69,9 +52,9 @@ def named_format(path: Path) -> str | None:
     return _SUFFIXES.get(path.suffix.lower())
 
 
-def format_with(kind: str, timelines: Iterable[Timeline]) -> str:
+def format_with(kind: str, recording: Recording) -> str:
     """Of a file with nothing but kernels, CSV can only mean those."""
-    timelines = list(timelines)
+    timelines = recording.hosts.values()
     if kind not in ("csv", "jsonl") or not all(it.kernels and not len(it) for it in timelines):
         return kind
     if kind == "jsonl":
@@ -79,6 +62,10 @@ def format_with(kind: str, timelines: Iterable[Timeline]) -> str:
             "JSON Lines hold samples, and this has none; use CSV, or `gputui kernels --json`"
         )
     return "kernels"
+
+
+def encode(kind: str, recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
+    return ENCODERS[format_with(kind, recording)](recording, spans)
 
 
 def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 from gputui.analysis.kernels.range import Device, KernelRange
 from gputui.analysis.ranges import with_outskirts
 from gputui.exporters.rows import exact_ns, portions, rows_within
-from gputui.model.catalogue import METRICS
 from gputui.model.kernels import NO_SIZE, Operation, Work
+from gputui.model.recording import Recording
+from gputui.model.samples import STATE
 from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_iso
@@ -83,14 +84,8 @@ _LABELS_PID = 1
 _FIRST_LABEL_TID = 1000
 
 
-def encode_trace(timeline: Timeline, spans: Sequence[Span]) -> Iterator[bytes]:
-    return encode_hosts_trace([timeline], timeline, spans)
-
-
-def encode_hosts_trace(
-    timelines: Sequence[Timeline], common: Timeline, spans: Sequence[Span]
-) -> Iterator[bytes]:
-    """`common` has the labels, and says where the recording begins and ends."""
+def encode_trace(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
+    common, timelines = recording.common_timeline(), list(recording.hosts.values())
     trace = _Trace(common, spans)
     about = json.dumps({"start": format_iso(trace.zero)} if common.system.dated else {})
     yield f'{{"displayTimeUnit":"ms","otherData":{about},"traceEvents":[\n'.encode()
@@ -126,6 +121,7 @@ class _Trace:
         yield from (_title(pids[key], name) for key, name in names.items())
         for span in self._spans:
             yield from self._counters(host, pids, span)
+            yield from self._points(host, pids, span)
             yield from self._gaps(host, pids, span)
             for event in host.events_within(with_outskirts(self._timeline, span)):
                 pid = pids.get(event.gpu or HOST, pids[HOST])
@@ -145,10 +141,19 @@ class _Trace:
             is_last = time == times[-1]
             for device, pid in pids.items():
                 for metric, value in readings.get(device, {}).items():
-                    if metric in METRICS and (is_last or shown.get((device, metric)) != value):
+                    is_sampled = metric != STATE and (device, metric) not in host.sparse
+                    if is_sampled and (is_last or shown.get((device, metric)) != value):
                         shown[device, metric] = value
                         counter = {"ph": "C", "name": metric, "pid": pid}
                         yield {**counter, "ts": self._stamp(time), "args": {"value": value}}
+
+    def _points(self, host: Timeline, pids: dict[str, int], span: Span) -> Iterator[TraceEvent]:
+        for metric, device, times, values in host.points_within(
+            with_outskirts(self._timeline, span)
+        ):
+            counter = {"ph": "C", "name": metric.id, "pid": pids.get(device, pids[HOST])}
+            for time, value in zip(times, values, strict=True):
+                yield {**counter, "ts": self._stamp(time), "args": {"value": value}}
 
     def _gaps(self, host: Timeline, pids: dict[str, int], span: Span) -> Iterator[TraceEvent]:
         """A counter cannot be missing, so marks say where a device's counters mean nothing."""

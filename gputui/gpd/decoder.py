@@ -6,7 +6,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from gputui.gpd.frames import annotations, descriptions
+from gputui.gpd.frames import descriptions
 from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.kernel_arrays import KernelFrames
 from gputui.gpd.frames.kernels import least_size
@@ -24,11 +24,13 @@ from gputui.gpd.framing import (
     unpack,
 )
 from gputui.gpd.hosts import Track, Tracks, Waiting
+from gputui.gpd.records import BY_FRAME
+from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.blocks import Block
 from gputui.model.checked_blocks import BlockChecker, check_now
-from gputui.model.samples import Layout
-from gputui.model.system import HOST, Gpu
-from gputui.model.timeline import GAP_INTERVALS, SMALL_BLOCK_ROWS, Timeline
+from gputui.model.samples import Layout, Points
+from gputui.model.system import HOST, Gpu, System
+from gputui.model.timeline import GAP_INTERVALS, SMALL_BLOCK_ROWS, Shared, Timeline
 from gputui.text import count
 from gputui.units import format_clock, format_duration
 
@@ -37,11 +39,13 @@ MAX_HELD_VALUES = 500_000_000
 """Limits what opening a file and reading one of its metrics can take: 4 bytes a value."""
 MAX_LAYOUT_COLUMNS = 1 << 20
 """Of all the different layouts together."""
+MAX_POINTS = 20_000_000
+_POINTS_A_SERIES = 32
+"""What a series in a frame costs, however short it is."""
 _FREE_INFLATED_BYTES = 8 << 20
 _CHECKED_AT_ONCE = 1_000_000
 """Values: an hour of 8 GPUs."""
 _MAX_WARNINGS = 20
-_STORED_KINDS = frozenset(Kind) - {Kind.NOTICE, Kind.EXPORT}
 
 
 class _Hole(NamedTuple):
@@ -50,22 +54,17 @@ class _Hole(NamedTuple):
 
 
 class Decoder:
-    def __init__(
-        self,
-        timeline: Timeline | None = None,
-        overflow: Overflow | None = None,
-        tracks: Tracks | None = None,
-    ) -> None:
+    def __init__(self, tracks: Tracks | None = None, overflow: Overflow | None = None) -> None:
         self._overflow = overflow
         self._last_layout: tuple[Track, dict[str, Any]] | None = None
         self._layouts: dict[tuple[int, int], Layout] = {}
         self._checkers: dict[str | None, BlockChecker] = {}
-        self._tracks = tracks or Tracks(Timeline() if timeline is None else timeline)
+        self._tracks = tracks or Tracks()
         self.finished = False
         """Whether the last samples and kernels were followed by an end frame."""
         self.latest: float | None = None
         """The time of the last sample that was fed."""
-        self._columns = 0
+        self._columns = self._points = 0
         self._may_check = _CHECKED_AT_ONCE
         self._may_inflate = _FREE_INFLATED_BYTES
         self._holes: list[_Hole] = []
@@ -78,15 +77,14 @@ class Decoder:
 
     @property
     def hosts(self) -> dict[str, Timeline]:
-        """In the order named. They share their labels, warnings and origin."""
+        """In the order named. There is always one."""
         return self._tracks.by_name()
 
     def start_over(self) -> None:
         """Give each host a new timeline, with only its description and its latest processes."""
-        shared = Timeline()
+        shared = Shared()
         for track in self._tracks.all:
-            old, fresh = track.timeline, Timeline(track.timeline.system)
-            fresh.labels, fresh.warnings = shared.labels, shared.warnings
+            old, fresh = track.timeline, Timeline(track.timeline.system, shared)
             fresh.processes = old.processes
             fresh.processes.trim(old.span.end)
             track.timeline = fresh
@@ -96,7 +94,7 @@ class Decoder:
         for item in items:
             if isinstance(item, Damage):
                 self._holes.append(_Hole(self.latest, item.size))
-            elif item.kind in _STORED_KINDS:
+            elif item.kind in BY_FRAME or item.kind in (Kind.LAYOUT, Kind.END):
                 try:
                     self._decode(item.kind, self._unpacked(item.payload, item.content()))
                 except Malformed:
@@ -109,11 +107,6 @@ class Decoder:
         for track in tracks:
             if track.waiting:
                 self._settle(track)
-        timed = (track.timeline for track in tracks if track.timeline.has_times)
-        # An excerpt, or one part of a rotated recording, may hold kernels before its first sample.
-        origin = min((min(it.origin, it.extent.start) for it in timed), default=0)
-        for track in tracks:
-            track.timeline.origin = origin
         holes, self._holes = self._holes, []
         for hole in holes:
             self._warn(f"{count(hole.size, 'byte')} are damaged; {self._loss(hole.after)}")
@@ -180,20 +173,26 @@ class Decoder:
             if (track := self._tracks.numbered(number), fields) != self._last_layout:
                 self._add_layout(track, number, *descriptions.decode_layout(fields))
                 self._last_layout = track, fields
-        elif kind == Kind.SYSTEM:
-            system = descriptions.decode_system(fields)
-            timeline = self._tracks.described(number, system).timeline
-            timeline.add(system)
-            descriptions.check_device_count(len(timeline.system.gpus))
-        elif kind == Kind.LABELS:
-            for change in annotations.decode_labels(fields):
-                self.timeline.add(change)
-        elif kind == Kind.EVENT:
-            self._tracks.numbered(number).timeline.add(annotations.decode_event(fields))
+        elif kind in (Kind.LAUNCHES, Kind.KERNEL_NOTES):
+            self._add_kernels(self._tracks.numbered(number).timeline, kind, fields)
         elif kind == Kind.END:
             self.finished = True
-        else:
-            self._add_kernels(self._tracks.numbered(number).timeline, kind, fields)
+        elif decode := BY_FRAME[kind].decode:
+            for record in decode(fields):
+                self._add_record(number, record)
+
+    def _add_record(self, number: int, record: Any) -> None:
+        if isinstance(record, System):
+            timeline = self._tracks.described(number, record).timeline
+            timeline.add(record)
+            descriptions.check_device_count(len(timeline.system.gpus))
+            return
+        if isinstance(record, Points):
+            self._points += len(record.times) + _POINTS_A_SERIES
+            if self._points > MAX_POINTS:
+                raise OverLimit(f"its sparse series are past the limit of {MAX_POINTS:,} values")
+        is_shared = isinstance(record, Label | LabelRemoval)
+        (self.timeline if is_shared else self._tracks.numbered(number).timeline).add(record)
 
     def _add_kernels(self, timeline: Timeline, kind: int, fields: dict[str, Any]) -> None:
         # The frame that holds the body has earned its allowance already.

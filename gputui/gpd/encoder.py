@@ -2,75 +2,39 @@
 
 from collections.abc import Sequence
 
-from gputui.gpd.frames.annotations import encode_event, encode_labels
-from gputui.gpd.frames.descriptions import encode_layout, encode_system
-from gputui.gpd.frames.kernels import LaunchPacker, NotePacker
-from gputui.gpd.frames.processes import encode_page
-from gputui.gpd.frames.samples import MAX_SPAN_S, encode_samples, offset_ms, samples_frame
+from gputui.gpd.frames.samples import DESCRIBE_EVERY, SamplePacker
 from gputui.gpd.framing import Kind, frame
-from gputui.model.annotations import Event, Label, LabelRemoval
-from gputui.model.kernels import KernelNote, Launches
-from gputui.model.processes import Snapshot
+from gputui.gpd.records import KINDS, kind_of
 from gputui.model.records import Record
-from gputui.model.samples import Layout, Sample
-from gputui.model.system import System
-
-DESCRIBE_EVERY = 1024
-_MIN_BLOCK_ROWS = 8
-_MAX_BLOCK_ROWS = 256
-_MAX_PAGE_USAGES = 1024
-_MAX_FRAME_LABELS = 256
+from gputui.model.samples import Layout
 
 
 class Encoder:
-    """Gathers samples into blocks. Flush often to lose little, seldom to take little room."""
+    """Of one host. Flush often to lose little, seldom to take little room."""
 
     def __init__(self, describe_every: int = DESCRIBE_EVERY, host: int = 0) -> None:
         """The system and layout are repeated after that many samples, in case of damage."""
-        self._describe_every, self._host = describe_every, host
+        self._host = host
         self._frames: list[bytes] = []
-        self._samples: list[Sample] = []
-        self._snapshots: list[Snapshot] = []
-        self._usages = 0
-        self._labels: dict[str, Label | LabelRemoval] = {}
-        self._launches, self._notes = LaunchPacker(host), NotePacker(host)
-        self._system_frame = b""
-        self._layout: Layout | None = None
-        self._layout_id, self._layout_frame = 0, b""
-        self._rows = 0
-        self._described_at = 0
-
-    def add(self, record: Record) -> None:
-        if isinstance(record, Sample):
-            self._add_sample(record)
-        elif isinstance(record, Snapshot):
-            self._add_snapshot(record)
-        elif isinstance(record, System):
-            self._system_frame = encode_system(record, self._host)
-            self._frames.append(self._system_frame)
-        elif isinstance(record, Event):
-            self._frames.append(encode_event(record, self._host))
-        elif isinstance(record, Launches):
-            self._frames.append(self._launches.add(record))
-        elif isinstance(record, KernelNote):
-            self._frames.append(self._notes.add(record))
-        else:
-            self._labels[record.id] = record
-            if len(self._labels) == _MAX_FRAME_LABELS:
-                self._close_labels()
+        self._packers = {kind.frame: kind.packer(host) for kind in KINDS}
+        self._packers[Kind.SAMPLES] = self._samples = SamplePacker(host)
+        self._samples.describe_every = describe_every
 
     @property
     def block_rows(self) -> int:
-        """Blocks grow with the recording, so that one damaged block is a small part of it."""
-        return min(_MAX_BLOCK_ROWS, max(_MIN_BLOCK_ROWS, self._rows // 2))
+        return self._samples.block_rows
+
+    def add(self, record: Record) -> None:
+        kind = kind_of(record).frame
+        if frames := self._packers[kind].add(record):
+            self._frames.append(frames)
+        if kind is Kind.SYSTEM:
+            self._samples.system_frame = frames
 
     def add_block(
         self, layout: Layout, times: Sequence[float], interval: float, steps: bytes
     ) -> None:
-        self._close_block()
-        self._use(layout)
-        block = samples_frame(self._layout_id, times, interval, steps, self._host)
-        self._put_block(block, len(times))
+        self._frames.append(self._samples.add_block(layout, times, interval, steps))
 
     def take(self) -> bytes:
         """The frames that are complete."""
@@ -79,67 +43,11 @@ class Encoder:
 
     def flush(self) -> bytes:
         """Everything so far."""
-        self._close_labels()
-        self._close_page()
-        self._frames += self._launches.flush(), self._notes.flush()
-        self._close_block()
+        self._frames += [packer.flush() for packer in self._packers.values()]
         return self.take()
 
     def finish(self) -> bytes:
-        return self.flush() + self._layout_frame + frame(Kind.END, {}, host=self._host)
-
-    def _add_sample(self, sample: Sample) -> None:
-        if self._samples:
-            first, last = self._samples[0], self._samples[-1]
-            # A block whose times do not rise cannot be read at all.
-            rises = offset_ms(sample.time, first.time) > offset_ms(last.time, first.time)
-            fits = rises and sample.time <= first.time + MAX_SPAN_S
-            if sample.interval != first.interval or not fits:
-                self._close_block()
-        self._use(sample.layout)
-        self._samples.append(sample)
-        if len(self._samples) >= self.block_rows:
-            self._close_block()
-
-    def _use(self, layout: Layout) -> None:
-        if layout is not self._layout and layout != self._layout:
-            self._close_block()
-            # Each layout comes after its samples too, so that damage to one copy costs nothing.
-            self._frames.append(self._layout_frame)
-            self._layout_id, self._layout_frame = encode_layout(layout, self._host)
-            self._frames.append(self._layout_frame)
-        self._layout = layout
-
-    def _add_snapshot(self, snapshot: Snapshot) -> None:
-        if self._snapshots and (
-            self._usages + len(snapshot.usages) > _MAX_PAGE_USAGES
-            or not 0 <= snapshot.time - self._snapshots[0].time <= MAX_SPAN_S
-        ):
-            self._close_page()
-        self._snapshots.append(snapshot)
-        self._usages += max(4, len(snapshot.usages))
-
-    def _close_block(self) -> None:
-        if samples := self._samples:
-            self._samples = []
-            self._put_block(encode_samples(self._layout_id, samples, self._host), len(samples))
-
-    def _put_block(self, block: bytes, rows: int) -> None:
-        if self._rows - self._described_at >= self._describe_every:
-            self._frames += self._system_frame, self._layout_frame
-            self._described_at = self._rows
-        self._frames.append(block)
-        self._rows += rows
-
-    def _close_labels(self) -> None:
-        if self._labels:
-            self._frames.append(encode_labels(self._labels.values()))
-        self._labels = {}
-
-    def _close_page(self) -> None:
-        if self._snapshots:
-            self._frames.append(encode_page(self._snapshots, self._host))
-        self._snapshots, self._usages = [], 0
+        return self.flush() + self._samples.layout_frame + frame(Kind.END, {}, host=self._host)
 
 
 class Interleaver:

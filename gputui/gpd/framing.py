@@ -42,6 +42,7 @@ class Kind(IntEnum):
     KERNEL_NOTES = 9
     EXPORT = 10
     """Empty. It begins a file that was made from other data, which may lie beside it."""
+    POINTS = 11
     NOTICE = 128
     """From the sampler to the program that started it. Never stored."""
 
@@ -129,6 +130,12 @@ def unpack(data: bytes) -> dict[str, Any]:
 def frame(kind: int, fields: Mapping[str, Any], *, deflated: bool = False, host: int = 0) -> bytes:
     payload = pack({**fields, "host": host} if host else fields)
     return Frame(kind, _DEFLATED * deflated, deflate(payload) if deflated else payload).encoded()
+
+
+def compact_frame(kind: int, fields: Mapping[str, Any], host: int = 0) -> bytes:
+    """Deflated, unless it shrinks so far that it could take a file past the reader's limit."""
+    small, whole = frame(kind, fields, deflated=True, host=host), frame(kind, fields, host=host)
+    return small if 2 * len(whole) < MAX_EXPANSION * len(small) else whole
 
 
 def check_signature(head: bytes) -> None:

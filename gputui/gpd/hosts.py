@@ -1,5 +1,6 @@
 """Which host a frame belongs to, and what the decoder keeps for each."""
 
+import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
@@ -14,7 +15,7 @@ from gputui.gpd.framing import OverLimit
 from gputui.model.kernels.log import Batch, KernelItem
 from gputui.model.samples import Layout
 from gputui.model.system import HOST, System
-from gputui.model.timeline import Timeline
+from gputui.model.timeline import Span, Timeline
 from gputui.units import format_clock, format_duration
 
 _CONTAINER_NAME = re.compile(r"[0-9a-f]{12}|.+-[bcdfghjklmnpqrstvwxz24-9]{5}")
@@ -51,8 +52,8 @@ class Track:
 class Tracks:
     """Of a live stream. Numbers go to names anew in each system frame."""
 
-    def __init__(self, first: Timeline) -> None:
-        self.all = [Track(first)]
+    def __init__(self) -> None:
+        self.all = [Track(Timeline())]
         self._numbered = {0: self.all[0]}
 
     def numbered(self, number: int) -> Track:
@@ -75,12 +76,11 @@ class Tracks:
                 name += f"-{place}"
             if _is_in_use(track):
                 named[name] = track.timeline
-        return named
+        return named or {"host1": self.all[0].timeline}
 
     def _add(self, number: int) -> Track:
         _check_host_count(self._host_count() + 1)
-        first, timeline = self.all[0].timeline, Timeline()
-        timeline.labels, timeline.warnings = first.labels, first.warnings
+        timeline = Timeline(shared=self.all[0].timeline.shared)
         track = self._numbered[number] = Track(timeline, number)
         self.all.append(track)
         return track
@@ -96,7 +96,7 @@ class FileTracks(Tracks):
     """
 
     def __init__(self) -> None:
-        super().__init__(Timeline())
+        super().__init__()
         self._unjoined = {0: self.all[0]}
         self._descriptions: dict[int, object] = {}
         self._columns: dict[frozenset[int], Columns] = {}
@@ -270,6 +270,8 @@ def _merge(known: Track, new: Track, *, overlaps: bool) -> None:
     check_device_count(max(len(known.devices), len(timeline.system.gpus)))
     for page in added.processes.pages:
         timeline.add(page)
+    for points in added.points_within(Span(-math.inf, math.inf)):
+        timeline.add(points)
     events, kernels = added.events, added.kernels.items
     if overlaps:  # It may be a copy.
         seen = {*timeline.events, *map(_fingerprint, timeline.kernels.items)}

@@ -1,6 +1,6 @@
 """Opens GPD files, and follows one that is still being written."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from gputui.gpd.frames.fields import optional
 from gputui.gpd.frames.sample_arrays import Overflow
 from gputui.gpd.framing import SIGNATURE, Damage, Frame, Kind, Malformed, Scanner, frame
 from gputui.gpd.hosts import FileTracks
+from gputui.model.processes import Rewrite
+from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_clock
 
@@ -19,44 +21,53 @@ _REMEMBERED_BYTES = 256
 EXPORT_START = SIGNATURE + frame(Kind.EXPORT, {})
 
 
-class Reader:
-    """Each host's timeline from one file, or from the parts of a rotated recording."""
+class Reader(Recording):
+    """A recording in one file, in the parts of a rotated series, or in several machines' files."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths: list[Path] = []
-        """Those that were read. The last is the one to follow, and to add labels to."""
-        self.growing = False
-        """Whether a recorder is writing the last file."""
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        name: str = "",
+        list_again: Callable[[], Sequence[Path]] | None = None,
+        rewrite: Rewrite | None = None,
+    ) -> None:
+        """The last of `paths`, once read, is the one to follow, and to add labels to."""
+        super().__init__({"": Timeline()}, name)
+        self._list_again, self._rewrite = list_again or (lambda: paths), rewrite
         self._load(list(paths))
 
-    @property
-    def timeline(self) -> Timeline:
-        return self._decoder.timeline
-
-    @property
-    def hosts(self) -> dict[str, Timeline]:
-        return self._decoder.hosts
-
-    def keep_labels_of(self, names: Sequence[str]) -> None:
-        """So that a host that is picked reads as it does from its own file."""
-        if chosen := [timeline for name, timeline in self.hosts.items() if name in names]:
-            for id_ in self._tracks.labels_of_others(chosen):
-                self.timeline.labels.pop(id_, None)
-
-    def catch_up(self, paths: Sequence[Path] | None = None) -> bool:
-        """Read what has been written since. `timeline` may be a new object afterwards."""
-        paths, last = list(paths or self._listed), self.paths[-1]
+    def catch_up(self) -> bool:
+        paths, last = list(self._list_again()), self.paths[-1]
         if not paths[-1].is_file():
-            return False
+            was_growing, self.growing = self.growing, False
+            return was_growing
         same = paths == self._listed and self.growing == is_being_recorded(last)
         offset = self._offset
         with naming(last):
             if same and self._others == self._sizes_of_others() and self._read_on(last):
-                self._tracks.join_all()
-                self._decoder.settle()
+                self._settle()
                 return self._offset > offset
         self._load(paths)
         return True
+
+    def choose(self, names: Sequence[str]) -> Recording:
+        """A host that is chosen reads as it does from its own file, without others' labels."""
+        super().choose(names)
+        self._drop_labels_of_others()
+        return self
+
+    def _drop_labels_of_others(self) -> None:
+        for id_ in self._tracks.labels_of_others(self.hosts.values()) if self._chosen else ():
+            self.labels.pop(id_, None)
+
+    def _settle(self) -> None:
+        self._tracks.join_all()
+        self._decoder.name_unknown_gpus()
+        self._decoder.settle()
+        self._adopt(self._decoder.hosts)
+        self._drop_labels_of_others()
+        for timeline in self.all_hosts.values():
+            timeline.processes.rewrite = self._rewrite
 
     def _sizes_of_others(self) -> list[int]:
         """Other machines may be writing files of their own."""
@@ -72,18 +83,18 @@ class Reader:
         copies = [path for path in exports if self._holds(Reader([path]))]
         if others := [path for path in exports if path not in copies]:
             self._read_all(others + originals)
-        self.timeline.warnings += [
+        self._shared.warnings += [
             f"{path.name} was exported from the others, so it is left out" for path in copies
         ]
 
     def _holds(self, export: "Reader") -> bool:
         """Told by the readings, since an anonymised copy has nothing else in common."""
-        parts, wholes = [it for it in export.hosts.values() if len(it)], self.hosts.values()
+        parts, wholes = [it for it in export.hosts.values() if len(it)], self.all_hosts.values()
         return bool(parts) and all(any(_is_part(it, whole) for whole in wholes) for it in parts)
 
     def _read_all(self, paths: list[Path]) -> None:
         self.paths, self._tracks = paths, FileTracks()
-        self._decoder = Decoder(overflow=Overflow(), tracks=self._tracks)
+        self._decoder = Decoder(self._tracks, Overflow())
         self._also_growing: list[Path] = []
         early_ends: list[str] = []
         for path in paths:
@@ -96,12 +107,10 @@ class Reader:
                 self._also_growing += [path] * (self.growing and path is not paths[-1])
         self._others = self._sizes_of_others()
         with naming(paths[0]):
-            self._tracks.join_all()
-            self._decoder.name_unknown_gpus()
-            self._decoder.settle()
-        self.timeline.warnings += early_ends
-        if early_end and not any(it.cut_short for it in self.hosts.values()):
-            for timeline in self.hosts.values():  # Nothing tells whose the lost end was.
+            self._settle()
+        self.warnings.extend(early_ends)
+        if early_end and not any(it.cut_short for it in self.all_hosts.values()):
+            for timeline in self.all_hosts.values():  # Nothing tells whose the lost end was.
                 timeline.cut_short = True
 
     def _read_whole(self, path: Path) -> list[str]:
@@ -121,7 +130,7 @@ class Reader:
         subject = path.name if len(self.paths) > 1 else "it"
         if self._is_blank and len(self.paths) > 1:
             return [f"{subject} holds nothing that can be read, and is passed over"]
-        if decoder.latest is None and self.timeline.kernels:
+        if decoder.latest is None and decoder.timeline.kernels:
             return [f"{subject} was cut short, so some of its kernels may be missing"]
         if decoder.latest is None or decoder.latest == latest_before:
             return [f"{subject} ends before its first sample"]

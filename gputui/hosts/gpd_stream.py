@@ -1,16 +1,16 @@
 """Reads the frames of a gputui on the far side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from gputui.gpd.frames import fields as get
-from gputui.gpd.frames.annotations import decode_event
-from gputui.gpd.frames.descriptions import decode_layout, decode_system
+from gputui.gpd.frames.descriptions import decode_layout
 from gputui.gpd.frames.processes import decode_page
 from gputui.gpd.frames.sample_arrays import PackedBlock, SamplesBody
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Malformed, OverLimit, Scanner, inflate, unpack
+from gputui.gpd.records import BY_FRAME, KINDS
 from gputui.hosts.reports import Report, Round
 from gputui.model.blocks import all_columns
 from gputui.model.samples import Layout
@@ -18,7 +18,7 @@ from gputui.model.samples import Layout
 _MAX_CONTENT_BYTES = 512 << 10
 _MAX_ROWS = 8
 """A live stream has one in each frame."""
-_WANTED = Kind.SYSTEM, Kind.LAYOUT, Kind.SAMPLES, Kind.PROCESSES, Kind.EVENT
+_WANTED = Kind.LAYOUT, *(kind.frame for kind in KINDS if kind.is_relayed)
 
 
 class GpdStream:
@@ -37,17 +37,15 @@ class GpdStream:
                     yield from self._read(found.kind, unpack(content))
 
     def _read(self, kind: int, fields: dict[str, Any]) -> Iterator[Report]:
-        if kind == Kind.SYSTEM:
-            yield decode_system(fields)
-        elif kind == Kind.LAYOUT:
+        if kind == Kind.LAYOUT:
             self._layout = decode_layout(fields)
         elif kind == Kind.SAMPLES:
             yield from self._rounds(SamplesHead.decode(fields), SamplesBody.decode(fields))
         elif kind == Kind.PROCESSES:
             inflate(get.required(fields, "body", bytes), _MAX_CONTENT_BYTES)
             yield from decode_page(fields, lambda: None).load()[-1:]
-        else:
-            yield decode_event(fields)
+        elif decode := BY_FRAME[kind].decode:
+            yield from cast("Iterable[Report]", decode(fields))
 
     def _rounds(self, head: SamplesHead, body: SamplesBody) -> Iterator[Round]:
         if self._layout and self._layout[0] == head.layout and head.rows <= _MAX_ROWS:

@@ -7,10 +7,10 @@ from itertools import islice
 
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError
+from gputui.gpd.records import rewritten
 from gputui.hosts.reports import Report, Round
-from gputui.model.annotations import Event
 from gputui.model.plausibility import Checker
-from gputui.model.processes import Snapshot, Usage, Workload
+from gputui.model.processes import Process, Snapshot, Workload
 from gputui.model.records import Record
 from gputui.model.samples import Layout, Sample
 from gputui.model.system import HOST, ClockOffset, Gpu, System
@@ -58,8 +58,7 @@ class Intake:
             self._next_snapshot = report
         elif self._may_alarm() if report.is_serious else self._may_note():
             gpu = report.gpu if report.gpu in self._keys else None
-            text = _text(report.text, _LONGEST_COMMAND)
-            yield Event(moment, _text(report.kind), text, gpu, report.code)
+            yield rewritten(replace(report, time=moment, gpu=gpu), _BOUNDS)
 
     def _sampled(self, report: Round, moment: float, offset: ClockOffset) -> Iterator[Record]:
         if not self._layout or (self.sample and moment < self.sample.time + _SHORTEST_STEP_S):
@@ -70,9 +69,11 @@ class Intake:
         if self._next_snapshot:
             shown = {gpu.key for gpu in self.system.gpus}
             usages = (usage for usage in self._next_snapshot.usages if usage.gpu in shown)
-            self.snapshot = Snapshot(moment, tuple(map(_usage, islice(usages, _MAX_USAGES))))
+            self.snapshot = snapshot = rewritten(
+                Snapshot(moment, tuple(islice(usages, _MAX_USAGES))), _BOUNDS
+            )
             self._next_snapshot = None
-            yield self.snapshot
+            yield snapshot
         interval = self.options.interval
         readings, events = self._checker.checked(report.readings, moment, interval)
         yield from events
@@ -80,11 +81,9 @@ class Intake:
         yield self.sample
 
     def _describe(self, far: System, offset: ClockOffset, program: str) -> None:
-        wanted = self.options.gpus
+        wanted, far = self.options.gpus, _BOUNDS.system(far)
         gpus = tuple(
-            _gpu(gpu)
-            for gpu in far.gpus
-            if (wanted is None or gpu.index in wanted) and gpu.key != HOST
+            it for it in far.gpus if (wanted is None or it.index in wanted) and it.key != HOST
         )
         keys, layout = self._keys | {gpu.key for gpu in gpus}, Layout.for_gpus(gpus)
         if len(keys) > MAX_GPUS:
@@ -93,13 +92,13 @@ class Intake:
             raise GputuiError("its GPUs keep changing")
         self._keys, self._layouts, self._layout = keys, layouts, layout
         self._checker.describe(gpus)
-        own_name = _text(far.host_name) if far.host_name else None
+        own_name = far.host_name or None
         named = {"Calls itself": own_name} if own_name else {}
         self.system = replace(
             self.system,
             gpus=gpus,
-            details={**named, **_texts(far.details), "Read by": f"{program} through SSH"},
-            gpu_problem=far.gpu_problem and _text(far.gpu_problem),
+            details={**named, **far.details, "Read by": f"{program} through SSH"},
+            gpu_problem=far.gpu_problem,
             driver_broken=far.driver_broken,
             clock=offset,
             cpu_threads=far.cpu_threads,
@@ -146,14 +145,36 @@ def _gpu(gpu: Gpu) -> Gpu:
     )
 
 
-def _usage(usage: Usage) -> Usage:
-    far = usage.process
-    process = replace(
-        far,
-        user=far.user and _text(far.user),
-        command=far.command and masked_text(_text(far.command, _LONGEST_COMMAND)),
-        group=far.group and Workload(*map(_text, far.group)),
-        warning=far.warning and _text(far.warning),
-        own=False,
-    )
-    return usage._replace(process=process)
+class _Bounds:
+    """Cuts all that another host has sent to a size, and to plain text."""
+
+    def text(self, text: str) -> str:
+        return _text(text, _LONGEST_COMMAND)
+
+    def name(self, name: str) -> str:
+        return _text(name)
+
+    def device(self, key: str) -> str:
+        return _text(key)
+
+    def process(self, process: Process) -> Process:
+        return replace(
+            process,
+            user=process.user and _text(process.user),
+            command=process.command and masked_text(self.text(process.command)),
+            group=process.group and Workload(*map(_text, process.group)),
+            warning=process.warning and _text(process.warning),
+            own=False,
+        )
+
+    def system(self, system: System) -> System:
+        return replace(
+            system,
+            host_name=system.host_name and _text(system.host_name),
+            gpus=tuple(map(_gpu, system.gpus)),
+            details=_texts(system.details),
+            gpu_problem=system.gpu_problem and _text(system.gpu_problem),
+        )
+
+
+_BOUNDS = _Bounds()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from gputui.gpd.framing import MAGIC, holds_frames
 from gputui.gpd.reader import Reader
 from gputui.importers.hints import NO_HINTS, Hints
 from gputui.model.processes import Process
+from gputui.model.recording import Recording
 from gputui.model.timeline import Timeline
 from gputui.sources.secrets import masked_text
 
@@ -20,48 +21,8 @@ _LONGEST_COMMAND = 4000
 _PROFILE_SUFFIXES = (".csv", ".db", ".json", ".gz")
 
 
-@dataclass
-class Loaded:
-    given: Sequence[Path]
-    timeline: Timeline
-    reader: Reader | None = None
-    """Only GPD has one."""
-
-    def __post_init__(self) -> None:
-        self._mask_commands()
-
-    @property
-    def name(self) -> str:
-        more = len(self.given) - 1
-        return self.given[0].name + (f" and {more} more" if more else "")
-
-    @property
-    def hosts(self) -> dict[str, Timeline]:
-        """Every host by name. `timeline` is the first."""
-        only = {self.timeline.system.host_name or "host1": self.timeline}
-        return (self.reader and self.reader.hosts) or only
-
-    def hosts_for(self, names: Sequence[str]) -> dict[str, Timeline]:
-        """Still every host, but without the labels that only those not named recorded."""
-        if self.reader:
-            self.reader.keep_labels_of(names)
-        return self.hosts
-
-    def catch_up(self) -> bool:
-        """Take in what a recorder has written since, in this file or in new parts."""
-        if self.reader is None or not self.reader.catch_up(files_of(self.given)):
-            return False
-        self.timeline = self.reader.timeline
-        self._mask_commands()
-        return True
-
-    def _mask_commands(self) -> None:
-        """An older recorder knew fewer kinds of secret."""
-        for timeline in self.hosts.values():
-            timeline.processes.rewrite = _masked
-
-
 def _masked(process: Process) -> Process:
+    """An older recorder knew fewer kinds of secret."""
     command = process.command and _masked_command(process.command)
     return process if command == process.command else replace(process, command=command)
 
@@ -71,21 +32,24 @@ def _masked_command(command: str) -> str:
     return masked_text(command[:_LONGEST_COMMAND])
 
 
-def load(*given: Path, hints: Hints = NO_HINTS) -> Loaded:
+def load(*given: Path, hints: Hints = NO_HINTS) -> Recording:
     paths = files_of(given)
+    name = (given[0].name or given[0].resolve().name) + f" and {len(given) - 1} more" * (
+        len(given) > 1
+    )
     # A power cut leaves files that are empty, or hold zeros or stale bytes.
     doubtful = {it for it in paths if series_of(it) or (it.suffix == ".gpd" and _is_blank(it))}
     logs = [path for path in paths if path not in doubtful and not holds_frames(_head(path))]
     if logs or (doubtful == set(paths) and not any(holds_frames(_start(it)) for it in paths)):
         logs = [path for path in paths if not holds_frames(_head(path))]
     if not logs:
-        reader = Reader(paths)
+        reader = Reader(paths, name, lambda: files_of(given), _masked)
         reader.timeline.warnings += [
             f"{path.name} hides the rotated parts of that name; open those by their own names"
             for path in given
             if path.is_file() and set(existing_parts(path).values()) - set(paths)
         ]
-        return Loaded(given, reader.timeline, reader)
+        return reader
     timeline = _import_profiles(logs, hints)
     if timeline is None:
         timeline = _import_logs(logs, hints)
@@ -94,7 +58,9 @@ def load(*given: Path, hints: Hints = NO_HINTS) -> Loaded:
             f"cannot open the log {logs[0]} together with a recording; open one at a time, or"
             " first convert the log with `gputui export LOG -o NAME.gpd`"
         )
-    return Loaded(given, timeline)
+    imported = Recording.of(timeline, name)
+    imported.paths = paths
+    return imported
 
 
 def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gputui.model.samples import Layout
 
+HALF_TICK = 0.0005
+"""Times are stored to the millisecond, so the ends of a range give or take half of one."""
 Times = NDArray[np.float64]
-Values = NDArray[np.float32]
+Values = NDArray[np.floating[Any]]
+"""32 bits hold every built-in metric exactly. Others get 64."""
 
 
 class Block(Protocol):
@@ -57,18 +60,15 @@ def part(block: Block, rows: slice) -> DenseBlock:
     return DenseBlock(block.layout, block.interval, block.times[rows], all_columns(block)[:, rows])
 
 
-T = TypeVar("T", np.float32, np.float64)
-
-
-class GrowingArray(Generic[T]):
+class GrowingArray:
     """Lanes of equal length, NaN until written. A cell that was handed out never moves."""
 
-    def __init__(self, lanes: int, dtype: type[T]) -> None:
-        self._cells: NDArray[T] = np.empty((lanes, 0), dtype)
+    def __init__(self, lanes: int, dtype: type[np.floating[Any]]) -> None:
+        self._cells: Values = np.empty((lanes, 0), dtype)
         self.length = 0
-        self.filled: NDArray[T] = self._cells
+        self.filled: Values = self._cells
 
-    def extend(self, count: int) -> NDArray[T]:
+    def extend(self, count: int) -> Values:
         """Add cells, and return them to be written."""
         start, stop = self.length, self.length + count
         if stop > self._cells.shape[1]:
@@ -84,3 +84,60 @@ class GrowingArray(Generic[T]):
         self._cells = self._cells[:, count:]
         self.length -= count
         self.filled = self._cells[:, : self.length]
+
+
+def exact_values(block: DenseBlock) -> NDArray[np.float64]:
+    """96.3 rather than float32's 96.30000305."""
+    if block.values.dtype == np.float64:
+        return block.values.astype(np.float64, copy=False)
+    scales = np.array(block.layout.scales)[:, None]
+    exact: NDArray[np.float64] = np.rint(block.values * scales) / scales
+    return exact
+
+
+class SparseSeries:
+    """Values with times of their own, in order of time."""
+
+    def __init__(self) -> None:
+        self._cells, self._is_sorted = GrowingArray(2, np.float64), True
+
+    @property
+    def times(self) -> Times:
+        return self._lane(0)
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return self._lane(1)
+
+    def extend(self, times: Sequence[float] | Times, values: Sequence[float] | Times) -> None:
+        last = self._cells.filled[0, -1:]
+        self._cells.extend(len(times))[:] = times, values
+        self._is_sorted &= bool((np.diff(times, prepend=last) > 0).all())
+
+    def at(self, times: Times, intervals: Times | None) -> NDArray[np.float64]:
+        """The last value up to each time: of its interval or, without intervals, of any before."""
+        places = self.times.searchsorted(times + HALF_TICK) - 1
+        is_known = places >= 0
+        if intervals is not None:
+            is_known &= self.times[places] >= times - intervals + HALF_TICK
+        return np.where(is_known, self.values[places], np.nan)
+
+    def trim(self, before: float) -> None:
+        """The last earlier value stays, since a counter still has it."""
+        stale = max(0, int(self.times.searchsorted(before)) - 1)
+        self._cells.drop(stale)
+
+    def copy(self) -> "SparseSeries":
+        other = SparseSeries()
+        other.extend(self.times, self.values)
+        return other
+
+    def _lane(self, number: int) -> NDArray[np.float64]:
+        if not self._is_sorted:
+            # Of two values for one moment, as in a file that was read twice, the later counts.
+            both = self._cells.filled[:, ::-1]
+            kept = both[:, np.unique(both[0], return_index=True)[1]]
+            self._cells, self._is_sorted = GrowingArray(2, np.float64), True
+            self._cells.extend(kept.shape[1])[:] = kept
+        lane: NDArray[np.float64] = self._cells.filled[number]
+        return lane

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.model.blocks import Block, Values, all_columns, joined
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.plausibility import RULES, DeviceCheck, Memory, Rule, told
 from gputui.model.system import Gpu
 from gputui.model.timeline import SMALL_BLOCK_ROWS, Timeline
 
 Devices = tuple[str, ...]
 _JOIN_BLOCKS = 128
-_RULES_OF = {metric: [rule for rule in RULES if metric in rule.metrics] for metric in METRICS}
+_RULES_OF = {metric: [rule for rule in RULES if metric in rule.metrics] for metric in BUILT_IN}
 
 
 class _ArrayCheck(DeviceCheck):
@@ -74,7 +74,7 @@ class BlockChecker:
     def _columns(self, number: int, first: int, stop: int) -> Values:
         values = self._stored(number, first, stop).copy()
         for metric, (start, devices) in self._blocks[number].layout.places.items():
-            if start < stop and first < start + len(devices) and metric in METRICS:
+            if start < stop and first < start + len(devices) and metric in BUILT_IN:
                 devices = devices[max(0, first - start) : stop - start]
                 lanes = values[max(0, start - first) :][: len(devices)]
                 for rule in _RULES_OF[metric]:

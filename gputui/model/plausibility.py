@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gputui.model.annotations import Event
-from gputui.model.catalogue import METRIC_GROUPS, METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.samples import Readings
 from gputui.model.system import HOST, Gpu
 
@@ -32,7 +32,7 @@ _HIGHEST_BY_UNIT = {
     "ms": 3_600_000,
     "": 2**31,
 }
-_RANGES = {metric.id: (0, _HIGHEST_BY_UNIT[metric.unit]) for metric in METRICS.values()} | {
+_RANGES = {metric.id: (0, _HIGHEST_BY_UNIT[metric.unit]) for metric in BUILT_IN.values()} | {
     "fan_pct": (0, 200),  # NVML documents that it may pass 100.
     "power_limit_w": (1, 5000),
     "sm_clock_mhz": (0, 10_000),
@@ -47,7 +47,7 @@ _LAPTOP_RANGES = _RANGES | {"power_w": (0, 400)}
 """Laptops often give no limit, and some drivers read 590 or 750 W on them."""
 _LAG_S = 2.0
 """Power is a mean of the last second, and load of the driver's last period, so both trail."""
-_ACTIVITY = METRIC_GROUPS["activity"]
+_ACTIVITY = BUILT_IN.group("activity")
 
 
 def in_range(metric: str, value: Any, ranges: Mapping[str, tuple[int, int]] = _RANGES) -> Any:
@@ -240,10 +240,10 @@ def told(reason: str) -> str:
 
 
 def _reading(metric: str, value: float) -> str:
-    return f"{METRICS[metric].name} read {_amount(metric, value)}"
+    return f"{BUILT_IN[metric].name} read {_amount(metric, value)}"
 
 
 def _amount(metric: str, value: float) -> str:
-    unit = METRICS[metric].unit
+    unit = BUILT_IN[metric].unit
     number = f"{value:,.0f}" if 10 <= abs(value) < 1e15 else f"{value:.3g}"
     return number + (unit if unit in ("", "%", "°C") else f" {unit}")

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.kernels import KernelNote, Launches
 from gputui.model.processes import Snapshot
-from gputui.model.samples import Sample
+from gputui.model.samples import Points, Sample
 from gputui.model.system import System
 
-Record = System | Sample | Snapshot | Label | LabelRemoval | Event | Launches | KernelNote
+Record = System | Sample | Points | Snapshot | Label | LabelRemoval | Event | Launches | KernelNote
+"""`gpd/records.py` says how each kind is stored, and what may be done with it."""
 
 
 class Hosted(NamedTuple):

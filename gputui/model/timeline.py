@@ -1,33 +1,40 @@
 """Everything known about one machine over time. Live, recorded and imported data all end here."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gputui.errors import GputuiError
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.blocks import (
+    HALF_TICK,
     Block,
     DenseBlock,
     GrowingArray,
+    SparseSeries,
     Times,
     Values,
     all_columns,
+    exact_values,
     joined,
     part,
 )
+from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
 from gputui.model.kernels.log import KernelItem, KernelLog
-from gputui.model.processes import Page, ProcessLog
-from gputui.model.samples import STATE, Readings
-from gputui.model.system import State, System
+from gputui.model.processes import Page, ProcessLog, Snapshot
+from gputui.model.samples import STATE, Group, Layout, Points, Readings
+from gputui.model.system import HOST, State, System
 
 GAP_INTERVALS = 2.5
 """Samples further apart than this many intervals have a gap between them."""
 SMALL_BLOCK_ROWS = 8
 _JOIN_BLOCKS = 128
-_HALF_TICK = 0.0005
-"""Times are stored to the millisecond, so the ends of a range give or take half of one."""
+MAX_METRICS = 4096
+_Stored = System | Block | Points | Page | Label | LabelRemoval | Event | KernelItem
 
 
 class Span(NamedTuple):
@@ -39,31 +46,71 @@ class Span(NamedTuple):
         return self.end - self.start
 
 
+@dataclass(eq=False)
+class Shared:
+    """What belongs to a recording, and so to all of its hosts."""
+
+    labels: dict[str, Label] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    catalogue: Catalogue = field(default_factory=lambda: BUILT_IN)
+    origin: float | None = None
+    """The time of the first sample or kernel ever, which elapsed time counts from."""
+
+    def begin_by(self, moment: float) -> None:
+        self.origin = moment if self.origin is None else min(self.origin, moment)
+
+    def learn(self, metrics: Iterable[Metric]) -> None:
+        self.catalogue = self.catalogue.extended(metrics)
+        if len(self.catalogue) > MAX_METRICS:
+            raise GputuiError(f"it is past the limit of {MAX_METRICS:,} metrics")
+
+    def copy(self) -> "Shared":
+        return replace(self, labels=dict(self.labels), warnings=list(self.warnings))
+
+
 class Timeline:
     """Columns are decoded a metric at a time, on first use, so a long file opens quickly."""
 
-    def __init__(self, system: System | None = None) -> None:
-        self.system = system or System()
-        self.labels: dict[str, Label] = {}
+    def __init__(self, system: System | None = None, shared: Shared | None = None) -> None:
+        self.system, self.shared = system or System(), shared or Shared()
         self.events: list[Event] = []
         self.processes = ProcessLog()
         self.kernels = KernelLog()
-        self.warnings: list[str] = []
+        self.sparse: dict[tuple[str, str], SparseSeries] = {}
+        """By device and metric."""
         self.cut_short = False
         """Whether its file stops without an end, as when the recorder was killed."""
-        self.origin = 0.0
-        """The time of the first sample or kernel ever, which elapsed time counts from."""
         self._blocks: list[Block] = []
         self._first_rows: list[int] = []
         self._small_blocks = 0
         self._clock = GrowingArray(2, np.float64)
         self._devices: dict[str, dict[str, int]] = {}
-        self._metrics: dict[str, GrowingArray[np.float32]] = {}
+        self._metrics: dict[str, GrowingArray] = {}
         self._metrics_by_device: dict[str, frozenset[str]] = {}
         self._open_block: tuple[Block, Values] | None = None
 
     def __len__(self) -> int:
         return self._clock.length
+
+    @property
+    def labels(self) -> dict[str, Label]:
+        return self.shared.labels
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.shared.warnings
+
+    @warnings.setter
+    def warnings(self, warnings: list[str]) -> None:
+        self.shared.warnings = warnings
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.shared.catalogue
+
+    @property
+    def origin(self) -> float:
+        return self.shared.origin or 0.0
 
     @property
     def times(self) -> Times:
@@ -115,40 +162,75 @@ class Timeline:
     def blocks(self) -> Sequence[Block]:
         return self._blocks
 
-    def add(self, item: System | Block | Page | Label | LabelRemoval | Event | KernelItem) -> None:
-        if isinstance(item, System):
-            self.system = self.system.updated_by(item)
-        elif isinstance(item, Page):
-            self.processes.append(item)
-        elif isinstance(item, Label):
-            self.labels[item.id] = item
-        elif isinstance(item, LabelRemoval):
-            self.labels.pop(item.id, None)
-        elif isinstance(item, Event):
-            self.events.insert(bisect_right(self.events, item.time, key=lambda e: e.time), item)
-        elif isinstance(item, KernelItem):
-            self.kernels.add(item)
-            self.origin = self.origin if len(self) else self.span.start
-        else:
-            self._append(item)
+    def add(self, item: _Stored) -> None:
+        match item:
+            case System():
+                self.system = self.system.updated_by(item)
+            case Page():
+                self.processes.append(item)
+            case Label():
+                self.labels[item.id] = item
+            case LabelRemoval():
+                self.labels.pop(item.id, None)
+            case Event():
+                self.events.insert(bisect_right(self.events, item.time, key=lambda e: e.time), item)
+            case Points():
+                self._add_points(item)
+            case _ if isinstance(item, KernelItem):
+                self.kernels.add(item)
+                if self.kernels.extent:
+                    self.shared.begin_by(self._kernel_span.start)
+            case _ if hasattr(item, "columns"):
+                self._append(item)
+            case _:
+                raise TypeError(f"a timeline has no place for a {type(item).__name__}")
+
+    def records_within(self, span: Span, reach: Span) -> Iterator[Event | Snapshot | Points]:
+        """All of this host's, but for samples and kernels. `reach` may go past the last sample."""
+        yield from self.events_within(reach)
+        yield from self.processes.between(*span)
+        yield from self.points_within(reach)
+
+    def points_within(self, span: Span) -> Iterator[Points]:
+        """A counter's begin with the value that it has at the start."""
+        for (device, id_), series in self.sparse.items():
+            metric = self.catalogue[id_]
+            first, stop = series.times.searchsorted((span.start - HALF_TICK, span.end + HALF_TICK))
+            rows = slice(max(0, first - metric.is_counter), stop)
+            yield Points(metric, device, series.times[rows].tolist(), series.values[rows].tolist())
 
     def has(self, device: str, metric: str) -> bool:
         """Whether there is a column, though it may hold nothing but gaps."""
-        return device in self._devices.get(metric, ())
+        return device in self._devices.get(metric, ()) or (device, metric) in self.sparse
 
     def metrics_of(self, device: str) -> frozenset[str]:
         """Those that it `has`."""
         if device not in self._metrics_by_device:
-            found = (metric for metric, lanes in self._devices.items() if device in lanes)
+            found = (metric for metric in (STATE, *self.catalogue) if self.has(device, metric))
             self._metrics_by_device[device] = frozenset(found)
         return self._metrics_by_device[device]
 
+    def metric_ids(self, device: str) -> Collection[str]:
+        """Of the catalogue, all that a device of its kind can have: the keys of its documents."""
+        usual = self.catalogue.host if device == HOST else self.catalogue.gpu
+        if self.catalogue is BUILT_IN:
+            return usual
+        return [id_ for id_ in self.catalogue if id_ in usual or self.has(device, id_)]
+
     def values(self, device: str, metric: str) -> Values:
         """A value for each of `times`, NaN where it is missing. Not to be written to."""
-        if (lane := self._devices.get(metric, {}).get(device)) is None:
-            return np.broadcast_to(np.float32(np.nan), len(self))
-        values: Values = self._loaded(metric).filled[lane]
-        return values
+        if (lane := self._devices.get(metric, {}).get(device)) is not None:
+            values: Values = self._loaded(metric).filled[lane]
+            return values
+        if (device, metric) in self.sparse:
+            return self._sparse_at(device, metric, slice(None))
+        return np.broadcast_to(np.float32(np.nan), len(self))
+
+    def exact_values(self, device: str, metric: str) -> NDArray[np.float64]:
+        """As they were stored: 96.3 rather than float32's 96.30000305."""
+        values = self.values(device, metric)
+        wide = values.astype(np.float64)
+        return wide if values.dtype == np.float64 else wide.round(self.decimals(metric))
 
     def decimals(self, metric: str) -> int:
         """The most places that the metric was stored to."""
@@ -162,16 +244,20 @@ class Timeline:
         if self._open_block is None or self._open_block[0] is not block:
             self._open_block = block, all_columns(block)
         values = self._open_block[1][:, row - self._first_rows[place]]
-        return block.layout.readings(values.tolist())
+        found = block.layout.readings(values.tolist())
+        for device, metric in self.sparse:
+            if (value := float(self._sparse_at(device, metric, slice(row, row + 1))[0])) == value:
+                found.setdefault(device, {})[metric] = value
+        return found
 
     def rows(self, span: Span) -> slice:
         """The samples taken within the span, both ends included."""
-        edges = self.times.searchsorted((span.start - _HALF_TICK, span.end + _HALF_TICK))
+        edges = self.times.searchsorted((span.start - HALF_TICK, span.end + HALF_TICK))
         return slice(int(edges[0]), int(edges[1]))
 
     def row_covering(self, moment: float) -> int | None:
         """The sample that stands for that moment, or None in a gap."""
-        row = int(self.times.searchsorted(moment - _HALF_TICK))
+        row = int(self.times.searchsorted(moment - HALF_TICK))
         if row < len(self) and self.times[row] - self.weights[row] <= moment:
             return row
         return None
@@ -181,13 +267,23 @@ class Timeline:
         if rows.stop > rows.start:
             yield from (part(block, share) for block, share in self._pieces(rows))
 
+    def tables_within(self, span: Span) -> Iterator[DenseBlock]:
+        """Blocks of exact values, with a column for each sparse series too."""
+        row = self.rows(span).start
+        groups = tuple(Group(metric, 0, (device,)) for device, metric in self.sparse)
+        for block in self.blocks_within(span):
+            rows = slice(row, row := row + len(block.times))
+            more = (self._sparse_at(device, metric, rows) for device, metric in self.sparse)
+            layout = Layout(block.layout.groups + groups) if groups else block.layout
+            yield replace(block, layout=layout, values=np.vstack([exact_values(block), *more]))
+
     def label_span(self, label: Label) -> Span:
         end = max(label.start, self.span.end) if label.end is None else label.end
         return Span(label.start, end)
 
     def labels_within(self, span: Span) -> list[Label]:
         """Labels that touch the span, earliest first, and the outer before the inner."""
-        start, end = span.start - _HALF_TICK, span.end + _HALF_TICK
+        start, end = span.start - HALF_TICK, span.end + HALF_TICK
         found = [
             label
             for label in self.labels.values()
@@ -196,8 +292,8 @@ class Timeline:
         return sorted(found, key=lambda label: (label.start, -(label.end or float("inf"))))
 
     def events_within(self, span: Span) -> list[Event]:
-        first = bisect_right(self.events, span.start - _HALF_TICK, key=lambda e: e.time)
-        stop = bisect_right(self.events, span.end + _HALF_TICK, key=lambda e: e.time)
+        first = bisect_right(self.events, span.start - HALF_TICK, key=lambda e: e.time)
+        stop = bisect_right(self.events, span.end + HALF_TICK, key=lambda e: e.time)
         return self.events[first:stop]
 
     def trim(self, before: float) -> None:
@@ -212,22 +308,23 @@ class Timeline:
         self._first_rows = [row - rows for row in self._first_rows[stale:]]
         self._small_blocks = min(self._small_blocks, len(self._blocks))
         self._clock.drop(rows)
-        for tape in self._metrics.values():
-            tape.drop(rows)
+        for array in self._metrics.values():
+            array.drop(rows)
         start = self.span.start
         self.processes.trim(start)
         self.events = [event for event in self.events if event.time >= start]
-        # In place, and none since `before`: other hosts may share the labels.
-        for label in list(self.labels.values()):
+        for series in self.sparse.values():
+            series.trim(start)
+        for label in list(self.labels.values()):  # Another host may reach back to `before`.
             if label.end is not None and label.end < min(start, before):
                 del self.labels[label.id]
 
-    def frozen(self) -> "Timeline":
+    def frozen(self, shared: Shared | None = None) -> "Timeline":
         """A copy that later samples and trims leave alone. It shares the blocks."""
-        copy = Timeline(self.system)
-        copy.labels, copy.events = dict(self.labels), list(self.events)
-        copy.processes, copy.origin = self.processes.copy(), self.origin
+        copy = Timeline(self.system, shared or self.shared.copy())
+        copy.events, copy.processes = list(self.events), self.processes.copy()
         copy.kernels, copy.cut_short = self.kernels.copy(), self.cut_short
+        copy.sparse = {key: series.copy() for key, series in self.sparse.items()}
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
         copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}
         copy._clock.extend(len(self))[:] = self._clock.filled
@@ -240,6 +337,21 @@ class Timeline:
             piece.add(block)
         return piece
 
+    def _add_points(self, points: Points) -> None:
+        metric = points.metric
+        if metric.id in BUILT_IN or metric.id == STATE:
+            warning = f"a sparse series has the built-in name {metric.id}, and is left out"
+            self.warnings.extend({warning} - {*self.warnings})
+        elif len(points.times):
+            self.shared.learn([metric])
+            series = self.sparse.setdefault((points.device, metric.id), SparseSeries())
+            series.extend(points.times, points.values)
+            self._metrics_by_device.pop(points.device, None)
+
+    def _sparse_at(self, device: str, metric: str, rows: slice) -> NDArray[np.float64]:
+        intervals = None if self.catalogue[metric].is_counter else self.weights[rows]
+        return self.sparse[device, metric].at(self.times[rows], intervals)
+
     def _append(self, block: Block) -> None:
         previous = self._blocks[-1] if self._blocks else None
         last_time = previous.times[-1] if previous else -np.inf
@@ -250,7 +362,7 @@ class Timeline:
         if len(block.times) < SMALL_BLOCK_ROWS:  # It would be inflated again for each metric.
             block = part(block, slice(None))
         if previous is None:
-            self.origin = float(block.times[0])
+            self.shared.begin_by(float(block.times[0]))
         if previous is None or block.layout is not previous.layout:
             self._register(block)
         if previous is None or (block.layout, block.interval) != (
@@ -269,6 +381,7 @@ class Timeline:
             self._join_small_blocks()
 
     def _register(self, block: Block) -> None:
+        self.shared.learn(block.layout.own_metrics)
         for metric, (_, devices) in block.layout.places.items():
             lanes = self._devices.setdefault(metric, {})
             for device in devices:
@@ -295,18 +408,20 @@ class Timeline:
             )
         ]
 
-    def _loaded(self, metric: str) -> GrowingArray[np.float32]:
+    def _loaded(self, metric: str) -> GrowingArray:
         lanes = self._devices[metric]
-        if (tape := self._metrics.get(metric)) is None:
-            tape = self._metrics[metric] = GrowingArray(len(lanes), np.float32)
-        if tape.length == self._clock.length:
-            return tape
-        start, stop = tape.length, self._clock.length
-        cells, newest = tape.extend(stop - start), self._blocks[-1]
+        if (array := self._metrics.get(metric)) is None:
+            array = self._metrics[metric] = GrowingArray(
+                len(lanes), np.float32 if metric in BUILT_IN or metric == STATE else np.float64
+            )
+        if array.length == self._clock.length:
+            return array
+        start, stop = array.length, self._clock.length
+        cells, newest = array.extend(stop - start), self._blocks[-1]
         first, devices = newest.layout.places.get(metric, (0, ()))
         if start == self._first_rows[-1] and devices == tuple(lanes):  # Each tick of a monitor.
             cells[:] = newest.columns(first, first + len(devices))
-            return tape
+            return array
         pieces = self._pieces(slice(start, stop))
         for block, rows in pieces:
             count = rows.stop - rows.start
@@ -315,7 +430,7 @@ class Timeline:
                 columns = block.columns(first, first + len(devices))
                 cells[[lanes[device] for device in devices], :count] = columns[:, rows]
             cells = cells[:, count:]
-        return tape
+        return array
 
 
 def state_in(readings: Readings, gpu: str) -> State:

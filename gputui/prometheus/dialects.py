@@ -1,10 +1,11 @@
 """What gputui and dcgm-exporter call each reading, in which unit, and under which labels."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN, Metric
 from gputui.model.system import Gpu
 
 Labels = Mapping[str, str]
@@ -34,13 +35,13 @@ def factor_of(field: Field, values: Iterable[float]) -> float:
 
 
 def ceiling(metric: str) -> float:
-    known = METRICS.get(metric)
+    known = BUILT_IN.get(metric)
     return _CEILINGS.get(known.unit if known else "", _OTHER_CEILING)
 
 
 def is_given(metric: str, value: Any) -> Any:
     """For a number or an array. Whether a metric's reading can be true is for `plausibility`."""
-    return (value >= (-ceiling(metric) if metric in METRICS else 0)) & (value < ceiling(metric))
+    return (value >= (-ceiling(metric) if metric in BUILT_IN else 0)) & (value < ceiling(metric))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,50 +111,29 @@ INFO, STATE_SET, VERDICT_SET, RECENT_XID = (
     f"gputui_gpu_{name}" for name in ("info", "state", "verdict", "recent_xid")
 )
 
+_BASE_UNITS = {
+    "%": ("ratio", _RATIO),
+    "MiB": ("bytes", _BYTES),
+    "MiB/s": ("bytes_per_second", _BYTES),
+    "W": ("watts", 1.0),
+    "°C": ("celsius", 1.0),
+    "MHz": ("hertz", _HERTZ),
+    "ms": ("seconds", _SECONDS),
+    "fps": ("frames_per_second", 1.0),
+}
+
+
+def exposed(metric: Metric) -> Field:
+    """Prometheus wants base units, and has them at the end of a name."""
+    unit, factor = _BASE_UNITS.get(metric.unit, (metric.unit, 1.0))
+    stem = metric.exposed_as or re.sub(r"_(pct|mib_s|mib|w|c|rpm|mhz|fps|ms)$", "", metric.id)
+    parts = "gputui", "host" if metric.on_host else "gpu", stem, unit
+    return Field(metric.id, "_".join(filter(None, parts)), factor)
+
+
 GPUTUI = Dialect(
     exporter="gputui serve",
-    fields=(
-        Field("gpu_util_pct", "gputui_gpu_utilization_ratio", _RATIO),
-        Field("sm_active_pct", "gputui_gpu_sm_active_ratio", _RATIO),
-        Field("sm_occupancy_pct", "gputui_gpu_sm_occupancy_ratio", _RATIO),
-        Field("tensor_active_pct", "gputui_gpu_tensor_active_ratio", _RATIO),
-        Field("fp16_active_pct", "gputui_gpu_fp16_active_ratio", _RATIO),
-        Field("fp32_active_pct", "gputui_gpu_fp32_active_ratio", _RATIO),
-        Field("fp64_active_pct", "gputui_gpu_fp64_active_ratio", _RATIO),
-        Field("dram_bw_pct", "gputui_gpu_dram_bandwidth_ratio", _RATIO),
-        Field("mem_used_mib", "gputui_gpu_memory_used_bytes", _BYTES),
-        Field("mem_total_mib", "gputui_gpu_memory_size_bytes", _BYTES),
-        Field("mem_shared_mib", "gputui_gpu_shared_memory_used_bytes", _BYTES),
-        Field("mem_util_pct", "gputui_gpu_memory_controller_ratio", _RATIO),
-        Field("power_w", "gputui_gpu_power_watts"),
-        Field("power_limit_w", "gputui_gpu_power_limit_watts"),
-        Field("temp_c", "gputui_gpu_temperature_celsius"),
-        Field("temp_hotspot_c", "gputui_gpu_hotspot_temperature_celsius"),
-        Field("fan_pct", "gputui_gpu_fan_ratio", _RATIO),
-        Field("fan_rpm", "gputui_gpu_fan_rpm"),
-        Field("sm_clock_mhz", "gputui_gpu_sm_clock_hertz", _HERTZ),
-        Field("mem_clock_mhz", "gputui_gpu_memory_clock_hertz", _HERTZ),
-        Field("throttle", "gputui_gpu_throttle_mask"),
-        Field("enc_util_pct", "gputui_gpu_encoder_ratio", _RATIO),
-        Field("dec_util_pct", "gputui_gpu_decoder_ratio", _RATIO),
-        Field("pcie_rx_mib_s", "gputui_gpu_pcie_receive_bytes_per_second", _BYTES),
-        Field("pcie_tx_mib_s", "gputui_gpu_pcie_transmit_bytes_per_second", _BYTES),
-        Field("pcie_link_gen", "gputui_gpu_pcie_link_generation"),
-        Field("pcie_link_width", "gputui_gpu_pcie_link_lanes"),
-        Field("nvlink_rx_mib_s", "gputui_gpu_nvlink_receive_bytes_per_second", _BYTES),
-        Field("nvlink_tx_mib_s", "gputui_gpu_nvlink_transmit_bytes_per_second", _BYTES),
-        Field("protocol_fps", "gputui_gpu_protocol_frames_per_second"),
-        Field("protocol_latency_ms", "gputui_gpu_protocol_latency_seconds", _SECONDS),
-        Field("cpu_pct", "gputui_host_cpu_ratio", _RATIO),
-        Field("cpu_busiest_core_pct", "gputui_host_busiest_core_ratio", _RATIO),
-        Field("ram_used_mib", "gputui_host_memory_used_bytes", _BYTES),
-        Field("ram_total_mib", "gputui_host_memory_size_bytes", _BYTES),
-        Field("net_rx_mib_s", "gputui_host_network_receive_bytes_per_second", _BYTES),
-        Field("net_tx_mib_s", "gputui_host_network_transmit_bytes_per_second", _BYTES),
-        Field("disk_read_mib_s", "gputui_host_disk_read_bytes_per_second", _BYTES),
-        Field("disk_write_mib_s", "gputui_host_disk_write_bytes_per_second", _BYTES),
-        Field("ssh_rtt_ms", "gputui_host_ssh_round_trip_seconds", _SECONDS),
-    ),
+    fields=tuple(map(exposed, BUILT_IN.values())),
     limits=(
         Field("sm_clock_max_mhz", "gputui_gpu_sm_clock_max_hertz", _HERTZ),
         Field("mem_clock_max_mhz", "gputui_gpu_memory_clock_max_hertz", _HERTZ),

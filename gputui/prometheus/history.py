@@ -10,7 +10,7 @@ import numpy as np
 
 from gputui.model.annotations import XID, Event
 from gputui.model.blocks import DenseBlock, Times
-from gputui.model.catalogue import HOST_METRICS, METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.checked_blocks import add_checked
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State, System
@@ -93,7 +93,7 @@ def _is_one_series(tracks: Sequence[Track]) -> bool:
 
 def _over_time(metric: str) -> str:
     """A mean would hide the peak of memory, and make no sense of a bit mask."""
-    known = METRICS.get(metric)
+    known = BUILT_IN.get(metric)
     return _OVER_TIME.get(metric, "avg" if known and known.unit else "last")
 
 
@@ -104,7 +104,7 @@ def _lanes(dialect: Dialect, found: Mapping[str, Sequence[Track]], times: Times)
         rows = times.searchsorted(track.times).clip(max=len(times) - 1)
         kept = (times[rows] == track.times) & is_given(metric, values)
         if kept.any():
-            device = HOST if metric in HOST_METRICS else dialect.key_of(track.labels)
+            device = HOST if metric in BUILT_IN.host else dialect.key_of(track.labels)
             lane = lanes.setdefault(metric, {}).setdefault(device, np.full(len(times), np.nan))
             kept &= np.isnan(lane[rows])
             lane[rows[kept]] = values[kept]
@@ -132,7 +132,7 @@ def _described(gpu: Gpu, dialect: Dialect, lanes: Lanes) -> Gpu:
         for limit in dialect.limits
         if (lane := lanes.get(limit.id, {}).get(gpu.key)) is not None
     }
-    absent = (m for m in METRICS if m not in HOST_METRICS and gpu.key not in lanes.get(m, {}))
+    absent = (m for m in BUILT_IN if m not in BUILT_IN.host and gpu.key not in lanes.get(m, {}))
     missing = dict.fromkeys((*absent, "processes"), "not in Prometheus")
     return replace(gpu, limits=limits, missing=missing)
 
@@ -142,7 +142,7 @@ def _block(lanes: Lanes, devices: Sequence[str], times: Times, interval: float) 
     fine = np.full(len(times), float(State.OK.value))
     groups = [Group(STATE, 0, gpus)] if gpus else []
     columns = [lanes.get(STATE, {}).get(key, fine) for key in gpus]
-    for metric in METRICS.values():
+    for metric in BUILT_IN.values():
         if present := tuple(key for key in devices if key in lanes.get(metric.id, {})):
             groups.append(Group(metric.id, metric.decimals, present))
             columns += [lanes[metric.id][key].round(metric.decimals) for key in present]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from gputui.analysis.diagnosis.rules import judge
 from gputui.analysis.diagnosis.signals import Signals
 from gputui.model.annotations import XID, Event
-from gputui.model.catalogue import GPU_METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.plausibility import Checker
 from gputui.model.system import Gpu
 from gputui.prometheus import promql
@@ -226,14 +226,14 @@ def _take(
 ) -> None:
     """Of several fields for one metric, the first that has a value counts."""
     for source, column in columns.items():
-        known = GPU_METRICS.get(source.id)
+        known = BUILT_IN.gpu.get(source.id)
         for place, value in column.items():
             if is_given(source.id, value):
                 values[place].setdefault(source.id, round(value, known.decimals if known else 0))
 
 
 def _is_averaged(metric: str) -> bool:
-    return metric in Signals._fields and GPU_METRICS[metric].unit in _AVERAGED_UNITS
+    return metric in Signals._fields and BUILT_IN.gpu[metric].unit in _AVERAGED_UNITS
 
 
 def _checked(gpu: Gpu, values: dict[str, float]) -> tuple[dict[str, float], tuple[str, ...]]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputui.model.annotations import HOST_DOWN
-from gputui.model.catalogue import GPU_METRICS, METRICS
+from gputui.model.catalogue import GPU_METRICS
 from gputui.model.kernels.log import KernelLog
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
@@ -73,7 +73,10 @@ def why_silent(timeline: Timeline, gpu: Gpu | None, metric: str) -> str | None:
         return why
     if not timeline.has(device, metric):
         return "not in this recording"
-    if METRICS[metric].group == "protocol" and np.isnan(timeline.values(device, metric)).all():
+    if (
+        timeline.catalogue[metric].group == "protocol"
+        and np.isnan(timeline.values(device, metric)).all()
+    ):
         return (
             "no capture or encoder session" if gpu else "no SSH connection with traffic, on Linux"
         )

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gputui.errors import GputuiError
-from gputui.model.catalogue import SERIES
+from gputui.model.catalogue import BUILT_IN
 
 SERIES_PREFIX = "series_"
 _NAMED = re.compile(
@@ -114,7 +114,7 @@ _LAST: Groups = {
         Action(SERIES_PREFIX + series.id, series.key, series.metrics[0].name)
         if len(series.metrics) == 1
         else Action(SERIES_PREFIX + series.id, series.key, f"{series.name} traffic")
-        for series in SERIES.values()
+        for series in BUILT_IN.series.values()
     ),
 }
 

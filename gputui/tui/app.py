@@ -166,7 +166,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
             self.crash(error)
 
     def _draw_samples(self) -> None:
-        if not (self.state.live and self.state.live.is_remote):
+        if not (self.state.live and self.state.live.recording.is_remote):
             self._draw()
         elif not self._is_batching:
             self._is_batching = True

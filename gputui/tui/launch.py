@@ -18,11 +18,11 @@ from rich.color import ColorSystem
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError, cause
 from gputui.importers.hints import Hints
+from gputui.live.feed import Feed
 from gputui.native import signals, terminal
 from gputui.native.terminal import Watch
 from gputui.text import count
 from gputui.tui.documents.document import rescue
-from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.painter import ENTER_SCREEN, LEAVE_SCREEN, Painter, Palette, colour_system

@@ -12,7 +12,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import config_folder
-from gputui.model.catalogue import SERIES
+from gputui.model.catalogue import BUILT_IN
 from gputui.tui.actions import Groups, Keymap
 from gputui.units import parse_duration, parse_interval
 
@@ -105,6 +105,8 @@ def _read_theme(path: Path) -> Theme:
             colours[role] = colour
     dark = bool(file.values.get("dark", base and base.dark))
     opposite = str(file.values.get("opposite", "light" if dark else "dark"))
+    for place, line in enumerate(BUILT_IN.lines):  # A new metric borrows a colour.
+        colours.setdefault(line.colour, colours[BUILT_IN.lines[place % 4].colour])
     return Theme(path.stem, dark, opposite, colours)
 
 
@@ -121,7 +123,9 @@ class Preferences:
     record_duration: str = "10m"
     """Empty for a recording with no end."""
     series: dict[str, str] = field(
-        default_factory=lambda: {s.id: "normal" if s.shown else "hidden" for s in SERIES.values()}
+        default_factory=lambda: {
+            s.id: "normal" if s.shown else "hidden" for s in BUILT_IN.series.values()
+        }
     )
 
 
@@ -188,8 +192,8 @@ def _read(file: TomlFile, actions: Groups) -> tuple[Preferences, Keymap]:
         setattr(preferences, name, value)
 
     def set_series(id_: str, state: Any) -> None:
-        if id_ not in SERIES:
-            raise GputuiError(f"the series are {', '.join(SERIES)}")
+        if id_ not in BUILT_IN.series:
+            raise GputuiError(f"the series are {', '.join(BUILT_IN.series)}")
         _one_of(SERIES_STATES)(state)
         preferences.series[id_] = state
 

@@ -135,7 +135,11 @@ class ScreenState:
     def open(self, document: Document) -> None:
         self.document = document
         self._frozen: Timeline | None = None
-        moves = not isinstance(document, File) or document.growing or document.playhead is not None
+        moves = (
+            not isinstance(document, File)
+            or document.recording.growing
+            or document.playhead is not None
+        )
         self.viewport = Viewport(document.timeline, following=moves)
         self.viewport.width = document.window
         self._phases: dict[str, PhaseLog] = {}
@@ -160,16 +164,18 @@ class ScreenState:
     @property
     def has_hosts(self) -> bool:
         document = self.document
-        return len(document.hosts) > 1 or (isinstance(document, Live) and document.is_remote)
+        return len(document.recording.hosts) > 1 or (
+            isinstance(document, Live) and document.recording.is_remote
+        )
 
     @property
     def files_read(self) -> list[Path]:
         files = (it for it in (self.document, self.overlay) if isinstance(it, File))
-        return [path for file in files for path in file.paths]
+        return [path for file in files for path in file.recording.paths]
 
     @property
     def host(self) -> str:
-        return self.document.host or next(iter(self.document.hosts))
+        return self.document.host or next(iter(self.document.recording.hosts))
 
     @property
     def phases(self) -> PhaseLog:
@@ -280,4 +286,4 @@ class ScreenState:
 
     def labels_changed(self) -> None:
         if self._frozen is not None:
-            self._frozen.labels = dict(self.document.timeline.labels)
+            self._frozen.shared.labels = dict(self.document.timeline.labels)

@@ -8,7 +8,7 @@ import numpy as np
 from gputui.analysis.series import Columns, device_of, has_column, series_values
 from gputui.analysis.statistics import peak
 from gputui.model.blocks import Times, Values
-from gputui.model.catalogue import SERIES, Series
+from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import Gpu
 from gputui.reports.run import Run
 from gputui.reports.run.period import GpuStretch
@@ -64,7 +64,7 @@ class RunData:
 
     def series_of(self, chart: Chart, gpu: Gpu | None) -> Iterator[Series]:
         """Those with something to show. The first is drawn even if it never left zero."""
-        for series in map(SERIES.__getitem__, chart.series):
+        for series in map(BUILT_IN.series.__getitem__, chart.series):
             if (gpu or series.on_host) and has_column(self._timeline, series, gpu):
                 top = peak(series_values(self._timeline, series, gpu, self._rows))
                 if top is not None and (top > 0 or series.id == chart.series[0]):

@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from gputui.analysis.diagnosis.verdicts import Verdict
 from gputui.model.annotations import XID
-from gputui.model.catalogue import HOST_METRICS, METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.system import HOST, Gpu, State
 from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.dialects import GPUTUI, INFO, RECENT_XID, STATE_SET, VERDICT_SET, Field
@@ -68,9 +68,9 @@ class _Sample(Collector):
         devices = [(gpu.key, labels) for gpu, labels in self._gpus]
         series = (
             (labels, _converted(self._latest.values(key), field))
-            for key, labels in ([(HOST, self._host)] if field.id in HOST_METRICS else devices)
+            for key, labels in ([(HOST, self._host)] if field.id in BUILT_IN.host else devices)
         )
-        return _gauge(field.name, METRICS[field.id].description, series)
+        return _gauge(field.name, BUILT_IN[field.id].description, series)
 
     def _labels(self, gpu: Gpu) -> dict[str, str]:
         mig = {} if gpu.instance is None else {GPUTUI.mig_label: str(gpu.instance)}

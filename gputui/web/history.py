@@ -1,6 +1,6 @@
 """`/history`: a range of readings, a list for each metric."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from math import isfinite
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 from gputui.analysis.ranges import parse_span, require_samples
 from gputui.analysis.series import Columns
 from gputui.errors import GputuiError
-from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
 from gputui.units import parse_duration
@@ -27,30 +26,34 @@ def history_document(timeline: Timeline, asked: Mapping[str, str]) -> dict[str, 
     times = np.linspace(*span, points + 1)[1:] if columns else timeline.times[rows]
 
     def readings(device: str, metric: str) -> list[float | None]:
-        values = timeline.values(device, metric)
+        values, known = timeline.values(device, metric), timeline.catalogue[metric]
         if columns is None:
             lane = values[rows].astype(np.float64)
-        elif METRICS[metric].unit:
+        elif known.unit and not known.is_counter:
             lane = columns.reduce(values[None, columns.rows]).mean[0]
-        else:  # The mean of a bit mask, or of a link's width, means nothing.
+        else:  # The mean of a bit mask, a link's width or a counter means nothing.
             lane = columns.peaks(values[columns.rows])
-        exact = lane.round(max(METRICS[metric].decimals, timeline.decimals(metric))).tolist()
+        is_sparse = (device, metric) in timeline.sparse
+        exact = (
+            lane if is_sparse else lane.round(max(known.decimals, timeline.decimals(metric)))
+        ).tolist()
         return [value if isfinite(value) else None for value in exact]
 
-    def metrics(device: str, ids: Iterable[str]) -> dict[str, list[float | None]]:
+    def metrics(device: str) -> dict[str, list[float | None]]:
+        ids = timeline.catalogue
         return {metric: readings(device, metric) for metric in ids if timeline.has(device, metric)}
 
     return {
         "times": times.round(3).tolist(),
         "interval_s": round(span.duration / points, 3) if columns else timeline.interval,
-        "host": {"name": timeline.system.host_name, "metrics": metrics(HOST, HOST_METRICS)},
+        "host": {"name": timeline.system.host_name, "metrics": metrics(HOST)},
         "gpus": [
             {
                 "index": gpu.index,
                 "instance": gpu.instance,
                 "name": gpu.name,
                 "uuid": gpu.uuid,
-                "metrics": metrics(gpu.key, GPU_METRICS),
+                "metrics": metrics(gpu.key),
             }
             for gpu in timeline.system.gpus
         ],

@@ -5,13 +5,11 @@ import time
 from collections.abc import Callable, Hashable
 
 from gputui.control.protocol import Options
-from gputui.errors import OUT_OF_MEMORY, GputuiError
-from gputui.gpd.decoder import Decoder
-from gputui.gpd.files import is_being_recorded
-from gputui.gpd.framing import Frame
-from gputui.importers.loading import Loaded
+from gputui.errors import GputuiError
+from gputui.live.feed import Feed
+from gputui.live.recording import LiveRecording
+from gputui.model.recording import Recording
 from gputui.model.timeline import Timeline
-from gputui.sampling.client import SamplerProcess, Update
 
 HISTORY_S = 3600.0
 _OVERDUE_S = 10.0
@@ -20,12 +18,19 @@ _FILE_POLL_S = 0.5
 
 
 class Served:
-    def __init__(self, name: str, timeline: Timeline) -> None:
-        self.name, self.timeline = name, timeline
-        self.growing = True
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self.name = recording, recording.name
         self._lock = threading.Lock()
         self._answers: dict[Hashable, bytes] = {}
-        self._edge, self._heard = timeline.span.end, time.monotonic()
+        self._edge, self._heard = recording.span.end, time.monotonic()
+
+    @property
+    def timeline(self) -> Timeline:
+        return self._recording.timeline
+
+    @property
+    def growing(self) -> bool:
+        return self._recording.growing
 
     @property
     def stalled(self) -> bool:
@@ -61,74 +66,49 @@ class Served:
             self._edge, self._heard = self.timeline.span.end, time.monotonic()
 
 
-class Machine(Served):
+class ServedMachine(Served):
     """The sampler has a process of its own, so no number of clients can make it late."""
 
     def __init__(self, options: Options, warn: Callable[[str], None]) -> None:
-        self._decoder, self._warn = Decoder(), warn
-        super().__init__("", self._decoder.timeline)
-        self._ready, self._ended = threading.Event(), threading.Event()
-        self._failure = "the sampler was stopped"
-        self._sampler = SamplerProcess(options, self._take_in)
+        self._live, self._warn = LiveRecording(Feed(options)), warn
         try:
-            self._ready.wait()
-            if self._ended.is_set():
-                self.wait()
-            self.timeline.system.require_working_driver()
-            self.timeline.system.require_gpus(options.gpus or ())
+            for warning in self._live.receive_until(lambda: self._live.has_times):
+                warn(warning)
+            self._live.require_readings()
         except BaseException:
             self.close()
             raise
+        super().__init__(self._live)
         self.name = self.timeline.system.host_name or "This machine"
 
     def wait(self) -> None:
-        self._ended.wait()
-        raise GputuiError(self._failure)
+        while not self._live.failure:
+            self._live.feed.wait()
+            with self._lock:
+                received = self._live.receive()
+                self._live.trim(self._live.span.end - HISTORY_S)
+                if received.sampled:
+                    self._note_news()
+            for warning in received.warnings:
+                self._warn(warning)
+        raise GputuiError(self._live.failure)
 
     def close(self) -> None:
-        self._sampler.close()
-
-    def _take_in(self, update: Update) -> None:
-        if update.frames:
-            try:
-                self._keep(update.frames)
-            except MemoryError:
-                update = Update(ended=True, error=OUT_OF_MEMORY)
-        for warning in update.warnings:
-            self._warn(warning)
-        if update.ended:
-            self._failure = update.error or self._failure
-            self._ended.set()
-        if update.ended or len(self.timeline):
-            self._ready.set()
-
-    def _keep(self, frames: list[Frame]) -> None:
-        with self._lock:
-            self._decoder.feed(frames)
-            self._decoder.settle()
-            self.timeline.trim(self.timeline.span.end - HISTORY_S)
-            self._note_news()
+        self._live.feed.close()
 
 
-class Recording(Served):
+class ServedFile(Served):
     """Follows a file that is still being recorded."""
 
-    def __init__(self, loaded: Loaded, choose: Callable[[Loaded], Timeline]) -> None:
-        super().__init__(loaded.name, choose(loaded))
-        if not len(self.timeline):
+    def __init__(self, recording: Recording) -> None:
+        if not len(recording.only_host()):
             raise GputuiError("the recording holds no samples")
-        self._loaded, self._choose, self._looked = loaded, choose, time.monotonic()
-        self.growing = self._is_being_recorded()
-
-    def _is_being_recorded(self) -> bool:
-        reader = self._loaded.reader
-        return bool(reader and is_being_recorded(reader.paths[-1]))
+        super().__init__(recording)
+        self._looked = time.monotonic()
 
     def _catch_up(self) -> None:
-        if time.monotonic() - self._looked < _FILE_POLL_S:
-            return
-        self._looked = time.monotonic()
-        changed, growing = self._loaded.catch_up(), self._is_being_recorded()
-        if changed or growing != self.growing:
-            self.timeline, self.growing = self._choose(self._loaded), growing
-            self._note_news()
+        if time.monotonic() - self._looked >= _FILE_POLL_S:
+            self._looked = time.monotonic()
+            if self._recording.catch_up():
+                self._recording.only_host()
+                self._note_news()

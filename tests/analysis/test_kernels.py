@@ -10,14 +10,13 @@ import pytest
 from gputui.analysis.kernels import totals as kernel_totals
 from gputui.analysis.kernels.range import KernelRange, history
 from gputui.analysis.kernels.totals import short_name
-from gputui.exporters.gpd import encode_gpd
 from gputui.model.annotations import Event
 from gputui.model.kernels import Work
 from gputui.model.kernels import log as kernel_log
 from gputui.model.timeline import Span
 from tests.gpd.building import decode
 from tests.support import traces
-from tests.support.timelines import START, make_timeline
+from tests.support.timelines import START, exported, make_timeline
 from tests.support.traces import ALLOCATE, GEMM, MS, RELU, US, S, launches, only_kernels
 
 
@@ -144,7 +143,7 @@ def test_an_excerpt_is_as_busy_as_its_range(seconds):
     timeline.add(Event(START + 1, "tracing-off", ""))
     timeline.add(Event(START + 3, "tracing-on", ""))
     spans = [Span(START + start, START + end) for start, end in seconds]
-    excerpt = decode(b"".join(encode_gpd(timeline, spans)))
+    excerpt = decode(exported(timeline, "gpd", spans))
     assert whole(excerpt).activities[0].busy_share == pytest.approx(0.9)
     assert whole(timeline).part(spans).activities[0].busy_share == pytest.approx(0.9)
 

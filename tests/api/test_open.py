@@ -8,10 +8,9 @@ import pandas
 import pytest
 
 import gputui
-from gputui.exporters.csv import encode_csv
 from tests.support.logs import DMON, LOADS, QUERY
 from tests.support.runs import UUID, small_run
-from tests.support.timelines import save, wandering_timeline
+from tests.support.timelines import exported, save, wandering_timeline
 
 
 @pytest.fixture
@@ -48,7 +47,7 @@ def test_wrong_column(recording, arguments, cause):
 @pytest.mark.parametrize("timeline", [small_run(), wandering_timeline(4, gpus=0)])
 def test_frame_is_the_csv(tmp_path, timeline):
     frame = gputui.open(save(timeline, tmp_path / "run.gpd")).to_pandas()
-    text = io.BytesIO(b"".join(encode_csv(timeline, [timeline.span])))
+    text = io.BytesIO(exported(timeline, "csv", [timeline.span]))
     expected = pandas.read_csv(
         text, parse_dates=["time"], dtype={"gpu": "Int64", "label": "string"}
     )

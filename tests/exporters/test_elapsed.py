@@ -5,15 +5,15 @@ import json
 
 import pytest
 
-from gputui.exporters.saving import ENCODERS
 from gputui.model.timeline import Span
 from tests.importers.profilers.files import ONEPROF
+from tests.support import timelines
 from tests.support.timelines import START, make_timeline
 from tests.support.traces import GEMM, MS, S, launches, only_kernels, training
 
 
 def exported(timeline, kind, span=None):
-    return b"".join(ENCODERS[kind](timeline, [span or timeline.span]))
+    return timelines.exported(timeline, kind, [span or timeline.span])
 
 
 def elapsed(timeline, kind):

@@ -6,18 +6,20 @@ import numpy as np
 import pytest
 
 from gputui.analysis.ranges import select
-from gputui.exporters.anonymise import anonymised_hosts
+from gputui.exporters.anonymise import anonymised
 from gputui.exporters.saving import ENCODERS
 from gputui.model.annotations import Event, Label
 from gputui.model.catalogue import METRICS
+from gputui.model.recording import Recording
 from gputui.text import label_cell, names_in
+from tests.support import timelines
 from tests.support.logs import contents, series, stamp, table
 from tests.support.runs import JOB, UUID, small_run
 from tests.support.timelines import START, make_timeline, wandering_timeline
 
 
 def exported(timeline, kind, start=None, end=None, label=None):
-    return b"".join(ENCODERS[kind](timeline, select(timeline, start, end, label)))
+    return timelines.exported(timeline, kind, select(timeline, start, end, label))
 
 
 def csv_rows(timeline, **limits):
@@ -176,7 +178,7 @@ def test_anonymised(read, kind):
     timeline.add(Label("load /data/secret/set.bin on Trainer", START, START + 1))
     timeline.add(Label("train/epoch 3/10", START, START + 1))
     timeline.add(Event(START, "process", f"mluser ran python train.py --lr 3 on {UUID}"))
-    (anonymous,) = anonymised_hosts({"trainer": timeline}, ["trainer"]).values()
+    (anonymous,) = anonymised(Recording.of(timeline)).hosts.values()
     content = exported(anonymous, kind)
     if kind == "gpd":
         again = read(content)

@@ -11,15 +11,15 @@ import msgpack
 
 from gputui.analysis.kernels.range import KernelRange
 from gputui.api.reading import Recording
-from gputui.exporters.csv import encode_kernel_csv
-from gputui.exporters.gpd import encode_gpd
 from gputui.gpd.framing import SIGNATURE, Frame, deflate, inflate, pack, unpack
 from gputui.gpd.writer import survey
+from gputui.model import recording
 from gputui.model.timeline import state_in
 from gputui.reports.description import describe_recording, describe_system
 from gputui.reports.kernels.json import kernels_document
 from tests.gpd.building import decode, encode, frames_of, random_records, read_everything
 from tests.support.fuzzing import outcome, try_seeds
+from tests.support.timelines import exported
 from tests.support.traces import ALLOCATE, NOTES, launches, random_rows
 
 # fmt: off
@@ -99,15 +99,15 @@ def used_in_full(data):
     timeline = decode(data)
     read_everything(timeline)
     survey(io.BytesIO(data))
-    Recording(timeline)
+    Recording(recording.Recording.of(timeline))
     describe_recording(timeline)
     describe_system(timeline)
     if timeline.kernels:
         kernels_document(KernelRange(timeline, [timeline.span]))
-        b"".join(encode_kernel_csv(timeline, [timeline.span]))
+        exported(timeline, "kernels", [timeline.span])
     if len(timeline):
         state_in(timeline.readings(0), "GPU-0")
-        b"".join(encode_gpd(timeline, [timeline.span]))
+        exported(timeline, "gpd", [timeline.span])
         timeline.frozen().trim(timeline.span.end)
     return timeline
 

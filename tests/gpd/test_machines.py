@@ -4,18 +4,19 @@ import pytest
 
 import gputui
 from gputui.errors import GputuiError
-from gputui.exporters.anonymise import anonymised_hosts
-from gputui.exporters.saving import encode_hosts
+from gputui.exporters.anonymise import anonymised
 from gputui.gpd.files import append_labels
 from gputui.gpd.frames.descriptions import MAX_HOSTS
 from gputui.gpd.framing import SIGNATURE, Kind
 from gputui.gpd.writer import Writer
 from gputui.importers.loading import load
 from gputui.model.annotations import Event, Label
+from gputui.model.recording import Recording
 from gputui.model.samples import Layout, Sample
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Span
 from tests.gpd.building import encode, frames_of
+from tests.support import timelines
 from tests.support.timelines import START
 
 NINE, LATER, OVERLAPPING = range(9), range(20, 29), [2.5 + n for n in range(9)]
@@ -48,7 +49,7 @@ def without(kind, data):
 
 
 def exported(hosts, span):
-    return b"".join(encode_hosts("gpd", hosts, [span]))
+    return timelines.exported(hosts, "gpd", [span])
 
 
 @pytest.mark.parametrize("how", ["files", "cat", "cat after a kill"])
@@ -75,7 +76,7 @@ def test_each_keeps_all_that_it_has_alone(tmp_path, first, second, names, how):
     assert list(hosts) == names
     assert [(len(it), joules(it)) for it in hosts.values()] == [(9, joules(it)) for it in alone]
 
-    for chosen in (hosts, anonymised_hosts(hosts, hosts)):
+    for chosen in (hosts, anonymised(Recording(hosts)).hosts):
         (copy := tmp_path / "copy").write_bytes(exported(chosen, Span(START, START + 30)))
         assert list(map(len, load(copy).hosts.values())) == [9, 9]
 
@@ -171,12 +172,12 @@ def test_an_export_beside_its_series_changes_nothing(tmp_path, name, anonymous):
     label = Label("train", START + 1, START + 27)
     first, second = [*records("n1", "ab", NINE), label], records("n1", "ab", LATER)
     hosts = load(written(tmp_path, run_part0001=encode(first), run_part0002=encode(second))).hosts
-    chosen = anonymised_hosts(hosts, hosts) if anonymous else hosts
+    chosen = anonymised(Recording(hosts)).hosts if anonymous else hosts
     loaded = load(written(tmp_path, **{name: exported(chosen, Span(START + 4, START + 22))}))
     (timeline,) = loaded.hosts.values()
     assert (len(timeline), len(timeline.system.gpus)) == (18, 2)
     assert list(timeline.labels.values()) == [label]
-    assert loaded.reader.paths[-1].name == "run.part0002.gpd"
+    assert loaded.paths[-1].name == "run.part0002.gpd"
     assert timeline.warnings == [f"{name}.gpd was exported from the others, so it is left out"]
     assert not loaded.catch_up()
 
@@ -191,7 +192,7 @@ def test_another_machines_export_is_a_host(tmp_path):
 def test_a_link_to_a_part_is_no_second_file(tmp_path):
     written(tmp_path, run=encode(records("n1", "a", NINE)))
     (tmp_path / "latest.gpd").symlink_to("run.gpd")
-    assert load(tmp_path).reader.paths == [tmp_path / "run.gpd"]
+    assert load(tmp_path).paths == [tmp_path / "run.gpd"]
 
 
 @pytest.mark.parametrize("place", [1, 2, 3])

@@ -93,11 +93,13 @@ def test_a_reader_notices_a_longer_file_in_the_same_place(path):
 def test_a_reader_moves_on_when_old_parts_are_removed(tmp_path):
     first, second, third = parts = [tmp_path / f"run.part000{n}.gpd" for n in (1, 2, 3)]
     started(first, [0]).finish()
-    reader = Reader([first])
+    listed = [first]
+    reader = Reader([first], list_again=lambda: listed)
     started(second, [1]).close()
     started(third, [2]).finish()
     first.unlink()
-    assert reader.catch_up(parts)
+    listed = parts
+    assert reader.catch_up()
     assert loads(reader.timeline) == [1, 2]
     assert reader.timeline.warnings[0].startswith("run.part0002.gpd was cut short")
     assert reader.timeline.warnings[0].endswith("10:00:01.0")

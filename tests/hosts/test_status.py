@@ -62,7 +62,7 @@ def test_a_host_says_that_it_lacks_the_chosen_gpu(network, gputui):
 
 @pytest.mark.parametrize("form", [(), ("--metrics",), ("--json",)], ids=str)
 def test_info_says_why_a_host_gave_no_sample(network, gputui, monkeypatch, form):
-    monkeypatch.setattr("gputui.cli.host_look._STRAGGLERS_S", 0)
+    monkeypatch.setattr("gputui.live.recording.SLOW_HOSTS_S", 0)
     network.add("a", gputui=False)
     network.add_mute("mute")
     status, out, said = gputui("info", "--host", "a,mute,gone", *form)

@@ -5,7 +5,7 @@ import shlex
 
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings import NEEDED_METRICS
-from gputui.model.catalogue import LINES, METRIC_GROUPS, METRICS, PROCESSES
+from gputui.model.catalogue import METRICS
 from gputui.model.throttle import BOARD_LIMIT, HELD_DOWN, RELIABILITY, throttle_reasons
 from tests.analysis.loads import RECORDINGS
 from tests.reports.runs import saved, training
@@ -14,23 +14,6 @@ from tests.support.shared import REPOSITORY
 
 def doc(name):
     return (REPOSITORY / "docs" / f"{name}.md").read_text()
-
-
-def test_every_metric_is_listed_with_its_unit_and_meaning():
-    listed = re.findall(r"^\| `([a-z]\w+)` \| (.*) \| (.*) \|$", doc("metrics"), re.MULTILINE)
-    assert listed == [
-        (m.id, m.unit, m.description.replace("docs/metrics.md lists the bits", "see below"))
-        for m in METRICS.values()
-    ]
-
-
-def test_every_metric_is_in_one_documented_group_and_every_line_has_a_colour():
-    grouped = [metric for members in METRIC_GROUPS.values() for metric in members]
-    assert sorted(grouped) == sorted([*METRICS, PROCESSES])
-    assert all(f"| `{group}` |" in doc("metrics") for group in METRIC_GROUPS)
-    for theme in ("dark", "light"):
-        colours = (REPOSITORY / f"themes/{theme}.toml").read_text()
-        assert all(f"\n{line.colour} = " in colours for line in LINES)
 
 
 def test_every_throttle_bit_is_listed_with_its_name():

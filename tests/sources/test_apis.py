@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -43,7 +44,11 @@ def vulkan_report():
 
 @pytest.fixture
 def info(monkeypatch):
-    monkeypatch.setattr(info_command, "look_at_machine", lambda *_: Timeline(System("h", _GPUS)))
+    monkeypatch.setattr(
+        info_command,
+        "sample_now",
+        lambda *_: SimpleNamespace(hosts={"": Timeline(System("h", _GPUS))}, problems=dict),
+    )
 
     def run(*flags):
         output = CliRunner().invoke(info_command.info, flags, catch_exceptions=False).output

@@ -11,8 +11,9 @@ import numpy as np
 import psutil
 import pytest
 
-from gputui.exporters.anonymise import anonymised_hosts
+from gputui.exporters.anonymise import anonymised
 from gputui.gpd.framing import SIGNATURE
+from gputui.model.recording import Recording
 from gputui.model.system import HOST, System
 from gputui.model.timeline import Timeline
 from gputui.native import registry
@@ -236,7 +237,7 @@ def test_a_windows_session_names_its_protocol(
 def test_an_anonymous_copy_keeps_the_desktop_and_loses_its_name(describe):
     details = describe(_GUEST, ("VMware, Inc.", "desk-ann"), XRDP_SESSION="1")
     hosts = {"desk-ann": Timeline(System("desk-ann.example", details=details))}
-    copy = anonymised_hosts(hosts, hosts)["host1"].system
+    copy = anonymised(Recording(hosts)).hosts["host1"].system
     assert copy.details == details | {"Machine": "VMware, Inc. [removed]"}
     assert (copy.host_name, copy.details["Remoting"]) == (None, "RDP")
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputui.exporters.gpd import encode_gpd
+from gputui.exporters.saving import encode
 from gputui.model.blocks import DenseBlock
 from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, METRICS
+from gputui.model.recording import Recording
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, Gpu, System
 from gputui.model.timeline import Timeline
@@ -83,6 +84,13 @@ def card_beside_integrated_gpu():
     )
 
 
+def exported(source, kind="gpd", spans=None):
+    """Of a timeline, of timelines by name, or of a recording."""
+    if not isinstance(source, Recording):
+        source = Recording(source) if isinstance(source, dict) else Recording.of(source)
+    return b"".join(encode(kind, source, spans or [source.span]))
+
+
 def save(timeline, path):
-    path.write_bytes(b"".join(encode_gpd(timeline, [timeline.span])))
+    path.write_bytes(exported(timeline, "gpd", [timeline.span]))
     return path

@@ -11,19 +11,20 @@ from textual import events
 from textual.drivers.headless_driver import HeadlessDriver
 
 from gputui.control.protocol import Options
-from gputui.exporters.gpd import encode_gpd
 from gputui.gpd.framing import Scanner
 from gputui.importers.hints import NO_HINTS
-from gputui.importers.loading import Loaded, load
+from gputui.importers.loading import load
+from gputui.live.feed import Feed
+from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 from gputui.sampling.client import Update
-from gputui.tui.documents.feed import Feed
 from gputui.tui.documents.file import File
 from gputui.tui.launch import Choices, build_app, prepare
 from gputui.tui.settings import Settings
 from gputui.tui.state import ScreenState
 from gputui.tui.textual_internals import shared_driver
 from gputui.tui.views import ACTION_GROUPS, MainScreen, create_views
+from tests.support.timelines import exported
 
 ACTIONS = {action.id: action for group in ACTION_GROUPS.values() for action in group}
 
@@ -46,12 +47,15 @@ class ScriptedFeed(Feed):
         times = self._source.times[self._sent : self._sent + count]
         self._sent += count
         if count:
-            data = b"".join(encode_gpd(self._source, [Span(times[0], times[-1])]))
+            data = exported(self._source, "gpd", [Span(times[0], times[-1])])
             self.send(Update(frames=list(Scanner().feed(data))))
 
     def send(self, update):
         self._updates.append((time.monotonic(), update))
         self.wake()
+
+    def wait(self, timeout):
+        time.sleep(0.005)
 
     def take(self):
         taken, self._updates = self._updates, []
@@ -60,7 +64,7 @@ class ScriptedFeed(Feed):
 
 def as_source(source, read_only=False):
     if isinstance(source, Timeline):
-        return File(Loaded([Path("run.csv")], source))
+        return File(Recording.of(source, "run.csv"))
     return File(load(source), read_only=read_only) if isinstance(source, Path) else source
 
 

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from gputui.errors import GputuiError
+from gputui.model.recording import Recording
 from gputui.web.access import TOKEN_VARIABLE, Access, read_token
 from gputui.web.routes import create_app
 from gputui.web.served import Served
@@ -15,7 +16,9 @@ ROUTES = "/", "/gpu_metrics", "/history", "/metrics", "/dashboard/page.css"
 
 
 def statuses(access, **request):
-    client = create_app(Served("trainer", wandering_timeline(3)), access).test_client()
+    client = create_app(
+        Served(Recording.of(wandering_timeline(3), "trainer")), access
+    ).test_client()
     return {client.get(route, **request).status_code for route in ROUTES}
 
 

@@ -8,7 +8,7 @@ from gputui.model.annotations import Event
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.web.access import Access
 from gputui.web.routes import create_app
-from gputui.web.served import Recording
+from gputui.web.served import ServedFile
 from tests.gpd.building import encode, steady_records
 from tests.support.timelines import START
 from tests.web.running import TOKEN
@@ -29,7 +29,7 @@ def recording(tmp_path):
 
 
 def answers(path, token):
-    served = Recording(load(path), lambda loaded: loaded.timeline)
+    served = ServedFile(load(path))
     client = create_app(served, Access("127.0.0.1", "127.0.0.1", token)).test_client()
     found = {it: client.get(it, headers={"Authorization": f"Bearer {token}"}) for it in ROUTES}
     assert {answer.status_code for answer in found.values()} == {200}

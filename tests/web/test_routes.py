@@ -12,12 +12,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from gputui.importers.loading import load
 from gputui.model.annotations import SWITCHES, Event
 from gputui.model.catalogue import METRICS
+from gputui.model.recording import Recording
 from gputui.model.system import System
 from gputui.model.timeline import Timeline
 from gputui.prometheus.dialects import GPUTUI
 from gputui.web.access import Access
 from gputui.web.routes import create_app
-from gputui.web.served import Recording, Served
+from gputui.web.served import Served, ServedFile
 from tests.support.shared import REPOSITORY
 from tests.support.timelines import START, make_timeline, save, wandering_timeline
 
@@ -26,7 +27,9 @@ NAN = np.nan
 
 
 def client_of(timeline):
-    return create_app(Served("trainer", timeline), LOCAL).test_client()
+    recording = Recording.of(timeline, "trainer")
+    recording.growing = True
+    return create_app(Served(recording), LOCAL).test_client()
 
 
 def dashboard(timeline):
@@ -40,7 +43,7 @@ def scraped(client):
 
 def test_every_metric_has_a_name_and_is_documented():
     assert sorted(field.id for field in GPUTUI.fields) == sorted(METRICS)
-    manual = (REPOSITORY / "docs/serve.md").read_text()
+    manual = "".join((REPOSITORY / f"docs/{it}.md").read_text() for it in ("serve", "metrics"))
     names = {*scraped(client_of(wandering_timeline(5))), GPUTUI.xid}
     names |= {limit.name for limit in (*GPUTUI.fields, *GPUTUI.limits)}
     assert [name for name in names if f"`{name}`" not in manual] == []
@@ -115,7 +118,7 @@ def test_it_only_reads(method):
 
 
 def test_clients_share_one_answer():
-    served, calls = Served("trainer", wandering_timeline(5)), []
+    served, calls = Served(Recording.of(wandering_timeline(5), "trainer")), []
     for question in "aab":
         served.answer(question, lambda question=question: calls.append(question) or b"")
     assert calls == ["a", "b"]
@@ -163,6 +166,6 @@ def test_a_machine_without_a_gpu_says_why():
 
 def test_a_finished_recording_is_shown_as_its_report(tmp_path):
     loaded = load(save(make_timeline({"gpu_util_pct": [0, 50, 75]}), tmp_path / "run.gpd"))
-    client = create_app(Recording(loaded, lambda it: it.timeline), LOCAL).test_client()
+    client = create_app(ServedFile(loaded), LOCAL).test_client()
     assert "How much machine it needs" in client.get("/").text
     assert client.get("/gpu_metrics").json["gpus"][0]["metrics"]["gpu_util_pct"] == 75

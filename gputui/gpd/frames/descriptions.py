@@ -6,8 +6,8 @@ from typing import Any
 
 from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.fields import to_microseconds, without_empty
-from gputui.gpd.framing import MAX_EXPANSION, Kind, Malformed, OverLimit, frame, pack
-from gputui.model.catalogue import METRICS
+from gputui.gpd.framing import Kind, Malformed, OverLimit, compact_frame, frame, pack
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.samples import Group, Layout
 from gputui.model.system import AMD, INTEL, NVIDIA, ClockOffset, Gpu, System
 
@@ -57,10 +57,7 @@ def encode_system(system: System, host: int = 0) -> bytes:
         "cpu_threads": system.cpu_threads,
         "own_name": system.own_name,
     }
-    small = frame(Kind.SYSTEM, without_empty(fields), deflated=True, host=host)
-    whole = frame(Kind.SYSTEM, without_empty(fields), host=host)
-    # Text from another host must not be able to take the file past the reader's limit.
-    return small if 2 * len(whole) < MAX_EXPANSION * len(small) else whole
+    return compact_frame(Kind.SYSTEM, without_empty(fields), host)
 
 
 def decode_system(stored: dict[str, Any]) -> System:
@@ -148,7 +145,7 @@ def encode_layout(layout: Layout, host: int = 0) -> tuple[int, bytes]:
     metrics = [
         [
             group.metric,
-            METRICS[group.metric].unit if group.metric in METRICS else "",
+            BUILT_IN[group.metric].unit if group.metric in BUILT_IN else group.unit,
             group.decimals,
             [devices.index(key) for key in group.devices],
         ]
@@ -167,12 +164,14 @@ def decode_layout(fields: dict[str, Any]) -> tuple[int, Layout]:
     columns = 0
     for entry in get.required(fields, "metrics", list):
         match entry:
-            case [str(metric), _, int(decimals), [_, *_] as places, *_] if (
+            case [str(metric), unit, int(decimals), [_, *_] as places, *_] if (
                 0 <= decimals <= MAX_DECIMALS
                 and metric not in groups
                 and all(type(place) is int and place in keys for place in places)
             ):
-                groups[metric] = Group(metric, decimals, tuple(keys[place] for place in places))
+                own_unit = unit if isinstance(unit, str) and metric not in BUILT_IN else ""
+                holders = tuple(keys[place] for place in places)
+                groups[metric] = Group(metric, decimals, holders, own_unit)
                 columns += len(places)
             case _:
                 raise Malformed("a bad metric entry")

@@ -117,7 +117,9 @@ class PackedBlock:
         parts = [self._chunk(chunk) for chunk in chunks]
         integers = (parts[0] if len(parts) == 1 else np.concatenate(parts))[skip:][: stop - first]
         scales = np.array(self.layout.scales[first:stop])[:, None]
-        values: Values = (integers / scales).astype(np.float32)
+        values: Values = (integers / scales).astype(
+            np.float64 if self.layout.own_metrics else np.float32
+        )
         values[integers == MISSING] = np.nan
         return values
 

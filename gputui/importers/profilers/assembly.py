@@ -60,7 +60,6 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
         timeline.warnings.append(
             "it holds only markers; open it together with the run's kernel trace"
         )
-    timeline.origin = timeline.extent.start
     return timeline
 
 

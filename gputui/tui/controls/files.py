@@ -8,12 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause
-from gputui.exporters.anonymise import anonymised_hosts
-from gputui.exporters.saving import check_destination, encode_hosts, format_for, write_file
+from gputui.exporters.anonymise import anonymised
+from gputui.exporters.saving import check_destination, encode, format_for, write_file
 from gputui.folders import state_folder
 from gputui.importers.hints import Hints
 from gputui.importers.loading import load
-from gputui.model.recording import common_timeline
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
 from gputui.tui.controls.navigation import Navigation
@@ -44,9 +43,9 @@ class Saving:
         await self._write("Export", self.state.document, span)
 
     async def may_lose(self, document: Document) -> bool:
-        if not (unsaved := document.unsaved_labels()) or not document.has_samples:
+        if not (unsaved := document.unsaved_labels()) or not document.recording.has_times:
             return True
-        where = "The live monitor" if isinstance(document, Live) else document.name
+        where = "The live monitor" if isinstance(document, Live) else document.recording.name
         text = f"{where} has {count(len(unsaved), 'label')} that no file holds."
         return await self.ask_to_lose(document, "Save first?", text, ["Save", "Discard", "Cancel"])
 
@@ -57,7 +56,7 @@ class Saving:
         from gputui.tui.dialogs.basic import Question
 
         answer = await self.ui.ask(Question(title, text, answers))
-        if answer == "Save" and document.has_samples:
+        if answer == "Save" and document.recording.has_times:
             return await self._write("Save", document, None)
         return answer == "Discard"
 
@@ -67,10 +66,11 @@ class Saving:
 
     async def _write(self, verb: str, document: Document, span: Span | None) -> bool:
         """The range as it is now, though the view moves on while its name is typed."""
-        hosts = {name: one.frozen() for name, one in document.hosts.items()}
-        if span:  # A paused view may hold what the history has let go of.
-            hosts[self.state.host] = self.state.timeline.frozen()
-        timeline = common_timeline(hosts)
+        # A paused view may hold what the history has let go of.
+        recording = document.recording.frozen(
+            {self.state.host: self.state.timeline} if span else {}
+        )
+        hosts, timeline = recording.hosts, recording.common_timeline()
         span = span or timeline.span
         if not (samples := len(timeline.times[timeline.rows(span)])) and not timeline.kernels:
             raise GputuiError("There are no samples in this range")
@@ -91,8 +91,8 @@ class Saving:
             span = Span(span.start, max([span.end, *(it.start for it in timeline.labels.values())]))
 
         def write() -> None:
-            chosen = anonymised_hosts(hosts, hosts) if anonymous else hosts
-            write_file(path, encode_hosts(kind, chosen, [span]), overwrite=True)
+            chosen = anonymised(recording) if anonymous else recording
+            write_file(path, encode(kind, chosen, [span]), overwrite=True)
 
         self.ui.say(f"Writing {path.name}…")
         await asyncio.to_thread(write)
@@ -188,7 +188,7 @@ class Files:
             if await self.show_live():
                 self.ui.reset_views()
             return
-        text = f"This clears {format_duration(live.span.duration)} of history"
+        text = f"This clears {format_duration(live.recording.span.duration)} of history"
         text += f" and {count(n, 'unsaved label')}." if (n := len(live.unsaved_labels())) else "."
         if await self._saving.ask_to_lose(live, "Start over?", text, ["Cancel", "Save", "Discard"]):
             live.start_over()
@@ -236,7 +236,7 @@ class Files:
         state = self.state
         self._navigation.keep_playing()
         if warnings := state.timeline.warnings:
-            text = f"{state.document.name}: {warnings[0]}"
+            text = f"{state.document.recording.name}: {warnings[0]}"
             if len(warnings) > 1:
                 text += f" ({state.keymap.name('info')} lists {len(warnings)} warnings)"
             self.ui.say(text, "warning")
@@ -264,7 +264,7 @@ class Files:
                 return
         except GputuiError as error:
             self.ui.say(str(error), "danger")
-        if not file.growing and file.playhead is None and self.state.viewport.following:
+        if not file.recording.growing and file.playhead is None and self.state.viewport.following:
             self.state.fit(file.timeline.span)
         self.ui.redraw()
 
@@ -273,7 +273,7 @@ class Files:
 
         folder = Path()
         if isinstance(document := self.state.document, File) and not isinstance(document, Demo):
-            folder = document.paths[0].parent
+            folder = document.recording.paths[0].parent
         return await self.ui.ask(FilePicker(title, folder))
 
     async def _may_leave(self) -> bool:

@@ -43,7 +43,7 @@ class Labels:
         if viewport.cursor is not None:
             moment = viewport.cursor
         elif isinstance(document, Live):
-            moment = max(document.at(self.ui.key_time), document.timeline.span.start)
+            moment = max(document.recording.at(self.ui.key_time), document.timeline.span.start)
         else:
             moment = self.state.visible.end
         await self._name(viewport.selection or Span(moment, moment), "")

@@ -103,7 +103,7 @@ class Navigation:
             ):
                 if document.play_on(time.monotonic() - since):
                     self.keep_playing()
-                elif not document.growing:
+                elif not document.recording.growing:
                     state.fit(extent(state.timeline))
                 self.ui.redraw()
 
@@ -229,7 +229,7 @@ class Navigation:
         moment = viewport.cursor or viewport.span.end
         if moment < whole.end - 0.001:
             return moment
-        return None if file.growing else whole.start
+        return None if file.recording.growing else whole.start
 
     def _change_speed(self, steps: int) -> None:
         if not isinstance(file := self.state.document, File):

@@ -34,7 +34,7 @@ class Recorder:
 
     async def record(self) -> None:
         live = self.state.live
-        if live and live.recording:
+        if live and live.recording.progress:
             live.feed.sampler.stop_recording()
             return
         from gputui.tui.dialogs.basic import Field, Form
@@ -67,7 +67,7 @@ class Recorder:
                 break
         if not await self._files.show_live():
             return
-        if not (live := self.state.live) or live.failure:
+        if not (live := self.state.live) or live.recording.failure:
             raise GputuiError("The sampler has stopped; start gputui again")
         _, preferences.record_interval, preferences.record_duration = typed
         live.record(
@@ -82,7 +82,7 @@ class Recorder:
         text = f"Recorded {format_duration(progress.elapsed)} ({count(progress.samples, 'sample')})"
         text += f" to {progress.path}"
         if state.live is state.document:
-            if span.start < state.document.span.start:
+            if span.start < state.document.recording.span.start:
                 await self._files.show_file([Path(progress.path)])
             else:
                 state.follow()

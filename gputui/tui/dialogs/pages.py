@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Static
 
-from gputui.model.catalogue import SERIES
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.system import ESTIMATE_MARK
 from gputui.reports.description import Section
 from gputui.tui.actions import SERIES_PREFIX, Action, Keymap, arrows_in_words
@@ -97,11 +97,11 @@ def _rows(actions: Sequence[Action], keymap: Keymap, is_plain: bool) -> Iterator
 
 
 def _series_rows(keymap: Keymap) -> list[tuple[str, str]]:
-    ids = list(SERIES)
+    ids = list(BUILT_IN.series)
     return [
         (
             " ".join(keymap.name(SERIES_PREFIX + id_) or "-" for id_ in ids[at : at + 4]),
-            ", ".join(SERIES[id_].name for id_ in ids[at : at + 4]),
+            ", ".join(BUILT_IN.series[id_].name for id_ in ids[at : at + 4]),
         )
         for at in range(0, len(ids), 4)
     ]

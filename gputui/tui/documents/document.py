@@ -1,15 +1,16 @@
-"""A timeline on the screen, the labels that the user changes in it, and their rescue."""
+"""A recording on the screen, the labels that the user changes in it, and their rescue."""
 
 import os
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from gputui.folders import rescue_folder
 from gputui.model.annotations import HOST_DOWN, HOST_UP, Label, LabelRemoval
-from gputui.model.timeline import Span, Timeline
+from gputui.model.recording import Recording
+from gputui.model.timeline import Timeline
 
 Change = Label | LabelRemoval
 _UNDO_STEPS = 200
@@ -18,41 +19,28 @@ _OFFERED = ".offered"
 
 
 class Document(ABC):
-    name: str
-    hosts: Mapping[str, Timeline]
-    """They share one set of labels."""
     host: str | None = None
     """The one on screen, if not the first."""
     window: float | None = None
     """The seconds that a following view starts with, if not the usual."""
 
-    def __init__(self) -> None:
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
         self._undo: deque[Change] = deque(maxlen=_UNDO_STEPS)
         self._saved: dict[str, Label] = {}
 
     @property
     def timeline(self) -> Timeline:
-        found = self.hosts.get(self.host or "")
-        return next(iter(self.hosts.values())) if found is None else found
-
-    @property
-    def span(self) -> Span:
-        """Of all hosts."""
-        spans = [one.span for one in self.hosts.values() if one.has_times] or [Span(0, 0)]
-        return Span(min(start for start, _ in spans), max(end for _, end in spans))
-
-    @property
-    def has_samples(self) -> bool:
-        return any(one.has_times for one in self.hosts.values())
+        return self.recording.hosts.get(self.host or "", self.recording.timeline)
 
     @property
     def edge(self) -> float:
         """The moment that a following view ends at."""
-        return self.span.end
+        return self.recording.span.end
 
     def problem_of(self, host: str, moment: float) -> str | None:
         """Why a host is down."""
-        events = reversed(self.hosts[host].events)
+        events = reversed(self.recording.hosts[host].events)
         last = next((it for it in events if it.time <= moment and it.kind in _LINK_EVENTS), None)
         return last.text if last and last.kind == HOST_DOWN else None
 
@@ -90,15 +78,17 @@ class Document(ABC):
 
 def rescue(document: Document) -> Path | None:
     # The first frame does not wait for the exporters.
-    from gputui.exporters.saving import encode_hosts, write_file
+    from gputui.exporters.saving import encode, write_file
 
-    if not (labels := document.unsaved_labels()) or not document.has_samples:
+    if not (labels := document.unsaved_labels()) or not document.recording.has_times:
         return None
     rescue_folder().mkdir(0o700, parents=True, exist_ok=True)
     when = time.strftime("%Y%m%d-%H%M%S")
-    path = rescue_folder() / f"{Path(document.name).stem[:40]}-{when}-{os.getpid()}.gpd"
-    span = document.span._replace(end=max(document.span.end, *(label.start for label in labels)))
-    write_file(path, encode_hosts("gpd", document.hosts, [span]), overwrite=False)
+    path = rescue_folder() / f"{Path(document.recording.name).stem[:40]}-{when}-{os.getpid()}.gpd"
+    span = document.recording.span._replace(
+        end=max(document.recording.span.end, *(label.start for label in labels))
+    )
+    write_file(path, encode("gpd", document.recording, [span]), overwrite=False)
     return path
 
 

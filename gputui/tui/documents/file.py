@@ -1,15 +1,15 @@
 """A recording or an imported log, which may be played back or still be growing."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from gputui.control.client import ask, running
 from gputui.errors import GputuiError
 from gputui.gpd.files import append_labels, existing_parts, is_being_recorded
 from gputui.gpd.frames.annotations import label_fields
-from gputui.importers.loading import Loaded, load
+from gputui.gpd.reader import Reader
+from gputui.importers.loading import load
 from gputui.model.annotations import Label
-from gputui.model.recording import picked
+from gputui.model.recording import Recording
 from gputui.tui.documents.document import Change, Document
 
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800)
@@ -21,13 +21,9 @@ class File(Document):
     is_history = False
     """Read from a Prometheus."""
 
-    def __init__(self, loaded: Loaded, *, read_only: bool = False, only: Sequence[str] = ()):
-        """`only` names the hosts to show."""
-        super().__init__()
-        self._loaded, self._read_only, self._only = loaded, read_only, only
-        self.name, self.hosts = loaded.name, picked(loaded.hosts, only)
-        self.paths = loaded.reader.paths if loaded.reader else list(loaded.given)
-        self.growing = is_being_recorded(self.paths[-1])
+    def __init__(self, recording: Recording, *, read_only: bool = False) -> None:
+        super().__init__(recording)
+        self._is_writable = isinstance(recording, Reader) and not read_only
         self.playhead: float | None = None
         self.speed: float = 1
         self._saved = dict(self.timeline.labels)
@@ -49,35 +45,32 @@ class File(Document):
 
     def catch_up(self) -> bool:
         """Whether anything has changed."""
-        if not (reader := self._loaded.reader):
-            return False
-        was_growing, changed = self.growing, self._loaded.catch_up()
-        self.paths, self.hosts = reader.paths, picked(self._loaded.hosts, self._only)
-        self.growing = (was_growing or changed) and is_being_recorded(self.paths[-1])
-        if changed:
+        if changed := self.recording.catch_up():
             labels = self.timeline.labels
             self._saved |= {id_: labels[id_] for id_ in labels.keys() - self._unstored.keys()}
             for change in self._unstored.values():
                 self.timeline.add(change)
-        return changed or self.growing != was_growing
+        return changed
 
     def _store(self, change: Change, before: Label | None) -> bool:
         self._unstored[change.id] = change
-        if self._read_only or not self._loaded.reader:
+        if not self._is_writable:
             return False
-        if is_being_recorded(self.paths[-1]):
+        if is_being_recorded(self.recording.paths[-1]):
             ask(self._recorder(), {"do": "put", "label": label_fields(change)})
         else:
-            append_labels(self.paths[-1], [change])
+            append_labels(self.recording.paths[-1], [change])
         del self._unstored[change.id]
         return True
 
     def _recorder(self) -> str:
         for one in running():
             paths = [Path(one.path), *existing_parts(Path(one.path)).values()] if one.path else []
-            if self.paths[-1].resolve() in map(Path.resolve, paths):
+            if self.recording.paths[-1].resolve() in map(Path.resolve, paths):
                 return one.id
-        raise GputuiError(f"{self.name} is being written by a recorder that you cannot reach")
+        raise GputuiError(
+            f"{self.recording.name} is being written by a recorder that you cannot reach"
+        )
 
 
 class Demo(File):
@@ -87,7 +80,7 @@ class Demo(File):
 
     def __init__(self) -> None:
         super().__init__(load(DEMO_PATH), read_only=True)
-        self.name = "demo"
+        self.recording.name = "demo"
         self._rewind()
 
     def play_on(self, seconds: float) -> bool:

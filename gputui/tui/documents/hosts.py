@@ -65,7 +65,7 @@ def latest_row(timeline: Timeline, moment: float) -> int | None:
 
 
 def entries_at(document: Document, moment: float) -> Iterator[Entry]:
-    for host, timeline in document.hosts.items():
+    for host, timeline in document.recording.hosts.items():
         row, problem = latest_row(timeline, moment), document.problem_of(host, moment)
         if row is None or problem:
             waiting = None if document.is_connecting(host) else problem or "no sample here"

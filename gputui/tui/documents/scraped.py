@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Collection
-from pathlib import Path
 
 from gputui.errors import GputuiError
-from gputui.importers.loading import Loaded
+from gputui.model.recording import Recording
 from gputui.model.throttle import throttled_by
 from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.fleet import Fleet, FleetGpu
@@ -17,8 +16,7 @@ class History(File):
     is_history = True
 
     def __init__(self, host: str, timeline: Timeline) -> None:
-        super().__init__(Loaded([Path("prometheus")], timeline), read_only=True)
-        self.name = host
+        super().__init__(Recording.of(timeline, host))
 
     @classmethod
     def empty(cls) -> "History":

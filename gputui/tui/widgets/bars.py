@@ -34,7 +34,7 @@ def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
     if rect.is_empty:
         return
     canvas, state = frame.canvas, frame.state
-    recording = state.live.recording if state.live else None
+    recording = state.live.recording.progress if state.live else None
     (badge, role), facts, clock = heading
     calm = role == "good" and not recording
     canvas.tint(rect, "surface" if calm else "danger.wash" if recording else f"{role}.wash")
@@ -61,8 +61,8 @@ def document_badge(state: ScreenState) -> Run:
             return f"DEMO{speed}", "tensor"
         if document.is_history:
             return f"HISTORY{speed}", "accent"
-        return f"FILE{speed or ', GROWING' * document.growing}", "accent"
-    if isinstance(document, Live) and document.failure:
+        return f"FILE{speed or ', GROWING' * document.recording.growing}", "accent"
+    if isinstance(document, Live) and document.recording.failure:
         return "STOPPED", "danger"
     return ("● LIVE", "good") if following else ("PAUSED", "warning")
 
@@ -93,12 +93,12 @@ def _facts(frame: Frame) -> list[Run]:
     if isinstance(state.document, Demo):
         facts.append(("a recording, not this machine", "text.bold"))
     else:
-        facts += [(state.document.name, "text.bold")] * isinstance(state.document, File)
-        is_named = system.host_name and system.host_name != state.document.name
+        facts += [(state.document.recording.name, "text.bold")] * isinstance(state.document, File)
+        is_named = system.host_name and system.host_name != state.document.recording.name
         facts += [(system.host_name or "", "text.bold" if state.home else "text")] * bool(is_named)
     if other := state.overlay:
-        host = f", {other.timeline.system.host_name}" * (len(other.hosts) > 1)
-        facts.insert(1, (f"pale lines: {other.name}{host}", "label"))
+        host = f", {other.timeline.system.host_name}" * (len(other.recording.hosts) > 1)
+        facts.insert(1, (f"pale lines: {other.recording.name}{host}", "label"))
     if state.hidden_gpus:
         facts.append((f"{len(state.gpus)} of {len(system.gpus)} GPUs", "warning"))
     if frame.timeline.warnings:

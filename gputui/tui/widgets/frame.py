@@ -10,7 +10,7 @@ import numpy as np
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
 from gputui.analysis.series import Columns, device_of, full_scale, series_reading, series_values
 from gputui.model.annotations import Label
-from gputui.model.catalogue import LINES, Series
+from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.drawing.canvas import Canvas, Rect
@@ -226,7 +226,7 @@ class Frame:
 
     @cached_property
     def _shown(self) -> list[Series]:
-        return [line for line in LINES if self.preferences.series[line.id] != "hidden"]
+        return [line for line in BUILT_IN.lines if self.preferences.series[line.id] != "hidden"]
 
     def _find_series(self, gpu: Gpu | None) -> list[Series]:
         device = gpu.key if gpu else HOST
@@ -247,4 +247,4 @@ class Frame:
 
 @lru_cache(maxsize=32)
 def _lines_among(metrics: frozenset[str], on_host: bool) -> list[Series]:
-    return [it for it in LINES if it.on_host == on_host and it.metrics[0].id in metrics]
+    return [it for it in BUILT_IN.lines if it.on_host == on_host and it.metrics[0].id in metrics]

@@ -12,6 +12,7 @@ import numpy as np
 from gputui.exporters.saving import ENCODERS
 from gputui.importers.hints import Hints
 from gputui.importers.loading import load
+from gputui.model.recording import Recording
 from tests.support.fuzzing import damaged_text, outcome, try_seeds
 from tests.support.logs import DMON, OWN, QUERY, stamp, table, without_header
 
@@ -68,7 +69,7 @@ def check_sound(timeline, folder):
     assert len({gpu.tag for gpu in gpus}) == len(gpus)
     assert len({gpu.key for gpu in gpus} - {"host"}) == len(gpus)
     exports = {
-        kind: b"".join(encode(timeline, [timeline.span]))
+        kind: b"".join(encode(Recording.of(timeline), [timeline.span]))
         for kind, encode in ENCODERS.items()
         if kind != "kernels"
     }

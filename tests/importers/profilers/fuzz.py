@@ -11,13 +11,13 @@ import random
 import re
 from functools import partial
 
-from gputui.exporters.saving import ENCODERS
 from gputui.importers.loading import load
 from gputui.reports.kernels.counters import counter_comparison_table, counter_table
 from gputui.reports.kernels.json import counter_comparison_json
 from tests.importers.profilers import files
 from tests.importers.profilers.files import captured, event, totals, trace
 from tests.support.fuzzing import damaged_text, outcome, try_seeds
+from tests.support.timelines import exported
 
 
 def _narrowed(raw):
@@ -81,7 +81,7 @@ def check_sound(timeline, folder):
     json.dumps(counter_comparison_json(counters, counters[1:]), allow_nan=False)
     for table in counter_table(counters), counter_comparison_table(counters, counters[1:]):
         assert all(len(row) == len(table.heading) for row in table.rows)
-    (path := folder / "export").write_bytes(b"".join(ENCODERS["gpd"](timeline, [timeline.extent])))
+    (path := folder / "export").write_bytes(exported(timeline, "gpd", [timeline.extent]))
     again = load(path).timeline
     assert again.warnings == []
     assert totals(again) == totals(timeline)

@@ -34,9 +34,9 @@ async def test_a_live_label_is_stamped_when_the_key_was_pressed():
     feed = ScriptedFeed(wandering_timeline(100), 10)
     async with running(feed) as user:
         live = user.state.live
-        before = live.at(time.monotonic())
+        before = live.recording.at(time.monotonic())
         await user.press("a")
-        after = live.at(time.monotonic())
+        after = live.recording.at(time.monotonic())
         await asyncio.sleep(0.05)
         await user.type("epoch 3\r")
         (label,) = feed.orders

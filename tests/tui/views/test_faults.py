@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.exporters.saving import encode_hosts
 from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID, Event
-from tests.support.timelines import START, make_timeline
+from tests.support.timelines import START, exported, make_timeline
 from tests.tui.driving import make_screen, running, screen_text
 
 
@@ -55,9 +54,7 @@ async def test_the_list_of_hosts_counts_every_xid_that_it_shows(tmp_path):
     faults = {"a": ecc(290, CORRECTED), "b": xid(290, 13), "c": xid(100, 95)}
     hosts = {name: host_with(fault, name=name) for name, fault in faults.items()}
     hosts["c"].add(xid(295, 13))
-    (path := tmp_path / "a.gpd").write_bytes(
-        b"".join(encode_hosts("gpd", hosts, [hosts["a"].span]))
-    )
+    (path := tmp_path / "a.gpd").write_bytes(exported(hosts, "gpd", [hosts["a"].span]))
     async with running(path) as user:
         await user.type("\t\t\t")
         assert "2 failing" in user.text

@@ -8,7 +8,6 @@ import pytest
 from rich.cells import cell_len
 
 import gputui
-from gputui.exporters.saving import encode_hosts
 from gputui.importers.loading import load
 from gputui.model.system import Gpu
 from gputui.prometheus.fleet import Fleet
@@ -25,7 +24,12 @@ from tests.support.prometheus import (
 from tests.support.shared import GPUTUI
 from tests.support.ssh import network  # noqa: F401
 from tests.support.terminal import Terminal
-from tests.support.timelines import card_beside_integrated_gpu, make_timeline, wandering_timeline
+from tests.support.timelines import (
+    card_beside_integrated_gpu,
+    exported,
+    make_timeline,
+    wandering_timeline,
+)
 from tests.tui.driving import ScriptedFeed, as_source, draw, make_screen, running, screen_text
 
 
@@ -40,7 +44,7 @@ def write_cluster(path):
     for name, (load_, throttle) in loads.items():
         hosts[name] = one = make_timeline({"gpu_util_pct": load_, "throttle": throttle}, gpus=2)
         one.system = replace(one.system, host_name=name)
-    path.write_bytes(b"".join(encode_hosts("gpd", hosts, [hosts["busy"].span])))
+    path.write_bytes(exported(hosts, "gpd", [hosts["busy"].span]))
     return path
 
 
@@ -94,7 +98,7 @@ def test_the_list_marks_estimates(tmp_path):
     hosts = {name: card_beside_integrated_gpu() for name in "ab"}
     for name, one in hosts.items():
         one.system = replace(one.system, host_name=name)
-    (path := tmp_path / "a.gpd").write_bytes(b"".join(encode_hosts("gpd", hosts, [one.span])))
+    (path := tmp_path / "a.gpd").write_bytes(exported(hosts, "gpd", [one.span]))
     assert re.search(
         r"~90% +– +~300 MiB +~180 W.*\n.* 95% +– +10 MiB +– ", screen_text(make_screen(path))
     )

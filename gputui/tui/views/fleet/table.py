@@ -162,7 +162,7 @@ def _state(frame: Frame, entry: Entry) -> Iterator[Run]:
     elif not entry.values:
         yield "connecting…", "muted"
     elif entry.gpu:
-        timeline = state.document.hosts[entry.host]
+        timeline = state.document.recording.hosts[entry.host]
         if (row := latest_row(timeline, state.moment)) is not None:
             yield verdict_run(state.phases_of(entry.host).at_row(timeline, entry.gpu, row))
     if reasons := entry.throttled_by:
@@ -170,7 +170,7 @@ def _state(frame: Frame, entry: Entry) -> Iterator[Run]:
 
 
 def _recent_load(frame: Frame, entry: Entry, width: int) -> str:
-    timeline = frame.state.document.hosts[entry.host]
+    timeline = frame.state.document.recording.hosts[entry.host]
     row = latest_row(timeline, frame.state.moment)
     if not entry.gpu or not entry.values or row is None:
         return ""

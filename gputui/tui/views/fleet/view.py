@@ -74,14 +74,14 @@ class FleetView(View):
         state, document = self.state, self.state.document
         if state.scraped:
             return
-        if not len(document.timeline) and document.has_samples:
-            document.host = next(name for name, one in document.hosts.items() if len(one))
+        if not len(document.timeline) and document.recording.has_times:
+            document.host = next(name for name, one in document.recording.hosts.items() if len(one))
             state.viewport = Viewport(document.timeline, following=state.viewport.following)
         self._list.update(list(entries_at(document, state.moment)))
 
     def heading(self, frame: Frame) -> Heading:
         document, moment = self.state.document, self.state.moment
-        name = document.name if isinstance(document, File) else "through SSH"
+        name = document.recording.name if isinstance(document, File) else "through SSH"
         badge, fact = document_badge(self.state), (name, "text.bold")
         if scraped := self.state.scraped:
             badge = ("STALE", "danger") if scraped.problem else ("● FLEET", "good")
@@ -93,7 +93,7 @@ class FleetView(View):
         own = {"gpu_previous": "choose", "enter": "open", "sort_hosts": "", "find_host": ""}
         if self.state.scraped or not isinstance(document, Live):
             return own | {"open": "open a file", "dark": ""}
-        record, pause = "stop" if document.recording else "", "" if following else "follow"
+        record, pause = "stop" if document.recording.progress else "", "" if following else "follow"
         return own | {"record": record, "add_label": "", "save": "", "pause": pause, "labels": ""}
 
     def draw(self, frame: Frame, rect: Rect) -> None:
@@ -168,7 +168,7 @@ class FleetView(View):
             return None
         if scraped := self.state.scraped:
             return self._open_history(scraped, entry)
-        if not len(self.state.document.hosts[entry.host]):
+        if not len(self.state.document.recording.hosts[entry.host]):
             why = entry.trouble or "it is connecting"
             raise GputuiError(f"{entry.host} has sent no samples: {why}")
         self.state.show_host(entry.host, entry.place[1])

@@ -60,7 +60,7 @@ class ProcessTable(Dialog[None]):
         self._refusal = "gputui was started with --read-only" if read_only else None
         if not isinstance(state.document, Live):
             self._refusal = "The processes of a file cannot be signalled"
-        elif state.document.is_remote:
+        elif state.document.recording.is_remote:
             self._refusal = "The processes of another host cannot be signalled"
         keys = "s sort  / filter" + "  k signal" * (not self._refusal)
         super().__init__("Processes", keys, wide=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gputui.analysis.series import Columns, series_values
-from gputui.model.catalogue import SERIES, Series
+from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import ESTIMATE_MARK
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.drawing.canvas import Rect, Run
@@ -105,7 +105,11 @@ def _line(frame: Frame, ruler: Ruler, load: Load) -> str:
 
 
 def sampled_load(frame: Frame, ruler: Ruler) -> list[float]:
-    loads = frame.series_of(frame.gpu, [SERIES["gpu"], SERIES["sm"], SERIES["cpu"]])
+    loads = frame.series_of(
+        frame.gpu, [BUILT_IN.series["gpu"], BUILT_IN.series["sm"], BUILT_IN.series["cpu"]]
+    )
     columns = Columns(frame.timeline, ruler.span, ruler.width)
-    values = series_values(frame.timeline, (loads or [SERIES["cpu"]])[0], frame.gpu, columns.rows)
+    values = series_values(
+        frame.timeline, (loads or [BUILT_IN.series["cpu"]])[0], frame.gpu, columns.rows
+    )
     return list(columns.reduce(values[None]).mean[0].tolist())

@@ -8,7 +8,7 @@ from gputui.analysis.diagnosis.verdicts import Verdict
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.series import full_scale, series_values
 from gputui.model.annotations import UNREAD
-from gputui.model.catalogue import LINES, SERIES, Series
+from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import ESTIMATE_MARK, HOST, STATE_TEXT, Gpu, State
 from gputui.model.timeline import Span, state_in
 from gputui.tui.actions import SERIES_PREFIX
@@ -23,7 +23,7 @@ from gputui.units import format_duration, format_share, format_value
 _RECENT_S = 60.0
 _NEVER_HOLLOW = Verdict.IDLE, Verdict.COMPUTE_BOUND, Verdict.MEMORY_BOUND, Verdict.BALANCED
 _FIRST = ("gpu", "sm", "framebuffer", "power", "temperature", "clock", "tensor", "dram", "bus")
-_RANKS = {id_: rank for rank, id_ in enumerate(dict.fromkeys([*_FIRST, *SERIES]))}
+_RANKS = {id_: rank for rank, id_ in enumerate(dict.fromkeys([*_FIRST, *BUILT_IN.series]))}
 _NAME_WIDTH, _VALUE_WIDTH = 7, 14
 _GPU_INKS = ("gpu", "sm", "framebuffer", "cpu", "power", "tensor", "bus", "text")
 _MARKS = "0123456789abcdefghijklmnopqrstuvwxyz"
@@ -125,7 +125,7 @@ def _draw_border(frame: Frame, rect: Rect, gpu: Gpu) -> None:
 
 
 def _rank(series: Series) -> int:
-    return _RANKS[series.id] + len(_RANKS) * (series is not SERIES[series.id])
+    return _RANKS[series.id] + len(_RANKS) * (series is not BUILT_IN.series[series.id])
 
 
 @lru_cache(maxsize=32)
@@ -188,7 +188,7 @@ def draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None, alarming: str | None 
 def draw_resources(frame: Frame, rect: Rect, gpus: list[Gpu]) -> None:
     """A graph for each resource, in its own unit, with a line for each GPU."""
     had = {series for gpu in (*gpus, None) for series in frame.shown_of(gpu)}
-    if not (chosen := [series for series in LINES if series in had]):
+    if not (chosen := [series for series in BUILT_IN.lines if series in had]):
         frame.canvas.text(rect.x + 1, rect.y, "Every series is hidden", "muted", rect.right)
         return
     most_rows = max(1, rect.height // _LEAST_HEIGHT)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gputui.analysis.series import series_values
-from gputui.model.catalogue import SERIES
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu
 from gputui.tui.drawing.canvas import Rect
@@ -66,7 +66,7 @@ def _draw_columns(
         x += 19
     numbers_x = x
     for id_, number, needs in _COLUMNS:
-        series = SERIES[id_]
+        series = BUILT_IN.series[id_]
         if width < needs or not any(frame.series_of(gpu, [series]) for gpu in gpus):
             continue
         length = (
@@ -102,7 +102,7 @@ def _draw_history(frame: Frame, rect: Rect, gpus: Sequence[Gpu]) -> None:
     """Each cell's highest reading, so that no spike is lost."""
     ruler = frame.ruler(rect)
     columns = frame.columns(ruler)
-    loads = SERIES["gpu"], SERIES["sm"]
+    loads = BUILT_IN.series["gpu"], BUILT_IN.series["sm"]
     chosen = [(frame.series_of(gpu, loads) or loads)[0] for gpu in gpus]
     values = [
         series_values(frame.timeline, series, gpu, columns.rows)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import ClassVar
 
 from gputui.errors import GputuiError
-from gputui.model.catalogue import LINES, SERIES
+from gputui.model.catalogue import BUILT_IN
 from gputui.tui.actions import SERIES_PREFIX, Action
 from gputui.tui.documents.file import File
 from gputui.tui.drawing.canvas import Rect
@@ -65,7 +65,7 @@ class GpuView(View):
     def urgent_hints(self, frame: Frame) -> dict[str, str]:
         state, viewport, document = self.state, self.state.viewport, self.state.document
         plays = isinstance(document, File) and (
-            document.playhead is not None or not document.growing
+            document.playhead is not None or not document.recording.growing
         )
         hints = {"pause": "pause" if viewport.following else "play" if plays else "follow"}
         hints |= {state.home: ""} if state.home else {}
@@ -77,7 +77,7 @@ class GpuView(View):
             hints["new"] = "live"
         if len(frame.timeline) and not frame.timeline.system.gpus:
             hints["demo"] = ""
-        if state.live and state.live.recording:
+        if state.live and state.live.recording.progress:
             hints["record"] = "stop"
         hints |= {"histograms_wider": ""} if self.panels.histograms else {}
         return hints | ({"slower": ""} if plays and viewport.following else {})
@@ -110,7 +110,7 @@ class GpuView(View):
             "info": self._info,
             "enter": self._enter,
             "back": self._back,
-            **{SERIES_PREFIX + id_: partial(self._cycle_series, id_) for id_ in SERIES},
+            **{SERIES_PREFIX + id_: partial(self._cycle_series, id_) for id_ in BUILT_IN.series},
         }
 
     def gestures(self) -> dict[str, Gestures]:
@@ -177,9 +177,9 @@ class GpuView(View):
             self.state.opened = self.state.home
 
     def _cycle_series(self, id_: str) -> None:
-        state, series, styles = self.state, SERIES[id_], self.state.preferences.series
+        state, series, styles = self.state, BUILT_IN.series[id_], self.state.preferences.series
         styles[id_] = after(SERIES_STATES, styles[id_])
-        lines = [line for line in LINES if line.id == id_]
+        lines = [line for line in BUILT_IN.lines if line.id == id_]
         if not any(self.ui.frame.series_of(gpu, lines) for gpu in (*state.gpus, None)):
             from gputui.reports.description import why_silent
 

@@ -1,5 +1,6 @@
 """The sampler, and what it has sent. Light enough to start before Textual and numpy load."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -15,11 +16,16 @@ class Feed:
         self.wake: Callable[[], object] = lambda: None
         """Called on another thread when there is something to take."""
         self._waiting: deque[tuple[float, Update]] = deque()
-        self._closing = False
+        self._closing, self._arrived = False, threading.Event()
         self.sampler = SamplerProcess(options, self._deliver)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Until there is something to take."""
+        self._arrived.wait(timeout)
 
     def take(self) -> Iterator[tuple[float, Update]]:
         """Each update, after the monotonic time of its arrival."""
+        self._arrived.clear()
         while self._waiting:
             yield self._waiting.popleft()
 
@@ -29,8 +35,9 @@ class Feed:
         self.sampler.close()
 
     def _deliver(self, update: Update) -> None:
-        # While the screen is stuck, the backlog waits in the sampler, which bounds it.
+        # While the reader is stuck, the backlog waits in the sampler, which bounds it.
         while len(self._waiting) >= _MAX_WAITING and not self._closing:
             time.sleep(0.05)
         self._waiting.append((time.monotonic(), update))
+        self._arrived.set()
         self.wake()

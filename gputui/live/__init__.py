@@ -1,0 +1,1 @@
+"""A running sampler, as the screen, the server and `status` read it."""
