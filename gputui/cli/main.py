@@ -155,7 +155,7 @@ def _in_one_line(error: click.ClickException) -> str:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(encoding="utf-8", errors="replace")
     as_typed = sys.argv[1:2] in (["record"], ["label"])  # Windows leaves `*.gpd` to the program.
     try:
         status = root.main(

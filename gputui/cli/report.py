@@ -127,7 +127,7 @@ def _beyond_s(
 
     extent = timeline.extent
     if is_history:
-        from gputui.prometheus.times import parse_range
+        from gputui.prometheus.fleet import parse_range
 
         first, last = parse_range(start, end)
     else:

@@ -66,7 +66,7 @@ def serve(
     if lacking := [name for name in _WEB_EXTRA if not find_spec(name)]:
         raise GputuiError(f"serving needs {', '.join(lacking)}; install gputui's `web` extra")
     from gputui.web.access import Access, address_of, read_token
-    from gputui.web.server import listen, start_serving, url_of
+    from gputui.web.routes import listen, start_serving, url_of
 
     access = Access(bind, address_of(bind), read_token(token_file))
     sampling = Options(interval or 1.0, gpus, gpm is not False, role="server")

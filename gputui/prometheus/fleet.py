@@ -1,18 +1,80 @@
-"""The GPUs that an existing Prometheus scrapes."""
+"""The GPUs that an existing Prometheus scrapes, and ranges that look back from now."""
 
+import re
+import time
+from datetime import timedelta
 from difflib import get_close_matches
 
+from gputui.analysis.ranges import parse_moment
 from gputui.errors import GputuiError
 from gputui.model.timeline import Span, Timeline
-from gputui.prometheus import promql
+from gputui.prometheus import tracks as promql
 from gputui.prometheus.client import Client
 from gputui.prometheus.dialects import DIALECTS
 from gputui.prometheus.history import read_history
 from gputui.prometheus.overview import REMEMBERED_S, FleetGpu, read_overview
-from gputui.prometheus.times import parse_range
 from gputui.prometheus.tracks import find_tracks
 from gputui.text import some_of
-from gputui.units import format_clock
+from gputui.units import format_clock, local_time, parse_duration
+
+DEFAULT_S = 3600.0
+_DATED = re.compile(r"\s*\d{4}[-/]")
+
+
+def parse_range(start: str | None, end: str | None) -> Span:
+    """Each is a duration ago, a clock time or a date. By default, the hour up to the end."""
+    now = time.time()
+    if start and end and _is_clock(end):
+        first = _moment(start, now, now)
+        last = next(moment for moment in _occurrences(end, first) if moment >= first)
+    else:
+        last = _moment(end, now, now) if end else now
+        first = _moment(start, now, last) if start else min(last, now) - DEFAULT_S
+    if first >= now:
+        raise GputuiError(f"--from {start} is not in the past; it is now {format_clock(now)}")
+    if first >= last:
+        raise GputuiError(f"--from {start} is not before --to {end}; durations count back from now")
+    if last <= 0:
+        raise GputuiError(f"--to {end} is before 1970; choose a later time")
+    return Span(round(max(first, 0), 3), round(min(last, now), 3))
+
+
+def _is_clock(text: str) -> bool:
+    return ":" in text and not _DATED.match(text)
+
+
+def _moment(text: str, now: float, latest: float) -> float:
+    """A clock time is its last occurrence up to `latest`."""
+    if _is_clock(text):
+        return max(moment for moment in _occurrences(text, latest) if moment <= latest)
+    if _DATED.match(text):
+        return _dated(text, text)
+    ago = text.strip().removesuffix("ago")
+    try:
+        return now if ago == "now" else now - parse_duration(ago, zero_allowed=True)
+    except GputuiError as error:
+        raise _not_a_time(text) from error
+
+
+def _occurrences(clock: str, near: float) -> list[float]:
+    try:
+        days = [local_time(near).date() + timedelta(days=n) for n in (-1, 0, 1)]
+    except (ValueError, OverflowError) as error:
+        raise _not_a_time(clock) from error
+    return [_dated(f"{day} {clock.strip()}", clock) for day in days]
+
+
+def _dated(text: str, typed: str) -> float:
+    try:
+        return parse_moment(text, Timeline())
+    except GputuiError as error:
+        raise _not_a_time(typed) from error
+
+
+def _not_a_time(text: str) -> GputuiError:
+    forms = "90m or 2d for so long ago, 14:05, or 2026-01-31 14:05"
+    return GputuiError(f"{text[:40]!r} is not a time; write it like {forms}")
+
 
 __all__ = ["Fleet", "FleetGpu", "parse_range"]
 

@@ -12,7 +12,7 @@ from gputui.model.annotations import XID, Event
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.plausibility import Checker
 from gputui.model.system import Gpu
-from gputui.prometheus import promql
+from gputui.prometheus import tracks
 from gputui.prometheus.client import Client, Reading, in_parallel
 from gputui.prometheus.dialects import (
     DIALECTS,
@@ -68,7 +68,7 @@ class FleetGpu:
 
 def read_overview(client: Client, *, brief: bool = False) -> list[FleetGpu]:
     """A brief one is quicker: it lacks the verdicts that must be worked out from more series."""
-    queries = [promql.roster(dialect, REMEMBERED_S) for dialect in DIALECTS]
+    queries = [tracks.roster(dialect, REMEMBERED_S) for dialect in DIALECTS]
     *rosters, down = in_parallel(client.instant, [*queries, "up == 0"])
     targets_down = set(map(_target, down))
     reported: list[list[FleetGpu]] = []
@@ -171,7 +171,7 @@ class _Present:
     def _ask(self, query: str | None, *labels: str) -> Iterator[tuple[_Place, Reading]]:
         dialect = self._dialect
         if query:
-            for one in self._client.instant(promql.by("max", (*dialect.identity, *labels), query)):
+            for one in self._client.instant(tracks.by("max", (*dialect.identity, *labels), query)):
                 yield (dialect.host_of(one.labels), dialect.key_of(one.labels)), one
 
     def _column(self, source: Field) -> dict[_Place, float]:
@@ -179,14 +179,14 @@ class _Present:
         found: defaultdict[_Place, list[tuple[Labels, float]]] = defaultdict(list)
         holders = HOLDER_LABELS if source.id in SPLIT else ()
         for place, (labels, value) in self._ask(
-            promql.latest(self._dialect, source.name), *holders
+            tracks.latest(self._dialect, source.name), *holders
         ):
             factor = factor_of(source, () if "pod_uid" in labels else [value])
             found[place].append((labels, value * factor))
         return {place: device_value(source.id, own) for place, own in found.items()}
 
     def _mean(self, source: Field) -> dict[_Place, float]:
-        highest = promql.by("max", self._dialect.identity, source.name)
+        highest = tracks.by("max", self._dialect.identity, source.name)
         found = self._ask(f"avg_over_time(({highest})[{JUDGED_S}s:15s])")
         return {place: one.value * factor_of(source, [one.value]) for place, one in found}
 
@@ -194,7 +194,7 @@ class _Present:
         """Each GPU's XIDs. The series' name takes the place of `{}`."""
         dialect, codes = self._dialect, defaultdict(set)
         known = " or ".join(f"{selector.format(it)} > 0 < {ceiling(XID)}" for it in dialect.xids)
-        query = promql.by("count_values", dialect.identity, f'"xid", {known}')
+        query = tracks.by("count_values", dialect.identity, f'"xid", {known}')
         if within:
             query = f"max_over_time(({query})[{within}s:15s])"
         for place, one in self._ask(query, "xid"):

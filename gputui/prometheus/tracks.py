@@ -1,13 +1,51 @@
-"""Fetches a range of one host's series, within the server's limits."""
+"""Builds queries, and fetches a range of one host's series within the server's limits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from gputui.model.timeline import Span
-from gputui.prometheus import promql
 from gputui.prometheus.client import Client, TooMuch, Track, in_parallel
 from gputui.prometheus.dialects import DIALECTS, Dialect
+from gputui.text import storable
+
+
+def quoted(text: str) -> str:
+    """A string literal that holds nothing but letters, digits and escapes."""
+    chars = (c if c.isascii() and c.isalnum() else f"\\U{ord(c):08x}" for c in storable(text))
+    return f'"{"".join(chars)}"'
+
+
+def window(seconds: float) -> str:
+    return f"[{max(1, round(seconds * 1000))}ms]"
+
+
+def by(aggregate: str, labels: Iterable[str], expression: str) -> str:
+    return f"{aggregate} by ({','.join(labels)}) ({expression})"
+
+
+def host_matchers(dialect: Dialect, host: str) -> list[str]:
+    """One for each label that could name it, which counts only where the earlier ones are unset."""
+    labels = dialect.host_labels
+    return [
+        "{" + "".join(f'{unset}="",' for unset in labels[:place]) + f"{label}={quoted(host)}}}"
+        for place, label in enumerate(labels)
+    ]
+
+
+def latest(dialect: Dialect, name: str) -> str:
+    """Without the series that were not in a GPU's last scrape, which may linger for 5 minutes."""
+    newest = by("max", dialect.identity, f"timestamp({name})")
+    return f"{name} and timestamp({name}) == on ({','.join(dialect.identity)}) group_left {newest}"
+
+
+def roster(dialect: Dialect, seconds: float, matcher: str = "") -> str:
+    """A series for each GPU that was seen in that time, with the labels that describe it."""
+    described = *dialect.name_labels, dialect.bus_label, dialect.driver_label, "job"
+    described += tuple(filter(None, [dialect.newer_driver_label]))
+    seen = (f"last_over_time({name}{matcher}{window(seconds)})" for name in dialect.rosters)
+    return by("count", (*dialect.identity, *described), " or ".join(seen))
+
 
 MOST_SCRAPES = 6000
 """A day at 15 s. Prometheus refuses a range query of over 11,000 steps."""
@@ -60,8 +98,8 @@ class Tracks:
     ) -> list[Track]:
         try:
             if step is None:
-                return self._client.samples(selector + promql.window(span.duration), span.end)
-            query = f"{function}({selector}{promql.window(step)})"
+                return self._client.samples(selector + window(span.duration), span.end)
+            query = f"{function}({selector}{window(step)})"
             first = span.end - (math.ceil(round(span.duration / step, 6)) - 1) * step
             return self._client.steps(query, first, span.end, step)
         except TooMuch:
@@ -78,7 +116,7 @@ def find_tracks(client: Client, host: str, span: Span) -> Tracks | None:
     """From the exporter that covers the range. None if none has a sample in it."""
     found = []
     for dialect in DIALECTS:
-        matchers = promql.host_matchers(dialect, host)
+        matchers = host_matchers(dialect, host)
         counts = in_parallel(partial(_count_scrapes, client, dialect, span), matchers)
         if used := [matcher for matcher, count in zip(matchers, counts, strict=True) if count]:
             found.append(Tracks(client, dialect, used, span, sum(counts)))
@@ -89,7 +127,7 @@ def _count_scrapes(client: Client, dialect: Dialect, span: Span, matcher: str) -
     """Pods bring series that come, go and run side by side, so each slice's longest counts."""
     slices = max(1, min(_SLICES, int(span.duration // 60)))
     step = max(0.001, round(span.duration / slices, 3))
-    counted = (f"count_over_time({name}{matcher}{promql.window(step)})" for name in dialect.rosters)
+    counted = (f"count_over_time({name}{matcher}{window(step)})" for name in dialect.rosters)
     query, first = f"max({' or '.join(counted)})", span.end - (slices - 1) * step
     try:
         return sum(sum(track.values) for track in client.steps(query, first, span.end, step))

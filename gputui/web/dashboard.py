@@ -1,11 +1,18 @@
 """The live dashboard: an empty frame, and what dashboard.js fills it with at each sample."""
 
+from collections.abc import Iterator, Mapping
+
 from gputui.errors import GputuiError
-from gputui.reports.latest import Latest
+from gputui.model.annotations import SWITCHES
+from gputui.model.system import HOST, STATE_TEXT, Gpu, State
+from gputui.model.throttle import first_slowdown, throttled_by
+from gputui.model.timeline import Timeline
+from gputui.reports.latest import PROCESS_HEADING, Latest, marked, process_rows, shown
 from gputui.reports.run import Run
-from gputui.units import format_clock, format_duration
+from gputui.reports.tables import Table
+from gputui.text import count
+from gputui.units import MISSING, format_clock, format_duration, format_value
 from gputui.version import __version__
-from gputui.web import dashboard_panels as panels
 from gputui.web import parts
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.history import last
@@ -13,6 +20,153 @@ from gputui.web.markup import Html, joined, tag
 from gputui.web.page import frame
 from gputui.web.privacy import for_page
 from gputui.web.served import Served
+
+_METERS = {
+    "Utilisation": ("gpu_util_pct", "", "gpu"),
+    "SM activity": ("sm_active_pct", "", "sm"),
+    "Memory": ("mem_used_mib", "mem_total_mib", "framebuffer"),
+    "Power": ("power_w", "power_limit_w", "power"),
+}
+"""Each column's metric, its limit, and its colour."""
+_MOST_PROCESSES = 100
+_MOST_EVENTS = 10
+
+
+def facts(latest: Latest) -> Html:
+    timeline = latest.timeline
+    cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
+    drivers = (gpu.driver for gpu in cards if gpu.driver)
+    driver = ", ".join(dict.fromkeys(drivers))
+    texts = (
+        format_clock(latest.row.time, date=True) if timeline.system.dated else "",
+        f"every {format_duration(timeline.interval)}",
+        count(len(cards), "GPU"),
+        driver and f"driver {driver}",
+    )
+    return joined(*(tag("span", text) for text in texts if text))
+
+
+def verdict(latest: Latest, gpu: Gpu | None) -> Html:
+    if gpu is None:
+        card = _problem("No GPU found", latest.timeline.system.gpu_problem or "none was recorded")
+    elif (state := latest.state(gpu)) is not State.OK:
+        card = _problem(f"GPU {gpu.tag}: {gpu.name}", STATE_TEXT[state], _tone(state))
+    else:
+        card = parts.verdict_card(f"GPU {gpu.tag}: {gpu.name}", latest.diagnosis(gpu))
+    return tag("div.verdicts", card)
+
+
+def fault(timeline: Timeline) -> Html:
+    """The latest serious one, whichever GPU is shown."""
+    for event in reversed(timeline.events):
+        if event.is_serious:
+            where = next(
+                (f"GPU {it.tag}" for it in timeline.system.gpus if it.key == event.gpu), "Host"
+            )
+            card = _problem(
+                f"{where}: fault at {format_clock(event.time)}", event.text, ".failing.fault"
+            )
+            return tag("div.verdicts", card)
+    return Html()
+
+
+def _problem(subject: str, text: str, tone: str = ".failing") -> Html:
+    return tag(f"div.card.verdict{tone}", tag("p.over", subject), tag("p.evidence", text))
+
+
+def _tone(state: State) -> str:
+    return "" if state is State.ASLEEP else ".failing"
+
+
+def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
+    host = latest.values(HOST)
+    if gpu:
+        values = latest.values(gpu.key)
+        held = ", ".join(throttled_by(values, gpu))
+        clock = f"{'SM ' * gpu.is_nvidia}clock {shown(values, 'sm_clock_mhz')}"
+        yield (
+            "Utilisation",
+            marked(gpu, values, "gpu_util_pct"),
+            f"held down by {held}" if held else clock,
+        )
+        units = f"tensor {shown(values, 'tensor_active_pct')}, DRAM {shown(values, 'dram_bw_pct')}"
+        measured = "sm_active_pct" in values
+        yield "SM activity", shown(values, "sm_active_pct"), units if measured else "not measured"
+        yield "Memory", marked(gpu, values, "mem_used_mib"), _of(values, "mem_total_mib")
+        yield "Power", marked(gpu, values, "power_w"), _of(values, "power_limit_w")
+        limit = first_slowdown(gpu)
+        slows = f"{limit[0]} {format_value(limit[1], '°C')}" if limit else ""
+        yield "Temperature", shown(values, "temp_c"), slows
+    yield (
+        "Host CPU",
+        shown(host, "cpu_pct"),
+        f"RAM {shown(host, 'ram_used_mib', 'ram_total_mib')}",
+    )
+
+
+def _of(values: Mapping[str, float], limit: str) -> str:
+    return f"of {shown(values, limit)}" if limit in values else ""
+
+
+def gpu_table(latest: Latest, chosen: Gpu | None) -> Html:
+    """Nothing where there is no other to choose."""
+    if len(gpus := latest.timeline.system.gpus) < 2:
+        return Html()
+    heading = (tag("th", name) for name in ("GPU", "Verdict", *_METERS, "Temp", "Held down by"))
+    rows = (
+        tag(
+            "tr",
+            *(tag("td", cell) for cell in _gpu_cells(latest, gpu)),
+            data_gpu=gpu.tag,
+            tabindex=0,
+            aria_current="true" if gpu == chosen else None,
+        )
+        for gpu in gpus
+    )
+    table = tag("table.gpus", tag("thead", tag("tr", *heading)), tag("tbody", *rows))
+    return tag("div.card.scroll", table)
+
+
+def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
+    values, state, diagnosis = latest.values(gpu.key), latest.state(gpu), latest.diagnosis(gpu)
+    yield joined(gpu.tag, " ", tag("span.note", gpu.short_name))
+    if state is State.OK:
+        yield parts.badge(diagnosis) if diagnosis else MISSING
+    else:
+        yield tag(f"span.badge{_tone(state)}", str(state))
+    for metric, limit, colour in _METERS.values():
+        full = values.get(limit) if limit else 100
+        if metric in values and full:
+            style = f"--colour:var(--{colour});--share:{values[metric] / full:.1%}"
+            yield tag("div.meter", marked(gpu, values, metric, limit), style=style)
+        else:
+            yield marked(gpu, values, metric)
+    yield shown(values, "temp_c")
+    yield ", ".join(throttled_by(values, gpu))
+
+
+def processes(latest: Latest) -> Html:
+    gpus = latest.timeline.system.gpus
+    if not (rows := process_rows(latest.timeline, latest.row.time)):
+        why = next((gpu.missing["processes"] for gpu in gpus if "processes" in gpu.missing), None)
+        seen = "" if all(gpu.is_nvidia for gpu in gpus) else "that this user may see "
+        text = f"Unavailable: {why}." if why else f"No process {seen}uses a GPU."
+        return tag("p.card.note", text)
+    more = f"And {len(rows) - _MOST_PROCESSES:,} more." * (len(rows) > _MOST_PROCESSES)
+    return parts.table(Table(PROCESS_HEADING, rows[:_MOST_PROCESSES], (3, 4), note=more))
+
+
+def events(timeline: Timeline) -> Html:
+    tags: dict[str | None, str] = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    newest = [event for event in reversed(timeline.events) if event.kind not in SWITCHES]
+    # A flood of harmless ones must not push out a serious one.
+    kept = sorted(newest, key=lambda event: not event.is_serious)[:_MOST_EVENTS]
+    rows = [
+        [format_clock(event.time), tags.get(event.gpu, MISSING), event.text]
+        for event in sorted(kept, key=lambda event: -event.time)
+    ]
+    return parts.table(Table(["When", "GPU", "What"], rows))
+
 
 SCRIPTS = "theme.js", "plotly.js", "charts.js", "dashboard.js"
 STYLES = "page.css", "dashboard.css"
@@ -68,13 +222,13 @@ def dashboard_state(served: Served, gpu_tag: str, window: str, *, keeps_own: boo
         "interval": timeline.interval,
         "notice": _notice(served),
         "panels": {
-            "facts": panels.facts(latest),
-            "verdict": joined(panels.fault(timeline), panels.verdict(latest, gpu)),
-            "tiles": parts.tiles(panels.figures(latest, gpu)),
-            "gpus": parts.section("GPUs", panels.gpu_table(latest, gpu)),
+            "facts": facts(latest),
+            "verdict": joined(fault(timeline), verdict(latest, gpu)),
+            "tiles": parts.tiles(figures(latest, gpu)),
+            "gpus": parts.section("GPUs", gpu_table(latest, gpu)),
             "subject": f"Timeline of GPU {gpu.tag}" if gpu and gpus[1:] else "Timeline",
-            "processes": parts.section("Processes", panels.processes(latest)),
-            "events": parts.section("Events", panels.events(timeline)),
+            "processes": parts.section("Processes", processes(latest)),
+            "events": parts.section("Events", events(timeline)),
         },
         "window": max(span.duration, min(_WINDOWS.values())),
         "view": data.view(next((one for one in run.whole.gpus if one.gpu == gpu), None)),

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.needs import lacking, program
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -16,7 +18,9 @@ GPUTUI = str(Path(sys.executable).with_name("gputui"))
 def shared(name):
     """Other people's public files, which lie beside the checkout and are never copied into it."""
     if not (path := SHARED / name).exists():
-        lacking(path if SHARED.exists() else "the folder 'shared' beside the checkout")
+        (lacking if SHARED.exists() else pytest.skip)(
+            f"{name}, in a folder 'shared' beside the checkout"
+        )
     return path
 
 

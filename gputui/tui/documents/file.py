@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from gputui.control.client import ask, running
+from gputui.control.client import put_label, running
 from gputui.errors import GputuiError
 from gputui.gpd.files import append_labels, existing_parts, is_being_recorded
-from gputui.gpd.frames.annotations import label_fields
 from gputui.gpd.reader import Reader
 from gputui.importers.loading import load
 from gputui.model.annotations import Label
@@ -57,7 +56,7 @@ class File(Document):
         if not self._is_writable:
             return False
         if is_being_recorded(self.recording.paths[-1]):
-            ask(self._recorder(), {"do": "put", "label": label_fields(change)})
+            put_label(self._recorder(), change)
         else:
             append_labels(self.recording.paths[-1], [change])
         del self._unstored[change.id]
