@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from gputui.hosts.reports import Report, Round
 from gputui.importers.hints import Hints
+from gputui.importers.limits import MAX_LOG_LINE_LENGTH
 from gputui.importers.logs.identities import Identity, as_gpus
-from gputui.importers.logs.limits import MAX_LINE_LENGTH
-from gputui.importers.logs.margins import complaint_event
-from gputui.importers.logs.parser import LogParser
+from gputui.importers.logs.parser import LogParser, error_event
 from gputui.importers.logs.rows import Rows
 from gputui.model.catalogue import GPU_METRICS
 from gputui.model.samples import STATE
@@ -37,16 +36,15 @@ class SmiStream:
 
     def feed(self, data: bytes) -> Iterator[Report]:
         *whole, rest = (self._rest + data).split(b"\n")
-        self._rest = rest[:MAX_LINE_LENGTH]
-        lines = [line[:MAX_LINE_LENGTH].decode(errors="replace").strip() for line in whole]
+        self._rest = rest[:MAX_LOG_LINE_LENGTH]
+        lines = [line[:MAX_LOG_LINE_LENGTH].decode(errors="replace").strip() for line in whole]
         if rows := self._parse([line for line in lines if line]):
             yield from self._take_rows(rows)
-        complaints = self._parser.margins.complaints
-        for text in complaints.values():
+        for text in self._parser.errors.values():
             if self._time and [text] != self.complaints:
-                yield complaint_event(self._time, text)
+                yield error_event(self._time, text)
             self.complaints = [text]
-        complaints.clear()
+        self._parser.errors.clear()
         if not data:
             yield from self._end_round()
 

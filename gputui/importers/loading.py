@@ -65,8 +65,8 @@ def load(*given: Path, hints: Hints = NO_HINTS) -> Recording:
 
 def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
     """None if no profiler wrote any of them."""
+    from gputui.importers.formats import format_of, read_profile
     from gputui.importers.profilers.assembly import assemble
-    from gputui.importers.profilers.recognition import format_of, read_profile
 
     profiles, others = [], []
     for path in paths:
@@ -86,10 +86,10 @@ def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
 
 
 def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
+    from gputui.importers.formats import why_unread
     from gputui.importers.logs.assembly import assemble
-    from gputui.importers.logs.headerless import NotALog
+    from gputui.importers.logs.headers import NotALog
     from gputui.importers.logs.reading import read_log
-    from gputui.importers.unsupported import why_unread
 
     logs = []
     for path in paths:
@@ -127,7 +127,7 @@ def files_of(given: Iterable[Path]) -> list[Path]:
 
 def _profiles_in(folder: Path) -> list[Path]:
     """rocprofv3 writes a file for each kind of event, and PyTorch one for each rank."""
-    from gputui.importers.profilers.recognition import format_of
+    from gputui.importers.formats import format_of
 
     found = []
     for path in sorted(folder.iterdir()):

@@ -1,5 +1,6 @@
 """Every command in the manual parses, and runs unless it needs another machine, a tool or time."""
 
+import gzip
 import shutil
 import sys
 import time
@@ -10,7 +11,6 @@ import pytest
 from gputui.cli.main import COMMANDS, root
 from gputui.model.annotations import Label
 from tests.cli import manual
-from tests.importers.profilers.files import CAPTURES as PROFILES
 from tests.importers.profilers.files import ROCPROF_KERNELS, captured
 from tests.reports.runs import AFTER, BEFORE, DEMO
 from tests.support.logs import QUERY
@@ -65,7 +65,7 @@ def files(tmp_path_factory):
         save(run, folder / name)
     for source, name in (BEFORE, "before.gpd"), (AFTER, "after.gpd"), (DEMO, "share.gpd"):
         shutil.copy(source, folder / name)
-    shutil.copy(PROFILES / "torch-trace.json.gz", folder / "trace.json.gz")
+    (folder / "trace.json.gz").write_bytes(gzip.compress(captured("torch-trace.json").encode()))
     (folder / "gpu.csv").write_text(QUERY)
     (folder / "before.csv").write_text(captured("ncu-raw.csv"))
     (folder / "after.csv").write_text(captured("ncu-details.csv"))

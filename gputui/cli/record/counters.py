@@ -13,10 +13,8 @@ from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError, cause
 from gputui.gpd.writer import Writer
 from gputui.importers.profilers import ncu
-from gputui.importers.profilers.ncu_report import find_ncu
-from gputui.importers.profilers.numerals import Numerals
-from gputui.importers.profilers.source import Source
-from gputui.importers.profilers.tables import layouts, rows
+from gputui.importers.profilers.ncu import find_ncu
+from gputui.importers.profilers.tables import Source, layouts, rows
 from gputui.model.kernels import Counters, Operation
 from gputui.model.system import Gpu
 from gputui.native.files import open_movable
@@ -80,15 +78,15 @@ def record_counters(
 def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[str]:
     """Adds ncu's table to the recording, and returns what to tell."""
     notices, has_table = [], False
-    for line in Source(table, Numerals(None)).lines() if table.exists() else ():
+    for line in Source(table).lines() if table.exists() else ():
         has_table |= line.startswith('"ID"')
         if line.startswith("==") and _ITS_STATUS not in line:
             notices.append(line)
-    complaint = ncu.complaint("\n".join(notices))
+    complaint = ncu.error_in("\n".join(notices))
     if not has_table:
         return [complaint or "ncu profiled no kernels"]
     try:
-        profile = ncu.read(Source(table, Numerals(None)))
+        profile = ncu.read_csv(Source(table))
         _append(recording, _placed(profile.counters, table, gpus))
     except (GputuiError, OSError) as error:
         # It may have taken hours.
@@ -106,12 +104,12 @@ def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[st
 def _placed(launches: list[Counters], table: Path, gpus: Sequence[Gpu]) -> list[Counters]:
     """ncu numbers GPUs as each process sees them, but its table has their bus ids too."""
     devices, keys = Devices(gpus), {}
-    for row in rows(Source(table, Numerals(None)), layouts("id processid kernelname")):
-        pid, name = row.whole("processid"), row["deviceattributedisplayname"] or "GPU"
-        parts = (row.whole(f"deviceattributepci{part}id") for part in ("domain", "bus", "device"))
+    for row in rows(Source(table), layouts("id processid kernelname")):
+        pid, name = row.integer("processid"), row["deviceattributedisplayname"] or "GPU"
+        parts = (row.integer(f"deviceattributepci{part}id") for part in ("domain", "bus", "device"))
         if pid is not None:
             description = f"\t{bus_id(*parts, 0) or ''}\t{name}"
-            keys[pid, str(row.whole("device") or 0)] = devices.key(description)
+            keys[pid, str(row.integer("device") or 0)] = devices.key(description)
 
     def placed(operation: Operation) -> Operation:
         return operation._replace(gpu=keys.get((operation.pid or 0, operation.gpu), "GPU"))

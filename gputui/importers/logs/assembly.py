@@ -6,16 +6,18 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
+from gputui.importers import limits
 from gputui.importers.hints import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S
+from gputui.importers.limits import check_limit
 from gputui.importers.logs.devices import NO_GPU
 from gputui.importers.logs.identities import Identity, as_gpus, unified
-from gputui.importers.logs.labels import labels_from
-from gputui.importers.logs.limits import MAX_VALUES, check_limit
 from gputui.importers.logs.reading import Log
 from gputui.importers.logs.rows import Codes, Rows, concatenated, lower_median, run_starts
-from gputui.importers.logs.spacing import repeats
+from gputui.importers.logs.timing import round_starts
+from gputui.model.annotations import MAX_LABEL_LENGTH, Label
 from gputui.model.blocks import DenseBlock, Times, Values
 from gputui.model.catalogue import GPU_METRICS, METRICS
 from gputui.model.checked_blocks import add_checked
@@ -23,6 +25,7 @@ from gputui.model.plausibility import in_range
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, Gpu, State, System
 from gputui.model.timeline import GAP_INTERVALS, Timeline
+from gputui.text import names_in
 
 _BLOCK_ROWS = 1024
 _PAUSE_SHARE = 0.6
@@ -33,12 +36,14 @@ _MOST_DECIMALS = 3
 _NAMED_GPU = re.compile(r"GPU ?((?P<index>\d{1,3}): )?(?P<bus>\w{4,8}:\w\w:\w\w\.\d)")
 _NO_VALUE = "the log has no value for it"
 
+_TICK_S = 0.001
+
 
 def assemble(logs: Sequence[Log], interval: float | None) -> Timeline:
     rows, identities = _joined(logs)
     gpus, warnings = as_gpus(identities)
     samples, times = _samples(rows)
-    check_limit(len(times) * (len(gpus) + 1) * len(rows.readings), MAX_VALUES, "values")
+    check_limit(len(times) * (len(gpus) + 1) * len(rows.readings), limits.MAX_VALUES, "values")
     layout, values = _columns(rows, samples, len(times), gpus)
     timeline = Timeline(_system(logs, identities, gpus, layout, rows))
     blocks = []
@@ -47,7 +52,7 @@ def assemble(logs: Sequence[Log], interval: float | None) -> Timeline:
             part = slice(first, min(stop, first + _BLOCK_ROWS))
             blocks.append(DenseBlock(layout, step, times[part], values[:, part]))
     add_checked(timeline, blocks)
-    for label in labels_from(rows.labels, samples, times):
+    for label in _labels(rows.labels, samples, times):
         timeline.add(label)
     for log in logs:
         for event in log.events:
@@ -92,7 +97,7 @@ def _samples(rows: Rows) -> tuple[Codes, Times]:
     pause = lower_median(steps) * _PAUSE_SHARE if len(steps) else np.inf
     order = rows.times.argsort(kind="stable")
     gaps = np.diff(rows.times[order], prepend=-np.inf)
-    starts = repeats(rows.gpus[order], gaps >= pause)
+    starts = round_starts(rows.gpus[order], gaps >= pause)
     times, rounds = np.unique(rows.times[order][starts], return_inverse=True)
     samples = np.empty(len(rows), np.intp)
     samples[order] = rounds[starts.cumsum() - 1]
@@ -179,3 +184,22 @@ def _system(
         gpus=tuple(sorted(described, key=lambda gpu: gpu.order)),
         details={"Columns not read": unread[:1000]} if unread else {},
     )
+
+
+def _labels(cells: NDArray[np.object_], samples: Codes, times: Times) -> Iterator[Label]:
+    """A label lasts until just before the sample that lacks it. On one alone, it is an instant."""
+    by_sample = np.full(len(times) + 1, "", object)
+    named = cells != ""
+    by_sample[samples[named]] = cells[named]
+    starts: dict[str, int] = {}
+    runs: list[tuple[int, int, str]] = []
+    for sample in np.flatnonzero(run_starts(by_sample)).tolist():
+        names = dict.fromkeys(name[:MAX_LABEL_LENGTH] for name in names_in(by_sample[sample]))
+        runs += [(first, sample - 1, name) for name, first in starts.items() if name not in names]
+        starts = {name: starts.get(name, sample) for name in names}
+        check_limit(len(runs), limits.MAX_LABELS, "labels")
+    steps = np.diff(times, append=times[-1:])
+    steps = np.minimum(steps, np.median(steps[:-1])) if runs and len(times) > 1 else steps
+    for first, last, name in sorted(runs, key=lambda run: run[0]):
+        rest = max(0.0, float(steps[last]) - _TICK_S) if last > first else 0
+        yield Label(name, float(times[first]), float(times[last]) + rest)

@@ -1,48 +1,126 @@
 """Turns a batch of split lines into `Rows`, a column at a time, which is what makes it quick."""
 
+import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
 
 from gputui.importers.hints import Hints
-from gputui.importers.logs.conventions import Convention
-from gputui.importers.logs.fields import ELAPSED, FREE_MEMORY, RESERVED_MEMORY, Field, Role
-from gputui.importers.logs.flaws import Flaws, excerpt
+from gputui.importers.limits import MAX_GPUS, check_limit
+from gputui.importers.logs.fields import (
+    ELAPSED,
+    FACTORS,
+    FREE_MEMORY,
+    RESERVED_MEMORY,
+    UNIT_WORDS,
+    UNITS,
+    Field,
+    Role,
+    split_unit,
+    unit_of,
+)
 from gputui.importers.logs.headers import Header
 from gputui.importers.logs.identities import Identity, identity_from
-from gputui.importers.logs.limits import MAX_GPUS, check_limit
-from gputui.importers.logs.numbers import UNREADABLE, Numbers, unit_of
 from gputui.importers.logs.rows import Codes, Rows
-from gputui.importers.logs.stamps import Base, Stamps
+from gputui.importers.numbers import LARGEST, Ambiguity, is_missing, parse_number, tidy
+from gputui.importers.text import Tally, excerpt
+from gputui.importers.times import Base, TimestampParser
 from gputui.model.blocks import Times
 from gputui.model.catalogue import METRICS
 from gputui.model.plausibility import in_range
 from gputui.model.samples import STATE
 from gputui.model.system import State
 
-_SPELLINGS_PER_GPU = 16
+UNREADABLE = -math.inf
+_MAX_REMEMBERED = 200_000
+_MASK_BITS = (1 << 24) - 1
+"""What a 32-bit float holds exactly."""
+
+_SWITCHES = {"active": 1.0, "true": 1.0, "not active": 0.0, "not_active": 0.0, "false": 0.0}
+_LARGEST_HELPER = 1e10
+"""Of columns that are no metric, such as `elapsed_s`."""
+
+_VARIANTS_PER_GPU = 16
 Cells = Sequence[str]
+
+
+class _ColumnValues(dict[str, float]):
+    """The cells of one column, each parsed once. Missing is NaN."""
+
+    def __init__(self, column: Field, decimal: Ambiguity) -> None:
+        self.lost: set[str] = set()
+        """The cells that say that the GPU is."""
+        self._decimal = decimal
+        self._is_switch = column.role is Role.REASON
+        self._is_mask = column.target == "throttle"
+        unit = UNITS[column.target]
+        self._metric = column.target if column.target in METRICS and not self._is_switch else None
+        named = "%" if "%" in column.unit else tidy(column.unit)
+        # A header's unit that does not fit, as in "memory.used [%]", makes its cells unreadable.
+        bare = FACTORS[unit].get(named, math.nan if named in UNIT_WORDS else 1)
+        self._factors = {"": bare, **FACTORS[unit]}
+
+    def of(self, cells: list[str]) -> Times:
+        if cells[0] == cells[-1] and cells.count(cells[0]) == len(cells):
+            return np.full(len(cells), self[cells[0]], np.float64)
+        if self._decimal.is_settled_as("point") and self._factors[""] == 1:
+            with suppress(ValueError):  # Bare numbers are quicker to parse than to look up.
+                values = np.fromiter(map(float, cells), np.float64, len(cells))
+                if self.fits(values.min()) and self.fits(values.max()):
+                    return values
+        return np.fromiter(map(self.__getitem__, cells), np.float64, len(cells))
+
+    def fits(self, value: float) -> bool:
+        return in_range(self._metric, value) if self._metric else 0 <= value <= _LARGEST_HELPER
+
+    def __missing__(self, cell: str) -> float:
+        if len(self) > _MAX_REMEMBERED:
+            self.clear()
+        value = self[cell] = self._parse(cell)
+        return value
+
+    def _parse(self, cell: str) -> float:
+        text = tidy(cell)
+        if text == "[gpu is lost]":
+            self.lost.add(cell)
+        if is_missing(text):
+            return math.nan
+        if self._is_switch and text in _SWITCHES:
+            return _SWITCHES[text]
+        if self._is_mask and re.fullmatch("0x[0-9a-f]{1,16}", text):
+            return int(text, 16) & _MASK_BITS
+        number, unit = split_unit(text)
+        if unit is None or (factor := self._factors.get(unit)) is None:
+            return UNREADABLE
+        readings = {mark: value * factor for mark, value in parse_number(number).items()}
+        fitting = {mark: value for mark, value in readings.items() if self.fits(value)}
+        if not fitting and self._metric:  # It says nothing of the decimal mark, and goes later.
+            return next((it for it in readings.values() if abs(it) < LARGEST), UNREADABLE)
+        found = self._decimal.choose(cell, fitting)
+        return UNREADABLE if found is None else found
 
 
 class Converter:
     def __init__(self, hints: Hints) -> None:
-        self.decimal = Convention("--decimal", hints.decimal)
-        self.stamps = Stamps(hints.date_order)
+        self.decimal = Ambiguity("--decimal", hints.decimal)
+        self.timestamps = TimestampParser(hints.date_order)
         self.identities: dict[Identity | None, int] = {}
         """None stands for every index that cannot be read."""
-        self.bad_cells = Flaws("unreadable value", "taken as missing")
-        self.bad_times = Flaws("row", "without a readable time left out")
-        self.out_of_range = Flaws("value", "out of range")
+        self.bad_cells = Tally("unreadable value", "taken as missing")
+        self.bad_times = Tally("row", "without a readable time left out")
+        self.out_of_range = Tally("value", "out of range")
         self.unread: dict[str, None] = {}
         """The columns that hold numbers, and that gave no metric."""
-        self._numbers: dict[Field, Numbers] = {}
+        self._numbers: dict[Field, _ColumnValues] = {}
         self._identity = lru_cache(maxsize=4096)(self._identity_code)
         self._labels: dict[str, str] = {}
 
-    def numbers(self, column: Field) -> Numbers:
+    def numbers(self, column: Field) -> _ColumnValues:
         if column not in self._numbers:
-            self._numbers[column] = Numbers(column, self.decimal)
+            self._numbers[column] = _ColumnValues(column, self.decimal)
         return self._numbers[column]
 
     def convert(self, header: Header, lines: Sequence[int], cells: list[str]) -> Rows:
@@ -76,9 +154,9 @@ class Converter:
         if not parts:
             return np.full(len(lines), np.nan), np.zeros(len(lines), np.intp)
         texts = parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
-        stamps = {text: self.stamps.read(text) for text in dict.fromkeys(texts)}
-        seconds, bases = zip(*map(stamps.__getitem__, texts), strict=True)
-        _place_doubt(self.stamps.order, texts, lines)
+        timestamps = {text: self.timestamps.read(text) for text in dict.fromkeys(texts)}
+        seconds, bases = zip(*map(timestamps.__getitem__, texts), strict=True)
+        _locate(self.timestamps.order, texts, lines)
         if unread := bases.count(Base.NONE):
             first = bases.index(Base.NONE)
             self.bad_times.add(lines[first], excerpt(texts[first]), unread)
@@ -93,7 +171,7 @@ class Converter:
 
     def _identity_code(self, targets: tuple[str, ...], cells: tuple[str, ...]) -> int:
         code = self.identities.setdefault(identity_from(targets, cells), len(self.identities))
-        check_limit(code // _SPELLINGS_PER_GPU, MAX_GPUS, "GPUs")
+        check_limit(code // _VARIANTS_PER_GPU, MAX_GPUS, "GPUs")
         return code
 
     def _readings(
@@ -106,7 +184,7 @@ class Converter:
         for place in sorted(places, key=lambda place: header.fields[place].rank):
             column, cells = header.fields[place], columns[place]
             values = self.numbers(column).of(cells)
-            _place_doubt(self.decimal, cells, lines)
+            _locate(self.decimal, cells, lines)
             if lost := self.numbers(column).lost:
                 states = [State.LOST.value if cell in lost else np.nan for cell in cells]
                 _fill(readings, STATE, np.array(states, np.float64))
@@ -146,6 +224,6 @@ def _fill(readings: dict[str, Times], metric: str, values: Times) -> None:
     readings[metric] = values if better is None else np.where(np.isnan(better), values, better)
 
 
-def _place_doubt(convention: Convention, cells: Cells, lines: Sequence[int]) -> None:
-    if convention.doubt is not None and not convention.doubt_line and convention.doubt in cells:
-        convention.doubt_line = lines[cells.index(convention.doubt)]
+def _locate(ambiguity: Ambiguity, cells: Cells, lines: Sequence[int]) -> None:
+    if ambiguity.example is not None and not ambiguity.line and ambiguity.example in cells:
+        ambiguity.line = lines[cells.index(ambiguity.example)]

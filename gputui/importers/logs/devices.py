@@ -1,43 +1,142 @@
-"""Says which GPU each row is about: by what it names, or else by its turn."""
+"""Says which GPU each row is about: by what it names, or else by its place in a round."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gputui.errors import GputuiError
-from gputui.importers.logs.flaws import Flaws
+from gputui.importers.limits import MAX_GPUS, check_limit
 from gputui.importers.logs.identities import Identity, unified
-from gputui.importers.logs.limits import MAX_GPUS, check_limit
-from gputui.importers.logs.rows import Codes, Flags, Rows
-from gputui.importers.logs.turns import Clues, find_turns
+from gputui.importers.logs.rows import (
+    Codes,
+    Flags,
+    Rows,
+    lower_median,
+    places_in_runs,
+    run_lengths,
+    run_starts,
+)
+from gputui.importers.logs.timing import resolution
 from gputui.model.catalogue import GPU_METRICS
+
+_LARGEST_ROUND = 64
+_LARGEST_SLOW_ROUND = 8
+_LARGEST_PAIRED_ROUND = 16
+_REGULAR_SHARE = 0.7
+_SLOWEST_ANSWER_S = 0.5
+"""nvidia-smi takes less than this from one GPU's row to the next."""
+_QUICKEST_LOOP_S = 0.09
+"""Rows closer than this are more likely several GPUs than one."""
 
 NO_GPU = -1
 """For a row that holds only the host's readings."""
 
 
+class RoundHints(NamedTuple):
+    own_times: bool
+    """Each row has a timestamp."""
+    timed: bool
+    """That, or a `date` line above it."""
+    breaks: Sequence[int]
+    """The lines where a new run of nvidia-smi may begin."""
+    gpus: int | None
+    """What the user said."""
+
+
+def _find_rounds(rows: Rows, kinds: Codes, hints: RoundHints) -> Flags:
+    """True for the first row of each round. `kinds` tells the rows' GPU names apart."""
+    if hints.gpus == 1 or len(rows) == 1:
+        return np.ones(len(rows), np.bool_)
+    close = lower_median(abs(np.diff(rows.times))) if hints.own_times else 0
+    runs = run_starts(np.searchsorted(sorted(hints.breaks), rows.lines))
+    splits = [*_bursts(rows, close), runs] if hints.own_times else [runs]
+    for starts in (*(splits if close < _SLOWEST_ANSWER_S else ()), *_cycle_of_names(kinds)):
+        size = _usual_size(starts)
+        if hints.gpus and hints.gpus in (size, run_lengths(starts).max()):
+            return _every(hints.gpus, starts)
+        if size and not hints.gpus and (size <= _LARGEST_SLOW_ROUND or close < _QUICKEST_LOOP_S):
+            return _every(size, starts)
+    if hints.gpus:
+        return _every(hints.gpus, runs)
+    if close >= _QUICKEST_LOOP_S:
+        return np.ones(len(rows), np.bool_)
+    if len(np.unique(kinds)) == len(rows):
+        return _every(len(rows), runs)
+    remedy = "--log-gpus N" + ("" if hints.timed else ", and how often with --log-interval")
+    raise GputuiError(
+        "it has no index, uuid or bus id to tell GPUs apart, and its rows fall in no clear rounds;"
+        f" say how many GPUs were logged with {remedy}"
+    )
+
+
+def _every(size: int, starts: Flags) -> Flags:
+    rounds: Flags = places_in_runs(starts) % min(size, len(starts)) == 0
+    return rounds
+
+
+def _bursts(rows: Rows, close: float) -> Iterator[Flags]:
+    """Ways to split the rows at the pauses between them, the most regular first."""
+    gaps = abs(np.diff(rows.times, prepend=-np.inf))
+    # Four rows to each whole second may as well be one GPU, four times a second.
+    least = max(close * 3, resolution(rows.times) * 1.5)
+    splits = [gaps > least * factor for factor in (1, 3, 9, 27, 81, 243)]
+
+    def is_part_of_a_round(starts: Flags) -> bool:
+        """GPUs may answer in pairs, say, so that a round is a burst of bursts."""
+        pause = lower_median(gaps[starts])
+        largest = _LARGEST_PAIRED_ROUND if pause < _QUICKEST_LOOP_S else _LARGEST_SLOW_ROUND
+        sizes = (_usual_size(other) or 0 for other in splits)
+        own = _usual_size(starts) or 0
+        return pause < _SLOWEST_ANSWER_S and any(own < size <= largest for size in sizes)
+
+    yield from sorted(splits, key=lambda starts: (is_part_of_a_round(starts), -_regularity(starts)))
+
+
+def _cycle_of_names(kinds: Codes) -> Iterator[Flags]:
+    if kinds.min() == kinds.max():
+        return
+    for size in range(2, min(_LARGEST_ROUND, len(kinds) // 2) + 1):
+        if (kinds[size:] == kinds[:-size]).mean() > 0.98:
+            yield np.arange(len(kinds)) % size == 0
+            return
+
+
+def _rows_by_size(starts: Flags) -> Codes:
+    sizes = np.minimum(run_lengths(starts), _LARGEST_ROUND + 1)
+    if len(sizes) > 2:  # The log may end within a round.
+        sizes[-1] = max(sizes[-2:])
+    return np.bincount(sizes) * np.arange(sizes.max() + 1)
+
+
+def _regularity(starts: Flags) -> float:
+    rows = _rows_by_size(starts)
+    return float(rows.max() / rows.sum()) if starts.sum() > 1 else 0.0
+
+
+def _usual_size(starts: Flags) -> int | None:
+    size = int(_rows_by_size(starts).argmax())
+    return size if size <= _LARGEST_ROUND and _regularity(starts) >= _REGULAR_SHARE else None
+
+
 def assign_gpus(
-    rows: Rows, spellings: Sequence[Identity | None], clues: Clues
+    rows: Rows, variants: Sequence[Identity | None], hints: RoundHints
 ) -> tuple[Rows, list[Identity], list[str]]:
     """Rows whose `gpus` are places in the list of distinct GPUs, that list, and warnings."""
-    identities = [spelling or Identity() for spelling in spellings]
-    readable = np.array([spelling is not None for spelling in spellings])[rows.gpus]
+    identities = [spelling or Identity() for spelling in variants]
+    readable = np.array([spelling is not None for spelling in variants])[rows.gpus]
     marked = np.array([identity.is_marked for identity in identities])[rows.gpus]
     measured = _measures_a_gpu(rows)
     codes = np.where(marked, rows.gpus, NO_GPU)
-    warnings = []
+    warnings: list[str] = []
     if not marked.any() and measured.any() and readable.any():
-        codes[readable], identities = _by_turn(rows.where(readable), identities, clues)
-        if (unsure := readable & (codes == NO_GPU)).any():
-            flaws = Flaws("row", "left out, as a round lacks a GPU and does not say which")
-            flaws.add(rows.lines[unsure][0], amount=int(unsure.sum()))
-            warnings += flaws.warnings
-            rows, codes, readable, measured = (
-                rows.where(~unsure),
-                *(column[~unsure] for column in (codes, readable, measured)),
-            )
-        if clues.gpus is None and len(identities) > 1:
+        codes[readable], identities = _by_position(rows.where(readable), identities, hints)
+        unsure = readable & (codes == NO_GPU)
+        why = "left out, as a round lacks a GPU and does not say which"
+        rows, warnings = rows.without(unsure, why)
+        codes, readable, measured = (column[~unsure] for column in (codes, readable, measured))
+        if hints.gpus is None and len(identities) > 1:
             warnings.append(
                 f"nothing in it tells GPUs apart, so its rows are read as {len(identities)} GPUs"
                 " taking turns; if that is wrong, give --log-gpus"
@@ -49,11 +148,9 @@ def assign_gpus(
     orphans = (codes == NO_GPU) & (measured | ~readable)
     if orphans.all():
         raise GputuiError(f"line {rows.lines[0]}: its GPU column holds no index such as 0 or 1")
-    if orphans.any():
-        flaws = Flaws("row", "without a readable GPU index left out")
-        flaws.add(rows.lines[orphans][0], amount=int(orphans.sum()))
-        warnings += flaws.warnings
-    return replace(rows, gpus=renumbered[codes]).where(~orphans), distinct, warnings
+    rows = replace(rows, gpus=renumbered[codes])
+    rows, notes = rows.without(orphans, "without a readable GPU index left out")
+    return rows, distinct, warnings + notes
 
 
 def _measures_a_gpu(rows: Rows) -> Flags:
@@ -63,13 +160,13 @@ def _measures_a_gpu(rows: Rows) -> Flags:
     return measured
 
 
-def _by_turn(
-    rows: Rows, identities: Sequence[Identity], clues: Clues
+def _by_position(
+    rows: Rows, identities: Sequence[Identity], hints: RoundHints
 ) -> tuple[Codes, list[Identity]]:
     """A GPU is "the second H100 of its round", so that one of another kind may drop out."""
     names = [identity.name for identity in identities]
     kinds = np.array([names.index(name) for name in names])[rows.gpus]
-    rounds = find_turns(rows, kinds, clues).cumsum()
+    rounds = _find_rounds(rows, kinds, hints).cumsum()
     seen: dict[int, int] = {}
     codes: dict[tuple[int, int], int] = {}
     assigned = []

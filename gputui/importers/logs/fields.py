@@ -1,10 +1,11 @@
-"""What a column holds, by its name."""
+"""What a column holds, by its name, and the units that it may be in."""
 
 import re
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
+from gputui.importers.numbers import GROUPING, LONGEST_NUMBER, tidy
 from gputui.model.catalogue import METRICS
 
 
@@ -51,6 +52,10 @@ FACTORS: dict[str, dict[str, float]] = {
 }
 """By a metric's unit, those that a log may give it in."""
 UNIT_WORDS = {word for factors in FACTORS.values() for word in factors} | {"f", "°f", "fahrenheit"}
+_QUANTITY = re.compile(
+    rf"([-+]?[0-9.,][0-9.,{GROUPING}]*?(?:e[-+]?[0-9]{{1,3}})?) ?([^0-9.,{GROUPING}][^0-9]*)?"
+)
+_UNITS_ALONE = UNIT_WORDS - {"b", "f"}
 
 # nvidia-smi's names come first, best first, and then those that scripts commonly echo.
 _READINGS = {
@@ -162,10 +167,10 @@ def _key(name: str) -> str:
     return re.sub("[^a-z0-9]", "", name.lower())
 
 
-def _spelled(role: Role, spellings: dict[str, str]) -> dict[str, Field]:
+def _spelled(role: Role, variants: dict[str, str]) -> dict[str, Field]:
     return {
         _key(name): Field(role, target, rank)
-        for target, names in spellings.items()
+        for target, names in variants.items()
         for rank, name in enumerate(names.split(), 1)
     }
 
@@ -200,6 +205,22 @@ _STEMS = {"util", "vram"} | {
     for name in names.split()
 }
 _ANY_STEM = re.compile("|".join(sorted(_STEMS)))
+
+
+def is_unit(cell: str) -> bool:
+    return tidy(cell).strip("[]()").removeprefix("gpm:") in _UNITS_ALONE
+
+
+def split_unit(cell: str) -> tuple[str, str | None]:
+    """The number, and the unit after it, which may be empty. None if the cell is no number."""
+    found = _QUANTITY.fullmatch(tidy(cell)) if len(cell) <= LONGEST_NUMBER else None
+    return (found[1], found[2] or "") if found else ("", None)
+
+
+def unit_of(cell: str) -> str | None:
+    """None unless the cell is a number, bare or with a known unit."""
+    unit = split_unit(cell)[1]
+    return unit if unit == "" or unit in UNIT_WORDS else None
 
 
 def may_name_a_metric(line: str) -> bool:

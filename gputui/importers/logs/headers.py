@@ -1,11 +1,14 @@
-"""Recognises the line that names the columns, and splits rows the same way."""
+"""Recognises the line that names the columns; without one, uses `--columns` or asks for it."""
 
-import csv
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
+from gputui.errors import GputuiError
+from gputui.importers.limits import MAX_COLUMNS, check_limit
 from gputui.importers.logs.fields import (
     ELAPSED,
     Field,
@@ -13,29 +16,49 @@ from gputui.importers.logs.fields import (
     field_named,
     is_dmon_name,
     may_name_a_metric,
+    unit_of,
 )
-from gputui.importers.logs.limits import MAX_COLUMNS, check_limit
-from gputui.importers.logs.numbers import unit_of
-from gputui.importers.logs.stamps import is_stamp
+from gputui.importers.numbers import is_missing
+from gputui.importers.text import csv_cells, excerpt
+from gputui.importers.times import is_timestamp
+from gputui.text import count
 
-DELIMITERS = (",", ";", "\t", None)
+_DELIMITERS = (",", ";", "\t", None)
 """None is any run of spaces."""
 _FIELD_NAME = re.compile("[a-z][._][a-z]", re.IGNORECASE)
 _MOST_NAMES = MAX_COLUMNS + 1
-_STAMP = Field(Role.TIME, "timestamp")
-_STAMP_WORD = Field(Role.TIME, "word")
+_TIMESTAMP = Field(Role.TIME, "timestamp")
+_TIMESTAMP_WORD = Field(Role.TIME, "word")
+
+SMI_ERROR = re.compile(
+    "Unable to determine the device handle|NVIDIA-SMI has failed|Failed to initialize NVML"
+    "|No devices were found"
+)
+_LINES_WEIGHED = 100
+_DMON_CLOCK = re.compile(r"\d\d:\d\d:\d\d")
+_DMON_VALUE = re.compile(r" *(\d+|-) *")
+_USUAL_NAMES = {
+    "%": ("utilization.gpu", "utilization.memory", "fan.speed"),
+    "mib": ("memory.used", "memory.free"),
+    "steady gigabytes": ("memory.total", "memory.used"),
+    "w": ("power.draw", "power.limit"),
+    "mhz": ("clocks.sm", "clocks.mem"),
+    "zero": ("index",),
+    "bare": ("temperature.gpu",),
+}
+_TEXTS = {"uuid": "GPU-", "pci.bus_id": r"\w+:\w+:\w+\.", "name": "NVIDIA|Tesla|GeForce|Quadro"}
+_DMON_DEFAULTS = {
+    9: "gpu,pwr,temp,sm,mem,enc,dec,mclk,pclk",
+    10: "gpu,pwr,gtemp,mtemp,sm,mem,enc,dec,mclk,pclk",
+    12: "gpu,pwr,gtemp,mtemp,sm,mem,enc,dec,jpg,ofa,mclk,pclk",
+}
 
 
 def split(line: str, delimiter: str | None) -> list[str]:
     """No cells at all, if a quote is left open."""
     if delimiter is None or '"' not in line:
         return line.split(delimiter)
-    if line.count('"') % 2:
-        return []
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return []
+    cells = [] if line.count('"') % 2 else csv_cells(line, delimiter)
     # A log that was pasted into one column of a sheet comes back with each line in quotes.
     return cells[0].split(delimiter) if len(cells) == 1 and f"{delimiter} " in line else cells
 
@@ -72,7 +95,7 @@ class Header:
         return dated or places
 
     @property
-    def has_twins(self) -> bool:
+    def has_duplicates(self) -> bool:
         """Two columns have one name, as where each GPU has its own."""
         return len({self.fields[place][:3] for place in self.measured}) < len(self.measured)
 
@@ -89,23 +112,25 @@ class Header:
 def find_header(line: str) -> Header | None:
     if not may_name_a_metric(line):
         return None
-    delimiters = [mark for mark in DELIMITERS[:-1] if mark and mark in line] or [","]
+    delimiters = [mark for mark in _DELIMITERS[:-1] if mark and mark in line] or [","]
     candidates = [
-        _with_stamp(Header.named(split(line, mark)[:_MOST_NAMES], mark)) for mark in delimiters
+        _with_timestamp(Header.named(split(line, mark)[:_MOST_NAMES], mark)) for mark in delimiters
     ]
-    headers = [header for header in (*candidates, _spaced(line)) if header and _is_sound(header)]
+    headers = [
+        header for header in (*candidates, _spaced(line)) if header and _is_plausible(header)
+    ]
     best = max(headers, key=lambda header: header.recognised, default=None)
     check_limit(len(best.fields) if best else 0, MAX_COLUMNS, "columns", "remove some")
     return best
 
 
-def lists_processes(line: str) -> bool:
+def _lists_processes(line: str) -> bool:
     return "pid" in line.lower().replace(",", " ").split()
 
 
-def _is_sound(header: Header) -> bool:
+def _is_plausible(header: Header) -> bool:
     """A title such as "Power, node 3, Monday" is no header."""
-    if not header.measured or lists_processes(" ".join(header.names)):
+    if not header.measured or _lists_processes(" ".join(header.names)):
         return False
     if any(unit_of(header.names[place]) for place in header.places(Role.UNKNOWN)):
         return False
@@ -114,19 +139,122 @@ def _is_sound(header: Header) -> bool:
     return header.recognised > max(1, len(header.places(Role.UNKNOWN)))
 
 
-def _with_stamp(header: Header) -> Header:
+def _with_timestamp(header: Header) -> Header:
     """A loop that puts the date before each line puts it before the header too."""
-    if header.measured and is_stamp(header.names[0]):
-        return Header(header.delimiter, (_STAMP, *header.fields[1:]), header.names, header.dmon)
+    if header.measured and is_timestamp(header.names[0]):
+        return Header(header.delimiter, (_TIMESTAMP, *header.fields[1:]), header.names, header.dmon)
     return header
 
 
 def _spaced(line: str) -> Header | None:
-    stamp, _, names = line.rpartition("#")
+    timestamp, _, names = line.rpartition("#")
     header = Header.named(names.split()[:_MOST_NAMES], None)
     if not (header.dmon and header.places(Role.IDENTITY)):
         return None
-    if stamp.strip("# \t") and not is_stamp(stamp):
+    if timestamp.strip("# \t") and not is_timestamp(timestamp):
         return None
-    words = stamp.replace("#", "").split()
-    return Header(None, (_STAMP_WORD,) * len(words) + header.fields, (*words, *header.names), True)
+    words = timestamp.replace("#", "").split()
+    return Header(
+        None, (_TIMESTAMP_WORD,) * len(words) + header.fields, (*words, *header.names), True
+    )
+
+
+class NotALog(GputuiError):
+    """Its text, if any, is advice in case the file is a log after all."""
+
+
+class _Shape(NamedTuple):
+    delimiter: str | None
+    width: int
+
+
+def header_for(lines: Sequence[str], columns: Sequence[str] | None) -> Header:
+    if any(map(_lists_processes, lines[:3])) and not columns:
+        raise GputuiError("it lists processes; gputui reads the logs of --query-gpu and dmon")
+    shaped = [(shape, line) for line in lines[:_LINES_WEIGHED] if (shape := _shape(line))]
+    shapes = Counter(shape for shape, _ in shaped)
+    if not shapes or (not columns and len(shaped) * 3 < min(len(lines), _LINES_WEIGHED)):
+        if error := next(filter(SMI_ERROR.match, lines), None):
+            raise GputuiError(f"it holds no rows, only nvidia-smi's {excerpt(error)}")
+        raise NotALog
+    shape = max(shapes, key=lambda s: (s.width == len(columns or ()), shapes[s], s.width))
+    check_limit(shape.width, MAX_COLUMNS, "columns", "remove some")
+    row = next(line for found, line in shaped if found == shape)
+    if not columns:
+        raise _request(lines, row, shape)
+    if shape.width != len(columns):
+        raise GputuiError(
+            f"--columns names {count(len(columns), 'column')}, but rows such as {excerpt(row)}"
+            f" have {shape.width}; name each, with - for one to leave out"
+        )
+    return given_header(columns, shape.delimiter)
+
+
+def given_header(columns: Sequence[str], delimiter: str | None) -> Header:
+    header = Header.named(columns, delimiter)
+    if not header.measured:
+        raise GputuiError("--columns names no metric; use names such as utilization.gpu or pwr")
+    return header
+
+
+def _shape(line: str) -> _Shape | None:
+    """How the line splits into the most values, if it looks like a row at all."""
+    if is_timestamp(line):
+        return None
+    best, most = None, 0.0
+    for delimiter in _DELIMITERS:
+        cells = split(line, delimiter)
+        values = sum(map(_is_value, cells[: MAX_COLUMNS + 1]))
+        # Only dmon separates by spaces, and it writes nothing but numbers and times.
+        needed = len(cells) - 1 if delimiter is None else len(cells) / 4
+        score = values * values / len(cells) if values >= max(1, min(needed, 100)) else 0
+        if score > most:
+            best, most = _Shape(delimiter, len(cells)), score
+    return best
+
+
+def _is_value(cell: str) -> bool:
+    return (
+        unit_of(cell) is not None or is_timestamp(cell) or bool(cell.strip() and is_missing(cell))
+    )
+
+
+def _request(lines: Sequence[str], row: str, shape: _Shape) -> GputuiError:
+    titles, cells = split(lines[0], shape.delimiter), split(row, shape.delimiter)
+    rows = [split(line, shape.delimiter) for line in lines[lines.index(row) :]]
+    columns = list(zip(*(found for found in rows if len(found) == shape.width), strict=True))
+    guess = _guess_query(columns) if any(map(unit_of, cells)) else _guess_dmon(cells)
+    names = f"perhaps --columns {guess}" if guess else "like --columns timestamp,index,power.draw"
+    remedy = f"name its {count(shape.width, 'column')} in order, as nvidia-smi does, {names}"
+    if len(titles) == shape.width > 1 and not any(map(_is_value, titles)):
+        cause = f"its header, {excerpt(lines[0])}, names no metric that gputui knows"
+    else:
+        cause = "it has no header"
+    if guess or is_timestamp(cells[0]) or all(map(_is_value, split(lines[0], shape.delimiter))):
+        return GputuiError(f"{cause}; {remedy}")
+    return NotALog(f"if it is such a log, {cause}, so {remedy}")
+
+
+def _guess_dmon(cells: Sequence[str]) -> str | None:
+    clock = next((p for p, cell in enumerate(cells[:2]) if _DMON_CLOCK.fullmatch(cell.strip())), -1)
+    usual = _DMON_DEFAULTS.get(len(cells) - clock - 1)
+    if usual is None or not all(map(_DMON_VALUE.fullmatch, cells[clock + 1 :])):
+        return None
+    return ",".join([*("date", "time")[1 - clock :], usual])
+
+
+def _guess_query(columns: Sequence[Sequence[str]]) -> str:
+    """By the units, and the order that people usually ask in."""
+    usual = {kind: iter(names) for kind, names in _USUAL_NAMES.items()}
+    sizes = sum(unit_of(cells[0]) == "mib" for cells in columns)
+
+    def name(cells: Sequence[str]) -> str:
+        if is_timestamp(cell := cells[0].strip()):
+            return "timestamp"
+        if (unit := unit_of(cell)) is None:
+            return next((kind for kind, start in _TEXTS.items() if re.match(start, cell)), "-")
+        if unit == "mib" and sizes > 1 and len(set(cells)) == 1 and len(cell) > len("999 MiB"):
+            unit = "steady gigabytes"
+        return next(usual.get(unit or ("zero" if cell == "0" else "bare"), iter(())), "-")
+
+    return ",".join(map(name, columns))

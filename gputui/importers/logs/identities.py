@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 from itertools import count
 
 from gputui.errors import GputuiError
-from gputui.importers.logs.limits import MAX_GPUS, check_limit
-from gputui.importers.logs.numbers import is_missing, tidy
+from gputui.importers.limits import MAX_GPUS, check_limit
+from gputui.importers.numbers import is_missing, tidy
 from gputui.model.system import HOST, Gpu
 from gputui.sources.apis.devices import bus_id_in
 from gputui.text import plain

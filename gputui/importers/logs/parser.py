@@ -4,17 +4,26 @@ import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 
+from gputui.importers import limits
 from gputui.importers.hints import Hints
-from gputui.importers.logs.conversion import Converter
-from gputui.importers.logs.fields import Role
-from gputui.importers.logs.flaws import Flaws, excerpt
-from gputui.importers.logs.headerless import given_header, header_for
-from gputui.importers.logs.headers import Header, find_header, split
-from gputui.importers.logs.limits import MAX_LEADING_LINES, MAX_LINES, MAX_STRAY_LINES, check_limit
-from gputui.importers.logs.margins import Margins
-from gputui.importers.logs.numbers import UNREADABLE, is_unit, unit_of
+from gputui.importers.limits import MAX_LEADING_LINES, check_limit
+from gputui.importers.logs.conversion import UNREADABLE, Converter
+from gputui.importers.logs.fields import Role, is_unit, unit_of
+from gputui.importers.logs.headers import (
+    SMI_ERROR,
+    Header,
+    find_header,
+    given_header,
+    header_for,
+    split,
+)
 from gputui.importers.logs.rows import Rows, concatenated
-from gputui.importers.logs.stamps import is_stamp
+from gputui.importers.logs.timing import DateLines
+from gputui.importers.text import Tally, excerpt
+from gputui.importers.times import is_timestamp
+from gputui.model.annotations import Event
+from gputui.model.system import State
+from gputui.text import plain
 
 _BATCH_ROWS = 512
 """Few enough for their cells to stay in the processor's cache."""
@@ -22,9 +31,19 @@ _ROWS_RECALLED = 256
 _MAX_CELL_LINES = 8
 _MAX_TITLE_LINES = 30
 _MAX_HEADERS = 1000
+_MAX_ERRORS = 10_000
+_LONGEST_ERROR = 200
+_DECORATION = ' \t,;"=-*#[]'
 _MAX_KNOWN = 200_000
+_COLOUR = re.compile("\x1b\\[[0-9;?]{0,20}[A-Za-z]")
 _BLANK = ' \t\xa0,;"'
-_REMARK = re.compile(r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx|^(PS )?[A-Z]:\\[^>]*>')
+_COMMENT = re.compile(r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx|^(PS )?[A-Z]:\\[^>]*>')
+
+
+def error_event(time: float, text: str) -> Event:
+    """Newer drivers call a GPU that fell off the bus an unknown error."""
+    is_lost = re.search("device handle.*(GPU is lost|Unknown Error)", text)
+    return Event(time, str(State.LOST) if is_lost else "nvidia-smi", text)
 
 
 class LogParser:
@@ -32,15 +51,19 @@ class LogParser:
 
     def __init__(self, hints: Hints) -> None:
         self.converter = Converter(hints)
-        self.margins = Margins(hints.date_order)
+        self.date_lines = DateLines(hints.date_order)
+        self.breaks: list[int] = []
+        """The lines where a new run of nvidia-smi may begin."""
+        self.errors: dict[int, str] = {}
+        """nvidia-smi's own, by line."""
         self.headers: list[Header] = []
         """Each that took over from another."""
-        self.strays = Flaws("line", "that did not fit the columns left out")
+        self.bad_lines = Tally("line", "that did not fit the columns left out")
         self.cut_line: int | None = None
         self._columns = hints.columns
         self._line = 0
         self._header_line: str | None = None
-        self._remark = ""
+        self._comment = ""
         self._leading: list[tuple[int, str]] = []
         self._open_quote: list[tuple[int, str]] = []
         self._lines: list[int] = []
@@ -56,17 +79,20 @@ class LogParser:
         self._known: set[str] = set()
 
     def feed(self, lines: Sequence[str]) -> None:
-        check_limit(self._line + len(lines), MAX_LINES, "lines")
-        self._read(enumerate(lines, self._line + 1))
+        uncoloured = [_COLOUR.sub("", line) if "\x1b" in line else line for line in lines]
+        self._read(enumerate(uncoloured, self._line + 1))
         self._line += len(lines)
 
-    def finish(self, rest: str = "") -> None:
+    def finish(self, rest: str, *, is_cut: bool) -> None:
         """`rest` is what followed the last line end. It may be a whole row, or part of one."""
+        rest = _COLOUR.sub("", rest)
         if not self.headers:
             self._read([(self._line + 1, rest)] if find_header(rest) else [])
         if not self.headers:
             self._adopt(header_for([line for _, line in self._leading] or [rest], self._columns))
-        if rest.strip(_BLANK):
+        if is_cut:
+            self.cut_line = self._line + 1
+        elif rest.strip(_BLANK):
             self._read_last(self._line + 1, rest)
         self._give_up_quote()
 
@@ -81,9 +107,9 @@ class LogParser:
             if len(cells) == self._width and cells[self._probe] in self._known:
                 self._keep(number, cells)
             elif line == self._header_line:
-                self.margins.breaks.append(number)
-            elif (line != self._remark and line.strip(_BLANK)) or self._open_quote:
-                self._study(number, line, cells)
+                self.breaks.append(number)
+            elif (line != self._comment and line.strip(_BLANK)) or self._open_quote:
+                self._classify(number, line, cells)
 
     def _keep(self, number: int, cells: list[str]) -> None:
         self._lines.append(number)
@@ -92,34 +118,39 @@ class LogParser:
         if len(self._lines) == _BATCH_ROWS:
             self._convert()
 
-    def _study(self, number: int, line: str, cells: list[str]) -> None:
+    def _classify(self, number: int, line: str, cells: list[str]) -> None:
         if not self.headers:
             self._await_header(number, line)
         elif not (
             (self._open_quote and self._closes_quote(number, line))
-            or self.margins.takes_complaint(number, line)
-            or (
-                not self._has_time_cell(cells)
-                and self.margins.takes_date(number, line, self._last_row)
-            )
+            or self._takes_error(number, line)
+            or self._takes_date(number, line, cells)
             or self._takes_row(number, cells)
             or self._takes_header(number, line)
         ):
             if not cells:
                 self._give_up_quote()
                 self._open_quote = [(number, line)]
-            elif _is_remark(line, cells):
-                self._remark = line
+            elif _is_comment(line, cells):
+                self._comment = line
             else:
-                self._stray(number, line)
+                self._skip(number, line)
 
-    @property
-    def _last_row(self) -> int:
-        return self._lines[-1] if self._lines else self._last_converted
+    def _takes_error(self, number: int, line: str) -> bool:
+        is_error = SMI_ERROR.match(text := line.strip(_DECORATION)) is not None
+        if is_error and len(self.errors) < _MAX_ERRORS:
+            self.errors[number] = plain(text[:_LONGEST_ERROR])
+        return is_error
 
-    def _has_time_cell(self, cells: list[str]) -> bool:
-        """Or else `10:00:00,0,` would pass for a date line, with a decimal comma."""
-        return len(cells) == self._width and bool(self.headers[-1].time_places)
+    def _takes_date(self, number: int, line: str, cells: list[str]) -> bool:
+        # Or else `10:00:00,0,` would pass for a date line, with a decimal comma.
+        if len(cells) == self._width and self.headers[-1].time_places:
+            return False
+        last_row = self._lines[-1] if self._lines else self._last_converted
+        is_date = self.date_lines.take(number, line.strip(_DECORATION), last_row)
+        if number in self.date_lines.dates:
+            self.breaks.append(number)
+        return is_date
 
     def _await_header(self, number: int, line: str) -> None:
         if not self._takes_header(number, line):
@@ -130,19 +161,19 @@ class LogParser:
     def _takes_header(self, number: int, line: str) -> bool:
         if self._header_line and line.endswith(self._header_line):
             # A restarted job wrote its header straight after a cut row.
-            self.margins.breaks.append(number)
+            self.breaks.append(number)
             return False
         if not (header := find_header(line)):
             return False
         if (
             self._columns
             and len(self._columns) == len(header.fields)
-            and (header.places(Role.UNKNOWN) or header.has_twins)
+            and (header.places(Role.UNKNOWN) or header.has_duplicates)
         ):
             header = given_header(self._columns, header.delimiter)
         self._adopt(header)
         self._header_line = line
-        self.margins.breaks.append(number)
+        self.breaks.append(number)
         return True
 
     def _adopt(self, header: Header) -> None:
@@ -159,7 +190,7 @@ class LogParser:
         for place, numbered in enumerate(leading):
             self._read([numbered])
             if place < _MAX_TITLE_LINES and not self._previous:
-                self.strays.amount, self._open_quote = 0, []
+                self.bad_lines.amount, self._open_quote = 0, []
 
     def _takes_row(self, number: int, cells: list[str]) -> bool:
         header = self.headers[-1]
@@ -183,7 +214,7 @@ class LogParser:
             return cells + [""] * (width - len(cells))
         # `echo "$(date), $(nvidia-smi ...)"` dates only the first GPU's row.
         dated_above = header.time_places == [0] and self._previous
-        if dated_above and len(cells) == width - 1 and not is_stamp(cells[0]):
+        if dated_above and len(cells) == width - 1 and not is_timestamp(cells[0]):
             return [self._previous[0], *cells]
         return []
 
@@ -202,12 +233,14 @@ class LogParser:
 
     def _give_up_quote(self) -> None:
         for number, line in self._open_quote:
-            self._stray(number, line)
+            self._skip(number, line)
         self._open_quote = []
 
-    def _stray(self, number: int, line: str) -> None:
-        self.strays.add(number, excerpt(line))
-        check_limit(self.strays.amount, MAX_STRAY_LINES, "lines that are not rows", "remove them")
+    def _skip(self, number: int, line: str) -> None:
+        self.bad_lines.add(number, excerpt(line))
+        check_limit(
+            self.bad_lines.amount, limits.MAX_BAD_LINES, "lines that are not rows", "remove them"
+        )
 
     def _read_last(self, number: int, line: str) -> None:
         cells = split(line, self._delimiter)
@@ -237,8 +270,8 @@ class LogParser:
             self._lines, self._cells = [], []
 
 
-def _is_remark(line: str, cells: Sequence[str]) -> bool:
+def _is_comment(line: str, cells: Sequence[str]) -> bool:
     """A comment, a rule, a command that Windows echoed, or a row of units."""
-    if _REMARK.search(line):
+    if _COMMENT.search(line):
         return True
     return sum(map(is_unit, cells)) * 3 > len(cells) and not any(unit_of(c) == "" for c in cells)

@@ -1,7 +1,6 @@
 """One file, from its bytes to rows that each have a time and a GPU."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -9,25 +8,19 @@ import numpy as np
 
 from gputui.errors import GputuiError
 from gputui.gpd.frames.fields import LATEST_TIME_S
+from gputui.importers import limits
 from gputui.importers.hints import DateOrder, DecimalMark, Hints
-from gputui.importers.logs.clock import dated_by_margins, unix_times
-from gputui.importers.logs.devices import assign_gpus
+from gputui.importers.logs.devices import RoundHints, assign_gpus
 from gputui.importers.logs.fields import Role
-from gputui.importers.logs.flaws import Flaws, excerpt
-from gputui.importers.logs.headerless import NotALog
+from gputui.importers.logs.headers import NotALog
 from gputui.importers.logs.identities import Identity
-from gputui.importers.logs.limits import MAX_FILE_BYTES, check_limit
-from gputui.importers.logs.lines import Lines, LineTooLong
-from gputui.importers.logs.margins import complaint_event
-from gputui.importers.logs.parser import LogParser
+from gputui.importers.logs.parser import LogParser, error_event
 from gputui.importers.logs.rows import Rows
-from gputui.importers.logs.spacing import counted_back, spread
-from gputui.importers.logs.stamps import Base, Stamps
-from gputui.importers.logs.turns import Clues
+from gputui.importers.logs.timing import counted_back, dated_by_lines, spread, unix_times
+from gputui.importers.text import LineTooLong, Tally, TextFile, excerpt
+from gputui.importers.times import Base, TimestampParser
 from gputui.model.annotations import Event
 from gputui.text import count, some_of
-
-_CHUNK_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -52,8 +45,8 @@ def read_log(path: Path, hints: Hints) -> Log:
     if timed := own_times or _has_date_lines(parser, rows):
         rows, notes = _dated(rows, parser, status.st_mtime)
         warnings += notes
-    clues = Clues(own_times, timed, parser.margins.breaks, hints.log_gpus)
-    rows, gpus, notes = assign_gpus(rows, list(parser.converter.identities), clues)
+    round_hints = RoundHints(own_times, timed, parser.breaks, hints.log_gpus)
+    rows, gpus, notes = assign_gpus(rows, list(parser.converter.identities), round_hints)
     warnings += notes
     if timed:
         rows, notes = spread(rows, hints.log_interval, own_times=own_times)
@@ -75,21 +68,18 @@ def read_log(path: Path, hints: Hints) -> Log:
 
 
 def _parse(path: Path, hints: Hints) -> tuple[LogParser, Rows]:
-    check_limit(path.stat().st_size, MAX_FILE_BYTES, "bytes")
-    parser = LogParser(hints)
-    with path.open("rb") as file:
-        lines = Lines(iter(partial(file.read, _CHUNK_BYTES), b""))
-        try:
-            for batch in lines:
-                parser.feed(batch)
-        except LineTooLong as error:
-            raise error if parser.headers else NotALog(f"as a log, {error}") from None
-    parser.finish(lines.rest)
+    parser, file = LogParser(hints), TextFile(path, limits.MAX_LOG_BYTES, limits.SPLIT_LOG)
+    try:
+        for batch in file.batches(limits.MAX_LOG_LINES, limits.MAX_LOG_LINE_LENGTH):
+            parser.feed(batch)
+    except LineTooLong as error:
+        raise error if parser.headers else NotALog(f"as a log, {error}") from None
+    parser.finish(file.rest, is_cut=file.is_cut)
     if rows := parser.take():
         return parser, rows
-    if parser.strays.amount:
+    if parser.bad_lines.amount:
         columns = count(len(parser.headers[-1].fields), "column")
-        raise GputuiError(f"no line fits the {columns} of its header ({parser.strays.first})")
+        raise GputuiError(f"no line fits the {columns} of its header ({parser.bad_lines.first})")
     raise GputuiError("it has a header but no rows")
 
 
@@ -97,11 +87,11 @@ def _settled(hints: Hints, parser: LogParser, rows: Rows) -> Hints:
     """With what the end of the log gave away about its beginning."""
     decimal = parser.converter.decimal
     # Where commas or spaces part the cells, as the tools themselves write, 1.234 is just that.
-    native = parser.headers[-1].delimiter in (",", None) and "." in (decimal.doubt or "")
+    native = parser.headers[-1].delimiter in (",", None) and "." in (decimal.example or "")
     mark = decimal.correction("point" if native else None)
     if np.count_nonzero(rows.bases == Base.DAY) * 2 > len(rows):
-        parser.margins.first_midnight()
-    order = _stamps_used(parser, rows).order.correction()
+        parser.date_lines.first_midnight()
+    order = _timestamps_used(parser, rows).order.correction()
     return replace(
         hints,
         decimal=cast(DecimalMark | None, mark) or hints.decimal,
@@ -114,20 +104,23 @@ def _has_own_times(rows: Rows) -> bool:
 
 
 def _has_date_lines(parser: LogParser, rows: Rows) -> bool:
-    return next(iter(parser.margins.dates), np.inf) < int(rows.lines[-1])
+    return next(iter(parser.date_lines.dates), np.inf) < int(rows.lines[-1])
 
 
-def _stamps_used(parser: LogParser, rows: Rows) -> Stamps:
+def _timestamps_used(parser: LogParser, rows: Rows) -> TimestampParser:
     dated = np.isin(rows.bases, (Base.UTC, Base.LOCAL)).any()
-    return parser.converter.stamps if dated else parser.margins.stamps
+    return parser.converter.timestamps if dated else parser.date_lines.timestamps
 
 
 def _dated(rows: Rows, parser: LogParser, modified: float) -> tuple[Rows, list[str]]:
-    zone = _stamps_used(parser, rows).unknown_zone
+    zone = _timestamps_used(parser, rows).unknown_zone
     undated = parser.converter.bad_times
     if not _has_own_times(rows):
-        rows, undated = dated_by_margins(rows, parser.margins), Flaws(undated.noun, undated.fate)
-    times, warnings = unix_times(rows, parser.margins, modified)
+        rows, undated = (
+            dated_by_lines(rows, parser.date_lines),
+            Tally(undated.noun, undated.outcome),
+        )
+    times, warnings = unix_times(rows, parser.date_lines, modified)
     if (lost := np.isnan(times)).any():
         undated.add(rows.lines[lost][0], amount=int(lost.sum()) - undated.amount)
     if zone:
@@ -137,14 +130,14 @@ def _dated(rows: Rows, parser: LogParser, modified: float) -> tuple[Rows, list[s
 
 def _check_given_columns(parser: LogParser, rows: Rows, hints: Hints) -> None:
     """As many bad cells as rows is a column with the wrong name, not a few slips."""
-    flaws = parser.converter.bad_cells, parser.converter.out_of_range
-    if hints.columns and sum(flaw.amount for flaw in flaws) >= len(rows):
-        bad = max(flaws, key=lambda flaw: flaw.amount)
+    tallies = parser.converter.bad_cells, parser.converter.out_of_range
+    if hints.columns and sum(tally.amount for tally in tallies) >= len(rows):
+        bad = max(tallies, key=lambda tally: tally.amount)
         raise GputuiError(f"--columns does not fit the rows ({bad.first}); check the order")
 
 
 def _parser_warnings(parser: LogParser, hints: Hints) -> list[str]:
-    warnings = parser.strays.warnings + parser.converter.bad_cells.warnings
+    warnings = parser.bad_lines.warnings + parser.converter.bad_cells.warnings
     if parser.cut_line:
         warnings.append(f"it is cut off in line {parser.cut_line}, and whole up to there")
     unknown = (name for header in parser.headers for name in header.names_of(Role.UNKNOWN))
@@ -160,12 +153,9 @@ def _parser_warnings(parser: LogParser, hints: Hints) -> list[str]:
 
 
 def _events(parser: LogParser, rows: Rows) -> list[Event]:
-    """A complaint of nvidia-smi's is dated by the row before it."""
-    complaints = parser.margins.complaints
-    if not complaints:
+    """An error of nvidia-smi's is dated by the row before it."""
+    if not parser.errors:
         return []
     order = rows.lines.argsort()
-    before = np.maximum(rows.lines[order].searchsorted(list(complaints)) - 1, 0)
-    times = rows.times[order[before]].tolist()
-    pairs = zip(times, complaints.values(), strict=True)
-    return [complaint_event(time, text) for time, text in pairs]
+    before = np.maximum(rows.lines[order].searchsorted(list(parser.errors)) - 1, 0)
+    return list(map(error_event, rows.times[order[before]].tolist(), parser.errors.values()))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gputui.importers.text import Tally
 from gputui.model.blocks import Times, Values
 
 Codes = NDArray[np.intp]
@@ -18,7 +19,7 @@ class Rows:
     lines: Codes
     times: Times
     bases: Codes
-    """What each time counts from: a `stamps.Base`."""
+    """What each time counts from: a `times.Base`."""
     elapsed: Times
     gpus: Codes
     """Places in a list of identities that goes with these rows."""
@@ -33,6 +34,13 @@ class Rows:
             return self
         readings = {metric: values[chosen] for metric, values in self.readings.items()}
         return Rows(**{name: getattr(self, name)[chosen] for name in _PLAIN}, readings=readings)
+
+    def without(self, dropped: Flags, why: str) -> tuple["Rows", list[str]]:
+        """With the warning, if any are dropped."""
+        tally = Tally("row", why)
+        if dropped.any():
+            tally.add(self.lines[dropped].min(), amount=int(dropped.sum()))
+        return self.where(~dropped), tally.warnings
 
 
 _PLAIN = [column.name for column in fields(Rows) if column.name != "readings"]

@@ -1,1 +1,1 @@
-"""Other profilers' files. Each format's module has `recognises(source)` and `read(source)`."""
+"""Other profilers' files. `importers.formats` picks the reader, which gives a `Profile`."""

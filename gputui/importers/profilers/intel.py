@@ -1,14 +1,24 @@
-"""What oneprof and unitrace have in common: how they name work, and their metrics."""
+"""The text that Intel's oneprof and unitrace write: timelines, summaries and metrics."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from gputui.importers.profilers.numerals import shape
-from gputui.importers.profilers.profile import Profile, Reading
-from gputui.importers.profilers.tables import Row, counter_key
-from gputui.model.kernels import Operation, Work
+from gputui.importers import limits
+from gputui.importers.limits import check_profile_limit
+from gputui.importers.profilers import tables
+from gputui.importers.profilers.profile import Device, Profile, Reading, shape
+from gputui.importers.profilers.tables import (
+    Header,
+    Row,
+    Source,
+    counter_key,
+    is_sum,
+    layouts,
+    rows,
+)
+from gputui.model.kernels import Operation, Total, Work
 
 _LAUNCH = re.compile(r"\[SIMD(?:[0-9]+|_ANY),? \{([^{}]*)\},? \{([^{}]*)\}\]\Z")
 _SIZE = re.compile(r"\[([0-9]{1,18})(?: bytes)?\]\Z")
@@ -26,9 +36,12 @@ _TRAFFIC = (
     ("gtireadthroughput", "gtiwritethroughput"),
 )
 
+_DEVICE = re.compile(r"device([0-9]{1,3})metrics")
+_BETWEEN_KERNELS = "NoKernel"
+
 
 @lru_cache(4096)
-def operation(written: str, device: str) -> tuple[Operation, int | None]:
+def parse_operation(written: str, device: str) -> tuple[Operation, int | None]:
     """With the bytes that it moves. Both end the name, in brackets."""
     name = written.strip().strip('"')
     if _COMMAND.match(name):
@@ -43,7 +56,7 @@ def operation(written: str, device: str) -> tuple[Operation, int | None]:
 
 
 @dataclass
-class Samples:
+class _Samples:
     """The rows of metrics that were taken during one launch."""
 
     operation: Operation
@@ -54,8 +67,8 @@ class Samples:
     _weights: dict[str, float] = field(default_factory=dict)
 
     def add(self, row: Row) -> None:
-        length = row.whole(_TIME) or 0
-        self.start = row.whole(_BEGIN) if self.start is None else self.start
+        length = row.integer(_TIME) or 0
+        self.start = row.integer(_BEGIN) if self.start is None else self.start
         self.sampled_ns += length
         for column, value in row.numbers(_NO_COUNTERS).items():
             name, unit = _named(column)
@@ -79,8 +92,8 @@ class Samples:
         profile.count(self.operation, duration, figures, own, self.units, self.start)
 
 
-def reading(row: Row, device: str) -> Reading | None:
-    start, length = row.whole(_BEGIN), row.whole(_TIME)
+def _reading(row: Row, device: str) -> Reading | None:
+    start, length = row.integer(_BEGIN), row.integer(_TIME)
     if start is None or not length:
         return None
     active, stalled = row.number(*_ACTIVE), row.number(*_STALLED)
@@ -103,3 +116,120 @@ def _named(column: str) -> tuple[str, str]:
 
 def _any(values: Mapping[str, float], names: tuple[str, ...]) -> float | None:
     return next((values[name] for name in names if name in values), None)
+
+
+def read_oneprof(source: Source) -> Profile:
+    """Several sections may tell of the same launches and samples, so the best of each is kept."""
+    profile = Profile("oneprof")
+    sampled: dict[tuple[Header, str, str], _Samples] = {}
+    raw: list[Reading] = []
+    for row, device in _oneprof_rows(source, profile):
+        operation, size = parse_operation(row["kernel"], device)
+        if "kernel" not in row.header:
+            raw += filter(None, [_reading(row, device)])
+        elif "startns" in row.header:
+            if not profile.launch(operation, row.integer("startns"), row.integer("endns"), size):
+                row.skip()
+        elif _is_whole_launch(row.header):
+            (samples := _Samples(operation)).add(row)
+            samples.count_in(profile, row.integer("kerneltimens"))
+        else:
+            # The header repeats before each launch.
+            place = row.header, row["kernel"], device
+            sampled.setdefault(place, _Samples(operation)).add(row)
+            if reading := _reading(row, device):
+                profile.sample(reading)
+    if raw:
+        profile.readings.clear()
+        for reading in raw:
+            profile.sample(reading)
+    if not profile.counters:
+        for samples in sampled.values():
+            samples.count_in(profile)
+    return profile
+
+
+def _oneprof_rows(source: Source, profile: Profile) -> Iterator[tuple[Row, str]]:
+    for row in rows(source, tables.ONEPROF_LAYOUTS, unquoted="kernel"):
+        tile = row.integer("subdeviceid")
+        if tile is None or not row.is_full or ("kernel" in row.header and not row["kernel"]):
+            row.skip()
+        else:
+            profile.devices[str(tile)] = Device(number=tile)
+            yield row, str(tile)
+
+
+def _is_whole_launch(header: Header) -> bool:
+    is_query = header.title == "querykernelmetrics" or "reportscount" in header
+    return is_query or "kerneltimens" in header
+
+
+def read_unitrace(source: Source) -> Profile:
+    profile = Profile("unitrace")
+    profile.why_empty = (
+        "it holds no kernels; run unitrace with --device-timeline or --device-timing"
+    )
+    handles: dict[str, str] = {}
+    has_tables = False
+    for line in source.lines():
+        if opening := tables.UNITRACE_LAUNCH.search(line):
+            name, _, times = line[opening.end() :].rpartition(" [ns]")
+            device = handles.setdefault(opening[1], str(len(handles)))
+            operation, size = parse_operation(name, device)
+            found = tables.UNITRACE_TIMES.search(times)
+            start, end = map(int, found.groups()) if found else (None, None)
+            if not (name and profile.launch(operation, start, end, size)):
+                source.skip(line)
+        else:
+            has_tables = True
+    if has_tables:
+        _read_unitrace_tables(source, profile)
+    return profile
+
+
+def _read_unitrace_tables(source: Source, profile: Profile) -> None:
+    launches: dict[tuple[str, ...], _Samples] = {}
+    name = instance = ""
+    for row in rows(source, [*tables.UNITRACE_LAYOUTS, *layouts("gputimens")]):
+        if "calls" in row.header:
+            if not (is_sum(row["kernel"]) or _take_total(profile, row)):
+                row.skip()
+            continue
+        # Newer versions name the launch in a table of its own, above that of its metrics.
+        if "kernel" in row.header:
+            name, instance = row["kernel"], row["globalinstanceid"]
+        if "gputimens" not in row.header:
+            continue
+        if not row.is_full or row.integer("gputimens") is None:
+            row.skip()
+            continue
+        device = _device(profile, row)
+        # The metrics are on the device's own clock, and the timeline on the host's.
+        if not len(profile.launches) and (reading := _reading(row, device)):
+            profile.sample(reading)
+        if name and name != _BETWEEN_KERNELS:
+            operation = parse_operation(name, device)[0]
+            launches.setdefault((name, instance, device), _Samples(operation)).add(row)
+            check_profile_limit(len(launches), limits.MAX_COUNTED_LAUNCHES, "launches")
+    if profile.totals:  # They are exact, where samples only add up to about a launch's time.
+        profile.readings.clear()
+    for samples in launches.values():
+        samples.start = None if profile.totals else samples.start
+        samples.count_in(profile)
+
+
+def _take_total(profile: Profile, row: Row) -> bool:
+    operation = parse_operation(row["kernel"], "0")[0]
+    total, low, high = map(row.integer, ("timens", "minns", "maxns"))
+    if total is None or not operation.name or not row.is_full:
+        return False
+    return profile.total(Total(operation, row.integer("calls") or 0, total, low, high))
+
+
+def _device(profile: Profile, row: Row) -> str:
+    found = _DEVICE.fullmatch(row.header.title)
+    index = int(found[1]) if found else 0
+    tile = row.integer("subdeviceid")
+    device = f"{index}.{tile}" if tile else str(index)
+    profile.devices[device] = Device(number=index)
+    return device

@@ -1,28 +1,41 @@
-"""Nsight Compute's `--csv` output: the details page, the raw page, and per-kernel summaries."""
+"""Nsight Compute's `--csv` pages, and its `.ncu-rep`, which only NVIDIA's tools can convert."""
 
+import os
 import re
+import shutil
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
 
 from gputui.errors import GputuiError
-from gputui.importers.profilers import limits, ncu_metrics
-from gputui.importers.profilers.numerals import as_shape, shape
-from gputui.importers.profilers.profile import Device, Profile, identifier
-from gputui.importers.profilers.source import Source
-from gputui.importers.profilers.tables import Header, Row, has_table, key, layouts, rows
+from gputui.importers import limits
+from gputui.importers.limits import check_profile_limit
+from gputui.importers.profilers import ncu_metrics, tables
+from gputui.importers.profilers.profile import Device, Profile, as_shape, identifier, shape
+from gputui.importers.profilers.tables import Header, Row, Source, key, rows
 from gputui.model.kernels import Operation, Shape, Total
 from gputui.text import plain
 
-_LAYOUTS = layouts(
-    "id processid kernelname", "id processid processname cc", "invocations kernelname metricname"
-)
-_NOTICE = re.compile(r"==(PROF|WARNING|ERROR)== ")
 _ERROR = re.compile(r"==ERROR== +(.+)")
 _AS_IN_C = re.compile(r"-?[0-9]{1,30}\.[0-9]{6}")
 """The raw page writes these alike in every locale, between others that follow it."""
 _INSTANCES = re.compile(r" \(.*")
 _IDENTITY = ("id", "processid", "kernelname", "blocksize", "gridsize", "device")
 _THIS_MACHINE = "127.0.0.1", "localhost"
+
+NCU_LOCATIONS = (
+    "usr/local/cuda/bin/ncu",
+    "usr/local/cuda-*/bin/ncu",
+    "opt/nvidia/nsight-compute/*/ncu",
+    "usr/local/NVIDIA-Nsight-Compute*/ncu",
+)
+_AS_CSV = "--csv", "--page", "raw", "--print-units", "base"
+# The first entry of the path is the current folder, which may hold anything.
+_READER = "import runpy, sys; del sys.path[0]; runpy.run_path(sys.argv[1], run_name='__main__')"
 
 
 @dataclass
@@ -36,28 +49,21 @@ class _Launch:
     gpu_name: str = ""
 
 
-def recognises(source: Source) -> bool:
-    """The table comes last, after all that the program printed."""
-    if has_table(source, _LAYOUTS):
-        return True
-    return bool(_NOTICE.search(source.head)) and any("Process ID" in it for it in source.lines())
-
-
 def without_table(output: str) -> str | None:
     """What to say of ncu's output that has none. None if it is not ncu's."""
-    if not _NOTICE.search(output):
+    if not tables.NCU_NOTICE.search(output):
         return None
-    return complaint(output) or "it is ncu's output, with no rows of kernels; run ncu with --csv"
+    return error_in(output) or "it is ncu's output, with no rows of kernels; run ncu with --csv"
 
 
-def read(source: Source) -> Profile:
-    profile = Profile("Nsight Compute")
+def read_csv(source: Source) -> Profile:
+    profile, source.usual_decimal = Profile("Nsight Compute"), None
     for launch in _launches(source):
         _add(profile, launch)
-    if not profile.counters and not source.flaws.amount:
-        errors = "\n".join(line for line in source.lines() if _NOTICE.search(line))
+    if not profile.counters and not source.bad_lines.amount:
+        errors = "\n".join(line for line in source.lines() if tables.NCU_NOTICE.search(line))
         raise GputuiError(without_table(errors) or "its table has no rows")
-    if problem := _ERROR.search(source.head) and complaint(source.head):
+    if problem := _ERROR.search(source.head) and error_in(source.head):
         profile.warnings.append(problem)
     if untimed := sum(launch.duration_ns is None for launch in profile.counters):
         profile.warnings.append(
@@ -66,7 +72,7 @@ def read(source: Source) -> Profile:
     return profile
 
 
-def complaint(output: str) -> str | None:
+def error_in(output: str) -> str | None:
     """Why ncu, by its own messages, profiled nothing."""
     if "ERR_NVGPUCTRPERM" in output:
         return (
@@ -87,7 +93,7 @@ def _launches(source: Source) -> Iterator[_Launch]:
     finished: dict[tuple[str, ...], _Launch] = {}
     header: Header | None = None
     columns: list[ncu_metrics.Column] | None = None
-    for row in rows(source, _LAYOUTS):
+    for row in rows(source, tables.NCU_LAYOUTS):
         if row.header is not header:
             header, columns = row.header, None
             _require_columns(header)
@@ -96,7 +102,7 @@ def _launches(source: Source) -> Iterator[_Launch]:
         is_raw = "metricname" not in header
         if is_raw and not row["kernelname"] and not row["id"]:
             columns = ncu_metrics.raw_columns(header.names, row.cells)
-        elif row.whole("id", "invocations") is None or not row["processid"][:1].isdigit():
+        elif row.integer("id", "invocations") is None or not row["processid"][:1].isdigit():
             continue  # The program's own output, or a section's own table.
         elif not row["kernelname"] or not _is_whole(row):
             row.skip()
@@ -108,12 +114,12 @@ def _launches(source: Source) -> Iterator[_Launch]:
             # Rows that a spreadsheet has sorted no longer come launch by launch.
             if (launch := finished.get(identity := row.picked(_IDENTITY))) is None:
                 launch = finished[identity] = _Launch(row)
-                limits.check_limit(len(finished), limits.MAX_COUNTED_LAUNCHES, "launches")
+                check_profile_limit(len(finished), limits.MAX_COUNTED_LAUNCHES, "launches")
             _take_detail(source, launch, row)
     yield from finished.values()
-    if header and header.is_quoted and (doubt := source.numerals.doubt):
+    if header and header.is_quoted and (example := source.decimal.example):
         # ncu itself never writes three decimals, so `1,234` and `1.234` are both whole.
-        source.numerals.usual = "point" if "," in doubt else "comma"
+        source.usual_decimal = "point" if "," in example else "comma"
 
 
 def _require_columns(header: Header) -> None:
@@ -157,12 +163,12 @@ def _value(source: Source, cell: str, unit: str) -> float | None:
         return float(cell)
     cell = _INSTANCES.sub("", cell) if "(" in cell else cell
     # What has no unit may well be text, such as a list of ids.
-    return source.value(cell) if unit else source.numerals.number(cell, source.line)
+    return source.value(cell) if unit else source.number(cell)
 
 
 def _add(profile: Profile, launch: _Launch) -> None:
     row, metrics = launch.row, launch.metrics
-    index = identifier(row.whole("device"))
+    index = identifier(row.integer("device"))
     device = str(index or 0)
     if launch.gpu_name or device not in profile.devices:
         profile.devices[device] = Device(launch.gpu_name or None, index)
@@ -171,8 +177,8 @@ def _add(profile: Profile, launch: _Launch) -> None:
     operation = Operation(
         row["kernelname"],
         device,
-        stream=identifier(row.whole("stream")),
-        pid=identifier(row.whole("processid")) or None,
+        stream=identifier(row.integer("stream")),
+        pid=identifier(row.integer("processid")) or None,
         grid=shape(row["gridsize"]) or _shape(metrics, "grid"),
         block=shape(row["blocksize"]) or _shape(metrics, "block"),
     )
@@ -180,9 +186,9 @@ def _add(profile: Profile, launch: _Launch) -> None:
     if launch.units.get(ncu_metrics.DURATION, "ns") != "ns":
         unit = launch.units[ncu_metrics.DURATION]
         raise GputuiError(f"its durations are in {unit[:20]!r}, which is no unit of time")
-    figures, own = ncu_metrics.sorted_out(metrics)
-    launches = row.whole("invocations")
-    limits.check_limit(launches or 0, limits.MAX_COUNTED_LAUNCHES, "launches with counters")
+    figures, own = ncu_metrics.split_figures(metrics)
+    launches = row.integer("invocations")
+    check_profile_limit(launches or 0, limits.MAX_COUNTED_LAUNCHES, "launches with counters")
     for _ in range(1 if launches is None else launches):
         profile.count(operation, duration, figures, own, launch.units)
     if launches:
@@ -198,3 +204,61 @@ def _shape(metrics: dict[str, float], of: str) -> Shape | None:
     if None in sizes:
         sizes = [metrics.get(f"launch__{of}_size")]
     return as_shape(*(max(0, round(size or 0)) for size in sizes))
+
+
+def read_report(source: Source) -> Profile:
+    problem = (
+        "a report of Nsight Compute is read through NVIDIA's reader; `pip install ncu-report`, put"
+        " ncu on PATH, or open what `ncu --import FILE --csv` prints"
+    )
+    with tempfile.TemporaryDirectory(prefix="gputui-") as folder:
+        table = Path(folder, "report.csv")
+        # Each reads only reports up to its own version, so the second may succeed.
+        for command in _converters(str(source.path.resolve())):
+            if (failure := _convert(command, table)) is None:
+                return read_csv(Source(table, "point"))
+            problem = f"{failure}; it may be damaged, or from a newer Nsight Compute"
+    raise GputuiError(problem)
+
+
+def find_ncu() -> Path | None:
+    """On PATH, else in the toolkit that the environment names, else the newest installed."""
+    homes = filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")))
+    places = ["ncu", *(str(Path(home, "bin", "ncu")) for home in homes)]
+    for pattern in NCU_LOCATIONS:
+        places += sorted(map(str, Path("/").glob(pattern)), key=_version, reverse=True)
+    return next((Path(found) for found in map(shutil.which, places) if found), None)
+
+
+def _version(path: str) -> list[int]:
+    return [int(number) for number in re.findall(r"[0-9]+", path)]
+
+
+def _converters(report: str) -> Iterator[list[str]]:
+    if find_spec("ncu_report"):
+        script = str(Path(__file__).with_name("ncu_report_script.py"))
+        yield [sys.executable, "-c", _READER, script, report]
+    if tool := find_ncu():
+        yield [str(tool), "--import", report, *_AS_CSV]
+
+
+def _convert(command: list[str], table: Path) -> str | None:
+    """Why it failed, if it did."""
+    try:
+        with table.open("wb") as output:
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.PIPE,
+                env={**os.environ, "LC_ALL": "C", "PYTHONUTF8": "1"},
+                timeout=limits.CONVERSION_S,
+                check=False,
+            )
+    except subprocess.TimeoutExpired:
+        raise GputuiError(f"converting it took over {limits.CONVERSION_S} s") from None
+    if not done.returncode:
+        return None if table.stat().st_size else "NVIDIA's reader found no kernels in it"
+    said = f"{Source(table).head}\n{done.stderr.decode(errors='replace')}".strip()
+    reason = said.rpartition("\n")[2].removeprefix("==ERROR== ")[:200].rstrip(".")
+    return f"NVIDIA's reader failed: {plain(reason) or f'status {done.returncode}'}"

@@ -105,7 +105,7 @@ def raw_columns(names: Sequence[str], units: Sequence[str]) -> list[Column]:
     ]
 
 
-def sorted_out(metrics: Mapping[str, float]) -> tuple[dict[str, float | None], dict[str, float]]:
+def split_figures(metrics: Mapping[str, float]) -> tuple[dict[str, float | None], dict[str, float]]:
     """The figures that all profilers share, and the rest."""
     figures = {figure: metrics.get(metric) for figure, metric in _METRIC_OF.items()}
     if figures["dram_pct"] is None:

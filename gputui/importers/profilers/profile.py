@@ -1,12 +1,14 @@
 """What one profiler's file holds, gathered within the limits."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gputui.importers.profilers import limits
-from gputui.importers.profilers.limits import check_limit
-from gputui.model.kernels import FIGURES, LATEST_NS, Counters, Launches, Operation, Total
+from gputui.importers import limits
+from gputui.importers.limits import check_profile_limit
+from gputui.model.kernels import FIGURES, LATEST_NS, Counters, Launches, Operation, Shape, Total
 
+_MAX_DIMENSION = 1 << 40
 _LONGEST_NS = 10**15
 """Eleven days. Beyond it, a duration is a fault of the profiler's clock."""
 
@@ -46,7 +48,7 @@ class Profile:
         self.markers: list[Marker] = []
         self.readings: list[Reading] = []
         self.warnings: list[str] = []
-        self.lack = "it holds no kernels"
+        self.why_empty = "it holds no kernels"
         """What to say if there is nothing in it to show."""
         self.markers_left_out = self.without_own_counters = 0
         self._values = 0
@@ -65,8 +67,10 @@ class Profile:
             return False
         self.launches.add(operation, start, end, size if _is_amount(size) else None)
         if not len(self.launches) % 1024:
-            check_limit(len(self.launches), limits.MAX_LAUNCHES, "kernels and copies")
-            check_limit(len(self.launches.operations), limits.MAX_OPERATIONS, "distinct launches")
+            check_profile_limit(len(self.launches), limits.MAX_LAUNCHES, "kernels and copies")
+            check_profile_limit(
+                len(self.launches.operations), limits.MAX_OPERATIONS, "distinct launches"
+            )
         return True
 
     def mark(self, name: str, start: int | None, end: int | None) -> bool:
@@ -82,7 +86,7 @@ class Profile:
         if not total.launches or not all(it is None or _is_amount(it) for it in total[1:]):
             return False
         self.totals.append(total)
-        check_limit(len(self.totals), limits.MAX_OPERATIONS, "distinct launches")
+        check_profile_limit(len(self.totals), limits.MAX_OPERATIONS, "distinct launches")
         return True
 
     def count(
@@ -95,7 +99,9 @@ class Profile:
         start: int | None = None,
     ) -> None:
         """The counters of one launch: those in `FIGURES`, and the profiler's `own`."""
-        check_limit(len(self.counters) + 1, limits.MAX_COUNTED_LAUNCHES, "launches with counters")
+        check_profile_limit(
+            len(self.counters) + 1, limits.MAX_COUNTED_LAUNCHES, "launches with counters"
+        )
         values = {name: value for name, value in figures.items() if value is not None}
         self._values += len(own)
         if self._values <= limits.MAX_COUNTER_VALUES:
@@ -118,7 +124,24 @@ class Profile:
     def sample(self, reading: Reading) -> None:
         if reading.values and are_plausible(reading.start, reading.end):
             self.readings.append(reading)
-            check_limit(len(self.readings), limits.MAX_OPERATIONS, "samples")
+            check_profile_limit(len(self.readings), limits.MAX_OPERATIONS, "samples")
+
+
+def shape(text: str) -> Shape | None:
+    """From `(256, 1, 1)`, `{256; 1; 1}` or `{ 256 1 }`."""
+    sizes = re.findall(r"[0-9]+", text[:100])
+    return as_shape(*map(int, sizes)) if 1 <= len(sizes) <= 3 else None
+
+
+def as_shape(x: int | None, y: int | None = 1, z: int | None = 1) -> Shape | None:
+    return (x, y, z) if x and y and z and max(x, y, z) < _MAX_DIMENSION else None
+
+
+def in_blocks(items: Shape | None, block: Shape | None) -> Shape | None:
+    """AMD and OpenCL count a grid in work-items."""
+    if not items or not block:
+        return None
+    return as_shape(*(-(-whole // part) for whole, part in zip(items, block, strict=True)))
 
 
 def are_plausible(start: int, end: int) -> bool:

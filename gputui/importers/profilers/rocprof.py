@@ -1,30 +1,53 @@
-"""rocprof's CSV files: rocprofv3's, the first rocprof's, and rocprofiler-compute's."""
+"""The CSV files of rocprofv3, rocprof and rocprofiler-compute, and rocprofv3's database (rocpd)."""
 
+import json
 import re
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import count
+from pathlib import Path
 
-from gputui.importers.logs.numbers import is_missing
-from gputui.importers.profilers import amd, limits
-from gputui.importers.profilers.numerals import as_shape, in_blocks, is_rounded
-from gputui.importers.profilers.profile import Device, Profile, are_plausible, identifier
-from gputui.importers.profilers.source import Source
-from gputui.importers.profilers.tables import Header, Row, has_table, is_sum, key, layouts, rows
-from gputui.model.kernels import Operation, Total, Work
-
-_LAYOUTS = layouts(
-    "kernelname dispatchid",
-    "kernelname countername",
-    "kernelname starttimestamp endtimestamp",
-    "kernelname index gpuid",
-    "dispatchid kernelid agentid",
-    "domain function starttimestamp",
-    "direction starttimestamp",
-    "name calls totaldurationns",
-    "agenttype logicalnodeid",
-    "kind operation starttimestamp",
+from gputui.errors import GputuiError
+from gputui.importers import limits
+from gputui.importers.limits import check_profile_limit
+from gputui.importers.numbers import is_missing
+from gputui.importers.profilers import tables
+from gputui.importers.profilers.profile import (
+    Device,
+    Profile,
+    are_plausible,
+    as_shape,
+    identifier,
+    in_blocks,
 )
+from gputui.importers.profilers.tables import (
+    Header,
+    Row,
+    Source,
+    counter_key,
+    is_rounded,
+    is_sum,
+    key,
+    rows,
+)
+from gputui.model.kernels import Operation, Total, Work
+from gputui.text import plain
+
+_SUFFIXES = " [clone .kd]", " (.kd)", ".kd"
+_COPY = re.compile(r"MEMORY_COPY_\w+|Copy(Host|Device)To(Host|Device)(2D)?|FillBuffer")
+_BARRIERS = "<barrier packet>", "Marker", "InternalMarker"
+_FIGURES = {
+    "compute_pct": ("valubusy", "alubusy", "mfmautil"),
+    "memory_pct": ("memunitbusy", "fetchunitbusy"),
+    "l2_hit_pct": ("l2cachehit", "cachehit"),
+    "l1_hit_pct": ("l1cachehit",),
+    "occupancy_pct": ("occupancypercent",),
+    "theoretical_occupancy_pct": ("kerneloccupancy",),
+}
+
 _START, _END = ("starttimestamp", "beginns"), ("endtimestamp", "endns")
 _AGENT = "agentid", "gpuid"
 _STREAM = "streamid", "queueid"
@@ -48,6 +71,85 @@ _HOST_CALL = re.compile(
 _HOST_SUMMARY = re.compile(r"(\b|_)(api|domain|hip|hsa|allocation|memory)_stats\b")
 """The summaries of calls have the same columns as that of kernels."""
 
+_STEPS_PER_CHECK = 100_000
+_STEPS_PER_BYTE = 50
+_FREE_CHECKS = 100
+
+_TIME_COLUMNS = {"start": "Start_Timestamp", "end": "End_Timestamp"}
+_DISPATCH_COLUMNS = {
+    **_TIME_COLUMNS,
+    "agent_abs_index": "Agent_Id",
+    "pid": "Process_Id",
+    "queue_id": "Queue_Id",
+}
+_MARKER_COLUMNS = {"category": "Domain", "name": "Function", "extdata": "Extra"}
+# For each view, its columns under the names that the CSV files have.
+_VIEWS = {
+    "rocpd_info_agent": {
+        "type": "Agent_Type",
+        "absolute_index": "Logical_Node_Id",
+        "type_index": "Type_Index",
+        "product_name": "Product_Name",
+        "name": "Name",
+    },
+    "kernels": {
+        **_DISPATCH_COLUMNS,
+        "name": "Kernel_Name",
+        "stream_id": "Stream_Id",
+        **{f"grid_{axis}": f"Grid_Size_{axis}" for axis in "xyz"},
+        **{f"workgroup_{axis}": f"Workgroup_Size_{axis}" for axis in "xyz"},
+    },
+    "memory_copies": {
+        **_TIME_COLUMNS,
+        "name": "Direction",
+        "size": "Bytes",
+        "stream_id": "Stream_Id",
+        "src_agent_abs_index": "Source_Agent_Id",
+        "dst_agent_abs_index": "Destination_Agent_Id",
+    },
+    "regions": {**_TIME_COLUMNS, **_MARKER_COLUMNS},
+    "sample_regions": {**_TIME_COLUMNS, **_MARKER_COLUMNS},
+    "counters_collection": {
+        **_DISPATCH_COLUMNS,
+        "guid": "Guid",
+        "dispatch_id": "Dispatch_Id",
+        "kernel_name": "Kernel_Name",
+        "counter_name": "Counter_Name",
+        "value": "Counter_Value",
+        "vgpr_count": "VGPR_Count",
+        "lds_block_size": "LDS_Block_Size",
+        **{f"grid_size_{axis}": f"Grid_Size_{axis}" for axis in "xyz"},
+        **{f"workgroup_size_{axis}": f"Workgroup_Size_{axis}" for axis in "xyz"},
+    },
+}
+
+
+def kernel_name(symbol: str) -> str:
+    for suffix in _SUFFIXES:
+        symbol = symbol.removesuffix(suffix)
+    return symbol
+
+
+def work_of(name: str) -> Work:
+    """For files in which only the name tells."""
+    if name in _BARRIERS:
+        return Work.BARRIER
+    return Work.COPY if _COPY.fullmatch(name) else Work.KERNEL
+
+
+def amd_figures(
+    counters: Mapping[str, float], duration_ns: float | None
+) -> dict[str, float | None]:
+    values = {counter_key(name): value for name, value in counters.items()}
+    found = {
+        figure: max((values[name] for name in names if name in values), default=None)
+        for figure, names in _FIGURES.items()
+    }
+    if duration_ns and duration_ns >= 1 and "fetchsize" in values and "writesize" in values:
+        kib = values["fetchsize"] + values["writesize"]
+        found["dram_bytes_s"] = kib * 1024 * 1e9 / duration_ns
+    return found
+
 
 @dataclass
 class _Dispatch:
@@ -55,22 +157,17 @@ class _Dispatch:
     counters: dict[str, float] = field(default_factory=dict)
 
 
-def recognises(source: Source) -> bool:
-    return has_table(source, _LAYOUTS)
-
-
-def read(source: Source) -> Profile:
-    source.numerals.usual = "point"
+def read_csv(source: Source) -> Profile:
     of_host = _HOST_SUMMARY.search(source.path.name) is not None
-    return Tables(of_host=of_host).read(rows(source, _LAYOUTS))
+    return _Tables(of_host=of_host).read(rows(source, tables.ROCPROF_LAYOUTS))
 
 
-class Tables:
+class _Tables:
     """Takes the rows of any of the files, or of the database under the same names."""
 
     def __init__(self, *, of_host: bool = False) -> None:
         self._profile = Profile("rocprof")
-        self._profile.lack = (
+        self._profile.why_empty = (
             "it holds no kernels, copies or markers; open the run's kernel_trace.csv or its"
             " folder, or run rocprofv3 with --kernel-trace"
         )
@@ -103,7 +200,7 @@ class Tables:
         if "function" in header:
             if not row["domain"].upper().startswith("MARKER"):
                 return True
-            return self._profile.mark(row["function"], row.whole(*_START), row.whole(*_END))
+            return self._profile.mark(row["function"], row.integer(*_START), row.integer(*_END))
         if "direction" in header:
             return self._take_copy(row)
         if "agenttype" in header:
@@ -128,7 +225,7 @@ class Tables:
         place = row["guid"], row.first(*_PID), row.first(*_AGENT), number
         if (dispatch := self._dispatches.get(place)) is None:
             dispatch = self._dispatches[place] = _Dispatch(row)
-            limits.check_limit(len(self._dispatches), limits.MAX_COUNTED_LAUNCHES, "launches")
+            check_profile_limit(len(self._dispatches), limits.MAX_COUNTED_LAUNCHES, "launches")
         if value is None:  # A ratio of zeros is written as nan.
             return is_missing(row["countervalue"].lstrip("-")) or "inf" in row["countervalue"]
         # A counter with several instances in the hardware has a row for each.
@@ -139,13 +236,15 @@ class Tables:
     def _take_copy(self, row: Row) -> bool:
         name = row["direction"]
         side = "sourceagentid" if name.upper().endswith("TO_HOST") else "destinationagentid"
-        operation = Operation(name, _agent(row[side]), Work.COPY, identifier(row.whole("streamid")))
-        return bool(name) and self._launch(row, operation, row.whole("bytes", "size"))
+        operation = Operation(
+            name, _agent(row[side]), Work.COPY, identifier(row.integer("streamid"))
+        )
+        return bool(name) and self._launch(row, operation, row.integer("bytes", "size"))
 
     def _take_agent(self, row: Row) -> bool:
         if row["agenttype"].upper() == "GPU":
             devices = self._profile.devices
-            index = row.whole("typeindex") if "typeindex" in row.header else len(devices)
+            index = row.integer("typeindex") if "typeindex" in row.header else len(devices)
             name = row.first("productname", "name") or None
             devices[_agent(row["logicalnodeid"])] = Device(name, index)
         return True
@@ -153,13 +252,15 @@ class Tables:
     def _take_total(self, row: Row) -> bool:
         if self._of_host or _HOST_CALL.fullmatch(row["name"]) or is_sum(row["name"]):
             return True
-        name = amd.kernel_name(row["name"])
-        operation = Operation(name, "", amd.work_of(name))
-        times = (row.whole(column) for column in ("totaldurationns", "minns", "maxns"))
-        return bool(name) and self._profile.total(Total(operation, row.whole("calls") or 0, *times))
+        name = kernel_name(row["name"])
+        operation = Operation(name, "", work_of(name))
+        times = (row.integer(column) for column in ("totaldurationns", "minns", "maxns"))
+        return bool(name) and self._profile.total(
+            Total(operation, row.integer("calls") or 0, *times)
+        )
 
     def _launch(self, row: Row, operation: Operation, size: int | None = None) -> bool:
-        if self._profile.launch(operation, row.whole(*_START), row.whole(*_END), size):
+        if self._profile.launch(operation, row.integer(*_START), row.integer(*_END), size):
             return True
         if is_rounded(row.first(*_START)):
             self._is_rounded = True
@@ -168,22 +269,22 @@ class Tables:
         return self._profile.total(Total(operation, 1, None))
 
     def _count(self, row: Row, counters: dict[str, float]) -> None:
-        start, end = row.whole(*_START), row.whole(*_END)
+        start, end = row.integer(*_START), row.integer(*_END)
         duration = end - start if start and end and are_plausible(start, end) else None
         self._is_rounded |= is_rounded(row.first(*_START))
-        figures = amd.figures(counters, duration)
-        figures |= {"registers": row.whole(*_REGISTERS), "shared_bytes": row.whole(*_SHARED)}
+        figures = amd_figures(counters, duration)
+        figures |= {"registers": row.integer(*_REGISTERS), "shared_bytes": row.integer(*_SHARED)}
         self._profile.count(self._operation(row), duration, figures, counters, start=start)
 
     def _operation(self, row: Row) -> Operation:
         described = row.picked(_DESCRIBING)
         if (operation := self._operations.get(described)) is None:
             items, block = (
-                as_shape(*map(row.whole, columns[:3])) or as_shape(row.whole(*columns[3:]))
+                as_shape(*map(row.integer, columns[:3])) or as_shape(row.integer(*columns[3:]))
                 for columns in (_GRID, _BLOCK)
             )
-            name = amd.kernel_name(row["kernelname"])
-            stream, pid = identifier(row.whole(*_STREAM)), identifier(row.whole(*_PID))
+            name = kernel_name(row["kernelname"])
+            stream, pid = identifier(row.integer(*_STREAM)), identifier(row.integer(*_PID))
             agent, grid = _agent(row.first(*_AGENT)), in_blocks(items, block)
             operation = Operation(name, agent, Work.KERNEL, stream, pid, grid, block)
             self._operations[described] = operation
@@ -200,3 +301,57 @@ def _no_counters(header: Header) -> set[str]:
 def _agent(written: str) -> str:
     """It was `1` until 2025, and is `Agent 1` since. CPUs are agents too."""
     return written.lower().removeprefix("agent").strip()
+
+
+def read_database(source: Source) -> Profile:
+    source.bad_lines.noun = "row"
+    try:
+        with closing(_opened(source.path)) as database:
+            if "agent_abs_index" not in _view_columns(database, "kernels"):
+                raise GputuiError("it is an SQLite database, but not one that rocprofv3 wrote")
+            profile = _Tables().read(
+                row for view in _VIEWS for row in _view_rows(source, database, view)
+            )
+    except sqlite3.Error as error:
+        if str(error) == "interrupted":
+            raise GputuiError("its views take far more work than its size explains") from None
+        raise GputuiError(f"SQLite cannot read it: {plain(str(error)[:200])}") from error
+    except UnicodeDecodeError as error:  # SQLite's own message quotes the damage.
+        raise GputuiError("SQLite cannot read it: its schema is damaged") from error
+    profile.why_empty = "it holds no kernels, copies or markers; run rocprofv3 with --kernel-trace"
+    return profile
+
+
+def _opened(path: Path) -> sqlite3.Connection:
+    """Unless it is immutable, SQLite makes files beside a database even to read it."""
+    path = path.resolve()
+    journals = [it for end in ("-wal", "-journal") if (it := Path(f"{path}{end}")).exists()]
+    mode = "mode=ro" if journals else "mode=ro&immutable=1"
+    database = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)
+    database.text_factory = lambda stored: stored.decode(errors="replace")
+    # A view is a program, which need never end.
+    size = sum(it.stat().st_size for it in (path, *journals))
+    allowed, checks = _FREE_CHECKS + size * _STEPS_PER_BYTE // _STEPS_PER_CHECK, count()
+    database.set_progress_handler(lambda: next(checks) > allowed, _STEPS_PER_CHECK)
+    return database
+
+
+def _view_columns(database: sqlite3.Connection, view: str) -> set[str]:
+    return {name.lower() for _, name, *_ in database.execute(f"PRAGMA table_info({view})")}
+
+
+def _view_rows(source: Source, database: sqlite3.Connection, view: str) -> Iterator[Row]:
+    present = _view_columns(database, view)
+    wanted = {column: name for column, name in _VIEWS[view].items() if column in present}
+    header = Header(list(wanted.values()))
+    if not wanted:
+        return
+    markers_only = " WHERE category LIKE 'MARKER%'" * ("category" in wanted)
+    query = f"SELECT {', '.join(f'[{column}]' for column in wanted)} FROM {view}{markers_only}"
+    for source.line, values in enumerate(database.execute(query), 1):
+        row = Row(source, header, ["" if value is None else str(value) for value in values])
+        # A marker's name is that of the function called, and its text is kept apart.
+        if row["extra"]:
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                row.cells[header.places["function"]] = str(json.loads(row["extra"])["message"])
+        yield row

@@ -1,13 +1,18 @@
-"""Tables with a header, among whatever else a profiler and its program printed."""
+"""A profile's lines, and its tables among whatever else the profiler and its program printed."""
 
-import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from pathlib import Path
 
 from gputui.errors import GputuiError
-from gputui.importers.profilers.source import Source
+from gputui.importers import limits
+from gputui.importers.numbers import LARGEST, LONGEST_NUMBER, Ambiguity, parse_number
+from gputui.importers.text import Tally, TextFile, csv_cells, excerpt
+
+_DIGIT = re.compile(r"\d")
+_MAX_REMEMBERED = 100_000
 
 Layouts = Collection[frozenset[str]]
 """For each kind of table, the keys of the columns that tell it from others."""
@@ -17,6 +22,72 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 _TITLE = re.compile(r'[\s",;|]*==+ (.{1,100}?) ==+[\s",;|]*')
 _FEWEST_CELLS = 3
 """A line with fewer is the program's own output."""
+
+
+class Source(TextFile):
+    """A profile being read, and the line that reading has reached."""
+
+    def __init__(self, path: Path, decimal: str | None = None) -> None:
+        super().__init__(path, limits.MAX_PROFILE_BYTES, limits.PROFILE_LESS)
+        self.decimal = Ambiguity("--decimal", decimal)
+        self.usual_decimal: str | None = "point"
+        """The mark to take where the file gives no clue."""
+        self.line = 0
+        self.is_line_open = False
+        """The line just given is the last, and has no line end."""
+        self.bad_lines = Tally("line", "could not be read")
+        self.bad_values = Tally("value", "could not be read")
+        self._numbers: dict[str, float | None] = {}
+
+    @cached_property
+    def head(self) -> str:
+        head = ""
+        for text in self.texts():
+            if len(head := head + text) >= limits.HEAD_CHARACTERS:
+                break
+        return head[: limits.HEAD_CHARACTERS]
+
+    def skip(self, text: str) -> None:
+        """Count the current line as unreadable."""
+        self.bad_lines.add(self.line, excerpt(text))
+        if self.bad_lines.amount > limits.MAX_BAD_ENTRIES:
+            raise GputuiError(
+                f"it is past the limit of {limits.MAX_BAD_ENTRIES:,} entries that cannot be read"
+                f" (first at {self.bad_lines.first})"
+            )
+
+    def texts(self) -> Iterator[str]:
+        return (text.replace("\xa0", " ") for text in super().texts())
+
+    def lines(self) -> Iterator[str]:
+        """Those that are not empty."""
+        done, self.is_line_open = 0, False
+        for batch in self.batches(limits.MAX_PROFILE_LINES, limits.MAX_PROFILE_LINE_LENGTH):
+            for self.line, line in enumerate(batch, done + 1):
+                if line:
+                    yield line
+            done += len(batch)
+        if self.rest:
+            self.line, self.is_line_open = done + 1, True
+            yield self.rest
+
+    def number(self, text: str) -> float | None:
+        if len(text) > LONGEST_NUMBER:
+            return None
+        if text not in self._numbers:
+            if len(self._numbers) > _MAX_REMEMBERED:
+                self._numbers.clear()
+            readings = {mark: it for mark, it in parse_number(text).items() if abs(it) < LARGEST}
+            self._numbers[text] = self.decimal.choose(text, readings)
+            self.decimal.locate(self.line)
+        return self._numbers[text]
+
+    def value(self, cell: str) -> float | None:
+        """A counter's. Words such as `no data` are missing; what looks like a number is counted."""
+        value = self.number(cell)
+        if value is None and _DIGIT.search(cell) and not cell.startswith("0x"):
+            self.bad_values.add(self.line, excerpt(cell))
+        return value
 
 
 def key(name: str) -> str:
@@ -31,6 +102,31 @@ _last_key = lru_cache(1)(key)
 
 def layouts(*columns: str) -> Layouts:
     return [frozenset(keys.split()) for keys in columns]
+
+
+# What both recognising a format and reading it go by.
+NCU_LAYOUTS = layouts(
+    "id processid kernelname", "id processid processname cc", "invocations kernelname metricname"
+)
+ROCPROF_LAYOUTS = layouts(
+    "kernelname dispatchid",
+    "kernelname countername",
+    "kernelname starttimestamp endtimestamp",
+    "kernelname index gpuid",
+    "dispatchid kernelid agentid",
+    "domain function starttimestamp",
+    "direction starttimestamp",
+    "name calls totaldurationns",
+    "agenttype logicalnodeid",
+    "kind operation starttimestamp",
+)
+RCP_LAYOUTS = layouts("method executionorder", "executionorder globalworksize")
+ONEPROF_LAYOUTS = layouts("subdeviceid gputimens", "kernel subdeviceid startns endns")
+UNITRACE_LAYOUTS = layouts("kernel calls timens", "kernel globalinstanceid")
+UNITRACE_LAUNCH = re.compile(r"Thread [0-9]+ Device (\w{1,40}) : ")
+UNITRACE_TIMES = re.compile(r" ([0-9]{1,20}) \(start\) ([0-9]{1,20}) \(end\)")
+NCU_NOTICE = re.compile(r"==(PROF|WARNING|ERROR)== ")
+TRACE_EVENTS = re.compile(r'"traceEvents"\s*:\s*\[')
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +179,15 @@ class Row:
     def first(self, *columns: str) -> str:
         return next(filter(None, map(self.__getitem__, columns)), "")
 
-    def whole(self, *columns: str) -> int | None:
+    def integer(self, *columns: str) -> int | None:
         text = self[columns[0]] or self.first(*columns[1:])
-        return self._source.numerals.whole(text, self._source.line) if text else None
+        if text.isdecimal() and len(text) <= LONGEST_NUMBER:
+            return int(text)
+        value = self._source.number(text)
+        return None if value is None or value < 0 or is_rounded(text) else round(value)
 
     def number(self, *columns: str) -> float | None:
-        return self._source.numerals.number(self.first(*columns), self._source.line)
+        return self._source.number(self.first(*columns))
 
     def numbers(self, but: Collection[str]) -> dict[str, float]:
         """By each column's name as written, without the columns of those keys."""
@@ -108,6 +207,11 @@ class Row:
         self._source.skip(self.header.separator.join(self.cells))
 
 
+def is_rounded(text: str) -> bool:
+    """Like `8.1097E+14`, which a spreadsheet has cut the last digits from."""
+    return re.fullmatch(r"\d([.,]\d{1,10})?[eE]\+?1[1-9]", text) is not None
+
+
 def is_sum(name: str) -> bool:
     """Whether a row is the sum of the others, which someone added in a spreadsheet."""
     return name.rstrip(":") in ("Total", "TOTAL", "Totals", "Grand Total")
@@ -119,15 +223,15 @@ def has_table(source: Source, wanted: Layouts) -> bool:
     return bool(possible) and any(_header(line, possible) for line in source.head.split("\n"))
 
 
-def rows(source: Source, wanted: Layouts, *, spills: str = "") -> Iterator[Row]:
-    """`spills` is a column whose text is not quoted, though it may hold the separator."""
+def rows(source: Source, wanted: Layouts, *, unquoted: str = "") -> Iterator[Row]:
+    """`unquoted` is a column whose text is not quoted, though it may hold the separator."""
     header: Header | None = None
     title, width = "", 0
     for line in source.lines():
         if "==" in line and (found := _TITLE.fullmatch(line)):
             header, title = None, key(found[1])
             continue
-        cells = _split(line, header.separator) if header else []
+        cells = (csv_cells(line, header.separator) or [line] * _FEWEST_CELLS) if header else []
         if not any(map(str.isdecimal, cells)) and (new := _header(line, wanted, title)):
             header, width = new, 0
         elif header and any(map(str.strip, cells)):
@@ -135,7 +239,7 @@ def rows(source: Source, wanted: Layouts, *, spills: str = "") -> Iterator[Row]:
                 source.skip(line)
             elif len(cells) >= min(_FEWEST_CELLS, len(header.names)):
                 width = min(len(cells), width or len(header.names))
-                yield Row(source, header, _gathered(cells, header, spills) if spills else cells)
+                yield Row(source, header, _rejoined(cells, header, unquoted) if unquoted else cells)
 
 
 def _header(line: str, wanted: Layouts, title: str = "") -> Header | None:
@@ -143,25 +247,17 @@ def _header(line: str, wanted: Layouts, title: str = "") -> Header | None:
     for layout in wanted:
         if all(column in squeezed for column in layout):
             separator = max(_SEPARATORS, key=line.count)
-            names = _trimmed([name.strip() for name in _split(_unglued(line), separator)])
+            names = _trimmed([name.strip() for name in csv_cells(_without_prefix(line), separator)])
             header = Header(names, separator, title, f'"{separator}"' in line)
             if layout <= header.places.keys():
                 return header
     return None
 
 
-def _unglued(line: str) -> str:
+def _without_prefix(line: str) -> str:
     """A program's last output may lack its line end, and so run into ncu's header."""
     before, header, after = line.rpartition('"ID","Process ID",')
     return header + after if before.strip(", ") and not before.endswith('",') else line
-
-
-def _split(line: str, separator: str) -> list[str]:
-    """A line at a time, so that a stray quote cannot swallow the rows below it."""
-    try:
-        return next(csv.reader((line,), delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return [line] * _FEWEST_CELLS
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -170,7 +266,7 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def _gathered(cells: list[str], header: Header, column: str) -> list[str]:
+def _rejoined(cells: list[str], header: Header, column: str) -> list[str]:
     extra = len(_trimmed(cells)) - len(header.names)
     if extra > 0 and (place := header.places.get(column)) is not None:
         cells[place : place + extra + 1] = [", ".join(cells[place : place + extra + 1])]

@@ -7,7 +7,6 @@ import re
 import pytest
 
 from gputui.importers.hints import Hints
-from gputui.importers.logs.lines import Lines
 from gputui.importers.logs.parser import LogParser
 from tests.support.logs import DMON, LOADS, OWN, QUERY, contents, seconds, series, stamp, table
 
@@ -161,10 +160,9 @@ def test_between_commas_a_point_is_a_point(read, refusal):
 
 def test_a_stream_gives_rows_as_they_arrive():
     parser = LogParser(Hints())
-    encoded = QUERY.replace("\n", "\r\n").encode("utf-16")
     arrived = []
-    for batch in Lines(encoded[n : n + 1] for n in range(len(encoded))):
-        parser.feed(batch)
+    for line in QUERY.splitlines():
+        parser.feed([line])
         if rows := parser.take():
             arrived.append((rows.lines.tolist(), rows.readings["gpu_util_pct"].tolist()))
     assert arrived == [([n], [load]) for n, load in enumerate((10, 90, 20, 95, 30, 100), 2)]

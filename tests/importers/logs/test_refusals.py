@@ -1,13 +1,14 @@
 """Files that are no log, or too much of one."""
 
+import bz2
 import gzip
 import os
 
 import pytest
 
 from gputui.errors import GputuiError
+from gputui.importers import limits
 from gputui.importers.loading import load
-from gputui.importers.logs import limits
 from tests.support.logs import QUERY, stamp, table
 
 
@@ -18,7 +19,8 @@ from tests.support.logs import QUERY, stamp, table
         ("\n\n", "not a gputui recording"),
         ("Dear all,\nthe GPU is at 100 % again.\n" * 2000, "not a gputui recording"),
         (bytes(range(256)) * 400, "not a gputui recording"),
-        (gzip.compress(QUERY.encode(), mtime=0), "unpack it"),
+        (gzip.compress(bytes(range(255, 0, -1)), mtime=0), "unpack it"),
+        (bz2.compress(QUERY.encode()), "unpack it"),
         (b"PK\x03\x04[Content_Types].xml", "save it as CSV"),
         ('{"time":"2026-01-15T10:00:00.000+00:00","gpus":[]}\n', "reads back CSV and GPD"),
         ("Name,Calls,Share\nsaxpy,4,0.5\n", "not a gputui recording"),
@@ -38,7 +40,7 @@ def test_the_message_says_what_the_file_is(refusal, content, cause):
 
 
 def test_file_size(write):
-    os.truncate(path := write(QUERY), limits.MAX_FILE_BYTES + 1)
+    os.truncate(path := write(QUERY), limits.MAX_LOG_BYTES + 1)
     with pytest.raises(GputuiError, match="limit of 1,073,741,824 bytes"):
         load(path)
 
@@ -62,15 +64,15 @@ def test_gpus(refusal, gpus):
 @pytest.mark.parametrize(
     ("limit", "log"),
     [
-        ("parser.MAX_LINES", QUERY),
-        ("parser.MAX_STRAY_LINES", QUERY + "noise\n" * 4),
-        ("assembly.MAX_VALUES", QUERY),
-        ("labels.MAX_LABELS", table("time,label,power_w", [(stamp(n), n, 1) for n in range(5)])),
+        ("MAX_LOG_LINES", QUERY),
+        ("MAX_BAD_LINES", QUERY + "noise\n" * 4),
+        ("MAX_VALUES", QUERY),
+        ("MAX_LABELS", table("time,label,power_w", [(stamp(n), n, 1) for n in range(5)])),
     ],
     ids=lambda value: value[:24],
 )
 def test_limits_too_large_to_reach_here(refusal, monkeypatch, limit, log):
-    monkeypatch.setattr(f"gputui.importers.logs.{limit}", 3)
+    monkeypatch.setattr(limits, limit, 3)
     assert "past the limit of 3" in refusal(log)
 
 

@@ -1,19 +1,17 @@
 """Captured profiles, and synthetic ones for the formats of which no real file is at hand."""
 
-import gzip
 import json
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 from gputui.model.kernels import Work
+from tests.support.shared import CAPTURES
 
-CAPTURES = Path(__file__).with_name("captures")
 SAXPY = "saxpy(int, float, const float *, float *)"
 
 
 def captured(name):
-    return gzip.decompress((CAPTURES / f"{name}.gz").read_bytes()).decode()
+    return (CAPTURES / "h100" / name).read_bytes().decode()
 
 
 def launches(timeline, work=Work.KERNEL):

@@ -9,10 +9,11 @@ from gputui.gpd.writer import Writer
 from gputui.importers.loading import load
 from gputui.tracing import demangling
 from tests.gpd.building import steady_records
-from tests.importers.profilers.files import CAPTURES, ONEPROF, SAXPY, event, ncu_details, trace
+from tests.importers.profilers.files import ONEPROF, SAXPY, event, ncu_details, trace
 from tests.support.runs import invoke
+from tests.support.shared import CAPTURES
 
-RAW, SECOND_RUN = CAPTURES / "ncu-raw.csv.gz", CAPTURES / "ncu-stdout.csv.gz"
+RAW, SECOND_RUN = CAPTURES / "h100/ncu-raw.csv", CAPTURES / "h100/ncu-stdout.csv"
 
 LONG = f"_Z1100{'k' * 1100}i"
 """Too long for libstdc++."""
@@ -43,7 +44,7 @@ def test_compare_pairs_the_counters_of_two_runs():
 
 
 def test_converted_to_gpd_they_say_the_same(tmp_path):
-    for number, path in enumerate((RAW, CAPTURES / "torch-trace.json.gz")):
+    for number, path in enumerate((RAW, CAPTURES / "h100/torch-trace.json")):
         invoke("export", path, "-o", converted := tmp_path / f"{number}.gpd")
         assert printed("kernels", converted) == printed("kernels", path)
 
@@ -70,12 +71,11 @@ def test_mangled_names_are_given_as_they_were_written(write):
     path = write(trace_of("_Z3addPf", "add(float*)", "_ZTSN2at4FillIfEE", "_Znonsense", LONG))
     long = "k" * 1100 + "(int)"
     assert names_in(path) == {"add(float*)": 2, "at::Fill<float>": 1, "_Znonsense": 1, long: 1}
-    assert demangling.demangled(LONG) == long
 
 
 @needs_filter
 def test_a_name_that_unfolds_without_end_stays_as_it_is(write, monkeypatch):
-    monkeypatch.setattr(demangling, "_PATIENCE_S", 0.5)
+    monkeypatch.setattr(demangling, "TIMEOUT_S", 0.5)
     doubling = "".join(f"S_IS{it}_S{it}_E" for it in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY")
     assert names_in(write(trace_of(bomb := f"_Z1f1pIiiE{doubling}"))) == {bomb: 1}
 

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from gputui.errors import GputuiError
+from gputui.importers import limits
 from gputui.importers.loading import load
-from gputui.importers.profilers import limits
 from tests.importers.profilers import files
 from tests.importers.profilers.files import captured, event, trace
 from tests.support.logs import QUERY
@@ -18,10 +18,14 @@ MANY = trace(*(event("kernel", f"k{n}", n, 1, device=n % 4) for n in range(1024)
 @pytest.mark.parametrize(
     ("limit", "content", "what"),
     [
-        ("MAX_BYTES", DETAILS, "bytes"),
-        ("MAX_LINES", DETAILS, "lines"),
-        ("MAX_LINE_LENGTH", DETAILS + "long", "characters in a line"),
-        ("MAX_LINE_LENGTH", trace(event("kernel", "k" * 600_000, 1, 1)), "characters in an event"),
+        ("MAX_PROFILE_BYTES", DETAILS, "bytes"),
+        ("MAX_PROFILE_LINES", DETAILS, "lines"),
+        ("MAX_PROFILE_LINE_LENGTH", DETAILS + "long", "characters in a line"),
+        (
+            "MAX_PROFILE_LINE_LENGTH",
+            trace(event("kernel", "k" * 600_000, 1, 1)),
+            "characters in an event",
+        ),
         ("MAX_LAUNCHES", MANY, "kernels and copies"),
         ("MAX_OPERATIONS", MANY, "distinct launches"),
         ("MAX_GPUS", MANY, "GPUs"),
@@ -65,8 +69,9 @@ def test_files_that_do_not_belong_together(write, other, cause):
 
 
 def test_the_docs_list_each_limit():
-    section = (REPOSITORY / "docs/profilers.md").read_text().partition("## Limits")[2]
+    pages = ((REPOSITORY / f"docs/{page}.md").read_text() for page in ("importing", "profilers"))
+    section = "".join(page.partition("## Limits")[2].partition("## ")[0] for page in pages)
     written = {int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", section)}
     for name, limit in vars(limits).items():
-        if name.isupper():
+        if isinstance(limit, int):
             assert written & {limit, limit / 2**10, limit / 2**20, limit / 2**30}, name

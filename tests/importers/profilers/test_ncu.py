@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gputui.importers.profilers import ncu_report
+from gputui.importers.profilers import ncu
 from tests.importers.profilers.files import SAXPY, captured, ncu_details, summed, totals
 from tests.support.logs import QUERY
 from tests.support.shared import shared
@@ -217,8 +217,8 @@ def install(tmp_path, monkeypatch):
     """Nothing of NVIDIA's is found, but what the test puts there."""
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(ncu_report, "_INSTALLED", ())
-    monkeypatch.setattr(ncu_report, "find_spec", lambda name: (tmp_path / f"{name}.py").exists())
+    monkeypatch.setattr(ncu, "NCU_LOCATIONS", ())
+    monkeypatch.setattr(ncu, "find_spec", lambda name: (tmp_path / f"{name}.py").exists())
     for name in ("CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
 

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from gputui.importers.loading import load
-from gputui.importers.profilers import source
 from gputui.model.kernels import Work
 from tests.importers.profilers.files import captured, event, launches, summed, totals, trace
 from tests.support.shared import shared
@@ -78,11 +77,12 @@ def test_as_people_save_it(read, change):
     assert (timeline.warnings, timeline.system.dated) == ([], True)
 
 
-def test_events_that_straddle_the_portions_read(read, monkeypatch):
-    expected = launches(read(TRACE))
-    monkeypatch.setattr(source, "_CHUNK_BYTES", 7)
-    monkeypatch.setattr("gputui.importers.profilers.json_trace._AHEAD", 32)
-    assert launches(read(TRACE)) == expected
+def test_events_that_straddle_the_portions_read(read):
+    """Some are longer than what is read ahead, and one is longer than a portion."""
+    lengths = [*range(1, 1500), 100_000, 70_000, 90_000, 600_000, 1]
+    events = (event("kernel", "k", 10 * n, 5, note="é" * size) for n, size in enumerate(lengths))
+    timeline = read(trace(*events).replace("\\u00e9", "é"))
+    assert (totals(timeline), timeline.warnings) == ({"k": (1504, 1504 * 5000)}, [])
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -1,5 +1,6 @@
-"""The PyTorch profiler's trace, as its library Kineto writes it."""
+"""The JSON traces of the PyTorch profiler (Kineto), unitrace and the first rocprof."""
 
+import re
 from array import array
 from collections.abc import Iterator
 from typing import Any
@@ -7,21 +8,28 @@ from typing import Any
 import numpy as np
 
 from gputui.errors import GputuiError
-from gputui.importers.logs.flaws import excerpt
-from gputui.importers.profilers import limits, ncu_metrics
+from gputui.importers import limits
+from gputui.importers.limits import check_profile_limit
+from gputui.importers.profilers import intel, ncu_metrics
 from gputui.importers.profilers.profile import Device, Marker, Profile
+from gputui.importers.profilers.rocprof import kernel_name, work_of
+from gputui.importers.profilers.tables import Source
 from gputui.importers.profilers.trace_events import (
     Event,
+    EventStream,
     dimensions,
+    integer,
     mapping,
     number,
     text,
     times,
-    whole,
 )
+from gputui.importers.text import excerpt
 from gputui.model.kernels import LATEST_NS, NO_SIZE, Launches, Operation, Work
 from gputui.text import count, storable
 
+_PHASES = "X", "M"
+"""Of spans, and of what names a process."""
 _WORK = {
     "kernel": Work.KERNEL,
     "gpu_memcpy": Work.COPY,
@@ -38,8 +46,24 @@ _DRIFT_NS = 10**9
 _OVERLAP_NS = 10**6
 """A kernel may start before the last one ends, by dependent launch or by the clock's error."""
 
+_TILE = re.compile(r"Tile #[0-9]{1,3}: ")
 
-class TorchTrace:
+_COPIES = "COPY"
+_ON_DEVICE = re.compile(rf"GPU ?[0-9]+|{_COPIES}")
+
+
+def read_trace(source: Source) -> Profile:
+    stream = EventStream(source)
+    writers = torch, unitrace, rocprof = _TorchTrace(), _UnitraceTrace(), _RocprofTrace()
+    for event in stream.events():
+        for writer in writers if event.get("ph") in _PHASES else ():
+            if not writer.take(event):
+                stream.skip(str(event.get("name")))
+    profiles = [torch.finish(stream.about), unitrace.profile, rocprof.profile]
+    return max(profiles, key=lambda profile: len(profile.launches))
+
+
+class _TorchTrace:
     def __init__(self) -> None:
         self._profile = Profile("PyTorch profiler")
         self._correlations = array("q")
@@ -57,10 +81,10 @@ class TorchTrace:
         if category == "user_annotation":
             return self._profile.mark(text(event.get("name")), *times(event))
         if category in _CALLS:
-            correlation = whole(mapping(event.get("args")).get("correlation"))
+            correlation = integer(mapping(event.get("args")).get("correlation"))
             if correlation and (start := times(event)[0]) is not None and 0 <= start < LATEST_NS:
                 self._called_at[correlation] = start
-                limits.check_limit(len(self._called_at), 2 * limits.MAX_LAUNCHES, "calls")
+                check_profile_limit(len(self._called_at), 2 * limits.MAX_LAUNCHES, "calls")
         return True
 
     def finish(self, about: dict[str, Any]) -> Profile:
@@ -69,18 +93,18 @@ class TorchTrace:
             self._drop_mistimed()
         if not (profile.launches or profile.counters):
             profile.markers.clear()
-            profile.lack = (
+            profile.why_empty = (
                 "it is a trace with no work on a GPU; in PyTorch, add ProfilerActivity.CUDA to the"
                 " profiler's activities"
             )
             return profile
         properties = about.get("deviceProperties")
         for device in map(mapping, properties if type(properties) is list else ()):
-            index = whole(device.get("id"))
+            index = integer(device.get("id"))
             profile.devices[str(index)] = Device(text(device.get("name")) or None, index)
         for operation in (*profile.launches.operations, *(it.operation for it in profile.counters)):
-            profile.devices.setdefault(operation.gpu, Device(number=whole(operation.gpu)))
-        profile.rank = whole(mapping(about.get("distributedInfo")).get("rank"))
+            profile.devices.setdefault(operation.gpu, Device(number=integer(operation.gpu)))
+        profile.rank = integer(mapping(about.get("distributedInfo")).get("rank"))
         profile.host = text(about.get("host_name")) or None
         if not profile.launches:
             profile.markers.clear()
@@ -90,24 +114,24 @@ class TorchTrace:
             )
             return profile
         profile.markers = list(self._on_the_gpu(profile.markers))
-        self._date(whole(about.get("baseTimeNanoseconds")) or 0)
+        self._date(integer(about.get("baseTimeNanoseconds")) or 0)
         return profile
 
     def _take_work(self, event: Event, work: Work) -> bool:
         args = mapping(event.get("args"))
-        device = whole(args.get("device", event.get("pid")))
+        device = integer(args.get("device", event.get("pid")))
         operation = Operation(
             text(event.get("name")),
             str(device or 0),
             work,
-            whole(args.get("stream")),
+            integer(args.get("stream")),
             grid=dimensions(args.get("grid")),
             block=dimensions(args.get("block")),
         )
-        (start, end), size = times(event), whole(args.get("bytes"))
+        (start, end), size = times(event), integer(args.get("bytes"))
         if not operation.name or not self._profile.launch(operation, start, end, size):
             return False
-        self._correlations.append(whole(args.get("correlation")) or _UNKNOWN)
+        self._correlations.append(integer(args.get("correlation")) or _UNKNOWN)
         return True
 
     def _take_counters(self, event: Event) -> bool:
@@ -115,9 +139,9 @@ class TorchTrace:
         given = ((key, number(value)) for key, value in mapping(event.get("args")).items())
         metrics = {storable(key[:200]): it for key, it in given if it is not None and "__" in key}
         if name := text(event.get("name")):
-            operation = Operation(name, str(whole(event.get("pid")) or 0))
+            operation = Operation(name, str(integer(event.get("pid")) or 0))
             duration = metrics.get(ncu_metrics.DURATION)
-            self._profile.count(operation, duration, *ncu_metrics.sorted_out(metrics))
+            self._profile.count(operation, duration, *ncu_metrics.split_figures(metrics))
         return bool(name)
 
     def _drop_mistimed(self) -> None:
@@ -187,3 +211,44 @@ def _overruns(launches: Launches, correlations: "array[int]") -> set[int]:
         if stream[rows[0]] >= 0 and len(late) <= max(2, len(rows) // 20):
             found.update(late.tolist())
     return found
+
+
+class _UnitraceTrace:
+    def __init__(self) -> None:
+        self.profile = Profile("unitrace", dated=True)
+        self._devices: dict[int | None, str] = {}
+
+    def take(self, event: Event) -> bool:
+        if event.get("cat") != "gpu_op" or event.get("ph") != "X":
+            return True
+        # Each device is a process, with an id that counts down from the largest there is.
+        device = self._devices.setdefault(integer(event.get("pid")), str(len(self._devices)))
+        operation, size = intel.parse_operation(_TILE.sub("", text(event.get("name")), 1), device)
+        operation = operation._replace(stream=integer(event.get("tid")))
+        start, end = times(event)
+        return bool(operation.name) and self.profile.launch(operation, start, end, size)
+
+
+class _RocprofTrace:
+    def __init__(self) -> None:
+        self.profile = Profile("rocprof")
+        self._processes: dict[int | None, str] = {}
+
+    def take(self, event: Event) -> bool:
+        """No category marks work: it is whatever runs in a process named as a GPU, or `COPY`."""
+        if event.get("ph") == "M":
+            name = text(mapping(event.get("args")).get("name"))
+            if event.get("name") == "process_name" and _ON_DEVICE.fullmatch(name):
+                self._processes[integer(event.get("pid"))] = name.replace(" ", "")
+        elif self._processes and (process := self._processes.get(integer(event.get("pid")))):
+            args = mapping(event.get("args"))
+            if "BeginNs" in args:
+                name = kernel_name(text(args.get("KernelName")) or text(event.get("name")))
+                operation = Operation(name, process, work_of(name))
+                if process == _COPIES:
+                    gpu = f"GPU{integer(args.get('dev-id'))}"
+                    known = gpu in self._processes.values()
+                    operation = Operation(name, gpu if known else "", Work.COPY)
+                start, end = integer(args["BeginNs"]), integer(args.get("EndNs"))
+                return bool(name) and self.profile.launch(operation, start, end)
+        return True
