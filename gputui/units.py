@@ -92,6 +92,13 @@ def format_number(value: float) -> str:
     return f"{value:.0f}" if abs(value) >= 99.95 or value == 0 else f"{value:.1f}"
 
 
+def format_amount(value: float | None) -> str:
+    """A number of any size, whose usual precision is not known."""
+    if value is None:
+        return MISSING
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def format_mib(mib: float) -> str:
     if mib >= 1024 * 1024:
         return f"{format_number(mib / 1024 / 1024)} TiB"

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputui.analysis.statistics import peak
 from gputui.model.blocks import Times, Values
-from gputui.model.catalogue import METRICS, Series
+from gputui.model.catalogue import Series
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 
@@ -44,7 +44,7 @@ def full_scale(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice)
     scale = series.full_scale
     if isinstance(scale, float):
         return scale
-    if scale and scale in METRICS:
+    if scale and scale in timeline.catalogue:
         limit = peak(timeline.values(device_of(series, gpu), scale)[rows])
     else:
         limit = gpu.limits.get(scale) if gpu and scale else None

@@ -127,7 +127,7 @@ def _reaching_by_bins(
     values: Values, weights: Times, targets: list[float], low: float, high: float
 ) -> list[float]:
     """The same, from sorting only the bin that each target falls in."""
-    bins = ((values - np.float32(low)) / np.float32(high - low) * _BINS).astype(np.intp)
+    bins = ((values - low) / (high - low) * _BINS).astype(np.intp)
     reached = np.append(0, np.bincount(bins, weights).cumsum())
     found = []
     for target in targets:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputui.model.annotations import HOST_DOWN
-from gputui.model.catalogue import GPU_METRICS
 from gputui.model.kernels.log import KernelLog
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
@@ -73,10 +72,8 @@ def why_silent(timeline: Timeline, gpu: Gpu | None, metric: str) -> str | None:
         return why
     if not timeline.has(device, metric):
         return "not in this recording"
-    if (
-        timeline.catalogue[metric].group == "protocol"
-        and np.isnan(timeline.values(device, metric)).all()
-    ):
+    is_of_a_session = timeline.catalogue[metric].group == "protocol"
+    if is_of_a_session and np.isnan(timeline.values(device, metric)).all():
         return (
             "no capture or encoder session" if gpu else "no SSH connection with traffic, on Linux"
         )
@@ -91,14 +88,14 @@ def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
     facts += gpu.details.items()
     for metric in ("mem_total_mib", "power_limit_w"):
         if metric in latest:
-            known = GPU_METRICS[metric]
+            known = timeline.catalogue[metric]
             facts.append((known.name, format_value(latest[metric], known.unit)))
     for limit, (name, unit) in _LIMITS.items():
         if limit in gpu.limits:
             title = name if gpu.is_nvidia else name.replace("SM", "shader")
             facts.append((title, format_value(gpu.limits[limit], unit)))
     by_reason: dict[str, list[str]] = {}
-    for metric in dict.fromkeys((*GPU_METRICS, *gpu.missing)):
+    for metric in dict.fromkeys((*timeline.metric_ids(gpu.key), *gpu.missing)):
         if reason := why_missing(timeline, gpu, metric):
             by_reason.setdefault(reason, []).append(metric)
     if len(timeline) or not timeline.kernels:

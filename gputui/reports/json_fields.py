@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gputui.analysis.diagnosis import Diagnosis
+from gputui.model.catalogue import BUILT_IN
 from gputui.reports.run.faults import Fault
 
 Document = dict[str, Any]
@@ -35,6 +36,11 @@ def fault_documents(faults: Iterable[Fault]) -> list[Document]:
 def rounded(value: float | None) -> float | None:
     """Without the noise that 32-bit storage adds to a reading such as 96.3."""
     return None if value is None else float(f"{value:.7g}")
+
+
+def rounded_reading(metric: str, value: float) -> float | None:
+    """Only the built-in metrics have 32 bits."""
+    return rounded(value) if metric in BUILT_IN else float(f"{value:.15g}")
 
 
 def to_places(value: float | None, places: int) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
 from gputui.exporters.jsonl import sample_document
 from gputui.exporters.rows import rows_within
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.samples import STATE
 from gputui.model.system import ESTIMATE_MARK, Gpu, State
 from gputui.model.timeline import Span, Timeline, state_in
@@ -49,7 +49,7 @@ class Latest:
 
 
 def shown(values: Mapping[str, float], metric: str, limit: str = "") -> str:
-    return format_share(values.get(metric), values.get(limit), METRICS[metric].unit)
+    return format_share(values.get(metric), values.get(limit), BUILT_IN[metric].unit)
 
 
 def marked(gpu: Gpu, values: Mapping[str, float], metric: str, limit: str = "") -> str:

@@ -11,7 +11,7 @@ from gputui.analysis.kernels.totals import short_name
 from gputui.analysis.series import as_percent, full_scale, series_values
 from gputui.analysis.sizing import process_snapshots
 from gputui.analysis.statistics import histogram
-from gputui.model.catalogue import METRICS, SERIES, Series
+from gputui.model.catalogue import Series
 from gputui.model.kernels import Work
 from gputui.model.processes import Usage
 from gputui.model.system import HOST, Gpu
@@ -63,6 +63,7 @@ def report_page(run: Run) -> bytes:
         parts.section("Labels", parts.table(tables.label_table(run, _MOST_ROWS), run)),
         *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
         *_kernel_sections(run),
+        parts.section("Other metrics", parts.table(tables.stored_metric_table(run, _MOST_ROWS))),
         parts.section("Events", parts.table(tables.event_table(run, _MOST_ROWS), run)),
         _gpus(run),
         parts.section(
@@ -152,7 +153,7 @@ def _statistics(run: Run, one: GpuStretch) -> Table:
     for device, metric in [*columns, (HOST, "cpu_pct"), (HOST, "ram_used_mib")]:
         if found := run.whole.statistics(device, metric):
             values = found.mean, found.min, found.p50, found.p95, found.max
-            known = METRICS[metric]
+            known = run.timeline.catalogue[metric]
             rows.append([known.name, *(format_value(value, known.unit) for value in values)])
     return Table(["", "Mean", "Least", "Median", "p95", "Most"], rows, range(1, 6))
 
@@ -205,7 +206,8 @@ def _data(run: Run) -> Data:
 
 def _histograms(run: Run, gpu: Gpu) -> Html:
     """The share of time at each level, as bars that need no script."""
-    cards = [card for name in _HISTOGRAMS if (card := _histogram(run, gpu, SERIES[name]))]
+    series = run.timeline.catalogue.series
+    cards = [card for name in _HISTOGRAMS if (card := _histogram(run, gpu, series[name]))]
     return tag("div.histograms", *cards) if cards else Html()
 
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from gputui.analysis.findings.episodes import Finding, episodes, few, load_of, seconds_of, span_of
 from gputui.analysis.statistics import peak, weighted_mean
 from gputui.model.blocks import Values
-from gputui.model.catalogue import METRICS
 from gputui.model.system import Gpu
 from gputui.model.throttle import (
     CLOCK_LOST_FROM,
@@ -105,7 +104,7 @@ def throttling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
             text = f"{cause} held the clock down for {format_duration(seconds.sum())}"
             text += _clock_lost(weighted_mean(clock[part][held], seconds), top)
             if (level := weighted_mean(column(metric)[part][held], seconds)) is not None:
-                text += f", {lead} {format_value(level, METRICS[metric].unit)}"
+                text += f", {lead} {format_value(level, timeline.catalogue[metric].unit)}"
             text += " (estimate)" * bool(np.isnan(column("throttle")[part]).all())
             yield Finding(kind, span_of(timeline, rows, part), text)
 

@@ -9,7 +9,6 @@ from gputui.analysis.diagnosis.rules import FED_FROM
 from gputui.analysis.diagnosis.verdicts import IDLE_BELOW
 from gputui.analysis.findings.episodes import Finding, episodes, few, seconds_of, span_of
 from gputui.model.blocks import Times
-from gputui.model.catalogue import METRICS
 from gputui.model.processes import Process
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
@@ -55,16 +54,16 @@ def straggling(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
         else:
             odd = below if below.sum() > above.sum() else above
         holds = odd.repeat(size)[: len(times)]
+        known = timeline.catalogue[metric]
         found = few(episodes(timeline, rows, holds, shortest=shortest, bridged=0))
         for part in found:
             chosen = np.unique(np.arange(part.start, part.stop)[holds[part]] // size)
             mine, theirs = (
-                format_value(float(values[chosen].mean()), METRICS[metric].unit)
-                for values in (own, usual)
+                format_value(float(values[chosen].mean()), known.unit) for values in (own, usual)
             )
             seconds = format_duration(seconds_of(timeline, rows)[part][holds[part]].sum())
             text = (
-                f"out of step for {seconds}: {METRICS[metric].name} {mine}, against {theirs} "
+                f"out of step for {seconds}: {known.name} {mine}, against {theirs} "
                 f"on GPUs {','.join(peer.tag for peer in peers)}"
             )
             yield Finding("straggler", span_of(timeline, rows, part), text)

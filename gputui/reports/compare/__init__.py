@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.totals import NameTotal, short_name
-from gputui.model.catalogue import METRICS
 from gputui.model.kernels import Work
 from gputui.reports.json_fields import Document, fault_documents, rounded, verdict_fields
 from gputui.reports.kernels.counters import counter_comparison_table
@@ -179,7 +178,8 @@ def _system_facts(run: Run) -> dict[str, str]:
         facts += [("GPU", one.gpu.name), *one.gpu.details.items()]
         for metric in ("mem_total_mib", "power_limit_w"):
             if limit := one.peak(metric):
-                facts.append((METRICS[metric].name, format_value(limit, METRICS[metric].unit)))
+                known = run.timeline.catalogue[metric]
+                facts.append((known.name, format_value(limit, known.unit)))
         if clock := one.gpu.limits.get("sm_clock_max_mhz"):
             facts.append(("Maximum SM clock", format_value(clock, "MHz")))
     interval = format_duration(run.timeline.interval) if len(run.timeline) else None

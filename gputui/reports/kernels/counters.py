@@ -8,7 +8,7 @@ from gputui.analysis.kernels.totals import short_name
 from gputui.model.kernels import FIGURES, Counters
 from gputui.reports.kernels.tables import format_shape
 from gputui.reports.tables import Table, change_in_points, left_out, relative_change
-from gputui.units import MISSING, format_ns, format_value
+from gputui.units import MISSING, format_amount, format_ns, format_value
 
 _ROWS = 20
 _OWN_COLUMNS = 3
@@ -59,7 +59,8 @@ def counter_detail_table(counters: Sequence[Counters]) -> Table:
     """Every counter, over all the launches given."""
     kernel = KernelCounters(counters)
     rows = [
-        [name, _amount(mean), kernel.units.get(name, "")] for name, mean in kernel.means.items()
+        [name, format_amount(mean), kernel.units.get(name, "")]
+        for name, mean in kernel.means.items()
     ]
     return Table(["Counter", "Mean", "Unit"], rows, [1])
 
@@ -96,7 +97,7 @@ def _columns(kernels: Sequence[KernelCounters]) -> list[_Column]:
         ),
         _Column("Grid", lambda it: format_shape(it.grid)),
         _Column("Block", lambda it: format_shape(it.block)),
-        _Column("Regs", lambda it: _amount(it.means.get("registers"))),
+        _Column("Regs", lambda it: format_amount(it.means.get("registers"))),
         _Column("Occupancy", _occupancy, _share("Occupancy", "occupancy_pct").change),
         _share("Compute", "compute_pct"),
         _share("Memory", "memory_pct"),
@@ -120,7 +121,7 @@ def _share(title: str, figure: str) -> _Column:
 def _own(name: str) -> _Column:
     return _Column(
         name,
-        lambda it: _amount(it.means.get(name)),
+        lambda it: format_amount(it.means.get(name)),
         lambda a, b: relative_change(a.means.get(name), b.means.get(name)),
     )
 
@@ -136,9 +137,3 @@ def _limit(kernel: KernelCounters) -> str:
     if not (limit := kernel.limit):
         return MISSING
     return limit.bound.value.replace("-", " ") + (f" ({limit.cause})" if limit.cause else "")
-
-
-def _amount(value: float | None) -> str:
-    if value is None:
-        return MISSING
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gputui.analysis.kernels.metrics import KERNEL_METRICS, LEAST_SHARE
 from gputui.analysis.kernels.range import Device, KernelRange, Moment, Variant
 from gputui.analysis.kernels.totals import NameTotal, short_name
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.kernels import Shape, Work
 from gputui.model.kernels.log import MAX_LAUNCHES
 from gputui.reports.tables import Table, left_out
@@ -45,7 +45,7 @@ def _sampled(metric: str) -> Column:
         found = kernels.sampled.get(total.name) if total.work is Work.KERNEL else None
         return found.means.get(metric) if found else None
 
-    return Column(METRIC_TITLES[metric], mean, lambda v: format_value(v, METRICS[metric].unit))
+    return Column(METRIC_TITLES[metric], mean, lambda v: format_value(v, BUILT_IN[metric].unit))
 
 
 def _rate(_: KernelRange, total: NameTotal) -> float | None:
@@ -177,7 +177,7 @@ def history_table(kernels: KernelRange, moments: Sequence[Moment], most: int) ->
             device.tag,
             f"{launches:,}",
             format_percent(100 * share),
-            *(format_value(readings.get(it), METRICS[it].unit) for it in KERNEL_METRICS),
+            *(format_value(readings.get(it), BUILT_IN[it].unit) for it in KERNEL_METRICS),
         ]
         for time, device, launches, share, readings in moments[::step]
     ]

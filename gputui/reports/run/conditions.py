@@ -8,22 +8,24 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
+import click
+
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings import NEEDED_METRICS
 from gputui.errors import GputuiError
 from gputui.model.annotations import ECC, HOST_DOWN, XID
-from gputui.model.catalogue import HOST_METRICS, METRICS
+from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
 from gputui.model.system import HOST, Gpu, main_gpus
 from gputui.reports.description import why_missing
-from gputui.reports.json_fields import rounded
+from gputui.reports.json_fields import rounded, rounded_reading
 from gputui.reports.run import Run
 from gputui.reports.run.period import LOADS, GpuStretch
 from gputui.units import format_duration
 
-_FORM = re.compile(r"(?:(\w+) *\( *(\w+) *\)|(\w+)) *(<=|>=|==|!=|<|>) *([\w.%°/ -]+)")
-_AMOUNT = re.compile(r"(-?(?:\d+\.?\d*|\.\d+)) *(\S*)")
+_FORM = re.compile(r"(?:(\w+) *\( *(\S.*?) *\)|(\w+)) *(<=|>=|==|!=|<|>) *([^<>=!]+)")
+_AMOUNT = re.compile(r"(-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?) *(.*)")
 _EXAMPLES = "'max(mem_used_mib) > 70GiB', 'mean(sm_active_pct) < 40' or 'verdict == host-bound'"
 _STATISTICS = ("mean", "min", "max", "p50", "p95")
 _TOTALS = {"duration_s": "s", "energy_wh": "Wh", "throttled_s": "s"}
@@ -57,17 +59,21 @@ _MULTIPLES: dict[str, dict[str, float]] = {
 class Condition:
     text: str
     subject: str
-    """A metric, a total, `verdict`, `finding` or `event`."""
-    statistic: str | None
+    """A total, `metric`, `verdict`, `finding` or `event`."""
     sign: str
     bound: float | str
+    statistic: str = ""
+    metric: Metric | None = None
+    """None also for one that is not built in, until the recording is known."""
 
     def breaches(self, run: Run) -> list[str]:
         """A line for each device that the condition holds on."""
+        if (resolved := self._resolved(run)) is not self:
+            return resolved.breaches(run)
         if self.subject == "event":
             return [f"{self.text}: {line}" for line in self._events(run)]
         return [
-            f"{self.text}: {device} has {value if isinstance(value, str) else f'{value:.10g}'}"
+            f"{self.text}: {device} has {value if isinstance(value, str) else f'{value:.15g}'}"
             for device, value in self._by_device(run).items()
             if value is not None and _OPERATORS[self.sign](value, self.bound)
         ]
@@ -85,16 +91,26 @@ class Condition:
         return [
             f"{lead}: {device} was measured for only {format_duration(seconds)} of the "
             f"{format_duration(asked)}{why}; choose another range or --gpus"
-            for device, why, seconds in self._coverage(run)
+            for device, why, seconds in self._resolved(run)._coverage(run)
             if whole.is_largely_missing(seconds, asked)
         ]
 
+    def _resolved(self, run: Run) -> "Condition":
+        if self.metric or self.subject != "metric":
+            return self
+        try:
+            return parse_condition(self.text, run.timeline.catalogue)
+        except GputuiError as error:  # A mistake in the command, with the status of any other.
+            raise click.UsageError(f"--fail-if: {error}") from error
+
     def _coverage(self, run: Run) -> Iterator[tuple[str, str, float]]:
-        whole = run.whole
-        # A remote session's metrics are missing whenever there is no session.
-        is_sparse = self.subject in METRICS and METRICS[self.subject].group == "protocol"
-        if self.subject in HOST_METRICS:
-            metrics = list(HOST_METRICS) if is_sparse else [self.subject]
+        whole, metric = run.whole, self.metric
+        # A remote session's metrics are missing without a session, and points lie far apart.
+        is_sparse = metric is not None and (
+            metric.group == "protocol" or any(id_ == metric.id for _, id_ in run.timeline.sparse)
+        )
+        if metric and metric.on_host:
+            metrics = list(run.timeline.catalogue.host) if is_sparse else [metric.id]
             yield "the host", "", whole.measured_s(HOST, metrics)
             return
         for index in dict.fromkeys(gpu.index for gpu in main_gpus(run.gpus)):
@@ -111,7 +127,7 @@ class Condition:
             return max(min(measured_s([metric]) for metric in way) for way in ways)
         if self.subject == "event" or is_sparse:
             return measured_s(list(run.timeline.metrics_of(gpu.key) - {STATE}) or LOADS)
-        return measured_s(_RESTS_ON.get(self.subject, [self.subject]))
+        return measured_s([self.metric.id] if self.metric else _RESTS_ON[self.subject])
 
     def _events(self, run: Run) -> list[str]:
         if not len(run.timeline):
@@ -130,8 +146,8 @@ class Condition:
             if run.duration_s is None:
                 raise self._unmeasured("since the file has no times")
             return {"the range": run.duration_s}
-        if self.subject in HOST_METRICS:
-            if (value := self._statistic(run, HOST)) is None:
+        if self.metric and self.metric.on_host:
+            if (value := self._statistic(run, HOST, self.metric)) is None:
                 raise self._unmeasured("on the host")
             return {"the host": value}
         return self._on_gpus(run)
@@ -146,7 +162,7 @@ class Condition:
         measured |= {it.gpu.index for it in run.whole.faults if it.gpu and it.is_death}
         for gpu in (checked := main_gpus(run.gpus)):
             if gpu.index not in measured:
-                why = self.subject in METRICS and why_missing(run.timeline, gpu, self.subject)
+                why = self.metric and why_missing(run.timeline, gpu, self.metric.id)
                 raise self._unmeasured(f"on GPU {gpu.tag}" + (f" ({why})" if why else ""))
         return {f"GPU {gpu.tag}": found[gpu.order] for gpu in checked}
 
@@ -158,42 +174,47 @@ class Condition:
                 return self.bound
             ways = NEEDED_METRICS[str(self.bound)]
             return "none" if any(None not in map(one.peak, way) for way in ways) else None
-        if self.subject in _TOTALS:
-            return rounded(getattr(one, self.subject))
-        return self._statistic(run, one.gpu.key)
+        if self.metric:
+            return self._statistic(run, one.gpu.key, self.metric)
+        return rounded(getattr(one, self.subject))
 
-    def _statistic(self, run: Run, device: str) -> float | None:
-        found = run.whole.statistics(device, self.subject)
-        return rounded(getattr(found, self.statistic or "")) if found else None
+    def _statistic(self, run: Run, device: str, metric: Metric) -> float | None:
+        found = run.whole.statistics(device, metric.id)
+        return rounded_reading(metric.id, getattr(found, self.statistic)) if found else None
 
     def _unmeasured(self, where: str) -> GputuiError:
-        what = f"what shows {self.bound}" if self.subject == "finding" else self.subject
+        name = self.metric.id if self.metric else self.subject
+        what = f"what shows {self.bound}" if self.subject == "finding" else name
         return GputuiError(
             f"cannot check {self.text!r}: {what} was not measured {where}; "
             "choose another condition, range or --gpus"
         )
 
 
-def parse_condition(text: str) -> Condition:
+def parse_condition(text: str, catalogue: Catalogue | None = None) -> Condition:
+    """Without a catalogue, a metric that is not built in waits to be found in the recording."""
     text = " ".join(text.split())
     if len(text) > 200 or not (form := _FORM.fullmatch(text)):
         raise GputuiError(f"{text[:60]!r} is not a condition; write it, quoted, like {_EXAMPLES}")
     statistic, metric, name, sign, bound = form.groups()
-    if name in METRICS:
+    if name in BUILT_IN:
         raise GputuiError(
             f"say which statistic of {name} is meant, as in 'max({name}) {sign} {bound}'"
         )
     if name is None:
         _require_known(statistic, _STATISTICS, "statistic")
-        _require_known(metric, METRICS, "metric")
-        return Condition(text, metric, statistic, sign, _amount(bound, METRICS[metric].unit))
+        if catalogue is None and metric not in BUILT_IN:
+            return Condition(text, "metric", sign, bound, statistic)
+        _require_known(metric, known := catalogue or BUILT_IN, "metric")
+        amount = _amount(bound, known[metric].unit)
+        return Condition(text, "metric", sign, amount, statistic, known[metric])
     _require_known(name, [*_TOTALS, *_NAMED], "figure")
     if name in _TOTALS:
-        return Condition(text, name, None, sign, _amount(bound, _TOTALS[name]))
+        return Condition(text, name, sign, _amount(bound, _TOTALS[name]))
     if sign not in (signs := ("==", "!=") if name == "verdict" else ("==",)):
         raise GputuiError(f"{name} is compared with {' or '.join(signs)}, not with {sign}")
     _require_known(bound, _NAMED[name], name)
-    return Condition(text, name, None, sign, bound)
+    return Condition(text, name, sign, bound)
 
 
 def _require_known(word: str, known: Collection[str], kind: str) -> None:

@@ -3,13 +3,19 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from gputui.analysis.sizing import HEADROOM
-from gputui.model.catalogue import GPU_METRICS, HOST_METRICS
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
-from gputui.reports.json_fields import Document, fault_documents, rounded, to_places, verdict_fields
+from gputui.reports.json_fields import (
+    Document,
+    fault_documents,
+    rounded,
+    rounded_reading,
+    to_places,
+    verdict_fields,
+)
 from gputui.reports.kernels.json import kernels_document, part_document
 from gputui.reports.run import Run
 from gputui.reports.run.period import GpuStretch, Period
@@ -33,7 +39,7 @@ def report_document(run: Run) -> Document:
         "gpus": _gpus(run, run.whole, _gpu_metrics(run.whole)),
         "host": {
             "name": run.timeline.system.host_name,
-            "metrics": _metrics(run.whole, HOST, HOST_METRICS),
+            "metrics": _metrics(run.whole, HOST),
         },
         "sizing": {
             "headroom_pct": round(100 * HEADROOM),
@@ -99,7 +105,7 @@ def _labels(run: Run) -> list[Document]:
         period = run.period(spans)
         rows = period.rows
         taken = range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist()
-        key = taken[0] if len(taken) == 1 else None
+        key = taken[0] if len(taken) == 1 and not run.timeline.sparse else None
         if key is None or key not in by_rows:
             by_rows[key] = _gpu_metrics(period)
         documents.append(
@@ -115,7 +121,7 @@ def _labels(run: Run) -> list[Document]:
 
 
 def _gpu_metrics(period: Period) -> dict[str, Document]:
-    return {one.gpu.key: _metrics(period, one.gpu.key, GPU_METRICS) for one in period.gpus}
+    return {one.gpu.key: _metrics(period, one.gpu.key) for one in period.gpus}
 
 
 def _gpus(run: Run, period: Period, metrics: dict[str, Document]) -> list[Document]:
@@ -165,18 +171,19 @@ def _times(run: Run, span: Span) -> Document:
     return {"start_s": run.elapsed(span.start), "end_s": run.elapsed(span.end)}
 
 
-def _metrics(period: Period, device: str, metrics: Iterable[str]) -> Document:
-    if len(period.weights) == 1:
-        rows, timeline = period.rows, period.timeline
+def _metrics(period: Period, device: str) -> Document:
+    timeline, rows = period.timeline, period.rows
+    metrics = timeline.metric_ids(device)
+    if len(period.weights) == 1 and not timeline.sparse:
         row, has = rows.start if isinstance(rows, slice) else rows[0], timeline.metrics_of(device)
         return {
-            metric: _single_reading(timeline.values(device, metric).item(row))
+            metric: _single_reading(metric, timeline.values(device, metric).item(row))
             if metric in has
             else None
             for metric in metrics
         }
     return {
-        metric: {name: rounded(value) for name, value in vars(found).items()}
+        metric: {name: rounded_reading(metric, value) for name, value in vars(found).items()}
         | {"count": found.count}
         if (found := period.statistics(device, metric))
         else None
@@ -184,7 +191,8 @@ def _metrics(period: Period, device: str, metrics: Iterable[str]) -> Document:
     }
 
 
-def _single_reading(reading: float) -> Document | None:
+def _single_reading(metric: str, reading: float) -> Document | None:
     if math.isnan(reading):
         return None
-    return {"count": 1} | dict.fromkeys(("mean", "min", "max", "p50", "p95"), rounded(reading))
+    value = rounded_reading(metric, reading)
+    return {"count": 1} | dict.fromkeys(("mean", "min", "max", "p50", "p95"), value)

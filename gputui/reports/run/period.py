@@ -13,6 +13,7 @@ from gputui.analysis.diagnosis.signals import Signals, is_measured, read_signals
 from gputui.analysis.findings import Finding, find_findings
 from gputui.analysis.findings.hardware import throttle_masks
 from gputui.analysis.phases import Phase, find_phases_within
+from gputui.analysis.ranges import with_outskirts
 from gputui.analysis.statistics import (
     RowChoice,
     Statistics,
@@ -121,6 +122,12 @@ class Period:
     def statistics(self, device: str, metric: str) -> Statistics | None:
         if not self.timeline.has(device, metric):
             return None
+        series = self.timeline.sparse.get((device, metric))
+        if series and not self.timeline.catalogue[metric].is_counter:
+            # Its points count alike, and none may be lost between two samples.
+            edges = np.ravel([with_outskirts(self.timeline, span) for span in self.spans])
+            inside = series.values[edges.searchsorted(series.times) % 2 == 1]
+            return statistics(inside, np.ones(len(inside)))
         return statistics(self.timeline.values(device, metric)[self.rows], self.weights)
 
     def averaged(self, metric: str) -> list["GpuStretch"]:

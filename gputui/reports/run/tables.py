@@ -7,7 +7,8 @@ from typing import NamedTuple
 from gputui.analysis.diagnosis import Diagnosis, verdict_shares
 from gputui.analysis.phases import Phase
 from gputui.analysis.sizing import HEADROOM
-from gputui.model.system import ESTIMATE_MARK
+from gputui.model.catalogue import BUILT_IN
+from gputui.model.system import ESTIMATE_MARK, HOST
 from gputui.model.timeline import Span
 from gputui.reports.run import Run, longest_names
 from gputui.reports.run.faults import Fault, disbelieved
@@ -16,6 +17,7 @@ from gputui.reports.run.period import LOADS, GpuStretch, Period
 from gputui.reports.tables import Cell, Table, left_out
 from gputui.units import (
     MISSING,
+    format_amount,
     format_clock,
     format_duration,
     format_elapsed,
@@ -200,6 +202,20 @@ def phase_table(run: Run, one: GpuStretch, most: int) -> Table:
     ]
     note = left_out(len(one.phases) - most, "shorter phase")
     return Table(["Phase", "Verdict", "Evidence"], rows, (), [p.span for p in phases], note)
+
+
+def stored_metric_table(run: Run, most: int) -> Table:
+    """Of the metrics that the file brought, and that gputui does not read itself."""
+    stored = [metric for metric in run.timeline.catalogue.values() if metric.id not in BUILT_IN]
+    devices = {gpu.key: f"GPU {gpu.tag}" for gpu in run.gpus} | {HOST: "host"}
+    rows = [
+        [metric.name, title, *map(format_amount, (it.mean, it.min, it.p95, it.max)), metric.unit]
+        for metric in stored
+        for device, title in devices.items()
+        if (it := run.whole.statistics(device, metric.id))
+    ]
+    heading = ["Metric", "Of", "Mean", "Least", "p95", "Most", "Unit"]
+    return Table(heading, rows[:most], range(2, 6), note=left_out(len(rows) - most, "more row"))
 
 
 def sizing_table(run: Run) -> Table:

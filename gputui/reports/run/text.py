@@ -71,6 +71,7 @@ def _write_sampled(out: TextWriter, run: Run) -> None:
         out.table(tables.label_table(run, rows))
     elif typical and len(typical.phases) > 1:
         out.table(tables.phase_table(run, typical, rows))
+    out.table(tables.stored_metric_table(run, _MOST_ROWS))
     out.table(tables.event_table(run, _MOST_EVENTS))
     if recommendation := run.sizing.recommendation:
         out.gap()
