@@ -28,10 +28,6 @@ def name_of(path: Path) -> str:
     return path.name or path.resolve().name
 
 
-def title_of(files: Sequence[Path]) -> str:
-    return name_of(files[0]) + f" and {len(files) - 1} more" * (len(files) > 1)
-
-
 def check_output(output: Path | None, files: Sequence[Path], *, as_json: bool) -> None:
     if output is None:
         return

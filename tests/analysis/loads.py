@@ -6,7 +6,7 @@ import numpy as np
 
 from gputui.importers.loading import load
 from gputui.model.blocks import DenseBlock
-from gputui.model.catalogue import GPU_METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.samples import Group, Layout
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.run.period import Period
@@ -77,7 +77,7 @@ def between(start, end):
 def stripped(timeline, metrics):
     """A copy of a one-GPU timeline that lacks those columns."""
     gpu, copy = first_gpu(timeline), Timeline(timeline.system)
-    kept = [m for m in GPU_METRICS if timeline.has(gpu.key, m) and m not in metrics]
+    kept = [m for m in BUILT_IN.gpu if timeline.has(gpu.key, m) and m not in metrics]
     layout = Layout(tuple(Group(metric, 1, (gpu.key,)) for metric in kept))
     values = np.array([timeline.values(gpu.key, metric) for metric in kept])
     copy.add(DenseBlock(layout, timeline.interval, timeline.times, values))

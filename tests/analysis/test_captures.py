@@ -8,14 +8,14 @@ from gputui.analysis.diagnosis import current_diagnosis, diagnose
 from gputui.analysis.findings import find_findings
 from gputui.analysis.phases import find_phases
 from gputui.importers.loading import load
-from gputui.model.catalogue import GPU_METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.timeline import Span
 from tests.analysis.expected_verdicts import DEVELOPMENT, HELD_OUT, NINE_PHASES
 from tests.analysis.loads import RECORDINGS, first_gpu, recording, stripped
 from tests.support.shared import CAPTURES
 from tests.support.timelines import START, make_timeline
 
-FROM_GPM = {m for m in GPU_METRICS if "active" in m or "occupancy" in m or m == "dram_bw_pct"}
+FROM_GPM = {m for m in BUILT_IN.gpu if "active" in m or "occupancy" in m or m == "dram_bw_pct"}
 PCIE = {"pcie_rx_mib_s", "pcie_tx_mib_s"}
 # Without SM activity, waiting for launches cannot be told from waiting for data.
 CLOSE_ENOUGH = {"launch-bound": {"host-bound"}}

@@ -6,7 +6,7 @@ import pytest
 from gputui.analysis.diagnosis import current_diagnosis
 from gputui.analysis.findings import find_findings
 from gputui.analysis.phases import find_phases, find_phases_within
-from gputui.model.catalogue import GPU_METRICS
+from gputui.model.catalogue import BUILT_IN
 from tests.analysis.loads import GPM, LOADS, between, first_gpu, play, stuttering
 from tests.support.timelines import START, make_timeline
 
@@ -110,7 +110,7 @@ def test_any_columns_gaps_and_intervals_give_orderly_results(seed):
     rows, interval = random.choice([1, 2, 3, 7, 40, 300]), random.choice([0.02, 0.1, 1, 7, 3600])
     times = (interval * random.choice([0.3, 1, 1, 1, 2, 30], rows)).cumsum().round(3)
     columns = {}
-    for metric in random.choice(list(GPU_METRICS), random.integers(1, 30)):
+    for metric in random.choice(list(BUILT_IN.gpu), random.integers(1, 30)):
         values = random.choice([0, 1, 50, 100, 9000], (3, rows)).repeat(random.integers(1, 20), 1)
         missing = random.random((3, rows)) < random.choice([0, 0.1, 0.9])
         columns[str(metric)] = np.where(missing, np.nan, values[:, :rows])

@@ -8,7 +8,7 @@ import pytest
 
 from gputui.gpd.reader import Reader
 from gputui.model.annotations import Event, Label
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.kernels import Dropped
 from gputui.model.kernels import log as kernel_log
 from gputui.model.kernels.log import KernelLog
@@ -269,7 +269,7 @@ def test_every_json_key_and_csv_column_is_explained(gputui):
     )
     columns = gputui("export", path, "--format", "kernels").out.partition("\n")[0].split(",")
     explained = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", doc("kernels")))))
-    assert {*re.findall(r'"(\w+)":', printed), *columns} - explained - set(METRICS) == set()
+    assert {*re.findall(r'"(\w+)":', printed), *columns} - explained - set(BUILT_IN) == set()
 
 
 def test_a_crowd_of_labels_is_listed_by_name(gputui):

@@ -5,7 +5,7 @@ import shlex
 
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings import NEEDED_METRICS
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.throttle import BOARD_LIMIT, HELD_DOWN, RELIABILITY, throttle_reasons
 from tests.analysis.loads import RECORDINGS
 from tests.reports.runs import saved, training
@@ -32,7 +32,7 @@ def test_every_json_key_is_explained(gputui, tmp_path):
     run = saved(training(), tmp_path)
     printed = gputui("report", run, "--json").out + gputui("compare", run, run, "--json").out
     explained = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", doc("reports")))))
-    assert set(re.findall(r'"(\w+)":', printed)) - explained - set(METRICS) == set()
+    assert set(re.findall(r'"(\w+)":', printed)) - explained - set(BUILT_IN) == set()
 
 
 def test_the_walkthrough_shows_what_its_commands_print(gputui, monkeypatch):
