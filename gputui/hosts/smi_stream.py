@@ -9,14 +9,14 @@ from gputui.importers.limits import MAX_LOG_LINE_LENGTH
 from gputui.importers.logs.identities import Identity, as_gpus
 from gputui.importers.logs.parser import LogParser, error_event
 from gputui.importers.logs.rows import Rows
-from gputui.model.catalogue import GPU_METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu, State, System
 
 _HINTS = Hints(date_order="ymd", decimal="point")
 _PARSER_LINES = 500
 """A parser remembers much of what it has seen, and has limits, so it is replaced this often."""
-_TAKEN = {STATE, *GPU_METRICS}
+_TAKEN = {STATE, *BUILT_IN.gpu}
 _NOT_GIVEN = "nvidia-smi does not give it; install gputui on this host"
 
 
@@ -83,7 +83,7 @@ class SmiStream:
 
     def _add_gpu(self, identity: Identity, given: set[str]) -> None:
         (gpu,), _ = as_gpus([identity])
-        missing = {name: _NOT_GIVEN for name in (*GPU_METRICS, "processes") if name not in given}
+        missing = {name: _NOT_GIVEN for name in (*BUILT_IN.gpu, "processes") if name not in given}
         self._gpus[gpu.index] = replace(gpu, missing=missing)
         self._is_described = False
 

@@ -29,12 +29,16 @@ _WRITTEN = {
 _MISSING = re.compile(
     r"[-–]*|\[.*\]|#?n/?a|nan|null|none|<na>|err!|not (supported|available|found)|unknown error"
 )
+_POINTED = re.compile(r"[0-9]+\.[0-9]{1,2}")
 
 
 def parse_number(text: str) -> dict[str, float]:
     """Its value for each decimal mark that it can be read with."""
     if len(text) > LONGEST_NUMBER:
         return {}
+    # Most cells take one of these two shortcuts.
+    if _POINTED.fullmatch(text):
+        return {"point": float(text)}
     if text.isascii() and text.isdecimal():
         return dict.fromkeys(_WRITTEN, float(text))
     return {

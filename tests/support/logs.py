@@ -4,7 +4,7 @@ from datetime import datetime, timezone
 
 import numpy as np
 
-from gputui.model.catalogue import HOST_METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.system import HOST
 
 START = 1_768_471_200.0  # 2026-01-15 10:00:00 UTC
@@ -63,7 +63,7 @@ def series(timeline, metric="gpu_util_pct"):
         exact = timeline.values(key, metric).astype(float).round(timeline.decimals(metric))
         return [None if np.isnan(value) else value for value in exact.tolist()]
 
-    if metric in HOST_METRICS:
+    if metric in BUILT_IN.host:
         return values(HOST)
     return [values(gpu.key) for gpu in timeline.system.gpus]
 

@@ -19,7 +19,7 @@ from gputui.importers.logs.rows import Codes, Rows, concatenated, lower_median, 
 from gputui.importers.logs.timing import round_starts
 from gputui.model.annotations import MAX_LABEL_LENGTH, Label
 from gputui.model.blocks import DenseBlock, Times, Values
-from gputui.model.catalogue import GPU_METRICS, METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.checked_blocks import add_checked
 from gputui.model.plausibility import in_range
 from gputui.model.samples import STATE, Group, Layout
@@ -107,11 +107,11 @@ def _samples(rows: Rows) -> tuple[Codes, Times]:
 def _columns(rows: Rows, samples: Codes, count: int, gpus: Sequence[Gpu]) -> tuple[Layout, Values]:
     stated = np.fmax(rows.readings.get(STATE, np.nan), State.OK.value)
     states = np.where(rows.gpus == NO_GPU, np.nan, stated).astype(np.float32)
-    readings = {STATE: states} | {m: rows.readings[m] for m in METRICS if m in rows.readings}
+    readings = {STATE: states} | {m: rows.readings[m] for m in BUILT_IN if m in rows.readings}
     groups, columns = [], []
     for metric, values in readings.items():
         present = ~np.isnan(values)
-        on_gpu = metric == STATE or metric in GPU_METRICS
+        on_gpu = metric == STATE or metric in BUILT_IN.gpu
         keys = [gpu.key for gpu in gpus] if on_gpu else [HOST]
         lanes = rows.gpus[present] if on_gpu else np.zeros(present.sum(), np.intp)
         if len(used := np.flatnonzero(np.bincount(lanes, minlength=1))):
@@ -130,7 +130,7 @@ def _decimals(metric: str, values: Values) -> int:
     values = values[in_range(metric, values)]
     exact = values[values != np.rint(values)].astype(np.float64)
     largest = float(values.max(initial=0))
-    for decimals in range(METRICS[metric].decimals, _MOST_DECIMALS):
+    for decimals in range(BUILT_IN[metric].decimals, _MOST_DECIMALS):
         if (
             largest * 10**decimals > 2**21
             or (exact.round(decimals).astype(np.float32) == exact).all()
@@ -170,7 +170,7 @@ def _system(
     rows: Rows,
 ) -> System:
     stored = set(layout.columns)
-    logged = [metric for metric in GPU_METRICS if metric in rows.readings]
+    logged = [metric for metric in BUILT_IN.gpu if metric in rows.readings]
     described = [
         replace(gpu, missing={m: _NO_VALUE for m in logged if (gpu.key, m) not in stored})
         for gpu in gpus

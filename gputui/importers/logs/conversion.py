@@ -29,7 +29,7 @@ from gputui.importers.numbers import LARGEST, Ambiguity, is_missing, parse_numbe
 from gputui.importers.text import Tally, excerpt
 from gputui.importers.times import Base, TimestampParser
 from gputui.model.blocks import Times
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.plausibility import in_range
 from gputui.model.samples import STATE
 from gputui.model.system import State
@@ -57,7 +57,7 @@ class _ColumnValues(dict[str, float]):
         self._is_switch = column.role is Role.REASON
         self._is_mask = column.target == "throttle"
         unit = UNITS[column.target]
-        self._metric = column.target if column.target in METRICS and not self._is_switch else None
+        self._metric = column.target if column.target in BUILT_IN and not self._is_switch else None
         named = "%" if "%" in column.unit else tidy(column.unit)
         # A header's unit that does not fit, as in "memory.used [%]", makes its cells unreadable.
         bare = FACTORS[unit].get(named, math.nan if named in UNIT_WORDS else 1)
@@ -86,15 +86,13 @@ class _ColumnValues(dict[str, float]):
         text = tidy(cell)
         if text == "[gpu is lost]":
             self.lost.add(cell)
-        if is_missing(text):
-            return math.nan
         if self._is_switch and text in _SWITCHES:
             return _SWITCHES[text]
         if self._is_mask and re.fullmatch("0x[0-9a-f]{1,16}", text):
             return int(text, 16) & _MASK_BITS
         number, unit = split_unit(text)
         if unit is None or (factor := self._factors.get(unit)) is None:
-            return UNREADABLE
+            return math.nan if is_missing(text) else UNREADABLE
         readings = {mark: value * factor for mark, value in parse_number(number).items()}
         fitting = {mark: value for mark, value in readings.items() if self.fits(value)}
         if not fitting and self._metric:  # It says nothing of the decimal mark, and goes later.
@@ -192,7 +190,7 @@ class Converter:
                 example = f"{excerpt(cells[bad[0]])} as {header.names[place]}"
                 self.bad_cells.add(lines[bad[0]], example, len(bad))
                 values[bad] = np.nan
-            if column.role is Role.READING and column.target in METRICS:
+            if column.role is Role.READING and column.target in BUILT_IN:
                 out = np.flatnonzero(~in_range(column.target, values) & ~np.isnan(values))
                 if len(out):
                     example = f"{excerpt(cells[out[0]])} as {header.names[place]}"

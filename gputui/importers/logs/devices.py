@@ -19,7 +19,7 @@ from gputui.importers.logs.rows import (
     run_starts,
 )
 from gputui.importers.logs.timing import resolution
-from gputui.model.catalogue import GPU_METRICS
+from gputui.model.catalogue import BUILT_IN
 
 _LARGEST_ROUND = 64
 _LARGEST_SLOW_ROUND = 8
@@ -155,7 +155,7 @@ def assign_gpus(
 
 def _measures_a_gpu(rows: Rows) -> Flags:
     measured = np.zeros(len(rows), np.bool_)
-    for metric in rows.readings.keys() & GPU_METRICS.keys():
+    for metric in rows.readings.keys() & BUILT_IN.gpu.keys():
         measured |= ~np.isnan(rows.readings[metric])
     return measured
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gputui.importers.numbers import GROUPING, LONGEST_NUMBER, tidy
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 
 
 class Role(Enum):
@@ -31,7 +31,7 @@ class Field(NamedTuple):
 
 
 ELAPSED, FREE_MEMORY, RESERVED_MEMORY = "elapsed_s", "mem_free_mib", "mem_reserved_mib"
-UNITS = {metric.id: metric.unit for metric in METRICS.values()}
+UNITS = {metric.id: metric.unit for metric in BUILT_IN.values()}
 UNITS |= {ELAPSED: "s", FREE_MEMORY: "MiB", RESERVED_MEMORY: "MiB"}
 
 # nvidia-smi writes MB where it counts in MiB.
@@ -211,15 +211,15 @@ def is_unit(cell: str) -> bool:
     return tidy(cell).strip("[]()").removeprefix("gpm:") in _UNITS_ALONE
 
 
-def split_unit(cell: str) -> tuple[str, str | None]:
-    """The number, and the unit after it, which may be empty. None if the cell is no number."""
-    found = _QUANTITY.fullmatch(tidy(cell)) if len(cell) <= LONGEST_NUMBER else None
+def split_unit(text: str) -> tuple[str, str | None]:
+    """A tidy cell's number, and the unit after it, which may be empty. None for no number."""
+    found = _QUANTITY.fullmatch(text) if len(text) <= LONGEST_NUMBER else None
     return (found[1], found[2] or "") if found else ("", None)
 
 
 def unit_of(cell: str) -> str | None:
     """None unless the cell is a number, bare or with a known unit."""
-    unit = split_unit(cell)[1]
+    unit = split_unit(tidy(cell))[1]
     return unit if unit == "" or unit in UNIT_WORDS else None
 
 

@@ -15,7 +15,7 @@ from gputui.importers.limits import check_profile_limit
 from gputui.importers.profilers.profile import Device, Marker, Profile, Reading
 from gputui.model.annotations import MAX_LABEL_LENGTH, Label
 from gputui.model.blocks import DenseBlock
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.kernels import MAX_NAME_LENGTH, Launches, Operation, Total, Work
 from gputui.model.kernels.log import NO_ROWS, Batch
 from gputui.model.plausibility import Checker
@@ -232,8 +232,8 @@ def _resampled(readings: Sequence[Reading]) -> DenseBlock:
         for metric in (STATE, *reading.values):
             members[metric][reading.device].append(number)
     groups, columns = [], []
-    for metric in (name for name in (STATE, *METRICS) if name in members):
-        decimals = 0 if metric == STATE else METRICS[metric].decimals
+    for metric in (name for name in (STATE, *BUILT_IN) if name in members):
+        decimals = 0 if metric == STATE else BUILT_IN[metric].decimals
         groups.append(Group(metric, decimals, tuple(members[metric])))
         for own in members[metric].values():
             values = np.array([readings[it].values.get(metric, State.OK.value) for it in own])
