@@ -8,14 +8,15 @@ from functools import partial
 
 from gputui.control.protocol import LinkChanged, Notice, Options, Plan, Warned
 from gputui.errors import GputuiError
+from gputui.gpd.records import kind_of
 from gputui.hosts.host import Host
 from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.records import Hosted, Item, Record, Tick
 from gputui.model.system import System
 from gputui.sampling import process
-from gputui.sampling.base import BaseSampler
 from gputui.sampling.clock import Clock
 from gputui.sampling.launching import USERS_PYTHONPATH
+from gputui.sampling.sampler import BaseSampler
 
 _STAGGER_S = 0.03
 """A jump host's sshd drops logins when more than ten are under way."""
@@ -68,23 +69,19 @@ class HostGroup(BaseSampler):
             gpus = tuple(gpu for system in systems for gpu in system.gpus)
             System(gpus=gpus).require_gpus(plan.needs_gpus)
 
-    def in_force(self) -> list[Item]:
+    def in_force(self) -> list[Hosted]:
         """With the latest samples, since at a long interval the next may be an hour off."""
         now = self._clock.now()
-        items: list[Item] = []
+        items: list[Hosted] = []
         for number, host in enumerate(self._hosts):
-            intake = host.intake
-            items.append(Hosted(intake.system, number))
+            sample = host.intake.sample if host.link.state == "ok" else None
+            fresh = sample if sample and now - sample.time < _FRESH_S else None
+            held = self._in_force.at(fresh.time if fresh else now, number)
+            items += (it for it in held if sample or not kind_of(it.record).is_routine)
             if host.link.problem and self._has_ticked:  # Or its own event is still to come.
                 items.append(Hosted(Event(now, HOST_DOWN, host.link.problem), number))
-            if host.link.state != "ok" or not intake.sample:
-                continue
-            is_fresh = now - intake.sample.time < _FRESH_S
-            if intake.snapshot:
-                moment = intake.sample.time if is_fresh else now
-                items.append(Hosted(intake.snapshot._replace(time=moment), number))
-            if is_fresh:
-                items.append(Hosted(intake.sample, number))
+            if fresh:
+                items.append(Hosted(fresh, number))
         return items
 
     def cancel_start(self) -> None:

@@ -54,12 +54,6 @@ class OpenLabels(dict[str, Label]):
         else:
             self.pop(change.id, None)
 
-    def admit(self, change: Label | LabelRemoval, *, has_room: bool) -> bool:
-        """For a queue that may be full. What it has let begin must end, or would last for ever."""
-        if admitted := has_room or change.id in self:
-            self.put(change)
-        return admitted
-
 
 class LabelMerger:
     """Turns requests into labels. The same one from several ranks of a job is one label."""

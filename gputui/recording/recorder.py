@@ -4,7 +4,6 @@ import errno
 import queue
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -15,14 +14,14 @@ from gputui import debug
 from gputui.control.protocol import Plan, Progress
 from gputui.errors import GputuiError, cause
 from gputui.folders import rescue_folder
+from gputui.gpd.framing import Kind
 from gputui.model.annotations import SWITCHES, TRACING_OFF, Event, Label, LabelRemoval
-from gputui.model.labels import OpenLabels, ended
-from gputui.model.processes import Snapshot
-from gputui.model.records import Hosted, Item, Tick, unwrapped
+from gputui.model.labels import ended
+from gputui.model.records import Item, Tick, unwrapped
 from gputui.model.samples import Sample
 from gputui.model.system import System
+from gputui.recording.retention import Backpressure, InForce
 from gputui.recording.rotation import Replacement, first_writer, next_writer, remove_old_parts
-from gputui.text import count
 
 if TYPE_CHECKING:
     from gputui.tracing.collector import Collector
@@ -62,11 +61,11 @@ class Recorder:
         self.follows = self._writer.earlier.end
         self._progress = Progress(plan.path, duration=plan.duration)
         self._queue: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
-        self._dropped: Counter[tuple[int, str]] = Counter()
-        self._queued_labels = OpenLabels()
+        self._backpressure = Backpressure(
+            "the disk did not keep up", QUEUE_RECORDS, 10 * QUEUE_RECORDS
+        )
         self._part_start = self._writer.earlier.start
-        self._systems: dict[int, System] = {}
-        self._snapshots: dict[int, Snapshot] = {}
+        self._in_force = InForce()
         self._switch: Event | None = None
         """The last that turned tracing on or off."""
         self._labels = self._writer.earlier.open_labels
@@ -75,27 +74,19 @@ class Recorder:
         threading.Thread(target=self._run, name="recorder", daemon=True).start()
 
     def add(self, item: Item) -> None:
-        """While the disk hangs, samples are dropped first, and labels and events much later."""
         record, host = unwrapped(item)
-        is_routine = isinstance(record, Sample | Snapshot | Tick)
-        has_room = self._queue.qsize() < QUEUE_RECORDS * (1 if is_routine else 10)
-        if isinstance(record, Label | LabelRemoval):
-            has_room = self._queued_labels.admit(record, has_room=has_room)
-            if not has_room and isinstance(record, Label) and record.end is not None:
-                self._dropped[0, "label"] += 1
-        if not has_room:
-            if isinstance(record, Sample):
-                self._dropped[host, "sample"] += 1
-            return
-        if isinstance(record, Sample | Tick) and self._dropped:
+        backlog = self._queue.qsize()
+        if isinstance(record, Sample | Tick) and backlog < QUEUE_RECORDS:
             self._note_dropped(record.time)
-        self._queue.put(item)
+        if isinstance(record, Tick):
+            if backlog < QUEUE_RECORDS:
+                self._queue.put(item)
+        elif self._backpressure.admits(record, host, backlog):
+            self._queue.put(item)
 
     def _note_dropped(self, moment: float) -> None:
-        for (host, noun), dropped in self._dropped.items():
-            text = f"the disk did not keep up; {count(dropped, noun)} left out"
-            self._queue.put(Hosted(Event(moment, "dropped", text), host))
-        self._dropped.clear()
+        for loss in self._backpressure.take_losses(moment):
+            self._queue.put(loss)
 
     def settle(self, *, confirmed: bool) -> None:
         """Whether a tentative recording replaces the old one. The first word counts."""
@@ -157,7 +148,7 @@ class Recorder:
                 self._flush()
 
     def _collect(self) -> None:
-        if self._collector and (system := self._systems.get(0)):
+        if self._collector and isinstance(system := self._in_force.get((0, Kind.SYSTEM)), System):
             for found in self._collector.collect(system.gpus):
                 self._write(found)
         self._collected_at = time.monotonic()
@@ -178,16 +169,14 @@ class Recorder:
         if isinstance(item, Sample | Tick):
             self._count(item)
         record, host = unwrapped(item)
-        if isinstance(record, System):
-            self._systems[host] = record
-        elif isinstance(record, Snapshot):
-            self._snapshots[host] = record
-        elif isinstance(record, Event) and record.kind in SWITCHES:
-            self._switch = record
+        if isinstance(record, Tick):
+            return
         if isinstance(record, Label | LabelRemoval):
             self._labels.put(record)
-        if not isinstance(record, Tick):
-            self._writer.add(record, host)
+        elif isinstance(record, Event) and record.kind in SWITCHES:
+            self._switch = record
+        self._in_force.put(record, host)
+        self._writer.add(record, host)
 
     def _count(self, sample: Sample | Tick) -> None:
         if self._part_start is None:
@@ -204,10 +193,8 @@ class Recorder:
         self._flush()
         self._writer.finish()
         self._writer, self._part_start = next_writer(self._base, keep), moment
-        for host, system in self._systems.items():
-            self._writer.add(system, host)
-        for host, snapshot in self._snapshots.items():
-            self._writer.add(snapshot._replace(time=moment), host)
+        for record, host in self._in_force.at(moment):
+            self._writer.add(record, host)
         for label in self._labels.values():
             self._writer.add(label)
         if self._switch and self._switch.kind == TRACING_OFF:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import platform
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
@@ -12,18 +13,19 @@ from gputui.control.protocol import Plan
 from gputui.model.annotations import Event
 from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, NOT_CHOSEN, PROCESSES, metrics_in
 from gputui.model.plausibility import Checker
-from gputui.model.processes import Snapshot
-from gputui.model.records import Item
+from gputui.model.processes import Snapshot, Usage
+from gputui.model.records import Hosted, Item, Tick, unwrapped
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
+from gputui.recording.retention import InForce
 from gputui.sampling.averaging import LoadAverager
-from gputui.sampling.base import BaseSampler
-from gputui.sampling.clock import Clock
+from gputui.sampling.clock import STEP_S, Clock
 from gputui.sampling.poller import Poller, WorkerPool
 from gputui.sources.host import HostSource
 from gputui.sources.machine import describe_machine
 from gputui.sources.numbering import numbering_details
 from gputui.sources.protocol import Discovery
+from gputui.units import format_duration
 
 SLOW_EVERY_S = 0.95
 _TIMEOUT_SHARE = 0.8
@@ -34,6 +36,56 @@ _CHECK_POLLING_S = 1.5
 _NO_ANSWER = Discovery(
     problem="the NVIDIA driver does not answer; see whether nvidia-smi works", driver_broken=True
 )
+
+
+class BaseSampler(ABC):
+    """What the service drives: the sampler of this machine, or that of other hosts."""
+
+    def __init__(self, clock: Clock, emit: Callable[[Item], None]) -> None:
+        self._clock, self._deliver, self._in_force = clock, emit, InForce()
+
+    @abstractmethod
+    async def start(self) -> None:
+        """Returns when a recording can begin."""
+
+    @abstractmethod
+    async def tick(self, interval: float) -> None: ...
+
+    @abstractmethod
+    def check(self, plan: Plan) -> None:
+        """Raises if what the plan needs is not there."""
+
+    def in_force(self) -> list[Hosted]:
+        """What a recording that begins now starts with."""
+        return self._in_force.at(self._clock.now())
+
+    def cancel_start(self) -> None:  # noqa: B027 (optional)
+        """The end has been ordered, so `start` need not wait any longer."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """End whatever would run on."""
+
+    def follow_clock(self) -> None:
+        if step := self._clock.follow_wall():
+            self._emit(Event(self._clock.now(), "clock", _step_text(step)))
+
+    def go_on_after(self, moment: float) -> None:
+        """Keeps samples in order when a file is continued that was written by a faster clock."""
+        if (shift := self._clock.not_before(moment + 0.001)) >= STEP_S:
+            self._emit(Event(self._clock.now(), "clock", _step_text(-shift)))
+
+    def _emit(self, item: Item) -> None:
+        record, host = unwrapped(item)
+        if not isinstance(record, Tick):
+            self._in_force.put(record, host)
+        self._deliver(item)
+
+
+def _step_text(step: float) -> str:
+    if step > 0:
+        return f"the machine slept, or its clock was set forward, by {format_duration(step)}"
+    return f"the clock was set back by {format_duration(-step)}; times go on by the old clock"
 
 
 class Sampler(BaseSampler):
@@ -61,7 +113,7 @@ class Sampler(BaseSampler):
         self._described: tuple[tuple[Gpu, ...], Discovery, dict[str, str]] | None = None
         self._failures_told: set[tuple[Poller, str]] = set()
         self.system = System()
-        self.snapshot: Snapshot | None = None
+        self._usages: tuple[Usage, ...] | None = None
 
     async def start(self) -> None:
         """Open the GPUs, and take the readings that the first rates count from."""
@@ -77,11 +129,6 @@ class Sampler(BaseSampler):
             self.system.require_working_driver()
         if not self.system.driver_broken:
             self.system.require_gpus(plan.needs_gpus)
-
-    def in_force(self) -> list[Item]:
-        if self.snapshot is None:
-            return [self.system]
-        return [self.system, self.snapshot._replace(time=self._clock.now())]
 
     async def tick(self, interval: float) -> None:
         self.follow_clock()
@@ -109,9 +156,9 @@ class Sampler(BaseSampler):
             self._emit(event)
         listed = pollers if PROCESSES in self._wanted else []
         usages = tuple(usage for poller in listed for usage in poller.usages(start))
-        if self.snapshot is None or usages != self.snapshot.usages:
-            self.snapshot = Snapshot(now, usages)
-            self._emit(self.snapshot)
+        if usages != self._usages:
+            self._usages = usages
+            self._emit(Snapshot(now, usages))
         self._emit(Sample(now, interval, self._layout, self._layout.arrange(kept)))
 
     async def close(self) -> None:

@@ -21,9 +21,8 @@ from gputui.gpd.framing import Malformed
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.labels import LabelMerger, Sender, ended
 from gputui.model.records import Item, Tick, unwrapped
-from gputui.sampling.base import BaseSampler
 from gputui.sampling.clock import Clock, Schedule
-from gputui.sampling.sampler import Sampler
+from gputui.sampling.sampler import BaseSampler, Sampler
 from gputui.sampling.stream import OutputStream
 from gputui.sources.discovery import discover
 from gputui.sources.processes import ProcessDirectory

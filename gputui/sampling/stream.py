@@ -4,19 +4,18 @@ import os
 import select
 import sys
 import threading
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 
 from gputui.control.protocol import Notice, encode_notice
 from gputui.gpd.encoder import Interleaver
 from gputui.gpd.framing import SIGNATURE, Kind, frame
-from gputui.model.annotations import Event, Label, LabelRemoval
-from gputui.model.labels import OpenLabels
-from gputui.model.processes import Snapshot
+from gputui.gpd.records import kind_of
+from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.records import Record
 from gputui.model.samples import Sample
-from gputui.text import count
+from gputui.recording.retention import Backpressure, InForce
 
 SAMPLE_BACKLOG_BYTES = 8 << 20
 """Past this, samples are dropped. Labels and events are dropped past twice as much."""
@@ -74,57 +73,43 @@ class Pipe:
 class OutputStream:
     def __init__(self, pipe: Pipe, *, streaming: bool) -> None:
         self.streaming = streaming
-        """Whether samples and process lists are sent."""
-        self._pipe, self._encoder = pipe, Interleaver()
-        self._unsent_snapshots: dict[int, Snapshot] = {}
-        self._dropped: Counter[int] = Counter()
-        self._open_labels = OpenLabels()
-        self._dropped_labels = 0
+        """Whether routine records, such as samples, are sent."""
+        self._pipe, self._encoder, self._unsent = pipe, Interleaver(), InForce()
+        self._backpressure = Backpressure(
+            "the stream was not being read", SAMPLE_BACKLOG_BYTES, 2 * SAMPLE_BACKLOG_BYTES
+        )
 
     @property
     def backed_up(self) -> bool:
-        return self._pipe.backlog > SAMPLE_BACKLOG_BYTES
+        return self._pipe.backlog >= SAMPLE_BACKLOG_BYTES
 
     def notify(self, notice: Notice) -> None:
         self._pipe.send(frame(Kind.NOTICE, encode_notice(notice)))
 
     def send(self, record: Record, host: int = 0) -> None:
-        if isinstance(record, Snapshot):
-            self._unsent_snapshots[host] = record  # Sent with its sample: one wake-up.
-        elif isinstance(record, Sample):
-            if self.streaming:
-                self._send_sample(record, host)
-        elif self._admits(record):
+        if (kind := kind_of(record)).is_routine and kind.repeated:
+            self._unsent.put(record, host)  # It goes with the next sample: one wake-up.
+        elif (self.streaming or not kind.is_routine) and self._admits(record, host):
+            if isinstance(record, Sample):
+                self._add_losses(record.time)
+                for held, _ in self._unsent.at(record.time, host):
+                    del self._unsent[host, kind_of(held).frame]
+                    self._encoder.add(held, host)
             self._encoder.add(record, host)
             self._pipe.send(self._encoder.flush())
 
     def send_labels(self, changes: Iterable[Label | LabelRemoval], now: float) -> None:
-        """In one write. Those that find no room are counted, and told with the next that do."""
+        """In one write."""
         for change in changes:
-            if self._admits(change):
+            if self._admits(change, 0):
                 self._encoder.add(change)
-            elif isinstance(change, Label) and change.end is not None:
-                self._dropped_labels += 1
-        if self._dropped_labels and not self.backed_up:
-            text = f"the stream was not being read; {count(self._dropped_labels, 'label')} left out"
-            self._encoder.add(Event(now, "dropped", text))
-            self._dropped_labels = 0
+        if not self.backed_up:
+            self._add_losses(now)
         self._pipe.send(self._encoder.flush())
 
-    def _send_sample(self, sample: Sample, host: int) -> None:
-        if self.backed_up:
-            self._dropped[host] += 1
-            return
-        if dropped := self._dropped.pop(host, 0):
-            text = f"the stream was not being read; {count(dropped, 'sample')} left out"
-            self._encoder.add(Event(sample.time, "dropped", text), host)
-        if snapshot := self._unsent_snapshots.pop(host, None):
-            self._encoder.add(snapshot._replace(time=sample.time), host)
-        self._encoder.add(sample, host)
-        self._pipe.send(self._encoder.flush())
+    def _admits(self, record: Record, host: int) -> bool:
+        return self._backpressure.admits(record, host, self._pipe.backlog)
 
-    def _admits(self, record: Record) -> bool:
-        has_room = self._pipe.backlog <= 2 * SAMPLE_BACKLOG_BYTES
-        if isinstance(record, Label | LabelRemoval):
-            return self._open_labels.admit(record, has_room=has_room)
-        return has_room or not isinstance(record, Event)
+    def _add_losses(self, moment: float) -> None:
+        for event, host in self._backpressure.take_losses(moment):
+            self._encoder.add(event, host)

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.gpd import files as appending
+from gputui.gpd import files
 from gputui.gpd import writer
 from gputui.gpd.files import FileBusy, FileExists, append_labels, is_being_recorded
 from gputui.gpd.framing import SIGNATURE, Frame, Kind
@@ -154,7 +154,7 @@ def test_a_symbolic_link_stays_one(path):
 
 
 def test_a_file_that_could_not_be_begun_is_not_left_behind(path, monkeypatch):
-    monkeypatch.setattr(appending, "write_all", disk_full)
+    monkeypatch.setattr(files, "write_all", disk_full)
     with pytest.raises(OSError, match="No space"):
         Writer(path, "refuse")
     assert not path.exists()
@@ -198,13 +198,13 @@ def test_a_file_has_one_writer(path):
 
 
 def test_the_lock_of_a_file_that_repacking_has_replaced_is_not_taken(path, monkeypatch):
-    target, try_lock = started(path, range(3)), appending.try_lock
+    target, try_lock = started(path, range(3)), files.try_lock
 
     def lock_after_repacking(descriptor):
         target.finish()
         return try_lock(descriptor)
 
-    monkeypatch.setattr(appending, "try_lock", lock_after_repacking)
+    monkeypatch.setattr(files, "try_lock", lock_after_repacking)
     with pytest.raises(FileBusy):
         append_labels(path, [Label("would be lost", START, None)])
 

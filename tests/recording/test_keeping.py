@@ -171,7 +171,7 @@ def test_on_a_full_disk_old_parts_go_before_room_is_needed(path, monkeypatch, ke
 
     Run(path, rotate=10).add(0, 10, 20, 30, 40).finish()
     write_all = appending.write_all
-    for module in ("appending", "writer"):
+    for module in ("files", "writer"):
         monkeypatch.setattr(f"gputui.gpd.{module}.write_all", write_if_room)
     assert Run(path, rotate=10, keep=keep, if_exists="append").add(99).finish().error is None
     assert list(existing_parts(path)) == left

@@ -45,7 +45,7 @@ def test_a_timed_recording_is_quiet_and_never_imports_the_screen(shell, monkeypa
 def test_importing_gputui_imports_nothing_else(shell):
     program = "import sys; had = set(sys.modules); import gputui; print(*set(sys.modules) - had)"
     _, out, _ = finish(shell.spawn(python(program)))
-    assert set(out.split()) - {"__future__"} == {"gputui", "gputui.errors"}
+    assert set(out.split()) - {"__future__"} == {"gputui", "gputui.errors", "gputui.version"}
 
 
 def test_with_no_name_and_no_gpu_it_says_what_it_does(shell):

@@ -3,8 +3,13 @@
 import os
 import select
 
+import pytest
+
+from gputui.gpd.framing import SIGNATURE, Kind, Scanner
 from gputui.model.annotations import Label
+from gputui.model.catalogue import Metric
 from gputui.model.processes import Process, Snapshot, Usage
+from gputui.model.samples import Points
 from gputui.sampling.stream import SAMPLE_BACKLOG_BYTES, OutputStream, Pipe
 from tests.gpd.building import decode, steady_sample
 from tests.support.timelines import START
@@ -56,3 +61,25 @@ def test_labels_cannot_fill_memory_either_and_none_is_left_open():
     output.send(Label("dropped", START, None, "b"))
     output.send(ended := Label("begun", START, START + 9, "a"))
     assert decode(pipe.data).labels == {"a": ended}
+
+
+def test_a_series_is_routine_by_the_table_and_its_loss_is_told():
+    def points(second):
+        return Points(Metric.stored("steps", "", on_host=True), "host", [START + second], [second])
+
+    output = OutputStream(pipe := HeldPipe(), streaming=True)
+    pipe.backlog = SAMPLE_BACKLOG_BYTES
+    output.send(points(0))
+    assert pipe.data == b""
+    pipe.backlog = 0
+    output.send(points(1))
+    assert [frame.kind for frame in Scanner().feed(SIGNATURE + pipe.data)] == [Kind.POINTS]
+    output.send(steady_sample(2))
+    assert [event.text for event in decode(pipe.data).events] == [
+        "the stream was not being read; 1 record left out"
+    ]
+
+
+def test_what_is_no_record_is_refused():
+    with pytest.raises(TypeError, match="str is no kind of record"):
+        OutputStream(HeldPipe(), streaming=True).send("text")
