@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii
+from os.path import realpath
 from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.control import requests
@@ -158,8 +159,8 @@ def candidates(target: str | None, *, must_record: bool) -> list[Running]:
     found = [one for one in running() if one.path or not must_record]
     listed = ", ".join(map(str, found))
     if target is not None:
-        path = os.path.realpath(target)
-        named = [one for one in found if target == one.id or _records_to(one, path)]
+        path = realpath(target)
+        named = [it for it in found if target == it.id or (it.path and realpath(it.path) == path)]
         if not named:
             raise GputuiError(f"{target} is not running" + (f"; these are: {listed}" * bool(found)))
         return named[:1]
@@ -170,10 +171,6 @@ def candidates(target: str | None, *, must_record: bool) -> list[Running]:
             else "no recorder or monitor of yours is running; start one with `gputui record`"
         )
     return found
-
-
-def _records_to(one: Running, path: str) -> bool:
-    return one.path is not None and os.path.realpath(one.path) == path
 
 
 def send_label(

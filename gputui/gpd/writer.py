@@ -4,7 +4,6 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,7 @@ from gputui.gpd.encoder import Interleaver
 from gputui.gpd.files import IfExists, NotAppendable, open_locked, try_lock, write_all
 from gputui.gpd.frames.annotations import decode_labels
 from gputui.gpd.frames.samples import SamplesHead
-from gputui.gpd.framing import Damage, Frame, Kind, Malformed, Scanner
+from gputui.gpd.framing import Frame, Kind, Malformed, Scanner
 from gputui.model.labels import OpenLabels
 from gputui.model.records import Record
 from gputui.native import files
@@ -41,19 +40,15 @@ class Contents:
 def survey(file: BinaryIO) -> Contents:
     """Reads the file to its end."""
     found = Contents()
-    for item in _scan(file):
-        if isinstance(item, Frame) and item.kind in (Kind.SAMPLES, Kind.LABELS):
-            with suppress(Malformed):
-                _note_frame(found, item)
-    return found
-
-
-def _scan(file: BinaryIO) -> Iterator[Frame | Damage]:
     file.seek(0)
-    scanner = Scanner()
-    while data := file.read(1 << 20):
-        yield from scanner.feed(data)
-    yield from scanner.feed(b"", last=True)
+    scanner, data = Scanner(), None
+    while data != b"":
+        data = file.read(1 << 20)
+        for item in scanner.feed(data, last=not data):
+            if isinstance(item, Frame) and item.kind in (Kind.SAMPLES, Kind.LABELS):
+                with suppress(Malformed):
+                    _note_frame(found, item)
+    return found
 
 
 def _note_frame(found: Contents, frame: Frame) -> None:

@@ -11,27 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from gputui import debug
-from gputui.control.protocol import (
-    Finished,
-    Link,
-    LinkChanged,
-    Options,
-    Plan,
-    Progress,
-    Warned,
-    decode_notice,
-)
-from gputui.control.requests import (
-    AddEvent,
-    Confirm,
-    Message,
-    PutLabel,
-    Request,
-    StartRecording,
-    Stop,
-    as_line,
-    encode,
-)
+from gputui.control import protocol, requests
+from gputui.control.protocol import Link, Options, Plan, Progress
+from gputui.control.requests import Message, Request
 from gputui.gpd.frames.annotations import decode_labels, label_fields
 from gputui.gpd.frames.descriptions import decode_system
 from gputui.gpd.frames.samples import SamplesHead
@@ -81,31 +63,31 @@ class SamplerProcess:
         self._last_samples: Frame | None = None
         self._closing = self._done = False
         self._lock = threading.RLock()
-        self._process = self._spawn([StartRecording(vars(plan))] if plan else [])
+        self._process = self._spawn([requests.StartRecording(vars(plan))] if plan else [])
         self._reader = threading.Thread(target=self._supervise, name="sampler", daemon=True)
         self._reader.start()
 
     def record(self, plan: Plan) -> None:
         with self._lock:
             self._plan, self._progress, self._earlier = plan, None, None
-            self._send(StartRecording(vars(plan)))
+            self._send(requests.StartRecording(vars(plan)))
 
     def confirm(self) -> None:
         """The recording has really begun, and may replace an old one."""
         with self._lock:
             self._plan = self._plan and replace(self._plan, tentative=False)
-            self._send(Confirm())
+            self._send(requests.Confirm())
 
     def stop_recording(self) -> None:
         self._plan = None
-        self._send(Stop())
+        self._send(requests.Stop())
 
     def put_label(self, change: Label | LabelRemoval) -> None:
-        self._send(PutLabel(label_fields(change)))
+        self._send(requests.PutLabel(label_fields(change)))
 
     def _send(self, order: Request) -> None:
         with self._lock:
-            _write(self._process, encode(order))
+            _write(self._process, requests.encode(order))
 
     def ask_to_close(self) -> None:
         """The sampler finishes any recording, and ends."""
@@ -127,7 +109,8 @@ class SamplerProcess:
         follows = SamplesHead.decode(self._last_samples.fields()).end if self._last_samples else 0
         start = {"id": self.id, "owner": os.getpid(), "follows": follows}
         _write(
-            process, {**start, "options": vars(self.options), "orders": list(map(encode, orders))}
+            process,
+            {**start, "options": vars(self.options), "orders": list(map(requests.encode, orders))},
         )
         return process
 
@@ -180,15 +163,15 @@ class SamplerProcess:
                 for change in decode_labels(found.fields()):
                     self._open_labels.put(change)
             elif found.kind == Kind.NOTICE:
-                match decode_notice(found.fields()):
-                    case Warned(text):
+                match protocol.decode_notice(found.fields()):
+                    case protocol.Warned(text):
                         debug.log(f"warning: {text}")
                         update.warnings.append(text)
                     case Progress() as progress:
                         update.progress.append(self._follow(progress))
-                    case LinkChanged(name, link):
+                    case protocol.LinkChanged(name, link):
                         update.links[name] = link
-                    case Finished():
+                    case protocol.Finished():
                         self._done = True
         return update
 
@@ -215,14 +198,14 @@ class SamplerProcess:
                 plan = replace(
                     plan, duration=left, if_exists="append", needs_driver=False, needs_gpus=()
                 )
-            orders.append(StartRecording(vars(plan)))
-        orders += (PutLabel(label_fields(label)) for label in self._open_labels.values())
+            orders.append(requests.StartRecording(vars(plan)))
+        orders += (requests.PutLabel(label_fields(label)) for label in self._open_labels.values())
         text = f"the sampler died ({crash}) and was started again"
-        return [*orders, AddEvent("restart", text)]
+        return [*orders, requests.AddEvent("restart", text)]
 
 
 def _write(process: subprocess.Popen[bytes], message: Message | None) -> None:
     # A sampler that has died is noticed, and replaced, by the reader thread.
     with suppress(OSError, ValueError):
         if process.stdin:
-            process.stdin.write(as_line(message))
+            process.stdin.write(requests.as_line(message))

@@ -6,8 +6,7 @@ import threading
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.gpd import files
-from gputui.gpd import writer
+from gputui.gpd import files, writer
 from gputui.gpd.files import FileBusy, FileExists, append_labels, is_being_recorded
 from gputui.gpd.framing import SIGNATURE, Frame, Kind
 from gputui.gpd.reader import Reader

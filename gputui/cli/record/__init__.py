@@ -55,7 +55,7 @@ from gputui.gpd.files import IfExists
 @options.groups
 @options.gpm
 @options.hosts
-# The far end of another gputui's --host, which this machine's `label` and `stop` must not find.
+# The remote end of another gputui's --host, which this machine's `label` and `stop` must not find.
 @click.option("--relayed", is_flag=True, hidden=True)
 @click.argument("command", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 def record(
