@@ -1,10 +1,10 @@
-"""Outside text made safe to store, to show and to put in a spreadsheet; widths and plurals."""
+"""Outside text made safe to store, to show and to put in a spreadsheet; columns and plurals."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 LABEL_SEPARATOR = " | "
 _FORMULA = r"(?=[\s\"]*[-=+@'－＝＋＠])"
@@ -55,7 +55,7 @@ def plain(text: str) -> str:
     return _UNSAFE.sub(lambda match: " " if match[0] in "\t\n\r" else "?", composed)
 
 
-def width(text: str) -> int:
+def cell_width(text: str) -> int:
     """The terminal cells that plain text takes."""
     if text.isascii():
         return len(text)
@@ -69,12 +69,28 @@ def width(text: str) -> int:
 
 
 def shortened(text: str, cells: int) -> str:
-    if width(text) <= cells:
+    if cell_width(text) <= cells:
         return text
     text = text[:cells]
-    while width(text) > cells - 3:
+    while cell_width(text) > cells - 3:
         text = text[:-1]
     return text + "..."
+
+
+def aligned(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:
+    """Aligned lines of plain text. `right` names the columns that hold numbers."""
+    # Rich takes 44 ms to import and 22 ms for 20 rows of 8 cells; this takes 0.2 ms.
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_width, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            " " * (room - cell_width(cell)) + cell
+            if place in right
+            else cell + " " * (room - cell_width(cell))
+            for place, (cell, room) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    ]
 
 
 def count(number: int, noun: str) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from gputui.analysis.diagnosis.signals import Mask
+from gputui.analysis.diagnosis.readings import Mask
 from gputui.model.blocks import Times, Values
 
 WINDOW_S = 2.0

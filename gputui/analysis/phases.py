@@ -9,19 +9,18 @@ from statistics import median
 import numpy as np
 
 from gputui.analysis.change_points import SHORTEST_PHASE_S, Rows, find_boundaries
-from gputui.analysis.diagnosis.rules import judge
-from gputui.analysis.diagnosis.signals import (
+from gputui.analysis.diagnosis.readings import (
     AVERAGED,
     LOAD,
     SM,
     Mask,
-    Signals,
+    MeanReadings,
     is_measured,
     is_point_sampled,
-    read_signals,
+    read_channels,
     shape_of,
 )
-from gputui.analysis.diagnosis.verdicts import IDLE_BELOW, Diagnosis, Verdict
+from gputui.analysis.diagnosis.rules import IDLE_BELOW, Diagnosis, Verdict, judge
 from gputui.analysis.statistics import overlap
 from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu
@@ -38,7 +37,7 @@ class Phase:
     span: Span
     diagnosis: Diagnosis
     totals: Times = field(repr=False, compare=False)
-    """For each signal, its integral and the seconds that it was measured for."""
+    """For each reading, its integral and the seconds that it was measured for."""
 
 
 def find_phases(timeline: Timeline, gpu: Gpu, span: Span) -> list[Phase]:
@@ -55,7 +54,7 @@ def find_phases_within(
     """
     rows, seconds = overlap(timeline, spans)
     whole = spans[0].start, spans[-1].end
-    channels = read_signals(timeline, gpu, rows)
+    channels = read_channels(timeline, gpu, rows)
     ends, lengths = timeline.times[rows], timeline.weights[rows]
     if not (kept := is_measured(channels) & (seconds > 0)).all():
         channels, seconds = channels.compress(kept, axis=1), seconds[kept]
@@ -82,7 +81,7 @@ def find_phases_within(
 
 
 def judge_together(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
-    return judge(Signals(*_means(np.sum([phase.totals for phase in phases], 0)).tolist()), gpu)
+    return judge(MeanReadings(*_means(np.sum([phase.totals for phase in phases], 0)).tolist()), gpu)
 
 
 def _inherited(around: Sequence[Phase], limits: Times) -> Rows:
@@ -99,14 +98,14 @@ def _judged(totals: Times, levels: Times, times: list[float], gpu: Gpu) -> Itera
     aliased = (active >= 5) & (changes[AVERAGED].max(axis=0) < np.minimum(5, active / 4))
     aliased &= is_point_sampled(gpu)
     distinct = changes.max(axis=0) >= DISTINCT_FROM
-    found = [judge(Signals(*means), gpu) for means in _means(totals).tolist()]
+    found = [judge(MeanReadings(*means), gpu) for means in _means(totals).tolist()]
     alike = np.array(list(map(_are_alike, found, found[1:], distinct)), bool)
     firsts = [0, *(np.flatnonzero(~(alike | aliased)) + 1).tolist()]
     for first, stop in pairwise([*firsts, len(found)]):
         total, diagnosis = totals[first], found[first]
         if stop > first + 1:
             total = totals[first:stop].sum(axis=0)
-            diagnosis = judge(Signals(*_means(total).tolist()), gpu)
+            diagnosis = judge(MeanReadings(*_means(total).tolist()), gpu)
         if diagnosis:
             yield Phase(Span(times[first], times[stop]), diagnosis, total)
 
@@ -156,7 +155,7 @@ def _totals(channels: Values, seconds: Times, firsts: Rows) -> Times:
 
 
 def _means(totals: Times) -> Times:
-    """A signal that was missing for most of the time does not describe it, and is left out."""
+    """A reading that was missing for most of the time does not describe it, and is left out."""
     sums, seconds = totals[..., 0, :], totals[..., 1, :]
     enough = seconds > 0.25 * seconds.max(axis=-1, keepdims=True)
     return sums / np.where(enough, seconds, np.nan)

@@ -75,7 +75,7 @@ def describe_extent(timeline: Timeline) -> str:
     return f"the samples run from {start} to {end} ({format_duration(timeline.span.duration)})"
 
 
-def with_outskirts(timeline: Timeline, span: Span) -> Span:
+def open_ended(timeline: Timeline, span: Span) -> Span:
     """Open where the recording ends: the fault that stopped it comes after its last sample."""
     first, last = timeline.span
     return Span(

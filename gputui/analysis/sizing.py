@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.diagnosis.signals import Mask
-from gputui.analysis.diagnosis.verdicts import Diagnosis, Verdict
+from gputui.analysis.diagnosis.readings import Mask
+from gputui.analysis.diagnosis.rules import Diagnosis, Verdict
 from gputui.analysis.phases import Phase
 from gputui.analysis.statistics import RowChoice, known, peak, statistics, weighted_mean
 from gputui.model.blocks import Times, Values

@@ -12,7 +12,7 @@ from gputui.control.client import RECORDER_VARIABLE, enclosing_ids
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
 from gputui.gpd.files import IfExists
-from gputui.gpd.frames.annotations import decode_event
+from gputui.gpd.frames.descriptions import decode_event
 from gputui.gpd.framing import Kind
 from gputui.sampling.client import Update
 from gputui.sampling.session import Session

@@ -12,7 +12,7 @@ from gputui.cli.reporting import (
     name_of,
     page_output,
     print_json,
-    print_sheet,
+    print_text,
     write_page,
 )
 from gputui.errors import GputuiError
@@ -39,8 +39,7 @@ def compare(
     force: bool,
 ) -> None:
     """Show what changed from run A to run B, label by label."""
-    from gputui.reports.compare import Comparison, comparison_document
-    from gputui.reports.compare.text import write_comparison
+    from gputui.reports.compare import Comparison, comparison_document, write_comparison
     from gputui.reports.run import Run
 
     def read(path: Path, host: Sequence[str]) -> Run:
@@ -71,6 +70,6 @@ def compare(
     elif as_json:
         print_json(comparison_document(comparison))
     else:
-        print_sheet(
-            lambda sheet: write_comparison(sheet, comparison), whole_names=not comparison.is_sampled
+        print_text(
+            lambda out: write_comparison(out, comparison), whole_names=not comparison.is_sampled
         )

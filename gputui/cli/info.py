@@ -12,7 +12,7 @@ import click
 
 from gputui.cli import options
 from gputui.cli.inputs import read_files, sample_now
-from gputui.cli.output import say, table
+from gputui.cli.output import say
 from gputui.model.system import HOST
 from gputui.model.timeline import Timeline, state_in
 from gputui.reports.description import (
@@ -22,7 +22,7 @@ from gputui.reports.description import (
     kernel_fields,
     why_silent,
 )
-from gputui.text import plain, width
+from gputui.text import aligned, cell_width, plain
 from gputui.units import format_iso
 
 
@@ -75,7 +75,7 @@ def info(
 
 def _ask_apis(timeline: Timeline) -> tuple[dict[str, Any], list[Section]]:
     from gputui.cli.info_apis import api_document, api_sections
-    from gputui.sources.apis.probing import probe_apis
+    from gputui.sources.apis import probe_apis
 
     probes, gpus = probe_apis(), timeline.system.gpus
     fields = {"apis": {probe.api.lower(): api_document(probe, gpus) for probe in probes}}
@@ -94,14 +94,14 @@ def _print_metrics(timeline: Timeline) -> None:
         ]
         for m in _metric_documents(timeline)
     ]
-    click.echo("\n".join(table([["Metric", "Unit", "Group", "Meaning"], *rows])))
+    click.echo("\n".join(aligned([["Metric", "Unit", "Group", "Meaning"], *rows])))
 
 
 def _print_sections(sections: Sequence[Section]) -> None:
     for place, (title, facts) in enumerate(sections):
         click.secho("\n" * bool(place) + plain(title), bold=True)
-        indent = " " * (max((width(plain(name)) for name, _ in facts), default=0) + 4)
-        for line in table(facts):
+        indent = " " * (max((cell_width(plain(name)) for name, _ in facts), default=0) + 4)
+        for line in aligned(facts):
             click.echo(_folded(f"  {line}", indent))
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from gputui.model.system import Gpu
 from gputui.reports.description import Section
-from gputui.sources.apis.devices import Device
-from gputui.sources.apis.probing import Probe
+from gputui.sources.apis import Device, Probe
 from gputui.text import count
 from gputui.units import format_mib
 

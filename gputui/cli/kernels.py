@@ -8,7 +8,7 @@ import click
 from gputui.analysis.kernels.windows import select_exactly
 from gputui.cli import options
 from gputui.cli.inputs import read_files
-from gputui.cli.reporting import print_json, print_sheet
+from gputui.cli.reporting import print_json, print_text
 from gputui.errors import GputuiError
 from gputui.model.recording import Recording
 from gputui.reports.kernels import tables
@@ -64,9 +64,9 @@ def kernels(
     if as_json:
         print_json(listing.document())
     else:
-        print_sheet(lambda sheet: listing.write(sheet, title), whole_names=True)
+        print_text(lambda out: listing.write(out, title), whole_names=True)
 
 
 def print_kernels(recording: Recording, gpus: Sequence[int] | None) -> None:
     listing = Listing(Run(recording.name, recording.only_host(), indices=gpus).traced)
-    print_sheet(lambda sheet: listing.write(sheet, recording.name), whole_names=True)
+    print_text(lambda out: listing.write(out, recording.name), whole_names=True)

@@ -99,7 +99,7 @@ def host_names(metavar: str, text: str) -> Callable[[Command], Command]:
 
 
 def _url(text: str) -> str:
-    from gputui.prometheus.address import base_url
+    from gputui.prometheus.client import base_url
 
     return base_url(text)
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from gputui.cli.output import say, table
+from gputui.cli.output import say
 from gputui.errors import GputuiError
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.recording import Recording
 from gputui.model.system import System
 from gputui.model.throttle import throttled_by
 from gputui.prometheus.fleet import Fleet, FleetGpu, parse_range
-from gputui.reports.latest import shown
-from gputui.text import some_of
+from gputui.reports.status import shown
+from gputui.text import aligned, some_of
 from gputui.units import MISSING
 
 _COLUMNS = {
@@ -57,7 +57,7 @@ def print_fleet(
         click.echo(json.dumps({"gpus": list(map(_document, found))}, indent=2))
     else:
         heading = ["Host", "GPU", "Name", *_COLUMNS, "Verdict", "Notes"]
-        click.echo("\n".join(table([heading, *map(_row, found)], right=range(3, 8))))
+        click.echo("\n".join(aligned([heading, *map(_row, found)], right=range(3, 8))))
 
 
 def _row(one: FleetGpu) -> list[str]:

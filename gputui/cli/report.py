@@ -14,7 +14,7 @@ from gputui.cli.reporting import (
     check_output,
     page_output,
     print_json,
-    print_sheet,
+    print_text,
     write_page,
 )
 
@@ -73,7 +73,7 @@ def report(
       gputui report run.gpd --fail-if 'event == fault'
     """
     from gputui.analysis.kernels.windows import select_exactly
-    from gputui.gpd.reader import Reader
+    from gputui.gpd.reader import FileRecording
     from gputui.reports.run import Run
 
     check_output(output, files, as_json=as_json)
@@ -86,11 +86,13 @@ def report(
         timeline = for_page(timeline)
     run = Run(recording.name, timeline, select_exactly(timeline, start, end, label), gpus)
     breaches = [line for condition in conditions for line in condition.breaches(run)]
-    doubts = []
+    coverage_errors = []
     if conditions:
         beyond_s = _beyond_s(timeline, *typed, is_history=not files)
-        is_log = bool(files) and not isinstance(recording, Reader)
-        doubts = [line for it in conditions for line in it.doubts(run, beyond_s, is_log=is_log)]
+        is_log = bool(files) and not isinstance(recording, FileRecording)
+        coverage_errors = [
+            line for it in conditions for line in it.coverage_errors(run, beyond_s, is_log=is_log)
+        ]
     if output:
         from gputui.web.report_page import report_page
 
@@ -106,14 +108,14 @@ def report(
     else:
         from gputui.reports.run.text import write_report
 
-        print_sheet(lambda sheet: write_report(sheet, run), whole_names=not len(timeline))
+        print_text(lambda out: write_report(out, run), whole_names=not len(timeline))
     for line in breaches:
         say(f"gputui: failed: {line}")
     if breaches:
         sys.exit(CONDITION_HELD)
-    for line in doubts:
+    for line in coverage_errors:
         say(f"gputui: {line}")
-    if doubts:
+    if coverage_errors:
         sys.exit(1)
     for fault in run.whole.faults if conditions else ():
         say(f"gputui: warning: {fault.title}: {fault.text}; 'event == fault' fails on this")

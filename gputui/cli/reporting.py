@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gputui.cli import options
-from gputui.cli.output import say, table
+from gputui.cli.output import say
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
@@ -57,13 +57,13 @@ def print_json(document: Any) -> None:
     click.echo(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
 
 
-def print_sheet(write: Callable[["TextWriter"], None], *, whole_names: bool = False) -> None:
+def print_text(write: Callable[["TextWriter"], None], *, whole_names: bool = False) -> None:
     """With `whole_names`, tables take all of a terminal's width, and are not cut in a pipe."""
     from gputui.reports.tables import TextWriter
 
     narrowest, widest = _COLUMNS
     room = max(narrowest, shutil.get_terminal_size((widest, 0)).columns)
     for_tables = room if sys.stdout.isatty() else sys.maxsize
-    out = TextWriter(min(widest, room), table, for_tables if whole_names else None)
+    out = TextWriter(min(widest, room), for_tables if whole_names else None)
     write(out)
     click.echo("\n".join(out.lines).strip("\n"))

@@ -83,17 +83,17 @@ def print_hosts(
 
 def _table(timeline: "Timeline") -> str:
     from gputui.cli.status_table import status_table
-    from gputui.reports.latest import Latest
+    from gputui.reports.status import Status
 
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    return "\n".join(status_table(Latest(timeline), columns))
+    return "\n".join(status_table(Status(timeline), columns))
 
 
 def _document(timeline: "Timeline") -> dict[str, Any]:
     from gputui.exporters.jsonl import sample_document
     from gputui.exporters.rows import Row
-    from gputui.reports.latest import Latest
+    from gputui.reports.status import Status
 
     if len(timeline):
-        return Latest(timeline).document()
+        return Status(timeline).document()
     return sample_document(timeline, Row(time.time(), {}, ())) | {"gpus": []}

@@ -6,7 +6,6 @@ import click
 
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings.hardware import throttled_at
-from gputui.cli.output import table
 from gputui.model.system import (
     ESTIMATE_MARK,
     HOST,
@@ -17,8 +16,8 @@ from gputui.model.system import (
     State,
 )
 from gputui.reports.description import implausible_readings
-from gputui.reports.latest import PROCESS_HEADING, Latest, marked, process_rows, shown
-from gputui.text import plain
+from gputui.reports.status import PROCESS_HEADING, Status, marked, process_rows, shown
+from gputui.text import aligned, plain
 from gputui.units import format_clock, format_elapsed, format_share
 
 _COLUMNS = {
@@ -35,8 +34,8 @@ _COLUMNS = {
 _NVIDIA_ONLY = "SM", "Tensor", "DRAM"
 
 
-def status_table(latest: Latest, columns: int | None) -> list[str]:
-    timeline, system, row = latest.timeline, latest.timeline.system, latest.row
+def status_table(status: Status, columns: int | None) -> list[str]:
+    timeline, system, row = status.timeline, status.timeline.system, status.row
     drivers = (gpu.driver for gpu in system.gpus if gpu.driver)
     driver = ", ".join(dict.fromkeys(drivers))
     when = format_clock(row.time, date=True)
@@ -45,18 +44,18 @@ def status_table(latest: Latest, columns: int | None) -> list[str]:
     title = system.host_name, when, driver and f"driver {driver}"
     lines = [plain("  ".join(filter(None, title))), ""]
     if system.gpus:
-        lines += _headed(_gpu_table(latest))
+        lines += _headed(_gpu_table(status))
         for gpu in system.gpus:
-            lines += [plain(f"GPU {gpu.tag}: {note}") for note in _notes(latest, gpu)]
+            lines += [plain(f"GPU {gpu.tag}: {note}") for note in _notes(status, gpu)]
         remarks = (name for name in (NUMBERING, LEFT_OUT) if name in system.details)
         lines += [plain(f"{name}: {system.details[name]}") for name in remarks]
     else:
         lines.append(plain(f"No GPU found: {system.gpu_problem or 'none was recorded'}."))
         if not system.remote:
             lines.append("Run `gputui --demo` to see a recording from a real one.")
-    if host := latest.values(HOST):
+    if host := status.values(HOST):
         lines += ["", _host_line(host), *map(plain, implausible_readings(timeline, None))]
-    if processes := _process_table(latest):
+    if processes := _process_table(status):
         lines += ["", *_headed([line[:columns] for line in processes])]
     return lines
 
@@ -65,27 +64,27 @@ def _headed(lines: list[str]) -> list[str]:
     return [click.style(lines[0], bold=True), *lines[1:]]
 
 
-def _gpu_table(latest: Latest) -> list[str]:
-    gpus = latest.timeline.system.gpus
+def _gpu_table(status: Status) -> list[str]:
+    gpus = status.timeline.system.gpus
     left_out = _NVIDIA_ONLY if not any(gpu.is_nvidia for gpu in gpus) else ("Clock",)
     columns = {title: metrics for title, metrics in _COLUMNS.items() if title not in left_out}
     rows = [["GPU", "Name", *columns]]
     for gpu in gpus:
-        values = latest.values(gpu.key)
+        values = status.values(gpu.key)
         cells = (marked(gpu, values, metric, limit) for metric, limit in columns.values())
         rows.append([gpu.tag, gpu.short_name, *cells])
-    return table(rows, right=range(2, 2 + len(columns)))
+    return aligned(rows, right=range(2, 2 + len(columns)))
 
 
-def _notes(latest: Latest, gpu: Gpu) -> list[str]:
-    if (state := latest.state(gpu)) is not State.OK:
+def _notes(status: Status, gpu: Gpu) -> list[str]:
+    if (state := status.state(gpu)) is not State.OK:
         return [STATE_TEXT[state]]
-    values = latest.values(gpu.key)
-    reasons = ", ".join(throttled_at(latest.timeline, gpu, len(latest.timeline) - 1))
+    values = status.values(gpu.key)
+    reasons = ", ".join(throttled_at(status.timeline, gpu, len(status.timeline) - 1))
     clock = format_share(values.get("sm_clock_mhz"), gpu.limits.get("sm_clock_max_mhz"), "MHz")
     shared = values.get("mem_shared_mib") if gpu.integrated else None
     room = gpu.limits.get("mem_shared_max_mib")
-    found = latest.diagnosis(gpu)
+    found = status.diagnosis(gpu)
     idle = found and found.verdict is Verdict.IDLE
     notes = (
         "idle" if idle else f"{found.title}: {found.evidence}" if found else "",
@@ -96,7 +95,7 @@ def _notes(latest: Latest, gpu: Gpu) -> list[str]:
             for title, (metric, _) in _COLUMNS.items()
             if metric in values and gpu.is_estimated(metric)
         ),
-        *implausible_readings(latest.timeline, gpu.key),
+        *implausible_readings(status.timeline, gpu.key),
         gpu.licence_warning,
         "processes" in gpu.missing and f"processes unavailable: {gpu.missing['processes']}",
     )
@@ -111,6 +110,6 @@ def _host_line(host: Mapping[str, float]) -> str:
     )
 
 
-def _process_table(latest: Latest) -> list[str]:
-    rows = process_rows(latest.timeline, latest.row.time)
-    return table([PROCESS_HEADING, *rows], right=(1, 3, 4)) if rows else []
+def _process_table(status: Status) -> list[str]:
+    rows = process_rows(status.timeline, status.row.time)
+    return aligned([PROCESS_HEADING, *rows], right=(1, 3, 4)) if rows else []

@@ -125,7 +125,7 @@ def switch_tracing(sampler_id: str, on: bool | None) -> bool:
 
 
 def put_label(sampler_id: str, change: "Label | LabelRemoval") -> None:
-    from gputui.gpd.frames.annotations import label_fields
+    from gputui.gpd.frames.descriptions import label_fields
 
     send(sampler_id, requests.PutLabel(label_fields(change)))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.windows import Windows, to_ns
-from gputui.analysis.ranges import with_outskirts
+from gputui.analysis.ranges import open_ended
 from gputui.exporters.rows import portions
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.frames.sample_arrays import column_steps
@@ -25,7 +25,7 @@ from gputui.model.timeline import Span, Timeline
 def encode_gpd(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
     common = recording.common_timeline()
     yield EXPORT_START
-    reaches = [with_outskirts(common, span) for span in spans]
+    reaches = [open_ended(common, span) for span in spans]
     for host, timeline in enumerate(recording.hosts.values()):
         encoder = Encoder(host=host)
         encoder.add(timeline.system)

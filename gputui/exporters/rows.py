@@ -8,7 +8,7 @@ import numpy as np
 
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.windows import Choice, to_ns
-from gputui.analysis.ranges import with_outskirts
+from gputui.analysis.ranges import open_ended
 from gputui.errors import GputuiError
 from gputui.model.annotations import Label
 from gputui.model.blocks import DenseBlock
@@ -34,7 +34,7 @@ def rows_within(timeline: Timeline, spans: Sequence[Span]) -> Iterator[Row]:
 
 
 def labels_by_row(timeline: Timeline, span: Span) -> Iterator[list[Label]]:
-    coming = timeline.labels_within(with_outskirts(timeline, span))[::-1]
+    coming = timeline.labels_within(open_ended(timeline, span))[::-1]
     active: list[Label] = []
     times = timeline.times[timeline.rows(span)].tolist()
     for time in times:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gputui.analysis.kernels.range import Device, KernelRange
-from gputui.analysis.ranges import with_outskirts
+from gputui.analysis.ranges import open_ended
 from gputui.exporters.rows import exact_ns, portions, rows_within
 from gputui.model.kernels import NO_SIZE, Operation, Work
 from gputui.model.recording import Recording
@@ -123,7 +123,7 @@ class _Trace:
             yield from self._counters(host, pids, span)
             yield from self._points(host, pids, span)
             yield from self._gaps(host, pids, span)
-            for event in host.events_within(with_outskirts(self._timeline, span)):
+            for event in host.events_within(open_ended(self._timeline, span)):
                 pid = pids.get(event.gpu or HOST, pids[HOST])
                 mark = {"ph": "i", "s": "p", "cat": event.kind, "pid": pid, "tid": pid}
                 yield {**mark, "name": event.text, "ts": self._stamp(event.time)}
@@ -148,9 +148,7 @@ class _Trace:
                         yield {**counter, "ts": self._stamp(time), "args": {"value": value}}
 
     def _points(self, host: Timeline, pids: dict[str, int], span: Span) -> Iterator[TraceEvent]:
-        for metric, device, times, values in host.points_within(
-            with_outskirts(self._timeline, span)
-        ):
+        for metric, device, times, values in host.points_within(open_ended(self._timeline, span)):
             counter = {"ph": "C", "name": metric.id, "pid": pids.get(device, pids[HOST])}
             for time, value in zip(times, values, strict=True):
                 yield {**counter, "ts": self._stamp(time), "args": {"value": value}}
@@ -176,8 +174,8 @@ class _Trace:
     def _labels(self, span: Span) -> Iterator[TraceEvent]:
         """Slices on one track must nest, so a label that straddles another takes a new track."""
         tracks: list[list[int]] = [[]]
-        span = with_outskirts(self._timeline, span) if self._timeline.kernels else span
-        for label in self._timeline.labels_within(with_outskirts(self._timeline, span)):
+        span = open_ended(self._timeline, span) if self._timeline.kernels else span
+        for label in self._timeline.labels_within(open_ended(self._timeline, span)):
             whole = self._timeline.label_span(label)
             start = self._stamp(max(whole.start, span.start))
             end = self._stamp(min(whole.end, span.end))

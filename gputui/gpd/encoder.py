@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from gputui.gpd.frames.samples import DESCRIBE_EVERY, SamplePacker
 from gputui.gpd.framing import Kind, frame
-from gputui.gpd.records import KINDS, kind_of
-from gputui.model.records import Record
+from gputui.gpd.records import KINDS, Record, kind_of
 from gputui.model.samples import Layout
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from gputui.errors import GputuiError, cause
-from gputui.gpd.frames.annotations import encode_labels
+from gputui.gpd.frames.descriptions import encode_labels
 from gputui.gpd.framing import SIGNATURE, check_signature, holds_frames
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.native.files import is_at, lock, open_movable

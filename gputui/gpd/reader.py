@@ -21,7 +21,7 @@ _REMEMBERED_BYTES = 256
 EXPORT_START = SIGNATURE + frame(Kind.EXPORT, {})
 
 
-class Reader(Recording):
+class FileRecording(Recording):
     """A recording in one file, in the parts of a rotated series, or in several machines' files."""
 
     def __init__(
@@ -80,14 +80,14 @@ class Reader(Recording):
             self._read_all(paths)
             return
         self._read_all(originals := [path for path in paths if path not in exports])
-        copies = [path for path in exports if self._holds(Reader([path]))]
+        copies = [path for path in exports if self._holds(FileRecording([path]))]
         if others := [path for path in exports if path not in copies]:
             self._read_all(others + originals)
         self._shared.warnings += [
             f"{path.name} was exported from the others, so it is left out" for path in copies
         ]
 
-    def _holds(self, export: "Reader") -> bool:
+    def _holds(self, export: "FileRecording") -> bool:
         """Told by the readings, since an anonymised copy has nothing else in common."""
         parts, wholes = [it for it in export.hosts.values() if len(it)], self.all_hosts.values()
         return bool(parts) and all(any(_is_part(it, whole) for whole in wholes) for it in parts)

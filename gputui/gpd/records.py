@@ -7,8 +7,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
-from gputui.gpd.frames.annotations import decode_event, decode_labels, encode_event, encode_labels
-from gputui.gpd.frames.descriptions import decode_system, encode_system
+from gputui.gpd.frames.descriptions import (
+    decode_event,
+    decode_labels,
+    decode_system,
+    encode_event,
+    encode_labels,
+    encode_system,
+)
 from gputui.gpd.frames.kernels import LaunchPacker, NotePacker
 from gputui.gpd.frames.points import PointPacker, decode_points
 from gputui.gpd.frames.processes import encode_page
@@ -16,11 +22,34 @@ from gputui.gpd.frames.samples import MAX_SPAN_S, SamplePacker
 from gputui.gpd.framing import Kind
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.catalogue import Metric
-from gputui.model.kernels import Counters, Dropped, Launches, Operation, Total
+from gputui.model.kernels import Counters, Dropped, KernelNote, Launches, Operation, Total
 from gputui.model.processes import Process, Snapshot
-from gputui.model.records import Record
 from gputui.model.samples import Points, Sample
 from gputui.model.system import System
+
+Record = System | Sample | Points | Snapshot | Label | LabelRemoval | Event | Launches | KernelNote
+
+
+class Hosted(NamedTuple):
+    """A record of one among several hosts."""
+
+    record: Record
+    host: int
+
+
+class Tick(NamedTuple):
+    """Counts as the sample of all hosts, so that progress and rotation depend on none of them."""
+
+    time: float
+    interval: float
+
+
+Item = Record | Hosted | Tick
+
+
+def unwrapped(item: Item) -> tuple[Record | Tick, int]:
+    return item if isinstance(item, Hosted) else (item, 0)
+
 
 _MAX_PAGE_USAGES = 1024
 _MAX_FRAME_LABELS = 256

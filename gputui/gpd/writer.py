@@ -12,11 +12,11 @@ from typing import BinaryIO
 from gputui.errors import GputuiError
 from gputui.gpd.encoder import Interleaver
 from gputui.gpd.files import IfExists, NotAppendable, open_locked, try_lock, write_all
-from gputui.gpd.frames.annotations import decode_labels
+from gputui.gpd.frames.descriptions import decode_labels
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Malformed, Scanner
+from gputui.gpd.records import Record
 from gputui.model.labels import OpenLabels
-from gputui.model.records import Record
 from gputui.native import files
 
 _SYNC_EVERY_S = 5.0
@@ -37,7 +37,7 @@ class Contents:
     """Those that a killed recorder left running."""
 
 
-def survey(file: BinaryIO) -> Contents:
+def scan_contents(file: BinaryIO) -> Contents:
     """Reads the file to its end."""
     found = Contents()
     file.seek(0)
@@ -78,7 +78,7 @@ class Writer:
         self._file = open_locked(path, if_exists)
         self._target = path.resolve()
         try:
-            self.earlier = survey(self._file)
+            self.earlier = scan_contents(self._file)
             """What was in the file already."""
         except GputuiError as error:
             self._file.close()

@@ -12,8 +12,7 @@ from typing import NoReturn
 from gputui import debug
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError, cause
-from gputui.hosts.gpd_stream import GpdStream
-from gputui.hosts.reports import Report, Stream
+from gputui.hosts.intake import GpdStream, Report, Stream
 from gputui.hosts.smi_stream import SmiStream
 from gputui.hosts.ssh import (
     FIRST_PINGS,
@@ -25,7 +24,7 @@ from gputui.hosts.ssh import (
     ssh_command,
 )
 from gputui.model.system import ClockOffset
-from gputui.native.processes import APART, kill_group
+from gputui.native.processes import DETACHED, kill_group
 from gputui.sampling.clock import Clock
 
 _LOGIN_TIMEOUT_S = 40.0
@@ -112,7 +111,7 @@ class Connection:
                 stdout=PIPE,
                 stderr=PIPE,
                 env={**os.environ, "SSH_ASKPASS_REQUIRE": "never", "SSH_ASKPASS": "false"},
-                **APART,
+                **DETACHED,
             )
         except FileNotFoundError as error:
             raise Refused("there is no `ssh` on this machine; install OpenSSH's client") from error

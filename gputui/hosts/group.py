@@ -8,10 +8,9 @@ from functools import partial
 
 from gputui.control.protocol import LinkChanged, Notice, Options, Plan, Warned
 from gputui.errors import GputuiError
-from gputui.gpd.records import kind_of
+from gputui.gpd.records import Hosted, Item, Record, Tick, kind_of
 from gputui.hosts.host import Host
 from gputui.model.annotations import HOST_DOWN, Event
-from gputui.model.records import Hosted, Item, Record, Tick
 from gputui.model.system import System
 from gputui.sampling import process
 from gputui.sampling.clock import Clock

@@ -9,12 +9,11 @@ from dataclasses import replace
 from gputui import debug
 from gputui.control.protocol import Link, Options
 from gputui.errors import GputuiError
+from gputui.gpd.records import Record
 from gputui.hosts.connection import Connection
-from gputui.hosts.intake import Intake
-from gputui.hosts.reports import Report
+from gputui.hosts.intake import Intake, Report
 from gputui.hosts.ssh import Refused, SamplerEnded
 from gputui.model.annotations import HOST_DOWN, HOST_UP, Event
-from gputui.model.records import Record
 from gputui.model.samples import Sample
 from gputui.sampling.clock import Clock
 

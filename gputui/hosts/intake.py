@@ -1,22 +1,84 @@
-"""Makes records of what a host reports: on our clock, and within bounds."""
+"""Reads another host's frames into records: on our clock, and within bounds."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from typing import Any, NamedTuple, Protocol, cast
 
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError
-from gputui.gpd.records import rewritten
-from gputui.hosts.reports import Report, Round
+from gputui.gpd.frames import fields as get
+from gputui.gpd.frames.descriptions import decode_layout
+from gputui.gpd.frames.processes import decode_page
+from gputui.gpd.frames.sample_arrays import PackedBlock, SamplesBody
+from gputui.gpd.frames.samples import SamplesHead
+from gputui.gpd.framing import Frame, Kind, Malformed, OverLimit, Scanner, inflate, unpack
+from gputui.gpd.records import BY_FRAME, KINDS, Record, rewritten
+from gputui.model.annotations import Event
+from gputui.model.blocks import all_columns
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Process, Snapshot, Workload
-from gputui.model.records import Record
-from gputui.model.samples import Layout, Sample
+from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, ClockOffset, Gpu, System
 from gputui.sampling.clock import Clock
 from gputui.sources.secrets import masked_text
 from gputui.text import plain
+
+
+class Round(NamedTuple):
+    time: float
+    readings: Readings
+
+
+Report = System | Round | Snapshot | Event
+
+
+class Stream(Protocol):
+    def feed(self, data: bytes) -> Iterator[Report]:
+        """No data means that the stream has been quiet for a moment."""
+
+
+_MAX_CONTENT_BYTES = 512 << 10
+_MAX_ROWS = 8
+"""A live stream has one in each frame."""
+_WANTED = Kind.LAYOUT, *(kind.frame for kind in KINDS if kind.is_relayed)
+
+
+class GpdStream:
+    def __init__(self) -> None:
+        self._scanner = Scanner()
+        self._layout: tuple[int, Layout] | None = None
+
+    def feed(self, data: bytes) -> Iterator[Report]:
+        for found in self._scanner.feed(data):
+            if isinstance(found, Frame) and found.kind in _WANTED:
+                content = found.payload
+                if len(content) > _MAX_CONTENT_BYTES:
+                    raise OverLimit(f"a frame is past the limit of {_MAX_CONTENT_BYTES >> 10} KiB")
+                with suppress(Malformed):
+                    content = inflate(content, _MAX_CONTENT_BYTES) if found.flags else content
+                    yield from self._read(found.kind, unpack(content))
+
+    def _read(self, kind: int, fields: dict[str, Any]) -> Iterator[Report]:
+        if kind == Kind.LAYOUT:
+            self._layout = decode_layout(fields)
+        elif kind == Kind.SAMPLES:
+            yield from self._rounds(SamplesHead.decode(fields), SamplesBody.decode(fields))
+        elif kind == Kind.PROCESSES:
+            inflate(get.required(fields, "body", bytes), _MAX_CONTENT_BYTES)
+            yield from decode_page(fields, lambda: None).load()[-1:]
+        elif decode := BY_FRAME[kind].decode:
+            yield from cast("Iterable[Report]", decode(fields))
+
+    def _rounds(self, head: SamplesHead, body: SamplesBody) -> Iterator[Round]:
+        if self._layout and self._layout[0] == head.layout and head.rows <= _MAX_ROWS:
+            block = PackedBlock(head, body, self._layout[1], lambda: None)
+            rows = all_columns(block).T.tolist()
+            for time, values in zip(block.times.tolist(), rows, strict=True):
+                yield Round(time, block.layout.readings(values))
+
 
 MAX_GPUS = 128
 _MAX_LAYOUTS = 32
@@ -80,10 +142,10 @@ class Intake:
         self.sample = Sample(moment, interval, self._layout, self._layout.arrange(readings))
         yield self.sample
 
-    def _describe(self, far: System, offset: ClockOffset, program: str) -> None:
-        wanted, far = self.options.gpus, _BOUNDS.system(far)
+    def _describe(self, remote: System, offset: ClockOffset, program: str) -> None:
+        wanted, remote = self.options.gpus, _BOUNDS.system(remote)
         gpus = tuple(
-            it for it in far.gpus if (wanted is None or it.index in wanted) and it.key != HOST
+            it for it in remote.gpus if (wanted is None or it.index in wanted) and it.key != HOST
         )
         keys, layout = self._keys | {gpu.key for gpu in gpus}, Layout.for_gpus(gpus)
         if len(keys) > MAX_GPUS:
@@ -92,16 +154,16 @@ class Intake:
             raise GputuiError("its GPUs keep changing")
         self._keys, self._layouts, self._layout = keys, layouts, layout
         self._checker.describe(gpus)
-        own_name = far.host_name or None
+        own_name = remote.host_name or None
         named = {"Calls itself": own_name} if own_name else {}
         self.system = replace(
             self.system,
             gpus=gpus,
-            details={**named, **far.details, "Read by": f"{program} through SSH"},
-            gpu_problem=far.gpu_problem,
-            driver_broken=far.driver_broken,
+            details={**named, **remote.details, "Read by": f"{program} through SSH"},
+            gpu_problem=remote.gpu_problem,
+            driver_broken=remote.driver_broken,
             clock=offset,
-            cpu_threads=far.cpu_threads,
+            cpu_threads=remote.cpu_threads,
             own_name=own_name,
         )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from gputui.errors import GputuiError, cause, naming
 from gputui.gpd.files import existing_parts, series_of
 from gputui.gpd.framing import MAGIC, holds_frames
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.importers.hints import NO_HINTS, Hints
 from gputui.model.processes import Process
 from gputui.model.recording import Recording
@@ -43,7 +43,7 @@ def load(*given: Path, hints: Hints = NO_HINTS) -> Recording:
     if logs or (doubtful == set(paths) and not any(holds_frames(_start(it)) for it in paths)):
         logs = [path for path in paths if not holds_frames(_head(path))]
     if not logs:
-        reader = Reader(paths, name, lambda: files_of(given), _masked)
+        reader = FileRecording(paths, name, lambda: files_of(given), _masked)
         reader.timeline.warnings += [
             f"{path.name} hides the rotated parts of that name; open those by their own names"
             for path in given
@@ -66,7 +66,6 @@ def load(*given: Path, hints: Hints = NO_HINTS) -> Recording:
 def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
     """None if no profiler wrote any of them."""
     from gputui.importers.formats import format_of, read_profile
-    from gputui.importers.profilers.assembly import assemble
 
     profiles, others = [], []
     for path in paths:
@@ -81,6 +80,8 @@ def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
         return None
     if others:
         raise GputuiError(f"cannot open {others[0]} together with a profiler's file, as it is none")
+    from gputui.importers.profilers.assembly import assemble
+
     with naming("these files together" if len(paths) > 1 else paths[0]):
         return assemble(profiles)
 

@@ -92,7 +92,7 @@ def excerpt(text: str) -> str:
 
 
 @dataclass
-class Tally:
+class Count:
     """Faults of one kind, counted for one warning."""
 
     noun: str

@@ -230,8 +230,3 @@ def metrics_in(groups: Collection[str] | None) -> frozenset[str]:
     chosen = GROUPS if groups is None else groups
     ids = (id_ for group in chosen for id_ in BUILT_IN.group(group))
     return frozenset(ids) | ({PROCESSES} & set(chosen))
-
-
-METRICS, GPU_METRICS, HOST_METRICS = BUILT_IN, BUILT_IN.gpu, BUILT_IN.host
-LINES, SERIES = BUILT_IN.lines, BUILT_IN.series
-METRIC_GROUPS = {group: BUILT_IN.group(group) or (PROCESSES,) for group in GROUPS}

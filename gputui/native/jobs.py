@@ -189,7 +189,7 @@ else:
     Job = PlainJob
 
 
-def end_like(status: int) -> NoReturn:
+def exit_like(status: int) -> NoReturn:
     """A command that a signal killed is passed on as just that, so that a shell loop stops too."""
     if sys.platform != "win32" and status < 0:
         import resource

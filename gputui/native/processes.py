@@ -15,9 +15,9 @@ FORKS_SAFELY = sys.platform == "linux"
 if sys.platform == "win32":
     _NEW_GROUP, _HIDDEN_CONSOLE, _OUT_OF_JOB = 0x200, 0x08000000, 0x01000000
 
-    APART: "dict[str, Any]" = {"creationflags": _NEW_GROUP | _HIDDEN_CONSOLE}
+    DETACHED: "dict[str, Any]" = {"creationflags": _NEW_GROUP | _HIDDEN_CONSOLE}
     # Windows' sshd ends a login's job with it. Not every job lets a process leave.
-    WAYS_TO_OUTLIVE_LOGIN = [{"creationflags": APART["creationflags"] | _OUT_OF_JOB}, APART]
+    DAEMON_OPTIONS = [{"creationflags": DETACHED["creationflags"] | _OUT_OF_JOB}, DETACHED]
 
     def own_python() -> tuple[str, dict[str, str]]:
         """A virtual environment's python.exe only starts the real one, under another PID."""
@@ -42,9 +42,9 @@ if sys.platform == "win32":
             os.set_blocking(sys.stderr.fileno(), False)
 
 else:
-    APART: "dict[str, Any]" = {"start_new_session": True}
+    DETACHED: "dict[str, Any]" = {"start_new_session": True}
     """For `Popen`: out of reach of the terminal's ctrl+c, ctrl+z and hangup."""
-    WAYS_TO_OUTLIVE_LOGIN = [APART]
+    DAEMON_OPTIONS = [DETACHED]
 
     def own_python() -> tuple[str, dict[str, str]]:
         """The program, and the variables that it needs, to start this Python as a direct child."""
@@ -54,7 +54,7 @@ else:
         os.register_at_fork(after_in_child=react)
 
     def kill_group(pid: int) -> None:
-        """A process that was started `APART`, and what it has started."""
+        """A process that was started `DETACHED`, and what it has started."""
         import signal
 
         with suppress(OSError):
@@ -64,7 +64,7 @@ else:
         os.set_blocking(sys.stderr.fileno(), False)
 
 
-def fork_apart() -> bool:
+def fork_detached() -> bool:
     """True in the child, which has left the terminal. Only where `FORKS_SAFELY`."""
     if sys.platform == "win32":
         raise NotImplementedError

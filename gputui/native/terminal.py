@@ -61,7 +61,7 @@ if sys.platform == "win32":
             with suppress(OSError):  # It may have been closed.
                 win32.set_console_mode(descriptor, mode)
 
-    class Watch:
+    class TerminalGuard:
         def __init__(self) -> None:
             self._mode = win32.console_mode(0)
             self._endings: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -136,7 +136,7 @@ else:
         for descriptor in (0, 1, 2):
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
 
-    class Watch:
+    class TerminalGuard:
         """Takes over the signals that end a program, and remembers the terminal's modes."""
 
         def __init__(self) -> None:

@@ -1,7 +1,8 @@
-"""Prometheus's HTTP query API."""
+"""Prometheus's HTTP query API, and its address as the user gave it."""
 
 import base64
 import gzip
+import ipaddress
 import json
 import os
 import re
@@ -12,24 +13,52 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException, HTTPMessage
 from typing import IO, Any, NamedTuple, TypeVar
 from urllib.error import HTTPError, URLError
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from gputui.errors import GputuiError, cause
-from gputui.prometheus.address import (
-    HOW_TO_LOG_IN,
-    PASSWORD_VARIABLE,
-    TENANT_VARIABLE,
-    TOKEN_VARIABLE,
-    USER_VARIABLE,
-    base_url,
-    is_loopback,
-)
 from gputui.prometheus.dialects import Labels
 from gputui.text import plain
 from gputui.version import __version__
 
-PATIENCE_S = 60.0
+TOKEN_VARIABLE = "GPUTUI_PROMETHEUS_TOKEN"
+USER_VARIABLE, PASSWORD_VARIABLE = "GPUTUI_PROMETHEUS_USER", "GPUTUI_PROMETHEUS_PASSWORD"
+TENANT_VARIABLE = "GPUTUI_PROMETHEUS_TENANT"
+HOW_TO_LOG_IN = (
+    f"put a bearer token in {TOKEN_VARIABLE}, or a login in {USER_VARIABLE} and {PASSWORD_VARIABLE}"
+)
+_PASTED_ENDINGS = "/graph", "/query", "/api/v1"
+
+
+def base_url(text: str) -> str:
+    """With its scheme and any path prefix, and without what a browser's address bar adds."""
+    text = text.strip()
+    if "@" in text:  # Anywhere: a slash in a password would make its end a path.
+        raise GputuiError(
+            f"a password in a URL is open to other users; {HOW_TO_LOG_IN} (an @ in a path is %40)"
+        )
+    advice = "write it like http://prometheus:9090"
+    try:
+        parts = urlsplit(text if "://" in text else f"http://{text}")
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        raise GputuiError(f"the Prometheus address is not a URL; {advice}") from None
+    if not valid or not parts.netloc.isprintable() or " " in parts.netloc:
+        raise GputuiError(f"{text[:80]!r} is not an HTTP address; {advice}")
+    path = parts.path.rstrip("/")
+    for ending in _PASTED_ENDINGS:
+        path = path.removesuffix(ending)
+    return f"{parts.scheme}://{parts.netloc}{quote(path, safe='/%:', errors='replace')}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+TIMEOUT_S = 60.0
 _AT_ONCE = 4
 _MOST_BYTES = 256 << 20
 _OVER_LIMIT = re.compile(
@@ -114,7 +143,7 @@ class Client:
     def _get(self, url: str) -> tuple[int, bytes]:
         try:
             try:
-                response = self._opener.open(Request(url, None, self._headers), None, PATIENCE_S)
+                response = self._opener.open(Request(url, None, self._headers), None, TIMEOUT_S)
             except HTTPError as refusal:
                 response = refusal
             with response:
@@ -232,6 +261,6 @@ def _explain(error: BaseException) -> str:
     if isinstance(reason, ssl.SSLCertVerificationError):
         return f"{reason.verify_message}; name its authority's certificate in SSL_CERT_FILE"
     if isinstance(reason, TimeoutError):
-        return f"no answer in {PATIENCE_S:.0f}s; try again, or choose a shorter range"
+        return f"no answer in {TIMEOUT_S:.0f}s; try again, or choose a shorter range"
     what = cause(reason) if isinstance(reason, OSError) else _brief(reason)
     return f"{what}; check the address, and that Prometheus is running"

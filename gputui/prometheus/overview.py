@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from gputui.analysis.diagnosis.readings import MeanReadings
 from gputui.analysis.diagnosis.rules import judge
-from gputui.analysis.diagnosis.signals import Signals
 from gputui.model.annotations import XID, Event
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.plausibility import Checker
@@ -127,7 +127,7 @@ class _Present:
         self._judges = not (brief or dialect.verdict)
         self._values: defaultdict[_Place, dict[str, float]] = defaultdict(dict)
         self._means: defaultdict[_Place, dict[str, float]] = defaultdict(dict)
-        more = Signals._fields if self._judges else _SHOWN_UNLESS_BRIEF
+        more = MeanReadings._fields if self._judges else _SHOWN_UNLESS_BRIEF
         wanted = _SHOWN if brief else _SHOWN.union(more)
         fields = [one for one in (*dialect.fields, *dialect.limits) if one.id in wanted]
         scraped = " or ".join(f"timestamp({name})" for name in dialect.rosters)
@@ -233,7 +233,7 @@ def _take(
 
 
 def _is_averaged(metric: str) -> bool:
-    return metric in Signals._fields and BUILT_IN.gpu[metric].unit in _AVERAGED_UNITS
+    return metric in MeanReadings._fields and BUILT_IN.gpu[metric].unit in _AVERAGED_UNITS
 
 
 def _checked(gpu: Gpu, values: dict[str, float]) -> tuple[dict[str, float], tuple[str, ...]]:
@@ -243,5 +243,7 @@ def _checked(gpu: Gpu, values: dict[str, float]) -> tuple[dict[str, float], tupl
 
 
 def _verdict(gpu: Gpu, values: Mapping[str, float]) -> str | None:
-    diagnosis = judge(Signals(*(values.get(name, math.nan) for name in Signals._fields)), gpu)
+    diagnosis = judge(
+        MeanReadings(*(values.get(name, math.nan) for name in MeanReadings._fields)), gpu
+    )
     return diagnosis.verdict.value if diagnosis else None

@@ -15,9 +15,9 @@ from gputui.control.protocol import Plan, Progress
 from gputui.errors import GputuiError, cause
 from gputui.folders import rescue_folder
 from gputui.gpd.framing import Kind
+from gputui.gpd.records import Item, Tick, unwrapped
 from gputui.model.annotations import SWITCHES, TRACING_OFF, Event, Label, LabelRemoval
 from gputui.model.labels import ended
-from gputui.model.records import Item, Tick, unwrapped
 from gputui.model.samples import Sample
 from gputui.model.system import System
 from gputui.recording.retention import Backpressure, InForce

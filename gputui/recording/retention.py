@@ -3,10 +3,9 @@
 from collections import Counter
 
 from gputui.gpd.framing import Kind
-from gputui.gpd.records import kind_of
+from gputui.gpd.records import Hosted, Record, kind_of
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.labels import OpenLabels
-from gputui.model.records import Hosted, Record
 from gputui.model.samples import Sample
 from gputui.text import count
 

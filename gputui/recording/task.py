@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from gputui.control.protocol import Plan, Progress
 from gputui.errors import GputuiError, cause
+from gputui.gpd.records import Item, Tick
 from gputui.model.annotations import Label
-from gputui.model.records import Item, Tick
 from gputui.model.samples import Sample
 from gputui.recording.recorder import Recorder
 

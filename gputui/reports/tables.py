@@ -1,18 +1,17 @@
 """A table's content, and the writer that lays out tables and paragraphs for a terminal."""
 
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import click
 
-from gputui.analysis.diagnosis.verdicts import Diagnosis, Verdict
+from gputui.analysis.diagnosis.rules import Diagnosis, Verdict
 from gputui.model.timeline import Span
-from gputui.text import count, plain, shortened, width
+from gputui.text import aligned, cell_width, count, plain, shortened
 
 Cell = str | Diagnosis
 _SAME_WITHIN = 0.005
-Align = Callable[[Sequence[Sequence[str]], Collection[int]], list[str]]
 _COLOURS = {
     Verdict.IDLE: None,
     Verdict.BUSY: None,
@@ -58,9 +57,8 @@ def change_in_points(a: float | None, b: float | None) -> str:
 
 
 class TextWriter:
-    def __init__(self, columns: int, align: Align, table_columns: int | None = None) -> None:
-        self.columns, self._align = columns, align
-        self._table_columns = table_columns or columns
+    def __init__(self, columns: int, table_columns: int | None = None) -> None:
+        self.columns, self._table_columns = columns, table_columns or columns
         self.lines: list[str] = []
 
     def gap(self) -> None:
@@ -90,13 +88,13 @@ class TextWriter:
         if not table.rows:
             return
         rows = [list(map(plain, cell_texts(row))) for row in (table.heading, *table.rows)]
-        widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(cell_width, column)) for column in zip(*rows, strict=True)]
         excess = sum(widths) + 2 * (len(widths) - 1) - self._table_columns
         while excess > 0 and (widest := max(widths)) > _NARROWEST_CUT:
             widths[widths.index(widest)] -= 1
             excess -= 1
         rows = [list(map(shortened, row, widths)) for row in rows]
-        heading, *body = self._align(rows, table.numbers)
+        heading, *body = aligned(rows, table.numbers)
         self.gap()
         self.lines += [click.style(heading, bold=True), *body]
         if table.note:

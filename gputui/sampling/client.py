@@ -14,8 +14,7 @@ from gputui import debug
 from gputui.control import protocol, requests
 from gputui.control.protocol import Link, Options, Plan, Progress
 from gputui.control.requests import Message, Request
-from gputui.gpd.frames.annotations import decode_labels, label_fields
-from gputui.gpd.frames.descriptions import decode_system
+from gputui.gpd.frames.descriptions import decode_labels, decode_system, label_fields
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Scanner
 from gputui.model.annotations import Label, LabelRemoval

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from gputui.native.processes import APART, own_python
+from gputui.native.processes import DETACHED, own_python
 
 USERS_PYTHONPATH = "GPUTUI_USERS_PYTHONPATH"
 """The variable that keeps the user's own, while the sampler process starts with ours."""
@@ -37,5 +37,5 @@ def launch(*, for_hosts: bool = False) -> subprocess.Popen[bytes]:
         stderr=subprocess.PIPE,
         bufsize=0,
         env={**os.environ, **paths, **variables, "OPENBLAS_NUM_THREADS": "1"},
-        **APART,
+        **DETACHED,
     )

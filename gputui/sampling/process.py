@@ -15,7 +15,7 @@ from gputui.native import signals
 from gputui.native.processes import never_wait_for_stderr
 from gputui.sampling.service import MakeSampler, Service
 from gputui.sampling.stream import OutputStream, Pipe
-from gputui.sources.roots import move_psutil
+from gputui.sources.files import move_psutil
 from gputui.sources.secrets import masked_text
 
 _DRAIN_S = 2.0

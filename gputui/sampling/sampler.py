@@ -10,11 +10,11 @@ from dataclasses import replace
 
 from gputui import debug
 from gputui.control.protocol import Plan
+from gputui.gpd.records import Hosted, Item, Tick, unwrapped
 from gputui.model.annotations import Event
-from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, NOT_CHOSEN, PROCESSES, metrics_in
+from gputui.model.catalogue import BUILT_IN, NOT_CHOSEN, PROCESSES, metrics_in
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Snapshot, Usage
-from gputui.model.records import Hosted, Item, Tick, unwrapped
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
 from gputui.recording.retention import InForce
@@ -22,8 +22,7 @@ from gputui.sampling.averaging import LoadAverager
 from gputui.sampling.clock import STEP_S, Clock
 from gputui.sampling.poller import Poller, WorkerPool
 from gputui.sources.host import HostSource
-from gputui.sources.machine import describe_machine
-from gputui.sources.numbering import numbering_details
+from gputui.sources.machine import describe_machine, numbering_details
 from gputui.sources.protocol import Discovery
 from gputui.units import format_duration
 
@@ -173,7 +172,7 @@ class Sampler(BaseSampler):
         self._next_check = loop.call_later(_CHECK_POLLING_S, self._check_polling)
 
     def _read_host(self) -> dict[str, float]:
-        return {} if self._wanted.isdisjoint(HOST_METRICS) else self._host.read()
+        return {} if self._wanted.isdisjoint(BUILT_IN.host) else self._host.read()
 
     def _find_gpus(self) -> None:
         discovery = self._discover()
@@ -191,7 +190,7 @@ class Sampler(BaseSampler):
         if (gpus, discovery, machine) == self._described:
             return
         self._described = gpus, discovery, machine
-        unchosen = {it: NOT_CHOSEN for it in (*GPU_METRICS, PROCESSES) if it not in self._wanted}
+        unchosen = {it: NOT_CHOSEN for it in (*BUILT_IN.gpu, PROCESSES) if it not in self._wanted}
         gpus = tuple(replace(gpu, missing={**gpu.missing, **unchosen}) for gpu in gpus)
         details = machine | numbering_details(gpus)
         if discovery.left_out:

@@ -16,18 +16,18 @@ from gputui.control.protocol import Notice, Options, Plan, Progress, Warned
 from gputui.control.requests import Message
 from gputui.control.server import ControlServer
 from gputui.errors import GputuiError
-from gputui.gpd.frames.annotations import decode_label
+from gputui.gpd.frames.descriptions import decode_label
 from gputui.gpd.framing import Malformed
+from gputui.gpd.records import Item, Tick, unwrapped
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.labels import LabelMerger, Sender, ended
-from gputui.model.records import Item, Tick, unwrapped
 from gputui.sampling.clock import Clock, Schedule
 from gputui.sampling.sampler import BaseSampler, Sampler
 from gputui.sampling.stream import OutputStream
 from gputui.sources.discovery import discover
+from gputui.sources.files import procfs
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
-from gputui.sources.roots import procfs
 from gputui.text import count
 
 if TYPE_CHECKING:

@@ -11,9 +11,8 @@ from contextlib import suppress
 from gputui.control.protocol import Notice, encode_notice
 from gputui.gpd.encoder import Interleaver
 from gputui.gpd.framing import SIGNATURE, Kind, frame
-from gputui.gpd.records import kind_of
+from gputui.gpd.records import Record, kind_of
 from gputui.model.annotations import Label, LabelRemoval
-from gputui.model.records import Record
 from gputui.model.samples import Sample
 from gputui.recording.retention import Backpressure, InForce
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputui.model.processes import Workload
-from gputui.sources.roots import procfs, read_number, read_text
+from gputui.sources.files import procfs, read_number, read_text
 
 # Inside a cgroup namespace, `/..` stands for the start of a path, so no pattern relies on it.
 _KINDS = (

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import psutil
 
-from gputui.sources.roots import UNREADABLE, procfs, read_text, sysfs
+from gputui.sources.files import UNREADABLE, procfs, read_text, sysfs
 from gputui.sources.ssh_latency import SshLatency
 
 Cores = list[tuple[float, float]]

@@ -1,13 +1,25 @@
-"""Names a PCI device from the lists that Linux distributions install."""
+"""PCI addresses, and a device's name from the lists that Linux distributions install."""
 
 import re
 from pathlib import Path
 
-from gputui.sources.roots import read_text
+from gputui.sources.files import read_text
 
 PCI_LISTS = Path("/usr/share/hwdata/pci.ids"), Path("/usr/share/misc/pci.ids")
 AMD_LIST = Path("/usr/share/libdrm/amdgpu.ids")
+_BUS_ID = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})\.([0-7])")
 _VENDORS = {"1002": "AMD", "8086": "Intel", "10de": "NVIDIA"}
+
+
+def bus_id_in(text: str | None) -> str | None:
+    found = _BUS_ID.search((text or "").lower())
+    return bus_id(*(int(part, 16) for part in found.groups())) if found else None
+
+
+def bus_id(*parts: int | None) -> str | None:
+    """From the domain, bus, device and function."""
+    known = [part for part in parts if part is not None]
+    return "{:04x}:{:02x}:{:02x}.{:x}".format(*known) if len(known) == len(parts) else None
 
 
 def read_uevent(device: Path) -> dict[str, str]:

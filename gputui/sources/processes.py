@@ -14,7 +14,7 @@ import psutil
 
 from gputui.model.processes import Process
 from gputui.sources.cgroups import cpu_quota, ram_limit_mib, workload
-from gputui.sources.roots import UNREADABLE, procfs, read_text
+from gputui.sources.files import UNREADABLE, procfs, read_text
 from gputui.sources.secrets import masked_command
 from gputui.text import storable
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import psutil
 
 from gputui.native import registry
-from gputui.sources.roots import UNREADABLE, procfs, read_text
+from gputui.sources.files import UNREADABLE, procfs, read_text
 
 ROOT = Path("/")
 _DCV_KEY = r"HKU\S-1-5-18\Software\GSettings\com\nicesoftware\dcv"

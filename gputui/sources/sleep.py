@@ -6,8 +6,8 @@ from pathlib import Path
 from gputui.model.annotations import UNREAD
 from gputui.model.samples import Readings
 from gputui.model.system import State
+from gputui.sources.files import read_number, read_text, sysfs
 from gputui.sources.protocol import Request, Unavailable
-from gputui.sources.roots import read_number, read_text, sysfs
 
 IDLE_FOR_S = 10.0
 LOADS = "gpu_util_pct", "enc_util_pct", "dec_util_pct"

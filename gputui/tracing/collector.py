@@ -13,10 +13,32 @@ from pathlib import Path
 from gputui.model.annotations import MAX_LABEL_LENGTH, Event, Label
 from gputui.model.kernels import LATEST_NS, Dropped, Launches, Operation, Work
 from gputui.model.system import Gpu
+from gputui.sources.pci import bus_id_in
 from gputui.tracing.demangling import all_demangled
-from gputui.tracing.devices import Devices
-from gputui.tracing.ring import NO_STREAM, Key, Note, NoteKind, Ring, Rows
-from gputui.tracing.switch import Switch, Tally
+from gputui.tracing.rings import NO_STREAM, Count, Key, Note, NoteKind, Ring, Rows, Switch
+
+
+class Devices:
+    def __init__(self, gpus: Sequence[Gpu] = ()) -> None:
+        self.gpus = gpus
+        self._unsampled: dict[str, list[str]] = {}
+
+    def key(self, description: str) -> str:
+        """For a device that is not sampled, its name, with a number if others share it."""
+        if not description:
+            return "unknown device"
+        uuid, bus_id, name = description.split("\t", 2)
+        for gpu in self.gpus:
+            if uuid and (gpu.uuid or "").replace("-", "").lower().endswith(uuid):
+                return gpu.key
+        for gpu in self.gpus:
+            if bus_id_in(gpu.bus_id) == bus_id:
+                return gpu.key
+        namesakes = self._unsampled.setdefault(name, [])
+        if (identity := uuid or bus_id) not in namesakes:
+            namesakes.append(identity)
+        return f"{name} #{place + 1}" if (place := namesakes.index(identity)) else name
+
 
 _LABEL_BURST, _LABELS_A_SECOND = 20_000, 500
 _MOST_OPEN_RANGES = 10_000
@@ -25,7 +47,7 @@ _SHORTEST_RANGE_S = 2e-6
 _RECORDER = object()
 """Stands for the switch that all processes share."""
 Found = Launches | Dropped | Label | Event
-_TALLIES = {Work.KERNEL: Tally.KERNELS, Work.COPY: Tally.COPIES}
+_COUNTS = {Work.KERNEL: Count.KERNELS, Work.COPY: Count.COPIES}
 _MOST_WARNINGS = 8
 
 
@@ -146,9 +168,9 @@ class Collector:
                 path.unlink(missing_ok=True)
         yield from self._switch_events()
         if refused := self._label_limit.refused:
-            if not self.switch[Tally.LABELS_DROPPED]:
+            if not self.switch[Count.LABELS_DROPPED]:
                 yield self._event("dropped", "NVTX ranges come too fast; some are left out")
-            self.switch[Tally.LABELS_DROPPED] += refused
+            self.switch[Count.LABELS_DROPPED] += refused
             self._label_limit.refused = 0
 
     def close(self) -> None:
@@ -197,7 +219,7 @@ class Collector:
             self._count(process, launches)
             yield launches
         if dropped:
-            self.switch[Tally.DROPPED] += dropped
+            self.switch[Count.DROPPED] += dropped
             yield Dropped(self._now_ns(), dropped)
 
     def _launches(self, process: _Process, rows: Rows) -> Launches:
@@ -220,11 +242,11 @@ class Collector:
         return Operation(name, gpu, Work(key.work), stream, ring.pid, grid, block)
 
     def _count(self, process: _Process, launches: Launches) -> None:
-        self.switch[Tally.PROCESSES] += not process.has_work
+        self.switch[Count.PROCESSES] += not process.has_work
         process.has_work = True
         for place, count in Counter(launches.which).items():
             operation = launches.operations[place]
-            if tally := _TALLIES.get(operation.work):
+            if tally := _COUNTS.get(operation.work):
                 self.switch[tally] += count
             elif operation.work is Work.MEMORY:
                 process.memory[operation.gpu] = operation

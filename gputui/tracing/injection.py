@@ -13,7 +13,7 @@ from gputui.tracing.libraries import (
     takes_layers,
     tracer_library,
 )
-from gputui.tracing.switch import Switch
+from gputui.tracing.rings import Switch
 
 _NO_CUPTI = (
     "CUDA is traced through CUPTI, and none was found; `pip install nvidia-cuda-cupti` "

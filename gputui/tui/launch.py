@@ -20,7 +20,7 @@ from gputui.errors import GputuiError, cause
 from gputui.importers.hints import Hints
 from gputui.live.feed import Feed
 from gputui.native import signals, terminal
-from gputui.native.terminal import Watch
+from gputui.native.terminal import TerminalGuard
 from gputui.text import count
 from gputui.tui.documents.document import rescue
 from gputui.tui.documents.file import File
@@ -190,7 +190,7 @@ class ShutdownGuard:
         """`leave` asks the screen to close. `clean_up` saves what must be saved, and runs once."""
         self._leave, self._clean_up = leave, clean_up
         self._once = threading.Lock()
-        self._terminal = Watch()
+        self._terminal = TerminalGuard()
         self.status = 0
         threading.Thread(target=self._watch, name="shutdown", daemon=True).start()
 

@@ -19,7 +19,8 @@ from textual.screen import Screen
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gputui.tui.drawing.canvas import Canvas, cell_size
+from gputui.text import cell_width
+from gputui.tui.drawing.canvas import Canvas
 from gputui.tui.drawing.painter import ENTER_SCREEN, Painter, Palette, WidgetRow
 
 _ESCAPE_WAIT_S = 0.12
@@ -87,7 +88,7 @@ class PaintedApp(App[None], inherit_bindings=False):
             for x, right in _joined(it.column_span for it in regions if it.y <= y < it.bottom):
                 row = strip.crop(x, right)
                 # Textual counts some characters narrower than a terminal does.
-                right = max(right, x + sum(map(cell_size, row.text)))
+                right = max(right, x + cell_width(row.text))
                 yield WidgetRow(y, x, right, row.render(self.console))
 
     def _hides_canvas(self, widget: Widget) -> bool:

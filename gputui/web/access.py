@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause
-from gputui.prometheus.address import is_loopback
+from gputui.prometheus.client import is_loopback
 
 TOKEN_VARIABLE = "GPUTUI_SERVE_TOKEN"
 _TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,1000}")

@@ -11,7 +11,7 @@ from gputui.model.blocks import Times, Values
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import Gpu
 from gputui.reports.run import Run
-from gputui.reports.run.period import GpuStretch
+from gputui.reports.run.period import GpuPeriod
 
 MOST_VALUES = 660_000
 """At no more than seven bytes each. With the chart library, a page then stays under 10 MB."""
@@ -87,7 +87,7 @@ class RunData:
             self._lines[key] = {"scale": scale, **{n: _integers(v, scale) for n, v in named}}
         return key
 
-    def view(self, one: GpuStretch | None) -> Data:
+    def view(self, one: GpuPeriod | None) -> Data:
         """The phases and charts of one GPU or, with None, of the host alone."""
         gpu = one.gpu if one else None
         charts = [
@@ -106,7 +106,7 @@ class RunData:
         ]
         return {"phases": [self.phases(one)], "charts": charts}
 
-    def phases(self, one: GpuStretch | None) -> list[list[object]]:
+    def phases(self, one: GpuPeriod | None) -> list[list[object]]:
         return [
             [*map(self._run.elapsed, phase.span), phase.diagnosis.verdict.value]
             for phase in (one.phases if one else ())

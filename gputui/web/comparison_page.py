@@ -3,19 +3,18 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from gputui.reports.compare import Comparison
-from gputui.reports.compare.text import (
+from gputui.reports.compare import (
     SAME_SYSTEMS,
+    Comparison,
     change,
     change_table,
     difference_table,
     opening,
     unmatched,
 )
-from gputui.reports.run.figures import FIGURES
-from gputui.reports.run.period import GpuStretch
+from gputui.reports.run.period import FIGURES, GpuPeriod
 from gputui.reports.run.tables import describe_run
-from gputui.web import parts
+from gputui.web import markup
 from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
 from gputui.web.markup import Html, tag
 from gputui.web.page import page
@@ -35,15 +34,15 @@ _MOST_KERNELS = 100
 def comparison_page(comparison: Comparison) -> bytes:
     a, b = comparison.a, comparison.b
     cards = (
-        parts.verdict_card(
+        markup.verdict_card(
             f"{side}: {run.name}",
             run.whole.diagnosis,
             tag("p.note", ", ".join(describe_run(run))),
         )
         for side, run in (("A", a), ("B", b))
     )
-    differences = parts.table(difference_table(comparison))
-    system = parts.section(
+    differences = markup.table(difference_table(comparison))
+    system = markup.section(
         "What differs between the systems", differences or tag("p", SAME_SYSTEMS)
     )
     title, headline = f"{a.name} against {b.name}", tag("p.headline", opening(comparison))
@@ -54,11 +53,11 @@ def comparison_page(comparison: Comparison) -> bytes:
         *faults,
         headline,
         tag("div.verdicts", *cards),
-        parts.tiles(_changes(comparison)),
-        parts.graphs(),
-        parts.section(
+        markup.tiles(_changes(comparison)),
+        markup.graphs(),
+        markup.section(
             "Label by label",
-            parts.table(change_table(comparison, _MOST_LABELS), kind="pairs"),
+            markup.table(change_table(comparison, _MOST_LABELS), kind="pairs"),
             *(tag("p.note", line) for line in unmatched(comparison)),
         ),
         *_kernels(comparison),
@@ -70,10 +69,10 @@ def comparison_page(comparison: Comparison) -> bytes:
 def _kernels(comparison: Comparison) -> Iterator[Html]:
     if kernels := comparison.kernels:
         note = tag("p.note", kernels.headline()) if comparison.is_sampled else Html()
-        table = parts.table(kernels.table(_MOST_KERNELS), kind="kernels")
-        yield parts.section("Kernel by kernel", table, note)
-        counters = parts.table(kernels.counter_table(_MOST_KERNELS), kind="kernels")
-        yield parts.section("Hardware counters", counters)
+        table = markup.table(kernels.table(_MOST_KERNELS), kind="kernels")
+        yield markup.section("Kernel by kernel", table, note)
+        counters = markup.table(kernels.counter_table(_MOST_KERNELS), kind="kernels")
+        yield markup.section("Hardware counters", counters)
 
 
 def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
@@ -87,7 +86,7 @@ def _data(comparison: Comparison) -> Data:
     runs = comparison.a, comparison.b
     sides = [RunData(run, _CHARTS, MOST_VALUES // 2) for run in runs]
 
-    def view(pair: tuple[GpuStretch | None, ...]) -> Data:
+    def view(pair: tuple[GpuPeriod | None, ...]) -> Data:
         gpus = [one.gpu if one else None for one in pair]
         charts = []
         for chart in _CHARTS:

@@ -7,13 +7,13 @@ from gputui.model.annotations import SWITCHES
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import first_slowdown, throttled_by
 from gputui.model.timeline import Timeline
-from gputui.reports.latest import PROCESS_HEADING, Latest, marked, process_rows, shown
 from gputui.reports.run import Run
+from gputui.reports.status import PROCESS_HEADING, Status, marked, process_rows, shown
 from gputui.reports.tables import Table
 from gputui.text import count
 from gputui.units import MISSING, format_clock, format_duration, format_value
 from gputui.version import __version__
-from gputui.web import parts
+from gputui.web import markup
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.history import last
 from gputui.web.markup import Html, joined, tag
@@ -32,7 +32,7 @@ _MOST_PROCESSES = 100
 _MOST_EVENTS = 10
 
 
-def facts(latest: Latest) -> Html:
+def facts(latest: Status) -> Html:
     timeline = latest.timeline
     cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
     drivers = (gpu.driver for gpu in cards if gpu.driver)
@@ -46,13 +46,13 @@ def facts(latest: Latest) -> Html:
     return joined(*(tag("span", text) for text in texts if text))
 
 
-def verdict(latest: Latest, gpu: Gpu | None) -> Html:
+def verdict(latest: Status, gpu: Gpu | None) -> Html:
     if gpu is None:
         card = _problem("No GPU found", latest.timeline.system.gpu_problem or "none was recorded")
     elif (state := latest.state(gpu)) is not State.OK:
         card = _problem(f"GPU {gpu.tag}: {gpu.name}", STATE_TEXT[state], _tone(state))
     else:
-        card = parts.verdict_card(f"GPU {gpu.tag}: {gpu.name}", latest.diagnosis(gpu))
+        card = markup.verdict_card(f"GPU {gpu.tag}: {gpu.name}", latest.diagnosis(gpu))
     return tag("div.verdicts", card)
 
 
@@ -78,7 +78,7 @@ def _tone(state: State) -> str:
     return "" if state is State.ASLEEP else ".failing"
 
 
-def figures(latest: Latest, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
+def figures(latest: Status, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
     host = latest.values(HOST)
     if gpu:
         values = latest.values(gpu.key)
@@ -108,7 +108,7 @@ def _of(values: Mapping[str, float], limit: str) -> str:
     return f"of {shown(values, limit)}" if limit in values else ""
 
 
-def gpu_table(latest: Latest, chosen: Gpu | None) -> Html:
+def gpu_table(latest: Status, chosen: Gpu | None) -> Html:
     """Nothing where there is no other to choose."""
     if len(gpus := latest.timeline.system.gpus) < 2:
         return Html()
@@ -127,11 +127,11 @@ def gpu_table(latest: Latest, chosen: Gpu | None) -> Html:
     return tag("div.card.scroll", table)
 
 
-def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
+def _gpu_cells(latest: Status, gpu: Gpu) -> Iterator[str]:
     values, state, diagnosis = latest.values(gpu.key), latest.state(gpu), latest.diagnosis(gpu)
     yield joined(gpu.tag, " ", tag("span.note", gpu.short_name))
     if state is State.OK:
-        yield parts.badge(diagnosis) if diagnosis else MISSING
+        yield markup.badge(diagnosis) if diagnosis else MISSING
     else:
         yield tag(f"span.badge{_tone(state)}", str(state))
     for metric, limit, colour in _METERS.values():
@@ -145,7 +145,7 @@ def _gpu_cells(latest: Latest, gpu: Gpu) -> Iterator[str]:
     yield ", ".join(throttled_by(values, gpu))
 
 
-def processes(latest: Latest) -> Html:
+def processes(latest: Status) -> Html:
     gpus = latest.timeline.system.gpus
     if not (rows := process_rows(latest.timeline, latest.row.time)):
         why = next((gpu.missing["processes"] for gpu in gpus if "processes" in gpu.missing), None)
@@ -153,7 +153,7 @@ def processes(latest: Latest) -> Html:
         text = f"Unavailable: {why}." if why else f"No process {seen}uses a GPU."
         return tag("p.card.note", text)
     more = f"And {len(rows) - _MOST_PROCESSES:,} more." * (len(rows) > _MOST_PROCESSES)
-    return parts.table(Table(PROCESS_HEADING, rows[:_MOST_PROCESSES], (3, 4), note=more))
+    return markup.table(Table(PROCESS_HEADING, rows[:_MOST_PROCESSES], (3, 4), note=more))
 
 
 def events(timeline: Timeline) -> Html:
@@ -165,7 +165,7 @@ def events(timeline: Timeline) -> Html:
         [format_clock(event.time), tags.get(event.gpu, MISSING), event.text]
         for event in sorted(kept, key=lambda event: -event.time)
     ]
-    return parts.table(Table(["When", "GPU", "What"], rows))
+    return markup.table(Table(["When", "GPU", "What"], rows))
 
 
 SCRIPTS = "theme.js", "plotly.js", "charts.js", "dashboard.js"
@@ -213,7 +213,7 @@ def dashboard_state(served: Served, gpu_tag: str, window: str, *, keeps_own: boo
     if window not in _WINDOWS:
         raise GputuiError(f"last must be one of {', '.join(_WINDOWS)}")
     timeline = for_page(served.timeline, keeps_own=keeps_own)
-    latest, gpus = Latest(timeline, stalled=served.stalled), timeline.system.gpus
+    latest, gpus = Status(timeline, stalled=served.stalled), timeline.system.gpus
     gpu = next((one for one in gpus if one.tag == gpu_tag), gpus[0] if gpus else None)
     span = last(timeline, _WINDOWS[window])
     run = Run(served.name, timeline, [span], [gpu.index] if gpu else None)
@@ -224,11 +224,11 @@ def dashboard_state(served: Served, gpu_tag: str, window: str, *, keeps_own: boo
         "panels": {
             "facts": facts(latest),
             "verdict": joined(fault(timeline), verdict(latest, gpu)),
-            "tiles": parts.tiles(figures(latest, gpu)),
-            "gpus": parts.section("GPUs", gpu_table(latest, gpu)),
+            "tiles": markup.tiles(figures(latest, gpu)),
+            "gpus": markup.section("GPUs", gpu_table(latest, gpu)),
             "subject": f"Timeline of GPU {gpu.tag}" if gpu and gpus[1:] else "Timeline",
-            "processes": parts.section("Processes", processes(latest)),
-            "events": parts.section("Events", events(timeline)),
+            "processes": markup.section("Processes", processes(latest)),
+            "events": markup.section("Events", events(timeline)),
         },
         "window": max(span.duration, min(_WINDOWS.values())),
         "view": data.view(next((one for one in run.whole.gpus if one.gpu == gpu), None)),

@@ -6,14 +6,14 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from gputui.analysis.diagnosis.verdicts import Verdict
+from gputui.analysis.diagnosis.rules import Verdict
 from gputui.model.annotations import XID
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.system import HOST, Gpu, State
 from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.dialects import GPUTUI, INFO, RECENT_XID, STATE_SET, VERDICT_SET, Field
 from gputui.prometheus.overview import REMEMBERED_S
-from gputui.reports.latest import Latest
+from gputui.reports.status import Status
 from gputui.text import plain
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -23,14 +23,14 @@ _Series = tuple[Mapping[str, str], float | None]
 
 def exposition(timeline: Timeline, *, stalled: bool = False) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Sample(Latest(timeline, stalled=stalled)))
+    registry.register(_Sample(Status(timeline, stalled=stalled)))
     return generate_latest(registry)
 
 
 class _Sample(Collector):
     """No label holds a process, a user or a user's label, so series do not pile up."""
 
-    def __init__(self, latest: Latest) -> None:
+    def __init__(self, latest: Status) -> None:
         self._latest = latest
         self._host = {"hostname": plain(latest.timeline.system.host_name or "")}
         self._gpus = [(gpu, self._labels(gpu)) for gpu in latest.timeline.system.gpus]

@@ -16,14 +16,21 @@ from gputui.model.kernels import Work
 from gputui.model.processes import Usage
 from gputui.model.system import HOST, Gpu
 from gputui.reports.description import describe_system
-from gputui.reports.kernels.tables import cautions, describe_kernels
+from gputui.reports.kernels.tables import describe_kernels, trace_warnings
 from gputui.reports.kernels.text import kernel_sections
 from gputui.reports.run import Run, tables
-from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
-from gputui.reports.run.period import GpuStretch
+from gputui.reports.run.period import (
+    ENERGY,
+    PARTIAL,
+    PEAK_MEMORY,
+    SM_ACTIVITY,
+    TIME,
+    UTILISATION,
+    GpuPeriod,
+)
 from gputui.reports.tables import Table
 from gputui.units import MISSING, format_duration, format_ns, format_value
-from gputui.web import parts
+from gputui.web import markup
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.markup import Html, joined, tag
 from gputui.web.page import page
@@ -51,28 +58,28 @@ _COLOURS = ("sm", "gpu", "tensor", "power", "dram", "framebuffer")
 
 def report_page(run: Run) -> bytes:
     if not len(run.timeline):
-        body = [fault_cards(run), *_kernel_sections(run), parts.section("System", *_system(run))]
+        body = [fault_cards(run), *_kernel_sections(run), markup.section("System", *_system(run))]
         return page(run.name, tables.describe_run(run), body, None)
     body = [
         fault_cards(run),
         tag("div.verdicts", *_verdicts(run)),
-        parts.tiles(_headline_figures(run)),
-        parts.section("Findings", parts.table(_findings(run), run)),
-        parts.section("Warnings", *(tag("p", text) for text in tables.run_warnings(run))),
-        parts.graphs(),
-        parts.section("Labels", parts.table(tables.label_table(run, _MOST_ROWS), run)),
+        markup.tiles(_headline_figures(run)),
+        markup.section("Findings", markup.table(_findings(run), run)),
+        markup.section("Warnings", *(tag("p", text) for text in tables.run_warnings(run))),
+        markup.graphs(),
+        markup.section("Labels", markup.table(tables.label_table(run, _MOST_ROWS), run)),
         *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
         *_kernel_sections(run),
-        parts.section("Other metrics", parts.table(tables.stored_metric_table(run, _MOST_ROWS))),
-        parts.section("Events", parts.table(tables.event_table(run, _MOST_ROWS), run)),
+        markup.section("Other metrics", markup.table(tables.stored_metric_table(run, _MOST_ROWS))),
+        markup.section("Events", markup.table(tables.event_table(run, _MOST_ROWS), run)),
         _gpus(run),
-        parts.section(
+        markup.section(
             "How much machine it needs",
             tag("p", advice) if (advice := run.sizing.recommendation) else Html(),
-            parts.table(tables.sizing_table(run)),
+            markup.table(tables.sizing_table(run)),
         ),
-        parts.section("Processes", parts.table(_processes(run))),
-        parts.section("System", *_system(run)),
+        markup.section("Processes", markup.table(_processes(run))),
+        markup.section("System", *_system(run)),
     ]
     return page(run.name, tables.describe_run(run), body, _data(run))
 
@@ -102,7 +109,7 @@ def _verdicts(run: Run) -> Iterator[Html]:
         bar = (tag("i", style=f"flex:{s:.4f}", data_verdict=v) for v, s in shares.items())
         key = (tag("span", f"{v} {s:.0%}", data_verdict=v) for v, s in shares.items() if s >= 0.005)
         more = (tag("div.shares", *bar), tag("p.key", *key)) if len(shares) > 1 else ()
-        yield parts.verdict_card(gpus, diagnosis, *more)
+        yield markup.verdict_card(gpus, diagnosis, *more)
 
 
 def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
@@ -126,7 +133,7 @@ def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
 def _gpus(run: Run) -> Html:
     """Of one GPU it would only repeat the tiles, unless it has an estimate to explain."""
     table = tables.gpu_table(run.whole)
-    return parts.section("GPUs", parts.table(table)) if run.gpus[1:] or table.note else Html()
+    return markup.section("GPUs", markup.table(table)) if run.gpus[1:] or table.note else Html()
 
 
 def _findings(run: Run) -> Table:
@@ -135,19 +142,19 @@ def _findings(run: Run) -> Table:
     return Table(["Finding", "GPU", "When", ""], rows, spans=[f.span for _, f in found])
 
 
-def _about_gpu(run: Run, one: GpuStretch, place: int) -> Html:
+def _about_gpu(run: Run, one: GpuPeriod, place: int) -> Html:
     of = f" of GPU {one.gpu.tag}" * (len(run.gpus) > 1)
     spread = _histograms(run, one.gpu)
-    statistics = tag("details", tag("summary", "Statistics"), parts.table(_statistics(run, one)))
+    statistics = tag("details", tag("summary", "Statistics"), markup.table(_statistics(run, one)))
     return tag(
         "div",
-        parts.section(f"Phases{of}", parts.table(tables.phase_table(run, one, _MOST_ROWS), run)),
-        parts.section(f"Share of time at each level{of}", spread and joined(spread, statistics)),
+        markup.section(f"Phases{of}", markup.table(tables.phase_table(run, one, _MOST_ROWS), run)),
+        markup.section(f"Share of time at each level{of}", spread and joined(spread, statistics)),
         data_view=place,
     )
 
 
-def _statistics(run: Run, one: GpuStretch) -> Table:
+def _statistics(run: Run, one: GpuPeriod) -> Table:
     columns = [(one.gpu.key, metric) for metric in _SUMMED_UP.split()]
     rows = []
     for device, metric in [*columns, (HOST, "cpu_pct"), (HOST, "ram_used_mib")]:
@@ -241,11 +248,11 @@ def _histogram(run: Run, gpu: Gpu, series: Series) -> Html | None:
 def _kernel_sections(run: Run) -> Iterator[Html]:
     if not (kernels := run.kernels):
         return
-    notes = [f"{describe_kernels(kernels).capitalize()}.", *cautions(kernels)]
-    yield parts.section("Trace", _lanes(kernels), *(tag("p.note", note) for note in notes))
+    notes = [f"{describe_kernels(kernels).capitalize()}.", *trace_warnings(kernels)]
+    yield markup.section("Trace", _lanes(kernels), *(tag("p.note", note) for note in notes))
     zoomed = run if len(run.timeline) else None
     for title, table in kernel_sections(run, kernels, _MOST_ROWS, _MOST_PARTS, _NAMES_IN_PART):
-        yield parts.section(title, parts.table(table, zoomed, kind="kernels"))
+        yield markup.section(title, markup.table(table, zoomed, kind="kernels"))
 
 
 def _lanes(kernels: KernelRange) -> Html:

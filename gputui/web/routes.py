@@ -15,8 +15,8 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
 from gputui.errors import OUT_OF_MEMORY, GputuiError, cause
-from gputui.reports.latest import Latest
 from gputui.reports.run import Run
+from gputui.reports.status import Status
 from gputui.web.access import Access
 from gputui.web.dashboard import SCRIPTS, STYLES, dashboard_page, dashboard_state
 from gputui.web.exposition import CONTENT_TYPE, exposition
@@ -62,7 +62,7 @@ def create_app(served: Served, access: Access) -> Flask:
     @app.get("/gpu_metrics")
     def gpu_metrics() -> Response:
         def readings() -> bytes:
-            document = Latest(served.timeline, stalled=served.stalled).document()
+            document = Status(served.timeline, stalled=served.stalled).document()
             return _json(document if is_guarded else without_arguments(document))
 
         return shared(_JSON, readings)

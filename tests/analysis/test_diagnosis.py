@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gputui.analysis.diagnosis import Verdict, current_diagnosis, diagnose
+from gputui.analysis.diagnosis.readings import MeanReadings
 from gputui.analysis.diagnosis.rules import judge
-from gputui.analysis.diagnosis.signals import Signals
 from gputui.importers.loading import load
 from gputui.model.system import Gpu
 from gputui.model.timeline import Timeline
@@ -62,25 +62,25 @@ def test_each_load_gets_its_verdict_with_numbers_and_advice(kind, interval):
     ],
 )
 def test_few_columns_give_an_estimate_that_claims_no_more_than_they_show(readings, verdict):
-    found = judge(Signals(**readings), H100)
+    found = judge(MeanReadings(**readings), H100)
     assert (found.verdict, found.estimate) == (verdict, True)
     assert "nan" not in found.evidence
     assert found.title == f"{verdict} (estimate)"
 
 
 def test_full_sms_with_no_busy_unit_are_only_busy():
-    assert judge(Signals(100, 95, tensor_active_pct=0, dram_bw_pct=4), H100).verdict == "busy"
-    assert judge(Signals(100, 95), H100).verdict == "busy"
+    assert judge(MeanReadings(100, 95, tensor_active_pct=0, dram_bw_pct=4), H100).verdict == "busy"
+    assert judge(MeanReadings(100, 95), H100).verdict == "busy"
 
 
 def test_a_link_is_measured_against_its_own_speed():
-    readings = Signals(100, 45, tensor_active_pct=10, dram_bw_pct=10, pcie_rx_mib_s=11_000)
+    readings = MeanReadings(100, 45, tensor_active_pct=10, dram_bw_pct=10, pcie_rx_mib_s=11_000)
     older = Gpu("gpu0", 0, limits={"pcie_max_mib_s": 15_024})
     assert judge(readings, older).verdict == "transfer-bound"
     assert judge(readings, H100).verdict == "underfilled"
     guessed = judge(readings._replace(pcie_rx_mib_s=20_000), Gpu("gpu0", 0))
     assert guessed.title == "transfer-bound (estimate)"
-    assert "NVLink" in judge(Signals(100, 15, nvlink_rx_mib_s=150_000), H100).evidence
+    assert "NVLink" in judge(MeanReadings(100, 15, nvlink_rx_mib_s=150_000), H100).evidence
 
 
 @pytest.mark.parametrize(
@@ -97,24 +97,27 @@ def test_a_link_is_measured_against_its_own_speed():
 def test_nvlink_is_measured_against_its_own_speed(capacity, sms, title):
     limits = {"pcie_max_mib_s": 60_096} | ({"nvlink_max_mib_s": capacity} if capacity else {})
     units = {"tensor_active_pct": 0.8 * sms, "dram_bw_pct": 0.3 * sms}
-    readings = Signals(100, sms, nvlink_rx_mib_s=172_000, **units)
+    readings = MeanReadings(100, sms, nvlink_rx_mib_s=172_000, **units)
     assert judge(readings, Gpu("gpu0", 0, limits=limits)).title == title
 
 
 def test_a_desktop_is_idle_on_any_card_but_heavy_kernels_are_not():
     assert verdict_of(load(INPUTS / "desktop-three-percent.csv").timeline).verdict == "idle"
-    assert judge(Signals(3), Gpu("gpu0", 0, vendor="amd")).verdict == "idle"
-    assert judge(Signals(3, 1), H100).verdict == "idle"
-    assert judge(Signals(4, 3.8), H100).verdict == "host-bound"
+    assert judge(MeanReadings(3), Gpu("gpu0", 0, vendor="amd")).verdict == "idle"
+    assert judge(MeanReadings(3, 1), H100).verdict == "idle"
+    assert judge(MeanReadings(4, 3.8), H100).verdict == "host-bound"
 
 
 def test_a_point_sample_of_utilisation_cannot_prove_that_heavy_kernels_are_small():
-    assert judge(Signals(92, 24, tensor_active_pct=4, dram_bw_pct=14), H100).estimate
-    assert judge(Signals(24, 14, tensor_active_pct=13, dram_bw_pct=5), H100).verdict == "host-bound"
+    assert judge(MeanReadings(92, 24, tensor_active_pct=4, dram_bw_pct=14), H100).estimate
+    assert (
+        judge(MeanReadings(24, 14, tensor_active_pct=13, dram_bw_pct=5), H100).verdict
+        == "host-bound"
+    )
 
 
 def test_plain_fp32_arithmetic_is_pointed_to_the_tensor_cores():
-    readings = Signals(100, 96, tensor_active_pct=0, fp32_active_pct=77, dram_bw_pct=4)
+    readings = MeanReadings(100, 96, tensor_active_pct=0, fp32_active_pct=77, dram_bw_pct=4)
     assert "bf16" in judge(readings, H100).advice
 
 

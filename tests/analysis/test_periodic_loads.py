@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gputui.analysis.diagnosis import current_diagnosis, diagnose
+from gputui.analysis.diagnosis.readings import MeanReadings
 from gputui.analysis.diagnosis.rules import judge
-from gputui.analysis.diagnosis.signals import Signals
 from gputui.analysis.findings import find_findings
 from gputui.analysis.phases import find_phases
 from gputui.model.system import Gpu
@@ -94,12 +94,12 @@ def test_a_gpu_that_draws_working_power_holds_no_memory_idle():
     ("power", "limit"), [(30, 70), (33, 72), (115, 350), (140, 700), (250, 1000), (140, np.nan)]
 )
 def test_cards_that_rest_at_much_of_their_limit_are_idle(power, limit):
-    assert judge(Signals(0, power_w=power, power_limit_w=limit), Gpu("g", 0)).verdict == "idle"
+    assert judge(MeanReadings(0, power_w=power, power_limit_w=limit), Gpu("g", 0)).verdict == "idle"
 
 
 @pytest.mark.parametrize(("busy", "sms"), [(100, 29), (100, 60)])
 def test_only_true_means_settle_that_dense_kernels_leave_sms_out(busy, sms):
-    readings = Signals(busy, sms, tensor_active_pct=0.9 * sms, dram_bw_pct=5, pcie_rx_mib_s=1)
+    readings = MeanReadings(busy, sms, tensor_active_pct=0.9 * sms, dram_bw_pct=5, pcie_rx_mib_s=1)
     sampled, averaged = (judge(readings, Gpu("g", 0, averaged=it)) for it in ((), POINT_SAMPLED))
     assert sampled.verdict is averaged.verdict
     assert (sampled.estimate, averaged.estimate) == (True, False)

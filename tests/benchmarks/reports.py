@@ -20,7 +20,7 @@ from gputui.analysis.diagnosis import current_diagnosis
 from gputui.analysis.phases import find_phases
 from gputui.importers.loading import load
 from gputui.model.annotations import Label
-from gputui.model.catalogue import GPU_METRICS, HOST_METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
 from tests.analysis.loads import first_gpu, recording
@@ -37,10 +37,10 @@ def real_day():
     rows = np.arange(DAY) + 20 * np.arange(8)[:, None]
     columns = {
         metric: source.values(first_gpu(source).key, metric)[rows % len(source)]
-        for metric in GPU_METRICS
+        for metric in BUILT_IN.gpu
         if source.has(first_gpu(source).key, metric)
     }
-    columns |= {metric: np.resize(source.values(HOST, metric), DAY) for metric in HOST_METRICS}
+    columns |= {metric: np.resize(source.values(HOST, metric), DAY) for metric in BUILT_IN.host}
     return make_timeline(columns, gpus=8)
 
 

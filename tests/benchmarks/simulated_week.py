@@ -22,7 +22,7 @@ import psutil
 from gputui.control.protocol import Plan
 from gputui.gpd import writer
 from gputui.gpd.framing import Scanner
-from gputui.model.catalogue import GPU_METRICS, HOST_METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.labels import LabelMerger
 from gputui.model.processes import Usage
 from gputui.model.system import Gpu
@@ -50,7 +50,7 @@ class Source:
         self._directory = processes.ProcessDirectory()
 
     def read(self):
-        return {"GPU-0": {metric: dice.randrange(100) for metric in GPU_METRICS}}
+        return {"GPU-0": {metric: dice.randrange(100) for metric in BUILT_IN.gpu}}
 
     def read_slow(self):
         newest = 5_000_000 + int(clock.now) // 10
@@ -150,7 +150,7 @@ def main(days=7):
     gauge, pipe = Gauge("recorder"), Pipe(writing)
     for module in (sampler, poller, processes, recorder, writer):
         module.time = clock
-    host = SimpleNamespace(read=lambda: {metric: dice.randrange(100) for metric in HOST_METRICS})
+    host = SimpleNamespace(read=lambda: {metric: dice.randrange(100) for metric in BUILT_IN.host})
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.multiple(sampler, WorkerPool=WorkerPool, HostSource=lambda: host),

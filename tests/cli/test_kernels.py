@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.model.annotations import Event, Label
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.kernels import Dropped
@@ -248,7 +248,9 @@ def test_anonymizing_keeps_kernels_on_their_gpu_and_scrubs_their_names(gputui):
     found = parsed(gputui("kernels", "shared.gpd", "--json"))
     assert [it["name"] for it in found["kernels"][-2:]] == ["jit [removed] on [removed]", names[1]]
     assert found["kernels"][0]["samples"] == 14
-    assert {it[0] for it in Reader([Path("shared.gpd")]).timeline.kernels.tracks} == {"device0"}
+    assert {it[0] for it in FileRecording([Path("shared.gpd")]).timeline.kernels.tracks} == {
+        "device0"
+    }
 
 
 def test_a_name_stays_text(gputui):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from gputui.cli.status_table import status_table
-from gputui.reports.latest import Latest
+from gputui.reports.status import Status
 from tests.support.timelines import make_timeline
 
 
@@ -15,4 +15,4 @@ def test_a_name_is_as_short_as_on_the_screen(name, short):
     timeline = make_timeline({"gpu_util_pct": [50]})
     (gpu,) = timeline.system.gpus
     timeline.system = replace(timeline.system, gpus=(replace(gpu, name=name),))
-    assert status_table(Latest(timeline), None)[3].startswith(f"0    {short}  ")
+    assert status_table(Status(timeline), None)[3].startswith(f"0    {short}  ")

@@ -9,7 +9,7 @@ from gputui.analysis.ranges import select
 from gputui.exporters.anonymise import anonymised
 from gputui.exporters.saving import ENCODERS
 from gputui.model.annotations import Event, Label
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.recording import Recording
 from gputui.text import label_cell, names_in
 from tests.support import timelines
@@ -38,7 +38,7 @@ def spans(timeline):
 
 def test_csv_has_a_row_for_each_sample_and_gpu():
     rows = csv_rows(small_run())
-    assert list(rows[0]) == ["time", "elapsed_s", "gpu", "label", *METRICS]
+    assert list(rows[0]) == ["time", "elapsed_s", "gpu", "label", *BUILT_IN]
     shown = ("time", "elapsed_s", "gpu", "label", "gpu_util_pct", "cpu_pct", "fan_pct")
     assert [[row[name] for name in shown] for row in rows[:4]] == [
         ["2026-01-01T10:00:00.000+00:00", "0.0", "0", "", "0", "50", ""],

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from gputui.exporters.anonymise import anonymised_hosts
+from gputui.exporters.anonymise import anonymised
 from gputui.gpd.frames.descriptions import decode_system
 from gputui.gpd.framing import Kind, Scanner
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.model.annotations import Event
 from gputui.model.processes import Process, Workload
+from gputui.model.recording import Recording
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Timeline
 from tests.hosts.test_streams import taken_in
@@ -46,7 +47,7 @@ def test_the_file_is_unchanged():
 
 
 def test_facts_are_read_from_their_fields_since_the_file_has_no_text_of_them():
-    timeline = Reader([GOLDEN]).timeline
+    timeline = FileRecording([GOLDEN]).timeline
     assert timeline.system == System(
         "trainer", (VIRTUAL, INTEGRATED), remote=True, cpu_threads=16, own_name="node7"
     )
@@ -116,7 +117,7 @@ def test_the_fields_of_another_host_are_cut_and_harmless():
 
 
 def test_the_fields_are_anonymised():
-    system = replace(Reader([GOLDEN]).timeline.system, gpus=(gpu_saying("for node7"),))
-    (copy,) = anonymised_hosts({"trainer": Timeline(system)}, ["trainer"]).values()
+    system = replace(FileRecording([GOLDEN]).timeline.system, gpus=(gpu_saying("for node7"),))
+    (copy,) = anonymised(Recording.of(Timeline(system))).hosts.values()
     assert copy.system.gpus == (replace(gpu_saying("for [removed]"), key="device0"),)
     assert (copy.system.own_name, copy.system.cpu_threads) == (None, 16)

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.model.annotations import Label
 
 GOLDEN = Path(__file__).with_name("v1-hosts.gpd")
@@ -16,7 +16,7 @@ def test_the_file_is_unchanged():
 
 
 def test_hosts_and_their_clocks():
-    hosts = Reader([GOLDEN]).hosts
+    hosts = FileRecording([GOLDEN]).hosts
     assert {name: (len(one.system.gpus), one.system.clock) for name, one in hosts.items()} == {
         "node1": (2, (0.0125, 0.002)),
         "ml@node2": (1, (-3.5, 0.004)),
@@ -26,7 +26,7 @@ def test_hosts_and_their_clocks():
 
 
 def test_each_host_has_its_own_samples_processes_and_events():
-    first, second, third = Reader([GOLDEN]).hosts.values()
+    first, second, third = FileRecording([GOLDEN]).hosts.values()
     assert first.values("GPU-aaaa", "gpu_util_pct").tolist() == list(range(0, 100, 10))
     assert first.values("GPU-bbbb", "gpu_util_pct").tolist() == list(range(100, 90, -1))
     assert (second.times - START).tolist() == [0.25, 1.25, 2.25, 7.25, 8.25, 9.25]
@@ -43,4 +43,6 @@ def test_each_host_has_its_own_samples_processes_and_events():
 def test_labels_are_shared():
     labels = [Label("warm-up", START + 1, START + 3, "l1")]
     labels += [Label("wait for node2", START + 4, START + 6, "l2")]
-    assert [list(one.labels.values()) for one in Reader([GOLDEN]).hosts.values()] == [labels] * 3
+    assert [list(one.labels.values()) for one in FileRecording([GOLDEN]).hosts.values()] == [
+        labels
+    ] * 3

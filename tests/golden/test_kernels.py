@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from tests.support.traces import rows_of
 
 GOLDEN = Path(__file__).with_name("v1-kernels.gpd")
@@ -17,7 +17,7 @@ def test_the_file_is_unchanged():
 
 
 def test_launches():
-    timeline = Reader([GOLDEN]).timeline
+    timeline = FileRecording([GOLDEN]).timeline
     assert sorted(rows_of(timeline, ZERO), key=lambda row: row[1]) == [
         (("Memcpy HtoD", "GPU-aaaa", 1, 9, 4242, None, None), 0, 900, 2**33),
         (("clCreateBuffer", "cpu-学", 3, None, 77, None, None), 10, 0, 4096),
@@ -29,7 +29,7 @@ def test_launches():
 
 
 def test_notes():
-    log = Reader([GOLDEN]).timeline.kernels
+    log = FileRecording([GOLDEN]).timeline.kernels
     assert log.totals == [(GEMM, 4, 4000, 900, None)]
     assert log.counters == [(GEMM, None, {"compute_pct": 81.5, "CC": "9.0"}, {"compute_pct": "%"})]
     assert log.dropped == [(ZERO + 7000, 12)]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gputui
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Usage, Workload
 from gputui.model.system import Gpu
@@ -19,7 +19,7 @@ H100 = "NVIDIA H100 80GB HBM3"
 
 @pytest.fixture(scope="module")
 def timeline():
-    return Reader([GOLDEN]).timeline
+    return FileRecording([GOLDEN]).timeline
 
 
 def column(timeline, device, metric, rows=slice(11)):

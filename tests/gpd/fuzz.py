@@ -12,7 +12,7 @@ import msgpack
 from gputui.analysis.kernels.range import KernelRange
 from gputui.api.reading import Recording
 from gputui.gpd.framing import SIGNATURE, Frame, deflate, inflate, pack, unpack
-from gputui.gpd.writer import survey
+from gputui.gpd.writer import scan_contents
 from gputui.model import recording
 from gputui.model.timeline import state_in
 from gputui.reports.description import describe_recording, describe_system
@@ -98,7 +98,7 @@ def _mutated_bytes(dice, data):
 def used_in_full(data):
     timeline = decode(data)
     read_everything(timeline)
-    survey(io.BytesIO(data))
+    scan_contents(io.BytesIO(data))
     Recording(recording.Recording.of(timeline))
     describe_recording(timeline)
     describe_system(timeline)

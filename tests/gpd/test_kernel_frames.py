@@ -15,7 +15,7 @@ from gputui.gpd.framing import (
     pack,
     unpack,
 )
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.gpd.writer import Writer
 from gputui.model.kernels import MAX_NAME_LENGTH, Counters, Dropped, Launches, Operation, Total
 from gputui.model.system import System
@@ -100,7 +100,7 @@ def test_they_survive_repacking_and_appending(tmp_path, monkeypatch):
             recording.add(batch)
             recording.flush()
         recording.finish()
-    timeline = Reader([path]).timeline
+    timeline = FileRecording([path]).timeline
     assert rows_of(timeline) == sorted(rows, key=repr)
     assert (len(timeline.kernels.dropped), timeline.warnings) == (2, [])
     assert len(timeline.kernels.batches) < 15
@@ -108,14 +108,14 @@ def test_they_survive_repacking_and_appending(tmp_path, monkeypatch):
 
 def test_a_file_that_grows_is_followed(tmp_path):
     recording, rows = Writer(tmp_path / "run.gpd", "refuse"), random_rows(4, 40)
-    reader = Reader([recording.path])
+    reader = FileRecording([recording.path])
     for stop in (20, 40):
         recording.add(launches(rows[stop - 20 : stop]))
         recording.flush()
         assert reader.catch_up()
         assert rows_of(reader.timeline) == sorted(rows[:stop], key=repr)
     recording.close()
-    assert "cut short" in Reader([recording.path]).timeline.warnings[0]
+    assert "cut short" in FileRecording([recording.path]).timeline.warnings[0]
 
 
 def test_later_kinds_of_work_and_trailing_items_are_skipped():

@@ -14,14 +14,14 @@ from tests.support.shared import REPOSITORY
 CAPPED_READER = """
 import pathlib, resource, sys
 from gputui.errors import GputuiError
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from tests.gpd.building import read_everything
 import psutil
 room = psutil.Process().memory_info().vms + (400 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (room, room))
 resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
 try:
-    timeline = Reader([pathlib.Path(sys.argv[1])]).timeline
+    timeline = FileRecording([pathlib.Path(sys.argv[1])]).timeline
     read_everything(timeline)
     print("opened:", *timeline.warnings)
 except GputuiError as error:

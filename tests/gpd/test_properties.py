@@ -7,7 +7,7 @@ import pytest
 
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import SIGNATURE, Kind, Scanner
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.processes import Snapshot
 from gputui.model.samples import Sample
@@ -96,7 +96,7 @@ def test_a_file_cut_at_any_byte_gives_every_whole_frame(tmp_path, loose):
     with path.open("wb", buffering=0) as file:
         for size in range(1, len(data) + 1):
             file.write(data[size - 1 : size])
-            timeline = Reader([path]).timeline
+            timeline = FileRecording([path]).timeline
             rows = sum(rows for end, rows in ends if end <= size)
             assert timeline.times.tolist() == whole.times[:rows].tolist()
             assert len(timeline.warnings) == (size < len(data))
@@ -112,7 +112,7 @@ def test_corruption_costs_only_the_frames_that_it_touches(tmp_path, seed):
         end = min(len(data), start + dice.choice([1, 1, 8, 100]))
         flipped = bytes(byte ^ dice.randrange(1, 256) for byte in data[start:end])
         path.write_bytes(data[:start] + dice.choice([flipped, flipped * 2]) + data[end:])
-        timeline = Reader([path]).timeline
+        timeline = FileRecording([path]).timeline
 
         spared = [found for found, first, stop in spans if stop <= start or first >= end]
         assert len(timeline) == sum(map(rows_in, spared))

@@ -6,8 +6,7 @@ import pytest
 
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import Kind
-from gputui.gpd.records import KINDS, rewritten
-from gputui.model.records import Record
+from gputui.gpd.records import KINDS, Record, rewritten
 from gputui.model.timeline import Timeline
 
 

@@ -9,7 +9,7 @@ from gputui.errors import GputuiError
 from gputui.gpd import files, writer
 from gputui.gpd.files import FileBusy, FileExists, append_labels, is_being_recorded
 from gputui.gpd.framing import SIGNATURE, Frame, Kind
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.gpd.writer import Writer
 from gputui.model.annotations import Label, LabelRemoval
 from tests.gpd.building import SYSTEM, decode, encode, frame_spans, steady_records, steady_sample
@@ -49,14 +49,14 @@ def test_finishing_packs_the_file_and_keeps_its_permissions(path):
     target.finish()
     assert path.stat().st_size < loose_size / 10
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
-    assert loads(Reader([path]).timeline) == list(range(300))
+    assert loads(FileRecording([path]).timeline) == list(range(300))
     assert list(path.parent.iterdir()) == [path]
 
 
 def test_a_reader_follows_through_repacking_to_the_end(path, monkeypatch):
     monkeypatch.setattr(writer, "MIN_REPACK_BYTES", 3000)
     target = started(path, [0])
-    reader = Reader([path])
+    reader = FileRecording([path])
     sizes = []
     for second in range(1, 100):
         write(target, [second])
@@ -72,7 +72,7 @@ def test_a_reader_follows_through_repacking_to_the_end(path, monkeypatch):
 
 def test_a_reader_notices_that_the_recorder_was_killed(path):
     target = started(path, range(3))
-    reader = Reader([path])
+    reader = FileRecording([path])
     target.close()
     assert reader.catch_up()
     assert not reader.growing
@@ -83,7 +83,7 @@ def test_a_reader_notices_that_the_recorder_was_killed(path):
 
 def test_a_reader_notices_a_longer_file_in_the_same_place(path):
     path.write_bytes(encode(steady_records(3)))
-    reader = Reader([path])
+    reader = FileRecording([path])
     path.write_bytes(encode([SYSTEM, *map(steady_sample, range(50, 90))], loose=True))
     assert reader.catch_up()
     assert loads(reader.timeline) == list(range(50, 90))
@@ -93,7 +93,7 @@ def test_a_reader_moves_on_when_old_parts_are_removed(tmp_path):
     first, second, third = parts = [tmp_path / f"run.part000{n}.gpd" for n in (1, 2, 3)]
     started(first, [0]).finish()
     listed = [first]
-    reader = Reader([first], list_again=lambda: listed)
+    reader = FileRecording([first], list_again=lambda: listed)
     started(second, [1]).close()
     started(third, [2]).finish()
     first.unlink()
@@ -131,7 +131,7 @@ def test_with_no_room_to_repack_the_file_is_finished_as_it_is(path, monkeypatch)
 
     monkeypatch.setattr(writer, "write_all", room_only_in_the_file)
     target.finish()
-    timeline = Reader([path]).timeline
+    timeline = FileRecording([path]).timeline
     assert (loads(timeline), timeline.warnings) == (list(range(20)), [])
     assert list(path.parent.iterdir()) == [path]
 
@@ -141,7 +141,7 @@ def test_a_file_that_was_moved_is_finished_under_its_new_name(path):
     moved = path.rename(path.with_name("moved.gpd"))
     write(target, [3])
     target.finish()
-    assert loads(Reader([moved]).timeline) == [0, 1, 2, 3]
+    assert loads(FileRecording([moved]).timeline) == [0, 1, 2, 3]
     assert not path.exists()
 
 
@@ -149,7 +149,7 @@ def test_a_symbolic_link_stays_one(path):
     (link := path.with_name("latest.gpd")).symlink_to(path)
     started(link, range(3), "replace").finish()
     assert link.is_symlink()
-    assert loads(Reader([path]).timeline) == [0, 1, 2]
+    assert loads(FileRecording([path]).timeline) == [0, 1, 2]
 
 
 def test_a_file_that_could_not_be_begun_is_not_left_behind(path, monkeypatch):
@@ -164,7 +164,7 @@ def test_appending_goes_on_from_a_file_cut_anywhere(path, size):
     path.write_bytes(encode(steady_records(4), loose=True)[:size])
     before = loads(decode(path.read_bytes()))
     started(path, [10, 11], "append").finish()
-    assert loads(Reader([path]).timeline) == [*before, 10, 11]
+    assert loads(FileRecording([path]).timeline) == [*before, 10, 11]
 
 
 def test_appending_keeps_frames_that_it_does_not_know(path):
@@ -193,7 +193,7 @@ def test_a_file_has_one_writer(path):
     with pytest.raises(FileBusy):
         append_labels(path, [Label("late", START, None)])
     target.finish()
-    assert loads(Reader([path]).timeline) == [0, 1, 2]
+    assert loads(FileRecording([path]).timeline) == [0, 1, 2]
 
 
 def test_the_lock_of_a_file_that_repacking_has_replaced_is_not_taken(path, monkeypatch):
@@ -212,7 +212,7 @@ def test_labels_are_added_edited_and_removed_without_touching_the_rest(path):
     path.write_bytes(original := encode(steady_records(4)))
     append_labels(path, [Label("one", START, START + 1, "a"), Label("two", START, None, "b")])
     append_labels(path, [edited := Label("uno", START, START + 2, "a"), LabelRemoval("b")])
-    timeline = Reader([path]).timeline
+    timeline = FileRecording([path]).timeline
     assert (timeline.labels, timeline.warnings) == ({"a": edited}, [])
     assert path.read_bytes().startswith(original)
 

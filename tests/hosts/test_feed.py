@@ -4,10 +4,10 @@ import queue
 
 from gputui.control.protocol import Link, Options, Plan
 from gputui.gpd.decoder import Decoder
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.model.annotations import Label
 from gputui.sampling.client import SamplerProcess
-from tests.sampling.waiting import PATIENCE_S
+from tests.sampling.waiting import TIMEOUT_S
 
 
 class Listener:
@@ -18,7 +18,7 @@ class Listener:
 
     def until(self, condition):
         while not condition():
-            update = self._updates.get(timeout=PATIENCE_S)
+            update = self._updates.get(timeout=TIMEOUT_S)
             assert not update.ended, update.error
             self.decoder.feed(update.frames)
             self.decoder.settle()
@@ -45,7 +45,7 @@ def test_a_silent_host_holds_up_no_other_and_recording_works_as_ever(network, tm
     finally:
         feed.sampler.close()
     assert hosts["mute"].labels is hosts["b"].labels
-    recorded = Reader([path]).hosts
+    recorded = FileRecording([path]).hosts
     assert list(recorded) == ["mute", "b"]
     assert (recorded["b"].labels, recorded["b"].interval) == ({label.id: label}, 0.1)
     assert [event.kind for event in recorded["b"].events] == []

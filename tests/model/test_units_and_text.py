@@ -3,7 +3,7 @@ import random
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.text import plain, storable, width
+from gputui.text import cell_width, plain, storable
 from gputui.units import format_duration, format_value, parse_duration, parse_interval
 
 
@@ -41,4 +41,4 @@ def test_missing_and_small_values_do_not_pass_for_zero():
 def test_outside_text_cannot_steer_a_terminal():
     assert plain("a\nb\x1b[2J\u202e名") == "a b?[2J?名"
     assert storable("caf\udce9") == "caf?"
-    assert width("名e\u0301") == 3
+    assert cell_width("名e\u0301") == 3

@@ -26,9 +26,9 @@ from gputui.control.server import ControlServer
 from gputui.errors import GputuiError
 from gputui.gpd import writer
 from gputui.gpd.files import is_being_recorded
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.native import files, loopback, processes, sockets
-from gputui.native.jobs import end_like
+from gputui.native.jobs import exit_like
 from gputui.recording.rotation import remove_old_parts
 from tests.gpd.test_writer import loads, started, write
 from tests.sampling.waiting import until
@@ -112,7 +112,7 @@ def test_repacking_waits_for_a_reader_and_keeps_the_lock(open_files_stay, tmp_pa
     assert is_being_recorded(path)
     target.finish()
     assert max(packed_once, path.stat().st_size) < held_back / 3
-    timeline = Reader([path]).timeline
+    timeline = FileRecording([path]).timeline
     assert (loads(timeline), timeline.warnings) == (list(range(260)), [])
     assert list(tmp_path.iterdir()) == [path]
 
@@ -121,7 +121,7 @@ def test_a_file_that_is_read_to_the_last_is_finished_as_it_is(open_files_stay, t
     target = started(path := tmp_path / "run.gpd", range(5))
     with path.open("rb"):
         target.finish()
-    reader = Reader([path])
+    reader = FileRecording([path])
     assert (loads(reader.timeline), reader.timeline.warnings) == ([0, 1, 2, 3, 4], [])
     assert (reader.growing, list(tmp_path.iterdir())) == (False, [path])
 
@@ -154,11 +154,11 @@ def test_a_daemon_starts_without_a_fork_and_says_why_when_it_cannot(monkeypatch,
 
 _WRAPPER = """
 import os, sys
-from gputui.native.jobs import PlainJob, end_like
+from gputui.native.jobs import PlainJob, exit_like
 job = PlainJob()
 job.start("/bin/sh", ["sh", "-c", sys.argv[1]], {"GIVEN": "yes"})
 os.write(1, b"started\\n")
-end_like(job.wait())
+exit_like(job.wait())
 """
 
 
@@ -185,7 +185,7 @@ def test_a_plain_job_is_passed_a_signal_and_its_wrapper_dies_as_it_did():
 
 def test_a_windows_crash_code_keeps_its_bits():
     with pytest.raises(SystemExit) as ended:
-        end_like(0xC0000005)
+        exit_like(0xC0000005)
     assert ended.value.code == -1073741819
 
 
@@ -207,7 +207,7 @@ from gputui.native import terminal
         "with terminal.raw(): print(modes[2])",
         "terminal.takes_progress(2), terminal.takes_progress(2), print(modes[2])",
         "with terminal.raw(): print(modes[2])\n"
-        "terminal.Watch().restore(''), print(modes, flush=True), os._exit(0)",
+        "terminal.TerminalGuard().restore(''), print(modes, flush=True), os._exit(0)",
     ],
     ids=["the screen", "progress", "a stuck screen"],
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from gputui.prometheus.address import (
+from gputui.prometheus.client import (
     PASSWORD_VARIABLE,
     TENANT_VARIABLE,
     TOKEN_VARIABLE,

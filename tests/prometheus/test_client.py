@@ -7,14 +7,15 @@ import json
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.prometheus.address import (
+from gputui.prometheus.client import (
     PASSWORD_VARIABLE,
     TENANT_VARIABLE,
     TOKEN_VARIABLE,
     USER_VARIABLE,
+    Client,
+    TooMuch,
     base_url,
 )
-from gputui.prometheus.client import Client, TooMuch
 from gputui.prometheus.fleet import Fleet
 from tests.support.prometheus import web_server
 

@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import numpy as np
 import pytest
 
-from gputui.model.catalogue import GPU_METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.timeline import Span
 from gputui.prometheus.fleet import Fleet
 from tests.support.prometheus import (
@@ -162,7 +162,7 @@ def test_old_and_new_exporters_give_the_same(cluster):
     old, upgraded = (cluster.fleet.timeline(host, cluster.short) for host in ("old", "upgraded"))
     (gpu,) = upgraded.system.gpus
     assert (len(upgraded), gpu.missing) == (ROWS, old.system.gpus[0].missing)
-    for metric in GPU_METRICS.keys() - gpu.missing.keys():
+    for metric in BUILT_IN.gpu.keys() - gpu.missing.keys():
         values = upgraded.values(gpu.key, metric)
         assert np.array_equal(values, old.values("GPU-old-0", metric)), metric
 

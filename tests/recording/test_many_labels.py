@@ -11,7 +11,7 @@ import pytest
 
 from gputui.control.client import LabelSender, running_ids
 from gputui.model.labels import LabelMerger, Sender
-from tests.sampling.waiting import PATIENCE_S, until
+from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.shared import with_gpus
 from tests.support.shell import finish, label_names, python, timeline_of
 
@@ -42,7 +42,7 @@ def test_those_past_the_backlog_are_counted_and_told(shell):
         begin = json.dumps({"do": "begin", "id": str(step), "name": "step"}) + "\n"
         sender.send(sender.send(running_ids(), begin, optional=True), END % step)
     sampler.resume()
-    assert sender.flush(PATIENCE_S) == shell.run("stop")[0] == 0
+    assert sender.flush(TIMEOUT_S) == shell.run("stop")[0] == 0
     sender.forget()
     (told,) = losses()
     lost = int(re.search(r"([\d,]+) labels left out", told)[1].replace(",", ""))

@@ -13,7 +13,7 @@ import pytest
 
 from gputui.gpd.files import existing_parts
 from tests.gpd.building import SYSTEM, decode, encode, steady_sample
-from tests.sampling.waiting import PATIENCE_S, until
+from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.drm import Machine, fdinfo
 from tests.support.shared import with_gpus
 from tests.support.shell import (
@@ -180,7 +180,7 @@ def test_a_pipe_that_is_closed_ends_the_recording(shell):
     job = shell.start("record", "-i", "100ms", "-o", "-", text=False, before=with_gpus(1))
     assert job.stdout.read(4) == b"\x89GPD"
     job.stdout.close()
-    assert (job.wait(PATIENCE_S), job.stderr.read()) == (0, b"")
+    assert (job.wait(TIMEOUT_S), job.stderr.read()) == (0, b"")
 
 
 def test_a_pipe_that_nobody_reads_does_not_keep_it_from_ending(shell):
@@ -202,7 +202,7 @@ def test_progress_on_a_terminal_never_endangers_the_file(shell, mishap):
     job = shell.record(stderr=theirs)
     shown = b""
     while b"Recording run.gpd: 0:" not in shown:
-        assert select.select([ours], [], [], PATIENCE_S)[0]
+        assert select.select([ours], [], [], TIMEOUT_S)[0]
         shown += os.read(ours, 1000)
     if mishap == "stops reading":
         termios.tcflow(theirs, termios.TCOOFF)

@@ -11,14 +11,14 @@ from gputui.errors import GputuiError
 from gputui.folders import rescue_folder
 from gputui.gpd import writer
 from gputui.gpd.files import existing_parts
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.importers.loading import load
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.recording import recorder
 from gputui.recording.recorder import Recorder
 from tests.gpd.building import SYSTEM, encode, steady_records, steady_sample
-from tests.sampling.waiting import PATIENCE_S, until
+from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.timelines import START
 
 
@@ -41,7 +41,7 @@ class Run:
         return self
 
     def report_that(self, condition):
-        while not condition(progress := self.reports.get(timeout=PATIENCE_S)):
+        while not condition(progress := self.reports.get(timeout=TIMEOUT_S)):
             pass
         return progress
 
@@ -67,7 +67,7 @@ def test_three_rotations_keep_the_newest_parts_and_each_opens_alone(path):
     assert seconds_in(path) == list(range(10, 35))
     assert [label.end for label in load(path).timeline.labels.values()] == [START + 34]
     for part in existing_parts(path).values():
-        alone = Reader([part]).timeline
+        alone = FileRecording([part]).timeline
         assert (alone.system, alone.warnings, len(alone.labels)) == (SYSTEM, [], 1)
         assert alone.processes.at(alone.span.start) == usages
 
@@ -75,7 +75,7 @@ def test_three_rotations_keep_the_newest_parts_and_each_opens_alone(path):
 def test_a_part_that_begins_while_tracing_is_off_says_so(path):
     run = Run(path, rotate=10).add(0, Event(START + 5, "tracing-off", ""), 10)
     run.add(Event(START + 15, "tracing-on", ""), 20).finish()
-    parts = (Reader([part]).timeline.events for part in existing_parts(path).values())
+    parts = (FileRecording([part]).timeline.events for part in existing_parts(path).values())
     assert [[(it.time - START, it.kind) for it in events] for events in parts] == [
         [(5, "tracing-off")],
         [(10, "tracing-off"), (15, "tracing-on")],
@@ -196,7 +196,7 @@ def test_a_hung_disk_drops_samples_says_so_and_keeps_labels(path, monkeypatch):
     monkeypatch.setattr(writer, "write_all", hang)
     monkeypatch.setattr(recorder, "QUEUE_RECORDS", 5)
     run = Run(path).add(0)
-    assert hanging.wait(PATIENCE_S)
+    assert hanging.wait(TIMEOUT_S)
     run.add(*range(1, 21), Label("kept", START, START))
     answering.set()
     run.report_that(lambda progress: progress.samples == 6)
@@ -221,14 +221,14 @@ def test_labels_that_a_hung_disk_has_no_room_for_are_counted_and_none_stays_open
     disk = Recorder(Plan(str(path)), hang)
     for record in steady_records(1):
         disk.add(record)
-    assert reported.wait(PATIENCE_S)
+    assert reported.wait(TIMEOUT_S)
     disk.add(Label("begun", START, None, "a"))
     for record in [Label("same", START, START, "b")] * 200_002:
         disk.add(record)
     disk.add(ended := Label("begun", START, START + 0.5, "a"))
     answering.set()
     disk.finish()
-    while not outcomes.get(timeout=PATIENCE_S).stopped:
+    while not outcomes.get(timeout=TIMEOUT_S).stopped:
         pass
     timeline = load(path).timeline
     assert timeline.labels["a"] == ended

@@ -16,7 +16,7 @@ from gputui.cli.record.summary import run_summary
 from gputui.control.protocol import Progress
 from gputui.gpd.framing import inflate
 from tests.gpd.building import frames_of
-from tests.sampling.waiting import PATIENCE_S, until
+from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.shared import GPUTUI, with_gpus
 from tests.support.shell import finish, has_ended, python, timeline_of, wait_for_samples
 from tests.support.timelines import START, card_beside_integrated_gpu, save
@@ -43,7 +43,7 @@ def waiting_job(shell, **options):
 
 
 def assert_it_ends_by_itself(job):
-    out, err = job.communicate("still here\n", PATIENCE_S)
+    out, err = job.communicate("still here\n", TIMEOUT_S)
     assert (job.returncode, out) == (3, "still here\n")
     return err
 
@@ -178,7 +178,7 @@ os.execv(driver[0], [*driver, "--pid", str(child.pid), "--", {GPUTUI!r}, *{WRAP!
 """),
         stdin=PIPE,
     )
-    assert job.wait(PATIENCE_S) == 0
+    assert job.wait(TIMEOUT_S) == 0
     job.stdin.close()
     assert "(this command: " in job.stderr.read()
     timeline = timeline_of()

@@ -13,7 +13,7 @@ from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.samples import STATE
 from gputui.model.system import STATE_TEXT, State
-from gputui.reports.latest import Latest
+from gputui.reports.status import Status
 from tests.reports.runs import labelled, saved
 from tests.support.shared import INPUTS, REPOSITORY
 from tests.support.timelines import START, make_timeline
@@ -189,7 +189,7 @@ def test_the_reason_for_an_impossible_reading_is_shown_whatever_the_range(gputui
         assert "GPU 1: power cannot be 4 MW" in gputui("report", run, "--label", "late", *form).out
     assert "4 MW" not in gputui("report", run, "--gpus", "0").out
     assert "4 MW" in run_summary([run], Progress(str(run), START + 50, START + 100))[-1]
-    latest = Latest(load(run).timeline)
+    latest = Status(load(run).timeline)
     assert "GPU 1: power cannot be 4 MW" in status_table(latest, None)
     assert [gpu["warnings"] for gpu in latest.document()["gpus"]] == [[], ["power cannot be 4 MW"]]
 

@@ -10,11 +10,11 @@ from gputui.cli.status_table import status_table
 from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.timeline import Span
-from gputui.reports.latest import Latest
 from gputui.reports.run import Run
 from gputui.reports.run import json as report_json
 from gputui.reports.run.period import Period
-from gputui.text import width
+from gputui.reports.status import Status
+from gputui.text import cell_width
 from tests.analysis.loads import RECORDINGS, play
 from tests.reports.runs import DEMO, labelled, saved, training, under_mig
 from tests.support.shared import CAPTURES, GPUTUI, INPUTS
@@ -36,7 +36,7 @@ def test_text_opens_with_the_verdict_and_fits_a_screen(gputui, run):
     lines = gputui("report", run).out.splitlines()
     assert lines[0].startswith("GPU 0 compute-bound: tensor cores 80%, DRAM 20%, SMs 96%")
     assert len(lines) <= 50
-    assert max(map(width, lines)) <= 80
+    assert max(map(cell_width, lines)) <= 80
     rows = [" ".join(line.split()) for line in lines]
     assert "0 80% 77% 50.0/80.0 GiB 522 W 14.5 Wh 1m20s (80%)" in rows
     assert "epoch (x2) 1m10s 50% 48% 50.0 GiB 13.7 Wh compute-bound" in rows
@@ -182,7 +182,7 @@ def test_labels_cannot_move_the_cursor_or_break_the_table(gputui, tmp_path):
     timeline = labelled(play(("balanced", 20)), ("\x1b[2Jwipe\nline", 0, 10), ("訓練" * 90, 10, 20))
     text = gputui("report", saved(timeline, tmp_path)).out
     assert "?[2Jwipe line" in text
-    assert max(map(width, text.splitlines())) <= 80
+    assert max(map(cell_width, text.splitlines())) <= 80
 
 
 def test_output_is_utf_8_whatever_the_locale():
@@ -232,8 +232,8 @@ def test_the_first_sample_has_no_weight(gputui):
 def test_an_idle_gpu_is_not_throttled(gputui):
     log = INPUTS / "idle-pviol.dmon"
     assert {gpu["throttled_s"] for gpu in document(gputui, log)["gpus"]} == {0}
-    assert "held down" not in " ".join(status_table(Latest(load(log).timeline), None))
-    assert "held down by power cap" in " ".join(status_table(Latest(training()), None))
+    assert "held down" not in " ".join(status_table(Status(load(log).timeline), None))
+    assert "held down by power cap" in " ".join(status_table(Status(training()), None))
 
 
 def test_evidence_says_whose_it_is(gputui):

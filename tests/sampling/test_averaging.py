@@ -11,7 +11,7 @@ import pytest
 
 import gputui
 from gputui.sampling.averaging import LoadAverager, TimeWeightedMeans, polls_per_interval
-from tests.sampling.waiting import PATIENCE_S
+from tests.sampling.waiting import TIMEOUT_S
 from tests.support.shared import GPUTUI, with_gpus
 
 
@@ -61,7 +61,7 @@ def test_a_gpu_that_hangs_between_ticks_does_not_stop_the_polls_of_others():
 
     hung, healthy = Source(threading.Event()), Source(threading.Event())
     healthy.answering.set()
-    averager, deadline = LoadAverager([hung, healthy]), time.monotonic() + PATIENCE_S
+    averager, deadline = LoadAverager([hung, healthy]), time.monotonic() + TIMEOUT_S
     averager.begin_interval(time.monotonic(), 60)
     while healthy.polls < 3 and time.monotonic() < deadline:
         averager.keep_polling()

@@ -12,7 +12,7 @@ from gputui.control import client as control
 from gputui.control.protocol import Options, Plan
 from gputui.gpd.decoder import Decoder
 from gputui.sampling.client import SamplerProcess
-from tests.sampling.waiting import PATIENCE_S, until
+from tests.sampling.waiting import TIMEOUT_S, until
 
 
 class Monitor:
@@ -29,7 +29,7 @@ class Monitor:
 
     def follow(self, condition):
         while not condition():
-            self.last = self.updates.get(timeout=PATIENCE_S)
+            self.last = self.updates.get(timeout=TIMEOUT_S)
             self.progress += self.last.progress
             self.decoder.feed(self.last.frames)
             self.decoder.settle()

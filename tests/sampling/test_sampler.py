@@ -16,7 +16,7 @@ from gputui.sampling.clock import Clock
 from gputui.sampling.poller import Poller
 from gputui.sampling.sampler import Sampler
 from gputui.sources.protocol import Discovery, SlowReading, Unavailable
-from tests.sampling.waiting import PATIENCE_S
+from tests.sampling.waiting import TIMEOUT_S
 
 
 class Source:
@@ -60,7 +60,7 @@ class Bench:
         return self.records[-1].layout.readings(self.records[-1].values)
 
     async def tick_until(self, condition):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not condition(readings := await self.tick()):
             assert time.monotonic() < deadline
         return readings

@@ -1,11 +1,11 @@
 import time
 
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
 def until(condition):
     """Its first true result. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)

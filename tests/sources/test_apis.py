@@ -14,7 +14,6 @@ from click.testing import CliRunner
 from gputui.cli import info as info_command
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Timeline
-from gputui.sources.apis import probing
 from tests.support.needs import lacking
 from tests.support.ssh import write_script
 
@@ -150,7 +149,7 @@ def test_a_broken_driver_costs_only_its_own_list(
 ):
     hangs = "sleep" in then
     if hangs:
-        monkeypatch.setattr(probing, "TIMEOUT_S", 0.2)
+        monkeypatch.setattr("gputui.sources.apis.TIMEOUT_S", 0.2)
     tool("clinfo", then=then)
     tool("vulkaninfo", vulkan_report)
     apis = info("--apis", "--json")

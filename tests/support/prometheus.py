@@ -43,9 +43,9 @@ DCGM_IDLE = DCGM_BUSY | {
 }
 
 
-def eventually(find, patience=60):
+def eventually(find, timeout=60):
     """The first true result. Prometheus refuses queries while it starts."""
-    deadline, last = time.monotonic() + patience, None
+    deadline, last = time.monotonic() + timeout, None
     while time.monotonic() < deadline:
         try:
             if last := find():

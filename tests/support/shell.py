@@ -12,7 +12,7 @@ from gputui.control import client
 from gputui.errors import GputuiError
 from gputui.importers.loading import load
 from gputui.model.timeline import Timeline
-from tests.sampling.waiting import PATIENCE_S, until
+from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.shared import GPUTUI
 
 
@@ -50,7 +50,7 @@ def has_ended(process):
 
 def finish(job):
     """Its exit status, stdout and stderr."""
-    out, err = job.communicate(timeout=PATIENCE_S)
+    out, err = job.communicate(timeout=TIMEOUT_S)
     return job.returncode, out, err
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 import pyte
 
-PATIENCE_S = 40
+TIMEOUT_S = 40
 _KEYBOARD_PROTOCOL = re.compile(rb"\x1b\[(?:[<>]\d*u|\?\d+\$p)")  # pyte would print their tails
 
 
@@ -79,7 +79,7 @@ class Terminal:
     def wait_for(self, wanted):
         """A pattern on the screen, or a condition."""
         check = wanted if callable(wanted) else lambda: re.search(wanted, self.text)
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while not (found := check()):
             assert time.monotonic() < deadline, f"waited in vain for {wanted}:\n{self.text}"
             self.read(0.03)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputui.exporters.saving import encode
 from gputui.model.blocks import DenseBlock
-from gputui.model.catalogue import GPU_METRICS, HOST_METRICS, METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.recording import Recording
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, Gpu, System
@@ -38,9 +38,9 @@ def make_timeline(columns, *, gpus=1, interval=1.0, times=None):
     keys = tuple(gpu.key for gpu in system.gpus)
     groups, values = [], []
     for metric, given in {STATE: np.zeros(rows), **columns}.items():
-        if devices := (HOST,) if metric in HOST_METRICS else keys:
+        if devices := (HOST,) if metric in BUILT_IN.host else keys:
             groups.append(
-                Group(metric, 0 if metric == STATE else METRICS[metric].decimals, devices)
+                Group(metric, 0 if metric == STATE else BUILT_IN[metric].decimals, devices)
             )
             values.append(np.broadcast_to(np.asarray(given, np.float32), (len(devices), rows)))
     timeline = Timeline(system)
@@ -53,8 +53,8 @@ def wandering_timeline(rows, *, gpus=1, seed=0, interval=1.0):
     """Every metric of an NVIDIA server, moving in slow waves with some noise."""
     random = np.random.default_rng(seed)
     columns = {}
-    for metric in (it for it in METRICS.values() if it.id not in _NOT_ON_A_SERVER):
-        lanes = max(1, gpus) if metric.id in GPU_METRICS else 1
+    for metric in (it for it in BUILT_IN.values() if it.id not in _NOT_ON_A_SERVER):
+        lanes = max(1, gpus) if metric.id in BUILT_IN.gpu else 1
         phases = random.uniform(0, 6, (lanes, 1)) + np.arange(rows) / random.uniform(8, 40)
         share = np.clip(0.5 + 0.4 * np.sin(phases) + random.normal(0, 0.03, phases.shape), 0, 1)
         level = share * _CEILINGS.get(metric.unit, 1)

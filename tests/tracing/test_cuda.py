@@ -2,7 +2,7 @@ import pytest
 
 from gputui.model.kernels import Work
 from gputui.tracing.libraries import build
-from gputui.tracing.switch import Tally
+from gputui.tracing.rings import Count
 from tests.tracing.running import UUIDS, Traced, cuda_program
 
 pytestmark = pytest.mark.usefixtures("fake_cuda")
@@ -43,7 +43,7 @@ cuda.cuInit(0), launch("parent", 3)
 if not os.fork():
     sys.exit()
 os.wait()""")
-    assert (found.counts, found.switch[Tally.PROCESSES]) == ({"child": 2, "parent": 3}, 2)
+    assert (found.counts, found.switch[Count.PROCESSES]) == ({"child": 2, "parent": 3}, 2)
 
 
 def test_a_crash_leaves_what_was_flushed_and_says_that_more_was_lost():
@@ -63,7 +63,7 @@ def test_all_that_is_lost_is_counted(tmp_path):
     build(small := tmp_path / "small.so", "-DWORK_SLOTS=1000", "-O0", "-Wall", "-Wextra", "-Werror")
     program = 'cuda.cuInit(0), launch("k", 1500), cuda.lose(30), launch("stuck", 4, duration=0)'
     found = traced(program, variables={"CUDA_INJECTION64_PATH": str(small)})
-    assert (found.counts, found.dropped, found.switch[Tally.DROPPED]) == ({"k": 1000}, 534, 534)
+    assert (found.counts, found.dropped, found.switch[Count.DROPPED]) == ({"k": 1000}, 534, 534)
 
 
 def test_a_cupti_that_fails_is_named_and_the_program_runs():
@@ -155,5 +155,5 @@ nvtx.nvtxRangePushA(b"never ended"), nvtx.nvtxMarkA(None)"""
 
 def test_a_flood_of_ranges_is_cut_and_counted(nvtx):
     found = traced("for _ in range(9000): nvtx.nvtxRangePushA(b'op'), nvtx.nvtxRangePop()")
-    assert found.switch[Tally.LABELS_DROPPED] == 9000 - len(found.labels) > 0
+    assert found.switch[Count.LABELS_DROPPED] == 9000 - len(found.labels) > 0
     assert (found.dropped, found.event_kinds) == (0, ["dropped"])

@@ -13,8 +13,8 @@ from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.system import Gpu
 from gputui.tracing import injection, libraries
-from gputui.tracing.devices import Devices
-from tests.sampling.waiting import PATIENCE_S, until
+from gputui.tracing.collector import Devices
+from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.shared import GPUTUI, with_gpus
 from tests.support.shell import finish, timeline_of
 from tests.tracing.running import UUIDS, cuda_program
@@ -125,7 +125,7 @@ def test_tracing_outlives_a_sampler_and_a_rotation_but_not_the_recording(shell, 
     shell.sampler_of(job).kill()
     launch("second")
     until(lambda: timeline_of().kernels.launches == 6)
-    client.ask(str(job.pid), {"do": "stop"}, PATIENCE_S)
+    client.ask(str(job.pid), {"do": "stop"}, TIMEOUT_S)
     launch("too late")
     status, _, err = finish(job)
     assert (status, err.count("traced 6 kernels")) == (0, 1)

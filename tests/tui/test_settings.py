@@ -6,7 +6,7 @@ from rich.color import Color
 
 from gputui.errors import GputuiError
 from gputui.folders import config_folder
-from gputui.model.catalogue import SERIES
+from gputui.model.catalogue import BUILT_IN
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.settings import Preferences, Settings, load_theme, theme_files
 from gputui.tui.views import ACTION_GROUPS
@@ -113,7 +113,7 @@ def test_every_shipped_theme_is_whole_and_readable(name):
         red, green, blue = linear(theme.colours[role])
         return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05
 
-    for role in (*SERIES, "text", "muted", "accent", "label", "good", "warning", "danger"):
+    for role in (*BUILT_IN.series, "text", "muted", "accent", "label", "good", "warning", "danger"):
         low, high = sorted((luminance(role), luminance("background")))
         assert high / low >= (4.5 if "contrast" in name else 3.5), role
 
@@ -124,7 +124,7 @@ def test_the_default_lines_differ_without_the_red_green_axis(name):
         red, green, blue = linear(load_theme(name).colours[series.id])
         return ((red + 2 * green) / 3) ** 0.45, blue**0.45
 
-    for one, other in combinations([seen(it) for it in SERIES.values() if it.shown], 2):
+    for one, other in combinations([seen(it) for it in BUILT_IN.series.values() if it.shown], 2):
         assert abs(one[0] - other[0]) + abs(one[1] - other[1]) > 0.2
 
 

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gputui.importers.loading import load
 from gputui.model.annotations import SWITCHES, Event
-from gputui.model.catalogue import METRICS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.recording import Recording
 from gputui.model.system import System
 from gputui.model.timeline import Timeline
@@ -42,7 +42,7 @@ def scraped(client):
 
 
 def test_every_metric_has_a_name_and_is_documented():
-    assert sorted(field.id for field in GPUTUI.fields) == sorted(METRICS)
+    assert sorted(field.id for field in GPUTUI.fields) == sorted(BUILT_IN)
     manual = "".join((REPOSITORY / f"docs/{it}.md").read_text() for it in ("serve", "metrics"))
     names = {*scraped(client_of(wandering_timeline(5))), GPUTUI.xid}
     names |= {limit.name for limit in (*GPUTUI.fields, *GPUTUI.limits)}

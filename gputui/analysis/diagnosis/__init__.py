@@ -6,17 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from gputui.analysis.diagnosis.rules import FED_FROM, judge
-from gputui.analysis.diagnosis.signals import (
+from gputui.analysis.diagnosis.readings import (
     LOAD,
     UNITS,
-    Signals,
+    MeanReadings,
     is_measured,
     is_point_sampled,
-    read_signals,
+    read_channels,
     shape_of,
 )
-from gputui.analysis.diagnosis.verdicts import Diagnosis, Verdict
+from gputui.analysis.diagnosis.rules import FED_FROM, Diagnosis, Verdict, judge
 from gputui.analysis.phases import Phase, find_phases, judge_together
 from gputui.model.blocks import Values
 from gputui.model.system import Gpu
@@ -48,8 +47,8 @@ def diagnose(timeline: Timeline, gpu: Gpu, span: Span) -> Diagnosis | None:
 
 def current_diagnosis(timeline: Timeline, gpu: Gpu, row: int) -> Diagnosis | None:
     """The verdict at that sample, from it and earlier ones."""
-    signals = _recent_signals(timeline, gpu, row) if 0 <= row < len(timeline) else None
-    return signals and judge(signals, gpu)
+    readings = _recent_readings(timeline, gpu, row) if 0 <= row < len(timeline) else None
+    return readings and judge(readings, gpu)
 
 
 def verdict_shares(phases: Sequence[Phase]) -> dict[Verdict, float]:
@@ -112,14 +111,14 @@ def _held_up_by_pauses(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     return diagnosis if diagnosis and diagnosis.verdict is Verdict.HOST_BOUND else None
 
 
-def hollow_load(values: Mapping[str, float]) -> str | None:
+def underfill_note(values: Mapping[str, float]) -> str | None:
     load, active = values.get("gpu_util_pct", 0), values.get("sm_active_pct")
     if active is None or load < 50 or active > load / 5:
         return None
     return f"{format_value(load, '%')} busy, but only {format_value(active, '%')} of SMs active"
 
 
-def _recent_signals(timeline: Timeline, gpu: Gpu, row: int) -> Signals | None:
+def _recent_readings(timeline: Timeline, gpu: Gpu, row: int) -> MeanReadings | None:
     times = timeline.times
     interval = _interval_at(timeline, row)
     size = max(1, round(1 / interval))
@@ -129,25 +128,25 @@ def _recent_signals(timeline: Timeline, gpu: Gpu, row: int) -> Signals | None:
     first = max(oldest + -oldest % size, (step - HISTORY_STEPS) * size)
     count = step - first // size
     rows = slice(first if count > 0 else oldest, row + 1)
-    channels = read_signals(timeline, gpu, rows)
+    channels = read_channels(timeline, gpu, rows)
     measured = is_measured(channels)
     if rows.start == 0 and measured[1:].any():
         if row == 1 and not is_point_sampled(gpu) and np.ptp(channels[LOAD]) > ALIKE_WITHIN:
             # One sample says little of a swinging load. The first adds to it, but has no GPM.
             channels[UNITS] = np.nan
-            return Signals(*_mean(channels).tolist())
+            return MeanReadings(*_mean(channels).tolist())
         channels[:, 0], measured[0] = np.nan, False  # It tells of the time before.
     if not any(measured[-size:].tobytes()):
         return None
     if count < 1:
-        return Signals(*_mean(channels).tolist())
+        return MeanReadings(*_mean(channels).tolist())
     if size > 1:
         channels = _mean(channels[:, : count * size].reshape(len(channels), count, size))
         measured = is_measured(channels)
     if 0 in measured.tobytes() and 1 in measured.tobytes():
         channels = channels[:, measured]
     chosen = _representative_steps(shape_of(channels, gpu), 3 if interval < 2 else 2, step)
-    return Signals(*_mean(channels[:, chosen]).tolist())
+    return MeanReadings(*_mean(channels[:, chosen]).tolist())
 
 
 def _interval_at(timeline: Timeline, row: int) -> float:

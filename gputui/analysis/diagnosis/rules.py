@@ -1,18 +1,22 @@
-"""From mean readings to a verdict. docs/diagnosis.md explains each rule and threshold."""
+"""The verdicts, and how mean readings lead to one. docs/diagnosis.md explains each rule."""
 
+from dataclasses import dataclass
+from enum import Enum
 from math import isnan, nan
 from typing import Any, NamedTuple
 
-from gputui.analysis.diagnosis.signals import (
-    Signals,
+from gputui.analysis.diagnosis.readings import (
+    MeanReadings,
     is_point_sampled,
     nvlink_capacity,
     pcie_capacity,
 )
-from gputui.analysis.diagnosis.verdicts import DESKTOP_BELOW, IDLE_BELOW, Diagnosis, Verdict
 from gputui.model.system import Gpu
 from gputui.units import format_share, format_value
 
+IDLE_BELOW = 2
+DESKTOP_BELOW = 5
+"""Drawing a desktop takes a few percent of a GPU's time, and is no job."""
 ONE_SM_FROM = 0.5
 """SM activity that counts as work where utilisation is missing: one SM shows no more."""
 FED_FROM = 80
@@ -40,6 +44,37 @@ LARGEST_RESTING_W = 280
 """For logs without the limit."""
 CONTROLLER_ODD_FROM, CONTROLLER_IMPOSSIBLE_FROM = 1.7, 2.5
 """Multiples of DRAM bandwidth. Over the same time, the controller reads about 1.3 times that."""
+
+
+class Verdict(str, Enum):
+    IDLE = "idle"
+    HOST_BOUND = "host-bound"
+    LAUNCH_BOUND = "launch-bound"
+    UNDERFILLED = "underfilled"
+    TRANSFER_BOUND = "transfer-bound"
+    MEMORY_BOUND = "memory-bound"
+    COMPUTE_BOUND = "compute-bound"
+    BALANCED = "balanced"
+    BUSY = "busy"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Verdict
+    evidence: str
+    """A short sentence with the numbers."""
+    advice: str
+    estimate: bool = False
+    """The counters that would settle it are missing."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.verdict} (estimate)" if self.estimate else str(self.verdict)
+
+
 _ADVICE = {
     Verdict.IDLE: "If a job should be running, see whether it is loading, saving or stuck.",
     Verdict.HOST_BOUND: "Feed it faster: more loader workers, prefetching, and less Python "
@@ -70,28 +105,28 @@ _USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if prec
 _Result = tuple[Verdict, str]
 
 
-def judge(signals: Signals, gpu: Gpu) -> Diagnosis | None:
+def judge(readings: MeanReadings, gpu: Gpu) -> Diagnosis | None:
     """None if the readings say nothing of the load."""
     if not gpu.is_nvidia:
-        return _judge_other_maker(signals, gpu)
-    estimate = isnan(signals.sm_active_pct) or isnan(signals.gpu_util_pct)
-    found = _copying(signals, gpu)
-    if not found and is_point_sampled(gpu) and (refuted := _despite_point_samples(signals)):
+        return _judge_other_maker(readings, gpu)
+    estimate = isnan(readings.sm_active_pct) or isnan(readings.gpu_util_pct)
+    found = _copying(readings, gpu)
+    if not found and is_point_sampled(gpu) and (refuted := _despite_point_samples(readings)):
         return refuted
-    if not (found := found or _no_kernels(signals) or _kernels(signals, gpu)):
+    if not (found := found or _no_kernels(readings) or _kernels(readings, gpu)):
         return None
     verdict, evidence = found
     advice = _ADVICE[verdict]
-    if verdict is Verdict.COMPUTE_BOUND and signals.tensor_active_pct < 5:
+    if verdict is Verdict.COMPUTE_BOUND and readings.tensor_active_pct < 5:
         advice = _USE_TENSOR_CORES
-    elif verdict is Verdict.HOST_BOUND and estimate and not _stops_dead(signals):
+    elif verdict is Verdict.HOST_BOUND and estimate and not _stops_dead(readings):
         advice = _DATA_OR_LAUNCHES
-    elif verdict is Verdict.LAUNCH_BOUND and 2 * signals.sm_active_pct > signals.gpu_util_pct:
+    elif verdict is Verdict.LAUNCH_BOUND and 2 * readings.sm_active_pct > readings.gpu_util_pct:
         advice = _LAUNCHES_OR_DATA
-    if is_point_sampled(gpu) and _could_be_starved(verdict, signals):
+    if is_point_sampled(gpu) and _could_be_starved(verdict, readings):
         estimate = True
         advice = _SMALL_KERNELS_OR_DATA if verdict is Verdict.UNDERFILLED else advice
-    return Diagnosis(verdict, evidence, advice, estimate or _could_differ(verdict, signals, gpu))
+    return Diagnosis(verdict, evidence, advice, estimate or _could_differ(verdict, readings, gpu))
 
 
 def draws_working_power(power: Any, limit: Any) -> Any:
@@ -101,7 +136,7 @@ def draws_working_power(power: Any, limit: Any) -> Any:
     return by_share | ((power >= LARGEST_RESTING_W) & (limit != limit))
 
 
-def _despite_point_samples(s: Signals) -> Diagnosis | None:
+def _despite_point_samples(s: MeanReadings) -> Diagnosis | None:
     """Where a true mean shows that the point samples fell between a job's steps, or on them."""
     busy, sms, starved = s.gpu_util_pct, s.sm_active_pct, _ADVICE[Verdict.HOST_BOUND]
     between, on = (f"the samples fell {it} its steps" for it in ("between", "on"))
@@ -121,7 +156,7 @@ def _despite_point_samples(s: Signals) -> Diagnosis | None:
     return None
 
 
-def _could_be_starved(verdict: Verdict, s: Signals) -> bool:
+def _could_be_starved(verdict: Verdict, s: MeanReadings) -> bool:
     """Whether heavy kernels in short steps would read the same, had the point samples hit those."""
     if verdict in (Verdict.IDLE, Verdict.HOST_BOUND, Verdict.TRANSFER_BOUND):
         return False
@@ -132,7 +167,7 @@ def _could_be_starved(verdict: Verdict, s: Signals) -> bool:
     return verdict is not Verdict.LAUNCH_BOUND and _works_hard(s)
 
 
-def _could_differ(verdict: Verdict, s: Signals, gpu: Gpu) -> bool:
+def _could_differ(verdict: Verdict, s: MeanReadings, gpu: Gpu) -> bool:
     """Whether a counter that is missing could have given another verdict."""
     if verdict is Verdict.MEMORY_BOUND:
         return isnan(s.tensor_active_pct)
@@ -157,7 +192,7 @@ class _Link(NamedTuple):
     """Its speed was not recorded."""
 
 
-def _copying(s: Signals, gpu: Gpu) -> _Result | None:
+def _copying(s: MeanReadings, gpu: Gpu) -> _Result | None:
     name, rate, share, is_assumed = _busiest_link(s, gpu)
     if not share >= COPYING_FROM:
         return None
@@ -168,7 +203,7 @@ def _copying(s: Signals, gpu: Gpu) -> _Result | None:
     return None
 
 
-def _no_kernels(s: Signals) -> _Result | None:
+def _no_kernels(s: MeanReadings) -> _Result | None:
     if isnan(s.gpu_util_pct):
         rests = s.sm_active_pct < ONE_SM_FROM
     else:
@@ -180,7 +215,7 @@ def _no_kernels(s: Signals) -> _Result | None:
     return Verdict.IDLE, _load(s)
 
 
-def _kernels(s: Signals, gpu: Gpu) -> _Result | None:
+def _kernels(s: MeanReadings, gpu: Gpu) -> _Result | None:
     if isnan(s.sm_active_pct):
         return _without_sm_activity(s)
     if isnan(s.gpu_util_pct):
@@ -209,18 +244,18 @@ def _kernels(s: Signals, gpu: Gpu) -> _Result | None:
     return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {_pct(fill)} of the SMs"
 
 
-def _stops_dead(s: Signals) -> bool:
+def _stops_dead(s: MeanReadings) -> bool:
     """The gaps between launches last microseconds, and never empty a whole reading."""
     return 100 * s.stopped >= STOPS_FROM * (100 - s.gpu_util_pct)
 
 
-def _works_hard(s: Signals) -> bool:
+def _works_hard(s: MeanReadings) -> bool:
     """Whether a pipe or DRAM is saturated, for as much of the GPU as is active."""
     busiest = _highest(_busiest_pipe(s)[1], s.dram_bw_pct)
     return s.sm_active_pct >= 5 and 100 * busiest / s.sm_active_pct >= SATURATED_FROM
 
 
-def _never_waiting(s: Signals, busy: float) -> _Result:
+def _never_waiting(s: MeanReadings, busy: float) -> _Result:
     pipe, sms = _busiest_pipe(s), ("SMs", s.sm_active_pct)
     arithmetic, dram = 100 * pipe[1] / busy, 100 * s.dram_bw_pct / busy
     if dram >= SATURATED_FROM and not dram < arithmetic + DRAM_LEAD:
@@ -235,7 +270,7 @@ def _never_waiting(s: Signals, busy: float) -> _Result:
     return Verdict.BUSY, f"{units}: the limit is not among the counters"
 
 
-def _without_utilisation(s: Signals) -> _Result:
+def _without_utilisation(s: MeanReadings) -> _Result:
     """A MIG instance. Idle SMs may be waiting for the host, or be left out by small kernels."""
     if s.sm_active_pct >= LARGE_KERNELS_FROM:
         return _never_waiting(s, 100)
@@ -248,7 +283,7 @@ def _without_utilisation(s: Signals) -> _Result:
     return Verdict.BUSY, f"{units}: it either waits or runs small kernels"
 
 
-def _without_sm_activity(s: Signals) -> _Result | None:
+def _without_sm_activity(s: MeanReadings) -> _Result | None:
     power = _power_share(s)
     busy, controller, facts = s.gpu_util_pct, s.mem_util_pct, _load(s)
     if controller >= CONTROLLER_SATURATED_FROM:
@@ -268,20 +303,20 @@ def _without_sm_activity(s: Signals) -> _Result | None:
     return Verdict.BUSY, facts
 
 
-def _controller_per_dram(s: Signals) -> float:
+def _controller_per_dram(s: MeanReadings) -> float:
     """A point sample against a true mean of much the same thing, less a margin for rounding."""
     return (s.mem_util_pct - 3) / s.dram_bw_pct if s.dram_bw_pct >= 2 else nan
 
 
-def _power_share(s: Signals) -> float:
+def _power_share(s: MeanReadings) -> float:
     return 100 * s.power_w / s.power_limit_w if s.power_limit_w > 0 else nan
 
 
-def _video(s: Signals) -> float:
+def _video(s: MeanReadings) -> float:
     return _highest(s.enc_util_pct, s.dec_util_pct)
 
 
-def _busiest_link(s: Signals, gpu: Gpu) -> _Link:
+def _busiest_link(s: MeanReadings, gpu: Gpu) -> _Link:
     pcie = _highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s)
     pcie_share = 100 * pcie / (pcie_capacity(gpu) * LINK_IN_PRACTICE)
     nvlink_share = 100 * s.nvlink_rx_mib_s / (nvlink_capacity(gpu) * LINK_IN_PRACTICE)
@@ -292,7 +327,7 @@ def _busiest_link(s: Signals, gpu: Gpu) -> _Link:
     return _Link("PCIe", pcie, pcie_share, "pcie_max_mib_s" not in gpu.limits)
 
 
-def _busiest_pipe(s: Signals) -> tuple[str, float]:
+def _busiest_pipe(s: MeanReadings) -> tuple[str, float]:
     pipes = (
         ("tensor cores", s.tensor_active_pct),
         ("FP32", s.fp32_active_pct),
@@ -302,7 +337,7 @@ def _busiest_pipe(s: Signals) -> tuple[str, float]:
     return max(pipes, key=lambda pipe: -1 if isnan(pipe[1]) else pipe[1])
 
 
-def _load(s: Signals) -> str:
+def _load(s: MeanReadings) -> str:
     if not isnan(s.sm_active_pct):
         return _listed(("busy", s.gpu_util_pct), ("SMs", s.sm_active_pct))
     return _listed_with_power(s, ("busy", s.gpu_util_pct), ("memory controller", s.mem_util_pct))
@@ -312,7 +347,7 @@ def _highest(one: float, other: float) -> float:
     return one if one >= other or isnan(other) else other
 
 
-def _judge_other_maker(s: Signals, gpu: Gpu) -> Diagnosis | None:
+def _judge_other_maker(s: MeanReadings, gpu: Gpu) -> Diagnosis | None:
     """None without a figure for load."""
     if isnan(s.gpu_util_pct):
         return None
@@ -343,7 +378,7 @@ def _listed(*shares: tuple[str, float]) -> str:
     return ", ".join([f"{name} {_pct(share)}" for name, share in shares if not isnan(share)])
 
 
-def _listed_with_power(s: Signals, *shares: tuple[str, float]) -> str:
+def _listed_with_power(s: MeanReadings, *shares: tuple[str, float]) -> str:
     limit = s.power_limit_w if s.power_limit_w > 0 else None
     power = "" if isnan(s.power_w) else f"power {format_share(s.power_w, limit, 'W')}"
     return ", ".join(filter(None, (_listed(*shares), power)))

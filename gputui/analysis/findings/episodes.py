@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.diagnosis.signals import Mask
+from gputui.analysis.diagnosis.readings import Mask
 from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline

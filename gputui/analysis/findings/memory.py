@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputui.analysis.change_points import Rows
-from gputui.analysis.diagnosis.rules import draws_working_power
-from gputui.analysis.diagnosis.signals import is_point_sampled
-from gputui.analysis.diagnosis.verdicts import DESKTOP_BELOW, IDLE_BELOW
+from gputui.analysis.diagnosis.readings import is_point_sampled
+from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, draws_working_power
 from gputui.analysis.findings.episodes import (
     MOST_EPISODES,
     Finding,

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gputui.analysis.diagnosis.rules import FED_FROM
-from gputui.analysis.diagnosis.verdicts import IDLE_BELOW
+from gputui.analysis.diagnosis.rules import FED_FROM, IDLE_BELOW
 from gputui.analysis.findings.episodes import Finding, episodes, few, seconds_of, span_of
 from gputui.model.blocks import Times
 from gputui.model.processes import Process

@@ -5,8 +5,7 @@ from collections.abc import Hashable
 
 from gputui.cli.output import say
 from gputui.control.protocol import Options, Plan
-from gputui.gpd.frames.annotations import decode_event
-from gputui.gpd.frames.descriptions import decode_system
+from gputui.gpd.frames.descriptions import decode_event, decode_system
 from gputui.gpd.framing import Kind
 from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.plausibility import IMPLAUSIBLE

@@ -19,9 +19,9 @@ from gputui.model.kernels import Counters, Operation
 from gputui.model.system import Gpu
 from gputui.native.files import open_movable
 from gputui.sampling.session import Session
-from gputui.sources.apis.devices import bus_id
+from gputui.sources.pci import bus_id
 from gputui.text import count
-from gputui.tracing.devices import Devices
+from gputui.tracing.collector import Devices
 
 _SECTIONS = "LaunchStats", "Occupancy", "SpeedOfLight", "MemoryWorkloadAnalysis"
 _ITS_STATUS = "The application returned an error code"

@@ -46,7 +46,7 @@ def run_spawned() -> NoReturn:
 
 def _fork(work: Work) -> IO[bytes]:
     reading, writing = os.pipe()
-    if processes.fork_apart():
+    if processes.fork_detached():
         os.close(reading)
         _run(work, writing)
     os.close(writing)
@@ -57,7 +57,7 @@ def _spawn(work: Work) -> IO[bytes]:
     python, variables = processes.own_python()
     command, pipe = [python, "-c", _LAUNCH], subprocess.PIPE
     environment = {**os.environ, **variables}
-    for way in processes.WAYS_TO_OUTLIVE_LOGIN:
+    for way in processes.DAEMON_OPTIONS:
         with suppress(PermissionError):
             daemon: subprocess.Popen[bytes] = subprocess.Popen(
                 command, stdin=pipe, stdout=subprocess.DEVNULL, stderr=pipe, env=environment, **way

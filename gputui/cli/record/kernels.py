@@ -15,7 +15,7 @@ from gputui.model.annotations import checked_label_name
 from gputui.sampling.session import Session
 from gputui.text import count
 from gputui.tracing.injection import Injection
-from gputui.tracing.switch import Switch, Tally
+from gputui.tracing.rings import Count, Switch
 
 
 def record_kernels(
@@ -27,7 +27,7 @@ def record_kernels(
     def afterwards(_: Session) -> None:
         injection.close()
         say(f"gputui: {_outcome(injection.switch, paused=paused)}")
-        if injection.hint and not injection.switch[Tally.PROCESSES]:
+        if injection.hint and not injection.switch[Count.PROCESSES]:
             say(f"gputui: {injection.hint}")
 
     with closing(injection):
@@ -38,15 +38,15 @@ def record_kernels(
 
 
 def _outcome(switch: Switch, *, paused: bool) -> str:
-    if processes := switch[Tally.PROCESSES]:
-        kernels = count(switch[Tally.KERNELS], "kernel")
-        copies = count(switch[Tally.COPIES], "copy")
+    if processes := switch[Count.PROCESSES]:
+        kernels = count(switch[Count.KERNELS], "kernel")
+        copies = count(switch[Count.COPIES], "copy")
         told = f"traced {kernels} and {copies} in {count(processes, 'process')}"
     elif switch.label:
         told = f"no kernel was traced under a label or NVTX range named {switch.label!r}"
     else:
         told = "no kernel was traced" + "; `gputui trace on` starts tracing" * paused
-    for tally, noun in (Tally.DROPPED, "event"), (Tally.LABELS_DROPPED, "NVTX range"):
+    for tally, noun in (Count.DROPPED, "event"), (Count.LABELS_DROPPED, "NVTX range"):
         told += f"; {count(switch[tally], noun)} dropped" if switch[tally] else ""
     return told
 

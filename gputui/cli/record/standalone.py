@@ -16,7 +16,7 @@ from gputui.gpd.framing import SIGNATURE, Kind, frame
 from gputui.native import signals, terminal
 from gputui.native.files import is_broken_pipe
 from gputui.sampling.client import Update
-from gputui.text import count, plain, width
+from gputui.text import cell_width, count, plain
 from gputui.units import format_duration, format_elapsed, format_mib
 
 _STDOUT, _STDERR = 1, 2
@@ -134,7 +134,7 @@ def _show(line: str) -> bool:
         if not terminal.takes_progress(_STDERR):
             return False
         columns = os.get_terminal_size(_STDERR).columns or 80
-        while width(line) >= columns:
+        while cell_width(line) >= columns:
             line = line[:-1]
         os.write(_STDERR, f"\r{line}\x1b[K".encode(sys.stderr.encoding, "replace"))
         return True

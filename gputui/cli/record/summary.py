@@ -5,11 +5,10 @@ from pathlib import Path
 
 from gputui.analysis.sizing import own_peak_memory
 from gputui.control.protocol import Progress
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.model.timeline import Span
-from gputui.reports.run.faults import disbelieved
-from gputui.reports.run.figures import ENERGY, PEAK_MEMORY, UTILISATION
-from gputui.reports.run.period import Period
+from gputui.reports.run.faults import implausible_warnings
+from gputui.reports.run.period import ENERGY, PEAK_MEMORY, UTILISATION, Period
 from gputui.reports.run.tables import fault_text
 from gputui.units import format_duration, format_mib
 
@@ -18,7 +17,7 @@ def run_summary(files: Sequence[Path], progress: Progress) -> list[str]:
     if not files or progress.start is None:
         return []
     faults, lines = [], [f"recorded {format_duration(progress.elapsed)} to {progress.path}"]
-    hosts = Reader(files).hosts
+    hosts = FileRecording(files).hosts
     for name, timeline in hosts.items():
         if not timeline.system.remote and len(hosts) > 1 and timeline.span.end < progress.start:
             continue  # The machine that began a file which this one appends to.
@@ -53,5 +52,5 @@ def _use(run: Period, own: Mapping[str, int], start: float) -> list[str]:
     return [
         f"GPU {','.join(gpu.tag for gpu in gpus)}{kept}: mean load {UTILISATION.text(run)}, "
         f"peak memory {PEAK_MEMORY.text(run)}{mine}, energy {ENERGY.text(run)}",
-        *disbelieved(timeline, gpus, run.span.end),
+        *implausible_warnings(timeline, gpus, run.span.end),
     ]

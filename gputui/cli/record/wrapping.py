@@ -16,7 +16,7 @@ from gputui.cli.record.console import ConsoleSession
 from gputui.control.client import RECORDER_VARIABLE
 from gputui.control.protocol import Options, Plan
 from gputui.errors import cause
-from gputui.native.jobs import Job, end_like
+from gputui.native.jobs import Job, exit_like
 from gputui.sampling.client import Update
 from gputui.sampling.session import Session
 
@@ -88,7 +88,7 @@ def record_command(
     session.check_start(job.endings_received)
     for number in job.endings_received():
         session.abandon()
-        end_like(-number)
+        exit_like(-number)
     session.say_if_no_gpu()
     environment = {**os.environ, **(variables or {}), RECORDER_VARIABLE: session.nesting}
     try:
@@ -107,7 +107,7 @@ def record_command(
         session.sampler.confirm()
     session.sampler.close()
     _summarise(session, afterwards)
-    end_like(status)
+    exit_like(status)
 
 
 def _confirm_when(has_begun: Callable[[], bool], session: Session) -> None:

@@ -26,7 +26,7 @@ from gputui.importers.logs.headers import Header
 from gputui.importers.logs.identities import Identity, identity_from
 from gputui.importers.logs.rows import Codes, Rows
 from gputui.importers.numbers import LARGEST, Ambiguity, is_missing, parse_number, tidy
-from gputui.importers.text import Tally, excerpt
+from gputui.importers.text import Count, excerpt
 from gputui.importers.times import Base, TimestampParser
 from gputui.model.blocks import Times
 from gputui.model.catalogue import BUILT_IN
@@ -107,9 +107,9 @@ class Converter:
         self.timestamps = TimestampParser(hints.date_order)
         self.identities: dict[Identity | None, int] = {}
         """None stands for every index that cannot be read."""
-        self.bad_cells = Tally("unreadable value", "taken as missing")
-        self.bad_times = Tally("row", "without a readable time left out")
-        self.out_of_range = Tally("value", "out of range")
+        self.bad_cells = Count("unreadable value", "taken as missing")
+        self.bad_times = Count("row", "without a readable time left out")
+        self.out_of_range = Count("value", "out of range")
         self.unread: dict[str, None] = {}
         """The columns that hold numbers, and that gave no metric."""
         self._numbers: dict[Field, _ColumnValues] = {}

@@ -9,7 +9,7 @@ from gputui.errors import GputuiError
 from gputui.importers.limits import MAX_GPUS, check_limit
 from gputui.importers.numbers import is_missing, tidy
 from gputui.model.system import HOST, Gpu
-from gputui.sources.apis.devices import bus_id_in
+from gputui.sources.pci import bus_id_in
 from gputui.text import plain
 
 _TAG = re.compile(r"(?:gpu ?)?([0-9]{1,4})(?:[.,]0+(?:e\+?0+)?)?(?:-mig([0-9]{1,4}))?")

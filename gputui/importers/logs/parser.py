@@ -19,7 +19,7 @@ from gputui.importers.logs.headers import (
 )
 from gputui.importers.logs.rows import Rows, concatenated
 from gputui.importers.logs.timing import DateLines
-from gputui.importers.text import Tally, excerpt
+from gputui.importers.text import Count, excerpt
 from gputui.importers.times import is_timestamp
 from gputui.model.annotations import Event
 from gputui.model.system import State
@@ -58,7 +58,7 @@ class LogParser:
         """nvidia-smi's own, by line."""
         self.headers: list[Header] = []
         """Each that took over from another."""
-        self.bad_lines = Tally("line", "that did not fit the columns left out")
+        self.bad_lines = Count("line", "that did not fit the columns left out")
         self.cut_line: int | None = None
         self._columns = hints.columns
         self._line = 0

@@ -17,7 +17,7 @@ from gputui.importers.logs.identities import Identity
 from gputui.importers.logs.parser import LogParser, error_event
 from gputui.importers.logs.rows import Rows
 from gputui.importers.logs.timing import counted_back, dated_by_lines, spread, unix_times
-from gputui.importers.text import LineTooLong, Tally, TextFile, excerpt
+from gputui.importers.text import Count, LineTooLong, TextFile, excerpt
 from gputui.importers.times import Base, TimestampParser
 from gputui.model.annotations import Event
 from gputui.text import count, some_of
@@ -118,7 +118,7 @@ def _dated(rows: Rows, parser: LogParser, modified: float) -> tuple[Rows, list[s
     if not _has_own_times(rows):
         rows, undated = (
             dated_by_lines(rows, parser.date_lines),
-            Tally(undated.noun, undated.outcome),
+            Count(undated.noun, undated.outcome),
         )
     times, warnings = unix_times(rows, parser.date_lines, modified)
     if (lost := np.isnan(times)).any():

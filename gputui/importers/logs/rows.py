@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.importers.text import Tally
+from gputui.importers.text import Count
 from gputui.model.blocks import Times, Values
 
 Codes = NDArray[np.intp]
@@ -37,7 +37,7 @@ class Rows:
 
     def without(self, dropped: Flags, why: str) -> tuple["Rows", list[str]]:
         """With the warning, if any are dropped."""
-        tally = Tally("row", why)
+        tally = Count("row", why)
         if dropped.any():
             tally.add(self.lines[dropped].min(), amount=int(dropped.sum()))
         return self.where(~dropped), tally.warnings

@@ -9,7 +9,7 @@ from pathlib import Path
 from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.numbers import LARGEST, LONGEST_NUMBER, Ambiguity, parse_number
-from gputui.importers.text import Tally, TextFile, csv_cells, excerpt
+from gputui.importers.text import Count, TextFile, csv_cells, excerpt
 
 _DIGIT = re.compile(r"\d")
 _MAX_REMEMBERED = 100_000
@@ -35,8 +35,8 @@ class Source(TextFile):
         self.line = 0
         self.is_line_open = False
         """The line just given is the last, and has no line end."""
-        self.bad_lines = Tally("line", "could not be read")
-        self.bad_values = Tally("value", "could not be read")
+        self.bad_lines = Count("line", "could not be read")
+        self.bad_values = Count("value", "could not be read")
         self._numbers: dict[str, float | None] = {}
 
     @cached_property

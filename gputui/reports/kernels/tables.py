@@ -119,7 +119,7 @@ def describe_kernels(kernels: KernelRange) -> str:
     return ", ".join(facts) or "no kernel ran in this range"
 
 
-def cautions(kernels: KernelRange) -> list[str]:
+def trace_warnings(kernels: KernelRange) -> list[str]:
     found = []
     if kernels.dropped:
         found.append(

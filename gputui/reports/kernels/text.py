@@ -12,7 +12,7 @@ from gputui.reports.kernels import tables
 from gputui.reports.kernels.counters import counter_detail_table, counter_table
 from gputui.reports.kernels.json import LISTS, detail_fields, kernels_document
 from gputui.reports.run import Run, longest_names
-from gputui.reports.run.period import GpuStretch
+from gputui.reports.run.period import GpuPeriod
 from gputui.reports.run.tables import label_title, when
 from gputui.reports.tables import Table, TextWriter, left_out
 from gputui.units import MISSING, format_ns
@@ -34,7 +34,7 @@ def write_kernel_report(out: TextWriter, run: Run) -> None:
 
 def _write_summary(out: TextWriter, kernels: KernelRange, title: str) -> None:
     out.paragraph(tables.describe_kernels(kernels), lead=f"{title}:")
-    for warning in tables.cautions(kernels):
+    for warning in tables.trace_warnings(kernels):
         out.paragraph(warning, lead="Incomplete:", colour="yellow")
 
 
@@ -57,14 +57,14 @@ def kernel_sections(
     yield "Kernels by label", _label_table(run, kernels, parts, names)
 
 
-def _traced_gpu(run: Run, kernels: KernelRange) -> GpuStretch | None:
+def _traced_gpu(run: Run, kernels: KernelRange) -> GpuPeriod | None:
     """The one whose verdict the report leads with, if it was traced."""
     keys = {device.key for device in kernels.devices}
     found = (one for one in (run.whole.typical, *run.whole.gpus) if one and one.gpu.key in keys)
     return next(found, None)
 
 
-def _phase_table(run: Run, kernels: KernelRange, one: GpuStretch, most: int, names: int) -> Table:
+def _phase_table(run: Run, kernels: KernelRange, one: GpuPeriod, most: int, names: int) -> Table:
     parts = [
         (f"{when(run, it.span)} {it.diagnosis.title}", kernels.part([it.span], one.gpu.key))
         for it in one.longest_phases(most)

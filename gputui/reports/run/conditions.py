@@ -21,7 +21,7 @@ from gputui.model.system import HOST, Gpu, main_gpus
 from gputui.reports.description import why_missing
 from gputui.reports.json_fields import rounded, rounded_reading
 from gputui.reports.run import Run
-from gputui.reports.run.period import LOADS, GpuStretch
+from gputui.reports.run.period import LOADS, GpuPeriod
 from gputui.units import format_duration
 
 _FORM = re.compile(r"(?:(\w+) *\( *(\S.*?) *\)|(\w+)) *(<=|>=|==|!=|<|>) *([^<>=!]+)")
@@ -78,7 +78,7 @@ class Condition:
             if value is not None and _OPERATORS[self.sign](value, self.bound)
         ]
 
-    def doubts(self, run: Run, beyond_s: float, *, is_log: bool) -> list[str]:
+    def coverage_errors(self, run: Run, beyond_s: float, *, is_log: bool) -> list[str]:
         """Why the gate may not pass. `beyond_s` of the range that was typed is not in the file."""
         whole, lead = run.whole, f"cannot pass {self.text!r}"
         if whole.early_end:
@@ -158,7 +158,7 @@ class Condition:
         found = {one.gpu.order: self._on_gpu(run, one) for one in run.whole.gpus}
         # Under MIG, either the card or its instances measure a metric.
         measured = {index for (index, _), value in found.items() if value is not None}
-        # A dead GPU is no mistake in the condition: `doubts` names it.
+        # A dead GPU is no mistake in the condition: `coverage_errors` names it.
         measured |= {it.gpu.index for it in run.whole.faults if it.gpu and it.is_death}
         for gpu in (checked := main_gpus(run.gpus)):
             if gpu.index not in measured:
@@ -166,7 +166,7 @@ class Condition:
                 raise self._unmeasured(f"on GPU {gpu.tag}" + (f" ({why})" if why else ""))
         return {f"GPU {gpu.tag}": found[gpu.order] for gpu in checked}
 
-    def _on_gpu(self, run: Run, one: GpuStretch) -> float | str | None:
+    def _on_gpu(self, run: Run, one: GpuPeriod) -> float | str | None:
         if self.subject == "verdict":
             return one.diagnosis.verdict.value if one.diagnosis else None
         if self.subject == "finding":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.ranges import with_outskirts
+from gputui.analysis.ranges import open_ended
 from gputui.analysis.statistics import overlap
 from gputui.model.annotations import HOST_DOWN, HOST_UP, SWITCHES, Event
 from gputui.model.plausibility import IMPLAUSIBLE
@@ -49,7 +49,7 @@ def events_of(timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) ->
     return [
         event
         for span in spans
-        for event in timeline.events_within(with_outskirts(timeline, span))
+        for event in timeline.events_within(open_ended(timeline, span))
         if event.gpu not in left_out and event.kind not in SWITCHES
     ]
 
@@ -70,11 +70,11 @@ def find_faults(timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) 
     ]
 
 
-def disbelieved(timeline: Timeline, gpus: Sequence[Gpu], until: float) -> list[str]:
+def implausible_warnings(timeline: Timeline, gpus: Sequence[Gpu], until: float) -> list[str]:
     """Why readings were left out as impossible. Each is told once, so earlier ones count too."""
     subjects: dict[str | None, str] = {gpu.key: f"GPU {gpu.tag}: " for gpu in gpus}
     subjects[None] = ""
-    reach = with_outskirts(timeline, Span(-np.inf, until))
+    reach = open_ended(timeline, Span(-np.inf, until))
     found = (it for it in timeline.events_within(reach) if it.kind == IMPLAUSIBLE)
     return list(dict.fromkeys(subjects[it.gpu] + it.text for it in found if it.gpu in subjects))
 

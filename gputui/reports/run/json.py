@@ -18,7 +18,7 @@ from gputui.reports.json_fields import (
 )
 from gputui.reports.kernels.json import kernels_document, part_document
 from gputui.reports.run import Run
-from gputui.reports.run.period import GpuStretch, Period
+from gputui.reports.run.period import GpuPeriod, Period
 from gputui.reports.run.tables import run_warnings
 
 MOST_REPEATS = 1000
@@ -138,7 +138,7 @@ def _gpus(run: Run, period: Period, metrics: dict[str, Document]) -> list[Docume
     ]
 
 
-def _gpu(run: Run, period: Period, one: GpuStretch, metrics: dict[str, Document]) -> Document:
+def _gpu(run: Run, period: Period, one: GpuPeriod, metrics: dict[str, Document]) -> Document:
     document = {
         "index": one.gpu.index,
         "name": one.gpu.name,

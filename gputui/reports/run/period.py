@@ -1,19 +1,20 @@
-"""A range of a run, and its figures. Each is worked out when it is first asked for."""
+"""A range of a run, and the figures that sum it up. Each is worked out when first asked for."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
+from gputui.analysis.diagnosis.readings import MeanReadings, is_measured, read_channels
 from gputui.analysis.diagnosis.rules import judge
-from gputui.analysis.diagnosis.signals import Signals, is_measured, read_signals
 from gputui.analysis.findings import Finding, find_findings
 from gputui.analysis.findings.hardware import throttle_masks
 from gputui.analysis.phases import Phase, find_phases_within
-from gputui.analysis.ranges import with_outskirts
+from gputui.analysis.ranges import open_ended
 from gputui.analysis.statistics import (
     RowChoice,
     Statistics,
@@ -26,13 +27,14 @@ from gputui.analysis.statistics import (
     weights_of,
 )
 from gputui.model.blocks import Times, Values
-from gputui.model.system import Gpu, main_gpus
+from gputui.model.system import ESTIMATE_MARK, Gpu, main_gpus
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.run.faults import Fault, early_end, find_faults
-from gputui.units import format_duration
+from gputui.units import MISSING, format_duration, format_energy, format_mib, format_value
 
 _MOST_SEARCHED_SPANS = 20
 _NEGLIGIBLE = 0.02
+PARTIAL = " (partial)"
 _TOTALLED = "power_w", "throttle"
 LARGELY_MISSING_FROM = 0.2
 """The share of a range past which what was measured no longer speaks for it."""
@@ -56,13 +58,13 @@ class Period:
         self.timeline, self.spans = timeline, spans
         self.span = Span(spans[0].start, spans[-1].end)
         self.duration = sum(span.duration for span in spans)
-        self.gpus: list[GpuStretch] = [
-            GpuStretch(self, gpu, around.gpus[place] if around else None)
+        self.gpus: list[GpuPeriod] = [
+            GpuPeriod(self, gpu, around.gpus[place] if around else None)
             for place, gpu in enumerate(gpus)
         ]
         self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
         self._own = [one for one in self.gpus if one.gpu.index not in others]
-        self.summed: list[GpuStretch] = [
+        self.summed: list[GpuPeriod] = [
             one for one in self.whole_gpus if one.gpu.index not in others
         ]
         main = {gpu.key for gpu in main_gpus([one.gpu for one in self._own])}
@@ -125,12 +127,12 @@ class Period:
         series = self.timeline.sparse.get((device, metric))
         if series and not self.timeline.catalogue[metric].is_counter:
             # Its points count alike, and none may be lost between two samples.
-            edges = np.ravel([with_outskirts(self.timeline, span) for span in self.spans])
+            edges = np.ravel([open_ended(self.timeline, span) for span in self.spans])
             inside = series.values[edges.searchsorted(series.times) % 2 == 1]
             return statistics(inside, np.ones(len(inside)))
         return statistics(self.timeline.values(device, metric)[self.rows], self.weights)
 
-    def averaged(self, metric: str) -> list["GpuStretch"]:
+    def averaged(self, metric: str) -> list["GpuPeriod"]:
         """The cards that have it or, if none does, the MIG instances and integrated GPUs."""
         measured = [one for one in self._own if one.peak(metric) is not None]
         cards = [one for one in measured if one in self._main and one.gpu.instance is None]
@@ -141,7 +143,7 @@ class Period:
         return sum(means) / len(means) if means else None
 
     @cached_property
-    def fullest(self) -> "GpuStretch | None":
+    def fullest(self) -> "GpuPeriod | None":
         peaks = {one: mib for one in self._own if (mib := one.peak("mem_used_mib")) is not None}
         return max(peaks, key=peaks.__getitem__, default=None)
 
@@ -168,7 +170,7 @@ class Period:
         return seconds if seconds > _NEGLIGIBLE * self.duration else 0.0
 
     @cached_property
-    def typical(self) -> "GpuStretch | None":
+    def typical(self) -> "GpuPeriod | None":
         """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
         among = self._main if any(one.diagnosis for one in self._main) else self._own
         among = [one for one in among if one.diagnosis and not one.is_poorly_covered] or among
@@ -187,8 +189,8 @@ class Period:
         return replace(found, evidence=f"on GPU {typical.gpu.tag}, {found.evidence}")
 
 
-class GpuStretch:
-    def __init__(self, period: Period, gpu: Gpu, around: "GpuStretch | None") -> None:
+class GpuPeriod:
+    def __init__(self, period: Period, gpu: Gpu, around: "GpuPeriod | None") -> None:
         self._around = around
         self._period, self._timeline, self.gpu = period, period.timeline, gpu
         self._by_sample: dict[int, Diagnosis | None] = {}
@@ -215,9 +217,9 @@ class GpuStretch:
         # Many labels may lie within one sample, which has no phases to search for.
         judged = self._around._by_sample
         if rows.start not in judged:
-            channels = read_signals(self._timeline, self.gpu, rows)
+            channels = read_channels(self._timeline, self.gpu, rows)
             is_judged = is_measured(channels)[0] and not self._period.is_replayed
-            found = judge(Signals(*channels[:, 0].tolist()), self.gpu) if is_judged else None
+            found = judge(MeanReadings(*channels[:, 0].tolist()), self.gpu) if is_judged else None
             judged[rows.start] = found and replace(found, estimate=True)
         return judged[rows.start]
 
@@ -296,3 +298,52 @@ class GpuStretch:
         held = throttle_masks(self._timeline, self.gpu, rows) > 0
         channels = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
         return rows.start, np.array(channels, np.float32)
+
+
+class Figure(NamedTuple):
+    name: str
+    of: Callable[[Period], float | None]
+    format: Callable[[float], str]
+    is_estimate: Callable[[Period], bool] = lambda _: False
+    is_partial: Callable[[Period], bool] = lambda _: False
+
+    def text(self, period: Period) -> str:
+        if (value := self.of(period)) is None:
+            return MISSING
+        marked = ESTIMATE_MARK * self.is_estimate(period) + self.format(value)
+        return marked + PARTIAL * self.is_partial(period)
+
+
+def _mean_share(name: str, metric: str) -> Figure:
+    return Figure(
+        name,
+        lambda period: period.mean(metric),
+        partial(format_value, unit="%"),
+        lambda period: any(one.is_estimated(metric) for one in period.averaged(metric)),
+    )
+
+
+TIME = Figure("Time", lambda period: period.duration, format_duration)
+UTILISATION = _mean_share("Util", "gpu_util_pct")
+SM_ACTIVITY = _mean_share("SM", "sm_active_pct")
+PEAK_MEMORY = Figure(
+    "Memory",
+    lambda period: period.fullest.peak("mem_used_mib") if period.fullest else None,
+    format_mib,
+    lambda period: bool(period.fullest and period.fullest.is_estimated("mem_used_mib")),
+)
+ENERGY = Figure(
+    "Energy",
+    lambda period: period.energy_wh,
+    format_energy,
+    lambda period: any(one.is_estimated("power_w") for one in period.summed),
+    lambda period: period.is_energy_partial,
+)
+FIGURES = {
+    "duration_s": TIME,
+    "energy_wh": ENERGY,
+    "mean_gpu_util_pct": UTILISATION,
+    "mean_sm_active_pct": SM_ACTIVITY,
+    "peak_mem_used_mib": PEAK_MEMORY,
+}
+"""By their keys in the JSON of a comparison."""

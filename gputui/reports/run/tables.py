@@ -11,9 +11,18 @@ from gputui.model.catalogue import BUILT_IN
 from gputui.model.system import ESTIMATE_MARK, HOST
 from gputui.model.timeline import Span
 from gputui.reports.run import Run, longest_names
-from gputui.reports.run.faults import Fault, disbelieved
-from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
-from gputui.reports.run.period import LOADS, GpuStretch, Period
+from gputui.reports.run.faults import Fault, implausible_warnings
+from gputui.reports.run.period import (
+    ENERGY,
+    LOADS,
+    PARTIAL,
+    PEAK_MEMORY,
+    SM_ACTIVITY,
+    TIME,
+    UTILISATION,
+    GpuPeriod,
+    Period,
+)
 from gputui.reports.tables import Cell, Table, left_out
 from gputui.units import (
     MISSING,
@@ -43,7 +52,7 @@ _RESOURCES = {
 class SharedVerdict(NamedTuple):
     gpus: str
     diagnosis: Diagnosis | None
-    example: GpuStretch
+    example: GpuPeriod
     """The GPU whose phases stand for them all."""
     size: int
 
@@ -83,7 +92,10 @@ def fault_text(period: Period, fault: Fault) -> str:
 
 def run_warnings(run: Run) -> list[str]:
     """What was wrong with the file or its readings."""
-    return [*run.timeline.warnings, *disbelieved(run.timeline, run.gpus, run.whole.span.end)]
+    return [
+        *run.timeline.warnings,
+        *implausible_warnings(run.timeline, run.gpus, run.whole.span.end),
+    ]
 
 
 def shared_verdicts(period: Period) -> list[SharedVerdict]:
@@ -92,7 +104,7 @@ def shared_verdicts(period: Period) -> list[SharedVerdict]:
     One that failed, or that went largely unmeasured, is never among the sound ones.
     """
     split = {one.gpu.index for one in period.gpus if one.gpu.instance is not None and one.diagnosis}
-    groups: dict[tuple[object, ...], list[GpuStretch]] = {}
+    groups: dict[tuple[object, ...], list[GpuPeriod]] = {}
     for one in period.gpus:
         if one.gpu.instance is not None or one.gpu.index not in split:
             found = one.diagnosis
@@ -109,7 +121,7 @@ def shared_verdicts(period: Period) -> list[SharedVerdict]:
     ]
 
 
-def _together(group: Sequence[GpuStretch]) -> Diagnosis | None:
+def _together(group: Sequence[GpuPeriod]) -> Diagnosis | None:
     """Where their evidence differs, it says whose it is."""
     found = {one: one.diagnosis for one in group if one.diagnosis}
     first = group[0].diagnosis
@@ -168,7 +180,7 @@ def gpu_table(period: Period) -> Table:
     return Table(heading, rows, range(1, 7), note=note.strip())
 
 
-def _mark(one: GpuStretch, metric: str) -> str:
+def _mark(one: GpuPeriod, metric: str) -> str:
     return ESTIMATE_MARK * one.is_estimated(metric)
 
 
@@ -195,7 +207,7 @@ def label_table(run: Run, most: int) -> Table:
     return Table(heading, rows, range(1, 6), spans, left_out(len(ranges) - most, "shorter label"))
 
 
-def phase_table(run: Run, one: GpuStretch, most: int) -> Table:
+def phase_table(run: Run, one: GpuPeriod, most: int) -> Table:
     phases = one.longest_phases(most)
     rows: list[list[Cell]] = [
         [when(run, phase.span), phase.diagnosis, phase.diagnosis.evidence] for phase in phases

@@ -7,8 +7,8 @@ from gputui.analysis.series import Columns
 from gputui.plotting import line_rows
 from gputui.reports.kernels.text import write_kernel_report
 from gputui.reports.run import Run, tables
-from gputui.reports.run.faults import disbelieved
-from gputui.reports.run.period import GpuStretch
+from gputui.reports.run.faults import implausible_warnings
+from gputui.reports.run.period import GpuPeriod
 from gputui.reports.tables import TextWriter, left_out
 from gputui.units import format_elapsed
 
@@ -59,7 +59,7 @@ def _write_sampled(out: TextWriter, run: Run) -> None:
         out.paragraph("The recording has no GPU.")
     _findings(out, run)
     # A file's own warnings are on stderr already.
-    for reason in disbelieved(run.timeline, run.gpus, run.whole.span.end):
+    for reason in implausible_warnings(run.timeline, run.gpus, run.whole.span.end):
         out.paragraph(reason, lead="Left out:", colour="yellow")
     out.gap()
     out.paragraph(", ".join(tables.describe_run(run)), lead=f"{run.name}:")
@@ -93,7 +93,7 @@ def _findings(out: TextWriter, run: Run) -> None:
         out.paragraph(text, lead=f"GPU {gpu} {kind}, {tables.when(run, span)}:", colour="yellow")
 
 
-def _plot(out: TextWriter, run: Run, one: GpuStretch) -> None:
+def _plot(out: TextWriter, run: Run, one: GpuPeriod) -> None:
     timeline, span = run.timeline, run.whole.span
     if span.duration < timeline.interval:
         return

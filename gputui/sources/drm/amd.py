@@ -19,7 +19,7 @@ from gputui.sources.drm.sensors import (
     labelled,
     number,
 )
-from gputui.sources.roots import read_text
+from gputui.sources.files import read_text
 
 _GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
 """By GT/s."""

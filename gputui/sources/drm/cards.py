@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gputui.model.catalogue import GPU_METRICS, PROCESSES, metrics_in
+from gputui.model.catalogue import BUILT_IN, PROCESSES, metrics_in
 from gputui.model.plausibility import DeviceCheck
 from gputui.model.samples import Readings
 from gputui.model.system import AMD, INTEL, Gpu, State, estimate_details
@@ -14,9 +14,9 @@ from gputui.sources.drm import amd, intel
 from gputui.sources.drm.clients import CardId, Clients
 from gputui.sources.drm.scanner import FdScanner
 from gputui.sources.drm.sensors import Reader, Sensors
+from gputui.sources.files import sysfs
 from gputui.sources.pci import device_name, read_uevent
 from gputui.sources.protocol import Request, SlowReading, Unavailable
-from gputui.sources.roots import sysfs
 from gputui.sources.sleep import LOADS, Sleep
 
 _SLOW = "fan_pct", "fan_rpm", "pcie_link_gen", "pcie_link_width"
@@ -80,7 +80,7 @@ class Card:
             name=device_name(device),
             bus_id=card.bus_id,
             details=details,
-            missing={metric: _NOT_REPORTED for metric in GPU_METRICS if metric in _NVIDIA_ONLY},
+            missing={metric: _NOT_REPORTED for metric in BUILT_IN.gpu if metric in _NVIDIA_ONLY},
             vendor=driver.vendor,
             driver=card.driver,
             pci_id=pci_id or None,
@@ -143,7 +143,7 @@ class Card:
     def _described(self, sensors: Sensors, summed: Mapping[str, str]) -> Gpu:
         missing = {
             metric: sensors.missing.get(metric, _NOT_REPORTED)
-            for metric in GPU_METRICS
+            for metric in BUILT_IN.gpu
             if metric not in sensors.readers and metric not in summed
         }
         if self._card.driver == "radeon":

@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gputui.model.processes import Usage
-from gputui.sources.apis.devices import bus_id
 from gputui.sources.drm.scanner import FdScanner
 from gputui.sources.drm.sensors import MIB, SHORTEST_SPAN_S
+from gputui.sources.files import procfs, read_number, read_text, sysfs
+from gputui.sources.pci import bus_id
 from gputui.sources.processes import ProcessDirectory
-from gputui.sources.roots import procfs, read_number, read_text, sysfs
 
 _AMOUNT = re.compile(r"(\d{1,20})\s*(KiB|MiB|ns)?")
 _SIZES = {"KiB": 2**10, "MiB": 2**20}

@@ -15,8 +15,8 @@ from gputui.sources.drm.sensors import (
     labelled,
     number,
 )
+from gputui.sources.files import read_number, read_text
 from gputui.sources.pci import read_uevent
-from gputui.sources.roots import read_number, read_text
 
 _AWAKE = "the share of time that the GPU was awake; its load may be lower"
 _PACKAGE_ONLY = "that of the GPU chip, without the rest of the card"

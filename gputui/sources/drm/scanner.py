@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gputui.sources.roots import procfs
+from gputui.sources.files import procfs
 
 Handles = Mapping[str, str]
 """The device node, such as `renderD128`, by descriptor number."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gputui.sources.roots import read_number, read_text
+from gputui.sources.files import read_number, read_text
 
 Reader = Callable[[], float | None]
 """None is no value this time. The next call may have one."""

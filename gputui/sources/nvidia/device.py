@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pynvml as nvml
 
-from gputui.model.catalogue import GPU_METRICS, NOT_CHOSEN, PROCESSES
+from gputui.model.catalogue import BUILT_IN, NOT_CHOSEN, PROCESSES
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State, estimate_details
 from gputui.sources.nvidia import readers
@@ -167,7 +167,7 @@ class Device:
             slow_candidates = {m: r for m, r in slow_candidates.items() if m[0] not in from_gpm}
         self._quick[self._key], self._slow = quick, self._choose(slow_candidates, missing)
         read = set(MEMORY_METRICS).union(*quick, *self._slow)
-        return {m: _NOT_READ for m in GPU_METRICS if m not in read and m not in missing} | missing
+        return {m: _NOT_READ for m in BUILT_IN.gpu if m not in read and m not in missing} | missing
 
     def _gpm_reader(self, metrics: Collection[str], instance_id: int | None = None) -> Reader | str:
         if not (metrics := [metric for metric in metrics if metric in self._wanted]):
@@ -191,7 +191,7 @@ class Device:
         else:
             chosen[ACTIVITY_METRICS] = gpm
         self._quick[gpu.key] = chosen
-        others = (m for m in GPU_METRICS if m not in MEMORY_METRICS + ACTIVITY_METRICS)
+        others = (m for m in BUILT_IN.gpu if m not in MEMORY_METRICS + ACTIVITY_METRICS)
         return replace(
             gpu, missing=dict.fromkeys(others, "not measured for a MIG instance") | missing
         )

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pynvml as nvml
 
-from gputui.model.catalogue import METRIC_GROUPS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.samples import Readings
 from gputui.model.system import NVIDIA, Gpu, State
+from gputui.sources.files import procfs, read_text, sysfs
 from gputui.sources.nvidia.calls import Handle
 from gputui.sources.nvidia.device import Device
 from gputui.sources.nvidia.events import DriverEvents
 from gputui.sources.pci import device_name
 from gputui.sources.protocol import Discovery, Request, SlowReading, Unavailable
-from gputui.sources.roots import procfs, read_text, sysfs
 from gputui.sources.sleep import LOADS, Sleep
 
 _NO_DRIVER = {
@@ -119,7 +119,7 @@ class LaptopSource:
         self._events: DriverEvents | None = None
         self._key = folder.name if sleep.is_suspended else None
         """Its UUID cannot be had without waking it, and a key must never change."""
-        unread = dict.fromkeys(METRIC_GROUPS["activity"], "the GPU has not been awake yet")
+        unread = dict.fromkeys(BUILT_IN.group("activity"), "the GPU has not been awake yet")
         key = self._key or Gpu.unidentified(0).key
         gpu = Gpu(key, 0, device_name(folder), bus_id=folder.name, missing=unread, vendor=NVIDIA)
         self.gpus: tuple[Gpu, ...] = (gpu,)

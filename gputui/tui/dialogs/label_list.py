@@ -10,8 +10,7 @@ from textual.widgets import DataTable, Static
 from gputui.analysis.statistics import known
 from gputui.model.annotations import Label
 from gputui.model.timeline import Span
-from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, UTILISATION
-from gputui.reports.run.period import Period
+from gputui.reports.run.period import ENERGY, PARTIAL, PEAK_MEMORY, UTILISATION, Period
 from gputui.tui.dialogs.basic import Dialog, as_text
 from gputui.tui.state import ScreenState
 from gputui.units import MISSING, format_clock, format_duration, format_elapsed

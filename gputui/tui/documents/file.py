@@ -5,7 +5,7 @@ from pathlib import Path
 from gputui.control.client import put_label, running
 from gputui.errors import GputuiError
 from gputui.gpd.files import append_labels, existing_parts, is_being_recorded
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.importers.loading import load
 from gputui.model.annotations import Label
 from gputui.model.recording import Recording
@@ -22,7 +22,7 @@ class File(Document):
 
     def __init__(self, recording: Recording, *, read_only: bool = False) -> None:
         super().__init__(recording)
-        self._is_writable = isinstance(recording, Reader) and not read_only
+        self._is_writable = isinstance(recording, FileRecording) and not read_only
         self.playhead: float | None = None
         self.speed: float = 1
         self._saved = dict(self.timeline.labels)

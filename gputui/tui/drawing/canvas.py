@@ -10,9 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from rich.cells import get_character_cell_size
-
-from gputui.text import plain
+from gputui.text import cell_width, plain
 
 SECOND_HALF = "\0"
 """Follows a wide character."""
@@ -93,19 +91,12 @@ def cells(text: str) -> str:
         return text
     found: list[str] = []
     for char in text:
-        if size := cell_size(char):
+        if size := cell_width(char):
             found += (char if char < _FIRST_ALIAS else "?", SECOND_HALF)[:size]
         # Terminals disagree about the width that joiners and variation selectors lead to.
         elif found and unicodedata.category(char) == "Mn" and char < "\ufe00":
             found[-2 if found[-1] == SECOND_HALF else -1] += char
     return "".join(cell if len(cell) == 1 else _alias(cell) for cell in found)
-
-
-def cell_size(char: str) -> int:
-    """Rich gives the spacing marks of Indic scripts no cell, and terminals give them one."""
-    if unicodedata.category(char) == "Mc":
-        return 1
-    return 0 if char == "\xad" else get_character_cell_size(char)
 
 
 def spelled(row: str) -> str:

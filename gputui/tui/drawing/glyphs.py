@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.model.blocks import Times
-from gputui.tui.drawing.canvas import cell_size, role_code
+from gputui.text import cell_width
+from gputui.tui.drawing.canvas import role_code
 
 BLANK = 0x2800
 _LEFT, _RIGHT = (0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80)
@@ -164,7 +165,7 @@ def _braille_lookalike(bits: int) -> str:
 
 class _Table(dict[int, str]):
     def __missing__(self, code: int) -> str:
-        return chr(code) if code < 128 else "?" * cell_size(chr(code))
+        return chr(code) if code < 128 else "?" * cell_width(chr(code))
 
 
 _TABLE = _Table({ord(char): plain for plain, chars in _LOOKALIKES.items() for char in chars})

@@ -3,7 +3,7 @@
 import pytest
 
 from gputui.errors import GputuiError
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.importers.loading import load
 from tests.support.logs import DMON, LOADS, QUERY, seconds, series, stamp, table
 from tests.support.timelines import save, wandering_timeline
@@ -137,7 +137,7 @@ def test_several_machines_are_refused(refusal):
 
 def test_logs_that_follow_one_another(write):
     loaded = load(write(DMON.replace("10:00:", "10:01:"), "b.txt"), write(QUERY[:-30], "a.csv"))
-    assert not isinstance(loaded, Reader)
+    assert not isinstance(loaded, FileRecording)
     assert not loaded.catch_up()
     assert series(loaded.timeline) == [LOADS[0] * 2, [90, 95, None, *LOADS[1]]]
     assert loaded.timeline.warnings[0].startswith("a.csv: it is cut off")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.model.catalogue import GPU_METRICS, METRIC_GROUPS
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.plausibility import Checker
 from gputui.model.system import State
 from gputui.model.throttle import throttle_reasons
@@ -74,7 +74,7 @@ def test_an_amd_tree_gives_its_captured_values(opened, name):
     metrics = "gpu_util_pct", "power_w", "temp_c", "mem_used_mib", "mem_total_mib"
     expected = load, watts, degrees, used and used / MIB, total and total / MIB
     assert tuple(map(found.get, metrics)) == expected
-    assert set(GPU_METRICS) - set(gpu.missing) - set(gpu.estimates) == set(found) - set(
+    assert set(BUILT_IN.gpu) - set(gpu.missing) - set(gpu.estimates) == set(found) - set(
         gpu.estimates
     )
     assert gpu.is_estimated("power_w") == (name in ("phoenix", "strixpoint", "vangogh"))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from textual import events
 
-from gputui.gpd.reader import Reader
+from gputui.gpd.reader import FileRecording
 from gputui.model.annotations import Event
 from gputui.model.timeline import Span
 from tests.importers.profilers import files
@@ -110,7 +110,7 @@ async def test_saving_a_view_between_samples_keeps_its_kernels():
         await user.press("ctrl+u")
         await user.type("part.gpd\r")
         await user.see("Saved")
-    saved = traces.rows_of(Reader([Path("part.gpd")]).timeline)
+    saved = traces.rows_of(FileRecording([Path("part.gpd")]).timeline)
     assert {row[0] for row in saved} == {ADD, RELU, GEMM}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from gputui.analysis.diagnosis import Verdict
-from gputui.reports.latest import marked
+from gputui.reports.status import marked
 from gputui.text import count
 from gputui.tui.documents.hosts import Entry, latest_row
 from gputui.tui.drawing.canvas import NOWHERE, Rect, Run, cells

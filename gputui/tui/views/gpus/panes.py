@@ -3,8 +3,8 @@
 import math
 from functools import lru_cache
 
-from gputui.analysis.diagnosis import hollow_load
-from gputui.analysis.diagnosis.verdicts import Verdict
+from gputui.analysis.diagnosis import underfill_note
+from gputui.analysis.diagnosis.rules import Verdict
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.series import full_scale, series_values
 from gputui.model.annotations import UNREAD
@@ -37,8 +37,8 @@ def draw_gpu_pane(frame: Frame, rect: Rect, gpu: Gpu, *, gauges: bool, with_host
     # The histograms are about the graph's range, so beside them the gauges give way first.
     if gauges and not (frame.has_histograms and gauge_width(inner.width) == inner.width):
         left, inner = inner.cut_left(gauge_width(inner.width) + 2)
-        is_hollow = hollow_load(frame.readings.get(gpu.key, {}))
-        rest = draw_gauges(frame, left.inside(1, 0), gpu, "sm" if is_hollow else None)
+        is_underfilled = underfill_note(frame.readings.get(gpu.key, {}))
+        rest = draw_gauges(frame, left.inside(1, 0), gpu, "sm" if is_underfilled else None)
         _draw_advice(frame, rest.cut_top(1)[1], gpu)
     chosen = frame.shown_of(gpu) + (frame.shown_of(None) if with_host else [])
     draw_graph(frame, inner, lines_of(frame, gpu, chosen), gpu)
@@ -78,7 +78,7 @@ def gpu_alert(frame: Frame, gpu: Gpu) -> Run | None:
     values = frame.readings.get(gpu.key, {})
     if len(values) <= 1 and (pause := _why_unread(frame, gpu)):
         return pause, "muted"
-    if hollow := hollow_load(values):
+    if hollow := underfill_note(values):
         return hollow, "danger.bold"
     if reasons := throttled_at(frame.timeline, gpu, frame.row):
         return f"▼ clocks held down: {', '.join(reasons)}", "warning.bold"
@@ -112,8 +112,8 @@ def _draw_border(frame: Frame, rect: Rect, gpu: Gpu) -> None:
     chosen = gpu is frame.gpu and len(frame.gpus) > 1
     alert, diagnosis = gpu_alert(frame, gpu), frame.diagnosis(gpu)
     # A verdict trails the readings, and must not stand beside a warning that refutes it.
-    is_hollow = hollow_load(frame.readings.get(gpu.key, {}))
-    is_refuted = is_hollow and diagnosis and diagnosis.verdict in _NEVER_HOLLOW
+    is_underfilled = underfill_note(frame.readings.get(gpu.key, {}))
+    is_refuted = is_underfilled and diagnosis and diagnosis.verdict in _NEVER_HOLLOW
     verdict = verdict_run(None if is_refuted else diagnosis)
     notes = [run for note in (verdict, alert) if note and note[0] for run in (("  ", ""), note)]
     tag: Run = ("▸ " * chosen + f"GPU {gpu.tag}", "accent.bold")

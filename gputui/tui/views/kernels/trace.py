@@ -10,7 +10,7 @@ from gputui.analysis.kernels.totals import NameTotal, short_name, totals
 from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.kernels.log import KernelLog, Track
-from gputui.reports.kernels import tables as words
+from gputui.reports.kernels import tables
 from gputui.reports.kernels.counters import counter_table
 from gputui.reports.tables import Table, cell_texts
 from gputui.text import count
@@ -98,7 +98,7 @@ class Trace:
         return self.frame.remember(
             ("listed", kernels, order),
             lambda: [
-                it for work in works for it in words.in_order(kernels, kernels.totals(work), order)
+                it for work in works for it in tables.in_order(kernels, kernels.totals(work), order)
             ],
         )
 
@@ -107,7 +107,7 @@ class Trace:
         """The columns that have anything in them."""
         kernels = self.kernels
         return self.frame.remember(
-            ("columns", kernels), lambda: words.columns_for(kernels, self.listed)
+            ("columns", kernels), lambda: tables.columns_for(kernels, self.listed)
         )
 
     def tracks(self) -> list[Track]:
@@ -134,10 +134,10 @@ def draw_kernel_table(trace: Trace, rect: Rect) -> None:
     first = trace.options.first_shown(len(totals), inner.height, chosen)
     trace.frame.targets.append(Target(rect, "kernel_table", str(first)))
     shown, x = totals[first : first + inner.height], inner.x
-    filled = words.columns_for(trace.kernels, shown)
+    filled = tables.columns_for(trace.kernels, shown)
     ids = [id_ for id_ in trace.sortable if id_ in filled or id_ == options.order]
     for id_ in _fitting(ids, inner.width, options.order):
-        column, stop = words.COLUMNS[id_], min(inner.right, x + _WIDTHS.get(id_, _WIDTH))
+        column, stop = tables.COLUMNS[id_], min(inner.right, x + _WIDTHS.get(id_, _WIDTH))
         _draw_heading(trace, id_, column.title, stop - len(column.title), rect)
         for y, total in enumerate(shown, inner.y):
             text = column.text(trace.kernels, total)
@@ -193,16 +193,16 @@ def _counter_widths(columns: Sequence[Sequence[str]], room: int) -> dict[int, in
 
 def _summary(trace: Trace) -> tuple[str, str]:
     kernels = trace.kernels
-    if cautions := words.cautions(kernels):
-        return cautions[0], "warning"
+    if trace_warnings := tables.trace_warnings(kernels):
+        return trace_warnings[0], "warning"
     facts = [
-        "Selected: " * bool(trace.frame.state.viewport.selection) + words.describe_kernels(kernels)
+        "Selected: " * bool(trace.frame.state.viewport.selection) + tables.describe_kernels(kernels)
     ]
     own = [it for it in kernels.devices if it.gpu is trace.frame.gpu] or kernels.devices
     if own and (track := kernels.log.tracks.get((own[0].key, Work.KERNEL))):
         traced = kernels.traced(track)
         idle = traced.duration - (busy := traced.busy(track))
-        load = f"busy {words.format_busy(busy / max(1, busy + idle))}, idle {format_ns(idle)}"
+        load = f"busy {tables.format_busy(busy / max(1, busy + idle))}, idle {format_ns(idle)}"
         # OpenCL's name for a device that is not sampled can fill the line.
         load = f"{own[0].title} {load}" if own[0].gpu else f"{load} on {own[0].title}"
         facts.append(load if traced.duration else "tracing was off")

@@ -17,7 +17,7 @@ from gputui.units import MISSING, format_share, format_value
 PROCESS_HEADING = "GPU", "PID", "User", "Memory", "Load", "Command"
 
 
-class Latest:
+class Status:
     def __init__(self, timeline: Timeline, *, stalled: bool = False) -> None:
         """`stalled` says that the next sample is long overdue, so this one is no longer true."""
         self.timeline = timeline

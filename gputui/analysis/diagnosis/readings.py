@@ -20,7 +20,7 @@ _BARELY_WORKING_PCT = 4
 _LIGHT_PCT = 20
 
 
-class Signals(NamedTuple):
+class MeanReadings(NamedTuple):
     """Means over some time, named by metric id. NaN is missing, and fails every comparison."""
 
     gpu_util_pct: float = math.nan
@@ -46,7 +46,7 @@ LOAD, SM, _CONTROLLER, _POWER, _LIMIT = range(5)
 UNITS = [SM, *range(5, 10)]
 AVERAGED = [*UNITS, *range(12, 15)]
 """The channels that GPM averages over the whole interval."""
-_CHANNELS = list(enumerate(Signals._fields[:-1]))
+_CHANNELS = list(enumerate(MeanReadings._fields[:-1]))
 _PRIMARY = _CHANNELS[:_CONTROLLER] + _CHANNELS[_LIMIT + 1 :]
 _FOR_ESTIMATES = _CHANNELS[_CONTROLLER : _LIMIT + 1]
 
@@ -64,9 +64,9 @@ def is_point_sampled(gpu: Gpu) -> bool:
     return "gpu_util_pct" not in gpu.averaged
 
 
-def read_signals(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:
-    """A channel for each field of `Signals`, and a column for each row."""
-    channels = np.empty((len(Signals._fields), rows.stop - rows.start), np.float32)
+def read_channels(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:
+    """A channel for each field of `MeanReadings`, and a column for each row."""
+    channels = np.empty((len(MeanReadings._fields), rows.stop - rows.start), np.float32)
     channels.fill(np.nan)
     key = gpu.key
     for channel, metric in _PRIMARY:
@@ -114,4 +114,4 @@ def _points_per_unit(power_limit: float, pcie: float, nvlink: float) -> Values:
         "pcie_tx_mib_s": 100 / pcie,
         "nvlink_rx_mib_s": 100 / nvlink,
     }
-    return np.array([[scales.get(name, 1)] for name in Signals._fields], np.float32)
+    return np.array([[scales.get(name, 1)] for name in MeanReadings._fields], np.float32)

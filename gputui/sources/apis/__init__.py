@@ -1,1 +1,0 @@
-"""What Vulkan and OpenCL see, according to `vulkaninfo` and `clinfo`."""
