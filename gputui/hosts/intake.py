@@ -76,8 +76,8 @@ class GpdStream:
         if self._layout and self._layout[0] == head.layout and head.rows <= _MAX_ROWS:
             block = PackedBlock(head, body, self._layout[1], lambda: None)
             rows = all_columns(block).T.tolist()
-            for time, values in zip(block.times.tolist(), rows, strict=True):
-                yield Round(time, block.layout.readings(values))
+            for moment, values in zip(block.times.tolist(), rows, strict=True):
+                yield Round(moment, block.layout.readings(values))
 
 
 MAX_GPUS = 128

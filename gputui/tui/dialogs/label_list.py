@@ -76,19 +76,19 @@ class LabelList(Dialog[Chosen]):
 
 def _figures(state: ScreenState, label: Label) -> tuple[str, ...]:
     timeline = state.timeline
-    stretch = Period(timeline, [timeline.label_span(label)], state.gpus)
+    period = Period(timeline, [timeline.label_span(label)], state.gpus)
     start = format_elapsed(label.start - timeline.origin, 3)
-    duration = format_duration(stretch.duration) + "+" * (label.end is None)
+    duration = format_duration(period.duration) + "+" * (label.end is None)
     return (
         format_clock(label.start) if timeline.system.dated else start,
         "instant" if label.is_instant else duration,
-        UTILISATION.text(stretch),
-        UTILISATION._replace(of=_peak_load).text(stretch),
-        PEAK_MEMORY.text(stretch),
-        MISSING if label.is_instant else ENERGY.text(stretch),
+        UTILISATION.text(period),
+        UTILISATION._replace(of=_peak_load).text(period),
+        PEAK_MEMORY.text(period),
+        MISSING if label.is_instant else ENERGY.text(period),
     )
 
 
-def _peak_load(stretch: Period) -> float | None:
-    peaks = known(one.peak("gpu_util_pct") for one in stretch.averaged("gpu_util_pct"))
+def _peak_load(period: Period) -> float | None:
+    peaks = known(one.peak("gpu_util_pct") for one in period.averaged("gpu_util_pct"))
     return max(peaks, default=None)

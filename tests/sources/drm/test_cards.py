@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.model.catalogue import BUILT_IN
+from gputui.model.catalogue import BUILT_IN, GROUPS
 from gputui.model.plausibility import Checker
 from gputui.model.system import State
 from gputui.model.throttle import throttle_reasons
@@ -353,7 +353,7 @@ def test_groups_that_are_not_chosen_are_not_read(machine, find, files_read):
     assert files_read == always | {"power1_average", "power1_cap"}
 
 
-@pytest.mark.parametrize("group", METRIC_GROUPS)
+@pytest.mark.parametrize("group", GROUPS)
 @pytest.mark.parametrize("tree", ["intel/tigerlake", "intel/a380-i915", "amd/hd7870"])
 def test_no_choice_of_groups_makes_a_card_seem_lost(machine, find, tree, group):
     machine.add_card(tree)
