@@ -191,9 +191,10 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
             return self.attempt(partial(self.controls.files.open_dropped, event.text))
         self.key_time = event.time
         is_typed = event.is_printable and event.key != "space" and "+" not in event.key
-        action = self.state.keymap.action(str(event.character) if is_typed else event.key)
+        keymap = self.main.shown.keymap
+        action = keymap.action(str(event.character) if is_typed else event.key)
         if action is None and event.is_printable and event.key.startswith("shift+"):
-            action = self.state.keymap.action(str(event.character))
+            action = keymap.action(str(event.character))
         return action is not None and self.do(action)
 
     async def _finish(self, rest: Awaitable[Any]) -> None:

@@ -66,7 +66,7 @@ class MainScreen:
         header, body = frame.canvas.area.cut_top(height > 1)
         footer, body = body.cut_bottom(height > 4)
         draw_header(frame, header, view.heading(frame))
-        draw_footer(frame, footer, view.hints(frame))
+        draw_footer(frame, footer, view.keymap, view.hints(frame))
         view.draw(frame, body)
         draw_message(frame)
         return frame

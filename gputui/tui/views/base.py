@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
-from gputui.tui.actions import Groups
+from gputui.tui.actions import Groups, Keymap
 from gputui.tui.drawing.canvas import Rect
 from gputui.tui.state import ScreenState
 from gputui.tui.ui import Gestures, Handler
@@ -41,6 +41,11 @@ class View(ABC):
     def is_default(self) -> bool:
         """With none opened, the last view that says so is shown."""
         return False
+
+    @property
+    def keymap(self) -> Keymap:
+        """While it is shown."""
+        return self.state.keymap
 
     def update(self) -> None:  # noqa: B027
         """Before each frame that shows it."""

@@ -126,11 +126,11 @@ def _clock(frame: Frame) -> list[Run]:
     ]
 
 
-def draw_footer(frame: Frame, rect: Rect, hints: dict[str, str]) -> None:
+def draw_footer(frame: Frame, rect: Rect, keymap: Keymap, hints: dict[str, str]) -> None:
     if rect.is_empty:
         return
     wanted = dict.fromkeys(_ALWAYS, "") | hints
-    row, targets = _footer(frame.state.keymap, rect, tuple(wanted.items()), frame.colourless)
+    row, targets = _footer(keymap, rect, tuple(wanted.items()), frame.colourless)
     frame.canvas.tint(rect, "surface")
     frame.canvas.put(0, rect.y, row.chars[0], row.inks[0])
     frame.targets += targets

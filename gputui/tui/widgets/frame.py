@@ -13,6 +13,7 @@ from gputui.model.annotations import Label
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
+from gputui.tui.documents.file import File
 from gputui.tui.drawing.canvas import Canvas, Rect
 from gputui.tui.state import ScreenState, is_finer_than_samples, lies_in
 from gputui.units import format_clock, format_elapsed
@@ -161,6 +162,13 @@ class Frame:
             return size  # It never changes, so its whole history need not be read.
         key = series, device_of(series, gpu)
         return self.remember(key, lambda: full_scale(self.timeline, series, gpu, self.rows))
+
+    @cached_property
+    def is_summary(self) -> bool:
+        """A file at rest with no cursor is told by its range in view, and not by one sample."""
+        viewport = self.state.viewport
+        is_file = isinstance(self.state.document, File)
+        return is_file and viewport.cursor is None and not viewport.following
 
     @cached_property
     def recent(self) -> tuple[Timeline, int]:
