@@ -192,10 +192,10 @@ class Canvas:
         self.chars[y] = f"{left}{chars}{right}"
         self.inks[y] = f"{row_inks[:x]}{inks}{row_inks[end:]}"
 
-    def paste(self, x: int, y: int, chars: Sequence[str], inks: Sequence[str]) -> None:
-        """Rows of one length, on blank cells that are all there."""
-        rows, right = slice(y, y + len(chars)), x + len(chars[0]) if chars else x
-        for own, given in (self.chars, chars), (self.inks, inks):
+    def paste(self, x: int, y: int, *layers: Sequence[str]) -> None:
+        """Characters, inks and perhaps papers: rows of one length, on blank cells that exist."""
+        for own, given in zip((self.chars, self.inks, self.papers), layers, strict=False):
+            rows, right = slice(y, y + len(given)), x + len(given[0]) if given else x
             pairs = zip(own[rows], given, strict=True)
             own[rows] = [f"{row[:x]}{new}{row[right:]}" for row, new in pairs]
 

@@ -1,6 +1,10 @@
 """Turns colour roles into styles, and sends the few bytes that turn one frame into the next.
 
 An ink may end in `.bold`, `.pale` or `.faint`, and a paper in `.wash`.
+
+An area is drawn in a shade, such as `sm.50`: that percentage of the colour, as both the ink and the
+paper of glyphs like ░ and █. With few colours or none, the paper is left out and the glyphs show.
+A shade that ends in `+` is selected.
 """
 
 import os
@@ -18,6 +22,7 @@ from gputui.tui.drawing.glyphs import to_ascii
 from gputui.tui.settings import Theme
 
 _STRENGTHS = {"pale": 0.6, "faint": 0.42, "wash": 0.2}
+_SELECTED = 0.2
 _GREYISH, _GREYS = 42, (16, *range(231, 256))
 # In a dark theme, and in a light one.
 _FIXED_OF_SIXTEEN = {
@@ -68,6 +73,8 @@ class Palette:
     def _codes(self, pen: Pen) -> tuple[str, str, str]:
         """For the attributes, the ink and the paper."""
         ink, paper = pen
+        if self._system in (None, ColorSystem.STANDARD) and is_shade(paper):
+            paper = "selection" if paper.endswith("+") else BACKGROUND
         attributes = "0" + ";1" * ink.endswith(".bold")
         if self._system is None:
             attributes += ";2" * (ink.endswith((".faint", ".pale")) or ink == "border")
@@ -77,15 +84,24 @@ class Palette:
 
     def colour(self, name: str) -> Color:
         role, _, manner = name.partition(".")
-        colour = Color.parse(self._colours[role]).get_truecolor()
+        colour = self._rgb(role)
         if self._system is ColorSystem.STANDARD:
             return _of_sixteen(colour, "selection" if manner == "wash" else role, dark=self._dark)
-        if manner in _STRENGTHS:
-            background = Color.parse(self._colours[BACKGROUND]).get_truecolor()
-            colour = blend_rgb(background, colour, _STRENGTHS[manner])
+        strength = int(manner.rstrip("+")) / 100 if is_shade(name) else _STRENGTHS.get(manner)
+        if strength:
+            colour = blend_rgb(self._rgb(BACKGROUND), colour, strength)
+        if manner.endswith("+"):
+            colour = blend_rgb(colour, self._rgb("text"), _SELECTED)
         if self._system is ColorSystem.EIGHT_BIT:
-            return _nearest_of_256(colour, keep_hue=manner in ("faint", "pale"))
+            return _nearest_of_256(colour, keep_hue=bool(strength) and manner != "wash")
         return Color.from_triplet(colour)
+
+    def _rgb(self, role: str) -> ColorTriplet:
+        return Color.parse(self._colours[role]).get_truecolor()
+
+
+def is_shade(name: str) -> bool:
+    return name.partition(".")[2][:1].isdigit()
 
 
 def _of_sixteen(colour: ColorTriplet, role: str, *, dark: bool) -> Color:

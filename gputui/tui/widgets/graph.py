@@ -1,24 +1,23 @@
-"""A graph in a box: its scale and times, its cursor, and its lines inside their bands."""
+"""A graph in a box: its scale and times, its cursor, its areas and its lines."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from operator import add
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gputui.analysis.series import Columns, Envelope, series_values
 from gputui.model.blocks import Times
 from gputui.model.catalogue import Series
-from gputui.model.system import Gpu
+from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span, Timeline
-from gputui.tui.actions import SERIES_PREFIX
-from gputui.tui.drawing.canvas import Rect, role_code
-from gputui.tui.drawing.glyphs import BLANK, braille_bands, braille_lines
+from gputui.tui.drawing.canvas import Rect, role_code, role_of
+from gputui.tui.drawing.painter import is_shade
+from gputui.tui.drawing.raster import FILL_GLYPHS, STROKES, Fill, Picture, Stroke
 from gputui.tui.widgets.frame import Frame, Line, Plot, Ruler, Target
 from gputui.tui.widgets.lanes import (
+    cell_columns,
     draw_events,
     draw_labels,
     draw_phases,
@@ -35,21 +34,29 @@ _STEPS = (
     *(_DAY * days for days in (1, 2, 7, 14, 28, 91, 364)),
 )
 _CELLS_APART = 12
-_CHARS = np.array([ord(" "), *range(BLANK + 1, BLANK + 256)], np.uint32)
-_BOLD_DOTS = 2
 _LONG_ROWS = 10_000
+_SOLID, _DASHED = ("thin", "heavy", "thick", "solid"), ("dashed", *["heavy dashed"] * 3)
+_NAME_WIDTH, _SHORT_NAME_WIDTH, _NAMES_FROM_WIDTH = 6, 3, 44
+_VALUE_WIDTH = 10
+_HOST = "host "
+Layers = list[list[str]]
+"""Rows of characters, of inks and of papers."""
 
 
-Picture = tuple[list[str], list[str]]
-"""Rows of characters, with one more for a line's mark, and of their inks."""
+class _Style(NamedTuple):
+    """How a plot's lines are drawn, by their places in it."""
+
+    fills: tuple[tuple[int, Fill], ...]
+    strokes: tuple[tuple[int, Stroke], ...]
+    inks: tuple[str, ...]
 
 
 def lines_of(frame: Frame, gpu: Gpu | None, chosen: Sequence[Series]) -> list[Line]:
-    def mark(series: Series) -> str:
-        key = frame.state.keymap.name(SERIES_PREFIX + series.id)
-        return key if len(key) == 1 and key.isascii() else series.name[0]
-
-    return [Line(it, gpu, frame.scale(it, gpu), it.colour, mark(it)) for it in chosen]
+    """On a GPU's graph, the host's lines say whose they are."""
+    return [
+        Line(it, gpu, frame.scale(it, gpu), it.colour, _HOST * bool(gpu and it.on_host) + it.name)
+        for it in chosen
+    ]
 
 
 def draw_graph(
@@ -66,7 +73,7 @@ def draw_graph(
     The lines, labels and cursor follow at `finish_graphs`.
     """
     gutter, rest = rect.cut_left(11 if own_unit else 5)
-    area = rest.cut_right(1)[1]
+    area = rest.cut_right(_names_width(rect.width, lines))[1]
     if area.width < 4 or not area.height:
         return
     ruler = frame.ruler(area)
@@ -86,7 +93,70 @@ def draw_graph(
         draw_throttling(frame, gpu, ruler, below.bottom - 1, shared=below.height == 1)
     draw_time_axis(frame, ruler, rect.bottom)
     draw_events(frame, gpu, ruler, below.bottom - 1 if below.height else rect.bottom)
-    frame.unplotted.append((Plot(plot, ruler, lines), placed))
+    frame.unplotted.append((Plot(plot._replace(width=rest.width), ruler, lines), placed))
+
+
+def _names_width(width: int, lines: Sequence[Line]) -> int:
+    """Alike for most graphs, so that their times line up."""
+    if width < _NAMES_FROM_WIDTH:
+        return _SHORT_NAME_WIDTH + 1
+    return 1 + max([_NAME_WIDTH, *(len(line.mark) for line in lines)])
+
+
+def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu]) -> None:
+    """GPUs by time, inside a box. Short of rows, those around the selected one."""
+    canvas = frame.canvas
+    gutter, rest = rect.cut_left(2 + max(len(gpu.tag) for gpu in gpus))
+    values, area = rest.cut_right(_VALUE_WIDTH if rect.width >= _NAMES_FROM_WIDTH else 0)
+    if area.width < 4 or not area.height:
+        return
+    ruler, scale = frame.ruler(area), max(frame.scale(series, gpu) for gpu in gpus)
+    room = min(1, area.height - len(gpus))
+    if placed := place_labels(frame, ruler._replace(x=0), max(0, room)):
+        area = area.cut_top(1)[1]
+    chosen = gpus.index(frame.gpu) if frame.gpu in gpus else 0
+    first = min(chosen // area.height * area.height, max(0, len(gpus) - area.height))
+    shown = gpus[first : first + area.height]
+    each = area.height // len(shown)
+    area = area.cut_top(each * len(shown))[0]
+
+    def paint() -> Layers:
+        lines = [Line(series, gpu, scale, series.colour, gpu.tag) for gpu in shown]
+        means = _envelope(frame.timeline, cell_columns(frame, ruler), lines).mean
+        return _heat(means.repeat(each, axis=0), series)
+
+    key = "heat", series, area[2:], *(gpu.key for gpu in shown)
+    canvas.paste(area.x, area.y, *frame.remember(key, paint))
+    for y, gpu in zip(range(area.y, area.bottom, each), shown, strict=True):
+        ink, middle = "accent.bold" if gpu is frame.gpu else "muted", y + (each - 1) // 2
+        canvas.text(gutter.x, middle, gpu.tag.rjust(gutter.width - 1), ink)
+        reading = frame.reading(series, gpu)
+        mark = ESTIMATE_MARK * (reading is not None and gpu.is_estimated(series.metrics[0].id))
+        canvas.text(
+            values.x + 1, middle, mark + format_value(reading, series.unit), stop=rect.right
+        )
+        frame.targets.append(Target(Rect(area.x, y, area.width, each), "graph", gpu.key, ruler))
+    _draw_heat_scale(frame, rect, series, scale, len(gpus) - len(shown))
+    draw_time_axis(frame, ruler, rect.bottom)
+    frame.unplotted.append((Plot(area, ruler, ()), placed))
+
+
+def _heat(percent: Times, series: Series) -> Layers:
+    picture = Picture(1, *percent.shape)
+    picture.heat(percent[None], series.colour)
+    return picture.layers(0)
+
+
+def _draw_heat_scale(frame: Frame, rect: Rect, series: Series, top: float, left_out: int) -> None:
+    """On the border above, to the right of its title."""
+    canvas, y = frame.canvas, rect.y - 1
+    before, after = f" {left_out} more ↑↓ " * bool(left_out) + " 0 ", format_value(top, series.unit)
+    ramp = _heat(np.arange(10.0, 100, 20)[None], series)
+    x = rect.right - len(before + ramp[0][0] + after) - 2
+    if y >= 0 and x >= rect.x:
+        x = canvas.text(x, y, before, "muted")
+        canvas.paste(x, y, *ramp)
+        canvas.text(x + len(ramp[0][0]), y, f" {after} ", "muted")
 
 
 def finish_graphs(frame: Frame) -> None:
@@ -100,20 +170,48 @@ def draw_cursor(frame: Frame, ruler: Ruler, rect: Rect) -> None:
     viewport = frame.state.viewport
     selection, span = viewport.selection, ruler.span
     if selection and selection.start <= span.end and selection.end >= span.start:
-        frame.canvas.tint(ruler.cells(selection, rect.y, rect.height), "selection")
+        _highlight(frame, ruler.cells(selection, rect.y, rect.height))
     if viewport.cursor is not None and ruler.holds(viewport.cursor):
         x = ruler.x_of(viewport.cursor)
-        frame.canvas.tint(Rect(x, rect.y, 1, rect.height), "selection")
+        _highlight(frame, Rect(x, rect.y, 1, rect.height))
         for y in range(rect.y, rect.bottom):
-            if frame.canvas.chars[y][x] == " ":
+            if (char := frame.canvas.chars[y][x]) == " ":
                 frame.canvas.glyphs(x, y, "│", "accent")
+            elif char in f":·{FILL_GLYPHS}" and is_shade(role_of(frame.canvas.papers[y][x])):
+                frame.canvas.glyphs(x, y, "│", "text")
+
+
+class _Selected(dict[int, str]):
+    """Translates the codes of roles. A shade stays itself, only lit."""
+
+    def __init__(self, others: str | None) -> None:
+        self._others = others
+
+    def __missing__(self, code: int) -> str:
+        role = role_of(chr(code))
+        self[code] = role_code(f"{role.rstrip('+')}+" if is_shade(role) else self._others or role)
+        return self[code]
+
+
+_SELECTED_INKS, _SELECTED_PAPERS = _Selected(None), _Selected("selection")
+
+
+def _highlight(frame: Frame, rect: Rect) -> None:
+    canvas, left, right = frame.canvas, rect.x, rect.right
+    # Where papers are left out, a full block would hide the selection.
+    tables = {ord("█"): "▓"}, _SELECTED_INKS, _SELECTED_PAPERS
+    for rows, table in zip((canvas.chars, canvas.inks, canvas.papers), tables, strict=True):
+        rows[rect.y : rect.bottom] = [
+            row[:left] + row[left:right].translate(table) + row[right:]
+            for row in rows[rect.y : rect.bottom]
+        ]
 
 
 @lru_cache(maxsize=32)
 def _scale_rows(width: int, height: int, top: float, unit: str) -> list[str]:
     parts = 4 if height > 12 else 2 if height > 4 else 1
     marks = {
-        round((4 * height - 1) * (1 - n / parts)) // 4: top * n / parts for n in range(parts + 1)
+        min(height - 1, int(height * (1 - n / parts))): top * n / parts for n in range(parts + 1)
     }
     texts = (format_value(marks[y], unit) + "┤" if y in marks else "│" for y in range(height))
     return [text.rjust(width)[-width:] for text in texts]
@@ -159,17 +257,44 @@ def _tick_text(moment: float, step: float, origin: float | None) -> str:
 
 def draw_plots(frame: Frame, plots: Sequence[Plot]) -> None:
     """Plots of one shape are worked out together: numpy's cost is mostly per call."""
+    alike: dict[tuple[int, int, int, _Style], list[Plot]] = {}
     states, weight = frame.preferences.series, frame.preferences.line_weight
-    alike: dict[tuple[int, int, tuple[int, ...]], list[Plot]] = {}
     for plot in plots:
         if plot.lines and not plot.rect.is_empty:
-            dots = (weight + _BOLD_DOTS * (states[it.series.id] == "bold") for it in plot.lines)
-            alike.setdefault((plot.rect.width, plot.rect.height, tuple(dots)), []).append(plot)
+            looks = ((it.series.id, it.ink, it.mark, states[it.series.id]) for it in plot.lines)
+            style = _style(tuple(looks), weight)
+            alike.setdefault((*plot.rect[2:], plot.ruler.width, style), []).append(plot)
     for shape, group in alike.items():
         key = shape, *((it.series, it.gpu and it.gpu.key) for plot in group for it in plot.lines)
-        painted = frame.remember(key, partial(_paint, frame, group, shape[2]))
-        for plot, rows in zip(group, painted, strict=True):
-            frame.canvas.paste(plot.rect.x, plot.rect.y, *rows)
+        painted = frame.remember(key, partial(_paint, frame, group, shape[3]))
+        for (rect, ruler, _), (layers, names) in zip(group, painted, strict=True):
+            frame.canvas.paste(rect.x, rect.y, *layers)
+            for row, name, ink in names:
+                frame.canvas.glyphs(ruler.x + ruler.width, rect.y + row, name, ink)
+
+
+@lru_cache(maxsize=32)
+def _style(lines: tuple[tuple[str, str, str, str], ...], weight: int) -> _Style:
+    """From each line's series, ink, name and state.
+
+    SM activity is filled before the load, so that what shows of the load is the waste. A graph
+    with neither fills its first line, unless it compares GPUs. Weight deepens an area, and bold
+    outlines it.
+    """
+    ids, inks, names, states = zip(*lines, strict=True)
+    own = [place for place, name in enumerate(names) if not name.startswith(_HOST)]
+    filled = [ids.index(id_) for id_ in ("gpu", "sm") if id_ in ids]
+    if len(lines) > 1 and len(set(ids)) == 1:
+        filled = []
+    elif not filled and (len(lines) == 1 or ids[0] == "cpu"):
+        filled = own[:1]
+    fills = [(place, Fill("░", f"{inks[place]}.{24 + 6 * weight}")) for place in filled[:-1]]
+    fills += [(place, Fill("█", f"{inks[place]}.{48 + 7 * weight}")) for place in filled[-1:]]
+    strokes = []
+    for place, (ink, state) in enumerate(zip(inks, states, strict=True)):
+        kind = (_SOLID if place in own else _DASHED)[weight - (state != "bold")]
+        strokes += [(place, Stroke(STROKES[kind], ink))] * (state == "bold" or place not in filled)
+    return _Style(tuple(fills), tuple(strokes), inks)
 
 
 def counterpart(frame: Frame, gpu: Gpu | None) -> Gpu | None:
@@ -179,37 +304,40 @@ def counterpart(frame: Frame, gpu: Gpu | None) -> Gpu | None:
     return next(same, gpus[0] if len(gpus) == 1 else None)
 
 
-def _paint(frame: Frame, plots: Sequence[Plot], thickness: Sequence[int]) -> list[Picture]:
+def _paint(
+    frame: Frame, plots: Sequence[Plot], style: _Style
+) -> list[tuple[Layers, list[tuple[int, str, str]]]]:
     (_, _, width, height), ruler, _ = plots[0]
     lines = [line for plot in plots for line in plot.lines]
-    shape = len(plots), len(thickness), 2 * width
-    envelope = _envelope(frame.timeline, frame.columns(ruler), lines)
-    own, low, high = (part.reshape(shape) for part in envelope)
-    bits, owners = braille_lines(own, height, thickness)
-    # Behind the lines is another run or else the band: both together could not be told apart.
-    behind, manner = None, ".faint"
+    shape = len(plots), len(style.inks), ruler.width
+    envelope = _envelope(frame.timeline, cell_columns(frame, ruler), lines)
+    mean, low, high = (part.reshape(shape) for part in envelope)
+    picture = Picture(len(plots), height, ruler.width)
+    if style.fills:
+        filled, fills = zip(*style.fills, strict=True)
+        picture.fill(mean.take(filled, axis=1), fills)
+    # Behind the lines is another run or else the range: both together could not be told apart.
     if (other := _overlaid(frame, ruler, lines)) is not None:
-        behind, manner = braille_lines(other.reshape(shape), height, [1] * shape[1]), ".pale"
-    elif (high > low).any():
-        behind = braille_bands(low, high, height)
-    chars = _CHARS.take(bits)
-    if behind:
-        shows = (bits == 0) & (behind.bits > 0)
-        chars = np.where(shows, ord(":") if frame.colourless else _CHARS.take(behind.bits), chars)
-        owners = np.where(shows, behind.owners + shape[1], owners)
-    painted = []
-    for place, (plot, ends) in enumerate(zip(plots, own[..., -1].tolist(), strict=True)):
-        codes = [ord(role_code(it.ink + ending)) for ending in ("", manner) for it in plot.lines]
-        inks = np.array(codes, np.uint32).take(owners[place])
-        marks, mark_inks = _marks(plot.lines, ends, height)
-        painted.append((_rows(chars[place], marks), _rows(inks, mark_inks)))
-    return painted
-
-
-def _rows(codes: NDArray[np.uint32], endings: Sequence[str]) -> list[str]:
-    """numpy's strings end at a null, which no code is."""
-    strings = np.ascontiguousarray(codes, np.uint32).view(f"U{codes.shape[1]}")
-    return list(map(add, strings[:, 0].tolist(), endings))
+        dotted = tuple(Stroke(STROKES["dotted"], ink) for ink in style.inks)
+        picture.lines(other.reshape(shape), dotted)
+    elif (high - low > 100 / height).any():
+        picture.ranges(low, high, [f"{ink}.faint" for ink in style.inks])
+        for place, _ in style.fills:
+            picture.dips(low[:, place], style.inks[place])
+    drawn, strokes = [place for place, _ in style.strokes], [it for _, it in style.strokes]
+    values = mean.take(drawn, axis=1)
+    if len(style.fills) == 2 and (back := style.fills[0][0]) not in drawn:
+        # Point samples of the load can lie below the SMs' mean, where its area is hidden.
+        hidden = mean[:, back] + 150 / height < mean[:, style.fills[1][0]]
+        if hidden.any():
+            values = np.concatenate([np.where(hidden, mean[:, back], np.nan)[:, None], values], 1)
+            strokes.insert(0, Stroke(STROKES["thin"], style.inks[back]))
+    if strokes:
+        picture.lines(values, tuple(strokes))
+    return [
+        (picture.layers(place), _names(plot.lines, ends, height, width - ruler.width))
+        for place, (plot, ends) in enumerate(zip(plots, mean[..., -1].tolist(), strict=True))
+    ]
 
 
 def _envelope(timeline: Timeline, columns: Columns, lines: Sequence[Line]) -> Envelope:
@@ -228,20 +356,25 @@ def _overlaid(frame: Frame, ruler: Ruler, lines: Sequence[Line]) -> Times | None
         return None
     other = frame.state.overlay.timeline
     shift = other.origin - frame.timeline.origin
-    columns = Columns(other, Span(*(edge + shift for edge in ruler.span)), 2 * ruler.width)
+    columns = Columns(other, Span(*(edge + shift for edge in ruler.span)), ruler.width)
     lines = [line._replace(gpu=counterpart(frame, line.gpu)) for line in lines]
     return _envelope(other, columns, lines).mean
 
 
-def _marks(lines: Sequence[Line], ends: Sequence[float], height: int) -> Picture:
-    """For each row: each line's mark takes the free one nearest to its end, if that is near."""
-    marks, inks, free = [" "] * height, [role_code("text")] * height, list(range(height))
-    known = [(end, line) for end, line in zip(ends, lines, strict=True) if end == end]
-    for end, line in sorted(known, key=lambda pair: -pair[0])[:height]:
-        wanted = (1 - min(100, max(0, end)) / 100) * (height - 0.25) - 0.4
-        place = bisect_left(free, wanted)
-        row = min(free[max(0, place - 1) : place + 1], key=lambda row: abs(row - wanted))
-        if abs(row - wanted) <= max(1.5, height / 4):
-            free.remove(row)
-            marks[row], inks[row] = line.mark, role_code(f"{line.ink}.bold")
-    return marks, inks
+def _names(
+    lines: Sequence[Line], ends: Sequence[float], height: int, room: int
+) -> list[tuple[int, str, str]]:
+    """Rows, texts and inks. In the order of the lines' ends, and moved no further than they must.
+
+    One that had to leave its line's row points back to it.
+    """
+    known = [(end, line) for end, line in zip(ends, lines, strict=True) if end == end][:height]
+    known.sort(key=lambda pair: -pair[0])
+    wanted = [min(height - 1, max(0, int((100 - end) * height / 100))) for end, _ in known]
+    names, row = [], -1
+    for place, ((_, line), own) in enumerate(zip(known, wanted, strict=True)):
+        row = min(max(own, row + 1), height - len(known) + place)
+        name = line.mark if len(line.mark) < room else line.mark.removeprefix(_HOST)
+        pointer = " " if row == own else "╭" if row < own else "╰"
+        names.append((row, (pointer + name)[:room], f"{line.ink}.bold"))
+    return names

@@ -10,16 +10,20 @@ import numpy as np
 
 from gputui.analysis.diagnosis import Diagnosis, Verdict
 from gputui.analysis.findings.hardware import throttle_masks
+from gputui.analysis.series import Columns
 from gputui.model.annotations import SWITCHES
 from gputui.model.system import Gpu
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span
 from gputui.tui.documents.hosts import severity
-from gputui.tui.drawing.canvas import Rect, Run, cells, role_code
+from gputui.tui.drawing.canvas import Canvas, Rect, Run, cells, role_code
 from gputui.tui.phases import LoggedPhase
 from gputui.tui.widgets.frame import Frame, Placed, Ruler, Target
 
-_END = attrgetter("span.end")
+ALL_TIME = Span(0, math.inf)
+_START, _END = attrgetter("start"), attrgetter("span.end")
+_LEAST_NAME, _LEAST_PHASE = 5, 4
+_MIXED = "mixed"
 _HARMLESS_EVENTS = ("ok", "clock", "asleep", "unread")
 _INKS = {
     "host-bound": "cpu",
@@ -31,6 +35,11 @@ _INKS = {
     "balanced": "sm",
     "busy": "accent",
 }
+
+
+def cell_columns(frame: Frame, ruler: Ruler) -> Columns:
+    key = "cells", ruler.width
+    return frame.remember(key, lambda: Columns(frame.timeline, ruler.span, ruler.width))
 
 
 def place_labels(frame: Frame, ruler: Ruler, lanes: int) -> list[Placed]:
@@ -64,6 +73,7 @@ def place_labels(frame: Frame, ruler: Ruler, lanes: int) -> list[Placed]:
 def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) -> None:
     """Above the plot. `placed` counts from the ruler's left end."""
     canvas, y = frame.canvas, plot.y - max((it.lane + 1 for it in placed), default=0)
+    short: list[Placed] = []
     for lane, first, stop, label in placed:
         x, right = ruler.x + first, ruler.x + stop
         rect = Rect(x, y + lane, right - x, 1)
@@ -75,15 +85,57 @@ def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) ->
                     canvas.text(name_at, rect.y, label.name, "label")
                 right = x + 1
             canvas.glyphs(x, rect.y, "◆", "label")
-            for row in range(plot.y, plot.bottom):
-                if canvas.chars[row][x] == " ":
-                    canvas.glyphs(x, row, "┊", "label.faint")
+            _draw_instant(canvas, x, plot)
         else:
             canvas.tint(rect, "label.wash")
             canvas.glyphs(x, rect.y, "▏ "[not ruler.holds(label.start)].ljust(rect.width), "label")
-        if right - x > 2:
+        if right - x > min(2 if label.is_instant else _LEAST_NAME, len(cells(label.name))):
             canvas.text(x + 1, rect.y, label.name, "label", right)
+        elif not label.is_instant:
+            short.append(Placed(lane, x, right, label))
         frame.targets.append(Target(rect, "label", label.id, ruler))
+    _number_labels(frame, sorted(short, key=lambda it: it.lane), y)
+    cursor = frame.state.viewport.cursor
+    if cursor is not None and ruler.holds(cursor) and not frame.state.viewport.selection:
+        at = ruler.x_of(cursor) - ruler.x
+        for lane, first, stop, label in placed:
+            if first <= at < stop <= first + len(cells(label.name)):
+                name = _name_at(frame, ruler, ruler.x + first, y + lane, label.name, "label.bold")
+                canvas.tint(name, "label.wash")
+
+
+def _draw_instant(canvas: Canvas, x: int, plot: Rect) -> None:
+    for y in range(plot.y, plot.bottom):
+        if (char := canvas.chars[y][x]) in " ░█":
+            canvas.glyphs(x, y, "┊", "label.faint" if char == " " else "label")
+
+
+def _number_labels(frame: Frame, short: list[Placed], y: int) -> None:
+    """As the list of labels does. Those too short even for that are counted together."""
+    key = "labels", len(frame.timeline.labels), *(it.label for it in short)
+    every = frame.remember(key, lambda: frame.timeline.labels_within(ALL_TIME) if short else [])
+    crowds: list[list[Placed]] = []
+    for it in short:
+        place = every.index(it.label, bisect_left(every, it.label.start, key=_START))
+        if it.right - it.x > len(number := str(place + 1)):
+            frame.canvas.glyphs(it.x + 1, y + it.lane, number, "label")
+        elif crowds and crowds[-1][-1].lane == it.lane and it.x - crowds[-1][-1].right <= 1:
+            crowds[-1].append(it)
+        else:
+            crowds.append([it])
+    for first, last in ((crowd[0], crowd[-1]) for crowd in crowds if len(crowd) > 1):
+        rect = Rect(first.x, y + first.lane, last.right - first.x, 1)
+        names = f"{first.label.name} … {last.label.name}", f"{first.label.name} …", "…"
+        name = next(it for it in names if len(cells(it)) < rect.width)
+        frame.canvas.clear(rect, "label.wash")
+        frame.canvas.text(rect.x, rect.y, f"▏{name}", "label")
+
+
+def _name_at(frame: Frame, ruler: Ruler, x: int, y: int, name: str, ink: str) -> Rect:
+    """Whole, over its neighbours."""
+    right = ruler.x + ruler.width
+    x = max(ruler.x, min(x, right - len(cells(name)) - 2))
+    return Rect(x, y, frame.canvas.text(x, y, f" {name} ", ink, right) - x, 1)
 
 
 def draw_phases(frame: Frame, gpu: Gpu, ruler: Ruler, y: int) -> None:
@@ -92,6 +144,11 @@ def draw_phases(frame: Frame, gpu: Gpu, ruler: Ruler, y: int) -> None:
     frame.canvas.put(
         ruler.x, y, *frame.remember(key, lambda: _phase_row(phases, ruler, frame.visible.end))
     )
+    cursor = frame.state.viewport.cursor
+    if cursor is not None and ruler.holds(cursor):
+        phase = frame.phases.at(frame.timeline, gpu, cursor)
+        if phase and (own := ruler.cells(phase.span, y)).width <= len(phase.verdict.value) + 1:
+            _name_at(frame, ruler, own.x, y, *verdict_run(phase.diagnosis))
     frame.targets.append(Target(Rect(ruler.x, y, ruler.width, 1), "phases", gpu.key, ruler))
 
 
@@ -111,9 +168,16 @@ def _phase_row(phases: list[LoggedPhase], ruler: Ruler, until: float) -> tuple[s
         runs.append((verdict, joined + stop - cell))
         cell = stop
     text = inks = ""
-    for verdict, width in runs:
-        text += _filled(width, "━", verdict.value) if verdict else " " * width
-        inks += role_code(verdict_ink(verdict) if verdict else "text") * width
+    # Neighbours that are too short for their names share one, and keep their colours.
+    for is_short, group in groupby(runs, lambda run: bool(run[0]) and run[1] < _LEAST_PHASE):
+        alike = list(group)
+        for verdict, width in alike:
+            inks += role_code(verdict_ink(verdict) if verdict else "text") * width
+            text += _filled(width, "━", verdict.value) if verdict else " " * width
+        if is_short and (width := sum(width for _, width in alike)) > len(_MIXED):
+            text = text[:-width] + _filled(width, "━", _MIXED)
+            at = len(inks) - width + 1
+            inks = inks[:at] + role_code("text") * len(_MIXED) + inks[at + len(_MIXED) :]
     return text, inks
 
 
@@ -146,18 +210,19 @@ def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
 
 def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:
     """For each cell, or none if they are all zero."""
-    columns = frame.columns(ruler)
+    columns = cell_columns(frame, ruler)
     masks = throttle_masks(frame.timeline, gpu, columns.rows)
     if not masks.any():
         return []
     worst = np.fmax(columns.peaks(masks.astype(np.float32)), 0).astype(np.int64)
-    return list((worst[::2] | worst[1::2]).tolist())
+    return list(worst.tolist())
 
 
 @lru_cache(maxsize=256)
 def _filled(width: int, fill: str, name: str) -> str:
-    """With the name, or its first word, where that fits."""
-    text = next(it for it in (name, name.partition("-")[0], "") if len(it) < width or not it)
+    """With the name, its first word, or as much of that as says anything."""
+    word = name.partition("-")[0]
+    text = name if len(name) < width else word[: width - 1] * (width >= _LEAST_PHASE)
     return (fill + text).ljust(width, fill)
 
 

@@ -1,7 +1,6 @@
 import random
 import re
 
-import numpy as np
 import pyte
 import pytest
 from rich.cells import cell_len
@@ -11,7 +10,7 @@ from gputui.model.annotations import Event, Label
 from gputui.model.processes import Page, Process, Snapshot, Usage, Workload
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Canvas
-from gputui.tui.drawing.glyphs import braille_lines, to_ascii
+from gputui.tui.drawing.glyphs import to_ascii
 from gputui.tui.drawing.painter import Palette, difference
 from gputui.tui.settings import LAYOUTS, load_theme
 from gputui.tui.widgets.graph import ticks
@@ -28,43 +27,11 @@ HOSTILE = [
 ]
 
 
-def dots(raster):
-    return sum(int(bits).bit_count() for bits in raster.bits.flat)
-
-
 def plot_of(frame):
     """The rows of the first graph, and its ruler."""
     graph = frame.main_graph
     rows = frame.canvas.chars[graph.rect.y : graph.rect.bottom]
     return [row[graph.rect.x : graph.rect.right] for row in rows], graph.ruler
-
-
-def is_dots(char):
-    return "\u2800" < char <= "\u28ff"
-
-
-@pytest.mark.parametrize("level", [0, 50, 100])
-def test_each_weight_is_thicker_also_along_the_edges(level):
-    flat = np.full((1, 1, 20), float(level))
-    assert [dots(braille_lines(flat, 5, [n])) for n in range(1, 6)] == [20, 40, 60, 80, 100]
-
-
-def test_steps_are_joined_and_gaps_are_not():
-    assert dots(braille_lines(np.array([[[0.0, 100.0]]]), 4, [1])) == 16
-    assert dots(braille_lines(np.array([[[0, np.nan, np.nan, 100]]]), 4, [3])) == 6
-
-
-def test_one_spike_in_a_day_reaches_the_top_and_a_gap_stays_empty():
-    load = np.full(80_000, 10.0)
-    load[20_000] = 100
-    times = np.arange(80_000) + 6400.0 * (np.arange(80_000) >= 50_000)
-    rows, ruler = plot_of(draw(make_screen(make_timeline({"gpu_util_pct": load}, times=times))))
-    assert [x + ruler.x for x, char in enumerate(rows[0]) if is_dots(char)] == [
-        ruler.x_of(START + 20_000)
-    ]
-    in_gap = ruler.x_of(START + 53_200) - ruler.x
-    assert not any(is_dots(row[in_gap]) for row in rows)
-    assert any(is_dots(row[in_gap + 4]) for row in rows)
 
 
 @pytest.mark.parametrize("gpus", [0, 1, 8, 16])

@@ -1,0 +1,172 @@
+"""Percentages as cells: solid lines, filled areas and heat maps, many plots at a time.
+
+Values come by plot, series and column, and NaN is a gap. Cells go by plot, row and column.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputui.model.blocks import Times
+from gputui.tui.drawing.canvas import BACKGROUND, role_code
+
+Codes = NDArray[np.uint32]
+Levels = NDArray[np.intp]
+# Upright, the four corners, and level. A later one wins a cell that two lines want.
+STROKES = {
+    "thin": "│╭╮╰╯─",
+    "heavy": "┃┏┓┗┛━",
+    "thick": "┃┏┓┗┛▬",
+    "solid": "┃▬▬▬▬▬",
+    "dashed": "╎╭╮╰╯╌",
+    "heavy dashed": "╏┏┓┗┛╍",
+    "dotted": "┊┊┊┊┊┈",
+}
+FILL_GLYPHS = "▁▂▃▄▅▆▇█░▒▓"
+_HEAT_GLYPHS, _HEAT_STEPS = "·░▒▓█", 10
+
+
+class Stroke(NamedTuple):
+    glyphs: str
+    ink: str
+
+
+class Fill(NamedTuple):
+    glyph: str
+    """For a whole cell."""
+    shade: str
+
+
+class Picture:
+    """Characters, inks and papers, as the canvas has them. What is drawn later lies on top."""
+
+    def __init__(self, plots: int, rows: int, columns: int) -> None:
+        self._rows, self.cells = rows, np.empty((3, plots, rows, columns), np.uint32)
+        self.cells.T[:] = ord(" "), _code("text"), _code(BACKGROUND)
+
+    def layers(self, plot: int) -> list[list[str]]:
+        """numpy's strings end at a null, which no code is."""
+        strings = np.ascontiguousarray(self.cells[:, plot]).view(f"U{self.cells.shape[-1]}")
+        found: list[list[str]] = strings[..., 0].tolist()
+        return found
+
+    def fill(self, percent: Times, fills: tuple[Fill, ...]) -> None:
+        """One area, or two of which the second stands before the first. Zero is a bare baseline."""
+        eighths = np.ceil(np.fmin(np.fmax(percent, 0), 100) * (0.08 * self._rows) - 0.5)
+        eighths = np.fmax(eighths, percent > 0).astype(np.intp)
+        floors = np.arange(8 * self._rows - 8, -1, -8)[:, None]
+        within = np.minimum(np.maximum(eighths[:, :, None] - floors, 0), 8)
+        keys = 9 * within[:, 0] + within[:, -1] * (len(fills) > 1)
+        keys[:, -1][(keys[:, -1] == 0) & ~np.isnan(percent).all(axis=1)] = 81
+        self.cells = _fill_cells(fills).take(keys, axis=1)
+
+    def lines(self, percent: Times, strokes: tuple[Stroke, ...]) -> None:
+        rows, levels = self._rows, rows_of(percent, self._rows)
+        before = np.concatenate([levels[..., :1], levels[..., :-1]], axis=-1)
+        parts = _joins(rows)[before, levels]
+        claims = (_RANKS.take(parts) | _turns(len(strokes), levels.shape[-1])) * (parts > 0)
+        won = np.maximum.reduce(claims, axis=1).swapaxes(1, 2)
+        (chars, inks, papers), taken = self.cells, won > 0
+        # Or a line would cut a hole in the top of an area.
+        np.copyto(papers, inks, where=taken & (chars >= ord("▄")) & (chars <= ord("▇")))
+        np.copyto(self.cells[:2], _stroke_cells(strokes).take(won & 0xFFF, axis=1), where=taken)
+
+    def ranges(self, low: Times, high: Times, inks: Sequence[str]) -> None:
+        """Hatches the empty cells between each column's lowest and highest reading."""
+        top, bottom = rows_of(high, self._rows)[:, :, None], rows_of(low, self._rows)[:, :, None]
+        rows = np.arange(self._rows)[:, None]
+        inside = (rows >= top) & (rows <= bottom) & (bottom > top)
+        for series, ink in enumerate(inks):
+            shows = inside[:, series] & (self.cells[0] == ord(" "))
+            self.cells[0][shows], self.cells[1][shows] = ord(":"), _code(ink)
+
+    def dips(self, low: Times, ink: str) -> None:
+        """Hatches an area down to a reading that lies far below those of the columns around it."""
+        bottom = rows_of(low, self._rows)
+        bottom[bottom == self._rows] = -1
+        around = np.maximum(bottom[:, :-2], bottom[:, 2:])
+        reach = np.where(bottom[:, 1:-1] > around + self._rows // 3, bottom[:, 1:-1], -1)
+        chars, inks, papers = self.cells[..., 1:-1]
+        shows = (np.arange(self._rows)[:, None] <= reach[:, None]) & (inks == papers)
+        chars[shows], inks[shows] = ord(":"), _code(ink)
+
+    def heat(self, percent: Times, colour: str) -> None:
+        """Each series is a row."""
+        steps = np.fmin(np.fmax(percent * (_HEAT_STEPS / 100), 0), _HEAT_STEPS - 1).astype(np.intp)
+        steps[np.isnan(percent)] = _HEAT_STEPS
+        self.cells = _heat_cells(colour).take(steps, axis=1)
+
+
+def rows_of(percent: Times, rows: int) -> Levels:
+    """From the top. A gap is below the last."""
+    levels = np.fmin(np.maximum((100 - percent) * (rows / 100), 0), rows - 1).astype(np.intp)
+    levels[np.isnan(percent)] = rows
+    return levels
+
+
+def _code(role: str) -> int:
+    return ord(role_code(role))
+
+
+# A claim to a cell has the part's rank, whose turn it is, the series, and the part of its stroke.
+_RANKS = np.array(
+    [rank << 13 | part for part, rank in enumerate((0, 0, 1, 1, 1, 1, 2))], dtype=np.int16
+)
+
+
+@lru_cache(maxsize=16)
+def _turns(series: int, columns: int) -> NDArray[np.int16]:
+    """Lines that lie on each other take turns along the row, so that none is lost."""
+    places = np.arange(series)[:, None]
+    turns: NDArray[np.int16] = (np.arange(columns) // 3 + places) % 2 << 12 | places << 3
+    return turns.astype(np.int16)[..., None]
+
+
+@lru_cache(maxsize=16)
+def _joins(rows: int) -> NDArray[np.uint8]:
+    """By the row that a line comes from, the one that it goes to, and the row: its part there."""
+    start, end, row = np.ogrid[: rows + 1, : rows + 1, :rows]
+    start = np.where((start == rows) | (end == rows), end, start)
+    rises, falls = end < start, end > start
+    between = (row > np.minimum(start, end)) & (row < np.maximum(start, end))
+    corners = (rises, end), (falls, start), (falls, end), (rises, start), (start == end, end)
+    parts = np.select([between, *(way & (row == at) for way, at in corners)], range(1, 7))
+    return parts.astype(np.uint8)
+
+
+@lru_cache(maxsize=32)
+def _stroke_cells(strokes: tuple[Stroke, ...]) -> Codes:
+    cells = [(ord(char), _code(ink)) for glyphs, ink in strokes for char in f" {glyphs} "]
+    return np.array(cells, np.uint32).T.copy()
+
+
+@lru_cache(maxsize=32)
+def _fill_cells(fills: tuple[Fill, ...]) -> Codes:
+    """By the eighths of the back area and of the front one. The last is the baseline."""
+
+    def cell(back: int, front: int) -> tuple[str, str, str]:
+        # A cell has two colours: of three, the thinner band gives way.
+        fill, eighths = (fills[-1], front) if front and 3 * front >= back else (fills[0], back)
+        if eighths == 8 and front in (0, 8):
+            return fill.glyph, fill.shade, fill.shade
+        if back == 8:
+            return FILL_GLYPHS[front - 1], fills[-1].shade, fills[0].shade
+        return f" {FILL_GLYPHS}"[eighths], fill.shade, BACKGROUND
+
+    cells = [cell(back, front) for back in range(9) for front in range(9)]
+    return _table([*cells, ("▁", "border", BACKGROUND)])
+
+
+@lru_cache(maxsize=32)
+def _heat_cells(colour: str) -> Codes:
+    shades = [f"{colour}.{10 + step * 90 // (_HEAT_STEPS - 1)}" for step in range(_HEAT_STEPS)]
+    cells = [(_HEAT_GLYPHS[step // 2], shade, shade) for step, shade in enumerate(shades)]
+    return _table([*cells, (" ", "text", BACKGROUND)])
+
+
+def _table(cells: Sequence[tuple[str, str, str]]) -> Codes:
+    codes = [(ord(char), _code(ink), _code(paper)) for char, ink, paper in cells]
+    return np.array(codes, np.uint32).T.copy()
