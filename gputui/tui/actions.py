@@ -1,7 +1,7 @@
 """The actions that all views share, and which key does what. Footer, help and palette use it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -158,6 +158,18 @@ class Keymap:
         self._bound = kept | dict.fromkeys(keys, action)
         self._remapped.add(action)
         self.names.cache_clear()
+
+    def with_own(self, groups: Groups, kept: Collection[str]) -> "Keymap":
+        """For a view whose own keys go first. Of the other actions, only those kept have keys."""
+        shared = {
+            title: found
+            for title, group in self.groups.items()
+            if (found := [action for action in group if action.id in kept])
+        }
+        keymap = Keymap({**groups, **shared})
+        keymap._bound = {key: id_ for key, id_ in self._bound.items() if id_ in kept}
+        keymap._bound |= Keymap(groups)._bound
+        return keymap
 
     def action(self, key: str) -> str | None:
         return self._bound.get(key)

@@ -116,7 +116,7 @@ class Frame:
         viewport = self.state.viewport
         start, end = viewport.span
         if viewport.scrolls and rect.width:
-            dot = round(end - start, 3) / (2 * rect.width)
+            dot = round(end - start, 3) / rect.width
             shift = math.ceil(end / dot) * dot - end
             start, end = start + shift, end + shift
         return Ruler(rect.x, rect.width, Span(start, end))
