@@ -8,6 +8,7 @@ import numpy as np
 
 from gputui.analysis.diagnosis.readings import (
     LOAD,
+    SM,
     UNITS,
     MeanReadings,
     is_measured,
@@ -15,7 +16,15 @@ from gputui.analysis.diagnosis.readings import (
     read_channels,
     shape_of,
 )
-from gputui.analysis.diagnosis.rules import FED_FROM, Diagnosis, Verdict, judge
+from gputui.analysis.diagnosis.rules import (
+    DESKTOP_BELOW,
+    FED_FROM,
+    FILLED_FROM,
+    LARGE_KERNELS_FROM,
+    Diagnosis,
+    Verdict,
+    judge,
+)
 from gputui.analysis.phases import Phase, find_phases, judge_together
 from gputui.model.blocks import Values
 from gputui.model.system import Gpu
@@ -33,6 +42,10 @@ REVIEW_STEPS = 8
 # Steps are written newest first, a byte each: 1 is like the latest settled load, and 0 is not.
 _SWINGING = re.compile(rb"\x00*(\x01+)((?:\x00{1,9}\x01+){2,})")
 _STEADY = re.compile(rb"\x00*(?:\x00?\x01)+")
+UNHEARD_OF_BEYOND = 18.0
+"""A step this far outside all that a verdict rests on refutes it at once."""
+FLAT_OUT_FROM = 90
+"""A step this busy is no half of a rhythm, until that has shown itself."""
 MOSTLY_IDLE_FROM = 0.9
 OFTEN_IDLE_FROM = 0.5
 """From here, the idle time matters more than what limits the work."""
@@ -111,6 +124,20 @@ def _held_up_by_pauses(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     return diagnosis if diagnosis and diagnosis.verdict is Verdict.HOST_BOUND else None
 
 
+def is_in_doubt(diagnosis: Diagnosis, values: Mapping[str, float]) -> bool:
+    """Whether one sample speaks against a verdict that was reached earlier, or with hindsight."""
+    active = values.get("sm_active_pct")
+    load, verdict = max(values.get("gpu_util_pct", 0), active or 0), diagnosis.verdict
+    if verdict is Verdict.IDLE or load < DESKTOP_BELOW:
+        return (verdict is Verdict.IDLE) != (load < DESKTOP_BELOW)
+    if verdict in (Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND):
+        return load >= FLAT_OUT_FROM
+    if verdict in (Verdict.BUSY, Verdict.TRANSFER_BOUND):
+        return False
+    is_filled = active is None or 100 * active / load >= FILLED_FROM
+    return load < FED_FROM or is_filled == (verdict is Verdict.UNDERFILLED)
+
+
 def underfill_note(values: Mapping[str, float]) -> str | None:
     load, active = values.get("gpu_util_pct", 0), values.get("sm_active_pct")
     if active is None or load < 50 or active > load / 5:
@@ -131,7 +158,8 @@ def _recent_readings(timeline: Timeline, gpu: Gpu, row: int) -> MeanReadings | N
     channels = read_channels(timeline, gpu, rows)
     measured = is_measured(channels)
     if rows.start == 0 and measured[1:].any():
-        if row == 1 and not is_point_sampled(gpu) and np.ptp(channels[LOAD]) > ALIKE_WITHIN:
+        swings = np.ptp(channels[LOAD]) > ALIKE_WITHIN and channels[LOAD, -1] < FLAT_OUT_FROM
+        if row == 1 and not is_point_sampled(gpu) and swings:
             # One sample says little of a swinging load. The first adds to it, but has no GPM.
             channels[UNITS] = np.nan
             return MeanReadings(*_mean(channels).tolist())
@@ -145,7 +173,8 @@ def _recent_readings(timeline: Timeline, gpu: Gpu, row: int) -> MeanReadings | N
         measured = is_measured(channels)
     if 0 in measured.tobytes() and 1 in measured.tobytes():
         channels = channels[:, measured]
-    chosen = _representative_steps(shape_of(channels, gpu), 3 if interval < 2 else 2, step)
+    shape, settled = shape_of(channels, gpu), 3 if interval < 2 else 2
+    chosen = _unless_refuted(_representative_steps(shape, settled, step), shape, settled)
     return MeanReadings(*_mean(channels[:, chosen]).tolist())
 
 
@@ -187,6 +216,31 @@ def _representative_steps(shape: Values, settled: int, step: int) -> slice:
     return _until_review(
         count - steady.end() if steady else anchor, anchor + 1, count, step, settled
     )
+
+
+def _unless_refuted(chosen: slice, shape: Values, settled: int) -> slice:
+    """The steps since a change, if the chosen ones hold nothing like them.
+
+    A rhythm's steps hold both its highs and its lows, so neither refutes it.
+    """
+    loads, count = shape[[LOAD, SM, -1]], shape.shape[1]
+    alike = (_distances(loads - loads[:, -1:]) <= ALIKE_WITHIN).tobytes()
+    since = len(alike.rstrip(b"\1"))
+    known = loads[:, chosen.start : min(chosen.stop, since)]
+    is_flat_out = loads[0, -1] >= FLAT_OUT_FROM
+    if known.shape[1] < (1 if is_flat_out else settled):
+        return chosen
+    latest = loads[:, -settled:]
+    beyond = np.maximum(known.min(axis=1)[:, None] - latest, latest - known.max(axis=1)[:, None])
+    is_new = (beyond.max(axis=0) > UNHEARD_OF_BEYOND).tobytes()
+    was_idle = known[0].max() < DESKTOP_BELOW
+    if 1 in is_new and was_idle and not is_flat_out:
+        return slice(count - len(is_new.lstrip(b"\0")), count)  # It may be a rhythm's first beat.
+    # One step alone may be a stall, or hold some of two loads, unless it is full.
+    sms = loads[1, -1]
+    is_full = is_flat_out and (sms >= LARGE_KERNELS_FROM or not loads[1].any())
+    is_sure = count - since > 1 or is_full or was_idle or known.shape[1] < settled
+    return slice(since, count) if is_new[-1] and is_sure else chosen
 
 
 def _distances(differences: Values) -> Values:
