@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+COMPUTE, GRAPHICS, BOTH = USAGE_KINDS = "compute", "graphics", "both"
+
 
 class Workload(NamedTuple):
     """A Slurm job, a pod or a container."""
@@ -33,6 +35,8 @@ class Process:
     """The fewer of what its affinity and its cgroup's quota allow."""
     ram_allowed_mib: int | None = None
     """Its cgroup's limit, where it has one."""
+    parent: int | None = None
+    """Known of the processes of a job."""
 
     @property
     def group_name(self) -> str | None:
@@ -48,6 +52,11 @@ class Usage(NamedTuple):
     gpu: str
     mem_used_mib: int | None
     gpu_util_pct: int | None
+    kind: str | None = None
+    """One of `USAGE_KINDS`."""
+    mem_util_pct: int | None = None
+    enc_util_pct: int | None = None
+    dec_util_pct: int | None = None
 
 
 class Snapshot(NamedTuple):

@@ -24,6 +24,7 @@ from gputui.model.blocks import (
     part,
 )
 from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
+from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobLog, JobPage
 from gputui.model.kernels.log import KernelItem, KernelLog
 from gputui.model.processes import Page, ProcessLog, Snapshot
 from gputui.model.samples import STATE, Group, Layout, Points, Readings
@@ -34,7 +35,7 @@ GAP_INTERVALS = 2.5
 SMALL_BLOCK_ROWS = 8
 _JOIN_BLOCKS = 128
 MAX_METRICS = 4096
-_Stored = System | Block | Points | Page | Label | LabelRemoval | Event | KernelItem
+_Stored = System | Block | Points | Page | JobPage | Label | LabelRemoval | Event | KernelItem
 
 
 class Span(NamedTuple):
@@ -75,6 +76,7 @@ class Timeline:
         self.system, self.shared = system or System(), shared or Shared()
         self.events: list[Event] = []
         self.processes = ProcessLog()
+        self.jobs = JobLog()
         self.kernels = KernelLog()
         self.sparse: dict[tuple[str, str], SparseSeries] = {}
         """By device and metric."""
@@ -168,6 +170,8 @@ class Timeline:
                 self.system = self.system.updated_by(item)
             case Page():
                 self.processes.append(item)
+            case JobPage():
+                self.jobs.append(item)
             case Label():
                 self.labels[item.id] = item
             case LabelRemoval():
@@ -190,6 +194,12 @@ class Timeline:
         yield from self.events_within(reach)
         yield from self.processes.between(*span)
         yield from self.points_within(reach)
+
+    def activities_at(self, moment: float) -> tuple[Activity, ...]:
+        """Of the jobs that were recorded then. A recording without them may follow one with."""
+        snapshot = self.jobs.at(moment)
+        oldest = moment - GAP_INTERVALS * max(REPEAT_EVERY_S, self.interval)
+        return snapshot.activities if snapshot and snapshot.time >= oldest else ()
 
     def points_within(self, span: Span) -> Iterator[Points]:
         """A counter's begin with the value that it has at the start."""
@@ -312,6 +322,7 @@ class Timeline:
             array.drop(rows)
         start = self.span.start
         self.processes.trim(start)
+        self.jobs.trim(start)
         self.events = [event for event in self.events if event.time >= start]
         for series in self.sparse.values():
             series.trim(start)
@@ -323,6 +334,7 @@ class Timeline:
         """A copy that later samples and trims leave alone. It shares the blocks."""
         copy = Timeline(self.system, shared or self.shared.copy())
         copy.events, copy.processes = list(self.events), self.processes.copy()
+        copy.jobs = self.jobs.copy()
         copy.kernels, copy.cut_short = self.kernels.copy(), self.cut_short
         copy.sparse = {key: series.copy() for key, series in self.sparse.items()}
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)

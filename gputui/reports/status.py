@@ -69,6 +69,6 @@ def process_rows(timeline: Timeline, moment: float) -> list[list[str]]:
             format_value(load, "%"),
             process.description,
         ]
-        for process, gpu, memory, load in timeline.processes.at(moment) or ()
+        for process, gpu, memory, load, *_ in timeline.processes.at(moment) or ()
         if gpu in tags
     ]

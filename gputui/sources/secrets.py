@@ -28,6 +28,8 @@ _URL_ARGUMENT = re.compile(
     rf"\A((?:[\w.+-]+=)?[\w+:.-]+?{_URL_USER})(?!\d+[/\s]).+(?=@)", re.DOTALL
 )
 _READ_PAST_THE_CUT = 4
+_SECRET_VARIABLE = re.compile(rf"(?:{_NAME}|dsn|webhook|salt)(?![a-z])", re.IGNORECASE)
+_LONGEST_VARIABLE = 4000
 _INSIDE_TEXT = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -89,6 +91,13 @@ def masked_command(arguments: Sequence[str], length: int) -> str:
         else:
             kept.append(_URL_ARGUMENT.sub(rf"\1{MASK}", argument))
     return masked_text(" ".join(kept)[:reach])[:length]
+
+
+def masked_variable(name: str, value: str) -> str:
+    """Names are freer than options', so a telling word anywhere in one counts."""
+    if name not in ("PWD", "OLDPWD", "SSH_AUTH_SOCK") and _SECRET_VARIABLE.search(name):
+        return MASK
+    return without_random_words(masked_text(value[:_LONGEST_VARIABLE]))
 
 
 def masked_text(text: str) -> str:

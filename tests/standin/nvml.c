@@ -54,6 +54,7 @@ typedef struct {
 static Device devices[MAX_GPUS][3];
 static int gpus, held_row, xids_sent, idle_row, busy_row;
 static u32 free_gpus;
+static int own_rows[MAX_GPUS]; /* 0 for a GPU that is not held by itself */
 static double started, epoch;
 static const char *fault_name;
 
@@ -70,6 +71,7 @@ static void spend(double us) {
 static int fault(const char *name) { return !strcmp(fault_name, name); }
 static const Row *row_at(int gpu, double t) {
     if (free_gpus >> gpu & 1) return TRACE; /* before the workload started */
+    if (own_rows[gpu]) return &TRACE[own_rows[gpu] + (long)(t / STEP_S + gpu) % 8];
     if (fault("beat")) return &TRACE[t - (long)t < 0.3 ? busy_row : idle_row];
     return &TRACE[held_row >= 0 ? held_row : ((long)((t - epoch) / STEP_S) + 40 * gpu) % ROWS];
 }
@@ -133,6 +135,8 @@ static int enter(Device *d, double cost_us) {
 int nvmlInitWithFlags(u32 flags) {
     gpus = atoi(getenv("STANDIN_GPUS"));
     held_row = atoi(getenv("STANDIN_ROW"));
+    char *rows = getenv("STANDIN_OWN_ROWS");
+    for (int i = 0; rows && i < MAX_GPUS; i++) own_rows[i] = strtol(rows, &rows, 10);
     epoch = atof(getenv("STANDIN_EPOCH"));
     fault_name = getenv("STANDIN_FAULT");
     started = atof(getenv("STANDIN_START"));

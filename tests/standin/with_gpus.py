@@ -68,6 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpus", type=int, default=1, choices=range(17), metavar="0..16")
     parser.add_argument("--hold", choices=phases, help="answer with one fixed row of this phase")
+    parser.add_argument("--hold-gpu", action="append", default=[], help="PHASE@GPU")
     parser.add_argument("--fault", choices=FAULTS, default="")
     parser.add_argument("--pid", action="append", help="PID, or PID@GPU (default: the caller)")
     parser.add_argument("--pid-file", default="", help="more of them, read at every call")
@@ -80,11 +81,13 @@ def main() -> None:
         return next(i for i, row in enumerate(rows) if row["time"] >= middle)
 
     first_phase = next(i for i, row in enumerate(rows) if row["time"] >= phases["idle"]["start"])
+    own_rows = {int(gpu): middle_row(it) for it, gpu in (word.split("@") for word in args.hold_gpu)}
     search_path = [str(build(rows)), os.environ.get("LD_LIBRARY_PATH")]
     os.environ.update(
         LD_LIBRARY_PATH=":".join(filter(None, search_path)),
         STANDIN_GPUS=str(args.gpus),
         STANDIN_ROW=str(middle_row(args.hold) if args.hold else -1),
+        STANDIN_OWN_ROWS=" ".join(str(own_rows.get(gpu, 0)) for gpu in range(16)),
         STANDIN_IDLE_ROW=str(middle_row("idle")),
         STANDIN_BUSY_ROW=str(middle_row("bf16-matmul")),
         STANDIN_FREE=str(sum(1 << gpu for gpu in set(args.free))),

@@ -81,7 +81,7 @@ def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
             found = [Usage(processes[row[0]], gpus[row[1]], row[2], row[3]) for row in rows]
         except (LookupError, TypeError) as error:
             raise Malformed("a bad process row") from error
-        if not {type(number) for usage in found for number in usage[2:]} <= {int, type(None)}:
+        if not {type(number) for usage in found for number in usage[2:4]} <= {int, type(None)}:
             raise Malformed("a bad process row")
         return tuple(found)
 

@@ -1,0 +1,340 @@
+"""Jobs at a moment and over a range.
+
+Where no jobs were recorded, they are made from the process lists: one for each Slurm job, pod or
+container, and one for each other process.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputui.model.jobs import REPEAT_EVERY_S, Activity, Job
+from gputui.model.processes import Process, Usage
+from gputui.model.timeline import Span, Timeline
+from gputui.sources.secrets import program_name
+
+N = TypeVar("N", int, float)
+
+_MEAN_STEPS = 240
+"""A longer range is read at this many even steps, and wherever a job began or ended."""
+_LOADS = "gpu_util_pct", "mem_util_pct", "enc_util_pct", "dec_util_pct"
+_MEANS, _PEAKS = (*_LOADS, "cpu_pct"), ("mem_used_mib", "ram_mib")
+_KERNEL_FILE = re.compile(r"^ipykernel(?:_launcher)? (?:-f |--f=)\S+")
+
+
+class Member(NamedTuple):
+    process: Process
+    depth: int = 0
+    role: str = ""
+    state: str | None = None
+    threads: int | None = None
+    cpu_pct: float | None = None
+    ram_mib: int | None = None
+    """Resident, as in `ps`. Forked workers share pages, so these add up to more than the job's."""
+    inherited_mib: int | None = None
+    """Of a forked worker: the part of that which it shares with its parent."""
+    usages: tuple[Usage, ...] = ()
+
+
+@dataclass(frozen=True)
+class JobState:
+    """Of a range, loads and CPU are means while it ran, memory is the peak, members the last."""
+
+    job: Job
+    gpus: tuple[str, ...] = ()
+    gpu_util_pct: float | None = None
+    """Like the other loads, the mean of its GPUs."""
+    mem_used_mib: int | None = None
+    mem_util_pct: float | None = None
+    enc_util_pct: float | None = None
+    dec_util_pct: float | None = None
+    cpu_pct: float | None = None
+    ram_mib: int | None = None
+    """See `joint_ram_mib`."""
+    members: list[Member] = field(default_factory=list)
+    """Each parent before its children."""
+    first_seen: float | None = None
+    """Within a range."""
+    ended: float | None = None
+    """Within a range: when it was first found gone."""
+
+
+class JobFilter(NamedTuple):
+    """Each part that is given must fit. A PID chooses the whole job that it is in."""
+
+    users: frozenset[str] = frozenset()
+    pids: frozenset[int] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.users or self.pids)
+
+    def __str__(self) -> str:
+        parts = ("user", sorted(self.users)), ("PID", sorted(self.pids))
+        return ", ".join(f"{noun} {','.join(map(str, it))}" for noun, it in parts if it)
+
+    def admits(self, state: JobState) -> bool:
+        users = {state.job.user, *(it.process.user for it in state.members if it.usages)}
+        pids = {state.job.pid, *(it.process.pid for it in state.members)}
+        return (not self.users or not users.isdisjoint(self.users)) and (
+            not self.pids or not pids.isdisjoint(self.pids)
+        )
+
+
+EVERY_JOB = JobFilter()
+
+
+class JobHistory(NamedTuple):
+    """A value for each column, NaN where the job did not run or it is not known."""
+
+    cpu_pct: NDArray[np.float64]
+    ram_mib: NDArray[np.float64]
+    gpu_util_pct: NDArray[np.float64]
+    mem_used_mib: NDArray[np.float64]
+
+
+@dataclass
+class _Memo:
+    """A screen asks the same on every frame."""
+
+    sources: tuple[object, object, object] = None, None, None
+    states: list[JobState] = field(default_factory=list)
+    subject: tuple[str, frozenset[int]] | None = None
+    columns: dict[float, tuple[float | None, ...]] = field(default_factory=dict)
+
+
+_memos: WeakKeyDictionary[Timeline, _Memo] = WeakKeyDictionary()
+
+
+def jobs_at(
+    timeline: Timeline, moment: float, only: JobFilter = EVERY_JOB
+) -> list[JobState] | None:
+    """In the order of their GPUs. None where no process list was taken."""
+    if (usages := timeline.processes.at(moment)) is None:
+        return None
+    memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
+    sources = usages, timeline.activities_at(moment), timeline.system
+    if any(new is not old for new, old in zip(sources, memo.sources, strict=True)):
+        memo.sources, memo.states = sources, _states(timeline, usages, sources[1])
+    return [state for state in memo.states if not only or only.admits(state)]
+
+
+def jobs_within(
+    timeline: Timeline, span: Span, only: JobFilter = EVERY_JOB, *, exact: bool = False
+) -> list[JobState]:
+    """Earliest first. Only `exact` finds every short job of a long range that has just lists."""
+    tallies: dict[tuple[str, float | None], _Tally] = {}
+    running: set[_Tally] = set()
+    for moment, until in pairwise([*_moments(timeline, span, exact), span.end]):
+        before, running = running, set()
+        for state in jobs_at(timeline, moment) or ():
+            key = state.job.id, None if state.job.workload else state.job.started
+            tally = tallies.get(key) or tallies.setdefault(key, _Tally(state, moment))
+            tally.add(state, until - moment)
+            tally.is_chosen = tally.is_chosen or not only or only.admits(state)
+            running.add(tally)
+        for tally in before - running:
+            tally.ended = moment
+    order = [gpu.key for gpu in timeline.system.gpus]
+    return [tally.state(order) for tally in tallies.values() if tally.is_chosen]
+
+
+def job_history(
+    timeline: Timeline, job_id: str, span: Span, columns: int, pids: Iterable[int] = ()
+) -> JobHistory:
+    """Of a job, or of some of its processes together: what held at a moment in each column."""
+    memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
+    pids = frozenset(pids)
+    known = memo.columns if memo.subject == (job_id, pids) else {}
+    memo.subject, memo.columns = (job_id, pids), {}
+    # Moments lie on a fixed grid, so that a graph which scrolls needs only its newest column.
+    step = round(span.duration / max(1, columns), 3) or 0.001
+    last, values = timeline.span.end, np.full((4, columns), np.nan)
+    for column in range(columns):
+        edge = span.start + span.duration * (column + 1) / columns
+        moment = min(last, edge if column == columns - 1 else edge // step * step)
+        if edge - step > last or timeline.row_covering(moment) is None:
+            continue
+        if step > 2 * REPEAT_EVERY_S and column < columns - 1:
+            moment = timeline.jobs.chain_start(moment)
+        memo.columns[moment] = known.get(moment) or _figures(timeline, moment, job_id, pids)
+        values[:, column] = np.array(memo.columns[moment], float)
+    return JobHistory(*values)
+
+
+def joint_ram_mib(members: Iterable[Member]) -> int | None:
+    """What they have resident, less what forked workers share with their parents."""
+    return _total(it.ram_mib and max(0, it.ram_mib - (it.inherited_mib or 0)) for it in members)
+
+
+@lru_cache(maxsize=4096)
+def short_command(command: str | None) -> str:
+    """From its script or module on, without the interpreter and the folders before it."""
+    name = program_name(command or "")
+    found = re.search(rf"(?:^|[\s/\\])({re.escape(name)}(?:\s.*)?)$", command or "", re.DOTALL)
+    return _KERNEL_FILE.sub("ipykernel", found[1] if found and name else command or "")
+
+
+def _states(
+    timeline: Timeline, usages: Sequence[Usage], activities: Sequence[Activity]
+) -> list[JobState]:
+    order = {gpu.key: place for place, gpu in enumerate(timeline.system.gpus)}
+    used: dict[int, list[Usage]] = {}
+    for usage in usages:
+        if usage.gpu in order:
+            used.setdefault(usage.process.pid, []).append(usage)
+    families: dict[str, dict[int, Activity]] = {}
+    for activity in activities:
+        families.setdefault(activity.job.id, {})[activity.process.pid] = activity
+    tracked = {activity.process.pid for activity in activities}
+    for pid, (first, *_) in used.items():
+        if pid not in tracked:
+            job = _job_of(first.process)
+            families.setdefault(job.id, {})[pid] = Activity(first.process, job)
+    elsewhere = {usage.process.pid for usage in usages} - used.keys()
+    states = [
+        _state(family, used, order)
+        for family in families.values()
+        if elsewhere.isdisjoint(family) or not used.keys().isdisjoint(family)
+    ]
+    return sorted(states, key=lambda it: order[it.gpus[0]] if it.gpus else len(order))
+
+
+def _job_of(process: Process) -> Job:
+    command = replace(process, warning=None).description or None  # A page hides some arguments.
+    return Job(
+        id=(process.group and process.group.id) or str(process.pid),
+        user=process.user,
+        name=_name(command),
+        command=command,
+        workload=process.group,
+        pid=process.pid,
+        started=process.started,
+        cores_allowed=process.cores_allowed,
+        ram_allowed_mib=process.ram_allowed_mib,
+        own=process.own,
+    )
+
+
+@lru_cache(maxsize=4096)
+def _name(command: str | None) -> str | None:
+    return program_name(command or "") or None
+
+
+def _state(
+    family: dict[int, Activity], used: dict[int, list[Usage]], order: dict[str, int]
+) -> JobState:
+    members = [
+        Member(it.process, depth, *it[2:], tuple(used.get(it.process.pid, ())))
+        for it, depth in _in_tree_order(family)
+    ]
+    usages = [usage for member in members for usage in member.usages]
+    return JobState(
+        next(iter(family.values())).job,
+        tuple(sorted({usage.gpu for usage in usages}, key=order.__getitem__)),
+        mem_used_mib=_total(usage.mem_used_mib for usage in usages),
+        cpu_pct=_total(it.cpu_pct for it in family.values()),
+        ram_mib=joint_ram_mib(members),
+        members=members,
+        gpu_util_pct=_load(usages, "gpu_util_pct"),
+        mem_util_pct=_load(usages, "mem_util_pct"),
+        enc_util_pct=_load(usages, "enc_util_pct"),
+        dec_util_pct=_load(usages, "dec_util_pct"),
+    )
+
+
+def _in_tree_order(family: dict[int, Activity]) -> Iterator[tuple[Activity, int]]:
+    children: dict[int | None, list[int]] = {}
+    for pid in sorted(family, reverse=True):
+        parent = family[pid].process.parent
+        children.setdefault(parent if parent in family else None, []).append(pid)
+    while children:  # More than once only if a file has parents that form a ring.
+        stack = [(pid, 0) for pid in children.pop(None, None) or children.popitem()[1]]
+        while stack:
+            pid, depth = stack.pop()
+            yield family[pid], depth
+            stack += [(child, depth + 1) for child in children.pop(pid, ())]
+
+
+def _total(values: Iterable[N | None]) -> N | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def _load(usages: Iterable[Usage], name: str) -> float | None:
+    by_gpu: dict[str, int] = {}
+    for usage in usages:
+        if (load := getattr(usage, name)) is not None:
+            by_gpu[usage.gpu] = min(100, by_gpu.get(usage.gpu, 0) + load)
+    return sum(by_gpu.values()) / len(by_gpu) if by_gpu else None
+
+
+def _figures(
+    timeline: Timeline, moment: float, job_id: str, pids: frozenset[int]
+) -> tuple[float | None, ...]:
+    states = (state for state in jobs_at(timeline, moment) or () if state.job.id == job_id)
+    members = [it for state in states for it in state.members if not pids or it.process.pid in pids]
+    usages = [usage for member in members for usage in member.usages]
+    return (
+        _total(it.cpu_pct for it in members),
+        members[0].ram_mib if len(members) == 1 else joint_ram_mib(members),
+        _load(usages, "gpu_util_pct"),
+        _total(usage.mem_used_mib for usage in usages),
+    )
+
+
+def _moments(timeline: Timeline, span: Span, exact: bool) -> list[float]:
+    times = timeline.times[timeline.rows(span)]
+    stride = math.ceil(len(times) / _MEAN_STEPS) or 1
+    moments = {span.start, span.end, *times[::stride].tolist()}
+    if stride * timeline.interval > 2 * REPEAT_EVERY_S:
+        moments = {span.start, span.end, *map(timeline.jobs.chain_start, moments)}
+    moments.update(timeline.jobs.turnovers(*span))
+    is_recorded = timeline.jobs.at(span.start) is not None
+    if len(timeline.processes.pages) < 10 * _MEAN_STEPS or (exact and not is_recorded):
+        before = None
+        for time, usages in timeline.processes.between(*span):
+            if (listed := [(it.process.pid, it.gpu) for it in usages]) != before:
+                before = listed
+                moments.add(time)
+    return sorted(moment for moment in moments if span.start <= moment <= span.end)
+
+
+class _Tally:
+    def __init__(self, first: JobState, moment: float) -> None:
+        self.is_chosen = False
+        self.ended: float | None = None
+        self._first, self._last, self._first_seen = first.job, first, moment
+        self._gpus: set[str] = set()
+        self._sums: dict[str, tuple[float, float]] = {}
+        self._peaks: dict[str, int] = {}
+
+    def add(self, state: JobState, seconds: float) -> None:
+        self._last, self.ended = state if state.gpus else self._last, None
+        self._gpus.update(state.gpus)
+        seconds = max(seconds, 1e-6)
+        for name in _MEANS:
+            if (value := getattr(state, name)) is not None:
+                total, weight = self._sums.get(name, (0.0, 0.0))
+                self._sums[name] = total + value * seconds, weight + seconds
+        for name in _PEAKS:
+            if (value := getattr(state, name)) is not None:
+                self._peaks[name] = max(value, self._peaks.get(name, 0))
+
+    def state(self, order: Sequence[str]) -> JobState:
+        means = {name: round(total / weight, 1) for name, (total, weight) in self._sums.items()}
+        return replace(
+            self._last,
+            job=replace(self._last.job, started=self._first.started),
+            gpus=tuple(key for key in order if key in self._gpus),
+            first_seen=self._first_seen,
+            ended=self.ended,
+            **(means | self._peaks),  # type: ignore[arg-type]
+        )

@@ -1,0 +1,274 @@
+"""Whether a GPU is free, working, held idle or faulty."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW
+from gputui.analysis.jobs import JobState, jobs_at
+from gputui.model.annotations import ECC, XID, Event
+from gputui.model.processes import BOTH, GRAPHICS, Usage
+from gputui.model.samples import Readings
+from gputui.model.system import Gpu, State
+from gputui.model.timeline import Timeline, state_in
+from gputui.sources.secrets import program_name
+from gputui.units import format_duration
+
+FREE, WORKING, HELD, FAULT, UNKNOWN = "free", "working", "held", "fault", "unknown"
+PAUSE_S = 60.0
+"""A job that rests for less is still working: it may be saving, or between epochs."""
+_ACTIVE_CPU_PCT = 20
+_UNSEEN_MIB, _UNSEEN_WITH_OVERHEAD_MIB = 256, 1024
+"""Memory that no listed process has. Desktops and drivers before 510 take some unlisted."""
+_WINDOW_MIB = 1024
+_DESKTOP_MAY_REACH_PCT = 50
+_LOADS = "gpu_util_pct", "sm_active_pct", "enc_util_pct", "dec_util_pct"
+_DISPLAY = re.compile(
+    r"X|Xorg(?:\.bin)?|Xwayland|Xvnc|gnome-shell|mutter.*|kwin.*|plasmashell|sway|Hyprland|weston"
+    r"|cinnamon|muffin|marco|xfwm4|picom|compiz|gala|labwc|niri|wayfire|cosmic-comp|gamescope.*"
+    r"|sddm-greeter.*|(?i:dwm|explorer|csrss|LogonUI)\.exe|WindowServer"
+)
+
+
+class Occupancy(NamedTuple):
+    state: Literal["free", "working", "held", "fault", "unknown"]
+    since: float | None = None
+    """When it was last seen to work if it is held, or the time of its fault's event."""
+    since_is_lower_bound: bool = False
+    """It was held idle when watching began, so it has been for at least that long."""
+    jobs: Sequence[JobState] = ()
+    """Those that take it. None do if it is taken by processes that cannot be seen."""
+
+    def text(self, moment: float) -> str:
+        if self.state != HELD or self.since is None:
+            return self.state
+        length = format_duration(round(moment - self.since))
+        return f"held idle for {'at least ' * self.since_is_lower_bound}{length}"
+
+
+class _Rest(NamedTuple):
+    """A run of samples in which a GPU was idle, and its memory in use."""
+
+    start: float
+    end: float
+    began_with: Literal["work", "allocation", "watching"]
+
+
+@dataclass
+class _Memo:
+    rests: dict[str, _Rest] = field(default_factory=dict)
+    events: tuple[int, int] = 0, 0
+    faults: list[Event] = field(default_factory=list)
+    back_at_work: dict[Event, tuple[float, float]] = field(default_factory=dict)
+    """After each fault: how far that was looked for, and when it was found."""
+
+
+_memos: WeakKeyDictionary[Timeline, _Memo] = WeakKeyDictionary()
+
+
+def allocatable(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """What a job can be given: MIG instances in place of their GPU."""
+    divided = {gpu.index for gpu in gpus if gpu.instance is not None}
+    return [gpu for gpu in gpus if gpu.instance is not None or gpu.index not in divided]
+
+
+def occupancy(timeline: Timeline, gpu: Gpu, row: int) -> Occupancy:
+    """A GPU that is divided is free only if all of its instances are."""
+    moment, readings = float(timeline.times[row]), timeline.readings(row)
+    if trouble := _trouble(timeline, gpu, moment, readings):
+        return trouble._replace(jobs=_jobs_of(timeline, moment, _takers(timeline, gpu, moment)))
+    if parts := _instances(timeline, gpu, readings):
+        found = [occupancy(timeline, part, row) for part in parts]
+        ranks = FAULT, WORKING, HELD, UNKNOWN, FREE
+        first = min(found, key=lambda it: (ranks.index(it.state), -(it.since or 0)))
+        return first._replace(jobs=[*{id(job): job for it in found for job in it.jobs}.values()])
+    values = readings.get(gpu.key, {})
+    takers, is_loaded, is_held = _use(timeline, gpu, moment, values)
+    if not (is_loaded or is_held):
+        return Occupancy("free" if _is_known(timeline, gpu, moment, readings) else "unknown")
+    jobs = _jobs_of(timeline, moment, takers)
+    if is_loaded or values.keys().isdisjoint(_LOADS[:2]):  # Without a load, idleness is unproven.
+        return Occupancy("working", jobs=jobs)
+    rest = _rest(timeline, gpu, row)
+    if moment - rest.start < PAUSE_S and (
+        rest.began_with == "work" or any((it.cpu_pct or 0) >= _ACTIVE_CPU_PCT for it in jobs)
+    ):
+        return Occupancy("working", jobs=jobs)
+    arrived = min((usage.process.started or 0 for usage in takers), default=0)
+    is_lower_bound = rest.began_with == "watching" and arrived < rest.start
+    return Occupancy("held", min(moment, max(rest.start, arrived)), is_lower_bound, jobs)
+
+
+def is_free(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) -> bool | None:
+    """As `occupancy` has it, for readings that are at hand. None where that is not known."""
+    if trouble := _trouble(timeline, gpu, moment, readings):
+        return False if trouble.state == FAULT else None
+    if parts := _instances(timeline, gpu, readings):
+        found = {is_free(timeline, part, moment, readings) for part in parts}
+        return False if False in found else None if None in found else True
+    if any(_use(timeline, gpu, moment, readings.get(gpu.key, {}))[1:]):
+        return False
+    return _is_known(timeline, gpu, moment, readings) or None
+
+
+def _instances(timeline: Timeline, gpu: Gpu, readings: Readings) -> list[Gpu]:
+    others = timeline.system.gpus if gpu.instance is None else ()
+    return [
+        it
+        for it in others
+        if it.index == gpu.index
+        and it is not gpu
+        and it.instance is not None
+        and it.key in readings
+    ]
+
+
+def _is_known(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) -> bool:
+    values = readings.get(gpu.key, {})
+    is_listed = "processes" not in gpu.missing and timeline.processes.at(moment) is not None
+    return (
+        "mem_used_mib" in values
+        or (is_listed and len(values) > 1)
+        or state_in(readings, gpu.key) is State.ASLEEP
+    )
+
+
+def _trouble(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) -> Occupancy | None:
+    if (state := state_in(readings, gpu.key)) is State.DENIED:
+        return Occupancy("unknown")
+    memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
+    events = timeline.events
+    if memo.events != (seen := (id(events), len(events))):
+        memo.events = seen
+        memo.faults = [it for it in events if it.kind in (XID, ECC) and it.is_serious]
+    cards = [it for it in timeline.system.gpus if it.order == (gpu.index, -1)] or [gpu]
+    keys = gpu.key, cards[0].key
+    fault = next((it for it in reversed(memo.faults) if it.gpu in keys and it.time <= moment), None)
+    if fault and moment >= _back_at_work(timeline, gpu, fault, memo):
+        fault = None
+    if fault or state in (State.LOST, State.STALLED):
+        return Occupancy("fault", fault.time if fault else None)
+    return None
+
+
+def _back_at_work(timeline: Timeline, gpu: Gpu, fault: Event, memo: _Memo) -> float:
+    """A fault counts until the GPU is seen to work, later than a pause after it."""
+    searched, found = memo.back_at_work.get(fault, (fault.time + PAUSE_S, math.inf))
+    if found == math.inf and len(timeline) and searched < timeline.span.end:
+        rows = slice(int(timeline.times.searchsorted(searched)), len(timeline))
+        if len(busy := np.flatnonzero(_busy(timeline, gpu, rows, IDLE_BELOW))):
+            found = float(timeline.times[rows][busy[0]])
+        memo.back_at_work[fault] = timeline.span.end, found
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _is_display(command: str | None) -> bool:
+    return bool(_DISPLAY.fullmatch(program_name(command or "")))
+
+
+def _listed(timeline: Timeline, gpu: Gpu, moment: float) -> list[Usage]:
+    return [usage for usage in timeline.processes.at(moment) or () if usage.gpu == gpu.key]
+
+
+def _takers(timeline: Timeline, gpu: Gpu, moment: float) -> list[Usage]:
+    """All but a desktop: its display server, and the windows that rest on it."""
+    listed = _listed(timeline, gpu, moment)
+    others = [usage for usage in listed if not _is_display(usage.process.command)]
+    return others if len(others) == len(listed) else [it for it in others if not _is_window(it)]
+
+
+def _is_window(usage: Usage) -> bool:
+    """Windows lists every window as both kinds, without its memory."""
+    draws = usage.kind == GRAPHICS or (usage.kind == BOTH and usage.mem_used_mib is None)
+    is_small = (usage.mem_used_mib or 0) < _WINDOW_MIB
+    return draws and is_small and (usage.gpu_util_pct or 0) < DESKTOP_BELOW
+
+
+def _use(
+    timeline: Timeline, gpu: Gpu, moment: float, values: Mapping[str, float]
+) -> tuple[list[Usage], bool, bool]:
+    """Who takes it, whether it has a load that is no desktop's, and whether its memory is held."""
+    listed, takers = _listed(timeline, gpu, moment), _takers(timeline, gpu, moment)
+    has_desktop = len(takers) < len(listed)
+    load = max(values.get(metric, 0) for metric in _LOADS)
+    if not has_desktop:
+        is_loaded = load >= (IDLE_BELOW if takers else DESKTOP_BELOW)
+    elif None in (loads := [it.gpu_util_pct for it in listed if it not in takers]):
+        is_loaded = load >= (DESKTOP_BELOW if takers else _DESKTOP_MAY_REACH_PCT)
+    else:
+        is_loaded = load - sum(filter(None, loads)) >= DESKTOP_BELOW
+    sizes = [usage.mem_used_mib for usage in listed]
+    unseen = 0 if None in sizes else values.get("mem_used_mib", 0) - sum(filter(None, sizes))
+    least = _UNSEEN_WITH_OVERHEAD_MIB if has_desktop else _least_unseen_mib(gpu)
+    return takers, is_loaded, bool(takers) or unseen >= least
+
+
+def _least_unseen_mib(gpu: Gpu) -> int:
+    major = (gpu.driver or "").partition(".")[0]
+    is_exact = gpu.is_nvidia and major.isdecimal() and len(major) < 6 and int(major) >= 510
+    return _UNSEEN_MIB if is_exact else _UNSEEN_WITH_OVERHEAD_MIB
+
+
+def _jobs_of(timeline: Timeline, moment: float, takers: Sequence[Usage]) -> list[JobState]:
+    pids = {usage.process.pid for usage in takers}
+    states = jobs_at(timeline, moment) or () if pids else ()
+    return [it for it in states if any(m.usages and m.process.pid in pids for m in it.members)]
+
+
+def _busy(timeline: Timeline, gpu: Gpu, rows: slice, least: float) -> NDArray[np.bool_]:
+    busy = np.zeros(rows.stop - rows.start, bool)
+    for metric in _LOADS:
+        if timeline.has(gpu.key, metric):
+            busy |= timeline.values(gpu.key, metric)[rows] >= least
+    return busy
+
+
+def _rest(timeline: Timeline, gpu: Gpu, row: int) -> _Rest:
+    """The one that the row is in. Only rows that were not looked at before are read."""
+    rests, times = _memos[timeline].rests, timeline.times
+    moment, known = float(times[row]), rests.get(gpu.key)
+    if known and known.start <= moment <= known.end:
+        return known
+    if known and not times[0] <= known.end < moment:
+        known = None
+    has_desktop = any(_is_display(it.process.command) for it in _listed(timeline, gpu, moment))
+    least = DESKTOP_BELOW if has_desktop else IDLE_BELOW
+    memory = timeline.values(gpu.key, "mem_used_mib")
+    empty = min(_UNSEEN_MIB, memory[row] / 2)
+
+    def breaks(rows: slice) -> NDArray[np.bool_]:
+        later = slice(rows.start + 1, rows.stop + 1)
+        before_gap = times[later] - times[rows] > timeline.weights[later] + PAUSE_S
+        found: NDArray[np.bool_] = before_gap | (memory[rows] < empty)
+        return found | _busy(timeline, gpu, rows, least)
+
+    last = _last_row(breaks, int(times.searchsorted(known.end)) if known else 0, row)
+    if last is None:
+        rest = known._replace(end=moment) if known else _Rest(float(times[0]), moment, "watching")
+    elif times[last + 1] - times[last] > timeline.weights[last + 1] + PAUSE_S:
+        rest = _Rest(float(times[last + 1]), moment, "watching")
+    elif memory[last] < empty:
+        rest = _Rest(float(times[last + 1]), moment, "allocation")
+    else:
+        rest = _Rest(float(times[last]), moment, "work")
+    rests[gpu.key] = rest
+    return rest
+
+
+def _last_row(test: Callable[[slice], NDArray[np.bool_]], first: int, stop: int) -> int | None:
+    """In windows that grow, so that the cost goes by how far back it is."""
+    size = 128
+    while stop > first:
+        start = max(first, stop - size)
+        if len(found := np.flatnonzero(test(slice(start, stop)))):
+            return start + int(found[-1])
+        stop, size = start, size * 8
+    return None
