@@ -1,0 +1,1 @@
+"""The jobs: their list on the main screen, their signals, and a page for each."""

@@ -1,0 +1,358 @@
+"""The list of jobs: what is chosen, opened and tagged in it, and its drawing."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from gputui.analysis.jobs import JobState, jobs_at, jobs_within
+from gputui.model.timeline import Span
+from gputui.text import count
+from gputui.tui.drawing.canvas import SECOND_HALF, Rect, Run, cells, run_width, spelled
+from gputui.tui.views.jobs.rows import (
+    BY_NEED,
+    COLUMNS,
+    Column,
+    Context,
+    Key,
+    Row,
+    folded,
+    is_mine,
+    job_row,
+    searched_text,
+    tree_of,
+)
+from gputui.tui.widgets.frame import Frame, Target
+from gputui.units import MISSING, format_duration
+
+FOCUSED = "jobs"
+"""The view that is open while the list has the keys."""
+_MARGIN, _GAP, _WIDEST_TEXT = 4, 2, 22
+_LEAST_COMMAND, _ROOMY_COMMAND = 16, 34
+_INKS = {"Load": "gpu", "GPU mem": "framebuffer", "CPU": "cpu", "RAM": "ram", "GPU": "accent"}
+_NOTHING = "0%", MISSING, "sleeping"
+
+
+class Listing(NamedTuple):
+    """The jobs at the cursor, or within a range."""
+
+    jobs: Sequence[JobState] | None
+    span: Span | None
+    context: Context
+
+
+def listing_of(frame: Frame) -> Listing:
+    timeline, only = frame.timeline, frame.state.only
+    span = frame.state.viewport.selection or (frame.visible if frame.is_summary else None)
+    moment = span.end if span else None if frame.row is None else float(timeline.times[frame.row])
+
+    def find() -> Listing:
+        gpus = timeline.system.gpus
+        places = {gpu.key: place for place, gpu in enumerate(gpus)}
+        context = Context({gpu.key: gpu.tag for gpu in gpus}, places, moment or 0, frame.time_text)
+        if span:
+            return Listing(jobs_within(timeline, span, only), span, context)
+        return Listing(None if moment is None else jobs_at(timeline, moment, only), None, context)
+
+    return frame.remember(("jobs", span, moment, only), find)
+
+
+class JobList:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.sorted_by: str | None = None
+        """None puts the user's own first, and then goes by GPU."""
+        self.is_reversed = False
+        self.filter = ""
+        self.opened: dict[Key, bool] = {}
+        self.columns: list[str] = list(COLUMNS)
+        self.drawn: list[Row] = []
+        self.page_rows = 1
+        self.let_go()
+
+    def let_go(self) -> None:
+        """Of all that shows only while the list has the keys."""
+        self.chosen: Row | None = None
+        self.tagged: set[Key] = set()
+        self.only_job: object = None
+        """The id of the job whose page is open."""
+        self.place = 0
+        """Of the chosen row, in what `rows` last gave."""
+        self.scrolled = self.most_scrolled = self._first = 0
+        self._held: dict[Key, int] = {}
+        self._rows: tuple[object, list[Row]] = None, []
+        self._tried: set[Key] = set()
+
+    def changed(self, *, reorder: bool = False) -> None:
+        self._rows = None, []
+        if reorder:
+            self._held.clear()
+
+    def rows(self, frame: Frame) -> list[Row]:
+        """From the top. A chosen row whose processes are gone stays until another is chosen."""
+        listing, chosen = listing_of(frame), self.chosen
+        made_for = listing, frame.state.opened, frame.state.hidden_gpus.copy()
+        if self._rows[0] != made_for:
+            jobs = self._ordered(self._jobs(frame), frame)
+            self._open_own(jobs, frame)
+            self._rows = made_for, [it for job in jobs for it in self._unfolded(job, frame)]
+        rows = self._rows[1]
+        if chosen is None:
+            return rows
+        # Its last place is tried first: in a range, two jobs may have had one PID.
+        for place in (self.place, *range(len(rows))):
+            if place < len(rows) and rows[place].key == chosen.key:
+                self.chosen, self.place = rows[place], place
+                return rows
+        self.chosen, self.place = chosen._replace(is_gone=True), min(self.place, len(rows))
+        return [*rows[: self.place], self.chosen, *rows[self.place :]]
+
+    def is_open(self, row: Row) -> bool:
+        return row.opens and (self.opened.get(row.key, False) or row.key == (self.only_job,))
+
+    def tagged_rows(self, frame: Frame) -> list[Row]:
+        """Also those in closed trees."""
+
+        def below(rows: Sequence[Row], parent: Key) -> Iterator[Row]:
+            for row in folded(rows, parent):
+                yield row
+                yield from row.children if row.is_fold else below(row.children, row.key)
+
+        ids = {key[0] for key in self.tagged}
+        jobs = [row for row in self._jobs(frame) if row.key[0] in ids]
+        rows = (it for job in jobs for it in (job, *below(tree_of(job.state), job.key)))
+        return [row for row in rows if row.key in self.tagged]
+
+    def marked_gpus(self, frame: Frame) -> set[str]:
+        if self.chosen is None or self.chosen.is_gone:
+            return set()
+        return set(self.chosen.gpus or self.chosen.state.gpus)
+
+    def wanted_rows(self, frame: Frame) -> int:
+        return 1 + max(1, len(self.rows(frame))) + bool(self._notes(frame))
+
+    def draw(self, frame: Frame, rect: Rect) -> None:
+        if rect.is_empty:
+            return
+        rows, notes = self.rows(frame), self._notes(frame)
+        frame.targets.append(Target(rect, "job_list"))
+        heading, body = rect.cut_top(rect.height > 1)
+        has_foot = body.height > 1 and (notes or len(rows) > body.height)
+        foot, body = body.cut_bottom(bool(has_foot))
+        self._scroll_to_choice(frame, rows, body.height)
+        shown = self.drawn = rows[self._first : self._first + body.height]
+        widths = self._widths(frame, rows, rect.width)
+        self.columns, self.page_rows, self.most_scrolled = list(widths), body.height, 0
+        for y, row in enumerate(shown, body.y):
+            self._draw_row(frame, Rect(rect.x, y, rect.width, 1), row, widths)
+            frame.targets.append(Target(Rect(rect.x, y, rect.width, 1), "job", str(y - body.y)))
+        if not rows:
+            frame.canvas.text(body.x + _MARGIN, body.y, self._why_empty(frame), "muted", rect.right)
+        more = _more(rows[: self._first], "↑") + _more(rows[self._first + len(shown) :], "↓")
+        if not heading.is_empty:
+            self._draw_heading(frame, heading, widths)
+        notes = [run for note in (*more, *notes) for run in (note, ("   ", "text"))][:-1]
+        if foot.height:
+            frame.canvas.runs(foot.x + _MARGIN, foot.y, notes, foot.right)
+        elif notes:
+            x = max(rect.x, rect.right - run_width(notes) - 2)
+            frame.canvas.runs(x, rect.y, [(" ", "text"), *notes, (" ", "text")], rect.right)
+
+    def _jobs(self, frame: Frame) -> list[Row]:
+        jobs, _, context = listing_of(frame)
+        hidden, words = frame.state.hidden_gpus, self.filter.casefold().split()
+
+        def is_wanted(state: JobState) -> bool:
+            if self.only_job is not None:
+                return state.job.id == self.only_job
+            if hidden and state.gpus and hidden.issuperset(state.gpus):
+                return False
+            text = searched_text(state, context.tags) if words else ""
+            return all(word in text for word in words)
+
+        return [job_row(state) for state in jobs or () if is_wanted(state)]
+
+    def _ordered(self, rows: list[Row], frame: Frame) -> list[Row]:
+        """While the user is choosing, each row keeps its place and new ones come last."""
+        context = listing_of(frame).context
+        if self.sorted_by:
+            column = COLUMNS[self.sorted_by]
+            valued = [(column.value(row, context), row) for row in rows]
+            known = [pair for pair in valued if pair[0] is not None]
+            known.sort(key=lambda pair: pair[0], reverse=self._descends(column))  # type: ignore[arg-type, return-value]
+            rows = [row for _, row in known] + [row for value, row in valued if value is None]
+        elif rows and rows[0].is_job:
+            rows = sorted(rows, key=partial(_usual_rank, context), reverse=self.is_reversed)
+        if frame.state.opened == FOCUSED:
+            for row in rows:
+                self._held.setdefault(row.key, len(self._held))
+            rows = sorted(rows, key=lambda row: self._held[row.key])
+        return rows
+
+    def _descends(self, column: Column) -> bool:
+        return bool(column.width) != self.is_reversed
+
+    def _open_own(self, jobs: Sequence[Row], frame: Frame) -> None:
+        """On a screen with rows to spare, the user's own trees start open."""
+        if frame.state.opened == FOCUSED or not frame.canvas.area.height:
+            return
+        self.opened = {key: it for key, it in self.opened.items() if key not in self._tried}
+        self._tried, room = set(), frame.canvas.area.height // 4 - len(jobs)
+        for job in jobs if room > 0 else ():
+            if job.opens and is_mine(job.state) and job.key not in self.opened:
+                size = sum(1 for _ in self._branches(tree_of(job.state), job, "", frame))
+                if size <= room:
+                    self.opened[job.key], room = True, room - size
+                    self._tried.add(job.key)
+
+    def _unfolded(self, job: Row, frame: Frame) -> Iterator[Row]:
+        yield job
+        if self.is_open(job):
+            yield from self._branches(tree_of(job.state), job, "", frame)
+
+    def _branches(self, rows: Sequence[Row], parent: Row, lead: str, frame: Frame) -> Iterator[Row]:
+        rows = self._ordered(list(rows) if parent.is_fold else folded(rows, parent.key), frame)
+        for row in rows:
+            is_last = row is rows[-1]
+            yield row._replace(lead=lead + ("└ " if is_last else "├ "))
+            if row.children and (not row.is_fold or self.is_open(row)):
+                yield from self._branches(
+                    row.children, row, lead + ("  " if is_last else "│ "), frame
+                )
+
+    def _scroll_to_choice(self, frame: Frame, rows: Sequence[Row], height: int) -> None:
+        """Without the keys, to the selected GPU's job."""
+        place, selected = self.place, frame.state.selected
+        if self.chosen is None:
+            place = next((n for n, row in enumerate(rows) if selected in row.state.gpus), 0)
+        first = min(max(self._first * (self.chosen is not None), place - height + 1), place)
+        self._first = max(0, min(first, len(rows) - height))
+
+    def _widths(self, frame: Frame, rows: Sequence[Row], room: int) -> dict[str, int]:
+        """The columns that fit. The one that is sorted by is never shed."""
+        _, span, context = listing_of(frame)
+        wanted = [name for name in BY_NEED if name != ("State" if span else "Ran")]
+        if self.sorted_by in wanted:
+            wanted.insert(2, wanted.pop(wanted.index(self.sorted_by)))
+        near = rows[max(0, self._first - 40) : self._first + 80]
+        widths, room = {}, room - _MARGIN
+        for name in wanted:
+            column = COLUMNS[name]
+            texts = () if column.width else {column.text(row, context) for row in near}
+            own = column.width or min(_WIDEST_TEXT, max(map(len, map(cells, texts)), default=0))
+            width = max(own, len(name), len("sleeping") * (name == "State"))
+            is_needed = BY_NEED.index(name) < BY_NEED.index("Type") or name == self.sorted_by
+            if room - width - _GAP < (_LEAST_COMMAND if is_needed else _ROOMY_COMMAND):
+                break
+            widths[name], room = width, room - width - _GAP
+        return {name: widths[name] for name in COLUMNS if name in widths} | {"Command": room}
+
+    def _draw_heading(self, frame: Frame, rect: Rect, widths: dict[str, int]) -> None:
+        canvas, x, has_keys = frame.canvas, rect.x + _MARGIN, frame.state.opened == FOCUSED
+        canvas.tint(rect, "accent" if has_keys else "surface")
+        for name, width in widths.items():
+            column, is_sorted = COLUMNS[name], name == self.sorted_by
+            ink = "background.bold" if has_keys else "accent.bold" if is_sorted else "muted"
+            title = name + ("▼" if self._descends(column) else "▲") * is_sorted
+            start = x + (width - len(name) if column.width else 0)
+            canvas.text(start, rect.y, title, ink, rect.right)
+            frame.targets.append(Target(Rect(x, rect.y, width + 1, 1), "job_column", name))
+            x += width + _GAP
+
+    def _draw_row(self, frame: Frame, rect: Rect, row: Row, widths: dict[str, int]) -> None:
+        context, mine = listing_of(frame).context, is_mine(row.state)
+        is_chosen, is_tagged = row is self.chosen, row.key in self.tagged
+        holds_tag = row.is_job and any(key[0] == row.key[0] for key in self.tagged)
+        own = "you.bold" if mine and row.is_job else "text"
+        own = "muted" if row.is_gone else "label.bold" if is_tagged else own
+        runs: list[Run] = [
+            ("›" if is_chosen else " ", "accent.bold"),
+            ("●" if is_tagged else "+" if holds_tag else " ", "label.bold"),
+            (f"{self._arrow(row)} " if row.is_job else "  ", "muted"),
+        ]
+        for name, width in list(widths.items())[:-1]:
+            column = COLUMNS[name]
+            text = column.text(row, context)
+            ink = "muted" if text in _NOTHING or row.is_gone else _INKS.get(name, "text")
+            if name in ("Job", "User"):
+                ink = own if row.is_job or is_tagged else "muted"
+            elif name == "State" and ink == "text" and text != "running":
+                ink = "warning"
+            runs.append((_fitted(text, width, right=bool(column.width)) + " " * _GAP, ink))
+        runs += self._command(row, own, widths["Command"])
+        frame.canvas.runs(rect.x, rect.y, runs, rect.right)
+        if is_chosen:
+            frame.canvas.tint(rect, "selection")
+
+    def _arrow(self, row: Row) -> str:
+        return "▾" if self.is_open(row) else "▸" if row.opens else " "
+
+    def _command(self, row: Row, ink: str, room: int) -> list[Run]:
+        runs = [(row.lead + f"{self._arrow(row)} " * row.is_fold, "muted")]
+        warning = row.process.warning if row.process else None
+        if row.is_gone:
+            runs.append(("not running at this time: ", "warning"))
+        elif row.is_job and row.state.job.own:
+            runs.append(("(recorded) ", "muted"))
+        if row.role:
+            runs.append((f"{row.role}  ", ink))
+        # A worker's command is its parent's.
+        text = "" if row.members and "worker" in row.role else row.short_command
+        text = " ".join(filter(None, (warning and f"({warning})", text)))
+        shown = cells(text)
+        self.most_scrolled = max(self.most_scrolled, run_width(runs) + len(shown) - room)
+        if self.scrolled and shown:
+            rest = shown[self.scrolled + 1 :]
+            text = "…" + spelled(rest.replace(SECOND_HALF, " ", rest[:1] == SECOND_HALF))
+        return [*runs, (text, "muted" if row.role else ink)]
+
+    def _notes(self, frame: Frame) -> list[Run]:
+        (jobs, span, _), only, notes = listing_of(frame), frame.state.only, []
+        if self.tagged:
+            notes.append((f"● {len(self.tagged)} tagged", "label.bold"))
+        if self.filter and self.only_job is None:
+            found = sum(row.is_job and not row.is_gone for row in self.rows(frame))
+            text = f"filter: {self.filter} ({found} of {count(len(jobs or ()), 'job')})"
+            notes.append((text, "warning"))
+        options = [f"--user {it}" for it in sorted(only.users)]
+        if options := options + [f"--pid {it}" for it in sorted(only.pids)]:
+            notes.append((f"only {' '.join(options)}", "warning"))
+        if span and jobs:
+            notes.append((f"over {format_duration(span.duration)}: mean loads, peak memory", "muted"))
+        return notes
+
+    def _why_empty(self, frame: Frame) -> str:
+        jobs, span, _ = listing_of(frame)
+        if frame.gpu and (reason := frame.gpu.missing.get("processes")):
+            return f"Processes are unavailable: {reason}"
+        if jobs is None or not frame.timeline.processes.pages:
+            return "No process list was taken at this time"
+        if jobs or frame.state.only:
+            return "No job matches"
+        sees_all = all(gpu.is_nvidia for gpu in frame.gpus)
+        seen = "" if sees_all else "that this user may see "
+        return f"No process {seen}{'used' if span else 'is using'} a GPU"
+
+
+def _usual_rank(context: Context, row: Row) -> tuple[object, ...]:
+    """A desktop's windows come after all that computes."""
+    state = row.state
+    only_draws = COLUMNS["Type"].text(row, context) == "G"
+    first = min((context.places.get(key, 0) for key in state.gpus), default=len(context.places))
+    return not state.job.own, only_draws, not is_mine(state), first, state.job.pid or 0
+
+
+def _fitted(text: str, width: int, *, right: bool) -> str:
+    shown = cells(text)
+    if len(shown) > width:
+        halved = shown[width - 1] == SECOND_HALF
+        return f"{spelled(shown[: width - 1 - halved])}{' ' * halved}…"
+    padding = " " * (width - len(shown))
+    return padding + text if right else text + padding
+
+
+def _more(rows: Sequence[Row], arrow: str) -> list[Run]:
+    jobs = sum(row.is_job for row in rows)
+    text = count(jobs, "more job") if jobs else count(len(rows), "more row")
+    return [(f"{arrow} {text}", "accent")] if rows else []
