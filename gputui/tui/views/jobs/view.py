@@ -1,7 +1,7 @@
 """The screen while the list of jobs has the keys: its actions, gestures and key bar."""
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -10,11 +10,11 @@ from gputui.errors import GputuiError
 from gputui.model.processes import Process
 from gputui.native.signals import SENDABLE
 from gputui.text import count
-from gputui.tui.actions import Action, Groups, Keymap
+from gputui.tui.actions import Action, Groups, Keymap, arrows_in_words
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Rect
 from gputui.tui.state import ScreenState
-from gputui.tui.ui import WHEEL_ROWS, Gestures, Handler, Pointer, after
+from gputui.tui.ui import WHEEL_ROWS, Gestures, Handler, Pointer, after, in_background
 from gputui.tui.views.base import View
 from gputui.tui.views.jobs.rows import Row, job_row
 from gputui.tui.views.jobs.table import FOCUSED, JobList
@@ -61,6 +61,15 @@ _ON_PAGE: Groups = {
         Action("job_back", "escape", "Back to the list", "back"),
     )
 }
+_MEANINGS = [
+    ("Type", "C computes, G draws"),
+    ("Load", "The share of time that its kernels ran, as a mean of its GPUs"),
+    ("Mem BW", "The share of time that it read or wrote GPU memory"),
+    ("Enc, Dec", "Its load on the video encoder and decoder"),
+    ("CPU", "100% is one core"),
+    ("RAM", "Resident. A job counts what its workers share once"),
+    ("State", "Blocked is waiting for a disk, a network file or a driver"),
+]
 _KEPT_ON_PAGE = {
     *("pause", "zoom_in", "zoom_out", "zoom_all", "cursor_left", "cursor_right", "select_left"),
     *("select_right", "page_back", "page_on", "go_start", "go_end", "go_to", "slower", "faster"),
@@ -388,10 +397,17 @@ class JobsView(View):
         await self.ui.ask(Page("Facts", [Section(f"Of {subject(row)}", facts_of(self._now(), row))]))
 
     async def _help(self) -> None:
-        from gputui.tui.dialogs.pages import Page, key_sections
+        from gputui.reports.description import Section
+        from gputui.tui.dialogs.pages import Page
 
-        sections = key_sections(self.keymap, is_plain=self.ui.frame.colourless)
-        await self.ui.ask(Page("Keys", sections, columns=True))
+        (title, own), *shared = (keymap := self.keymap).groups.items()
+
+        def lines(actions: Iterable[Action]) -> list[tuple[str, str]]:
+            return [(arrows_in_words(keymap.name(it.id)), it.title) for it in actions]
+
+        others = lines(action for _, group in shared for action in group)
+        sections = Section(title, lines(own)), Section("Columns", _MEANINGS)
+        await self.ui.ask(Page("Keys", [*sections, Section("As ever", others)], columns=True))
 
     async def _palette(self) -> None:
         from gputui.tui.dialogs.pickers import CommandPalette
