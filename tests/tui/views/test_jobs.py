@@ -268,7 +268,7 @@ async def test_a_file_another_host_and_read_only_never_signal(sleepers, why):
     source = timeline if why == "a file" else live(timeline)
     async with running(source, read_only=why == "--read-only") as user:
         if why == "another host":
-            source.sampler.options = replace(source.sampler.options, hosts=["localhost"])
+            user.state.document.recording.is_remote = True
         await user.press("P", "k", "t", "k")
         assert why in user.text
     assert sleepers[0].poll() is None
