@@ -79,7 +79,9 @@ def chosen(user):
 def test_a_process_on_eight_gpus_is_one_row_without_its_interpreter():
     process = Process(FIRST_PID, "a", "/opt/env/bin/python -u /src/train.py --config x")
     usages = [Usage(process, f"GPU-{n}", 1024, 10 * n) for n in range(8)]
-    (row,) = (it for it in listed(screen_text(make_screen(with_lists(usages, gpus=8)))) if "0-7" in it)
+    (row,) = (
+        it for it in listed(screen_text(make_screen(with_lists(usages, gpus=8)))) if "0-7" in it
+    )
     assert re.search(r"35% +8.0 GiB .*  train.py --config x", row)
 
 
@@ -158,7 +160,10 @@ async def test_filters_narrow_the_list_and_say_so():
         await user.press("P", "slash")
         await user.type("SLURM gpu1\r")
         await user.press("escape")
-        assert (order(user), "filter: SLURM gpu1 (1 of 4 jobs)" in user.text) == (["pretrain"], True)
+        assert (order(user), "filter: SLURM gpu1 (1 of 4 jobs)" in user.text) == (
+            ["pretrain"],
+            True,
+        )
         await user.press("P", "slash", "escape")
         assert "filter:" not in user.text
         user.state.only = JobFilter(pids=frozenset({FINETUNE + 1}))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
-from gputui.analysis.jobs import JobState, Member, short_command
+from gputui.analysis.jobs import JobState, Member, joint_ram_mib, short_command
 from gputui.model.processes import Process
 from gputui.text import count
 from gputui.units import MISSING, format_duration, format_value
@@ -16,6 +16,7 @@ Key = tuple[object, ...]
 Value = float | str | tuple[int, ...] | None
 YOU = "you"
 _LOADS = "gpu_util_pct", "mem_util_pct", "enc_util_pct", "dec_util_pct"
+_OF_PROCESSES = "cpu_pct", "ram_mib", "threads"
 _STATES = {
     **{"T": "stopped", "t": "stopped", "D": "blocked", "R": "running", "S": "sleeping"},
     **{"I": "sleeping", "Z": "zombie"},
@@ -91,7 +92,9 @@ class Row(NamedTuple):
         if self.is_job and name != "threads":
             own: float | None = getattr(self.state, name)
             return own
-        if name in ("cpu_pct", "ram_mib", "threads"):
+        if name == "ram_mib" and self.is_fold:
+            return joint_ram_mib(self.members)
+        if name in _OF_PROCESSES:
             return _sum(getattr(member, name) for member in self.members)
         known = [
             value
@@ -245,7 +248,7 @@ def _ran(row: Row, context: Context) -> str:
 
 def _figure_text(name: str, unit: str, row: Row, _: Context) -> str:
     value = row.figure(name)
-    if value is None and not row.gpus and name not in ("cpu_pct", "ram_mib", "threads"):
+    if value is None and not row.gpus and name not in _OF_PROCESSES:
         return ""
     return format_value(value if value is None or unit != "%" else round(value), unit)
 

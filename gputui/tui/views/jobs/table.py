@@ -319,7 +319,9 @@ class JobList:
         if options := options + [f"--pid {it}" for it in sorted(only.pids)]:
             notes.append((f"only {' '.join(options)}", "warning"))
         if span and jobs:
-            notes.append((f"over {format_duration(span.duration)}: mean loads, peak memory", "muted"))
+            notes.append(
+                (f"over {format_duration(span.duration)}: mean loads, peak memory", "muted")
+            )
         return notes
 
     def _why_empty(self, frame: Frame) -> str:

@@ -86,7 +86,9 @@ class JobsView(View):
     name = FOCUSED
     keys: ClassVar = {
         "Jobs": (
-            Action("processes", "P", "Jobs and processes: tree, sort, filter, graphs, kill", "jobs"),
+            Action(
+                "processes", "P", "Jobs and processes: tree, sort, filter, graphs, kill", "jobs"
+            ),
         )
     }
 
@@ -394,7 +396,9 @@ class JobsView(View):
         from gputui.tui.views.jobs.page import facts_of, subject
 
         row = self._current()
-        await self.ui.ask(Page("Facts", [Section(f"Of {subject(row)}", facts_of(self._now(), row))]))
+        await self.ui.ask(
+            Page("Facts", [Section(f"Of {subject(row)}", facts_of(self._now(), row))])
+        )
 
     async def _help(self) -> None:
         from gputui.reports.description import Section
