@@ -4,7 +4,7 @@ import numpy as np
 
 from gputui.analysis.findings import Finding
 from gputui.analysis.series import Columns
-from gputui.plotting import line_rows
+from gputui.plotting import Trace, as_lines, chart_rows
 from gputui.reports.kernels.text import write_kernel_report
 from gputui.reports.run import Run, tables
 from gputui.reports.run.faults import implausible_warnings
@@ -17,8 +17,8 @@ _FEWEST_ROWS = 5
 _MOST_EVENTS = 3
 _MOST_FAULTS = 8
 _PLOT_ROWS = 10
-_AXIS_COLUMNS = 6
-_LINES = (("gpu_util_pct", "utilisation", "·"), ("sm_active_pct", "SM activity", "•"))
+_PLOT_COLUMNS, _AXIS_COLUMNS = 72, 5
+"""Narrow enough for a message or a commit."""
 
 
 def write_report(out: TextWriter, run: Run) -> None:
@@ -97,19 +97,29 @@ def _plot(out: TextWriter, run: Run, one: GpuPeriod) -> None:
     timeline, span = run.timeline, run.whole.span
     if span.duration < timeline.interval:
         return
-    columns = Columns(timeline, span, out.columns - _AXIS_COLUMNS)
-    values = [timeline.values(one.gpu.key, metric)[columns.rows] for metric, _, _ in _LINES]
-    means = columns.reduce(np.array(values)).mean
-    drawn = [(*line, row) for line, row in zip(_LINES, means, strict=True) if (row >= 0).any()]
-    if not drawn:
+    width = min(out.columns, _PLOT_COLUMNS) - _AXIS_COLUMNS
+    columns = Columns(timeline, span, width)
+    values = [timeline.values(one.gpu.key, it) for it in ("gpu_util_pct", "sm_active_pct")]
+    busy, active = columns.reduce(np.array([it[columns.rows] for it in values])).mean
+    traces = {"utilisation": Trace(busy.tolist(), "█")}
+    if (active >= 0).any():
+        hidden = np.where(busy + 150 / _PLOT_ROWS < active, busy, np.nan)
+        traces = {
+            "utilisation": Trace(busy.tolist(), "░", kind="cells"),
+            "SM activity": Trace(active.tolist(), "█"),
+            "utilisation, where lower": Trace(hidden.tolist(), "▓", kind="points"),
+        }
+    if not (traces := {name: it for name, it in traces.items() if np.isfinite(it.values).any()}):
         return
     decimals = int(span.duration < 8)
-    ticks = {
-        place: format_elapsed(run.elapsed(span.start + place * span.duration), decimals)
+    times = {
+        round(place * (width - 1)): format_elapsed(
+            run.elapsed(span.start + place * span.duration), decimals
+        )
         for place in (0, 0.25, 0.5, 0.75, 1)
     }
     out.gap()
-    legend = "  ".join(f"{marker} {name}" for _, name, marker, _ in drawn)
+    legend = "  ".join(f"{trace.glyph} {name}" for name, trace in traces.items())
     out.paragraph(legend, lead=f"GPU {one.gpu.tag} ")
-    lines = [(marker, row.tolist()) for _, _, marker, row in drawn]
-    out.lines += line_rows(lines, ticks, out.columns, _PLOT_ROWS)
+    levels = {0.0: "0%", 50.0: "50%", 100.0: "100%"}
+    out.lines += as_lines(chart_rows(list(traces.values()), 100, times, levels, _PLOT_ROWS))

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.color import Color, ColorSystem, blend_rgb
 from rich.color_triplet import ColorTriplet
+from rich.style import Style
 
 from gputui.tui.drawing.canvas import BACKGROUND, SECOND_HALF, Canvas, Rect, role_of, spelled
 from gputui.tui.drawing.glyphs import to_ascii
@@ -59,7 +60,7 @@ class Palette:
         self._colours, self._system = theme.colours, system
         self._dark = theme.dark
         self.colourless = system is None
-        self.change = cache(self._change)
+        self.change, self.style = cache(self._change), cache(self._style)
 
     def _change(self, old: Pen | None, new: Pen) -> str:
         """The shortest escape sequence that takes a terminal from one pen to another."""
@@ -70,11 +71,19 @@ class Palette:
             codes = list(after)
         return f"\x1b[{';'.join(filter(None, codes))}m" if codes else ""
 
+    def _style(self, pen: Pen) -> Style:
+        """For Textual's widgets."""
+        ink, paper = self.colour(pen[0]), self.colour(self._paper(pen[1]))
+        return Style(color=ink, bgcolor=paper, bold=pen[0].endswith(".bold"))
+
+    def _paper(self, paper: str) -> str:
+        if self._system in (None, ColorSystem.STANDARD) and is_shade(paper):
+            return "selection" if paper.endswith("+") else BACKGROUND
+        return paper
+
     def _codes(self, pen: Pen) -> tuple[str, str, str]:
         """For the attributes, the ink and the paper."""
-        ink, paper = pen
-        if self._system in (None, ColorSystem.STANDARD) and is_shade(paper):
-            paper = "selection" if paper.endswith("+") else BACKGROUND
+        ink, paper = pen[0], self._paper(pen[1])
         attributes = "0" + ";1" * ink.endswith(".bold")
         if self._system is None:
             attributes += ";2" * (ink.endswith((".faint", ".pale")) or ink == "border")

@@ -38,6 +38,8 @@ class Fill(NamedTuple):
     glyph: str
     """For a whole cell."""
     shade: str
+    is_whole: bool = False
+    """Without colour, part of a cell would pass for the solid area."""
 
 
 class Picture:
@@ -150,7 +152,7 @@ def _fill_cells(fills: tuple[Fill, ...]) -> Codes:
     def cell(back: int, front: int) -> tuple[str, str, str]:
         # A cell has two colours: of three, the thinner band gives way.
         fill, eighths = (fills[-1], front) if front and 3 * front >= back else (fills[0], back)
-        if eighths == 8 and front in (0, 8):
+        if (eighths == 8 and front in (0, 8)) or (eighths and fill.is_whole and back < 8):
             return fill.glyph, fill.shade, fill.shade
         if back == 8:
             return FILL_GLYPHS[front - 1], fills[-1].shade, fills[0].shade

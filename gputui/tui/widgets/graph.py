@@ -262,7 +262,7 @@ def draw_plots(frame: Frame, plots: Sequence[Plot]) -> None:
     for plot in plots:
         if plot.lines and not plot.rect.is_empty:
             looks = ((it.series.id, it.ink, it.mark, states[it.series.id]) for it in plot.lines)
-            style = _style(tuple(looks), weight)
+            style = _style(tuple(looks), weight, frame.colourless)
             alike.setdefault((*plot.rect[2:], plot.ruler.width, style), []).append(plot)
     for shape, group in alike.items():
         key = shape, *((it.series, it.gpu and it.gpu.key) for plot in group for it in plot.lines)
@@ -274,7 +274,7 @@ def draw_plots(frame: Frame, plots: Sequence[Plot]) -> None:
 
 
 @lru_cache(maxsize=32)
-def _style(lines: tuple[tuple[str, str, str, str], ...], weight: int) -> _Style:
+def _style(lines: tuple[tuple[str, str, str, str], ...], weight: int, is_plain: bool) -> _Style:
     """From each line's series, ink, name and state.
 
     SM activity is filled before the load, so that what shows of the load is the waste. A graph
@@ -288,7 +288,9 @@ def _style(lines: tuple[tuple[str, str, str, str], ...], weight: int) -> _Style:
         filled = []
     elif not filled and (len(lines) == 1 or ids[0] == "cpu"):
         filled = own[:1]
-    fills = [(place, Fill("░", f"{inks[place]}.{24 + 6 * weight}")) for place in filled[:-1]]
+    fills = [
+        (place, Fill("░", f"{inks[place]}.{24 + 6 * weight}", is_plain)) for place in filled[:-1]
+    ]
     fills += [(place, Fill("█", f"{inks[place]}.{48 + 7 * weight}")) for place in filled[-1:]]
     strokes = []
     for place, (ink, state) in enumerate(zip(inks, states, strict=True)):

@@ -1,0 +1,1 @@
+"""Charts of a range in real units, beside large histograms."""
