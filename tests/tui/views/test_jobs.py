@@ -194,7 +194,7 @@ async def test_a_file_opens_on_all_its_jobs_and_then_follows_the_cursor():
     timeline = with_lists([use("early.py", 1)], [use("late.py", 2)], [])
     async with running(timeline, (160, 40)) as user:
         await user.press("T")
-        assert re.search(r"0:00 to 0:10 .*early.py.*\n.*0:10 to 0:20 .*late.py", user.text)
+        assert re.search(r"until 0:10 .*early.py.*\n.*0:10-0:20 .*late.py", user.text)
         await user.press("home")
         assert order(user) == ["early"]
 
@@ -206,7 +206,7 @@ async def test_the_page_has_facts_and_graphs_of_a_job_or_a_process():
             assert fact in user.text
         assert "/opt/conda/envs/ml/bin/python pretrain.py" in user.text
         assert re.search(r"GPU memory 122 GiB of 159 GiB.*\n", user.text)
-        assert re.search(r"CPU \d+% of 16 cores", user.text)
+        assert re.search(r"CPU \d+%, \d.\d of 16 cores", user.text)
         await user.press("down", "down")
         assert f"Process {FIRST_PID + 10} of job slurm 48211" in user.text
         assert "GPU memory 60.9 GiB of 79.6 GiB" in user.text

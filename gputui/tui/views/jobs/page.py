@@ -50,7 +50,7 @@ def draw_page(frame: Frame, rect: Rect, jobs: JobList) -> None:
     tree, rest = rect.cut_bottom(min(wanted, max(4, rect.height // 4)))
     title, rest = rest.cut_top(1)
     if title.height:
-        frame.canvas.runs(title.x + 1, title.y, _title(row), title.right)
+        frame.canvas.runs(title.x + 1, title.y, _title(frame, row), title.right)
     rest = _draw_facts(frame, rest, row)
     rows = 2 if rest.height >= 2 * _LEAST_GRAPH else 1
     if rest.height >= _LEAST_GRAPH - 1:
@@ -76,26 +76,27 @@ def facts_of(frame: Frame, row: Row) -> list[Fact]:
     allowed = [cores and _cores(cores), ram and f"{format_value(ram, 'MiB')} RAM"]
     names = {gpu.key: gpu.name for gpu in frame.timeline.system.gpus}
     models = some_of(dict.fromkeys(names[key] for key in row.gpus if key in names))
-    threads, state = row.figure("threads"), COLUMNS["State"].text(row, context)
+    threads = row.figure("threads")
     size = [count(len(row.members), "process"), threads and count(round(threads), "thread")]
     return [
         ("User", row.user or MISSING),
         ("Started", when),
         ("GPU", f"{COLUMNS['GPU'].text(row, context)}  {models}" if row.gpus else "none"),
         ("Allowed", ", ".join(filter(None, allowed)) or "no limit is known"),
-        ("Has", ", ".join(filter(None, (*size, state != MISSING and state)))),
-        ("Within", str(job.workload or "no Slurm job or container")),
+        ("Size", ", ".join(filter(None, size))),
+        ("Runs in", str(job.workload or "no Slurm job or container")),
         ("Folder", job.folder or MISSING),
         ("Command", row.command or MISSING),
     ]
 
 
-def _title(row: Row) -> list[Run]:
-    name = subject(row)
+def _title(frame: Frame, row: Row) -> list[Run]:
+    name, state = subject(row), COLUMNS["State"].text(row, listing_of(frame).context)
     return [
         (name[0].upper() + name[1:], "you.bold" if is_mine(row.state) else "text.bold"),
         (f"  {row.state.job.name or ''}", "text.bold"),
         ("  not running at this time" * row.is_gone, "warning"),
+        (f"  {state}" * (state != MISSING and not listing_of(frame).span), "muted"),
     ]
 
 
@@ -141,7 +142,9 @@ def _limit(frame: Frame, row: Row, graph: Graph) -> tuple[float | None, str]:
         return 100, ""
     if graph.figure == "cpu_pct":
         cores = _cores_allowed(row)
-        return (cores * 100, f" of {_cores(cores)}") if cores else (None, "")
+        used = row.figure("cpu_pct")
+        share = "" if used is None else f", {used / 100:.1f}"
+        return (cores * 100, f"{share} of {_cores(cores)}") if cores else (None, "")
     if graph.figure == "ram_mib":
         limit = _ram_allowed(row) or _reading(frame, HOST, "ram_total_mib")
     else:
@@ -162,6 +165,10 @@ def _scale(peak: float, limit: float | None, least: float) -> float:
 
 
 def _draw_graph(frame: Frame, rect: Rect, row: Row, graph: Graph) -> None:
+    if graph.title.startswith("GPU") and not (row.gpus or row.is_job):
+        # What matters about loader workers is whether the GPU waits for them.
+        row = job_row(row.state)._replace(is_gone=row.is_gone)
+        graph = graph._replace(title=f"The job's {graph.title}")
     canvas, (limit, of_limit) = frame.canvas, _limit(frame, row, graph)
     now = row.figure(graph.figure)
     is_full = now and limit and of_limit and now >= _NEAR_LIMIT * limit
@@ -179,15 +186,14 @@ def _draw_graph(frame: Frame, rect: Rect, row: Row, graph: Graph) -> None:
     frame.targets.append(Target(plot, "job_graph", None, ruler))
     draw_time_axis(frame, ruler, plot.bottom)
     if np.isnan(values).all():
-        has_none = graph.figure in ("gpu_util_pct", "mem_used_mib") and not row.gpus
-        text = "Uses no GPU" if has_none else "Not measured in this range"
+        text = "Not measured in this range"
         canvas.text(plot.x, plot.y + (plot.height - 1) // 2, text, "muted", plot.right)
     else:
         peak = float(np.nanmax(values))
         scale = _scale(peak, limit, graph.least_scale)
         if end + len(text := f" peak {format_value(peak, graph.unit)} ") + 2 < rect.right:
             canvas.text(rect.right - len(text) - 2, rect.y, text, "muted")
-        _draw_bars(frame, plot, (values / scale).tolist(), graph.ink)
+        _draw_bars(frame, plot, (values / scale).tolist(), f"{graph.ink}.pale")
         if gutter.width:
             marks = {plot.bottom - 1: 0.0, plot.y: scale}
             for y in range(plot.y, plot.bottom):

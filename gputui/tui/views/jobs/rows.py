@@ -47,7 +47,8 @@ class Row(NamedTuple):
 
     @property
     def opens(self) -> bool:
-        return len(self.members) > 1
+        """A container's one process too, since only its own row has its PID."""
+        return len(self.members) > 1 or (self.is_job and self.state.job.workload is not None)
 
     @property
     def process(self) -> Process | None:
@@ -167,6 +168,8 @@ class Context(NamedTuple):
     tags: Mapping[str, str]
     places: Mapping[str, int]
     """Of each GPU, by its key."""
+    start: float | None
+    """Of a range."""
     moment: float
     time_text: Callable[[float], str]
 
@@ -243,7 +246,10 @@ def _ran(row: Row, context: Context) -> str:
     first, end = row.state.first_seen, row.state.ended
     if not row.is_job or first is None:
         return ""
-    return f"{context.time_text(first)} to {context.time_text(end) if end else 'the end'}"
+    since = context.time_text(first) if first != context.start else None
+    if end is None:
+        return f"from {since}" if since else "all along"
+    return f"{since}-{context.time_text(end)}" if since else f"until {context.time_text(end)}"
 
 
 def _figure_text(name: str, unit: str, row: Row, _: Context) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from gputui.analysis.jobs import JobState, jobs_at, jobs_within
@@ -26,8 +27,10 @@ from gputui.units import MISSING, format_duration
 
 FOCUSED = "jobs"
 """The view that is open while the list has the keys."""
-_MARGIN, _GAP, _WIDEST_TEXT = 4, 2, 22
+_MARGIN, _NARROW = 4, 100
 _LEAST_COMMAND, _ROOMY_COMMAND = 16, 34
+_LEAST_BESIDE_FOOT = 5
+"""With fewer rows, the heading says how many more there are."""
 _INKS = {"Load": "gpu", "GPU mem": "framebuffer", "CPU": "cpu", "RAM": "ram", "GPU": "accent"}
 _NOTHING = "0%", MISSING, "sleeping"
 
@@ -48,7 +51,8 @@ def listing_of(frame: Frame) -> Listing:
     def find() -> Listing:
         gpus = timeline.system.gpus
         places = {gpu.key: place for place, gpu in enumerate(gpus)}
-        context = Context({gpu.key: gpu.tag for gpu in gpus}, places, moment or 0, frame.time_text)
+        tags = {gpu.key: gpu.tag for gpu in gpus}
+        context = Context(tags, places, span.start if span else None, moment or 0, frame.time_text)
         if span:
             return Listing(jobs_within(timeline, span, only), span, context)
         return Listing(None if moment is None else jobs_at(timeline, moment, only), None, context)
@@ -66,6 +70,8 @@ class JobList:
         self.is_reversed = False
         self.filter = ""
         self.opened: dict[Key, bool] = {}
+        self._roomy: set[Key] = set()
+        """The jobs that are open unless the user has closed them."""
         self.columns: list[str] = list(COLUMNS)
         self.drawn: list[Row] = []
         self.page_rows = 1
@@ -79,10 +85,9 @@ class JobList:
         """The id of the job whose page is open."""
         self.place = 0
         """Of the chosen row, in what `rows` last gave."""
-        self.scrolled = self.most_scrolled = self._first = 0
+        self.scrolled = self.most_scrolled = self._first = self._most_rows = 0
         self._held: dict[Key, int] = {}
         self._rows: tuple[object, list[Row]] = None, []
-        self._tried: set[Key] = set()
 
     def changed(self, *, reorder: bool = False) -> None:
         self._rows = None, []
@@ -91,11 +96,15 @@ class JobList:
 
     def rows(self, frame: Frame) -> list[Row]:
         """From the top. A chosen row whose processes are gone stays until another is chosen."""
-        listing, chosen = listing_of(frame), self.chosen
-        made_for = listing, frame.state.opened, frame.state.hidden_gpus.copy()
+        if frame.state.opened != FOCUSED and (self.chosen or self._held):
+            self.let_go()
+        listing, chosen, height = listing_of(frame), self.chosen, frame.canvas.area.height
+        has_keys = frame.state.opened == FOCUSED
+        made_for = listing, has_keys, has_keys or height, frame.state.hidden_gpus.copy()
         if self._rows[0] != made_for:
             jobs = self._ordered(self._jobs(frame), frame)
-            self._open_own(jobs, frame)
+            if not has_keys:
+                self._open_where_roomy(jobs, frame)
             self._rows = made_for, [it for job in jobs for it in self._unfolded(job, frame)]
         rows = self._rows[1]
         if chosen is None:
@@ -109,7 +118,9 @@ class JobList:
         return [*rows[: self.place], self.chosen, *rows[self.place :]]
 
     def is_open(self, row: Row) -> bool:
-        return row.opens and (self.opened.get(row.key, False) or row.key == (self.only_job,))
+        return row.opens and (
+            self.opened.get(row.key, row.key in self._roomy) or row.key == (self.only_job,)
+        )
 
     def tagged_rows(self, frame: Frame) -> list[Row]:
         """Also those in closed trees."""
@@ -130,7 +141,12 @@ class JobList:
         return set(self.chosen.gpus or self.chosen.state.gpus)
 
     def wanted_rows(self, frame: Frame) -> int:
-        return 1 + max(1, len(self.rows(frame))) + bool(self._notes(frame))
+        """While it has the keys it never shrinks, which would move its rows."""
+        wanted = 1 + max(1, len(self.rows(frame))) + bool(self._notes(frame))
+        if frame.state.opened != FOCUSED or self.only_job is not None:
+            return wanted
+        self._most_rows = max(self._most_rows, wanted)
+        return self._most_rows
 
     def draw(self, frame: Frame, rect: Rect) -> None:
         if rect.is_empty:
@@ -138,7 +154,7 @@ class JobList:
         rows, notes = self.rows(frame), self._notes(frame)
         frame.targets.append(Target(rect, "job_list"))
         heading, body = rect.cut_top(rect.height > 1)
-        has_foot = body.height > 1 and (notes or len(rows) > body.height)
+        has_foot = body.height > 1 if notes else _LEAST_BESIDE_FOOT < body.height < len(rows)
         foot, body = body.cut_bottom(bool(has_foot))
         self._scroll_to_choice(frame, rows, body.height)
         shown = self.drawn = rows[self._first : self._first + body.height]
@@ -149,15 +165,18 @@ class JobList:
             frame.targets.append(Target(Rect(rect.x, y, rect.width, 1), "job", str(y - body.y)))
         if not rows:
             frame.canvas.text(body.x + _MARGIN, body.y, self._why_empty(frame), "muted", rect.right)
-        more = _more(rows[: self._first], "↑") + _more(rows[self._first + len(shown) :], "↓")
-        if not heading.is_empty:
-            self._draw_heading(frame, heading, widths)
-        notes = [run for note in (*more, *notes) for run in (note, ("   ", "text"))][:-1]
+        above, below = rows[: self._first], rows[self._first + len(shown) :]
+        more = [_more(above, "↑"), _more(below, "↓")]
+        corner = [f"● {len(self.tagged)} tagged" * bool(self.tagged)]
         if foot.height:
-            frame.canvas.runs(foot.x + _MARGIN, foot.y, notes, foot.right)
-        elif notes:
-            x = max(rect.x, rect.right - run_width(notes) - 2)
-            frame.canvas.runs(x, rect.y, [(" ", "text"), *notes, (" ", "text")], rect.right)
+            notes = [*((text, "accent") for text in more if text), *notes]
+            runs = [run for note in notes for run in (note, ("   ", "text"))][:-1]
+            frame.canvas.runs(foot.x + _MARGIN, foot.y, runs, foot.right)
+        else:
+            corner += [text for text, ink in notes if ink == "warning"]
+            corner += [f"↑{len(above)} ↓{len(below)} more"] if all(more) else more
+        if heading.height:
+            self._draw_heading(frame, heading, widths, "  ".join(filter(None, corner)))
 
     def _jobs(self, frame: Frame) -> list[Row]:
         jobs, _, context = listing_of(frame)
@@ -193,18 +212,15 @@ class JobList:
     def _descends(self, column: Column) -> bool:
         return bool(column.width) != self.is_reversed
 
-    def _open_own(self, jobs: Sequence[Row], frame: Frame) -> None:
-        """On a screen with rows to spare, the user's own trees start open."""
-        if frame.state.opened == FOCUSED or not frame.canvas.area.height:
-            return
-        self.opened = {key: it for key, it in self.opened.items() if key not in self._tried}
-        self._tried, room = set(), frame.canvas.area.height // 4 - len(jobs)
-        for job in jobs if room > 0 else ():
-            if job.opens and is_mine(job.state) and job.key not in self.opened:
-                size = sum(1 for _ in self._branches(tree_of(job.state), job, "", frame))
-                if size <= room:
-                    self.opened[job.key], room = True, room - size
-                    self._tried.add(job.key)
+    def _open_where_roomy(self, jobs: Sequence[Row], frame: Frame) -> None:
+        """A tall screen opens trees, the user's own first."""
+        self._roomy, room = set(), (frame.canvas.area.height - 18) * 2 // 5 - len(jobs)
+        for job in sorted(jobs, key=lambda it: not is_mine(it.state)) if room > 0 else ():
+            if len(job.members) > 1 and job.key not in self.opened:
+                branches = self._branches(tree_of(job.state), job, "", frame)
+                if (size := len(list(islice(branches, room + 1)))) <= room:
+                    self._roomy.add(job.key)
+                    room -= size
 
     def _unfolded(self, job: Row, frame: Frame) -> Iterator[Row]:
         yield job
@@ -236,19 +252,21 @@ class JobList:
         if self.sorted_by in wanted:
             wanted.insert(2, wanted.pop(wanted.index(self.sorted_by)))
         near = rows[max(0, self._first - 40) : self._first + 80]
+        gap, widest = _gap(room), 11 if room < _NARROW else 22
         widths, room = {}, room - _MARGIN
         for name in wanted:
             column = COLUMNS[name]
             texts = () if column.width else {column.text(row, context) for row in near}
-            own = column.width or min(_WIDEST_TEXT, max(map(len, map(cells, texts)), default=0))
+            own = column.width or max(map(len, map(cells, texts)), default=0)
+            own = own if name == "Ran" else min(own, widest)
             width = max(own, len(name), len("sleeping") * (name == "State"))
             is_needed = BY_NEED.index(name) < BY_NEED.index("Type") or name == self.sorted_by
-            if room - width - _GAP < (_LEAST_COMMAND if is_needed else _ROOMY_COMMAND):
+            if room - width - gap < (_LEAST_COMMAND if is_needed else _ROOMY_COMMAND):
                 break
-            widths[name], room = width, room - width - _GAP
+            widths[name], room = width, room - width - gap
         return {name: widths[name] for name in COLUMNS if name in widths} | {"Command": room}
 
-    def _draw_heading(self, frame: Frame, rect: Rect, widths: dict[str, int]) -> None:
+    def _draw_heading(self, frame: Frame, rect: Rect, widths: dict[str, int], note: str) -> None:
         canvas, x, has_keys = frame.canvas, rect.x + _MARGIN, frame.state.opened == FOCUSED
         canvas.tint(rect, "accent" if has_keys else "surface")
         for name, width in widths.items():
@@ -258,7 +276,12 @@ class JobList:
             start = x + (width - len(name) if column.width else 0)
             canvas.text(start, rect.y, title, ink, rect.right)
             frame.targets.append(Target(Rect(x, rect.y, width + 1, 1), "job_column", name))
-            x += width + _GAP
+            x += width + _gap(rect.width)
+        if note:
+            x = max(rect.x, rect.right - len(cells(note)) - 2)
+            canvas.text(
+                x, rect.y, f" {note} ", "background.bold" if has_keys else "accent.bold", rect.right
+            )
 
     def _draw_row(self, frame: Frame, rect: Rect, row: Row, widths: dict[str, int]) -> None:
         context, mine = listing_of(frame).context, is_mine(row.state)
@@ -279,7 +302,9 @@ class JobList:
                 ink = own if row.is_job or is_tagged else "muted"
             elif name == "State" and ink == "text" and text != "running":
                 ink = "warning"
-            runs.append((_fitted(text, width, right=bool(column.width)) + " " * _GAP, ink))
+            runs.append(
+                (_fitted(text, width, right=bool(column.width)) + " " * _gap(rect.width), ink)
+            )
         runs += self._command(row, own, widths["Command"])
         frame.canvas.runs(rect.x, rect.y, runs, rect.right)
         if is_chosen:
@@ -295,22 +320,21 @@ class JobList:
             runs.append(("not running at this time: ", "warning"))
         elif row.is_job and row.state.job.own:
             runs.append(("(recorded) ", "muted"))
-        if row.role:
-            runs.append((f"{row.role}  ", ink))
-        # A worker's command is its parent's.
-        text = "" if row.members and "worker" in row.role else row.short_command
+        text, role = row.short_command, row.role
+        if not row.is_job and row.command == row.state.job.command:
+            role = role or ("main process" if row.gpus else "")
+            text = "" if role and not role.endswith("×") else text
+        runs += [(role + "  " * bool(text), ink)] if role else []
         text = " ".join(filter(None, (warning and f"({warning})", text)))
-        shown = cells(text)
-        self.most_scrolled = max(self.most_scrolled, run_width(runs) + len(shown) - room)
-        if self.scrolled and shown:
-            rest = shown[self.scrolled + 1 :]
-            text = "…" + spelled(rest.replace(SECOND_HALF, " ", rest[:1] == SECOND_HALF))
-        return [*runs, (text, "muted" if row.role else ink)]
+        if row is self.chosen:
+            self.most_scrolled = max(0, run_width(runs) + len(cells(text)) - room)
+            if skipped := min(self.scrolled, self.most_scrolled):
+                rest = cells(text)[skipped + 1 :]
+                text = "…" + spelled(rest.replace(SECOND_HALF, " ", rest[:1] == SECOND_HALF))
+        return [*runs, (text, "muted" if role else ink)]
 
     def _notes(self, frame: Frame) -> list[Run]:
         (jobs, span, _), only, notes = listing_of(frame), frame.state.only, []
-        if self.tagged:
-            notes.append((f"● {len(self.tagged)} tagged", "label.bold"))
         if self.filter and self.only_job is None:
             found = sum(row.is_job and not row.is_gone for row in self.rows(frame))
             text = f"filter: {self.filter} ({found} of {count(len(jobs or ()), 'job')})"
@@ -319,9 +343,9 @@ class JobList:
         if options := options + [f"--pid {it}" for it in sorted(only.pids)]:
             notes.append((f"only {' '.join(options)}", "warning"))
         if span and jobs:
-            notes.append(
-                (f"over {format_duration(span.duration)}: mean loads, peak memory", "muted")
-            )
+            text = f"over {format_duration(span.duration)}: mean loads, peak memory"
+            has_trees = not all(row.is_job for row in self.rows(frame))
+            notes.append((text + "; processes as last seen" * has_trees, "muted"))
         return notes
 
     def _why_empty(self, frame: Frame) -> str:
@@ -345,6 +369,10 @@ def _usual_rank(context: Context, row: Row) -> tuple[object, ...]:
     return not state.job.own, only_draws, not is_mine(state), first, state.job.pid or 0
 
 
+def _gap(width: int) -> int:
+    return 1 if width < _NARROW else 2
+
+
 def _fitted(text: str, width: int, *, right: bool) -> str:
     shown = cells(text)
     if len(shown) > width:
@@ -354,7 +382,7 @@ def _fitted(text: str, width: int, *, right: bool) -> str:
     return padding + text if right else text + padding
 
 
-def _more(rows: Sequence[Row], arrow: str) -> list[Run]:
+def _more(rows: Sequence[Row], arrow: str) -> str:
     jobs = sum(row.is_job for row in rows)
     text = count(jobs, "more job") if jobs else count(len(rows), "more row")
-    return [(f"{arrow} {text}", "accent")] if rows else []
+    return f"{arrow} {text}" if rows else ""

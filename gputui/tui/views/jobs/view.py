@@ -129,8 +129,10 @@ class JobsView(View):
     def hints(self, frame: Frame) -> dict[str, str]:
         self._rows(frame)
         jobs, row = self.jobs, self.jobs.chosen
-        hints = {"job_back": "", "job_above": ""}
+        hints = {"job_back": ""}
         if self._is_on_page:
+            hints["job_above"] = "process"
+            hints |= {"pause": "follow"} if self._is_paused else {}
             hints |= {"job_enter": "fold" * jobs.is_open(row)} if row and row.is_fold else {}
             hints["cursor_left"] = ""
         else:
@@ -143,10 +145,16 @@ class JobsView(View):
         if self._is_on_page:
             rest = ["job_environment", "job_facts", "zoom_in", *tagging, "job_sort"]
         else:
-            rest = ["job_sort", "job_filter", *tagging, "job_reverse", "job_environment"]
+            rest = [
+                "job_sort",
+                "job_filter",
+                *tagging,
+                "job_above",
+                "job_reverse",
+                "job_environment",
+            ]
             rest += ["job_facts", "job_trees"]
-        pause = {"pause": "pause" if self.state.viewport.following else "follow"}
-        return hints | dict.fromkeys(rest, "") | (pause if self.state.live else {})
+        return hints | dict.fromkeys(rest, "")
 
     def actions(self) -> dict[str, Handler]:
         if not self._has_keys:
@@ -194,6 +202,10 @@ class JobsView(View):
         return self.jobs.only_job is not None
 
     @property
+    def _is_paused(self) -> bool:
+        return isinstance(self.state.document, Live) and not self.state.viewport.following
+
+    @property
     def _elsewhere(self) -> str | None:
         """Whose the processes are, if they are not this machine's now."""
         if not isinstance(document := self.state.document, Live):
@@ -204,8 +216,7 @@ class JobsView(View):
     def _refusal(self) -> str | None:
         if self._elsewhere:
             return f"The processes of {self._elsewhere} cannot be signalled"
-        is_started = hasattr(self, "ui")
-        return "gputui was started with --read-only" if is_started and self.ui.read_only else None
+        return "gputui was started with --read-only" if self.ui.read_only else None
 
     def _now(self) -> Frame:
         """Typed keys may have outrun the screen."""
@@ -249,7 +260,7 @@ class JobsView(View):
             self._choose(row if row.key in keys else job_row(row.state))
 
     def _choose(self, row: Row) -> None:
-        self.jobs.chosen = row
+        self.jobs.chosen, self.jobs.scrolled = row, 0
         gpus = row.gpus or row.state.gpus
         if gpus and self.state.selected not in gpus:
             self.state.selected = gpus[0]
