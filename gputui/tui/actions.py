@@ -21,7 +21,7 @@ _RESERVED = {
     "ctrl+h": "arrives as backspace",
 }
 _ARROWS = {"←": "left", "→": "right", "↑": "up", "↓": "down"}
-_SHORT = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
+_SHORT = {"backspace": "bksp", "escape": "esc", "pageup": "pgup", "pagedown": "pgdn"}
 
 
 class Action(NamedTuple):

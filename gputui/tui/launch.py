@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from rich.color import ColorSystem
 
+from gputui.analysis.jobs import EVERY_JOB, JobFilter
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError, cause
 from gputui.importers.hints import Hints
@@ -54,11 +55,13 @@ class Choices:
     ascii_only: bool = False
     read_only: bool = False
     scraped: "Scraped | None" = None
+    only: JobFilter = EVERY_JOB
 
 
 def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[MainScreen, Theme]:
     document = Live(source, _history(settings, choices)) if isinstance(source, Feed) else source
     state = ScreenState(document, settings, choices.scraped)
+    state.only = choices.only
     main = MainScreen(state, create_views())
     state.set_overlay(choices.overlay)
     problem = settings.problem

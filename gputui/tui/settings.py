@@ -128,6 +128,17 @@ class Preferences:
         }
     )
 
+    @property
+    def has_default_look(self) -> bool:
+        """Nothing that shows at first is hidden. Bolder or further lines are plain to see."""
+        hidden = (it.shown and self.series[it.id] == "hidden" for it in BUILT_IN.series.values())
+        return self.view == LAYOUTS[0] and self.legend and not any(hidden)
+
+    def restore_look(self) -> None:
+        default = Preferences()
+        for name in ("view", "legend", "line_weight", "series"):
+            setattr(self, name, getattr(default, name))
+
 
 def _one_of(choices: Collection[Any]) -> Callable[[Any], None]:
     def check(value: Any) -> None:

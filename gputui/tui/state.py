@@ -4,7 +4,9 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from gputui.analysis.jobs import EVERY_JOB
 from gputui.errors import GputuiError
+from gputui.model.annotations import ECC, XID, Event
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.documents.document import Document
@@ -129,6 +131,8 @@ class ScreenState:
         self.live = document if isinstance(document, Live) else None
         """It goes on sampling, and recording, while a file is shown."""
         self.message: Message | None = None
+        self.only = EVERY_JOB
+        """The jobs that `--user` and `--pid` ask for."""
         self._prometheus = scraped
         self.open(document)
 
@@ -155,6 +159,11 @@ class ScreenState:
         self.overlay: File | None = None
         self.hidden_gpus: set[str] = set()
         self.selected: str | None = None
+        self.suggested: str | None = None
+        """The GPU that stands in until one is selected."""
+        self.dismissed_until: dict[str, float] = {}
+        """By host, the time of the last error that the user has dismissed."""
+        self._errors: dict[str, dict[object, Event]] = {}
 
     @property
     def scraped(self) -> "Scraped | None":
@@ -193,6 +202,17 @@ class ScreenState:
             self.document.edge if viewport.following or at_end else viewport.span.end
         )
 
+    @property
+    def dismissed(self) -> float:
+        return self.dismissed_until.get(self.host, -math.inf)
+
+    def errors(self, timeline: Timeline) -> list[Event]:
+        """Its XIDs and ECC errors, and the last of each kind that has since left the history."""
+        found = [it for it in timeline.events if it.kind in (XID, ECC)]
+        kept = self._errors.setdefault(self.host, {})
+        kept |= {(it.gpu, it.kind, it.code): it for it in found}
+        return [*kept.values(), *found]
+
     def set_overlay(self, other: File | None) -> None:
         """Of several hosts, the one that has this one's name, or else the first."""
         self.overlay = other
@@ -219,8 +239,8 @@ class ScreenState:
     @property
     def gpu(self) -> Gpu | None:
         """The one that the inspector, the histograms and an enlarged pane are about."""
-        gpus = self.gpus
-        return next((gpu for gpu in gpus if gpu.key == self.selected), gpus[0] if gpus else None)
+        gpus, key = self.gpus, self.selected or self.suggested
+        return next((gpu for gpu in gpus if gpu.key == key), gpus[0] if gpus else None)
 
     @property
     def visible(self) -> Span:

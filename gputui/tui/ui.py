@@ -1,5 +1,6 @@
 """What actions and gestures are, and what they may ask of the application."""
 
+import threading
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
@@ -72,3 +73,21 @@ class Ui(Protocol):
 def after(choices: Sequence[T], current: T) -> T:
     """In a circle. What is no choice is followed by the first."""
     return choices[(choices.index(current) + 1) % len(choices) if current in choices else 0]
+
+
+async def in_background(work: Callable[[], T]) -> T:
+    """Unlike `asyncio.to_thread`, it does not keep quitting waiting for a slow server."""
+    import asyncio
+    from concurrent.futures import Future
+
+    result: Future[T] = Future()
+
+    def run() -> None:
+        result.set_running_or_notify_cancel()
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(result)

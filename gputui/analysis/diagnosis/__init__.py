@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -53,6 +54,13 @@ LONGEST_PAUSE_S = 120.0
 """Idleness between two periods of work is part of the job, up to this length."""
 
 
+class Judged(Protocol):
+    @property
+    def span(self) -> Span: ...
+    @property
+    def diagnosis(self) -> Diagnosis: ...
+
+
 def diagnose(timeline: Timeline, gpu: Gpu, span: Span) -> Diagnosis | None:
     """None where nothing was measured."""
     return sum_up(find_phases(timeline, gpu, span), gpu)
@@ -64,7 +72,7 @@ def current_diagnosis(timeline: Timeline, gpu: Gpu, row: int) -> Diagnosis | Non
     return readings and judge(readings, gpu)
 
 
-def verdict_shares(phases: Sequence[Phase]) -> dict[Verdict, float]:
+def verdict_shares(phases: Sequence[Judged]) -> dict[Verdict, float]:
     """Of the measured time, largest first."""
     seconds: dict[Verdict, float] = {}
     for phase in phases:
@@ -92,6 +100,19 @@ def sum_up(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     if shares[verdict] >= 0.95:
         return diagnosis
     evidence = f"{diagnosis.evidence} (in {shares[verdict]:.0%} of the range)"
+    return replace(diagnosis, evidence=evidence, advice=_advice(diagnosis, shares))
+
+
+def longest_held(phases: Sequence[Judged]) -> Diagnosis | None:
+    """A quick `sum_up`, whose evidence is that of the verdict's longest phase."""
+    shares = verdict_shares(phases)
+    is_idle = shares.get(Verdict.IDLE, 0) >= MOSTLY_IDLE_FROM
+    verdict = next((it for it in shares if is_idle or it is not Verdict.IDLE), None)
+    alike = [phase for phase in phases if phase.diagnosis.verdict is verdict]
+    if verdict is None:
+        return None
+    diagnosis = max(alike, key=lambda phase: phase.span.duration).diagnosis
+    evidence = f"in {shares[verdict]:.0%} of the range; in its longest phase, {diagnosis.evidence}"
     return replace(diagnosis, evidence=evidence, advice=_advice(diagnosis, shares))
 
 

@@ -58,7 +58,7 @@ class Controls:
         from gputui.tui.dialogs.pages import Page, help_sections
 
         sections = help_sections(self._state.keymap, is_plain=self.ui.frame.colourless)
-        await self.ui.ask(Page("Keys", sections, columns=True))
+        await self.ui.ask(Page("Help", sections, columns=True))
 
     async def _palette(self) -> None:
         from gputui.tui.dialogs.pickers import CommandPalette

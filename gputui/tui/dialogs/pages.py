@@ -26,15 +26,34 @@ _MOUSE = [
     ("wheel", "Zoom around the pointer; with shift, scroll"),
     ("shift+drag", "In most terminals, select text to copy"),
 ]
-_MARKS = [
-    ("━━ under", "Phases; a live verdict trails by some seconds"),
+_TASKS = (
+    ("explain", "Learn why a job is slow"),
+    ("processes", "Look into a job, or kill it"),
+    ("gpu_previous", "See another GPU's graph"),
+    ("cursor_left", "Look back in time"),
+    ("add_label", "Mark this moment"),
+    ("save", "Keep what is on screen"),
+    ("record", "Record from now on"),
+    ("dismiss", "Dismiss a fault"),
+    ("default_view", "Get the default view back"),
+    ("palette", "Find any action by name"),
+)
+_STATES = [
+    ("free", "No job has it. A desktop does not count"),
+    ("held idle 3h", "A job keeps it, and has not used it for so long"),
+    ("host-bound", "A verdict, which says what limits the job"),
     ("verdict?", "An estimate, from fewer counters than it needs"),
-    ("verdict !", "A warning, which that GPU's pane spells out"),
+    ("hollow load", "Busy, but nearly all of its SMs have no work"),
+    ("changing", "The last sample is unlike those before"),
     (f"{ESTIMATE_MARK}number", "An estimate; system information says how"),
-    ("▸ command", "Part of the job that was recorded"),
+]
+_MARKS = [
+    ("█ ░", "SM activity, and the busy time that it leaves unused"),
+    (": above", "The lowest to highest reading in a column"),
+    ("┈", "The overlaid run"),
+    ("━━ under", "Phases; in mixed ones, the cursor names each"),
     ("▼▼ under", "Clocks held down, and why"),
     ("× under", "A driver or recorder event"),
-    ("faint band", "The lowest to highest reading in each column"),
 ]
 
 
@@ -83,7 +102,18 @@ def help_sections(keymap: Keymap, *, is_plain: bool) -> list[Section]:
     *others, (series_title, _) = keymap.groups.items()
     keys = [Section(title, list(_rows(actions, keymap, is_plain))) for title, actions in others]
     series = Section(series_title, _series_rows(keymap))
-    return [series, *keys, Section("Mouse", _MOUSE), Section("On the graph", _MARKS)]
+    tasks = [
+        (arrows_in_words(key) if is_plain else key, text)
+        for id_, text in _TASKS
+        if (key := _keys_of(keymap, id_))
+    ]
+    first = Section("To do this", tasks), Section("A GPU's state", _STATES)
+    return [*first, *keys, series, Section("Mouse", _MOUSE), Section("On the graph", _MARKS)]
+
+
+def _keys_of(keymap: Keymap, id_: str) -> str:
+    second, _ = keymap.actions[id_].pair or ("", "")
+    return f"{keymap.name(id_)} {keymap.name(second)}".strip()
 
 
 def _rows(actions: Sequence[Action], keymap: Keymap, is_plain: bool) -> Iterator[tuple[str, str]]:

@@ -10,8 +10,10 @@ from gputui.tui.ui import Gestures, Handler
 from gputui.tui.views.base import View
 from gputui.tui.views.fleet.view import FleetView
 from gputui.tui.views.gpus.view import GpuView
+from gputui.tui.views.jobs.table import JobList
+from gputui.tui.views.jobs.view import JobsView
 from gputui.tui.views.kernels.view import KernelView
-from gputui.tui.widgets.bars import draw_footer, draw_header, draw_message
+from gputui.tui.widgets.bars import draw_faults, draw_footer, draw_header, draw_message
 from gputui.tui.widgets.frame import Frame
 
 if TYPE_CHECKING:
@@ -19,8 +21,8 @@ if TYPE_CHECKING:
 
 
 def create_views() -> list[View]:
-    gpus = GpuView()
-    return [gpus, KernelView(gpus), FleetView()]
+    gpus = GpuView(jobs := JobList())
+    return [gpus, KernelView(gpus), JobsView(jobs, gpus), FleetView()]
 
 
 ACTION_GROUPS = action_groups(view.keys for view in create_views())
@@ -65,7 +67,9 @@ class MainScreen:
         frame = Frame(self.state, width, height, colourless=colourless)
         header, body = frame.canvas.area.cut_top(height > 1)
         footer, body = body.cut_bottom(height > 4)
-        draw_header(frame, header, view.heading(frame))
+        draw_header(frame, header, heading := view.heading(frame))
+        band, body = body.cut_top(bool(heading.faults) and height > 4)
+        draw_faults(frame, band, heading.faults)
         draw_footer(frame, footer, view.keymap, view.hints(frame))
         view.draw(frame, body)
         draw_message(frame)

@@ -1,19 +1,26 @@
 """The top row, which says what is shown and when, and the bottom row of keys, or a message."""
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, allocatable
 from gputui.control.protocol import Progress
+from gputui.model.system import Gpu
+from gputui.text import count
 from gputui.tui.actions import Keymap, arrows_in_words
 from gputui.tui.documents.file import Demo, File
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Canvas, Rect, Run, run_width, wrapped
 from gputui.tui.drawing.glyphs import bar
-from gputui.tui.state import ScreenState
+from gputui.tui.state import ScreenState, extent
+from gputui.tui.widgets.conditions import Fault, condition
 from gputui.tui.widgets.frame import Frame, Target
+from gputui.tui.widgets.gpu_rows import gibibytes, meter_runs
 from gputui.units import format_clock, format_duration, format_elapsed
 
+_FIRST = ("explain", "processes")
 _ALWAYS = ("help", "quit")
 _MESSAGE_ROWS = 4
 
@@ -24,10 +31,15 @@ class Heading(NamedTuple):
     facts: list[Run]
     """In order of need."""
     clock: list[Run]
+    host: Sequence[Sequence[Run]] = ()
+    """Its figures, from the fullest form to the shortest. They go before muted facts."""
+    faults: Sequence[tuple[Gpu, Fault]] = ()
 
 
 def host_heading(frame: Frame) -> Heading:
-    return Heading(document_badge(frame.state), _facts(frame), _clock(frame))
+    found = [(gpu, condition(frame, gpu).fault) for gpu in frame.gpus if len(frame.timeline)]
+    faults = sorted(((gpu, it) for gpu, it in found if it), key=lambda it: not it[1].is_serious)
+    return Heading(document_badge(frame.state), _facts(frame), _clock(frame), _host(frame), faults)
 
 
 def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
@@ -35,21 +47,39 @@ def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
         return
     canvas, state = frame.canvas, frame.state
     recording = state.live.recording.progress if state.live else None
-    (badge, role), facts, clock = heading
+    (badge, role), facts, clock, host, _ = heading
     calm = role == "good" and not recording
     canvas.tint(rect, "surface" if calm else "danger.wash" if recording else f"{role}.wash")
     x = _draw_badge(frame, rect.x, rect, badge, role, "pause")
     if recording:
         x = _draw_recording(frame, x, rect, recording)
-    stop = rect.right - run_width(clock)
-    if stop - x < 8:
-        clock = clock[-1:]
-        stop = max(x, rect.right - run_width(clock))
-    canvas.runs(stop, rect.y, clock, rect.right)
+    needed = x + sum(run_width([fact]) + 2 for fact in facts if fact[1] != "muted")
+    spare = rect.right - needed - run_width(clock[-1:])
+    figures = next((list(it) for it in host if run_width(it) <= spare), [])
+    right = [*figures, *(clock if spare - run_width(figures) > run_width(clock) else clock[-1:])]
+    stop = max(x, rect.right - run_width(right))
+    canvas.runs(stop, rect.y, right, rect.right)
     for place, fact in enumerate(facts):
-        if place and x + run_width([fact]) + 3 >= stop:
+        if place and x + run_width([fact]) + 2 >= stop:
             break
         x = canvas.text(x + 1 + bool(place), rect.y, *fact, stop - 1)
+
+
+def draw_faults(frame: Frame, rect: Rect, faults: Sequence[tuple[Gpu, Fault]]) -> None:
+    """The worst, on a band under the header."""
+    if rect.is_empty:
+        return
+    (gpu, fault), key = faults[0], frame.state.keymap.name("dismiss")
+    frame.canvas.tint(rect, "danger" if fault.is_serious else "warning")
+    ending = f" +{len(faults) - 1} more " * (len(faults) > 1)
+    if key and any(it.event for _, it in faults):
+        ending += f" {key} dismiss "
+        frame.targets.append(Target(rect, "action", "dismiss"))
+    stop, text = max(0, rect.right - len(ending)), f" GPU {gpu.tag}: {fault.text}"
+    if len(text) > stop and fault.is_serious:  # Its row says what to do.
+        text = text.partition(". ")[0]
+    frame.canvas.text(rect.x, rect.y, text, "background.bold", stop)
+    frame.canvas.text(stop, rect.y, ending, "background")
 
 
 def document_badge(state: ScreenState) -> Run:
@@ -96,6 +126,7 @@ def _facts(frame: Frame) -> list[Run]:
         facts += [(state.document.recording.name, "text.bold")] * isinstance(state.document, File)
         is_named = system.host_name and system.host_name != state.document.recording.name
         facts += [(system.host_name or "", "text.bold" if state.home else "text")] * bool(is_named)
+    facts += _counts(frame)
     if other := state.overlay:
         host = f", {other.timeline.system.host_name}" * (len(other.recording.hosts) > 1)
         facts.insert(1, (f"pale lines: {other.recording.name}{host}", "label"))
@@ -107,6 +138,42 @@ def _facts(frame: Frame) -> list[Run]:
         facts.append((f"every {format_duration(frame.timeline.interval)}", "muted"))
     versions = {"Driver": frame.gpu.driver, "CUDA": frame.gpu.cuda_version} if frame.gpu else {}
     return facts + [(f"{name} {version}", "muted") for name, version in versions.items() if version]
+
+
+def _counts(frame: Frame) -> list[Run]:
+    """A file at rest says what its figures are of instead, since no GPU is free in the past."""
+    if not len(frame.timeline):
+        return []
+    kinds = [condition(frame, gpu).kind for gpu in allocatable(frame.gpus)]
+    free, held, faulty = (kinds.count(kind) for kind in (FREE, HELD, FAULT))
+    runs = [(count(faulty, "fault"), "danger.bold")] * bool(faulty)
+    if frame.is_summary:
+        whole = frame.visible == extent(frame.timeline)
+        return [*runs, ("whole run" if whole else "range in view", "accent.bold")]
+    if set(kinds) - {UNKNOWN}:
+        runs.append((f"{free} free", "good.bold" if free else "text"))
+    return runs + [(f"{held} held idle", "warning.bold")] * bool(held)
+
+
+def _host(frame: Frame) -> list[list[Run]]:
+    values = frame.figures(None) if len(frame.timeline) else {}
+    cpu, used, total = (values.get(it) for it in ("cpu_pct", "ram_used_mib", "ram_total_mib"))
+    share = used / total if used is not None and total else None
+    load = [("CPU", "cpu", cpu / 100, f"{cpu:3.0f}%")] if cpu is not None else []
+    ram = [("RAM", "ram", share, f"{gibibytes(used, total)} GiB")] if used is not None else []
+    brief = [("RAM", "ram", share, f"{share:.0%}")] if share is not None else ram
+
+    def form(figures: list[tuple[str, str, Any, str]], width: int) -> Iterator[Run]:
+        for name, ink, part, text in figures:
+            yield f"{name} ", ink
+            if width:
+                yield from meter_runs(width, part, ink, plain=frame.colourless)
+            yield f"{' ' * bool(width)}{text}  ", "text"
+
+    # Bars by the width alone, so that they do not come and go with the counts.
+    bars = min(12, max(0, frame.canvas.area.width - 96) // 4)
+    forms = (load + ram, bars), (load + ram, 0), (load + brief, 0), (load, 0)
+    return [list(form(*it)) for it in forms]
 
 
 def _clock(frame: Frame) -> list[Run]:
@@ -129,7 +196,8 @@ def _clock(frame: Frame) -> list[Run]:
 def draw_footer(frame: Frame, rect: Rect, keymap: Keymap, hints: dict[str, str]) -> None:
     if rect.is_empty:
         return
-    wanted = dict.fromkeys(_ALWAYS, "") | hints
+    first = [id_ for id_ in _FIRST if id_ in hints]
+    wanted = dict.fromkeys([*first, *_ALWAYS], "") | hints
     row, targets = _footer(keymap, rect, tuple(wanted.items()), frame.colourless)
     frame.canvas.tint(rect, "surface")
     frame.canvas.put(0, rect.y, row.chars[0], row.inks[0])

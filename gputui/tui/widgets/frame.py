@@ -2,24 +2,36 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
+from gputui.analysis.diagnosis import (
+    Diagnosis,
+    current_diagnosis,
+    diagnose,
+    is_in_doubt,
+    longest_held,
+)
 from gputui.analysis.series import Columns, device_of, full_scale, series_reading, series_values
-from gputui.model.annotations import Label
+from gputui.analysis.statistics import overlap, peak, weighted_mean
+from gputui.model.annotations import Event, Label
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.documents.file import File
 from gputui.tui.drawing.canvas import Canvas, Rect
 from gputui.tui.state import ScreenState, is_finer_than_samples, lies_in
-from gputui.units import format_clock, format_elapsed
+from gputui.units import format_clock, format_elapsed, local_time
 
 T = TypeVar("T")
 _LONG_ROWS, _RECENT_ROWS = 2000, 64
+_MOST_SUMMED = 40_000
+_ALWAYS_SUMMED = (
+    *("gpu_util_pct", "sm_active_pct", "mem_used_mib", "mem_total_mib", "power_w", "temp_c"),
+    *("power_limit_w", "cpu_pct", "ram_used_mib", "ram_total_mib"),
+)
 
 
 class Ruler(NamedTuple):
@@ -97,7 +109,9 @@ class Frame:
             self.rows = slice(self.row, self.row + 1)
         self.readings = {} if self.row is None else self.timeline.readings(self.row)
         self.targets: list[Target] = []
-        self.has_table = self.has_histograms = False
+        self.has_rows = self.has_histograms = False
+        self.has_table = False
+        """Only the selected GPU has a pane."""
         self.unplotted: list[tuple[Plot, list[Placed]]] = []
         self.placed_labels: dict[tuple[int, int], list[Placed]] = {}
         self._memo = state.memo
@@ -183,15 +197,62 @@ class Frame:
         return piece, piece.rows(Span(first, last)).stop
 
     def diagnosis(self, gpu: Gpu) -> Diagnosis | None:
-        """With hindsight, its phase's. The newest live sample has none."""
+        """With hindsight its phase's, and judged afresh if the sample speaks against that."""
         phases, timeline, row = self.phases, self.timeline, self.row
         if row is None:
             return None
         if self.state.document is self.state.live and row == len(timeline) - 1:
-            return phases.newest(timeline, gpu)
-        if phase := phases.at(timeline, gpu, timeline.times[row]):
-            return phase.diagnosis
+            found = phases.newest(timeline, gpu)
+        else:
+            phase = phases.at(timeline, gpu, timeline.times[row])
+            found = phase.diagnosis if phase else None
+        if found and not is_in_doubt(found, self.readings.get(gpu.key, {})):
+            return found
         return current_diagnosis(self.recent[0], gpu, self.recent[1] - 1)
+
+    def diagnosis_in_view(self, gpu: Gpu) -> Diagnosis | None:
+        """As a report has it or, where that would be slow, from the phases found so far."""
+        if not self.is_long:
+            return diagnose(self.timeline, gpu, self.visible)
+        start, end = self.visible
+        phases = self.phases.of(self.timeline, gpu)
+        return longest_held([it for it in phases if it.span.end > start and it.span.start < end])
+
+    @property
+    def is_long(self) -> bool:
+        """Too many samples are in view to read every metric for each frame."""
+        return (self.rows.stop - self.rows.start) * len(self.gpus) > _MOST_SUMMED
+
+    def figures(self, gpu: Gpu | None) -> Mapping[str, float]:
+        """A GPU's or the host's readings. In a summary they are means, and peaks of memory."""
+        device = gpu.key if gpu else HOST
+        if not self.is_summary:
+            return self.readings.get(device, {})
+        return self.remember(("figures", device, *self._shown), partial(self._summed_up, device))
+
+    def _summed_up(self, device: str) -> dict[str, float]:
+        timeline, found = self.timeline, {}
+        rows, seconds = overlap(timeline, [self.visible])
+        lines = self._shown if self.is_long else BUILT_IN.lines
+        wanted = {*_ALWAYS_SUMMED, *(metric.id for line in lines for metric in line.metrics)}
+        for metric in wanted & timeline.metrics_of(device):
+            values = timeline.values(device, metric)[rows]
+            is_peak = BUILT_IN[metric].unit == "MiB"
+            if (value := peak(values) if is_peak else weighted_mean(values, seconds)) is not None:
+                found[metric] = value
+        return found
+
+    @cached_property
+    def errors(self) -> list[Event]:
+        key = "errors", len(self.timeline.events)
+        return self.remember(key, lambda: self.state.errors(self.timeline))
+
+    def brief_time(self, moment: float) -> str:
+        """To the minute, with the day if that is another than the one in view."""
+        if self.shows_elapsed:
+            return self.time_text(moment)
+        then, now = local_time(moment), local_time(self.visible.end)
+        return then.strftime("%H:%M" if then.date() == now.date() else "%b %d %H:%M")
 
     def time_text(self, moment: float, decimals: int = 0) -> str:
         if self.shows_elapsed:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from gputui.model.system import Gpu
 from gputui.tui.drawing.canvas import NOWHERE, Rect, Run
+from gputui.tui.state import extent
 from gputui.tui.views.gpus.histograms import draw_histograms
 from gputui.tui.views.gpus.inspector import draw_inspector
 from gputui.tui.views.gpus.legend import (
@@ -17,17 +18,19 @@ from gputui.tui.views.gpus.legend import (
 )
 from gputui.tui.views.gpus.panes import (
     draw_gpu_pane,
-    draw_host_line,
     draw_host_pane,
+    draw_host_strips,
     draw_resources,
 )
-from gputui.tui.views.gpus.processes import ProcessOrder, draw_process_list
 from gputui.tui.views.gpus.table import draw_gpu_table
+from gputui.tui.views.jobs.table import FOCUSED, JobList
 from gputui.tui.widgets.frame import Frame
 from gputui.tui.widgets.graph import finish_graphs
 
-_PANE_WIDTH, _LEAST_PANE_HEIGHT, _ROOMY_PANE_HEIGHT = 76, 6, 12
-_HOST_PANE_HEIGHT = 7
+_PANE_WIDTH = 48
+_LEAST_PANE_HEIGHT, _SHARED_PANE_HEIGHT, _ROOMY_PANE_HEIGHT = 5, 9, 18
+_HOST_PANE_HEIGHT, _LEAST_JOB_ROWS = 7, 6
+_OVERVIEW_FROM_HEIGHT = 14
 
 
 @dataclass
@@ -38,8 +41,7 @@ class Panels:
     inspector: bool = False
     enlarged: bool = False
     table: bool | None = None
-    """None leaves it to the room that there is."""
-    processes: ProcessOrder = field(default_factory=ProcessOrder)
+    """True is the rows and one pane, False panes alone. None leaves it to the room."""
 
 
 def draw_sides(
@@ -47,12 +49,16 @@ def draw_sides(
 ) -> Rect:
     """The legend, overview and histograms, which give way to a table of GPUs. Returns the rest."""
     is_listing = frame.preferences.view == "standard" and not panels.enlarged
-    spare = body.height - max(9, len(frame.gpus) + 2 if is_listing else 0)
+    spare = body.height - max(9, len(frame.gpus) + 1 + _LEAST_JOB_ROWS if is_listing else 0)
     if frame.preferences.legend and spare > 0 and legend:
-        entries = arrange_legend(frame, body.width, min(3, max(1, spare // 2)))
+        entries = arrange_legend(frame, body.width, 1 + (spare > 16))
         rect, body = body.cut_bottom(entries[-1].row + 1 if entries else 0)
         draw_legend(frame, rect, entries)
-    rect, body = body.cut_bottom(spare > 1 and frame.timeline.has_times)
+    # Where rows are scarce, it shows only while there is somewhere else to scroll to.
+    is_wanted = spare > _OVERVIEW_FROM_HEIGHT or not (
+        frame.state.viewport.following or frame.visible == extent(frame.timeline)
+    )
+    rect, body = body.cut_bottom(spare > 1 and is_wanted and frame.timeline.has_times)
     draw_overview(frame, rect, load)
     if panels.histograms and len(frame.timeline):
         width = min(frame.preferences.histogram_width, body.width)
@@ -61,8 +67,11 @@ def draw_sides(
     return body
 
 
-def draw_gpus(frame: Frame, panels: Panels, rect: Rect) -> None:
+def draw_gpus(frame: Frame, panels: Panels, jobs: JobList, rect: Rect) -> None:
     gpus = [frame.gpu] if panels.enlarged and frame.gpu else frame.gpus
+    if frame.state.opened == FOCUSED and not (gpus and frame.preferences.view == "standard"):
+        listing, rect = rect.cut_bottom(min(jobs.wanted_rows(frame), rect.height // 2))
+        jobs.draw(frame, listing)
     if frame.preferences.view == "resources":
         draw_resources(frame, rect, gpus)
     elif not gpus:
@@ -70,7 +79,7 @@ def draw_gpus(frame: Frame, panels: Panels, rect: Rect) -> None:
     elif frame.preferences.view == "graph":
         _draw_graphs(frame, rect, gpus)
     else:
-        _draw_standard(frame, panels, rect, gpus)
+        _draw_standard(frame, panels, jobs, rect, gpus)
 
 
 def draw_on_top(
@@ -86,7 +95,7 @@ def _shape(rect: Rect, count: int, least_width: int) -> tuple[int, int]:
     """The columns and rows whose panes are nearest to a good shape."""
 
     def merit(columns: int) -> float:
-        return min(rect.width / columns / 6, rect.height / math.ceil(count / columns))
+        return min(rect.width / columns / 5, rect.height / math.ceil(count / columns))
 
     columns = max(range(1, max(1, min(count, rect.width // least_width)) + 1), key=merit)
     return columns, math.ceil(count / columns)
@@ -98,48 +107,58 @@ def _draw_graphs(frame: Frame, rect: Rect, gpus: list[Gpu]) -> None:
     first = (gpus.index(frame.gpu) if frame.gpu else 0) // page * page
     shown = gpus[first : first + page]
     for gpu, cell in zip(shown, rect.grid(*_shape(rect, len(shown), 38)), strict=False):
-        draw_gpu_pane(frame, cell, gpu, gauges=False, with_host=True)
+        draw_gpu_pane(frame, cell, gpu, gauges=False, host=frame.shown_of(None))
 
 
-def _draw_standard(frame: Frame, panels: Panels, rect: Rect, gpus: list[Gpu]) -> None:
-    process_rows = 2 + min(8, rect.height // 7, 2 + 2 * len(gpus)) if rect.height >= 14 else 0
-    columns, rows = _shape(rect.cut_bottom(process_rows)[1], len(gpus), _PANE_WIDTH)
-    for_gpus = rect.height - process_rows - 1
-    table = panels.table and not panels.enlarged
-    if table is None:
-        table = for_gpus < rows * _LEAST_PANE_HEIGHT and (len(gpus) > 1 or rect.height < 5)
-    if table:
-        _draw_table(frame, rect, process_rows, panels.processes)
-        return
-    processes, rest = rect.cut_bottom(process_rows)
-    has_host, host = bool(frame.series_of(None)), NOWHERE
-    if has_host and columns > 1 and process_rows >= 6:
-        processes, rest = rect.cut_bottom(process_rows + rest.height % rows)
-        host, processes = processes.cut_left(rect.width // columns)
-    elif has_host and for_gpus - _HOST_PANE_HEIGHT >= rows * _ROOMY_PANE_HEIGHT:
-        host, rest = rest.cut_bottom(max(_HOST_PANE_HEIGHT, rect.height // 5))
-    elif has_host and rest.height > 7:
-        line, rest = rest.cut_bottom(1)
-        draw_host_line(frame, line)
-    rows = min(rows, max(1, rest.height // _LEAST_PANE_HEIGHT))
-    first = (gpus.index(frame.gpu) if frame.gpu else 0) // (columns * rows) * columns * rows
-    for gpu, cell in zip(gpus[first:], rest.grid(columns, rows), strict=False):
-        draw_gpu_pane(frame, cell, gpu, gauges=True, with_host=host.is_empty)
+def _draw_standard(
+    frame: Frame, panels: Panels, jobs: JobList, rect: Rect, gpus: list[Gpu]
+) -> None:
+    """The GPUs' rows come first, then the jobs, and the panes take what is left."""
+    frame.has_rows = panels.table is not False
+    wanted = jobs.wanted_rows(frame)
+    rows = min(len(gpus) + 1, max(rect.height - 3, 2)) if frame.has_rows else 0
+    if frame.state.opened == FOCUSED:
+        rows = min(rows, max(rect.height - wanted, rect.height // 2))
+    table, rest = rect.cut_top(rows)
+    for_panes = max(_LEAST_PANE_HEIGHT, rest.height // 3)
+    if frame.has_rows and rest.height - for_panes < min(wanted, _LEAST_JOB_ROWS):
+        for_panes = 0
+    if frame.state.opened == FOCUSED and rest.height - for_panes < min(wanted, rect.height // 2):
+        for_panes = 0
+    listing, rest = rest.cut_bottom(min(wanted, rest.height - for_panes))
+    if rest.height < _LEAST_PANE_HEIGHT and frame.has_rows:
+        listing = rect.cut_top(rows)[1]
+    else:
+        _draw_panes(frame, panels, rest, gpus)
+    if frame.has_rows:
+        draw_gpu_table(frame, table, gpus, jobs.marked_gpus(frame))
+    jobs.draw(frame, listing)
+
+
+def _draw_panes(frame: Frame, panels: Panels, rect: Rect, gpus: list[Gpu]) -> None:
+    """Every GPU's if all fit, else the selected one's. The host gets a pane, strips, or lines."""
+    columns, rows = _shape(rect, len(gpus), _PANE_WIDTH)
+    place = gpus.index(frame.gpu) if frame.gpu else 0
+    if panels.table is False:
+        rows = min(rows, max(1, rect.height // (_LEAST_PANE_HEIGHT + 1)))
+        gpus = gpus[place // (columns * rows) * columns * rows :]
+    elif panels.table or rect.height < rows * _SHARED_PANE_HEIGHT or len(gpus) == 1:
+        frame.has_table, columns, rows, gpus = True, 1, 1, [gpus[place]]
+    shown, host, strips, lines = frame.shown_of(None), NOWHERE, NOWHERE, []
+    cells = rect.grid(columns, rows)
+    if shown and len(cells) > len(gpus):
+        host = cells[-1]
+    elif shown and rect.height - _HOST_PANE_HEIGHT >= rows * _ROOMY_PANE_HEIGHT:
+        host, rect = rect.cut_bottom(max(_HOST_PANE_HEIGHT, rect.height // 5))
+    elif rect.height - len(shown) >= rows * _SHARED_PANE_HEIGHT:
+        strips, rect = rect.cut_bottom(len(shown))
+    else:  # The header has the CPU, so it is on a GPU's graph only if that was asked for.
+        lines = [it for it in shown if not it.shown or frame.preferences.series[it.id] == "bold"]
+    for gpu, cell in zip(gpus, rect.grid(columns, rows), strict=False):
+        draw_gpu_pane(frame, cell, gpu, gauges=True, host=lines)
     if not host.is_empty:
         draw_host_pane(frame, host)
-    draw_process_list(frame, processes, panels.processes)
-
-
-def _draw_table(frame: Frame, rect: Rect, process_rows: int, order: ProcessOrder) -> None:
-    """What the table leaves goes to the host, the processes and the selected GPU, in that order."""
-    table, rest = rect.cut_top(len(frame.gpus) + 1)
-    draw_gpu_table(frame, table)
-    line, rest = rest.cut_top(1)
-    draw_host_line(frame, line)
-    if frame.gpu and rest.height >= _LEAST_PANE_HEIGHT + 3:
-        pane, rest = rest.cut_top(max(_LEAST_PANE_HEIGHT, rest.height - process_rows))
-        draw_gpu_pane(frame, pane, frame.gpu, gauges=True, with_host=True)
-    draw_process_list(frame, rest, order)
+    draw_host_strips(frame, strips)
 
 
 def _draw_host_alone(frame: Frame, rect: Rect) -> None:

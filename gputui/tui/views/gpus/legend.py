@@ -5,18 +5,20 @@ from typing import NamedTuple
 
 from gputui.analysis.series import Columns, series_values
 from gputui.model.catalogue import BUILT_IN, Series
-from gputui.model.system import ESTIMATE_MARK
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.drawing.canvas import Rect, Run
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.state import extent
-from gputui.tui.views.gpus.panes import is_estimate
+from gputui.tui.views.gpus.panes import figure_text, is_estimate
 from gputui.tui.widgets.frame import Frame, Ruler, Target
-from gputui.units import format_value
+from gputui.tui.widgets.gpu_rows import IN_ROW
 
 _STATE_MARKS = {"normal": "─", "bold": "━", "hidden": "·"}
 # Room for any value, so that the entries stand still.
 _VALUE_WIDTHS = {"%": 4, "°C": 4, "W": 5, "MiB": 8, "MHz": 8, "MiB/s": 10, "fps": 7, "ms": 6}
+_IN_HEADER = "cpu", "ram"
+_FIRST = "gpu", "sm", "framebuffer", "cpu", "power", "tensor", "ram", "temperature", "clock"
+_RANKS = {id_: rank for rank, id_ in enumerate(dict.fromkeys([*_FIRST, *BUILT_IN.series]))}
 _KEPT_SAMPLES = 4
 Load = Callable[[Frame, Ruler], list[float]]
 """Gives a percentage for each cell."""
@@ -30,19 +32,20 @@ class LegendEntry(NamedTuple):
 
 
 def arrange_legend(frame: Frame, width: int, most_rows: int) -> list[LegendEntry]:
-    """Short of room, hidden series lose their values, and then their names."""
+    """Short of room, those on the graph go first, and the others follow as far as they fit."""
     found = (frame.series_of(frame.gpu) if frame.gpu else []) + frame.series_of(None)
+    hidden = {id_ for id_, state in frame.preferences.series.items() if state == "hidden"}
+    runs = {series: _runs(frame, series) for series in found}
     entries: list[LegendEntry] = []
-    for detail, rows in ((2, min(2, most_rows)), (1, most_rows), (0, most_rows)):
+    for order in found, sorted(found, key=lambda it: (it.id in hidden, _RANKS[it.id])):
         entries, x, row = [], 1, 0
-        for series in found:
-            runs = _runs(frame, series, detail)
-            size = sum(len(text) for text, _ in runs)
+        for series in order:
+            size = sum(len(text) for text, _ in runs[series])
             if x + size > width and x > 1:
                 x, row = 1, row + 1
-            entries.append(LegendEntry(series, runs, x, row))
-            x += size + 1 + (detail == 2)
-        if row < rows:
+            entries.append(LegendEntry(series, runs[series], x, row))
+            x += size + 2
+        if row < most_rows:
             break
     return [entry for entry in entries if entry.row < most_rows]
 
@@ -54,19 +57,17 @@ def draw_legend(frame: Frame, rect: Rect, entries: list[LegendEntry]) -> None:
         frame.targets.append(Target(place, "action", SERIES_PREFIX + series.id))
 
 
-def _runs(frame: Frame, series: Series, detail: int) -> list[Run]:
+def _runs(frame: Frame, series: Series) -> list[Run]:
+    """With a value only if it is on the graph, and neither a row nor the header gives that."""
     state = frame.preferences.series[series.id]
-    hidden, key = state == "hidden", frame.state.keymap.name(SERIES_PREFIX + series.id)
-    ink = "muted" if hidden else series.colour + ".bold" * (state == "bold")
-    runs = [(key, f"{series.colour}.bold")]
-    if detail or not hidden:
-        runs.append((_STATE_MARKS[state] + series.name, ink))
-    if detail == 2 or not hidden:
-        reading = frame.reading(series, frame.gpu)
-        mark = ESTIMATE_MARK * is_estimate(series, frame.gpu)
-        value = mark * (reading is not None) + format_value(reading, series.unit)
-        width = _VALUE_WIDTHS.get(series.unit, 8) + len(mark)
-        runs.append((f" {value:{width}}", "muted" if hidden else "text"))
+    key: Run = frame.state.keymap.name(SERIES_PREFIX + series.id), f"{series.colour}.bold"
+    if state == "hidden":
+        return [key, (_STATE_MARKS[state] + series.name, "muted")]
+    runs = [key, (_STATE_MARKS[state] + series.name, series.colour + ".bold" * (state == "bold"))]
+    is_stated = series.id in IN_ROW and frame.preferences.view == "standard"
+    if not (is_stated or series.id in _IN_HEADER):
+        width = _VALUE_WIDTHS.get(series.unit, 8) + is_estimate(series, frame.gpu)
+        runs.append((f" {figure_text(frame, series, frame.gpu):{width}}", "text"))
     return runs
 
 

@@ -1,116 +1,112 @@
-"""A row for each GPU, for more of them than panes have room for."""
+"""The GPUs' rows on the main screen: what each says, which is chosen, and its recent load."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
+from gputui.analysis.jobs import JobState
+from gputui.analysis.occupancy import FREE
 from gputui.analysis.series import series_values
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu
-from gputui.tui.drawing.canvas import Rect
-from gputui.tui.drawing.glyphs import bar, sparkline
-from gputui.tui.views.gpus.panes import gpu_alert, is_estimate, reading_text
-from gputui.tui.widgets.frame import Frame, Target
+from gputui.tui.drawing.canvas import Rect, Run
+from gputui.tui.drawing.glyphs import sparkline
+from gputui.tui.views.jobs.rows import YOU, is_mine
+from gputui.tui.views.jobs.table import listing_of
+from gputui.tui.widgets.conditions import condition
+from gputui.tui.widgets.frame import Frame, Ruler, Target
+from gputui.tui.widgets.gpu_rows import GpuRow, draw_gpu_rows
 from gputui.tui.widgets.graph import draw_cursor
-from gputui.tui.widgets.lanes import verdict_run
+from gputui.units import format_duration
 
-# The series, the width of its number, and the width of table that it needs.
-_COLUMNS = (
-    ("gpu", 4, 0),
-    ("sm", 4, 34),
-    ("tensor", 6, 100),
-    ("dram", 4, 106),
-    ("framebuffer", 13, 20),
-    ("power", 9, 60),
-    ("temperature", 4, 68),
-    ("clock", 13, 150),
-)
-_BARRED = ("gpu", "sm", "framebuffer")
-_VERDICT_WIDTH = 16
+_WIDEST_USER = 8
 
 
-def draw_gpu_table(frame: Frame, rect: Rect) -> None:
-    frame.has_table = True
-    gpus = frame.gpus
-    heading, body = rect.cut_top(1 if rect.height > 1 else 0)
-    place = gpus.index(frame.gpu) if frame.gpu else 0
+def jobs_on(frame: Frame, gpu: Gpu) -> list[JobState]:
+    """The user's own first, and then the largest."""
+    jobs = condition(frame, gpu).jobs
+    if frame.is_summary:
+        jobs = [it for it in listing_of(frame).jobs or () if gpu.key in it.gpus]
+    return sorted(jobs, key=lambda it: (not is_mine(it), -(it.mem_used_mib or 0)))
+
+
+def draw_gpu_table(
+    frame: Frame, rect: Rect, gpus: Sequence[Gpu], marked: Collection[str] = ()
+) -> None:
+    """Short of rows, those around the selected one. `marked` are the GPUs of the chosen job."""
+    canvas = frame.canvas
+    heading, body = rect.cut_top(rect.height > 1)
+    place = gpus.index(frame.gpu) if frame.gpu in gpus else 0
     first = max(0, min(place - body.height // 2, len(gpus) - body.height))
-    listed = gpus[first : first + body.height]
-    tags = max(3, *(len(gpu.tag) + (gpu.instance is not None) for gpu in gpus))
-    for y, gpu in enumerate(listed, body.y):
-        row = Rect(rect.x, y, rect.width, 1)
-        frame.targets.append(Target(row, "gpu", gpu.key))
-        tag = "▸ "[gpu is not frame.gpu] + " " * (gpu.instance is not None) + gpu.tag
-        frame.canvas.text(rect.x, y, tag, "accent.bold", rect.right)
-        if gpu is frame.gpu:
-            frame.canvas.tint(row, "surface")
-    columns = Rect(rect.x, body.y, rect.width, len(listed)).cut_left(tags + 2)[1]
-    titles = [(rect.x + 1, "GPU"), *_draw_columns(frame, columns, listed, rect.width)]
-    if hidden := len(gpus) - len(listed):
-        titles.append((rect.right - 10, f" {hidden} more ↑↓"))
-    for x, title in titles if heading.height else ():
-        frame.canvas.text(x, heading.y, title, "muted", rect.right)
+    if not (listed := gpus[first : first + body.height]):
+        return
+    jobs = [jobs_on(frame, gpu) for gpu in listed]
+    users = max((len(_user(it[0])) for it in jobs if it), default=0)
+    rows = [_row(frame, gpu, own, users) for gpu, own in zip(listed, jobs, strict=True)]
+    for y, (gpu, row) in enumerate(zip(listed, rows, strict=True), body.y):
+        line = Rect(rect.x, y, rect.width, 1)
+        frame.targets.append(Target(line, "gpu", gpu.key))
+        is_chosen = gpu is frame.gpu and len(frame.gpus) > 1
+        if row.trouble and row.trouble[1] == "danger.bold" and not frame.colourless:
+            canvas.tint(line, "danger.wash")
+        elif is_chosen or gpu.key in marked:
+            canvas.tint(line, "selection" if gpu.key in marked else "surface")
+        if is_chosen:
+            canvas.glyphs(rect.x, y, "▸", "accent.bold")
+    columns = body.cut_top(len(listed))[0].cut_left(2)[1]
+    rest = draw_gpu_rows(
+        canvas, heading, columns, rows, plain=frame.colourless, of_range=frame.is_summary
+    )
+    if len(gpus) > 1 and not (history := rest.cut_right(1)[1]).is_empty:
+        _draw_history(frame, heading, history, listed)
+    if (hidden := len(gpus) - len(listed)) and heading.height:
+        note = f" {hidden} more ↑↓ "
+        canvas.text(max(0, rect.right - len(note)), heading.y, note, "warning")
 
 
-def _draw_columns(
-    frame: Frame, rect: Rect, gpus: Sequence[Gpu], width: int
-) -> list[tuple[int, str]]:
-    """Returns the headings."""
-    canvas, titles, x = frame.canvas, [], rect.x
-    if width >= 120:
-        titles.append((x, "Name"))
-        for y, gpu in enumerate(gpus, rect.y):
-            canvas.text(x, y, gpu.short_name, "text", x + 18)
-        x += 19
-    numbers_x = x
-    for id_, number, needs in _COLUMNS:
-        series = BUILT_IN.series[id_]
-        if width < needs or not any(frame.series_of(gpu, [series]) for gpu in gpus):
-            continue
-        length = (
-            0 if id_ not in _BARRED else 8 if width >= 135 else 5 * (width >= 76 and id_ == "gpu")
-        )
-        marked = any(is_estimate(series, gpu) for gpu in gpus)
-        end = x + number + marked + (length and length + 1)
-        titles.append((end - len(name := "Load" if id_ == "gpu" else series.name), name))
-        for y, gpu in enumerate(gpus, rect.y):
-            if (value := frame.reading(series, gpu)) is not None:
-                canvas.put(x, y, *bar(length, value / (frame.limit(series, gpu) or math.inf), id_))
-            text = reading_text(frame, series, gpu)
-            canvas.text(max(x, end - len(text)), y, text, "text", rect.right)
-        x = end + 1 + (width >= 90)
-    titles.append((x + 1, "Verdict"))
-    history = rect.cut_left(x + _VERDICT_WIDTH + 2 - rect.x)[1].cut_right(1)[1]
-    for y, gpu in enumerate(gpus, rect.y):
-        alert = gpu_alert(frame, gpu)
-        if alert and frame.readings.get(gpu.key, {}).keys() == {STATE}:
-            canvas.glyphs(numbers_x, y, " " * min(x - numbers_x, rect.right - numbers_x), "text")
-            canvas.text(numbers_x, y, *alert, min(history.x, rect.right))
-            continue
-        flag = [(" " + ("▼" if alert[0][0] == "▼" else "!"), alert[1])] if alert else []
-        runs = [verdict_run(frame.diagnosis(gpu)), *flag * (frame.row is not None)]
-        canvas.runs(x + 1, y, runs, rect.right)
-    if history.width >= 7:
-        titles.append((history.x, "History"))
-        _draw_history(frame, history, gpus)
-    return titles
+def _user(state: JobState) -> str:
+    return YOU if is_mine(state) else (state.job.user or "")[:_WIDEST_USER]
 
 
-def _draw_history(frame: Frame, rect: Rect, gpus: Sequence[Gpu]) -> None:
-    """Each cell's highest reading, so that no spike is lost."""
+def _row(frame: Frame, gpu: Gpu, jobs: Sequence[JobState], users: int) -> GpuRow:
+    found, values = condition(frame, gpu), frame.figures(gpu)
+    values = {} if values.keys() <= {STATE} else values
+    runs: list[Run] = []
+    if jobs:
+        job, mine = jobs[0].job, is_mine(jobs[0])
+        runs.append((_user(jobs[0]).ljust(users + bool(users)), "you.bold" if mine else "text"))
+        runs += [(f"+{len(jobs) - 1} ", "muted")] * (len(jobs) > 1)
+        runs.append((job.name or job.id, "you" if mine else "text"))
+    elif not values and found.detail != found.state[0]:
+        runs.append((found.detail, "muted"))
+    if found.kind == FREE and found.note:
+        return GpuRow(gpu, values, found.state, None, [found.note])
+    trouble = found.fault.run if found.fault and found.fault.is_serious else None
+    return GpuRow(gpu, values, found.state, found.note, runs, trouble)
+
+
+def _draw_history(frame: Frame, heading: Rect, rect: Rect, gpus: Sequence[Gpu]) -> None:
+    """Over the graph's span."""
     ruler = frame.ruler(rect)
-    columns = frame.columns(ruler)
-    loads = BUILT_IN.series["gpu"], BUILT_IN.series["sm"]
-    chosen = [(frame.series_of(gpu, loads) or loads)[0] for gpu in gpus]
+    if heading.height:
+        title = f"Load over {format_duration(frame.state.viewport.span.duration)}"
+        frame.canvas.text(rect.x, heading.y, title, "muted", rect.right)
+    key = "history", rect.width, *(gpu.key for gpu in gpus)
+    lines = frame.remember(key, partial(_sparklines, frame, ruler, gpus))
+    for y, (gpu, line) in enumerate(zip(gpus, lines, strict=True), rect.y):
+        frame.canvas.glyphs(rect.x, y, line, "gpu.pale")
+        frame.targets.append(Target(Rect(rect.x, y, rect.width, 1), "history", gpu.key, ruler))
+    draw_cursor(frame, ruler, rect)
+
+
+def _sparklines(frame: Frame, ruler: Ruler, gpus: Sequence[Gpu]) -> list[str]:
+    """Each cell's highest reading, so that no spike is lost."""
+    columns, loads = frame.columns(ruler), (BUILT_IN.series["gpu"], BUILT_IN.series["sm"])
     values = [
-        series_values(frame.timeline, series, gpu, columns.rows)
-        for series, gpu in zip(chosen, gpus, strict=True)
+        series_values(frame.timeline, (frame.series_of(gpu, loads) or loads)[0], gpu, columns.rows)
+        for gpu in gpus
     ]
     high = columns.reduce(np.array(values)).high
-    for row, peaks in enumerate(np.fmax(high[:, ::2], high[:, 1::2]).tolist()):
-        frame.canvas.glyphs(rect.x, rect.y + row, sparkline(peaks, 100), chosen[row].id)
-        line = Rect(rect.x, rect.y + row, rect.width, 1)
-        frame.targets.append(Target(line, "graph", gpus[row].key, ruler))
-    draw_cursor(frame, ruler, rect)
+    return [sparkline(peaks, 100) for peaks in np.fmax(high[:, ::2], high[:, 1::2]).tolist()]

@@ -13,12 +13,14 @@ from gputui.tui.settings import AXES, HISTOGRAM_WIDTHS, LAYOUTS, LINE_WEIGHTS, S
 from gputui.tui.ui import Gestures, Handler, Pointer, after
 from gputui.tui.views.base import View
 from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top, draw_sides
+from gputui.tui.views.jobs.rows import is_mine
+from gputui.tui.views.jobs.table import JobList, listing_of
 from gputui.tui.widgets.frame import Frame, Ruler
 
 _WIDTH_STEP = 13
 _BY_NEED = (
-    *("zoom_in", "cursor_left", "add_label", "save", "record", "view", "histograms", "explain"),
-    *("labels", "inspector", "processes", "zoom_all", "open", "export", "legend", "weight"),
+    *("explain", "processes", "zoom_in", "add_label", "save", "cursor_left", "histograms"),
+    *("record", "view", "weight", "legend", "labels", "inspector", "zoom_all", "open", "export"),
     *("dark", "info", "go_to", "palette"),
 )
 
@@ -26,19 +28,20 @@ _BY_NEED = (
 class GpuView(View):
     name = "gpus"
     keys: ClassVar = {
-        "GPUs and processes": (
+        "GPUs": (
             Action("gpu_previous", "up", "Previous GPU", "GPU", pair=("gpu_next", "Select a GPU")),
             Action("gpu_next", "down", "Next GPU"),
-            Action("table", "M", "A row for each GPU, or panes", "table"),
+            Action("table", "M", "Rows and one pane, or a pane for each GPU", "panes"),
             Action("choose_gpus", "G", "Choose the GPUs to show"),
-            Action("processes", "P", "Processes: sort, filter, history, signal", "processes"),
             Action("explain", "W", "Why: verdict, findings and events in view", "why"),
+            Action("dismiss", "!", "Dismiss the faults on screen", "dismiss"),
+            Action("default_view", "backspace", "The default lines and layout", "default view"),
             Action("info", "i", "System information", "info"),
         )
     }
 
-    def __init__(self) -> None:
-        self.panels = Panels()
+    def __init__(self, jobs: JobList) -> None:
+        self.panels, self.jobs = Panels(), jobs
         self._before_click = False, False
         """Whether the view was following, and whether the inspector was open."""
 
@@ -49,13 +52,23 @@ class GpuView(View):
     def is_default(self) -> bool:
         return True
 
+    def update(self) -> None:
+        """Until the user chooses a GPU, it is the first with a job of theirs, or else with any."""
+        state = self.state
+        if state.selected is not None or len(state.gpus) < 2:
+            return
+        frame = Frame(state, 0, 0, colourless=False)
+        jobs = [it for it in listing_of(frame).jobs or () if it.gpus]
+        jobs.sort(key=lambda it: (not is_mine(it), not it.gpu_util_pct))
+        state.suggested = jobs[0].gpus[0] if jobs else state.suggested
+
     def draw(self, frame: Frame, rect: Rect) -> None:
         if not len(frame.timeline):
             is_file = isinstance(self.state.document, File)
             text = "This file holds no samples." if is_file else "Starting…"
             frame.canvas.paragraph(rect.inside(1, 0), text, "muted")
         elif not (main := draw_sides(frame, self.panels, rect)).is_empty:
-            draw_gpus(frame, self.panels, main)
+            draw_gpus(frame, self.panels, self.jobs, main)
             draw_on_top(frame, self.panels, main)
 
     def hints(self, frame: Frame) -> dict[str, str]:
@@ -68,6 +81,8 @@ class GpuView(View):
             document.playhead is not None or not document.recording.growing
         )
         hints = {"pause": "pause" if viewport.following else "play" if plays else "follow"}
+        if not state.preferences.has_default_look or state.hidden_gpus:
+            hints["default_view"] = ""
         hints |= {state.home: ""} if state.home else {}
         if viewport.selection:
             hints |= {"enter": "zoom in", "add_label": "label it"}
@@ -84,7 +99,7 @@ class GpuView(View):
 
     def usual_hints(self) -> list[str]:
         many = ["gpu_previous", "enter", "table"] * (len(self.state.gpus) > 1)
-        hints = [*_BY_NEED[:5], *many[:2], *_BY_NEED[5:10], *many[2:], *_BY_NEED[10:]]
+        hints = [*_BY_NEED[:2], *many[:1], *_BY_NEED[2:9], *many[1:], *_BY_NEED[9:]]
         if isinstance(self.state.document, File):
             hints.remove("record")
         return hints
@@ -105,7 +120,8 @@ class GpuView(View):
             "gpu_next": partial(self._move_selection, 1),
             "table": self._toggle_table,
             "choose_gpus": self._choose_gpus,
-            "processes": self._processes,
+            "dismiss": self._dismiss,
+            "default_view": self._default_view,
             "explain": self._explain,
             "info": self._info,
             "enter": self._enter,
@@ -118,6 +134,7 @@ class GpuView(View):
         return {
             "gpu": Gestures(self._click_gpu, self._double_click, wheel=self._wheel_on_gpu),
             "graph": Gestures(self._click_graph, self._double_click, select),
+            "history": Gestures(self._click_graph, self._double_click, select),
             "inspector": Gestures(lambda _: self._back()),
             "divider": Gestures(drag=lambda pointer: self._resize_histograms(room - pointer.x)),
         }
@@ -152,7 +169,7 @@ class GpuView(View):
         _cycle(self.state.preferences, "view", LAYOUTS)
 
     def _wheel_on_gpu(self, pointer: Pointer) -> None:
-        if self.ui.frame.has_table and not pointer.is_sideways:
+        if pointer.target.rect.height == 1 and not pointer.is_sideways:
             self._move_selection(pointer.steps)
         else:
             self.controls.navigation.wheel(pointer)
@@ -199,7 +216,9 @@ class GpuView(View):
             self.state.selected = gpus[(gpus.index(gpu) + steps) % len(gpus)].key
 
     def _toggle_table(self) -> None:
-        self.panels.table, self.panels.enlarged = not self.ui.frame.has_table, False
+        frame = self.ui.frame
+        self.panels.table = not (frame.has_table or (frame.has_rows and not frame.main_graph))
+        self.panels.enlarged = False
         self.state.preferences.view = LAYOUTS[0]
 
     async def _choose_gpus(self) -> None:
@@ -212,11 +231,17 @@ class GpuView(View):
         if chosen := await self.ui.ask(checklist):
             self.state.hidden_gpus = names.keys() - chosen
 
-    async def _processes(self) -> None:
-        from gputui.tui.views.gpus.dialogs import ProcessTable
+    def _dismiss(self) -> None:
+        frame = self.ui.frame
+        now = self.state.viewport.cursor or frame.visible.end
+        times = [it.time for it in frame.errors if self.state.dismissed < it.time <= now]
+        if not times:
+            raise GputuiError("There is no XID or ECC error to dismiss")
+        self.state.dismissed_until[self.state.host] = max(times)
 
-        self.state.require_samples()
-        await self.ui.ask(ProcessTable(self.state, self.panels.processes, self.ui.read_only))
+    def _default_view(self) -> None:
+        self.state.preferences.restore_look()
+        self.panels, self.state.hidden_gpus = Panels(), set()
 
     async def _explain(self) -> None:
         from gputui.tui.dialogs.pages import Page

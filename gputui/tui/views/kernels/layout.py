@@ -17,6 +17,7 @@ from gputui.tui.drawing.canvas import BACKGROUND, NOWHERE, Rect, Run, role_code
 from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top, draw_sides
 from gputui.tui.views.gpus.legend import sampled_load
 from gputui.tui.views.gpus.panes import draw_gpu_pane, draw_host_pane, draw_resources
+from gputui.tui.views.jobs.table import JobList
 from gputui.tui.views.kernels.lanes import arrange_lanes, cell_edges, draw_lane, wanted_rows
 from gputui.tui.views.kernels.trace import Trace, draw_counters, draw_kernel_table
 from gputui.tui.widgets.frame import Frame, Ruler, Target
@@ -32,13 +33,13 @@ _LEAST_GRAPH, _LEAST_TABLE = 7, 4
 _MOST_LABEL_ROWS, _LABELS_LOOKED_AT = 3, 40
 
 
-def draw_trace(trace: Trace, panels: Panels, rect: Rect) -> None:
+def draw_trace(trace: Trace, panels: Panels, jobs: JobList, rect: Rect) -> None:
     frame, has_graph = trace.frame, trace.mode in ("below", "hidden")
     load = sampled_load if len(frame.timeline) else partial(_busy, trace)
     if (main := draw_sides(frame, panels, rect, legend=has_graph, load=load)).is_empty:
         return
     if trace.mode == "hidden":
-        draw_gpus(frame, panels, main)
+        draw_gpus(frame, panels, jobs, main)
     else:
         graph, lanes, table = _share_room(trace, main)
         if not graph.is_empty:
@@ -56,7 +57,7 @@ def _draw_graph(frame: Frame, rect: Rect) -> None:
     if frame.preferences.view == "resources":
         draw_resources(frame, rect, [frame.gpu] if frame.gpu else [])
     elif frame.gpu:
-        draw_gpu_pane(frame, rect, frame.gpu, gauges=gauges, with_host=True)
+        draw_gpu_pane(frame, rect, frame.gpu, gauges=gauges, host=frame.shown_of(None))
     else:
         draw_host_pane(frame, rect, gauges=gauges, alone=True)
 

@@ -71,7 +71,7 @@ class KernelView(View):
     def draw(self, frame: Frame, rect: Rect) -> None:
         from gputui.tui.views.kernels.layout import draw_trace
 
-        draw_trace(self._trace_in(frame), self._gpus.panels, rect)
+        draw_trace(self._trace_in(frame), self._gpus.panels, self._gpus.jobs, rect)
 
     def hints(self, frame: Frame) -> dict[str, str]:
         timeline, urgent, mode = frame.timeline, self._gpus.urgent_hints(frame), self._mode

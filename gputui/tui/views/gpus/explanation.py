@@ -1,0 +1,49 @@
+"""What `explain` says: the verdicts, findings and events of what is in view."""
+
+from gputui.analysis.diagnosis import Diagnosis, diagnose
+from gputui.analysis.findings import find_findings
+from gputui.model.annotations import SWITCHES
+from gputui.reports.description import Section
+from gputui.tui.documents.hosts import severity
+from gputui.tui.widgets.conditions import condition
+from gputui.tui.widgets.frame import Frame
+from gputui.tui.widgets.lanes import verdict_run
+from gputui.units import format_duration
+
+_MOST_LISTED = 40
+
+
+def explanation(frame: Frame) -> list[Section]:
+    """The verdict, findings and events of the selection, or of all that is in view."""
+    timeline, gpu, selection = frame.timeline, frame.gpu, frame.state.viewport.selection
+    span = selection or frame.visible
+    faults = [
+        (f"GPU {it.tag}", fault.text) for it in frame.gpus if (fault := condition(frame, it).fault)
+    ]
+    sections = [Section("Faults", faults)] * bool(faults)
+    if gpu:
+        if not selection and frame.row is not None and not frame.is_summary:
+            when = frame.time_text(float(timeline.times[frame.row]))
+            sections.append(_verdict(f"GPU {gpu.tag} around {when}", frame.diagnosis(gpu)))
+        what = f"{format_duration(span.duration)} {'selected' if selection else 'in view'}"
+        sections.append(_verdict(f"GPU {gpu.tag} over the {what}", diagnose(timeline, gpu, span)))
+        findings = [
+            (frame.time_text(it.span.start), f"{it.kind}: {it.text}")
+            for it in find_findings(timeline, gpu, span)[-_MOST_LISTED:]
+        ]
+        sections.append(Section("Findings", findings or [("", "None")]))
+    tags = {it.key: f"GPU {it.tag}: " for it in timeline.system.gpus}
+    happened = [it for it in timeline.events_within(span) if it.kind not in SWITCHES]
+    worst = sorted(happened, key=severity)[-_MOST_LISTED:]
+    events = [
+        (frame.time_text(event.time), tags.get(event.gpu or "", "") + event.text)
+        for event in sorted(worst, key=lambda it: it.time)
+    ]
+    return [*sections, Section("Events", events or [("", "None")])]
+
+
+def _verdict(title: str, diagnosis: Diagnosis | None) -> Section:
+    if diagnosis is None:
+        return Section(title, [("", "Nothing was measured")])
+    facts = [("Because", diagnosis.evidence), ("Try", diagnosis.advice)]
+    return Section(f"{title}: {verdict_run(diagnosis)[0]}", facts)

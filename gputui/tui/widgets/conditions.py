@@ -1,0 +1,170 @@
+"""How each GPU is doing, in the words that the header, its row and its pane share."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from gputui.analysis.diagnosis import Diagnosis, Verdict, is_in_doubt, underfill_note
+from gputui.analysis.findings.hardware import throttled_at
+from gputui.analysis.jobs import JobState
+from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, Occupancy, occupancy
+from gputui.model.annotations import CORRECTED, ECC, UNREAD, XID, Event
+from gputui.model.system import STATE_TEXT, Gpu, State
+from gputui.model.timeline import Span, state_in
+from gputui.tui.drawing.canvas import Run
+from gputui.tui.widgets import gpu_rows
+from gputui.tui.widgets.frame import Frame
+from gputui.tui.widgets.lanes import verdict_run
+from gputui.units import format_duration
+
+_RECENT_S, _DAY_S = 60.0, 86400
+_RESTART, _RESET = "Restart the machine", "Reset the GPU"
+_PROGRAM_XIDS = 13, 31, 32, 43, 45
+_REMEDIES = {79: _RESTART, 94: "Restart the job"}
+_REMEDIES |= dict.fromkeys((48, 64, 74, 95, 119, 120), _RESET)
+_REMEDIES |= dict.fromkeys(_PROGRAM_XIDS, "Check the job")
+_WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
+_THROTTLED = {"power cap": "power-capped", "thermal": "throttled: hot"}
+
+
+class Fault(NamedTuple):
+    text: str
+    """What happened and when, and what to do."""
+    is_serious: bool = True
+    event: Event | None = None
+    """A key dismisses one that is an event. The others stand for as long as they last."""
+
+    @property
+    def run(self) -> Run:
+        return self.text, "danger.bold" if self.is_serious else "warning.bold"
+
+
+class Condition(NamedTuple):
+    kind: str
+    """An occupancy's state."""
+    state: Run
+    note: Run | None = None
+    """What is amiss, in a word or two."""
+    detail: str = ""
+    """The evidence for both."""
+    fault: Fault | None = None
+    diagnosis: Diagnosis | None = None
+    jobs: Sequence[JobState] = ()
+
+
+def condition(frame: Frame, gpu: Gpu) -> Condition:
+    key = "condition", gpu.key, frame.row, frame.is_summary, frame.state.dismissed
+    counts = len(frame.timeline.events), frame.is_long and len(frame.phases.of(frame.timeline, gpu))
+    return frame.remember((*key, *counts, frame.shows_elapsed), partial(_condition, frame, gpu))
+
+
+def _condition(frame: Frame, gpu: Gpu) -> Condition:
+    if frame.is_summary:
+        diagnosis = frame.diagnosis_in_view(gpu)
+        state = verdict_run(diagnosis) if diagnosis else ("no load data", "muted")
+        detail = diagnosis.evidence if diagnosis else ""
+        fault = _fault(frame, gpu, frame.visible.end, None)
+        kind = FAULT if fault and fault.is_serious else UNKNOWN
+        return Condition(kind, state, _fault_note(fault), detail, fault, diagnosis)
+    if frame.row is None:
+        return Condition(UNKNOWN, ("no sample here", "muted"))
+    now = float(frame.timeline.times[frame.row])
+    use, values = occupancy(frame.timeline, gpu, frame.row), frame.readings.get(gpu.key, {})
+    fault = _fault(frame, gpu, now, use)
+    found = _state(frame, gpu, use, values, now)
+    kind = FAULT if fault and fault.is_serious else use.state
+    note = _fault_note(fault) or found.note
+    return found._replace(kind=kind, note=note, fault=fault, jobs=use.jobs)
+
+
+def _state(
+    frame: Frame, gpu: Gpu, use: Occupancy, values: Mapping[str, float], now: float
+) -> Condition:
+    answer = state_in(frame.readings, gpu.key)
+    silence = STATE_TEXT[answer] if answer is not State.OK else ""
+    silence = silence or (_why_unread(frame, gpu, now) if len(values) <= 1 else "")
+    if use.state == FAULT:
+        return Condition(FAULT, ("fault", "danger.bold"))
+    if use.state == FREE:
+        return Condition(FREE, gpu_rows.FREE, detail=silence)
+    if use.state == HELD:
+        age = _age(now - (use.since or now), at_least=use.since_is_lower_bound)
+        return Condition(HELD, (f"held idle {age}".rstrip(), "warning.bold"), detail=silence)
+    if silence or not (diagnosis := frame.diagnosis(gpu)):
+        word = (
+            "no permission"
+            if answer is State.DENIED
+            else "asleep"
+            if answer is State.ASLEEP
+            else ""
+        )
+        return Condition(
+            use.state, (word or ("in use" if use.jobs else ""), "muted"), detail=silence
+        )
+    state, note, detail = verdict_run(diagnosis), None, diagnosis.evidence
+    # A job that waits swings, and no one sample speaks against that. Else it may be a stall.
+    if diagnosis.verdict not in _WAITING and is_in_doubt(diagnosis, values):
+        return Condition(use.state, ("changing", "muted"), detail=f"it was {state[0]} until now")
+    if diagnosis.verdict is Verdict.UNDERFILLED and (hollow := underfill_note(values)):
+        note, detail = ("hollow load", "danger.bold"), hollow
+    elif reasons := throttled_at(frame.timeline, gpu, frame.row or 0):
+        note = _THROTTLED.get(reasons[0], "throttled"), "warning.bold"
+        detail = f"clocks held down by {', '.join(reasons)}; {detail}"
+    return Condition(use.state, state, note, detail, diagnosis=diagnosis)
+
+
+def _age(seconds: float, *, at_least: bool) -> str:
+    """In one unit. The seconds since watching began say nothing."""
+    if seconds < 60 and at_least:
+        return ""
+    sizes = ("d", _DAY_S), ("h", 3600), ("m", 60)
+    unit, size = next((it for it in sizes if seconds >= it[1]), ("s", 1))
+    return f"{seconds // size:.0f}{unit}{'+' * at_least}"
+
+
+def _why_unread(frame: Frame, gpu: Gpu, now: float) -> str:
+    events = reversed(frame.timeline.events_within(Span(now - _RECENT_S, now)))
+    found = (it.text for it in events if it.gpu == gpu.key and it.kind == UNREAD)
+    return next(found, "").partition(":")[0]
+
+
+def _fault(frame: Frame, gpu: Gpu, now: float, use: Occupancy | None) -> Fault | None:
+    """The worst. An error says more than the silence that follows it."""
+    errors = [
+        it
+        for it in frame.errors
+        if it.gpu in (gpu.key, None) and frame.state.dismissed < it.time <= now
+        if (it.kind, it.code) != (ECC, CORRECTED) or now - it.time <= _RECENT_S
+    ]
+    error = max(errors, key=lambda it: (it.is_serious, it.kind == XID, it.time), default=None)
+    answer = state_in(frame.readings, gpu.key)
+    if error and error.is_serious:
+        return error_fault(error, frame.brief_time(error.time))
+    if answer in (State.LOST, State.STALLED):
+        events = (it for it in reversed(frame.timeline.events) if it.gpu == gpu.key)
+        since = next((it.time for it in events if it.kind == str(answer) and it.time <= now), now)
+        word, _, what = STATE_TEXT[answer].partition(": ")
+        if answer is State.LOST:
+            return Fault(f"{word} at {frame.brief_time(since)}: {what}. {_RESTART}")
+        length = format_duration(round(now - since))
+        return Fault(f"{word} for {length}: {what}. If it lasts, restart")
+    if use and use.state == FAULT and use.since is None:
+        return Fault("the driver asks for a reset. End its jobs, and reset the GPU")
+    return error and error_fault(error, frame.brief_time(error.time))
+
+
+def error_fault(error: Event, when: str) -> Fault:
+    name, colon, meaning = error.text.partition(": ")
+    remedy = _REMEDIES.get(error.code or 0) if error.kind == XID else error.is_serious and _RESET
+    remedy = remedy or (error.is_serious and "Tell the administrator")
+    text = f"{name} at {when}{colon}{meaning}" + (f". {remedy}" if remedy else "")
+    return Fault(text, error.is_serious, error)
+
+
+def _fault_note(fault: Fault | None) -> Run | None:
+    """A serious one gets the whole row."""
+    if not fault or fault.is_serious or not (event := fault.event):
+        return None
+    if event.kind == ECC:
+        return "ECC corrected", "warning.bold"
+    return "program fault" if event.code in _PROGRAM_XIDS else f"XID {event.code}", "warning.bold"
