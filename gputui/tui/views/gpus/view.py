@@ -36,6 +36,7 @@ class GpuView(View):
             Action("explain", "W", "Why: verdict, findings and events in view", "why"),
             Action("dismiss", "!", "Dismiss the faults on screen", "dismiss"),
             Action("default_view", "backspace", "The default lines and layout", "default view"),
+            Action("charts", "Z", "Charts and large histograms of the selection or view", "charts"),
             Action("info", "i", "System information", "info"),
         )
     }
@@ -102,6 +103,7 @@ class GpuView(View):
         hints = [*_BY_NEED[:2], *many[:1], *_BY_NEED[2:9], *many[1:], *_BY_NEED[9:]]
         if isinstance(self.state.document, File):
             hints.remove("record")
+        hints.insert(len(hints) if self.state.viewport.following else 4, "charts")
         return hints
 
     def actions(self) -> dict[str, Handler]:
@@ -123,6 +125,7 @@ class GpuView(View):
             "dismiss": self._dismiss,
             "default_view": self._default_view,
             "explain": self._explain,
+            "charts": self._charts,
             "info": self._info,
             "enter": self._enter,
             "back": self._back,
@@ -249,6 +252,12 @@ class GpuView(View):
 
         self.state.require_samples()
         await self.ui.ask(Page("Why", explanation(self.ui.frame)))
+
+    async def _charts(self) -> None:
+        from gputui.tui.views.charts.screen import Charts
+
+        self.state.require_samples()
+        await self.ui.ask(Charts(self.state, self.ui))
 
     async def _info(self) -> None:
         from gputui.reports.description import describe_recording, describe_system
