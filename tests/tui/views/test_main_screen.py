@@ -58,7 +58,7 @@ async def test_every_action_has_a_handler_in_every_view(tmp_path):
         async with running(source) as user:
             shown.append(user.app.main.shown.name)
             assert user.app.main.actions().keys() == ACTIONS.keys()
-    assert shown == [view.name for view in create_views()]
+    assert shown == ["gpus", "kernels", "hosts"]
 
 
 def test_drawing_changes_no_state():
