@@ -25,6 +25,8 @@ N = TypeVar("N", int, float)
 
 _MEAN_STEPS = 240
 """A longer range is read at this many even steps, and wherever a job began or ended."""
+_PEAKS_UP_TO_ROWS = 20_000
+"""Up to here every process list is read, so that no peak of GPU memory is missed."""
 _LOADS = "gpu_util_pct", "mem_util_pct", "enc_util_pct", "dec_util_pct"
 _MEANS, _PEAKS = (*_LOADS, "cpu_pct"), ("mem_used_mib", "ram_mib")
 _KERNEL_FILE = re.compile(r"^ipykernel(?:_launcher)? (?:-f |--f=)\S+")
@@ -149,7 +151,10 @@ def jobs_within(
 def job_history(
     timeline: Timeline, job_id: str, span: Span, columns: int, pids: Iterable[int] = ()
 ) -> JobHistory:
-    """Of a job, or of some of its processes together: what held at a moment in each column."""
+    """Of a job, or of some of its processes together: a reading in each column.
+
+    That of GPU memory is the column's peak.
+    """
     memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
     pids = frozenset(pids)
     known = memo.columns if memo.subject == (job_id, pids) else {}
@@ -157,6 +162,7 @@ def job_history(
     # Moments lie on a fixed grid, so that a graph which scrolls needs only its newest column.
     step = round(span.duration / max(1, columns), 3) or 0.001
     last, values = timeline.span.end, np.full((4, columns), np.nan)
+    rows = timeline.rows(span)
     for column in range(columns):
         edge = span.start + span.duration * (column + 1) / columns
         moment = min(last, edge if column == columns - 1 else edge // step * step)
@@ -164,7 +170,9 @@ def job_history(
             continue
         if step > 2 * REPEAT_EVERY_S and column < columns - 1:
             moment = timeline.jobs.chain_start(moment)
-        memo.columns[moment] = known.get(moment) or _figures(timeline, moment, job_id, pids)
+        start = moment - step * (rows.stop - rows.start <= _PEAKS_UP_TO_ROWS)
+        figures = known.get(moment) or _figures(timeline, Span(start, moment), job_id, pids)
+        memo.columns[moment] = figures
         values[:, column] = np.array(memo.columns[moment], float)
     return JobHistory(*values)
 
@@ -277,16 +285,21 @@ def _load(usages: Iterable[Usage], name: str) -> float | None:
 
 
 def _figures(
-    timeline: Timeline, moment: float, job_id: str, pids: frozenset[int]
+    timeline: Timeline, span: Span, job_id: str, pids: frozenset[int]
 ) -> tuple[float | None, ...]:
-    states = (state for state in jobs_at(timeline, moment) or () if state.job.id == job_id)
+    states = (state for state in jobs_at(timeline, span.end) or () if state.job.id == job_id)
     members = [it for state in states for it in state.members if not pids or it.process.pid in pids]
     usages = [usage for member in members for usage in member.usages]
+    chosen = {member.process.pid for member in members}
+    held = (
+        _total(it.mem_used_mib for it in shot.usages if it.process.pid in chosen)
+        for shot in (timeline.processes.between(*span) if chosen else ())
+    )
     return (
         _total(it.cpu_pct for it in members),
         members[0].ram_mib if len(members) == 1 else joint_ram_mib(members),
         _load(usages, "gpu_util_pct"),
-        _total(usage.mem_used_mib for usage in usages),
+        max((mib for mib in held if mib is not None), default=None),
     )
 
 
@@ -298,12 +311,16 @@ def _moments(timeline: Timeline, span: Span, exact: bool) -> list[float]:
         moments = {span.start, span.end, *map(timeline.jobs.chain_start, moments)}
     moments.update(timeline.jobs.turnovers(*span))
     is_recorded = timeline.jobs.at(span.start) is not None
-    if len(timeline.processes.pages) < 10 * _MEAN_STEPS or (exact and not is_recorded):
-        before = None
+    if len(times) <= _PEAKS_UP_TO_ROWS or (exact and not is_recorded):
+        before, peaks = None, dict[int, tuple[int, float]]()
         for time, usages in timeline.processes.between(*span):
             if (listed := [(it.process.pid, it.gpu) for it in usages]) != before:
                 before = listed
                 moments.add(time)
+            for usage in usages:
+                if (usage.mem_used_mib or 0) > peaks.get(usage.process.pid, (0, 0))[0]:
+                    peaks[usage.process.pid] = usage.mem_used_mib or 0, time
+        moments.update(time for _, time in peaks.values())
     return sorted(moment for moment in moments if span.start <= moment <= span.end)
 
 

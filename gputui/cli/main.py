@@ -91,6 +91,7 @@ class Root(click.Group):
     "A,B", "These machines, through your own ssh; or only these hosts of FILE or --prometheus."
 )
 @options.prometheus
+@options.choosing_jobs
 @click.option("--history", type=options.DURATION, help="How much the monitor keeps.  [default: 1h]")
 @click.option(
     "--theme", metavar="NAME", help="dark, light, high-contrast, colour-blind, or your own."

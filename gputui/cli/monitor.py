@@ -36,6 +36,7 @@ def monitor(
         raise click.UsageError("give only one of FILE, --demo and --prometheus")
     if demo and hosts:
         raise click.UsageError("--demo takes no --host")
+    options.refuse_jobs_with(prometheus)
     if not _has_terminal():
         _print_instead(files, demo, prometheus, hosts, gpus, gpm)
         return

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ import click
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
+    from gputui.analysis.jobs import JobFilter
     from gputui.importers.hints import Hints
 
     _ParamType = click.ParamType[Any]
@@ -18,7 +20,7 @@ else:
     _ParamType = click.ParamType  # Older releases take no subscript.
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_HINTS = "gputui.hints"
+_HINTS, _JOBS = "gputui.hints", "gputui.jobs"
 _host_option = partial(click.option, "--host", "hosts", multiple=True)
 
 
@@ -96,6 +98,52 @@ def for_ssh(names: Sequence[str]) -> tuple[str, ...]:
 def host_names(metavar: str, text: str) -> Callable[[Command], Command]:
     """Any text, as a name in Prometheus may be. Those that reach `ssh` go through `for_ssh`."""
     return _host_option(metavar=metavar, help=text, callback=lambda _ctx, _param, it: _names(it))
+
+
+def _users(text: str) -> list[str]:
+    from getpass import getuser
+
+    if not all(names := _names([text])):
+        raise GputuiError(f"{text[:40]!r} is not a list of user names; write it like me,root")
+    try:
+        return [getuser() if name == "me" else name for name in names]
+    except (KeyError, OSError):  # A container's user may have only a number.
+        return [str(os.getuid()) if name == "me" else name for name in names]
+
+
+def _pids(text: str) -> list[int]:
+    if not all(part.isdecimal() and len(part) < 11 for part in _names([text])):
+        raise GputuiError(f"{text[:40]!r} is not a list of PIDs; write it like 4242,4250")
+    return [int(part) for part in _names([text])]
+
+
+def choosing_jobs(command: Command) -> Command:
+    """`job_filter` gives what was chosen."""
+
+    def note(ctx: click.Context, param: click.Parameter, lists: Sequence[list[Any]]) -> None:
+        if lists:
+            ctx.meta.setdefault(_JOBS, {})[param.name] = frozenset().union(*lists)
+
+    option = partial(click.option, multiple=True, expose_value=False, callback=note)
+    pids = option(
+        "--pid", "pids", type=Parsed("N", _pids), help="Only the jobs of these processes."
+    )
+    users = option(
+        "--user", "users", type=Parsed("name", _users), help="Only these users' jobs; `me` is you."
+    )
+    return users(pids(command))
+
+
+def job_filter() -> "JobFilter":
+    from gputui.analysis.jobs import JobFilter
+
+    context = click.get_current_context(silent=True)
+    return JobFilter(**(context.meta.get(_JOBS, {}) if context else {}))
+
+
+def refuse_jobs_with(prometheus: str | None) -> None:
+    if prometheus and click.get_current_context().meta.get(_JOBS):
+        raise click.UsageError("--prometheus lists no processes, so it takes no --user or --pid")
 
 
 def _url(text: str) -> str:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     "A,B", "These machines, through your own ssh; or only these hosts of --prometheus."
 )
 @options.prometheus
+@options.choosing_jobs
 def status(
     as_json: bool,
     gpus: Sequence[int] | None,
@@ -34,7 +35,8 @@ def status(
     hosts: Sequence[str],
     prometheus: str | None,
 ) -> None:
-    """Print the current readings once, with each GPU's verdict."""
+    """Print the current readings once, with each GPU's verdict and the jobs."""
+    options.refuse_jobs_with(prometheus)
     if prometheus:
         from gputui.cli.prometheus import print_fleet
 
@@ -86,7 +88,7 @@ def _table(timeline: "Timeline") -> str:
     from gputui.reports.status import Status
 
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    return "\n".join(status_table(Status(timeline), columns))
+    return "\n".join(status_table(Status(timeline, only=options.job_filter()), columns))
 
 
 def _document(timeline: "Timeline") -> dict[str, Any]:
@@ -95,5 +97,5 @@ def _document(timeline: "Timeline") -> dict[str, Any]:
     from gputui.reports.status import Status
 
     if len(timeline):
-        return Status(timeline).document()
+        return Status(timeline, only=options.job_filter()).document()
     return sample_document(timeline, Row(time.time(), {}, ())) | {"gpus": []}

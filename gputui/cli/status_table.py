@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 import click
 
-from gputui.analysis.diagnosis import Verdict
+from gputui.analysis.diagnosis import Diagnosis, Verdict
 from gputui.analysis.findings.hardware import throttled_at
+from gputui.analysis.jobs import JobState, jobs_at, short_command
+from gputui.analysis.occupancy import FAULT, FREE, HELD, occupancy
 from gputui.model.system import (
     ESTIMATE_MARK,
     HOST,
@@ -15,10 +17,18 @@ from gputui.model.system import (
     Gpu,
     State,
 )
+from gputui.model.timeline import Span
 from gputui.reports.description import implausible_readings
-from gputui.reports.status import PROCESS_HEADING, Status, marked, process_rows, shown
+from gputui.reports.status import Status, marked, shown
 from gputui.text import aligned, plain
-from gputui.units import format_clock, format_elapsed, format_share
+from gputui.units import (
+    MISSING,
+    format_clock,
+    format_duration,
+    format_elapsed,
+    format_share,
+    format_value,
+)
 
 _COLUMNS = {
     "Util": ("gpu_util_pct", ""),
@@ -32,6 +42,7 @@ _COLUMNS = {
 }
 """A metric, and its limit."""
 _NVIDIA_ONLY = "SM", "Tensor", "DRAM"
+_JOB_HEADING = "Job", "User", "GPUs", "Time", "Load", "GPU memory", "CPU", "RAM", "Command"
 
 
 def status_table(status: Status, columns: int | None) -> list[str]:
@@ -55,8 +66,10 @@ def status_table(status: Status, columns: int | None) -> list[str]:
             lines.append("Run `gputui --demo` to see a recording from a real one.")
     if host := status.values(HOST):
         lines += ["", _host_line(host), *map(plain, implausible_readings(timeline, None))]
-    if processes := _process_table(status):
-        lines += ["", *_headed([line[:columns] for line in processes])]
+    if jobs := _job_table(status):
+        lines += ["", *_headed([line[:columns] for line in jobs])]
+    elif status.only:
+        lines += ["", plain(f"No job of {status.only} uses a GPU.")]
     return lines
 
 
@@ -68,11 +81,12 @@ def _gpu_table(status: Status) -> list[str]:
     gpus = status.timeline.system.gpus
     left_out = _NVIDIA_ONLY if not any(gpu.is_nvidia for gpu in gpus) else ("Clock",)
     columns = {title: metrics for title, metrics in _COLUMNS.items() if title not in left_out}
-    rows = [["GPU", "Name", *columns]]
+    rows = [["GPU", "Name", *columns, "State"]]
     for gpu in gpus:
         values = status.values(gpu.key)
         cells = (marked(gpu, values, metric, limit) for metric, limit in columns.values())
-        rows.append([gpu.tag, gpu.short_name, *cells])
+        state = occupancy(status.timeline, gpu, len(status.timeline) - 1).state
+        rows.append([gpu.tag, gpu.short_name, *cells, "held idle" if state == HELD else state])
     return aligned(rows, right=range(2, 2 + len(columns)))
 
 
@@ -85,9 +99,8 @@ def _notes(status: Status, gpu: Gpu) -> list[str]:
     shared = values.get("mem_shared_mib") if gpu.integrated else None
     room = gpu.limits.get("mem_shared_max_mib")
     found = status.diagnosis(gpu)
-    idle = found and found.verdict is Verdict.IDLE
     notes = (
-        "idle" if idle else f"{found.title}: {found.evidence}" if found else "",
+        _use(status, gpu, found),
         reasons and f"clocks held down by {reasons} ({clock})",
         shared and f"also uses {format_share(shared, room, 'MiB')} of shared memory",
         *(
@@ -102,6 +115,20 @@ def _notes(status: Status, gpu: Gpu) -> list[str]:
     return [note for note in notes if note]
 
 
+def _use(status: Status, gpu: Gpu, found: Diagnosis | None) -> str:
+    taken = occupancy(status.timeline, gpu, len(status.timeline) - 1)
+    if taken.state == HELD:
+        holders = (" ".join(filter(None, (it.job.user, f"(job {it.job.id})"))) for it in taken.jobs)
+        who = ", ".join(holders) or "a process that cannot be seen from here"
+        return f"{taken.text(status.row.time)} by {who}"
+    if taken.state == FAULT and taken.since:
+        events = status.timeline.events_within(Span(taken.since, taken.since))
+        return "; ".join(event.text for event in events if event.is_serious)
+    if found and found.verdict is Verdict.IDLE:
+        return "" if taken.state == FREE else "idle"
+    return f"{found.title}: {found.evidence}" if found else ""
+
+
 def _host_line(host: Mapping[str, float]) -> str:
     return (
         f"CPU {shown(host, 'cpu_pct')}  RAM {shown(host, 'ram_used_mib', 'ram_total_mib')}  "
@@ -110,6 +137,31 @@ def _host_line(host: Mapping[str, float]) -> str:
     )
 
 
-def _process_table(status: Status) -> list[str]:
-    rows = process_rows(status.timeline, status.row.time)
-    return aligned([PROCESS_HEADING, *rows], right=(1, 3, 4)) if rows else []
+def _job_table(status: Status) -> list[str]:
+    timeline, now = status.timeline, status.row.time
+    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    rows = [
+        [
+            state.job.id,
+            state.job.user or MISSING,
+            ",".join(tags[key] for key in state.gpus) or MISSING,
+            _length(now - state.job.started) if state.job.started else MISSING,
+            format_value(state.gpu_util_pct, "%"),
+            format_value(state.mem_used_mib, "MiB"),
+            MISSING if state.cpu_pct is None else f"{state.cpu_pct:.0f}%",
+            format_value(state.ram_mib, "MiB"),
+            _description(state),
+        ]
+        for state in jobs_at(timeline, now, status.only) or ()
+    ]
+    return aligned([_JOB_HEADING, *rows], right=range(3, 8)) if rows else []
+
+
+def _length(seconds: float) -> str:
+    return format_duration(max(0, round(seconds)))
+
+
+def _description(state: JobState) -> str:
+    doubts = (usage.process.warning for member in state.members for usage in member.usages)
+    doubt = next(filter(None, doubts), None)
+    return " ".join(filter(None, (doubt and f"({doubt})", short_command(state.job.command))))

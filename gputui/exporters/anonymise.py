@@ -5,12 +5,15 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+from gputui.gpd.frames.jobs import JobPacker, decode_job_page
+from gputui.gpd.framing import Frame, Scanner
 from gputui.gpd.records import rewritten, rewritten_operation
 from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.blocks import Block, Times, Values
+from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.kernels import MAX_NAME_LENGTH
 from gputui.model.kernels.log import Batch
 from gputui.model.processes import Page, Process, Snapshot
@@ -37,11 +40,11 @@ def anonymised(recording: Recording) -> Recording:
     copies: dict[str, Timeline] = {}
     for name, timeline in recording.hosts.items():
         stand_in = f"host{list(every).index(name) + 1}"
-        records = list(_records(timeline, with_labels=not copies))
+        records = partial(_records, timeline, with_labels=not copies)
         rewriter = _Anonymiser(
-            _scrubber(_texts_in(timeline, records), private), stand_in if len(every) > 1 else None
+            _scrubber(_texts_in(timeline, records()), private), stand_in if len(every) > 1 else None
         )
-        copies[stand_in] = _copy(timeline, records, rewriter, shared)
+        copies[stand_in] = _copy(timeline, records(), rewriter, shared)
     return Recording(copies, recording.name)
 
 
@@ -49,6 +52,7 @@ class _Anonymiser:
     def __init__(self, scrub: Callable[[str], str], host_name: str | None = None) -> None:
         self._scrub, self._host_name = scrub, host_name
         self._keys = {HOST: HOST}
+        self._jobs: dict[str, str] = {}
 
     def text(self, text: str) -> str:
         return without_random_words(self._scrub(text))
@@ -62,7 +66,18 @@ class _Anonymiser:
 
     def process(self, process: Process) -> Process:
         cores, ram = process.cores_allowed, process.ram_allowed_mib
-        return Process(process.pid, own=process.own, cores_allowed=cores, ram_allowed_mib=ram)
+        return Process(
+            process.pid,
+            own=process.own,
+            cores_allowed=cores,
+            ram_allowed_mib=ram,
+            parent=process.parent,
+        )
+
+    def job(self, job: Job) -> Job:
+        id_ = self._jobs.setdefault(job.id, f"job{len(self._jobs) + 1}")
+        cores, ram = job.cores_allowed, job.ram_allowed_mib
+        return Job(id_, pid=job.pid, cores_allowed=cores, ram_allowed_mib=ram, own=job.own)
 
     def system(self, system: System) -> System:
         return replace(
@@ -112,15 +127,22 @@ def _copy(
     for block in timeline.blocks:
         copy.add(_Renamed(layout(block.layout), block.interval, block.times, block))
     operation, snapshots = cache(lambda old: rewritten_operation(old, new)), []
+    jobs = JobPacker()
+    packed = bytearray()  # A week of them would not fit in memory as objects.
     for record in records:
         if isinstance(record, Batch):
             copy.add(record._replace(operations=list(map(operation, record.operations))))
         elif isinstance(record, Snapshot):
             snapshots.append(rewritten(record, new))
+        elif isinstance(record, JobSnapshot):
+            packed += jobs.add(rewritten(record, new))
         else:
             copy.add(rewritten(record, new))
     if snapshots:
         copy.add(Page(snapshots[0].time, lambda: snapshots))
+    for found in Scanner().feed(bytes(packed) + jobs.flush()):
+        if isinstance(found, Frame):
+            copy.add(decode_job_page(found.fields(), lambda: None))
     copy.cut_short = timeline.cut_short
     return copy
 
@@ -141,6 +163,9 @@ def _private_words(timeline: Timeline) -> set[str]:
     hosts = *(system.host_name or "").split("@"), system.own_name or ""
     snapshots = timeline.processes.between(*timeline.span)
     processes = {usage.process for snapshot in snapshots for usage in snapshot.usages}
+    processes |= {
+        it.process for shot in timeline.jobs.between(-math.inf, math.inf) for it in shot.activities
+    }
     own = {
         text
         for process in processes

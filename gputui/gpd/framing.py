@@ -43,6 +43,7 @@ class Kind(IntEnum):
     EXPORT = 10
     """Empty. It begins a file that was made from other data, which may lie beside it."""
     POINTS = 11
+    JOBS = 12
     NOTICE = 128
     """From the sampler to the program that started it. Never stored."""
 

@@ -15,6 +15,7 @@ from gputui.gpd.frames.descriptions import (
     encode_labels,
     encode_system,
 )
+from gputui.gpd.frames.jobs import JobPacker, decode_job_page
 from gputui.gpd.frames.kernels import LaunchPacker, NotePacker
 from gputui.gpd.frames.points import PointPacker, decode_points
 from gputui.gpd.frames.processes import encode_page
@@ -22,12 +23,24 @@ from gputui.gpd.frames.samples import MAX_SPAN_S, SamplePacker
 from gputui.gpd.framing import Kind
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.catalogue import Metric
+from gputui.model.jobs import Job, JobPage, JobSnapshot
 from gputui.model.kernels import Counters, Dropped, KernelNote, Launches, Operation, Total
 from gputui.model.processes import Process, Snapshot
 from gputui.model.samples import Points, Sample
 from gputui.model.system import System
 
-Record = System | Sample | Points | Snapshot | Label | LabelRemoval | Event | Launches | KernelNote
+Record = (
+    System
+    | Sample
+    | Points
+    | Snapshot
+    | JobSnapshot
+    | Label
+    | LabelRemoval
+    | Event
+    | Launches
+    | KernelNote
+)
 
 
 class Hosted(NamedTuple):
@@ -75,6 +88,8 @@ class Rewriter(Protocol):
 
     def process(self, process: Process) -> Process: ...
 
+    def job(self, job: Job) -> Job: ...
+
     def system(self, system: System) -> System: ...
 
 
@@ -84,7 +99,7 @@ class RecordKind(NamedTuple):
     packer: Callable[[int], Packer]
     """Takes the host's number."""
     rewrite: Callable[[Any, Rewriter], Any]
-    decode: Callable[[dict[str, Any]], Iterable[Record]] | None = None
+    decode: Callable[[dict[str, Any]], Iterable[Record | JobPage]] | None = None
     """None for frames that stay packed until they are needed, which the decoder sees to."""
     repeated: Callable[[Any, float], Record] | None = None
     """For one that holds until the next of its kind: how it reads in a file that begins then."""
@@ -162,6 +177,14 @@ def _snapshot(old: Snapshot, new: Rewriter) -> Snapshot:
     return old._replace(usages=tuple(usages))
 
 
+def _jobs(old: JobSnapshot, new: Rewriter) -> JobSnapshot:
+    activities = (
+        it._replace(role=new.name(it.role), state=it.state and new.name(it.state[:1]))
+        for it in old.rewritten(new.process, new.job).activities
+    )
+    return old._replace(activities=tuple(activities))
+
+
 def _points(old: Points, new: Rewriter) -> Points:
     known, device = old.metric, new.device(old.device)
     id_, unit = new.name(known.id), new.name(known.unit)
@@ -207,6 +230,16 @@ KINDS = (
         Kind.PROCESSES,
         _SnapshotPacker,
         _snapshot,
+        repeated=lambda snapshot, moment: snapshot._replace(time=moment),
+        is_routine=True,
+        is_relayed=True,
+    ),
+    RecordKind(
+        (JobSnapshot,),
+        Kind.JOBS,
+        JobPacker,
+        _jobs,
+        lambda fields: [decode_job_page(fields, lambda: None)],
         repeated=lambda snapshot, moment: snapshot._replace(time=moment),
         is_routine=True,
         is_relayed=True,

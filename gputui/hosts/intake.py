@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -11,6 +12,7 @@ from gputui.control.protocol import Options
 from gputui.errors import GputuiError
 from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.descriptions import decode_layout
+from gputui.gpd.frames.jobs import decode_job_page
 from gputui.gpd.frames.processes import decode_page
 from gputui.gpd.frames.sample_arrays import PackedBlock, SamplesBody
 from gputui.gpd.frames.samples import SamplesHead
@@ -18,6 +20,7 @@ from gputui.gpd.framing import Frame, Kind, Malformed, OverLimit, Scanner, infla
 from gputui.gpd.records import BY_FRAME, KINDS, Record, rewritten
 from gputui.model.annotations import Event
 from gputui.model.blocks import all_columns
+from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Process, Snapshot, Workload
 from gputui.model.samples import Layout, Readings, Sample
@@ -32,7 +35,7 @@ class Round(NamedTuple):
     readings: Readings
 
 
-Report = System | Round | Snapshot | Event
+Report = System | Round | Snapshot | JobSnapshot | Event
 
 
 class Stream(Protocol):
@@ -41,6 +44,7 @@ class Stream(Protocol):
 
 
 _MAX_CONTENT_BYTES = 512 << 10
+_MAX_JOBS_BYTES = 2 << 20
 _MAX_ROWS = 8
 """A live stream has one in each frame."""
 _WANTED = Kind.LAYOUT, *(kind.frame for kind in KINDS if kind.is_relayed)
@@ -50,6 +54,7 @@ class GpdStream:
     def __init__(self) -> None:
         self._scanner = Scanner()
         self._layout: tuple[int, Layout] | None = None
+        self._jobs = JobSnapshot(0.0, ())
 
     def feed(self, data: bytes) -> Iterator[Report]:
         for found in self._scanner.feed(data):
@@ -69,6 +74,13 @@ class GpdStream:
         elif kind == Kind.PROCESSES:
             inflate(get.required(fields, "body", bytes), _MAX_CONTENT_BYTES)
             yield from decode_page(fields, lambda: None).load()[-1:]
+        elif kind == Kind.JOBS:
+            page = decode_job_page(fields, lambda: None, _MAX_JOBS_BYTES)
+            if page.follows in (None, self._jobs.time):
+                before = () if page.follows is None else self._jobs.activities
+                if snapshots := page.load(before):
+                    self._jobs = snapshots[-1]
+                    yield self._jobs
         elif decode := BY_FRAME[kind].decode:
             yield from cast("Iterable[Report]", decode(fields))
 
@@ -104,6 +116,7 @@ class Intake:
         self._layouts: set[Layout] = set()
         self._keys: set[str] = set()
         self._next_snapshot: Snapshot | None = None
+        self._next_jobs: JobSnapshot | None = None
         self._checker = Checker()
         self._may_note, self._may_alarm, self._may_describe = (_allowance() for _ in range(3))
 
@@ -118,6 +131,8 @@ class Intake:
             yield from self._sampled(report, moment, offset)
         elif isinstance(report, Snapshot):
             self._next_snapshot = report
+        elif isinstance(report, JobSnapshot):
+            self._next_jobs = report
         elif self._may_alarm() if report.is_serious else self._may_note():
             gpu = report.gpu if report.gpu in self._keys else None
             yield rewritten(replace(report, time=moment, gpu=gpu), _BOUNDS)
@@ -136,6 +151,9 @@ class Intake:
             )
             self._next_snapshot = None
             yield snapshot
+        if jobs := self._next_jobs:
+            self._next_jobs = None
+            yield rewritten(jobs._replace(time=moment), _BOUNDS)
         interval = self.options.interval
         readings, events = self._checker.checked(report.readings, moment, interval)
         yield from events
@@ -184,6 +202,15 @@ def _text(text: str, longest: int = _LONGEST_TEXT) -> str:
     return plain(text[:longest])
 
 
+def _command(text: str) -> str:
+    return _masked(text[:_LONGEST_COMMAND])
+
+
+@lru_cache(maxsize=4096)
+def _masked(text: str) -> str:
+    return masked_text(plain(text))
+
+
 def _texts(texts: Mapping[str, str]) -> dict[str, str]:
     return {_text(name): _text(text) for name, text in islice(texts.items(), _MAX_ENTRIES)}
 
@@ -223,9 +250,21 @@ class _Bounds:
         return replace(
             process,
             user=process.user and _text(process.user),
-            command=process.command and masked_text(self.text(process.command)),
+            command=process.command and _command(process.command),
             group=process.group and Workload(*map(_text, process.group)),
             warning=process.warning and _text(process.warning),
+            own=False,
+        )
+
+    def job(self, job: Job) -> Job:
+        return replace(
+            job,
+            id=_text(job.id),
+            user=job.user and _text(job.user),
+            name=job.name and _text(job.name),
+            command=job.command and _command(job.command),
+            workload=job.workload and Workload(*map(_text, job.workload)),
+            folder=job.folder and _command(job.folder),
             own=False,
         )
 

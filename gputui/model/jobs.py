@@ -1,6 +1,6 @@
 """Jobs, and what each of their processes did over time."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputui.model.processes import Process, Workload
 
-MAX_JOB_PROCESSES = 4096
+MAX_JOB_PROCESSES = 1024
 """In one snapshot."""
 MAX_CHAINED_PAGES = 64
 """How many pages may follow one that stands alone."""
@@ -75,9 +75,9 @@ class JobPage(NamedTuple):
 
     start: float
     load: Callable[[tuple[Activity, ...]], Sequence[JobSnapshot]]
-    """Takes what the page that it follows ended with."""
+    """Takes the snapshot that it follows."""
     follows: float | None = None
-    """That page's start. None if this one stands alone."""
+    """That snapshot's time. None if this one stands alone."""
     has_turnover: bool = True
     """Whether a job may begin or end in it."""
 
@@ -113,7 +113,11 @@ class JobLog:
         """Moments, among which are all at which a job began or ended."""
         for page in self.pages_within(start, end):
             if page.has_turnover:
-                yield from (it.time for it in self._snapshots(page) if start < it.time <= end)
+                before = None
+                for time, activities in self._snapshots(page):
+                    if (running := {it.job.id for it in activities}) != before:
+                        before = running
+                        yield from [time] * (start < time <= end)
 
     def pages_within(self, start: float, end: float) -> Sequence[JobPage]:
         return self.pages[max(0, self._pages_until(start) - 1) : self._pages_until(end)]
@@ -150,13 +154,13 @@ class JobLog:
         if page.follows is None:
             self._open = {}
         else:
-            earlier = self.pages[bisect_left(self.pages, page.follows, key=lambda it: it.start)]
-            if earlier.start != page.follows or depth == MAX_CHAINED_PAGES:
+            place = self._pages_until(page.follows) - 1
+            if place < 0 or page.follows >= page.start or depth == MAX_CHAINED_PAGES:
                 return ()
-            if not (snapshots := self._snapshots(earlier, depth + 1)):
+            snapshots = self._snapshots(self.pages[place], depth + 1)
+            followed = next((it for it in reversed(snapshots) if it.time == page.follows), None)
+            if followed is None or len(self._open) > MAX_CHAINED_PAGES:
                 return ()
-            before = snapshots[-1].activities
-            if len(self._open) > MAX_CHAINED_PAGES:
-                return ()
+            before = followed.activities
         loaded = self._open[page.start] = page.load(before)
         return loaded

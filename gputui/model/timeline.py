@@ -24,7 +24,7 @@ from gputui.model.blocks import (
     part,
 )
 from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
-from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobLog, JobPage
+from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobLog, JobPage, JobSnapshot
 from gputui.model.kernels.log import KernelItem, KernelLog
 from gputui.model.processes import Page, ProcessLog, Snapshot
 from gputui.model.samples import STATE, Group, Layout, Points, Readings
@@ -189,15 +189,20 @@ class Timeline:
             case _:
                 raise TypeError(f"a timeline has no place for a {type(item).__name__}")
 
-    def records_within(self, span: Span, reach: Span) -> Iterator[Event | Snapshot | Points]:
+    def records_within(
+        self, span: Span, reach: Span
+    ) -> Iterator[Event | Snapshot | JobSnapshot | Points]:
         """All of this host's, but for samples and kernels. `reach` may go past the last sample."""
         yield from self.events_within(reach)
         yield from self.processes.between(*span)
+        if self.jobs.at(span.start):
+            yield JobSnapshot(span.start, self.activities_at(span.start))
+        yield from self.jobs.between(*span)
         yield from self.points_within(reach)
 
     def activities_at(self, moment: float) -> tuple[Activity, ...]:
         """Of the jobs that were recorded then. A recording without them may follow one with."""
-        snapshot = self.jobs.at(moment)
+        snapshot = self.jobs.at(moment + HALF_TICK)
         oldest = moment - GAP_INTERVALS * max(REPEAT_EVERY_S, self.interval)
         return snapshot.activities if snapshot and snapshot.time >= oldest else ()
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
+from gputui.analysis.jobs import EVERY_JOB, JobFilter
 from gputui.exporters.jsonl import sample_document
 from gputui.exporters.rows import rows_within
 from gputui.model.catalogue import BUILT_IN
@@ -18,9 +19,11 @@ PROCESS_HEADING = "GPU", "PID", "User", "Memory", "Load", "Command"
 
 
 class Status:
-    def __init__(self, timeline: Timeline, *, stalled: bool = False) -> None:
+    def __init__(
+        self, timeline: Timeline, *, stalled: bool = False, only: JobFilter = EVERY_JOB
+    ) -> None:
         """`stalled` says that the next sample is long overdue, so this one is no longer true."""
-        self.timeline = timeline
+        self.timeline, self.only = timeline, only
         *_, self.row = rows_within(timeline, [Span(timeline.span.end, timeline.span.end)])
         if stalled:
             silent = {gpu.key: {STATE: State.STALLED.value} for gpu in timeline.system.gpus}
@@ -38,7 +41,7 @@ class Status:
 
     def document(self) -> dict[str, Any]:
         """That of `gputui status --json`."""
-        document = sample_document(self.timeline, self.row)
+        document = sample_document(self.timeline, self.row, self.only)
         gpus = {gpu.order: gpu for gpu in self.timeline.system.gpus}
         for card in document["gpus"]:
             for entry in (card, *card["instances"]):

@@ -13,6 +13,7 @@ from gputui.control.protocol import Plan
 from gputui.gpd.records import Hosted, Item, Tick, unwrapped
 from gputui.model.annotations import Event
 from gputui.model.catalogue import BUILT_IN, NOT_CHOSEN, PROCESSES, metrics_in
+from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobSnapshot
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Snapshot, Usage
 from gputui.model.samples import Layout, Readings, Sample
@@ -22,11 +23,15 @@ from gputui.sampling.averaging import LoadAverager
 from gputui.sampling.clock import STEP_S, Clock
 from gputui.sampling.poller import Poller, WorkerPool
 from gputui.sources.host import HostSource
+from gputui.sources.jobs import JobTracker
 from gputui.sources.machine import describe_machine, numbering_details
 from gputui.sources.protocol import Discovery
 from gputui.units import format_duration
 
 SLOW_EVERY_S = 0.95
+JOBS_EVERY_S = 1.95
+_JOBS_TIMEOUT_S = 0.1
+"""A later answer counts for the next tick."""
 _TIMEOUT_SHARE = 0.8
 """The share of an interval that a tick waits for the driver."""
 _MAX_TIMEOUT_S = 2.0
@@ -113,6 +118,11 @@ class Sampler(BaseSampler):
         self._failures_told: set[tuple[Poller, str]] = set()
         self.system = System()
         self._usages: tuple[Usage, ...] | None = None
+        self._tracker = JobTracker()
+        self._jobs_read: tuple[float, set[int]] = -JOBS_EVERY_S, set()
+        """When, and for which PIDs."""
+        self._activities: tuple[Activity, ...] = ()
+        self._jobs_told: JobSnapshot | None = None
 
     async def start(self) -> None:
         """Open the GPUs, and take the readings that the first rates count from."""
@@ -158,12 +168,42 @@ class Sampler(BaseSampler):
         if usages != self._usages:
             self._usages = usages
             self._emit(Snapshot(now, usages))
+        if listed:
+            await self._follow_jobs(start, now, interval)
         self._emit(Sample(now, interval, self._layout, self._layout.arrange(kept)))
 
     async def close(self) -> None:
         self._averager.close()
         if self._next_check:
             self._next_check.cancel()
+
+    async def _follow_jobs(self, start: float, now: float, interval: float) -> None:
+        pids = {usage.process.pid for usage in self._usages or ()}
+        read_at, read_for = self._jobs_read
+        is_due = start - read_at >= JOBS_EVERY_S or pids != read_for or self._ticks == 2
+        if is_due and (pids or self._activities):
+            self._jobs_read = start, pids
+            # `gputui status` has only the first two ticks.
+            longest = _MAX_TIMEOUT_S / 4 if self._ticks <= 2 else _JOBS_TIMEOUT_S
+            await self._workers.run([self._read_jobs], min(longest, interval / 2))
+        told, activities = self._jobs_told, self._activities
+        if self._workers.waiting_for(self._read_jobs) > START_TIMEOUT_S:
+            activities = ()
+        is_old = told and activities and now - told.time >= REPEAT_EVERY_S
+        if (
+            not told
+            or is_old
+            or (activities is not told.activities and activities != told.activities)
+        ):
+            self._jobs_told = JobSnapshot(now, activities)
+            self._emit(self._jobs_told)
+
+    def _read_jobs(self) -> None:
+        try:
+            self._activities = self._tracker.read(usage.process for usage in self._usages or ())
+        except Exception:  # One odd process must not end the recording.
+            debug.log("reading the jobs failed", traceback=True)
+            self._tracker, self._activities = JobTracker(), ()
 
     def _check_polling(self) -> None:
         """Or a GPU that hangs early in a long interval would leave the others unread."""

@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import psutil
 
+from gputui.model.jobs import Job
 from gputui.model.processes import Process
 from gputui.model.timeline import Timeline
 from gputui.sources.secrets import program_name
@@ -29,8 +31,15 @@ def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
         is_own = user and process.user == user
         return process if is_own else _ShownByName(**vars(process))
 
+    def shown_job(job: Job) -> Job:
+        if user and job.user == user:
+            return job
+        name = program_name(job.command or "") or None
+        return replace(job, name=name, command=name, folder=None)
+
     view = copy(timeline)  # It shares the columns that are decoded already.
     view.processes = timeline.processes.rewritten(shown)
+    view.jobs = timeline.jobs.rewritten(lambda snapshot: snapshot.rewritten(shown, shown_job))
     return view
 
 

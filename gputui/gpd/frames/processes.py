@@ -7,7 +7,7 @@ from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.fields import to_microseconds, without_empty
 from gputui.gpd.frames.samples import offset_ms
 from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, inflate, pack, unpack
-from gputui.model.processes import Page, Process, Snapshot, Usage, Workload
+from gputui.model.processes import USAGE_KINDS, Page, Process, Snapshot, Usage, Workload
 
 
 def encode_page(snapshots: Sequence[Snapshot], host: int = 0) -> bytes:
@@ -23,13 +23,14 @@ def encode_page(snapshots: Sequence[Snapshot], host: int = 0) -> bytes:
                     gpus.setdefault(usage.gpu, len(gpus)),
                     usage.mem_used_mib,
                     usage.gpu_util_pct,
+                    *(usage[4:] if any(it is not None for it in usage[4:]) else ()),
                 ]
                 for usage in snapshot.usages
             ],
         ]
         for snapshot in snapshots
     ]
-    body = {"processes": [_process_fields(p) for p in processes], "gpus": [*gpus], "lists": lists}
+    body = {"processes": [process_fields(p) for p in processes], "gpus": [*gpus], "lists": lists}
     return frame(Kind.PROCESSES, {"start": start, "body": deflate(pack(body))}, host=host)
 
 
@@ -47,7 +48,7 @@ def decode_page(fields: dict[str, Any], on_damage: Callable[[], None]) -> Page:
     return Page(start / 1e6, load)
 
 
-def _process_fields(process: Process) -> dict[str, Any]:
+def process_fields(process: Process) -> dict[str, Any]:
     started = None if process.started is None else to_microseconds(process.started)
     stored = {**vars(process), "started": started, "group": process.group_name}
     return without_empty(
@@ -55,30 +56,45 @@ def _process_fields(process: Process) -> dict[str, Any]:
     )
 
 
-def _process(fields: Any) -> Process:
-    kind, _, id_ = (get.optional(fields, "group", str) or "").partition(" ")
+def decode_workload(text: str | None) -> Workload | None:
+    kind, _, id_ = (text or "").partition(" ")
+    return Workload(kind, id_) if kind or id_ else None
+
+
+def decode_process(fields: Any) -> Process:
     return Process(
         pid=get.required(fields, "pid", int),
         user=get.optional(fields, "user", str),
         command=get.optional(fields, "command", str),
         started=None if fields.get("started") is None else get.moment(fields, "started"),
-        group=Workload(kind, id_) if kind or id_ else None,
+        group=decode_workload(get.optional(fields, "group", str)),
         own=bool(get.optional(fields, "own", bool)),
         warning=get.optional(fields, "doubt", str),
         cores_allowed=get.optional(fields, "cores_allowed", float),
         ram_allowed_mib=get.optional(fields, "ram_allowed_mib", int),
+        parent=get.optional(fields, "parent", int),
     )
 
 
+def _more(row: list[Any]) -> list[Any]:
+    """Version 1 leaves trailing items open, so what is not understood there is no damage."""
+    if len(row) < 8:
+        return []
+    loads = (it if type(it) is int else None for it in row[5:8])
+    return [row[4] if row[4] in USAGE_KINDS else None, *loads]
+
+
 def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
-    processes = dict(enumerate(map(_process, get.required(body, "processes", list))))
+    processes = dict(enumerate(map(decode_process, get.required(body, "processes", list))))
     keys = get.required(body, "gpus", list)
     gpus = {place: key for place, key in enumerate(keys) if isinstance(key, str)}
 
     def usages(rows: list[Any]) -> tuple[Usage, ...]:
         # A page is decoded whenever the cursor enters it, and a `match` would take twice as long.
         try:
-            found = [Usage(processes[row[0]], gpus[row[1]], row[2], row[3]) for row in rows]
+            found = [
+                Usage(processes[row[0]], gpus[row[1]], row[2], row[3], *_more(row)) for row in rows
+            ]
         except (LookupError, TypeError) as error:
             raise Malformed("a bad process row") from error
         if not {type(number) for usage in found for number in usage[2:4]} <= {int, type(None)}:

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from gputui.analysis.jobs import jobs_within
 from gputui.analysis.sizing import HEADROOM
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
@@ -49,6 +50,7 @@ def report_document(run: Run) -> Document:
             name: need and {field: rounded(getattr(need, field)) for field in _REQUIREMENT_FIELDS}
             for name, need in run.sizing.needs.items()
         },
+        "jobs": _jobs(run),
         "labels": _labels(run),
         "events": [
             {
@@ -85,6 +87,23 @@ def _left_open(document: Document, last: str) -> str:
     """Its text, up to where the value of that key goes."""
     others = {key: value for key, value in document.items() if key != last}
     return f'{json.dumps(others)[:-1]}, "{last}": '
+
+
+def _jobs(run: Run) -> list[Document]:
+    """Times are cut to the range. A job that still ran at its end has no end."""
+    indices, timeline = {gpu.key: gpu.index for gpu in run.gpus}, run.timeline
+    found: dict[tuple[str, float | None], Document] = {}
+    for span in run.whole.spans if len(timeline) else ():
+        for state in jobs_within(timeline, span, exact=True):
+            job, gpus = state.job, {indices[key] for key in state.gpus if key in indices}
+            start = state.first_seen or span.start
+            if gpus:
+                new = {"id": job.id, "user": job.user, "name": job.name, "gpus": []}
+                new |= {"start_s": run.elapsed(start), "end_s": None, "exit": None}
+                entry = found.setdefault((job.id, job.started), new)
+                entry["gpus"] = sorted(gpus.union(entry["gpus"]))
+                entry["end_s"] = None if state.ended is None else run.elapsed(state.ended)
+    return list(found.values())
 
 
 def _labels(run: Run) -> list[Document]:

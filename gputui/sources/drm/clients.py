@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from gputui.model.processes import Usage
+from gputui.model.processes import BOTH, COMPUTE, GRAPHICS, Usage
 from gputui.sources.drm.scanner import FdScanner
 from gputui.sources.drm.sensors import MIB, SHORTEST_SPAN_S
 from gputui.sources.files import procfs, read_number, read_text, sysfs
@@ -136,7 +136,9 @@ class Clients:
         sizes: dict[int, int] = {}
         busy: dict[int, Counter[str]] = {}
         users = set(rocm)
+        used: dict[int, set[str]] = {}
         for name, (pid, client) in clients.items():
+            used.setdefault(pid, set()).update(k for k, it in client.engines.items() if it.busy)
             if client.memory:
                 sizes[pid] = sizes.get(pid, 0) + self._size(client)
             if name in loads:
@@ -156,6 +158,9 @@ class Clients:
                     round(sizes[pid] / MIB) if pid in sizes else None,
                     # ROCm's queues bypass the kernel's accounts, so there 0 says nothing.
                     None if load is None or (pid in rocm and load < 1) else round(load),
+                    COMPUTE if pid in rocm else _kind(used.get(pid, ())),
+                    enc_util_pct=_engine_load(busy.get(pid), "enc_util_pct"),
+                    dec_util_pct=_engine_load(busy.get(pid), "dec_util_pct"),
                 )
             )
         return ClientReading(usages, _totals(sizes.values(), busy.values()), bool(rocm))
@@ -220,6 +225,17 @@ def _totals(sizes: Collection[int], busy: Collection[Mapping[str, float]]) -> di
     for metric, engines in _ENGINES.items() if busy else ():
         totals[metric] = _highest(sum(it.get(engine, 0) for it in busy) for engine in engines)
     return totals
+
+
+def _kind(engines: Collection[str]) -> str | None:
+    """By the engines that it has ever used."""
+    draws = any(name in engines for name in ("gfx", "render", "rcs"))
+    computes = any(name in engines for name in ("compute", "ccs"))
+    return BOTH if draws and computes else GRAPHICS if draws else COMPUTE if computes else None
+
+
+def _engine_load(busy: Mapping[str, float] | None, metric: str) -> int | None:
+    return None if busy is None else round(_highest(busy.get(it, 0) for it in _ENGINES[metric]))
 
 
 def _highest(loads: Iterable[float]) -> float:

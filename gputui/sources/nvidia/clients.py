@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pynvml as nvml
 
-from gputui.model.processes import Usage
+from gputui.model.processes import BOTH, COMPUTE, GRAPHICS, Usage
 from gputui.sources.nvidia.calls import MIB, Handle, attempt, first_supported
 from gputui.sources.processes import ProcessDirectory
 
@@ -35,18 +35,26 @@ def garbles_processes(driver: str) -> bool:
     return version is not None and 43 <= int(version[1]) <= 86
 
 
+class _Loads(NamedTuple):
+    sm: int | None = None
+    memory: int | None = None
+    encoder: int | None = None
+    decoder: int | None = None
+
+
 class Clients:
     def __init__(self, gpu: Handle, directory: ProcessDirectory, *, garbled: bool) -> None:
         self._gpu, self._directory, self._garbled = gpu, directory, garbled
-        found = [self._lister("Compute"), self._lister("Graphics")]
-        self._listers = [lister for lister in found if not isinstance(lister, str)]
-        self.missing = {} if self._listers else {"processes": str(found[0])}
+        found = {COMPUTE: self._lister("Compute"), GRAPHICS: self._lister("Graphics")}
+        self._listers = {kind: it for kind, it in found.items() if not isinstance(it, str)}
+        self.missing = {} if self._listers else {"processes": str(found[COMPUTE])}
         self.complete = False
         """Whether the last list was all that the driver has."""
         self._memory: dict[tuple[int, str], int | None] = {}
         """MiB by PID and device."""
+        self._kinds: dict[int, str] = {}
         self._listed: tuple[float, float | None] = 0.0, None
-        self._loads: Mapping[int, int] = {}
+        self._loads: Mapping[int, _Loads] = {}
         self._load_calls = [
             "nvmlDeviceGetProcessUtilization",
             "nvmlDeviceGetProcessesUtilizationInfo",
@@ -69,16 +77,19 @@ class Clients:
             process = self._directory.identify(pid)
             if self._garbled:
                 process = replace(process, warning=MISREAD_WARNING)
-            usages.append(Usage(process, device, mib, self._loads.get(pid)))
+            load, *others = self._loads.get(pid, _Loads())
+            usages.append(Usage(process, device, mib, load, self._kinds.get(pid), *others))
         return usages
 
     def _list(self, key: str, instance_keys: InstanceKeys) -> dict[tuple[int, str], int | None]:
         """One row for each process and device, though both of NVML's lists may have it."""
         memory: dict[tuple[int, str], int | None] = {}
-        lists = [attempt(lister) for lister in self._listers]
+        lists = [attempt(lister) for lister in self._listers.values()]
         self.complete = bool(lists) and None not in lists
-        for entries in lists:
+        self._kinds = {}
+        for kind, entries in zip(self._listers, lists, strict=True):
             for entry in (entries or [])[: 1 if self._garbled else None]:
+                self._kinds[entry.pid] = kind if self._kinds.get(entry.pid, kind) == kind else BOTH
                 instance = entry.gpuInstanceId, entry.computeInstanceId
                 place = entry.pid, instance_keys.get(instance, key)
                 if 0 < entry.pid <= _MAX_PID and memory.get(place) is None:
@@ -94,7 +105,8 @@ class Clients:
         now, (asked_at, load_then, pids_then) = time.monotonic(), self._asked
         load = gpu_load or 0.0
         has_moved = abs(load - load_then) >= _LOAD_JUMP_PCT or pids != pids_then
-        agrees = len(pids) == 1 and abs(self._loads.get(min(pids), 0) - load) < _AGREES_WITHIN_PCT
+        own = self._loads.get(min(pids, default=0), _Loads()).sm or 0
+        agrees = len(pids) == 1 and abs(own - load) < _AGREES_WITHIN_PCT
         is_due = now - asked_at >= (_AGREEING_LOAD_EVERY_S if agrees else _LOAD_EVERY_S)
         # The answer at a change covers the time before it too.
         if has_moved or is_due or self._had_moved:
@@ -102,7 +114,7 @@ class Clients:
             is_idle = gpu_load is not None and gpu_load < _IDLE_BELOW_PCT
             self._loads = self._find_loads(pids, is_idle=is_idle) if pids else {}
 
-    def _find_loads(self, pids: set[int], *, is_idle: bool) -> dict[int, int]:
+    def _find_loads(self, pids: set[int], *, is_idle: bool) -> dict[int, _Loads]:
         """The driver leaves out a process that did nothing, but some leave out all, or give junk.
 
         So absence means 0 only if the GPU is idle, or another process accounts for its load.
@@ -111,11 +123,16 @@ class Clients:
         for call in self._load_calls:
             if (samples := attempt(self._load_samples, call, since)) is None:
                 continue
-            loads = {sample.pid: sample.smUtil for sample in samples}
-            if is_idle or any(0 < loads.get(pid, 0) <= 100 for pid in pids):
+            loads = {it.pid: (it.smUtil, it.memUtil, it.encUtil, it.decUtil) for it in samples}
+            found = {pid: loads.get(pid, (0, 0, 0, 0)) for pid in pids}
+            if is_idle or any(0 < sm <= 100 for sm, *_ in found.values()):
                 self._load_calls.sort(key=call.__ne__)
                 self._last_sample_us = samples[-1].timeStamp if samples else since
-                return {pid: load for pid in pids if (load := loads.get(pid, 0)) <= 100}
+                return {
+                    pid: _Loads(*(it if it <= 100 else None for it in four))
+                    for pid, four in found.items()
+                    if four[0] <= 100
+                }
         return {}
 
     def _load_samples(self, call: str, since: int) -> list[Any]:

@@ -1,0 +1,151 @@
+"""Reads any process of the machine: on Linux from /proc, elsewhere through psutil."""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+import psutil
+
+from gputui.sources.files import UNREADABLE, procfs
+
+T = TypeVar("T")
+
+_PATIENCE_S = 0.5
+_MOST_STUCK = 16
+_FORKED_WITHOUT_EXEC = 0x40
+_SHARED_KIB = re.compile(rb"(?m)^Shared_(?:Clean|Dirty): +(\d+)")
+_LETTERS = {"disk-sleep": "D", "stopped": "T", "tracing-stop": "t", "zombie": "Z", "idle": "I"}
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    group: int
+    session: int
+    is_fork: bool
+    """It still runs its parent's program, so the two share memory."""
+    cpu_s: float
+    threads: int
+    start: float
+    """Only for telling it from another process with its PID, and which of two is older."""
+    ram_mib: int
+
+
+class ProcessTable:
+    def __init__(self) -> None:
+        self._root = str(procfs())
+        self._stuck: list[threading.Thread] = []
+        self._users: dict[int, str] = {}
+
+    def pids(self) -> set[int]:
+        with suppress(*UNREADABLE):
+            if sys.platform == "linux":
+                return {int(name) for name in os.listdir(self._root) if name.isdecimal()}  # noqa: PTH208
+            return set(psutil.pids())
+        return set()
+
+    def newest_pid(self) -> bytes:
+        """While it stays the same, no process has started. Some sandboxes never change it."""
+        return self._read("loadavg").rpartition(b" ")[2]
+
+    def stat(self, pid: int) -> Stat | None:
+        """None if it has ended, or is hidden."""
+        try:
+            return _parsed(self._read(f"{pid}/stat")) if sys.platform == "linux" else _asked(pid)
+        except (psutil.Error, *UNREADABLE):
+            return None
+
+    def shared_mib(self, pid: int) -> int | None:
+        """What other processes map too. It takes milliseconds a GiB, and is its owner's to read."""
+        sizes = _SHARED_KIB.findall(
+            self.patiently(lambda: self._read(f"{pid}/smaps_rollup")) or b""
+        )
+        return sum(map(int, sizes)) >> 10 if sizes else None
+
+    def user(self, pid: int) -> str | None:
+        """The number stands in for a name that the name service does not give in time."""
+        if sys.platform != "linux":
+            return self.patiently(lambda: psutil.Process(pid).username())
+        import pwd
+
+        if not (found := re.search(rb"(?m)^Uid:\s+(\d+)", self._read(f"{pid}/status"))):
+            return None
+        if (uid := int(found[1])) not in self._users:
+            self._users[uid] = str(uid)
+            self.patiently(lambda: self._users.update({uid: pwd.getpwuid(uid).pw_name}))
+        return self._users[uid]
+
+    def patiently(self, read: Callable[[], T]) -> T | None:
+        """For what reads a process's memory, which blocks while that waits for a dead disk."""
+        self._stuck = [thread for thread in self._stuck if thread.is_alive()]
+        if len(self._stuck) >= _MOST_STUCK:
+            return None
+        answers: list[T] = []
+
+        def ask() -> None:
+            with suppress(psutil.Error, *UNREADABLE):
+                answers.append(read())
+
+        thread = threading.Thread(target=ask, name="process", daemon=True)
+        with suppress(RuntimeError):  # The user's limit on processes is reached.
+            thread.start()
+            self._stuck.append(thread)
+            thread.join(_PATIENCE_S)
+        return answers[0] if answers else None
+
+    def _read(self, name: str) -> bytes:
+        """A third of the cost of `open`."""
+        try:
+            descriptor = os.open(f"{self._root}/{name}", os.O_RDONLY)
+            try:
+                return os.read(descriptor, 4096)
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return b""
+
+
+@lru_cache(maxsize=1)
+def _units() -> tuple[int, int]:
+    return os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
+
+
+def _parsed(line: bytes) -> Stat:
+    head, _, tail = line.rpartition(b") ")
+    fields, (ticks, page) = tail.split(None, 22), _units()
+    return Stat(
+        head.partition(b"(")[2].decode(errors="replace"),
+        fields[0].decode(),
+        int(fields[1]),
+        int(fields[2]),
+        int(fields[3]),
+        bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
+        (int(fields[11]) + int(fields[12])) / ticks,
+        int(fields[17]),
+        int(fields[19]),
+        round(int(fields[21]) * page / 2**20),
+    )
+
+
+def _asked(pid: int) -> Stat:
+    found = psutil.Process(pid)
+    with found.oneshot():
+        status = found.status()
+        return Stat(
+            name=found.name(),
+            state=_LETTERS.get(status, status[:1].upper()),
+            parent=found.ppid(),
+            group=0 if sys.platform == "win32" else os.getpgid(pid),
+            session=0 if sys.platform == "win32" else os.getsid(pid),
+            is_fork=False,
+            cpu_s=sum(found.cpu_times()[:2]),
+            threads=found.num_threads(),
+            start=found.create_time(),
+            ram_mib=round(found.memory_info().rss / 2**20),
+        )
