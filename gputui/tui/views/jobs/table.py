@@ -1,11 +1,11 @@
 """The list of jobs: what is chosen, opened and tagged in it, and its drawing."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputui.analysis.jobs import JobState, jobs_at, jobs_within
+from gputui.model.processes import GRAPHICS
 from gputui.model.timeline import Span
 from gputui.text import count
 from gputui.tui.drawing.canvas import SECOND_HALF, Rect, Run, cells, run_width, spelled
@@ -194,19 +194,23 @@ class JobList:
 
     def _ordered(self, rows: list[Row], frame: Frame) -> list[Row]:
         """While the user is choosing, each row keeps its place and new ones come last."""
-        context = listing_of(frame).context
+        held, context = self._held, listing_of(frame).context
+        if frame.state.opened != FOCUSED:
+            return self._sorted(rows, context)
+        for row in self._sorted([row for row in rows if row.key not in held], context):
+            held[row.key] = len(held)
+        return sorted(rows, key=lambda row: held[row.key])
+
+    def _sorted(self, rows: list[Row], context: Context) -> list[Row]:
+        """What is unknown comes last, either way."""
         if self.sorted_by:
             column = COLUMNS[self.sorted_by]
-            valued = [(column.value(row, context), row) for row in rows]
+            valued: list[tuple[Any, Row]] = [(column.value(row, context), row) for row in rows]
             known = [pair for pair in valued if pair[0] is not None]
-            known.sort(key=lambda pair: pair[0], reverse=self._descends(column))  # type: ignore[arg-type, return-value]
-            rows = [row for _, row in known] + [row for value, row in valued if value is None]
-        elif rows and rows[0].is_job:
-            rows = sorted(rows, key=partial(_usual_rank, context), reverse=self.is_reversed)
-        if frame.state.opened == FOCUSED:
-            for row in rows:
-                self._held.setdefault(row.key, len(self._held))
-            rows = sorted(rows, key=lambda row: self._held[row.key])
+            known.sort(key=lambda pair: pair[0], reverse=self._descends(column))
+            return [row for _, row in known] + [row for value, row in valued if value is None]
+        if rows and rows[0].is_job:
+            return sorted(rows, key=_usual_rank, reverse=self.is_reversed)
         return rows
 
     def _descends(self, column: Column) -> bool:
@@ -256,7 +260,8 @@ class JobList:
         widths, room = {}, room - _MARGIN
         for name in wanted:
             column = COLUMNS[name]
-            texts = () if column.width else {column.text(row, context) for row in near}
+            is_fixed = column.width or name in ("Type", "State")
+            texts = () if is_fixed else {column.text(row, context) for row in near}
             own = column.width or max(map(len, map(cells, texts)), default=0)
             own = own if name == "Ran" else min(own, widest)
             width = max(own, len(name), len("sleeping") * (name == "State"))
@@ -361,12 +366,11 @@ class JobList:
         return f"No process {seen}{'used' if span else 'is using'} a GPU"
 
 
-def _usual_rank(context: Context, row: Row) -> tuple[object, ...]:
-    """A desktop's windows come after all that computes."""
+def _usual_rank(row: Row) -> tuple[bool, bool, bool]:
+    """A desktop's windows come after all that computes. Equals stay in the order of their GPUs."""
     state = row.state
-    only_draws = COLUMNS["Type"].text(row, context) == "G"
-    first = min((context.places.get(key, 0) for key in state.gpus), default=len(context.places))
-    return not state.job.own, only_draws, not is_mine(state), first, state.job.pid or 0
+    kinds = {usage.kind for member in state.members for usage in member.usages}
+    return not state.job.own, kinds == {GRAPHICS}, not is_mine(state)
 
 
 def _gap(width: int) -> int:
