@@ -73,11 +73,11 @@ def facts_of(frame: Frame, row: Row) -> list[Fact]:
         age = f" ({COLUMNS['Time'].text(row, context)})" * (not row.is_gone)
         when = format_clock(start, date=True)[:16] + age
     cores, ram = _cores_allowed(row), _ram_allowed(row)
-    allowed = [cores and _cores(cores), ram and f"{format_value(ram, 'MiB')} RAM"]
+    allowed = [_cores(cores) if cores else "", f"{format_value(ram, 'MiB')} RAM" if ram else ""]
     names = {gpu.key: gpu.name for gpu in frame.timeline.system.gpus}
     models = some_of(dict.fromkeys(names[key] for key in row.gpus if key in names))
-    threads = row.figure("threads")
-    size = [count(len(row.members), "process"), threads and count(round(threads), "thread")]
+    threads = round(row.figure("threads") or 0)
+    size = [count(len(row.members), "process"), count(threads, "thread") * bool(threads)]
     return [
         ("User", row.user or MISSING),
         ("Started", when),
