@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from heapq import nlargest
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
@@ -23,8 +24,8 @@ from gputui.sources.secrets import program_name
 
 N = TypeVar("N", int, float)
 
-_MEAN_STEPS = 240
-"""A longer range is read at this many even steps, and wherever a job began or ended."""
+_MEAN_STEPS, _USAGES_READ = 240, 6000
+"""A longer range is read at this many even steps, or fewer where there are many processes."""
 _PEAKS_UP_TO_ROWS = 20_000
 """Up to here every process list is read, so that no peak of GPU memory is missed."""
 _LOADS = "gpu_util_pct", "mem_util_pct", "enc_util_pct", "dec_util_pct"
@@ -215,10 +216,14 @@ def _states(
     return sorted(states, key=lambda it: order[it.gpus[0]] if it.gpus else len(order))
 
 
+def _id_of(process: Process) -> str:
+    return (process.group and process.group.id) or str(process.pid)
+
+
 def _job_of(process: Process) -> Job:
     command = replace(process, warning=None).description or None  # A page hides some arguments.
     return Job(
-        id=(process.group and process.group.id) or str(process.pid),
+        id=_id_of(process),
         user=process.user,
         name=_name(command),
         command=command,
@@ -287,8 +292,19 @@ def _load(usages: Iterable[Usage], name: str) -> float | None:
 def _figures(
     timeline: Timeline, span: Span, job_id: str, pids: frozenset[int]
 ) -> tuple[float | None, ...]:
-    states = (state for state in jobs_at(timeline, span.end) or () if state.job.id == job_id)
-    members = [it for state in states for it in state.members if not pids or it.process.pid in pids]
+    family = [it for it in timeline.activities_at(span.end) if it.job.id == job_id]
+    known = {it.process.pid for it in family}
+    listed = [
+        it
+        for it in timeline.processes.at(span.end) or ()
+        if (it.process.pid in known if family else _id_of(it.process) == job_id)
+    ]
+    members = [
+        it
+        for state in _states(timeline, listed, family)
+        for it in state.members
+        if not pids or it.process.pid in pids
+    ]
     usages = [usage for member in members for usage in member.usages]
     chosen = {member.process.pid for member in members}
     held = (
@@ -305,7 +321,9 @@ def _figures(
 
 def _moments(timeline: Timeline, span: Span, exact: bool) -> list[float]:
     times = timeline.times[timeline.rows(span)]
-    stride = math.ceil(len(times) / _MEAN_STEPS) or 1
+    crowd = max(len(timeline.processes.at(moment) or ()) for moment in (sum(span) / 2, span.end))
+    steps = max(8, min(_MEAN_STEPS, _USAGES_READ // max(1, crowd)))
+    stride = math.ceil(len(times) / steps) or 1
     moments = {span.start, span.end, *times[::stride].tolist()}
     if stride * timeline.interval > 2 * REPEAT_EVERY_S:
         moments = {span.start, span.end, *map(timeline.jobs.chain_start, moments)}
@@ -320,7 +338,7 @@ def _moments(timeline: Timeline, span: Span, exact: bool) -> list[float]:
             for usage in usages:
                 if (usage.mem_used_mib or 0) > peaks.get(usage.process.pid, (0, 0))[0]:
                     peaks[usage.process.pid] = usage.mem_used_mib or 0, time
-        moments.update(time for _, time in peaks.values())
+        moments.update(time for _, time in nlargest(steps, peaks.values()))
     return sorted(moment for moment in moments if span.start <= moment <= span.end)
 
 

@@ -65,7 +65,8 @@ def monitor(
         else:
             source = feed or Demo()
         plain = _lacks_unicode() if ascii_only is None else ascii_only
-        choices = Choices(sampling, hints, history, theme, other, plain, read_only, scraped)
+        only = options.job_filter()
+        choices = Choices(sampling, hints, history, theme, other, plain, read_only, scraped, only)
         sys.exit(run_screen(source, choices, say))
     finally:
         if feed:

@@ -18,7 +18,7 @@ from gputui.model.processes import Process, Workload
 from gputui.sources.cgroups import cpu_quota, workload
 from gputui.sources.files import UNREADABLE, procfs, read_text
 from gputui.sources.process_table import ProcessTable, Stat
-from gputui.sources.processes import MAX_COMMAND_LENGTH
+from gputui.sources.processes import MAX_COMMAND_LENGTH, slurm_job
 from gputui.sources.secrets import masked_command, masked_text, masked_variable, program_name
 from gputui.text import storable
 
@@ -144,7 +144,9 @@ class JobTracker:
             if not parent or parent.stat.start > line[-1].stat.start:
                 break
             if group:
-                is_inside = _cgroup_workload(pid, group) == group and parent.program != "slurmstepd"
+                is_inside = parent.program != "slurmstepd" and group == self._table.patiently(
+                    partial(_workload, pid)
+                )
             else:
                 is_inside = pid > 1 and _is_one_launch(parent, line[-1])
             if not is_inside:
@@ -327,9 +329,8 @@ def _is_interactive(arguments: Sequence[str]) -> bool:
     return all(word.startswith("-") for word in words[2 * has_setup_file :])
 
 
-def _cgroup_workload(pid: int, expected: Workload) -> Workload | None:
-    number = expected.id if expected.kind == "slurm" else None
-    return workload(read_text(procfs() / f"{pid}/cgroup"), lambda: number)
+def _workload(pid: int) -> Workload | None:
+    return workload(read_text(procfs() / f"{pid}/cgroup"), lambda: slurm_job(psutil.Process(pid)))
 
 
 def _rank(pid: int) -> str | None:

@@ -86,7 +86,7 @@ class ProcessDirectory:
             user=storable(_if_allowed(found.username) or "") or None,
             command=storable(command) or None,
             started=_if_allowed(found.create_time),
-            group=workload(cgroups, lambda: _slurm_job(found)),
+            group=workload(cgroups, lambda: slurm_job(found)),
             own=bool(_if_allowed(lambda: self._is_own(found))),
             warning=None if _shares_driver_pids() or _holds_gpu(found.pid) else UNCONFIRMED,
             cores_allowed=cores and float(cores),
@@ -122,7 +122,7 @@ def _affinity(found: psutil.Process) -> int:
 
 
 @lru_cache(maxsize=1024)  # psutil tells processes apart by PID and start.
-def _slurm_job(found: psutil.Process) -> str | None:
+def slurm_job(found: psutil.Process) -> str | None:
     """Anyone may read the title of the step's daemon. An orphan has only its environment."""
     with suppress(psutil.Error, *UNREADABLE):
         for parent in found.parents():

@@ -1,0 +1,143 @@
+"""Jobs over time, and whether a GPU is taken."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gputui.analysis.jobs import JobFilter, job_history, jobs_at, jobs_within, short_command
+from gputui.analysis.occupancy import allocatable, is_free, occupancy
+from gputui.model.annotations import XID, Event
+from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.model.system import Gpu
+from gputui.reports.run import Run
+from gputui.reports.run.json import report_document
+from tests.support.jobs import FIRST_PID, busy_timeline
+from tests.support.timelines import START, described, make_timeline
+
+TRAIN = Process(7, "a", "python train.py", START - 9000)
+XORG = Usage(Process(8, "root", "/usr/lib/xorg/Xorg vt2"), "GPU-0", 300, None, "graphics")
+BROWSER = Usage(Process(9, "a", "firefox"), "GPU-0", 200, 1, "graphics")
+HOLDER = Usage(TRAIN, "GPU-0", 9000, None)
+
+
+def listing(timeline, lists):
+    snapshots = [Snapshot(START + second, tuple(usages)) for second, usages in lists.items()]
+    timeline.add(Page(snapshots[0].time, lambda: snapshots))
+    return timeline
+
+
+def one_gpu(load, memory, *usages, **options):
+    columns = {"gpu_util_pct": load, "mem_used_mib": np.broadcast_to(memory, len(load))}
+    return listing(make_timeline(columns, **options), {0: usages})
+
+
+def use(timeline, row=-1, place=0):
+    gpu, row = timeline.system.gpus[place], row % len(timeline)
+    found, moment = occupancy(timeline, gpu, row), float(timeline.times[row])
+    assert bool(is_free(timeline, gpu, moment, timeline.readings(row))) == (found.state == "free")
+    return found.text(moment)
+
+
+@pytest.mark.parametrize(
+    ("load", "memory", "usages", "expected"),
+    [
+        (0, 1, [], "free"),
+        (20, 600, [XORG, BROWSER], "free"),
+        (95, 600, [XORG], "working"),
+        (0, 9300, [XORG, HOLDER], "held idle for at least 9s"),
+        (0, 9300, [XORG], "held idle for at least 9s"),
+        (0, 9000, [], "held idle for at least 9s"),
+        (60, 1, [], "working"),
+        (3, 9000, [HOLDER], "working"),
+    ],
+)
+def test_what_takes_a_gpu(load, memory, usages, expected):
+    assert use(one_gpu([load] * 10, memory, *usages)) == expected
+
+
+def test_a_pause_is_work_and_a_long_one_is_timed_in_any_order_of_asking():
+    timeline = one_gpu([0] * 5 + [90] * 5 + [0] * 3000, 9000, HOLDER)
+    expected = {3009: "held idle for 50m", 30: "working", 4: "held idle for at least 4s"}
+    expected |= {129: "held idle for 2m", 189: "held idle for 3m"}
+    assert {row: use(timeline, row) for row in expected} == expected
+
+
+def test_idle_time_counts_from_an_allocation_and_not_across_a_gap():
+    assert use(one_gpu([0] * 200, [1] * 79 + [9000] * 121, HOLDER)) == "held idle for 2m"
+    times = [*range(10), *range(5000, 5121)]
+    assert use(one_gpu([0] * 131, 9000, HOLDER, times=times)) == "held idle for at least 2m"
+
+
+def test_a_serious_xid_is_a_fault_until_the_gpu_works_again():
+    timeline = one_gpu([0] * 200 + [90] * 5 + [0] * 5, 1)
+    timeline.add(Event(START + 5, XID, "a program's", "GPU-0", 31))
+    timeline.add(Event(START + 10, XID, "uncontained", "GPU-0", 95))
+    states = [use(timeline, row) for row in (7, 10, 199, 201, 209)]
+    assert states == ["free", "fault", "fault", "working", "free"]
+
+
+def test_a_gpu_without_readings_is_not_called_free():
+    assert use(make_timeline({"temp_c": [30, 30]})) == "unknown"
+
+
+def test_instances_count_in_place_of_their_gpu():
+    timeline = make_timeline({"mem_used_mib": [[9000], [9000], [10]]}, gpus=3)
+    described(timeline, {}, {"index": 0, "instance": 0}, {"index": 0, "instance": 1})
+    listing(timeline, {0: [HOLDER._replace(gpu="GPU-1")]})
+    assert [use(timeline, place=place) for place in range(3)] == ["working", "working", "free"]
+    assert [it.key for it in allocatable([*timeline.system.gpus, Gpu("b", 1)])] == [
+        "GPU-1",
+        "GPU-2",
+        "b",
+    ]
+
+
+def test_a_job_adds_up_its_tree_and_counts_shared_pages_once():
+    timeline = busy_timeline(rows=3)
+    job = jobs_at(timeline, START)[0]
+    assert (job.job.id, job.gpus, job.mem_used_mib) == ("48211", ("GPU-0", "GPU-1"), 124800)
+    assert job.ram_mib == 400 + 2 * 5200 + 8 * (4100 - 2100)
+    assert [member.depth for member in job.members] == [0, *[1, 2, 2, 2, 2] * 2]
+
+
+def test_filters_choose_whole_jobs():
+    def chosen(**parts):
+        return [it.job.id for it in jobs_at(busy_timeline(rows=3), START, JobFilter(**parts))]
+
+    assert chosen(users={"user1"}) == chosen(pids={FIRST_PID + 11}) == ["48211"]
+    assert chosen(users={"user2"}, pids={FIRST_PID + 11}) == []
+
+
+def test_plain_lists_give_jobs_with_ends_and_peaks():
+    def on_all(mib):
+        return [Usage(TRAIN, f"GPU-{n}", mib, 50) for n in range(8)]
+
+    again = Usage(replace(TRAIN, started=START + 899), "GPU-0", 1, 1)
+    lists = {1: [], 10: on_all(100), 301: on_all(900), 302: on_all(100), 600: [], 900: [again]}
+    timeline = listing(make_timeline({"gpu_util_pct": [0] * 1000}, gpus=8), lists)
+    assert (jobs_at(timeline, START), jobs_at(timeline, START + 1)) == (None, [])
+    first, _ = jobs_within(timeline, timeline.span)
+    assert (first.gpu_util_pct, first.mem_used_mib, first.cpu_pct) == (50, 7200, None)
+    memory = job_history(timeline, "7", timeline.span, 5).mem_used_mib
+    assert memory[:4].tolist() == pytest.approx([800, 7200, 800, np.nan], nan_ok=True)
+    common = {"id": "7", "user": "a", "name": "train.py", "exit": None}
+    assert report_document(Run("run", timeline))["jobs"] == [
+        common | {"gpus": [*range(8)], "start_s": 10, "end_s": 600},
+        common | {"gpus": [0], "start_s": 900, "end_s": None},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "short"),
+    [
+        ("/env/bin/python3 -u /src/train.py --config a/b.yaml", "train.py --config a/b.yaml"),
+        ("python -m vllm.entrypoints.api --port 1", "vllm.entrypoints.api --port 1"),
+        ("/env/bin/python -m ipykernel_launcher -f /run/k.json", "ipykernel"),
+        ("/env/bin/python -c pass", "python -c pass"),
+        ("/usr/bin/ffmpeg -i a", "ffmpeg -i a"),
+        (None, ""),
+    ],
+)
+def test_short_commands(command, short):
+    assert short_command(command) == short
