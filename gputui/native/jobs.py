@@ -1,10 +1,13 @@
 """Runs a command so that it keeps its own terminal, signals and exit status."""
 
+import errno
+import os
 import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 from gputui.native.signals import known
@@ -12,6 +15,33 @@ from gputui.native.signals import known
 _ENDING = known("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGBREAK")
 _PASSED_ON = (*_ENDING, *known("SIGUSR1", "SIGUSR2", "SIGALRM"))
 _FROM_TERMINAL = known("SIGINT", "SIGQUIT", "SIGBREAK")
+_IGNORED_BY_PYTHON = known("SIGPIPE", "SIGXFSZ")
+
+
+def _as_inherited(environment: Mapping[str, str]) -> dict[str, str]:
+    """In the C locale, Python sets LC_CTYPE for itself."""
+    environment = dict(environment)
+    with suppress(OSError):
+        if b"\0LC_CTYPE=" not in b"\0" + Path("/proc/self/environ").read_bytes():
+            environment.pop("LC_CTYPE", None)
+    return environment
+
+
+def become(program: str, command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    """As a shell's `exec`. Windows has nothing like it, so there it waits for the command."""
+    if sys.platform == "win32":
+        job = PlainJob()
+        job.start(program, command, environment)
+        exit_like(job.wait())
+    for number in _IGNORED_BY_PYTHON:
+        signal.signal(number, signal.SIG_DFL)
+    environment = _as_inherited(environment)
+    try:
+        os.execve(program, list(command), environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:  # A script with no #!.
+            raise
+        os.execve("/bin/sh", ["sh", program, *command[1:]], environment)
 
 
 class PlainJob:
@@ -45,13 +75,10 @@ class PlainJob:
 
 
 if sys.platform == "linux":
-    import errno
-    import os
     import re
     import threading
     import time
     from functools import partial
-    from pathlib import Path
 
     _SWEEP_S = 0.25
     """How long Slurm, systemd or `pkill` may take from one process of a job to the next."""
@@ -136,13 +163,8 @@ if sys.platform == "linux":
         def start(
             self, program: str, command: Sequence[str], environment: Mapping[str, str]
         ) -> None:
-            environment = dict(environment)
-            with suppress(OSError):
-                # In the C locale, Python sets LC_CTYPE for itself.
-                if b"\0LC_CTYPE=" not in b"\0" + Path("/proc/self/environ").read_bytes():
-                    environment.pop("LC_CTYPE", None)
-            ignored_by_python = signal.SIGPIPE, signal.SIGXFSZ
-            spawn = partial(os.posix_spawn, setsigmask=self._mask, setsigdef=ignored_by_python)
+            environment = _as_inherited(environment)
+            spawn = partial(os.posix_spawn, setsigmask=self._mask, setsigdef=_IGNORED_BY_PYTHON)
             try:
                 self._pid = spawn(program, list(command), environment)
             except OSError as error:
