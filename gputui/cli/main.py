@@ -17,6 +17,7 @@ from gputui.version import __version__
 
 COMMANDS = (
     "status",
+    "free",
     "info",
     "record",
     "label",
@@ -157,7 +158,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    as_typed = sys.argv[1:2] in (["record"], ["label"])  # Windows leaves `*.gpd` to the program.
+    # Windows leaves `*.gpd` to the program.
+    as_typed = sys.argv[1:2] in (["record"], ["label"], ["free"])
     try:
         status = root.main(
             prog_name="gputui", standalone_mode=False, windows_expand_args=not as_typed

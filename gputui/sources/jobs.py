@@ -63,6 +63,7 @@ class _Member:
     read_at: float
     arguments: Sequence[str]
     program: str
+    owner: int | str | None
     rank: str | None = None
     cpu_pct: int | None = None
     shared_mib: int | None = None
@@ -255,9 +256,9 @@ class JobTracker:
             started = psutil.Process(pid).create_time()
         arguments = self._table.patiently(lambda: psutil.Process(pid).cmdline()) or [stat.name]
         command, program = _command(tuple(it[: 4 * MAX_COMMAND_LENGTH] for it in arguments[:200]))
-        user = storable(self._table.user(pid) or "") or None
-        process = Process(pid, user, command, started, parent=stat.parent)
-        return _Member(process, stat, now, arguments[:8], program)
+        owner = self._table.owner(pid)
+        process = Process(pid, self._table.name_of(owner), command, started, parent=stat.parent)
+        return _Member(process, stat, now, arguments[:8], program, owner)
 
     def _measure_sharing(self, now: float) -> None:
         """Forked workers take turns, within a share of one core."""
@@ -309,7 +310,7 @@ def _belongs(parent: _Member, child: _Member) -> bool:
 
 def _is_one_launch(parent: _Member, child: _Member) -> bool:
     names = parent.program, parent.stat.name.partition(":")[0]
-    if any(map(_STARTS_LAUNCHES.fullmatch, names)) or parent.process.user != child.process.user:
+    if any(map(_STARTS_LAUNCHES.fullmatch, names)) or parent.owner != child.owner:
         return False
     if child.program.startswith("ipykernel") and child.program != parent.program:
         return False

@@ -12,11 +12,11 @@ from typing import NamedTuple, TypeVar
 import psutil
 
 from gputui.sources.files import UNREADABLE, procfs
+from gputui.text import storable
 
 T = TypeVar("T")
 
-_PATIENCE_S = 0.5
-_MOST_STUCK = 16
+_TIME_LIMIT_S = 0.5
 _FORKED_WITHOUT_EXEC = 0x40
 _SHARED_KIB = re.compile(rb"(?m)^Shared_(?:Clean|Dirty): +(\d+)")
 _LETTERS = {"disk-sleep": "D", "stopped": "T", "tracing-stop": "t", "zombie": "Z", "idle": "I"}
@@ -37,10 +37,43 @@ class Stat(NamedTuple):
     ram_mib: int
 
 
+class TimeLimit:
+    """Gives None for a call that hangs, and at once while too many still do."""
+
+    def __init__(self, most_stuck: int = 16) -> None:
+        self._most_stuck = most_stuck
+        self._stuck: list[threading.Thread] = []
+
+    def __call__(self, read: Callable[[], T]) -> T | None:
+        self._stuck = [thread for thread in self._stuck if thread.is_alive()]
+        if len(self._stuck) >= self._most_stuck:
+            return None
+        answers: list[T] = []
+        errors: list[Exception] = []
+
+        def ask() -> None:
+            try:
+                answers.append(read())
+            except Exception as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=ask, name="process", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:  # The user's limit on processes is reached.
+            return read()
+        thread.join(_TIME_LIMIT_S)
+        if errors:
+            raise errors[0]
+        if not answers:
+            self._stuck.append(thread)
+        return answers[0] if answers else None
+
+
 class ProcessTable:
     def __init__(self) -> None:
         self._root = str(procfs())
-        self._stuck: list[threading.Thread] = []
+        self._limited = TimeLimit()
         self._users: dict[int, str] = {}
 
     def pids(self) -> set[int]:
@@ -68,36 +101,29 @@ class ProcessTable:
         )
         return sum(map(int, sizes)) >> 10 if sizes else None
 
-    def user(self, pid: int) -> str | None:
-        """The number stands in for a name that the name service does not give in time."""
+    def owner(self, pid: int) -> int | str | None:
+        """A user's number on Linux, and elsewhere the name."""
         if sys.platform != "linux":
             return self.patiently(lambda: psutil.Process(pid).username())
+        found = re.search(rb"(?m)^Uid:\s+(\d+)", self._read(f"{pid}/status"))
+        return int(found[1]) if found else None
+
+    def name_of(self, owner: int | str | None) -> str | None:
+        """The number stands in for a name until the name service gives that."""
+        if sys.platform != "linux" or not isinstance(owner, int):
+            return storable(str(owner or "")) or None
         import pwd
 
-        if not (found := re.search(rb"(?m)^Uid:\s+(\d+)", self._read(f"{pid}/status"))):
-            return None
-        if (uid := int(found[1])) not in self._users:
-            self._users[uid] = str(uid)
-            self.patiently(lambda: self._users.update({uid: pwd.getpwuid(uid).pw_name}))
-        return self._users[uid]
+        if owner not in self._users:
+            self._users[owner] = str(owner)
+            self.patiently(lambda: self._users.update({owner: pwd.getpwuid(owner).pw_name}))
+        return storable(self._users[owner])
 
     def patiently(self, read: Callable[[], T]) -> T | None:
         """For what reads a process's memory, which blocks while that waits for a dead disk."""
-        self._stuck = [thread for thread in self._stuck if thread.is_alive()]
-        if len(self._stuck) >= _MOST_STUCK:
-            return None
-        answers: list[T] = []
-
-        def ask() -> None:
-            with suppress(psutil.Error, *UNREADABLE):
-                answers.append(read())
-
-        thread = threading.Thread(target=ask, name="process", daemon=True)
-        with suppress(RuntimeError):  # The user's limit on processes is reached.
-            thread.start()
-            self._stuck.append(thread)
-            thread.join(_PATIENCE_S)
-        return answers[0] if answers else None
+        with suppress(psutil.Error, *UNREADABLE):
+            return self._limited(read)
+        return None
 
     def _read(self, name: str) -> bytes:
         """A third of the cost of `open`."""

@@ -15,6 +15,7 @@ import psutil
 from gputui.model.processes import Process
 from gputui.sources.cgroups import cpu_quota, ram_limit_mib, workload
 from gputui.sources.files import UNREADABLE, procfs, read_text
+from gputui.sources.process_table import TimeLimit
 from gputui.sources.secrets import masked_command
 from gputui.text import storable
 
@@ -42,6 +43,7 @@ class _Entry(NamedTuple):
 class ProcessDirectory:
     def __init__(self, is_own: Callable[[psutil.Process], bool] = lambda _: False) -> None:
         self._is_own = is_own
+        self._from_memory, self._from_name_service = TimeLimit(), TimeLimit(most_stuck=1)
         self._entries: dict[int, _Entry] = {}
 
     def __len__(self) -> int:
@@ -77,13 +79,15 @@ class ProcessDirectory:
             return _Entry(replace(known, warning=NOT_HERE), 0, now)
 
     def _describe(self, found: psutil.Process) -> Process:
-        arguments = _if_allowed(found.cmdline) or [_if_allowed(found.name) or ""]
+        user = self._from_name_service(lambda: _if_allowed(found.username))
+        arguments = self._from_memory(lambda: _if_allowed(found.cmdline))
+        arguments = arguments or [_if_allowed(found.name) or ""]
         command = masked_command(arguments, MAX_COMMAND_LENGTH)
         cgroups = read_text(procfs() / str(found.pid) / "cgroup")
         cores = min(filter(None, (_affinity(found), cpu_quota(cgroups))), default=None)
         return Process(
             pid=found.pid,
-            user=storable(_if_allowed(found.username) or "") or None,
+            user=storable(user or "") or None,
             command=storable(command) or None,
             started=_if_allowed(found.create_time),
             group=workload(cgroups, lambda: slurm_job(found)),

@@ -5,6 +5,7 @@ since its processes only sleep, each gets a new CPU figure in every round before
 """
 
 import argparse
+import gc
 import random
 import statistics
 import subprocess
@@ -80,6 +81,8 @@ def measure(size, replaced, rounds, pause):
             for _ in range(60):
                 one_round()
             dense.flush()
+            costs.clear()
+            gc.collect()
             held.append(tracemalloc.get_traced_memory()[0] >> 10)
         tracemalloc.stop()
         print(f"  KiB held after each 60 more rounds: {held}")

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from itertools import count
 
@@ -228,3 +229,15 @@ def test_the_cpu_of_a_real_process_agrees_with_the_kernel_and_its_environment_is
         variables = environment_of(process)
         assert (variables["WANDB_API_KEY"], variables["DUTY"]) == ("***", "0.5")
         assert environment_of(Process(real.pid, started=1.0)) == "it has ended"
+
+
+def test_a_hung_name_service_costs_only_the_name(machine, monkeypatch):
+    import pwd
+
+    machine.start(20, 1, "a", uid=4242)
+    machine.start(21, 20, "b", uid=4242)
+    released = threading.Event()
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: released.wait() and {}[uid])
+    found = [(it.process.command, it.process.user) for it in machine.read(20).values()]
+    released.set()
+    assert found == [("a", None), ("b", "4242")]

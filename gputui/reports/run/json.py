@@ -98,7 +98,7 @@ def _jobs(run: Run) -> list[Document]:
             job, gpus = state.job, {indices[key] for key in state.gpus if key in indices}
             start = state.first_seen or span.start
             if gpus:
-                new = {"id": job.id, "user": job.user, "name": job.name, "gpus": []}
+                new: Document = {"id": job.id, "user": job.user, "name": job.name, "gpus": []}
                 new |= {"start_s": run.elapsed(start), "end_s": None, "exit": None}
                 entry = found.setdefault((job.id, job.started), new)
                 entry["gpus"] = sorted(gpus.union(entry["gpus"]))

@@ -42,6 +42,9 @@ class _Loads(NamedTuple):
     decoder: int | None = None
 
 
+_AT_REST = _Loads(0, 0, 0, 0)
+
+
 class Clients:
     def __init__(self, gpu: Handle, directory: ProcessDirectory, *, garbled: bool) -> None:
         self._gpu, self._directory, self._garbled = gpu, directory, garbled
@@ -123,16 +126,12 @@ class Clients:
         for call in self._load_calls:
             if (samples := attempt(self._load_samples, call, since)) is None:
                 continue
-            loads = {it.pid: (it.smUtil, it.memUtil, it.encUtil, it.decUtil) for it in samples}
-            found = {pid: loads.get(pid, (0, 0, 0, 0)) for pid in pids}
-            if is_idle or any(0 < sm <= 100 for sm, *_ in found.values()):
+            latest = {sample.pid: sample for sample in samples}
+            loads = {pid: _loads_in(latest[pid]) if pid in latest else _AT_REST for pid in pids}
+            if is_idle or any(it.sm for it in loads.values()):
                 self._load_calls.sort(key=call.__ne__)
                 self._last_sample_us = samples[-1].timeStamp if samples else since
-                return {
-                    pid: _Loads(*(it if it <= 100 else None for it in four))
-                    for pid, four in found.items()
-                    if four[0] <= 100
-                }
+                return loads
         return {}
 
     def _load_samples(self, call: str, since: int) -> list[Any]:
@@ -143,3 +142,8 @@ class Clients:
                 return []
             raise
         return sorted(samples, key=lambda sample: sample.timeStamp)
+
+
+def _loads_in(sample: Any) -> _Loads:
+    loads = (getattr(sample, name, None) for name in ("smUtil", "memUtil", "encUtil", "decUtil"))
+    return _Loads(*(None if load is None or load > 100 else load for load in loads))
