@@ -25,6 +25,7 @@ from gputui.tui.settings import Theme
 _STRENGTHS = {"pale": 0.6, "faint": 0.42, "wash": 0.2}
 _SELECTED = 0.2
 _GREYISH, _GREYS = 42, (16, *range(231, 256))
+_HUELESS, _HUE_FROM = {*_GREYS, 59, 102, 145, 188}, 0.25
 # In a dark theme, and in a light one.
 _FIXED_OF_SIXTEEN = {
     "background": (0, 15),
@@ -102,7 +103,9 @@ class Palette:
         if manner.endswith("+"):
             colour = blend_rgb(colour, self._rgb("text"), _SELECTED)
         if self._system is ColorSystem.EIGHT_BIT:
-            return _nearest_of_256(colour, keep_hue=bool(strength) and manner != "wash")
+            is_area = is_shade(name) and (strength or 0) >= _HUE_FROM
+            keep_hue = bool(strength) and manner != "wash"
+            return _nearest_of_256(colour, keep_hue=keep_hue, may_be_grey=not is_area)
         return Color.from_triplet(colour)
 
     def _rgb(self, role: str) -> ColorTriplet:
@@ -124,11 +127,11 @@ def _of_sixteen(colour: ColorTriplet, role: str, *, dark: bool) -> Color:
 
 
 @cache
-def _nearest_of_256(colour: ColorTriplet, *, keep_hue: bool) -> Color:
+def _nearest_of_256(colour: ColorTriplet, *, keep_hue: bool, may_be_grey: bool) -> Color:
     """Rich's own choice turns dark tints black. Over SSH, 256 colours are the usual case."""
-    if max(colour) - min(colour) < _GREYISH:
+    if may_be_grey and max(colour) - min(colour) < _GREYISH:
         return min(map(Color.from_ansi, _GREYS), key=lambda it: _distance(it, colour, 0))
-    candidates = map(Color.from_ansi, range(16, 256))
+    candidates = (Color.from_ansi(n) for n in range(16, 256) if may_be_grey or n not in _HUELESS)
     return min(candidates, key=lambda it: _distance(it, colour, 5 * keep_hue))
 
 

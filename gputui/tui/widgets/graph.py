@@ -117,25 +117,25 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
     chosen = gpus.index(frame.gpu) if frame.gpu in gpus else 0
     first = min(chosen // area.height * area.height, max(0, len(gpus) - area.height))
     shown = gpus[first : first + area.height]
-    each = area.height // len(shown)
-    area = area.cut_top(each * len(shown))[0]
+    strips = area.grid(1, len(shown))
 
     def paint() -> Layers:
         lines = [Line(series, gpu, scale, series.colour, gpu.tag) for gpu in shown]
         means = _envelope(frame.timeline, cell_columns(frame, ruler), lines).mean
-        return _heat(means.repeat(each, axis=0), series)
+        return _heat(means.repeat([strip.height for strip in strips], axis=0), series)
 
     key = "heat", series, area[2:], *(gpu.key for gpu in shown)
     canvas.paste(area.x, area.y, *frame.remember(key, paint))
-    for y, gpu in zip(range(area.y, area.bottom, each), shown, strict=True):
-        ink, middle = "accent.bold" if gpu is frame.gpu else "muted", y + (each - 1) // 2
+    for strip, gpu in zip(strips, shown, strict=True):
+        ink = "accent.bold" if gpu is frame.gpu else "muted"
+        middle = strip.y + (strip.height - 1) // 2
         canvas.text(gutter.x, middle, gpu.tag.rjust(gutter.width - 1), ink)
         reading = frame.reading(series, gpu)
         mark = ESTIMATE_MARK * (reading is not None and gpu.is_estimated(series.metrics[0].id))
         canvas.text(
             values.x + 1, middle, mark + format_value(reading, series.unit), stop=rect.right
         )
-        frame.targets.append(Target(Rect(area.x, y, area.width, each), "graph", gpu.key, ruler))
+        frame.targets.append(Target(strip, "graph", gpu.key, ruler))
     _draw_heat_scale(frame, rect, series, scale, len(gpus) - len(shown))
     draw_time_axis(frame, ruler, rect.bottom)
     frame.unplotted.append((Plot(area, ruler, ()), placed))
