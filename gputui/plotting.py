@@ -37,8 +37,8 @@ class Piece(NamedTuple):
 
 
 Rows = list[list[Piece]]
-_Cell = tuple[int, int, str, str]
-"""A column, a row from the bottom, a glyph and a paper."""
+_Cell = tuple[int, int, str, str, bool]
+"""A column, a row from the bottom, a glyph, a paper, and whether the rows below are the same."""
 
 
 def chart_rows(
@@ -70,7 +70,7 @@ def chart_rows(
     for trace in traces:
         _draw(figure, list(_cells(trace, top, rows, covered)), trace.ink, inks)
     lines = [(x, y) for x in marks if 0 <= x < columns for y in range(rows)]
-    _draw(figure, [(*at, "┊", "") for at in lines if at not in covered], "label", inks)
+    _draw(figure, [(*at, "┊", "", False) for at in lines if at not in covered], "label", inks)
     x_ticks = {x: text for x, text in x_ticks.items() if 0 <= x < columns}
     by_row = {min(rows - 1, max(0, int(y / top * rows))): text for y, text in y_ticks.items()}
     for axis, size, ticks in ("x", columns, x_ticks), ("y", rows, by_row):
@@ -122,31 +122,32 @@ def _cells(
         level = min(1.0, max(0.0, value / top)) * rows
         if trace.kind == "points":
             y = min(rows - 1, int(level))
-            yield x, y, trace.glyph, covered.setdefault((x, y), "")
+            yield x, y, trace.glyph, covered.setdefault((x, y), ""), False
             continue
         whole, part = divmod(max(value > 0, round(8 * level)), 8)
         if trace.kind == "cells":
             whole, part = max(level > 0.25, round(level)), 0
         paper = trace.ink * (trace.kind == "area")
-        for y in range(whole):
-            covered[x, y] = paper
-            yield x, y, trace.glyph, paper
+        if whole:
+            covered.update(((x, y), paper) for y in range(whole))
+            yield x, whole - 1, trace.glyph, paper, True
         if part:
-            yield x, whole, _EIGHTHS[part], covered.setdefault((x, whole), "")
-        elif (x, 0) not in covered and not whole:
-            yield x, 0, "_", ""  # Zero is not a gap.
+            yield x, whole, _EIGHTHS[part], covered.setdefault((x, whole), ""), False
+        elif (x, 0) not in covered:
+            yield x, 0, "_", "", False  # Zero is not a gap.
 
 
 def _draw(figure: Any, cells: list[_Cell], ink: str, inks: list[str]) -> None:
     """Inks and papers go through plotext as colour numbers."""
     import plotext
 
-    alike: dict[tuple[str, str], list[tuple[int, int]]] = {}
-    for x, y, glyph, paper in cells:
-        alike.setdefault((glyph, paper), []).append((x, y))
-    for (glyph, paper), places in alike.items():
+    alike: dict[tuple[str, str, bool], list[tuple[int, int]]] = {}
+    for x, y, glyph, paper, is_filled in cells:
+        alike.setdefault((glyph, paper, is_filled), []).append((x, y))
+    for (glyph, paper, is_filled), places in alike.items():
         marker = plotext.marker(glyph, plotext.pixel(inks.index(ink), inks.index(paper)))
-        figure.draw(figure.signal(*map(list, zip(*places, strict=True)), marker=marker))
+        signal = figure.signal(*map(list, zip(*places, strict=True)), marker=marker)
+        figure.draw(signal.fillx().density("full") if is_filled else signal)
 
 
 def _pieces(row: str, inks: list[str]) -> Iterator[Piece]:

@@ -26,6 +26,8 @@ STROKES = {
     "dotted": "┊┊┊┊┊┈",
 }
 FILL_GLYPHS = "▁▂▃▄▅▆▇█░▒▓"
+_LINES_IN_FRONT_FROM = 4
+"""In fewer rows, the top of an area says more than a line that crosses it."""
 _HEAT_GLYPHS, _HEAT_STEPS = "·░▒▓█", 10
 
 
@@ -72,6 +74,8 @@ class Picture:
         claims = (_RANKS.take(parts) | _turns(len(strokes), levels.shape[-1])) * (parts > 0)
         won = np.maximum.reduce(claims, axis=1).swapaxes(1, 2)
         (chars, inks, papers), taken = self.cells, won > 0
+        if rows < _LINES_IN_FRONT_FROM:
+            taken &= (chars < ord("▁")) | (chars > ord("▇")) | (inks == _code("border"))
         # Or a line would cut a hole in the top of an area.
         np.copyto(papers, inks, where=taken & (chars >= ord("▄")) & (chars <= ord("▇")))
         np.copyto(self.cells[:2], _stroke_cells(strokes).take(won & 0xFFF, axis=1), where=taken)

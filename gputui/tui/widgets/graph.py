@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.series import Columns, Envelope, series_values
+from gputui.analysis.series import Columns, Envelope, series_reading, series_values
 from gputui.model.blocks import Times
 from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
@@ -22,6 +22,7 @@ from gputui.tui.widgets.lanes import (
     draw_labels,
     draw_phases,
     draw_throttling,
+    has_marks,
     place_labels,
 )
 from gputui.units import format_clock, format_elapsed, format_value, local_time
@@ -77,7 +78,8 @@ def draw_graph(
     if area.width < 4 or not area.height:
         return
     ruler = frame.ruler(area)
-    below, plot = area.cut_bottom(0 if gpu is None else (area.height > 3) + (area.height > 11))
+    has_second = gpu is not None and area.height > 11 and has_marks(frame, gpu, ruler)
+    below, plot = area.cut_bottom((gpu is not None and area.height > 4) + has_second)
     room = min(3, (plot.height + 2) // 6) if labelled else 0
     if (ruler.width, room) not in frame.placed_labels:
         frame.placed_labels[ruler.width, room] = place_labels(frame, ruler._replace(x=0), room)
@@ -130,7 +132,7 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
         ink = "accent.bold" if gpu is frame.gpu else "muted"
         middle = strip.y + (strip.height - 1) // 2
         canvas.text(gutter.x, middle, gpu.tag.rjust(gutter.width - 1), ink)
-        reading = frame.reading(series, gpu)
+        reading = series_reading(series, frame.figures(gpu))
         mark = ESTIMATE_MARK * (reading is not None and gpu.is_estimated(series.metrics[0].id))
         canvas.text(
             values.x + 1, middle, mark + format_value(reading, series.unit), stop=rect.right

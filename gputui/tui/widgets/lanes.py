@@ -11,7 +11,7 @@ import numpy as np
 from gputui.analysis.diagnosis import Diagnosis, Verdict
 from gputui.analysis.findings.hardware import throttle_masks
 from gputui.analysis.series import Columns
-from gputui.model.annotations import SWITCHES
+from gputui.model.annotations import SWITCHES, Event
 from gputui.model.system import Gpu
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span
@@ -181,10 +181,15 @@ def _phase_row(phases: list[LoggedPhase], ruler: Ruler, until: float) -> tuple[s
     return text, inks
 
 
+def has_marks(frame: Frame, gpu: Gpu, ruler: Ruler) -> bool:
+    """Whether there is throttling or an event to draw."""
+    return bool(_throttle_masks(frame, gpu, ruler) or _events(frame, gpu, ruler))
+
+
 def draw_throttling(frame: Frame, gpu: Gpu, ruler: Ruler, y: int, *, shared: bool) -> None:
     """In a row that it shares with the phases, it keeps their colours and names."""
-    x, key = ruler.x, ("throttle", gpu.key, ruler.width)
-    for mask, run in groupby(frame.remember(key, lambda: _throttle_masks(frame, gpu, ruler))):
+    x = ruler.x
+    for mask, run in groupby(_throttle_masks(frame, gpu, ruler)):
         width = len(list(run))
         if mask and shared:
             row, inks = frame.canvas.chars[y][x : x + width], frame.canvas.inks[y][x : x + width]
@@ -196,9 +201,7 @@ def draw_throttling(frame: Frame, gpu: Gpu, ruler: Ruler, y: int, *, shared: boo
 
 def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
     """Each GPU shows its own, and those of the whole machine. The worst go on top."""
-    events = frame.timeline.events_within(Span(ruler.span.start, frame.visible.end))
-    own = (it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key))
-    for event in sorted(own, key=severity):
+    for event in sorted(_events(frame, gpu, ruler), key=severity):
         x, ink = ruler.x_of(event.time), "accent" if event.kind in _HARMLESS_EVENTS else "danger"
         frame.canvas.glyphs(x, y, "×", f"{ink}.bold")
         name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
@@ -208,14 +211,22 @@ def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
             frame.canvas.text(x - len(name), y, name, ink)
 
 
+def _events(frame: Frame, gpu: Gpu | None, ruler: Ruler) -> list[Event]:
+    events = frame.timeline.events_within(Span(ruler.span.start, frame.visible.end))
+    return [it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key)]
+
+
 def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:
     """For each cell, or none if they are all zero."""
-    columns = cell_columns(frame, ruler)
-    masks = throttle_masks(frame.timeline, gpu, columns.rows)
-    if not masks.any():
-        return []
-    worst = np.fmax(columns.peaks(masks.astype(np.float32)), 0).astype(np.int64)
-    return list(worst.tolist())
+
+    def find() -> list[int]:
+        columns = cell_columns(frame, ruler)
+        masks = throttle_masks(frame.timeline, gpu, columns.rows)
+        if not masks.any():
+            return []
+        return list(np.fmax(columns.peaks(masks.astype(np.float32)), 0).astype(np.int64).tolist())
+
+    return frame.remember(("throttle", gpu.key, ruler.width), find)
 
 
 @lru_cache(maxsize=256)

@@ -48,6 +48,16 @@ async def test_charts_scroll_and_follow_the_gpu_the_theme_and_the_size():
         assert user.state.gpu.index == 1
 
 
+async def test_a_long_files_charts_come_as_the_page_reaches_them():
+    metrics = "gpu_util_pct", "mem_used_mib", "power_w", "temp_c", "cpu_pct"
+    timeline = make_timeline({metric: np.full(20_001, 50) for metric in metrics})
+    async with running(timeline, (80, 24)) as user:
+        await user.press("Z")
+        assert len(user.app.screen.query("Chart")) == 3
+        await user.press("down", "down", "down")
+        await user.see("Host CPU")
+
+
 async def test_charts_say_when_there_is_nothing_to_draw():
     async with running(make_timeline({"gpu_util_pct": [0]})) as user:
         await user.press("Z")

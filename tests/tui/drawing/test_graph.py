@@ -62,6 +62,11 @@ def test_the_hosts_line_is_dashed_and_says_whose_it_is():
     assert ("host CPU" in text, "╌" in text) == (True, True)
 
 
+def test_in_a_low_plot_a_line_leaves_the_top_of_the_area():
+    frame = graph(state_of(gpu_util_pct=25, temp_c=16), "gpu", "temperature", height=2)
+    assert column(frame)[:2] == " ▄"
+
+
 def test_steps_are_joined_and_gaps_are_not():
     picture = Picture(1, 3, 6)
     picture.lines(np.array([[[0, 100, 100, np.nan, 0, 50]]]), (Stroke(STROKES["thin"], "gpu"),))

@@ -38,6 +38,8 @@ def draw_chart(
     """`front` is in the same unit, and stands before it."""
     legend, rest = canvas.area.cut_top(1)
     lane, plot = rest.cut_top(bool(subject.labels))
+    # With an odd number of rows, the middle tick is in the middle.
+    plot = plot.cut_top(plot.height > 9 and plot.height % 2 == 0)[1]
     ruler = Ruler(_GUTTER + 1, plot.width - _GUTTER - 2, subject.span)
     if ruler.width < 4 or plot.height < 5:
         return

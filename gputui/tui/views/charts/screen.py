@@ -1,8 +1,8 @@
 """The chart view: a scrolling page of widgets, with a chart and a histogram for each resource."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from typing import ClassVar, cast
 
 from rich.segment import Segment
@@ -29,6 +29,9 @@ from gputui.units import format_duration
 
 _FIRST = ("gpu", "framebuffer", "power", "temperature", "cpu", "ram", "sm")
 _GOOD_HEIGHT = 11
+_EMPTY = " Nothing but zeros here"
+_LONG_ROWS = 20_000
+"""Of a longer timeline, a series is read only when the page comes near it."""
 
 
 class Plot(Widget):
@@ -107,6 +110,7 @@ class Charts(ModalScreen[None]):
         labels = {label: numbers[label] for label in timeline.labels_within(span)}
         self._subject = Subject(timeline, state.gpu, span, origin, labels, frame.colourless)
         self._page, self._row_height = VerticalScroll(), _GOOD_HEIGHT
+        self._waiting: Iterator[Widget] = iter(())
 
     def compose(self) -> ComposeResult:
         yield Static(id="heading")
@@ -118,12 +122,19 @@ class Charts(ModalScreen[None]):
 
     async def on_mount(self) -> None:
         await self._show()
+        self.watch(self._page, "scroll_y", self.on_resize, init=False)
 
     def on_resize(self) -> None:
-        """Whole charts fill the page."""
+        """Whole charts fill the page, and one more waits below it."""
         room = max(1, self.app.size.height - 2)
         self._row_height = max(8, room // max(1, room // _GOOD_HEIGHT))
-        for row in self.query(Horizontal):
+        wanted = int(self._page.scroll_y + room) // self._row_height + 1
+        count = max(0, wanted - len(self._page.children))
+        if more := list(
+            islice(self._waiting, count if len(self._subject.timeline) > _LONG_ROWS else None)
+        ):
+            self._page.mount_all(more)
+        for row in self._page.children:
             row.styles.height = self._row_height
 
     def on_key(self, event: events.Key) -> None:
@@ -152,26 +163,26 @@ class Charts(ModalScreen[None]):
 
     async def _show(self) -> None:
         subject, time_text = self._subject, self._ui.frame.time_text
-        gpu, span, spreads = subject.gpu, subject.span, self._spreads()
+        gpu, span = subject.gpu, subject.span
         heading = as_text(f"GPU {gpu.tag} {gpu.short_name}" if gpu else "Host", "bold")
         what = f"{format_duration(span.duration)} {'selected' if self._is_selection else 'in view'}"
         heading.append(f"  {what}, {time_text(span.start)} to {time_text(span.end)}", "not bold")
         self.query_one("#heading", Static).update(heading)
-        sm = next((it for it in spreads if it.series.id == "sm"), None)
-        rows: list[Widget] = [
-            Horizontal(Chart(subject, it, sm if it.series.id == "gpu" else None), Histogram(it))
-            for it in spreads
-        ]
-        place = self._page.scroll_y
+        place, count, rows = self._page.scroll_y, len(self._page.children), _rows(subject)
         with self.app.batch_update():
             await self._page.remove_children()
-            await self._page.mount_all(rows or [Static(" Nothing but zeros here")])
+            await self._page.mount_all(list(islice(rows, max(1, count))) or [Static(_EMPTY)])
+            self._waiting = rows
             self.on_resize()
         self._page.scroll_to(y=place, animate=False)
 
-    def _spreads(self) -> list[Spread]:
-        timeline, gpu, span, *_ = self._subject
-        ranks = {id_: rank for rank, id_ in enumerate(_FIRST)}
-        had = (it for it in BUILT_IN.lines if (gpu or it.on_host) and has_column(timeline, it, gpu))
-        found = sorted(had, key=lambda series: ranks.get(series.id, len(ranks)))
-        return list(filter(None, (measure(timeline, series, gpu, span) for series in found)))
+
+def _rows(subject: Subject) -> Iterator[Widget]:
+    timeline, gpu, span, *_ = subject
+    ranks = {id_: rank for rank, id_ in enumerate(_FIRST)}
+    had = [it for it in BUILT_IN.lines if (gpu or it.on_host) and has_column(timeline, it, gpu)]
+    for series in sorted(had, key=lambda series: ranks.get(series.id, len(ranks))):
+        if spread := measure(timeline, series, gpu, span):
+            sm = BUILT_IN.series["sm"]
+            front = measure(timeline, sm, gpu, span) if series.id == "gpu" and sm in had else None
+            yield Horizontal(Chart(subject, spread, front), Histogram(spread))
