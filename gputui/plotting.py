@@ -70,7 +70,9 @@ def chart_rows(
     for trace in traces:
         _draw(figure, list(_cells(trace, top, rows, covered)), trace.ink, inks)
     lines = [(x, y) for x in marks if 0 <= x < columns for y in range(rows)]
-    _draw(figure, [(*at, "┊", "", False) for at in lines if at not in covered], "label", inks)
+    # A mark crosses whole cells of an area, and leaves its top and any extreme.
+    dots = [(*at, "┊", covered.get(at, ""), False) for at in lines if covered.get(at) != ""]
+    _draw(figure, dots, "label", inks)
     x_ticks = {x: text for x, text in x_ticks.items() if 0 <= x < columns}
     by_row = {min(rows - 1, max(0, int(y / top * rows))): text for y, text in y_ticks.items()}
     for axis, size, ticks in ("x", columns, x_ticks), ("y", rows, by_row):
@@ -103,7 +105,7 @@ def _histogram_rows(
     room = max(map(len, edges[:-1])) // 2 + len(edges[-1]) + 1
     step = next((it for it in (1, 2, 5) if it * each > room), len(bars))
     x_ticks = {min(n * each, len(values) - 1): edges[n] for n in range(0, len(edges), step)}
-    y_ticks = {0.0: "0", 0.5: f"{top // 2}%" * (height > 6), 1.0: f"{top}%".rjust(4)}
+    y_ticks = {0.0: "0", 0.5: f"{top // 2}%" * (height > 8 or height == 7), 1.0: f"{top}%".rjust(4)}
     y_ticks = {y: text for y, text in y_ticks.items() if text}
     return chart_rows([Trace(values, "█", ink)], 1, x_ticks, y_ticks, height)
 

@@ -5,6 +5,7 @@ import pytest
 
 from gputui.model.annotations import Label
 from gputui.model.timeline import Span
+from gputui.tui.settings import load_theme
 from tests.support.timelines import START, make_timeline, wandering_timeline
 from tests.tui.driving import make_screen, running, screen_text
 
@@ -39,7 +40,8 @@ async def test_charts_scroll_and_follow_the_gpu_the_theme_and_the_size():
         await user.see("GPU 1")
         assert ("Framebuffer used" in user.text, "GPU utilisation" in user.text) == (True, False)
         await user.press("D")
-        await user.see(lambda: user.terminal.rows[2][0].bg == "ffffff")
+        paper = load_theme("light").colours["background"][1:]
+        await user.see(lambda: user.terminal.rows[2][0].bg == paper)
         for size in (1, 1), (12, 5), (40, 9):
             await user.resize(*size)
         await user.resize(200, 50)

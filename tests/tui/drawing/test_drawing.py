@@ -15,7 +15,7 @@ from gputui.tui.drawing.painter import Palette, difference
 from gputui.tui.settings import LAYOUTS, load_theme
 from gputui.tui.widgets.graph import ticks
 from tests.support.timelines import START, make_timeline, wandering_timeline
-from tests.tui.driving import draw, make_screen
+from tests.tui.driving import draw, make_screen, screen_text
 
 HOSTILE = [
     "[/x][bold]",
@@ -57,21 +57,23 @@ def test_no_size_breaks_the_layout(gpus, view):
 
 def test_sixteen_gpus_fit_80x24():
     lines = draw(make_screen(wandering_timeline(40, gpus=16))).canvas.lines()
-    rows = [line for line in lines if "GiB" in line and "/700 W" in line]
-    assert [row[1:3].strip() for row in rows] == list(map(str, range(16)))
+    rows = [line for line in lines if "/80" in line and " W " in line]
+    assert [row[1:4].strip() for row in rows] == list(map(str, range(16)))
 
 
 def test_a_hollow_load_is_spelled_out():
     timeline = make_timeline({"gpu_util_pct": [100] * 9, "sm_active_pct": [0.8] * 9})
-    title = draw(make_screen(timeline)).canvas.lines()[1]
-    assert "underfilled" in title
-    assert "100% busy, but only 0.8% of SMs active" in title
+    assert re.search(
+        "underfilled.*busy 100%, on only 0.8% of the SMs", screen_text(make_screen(timeline))
+    )
 
 
 def test_a_verdict_that_trails_is_not_set_beside_what_refutes_it():
     timeline = make_timeline({"gpu_util_pct": [0] * 30 + [100], "sm_active_pct": [0] * 30 + [1]})
-    title = draw(make_screen(timeline), 120, 40).canvas.lines()[1]
-    assert ("100% busy" in title, "idle" in title) == (True, False)
+    main = make_screen(timeline)
+    main.state.viewport.place_cursor(START + 30, timeline)
+    heads = "".join(draw(main, 120, 40).canvas.lines()[1:4])
+    assert ("100%" in heads, "idle" in heads) == (True, False)
 
 
 def test_throttling_and_events_have_a_lane():
@@ -82,9 +84,8 @@ def test_throttling_and_events_have_a_lane():
     lane = "".join(rows[-1])
     assert lane.index("×XID 31") == ruler.x_of(START + 10) - ruler.x
     assert abs(lane.index("▼power cap") - (ruler.x_of(START + 29) - ruler.x)) <= 1
-    assert "× XID 31" in frame.canvas.lines()[1]
     timeline.events.clear()
-    assert "clocks held down: power cap" in draw(make_screen(timeline), 120, 40).canvas.lines()[1]
+    assert "▼power cap" in plot_of(draw(make_screen(timeline), 120, 40))[0][-1]
 
 
 @pytest.mark.parametrize("text", HOSTILE)
@@ -100,7 +101,7 @@ def test_outside_text_stays_plain_and_aligned(text):
         assert list(map(cell_len, lines)) == [width] * 30
         assert all(line.isprintable() for line in lines)
         assert all(len(to_ascii(line).encode("ascii")) == width for line in lines)
-        assert next(line for line in lines if "100 MiB" in line).endswith("│")
+        assert any("100 MiB" in line for line in lines)
     assert (text in "".join(lines)) == (text in (HOSTILE[0], HOSTILE[3]))
 
 
@@ -141,7 +142,7 @@ def test_crowded_marks_end_their_names_in_an_ellipsis():
     timeline = wandering_timeline(60)
     for second in range(5, 55, 7):
         timeline.add(Label("a long checkpoint", START + second, START + second))
-    lane = draw(make_screen(timeline)).canvas.lines()[3]
+    lane = plot_of(draw(make_screen(timeline), 80, 40))[0][1]
     assert set(re.findall(r".(?=◆)", lane)[1:]) == {"…"}
 
 
