@@ -104,7 +104,7 @@ class Palette:
             colour = blend_rgb(colour, self._rgb("text"), _SELECTED)
         if self._system is ColorSystem.EIGHT_BIT:
             is_area = is_shade(name) and (strength or 0) >= _HUE_FROM
-            keep_hue = bool(strength) and manner != "wash"
+            keep_hue = bool(strength) and manner != "wash" and not is_area
             return _nearest_of_256(colour, keep_hue=keep_hue, may_be_grey=not is_area)
         return Color.from_triplet(colour)
 

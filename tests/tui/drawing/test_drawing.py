@@ -142,7 +142,7 @@ def test_crowded_marks_end_their_names_in_an_ellipsis():
     timeline = wandering_timeline(60)
     for second in range(5, 55, 7):
         timeline.add(Label("a long checkpoint", START + second, START + second))
-    lane = plot_of(draw(make_screen(timeline), 80, 40))[0][1]
+    lane = [row for row in draw(make_screen(timeline)).canvas.lines() if "◆" in row][-1]
     assert set(re.findall(r".(?=◆)", lane)[1:]) == {"…"}
 
 
