@@ -11,10 +11,9 @@ from gputui.version import __version__ as __version__
 
 TYPE_CHECKING = False  # Importing `typing` for this would triple the time that the import takes.
 if TYPE_CHECKING:
-    from gputui.api.labelling import label
+    from gputui.api.labelling import label, trace
     from gputui.api.reading import Recording, open
     from gputui.api.recording import record
-    from gputui.api.tracing import trace
 
 
 __all__ = ["GputuiError", "Recording", "label", "open", "record", "trace"]
@@ -23,7 +22,7 @@ _HOMES = {
     "open": "reading",
     "Recording": "reading",
     "record": "recording",
-    "trace": "tracing",
+    "trace": "labelling",
 }
 
 

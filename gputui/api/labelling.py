@@ -1,10 +1,12 @@
-"""`gputui.label`: cheap enough for a training step, and unable to hurt the program."""
+"""`gputui.label` and `gputui.trace`: cheap enough for a training step, and unable to hurt it."""
 
 import atexit
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from typing import Any
 
 from gputui.control.client import LabelSender, enclosing_ids, running_ids
 from gputui.model.annotations import MAX_LABEL_LENGTH, new_label_id
@@ -13,6 +15,12 @@ from gputui.tracing import variables
 
 _EXIT_TIMEOUT_S = 2.0
 _TRACED_LABEL = os.environ.get(variables.LABEL)
+_UNDECIDED = -1
+_INHERITED_CHOICE = os.environ.get(variables.CHOICE)
+_choices: list["_Choice"] = []
+"""The last one holds."""
+_sender = LabelSender()
+after_fork(_sender.forget)
 
 
 @contextmanager
@@ -25,8 +33,6 @@ def label(name: str) -> Iterator[None]:
     traced = None
     try:
         if _TRACED_LABEL and str(name).strip() == _TRACED_LABEL:
-            from gputui.api.tracing import trace
-
             (traced := trace()).__enter__()
         if reached := (around := enclosing_ids()) or running_ids():
             id_, forks = new_label_id(), _sender.forks
@@ -44,6 +50,7 @@ def label(name: str) -> Iterator[None]:
             _sender.end(reached, id_)
 
 
+@atexit.register
 def flush_labels() -> None:
     """Wait for labels that were made faster than a sampler could take them."""
     if (lost := _sender.flush(_EXIT_TIMEOUT_S)) and sys.stderr:
@@ -51,6 +58,45 @@ def flush_labels() -> None:
             sys.stderr.write(f"gputui: a recorder does not answer; labels not sent: {lost:,}\n")
 
 
-_sender = LabelSender()
-atexit.register(flush_labels)
-after_fork(_sender.forget)
+def trace(on: bool = True) -> AbstractContextManager[None]:
+    """Turn kernel tracing on or off at once, in this process and in those that it starts next.
+
+    As a `with` block, it is undone at the end. Outside `gputui record --kernels` it does nothing.
+    """
+    return _Choice(on)
+
+
+class _Choice(AbstractContextManager[None]):
+    def __init__(self, on: bool) -> None:
+        self.on, self._is_block = on, False
+        if variables.LIBRARY in os.environ:
+            # Plain calls are never undone, so all but the last can be forgotten.
+            if len(_choices) > 1 and not _choices[-1]._is_block and not _choices[-2]._is_block:
+                del _choices[-2]
+            _choices.append(self)
+            _apply_choice()
+
+    def __enter__(self) -> None:
+        self._is_block = True
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(ValueError):
+            _choices.remove(self)
+            _apply_choice()
+
+
+def _apply_choice() -> None:
+    choice = next((str(int(bool(it.on))) for it in _choices[-1:]), _INHERITED_CHOICE)
+    with suppress(OSError, KeyError):
+        _tracer().gputui_choose(_UNDECIDED if choice is None else choice == "1")
+    if choice is None:
+        os.environ.pop(variables.CHOICE, None)
+    else:
+        os.environ[variables.CHOICE] = choice
+
+
+@cache
+def _tracer() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(os.environ[variables.LIBRARY])

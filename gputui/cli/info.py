@@ -6,14 +6,14 @@ import sys
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gputui.cli import options
 from gputui.cli.inputs import read_files, sample_now
 from gputui.cli.output import say
-from gputui.model.system import HOST
+from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Timeline, state_in
 from gputui.reports.description import (
     Section,
@@ -22,8 +22,17 @@ from gputui.reports.description import (
     kernel_fields,
     why_silent,
 )
-from gputui.text import aligned, cell_width, plain
-from gputui.units import format_iso
+from gputui.text import aligned, cell_width, count, plain
+from gputui.units import format_iso, format_mib
+
+if TYPE_CHECKING:
+    from gputui.sources.apis import Device, Probe
+_MIB = 2**20
+_DEVICE_KINDS = {
+    "cpu": "software: it runs on the CPU",
+    "gpu": "GPU",
+    **{kind: f"{kind} GPU" for kind in ("discrete", "integrated", "virtual")},
+}
 
 
 @click.command()
@@ -74,12 +83,11 @@ def info(
 
 
 def _ask_apis(timeline: Timeline) -> tuple[dict[str, Any], list[Section]]:
-    from gputui.cli.info_apis import api_document, api_sections
     from gputui.sources.apis import probe_apis
 
     probes, gpus = probe_apis(), timeline.system.gpus
-    fields = {"apis": {probe.api.lower(): api_document(probe, gpus) for probe in probes}}
-    return fields, [section for probe in probes for section in api_sections(probe, gpus)]
+    fields = {"apis": {probe.api.lower(): _api_document(probe, gpus) for probe in probes}}
+    return fields, [section for probe in probes for section in _api_sections(probe, gpus)]
 
 
 def _print_metrics(timeline: Timeline) -> None:
@@ -116,17 +124,9 @@ def _folded(line: str, indent: str) -> str:
 
 
 def _document(timeline: Timeline, recorded: bool, metrics: bool) -> dict[str, Any]:
-    document = _system_document(timeline)
-    if clock := timeline.system.clock:
-        document["host"] |= {"clock_offset_s": clock.seconds, "clock_error_s": clock.error}
-    document |= {"recording": _recording_document(timeline)} if recorded else {}
-    return document | ({"metrics": _metric_documents(timeline)} if metrics else {})
-
-
-def _system_document(timeline: Timeline) -> dict[str, Any]:
     system = timeline.system
     latest = timeline.readings(len(timeline) - 1) if len(timeline) else {}
-    return {
+    document: dict[str, Any] = {
         "host": {"name": system.host_name, "details": system.details},
         "gpu_problem": system.gpu_problem,
         "gpus": [
@@ -145,6 +145,10 @@ def _system_document(timeline: Timeline) -> dict[str, Any]:
             for gpu in system.gpus
         ],
     }
+    if clock := system.clock:
+        document["host"] |= {"clock_offset_s": clock.seconds, "clock_error_s": clock.error}
+    document |= {"recording": _recording_document(timeline)} if recorded else {}
+    return document | ({"metrics": _metric_documents(timeline)} if metrics else {})
 
 
 def _recording_document(timeline: Timeline) -> dict[str, Any]:
@@ -200,3 +204,82 @@ def _absence(missing: dict[str, str], timeline: Timeline) -> str:
     everywhere = HOST in missing or len(missing) == len(timeline.system.gpus)
     where = "" if everywhere else f" on GPU {','.join(missing)}"
     return f"  [missing{where}: {'; '.join(dict.fromkeys(missing.values()))}]"
+
+
+def _api_sections(probe: "Probe", gpus: Sequence[Gpu]) -> list[Section]:
+    facts = [("Sees", count(len(probe.devices), "device"))] if probe.devices else []
+    if probe.problem:
+        facts.append(("Problem", probe.problem))
+    if _is_software_only(probe):
+        facts.append(("Warning", f"only software devices: {probe.api} programs run on the CPU"))
+    if unseen := _unseen(probe, gpus):
+        advice = f"its {probe.api} driver is not installed, or a variable or container hides it"
+        facts.append(("Does not see", f"GPU {','.join(gpu.tag for gpu in unseen)}: {advice}"))
+    devices = (
+        Section(f"{probe.api} device {place}: {device.name}", _device_facts(device, gpus))
+        for place, device in enumerate(probe.devices)
+    )
+    return [Section(probe.api, facts), *devices]
+
+
+def _api_document(probe: "Probe", gpus: Sequence[Gpu]) -> dict[str, Any]:
+    unseen = _unseen(probe, gpus)
+    return {
+        "problem": probe.problem,
+        "software_only": _is_software_only(probe),
+        "unseen_gpus": None if unseen is None else [gpu.index for gpu in unseen],
+        "devices": [_device_document(device, device.among(gpus)) for device in probe.devices],
+    }
+
+
+def _is_software_only(probe: "Probe") -> bool | None:
+    return None if probe.problem else all(device.is_software for device in probe.devices)
+
+
+def _unseen(probe: "Probe", gpus: Sequence[Gpu]) -> list[Gpu] | None:
+    """None where it cannot be told: the list is cut short, or a device has no address."""
+    hardware = [(it, it.among(gpus)) for it in probe.devices if not it.is_software]
+    if probe.problem or not all(gpu or device.bus_id for device, gpu in hardware):
+        return None
+    seen = {gpu.index for _, gpu in hardware if gpu}
+    return [gpu for gpu in gpus if gpu.instance is None and gpu.index not in seen]
+
+
+def _device_facts(device: "Device", gpus: Sequence[Gpu]) -> list[tuple[str, str]]:
+    gpu = device.among(gpus)
+    facts = [
+        ("Type", _DEVICE_KINDS.get(device.kind, device.kind)),
+        ("Monitored as", gpu and f"GPU {gpu.tag}"),
+        ("Platform", device.platform),
+        ("API version", device.api_version),
+        ("Driver", device.driver),
+        ("UUID", device.uuid),
+        ("Bus id", device.bus_id),
+        ("Compute units", device.compute_units),
+        *(
+            ("Device memory" if heap.on_device else "Host memory", format_mib(heap.size / _MIB))
+            for heap in device.heaps
+        ),
+        *((name, f"{value:,}") for name, value in device.limits.items()),
+    ]
+    return [(name, str(value)) for name, value in facts if value is not None]
+
+
+def _device_document(device: "Device", gpu: Gpu | None) -> dict[str, Any]:
+    return {
+        "name": device.name,
+        "type": device.kind,
+        "gpu": gpu.index if gpu else None,
+        "instance": gpu.instance if gpu else None,
+        "platform": device.platform,
+        "api_version": device.api_version,
+        "driver": device.driver,
+        "uuid": device.uuid,
+        "bus_id": device.bus_id,
+        "compute_units": device.compute_units,
+        "heaps": [
+            {"size_mib": round(heap.size / _MIB), "device_local": heap.on_device}
+            for heap in device.heaps
+        ],
+        "limits": device.limits,
+    }

@@ -100,10 +100,8 @@ class Tracing(NamedTuple):
 
 BlockRequest = Begin | End | Flushed
 """What `gputui.label` sends."""
-LabelRequest = Mark | BeginPhase | EndPhase
-"""What `gputui label` sends."""
 Order = StartRecording | Confirm | Stop | Describe | Trace | AddEvent | PutLabel
-Request = Order | LabelRequest | BlockRequest
+Request = Order | Mark | BeginPhase | EndPhase | BlockRequest
 Answer = Stopped | Description | Tracing
 T = TypeVar("T", bound=Request | Answer)
 

@@ -14,6 +14,7 @@ from gputui.native import sockets
 
 Handler = Callable[[Message, object], Awaitable[Message]]
 """Takes a request and a token for the connection that it came on."""
+_UNREACHABLE = "`gputui label` and `gputui stop` will not work"
 _CATCH_UP_TIMEOUT_S = 5.0
 _READ_BYTES, _LONGEST_LINE = 1 << 14, 1 << 16
 _parse = json.JSONDecoder().raw_decode
@@ -36,10 +37,8 @@ class ControlServer:
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if not is_private(str(folder)):
-                raise GputuiError(
-                    f"`gputui label` and `gputui stop` will not work: others can use {folder}; "
-                    "remove it, or set GPUTUI_RUNTIME_DIR"
-                )
+                problem = f"others can use {folder}; remove it, or set GPUTUI_RUNTIME_DIR"
+                raise GputuiError(f"{_UNREACHABLE}: {problem}")
             # Under its final name it must accept at once, or it would be cleared away as stale.
             staging = self._path.with_suffix(".new")
             if stop := self._stop_listening:
@@ -49,9 +48,7 @@ class ControlServer:
             staging.replace(self._path)
         except OSError as error:
             problem = f"cannot listen in {folder}: {cause(error)}; set GPUTUI_RUNTIME_DIR"
-            raise GputuiError(
-                f"`gputui label` and `gputui stop` will not work: {problem}"
-            ) from error
+            raise GputuiError(f"{_UNREACHABLE}: {problem}") from error
 
     async def catch_up(self) -> None:
         """Handle what has been sent already, such as the last labels of a job that has ended."""

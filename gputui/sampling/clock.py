@@ -16,24 +16,20 @@ class Clock:
         monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
         self._wall, self._monotonic = wall, monotonic
-        self._offset = self._wall_offset = wall() - monotonic()
-
-    @property
-    def offset(self) -> float:
+        self.offset = self._wall_offset = wall() - monotonic()
         """What turns a monotonic time into ours, not rounded."""
-        return self._offset
 
     def now(self) -> float:
         return self.at(self._monotonic())
 
     def at(self, monotonic: float) -> float:
         """Whole milliseconds, which is what files store."""
-        return round((monotonic + self._offset) * 1000) / 1000  # Far quicker than with digits.
+        return round((monotonic + self.offset) * 1000) / 1000  # Far quicker than with digits.
 
     def not_before(self, moment: float) -> float:
         """Returns how far this put the clock forward."""
-        shift = max(0.0, moment - self._monotonic() - self._offset)
-        self._offset += shift
+        shift = max(0.0, moment - self._monotonic() - self.offset)
+        self.offset += shift
         return shift
 
     def follow_wall(self) -> float:
@@ -45,7 +41,7 @@ class Clock:
         offset = self._wall() - self._monotonic()
         if abs(step := offset - self._wall_offset) < STEP_S:
             return 0.0
-        self._offset, self._wall_offset = max(self._offset, offset), offset
+        self.offset, self._wall_offset = max(self.offset, offset), offset
         return step
 
 

@@ -26,26 +26,22 @@ class Pipe:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._waiting: deque[bytes] = deque([SIGNATURE])
-        self._size = len(SIGNATURE)
+        self.backlog = len(SIGNATURE)
         self._changed = threading.Condition()
         threading.Thread(target=self._run, name="pipe", daemon=True).start()
 
-    @property
-    def backlog(self) -> int:
-        return self._size
-
     def send(self, data: bytes) -> None:
         with self._changed:
-            if not self._size:  # Waking the thread costs more than the write.
+            if not self.backlog:  # Waking the thread costs more than the write.
                 data = data[self._write_at_once(data) :]
             if data:
                 self._waiting.append(data)
-                self._size += len(data)
+                self.backlog += len(data)
                 self._changed.notify_all()
 
     def drain(self, timeout: float) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: not self._size, timeout)
+            self._changed.wait_for(lambda: not self.backlog, timeout)
 
     def _write_at_once(self, data: bytes) -> int:
         """How much of it the pipe took without waiting. Windows cannot tell beforehand."""
@@ -65,7 +61,7 @@ class Pipe:
                 while rest:
                     rest = rest[os.write(self._descriptor, rest) :]
             with self._changed:
-                self._size -= len(data)
+                self.backlog -= len(data)
                 self._changed.notify_all()
 
 

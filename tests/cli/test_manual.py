@@ -82,7 +82,7 @@ def three_gpus(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _no_screen(monkeypatch):
-    monkeypatch.setattr("gputui.cli.monitor._has_terminal", lambda: False)
+    monkeypatch.setenv("TERM", "dumb")
 
 
 @each(SHOWN)

@@ -8,7 +8,7 @@ from gputui.control.protocol import Options
 from gputui.errors import GputuiError
 from gputui.gpd.framing import Kind, frame
 from gputui.hosts.connection import RemoteClock
-from gputui.hosts.host import wait_after
+from gputui.hosts.group import wait_after
 from gputui.hosts.intake import MAX_GPUS, GpdStream, Intake, Round
 from gputui.hosts.smi_stream import SmiStream
 from gputui.hosts.ssh import remote_script

@@ -3,12 +3,12 @@ import subprocess
 
 import psutil
 
-from gputui.sampling.service import Descendants
+from gputui.sampling.service import belongs_to_job
 
 
 def test_descendants_belong_to_the_job_and_so_do_orphans_with_its_variable():
     def includes(root, pid):
-        return Descendants("77", root).includes(psutil.Process(pid))
+        return belongs_to_job("77", root, psutil.Process(pid))
 
     waiting = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     command = ["/bin/sh", "-c", "echo; read line"]

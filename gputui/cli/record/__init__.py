@@ -14,7 +14,7 @@ from gputui.cli import options
 from gputui.cli.output import say
 from gputui.cli.record.daemon import detach
 from gputui.cli.record.standalone import record_until_stopped
-from gputui.cli.record.wrapping import record_command
+from gputui.cli.record.wrapping import record_command, record_kernels
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
 from gputui.gpd.files import IfExists
@@ -130,8 +130,6 @@ def record(
         interval, gpus, gpm is not False, to_stdout, role, bool(command), hosts, groups
     )
     if kernels:
-        from gputui.cli.record.kernels import record_kernels
-
         record_kernels(settings, plan, command, paused=trace_paused, label=trace_label)
     elif ncu:
         from gputui.cli.record.counters import record_counters

@@ -26,19 +26,13 @@ _POLL_EVERY_S = 0.5 if sys.platform == "win32" else 3.0
 
 
 def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], None]) -> None:
-    signalled: list[int] = []
     endings: SimpleQueue[None] = SimpleQueue()  # Unlike an event, safe in a signal handler.
-
-    def note_signal(number: int, _: object) -> None:
-        signalled.append(number)
-        endings.put(None)
-
     for number in signals.known("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
         if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
-            signal.signal(number, note_signal)
+            signal.signal(number, lambda *_: endings.put(None))
     stream = _Stream(settings, plan, endings) if plan.path is None else None
     session = stream or _WithProgress(settings, plan, endings)
-    session.check_start(lambda: signalled)
+    session.check_start(lambda: not endings.empty())
     session.say_if_no_gpu()
     started()
     session.show_progress()

@@ -1,4 +1,4 @@
-"""Records for the life of a command, which must not notice."""
+"""Records for the life of a command, which must not notice, and traces its kernels."""
 
 import os
 import re
@@ -7,18 +7,25 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from gputui.cli.output import say
 from gputui.cli.record.console import ConsoleSession
-from gputui.control.client import RECORDER_VARIABLE
+from gputui.control.client import RECORDER_VARIABLE, is_private, runtime_folder
 from gputui.control.protocol import Options, Plan
-from gputui.errors import cause
+from gputui.errors import GputuiError, cause
+from gputui.model.annotations import checked_label_name
 from gputui.native.jobs import Job, exit_like
 from gputui.sampling.client import Update
 from gputui.sampling.session import Session
+from gputui.text import count
+
+if TYPE_CHECKING:
+    from gputui.tracing.injection import Injection
+
 
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 _POLL_EVERY_S = 0.25
@@ -153,3 +160,52 @@ def _summarise(session: Session, afterwards: Callable[[Session], None] | None) -
             say(f"gputui: {line}")
     except Exception as error:  # Whatever it is, the exit status stays the command's.
         say(f"gputui: no summary: {error}")
+
+
+def record_kernels(
+    settings: Options, plan: Plan, command: Sequence[str], *, paused: bool, label: str | None
+) -> NoReturn:
+    from gputui.tracing.injection import Injection
+
+    chosen = "" if label is None else checked_label_name(label)
+    injection = Injection(
+        find_program(command[0]), _trace_folder(), on=not (paused or label), label=chosen
+    )
+
+    def afterwards(_: Session) -> None:
+        injection.close()
+        _say_what_was_traced(injection, paused=paused)
+
+    with closing(injection):
+        for warning in injection.warnings:
+            say(f"gputui: {warning}")
+        plan = replace(plan, trace=str(injection.folder))
+        record_command(settings, plan, command, injection.variables, afterwards)
+
+
+def _say_what_was_traced(injection: "Injection", *, paused: bool) -> None:
+    from gputui.tracing.rings import Count
+
+    switch = injection.switch
+    if processes := switch[Count.PROCESSES]:
+        kernels = count(switch[Count.KERNELS], "kernel")
+        copies = count(switch[Count.COPIES], "copy")
+        told = f"traced {kernels} and {copies} in {count(processes, 'process')}"
+    elif switch.label:
+        told = f"no kernel was traced under a label or NVTX range named {switch.label!r}"
+    else:
+        told = "no kernel was traced" + "; `gputui trace on` starts tracing" * paused
+    for tally, noun in (Count.DROPPED, "event"), (Count.LABELS_DROPPED, "NVTX range"):
+        told += f"; {count(switch[tally], noun)} dropped" if switch[tally] else ""
+    say(f"gputui: {told}")
+    if injection.hint and not processes:
+        say(f"gputui: {injection.hint}")
+
+
+def _trace_folder() -> Path:
+    home = Path(runtime_folder())
+    with suppress(OSError):
+        home.mkdir(0o700, parents=True, exist_ok=True)
+    if not is_private(str(home)):
+        raise GputuiError(f"tracing needs {home} to be yours alone; set GPUTUI_RUNTIME_DIR")
+    return home
