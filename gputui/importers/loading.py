@@ -34,13 +34,13 @@ def _masked_command(command: str) -> str:
 
 def load(*given: Path, hints: Hints = NO_HINTS) -> Recording:
     paths = files_of(given)
-    name = (given[0].name or given[0].resolve().name) + f" and {len(given) - 1} more" * (
-        len(given) > 1
-    )
+    name = given[0].name or given[0].resolve().name
+    if len(given) > 1:
+        name += f" and {len(given) - 1} more"
     # A power cut leaves files that are empty, or hold zeros or stale bytes.
-    doubtful = {it for it in paths if series_of(it) or (it.suffix == ".gpd" and _is_blank(it))}
-    logs = [path for path in paths if path not in doubtful and not holds_frames(_head(path))]
-    if logs or (doubtful == set(paths) and not any(holds_frames(_start(it)) for it in paths)):
+    remnants = {it for it in paths if series_of(it) or (it.suffix == ".gpd" and _is_blank(it))}
+    logs = [path for path in paths if path not in remnants and not holds_frames(_head(path))]
+    if logs or (remnants == set(paths) and not any(holds_frames(_start(it)) for it in paths)):
         logs = [path for path in paths if not holds_frames(_head(path))]
     if not logs:
         reader = FileRecording(paths, name, lambda: files_of(given), _masked)
@@ -80,7 +80,7 @@ def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
         return None
     if others:
         raise GputuiError(f"cannot open {others[0]} together with a profiler's file, as it is none")
-    from gputui.importers.profilers.assembly import assemble
+    from gputui.importers.profilers.profile import assemble
 
     with naming("these files together" if len(paths) > 1 else paths[0]):
         return assemble(profiles)
@@ -88,9 +88,8 @@ def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
 
 def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
     from gputui.importers.formats import why_unread
-    from gputui.importers.logs.assembly import assemble
     from gputui.importers.logs.headers import NotALog
-    from gputui.importers.logs.reading import read_log
+    from gputui.importers.logs.reading import assemble, read_log
 
     logs = []
     for path in paths:

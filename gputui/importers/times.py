@@ -11,7 +11,7 @@ from datetime import datetime
 from enum import IntEnum
 from functools import lru_cache
 
-from gputui.importers.numbers import Ambiguity
+from gputui.importers.text import Ambiguity
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("thu", "fri", "sat", "sun", "mon", "tue", "wed")

@@ -24,9 +24,6 @@ if sys.platform == "win32":
         real = getattr(sys, "_base_executable", sys.executable)
         return real, {} if real == sys.executable else {"__PYVENV_LAUNCHER__": sys.executable}
 
-    def after_fork(react: Callable[[], None]) -> None:
-        """Nothing forks."""
-
     def kill_group(pid: int) -> None:
         import psutil
 
@@ -35,11 +32,6 @@ if sys.platform == "win32":
             for process in (*leader.children(recursive=True), leader):
                 with suppress(psutil.Error):
                     process.kill()
-
-    def never_wait_for_stderr() -> None:
-        """Before Python 3.12, a pipe cannot be told so."""
-        if sys.version_info >= (3, 12):
-            os.set_blocking(sys.stderr.fileno(), False)
 
 else:
     DETACHED: "dict[str, Any]" = {"start_new_session": True}
@@ -50,9 +42,6 @@ else:
         """The program, and the variables that it needs, to start this Python as a direct child."""
         return sys.executable, {}
 
-    def after_fork(react: Callable[[], None]) -> None:
-        os.register_at_fork(after_in_child=react)
-
     def kill_group(pid: int) -> None:
         """A process that was started `DETACHED`, and what it has started."""
         import signal
@@ -60,7 +49,15 @@ else:
         with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
 
-    def never_wait_for_stderr() -> None:
+
+def after_fork(react: Callable[[], None]) -> None:
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=react)
+
+
+def never_wait_for_stderr() -> None:
+    """Before Python 3.12, a pipe on Windows cannot be told so."""
+    if sys.platform != "win32" or sys.version_info >= (3, 12):
         os.set_blocking(sys.stderr.fileno(), False)
 
 

@@ -17,6 +17,31 @@ from gputui.sources.pci import bus_id, bus_id_in
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NUMBER = re.compile(r"(0x[0-9a-fA-F]{1,16}|0|[1-9][0-9]{0,19})(?!\S)")
 
+_VULKAN_FIELD = re.compile(r"^\s*(\w+) +=[ ]+(.*?)\s*$", re.MULTILINE)
+_VULKAN_KIND = re.compile(r"TYPE_(DISCRETE|INTEGRATED|VIRTUAL|CPU)")
+_COMPUTE_UNITS = "shaderSMCount", "activeComputeUnitCount", "shaderCoreCount"
+_VULKAN_LIMITS = (
+    "maxComputeWorkGroupInvocations",
+    "maxComputeSharedMemorySize",
+    "subgroupSize",
+    "maxMemoryAllocationSize",
+    "maxStorageBufferRange",
+    "maxImageDimension2D",
+)
+_CLINFO_LINE = re.compile(r"^\[[^\]/]*/ *(\d+|\*)\] +(CL_\w+) +([^<\s].*)$", re.MULTILINE)
+"""A value in angle brackets is the error that the driver gave for it."""
+_OPENCL_KIND = re.compile(r"TYPE_(CPU|GPU|ACCELERATOR)")
+_OPENCL_LIMITS = (
+    "CL_DEVICE_MAX_WORK_GROUP_SIZE",
+    "CL_DEVICE_LOCAL_MEM_SIZE",
+    "CL_DEVICE_MAX_MEM_ALLOC_SIZE",
+    "CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE",
+    "CL_DEVICE_IMAGE2D_MAX_WIDTH",
+    "CL_DEVICE_MAX_CLOCK_FREQUENCY",
+)
+TIMEOUT_S = 30.0
+_MOST_BYTES = 16 << 20
+
 
 class Heap(NamedTuple):
     size: int
@@ -71,32 +96,6 @@ def numbers(fields: dict[str, str], names: Sequence[str]) -> dict[str, int]:
     return {name: value for name in names if (value := number(fields.get(name))) is not None}
 
 
-_VULKAN_FIELD = re.compile(r"^\s*(\w+) +=[ ]+(.*?)\s*$", re.MULTILINE)
-_VULKAN_KIND = re.compile(r"TYPE_(DISCRETE|INTEGRATED|VIRTUAL|CPU)")
-_COMPUTE_UNITS = "shaderSMCount", "activeComputeUnitCount", "shaderCoreCount"
-_VULKAN_LIMITS = (
-    "maxComputeWorkGroupInvocations",
-    "maxComputeSharedMemorySize",
-    "subgroupSize",
-    "maxMemoryAllocationSize",
-    "maxStorageBufferRange",
-    "maxImageDimension2D",
-)
-_CLINFO_LINE = re.compile(r"^\[[^\]/]*/ *(\d+|\*)\] +(CL_\w+) +([^<\s].*)$", re.MULTILINE)
-"""A value in angle brackets is the error that the driver gave for it."""
-_OPENCL_KIND = re.compile(r"TYPE_(CPU|GPU|ACCELERATOR)")
-_OPENCL_LIMITS = (
-    "CL_DEVICE_MAX_WORK_GROUP_SIZE",
-    "CL_DEVICE_LOCAL_MEM_SIZE",
-    "CL_DEVICE_MAX_MEM_ALLOC_SIZE",
-    "CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE",
-    "CL_DEVICE_IMAGE2D_MAX_WIDTH",
-    "CL_DEVICE_MAX_CLOCK_FREQUENCY",
-)
-TIMEOUT_S = 30.0
-_MOST_BYTES = 16 << 20
-
-
 def read_vulkaninfo(text: str) -> list[Device]:
     """Its text: the JSON has no memory heaps, and takes a run for each device."""
     listed = text.partition("Device Properties and Extensions")[2]
@@ -104,9 +103,8 @@ def read_vulkaninfo(text: str) -> list[Device]:
 
 
 def _vulkan_device(text: str) -> Device:
-    fields = dict(
-        reversed(_VULKAN_FIELD.findall(text))
-    )  # A layered driver repeats some, further down.
+    # A layered driver repeats some, further down.
+    fields = dict(reversed(_VULKAN_FIELD.findall(text)))
     kind = _VULKAN_KIND.search(fields.get("deviceType", ""))
     version = re.search(r"\d+\.\d+\.\d+", fields.get("apiVersion", ""))
     driver = f"{fields.get('driverName', '')} {fields.get('driverInfo', '')}".strip()
@@ -178,19 +176,6 @@ def _opencl_bus_id(fields: dict[str, str]) -> str | None:
     return None if slot is None else bus_id(domain or 0, bus, slot >> 3, slot & 7)
 
 
-class _Api(NamedTuple):
-    name: str
-    command: tuple[str, ...]
-    package: str
-    read: Callable[[str], list[Device]]
-
-
-_APIS = (
-    _Api("Vulkan", ("vulkaninfo",), "vulkan-tools", read_vulkaninfo),
-    _Api("OpenCL", ("clinfo", "--raw"), "clinfo", read_clinfo),
-)
-
-
 class Probe(NamedTuple):
     api: str
     devices: list[Device]
@@ -200,24 +185,26 @@ class Probe(NamedTuple):
 
 def probe_apis() -> list[Probe]:
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(_probe, _APIS))
+        vulkan = pool.submit(_probe, "Vulkan", "vulkaninfo", "vulkan-tools", read_vulkaninfo)
+        opencl = pool.submit(_probe, "OpenCL", "clinfo --raw", "clinfo", read_clinfo)
+        return [vulkan.result(), opencl.result()]
 
 
-def _probe(api: _Api) -> Probe:
-    tool, *arguments = api.command
+def _probe(api: str, command: str, package: str, read: Callable[[str], list[Device]]) -> Probe:
+    tool, *arguments = command.split()
     if not (program := shutil.which(tool)):
-        return Probe(api.name, [], f"{tool} is not installed; install the package {api.package}")
+        return Probe(api, [], f"{tool} is not installed; install the package {package}")
     try:
         # Files, since a pipe's end never comes while a process is stuck in a driver.
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             failure = _run([program, *arguments], output, errors)
-            devices, last_line = api.read(_text(output)), _text(errors).strip().splitlines()[-1:]
+            devices, last_line = read(_text(output)), _text(errors).strip().splitlines()[-1:]
     except OSError as error:
-        return Probe(api.name, [], f"cannot run {tool}: {cause(error)}")
+        return Probe(api, [], f"cannot run {tool}: {cause(error)}")
     if failure:
         said = "".join(f" ({line[-200:]})" for line in last_line)
-        return Probe(api.name, devices, f"{tool} {failure}{said}; a driver is missing or broken")
-    return Probe(api.name, devices, None if devices else f"no {api.name} driver has a device")
+        return Probe(api, devices, f"{tool} {failure}{said}; a driver is missing or broken")
+    return Probe(api, devices, None if devices else f"no {api} driver has a device")
 
 
 def _run(command: list[str], output: IO[bytes], errors: IO[bytes]) -> str | None:

@@ -8,7 +8,6 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import psutil
 
@@ -36,7 +35,8 @@ _BY_FIRMWARE = {  # Clouds come first, since their firmware may name what they a
     r"QEMU|Bochs": "QEMU",
     r"BHYVE": "bhyve",
 }
-_BY_KERNEL = {"xen": "Xen", "hyperv": "Hyper-V", "kvm": "KVM", "vmware": "VMware"}
+# KVM comes first: it offers Hyper-V's clock as well, where it is set up for Windows guests.
+_BY_KERNEL = {"kvm": "KVM", "xen": "Xen", "hyperv": "Hyper-V", "vmware": "VMware"}
 _GENERIC = ("", "QEMU")
 _WINDOWS_AGENTS = re.compile(
     r"VMware Tools|QEMU guest agent|VirtualBox Guest Additions|Nutanix Guest Tools|Parallels Tools"
@@ -44,19 +44,34 @@ _WINDOWS_AGENTS = re.compile(
     r" (?:VM Tools|PV Tools|Management Agent)",
     re.IGNORECASE,
 )
+_XEN_TOOLS = "xe-guest-utilities"
 _VERSION = re.compile(r"\d+(?:\.\d+)+")
 VERSION_TIMEOUT_S = 1.0
+
+_LINUX_AGENTS = (
+    # With its hypervisors: Ubuntu's images come with VMware's tools, which do nothing under others.
+    # Then its program, and the commands that may tell its version.
+    ("VMware Tools", "VMware", "vmtoolsd", "vmware-toolbox-cmd -v"),
+    ("QEMU guest agent", "KVM|QEMU|AHV", "qemu-ga", "qemu-ga --version"),
+    ("VirtualBox Guest Additions", "VirtualBox", "VBoxService", "VBoxService --version"),
+    ("Xen guest tools", "Xen", "xe-daemon", f"dpkg-query -W {_XEN_TOOLS}", f"rpm -q {_XEN_TOOLS}"),
+)
+
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+_OTHER_VARIABLES = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"
 
 
 def describe_machine() -> dict[str, str]:
     firmware, programs = _firmware(), _windows_programs()
+    cpu = registry.values(rf"{_HARDWARE}\CentralProcessor\0").get("ProcessorNameString")
     details = {
         "Machine": firmware,
         **_virtualisation(firmware, programs),
+        "Container": _container(),
         "OS": _os_name(),
         "Kernel": f"{platform.version() if registry.EXISTS else platform.release()}"
         f" {platform.machine()}",
-        "CPU": _cpu_model(),
+        "CPU": cpu.strip() if cpu else _cpuinfo("model name"),
         "CPU threads": str(os.cpu_count() or ""),
         "RAM": "",
         **describe_remoting(programs),
@@ -72,12 +87,6 @@ def _firmware() -> str:
     dmi, bios = sysfs() / "class/dmi/id", registry.values(rf"{_HARDWARE}\BIOS")
     maker = bios.get("SystemManufacturer") or read_text(dmi / "sys_vendor")
     return f"{maker} {bios.get('SystemProductName') or read_text(dmi / 'product_name')}".strip()
-
-
-def _cpu_model() -> str:
-    if name := registry.values(rf"{_HARDWARE}\CentralProcessor\0").get("ProcessorNameString"):
-        return name.strip()
-    return _cpuinfo("model name")
 
 
 def _cpuinfo(name: str) -> str:
@@ -111,40 +120,18 @@ def _windows_programs() -> dict[str, str]:
     }
 
 
-class _Agent(NamedTuple):
-    name: str
-    hypervisors: str
-    """Ubuntu's images come with VMware's tools, which do nothing under any other."""
-    program: str
-    version_commands: tuple[str, ...]
-
-
-_LINUX_AGENTS = (
-    _Agent("VMware Tools", "VMware", "vmtoolsd", ("vmware-toolbox-cmd -v",)),
-    _Agent("QEMU guest agent", "KVM|QEMU|AHV", "qemu-ga", ("qemu-ga --version",)),
-    _Agent("VirtualBox Guest Additions", "VirtualBox", "VBoxService", ("VBoxService --version",)),
-    _Agent(
-        "Xen guest tools",
-        "Xen",
-        "xe-daemon",
-        ("dpkg-query -W xe-guest-utilities", "rpm -q xe-guest-utilities"),
-    ),
-)
-
-
 def _virtualisation(firmware: str, programs: Mapping[str, str]) -> dict[str, str]:
     """`firmware` is the maker and model. `programs` are Windows' installed ones, with versions."""
     hypervisor = _hypervisor(firmware)
     if hypervisor is None:
         # Without the processor's word, an unknown hypervisor looks the same as none.
         kind = "physical" if _cpuinfo("flags") else "no known hypervisor" if firmware else ""
-        return {"Machine type": kind, "Container": _container()}
+        return {"Machine type": kind}
     agents = _windows_agents(programs) if registry.EXISTS else _linux_agents(hypervisor)
     return {
         "Machine type": "virtual",
         "Hypervisor": hypervisor or "unknown",
         "Guest agent": ", ".join(agents) or "none found",
-        "Container": _container(),
     }
 
 
@@ -169,9 +156,7 @@ def _kernels_hypervisor() -> str | None:
         "devices/system/clocksource/clocksource0/available_clocksource",
     )
     said = " ".join(read_text(sysfs() / sign) for sign in signs)
-    # KVM offers Hyper-V's clock as well, where it is set up for Windows guests.
-    found = [name for sign, name in _BY_KERNEL.items() if sign in said]
-    return "KVM" if "KVM" in found else next(iter(found), None)
+    return next((name for sign, name in _BY_KERNEL.items() if sign in said), None)
 
 
 def _container() -> str:
@@ -186,9 +171,9 @@ def _container() -> str:
 
 def _linux_agents(hypervisor: str) -> list[str]:
     found = [
-        f"{agent.name} {next(filter(None, map(_version, agent.version_commands)), '')}".strip()
-        for agent in _LINUX_AGENTS
-        if re.search(agent.hypervisors, hypervisor) and _installed(agent.program)
+        f"{name} {next(filter(None, map(_version, commands)), '')}".strip()
+        for name, hypervisors, program, *commands in _LINUX_AGENTS
+        if re.search(hypervisors, hypervisor) and _installed(program)
     ]
     if os.path.lexists(sysfs() / "bus/vmbus/drivers/hv_utils"):
         found.append(f"Hyper-V integration services of Linux {platform.release()}")
@@ -224,10 +209,6 @@ def _windows_agents(programs: Mapping[str, str]) -> list[str]:
     if version := told.get("IntegrationServicesVersion"):
         found["Hyper-V integration services"] = version
     return [f"{name} {version}".strip() for name, version in found.items()]
-
-
-_VISIBLE = "CUDA_VISIBLE_DEVICES"
-_OTHER_VARIABLES = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"
 
 
 def numbering_details(gpus: Sequence[Gpu]) -> dict[str, str]:

@@ -17,6 +17,16 @@ from gputui.sources.pci import bus_id_in
 from gputui.tracing.demangling import all_demangled
 from gputui.tracing.rings import NO_STREAM, Count, Key, Note, NoteKind, Ring, Rows, Switch
 
+_LABEL_BURST, _LABELS_A_SECOND = 20_000, 500
+_MOST_OPEN_RANGES = 10_000
+_SHORTEST_RANGE_S = 2e-6
+"""Labels are stored in microseconds, and one with no length reads as an instant."""
+_RECORDER = object()
+"""Stands for the switch that all processes share."""
+Found = Launches | Dropped | Label | Event
+_COUNTS = {Work.KERNEL: Count.KERNELS, Work.COPY: Count.COPIES}
+_MOST_WARNINGS = 8
+
 
 class Devices:
     def __init__(self, gpus: Sequence[Gpu] = ()) -> None:
@@ -40,17 +50,6 @@ class Devices:
         return f"{name} #{place + 1}" if (place := namesakes.index(identity)) else name
 
 
-_LABEL_BURST, _LABELS_A_SECOND = 20_000, 500
-_MOST_OPEN_RANGES = 10_000
-_SHORTEST_RANGE_S = 2e-6
-"""Labels are stored in microseconds, and one with no length reads as an instant."""
-_RECORDER = object()
-"""Stands for the switch that all processes share."""
-Found = Launches | Dropped | Label | Event
-_COUNTS = {Work.KERNEL: Count.KERNELS, Work.COPY: Count.COPIES}
-_MOST_WARNINGS = 8
-
-
 class _RateLimit:
     """A label costs a hundred times what a kernel does, in the file and in every view."""
 
@@ -58,7 +57,7 @@ class _RateLimit:
         self._left, self._counted_at = float(_LABEL_BURST), time.monotonic()
         self.refused = 0
 
-    def take(self) -> bool:
+    def admit(self) -> bool:
         now = time.monotonic()
         self._left = min(_LABEL_BURST, self._left + (now - self._counted_at) * _LABELS_A_SECOND)
         self._counted_at = now
@@ -69,28 +68,35 @@ class _RateLimit:
         return is_allowed
 
 
-class _Ranges:
-    """Turns the NVTX ranges and marks of one process into labels."""
+class _Process:
+    def __init__(self, path: Path, limit: _RateLimit) -> None:
+        self.ring, self._label_limit = Ring(path), limit
+        self.names: dict[int, str] = {}
+        self.devices: dict[int, str] = {}
+        self.memory: dict[str, Operation] = {}
+        """The devices on which it has allocated."""
+        self.open_ranges: dict[int, Label] = {}
+        self.has_work = self.has_problem = False
 
-    def __init__(self, limit: _RateLimit) -> None:
-        self._label_limit = limit
-        self._open: dict[int, Label] = {}
+    def learn_names(self, offsets: set[int]) -> None:
+        """All at once, since demangling starts a program."""
+        new = {at: self.ring.text(at) for at in offsets if at not in self.names}
+        known = all_demangled(new.values())
+        self.names |= {at: known.get(name, name) or "unnamed" for at, name in new.items()}
 
-    def follow(self, note: Note, moment: float) -> Iterator[Label]:
+    def labels(self, note: Note, moment: float) -> Iterator[Label]:
+        """Of an NVTX range or mark."""
         if note.kind == NoteKind.RANGE_END:
-            if label := self._open.pop(note.id, None):
+            if label := self.open_ranges.pop(note.id, None):
                 yield _ended(label, moment)
-        elif len(self._open) >= _MOST_OPEN_RANGES:
+        elif len(self.open_ranges) >= _MOST_OPEN_RANGES:
             self._label_limit.refused += 1
-        elif self._label_limit.take():
+        elif self._label_limit.admit():
             name = note.text.strip()[:MAX_LABEL_LENGTH] or "unnamed"
             label = Label(name, moment, moment if note.kind == NoteKind.MARK else None)
             if label.end is None:
-                self._open[note.id] = label
+                self.open_ranges[note.id] = label
             yield label
-
-    def end_all(self, moment: float) -> list[Label]:
-        return [_ended(label, moment) for label in self._open.values()]
 
 
 def _ended(label: Label, moment: float) -> Label:
@@ -110,7 +116,7 @@ class _Coverage:
         """With None, a process follows the recorder."""
         self._changes.append((time_ns, who, choice))
 
-    def take(self) -> Iterator[tuple[int, bool]]:
+    def switches(self) -> Iterator[tuple[int, bool]]:
         """When tracing came on in any process, or went off in the last."""
         changes, self._changes = sorted(self._changes, key=lambda it: it[0]), []
         for time_ns, who, choice in changes:
@@ -119,26 +125,9 @@ class _Coverage:
                 del self._choices[who]
             own = [choice for who, choice in self._choices.items() if who is not _RECORDER]
             is_on = any(own) if own else self._choices.get(_RECORDER) is not False
-            if is_on != self._is_on and (is_on or self._label_limit.take()):
+            if is_on != self._is_on and (is_on or self._label_limit.admit()):
                 self._is_on = is_on
                 yield time_ns, is_on
-
-
-class _Process:
-    def __init__(self, path: Path, limit: _RateLimit) -> None:
-        self.ring, self.ranges = Ring(path), _Ranges(limit)
-        self.names: dict[int, str] = {}
-        self.devices: dict[int, str] = {}
-        self.memory: dict[str, Operation] = {}
-        """The devices on which it has allocated."""
-        self.has_work = self.has_problem = False
-
-    def learn_names(self, offsets: set[int]) -> None:
-        """All at once, since demangling starts a program."""
-        unknown = (at for at in offsets if at not in self.names)
-        new = {at: self.ring.text(at).decode(errors="replace") for at in unknown}
-        known = all_demangled(new.values())
-        self.names |= {at: known.get(name, name) or "unnamed" for at, name in new.items()}
 
 
 class Collector:
@@ -161,7 +150,7 @@ class Collector:
         yield from self._find_processes()
         for path, process in list(self._processes.items()):
             has_ended = process.ring.has_ended()  # Asked first, so that nothing comes after.
-            yield from self._take(process)
+            yield from self._drain(process)
             if has_ended:
                 yield from self._finish(process)
                 self._processes.pop(path).ring.close()
@@ -183,7 +172,7 @@ class Collector:
         if (is_on := self.switch.on) != self._was_on:
             self._was_on = is_on
             self._coverage.add(max(self._began_ns, self.switch.switched_at_ns), _RECORDER, is_on)
-        for time_ns, is_on in self._coverage.take():
+        for time_ns, is_on in self._coverage.switches():
             state = "on" if is_on else "off"
             yield Event((time_ns + self._offset_ns) / 1e9, f"tracing-{state}", f"tracing {state}")
 
@@ -201,19 +190,19 @@ class Collector:
                         "set GPUTUI_RUNTIME_DIR to a local folder with room",
                     )
 
-    def _take(self, process: _Process) -> Iterator[Found]:
+    def _drain(self, process: _Process) -> Iterator[Found]:
         ring = process.ring
-        for note in ring.take_notes():
+        for note in ring.read_notes():
             if note.kind == NoteKind.PROBLEM:
                 process.has_problem = True
                 yield self._problem(ring.pid, note.text)
             elif note.kind == NoteKind.CHOICE:
                 self._coverage.add(note.time_ns, process, {0: False, 1: True}.get(note.id))
             else:
-                yield from process.ranges.follow(note, (note.time_ns + self._offset_ns) / 1e9)
-        dropped, notes_dropped = ring.take_losses()
+                yield from process.labels(note, (note.time_ns + self._offset_ns) / 1e9)
+        dropped, notes_dropped = ring.read_losses()
         self._label_limit.refused += notes_dropped
-        for rows in ring.take_work():
+        for rows in ring.read_work():
             launches = self._launches(process, rows)
             dropped += len(rows.which) - len(launches)
             self._count(process, launches)
@@ -257,7 +246,7 @@ class Collector:
             freed.add(operation._replace(name="Exit"), now, now, 0)
         yield freed
         self._coverage.add(now - self._offset_ns, process, None)
-        yield from process.ranges.end_all(now / 1e9)
+        yield from (_ended(label, now / 1e9) for label in process.open_ranges.values())
         if process.ring.is_incomplete and not process.has_problem:
             text = "its last kernels may be missing: it ended abruptly, or ran another profiler"
             yield self._problem(process.ring.pid, text)

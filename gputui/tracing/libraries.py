@@ -49,15 +49,8 @@ def tracer_library() -> Path:
 
 def build(library: Path, *more_flags: str) -> None:
     compiler, sources = _compiler(), map(str, sorted(SOURCES.glob("*.c")))
-    command = [
-        *compiler,
-        *_COMPILER_FLAGS.split(),
-        *more_flags,
-        *sources,
-        "-ldl",
-        "-o",
-        str(library),
-    ]
+    flags = *_COMPILER_FLAGS.split(), *more_flags
+    command = [*compiler, *flags, *sources, "-ldl", "-o", str(library)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode or not library.exists():
         lines = done.stderr.splitlines() or ["no reason given"]

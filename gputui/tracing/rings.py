@@ -27,6 +27,9 @@ _WORK_AT = _NOTES_AT + _NOTE_SLOTS * _NOTE.size
 _MOST_ROWS = 1 << 15
 NO_STREAM = 2**32 - 1
 
+_ON, _ENDED, _SWITCHED_AT, _WORDS = 0, 1, 7, 8
+_LABEL_BYTES = 1024
+
 
 class NoteKind(IntEnum):
     RANGE_BEGIN = 0
@@ -89,22 +92,23 @@ class Ring:
         """Whether the driver still holds events."""
         return bool(self._head[_PENDING])
 
-    def take_losses(self) -> tuple[int, int]:
+    def read_losses(self) -> tuple[int, int]:
         """The work and the notes that were dropped since the last call."""
         work, notes = self._losses_told
         now = self._losses_told = self._head[_DROPPED], self._head[_NOTES_DROPPED]
         return now[0] - work, now[1] - notes
 
-    def text(self, offset: int) -> bytes:
-        return self._read(_TEXTS_AT + offset, _LONGEST_TEXT).partition(b"\0")[0]
+    def text(self, offset: int) -> str:
+        stored = self._read(_TEXTS_AT + offset, _LONGEST_TEXT)
+        return stored.partition(b"\0")[0].decode(errors="replace")
 
     def device(self, number: int) -> str:
         """Its UUID, bus id and name, between tabs. Empty if the driver has not told."""
         offset = self._head[_FIRST_DEVICE + number] if number < _DEVICES else 0
-        return self.text(offset).decode(errors="replace")
+        return self.text(offset)
 
-    def take_work(self) -> Iterator[Rows]:
-        for data in self._take(_WORK_WRITTEN, _WORK_AT, self._head[_WORK_SLOTS], _WORK.size):
+    def read_work(self) -> Iterator[Rows]:
+        for data in self._consume(_WORK_WRITTEN, _WORK_AT, self._head[_WORK_SLOTS], _WORK.size):
             # Whole columns at a time: a busy node brings a million rows a second.
             raw = list(map(itemgetter(0), _WORK.iter_unpack(data)))
             places = {key: place for place, key in enumerate(dict.fromkeys(raw))}
@@ -112,12 +116,12 @@ class Ring:
             words, which = array("q", data), array("q", map(places.__getitem__, raw))
             yield Rows(keys, which, words[5::8], words[6::8], words[7::8])
 
-    def take_notes(self) -> Iterator[Note]:
-        for data in self._take(_NOTES_WRITTEN, _NOTES_AT, _NOTE_SLOTS, _NOTE.size):
+    def read_notes(self) -> Iterator[Note]:
+        for data in self._consume(_NOTES_WRITTEN, _NOTES_AT, _NOTE_SLOTS, _NOTE.size):
             for time_ns, id_, kind, text in _NOTE.iter_unpack(data):
                 yield Note(time_ns, id_, kind, text.rstrip(b"\0").decode(errors="replace"))
 
-    def _take(self, written_at: int, start: int, slots: int, size: int) -> Iterator[bytes]:
+    def _consume(self, written_at: int, start: int, slots: int, size: int) -> Iterator[bytes]:
         written, read = self._head[written_at], self._head[written_at + 1]
         while read < written:
             count = min(written - read, slots - read % slots, _MOST_ROWS)
@@ -128,10 +132,6 @@ class Ring:
     def _read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)
         return self._file.read(size)
-
-
-_ON, _ENDED, _SWITCHED_AT, _WORDS = 0, 1, 7, 8
-_LABEL_BYTES = 1024
 
 
 class Count(IntEnum):

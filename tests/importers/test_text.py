@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 from gputui.importers import limits
-from gputui.importers.numbers import parse_number
+from gputui.importers.text import parse_number
 from tests.support.logs import DMON, OWN, QUERY, contents, series, stamp, table
 
 

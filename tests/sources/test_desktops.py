@@ -17,9 +17,9 @@ from gputui.model.recording import Recording
 from gputui.model.system import HOST, System
 from gputui.model.timeline import Timeline
 from gputui.native import registry
-from gputui.sources import machine, remoting, ssh_latency
+from gputui.sources import host, machine, remoting
+from gputui.sources.host import SshLatency
 from gputui.sources.machine import describe_machine
-from gputui.sources.ssh_latency import SshLatency
 from tests.gpd.building import decode
 from tests.sampling.waiting import until
 from tests.support.ssh import network, write_script  # noqa: F401
@@ -263,7 +263,7 @@ def test_the_round_trip_is_the_kernels_until_the_connection_ends(login, monkeypa
     own = server.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104)
     assert source.read() == {"ssh_rtt_ms": int.from_bytes(own[68:72], sys.byteorder) / 1000}
     with monkeypatch.context() as silence:
-        silence.setattr(ssh_latency, "STALE_S", 0)
+        silence.setattr(host, "STALE_S", 0)
         assert source.read() == {}
     server.close()
     assert source.read() == {}

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -25,8 +25,7 @@ from gputui.importers.logs.fields import (
 from gputui.importers.logs.headers import Header
 from gputui.importers.logs.identities import Identity, identity_from
 from gputui.importers.logs.rows import Codes, Rows
-from gputui.importers.numbers import LARGEST, Ambiguity, is_missing, parse_number, tidy
-from gputui.importers.text import Count, excerpt
+from gputui.importers.text import LARGEST, Ambiguity, Count, excerpt, is_missing, parse_number, tidy
 from gputui.importers.times import Base, TimestampParser
 from gputui.model.blocks import Times
 from gputui.model.catalogue import BUILT_IN
@@ -112,14 +111,9 @@ class Converter:
         self.out_of_range = Count("value", "out of range")
         self.unread: dict[str, None] = {}
         """The columns that hold numbers, and that gave no metric."""
-        self._numbers: dict[Field, _ColumnValues] = {}
+        self.numbers = cache(partial(_ColumnValues, decimal=self.decimal))
         self._identity = lru_cache(maxsize=4096)(self._identity_code)
         self._labels: dict[str, str] = {}
-
-    def numbers(self, column: Field) -> _ColumnValues:
-        if column not in self._numbers:
-            self._numbers[column] = _ColumnValues(column, self.decimal)
-        return self._numbers[column]
 
     def convert(self, header: Header, lines: Sequence[int], cells: list[str]) -> Rows:
         """`cells` holds one row after another."""

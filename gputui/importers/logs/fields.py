@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from gputui.importers.numbers import GROUPING, LONGEST_NUMBER, tidy
+from gputui.importers.text import GROUPING, LONGEST_NUMBER, tidy
 from gputui.model.catalogue import BUILT_IN
 
 
@@ -240,7 +240,8 @@ def field_named(name: str, dmon: bool) -> Field:
         return Field(Role.UNKNOWN)
     parts = _NAME_AND_UNIT.fullmatch(name)
     bare, unit = (parts[1], parts[2].strip()) if parts else (name, "")
-    words = [word.lower() for word in _WORD.findall(_MIXED_CASE_UNIT.sub(_as_word, bare))]
+    spaced = _MIXED_CASE_UNIT.sub(lambda found: f" {found[0].lower()} ", bare)
+    words = [word.lower() for word in _WORD.findall(spaced)]
     last = words[-1] if len(words) > 1 and words[-1] in UNIT_WORDS else ""
     whole = _key(name.replace("%", "pct"))
     found = _known(_key(bare), dmon) if parts or not last else None
@@ -255,22 +256,18 @@ def field_named(name: str, dmon: bool) -> Field:
     found = _known(joined, dmon)
     if found and found.role is Role.TIME:
         return found
-    if found and found.role is Role.READING and _takes_unit(found, unit):
+    if found and found.role is Role.READING and _allows_unit(found, unit):
         return found._replace(unit=unit)
     if found := _plainly_named(words, unit):
         return found._replace(unit=unit)
     return Field(Role.UNUSED if _UNUSED.fullmatch(bare.strip().lower()) else Role.UNKNOWN)
 
 
-def _as_word(unit: re.Match[str]) -> str:
-    return f" {unit[0].lower()} "
-
-
 def _known(key: str, dmon: bool) -> Field | None:
     return (_DMON_FIELDS.get(key) if dmon else None) or _FIELDS.get(key)
 
 
-def _takes_unit(column: Field, unit: str) -> bool:
+def _allows_unit(column: Field, unit: str) -> bool:
     """`mem_used_pct` is no size."""
     return not unit or unit.lower() in FACTORS[UNITS[column.target]]
 
@@ -279,6 +276,6 @@ def _plainly_named(words: list[str], unit: str) -> Field | None:
     meant = frozenset(_SAME_WORDS.get(word, word) for word in words) - {"in", "current"}
     kinds = [{kind} for kind, factors in FACTORS.items() if kind and unit.lower() in factors]
     for name in (part | kind for part in (meant, meant - {"gpu"}) for kind in (set(), *kinds)):
-        if (found := _PLAIN_FIELDS.get(name)) and _takes_unit(found, unit):
+        if (found := _PLAIN_FIELDS.get(name)) and _allows_unit(found, unit):
             return found
     return None

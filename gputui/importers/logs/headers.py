@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,8 +18,7 @@ from gputui.importers.logs.fields import (
     may_name_a_metric,
     unit_of,
 )
-from gputui.importers.numbers import is_missing
-from gputui.importers.text import csv_cells, excerpt
+from gputui.importers.text import csv_cells, excerpt, is_missing
 from gputui.importers.times import is_timestamp
 from gputui.text import count
 
@@ -142,7 +141,7 @@ def _is_plausible(header: Header) -> bool:
 def _with_timestamp(header: Header) -> Header:
     """A loop that puts the date before each line puts it before the header too."""
     if header.measured and is_timestamp(header.names[0]):
-        return Header(header.delimiter, (_TIMESTAMP, *header.fields[1:]), header.names, header.dmon)
+        return replace(header, fields=(_TIMESTAMP, *header.fields[1:]))
     return header
 
 
@@ -154,9 +153,8 @@ def _spaced(line: str) -> Header | None:
     if timestamp.strip("# \t") and not is_timestamp(timestamp):
         return None
     words = timestamp.replace("#", "").split()
-    return Header(
-        None, (_TIMESTAMP_WORD,) * len(words) + header.fields, (*words, *header.names), True
-    )
+    fields = (_TIMESTAMP_WORD,) * len(words) + header.fields
+    return replace(header, fields=fields, names=(*words, *header.names))
 
 
 class NotALog(GputuiError):
@@ -181,7 +179,7 @@ def header_for(lines: Sequence[str], columns: Sequence[str] | None) -> Header:
     check_limit(shape.width, MAX_COLUMNS, "columns", "remove some")
     row = next(line for found, line in shaped if found == shape)
     if not columns:
-        raise _request(lines, row, shape)
+        raise _ask_for_columns(lines, row, shape)
     if shape.width != len(columns):
         raise GputuiError(
             f"--columns names {count(len(columns), 'column')}, but rows such as {excerpt(row)}"
@@ -204,7 +202,7 @@ def _shape(line: str) -> _Shape | None:
     best, most = None, 0.0
     for delimiter in _DELIMITERS:
         cells = split(line, delimiter)
-        values = sum(map(_is_value, cells[: MAX_COLUMNS + 1]))
+        values = sum(map(_is_value, cells[:_MOST_NAMES]))
         # Only dmon separates by spaces, and it writes nothing but numbers and times.
         needed = len(cells) - 1 if delimiter is None else len(cells) / 4
         score = values * values / len(cells) if values >= max(1, min(needed, 100)) else 0
@@ -219,7 +217,7 @@ def _is_value(cell: str) -> bool:
     )
 
 
-def _request(lines: Sequence[str], row: str, shape: _Shape) -> GputuiError:
+def _ask_for_columns(lines: Sequence[str], row: str, shape: _Shape) -> GputuiError:
     titles, cells = split(lines[0], shape.delimiter), split(row, shape.delimiter)
     rows = [split(line, shape.delimiter) for line in lines[lines.index(row) :]]
     columns = list(zip(*(found for found in rows if len(found) == shape.width), strict=True))
@@ -230,7 +228,7 @@ def _request(lines: Sequence[str], row: str, shape: _Shape) -> GputuiError:
         cause = f"its header, {excerpt(lines[0])}, names no metric that gputui knows"
     else:
         cause = "it has no header"
-    if guess or is_timestamp(cells[0]) or all(map(_is_value, split(lines[0], shape.delimiter))):
+    if guess or is_timestamp(cells[0]) or all(map(_is_value, titles)):
         return GputuiError(f"{cause}; {remedy}")
     return NotALog(f"if it is such a log, {cause}, so {remedy}")
 

@@ -1,13 +1,28 @@
-"""What a row says about its GPU, and which rows therefore mean the same one."""
+"""Which GPU each row is about: by what it names, or else by its place in a round."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import count
+from itertools import count, groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
 
 from gputui.errors import GputuiError
 from gputui.importers.limits import MAX_GPUS, check_limit
-from gputui.importers.numbers import is_missing, tidy
+from gputui.importers.logs.rows import (
+    Codes,
+    Flags,
+    Rows,
+    lower_median,
+    places_in_runs,
+    run_lengths,
+    run_starts,
+)
+from gputui.importers.logs.timing import resolution
+from gputui.importers.text import is_missing, tidy
+from gputui.model.catalogue import BUILT_IN
 from gputui.model.system import HOST, Gpu
 from gputui.sources.pci import bus_id_in
 from gputui.text import plain
@@ -22,6 +37,18 @@ _LIMITS = {
     "pcie_link_width_max": _SMALL_COUNT,
 }
 _LONGEST_TEXT = 200
+
+_LARGEST_ROUND = 64
+_LARGEST_SLOW_ROUND = 8
+_LARGEST_PAIRED_ROUND = 16
+_REGULAR_SHARE = 0.7
+_SLOWEST_ANSWER_S = 0.5
+"""nvidia-smi takes less than this from one GPU's row to the next."""
+_QUICKEST_LOOP_S = 0.09
+"""Rows closer than this are more likely several GPUs than one."""
+
+NO_GPU = -1
+"""For a row that holds only the host's readings."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +71,6 @@ class Identity:
     def marks(self) -> tuple[object, ...]:
         """The surest first. The two GPUs of one board share a serial number."""
         return self.uuid and self.uuid.lower(), self.bus, self.tag, self.serial
-
-    @property
-    def is_marked(self) -> bool:
-        return any(self.marks)
 
     def matches(self, other: "Identity") -> bool:
         pairs = zip(self.marks, other.marks, strict=True)
@@ -136,3 +159,157 @@ def _gpu(identity: Identity, bare: Gpu) -> Gpu:
         details=details,
         driver=details.get("Driver"),
     )
+
+
+class RoundHints(NamedTuple):
+    own_times: bool
+    """Each row has a timestamp."""
+    timed: bool
+    """That, or a `date` line above it."""
+    breaks: Sequence[int]
+    """The lines where a new run of nvidia-smi may begin."""
+    gpus: int | None
+    """What the user said."""
+
+
+def _find_rounds(rows: Rows, kinds: Codes, hints: RoundHints) -> Flags:
+    """True for the first row of each round. `kinds` tells the rows' GPU names apart."""
+    if hints.gpus == 1 or len(rows) == 1:
+        return np.ones(len(rows), np.bool_)
+    close = lower_median(abs(np.diff(rows.times))) if hints.own_times else 0
+    runs = run_starts(np.searchsorted(sorted(hints.breaks), rows.lines))
+    splits = [*_bursts(rows, close), runs] if hints.own_times else [runs]
+    for starts in (*(splits if close < _SLOWEST_ANSWER_S else ()), *_cycle_of_names(kinds)):
+        size = _usual_size(starts)
+        if hints.gpus and hints.gpus in (size, run_lengths(starts).max()):
+            return _every(hints.gpus, starts)
+        if size and not hints.gpus and (size <= _LARGEST_SLOW_ROUND or close < _QUICKEST_LOOP_S):
+            return _every(size, starts)
+    if hints.gpus:
+        return _every(hints.gpus, runs)
+    if close >= _QUICKEST_LOOP_S:
+        return np.ones(len(rows), np.bool_)
+    if len(np.unique(kinds)) == len(rows):
+        return _every(len(rows), runs)
+    remedy = "--log-gpus N" + ("" if hints.timed else ", and how often with --log-interval")
+    raise GputuiError(
+        "it has no index, uuid or bus id to tell GPUs apart, and its rows fall in no clear rounds;"
+        f" say how many GPUs were logged with {remedy}"
+    )
+
+
+def _every(size: int, starts: Flags) -> Flags:
+    rounds: Flags = places_in_runs(starts) % min(size, len(starts)) == 0
+    return rounds
+
+
+def _bursts(rows: Rows, close: float) -> Iterator[Flags]:
+    """Ways to split the rows at the pauses between them, the most regular first."""
+    gaps = abs(np.diff(rows.times, prepend=-np.inf))
+    # Four rows to each whole second may as well be one GPU, four times a second.
+    least = max(close * 3, resolution(rows.times) * 1.5)
+    splits = [gaps > least * factor for factor in (1, 3, 9, 27, 81, 243)]
+
+    def is_part_of_a_round(starts: Flags) -> bool:
+        """GPUs may answer in pairs, say, so that a round is a burst of bursts."""
+        pause = lower_median(gaps[starts])
+        largest = _LARGEST_PAIRED_ROUND if pause < _QUICKEST_LOOP_S else _LARGEST_SLOW_ROUND
+        sizes = (_usual_size(other) or 0 for other in splits)
+        own = _usual_size(starts) or 0
+        return pause < _SLOWEST_ANSWER_S and any(own < size <= largest for size in sizes)
+
+    yield from sorted(splits, key=lambda starts: (is_part_of_a_round(starts), -_regularity(starts)))
+
+
+def _cycle_of_names(kinds: Codes) -> Iterator[Flags]:
+    if kinds.min() == kinds.max():
+        return
+    for size in range(2, min(_LARGEST_ROUND, len(kinds) // 2) + 1):
+        if (kinds[size:] == kinds[:-size]).mean() > 0.98:
+            yield np.arange(len(kinds)) % size == 0
+            return
+
+
+def _rows_by_size(starts: Flags) -> Codes:
+    sizes = np.minimum(run_lengths(starts), _LARGEST_ROUND + 1)
+    if len(sizes) > 2:  # The log may end within a round.
+        sizes[-1] = max(sizes[-2:])
+    return np.bincount(sizes) * np.arange(sizes.max() + 1)
+
+
+def _regularity(starts: Flags) -> float:
+    rows = _rows_by_size(starts)
+    return float(rows.max() / rows.sum()) if starts.sum() > 1 else 0.0
+
+
+def _usual_size(starts: Flags) -> int | None:
+    size = int(_rows_by_size(starts).argmax())
+    return size if size <= _LARGEST_ROUND and _regularity(starts) >= _REGULAR_SHARE else None
+
+
+def assign_gpus(
+    rows: Rows, variants: Sequence[Identity | None], hints: RoundHints
+) -> tuple[Rows, list[Identity]]:
+    """Rows whose `gpus` are places in the list of distinct GPUs, and that list."""
+    identities = [spelling or Identity() for spelling in variants]
+    readable = np.array([spelling is not None for spelling in variants])[rows.gpus]
+    marked = np.array([any(identity.marks) for identity in identities])[rows.gpus]
+    measured = _measures_a_gpu(rows)
+    codes = np.where(marked, rows.gpus, NO_GPU)
+    if not marked.any() and measured.any() and readable.any():
+        codes[readable], identities = _by_position(rows.where(readable), identities, hints)
+        unsure = readable & (codes == NO_GPU)
+        rows = rows.without(unsure, "left out, as a round lacks a GPU and does not say which")
+        codes, readable, measured = (column[~unsure] for column in (codes, readable, measured))
+        if hints.gpus is None and len(identities) > 1:
+            rows = rows.warned(
+                f"nothing in it tells GPUs apart, so its rows are read as {len(identities)} GPUs"
+                " taking turns; if that is wrong, give --log-gpus"
+            )
+    used = np.flatnonzero(np.bincount(codes[codes != NO_GPU], minlength=1))
+    distinct, places = unified([identities[code] for code in used])
+    renumbered = np.full(len(identities) + 1, NO_GPU)
+    renumbered[used] = places
+    orphans = (codes == NO_GPU) & (measured | ~readable)
+    if orphans.all():
+        raise GputuiError(f"line {rows.lines[0]}: its GPU column holds no index such as 0 or 1")
+    rows = replace(rows, gpus=renumbered[codes])
+    return rows.without(orphans, "without a readable GPU index left out"), distinct
+
+
+def _measures_a_gpu(rows: Rows) -> Flags:
+    measured = np.zeros(len(rows), np.bool_)
+    for metric in rows.readings.keys() & BUILT_IN.gpu.keys():
+        measured |= ~np.isnan(rows.readings[metric])
+    return measured
+
+
+def _by_position(
+    rows: Rows, identities: Sequence[Identity], hints: RoundHints
+) -> tuple[Codes, list[Identity]]:
+    """A GPU is "the second H100 of its round", so that one of another kind may drop out."""
+    names = [identity.name for identity in identities]
+    kinds = np.array([names.index(name) for name in names])[rows.gpus]
+    rounds = _find_rounds(rows, kinds, hints).cumsum()
+    codes: dict[tuple[int, int], int] = {}
+    assigned = []
+    for _, members in groupby(zip(rounds.tolist(), kinds.tolist(), strict=True), itemgetter(0)):
+        seen: dict[int, int] = {}
+        for _, kind in members:
+            seen[kind] = seen.get(kind, 0) + 1
+            assigned.append(codes.setdefault((kind, seen[kind]), len(codes)))
+    check_limit(len(codes), MAX_GPUS, "GPUs")
+    tagged = [replace(identities[kind], tag=(index, None)) for (kind, _), index in codes.items()]
+    return np.where(_is_in_short_round(rounds, kinds), NO_GPU, assigned), tagged
+
+
+def _is_in_short_round(rounds: Codes, kinds: Codes) -> Flags:
+    """With a GPU of its kind absent, a row could be another's."""
+    short = np.zeros(len(rounds), np.bool_)
+    for kind in np.unique(kinds):
+        own = rounds[kinds == kind]
+        sizes = np.bincount(own)[own]
+        short[kinds == kind] = sizes < np.median(sizes)
+    if not short[rounds == rounds[-1] - 1].any():  # The log was stopped within a round.
+        short[rounds == rounds[-1]] = False
+    return short

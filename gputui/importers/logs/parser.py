@@ -123,10 +123,10 @@ class LogParser:
             self._await_header(number, line)
         elif not (
             (self._open_quote and self._closes_quote(number, line))
-            or self._takes_error(number, line)
-            or self._takes_date(number, line, cells)
-            or self._takes_row(number, cells)
-            or self._takes_header(number, line)
+            or self._try_error(number, line)
+            or self._try_date(number, line, cells)
+            or self._try_row(number, cells)
+            or self._try_header(number, line)
         ):
             if not cells:
                 self._give_up_quote()
@@ -136,29 +136,29 @@ class LogParser:
             else:
                 self._skip(number, line)
 
-    def _takes_error(self, number: int, line: str) -> bool:
+    def _try_error(self, number: int, line: str) -> bool:
         is_error = SMI_ERROR.match(text := line.strip(_DECORATION)) is not None
         if is_error and len(self.errors) < _MAX_ERRORS:
             self.errors[number] = plain(text[:_LONGEST_ERROR])
         return is_error
 
-    def _takes_date(self, number: int, line: str, cells: list[str]) -> bool:
+    def _try_date(self, number: int, line: str, cells: list[str]) -> bool:
         # Or else `10:00:00,0,` would pass for a date line, with a decimal comma.
         if len(cells) == self._width and self.headers[-1].time_places:
             return False
         last_row = self._lines[-1] if self._lines else self._last_converted
-        is_date = self.date_lines.take(number, line.strip(_DECORATION), last_row)
+        is_date = self.date_lines.try_line(number, line.strip(_DECORATION), last_row)
         if number in self.date_lines.dates:
             self.breaks.append(number)
         return is_date
 
     def _await_header(self, number: int, line: str) -> None:
-        if not self._takes_header(number, line):
+        if not self._try_header(number, line):
             self._leading.append((number, line))
             if len(self._leading) == MAX_LEADING_LINES:
                 self._adopt(header_for([line for _, line in self._leading], self._columns))
 
-    def _takes_header(self, number: int, line: str) -> bool:
+    def _try_header(self, number: int, line: str) -> bool:
         if self._header_line and line.endswith(self._header_line):
             # A restarted job wrote its header straight after a cut row.
             self.breaks.append(number)
@@ -192,7 +192,7 @@ class LogParser:
             if place < _MAX_TITLE_LINES and not self._previous:
                 self.bad_lines.amount, self._open_quote = 0, []
 
-    def _takes_row(self, number: int, cells: list[str]) -> bool:
+    def _try_row(self, number: int, cells: list[str]) -> bool:
         header = self.headers[-1]
         if not (cells := self._fitted(header, cells)):
             return False
@@ -222,7 +222,7 @@ class LogParser:
         """A spreadsheet's cell may run over several lines."""
         held = [*self._open_quote, (number, line)]
         cells = split(" ".join(text for _, text in held), self._delimiter)
-        if cells and self._takes_row(held[0][0], cells):
+        if cells and self._try_row(held[0][0], cells):
             self._open_quote = []
         elif '"' in line or len(held) > _MAX_CELL_LINES or self._delimiter in (None, *line):
             self._give_up_quote()
@@ -249,7 +249,7 @@ class LogParser:
             return
         if len(cells) == self._width and not self._ends_whole(line, cells[-1]):
             self.cut_line = number
-            self._takes_row(number, [*cells[:-1], ""])
+            self._try_row(number, [*cells[:-1], ""])
         else:
             self._read([(number, line)])
 

@@ -1,70 +1,105 @@
-"""One file, from its bytes to rows that each have a time and a GPU."""
+"""Reads each log into rows that have a time and a GPU, and makes one timeline of them."""
 
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
 from gputui.gpd.frames.fields import LATEST_TIME_S
 from gputui.importers import limits
-from gputui.importers.hints import DateOrder, DecimalMark, Hints
-from gputui.importers.logs.devices import RoundHints, assign_gpus
+from gputui.importers.hints import (
+    LONGEST_INTERVAL_S,
+    SHORTEST_INTERVAL_S,
+    DateOrder,
+    DecimalMark,
+    Hints,
+)
+from gputui.importers.limits import check_limit
 from gputui.importers.logs.fields import Role
 from gputui.importers.logs.headers import NotALog
-from gputui.importers.logs.identities import Identity
+from gputui.importers.logs.identities import (
+    NO_GPU,
+    Identity,
+    RoundHints,
+    as_gpus,
+    assign_gpus,
+    unified,
+)
 from gputui.importers.logs.parser import LogParser, error_event
-from gputui.importers.logs.rows import Rows
-from gputui.importers.logs.timing import counted_back, dated_by_lines, spread, unix_times
+from gputui.importers.logs.rows import Codes, Rows, concatenated, lower_median, run_starts
+from gputui.importers.logs.timing import (
+    counted_back,
+    dated_by_lines,
+    round_starts,
+    spread,
+    unix_times,
+)
 from gputui.importers.text import Count, LineTooLong, TextFile, excerpt
 from gputui.importers.times import Base, TimestampParser
-from gputui.model.annotations import Event
-from gputui.text import count, some_of
+from gputui.model.annotations import MAX_LABEL_LENGTH, Event, Label
+from gputui.model.blocks import DenseBlock, Times, Values
+from gputui.model.catalogue import BUILT_IN
+from gputui.model.checked_blocks import add_checked
+from gputui.model.plausibility import in_range
+from gputui.model.samples import STATE, Group, Layout
+from gputui.model.system import HOST, Gpu, State, System
+from gputui.model.timeline import GAP_INTERVALS, Timeline
+from gputui.text import count, names_in, some_of
+
+_BLOCK_ROWS = 1024
+_PAUSE_SHARE = 0.6
+"""Rows further apart than this share of the interval belong to different samples."""
+_SLOWER_RUN = 4
+"""This many long steps in a row are a slower rate, not gaps."""
+_MOST_DECIMALS = 3
+_NAMED_GPU = re.compile(r"GPU ?((?P<index>\d{1,3}): )?(?P<bus>\w{4,8}:\w\w:\w\w\.\d)")
+_NO_VALUE = "the log has no value for it"
+
+_TICK_S = 0.001
 
 
 @dataclass(frozen=True)
-class Log:
+class _Log:
     name: str
     rows: Rows
     """With times since the Unix epoch, and `gpus` as places in `gpus`."""
     gpus: list[Identity]
     events: list[Event]
     unread_columns: list[str]
-    warnings: list[str]
 
 
-def read_log(path: Path, hints: Hints) -> Log:
+def read_log(path: Path, hints: Hints) -> _Log:
     status = path.stat()
     parser, rows = _parse(path, hints)
     if (settled := _settled(hints, parser, rows)) != hints:
         parser, rows = _parse(path, settled)
     _check_given_columns(parser, rows, hints)
-    warnings = _parser_warnings(parser, hints)
+    rows = rows.warned(*_parser_warnings(parser, hints))
     own_times = _has_own_times(rows)
-    if timed := own_times or _has_date_lines(parser, rows):
-        rows, notes = _dated(rows, parser, status.st_mtime)
-        warnings += notes
+    first_date_line = next(iter(parser.date_lines.dates), np.inf)
+    if timed := own_times or first_date_line < int(rows.lines[-1]):
+        rows = _dated(rows, parser, status.st_mtime)
     round_hints = RoundHints(own_times, timed, parser.breaks, hints.log_gpus)
-    rows, gpus, notes = assign_gpus(rows, list(parser.converter.identities), round_hints)
-    warnings += notes
+    rows, gpus = assign_gpus(rows, list(parser.converter.identities), round_hints)
     if timed:
-        rows, notes = spread(rows, hints.log_interval, own_times=own_times)
+        rows = spread(rows, hints.log_interval, own_times=own_times)
     else:
         bad = parser.converter.bad_times
         order = f" as {hints.date_order}" if hints.date_order else ""
-        cause = (
-            f"its times cannot be read{order} ({bad.first})"
-            if bad.amount
-            else "it has no timestamps"
-        )
+        unreadable = f"its times cannot be read{order} ({bad.first})"
+        cause = unreadable if bad.amount else "it has no timestamps"
         dmon = parser.headers[-1].dmon
-        rows, note = counted_back(rows, status.st_mtime, hints.log_interval, cause, dmon=dmon)
-        notes = [note]
+        rows = counted_back(rows, status.st_mtime, hints.log_interval, cause, dmon=dmon)
     if rows.times.min() < 0 or rows.times.max() > LATEST_TIME_S:
         raise GputuiError("its times lie outside the years from 1970 to 2241")
     unread = [name for h in parser.headers for name in h.names_of(Role.UNUSED, Role.UNKNOWN)]
-    return Log(path.name, rows, gpus, _events(parser, rows), unread, warnings + notes)
+    return _Log(path.name, rows, gpus, _events(parser, rows), unread)
 
 
 def _parse(path: Path, hints: Hints) -> tuple[LogParser, Rows]:
@@ -103,29 +138,23 @@ def _has_own_times(rows: Rows) -> bool:
     return int(np.count_nonzero(rows.bases)) * 2 >= len(rows)
 
 
-def _has_date_lines(parser: LogParser, rows: Rows) -> bool:
-    return next(iter(parser.date_lines.dates), np.inf) < int(rows.lines[-1])
-
-
 def _timestamps_used(parser: LogParser, rows: Rows) -> TimestampParser:
     dated = np.isin(rows.bases, (Base.UTC, Base.LOCAL)).any()
     return parser.converter.timestamps if dated else parser.date_lines.timestamps
 
 
-def _dated(rows: Rows, parser: LogParser, modified: float) -> tuple[Rows, list[str]]:
+def _dated(rows: Rows, parser: LogParser, modified: float) -> Rows:
     zone = _timestamps_used(parser, rows).unknown_zone
     undated = parser.converter.bad_times
     if not _has_own_times(rows):
-        rows, undated = (
-            dated_by_lines(rows, parser.date_lines),
-            Count(undated.noun, undated.outcome),
-        )
+        rows = dated_by_lines(rows, parser.date_lines)
+        undated = Count(undated.noun, undated.outcome)
     times, warnings = unix_times(rows, parser.date_lines, modified)
     if (lost := np.isnan(times)).any():
         undated.add(rows.lines[lost][0], amount=int(lost.sum()) - undated.amount)
     if zone:
         warnings.append(f"its time zone, {zone}, is read as this machine's; if it is not, set TZ")
-    return replace(rows, times=times).where(~lost), undated.warnings + warnings
+    return replace(rows, times=times).where(~lost).warned(*undated.warnings, *warnings)
 
 
 def _check_given_columns(parser: LogParser, rows: Rows, hints: Hints) -> None:
@@ -159,3 +188,164 @@ def _events(parser: LogParser, rows: Rows) -> list[Event]:
     order = rows.lines.argsort()
     before = np.maximum(rows.lines[order].searchsorted(list(parser.errors)) - 1, 0)
     return list(map(error_event, rows.times[order[before]].tolist(), parser.errors.values()))
+
+
+def assemble(logs: Sequence[_Log], interval: float | None) -> Timeline:
+    rows, identities = _joined(logs)
+    gpus, warnings = as_gpus(identities)
+    samples, times = _samples(rows)
+    check_limit(len(times) * (len(gpus) + 1) * len(rows.readings), limits.MAX_VALUES, "values")
+    layout, values = _columns(rows, samples, len(times), gpus)
+    unread = ", ".join(dict.fromkeys(name for log in logs for name in log.unread_columns))
+    system = System(
+        host_name=next((identity.host for identity in identities if identity.host), None),
+        gpus=_described(gpus, layout, rows),
+        details={"Columns not read": unread[:1000]} if unread else {},
+    )
+    timeline = Timeline(system)
+    blocks = []
+    for start, stop, step in _rates(times, interval):
+        for first in range(start, stop, _BLOCK_ROWS):
+            part = slice(first, min(stop, first + _BLOCK_ROWS))
+            blocks.append(DenseBlock(layout, step, times[part], values[:, part]))
+    add_checked(timeline, blocks)
+    for label in _labels(rows.labels, samples, times):
+        timeline.add(label)
+    for log in logs:
+        for event in log.events:
+            timeline.add(replace(event, gpu=_gpu_named_in(event.text, identities, gpus)))
+        timeline.warnings += [f"{log.name}: " * (len(logs) > 1) + it for it in log.rows.warnings]
+    timeline.warnings += warnings
+    return timeline
+
+
+def _gpu_named_in(text: str, identities: Sequence[Identity], gpus: Sequence[Gpu]) -> str | None:
+    if not (named := _NAMED_GPU.search(text)):
+        return None
+    tag = (int(named["index"]), None) if named["index"] else None
+    wanted = Identity(bus_id=named["bus"], tag=tag)
+    pairs = zip(identities, gpus, strict=True)
+    return next((gpu.key for identity, gpu in pairs if identity.matches(wanted)), None)
+
+
+def _joined(logs: Sequence[_Log]) -> tuple[Rows, list[Identity]]:
+    """Logs may follow one another, or hold different GPUs of one machine."""
+    identities, places = unified([gpu for log in logs for gpu in log.gpus])
+    parts = []
+    spans = []
+    for log in logs:
+        own, places = places[: len(log.gpus)], places[len(log.gpus) :]
+        parts.append(rows := replace(log.rows, gpus=np.array([*own, NO_GPU])[log.rows.gpus]))
+        for gpu in np.unique(rows.gpus).tolist() if len(logs) > 1 else ():
+            times = rows.times[rows.gpus == gpu]
+            spans.append((gpu, times.min(), times.max(), log.name))
+    for (gpu, _, end, name), (next_gpu, start, _, next_name) in pairwise(sorted(spans)):
+        if gpu == next_gpu and start < end:
+            raise GputuiError(
+                f"{name} and {next_name} cover the same GPU at the same time; open one at a time"
+            )
+    return concatenated(parts), identities
+
+
+def _samples(rows: Rows) -> tuple[Codes, Times]:
+    """Each row's sample, and each sample's time, which is that of its first row."""
+    by_gpu = np.lexsort((rows.times, rows.gpus))
+    steps = np.diff(rows.times[by_gpu])[~run_starts(rows.gpus[by_gpu])[1:]]
+    pause = lower_median(steps) * _PAUSE_SHARE if len(steps) else np.inf
+    order = rows.times.argsort(kind="stable")
+    gaps = np.diff(rows.times[order], prepend=-np.inf)
+    starts = round_starts(rows.gpus[order], gaps >= pause)
+    times, rounds = np.unique(rows.times[order][starts], return_inverse=True)
+    samples = np.empty(len(rows), np.intp)
+    samples[order] = rounds[starts.cumsum() - 1]
+    return samples, times
+
+
+def _columns(rows: Rows, samples: Codes, count: int, gpus: Sequence[Gpu]) -> tuple[Layout, Values]:
+    stated = np.fmax(rows.readings.get(STATE, np.nan), State.OK.value)
+    states = np.where(rows.gpus == NO_GPU, np.nan, stated).astype(np.float32)
+    readings = {STATE: states} | {m: rows.readings[m] for m in BUILT_IN if m in rows.readings}
+    groups, columns = [], []
+    for metric, values in readings.items():
+        present = ~np.isnan(values)
+        on_gpu = metric == STATE or metric in BUILT_IN.gpu
+        keys = [gpu.key for gpu in gpus] if on_gpu else [HOST]
+        lanes = rows.gpus[present] if on_gpu else np.zeros(present.sum(), np.intp)
+        if len(used := np.flatnonzero(np.bincount(lanes, minlength=1))):
+            grid = np.full((len(keys), count), np.nan, np.float32)
+            grid[lanes, samples[present]] = values[present]
+            decimals = 0 if metric == STATE else _decimals(metric, values[present])
+            groups.append(Group(metric, decimals, tuple(keys[lane] for lane in used)))
+            columns.append(grid[used])
+    if not groups or groups[-1].metric == STATE:
+        raise GputuiError("none of its rows holds a reading")
+    return Layout(tuple(groups)), np.concatenate(columns)
+
+
+def _decimals(metric: str, values: Values) -> int:
+    """Enough to give back what the log said, as far as a 32-bit float holds it."""
+    values = values[in_range(metric, values)]
+    exact = values[values != np.rint(values)].astype(np.float64)
+    largest = float(values.max(initial=0))
+    for decimals in range(BUILT_IN[metric].decimals, _MOST_DECIMALS):
+        if (
+            largest * 10**decimals > 2**21
+            or (exact.round(decimals).astype(np.float32) == exact).all()
+        ):
+            return decimals
+    return _MOST_DECIMALS
+
+
+def _rates(times: Times, given: float | None) -> Iterator[tuple[int, int, float]]:
+    """Runs of samples, each with its interval."""
+    steps = np.diff(times)
+    if not len(steps):
+        yield 0, 1, given or 1.0
+        return
+    usual = _rounded(lower_median(steps))
+    edges = np.flatnonzero(np.diff(steps > usual * GAP_INTERVALS, prepend=False, append=False))
+    done = 0
+    for first, stop in edges.reshape(-1, 2).tolist():
+        if stop - first >= _SLOWER_RUN:
+            yield done, first + 1, usual
+            yield first + 1, (done := stop + 1), _rounded(lower_median(steps[first:stop]))
+    yield done, len(times), usual
+
+
+def _rounded(interval: float) -> float:
+    """A loop of 1s comes out at 1.004s."""
+    short = float(f"{interval:.2g}")
+    rounded = round(short if abs(short / interval - 1) < 0.02 else interval, 3)
+    return min(max(SHORTEST_INTERVAL_S, rounded), LONGEST_INTERVAL_S)
+
+
+def _described(gpus: Sequence[Gpu], layout: Layout, rows: Rows) -> tuple[Gpu, ...]:
+    stored = set(layout.columns)
+    logged = [metric for metric in BUILT_IN.gpu if metric in rows.readings]
+    described = [
+        replace(gpu, missing={m: _NO_VALUE for m in logged if (gpu.key, m) not in stored})
+        for gpu in gpus
+    ]
+    # A MIG instance is shown under its GPU, which the log may have left out.
+    whole = {gpu.index for gpu in gpus if gpu.instance is None}
+    described += map(Gpu.unidentified, {gpu.index for gpu in gpus} - whole)
+    return tuple(sorted(described, key=lambda gpu: gpu.order))
+
+
+def _labels(cells: NDArray[np.object_], samples: Codes, times: Times) -> Iterator[Label]:
+    """A label lasts until just before the sample that lacks it. On one alone, it is an instant."""
+    by_sample = np.full(len(times) + 1, "", object)
+    named = cells != ""
+    by_sample[samples[named]] = cells[named]
+    starts: dict[str, int] = {}
+    runs: list[tuple[int, int, str]] = []
+    for sample in np.flatnonzero(run_starts(by_sample)).tolist():
+        names = dict.fromkeys(name[:MAX_LABEL_LENGTH] for name in names_in(by_sample[sample]))
+        runs += [(first, sample - 1, name) for name, first in starts.items() if name not in names]
+        starts = {name: starts.get(name, sample) for name in names}
+        check_limit(len(runs), limits.MAX_LABELS, "labels")
+    steps = np.diff(times, append=times[-1:])
+    steps = np.minimum(steps, np.median(steps[:-1])) if runs and len(times) > 1 else steps
+    for first, last, name in sorted(runs, key=lambda run: run[0]):
+        rest = max(0.0, float(steps[last]) - _TICK_S) if last > first else 0
+        yield Label(name, float(times[first]), float(times[last]) + rest)

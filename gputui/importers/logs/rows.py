@@ -1,7 +1,7 @@
 """A log's rows, as a column for each thing that they say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gputui.model.blocks import Times, Values
 
 Codes = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+_PLAIN = "lines", "times", "bases", "elapsed", "gpus", "labels"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Rows:
     """Places in a list of identities that goes with these rows."""
     labels: NDArray[np.object_]
     readings: dict[str, Values]
+    warnings: tuple[str, ...] = ()
+    """What was assumed about them, or left out of them, so far."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -33,17 +36,16 @@ class Rows:
         if isinstance(chosen, np.ndarray) and chosen.dtype == np.bool_ and chosen.all():
             return self
         readings = {metric: values[chosen] for metric, values in self.readings.items()}
-        return Rows(**{name: getattr(self, name)[chosen] for name in _PLAIN}, readings=readings)
+        return replace(self, **{it: getattr(self, it)[chosen] for it in _PLAIN}, readings=readings)
 
-    def without(self, dropped: Flags, why: str) -> tuple["Rows", list[str]]:
-        """With the warning, if any are dropped."""
+    def warned(self, *texts: str) -> "Rows":
+        return replace(self, warnings=(*self.warnings, *texts))
+
+    def without(self, dropped: Flags, why: str) -> "Rows":
         tally = Count("row", why)
         if dropped.any():
             tally.add(self.lines[dropped].min(), amount=int(dropped.sum()))
-        return self.where(~dropped), tally.warnings
-
-
-_PLAIN = [column.name for column in fields(Rows) if column.name != "readings"]
+        return self.where(~dropped).warned(*tally.warnings)
 
 
 def concatenated(parts: Sequence[Rows]) -> Rows:
@@ -57,6 +59,7 @@ def concatenated(parts: Sequence[Rows]) -> Rows:
     return Rows(
         **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN},
         readings={m: np.concatenate([values(part, m) for part in parts]) for m in metrics},
+        warnings=tuple(text for part in parts for text in part.warnings),
     )
 
 

@@ -61,7 +61,7 @@ class DateLines:
         """The last line that gave only a time of day."""
         self._latest, self._days_on = -math.inf, 0
 
-    def take(self, number: int, text: str, last_row: int) -> bool:
+    def try_line(self, number: int, text: str, last_row: int) -> bool:
         """Whether the line is one."""
         if _DAY_ALONE.fullmatch(text) and days_since_epoch(text.lower()):
             self._day, self.first_day = text, self.first_day or (number, text)
@@ -116,11 +116,7 @@ def unix_times(rows: Rows, date_lines: DateLines, modified: float) -> tuple[Time
         return times.round(3), []
     times, period = np.full(len(rows), np.nan), _PERIODS[partial]
     wall = _unwrapped(rows.times[rows.bases == partial], period)
-    dates = [
-        timestamp
-        for timestamp in date_lines.dates.values()
-        if timestamp[1] in (Base.UTC, Base.LOCAL)
-    ]
+    dates = [date for date in date_lines.dates.values() if date[1] in (Base.UTC, Base.LOCAL)]
     midnight = date_lines.first_midnight() if partial is Base.DAY and not dates else np.nan
     is_dated = bool(dates) or not np.isnan(midnight)
     if dates:
@@ -182,44 +178,40 @@ def round_starts(gpus: Codes, pauses: Flags) -> Flags:
     return np.array(starts)
 
 
-def counted_back(
-    rows: Rows, end: float, interval: float | None, cause: str, *, dmon: bool
-) -> tuple[Rows, str]:
+def counted_back(rows: Rows, end: float, interval: float | None, cause: str, *, dmon: bool) -> Rows:
     """For a log without times, with the warning that says how they were made up."""
     rounds = _untimed_rounds(rows.gpus).cumsum()
     told = f"{cause}, so it is taken to end when the file was last changed"
     if not np.isnan(rows.elapsed).any():
-        return replace(rows, times=(end + rows.elapsed - rows.elapsed.max()).round(3)), told
+        return replace(rows, times=(end + rows.elapsed - rows.elapsed.max()).round(3)).warned(told)
     if interval is None and rounds[-1] > 1:
         if not dmon:
             raise GputuiError(f"{cause}; give the time between samples, like --log-interval 1s")
         told += ", with dmon's usual 1s between samples; if that is wrong, give --log-interval"
     times = end + (rounds - rounds[-1]) * (interval or _DMON_INTERVAL_S)
-    return replace(rows, times=times.round(3)), told
+    return replace(rows, times=times.round(3)).warned(told)
 
 
-def spread(rows: Rows, interval: float | None, *, own_times: bool) -> tuple[Rows, list[str]]:
+def spread(rows: Rows, interval: float | None, *, own_times: bool) -> Rows:
     """Rows in order of GPU and time. Unless `own_times`, they were dated by the line above."""
     if (np.diff(rows.times) < 0).sum() > (np.diff(rows.times) > 0).sum():
         rows = rows.where(slice(None, None, -1))
     step = resolution(rows.times)
     rows = _by_elapsed(rows, step) or replace(rows, times=_rounds_kept_whole(rows, step))
     step = resolution(rows.times)
-    warnings = _disorder(rows, by_gpu := np.argsort(rows.gpus, kind="stable"))
-    rows = rows.where(by_gpu[np.lexsort((rows.times[by_gpu], rows.gpus[by_gpu]))])
+    rows = rows.warned(*_disorder(rows)).where(np.lexsort((rows.times, rows.gpus)))
     starts = run_starts(rows.times) | run_starts(rows.gpus)
     if starts.all():
-        return rows, warnings
+        return rows
     if step == _FINEST_S and own_times:
-        rows, copies = rows.without(~starts, "with the same time and GPU as another left out")
-        return rows, warnings + copies
+        return rows.without(~starts, "with the same time and GPU as another left out")
     times, usual = _spread_evenly(rows, starts, step, interval, own_times)
     if step == _MINUTE_S and own_times:
-        warnings.append(
+        rows = rows.warned(
             f"its times have no seconds, so each minute's rows are spread out, about"
             f" {format_duration(usual)} apart"
         )
-    return replace(rows, times=times.round(3)), warnings
+    return replace(rows, times=times.round(3))
 
 
 def _untimed_rounds(gpus: Codes) -> Flags:
@@ -247,7 +239,8 @@ def _rounds_kept_whole(rows: Rows, step: float) -> Times:
     return np.repeat(rows.times[starts], run_lengths(starts))
 
 
-def _disorder(rows: Rows, by_gpu: Codes) -> list[str]:
+def _disorder(rows: Rows) -> list[str]:
+    by_gpu = np.argsort(rows.gpus, kind="stable")
     back = (np.diff(rows.times[by_gpu]) < 0) & ~run_starts(rows.gpus[by_gpu])[1:]
     if not back.any():
         return []

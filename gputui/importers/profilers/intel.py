@@ -1,7 +1,7 @@
 """The text that Intel's oneprof and unitrace write: timelines, summaries and metrics."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -75,10 +75,10 @@ class _Samples:
             if not unit:
                 continue  # Ids and flags of the report itself.
             self.units[name] = unit
-            weight = 1 if unit.lower() in _AMOUNTS else max(1, length)
-            self._sums[name] = self._sums.get(name, 0) + value * weight
             if unit.lower() not in _AMOUNTS:
-                self._weights[name] = self._weights.get(name, 0) + weight
+                value *= max(1, length)
+                self._weights[name] = self._weights.get(name, 0) + max(1, length)
+            self._sums[name] = self._sums.get(name, 0) + value
 
     def count_in(self, profile: Profile, duration_ns: int | None = None) -> None:
         own = {name: total / self._weights.get(name, 1) for name, total in self._sums.items()}
@@ -123,7 +123,13 @@ def read_oneprof(source: Source) -> Profile:
     profile = Profile("oneprof")
     sampled: dict[tuple[Header, str, str], _Samples] = {}
     raw: list[Reading] = []
-    for row, device in _oneprof_rows(source, profile):
+    for row in rows(source, tables.ONEPROF_LAYOUTS, unquoted="kernel"):
+        tile = row.integer("subdeviceid")
+        if tile is None or not row.is_full or ("kernel" in row.header and not row["kernel"]):
+            row.skip()
+            continue
+        device = str(tile)
+        profile.devices[device] = Device(number=tile)
         operation, size = parse_operation(row["kernel"], device)
         if "kernel" not in row.header:
             raw += filter(None, [_reading(row, device)])
@@ -147,16 +153,6 @@ def read_oneprof(source: Source) -> Profile:
         for samples in sampled.values():
             samples.count_in(profile)
     return profile
-
-
-def _oneprof_rows(source: Source, profile: Profile) -> Iterator[tuple[Row, str]]:
-    for row in rows(source, tables.ONEPROF_LAYOUTS, unquoted="kernel"):
-        tile = row.integer("subdeviceid")
-        if tile is None or not row.is_full or ("kernel" in row.header and not row["kernel"]):
-            row.skip()
-        else:
-            profile.devices[str(tile)] = Device(number=tile)
-            yield row, str(tile)
 
 
 def _is_whole_launch(header: Header) -> bool:
@@ -192,7 +188,7 @@ def _read_unitrace_tables(source: Source, profile: Profile) -> None:
     name = instance = ""
     for row in rows(source, [*tables.UNITRACE_LAYOUTS, *layouts("gputimens")]):
         if "calls" in row.header:
-            if not (is_sum(row["kernel"]) or _take_total(profile, row)):
+            if not (is_sum(row["kernel"]) or _read_total(profile, row)):
                 row.skip()
             continue
         # Newer versions name the launch in a table of its own, above that of its metrics.
@@ -218,7 +214,7 @@ def _read_unitrace_tables(source: Source, profile: Profile) -> None:
         samples.count_in(profile)
 
 
-def _take_total(profile: Profile, row: Row) -> bool:
+def _read_total(profile: Profile, row: Row) -> bool:
     operation = parse_operation(row["kernel"], "0")[0]
     total, low, high = map(row.integer, ("timens", "minns", "maxns"))
     if total is None or not operation.name or not row.is_full:

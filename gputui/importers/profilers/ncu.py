@@ -6,19 +6,75 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
 from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.limits import check_profile_limit
-from gputui.importers.profilers import ncu_metrics, tables
-from gputui.importers.profilers.profile import Device, Profile, as_shape, identifier, shape
+from gputui.importers.profilers import tables
+from gputui.importers.profilers.profile import Device, Profile, as_shape, bounded, shape
 from gputui.importers.profilers.tables import Header, Row, Source, key, rows
 from gputui.model.kernels import Operation, Shape, Total
 from gputui.text import plain
+
+DURATION = "gpu__time_duration.sum"
+_GPU_NAME = "device__attribute_display_name"
+
+_OF_PEAK = ".avg.pct_of_peak_sustained_elapsed"
+_WHILE_ACTIVE = ".avg.pct_of_peak_sustained_active"
+# The figure, its metric, and the metric's labels on the details page.
+_FIGURES = (
+    ("compute_pct", f"sm__throughput{_OF_PEAK}", "Compute (SM) Throughput", "Compute (SM) [%]",
+     "SM [%]"),
+    ("memory_pct", f"gpu__compute_memory_throughput{_OF_PEAK}", "Memory Throughput", "Memory [%]"),
+    ("dram_pct", f"gpu__dram_throughput{_OF_PEAK}", "DRAM Throughput", "SOL DRAM", "SOL FB"),
+    ("l1_pct", f"l1tex__throughput{_WHILE_ACTIVE}", "L1/TEX Cache Throughput", "SOL L1/TEX Cache",
+     "SOL TEX"),
+    ("l2_pct", f"lts__throughput{_OF_PEAK}", "L2 Cache Throughput", "SOL L2 Cache", "SOL L2"),
+    ("l1_hit_pct", "l1tex__t_sector_hit_rate.pct", "L1/TEX Hit Rate", "L1 Hit Rate"),
+    ("l2_hit_pct", "lts__t_sector_hit_rate.pct", "L2 Hit Rate"),
+    ("dram_bytes_s", "dram__bytes.sum.per_second"),
+    ("occupancy_pct", f"sm__warps_active{_WHILE_ACTIVE}", "Achieved Occupancy"),
+    ("theoretical_occupancy_pct", "sm__maximum_warps_per_active_cycle_pct",
+     "Theoretical Occupancy"),
+    ("waves", "launch__waves_per_multiprocessor", "Waves Per SM"),
+    ("sm_count", "launch__sm_count", "# SMs"),
+    ("registers", "launch__registers_per_thread", "Registers Per Thread"),
+    ("blocks_by_registers", "launch__occupancy_limit_registers", "Block Limit Registers"),
+    ("blocks_by_shared_memory", "launch__occupancy_limit_shared_mem", "Block Limit Shared Mem"),
+    ("blocks_by_warps", "launch__occupancy_limit_warps", "Block Limit Warps"),
+    ("blocks_by_slots", "launch__occupancy_limit_blocks", "Block Limit SM"),
+)  # fmt: skip
+_METRIC_OF = {figure: metric for figure, metric, *_ in _FIGURES}
+_SHARED = "launch__shared_mem_per_block_static", "launch__shared_mem_per_block_dynamic"
+_LABELLED = {key(label): metric for _, metric, *labels in _FIGURES for label in labels} | {
+    "duration": DURATION,
+    "staticsharedmemoryperblock": _SHARED[0],
+    "dynamicsharedmemoryperblock": _SHARED[1],
+    "gridsize": "launch__grid_size",
+    "blocksize": "launch__block_size",
+}
+_TAKEN = {*_LABELLED.values(), *_METRIC_OF.values()}
+_SECTIONS = "speedoflight", "memoryworkloadanalysis", "launchstat", "occupancy"
+"""Others use the same labels for other things."""
+_METRIC = re.compile(r"(?:.* \()?([a-z0-9]+__[\w.]+)\)?")
+_CONSTANT = ("device__", "numa__", "nvlink__", "c2clink__", "profiler__", "breakdown:", "group:")
+_ROLL_UP = re.compile(r"\.(min|max)\b|\.sum(?=\.pct)")
+
+_PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
+_TIMES = {"": 1e9, "m": 1e6, "u": 1e3, "µ": 1e3, "μ": 1e3, "n": 1}
+_UNITS = {
+    **{prefix + word: ("ns", it) for prefix, it in _TIMES.items() for word in ("s", "second")},
+    **{prefix + word: (word, it) for prefix, it in _PREFIXES.items() for word in ("byte", "hz")},
+}
+
+
+_Column = tuple[int, str, str, float]
+"""Its place, its metric, and the unit and factor that `_base_unit` gives."""
 
 _ERROR = re.compile(r"==ERROR== +(.+)")
 _AS_IN_C = re.compile(r"-?[0-9]{1,30}\.[0-9]{6}")
@@ -36,6 +92,55 @@ NCU_LOCATIONS = (
 _AS_CSV = "--csv", "--page", "raw", "--print-units", "base"
 # The first entry of the path is the current folder, which may hold anything.
 _READER = "import runpy, sys; del sys.path[0]; runpy.run_path(sys.argv[1], run_name='__main__')"
+
+
+@lru_cache(1024)
+def _base_unit(written: str) -> tuple[str, float]:
+    """ncu scales units to suit each value. Times become ns, and rates are by the second."""
+    above, _, below = written.partition("/")
+    unit, factor = _UNITS.get(above.lower(), (above, 1))
+    if not below:
+        return unit, factor
+    per, divisor = _UNITS.get(below.lower(), (below, 1))
+    if per != "ns":
+        return f"{unit}/{per}", factor / divisor
+    return "hz" if unit == "cycle" else f"{unit}/s", factor * 1e9 / divisor
+
+
+@lru_cache(8192)
+def _metric_name(section: str, label: str, unit: str) -> str:
+    """The raw page's name where it is known, so that the two pages give the same."""
+    if found := _METRIC.fullmatch(label.lower()):
+        return found[1]
+    if any(word in key(section) for word in _SECTIONS) and (name := _LABELLED.get(key(label))):
+        is_rate = name == _METRIC_OF["memory_pct"] and unit != "%"
+        return _METRIC_OF["dram_bytes_s"] if is_rate else name
+    return f"{section}: {label}" if section and label else label
+
+
+def _is_kept(name: str) -> bool:
+    return bool(name) and not name.startswith(_CONSTANT)
+
+
+def _raw_columns(names: Sequence[str], units: Sequence[str]) -> list[_Column]:
+    """Without the hundreds that describe the machine, or repeat an average."""
+    known = {name.lower() for name in names}
+    return [
+        (place, name, *_base_unit(units[place].strip() if place < len(units) else ""))
+        for place, name in enumerate(map(str.lower, names))
+        if "__" in name and _is_kept(name)
+        if not (_ROLL_UP.search(name) and _ROLL_UP.sub(".avg", name) in known)
+    ]
+
+
+def split_figures(metrics: Mapping[str, float]) -> tuple[dict[str, float | None], dict[str, float]]:
+    """The figures that all profilers share, and the rest."""
+    figures = {figure: metrics.get(metric) for figure, metric in _METRIC_OF.items()}
+    if figures["dram_pct"] is None:
+        figures["dram_pct"] = metrics.get(f"dram__throughput{_OF_PEAK}")
+    if all(part in metrics for part in _SHARED):
+        figures["shared_bytes"] = sum(metrics[part] for part in _SHARED)
+    return figures, {name: value for name, value in metrics.items() if name not in _TAKEN}
 
 
 @dataclass
@@ -92,7 +197,7 @@ def error_in(output: str) -> str | None:
 def _launches(source: Source) -> Iterator[_Launch]:
     finished: dict[tuple[str, ...], _Launch] = {}
     header: Header | None = None
-    columns: list[ncu_metrics.Column] | None = None
+    columns: list[_Column] | None = None
     for row in rows(source, tables.NCU_LAYOUTS):
         if row.header is not header:
             header, columns = row.header, None
@@ -101,7 +206,7 @@ def _launches(source: Source) -> Iterator[_Launch]:
             finished.clear()
         is_raw = "metricname" not in header
         if is_raw and not row["kernelname"] and not row["id"]:
-            columns = ncu_metrics.raw_columns(header.names, row.cells)
+            columns = _raw_columns(header.names, row.cells)
         elif row.integer("id", "invocations") is None or not row["processid"][:1].isdigit():
             continue  # The program's own output, or a section's own table.
         elif not row["kernelname"] or not _is_whole(row):
@@ -115,7 +220,7 @@ def _launches(source: Source) -> Iterator[_Launch]:
             if (launch := finished.get(identity := row.picked(_IDENTITY))) is None:
                 launch = finished[identity] = _Launch(row)
                 check_profile_limit(len(finished), limits.MAX_COUNTED_LAUNCHES, "launches")
-            _take_detail(source, launch, row)
+            _read_detail(source, launch, row)
     yield from finished.values()
     if header and header.is_quoted and (example := source.decimal.example):
         # ncu itself never writes three decimals, so `1,234` and `1.234` are both whole.
@@ -136,24 +241,24 @@ def _is_whole(row: Row) -> bool:
     return row.is_full if last is None else len(row.cells) > last
 
 
-def _raw_launch(source: Source, row: Row, columns: list[ncu_metrics.Column]) -> _Launch:
-    launch = _Launch(row, gpu_name=row[key(ncu_metrics.GPU_NAME)])
+def _raw_launch(source: Source, row: Row, columns: list[_Column]) -> _Launch:
+    launch = _Launch(row, gpu_name=row[key(_GPU_NAME)])
     for place, name, unit, factor in columns:
         if (value := _value(source, row.cells[place], unit)) is not None:
             launch.metrics[name], launch.units[name] = value * factor, unit
     return launch
 
 
-def _take_detail(source: Source, launch: _Launch, row: Row) -> None:
-    unit, factor = ncu_metrics.base_unit(row["metricunit"])
-    name = ncu_metrics.metric_name(row["sectionname"], row["metricname"], unit)
+def _read_detail(source: Source, launch: _Launch, row: Row) -> None:
+    unit, factor = _base_unit(row["metricunit"])
+    name = _metric_name(row["sectionname"], row["metricname"], unit)
     text = row.first("metricvalue", "average")
-    if name == ncu_metrics.GPU_NAME:
+    if name == _GPU_NAME:
         launch.gpu_name = text
-    if not ncu_metrics.is_kept(name) or (value := _value(source, text, unit)) is None:
+    if not _is_kept(name) or (value := _value(source, text, unit)) is None:
         return
     launch.metrics[name], launch.units[name] = value * factor, unit
-    if name == ncu_metrics.DURATION and "minimum" in row.header:
+    if name == DURATION and "minimum" in row.header:
         low, high = (_value(source, row[column], unit) for column in ("minimum", "maximum"))
         launch.extremes = low and low * factor, high and high * factor
 
@@ -168,7 +273,7 @@ def _value(source: Source, cell: str, unit: str) -> float | None:
 
 def _add(profile: Profile, launch: _Launch) -> None:
     row, metrics = launch.row, launch.metrics
-    index = identifier(row.integer("device"))
+    index = bounded(row.integer("device"))
     device = str(index or 0)
     if launch.gpu_name or device not in profile.devices:
         profile.devices[device] = Device(launch.gpu_name or None, index)
@@ -177,16 +282,16 @@ def _add(profile: Profile, launch: _Launch) -> None:
     operation = Operation(
         row["kernelname"],
         device,
-        stream=identifier(row.integer("stream")),
-        pid=identifier(row.integer("processid")) or None,
+        stream=bounded(row.integer("stream")),
+        pid=bounded(row.integer("processid")) or None,
         grid=shape(row["gridsize"]) or _shape(metrics, "grid"),
         block=shape(row["blocksize"]) or _shape(metrics, "block"),
     )
-    duration = metrics.get(ncu_metrics.DURATION)
-    if launch.units.get(ncu_metrics.DURATION, "ns") != "ns":
-        unit = launch.units[ncu_metrics.DURATION]
+    duration = metrics.get(DURATION)
+    if launch.units.get(DURATION, "ns") != "ns":
+        unit = launch.units[DURATION]
         raise GputuiError(f"its durations are in {unit[:20]!r}, which is no unit of time")
-    figures, own = ncu_metrics.split_figures(metrics)
+    figures, own = split_figures(metrics)
     launches = row.integer("invocations")
     check_profile_limit(launches or 0, limits.MAX_COUNTED_LAUNCHES, "launches with counters")
     for _ in range(1 if launches is None else launches):

@@ -40,15 +40,15 @@ _NO_COUNTERS = {
 def read_trace(source: Source) -> Profile:
     # The heading is not read: its arguments and environment may hold secrets.
     trace = _Trace()
-    take: Callable[[str], bool] | None = None
+    read: Callable[[str], bool] | None = None
     for written in source.lines():
         if not (line := " ".join(written.split())):
             continue
         if section := _SECTION.fullmatch(line):
-            take = trace.reader(section[1].lower())
+            read = trace.reader(section[1].lower())
         elif line.isdecimal():  # A thread's id, or its number of entries.
             trace.end_thread()
-        elif take and not take(line):
+        elif read and not read(line):
             source.skip(line)
     trace.end_thread()
     if trace.unpaired:
@@ -70,12 +70,12 @@ class _Trace:
 
     def reader(self, section: str) -> Callable[[str], bool] | None:
         if section.endswith("kernel timestamp output"):
-            return self._take_dispatch
+            return self._read_dispatch
         if section.endswith("timestamp output"):
-            return self._take_call
-        return self._take_marker if section.endswith("perfmarker output") else None
+            return self._read_call
+        return self._read_marker if section.endswith("perfmarker output") else None
 
-    def _take_call(self, line: str) -> bool:
+    def _read_call(self, line: str) -> bool:
         if copy := _HSA_COPY.fullmatch(line):
             return self._launch(Operation(copy[1], "", Work.COPY), copy[2], copy[3])
         if "CL_COMMAND_" not in line:
@@ -98,7 +98,7 @@ class _Trace:
         operation = Operation(name, device, work, int(found["queue"]), grid=grid, block=block)
         return self._launch(operation, found["start"], found["end"], size)
 
-    def _take_dispatch(self, line: str) -> bool:
+    def _read_dispatch(self, line: str) -> bool:
         if not (found := _DISPATCH.search(line)) or not found.start():
             return "BARRIER" in line  # It has neither symbol nor times.
         start, end, agent, handle, queue = found.groups()
@@ -110,7 +110,7 @@ class _Trace:
         """Work that never finished has zero for its times."""
         return not int(start) or self.profile.launch(operation, int(start), int(end), size)
 
-    def _take_marker(self, line: str) -> bool:
+    def _read_marker(self, line: str) -> bool:
         if begin := _BEGIN.fullmatch(line):
             self._open.append((begin[1], int(begin[2])))
             return True

@@ -5,7 +5,6 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -13,14 +12,13 @@ from pathlib import Path
 from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.limits import check_profile_limit
-from gputui.importers.numbers import is_missing
 from gputui.importers.profilers import tables
 from gputui.importers.profilers.profile import (
     Device,
     Profile,
     are_plausible,
     as_shape,
-    identifier,
+    bounded,
     in_blocks,
 )
 from gputui.importers.profilers.tables import (
@@ -33,6 +31,7 @@ from gputui.importers.profilers.tables import (
     key,
     rows,
 )
+from gputui.importers.text import is_missing
 from gputui.model.kernels import Operation, Total, Work
 from gputui.text import plain
 
@@ -151,19 +150,13 @@ def amd_figures(
     return found
 
 
-@dataclass
-class _Dispatch:
-    row: Row
-    counters: dict[str, float] = field(default_factory=dict)
-
-
 def read_csv(source: Source) -> Profile:
     of_host = _HOST_SUMMARY.search(source.path.name) is not None
     return _Tables(of_host=of_host).read(rows(source, tables.ROCPROF_LAYOUTS))
 
 
 class _Tables:
-    """Takes the rows of any of the files, or of the database under the same names."""
+    """Reads the rows of any of the files, or of the database under the same names."""
 
     def __init__(self, *, of_host: bool = False) -> None:
         self._profile = Profile("rocprof")
@@ -173,15 +166,16 @@ class _Tables:
         )
         self._of_host = of_host
         self._operations: dict[tuple[str, ...], Operation] = {}
-        self._dispatches: dict[tuple[str, ...], _Dispatch] = {}
+        self._dispatches: dict[tuple[str, ...], tuple[Row, dict[str, float]]] = {}
+        """Each one's first row, and its counters."""
         self._is_rounded = False
 
     def read(self, found: Iterable[Row]) -> Profile:
         for row in found:
-            if not self._take(row):
+            if not self._read_row(row):
                 row.skip()
-        for dispatch in self._dispatches.values():
-            self._count(dispatch.row, dispatch.counters)
+        for row, counters in self._dispatches.values():
+            self._count(row, counters)
         if self._is_rounded:
             self._profile.warnings.append(
                 "its timestamps are rounded, like 8.1097E+14, so durations are unknown; open the"
@@ -189,26 +183,26 @@ class _Tables:
             )
         return self._profile
 
-    def _take(self, row: Row) -> bool:
+    def _read_row(self, row: Row) -> bool:
         header = row.header
         if "dispatchid" in header and "kernelname" not in header:
             header.require("Kernel_Name")
         if "countername" in header:
-            return self._take_counter(row)
+            return self._read_counter(row)
         if "kernelname" in header:
-            return self._take_kernel(row)
+            return self._read_kernel(row)
         if "function" in header:
             if not row["domain"].upper().startswith("MARKER"):
                 return True
             return self._profile.mark(row["function"], row.integer(*_START), row.integer(*_END))
         if "direction" in header:
-            return self._take_copy(row)
+            return self._read_copy(row)
         if "agenttype" in header:
-            return self._take_agent(row)
+            return self._read_agent(row)
         # What is left are allocations, which a run's other files may be given with.
-        return self._take_total(row) if "calls" in header else True
+        return self._read_total(row) if "calls" in header else True
 
-    def _take_kernel(self, row: Row) -> bool:
+    def _read_kernel(self, row: Row) -> bool:
         if not row["kernelname"] or not row.is_full:
             return False
         operation = self._operation(row)
@@ -217,31 +211,28 @@ class _Tables:
             return True
         return self._launch(row, operation)
 
-    def _take_counter(self, row: Row) -> bool:
+    def _read_counter(self, row: Row) -> bool:
         value = row.number("countervalue")
         if not row["kernelname"] or not row["countername"] or not row.is_full:
             return False
         number = row.first("dispatchid", "correlationid")
         place = row["guid"], row.first(*_PID), row.first(*_AGENT), number
-        if (dispatch := self._dispatches.get(place)) is None:
-            dispatch = self._dispatches[place] = _Dispatch(row)
-            check_profile_limit(len(self._dispatches), limits.MAX_COUNTED_LAUNCHES, "launches")
+        _, counters = self._dispatches.setdefault(place, (row, {}))
+        check_profile_limit(len(self._dispatches), limits.MAX_COUNTED_LAUNCHES, "launches")
         if value is None:  # A ratio of zeros is written as nan.
             return is_missing(row["countervalue"].lstrip("-")) or "inf" in row["countervalue"]
         # A counter with several instances in the hardware has a row for each.
         name = row["countername"]
-        dispatch.counters[name] = dispatch.counters.get(name, 0) + value
+        counters[name] = counters.get(name, 0) + value
         return True
 
-    def _take_copy(self, row: Row) -> bool:
+    def _read_copy(self, row: Row) -> bool:
         name = row["direction"]
         side = "sourceagentid" if name.upper().endswith("TO_HOST") else "destinationagentid"
-        operation = Operation(
-            name, _agent(row[side]), Work.COPY, identifier(row.integer("streamid"))
-        )
+        operation = Operation(name, _agent(row[side]), Work.COPY, bounded(row.integer("streamid")))
         return bool(name) and self._launch(row, operation, row.integer("bytes", "size"))
 
-    def _take_agent(self, row: Row) -> bool:
+    def _read_agent(self, row: Row) -> bool:
         if row["agenttype"].upper() == "GPU":
             devices = self._profile.devices
             index = row.integer("typeindex") if "typeindex" in row.header else len(devices)
@@ -249,7 +240,7 @@ class _Tables:
             devices[_agent(row["logicalnodeid"])] = Device(name, index)
         return True
 
-    def _take_total(self, row: Row) -> bool:
+    def _read_total(self, row: Row) -> bool:
         if self._of_host or _HOST_CALL.fullmatch(row["name"]) or is_sum(row["name"]):
             return True
         name = kernel_name(row["name"])
@@ -284,7 +275,7 @@ class _Tables:
                 for columns in (_GRID, _BLOCK)
             )
             name = kernel_name(row["kernelname"])
-            stream, pid = identifier(row.integer(*_STREAM)), identifier(row.integer(*_PID))
+            stream, pid = bounded(row.integer(*_STREAM)), bounded(row.integer(*_PID))
             agent, grid = _agent(row.first(*_AGENT)), in_blocks(items, block)
             operation = Operation(name, agent, Work.KERNEL, stream, pid, grid, block)
             self._operations[described] = operation

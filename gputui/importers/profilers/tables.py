@@ -8,8 +8,16 @@ from pathlib import Path
 
 from gputui.errors import GputuiError
 from gputui.importers import limits
-from gputui.importers.numbers import LARGEST, LONGEST_NUMBER, Ambiguity, parse_number
-from gputui.importers.text import Count, TextFile, csv_cells, excerpt
+from gputui.importers.text import (
+    LARGEST,
+    LONGEST_NUMBER,
+    Ambiguity,
+    Count,
+    TextFile,
+    csv_cells,
+    excerpt,
+    parse_number,
+)
 
 _DIGIT = re.compile(r"\d")
 _MAX_REMEMBERED = 100_000

@@ -1,5 +1,10 @@
-"""The JSON traces of the PyTorch profiler (Kineto), unitrace and the first rocprof."""
+"""The JSON traces of the PyTorch profiler (Kineto), unitrace and the first rocprof.
 
+They are in Chrome's format, and are read an event at a time. An event's fields may hold anything.
+"""
+
+import json
+import math
 import re
 from array import array
 from collections.abc import Iterator
@@ -10,23 +15,25 @@ import numpy as np
 from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.limits import check_profile_limit
-from gputui.importers.profilers import intel, ncu_metrics
-from gputui.importers.profilers.profile import Device, Marker, Profile
+from gputui.importers.profilers import intel, ncu
+from gputui.importers.profilers.profile import Device, Marker, Profile, as_shape, bounded
 from gputui.importers.profilers.rocprof import kernel_name, work_of
-from gputui.importers.profilers.tables import Source
-from gputui.importers.profilers.trace_events import (
-    Event,
-    EventStream,
-    dimensions,
-    integer,
-    mapping,
-    number,
-    text,
-    times,
-)
+from gputui.importers.profilers.tables import TRACE_EVENTS, Source
 from gputui.importers.text import excerpt
-from gputui.model.kernels import LATEST_NS, NO_SIZE, Launches, Operation, Work
+from gputui.model.kernels import LATEST_NS, NO_SIZE, Launches, Operation, Shape, Work
 from gputui.text import count, storable
+
+_Event = dict[str, Any]
+
+_DECIMAL = re.compile(r"([0-9]{1,20})(?:\.([0-9]+))?(?:[eE]([-+]?[0-9]{1,2}))?")
+
+_BETWEEN = re.compile(r"[\s,:]*")
+_NEXT_EVENT = re.compile(r'\{\s*"(ph|name)"\s*:\s*"[^"]*"\s*,')
+_RAW_TEXT = re.compile(r'"([^\n]*?)"(?=\s*[,}])')
+# Fractions stay text, since a float cannot hold nanoseconds since 1970.
+_DECODER = json.JSONDecoder(parse_float=str, parse_constant=str, strict=False)
+_AHEAD = 1 << 16
+_QUOTED = 200
 
 _PHASES = "X", "M"
 """Of spans, and of what names a process."""
@@ -52,12 +59,163 @@ _COPIES = "COPY"
 _ON_DEVICE = re.compile(rf"GPU ?[0-9]+|{_COPIES}")
 
 
+def _mapping(value: Any) -> _Event:
+    return value if type(value) is dict else {}
+
+
+def _text(value: Any) -> str:
+    return value if type(value) is str else ""
+
+
+def _integer(value: Any) -> int | None:
+    return bounded(_scaled(value, 0))
+
+
+def _number(value: Any) -> float | None:
+    """The decoder leaves fractions as text."""
+    try:
+        found = float(value) if type(value) in (int, str) else math.nan
+    except (ValueError, OverflowError):
+        return None
+    return found if abs(found) < 1e30 else None
+
+
+def _dimensions(value: Any) -> Shape | None:
+    return as_shape(*map(_integer, value)) if type(value) is list and len(value) == 3 else None
+
+
+def _times(event: _Event) -> tuple[int, int] | tuple[None, None]:
+    """Start and end, in nanoseconds."""
+    start, duration = _scaled(event.get("ts"), 3), _scaled(event.get("dur"), 3)
+    return (None, None) if start is None or duration is None else (start, start + duration)
+
+
+def _scaled(number: Any, zeros: int) -> int | None:
+    """Times that power of ten, without the rounding of a float."""
+    if type(number) is int:
+        return int(number * 10**zeros)
+    if not (found := _DECIMAL.fullmatch(_text(number))):
+        return None
+    fraction = (found[2] or "")[:20]
+    digits, power = int(found[1] + fraction), zeros + int(found[3] or 0) - len(fraction)
+    return int(digits * 10**power if power >= 0 else (digits + 10**-power // 2) // 10**-power)
+
+
+class _Unreadable(Exception):
+    pass
+
+
+class _EventStream:
+    """Traces reach gigabytes, and one from a killed job lacks its closing brackets."""
+
+    def __init__(self, source: Source) -> None:
+        self.about: dict[str, Any] = {}
+        """All but the events."""
+        self._source, self._texts = source, source.texts()
+        self._text, self._at = "", 0
+        self._line, self._counted_to = 1, 0
+
+    def events(self) -> Iterator[_Event]:
+        self._peek()
+        self._at += 1
+        try:
+            while self._peek() != "}":
+                name = self._value()
+                self._peek()
+                if name == "traceEvents" and self._text.startswith("[", self._at):
+                    self._at += 1
+                    yield from self._listed()
+                else:
+                    self.about[str(name)] = self._property()
+        except _Unreadable:
+            if found := TRACE_EVENTS.search(self._text, self._at):
+                self.skip(self._text[self._at : self._at + _QUOTED])
+                self._at = found.end()
+                yield from self._listed()
+            else:
+                self._source.is_cut = True
+
+    def skip(self, text: str) -> None:
+        self._count_lines()
+        self._source.line = self._line
+        self._source.skip(text)
+
+    def _property(self) -> Any:
+        """On Windows, PyTorch writes the trace's own path with its backslashes unescaped."""
+        try:
+            return self._value()
+        except _Unreadable:
+            if not (raw := _RAW_TEXT.match(self._text, self._at)):
+                raise
+        self._at = raw.end()
+        return raw[1]
+
+    def _listed(self) -> Iterator[_Event]:
+        while self._peek() != "]":
+            try:
+                if type(event := self._value()) is dict:
+                    yield event
+            except _Unreadable:
+                # PyTorch has written names with their backslashes and quotes unescaped.
+                if not self._pass_event():
+                    self._source.is_cut = True
+                    return
+        self._at += 1
+
+    def _pass_event(self) -> bool:
+        """Whether another follows."""
+        self._count_lines()
+        self._source.line, opening = self._line, self._text[self._at : self._at + _QUOTED]
+        while (found := _NEXT_EVENT.search(self._text, self._at + 1)) is None:
+            self._at = max(self._at, len(self._text) - _QUOTED)
+            if not self._read_on():
+                self._at = len(self._text)
+                return False
+        self._source.skip(opening)
+        self._at = found.start()
+        return True
+
+    def _peek(self) -> str:
+        while True:
+            self._at = _BETWEEN.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if len(self._text) - self._at >= _AHEAD or not self._read_on():
+                return self._text[self._at : self._at + 1]
+
+    def _value(self) -> Any:
+        """What starts at the character just peeked at."""
+        while True:
+            try:
+                value, self._at = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                held = len(self._text) - self._at
+                may_go_on = error.msg.startswith("Unterminated") or len(self._text) < error.pos + 16
+                if not (may_go_on and self._read_on()):
+                    raise _Unreadable from None
+                check_profile_limit(held, limits.MAX_PROFILE_LINE_LENGTH, "characters in an event")
+            except (ValueError, RecursionError):  # A number too long, or nesting too deep.
+                raise _Unreadable from None
+            else:
+                return value
+
+    def _read_on(self) -> bool:
+        if (text := next(self._texts, None)) is None:
+            return False
+        self._count_lines()
+        self._text = self._text[self._at :] + text
+        self._at = self._counted_to = 0
+        return True
+
+    def _count_lines(self) -> None:
+        self._line += self._text.count("\n", self._counted_to, self._at)
+        self._counted_to = self._at
+
+
 def read_trace(source: Source) -> Profile:
-    stream = EventStream(source)
+    stream = _EventStream(source)
     writers = torch, unitrace, rocprof = _TorchTrace(), _UnitraceTrace(), _RocprofTrace()
     for event in stream.events():
         for writer in writers if event.get("ph") in _PHASES else ():
-            if not writer.take(event):
+            if not writer.read(event):
                 stream.skip(str(event.get("name")))
     profiles = [torch.finish(stream.about), unitrace.profile, rocprof.profile]
     return max(profiles, key=lambda profile: len(profile.launches))
@@ -69,20 +227,20 @@ class _TorchTrace:
         self._correlations = array("q")
         self._called_at: dict[int, int] = {}
 
-    def take(self, event: Event) -> bool:
+    def read(self, event: _Event) -> bool:
         """False for an event of this tool that cannot be read."""
-        category = text(event.get("cat"))
+        category = _text(event.get("cat"))
         if event.get("ph") != "X":
             return True
         if category in _WORK:
-            return self._take_work(event, _WORK[category])
+            return self._read_work(event, _WORK[category])
         if category == "cuda_profiler_range":
-            return self._take_counters(event)
+            return self._read_counters(event)
         if category == "user_annotation":
-            return self._profile.mark(text(event.get("name")), *times(event))
+            return self._profile.mark(_text(event.get("name")), *_times(event))
         if category in _CALLS:
-            correlation = integer(mapping(event.get("args")).get("correlation"))
-            if correlation and (start := times(event)[0]) is not None and 0 <= start < LATEST_NS:
+            correlation = _integer(_mapping(event.get("args")).get("correlation"))
+            if correlation and (start := _times(event)[0]) is not None and 0 <= start < LATEST_NS:
                 self._called_at[correlation] = start
                 check_profile_limit(len(self._called_at), 2 * limits.MAX_LAUNCHES, "calls")
         return True
@@ -99,13 +257,13 @@ class _TorchTrace:
             )
             return profile
         properties = about.get("deviceProperties")
-        for device in map(mapping, properties if type(properties) is list else ()):
-            index = integer(device.get("id"))
-            profile.devices[str(index)] = Device(text(device.get("name")) or None, index)
-        for operation in (*profile.launches.operations, *(it.operation for it in profile.counters)):
-            profile.devices.setdefault(operation.gpu, Device(number=integer(operation.gpu)))
-        profile.rank = integer(mapping(about.get("distributedInfo")).get("rank"))
-        profile.host = text(about.get("host_name")) or None
+        for device in map(_mapping, properties if type(properties) is list else ()):
+            index = _integer(device.get("id"))
+            profile.devices[str(index)] = Device(_text(device.get("name")) or None, index)
+        for operation in profile.operations():
+            profile.devices.setdefault(operation.gpu, Device(number=_integer(operation.gpu)))
+        profile.rank = _integer(_mapping(about.get("distributedInfo")).get("rank"))
+        profile.host = _text(about.get("host_name")) or None
         if not profile.launches:
             profile.markers.clear()
             profile.warnings.append(
@@ -114,34 +272,34 @@ class _TorchTrace:
             )
             return profile
         profile.markers = list(self._on_the_gpu(profile.markers))
-        self._date(integer(about.get("baseTimeNanoseconds")) or 0)
+        self._date(_integer(about.get("baseTimeNanoseconds")) or 0)
         return profile
 
-    def _take_work(self, event: Event, work: Work) -> bool:
-        args = mapping(event.get("args"))
-        device = integer(args.get("device", event.get("pid")))
+    def _read_work(self, event: _Event, work: Work) -> bool:
+        args = _mapping(event.get("args"))
+        device = _integer(args.get("device", event.get("pid")))
         operation = Operation(
-            text(event.get("name")),
+            _text(event.get("name")),
             str(device or 0),
             work,
-            integer(args.get("stream")),
-            grid=dimensions(args.get("grid")),
-            block=dimensions(args.get("block")),
+            _integer(args.get("stream")),
+            grid=_dimensions(args.get("grid")),
+            block=_dimensions(args.get("block")),
         )
-        (start, end), size = times(event), integer(args.get("bytes"))
+        (start, end), size = _times(event), _integer(args.get("bytes"))
         if not operation.name or not self._profile.launch(operation, start, end, size):
             return False
-        self._correlations.append(integer(args.get("correlation")) or _UNKNOWN)
+        self._correlations.append(_integer(args.get("correlation")) or _UNKNOWN)
         return True
 
-    def _take_counters(self, event: Event) -> bool:
+    def _read_counters(self, event: _Event) -> bool:
         """Its `dur` is no measurement: all ranges get an equal share of the session."""
-        given = ((key, number(value)) for key, value in mapping(event.get("args")).items())
+        given = ((key, _number(value)) for key, value in _mapping(event.get("args")).items())
         metrics = {storable(key[:200]): it for key, it in given if it is not None and "__" in key}
-        if name := text(event.get("name")):
-            operation = Operation(name, str(integer(event.get("pid")) or 0))
-            duration = metrics.get(ncu_metrics.DURATION)
-            self._profile.count(operation, duration, *ncu_metrics.split_figures(metrics))
+        if name := _text(event.get("name")):
+            operation = Operation(name, str(_integer(event.get("pid")) or 0))
+            duration = metrics.get(ncu.DURATION)
+            self._profile.count(operation, duration, *ncu.split_figures(metrics))
         return bool(name)
 
     def _drop_mistimed(self) -> None:
@@ -218,14 +376,14 @@ class _UnitraceTrace:
         self.profile = Profile("unitrace", dated=True)
         self._devices: dict[int | None, str] = {}
 
-    def take(self, event: Event) -> bool:
+    def read(self, event: _Event) -> bool:
         if event.get("cat") != "gpu_op" or event.get("ph") != "X":
             return True
         # Each device is a process, with an id that counts down from the largest there is.
-        device = self._devices.setdefault(integer(event.get("pid")), str(len(self._devices)))
-        operation, size = intel.parse_operation(_TILE.sub("", text(event.get("name")), 1), device)
-        operation = operation._replace(stream=integer(event.get("tid")))
-        start, end = times(event)
+        device = self._devices.setdefault(_integer(event.get("pid")), str(len(self._devices)))
+        operation, size = intel.parse_operation(_TILE.sub("", _text(event.get("name")), 1), device)
+        operation = operation._replace(stream=_integer(event.get("tid")))
+        start, end = _times(event)
         return bool(operation.name) and self.profile.launch(operation, start, end, size)
 
 
@@ -234,21 +392,21 @@ class _RocprofTrace:
         self.profile = Profile("rocprof")
         self._processes: dict[int | None, str] = {}
 
-    def take(self, event: Event) -> bool:
+    def read(self, event: _Event) -> bool:
         """No category marks work: it is whatever runs in a process named as a GPU, or `COPY`."""
         if event.get("ph") == "M":
-            name = text(mapping(event.get("args")).get("name"))
+            name = _text(_mapping(event.get("args")).get("name"))
             if event.get("name") == "process_name" and _ON_DEVICE.fullmatch(name):
-                self._processes[integer(event.get("pid"))] = name.replace(" ", "")
-        elif self._processes and (process := self._processes.get(integer(event.get("pid")))):
-            args = mapping(event.get("args"))
+                self._processes[_integer(event.get("pid"))] = name.replace(" ", "")
+        elif self._processes and (process := self._processes.get(_integer(event.get("pid")))):
+            args = _mapping(event.get("args"))
             if "BeginNs" in args:
-                name = kernel_name(text(args.get("KernelName")) or text(event.get("name")))
+                name = kernel_name(_text(args.get("KernelName")) or _text(event.get("name")))
                 operation = Operation(name, process, work_of(name))
                 if process == _COPIES:
-                    gpu = f"GPU{integer(args.get('dev-id'))}"
+                    gpu = f"GPU{_integer(args.get('dev-id'))}"
                     known = gpu in self._processes.values()
                     operation = Operation(name, gpu if known else "", Work.COPY)
-                start, end = integer(args["BeginNs"]), integer(args.get("EndNs"))
+                start, end = _integer(args["BeginNs"]), _integer(args.get("EndNs"))
                 return bool(name) and self.profile.launch(operation, start, end)
         return True

@@ -170,11 +170,11 @@ def _add_levels(sensors: Sensors, device: Path) -> None:
         ("pcie_link_gen", "pcie_link_gen_max", "pcie", r"(\d+\.\d)gt/s"),
         ("pcie_link_width", "pcie_link_width_max", "pcie", r"x(\d+)"),
     ):
-        levels = partial(_dpm_levels, path := device / f"pp_dpm_{name}", pattern)
-        steps = levels()
+        path = device / f"pp_dpm_{name}"
+        steps = _dpm_levels(path, pattern)
         sensors.limits[limit] = max(steps, default=None)
         if any(steps.values()) or is_silent(path):
-            sensors.add(metric, partial(_starred, levels))
+            sensors.add(metric, partial(_starred, path, pattern))
     generation, lanes = (sensors.limits[f"pcie_link_{it}_max"] for it in ("gen", "width"))
     if generation and lanes:
         sensors.details["PCIe"] = f"gen {generation:.0f} x{lanes:.0f}"
@@ -190,8 +190,8 @@ def _dpm_levels(path: Path, pattern: str) -> dict[float, bool]:
     return levels
 
 
-def _starred(levels: partial[dict[float, bool]]) -> float | None:
-    return next((level for level, in_use in levels().items() if in_use), None)
+def _starred(path: Path, pattern: str) -> float | None:
+    return next((level for level, in_use in _dpm_levels(path, pattern).items() if in_use), None)
 
 
 def _add_table(sensors: Sensors, path: Path, hwmon: Path) -> None:

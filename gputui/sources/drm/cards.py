@@ -179,9 +179,9 @@ class _Readers:
 
 def _sums_in_place_of_sensors(sensors: Sensors, driver: str) -> dict[str, str]:
     """The metrics that only the processes can tell, each with its caveat."""
-    sums = {"amdgpu": _FROM_AMD_CLIENTS, "radeon": {}}.get(driver, _FROM_INTEL_CLIENTS)
-    if driver == "amdgpu" and "dec_util_pct" in sensors.readers:
+    if driver == "radeon" or (driver == "amdgpu" and "dec_util_pct" in sensors.readers):
         return {}
+    sums = _FROM_AMD_CLIENTS if driver == "amdgpu" else _FROM_INTEL_CLIENTS
     return {metric: how for metric, how in sums.items() if metric not in sensors.readers}
 
 

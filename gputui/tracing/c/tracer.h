@@ -1,4 +1,4 @@
-/* What the parts of the tracer share. gputui/tracing/ring.py and switch.py read the same layouts.
+/* What the parts of the tracer share. gputui/tracing/rings.py reads the same layouts.
  *
  * The tracer runs inside other people's programs. It never prints, exits or waits for the recorder,
  * and it includes no vendor's header, so that a C compiler is all that it needs.
