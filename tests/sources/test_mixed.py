@@ -87,7 +87,8 @@ def test_without_the_variable_only_unlike_nvidia_gpus_get_a_note(monkeypatch):
     [("nvidia", "not read on NVIDIA GPUs"), ("amd", "the driver does not report it for this GPU")],
 )
 def test_a_new_metric_is_missing_with_a_reason(machine, answers, monkeypatch, vendor, reason):
-    monkeypatch.setitem(BUILT_IN.gpu, "volts", Metric("volts", "Voltage", "V", 2, "Of the core"))
+    volts = Metric("volts", "power", "Voltage", "V", 2, "Of the core")
+    monkeypatch.setitem(BUILT_IN.gpu, "volts", volts)
     if vendor == "amd":
         machine.add_card("amd/rx6900xt", "0000:04:00.0")
     source = discover().sources[-1]
