@@ -7,9 +7,8 @@ import click
 
 from gputui.cli import options
 from gputui.cli.inputs import read_files
-from gputui.cli.reporting import (
+from gputui.cli.report import (
     check_output,
-    name_of,
     page_output,
     print_json,
     print_text,
@@ -45,8 +44,9 @@ def compare(
     def read(path: Path, host: Sequence[str]) -> Run:
         if not (len(timeline := read_files([path], host).only_host()) or timeline.kernels):
             raise GputuiError(f"{path} holds no samples; compare two runs that do")
-        # Runs are often kept under one name, in a folder each.
-        name = name_of(path) if a.name != b.name else str(Path(*path.parts[-2:]))
+        name = path.name or path.resolve().name  # A colleague has no use for its folders.
+        if a.name == b.name:  # Runs are often kept under one name, in a folder each.
+            name = str(Path(*path.parts[-2:]))
         name += f" ({host[0]})" if len(hosts) > 1 else ""
         if output:
             from gputui.web.privacy import for_page

@@ -5,7 +5,8 @@ import time
 import click
 
 from gputui.cli import options
-from gputui.control.client import choose, switch_tracing
+from gputui.control import requests
+from gputui.control.client import choose, send
 
 _NOTICED_WITHIN_S = 0.05
 
@@ -18,9 +19,9 @@ def trace(state: str | None, target: str | None) -> None:
 
     It applies to all processes under your running `gputui record --kernels`.
     """
-    on = None if state is None else state == "on"
-    on = switch_tracing(choose(target, must_record=True).id, on)
+    request = requests.Trace(None if state is None else state == "on")
+    answer = send(choose(target, must_record=True).id, request)
     if state is None:
-        click.echo("on" if on else "off")
+        click.echo("on" if requests.build(requests.Tracing, answer).on else "off")
     else:
         time.sleep(_NOTICED_WITHIN_S)

@@ -120,10 +120,6 @@ def stop_recording(sampler_id: str) -> requests.Stopped:
     return requests.build(requests.Stopped, send(sampler_id, requests.Stop(), _STOP_TIMEOUT_S))
 
 
-def switch_tracing(sampler_id: str, on: bool | None) -> bool:
-    return requests.build(requests.Tracing, send(sampler_id, requests.Trace(on))).on
-
-
 def put_label(sampler_id: str, change: "Label | LabelRemoval") -> None:
     from gputui.gpd.frames.descriptions import label_fields
 
