@@ -62,6 +62,11 @@ def select(timeline: Timeline, start: str | None, end: str | None, label: str | 
     return spans
 
 
+def last_seconds(timeline: Timeline, seconds: float) -> Span:
+    start, end = timeline.span
+    return Span(max(start, end - seconds), end)
+
+
 def require_samples(timeline: Timeline, spans: Iterable[Span]) -> None:
     if not any(rows.stop > rows.start for rows in map(timeline.rows, spans)):
         raise GputuiError(f"no samples lie in that range; {describe_extent(timeline)}")

@@ -17,6 +17,10 @@ from gputui.text import label_cell, quoted, some_of, text_cell
 from gputui.units import format_iso
 
 _FIRST_COLUMNS = "time", "elapsed_s", "gpu", "label"
+KERNEL_COLUMNS = (
+    *("start_ns", "end_ns", "elapsed_s", "duration_ns", "count", "bytes", "kind", "gpu", "stream"),
+    *("pid", "grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z", "name"),
+)
 
 
 def encode_csv(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
@@ -69,12 +73,6 @@ def _number(value: float) -> str:
 def _label(names: tuple[str, ...]) -> str:
     """Only text can need quotes."""
     return quoted(label_cell(names))
-
-
-KERNEL_COLUMNS = (
-    *("start_ns", "end_ns", "elapsed_s", "duration_ns", "count", "bytes", "kind", "gpu", "stream"),
-    *("pid", "grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z", "name"),
-)
 
 
 def encode_kernel_csv(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:

@@ -17,6 +17,8 @@ from gputui.model.kernels.log import MAX_LAUNCHES, Rows, Track
 from gputui.model.samples import Readings
 from gputui.model.timeline import Span, Timeline
 
+_PORTION_ROWS = 1 << 15
+
 
 class Row(NamedTuple):
     time: float
@@ -66,9 +68,6 @@ def _clean_rows(block: DenseBlock) -> list[list[float | None]]:
     cells[whole] = exact[whole].astype(np.int64)
     rows: list[list[float | None]] = cells.tolist()
     return rows
-
-
-_PORTION_ROWS = 1 << 15
 
 
 def portions(kernels: KernelRange) -> Iterator[Rows]:

@@ -1,7 +1,7 @@
 """The Chrome trace format, which Perfetto opens: counters, labels, events and kernels."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -20,13 +20,16 @@ from gputui.units import format_iso
 _CATEGORIES = {Work.KERNEL: "kernel", Work.COPY: "gpu_memcpy", Work.BARRIER: "barrier"}
 _FIRST_TID = 100_000
 _MOST_LANES = 64
+TraceEvent = dict[str, Any]
+_LABELS_PID = 1
+_FIRST_LABEL_TID = 1000
 
 
-def compact(event: Any) -> str:
+def _compact(event: Any) -> str:
     return json.dumps(event, separators=(",", ":"))
 
 
-class KernelEvents:
+class _KernelEvents:
     """Slices on one track must not straddle each other, so a stream gets more where they do."""
 
     def __init__(self, kernels: KernelRange, pids: Mapping[str, int], zero_ns: int) -> None:
@@ -64,33 +67,28 @@ class KernelEvents:
         name, key, work, stream, pid, grid, block = operation
         if work is Work.MEMORY:
             name = "allocated_bytes" + f" of process {pid}" * (pid is not None)
-            return compact({"ph": "C", "name": name, "pid": self._pids[key], "args": {}})[:-2]
+            return _compact({"ph": "C", "name": name, "pid": self._pids[key], "args": {}})[:-2]
         gpu = Device.of(self._kernels.timeline.system, key).gpu
         known = {"stream": stream, "process": pid, "grid": grid, "block": block}
         given = {field: value for field, value in known.items() if value is not None}
         args = {"device": gpu.index if gpu else key, **given}
         event = {"ph": "X", "cat": _CATEGORIES[work], "name": name, "pid": self._pids[key]}
-        return compact({**event, "args": args})[:-2]
+        return _compact({**event, "args": args})[:-2]
 
     def _title(self, operation: Operation, tid: int) -> str:
         name = "Kernels" if operation.stream is None else f"Stream {operation.stream}"
         name += f" of process {operation.pid}" * (operation.pid is not None)
         about = {"ph": "M", "name": "thread_name", "pid": self._pids[operation.gpu], "tid": tid}
-        return compact({**about, "args": {"name": name}})
-
-
-TraceEvent = dict[str, Any]
-_LABELS_PID = 1
-_FIRST_LABEL_TID = 1000
+        return _compact({**about, "args": {"name": name}})
 
 
 def encode_trace(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
-    common, timelines = recording.common_timeline(), list(recording.hosts.values())
+    common = recording.common_timeline()
     trace = _Trace(common, spans)
     about = json.dumps({"start": format_iso(trace.zero)} if common.system.dated else {})
     yield f'{{"displayTimeUnit":"ms","otherData":{about},"traceEvents":[\n'.encode()
-    for place, event in enumerate(trace.events(timelines)):
-        text = event if isinstance(event, str) else compact(event)
+    for place, event in enumerate(trace.events(recording.hosts.values())):
+        text = event if isinstance(event, str) else _compact(event)
         yield b",\n" * bool(place) + text.encode()
     yield b"\n]}\n"
 
@@ -105,7 +103,7 @@ class _Trace:
         self.zero = min(timeline.origin, timeline.extent.start)
         self._free_pids = count(_LABELS_PID + 1)
 
-    def events(self, hosts: Sequence[Timeline]) -> Iterator[TraceEvent | str]:
+    def events(self, hosts: Collection[Timeline]) -> Iterator[TraceEvent | str]:
         yield _title(_LABELS_PID, "Labels")
         for span in self._spans:
             yield from self._labels(span)
@@ -125,13 +123,16 @@ class _Trace:
             yield from self._gaps(host, pids, span)
             for event in host.events_within(open_ended(self._timeline, span)):
                 pid = pids.get(event.gpu or HOST, pids[HOST])
-                mark = {"ph": "i", "s": "p", "cat": event.kind, "pid": pid, "tid": pid}
-                yield {**mark, "name": event.text, "ts": self._stamp(event.time)}
-        yield from KernelEvents(kernels, pids, exact_ns(host, self.zero))
+                yield self._mark(event.kind, pid, event.text, event.time)
+        yield from _KernelEvents(kernels, pids, exact_ns(host, self.zero))
 
     def _stamp(self, moment: float) -> int:
         """Perfetto drops what comes before zero."""
         return max(0, round(round(moment - self.zero, self._timeline.label_decimals) * 1e6))
+
+    def _mark(self, category: str, pid: int, name: str, time: float) -> TraceEvent:
+        mark = {"ph": "i", "s": "p", "cat": category, "pid": pid, "tid": pid}
+        return {**mark, "name": name, "ts": self._stamp(time)}
 
     def _counters(self, host: Timeline, pids: dict[str, int], span: Span) -> Iterator[TraceEvent]:
         """A counter holds until its next value, so only changes are written, and the last row."""
@@ -165,11 +166,10 @@ class _Trace:
             is_read = ~np.isnan(load[rows])
             read = np.flatnonzero(is_read)
             goes_on = np.append((is_read & follows)[1:], True)
-            mark = {"ph": "i", "s": "p", "cat": "gap", "pid": pid, "tid": pid}
             for place in np.flatnonzero(~goes_on[read]):
-                yield {**mark, "name": "readings stop", "ts": self._stamp(times[read[place]])}
+                yield self._mark("gap", pid, "readings stop", times[read[place]])
                 for row in read[place + 1 : place + 2]:
-                    yield {**mark, "name": "readings resume", "ts": self._stamp(times[row])}
+                    yield self._mark("gap", pid, "readings resume", times[row])
 
     def _labels(self, span: Span) -> Iterator[TraceEvent]:
         """Slices on one track must nest, so a label that straddles another takes a new track."""

@@ -48,7 +48,7 @@ class Match(NamedTuple):
 class KernelComparison:
     def __init__(self, a: KernelRange, b: KernelRange) -> None:
         self.a, self.b = a, b
-        self._counters = (a.counters, b.counters) if a.counters and b.counters else ([], [])
+        self.counters = (a.counters, b.counters) if a.counters and b.counters else ([], [])
         in_a, in_b = ({it.name: it for it in side.totals(Work.KERNEL)} for side in (a, b))
         for name, spelling in _respelled(in_a.keys() - in_b.keys(), in_b.keys() - in_a.keys()):
             in_b[name] = in_b.pop(spelling)
@@ -70,10 +70,7 @@ class KernelComparison:
         return Table(heading, rows, range(6), note=note)
 
     def counter_table(self, most: int) -> Table:
-        return counter_comparison_table(*self._counters, most)
-
-    def counter_document(self) -> list[Document]:
-        return counter_comparison_json(*self._counters)
+        return counter_comparison_table(*self.counters, most)
 
     def document(self) -> list[Document]:
         return [
@@ -118,22 +115,15 @@ class Pair:
     counts: tuple[int, int] = (1, 1)
 
 
-class Difference(NamedTuple):
-    name: str
-    a: str | None
-    b: str | None
-
-
 class Comparison:
     def __init__(self, a: Run, b: Run) -> None:
         self.a, self.b = a, b
+        self.sides = {"A": a, "B": b}
         self.whole = Pair(None, a.whole, b.whole)
         self.kernels = KernelComparison(a.kernels, b.kernels) if a.kernels and b.kernels else None
         is_of_counters = self.kernels and (a.whole.is_replayed or b.whole.is_replayed)
         self.is_sampled = bool(len(a.timeline) and len(b.timeline) and not is_of_counters)
         self.shared = [name for name in a.ranges_by_name if name in b.ranges_by_name]
-        self.only_in_a = [name for name in a.ranges_by_name if name not in b.ranges_by_name]
-        self.only_in_b = [name for name in b.ranges_by_name if name not in a.ranges_by_name]
 
     def labels(self, most: int) -> list[Pair]:
         """Where there are too many, those that took longest."""
@@ -144,13 +134,10 @@ class Comparison:
         ]
 
     @cached_property
-    def differences(self) -> list[Difference]:
+    def differences(self) -> list[tuple[str, str | None, str | None]]:
+        """The name of each fact about the systems that differs, with A's value and B's."""
         a, b = _system_facts(self.a), _system_facts(self.b)
-        return [
-            Difference(name, a.get(name), b.get(name))
-            for name in a | b
-            if a.get(name) != b.get(name)
-        ]
+        return [(name, a.get(name), b.get(name)) for name in a | b if a.get(name) != b.get(name)]
 
 
 def comparison_document(comparison: Comparison) -> Document:
@@ -162,7 +149,7 @@ def comparison_document(comparison: Comparison) -> Document:
         spans = run.ranges_by_name.get(name)
         return {"count": len(spans), **_figures(run.period(spans))} if spans else None
 
-    a, b = comparison.a, comparison.b
+    a, b, kernels = comparison.a, comparison.b, comparison.kernels
     return {
         "a": whole(a),
         "b": whole(b),
@@ -170,9 +157,9 @@ def comparison_document(comparison: Comparison) -> Document:
             {"name": name, "a": side(a, name), "b": side(b, name)}
             for name in a.ranges_by_name | b.ranges_by_name
         ],
-        "system": [difference._asdict() for difference in comparison.differences],
-        "kernels": comparison.kernels and comparison.kernels.document(),
-        "counters": comparison.kernels.counter_document() if comparison.kernels else [],
+        "system": [{"name": name, "a": x, "b": y} for name, x, y in comparison.differences],
+        "kernels": kernels and kernels.document(),
+        "counters": counter_comparison_json(*kernels.counters) if kernels else [],
     }
 
 
@@ -207,10 +194,10 @@ def _system_facts(run: Run) -> dict[str, str]:
 
 
 def write_comparison(out: TextWriter, comparison: Comparison) -> None:
-    for side, run in (("A", comparison.a), ("B", comparison.b)):
+    for side, run in comparison.sides.items():
         write_faults(out, run, f"In {side}, ")
     out.paragraph("", lead=opening(comparison))
-    for side, run in (("A", comparison.a), ("B", comparison.b)):
+    for side, run in comparison.sides.items():
         out.gap()
         out.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")
         if not run.whole.is_replayed and (diagnosis := run.whole.diagnosis):
@@ -235,10 +222,7 @@ def write_comparison(out: TextWriter, comparison: Comparison) -> None:
 def opening(comparison: Comparison) -> str:
     if comparison.kernels and not comparison.is_sampled:
         return comparison.kernels.headline()
-    return _headline(comparison.whole)
-
-
-def _headline(pair: Pair) -> str:
+    pair = comparison.whole
     before, after = pair.a.duration, pair.b.duration
     text = f"B took {format_duration(after)} against A's {format_duration(before)}"
     if not _is_comparable(pair):
@@ -258,10 +242,9 @@ def _has_gaps(pair: Pair) -> bool:
 
 def _is_comparable(pair: Pair) -> bool:
     """A run that crashed was not the faster one."""
-    sides = pair.a, pair.b
     return not any(
         side.early_end or any(fault.event.kind == str(State.LOST) for fault in side.faults)
-        for side in sides
+        for side in (pair.a, pair.b)
     )
 
 
@@ -293,10 +276,11 @@ def change_table(comparison: Comparison, most: int) -> Table:
 
 
 def unmatched(comparison: Comparison) -> list[str]:
+    shared = set(comparison.shared)
     return [
         f"Labels only in {side}: {some_of(names, _MOST_UNMATCHED)}"
-        for side, names in (("A", comparison.only_in_a), ("B", comparison.only_in_b))
-        if names
+        for side, run in comparison.sides.items()
+        if (names := [name for name in run.ranges_by_name if name not in shared])
     ]
 
 

@@ -104,16 +104,16 @@ def _describe_gpu(timeline: Timeline, gpu: Gpu) -> Section:
 
 
 def _kernel_facts(log: KernelLog, *, dated: bool) -> list[tuple[str, str]]:
-    facts = []
+    facts, totals = [], kernel_fields(log) or {}
     if log.extent:
         over = format_ns(log.extent[1] - log.extent[0])
         clock = "" if dated else ", on a clock that does not tell the date"
         facts.append(("Traced", f"{count(log.launches, 'kernel event')} over {over}{clock}"))
-    if untimed := sum(total.launches for total in log.untimed):
+    if untimed := totals.get("untimed"):
         facts.append(("Untimed", f"{count(untimed, 'kernel event')} with no start time"))
     if log.counters:
         facts.append(("Counters", f"of {count(len(log.counters), 'kernel')}"))
-    if dropped := sum(events for _, events in log.dropped):
+    if dropped := totals.get("dropped"):
         facts.append(("Dropped", count(dropped, "kernel event")))
     return facts
 

@@ -3,21 +3,13 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from gputui.reports.compare import (
-    SAME_SYSTEMS,
-    Comparison,
-    change,
-    change_table,
-    difference_table,
-    opening,
-    unmatched,
-)
+from gputui.reports import compare
+from gputui.reports.compare import Comparison
 from gputui.reports.run.period import FIGURES, GpuPeriod
 from gputui.reports.run.tables import describe_run
-from gputui.web import markup
+from gputui.web import page
 from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
-from gputui.web.markup import Html, tag
-from gputui.web.page import page
+from gputui.web.page import Html, tag
 from gputui.web.report_page import fault_cards
 
 _CHARTS = (
@@ -34,52 +26,52 @@ _MOST_KERNELS = 100
 def comparison_page(comparison: Comparison) -> bytes:
     a, b = comparison.a, comparison.b
     cards = (
-        markup.verdict_card(
+        page.verdict_card(
             f"{side}: {run.name}",
             run.whole.diagnosis,
             tag("p.note", ", ".join(describe_run(run))),
         )
-        for side, run in (("A", a), ("B", b))
+        for side, run in comparison.sides.items()
     )
-    differences = markup.table(difference_table(comparison))
-    system = markup.section(
-        "What differs between the systems", differences or tag("p", SAME_SYSTEMS)
+    differences = page.table(compare.difference_table(comparison))
+    system = page.section(
+        "What differs between the systems", differences or tag("p", compare.SAME_SYSTEMS)
     )
-    title, headline = f"{a.name} against {b.name}", tag("p.headline", opening(comparison))
+    title, headline = f"{a.name} against {b.name}", tag("p.headline", compare.opening(comparison))
     faults = fault_cards(a, f"Fault in A: {a.name}"), fault_cards(b, f"Fault in B: {b.name}")
     if not comparison.is_sampled:
-        return page(title, [], [*faults, headline, *_kernels(comparison), system], None)
+        return page.standalone(title, [], [*faults, headline, *_kernels(comparison), system], None)
     body = [
         *faults,
         headline,
         tag("div.verdicts", *cards),
-        markup.tiles(_changes(comparison)),
-        markup.graphs(),
-        markup.section(
+        page.tiles(_changes(comparison)),
+        page.graphs(),
+        page.section(
             "Label by label",
-            markup.table(change_table(comparison, _MOST_LABELS), kind="pairs"),
-            *(tag("p.note", line) for line in unmatched(comparison)),
+            page.table(compare.change_table(comparison, _MOST_LABELS), kind="pairs"),
+            *(tag("p.note", line) for line in compare.unmatched(comparison)),
         ),
         *_kernels(comparison),
         system,
     ]
-    return page(title, [], body, _data(comparison))
+    return page.standalone(title, [], body, _data(comparison))
 
 
 def _kernels(comparison: Comparison) -> Iterator[Html]:
     if kernels := comparison.kernels:
         note = tag("p.note", kernels.headline()) if comparison.is_sampled else Html()
-        table = markup.table(kernels.table(_MOST_KERNELS), kind="kernels")
-        yield markup.section("Kernel by kernel", table, note)
-        counters = markup.table(kernels.counter_table(_MOST_KERNELS), kind="kernels")
-        yield markup.section("Hardware counters", counters)
+        table = page.table(kernels.table(_MOST_KERNELS), kind="kernels")
+        yield page.section("Kernel by kernel", table, note)
+        counters = page.table(kernels.counter_table(_MOST_KERNELS), kind="kernels")
+        yield page.section("Hardware counters", counters)
 
 
 def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
     whole = comparison.whole
     for name, figure in FIGURES.items():
         readings = (figure.text(period) for period in (whole.a, whole.b))
-        yield figure.name, change(name, whole), " → ".join(readings)
+        yield figure.name, compare.change(name, whole), " → ".join(readings)
 
 
 def _data(comparison: Comparison) -> Data:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from gputui.analysis.ranges import last_seconds
 from gputui.errors import GputuiError
 from gputui.model.annotations import SWITCHES
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
@@ -13,11 +14,9 @@ from gputui.reports.tables import Table
 from gputui.text import count
 from gputui.units import MISSING, format_clock, format_duration, format_value
 from gputui.version import __version__
-from gputui.web import markup
+from gputui.web import page
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
-from gputui.web.history import last
-from gputui.web.markup import Html, joined, tag
-from gputui.web.page import frame
+from gputui.web.page import Html, joined, tag
 from gputui.web.privacy import for_page
 from gputui.web.served import Served
 
@@ -30,9 +29,17 @@ _METERS = {
 """Each column's metric, its limit, and its colour."""
 _MOST_PROCESSES = 100
 _MOST_EVENTS = 10
+SCRIPTS = "theme.js", "plotly.js", "charts.js", "dashboard.js"
+STYLES = "page.css", "dashboard.css"
+_WINDOWS = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600}
+_USUAL_WINDOW = "5m"
+_CHARTS = LOAD, MEMORY, POWER, Chart("Temperature", ("temperature",), "°C"), HOST_CPU
+_MOST_VALUES = 10_000
+# Only this server's scripts may run, whatever a command line or a label holds.
+_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'"
 
 
-def facts(latest: Status) -> Html:
+def _facts(latest: Status) -> Html:
     timeline = latest.timeline
     cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
     drivers = (gpu.driver for gpu in cards if gpu.driver)
@@ -46,49 +53,40 @@ def facts(latest: Status) -> Html:
     return joined(*(tag("span", text) for text in texts if text))
 
 
-def verdict(latest: Status, gpu: Gpu | None) -> Html:
+def _verdict(latest: Status, gpu: Gpu | None) -> Html:
     if gpu is None:
-        card = _problem("No GPU found", latest.timeline.system.gpu_problem or "none was recorded")
-    elif (state := latest.state(gpu)) is not State.OK:
-        card = _problem(f"GPU {gpu.tag}: {gpu.name}", STATE_TEXT[state], _tone(state))
-    else:
-        card = markup.verdict_card(f"GPU {gpu.tag}: {gpu.name}", latest.diagnosis(gpu))
-    return tag("div.verdicts", card)
+        return _problem("No GPU found", latest.timeline.system.gpu_problem or "none was recorded")
+    subject = f"GPU {gpu.tag}: {gpu.name}"
+    if (state := latest.state(gpu)) is not State.OK:
+        return _problem(subject, STATE_TEXT[state], _tone(state))
+    return tag("div.verdicts", page.verdict_card(subject, latest.diagnosis(gpu)))
 
 
-def fault(timeline: Timeline) -> Html:
+def _fault(timeline: Timeline) -> Html:
     """The latest serious one, whichever GPU is shown."""
-    for event in reversed(timeline.events):
-        if event.is_serious:
-            where = next(
-                (f"GPU {it.tag}" for it in timeline.system.gpus if it.key == event.gpu), "Host"
-            )
-            card = _problem(
-                f"{where}: fault at {format_clock(event.time)}", event.text, ".failing.fault"
-            )
-            return tag("div.verdicts", card)
-    return Html()
+    if not (event := next((it for it in reversed(timeline.events) if it.is_serious), None)):
+        return Html()
+    where = next((f"GPU {it.tag}" for it in timeline.system.gpus if it.key == event.gpu), "Host")
+    return _problem(f"{where}: fault at {format_clock(event.time)}", event.text, ".failing.fault")
 
 
 def _problem(subject: str, text: str, tone: str = ".failing") -> Html:
-    return tag(f"div.card.verdict{tone}", tag("p.over", subject), tag("p.evidence", text))
+    card = tag(f"div.card.verdict{tone}", tag("p.over", subject), tag("p.evidence", text))
+    return tag("div.verdicts", card)
 
 
 def _tone(state: State) -> str:
     return "" if state is State.ASLEEP else ".failing"
 
 
-def figures(latest: Status, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
+def _figures(latest: Status, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
     host = latest.values(HOST)
     if gpu:
         values = latest.values(gpu.key)
         held = ", ".join(throttled_by(values, gpu))
         clock = f"{'SM ' * gpu.is_nvidia}clock {shown(values, 'sm_clock_mhz')}"
-        yield (
-            "Utilisation",
-            marked(gpu, values, "gpu_util_pct"),
-            f"held down by {held}" if held else clock,
-        )
+        remark = f"held down by {held}" if held else clock
+        yield "Utilisation", marked(gpu, values, "gpu_util_pct"), remark
         units = f"tensor {shown(values, 'tensor_active_pct')}, DRAM {shown(values, 'dram_bw_pct')}"
         measured = "sm_active_pct" in values
         yield "SM activity", shown(values, "sm_active_pct"), units if measured else "not measured"
@@ -97,18 +95,14 @@ def figures(latest: Status, gpu: Gpu | None) -> Iterator[tuple[str, str, str]]:
         limit = first_slowdown(gpu)
         slows = f"{limit[0]} {format_value(limit[1], '°C')}" if limit else ""
         yield "Temperature", shown(values, "temp_c"), slows
-    yield (
-        "Host CPU",
-        shown(host, "cpu_pct"),
-        f"RAM {shown(host, 'ram_used_mib', 'ram_total_mib')}",
-    )
+    yield "Host CPU", shown(host, "cpu_pct"), f"RAM {shown(host, 'ram_used_mib', 'ram_total_mib')}"
 
 
 def _of(values: Mapping[str, float], limit: str) -> str:
     return f"of {shown(values, limit)}" if limit in values else ""
 
 
-def gpu_table(latest: Status, chosen: Gpu | None) -> Html:
+def _gpu_table(latest: Status, chosen: Gpu | None) -> Html:
     """Nothing where there is no other to choose."""
     if len(gpus := latest.timeline.system.gpus) < 2:
         return Html()
@@ -131,7 +125,7 @@ def _gpu_cells(latest: Status, gpu: Gpu) -> Iterator[str]:
     values, state, diagnosis = latest.values(gpu.key), latest.state(gpu), latest.diagnosis(gpu)
     yield joined(gpu.tag, " ", tag("span.note", gpu.short_name))
     if state is State.OK:
-        yield markup.badge(diagnosis) if diagnosis else MISSING
+        yield page.badge(diagnosis) if diagnosis else MISSING
     else:
         yield tag(f"span.badge{_tone(state)}", str(state))
     for metric, limit, colour in _METERS.values():
@@ -145,7 +139,7 @@ def _gpu_cells(latest: Status, gpu: Gpu) -> Iterator[str]:
     yield ", ".join(throttled_by(values, gpu))
 
 
-def processes(latest: Status) -> Html:
+def _processes(latest: Status) -> Html:
     gpus = latest.timeline.system.gpus
     if not (rows := process_rows(latest.timeline, latest.row.time)):
         why = next((gpu.missing["processes"] for gpu in gpus if "processes" in gpu.missing), None)
@@ -153,10 +147,10 @@ def processes(latest: Status) -> Html:
         text = f"Unavailable: {why}." if why else f"No process {seen}uses a GPU."
         return tag("p.card.note", text)
     more = f"And {len(rows) - _MOST_PROCESSES:,} more." * (len(rows) > _MOST_PROCESSES)
-    return markup.table(Table(PROCESS_HEADING, rows[:_MOST_PROCESSES], (3, 4), note=more))
+    return page.table(Table(PROCESS_HEADING, rows[:_MOST_PROCESSES], (3, 4), note=more))
 
 
-def events(timeline: Timeline) -> Html:
+def _events(timeline: Timeline) -> Html:
     tags: dict[str | None, str] = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
     newest = [event for event in reversed(timeline.events) if event.kind not in SWITCHES]
     # A flood of harmless ones must not push out a serious one.
@@ -165,17 +159,7 @@ def events(timeline: Timeline) -> Html:
         [format_clock(event.time), tags.get(event.gpu, MISSING), event.text]
         for event in sorted(kept, key=lambda event: -event.time)
     ]
-    return markup.table(Table(["When", "GPU", "What"], rows))
-
-
-SCRIPTS = "theme.js", "plotly.js", "charts.js", "dashboard.js"
-STYLES = "page.css", "dashboard.css"
-_WINDOWS = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600}
-_USUAL_WINDOW = "5m"
-_CHARTS = LOAD, MEMORY, POWER, Chart("Temperature", ("temperature",), "°C"), HOST_CPU
-_MOST_VALUES = 10_000
-# Only this server's scripts may run, whatever a command line or a label holds.
-_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'"
+    return page.table(Table(["When", "GPU", "What"], rows))
 
 
 def dashboard_page(name: str) -> bytes:
@@ -205,7 +189,7 @@ def dashboard_page(name: str) -> bytes:
     )
     styles = (Html(f'<link rel="stylesheet" href="dashboard/{style}">') for style in STYLES)
     scripts = (tag("script", src=f"dashboard/{script}", defer="") for script in SCRIPTS)
-    return frame(name, _POLICY, styles=styles, facts=(), body=body, scripts=scripts)
+    return page.frame(name, _POLICY, styles=styles, facts=(), body=body, scripts=scripts)
 
 
 def dashboard_state(served: Served, gpu_tag: str, window: str, *, keeps_own: bool = False) -> Data:
@@ -215,20 +199,20 @@ def dashboard_state(served: Served, gpu_tag: str, window: str, *, keeps_own: boo
     timeline = for_page(served.timeline, keeps_own=keeps_own)
     latest, gpus = Status(timeline, stalled=served.stalled), timeline.system.gpus
     gpu = next((one for one in gpus if one.tag == gpu_tag), gpus[0] if gpus else None)
-    span = last(timeline, _WINDOWS[window])
+    span = last_seconds(timeline, _WINDOWS[window])
     run = Run(served.name, timeline, [span], [gpu.index] if gpu else None)
     data = RunData(run, _CHARTS, _MOST_VALUES)
     return {
         "interval": timeline.interval,
         "notice": _notice(served),
         "panels": {
-            "facts": facts(latest),
-            "verdict": joined(fault(timeline), verdict(latest, gpu)),
-            "tiles": markup.tiles(figures(latest, gpu)),
-            "gpus": markup.section("GPUs", gpu_table(latest, gpu)),
+            "facts": _facts(latest),
+            "verdict": joined(_fault(timeline), _verdict(latest, gpu)),
+            "tiles": page.tiles(_figures(latest, gpu)),
+            "gpus": page.section("GPUs", _gpu_table(latest, gpu)),
             "subject": f"Timeline of GPU {gpu.tag}" if gpu and gpus[1:] else "Timeline",
-            "processes": markup.section("Processes", processes(latest)),
-            "events": markup.section("Events", events(timeline)),
+            "processes": page.section("Processes", _processes(latest)),
+            "events": page.section("Events", _events(timeline)),
         },
         "window": max(span.duration, min(_WINDOWS.values())),
         "view": data.view(next((one for one in run.whole.gpus if one.gpu == gpu), None)),

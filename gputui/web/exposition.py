@@ -1,10 +1,10 @@
 """`/metrics`: the latest sample, as Prometheus scrapes it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from types import SimpleNamespace
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from gputui.analysis.diagnosis.rules import Verdict
 from gputui.model.annotations import XID
@@ -22,66 +22,53 @@ _Series = tuple[Mapping[str, str], float | None]
 
 
 def exposition(timeline: Timeline, *, stalled: bool = False) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Sample(Status(timeline, stalled=stalled)))
-    return generate_latest(registry)
+    families = [it for it in _families(Status(timeline, stalled=stalled)) if it.samples]
+    return generate_latest(SimpleNamespace(collect=lambda: families))
 
 
-class _Sample(Collector):
+def _families(latest: Status) -> Iterator[GaugeMetricFamily]:
     """No label holds a process, a user or a user's label, so series do not pile up."""
+    host = {"hostname": plain(latest.timeline.system.host_name or "")}
+    gpus = [(gpu, host | _labels(gpu)) for gpu in latest.timeline.system.gpus]
+    yield _gauge(SAMPLE_TIME, "When the readings were taken", [(host, latest.row.time)])
+    described = ((labels | _description(gpu), 1) for gpu, labels in gpus)
+    yield _gauge(INFO, "The model, bus id and driver", described)
+    states = (
+        (labels | {"state": str(state)}, state is latest.state(gpu))
+        for gpu, labels in gpus
+        for state in State
+    )
+    yield _gauge(STATE_SET, "1 for the state that the GPU is in", states)
+    verdicts = (
+        (labels | {"verdict": str(verdict)}, verdict is diagnosis.verdict)
+        for gpu, labels in gpus
+        if (diagnosis := latest.diagnosis(gpu))
+        for verdict in Verdict
+    )
+    yield _gauge(VERDICT_SET, "1 for what limits the GPU", verdicts)
+    xids = _recent_xids(latest)
+    recent = ((labels, xids.get(gpu.key)) for gpu, labels in gpus)
+    yield _gauge(RECENT_XID, "The latest XID of the last hour, serious ones first", recent)
+    cards = [(gpu.key, labels) for gpu, labels in gpus]
+    for field in GPUTUI.fields:
+        devices = [(HOST, host)] if field.id in BUILT_IN.host else cards
+        readings = ((labels, _converted(latest.values(key), field)) for key, labels in devices)
+        yield _gauge(field.name, BUILT_IN[field.id].description, readings)
+    for limit in GPUTUI.limits:
+        known = ((labels, _converted(gpu.limits, limit)) for gpu, labels in gpus)
+        yield _gauge(limit.name, "A fixed limit of the GPU", known)
 
-    def __init__(self, latest: Status) -> None:
-        self._latest = latest
-        self._host = {"hostname": plain(latest.timeline.system.host_name or "")}
-        self._gpus = [(gpu, self._labels(gpu)) for gpu in latest.timeline.system.gpus]
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        return (family for family in self._families() if family.samples)
+def _labels(gpu: Gpu) -> dict[str, str]:
+    mig = {} if gpu.instance is None else {GPUTUI.mig_label: str(gpu.instance)}
+    return {"gpu": str(gpu.index), GPUTUI.uuid_label: plain(gpu.uuid or "")} | mig
 
-    def _families(self) -> Iterator[GaugeMetricFamily]:
-        latest, gpus = self._latest, self._gpus
-        yield _gauge(SAMPLE_TIME, "When the readings were taken", [(self._host, latest.row.time)])
-        described = ((labels | _description(gpu), 1) for gpu, labels in gpus)
-        yield _gauge(INFO, "The model, bus id and driver", described)
-        states = (
-            (labels | {"state": str(state)}, state is latest.state(gpu))
-            for gpu, labels in gpus
-            for state in State
-        )
-        yield _gauge(STATE_SET, "1 for the state that the GPU is in", states)
-        verdicts = (
-            (labels | {"verdict": str(verdict)}, verdict is diagnosis.verdict)
-            for gpu, labels in gpus
-            if (diagnosis := latest.diagnosis(gpu))
-            for verdict in Verdict
-        )
-        yield _gauge(VERDICT_SET, "1 for what limits the GPU", verdicts)
-        xids = self._recent_xids()
-        recent = ((labels, xids.get(gpu.key)) for gpu, labels in gpus)
-        yield _gauge(RECENT_XID, "The latest XID of the last hour, serious ones first", recent)
-        yield from map(self._readings, GPUTUI.fields)
-        for limit in GPUTUI.limits:
-            known = ((labels, _converted(gpu.limits, limit)) for gpu, labels in gpus)
-            yield _gauge(limit.name, "A fixed limit of the GPU", known)
 
-    def _readings(self, field: Field) -> GaugeMetricFamily:
-        devices = [(gpu.key, labels) for gpu, labels in self._gpus]
-        series = (
-            (labels, _converted(self._latest.values(key), field))
-            for key, labels in ([(HOST, self._host)] if field.id in BUILT_IN.host else devices)
-        )
-        return _gauge(field.name, BUILT_IN[field.id].description, series)
-
-    def _labels(self, gpu: Gpu) -> dict[str, str]:
-        mig = {} if gpu.instance is None else {GPUTUI.mig_label: str(gpu.instance)}
-        return self._host | {"gpu": str(gpu.index), GPUTUI.uuid_label: plain(gpu.uuid or "")} | mig
-
-    def _recent_xids(self) -> dict[str | None, int | None]:
-        now = self._latest.row.time
-        events = self._latest.timeline.events_within(Span(now - REMEMBERED_S, float("inf")))
-        xids = (event for event in events if event.kind == XID)
-        # The latest, but a harmless one does not hide a serious one.
-        return {event.gpu: event.code for event in sorted(xids, key=lambda it: it.is_serious)}
+def _recent_xids(latest: Status) -> dict[str | None, int | None]:
+    events = latest.timeline.events_within(Span(latest.row.time - REMEMBERED_S, float("inf")))
+    xids = (event for event in events if event.kind == XID)
+    # The latest, but a harmless one does not hide a serious one.
+    return {event.gpu: event.code for event in sorted(xids, key=lambda it: it.is_serious)}
 
 
 def _description(gpu: Gpu) -> dict[str, str]:

@@ -30,10 +30,9 @@ from gputui.reports.run.period import (
 )
 from gputui.reports.tables import Table
 from gputui.units import MISSING, format_duration, format_ns, format_value
-from gputui.web import markup
+from gputui.web import page
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
-from gputui.web.markup import Html, joined, tag
-from gputui.web.page import page
+from gputui.web.page import Html, joined, tag
 
 _CHARTS = (
     LOAD,
@@ -58,30 +57,30 @@ _COLOURS = ("sm", "gpu", "tensor", "power", "dram", "framebuffer")
 
 def report_page(run: Run) -> bytes:
     if not len(run.timeline):
-        body = [fault_cards(run), *_kernel_sections(run), markup.section("System", *_system(run))]
-        return page(run.name, tables.describe_run(run), body, None)
+        body = [fault_cards(run), *_kernel_sections(run), page.section("System", *_system(run))]
+        return page.standalone(run.name, tables.describe_run(run), body, None)
     body = [
         fault_cards(run),
         tag("div.verdicts", *_verdicts(run)),
-        markup.tiles(_headline_figures(run)),
-        markup.section("Findings", markup.table(_findings(run), run)),
-        markup.section("Warnings", *(tag("p", text) for text in tables.run_warnings(run))),
-        markup.graphs(),
-        markup.section("Labels", markup.table(tables.label_table(run, _MOST_ROWS), run)),
+        page.tiles(_headline_figures(run)),
+        page.section("Findings", page.table(_findings(run), run)),
+        page.section("Warnings", *(tag("p", text) for text in tables.run_warnings(run))),
+        page.graphs(),
+        page.section("Labels", page.table(tables.label_table(run, _MOST_ROWS), run)),
         *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
         *_kernel_sections(run),
-        markup.section("Other metrics", markup.table(tables.stored_metric_table(run, _MOST_ROWS))),
-        markup.section("Events", markup.table(tables.event_table(run, _MOST_ROWS), run)),
+        page.section("Other metrics", page.table(tables.stored_metric_table(run, _MOST_ROWS))),
+        page.section("Events", page.table(tables.event_table(run, _MOST_ROWS), run)),
         _gpus(run),
-        markup.section(
+        page.section(
             "How much machine it needs",
             tag("p", advice) if (advice := run.sizing.recommendation) else Html(),
-            markup.table(tables.sizing_table(run)),
+            page.table(tables.sizing_table(run)),
         ),
-        markup.section("Processes", markup.table(_processes(run))),
-        markup.section("System", *_system(run)),
+        page.section("Processes", page.table(_processes(run))),
+        page.section("System", *_system(run)),
     ]
-    return page(run.name, tables.describe_run(run), body, _data(run))
+    return page.standalone(run.name, tables.describe_run(run), body, _data(run))
 
 
 def fault_cards(run: Run, subject: str = "Fault") -> Html:
@@ -109,7 +108,7 @@ def _verdicts(run: Run) -> Iterator[Html]:
         bar = (tag("i", style=f"flex:{s:.4f}", data_verdict=v) for v, s in shares.items())
         key = (tag("span", f"{v} {s:.0%}", data_verdict=v) for v, s in shares.items() if s >= 0.005)
         more = (tag("div.shares", *bar), tag("p.key", *key)) if len(shares) > 1 else ()
-        yield markup.verdict_card(gpus, diagnosis, *more)
+        yield page.verdict_card(gpus, diagnosis, *more)
 
 
 def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
@@ -133,7 +132,7 @@ def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
 def _gpus(run: Run) -> Html:
     """Of one GPU it would only repeat the tiles, unless it has an estimate to explain."""
     table = tables.gpu_table(run.whole)
-    return markup.section("GPUs", markup.table(table)) if run.gpus[1:] or table.note else Html()
+    return page.section("GPUs", page.table(table)) if run.gpus[1:] or table.note else Html()
 
 
 def _findings(run: Run) -> Table:
@@ -145,11 +144,11 @@ def _findings(run: Run) -> Table:
 def _about_gpu(run: Run, one: GpuPeriod, place: int) -> Html:
     of = f" of GPU {one.gpu.tag}" * (len(run.gpus) > 1)
     spread = _histograms(run, one.gpu)
-    statistics = tag("details", tag("summary", "Statistics"), markup.table(_statistics(run, one)))
+    statistics = tag("details", tag("summary", "Statistics"), page.table(_statistics(run, one)))
     return tag(
         "div",
-        markup.section(f"Phases{of}", markup.table(tables.phase_table(run, one, _MOST_ROWS), run)),
-        markup.section(f"Share of time at each level{of}", spread and joined(spread, statistics)),
+        page.section(f"Phases{of}", page.table(tables.phase_table(run, one, _MOST_ROWS), run)),
+        page.section(f"Share of time at each level{of}", spread and joined(spread, statistics)),
         data_view=place,
     )
 
@@ -219,9 +218,9 @@ def _histograms(run: Run, gpu: Gpu) -> Html:
 
 
 def _histogram(run: Run, gpu: Gpu, series: Series) -> Html | None:
-    timeline, everything = run.timeline, slice(None)
+    timeline = run.timeline
     scale = full_scale(timeline, series, gpu, timeline.rows(run.whole.span))
-    values = series_values(timeline, series, gpu, everything)[run.whole.rows]
+    values = series_values(timeline, series, gpu, slice(None))[run.whole.rows]
     if not (found := histogram(as_percent(values, scale), run.whole.weights)):
         return None
     tallest, step = max(found.shares), scale / len(found.shares)
@@ -249,10 +248,10 @@ def _kernel_sections(run: Run) -> Iterator[Html]:
     if not (kernels := run.kernels):
         return
     notes = [f"{describe_kernels(kernels).capitalize()}.", *trace_warnings(kernels)]
-    yield markup.section("Trace", _lanes(kernels), *(tag("p.note", note) for note in notes))
+    yield page.section("Trace", _lanes(kernels), *(tag("p.note", note) for note in notes))
     zoomed = run if len(run.timeline) else None
     for title, table in kernel_sections(run, kernels, _MOST_ROWS, _MOST_PARTS, _NAMES_IN_PART):
-        yield markup.section(title, markup.table(table, zoomed, kind="kernels"))
+        yield page.section(title, page.table(table, zoomed, kind="kernels"))
 
 
 def _lanes(kernels: KernelRange) -> Html:

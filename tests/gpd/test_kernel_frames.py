@@ -92,7 +92,7 @@ def test_damage_to_one_frame_costs_only_its_launches():
 
 
 def test_they_survive_repacking_and_appending(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "_MIN_REPACK_BYTES", 3000)
+    monkeypatch.setattr(writer, "MIN_REPACK_BYTES", 3000)
     path, rows = tmp_path / "run.gpd", random_rows(3, 600)
     for if_exists, part in (("refuse", rows[:300]), ("append", rows[300:])):
         recording = Writer(path, if_exists)

@@ -351,7 +351,7 @@ def _judge_other_maker(s: MeanReadings, gpu: Gpu) -> Diagnosis | None:
     """None without a figure for load."""
     if isnan(s.gpu_util_pct):
         return None
-    video = max((it for it in (s.enc_util_pct, s.dec_util_pct) if not isnan(it)), default=0)
+    video = _highest(_video(s), 0)
     evidence = _listed_with_power(
         s,
         ("busy about" if gpu.is_estimated("gpu_util_pct") else "busy", s.gpu_util_pct),

@@ -1,9 +1,8 @@
 """Problems that stand beside the verdict."""
 
-from gputui.analysis.findings.episodes import Finding
-from gputui.analysis.findings.hardware import degraded_link, throttling
+from gputui.analysis.findings.episodes import Finding, Samples
+from gputui.analysis.findings.hardware import degraded_link, straggling, throttling
 from gputui.analysis.findings.memory import idle_holding_memory, memory_growth
-from gputui.analysis.findings.stragglers import straggling
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 
@@ -28,6 +27,7 @@ def find_findings(timeline: Timeline, gpu: Gpu, span: Span) -> list[Finding]:
     rows = timeline.rows(span)
     if rows.stop - rows.start < 2:
         return []
-    found = [finding for detect in _DETECTORS for finding in detect(timeline, gpu, rows)]
+    samples = Samples(timeline, gpu, rows)
+    found = [finding for detect in _DETECTORS for finding in detect(samples)]
     clipped = [f._replace(span=Span(max(f.span.start, span.start), f.span.end)) for f in found]
     return sorted(clipped, key=lambda finding: finding.span)

@@ -18,40 +18,41 @@ class Finding(NamedTuple):
     text: str
 
 
-def episodes(
-    timeline: Timeline, rows: slice, holds: Mask, *, shortest: float, bridged: float
-) -> list[slice]:
-    """Places within `rows`. Each held for `shortest` seconds, with no break over `bridged`."""
-    places = np.flatnonzero(holds)
-    if not len(places):
-        return []
-    ends, seconds = timeline.times[rows][places], timeline.weights[rows][places]
-    breaks = np.flatnonzero(ends[1:] - seconds[1:] - ends[:-1] > bridged + 0.001) + 1
-    firsts, lasts = np.append(0, breaks), np.append(breaks, len(places)) - 1
-    long = (np.add.reduceat(seconds, firsts) >= shortest - 0.001) & (lasts > firsts)
-    bounds = zip(places[firsts[long]].tolist(), places[lasts[long]].tolist(), strict=True)
-    return [slice(first, last + 1) for first, last in bounds]
+class Samples(NamedTuple):
+    """Some rows of one GPU. An episode is a slice of those rows."""
+
+    timeline: Timeline
+    gpu: Gpu
+    rows: slice
+
+    def column(self, metric: str) -> Values:
+        return self.timeline.values(self.gpu.key, metric)[self.rows]
+
+    def load(self) -> Values:
+        """Utilisation or, where that is missing, SM activity."""
+        return np.fmax(self.column("gpu_util_pct"), self.column("sm_active_pct"))
+
+    def seconds(self) -> Times:
+        """The weights, without what the first sample stands for before it was taken."""
+        return np.append(0, self.timeline.weights[self.rows][1:])
+
+    def span(self, episode: slice) -> Span:
+        times = self.timeline.times[self.rows][episode]
+        return Span(float(times[0] - self.seconds()[episode.start]), float(times[-1]))
+
+    def episodes(self, holds: Mask, *, shortest: float, bridged: float) -> list[slice]:
+        """Each held for `shortest` seconds, with no break over `bridged`."""
+        if not len(places := np.flatnonzero(holds)):
+            return []
+        ends = self.timeline.times[self.rows][places]
+        seconds = self.timeline.weights[self.rows][places]
+        breaks = np.flatnonzero(ends[1:] - seconds[1:] - ends[:-1] > bridged + 0.001) + 1
+        firsts, lasts = np.append(0, breaks), np.append(breaks, len(places)) - 1
+        long = (np.add.reduceat(seconds, firsts) >= shortest - 0.001) & (lasts > firsts)
+        bounds = zip(places[firsts[long]].tolist(), places[lasts[long]].tolist(), strict=True)
+        return [slice(first, last + 1) for first, last in bounds]
 
 
 def few(found: list[slice]) -> list[slice]:
     """What recurs all day is one finding, not hundreds."""
     return found if len(found) <= MOST_EPISODES else [slice(found[0].start, found[-1].stop)]
-
-
-def longest(found: list[slice]) -> list[slice]:
-    return sorted(found, key=lambda episode: episode.start - episode.stop)[:MOST_EPISODES]
-
-
-def span_of(timeline: Timeline, rows: slice, episode: slice) -> Span:
-    times = timeline.times[rows][episode]
-    return Span(float(times[0] - seconds_of(timeline, rows)[episode.start]), float(times[-1]))
-
-
-def seconds_of(timeline: Timeline, rows: slice) -> Times:
-    """The samples' weights, without what the first one stands for before it was taken."""
-    return np.append(0, timeline.weights[rows][1:])
-
-
-def load_of(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:
-    """Utilisation or, where that is missing, SM activity."""
-    return np.fmax(*(timeline.values(gpu.key, m)[rows] for m in ("gpu_util_pct", "sm_active_pct")))

@@ -5,18 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.change_points import Rows
 from gputui.analysis.diagnosis.readings import is_point_sampled
 from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, draws_working_power
-from gputui.analysis.findings.episodes import (
-    MOST_EPISODES,
-    Finding,
-    episodes,
-    load_of,
-    longest,
-    seconds_of,
-    span_of,
-)
+from gputui.analysis.findings.episodes import MOST_EPISODES, Finding, Samples
+from gputui.analysis.phases import Rows
 from gputui.analysis.statistics import known, peak, weighted_mean
 from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu
@@ -48,9 +40,10 @@ class _Growth(NamedTuple):
     has_stopped: bool
 
 
-def memory_growth(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
+def memory_growth(samples: Samples) -> Iterator[Finding]:
     """The whole recording decides whether what grew within the range was a leak or a load."""
-    size = peak(timeline.values(gpu.key, "mem_total_mib")[rows])
+    timeline, gpu, rows = samples
+    size = peak(samples.column("mem_total_mib"))
     used = timeline.values(gpu.key, "mem_used_mib")
     least = LEAST_GROWTH * (size or _USUAL_SIZE_MIB)
     for part in sorted(_allocations(used, rows, least), key=len, reverse=True)[:MOST_EPISODES]:
@@ -59,13 +52,15 @@ def memory_growth(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding
         allocations = _allocations(used, slice(0, len(used)), least)
         allocation = next(allocation for allocation in allocations if allocation[-1] >= part[-1])
         if allocation[-1] > part[-1] and not _is_given_back(timeline, used, growth):
+            start, end = growth.span
             further = (
                 _leak(timeline, gpu, it, least, size)
                 for it in (allocation, allocation[allocation >= part[0]])
             )
-            if not any(_overlap(it.span, growth.span) for it in further if it):
+            if not any(it.span.start < end and start < it.span.end for it in further if it):
                 continue
-        if not _is_loading(timeline, gpu, growth, int(allocation[0])):
+        during = samples._replace(rows=timeline.rows(growth.span))
+        if not _is_loading(during, growth, int(allocation[0])):
             lingered = timeline.times[part[-1]] - growth.span.end
             yield Finding("memory-growth", growth.span, _describe(growth, size, lingered))
 
@@ -82,10 +77,6 @@ def _is_given_back(timeline: Timeline, used: Values, growth: _Growth) -> bool:
     end = growth.span.end
     after = used[timeline.rows(Span(end, end + _EXIT_S + timeline.interval))]
     return bool((after < growth.level - growth.rate * growth.span.duration / 2).any())
-
-
-def _overlap(one: Span, other: Span) -> bool:
-    return one.start < other.end and other.start < one.end
 
 
 def _describe(growth: _Growth, size: float | None, lingered: float) -> str:
@@ -141,23 +132,24 @@ def _growth_to(
     return _Growth(Span(float(times[first]), float(times[-1])), rate, float(used[-1]), has_stopped)
 
 
-def _is_loading(timeline: Timeline, gpu: Gpu, growth: _Growth, first_row: int) -> bool:
+def _is_loading(during: Samples, growth: _Growth, first_row: int) -> bool:
     """Whether no kernels ran meanwhile, and the memory was filled from the host.
 
     Where traffic was not recorded, it is enough that the job had not begun to work.
     """
 
     def mean(metric: str) -> float | None:
-        return weighted_mean(timeline.values(gpu.key, metric)[rows], seconds_of(timeline, rows))
+        return weighted_mean(during.column(metric), during.seconds())
 
-    rows = timeline.rows(growth.span)
     # Copies count as utilisation, so the other two say more.
     known_work = known(map(mean, ("sm_active_pct", "mem_util_pct", "gpu_util_pct")))
     if not known_work or known_work[0] >= IDLE_BELOW:
         return False
     if (received := mean("pcie_rx_mib_s")) is not None and received >= growth.rate / 2:
         return growth.span.duration < LONGEST_LOAD_S
-    has_worked = (load_of(timeline, gpu, slice(first_row, rows.start)) >= DESKTOP_BELOW).any()
+    has_worked = (
+        during._replace(rows=slice(first_row, during.rows.start)).load() >= DESKTOP_BELOW
+    ).any()
     return received is None and not has_worked and growth.span.duration < LONGEST_LOAD_S
 
 
@@ -189,24 +181,24 @@ def _format_rate(mib_s: float) -> str:
     return f"{format_mib(mib_s * 60)}/min" if mib_s >= 0.2 else f"{format_mib(mib_s * 3600)}/h"
 
 
-def idle_holding_memory(timeline: Timeline, gpu: Gpu, rows: slice) -> Iterator[Finding]:
+def idle_holding_memory(samples: Samples) -> Iterator[Finding]:
     """How long the GPU was idle is seen from either side of the range too."""
+    timeline, gpu, rows = samples
     times, reach = timeline.times, SHORTEST_HOLD_S + timeline.interval
     around = timeline.rows(Span(times[rows.start] - reach, times[rows.stop - 1] + reach))
-    used, power, limit = (
-        timeline.values(gpu.key, metric)[around]
-        for metric in ("mem_used_mib", "power_w", "power_limit_w")
-    )
-    holds = (load_of(timeline, gpu, around) < IDLE_BELOW) & (used >= LEAST_HELD_MIB)
+    wider = samples._replace(rows=around)
+    used = wider.column("mem_used_mib")
+    holds = (wider.load() < IDLE_BELOW) & (used >= LEAST_HELD_MIB)
     if is_point_sampled(gpu) and gpu.is_nvidia and not timeline.has(gpu.key, "sm_active_pct"):
-        holds &= ~draws_working_power(power, limit)
+        holds &= ~draws_working_power(wider.column("power_w"), wider.column("power_limit_w"))
     # A short recording that is idle from end to end has shown all that it can.
     whole = len(holds) == len(timeline) and bool(holds.all()) and timeline.span.duration >= 5
-    found = episodes(timeline, around, holds, shortest=0 if whole else SHORTEST_HOLD_S, bridged=0)
+    found = wider.episodes(holds, shortest=0 if whole else SHORTEST_HOLD_S, bridged=0)
     first, stop = rows.start - around.start, rows.stop - around.start
     inside = [slice(max(first, it.start), min(stop, it.stop)) for it in found]
-    for part in longest([it for it in inside if it.stop - it.start >= 2]):
-        span, held = span_of(timeline, around, part), float(np.median(used[part]))
+    inside.sort(key=lambda it: it.start - it.stop)
+    for part in [it for it in inside if it.stop - it.start >= 2][:MOST_EPISODES]:
+        span, held = wider.span(part), float(np.median(used[part]))
         span = Span(max(span.start, float(times[rows.start])), span.end)
         is_filling = _rises_steadily(used[part], held / 4, GROWTH_PARTS)
         if is_filling or (whole and np.ptp(used[part]) > held / 2):

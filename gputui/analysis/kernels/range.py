@@ -8,14 +8,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gputui.analysis.kernels.metrics import (
+from gputui.analysis.kernels.steps import (
     KERNEL_METRICS,
     Sampled,
     owners,
     sampled_by_name,
     samples_within,
+    shares,
 )
-from gputui.analysis.kernels.steps import shares
 from gputui.analysis.kernels.totals import NameTotal, combined, track_totals, untimed_total
 from gputui.analysis.kernels.windows import Choice, Windows
 from gputui.analysis.ranges import merged, shared_parts

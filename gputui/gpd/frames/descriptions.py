@@ -2,8 +2,8 @@
 
 import re
 import zlib
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from typing import Any
 
 from gputui.gpd.frames import fields as get
@@ -20,37 +20,34 @@ MAX_COLUMNS = 16384
 MAX_DECIMALS = 9
 MAX_CPU_THREADS = 999_999
 _VENDORS_BY_DRIVER = {"amdgpu": AMD, "radeon": AMD, "i915": INTEL, "xe": INTEL}
+_text = partial(get.optional, kind=str)
+_GPU_FIELDS: dict[str, Callable[[Any, str], Any]] = {
+    "key": partial(get.required, kind=str),
+    "index": partial(get.bounded, low=0, high=65535),
+    "instance": partial(get.optional, kind=int),
+    "name": partial(get.required, kind=str),
+    "uuid": _text,
+    "bus_id": _text,
+    "limits": get.numbers,
+    "details": get.texts,
+    "missing": get.texts,
+    "averaged": get.text_set,
+    "vendor": _text,
+    "driver": _text,
+    "cuda_version": _text,
+    "pci_id": _text,
+    "integrated": get.flag,
+    "licence_warning": _text,
+    "estimates": get.texts,
+}
+"""Each is stored under its name in `Gpu`, and read back with this."""
 
 
 def encode_system(system: System, host: int = 0) -> bytes:
-    gpus = [
-        without_empty(
-            {
-                "key": gpu.key,
-                "index": gpu.index,
-                "instance": gpu.instance,
-                "name": gpu.name,
-                "uuid": gpu.uuid,
-                "bus_id": gpu.bus_id,
-                "limits": gpu.limits,
-                "details": gpu.details,
-                "missing": gpu.missing,
-                "averaged": sorted(gpu.averaged) or None,
-                "vendor": gpu.vendor,
-                "driver": gpu.driver,
-                "cuda_version": gpu.cuda_version,
-                "pci_id": gpu.pci_id,
-                "integrated": gpu.integrated,
-                "licence_warning": gpu.licence_warning,
-                "estimates": gpu.estimates,
-            }
-        )
-        for gpu in system.gpus
-    ]
     fields = {
         "name": system.host_name,
         "details": system.details,
-        "gpus": gpus,
+        "gpus": list(map(_gpu_fields, system.gpus)),
         "gpu_problem": system.gpu_problem,
         "driver_broken": system.driver_broken,
         "remote": system.remote,
@@ -73,10 +70,10 @@ def decode_system(stored: dict[str, Any]) -> System:
         gpus=tuple({gpu.key: gpu for gpu in map(_gpu, listed)}.values()),
         details=get.texts(fields, "details"),
         gpu_problem=get.optional(fields, "gpu_problem", str),
-        driver_broken=bool(get.optional(fields, "driver_broken", bool)),
-        remote=bool(get.optional(fields, "remote", bool)),
+        driver_broken=get.flag(fields, "driver_broken"),
+        remote=get.flag(fields, "remote"),
         clock=_clock_offset(fields),
-        dated=not get.optional(fields, "undated", bool),
+        dated=not get.flag(fields, "undated"),
         cpu_threads=threads if 0 < threads <= MAX_CPU_THREADS else None,
         own_name=get.optional(fields, "own_name", str),
     )
@@ -84,27 +81,12 @@ def decode_system(stored: dict[str, Any]) -> System:
 
 def _gpu(stored: Any) -> Gpu:
     fields = _gpu_fields_in(get.texts(stored, "details")) | stored
-    return Gpu(
-        key=get.required(fields, "key", str),
-        index=get.bounded(fields, "index", 0, 65535),
-        name=get.required(fields, "name", str),
-        instance=get.optional(fields, "instance", int),
-        uuid=get.optional(fields, "uuid", str),
-        bus_id=get.optional(fields, "bus_id", str),
-        limits=get.numbers(fields, "limits"),
-        details=get.texts(fields, "details"),
-        missing=get.texts(fields, "missing"),
-        averaged=frozenset(
-            it for it in get.optional(fields, "averaged", list) or () if isinstance(it, str)
-        ),
-        vendor=get.optional(fields, "vendor", str),
-        driver=get.optional(fields, "driver", str),
-        cuda_version=get.optional(fields, "cuda_version", str),
-        pci_id=get.optional(fields, "pci_id", str),
-        integrated=bool(get.optional(fields, "integrated", bool)),
-        licence_warning=get.optional(fields, "licence_warning", str),
-        estimates=get.texts(fields, "estimates"),
-    )
+    return Gpu(**{name: read(fields, name) for name, read in _GPU_FIELDS.items()})
+
+
+def _gpu_fields(gpu: Gpu) -> dict[str, Any]:
+    fields = {name: getattr(gpu, name) for name in _GPU_FIELDS}
+    return without_empty(fields | {"averaged": sorted(gpu.averaged) or None})
 
 
 def _gpu_fields_in(details: dict[str, str]) -> dict[str, Any]:
@@ -203,7 +185,7 @@ def decode_labels(fields: dict[str, Any]) -> list[Label | LabelRemoval]:
 
 def decode_label(fields: dict[str, Any]) -> Label | LabelRemoval:
     id_ = get.required(fields, "id", str)
-    if get.optional(fields, "removed", bool):
+    if get.flag(fields, "removed"):
         return LabelRemoval(id_)
     start = get.moment(fields, "start")
     end = None if fields.get("end") is None else max(start, get.moment(fields, "end"))

@@ -25,6 +25,10 @@ def required(fields: Any, name: str, kind: type[T]) -> T:
     return value
 
 
+def flag(fields: Any, name: str) -> bool:
+    return bool(optional(fields, name, bool))
+
+
 def bounded(fields: Any, name: str, low: int, high: int) -> int:
     if not low <= (value := required(fields, name, int)) <= high:
         raise Malformed(f"{name} is out of range")
@@ -43,6 +47,10 @@ def texts(fields: Any, name: str) -> dict[str, str]:
     """A map of text. Entries of other types are for later versions."""
     found = optional(fields, name, dict) or {}
     return {k: v for k, v in found.items() if isinstance(k, str) and isinstance(v, str)}
+
+
+def text_set(fields: Any, name: str) -> frozenset[str]:
+    return frozenset(it for it in optional(fields, name, list) or () if isinstance(it, str))
 
 
 def numbers(fields: Any, name: str) -> dict[str, float]:

@@ -64,6 +64,6 @@ def decode_points(fields: dict[str, Any]) -> Iterator[Points]:
             get.required(series, "id", str)[:MAX_ID_LENGTH],
             (get.optional(series, "unit", str) or "")[:MAX_ID_LENGTH],
             on_host=device == HOST,
-            is_counter=bool(get.optional(series, "counter", bool)),
+            is_counter=get.flag(series, "counter"),
         )
         yield Points(metric, device, times, values)

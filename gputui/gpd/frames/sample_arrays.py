@@ -4,8 +4,9 @@ import threading
 import weakref
 from array import array
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import accumulate
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,26 +20,18 @@ from gputui.model.samples import Layout
 HELD_BYTES = 48 << 20
 
 
-class Chunks(Protocol):
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, place: int, /) -> bytes: ...
-
-
 class Overflow:
     def __init__(self) -> None:
         self._held = self._written = 0
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def keep(self, chunks: Sequence[bytes]) -> Chunks:
+    def keep(self, chunks: Sequence[bytes]) -> "Sequence[bytes] | _Stored":
         """In memory at first, and wherever the temporary folder has no room."""
         sizes = list(map(len, chunks))
         if self._held >= HELD_BYTES:
-            try:
+            with suppress(OSError):
                 return _Stored(self, self._append(b"".join(chunks)), sizes)
-            except OSError:
-                pass
         self._held += sum(sizes)
         return chunks
 
@@ -80,7 +73,7 @@ class SamplesBody(NamedTuple):
 
     times: bytes
     width: int
-    chunks: Chunks
+    chunks: Sequence[bytes] | _Stored
     checked: bool
     """Its writer took out the readings that cannot be true, which release 0.1.0 did not."""
 

@@ -20,6 +20,8 @@ from gputui.model.kernels import (
     Work,
 )
 
+MAX_LAUNCHES = 20_000_000
+"""How many are held decoded. Later ones are reached through `narrowed`."""
 Integers = NDArray[np.int64]
 
 
@@ -32,10 +34,6 @@ class Rows(NamedTuple):
     def taken(self, rows: slice | NDArray[np.intp]) -> "Rows":
         sizes = None if self.sizes is None else self.sizes[rows]
         return Rows(self.which[rows], self.starts[rows], self.ends[rows], sizes)
-
-    def without_unknown_sizes(self) -> "Rows":
-        known = self.sizes is not None and (self.sizes != NO_SIZE).any()
-        return self if known else self._replace(sizes=None)
 
     def all_sizes(self) -> Integers:
         return np.full(len(self.starts), NO_SIZE, np.int64) if self.sizes is None else self.sizes
@@ -97,10 +95,6 @@ class Track:
         first = int(self.reach.searchsorted(moment, "right"))
         stop = int(self.rows.starts.searchsorted(moment))
         return first + np.flatnonzero(self.rows.ends[first:stop] > moment)
-
-
-MAX_LAUNCHES = 20_000_000
-"""How many are held decoded. Later ones are reached through `narrowed`."""
 
 
 class Batch(NamedTuple):
@@ -223,7 +217,8 @@ class KernelLog:
         for key, home in keys.items():
             own = rows if len(keys) == 1 else rows.taken(np.flatnonzero(home_of_row == home))
             if len(own.starts):
-                parts.setdefault(key, []).append(own.without_unknown_sizes())
+                is_sized = own.sizes is not None and (own.sizes != NO_SIZE).any()
+                parts.setdefault(key, []).append(own if is_sized else own._replace(sizes=None))
 
     def _place(self, operation: Operation) -> int:
         if (place := self._places.get(operation)) is None:
@@ -233,11 +228,8 @@ class KernelLog:
 
 
 def _as_batch(launches: Launches) -> Batch:
-    def column(values: Sequence[int]) -> Integers:
-        return np.array(values, np.int64)
-
-    sizes = column(launches.sizes) if launches.sizes else None
-    which = column(launches.which).astype(np.int32)
-    rows = Rows(which, column(launches.starts), column(launches.ends), sizes)
+    sizes = np.array(launches.sizes, np.int64) if launches.sizes else None
+    starts, ends = np.array(launches.starts, np.int64), np.array(launches.ends, np.int64)
+    rows = Rows(np.array(launches.which, np.int32), starts, ends, sizes)
     start, end = int(rows.starts.min()), int(rows.ends.max())
     return Batch(start, end, len(launches), list(launches.operations), lambda: rows)

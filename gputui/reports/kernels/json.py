@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from gputui.analysis.kernels.counters import KernelCounters, by_kernel, paired
-from gputui.analysis.kernels.metrics import KERNEL_METRICS
 from gputui.analysis.kernels.range import Activity, Device, KernelRange, history, variants
+from gputui.analysis.kernels.steps import KERNEL_METRICS
 from gputui.analysis.kernels.totals import NameTotal
 from gputui.model.kernels import FIGURES, Counters, Work
 from gputui.reports.json_fields import Document, to_places

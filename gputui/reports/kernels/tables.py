@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gputui.analysis.kernels.metrics import KERNEL_METRICS, LEAST_SHARE
 from gputui.analysis.kernels.range import Device, KernelRange, Moment, Variant
+from gputui.analysis.kernels.steps import KERNEL_METRICS, LEAST_SHARE
 from gputui.analysis.kernels.totals import NameTotal, short_name
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.kernels import Shape, Work

@@ -1,6 +1,6 @@
 """Kernels as text: their part of a report, and what `gputui kernels` prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from gputui.analysis.kernels.range import KernelRange, history, variants
 from gputui.analysis.kernels.totals import NameTotal, short_name
@@ -12,7 +12,6 @@ from gputui.reports.kernels import tables
 from gputui.reports.kernels.counters import counter_detail_table, counter_table
 from gputui.reports.kernels.json import LISTS, detail_fields, kernels_document
 from gputui.reports.run import Run, longest_names
-from gputui.reports.run.period import GpuPeriod
 from gputui.reports.run.tables import label_title, when
 from gputui.reports.tables import Table, TextWriter, left_out
 from gputui.units import MISSING, format_ns
@@ -49,38 +48,23 @@ def kernel_sections(
     yield "Gaps between kernels", tables.activity_table(kernels)
     if not kernels.devices:
         return
-    if one := _traced_gpu(run, kernels):
-        yield (
-            f"Kernels by phase of GPU {one.gpu.tag}",
-            _phase_table(run, kernels, one, parts, names),
-        )
-    yield "Kernels by label", _label_table(run, kernels, parts, names)
-
-
-def _traced_gpu(run: Run, kernels: KernelRange) -> GpuPeriod | None:
-    """The one whose verdict the report leads with, if it was traced."""
+    # The GPU whose verdict the report leads with, if it was traced.
     keys = {device.key for device in kernels.devices}
-    found = (one for one in (run.whole.typical, *run.whole.gpus) if one and one.gpu.key in keys)
-    return next(found, None)
-
-
-def _phase_table(run: Run, kernels: KernelRange, one: GpuPeriod, most: int, names: int) -> Table:
-    parts = [
-        (f"{when(run, it.span)} {it.diagnosis.title}", kernels.part([it.span], one.gpu.key))
-        for it in one.longest_phases(most)
-    ]
-    return _part_table("Phase", parts, names, left_out(len(one.phases) - most, "shorter phase"))
-
-
-def _label_table(run: Run, kernels: KernelRange, most: int, names: int) -> Table:
+    traced = (one for one in (run.whole.typical, *run.whole.gpus) if one and one.gpu.key in keys)
+    if one := next(traced, None):
+        phases = [
+            (f"{when(run, it.span)} {it.diagnosis.title}", kernels.part([it.span], one.gpu.key))
+            for it in one.longest_phases(parts)
+        ]
+        table = _part_table("Phase", phases, names, len(one.phases) - parts)
+        yield f"Kernels by phase of GPU {one.gpu.tag}", table
     ranges = run.ranges_by_name
-    parts = [(label_title(run, it), kernels.part(ranges[it])) for it in longest_names(ranges, most)]
-    return _part_table("Label", parts, names, left_out(len(ranges) - most, "shorter label"))
+    longest = longest_names(ranges, parts)
+    labels = [(label_title(run, name), kernels.part(ranges[name])) for name in longest]
+    yield "Kernels by label", _part_table("Label", labels, names, len(ranges) - parts)
 
 
-def _part_table(
-    title: str, parts: Sequence[tuple[str, KernelRange]], names: int, note: str
-) -> Table:
+def _part_table(title: str, parts: list[tuple[str, KernelRange]], names: int, more: int) -> Table:
     rows, spans = [], []
     for name, part in parts:
         lead = [name, *_load(part)]
@@ -93,7 +77,7 @@ def _part_table(
             spans.append(Span(part.spans[0].start, part.spans[-1].end))
             lead = [""] * len(lead)
     heading = [title, "Busy", "Gaps", "Longest", "Share", "Top kernels"]
-    return Table(heading, rows, range(1, 5), spans, note)
+    return Table(heading, rows, range(1, 5), spans, left_out(more, f"shorter {title.lower()}"))
 
 
 def _load(part: KernelRange) -> list[str]:
@@ -140,13 +124,10 @@ class Listing:
         for totals in self._chosen.values():
             out.table(tables.totals_table(kernels, totals, most))
         out.table(counter_table(self._counters, most))
-        if self._single is not None:
-            self._write_details(out, self._single, most)
-        elif not self._is_filtered:
-            out.table(tables.activity_table(kernels))
-
-    def _write_details(self, out: TextWriter, name: str, most: int) -> None:
-        kernels = self._kernels
+        if (name := self._single) is None:
+            if not self._is_filtered:
+                out.table(tables.activity_table(kernels))
+            return
         if name != short_name(name):
             out.gap()
             out.paragraph(name, lead="Full name:")

@@ -150,9 +150,6 @@ class Condition:
             if (value := self._statistic(run, HOST, self.metric)) is None:
                 raise self._unmeasured("on the host")
             return {"the host": value}
-        return self._on_gpus(run)
-
-    def _on_gpus(self, run: Run) -> dict[str, float | str | None]:
         if not run.gpus:
             raise self._unmeasured("since the recording has no GPU")
         found = {one.gpu.order: self._on_gpu(run, one) for one in run.whole.gpus}
