@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause
@@ -110,19 +110,7 @@ def remove_unfinished() -> None:
 
 
 def _replace(path: Path, content: Iterable[bytes], mode: int) -> None:
-    with _staging_beside(path) as staging:
-        with open(staging, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if path.exists():
-                staging.chmod(path.stat().st_mode & mode)
-            file.writelines(content)
-            file.flush()
-            os.fsync(file.fileno())
-        staging.replace(path)
-
-
-@contextmanager
-def _staging_beside(path: Path) -> Iterator[Path]:
-    """A name that is gone afterwards, also when a signal ends the program."""
+    """Through a file beside it that is gone afterwards, also when a signal ends the program."""
 
     def end(number: int, _: object) -> None:
         remove_unfinished()
@@ -136,7 +124,13 @@ def _staging_beside(path: Path) -> Iterator[Path]:
     try:
         for number in fatal:
             signal.signal(number, end)
-        yield staging
+        with open(staging, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if path.exists():
+                staging.chmod(path.stat().st_mode & mode)
+            file.writelines(content)
+            file.flush()
+            os.fsync(file.fileno())
+        staging.replace(path)
     finally:
         with suppress(OSError):
             staging.unlink()

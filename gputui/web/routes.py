@@ -113,19 +113,15 @@ def create_app(served: Served, access: Access) -> Flask:
 def _refusal(access: Access) -> Response | None:
     if not access.knows_host(request.headers.get("Host", "")):
         return _error(403, "this server answers only to localhost; use that name in the URL")
-    if access.admits(_offered_token()):
+    # A browser asks for a user and a password, and sends the token as the second.
+    given = request.authorization
+    token = None if given is None else given.password if given.type == "basic" else given.token
+    if access.admits(token):
         return None
     refusal = _error(401, "send the token as a bearer token, or as the password of any user")
     refusal.headers["WWW-Authenticate"] = 'Basic realm="gputui"'
     refusal.headers.add("WWW-Authenticate", 'Bearer realm="gputui"')
     return refusal
-
-
-def _offered_token() -> str | None:
-    """A browser asks for a user and a password, and sends the token as the second."""
-    if (given := request.authorization) is None:
-        return None
-    return given.password if given.type == "basic" else given.token
 
 
 def _with_headers(response: Response) -> Response:
