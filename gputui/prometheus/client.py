@@ -93,12 +93,11 @@ class Client:
         self.url = base_url(url)
         self.warnings: dict[str, None] = {}
         """What the server has said of its answers, such as that they are partial."""
-        self._headers = {"User-Agent": f"gputui/{__version__}", "Accept-Encoding": "gzip"}
-        login, self._secrets = _login()
-        self._headers |= login
+        self._headers, self._secrets = _login()
+        self._headers["User-Agent"] = f"gputui/{__version__}"
         local = is_loopback(urlsplit(self.url).hostname or "")
-        if local:  # Compression would only cost time.
-            del self._headers["Accept-Encoding"]
+        if not local:  # On this machine, compression would only cost time.
+            self._headers["Accept-Encoding"] = "gzip"
         self._opener = build_opener(_SameServer(), ProxyHandler({} if local else None))
 
     def instant(self, query: str, at: float | None = None) -> list[Reading]:
@@ -120,9 +119,8 @@ class Client:
         try:
             answer = json.loads(body)
             if answer["status"] == "success":
-                self.warnings |= dict.fromkeys(
-                    _brief(self._masked(it)) for it in answer.get("warnings") or ()
-                )
+                said = map(self._masked, answer.get("warnings") or ())
+                self.warnings |= dict.fromkeys(map(_brief, said))
                 return [parse(series) for series in answer["data"]["result"] or ()]
             reason = self._masked(answer["error"])
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -1,7 +1,7 @@
 """What gputui and dcgm-exporter call each reading, in which unit, and under which labels."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,8 +22,8 @@ class Field(NamedTuple):
 
 
 _RATIO, _BYTES, _HERTZ, _SECONDS = 100.0, 2.0**-20, 1e-6, 1e3
-# DCGM writes "no reading" as a number from 2^31 - 16 up, and it may be one of a mean's terms.
-_CEILINGS = {"%": 1e6, "°C": 1e6, "W": 1e6, "MHz": 1e6, "MiB/s": 1e8}
+# DCGM writes "no reading" as an integer from 2^31 - 16 up, or a float from 2^47, in its own unit.
+_CEILINGS = {"W": 1e10, "MHz": 1e8, "MiB/s": 1e8}
 _OTHER_CEILING = 1e9
 _UTIL_RATIO = "DCGM_FI_DEV_GPU_UTIL_RATIO"
 
@@ -88,7 +88,7 @@ class Dialect:
     def gpu_of(self, labels: Labels) -> Gpu | None:
         """None for what is no GPU, such as an NVSwitch."""
         index, mig = labels.get("gpu", ""), labels.get(self.mig_label, "")
-        if not _is_index(index) or (mig and not _is_index(mig)):
+        if not re.fullmatch(r"\d{1,5}", index) or not re.fullmatch(r"\d{0,5}", mig):
             return None
         driver = labels.get(self.newer_driver_label) or labels.get(self.driver_label)
         return Gpu(
@@ -101,10 +101,6 @@ class Dialect:
             details={"Driver": driver} if driver else {},
             driver=driver or None,
         )
-
-
-def _is_index(text: str) -> bool:
-    return text.isdecimal() and len(text) < 6
 
 
 INFO, STATE_SET, VERDICT_SET, RECENT_XID = (
@@ -155,75 +151,55 @@ GPUTUI = Dialect(
     verdict=VERDICT_SET,
 )
 
-# Where a field has two names, the first is that of dcgm-exporter 4.9 and later.
+
+def _dcgm(metric: str, *names: str) -> Iterator[Field]:
+    """Of two names, the first is that of dcgm-exporter 4.9 and later. Each implies its unit."""
+    units = {"RATIO": _RATIO, "BYTES": _BYTES, "HERTZ": _HERTZ}
+    for name in names:
+        usual = _RATIO if name.startswith("PROF_") else 1.0
+        yield Field(metric, f"DCGM_FI_{name}", units.get(name.rpartition("_")[2], usual))
+
+
 DCGM = Dialect(
     exporter="dcgm-exporter",
     fields=(
-        Field("gpu_util_pct", _UTIL_RATIO, _RATIO),
-        Field("gpu_util_pct", "DCGM_FI_DEV_GPU_UTIL"),
-        Field("gpu_util_pct", "DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO", _RATIO),
-        Field("gpu_util_pct", "DCGM_FI_PROF_GR_ENGINE_ACTIVE", _RATIO),
-        Field("sm_active_pct", "DCGM_FI_PROF_SM_UTIL_RATIO", _RATIO),
-        Field("sm_active_pct", "DCGM_FI_PROF_SM_ACTIVE", _RATIO),
-        Field("sm_occupancy_pct", "DCGM_FI_PROF_SM_OCCUPANCY_RATIO", _RATIO),
-        Field("sm_occupancy_pct", "DCGM_FI_PROF_SM_OCCUPANCY", _RATIO),
-        Field("tensor_active_pct", "DCGM_FI_PROF_TENSOR_UTIL_RATIO", _RATIO),
-        Field("tensor_active_pct", "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", _RATIO),
-        Field("fp16_active_pct", "DCGM_FI_PROF_FP16_UTIL_RATIO", _RATIO),
-        Field("fp16_active_pct", "DCGM_FI_PROF_PIPE_FP16_ACTIVE", _RATIO),
-        Field("fp32_active_pct", "DCGM_FI_PROF_FP32_UTIL_RATIO", _RATIO),
-        Field("fp32_active_pct", "DCGM_FI_PROF_PIPE_FP32_ACTIVE", _RATIO),
-        Field("fp64_active_pct", "DCGM_FI_PROF_FP64_UTIL_RATIO", _RATIO),
-        Field("fp64_active_pct", "DCGM_FI_PROF_PIPE_FP64_ACTIVE", _RATIO),
-        Field("dram_bw_pct", "DCGM_FI_PROF_DRAM_UTIL_RATIO", _RATIO),
-        Field("dram_bw_pct", "DCGM_FI_PROF_DRAM_ACTIVE", _RATIO),
-        Field("mem_used_mib", "DCGM_FI_DEV_FB_USED_BYTES", _BYTES),
-        Field("mem_used_mib", "DCGM_FI_DEV_FB_USED"),
-        Field("mem_total_mib", "DCGM_FI_DEV_FB_CAPACITY_BYTES", _BYTES),
-        Field("mem_total_mib", "DCGM_FI_DEV_FB_TOTAL"),
-        Field(MEM_FREE, "DCGM_FI_DEV_FB_FREE_BYTES", _BYTES),
-        Field(MEM_FREE, "DCGM_FI_DEV_FB_FREE"),
-        Field(MEM_RESERVED, "DCGM_FI_DEV_FB_RESERVED_BYTES", _BYTES),
-        Field(MEM_RESERVED, "DCGM_FI_DEV_FB_RESERVED"),
-        Field("mem_util_pct", "DCGM_FI_DEV_MEMORY_UTIL_RATIO", _RATIO),
-        Field("mem_util_pct", "DCGM_FI_DEV_MEM_COPY_UTIL"),
-        Field("power_w", "DCGM_FI_DEV_BOARD_POWER_WATTS"),
-        Field("power_w", "DCGM_FI_DEV_POWER_USAGE"),
-        Field("power_limit_w", "DCGM_FI_DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS"),
-        Field("power_limit_w", "DCGM_FI_DEV_ENFORCED_POWER_LIMIT"),
-        Field("power_limit_w", "DCGM_FI_DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS"),
-        Field("power_limit_w", "DCGM_FI_DEV_POWER_MGMT_LIMIT"),
-        Field("temp_c", "DCGM_FI_DEV_GPU_TEMP_CELSIUS"),
-        Field("temp_c", "DCGM_FI_DEV_GPU_TEMP"),
-        Field("fan_pct", "DCGM_FI_DEV_FAN_SPEED_RATIO", _RATIO),
-        Field("fan_pct", "DCGM_FI_DEV_FAN_SPEED"),
-        Field("sm_clock_mhz", "DCGM_FI_DEV_SM_CLOCK_HERTZ", _HERTZ),
-        Field("sm_clock_mhz", "DCGM_FI_DEV_SM_CLOCK"),
-        Field("mem_clock_mhz", "DCGM_FI_DEV_MEMORY_CLOCK_HERTZ", _HERTZ),
-        Field("mem_clock_mhz", "DCGM_FI_DEV_MEM_CLOCK"),
-        Field("throttle", "DCGM_FI_DEV_CLOCKS_EVENT_REASONS"),
-        Field("throttle", "DCGM_FI_DEV_CLOCK_THROTTLE_REASONS"),
-        Field("enc_util_pct", "DCGM_FI_DEV_ENC_UTIL_RATIO", _RATIO),
-        Field("enc_util_pct", "DCGM_FI_DEV_ENC_UTIL"),
-        Field("dec_util_pct", "DCGM_FI_DEV_DEC_UTIL_RATIO", _RATIO),
-        Field("dec_util_pct", "DCGM_FI_DEV_DEC_UTIL"),
+        *_dcgm("gpu_util_pct", "DEV_GPU_UTIL_RATIO", "DEV_GPU_UTIL"),
+        *_dcgm("gpu_util_pct", "PROF_GR_ENGINE_UTIL_RATIO", "PROF_GR_ENGINE_ACTIVE"),
+        *_dcgm("sm_active_pct", "PROF_SM_UTIL_RATIO", "PROF_SM_ACTIVE"),
+        *_dcgm("sm_occupancy_pct", "PROF_SM_OCCUPANCY_RATIO", "PROF_SM_OCCUPANCY"),
+        *_dcgm("tensor_active_pct", "PROF_TENSOR_UTIL_RATIO", "PROF_PIPE_TENSOR_ACTIVE"),
+        *_dcgm("fp16_active_pct", "PROF_FP16_UTIL_RATIO", "PROF_PIPE_FP16_ACTIVE"),
+        *_dcgm("fp32_active_pct", "PROF_FP32_UTIL_RATIO", "PROF_PIPE_FP32_ACTIVE"),
+        *_dcgm("fp64_active_pct", "PROF_FP64_UTIL_RATIO", "PROF_PIPE_FP64_ACTIVE"),
+        *_dcgm("dram_bw_pct", "PROF_DRAM_UTIL_RATIO", "PROF_DRAM_ACTIVE"),
+        *_dcgm("mem_used_mib", "DEV_FB_USED_BYTES", "DEV_FB_USED"),
+        *_dcgm("mem_total_mib", "DEV_FB_CAPACITY_BYTES", "DEV_FB_TOTAL"),
+        *_dcgm(MEM_FREE, "DEV_FB_FREE_BYTES", "DEV_FB_FREE"),
+        *_dcgm(MEM_RESERVED, "DEV_FB_RESERVED_BYTES", "DEV_FB_RESERVED"),
+        *_dcgm("mem_util_pct", "DEV_MEMORY_UTIL_RATIO", "DEV_MEM_COPY_UTIL"),
+        *_dcgm("power_w", "DEV_BOARD_POWER_WATTS", "DEV_POWER_USAGE"),
+        *_dcgm("power_limit_w", "DEV_BOARD_POWER_LIMIT_ENFORCED_WATTS", "DEV_ENFORCED_POWER_LIMIT"),
+        *_dcgm("power_limit_w", "DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS", "DEV_POWER_MGMT_LIMIT"),
+        *_dcgm("temp_c", "DEV_GPU_TEMP_CELSIUS", "DEV_GPU_TEMP"),
+        *_dcgm("fan_pct", "DEV_FAN_SPEED_RATIO", "DEV_FAN_SPEED"),
+        *_dcgm("sm_clock_mhz", "DEV_SM_CLOCK_HERTZ", "DEV_SM_CLOCK"),
+        *_dcgm("mem_clock_mhz", "DEV_MEMORY_CLOCK_HERTZ", "DEV_MEM_CLOCK"),
+        *_dcgm("throttle", "DEV_CLOCKS_EVENT_REASONS", "DEV_CLOCK_THROTTLE_REASONS"),
+        *_dcgm("enc_util_pct", "DEV_ENC_UTIL_RATIO", "DEV_ENC_UTIL"),
+        *_dcgm("dec_util_pct", "DEV_DEC_UTIL_RATIO", "DEV_DEC_UTIL"),
         # These are rates, though some releases declare them as counters.
-        Field("pcie_rx_mib_s", "DCGM_FI_PROF_PCIE_RX_BYTES", _BYTES),
-        Field("pcie_tx_mib_s", "DCGM_FI_PROF_PCIE_TX_BYTES", _BYTES),
-        Field("nvlink_rx_mib_s", "DCGM_FI_PROF_NVLINK_RX_BYTES", _BYTES),
-        Field("nvlink_tx_mib_s", "DCGM_FI_PROF_NVLINK_TX_BYTES", _BYTES),
-        Field("pcie_link_gen", "DCGM_FI_DEV_PCIE_LINK_GEN"),
-        Field("pcie_link_width", "DCGM_FI_DEV_PCIE_LINK_WIDTH"),
+        *_dcgm("pcie_rx_mib_s", "PROF_PCIE_RX_BYTES"),
+        *_dcgm("pcie_tx_mib_s", "PROF_PCIE_TX_BYTES"),
+        *_dcgm("nvlink_rx_mib_s", "PROF_NVLINK_RX_BYTES"),
+        *_dcgm("nvlink_tx_mib_s", "PROF_NVLINK_TX_BYTES"),
+        *_dcgm("pcie_link_gen", "DEV_PCIE_LINK_GEN"),
+        *_dcgm("pcie_link_width", "DEV_PCIE_LINK_WIDTH"),
     ),
     limits=(
-        Field("sm_clock_max_mhz", "DCGM_FI_DEV_SM_MAX_CLOCK_HERTZ", _HERTZ),
-        Field("sm_clock_max_mhz", "DCGM_FI_DEV_MAX_SM_CLOCK"),
-        Field("mem_clock_max_mhz", "DCGM_FI_DEV_MEMORY_MAX_CLOCK_HERTZ", _HERTZ),
-        Field("mem_clock_max_mhz", "DCGM_FI_DEV_MAX_MEM_CLOCK"),
-        Field("temp_max_operating_c", "DCGM_FI_DEV_GPU_MAX_OP_TEMP_CELSIUS"),
-        Field("temp_max_operating_c", "DCGM_FI_DEV_GPU_MAX_OP_TEMP"),
-        Field("temp_slowdown_c", "DCGM_FI_DEV_GPU_TEMP_SLOWDOWN_CELSIUS"),
-        Field("temp_slowdown_c", "DCGM_FI_DEV_SLOWDOWN_TEMP"),
+        *_dcgm("sm_clock_max_mhz", "DEV_SM_MAX_CLOCK_HERTZ", "DEV_MAX_SM_CLOCK"),
+        *_dcgm("mem_clock_max_mhz", "DEV_MEMORY_MAX_CLOCK_HERTZ", "DEV_MAX_MEM_CLOCK"),
+        *_dcgm("temp_max_operating_c", "DEV_GPU_MAX_OP_TEMP_CELSIUS", "DEV_GPU_MAX_OP_TEMP"),
+        *_dcgm("temp_slowdown_c", "DEV_GPU_TEMP_SLOWDOWN_CELSIUS", "DEV_SLOWDOWN_TEMP"),
     ),
     rosters=(
         *("DCGM_FI_DEV_FB_USED_BYTES", _UTIL_RATIO, "DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO"),

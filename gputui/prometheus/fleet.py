@@ -7,15 +7,16 @@ from difflib import get_close_matches
 
 from gputui.analysis.ranges import parse_moment
 from gputui.errors import GputuiError
-from gputui.model.timeline import Span, Timeline
+from gputui.model.annotations import HOST_DOWN, Event
+from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
 from gputui.prometheus import tracks as promql
 from gputui.prometheus.client import Client
 from gputui.prometheus.dialects import DIALECTS
 from gputui.prometheus.history import read_history
-from gputui.prometheus.overview import REMEMBERED_S, FleetGpu, read_overview
+from gputui.prometheus.overview import FRESH_S, REMEMBERED_S, FleetGpu, read_overview
 from gputui.prometheus.tracks import find_tracks
 from gputui.text import some_of
-from gputui.units import format_clock, local_time, parse_duration
+from gputui.units import format_clock, format_duration, local_time, parse_duration
 
 DEFAULT_S = 3600.0
 _DATED = re.compile(r"\s*\d{4}[-/]")
@@ -24,9 +25,9 @@ _DATED = re.compile(r"\s*\d{4}[-/]")
 def parse_range(start: str | None, end: str | None) -> Span:
     """Each is a duration ago, a clock time or a date. By default, the hour up to the end."""
     now = time.time()
-    if start and end and _is_clock(end):
+    if start and end and ":" in end and not _DATED.match(end):
         first = _moment(start, now, now)
-        last = next(moment for moment in _occurrences(end, first) if moment >= first)
+        last = _moment(end, now, first, later=True)
     else:
         last = _moment(end, now, now) if end else now
         first = _moment(start, now, last) if start else min(last, now) - DEFAULT_S
@@ -39,41 +40,20 @@ def parse_range(start: str | None, end: str | None) -> Span:
     return Span(round(max(first, 0), 3), round(min(last, now), 3))
 
 
-def _is_clock(text: str) -> bool:
-    return ":" in text and not _DATED.match(text)
-
-
-def _moment(text: str, now: float, latest: float) -> float:
-    """A clock time is its last occurrence up to `latest`."""
-    if _is_clock(text):
-        return max(moment for moment in _occurrences(text, latest) if moment <= latest)
-    if _DATED.match(text):
-        return _dated(text, text)
-    ago = text.strip().removesuffix("ago")
+def _moment(text: str, now: float, near: float, *, later: bool = False) -> float:
+    """A clock time is its last occurrence up to `near`, or if `later`, its first from then on."""
     try:
-        return now if ago == "now" else now - parse_duration(ago, zero_allowed=True)
-    except GputuiError as error:
-        raise _not_a_time(text) from error
-
-
-def _occurrences(clock: str, near: float) -> list[float]:
-    try:
-        days = [local_time(near).date() + timedelta(days=n) for n in (-1, 0, 1)]
-    except (ValueError, OverflowError) as error:
-        raise _not_a_time(clock) from error
-    return [_dated(f"{day} {clock.strip()}", clock) for day in days]
-
-
-def _dated(text: str, typed: str) -> float:
-    try:
-        return parse_moment(text, Timeline())
-    except GputuiError as error:
-        raise _not_a_time(typed) from error
-
-
-def _not_a_time(text: str) -> GputuiError:
-    forms = "90m or 2d for so long ago, 14:05, or 2026-01-31 14:05"
-    return GputuiError(f"{text[:40]!r} is not a time; write it like {forms}")
+        if _DATED.match(text):
+            return parse_moment(text, Timeline())
+        if ":" not in text:
+            ago = text.strip().removesuffix("ago")
+            return now if ago == "now" else now - parse_duration(ago, zero_allowed=True)
+        days = (local_time(near).date() + timedelta(days=n) for n in (-1, 0, 1))
+        found = [parse_moment(f"{day} {text.strip()}", Timeline()) for day in days]
+    except (GputuiError, ValueError, OverflowError) as error:
+        forms = "90m or 2d for so long ago, 14:05, or 2026-01-31 14:05"
+        raise GputuiError(f"{text[:40]!r} is not a time; write it like {forms}") from error
+    return min(it for it in found if it >= near) if later else max(it for it in found if it <= near)
 
 
 __all__ = ["Fleet", "FleetGpu", "parse_range"]
@@ -101,6 +81,10 @@ class Fleet:
         if not tracks or not len(timeline := read_history(host, tracks)):
             raise GputuiError(self._why_empty(host, span))
         timeline.warnings += [f"Prometheus says: {warning}" for warning in client.warnings]
+        last = timeline.span.end
+        if span.end - last > max(FRESH_S, GAP_INTERVALS * timeline.interval):
+            when = f"{format_clock(last, date=True)}, {format_duration(span.end - last)} before"
+            timeline.add(Event(last, HOST_DOWN, f"its readings stopped at {when} the range's end"))
         return timeline
 
     def hosts(self, span: Span) -> list[str]:

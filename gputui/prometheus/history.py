@@ -54,10 +54,8 @@ def read_history(host: str, tracks: Tracks) -> Timeline:
             elif event.is_serious:
                 timeline.warnings.append(f"GPU {gpu.tag} had {event.text} before its first sample")
     if tracks.step:
-        timeline.warnings.append(
-            f"each sample sums up {format_duration(tracks.step)}; "
-            "choose a shorter range to get every scrape"
-        )
+        advice = "choose a shorter range to get every scrape"
+        timeline.warnings.append(f"each sample sums up {format_duration(tracks.step)}; {advice}")
     return timeline
 
 
@@ -67,7 +65,8 @@ def _read(tracks: Tracks, field: Field) -> list[Track]:
     found = [_converted(field, track) for track in tracks.of(field.name, over_time)]
     gpus = _by_gpu(dialect, found)
     are_copies = not tracks.step and field.id not in SPLIT
-    if are_copies or field.id in ("", STATE) or all(map(_is_one_series, gpus.values())):
+    one_each = all(track.labels == own[0].labels for own in gpus.values() for track in own)
+    if are_copies or one_each or field.id in ("", STATE):
         return found
     counts = _by_gpu(dialect, tracks.of(field.name, "count") if tracks.step else [])
     return [
@@ -85,10 +84,6 @@ def _by_gpu(dialect: Dialect, tracks: Sequence[Track]) -> dict[str, list[Track]]
     for track in tracks:
         found[dialect.key_of(track.labels)].append(track)
     return found
-
-
-def _is_one_series(tracks: Sequence[Track]) -> bool:
-    return all(track.labels == tracks[0].labels for track in tracks)
 
 
 def _over_time(metric: str) -> str:
@@ -152,8 +147,10 @@ def _block(lanes: Lanes, devices: Sequence[str], times: Times, interval: float) 
 
 def _state_events(key: str, lanes: Lanes, times: Times) -> Iterator[Event]:
     if (states := lanes.get(STATE, {}).get(key)) is not None:
-        for time, code in _changes(times, states, State.OK.value):
-            yield Event(time, str(State(code)), STATE_TEXT[State(code)], key)
+        times, states = times[states >= 0], states[states >= 0]
+        for row in np.flatnonzero(np.diff(states, prepend=State.OK.value)):
+            state = State(int(states[row]))
+            yield Event(float(times[row]), str(state), STATE_TEXT[state], key)
 
 
 def _xid_events(key: str, own: Sequence[Track], times: Times) -> Iterator[Event]:
@@ -170,10 +167,3 @@ def _xid_events(key: str, own: Sequence[Track], times: Times) -> Iterator[Event]
             yield Event(-math.inf if time == moments[0] else time, XID, f"XID {code}", key, code)
         if now or time not in codes:  # Else the series is there, with DCGM's "no reading".
             before = now
-
-
-def _changes(times: Times, lane: Times, before: float) -> Iterator[tuple[float, int]]:
-    known = ~np.isnan(lane)
-    times, lane = times[known], lane[known]
-    for row in np.flatnonzero(np.diff(lane, prepend=before)):
-        yield float(times[row]), int(lane[row])

@@ -137,11 +137,8 @@ class _Present:
         averaged = [one for one in fields if self._judges and columns[one] and _is_averaged(one.id)]
         _take(self._means, dict(zip(averaged, in_parallel(self._mean, averaged), strict=True)))
         self._xids = self._codes("{}")
-        self._old_xids = (
-            self._codes(f"{{}} offset {REMEMBERED_S}s")
-            if self._xids and dialect.xid_lingers
-            else {}
-        )
+        lingering = self._xids and dialect.xid_lingers
+        self._old_xids = self._codes(f"{{}} offset {REMEMBERED_S}s") if lingering else {}
         harmless = [place for place, it in self._xids.items() if not any(map(_is_serious, it))]
         # The exporter keeps only the last code, and a failing GPU ends its programs with more.
         earlier = self._codes("{}", within=REMEMBERED_S) if harmless else {}
@@ -178,9 +175,8 @@ class _Present:
         """In our unit."""
         found: defaultdict[_Place, list[tuple[Labels, float]]] = defaultdict(list)
         holders = HOLDER_LABELS if source.id in SPLIT else ()
-        for place, (labels, value) in self._ask(
-            tracks.latest(self._dialect, source.name), *holders
-        ):
+        query = tracks.latest(self._dialect, source.name)
+        for place, (labels, value) in self._ask(query, *holders):
             factor = factor_of(source, () if "pod_uid" in labels else [value])
             found[place].append((labels, value * factor))
         return {place: device_value(source.id, own) for place, own in found.items()}
@@ -243,7 +239,6 @@ def _checked(gpu: Gpu, values: dict[str, float]) -> tuple[dict[str, float], tupl
 
 
 def _verdict(gpu: Gpu, values: Mapping[str, float]) -> str | None:
-    diagnosis = judge(
-        MeanReadings(*(values.get(name, math.nan) for name in MeanReadings._fields)), gpu
-    )
+    means = MeanReadings(*(values.get(name, math.nan) for name in MeanReadings._fields))
+    diagnosis = judge(means, gpu)
     return diagnosis.verdict.value if diagnosis else None

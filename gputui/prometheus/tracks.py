@@ -68,13 +68,8 @@ class Tracks:
 
     def of(self, name: str, over_time: str) -> list[Track]:
         """`over_time` says how a step sums its scrapes up: `avg`, `max`, `last` and so on."""
-        return [
-            track
-            for matcher in self.matchers
-            for track in self._fetch(
-                name + matcher, f"{over_time}_over_time", self._span, self.step
-            )
-        ]
+        fetch = partial(self._fetch, function=f"{over_time}_over_time", span=self._span)
+        return [t for matcher in self.matchers for t in fetch(name + matcher, step=self.step)]
 
     def changes(self, name: str) -> list[Track]:
         """Each step's last value, and every scrape of a step in which one took another's place."""
@@ -89,12 +84,7 @@ class Tracks:
         return tracks
 
     def _fetch(
-        self,
-        selector: str,
-        function: str,
-        span: Span,
-        step: int | None,
-        halvings: int = _MOST_HALVINGS,
+        self, selector: str, function: str, span: Span, step: int | None, halved: int = 0
     ) -> list[Track]:
         try:
             if step is None:
@@ -104,12 +94,10 @@ class Tracks:
             return self._client.steps(query, first, span.end, step)
         except TooMuch:
             unit = step or 1
-            if not halvings or not (half := span.duration / 2 // unit * unit):
+            if halved == _MOST_HALVINGS or not (half := span.duration / 2 // unit * unit):
                 raise
         halves = Span(span.start, span.end - half), Span(span.end - half, span.end)
-        return [
-            t for part in halves for t in self._fetch(selector, function, part, step, halvings - 1)
-        ]
+        return [t for it in halves for t in self._fetch(selector, function, it, step, halved + 1)]
 
 
 def find_tracks(client: Client, host: str, span: Span) -> Tracks | None:

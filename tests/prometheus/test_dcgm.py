@@ -57,6 +57,9 @@ def past():
         series = dcgm_series("faults", 1, {"DEV_XID_ERRORS": 13}, job="gpus", instance="faults")
         yield from ((name, NOW - 60 * minutes, value) for name, value in series.items())
     yield from ((n, NOW - 200, v) for n, v in dcgm_series("quiet", 0, DCGM_BUSY).items())
+    for ago in (7300, 7285, 7270):
+        spiked = dcgm_series("spiked", 0, DCGM_BUSY | {"DEV_POWER_USAGE": 4_294_967})
+        yield from ((name, NOW - ago, value) for name, value in spiked.items())
     renamed = dcgm_series("old-pod", 0, DCGM_BUSY, UUID="GPU-plain-0")
     yield from ((name, NOW - 600, value) for name, value in renamed.items())
 
@@ -67,7 +70,7 @@ def pages():
         "plain": dcgm_series("plain", 0, DCGM_BUSY) | dcgm_series("plain", 1, DCGM_IDLE),
         "newer": dcgm_series("newer", 0, DCGM_BUSY | BLANKS, Hostname=None, hostname="newer"),
         "nameless:9400": dcgm_series("nameless", 0, DCGM_IDLE, Hostname=None),
-        "awkward": dcgm_series(AWKWARD, 0, DCGM_IDLE),
+        "awkward": dcgm_series(AWKWARD, 0, DCGM_IDLE | {"DEV_POWER_USAGE": 4_294_967}),
         "sliced": dcgm_series("sliced", 0, mig, GPU_I_ID=7, GPU_I_PROFILE="1g.10gb")
         | dcgm_series("sliced", 0, mig, GPU_I_ID=8, GPU_I_PROFILE="1g.10gb"),
         "faults": dcgm_series("faults", 0, DCGM_IDLE | {"DEV_XID_ERRORS": 79})
@@ -187,6 +190,18 @@ def test_report_on_the_last_hour(cluster, gputui):
     first, second = json.loads(done.out)["gpus"]
     assert list(dict.fromkeys(p["verdict"] for p in first["phases"])) == ["idle", "compute-bound"]
     assert second["metrics"]["power_w"]["max"] == 688.4
+
+
+def test_a_report_leads_with_when_the_readings_stopped(cluster, gputui):
+    done = gputui("report", "--prometheus", cluster.url, "--host", "past", "--from", "30m")
+    assert done.out.startswith("Host down at ")
+    assert "its readings stopped at" in done.out
+
+
+def test_impossible_power_is_told(cluster, gputui):
+    for command, *more in ("status", AWKWARD), ("report", "spiked", "--from", "3h"):
+        done = gputui(command, "--prometheus", cluster.url, "--host", *more)
+        assert "Power read 4,294,967 W" in done.err
 
 
 def test_export_of_a_range(cluster, gputui, tmp_path):

@@ -151,7 +151,7 @@ def test_steps_keep_the_device_weigh_pods_by_time_and_hide_no_xid(cluster):
     assert set(timeline.values("GPU-long-0", "gpu_util_pct")) == {90}
     assert set(timeline.values("GPU-long-0", "mem_used_mib")) == {60000}
     assert timeline.values("GPU-long-1", "gpu_util_pct").mean() == pytest.approx(95, abs=0.3)
-    assert [event.code for event in timeline.events] == [95, 13]
+    assert [event.code or event.kind for event in timeline.events] == [95, 13, "host-down"]
 
 
 def test_old_and_new_exporters_give_the_same(cluster):

@@ -58,7 +58,9 @@ def find_faults(timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) 
     """In order of time. A GPU or host that died before the range, and is still dead, counts."""
     events = [event for event in events_of(timeline, spans, gpus) if event.is_serious]
     told = {(event.gpu, event.kind) for event in events}
-    standing = [*_deaths(timeline, spans, gpus), *_outages_at_starts(timeline, spans)]
+    standing = list(_deaths(timeline, spans, gpus))
+    if any(event.kind == HOST_DOWN for event in timeline.events):
+        standing += {outage for span in spans if (outage := _outage_at(timeline, span.start))}
     events += [event for event in standing if (event.gpu, event.kind) not in told]
     alike: dict[tuple[str | None, str, int | None], list[Event]] = {}
     for event in sorted(events, key=lambda event: event.time):
@@ -101,12 +103,6 @@ def _deaths(timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) -> I
                 alive = np.flatnonzero(states[: rows.start + dead[0]] != state.value)
                 since = float(timeline.times[alive[-1] + 1 if len(alive) else 0])
                 yield Event(since, str(state), STATE_TEXT[state], gpu.key)
-
-
-def _outages_at_starts(timeline: Timeline, spans: Sequence[Span]) -> set[Event]:
-    if not any(event.kind == HOST_DOWN for event in timeline.events):
-        return set()
-    return {outage for span in spans if (outage := _outage_at(timeline, span.start))}
 
 
 def _outage_at(timeline: Timeline, moment: float) -> Event | None:

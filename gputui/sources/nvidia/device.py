@@ -21,11 +21,6 @@ from gputui.sources.nvidia.readers import (
     NVLINK_METRICS,
     PCIE_METRICS,
     POWER_METRICS,
-    Candidates,
-    GpmReader,
-    MeanPower,
-    has_gpm,
-    past_load,
 )
 from gputui.sources.protocol import Request, SlowReading, Unavailable
 
@@ -43,7 +38,7 @@ _AVERAGED = frozenset(LOAD_METRICS + POWER_METRICS)
 class Device:
     def __init__(self, handle: Handle, index: int, request: Request, key: str | None = None):
         self._handle, self._wanted = handle, request.wanted
-        self._no_gpm = GPM_OFF if not request.gpm else None if has_gpm(handle) else _NO_GPM
+        self._no_gpm = GPM_OFF if not request.gpm else None if readers.has_gpm(handle) else _NO_GPM
         self._quick: dict[str, _Chosen] = {}
         self._instance_keys: dict[tuple[int, int], str] = {}
         self._latest: Mapping[str, float] = {}
@@ -65,6 +60,7 @@ class Device:
             missing["mem_total_mib"] = _UNIFIED
             notes["Memory"] = "unified"
             estimates["mem_used_mib"] = "the sum over the GPU's processes"
+            notes |= estimate_details(estimates)
         elif "mem_used_mib" not in missing and not _has_memory_v2(handle):
             notes["Memory"] = "this driver counts what it reserves as used"
         parts = []
@@ -74,16 +70,11 @@ class Device:
                 self._clients[parts[-1].key] = Clients(instance, request.directory, garbled=garbled)
         if all(it.missing for it in self._clients.values()):
             missing |= clients.missing
-        self.load_rate, self._past_load = past_load(handle)
+        self.load_rate, self._past_load = readers.past_load(handle)
         whole = replace(
             gpu,
             key=self._key,
-            details={
-                **gpu.details,
-                **self._virtual.details,
-                **notes,
-                **estimate_details(estimates),
-            },
+            details={**gpu.details, **self._virtual.details, **notes},
             missing=missing,
             averaged=_AVERAGED,
             licence_warning=self._virtual.licence_warning,
@@ -94,7 +85,7 @@ class Device:
     def read_load(self, interval: float) -> dict[str, float]:
         load, power = map(self._quick[self._key].get, (LOAD_METRICS, POWER_METRICS))
         values = read_all([load] if load else [])
-        if isinstance(power, MeanPower):
+        if isinstance(power, readers.MeanPower):
             values.update(attempt(power.between_ticks, interval) or {})
         return values
 
@@ -132,7 +123,7 @@ class Device:
                 or virtualisation(self._handle) != self._virtual
             )
 
-    def _choose(self, candidates: Candidates, missing: dict[str, str]) -> _Chosen:
+    def _choose(self, candidates: readers.Candidates, missing: dict[str, str]) -> _Chosen:
         """The readers that work on this GPU. Notes in `missing` why the others do not."""
         chosen = {}
         for metrics, ways in candidates.items():
@@ -151,7 +142,7 @@ class Device:
         missing: dict[str, str] = {}
         quick = self._choose(candidates, missing)
         if POWER_METRICS in quick:
-            quick[POWER_METRICS] = MeanPower(self._handle, quick[POWER_METRICS])
+            quick[POWER_METRICS] = readers.MeanPower(self._handle, quick[POWER_METRICS])
         if in_mig_mode:
             missing = {
                 metric: "not measured under MIG" if metric.endswith("util_pct") else reason
@@ -174,7 +165,7 @@ class Device:
             return NOT_CHOSEN
         if self._no_gpm:
             return self._no_gpm
-        reader = attempt(GpmReader, self._handle, metrics, instance_id)
+        reader = attempt(readers.GpmReader, self._handle, metrics, instance_id)
         return first_supported([reader]) if reader else _NO_GPM
 
     def _open_instance(self, handle: Handle, index: int, number: int) -> Gpu:
@@ -192,9 +183,8 @@ class Device:
             chosen[ACTIVITY_METRICS] = gpm
         self._quick[gpu.key] = chosen
         others = (m for m in BUILT_IN.gpu if m not in MEMORY_METRICS + ACTIVITY_METRICS)
-        return replace(
-            gpu, missing=dict.fromkeys(others, "not measured for a MIG instance") | missing
-        )
+        unmeasured = dict.fromkeys(others, "not measured for a MIG instance")
+        return replace(gpu, missing=unmeasured | missing)
 
 
 def _find_instances(handle: Handle) -> dict[int, Handle] | None:

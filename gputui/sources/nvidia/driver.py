@@ -55,7 +55,8 @@ def find_sources(request: Request) -> Discovery:
         nvml.nvmlInit()
         count = nvml.nvmlDeviceGetCount()
     except nvml.NVMLError as error:
-        if error.value == nvml.NVML_ERROR_LIBRARY_NOT_FOUND and _is_jetson():
+        is_jetson = "nvidia,tegra" in read_text(sysfs() / "firmware/devicetree/base/compatible")
+        if error.value == nvml.NVML_ERROR_LIBRARY_NOT_FOUND and is_jetson:
             return Discovery(problem=_JETSON)
         if error.value in _NO_DRIVER:
             return Discovery(problem=_NO_DRIVER[error.value])
@@ -210,7 +211,3 @@ def _never_suspends(device: Path) -> bool:
     """The kernel's count of time asleep may be from before this driver took the card."""
     power = read_text(procfs() / "driver/nvidia/gpus" / device.name / "power")
     return bool(re.search(r"Runtime D3 status:\s*(Disabled|Not supported)", power))
-
-
-def _is_jetson() -> bool:
-    return "nvidia,tegra" in read_text(sysfs() / "firmware/devicetree/base/compatible")

@@ -67,7 +67,7 @@ class DriverEvents:
                     time.sleep(_RETRY_S)
                 wait_ms = min(2 * wait_ms, _LONGEST_WAIT_MS)
                 continue
-            key_of_event = self._keys.get(_address(event.device))
+            key_of_event = self._keys.get(_address(event.device)) or _uuid(event.device)
             if event.eventType in _ECC_ERRORS:
                 text, code = _ECC_ERRORS[event.eventType]
                 self._report(ECC, text, key_of_event, code)
@@ -75,6 +75,13 @@ class DriverEvents:
                 code = event.eventData
                 meaning = _XID_MEANINGS.get(code, "see NVIDIA's XID catalogue")
                 self._report(XID, f"XID {code}: {meaning}", key_of_event, code)
+
+
+def _uuid(gpu: Handle) -> str | None:
+    """The key of a GPU whose event was pending before it joined."""
+    with suppress(nvml.NVMLError, UnicodeDecodeError):
+        return str(nvml.nvmlDeviceGetUUID(gpu))
+    return None
 
 
 def _address(gpu: Handle) -> int | None:
