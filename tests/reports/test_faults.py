@@ -188,7 +188,6 @@ def test_the_reason_for_an_impossible_reading_is_shown_whatever_the_range(gputui
     for form in ([], ["--json"], ["-o", "-"]):
         assert "GPU 1: power cannot be 4 MW" in gputui("report", run, "--label", "late", *form).out
     assert "4 MW" not in gputui("report", run, "--gpus", "0").out
-    assert "4 MW" in run_summary([run], Progress(str(run), START + 50, START + 100))[-1]
     latest = Status(load(run).timeline)
     assert "GPU 1: power cannot be 4 MW" in status_table(latest, None)
     assert [gpu["warnings"] for gpu in latest.document()["gpus"]] == [[], ["power cannot be 4 MW"]]

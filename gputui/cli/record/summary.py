@@ -7,7 +7,6 @@ from gputui.analysis.sizing import own_peak_memory
 from gputui.control.protocol import Progress
 from gputui.gpd.reader import FileRecording
 from gputui.model.timeline import Span
-from gputui.reports.run.faults import implausible_warnings
 from gputui.reports.run.period import ENERGY, PEAK_MEMORY, UTILISATION, Period
 from gputui.reports.run.tables import fault_text
 from gputui.units import format_duration, format_mib
@@ -52,5 +51,4 @@ def _use(run: Period, own: Mapping[str, int], start: float) -> list[str]:
     return [
         f"GPU {','.join(gpu.tag for gpu in gpus)}{kept}: mean load {UTILISATION.text(run)}, "
         f"peak memory {PEAK_MEMORY.text(run)}{mine}, energy {ENERGY.text(run)}",
-        *implausible_warnings(timeline, gpus, run.span.end),
     ]
