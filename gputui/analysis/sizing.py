@@ -171,6 +171,8 @@ class Sizing:
 
     def _in_gpus(self, metric: str) -> Requirement | None:
         loads = self._per_gpu(metric)
+        if (np.isnan(loads).all(axis=1) & (self._loads > 0).any(axis=1)).any():
+            return None  # The sum would leave out a GPU at work.
         total = np.where(np.isnan(loads).all(axis=0), np.nan, np.nansum(loads, axis=0) / 100)
         need = self._need(total.astype(np.float32), len(self._gpus))
         return replace(need, saturated=False) if need and self._verdict in _REMARKS else need

@@ -25,9 +25,10 @@ from gputui.gpd.framing import (
 )
 from gputui.gpd.hosts import Track, Tracks, Waiting
 from gputui.gpd.records import BY_FRAME
-from gputui.model.annotations import Label, LabelRemoval
+from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.blocks import Block
-from gputui.model.checked_blocks import BlockChecker, check_now
+from gputui.model.checked_blocks import BlockChecker, check_now, retract
+from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import Layout, Points
 from gputui.model.system import HOST, Gpu, System
 from gputui.model.timeline import GAP_INTERVALS, SMALL_BLOCK_ROWS, Shared, Timeline
@@ -68,6 +69,8 @@ class Decoder:
         self._may_check = _CHECKED_AT_ONCE
         self._may_inflate = _FREE_INFLATED_BYTES
         self._holes: list[_Hole] = []
+        self._proofs: list[tuple[Track, Event]] = []
+        """Of broken counters. Each waits for the sample that it is about."""
         self._kernels = KernelFrames(self._warn_of_bad_content)
 
     @property
@@ -107,6 +110,10 @@ class Decoder:
         for track in tracks:
             if track.waiting:
                 self._settle(track)
+        for track, proof in list(self._proofs):
+            if track.timeline.span.end >= proof.time - 0.001:
+                self._proofs.remove((track, proof))
+                retract(track.timeline, proof)
         holes, self._holes = self._holes, []
         for hole in holes:
             self._warn(f"{count(hole.size, 'byte')} are damaged; {self._loss(hole.after)}")
@@ -146,10 +153,12 @@ class Decoder:
         def warn(text: str) -> None:
             self.timeline.warnings.append(f"{name}: {text}" if len(self.hosts) > 1 else text)
 
-        checked = self._checkers.setdefault(name, BlockChecker(gpus, warn)).checked(blocks)
+        checker = self._checkers.setdefault(name, BlockChecker(gpus, warn))
+        checked = checker.checked(blocks)
         self._may_check -= sum(len(block.times) * len(block.layout.columns) for block in checked)
         if self._may_check >= 0:
             check_now(checked)
+            self._proofs += [(track, proof) for proof in checker.proofs()]
         return checked
 
     def _unpacked(self, stored: bytes, content: bytes) -> dict[str, Any]:
@@ -191,6 +200,8 @@ class Decoder:
             self._points += len(record.times) + _POINTS_A_SERIES
             if self._points > MAX_POINTS:
                 raise OverLimit(f"its sparse series are past the limit of {MAX_POINTS:,} values")
+        if isinstance(record, Event) and record.kind == IMPLAUSIBLE and record.code:
+            self._proofs.append((self._tracks.numbered(number), record))
         is_shared = isinstance(record, Label | LabelRemoval)
         (self.timeline if is_shared else self._tracks.numbered(number).timeline).add(record)
 

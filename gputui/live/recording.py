@@ -9,6 +9,7 @@ from gputui.control.protocol import Link, Progress
 from gputui.errors import GputuiError
 from gputui.gpd.decoder import Decoder
 from gputui.live.feed import Feed
+from gputui.model.plausibility import counters_are_in_doubt
 from gputui.model.recording import Recording
 from gputui.model.samples import STATE
 from gputui.model.system import State
@@ -117,9 +118,10 @@ def sample_once(feed: Feed) -> LiveRecording:
 
 
 def _has_answered(timeline: Timeline) -> bool:
-    """A GPU that is slow to answer gets time to, or to be declared stalled."""
+    """A GPU that is slow to answer gets time to, and so do counters to prove themselves broken."""
     if len(timeline) < 2:
         return False
     latest = timeline.readings(len(timeline) - 1)
     silent = any(latest.get(gpu.key) == {STATE: State.OK.value} for gpu in timeline.system.gpus)
-    return not silent or timeline.span.duration > _SLOW_GPU_S
+    doubted = any(map(counters_are_in_doubt, latest.values()))
+    return not (silent or doubted) or timeline.span.duration > _SLOW_GPU_S

@@ -1,16 +1,26 @@
 """Applies the rules of `plausibility` to blocks, a metric at a time and on first use."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.model.blocks import Block, Values, all_columns, joined
+from gputui.model.annotations import Event
+from gputui.model.blocks import HALF_TICK, Block, Values, all_columns, joined
 from gputui.model.catalogue import BUILT_IN
-from gputui.model.plausibility import RULES, DeviceCheck, Memory, Rule, told
+from gputui.model.plausibility import (
+    ACTIVITY,
+    IMPLAUSIBLE,
+    RULES,
+    STUCK,
+    DeviceCheck,
+    Memory,
+    Rule,
+    told,
+)
 from gputui.model.system import Gpu
 from gputui.model.timeline import SMALL_BLOCK_ROWS, Timeline
 
@@ -39,7 +49,6 @@ class _Outcome(NamedTuple):
     """Of one rule in one block."""
 
     broken: dict[str, NDArray[np.bool_]]
-    reasons: dict[str, str]
     memories: dict[Devices, Memory]
 
 
@@ -50,8 +59,9 @@ class BlockChecker:
         self._gpus, self._warn = gpus, warn
         self._blocks: list[Block] = []
         self._outcomes: dict[tuple[Rule, int], _Outcome] = {}
-        self._told: set[tuple[str, str]] = set()
-        self._stored = lru_cache(maxsize=8)(self._read_stored)
+        self._told: dict[tuple[str | None, str, int | None], Event] = {}
+        self._stored: Callable[[int, int, int], Values]
+        self._stored = lru_cache(maxsize=8)(lambda n, *place: self._blocks[n].columns(*place))
         self._alike = lru_cache(maxsize=64)(self._find_alike)
 
     def checked(self, blocks: Sequence[Block]) -> list[Block]:
@@ -61,8 +71,9 @@ class BlockChecker:
         numbered = enumerate(self._blocks[first:], first)
         return [_CheckedBlock(block, partial(self._columns, number)) for number, block in numbered]
 
-    def _read_stored(self, number: int, first: int, stop: int) -> Values:
-        return self._blocks[number].columns(first, stop)
+    def proofs(self) -> list[Event]:
+        """Of broken counters, in the blocks that have been read."""
+        return [event for event in self._told.values() if event.code]
 
     def _find_alike(self, devices: Devices) -> list[tuple[DeviceCheck, Devices]]:
         kinds: dict[object, tuple[DeviceCheck, list[str]]] = {}
@@ -92,7 +103,8 @@ class BlockChecker:
             for device in members:
                 lane = lanes[devices.index(device)]
                 if (out := ~check.in_range(metric, lane) & ~np.isnan(lane)).any():
-                    self._tell(device, metric, check.range_reason(metric, float(lane[out][0])))
+                    reason = check.range_reason(metric, float(lane[out][0]))
+                    self._tell(metric, Event(0, IMPLAUSIBLE, reason, device))
                     lane[out] = np.nan
 
     def _outcome(self, rule: Rule, number: int) -> _Outcome:
@@ -103,22 +115,24 @@ class BlockChecker:
                 before = self._apply(rule, number - 1, {})
             outcome = self._apply(rule, number, before.memories if before else {})
             self._outcomes[rule, number] = outcome
-            for device, reason in outcome.reasons.items():
-                self._tell(device, rule.metrics[0], reason)
+            for device, broken in outcome.broken.items():
+                row = int(broken.argmax())
+                reason = rule.reason(partial(self._one, number, device, row))
+                time = float(self._blocks[number].times[row])
+                self._tell(rule.metrics[0], Event(time, IMPLAUSIBLE, reason, device, rule.code))
         return outcome
 
     def _apply(self, rule: Rule, number: int, memories: dict[Devices, Memory]) -> _Outcome:
-        block, outcome = self._blocks[number], _Outcome({}, {}, {})
+        block, outcome = self._blocks[number], _Outcome({}, {})
         for _, devices in self._alike(block.layout.places.get(rule.metrics[0], (0, ()))[1]):
             check = _ArrayCheck(self._gpu(devices[0]))
             check.time, check.interval = block.times, block.interval
             check.memory.update(memories.get(devices, {}))
             broken = rule.is_broken(check, partial(self._read, number, devices))
             outcome.memories[devices] = check.memory
-            for lane in _lanes_with_any(broken):
-                device, row = devices[lane], int(broken[lane].argmax())
-                outcome.broken[device] = broken[lane]
-                outcome.reasons[device] = rule.reason(partial(self._one, number, device, row))
+            if np.any(broken):
+                lanes = zip(devices, broken, strict=True)
+                outcome.broken.update((device, lane) for device, lane in lanes if lane.any())
         return outcome
 
     def _read(self, number: int, devices: Devices, metric: str) -> Values:
@@ -135,28 +149,19 @@ class BlockChecker:
     def _one(self, number: int, device: str, row: int, metric: str) -> float:
         return float(self._read(number, (device,), metric)[0, row])
 
-    def _gpu(self, device: str) -> Gpu | None:
+    def _gpu(self, device: str | None) -> Gpu | None:
         return next((gpu for gpu in self._gpus() if gpu.key == device), None)
 
-    def _tell(self, device: str, metric: str, reason: str) -> None:
-        if reason and (device, metric) not in self._told:
-            self._told.add((device, metric))
-            gpu = self._gpu(device)
-            self._warn(told(f"GPU {gpu.tag}: {reason}" if gpu else reason))
+    def _tell(self, metric: str, event: Event) -> None:
+        if self._told.setdefault((event.gpu, metric, event.code), event) is event:
+            gpu = self._gpu(event.gpu)
+            self._warn(told(f"GPU {gpu.tag}: {event.text}" if gpu else event.text))
 
 
 class _CheckedBlock:
-    def __init__(self, block: Block, columns: Callable[[int, int], Values]) -> None:
+    def __init__(self, block: Block, columns: Callable[..., Values]) -> None:
         self.layout, self.interval, self.times = block.layout, block.interval, block.times
-        self._columns = columns
-
-    def columns(self, first: int, stop: int) -> Values:
-        return self._columns(first, stop)
-
-
-def _lanes_with_any(broken: Any) -> Iterator[int]:
-    if broken is not False and broken.any():
-        yield from np.flatnonzero(broken.any(axis=1)).tolist()
+        self.columns = columns
 
 
 def _small_ones_joined(blocks: Sequence[Block]) -> list[Block]:
@@ -185,7 +190,35 @@ def check_now(blocks: Iterable[Block]) -> None:
 
 def add_checked(timeline: Timeline, blocks: Sequence[Block]) -> None:
     """Add all of a timeline's samples, once its GPUs are described. Warnings give the reasons."""
-    checked = BlockChecker(lambda: timeline.system.gpus, timeline.warnings.append).checked(blocks)
-    check_now(checked)
+    checker = BlockChecker(lambda: timeline.system.gpus, timeline.warnings.append)
+    check_now(checked := checker.checked(blocks))
     for block in checked:
         timeline.add(block)
+    for proof in checker.proofs():
+        retract(timeline, proof)
+
+
+def retract(timeline: Timeline, proof: Event) -> None:
+    """Take out what broken counters read before the proof came, or before they stuck again."""
+    times, active = timeline.times, timeline.values(proof.gpu or "", "sm_active_pct")
+    since = times >= proof.time - 2 * HALF_TICK
+    if proof.code == STUCK:
+        runs = np.cumsum(active > 0)
+        wrong = (active == 0) & np.isin(runs, runs[since & np.isnan(active)])
+    else:  # Back to the last gap: what precedes that may be another recorder's.
+        runs = np.cumsum(np.diff(times, prepend=times[:1]) > timeline.weights)
+        wrong = (active >= 0) & np.isin(runs, runs[since][:1])
+
+    def columns(block: Block, first: int, stop: int) -> Values:
+        lanes = [
+            key == proof.gpu and it in ACTIVITY for key, it in block.layout.columns[first:stop]
+        ]
+        rows = wrong[times.searchsorted(block.times)]
+        return np.where(np.outer(lanes, rows), np.nan, block.columns(first, stop))
+
+    def without(block: Block) -> Block:
+        touched = wrong[times.searchsorted(block.times)].any()
+        return _CheckedBlock(block, partial(columns, block)) if touched else block
+
+    if wrong.any():
+        timeline.rewrite(without)

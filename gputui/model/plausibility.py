@@ -5,7 +5,8 @@ The rules use only operators that floats and arrays share, since the sampler has
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from gputui.model.annotations import Event
@@ -15,10 +16,13 @@ from gputui.model.system import HOST, Gpu
 
 IMPLAUSIBLE = "implausible"
 """The kind of event."""
+STUCK, RAN_OVER = 1, 2
+"""Its codes for broken activity counters, whose earlier readings were wrong too."""
 
 Read = Callable[[str], Any]
 """A device's value of a metric, or an array of them. NaN is missing."""
 Memory = dict[str, Any]
+_Fault = tuple[tuple[str, ...], str, int | None]
 
 _HIGHEST_BY_UNIT = {
     "%": 105,  # Busy time and the clock are read moments apart.
@@ -47,7 +51,7 @@ _LAPTOP_RANGES = _RANGES | {"power_w": (0, 400)}
 """Laptops often give no limit, and some drivers read 590 or 750 W on them."""
 _LAG_S = 2.0
 """Power is a mean of the last second, and load of the driver's last period, so both trail."""
-_ACTIVITY = BUILT_IN.group("activity")
+ACTIVITY = BUILT_IN.group("activity")
 
 
 def in_range(metric: str, value: Any, ranges: Mapping[str, tuple[int, int]] = _RANGES) -> Any:
@@ -99,7 +103,7 @@ class Rule(NamedTuple):
     """Those that go missing. Without the first, the rule does not apply."""
     is_broken: Callable[[DeviceCheck, Read], Any]
     reason: Callable[[Read], str]
-    """Empty where nothing is known to be wrong, and nothing of weight is lost."""
+    code: int | None = None
 
 
 def _over_limit(metric: str, limit_metric: str, factor: float, slack: float) -> Rule:
@@ -118,22 +122,31 @@ def _over_limit(metric: str, limit_metric: str, factor: float, slack: float) -> 
 _POWER = _over_limit("power_w", "power_limit_w", 2, 50)
 
 
+def _draws_nothing(check: DeviceCheck, read: Read) -> Any:
+    return (read("power_w") == 0) & (read("gpu_util_pct") >= 10)
+
+
 def _counters_run_over(check: DeviceCheck, read: Read) -> Any:
-    """The counters share a clock, so the others are as far off, even where they stay in range."""
+    """They share a clock, so all are as far off from then on, even where they stay in range."""
     active = read("sm_active_pct")
     over = active > check.ranges["sm_active_pct"][1]
-    if "gpu_util_pct" not in check.averaged:  # A glimpse of load can miss all the work.
-        return over
-    most = 1.5 * read("gpu_util_pct") + 10
-    fitted = check.last_time("fitted", (active <= most) | (check.age() == 0))
-    return over | ((active > most) & check.is_past_lag(fitted))
+    if "gpu_util_pct" in check.averaged:  # A glimpse of load can miss all the work.
+        fitted = check.last_time("fitted", (active <= _most_active(read)) | (check.age() == 0))
+        over |= (active > _most_active(read)) & check.is_past_lag(fitted)
+    return check.last_time("over", over) > -math.inf
+
+
+def _most_active(read: Read) -> Any:
+    return 1.5 * read("gpu_util_pct") + 10
+
+
+def _beside_load(metric: str, read: Read) -> str:
+    load = read("gpu_util_pct")
+    return _reading(metric, read(metric)) + (f" at a load of {load:.0f}%" if load >= 0 else "")
 
 
 def _run_over_reason(read: Read) -> str:
-    load = read("gpu_util_pct")
-    beside = f" at a load of {load:.0f}%" if load >= 0 else ""
-    active = _reading("sm_active_pct", read("sm_active_pct"))
-    return f"{active}{beside}, so the activity counters are wrong"
+    return f"{_beside_load('sm_active_pct', read)}, so the activity counters are wrong"
 
 
 def _counters_are_stuck(check: DeviceCheck, read: Read) -> Any:
@@ -146,7 +159,7 @@ def _counters_are_stuck(check: DeviceCheck, read: Read) -> Any:
     # Copies within the GPU's memory draw much power, and need no SM.
     proof = _works_hard(check, read) & check.is_past_lag(check.last_time("copied", dram >= 40))
     if "gpu_util_pct" in check.averaged:
-        # A load that only trails cannot fill the half second that `status` looks for.
+        # A load that only trails cannot stay full for half a second.
         proof &= (age > _LAG_S) | ((age > 0.4) & (read("gpu_util_pct") >= 90))
     if "mem_util_pct" in check.averaged:
         traffic = check.last_time("traffic", (dram > 0) | (age == 0))
@@ -154,12 +167,14 @@ def _counters_are_stuck(check: DeviceCheck, read: Read) -> Any:
     return still & (check.last_time("stuck", proof & still & check.is_past_lag(moved)) > moved)
 
 
-def _first_is_in_doubt(check: DeviceCheck, read: Read) -> Any:
-    """It is too short to tell a pause from stuck counters, yet would stand in for them."""
-    if "gpu_util_pct" not in check.averaged or not check.ever(is_first := check.age() == 0):
-        return False
-    still = (read("sm_active_pct") == 0) & (read("dram_bw_pct") == 0)
-    return is_first & still & (read("gpu_util_pct") >= 90) & _works_hard(check, read)
+def counters_are_in_doubt(values: Mapping[str, float]) -> bool:
+    """They will be shown to be broken, if a few more seconds read the same."""
+    read = _reader(values)
+    if read("sm_active_pct") != 0:
+        return bool(read("sm_active_pct") > _most_active(read))
+    if read("dram_bw_pct") == 0 and read("mem_util_pct") >= 5:
+        return True
+    return not read("dram_bw_pct") >= 40 and bool(_works_hard(DeviceCheck(None), read))
 
 
 def _works_hard(check: DeviceCheck, read: Read) -> Any:
@@ -182,9 +197,9 @@ RULES = (
     _POWER,
     _over_limit("mem_used_mib", "mem_total_mib", 1.1, 64),
     _over_limit("ram_used_mib", "ram_total_mib", 1.1, 64),
-    Rule(_ACTIVITY, _counters_run_over, _run_over_reason),
-    Rule(_ACTIVITY, _counters_are_stuck, _stuck_reason),
-    Rule(_ACTIVITY, _first_is_in_doubt, lambda _: ""),
+    Rule(("power_w",), _draws_nothing, partial(_beside_load, "power_w")),
+    Rule(ACTIVITY, _counters_run_over, _run_over_reason, RAN_OVER),
+    Rule(ACTIVITY, _counters_are_stuck, _stuck_reason, STUCK),
 )
 
 
@@ -193,7 +208,7 @@ class Checker:
 
     def __init__(self) -> None:
         self._checks = {HOST: DeviceCheck(None)}
-        self._told: set[tuple[str, str]] = set()
+        self._told: set[tuple[str, str, int | None]] = set()
 
     def describe(self, gpus: Iterable[Gpu]) -> None:
         """Readings of other GPUs are passed over."""
@@ -209,30 +224,29 @@ class Checker:
             if (check := self._checks.get(device)) is None:
                 continue
             check.time, check.interval = time, interval
-            for metrics, reason in _faults(check, values):
+            for metrics, reason, code in _faults(check, values):
                 kept[device] = {m: value for m, value in kept[device].items() if m not in metrics}
-                if reason and (device, metrics[0]) not in self._told:
-                    self._told.add((device, metrics[0]))
+                if (device, metrics[0], code) not in self._told:
+                    self._told.add((device, metrics[0], code))
                     gpu = None if device == HOST else device
-                    events.append(Event(time, IMPLAUSIBLE, told(reason), gpu))
+                    events.append(Event(time, IMPLAUSIBLE, told(reason), gpu, code))
         return kept, events
 
 
-def _faults(check: DeviceCheck, values: Mapping[str, float]) -> list[tuple[tuple[str, ...], str]]:
-    def read(metric: str) -> float:
-        return values.get(metric, math.nan)
+def _reader(values: Mapping[str, float]) -> Read:
+    return lambda metric: values.get(metric, math.nan)
 
-    faults = [
-        (rule.metrics, rule.reason(read))
-        for rule in RULES
-        if rule.metrics[0] in values and rule.is_broken(check, read)
-    ]
+
+def _faults(check: DeviceCheck, values: Mapping[str, float]) -> Iterator[_Fault]:
+    read, gone = _reader(values), set[str]()
+    for rule in RULES:
+        if rule.metrics[0] in values and rule.is_broken(check, read):
+            gone.update(rule.metrics)
+            yield rule.metrics, rule.reason(read), rule.code
     for metric, value in values.items():
         bounds = check.ranges.get(metric)
-        is_out = bounds and not bounds[0] <= value <= bounds[1]
-        if is_out and not any(metric in metrics for metrics, _ in faults):
-            faults.append(((metric,), check.range_reason(metric, value)))
-    return faults
+        if bounds and not bounds[0] <= value <= bounds[1] and metric not in gone:
+            yield (metric,), check.range_reason(metric, value), None
 
 
 def told(reason: str) -> str:

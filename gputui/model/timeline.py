@@ -1,7 +1,7 @@
 """Everything known about one machine over time. Live, recorded and imported data all end here."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -318,6 +318,11 @@ class Timeline:
         for label in list(self.labels.values()):  # Another host may reach back to `before`.
             if label.end is not None and label.end < min(start, before):
                 del self.labels[label.id]
+
+    def rewrite(self, change: Callable[[Block], Block]) -> None:
+        """Replace each block with one of the same times and layout."""
+        self._blocks = list(map(change, self._blocks))
+        self._metrics, self._open_block = {}, None
 
     def frozen(self, shared: Shared | None = None) -> "Timeline":
         """A copy that later samples and trims leave alone. It shares the blocks."""

@@ -1,5 +1,6 @@
 """A driver that answers nonsense, from the sampler to what people read."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -33,20 +34,32 @@ FAULTS = {"gpm-zero": "activity counters are stuck", "gpm-over": "activity count
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_status_does_without_wrong_counters(fault):
-    text = run(*with_gpus(hold="bf16-matmul", fault=fault), GPUTUI, "status")
-    assert "compute-bound (estimate)" in text
+@pytest.mark.parametrize(
+    ("hold", "verdict"), [("bf16-matmul", "compute-bound"), ("cpu-starved", "")]
+)
+def test_status_does_without_wrong_counters(fault, hold, verdict):
+    text = run(*with_gpus(hold=hold, fault=fault), GPUTUI, "status")
+    assert f"{verdict} (estimate)" in text
     assert text.count(FAULTS[fault]) == 1
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_wrong_counters_show_at_a_low_load_too(tmp_path, fault):
+def test_wrong_counters_leave_no_reading_and_are_told_once(tmp_path, fault):
     path, driver = tmp_path / "run.gpd", with_gpus(hold="cpu-starved", fault=fault)
-    run(*driver, GPUTUI, "record", "-d", "4s", "-i", "500ms", "-o", path)
+    words = *driver, GPUTUI, "record", "-i", "500ms", "-o", path, "--", "sleep", "4"
+    told = subprocess.run(words, capture_output=True, text=True, timeout=60, check=True).stderr
+    assert told.count(FAULTS[fault]) == 1
     timeline = load(path).timeline
-    assert np.isnan(timeline.values(timeline.system.gpus[0].key, "sm_active_pct")[-1])
-    [event] = timeline.events
-    assert FAULTS[fault] in event.text
+    assert np.isnan(timeline.values(timeline.system.gpus[0].key, "sm_active_pct")).all()
+    gate = GPUTUI, "report", path, "--fail-if", "mean(sm_active_pct) < 40"
+    assert subprocess.run(gate, capture_output=True, timeout=60, check=False).returncode == 1
+
+
+def test_an_xid_that_was_pending_belongs_to_its_gpu(tmp_path):
+    path, late = tmp_path / "run.gpd", ("sh", "-c", 'sleep 5; exec "$@"', "sh")
+    run(*with_gpus(gpus=2, fault="xid-fatal"), *late, GPUTUI, "record", "-d", "1s", "-o", path)
+    faults = json.loads(run(GPUTUI, "report", path, "--json"))["faults"]
+    assert [fault["gpu"] for fault in faults] == [1]
 
 
 def test_a_copy_really_uses_no_sm():

@@ -9,6 +9,7 @@ from gputui.hosts.intake import Intake, Round
 from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.checked_blocks import check_now
+from gputui.model.plausibility import STUCK
 from gputui.model.system import ClockOffset
 from tests.gpd.building import SYSTEM, encode, frames_of, steady_sample
 from tests.support.timelines import make_timeline, save
@@ -63,6 +64,19 @@ def test_the_frames_of_a_killed_recorder(tmp_path):
     loads = timeline.values("GPU-0", "gpu_util_pct")
     np.testing.assert_array_equal(loads, [*range(106), *[np.nan] * 194])
     assert len(timeline.warnings) == 1
+
+
+def test_one_gpus_broken_counters_leave_no_figure_for_all(tmp_path, gputui):
+    load, sound = np.full((2, 12), 100.0), np.full((2, 12), 90.0)
+    stuck = np.array([sound[0], [0] * 3 + [np.nan] * 9])
+    for name, active in (("a", sound), ("b", stuck)):
+        timeline = make_timeline({"gpu_util_pct": load, "sm_active_pct": active}, gpus=2)
+        if name == "b":
+            timeline.add(Event(timeline.times[3], "implausible", "stuck", "GPU-1", STUCK))
+        save(timeline, tmp_path / f"{name}.gpd")
+    assert " pt" not in gputui("compare", tmp_path / "a.gpd", tmp_path / "b.gpd").out
+    for name, is_sized in (("a", True), ("b", False)):
+        assert ("by SM activity" in gputui("report", tmp_path / f"{name}.gpd").out) == is_sized
 
 
 def test_another_host_sends_a_spike():

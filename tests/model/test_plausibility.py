@@ -10,7 +10,7 @@ import pytest
 
 from gputui.importers.loading import load
 from gputui.model.blocks import DenseBlock
-from gputui.model.checked_blocks import add_checked
+from gputui.model.checked_blocks import BlockChecker, add_checked
 from gputui.model.plausibility import Checker
 from gputui.model.samples import Layout
 from gputui.model.system import HOST, Gpu, System
@@ -40,12 +40,18 @@ def live(samples, gpu, interval, device):
     return lost, reasons
 
 
-def stored(samples, gpu, interval, device):
+def add_as_they_come(timeline, blocks):
+    checker = BlockChecker(lambda: timeline.system.gpus, timeline.warnings.append)
+    for block in checker.checked(blocks):
+        timeline.add(block)
+
+
+def stored(samples, gpu, interval, device, add=add_as_they_come):
     layout, timeline = Layout.for_gpus([gpu]), Timeline(System(gpus=(gpu,)))
     values = np.array([layout.arrange({device: it}) for it in samples], np.float32).T
     times = 1000 + np.arange(len(samples)) * interval
     parts = [slice(first, first + 7) for first in range(0, len(samples), 7)]
-    add_checked(timeline, [DenseBlock(layout, interval, times[p], values[:, p]) for p in parts])
+    add(timeline, [DenseBlock(layout, interval, times[p], values[:, p]) for p in parts])
     kept = (timeline.readings(row).get(device, {}) for row in range(len(samples)))
     lost = [set(given) - set(left) for given, left in zip(samples, kept, strict=True)]
     return lost, [warning.removeprefix("GPU 0: ") for warning in timeline.warnings]
@@ -101,6 +107,8 @@ def test_the_host_is_checked_too():
         ({"mem_used_mib": 90_000, "mem_total_mib": 16_384}, {"mem_used_mib"}),
         ({"mem_used_mib": 16_384, "mem_total_mib": 16_384}, set()),
         ({"fan_pct": 115, "gpu_util_pct": 100.4}, set()),
+        ({"power_w": 0, "gpu_util_pct": 90}, {"power_w"}),
+        ({"power_w": 0, "gpu_util_pct": 0}, set()),
         (STUCK, COUNTERS),
         ({"sm_active_pct": 0, "power_w": 690}, {"sm_active_pct"}),
         (STUCK | {"power_w": 132, "power_limit_w": 700}, set()),
@@ -136,8 +144,8 @@ def test_a_busy_memory_controller_shows_stuck_counters_at_low_power():
 
 def test_a_phase_may_end_or_begin_just_before_the_first_sample():
     ended = STUCK | {"mem_util_pct": 30}
-    assert judged([ended, ended | {"gpu_util_pct": 60}], AVERAGED, 0.5) == ([COUNTERS, set()], [])
-    assert judged([ended, ended], AVERAGED, 0.5)[0] == [COUNTERS] * 2
+    assert judged([ended, ended | {"gpu_util_pct": 60}], AVERAGED, 0.5) == ([set()] * 2, [])
+    assert judged([ended, ended], AVERAGED, 0.5)[0] == [set(), COUNTERS]
     begun = [BUSY | {"gpu_util_pct": load} for load in (0, 40)]
     assert judged(begun, AVERAGED, 0.5) == ([set()] * 2, [])
 
@@ -159,12 +167,26 @@ def test_sm_activity_cannot_stay_above_a_mean_load():
     assert judged([BUSY, over, BUSY], AVERAGED) == ([set()] * 3, [])
 
 
+def test_counters_that_ran_over_are_never_believed():
+    samples = [BUSY, BUSY | {"sm_active_pct": 289}, *[BUSY] * 20]
+    assert judged(samples)[0] == [set()] + [COUNTERS] * 21
+    assert stored(samples, GPU, 1, "a", add_checked)[0] == [COUNTERS] * 22
+
+
+def test_the_whole_run_of_zeros_goes_once_counters_are_shown_stuck():
+    low = STUCK | {"power_w": 150}
+    samples = [low, BUSY, *[low] * 9, STUCK, BUSY, low, BUSY, *[low] * 5, STUCK]
+    lost, _ = stored(samples, GPU, 1, "a", add_checked)
+    assert lost == [set()] * 2 + [COUNTERS] * 10 + [set()] * 3 + [COUNTERS] * 6
+
+
 def test_both_forms_agree_on_any_mixture():
     choose = random.Random(5).choice
     kinds = [BUSY, STUCK, STUCK, STUCK | {"power_w": 90}, BUSY | {"gpu_util_pct": 5}, {}]
     kinds += [BUSY | {"sm_active_pct": 300}, STUCK | {"power_w": 9e6}]
     samples = [kind for _ in range(100) for kind in [choose(kinds)] * choose((1, 2, 6))]
     lost, _ = judged(samples, AVERAGED)
+    judged([it for it in samples if it.get("sm_active_pct") != 300], GPU)
     assert {frozenset(it) for it in lost} >= {frozenset(), frozenset(COUNTERS)}
 
 

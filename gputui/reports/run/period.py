@@ -27,6 +27,7 @@ from gputui.analysis.statistics import (
     weights_of,
 )
 from gputui.model.blocks import Times, Values
+from gputui.model.plausibility import ACTIVITY
 from gputui.model.system import ESTIMATE_MARK, Gpu, main_gpus
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.run.faults import Fault, early_end, find_faults
@@ -139,6 +140,10 @@ class Period:
         return cards or measured
 
     def mean(self, metric: str) -> float | None:
+        equipped = (it for it in self._main if metric not in it.gpu.missing)
+        blind = (it for it in equipped if it.peak(metric) is None and it.peak("gpu_util_pct"))
+        if metric in ACTIVITY and any(blind):
+            return None  # A GPU at work has broken counters, and the others cannot stand for it.
         means = known(one.mean(metric) for one in self.averaged(metric))
         return sum(means) / len(means) if means else None
 

@@ -126,5 +126,5 @@ def test_a_missing_column_of_ncus_details_is_named(refusal, column):
 def test_an_impossible_sample_is_missing_with_the_reason(read):
     timeline = read(ONEPROF["raw"].replace("100,80,15", "100,280,9"))
     values = timeline.values(timeline.system.gpus[0].key, "sm_active_pct")
-    assert np.array_equal(values, [0, np.nan, 95], equal_nan=True)
+    assert np.array_equal(values, [0, np.nan, np.nan], equal_nan=True)
     assert "read 289%" in timeline.warnings[0]
