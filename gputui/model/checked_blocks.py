@@ -13,6 +13,7 @@ from gputui.model.blocks import HALF_TICK, Block, Values, all_columns, joined
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.plausibility import (
     ACTIVITY,
+    DISTRUST_S,
     IMPLAUSIBLE,
     RULES,
     STUCK,
@@ -207,7 +208,8 @@ def retract(timeline: Timeline, proof: Event) -> None:
         wrong = (active == 0) & np.isin(runs, runs[since & np.isnan(active)])
     else:  # Back to the last gap: what precedes that may be another recorder's.
         runs = np.cumsum(np.diff(times, prepend=times[:1]) > timeline.weights)
-        wrong = (active >= 0) & np.isin(runs, runs[since][:1])
+        is_near = abs(times - proof.time) < DISTRUST_S
+        wrong = (active >= 0) & is_near & np.isin(runs, runs[since][:1])
 
     def columns(block: Block, first: int, stop: int) -> Values:
         lanes = [

@@ -51,6 +51,8 @@ _LAPTOP_RANGES = _RANGES | {"power_w": (0, 400)}
 """Laptops often give no limit, and some drivers read 590 or 750 W on them."""
 _LAG_S = 2.0
 """Power is a mean of the last second, and load of the driver's last period, so both trail."""
+DISTRUST_S = 600.0
+"""Before and after counters ran over. One glitch must not cost a week its readings."""
 ACTIVITY = BUILT_IN.group("activity")
 
 
@@ -127,13 +129,13 @@ def _draws_nothing(check: DeviceCheck, read: Read) -> Any:
 
 
 def _counters_run_over(check: DeviceCheck, read: Read) -> Any:
-    """They share a clock, so all are as far off from then on, even where they stay in range."""
+    """They share a clock, so all are as far off around that time, even where they stay in range."""
     active = read("sm_active_pct")
     over = active > check.ranges["sm_active_pct"][1]
     if "gpu_util_pct" in check.averaged:  # A glimpse of load can miss all the work.
         fitted = check.last_time("fitted", (active <= _most_active(read)) | (check.age() == 0))
         over |= (active > _most_active(read)) & check.is_past_lag(fitted)
-    return check.last_time("over", over) > -math.inf
+    return check.time - check.last_time("over", over) < DISTRUST_S
 
 
 def _most_active(read: Read) -> Any:

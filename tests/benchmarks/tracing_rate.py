@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from gputui.tracing.libraries import SOURCES
+from gputui.tracing.injection import SOURCES
 from tests.support.shared import GPUTUI, REPOSITORY
 from tests.tracing.running import cuda_program
 

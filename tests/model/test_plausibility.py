@@ -16,6 +16,7 @@ from gputui.model.samples import Layout
 from gputui.model.system import HOST, Gpu, System
 from gputui.model.timeline import Timeline
 from tests.support.shared import CAPTURES, REPOSITORY
+from tests.support.timelines import make_timeline
 
 GPU = Gpu("a", 0)
 AVERAGED = replace(GPU, averaged=frozenset({"gpu_util_pct", "mem_util_pct"}))
@@ -216,3 +217,12 @@ def test_nothing_is_taken_from_what_the_driver_answered():
         for row in map(json.loads, lines)
     ]
     assert judged(samples, AVERAGED, 0.25) == ([set()] * len(lines), [])
+
+
+def test_one_glitch_of_the_counters_costs_only_the_minutes_around_it():
+    active = np.full(3600, 80.0)
+    active[1800] = 289
+    source = make_timeline({"gpu_util_pct": [90] * 3600, "sm_active_pct": active})
+    add_checked(timeline := Timeline(source.system), source.blocks)
+    missing = np.flatnonzero(np.isnan(timeline.values("GPU-0", "sm_active_pct")))
+    assert missing.tolist() == list(range(1201, 2400))

@@ -16,7 +16,7 @@ from gputui.gpd import files as appending
 from gputui.gpd.files import existing_parts, part_path
 from gputui.gpd.writer import Writer
 from gputui.importers.loading import load
-from gputui.tracing.libraries import system_libraries
+from gputui.tracing.injection import system_libraries
 from tests.gpd.building import SYSTEM, encode, steady_records
 from tests.recording.test_recorder import Run, seconds_in
 from tests.sampling.waiting import until

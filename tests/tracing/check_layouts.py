@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gputui.tracing.libraries import SOURCES
+from gputui.tracing.injection import SOURCES
 
 _SPAN = "start=start end=end device=deviceId stream=streamId"
 _RECORDS = {

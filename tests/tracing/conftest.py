@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.tracing.libraries import SOURCES
+from gputui.tracing.injection import SOURCES
 from tests.support.needs import lacking, program
 
 HERE = Path(__file__).parent

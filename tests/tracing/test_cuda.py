@@ -1,7 +1,7 @@
 import pytest
 
 from gputui.model.kernels import Work
-from gputui.tracing.libraries import build
+from gputui.tracing.injection import build
 from gputui.tracing.rings import Count
 from tests.tracing.running import UUIDS, Traced, cuda_program
 

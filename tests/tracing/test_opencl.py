@@ -4,7 +4,7 @@ import subprocess
 from itertools import pairwise
 
 from gputui.model.kernels import NO_SIZE, Work
-from gputui.tracing.libraries import SOURCES
+from gputui.tracing.injection import SOURCES
 from tests.tracing.check_layouts import agree, opencl_facts
 from tests.tracing.running import Traced
 

@@ -12,7 +12,8 @@ from gputui.control import client
 from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.system import Gpu
-from gputui.tracing import injection, libraries
+from gputui.tracing import injection
+from gputui.tracing import injection as libraries
 from gputui.tracing.collector import Devices
 from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.shared import GPUTUI, with_gpus
