@@ -106,7 +106,7 @@ async def test_a_tree_opens_and_its_workers_unfold():
         await user.press("down", "down", "down", "right", "down")
         assert re.search(rf"{FIRST_PID + 11} .*loader worker", chosen(user))
         await user.press("left", "left")
-        assert "▸ 4 loader workers" in chosen(user)
+        assert re.search("▸ +4 PIDs .* 4 loader workers", chosen(user))
         await user.press("left", "left")
         assert ("slurm 48211" in chosen(user), "rank 1" in user.text) == (True, False)
 

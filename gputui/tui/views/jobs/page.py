@@ -24,6 +24,8 @@ _NAME_WIDTH, _FACT_WIDTH, _GUTTER = 9, 38, 9
 _LEAST_GRAPH = 4
 _LONG_FACTS = "Folder", "Command"
 _NEAR_LIMIT = 0.9
+_HEADROOM = 1.2
+"""Only a graph that reaches its limit should look full."""
 
 
 class Graph(NamedTuple):
@@ -161,7 +163,7 @@ def _scale(peak: float, limit: float | None, least: float) -> float:
     """The limit, unless that would flatten the graph."""
     if limit and peak <= limit <= max(8 * peak, least):
         return limit
-    return float(least * 2 ** math.ceil(math.log2(max(peak, least) / least)))
+    return float(least * 2 ** math.ceil(math.log2(max(_HEADROOM * peak, least) / least)))
 
 
 def _draw_graph(frame: Frame, rect: Rect, row: Row, graph: Graph) -> None:
@@ -195,7 +197,8 @@ def _draw_graph(frame: Frame, rect: Rect, row: Row, graph: Graph) -> None:
             canvas.text(rect.right - len(text) - 2, rect.y, text, "muted")
         _draw_bars(frame, plot, (values / scale).tolist(), f"{graph.ink}.pale")
         if gutter.width:
-            marks = {plot.bottom - 1: 0.0, plot.y: scale}
+            middle = {plot.y + plot.height // 2: scale / 2} if plot.height > 6 else {}
+            marks = {plot.bottom - 1: 0.0, **middle, plot.y: scale}
             for y in range(plot.y, plot.bottom):
                 mark = format_value(marks[y], graph.unit) + "┤" if y in marks else "│"
                 canvas.text(gutter.x, y, mark.rjust(gutter.width), "muted", gutter.right)

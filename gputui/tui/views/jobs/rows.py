@@ -234,6 +234,12 @@ def _user(row: Row, _: Context) -> str:
     return YOU if row.user and row.user == own_user() else row.user or MISSING
 
 
+def _name(row: Row, _: Context) -> str:
+    if row.is_job:
+        return row.name
+    return f" {len(row.members)} PIDs" if row.is_fold else f" {row.name}"
+
+
 def _name_order(row: Row, _: Context) -> str:
     return row.name.rjust(80)
 
@@ -266,7 +272,7 @@ def _figure(title: str, name: str, unit: str, width: int) -> Column:
 COLUMNS = {
     column.title: column
     for column in (
-        Column("Job", _name_order, lambda row, _: row.name),
+        Column("Job", _name_order, _name),
         Column("User", lambda row, _: row.user, _user),
         Column("GPU", _gpu_order, lambda row, context: gpu_list(row.gpus, context)),
         Column("Type", lambda row, context: _kind(row, context) or None, _kind),

@@ -85,7 +85,7 @@ class JobList:
         """The id of the job whose page is open."""
         self.place = 0
         """Of the chosen row, in what `rows` last gave."""
-        self.scrolled = self.most_scrolled = self._first = self._most_rows = 0
+        self.scrolled = self._first = self._most_rows = 0
         self._held: dict[Key, int] = {}
         self._rows: tuple[object, list[Row]] = None, []
 
@@ -159,7 +159,7 @@ class JobList:
         self._scroll_to_choice(frame, rows, body.height)
         shown = self.drawn = rows[self._first : self._first + body.height]
         widths = self._widths(frame, rows, rect.width)
-        self.columns, self.page_rows, self.most_scrolled = list(widths), body.height, 0
+        self.columns, self.page_rows = list(widths), body.height
         for y, row in enumerate(shown, body.y):
             self._draw_row(frame, Rect(rect.x, y, rect.width, 1), row, widths)
             frame.targets.append(Target(Rect(rect.x, y, rect.width, 1), "job", str(y - body.y)))
@@ -274,19 +274,18 @@ class JobList:
     def _draw_heading(self, frame: Frame, rect: Rect, widths: dict[str, int], note: str) -> None:
         canvas, x, has_keys = frame.canvas, rect.x + _MARGIN, frame.state.opened == FOCUSED
         canvas.tint(rect, "accent" if has_keys else "surface")
+        stop = max(rect.x, rect.right - len(cells(note)) - 2) if note else rect.right
         for name, width in widths.items():
             column, is_sorted = COLUMNS[name], name == self.sorted_by
             ink = "background.bold" if has_keys else "accent.bold" if is_sorted else "muted"
             title = name + ("▼" if self._descends(column) else "▲") * is_sorted
             start = x + (width - len(name) if column.width else 0)
-            canvas.text(start, rect.y, title, ink, rect.right)
+            if start + len(title) <= stop:
+                canvas.text(start, rect.y, title, ink, stop)
             frame.targets.append(Target(Rect(x, rect.y, width + 1, 1), "job_column", name))
             x += width + _gap(rect.width)
-        if note:
-            x = max(rect.x, rect.right - len(cells(note)) - 2)
-            canvas.text(
-                x, rect.y, f" {note} ", "background.bold" if has_keys else "accent.bold", rect.right
-            )
+        ink = "background.bold" if has_keys else "accent.bold"
+        canvas.text(stop + 1, rect.y, note, ink, rect.right)
 
     def _draw_row(self, frame: Frame, rect: Rect, row: Row, widths: dict[str, int]) -> None:
         context, mine = listing_of(frame).context, is_mine(row.state)
@@ -297,7 +296,7 @@ class JobList:
         runs: list[Run] = [
             ("›" if is_chosen else " ", "accent.bold"),
             ("●" if is_tagged else "+" if holds_tag else " ", "label.bold"),
-            (f"{self._arrow(row)} " if row.is_job else "  ", "muted"),
+            (f"{self._arrow(row)} ", "muted"),
         ]
         for name, width in list(widths.items())[:-1]:
             column = COLUMNS[name]
@@ -319,7 +318,7 @@ class JobList:
         return "▾" if self.is_open(row) else "▸" if row.opens else " "
 
     def _command(self, row: Row, ink: str, room: int) -> list[Run]:
-        runs = [(row.lead + f"{self._arrow(row)} " * row.is_fold, "muted")]
+        runs = [(row.lead, "muted")]
         warning = row.process.warning if row.process else None
         if row.is_gone:
             runs.append(("not running at this time: ", "warning"))
@@ -332,9 +331,9 @@ class JobList:
         runs += [(role + "  " * bool(text), ink)] if role else []
         text = " ".join(filter(None, (warning and f"({warning})", text)))
         if row is self.chosen:
-            self.most_scrolled = max(0, run_width(runs) + len(cells(text)) - room)
-            if skipped := min(self.scrolled, self.most_scrolled):
-                rest = cells(text)[skipped + 1 :]
+            self.scrolled = max(0, min(self.scrolled, run_width(runs) + len(cells(text)) - room))
+            if self.scrolled:
+                rest = cells(text)[self.scrolled + 1 :]
                 text = "…" + spelled(rest.replace(SECOND_HALF, " ", rest[:1] == SECOND_HALF))
         return [*runs, (text, "muted" if role else ink)]
 

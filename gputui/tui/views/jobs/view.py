@@ -73,7 +73,7 @@ _MEANINGS = [
 _KEPT_ON_PAGE = {
     *("pause", "zoom_in", "zoom_out", "zoom_all", "cursor_left", "cursor_right", "select_left"),
     *("select_right", "page_back", "page_on", "go_start", "go_end", "go_to", "slower", "faster"),
-    *("axis", "dark", "theme", "save", "export", "record", "add_label", "processes"),
+    *("axis", "dark", "theme", "save", "export", "record", "add_label", "processes", "dismiss"),
     *("help", "palette", "repaint", "suspend", "quit"),
 }
 _ALSO_ON_LIST = {"explain", "info", "histograms", "legend", "weight", "labels", "open", "undo"}
@@ -136,8 +136,7 @@ class JobsView(View):
             hints |= {"job_enter": "fold" * jobs.is_open(row)} if row and row.is_fold else {}
             hints["cursor_left"] = ""
         else:
-            is_closed = row and row.opens and not jobs.is_open(row)
-            scrolls = jobs.scrolled or (jobs.most_scrolled and not is_closed)
+            scrolls = jobs.scrolled or (row and row.is_job and not row.opens)
             hints |= {"job_left": "scroll" if scrolls else "", "job_enter": ""}
         if not self._refusal:
             hints["job_signal"] = "signal tagged" * bool(jobs.tagged)
@@ -242,8 +241,9 @@ class JobsView(View):
         self.state.require_samples()
         self.jobs.let_go()
         self._opened_before, self.state.opened = self.state.opened, self.name
-        if rows := self.jobs.rows(self._now()):
-            self._choose(next((it for it in rows if self.state.selected in it.gpus), rows[0]))
+        if rows := self.jobs.rows(frame := self._now()):
+            gpu = frame.gpu and frame.gpu.key
+            self._choose(next((it for it in rows if gpu in it.gpus), rows[0]))
 
     def _leave(self) -> None:
         self.jobs.let_go()
@@ -279,7 +279,7 @@ class JobsView(View):
         if row.opens and not jobs.is_open(row):
             self._set_open(row, True)
         else:
-            jobs.scrolled = min(jobs.scrolled + _SIDEWAYS, max(jobs.scrolled, jobs.most_scrolled))
+            jobs.scrolled += _SIDEWAYS
 
     def _left(self) -> None:
         jobs, row = self.jobs, self._current()
@@ -435,8 +435,7 @@ class JobsView(View):
         if not pointer.is_sideways:
             self._move(WHEEL_ROWS * pointer.steps)
         else:
-            moved = self.jobs.scrolled + _SIDEWAYS * pointer.steps
-            self.jobs.scrolled = max(0, min(moved, self.jobs.most_scrolled))
+            self.jobs.scrolled = max(0, self.jobs.scrolled + _SIDEWAYS * pointer.steps)
 
     def _click_column(self, pointer: Pointer) -> None:
         if pointer.target.id == self.jobs.sorted_by:
@@ -448,7 +447,7 @@ class JobsView(View):
         row = self.jobs.drawn[int(pointer.target.id or 0)]
         self._take_keys()
         self._choose(row)
-        if row.is_fold or (row.opens and pointer.x < pointer.target.rect.x + _ARROW_CELLS):
+        if row.opens and pointer.x < pointer.target.rect.x + _ARROW_CELLS:
             self._set_open(row, not self.jobs.is_open(row))
 
     def _double_click(self, _: Pointer) -> None:
