@@ -1,4 +1,5 @@
 import os
+import random
 import re
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from gputui.analysis.jobs import JobFilter
 from gputui.model.jobs import Activity, Job, JobSnapshot
 from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.sampling.launching import launch
 from gputui.tui.views.jobs import signals
 from tests.support.jobs import FIRST_PID, ME, add_jobs, busy_timeline
 from tests.support.timelines import START, wandering_timeline
@@ -90,7 +92,7 @@ async def test_columns_are_shed_in_order_and_all_show_where_there_is_room():
         headings = []
         for width in (200, 120, 80, 50):
             await user.resize(width, 50)
-            headings.append(re.split(r"  +", listed(user.text)[0].strip()))
+            headings.append(re.findall(r"GPU mem|Mem BW|[A-Z]\w+", listed(user.text)[0]))
     assert headings[0] == [
         *("Job", "User", "GPU", "Type", "Time", "Load", "GPU mem", "Mem BW", "Enc", "Dec"),
         *("CPU", "RAM", "Threads", "State", "Command"),
@@ -116,7 +118,7 @@ async def test_choosing_a_job_selects_its_gpu_and_the_keys_go_back():
         before = dict(user.state.preferences.series)
         await user.press("P")
         assert (" you " in chosen(user), user.state.selected) == (True, "GPU-2")
-        await user.press("end", "s", "g", "t", "r")
+        await user.press("end", "g", "t", "s", "r")
         assert (user.state.selected, user.state.preferences.series) == ("GPU-3", before)
         assert "esc leave" in user.text
         await user.press("escape", "g")
@@ -160,10 +162,8 @@ async def test_filters_narrow_the_list_and_say_so():
         await user.press("P", "slash")
         await user.type("SLURM gpu1\r")
         await user.press("escape")
-        assert (order(user), "filter: SLURM gpu1 (1 of 4 jobs)" in user.text) == (
-            ["pretrain"],
-            True,
-        )
+        assert set(order(user)) == {"pretrain"}
+        assert "filter: SLURM gpu1 (1 of 4 jobs)" in user.text
         await user.press("P", "slash", "escape")
         assert "filter:" not in user.text
         user.state.only = JobFilter(pids=frozenset({FINETUNE + 1}))
@@ -219,6 +219,51 @@ async def test_the_page_shows_a_past_peak_and_follows_the_cursor():
         assert re.search("GPU memory 1.0 GiB.*peak 20.0 GiB", user.text)
         await user.press("home")
         assert "GPU memory 20.0 GiB" in user.text
+
+
+async def test_the_page_has_a_peak_that_lasted_one_sample():
+    lists = [(0, 1024), (501, 20480), (502, 1024)]
+    timeline = wandering_timeline(1000)
+    snapshots = [Snapshot(START + at, (use("a.py", 1, memory),)) for at, memory in lists]
+    timeline.add(Page(START, lambda: snapshots))
+    async with running(timeline) as user:
+        await user.press("P", "enter")
+        assert "peak 20.0 GiB" in user.text
+
+
+async def test_a_click_chooses_opens_and_shows_the_page():
+    async with running(live(busy_timeline(4, 20)), (100, 24)) as user:
+
+        def row_of(text):
+            return max(y for y, line in enumerate(user.text.splitlines()) if text in line)
+
+        await user.click(30, row_of("slurm 48211"))
+        assert ("slurm 48211" in chosen(user), "rank 0" in user.text) == (True, False)
+        await user.click(2, row_of("slurm 48211"))
+        await user.click(30, row_of("rank 1"), times=2)
+        assert f"Process {FIRST_PID + 20} of job slurm 48211" in user.text
+
+
+async def test_a_stopped_job_says_so_on_a_narrow_screen():
+    (usage,) = usages = [use("a.py", 1)]
+    activity = Activity(usage.process, Job("1", command="a.py"), state="T")
+    timeline = add_jobs(with_lists(usages), [JobSnapshot(START, (activity,))])
+    async with running(live(timeline), (80, 24)) as user:
+        assert "stopped: a.py" in user.text
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_any_keys_at_any_size_leave_the_screen_whole(seed):
+    dice, timeline = random.Random(seed), busy_timeline(8, 20, with_jobs=seed < 2)
+    async with running(timeline if seed else live(timeline)) as user:
+        main, dialogs = user.app.main, "job_filter job_signal job_facts job_environment"
+        for _ in range(250):
+            own = [it for it in main.shown.keymap.actions if it[:4] == "job_" and it not in dialogs]
+            moves = ["processes", "cursor_left", "select_left", "zoom_in", "go_start"]
+            user.app.do(dice.choice([*own, *own, *moves]))
+            width, height = dice.choice([1, 9, 30, 80, 200]), dice.choice([1, 3, 6, 12, 24, 50])
+            canvas = main.draw(width, height, colourless=False).canvas
+            assert [len(row) for row in canvas.chars] == [width] * height
 
 
 async def test_the_environment_is_masked_and_says_why_it_is_missing(sleepers):
@@ -293,6 +338,10 @@ def test_a_reused_or_foreign_pid_is_refused(sleepers, change, why):
     assert (outcome.allowed, sleepers[0].poll()) == ([], None)
 
 
-def test_gputui_never_signals_itself():
+def test_gputui_never_signals_itself_or_its_sampler():
+    with launch() as sampler:
+        its = Process(sampler.pid, started=psutil.Process(sampler.pid).create_time())
+        assert signals.check([its]) == ([], {"it is gputui's sampler": [its]})
+        sampler.kill()
     me = Process(os.getpid(), started=psutil.Process().create_time())
     assert signals.check([me]) == ([], {"it is gputui itself": [me]})

@@ -119,7 +119,12 @@ def own_user() -> str | None:
 
 
 def is_mine(state: JobState) -> bool:
-    return state.job.own or (state.job.user is not None and state.job.user == own_user())
+    return state.job.own or _is_me(state.job.user)
+
+
+def _is_me(user: str | None) -> bool:
+    """Windows puts a domain before the name."""
+    return user is not None and user.rpartition("\\")[2] == own_user()
 
 
 def job_row(state: JobState) -> Row:
@@ -231,7 +236,7 @@ def _state(row: Row, _: Context) -> str:
 def _user(row: Row, _: Context) -> str:
     if not row.is_job and row.user == row.state.job.user:
         return ""
-    return YOU if row.user and row.user == own_user() else row.user or MISSING
+    return YOU if _is_me(row.user) else row.user or MISSING
 
 
 def _name(row: Row, _: Context) -> str:
@@ -241,6 +246,7 @@ def _name(row: Row, _: Context) -> str:
 
 
 def _name_order(row: Row, _: Context) -> str:
+    """Padded, so that numbers sort as numbers."""
     return row.name.rjust(80)
 
 

@@ -42,6 +42,10 @@ class Listing(NamedTuple):
     span: Span | None
     context: Context
 
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in COLUMNS if name != ("State" if self.span else "Ran")]
+
 
 def listing_of(frame: Frame) -> Listing:
     timeline, only = frame.timeline, frame.state.only
@@ -72,7 +76,6 @@ class JobList:
         self.opened: dict[Key, bool] = {}
         self._roomy: set[Key] = set()
         """The jobs that are open unless the user has closed them."""
-        self.columns: list[str] = list(COLUMNS)
         self.drawn: list[Row] = []
         self.page_rows = 1
         self.let_go()
@@ -131,7 +134,7 @@ class JobList:
                 yield from row.children if row.is_fold else below(row.children, row.key)
 
         ids = {key[0] for key in self.tagged}
-        jobs = [row for row in self._jobs(frame) if row.key[0] in ids]
+        jobs = [job_row(it) for it in listing_of(frame).jobs or () if it.job.id in ids]
         rows = (it for job in jobs for it in (job, *below(tree_of(job.state), job.key)))
         return [row for row in rows if row.key in self.tagged]
 
@@ -159,7 +162,7 @@ class JobList:
         self._scroll_to_choice(frame, rows, body.height)
         shown = self.drawn = rows[self._first : self._first + body.height]
         widths = self._widths(frame, rows, rect.width)
-        self.columns, self.page_rows = list(widths), body.height
+        self.page_rows = body.height
         for y, row in enumerate(shown, body.y):
             self._draw_row(frame, Rect(rect.x, y, rect.width, 1), row, widths)
             frame.targets.append(Target(Rect(rect.x, y, rect.width, 1), "job", str(y - body.y)))
@@ -210,7 +213,7 @@ class JobList:
             known.sort(key=lambda pair: pair[0], reverse=self._descends(column))
             return [row for _, row in known] + [row for value, row in valued if value is None]
         if rows and rows[0].is_job:
-            return sorted(rows, key=_usual_rank, reverse=self.is_reversed)
+            return sorted(rows, key=_usual_rank)
         return rows
 
     def _descends(self, column: Column) -> bool:
@@ -251,10 +254,10 @@ class JobList:
 
     def _widths(self, frame: Frame, rows: Sequence[Row], room: int) -> dict[str, int]:
         """The columns that fit. The one that is sorted by is never shed."""
-        _, span, context = listing_of(frame)
-        wanted = [name for name in BY_NEED if name != ("State" if span else "Ran")]
-        if self.sorted_by in wanted:
-            wanted.insert(2, wanted.pop(wanted.index(self.sorted_by)))
+        listing = listing_of(frame)
+        wanted, context = [it for it in BY_NEED if it in listing.columns], listing.context
+        if self.sorted_by in BY_NEED:
+            wanted = list(dict.fromkeys([wanted[0], self.sorted_by, *wanted]))
         near = rows[max(0, self._first - 40) : self._first + 80]
         gap, widest = _gap(room), 11 if room < _NARROW else 22
         widths, room = {}, room - _MARGIN
@@ -309,7 +312,9 @@ class JobList:
             runs.append(
                 (_fitted(text, width, right=bool(column.width)) + " " * _gap(rect.width), ink)
             )
-        runs += self._command(row, own, widths["Command"])
+        state = COLUMNS["State"].text(row, context)
+        flag = f"{state}: " * (state in ("stopped", "zombie") and "State" not in widths)
+        runs += self._command(row, own, widths["Command"], "not running: " * row.is_gone or flag)
         frame.canvas.runs(rect.x, rect.y, runs, rect.right)
         if is_chosen:
             frame.canvas.tint(rect, "selection")
@@ -317,19 +322,17 @@ class JobList:
     def _arrow(self, row: Row) -> str:
         return "▾" if self.is_open(row) else "▸" if row.opens else " "
 
-    def _command(self, row: Row, ink: str, room: int) -> list[Run]:
-        runs = [(row.lead, "muted")]
+    def _command(self, row: Row, ink: str, room: int, flag: str) -> list[Run]:
+        runs = [(row.lead, "muted"), (flag, "warning")]
         warning = row.process.warning if row.process else None
-        if row.is_gone:
-            runs.append(("not running at this time: ", "warning"))
-        elif row.is_job and row.state.job.own:
+        if row.is_job and row.state.job.own:
             runs.append(("(recorded) ", "muted"))
         text, role = row.short_command, row.role
         if not row.is_job and row.command == row.state.job.command:
             role = role or ("main process" if row.gpus else "")
             text = "" if role and not role.endswith("×") else text
         runs += [(role + "  " * bool(text), ink)] if role else []
-        text = " ".join(filter(None, (warning and f"({warning})", text)))
+        text = " ".join(filter(None, (text, warning and f"({warning})")))
         if row is self.chosen:
             self.scrolled = max(0, min(self.scrolled, run_width(runs) + len(cells(text)) - room))
             if self.scrolled:

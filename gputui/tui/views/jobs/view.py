@@ -17,7 +17,7 @@ from gputui.tui.state import ScreenState
 from gputui.tui.ui import WHEEL_ROWS, Gestures, Handler, Pointer, after, in_background
 from gputui.tui.views.base import View
 from gputui.tui.views.jobs.rows import Row, job_row
-from gputui.tui.views.jobs.table import FOCUSED, JobList
+from gputui.tui.views.jobs.table import FOCUSED, JobList, listing_of
 from gputui.tui.widgets.frame import Frame
 
 _SIDEWAYS, _ARROW_CELLS = 16, 4
@@ -173,7 +173,7 @@ class JobsView(View):
             "job_back": self._back,
             "job_tag": self._tag,
             "job_untag": self.jobs.tagged.clear,
-            "job_sort": lambda: self._sort(after([None, *self.jobs.columns], self.jobs.sorted_by)),
+            "job_sort": self._sort_by_next,
             "job_reverse": self._reverse,
             "job_filter": self._filter,
             "job_signal": self._signal,
@@ -316,7 +316,12 @@ class JobsView(View):
         self.jobs.sorted_by, self.jobs.is_reversed = column, False
         self.jobs.changed(reorder=True)
 
+    def _sort_by_next(self) -> None:
+        """Also by one that has been shed, which that brings back."""
+        self._sort(after([None, *listing_of(self._now()).columns], self.jobs.sorted_by))
+
     def _reverse(self) -> None:
+        self.jobs.sorted_by = self.jobs.sorted_by or "GPU"
         self.jobs.is_reversed ^= True
         self.jobs.changed(reorder=True)
 
@@ -357,7 +362,10 @@ class JobsView(View):
         elif rows[0].opens:
             whom += f" of {subject(job_row(rows[0].state))}"
         lines = [_describe(it, roles[it]) for it in targets]
-        if number := await self._ask_signal(whom, lines, checked.refusals()):
+        refusals = checked.refusals()
+        if (gone := len(self.jobs.tagged) - len(rows)) > 0:
+            refusals.append(f"{count(gone, 'tagged row')}: already ended")
+        if number := await self._ask_signal(whom, lines, refusals):
             outcome = signals.send(targets, number)
             for why, processes in checked.refused.items():
                 outcome.refused.setdefault(why, []).extend(processes)
