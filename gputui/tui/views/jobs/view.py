@@ -17,7 +17,7 @@ from gputui.tui.state import ScreenState
 from gputui.tui.ui import WHEEL_ROWS, Gestures, Handler, Pointer, after, in_background
 from gputui.tui.views.base import View
 from gputui.tui.views.jobs.rows import Row, job_row
-from gputui.tui.views.jobs.table import FOCUSED, JobList
+from gputui.tui.views.jobs.table import FOCUSED, JobList, listing_of
 from gputui.tui.widgets.frame import Frame
 
 _SIDEWAYS, _ARROW_CELLS = 16, 4
@@ -73,7 +73,7 @@ _MEANINGS = [
 _KEPT_ON_PAGE = {
     *("pause", "zoom_in", "zoom_out", "zoom_all", "cursor_left", "cursor_right", "select_left"),
     *("select_right", "page_back", "page_on", "go_start", "go_end", "go_to", "slower", "faster"),
-    *("axis", "dark", "theme", "save", "export", "record", "add_label", "processes"),
+    *("axis", "dark", "theme", "save", "export", "record", "add_label", "processes", "dismiss"),
     *("help", "palette", "repaint", "suspend", "quit"),
 }
 _ALSO_ON_LIST = {"explain", "info", "histograms", "legend", "weight", "labels", "open", "undo"}
@@ -136,8 +136,7 @@ class JobsView(View):
             hints |= {"job_enter": "fold" * jobs.is_open(row)} if row and row.is_fold else {}
             hints["cursor_left"] = ""
         else:
-            is_closed = row and row.opens and not jobs.is_open(row)
-            scrolls = jobs.scrolled or (jobs.most_scrolled and not is_closed)
+            scrolls = jobs.scrolled or (row and row.is_job and not row.opens)
             hints |= {"job_left": "scroll" if scrolls else "", "job_enter": ""}
         if not self._refusal:
             hints["job_signal"] = "signal tagged" * bool(jobs.tagged)
@@ -174,7 +173,7 @@ class JobsView(View):
             "job_back": self._back,
             "job_tag": self._tag,
             "job_untag": self.jobs.tagged.clear,
-            "job_sort": lambda: self._sort(after([None, *self.jobs.columns], self.jobs.sorted_by)),
+            "job_sort": self._sort_by_next,
             "job_reverse": self._reverse,
             "job_filter": self._filter,
             "job_signal": self._signal,
@@ -242,8 +241,9 @@ class JobsView(View):
         self.state.require_samples()
         self.jobs.let_go()
         self._opened_before, self.state.opened = self.state.opened, self.name
-        if rows := self.jobs.rows(self._now()):
-            self._choose(next((it for it in rows if self.state.selected in it.gpus), rows[0]))
+        if rows := self.jobs.rows(frame := self._now()):
+            gpu = frame.gpu and frame.gpu.key
+            self._choose(next((it for it in rows if gpu in it.gpus), rows[0]))
 
     def _leave(self) -> None:
         self.jobs.let_go()
@@ -279,7 +279,7 @@ class JobsView(View):
         if row.opens and not jobs.is_open(row):
             self._set_open(row, True)
         else:
-            jobs.scrolled = min(jobs.scrolled + _SIDEWAYS, max(jobs.scrolled, jobs.most_scrolled))
+            jobs.scrolled += _SIDEWAYS
 
     def _left(self) -> None:
         jobs, row = self.jobs, self._current()
@@ -316,7 +316,12 @@ class JobsView(View):
         self.jobs.sorted_by, self.jobs.is_reversed = column, False
         self.jobs.changed(reorder=True)
 
+    def _sort_by_next(self) -> None:
+        """Also by one that has been shed, which that brings back."""
+        self._sort(after([None, *listing_of(self._now()).columns], self.jobs.sorted_by))
+
     def _reverse(self) -> None:
+        self.jobs.sorted_by = self.jobs.sorted_by or "GPU"
         self.jobs.is_reversed ^= True
         self.jobs.changed(reorder=True)
 
@@ -357,7 +362,10 @@ class JobsView(View):
         elif rows[0].opens:
             whom += f" of {subject(job_row(rows[0].state))}"
         lines = [_describe(it, roles[it]) for it in targets]
-        if number := await self._ask_signal(whom, lines, checked.refusals()):
+        refusals = checked.refusals()
+        if (gone := len(self.jobs.tagged) - len(rows)) > 0:
+            refusals.append(f"{count(gone, 'tagged row')}: already ended")
+        if number := await self._ask_signal(whom, lines, refusals):
             outcome = signals.send(targets, number)
             for why, processes in checked.refused.items():
                 outcome.refused.setdefault(why, []).extend(processes)
@@ -435,8 +443,7 @@ class JobsView(View):
         if not pointer.is_sideways:
             self._move(WHEEL_ROWS * pointer.steps)
         else:
-            moved = self.jobs.scrolled + _SIDEWAYS * pointer.steps
-            self.jobs.scrolled = max(0, min(moved, self.jobs.most_scrolled))
+            self.jobs.scrolled = max(0, self.jobs.scrolled + _SIDEWAYS * pointer.steps)
 
     def _click_column(self, pointer: Pointer) -> None:
         if pointer.target.id == self.jobs.sorted_by:
@@ -448,7 +455,7 @@ class JobsView(View):
         row = self.jobs.drawn[int(pointer.target.id or 0)]
         self._take_keys()
         self._choose(row)
-        if row.is_fold or (row.opens and pointer.x < pointer.target.rect.x + _ARROW_CELLS):
+        if row.opens and pointer.x < pointer.target.rect.x + _ARROW_CELLS:
             self._set_open(row, not self.jobs.is_open(row))
 
     def _double_click(self, _: Pointer) -> None:
