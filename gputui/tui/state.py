@@ -222,6 +222,7 @@ class ScreenState:
     def show_host(self, host: str, gpu: str | None) -> None:
         """At the same time as the one before."""
         self.document.host, self.selected = host, gpu
+        self.suggested = None
         self.hidden_gpus, self.excerpt, self.overview = set(), None, (None, "")
         if self._frozen is not None:
             self._frozen = self.document.timeline.frozen()

@@ -53,14 +53,14 @@ def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
     x = _draw_badge(frame, rect.x, rect, badge, role, "pause")
     if recording:
         x = _draw_recording(frame, x, rect, recording)
-    needed = x + sum(run_width([fact]) + 2 for fact in facts if fact[1] != "muted")
+    needed = x + 1 + sum(run_width([fact]) + 2 for fact in facts if fact[1] != "muted")
     spare = rect.right - needed - run_width(clock[-1:])
     figures = next((list(it) for it in host if run_width(it) <= spare), [])
     right = [*figures, *(clock if spare - run_width(figures) > run_width(clock) else clock[-1:])]
     stop = max(x, rect.right - run_width(right))
     canvas.runs(stop, rect.y, right, rect.right)
     for place, fact in enumerate(facts):
-        if place and x + run_width([fact]) + 2 >= stop:
+        if place and x + run_width([fact]) + 3 >= stop:
             break
         x = canvas.text(x + 1 + bool(place), rect.y, *fact, stop - 1)
 
@@ -165,10 +165,9 @@ def _host(frame: Frame) -> list[list[Run]]:
 
     def form(figures: list[tuple[str, str, Any, str]], width: int) -> Iterator[Run]:
         for name, ink, part, text in figures:
-            yield f"{name} ", ink
-            if width:
-                yield from meter_runs(width, part, ink, plain=frame.colourless)
-            yield f"{' ' * bool(width)}{text}  ", "text"
+            yield from ((f"{name} ", ink), (f"{text} ", "text.bold"))
+            yield from meter_runs(width, part, ink, plain=frame.colourless, track="border")
+            yield " " * (1 + bool(width)), "text"
 
     # Bars by the width alone, so that they do not come and go with the counts.
     bars = min(12, max(0, frame.canvas.area.width - 96) // 4)

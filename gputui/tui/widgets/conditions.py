@@ -60,9 +60,11 @@ def condition(frame: Frame, gpu: Gpu) -> Condition:
 
 def _condition(frame: Frame, gpu: Gpu) -> Condition:
     if frame.is_summary:
-        diagnosis = frame.diagnosis_in_view(gpu)
+        diagnosis, share = frame.diagnosis_in_view(gpu)
         state = verdict_run(diagnosis) if diagnosis else ("no load data", "muted")
         detail = diagnosis.evidence if diagnosis else ""
+        if diagnosis and share < 0.5 and is_in_doubt(diagnosis, frame.figures(gpu)):
+            state, detail = ("mixed", "text.bold"), f"most of all {state[0]}: {detail}"
         fault = _fault(frame, gpu, frame.visible.end, None)
         kind = FAULT if fault and fault.is_serious else UNKNOWN
         return Condition(kind, state, _fault_note(fault), detail, fault, diagnosis)
@@ -109,7 +111,8 @@ def _state(
         note, detail = ("hollow load", "danger.bold"), hollow
     elif reasons := throttled_at(frame.timeline, gpu, frame.row or 0):
         note = _THROTTLED.get(reasons[0], "throttled"), "warning.bold"
-        detail = f"clocks held down by {', '.join(reasons)}; {detail}"
+        is_named = len(reasons) == 1 and reasons[0] in _THROTTLED
+        detail = detail if is_named else f"{', '.join(reasons)}; {detail}"
     return Condition(use.state, state, note, detail, diagnosis=diagnosis)
 
 

@@ -10,10 +10,12 @@ import numpy as np
 from gputui.analysis.diagnosis import (
     Diagnosis,
     current_diagnosis,
-    diagnose,
     is_in_doubt,
     longest_held,
+    sum_up,
+    verdict_shares,
 )
+from gputui.analysis.phases import find_phases
 from gputui.analysis.series import Columns, device_of, full_scale, series_reading, series_values
 from gputui.analysis.statistics import overlap, peak, weighted_mean
 from gputui.model.annotations import Event, Label
@@ -210,13 +212,17 @@ class Frame:
             return found
         return current_diagnosis(self.recent[0], gpu, self.recent[1] - 1)
 
-    def diagnosis_in_view(self, gpu: Gpu) -> Diagnosis | None:
-        """As a report has it or, where that would be slow, from the phases found so far."""
-        if not self.is_long:
-            return diagnose(self.timeline, gpu, self.visible)
+    def diagnosis_in_view(self, gpu: Gpu) -> tuple[Diagnosis | None, float]:
+        """And the share of the time that it holds for. A long view goes by the phases on screen."""
         start, end = self.visible
-        phases = self.phases.of(self.timeline, gpu)
-        return longest_held([it for it in phases if it.span.end > start and it.span.start < end])
+        if self.is_long:
+            logged = self.phases.of(self.timeline, gpu)
+            logged = [it for it in logged if it.span.end > start and it.span.start < end]
+            found, shares = longest_held(logged), verdict_shares(logged)
+        else:
+            phases = find_phases(self.timeline, gpu, self.visible)
+            found, shares = sum_up(phases, gpu), verdict_shares(phases)
+        return found, shares.get(found.verdict, 0) if found else 0
 
     @property
     def is_long(self) -> bool:

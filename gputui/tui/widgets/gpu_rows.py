@@ -14,7 +14,9 @@ IN_ROW = "gpu", "framebuffer", "power", "temperature"
 FREE: Run = "free", "good.bold"
 _FULL_FROM = 0.95
 _WARM_WITHIN_C, _USUAL_SLOWDOWN_C = 7, 87
-_SMS_FROM, _LIMITS_FROM, _LEAST_JOBS = 100, 150, 16
+SMS_FROM = 100
+"""The width from which it gives SM activity as a number too."""
+_WIDE_FROM, _LEAST_JOBS = 150, 16
 _LEAST_SPARE = 12
 
 
@@ -27,7 +29,7 @@ class GpuRow(NamedTuple):
     """Follows the state where there is room, and else takes its place."""
     jobs: Sequence[Run] = ()
     trouble: Run | None = None
-    """A sentence, which takes as much of the row as it needs."""
+    """A sentence in place of the state and jobs or, if it needs their room, of the values too."""
 
 
 class _Column(NamedTuple):
@@ -50,7 +52,10 @@ def draw_gpu_rows(
     Returns the columns that are left over.
     """
     columns = _columns(rows, rect.width, plain=plain, of_range=of_range)
-    jobs = min(max(_LEAST_JOBS, *(run_width(row.jobs) for row in rows)), 40)
+    jobs = min(
+        max(_LEAST_JOBS, *(run_width(row.jobs) for row in rows)),
+        24 + 16 * (rect.width >= _WIDE_FROM),
+    )
     rest = rect.cut_left(sum(column.width for column in columns) + -(-jobs // 8) * 8 + 1)[1]
     if rest.width < _LEAST_SPARE:
         rest = rect.cut_right(0)[0]
@@ -59,11 +64,10 @@ def draw_gpu_rows(
         job = [("Job", "muted")] * any(row.jobs for row in rows)
         canvas.runs(rect.x, heading.y, titles + job, rest.x)
     for y, row in enumerate(rows, rect.y):
-        kept, last, stop = columns, row.jobs, rest.x - 1
+        kept, last, stop = columns, row.jobs, rest.x - bool(rest.width)
         if row.trouble:
-            kept, last = columns[:-1] if row.values else columns[:1], [row.trouble]
-            while len(kept) > 1 and sum(it.width for it in kept) + run_width(last) > stop - rect.x:
-                kept = kept[:-1]
+            last, start = [row.trouble], rect.x + sum(it.width for it in columns[:-1])
+            kept = columns[: -1 if row.values and start + run_width(last) <= stop else 1]
         runs = [run for it in kept for run in _padded(it.cell(row), it.width)]
         canvas.runs(rect.x, y, [*runs, *last], stop)
         if row.state == FREE and not row.trouble:
@@ -80,9 +84,9 @@ def _padded(runs: Sequence[Run], width: int) -> list[Run]:
 
 def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) -> list[_Column]:
     """The first is the GPU, and the last its state. A narrow list loses bars, and then numbers."""
-    gap = 1 + (room >= 94)
-    load_bar = 0 if room < 60 else min(30, max(10, (room - 24) // 6))
-    memory_bar = 0 if room < 72 else load_bar * 3 // 5
+    gap, is_wide = 1 + (room >= 76), room >= _WIDE_FROM
+    load_bar = 0 if room < 60 else min(30, room // 8) if is_wide else 10 + 2 * (room >= 90)
+    memory_bar = 0 if room < 72 else load_bar // 2 - (room < 90)
     has = {metric for row in rows for metric in row.values}
     marks = any(row.gpu.estimates for row in rows)
 
@@ -108,26 +112,29 @@ def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) 
         number_ink = "danger.bold" if is_full else "text" if (used or 0) >= 100 else "muted"
         return [*meter_runs(memory_bar, share, ink, plain=plain), (text.rjust(sizes), number_ink)]
 
-    unit = " GiB" * (room >= _SMS_FROM)
+    unit = " GiB" * is_wide
     totals = (row.values.get("mem_total_mib", 0) for row in rows)
     sizes = (6 if 10 * 1024 <= max(totals) < 99.5 * 1024 else 8) + len(unit) + marks
-    states = 14 if room < _SMS_FROM else 17 if room < _LIMITS_FROM else 28
+    states = 28 if is_wide else 14 + (room >= 90)
     load_title: list[Run] = [("Mean load" if of_range else "Load", "muted")]
     if "sm_active_pct" in has and load_bar:
         sm, busy = (load_runs(1, 100, sms, plain=plain)[sms == 0] for sms in (100, 0))
-        key = [sm, ("SMs ", "muted"), busy, ("busy", "muted")]
+        key = [sm, (f"{' ' * is_wide}SMs ", "muted"), busy, (f"{' ' * is_wide}busy", "muted")]
         load_title = [("Mean " if of_range else "Load ", "muted"), *key]
-    memory_title = ("Peak mem" if of_range else "Memory") + " GiB" * (not unit)
+    memory_title = ("Peak" if of_range else "Memory") + (
+        " GiB" if not unit else " memory" * of_range
+    )
     columns = [_names(rows, room), _Column(load_title, load_bar + 5 + marks + gap, load)]
-    if room >= _SMS_FROM and "sm_active_pct" in has:
+    if room >= SMS_FROM and "sm_active_pct" in has:
         columns.append(number("SMs", 4, lambda row: (_value(row, "sm_active_pct", "%"), "sm")))
     if room >= 36 and "mem_used_mib" in has:
         width = memory_bar + sizes
         title = memory_title if len(memory_title) <= width else "GiB".rjust(width)
         columns.append(_Column([(title, "muted")], width + gap, memory))
     if room >= 66 and "power_w" in has:
-        power = partial(_power, with_limit=room >= _LIMITS_FROM)
-        columns.append(number("Power", (10 if room >= _LIMITS_FROM else 5) + marks, power))
+        power = partial(_power, with_limit=is_wide)
+        column = number("Power", (10 if is_wide else 5) + marks, power)
+        columns.append(column._replace(width=column.width - (76 <= room < 90)))
     if room >= 72 and "temp_c" in has:
         columns.append(number("Temp", 4 + marks, _temperature))
     columns[-1] = columns[-1]._replace(width=columns[-1].width - gap + 2)
@@ -144,16 +151,16 @@ def _state(row: GpuRow, *, width: int) -> list[Run]:
     if row.note and run_width([row.state, row.note]) + 2 <= width:
         return [row.state, ("  " * bool(row.state[0]), "text"), row.note]
     text, ink = row.note or row.state
-    return [(text if len(text) <= width else text[: width - 1] + "…", ink)]
+    return [(text if len(text) <= width + 1 else text[: width - 1] + "…", ink)]
 
 
 def _names(rows: Sequence[GpuRow], room: int) -> _Column:
     """Short of room, the models show only where they differ."""
 
     def name(gpu: Gpu) -> str:
-        if room >= _LIMITS_FROM:
+        if room >= _WIDE_FROM:
             return gpu.short_name[:24]
-        return _model(gpu.short_name)[: 12 if room >= _SMS_FROM else 8]
+        return model_of(gpu.short_name)[: 12 if room >= SMS_FROM else 8]
 
     names = {name(row.gpu) for row in rows} - {"GPU"}
     shows = room >= 94 or (
@@ -170,7 +177,7 @@ def _names(rows: Sequence[GpuRow], room: int) -> _Column:
 
 
 @lru_cache(maxsize=64)
-def _model(name: str) -> str:
+def model_of(name: str) -> str:
     """`H100` of `H100 80GB HBM3`, and `RTX 4090` of `GeForce RTX 4090`."""
     words = name.removeprefix("GeForce ").removeprefix("Tesla ").split()
     if "MIG" in words[:-1]:
@@ -207,12 +214,15 @@ def _cells(share: float, width: int) -> int:
     return min(width, max(share >= 0.005, round(share * width)))
 
 
-def meter_runs(width: int, share: float | None, ink: str, *, plain: bool) -> list[Run]:
+def meter_runs(
+    width: int, share: float | None, ink: str, *, plain: bool, track: str = "border.faint"
+) -> list[Run]:
     """What is not known has no track, so that it cannot pass for zero."""
     if share is None:
         return [(" " * width, "text")]
     used = _cells(share, width)
-    return [("▇" * used, ink), (("░" if plain else "▇") * (width - used), "border.faint")]
+    rest = width - used
+    return [("▇" * used, ink), ("░" * rest, "border") if plain else ("▇" * rest, track)]
 
 
 def load_runs(width: int, busy: float | None, sms: float | None, *, plain: bool) -> list[Run]:
@@ -221,5 +231,5 @@ def load_runs(width: int, busy: float | None, sms: float | None, *, plain: bool)
         return meter_runs(width, None if busy is None else busy / 100, "gpu", plain=plain)
     whole = _cells(max(sms, busy or 0) / 100, width)
     active = min(whole, round(sms / 100 * width) if busy else whole)
-    unused = ("▒" if plain else "▇") * (whole - active), "gpu.55"
+    unused = ("▒" if plain else "▇") * (whole - active), "gpu" if plain else "gpu.55"
     return [("▇" * active, "sm"), unused, *meter_runs(width - whole, 0, "sm", plain=plain)]

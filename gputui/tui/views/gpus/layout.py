@@ -28,9 +28,9 @@ from gputui.tui.widgets.frame import Frame
 from gputui.tui.widgets.graph import finish_graphs
 
 _PANE_WIDTH = 48
-_LEAST_PANE_HEIGHT, _SHARED_PANE_HEIGHT, _ROOMY_PANE_HEIGHT = 5, 9, 18
+_LEAST_PANE_HEIGHT, _SHARED_PANE_HEIGHT, _ROOMY_PANE_HEIGHT = 5, 8, 22
 _HOST_PANE_HEIGHT, _LEAST_JOB_ROWS = 7, 6
-_OVERVIEW_FROM_HEIGHT = 14
+_SPARE_FOR_OVERVIEW, _SPARE_FOR_TWO_ROWS = 16, 30
 
 
 @dataclass
@@ -47,39 +47,55 @@ class Panels:
 def draw_sides(
     frame: Frame, panels: Panels, body: Rect, *, legend: bool = True, load: Load = sampled_load
 ) -> Rect:
-    """The legend, overview and histograms, which give way to a table of GPUs. Returns the rest."""
-    is_listing = frame.preferences.view == "standard" and not panels.enlarged
-    spare = body.height - max(9, len(frame.gpus) + 1 + _LEAST_JOB_ROWS if is_listing else 0)
-    if frame.preferences.legend and spare > 0 and legend:
-        entries = arrange_legend(frame, body.width, 1 + (spare > 16))
+    """The legend, overview and histograms. Returns the rest."""
+    return _draw_histograms(frame, panels, _draw_under(frame, body, 9, legend=legend, load=load))
+
+
+def draw_gpus(frame: Frame, panels: Panels, jobs: JobList, rect: Rect) -> Rect:
+    """With all that goes with them. Returns what the histograms leave."""
+    gpus = [frame.gpu] if panels.enlarged and frame.gpu else frame.gpus
+    if gpus and frame.preferences.view == "standard":
+        if not (rect := _draw_histograms(frame, panels, rect)).is_empty:
+            _draw_standard(frame, panels, jobs, rect, gpus)
+        return rect
+    if frame.state.opened == FOCUSED:
+        listing, rect = rect.cut_bottom(min(jobs.wanted_rows(frame), rect.height // 2))
+        jobs.draw(frame, listing)
+    if (rect := draw_sides(frame, panels, rect)).is_empty:
+        return rect
+    if frame.preferences.view == "resources":
+        draw_resources(frame, rect, gpus)
+    elif gpus:
+        _draw_graphs(frame, rect, gpus)
+    else:
+        _draw_host_alone(frame, rect)
+    return rect
+
+
+def _draw_under(
+    frame: Frame, body: Rect, kept: int, *, legend: bool = True, load: Load = sampled_load
+) -> Rect:
+    """The legend and the overview, as far as they leave so many rows. Returns the rest."""
+    spare = body.height - kept
+    if frame.preferences.legend and spare > 0 and legend and frame.state.opened != FOCUSED:
+        entries = arrange_legend(frame, body.width, 1 + (spare > _SPARE_FOR_TWO_ROWS))
         rect, body = body.cut_bottom(entries[-1].row + 1 if entries else 0)
         draw_legend(frame, rect, entries)
     # Where rows are scarce, it shows only while there is somewhere else to scroll to.
-    is_wanted = spare > _OVERVIEW_FROM_HEIGHT or not (
+    is_wanted = spare > _SPARE_FOR_OVERVIEW or not (
         frame.state.viewport.following or frame.visible == extent(frame.timeline)
     )
     rect, body = body.cut_bottom(spare > 1 and is_wanted and frame.timeline.has_times)
     draw_overview(frame, rect, load)
+    return body
+
+
+def _draw_histograms(frame: Frame, panels: Panels, body: Rect) -> Rect:
     if panels.histograms and len(frame.timeline):
         width = min(frame.preferences.histogram_width, body.width)
         side, body = body.cut_right(body.width if body.width - width < 24 else width)
         draw_histograms(frame, side)
     return body
-
-
-def draw_gpus(frame: Frame, panels: Panels, jobs: JobList, rect: Rect) -> None:
-    gpus = [frame.gpu] if panels.enlarged and frame.gpu else frame.gpus
-    if frame.state.opened == FOCUSED and not (gpus and frame.preferences.view == "standard"):
-        listing, rect = rect.cut_bottom(min(jobs.wanted_rows(frame), rect.height // 2))
-        jobs.draw(frame, listing)
-    if frame.preferences.view == "resources":
-        draw_resources(frame, rect, gpus)
-    elif not gpus:
-        _draw_host_alone(frame, rect)
-    elif frame.preferences.view == "graph":
-        _draw_graphs(frame, rect, gpus)
-    else:
-        _draw_standard(frame, panels, jobs, rect, gpus)
 
 
 def draw_on_top(
@@ -129,7 +145,7 @@ def _draw_standard(
     if rest.height < _LEAST_PANE_HEIGHT and frame.has_rows:
         listing = rect.cut_top(rows)[1]
     else:
-        _draw_panes(frame, panels, rest, gpus)
+        _draw_panes(frame, panels, _draw_under(frame, rest, _LEAST_PANE_HEIGHT), gpus)
     if frame.has_rows:
         draw_gpu_table(frame, table, gpus, jobs.marked_gpus(frame))
     jobs.draw(frame, listing)

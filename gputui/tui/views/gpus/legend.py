@@ -11,7 +11,7 @@ from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.state import extent
 from gputui.tui.views.gpus.panes import figure_text, is_estimate
 from gputui.tui.widgets.frame import Frame, Ruler, Target
-from gputui.tui.widgets.gpu_rows import IN_ROW
+from gputui.tui.widgets.gpu_rows import IN_ROW, SMS_FROM
 
 _STATE_MARKS = {"normal": "─", "bold": "━", "hidden": "·"}
 # Room for any value, so that the entries stand still.
@@ -35,7 +35,7 @@ def arrange_legend(frame: Frame, width: int, most_rows: int) -> list[LegendEntry
     """Short of room, those on the graph go first, and the others follow as far as they fit."""
     found = (frame.series_of(frame.gpu) if frame.gpu else []) + frame.series_of(None)
     hidden = {id_ for id_, state in frame.preferences.series.items() if state == "hidden"}
-    runs = {series: _runs(frame, series) for series in found}
+    runs = {series: _runs(frame, series, width) for series in found}
     entries: list[LegendEntry] = []
     for order in found, sorted(found, key=lambda it: (it.id in hidden, _RANKS[it.id])):
         entries, x, row = [], 1, 0
@@ -57,14 +57,16 @@ def draw_legend(frame: Frame, rect: Rect, entries: list[LegendEntry]) -> None:
         frame.targets.append(Target(place, "action", SERIES_PREFIX + series.id))
 
 
-def _runs(frame: Frame, series: Series) -> list[Run]:
+def _runs(frame: Frame, series: Series, room: int) -> list[Run]:
     """With a value only if it is on the graph, and neither a row nor the header gives that."""
     state = frame.preferences.series[series.id]
     key: Run = frame.state.keymap.name(SERIES_PREFIX + series.id), f"{series.colour}.bold"
     if state == "hidden":
         return [key, (_STATE_MARKS[state] + series.name, "muted")]
     runs = [key, (_STATE_MARKS[state] + series.name, series.colour + ".bold" * (state == "bold"))]
-    is_stated = series.id in IN_ROW and frame.preferences.view == "standard"
+    is_stated = frame.has_rows and (
+        series.id in IN_ROW or (series.id == "sm" and room - 2 >= SMS_FROM)
+    )
     if not (is_stated or series.id in _IN_HEADER):
         width = _VALUE_WIDTHS.get(series.unit, 8) + is_estimate(series, frame.gpu)
         runs.append((f" {figure_text(frame, series, frame.gpu):{width}}", "text"))

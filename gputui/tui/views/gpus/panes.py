@@ -14,7 +14,7 @@ from gputui.tui.drawing.canvas import Rect, Run, run_width
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.widgets.conditions import condition
 from gputui.tui.widgets.frame import Frame, Line, Ruler, Target
-from gputui.tui.widgets.gpu_rows import IN_ROW
+from gputui.tui.widgets.gpu_rows import IN_ROW, model_of
 from gputui.tui.widgets.graph import draw_cursor, draw_graph, draw_heat_map, lines_of
 from gputui.units import format_duration, format_share, format_value
 
@@ -24,7 +24,8 @@ _LEVELS = "clock", "memory_clock", "fan", "temperature", "power", "framebuffer",
 """These are never zero, and say something only when they move."""
 _TRACE, _MOVES_BY = 0.01, 0.03
 """Shares of a series' scale."""
-_NAME_WIDTH, _VALUE_WIDTH = 7, 10
+_TEXT_WIDTH = 16
+"""Of a gauge's name and value."""
 _GAUGES_FROM_WIDTH, _ALL_GAUGES_BELOW = 96, 40
 _GPU_INKS = ("gpu", "sm", "framebuffer")
 _LEAST_HEIGHT, _LEAST_WIDTH = 4, 36
@@ -82,8 +83,8 @@ def _draw_border(frame: Frame, rect: Rect, gpu: Gpu) -> None:
     if runs and runs[-1][1] == "text" and run_width([tag, *runs[:-1]]) + 24 > rect.width:
         del runs[-2:]
     room = rect.width - 4 - run_width([tag, *runs])
-    names = gpu.short_name, "".join(gpu.short_name.split()[:1])
-    name = next((f" {name}" for name in names if len(name) < room and name != "GPU"), "")
+    name = gpu.short_name if len(gpu.short_name) < room else model_of(gpu.short_name)
+    name = f" {name}" * (name != "GPU" and (frame.has_table or not frame.has_rows))
     is_faulty = found.fault and found.fault.is_serious
     ink = "danger" if is_faulty else "accent.pale" if chosen else "border"
     marker: Run = "▸ " * (chosen and not frame.has_table), "accent.bold"
@@ -93,10 +94,10 @@ def _draw_border(frame: Frame, rect: Rect, gpu: Gpu) -> None:
 def _gauge_width(frame: Frame, pane_width: int) -> int:
     """The graph gets the width. Only where no row gives the values do they come first."""
     if pane_width >= _GAUGES_FROM_WIDTH:
-        return min(40, max(26, pane_width // 4))
+        return min(44, pane_width // 4)
     if frame.has_rows or frame.has_histograms:
         return 0
-    return max(0, pane_width - 2) if pane_width < _ALL_GAUGES_BELOW else _NAME_WIDTH + _VALUE_WIDTH
+    return max(0, pane_width - 2) if pane_width < _ALL_GAUGES_BELOW else _TEXT_WIDTH
 
 
 def reading_text(frame: Frame, series: Series, gpu: Gpu | None) -> str:
@@ -125,16 +126,16 @@ def draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None) -> Rect:
     canvas, shown = frame.canvas, frame.shown_of(gpu)
     key = "gauges", gpu and gpu.key, frame.has_rows, *shown
     kept = frame.remember(key, partial(_telling, frame, gpu))[: rect.height]
-    spark = rect.cut_left(_NAME_WIDTH + _VALUE_WIDTH + 1)[1]
+    spark = rect.cut_left(_TEXT_WIDTH + 1)[1]
     lines = [""] * len(kept)
     if kept and spark.width >= 4:
         lines = _sparklines(frame, frame.ruler(spark), gpu, kept)
         span = f" {format_duration(frame.state.viewport.span.duration)} "
         canvas.text(max(spark.x, spark.right - len(span)), rect.bottom, span, "muted", spark.right)
     for y, (series, line) in enumerate(zip(kept, lines, strict=True), rect.y):
-        number = figure_text(frame, series, gpu).rjust(_VALUE_WIDTH)
+        number = figure_text(frame, series, gpu).rjust(_TEXT_WIDTH - len(series.name))
         runs = (
-            (series.name[: _NAME_WIDTH - 1].ljust(_NAME_WIDTH), series.colour),
+            (series.name, series.colour),
             (number, "text.bold" if series in shown else "text"),
             (f" {line}" * bool(line), f"{series.colour}.pale"),
         )

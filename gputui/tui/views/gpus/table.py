@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from gputui.analysis.jobs import JobState
+from gputui.analysis.jobs import JobState, short_command
 from gputui.analysis.occupancy import FREE
 from gputui.analysis.series import series_values
 from gputui.model.catalogue import BUILT_IN
+from gputui.model.jobs import Job
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu
 from gputui.tui.drawing.canvas import Rect, Run
@@ -70,6 +71,11 @@ def _user(state: JobState) -> str:
     return YOU if is_mine(state) else (state.job.user or "")[:_WIDEST_USER]
 
 
+def _program(job: Job) -> str:
+    name = job.name or short_command(job.command or "").partition(" ")[0] or job.id
+    return name.removesuffix("_launcher")
+
+
 def _row(frame: Frame, gpu: Gpu, jobs: Sequence[JobState], users: int) -> GpuRow:
     found, values = condition(frame, gpu), frame.figures(gpu)
     values = {} if values.keys() <= {STATE} else values
@@ -78,7 +84,7 @@ def _row(frame: Frame, gpu: Gpu, jobs: Sequence[JobState], users: int) -> GpuRow
         job, mine = jobs[0].job, is_mine(jobs[0])
         runs.append((_user(jobs[0]).ljust(users + bool(users)), "you.bold" if mine else "text"))
         runs += [(f"+{len(jobs) - 1} ", "muted")] * (len(jobs) > 1)
-        runs.append((job.name or job.id, "you" if mine else "text"))
+        runs.append((_program(job), "you" if mine else "text"))
     elif not values and found.detail != found.state[0]:
         runs.append((found.detail, "muted"))
     if found.kind == FREE and found.note:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
+from gputui.analysis.jobs import jobs_at
 from gputui.errors import GputuiError
 from gputui.model.catalogue import BUILT_IN
 from gputui.tui.actions import SERIES_PREFIX, Action
@@ -12,7 +13,7 @@ from gputui.tui.drawing.canvas import Rect
 from gputui.tui.settings import AXES, HISTOGRAM_WIDTHS, LAYOUTS, LINE_WEIGHTS, SERIES_STATES
 from gputui.tui.ui import Gestures, Handler, Pointer, after
 from gputui.tui.views.base import View
-from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top, draw_sides
+from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top
 from gputui.tui.views.jobs.rows import is_mine
 from gputui.tui.views.jobs.table import JobList, listing_of
 from gputui.tui.widgets.frame import Frame, Ruler
@@ -55,21 +56,27 @@ class GpuView(View):
 
     def update(self) -> None:
         """Until the user chooses a GPU, it is the first with a job of theirs, or else with any."""
-        state = self.state
-        if state.selected is not None or len(state.gpus) < 2:
+        state, timeline = self.state, self.state.timeline
+        if state.selected is not None or len(state.gpus) < 2 or not len(timeline):
             return
-        frame = Frame(state, 0, 0, colourless=False)
-        jobs = [it for it in listing_of(frame).jobs or () if it.gpus]
-        jobs.sort(key=lambda it: (not is_mine(it), not it.gpu_util_pct))
-        state.suggested = jobs[0].gpus[0] if jobs else state.suggested
+        if state.viewport.following:
+            found = jobs_at(timeline, state.document.edge, state.only)
+        elif state.suggested is None:
+            found = listing_of(Frame(state, 0, 0, colourless=False)).jobs
+            state.suggested = state.gpus[0].key if not found else None
+        else:
+            return
+        jobs = [it for it in found or () if it.gpus]
+        if job := min(jobs, key=lambda it: (not is_mine(it), not it.gpu_util_pct), default=None):
+            state.selected = job.gpus[0] if is_mine(job) else None
+            state.suggested = state.suggested or job.gpus[0]
 
     def draw(self, frame: Frame, rect: Rect) -> None:
         if not len(frame.timeline):
             is_file = isinstance(self.state.document, File)
             text = "This file holds no samples." if is_file else "Starting…"
             frame.canvas.paragraph(rect.inside(1, 0), text, "muted")
-        elif not (main := draw_sides(frame, self.panels, rect)).is_empty:
-            draw_gpus(frame, self.panels, self.jobs, main)
+        elif not (main := draw_gpus(frame, self.panels, self.jobs, rect)).is_empty:
             draw_on_top(frame, self.panels, main)
 
     def hints(self, frame: Frame) -> dict[str, str]:

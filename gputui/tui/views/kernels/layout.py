@@ -36,11 +36,9 @@ _MOST_LABEL_ROWS, _LABELS_LOOKED_AT = 3, 40
 def draw_trace(trace: Trace, panels: Panels, jobs: JobList, rect: Rect) -> None:
     frame, has_graph = trace.frame, trace.mode in ("below", "hidden")
     load = sampled_load if len(frame.timeline) else partial(_busy, trace)
-    if (main := draw_sides(frame, panels, rect, legend=has_graph, load=load)).is_empty:
-        return
     if trace.mode == "hidden":
-        draw_gpus(frame, panels, jobs, main)
-    else:
+        main = draw_gpus(frame, panels, jobs, rect)
+    elif not (main := draw_sides(frame, panels, rect, legend=has_graph, load=load)).is_empty:
         graph, lanes, table = _share_room(trace, main)
         if not graph.is_empty:
             _draw_graph(frame, graph)
@@ -48,7 +46,8 @@ def draw_trace(trace: Trace, panels: Panels, jobs: JobList, rect: Rect) -> None:
             _draw_lanes(trace, lanes)
         if not table.inside(2).is_empty:
             (draw_counters if trace.mode == "counters" else draw_kernel_table)(trace, table)
-    draw_on_top(frame, panels, main, partial(_notes, trace))
+    if not main.is_empty:
+        draw_on_top(frame, panels, main, partial(_notes, trace))
 
 
 def _draw_graph(frame: Frame, rect: Rect) -> None:
