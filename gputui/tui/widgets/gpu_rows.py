@@ -86,7 +86,7 @@ def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) 
     """The first is the GPU, and the last its state. A narrow list loses bars, and then numbers."""
     gap, is_wide = 1 + (room >= 76), room >= _WIDE_FROM
     load_bar = 0 if room < 60 else min(30, room // 8) if is_wide else 10 + 2 * (room >= 90)
-    memory_bar = 0 if room < 72 else load_bar // 2 - (room < 90)
+    memory_bar = 0 if room < 60 else load_bar // 2 - (room < 90)
     has = {metric for row in rows for metric in row.values}
     marks = any(row.gpu.estimates for row in rows)
 
@@ -131,7 +131,7 @@ def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) 
         width = memory_bar + sizes
         title = memory_title if len(memory_title) <= width else "GiB".rjust(width)
         columns.append(_Column([(title, "muted")], width + gap, memory))
-    if room >= 66 and "power_w" in has:
+    if room >= 72 and "power_w" in has:
         power = partial(_power, with_limit=is_wide)
         column = number("Power", (10 if is_wide else 5) + marks, power)
         columns.append(column._replace(width=column.width - (76 <= room < 90)))

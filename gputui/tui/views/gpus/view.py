@@ -255,7 +255,7 @@ class GpuView(View):
 
     async def _explain(self) -> None:
         from gputui.tui.dialogs.pages import Page
-        from gputui.tui.views.gpus.dialogs import explanation
+        from gputui.tui.views.gpus.explanation import explanation
 
         self.state.require_samples()
         await self.ui.ask(Page("Why", explanation(self.ui.frame)))
