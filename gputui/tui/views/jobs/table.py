@@ -281,7 +281,7 @@ class JobList:
         for name, width in widths.items():
             column, is_sorted = COLUMNS[name], name == self.sorted_by
             ink = "background.bold" if has_keys else "accent.bold" if is_sorted else "muted"
-            title = name + ("▼" if self._descends(column) else "▲") * is_sorted
+            title = name + ("+-" if frame.colourless else "▲▼")[self._descends(column)] * is_sorted
             start = x + (width - len(name) if column.width else 0)
             if start + len(title) <= stop:
                 canvas.text(start, rect.y, title, ink, stop)
@@ -297,7 +297,7 @@ class JobList:
         own = "you.bold" if mine and row.is_job else "text"
         own = "muted" if row.is_gone else "label.bold" if is_tagged else own
         runs: list[Run] = [
-            ("›" if is_chosen else " ", "accent.bold"),
+            ("›", "background.bold") if is_chosen else (" ", "text"),
             ("●" if is_tagged else "+" if holds_tag else " ", "label.bold"),
             (f"{self._arrow(row)} ", "muted"),
         ]
@@ -318,6 +318,7 @@ class JobList:
         frame.canvas.runs(rect.x, rect.y, runs, rect.right)
         if is_chosen:
             frame.canvas.tint(rect, "selection")
+            frame.canvas.tint(rect.cut_left(1)[0], "accent")
 
     def _arrow(self, row: Row) -> str:
         return "▾" if self.is_open(row) else "▸" if row.opens else " "
