@@ -41,12 +41,12 @@ def through_ssh(folder, env):
         env = env | {"PATH": f"{network.bin}{os.pathsep}{os.environ['PATH']}"}
         with Terminal([GPUTUI, "--host", ",".join(names)], SIZE, env) as terminal:
             deadline = time.monotonic() + 180
-            while f"{8 * HOSTS} GPUs on" not in terminal.text or " 0 failing" not in terminal.text:
+            while f"{8 * HOSTS} GPUs on" not in terminal.text or "unreachable" in terminal.text:
                 assert time.monotonic() < deadline, terminal.text
                 terminal.read(1)
             terminal.read(10, draw=False)
             moves = [seconds_until(terminal, DOWN, "▸") for _ in range(20)]
-            signs = ("\r", "╭"), ("H", "failing")
+            signs = ("\r", "╭"), ("H", "GPUs on")
             switches = [seconds_until(terminal, *sign) for sign in signs * 20]
     finally:
         network.stop()

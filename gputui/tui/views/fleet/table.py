@@ -1,38 +1,66 @@
-"""The GPUs of all hosts, a row each: their order, their filter, and the place among them."""
+"""The GPUs of all hosts, as a map and a row each: their order, filter, and the place among them."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+import string
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from os.path import commonprefix
 
-from gputui.analysis.diagnosis import Verdict
-from gputui.reports.status import marked
-from gputui.text import count
-from gputui.tui.documents.hosts import Entry, latest_row
-from gputui.tui.drawing.canvas import NOWHERE, Rect, Run, cells
-from gputui.tui.drawing.glyphs import bar, sparkline
+from gputui.analysis.diagnosis import Verdict, is_in_doubt
+from gputui.analysis.jobs import JobState
+from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, WORKING
+from gputui.model.system import Gpu
+from gputui.text import count, shortened, some_of
+from gputui.tui.documents.hosts import SILENT, Entry, latest_row
+from gputui.tui.drawing.canvas import Rect, Run, cells, run_width
+from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.ui import after
+from gputui.tui.views.jobs.rows import YOU, is_mine
+from gputui.tui.widgets import gpu_rows
+from gputui.tui.widgets.conditions import error_fault
 from gputui.tui.widgets.frame import Frame, Target
+from gputui.tui.widgets.gpu_rows import GpuRow, draw_gpu_rows
 from gputui.tui.widgets.lanes import verdict_ink, verdict_run
+from gputui.units import format_duration, format_value
 
-# Idle GPUs that hold the most memory come first, and throttled ones with the lowest clock.
+
+def _room(it: Entry) -> float:
+    """In whole GiB, so that rows keep their places."""
+    return (it.values.get("mem_total_mib", 0) - it.values.get("mem_used_mib", 0)) // 1024
+
+
+def _rank(entry: Entry, *kinds: str) -> int:
+    return kinds.index(kind) if (kind := entry.kind) in kinds else len(kinds)
+
+
 ORDERS: dict[str, Callable[[Entry], tuple[float, ...]]] = {
     "host": lambda _: (),
-    "idle": lambda it: (it.load is None, it.load or 0, -it.values.get("mem_used_mib", 0)),
+    "free": lambda it: (_rank(it, FREE, HELD, WORKING, UNKNOWN), -_room(it)),
+    "idle": lambda it: (
+        _rank(it, HELD, FREE),
+        it.load is None,
+        it.load or 0,
+        -(it.values.get("mem_used_mib", 0) // 1024),
+    ),
     "throttled": lambda it: (
         not it.throttled_by,
         it.values.get("sm_clock_mhz", 0) * bool(it.throttled_by),
     ),
-    "failing": lambda it: (not it.is_failing, it.is_harmless),
+    "failing": lambda it: (_rank(it, FAULT, SILENT), not it.trouble),
 }
-# The heading, its metric and limit, its width, and the width of screen that it needs.
-_COLUMNS = (
-    ("Load", "gpu_util_pct", "", 4, 0),
-    ("SM", "sm_active_pct", "", 4, 44),
-    ("Memory", "mem_used_mib", "mem_total_mib", 13, 32),
-    ("Power", "power_w", "power_limit_w", 9, 72),
-    ("Temp", "temp_c", "", 4, 80),
-    ("CPU", "cpu_pct", "", 4, 130),
-)
-_NAME_WIDTH, _BAR_WIDTH, _STATE_WIDTH = 18, 8, 30
-_MEASURED_NAMES = 200
+_MARKS = {  # On the map: the letter, its colour, and its word in the key.
+    FREE: ("F", "good", "free"),
+    HELD: ("H", "warning", "held idle"),
+    FAULT: ("X", "danger", "fault"),
+    SILENT: ("?", "danger", "unreachable"),
+    WORKING: ("▇", "border", "working"),
+    UNKNOWN: ("·", "muted", "not known"),
+}
+_THROTTLED = {"power cap": "power-capped", "thermal": "throttled: hot"}
+_MEASURED_NAMES, _WIDEST_USER = 200, 8
+_POWER_FROM = 84
+"""In fewer columns, power and temperature leave their room to the job."""
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
 
@@ -40,8 +68,10 @@ class FleetList:
     def __init__(self) -> None:
         self.order, self.filter = "host", ""
         self.entries: list[Entry] = []
-        self.tally: dict[str, int] = {}
-        self.position = 0
+        self.by_host: list[Entry] = []
+        """The same, whatever the order."""
+        self.tally: Counter[str] = Counter()
+        self.position, self.page = 0, 1
         self._all: Sequence[Entry] = ()
 
     @property
@@ -49,29 +79,40 @@ class FleetList:
         return self.entries[self.position] if self.entries else None
 
     def update(self, entries: Sequence[Entry]) -> None:
-        """The selection stays on its GPU."""
-        held = self.current
-        self._all = entries
-        self.tally = {
-            "GPU": sum(bool(it.gpu) for it in entries),
-            "host": len({it.host for it in entries}),
-            "idle": sum(it.is_idle for it in entries),
-            "throttled": sum(bool(it.throttled_by) for it in entries),
-            "failing": sum(it.is_failing for it in entries),
-        }
+        """The selection stays on its GPU. A divided GPU counts as its instances."""
+        held, self._all = self.current, entries
+        gpus = [(it, it.gpu) for it in entries if it.gpu]
+        divided = {(it.host, gpu.index, None) for it, gpu in gpus if gpu.instance is not None}
+        whole = {it.place for it, gpu in gpus if (it.host, gpu.index, gpu.instance) in divided}
+        self.tally = Counter(it.kind for it in entries if it.place not in whole)
+        self.tally["GPU"] = len(gpus) - len(whole)
+        self.tally["host"] = len({it.host for it in entries})
+        self.tally["throttled"] = sum(bool(it.throttled_by) for it in entries)
         self.arrange()
         self.position = next(
             (n for n, it in enumerate(self.entries) if held and it.place == held.place), 0
         )
 
+    def counts(self) -> list[Run]:
+        """For the header, as that of one host has them."""
+        faulty, silent, free, held = (self.tally[it] for it in (FAULT, SILENT, FREE, HELD))
+        runs = [(count(faulty, "fault"), "danger.bold")] * bool(faulty)
+        runs += [(f"{silent:,} unreachable", "danger.bold")] * bool(silent)
+        if free or held or self.tally[WORKING]:
+            runs.append((f"{free:,} free", "good.bold" if free else "text"))
+        return runs + [(f"{held:,} held idle", "warning.bold")] * bool(held)
+
     def arrange(self) -> None:
         word = self.filter.casefold()
-        kept = (it for it in self._all if word in it.host.casefold())
-        self.entries, self.position = sorted(kept, key=ORDERS[self.order]), 0
+        self.by_host = [it for it in self._all if word in it.host.casefold()]
+        self.entries, self.position = sorted(self.by_host, key=ORDERS[self.order]), 0
+
+    def sort(self, order: str) -> None:
+        self.order = order
+        self.arrange()
 
     def next_order(self) -> None:
-        self.order = after(list(ORDERS), self.order)
-        self.arrange()
+        self.sort(after(list(ORDERS), self.order))
 
     def move(self, steps: int) -> None:
         self.position = max(0, min(self.position + steps, len(self.entries) - 1))
@@ -79,94 +120,207 @@ class FleetList:
 
 def draw_fleet(frame: Frame, rect: Rect, fleet: FleetList) -> None:
     summary, rest = rect.cut_top(rect.height > 6)
-    heading, body = rest.cut_top(rest.height > 2)
-    detail, body = body.cut_bottom(2 * (body.height > 8))
+    detail, rest = rest.cut_bottom(2 * (rest.height > 9))
     if summary.height:
-        frame.canvas.runs(1, summary.y, _summary(frame, fleet), rect.right)
-    first = max(0, min(fleet.position - body.height // 2, len(fleet.entries) - body.height))
-    listed = fleet.entries[first : first + body.height]
-    some = fleet.entries[:: 1 + len(fleet.entries) // _MEASURED_NAMES]
-    hosts = max(4, min(rect.width // 5, max((len(cells(it.host)) for it in some), default=0)))
-    tags = max([3, *(len(it.gpu.tag) for it in listed if it.gpu)])
-    for place, entry in enumerate(listed):
-        row = Rect(0, body.y + place, rect.width, 1)
-        is_chosen = first + place == fleet.position
-        repeats = fleet.order == "host" and place and listed[place - 1].host == entry.host
-        frame.canvas.text(0, row.y, "▸" * is_chosen, "accent.bold")
-        frame.canvas.text(1, row.y, "" if repeats else entry.host, "accent.bold", hosts + 1)
-        frame.canvas.text(hosts + 2, row.y, entry.gpu.tag if entry.gpu else "", "accent", row.right)
-        _draw_entry(frame, row.cut_left(hosts + tags + 3)[1], entry, NOWHERE if place else heading)
-        frame.targets.append(Target(row, "entry", str(first + place)))
-        if is_chosen:
-            frame.canvas.tint(row, "selection")
-    if heading.height:
-        frame.canvas.text(1, heading.y, "Host".ljust(hosts + 1) + "GPU", "muted", rect.right)
+        _draw_summary(frame, summary, fleet)
+    if len(fleet.entries) >= rest.height > 9:
+        rest = rest.cut_top(_draw_map(frame, rest.cut_top(rest.height * 2 // 5)[0], fleet))[1]
+    _draw_rows(frame, *rest.cut_top(rest.height > 2), fleet)
     if current := fleet.current:
-        text = current.host
-        text += f", GPU {current.gpu.tag} ({current.gpu.name})" if current.gpu else ""
-        text += f": {current.trouble}" if current.trouble else ""
-        ink = "danger" if current.is_failing else "muted"
-        frame.canvas.paragraph(detail.inside(1, 0), text, ink)
+        ink = "danger" if current.kind in (FAULT, SILENT) else "muted"
+        frame.canvas.paragraph(detail.inside(1, 0), _detail(frame, current), ink)
+    elif fleet.filter and rest.height > 1:
+        frame.canvas.text(1, rest.y + 1, "No host has that in its name", "muted", rect.right)
 
 
-def _summary(frame: Frame, fleet: FleetList) -> Iterator[Run]:
-    tally = fleet.tally
-    gpus, hosts = (count(tally.get(noun, 0), noun) for noun in ("GPU", "host"))
-    yield f"{gpus} on {hosts}", "text.bold"
-    for name, ink in (("idle", "text"), ("throttled", "warning"), ("failing", "danger")):
-        sorted_by = name == fleet.order
-        text = f"  {tally.get(name, 0):,} {name}" + " ▼" * sorted_by
-        yield text, (ink if tally.get(name) else "muted") + ".bold" * sorted_by
-    yield f"  filter: {fleet.filter}" * bool(fleet.filter), "label"
+def _draw_summary(frame: Frame, rect: Rect, fleet: FleetList) -> None:
+    gpus, hosts = (count(fleet.tally[noun], noun) for noun in ("GPU", "host"))
+    runs = [(f"{gpus} on {hosts}", "text.bold")]
+    runs += [(f"  filter: {fleet.filter}", "label")] * bool(fleet.filter)
+    runs += [(f"  {fleet.tally['throttled']:,} throttled", "warning")] * bool(
+        fleet.tally["throttled"]
+    )
+    used = frame.canvas.runs(1, rect.y, runs, rect.right)
+    for orders in list(ORDERS), [fleet.order]:
+        tabs = [
+            (f"▼{it} ", "accent.bold") if it == fleet.order else (f" {it} ", "muted")
+            for it in orders
+        ]
+        if (x := rect.right - run_width(tabs)) > used:
+            for order, tab in zip(orders, tabs, strict=True):
+                frame.targets.append(Target(Rect(x, rect.y, len(tab[0]), 1), "order", order))
+                x = frame.canvas.text(x, rect.y, *tab)
+            return
 
 
-def _draw_entry(frame: Frame, rect: Rect, entry: Entry, heading: Rect) -> None:
-    """Where `heading` has room, the titles of the columns too."""
-    canvas, width, x, y = frame.canvas, rect.right, rect.x, rect.y
-    titles: list[tuple[int, str]] = []
-    if width >= 120:
-        titles.append((x, "Name"))
-        name = entry.gpu.short_name if entry.gpu else ""
-        canvas.text(x, y, name, "text", x + _NAME_WIDTH)
-        x += _NAME_WIDTH + 1
-    numbers_x, has_numbers = x, entry.gpu and len(entry.values) > 1 and entry.load is not None
-    if width >= 100:
-        canvas.put(x, y, *bar(_BAR_WIDTH * bool(has_numbers), (entry.load or 0) / 100, "gpu"))
-        x += _BAR_WIDTH + 1
-    for title, metric, limit, room, needs in _COLUMNS:
-        if width >= needs and not (metric == "cpu_pct" and frame.state.scraped):
-            if entry.gpu and (has_numbers or not entry.trouble):
-                text = marked(entry.gpu, entry.values, metric, limit)
-                canvas.text(x - 1, y, text.rjust(room + 1), "text", width)
-            titles.append((x, title.rjust(room)))
-            x += room + 1 + (width >= 90)
-    titles.append((x, "State"))
-    history = rect.cut_left(x + _STATE_WIDTH + 1 - rect.x)[1].cut_right(1)[1]
-    if history.width >= 7 and not frame.state.scraped:
-        titles.append((history.x, "Recent load"))
-        canvas.glyphs(history.x, y, _recent_load(frame, entry, history.width), "gpu.pale")
-    if entry.trouble:
-        ink = "danger.bold" if entry.is_failing else "muted"
-        canvas.text(x if has_numbers else numbers_x, y, entry.trouble, ink, width)
+def _draw_map(frame: Frame, rect: Rect, fleet: FleetList) -> int:
+    """A cell for each GPU, and a key. Returns the rows that it took."""
+    canvas, (key_row, room) = frame.canvas, rect.cut_bottom(1)
+    if len(fleet.by_host) > room.width * room.height:
+        return 0
+    hosts = [(host, list(own)) for host, own in groupby(fleet.by_host, lambda it: it.host)]
+    widest = max(len(own) for _, own in hosts)
+    longest = max(len(cells(host)) for host, _ in hosts)
+    prefix = commonprefix([host for host, _ in hosts])  # noqa: RUF071 (they are no paths)
+    shared = len(prefix.rstrip(string.digits))
+    for skipped in 0, shared, longest:  # The whole name, what tells it from the others, or none.
+        names = longest - skipped + (skipped < longest)
+        across = room.width // (names + widest + 1)
+        if across and (down := -(-len(hosts) // across)) <= room.height:
+            break
     else:
-        canvas.runs(x, y, _state(frame, entry), min(width, x + _STATE_WIDTH))
-    for title_x, title in titles if heading.height else ():
-        canvas.text(title_x, heading.y, title, "muted", width)
+        return 0
+    gap = min(3, room.width // -(-len(hosts) // down) - names - widest)
+    places = {id(it): str(n) for n, it in enumerate(fleet.entries)}
+    current = fleet.current
+    for number, (host, own) in enumerate(hosts):
+        x, y = 1 + number // down * (names + widest + gap), room.y + number % down
+        is_chosen = current and host == current.host
+        canvas.text(x, y, host[skipped:], "accent.bold" if is_chosen else "muted")
+        for column, entry in enumerate(own, x + names):
+            _draw_mark(frame, column, y, entry.kind)
+            frame.targets.append(Target(Rect(column, y, 1, 1), "entry", places[id(entry)]))
+    x, y = 1, key_row.y - room.height + down
+    for kind, (_, _, word) in _MARKS.items():
+        if fleet.tally[kind] and x + len(word) + 2 < rect.right:
+            _draw_mark(frame, x, y, kind)
+            x = canvas.text(x + 2, y, word, "muted") + 2
+    return down + 1
 
 
-def _state(frame: Frame, entry: Entry) -> Iterator[Run]:
-    state = frame.state
-    if state.scraped:
+def _draw_mark(frame: Frame, x: int, y: int, kind: str) -> None:
+    mark, colour, _ = _MARKS[kind]
+    if mark.isalpha():
+        frame.canvas.glyphs(x, y, mark, "background.bold")
+        frame.canvas.tint(Rect(x, y, 1, 1), colour)
+    else:
+        frame.canvas.glyphs(x, y, "░" if frame.colourless and kind == WORKING else mark, colour)
+
+
+def _draw_rows(frame: Frame, heading: Rect, body: Rect, fleet: FleetList) -> None:
+    canvas, fleet.page = frame.canvas, max(1, body.height - 1)
+    first = max(0, min(fleet.position - body.height // 2, len(fleet.entries) - body.height))
+    if not (listed := fleet.entries[first : first + body.height]):
+        return
+    some = fleet.entries[:: 1 + len(fleet.entries) // _MEASURED_NAMES]
+    hosts = max(4, min(body.width // 5, max(len(cells(it.host)) for it in some)))
+    users = max((len(_user(jobs[0])) for it in listed if (jobs := _jobs(it))), default=0)
+    for place, entry in enumerate(listed):
+        line, is_chosen = Rect(0, body.y + place, body.width, 1), first + place == fleet.position
+        if is_chosen:
+            canvas.tint(line, "selection")
+        elif entry.kind == FAULT and not frame.colourless:
+            canvas.tint(line, "danger.wash")
+        repeats = fleet.order == "host" and place and listed[place - 1].host == entry.host
+        canvas.text(0, line.y, "▸" * is_chosen, "accent.bold")
+        canvas.text(1, line.y, "" if repeats else entry.host, "accent.bold", hosts + 1)
+        frame.targets.append(Target(line, "entry", str(first + place)))
+    if heading.height:
+        canvas.text(1, heading.y, "Host", "muted", body.right)
+    columns = body.cut_top(len(listed))[0].cut_left(hosts + 2)[1]
+    rows = [_row(frame, entry, users) for entry in listed]
+    if columns.width < _POWER_FROM:
+        rows = [it._replace(values=_without_power(it.values)) for it in rows]
+    rest = draw_gpu_rows(canvas, heading, columns, rows, plain=frame.colourless)
+    for y, entry in enumerate(listed, body.y):
+        if not entry.gpu:  # It has no number, and its trouble may take the whole row.
+            canvas.glyphs(columns.x, y, " " * columns.width, "text")
+            canvas.runs(columns.x, y, [rows[y - body.y].trouble or ("", "text")], body.right)
+    if not frame.state.scraped and not (history := rest.cut_right(1)[1]).is_empty:
+        if heading.height:
+            canvas.text(history.x, heading.y, "Recent load", "muted", history.right)
+        for y, entry in enumerate(listed, body.y):
+            canvas.glyphs(history.x, y, _recent_load(frame, entry, history.width), "gpu.pale")
+
+
+def _without_power(values: Mapping[str, float]) -> dict[str, float]:
+    return {key: value for key, value in values.items() if key not in ("power_w", "temp_c")}
+
+
+def _jobs(entry: Entry) -> list[JobState]:
+    """The user's own first, and then the largest."""
+    jobs = entry.use.jobs if entry.use else ()
+    return sorted(jobs, key=lambda it: (not is_mine(it), -(it.mem_used_mib or 0)))
+
+
+def _user(state: JobState) -> str:
+    return YOU if is_mine(state) else (state.job.user or "")[:_WIDEST_USER]
+
+
+def _trouble(frame: Frame, entry: Entry) -> str:
+    if entry.error:
+        return error_fault(entry.error, frame.brief_time(entry.error.time)).text
+    return entry.trouble or ""
+
+
+def _row(frame: Frame, entry: Entry, users: int) -> GpuRow:
+    gpu, kind = entry.gpu or Gpu.unidentified(0), entry.kind
+    if kind in (FAULT, SILENT):
+        ink = "danger.bold" if kind == FAULT else "danger"
+        return GpuRow(gpu, entry.values, trouble=(_trouble(frame, entry), ink))
+    if not entry.values and kind != FREE:
+        waiting = "no readings" if entry.use else "connecting…"
+        return GpuRow(gpu, {}, trouble=(entry.trouble or waiting, "muted"))
+    note: Run | None = None
+    if entry.trouble:
+        note = entry.trouble.partition(":")[0], "warning.bold"
+    elif entry.throttled_by and kind == WORKING:
+        note = _THROTTLED.get(entry.throttled_by[0], "throttled"), "warning.bold"
+    if kind == FREE:
+        return GpuRow(gpu, entry.values, gpu_rows.FREE, jobs=[note] if note else [])
+    return GpuRow(gpu, entry.values, _state(frame, entry), note, [*_job_runs(entry, users)])
+
+
+def _job_runs(entry: Entry, users: int) -> Iterator[Run]:
+    if jobs := _jobs(entry):
+        job, mine = jobs[0].job, is_mine(jobs[0])
+        yield _user(jobs[0]).ljust(users + bool(users)), "you.bold" if mine else "text"
+        yield f"+{len(jobs) - 1} " * (len(jobs) > 1), "muted"
+        yield job.name or job.id, "you" if mine else "text"
+
+
+def _state(frame: Frame, entry: Entry) -> Run:
+    state, use = frame.state, entry.use
+    if entry.kind == HELD:
+        seconds = state.moment - use.since if use and use.since else 0
+        age = re.sub(r"(?<=[dhm]).*", "", format_duration(round(seconds))) * (seconds >= 60)
+        at_least = "+" * bool(age and use and use.since_is_lower_bound)
+        return f"held idle {age}{at_least}".rstrip(), "warning.bold"
+    unjudged = "in use" * (entry.kind == WORKING), "muted"
+    if not (use and entry.gpu):
         verdict = _VERDICTS.get(entry.verdict or "")
-        yield entry.verdict or "", f"{verdict_ink(verdict)}.bold" if verdict else "muted"
-    elif not entry.values:
-        yield "connecting…", "muted"
-    elif entry.gpu:
-        timeline = state.document.recording.hosts[entry.host]
-        if (row := latest_row(timeline, state.moment)) is not None:
-            yield verdict_run(state.phases_of(entry.host).at_row(timeline, entry.gpu, row))
-    if reasons := entry.throttled_by:
-        yield f" ▼ {reasons[0]}", "warning"
+        if not verdict or (verdict is Verdict.IDLE and entry.kind == WORKING):
+            return unjudged
+        return verdict.value, f"{verdict_ink(verdict)}.bold"
+    timeline = state.document.recording.hosts[entry.host]
+    row = latest_row(timeline, state.moment)
+    found = None if row is None else state.phases_of(entry.host).at_row(timeline, entry.gpu, row)
+    waits = found and found.verdict in (Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND)
+    return (
+        verdict_run(found)
+        if found and (waits or not is_in_doubt(found, entry.values))
+        else unjudged
+    )
+
+
+def _detail(frame: Frame, entry: Entry) -> str:
+    name = entry.host + (f", GPU {entry.gpu.tag} ({entry.gpu.name})" if entry.gpu else "")
+    parts = [_trouble(frame, entry)]
+    if entry.throttled_by:
+        parts.append(f"clocks held down by {', '.join(entry.throttled_by)}")
+    if entry.use and entry.kind == HELD:
+        parts.append(entry.use.text(frame.state.moment))
+    if jobs := [it.job for it in _jobs(entry)]:
+        words = (" ".join(filter(None, (it.user, it.name, f"(job {it.id})"))) for it in jobs)
+        parts.append(some_of((shortened(it, 60) for it in words), 3))
+    elif entry.kind in (WORKING, HELD):
+        parts.append("its processes are not known" if entry.use else "Prometheus knows no jobs")
+    elif entry.kind == FREE and not entry.use:
+        parts.append("no load, and no memory held; a scheduler may still have given it out")
+    figures = ("", "power_w", "W"), ("", "temp_c", "°C"), ("host CPU ", "cpu_pct", "%")
+    known = [it for it in figures if it[1] in entry.values and not entry.trouble]
+    parts.append(", ".join(word + format_value(entry.values[it], unit) for word, it, unit in known))
+    return ": ".join(filter(None, (name, "; ".join(filter(None, parts)))))
 
 
 def _recent_load(frame: Frame, entry: Entry, width: int) -> str:

@@ -1,19 +1,17 @@
 """The fleet view's actions and gestures, and the way from its list into one host and back."""
 
-import threading
 import time
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar
 
 from gputui.errors import GputuiError
 from gputui.tui.actions import Action
 from gputui.tui.documents.file import File
-from gputui.tui.documents.hosts import Entry, entries_at
+from gputui.tui.documents.hosts import Entry, HostEntries
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Rect
 from gputui.tui.state import ScreenState, Viewport
-from gputui.tui.ui import ANYWHERE, WHEEL_ROWS, Gestures, Handler
+from gputui.tui.ui import ANYWHERE, WHEEL_ROWS, Gestures, Handler, in_background
 from gputui.tui.views.base import View
 from gputui.tui.widgets.bars import Heading, document_badge
 from gputui.tui.widgets.frame import Frame
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
     from gputui.tui.views.fleet.table import FleetList
 
 
-T = TypeVar("T")
 _REFRESH_S = 15.0
 _FAR = 1 << 30
 # These do on the list what they do anywhere.
@@ -39,7 +36,9 @@ class FleetView(View):
     keys: ClassVar = {
         "Several hosts": (
             Action("hosts", "H", "The list of all hosts' GPUs", "hosts"),
-            Action("sort_hosts", "tab", "Sort it by host, idle, throttled or failing", "sort"),
+            Action(
+                "sort_hosts", "tab", "Sort it by host, free, idle, throttled or failing", "sort"
+            ),
             Action("find_host", "/", "Filter it by host name", "find"),
         )
     }
@@ -48,11 +47,11 @@ class FleetView(View):
         self._fleet: FleetList | None = None
         """The list that this document has, or came from."""
         self._scraped_list: FleetList | None = None
-        self._range = "1h", "now"
+        self._range, self._entries = ("1h", "now"), HostEntries()
 
     def open(self, state: ScreenState) -> None:
         super().open(state)
-        self._fleet = None
+        self._fleet, self._entries = None, HostEntries()
         if not (state.has_hosts or state.scraped):
             return
         from gputui.tui.views.fleet.table import FleetList
@@ -77,7 +76,7 @@ class FleetView(View):
         if not len(document.timeline) and document.recording.has_times:
             document.host = next(name for name, one in document.recording.hosts.items() if len(one))
             state.viewport = Viewport(document.timeline, following=state.viewport.following)
-        self._list.update(list(entries_at(document, state.moment)))
+        self._list.update(self._entries.at(document, state.moment, state.dismissed_until))
 
     def heading(self, frame: Frame) -> Heading:
         document, moment = self.state.document, self.state.moment
@@ -86,7 +85,9 @@ class FleetView(View):
         if scraped := self.state.scraped:
             badge = ("STALE", "danger") if scraped.problem else ("● FLEET", "good")
             fact, moment = (scraped.problem or scraped.url, "text"), scraped.read_at
-        return Heading(badge, [fact], [(f"{format_clock(moment)} ", "text.bold")] if moment else [])
+        counts = self._list.counts()
+        facts = [*counts, fact] if scraped and not scraped.problem else [fact, *counts]
+        return Heading(badge, facts, [(f"{format_clock(moment)} ", "text.bold")] if moment else [])
 
     def hints(self, frame: Frame) -> dict[str, str]:
         document, following = self.state.document, self.state.viewport.following
@@ -110,7 +111,7 @@ class FleetView(View):
         refusal = partial(
             self.ui.say, f"That is for one host; {state.keymap.name('enter')} opens one"
         )
-        page = max(1, self.ui.frame.canvas.area.height - 7)
+        page = self._list.page
         steps = {"gpu_previous": -1, "gpu_next": 1, "page_back": -page, "page_on": page}
         steps |= {"go_start": -_FAR, "go_end": _FAR}
         own |= {id_: partial(self._list.move, step) for id_, step in steps.items()}
@@ -126,6 +127,7 @@ class FleetView(View):
         fleet = self._list
         return {
             ANYWHERE: Gestures(wheel=lambda pointer: fleet.move(WHEEL_ROWS * pointer.steps)),
+            "order": Gestures(lambda pointer: fleet.sort(pointer.target.id or "host")),
             "entry": Gestures(
                 lambda pointer: fleet.move(int(pointer.target.id or 0) - fleet.position),
                 lambda _: self._open_entry(),
@@ -184,7 +186,7 @@ class FleetView(View):
             if self._is_shown and self._fleet is fleet and (is_due or not tried_at):
                 tried_at = time.time()
                 try:
-                    await _in_background(scraped.refresh)
+                    await in_background(scraped.refresh)
                     scraped.problem = None
                 except GputuiError as error:
                     scraped.problem = str(error)
@@ -203,25 +205,7 @@ class FleetView(View):
         span, (start, end) = answer
         self._range = start, end
         self.ui.say(f"Asking for {entry.host}…")
-        history = await _in_background(partial(scraped.history, entry.host, span))
+        history = await in_background(partial(scraped.history, entry.host, span))
         self.ui.clear_message()
         if await self.controls.files.show(history):
             self.state.selected = entry.place[1]
-
-
-async def _in_background(work: Callable[[], T]) -> T:
-    """Unlike `asyncio.to_thread`, it does not keep quitting waiting for a slow server."""
-    import asyncio
-    from concurrent.futures import Future
-
-    result: Future[T] = Future()
-
-    def run() -> None:
-        result.set_running_or_notify_cancel()
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(result)
