@@ -143,8 +143,14 @@ def jobs_within(
             tally.add(state, until - moment)
             tally.is_chosen = tally.is_chosen or not only or only.admits(state)
             running.add(tally)
+        followed = (
+            {it.process.pid for it in timeline.activities_at(moment)} if before - running else ()
+        )
         for tally in before - running:
             tally.ended = moment
+            # The driver may list a process a moment before its job is known.
+            followed = (it.process.pid for it in timeline.activities_at(moment))
+            tally.is_chosen &= tally.stand_in_for is None or tally.stand_in_for not in followed
     order = [gpu.key for gpu in timeline.system.gpus]
     return [tally.state(order) for tally in tallies.values() if tally.is_chosen]
 
@@ -347,12 +353,15 @@ class _Tally:
         self.is_chosen = False
         self.ended: float | None = None
         self._first, self._last, self._first_seen = first.job, first, moment
+        self.stand_in_for = first.job.pid if first.members[0].state is None else None
         self._gpus: set[str] = set()
         self._sums: dict[str, tuple[float, float]] = {}
         self._peaks: dict[str, int] = {}
 
     def add(self, state: JobState, seconds: float) -> None:
-        self._last, self.ended = state if state.gpus else self._last, None
+        self.ended = None
+        if state.gpus and (state.ram_mib or not self._last.ram_mib):  # Not while it is dying.
+            self._last = state
         self._gpus.update(state.gpus)
         seconds = max(seconds, 1e-6)
         for name in _MEANS:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gputui.gpd.frames import descriptions
 from gputui.gpd.frames import fields as get
+from gputui.gpd.frames.jobs import decode_job_page
 from gputui.gpd.frames.kernel_arrays import KernelFrames
 from gputui.gpd.frames.kernels import least_size
 from gputui.gpd.frames.processes import decode_page
@@ -90,6 +91,8 @@ class Decoder:
             old, fresh = track.timeline, Timeline(track.timeline.system, shared)
             fresh.processes = old.processes
             fresh.processes.trim(old.span.end)
+            fresh.jobs = old.jobs
+            fresh.jobs.trim(old.span.end)
             track.timeline = fresh
 
     def feed(self, items: Iterable[Frame | Damage]) -> None:
@@ -178,6 +181,9 @@ class Decoder:
         elif kind == Kind.PROCESSES:
             page = decode_page(fields, self._warn_of_bad_content)
             self._tracks.numbered(number).timeline.add(page)
+        elif kind == Kind.JOBS:
+            jobs = decode_job_page(fields, self._warn_of_bad_content)
+            self._tracks.numbered(number).timeline.add(jobs)
         elif kind == Kind.LAYOUT:
             if (track := self._tracks.numbered(number), fields) != self._last_layout:
                 self._add_layout(track, number, *descriptions.decode_layout(fields))

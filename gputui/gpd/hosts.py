@@ -270,6 +270,8 @@ def _merge(known: Track, new: Track, *, overlaps: bool) -> None:
     check_device_count(max(len(known.devices), len(timeline.system.gpus)))
     for page in added.processes.pages:
         timeline.add(page)
+    for jobs in added.jobs.pages:
+        timeline.add(jobs)
     for points in added.points_within(Span(-math.inf, math.inf)):
         timeline.add(points)
     events, kernels = added.events, added.kernels.items

@@ -15,7 +15,7 @@ from gputui.gpd.frames.descriptions import (
     encode_labels,
     encode_system,
 )
-from gputui.gpd.frames.jobs import JobPacker, decode_job_page
+from gputui.gpd.frames.jobs import JobPacker
 from gputui.gpd.frames.kernels import LaunchPacker, NotePacker
 from gputui.gpd.frames.points import PointPacker, decode_points
 from gputui.gpd.frames.processes import encode_page
@@ -23,7 +23,7 @@ from gputui.gpd.frames.samples import MAX_SPAN_S, SamplePacker
 from gputui.gpd.framing import Kind
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.catalogue import Metric
-from gputui.model.jobs import Job, JobPage, JobSnapshot
+from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.kernels import Counters, Dropped, KernelNote, Launches, Operation, Total
 from gputui.model.processes import Process, Snapshot
 from gputui.model.samples import Points, Sample
@@ -99,7 +99,7 @@ class RecordKind(NamedTuple):
     packer: Callable[[int], Packer]
     """Takes the host's number."""
     rewrite: Callable[[Any, Rewriter], Any]
-    decode: Callable[[dict[str, Any]], Iterable[Record | JobPage]] | None = None
+    decode: Callable[[dict[str, Any]], Iterable[Record]] | None = None
     """None for frames that stay packed until they are needed, which the decoder sees to."""
     repeated: Callable[[Any, float], Record] | None = None
     """For one that holds until the next of its kind: how it reads in a file that begins then."""
@@ -239,7 +239,6 @@ KINDS = (
         Kind.JOBS,
         JobPacker,
         _jobs,
-        lambda fields: [decode_job_page(fields, lambda: None)],
         repeated=lambda snapshot, moment: snapshot._replace(time=moment),
         is_routine=True,
         is_relayed=True,

@@ -200,7 +200,7 @@ class Sampler(BaseSampler):
 
     def _read_jobs(self) -> None:
         try:
-            self._activities = self._tracker.read(usage.process for usage in self._usages or ())
+            self._activities = self._tracker.read([usage.process for usage in self._usages or ()])
         except Exception:  # One odd process must not end the recording.
             debug.log("reading the jobs failed", traceback=True)
             self._tracker, self._activities = JobTracker(), ()

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -82,6 +82,7 @@ class JobTracker:
         self._members: dict[int, _Member] = {}
         self._families: dict[object, _Family] = {}
         """By workload, or by the PID and start of the root."""
+        self._latest: dict[int, Activity] = {}
         self._ids: dict[str, object] = {}
         self._outsiders: dict[int, int] = {}
         """The parent of every other process."""
@@ -90,7 +91,7 @@ class JobTracker:
         self._may_measure_at = -math.inf
         self._around_us = workload(read_text(procfs() / "self/cgroup"))
 
-    def read(self, on_gpus: Iterable[Process]) -> tuple[Activity, ...]:
+    def read(self, on_gpus: Sequence[Process]) -> tuple[Activity, ...]:
         """By PID. A PID that may mean another process here is not followed."""
         now = self._clock()
         listed = {it.pid: it for it in on_gpus if not it.warning and it.started is not None}
@@ -106,7 +107,13 @@ class JobTracker:
             self._measure_sharing(now)
         else:
             self._outsiders, self._unexamined = {}, set()
-        return tuple(self._activity(self._members[pid]) for pid in sorted(self._members))
+        found = {pid: self._activity(member) for pid, member in self._members.items()}
+        for process in on_gpus:  # The driver lists one for a while after its end.
+            last = self._latest.get(process.pid)
+            if last and last.process.started == process.started and len(found) < MAX_JOB_PROCESSES:
+                found.setdefault(process.pid, Activity(last.process, last.job, last.role))
+        self._latest = found
+        return tuple(found[pid] for pid in sorted(found))
 
     def _refresh(self, listed: dict[int, Process], now: float) -> None:
         def last_read(member: _Member) -> float:

@@ -8,11 +8,12 @@ import pytest
 from gputui.analysis.jobs import JobFilter, job_history, jobs_at, jobs_within, short_command
 from gputui.analysis.occupancy import allocatable, is_free, occupancy
 from gputui.model.annotations import XID, Event
+from gputui.model.jobs import Activity, Job, JobSnapshot
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.system import Gpu
 from gputui.reports.run import Run
 from gputui.reports.run.json import report_document
-from tests.support.jobs import FIRST_PID, busy_timeline
+from tests.support.jobs import FIRST_PID, add_jobs, busy_timeline
 from tests.support.timelines import START, described, make_timeline
 
 TRAIN = Process(7, "a", "python train.py", START - 9000)
@@ -141,3 +142,9 @@ def test_plain_lists_give_jobs_with_ends_and_peaks():
 )
 def test_short_commands(command, short):
     assert short_command(command) == short
+
+
+def test_a_process_that_is_listed_before_its_job_is_known_makes_no_second_job():
+    known = JobSnapshot(START + 1, (Activity(TRAIN, Job("5"), state="R"),))
+    timeline = add_jobs(one_gpu([90] * 5, 9000, HOLDER), [known])
+    assert [it.job.id for it in jobs_within(timeline, timeline.span)] == ["5"]

@@ -150,3 +150,9 @@ def test_another_hosts_jobs_are_relayed_within_bounds():
         False,
     )
     assert len(last.job.id) < 999
+
+
+def test_joined_files_keep_the_jobs_of_each(tmp_path):
+    snapshots = changing(20)
+    data = stream(snapshots[10:], loose=True) + stream(snapshots[:10], loose=False)
+    assert stored(opened(tmp_path, data).timeline) == snapshots

@@ -7,11 +7,16 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 import psutil
 import pytest
 
+from gputui.analysis.jobs import jobs_within
+from gputui.errors import GputuiError
+from gputui.importers.loading import load
 from gputui.model.processes import Process, Workload
 from gputui.sources.jobs import LINGER_S, READS_A_ROUND, JobTracker, environment_of
 from gputui.sources.processes import ProcessDirectory
@@ -59,7 +64,7 @@ class Machine:
     def read(self, *on_gpus, after=2):
         self.now += after
         self._tracker = self._tracker or JobTracker(lambda: self.now)
-        found = self._tracker.read(ProcessDirectory().identify(BASE + pid) for pid in on_gpus)
+        found = self._tracker.read([ProcessDirectory().identify(BASE + pid) for pid in on_gpus])
         return {it.process.pid - BASE: it for it in found}
 
     def jobs(self, *on_gpus, **options):
@@ -241,3 +246,44 @@ def test_a_hung_name_service_costs_only_the_name(machine, monkeypatch):
     found = [(it.process.command, it.process.user) for it in machine.read(20).values()]
     released.set()
     assert found == [("a", None), ("b", "4242")]
+
+
+def test_a_process_that_the_driver_lists_after_its_end_stays_in_its_job(machine):
+    machine.start(20, 1, "mpirun a")
+    machine.start(21, 20, "a")
+    tracker, process = JobTracker(), ProcessDirectory().identify(BASE + 21)
+    _, before = tracker.read([process])
+    machine.end(21)
+    _, after = tracker.read([replace(process, warning="it has ended")])
+    assert (after.job, after.ram_mib, len(tracker.read([]))) == (before.job, None, 1)
+
+
+def test_a_recording_has_the_start_and_end_of_a_job_across_its_parts(tmp_path):
+    (pids := tmp_path / "pids").write_text("")
+    standin = [*with_gpus(hold="bf16-matmul")[:-1], "--pid-file", pids, "--"]
+    recorder = [GPUTUI, "record", "-i", "0.5s", "--rotate", "2s", "-o", tmp_path / "run.gpd"]
+    variables = os.environ | {"GPUTUI_PROCFS": "/proc"}
+
+    def wait_for(is_there):
+        deadline = time.monotonic() + 40
+        while time.monotonic() < deadline:
+            with suppress(GputuiError):
+                timeline = load(*sorted(tmp_path.glob("run*.gpd")) or [pids]).timeline
+                if len(timeline) and is_there(jobs := jobs_within(timeline, timeline.span)):
+                    return jobs
+            time.sleep(0.3)
+        pytest.fail("it was never recorded")
+
+    with subprocess.Popen([*standin, *recorder], env=variables) as recording:
+        try:
+            wait_for(lambda jobs: not jobs)
+            with launched("finetune", [0], tmp_path) as words:
+                pids.write_text(" ".join(words))
+                wait_for(lambda jobs: jobs and jobs[0].cpu_pct is not None)
+                pids.write_text("")
+            (job,) = wait_for(lambda jobs: jobs[0].ended)
+        finally:
+            recording.terminate()
+    assert (job.job.name, job.job.folder) == ("finetune.py", str(tmp_path))
+    assert [member.role for member in job.members] == ["", "loader worker", "loader worker"]
+    assert job.first_seen < job.ended
