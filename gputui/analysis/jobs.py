@@ -143,9 +143,6 @@ def jobs_within(
             tally.add(state, until - moment)
             tally.is_chosen = tally.is_chosen or not only or only.admits(state)
             running.add(tally)
-        followed = (
-            {it.process.pid for it in timeline.activities_at(moment)} if before - running else ()
-        )
         for tally in before - running:
             tally.ended = moment
             # The driver may list a process a moment before its job is known.
