@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gputui.errors import naming
@@ -11,7 +13,8 @@ from gputui.gpd.frames.fields import optional
 from gputui.gpd.frames.sample_arrays import Overflow
 from gputui.gpd.framing import SIGNATURE, Damage, Frame, Kind, Malformed, Scanner, frame
 from gputui.gpd.hosts import FileTracks
-from gputui.model.processes import Rewrite
+from gputui.model.jobs import Job, JobSnapshot
+from gputui.model.processes import Process, Rewrite
 from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_clock
@@ -68,6 +71,7 @@ class FileRecording(Recording):
         self._drop_labels_of_others()
         for timeline in self.all_hosts.values():
             timeline.processes.rewrite = self._rewrite
+            timeline.jobs.rewrite = self._rewrite and partial(_with_commands_of, self._rewrite)
 
     def _sizes_of_others(self) -> list[int]:
         """Other machines may be writing files of their own."""
@@ -176,3 +180,10 @@ def _is_part(part: Timeline, whole: Timeline) -> bool:
 
 def _values(timeline: Timeline, row: int) -> list[dict[str, float]]:
     return list(map(dict, timeline.readings(row).values()))
+
+
+def _with_commands_of(rewrite: Rewrite, snapshot: JobSnapshot) -> JobSnapshot:
+    def job(old: Job) -> Job:
+        return replace(old, command=rewrite(Process(0, command=old.command)).command)
+
+    return snapshot.rewritten(rewrite, job)

@@ -3,6 +3,7 @@
 import hashlib
 import random
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from gputui.analysis.jobs import jobs_at, jobs_within
 from gputui.exporters.anonymise import anonymised
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.frames.jobs import JobPacker, decode_job_page
-from gputui.gpd.framing import SIGNATURE, Kind, Scanner, deflate, pack
+from gputui.gpd.framing import SIGNATURE, Kind, Scanner, deflate, inflate, pack, unpack
 from gputui.hosts.intake import GpdStream
 from gputui.importers.loading import load
 from gputui.model.jobs import Activity, Job, JobLog, JobSnapshot
@@ -156,3 +157,32 @@ def test_joined_files_keep_the_jobs_of_each(tmp_path):
     snapshots = changing(20)
     data = stream(snapshots[10:], loose=True) + stream(snapshots[:10], loose=False)
     assert stored(opened(tmp_path, data).timeline) == snapshots
+
+
+def test_secrets_that_an_older_recorder_missed_are_masked_on_opening(tmp_path):
+    command = "a --token abc"
+    old = Activity(replace(RANK, command=command), replace(JOB, command=command))
+    (snapshot,) = stored(
+        opened(tmp_path, stream([JobSnapshot(START, (old,))], loose=True)).timeline
+    )
+    assert (repr(snapshot).count("--token ***"), "abc" in repr(snapshot)) == (2, False)
+
+
+def test_a_page_with_any_value_replaced_is_read_or_called_damaged():
+    packer = JobPacker()
+    (found,) = Scanner().feed(SIGNATURE + b"".join([*map(packer.add, SNAPSHOTS), packer.flush()]))
+    dice, outcomes = random.Random(0), set()
+    for _ in range(500):
+        body = holder = unpack(inflate(found.fields()["body"]))
+        while True:
+            key = dice.choice([*holder] if isinstance(holder, dict) else range(len(holder)))
+            if not (isinstance(holder[key], list | dict) and holder[key]) or dice.random() < 0.1:
+                break
+            holder = holder[key]
+        holder[key] = dice.choice([None, -1, 2**63, 1.5, float("nan"), "x", b"x", [], [[]], {}])
+        damage, timeline = [], busy_timeline(1, 1, with_jobs=False)
+        fields = found.fields() | {"body": deflate(pack(body))}
+        timeline.add(decode_job_page(fields, partial(damage.append, 1)))
+        outcomes.add((len(jobs_at(timeline, START + 1)) > 1, bool(damage)))
+    assert {(True, False), (False, True)} <= outcomes
+    assert (True, True) not in outcomes
