@@ -97,14 +97,15 @@ class Palette:
         colour = self._rgb(role)
         if self._system is ColorSystem.STANDARD:
             return _of_sixteen(colour, "selection" if manner == "wash" else role, dark=self._dark)
-        strength = int(manner.rstrip("+")) / 100 if is_shade(name) else _STRENGTHS.get(manner)
+        strength = int(manner.rstrip("+")) / 100 if is_shade(name) else _STRENGTHS.get(manner, 0)
         if strength:
             colour = blend_rgb(self._rgb(BACKGROUND), colour, strength)
         if manner.endswith("+"):
             colour = blend_rgb(colour, self._rgb("text"), _SELECTED)
         if self._system is ColorSystem.EIGHT_BIT:
-            is_area = is_shade(name) and (strength or 0) >= _HUE_FROM
-            keep_hue = bool(strength) and manner != "wash" and not is_area
+            # The darkest colours with a true hue are too light for a dim area.
+            is_area = is_shade(name) and strength >= _HUE_FROM
+            keep_hue = strength >= _STRENGTHS["faint"]
             return _nearest_of_256(colour, keep_hue=keep_hue, may_be_grey=not is_area)
         return Color.from_triplet(colour)
 

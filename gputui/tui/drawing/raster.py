@@ -49,7 +49,7 @@ class Picture:
 
     def __init__(self, plots: int, rows: int, columns: int) -> None:
         self._rows, self.cells = rows, np.empty((3, plots, rows, columns), np.uint32)
-        self.cells.T[:] = ord(" "), _code("text"), _code(BACKGROUND)
+        self.cells[0], self.cells[1], self.cells[2] = ord(" "), _code("text"), _code(BACKGROUND)
 
     def layers(self, plot: int) -> list[list[str]]:
         """numpy's strings end at a null, which no code is."""
@@ -80,24 +80,26 @@ class Picture:
         np.copyto(papers, inks, where=taken & (chars >= ord("▄")) & (chars <= ord("▇")))
         np.copyto(self.cells[:2], _stroke_cells(strokes).take(won & 0xFFF, axis=1), where=taken)
 
-    def ranges(self, low: Times, high: Times, inks: Sequence[str]) -> None:
-        """Hatches the empty cells between each column's lowest and highest reading."""
-        top, bottom = rows_of(high, self._rows)[:, :, None], rows_of(low, self._rows)[:, :, None]
-        rows = np.arange(self._rows)[:, None]
-        inside = (rows >= top) & (rows <= bottom) & (bottom > top)
-        for series, ink in enumerate(inks):
-            shows = inside[:, series] & (self.cells[0] == ord(" "))
-            self.cells[0][shows], self.cells[1][shows] = ord(":"), _code(ink)
+    def ranges(self, low: Times, high: Times, inks: Sequence[str], filled: Sequence[int]) -> None:
+        """Hatches the empty cells between each column's lowest and highest reading.
 
-    def dips(self, low: Times, ink: str) -> None:
-        """Hatches an area down to a reading that lies far below those of the columns around it."""
-        bottom = rows_of(low, self._rows)
-        bottom[bottom == self._rows] = -1
-        around = np.maximum(bottom[:, :-2], bottom[:, 2:])
-        reach = np.where(bottom[:, 1:-1] > around + self._rows // 3, bottom[:, 1:-1], -1)
-        chars, inks, papers = self.cells[..., 1:-1]
-        shows = (np.arange(self._rows)[:, None] <= reach[:, None]) & (inks == papers)
-        chars[shows], inks[shows] = ord(":"), _code(ink)
+        An area is hatched down to a reading that lies far below those of the columns around it.
+        """
+        top, bottom = rows_of(np.array([high, low]), self._rows)
+        cells, rows = self.cells, np.arange(self._rows)
+        # Few columns have a range, so only those are looked at.
+        plots, series, columns = at = (bottom > top).nonzero()
+        inside = (rows >= top[at][:, None]) & (rows <= bottom[at][:, None])
+        found, y = (inside & (cells[0, plots, :, columns] == ord(" "))).nonzero()
+        cells[0, plots[found], y, columns[found]] = ord(":")
+        codes = np.array([_code(f"{ink}.faint") for ink in inks])
+        cells[1, plots[found], y, columns[found]] = codes[series[found]]
+        lowest = bottom[:, list(filled)] % self._rows  # A gap is no dip.
+        is_dip = lowest[..., 1:-1] > np.maximum(lowest[..., :-2], lowest[..., 2:]) + self._rows // 3
+        for plot, area, x in np.argwhere(is_dip).tolist():
+            chars, own, papers = cells[:, plot, : lowest[plot, area, x + 1] + 1, x + 1]
+            shows = own == papers
+            chars[shows], own[shows] = ord(":"), _code(inks[filled[area]])
 
     def heat(self, percent: Times, colour: str) -> None:
         """Each series is a row."""

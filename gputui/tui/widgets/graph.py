@@ -177,10 +177,9 @@ def draw_cursor(frame: Frame, ruler: Ruler, rect: Rect) -> None:
         x = ruler.x_of(viewport.cursor)
         _highlight(frame, Rect(x, rect.y, 1, rect.height))
         for y in range(rect.y, rect.bottom):
-            if (char := frame.canvas.chars[y][x]) == " ":
-                frame.canvas.glyphs(x, y, "│", "accent")
-            elif char in f":·{FILL_GLYPHS}" and is_shade(role_of(frame.canvas.papers[y][x])):
-                frame.canvas.glyphs(x, y, "│", "text")
+            is_area = is_shade(role_of(frame.canvas.papers[y][x]))
+            if frame.canvas.chars[y][x] in " :" + f"·{FILL_GLYPHS}" * is_area:
+                frame.canvas.glyphs(x, y, "│", "text" if is_area else "accent")
 
 
 class _Selected(dict[int, str]):
@@ -325,9 +324,7 @@ def _paint(
         dotted = tuple(Stroke(STROKES["dotted"], ink) for ink in style.inks)
         picture.lines(other.reshape(shape), dotted)
     elif (high - low > 100 / height).any():
-        picture.ranges(low, high, [f"{ink}.faint" for ink in style.inks])
-        for place, _ in style.fills:
-            picture.dips(low[:, place], style.inks[place])
+        picture.ranges(low, high, style.inks, [place for place, _ in style.fills])
     drawn, strokes = [place for place, _ in style.strokes], [it for _, it in style.strokes]
     values = mean.take(drawn, axis=1)
     if len(style.fills) == 2 and (back := style.fills[0][0]) not in drawn:

@@ -156,29 +156,35 @@ def _phase_row(phases: list[LoggedPhase], ruler: Ruler, until: float) -> tuple[s
     """Each cell takes the phase at its middle, so a day of short ones costs no more than a few."""
     step, cell, count = ruler.cell_seconds, 0, ruler.x_of(until) - ruler.x + 1
     runs: list[tuple[Verdict | None, int]] = []
+    (start, _), place = ruler.span, 0
     while cell < count:
-        middle = min(ruler.span.start + (cell + 0.5) * step, until)
-        place = bisect_left(phases, middle, key=_END)
-        span = phases[place].span if place < len(phases) else Span(math.inf, math.inf)
-        verdict = phases[place].verdict if span.start <= middle else None
-        edge = span.end if verdict else span.start
-        reach = count if edge >= until else int((edge - ruler.span.start) / step + 0.5)
+        middle = min(start + (cell + 0.5) * step, until)
+        place = bisect_left(phases, middle, place, key=_END)
+        first, last = phases[place].span if place < len(phases) else (math.inf, math.inf)
+        verdict, edge = (phases[place].verdict, last) if first <= middle else (None, first)
+        reach = count if edge >= until else int((edge - start) / step + 0.5)
         stop = min(count, max(cell + 1, reach))
         joined = runs.pop()[1] if runs and runs[-1][0] is verdict else 0
         runs.append((verdict, joined + stop - cell))
         cell = stop
     text = inks = ""
     # Neighbours that are too short for their names share one, and keep their colours.
-    for is_short, group in groupby(runs, lambda run: bool(run[0]) and run[1] < _LEAST_PHASE):
-        alike = list(group)
-        for verdict, width in alike:
-            inks += role_code(verdict_ink(verdict) if verdict else "text") * width
-            text += _filled(width, "━", verdict.value) if verdict else " " * width
-        if is_short and (width := sum(width for _, width in alike)) > len(_MIXED):
-            text = text[:-width] + _filled(width, "━", _MIXED)
-            at = len(inks) - width + 1
-            inks = inks[:at] + role_code("text") * len(_MIXED) + inks[at + len(_MIXED) :]
+    for is_short, group in groupby(runs, lambda run: run[1] < _LEAST_PHASE and run[0] is not None):
+        at = len(text)
+        for verdict, width in group:
+            own_text, own_inks = _phase_cells(verdict, width)
+            text, inks = text + own_text, inks + own_inks
+        if is_short and len(text) - at > len(_MIXED):
+            text = text[:at] + _filled(len(text) - at, "━", _MIXED)
+            inks = inks[: at + 1] + role_code("text") * len(_MIXED) + inks[at + 1 + len(_MIXED) :]
     return text, inks
+
+
+@lru_cache(maxsize=512)
+def _phase_cells(verdict: Verdict | None, width: int) -> tuple[str, str]:
+    if verdict is None:
+        return " " * width, role_code("text") * width
+    return _filled(width, "━", verdict.value), role_code(verdict_ink(verdict)) * width
 
 
 def has_marks(frame: Frame, gpu: Gpu, ruler: Ruler) -> bool:
