@@ -43,7 +43,7 @@ def test_text_opens_with_the_verdict_and_fits_a_screen(gputui, run):
     assert "CPU cores, whole host 4.00 8.00 4.80 16" in rows
     assert "1:10 1 xid XID 31: page fault" in rows
     assert any(row.startswith("GPU 0 power-capped, 0:20-1:40:") for row in rows)
-    assert any(row.startswith("100%┤") and "•••" in row for row in rows)
+    assert any(row.startswith("50%┤") and "███" in row for row in rows)
 
 
 def test_eight_gpus_share_their_lines(gputui, tmp_path):
