@@ -11,7 +11,8 @@ def main() -> None:
     words = sys.argv[2:]
     flags = [word for word in words if word.startswith("-")]
     texts = [word for word in words if word not in flags]
-    if sys.argv[1:2] == ["label"] and (" ".join(flags), len(texts)) in _PLAIN_FORMS:
+    is_plain = (" ".join(flags), len(texts)) in _PLAIN_FORMS or (not words and can_ask())
+    if sys.argv[1:2] == ["label"] and is_plain:
         _label(texts[0] if texts else None, flags)
         return
     if os.environ.get("GPUTUI_DEBUG_LOG"):
@@ -42,13 +43,29 @@ def _start_debug_log() -> None:
     debug.log(without_random_words(masked_command(["gputui", *sys.argv[1:]], 2000)))
 
 
+def can_ask() -> bool:
+    return os.isatty(0) and os.isatty(2)
+
+
+def ask_for_text() -> str:
+    try:
+        print("Label: ", end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        raise
+    print(end="\n" * (not line.endswith("\n")), file=sys.stderr)  # After ctrl+d.
+    return line.strip()
+
+
 def _label(text: str | None, flags: list[str]) -> None:
     from gputui.cli.output import say
     from gputui.control.client import send_label
     from gputui.errors import GputuiError
 
+    ask = ask_for_text if text is None and not flags else None
     try:
-        send_label(text, say, mark="--mark" in flags, end="--end" in flags)
+        send_label(text, say, mark="--mark" in flags, end="--end" in flags, ask=ask)
     except (GputuiError, OSError) as error:
         say(f"gputui: {error}")
         sys.exit(1)

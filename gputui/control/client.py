@@ -176,15 +176,26 @@ def send_label(
     mark: bool,
     end: bool,
     target: str | None = None,
+    ask: Callable[[], str] | None = None,
 ) -> None:
-    """To the recordings around this command, or else to all. That fails only if none takes it."""
+    """To the recordings around this command, or else to all. That fails only if none takes it.
+
+    `ask` gives a phase's text, once it is known that something will take it.
+    """
     at, rank = time.monotonic(), next(filter(None, map(os.environ.get, _RANK_VARIABLES)), None)
+    around = enclosing_ids() if target is None else []
+    found = [Running(id_, None, None) for id_ in around if not ask]
+    found = found or candidates(target, must_record=False)
+    if ask:
+        found = running(around) or found
+        if not (text := ask()):
+            return
     # The sampler refuses a long name with a reason, but a huge request with none.
     name = "mark" if text is None else text[:4000]
     kind = requests.Mark if mark else requests.BeginPhase
     request = requests.EndPhase(at, rank) if end else kind(os.urandom(6).hex(), name, at, rank)
-    around = enclosing_ids() if target is None else []
-    found = [Running(id_, None, None) for id_ in around] or candidates(target, must_record=False)
+    if ask and isinstance(request, requests.BeginPhase):
+        request = request._replace(typing_s=time.monotonic() - at)
     failures = {}
     for one in found:
         try:

@@ -58,6 +58,8 @@ class BeginPhase(NamedTuple):
     name: str
     at: Stamp = None
     rank: str | None = None
+    typing_s: float = 0.0
+    """How long after `at` its name was given."""
 
 
 class EndPhase(NamedTuple):

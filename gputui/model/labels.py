@@ -13,6 +13,7 @@ _SKEW_S = 60.0
 """How far apart the ranks of a job may come to the same label."""
 _AT_ONCE_S = 1.0
 _BEHIND_S = 0.25
+_KNOWN_PHASES = 4096
 _RECENT_NAMES, _RECENT_OF_A_NAME = 1024, 64
 
 
@@ -64,9 +65,16 @@ class LabelMerger:
         self._recent: OrderedDict[str, list[_Shared]] = OrderedDict()
         self._last_mark: _Shared | None = None
         self._last_phase: _Shared | None = None
+        self._known_phases: OrderedDict[str, Label] = OrderedDict()
 
     def put(self, change: Label | LabelRemoval) -> None:
         self.open.put(change)
+        if isinstance(change, LabelRemoval):
+            self._known_phases.pop(change.id, None)
+        elif change.id.startswith(_PHASE_PREFIX):
+            self._known_phases[change.id] = change
+            if len(self._known_phases) > _KNOWN_PHASES:
+                self._known_phases.popitem(last=False)
         self._emit(change)
 
     def mark(self, id_: str, name: str, moment: float, rank: str | None = None) -> None:
@@ -113,6 +121,16 @@ class LabelMerger:
             self.end(running, moment)
         self._last_phase = _Shared(_PHASE_PREFIX + id_, name, moment, moment, [rank])
         self.put(Label(name, moment, None, self._last_phase.id))
+
+    def insert_phase(self, id_: str, name: str, moment: float) -> None:
+        """One that is named late, as if it had come in time: later ones stay as they are."""
+        name, phases = checked_label_name(name), list(self._known_phases.values())
+        ends = [it.start for it in phases if it.start > moment]
+        for phase in phases:
+            if phase.start <= moment and (phase.end is None or phase.end > moment):
+                ends += [] if phase.end is None else [phase.end]
+                self.put(ended(phase, moment))
+        self.put(Label(name, moment, min(ends, default=None), _PHASE_PREFIX + id_))
 
     def end_phase(self, moment: float, rank: str | None = None) -> None:
         if not (phases := self._phases()) and rank is None:  # Another rank may have ended it.

@@ -221,7 +221,10 @@ class Service:
 
     def _change_phase(self, request: requests.BeginPhase | requests.EndPhase) -> None:
         before, moment = set(self._labels.open.values()), self._moment_of(request.at)
-        if isinstance(request, requests.BeginPhase):
+        if isinstance(request, requests.BeginPhase) and (typing_s := request.typing_s) > 0:
+            moment = round(self._moment_of(request.at and request.at + typing_s) - typing_s, 3)
+            self._labels.insert_phase(request.id, request.name, moment)
+        elif isinstance(request, requests.BeginPhase):
             self._labels.begin_phase(request.id, request.name, moment, request.rank)
         else:
             self._labels.end_phase(moment, request.rank)

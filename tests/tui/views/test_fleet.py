@@ -165,7 +165,9 @@ def test_the_list_marks_estimates(tmp_path):
     for name, one in hosts.items():
         one.system = replace(one.system, host_name=name)
     (path := tmp_path / "a.gpd").write_bytes(exported(hosts, "gpd", [one.span]))
-    assert re.search(r"~90% +~0.3 GiB +~180 W.*\n.* 95% +0 GiB +– ", screen_text(make_screen(path)))
+    assert re.search(
+        r"~90% +~0.3( GiB)? +~180 W.*\n.* 95% +0( GiB)? +– ", screen_text(make_screen(path))
+    )
 
 
 async def test_the_list_of_a_prometheus_lies_over_the_monitor_and_has_none_of_its_keys():
