@@ -14,6 +14,7 @@ from gputui.model.jobs import Activity, Job, JobSnapshot
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.sampling.launching import launch
 from gputui.tui.views.jobs import signals
+from tests.sampling.waiting import until
 from tests.support.jobs import FIRST_PID, ME, add_jobs, busy_timeline
 from tests.support.timelines import START, wandering_timeline
 from tests.tui.driving import ScriptedFeed, make_screen, running, screen_text
@@ -340,6 +341,7 @@ def test_a_reused_or_foreign_pid_is_refused(sleepers, change, why):
 
 def test_gputui_never_signals_itself_or_its_sampler():
     with launch() as sampler:
+        until(psutil.Process(sampler.pid).environ)
         its = Process(sampler.pid, started=psutil.Process(sampler.pid).create_time())
         assert signals.check([its]) == ([], {"it is gputui's sampler": [its]})
         sampler.kill()

@@ -193,9 +193,12 @@ def _draw_graph(frame: Frame, rect: Rect, row: Row, graph: Graph) -> None:
     else:
         peak = float(np.nanmax(values))
         scale = _scale(peak, limit, graph.least_scale)
-        if end + len(text := f" peak {format_value(peak, graph.unit)} ") + 2 < rect.right:
-            canvas.text(rect.right - len(text) - 2, rect.y, text, "muted")
         _draw_bars(frame, plot, (values / scale).tolist(), f"{graph.ink}.pale")
+        text = f" peak {format_value(peak, graph.unit)} "
+        if (x := rect.right - len(text) - 2) > end:
+            canvas.text(x, rect.y, text, "muted")
+        elif len(text) < plot.width and canvas.is_blank(plot.x, plot.y):
+            canvas.text(plot.x, plot.y, text, "muted")
         if gutter.width:
             middle = {plot.y + plot.height // 2: scale / 2} if plot.height > 6 else {}
             marks = {plot.bottom - 1: 0.0, **middle, plot.y: scale}

@@ -3,7 +3,7 @@
 import getpass
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from gputui.analysis.jobs import JobState, Member, joint_ram_mib, short_command
@@ -122,6 +122,7 @@ def is_mine(state: JobState) -> bool:
     return state.job.own or _is_me(state.job.user)
 
 
+@lru_cache(maxsize=256)
 def _is_me(user: str | None) -> bool:
     """Windows puts a domain before the name."""
     return user is not None and user.rpartition("\\")[2] == own_user()

@@ -10,10 +10,10 @@ import psutil
 
 from gputui.errors import GputuiError
 from gputui.model.processes import Process
+from gputui.sampling.launching import USERS_PYTHONPATH
 from gputui.text import count, some_of
 
 _SAME_START_S = 0.005
-_SAMPLER = "gputui.sampling.process"
 
 
 class Outcome(NamedTuple):
@@ -92,6 +92,6 @@ def _own_processes() -> dict[int, str]:
     spared = {parent.pid: "gputui runs inside it" for parent in me.parents()}
     for child in me.children():
         with suppress(psutil.Error):
-            if any(_SAMPLER in argument for argument in child.cmdline()):
+            if USERS_PYTHONPATH in child.environ():  # Only a sampler is started with it.
                 spared[child.pid] = "it is gputui's sampler"
     return spared | {me.pid: "it is gputui itself"}

@@ -108,7 +108,7 @@ class JobList:
             jobs = self._ordered(self._jobs(frame), frame)
             if not has_keys:
                 self._open_where_roomy(jobs, frame)
-            self._rows = made_for, [it for job in jobs for it in self._unfolded(job, frame)]
+            self._rows = made_for, self._with_trees(jobs, frame)
         rows = self._rows[1]
         if chosen is None:
             return rows
@@ -193,7 +193,8 @@ class JobList:
             text = searched_text(state, context.tags) if words else ""
             return all(word in text for word in words)
 
-        return [job_row(state) for state in jobs or () if is_wanted(state)]
+        is_narrowed = words or hidden or self.only_job is not None
+        return list(map(job_row, filter(is_wanted, jobs or ()) if is_narrowed else jobs or ()))
 
     def _ordered(self, rows: list[Row], frame: Frame) -> list[Row]:
         """While the user is choosing, each row keeps its place and new ones come last."""
@@ -229,10 +230,13 @@ class JobList:
                     self._roomy.add(job.key)
                     room -= size
 
-    def _unfolded(self, job: Row, frame: Frame) -> Iterator[Row]:
-        yield job
-        if self.is_open(job):
-            yield from self._branches(tree_of(job.state), job, "", frame)
+    def _with_trees(self, jobs: Sequence[Row], frame: Frame) -> list[Row]:
+        rows, may_be_open = [], {*self.opened, *self._roomy, (self.only_job,)}
+        for job in jobs:
+            rows.append(job)
+            if job.key in may_be_open and self.is_open(job):
+                rows += self._branches(tree_of(job.state), job, "", frame)
+        return rows
 
     def _branches(self, rows: Sequence[Row], parent: Row, lead: str, frame: Frame) -> Iterator[Row]:
         rows = self._ordered(list(rows) if parent.is_fold else folded(rows, parent.key), frame)
@@ -258,7 +262,7 @@ class JobList:
         wanted, context = [it for it in BY_NEED if it in listing.columns], listing.context
         if self.sorted_by in BY_NEED:
             wanted = list(dict.fromkeys([wanted[0], self.sorted_by, *wanted]))
-        near = rows[max(0, self._first - 40) : self._first + 80]
+        near = rows[max(0, self._first - 20) : self._first + 50]
         gap, widest = _gap(room), 11 if room < _NARROW else 22
         widths, room = {}, room - _MARGIN
         for name in wanted:
