@@ -323,7 +323,7 @@ def _paint(
     if (other := _overlaid(frame, ruler, lines)) is not None:
         dotted = tuple(Stroke(STROKES["dotted"], ink) for ink in style.inks)
         picture.lines(other.reshape(shape), dotted)
-    elif (high - low > 100 / height).any():
+    else:
         picture.ranges(low, high, style.inks, [place for place, _ in style.fills])
     drawn, strokes = [place for place, _ in style.strokes], [it for _, it in style.strokes]
     values = mean.take(drawn, axis=1)
