@@ -134,7 +134,7 @@ def _eighths(rows: int) -> NDArray[np.uint8]:
     """By an area's height in eighths, and the row: how many of them are in that cell."""
     within = np.clip(np.arange(8 * rows + 2)[:, None] - np.arange(8 * rows - 8, -1, -8), 0, 8)
     within[-1], within[0, -1] = 0, _ZERO
-    return within.astype(np.uint8)
+    return np.array(within, np.uint8)
 
 
 @lru_cache(maxsize=16)
