@@ -61,7 +61,7 @@ def condition(frame: Frame, gpu: Gpu) -> Condition:
 def _condition(frame: Frame, gpu: Gpu) -> Condition:
     if frame.is_summary:
         diagnosis, share = frame.diagnosis_in_view(gpu)
-        state = verdict_run(diagnosis) if diagnosis else ("no load data", "muted")
+        state = verdict_run(diagnosis) if diagnosis else ("judging…" * frame.is_long, "muted")
         detail = diagnosis.evidence if diagnosis else ""
         if diagnosis and share < 0.5 and is_in_doubt(diagnosis, frame.figures(gpu)):
             state, detail = ("mixed", "text.bold"), f"most of all {state[0]}: {detail}"

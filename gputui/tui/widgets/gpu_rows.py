@@ -49,7 +49,7 @@ def draw_gpu_rows(
 ) -> Rect:
     """`plain` does without colour, and `of_range` titles the values as a range's means and peaks.
 
-    Returns the columns that are left over.
+    Returns the columns that are left over, which a row with trouble may reach into.
     """
     columns = _columns(rows, rect.width, plain=plain, of_range=of_range)
     jobs = min(
@@ -66,7 +66,8 @@ def draw_gpu_rows(
     for y, row in enumerate(rows, rect.y):
         kept, last, stop = columns, row.jobs, rest.x - bool(rest.width)
         if row.trouble:
-            last, start = [row.trouble], rect.x + sum(it.width for it in columns[:-1])
+            last, stop = [row.trouble], rect.right
+            start = rect.x + sum(it.width for it in columns[:-1])
             kept = columns[: -1 if row.values and start + run_width(last) <= stop else 1]
         runs = [run for it in kept for run in _padded(it.cell(row), it.width)]
         canvas.runs(rect.x, y, [*runs, *last], stop)

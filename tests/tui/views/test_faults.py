@@ -30,13 +30,13 @@ def host_with(*events, name="node"):
 @pytest.mark.parametrize(
     ("events", "shown"),
     [
-        ([xid(280, 95), xid(290, 13)], "× XID 95 "),
-        ([xid(119, 95), xid(290, 13)], "× XID 95 (3m ago)"),
-        ([ecc(280, UNCORRECTABLE), ecc(290, CORRECTED), xid(291, 31)], "× uncorrectable ECC"),
-        ([xid(100, 31), xid(290, 13)], "× XID 13 "),
+        ([xid(280, 95), xid(290, 13)], "XID 95 at 10:04: what it means. Reset the GPU"),
+        ([xid(119, 95), xid(290, 13)], "XID 95 at 10:01"),
+        ([ecc(280, UNCORRECTABLE), ecc(290, CORRECTED), xid(291, 31)], "uncorrectable ECC"),
+        ([xid(100, 31), xid(290, 13)], "XID 13 at 10:04: what it means. Check the job"),
     ],
 )
-def test_a_panes_title_has_the_worst(events, shown):
+def test_the_header_has_the_worst(events, shown):
     assert shown in screen_text(make_screen(host_with(*events))).splitlines()[1]
 
 

@@ -17,12 +17,15 @@ from tests.support.timelines import (
 from tests.tui.driving import ACTIONS, as_source, draw, make_screen, running, screen_text
 
 
-def dots_of(user, ink):
-    canvas = user.frame.canvas
-    cells = zip("".join(canvas.chars), map(role_of, "".join(canvas.inks)), strict=True)
-    return sum(
-        (ord(c) - 0x2800).bit_count() for c, i in cells if i == ink and "\u2800" <= c <= "\u28ff"
-    )
+def plotted(user):
+    """Each character of the graph, with its ink and paper."""
+    canvas, (x, y, width, height) = user.frame.canvas, user.target("graph").rect
+    return [
+        (canvas.chars[row][at], role_of(canvas.inks[row][at]), role_of(canvas.papers[row][at]))
+        for row in range(y, y + height - 2)
+        for at in range(x, x + width)
+        if not canvas.is_blank(at, row)
+    ]
 
 
 def test_the_keys_of_the_design_are_bound():
@@ -38,18 +41,18 @@ def test_the_keys_of_the_design_are_bound():
 
 async def test_a_series_cycles_and_the_weight_is_independent():
     async with running(make_timeline({"gpu_util_pct": [50] * 300})) as user:
-        normal = dots_of(user, "gpu")
-        assert "g─GPU 50%" in user.text
+        looks = []
+        for key, entry in zip("bbbgb", ["g─GPU"] * 3 + ["g━GPU"] * 2, strict=True):
+            await user.press(key)
+            assert entry in user.text
+            looks.append(tuple(plotted(user)))
+        assert len(set(looks)) == 5
         await user.press("g")
-        assert (dots_of(user, "gpu"), "g━GPU 50%" in user.text) == (3 * normal, True)
-        await user.press("b")
-        assert dots_of(user, "gpu") == 4 * normal
-        await user.press("g")
-        assert (dots_of(user, "gpu"), "g·GPU 50%" in user.text) == (0, True)
-        await user.press("g", "b")
-        assert dots_of(user, "gpu") == 3 * normal
-        await user.press("b", "l")
-        assert (dots_of(user, "gpu"), "g─GPU" in user.text) == (normal, False)
+        assert (plotted(user), "g·GPU" in user.text) == ([], True)
+        await user.press("g", "l", "l")
+        assert tuple(plotted(user)) == looks[0]
+        await user.press("l")
+        assert "g─GPU" not in user.text
 
 
 async def test_a_series_without_data_says_so():
@@ -64,8 +67,8 @@ async def test_histograms_state_their_figures_and_leave_out_the_empty():
         await user.press("h")
         panel = [line[-38:] for line in user.text.splitlines()]
         assert re.search(r"GPU +idle 25%", panel[2])
-        assert re.fullmatch(r"│ 75% +█+ +│", panel[3])
-        assert panel[3].index("█") > 28
+        assert re.fullmatch(r"│ 80%┤ +▅+ +│", panel[3])
+        assert panel[3].index("▅") > 28
         assert "mean 75 p50 100 p95 100 max 100" in "".join(panel)
         assert "Enc" not in "".join(panel[:15])
         await user.press("[")
@@ -97,9 +100,9 @@ def test_a_histogram_of_terabytes_has_its_scale_in_the_unit_of_its_numbers():
 
 async def test_views_cycle_by_key_and_by_double_click():
     async with running(wandering_timeline(60)) as user:
-        assert "MemCtl ━" in user.text
+        assert "│ MemCtl " in user.text
         await user.press("z")
-        assert "MemCtl ━" not in user.text
+        assert "│ MemCtl " not in user.text
         await user.click(60, 10, times=2)
         assert all(
             name in user.text for name in ("╭ SM activity", "╭ Framebuffer used", "79.6 GiB┤")
@@ -108,14 +111,14 @@ async def test_views_cycle_by_key_and_by_double_click():
         await user.press("k")
         assert "1980 MHz┤" in user.text
         await user.press("z")
-        assert "MemCtl ━" in user.text
+        assert "│ MemCtl " in user.text
 
 
 async def test_gpus_are_chosen_enlarged_and_listed():
     async with running(wandering_timeline(60, gpus=3), (160, 45)) as user:
 
         def panes():
-            return re.findall(r"╭ (?:▸ )?GPU (\d) NVIDIA", user.text)
+            return re.findall(r"╭ (?:▸ )?GPU (\d) ", user.text)
 
         assert panes() == ["0", "1", "2"]
         await user.press("down", "enter")
@@ -123,7 +126,9 @@ async def test_gpus_are_chosen_enlarged_and_listed():
         await user.press("escape", "G", "space", "enter")
         assert (panes(), "2 of 3 GPUs" in user.text) == (["1", "2"], True)
         await user.press("M")
-        assert (panes(), "Verdict" in user.text) == (["1"], True)
+        assert (panes(), "State" in user.text) == (["1"], True)
+        await user.press("M")
+        assert (panes(), "State" in user.text, "│ Power " in user.text) == (["1", "2"], False, True)
 
 
 async def test_dark_and_light_swap():
@@ -160,11 +165,11 @@ async def test_another_run_is_overlaid_from_its_own_start():
     async with running(
         make_timeline({"gpu_util_pct": [80] * 60}), overlay=as_source(other)
     ) as user:
-        assert dots_of(user, "gpu.pale") == dots_of(user, "gpu") > 0
+        assert [it[0] for it in plotted(user)].count("┈") == user.target("graph").rect.width
         await user.press("v")
         assert re.search(r"GPU +80% +vs 20%", user.text)
         await user.press("v", "V")
-        assert dots_of(user, "gpu.pale") == 0
+        assert "┈" not in user.text
 
 
 @pytest.mark.parametrize(
@@ -174,14 +179,15 @@ async def test_ascii_has_a_lookalike_for_all_that_is_drawn(keys):
     async with running(Demo(), (100, 30), ascii_only=True) as user:
         await user.press("0", *keys)
         assert user.text.isascii()
-        assert "?" not in re.sub(r"\? (help| f1)", "", user.text)
+        assert "?" not in re.sub(r"\? (help| f1)|verdict\?", "", user.text)
 
 
 @pytest.mark.parametrize("gpus", [1, 8])
 def test_the_screen_says_why_an_idle_gpu_is_not_read(gpus):
     timeline = make_timeline({"gpu_util_pct": [0] * 10 + [np.nan] * 5}, gpus=gpus)
     timeline.add(Event(START + 9, UNREAD, "not read for 22 s, so that it can sleep", "GPU-0"))
-    screen = screen_text(make_screen(timeline), 120, 30)
+    (main := make_screen(timeline)).state.viewport.cursor = timeline.span.end
+    screen = screen_text(main, 120, 30)
     assert "not read for 22 s" in screen
     assert "asleep" not in screen
 
@@ -199,10 +205,10 @@ def test_one_key_shows_the_protocol_lines_that_have_data():
 
 async def test_in_ascii_the_arrow_keys_do_not_pass_for_other_keys():
     async with running(wandering_timeline(5, gpus=2), (200, 50), ascii_only=True) as user:
-        assert re.search("left/right cursor.*up/down GPU", user.text)
+        assert re.search("up/down GPU.*left/right cursor", user.text)
         await user.press("?")
         assert re.search(r"left right +Move the cursor", user.text)
-        assert re.search(r"up down +Select a GPU", user.text)
+        assert re.search(r"up down +See another GPU", user.text)
 
 
 async def test_every_panel_marks_an_estimate_and_the_help_explains_the_mark():

@@ -61,7 +61,7 @@ def draw_gpu_table(
         canvas, heading, columns, rows, plain=frame.colourless, of_range=frame.is_summary
     )
     if len(gpus) > 1 and not (history := rest.cut_right(1)[1]).is_empty:
-        _draw_history(frame, heading, history, listed)
+        _draw_history(frame, heading, history, rows)
     if (hidden := len(gpus) - len(listed)) and heading.height:
         note = f" {hidden} more ↑↓ "
         canvas.text(max(0, rect.right - len(note)), heading.y, note, "warning")
@@ -93,17 +93,20 @@ def _row(frame: Frame, gpu: Gpu, jobs: Sequence[JobState], users: int) -> GpuRow
     return GpuRow(gpu, values, found.state, found.note, runs, trouble)
 
 
-def _draw_history(frame: Frame, heading: Rect, rect: Rect, gpus: Sequence[Gpu]) -> None:
+def _draw_history(frame: Frame, heading: Rect, rect: Rect, rows: Sequence[GpuRow]) -> None:
     """Over the graph's span."""
-    ruler = frame.ruler(rect)
+    ruler, gpus = frame.ruler(rect), [row.gpu for row in rows]
     if heading.height:
         title = f"Load over {format_duration(frame.state.viewport.span.duration)}"
         frame.canvas.text(rect.x, heading.y, title, "muted", rect.right)
     key = "history", rect.width, *(gpu.key for gpu in gpus)
     lines = frame.remember(key, partial(_sparklines, frame, ruler, gpus))
-    for y, (gpu, line) in enumerate(zip(gpus, lines, strict=True), rect.y):
-        frame.canvas.glyphs(rect.x, y, line, "gpu.pale")
-        frame.targets.append(Target(Rect(rect.x, y, rect.width, 1), "history", gpu.key, ruler))
+    for y, (row, line) in enumerate(zip(rows, lines, strict=True), rect.y):
+        if not row.trouble:
+            frame.canvas.glyphs(rect.x, y, line, "gpu.pale")
+            frame.targets.append(
+                Target(rect._replace(y=y, height=1), "history", row.gpu.key, ruler)
+            )
     draw_cursor(frame, ruler, rect)
 
 
