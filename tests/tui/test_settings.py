@@ -36,7 +36,7 @@ def test_the_first_releases_settings_are_read(path):
 
 async def test_choices_are_remembered_and_comments_kept(path):
     path.write_text("# mine\n[keys]\nlegend = 'j'  # near the thumb\n")
-    async with running(wandering_timeline(5), (250, 40)) as user:
+    async with running(wandering_timeline(5), (250, 70)) as user:
         assert "j legend" in user.text
         await user.press("D", "z", "w", "l", "j", "?")
         assert "j             Legend" in user.text

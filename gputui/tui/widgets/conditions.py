@@ -15,7 +15,6 @@ from gputui.tui.drawing.canvas import Run
 from gputui.tui.widgets import gpu_rows
 from gputui.tui.widgets.frame import Frame
 from gputui.tui.widgets.lanes import verdict_run
-from gputui.units import format_duration
 
 _RECENT_S, _DAY_S = 60.0, 86400
 _RESTART, _RESET = "Restart the machine", "Reset the GPU"
@@ -65,14 +64,14 @@ def _condition(frame: Frame, gpu: Gpu) -> Condition:
         detail = diagnosis.evidence if diagnosis else ""
         if diagnosis and share < 0.5 and is_in_doubt(diagnosis, frame.figures(gpu)):
             state, detail = ("mixed", "text.bold"), f"most of all {state[0]}: {detail}"
-        fault = _fault(frame, gpu, frame.visible.end, None)
+        fault = _fault(frame, gpu, frame.visible.end)
         kind = FAULT if fault and fault.is_serious else UNKNOWN
         return Condition(kind, state, _fault_note(fault), detail, fault, diagnosis)
     if frame.row is None:
         return Condition(UNKNOWN, ("no sample here", "muted"))
     now = float(frame.timeline.times[frame.row])
     use, values = occupancy(frame.timeline, gpu, frame.row), frame.readings.get(gpu.key, {})
-    fault = _fault(frame, gpu, now, use)
+    fault = _fault(frame, gpu, now)
     found = _state(frame, gpu, use, values, now)
     kind = FAULT if fault and fault.is_serious else use.state
     note = _fault_note(fault) or found.note
@@ -108,7 +107,7 @@ def _state(
     if diagnosis.verdict not in _WAITING and is_in_doubt(diagnosis, values):
         return Condition(use.state, ("changing", "muted"), detail=f"it was {state[0]} until now")
     if diagnosis.verdict is Verdict.UNDERFILLED and (hollow := underfill_note(values)):
-        note, detail = ("hollow load", "danger.bold"), hollow
+        note, detail = gpu_rows.HOLLOW, hollow
     elif reasons := throttled_at(frame.timeline, gpu, frame.row or 0):
         note = _THROTTLED.get(reasons[0], "throttled"), "warning.bold"
         is_named = len(reasons) == 1 and reasons[0] in _THROTTLED
@@ -131,7 +130,7 @@ def _why_unread(frame: Frame, gpu: Gpu, now: float) -> str:
     return next(found, "").partition(":")[0]
 
 
-def _fault(frame: Frame, gpu: Gpu, now: float, use: Occupancy | None) -> Fault | None:
+def _fault(frame: Frame, gpu: Gpu, now: float) -> Fault | None:
     """The worst. An error says more than the silence that follows it."""
     errors = [
         it
@@ -147,12 +146,8 @@ def _fault(frame: Frame, gpu: Gpu, now: float, use: Occupancy | None) -> Fault |
         events = (it for it in reversed(frame.timeline.events) if it.gpu == gpu.key)
         since = next((it.time for it in events if it.kind == str(answer) and it.time <= now), now)
         word, _, what = STATE_TEXT[answer].partition(": ")
-        if answer is State.LOST:
-            return Fault(f"{word} at {frame.brief_time(since)}: {what}. {_RESTART}")
-        length = format_duration(round(now - since))
-        return Fault(f"{word} for {length}: {what}. If it lasts, restart")
-    if use and use.state == FAULT and use.since is None:
-        return Fault("the driver asks for a reset. End its jobs, and reset the GPU")
+        remedy = _RESTART if answer is State.LOST else "If it lasts, restart"
+        return Fault(f"{word} at {frame.brief_time(since)}: {what}. {remedy}")
     return error and error_fault(error, frame.brief_time(error.time))
 
 

@@ -12,6 +12,7 @@ from gputui.units import MISSING, format_share, format_value
 IN_ROW = "gpu", "framebuffer", "power", "temperature"
 """The series whose values a row gives."""
 FREE: Run = "free", "good.bold"
+HOLLOW: Run = "hollow load", "danger.bold"
 _FULL_FROM = 0.95
 _WARM_WITHIN_C, _USUAL_SLOWDOWN_C = 7, 87
 SMS_FROM = 100
@@ -102,7 +103,11 @@ def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) 
         busy, sms = row.values.get("gpu_util_pct"), row.values.get("sm_active_pct")
         text = _value(row, "gpu_util_pct" if busy is not None else "sm_active_pct", "%")
         ink = "text.bold" if busy or sms else "muted"
-        return [*load_runs(load_bar, busy, sms, plain=plain), (text.rjust(5 + marks), ink)]
+        unused = "danger" if row.note == HOLLOW else "gpu"
+        return [
+            *load_runs(load_bar, busy, sms, plain=plain, ink=unused),
+            (text.rjust(5 + marks), ink),
+        ]
 
     def memory(row: GpuRow) -> list[Run]:
         used, total = row.values.get("mem_used_mib"), row.values.get("mem_total_mib")
@@ -115,7 +120,11 @@ def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) 
 
     unit = " GiB" * is_wide
     totals = (row.values.get("mem_total_mib", 0) for row in rows)
-    sizes = (6 if 10 * 1024 <= max(totals) < 99.5 * 1024 else 8) + len(unit) + marks
+    sizes = (
+        (6 + (90 <= room < _WIDE_FROM) if 10 * 1024 <= max(totals) < 99.5 * 1024 else 8)
+        + len(unit)
+        + marks
+    )
     states = 28 if is_wide else 14 + (room >= 90)
     load_title: list[Run] = [("Mean load" if of_range else "Load", "muted")]
     if "sm_active_pct" in has and load_bar:
@@ -223,14 +232,16 @@ def meter_runs(
         return [(" " * width, "text")]
     used = _cells(share, width)
     rest = width - used
-    return [("▇" * used, ink), ("░" * rest, "border") if plain else ("▇" * rest, track)]
+    return [("▇" * used, ink), ("·" * rest, "border") if plain else ("▇" * rest, track)]
 
 
-def load_runs(width: int, busy: float | None, sms: float | None, *, plain: bool) -> list[Run]:
+def load_runs(
+    width: int, busy: float | None, sms: float | None, *, plain: bool, ink: str = "gpu"
+) -> list[Run]:
     """SM activity, inside the busy time that leaves the rest of the SMs unused."""
     if sms is None:
         return meter_runs(width, None if busy is None else busy / 100, "gpu", plain=plain)
     whole = _cells(max(sms, busy or 0) / 100, width)
     active = min(whole, round(sms / 100 * width) if busy else whole)
-    unused = ("▒" if plain else "▇") * (whole - active), "gpu" if plain else "gpu.55"
+    unused = ("▒" if plain else "▇") * (whole - active), ink if plain else f"{ink}.55"
     return [("▇" * active, "sm"), unused, *meter_runs(width - whole, 0, "sm", plain=plain)]

@@ -114,7 +114,7 @@ async def test_the_mouse_moves_resizes_renames_and_removes(path):
 async def test_the_list_has_figures_and_zooms(path):
     async with running(path) as user:
         await user.press("L")
-        assert re.search(r"train +10:02:00 +1m +100% +100% +180 MiB +6.00 Wh", user.text)
+        assert re.search(r"train +10:02:00 +1m +100% +100% +180 MiB +– +– +6.00 Wh", user.text)
         await user.press("enter")
         assert user.state.visible == (START + 117, START + 183)
 
@@ -125,7 +125,7 @@ async def test_the_list_marks_estimates_and_leaves_an_integrated_gpu_out_of_the_
     timeline.add(Label("saved", START + 5, START + 5))
     async with running(timeline) as user:
         await user.press("L")
-        assert re.search(r"train +10:00:00 +20s +~90% +~90% +~300 MiB +~1.00 Wh", user.text)
+        assert re.search(r"train +10:00:00 +20s +~90% +~90% +~300 MiB +– +– +~1.00 Wh", user.text)
         assert re.search(r"saved +10:00:05 +instant +~90% +~90% +~300 MiB +– ", user.text)
 
 

@@ -80,6 +80,7 @@ async def test_one_click_finds_the_process_behind_a_spike():
     lists = [(0, (quiet,)), (12_345, (quiet, culprit)), (12_346, (quiet,))]
     timeline.add(Page(START, lambda: [Snapshot(START + at, usages) for at, usages in lists]))
     async with running(timeline) as user:
+        await user.click(user.frame.main_graph.ruler.x_of(START + 9000), 8)
         assert "culprit" not in user.text
         await user.click(user.frame.main_graph.ruler.x_of(START + 12_345), 8)
         assert "culprit" in user.text
@@ -171,7 +172,7 @@ async def test_a_growing_file_is_followed(tmp_path):
     async with running(tmp_path / "run.gpd") as user:
         assert "FILE, GROWING" in user.text
         write(range(5, 43))
-        await user.see("g─GPU 42%")
+        await user.see("▇  42%")
         writer.finish()
         await user.see(lambda: "GROWING" not in user.text)
         assert in_view(user) == (0, 42)

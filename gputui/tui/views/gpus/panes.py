@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -38,7 +37,7 @@ def draw_gpu_pane(
     frame.targets.append(Target(rect, "gpu", gpu.key))
     _draw_border(frame, rect, gpu)
     inner = rect.inside()
-    if gauges and (width := _gauge_width(frame, inner.width)):
+    if gauges and (width := _gauge_width(frame, inner.width)) and _gauges_of(frame, gpu):
         left, inner = inner.cut_left(width + 2)
         rest = draw_gauges(frame, left.inside(1, 0), gpu).cut_top(1)[1]
         if rest.height > 1 and (diagnosis := condition(frame, gpu).diagnosis):
@@ -57,17 +56,21 @@ def draw_host_pane(frame: Frame, rect: Rect, *, gauges: bool = True, alone: bool
 
 
 def draw_host_strips(frame: Frame, rect: Rect) -> None:
-    """A row for each of the host's shown series, in line with the graph above."""
-    graph = frame.main_graph
-    if rect.is_empty or not (graph and (ruler := graph.ruler)):
+    """A row for each of the host's shown series, in line with the graph if there is just one."""
+    if (area := rect.cut_left(6)[1].cut_right(14)[1]).is_empty:
         return
+    own = frame.main_graph.ruler if frame.has_table and frame.main_graph else None
+    ruler = own or frame.ruler(area)
+    span = "" if own else f" {format_duration(frame.state.viewport.span.duration)}"
     chosen = frame.shown_of(None)[: rect.height]
     lines = _sparklines(frame, ruler, None, chosen)
     for y, (series, line) in enumerate(zip(chosen, lines, strict=True), rect.y):
         frame.canvas.text(max(rect.x, ruler.x - 5), y, "Host", "muted", ruler.x)
         frame.canvas.glyphs(ruler.x, y, line, f"{series.colour}.pale")
         ink = series.colour + ".bold" * (frame.preferences.series[series.id] == "bold")
-        frame.canvas.text(ruler.x + ruler.width + 1, y, series.name, ink, rect.right)
+        frame.canvas.runs(
+            ruler.x + ruler.width + 1, y, [(series.name, ink), (span, "muted")], rect.right
+        )
     draw_cursor(frame, ruler, rect)
 
 
@@ -102,7 +105,7 @@ def _gauge_width(frame: Frame, pane_width: int) -> int:
 
 def reading_text(frame: Frame, series: Series, gpu: Gpu | None) -> str:
     """Against its limit, where that is known."""
-    value = frame.reading(series, gpu)
+    value = _figure(frame, series, gpu)
     if isinstance(series.full_scale, str) and series.unit != "MiB/s":
         text = format_share(value, frame.limit(series, gpu), series.unit)
     else:
@@ -111,10 +114,13 @@ def reading_text(frame: Frame, series: Series, gpu: Gpu | None) -> str:
 
 
 def figure_text(frame: Frame, series: Series, gpu: Gpu | None) -> str:
-    """At the cursor or, of a file at rest, over the view."""
-    value = series_reading(series, frame.figures(None if series.on_host else gpu))
+    value = _figure(frame, series, gpu)
     mark = ESTIMATE_MARK * (value is not None and is_estimate(series, gpu))
     return mark + format_value(value, series.unit)
+
+
+def _figure(frame: Frame, series: Series, gpu: Gpu | None) -> float | None:
+    return series_reading(series, frame.figures(None if series.on_host else gpu))
 
 
 def is_estimate(series: Series, gpu: Gpu | None) -> bool:
@@ -124,8 +130,7 @@ def is_estimate(series: Series, gpu: Gpu | None) -> bool:
 def draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None) -> Rect:
     """Each a value and its sparkline over the graph's span, as many as fit. Returns the rest."""
     canvas, shown = frame.canvas, frame.shown_of(gpu)
-    key = "gauges", gpu and gpu.key, frame.has_rows, *shown
-    kept = frame.remember(key, partial(_telling, frame, gpu))[: rect.height]
+    kept = _gauges_of(frame, gpu)[: rect.height]
     spark = rect.cut_left(_TEXT_WIDTH + 1)[1]
     lines = [""] * len(kept)
     if kept and spark.width >= 4:
@@ -144,7 +149,7 @@ def draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None) -> Rect:
     return rect.cut_top(len(kept))[1]
 
 
-def _telling(frame: Frame, gpu: Gpu | None) -> list[Series]:
+def _gauges_of(frame: Frame, gpu: Gpu | None) -> list[Series]:
     """Those zero or level all across the view have none, so no gauge comes and goes quickly."""
     shown = frame.shown_of(gpu)
 
@@ -152,18 +157,23 @@ def _telling(frame: Frame, gpu: Gpu | None) -> list[Series]:
         is_in_row = series.id in IN_ROW and series is BUILT_IN.series[series.id]
         if is_in_row and not frame.has_rows:
             return True
-        if series in shown:
+        if series in shown and (is_in_row or series.on_host or frame.is_long):
             return not is_in_row
         if frame.is_long or not len(
             values := series_values(frame.timeline, series, gpu, frame.rows)
         ):
             return False
         high, scale = np.fmax.reduce(values), frame.scale(series, gpu)
+        if series in shown:
+            return bool(high > 0)
         if series.id in _LEVELS:
             return bool(high - np.fmin.reduce(values) > _MOVES_BY * scale)
         return bool(high >= _TRACE * scale)
 
-    return sorted(filter(tells, frame.series_of(gpu)), key=lambda series: _RANKS[series.id])
+    return frame.remember(
+        ("gauges", gpu and gpu.key, frame.has_rows, *shown),
+        lambda: sorted(filter(tells, frame.series_of(gpu)), key=lambda series: _RANKS[series.id]),
+    )
 
 
 def _sparklines(frame: Frame, ruler: Ruler, gpu: Gpu | None, chosen: Sequence[Series]) -> list[str]:
@@ -222,8 +232,6 @@ def _title(frame: Frame, series: Series, lines: list[Line]) -> list[Run]:
     if len(lines) == 1:
         return [*title, (f"  {reading_text(frame, series, lines[0].gpu)}", "text")]
     for line in lines:
-        reading = frame.reading(series, line.gpu)
-        mark = ESTIMATE_MARK * (reading is not None and is_estimate(series, line.gpu))
-        value = mark + format_value(reading, series.unit)
+        value = figure_text(frame, series, line.gpu)
         title += (f"  {line.gpu and line.gpu.tag}:", f"{line.ink}.bold"), (value, "text")
     return title

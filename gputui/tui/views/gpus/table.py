@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gputui.analysis.jobs import JobState, short_command
-from gputui.analysis.occupancy import FREE
+from gputui.analysis.occupancy import FREE, allocatable
 from gputui.analysis.series import series_values
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.jobs import Job
@@ -23,6 +23,7 @@ from gputui.tui.widgets.graph import draw_cursor
 from gputui.units import format_duration
 
 _WIDEST_USER = 8
+_DIVIDED = "divided", "muted"
 
 
 def jobs_on(frame: Frame, gpu: Gpu) -> list[JobState]:
@@ -43,9 +44,11 @@ def draw_gpu_table(
     first = max(0, min(place - body.height // 2, len(gpus) - body.height))
     if not (listed := gpus[first : first + body.height]):
         return
-    jobs = [jobs_on(frame, gpu) for gpu in listed]
+    whole = {gpu.key for gpu in allocatable(gpus)}
+    jobs = [jobs_on(frame, gpu) if gpu.key in whole else [] for gpu in listed]
     users = max((len(_user(it[0])) for it in jobs if it), default=0)
     rows = [_row(frame, gpu, own, users) for gpu, own in zip(listed, jobs, strict=True)]
+    rows = [it if it.gpu.key in whole else it._replace(state=_DIVIDED) for it in rows]
     for y, (gpu, row) in enumerate(zip(listed, rows, strict=True), body.y):
         line = Rect(rect.x, y, rect.width, 1)
         frame.targets.append(Target(line, "gpu", gpu.key))
