@@ -194,7 +194,7 @@ def test_live_hosts_through_ssh_with_one_that_is_cut_off(network):  # noqa: F811
     network.add("a", gpus=2)
     flaky = network.add("b", gputui=False)
     with Terminal([GPUTUI, "--host", "a,b,dead", "-i", "200ms"], (140, 30)) as terminal:
-        terminal.wait_for(r"(?s)▸a +0 +H100.*GiB.*\n b +0 +H100.*GiB.*\n dead +.*refused")
+        terminal.wait_for(r"(?s)▸a +0 +H100.*/80.*\n b +0 +H100.*/80.*\n dead +.*refused")
         terminal.type("Rall\t200ms\r")
         terminal.wait_for(r"REC +0:0[1-9]")
         flaky.cut_off()
