@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from gputui.analysis.jobs import JobState
-from gputui.analysis.occupancy import FREE
+from gputui.analysis.jobs import JobState, short_command
+from gputui.analysis.occupancy import FREE, allocatable
 from gputui.analysis.series import series_values
 from gputui.model.catalogue import BUILT_IN
+from gputui.model.jobs import Job
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu
 from gputui.tui.drawing.canvas import Rect, Run
@@ -22,6 +23,7 @@ from gputui.tui.widgets.graph import draw_cursor
 from gputui.units import format_duration
 
 _WIDEST_USER = 8
+_DIVIDED = "divided", "muted"
 
 
 def jobs_on(frame: Frame, gpu: Gpu) -> list[JobState]:
@@ -42,9 +44,11 @@ def draw_gpu_table(
     first = max(0, min(place - body.height // 2, len(gpus) - body.height))
     if not (listed := gpus[first : first + body.height]):
         return
-    jobs = [jobs_on(frame, gpu) for gpu in listed]
+    whole = {gpu.key for gpu in allocatable(gpus)}
+    jobs = [jobs_on(frame, gpu) if gpu.key in whole else [] for gpu in listed]
     users = max((len(_user(it[0])) for it in jobs if it), default=0)
     rows = [_row(frame, gpu, own, users) for gpu, own in zip(listed, jobs, strict=True)]
+    rows = [it if it.gpu.key in whole else it._replace(state=_DIVIDED) for it in rows]
     for y, (gpu, row) in enumerate(zip(listed, rows, strict=True), body.y):
         line = Rect(rect.x, y, rect.width, 1)
         frame.targets.append(Target(line, "gpu", gpu.key))
@@ -60,7 +64,7 @@ def draw_gpu_table(
         canvas, heading, columns, rows, plain=frame.colourless, of_range=frame.is_summary
     )
     if len(gpus) > 1 and not (history := rest.cut_right(1)[1]).is_empty:
-        _draw_history(frame, heading, history, listed)
+        _draw_history(frame, heading, history, rows)
     if (hidden := len(gpus) - len(listed)) and heading.height:
         note = f" {hidden} more ↑↓ "
         canvas.text(max(0, rect.right - len(note)), heading.y, note, "warning")
@@ -68,6 +72,11 @@ def draw_gpu_table(
 
 def _user(state: JobState) -> str:
     return YOU if is_mine(state) else (state.job.user or "")[:_WIDEST_USER]
+
+
+def _program(job: Job) -> str:
+    name = job.name or short_command(job.command or "").partition(" ")[0] or job.id
+    return name.removesuffix("_launcher")
 
 
 def _row(frame: Frame, gpu: Gpu, jobs: Sequence[JobState], users: int) -> GpuRow:
@@ -78,7 +87,7 @@ def _row(frame: Frame, gpu: Gpu, jobs: Sequence[JobState], users: int) -> GpuRow
         job, mine = jobs[0].job, is_mine(jobs[0])
         runs.append((_user(jobs[0]).ljust(users + bool(users)), "you.bold" if mine else "text"))
         runs += [(f"+{len(jobs) - 1} ", "muted")] * (len(jobs) > 1)
-        runs.append((job.name or job.id, "you" if mine else "text"))
+        runs.append((_program(job), "you" if mine else "text"))
     elif not values and found.detail != found.state[0]:
         runs.append((found.detail, "muted"))
     if found.kind == FREE and found.note:
@@ -87,17 +96,20 @@ def _row(frame: Frame, gpu: Gpu, jobs: Sequence[JobState], users: int) -> GpuRow
     return GpuRow(gpu, values, found.state, found.note, runs, trouble)
 
 
-def _draw_history(frame: Frame, heading: Rect, rect: Rect, gpus: Sequence[Gpu]) -> None:
+def _draw_history(frame: Frame, heading: Rect, rect: Rect, rows: Sequence[GpuRow]) -> None:
     """Over the graph's span."""
-    ruler = frame.ruler(rect)
+    ruler, gpus = frame.ruler(rect), [row.gpu for row in rows]
     if heading.height:
         title = f"Load over {format_duration(frame.state.viewport.span.duration)}"
         frame.canvas.text(rect.x, heading.y, title, "muted", rect.right)
     key = "history", rect.width, *(gpu.key for gpu in gpus)
     lines = frame.remember(key, partial(_sparklines, frame, ruler, gpus))
-    for y, (gpu, line) in enumerate(zip(gpus, lines, strict=True), rect.y):
-        frame.canvas.glyphs(rect.x, y, line, "gpu.pale")
-        frame.targets.append(Target(Rect(rect.x, y, rect.width, 1), "history", gpu.key, ruler))
+    for y, (row, line) in enumerate(zip(rows, lines, strict=True), rect.y):
+        if not row.trouble:
+            frame.canvas.glyphs(rect.x, y, line, "gpu.pale")
+            frame.targets.append(
+                Target(rect._replace(y=y, height=1), "history", row.gpu.key, ruler)
+            )
     draw_cursor(frame, ruler, rect)
 
 
