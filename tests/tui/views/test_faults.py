@@ -50,14 +50,14 @@ async def test_the_lane_the_inspector_and_the_explanation_keep_the_worst():
         assert "GPU 0: XID 95" in user.text
 
 
-async def test_the_list_of_hosts_counts_every_xid_that_it_shows(tmp_path):
+async def test_the_list_of_hosts_shows_every_xid_and_counts_the_serious(tmp_path):
     faults = {"a": ecc(290, CORRECTED), "b": xid(290, 13), "c": xid(100, 95)}
     hosts = {name: host_with(fault, name=name) for name, fault in faults.items()}
     hosts["c"].add(xid(295, 13))
     (path := tmp_path / "a.gpd").write_bytes(exported(hosts, "gpd", [hosts["a"].span]))
     async with running(path) as user:
         await user.type("\t\t\t")
-        assert "2 failing" in user.text
+        assert "1 fault " in user.text
         assert re.findall(r"(?m)^.(\w) .*(XID \d+)", user.text) == [
             ("c", "XID 95"),
             ("b", "XID 13"),
