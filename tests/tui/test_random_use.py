@@ -7,6 +7,7 @@ import pytest
 from textual import events
 
 from gputui.model.annotations import Label
+from tests.support.jobs import busy_timeline
 from tests.support.timelines import START, make_timeline, wandering_timeline
 from tests.tui.driving import ACTIONS, ScriptedFeed, running
 from tests.tui.views.test_fleet import write_cluster
@@ -33,6 +34,7 @@ SOURCES = {
     "empty": lambda: make_timeline({"gpu_util_pct": []}),
     "one sample": lambda: wandering_timeline(1),
     "no GPU": lambda: wandering_timeline(30, gpus=0),
+    "jobs and a fault": lambda: busy_timeline(8, 60),
     "long": long_timeline,
     "hosts": lambda: write_cluster(Path("cluster.gpd")),
     "live": lambda: ScriptedFeed(wandering_timeline(3000, gpus=2), 0),

@@ -148,7 +148,7 @@ def _fault(frame: Frame, gpu: Gpu, now: float) -> Fault | None:
         word, _, what = STATE_TEXT[answer].partition(": ")
         remedy = _RESTART if answer is State.LOST else "If it lasts, restart"
         return Fault(f"{word} at {frame.brief_time(since)}: {what}. {remedy}")
-    return error and error_fault(error, frame.brief_time(error.time))
+    return error_fault(error, frame.brief_time(error.time)) if error else None
 
 
 def error_fault(error: Event, when: str) -> Fault:

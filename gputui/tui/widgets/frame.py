@@ -227,7 +227,7 @@ class Frame:
     @property
     def is_long(self) -> bool:
         """Too many samples are in view to read every metric for each frame."""
-        return (self.rows.stop - self.rows.start) * len(self.gpus) > _MOST_SUMMED
+        return int(self.rows.stop - self.rows.start) * len(self.gpus) > _MOST_SUMMED
 
     def figures(self, gpu: Gpu | None) -> Mapping[str, float]:
         """A GPU's or the host's readings. In a summary they are means, and peaks of memory."""

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from random import Random
 
 import numpy as np
 import pytest
@@ -11,9 +12,10 @@ from gputui.model.samples import STATE
 from gputui.model.system import State
 from gputui.tui.documents.file import DEMO_PATH
 from gputui.tui.drawing.canvas import role_of
+from gputui.tui.settings import LAYOUTS
 from tests.analysis.loads import play
 from tests.support.jobs import busy_timeline
-from tests.support.timelines import START, make_timeline
+from tests.support.timelines import START, make_timeline, wandering_timeline
 from tests.tui.driving import ScriptedFeed, draw, make_screen, running, screen_text
 
 
@@ -165,3 +167,24 @@ async def test_help_opens_on_tasks_and_the_palette_finds_kill():
         await user.press("escape", "ctrl+p")
         await user.type("kill\r")
         assert user.state.opened == "jobs"
+
+
+@pytest.mark.parametrize("gpus", [0, 1, 3, 16])
+def test_every_size_and_layout_keeps_to_the_screen(gpus):
+    main, pick = (
+        make_screen(busy_timeline(gpus, 20) if gpus else wandering_timeline(20, gpus=0)),
+        Random(gpus),
+    )
+    panels, state = main.views["gpus"].panels, main.state
+    for _ in range(80):
+        panels.table, panels.enlarged = pick.choice([None, True, False]), pick.random() < 0.2
+        state.preferences.view = pick.choice(["standard", *LAYOUTS])
+        state.viewport.cursor, state.opened = (
+            pick.choice([None, START + 15]),
+            pick.choice([None, None, "jobs"]),
+        )
+        width, height = (
+            pick.randrange(1, pick.choice([50, 220])),
+            pick.randrange(1, pick.choice([12, 60])),
+        )
+        assert list(map(len, draw(main, width, height).canvas.lines())) == [width] * height

@@ -56,7 +56,7 @@ async def test_the_list_of_hosts_shows_every_xid_and_counts_the_serious(tmp_path
     hosts["c"].add(xid(295, 13))
     (path := tmp_path / "a.gpd").write_bytes(exported(hosts, "gpd", [hosts["a"].span]))
     async with running(path) as user:
-        await user.type("\t\t\t")
+        await user.type("\t\t\t\t")
         assert "1 fault " in user.text
         assert re.findall(r"(?m)^.(\w) .*(XID \d+)", user.text) == [
             ("c", "XID 95"),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
-from gputui.analysis.jobs import jobs_at
+from gputui.analysis.jobs import JobState, jobs_at
 from gputui.errors import GputuiError
 from gputui.model.catalogue import BUILT_IN
 from gputui.tui.actions import SERIES_PREFIX, Action
@@ -59,6 +59,7 @@ class GpuView(View):
         state, timeline = self.state, self.state.timeline
         if state.selected is not None or len(state.gpus) < 2 or not len(timeline):
             return
+        found: Sequence[JobState] | None
         if state.viewport.following:
             found = jobs_at(timeline, state.document.edge, state.only)
         elif state.suggested is None:
