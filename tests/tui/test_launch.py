@@ -37,8 +37,8 @@ def assert_all_gone(family):
 
 def test_it_shows_the_gpu_and_saves_a_file_that_opens_without_one():
     with monitor(hold="one-thread-spin") as terminal:
-        terminal.wait_for(r"100% busy, but only 0.8% of SMs active")
-        terminal.wait_for(r"Power .* 12\d/700 W")
+        terminal.wait_for(r"hollow load  100% busy, but only 0.8% of SMs")
+        terminal.wait_for(r"100% .* 12\d W .* hollow load")
         terminal.type("Sseen\r")
         terminal.wait_for("Saved")
         terminal.type("Dq")
@@ -46,7 +46,7 @@ def test_it_shows_the_gpu_and_saves_a_file_that_opens_without_one():
     assert gputui.open("seen.gpd").column("gpu_util_pct")[-1] == 100
     assert (config_folder() / "settings.toml").read_text() == 'theme = "light"\n'
     with Terminal([GPUTUI, "seen.gpd"]) as terminal:
-        terminal.wait_for(r"(?s)FILE  seen.gpd.*H100.*only 0.8% of SMs")
+        terminal.wait_for(r"(?s)FILE  seen.gpd.*hollow load.*H100.*only 0.8% of SMs")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_quitting_asks_about_labels_and_ctrl_c_keeps_them(tmp_path, typed, saved
 
 
 def test_a_timed_recording_ends_itself_and_takes_labels_from_a_shell():
-    with monitor() as terminal:
+    with monitor(size=(140, 30)) as terminal:
         terminal.wait_for("GPU 0")
         terminal.type("Rtake\t100ms\t1s\r")
         terminal.wait_for(r"(?s)PAUSED.* (1s|99\dms) in view.*Recorded (1s|99\dms)")
@@ -180,13 +180,13 @@ def test_ctrl_z_suspends_while_the_recording_goes_on():
     [
         ({"gpus": 0}, r"(?s)No GPU found: .*reports no GPUs.*ctrl\+d.*CPU .*\d%"),
         ({"fault": "mismatch"}, r"(?s)No GPU found: driver/library version mismatch.*CPU"),
-        ({"gpus": 2, "fault": "lost"}, r"(?s)GPU 0.*GPU 1.*lost: the driver cannot reach"),
-        ({"gpus": 2, "fault": "hang"}, r"GPU 1.*stalled: the driver does not answer"),
-        ({"gpus": 2, "fault": "denied"}, r"(?s)GPU 0.*no permission.*GPU 1 NVIDIA"),
-        ({"fault": "xid-fatal"}, r"GPU 0.*× XID 95"),
-        ({"fault": "mig"}, r"(?s)GPU 0 .*0-mig0.*0-mig1"),
-        ({"fault": "consumer"}, r"Fan +\S+ +\d+%"),
-        ({"size": (0, 0)}, r"GPU 0(.*\n){22}.*q quit"),
+        ({"gpus": 2, "fault": "lost"}, r"GPU 1: lost at \S+ the driver cannot reach"),
+        ({"gpus": 2, "fault": "hang"}, r"GPU 1: stalled at \S+ the driver does not answer"),
+        ({"gpus": 2, "fault": "denied"}, r"0 .*no permission.*\n.*1 .*\d W"),
+        ({"fault": "xid-fatal"}, r"GPU 0: XID 95 at \S+ uncontained memory error"),
+        ({"fault": "mig"}, r"(?s)divided.*0-mig0.*0-mig1"),
+        ({"fault": "consumer", "size": (120, 30)}, r"Fan .*\n.*°C +\d+%"),
+        ({"size": (0, 0)}, r"GPU 0(.*\n){20}.*q quit"),
     ],
 )
 def test_faults_are_named_and_quitting_works(driver, pattern):

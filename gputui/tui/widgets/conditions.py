@@ -64,9 +64,11 @@ def _condition(frame: Frame, gpu: Gpu) -> Condition:
         detail = diagnosis.evidence if diagnosis else ""
         if diagnosis and share < 0.5 and is_in_doubt(diagnosis, frame.figures(gpu)):
             state, detail = ("mixed", "text.bold"), f"most of all {state[0]}: {detail}"
+        hollow = underfill_note(frame.figures(gpu)) if state[0] == Verdict.UNDERFILLED else None
         fault = _fault(frame, gpu, frame.visible.end)
+        note = _fault_note(fault) or (gpu_rows.HOLLOW if hollow else None)
         kind = FAULT if fault and fault.is_serious else UNKNOWN
-        return Condition(kind, state, _fault_note(fault), detail, fault, diagnosis)
+        return Condition(kind, state, note, hollow or detail, fault, diagnosis)
     if frame.row is None:
         return Condition(UNKNOWN, ("no sample here", "muted"))
     now = float(frame.timeline.times[frame.row])

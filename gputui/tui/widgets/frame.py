@@ -32,7 +32,7 @@ _LONG_ROWS, _RECENT_ROWS = 2000, 64
 _MOST_SUMMED = 40_000
 _ALWAYS_SUMMED = (
     *("gpu_util_pct", "sm_active_pct", "mem_used_mib", "mem_total_mib", "power_w", "temp_c"),
-    *("power_limit_w", "cpu_pct", "ram_used_mib", "ram_total_mib"),
+    *("power_limit_w", "fan_pct", "cpu_pct", "ram_used_mib", "ram_total_mib"),
 )
 
 

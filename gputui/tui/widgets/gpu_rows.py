@@ -13,7 +13,7 @@ IN_ROW = "gpu", "framebuffer", "power", "temperature"
 """The series whose values a row gives."""
 FREE: Run = "free", "good.bold"
 HOLLOW: Run = "hollow load", "danger.bold"
-_FULL_FROM = 0.95
+_FULL_FROM, _LARGE_GIB = 0.95, 19.5
 _WARM_WITHIN_C, _USUAL_SLOWDOWN_C = 7, 87
 SMS_FROM = 100
 """The width from which it gives SM activity as a number too."""
@@ -119,12 +119,9 @@ def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) 
         return [*meter_runs(memory_bar, share, ink, plain=plain), (text.rjust(sizes), number_ink)]
 
     unit = " GiB" * is_wide
-    totals = (row.values.get("mem_total_mib", 0) for row in rows)
-    sizes = (
-        (6 + (90 <= room < _WIDE_FROM) if 10 * 1024 <= max(totals) < 99.5 * 1024 else 8)
-        + len(unit)
-        + marks
-    )
+    largest = max(row.values.get("mem_total_mib", 0) for row in rows) / 1024
+    sizes = 8 if largest >= 99.5 else 6 if largest >= _LARGE_GIB and room < 90 else 7
+    sizes += len(unit) + marks
     states = 28 if is_wide else 14 + (room >= 90)
     load_title: list[Run] = [("Mean load" if of_range else "Load", "muted")]
     if "sm_active_pct" in has and load_bar:
@@ -147,6 +144,8 @@ def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) 
         columns.append(column._replace(width=column.width - (76 <= room < 90)))
     if room >= 72 and "temp_c" in has:
         columns.append(number("Temp", 4 + marks, _temperature))
+    if room >= SMS_FROM and "fan_pct" in has:
+        columns.append(number("Fan", 4, lambda row: (_value(row, "fan_pct", "%"), "text")))
     columns[-1] = columns[-1]._replace(width=columns[-1].width - gap + 2)
     return [*columns, _Column([("State", "muted")], states + 1, partial(_state, width=states))]
 
@@ -215,7 +214,8 @@ def gibibytes(used: float | None, total: float | None) -> str:
     """`61/80`, with a decimal only where little is used."""
     if used is None:
         return MISSING
-    text = f"{used / 1024:.{int(50 < used < 9.95 * 1024)}f}"
+    little = 0.95 if total and total >= _LARGE_GIB * 1024 else 9.95
+    text = f"{used / 1024:.{int(50 < used < little * 1024)}f}"
     return f"{text}/{total / 1024:.0f}" if total else text
 
 
