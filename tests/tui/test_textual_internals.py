@@ -31,7 +31,7 @@ def private_names(path):
 
 def test_one_module_has_them_all():
     own = Path(textual_internals.__file__)
-    others = {"_replace", "_exit", "_undo"}  # Of named tuples, of os, and of our own Document.
+    others = {"_replace", "_asdict", "_exit", "_undo"}  # Of named tuples, os, and our Document.
     found = {path: private_names(path) - others for path in own.parent.rglob("*.py")}
     assert {path: names for path, names in found.items() if names} == {
         own: {

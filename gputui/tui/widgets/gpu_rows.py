@@ -1,12 +1,12 @@
 """A row for each GPU: bars, numbers, state and jobs. Any list of GPUs can use it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.throttle import first_slowdown
-from gputui.tui.drawing.canvas import Canvas, Rect, Run, run_width
+from gputui.tui.drawing.canvas import Canvas, Rect, Run, cells, role_code, run_width
 from gputui.units import MISSING, format_share, format_value
 
 IN_ROW = "gpu", "framebuffer", "power", "temperature"
@@ -60,18 +60,18 @@ def draw_gpu_rows(
     rest = rect.cut_left(sum(column.width for column in columns) + -(-jobs // 8) * 8 + 1)[1]
     if rest.width < _LEAST_SPARE:
         rest = rect.cut_right(0)[0]
-    titles = [run for it in columns for run in _padded(it.title, it.width)]
     if heading.height:
-        job = [("Job", "muted")] * any(row.jobs for row in rows)
-        canvas.runs(rect.x, heading.y, titles + job, rest.x)
+        x = _draw_cells(canvas, rect.x, heading.y, (it[:2] for it in columns), rest.x)
+        canvas.text(x, heading.y, "Job" * any(row.jobs for row in rows), "muted", rest.x)
     for y, row in enumerate(rows, rect.y):
         kept, last, stop = columns, row.jobs, rest.x - bool(rest.width)
         if row.trouble:
             last, stop = [row.trouble], rect.right
             start = rect.x + sum(it.width for it in columns[:-1])
             kept = columns[: -1 if row.values and start + run_width(last) <= stop else 1]
-        runs = [run for it in kept for run in _padded(it.cell(row), it.width)]
-        canvas.runs(rect.x, y, [*runs, *last], stop)
+        x = _draw_cells(canvas, rect.x, y, [(it.cell(row), it.width) for it in kept], stop)
+        if last:
+            canvas.runs(x, y, last, stop)
         if row.state == FREE and not row.trouble:
             x = rect.x + sum(it.width for it in columns[:-1])
             if x + 6 <= stop:
@@ -80,8 +80,20 @@ def draw_gpu_rows(
     return rest
 
 
-def _padded(runs: Sequence[Run], width: int) -> list[Run]:
-    return [*runs, (" " * (width - run_width(runs)), "text")]
+def _draw_cells(
+    canvas: Canvas, x: int, y: int, found: Iterable[tuple[Sequence[Run], int]], stop: int
+) -> int:
+    """Each padded to its width, and all in one write. Returns where they end."""
+    chars, inks, edge, blank = "", "", 0, role_code("text")
+    for runs, width in found:
+        for text, ink in runs:
+            chars += (shown := cells(text))
+            inks += role_code(ink) * len(shown)
+        edge += width
+        chars, inks = chars.ljust(edge), inks.ljust(edge, blank)
+    room = max(0, stop - x)
+    canvas.put(x, y, chars[:room], inks[:room])
+    return x + len(chars)
 
 
 def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) -> list[_Column]:
@@ -219,7 +231,7 @@ def gibibytes(used: float | None, total: float | None) -> str:
     return f"{text}/{total / 1024:.0f}" if total else text
 
 
-def _cells(share: float, width: int) -> int:
+def _filled(share: float, width: int) -> int:
     """Anything above a trace shows."""
     return min(width, max(share >= 0.005, round(share * width)))
 
@@ -230,7 +242,7 @@ def meter_runs(
     """What is not known has no track, so that it cannot pass for zero."""
     if share is None:
         return [(" " * width, "text")]
-    used = _cells(share, width)
+    used = _filled(share, width)
     rest = width - used
     return [("▇" * used, ink), ("·" * rest, "border") if plain else ("▇" * rest, track)]
 
@@ -241,7 +253,7 @@ def load_runs(
     """SM activity, inside the busy time that leaves the rest of the SMs unused."""
     if sms is None:
         return meter_runs(width, None if busy is None else busy / 100, "gpu", plain=plain)
-    whole = _cells(max(sms, busy or 0) / 100, width)
+    whole = _filled(max(sms, busy or 0) / 100, width)
     active = min(whole, round(sms / 100 * width) if busy else whole)
     unused = ("▒" if plain else "▇") * (whole - active), ink if plain else f"{ink}.55"
     return [("▇" * active, "sm"), unused, *meter_runs(width - whole, 0, "sm", plain=plain)]

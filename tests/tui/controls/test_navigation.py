@@ -82,6 +82,7 @@ async def test_one_click_finds_the_process_behind_a_spike():
     async with running(timeline) as user:
         await user.click(user.frame.main_graph.ruler.x_of(START + 9000), 8)
         assert "culprit" not in user.text
+        await user.press("escape")
         await user.click(user.frame.main_graph.ruler.x_of(START + 12_345), 8)
         assert "culprit" in user.text
         assert "GPU 0 at 13:25:45" in user.text

@@ -101,7 +101,7 @@ def _draw_history(frame: Frame, heading: Rect, rect: Rect, rows: Sequence[GpuRow
     ruler, gpus = frame.ruler(rect), [row.gpu for row in rows]
     if heading.height:
         title = f"Load over {format_duration(frame.state.viewport.span.duration)}"
-        frame.canvas.text(rect.x, heading.y, title, "muted", rect.right)
+        frame.canvas.text(rect.x, heading.y, title.rjust(rect.width), "muted", rect.right)
     key = "history", rect.width, *(gpu.key for gpu in gpus)
     lines = frame.remember(key, partial(_sparklines, frame, ruler, gpus))
     for y, (row, line) in enumerate(zip(rows, lines, strict=True), rect.y):
