@@ -32,7 +32,7 @@ _LONG_ROWS, _RECENT_ROWS = 2000, 64
 _MOST_SUMMED = 40_000
 _ALWAYS_SUMMED = (
     *("gpu_util_pct", "sm_active_pct", "mem_used_mib", "mem_total_mib", "power_w", "temp_c"),
-    *("power_limit_w", "cpu_pct", "ram_used_mib", "ram_total_mib"),
+    *("power_limit_w", "fan_pct", "cpu_pct", "ram_used_mib", "ram_total_mib"),
 )
 
 
@@ -227,7 +227,7 @@ class Frame:
     @property
     def is_long(self) -> bool:
         """Too many samples are in view to read every metric for each frame."""
-        return (self.rows.stop - self.rows.start) * len(self.gpus) > _MOST_SUMMED
+        return int(self.rows.stop - self.rows.start) * len(self.gpus) > _MOST_SUMMED
 
     def figures(self, gpu: Gpu | None) -> Mapping[str, float]:
         """A GPU's or the host's readings. In a summary they are means, and peaks of memory."""
