@@ -3,7 +3,7 @@
     python -m tests.hardware.check_jobs FOLDER
 
 Needs PyTorch, root, and the accounts user1, user2 and user3. It takes two minutes, and exits with 1
-if a job's CPU or RAM differs from what `ps` says. FOLDER gets shared.gpd, which the demo is made of.
+if a job's CPU or RAM differs from `ps`. FOLDER gets shared.gpd, which the demo is made of.
 """
 
 import os
@@ -45,7 +45,7 @@ def agrees_with_ps(timeline, pid, before, after):
     agrees = {it.process.pid for it in state.members} == set(later)
     for member in state.members:
         own = member.process.pid
-        ours = job_history(timeline, state.job.id, Span(start, end), 1, own).cpu_pct[0]
+        ours = job_history(timeline, state.job.id, Span(start, end), 1, [own]).cpu_pct[0]
         cpu_pct, mib = 100 * (later[own][0] - earlier[own][0]) / (end - start), later[own][1]
         # ps counts whole seconds.
         agrees &= abs(ours - cpu_pct) < 1 + 100 / WINDOW_S and abs(member.ram_mib / mib - 1) < 0.05
