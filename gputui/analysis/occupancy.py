@@ -79,9 +79,11 @@ def allocatable(gpus: Sequence[Gpu]) -> list[Gpu]:
     return [gpu for gpu in gpus if gpu.instance is not None or gpu.index not in divided]
 
 
-def occupancy(timeline: Timeline, gpu: Gpu, row: int) -> Occupancy:
+def occupancy(
+    timeline: Timeline, gpu: Gpu, row: int, readings: Readings | None = None
+) -> Occupancy:
     """A GPU that is divided is free only if all of its instances are."""
-    moment, readings = float(timeline.times[row]), timeline.readings(row)
+    moment, readings = float(timeline.times[row]), readings or timeline.readings(row)
     if trouble := _trouble(timeline, gpu, moment, readings):
         return trouble._replace(jobs=_jobs_of(timeline, moment, _takers(timeline, gpu, moment)))
     if parts := _instances(timeline, gpu, readings):

@@ -129,7 +129,7 @@ def _facts(frame: Frame) -> list[Run]:
     facts += _counts(frame)
     if other := state.overlay:
         host = f", {other.timeline.system.host_name}" * (len(other.recording.hosts) > 1)
-        facts.insert(1, (f"pale lines: {other.recording.name}{host}", "label"))
+        facts.insert(1, (f"dotted lines: {other.recording.name}{host}", "label"))
     if state.hidden_gpus:
         facts.append((f"{len(state.gpus)} of {len(system.gpus)} GPUs", "warning"))
     if frame.timeline.warnings:

@@ -72,7 +72,10 @@ def _condition(frame: Frame, gpu: Gpu) -> Condition:
     if frame.row is None:
         return Condition(UNKNOWN, ("no sample here", "muted"))
     now = float(frame.timeline.times[frame.row])
-    use, values = occupancy(frame.timeline, gpu, frame.row), frame.readings.get(gpu.key, {})
+    use, values = (
+        occupancy(frame.timeline, gpu, frame.row, frame.readings),
+        frame.readings.get(gpu.key, {}),
+    )
     fault = _fault(frame, gpu, now)
     found = _state(frame, gpu, use, values, now)
     kind = FAULT if fault and fault.is_serious else use.state

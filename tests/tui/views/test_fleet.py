@@ -241,6 +241,6 @@ async def test_an_overlay_of_several_hosts_follows_the_host_on_view(cluster, tmp
     other = as_source(write_cluster(tmp_path / "before.gpd"))
     async with running(cluster, overlay=other) as user:
         await user.press("enter")
-        assert "pale lines: before.gpd, busy" in user.text
+        assert "dotted lines: before.gpd, busy" in user.text
         await user.press("H", "down", "down", "enter", "v")
-        assert all(it in user.text for it in ("pale lines: before.gpd, spare", "vs 0%"))
+        assert all(it in user.text for it in ("dotted lines: before.gpd, spare", "vs 0%"))
