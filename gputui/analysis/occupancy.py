@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW
+from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, ONE_SM_FROM
 from gputui.analysis.jobs import JobState, jobs_at
 from gputui.model.annotations import ECC, XID, Event
 from gputui.model.processes import BOTH, GRAPHICS, Usage
@@ -201,7 +201,9 @@ def _use(
     listed, takers = _listed(timeline, gpu, moment), _takers(timeline, gpu, moment)
     has_desktop = len(takers) < len(listed)
     load = max(values.get(metric, 0) for metric in _LOADS)
-    if not has_desktop:
+    if "gpu_util_pct" not in values and values.get("sm_active_pct", 0) >= ONE_SM_FROM:
+        is_loaded = True
+    elif not has_desktop:
         is_loaded = load >= (IDLE_BELOW if takers else DESKTOP_BELOW)
     elif None in (loads := [it.gpu_util_pct for it in listed if it not in takers]):
         is_loaded = load >= (DESKTOP_BELOW if takers else _DESKTOP_MAY_REACH_PCT)
@@ -230,6 +232,8 @@ def _busy(timeline: Timeline, gpu: Gpu, rows: slice, least: float) -> NDArray[np
     for metric in _LOADS:
         if timeline.has(gpu.key, metric):
             busy |= timeline.values(gpu.key, metric)[rows] >= least
+    if timeline.has(gpu.key, "sm_active_pct") and not timeline.has(gpu.key, "gpu_util_pct"):
+        busy |= timeline.values(gpu.key, "sm_active_pct")[rows] >= ONE_SM_FROM
     return busy
 
 

@@ -82,6 +82,14 @@ def test_a_gpu_without_readings_is_not_called_free():
     assert use(make_timeline({"temp_c": [30, 30]})) == "unknown"
 
 
+def test_one_busy_sm_is_work_where_there_is_no_utilisation():
+    columns = {"sm_active_pct": [0.8] * 100 + [0] * 100, "mem_used_mib": [9000] * 200}
+    timeline = listing(make_timeline(columns), {0: [HOLDER]})
+
+    assert use(timeline, 99) == "working"
+    assert use(timeline) == "held idle for 1m40s"
+
+
 def test_instances_count_in_place_of_their_gpu():
     timeline = make_timeline({"mem_used_mib": [[9000], [9000], [10]]}, gpus=3)
     described(timeline, {}, {"index": 0, "instance": 0}, {"index": 0, "instance": 1})
