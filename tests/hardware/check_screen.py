@@ -17,7 +17,7 @@ from tests.support.terminal import Terminal
 
 EXPECTED = (
     r"100% busy, but only \d\.\d% of SMs active",
-    r"compute-bound.*clocks held down: power cap",
+    r"compute-bound  power-capped",
     r"GPU 0 .*  memory-bound",
     r"GPU 0 .*  host-bound",
     r"GPU 0 .*  transfer-bound",
