@@ -16,7 +16,7 @@ def try_basics(gputui):
     with tempfile.TemporaryDirectory() as folder:
         env = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME", "GPUTUI_RUNTIME_DIR"), folder)
         with Terminal([gputui, "--demo", "--theme", "colour-blind"], env=env, cwd=folder) as screen:
-            screen.wait_for("(?s)DEMO.*H100")
+            screen.wait_for("(?s)DEMO.*H200")
             screen.type("Sdemo\r")
             screen.wait_for("Saved")
             screen.type("q")
@@ -26,7 +26,7 @@ def try_basics(gputui):
             ("status", "compute-bound"),
             ("record -d 1s -o run.gpd", ""),
             ("export run.gpd", "gpu_util_pct"),
-            ("report demo.gpd", "bf16-matmul"),
+            ("report demo.gpd", "fine-tuning"),
         ):
             command = [gputui, *arguments.split()]
             assert expected in subprocess.check_output(

@@ -84,7 +84,7 @@ class Root(click.Group):
     subcommand_metavar="[FILE... | COMMAND]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.option("--demo", is_flag=True, help="Play a real recording from an H100.")
+@click.option("--demo", is_flag=True, help="Play a real recording of a shared H200.")
 @options.interval
 @options.gpus
 @options.gpm

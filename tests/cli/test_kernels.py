@@ -191,7 +191,7 @@ def test_comparing_kernel_by_kernel(gputui):
     found = parsed(gputui("compare", a, b, "--json"))["kernels"]
     sides = [(it["a"] and it["a"]["count"], it["b"] and it["b"]["count"]) for it in found]
     assert sides == [(10, 1), (10, None), (10, None), (None, 1)]
-    assert "only kernels and the other only samples" in gputui("compare", a, runs.DEMO).err
+    assert "only kernels and the other only samples" in gputui("compare", a, runs.NINE_LOADS).err
 
 
 def test_csv_has_a_row_for_each_launch_in_order(gputui):

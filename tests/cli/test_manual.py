@@ -12,7 +12,7 @@ from gputui.cli.main import COMMANDS, root
 from gputui.model.annotations import Label
 from tests.cli import manual
 from tests.importers.profilers.files import ROCPROF_KERNELS, captured
-from tests.reports.runs import AFTER, BEFORE, DEMO
+from tests.reports.runs import AFTER, BEFORE, NINE_LOADS
 from tests.support.logs import QUERY
 from tests.support.shared import standin_variables
 from tests.support.shell import label_names, timeline_of
@@ -63,7 +63,7 @@ def files(tmp_path_factory):
     run.add(Label("epoch 3", START + 600, START + 1200))
     for name in "run.gpd", "counters.gpd", "gpus.part0001.gpd":
         save(run, folder / name)
-    for source, name in (BEFORE, "before.gpd"), (AFTER, "after.gpd"), (DEMO, "share.gpd"):
+    for source, name in (BEFORE, "before.gpd"), (AFTER, "after.gpd"), (NINE_LOADS, "share.gpd"):
         shutil.copy(source, folder / name)
     (folder / "trace.json.gz").write_bytes(gzip.compress(captured("torch-trace.json").encode()))
     (folder / "gpu.csv").write_text(QUERY)

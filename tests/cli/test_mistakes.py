@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gputui.cli.main import COMMANDS
-from tests.reports.runs import DEMO
+from tests.reports.runs import NINE_LOADS
 
 
 @pytest.mark.parametrize(
@@ -25,17 +25,17 @@ from tests.reports.runs import DEMO
         (["stop", "run.gpd"], "gputui stop --to run.gpd"),
         (["stop", "my run.gpd"], "gputui stop --to 'my run.gpd'"),
         (["record", "--rotate", "1h", "--keep", "0"], "'0' is not a whole number from 1 up"),
-        (["kernels", DEMO, "--top", "0"], "--top: '0' is not a whole number from 1 up"),
+        (["kernels", NINE_LOADS, "--top", "0"], "--top: '0' is not a whole number from 1 up"),
         (["record", "run.gpd"], "put -o before it"),
         (["record", "train.py"], "name its interpreter"),
         (["record", "./train.py"], "name its interpreter"),
         (["record", "train.sh"], "write ./train.sh"),
         (["record", "--", "python train.py"], "leave out the quotes"),
         (["record", "--", "SEED=1", "python"], "put `env` before it"),
-        (["export", DEMO, "out.csv"], "put -o before it"),
-        (["report", DEMO, "out.html"], "put -o before it"),
-        (["report", DEMO, "--from", "noon"], "14:05:30"),
-        (["report", DEMO, "--fail-if", "memory > 3"], "max(mem_used_mib)"),
+        (["export", NINE_LOADS, "out.csv"], "put -o before it"),
+        (["report", NINE_LOADS, "out.html"], "put -o before it"),
+        (["report", NINE_LOADS, "--from", "noon"], "14:05:30"),
+        (["report", NINE_LOADS, "--fail-if", "memory > 3"], "max(mem_used_mib)"),
     ],
 )
 def test_a_mistake_gets_its_remedy(gputui, words, remedy):

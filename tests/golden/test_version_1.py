@@ -11,6 +11,7 @@ from gputui.gpd.reader import FileRecording
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Usage, Workload
 from gputui.model.system import Gpu
+from tests.reports.runs import NINE_LOADS
 
 GOLDEN = Path(__file__).with_name("v1.gpd")
 START = 1767261600.0
@@ -114,8 +115,8 @@ def test_events(timeline):
     ]
 
 
-def test_the_demo_opens_whole():
-    demo = gputui.open(Path(gputui.__file__).with_name("demo.gpd"))
-    assert demo.column("tensor_active_pct")[1:].max() > 90
-    assert "H100" in demo.gpus[0].name
-    assert demo.warnings == []
+def test_a_real_recording_opens_whole():
+    run = gputui.open(NINE_LOADS)
+    assert run.column("tensor_active_pct")[1:].max() > 90
+    assert "H100" in run.gpus[0].name
+    assert run.warnings == []

@@ -7,10 +7,10 @@ import numpy as np
 from gputui.model.annotations import Event, Label
 from gputui.model.system import Gpu
 from tests.analysis.loads import RECORDINGS
-from tests.support.shared import REPOSITORY
+from tests.support.shared import CAPTURES
 from tests.support.timelines import START, make_timeline, save
 
-DEMO = REPOSITORY / "gputui/demo.gpd"
+NINE_LOADS = CAPTURES / "h100/nine-loads.gpd"
 BEFORE, AFTER = RECORDINGS / "before.gpd", RECORDINGS / "after.gpd"
 
 

@@ -16,7 +16,7 @@ from gputui.reports.run.period import Period
 from gputui.reports.status import Status
 from gputui.text import cell_width
 from tests.analysis.loads import RECORDINGS, play
-from tests.reports.runs import DEMO, labelled, saved, training, under_mig
+from tests.reports.runs import NINE_LOADS, labelled, saved, training, under_mig
 from tests.support.shared import CAPTURES, GPUTUI, INPUTS
 from tests.support.timelines import START, make_timeline, wandering_timeline
 
@@ -165,7 +165,7 @@ def test_mig_instances_are_judged_apart(gputui, tmp_path):
 )
 def test_every_form_copes_with_little_or_much(gputui, tmp_path, timeline):
     run = saved(timeline(), tmp_path)
-    for command in (["report", run], ["compare", run, DEMO], ["compare", run, run]):
+    for command in (["report", run], ["compare", run, NINE_LOADS], ["compare", run, run]):
         for form in ([], ["--json"], ["-o", "-"]):
             status, out, err = gputui(*command, *form)
             assert status == 0, err
@@ -187,7 +187,9 @@ def test_labels_cannot_move_the_cursor_or_break_the_table(gputui, tmp_path):
 
 def test_output_is_utf_8_whatever_the_locale():
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
-    text = subprocess.run([GPUTUI, "report", DEMO], env=env, capture_output=True).stdout.decode()
+    text = subprocess.run(
+        [GPUTUI, "report", NINE_LOADS], env=env, capture_output=True
+    ).stdout.decode()
     assert "100%┤" in text
     assert "?" not in text
 

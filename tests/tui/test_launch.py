@@ -202,7 +202,7 @@ def test_the_demo_is_one_key_away_with_no_gpu():
     with monitor(gpus=0) as terminal:
         terminal.wait_for("No GPU found")
         terminal.type("\x04")
-        terminal.wait_for(r"(?s)DEMO.*H100")
+        terminal.wait_for(r"(?s)DEMO.*H200")
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_the_demo_is_one_key_away_with_no_gpu():
 )
 def test_poorer_terminals_get_what_they_can_show(env, absent):
     with Terminal([GPUTUI, "--demo"], env=env) as terminal:
-        terminal.wait_for("H100")
+        terminal.wait_for("H200")
         terminal.type("hL")
         terminal.wait_for("Energy")
         assert not re.search(absent, terminal.output)

@@ -19,7 +19,7 @@ from tests.tui.views.test_fleet import write_cluster
 LETTERS = "." + string.ascii_letters + string.digits + "".join(map(chr, range(0xC0, 0x180)))
 FOLDER = Path(__file__).parent / "snapshots"
 SCREENS = {
-    "demo-80x24": (Demo, (80, 24), "0:30\r"),
+    "demo-80x24": (Demo, (80, 24), "0:75\r"),
     "demo-light-histograms": (Demo, (140, 40), "0Dgh:25\r....."),
     "demo-resources": (Demo, (100, 30), "0zzwk:35\rv"),
     "demo-labels": (Demo, (80, 24), "0L"),

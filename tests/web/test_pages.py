@@ -14,7 +14,7 @@ from gputui.reports.compare import Comparison
 from gputui.reports.run import Run
 from gputui.web.comparison_page import comparison_page
 from gputui.web.report_page import report_page
-from tests.reports.runs import AFTER, BEFORE, DEMO, labelled, training
+from tests.reports.runs import AFTER, BEFORE, NINE_LOADS, labelled, training
 from tests.support.browser import chromium
 from tests.support.timelines import START, make_timeline
 from tests.support.traces import counted
@@ -49,7 +49,7 @@ def run_of(path):
 
 
 def test_the_report_shows_its_verdict_and_zooms_all_graphs_together(open_page):
-    with open_page(report_page(run_of(DEMO))) as page:
+    with open_page(report_page(run_of(NINE_LOADS))) as page:
         assert page.inner_text(".verdict .name") == "compute-bound"
         assert page.locator(".plot .js-line").count() >= 10
         assert page.locator(".histogram").count() == 8

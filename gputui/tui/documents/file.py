@@ -13,7 +13,7 @@ from gputui.tui.documents.document import Change, Document
 
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800)
 DEMO_PATH = Path(__file__).parent.parent.parent / "demo.gpd"
-_DEMO_START_S = 60.0
+_DEMO_START_S, _DEMO_AGAIN_S = 75.0, 15.0
 
 
 class File(Document):
@@ -73,19 +73,16 @@ class File(Document):
 
 
 class Demo(File):
-    """Starts with the graph filled, and plays for ever."""
+    """Starts at the starved job, with the graph filled, and goes round through every job."""
 
     window = _DEMO_START_S
 
     def __init__(self) -> None:
         super().__init__(load(DEMO_PATH), read_only=True)
         self.recording.name = "demo"
-        self._rewind()
+        self.playhead = self.timeline.origin + _DEMO_START_S
 
     def play_on(self, seconds: float) -> bool:
         if not super().play_on(seconds):
-            self._rewind()
+            self.playhead = self.timeline.origin + _DEMO_AGAIN_S
         return True
-
-    def _rewind(self) -> None:
-        self.playhead = self.timeline.origin + _DEMO_START_S

@@ -156,7 +156,7 @@ def test_the_demo_starts_filled_and_goes_round():
     assert frame.visible == frame.state.viewport.span
     start = demo.edge
     assert (demo.play_on(5), demo.edge) == (True, start + 5)
-    assert (demo.play_on(500), demo.edge) == (True, start)
+    assert (demo.play_on(500), demo.edge) == (True, demo.timeline.origin + 15)
 
 
 async def test_a_growing_file_is_followed(tmp_path):

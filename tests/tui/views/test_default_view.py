@@ -10,10 +10,11 @@ import pytest
 from gputui.model.annotations import XID, Event
 from gputui.model.samples import STATE
 from gputui.model.system import State
-from gputui.tui.documents.file import DEMO_PATH
+from gputui.tui.documents.file import Demo
 from gputui.tui.drawing.canvas import role_of
 from gputui.tui.settings import LAYOUTS
 from tests.analysis.loads import play
+from tests.reports.runs import NINE_LOADS
 from tests.support.jobs import busy_timeline
 from tests.support.timelines import START, make_timeline, wandering_timeline
 from tests.tui.driving import ScriptedFeed, draw, make_screen, running, screen_text
@@ -130,7 +131,7 @@ def test_a_file_opens_on_its_whole_run():
     assert re.search(" 90% .* compute-bound", row_of(text, 0))
     main.state.viewport.cursor = timeline.span.end
     assert re.search(" 0% ", row_of(screen_text(main), 0))
-    assert re.search("mixed +you workload.py", row_of(screen_text(make_screen(DEMO_PATH)), 0))
+    assert re.search("mixed +you workload.py", row_of(screen_text(make_screen(NINE_LOADS)), 0))
 
 
 def test_a_long_file_gets_its_verdict_from_the_phases_found_meanwhile():
@@ -188,3 +189,7 @@ def test_every_size_and_layout_keeps_to_the_screen(gpus):
             pick.randrange(1, pick.choice([12, 60])),
         )
         assert list(map(len, draw(main, width, height).canvas.lines())) == [width] * height
+
+
+def test_the_row_names_the_job_at_work_and_not_a_larger_one_that_idles():
+    assert re.search(r"host-bound +user2 \+1 finetu", row_of(screen_text(make_screen(Demo())), 0))

@@ -8,6 +8,7 @@ from gputui.tui.actions import SERIES_PREFIX, Keymap
 from gputui.tui.documents.file import Demo
 from gputui.tui.drawing.canvas import role_of
 from gputui.tui.views import ACTION_GROUPS
+from tests.reports.runs import NINE_LOADS
 from tests.support.timelines import (
     START,
     card_beside_integrated_gpu,
@@ -151,7 +152,7 @@ async def test_the_palette_runs_an_action_and_lists_them_all():
 
 
 async def test_info_and_why():
-    async with running(Demo(), (120, 50)) as user:
+    async with running(NINE_LOADS, (120, 50)) as user:
         await user.press("i")
         assert all(
             word in user.text for word in ("Bus id", "CUDA", "VBIOS", "Maximum SM clock", "RAM")

@@ -27,11 +27,13 @@ _DIVIDED = "divided", "muted"
 
 
 def jobs_on(frame: Frame, gpu: Gpu) -> list[JobState]:
-    """The user's own first, and then the largest."""
+    """The user's own first, then those at work, which the verdict is about, and the largest."""
     jobs = condition(frame, gpu).jobs
     if frame.is_summary:
         jobs = [it for it in listing_of(frame).jobs or () if gpu.key in it.gpus]
-    return sorted(jobs, key=lambda it: (not is_mine(it), -(it.mem_used_mib or 0)))
+    return sorted(
+        jobs, key=lambda it: (not is_mine(it), not it.gpu_util_pct, -(it.mem_used_mib or 0))
+    )
 
 
 def draw_gpu_table(
