@@ -11,7 +11,8 @@ HOST_DOWN, HOST_UP = "host-down", "host-up"
 UNREAD = "unread"
 TRACING_OFF, TRACING_ON = SWITCHES = "tracing-off", "tracing-on"
 """Kinds of event. The switches may come by the thousand, so lists for people leave them out."""
-XID, ECC = "xid", "ecc"
+XID, ECC, UNHEALTHY = GPU_ERRORS = "xid", "ecc", "unhealthy"
+"""The last is what an earlier fault left behind. Its time is when it was found, and it lasts."""
 CORRECTED, UNCORRECTABLE = 1, 2
 _HARMLESS_XIDS = 13, 31, 32, 43, 45, 63, 92, 154
 """A program's own faults, and those that by NVIDIA's catalogue need nothing done to the GPU."""
@@ -52,7 +53,7 @@ class Event:
     @property
     def is_fault(self) -> bool:
         """Something went wrong on a GPU or a host, if only through a program's mistake."""
-        return self.kind in (XID, ECC, "lost", "stalled", HOST_DOWN)
+        return self.kind in (*GPU_ERRORS, "lost", "stalled", HOST_DOWN)
 
     @property
     def is_serious(self) -> bool:
