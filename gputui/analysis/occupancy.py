@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Literal, NamedTuple
+from functools import cached_property, lru_cache, partial
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, ONE_SM_FROM
 from gputui.analysis.jobs import JobState, jobs_at
 from gputui.model.annotations import ECC, XID, Event
-from gputui.model.processes import BOTH, GRAPHICS, Usage
+from gputui.model.processes import BOTH, COMPUTE, GRAPHICS, Usage
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State
 from gputui.model.timeline import Timeline, state_in
@@ -31,9 +31,10 @@ _WINDOW_MIB = 1024
 _DESKTOP_MAY_REACH_PCT = 50
 _LOADS = "gpu_util_pct", "sm_active_pct", "enc_util_pct", "dec_util_pct"
 _DISPLAY = re.compile(
-    r"X|Xorg(?:\.bin)?|Xwayland|Xvnc|gnome-shell|mutter.*|kwin.*|plasmashell|sway|Hyprland|weston"
-    r"|cinnamon|muffin|marco|xfwm4|picom|compiz|gala|labwc|niri|wayfire|cosmic-comp|gamescope.*"
-    r"|sddm-greeter.*|(?i:dwm|explorer|csrss|LogonUI)\.exe|WindowServer"
+    r"X|Xorg(?:\.bin)?|Xwayland|Xvnc|gnome-shell|mutter(?:-x11-frames)?|kwin(?:_x11|_wayland)?"
+    r"|plasmashell|sway|Hyprland|weston|cinnamon|muffin|marco|xfwm4|picom|compiz|gala|labwc|niri"
+    r"|wayfire|cosmic-comp|gamescope(?:-wl)?|sddm-greeter(?:-qt6)?|WindowServer"
+    r"|(?i:dwm|explorer|csrss|LogonUI)\.exe"
 )
 
 
@@ -61,6 +62,38 @@ class _Rest(NamedTuple):
     began_with: Literal["work", "allocation", "watching"]
 
 
+class _Jobs(Sequence[JobState]):
+    """Found when first asked for: a list of hosts shows the jobs of only a few of its GPUs."""
+
+    def __init__(self, find: Callable[[], list[JobState]]) -> None:
+        self._find = find
+
+    @cached_property
+    def _found(self) -> list[JobState]:
+        return self._find()
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._found[place]
+
+    def __iter__(self) -> Iterator[JobState]:
+        return iter(self._found)
+
+
+class _Lists:
+    """The processes and jobs of one moment, sorted once for all GPUs."""
+
+    def __init__(self, moment: float, usages: Sequence[Usage] | None, sources: object) -> None:
+        self.moment, self.sources = moment, sources
+        self.by_gpu: dict[str, list[Usage]] = {}
+        for usage in usages or ():
+            self.by_gpu.setdefault(usage.gpu, []).append(usage)
+        self.jobs: dict[int, tuple[int, JobState]] | None = None
+        """By the PIDs on a GPU, each with its place in the list of jobs."""
+
+
 @dataclass
 class _Memo:
     rests: dict[str, _Rest] = field(default_factory=dict)
@@ -68,6 +101,7 @@ class _Memo:
     faults: list[Event] = field(default_factory=list)
     back_at_work: dict[Event, tuple[float, float]] = field(default_factory=dict)
     """After each fault: how far that was looked for, and when it was found."""
+    lists: "_Lists | None" = None
 
 
 _memos: WeakKeyDictionary[Timeline, _Memo] = WeakKeyDictionary()
@@ -84,21 +118,22 @@ def occupancy(
 ) -> Occupancy:
     """A GPU that is divided is free only if all of its instances are."""
     moment, readings = float(timeline.times[row]), readings or timeline.readings(row)
+    listed = (lists := _lists(timeline, moment)).by_gpu.get(gpu.key, [])
     if trouble := _trouble(timeline, gpu, moment, readings):
-        return trouble._replace(jobs=_jobs_of(timeline, moment, _takers(timeline, gpu, moment)))
+        return trouble._replace(jobs=_jobs_of(timeline, lists, _takers(listed)))
     if parts := _instances(timeline, gpu, readings):
-        found = [occupancy(timeline, part, row) for part in parts]
+        found = [occupancy(timeline, part, row, readings) for part in parts]
         ranks = FAULT, WORKING, HELD, UNKNOWN, FREE
         first = min(found, key=lambda it: (ranks.index(it.state), -(it.since or 0)))
         return first._replace(jobs=[*{id(job): job for it in found for job in it.jobs}.values()])
     values = readings.get(gpu.key, {})
-    takers, is_loaded, is_held = _use(timeline, gpu, moment, values)
+    takers, is_loaded, is_held = _use(gpu, listed, values)
     if not (is_loaded or is_held):
         return Occupancy("free" if _is_known(timeline, gpu, moment, readings) else "unknown")
-    jobs = _jobs_of(timeline, moment, takers)
+    jobs = _Jobs(partial(_jobs_of, timeline, lists, takers))
     if is_loaded or values.keys().isdisjoint(_LOADS[:2]):  # Without a load, idleness is unproven.
         return Occupancy("working", jobs=jobs)
-    rest = _rest(timeline, gpu, row)
+    rest = _rest(timeline, gpu, row, listed)
     if moment - rest.start < PAUSE_S and (
         rest.began_with == "work" or any((it.cpu_pct or 0) >= _ACTIVE_CPU_PCT for it in jobs)
     ):
@@ -115,7 +150,8 @@ def is_free(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) -> 
     if parts := _instances(timeline, gpu, readings):
         found = {is_free(timeline, part, moment, readings) for part in parts}
         return False if False in found else None if None in found else True
-    if any(_use(timeline, gpu, moment, readings.get(gpu.key, {}))[1:]):
+    listed = _lists(timeline, moment).by_gpu.get(gpu.key, [])
+    if any(_use(gpu, listed, readings.get(gpu.key, {}))[1:]):
         return False
     return _is_known(timeline, gpu, moment, readings) or None
 
@@ -134,22 +170,21 @@ def _instances(timeline: Timeline, gpu: Gpu, readings: Readings) -> list[Gpu]:
 
 def _is_known(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) -> bool:
     values = readings.get(gpu.key, {})
+    if "mem_used_mib" in values:
+        return True
     is_listed = "processes" not in gpu.missing and timeline.processes.at(moment) is not None
-    return (
-        "mem_used_mib" in values
-        or (is_listed and len(values) > 1)
-        or state_in(readings, gpu.key) is State.ASLEEP
-    )
+    return (is_listed and len(values) > 1) or state_in(readings, gpu.key) is State.ASLEEP
 
 
 def _trouble(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) -> Occupancy | None:
     if (state := state_in(readings, gpu.key)) is State.DENIED:
         return Occupancy("unknown")
-    memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
-    events = timeline.events
+    memo, events = _memo(timeline), timeline.events
     if memo.events != (seen := (id(events), len(events))):
         memo.events = seen
         memo.faults = [it for it in events if it.kind in (XID, ECC) and it.is_serious]
+    if state is State.OK and not memo.faults:
+        return None
     cards = [it for it in timeline.system.gpus if it.order == (gpu.index, -1)] or [gpu]
     keys = gpu.key, cards[0].key
     fault = next((it for it in reversed(memo.faults) if it.gpu in keys and it.time <= moment), None)
@@ -171,19 +206,35 @@ def _back_at_work(timeline: Timeline, gpu: Gpu, fault: Event, memo: _Memo) -> fl
     return found
 
 
+def _is_display(usage: Usage) -> bool:
+    return usage.kind != COMPUTE and _runs_display(usage.process.command or "")
+
+
 @lru_cache(maxsize=1024)
-def _is_display(command: str | None) -> bool:
-    return bool(_DISPLAY.fullmatch(program_name(command or "")))
+def _runs_display(command: str) -> bool:
+    """As its executable: a script may have any name."""
+    name = program_name(command)
+    return bool(_DISPLAY.fullmatch(name)) and name == program_name(command.partition(" ")[0])
 
 
-def _listed(timeline: Timeline, gpu: Gpu, moment: float) -> list[Usage]:
-    return [usage for usage in timeline.processes.at(moment) or () if usage.gpu == gpu.key]
+def _memo(timeline: Timeline) -> _Memo:
+    return _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
 
 
-def _takers(timeline: Timeline, gpu: Gpu, moment: float) -> list[Usage]:
+def _lists(timeline: Timeline, moment: float) -> _Lists:
+    memo = _memo(timeline)
+    sources = (
+        timeline.system,
+        *((log, len(log.pages)) for log in (timeline.processes, timeline.jobs)),
+    )
+    if not memo.lists or (memo.lists.moment, memo.lists.sources) != (moment, sources):
+        memo.lists = _Lists(moment, timeline.processes.at(moment), sources)
+    return memo.lists
+
+
+def _takers(listed: list[Usage]) -> list[Usage]:
     """All but a desktop: its display server, and the windows that rest on it."""
-    listed = _listed(timeline, gpu, moment)
-    others = [usage for usage in listed if not _is_display(usage.process.command)]
+    others = [usage for usage in listed if not _is_display(usage)]
     return others if len(others) == len(listed) else [it for it in others if not _is_window(it)]
 
 
@@ -195,12 +246,12 @@ def _is_window(usage: Usage) -> bool:
 
 
 def _use(
-    timeline: Timeline, gpu: Gpu, moment: float, values: Mapping[str, float]
+    gpu: Gpu, listed: list[Usage], values: Mapping[str, float]
 ) -> tuple[list[Usage], bool, bool]:
     """Who takes it, whether it has a load that is no desktop's, and whether its memory is held."""
-    listed, takers = _listed(timeline, gpu, moment), _takers(timeline, gpu, moment)
+    takers = _takers(listed)
     has_desktop = len(takers) < len(listed)
-    load = max(values.get(metric, 0) for metric in _LOADS)
+    load = max([values.get(metric, 0) for metric in _LOADS])
     if "gpu_util_pct" not in values and values.get("sm_active_pct", 0) >= ONE_SM_FROM:
         is_loaded = True
     elif not has_desktop:
@@ -209,10 +260,12 @@ def _use(
         is_loaded = load >= (DESKTOP_BELOW if takers else _DESKTOP_MAY_REACH_PCT)
     else:
         is_loaded = load - sum(filter(None, loads)) >= DESKTOP_BELOW
+    if takers:
+        return takers, is_loaded, True
     sizes = [usage.mem_used_mib for usage in listed]
     unseen = 0 if None in sizes else values.get("mem_used_mib", 0) - sum(filter(None, sizes))
     least = _UNSEEN_WITH_OVERHEAD_MIB if has_desktop else _least_unseen_mib(gpu)
-    return takers, is_loaded, bool(takers) or unseen >= least
+    return takers, is_loaded, unseen >= least
 
 
 def _least_unseen_mib(gpu: Gpu) -> int:
@@ -221,10 +274,18 @@ def _least_unseen_mib(gpu: Gpu) -> int:
     return _UNSEEN_MIB if is_exact else _UNSEEN_WITH_OVERHEAD_MIB
 
 
-def _jobs_of(timeline: Timeline, moment: float, takers: Sequence[Usage]) -> list[JobState]:
-    pids = {usage.process.pid for usage in takers}
-    states = jobs_at(timeline, moment) or () if pids else ()
-    return [it for it in states if any(m.usages and m.process.pid in pids for m in it.members)]
+def _jobs_of(timeline: Timeline, lists: _Lists, takers: Sequence[Usage]) -> list[JobState]:
+    if not takers:
+        return []
+    if lists.jobs is None:
+        lists.jobs = {
+            member.process.pid: (place, state)
+            for place, state in enumerate(jobs_at(timeline, lists.moment) or ())
+            for member in state.members
+            if member.usages
+        }
+    found = dict(filter(None, (lists.jobs.get(usage.process.pid) for usage in takers)))
+    return [found[place] for place in sorted(found)]
 
 
 def _busy(timeline: Timeline, gpu: Gpu, rows: slice, least: float) -> NDArray[np.bool_]:
@@ -237,15 +298,15 @@ def _busy(timeline: Timeline, gpu: Gpu, rows: slice, least: float) -> NDArray[np
     return busy
 
 
-def _rest(timeline: Timeline, gpu: Gpu, row: int) -> _Rest:
+def _rest(timeline: Timeline, gpu: Gpu, row: int, listed: Sequence[Usage]) -> _Rest:
     """The one that the row is in. Only rows that were not looked at before are read."""
-    rests, times = _memos[timeline].rests, timeline.times
+    rests, times = _memo(timeline).rests, timeline.times
     moment, known = float(times[row]), rests.get(gpu.key)
     if known and known.start <= moment <= known.end:
         return known
     if known and not times[0] <= known.end < moment:
         known = None
-    has_desktop = any(_is_display(it.process.command) for it in _listed(timeline, gpu, moment))
+    has_desktop = any(map(_is_display, listed))
     least = DESKTOP_BELOW if has_desktop else IDLE_BELOW
     memory = timeline.values(gpu.key, "mem_used_mib")
     empty = min(_UNSEEN_MIB, memory[row] / 2)

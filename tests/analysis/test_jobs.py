@@ -57,6 +57,37 @@ def test_what_takes_a_gpu(load, memory, usages, expected):
     assert use(one_gpu([load] * 10, memory, *usages)) == expected
 
 
+@pytest.mark.parametrize(
+    ("command", "kind", "expected"),
+    [
+        ("python muttering.py", None, "working"),
+        ("python kwin", "both", "working"),
+        ("bash gamescope", "graphics", "working"),
+        ("./kwinner", "both", "working"),
+        ("./sway", "compute", "working"),
+        ("/usr/bin/kwin_wayland --xwayland", "graphics", "free"),
+        ("/usr/libexec/mutter-x11-frames", None, "free"),
+        ("C:\\Windows\\System32\\dwm.exe", "both", "free"),
+    ],
+)
+def test_only_a_display_servers_own_executable_is_a_desktop(command, kind, expected):
+    usage = Usage(Process(5, "a", command), "GPU-0", 9000, 100, kind)
+    assert use(one_gpu([100] * 10, 9000, usage)) == expected
+
+
+def test_a_gpu_has_the_jobs_of_the_lists_that_have_come():
+    timeline = one_gpu([90] * 5, 9000, HOLDER)
+
+    def jobs():
+        return [it.job.id for it in occupancy(timeline, timeline.system.gpus[0], 4).jobs]
+
+    assert jobs() == ["7"]
+    listing(timeline, {4: [BROWSER, HOLDER]})
+    assert jobs() == ["9", "7"]
+    add_jobs(timeline, [JobSnapshot(START + 4, (Activity(TRAIN, Job("5"), state="R"),))])
+    assert jobs() == ["5", "9"]
+
+
 def test_a_pause_is_work_and_a_long_one_is_timed_in_any_order_of_asking():
     timeline = one_gpu([0] * 5 + [90] * 5 + [0] * 3000, 9000, HOLDER)
     expected = {3009: "held idle for 50m", 30: "working", 4: "held idle for at least 4s"}
