@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from heapq import nlargest
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, Job
-from gputui.model.processes import Process, Usage
+from gputui.model.processes import GRAPHICS, Process, Usage
 from gputui.model.timeline import Span, Timeline
 from gputui.sources.secrets import program_name
 
@@ -69,6 +69,10 @@ class JobState:
     ended: float | None = None
     """Within a range: when it was first found gone."""
 
+    @cached_property
+    def only_draws(self) -> bool:
+        return {usage.kind for member in self.members for usage in member.usages} == {GRAPHICS}
+
 
 class JobFilter(NamedTuple):
     """Each part that is given must fit. A PID chooses the whole job that it is in."""
@@ -103,12 +107,17 @@ class JobHistory(NamedTuple):
     mem_used_mib: NDArray[np.float64]
 
 
+_Made = dict[str, tuple[object, JobState]]
+"""By job: what its state was made from, and the state."""
+
+
 @dataclass
 class _Memo:
     """A screen asks the same on every frame."""
 
     sources: tuple[object, object, object] = None, None, None
     states: list[JobState] = field(default_factory=list)
+    made: _Made = field(default_factory=dict)
     subject: tuple[str, frozenset[int]] | None = None
     columns: dict[float, tuple[float | None, ...]] = field(default_factory=dict)
 
@@ -125,8 +134,10 @@ def jobs_at(
     memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
     sources = usages, timeline.activities_at(moment), timeline.system
     if any(new is not old for new, old in zip(sources, memo.sources, strict=True)):
-        memo.sources, memo.states = sources, _states(timeline, usages, sources[1])
-    return [state for state in memo.states if not only or only.admits(state)]
+        if timeline.system is not memo.sources[2]:
+            memo.made = {}
+        memo.sources, memo.states = sources, _states(timeline, usages, sources[1], memo.made)
+    return list(filter(only.admits, memo.states) if only else memo.states)
 
 
 def jobs_within(
@@ -195,8 +206,9 @@ def short_command(command: str | None) -> str:
 
 
 def _states(
-    timeline: Timeline, usages: Sequence[Usage], activities: Sequence[Activity]
+    timeline: Timeline, usages: Sequence[Usage], activities: Sequence[Activity], made: _Made
 ) -> list[JobState]:
+    """A job that is as `made` has it keeps its state. `made` is brought up to date."""
     order = {gpu.key: place for place, gpu in enumerate(timeline.system.gpus)}
     used: dict[int, list[Usage]] = {}
     for usage in usages:
@@ -211,11 +223,15 @@ def _states(
             job = _job_of(first.process)
             families.setdefault(job.id, {})[pid] = Activity(first.process, job)
     elsewhere = {usage.process.pid for usage in usages} - used.keys()
-    states = [
-        _state(family, used, order)
-        for family in families.values()
-        if elsewhere.isdisjoint(family) or not used.keys().isdisjoint(family)
-    ]
+    states, before = [], made.copy()
+    made.clear()
+    for id_, family in families.items():
+        if not elsewhere or elsewhere.isdisjoint(family) or not used.keys().isdisjoint(family):
+            source, known = (family, list(map(used.get, family))), before.get(id_)
+            made[id_] = (
+                known if known and known[0] == source else (source, _state(family, used, order))
+            )
+            states.append(made[id_][1])
     return sorted(states, key=lambda it: order[it.gpus[0]] if it.gpus else len(order))
 
 
@@ -223,6 +239,7 @@ def _id_of(process: Process) -> str:
     return (process.group and process.group.id) or str(process.pid)
 
 
+@lru_cache(maxsize=1024)
 def _job_of(process: Process) -> Job:
     command = replace(process, warning=None).description or None  # A page hides some arguments.
     return Job(
@@ -251,9 +268,18 @@ def _state(
         Member(it.process, depth, *it[2:], tuple(used.get(it.process.pid, ())))
         for it, depth in _in_tree_order(family)
     ]
+    job = next(iter(family.values())).job
     usages = [usage for member in members for usage in member.usages]
+    if len(usages) == len(members) == 1:  # A crowd of jobs is mostly of these, with nothing to add.
+        (it,), (member,) = usages, members
+        gpu, memory, encoder, decoder = (
+            None if load is None else float(min(100, load))
+            for load in (it.gpu_util_pct, it.mem_util_pct, it.enc_util_pct, it.dec_util_pct)
+        )
+        figures = gpu, it.mem_used_mib, memory, encoder, decoder, member.cpu_pct
+        return JobState(job, (it.gpu,), *figures, joint_ram_mib(members), members)
     return JobState(
-        next(iter(family.values())).job,
+        job,
         tuple(sorted({usage.gpu for usage in usages}, key=order.__getitem__)),
         mem_used_mib=_total(usage.mem_used_mib for usage in usages),
         cpu_pct=_total(it.cpu_pct for it in family.values()),
@@ -267,6 +293,9 @@ def _state(
 
 
 def _in_tree_order(family: dict[int, Activity]) -> Iterator[tuple[Activity, int]]:
+    if len(family) == 1:
+        yield next(iter(family.values())), 0
+        return
     children: dict[int | None, list[int]] = {}
     for pid in sorted(family, reverse=True):
         parent = family[pid].process.parent
@@ -304,7 +333,7 @@ def _figures(
     ]
     members = [
         it
-        for state in _states(timeline, listed, family)
+        for state in _states(timeline, listed, family, {})
         for it in state.members
         if not pids or it.process.pid in pids
     ]

@@ -117,7 +117,8 @@ class JobLog:
                 for time, activities in self._snapshots(page):
                     if (running := {it.job.id for it in activities}) != before:
                         before = running
-                        yield from [time] * (start < time <= end)
+                        if start < time <= end:
+                            yield time
 
     def pages_within(self, start: float, end: float) -> Sequence[JobPage]:
         return self.pages[max(0, self._pages_until(start) - 1) : self._pages_until(end)]
