@@ -78,40 +78,36 @@ class Columns:
         bounds = timeline.times.searchsorted(edges, "right")
         # One sample past the span is included, since it stands for the span's last moments.
         self.rows = slice(int(bounds[0]), min(int(bounds[-1]) + 1, len(timeline)))
-        self._count = count
-        self._inside = int(bounds[-1] - bounds[0])
-        self._weights = timeline.weights[self.rows]
-        firsts, is_filled = bounds[:-1] - bounds[0], bounds[1:] > bounds[:-1]
-        self._filled = is_filled.nonzero()[0]
-        self._starts = firsts[self._filled]
-        # A column with no sample of its own shows the next sample, if that one reaches back to it.
-        empty = (~is_filled & (firsts < len(self._weights))).nonzero()[0]
-        reach = (timeline.times[self.rows] - self._weights)[firsts[empty]]
-        self._covered = empty[reach < edges[empty + 1]]
-        self._covering = firsts[self._covered]
+        self._count, self._weights = count, timeline.weights[self.rows]
+        firsts = bounds - bounds[0]
+        # Given no samples for a column, `reduceat` takes the next one.
+        self._starts = firsts[: firsts.searchsorted(len(self._weights))]
+        self._reached = reached = min(count, len(self._starts))
+        self._is_empty = (firsts[1:] == firsts[:-1])[:reached]
+        # That one shows if it reaches back to the column.
+        reach = (timeline.times[self.rows] - self._weights).take(firsts[:reached])
+        self._is_gap = self._is_empty & (reach >= edges[1 : reached + 1])
 
     def peaks(self, values: Values) -> Times:
-        """Only the highs, of one series."""
-        result = np.full(self._count, np.nan)
-        if self._inside:
-            result[self._filled] = np.fmax.reduceat(values[: self._inside], self._starts)
-        result[self._covered] = values[self._covering]
-        return result
+        """Only the highs, of one series or of a row for each."""
+        return self._spread(self._each(np.fmax, values))
 
     def reduce(self, values: Values) -> Envelope:
         """`values` has a row for each series, over `rows`."""
-        result = np.full((3, len(values), self._count), np.nan)
-        if self._inside:
-            inside, weights = values[:, : self._inside], self._weights[: self._inside]
-            if (missing := np.isnan(inside)).any():
-                weights = np.where(missing, 0, weights)
-                weighted = np.where(missing, 0, inside) * weights
-            else:
-                weighted = inside * weights
-            totals = np.add.reduceat(weights, self._starts, axis=-1)
-            sums = np.add.reduceat(weighted, self._starts, axis=1)
-            result[0][:, self._filled] = sums / np.where(totals > 0, totals, np.nan)
-            result[1][:, self._filled] = np.fmin.reduceat(inside, self._starts, axis=1)
-            result[2][:, self._filled] = np.fmax.reduceat(inside, self._starts, axis=1)
-        result[:, :, self._covered] = values[:, self._covering]
-        return Envelope(*result)
+        weights, weighted = self._weights, values * self._weights
+        if np.count_nonzero(missing := np.isnan(values)):
+            weights, weighted[missing] = np.where(missing, 0, weights), 0
+        totals = self._each(np.add, weights)
+        low, high = self._each(np.fmin, values), self._each(np.fmax, values)
+        means = self._each(np.add, weighted) / np.where(totals > 0, totals, np.nan)
+        np.copyto(means, low, where=self._is_empty)
+        return Envelope(*self._spread(np.array([means, low, high])))
+
+    def _each(self, function: np.ufunc, values: Values) -> Values:
+        found: Values = function.reduceat(values, self._starts, axis=-1)[..., : self._reached]
+        return found
+
+    def _spread(self, reached: Values) -> Times:
+        result = np.full((*reached.shape[:-1], self._count), np.nan)
+        np.copyto(result[..., : self._reached], reached, where=~self._is_gap)
+        return result

@@ -32,6 +32,7 @@ class State(Enum):
         return self.name.lower()
 
 
+_MAKER = re.compile(r"^(NVIDIA |AMD Radeon (?=\w+ \w)|(AMD|Intel) (?!\w{4}:))")
 STATE_TEXT = {
     State.OK: "answers again",
     State.LOST: "lost: the driver cannot reach this GPU",
@@ -91,7 +92,7 @@ class Gpu:
     @property
     def short_name(self) -> str:
         """Without the words that all of a maker's GPUs have."""
-        return re.sub(r"^(NVIDIA |AMD Radeon (?=\w+ \w)|(AMD|Intel) (?!\w{4}:))", "", self.name)
+        return _MAKER.sub("", self.name)
 
     @property
     def is_nvidia(self) -> bool:

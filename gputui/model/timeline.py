@@ -35,6 +35,7 @@ GAP_INTERVALS = 2.5
 SMALL_BLOCK_ROWS = 8
 _JOIN_BLOCKS = 128
 MAX_METRICS = 4096
+_STATES: dict[float, State] = {state.value: state for state in State}
 _Stored = System | Block | Points | Page | JobPage | Label | LabelRemoval | Event | KernelItem
 
 
@@ -86,6 +87,7 @@ class Timeline:
         self._first_rows: list[int] = []
         self._small_blocks = 0
         self._clock = GrowingArray(2, np.float64)
+        self._read_clock()
         self._devices: dict[str, dict[str, int]] = {}
         self._metrics: dict[str, GrowingArray] = {}
         self._metrics_by_device: dict[str, frozenset[str]] = {}
@@ -116,8 +118,7 @@ class Timeline:
 
     @property
     def times(self) -> Times:
-        times: Times = self._clock.filled[0]
-        return times
+        return self._times
 
     @property
     def weights(self) -> Times:
@@ -125,14 +126,12 @@ class Timeline:
 
         The first sample's lie before the span, so totals and means cut them to their range.
         """
-        weights: Times = self._clock.filled[1]
-        return weights
+        return self._weights
 
     @property
     def span(self) -> Span:
         """Of the samples or, where there are none, of the kernels."""
-        times = self.times
-        return Span(float(times[0]), float(times[-1])) if len(times) else self._kernel_span
+        return self._span or self._kernel_span
 
     @property
     def has_times(self) -> bool:
@@ -323,6 +322,7 @@ class Timeline:
         self._first_rows = [row - rows for row in self._first_rows[stale:]]
         self._small_blocks = min(self._small_blocks, len(self._blocks))
         self._clock.drop(rows)
+        self._read_clock()
         for array in self._metrics.values():
             array.drop(rows)
         start = self.span.start
@@ -350,6 +350,7 @@ class Timeline:
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
         copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}
         copy._clock.extend(len(self))[:] = self._clock.filled
+        copy._read_clock()
         return copy
 
     def excerpt(self, rows: slice) -> "Timeline":
@@ -398,9 +399,16 @@ class Timeline:
         times[:] = block.times
         weights[0], weights[1:] = times[0] - last_time, times[1:] - times[:-1]
         weights[weights > GAP_INTERVALS * block.interval] = block.interval
+        self._read_clock()
         self._small_blocks = self._small_blocks + 1 if len(times) < SMALL_BLOCK_ROWS else 0
         if self._small_blocks == _JOIN_BLOCKS:
             self._join_small_blocks()
+
+    def _read_clock(self) -> None:
+        """After each change to it: a frame asks for these hundreds of times."""
+        self._times: Times = self._clock.filled[0]
+        self._weights: Times = self._clock.filled[1]
+        self._span = Span(self._times.item(0), self._times.item(-1)) if len(self) else None
 
     def _register(self, block: Block) -> None:
         self.shared.learn(block.layout.own_metrics)
@@ -457,5 +465,4 @@ class Timeline:
 
 def state_in(readings: Readings, gpu: str) -> State:
     """A state that this version does not know counts as lost."""
-    code = readings.get(gpu, {}).get(STATE, 0)
-    return next((state for state in State if state.value == code), State.LOST)
+    return _STATES.get(readings.get(gpu, {}).get(STATE, 0), State.LOST)

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 _FIRST_SAMPLE_S = 0.4
 _GRACE_S = 2.0
+_GC_AFTER_OBJECTS = 5000
+"""More than a frame holds. With Python's own 700, each frame would be searched for garbage."""
 _LEAVE_MODES = (
     "\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[<u"
 )
@@ -111,6 +113,7 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
     notes: list[str] = []
     guard = ShutdownGuard(lambda: app.call_later(app.exit), lambda: _clean_up(app, settings, notes))
     gc.freeze()
+    gc.set_threshold(_GC_AFTER_OBJECTS)
     gc.enable()
     try:
         app.run()

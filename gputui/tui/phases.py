@@ -56,6 +56,10 @@ class PhaseLog:
             self._newest[gpu.key] = end, current_diagnosis(timeline, gpu, len(timeline) - 1)
         return self._newest[gpu.key][1]
 
+    def has_judged(self, gpu: Gpu, moment: float) -> bool:
+        """Whether `newest` is from the sample of that moment."""
+        return gpu.key in self._newest and self._newest[gpu.key][0] == moment
+
     def at_row(self, timeline: Timeline, gpu: Gpu, row: int) -> Diagnosis | None:
         """Without searching for phases."""
         is_newest = row == len(timeline) - 1

@@ -252,12 +252,15 @@ class ScreenState:
 
     @property
     def row(self) -> int | None:
+        return self.row_in(self.visible)
+
+    def row_in(self, visible: Span) -> int | None:
         """The sample at the cursor, or else the last in view."""
         if (cursor := self.viewport.cursor) is not None:
             return self.timeline.row_covering(cursor)
-        if is_finer_than_samples(self.visible, self.timeline):
-            return self.timeline.row_covering(self.visible.end)
-        return latest_row(self.timeline, self.visible.end)
+        if is_finer_than_samples(visible, self.timeline):
+            return self.timeline.row_covering(visible.end)
+        return latest_row(self.timeline, visible.end)
 
     @property
     def memo(self) -> dict[object, Any]:

@@ -38,15 +38,25 @@ Bits = NDArray[np.int64]
 def throttle_masks(timeline: Timeline, gpu: Gpu, rows: slice) -> Bits:
     """For each sample, the reasons that count as throttling. Most are 0."""
     samples = Samples(timeline, gpu, rows)
-    bits = _bits(samples.column("throttle"))
-    if not (bits & throttle.HELD_DOWN).any():
-        return np.zeros_like(bits)
-    return _costly(samples, bits, _top_clock(timeline, gpu))
+    masks = samples.column("throttle")
+    if np.fmax.reduce(masks, initial=0) > throttle.IDLE:
+        bits = _bits(masks)
+        if (bits & throttle.HELD_DOWN).any():
+            return _costly(samples, bits, _top_clock(timeline, gpu))
+    return np.zeros(len(masks), np.int64)
 
 
 def throttled_at(timeline: Timeline, gpu: Gpu, row: int) -> list[str]:
     """Other samples stand in for a maximum clock that is not known."""
-    return throttle.throttle_reasons(int(throttle_masks(timeline, gpu, slice(row, row + 1))[0]))
+    if not (mask := timeline.values(gpu.key, "throttle").item(row)) > throttle.IDLE:
+        return []
+    busy, active, clock = (
+        timeline.values(gpu.key, metric).item(row)
+        for metric in ("gpu_util_pct", "sm_active_pct", "sm_clock_mhz")
+    )
+    load = active if isnan(busy) else max(busy, active)
+    top = _top_clock(timeline, gpu) if int(mask) & throttle.HELD_DOWN else nan
+    return throttle.throttle_reasons(throttle.costly_bits(int(mask), load, clock, top))
 
 
 def _bits(masks: Values) -> Bits:

@@ -114,8 +114,8 @@ class HostEntries:
 def _entries(host: str, timeline: Timeline, row: int, now: float, after: float) -> Iterator[Entry]:
     readings, system = timeline.readings(row), timeline.system
     for gpu in system.gpus:
-        state, use = state_in(readings, gpu.key), occupancy(timeline, gpu, row)
-        error = recent_error(timeline, gpu.key, now)
+        state, use = state_in(readings, gpu.key), occupancy(timeline, gpu, row, readings)
+        error = recent_error(timeline, gpu.key, now) if timeline.events else None
         if error and (error.time <= after or (error.kind, error.code) == (ECC, CORRECTED)):
             error = None
         if use.state == FAULT and not (error and error.is_serious):
@@ -126,7 +126,8 @@ def _entries(host: str, timeline: Timeline, row: int, now: float, after: float) 
         elif not error and use.state == FAULT:
             trouble = "the driver asks for a reset"
         is_harmless = use.state != FAULT and not (error and error.is_serious)
-        values = {key: value for key, value in readings.get(gpu.key, {}).items() if key != STATE}
+        values = dict(readings.get(gpu.key, {}))
+        values.pop(STATE, None)
         values |= readings.get(HOST, {}) if values else {}
         reasons = throttled_at(timeline, gpu, row)
         yield Entry(host, gpu, values, trouble, None, reasons, is_harmless, use, error)

@@ -4,6 +4,7 @@ One character stands for each cell's text, and one for each role, so that a row 
 """
 
 import copy
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,8 @@ SECOND_HALF = "\0"
 """Follows a wide character."""
 _FIRST_ALIAS, _MOST_ALIASES = "\U00100000", 4096
 """A letter with combining marks goes by a character of the last private plane."""
+_NARROW = re.compile("[ -~°·×–…›─-▟▸▾▼●]*")
+"""ASCII and our own glyphs, which take a cell each."""
 _aliases: dict[str, str] = {}
 _spellings = {ord(SECOND_HALF): ""}
 _roles = [""]
@@ -86,9 +89,9 @@ NOWHERE = Rect(0, 0, 0, 0)
 @lru_cache(maxsize=1024)
 def cells(text: str) -> str:
     """Any text, made plain, with a character for each cell that it takes."""
-    text = plain(text)
-    if text.isascii():
+    if _NARROW.fullmatch(text):
         return text
+    text = plain(text)
     found: list[str] = []
     for char in text:
         if size := cell_width(char):
@@ -127,6 +130,15 @@ def wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(plain(text), max(1, width), break_on_hyphens=False)
 
 
+@lru_cache(maxsize=256)
+def _joined(runs: tuple[Run, ...]) -> tuple[str, str]:
+    chars = inks = ""
+    for text, ink in runs:
+        chars += (shown := cells(text))
+        inks += role_code(ink) * len(shown)
+    return chars, inks
+
+
 def run_width(runs: Iterable[Run]) -> int:
     return sum([len(cells(text)) for text, _ in runs])
 
@@ -153,10 +165,7 @@ class Canvas:
         return x + len(shown)
 
     def runs(self, x: int, y: int, runs: Iterable[Run], stop: int | None = None) -> int:
-        runs, chars, inks = list(runs), "", ""
-        for text, ink in runs:
-            chars += (shown := cells(text))
-            inks += role_code(ink) * len(shown)
+        chars, inks = _joined(runs := tuple(runs))
         if x + len(chars) <= (self.area.width if stop is None else stop):
             self.put(x, y, chars, inks)
             return x + len(chars)

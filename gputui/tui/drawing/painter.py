@@ -41,7 +41,6 @@ ENTER_SCREEN = "\x1b[?1049h"
 LEAVE_SCREEN = "\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h"
 _UTF32 = "utf-32-le"
 Places = NDArray[np.intp]
-"""Of cells, counted row by row."""
 
 
 def colour_system() -> ColorSystem | None:
@@ -195,8 +194,12 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
 
     Cells go out pen by pen, since a change of colour is three times as long as a move.
     """
-    chars, inks, papers = now = _grids(new)
-    new_char, new_ink, new_paper = now != _grids(old)
+    before, after = (zip(it.chars, it.inks, it.papers, strict=True) for it in (old, new))
+    ys = [y for y, (was, row) in enumerate(zip(before, after, strict=True)) if row != was]
+    if not ys:
+        return ""
+    chars, inks, papers = now = _grids(new, ys)
+    new_char, new_ink, new_paper = now != _grids(old, ys)
     is_changed = new_char | new_paper | (new_ink & (chars != ord(" ")))
     places = (is_changed & (chars != ord(SECOND_HALF))).nonzero()[0]
     if not len(places):
@@ -205,7 +208,8 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
     order = pens.argsort(kind="stable")
     places, pens = places[order], pens[order]
     text, is_new_pen = chars[places].tobytes().decode(_UTF32), _differs(pens, 0)
-    firsts, runs = _runs(text, places, is_new_pen, new.area.width)
+    rows, xs = np.divmod(places, new.area.width)
+    firsts, runs = _runs(text, np.array(ys)[rows], xs, is_new_pen)
     pen: Pen | None = None
     starts = is_new_pen[firsts].nonzero()[0]
     for run, code in zip(starts.tolist(), pens[is_new_pen].tolist(), strict=True):
@@ -214,17 +218,16 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
     return spelled("".join(runs)) + "\x1b[0m"
 
 
-def _grids(canvas: Canvas) -> NDArray[np.uint32]:
-    """Its characters, inks and papers, each as one long row."""
-    text = "".join([*canvas.chars, *canvas.inks, *canvas.papers])
+def _grids(canvas: Canvas, ys: list[int]) -> NDArray[np.uint32]:
+    """The characters, inks and papers of those rows, each as one long row."""
+    text = "".join([rows[y] for rows in (canvas.chars, canvas.inks, canvas.papers) for y in ys])
     return np.frombuffer(text.encode(_UTF32), "<u4").reshape(3, -1)
 
 
 def _runs(
-    text: str, places: Places, is_new_pen: NDArray[np.bool_], width: int
+    text: str, ys: Places, xs: Places, is_new_pen: NDArray[np.bool_]
 ) -> tuple[Places, list[str]]:
     """Where each run of neighbours begins in the text, and each after the move that leads to it."""
-    ys, xs = np.divmod(places, width)
     is_new_row = _differs(ys, 0)
     firsts = (is_new_pen | is_new_row | _differs(xs, 1)).nonzero()[0]
     rows, columns = ((ys + 1) * is_new_row)[firsts].tolist(), (xs[firsts] + 1).tolist()

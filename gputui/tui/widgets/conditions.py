@@ -22,7 +22,7 @@ _PROGRAM_XIDS = 13, 31, 32, 43, 45
 _REMEDIES = {79: _RESTART, 94: "Restart the job"}
 _REMEDIES |= dict.fromkeys((48, 64, 74, 95, 119, 120), _RESET)
 _REMEDIES |= dict.fromkeys(_PROGRAM_XIDS, "Check the job")
-_WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
+WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
 _THROTTLED = {"power cap": "power-capped", "thermal": "throttled: hot"}
 
 
@@ -52,9 +52,14 @@ class Condition(NamedTuple):
 
 
 def condition(frame: Frame, gpu: Gpu) -> Condition:
-    key = "condition", gpu.key, frame.row, frame.is_summary, frame.state.dismissed
-    counts = len(frame.timeline.events), frame.is_long and len(frame.phases.of(frame.timeline, gpu))
-    return frame.remember((*key, *counts, frame.shows_elapsed), partial(_condition, frame, gpu))
+    if gpu.key not in frame.conditions:
+        key = "condition", gpu.key, frame.row, frame.is_summary, frame.state.dismissed
+        phases = frame.is_long and len(frame.phases.of(frame.timeline, gpu))
+        frame.conditions[gpu.key] = frame.remember(
+            (*key, len(frame.timeline.events), phases, frame.shows_elapsed),
+            partial(_condition, frame, gpu),
+        )
+    return frame.conditions[gpu.key]
 
 
 def _condition(frame: Frame, gpu: Gpu) -> Condition:
@@ -94,8 +99,7 @@ def _state(
     if use.state == FREE:
         return Condition(FREE, gpu_rows.FREE, detail=silence)
     if use.state == HELD:
-        age = _age(now - (use.since or now), at_least=use.since_is_lower_bound)
-        return Condition(HELD, (f"held idle {age}".rstrip(), "warning.bold"), detail=silence)
+        return Condition(HELD, held_run(use, now), detail=silence)
     if silence or not (diagnosis := frame.diagnosis(gpu)):
         word = (
             "no permission"
@@ -109,15 +113,24 @@ def _state(
         )
     state, note, detail = verdict_run(diagnosis), None, diagnosis.evidence
     # A job that waits swings, and no one sample speaks against that. Else it may be a stall.
-    if diagnosis.verdict not in _WAITING and is_in_doubt(diagnosis, values):
+    if diagnosis.verdict not in WAITING and is_in_doubt(diagnosis, values):
         return Condition(use.state, ("changing", "muted"), detail=f"it was {state[0]} until now")
     if diagnosis.verdict is Verdict.UNDERFILLED and (hollow := underfill_note(values)):
         note, detail = gpu_rows.HOLLOW, hollow
     elif reasons := throttled_at(frame.timeline, gpu, frame.row or 0):
-        note = _THROTTLED.get(reasons[0], "throttled"), "warning.bold"
+        note = throttle_run(reasons)
         is_named = len(reasons) == 1 and reasons[0] in _THROTTLED
         detail = detail if is_named else f"{', '.join(reasons)}; {detail}"
     return Condition(use.state, state, note, detail, diagnosis=diagnosis)
+
+
+def throttle_run(reasons: Sequence[str]) -> Run:
+    return _THROTTLED.get(reasons[0], "throttled"), "warning.bold"
+
+
+def held_run(use: Occupancy, now: float) -> Run:
+    age = _age(now - (use.since or now), at_least=use.since_is_lower_bound)
+    return f"held idle {age}".rstrip(), "warning.bold"
 
 
 def _age(seconds: float, *, at_least: bool) -> str:
@@ -137,6 +150,9 @@ def _why_unread(frame: Frame, gpu: Gpu, now: float) -> str:
 
 def _fault(frame: Frame, gpu: Gpu, now: float) -> Fault | None:
     """The worst. An error says more than the silence that follows it."""
+    answer = state_in(frame.readings, gpu.key)
+    if answer is State.OK and not frame.errors:
+        return None
     errors = [
         it
         for it in frame.errors
@@ -144,7 +160,6 @@ def _fault(frame: Frame, gpu: Gpu, now: float) -> Fault | None:
         if (it.kind, it.code) != (ECC, CORRECTED) or now - it.time <= _RECENT_S
     ]
     error = max(errors, key=lambda it: (it.is_serious, it.kind == XID, it.time), default=None)
-    answer = state_in(frame.readings, gpu.key)
     if error and error.is_serious:
         return error_fault(error, frame.brief_time(error.time))
     if answer in (State.LOST, State.STALLED):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from gputui.tui.documents.file import File
 from gputui.tui.drawing.canvas import Canvas, Rect
 from gputui.tui.state import ScreenState, is_finer_than_samples, lies_in
 from gputui.units import format_clock, format_elapsed, local_time
+
+if TYPE_CHECKING:
+    from gputui.tui.widgets.conditions import Condition
 
 T = TypeVar("T")
 _LONG_ROWS, _RECENT_ROWS = 2000, 64
@@ -100,12 +103,8 @@ class Frame:
             state.preferences,
             state.phases,
         )
-        self.visible, self.row, self.gpu, self.gpus = (
-            state.visible,
-            state.row,
-            state.gpu,
-            state.gpus,
-        )
+        self.visible, self.gpu, self.gpus = state.visible, state.gpu, state.gpus
+        self.row = state.row_in(self.visible)
         self.rows = self.timeline.rows(self.visible)
         if self.rows.start == self.rows.stop and self.row is not None and self.is_fine:
             self.rows = slice(self.row, self.row + 1)
@@ -116,6 +115,7 @@ class Frame:
         """Only the selected GPU has a pane."""
         self.unplotted: list[tuple[Plot, list[Placed]]] = []
         self.placed_labels: dict[tuple[int, int], list[Placed]] = {}
+        self.conditions: dict[str, Condition] = {}
         self._memo = state.memo
         self._series: dict[str | None, list[Series]] = {}
 
@@ -205,6 +205,8 @@ class Frame:
             return None
         if self.state.document is self.state.live and row == len(timeline) - 1:
             found = phases.newest(timeline, gpu)
+            if phases.has_judged(gpu, timeline.span.end):
+                return found
         else:
             phase = phases.at(timeline, gpu, timeline.times[row])
             found = phase.diagnosis if phase else None
@@ -261,9 +263,12 @@ class Frame:
         return then.strftime("%H:%M" if then.date() == now.date() else "%b %d %H:%M")
 
     def time_text(self, moment: float, decimals: int = 0) -> str:
-        if self.shows_elapsed:
-            return format_elapsed(moment - self.timeline.origin, decimals)
-        return format_clock(moment, decimals)
+        return time_text(self.origin, moment, decimals)
+
+    @property
+    def origin(self) -> float | None:
+        """What times count from. None if they go by the clock."""
+        return self.timeline.origin if self.shows_elapsed else None
 
     @property
     def shows_elapsed(self) -> bool:
@@ -318,6 +323,12 @@ class Frame:
         own = _lines_among(self.timeline.metrics_of(device), gpu is None)
         # Most machines offer these, and have readings only during a remote session.
         return [series for series in own if series.id != "protocol" or has_data(series)]
+
+
+def time_text(origin: float | None, moment: float, decimals: int = 0) -> str:
+    if origin is None:
+        return format_clock(moment, decimals)
+    return format_elapsed(moment - origin, decimals)
 
 
 @lru_cache(maxsize=32)

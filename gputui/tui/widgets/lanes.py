@@ -218,6 +218,8 @@ def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
 
 
 def _events(frame: Frame, gpu: Gpu | None, ruler: Ruler) -> list[Event]:
+    if not frame.timeline.events:
+        return []
     events = frame.timeline.events_within(Span(ruler.span.start, frame.visible.end))
     return [it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key)]
 
@@ -228,7 +230,7 @@ def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:
     def find() -> list[int]:
         columns = cell_columns(frame, ruler)
         masks = throttle_masks(frame.timeline, gpu, columns.rows)
-        if not masks.any():
+        if not np.count_nonzero(masks):
             return []
         return list(np.fmax(columns.peaks(masks.astype(np.float32)), 0).astype(np.int64).tolist())
 

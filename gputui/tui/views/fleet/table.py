@@ -1,6 +1,5 @@
 """The GPUs of all hosts, as a map and a row each: their order, filter, and the place among them."""
 
-import re
 import string
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,11 +17,11 @@ from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.ui import after
 from gputui.tui.views.jobs.rows import YOU, is_mine
 from gputui.tui.widgets import gpu_rows
-from gputui.tui.widgets.conditions import error_fault
+from gputui.tui.widgets.conditions import WAITING, error_fault, held_run, throttle_run
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.gpu_rows import GpuRow, draw_gpu_rows
 from gputui.tui.widgets.lanes import verdict_ink, verdict_run
-from gputui.units import format_duration, format_value
+from gputui.units import format_value
 
 
 def _room(it: Entry) -> float:
@@ -57,7 +56,6 @@ _MARKS = {  # On the map: the letter, its colour, and its word in the key.
     WORKING: ("▇", "border", "working"),
     UNKNOWN: ("·", "muted", "not known"),
 }
-_THROTTLED = {"power cap": "power-capped", "thermal": "throttled: hot"}
 _MEASURED_NAMES, _WIDEST_USER = 200, 8
 _POWER_FROM = 84
 """In fewer columns, power and temperature leave their room to the job."""
@@ -265,7 +263,7 @@ def _row(frame: Frame, entry: Entry, users: int) -> GpuRow:
     if entry.trouble:
         note = entry.trouble.partition(":")[0], "warning.bold"
     elif entry.throttled_by and kind == WORKING:
-        note = _THROTTLED.get(entry.throttled_by[0], "throttled"), "warning.bold"
+        note = throttle_run(entry.throttled_by)
     if kind == FREE:
         return GpuRow(gpu, entry.values, gpu_rows.FREE, jobs=[note] if note else [])
     return GpuRow(gpu, entry.values, _state(frame, entry), note, [*_job_runs(entry, users)])
@@ -282,10 +280,9 @@ def _job_runs(entry: Entry, users: int) -> Iterator[Run]:
 def _state(frame: Frame, entry: Entry) -> Run:
     state, use = frame.state, entry.use
     if entry.kind == HELD:
-        seconds = state.moment - use.since if use and use.since else 0
-        age = re.sub(r"(?<=[dhm]).*", "", format_duration(round(seconds))) * (seconds >= 60)
-        at_least = "+" * bool(age and use and use.since_is_lower_bound)
-        return f"held idle {age}{at_least}".rstrip(), "warning.bold"
+        # The list gives no seconds, which would tick in every row.
+        is_long = use and use.since and state.moment - use.since >= 60
+        return held_run(use, state.moment) if use and is_long else ("held idle", "warning.bold")
     unjudged = "in use" * (entry.kind == WORKING), "muted"
     if not (use and entry.gpu):
         verdict = _VERDICTS.get(entry.verdict or "")
@@ -295,7 +292,7 @@ def _state(frame: Frame, entry: Entry) -> Run:
     timeline = state.document.recording.hosts[entry.host]
     row = latest_row(timeline, state.moment)
     found = None if row is None else state.phases_of(entry.host).at_row(timeline, entry.gpu, row)
-    waits = found and found.verdict in (Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND)
+    waits = found and found.verdict in WAITING
     return (
         verdict_run(found)
         if found and (waits or not is_in_doubt(found, entry.values))

@@ -78,9 +78,9 @@ def _draw_under(
     """The legend and the overview, as far as they leave so many rows. Returns the rest."""
     spare = body.height - kept
     if frame.preferences.legend and spare > 0 and legend and frame.state.opened != FOCUSED:
-        entries = arrange_legend(frame, body.width, 1 + (spare > _SPARE_FOR_TWO_ROWS))
-        rect, body = body.cut_bottom(entries[-1].row + 1 if entries else 0)
-        draw_legend(frame, rect, entries)
+        arranged = arrange_legend(frame, body.width, 1 + (spare > _SPARE_FOR_TWO_ROWS))
+        rect, body = body.cut_bottom(len(arranged.rows))
+        draw_legend(frame, rect, arranged)
     # Where rows are scarce, it shows only while there is somewhere else to scroll to.
     is_wanted = spare > _SPARE_FOR_OVERVIEW or not (
         frame.state.viewport.following or frame.visible == extent(frame.timeline)

@@ -1,11 +1,12 @@
 """Under the graphs: each series' key, state and value, and the overview of the whole timeline."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from gputui.analysis.series import Columns, series_values
 from gputui.model.catalogue import BUILT_IN, Series
-from gputui.tui.actions import SERIES_PREFIX
+from gputui.tui.actions import SERIES_PREFIX, Keymap
 from gputui.tui.drawing.canvas import Rect, Run
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.state import extent
@@ -24,53 +25,74 @@ Load = Callable[[Frame, Ruler], list[float]]
 """Gives a percentage for each cell."""
 
 
-class LegendEntry(NamedTuple):
-    series: Series
-    runs: list[Run]
-    x: int
-    row: int
+class Legend(NamedTuple):
+    rows: tuple[tuple[Run, ...], ...]
+    places: tuple[tuple[int, int, int, str], ...]
+    """Of each entry: its column, row and width, and its series' id."""
 
 
-def arrange_legend(frame: Frame, width: int, most_rows: int) -> list[LegendEntry]:
-    """Short of room, those on the graph go first, and the others follow as far as they fit."""
+def arrange_legend(frame: Frame, width: int, most_rows: int) -> Legend:
     found = (frame.series_of(frame.gpu) if frame.gpu else []) + frame.series_of(None)
-    hidden = {id_ for id_, state in frame.preferences.series.items() if state == "hidden"}
-    runs = {series: _runs(frame, series, width) for series in found}
-    entries: list[LegendEntry] = []
-    for order in found, sorted(found, key=lambda it: (it.id in hidden, _RANKS[it.id])):
-        entries, x, row = [], 1, 0
-        for series in order:
-            size = sum(len(text) for text, _ in runs[series])
-            if x + size > width and x > 1:
-                x, row = 1, row + 1
-            entries.append(LegendEntry(series, runs[series], x, row))
+    states = frame.preferences.series
+    looks = [
+        (it, states[it.id], "" if states[it.id] == "hidden" else _value(frame, it, width))
+        for it in found
+    ]
+    return _arranged(tuple(looks), frame.state.keymap, width, most_rows)
+
+
+@lru_cache(maxsize=4)
+def _arranged(
+    looks: tuple[tuple[Series, str, str], ...], keymap: Keymap, width: int, most_rows: int
+) -> Legend:
+    """Short of room, those on the graph go first, and the others follow as far as they fit."""
+    for order in looks, sorted(looks, key=lambda it: (it[1] == "hidden", _RANKS[it[0].id])):
+        rows: list[list[Run]] = []
+        places, x = [], 1
+        for series, state, value in order:
+            runs = _runs(keymap, series, state, value)
+            size = sum(len(text) for text, _ in runs)
+            if not rows or x + size > width:
+                x = 1
+                rows.append([])
+            rows[-1] += [("  ", "text")] * (x > 1) + runs
+            places.append((x, len(rows) - 1, min(size, width - x), series.id))
             x += size + 2
-        if row < most_rows:
+        if len(rows) <= most_rows:
             break
-    return [entry for entry in entries if entry.row < most_rows]
+    shown = tuple(place for place in places if place[1] < most_rows)
+    return Legend(tuple(map(tuple, rows[:most_rows])), shown)
 
 
-def draw_legend(frame: Frame, rect: Rect, entries: list[LegendEntry]) -> None:
-    for series, runs, x, row in entries:
-        end = frame.canvas.runs(rect.x + x, rect.y + row, runs, rect.right)
-        place = Rect(rect.x + x, rect.y + row, end - rect.x - x, 1)
-        frame.targets.append(Target(place, "action", SERIES_PREFIX + series.id))
+def draw_legend(frame: Frame, rect: Rect, legend: Legend) -> None:
+    for y, runs in enumerate(legend.rows, rect.y):
+        frame.canvas.runs(rect.x + 1, y, runs, rect.right)
+    frame.targets += _targets(rect, legend.places)
 
 
-def _runs(frame: Frame, series: Series, room: int) -> list[Run]:
-    """With a value only if it is on the graph, and neither a row nor the header gives that."""
-    state = frame.preferences.series[series.id]
-    key: Run = frame.state.keymap.name(SERIES_PREFIX + series.id), f"{series.colour}.bold"
-    if state == "hidden":
-        return [key, (_STATE_MARKS[state] + series.name, "muted")]
-    runs = [key, (_STATE_MARKS[state] + series.name, series.colour + ".bold" * (state == "bold"))]
+@lru_cache(maxsize=4)
+def _targets(rect: Rect, places: tuple[tuple[int, int, int, str], ...]) -> list[Target]:
+    return [
+        Target(Rect(rect.x + x, rect.y + row, width, 1), "action", SERIES_PREFIX + id_)
+        for x, row, width, id_ in places
+    ]
+
+
+def _runs(keymap: Keymap, series: Series, state: str, value: str) -> list[Run]:
+    key = keymap.name(SERIES_PREFIX + series.id), f"{series.colour}.bold"
+    ink = "muted" if state == "hidden" else series.colour + ".bold" * (state == "bold")
+    return [key, (_STATE_MARKS[state] + series.name, ink), (value, "text")]
+
+
+def _value(frame: Frame, series: Series, room: int) -> str:
+    """Only if neither a row nor the header gives it."""
     is_stated = frame.has_rows and (
         series.id in IN_ROW or (series.id == "sm" and room - 2 >= SMS_FROM)
     )
-    if not (is_stated or series.id in _IN_HEADER):
-        width = _VALUE_WIDTHS.get(series.unit, 8) + is_estimate(series, frame.gpu)
-        runs.append((f" {figure_text(frame, series, frame.gpu):{width}}", "text"))
-    return runs
+    if is_stated or series.id in _IN_HEADER:
+        return ""
+    width = _VALUE_WIDTHS.get(series.unit, 8) + is_estimate(series, frame.gpu)
+    return f" {figure_text(frame, series, frame.gpu):{width}}"
 
 
 def draw_overview(frame: Frame, rect: Rect, load: Load) -> None:

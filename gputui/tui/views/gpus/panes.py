@@ -153,27 +153,33 @@ def _gauges_of(frame: Frame, gpu: Gpu | None) -> list[Series]:
     """Those zero or level all across the view have none, so no gauge comes and goes quickly."""
     shown = frame.shown_of(gpu)
 
-    def tells(series: Series) -> bool:
+    def is_settled(series: Series) -> bool | None:
+        """Whether it has one, where that does not depend on its values."""
         is_in_row = series.id in IN_ROW and series is BUILT_IN.series[series.id]
         if is_in_row and not frame.has_rows:
             return True
         if series in shown and (is_in_row or series.on_host or frame.is_long):
             return not is_in_row
-        if frame.is_long or not len(
-            values := series_values(frame.timeline, series, gpu, frame.rows)
-        ):
-            return False
-        high, scale = np.fmax.reduce(values), frame.scale(series, gpu)
-        if series in shown:
-            return bool(high > 0)
-        if series.id in _LEVELS:
-            return bool(high - np.fmin.reduce(values) > _MOVES_BY * scale)
-        return bool(high >= _TRACE * scale)
+        return False if frame.is_long or frame.rows.stop <= frame.rows.start else None
 
-    return frame.remember(
-        ("gauges", gpu and gpu.key, frame.has_rows, *shown),
-        lambda: sorted(filter(tells, frame.series_of(gpu)), key=lambda series: _RANKS[series.id]),
-    )
+    def tells(series: Series, low: float, high: float) -> bool:
+        if not high > 0:
+            return False
+        if series in shown:
+            return True
+        if series.id in _LEVELS:
+            return high > low and high - low > _MOVES_BY * frame.scale(series, gpu)
+        return high >= _TRACE * frame.scale(series, gpu)
+
+    def find() -> list[Series]:
+        has = {series: is_settled(series) for series in frame.series_of(gpu)}
+        if rest := [series for series, answer in has.items() if answer is None]:
+            values = np.array([series_values(frame.timeline, it, gpu, frame.rows) for it in rest])
+            lows, highs = (edge.reduce(values, axis=1).tolist() for edge in (np.fmin, np.fmax))
+            has.update(zip(rest, map(tells, rest, lows, highs), strict=True))
+        return sorted(filter(has.get, has), key=lambda series: _RANKS[series.id])
+
+    return frame.remember(("gauges", gpu and gpu.key, frame.has_rows, *shown), find)
 
 
 def _sparklines(frame: Frame, ruler: Ruler, gpu: Gpu | None, chosen: Sequence[Series]) -> list[str]:
