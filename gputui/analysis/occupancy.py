@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, ONE_SM_FROM
 from gputui.analysis.jobs import JobState, jobs_at
-from gputui.model.annotations import ECC, XID, Event
+from gputui.model.annotations import GPU_ERRORS, UNHEALTHY, Event
 from gputui.model.processes import BOTH, COMPUTE, GRAPHICS, Usage
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State
@@ -182,13 +182,14 @@ def _trouble(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) ->
     memo, events = _memo(timeline), timeline.events
     if memo.events != (seen := (id(events), len(events))):
         memo.events = seen
-        memo.faults = [it for it in events if it.kind in (XID, ECC) and it.is_serious]
+        memo.faults = [it for it in events if it.kind in GPU_ERRORS and it.is_serious]
     if state is State.OK and not memo.faults:
         return None
     cards = [it for it in timeline.system.gpus if it.order == (gpu.index, -1)] or [gpu]
     keys = gpu.key, cards[0].key
     fault = next((it for it in reversed(memo.faults) if it.gpu in keys and it.time <= moment), None)
-    if fault and moment >= _back_at_work(timeline, gpu, fault, memo):
+    # Work does not cure a GPU that needs a reset.
+    if fault and fault.kind != UNHEALTHY and moment >= _back_at_work(timeline, gpu, fault, memo):
         fault = None
     if fault or state in (State.LOST, State.STALLED):
         return Occupancy("fault", fault.time if fault else None)

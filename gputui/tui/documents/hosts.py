@@ -8,7 +8,7 @@ from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.diagnosis.rules import IDLE_BELOW
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, WORKING, Occupancy, occupancy
-from gputui.model.annotations import CORRECTED, ECC, XID, Event
+from gputui.model.annotations import CORRECTED, ECC, GPU_ERRORS, XID, Event
 from gputui.model.samples import STATE
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline, state_in
@@ -73,7 +73,7 @@ def recent_error(timeline: Timeline, gpu: str, moment: float) -> Event | None:
     errors = [
         it
         for it in timeline.events_within(Span(moment - _SERIOUS_SHOWN_S, moment))
-        if it.kind in (XID, ECC) and it.gpu in (gpu, None)
+        if it.kind in GPU_ERRORS and it.gpu in (gpu, None)
         if it.is_serious or moment - it.time <= _HARMLESS_SHOWN_S
     ]
     return max(reversed(errors), key=lambda it: (it.is_serious, it.kind == XID), default=None)

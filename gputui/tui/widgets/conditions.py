@@ -8,7 +8,7 @@ from gputui.analysis.diagnosis import Diagnosis, Verdict, is_in_doubt, underfill
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.jobs import JobState
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, Occupancy, occupancy
-from gputui.model.annotations import CORRECTED, ECC, UNREAD, XID, Event
+from gputui.model.annotations import CORRECTED, ECC, UNHEALTHY, UNREAD, XID, Event
 from gputui.model.system import STATE_TEXT, Gpu, State
 from gputui.model.timeline import Span, state_in
 from gputui.tui.drawing.canvas import Run
@@ -172,6 +172,8 @@ def _fault(frame: Frame, gpu: Gpu, now: float) -> Fault | None:
 
 
 def error_fault(error: Event, when: str) -> Fault:
+    if error.kind == UNHEALTHY:  # When it happened is not known, and it names its remedy.
+        return Fault(error.text, True, error)
     name, colon, meaning = error.text.partition(": ")
     remedy = _REMEDIES.get(error.code or 0) if error.kind == XID else error.is_serious and _RESET
     remedy = remedy or (error.is_serious and "Tell the administrator")
