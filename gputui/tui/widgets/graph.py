@@ -119,6 +119,7 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
     chosen = gpus.index(frame.gpu) if frame.gpu in gpus else 0
     first = min(chosen // area.height * area.height, max(0, len(gpus) - area.height))
     shown = gpus[first : first + area.height]
+    area = area.cut_bottom(area.height - area.height % len(shown))[0]  # Rows of one height.
     strips = area.grid(1, len(shown))
 
     def paint() -> Layers:

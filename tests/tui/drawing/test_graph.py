@@ -131,3 +131,9 @@ def test_the_heat_map_has_a_row_for_each_gpu_around_the_selected_one(rows, tags)
         load = frame.reading(BUILT_IN.series["gpu"], frame.gpus[int(tag)])
         assert line[69] == "·░▒▓█"[min(4, int(load / 20))]
     assert frame.target_at(40, 2).id == frame.gpus[int(tags[1])].key
+
+
+def test_the_heat_maps_rows_are_of_one_height():
+    frame = Frame(make_screen(wandering_timeline(60, gpus=8)).state, 80, 22, colourless=False)
+    draw_heat_map(frame, Rect(0, 1, 80, 20), BUILT_IN.series["gpu"], frame.gpus)
+    assert [it.rect.height for it in frame.targets if it.id] == [2] * 8

@@ -10,7 +10,7 @@ import pytest
 from gputui.model.annotations import XID, Event
 from gputui.model.samples import STATE
 from gputui.model.system import State
-from gputui.tui.documents.file import Demo
+from gputui.tui.documents.file import DEMO_PATH, Demo
 from gputui.tui.drawing.canvas import role_of
 from gputui.tui.settings import LAYOUTS
 from tests.analysis.loads import play
@@ -191,5 +191,13 @@ def test_every_size_and_layout_keeps_to_the_screen(gpus):
         assert list(map(len, draw(main, width, height).canvas.lines())) == [width] * height
 
 
-def test_the_row_names_the_job_at_work_and_not_a_larger_one_that_idles():
-    assert re.search(r"host-bound +user2 \+1 finetu", row_of(screen_text(make_screen(Demo())), 0))
+@pytest.mark.parametrize(("source", "others"), [(Demo, 1), (lambda: DEMO_PATH, 3)])
+def test_the_row_names_the_job_that_the_verdict_is_about_and_not_the_largest(source, others):
+    row = row_of(screen_text(make_screen(source())), 0)
+    assert re.search(rf"host-bound +user2 \+{others} finetu", row)
+
+
+async def test_a_narrow_list_gives_up_the_time_before_the_command_is_cut_short():
+    async with running(ScriptedFeed(busy_timeline(8, 20), 20), (80, 24)) as user:
+        (heading,) = [line for line in user.text.splitlines() if "Command" in line]
+    assert (heading.index("Command") <= 80 - 22, "Time" in heading) == (True, False)

@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from gputui.analysis.jobs import JobState, short_command
+from gputui.analysis.jobs import JobState, jobs_at, short_command
 from gputui.analysis.occupancy import FREE, allocatable
 from gputui.analysis.series import series_values
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.jobs import Job
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu
+from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect, Run
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.views.jobs.rows import YOU, is_mine
@@ -28,12 +29,28 @@ _DIVIDED = "divided", "muted"
 
 def jobs_on(frame: Frame, gpu: Gpu) -> list[JobState]:
     """The user's own first, then those at work, which the verdict is about, and the largest."""
-    jobs = condition(frame, gpu).jobs
+    judged = jobs = condition(frame, gpu).jobs
     if frame.is_summary:
         jobs = [it for it in listing_of(frame).jobs or () if gpu.key in it.gpus]
+        judged = _behind_verdict(frame, gpu) if len(jobs) > 1 else ()
+    at_work = {it.job.id for it in judged if it.gpu_util_pct != 0}
     return sorted(
-        jobs, key=lambda it: (not is_mine(it), not it.gpu_util_pct, -(it.mem_used_mib or 0))
+        jobs, key=lambda it: (not is_mine(it), it.job.id not in at_work, -(it.mem_used_mib or 0))
     )
+
+
+def _behind_verdict(frame: Frame, gpu: Gpu) -> Sequence[JobState]:
+    """The jobs in the middle of the longest phase in view that has the view's verdict."""
+    (start, end), found = frame.visible, condition(frame, gpu).diagnosis
+    spans = [
+        Span(max(start, it.span.start), min(end, it.span.end))
+        for it in frame.phases.of(frame.timeline, gpu)
+        if found and it.verdict is found.verdict and it.span.end > start and it.span.start < end
+    ]
+    if not spans:
+        return ()
+    middle = sum(max(spans, key=lambda it: it.duration)) / 2
+    return frame.remember(("jobs at", middle), lambda: jobs_at(frame.timeline, middle) or ())
 
 
 def draw_gpu_table(

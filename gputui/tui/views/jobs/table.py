@@ -28,7 +28,7 @@ from gputui.units import MISSING, format_duration
 FOCUSED = "jobs"
 """The view that is open while the list has the keys."""
 _MARGIN, _NARROW = 4, 100
-_LEAST_COMMAND, _ROOMY_COMMAND = 16, 34
+_LEAST_COMMAND, _FAIR_COMMAND, _ROOMY_COMMAND = 16, 22, 34
 _LEAST_BESIDE_FOOT = 5
 """With fewer rows, the heading says how many more there are."""
 _INKS = {"Load": "gpu", "GPU mem": "framebuffer", "CPU": "cpu", "RAM": "ram", "GPU": "accent"}
@@ -89,8 +89,13 @@ class JobList:
         self.place = 0
         """Of the chosen row, in what `rows` last gave."""
         self.scrolled = self._first = self._most_rows = 0
+        self._wheeled_on: tuple[str | None] | None = None
         self._held: dict[Key, int] = {}
         self._rows: tuple[object, list[Row]] = None, []
+
+    def scroll(self, rows: int, selected: str | None) -> None:
+        """Without the keys. It stays there until another GPU is selected."""
+        self._first, self._wheeled_on = self._first + rows, (selected,)
 
     def changed(self, *, reorder: bool = False) -> None:
         self._rows = None, []
@@ -254,6 +259,10 @@ class JobList:
         if self.chosen is None:
             place = next((n for n, row in enumerate(rows) if selected in row.state.gpus), 0)
         first = min(max(self._first * (self.chosen is not None), place - height + 1), place)
+        if self.chosen is None and self._wheeled_on == (selected,):
+            first = self._first
+        else:
+            self._wheeled_on = None
         self._first = max(0, min(first, len(rows) - height))
 
     def _widths(self, frame: Frame, rows: Sequence[Row], room: int) -> dict[str, int]:
@@ -273,7 +282,8 @@ class JobList:
             own = own if name == "Ran" else min(own, widest)
             width = max(own, len(name), len("sleeping") * (name == "State"))
             is_needed = BY_NEED.index(name) < BY_NEED.index("Type") or name == self.sorted_by
-            if room - width - gap < (_LEAST_COMMAND if is_needed else _ROOMY_COMMAND):
+            least = _FAIR_COMMAND if name == "Time" != self.sorted_by else _LEAST_COMMAND
+            if room - width - gap < (least if is_needed else _ROOMY_COMMAND):
                 break
             widths[name], room = width, room - width - gap
         return {name: widths[name] for name in COLUMNS if name in widths} | {"Command": room}
