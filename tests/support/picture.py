@@ -27,7 +27,7 @@ def paint(screen, path, scale=0.5):
             draw.rectangle((x, y, x + _WIDTH - 1, y + _HEIGHT - 1), paper)
             _paint_glyph(draw, x, y, cell.data, ink, fonts[cell.bold])
     scaled = image.resize([round(side * scale) for side in size], Image.LANCZOS)
-    scaled.quantize(256, Image.MAXCOVERAGE, dither=Image.NONE).save(path, optimize=True)
+    scaled.quantize(256, Image.FASTOCTREE, dither=Image.NONE).save(path, optimize=True)
 
 
 def _paint_glyph(draw, x, y, char, ink, font):
