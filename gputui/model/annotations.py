@@ -1,7 +1,9 @@
 """Labels, which people add, and events, which the machine reports."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from gputui.errors import GputuiError
 from gputui.text import storable
@@ -61,6 +63,12 @@ class Event:
         if self.kind == XID:
             return self.code not in _HARMLESS_XIDS
         return self.is_fault and (self.kind, self.code) != (ECC, CORRECTED)
+
+
+def still_unhealthy(events: Sequence[Event]) -> list[Event]:
+    """A host that was down may have been put right. If it was not, it says so again."""
+    latest = takewhile(lambda it: it.kind != HOST_DOWN, reversed(events))
+    return [it for it in latest if it.kind == UNHEALTHY]
 
 
 def checked_label_name(name: str) -> str:
