@@ -201,7 +201,9 @@ def joint_ram_mib(members: Iterable[Member]) -> int | None:
 def short_command(command: str | None) -> str:
     """From its script or module on, without the interpreter and the folders before it."""
     name = program_name(command or "")
-    found = re.search(rf"(?:^|[\s/\\])({re.escape(name)}(?:\s.*)?)$", command or "", re.DOTALL)
+    found = re.search(
+        rf"(?:^|[\s/\\])({re.escape(name)}(?:_launcher)?(?:\s.*)?)$", command or "", re.DOTALL
+    )
     return _KERNEL_FILE.sub("ipykernel", found[1] if found and name else command or "")
 
 

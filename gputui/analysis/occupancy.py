@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, ONE_SM_FROM
 from gputui.analysis.jobs import JobState, jobs_at
-from gputui.model.annotations import GPU_ERRORS, UNHEALTHY, Event
+from gputui.model.annotations import GPU_ERRORS, UNHEALTHY, Event, still_unhealthy
 from gputui.model.processes import BOTH, COMPUTE, GRAPHICS, Usage
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State
-from gputui.model.timeline import Timeline, state_in
+from gputui.model.timeline import Span, Timeline, state_in
 from gputui.sources.secrets import program_name
 from gputui.units import format_duration
 
@@ -188,8 +188,10 @@ def _trouble(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) ->
     cards = [it for it in timeline.system.gpus if it.order == (gpu.index, -1)] or [gpu]
     keys = gpu.key, cards[0].key
     fault = next((it for it in reversed(memo.faults) if it.gpu in keys and it.time <= moment), None)
-    # Work does not cure a GPU that needs a reset.
-    if fault and fault.kind != UNHEALTHY and moment >= _back_at_work(timeline, gpu, fault, memo):
+    if fault and fault.kind == UNHEALTHY:  # Work does not cure it.
+        lasting = still_unhealthy(timeline.events_within(Span(fault.time, moment)))
+        fault = fault if fault in lasting else None
+    elif fault and moment >= _back_at_work(timeline, gpu, fault, memo):
         fault = None
     if fault or state in (State.LOST, State.STALLED):
         return Occupancy("fault", fault.time if fault else None)

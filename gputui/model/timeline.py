@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
-from gputui.model.annotations import UNHEALTHY, Event, Label, LabelRemoval
+from gputui.model.annotations import Event, Label, LabelRemoval, still_unhealthy
 from gputui.model.blocks import (
     HALF_TICK,
     Block,
@@ -328,7 +328,8 @@ class Timeline:
         start = self.span.start
         self.processes.trim(start)
         self.jobs.trim(start)
-        self.events = [it for it in self.events if it.time >= start or it.kind == UNHEALTHY]
+        lasting = still_unhealthy(self.events)
+        self.events = [it for it in self.events if it.time >= start or it in lasting]
         for series in self.sparse.values():
             series.trim(start)
         for label in list(self.labels.values()):  # Another host may reach back to `before`.
