@@ -161,7 +161,8 @@ def report(
     if coverage_errors:
         sys.exit(1)
     for fault in run.whole.faults if conditions else ():
-        say(f"gputui: warning: {fault.title}: {fault.text}; 'event == fault' fails on this")
+        kind = fault.event.kind if fault.is_earlier else "fault"
+        say(f"gputui: warning: {fault.title}: {fault.text}; 'event == {kind}' fails on this")
 
 
 def _beyond_s(

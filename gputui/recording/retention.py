@@ -1,10 +1,11 @@
 """What is kept while a disk or a pipe is stuck, and what is repeated when a file begins."""
 
 from collections import Counter
+from dataclasses import replace
 
 from gputui.gpd.framing import Kind
 from gputui.gpd.records import Hosted, Record, kind_of
-from gputui.model.annotations import Event, Label, LabelRemoval
+from gputui.model.annotations import HOST_DOWN, UNHEALTHY, Event, Label, LabelRemoval
 from gputui.model.labels import OpenLabels
 from gputui.model.samples import Sample
 from gputui.text import count
@@ -45,13 +46,26 @@ class Backpressure:
 class InForce(dict[tuple[int, Kind], Record]):
     """By host and kind, the latest of the records that hold until they are replaced."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._unhealthy: dict[int, dict[str | None, Event]] = {}
+
     def put(self, record: Record, host: int) -> None:
         if (kind := kind_of(record)).repeated:
             self[host, kind.frame] = record
+        elif isinstance(record, Event) and record.kind == UNHEALTHY:
+            self._unhealthy.setdefault(host, {})[record.gpu] = record
+        elif isinstance(record, Event) and record.kind == HOST_DOWN:
+            self._unhealthy.pop(host, None)
 
     def at(self, moment: float, only_host: int | None = None) -> list[Hosted]:
         return [
             Hosted(repeated(record, moment), host)
             for (host, _), record in self.items()
             if only_host in (None, host) and (repeated := kind_of(record).repeated)
+        ] + [
+            Hosted(replace(event, time=moment), host)
+            for host, events in self._unhealthy.items()
+            if only_host in (None, host)
+            for event in events.values()
         ]

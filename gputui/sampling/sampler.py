@@ -11,7 +11,7 @@ from dataclasses import replace
 from gputui import debug
 from gputui.control.protocol import Plan
 from gputui.gpd.records import Hosted, Item, Tick, unwrapped
-from gputui.model.annotations import Event
+from gputui.model.annotations import UNHEALTHY, Event
 from gputui.model.catalogue import BUILT_IN, NOT_CHOSEN, PROCESSES, metrics_in
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobSnapshot
 from gputui.model.plausibility import Checker
@@ -70,6 +70,9 @@ class BaseSampler(ABC):
     async def close(self) -> None:
         """End whatever would run on."""
 
+    def tell(self, event: Event) -> None:
+        self._emit(event)
+
     def follow_clock(self) -> None:
         if step := self._clock.follow_wall():
             self._emit(Event(self._clock.now(), "clock", _step_text(step)))
@@ -123,6 +126,7 @@ class Sampler(BaseSampler):
         """When, and for which PIDs."""
         self._activities: tuple[Activity, ...] = ()
         self._jobs_told: JobSnapshot | None = None
+        self._unhealthy: list[Event] = []
 
     async def start(self) -> None:
         """Open the GPUs, and take the readings that the first rates count from."""
@@ -138,6 +142,13 @@ class Sampler(BaseSampler):
             self.system.require_working_driver()
         if not self.system.driver_broken:
             self.system.require_gpus(plan.needs_gpus)
+
+    def tell(self, event: Event) -> None:
+        """What is found on opening a GPU waits until that GPU has been described."""
+        if event.kind == UNHEALTHY:
+            self._unhealthy.append(event)
+        else:
+            self._emit(event)
 
     async def tick(self, interval: float) -> None:
         self.follow_clock()
@@ -155,6 +166,8 @@ class Sampler(BaseSampler):
             ]
         await self._workers.run(jobs, min(_TIMEOUT_SHARE * interval, _MAX_TIMEOUT_S))
         self._describe()
+        while self._unhealthy:
+            self._emit(replace(self._unhealthy.pop(0), time=now))
         collected = [self._collect(poller, averager, start, now) for poller in pollers]
         averager.begin_interval(start, interval)
         if self._next_check is None and interval > _CHECK_POLLING_S:

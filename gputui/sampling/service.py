@@ -354,7 +354,7 @@ class Service:
     def _discover(self) -> Discovery:
         def emit(kind: str, text: str, gpu: str | None, code: int | None) -> None:
             self._sampler.follow_clock()
-            self._emit(Event(self._clock.now(), kind, text, gpu, code))
+            self._sampler.tell(Event(self._clock.now(), kind, text, gpu, code))
 
         def report(kind: str, text: str, gpu: str | None, code: int | None = None) -> None:
             self._loop.call_soon_threadsafe(emit, kind, text, gpu, code)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from gputui.analysis.ranges import last_seconds
 from gputui.errors import GputuiError
-from gputui.model.annotations import SWITCHES
+from gputui.model.annotations import SWITCHES, UNHEALTHY
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.throttle import first_slowdown, throttled_by
 from gputui.model.timeline import Timeline
@@ -67,7 +67,8 @@ def _fault(timeline: Timeline) -> Html:
     if not (event := next((it for it in reversed(timeline.events) if it.is_serious), None)):
         return Html()
     where = next((f"GPU {it.tag}" for it in timeline.system.gpus if it.key == event.gpu), "Host")
-    return _problem(f"{where}: fault at {format_clock(event.time)}", event.text, ".failing.fault")
+    when = f"{'found ' * (event.kind == UNHEALTHY)}at {format_clock(event.time)}"
+    return _problem(f"{where}: fault {when}", event.text, ".failing.fault")
 
 
 def _problem(subject: str, text: str, tone: str = ".failing") -> Html:

@@ -13,7 +13,7 @@ import click
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings import NEEDED_METRICS
 from gputui.errors import GputuiError
-from gputui.model.annotations import ECC, HOST_DOWN, XID
+from gputui.model.annotations import GPU_ERRORS, HOST_DOWN
 from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
@@ -30,7 +30,7 @@ _EXAMPLES = "'max(mem_used_mib) > 70GiB', 'mean(sm_active_pct) < 40' or 'verdict
 _STATISTICS = ("mean", "min", "max", "p50", "p95")
 _TOTALS = {"duration_s": "s", "energy_wh": "Wh", "throttled_s": "s"}
 ANY_FAULT = "fault"
-_EVENTS = [ANY_FAULT, XID, ECC, "lost", "stalled", HOST_DOWN, "denied", "asleep", IMPLAUSIBLE]
+_EVENTS = [ANY_FAULT, *GPU_ERRORS, "lost", "stalled", HOST_DOWN, "denied", "asleep", IMPLAUSIBLE]
 _EVENTS += ["unread", "error", "dropped", "restart", "clock", "nvidia-smi", "tracer"]
 _NAMED = {
     "verdict": [verdict.value for verdict in Verdict],
@@ -132,7 +132,11 @@ class Condition:
     def _events(self, run: Run) -> list[str]:
         if not len(run.timeline):
             raise self._unmeasured("since the file has no samples")
-        faults = [it for it in run.whole.faults if self.bound in (ANY_FAULT, it.event.kind)]
+        faults = [
+            it
+            for it in run.whole.faults
+            if self.bound == it.event.kind or (self.bound == ANY_FAULT and not it.is_earlier)
+        ]
         lines = [f"{fault.title}: {fault.text}" for fault in faults]
         tags = {gpu.key: f"GPU {gpu.tag}" for gpu in run.gpus}
         others = (it for it in run.events if it.kind == self.bound and not it.is_serious)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputui.analysis.ranges import open_ended
 from gputui.analysis.statistics import overlap
-from gputui.model.annotations import HOST_DOWN, HOST_UP, SWITCHES, Event
+from gputui.model.annotations import HOST_DOWN, HOST_UP, SWITCHES, UNHEALTHY, Event
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
 from gputui.model.system import STATE_TEXT, Gpu, State
@@ -28,6 +28,8 @@ class Fault(NamedTuple):
     @property
     def title(self) -> str:
         subject = f"GPU {self.gpu.tag}" if self.gpu else "GPU"
+        if self.is_earlier:
+            return f"{subject} was already unhealthy"
         if self.event.kind == HOST_DOWN:
             what = "Host down"
         else:
@@ -37,7 +39,12 @@ class Fault(NamedTuple):
     @property
     def text(self) -> str:
         text = self.event.text.removeprefix(f"{self.event.kind}: ")
-        return text + f" ({self.times:,} times)" * (self.times > 1)
+        return text + f" ({self.times:,} times)" * (self.times > 1 and not self.is_earlier)
+
+    @property
+    def is_earlier(self) -> bool:
+        """It happened before the GPU was watched, so it is not the run's."""
+        return self.event.kind == UNHEALTHY
 
     @property
     def is_death(self) -> bool:

@@ -15,7 +15,7 @@ from gputui.model.system import NVIDIA, Gpu, State
 from gputui.sources.files import procfs, read_text, sysfs
 from gputui.sources.nvidia.calls import Handle
 from gputui.sources.nvidia.device import Device
-from gputui.sources.nvidia.events import DriverEvents
+from gputui.sources.nvidia.events import DriverEvents, report_health
 from gputui.sources.pci import device_name
 from gputui.sources.protocol import Discovery, Request, SlowReading, Unavailable
 from gputui.sources.sleep import LOADS, Sleep
@@ -77,6 +77,7 @@ class NvidiaSource:
         self._device: Device | None = None
         self.gpus: tuple[Gpu, ...] = (Gpu.unidentified(index),)
         self.load_rate = 0
+        self._was_opened = False
 
     def read_load(self, interval: float) -> Mapping[str, float]:
         device = self._device
@@ -104,6 +105,9 @@ class NvidiaSource:
             raise Unavailable(State.LOST)  # It must not come back under another key.
         self._device, self.gpus, self.load_rate = device, device.gpus, device.load_rate
         self._events.register(handle, device.gpus[0].key)
+        if not self._was_opened:
+            self._was_opened = True
+            report_health(handle, device.gpus[0].key, self._request.report)
         return device
 
 
@@ -118,6 +122,7 @@ class LaptopSource:
         self._lock = threading.Lock()
         self._device: Device | None = None
         self._events: DriverEvents | None = None
+        self._was_opened = False
         self._key = folder.name if sleep.is_suspended else None
         """Its UUID cannot be had without waking it, and a key must never change."""
         unread = dict.fromkeys(BUILT_IN.group("activity"), "the GPU has not been awake yet")
@@ -168,6 +173,9 @@ class LaptopSource:
         if not self._sleep.may_pause:  # Waiting for events keeps NVML loaded.
             self._events = self._events or DriverEvents(self._request.report)
             self._events.register(handle, self._key)
+        if not self._was_opened:
+            self._was_opened = True
+            report_health(handle, self._key, self._request.report)
         return device
 
     def _close(self) -> None:

@@ -1,4 +1,4 @@
-"""XID and ECC errors, each reported as it happens."""
+"""XID and ECC errors, each reported as it happens, and what earlier ones have left behind."""
 
 import ctypes
 import queue
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pynvml as nvml
 
-from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID
+from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, UNHEALTHY, XID
 from gputui.sources.nvidia.calls import Handle
 from gputui.sources.protocol import Report
 
@@ -34,6 +34,26 @@ _XID_MEANINGS = {
     95: "uncontained memory error",
     119: "the GPU's system processor timed out",
 }
+_RECOVERY_ACTION, _REMAP_PENDING, _REMAP_FAILED, _RETIREMENT_PENDING = 230, 144, 145, 31
+_AILMENTS = (
+    (_REMAP_FAILED, (1,), "repair", "a bad memory row could not be remapped"),
+    (_RECOVERY_ACTION, (2, 7), "a reboot", "the driver asks for one"),
+    (_REMAP_PENDING, (1,), "a reset", "a memory row waits to be remapped"),
+    (_RETIREMENT_PENDING, (1,), "a reset", "a memory page waits to be retired"),
+    (_RECOVERY_ACTION, (1, 4, 6), "a reset", "the driver asks for one"),
+)
+"""The worst first: an NVML field, its bad values, the remedy and why."""
+
+
+def report_health(gpu: Handle, key: str, report: Report) -> None:
+    """What the GPU needs before it is fit for work, if anything."""
+    with suppress(nvml.NVMLError):
+        fields = nvml.nvmlDeviceGetFieldValues(gpu, sorted({it[0] for it in _AILMENTS}))
+        known = {it.fieldId: it.value.uiVal for it in fields if not it.nvmlReturn}
+        for field, bad, remedy, why in _AILMENTS:
+            if known.get(field) in bad:
+                report(UNHEALTHY, f"needs {remedy} after an earlier fault: {why}", key)
+                return
 
 
 class DriverEvents:
