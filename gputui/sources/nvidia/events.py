@@ -48,8 +48,9 @@ _AILMENTS = (
 def report_health(gpu: Handle, key: str, report: Report) -> None:
     """What the GPU needs before it is fit for work, if anything."""
     with suppress(nvml.NVMLError):
-        fields = nvml.nvmlDeviceGetFieldValues(gpu, sorted({it[0] for it in _AILMENTS}))
-        known = {it.fieldId: it.value.uiVal for it in fields if not it.nvmlReturn}
+        ids = sorted({it[0] for it in _AILMENTS})
+        fields = zip(ids, nvml.nvmlDeviceGetFieldValues(gpu, [(it, 0) for it in ids]), strict=False)
+        known = {id_: it.value.uiVal for id_, it in fields if not it.nvmlReturn}
         for field, bad, remedy, why in _AILMENTS:
             if known.get(field) in bad:
                 report(UNHEALTHY, f"needs {remedy} after an earlier fault: {why}", key)
