@@ -118,7 +118,10 @@ def _notes(status: Status, gpu: Gpu) -> list[str]:
 def _use(status: Status, gpu: Gpu, found: Diagnosis | None) -> str:
     taken = occupancy(status.timeline, gpu, len(status.timeline) - 1)
     if taken.state == HELD:
-        holders = (" ".join(filter(None, (it.job.user, f"(job {it.job.id})"))) for it in taken.jobs)
+        holders = (
+            f"{job.user} (job {job.id})" if job.user else f"job {job.id}"
+            for job in (it.job for it in taken.jobs)
+        )
         who = ", ".join(holders) or "a process that cannot be seen from here"
         return f"{taken.text(status.row.time)} by {who}"
     if taken.state == FAULT and taken.since:

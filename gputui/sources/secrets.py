@@ -132,7 +132,7 @@ def program_name(command: str) -> str:
         return name
     match words[1 + len(list(takewhile(_BARE_SWITCH.fullmatch, words[1:]))) :]:
         case ["-m", module, *_] if name.lower().startswith("py"):
-            return _file_name(module)
+            return "ipykernel" if module == "ipykernel_launcher" else _file_name(module)
         case [script, *_] if not script.startswith("-") and _SCRIPT.fullmatch(script):
             return _file_name(script)
     return name

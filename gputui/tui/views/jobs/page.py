@@ -86,7 +86,7 @@ def facts_of(frame: Frame, row: Row) -> list[Fact]:
         ("GPU", f"{COLUMNS['GPU'].text(row, context)}  {models}" if row.gpus else "none"),
         ("Allowed", ", ".join(filter(None, allowed)) or "no limit is known"),
         ("Size", ", ".join(filter(None, size))),
-        ("Runs in", str(job.workload or "no Slurm job or container")),
+        ("Runs in", str(job.workload or ("no Slurm job or container" if job.command else MISSING))),
         ("Folder", job.folder or MISSING),
         ("Command", row.command or MISSING),
     ]
