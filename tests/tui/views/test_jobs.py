@@ -288,7 +288,7 @@ async def test_a_whole_job_is_signalled_after_a_question_that_names_each(sleeper
         assert all(re.search(rf"{it.pid}  {ME}  {it.listed.command}", user.text) for it in sleepers)
         await user.press("enter", "k", "k", "k", "k", "escape")
         assert [it.poll() for it in sleepers] == [None] * 3
-        await user.press("k", "t")
+        await user.press("k", "t", "y")
         assert [it.wait(30) for it in sleepers] == [-signal.SIGTERM] * 3
 
 

@@ -184,7 +184,7 @@ class JobsView(View):
         }
 
     def gestures(self) -> dict[str, Gestures]:
-        table = Gestures(lambda _: self._take_keys(), wheel=self._wheel)
+        table = Gestures(wheel=self._wheel)
         return {
             "job_list": table,
             "job_column": table._replace(click=self._click_column, double_click=self._click_column),
@@ -386,8 +386,8 @@ class JobsView(View):
         others = ["Other"] * hasattr(signal, "SIGKILL")
         answer = await ask(f"Signal {whom}?", f"{meanings}.", *SENDABLE, *others)
         number = await self.ui.ask(SignalPicker()) if answer == "Other" else SENDABLE.get(answer)
-        # `k k` is also what someone types who means to go up two rows.
-        if number and answer in ("Kill", "Other"):
+        # `k t` and `k i` may be meant for the graph, and `k k` to go up two rows.
+        if number:
             text = "It gets no chance to save its work." * (number == SENDABLE["Kill"])
             if await ask(f"Send {signal_name(number)} to {whom}?", text, "Yes") != "Yes":
                 return None
@@ -439,8 +439,11 @@ class JobsView(View):
             self.ui.do(action)
 
     def _wheel(self, pointer: Pointer) -> None:
-        self._take_keys()
-        if not pointer.is_sideways:
+        """It never takes the keys, which would give the letters other meanings unasked."""
+        if not self._has_keys:
+            if not pointer.is_sideways:
+                self.jobs.scroll(WHEEL_ROWS * pointer.steps, self.state.selected)
+        elif not pointer.is_sideways:
             self._move(WHEEL_ROWS * pointer.steps)
         else:
             self.jobs.scrolled = max(0, self.jobs.scrolled + _SIDEWAYS * pointer.steps)
