@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.series import Columns, Envelope, series_reading, series_values
+from gputui.analysis.series import Columns, series_reading, series_values
 from gputui.model.blocks import Times
 from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
@@ -50,6 +50,12 @@ class _Style(NamedTuple):
     fills: tuple[tuple[int, Fill], ...]
     strokes: tuple[tuple[int, Stroke], ...]
     inks: tuple[str, ...]
+
+
+_Alike = dict[tuple[int, int, _Style], list[Plot]]
+"""By their width, height and style."""
+_Painted = tuple[Layers, list[tuple[int, str, str]]]
+"""A plot, and its lines' names."""
 
 
 def lines_of(frame: Frame, gpu: Gpu | None, chosen: Sequence[Series]) -> list[Line]:
@@ -124,7 +130,7 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
 
     def paint() -> Layers:
         lines = [Line(series, gpu, scale, series.colour, gpu.tag) for gpu in shown]
-        means = _envelope(frame.timeline, cell_columns(frame, ruler), lines).mean
+        means = _envelope(frame.timeline, cell_columns(frame, ruler), lines)[0]
         return _heat(means.repeat([strip.height for strip in strips], axis=0), series)
 
     key = "heat", series, area[2:], *(gpu.key for gpu in shown)
@@ -221,8 +227,7 @@ def _scale_rows(width: int, height: int, top: float, unit: str) -> list[str]:
 
 def draw_time_axis(frame: Frame, ruler: Ruler, y: int) -> None:
     """On a border, each time to the right of its tick."""
-    origin = frame.timeline.origin if frame.shows_elapsed else None
-    for cell, text in ticks(ruler.span, ruler.width, origin):
+    for cell, text in ticks(ruler.span, ruler.width, frame.origin):
         if cell + len(text) <= ruler.width:
             frame.canvas.glyphs(ruler.x + cell, y, f"┴{text}", "muted")
 
@@ -259,17 +264,20 @@ def _tick_text(moment: float, step: float, origin: float | None) -> str:
 
 def draw_plots(frame: Frame, plots: Sequence[Plot]) -> None:
     """Plots of one shape are worked out together: numpy's cost is mostly per call."""
-    alike: dict[tuple[int, int, int, _Style], list[Plot]] = {}
+    by_width: dict[int, _Alike] = {}
     states, weight = frame.preferences.series, frame.preferences.line_weight
     for plot in plots:
         if plot.lines and not plot.rect.is_empty:
             looks = ((it.series.id, it.ink, it.mark, states[it.series.id]) for it in plot.lines)
-            style = _style(tuple(looks), weight, frame.colourless)
-            alike.setdefault((*plot.rect[2:], plot.ruler.width, style), []).append(plot)
-    for shape, group in alike.items():
-        key = shape, *((it.series, it.gpu and it.gpu.key) for plot in group for it in plot.lines)
-        painted = frame.remember(key, partial(_paint, frame, group, shape[3]))
-        for (rect, ruler, _), (layers, names) in zip(group, painted, strict=True):
+            shape = *plot.rect[2:], _style(tuple(looks), weight, frame.colourless)
+            by_width.setdefault(plot.ruler.width, {}).setdefault(shape, []).append(plot)
+    for width, alike in by_width.items():
+        ordered = [plot for group in alike.values() for plot in group]
+        lines = [line for plot in ordered for line in plot.lines]
+        shapes = ((shape, len(group)) for shape, group in alike.items())
+        key = width, *shapes, *((it.series, it.gpu and it.gpu.key) for it in lines)
+        painted = frame.remember(key, partial(_paint_all, frame, ordered[0].ruler, alike, lines))
+        for (rect, ruler, _), (layers, names) in zip(ordered, painted, strict=True):
             frame.canvas.paste(rect.x, rect.y, *layers)
             for row, name, ink in names:
                 frame.canvas.glyphs(ruler.x + ruler.width, rect.y + row, name, ink)
@@ -308,14 +316,20 @@ def counterpart(frame: Frame, gpu: Gpu | None) -> Gpu | None:
     return next(same, gpus[0] if len(gpus) == 1 else None)
 
 
-def _paint(
-    frame: Frame, plots: Sequence[Plot], style: _Style
-) -> list[tuple[Layers, list[tuple[int, str, str]]]]:
+def _paint_all(frame: Frame, ruler: Ruler, alike: _Alike, lines: Sequence[Line]) -> list[_Painted]:
+    envelopes, painted = _envelope(frame.timeline, cell_columns(frame, ruler), lines), []
+    for (_, _, style), plots in alike.items():
+        count = len(plots) * len(style.inks)
+        painted += _paint(frame, plots, style, envelopes[:, :count])
+        envelopes = envelopes[:, count:]
+    return painted
+
+
+def _paint(frame: Frame, plots: Sequence[Plot], style: _Style, envelopes: Times) -> list[_Painted]:
     (_, _, width, height), ruler, _ = plots[0]
     lines = [line for plot in plots for line in plot.lines]
     shape = len(plots), len(style.inks), ruler.width
-    envelope = _envelope(frame.timeline, cell_columns(frame, ruler), lines)
-    mean, low, high = (part.reshape(shape) for part in envelope)
+    mean, low, high = envelopes.reshape(3, *shape)
     picture = Picture(len(plots), height, ruler.width)
     if style.fills:
         filled, fills = zip(*style.fills, strict=True)
@@ -342,14 +356,18 @@ def _paint(
     ]
 
 
-def _envelope(timeline: Timeline, columns: Columns, lines: Sequence[Line]) -> Envelope:
-    """A long timeline's lines go one at a time, which keeps them in the processor's cache."""
+def _envelope(timeline: Timeline, columns: Columns, lines: Sequence[Line]) -> Times:
+    """The means, lows and highs in percent, each with a row for a line.
+
+    A long timeline's lines go one at a time, which keeps them in the processor's cache.
+    """
     values = [series_values(timeline, it.series, it.gpu, columns.rows) for it in lines]
     if len(values[0]) > _LONG_ROWS:
         parts = np.concatenate([columns.reduce(one[None]) for one in values], axis=1)
     else:
         parts = np.array(columns.reduce(np.array(values)))
-    return Envelope(*parts * np.array([[100 / line.scale] for line in lines]))
+    percent: Times = parts * np.array([[100 / line.scale] for line in lines])
+    return percent
 
 
 def _overlaid(frame: Frame, ruler: Ruler, lines: Sequence[Line]) -> Times | None:
@@ -360,7 +378,8 @@ def _overlaid(frame: Frame, ruler: Ruler, lines: Sequence[Line]) -> Times | None
     shift = other.origin - frame.timeline.origin
     columns = Columns(other, Span(*(edge + shift for edge in ruler.span)), ruler.width)
     lines = [line._replace(gpu=counterpart(frame, line.gpu)) for line in lines]
-    return _envelope(other, columns, lines).mean
+    means: Times = _envelope(other, columns, lines)[0]
+    return means
 
 
 def _names(

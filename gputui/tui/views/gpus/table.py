@@ -139,5 +139,5 @@ def _sparklines(frame: Frame, ruler: Ruler, gpus: Sequence[Gpu]) -> list[str]:
         series_values(frame.timeline, (frame.series_of(gpu, loads) or loads)[0], gpu, columns.rows)
         for gpu in gpus
     ]
-    high = columns.reduce(np.array(values)).high
+    high = columns.peaks(np.array(values))
     return [sparkline(peaks, 100) for peaks in np.fmax(high[:, ::2], high[:, 1::2]).tolist()]

@@ -1,14 +1,14 @@
 """The list of jobs: what is chosen, opened and tagged in it, and its drawing."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from gputui.analysis.jobs import JobState, jobs_at, jobs_within
-from gputui.model.processes import GRAPHICS
 from gputui.model.timeline import Span
 from gputui.text import count
-from gputui.tui.drawing.canvas import SECOND_HALF, Rect, Run, cells, run_width, spelled
+from gputui.tui.drawing.canvas import SECOND_HALF, Canvas, Rect, Run, cells, run_width, spelled
 from gputui.tui.views.jobs.rows import (
     BY_NEED,
     COLUMNS,
@@ -22,7 +22,7 @@ from gputui.tui.views.jobs.rows import (
     searched_text,
     tree_of,
 )
-from gputui.tui.widgets.frame import Frame, Target
+from gputui.tui.widgets.frame import Frame, Target, time_text
 from gputui.units import MISSING, format_duration
 
 FOCUSED = "jobs"
@@ -32,6 +32,9 @@ _LEAST_COMMAND, _FAIR_COMMAND, _ROOMY_COMMAND = 16, 22, 34
 _LEAST_BESIDE_FOOT = 5
 """With fewer rows, the heading says how many more there are."""
 _INKS = {"Load": "gpu", "GPU mem": "framebuffer", "CPU": "cpu", "RAM": "ram", "GPU": "accent"}
+_FREE = "Job", "User", "GPU", "Ran"
+"""The columns that are as wide as their texts."""
+_TIMES = "Time", "Ran"
 _NOTHING = "0%", MISSING, "sleeping"
 
 
@@ -56,12 +59,34 @@ def listing_of(frame: Frame) -> Listing:
         gpus = timeline.system.gpus
         places = {gpu.key: place for place, gpu in enumerate(gpus)}
         tags = {gpu.key: gpu.tag for gpu in gpus}
-        context = Context(tags, places, span.start if span else None, moment or 0, frame.time_text)
+        # Not the frame's own method: each frame would then wait for the garbage collector.
+        text = partial(time_text, frame.origin)
+        context = Context(tags, places, span.start if span else None, moment or 0, text)
         if span:
             return Listing(jobs_within(timeline, span, only), span, context)
         return Listing(None if moment is None else jobs_at(timeline, moment, only), None, context)
 
-    return frame.remember(("jobs", span, moment, only), find)
+    return frame.remember(("jobs", span, moment, only, frame.origin), find)
+
+
+class _Texts(dict[str, str]):
+    """A row's cells by their columns, each made when it is first asked for."""
+
+    def __init__(self, row: Row, context: Context) -> None:
+        self._row, self._context = row, context
+        self.drawn: tuple[object, list[Run]] = None, []
+        """How the row looked when it was last drawn, and its runs."""
+
+    def __missing__(self, name: str) -> str:
+        self[name] = text = COLUMNS[name].text(self._row, self._context)
+        return text
+
+    def at(self, context: Context) -> "_Texts":
+        """Only its times change with the moment."""
+        self._context = context
+        for name in _TIMES:
+            self.pop(name, None)
+        return self
 
 
 class JobList:
@@ -77,6 +102,8 @@ class JobList:
         self._roomy: set[Key] = set()
         """The jobs that are open unless the user has closed them."""
         self.drawn: list[Row] = []
+        self._texts: dict[Key, tuple[object, _Texts]] = {}
+        """Of the rows in and near the view: what their cells were made from, and the cells."""
         self.page_rows = 1
         self.let_go()
 
@@ -108,7 +135,11 @@ class JobList:
             self.let_go()
         listing, chosen, height = listing_of(frame), self.chosen, frame.canvas.area.height
         has_keys = frame.state.opened == FOCUSED
-        made_for = listing, has_keys, has_keys or height, frame.state.hidden_gpus.copy()
+        jobs_now, _, context = listing
+        made_for = (
+            *(jobs_now, context.tags, context.places, self.sorted_by and context.moment),
+            *(has_keys, has_keys or height, frame.state.hidden_gpus.copy()),
+        )
         if self._rows[0] != made_for:
             jobs = self._ordered(self._jobs(frame), frame)
             if not has_keys:
@@ -166,11 +197,14 @@ class JobList:
         foot, body = body.cut_bottom(bool(has_foot))
         self._scroll_to_choice(frame, rows, body.height)
         shown = self.drawn = rows[self._first : self._first + body.height]
-        widths = self._widths(frame, rows, rect.width)
+        near = rows[max(0, self._first - 20) : self._first + max(50, body.height)]
+        texts = self._cell_texts(frame, near)
+        widths = self._widths(frame, texts[: min(self._first, 20) + 50], rect.width)
         self.page_rows = body.height
-        for y, row in enumerate(shown, body.y):
-            self._draw_row(frame, Rect(rect.x, y, rect.width, 1), row, widths)
-            frame.targets.append(Target(Rect(rect.x, y, rect.width, 1), "job", str(y - body.y)))
+        for place, row in enumerate(shown):
+            line = Rect(rect.x, body.y + place, rect.width, 1)
+            self._draw_row(frame, line, row, texts[min(self._first, 20) + place], widths)
+            frame.targets.append(Target(line, "job", str(place)))
         if not rows:
             frame.canvas.text(body.x + _MARGIN, body.y, self._why_empty(frame), "muted", rect.right)
         above, below = rows[: self._first], rows[self._first + len(shown) :]
@@ -218,7 +252,7 @@ class JobList:
             known = [pair for pair in valued if pair[0] is not None]
             known.sort(key=lambda pair: pair[0], reverse=self._descends(column))
             return [row for _, row in known] + [row for value, row in valued if value is None]
-        if rows and rows[0].is_job:
+        if len(rows) > 1 and rows[0].is_job:
             return sorted(rows, key=_usual_rank)
         return rows
 
@@ -265,49 +299,65 @@ class JobList:
             self._wheeled_on = None
         self._first = max(0, min(first, len(rows) - height))
 
-    def _widths(self, frame: Frame, rows: Sequence[Row], room: int) -> dict[str, int]:
+    def _cell_texts(self, frame: Frame, rows: Sequence[Row]) -> list[_Texts]:
+        """A row keeps those of the frame before for as long as it is the same."""
+        context, known, self._texts = listing_of(frame).context, self._texts, {}
+        found = []
+        for row in rows:
+            state = row.state
+            subject = state if row.is_job else (row.members, state.job, state.ended)
+            source = subject, row.is_gone, context.tags, context.places
+            before = known.pop(row.key, None)
+            texts = before[1].at(context) if before and before[0] == source else None
+            found.append(_Texts(row, context) if texts is None else texts)
+            self._texts[row.key] = source, found[-1]
+        return found
+
+    def _widths(self, frame: Frame, near: Sequence[_Texts], room: int) -> dict[str, int]:
         """The columns that fit. The one that is sorted by is never shed."""
-        listing = listing_of(frame)
-        wanted, context = [it for it in BY_NEED if it in listing.columns], listing.context
+        columns = listing_of(frame).columns
+        wanted = [it for it in BY_NEED if it in columns]
         if self.sorted_by in BY_NEED:
             wanted = list(dict.fromkeys([wanted[0], self.sorted_by, *wanted]))
-        near = rows[max(0, self._first - 20) : self._first + 50]
-        gap, widest = _gap(room), 11 if room < _NARROW else 22
-        widths, room = {}, room - _MARGIN
-        for name in wanted:
-            column = COLUMNS[name]
-            is_fixed = column.width or name in ("Type", "State")
-            texts = () if is_fixed else {column.text(row, context) for row in near}
-            own = column.width or max(map(len, map(cells, texts)), default=0)
-            own = own if name == "Ran" else min(own, widest)
-            width = max(own, len(name), len("sleeping") * (name == "State"))
-            is_needed = BY_NEED.index(name) < BY_NEED.index("Type") or name == self.sorted_by
-            least = _FAIR_COMMAND if name == "Time" != self.sorted_by else _LEAST_COMMAND
-            if room - width - gap < (least if is_needed else _ROOMY_COMMAND):
-                break
-            widths[name], room = width, room - width - gap
-        return {name: widths[name] for name in COLUMNS if name in widths} | {"Command": room}
+        sizes = [
+            (name, max([len(cells(it[name])) for it in near], default=0) if name in _FREE else 0)
+            for name in wanted
+        ]
+        return _fitting(tuple(sizes), self.sorted_by, room)
 
     def _draw_heading(self, frame: Frame, rect: Rect, widths: dict[str, int], note: str) -> None:
-        canvas, x, has_keys = frame.canvas, rect.x + _MARGIN, frame.state.opened == FOCUSED
+        canvas, has_keys = frame.canvas, frame.state.opened == FOCUSED
         canvas.tint(rect, "accent" if has_keys else "surface")
         stop = max(rect.x, rect.right - len(cells(note)) - 2) if note else rect.right
-        for name, width in widths.items():
-            column, is_sorted = COLUMNS[name], name == self.sorted_by
-            ink = "background.bold" if has_keys else "accent.bold" if is_sorted else "muted"
-            title = name + ("+-" if frame.colourless else "▲▼")[self._descends(column)] * is_sorted
-            start = x + (width - len(name) if column.width else 0)
-            if start + len(title) <= stop:
-                canvas.text(start, rect.y, title, ink, stop)
-            frame.targets.append(Target(Rect(x, rect.y, width + 1, 1), "job_column", name))
-            x += width + _gap(rect.width)
+        mark = ""
+        if self.sorted_by:
+            mark = ("+-" if frame.colourless else "▲▼")[self._descends(COLUMNS[self.sorted_by])]
+        row, targets = _heading(rect, stop, tuple(widths.items()), self.sorted_by, mark, has_keys)
+        canvas.put(rect.x, rect.y, row.chars[0][rect.x :], row.inks[0][rect.x :])
+        frame.targets += targets
         ink = "background.bold" if has_keys else "accent.bold"
         canvas.text(stop + 1, rect.y, note, ink, rect.right)
 
-    def _draw_row(self, frame: Frame, rect: Rect, row: Row, widths: dict[str, int]) -> None:
-        context, mine = listing_of(frame).context, is_mine(row.state)
+    def _draw_row(
+        self, frame: Frame, rect: Rect, row: Row, texts: _Texts, widths: dict[str, int]
+    ) -> None:
         is_chosen, is_tagged = row is self.chosen, row.key in self.tagged
         holds_tag = row.is_job and any(key[0] == row.key[0] for key in self.tagged)
+        look = (
+            *(widths, rect.width, row.lead, self.is_open(row), is_chosen, is_tagged, holds_tag),
+            *(texts[name] for name in _TIMES if name in widths),
+        )
+        if is_chosen or texts.drawn[0] != look:
+            texts.drawn = look, self._runs(row, texts, widths, _gap(rect.width), holds_tag)
+        frame.canvas.runs(rect.x, rect.y, texts.drawn[1], rect.right)
+        if is_chosen:
+            frame.canvas.tint(rect, "selection")
+            frame.canvas.tint(rect.cut_left(1)[0], "accent")
+
+    def _runs(
+        self, row: Row, texts: _Texts, widths: dict[str, int], gap: int, holds_tag: bool
+    ) -> list[Run]:
+        mine, is_chosen, is_tagged = is_mine(row.state), row is self.chosen, row.key in self.tagged
         own = "you.bold" if mine and row.is_job else "text"
         own = "muted" if row.is_gone else "label.bold" if is_tagged else own
         runs: list[Run] = [
@@ -315,24 +365,16 @@ class JobList:
             ("●" if is_tagged else "+" if holds_tag else " ", "label.bold"),
             (f"{self._arrow(row)} ", "muted"),
         ]
-        for name, width in list(widths.items())[:-1]:
-            column = COLUMNS[name]
-            text = column.text(row, context)
-            ink = "muted" if text in _NOTHING or row.is_gone else _INKS.get(name, "text")
-            if name in ("Job", "User"):
-                ink = own if row.is_job or is_tagged else "muted"
-            elif name == "State" and ink == "text" and text != "running":
-                ink = "warning"
-            runs.append(
-                (_fitted(text, width, right=bool(column.width)) + " " * _gap(rect.width), ink)
-            )
-        state = COLUMNS["State"].text(row, context)
+        ink = own if row.is_job or is_tagged else "muted"
+        runs += [
+            _cell(name, texts[name], width, gap, ink, row.is_gone)
+            for name, width in widths.items()
+            if name != "Command"
+        ]
+        state = texts["State"]
         flag = f"{state}: " * (state in ("stopped", "zombie") and "State" not in widths)
-        runs += self._command(row, own, widths["Command"], "not running: " * row.is_gone or flag)
-        frame.canvas.runs(rect.x, rect.y, runs, rect.right)
-        if is_chosen:
-            frame.canvas.tint(rect, "selection")
-            frame.canvas.tint(rect.cut_left(1)[0], "accent")
+        flag = "not running: " * row.is_gone or flag
+        return runs + self._command(row, own, widths["Command"], flag)
 
     def _arrow(self, row: Row) -> str:
         return "▾" if self.is_open(row) else "▸" if row.opens else " "
@@ -383,11 +425,61 @@ class JobList:
         return f"No process {seen}{'used' if span else 'is using'} a GPU"
 
 
+@lru_cache(maxsize=8)
+def _fitting(
+    sizes: tuple[tuple[str, int], ...], sorted_by: str | None, room: int
+) -> dict[str, int]:
+    """From each wanted column's longest text."""
+    gap, widest = _gap(room), 11 if room < _NARROW else 22
+    widths, room = {}, room - _MARGIN
+    for name, longest in sizes:
+        own = COLUMNS[name].width or longest
+        own = own if name == "Ran" else min(own, widest)
+        width = max(own, len(name), len("sleeping") * (name == "State"))
+        is_needed = BY_NEED.index(name) < BY_NEED.index("Type") or name == sorted_by
+        least = _FAIR_COMMAND if name == "Time" != sorted_by else _LEAST_COMMAND
+        if room - width - gap < (least if is_needed else _ROOMY_COMMAND):
+            break
+        widths[name], room = width, room - width - gap
+    return {name: widths[name] for name in COLUMNS if name in widths} | {"Command": room}
+
+
+@lru_cache(maxsize=4)
+def _heading(
+    rect: Rect,
+    stop: int,
+    widths: tuple[tuple[str, int], ...],
+    sorted_by: str | None,
+    mark: str,
+    has_keys: bool,
+) -> tuple[Canvas, list[Target]]:
+    row, targets, x = Canvas(rect.right, 1), [], rect.x + _MARGIN
+    for name, width in widths:
+        is_sorted = name == sorted_by
+        ink = "background.bold" if has_keys else "accent.bold" if is_sorted else "muted"
+        title = name + mark * is_sorted
+        start = x + (width - len(name) if COLUMNS[name].width else 0)
+        if start + len(title) <= stop:
+            row.text(start, 0, title, ink, stop)
+        targets.append(Target(Rect(x, rect.y, width + 1, 1), "job_column", name))
+        x += width + _gap(rect.width)
+    return row, targets
+
+
+@lru_cache(maxsize=1024)
+def _cell(name: str, text: str, width: int, gap: int, names_ink: str, is_gone: bool) -> Run:
+    ink = "muted" if text in _NOTHING or is_gone else _INKS.get(name, "text")
+    if name in ("Job", "User"):
+        ink = names_ink
+    elif name == "State" and ink == "text" and text != "running":
+        ink = "warning"
+    return _fitted(text, width, right=bool(COLUMNS[name].width)) + " " * gap, ink
+
+
 def _usual_rank(row: Row) -> tuple[bool, bool, bool]:
     """A desktop's windows come after all that computes. Equals stay in the order of their GPUs."""
     state = row.state
-    kinds = {usage.kind for member in state.members for usage in member.usages}
-    return not state.job.own, kinds == {GRAPHICS}, not is_mine(state)
+    return not state.job.own, state.only_draws, not is_mine(state)
 
 
 def _gap(width: int) -> int:
