@@ -49,7 +49,10 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class JobState:
-    """Of a range, loads and CPU are means while it ran, memory is the peak, members the last."""
+    """Of a range, loads and CPU are means while it ran, and memory is the peak.
+
+    Its members are then those of the last moment at which it had the most.
+    """
 
     job: Job
     gpus: tuple[str, ...] = ()
@@ -380,7 +383,7 @@ class _Tally:
     def __init__(self, first: JobState, moment: float) -> None:
         self.is_chosen = False
         self.ended: float | None = None
-        self._first, self._last, self._first_seen = first.job, first, moment
+        self._first, self._fullest, self._first_seen = first.job, first, moment
         self.stand_in_for = first.job.pid if first.members[0].state is None else None
         self._gpus: set[str] = set()
         self._sums: dict[str, tuple[float, float]] = {}
@@ -388,8 +391,11 @@ class _Tally:
 
     def add(self, state: JobState, seconds: float) -> None:
         self.ended = None
-        if state.gpus and (state.ram_mib or not self._last.ram_mib):  # Not while it is dying.
-            self._last = state
+        kept = self._fullest
+        # Not while it is dying: its workers end first, and then its memory goes.
+        is_whole = len(state.members) >= len(kept.members) or not kept.gpus
+        if state.gpus and is_whole and (state.ram_mib or not kept.ram_mib):
+            self._fullest = state
         self._gpus.update(state.gpus)
         seconds = max(seconds, 1e-6)
         for name in _MEANS:
@@ -403,8 +409,8 @@ class _Tally:
     def state(self, order: Sequence[str]) -> JobState:
         means = {name: round(total / weight, 1) for name, (total, weight) in self._sums.items()}
         return replace(
-            self._last,
-            job=replace(self._last.job, started=self._first.started),
+            self._fullest,
+            job=replace(self._fullest.job, started=self._first.started),
             gpus=tuple(key for key in order if key in self._gpus),
             first_seen=self._first_seen,
             ended=self.ended,

@@ -183,6 +183,19 @@ def test_short_commands(command, short):
     assert short_command(command) == short
 
 
+def test_a_range_keeps_the_workers_that_ended_before_their_job():
+    workers = [Process(pid, "a", "python train.py", START, parent=7) for pid in (11, 12)]
+
+    def snapshot(second, *processes):
+        family = (Activity(it, Job("5"), state="R", threads=second) for it in processes)
+        return JobSnapshot(START + second, tuple(family))
+
+    snapshots = [snapshot(0, TRAIN), *(snapshot(n, TRAIN, *workers) for n in (1, 2))]
+    timeline = add_jobs(one_gpu([90] * 5, 9000, HOLDER), [*snapshots, snapshot(3, TRAIN)])
+    (job,) = jobs_within(timeline, timeline.span)
+    assert [(it.process.pid, it.threads) for it in job.members] == [(7, 2), (11, 2), (12, 2)]
+
+
 def test_a_process_that_is_listed_before_its_job_is_known_makes_no_second_job():
     known = JobSnapshot(START + 1, (Activity(TRAIN, Job("5"), state="R"),))
     timeline = add_jobs(one_gpu([90] * 5, 9000, HOLDER), [known])
