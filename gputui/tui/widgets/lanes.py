@@ -241,7 +241,10 @@ def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:
 def _filled(width: int, fill: str, name: str) -> str:
     """With the name, its first word, or as much of that as says anything."""
     word = name.partition("-")[0]
-    text = name if len(name) < width else word[: width - 1] * (width >= _LEAST_PHASE)
+    if len(word) == width:
+        return word
+    cut = word if len(word) < width else f"{word[: width - 2]}…"
+    text = name if len(name) < width else cut * (width >= _LEAST_PHASE)
     return (fill + text).ljust(width, fill)
 
 
