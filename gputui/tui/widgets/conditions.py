@@ -59,7 +59,8 @@ def condition(frame: Frame, gpu: Gpu) -> Condition:
             (*key, len(frame.timeline.events), phases, frame.shows_elapsed),
             partial(_condition, frame, gpu),
         )
-    return frame.conditions[gpu.key]
+    found: Condition = frame.conditions[gpu.key]
+    return found
 
 
 def _condition(frame: Frame, gpu: Gpu) -> Condition:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,9 +26,6 @@ from gputui.tui.documents.file import File
 from gputui.tui.drawing.canvas import Canvas, Rect
 from gputui.tui.state import ScreenState, is_finer_than_samples, lies_in
 from gputui.units import format_clock, format_elapsed, local_time
-
-if TYPE_CHECKING:
-    from gputui.tui.widgets.conditions import Condition
 
 T = TypeVar("T")
 _LONG_ROWS, _RECENT_ROWS = 2000, 64
@@ -115,7 +112,8 @@ class Frame:
         """Only the selected GPU has a pane."""
         self.unplotted: list[tuple[Plot, list[Placed]]] = []
         self.placed_labels: dict[tuple[int, int], list[Placed]] = {}
-        self.conditions: dict[str, Condition] = {}
+        self.conditions: dict[str, Any] = {}
+        """By GPU, once `condition` has been asked."""
         self._memo = state.memo
         self._series: dict[str | None, list[Series]] = {}
 

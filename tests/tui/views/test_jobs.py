@@ -13,7 +13,6 @@ from gputui.analysis.jobs import JobFilter
 from gputui.model.jobs import Activity, Job, JobSnapshot
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.sampling.launching import launch
-from gputui.tui.documents.file import Demo
 from gputui.tui.views.jobs import signals
 from tests.sampling.waiting import until
 from tests.support.jobs import FIRST_PID, ME, add_jobs, busy_timeline
@@ -348,16 +347,3 @@ def test_gputui_never_signals_itself_or_its_sampler():
         sampler.kill()
     me = Process(os.getpid(), started=psutil.Process().create_time())
     assert signals.check([me]) == ([], {"it is gputui itself": [me]})
-
-
-def test_a_list_that_keeps_its_rows_reads_as_a_fresh_one():
-    def shown(main, second):
-        main.state.pause()
-        main.state.fit(main.state.timeline.span)
-        main.state.viewport.place_cursor(main.state.timeline.origin + second, main.state.timeline)
-        return screen_text(main, 160, 50).partition("    Job ")[2]
-
-    kept = make_screen(demo := Demo())
-    for second in (20, 21, 22, 60, 61, 75, 20):
-        assert "user" in (text := shown(kept, second))
-        assert text == shown(make_screen(demo), second)

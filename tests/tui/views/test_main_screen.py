@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from gputui.tui import launch
 from gputui.tui.actions import Action, action_groups
+from gputui.tui.documents.file import Demo
 from gputui.tui.ui import Gestures
 from gputui.tui.views import create_views
 from gputui.tui.views.base import View
@@ -12,7 +13,7 @@ from gputui.tui.widgets.frame import Target
 from tests.support import traces
 from tests.support.timelines import wandering_timeline
 from tests.tui import driving
-from tests.tui.driving import ACTIONS, draw, make_screen, running
+from tests.tui.driving import ACTIONS, draw, make_screen, running, screen_text
 from tests.tui.views.test_fleet import write_cluster
 
 
@@ -69,3 +70,16 @@ def test_drawing_changes_no_state():
     before = deepcopy(kept)
     assert draw(main, 120, 40).canvas.lines() == draw(main, 120, 40).canvas.lines()
     assert kept == before
+
+
+def test_a_list_that_keeps_its_rows_reads_as_a_fresh_one():
+    def shown(main, second):
+        main.state.pause()
+        main.state.fit(main.state.timeline.span)
+        main.state.viewport.place_cursor(main.state.timeline.origin + second, main.state.timeline)
+        return screen_text(main, 160, 50).partition("    Job ")[2]
+
+    kept = make_screen(demo := Demo())
+    for second in (20, 21, 22, 60, 61, 75, 20):
+        assert "user" in (text := shown(kept, second))
+        assert text == shown(make_screen(demo), second)
