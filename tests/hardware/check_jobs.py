@@ -45,7 +45,8 @@ def agrees_with_ps(timeline, pid, before, after):
     agrees = {it.process.pid for it in state.members} == set(later)
     for member in state.members:
         own = member.process.pid
-        ours = job_history(timeline, state.job.id, Span(start, end), 1, [own]).cpu_pct[0]
+        history = job_history(timeline, state.job.id, Span(start, end), WINDOW_S, [own])
+        ours = history.cpu_pct.mean()
         cpu_pct, mib = 100 * (later[own][0] - earlier[own][0]) / (end - start), later[own][1]
         # ps counts whole seconds.
         agrees &= abs(ours - cpu_pct) < 1 + 100 / WINDOW_S and abs(member.ram_mib / mib - 1) < 0.05
