@@ -32,14 +32,19 @@ _SHARING_EVERY_S, _SHARING_CORE_SHARE = 20.0, 0.002
 _REMEMBERED_IDS = 4096
 _MOST_ANCESTORS = 64
 _SHELL = re.compile(r"-?(?:(?:ba|da|z|k|mk|c|tc|fi|a)?sh|nu|xonsh|pwsh|powershell|cmd)(?:\.exe)?")
-_STARTS_LAUNCHES = re.compile(
-    r"(?:tmux|screen|SCREEN|zellij|sshd(?:-session)?|mosh-server|login|su|sudo|systemd|init|launchd"
-    r"|tini|docker-init|dumb-init|containerd-shim.*|conmon|supervisord|runsv|s6-supervise|cron|CRON"
-    r"|crond|atd|slurmstepd|pbs_mom|sge_shepherd|condor_starter|jupyter.*|notebook|gputui|code"
-    r"|code-server|gnome-(?:shell|session.*|terminal.*)|plasmashell|gdm.*|sddm.*|lightdm|xinit"
-    r"|explorer|svchost|services|wininit|winlogon)(?:\.exe)?"
+_PYTHON = re.compile(r"(?:pythonw?|pypy)[\d.]*t?(?:\.exe)?", re.IGNORECASE)
+_PYTHON_RUNS = re.compile(r"(?:-[bBEIOPqsSuv]+\0|-[WX]\0?[^\0]+\0|-m\0?)*(-c|[^-\0][^\0]*)")
+"""The script or module among Python's arguments. With `-i` or none, it gives a prompt."""
+_SERVES_A_USER = re.compile(
+    r"i(?:python|pykernel).*|jupyter.*|notebook|pydevconsole.*|spyder.*|supervisord|gputui", re.I
 )
-"""What these start is a launch of its own."""
+"""Python programs that are no part of what they start, however they are run."""
+_WRAPS = re.compile(
+    r"(?:timeout|time|nohup|env|flock|xargs|parallel|g?make|just|uvx?|poetry|pipenv|pdm|hatch|pixi"
+    r"|conda|(?:micro)?mamba|srun|apptainer|singularity|nsys|ncu|rocprof.*|strace|pytest"
+    r"|vllm|VLLM|sglang.*)(?:\.exe)?"
+)
+"""These are there only for what they start."""
 _STARTS_RANKS = re.compile(
     r"torchrun|torch\.distributed\..*|accelerate.*|deepspeed.*|horovodrun|mpirun|mpiexec.*|orterun"
     r"|orted|prte.*|hydra_pmi_proxy|raylet"
@@ -316,18 +321,40 @@ def _belongs(parent: _Member, child: _Member) -> bool:
 
 
 def _is_one_launch(parent: _Member, child: _Member) -> bool:
-    names = parent.program, parent.stat.name.partition(":")[0]
-    if any(map(_STARTS_LAUNCHES.fullmatch, names)) or parent.owner != child.owner:
+    """Only if that is known: a job that is too large takes a signal to an editor or a desktop."""
+    if parent.owner != child.owner:
         return False
     if child.program.startswith("ipykernel") and child.program != parent.program:
         return False
-    if _SHELL.fullmatch(re.split(r"[/\\]", parent.arguments[0])[-1]):
+    executable = _file_name(parent.arguments[0])
+    if _SHELL.fullmatch(executable):
         # Only a shell with job control, or `setsid`, puts a command in a process group of its own.
         # `timeout` moves itself there.
         is_moved = child.stat.group != parent.stat.group and child.program != "timeout"
         return not (is_moved or _is_interactive(parent.arguments[1:]))
-    is_apart = child.stat.session != parent.stat.session
-    return not is_apart or child.rank is not None or bool(_STARTS_RANKS.fullmatch(parent.program))
+    is_python = _PYTHON.fullmatch(executable)
+    runs = _PYTHON_RUNS.match("\0".join(parent.arguments[1:])) if is_python else None
+    program = _file_name(runs[1]) if runs else parent.program
+    if _STARTS_RANKS.fullmatch(program):
+        return True
+    if child.stat.session != parent.stat.session and child.rank is None:
+        return False
+    if _WRAPS.fullmatch(program.partition(":")[0]):
+        return True
+    if not is_python:
+        return program == child.program
+    is_copy = child.stat.is_fork and child.arguments == parent.arguments
+    if is_copy or "from multiprocessing." in (child.process.command or ""):
+        return True
+    if not runs or _SERVES_A_USER.fullmatch(program):
+        return False
+    # An installed program or a module may as well be an editor or a terminal.
+    is_script = program == "-c" or program.endswith(".py")
+    return is_script or program == child.program or child.stat.is_fork or child.rank is not None
+
+
+def _file_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
 
 
 def _is_interactive(arguments: Sequence[str]) -> bool:

@@ -110,6 +110,60 @@ def test_a_launch_has_its_script_launcher_ranks_and_workers(machine, above):
     assert job.command == "python train.py --token ***"
 
 
+@pytest.mark.parametrize(
+    "above",
+    [
+        "vim t2.py",
+        "emacs -nw",
+        "/opt/pycharm/jbr/bin/java com.intellij.idea.Main",
+        "node /a/server-main.js",
+        "some-new-editor",
+        "python",
+        "python -i setup.py",
+        "python /env/bin/ipython t2.py",
+        "python -m IPython",
+        "python -m ipykernel_launcher -f a.json",
+        "python /usr/bin/thonny t2.py",
+        "python /opt/pycharm/pydevconsole.py",
+    ],
+)
+@pytest.mark.parametrize("draws", [False, True])
+def test_a_job_does_not_take_in_the_editor_that_started_it(machine, above, draws):
+    machine.start(10, 1, above)
+    machine.start(11, 10, "language-server")
+    machine.start(20, 10, "sh -c train")
+    machine.start(21, 20, "python t2.py")
+    machine.start(30, 10, "python t3.py")
+    machine.start(40, 10, "python -c pass")
+    editor = [10] * draws
+    machine.read(*editor)
+    expected = {"20": [20, 21], "30": [30], "40": [40]} | ({"10": editor} if draws else {})
+    assert machine.jobs(*editor, 21, 30, 40) == expected
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "facts"),
+    [
+        ("timeout 1h python a.py", "python a.py", {}),
+        ("make train", "python a.py", {}),
+        ("uv run a.py", "python a.py", {}),
+        ("python /opt/conda/bin/conda run a.py", "bash /tmp/a", {}),
+        ("python -u -X faulthandler sweep.py", "python a.py", {}),
+        ("python -m pkg.train", "python -m pkg.train", {}),
+        ("python -m pkg.launch", "python a.py", {"rank": 1, "session": 2}),
+        ("python -m pkg.train", "python -c from multiprocessing.spawn import spawn_main", {}),
+        ("python /env/bin/ipython", "python /env/bin/ipython", {"flags": 0x40}),
+        ("python /env/bin/vllm serve", "VLLM::EngineCore", {}),
+        ("VLLM::EngineCore", "VLLM::Worker_TP0", {}),
+        ("ollama serve", "/usr/bin/ollama runner", {}),
+    ],
+)
+def test_a_job_takes_in_what_is_known_to_be_part_of_a_launch(machine, parent, child, facts):
+    machine.start(20, 1, parent)
+    machine.start(21, 20, child, **facts)
+    assert machine.jobs(21) == {"20": [20, 21]}
+
+
 def test_two_kernels_and_what_a_compositor_started_are_jobs_of_their_own(machine):
     machine.start(10, 1, "python -m some_server")
     machine.start(11, 10, "python -m ipykernel_launcher -f a.json")
@@ -189,12 +243,13 @@ def test_what_a_fork_shares_is_measured_or_else_taken_to_be_what_it_began_with(m
 
 
 def test_a_process_whose_memory_cannot_be_read_holds_up_no_other(machine):
-    machine.start(20, 1, "a")
+    machine.start(20, 1, "make")
     machine.start(21, 20, "stuck --on nfs")
     machine.start(22, 20, "b --fine")
     (blocked := machine.root / f"{BASE + 21}/cmdline").unlink()
     os.mkfifo(blocked)
-    assert [it.process.command for it in machine.read(20).values()] == ["a", "stuck", "b --fine"]
+    commands = [it.process.command for it in machine.read(20).values()]
+    assert commands == ["make", "stuck", "b --fine"]
     blocked.write_text("stuck")
 
 
@@ -239,13 +294,13 @@ def test_the_cpu_of_a_real_process_agrees_with_the_kernel_and_its_environment_is
 def test_a_hung_name_service_costs_only_the_name(machine, monkeypatch):
     import pwd
 
-    machine.start(20, 1, "a", uid=4242)
+    machine.start(20, 1, "make", uid=4242)
     machine.start(21, 20, "b", uid=4242)
     released = threading.Event()
     monkeypatch.setattr(pwd, "getpwuid", lambda uid: released.wait() and {}[uid])
     found = [(it.process.command, it.process.user) for it in machine.read(20).values()]
     released.set()
-    assert found == [("a", None), ("b", "4242")]
+    assert found == [("make", None), ("b", "4242")]
 
 
 def test_a_process_that_the_driver_lists_after_its_end_stays_in_its_job(machine):
