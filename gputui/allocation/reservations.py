@@ -5,10 +5,12 @@ Nothing has to release a reservation: it counts only while a process that it nam
 
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ import psutil
 
 from gputui.errors import GputuiError
 from gputui.native.files import lock, open_movable
+from gputui.sources.process_table import TimeLimit
 
 LOADING_S = 300.0
 """How long a job may take to claim its GPU and its memory."""
@@ -23,6 +26,9 @@ _HANDOVER_S, _SLOW_HANDOVER_S = 1.5, 10.0
 """For a shell to start the job once the answer is printed; and for the printing."""
 _LOCK_TIMEOUT_S = 20.0
 _CLOCK_DRIFT_S = 2.0
+_ASKS = re.compile(r"(?:/|-m )gputui free\b|from gputui\.\S+ import main")
+_FILTERS = "tee", "cat", "head", "tail", "grep", "sed", "awk", "tr", "cut", "ts", "less"
+_FOLDER = "GPUTUI_RUNTIME_DIR"
 
 
 class Grant(NamedTuple):
@@ -32,22 +38,18 @@ class Grant(NamedTuple):
     started: float
     has_command: bool
     """Then the process becomes the job. Otherwise it only prints, and ends."""
-    session: int | None
+    shell: Sequence[float]
+    """The PID and start of the process that took in the printed answer, if one did."""
     value: Mapping[str, str]
     """The variables by which a job that was given these GPUs is known. One is enough."""
     bystanders: Sequence[int]
-    """The processes of the session that had such a variable already."""
+    """The processes that had such a variable already."""
+    before: Mapping[str, str | None]
+    """What those variables were for the call, and so what limited it."""
 
     @property
     def age(self) -> float:
         return time.time() - self.time
-
-    def giver_lives(self) -> bool:
-        with suppress(psutil.Error):
-            process = psutil.Process(self.pid)
-            is_same = abs(process.create_time() - self.started) < _CLOCK_DRIFT_S
-            return is_same and process.status() != psutil.STATUS_ZOMBIE
-        return False
 
 
 class Reservations:
@@ -63,18 +65,22 @@ class Reservations:
         self.unsettled: set[str] = set()
         """Those of them for which it is too early to say that none will."""
         self.grants: list[Grant] = []
-        self._sessions: dict[int | None, dict[psutil.Process, Mapping[str, str]]] = {}
         me = psutil.Process()
-        lineage = {it.pid for it in (me, *me.parents())}
+        self._lineage = {it.pid for it in (me, *me.parents())}
         for grant in grants:
-            lives = grant.giver_lives()
+            lives = _lives(grant.pid, grant.started)
             if grant.age > LOADING_S and not (lives and grant.has_command):
+                self.grants += [grant] if grant.shell and _lives(*grant.shell) else []
                 continue
             self.grants.append(grant)
-            pids = [grant.pid] * (lives and grant.has_command)
-            pids += self._carriers(grant) if grant.age <= LOADING_S else []
-            if not lineage.isdisjoint(pids):
-                continue  # We are part of that job, which may share out what it has.
+            carriers = self._carriers(grant) if grant.age <= LOADING_S else {}
+            pids = [grant.pid] * (lives and grant.has_command) + [*carriers]
+            if ours := self._lineage.intersection(pids):
+                # We are part of that job, which may share out what it has. But a printed value
+                # may have been exported, and so have reached other jobs too.
+                others = [pid for pid, line in carriers.items() if ours.isdisjoint(line)]
+                if grant.has_command or not (pids := others):
+                    continue
             if pids:
                 self.holders |= dict.fromkeys(grant.gpus, pids[0])
                 self.loading.update(grant.gpus if grant.age <= LOADING_S else ())
@@ -83,47 +89,85 @@ class Reservations:
                 is_early = 0 <= grant.age < (_SLOW_HANDOVER_S if lives else _HANDOVER_S)
                 self.unsettled.update(grant.gpus if is_early else ())
 
+    def environment(self, *, has_command: bool) -> dict[str, str]:
+        """Ours, but an answer that this shell has exported does not limit its next question."""
+        found: dict[str, str | None] = {**os.environ}
+        for grant in () if has_command else self.grants:
+            is_exported = grant.value.items() & os.environ.items()
+            if is_exported and grant.shell and grant.shell[0] == self._shell.pid:
+                found |= grant.before if _lives(*grant.shell) else {}
+        return {name: value for name, value in found.items() if value is not None}
+
     def add(self, gpus: Sequence[str], value: Mapping[str, str], *, has_command: bool) -> None:
-        me, session = psutil.Process(), _session_of(0)
-        grant = Grant(gpus, time.time(), me.pid, me.create_time(), has_command, session, value, ())
-        grant = grant._replace(bystanders=self._carriers(grant))
+        me, environment = psutil.Process(), self.environment(has_command=has_command)
+        shell: list[float] = []
+        if not (has_command or os.isatty(1)):
+            with suppress(psutil.Error):
+                shell = [self._shell.pid, self._shell.create_time()]
+        before = {name: environment.get(name) for name in value}
+        giver = me.pid, me.create_time()
+        grant = Grant(gpus, time.time(), *giver, has_command, shell, value, (), before)
+        grant = grant._replace(bystanders=[*self._carriers(grant)])
         # A loop that only asks must not make the list grow.
         self.grants = [it for it in self.grants if it.has_command or not _repeats(it, grant)]
         self.grants.append(grant)
 
-    def _carriers(self, grant: Grant) -> list[int]:
-        if grant.session not in self._sessions:
-            self._sessions[grant.session] = _environments(grant.session)
-        found = []
-        for process, environment in self._sessions[grant.session].items():
-            with suppress(psutil.Error):
-                if grant.value.items() & environment.items() and not any(
-                    it.pid in grant.bystanders for it in (process, *process.parents())
-                ):
-                    found.append(process.pid)
+    def _carriers(self, grant: Grant) -> dict[int, set[int]]:
+        """The processes that were started with its value, each with itself and its ancestors."""
+        found, bystanders = {}, set(grant.bystanders)
+        # What a bystander starts is one too, but our own shell may start jobs.
+        elsewhere = bystanders if grant.has_command else bystanders - self._lineage
+        for process, environment in self._environments.items():
+            if grant.value.items() & environment.items() and process.pid not in bystanders:
+                with suppress(psutil.Error):
+                    line = {it.pid for it in (process, *process.parents())}
+                    if elsewhere.isdisjoint(line) and not _is_no_job(process):
+                        found[process.pid] = line
+        return found
+
+    @cached_property
+    def _environments(self) -> dict[psutil.Process, Mapping[str, str]]:
+        """Of any session and any age: a job may detach itself, or take the place of its shell."""
+        found: dict[psutil.Process, Mapping[str, str]] = {}
+        if sys.platform != "win32":
+            patiently, folder = TimeLimit(), os.environ.get(_FOLDER)
+            for process in psutil.process_iter():
+                with suppress(psutil.Error, OSError):
+                    if process.uids().real == os.getuid():
+                        environment = patiently(process.environ) or {}
+                        if not folder or environment.get(_FOLDER, folder) == folder:
+                            found[process] = environment  # Others have their own reservations.
+        return found
+
+    @cached_property
+    def _shell(self) -> psutil.Process:
+        """Our parent, or the shell of which that is a subshell."""
+        found = psutil.Process()
+        with suppress(psutil.Error, OSError):
+            found = found.parent() or found
+            for above in found.parents():
+                if above.cmdline() != found.cmdline() or above.environ() != found.environ():
+                    break
+                found = above
         return found
 
 
+def _lives(pid: float, started: float) -> bool:
+    with suppress(psutil.Error):
+        process = psutil.Process(int(pid))
+        is_same = abs(process.create_time() - started) < _CLOCK_DRIFT_S
+        return is_same and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _is_no_job(process: psutil.Process) -> bool:
+    """`gputui free`, its sampler and the filters of its output inherit an exported value too."""
+    return process.name() in _FILTERS or bool(_ASKS.search(" ".join(process.cmdline()[:4])))
+
+
 def _repeats(old: Grant, new: Grant) -> bool:
-    same = (old.session, [*old.gpus], [*old.bystanders])
-    return same == (new.session, [*new.gpus], [*new.bystanders])
-
-
-def _session_of(pid: int) -> int | None:
-    if sys.platform != "win32":
-        with suppress(OSError):
-            return os.getsid(pid)
-    return None
-
-
-def _environments(session: int | None) -> dict[psutil.Process, Mapping[str, str]]:
-    found: dict[psutil.Process, Mapping[str, str]] = {}
-    for pid in psutil.pids() if session is not None else ():
-        with suppress(psutil.Error, OSError):
-            if _session_of(pid) == session:
-                process = psutil.Process(pid)
-                found[process] = process.environ()
-    return found
+    is_same = ([*old.shell[:1]], [*old.gpus]) == ([*new.shell[:1]], [*new.gpus])
+    return is_same and (old.age > LOADING_S or [*old.bystanders] == [*new.bystanders])
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from gputui.live.recording import LiveRecording
 
 _FIRST_INTERVAL_S, _WAITING_INTERVAL_S = 0.2, 2.0
+_NAMING_S = 2.0
+"""How long the jobs may take to be read. Those of another container never are."""
 _STALE_S, _KEPT_S = 10.0, 600.0
 _GROUPS = "load", "memory", "video", "processes"
 _NOT_RUNNABLE = 126
@@ -113,10 +116,13 @@ def _obtain(
         while True:
             live = watch.next()
             found, machines, problems = _take(live, need, asked_at, has_command=has_command)
+            if not (found or has_said or _knows_the_jobs(live)):
+                live.receive_until(partial(_knows_the_jobs, live), _NAMING_S)
+                found, machines, problems = _take(live, need, asked_at, has_command=has_command)
             if found:
                 for problem in problems:
                     say(f"gputui: {problem}")
-                return found
+                return found[0], _with_their_jobs(live, *found)
             may_come = any(could_ever_do(it.candidates, need) for it in machines)
             waits = wait and (may_come or has_said or bool(machines and _silent_hosts(live)))
             if not has_said:
@@ -131,6 +137,36 @@ def _obtain(
                     say(f"  {line}")
             if not waits:
                 sys.exit(1)
+
+
+def _knows_the_jobs(live: "LiveRecording") -> bool:
+    """The first samples do not wait long for the processes, or for their jobs."""
+    from gputui.analysis.occupancy import HELD, WORKING, allocatable, occupancy
+
+    for timeline in filter(len, live.hosts.values()):
+        moment = timeline.span.end
+        followed = {it.process.pid for it in timeline.activities_at(moment)}
+        for process in (it.process for it in timeline.processes.at(moment) or ()):
+            if process.pid not in followed and process.started and not process.warning:
+                return False
+        for gpu in allocatable(timeline.system.gpus):
+            found = occupancy(timeline, gpu, len(timeline) - 1)
+            if found.state in (WORKING, HELD) and not found.jobs:
+                return False
+    return True
+
+
+def _with_their_jobs(
+    live: "LiveRecording", machine: _Machine, chosen: list["Candidate"]
+) -> list["Candidate"]:
+    """For saying whose a shared GPU is."""
+    from gputui.analysis.occupancy import occupancy
+
+    if all(it.is_free for it in chosen):
+        return chosen
+    live.receive_until(partial(_knows_the_jobs, live), _NAMING_S)
+    timeline = live.hosts[machine.name] if live.is_remote else live.timeline
+    return [it._replace(occupancy=occupancy(timeline, it.gpu, len(timeline) - 1)) for it in chosen]
 
 
 class _Watch:
@@ -176,7 +212,7 @@ def _take(
 
     while True:
         with reservations(_reservations_path(), asked_at) as reserved:
-            machines, problems = _machines(live, reserved)
+            machines, problems = _machines(live, reserved, has_command=has_command)
             choices = [(it, chosen) for it in machines if (chosen := choose(it.candidates, need))]
             if not choices:
                 return None, machines, problems
@@ -213,18 +249,21 @@ def _silent_hosts(live: "LiveRecording") -> dict[str, str]:
     return silent
 
 
-def _machines(live: "LiveRecording", reserved: "Reservations") -> tuple[list[_Machine], list[str]]:
+def _machines(
+    live: "LiveRecording", reserved: "Reservations", *, has_command: bool
+) -> tuple[list[_Machine], list[str]]:
     from gputui.allocation.choosing import candidates, denied_gpus, of_one_maker
     from gputui.allocation.visibility import Visibility
 
     machines, problems = [], _silent_hosts(live)
+    environment = {} if live.is_remote else reserved.environment(has_command=has_command)
     for name, timeline in live.hosts.items():
         if name in problems:
             continue
         if not (gpus := of_one_maker(timeline.system.gpus)):
             problems[name] = f"no GPU found: {timeline.system.gpu_problem}"
             continue
-        visibility = Visibility(gpus, denied_gpus(timeline), {} if live.is_remote else os.environ)
+        visibility = Visibility(gpus, denied_gpus(timeline), environment)
         allowed, found = visibility.allowed(), []
         for it in candidates(timeline, allowed.gpus):
             key = _key(live, name, it.gpu.key)

@@ -1,13 +1,17 @@
 """`gputui free`, with real launches on the stand-in driver."""
 
 import os
+import shutil
 import signal
+import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 import pytest
 
 from tests.sampling.waiting import until
+from tests.standin.busy_machine import launched
 from tests.support.shared import GPUTUI, with_gpus
 from tests.support.shell import finish, has_ended
 from tests.support.ssh import network  # noqa: F401
@@ -109,6 +113,80 @@ def test_launches_by_substitution_differ_too(shell):
     assert shell.run("free", before=machine(2, 0, 1))[0] == 1
     jobs[given.index("1\n")].kill()
     assert shell.run("free", before=machine(2, 0, 1))[:2] == (0, "1\n")
+
+
+def run_script(shell, script, *free):
+    """Its jobs outlive it only until the test closes their input."""
+    script = f"exec 3<&0; job() {{ exec $1 sort <&3 >/dev/null 2>&1; }}; {script}"
+    job = shell.spawn([*machine(4, *free), "bash", "-c", script], stdin=PIPE)
+    job.wait(60)
+    return finish(job)[1:]
+
+
+@pytest.mark.parametrize(
+    ("first", "call", "given"),
+    [
+        ("", "free", "0;1;2;3;"),
+        ("export CUDA_VISIBLE_DEVICES=1,3;", "free || true", "1;3;;;"),
+    ],
+)
+def test_an_exported_answer_does_not_limit_the_next(shell, first, call, given):
+    step = f'export CUDA_VISIBLE_DEVICES=$({GPUTUI} {call}); printf "$CUDA_VISIBLE_DEVICES;"; job &'
+    assert run_script(shell, f"{first} for i in 1 2 3 4; do {step} done", 0, 1, 2, 3)[0] == given
+
+
+@pytest.mark.parametrize("call", [f"timeout 60 {GPUTUI} free", f"{GPUTUI} free -- echo ran"])
+def test_where_an_exported_answer_is_a_limit_its_gpu_is_not_given_again(shell, call):
+    script = f"export CUDA_VISIBLE_DEVICES=$({GPUTUI} free); job & {call}; echo $?"
+    out, err = run_script(shell, script, 0, 1)
+    assert out == "1\n"
+    assert "CUDA_VISIBLE_DEVICES=0 allows 1 GPU\n  GPU 0: reserved for your process" in err
+
+
+def test_launches_share_out_an_exported_answer(shell):
+    launch = f"{GPUTUI} free -- sh -c 'echo $CUDA_VISIBLE_DEVICES; exec sort' <&3"
+    script = f"export CUDA_VISIBLE_DEVICES=$({GPUTUI} free -n2); {{ {launch} & {launch} & }}"
+    assert sorted(run_script(shell, f"{script} | head -2", 1, 2, 3)[0].split()) == ["1", "2"]
+
+
+def test_a_shell_that_was_started_with_one_gpu_gives_it_once(shell, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    script = f"g=$({GPUTUI} free); CUDA_VISIBLE_DEVICES=$g job & {GPUTUI} free; echo $g $?"
+    assert run_script(shell, script, 0, 1)[0] == "1 1\n"
+
+
+@pytest.mark.skipif(not shutil.which("setsid"), reason="it needs setsid")
+@pytest.mark.parametrize(
+    "launch",
+    [
+        f"{GPUTUI} free -- setsid -f sort <&3",
+        f"g=$({GPUTUI} free); CUDA_VISIBLE_DEVICES=$g job setsid &",
+        f"(g=$({GPUTUI} free); CUDA_VISIBLE_DEVICES=$g job 'setsid -f')",
+    ],
+)
+def test_a_detached_launch_keeps_its_gpu(shell, launch):
+    assert run_script(shell, f"{launch}\n{GPUTUI} free", 1, 2)[0] == "2\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("words", [(), ("--min-memory", "1G")])
+def test_it_names_a_job_that_is_slow_to_read(shell, tmp_path, monkeypatch, words):
+    with launched("pretrain", [0, 0], tmp_path) as pids:
+        launcher = psutil.Process(int(pids[0].partition("@")[0])).ppid()
+        (procfs := tmp_path / "proc").mkdir()
+        for entry in Path("/proc").iterdir():
+            (procfs / entry.name).symlink_to(entry)
+        (slow := procfs / str(launcher)).unlink()
+        slow.mkdir()
+        for entry in Path(f"/proc/{launcher}").iterdir():
+            (slow / entry.name).symlink_to(entry)
+        (slow / "cmdline").unlink()
+        os.mkfifo(slow / "cmdline")
+        monkeypatch.setenv("GPUTUI_PROCFS", str(procfs))
+        answer = f'while exec 3>"$0"; do sleep 0.4; cat /proc/{launcher}/cmdline >&3; exec 3>&-'
+        shell.spawn(["sh", "-c", f"{answer}; sleep 0.05; done", slow / "cmdline"])
+        err = shell.run("free", *words, before=machine(1, pids=pids))[2]
+    assert err.count("(job ") == err.count(f"pretrain.py (job {launcher})") == 1
 
 
 def test_questions_at_once_reserve_nothing(shell):
