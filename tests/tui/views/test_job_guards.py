@@ -1,10 +1,12 @@
 """The list of jobs takes no keys and sends no signal by accident, and says only what is known."""
 
+import re
 import signal
 
 import pytest
 from textual import events
 
+from gputui.analysis.diagnosis import Verdict
 from gputui.cli.status_table import status_table
 from gputui.exporters.anonymise import anonymised
 from gputui.model.processes import Page, Process, Snapshot, Usage
@@ -13,7 +15,7 @@ from gputui.reports.status import Status
 from gputui.sources.secrets import program_name
 from tests.support.jobs import busy_timeline
 from tests.support.timelines import START, make_timeline
-from tests.tui.driving import running
+from tests.tui.driving import make_screen, running, screen_text
 from tests.tui.views.test_jobs import apart, live, order, sleepers, use, with_lists
 
 __all__ = ["sleepers"]
@@ -57,3 +59,17 @@ def test_a_holder_whose_user_is_unknown_is_named_by_its_job():
 
 def test_a_notebook_has_one_name():
     assert program_name("python -m ipykernel_launcher -f k.json") == "ipykernel"
+
+
+@pytest.mark.parametrize("width", [60, 80, 100, 120])
+def test_a_phase_has_its_whole_name_or_a_marked_start(width):
+    loads = [load for n in range(1, 9) for load in (99, 0) for _ in range(25 + 9 * n)]
+    timeline = make_timeline({"gpu_util_pct": loads, "sm_active_pct": [it / 9 for it in loads]})
+    names = set(re.findall(r"━([a-z-]+…?)", screen_text(make_screen(timeline), width)))
+    whole = [it.value for it in Verdict]
+    assert names
+    assert {it for it in names if it[-1] != "…"} <= {
+        "mixed",
+        *whole,
+        *(it.partition("-")[0] for it in whole),
+    }
