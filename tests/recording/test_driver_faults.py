@@ -93,7 +93,7 @@ def test_mismatch(shell):
 def test_opening_a_recording_never_loads_the_driver(shell, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     status, out, err = shell.run("info", DEMO, before=driver("mismatch"))
-    assert (status, "H100" in out) == (0, True)
+    assert (status, "H200" in out) == (0, True)
     assert "pynvml" not in err
 
 
