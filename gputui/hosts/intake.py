@@ -18,7 +18,7 @@ from gputui.gpd.frames.sample_arrays import PackedBlock, SamplesBody
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Malformed, OverLimit, Scanner, inflate, unpack
 from gputui.gpd.records import BY_FRAME, KINDS, Record, rewritten
-from gputui.model.annotations import UNHEALTHY, Event
+from gputui.model.annotations import Event
 from gputui.model.blocks import all_columns
 from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.plausibility import Checker
@@ -133,7 +133,7 @@ class Intake:
             self._next_snapshot = report
         elif isinstance(report, JobSnapshot):
             self._next_jobs = report
-        elif report.kind == UNHEALTHY and report.gpu not in self._keys:
+        elif self.options.gpus is not None and report.gpu and report.gpu not in self._keys:
             return  # Of a GPU that was not chosen.
         elif self._may_alarm() if report.is_serious else self._may_note():
             gpu = report.gpu if report.gpu in self._keys else None

@@ -28,8 +28,8 @@ def row(second, index, load=50):
     return f"2026/01/01 10:00:{second:02}.000, {index}, H100, {load} %, [N/A]\n".encode()
 
 
-def taken_in(reports, now=START):
-    intake = Intake("a", Options(), Clock(lambda: now, lambda: 0.0))
+def taken_in(reports, now=START, **options):
+    intake = Intake("a", Options(**options), Clock(lambda: now, lambda: 0.0))
     return [record for report in reports for record in intake.records(report, OFFSET, "gputui")]
 
 
@@ -80,6 +80,13 @@ def test_times_go_onto_our_clock_and_never_ahead_of_it():
     rounds = [Round(START + 100 + second, {}) for second in (-3, -3, -4, 9000)]
     samples = [record for record in taken_in([SYSTEM, *rounds]) if isinstance(record, Sample)]
     assert [sample.time for sample in samples] == [START - 3, START]
+
+
+def test_the_fault_of_a_gpu_that_was_not_chosen_is_not_told_of_the_others():
+    system = System("a", (Gpu("GPU-0", 0, "H100"), Gpu("GPU-1", 1, "H100")))
+    faults = [Event(START, "xid", "XID 79", gpu=key) for key in ("GPU-0", "GPU-1", None)]
+    _, *events = taken_in([system, *faults], gpus=[1])
+    assert [event.gpu for event in events] == ["GPU-1", None]
 
 
 def test_text_is_cut_and_harmless_and_events_are_rationed():
