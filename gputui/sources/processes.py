@@ -32,6 +32,7 @@ _TRUST_FOR_S = 2.5
 """Too short for another process to get the PID and open a GPU."""
 _REREAD_AFTER_S = 15.0
 _FORGET_AFTER_S = 60.0
+_from_ancestors = TimeLimit()
 
 
 class _Entry(NamedTuple):
@@ -127,6 +128,10 @@ def _affinity(found: psutil.Process) -> int:
 
 @lru_cache(maxsize=1024)  # psutil tells processes apart by PID and start.
 def slurm_job(found: psutil.Process) -> str | None:
+    return _from_ancestors(lambda: _read_slurm_job(found))
+
+
+def _read_slurm_job(found: psutil.Process) -> str | None:
     """Anyone may read the title of the step's daemon. An orphan has only its environment."""
     with suppress(psutil.Error, *UNREADABLE):
         for parent in found.parents():

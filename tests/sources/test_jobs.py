@@ -303,6 +303,21 @@ def test_a_hung_name_service_costs_only_the_name(machine, monkeypatch):
     assert found == [("make", None), ("b", "4242")]
 
 
+def test_a_launcher_that_cannot_be_read_does_not_hold_up_its_child(machine):
+    machine.start(20, 1, "make")
+    machine.start(21, 20, "train")
+    (blocked := machine.root / f"{BASE + 20}/cmdline").unlink()
+    os.mkfifo(blocked)
+    found = []
+    reader = threading.Thread(
+        target=lambda: found.append(ProcessDirectory().identify(BASE + 21).command), daemon=True
+    )
+    reader.start()
+    reader.join(20)
+    assert found == ["train"]
+    os.close(os.open(blocked, os.O_WRONLY | os.O_NONBLOCK))  # Fails unless a read is waiting.
+
+
 def test_a_process_that_the_driver_lists_after_its_end_stays_in_its_job(machine):
     machine.start(20, 1, "mpirun a")
     machine.start(21, 20, "a")
