@@ -236,9 +236,11 @@ def _without_power(values: Mapping[str, float]) -> dict[str, float]:
 
 
 def _jobs(entry: Entry) -> list[JobState]:
-    """The user's own first, and then the largest."""
+    """The user's own first, then those at work, and the largest."""
     jobs = entry.use.jobs if entry.use else ()
-    return sorted(jobs, key=lambda it: (not is_mine(it), -(it.mem_used_mib or 0)))
+    return sorted(
+        jobs, key=lambda it: (not is_mine(it), it.gpu_util_pct == 0, -(it.mem_used_mib or 0))
+    )
 
 
 def _user(state: JobState) -> str:
