@@ -1,0 +1,89 @@
+"""What is said of a job: its causes of lost time, and what could not be seen."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from gputui.model.jobs import Job
+from gputui.model.system import Gpu
+from gputui.model.timeline import Span
+
+
+class Kind(str, Enum):
+    """The values are in JSON and in `--fail-if`, and docs/why.md explains each."""
+
+    SLOW_LINE = "slow-line"
+    CHECKPOINTS = "checkpoints"
+    GARBAGE_COLLECTION = "garbage-collection"
+    BLOCKED = "blocked"
+    MAIN_PROCESS_LOADING = "main-process-loading"
+    SLOW_WORKERS = "slow-workers"
+    TOO_FEW_WORKERS = "too-few-workers"
+    TOO_FEW_CORES = "too-few-cores"
+    GIL = "gil"
+    SYNCHRONISATION = "synchronisation"
+    RECOMPILATION = "recompilation"
+    SWAPPING = "swapping"
+    DEBUG_MODE = "debug-mode"
+    HOST_WORK = "host-work"
+
+    FP32 = "fp32"
+    UNALIGNED_SHAPES = "unaligned-shapes"
+    UNFUSED_ATTENTION = "unfused-attention"
+    UNFUSED_ELEMENTWISE = "unfused-elementwise"
+    LAYOUT_CONVERSION = "layout-conversion"
+    SMALL_BATCH = "small-batch"
+    PAGEABLE_COPIES = "pageable-copies"
+    COPIES = "copies"
+    SHARED_GPU = "shared-gpu"
+    POWER_CAP = "power-cap"
+    THERMAL_CAP = "thermal-cap"
+
+    HANG = "hang"
+    SLOW_RANK = "slow-rank"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Location(NamedTuple):
+    """In the user's own code, wherever a stack has any."""
+
+    file: str
+    line: int
+    function: str
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: Kind
+    text: str
+    """What happens, as a clause that is whole without the location."""
+    advice: str
+    """One change."""
+    share: float
+    """Of the judged time, from 0 to 1, that is lost to it."""
+    speedup: float | None = None
+    """How many times as fast the job would be without it. None of a hang."""
+    location: Location | None = None
+    evidence: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Of one job or, where no processes were recorded, of one GPU."""
+
+    headline: str
+    causes: tuple[Cause, ...] = ()
+    """The costliest first. Empty if none was found."""
+    unseen: tuple[str, ...] = ()
+    """What could not be seen, each with the way to see it."""
+    job: Job | None = None
+    gpus: tuple[Gpu, ...] = ()
+    spans: tuple[Span, ...] = ()
+    """What was judged: the range without the job's start-up and end."""
+    waiting: float | None = None
+    """The share of that time in which its GPUs ran nothing."""
+    speedup: float | None = None
+    """With all of the causes removed."""
