@@ -28,6 +28,7 @@ from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobLog, JobPage, JobSnap
 from gputui.model.kernels.log import KernelItem, KernelLog
 from gputui.model.processes import Page, ProcessLog, Snapshot
 from gputui.model.samples import STATE, Group, Layout, Points, Readings
+from gputui.model.stacks import StackLog, StackPage
 from gputui.model.system import HOST, State, System
 
 GAP_INTERVALS = 2.5
@@ -36,7 +37,8 @@ SMALL_BLOCK_ROWS = 8
 _JOIN_BLOCKS = 128
 MAX_METRICS = 4096
 _STATES: dict[float, State] = {state.value: state for state in State}
-_Stored = System | Block | Points | Page | JobPage | Label | LabelRemoval | Event | KernelItem
+_Page = Page | JobPage | StackPage
+_Stored = System | Block | Points | _Page | Label | LabelRemoval | Event | KernelItem
 
 
 class Span(NamedTuple):
@@ -78,6 +80,7 @@ class Timeline:
         self.events: list[Event] = []
         self.processes = ProcessLog()
         self.jobs = JobLog()
+        self.stacks = StackLog()
         self.kernels = KernelLog()
         self.sparse: dict[tuple[str, str], SparseSeries] = {}
         """By device and metric."""
@@ -171,6 +174,8 @@ class Timeline:
                 self.processes.append(item)
             case JobPage():
                 self.jobs.append(item)
+            case StackPage():
+                self.stacks.append(item)
             case Label():
                 self.labels[item.id] = item
             case LabelRemoval():
@@ -328,6 +333,7 @@ class Timeline:
         start = self.span.start
         self.processes.trim(start)
         self.jobs.trim(start)
+        self.stacks.trim(start)
         lasting = still_unhealthy(self.events)
         self.events = [it for it in self.events if it.time >= start or it in lasting]
         for series in self.sparse.values():
@@ -345,7 +351,7 @@ class Timeline:
         """A copy that later samples and trims leave alone. It shares the blocks."""
         copy = Timeline(self.system, shared or self.shared.copy())
         copy.events, copy.processes = list(self.events), self.processes.copy()
-        copy.jobs = self.jobs.copy()
+        copy.jobs, copy.stacks = self.jobs.copy(), self.stacks.copy()
         copy.kernels, copy.cut_short = self.kernels.copy(), self.cut_short
         copy.sparse = {key: series.copy() for key, series in self.sparse.items()}
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
