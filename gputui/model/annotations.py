@@ -3,9 +3,10 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 
 from gputui.errors import GputuiError
+from gputui.model import faults
+from gputui.model.faults import Action, Blame, Judgement, Severity
 from gputui.text import storable
 
 MAX_LABEL_LENGTH = 200
@@ -15,9 +16,25 @@ TRACING_OFF, TRACING_ON = SWITCHES = "tracing-off", "tracing-on"
 """Kinds of event. The switches may come by the thousand, so lists for people leave them out."""
 XID, ECC, UNHEALTHY = GPU_ERRORS = "xid", "ecc", "unhealthy"
 """The last is what an earlier fault left behind. Its time is when it was found, and it lasts."""
+RECOVERED = "recovered"
+"""Ends what `UNHEALTHY` began."""
+DEGRADED, COUNTER = "degraded", "counter"
+"""A health counter rose: by enough to matter, or harmlessly."""
 CORRECTED, UNCORRECTABLE = 1, 2
-_HARMLESS_XIDS = 13, 31, 32, 43, 45, 63, 92, 154
-"""A program's own faults, and those that by NVIDIA's catalogue need nothing done to the GPU."""
+RESET, RESTART, REPAIR = 1, 2, 3
+"""What an unhealthy GPU needs."""
+_JUDGEMENTS: dict[tuple[str, int | None], Judgement] = {
+    (ECC, None): faults.NEEDS_RESET,
+    (ECC, CORRECTED): faults.PUT_RIGHT,
+    (UNHEALTHY, None): faults.NEEDS_RESET,
+    (UNHEALTHY, RESTART): faults.NEEDS_RESTART,
+    (UNHEALTHY, REPAIR): faults.NEEDS_REPAIR,
+    (DEGRADED, None): faults.WEARING,
+    ("lost", None): faults.NEEDS_RESTART,
+    ("stalled", None): faults.NEEDS_RESTART._replace(blame=Blame.DRIVER),
+    (HOST_DOWN, None): Judgement(Severity.CRITICAL, Blame.UNKNOWN, Action.NOTHING),
+}
+"""By kind and code. None stands for any other code."""
 
 
 def new_label_id() -> str:
@@ -50,25 +67,39 @@ class Event:
     gpu: str | None = None
     """A GPU's key."""
     code: int | None = None
-    """An XID's number, or for an ECC error, 1 if it was corrected and 2 if it could not be."""
+    """An XID's number, whether an ECC error was corrected, or what an unhealthy GPU needs."""
+
+    @property
+    def judgement(self) -> Judgement:
+        if self.kind == XID:
+            return faults.judge_xid(self.code)
+        usual = _JUDGEMENTS.get((self.kind, None), faults.NO_FAULT)
+        return _JUDGEMENTS.get((self.kind, self.code), usual)
+
+    @property
+    def severity(self) -> Severity:
+        return self.judgement.severity
 
     @property
     def is_fault(self) -> bool:
         """Something went wrong on a GPU or a host, if only through a program's mistake."""
-        return self.kind in (*GPU_ERRORS, "lost", "stalled", HOST_DOWN)
+        return self.severity > Severity.INFO
 
     @property
     def is_serious(self) -> bool:
-        """A fault of the hardware, its driver or its host, and none that was put right."""
-        if self.kind == XID:
-            return self.code not in _HARMLESS_XIDS
-        return self.is_fault and (self.kind, self.code) != (ECC, CORRECTED)
+        """It leaves a GPU or a host unfit for work."""
+        return self.severity is Severity.CRITICAL
 
 
 def still_unhealthy(events: Sequence[Event]) -> list[Event]:
-    """A host that was down may have been put right. If it was not, it says so again."""
-    latest = takewhile(lambda it: it.kind != HOST_DOWN, reversed(events))
-    return [it for it in latest if it.kind == UNHEALTHY]
+    """The latest of each GPU. A host that was down says so again, unless it was put right."""
+    latest: dict[str | None, Event] = {}
+    for event in reversed(events):
+        if event.kind == HOST_DOWN:
+            break
+        if event.kind in (UNHEALTHY, RECOVERED):
+            latest.setdefault(event.gpu, event)
+    return [it for it in latest.values() if it.kind == UNHEALTHY]
 
 
 def checked_label_name(name: str) -> str:
