@@ -69,7 +69,11 @@ static void spend(double us) {
     }
 }
 static int fault(const char *name) { return !strcmp(fault_name, name); }
+#include "simulated.h"
+/* Whether the load changes faster than the capture's rows do. */
+static int is_fine(void) { return fault("beat") || simulated(); }
 static const Row *row_at(int gpu, double t) {
+    if (simulated()) return simulated_row(gpu, t);
     if (free_gpus >> gpu & 1) return TRACE; /* before the workload started */
     if (own_rows[gpu]) return &TRACE[own_rows[gpu] + (long)(t / STEP_S + gpu) % 8];
     if (fault("beat")) return &TRACE[t - (long)t < 0.3 ? busy_row : idle_row];
@@ -82,7 +86,7 @@ typedef struct {
 static const double PERIOD_S = 0.2;
 static Rates rates_of(int gpu, long period) {
     double util = 0, memory = 0;
-    int steps = fault("beat") ? 20 : 1;
+    int steps = is_fine() ? 20 : 1;
     for (int i = 0; i < steps; i++) {
         const Row *r = row_at(gpu, (period + (i + 0.5) / steps) * PERIOD_S);
         util += r->util;
@@ -282,7 +286,7 @@ static u64 energy_mj(int gpu) {
     return 30000000 + sum + row_at(gpu, t)->power * (end - t);
 }
 GET(UtilizationRates, Rates, 8, !fault("mig"),
-    fault("beat") ? rates_of(d->gpu, now() / PERIOD_S - 1) : ((Rates){r->util, r->mem_util}))
+    is_fine() ? rates_of(d->gpu, now() / PERIOD_S - 1) : ((Rates){r->util, r->mem_util}))
 GET(MemoryInfo, Memory, 21, !fault("unified"),
     ((Memory){total(d), total(d) - used(d, r) - RESERVED, used(d, r) + RESERVED}))
 GET(BAR1MemoryInfo, Memory, 284, 1, ((Memory){1ULL << 37, (1ULL << 37) - (1 << 20), 1 << 20}))
@@ -418,6 +422,7 @@ typedef struct {
 enum { MAX_PIDS = 512 };
 /* Words are PID, or PID@GPU. The file is read at every call, so jobs can come and go. */
 static int pids_on(int gpu, u32 *pids) {
+    if (simulated()) return simulated_pids(gpu, pids);
     char text[8192], *rest;
     int count = 0, length = snprintf(text, sizeof text / 2, "%s ", getenv("STANDIN_PIDS"));
     FILE *file = length < (int)sizeof text / 2 ? fopen(getenv("STANDIN_PID_FILE"), "r") : NULL;
@@ -443,7 +448,8 @@ int nvmlDeviceGetComputeRunningProcesses_v2(Device *d, u32 *n, Process *out) {
     u32 room = *n;
     if (room < (*n = pid_count)) return TOO_SMALL;
     for (int i = 0; i < pid_count; i++)
-        out[i] = (Process){pids[i], fault("wsl") ? ~0ULL : used(d, r) / pid_count,
+        out[i] = (Process){pids[i],
+                           fault("wsl") ? ~0ULL : memory_of(d->gpu, pids[i], used(d, r) / pid_count),
                            fault("mig") ? 1 : ~0U, fault("mig") ? 0 : ~0U};
     return OK;
 }
@@ -468,7 +474,7 @@ int nvmlDeviceGetProcessUtilization(Device *d, ProcessLoad *out, u32 *n, u64 sin
     for (int i = 0; i < pid_count; i++)
         out[i] = (ProcessLoad){pids[i],
                                read_clock(CLOCK_REALTIME) * 1e6,
-                               r->util / pid_count,
+                               load_of(d->gpu, pids[i], r->util / pid_count),
                                r->mem_util / pid_count,
                                0,
                                0};
@@ -561,7 +567,7 @@ int nvmlGpmMetricsGet(GpmQuery *q) {
         int k = 0, rows = 0;
         while (k < 10 && GPM_IDS[k] != q->metric[i].id) k++;
         double sum = 0;
-        for (double t = to; k < 10 && t > from; t -= fault("beat") ? 0.01 : STEP_S, rows++)
+        for (double t = to; k < 10 && t > from; t -= is_fine() ? 0.01 : STEP_S, rows++)
             sum += row_at(q->first->gpu, t)->gpm[k];
         if (k < 8) sum *= fault("gpm-zero") ? 0 : fault("gpm-over") ? 3 : 1;
         q->metric[i].status = k < 10 ? OK : UNSUPPORTED;

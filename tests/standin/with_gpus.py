@@ -49,7 +49,8 @@ def build(rows: list[dict]) -> Path:
     parts = (([row[column] for column in COLUMNS], list(row["gpm"].values())) for row in rows)
     lines = (f"{{{str(classic)[1:-1]}, {{{str(gpm)[1:-1]}}}}}" for classic, gpm in parts)
     header = "static const Row TRACE[] = {\n" + ",\n".join(lines) + "};\n"
-    digest = hashlib.sha256((HERE / "nvml.c").read_bytes() + header.encode()).hexdigest()[:12]
+    source = (HERE / "nvml.c").read_bytes() + (HERE / "simulated.h").read_bytes()
+    digest = hashlib.sha256(source + header.encode()).hexdigest()[:12]
     folder = Path(tempfile.gettempdir()) / f"nvml-standin-{os.getuid()}-{digest}"
     if not (folder / "libnvidia-ml.so.1").exists():
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -73,6 +74,7 @@ def main() -> None:
     parser.add_argument("--pid", action="append", help="PID, or PID@GPU (default: the caller)")
     parser.add_argument("--pid-file", default="", help="more of them, read at every call")
     parser.add_argument("--free", type=int, action="append", default=[], help="an empty GPU")
+    parser.add_argument("--simulate", metavar="FILE", help="report what jobs do through gpu.py")
     parser.add_argument("command", nargs="+")
     args = parser.parse_args()
 
@@ -97,6 +99,12 @@ def main() -> None:
         STANDIN_PIDS=" ".join(args.pid or ([] if args.pid_file else [str(os.getppid())])),
         STANDIN_PID_FILE=args.pid_file and str(Path(args.pid_file).resolve()),
     )
+    if args.simulate:
+        os.environ.update(
+            STANDIN_SIMULATE=str(Path(args.simulate).resolve()),
+            STANDIN_PHASES=json.dumps({phase: middle_row(phase) for phase in phases}),
+            GPUTUI_PROCFS="/proc",  # In a container, gputui would doubt PIDs that have no GPU open.
+        )
     os.execvp(args.command[0], args.command)
 
 
