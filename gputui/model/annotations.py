@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 from gputui.errors import GputuiError
 from gputui.model import faults
+from gputui.model.exits import Exit
 from gputui.model.faults import Action, Blame, Judgement, Severity
 from gputui.text import storable
 
 MAX_LABEL_LENGTH = 200
 HOST_DOWN, HOST_UP = "host-down", "host-up"
-UNREAD = "unread"
+UNREAD, EXIT = "unread", "exit"
 TRACING_OFF, TRACING_ON = SWITCHES = "tracing-off", "tracing-on"
 """Kinds of event. The switches may come by the thousand, so lists for people leave them out."""
 XID, ECC, UNHEALTHY = GPU_ERRORS = "xid", "ecc", "unhealthy"
@@ -68,6 +69,11 @@ class Event:
     """A GPU's key."""
     code: int | None = None
     """An XID's number, whether an ECC error was corrected, or what an unhealthy GPU needs."""
+    exit: Exit | None = None
+
+    @classmethod
+    def of_exit(cls, time: float, exit_: Exit) -> "Event":
+        return cls(time, EXIT, str(exit_), exit=exit_)
 
     @property
     def judgement(self) -> Judgement:
