@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from gputui.gpd.frames import fields as get
+from gputui.gpd.frames.exits import decode_exit, exit_fields
 from gputui.gpd.frames.fields import to_microseconds, without_empty
 from gputui.gpd.framing import Kind, Malformed, OverLimit, compact_frame, frame, pack
 from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID, Event, Label, LabelRemoval
@@ -195,18 +196,20 @@ def decode_label(fields: dict[str, Any]) -> Label | LabelRemoval:
 def encode_event(event: Event, host: int = 0) -> bytes:
     time = to_microseconds(event.time)
     fields = {"time": time, "kind": event.kind, "text": event.text, "gpu": event.gpu}
-    return frame(Kind.EVENT, without_empty({**fields, "code": event.code}), host=host)
+    more = {"code": event.code, "exit": event.exit and exit_fields(event.exit)}
+    return frame(Kind.EVENT, without_empty(fields | more), host=host)
 
 
 def decode_event(fields: dict[str, Any]) -> Event:
     kind, text = get.required(fields, "kind", str), get.required(fields, "text", str)
-    code = get.optional(fields, "code", int)
+    code, exit_ = get.optional(fields, "code", int), get.optional(fields, "exit", dict)
     return Event(
         get.moment(fields, "time"),
         kind,
         text,
         get.optional(fields, "gpu", str),
         _code_in_text(kind, text) if code is None else code,
+        decode_exit(exit_) if exit_ else None,
     )
 
 
