@@ -3,7 +3,7 @@
 Every Python imports this, so it keeps to the syntax of 2.7, and to modules that `site` has loaded.
 """
 
-# ruff: noqa: PTH118, PTH120, PTH123, UP036
+# ruff: noqa: PTH118, PTH120, PTH123
 
 import os
 import sys
