@@ -13,6 +13,7 @@ from gputui.gpd.framing import Frame, Scanner
 from gputui.gpd.records import rewritten, rewritten_operation
 from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.blocks import Block, Times, Values
+from gputui.model.exits import Exit, Uncaught
 from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.kernels import MAX_NAME_LENGTH
 from gputui.model.kernels.log import Batch
@@ -78,6 +79,12 @@ class _Anonymiser:
         id_ = self._jobs.setdefault(job.id, f"job{len(self._jobs) + 1}")
         cores, ram = job.cores_allowed, job.ram_allowed_mib
         return Job(id_, pid=job.pid, cores_allowed=cores, ram_allowed_mib=ram, own=job.own)
+
+    def exit(self, exit_: Exit) -> Exit:
+        """An exception keeps its class's bare name. Its message and place may say anything."""
+        if old := exit_.exception:
+            old = Uncaught(self.name(old.type.rpartition(".")[2]), rank=old.rank, out_of=old.out_of)
+        return replace(exit_, name=None, started=None, exception=old)
 
     def system(self, system: System) -> System:
         return replace(

@@ -23,6 +23,7 @@ from gputui.gpd.frames.samples import MAX_SPAN_S, SamplePacker
 from gputui.gpd.framing import Kind
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.catalogue import Metric
+from gputui.model.exits import Exit
 from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.kernels import Counters, Dropped, KernelNote, Launches, Operation, Total
 from gputui.model.processes import Process, Snapshot
@@ -89,6 +90,8 @@ class Rewriter(Protocol):
     def process(self, process: Process) -> Process: ...
 
     def job(self, job: Job) -> Job: ...
+
+    def exit(self, exit_: Exit) -> Exit: ...
 
     def system(self, system: System) -> System: ...
 
@@ -166,6 +169,8 @@ def _label(old: Label | LabelRemoval, new: Rewriter) -> Label | LabelRemoval:
 
 
 def _event(old: Event, new: Rewriter) -> Event:
+    if old.exit:
+        return Event.of_exit(old.time, new.exit(old.exit))
     gpu = old.gpu and new.device(old.gpu)
     return replace(old, kind=new.name(old.kind), text=new.text(old.text), gpu=gpu)
 
