@@ -178,6 +178,7 @@ def _private_words(timeline: Timeline) -> set[str]:
         for process in processes
         for text in (process.user, process.command, process.group_name)
     }
+    own |= {it.job.user for record in timeline.allocations.records for it in record.entries}
     return {text for text in (*hosts, *(host.split(".")[0] for host in hosts), *own) if text}
 
 

@@ -89,6 +89,8 @@ class Decoder:
         shared = Shared()
         for track in self._tracks.all:
             old, fresh = track.timeline, Timeline(track.timeline.system, shared)
+            fresh.allocations = old.allocations
+            fresh.allocations.trim(old.span.end)
             fresh.processes = old.processes
             fresh.processes.trim(old.span.end)
             fresh.jobs = old.jobs

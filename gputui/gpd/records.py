@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
+from gputui.gpd.frames.allocations import decode_allocations, encode_allocations
 from gputui.gpd.frames.descriptions import (
     decode_event,
     decode_labels,
@@ -21,6 +22,7 @@ from gputui.gpd.frames.points import PointPacker, decode_points
 from gputui.gpd.frames.processes import encode_page
 from gputui.gpd.frames.samples import MAX_SPAN_S, SamplePacker
 from gputui.gpd.framing import Kind
+from gputui.model.allocations import Allocation, Allocations
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.catalogue import Metric
 from gputui.model.exits import Exit
@@ -35,6 +37,7 @@ Record = (
     | Sample
     | Points
     | Snapshot
+    | Allocations
     | JobSnapshot
     | Label
     | LabelRemoval
@@ -175,6 +178,14 @@ def _event(old: Event, new: Rewriter) -> Event:
     return replace(old, kind=new.name(old.kind), text=new.text(old.text), gpu=gpu)
 
 
+def _allocations(old: Allocations, new: Rewriter) -> Allocations:
+    entries = (
+        Allocation(new.job(job), tuple(map(new.device, gpus)), ended_as and new.name(ended_as))
+        for job, gpus, ended_as in old.entries
+    )
+    return old._replace(entries=tuple(entries))
+
+
 def _snapshot(old: Snapshot, new: Rewriter) -> Snapshot:
     usages = (
         it._replace(process=new.process(it.process), gpu=new.device(it.gpu)) for it in old.usages
@@ -230,6 +241,15 @@ KINDS = (
         is_relayed=True,
     ),
     RecordKind((Label, LabelRemoval), Kind.LABELS, _LabelPacker, _label, decode_labels),
+    RecordKind(
+        (Allocations,),
+        Kind.ALLOCATIONS,
+        lambda host: _Unbatched(encode_allocations, host),
+        _allocations,
+        lambda fields: [decode_allocations(fields)],
+        repeated=lambda allocations, moment: allocations._replace(time=moment),
+        is_relayed=True,
+    ),
     RecordKind(
         (Snapshot,),
         Kind.PROCESSES,

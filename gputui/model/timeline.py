@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
+from gputui.model.allocations import AllocationLog, Allocations
 from gputui.model.annotations import Event, Label, LabelRemoval, still_unhealthy
 from gputui.model.blocks import (
     HALF_TICK,
@@ -37,7 +38,7 @@ SMALL_BLOCK_ROWS = 8
 _JOIN_BLOCKS = 128
 MAX_METRICS = 4096
 _STATES: dict[float, State] = {state.value: state for state in State}
-_Page = Page | JobPage | StackPage
+_Page = Page | JobPage | StackPage | Allocations
 _Stored = System | Block | Points | _Page | Label | LabelRemoval | Event | KernelItem
 
 
@@ -79,6 +80,7 @@ class Timeline:
         self.system, self.shared = system or System(), shared or Shared()
         self.events: list[Event] = []
         self.processes = ProcessLog()
+        self.allocations = AllocationLog()
         self.jobs = JobLog()
         self.stacks = StackLog()
         self.kernels = KernelLog()
@@ -166,12 +168,14 @@ class Timeline:
     def blocks(self) -> Sequence[Block]:
         return self._blocks
 
-    def add(self, item: _Stored) -> None:
+    def add(self, item: _Stored) -> None:  # noqa: C901 (a case for each kind)
         match item:
             case System():
                 self.system = self.system.updated_by(item)
             case Page():
                 self.processes.append(item)
+            case Allocations():
+                self.allocations.append(item)
             case JobPage():
                 self.jobs.append(item)
             case StackPage():
@@ -195,10 +199,11 @@ class Timeline:
 
     def records_within(
         self, span: Span, reach: Span
-    ) -> Iterator[Event | Snapshot | JobSnapshot | Points]:
+    ) -> Iterator[Event | Snapshot | JobSnapshot | Allocations | Points]:
         """All of this host's, but for samples and kernels. `reach` may go past the last sample."""
         yield from self.events_within(reach)
         yield from self.processes.between(*span)
+        yield from self.allocations.between(*span, self.interval)
         if self.jobs.at(span.start):
             yield JobSnapshot(span.start, self.activities_at(span.start))
         yield from self.jobs.between(*span)
@@ -331,6 +336,7 @@ class Timeline:
         for array in self._metrics.values():
             array.drop(rows)
         start = self.span.start
+        self.allocations.trim(start)
         self.processes.trim(start)
         self.jobs.trim(start)
         self.stacks.trim(start)
@@ -350,6 +356,7 @@ class Timeline:
     def frozen(self, shared: Shared | None = None) -> "Timeline":
         """A copy that later samples and trims leave alone. It shares the blocks."""
         copy = Timeline(self.system, shared or self.shared.copy())
+        copy.allocations = self.allocations.copy()
         copy.events, copy.processes = list(self.events), self.processes.copy()
         copy.jobs, copy.stacks = self.jobs.copy(), self.stacks.copy()
         copy.kernels, copy.cut_short = self.kernels.copy(), self.cut_short
