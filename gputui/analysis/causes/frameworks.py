@@ -1,0 +1,238 @@
+"""What a thread is doing, read from its frames. All that is known of frameworks is here."""
+
+import re
+import sys
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+from gputui.analysis.causes.results import Location
+from gputui.model.stacks import Frame, Thread
+
+Frames = tuple[Frame, ...]
+
+
+class Doing(Enum):
+    IMPORTING = auto()
+    COMPILING = auto()
+    DEBUGGING = auto()
+    SAVING = auto()
+    COLLECTING = auto()
+    LOADING = auto()
+    RESTARTING_WORKERS = auto()
+    QUEUEING = auto()
+    """It waits for a worker or a thread."""
+    CONTENDING = auto()
+    """It waits for the GIL."""
+    BLOCKED = auto()
+    COMPUTING = auto()
+    SERVING = auto()
+    """It waits for a request or a person."""
+    COMMUNICATING = auto()
+    UNKNOWN = auto()
+    """A line of the user's that calls C code, which may compute, launch or wait."""
+    SYNCHRONISING = auto()
+    COPYING = auto()
+    LAUNCHING = auto()
+
+
+class Remedy(NamedTuple):
+    name: str
+    advice: str
+
+
+DEBUG_VARIABLES = (
+    "CUDA_LAUNCH_BLOCKING",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING",
+    "JAX_DISABLE_JIT",
+    "JAX_DEBUG_NANS",
+    "JAX_DEBUG_INFS",
+    "PYTHONTRACEMALLOC",
+    "TRITON_INTERPRET",
+    "TORCHDYNAMO_DISABLE",
+    "TORCH_COMPILE_DISABLE",
+)
+"""Each slows a job unless it is off. The costliest come first."""
+
+# Patterns match the start of `path/within/site-packages.py:function`.
+_DEBUG_MODES = {
+    r"torch/fx/traceback.py:format_stack": Remedy(
+        "autograd's anomaly detection",
+        "Remove torch.autograd.set_detect_anomaly(True), or detect_anomaly=True.",
+    ),
+    r"jax/.*:(check_special|_nan_check_posthook)": Remedy(
+        "JAX's check for NaNs", "Turn off jax_debug_nans and jax_debug_infs."
+    ),
+    r"transformers/debug_utils": Remedy(
+        "the check for overflows", 'Remove debug="underflow_overflow".'
+    ),
+    r"torch/(profiler/profiler|autograd/profiler(_util)?).py:(stop|step|_parse|export|key_av)"
+    r"|torch/profiler/profiler.py:__exit__|torch/utils/flop_counter": Remedy(
+        "PyTorch's profiler", "Profile a few steps only, or not at all."
+    ),
+    r"triton/runtime/interpreter": Remedy("Triton's interpreter", "Unset TRITON_INTERPRET."),
+    r"bdb.py:(trace_)?dispatch|tracemalloc.py|coverage/pytracer": Remedy(
+        "a tracer of Python code", "Run without the debugger, tracemalloc or coverage."
+    ),
+}
+# The outermost frame that matches decides, though the user's code may run beneath it.
+_ENCLOSING = {
+    Doing.COMPILING: r"torch/_dynamo/convert_frame|torch/_inductor/(compile_fx|async_compile)"
+    r"|torch/_inductor/runtime/.*:(autotune|benchmark)|triton/compiler/compiler.py:compile"
+    r"|triton/runtime/autotuner.py:_bench|torch/jit/_(trace|script).py:(trace|script)"
+    r"|jax/_src/compiler|jax/_src/interpreters/(partial_eval.py:trace_to|mlir.py:lower_)"
+    r"|jax/_src/interpreters/pxla.py:(compile|lower_)|cupy/cuda/compiler|numba/core/compiler",
+    Doing.DEBUGGING: "|".join(_DEBUG_MODES),
+    Doing.SAVING: r"torch/serialization.py:(save|__exit__)|torch/distributed/checkpoint/.*:save"
+    r"|safetensors/.*:save|orbax/|flax/(serialization|training/checkpoints)"
+    r"|(transformers|(pytorch_)?lightning|accelerate)/.*:_?save_(checkpoint|pretrained|state)",
+    Doing.LOADING: r"torch/utils/data/_utils/(fetch|collate|pin_memory.py:pin_memory)",
+    Doing.RESTARTING_WORKERS: r"torch/utils/data/dataloader.py:(_get_iterator|_shutdown_workers)",
+    Doing.QUEUEING: r"torch/utils/data/dataloader.py:_(try_)?get_data",
+}
+# These count only beneath the user's deepest frame.
+_CALLED = {
+    Doing.IMPORTING: r"<frozen importlib|importlib/",
+    Doing.COMMUNICATING: r"torch/distributed/distributed_c10d|mpi4py/|horovod/",
+    Doing.SYNCHRONISING: r"torch/cuda/.*:synchronize|torch/_tensor.py:__(format|repr|array|iter)__"
+    r"|jax/_src/array.py:(_value|__(float|int|bool|array|format)__)"
+    r"|jax/_src/api.py:(block_until_ready|device_get)|.*lightning.*:convert_tensors_to_scalars",
+    Doing.COPYING: r"transformers/trainer.py:_prepare_input|accelerate/.*:send_to_device"
+    r"|.*lightning.*:move_data_to_device|jax/_src/api.py:device_put",
+    Doing.COMPUTING: r"transformers/(tokenization_|image_processing|data/)|torch/cuda/memory"
+    r"|torchvision/(transforms|io|utils)|torch/utils/(data|tensorboard)/"
+    r"|torch/serialization|(pytorch_)?lightning/.*(loggers|progress)/",
+}
+# A call into C has no frame, so the user's line has to tell.
+_SOURCES = {
+    Doing.COLLECTING: r"\bgc\.collect\(",
+    Doing.SERVING: r"(?<![\w.])input\(",
+    Doing.BLOCKED: r"\bsleep\(|\bfsync\(|\bos\.system\(",
+    Doing.QUEUEING: r"\.acquire\(",
+    Doing.SYNCHRONISING: r"\.(item|cpu|tolist|numpy|nonzero|get)\(\)|synchroni[sz]e\("
+    r"|block_until_ready|asnumpy\(|\.to\(.cpu.|(?<![\w.])(float|int|bool)\(",
+    Doing.COPYING: r"\.cuda\(|\.to\((?!torch\.[bfhi]|dtype|memory_format)|\.copy_\(|device_put\(",
+    Doing.COMPUTING: r"\b(np|numpy|cv2|pd|json|pickle|zlib|hashlib)\.|empty_cache\(",
+}
+_MODEL = re.compile(
+    r"torch/(nn/modules/module|autograd/|optim/)|transformers/generation/|flax/|optax/"
+)
+_GPU_PACKAGES = re.compile(
+    r"(torch\w*|jax\w*|flax|optax|cupyx?|triton|transformers|(pytorch_)?lightning\w*|accelerate"
+    r"|tensorflow|keras|deepspeed|diffusers|timm|einops|vllm|numba/cuda)/"
+)
+_CPU_PACKAGES = re.compile(r"(numpy|scipy|sklearn|pandas|PIL|cv2|matplotlib|tqdm)/")
+_WAITS = re.compile(
+    r"threading.py:(wait|join|_wait_for|acquire)|queue.py:|multiprocessing/|concurrent/futures/"
+)
+_SERVERS = re.compile(
+    r"(ipykernel|IPython/terminal|uvicorn|tornado|gradio|grpc)/|aiohttp/web|socketserver.py"
+    r"|(pdb|code|cmd).py:(interact|cmdloop)"
+)
+_PLUMBING = re.compile(r"(contextlib|functools|typing|enum|abc|weakref|runpy).py|<")
+_BACKWARD = re.compile(r"torch/autograd/.*:(_engine_run_)?backward")
+_ROOT = re.compile(r".*/(?:(?:site|dist)-packages|python3[.\d]*t?|Lib)/")
+
+
+def doing(thread: Thread) -> Doing:
+    found = _doing(thread.frames)
+    if found in (Doing.COMPUTING, Doing.UNKNOWN) and thread.in_disk_wait:
+        return Doing.BLOCKED
+    if found is Doing.COMPUTING and thread.on_cpu is False and not thread.has_gil:
+        return Doing.BLOCKED
+    return found
+
+
+def is_own(frame: Frame) -> bool:
+    """Code that a compiler wrote lies outside any package, and is not the user's."""
+    return frame.own and "torchinductor_" not in frame.file and not frame.file.startswith("<eval")
+
+
+def own_frames(frames: Frames) -> Frames:
+    """If the user's program is itself installed, those of no package that is known."""
+    return tuple(filter(is_own, frames)) or tuple(
+        frame
+        for frame in frames
+        if not _is_standard(name := name_of(frame))
+        and not (_GPU_PACKAGES.match(name) or _CPU_PACKAGES.match(name))
+    )
+
+
+def location_of(frames: Frames) -> Location | None:
+    if not (own := own_frames(frames)):
+        return None
+    return Location(own[-1].file, own[-1].line, own[-1].function, own[-1].source)
+
+
+def called(frames: Frames) -> Frames:
+    """The frames beneath the user's deepest."""
+    own = [place for place, frame in enumerate(frames) if is_own(frame)]
+    return frames[own[-1] + 1 :] if own else frames
+
+
+@lru_cache(maxsize=16384)
+def name_of(frame: Frame) -> str:
+    """As in `torch/serialization.py:save`."""
+    path = _ROOT.sub("", frame.file.replace("\\", "/"))
+    return f"{path}:{frame.function}"
+
+
+def uses(frames: Frames, pattern: str | re.Pattern[str]) -> bool:
+    return any(re.match(pattern, name_of(frame)) for frame in frames if not frame.own)
+
+
+@lru_cache(maxsize=4096)
+def runs_model(frames: Frames) -> bool:
+    """Forward, backward or the optimiser, which launch kernels all the time."""
+    is_forward = any(frame.function == "forward" for frame in frames)
+    return is_forward or uses(called(frames), _MODEL)
+
+
+def awaits_backward(thread: Thread) -> bool:
+    """PyTorch runs it in a thread of its own, which has frames only within a hook."""
+    return uses(thread.frames[-1:], _BACKWARD)
+
+
+def debug_mode(frames: Frames) -> Remedy:
+    return next(remedy for pattern, remedy in _DEBUG_MODES.items() if uses(frames, pattern))
+
+
+@lru_cache(maxsize=4096)
+def _doing(frames: Frames) -> Doing:
+    if not frames:
+        return Doing.UNKNOWN
+    below = [name_of(frame) for frame in called(frames)]
+    everywhere = [name_of(frame) for frame in frames if not frame.own]
+    if found := _first_match(everywhere, _ENCLOSING) or _first_match(below, _CALLED):
+        return found
+    if not (below := [name for name in below if not _PLUMBING.match(name)]):
+        return _of_line(frames)
+    if all(map(_is_standard, below[-2:])) and any(map(_SERVERS.match, below)):
+        return Doing.SERVING
+    if _WAITS.match(below[-1]) or (len(below) > 1 and _WAITS.match(below[-2])):
+        return Doing.QUEUEING
+    package = next((name for name in reversed(below) if not _is_standard(name)), None)
+    if package is None or _CPU_PACKAGES.match(package):
+        return Doing.COMPUTING
+    return (
+        Doing.LAUNCHING if _GPU_PACKAGES.match(package) or runs_model(frames) else Doing.COMPUTING
+    )
+
+
+def _of_line(frames: Frames) -> Doing:
+    own = own_frames(frames)
+    source = (own and own[-1].source) or ""
+    for found, pattern in _SOURCES.items():
+        if re.search(pattern, source):
+            return found
+    return Doing.LAUNCHING if runs_model(frames) else Doing.UNKNOWN
+
+
+def _first_match(names: Sequence[str], table: dict[Doing, str]) -> Doing | None:
+    found = (it for name in names for it, pattern in table.items() if re.match(pattern, name))
+    return next(found, None)
+
+
+def _is_standard(name: str) -> bool:
+    return name.startswith("<") or re.split(r"[/.:]", name)[0] in sys.stdlib_module_names

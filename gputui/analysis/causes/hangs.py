@@ -1,0 +1,234 @@
+"""A job that has stopped making progress, and where each of its ranks stands."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PureWindowsPath
+from typing import NamedTuple
+
+import numpy as np
+
+from gputui.analysis.causes import thresholds as at
+from gputui.analysis.causes.frameworks import Doing, Frames, doing, location_of, own_frames
+from gputui.analysis.causes.results import Location
+from gputui.analysis.diagnosis.readings import Mask
+from gputui.analysis.jobs import JobState, Member
+from gputui.model.blocks import Values
+from gputui.model.stacks import StackSample
+from gputui.model.system import HOST, Gpu
+from gputui.model.timeline import Span, Timeline
+from gputui.text import count, some_of
+from gputui.units import format_duration
+
+_UNITS = "tensor_active_pct", "fp16_active_pct", "fp32_active_pct", "fp64_active_pct", "dram_bw_pct"
+_LOADS = "gpu_util_pct", "sm_active_pct"
+_LINKS = "pcie_rx_mib_s", "pcie_tx_mib_s", "nvlink_rx_mib_s"
+_AWAITS_REQUESTS = re.compile(
+    r"ipykernel|ipython|jupyter|(\b|_)serv(e|er|ing)(\b|_)|tritonserver|vllm|sglang|ollama"
+    r"|uvicorn|gunicorn|gradio|streamlit|comfyui|^(\S*/)?python[\d.]*$",
+    re.IGNORECASE,
+)
+_EXCUSES = Doing.COMPILING, Doing.SAVING, Doing.IMPORTING, Doing.SERVING
+_WAITING = Doing.COMMUNICATING, Doing.SYNCHRONISING, Doing.LAUNCHING
+_STACK_PAGES = 4
+
+
+class Stand(NamedTuple):
+    """Where one or more ranks are."""
+
+    who: str
+    location: Location | None
+    doing: Doing
+    is_odd: bool = False
+
+    def __str__(self) -> str:
+        if (it := self.location) is None:
+            return f"{self.who}: in a library"
+        place = f"{PureWindowsPath(it.file).name}:{it.line} in {it.function}"
+        return f"{self.who}: {place}" + f"    {it.source}" * bool(it.source)
+
+
+class Hang(NamedTuple):
+    since: float
+    spinning: bool
+    """A kernel never ends, as in a collective that waits for a peer."""
+    gpus: tuple[Gpu, ...]
+    text: str
+    stands: tuple[Stand, ...] = ()
+    """Where stacks were taken. The rank that differs comes first."""
+
+
+def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
+    """From the samples up to that moment. For a job that works, it reads only the last of them."""
+    gpus = tuple(gpu for gpu in timeline.system.gpus if gpu.key in job.gpus)
+    rows = timeline.rows(Span(job.job.started or timeline.span.start, moment))
+    if not gpus or rows.stop - rows.start < 3 or job.only_draws:
+        return None
+    last = slice(rows.stop - 1, rows.stop)
+    if not all(np.logical_or(*_stalls(timeline, gpu, last))[0] for gpu in gpus):
+        return None
+    spinning = [gpu for gpu in gpus if _stalls(timeline, gpu, last)[1][0]]
+    if job.gpu_util_pct == 0 and _is_shared(timeline, job, moment):
+        spinning = []  # The kernel is another job's.
+    if not spinning and awaits_requests(job):
+        return None
+    times, seconds = timeline.times[rows], timeline.weights[rows]
+    is_stalled = np.logical_and.reduce([np.logical_or(*_stalls(timeline, g, rows)) for g in gpus])
+    working = np.flatnonzero(~is_stalled)
+    since = float(times[working[-1] if len(working) else 0])
+    load = np.fmax.reduce([timeline.values(g.key, it)[rows] for g in gpus for it in _LOADS])
+    worked = np.cumsum(seconds * (load >= at.WORKING_FROM) * ~is_stalled)
+    has_worked = worked[-1] >= at.WORKED_FROM_S and _was_its_work(timeline, job, since)
+    since = max(since, _last_progress(timeline, job, gpus, rows))
+    least = at.SPUN_FROM_S
+    if not spinning:
+        least = min(max(at.IDLED_FROM_S, float(worked[-1])), at.IDLED_ANYHOW_S)
+    pause = float(np.diff(times[working[worked[working] >= at.WORKED_FROM_S]]).max(initial=0))
+    if (lasted := float(times[-1]) - since) < max(least, at.PAUSE_RATIO * pause):
+        return None
+    samples = _samples_of(timeline, job, Span(since, moment))
+    if samples and not _stand_still(samples):
+        return None
+    if not _rests(timeline, job, spinning, last):
+        return None
+    # Without earlier work, an idle job may never have begun, and a spin may be all that it does.
+    is_certain = any(timeline.has(gpu.key, "sm_active_pct") for gpu in spinning) and (
+        (job.job.started or np.inf) < timeline.span.start - at.SPUN_FROM_S
+    )
+    if not (has_worked or is_certain or (samples and (not spinning or len(gpus) > 1))):
+        return None
+    ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
+    stands = where_each_stands(samples, ranks)
+    return Hang(since, bool(spinning), gpus, _describe(gpus, spinning, lasted), stands)
+
+
+def awaits_requests(job: JobState) -> bool:
+    """A notebook or a server, which is idle by design."""
+    words = (job.job.command or "").split()
+    program = " ".join(word for word in words[:3] if not word.startswith("--"))
+    return bool(_AWAITS_REQUESTS.search(job.job.name or "") or _AWAITS_REQUESTS.search(program))
+
+
+def where_each_stands(
+    samples: Iterable[StackSample], names: Mapping[int, str] = {}
+) -> tuple[Stand, ...]:
+    """One for each place at which main threads stand. `names` has roles, by PID."""
+    seen: dict[int, Counter[tuple[Frames, Doing]]] = defaultdict(Counter)
+    for sample in samples:
+        if (main := sample.main) and main.frames:
+            seen[sample.pid][own_frames(main.frames), doing(main)] += 1
+    groups: dict[tuple[Frames, Doing], list[str]] = defaultdict(list)
+    for pid in sorted(seen):
+        groups[seen[pid].most_common(1)[0][0]].append(names.get(pid) or f"process {pid}")
+    # Of two that differ, the one that waits for the other is not at fault.
+    order = sorted(groups, key=lambda it: (len(groups[it]), it[1] in _WAITING))
+    weights = [(len(groups[it]), it[1] in _WAITING) for it in order]
+    has_odd = len(order) > 1 and weights[0] < weights[1]
+    return tuple(
+        Stand(_joined(groups[it]), location_of(it[0]), it[1], has_odd and it == order[0])
+        for it in order
+    )
+
+
+def _stalls(timeline: Timeline, gpu: Gpu, rows: slice) -> tuple[Mask, Mask]:
+    """In which rows it was idle, and in which it ran a kernel that moved no data."""
+
+    def column(metric: str) -> Values:
+        return timeline.values(gpu.key, metric)[rows]
+
+    load, sms = column("gpu_util_pct"), column("sm_active_pct")
+    linked = np.fmax.reduce([column(metric) for metric in _LINKS]) >= at.SPIN_LINK_BELOW_MIB_S
+    is_idle = (np.fmax(load, sms) < at.IDLE_BELOW) & ~linked
+    units = np.fmax.reduce([column(metric) for metric in _UNITS])
+    by_counters = (sms < at.SPIN_SMS_BELOW) & (units < at.SPIN_UNITS_BELOW)
+    is_cool = column("power_w") < at.SPIN_POWER_BELOW * column("power_limit_w")
+    by_estimate = np.isnan(units) & (column("mem_util_pct") == 0) & is_cool
+    return is_idle, (load >= at.SPIN_LOAD_FROM) & (by_counters | by_estimate) & ~linked
+
+
+def _is_shared(timeline: Timeline, job: JobState, moment: float) -> bool:
+    pids = {it.process.pid for it in job.members}
+    usages = timeline.processes.at(moment) or ()
+    return any(it.gpu in job.gpus and it.process.pid not in pids for it in usages)
+
+
+def _was_its_work(timeline: Timeline, job: JobState, until: float) -> bool:
+    """Not that of another job on the same GPU. Processes' loads are read seconds apart."""
+    pids = {it.process.pid for it in job.members}
+    lists = timeline.processes.between(until - 5, until)
+    usages = [it for shot in lists for it in shot.usages if it.gpu in job.gpus]
+    own = [it for it in usages if it.process.pid in pids]
+    return len(own) == len(usages) or any(it.gpu_util_pct for it in own)
+
+
+def _last_progress(timeline: Timeline, job: JobState, gpus: Sequence[Gpu], rows: slice) -> float:
+    """When its memory last changed, a kernel ended, or a label began."""
+    times = timeline.times[rows]
+    moments = [float(times[0]), job.first_seen or 0.0]
+    for gpu in gpus:
+        changes = np.flatnonzero(
+            np.abs(np.diff(timeline.values(gpu.key, "mem_used_mib")[rows])) > 0
+        )
+        if len(changes) and not _is_shared(timeline, job, float(times[changes[-1]])):
+            moments.append(float(times[changes[-1] + 1]))
+    if job.job.own:
+        moments += [label.start for label in timeline.labels.values()]
+        # Not a batch's end: that of a stuck kernel comes only as the hang ends.
+        moments += [batch.start_ns / 1e9 for batch in timeline.kernels.batches[-1:]]
+    return max(moment for moment in moments if moment <= times[-1])
+
+
+def _samples_of(timeline: Timeline, job: JobState, span: Span) -> list[StackSample]:
+    """Of the processes on its GPUs, and the ranks."""
+    pids = {it.process.pid for it in job.members if it.usages or it.role.startswith("rank")}
+    start = span.start + min(1, span.duration / 4)  # The host may lag behind its last kernel.
+    return [it for it in timeline.stacks.samples(start, span.end, _STACK_PAGES) if it.pid in pids]
+
+
+def _stand_still(samples: Sequence[StackSample]) -> bool:
+    places: dict[int, Counter[Frames]] = defaultdict(Counter)
+    excused = 0
+    for sample in samples:
+        if main := sample.main:
+            places[sample.pid][own_frames(main.frames)] += 1
+            excused += doing(main) in _EXCUSES
+    return excused * len(places) <= len(samples) / 2 and all(
+        sum(number for _, number in it.most_common(2)) >= at.STANDING_FROM * it.total()
+        for it in places.values()
+    )
+
+
+def _rests(timeline: Timeline, job: JobState, spinning: Sequence[Gpu], last: slice) -> bool:
+    """A job that saves, compiles or evaluates on the CPU uses it. So does a wait for a kernel."""
+    moment, keys = float(timeline.times[last][0]), {gpu.key for gpu in spinning}
+
+    def spins(member: Member) -> bool:
+        return any(usage.gpu in keys for usage in member.usages)
+
+    waiting = {it.process.pid for it in job.members if spins(it)}
+    family = [it for it in timeline.activities_at(moment) if it.job.id == job.job.id]
+    if not family:
+        busiest = float(timeline.values(HOST, "cpu_busiest_core_pct")[last][0])
+        return bool(spinning) or busiest < 50
+    others = [it for it in family if it.process.pid not in waiting]
+    return all((it.cpu_pct or 0) < at.RESTING_CPU_BELOW and it.state != "T" for it in others)
+
+
+def _describe(gpus: Sequence[Gpu], spinning: Sequence[Gpu], lasted: float) -> str:
+    def named(some: Sequence[Gpu], verb: str, plural: str) -> str:
+        tags = some_of(gpu.tag for gpu in some)
+        return f"GPU {tags} {verb}" if len(some) == 1 else f"GPUs {tags} {plural}"
+
+    parts = []
+    if spinning:
+        parts.append(f"{named(spinning, 'spins', 'spin')} at 100% in a kernel that moves no data")
+    if idle := [gpu for gpu in gpus if gpu not in spinning]:
+        parts.append(named(idle, "is idle", "are idle"))
+    resting = "" if spinning else ", and the job uses no CPU"
+    return f"no progress for {format_duration(round(lasted))}: {', and '.join(parts)}{resting}"
+
+
+def _joined(names: Sequence[str]) -> str:
+    if len(names) > 1 and all(name.startswith("rank ") for name in names):
+        return "ranks " + some_of(name.removeprefix("rank ") for name in names)
+    return names[0] if len(names) == 1 else count(len(names), "process")

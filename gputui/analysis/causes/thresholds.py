@@ -1,0 +1,106 @@
+"""Every number that a cause or a hang is decided by. Shares run from 0 to 1, readings to 100."""
+
+# What is worth telling, as shares of the judged time.
+FIRST_CAUSE_FROM = 0.2
+NEXT_CAUSE_FROM = 0.1
+MOST_CAUSES = 4
+HIGHEST_SPEEDUP = 30.0
+SHORTEST_S = 2.0
+
+# Start-up and the end.
+STARTUP_WORK_BELOW = 0.1
+"""The share of all of a job's GPU work that may be left out as its start-up."""
+WORKING_FROM = 5
+"""Load. Less than this is no sign that a job was under way."""
+RECURRING_FROM = 0.05
+"""Compiling is start-up, unless it takes this share of the later half too."""
+
+# Stacks.
+FEWEST_SAMPLES = 20
+"""Of one process."""
+STANDARD_ERRORS = 2.0
+"""A share must stand this far above half of the least that is worth telling."""
+LOAD_STEP_S = 1.0
+"""Stacks are matched with the load of such steps. GPM trails the work by about 140 ms."""
+WAIT_CLASSES = 0.1, 0.5, 0.9
+"""Steps that waited alike are pooled, since one step has too few samples."""
+PYTHON_LINE_FROM = 0.8
+"""A line that holds the GIL this often computes, whatever it looks like: waits release it."""
+LINE_FROM = 0.03
+"""The share of samples from which a line is judged by its own figures."""
+TRACED_SAMPLES_FROM, TRACED_IDLE_BELOW = 8, 0.15
+"""A line under which a trace shows the GPU busy is innocent."""
+TRACED_SLACK_S = 0.005
+NEIGHBOURING_LINES = 4
+MOSTLY = 0.6
+
+# Workers, cores and memory.
+FEW_WORKERS = 3
+BUSY_WORKER_FROM = 0.7
+CORES_FULL_FROM = 0.8
+"""Of those that the job is allowed."""
+HOST_FULL_FROM = 90
+QUEUED_FROM = 0.25
+"""The share of its time in which the main thread was ready to run, and had no core."""
+FAULTS_PER_S_FROM, SWAPPED_MIB_FROM = 50, 64
+SLOW_RANK_RATIO = 3
+"""It spends this many times as long in a place as the other ranks do."""
+
+# The GPU's counters. Fill is SM activity as a share of the load.
+TINY_KERNELS_BELOW, SMALL_KERNELS_BELOW, LARGE_KERNELS_FROM = 0.25, 0.5, 0.8
+FULL_FILL = 0.9
+LINK_FROM_MIB_S = 1000
+PINNED_FROM = 0.45
+"""Of the link's nominal rate. Copies from pageable memory stay below it."""
+PAGEABLE_FROM_MIB_S, PAGEABLE_MIB_S = 2500, 5000
+"""The slowest that a line which only copies can be, and what is usual."""
+FP32_FROM, FP32_OF_PURE_PRODUCTS = 25, 77
+TENSOR_UNUSED_BELOW = 10
+PRODUCT_OCCUPANCY_BELOW = 40
+"""Matrix kernels keep few warps with many registers, unlike arithmetic written by hand."""
+UNALIGNED_TENSOR, UNALIGNED_DRAM_BELOW, UNALIGNED_SCALAR_BELOW = (10, 35), 15, 1.5
+ATTENTION_DRAM_FROM, ATTENTION_TENSOR_BELOW = 55, 15
+OTHERS_FROM = 15
+"""The load of other processes on the same GPU."""
+HEALTHY_CLOCK = 0.85
+"""Of the maximum: what a busy card holds within its default power limit."""
+LOWERED_LIMIT_BELOW = 0.95
+
+# Kernel traces, as shares of the kernels' time.
+TRACED_FROM_S = 0.05
+SOFTMAX_FROM = 0.08
+ELEMENTWISE_FROM, CHAIN_LINK_FROM, CHAIN_LINKS = 0.6, 0.02, 3
+STRIDED_COPIES_FROM = 0.35
+LARGE_COPY_BYTES = 2**20
+READS_PER_S_FROM = 1000
+"""Tiny copies to the host."""
+
+# How many times as fast the affected kernels become.
+TENSOR_CORE_GAIN = 8.0
+ALIGNED_GAIN = {1: 7.0, 2: 2.5}
+FUSED_ATTENTION_GAIN = 6.0
+FUSED_ELEMENTWISE_GAIN = 4.0
+ATTENTION_PER_SOFTMAX = 3.5
+"""With the scaling, masks, casts and products that pass over the same scores."""
+LAYOUT_PER_CONVERSION = 2.0
+"""Normalising and pooling are slower in that layout too."""
+GUESSED_SHARE = 0.5
+"""What is taken to be lost where counters show a cause, and no trace measures it."""
+
+# Hangs.
+IDLE_BELOW = 0.5
+SPIN_LOAD_FROM, SPIN_SMS_BELOW = 95, 35
+"""NCCL takes up to 32 of an H100's 132 SMs."""
+SPIN_UNITS_BELOW = 0.05
+"""Pipes and DRAM. The lightest real work on record, a chain of tiny kernels, shows 0.1."""
+SPIN_LINK_BELOW_MIB_S = 500
+SPIN_POWER_BELOW = 0.45
+SPUN_FROM_S, IDLED_FROM_S, IDLED_ANYHOW_S = 5.0, 8.0, 60.0
+"""An idle job must also have stood as long as it worked, up to the last of these."""
+WORKED_FROM_S = 2.5
+"""Less is only a start-up, and its pauses say nothing of the job's rhythm."""
+PAUSE_RATIO = 2.0
+"""A hang is this many times as long as any pause that the job came back from."""
+RESTING_CPU_BELOW = 10
+STANDING_FROM = 0.9
+"""The share of a thread's samples that lie in one place, or two."""
