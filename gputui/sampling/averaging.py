@@ -1,8 +1,7 @@
 """Makes a sample of load or power the mean of its whole interval.
 
-A driver answers with its last period, such as 200 ms, so a job with a rhythm could be seen always
-busy or always idle. Each period is therefore read once. NVML's own buffer of periods would do the
-same, at ten times the CPU.
+A driver answers with an instant or its last period, so a job with a rhythm could be seen always
+busy or always idle. Where a source has no better way, each period is therefore read once.
 """
 
 import math

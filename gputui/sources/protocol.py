@@ -48,7 +48,7 @@ class GpuSource(Protocol):
 
     @property
     def load_rate(self) -> int:
-        """How often a second the driver renews the load. 0 if `read` gives means by itself."""
+        """How often a second `read_load` has news. 0 if `read` gives means by itself."""
 
     def read_load(self, interval: float) -> Mapping[str, float]:
         """Between ticks: the readings that would otherwise cover only part of the interval."""
