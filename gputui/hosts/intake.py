@@ -18,6 +18,7 @@ from gputui.gpd.frames.sample_arrays import PackedBlock, SamplesBody
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Malformed, OverLimit, Scanner, inflate, unpack
 from gputui.gpd.records import BY_FRAME, KINDS, Record, rewritten
+from gputui.model.allocations import Allocations
 from gputui.model.annotations import Event
 from gputui.model.blocks import all_columns
 from gputui.model.jobs import Job, JobSnapshot
@@ -35,7 +36,7 @@ class Round(NamedTuple):
     readings: Readings
 
 
-Report = System | Round | Snapshot | JobSnapshot | Event
+Report = System | Round | Snapshot | JobSnapshot | Allocations | Event
 
 
 class Stream(Protocol):
@@ -117,6 +118,7 @@ class Intake:
         self._keys: set[str] = set()
         self._next_snapshot: Snapshot | None = None
         self._next_jobs: JobSnapshot | None = None
+        self._next_allocations: Allocations | None = None
         self._checker = Checker()
         self._may_note, self._may_alarm, self._may_describe = (_allowance() for _ in range(3))
 
@@ -133,6 +135,8 @@ class Intake:
             self._next_snapshot = report
         elif isinstance(report, JobSnapshot):
             self._next_jobs = report
+        elif isinstance(report, Allocations):
+            self._next_allocations = report
         elif self.options.gpus is not None and report.gpu and report.gpu not in self._keys:
             return  # Of a GPU that was not chosen.
         elif self._may_alarm() if report.is_serious else self._may_note():
@@ -156,6 +160,9 @@ class Intake:
         if jobs := self._next_jobs:
             self._next_jobs = None
             yield rewritten(jobs._replace(time=moment), _BOUNDS)
+        if allocations := self._next_allocations:
+            self._next_allocations = None
+            yield rewritten(allocations._replace(time=moment), _BOUNDS)
         interval = self.options.interval
         readings, events = self._checker.checked(report.readings, moment, interval)
         yield from events
