@@ -79,16 +79,17 @@ static const Row *row_at(int gpu, double t) {
     if (fault("beat")) return &TRACE[t - (long)t < 0.3 ? busy_row : idle_row];
     return &TRACE[held_row >= 0 ? held_row : ((long)((t - epoch) / STEP_S) + 40 * gpu) % ROWS];
 }
-/* Utilisation is a mean over the driver's period; periods are numbered from the clock's zero. */
+/* Utilisation is a mean over the driver's period; periods are numbered from the clock's zero. The
+ * buffer has whole periods, and the current rates only the second half of the last. */
 typedef struct {
     u32 gpu, memory;
 } Rates;
 static const double PERIOD_S = 0.2;
-static Rates rates_of(int gpu, long period) {
+static Rates rates_of(int gpu, long period, double part) {
     double util = 0, memory = 0;
     int steps = is_fine() ? 20 : 1;
     for (int i = 0; i < steps; i++) {
-        const Row *r = row_at(gpu, (period + (i + 0.5) / steps) * PERIOD_S);
+        const Row *r = row_at(gpu, (period + 1 - part * (i + 0.5) / steps) * PERIOD_S);
         util += r->util;
         memory += r->mem_util;
     }
@@ -286,7 +287,7 @@ static u64 energy_mj(int gpu) {
     return 30000000 + sum + row_at(gpu, t)->power * (end - t);
 }
 GET(UtilizationRates, Rates, 8, !fault("mig"),
-    is_fine() ? rates_of(d->gpu, now() / PERIOD_S - 1) : ((Rates){r->util, r->mem_util}))
+    is_fine() ? rates_of(d->gpu, now() / PERIOD_S - 1, 0.5) : ((Rates){r->util, r->mem_util}))
 GET(MemoryInfo, Memory, 21, !fault("unified"),
     ((Memory){total(d), total(d) - used(d, r) - RESERVED, used(d, r) + RESERVED}))
 GET(BAR1MemoryInfo, Memory, 284, 1, ((Memory){1ULL << 37, (1ULL << 37) - (1 << 20), 1 << 20}))
@@ -345,7 +346,7 @@ int nvmlDeviceGetSamples(Device *d, u32 kind, u64 since_us, u32 *type, u32 *n, S
     for (long last = now() / PERIOD_S - 1, period = last - 70; period <= last; period++) {
         u64 time_us = ((period + 1) * PERIOD_S + to_unix) * 1e6;
         if (time_us <= since_us || period * PERIOD_S < epoch) continue;
-        Rates rates = rates_of(d->gpu, period);
+        Rates rates = rates_of(d->gpu, period, 1);
         if (out && *n == room) break;
         if (out) out[*n] = (Sample){time_us, kind == SAMPLES_GPU ? rates.gpu : rates.memory};
         ++*n;

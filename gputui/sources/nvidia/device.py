@@ -14,6 +14,7 @@ from gputui.sources.nvidia import readers
 from gputui.sources.nvidia.calls import Handle, Reader, attempt, first_supported, read_all
 from gputui.sources.nvidia.clients import MISREAD_WARNING, Clients, garbles_processes
 from gputui.sources.nvidia.identity import identify, virtualisation
+from gputui.sources.nvidia.load import KERNEL_LOAD, MeanLoad
 from gputui.sources.nvidia.readers import (
     ACTIVITY_METRICS,
     LOAD_METRICS,
@@ -70,7 +71,7 @@ class Device:
                 self._clients[parts[-1].key] = Clients(instance, request.directory, garbled=garbled)
         if all(it.missing for it in self._clients.values()):
             missing |= clients.missing
-        self.load_rate, self._past_load = readers.past_load(handle)
+        self._load = MeanLoad(handle, has_gpm=set(ACTIVITY_METRICS).isdisjoint(missing))
         whole = replace(
             gpu,
             key=self._key,
@@ -82,9 +83,15 @@ class Device:
         )
         self.gpus = (whole, *parts)
 
+    @property
+    def load_rate(self) -> int:
+        power = self._quick[self._key].get(POWER_METRICS)
+        is_instant = isinstance(power, readers.MeanPower) and not power.window_s
+        return self._load.rate if self._load.needs_polls or is_instant else 1
+
     def read_load(self, interval: float) -> dict[str, float]:
         load, power = map(self._quick[self._key].get, (LOAD_METRICS, POWER_METRICS))
-        values = read_all([load] if load else [])
+        values = dict(self._load.between_ticks(read_all([load]))) if load else {}
         if isinstance(power, readers.MeanPower):
             values.update(attempt(power.between_ticks, interval) or {})
         return values
@@ -93,8 +100,9 @@ class Device:
         readings = {key: read_all(chosen.values()) for key, chosen in self._quick.items()}
         if self._quick[self._key] and not any(readings.values()):
             raise Unavailable(State.LOST)
-        readings[self._key] |= self._past_load
-        self._latest, self._past_load = readings[self._key], {}
+        self._latest = values = readings[self._key]
+        values |= self._load.means(values)
+        values.pop(KERNEL_LOAD, None)
         return readings
 
     def read_slow(self) -> SlowReading:
@@ -165,6 +173,8 @@ class Device:
             return NOT_CHOSEN
         if self._no_gpm:
             return self._no_gpm
+        if instance_id is None:
+            metrics.append(KERNEL_LOAD)
         reader = attempt(readers.GpmReader, self._handle, metrics, instance_id)
         return first_supported([reader]) if reader else _NO_GPM
 

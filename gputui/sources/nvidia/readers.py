@@ -5,11 +5,11 @@ import time
 import weakref
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from itertools import pairwise
 
 import pynvml as nvml
 
 from gputui.sources.nvidia.calls import MIB, Handle, Reader, attempt
+from gputui.sources.nvidia.load import KERNEL_LOAD
 
 _ALL_LINKS = 0xFFFFFFFF
 _WIDTH_EVERY_S = 10.0
@@ -21,11 +21,6 @@ Candidates = Mapping[tuple[str, ...], list[Reader]]
 """For each set of metrics, the ways to read it, best first."""
 _Stage = tuple[int, int, int]
 """Sessions, frames a second, and latency in microseconds."""
-_USUAL_LOAD_RATE = 5
-_LOAD_BUFFERS = {
-    "gpu_util_pct": nvml.NVML_GPU_UTILIZATION_SAMPLES,
-    "mem_util_pct": nvml.NVML_MEMORY_UTILIZATION_SAMPLES,
-}
 _COUNT_ENERGY_FROM_S = 5.0
 """The counter costs 3 ms, and moves only ten times a second."""
 _SHORTEST_COUNT_S = 2.0
@@ -43,6 +38,7 @@ _GPM_IDS = {
     "nvlink_tx_mib_s": nvml.NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC,
 }
 ACTIVITY_METRICS = tuple(metric for metric in _GPM_IDS if metric.endswith("_pct"))
+_GPM_IDS[KERNEL_LOAD] = nvml.NVML_GPM_METRIC_GRAPHICS_UTIL
 _SHORTEST_GPM_SPAN_S = 0.05
 """Over a shorter span the driver answers 0, and calls it a success."""
 
@@ -168,28 +164,13 @@ class _NvlinkRates:
         }
 
 
-def past_load(gpu: Handle) -> tuple[int, dict[str, float]]:
-    """The driver's periods a second, from 1 to 6 by card, and the means of the last second."""
-    rate, means = _USUAL_LOAD_RATE, {}
-    for metric, kind in _LOAD_BUFFERS.items():
-        _, samples = attempt(nvml.nvmlDeviceGetSamples, gpu, kind, 0) or (None, [])
-        loads = dict(sorted((it.timeStamp / 1e6, it.sampleValue.uiVal) for it in samples))
-        if len(loads) > 2:
-            steps = sorted(later - earlier for earlier, later in pairwise(loads))
-            rate = min(10, max(1, round(1 / steps[len(steps) // 2])))
-            if abs(time.time() - max(loads)) < 2:
-                latest = list(loads.values())[-rate:]
-                means[metric] = sum(latest) / len(latest)
-    return rate, means
-
-
 class MeanPower:
     """From the energy counter over long intervals, and otherwise from the driver's readings."""
 
     def __init__(self, gpu: Handle, read: Reader) -> None:
         self._gpu, self._read = gpu, read
         capability = attempt(nvml.nvmlDeviceGetCudaComputeCapability, gpu)
-        self._window_s = 1.0 if capability and tuple(capability) > (8, 0) else 0.0
+        self.window_s = 1.0 if capability and tuple(capability) > (8, 0) else 0.0
         """What a reading is the mean of. Up to the A100, it is of an instant."""
         self._counted: tuple[float, int] | None = None
 
@@ -204,7 +185,7 @@ class MeanPower:
     def between_ticks(self, interval: float) -> Mapping[str, float]:
         if interval >= _COUNT_ENERGY_FROM_S and not self._counted:
             self._counted = self._count()
-        return {} if self._counted or interval <= self._window_s else self._read()
+        return {} if self._counted or interval <= self.window_s else self._read()
 
     def _count(self) -> tuple[float, int] | None:
         now = time.monotonic()
