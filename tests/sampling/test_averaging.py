@@ -73,15 +73,15 @@ def test_a_gpu_that_hangs_between_ticks_does_not_stop_the_polls_of_others():
 
 @pytest.mark.parametrize("options", [["--gpm"], ["--no-gpm"], ["-i", "2s"]])
 def test_a_job_with_the_samplers_rhythm_has_its_true_load(tmp_path, options):
-    command = [GPUTUI, "record", "-d", "6s", "-o", tmp_path / "run.gpd", *options]
+    command = [GPUTUI, "record", "-d", "4s", "-o", tmp_path / "run.gpd", *options]
     subprocess.run([*with_gpus(fault="beat"), *command], check=True)
     recording = gputui.open(tmp_path / "run.gpd")
-    # A glimpse would be 0, 50 or 100. A poll that a busy machine delays can move a sample.
-    assert np.median(recording.column("gpu_util_pct")) == pytest.approx(30, abs=6)
+    # A glimpse would be 0 or 100, and the mean of all glimpses 20.
+    assert np.median(recording.column("gpu_util_pct")) == pytest.approx(30, abs=3)
     assert recording.column("gpu_util_pct")[0] == pytest.approx(30, abs=1)
     assert 0 < np.median(recording.column("mem_util_pct")) < 20
 
 
 def test_status_gives_the_mean_of_a_second():
     printed = subprocess.check_output([*with_gpus(fault="beat"), GPUTUI, "status", "--json"])
-    assert 5 < json.loads(printed)["gpus"][0]["metrics"]["gpu_util_pct"] < 45
+    assert json.loads(printed)["gpus"][0]["metrics"]["gpu_util_pct"] == pytest.approx(30, abs=8)

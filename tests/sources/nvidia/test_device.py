@@ -390,7 +390,7 @@ def test_without_the_counter_power_is_read_between_ticks(answers, capability, in
     assert ("power_w" in opened().read_load(interval)) is is_polled
 
 
-def test_the_drivers_period_and_first_means_come_from_its_buffer(answers):
+def test_the_first_means_come_from_the_drivers_buffer(answers):
     now = time.time()
     samples = [
         Record(timeStamp=(now - age / 6) * 1e6, sampleValue=Record(uiVal=60 * (age in (1, 9))))
@@ -398,5 +398,5 @@ def test_the_drivers_period_and_first_means_come_from_its_buffer(answers):
     ]
     answers(Samples=(1, samples))
     (source,) = discover().sources
-    assert [source.read()["GPU-0"]["gpu_util_pct"] for _ in range(2)] == [10, 50]
-    assert source.load_rate == 6
+    assert source.read()["GPU-0"]["gpu_util_pct"] == pytest.approx(10, abs=0.01)
+    assert source.read_load(1) == {}
