@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median
 
@@ -88,7 +88,12 @@ def find_phases_within(
             edges = _boundaries(shape, interval)
         counted = _counted(seconds[first:stop], edges, shape[LOAD], interval)
         levels = np.add.reduceat(shape, edges[:-1], axis=1) / np.diff(edges)
-        phases += _judged(_totals(part, counted, edges[:-1]), levels, limits[edges].tolist(), gpu)
+        totals = calm = _totals(part, counted, edges[:-1])
+        if (bursts := _bursts(edges, shape[LOAD], interval)).any():
+            calm = _totals(part, counted * ~bursts, edges[:-1])
+            has_one = np.logical_or.reduceat(bursts, edges[:-1])[:, None, None]
+            totals = np.where(has_one, _totals(part, seconds[first:stop], edges[:-1]), calm)
+        phases += _judged(calm, totals, levels, limits[edges].tolist(), gpu)
     return phases
 
 
@@ -102,7 +107,9 @@ def _inherited(around: Sequence[Phase], limits: Times) -> Rows:
     return np.unique(np.concatenate([[0], inner, [len(limits) - 1]]))
 
 
-def _judged(totals: Times, levels: Times, times: list[float], gpu: Gpu) -> Iterator[Phase]:
+def _judged(
+    totals: Times, with_bursts: Times, levels: Times, times: list[float], gpu: Gpu
+) -> Iterator[Phase]:
     """A phase for each segment, except that neighbours which tell the same story are joined."""
     changes = np.abs(np.diff(levels))
     # A point sample of utilisation can beat against the steps of a job. GPM's means cannot.
@@ -118,8 +125,18 @@ def _judged(totals: Times, levels: Times, times: list[float], gpu: Gpu) -> Itera
         if stop > first + 1:
             total = totals[first:stop].sum(axis=0)
             diagnosis = judge(MeanReadings(*_means(total).tolist()), gpu)
+        if diagnosis and with_bursts is not totals:
+            diagnosis, total = _told_truly(diagnosis, total, with_bursts[first:stop].sum(0), gpu)
         if diagnosis:
             yield Phase(Span(times[first], times[stop]), diagnosis, total)
+
+
+def _told_truly(found: Diagnosis, calm: Times, total: Times, gpu: Gpu) -> tuple[Diagnosis, Times]:
+    """A burst does not count for the verdict, but the figures hold it, or say that they do not."""
+    whole = judge(MeanReadings(*_means(total).tolist()), gpu)
+    if whole and whole.verdict is found.verdict:
+        return whole, total
+    return replace(found, evidence=f"{found.evidence}, apart from a brief burst"), calm
 
 
 def _are_alike(one: Diagnosis | None, other: Diagnosis | None, distinct: bool) -> bool:
@@ -133,9 +150,6 @@ def _counted(seconds: Times, edges: Rows, load: Values, interval: float) -> Time
     margin, lull = (max(1, round(length / interval)) for length in (_MARGIN_S, SHORTEST_PHASE_S))
     sizes = np.diff(edges)
     counted, levels = seconds.copy(), np.add.reduceat(load, edges[:-1]) / sizes
-    for place in np.flatnonzero((levels < 10) & (sizes * interval >= 8)):
-        part = slice(*edges[place : place + 2])
-        counted[part] *= ~_lone_burst(load[part])
     for ends, inward in ((edges[:-1], 1), (edges[1:] - 1, -1)):
         dropped = sizes >= (3 if len(sizes) > 1 else 5) * margin
         for depth in range(lull):
@@ -144,6 +158,15 @@ def _counted(seconds: Times, edges: Rows, load: Values, interval: float) -> Time
                 dropped &= (load[places] < levels / 2) & (levels >= 15) & (sizes > 4 * depth)
             counted[places[dropped]] = 0
     return counted
+
+
+def _bursts(edges: Rows, load: Values, interval: float) -> Mask:
+    sizes, found = np.diff(edges), np.zeros(len(load), bool)
+    levels = np.add.reduceat(load, edges[:-1]) / sizes
+    for place in np.flatnonzero((levels < 10) & (sizes * interval >= 8)):
+        part = slice(*edges[place : place + 2])
+        found[part] = _lone_burst(load[part])
+    return found
 
 
 def _lone_burst(load: Values) -> Mask:

@@ -127,7 +127,7 @@ def report(
         from gputui.web.privacy import for_page
 
         timeline = for_page(timeline)
-    run = Run(recording.name, timeline, select_exactly(timeline, start, end, label), gpus)
+    run = Run(recording.name, timeline, select_exactly(timeline, start, end, label), gpus, label)
     breaches = [line for condition in conditions for line in condition.breaches(run)]
     coverage_errors = []
     if conditions:

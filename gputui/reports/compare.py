@@ -134,10 +134,26 @@ class Comparison:
         ]
 
     @cached_property
-    def differences(self) -> list[tuple[str, str | None, str | None]]:
-        """The name of each fact about the systems that differs, with A's value and B's."""
-        a, b = _system_facts(self.a), _system_facts(self.b)
-        return [(name, a.get(name), b.get(name)) for name in a | b if a.get(name) != b.get(name)]
+    def differences(self) -> list[tuple[str, str, str]]:
+        """The name of each fact that both runs record and that differs, with A's value and B's."""
+        a, b = self._facts
+        return [(name, a[name], b[name]) for name in a if a[name] != b.get(name, a[name])]
+
+    @property
+    def likeness(self) -> str:
+        """What there is to say of the systems beside their differences, if anything."""
+        a, b = self._facts
+        lacking = [
+            f"Only {side} records {some_of(names, _MOST_UNMATCHED)}."
+            for side, own, other in (("A", a, b), ("B", b, a))
+            if (names := [name for name in own if name not in other])
+        ]
+        alike = "The two systems are alike in all that both record." if lacking else SAME_SYSTEMS
+        return " ".join([alike] * (not self.differences) + lacking)
+
+    @cached_property
+    def _facts(self) -> tuple[dict[str, str], dict[str, str]]:
+        return _system_facts(self.a), _system_facts(self.b)
 
 
 def comparison_document(comparison: Comparison) -> Document:
@@ -213,10 +229,9 @@ def write_comparison(out: TextWriter, comparison: Comparison) -> None:
     out.gap()
     for line in unmatched(comparison):
         out.paragraph(line)
-    if comparison.differences:
-        out.table(difference_table(comparison))
-    else:
-        out.paragraph(SAME_SYSTEMS)
+    out.table(difference_table(comparison))
+    if not comparison.differences:
+        out.paragraph(comparison.likeness)
 
 
 def opening(comparison: Comparison) -> str:
@@ -285,5 +300,4 @@ def unmatched(comparison: Comparison) -> list[str]:
 
 
 def difference_table(comparison: Comparison) -> Table:
-    rows = [[name, a or MISSING, b or MISSING] for name, a, b in comparison.differences]
-    return Table(["System", "A", "B"], rows)
+    return Table(["System", "A", "B"], comparison.differences, note=comparison.likeness)

@@ -50,10 +50,11 @@ def relative_change(a: float | None, b: float | None) -> str:
 
 
 def change_in_points(a: float | None, b: float | None) -> str:
-    """Between two percentages. Empty where one is missing."""
+    """Between two percentages, as they are shown. Empty where one is missing."""
     if a is None or b is None:
         return ""
-    return f"{points:+} pt" if (points := round(b - a)) else "same"
+    before, after = (round(it, 1 if it < 9.95 else 0) for it in (a, b))
+    return f"{points:+g} pt" if (points := round(after - before, 1)) else "same"
 
 
 class TextWriter:

@@ -21,9 +21,11 @@ class Run:
         timeline: Timeline,
         spans: Sequence[Span] | None = None,
         indices: Collection[int] | None = None,
+        label: str | None = None,
     ) -> None:
+        """`label` is the name that the spans were chosen by."""
         timeline.system.require_gpus(indices or ())
-        self.name, self.timeline = name, timeline
+        self.name, self.timeline, self.label = name, timeline, label
         self.gpus = [gpu for gpu in timeline.system.gpus if not indices or gpu.index in indices]
         spans = spans or [timeline.span]
         apart = self._merged(spans)
@@ -37,6 +39,10 @@ class Run:
     @property
     def kernels(self) -> KernelRange | None:
         return self.traced if self.timeline.kernels else None
+
+    @property
+    def is_excerpt(self) -> bool:
+        return self.whole.duration < self.timeline.span.duration - self.timeline.interval / 2
 
     @property
     def start(self) -> str | None:

@@ -34,6 +34,7 @@ def report_document(run: Run) -> Document:
     return {
         "faults": fault_documents(run.whole.faults),
         "warnings": run_warnings(run),
+        "label": run.label,
         "start": run.start,
         "duration_s": run.duration_s,
         "unmeasured_s": round(run.whole.unmeasured_s, 3),

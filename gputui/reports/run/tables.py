@@ -66,13 +66,15 @@ def describe_run(run: Run) -> list[str]:
         run.whole.duration - min(has_load, default=0)
     )
     what = "power" if only_power and run.whole.energy_wh is not None else "it"
+    length = format_duration(run.whole.duration)
+    if (recorded := format_duration(run.timeline.extent.duration)) != length and run.is_excerpt:
+        length += f" of the {recorded} recorded"
     facts = (
         host if (host := run.timeline.system.host_name) != run.name else None,
         *(f"{names.count(n)} x {n}" if len(names) > 1 else n for n in dict.fromkeys(names)),
+        run.label and f'only the label "{run.label}"',
         run.start and format_clock(run.whole.span.start, date=True),
-        format_duration(run.whole.duration) + f" in {spans:,} parts" * (spans > 1)
-        if run.timeline.has_times
-        else None,
+        length + f" in {spans:,} parts" * (spans > 1) if run.timeline.has_times else None,
         f"{format_duration(missing)} of {what} not measured" if missing else None,
         run.whole.early_end,
     )
@@ -146,7 +148,7 @@ def when(run: Run, span: Span) -> str:
 
 def format_throttled(seconds: float | None, duration: float) -> str:
     if not seconds or not duration:
-        return MISSING if seconds is None else "never"
+        return "not measured" if seconds is None else "never"
     return f"{format_duration(seconds)} ({seconds / duration:.0%})"
 
 
