@@ -21,6 +21,7 @@ from gputui.gpd.records import BY_FRAME, KINDS, Record, rewritten
 from gputui.model.allocations import Allocations
 from gputui.model.annotations import Event
 from gputui.model.blocks import all_columns
+from gputui.model.exits import Exit
 from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Process, Snapshot, Workload
@@ -274,6 +275,16 @@ class _Bounds:
             command=job.command and _command(job.command),
             workload=job.workload and Workload(*map(_text, job.workload)),
             folder=job.folder and _command(job.folder),
+            own=False,
+        )
+
+    def exit(self, exit_: Exit) -> Exit:
+        return replace(
+            exit_,
+            name=exit_.name and _text(exit_.name),
+            signal_name=exit_.signal_name and _text(exit_.signal_name),
+            exception=exit_.exception and exit_.exception.rewritten(self.text),
+            oom_killer=exit_.oom_killer and _text(exit_.oom_killer),
             own=False,
         )
 
