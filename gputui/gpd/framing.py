@@ -44,6 +44,7 @@ class Kind(IntEnum):
     """Empty. It begins a file that was made from other data, which may lie beside it."""
     POINTS = 11
     JOBS = 12
+    STACKS = 13
     ALLOCATIONS = 17
     NOTICE = 128
     """From the sampler to the program that started it. Never stored."""
