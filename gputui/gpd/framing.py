@@ -23,6 +23,7 @@ MAX_ITEMS = 1 << 16
 _SYNC = b"\xf7GF\x8e"
 _HEAD = struct.Struct("<4sBBII")
 _HEADER = struct.Struct("<4sBBIII")
+HEADER_BYTES = _HEADER.size
 _DEFLATED = 1
 _LOOKAHEAD_BYTES = 262
 """The part of its window that zlib cannot refer back to."""
@@ -198,6 +199,23 @@ class Scanner:
             at = end
             yield found
         self._buffer = buffer[at:]
+
+
+def whole_frames(data: bytes) -> Iterator[Frame]:
+    return (item for item in Scanner().feed(data, last=True) if isinstance(item, Frame))
+
+
+class Header(NamedTuple):
+    kind: int
+    size: int
+    """Of the payload."""
+
+
+def header_at(buffer: bytes, at: int) -> Header | None:
+    """For a reader that steps over payloads."""
+    sync, kind, _, size, _, head_crc = _HEADER.unpack_from(buffer, at)
+    is_whole = sync == _SYNC and head_crc == zlib.crc32(buffer[at : at + _HEAD.size])
+    return Header(kind, size) if is_whole and size <= MAX_FRAME_BYTES else None
 
 
 def _frame_at(buffer: bytes, at: int) -> tuple[Frame | None, int]:
