@@ -29,7 +29,7 @@ _UNSEEN_MIB, _UNSEEN_WITH_OVERHEAD_MIB = 256, 1024
 """Memory that no listed process has. Desktops and drivers before 510 take some unlisted."""
 _WINDOW_MIB = 1024
 _DESKTOP_MAY_REACH_PCT = 50
-_LOADS = "gpu_util_pct", "sm_active_pct", "enc_util_pct", "dec_util_pct"
+LOADS = "gpu_util_pct", "sm_active_pct", "enc_util_pct", "dec_util_pct"
 _DISPLAY = re.compile(
     r"X|Xorg(?:\.bin)?|Xwayland|Xvnc|gnome-shell|mutter(?:-x11-frames)?|kwin(?:_x11|_wayland)?"
     r"|plasmashell|sway|Hyprland|weston|cinnamon|muffin|marco|xfwm4|picom|compiz|gala|labwc|niri"
@@ -52,6 +52,15 @@ class Occupancy(NamedTuple):
             return self.state
         length = format_duration(round(moment - self.since))
         return f"held idle for {'at least ' * self.since_is_lower_bound}{length}"
+
+
+class Thresholds(NamedTuple):
+    """What a GPU's readings must reach, given its processes."""
+
+    takers: list[Usage]
+    """All but a desktop's."""
+    working_pct: float
+    held_mib: float
 
 
 class _Rest(NamedTuple):
@@ -131,7 +140,7 @@ def occupancy(
     if not (is_loaded or is_held):
         return Occupancy("free" if _is_known(timeline, gpu, moment, readings) else "unknown")
     jobs = _Jobs(partial(_jobs_of, timeline, lists, takers))
-    if is_loaded or values.keys().isdisjoint(_LOADS[:2]):  # Without a load, idleness is unproven.
+    if is_loaded or values.keys().isdisjoint(LOADS[:2]):  # Without a load, idleness is unproven.
         return Occupancy("working", jobs=jobs)
     rest = _rest(timeline, gpu, row, listed)
     if moment - rest.start < PAUSE_S and (
@@ -248,27 +257,32 @@ def _is_window(usage: Usage) -> bool:
     return draws and is_small and (usage.gpu_util_pct or 0) < DESKTOP_BELOW
 
 
+def thresholds(gpu: Gpu, listed: list[Usage]) -> Thresholds:
+    takers = _takers(listed)
+    has_desktop = len(takers) < len(listed)
+    if not has_desktop:
+        load = IDLE_BELOW if takers else DESKTOP_BELOW
+    elif None in (loads := [it.gpu_util_pct for it in listed if it not in takers]):
+        load = DESKTOP_BELOW if takers else _DESKTOP_MAY_REACH_PCT
+    else:
+        load = DESKTOP_BELOW + sum(filter(None, loads))
+    if takers:
+        return Thresholds(takers, load, 0)
+    if None in (sizes := [usage.mem_used_mib for usage in listed]):
+        return Thresholds(takers, load, math.inf)
+    unseen = _UNSEEN_WITH_OVERHEAD_MIB if has_desktop else _least_unseen_mib(gpu)
+    return Thresholds(takers, load, unseen + sum(filter(None, sizes)))
+
+
 def _use(
     gpu: Gpu, listed: list[Usage], values: Mapping[str, float]
 ) -> tuple[list[Usage], bool, bool]:
     """Who takes it, whether it has a load that is no desktop's, and whether its memory is held."""
-    takers = _takers(listed)
-    has_desktop = len(takers) < len(listed)
-    load = max([values.get(metric, 0) for metric in _LOADS])
-    if "gpu_util_pct" not in values and values.get("sm_active_pct", 0) >= ONE_SM_FROM:
-        is_loaded = True
-    elif not has_desktop:
-        is_loaded = load >= (IDLE_BELOW if takers else DESKTOP_BELOW)
-    elif None in (loads := [it.gpu_util_pct for it in listed if it not in takers]):
-        is_loaded = load >= (DESKTOP_BELOW if takers else _DESKTOP_MAY_REACH_PCT)
-    else:
-        is_loaded = load - sum(filter(None, loads)) >= DESKTOP_BELOW
-    if takers:
-        return takers, is_loaded, True
-    sizes = [usage.mem_used_mib for usage in listed]
-    unseen = 0 if None in sizes else values.get("mem_used_mib", 0) - sum(filter(None, sizes))
-    least = _UNSEEN_WITH_OVERHEAD_MIB if has_desktop else _least_unseen_mib(gpu)
-    return takers, is_loaded, unseen >= least
+    takers, least_load, least_mib = thresholds(gpu, listed)
+    is_loaded = max([values.get(metric, 0) for metric in LOADS]) >= least_load or (
+        "gpu_util_pct" not in values and values.get("sm_active_pct", 0) >= ONE_SM_FROM
+    )
+    return takers, is_loaded, values.get("mem_used_mib", 0) >= least_mib
 
 
 def _least_unseen_mib(gpu: Gpu) -> int:
@@ -293,7 +307,7 @@ def _jobs_of(timeline: Timeline, lists: _Lists, takers: Sequence[Usage]) -> list
 
 def _busy(timeline: Timeline, gpu: Gpu, rows: slice, least: float) -> NDArray[np.bool_]:
     busy = np.zeros(rows.stop - rows.start, bool)
-    for metric in _LOADS:
+    for metric in LOADS:
         if timeline.has(gpu.key, metric):
             busy |= timeline.values(gpu.key, metric)[rows] >= least
     if timeline.has(gpu.key, "sm_active_pct") and not timeline.has(gpu.key, "gpu_util_pct"):

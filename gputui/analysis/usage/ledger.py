@@ -1,0 +1,135 @@
+"""The ledger: for each job and GPU, the runs of time in which it was busy or idle.
+
+A run holds means, so it can be cut to a range, and the ledgers of a recording's parts can be joined
+without their samples.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gputui.analysis.diagnosis.readings import MeanReadings
+from gputui.analysis.occupancy import PAUSE_S
+from gputui.model.jobs import Job
+from gputui.model.processes import Workload
+from gputui.model.system import Gpu
+
+BUSY, IDLE, UNTOLD, MEASURED = range(4)
+"""Held without a reading of its load, it is `UNTOLD`. A `MEASURED` run is the whole card's."""
+NOBODY = -1
+SEAM_S = 0.002
+"""Runs that are no further apart follow each other."""
+
+RUN = np.dtype(
+    [
+        ("card", "<i4"),
+        ("instance", "<i2"),  # -1 without MIG.
+        ("holder", "<i4"),
+        ("state", "i1"),
+        ("start", "<f8"),
+        ("end", "<f8"),
+        ("share", "<f8"),  # Of the card. The next two are this holder's part of the card's.
+        ("sms", "<f4"),
+        ("power_w", "<f4"),
+        ("peak_mib", "<f4"),
+        ("has_process", "?"),
+        ("readings", "<f4", len(MeanReadings._fields)),
+    ]
+)
+Runs = NDArray[np.void]
+_GPU_FIELDS = "key", "index", "name", "vendor", "integrated"
+_JOB_FIELDS = "id", "user", "name", "pid", "started", "cores_allowed", "ram_allowed_mib", "own"
+
+
+@dataclass(eq=False)
+class Holder:
+    """A job, without its command or folder. Where none could be seen, its id is empty."""
+
+    job: Job
+    pids: set[int] = field(default_factory=set)
+    """Those on a GPU."""
+    cpu_pcts: list[float] = field(default_factory=list)
+    """Read now and then, while it kept a GPU busy."""
+
+
+class End(NamedTuple):
+    """Of a process, or with a `slurm_job`, of that."""
+
+    time: float
+    outcome: str
+    text: str
+    pid: int | None = None
+    started: float | None = None
+    own: bool = False
+    slurm_job: str | None = None
+
+
+class Ledger(NamedTuple):
+    """Of one host."""
+
+    host: str | None
+    is_dated: bool
+    cards: list[Gpu]
+    holders: list[Holder]
+    ends: list[End]
+    runs: Runs
+
+    def as_data(self) -> dict[str, Any]:
+        """What an index can store."""
+        return {
+            "host": self.host,
+            "dated": self.is_dated,
+            "cards": [
+                [*(getattr(it, name) for name in _GPU_FIELDS), dict(it.limits), [*it.averaged]]
+                for it in self.cards
+            ],
+            "holders": [
+                [
+                    [getattr(it.job, name) for name in _JOB_FIELDS],
+                    it.job.workload and [*it.job.workload],
+                    sorted(it.pids),
+                    it.cpu_pcts,
+                ]
+                for it in self.holders
+            ],
+            "ends": [[*it] for it in self.ends],
+            "runs": self.runs.tobytes(),
+        }
+
+    @classmethod
+    def of_data(cls, data: dict[str, Any]) -> "Ledger":
+        cards = [
+            Gpu(**dict(zip(_GPU_FIELDS, named, strict=True)), limits=limits, averaged=frozenset(by))
+            for *named, limits, by in data["cards"]
+        ]
+        holders = [
+            Holder(
+                Job(**dict(zip(_JOB_FIELDS, job, strict=True)), workload=kind and Workload(*kind)),
+                set(pids),
+                [*cpu_pcts],
+            )
+            for job, kind, pids, cpu_pcts in data["holders"]
+        ]
+        ends, runs = [End(*it) for it in data["ends"]], np.frombuffer(data["runs"], RUN)
+        return cls(data["host"], data["dated"], cards, holders, ends, runs)
+
+
+def with_pauses_busy(
+    states: NDArray[np.int8],
+    starts: NDArray[np.float64],
+    ends: NDArray[np.float64],
+    follows: NDArray[np.bool_],
+) -> NDArray[np.int8]:
+    """As on the screen, a job that is soon at work again has not been idle.
+
+    `follows` says of each but the first whether it goes on from the one before.
+    """
+    firsts = np.flatnonzero(np.append(True, ~follows | (states[1:] != states[:-1])))
+    lasts = np.append(firsts[1:], len(states)) - 1
+    is_after_work = np.append(False, follows & (states[:-1] == BUSY))[firsts]
+    is_before_work = np.append(follows & (states[1:] == BUSY), False)[lasts]
+    is_brief = ends[lasts] - starts[firsts] < PAUSE_S - SEAM_S
+    is_pause = (states[firsts] == IDLE) & is_brief & is_after_work & is_before_work
+    return np.where(np.repeat(is_pause, lasts - firsts + 1), np.int8(BUSY), states)
