@@ -4,7 +4,8 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-CGROUP, KERNEL = OOM_KILLERS = "cgroup", "kernel"
+CGROUP, KERNEL, EITHER = OOM_KILLERS = "cgroup", "kernel", "either"
+"""Whether a cgroup reached its limit, or the machine ran out. It may be too late to tell."""
 GPU_MEMORY, RAM = "gpu", "ram"
 
 
@@ -50,6 +51,8 @@ class Exit:
     """One of `OOM_KILLERS`, if that killed a process just before."""
     own: bool = False
     """Of the command that the recording wraps or follows."""
+    job: str | None = None
+    """The id of the job that it was seen in."""
 
     @property
     def is_known(self) -> bool:
@@ -69,9 +72,9 @@ class Exit:
         raised = f": {self.exception.type}" if self.exception else ""
         return f"{self.name or f'PID {self.pid}'} {self.how}{raised}"
 
-    def with_code(self, code: int) -> "Exit":
+    def with_code(self, code: int | None) -> "Exit":
         """As `subprocess` gives it: negative for a signal."""
-        if code >= 0:
+        if code is None or code >= 0:
             return replace(self, status=code)
         return replace(self, signal=-code, signal_name=signal_name(-code))
 

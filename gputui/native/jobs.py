@@ -49,6 +49,7 @@ class PlainJob:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self.pid = 0
         self._early: list[int] = []
         for number in _PASSED_ON:
             if signal.getsignal(number) is not signal.SIG_IGN:
@@ -60,6 +61,7 @@ class PlainJob:
 
     def start(self, program: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._process = subprocess.Popen([program, *command[1:]], env=environment, close_fds=False)
+        self.pid = self._process.pid
 
     def wait(self) -> int:
         """Its exit status, or minus the signal that killed it."""
@@ -153,7 +155,7 @@ if sys.platform == "linux":
             # Blocked before any thread exists, so that each is left for `sigwaitinfo`.
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
-            self._pid = 0
+            self.pid = 0
             self._witnesses: list[_Witness] = []
 
         def endings_received(self) -> list[int]:
@@ -166,28 +168,28 @@ if sys.platform == "linux":
             environment = _as_inherited(environment)
             spawn = partial(os.posix_spawn, setsigmask=self._mask, setsigdef=_IGNORED_BY_PYTHON)
             try:
-                self._pid = spawn(program, list(command), environment)
+                self.pid = spawn(program, list(command), environment)
             except OSError as error:
                 if error.errno != errno.ENOEXEC:  # A script with no #!.
                     raise
-                self._pid = spawn("/bin/sh", ["sh", program, *command[1:]], environment)
+                self.pid = spawn("/bin/sh", ["sh", program, *command[1:]], environment)
             self._witnesses = [_Witness(command, apart=apart) for apart in (False, True)]
 
         def wait(self) -> int:
             threading.Thread(target=self._forget, name="witnesses", daemon=True).start()
             while True:
                 received = signal.sigwaitinfo({*_PASSED_ON, signal.SIGCHLD})
-                ended, status = os.waitpid(self._pid, os.WNOHANG)
+                ended, status = os.waitpid(self.pid, os.WNOHANG)
                 if ended:
                     for witness in self._witnesses:
                         witness.close()
                     return os.waitstatus_to_exitcode(status)
                 with suppress(OSError):  # A command under sudo takes no signal from us.
                     if received.si_signo != signal.SIGCHLD and not self._has_it(received):
-                        os.kill(self._pid, received.si_signo)
+                        os.kill(self.pid, received.si_signo)
 
         def _has_it(self, received: signal.struct_siginfo) -> bool:
-            number, shares_group = received.si_signo, os.getpgid(self._pid) == os.getpgrp()
+            number, shares_group = received.si_signo, os.getpgid(self.pid) == os.getpgrp()
             typed = shares_group and number in _FROM_TERMINAL and received.si_code > 0
             # A command that has left our group gets only what is sent to the whole job.
             inside, outside = self._witnesses

@@ -25,6 +25,7 @@ def decode_exit(fields: dict[str, Any]) -> Exit:
         exception=decode_uncaught(exception) if exception else None,
         oom_killer=get.optional(fields, "oom_killer", str),
         own=get.flag(fields, "own"),
+        job=get.optional(fields, "job", str),
     )
 
 

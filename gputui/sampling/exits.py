@@ -1,0 +1,156 @@
+"""Notices when each job ends, and how."""
+
+import asyncio
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from gputui.model.annotations import Event
+from gputui.model.exits import Exit
+from gputui.model.jobs import Activity, Job
+from gputui.model.processes import Process
+from gputui.native.exits import exit_code, open_pidfd
+from gputui.sources.files import procfs
+from gputui.sources.oom import POLL_EVERY_S, OomWatch, oom_kills
+from gputui.sources.process_table import ProcessTable
+
+_MOST_WATCHED = 256
+"""Each takes a file descriptor."""
+_WAIT_FOR_WRAPPER_S = 0.5
+_ONE_END_S = 30.0
+"""Processes of a job that end this close together have ended for one reason."""
+
+
+@dataclass(eq=False)
+class _Watched:
+    process: Process
+    start: float
+    """As `Stat` has it."""
+    pidfd: int | None
+    oom: OomWatch
+    end: tuple[float, Exit] | None = None
+
+
+@dataclass(eq=False)
+class _Followed:
+    job: Job
+    watched: dict[int, _Watched] = field(default_factory=dict)
+    members: set[int] = field(default_factory=set)
+    told: bool = False
+    """A wrapper has said how it ended, and knows more."""
+
+
+class ExitWatcher:
+    """Watches the topmost living process above each one on a GPU. The last of them ends the job."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now, self._table = now, ProcessTable()
+        self._jobs: dict[str, _Followed] = {}
+        self._over: deque[_Followed] = deque(maxlen=16)
+        self._seen: tuple[Sequence[Activity], Collection[int]] = (), ()
+        self._polled_at = 0.0
+
+    def follow(self, activities: Sequence[Activity], on_gpu: Collection[int]) -> Iterator[Event]:
+        """At each tick. An event is dated with the end, which is a little earlier."""
+        if self._jobs and time.monotonic() - self._polled_at >= POLL_EVERY_S:
+            self._polled_at, kills = time.monotonic(), oom_kills()
+            for watched in self._living():
+                watched.oom.note(kills)
+        for watched in (it for job in self._jobs.values() for it in job.watched.values()):
+            self._check(watched)
+        over = [it for it in self._jobs.values() if self._is_over(it)]
+        if over or activities is not self._seen[0] or on_gpu != self._seen[1]:
+            self._seen = activities, on_gpu
+            self._take_in(activities, on_gpu)
+        for followed in filter(self._is_over, over):
+            self._over.append(self._jobs.pop(followed.job.id))
+            if not followed.told:
+                yield _event_of(followed)
+
+    def told(self, exit_: Exit) -> Exit | None:
+        """A wrapper's word, with the job that it is about. None if it is of no job seen here."""
+        jobs = self._jobs.values()
+        found = [it for it in jobs if exit_.pid in it.members]
+        found = found or [it for it in self._over if exit_.pid in it.members][-1:]
+        found = found or [it for it in jobs if exit_.own and it.job.own]
+        if len(found) != 1:
+            return exit_ if exit_.own else None
+        (followed,) = found
+        # In a batch script, the wrapped command is only a step of the job.
+        followed.told = all(it.end or pid == exit_.pid for pid, it in followed.watched.items())
+        return replace(exit_, job=followed.job.id, name=followed.job.name or exit_.name)
+
+    def _living(self) -> list[_Watched]:
+        return [it for job in self._jobs.values() for it in job.watched.values() if not it.end]
+
+    def _is_over(self, followed: _Followed) -> bool:
+        waited = self._now() - _WAIT_FOR_WRAPPER_S
+        watched = followed.watched.values()
+        return all(it.end and it.end[0] <= waited and it.pidfd is None for it in watched)
+
+    def _take_in(self, activities: Sequence[Activity], on_gpu: Collection[int]) -> None:
+        living = {it.process.pid: it for it in activities if it.state not in (None, "Z")}
+        for pid in living.keys() & on_gpu:
+            job, line = living[pid].job, [living[pid].process]
+            while (above := living.get(line[-1].parent or 0)) and above.job.id == job.id:
+                if above.process in line:
+                    break
+                line.append(above.process)
+            followed = self._jobs.get(job.id) or _Followed(job)
+            followed.job = job
+            followed.members.update(it.pid for it in line)
+            if any(self._watch(followed, it) for it in reversed(line)):
+                self._jobs[job.id] = followed
+
+    def _watch(self, followed: _Followed, process: Process) -> bool:
+        """False if it has ended."""
+        if known := followed.watched.get(process.pid):
+            return not known.end
+        if (start := self._start_of(process.pid)) is None:
+            return False
+        has_room = len(self._living()) < _MOST_WATCHED
+        pidfd = open_pidfd(process.pid, procfs()) if has_room else None
+        watched = _Watched(process, start, pidfd, OomWatch(process.pid))
+        recent = self._now() - _ONE_END_S
+        kept = {
+            pid: it
+            for pid, it in followed.watched.items()
+            if not it.end or it.end[0] > recent or it.pidfd is not None
+        }
+        followed.watched, followed.told = kept | {process.pid: watched}, False
+        if pidfd is not None:
+            asyncio.get_running_loop().add_reader(pidfd, self._has_ended, watched)
+        return True
+
+    def _start_of(self, pid: int) -> float | None:
+        stat = self._table.stat(pid)
+        return stat.start if stat and stat.state != "Z" else None
+
+    def _check(self, watched: _Watched) -> None:
+        if watched.pidfd is None:
+            if not watched.end and self._start_of(watched.process.pid) != watched.start:
+                self._has_ended(watched)
+        elif watched.end and self._now() - watched.end[0] >= _WAIT_FOR_WRAPPER_S:
+            if not watched.end[1].is_known:  # Another user's is told only once it is reaped.
+                self._has_ended(watched)
+            os.close(watched.pidfd)
+            watched.pidfd = None
+
+    def _has_ended(self, watched: _Watched) -> None:
+        process, code = watched.process, None
+        if watched.pidfd is not None:
+            asyncio.get_running_loop().remove_reader(watched.pidfd)
+            code = exit_code(watched.pidfd, process.pid, procfs())
+        exit_ = Exit(process.pid, process.started, oom_killer=watched.oom.killer(code))
+        watched.end = watched.end[0] if watched.end else self._now(), exit_.with_code(code)
+
+
+def _event_of(followed: _Followed) -> Event:
+    """The first failure, since a launcher then ends the other ranks."""
+    ends = sorted((it.end for it in followed.watched.values() if it.end), key=lambda end: end[0])
+    moment, last = ends[-1]
+    failures = (it for at, it in ends if moment - at <= _ONE_END_S and (it.status or it.signal))
+    job = followed.job
+    return Event.of_exit(moment, replace(next(failures, last), job=job.id, name=job.name))
