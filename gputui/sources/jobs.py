@@ -147,7 +147,7 @@ class JobTracker:
         """Climbs from a process on a GPU to the root of its launch, or to a known job."""
         if not (first := self._examined(process.pid, now)):
             return
-        first.rank = self._table.patiently(partial(_rank, process.pid))
+        first.rank = self._table.patiently(partial(rank_of, process.pid))
         group = process.group
         if group and group.kind != "slurm" and group == self._around_us:
             group = None
@@ -198,7 +198,7 @@ class JobTracker:
             if member := self._members.get(pid):
                 if process != member.listed:
                     if member.listed is None and member.rank is None:
-                        member.rank = self._table.patiently(partial(_rank, pid))
+                        member.rank = self._table.patiently(partial(rank_of, pid))
                     member.listed = process
                     member.process = replace(process, parent=member.stat.parent)
                 on_gpu.setdefault(member.family, []).append(process)
@@ -368,7 +368,7 @@ def _workload(pid: int) -> Workload | None:
     return workload(read_text(procfs() / f"{pid}/cgroup"), lambda: slurm_job(psutil.Process(pid)))
 
 
-def _rank(pid: int) -> str | None:
+def rank_of(pid: int) -> str | None:
     variables = psutil.Process(pid).environ()
     ranks = (variables.get(name, "") for name in _RANK_VARIABLES)
     return next((rank for rank in ranks if re.fullmatch("[0-9]{1,6}", rank)), None)
