@@ -23,6 +23,10 @@ class Options:
     """Sample these through SSH, in place of this machine."""
     groups: Sequence[str] | None = None
     """Read only these groups of metrics."""
+    stacks: Sequence[int] | None = None
+    """Sample the stacks of these processes' jobs throughout; if it is empty, of all the user's."""
+    reads_stacks: bool = False
+    """A wrapped command lets the sampler read its stacks, though they are taken only on request."""
 
 
 class Link(NamedTuple):
@@ -47,6 +51,8 @@ class Plan:
     needs_gpus: Sequence[int] = ()
     trace: str | None = None
     """The folder in which traced processes leave their kernels."""
+    bursts: bool = False
+    """Turn that trace on for a second now and then."""
     tentative: bool = False
     """An old recording is replaced only once `Confirm` has come."""
 

@@ -36,6 +36,14 @@ class Trace(NamedTuple):
     on: bool | None
 
 
+class TakeStacks(NamedTuple):
+    """Of that process's job. No time is for ever, and 0 stops. Not taken from the socket."""
+
+    pid: int
+    seconds: float | int | None = None
+    host: int = 0
+
+
 class AddEvent(NamedTuple):
     kind: str
     text: str
@@ -102,7 +110,7 @@ class Tracing(NamedTuple):
 
 BlockRequest = Begin | End | Flushed
 """What `gputui.label` sends."""
-Order = StartRecording | Confirm | Stop | Describe | Trace | AddEvent | PutLabel
+Order = StartRecording | Confirm | Stop | Describe | Trace | TakeStacks | AddEvent | PutLabel
 Request = Order | Mark | BeginPhase | EndPhase | BlockRequest
 Answer = Stopped | Description | Tracing
 T = TypeVar("T", bound=Request | Answer)
@@ -113,6 +121,7 @@ REQUESTS: dict[str, type[Request]] = {
     "stop": Stop,
     "describe": Describe,
     "trace": Trace,
+    "stacks": TakeStacks,
     "event": AddEvent,
     "put": PutLabel,
     "mark": Mark,

@@ -9,8 +9,10 @@ from functools import cache, partial
 from typing import Any
 
 from gputui.gpd.frames.jobs import JobPacker, decode_job_page
-from gputui.gpd.framing import Frame, Scanner
+from gputui.gpd.frames.stacks import StackPacker, decode_stack_page
+from gputui.gpd.framing import Frame, Kind, Scanner
 from gputui.gpd.records import rewritten, rewritten_operation
+from gputui.model import stacks
 from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.blocks import Block, Times, Values
 from gputui.model.exits import Exit, Uncaught
@@ -54,6 +56,8 @@ class _Anonymiser:
         self._scrub, self._host_name = scrub, host_name
         self._keys = {HOST: HOST}
         self._jobs: dict[str, str] = {}
+        self._files: dict[str, str] = {}
+        self._frame = cache(self._new_frame)
 
     def text(self, text: str) -> str:
         return without_random_words(self._scrub(text))
@@ -96,6 +100,19 @@ class _Anonymiser:
             gpu_problem=system.gpu_problem and self.text(system.gpu_problem),
         )
 
+    def frames(self, frames: tuple[stacks.Frame, ...]) -> tuple[stacks.Frame, ...]:
+        return tuple(map(self._frame, frames))
+
+    def _new_frame(self, old: stacks.Frame) -> stacks.Frame:
+        return stacks.Frame(self._file(old.file), old.line, self.name(old.function), old.own)
+
+    def _file(self, file: str) -> str:
+        """Which library a frame is in tells much about a job's speed, and nothing of its user."""
+        if file not in self._files:
+            path = stacks.installed_path(file) or f"file{len(self._files) + 1}.py"
+            self._files[file] = "/".join(map(self.name, path.split("/")))
+        return self._files[file]
+
     def _gpu(self, gpu: Gpu) -> Gpu:
         facts: dict[str, Any] = {
             it: self.text(text) for it in _GPU_TEXTS if (text := getattr(gpu, it))
@@ -134,7 +151,7 @@ def _copy(
     for block in timeline.blocks:
         copy.add(_Renamed(layout(block.layout), block.interval, block.times, block))
     operation, snapshots = cache(lambda old: rewritten_operation(old, new)), []
-    jobs = JobPacker()
+    jobs, sampled = JobPacker(), StackPacker()
     packed = bytearray()  # A week of them would not fit in memory as objects.
     for record in records:
         if isinstance(record, Batch):
@@ -143,13 +160,16 @@ def _copy(
             snapshots.append(rewritten(record, new))
         elif isinstance(record, JobSnapshot):
             packed += jobs.add(rewritten(record, new))
+        elif isinstance(record, stacks.StackRecord):
+            packed += sampled.add(rewritten(record, new))
         else:
             copy.add(rewritten(record, new))
     if snapshots:
         copy.add(Page(snapshots[0].time, lambda: snapshots))
-    for found in Scanner().feed(bytes(packed) + jobs.flush()):
+    for found in Scanner().feed(bytes(packed) + jobs.flush() + sampled.flush()):
         if isinstance(found, Frame):
-            copy.add(decode_job_page(found.fields(), lambda: None))
+            decode = decode_job_page if found.kind == Kind.JOBS else decode_stack_page
+            copy.add(decode(found.fields(), lambda: None))
     copy.cut_short = timeline.cut_short
     return copy
 

@@ -1,6 +1,6 @@
 """Turns frames into a timeline for each host, and says what could not be read."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
@@ -14,6 +14,7 @@ from gputui.gpd.frames.kernels import least_size
 from gputui.gpd.frames.processes import decode_page
 from gputui.gpd.frames.sample_arrays import Overflow, PackedBlock, SamplesBody
 from gputui.gpd.frames.samples import SamplesHead
+from gputui.gpd.frames.stacks import decode_stack_page
 from gputui.gpd.framing import (
     MAX_EXPANSION,
     Damage,
@@ -48,6 +49,12 @@ _FREE_INFLATED_BYTES = 8 << 20
 _CHECKED_AT_ONCE = 1_000_000
 """Values: an hour of 8 GPUs."""
 _MAX_WARNINGS = 20
+_PAGES: dict[int, Callable[[dict[str, Any], Callable[[], None]], Any]] = {
+    Kind.PROCESSES: decode_page,
+    Kind.JOBS: decode_job_page,
+    Kind.STACKS: decode_stack_page,
+}
+"""These stay packed until they are needed."""
 
 
 class _Hole(NamedTuple):
@@ -180,12 +187,9 @@ class Decoder:
             self._tracks.numbered(number).waiting.append(Waiting(head, body))
             self.latest = head.end
             self.finished = False
-        elif kind == Kind.PROCESSES:
-            page = decode_page(fields, self._warn_of_bad_content)
+        elif kind in _PAGES:
+            page = _PAGES[kind](fields, self._warn_of_bad_content)
             self._tracks.numbered(number).timeline.add(page)
-        elif kind == Kind.JOBS:
-            jobs = decode_job_page(fields, self._warn_of_bad_content)
-            self._tracks.numbered(number).timeline.add(jobs)
         elif kind == Kind.LAYOUT:
             if (track := self._tracks.numbered(number), fields) != self._last_layout:
                 self._add_layout(track, number, *descriptions.decode_layout(fields))

@@ -21,6 +21,7 @@ from gputui.gpd.frames.kernels import LaunchPacker, NotePacker
 from gputui.gpd.frames.points import PointPacker, decode_points
 from gputui.gpd.frames.processes import encode_page
 from gputui.gpd.frames.samples import MAX_SPAN_S, SamplePacker
+from gputui.gpd.frames.stacks import StackPacker
 from gputui.gpd.framing import Kind
 from gputui.model.allocations import Allocation, Allocations
 from gputui.model.annotations import Event, Label, LabelRemoval
@@ -30,6 +31,7 @@ from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.kernels import Counters, Dropped, KernelNote, Launches, Operation, Total
 from gputui.model.processes import Process, Snapshot
 from gputui.model.samples import Points, Sample
+from gputui.model.stacks import Frame, Inspection, StackRecord, StackSample
 from gputui.model.system import System
 
 Record = (
@@ -44,6 +46,7 @@ Record = (
     | Event
     | Launches
     | KernelNote
+    | StackRecord
 )
 
 
@@ -95,6 +98,8 @@ class Rewriter(Protocol):
     def job(self, job: Job) -> Job: ...
 
     def exit(self, exit_: Exit) -> Exit: ...
+
+    def frames(self, frames: tuple[Frame, ...]) -> tuple[Frame, ...]: ...
 
     def system(self, system: System) -> System: ...
 
@@ -201,6 +206,24 @@ def _jobs(old: JobSnapshot, new: Rewriter) -> JobSnapshot:
     return old._replace(activities=tuple(activities))
 
 
+def _stacks(old: StackRecord, new: Rewriter) -> StackRecord:
+    started = new.process(Process(old.pid, started=old.started)).started
+    if isinstance(old, StackSample):
+        threads = (
+            it._replace(name=it.name and new.text(it.name), frames=new.frames(it.frames))
+            for it in old.threads
+        )
+        return old._replace(started=started, threads=tuple(threads))
+    return old._replace(
+        started=started,
+        job=old.job and new.job(Job(old.job)).id,
+        role=new.name(old.role),
+        variables={new.name(name): new.text(value) for name, value in old.variables.items()},
+        problem=old.problem and new.name(old.problem),
+        explanation=old.explanation and new.text(old.explanation),
+    )
+
+
 def _points(old: Points, new: Rewriter) -> Points:
     known, device = old.metric, new.device(old.device)
     id_, unit = new.name(known.id), new.name(known.unit)
@@ -265,6 +288,14 @@ KINDS = (
         JobPacker,
         _jobs,
         repeated=lambda snapshot, moment: snapshot._replace(time=moment),
+        is_routine=True,
+        is_relayed=True,
+    ),
+    RecordKind(
+        (StackSample, Inspection),
+        Kind.STACKS,
+        StackPacker,
+        _stacks,
         is_routine=True,
         is_relayed=True,
     ),

@@ -88,7 +88,13 @@ class Connection:
         assert ssh.stdin
         assert ssh.stdout
         assert ssh.stderr
-        script = remote_script(self._mark, options.interval, gpm=options.gpm, try_gputui=try_gputui)
+        script = remote_script(
+            self._mark,
+            options.interval,
+            gpm=options.gpm,
+            try_gputui=try_gputui,
+            stacks=options.stacks,
+        )
         ssh.stdin.write(script.encode())
         errors = asyncio.create_task(self._read_errors(ssh.stderr))
         output = asyncio.create_task(self._read_output(ssh.stdout))

@@ -11,6 +11,7 @@ from functools import partial
 
 from gputui import debug
 from gputui.control.protocol import Link, LinkChanged, Notice, Options, Plan, Warned
+from gputui.control.requests import TakeStacks
 from gputui.errors import GputuiError
 from gputui.gpd.records import Hosted, Item, Record, Tick, kind_of
 from gputui.hosts.connection import Connection
@@ -18,6 +19,7 @@ from gputui.hosts.intake import Intake, Report
 from gputui.hosts.ssh import Refused, SamplerEnded
 from gputui.model.annotations import HOST_DOWN, HOST_UP, Event
 from gputui.model.samples import Sample
+from gputui.model.stacks import FAILED, Inspection, StackRecord
 from gputui.model.system import System
 from gputui.sampling import service
 from gputui.sampling.clock import Clock
@@ -56,14 +58,40 @@ class Host:
         self._has_sampled = False
         """On this connection."""
         self._gputui_failure: str | None = None
+        self._stacks: dict[int, tuple[asyncio.Task[None], asyncio.TimerHandle | None]] = {}
 
     def connect(self, delay: float) -> None:
         self._task = asyncio.create_task(self._keep_connected(delay))
 
     async def disconnect(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        tasks = [task for task, _ in self._stacks.values()] + ([self._task] if self._task else [])
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def take_stacks(self, pid: int, seconds: float | None) -> None:
+        """Through a connection of their own, since a remote sampler takes no orders."""
+        task, timer = self._stacks.get(pid, (None, None))
+        if timer:
+            timer.cancel()
+        if task is None or task.done():
+            task = asyncio.create_task(self._relay_stacks(pid))
+        loop = asyncio.get_running_loop()
+        self._stacks[pid] = task, None if seconds is None else loop.call_later(seconds, task.cancel)
+
+    async def _relay_stacks(self, pid: int) -> None:
+        def on_report(report: Report) -> None:
+            if isinstance(report, StackRecord):
+                self._on_report(report)
+
+        problem = "its host has no gputui; install one there"
+        if self._connection and self._connection.program == "gputui":
+            options = replace(self.intake.options, interval=1.0, gpm=False, stacks=[pid])
+            try:
+                await Connection(self.name, self._clock, on_report).run(options, try_gputui=True)
+            except GputuiError as error:
+                problem = f"{self.name} sends no stacks: {error}"
+        self._emit(Inspection(self._clock.now(), pid, None, problem=FAILED, explanation=problem))
 
     async def change_interval(self, interval: float, delay: float) -> None:
         await self.disconnect()
@@ -184,6 +212,11 @@ class HostGroup(BaseSampler):
             self._interval = interval
             hosts = enumerate(self._hosts)
             await asyncio.gather(*(h.change_interval(interval, n * _STAGGER_S) for n, h in hosts))
+
+    def take_stacks(self, request: TakeStacks) -> None:
+        if not 0 <= request.host < len(self._hosts):
+            raise GputuiError(f"there is no host number {request.host}")
+        self._hosts[request.host].take_stacks(request.pid, request.seconds)
 
     def check(self, plan: Plan) -> None:
         systems = [host.intake.system for host in self._hosts if host.link.state == "ok"]

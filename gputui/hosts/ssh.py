@@ -94,7 +94,9 @@ def ssh_command(host: str) -> list[str]:
     return ["ssh", "-T", "-x", "-a", *settings, "--", checked_host(host), "exec sh"]
 
 
-def remote_script(mark: str, interval: float, *, gpm: bool, try_gputui: bool) -> str:
+def remote_script(
+    mark: str, interval: float, *, gpm: bool, try_gputui: bool, stacks: Sequence[int] | None = None
+) -> str:
     """Lines that begin with `mark` are the script's own; the rest is a profile's chatter.
 
     Each line sent after `ready` is answered on stderr with the time. When they end or stop
@@ -102,6 +104,8 @@ def remote_script(mark: str, interval: float, *, gpm: bool, try_gputui: bool) ->
     """
     milliseconds = round(interval * 1000)
     relay = f"gputui record --relayed -o - -i {milliseconds}ms" + " --no-gpm" * (not gpm)
+    if stacks is not None:
+        relay += " --stacks" + "".join(f" --stacks-of {pid:d}" for pid in stacks)
     smi = f"nvidia-smi --query-gpu={_SMI_FIELDS} --format=csv -lms {milliseconds}"
     return f"""{{
 PATH="$PATH:$HOME/.local/bin:/usr/local/bin:/usr/lib/wsl/lib"

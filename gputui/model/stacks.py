@@ -1,5 +1,6 @@
 """Where the Python threads of a job stood, and what else was seen of its processes meanwhile."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -11,6 +12,16 @@ MAX_THREADS = 64
 """In one sample."""
 MAX_PAGE_S = 600.0
 NOT_PYTHON, REFUSED, FAILED = "not-python", "refused", "failed"
+_INSTALLED = re.compile(
+    r"(?:.*/)?((?:site|dist)-packages/.*)"
+    r"|(?:.*/)?((?:lib(?:64)?/python\d[\w.]*|Lib)/.*)|(<frozen .*)"
+)
+
+
+def installed_path(file: str) -> str | None:
+    """Of a file of Python's or of an installed package: the part that is alike on any machine."""
+    found = _INSTALLED.fullmatch(file.replace("\\", "/"))
+    return found[found.lastindex or 0] if found else None
 
 
 class Frame(NamedTuple):
@@ -20,7 +31,7 @@ class Frame(NamedTuple):
     own: bool = False
     """The user's code, and not Python's or an installed package's."""
     source: str | None = None
-    """That line of the user's code, stripped and masked."""
+    """That line, stripped and masked. None if the file has changed since the job began."""
 
 
 class Thread(NamedTuple):
@@ -40,14 +51,16 @@ class Thread(NamedTuple):
 class StackSample(NamedTuple):
     """One process at one moment.
 
-    Processes are sampled at different rates and at random moments, so a count of samples means
-    something only as a share of those of the same process.
+    The moments are random, and the rate differs between processes and falls as a job ages. So
+    weigh a sample by its `interval`.
     """
 
     time: float
     pid: int
     started: float | None
     threads: tuple[Thread, ...]
+    interval: float = 0.05
+    """The mean time between samples of this process that was aimed at then."""
 
     @property
     def main(self) -> Thread | None:

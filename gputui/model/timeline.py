@@ -29,7 +29,7 @@ from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobLog, JobPage, JobSnap
 from gputui.model.kernels.log import KernelItem, KernelLog
 from gputui.model.processes import Page, ProcessLog, Snapshot
 from gputui.model.samples import STATE, Group, Layout, Points, Readings
-from gputui.model.stacks import StackLog, StackPage
+from gputui.model.stacks import StackLog, StackPage, StackRecord
 from gputui.model.system import HOST, State, System
 
 GAP_INTERVALS = 2.5
@@ -199,7 +199,7 @@ class Timeline:
 
     def records_within(
         self, span: Span, reach: Span
-    ) -> Iterator[Event | Snapshot | JobSnapshot | Allocations | Points]:
+    ) -> Iterator[Event | Snapshot | JobSnapshot | Allocations | Points | StackRecord]:
         """All of this host's, but for samples and kernels. `reach` may go past the last sample."""
         yield from self.events_within(reach)
         yield from self.processes.between(*span)
@@ -208,6 +208,7 @@ class Timeline:
             yield JobSnapshot(span.start, self.activities_at(span.start))
         yield from self.jobs.between(*span)
         yield from self.points_within(reach)
+        yield from self.stacks.between(*reach)
 
     def activities_at(self, moment: float) -> tuple[Activity, ...]:
         """Of the jobs that were recorded then. A recording without them may follow one with."""

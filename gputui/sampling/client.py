@@ -66,6 +66,10 @@ class SamplerProcess:
         self._reader = threading.Thread(target=self._supervise, name="sampler", daemon=True)
         self._reader.start()
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def record(self, plan: Plan) -> None:
         with self._lock:
             self._plan, self._progress, self._earlier = plan, None, None
@@ -83,6 +87,10 @@ class SamplerProcess:
 
     def put_label(self, change: Label | LabelRemoval) -> None:
         self._send(requests.PutLabel(label_fields(change)))
+
+    def take_stacks(self, pid: int, seconds: float | None = None, host: int = 0) -> None:
+        """Of that process's job, for that long or for ever; 0 stops. They come with the samples."""
+        self._send(requests.TakeStacks(pid, seconds, host))
 
     def _send(self, order: Request) -> None:
         with self._lock:

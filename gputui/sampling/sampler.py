@@ -5,11 +5,14 @@ import os
 import platform
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gputui import debug
-from gputui.control.protocol import Plan
+from gputui.control.protocol import Options, Plan
+from gputui.control.requests import TakeStacks
 from gputui.gpd.records import Hosted, Item, Tick, unwrapped
 from gputui.model.annotations import UNHEALTHY, Event
 from gputui.model.catalogue import BUILT_IN, NOT_CHOSEN, PROCESSES, metrics_in
@@ -27,6 +30,9 @@ from gputui.sources.jobs import JobTracker
 from gputui.sources.machine import describe_machine, numbering_details
 from gputui.sources.protocol import Discovery
 from gputui.units import format_duration
+
+if TYPE_CHECKING:
+    from gputui.sampling.stacks import StackWatcher
 
 SLOW_EVERY_S = 0.95
 JOBS_EVERY_S = 1.95
@@ -58,6 +64,12 @@ class BaseSampler(ABC):
     @abstractmethod
     def check(self, plan: Plan) -> None:
         """Raises if what the plan needs is not there."""
+
+    @abstractmethod
+    def take_stacks(self, request: TakeStacks) -> None: ...
+
+    async def trace_in_bursts(self, switch: Callable[[bool], object]) -> None:  # noqa: B027
+        """Until it is cancelled. Only this machine's jobs can be traced."""
 
     def in_force(self) -> list[Hosted]:
         """What a recording that begins now starts with."""
@@ -101,11 +113,11 @@ class Sampler(BaseSampler):
         discover: Callable[[], Discovery],
         clock: Clock,
         emit: Callable[[Item], None],
-        groups: Collection[str] | None = None,
+        options: Options = Options(),  # noqa: B008 (frozen)
     ) -> None:
         super().__init__(clock, emit)
-        self._discover = discover
-        self._wanted = metrics_in(groups)
+        self._discover, self._options = discover, options
+        self._wanted = metrics_in(options.groups)
         self._workers = WorkerPool()
         self._host = HostSource()
         self._details: dict[str, str] = {}
@@ -136,6 +148,28 @@ class Sampler(BaseSampler):
         for poller in self._pollers:
             poller.skip_answer()
         self._describe()
+        if (pids := self._options.stacks) is not None:
+            for pid in pids or (None,):
+                self._stacks.watch(pid, None)
+
+    def take_stacks(self, request: TakeStacks) -> None:
+        self._stacks.watch(request.pid, request.seconds)
+
+    async def trace_in_bursts(self, switch: Callable[[bool], object]) -> None:
+        from gputui.sampling.bursts import trace_in_bursts
+
+        await trace_in_bursts(self._stacks.uses_gpu, switch, self._stacks.hurry)
+
+    @cached_property
+    def _stacks(self) -> "StackWatcher":
+        from gputui.sampling.stacks import StackWatcher  # Most samplers never take one.
+
+        return StackWatcher(
+            lambda: ([usage.process for usage in self._usages or ()], self._activities),
+            self._clock.now,
+            self._emit,
+            is_wrapped=self._options.marks_own,
+        )
 
     def check(self, plan: Plan) -> None:
         if plan.needs_driver:

@@ -97,7 +97,7 @@ class Service:
         self._sampler = (
             make_sampler(options, self._clock, self._emit, output.notify)
             if make_sampler
-            else Sampler(self._discover, self._clock, self._emit, options.groups)
+            else Sampler(self._discover, self._clock, self._emit, options)
         )
         self._labels = LabelMerger(self._gather)
         self._gathered: dict[str, Label | LabelRemoval] = {}
@@ -110,6 +110,7 @@ class Service:
         """Outlives `_recording` while its file is being finished."""
         self._early_events: list[Item] = []
         """From while the GPUs were opened, for a recording that was ordered from the start."""
+        self._bursts: asyncio.Task[None] | None = None
         self._ticking = asyncio.Lock()
         self._orders: asyncio.Queue[Message | None] = asyncio.Queue()
         self._gpus_open, self._first_orders_done = asyncio.Event(), asyncio.Event()
@@ -215,6 +216,9 @@ class Service:
                 if not self._recording:
                     raise GputuiError("the recording has ended")
                 return requests.Tracing(self._recording.switch_tracing(on))
+            case requests.TakeStacks() if connection is None:
+                # Only for the program that started it, whose rights it has anyway.
+                self._sampler.take_stacks(request)
             case _:
                 raise GputuiError(f"this gputui cannot carry out {type(request).__name__}")
         return None
@@ -296,6 +300,9 @@ class Service:
             self._recording = recording
             self._sampler.go_on_after(recording.follows)
             self._schedule.restart(plan.interval, plan.duration)
+            if plan.bursts:
+                bursts = self._sampler.trace_in_bursts(recording.switch_tracing)
+                self._bursts = asyncio.create_task(bursts)
             for item in (
                 *self._sampler.in_force(),
                 *self._labels.open.values(),
@@ -316,6 +323,8 @@ class Service:
     def _end_recording(self) -> None:
         if self._recording and self._recording.plan.path is None:
             self._output.streaming = False  # The stream was the recording.
+        if self._bursts:
+            self._bursts.cancel()
         self._recording = None
         self._schedule.resume(self._options.interval)
 

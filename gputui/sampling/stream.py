@@ -91,7 +91,10 @@ class OutputStream:
                     del self._unsent[host, kind_of(held).frame]
                     self._encoder.add(held, host)
             self._encoder.add(record, host)
-            self._pipe.send(self._encoder.flush())
+            # Stacks wait for the next sample, since a frame of many is hardly larger than of one.
+            waits = kind.frame is Kind.STACKS
+            if frames := self._encoder.take() if waits else self._encoder.flush():
+                self._pipe.send(frames)
 
     def send_labels(self, changes: Iterable[Label | LabelRemoval], now: float) -> None:
         """In one write."""

@@ -58,6 +58,19 @@ def cpu_quota(cgroup_file: str) -> float | None:
     return min(shares, default=None)
 
 
+def throttled_s(cgroup_file: str) -> float | None:
+    """How long a quota has kept its processes from running: the most of any level."""
+    levels = *_levels(cgroup_file, _UNIFIED), *_levels(cgroup_file, "cpu")
+    found = (
+        int(number) / (1e6 if unit == "usec" else 1e9)
+        for level in levels
+        for unit, number in re.findall(
+            r"throttled_(usec|time) (\d+)", read_text(level / "cpu.stat")
+        )
+    )
+    return max(found, default=None)
+
+
 def ram_limit_mib(cgroup_file: str) -> int | None:
     """The tightest too. Past `memory.high` a job is not killed, but it all but stops."""
     names = "memory.max", "memory.high"

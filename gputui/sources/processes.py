@@ -85,7 +85,6 @@ class ProcessDirectory:
         arguments = arguments or [_if_allowed(found.name) or ""]
         command = masked_command(arguments, MAX_COMMAND_LENGTH)
         cgroups = read_text(procfs() / str(found.pid) / "cgroup")
-        cores = min(filter(None, (_affinity(found), cpu_quota(cgroups))), default=None)
         return Process(
             pid=found.pid,
             user=storable(user or "") or None,
@@ -93,8 +92,8 @@ class ProcessDirectory:
             started=_if_allowed(found.create_time),
             group=workload(cgroups, lambda: slurm_job(found)),
             own=bool(_if_allowed(lambda: self._is_own(found))),
-            warning=None if _shares_driver_pids() or _holds_gpu(found.pid) else UNCONFIRMED,
-            cores_allowed=cores and float(cores),
+            warning=None if _shares_driver_pids() or holds_gpu(found.pid) else UNCONFIRMED,
+            cores_allowed=cores_allowed(found),
             ram_allowed_mib=ram_limit_mib(cgroups),
         )
 
@@ -109,6 +108,11 @@ def _if_allowed(read: Callable[[], T]) -> T | None:
         return read()
     except psutil.AccessDenied:
         return None
+
+
+def cores_allowed(found: psutil.Process) -> float | None:
+    quota = cpu_quota(read_text(procfs() / f"{found.pid}/cgroup"))
+    return min(filter(None, (float(_affinity(found)), quota)), default=None)
 
 
 def _affinity(found: psutil.Process) -> int:
@@ -150,7 +154,7 @@ def _shares_driver_pids() -> bool:
     return moved or not link.is_symlink() or str(link.readlink()) == _HOST_PID_NAMESPACE
 
 
-def _holds_gpu(pid: int) -> bool:
+def holds_gpu(pid: int) -> bool:
     with suppress(OSError):
         for descriptor in (procfs() / str(pid) / "fd").iterdir():
             with suppress(OSError):
