@@ -1,0 +1,71 @@
+"""JAX jobs. See timing.py."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from timing import FIXED, clock, size
+
+WIDTH, LAYERS, BATCH = size(4096, 16), size(12, 2), size(16_384, 8)
+optimiser = optax.sgd(1e-4, momentum=0.9)
+
+
+def loss_of(weights, x):
+    hidden = x
+    for layer in weights:
+        hidden = hidden + jax.nn.gelu(hidden @ layer)
+    return jnp.mean(jnp.square(hidden - x), dtype=jnp.float32)
+
+
+@jax.jit
+def update(weights, state, x):
+    loss, gradients = jax.value_and_grad(loss_of)(weights, x.astype(jnp.bfloat16))
+    changes, state = optimiser.update(gradients, state)
+    return optax.apply_updates(weights, changes), state, loss
+
+
+@jax.jit
+def initial():
+    values = jax.random.normal(jax.random.key(0), (max(BATCH, WIDTH), WIDTH), jnp.bfloat16)
+    weights = [values[:WIDTH] / WIDTH] * LAYERS
+    return weights, optimiser.init(weights), values[:BATCH]
+
+
+def healthy_jax():
+    weights, state, x = initial()
+    losses = []
+    while not clock.is_done():
+        for _ in range(size(4, 1)):
+            weights, state, loss = update(weights, state, x)
+        losses.append(float(loss))
+
+
+def jax_jit_in_loop():
+    def decay(weights, rate):
+        return jax.tree.map(lambda layer: layer * (1 - rate), weights)
+
+    weights, state, x = initial()
+    compiled = jax.jit(decay)
+    while not clock.is_done():
+        weights, state, loss = update(weights, state, x)
+        if FIXED:
+            weights = compiled(weights, 1e-6)
+        else:
+            weights = jax.jit(lambda tree: decay(tree, 1e-6))(weights)  # cause
+        loss.block_until_ready()
+
+
+def jax_numpy_statistics():
+    weights, state, x = initial()
+    spectra = []
+    sample = jax.jit(lambda layer: jnp.resize(layer[:768, :768], (768, 768)).astype(jnp.float32))
+    while not clock.is_done():
+        weights, state, loss = update(weights, state, x)
+        loss.block_until_ready()
+        if not (FIXED and spectra):
+            corner = np.asarray(sample(weights[0])) + np.eye(768)
+            spectra.append(np.linalg.svd(corner, compute_uv=False))  # cause
+
+
+if __name__ == "__main__":
+    clock.run(globals(), lambda: jax.block_until_ready(jax.live_arrays()))
