@@ -272,6 +272,10 @@ def _merge(known: Track, new: Track, *, overlaps: bool) -> None:
         timeline.add(page)
     for jobs in added.jobs.pages:
         timeline.add(jobs)
+    known_stacks = {page[:2] for page in timeline.stacks.pages} if overlaps else set()
+    for stacks in added.stacks.pages:
+        if stacks[:2] not in known_stacks:
+            timeline.add(stacks)
     for points in added.points_within(Span(-math.inf, math.inf)):
         timeline.add(points)
     events, kernels = added.events, added.kernels.items
