@@ -27,6 +27,8 @@ class Options:
     """Sample the stacks of these processes' jobs throughout; if it is empty, of all the user's."""
     reads_stacks: bool = False
     """A wrapped command lets the sampler read its stacks, though they are taken only on request."""
+    root: int | None = None
+    """With `marks_own`: the PID whose descendants are marked instead."""
 
 
 class Link(NamedTuple):

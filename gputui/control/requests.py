@@ -49,6 +49,14 @@ class AddEvent(NamedTuple):
     text: str
 
 
+class Ended(NamedTuple):
+    """A wrapper's word of how its command ended."""
+
+    exit: Message
+    """As GPD stores it."""
+    at: Stamp = None
+
+
 class PutLabel(NamedTuple):
     label: Message
     """As GPD stores it."""
@@ -110,7 +118,9 @@ class Tracing(NamedTuple):
 
 BlockRequest = Begin | End | Flushed
 """What `gputui.label` sends."""
-Order = StartRecording | Confirm | Stop | Describe | Trace | TakeStacks | AddEvent | PutLabel
+Order = (
+    StartRecording | Confirm | Stop | Describe | Trace | TakeStacks | AddEvent | Ended | PutLabel
+)
 Request = Order | Mark | BeginPhase | EndPhase | BlockRequest
 Answer = Stopped | Description | Tracing
 T = TypeVar("T", bound=Request | Answer)
@@ -123,6 +133,7 @@ REQUESTS: dict[str, type[Request]] = {
     "trace": Trace,
     "stacks": TakeStacks,
     "event": AddEvent,
+    "ended": Ended,
     "put": PutLabel,
     "mark": Mark,
     "phase": BeginPhase,

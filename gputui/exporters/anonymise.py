@@ -88,7 +88,8 @@ class _Anonymiser:
         """An exception keeps its class's bare name. Its message and place may say anything."""
         if old := exit_.exception:
             old = Uncaught(self.name(old.type.rpartition(".")[2]), rank=old.rank, out_of=old.out_of)
-        return replace(exit_, name=None, started=None, exception=old)
+        job = exit_.job and self.job(Job(exit_.job)).id
+        return replace(exit_, name=None, started=None, exception=old, job=job)
 
     def system(self, system: System) -> System:
         return replace(

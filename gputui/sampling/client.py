@@ -92,6 +92,9 @@ class SamplerProcess:
         """Of that process's job, for that long or for ever; 0 stops. They come with the samples."""
         self._send(requests.TakeStacks(pid, seconds, host))
 
+    def tell_exit(self, ended: requests.Ended) -> None:
+        self._send(ended)
+
     def _send(self, order: Request) -> None:
         with self._lock:
             _write(self._process, requests.encode(order))

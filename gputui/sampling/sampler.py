@@ -16,14 +16,16 @@ from gputui.control.requests import TakeStacks
 from gputui.gpd.records import Hosted, Item, Tick, unwrapped
 from gputui.model.annotations import UNHEALTHY, Event
 from gputui.model.catalogue import BUILT_IN, NOT_CHOSEN, PROCESSES, metrics_in
+from gputui.model.exits import Exit
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobSnapshot
 from gputui.model.plausibility import Checker
-from gputui.model.processes import Snapshot, Usage
+from gputui.model.processes import GRAPHICS, Snapshot, Usage
 from gputui.model.samples import Layout, Readings, Sample
 from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
 from gputui.recording.retention import InForce
 from gputui.sampling.averaging import LoadAverager
 from gputui.sampling.clock import STEP_S, Clock
+from gputui.sampling.exits import ExitWatcher
 from gputui.sampling.poller import Poller, WorkerPool
 from gputui.sources.host import HostSource
 from gputui.sources.jobs import JobTracker
@@ -85,6 +87,10 @@ class BaseSampler(ABC):
     def tell(self, event: Event) -> None:
         self._emit(event)
 
+    def tell_exit(self, moment: float, exit_: Exit) -> None:
+        if exit_.own:
+            self._emit(Event.of_exit(moment, exit_))
+
     def follow_clock(self) -> None:
         if step := self._clock.follow_wall():
             self._emit(Event(self._clock.now(), "clock", _step_text(step)))
@@ -134,6 +140,7 @@ class Sampler(BaseSampler):
         self.system = System()
         self._usages: tuple[Usage, ...] | None = None
         self._tracker = JobTracker()
+        self._exits = ExitWatcher(clock.now)
         self._jobs_read: tuple[float, set[int]] = -JOBS_EVERY_S, set()
         """When, and for which PIDs."""
         self._activities: tuple[Activity, ...] = ()
@@ -168,7 +175,7 @@ class Sampler(BaseSampler):
             lambda: ([usage.process for usage in self._usages or ()], self._activities),
             self._clock.now,
             self._emit,
-            is_wrapped=self._options.marks_own,
+            self._options,
         )
 
     def check(self, plan: Plan) -> None:
@@ -183,6 +190,10 @@ class Sampler(BaseSampler):
             self._unhealthy.append(event)
         else:
             self._emit(event)
+
+    def tell_exit(self, moment: float, exit_: Exit) -> None:
+        if told := self._exits.told(exit_):
+            self._emit(Event.of_exit(moment, told))
 
     async def tick(self, interval: float) -> None:
         self.follow_clock()
@@ -244,6 +255,9 @@ class Sampler(BaseSampler):
         ):
             self._jobs_told = JobSnapshot(now, activities)
             self._emit(self._jobs_told)
+        computing = {it.process.pid for it in self._usages or () if it.kind != GRAPHICS}
+        for event in self._exits.follow(activities, computing):
+            self._emit(event)
 
     def _read_jobs(self) -> None:
         try:

@@ -22,6 +22,7 @@ from gputui.control.requests import Message
 from gputui.control.server import ControlServer
 from gputui.errors import GputuiError
 from gputui.gpd.frames.descriptions import decode_label
+from gputui.gpd.frames.exits import decode_exit
 from gputui.gpd.framing import Malformed
 from gputui.gpd.records import Item, Tick, unwrapped
 from gputui.model.annotations import Event, Label, LabelRemoval
@@ -102,7 +103,7 @@ class Service:
         self._labels = LabelMerger(self._gather)
         self._gathered: dict[str, Label | LabelRemoval] = {}
         self._senders: dict[object, Sender] = {}
-        self._in_job = partial(belongs_to_job, sampler_id, _parent_pid())
+        self._in_job = partial(belongs_to_job, sampler_id, options.root or _parent_pid())
         self._schedule = Schedule(options.interval)
         self._server = ControlServer(sampler_id, self._answer, self._hung_up)
         self._recording: RecordingTask | None = None
@@ -212,6 +213,9 @@ class Service:
                 return requests.Description(self._options.role, path)
             case requests.AddEvent(kind, text):
                 self._emit(Event(self._clock.now(), kind, text))
+            case requests.Ended(fields, at):
+                if self._options.role != "server":  # Others would read the exception there.
+                    self._sampler.tell_exit(self._moment_of(at), decode_exit(fields))
             case requests.Trace(on):
                 if not self._recording:
                     raise GputuiError("the recording has ended")

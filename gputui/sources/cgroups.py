@@ -80,6 +80,31 @@ def ram_limit_mib(cgroup_file: str) -> int | None:
     return min(limits, default=None)
 
 
+class OomCounts(NamedTuple):
+    kills: int | None
+    """Of processes in the cgroup."""
+    limit_hits: dict[Path, int]
+    """For it and each ancestor that has a limit: how often that was in the way."""
+
+
+def oom_counts(cgroup_file: str) -> OomCounts:
+    def counted(path: Path, name: str) -> int | None:
+        found = re.search(rf"(?m)^{name} (\d+)", read_text(path))
+        return int(found[1]) if found else None
+
+    kills, hits = None, {}
+    for level in _levels(cgroup_file, _UNIFIED):
+        kills = counted(level / "memory.events", "oom_kill")
+        if read_number(level / "memory.max"):
+            hits[level] = counted(level / "memory.events", "oom") or 0
+    for level in _levels(cgroup_file, "memory"):
+        kills = counted(level / "memory.oom_control", "oom_kill")
+        if (read_number(level / "memory.limit_in_bytes") or _NO_LIMIT) < _NO_LIMIT:
+            failures = level / "memory.failcnt", level / "memory.memsw.failcnt"
+            hits[level] = sum(read_number(it) or 0 for it in failures)
+    return OomCounts(kills, hits)
+
+
 class _Mount(NamedTuple):
     controllers: list[str]
     root: str

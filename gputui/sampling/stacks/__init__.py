@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from gputui import debug
+from gputui.control.protocol import Options
 from gputui.model.jobs import Activity
 from gputui.model.processes import Process
 from gputui.model.stacks import Inspection, StackRecord
@@ -34,11 +35,10 @@ class StackWatcher:
         known: Known,
         now: Callable[[], float],
         emit: Callable[[StackRecord], None],
-        *,
-        is_wrapped: bool,
+        options: Options,
     ) -> None:
-        """With `is_wrapped`, the sampler records a command, and only that is watched."""
-        self._known, self._now, self._emit, self._is_wrapped = known, now, emit, is_wrapped
+        self._known, self._now, self._emit = known, now, emit
+        self._only_own, self._is_wrapped = options.marks_own, options.marks_own and not options.root
         self._loop = asyncio.get_running_loop()
         self._planner = ThreadPoolExecutor(1, "stack-plan")
         self._lookers = ThreadPoolExecutor(_LOOKS_AT_ONCE, "stack-look")
@@ -123,7 +123,7 @@ class StackWatcher:
             yield pid
         job = by_pid[pid].job.id if pid is not None and pid in by_pid else None
         for other, process in listed.items():
-            if self._is_wrapped:  # Its Slurm job or container may hold more than the command.
+            if self._only_own:  # Its Slurm job or container may hold more than the command.
                 is_wanted = process.own
             elif pid is None:
                 is_wanted = other in self._targets or is_ours(other)
