@@ -270,6 +270,8 @@ def _merge(known: Track, new: Track, *, overlaps: bool) -> None:
     check_device_count(max(len(known.devices), len(timeline.system.gpus)))
     for page in added.processes.pages:
         timeline.add(page)
+    for allocations in added.allocations.records:
+        timeline.add(allocations)
     for jobs in added.jobs.pages:
         timeline.add(jobs)
     known_stacks = {page[:2] for page in timeline.stacks.pages} if overlaps else set()
