@@ -16,8 +16,10 @@ from gputui.gpd.frames.jobs import decode_job_page
 from gputui.gpd.frames.processes import decode_page
 from gputui.gpd.frames.sample_arrays import PackedBlock, SamplesBody
 from gputui.gpd.frames.samples import SamplesHead
+from gputui.gpd.frames.stacks import decode_stack_page
 from gputui.gpd.framing import Frame, Kind, Malformed, OverLimit, Scanner, inflate, unpack
 from gputui.gpd.records import BY_FRAME, KINDS, Record, rewritten
+from gputui.model import stacks
 from gputui.model.allocations import Allocations
 from gputui.model.annotations import Event
 from gputui.model.blocks import all_columns
@@ -37,7 +39,7 @@ class Round(NamedTuple):
     readings: Readings
 
 
-Report = System | Round | Snapshot | JobSnapshot | Allocations | Event
+Report = System | Round | Snapshot | JobSnapshot | Allocations | Event | stacks.StackRecord
 
 
 class Stream(Protocol):
@@ -83,6 +85,8 @@ class GpdStream:
                 if snapshots := page.load(before):
                     self._jobs = snapshots[-1]
                     yield self._jobs
+        elif kind == Kind.STACKS:
+            yield from decode_stack_page(fields, lambda: None, _MAX_CONTENT_BYTES).load()
         elif decode := BY_FRAME[kind].decode:
             yield from cast("Iterable[Report]", decode(fields))
 
@@ -102,6 +106,7 @@ _LONGEST_TEXT = 200
 _LONGEST_COMMAND = 1000
 _SHORTEST_STEP_S = 0.02
 _OLDEST_S = 600.0
+_STACKS_PER_MINUTE = 30_000
 _NOTES_PER_MINUTE = 120
 """Of serious events, of other events, and of descriptions: a flood of one spares the others."""
 
@@ -122,6 +127,7 @@ class Intake:
         self._next_allocations: Allocations | None = None
         self._checker = Checker()
         self._may_note, self._may_alarm, self._may_describe = (_allowance() for _ in range(3))
+        self._may_stack = _allowance(_STACKS_PER_MINUTE)
 
     def records(self, report: Report, offset: ClockOffset, program: str) -> Iterator[Record]:
         if isinstance(report, System):
@@ -132,6 +138,9 @@ class Intake:
         moment = round(min(now, max(now - _OLDEST_S, report.time - offset.seconds)), 3)
         if isinstance(report, Round):
             yield from self._sampled(report, moment, offset)
+        elif isinstance(report, stacks.StackRecord):
+            if self._may_stack():
+                yield rewritten(report._replace(time=moment), _BOUNDS)
         elif isinstance(report, Snapshot):
             self._next_snapshot = report
         elif isinstance(report, JobSnapshot):
@@ -196,14 +205,14 @@ class Intake:
         )
 
 
-def _allowance() -> Callable[[], bool]:
+def _allowance(most: int = _NOTES_PER_MINUTE) -> Callable[[], bool]:
     minute, used = 0.0, 0
 
     def has_room() -> bool:
         nonlocal minute, used
         now = time.monotonic() // 60
         minute, used = now, used + 1 if now == minute else 1
-        return used <= _NOTES_PER_MINUTE
+        return used <= most
 
     return has_room
 
@@ -219,6 +228,12 @@ def _command(text: str) -> str:
 @lru_cache(maxsize=4096)
 def _masked(text: str) -> str:
     return masked_text(plain(text))
+
+
+@lru_cache(maxsize=4096)
+def _frame(it: stacks.Frame) -> stacks.Frame:
+    file, source = _text(it.file, _LONGEST_COMMAND), it.source and _text(it.source)
+    return it._replace(file=file, function=_text(it.function), source=source)
 
 
 def _texts(texts: Mapping[str, str]) -> dict[str, str]:
@@ -288,6 +303,9 @@ class _Bounds:
             oom_killer=exit_.oom_killer and _text(exit_.oom_killer),
             own=False,
         )
+
+    def frames(self, frames: tuple[stacks.Frame, ...]) -> tuple[stacks.Frame, ...]:
+        return tuple(map(_frame, frames))
 
     def system(self, system: System) -> System:
         return replace(
