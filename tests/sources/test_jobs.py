@@ -19,7 +19,7 @@ from gputui.errors import GputuiError
 from gputui.importers.loading import load
 from gputui.model.processes import Process, Workload
 from gputui.sources.jobs import LINGER_S, READS_A_ROUND, JobTracker, environment_of
-from gputui.sources.processes import ProcessDirectory
+from gputui.sources.processes import ProcessDirectory, slurm_job
 from tests.standin.busy_machine import launched
 from tests.support.shared import GPUTUI, with_gpus
 
@@ -78,6 +78,7 @@ class Machine:
 def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUTUI_PROCFS", str(tmp_path))
     monkeypatch.setattr(psutil, "PROCFS_PATH", str(tmp_path))
+    slurm_job.cache_clear()  # Each test makes up the same processes.
     return Machine(tmp_path)
 
 
