@@ -16,8 +16,27 @@ _CLOCK = r"\d{1,2}:\d\d(:\d\d(\.\d{1,6})?)?"
 _DATED = rf"\d{{4}}[-/]\d\d[-/]\d\d([T ]+{_CLOCK} ?(Z|[+-]\d\d:\d\d)?)?"
 
 
-def parse_moment(text: str, timeline: Timeline) -> float:
-    """A duration since the start, a clock time, or a date and clock time."""
+class Moment(str):
+    """A time that has been worked out, with the text that stands for it in messages."""
+
+    time: float
+
+    @classmethod
+    def at(cls, time: float, text: str | None = None) -> "Moment":
+        moment = cls(text or format_clock(max(0, time), date=True))
+        moment.time = time
+        return moment
+
+
+def parse_moment(
+    text: str, timeline: Timeline, *, until: float | None = None, since: float | None = None
+) -> float:
+    """A duration since the start, a clock time, or a date and clock time.
+
+    A clock time is its first from `since` on, or else its last up to `until`, or else its only one.
+    """
+    if isinstance(text, Moment):
+        return text.time
     from dateutil.parser import parse  # Not above, since it takes 26 ms to import.
 
     text = text.strip()
@@ -25,7 +44,12 @@ def parse_moment(text: str, timeline: Timeline) -> float:
         if re.fullmatch(_DATED, text):
             return float(parse(text.replace("/", "-")).timestamp())
         if re.fullmatch(_CLOCK, text):
-            return _on_some_day(parse(text).time(), timeline.span)
+            clock = parse(text).time()
+            if since is not None:
+                return min(it for it in _around(clock, since) if it >= since)
+            if until is not None:
+                return max(it for it in _around(clock, until) if it <= until)
+            return _on_some_day(clock, timeline.span)
         if ":" in text or not any(map(str.isdigit, text)):
             raise ValueError(text)
         return timeline.origin + parse_duration(text, zero_allowed=True)
@@ -116,10 +140,13 @@ def labelled(timeline: Timeline, name: str) -> list[Span]:
     return [timeline.label_span(label) for label in named if not label.is_instant]
 
 
+def _around(clock: time, moment: float) -> list[float]:
+    days = (local_time(moment).date() + timedelta(days=n) for n in range(-1, 3))
+    return [datetime.combine(day, clock).timestamp() for day in days]
+
+
 def _on_some_day(clock: time, span: Span) -> float:
-    first_day = local_time(span.start).date()
-    days = (first_day + timedelta(days=n) for n in range(-1, 3))
-    moments = [datetime.combine(day, clock).timestamp() for day in days]
+    moments = _around(clock, span.start)
     if len(inside := [m for m in moments if span.start <= m <= span.end]) > 1:
         example = format_clock(inside[0], date=True)
         raise GputuiError(f"{clock} occurs on several days of the recording; write {example!r}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from gputui import progress
 from gputui.analysis.kernels.windows import select_exactly
 from gputui.analysis.ranges import select
 from gputui.cli import options
@@ -62,18 +63,24 @@ def export(
     anonymize: bool,
     force: bool,
 ) -> None:
-    """Write a recording, or part of it, as CSV, JSON Lines, GPD or a trace."""
+    """Write a recording, or part of it, as CSV, JSON Lines, GPD or a trace.
+
+    With no FILE, it reads the history.
+    """
     kind = kind or format_for(output)
     to_stdout = str(output) == "-"
     if to_stdout and kind == "gpd" and sys.stdout.isatty():
         raise GputuiError("GPD is binary; name a file with -o")
     if not to_stdout:
         check_destination(output, files)
-    recording, start, end = read_source(files, prometheus, hosts, start, end)
+    recording, start, end = read_source(files, prometheus, hosts, start, end, every_gpu=True)
+    if not to_stdout:
+        check_destination(output, recording.paths)
     kind = format_with(kind, recording)
     choose = select if kind in ("csv", "jsonl") else select_exactly
     spans = choose(recording.common_timeline(), start, end, label)
     content = encode(kind, anonymised(recording) if anonymize else recording, spans)
+    content = progress.written(content)
     if to_stdout:
         sys.stdout.buffer.writelines(content)
         sys.stdout.buffer.flush()

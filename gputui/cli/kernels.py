@@ -7,7 +7,7 @@ import click
 
 from gputui.analysis.kernels.windows import select_exactly
 from gputui.cli import options
-from gputui.cli.inputs import read_files
+from gputui.cli.inputs import read_source
 from gputui.cli.report import print_json, print_text
 from gputui.errors import GputuiError
 from gputui.model.recording import Recording
@@ -53,7 +53,7 @@ def kernels(
     as_json: bool,
 ) -> None:
     """List the kernels and copies of a trace, by the time that they took."""
-    recording = read_files(files, hosts)
+    recording, start, end = read_source(files, None, hosts, start, end)
     timeline, title = recording.only_host(), recording.name
     if not timeline.kernels:
         raise GputuiError(

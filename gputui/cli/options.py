@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
@@ -200,9 +200,36 @@ target = click.option(
 )
 
 
+class Last(str):
+    """The duration of `--last`, as the start of a range."""
+
+
+class JobId(str):
+    """The id of `--job`, as the start of a range."""
+
+
+def _last(text: str) -> Last:
+    _duration(text)
+    return Last(text)
+
+
 def time_range(command: Command) -> Command:
+    """The command gets `start`, `end` and `label`, which `read_source` makes sense of."""
+
+    @wraps(command)
+    def with_start(*, last: Last | None, job: str | None, **given: Any) -> Any:
+        typed = {"--last": last, "--job": job, "--label": given["label"], "--from": given["start"]}
+        named = [name for name, it in (typed | {"--to": given["end"]}).items() if it is not None]
+        if (last is not None or job is not None) and len(named) > 1:
+            raise click.UsageError(f"give either {named[0]} or {named[1]}, not both")
+        if job is not None and given.get("prometheus"):
+            raise click.UsageError("--prometheus lists no jobs, so it takes no --job")
+        return command(**given | {"start": last or (given["start"] if job is None else JobId(job))})
+
     for option in (
         click.option("--label", metavar="NAME", help="Only what has this label."),
+        click.option("--job", metavar="ID", help="Only while this job ran."),
+        click.option("--last", type=Parsed("duration", _last), help="Only the last 8h, or 7d."),
         click.option("--to", "end", metavar="T", help="Up to this time."),
         click.option(
             "--from",
@@ -211,8 +238,8 @@ def time_range(command: Command) -> Command:
             help="From this time: since the start (90s, 1h30m) or by the clock (14:05:30).",
         ),
     ):
-        command = option(command)
-    return command
+        option(with_start)
+    return cast(Command, with_start)
 
 
 def importing(command: Command) -> Command:

@@ -1,11 +1,12 @@
 """Opens GPD files, and follows one that is still being written."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from gputui import progress
 from gputui.errors import naming
 from gputui.gpd.decoder import Decoder
 from gputui.gpd.files import is_being_recorded
@@ -22,6 +23,8 @@ from gputui.units import format_clock
 _READ_BYTES = 1 << 20
 _REMEMBERED_BYTES = 256
 EXPORT_START = SIGNATURE + frame(Kind.EXPORT, {})
+StandIns = Callable[[Sequence[Path]], Mapping[Path, Sequence[Frame]]]
+"""Of those files, the ones that need not be read, each with the frames to take in its place."""
 
 
 class FileRecording(Recording):
@@ -33,10 +36,12 @@ class FileRecording(Recording):
         name: str = "",
         list_again: Callable[[], Sequence[Path]] | None = None,
         rewrite: Rewrite | None = None,
+        stand_ins: StandIns | None = None,
     ) -> None:
         """The last of `paths`, once read, is the one to follow, and to add labels to."""
         super().__init__({"": Timeline()}, name)
         self._list_again, self._rewrite = list_again or (lambda: paths), rewrite
+        self._find_stand_ins = stand_ins or (lambda _: {})
         self._load(list(paths))
 
     def catch_up(self) -> bool:
@@ -45,9 +50,12 @@ class FileRecording(Recording):
             was_growing, self.growing = self.growing, False
             return was_growing
         same = paths == self._listed and self.growing == is_being_recorded(last)
+        same = same and self._others == self._sizes_of_others()
+        if same and last in self._stand_ins:
+            return False
         offset = self._offset
         with naming(last):
-            if same and self._others == self._sizes_of_others() and self._read_on(last):
+            if same and self._read_on(last):
                 self._settle()
                 return self._offset > offset
         self._load(paths)
@@ -78,8 +86,9 @@ class FileRecording(Recording):
         return [path.stat().st_size if path.exists() else 0 for path in self._also_growing]
 
     def _load(self, paths: list[Path]) -> None:
-        self._listed = paths
-        exports = [path for path in paths if len(paths) > 1 and _is_export(path)]
+        self._listed, self._stand_ins = paths, self._find_stand_ins(paths)
+        opened = [path for path in paths if path not in self._stand_ins]
+        exports = [path for path in opened if len(paths) > 1 and _is_export(path)]
         if not 0 < len(exports) < len(paths):
             self._read_all(paths)
             return
@@ -100,10 +109,15 @@ class FileRecording(Recording):
         self.paths, self._tracks = paths, FileTracks()
         self._decoder = Decoder(self._tracks, Overflow())
         self._also_growing: list[Path] = []
-        early_ends: list[str] = []
-        for path in paths:
+        self._offset, self._last_bytes = 0, b""
+        early_ends, early_end = list[str](), list[str]()
+        for path in progress.tracked(paths, "Reading parts"):
+            if path in self._stand_ins:
+                with naming(path):
+                    early_end = []
+                    self._read_stand_in(path)
             # `--keep` may have removed the oldest part since the parts were listed.
-            if path is paths[-1] or path.exists():
+            elif path is paths[-1] or path.exists():
                 with naming(path):
                     early_ends += (early_end := self._read_whole(path))
                     if path is not paths[-1] or not self.growing:
@@ -116,6 +130,13 @@ class FileRecording(Recording):
         if early_end and not any(it.cut_short for it in self.all_hosts.values()):
             for timeline in self.all_hosts.values():  # Nothing tells whose the lost end was.
                 timeline.cut_short = True
+
+    def _read_stand_in(self, path: Path) -> None:
+        frames = self._stand_ins[path]
+        self._decoder.feed(self._noting_ends(frames))
+        may_grow = path is self.paths[-1] or (bool(frames) and not self._decoder.finished)
+        self.growing = may_grow and is_being_recorded(path)
+        self._tracks.end_all(cut_short=not self.growing)
 
     def _read_whole(self, path: Path) -> list[str]:
         """Returns a warning if the file ends early."""

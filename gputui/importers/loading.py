@@ -9,7 +9,7 @@ from pathlib import Path
 from gputui.errors import GputuiError, cause, naming
 from gputui.gpd.files import existing_parts, series_of
 from gputui.gpd.framing import MAGIC, holds_frames
-from gputui.gpd.reader import FileRecording
+from gputui.gpd.reader import FileRecording, StandIns
 from gputui.importers.hints import NO_HINTS, Hints
 from gputui.model.processes import Process
 from gputui.model.recording import Recording
@@ -32,7 +32,7 @@ def _masked_command(command: str) -> str:
     return masked_text(command[:_LONGEST_COMMAND])
 
 
-def load(*given: Path, hints: Hints = NO_HINTS) -> Recording:
+def load(*given: Path, hints: Hints = NO_HINTS, stand_ins: StandIns | None = None) -> Recording:
     paths = files_of(given)
     name = given[0].name or given[0].resolve().name
     if len(given) > 1:
@@ -43,11 +43,13 @@ def load(*given: Path, hints: Hints = NO_HINTS) -> Recording:
     if logs or (remnants == set(paths) and not any(holds_frames(_start(it)) for it in paths)):
         logs = [path for path in paths if not holds_frames(_head(path))]
     if not logs:
-        reader = FileRecording(paths, name, lambda: files_of(given), _masked)
+        reader = FileRecording(paths, name, lambda: files_of(given), _masked, stand_ins)
         reader.timeline.warnings += [
             f"{path.name} hides the rotated parts of that name; open those by their own names"
             for path in given
-            if path.is_file() and set(existing_parts(path).values()) - set(paths)
+            if not series_of(path)
+            and path.is_file()
+            and set(existing_parts(path).values()) - set(paths)
         ]
         return reader
     timeline = _import_profiles(logs, hints)

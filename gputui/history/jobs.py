@@ -1,0 +1,61 @@
+"""Finds a job of the past by its id."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gputui.analysis.jobs import jobs_within
+from gputui.errors import GputuiError
+from gputui.history.series import Series, Summary
+from gputui.model.recording import Recording
+from gputui.model.timeline import Span, Timeline
+from gputui.text import some_of
+
+_LONGEST_PAUSE_S = 86400.0
+"""A Slurm job or a container may be off the GPUs for this long, and be the same."""
+
+
+def _sightings(timeline: Timeline, span: Span) -> list[list[Any]]:
+    return [
+        [it.job.id, None if it.job.workload else it.job.started, it.gpus, it.first_seen, it.ended]
+        for it in jobs_within(timeline, span, exact=True)
+    ]
+
+
+JOBS = Summary("jobs-1", _sightings)
+
+
+class PastJob(NamedTuple):
+    id: str
+    span: Span
+    gpus: dict[str, set[str]]
+    """Their keys, by host."""
+
+    def keep_its_gpus(self, recording: Recording) -> None:
+        """With a MIG instance's card, and a card's instances."""
+        for host, timeline in recording.hosts.items():
+            system, keys = timeline.system, self.gpus.get(host, ())
+            if indices := {gpu.index for gpu in system.gpus if gpu.key in keys}:
+                kept = tuple(gpu for gpu in system.gpus if gpu.index in indices)
+                timeline.system = replace(system, gpus=kept)
+
+
+def find_job(series: Series, id_: str, hosts: Sequence[str] = ()) -> PastJob:
+    """The latest that had it, since a PID comes round again."""
+    spans, gpus, others = list[Span](), dict[str, set[str]](), dict[str, None]()
+    started, earliest = None, None
+    for host, piece, sightings in series.summaries(JOBS, hosts=hosts, newest_first=True):
+        if earliest is not None and piece.end < earliest:
+            break
+        for own_id, own_start, keys, first_seen, ended in reversed(sightings):
+            others[own_id] = None
+            if own_id == id_ and (not spans or own_start == started):
+                spans.append(Span(first_seen, ended or piece.end))
+                gpus.setdefault(host, set()).update(keys)
+                started = own_start
+                earliest = max(started or 0, min(spans).start - _LONGEST_PAUSE_S)
+                earliest = min(earliest, min(spans).start)
+    if not spans:
+        known = f"the latest are {some_of(others)}" if others else "it has none"
+        raise GputuiError(f"there is no job {id_[:40]!r} in {series.outline.name}; {known}")
+    return PastJob(id_, Span(min(spans).start, max(end for _, end in spans)), gpus)
