@@ -14,7 +14,7 @@ MAX_PAGE_S = 600.0
 NOT_PYTHON, REFUSED, FAILED = "not-python", "refused", "failed"
 _INSTALLED = re.compile(
     r"(?:.*/)?((?:site|dist)-packages/.*)"
-    r"|(?:.*/)?((?:lib(?:64)?/python\d[\w.]*|Lib)/.*)|(<frozen .*)"
+    r"|(?:.*/)?((?:lib(?:64)?/python\d[\w.]*|Lib)/.*)|(<frozen .*|<torn>)"
 )
 
 
@@ -32,6 +32,11 @@ class Frame(NamedTuple):
     """The user's code, and not Python's or an installed package's."""
     source: str | None = None
     """That line, stripped and masked. None if the file has changed since the job began."""
+
+
+TORN = Frame("<torn>", 0, "(calls too quick to read)")
+"""The whole stack of a thread that called and returned while it was read. Leaving such samples
+out would inflate every line that stays put. The sample has no other thread."""
 
 
 class Thread(NamedTuple):

@@ -13,6 +13,7 @@ from gputui.model.stacks import (
     MAX_DEPTH,
     MAX_THREADS,
     NOT_PYTHON,
+    TORN,
     Inspection,
     StackSample,
     Thread,
@@ -55,6 +56,8 @@ class Target:
         self.interval = self._retry_s = 1.0
         self._busy_at = self._inspected_at = -math.inf
         self._was_read, self._failures, self._failing_since, self._failure = False, 0, 0.0, ""
+        self._seen: dict[int, Thread] = {}
+        """In the last sample, by py-spy's ids."""
         self._last: Inspection | None = None
 
     @property
@@ -122,6 +125,9 @@ class Target:
         try:
             found = pyspy.dump(self.pid)
         except pyspy.Unreadable as error:
+            if isinstance(error, pyspy.Torn) and (known := self._seen.get(error.thread)):
+                torn = Thread(known.id, known.name, (TORN,), known.is_main, True, True)
+                return StackSample(now(), self.pid, self.started, (torn,), self.interval)
             self._failing_since = self._failing_since if self._failures else time.monotonic()
             self._failures, self._failure = self._failures + 1, str(error)
             self._retry_s = min(_LONGEST_RETRY_S, 1 + (time.monotonic() - self._failing_since) / 2)
@@ -130,10 +136,10 @@ class Target:
         if not (found and stat and stat.start == self.stat.start):
             return None
         self._was_read, self._failures = True, 0
-        threads = tuple(islice(self._threads(found, stat), MAX_THREADS))
-        return StackSample(moment, self.pid, self.started, threads, self.interval)
+        self._seen = dict(islice(self._threads(found, stat), MAX_THREADS))
+        return StackSample(moment, self.pid, self.started, (*self._seen.values(),), self.interval)
 
-    def _threads(self, found: list[pyspy.RawThread], stat: Stat) -> Iterator[Thread]:
+    def _threads(self, found: list[pyspy.RawThread], stat: Stat) -> Iterator[tuple[int, Thread]]:
         """Those at work come first, and so are not the ones that are left out."""
         main, *others = found
         # Before Python 3.11, and from outside a container, py-spy can only guess who is on a core.
@@ -145,7 +151,7 @@ class Target:
             if (room := room - len(places)) < 0:
                 return
             on_cpu = raw.is_active if is_known else stat.state == "R" if raw is main else None
-            yield Thread(
+            thread = Thread(
                 raw.system_id or raw.id,
                 raw.name and plain(raw.name[:_LONGEST_NAME]),
                 tuple(self._frames.frame(self.pid, place) for place in places),
@@ -154,6 +160,7 @@ class Target:
                 raw.has_gil,
                 (stat.state == "D" and not on_cpu) if raw is main else None,
             )
+            yield raw.id, thread
 
 
 def _cores_allowed(pid: int) -> float | None:

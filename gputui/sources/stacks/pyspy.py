@@ -6,6 +6,7 @@ thread was on the CPU or held the GIL. So each sample is one `dump`.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -21,6 +22,14 @@ _MISSING = "py-spy is not installed; `pip install py-spy` beside gputui"
 
 class Unreadable(Exception):
     """With py-spy's reason."""
+
+
+class Torn(Unreadable):
+    """That thread's stack changed while it was read."""
+
+    def __init__(self, reason: str, thread: int) -> None:
+        super().__init__(reason)
+        self.thread = thread
 
 
 class RawThread(NamedTuple):
@@ -42,6 +51,12 @@ def program() -> str | None:
     return shutil.which("py-spy", path=os.pathsep.join([*folders, *os.get_exec_path()]))
 
 
+def _failure(said: str) -> Unreadable:
+    reason = "py-spy failed: " + ": ".join(re.split(r"\s*\n\s*(?:Caused by:\s*)?(?:\d+: )?", said))
+    torn = re.search(r"get_stack_trace for thread (\d+)", said)
+    return Torn(reason, int(torn[1])) if torn else Unreadable(reason)
+
+
 def dump(pid: int) -> list[RawThread]:
     """The main thread first."""
     if not (found := program()):
@@ -57,8 +72,7 @@ def dump(pid: int) -> list[RawThread]:
         )
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().removeprefix("Error: ")
-            reason = said.partition("\n")[0] or f"status {done.returncode}"
-            raise Unreadable(f"py-spy failed: {reason}")
+            raise _failure(said or f"status {done.returncode}")
         return [
             RawThread(
                 it["thread_id"],
