@@ -173,6 +173,7 @@ def _recording_document(timeline: Timeline) -> dict[str, Any]:
                 "time_s": elapsed(e.time),
                 "gpu": indices.get(e.gpu or ""),
                 "kind": e.kind,
+                "severity": str(e.severity),
                 "text": e.text,
             }
             for e in timeline.events

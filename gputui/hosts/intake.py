@@ -24,10 +24,11 @@ from gputui.model.allocations import Allocations
 from gputui.model.annotations import Event
 from gputui.model.blocks import all_columns
 from gputui.model.exits import Exit
+from gputui.model.health import COUNTERS
 from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Process, Snapshot, Workload
-from gputui.model.samples import Layout, Readings, Sample
+from gputui.model.samples import Layout, Points, Readings, Sample
 from gputui.model.system import HOST, ClockOffset, Gpu, System
 from gputui.sampling.clock import Clock
 from gputui.sources.secrets import masked_text
@@ -39,7 +40,7 @@ class Round(NamedTuple):
     readings: Readings
 
 
-Report = System | Round | Snapshot | JobSnapshot | Allocations | Event | stacks.StackRecord
+Report = System | Round | Snapshot | JobSnapshot | Allocations | Points | Event | stacks.StackRecord
 
 
 class Stream(Protocol):
@@ -127,6 +128,7 @@ class Intake:
         self._next_allocations: Allocations | None = None
         self._checker = Checker()
         self._may_note, self._may_alarm, self._may_describe = (_allowance() for _ in range(3))
+        self._may_count = _allowance(MAX_GPUS * len(COUNTERS))
         self._may_stack = _allowance(_STACKS_PER_MINUTE)
 
     def records(self, report: Report, offset: ClockOffset, program: str) -> Iterator[Record]:
@@ -134,8 +136,10 @@ class Intake:
             self._describe(report, offset, program)
             yield self.system
             return
-        now = self._clock.now()
-        moment = round(min(now, max(now - _OLDEST_S, report.time - offset.seconds)), 3)
+        if isinstance(report, Points):
+            yield from self._counted(report, offset)
+            return
+        moment = self._moment(report.time, offset)
         if isinstance(report, Round):
             yield from self._sampled(report, moment, offset)
         elif isinstance(report, stacks.StackRecord):
@@ -152,6 +156,17 @@ class Intake:
         elif self._may_alarm() if report.is_serious else self._may_note():
             gpu = report.gpu if report.gpu in self._keys else None
             yield rewritten(replace(report, time=moment, gpu=gpu), _BOUNDS)
+
+    def _moment(self, remote: float, offset: ClockOffset) -> float:
+        now = self._clock.now()
+        return round(min(now, max(now - _OLDEST_S, remote - offset.seconds)), 3)
+
+    def _counted(self, points: Points, offset: ClockOffset) -> Iterator[Points]:
+        """Of sparse series, only a health counter's latest value is taken."""
+        metric = COUNTERS.get(points.metric.id)
+        if metric and points.times and points.device in self._keys and self._may_count():
+            moment = self._moment(points.times[-1], offset)
+            yield Points(metric, points.device, [moment], points.values[-1:])
 
     def _sampled(self, report: Round, moment: float, offset: ClockOffset) -> Iterator[Record]:
         if not self._layout or (self.sample and moment < self.sample.time + _SHORTEST_STEP_S):

@@ -15,12 +15,12 @@ HOST_DOWN, HOST_UP = "host-down", "host-up"
 UNREAD, EXIT = "unread", "exit"
 TRACING_OFF, TRACING_ON = SWITCHES = "tracing-off", "tracing-on"
 """Kinds of event. The switches may come by the thousand, so lists for people leave them out."""
-XID, ECC, UNHEALTHY = GPU_ERRORS = "xid", "ecc", "unhealthy"
-"""The last is what an earlier fault left behind. Its time is when it was found, and it lasts."""
+XID, ECC, DEGRADED, UNHEALTHY = GPU_ERRORS = "xid", "ecc", "degraded", "unhealthy"
+"""The last is what a fault has left behind. Its time is when it was found, and it lasts."""
 RECOVERED = "recovered"
-"""Ends what `UNHEALTHY` began."""
-DEGRADED, COUNTER = "degraded", "counter"
-"""A health counter rose: by enough to matter, or harmlessly."""
+"""Ends a GPU's earlier errors."""
+COUNTER = "counter"
+"""A health counter rose, by too little for `DEGRADED`."""
 CORRECTED, UNCORRECTABLE = 1, 2
 RESET, RESTART, REPAIR = 1, 2, 3
 """What an unhealthy GPU needs."""
@@ -68,7 +68,7 @@ class Event:
     gpu: str | None = None
     """A GPU's key."""
     code: int | None = None
-    """An XID's number, whether an ECC error was corrected, or what an unhealthy GPU needs."""
+    """An XID's number; or which sort of ECC error, decline or need it is."""
     exit: Exit | None = None
 
     @classmethod
@@ -106,6 +106,12 @@ def still_unhealthy(events: Sequence[Event]) -> list[Event]:
         if event.kind in (UNHEALTHY, RECOVERED):
             latest.setdefault(event.gpu, event)
     return [it for it in latest.values() if it.kind == UNHEALTHY]
+
+
+def not_recovered(events: Sequence[Event]) -> list[Event]:
+    """Without the serious errors that their GPU has since recovered from."""
+    ends = {it.gpu: it.time for it in events if it.kind == RECOVERED}
+    return [it for it in events if not (it.time < ends.get(it.gpu, 0) and it.is_serious)]
 
 
 def checked_label_name(name: str) -> str:

@@ -216,17 +216,19 @@ _HOST = (
 BUILT_IN = Catalogue([*_GPU, *(replace(metric, on_host=True) for metric in _HOST)])
 """What gputui itself can read. A recording's own catalogue adds what else it holds."""
 
-PROCESSES = "processes"
-"""No metric, but it can be chosen, or be missing, like one."""
+PROCESSES, HEALTH = "processes", "health"
+"""No metrics, but they can be chosen like them."""
+XIDS = "xids"
+"""No metric either, but like the processes it can be missing."""
 GROUPS = (
     *("load", "activity", "memory", "power", "thermal", "clocks", "video", "links", "protocol"),
-    *("host", PROCESSES),
+    *("host", PROCESSES, HEALTH),
 )
 NOT_CHOSEN = "its group was not chosen with --metrics"
 
 
 def metrics_in(groups: Collection[str] | None) -> frozenset[str]:
-    """With None, those of every group."""
+    """With None, those of every group. A metric's id stands for itself."""
     chosen = GROUPS if groups is None else groups
     ids = (id_ for group in chosen for id_ in BUILT_IN.group(group))
-    return frozenset(ids) | ({PROCESSES} & set(chosen))
+    return frozenset(ids) | ({PROCESSES, HEALTH, *BUILT_IN} & set(chosen))

@@ -39,7 +39,7 @@ class Action(Enum):
         """Without a full stop."""
         if self is Action.NOTHING:
             return "Nothing needs doing"
-        return self.value[0].upper() + self.value[1:]
+        return f"{self.value[0].upper()}{self.value[1:]}"
 
 
 class Judgement(NamedTuple):

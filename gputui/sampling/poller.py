@@ -12,6 +12,7 @@ from gputui import debug
 from gputui.model.processes import Usage
 from gputui.model.samples import STATE, Readings
 from gputui.model.system import State
+from gputui.sampling.health import HealthWatch
 from gputui.sources.protocol import GpuSource, SlowReading, Unavailable
 
 Job = Callable[[], None]
@@ -24,8 +25,12 @@ _NOTHING = SlowReading({}, ())
 class Poller:
     """One GPU's latest answer. The `poll` methods run on worker threads, and assign it at once."""
 
-    def __init__(self, source: GpuSource) -> None:
-        self.source = source
+    def __init__(
+        self, source: GpuSource, patience: float | None = None, *, all_health: bool = False
+    ) -> None:
+        """`patience` is how long a call may block before the GPU counts as stalled."""
+        self.source, self._patience = source, patience or _STALLED_AFTER_S
+        self.health = HealthWatch(source, in_full=all_health)
         self.state = State.OK
         self.failures: dict[str, str] = {}
         """What the source raised that it should not have, once for each type of error."""
@@ -69,8 +74,10 @@ class Poller:
         earlier, self._collected = self._collected, self._quick
         asked, answer = self._collected
         quick: Readings = {}
-        if self._collected is earlier or tick_start - asked >= _STALLED_AFTER_S:
-            self.state = State.STALLED if blocked_for >= _STALLED_AFTER_S else self.state
+        if self._collected is earlier or tick_start - asked >= max(
+            _STALLED_AFTER_S, self._patience
+        ):
+            self.state = State.STALLED if blocked_for >= self._patience else self.state
         elif isinstance(answer, State):
             self.state = answer
         else:

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import psutil
 
-from gputui.model.system import NUMBERING, Gpu
+from gputui.model.system import CONTAINER, NUMBERING, Gpu
 from gputui.native import registry
 from gputui.sources.files import UNREADABLE, procfs, read_text, sysfs
 from gputui.sources.remoting import describe_remoting
@@ -67,7 +67,7 @@ def describe_machine() -> dict[str, str]:
     details = {
         "Machine": firmware,
         **_virtualisation(firmware, programs),
-        "Container": _container(),
+        CONTAINER: _container(),
         "OS": _os_name(),
         "Kernel": f"{platform.version() if registry.EXISTS else platform.release()}"
         f" {platform.machine()}",

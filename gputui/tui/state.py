@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputui.analysis.jobs import EVERY_JOB
 from gputui.errors import GputuiError
-from gputui.model.annotations import GPU_ERRORS, Event
+from gputui.model.annotations import GPU_ERRORS, RECOVERED, Event
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.documents.document import Document
@@ -207,8 +207,8 @@ class ScreenState:
         return self.dismissed_until.get(self.host, -math.inf)
 
     def errors(self, timeline: Timeline) -> list[Event]:
-        """Its XIDs and ECC errors, and the last of each kind that has since left the history."""
-        found = [it for it in timeline.events if it.kind in GPU_ERRORS]
+        """Its errors and recoveries, and the last of each kind that has since left the history."""
+        found = [it for it in timeline.events if it.kind in (*GPU_ERRORS, RECOVERED)]
         kept = self._errors.setdefault(self.host, {})
         kept |= {(it.gpu, it.kind, it.code): it for it in found}
         return [*kept.values(), *found]

@@ -51,7 +51,7 @@ def test_the_manuals_tables_are_current(page):
 
 
 def test_every_metric_is_in_a_group_that_can_be_chosen():
-    assert {metric.group for metric in BUILT_IN.values()} == set(GROUPS) - {"processes"}
+    assert {metric.group for metric in BUILT_IN.values()} == set(GROUPS) - {"processes", "health"}
 
 
 def test_a_new_metric_gets_its_name_in_prometheus_from_its_entry():

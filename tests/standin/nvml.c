@@ -36,9 +36,14 @@ enum {
     FIELD_REMAP_PENDING,
     FIELD_REMAP_FAILED,
     FIELD_NVLINK_SPEED = 164,
+    FIELD_NVLINK_STATE,
     FIELD_POWER_MEAN = 185,
     FIELD_POWER_NOW,
-    FIELD_RECOVERY_ACTION = 230
+    FIELD_NVLINK_ERRORS = 208,
+    FIELD_NVLINK_RECOVERIES = 215,
+    FIELD_RECOVERY_ACTION = 230,
+    FIELD_SLOWDOWN_FIRST = 269,
+    FIELD_SLOWDOWN_LAST = 271
 };
 enum { TYPE_U32 = 1, TYPE_U64 = 3 };
 enum { SAMPLES_GPU = 1, SAMPLES_MEMORY };
@@ -135,6 +140,7 @@ static int enter(Device *d, double cost_us) {
         *period = 100000;                                                    \
         return OK;                                                           \
     }
+#define HAS_NVLINK (fault("blackwell") || fault("links"))
 #define HAS_GPM (!fault("consumer") && !fault("wsl") && !fault("unified") && !fault("old-driver"))
 
 int nvmlInitWithFlags(u32 flags) {
@@ -244,7 +250,8 @@ GET(MemoryBusWidth, u32, 154, 1, 5120)
 GET(MaxPcieLinkGeneration, u32, 2, 1, 5)
 GET(MaxPcieLinkWidth, u32, 3, 1, 16)
 GET(CurrPcieLinkGeneration, u32, 2, 1, 5)
-GET(CurrPcieLinkWidth, u32, 36, 1, 16)
+static int is_degraded(Device *d) { return fault("links") && d->gpu == gpus - 1; }
+GET(CurrPcieLinkWidth, u32, 36, 1, is_degraded(d) ? 8 : 16)
 #define ABSENT(name)                     \
     int nvmlDeviceGet##name(Device *d) { \
         ENTER(4);                        \
@@ -256,8 +263,26 @@ ABSENT(AutoBoostedClocksEnabled)
 ABSENT(NumaNodeId)
 int nvmlDeviceGetNvLinkState(Device *d, u32 link, u32 *up) {
     ENTER(4);
-    *up = 1;
-    return !fault("blackwell") ? UNSUPPORTED : link < 18 ? OK : INVALID;
+    *up = !(is_degraded(d) && link == 7);
+    return !HAS_NVLINK ? UNSUPPORTED : link < 18 ? OK : INVALID;
+}
+typedef struct {
+    u32 version;
+    unsigned char cluster[16];
+    u32 status, clique;
+    unsigned char state;
+    u32 mask;
+    unsigned char summary;
+} Fabric;
+enum { FABRIC_V3 = sizeof(Fabric) | 3 << 24, FABRIC_JOINED = 3 };
+enum { FABRIC_HEALTHY = 1, FABRIC_LIMITED = 3 };
+int nvmlDeviceGetGpuFabricInfoV(Device *d, Fabric *f) {
+    ENTER(100);
+    if (fault("old-driver")) return NO_FUNCTION;
+    if (f->version != FABRIC_V3) return INVALID;
+    f->state = HAS_NVLINK ? FABRIC_JOINED : 0;
+    f->summary = is_degraded(d) ? FABRIC_LIMITED : FABRIC_HEALTHY;
+    return OK;
 }
 
 /* Readings */
@@ -369,7 +394,7 @@ int nvmlDeviceGetRemappedRows(Device *d, u32 *corrected, u32 *uncorrected, u32 *
     *uncorrected = *pending = needs_remap(d);
     return fault("consumer") || fault("mig") ? UNSUPPORTED : OK;
 }
-GET(PcieReplayCounter, u32, 430, 1, 0)
+GET(PcieReplayCounter, u32, 430, 1, is_degraded(d) ? 50 * (now() - started) : 1)
 ABSENT(RetiredPagesPendingStatus)
 ABSENT(NvLinkErrorCounter)
 typedef struct {
@@ -396,8 +421,16 @@ int nvmlDeviceGetFieldValues(Device *d, int n, Field *f) {
                        needs_remap(d);
         } else if (f->id == FIELD_NVLINK_SPEED && fault("blackwell"))
             f->value = 53125;
-        else if (f->id == FIELD_PCIE_REPLAYS)
-            f->value = 0;
+        else if (f->id == FIELD_NVLINK_STATE)
+            f->status = nvmlDeviceGetNvLinkState(d, f->scope, (u32 *)&f->value);
+        else if ((f->id == FIELD_NVLINK_ERRORS || f->id == FIELD_NVLINK_RECOVERIES) && HAS_NVLINK)
+            f->type = TYPE_U64;
+        else if (f->id >= FIELD_SLOWDOWN_FIRST && f->id <= FIELD_SLOWDOWN_LAST &&
+                 !fault("old-driver")) {
+            spend(f->id == FIELD_SLOWDOWN_FIRST ? 400 : 1500);
+            f->type = TYPE_U64;
+        } else if (f->id == FIELD_PCIE_REPLAYS)
+            f->status = nvmlDeviceGetPcieReplayCounter(d, (u32 *)&f->value);
         else if (f->id == FIELD_RECOVERY_ACTION && !fault("old-driver"))
             f->value = needs_remap(d);
         else if (f->id == FIELD_ENERGY) {

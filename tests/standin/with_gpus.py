@@ -18,6 +18,7 @@ FAULTS = [
     "xid",
     "xid-fatal",
     "remap",
+    "links",
     "denied",
     "mismatch",
     "consumer",

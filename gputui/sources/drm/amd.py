@@ -154,6 +154,7 @@ def _add_hwmon(sensors: Sensors, hwmon: Path) -> None:
     main = "temp1" if (hwmon / "temp1_input").exists() else "temp2"
     sensors.add("temp_c", number(hwmon / f"{main}_input", 1000))
     sensors.limits["temp_slowdown_c"] = constant(hwmon / f"{main}_crit", 1000)
+    sensors.limits["temp_memory_max_c"] = constant(labelled(hwmon, "temp", "mem", "crit"), 1000)
     sensors.add("temp_hotspot_c", number(labelled(hwmon, "temp", "junction"), 1000))
     sensors.add("fan_pct", number(hwmon / "pwm1", (constant(hwmon / "pwm1_max") or 255) / 100))
     sensors.add("fan_rpm", number(hwmon / "fan1_input"))

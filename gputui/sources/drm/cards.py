@@ -10,7 +10,7 @@ from gputui.model.catalogue import BUILT_IN, PROCESSES, metrics_in
 from gputui.model.plausibility import DeviceCheck
 from gputui.model.samples import Readings
 from gputui.model.system import AMD, INTEL, Gpu, State, estimate_details
-from gputui.sources.drm import amd, intel
+from gputui.sources.drm import amd, intel, ras
 from gputui.sources.drm.clients import CardId, Clients
 from gputui.sources.drm.scanner import FdScanner
 from gputui.sources.drm.sensors import Reader, Sensors
@@ -36,6 +36,7 @@ _FROM_INTEL_CLIENTS = {
 _FROM_AMD_CLIENTS = {"enc_util_pct": _VISIBLE, "dec_util_pct": _VISIBLE}
 _LIMITED = {
     "temp_slowdown_c": "temp_c",
+    "temp_memory_max_c": "temp_c",
     "sm_clock_max_mhz": "sm_clock_mhz",
     "mem_clock_max_mhz": "mem_clock_mhz",
 }
@@ -124,6 +125,11 @@ class Card:
         opened.has_work = any(usage.gpu_util_pct for usage in usages)
         values |= {metric: totals[metric] for metric in opened.summed if metric in totals}
         return SlowReading({self._gpu.key: values}, usages)
+
+    def read_health(self, *, in_full: bool) -> Mapping[str, float]:
+        if self._opened is None or self._sleep.forbids_reading():
+            raise Unavailable(State.ASLEEP)
+        return ras.read_health(self._folder / "device") if self._card.driver == "amdgpu" else {}
 
     def _open(self) -> "_Readers":
         card, wanted = self._card, self._request.wanted

@@ -20,6 +20,8 @@ _LASTING = {
     nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH: "the driver is too old",
     nvml.NVML_ERROR_NO_PERMISSION: "no permission",
 }
+_MEMBERS = {1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal", 5: "siVal", 6: "usVal"}
+"""Of a field's value, by its type."""
 _GONE = {
     nvml.NVML_ERROR_GPU_IS_LOST,
     nvml.NVML_ERROR_DRIVER_NOT_LOADED,
@@ -51,6 +53,16 @@ def first_supported(candidates: Sequence[Callable[[], T]]) -> Callable[[], T] | 
                 continue
         return call
     return reasons[-1]
+
+
+def field_values(gpu: Handle, asked: Sequence[tuple[int, int]]) -> dict[tuple[int, int], int]:
+    """Of whole numbers, by field and scope. The call can succeed while a field fails."""
+    answers = attempt(nvml.nvmlDeviceGetFieldValues, gpu, list(asked)) or ()
+    return {
+        field: getattr(answer.value, _MEMBERS[answer.valueType])
+        for field, answer in zip(asked, answers, strict=False)
+        if not answer.nvmlReturn and answer.valueType in _MEMBERS
+    }
 
 
 def read_all(readers: Iterable[Reader]) -> dict[str, float]:

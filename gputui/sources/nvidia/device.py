@@ -13,6 +13,7 @@ from gputui.model.system import Gpu, State, estimate_details
 from gputui.sources.nvidia import readers
 from gputui.sources.nvidia.calls import Handle, Reader, attempt, first_supported, read_all
 from gputui.sources.nvidia.clients import MISREAD_WARNING, Clients, garbles_processes
+from gputui.sources.nvidia.health import HealthReader
 from gputui.sources.nvidia.identity import identify, virtualisation
 from gputui.sources.nvidia.load import KERNEL_LOAD, MeanLoad
 from gputui.sources.nvidia.readers import (
@@ -53,6 +54,7 @@ class Device:
         clients = Clients(handle, request.directory, garbled=garbled)
         self._clients = {self._key: clients}
         in_mig_mode = self._instances is not None
+        self.health = HealthReader(handle, in_mig_mode=in_mig_mode)
         self._unified = not in_mig_mode and _has_unified_memory(handle, gpu.name)
         missing = self._choose_readers(in_mig_mode)
         notes = {"Processes": MISREAD_WARNING} if garbled else {}

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import pynvml as nvml
 
-from gputui.model.system import NVIDIA, Gpu
-from gputui.sources.nvidia.calls import MIB, Handle, attempt
+from gputui.model.system import DRIVER_MODEL, GUESTS, NVIDIA, Gpu
+from gputui.sources.files import read_number, sysfs
+from gputui.sources.nvidia.calls import MIB, Handle, attempt, field_values
 
 # Usable MiB/s of one lane in one direction, by PCIe generation.
 _LANE_MIB_S = {1: 238, 2: 477, 3: 939, 4: 1878, 5: 3756, 6: 7213}
@@ -34,10 +35,12 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
         "temp_slowdown_c": threshold(nvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN),
         # The driver lowers the clocks from here, before the hardware does.
         "temp_max_operating_c": threshold(nvml.NVML_TEMPERATURE_THRESHOLD_GPU_MAX),
+        "temp_memory_max_c": threshold(nvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
         "nvlink_max_mib_s": _nvlink_capacity(handle),
         "pcie_max_mib_s": _LANE_MIB_S.get(generation or 0, 0) * (lanes or 0),
         "pcie_link_gen_max": generation,
         "pcie_link_width_max": lanes,
+        "pcie_slot_width": bus_id and _slot_width(bus_id),
         "mem_reserved_mib": attempt(
             lambda: nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2).reserved // MIB
         ),
@@ -51,7 +54,7 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
     details = {
         "Driver": driver,
         "CUDA": cuda_version,
-        "Driver model": None if model is None else _DRIVER_MODELS.get(model),
+        DRIVER_MODEL: None if model is None else _DRIVER_MODELS.get(model),
         "VBIOS": attempt(nvml.nvmlDeviceGetVbiosVersion, handle),
         "Compute capability": capability and "{}.{}".format(*capability),
         "Auto boost": boost and ("on" if boost[0] else "off"),
@@ -71,6 +74,12 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
     )
 
 
+def _slot_width(bus_id: str) -> int | None:
+    """The lanes of the port that the card sits in. NVML pads the domain more than Linux does."""
+    name = bus_id.lower().removeprefix("0000") if bus_id.find(":") > 4 else bus_id.lower()
+    return read_number(sysfs() / "bus/pci/devices" / name / "../max_link_width")
+
+
 def _nvlink_capacity(handle: Handle) -> int | None:
     """MiB/s in one direction, over the links that are up."""
     links = range(nvml.NVML_NVLINK_MAX_LINKS)
@@ -82,12 +91,7 @@ def _nvlink_capacity(handle: Handle) -> int | None:
 
 
 def _field_value(handle: Handle, field: int, scope: int = 0) -> int | None:
-    """The call can succeed while the field fails."""
-    answers = attempt(nvml.nvmlDeviceGetFieldValues, handle, [(field, scope)])
-    if not answers or answers[0].nvmlReturn:
-        return None
-    is_wide = answers[0].valueType != nvml.NVML_VALUE_TYPE_UNSIGNED_INT
-    return int(answers[0].value.ullVal if is_wide else answers[0].value.uiVal)
+    return field_values(handle, [(field, scope)]).get((field, scope))
 
 
 class Virtualisation(NamedTuple):
@@ -104,7 +108,7 @@ def virtualisation(handle: Handle) -> Virtualisation:
         "Virtualisation": _MODES.get(mode or 0),
         # In a guest, the GPU is named after its type.
         "vGPU type": attempt(nvml.nvmlDeviceGetName, handle) if mode == _GUEST else None,
-        "vGPUs": attempt(_guests, handle) if mode == _HOST else None,
+        GUESTS: attempt(_guests, handle) if mode == _HOST else None,
         "Licence": licence,
     }
     return Virtualisation(

@@ -8,7 +8,16 @@ from gputui.analysis.diagnosis import Diagnosis, Verdict, is_in_doubt, underfill
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.jobs import JobState
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, Occupancy, occupancy
-from gputui.model.annotations import CORRECTED, ECC, UNHEALTHY, UNREAD, XID, Event
+from gputui.model.annotations import (
+    CORRECTED,
+    ECC,
+    UNHEALTHY,
+    UNREAD,
+    XID,
+    Event,
+    not_recovered,
+)
+from gputui.model.faults import Action, Blame
 from gputui.model.system import STATE_TEXT, Gpu, State
 from gputui.model.timeline import Span, state_in
 from gputui.tui.drawing.canvas import Run
@@ -17,11 +26,6 @@ from gputui.tui.widgets.frame import Frame
 from gputui.tui.widgets.lanes import verdict_run
 
 _RECENT_S, _DAY_S = 60.0, 86400
-_RESTART, _RESET = "Restart the machine", "Reset the GPU"
-_PROGRAM_XIDS = 13, 31, 32, 43, 45
-_REMEDIES = {79: _RESTART, 94: "Restart the job"}
-_REMEDIES |= dict.fromkeys((48, 64, 74, 95, 119, 120), _RESET)
-_REMEDIES |= dict.fromkeys(_PROGRAM_XIDS, "Check the job")
 WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
 _THROTTLED = {"power cap": "power-capped", "thermal": "throttled: hot"}
 
@@ -156,18 +160,19 @@ def _fault(frame: Frame, gpu: Gpu, now: float) -> Fault | None:
         return None
     errors = [
         it
-        for it in frame.errors
-        if it.gpu in (gpu.key, None) and frame.state.dismissed < it.time <= now
+        for it in not_recovered([it for it in frame.errors if it.time <= now])
+        if it.is_fault
+        if it.gpu in (gpu.key, None) and frame.state.dismissed < it.time
         if (it.kind, it.code) != (ECC, CORRECTED) or now - it.time <= _RECENT_S
     ]
-    error = max(errors, key=lambda it: (it.is_serious, it.kind == XID, it.time), default=None)
+    error = max(errors, key=lambda it: (it.severity, it.kind == XID, it.time), default=None)
     if error and error.is_serious:
         return error_fault(error, frame.brief_time(error.time))
     if answer in (State.LOST, State.STALLED):
         events = (it for it in reversed(frame.timeline.events) if it.gpu == gpu.key)
         since = next((it.time for it in events if it.kind == str(answer) and it.time <= now), now)
         word, _, what = STATE_TEXT[answer].partition(": ")
-        remedy = _RESTART if answer is State.LOST else "If it lasts, restart"
+        remedy = Action.RESTART_MACHINE.sentence if answer is State.LOST else "If it lasts, restart"
         return Fault(f"{word} at {frame.brief_time(since)}: {what}. {remedy}")
     return error_fault(error, frame.brief_time(error.time)) if error else None
 
@@ -176,10 +181,10 @@ def error_fault(error: Event, when: str) -> Fault:
     if error.kind == UNHEALTHY:  # When it happened is not known, and it names its remedy.
         return Fault(error.text, True, error)
     name, colon, meaning = error.text.partition(": ")
-    remedy = _REMEDIES.get(error.code or 0) if error.kind == XID else error.is_serious and _RESET
-    remedy = remedy or (error.is_serious and "Tell the administrator")
-    text = f"{name} at {when}{colon}{meaning}" + (f". {remedy}" if remedy else "")
-    return Fault(text, error.is_serious, error)
+    _, blame, action = error.judgement
+    remedy = "Check the job" if blame is Blame.PROGRAM else action.sentence
+    remedy = f". {remedy}" * (blame is Blame.PROGRAM or action is not Action.NOTHING)
+    return Fault(f"{name} at {when}{colon}{meaning}{remedy}", error.is_serious, error)
 
 
 def _fault_note(fault: Fault | None) -> Run | None:
@@ -188,4 +193,6 @@ def _fault_note(fault: Fault | None) -> Run | None:
         return None
     if event.kind == ECC:
         return "ECC corrected", "warning.bold"
-    return "program fault" if event.code in _PROGRAM_XIDS else f"XID {event.code}", "warning.bold"
+    if event.judgement.blame is Blame.PROGRAM:
+        return "program fault", "warning.bold"
+    return f"XID {event.code}" if event.kind == XID else event.kind, "warning.bold"

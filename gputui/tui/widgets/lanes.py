@@ -11,11 +11,10 @@ import numpy as np
 from gputui.analysis.diagnosis import Diagnosis, Verdict
 from gputui.analysis.findings.hardware import throttle_masks
 from gputui.analysis.series import Columns
-from gputui.model.annotations import SWITCHES, Event
+from gputui.model.annotations import COUNTER, HOST_UP, RECOVERED, SWITCHES, Event
 from gputui.model.system import Gpu
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span
-from gputui.tui.documents.hosts import severity
 from gputui.tui.drawing.canvas import Canvas, Rect, Run, cells, role_code
 from gputui.tui.phases import LoggedPhase
 from gputui.tui.widgets.frame import Frame, Placed, Ruler, Target
@@ -24,7 +23,7 @@ ALL_TIME = Span(0, math.inf)
 _START, _END = attrgetter("start"), attrgetter("span.end")
 _LEAST_NAME, _LEAST_PHASE = 5, 4
 _MIXED = "mixed"
-_HARMLESS_EVENTS = ("ok", "clock", "asleep", "unread")
+_HARMLESS_EVENTS = ("ok", "clock", "asleep", "unread", HOST_UP, RECOVERED, COUNTER)
 _INKS = {
     "host-bound": "cpu",
     "launch-bound": "power",
@@ -205,10 +204,18 @@ def draw_throttling(frame: Frame, gpu: Gpu, ruler: Ruler, y: int, *, shared: boo
         x += width
 
 
+def event_ink(event: Event) -> str:
+    """Red is for a GPU or host that is unfit for work. A job that failed is not that."""
+    is_harmless = event.kind in _HARMLESS_EVENTS or (
+        event.exit and not event.exit.status and not event.exit.signal
+    )
+    return "danger" if event.is_serious else "accent" if is_harmless else "warning"
+
+
 def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
     """Each GPU shows its own, and those of the whole machine. The worst go on top."""
-    for event in sorted(_events(frame, gpu, ruler), key=severity):
-        x, ink = ruler.x_of(event.time), "accent" if event.kind in _HARMLESS_EVENTS else "danger"
+    for event in sorted(_events(frame, gpu, ruler), key=lambda it: it.severity):
+        x, ink = ruler.x_of(event.time), event_ink(event)
         frame.canvas.glyphs(x, y, "×", f"{ink}.bold")
         name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
         if x + len(name) < ruler.x + ruler.width:
