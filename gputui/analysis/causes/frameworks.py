@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gputui.analysis.causes.results import Location
-from gputui.model.stacks import Frame, Thread
+from gputui.model.stacks import TORN, Frame, Thread, installed_path
 
 Frames = tuple[Frame, ...]
 
@@ -32,6 +32,8 @@ class Doing(Enum):
     COMMUNICATING = auto()
     UNKNOWN = auto()
     """A line of the user's that calls C code, which may compute, launch or wait."""
+    ASLEEP = auto()
+    """Such a line, on which it is never on the CPU."""
     SYNCHRONISING = auto()
     COPYING = auto()
     LAUNCHING = auto()
@@ -42,18 +44,16 @@ class Remedy(NamedTuple):
     advice: str
 
 
-DEBUG_VARIABLES = (
-    "CUDA_LAUNCH_BLOCKING",
-    "PYTORCH_NO_CUDA_MEMORY_CACHING",
-    "JAX_DISABLE_JIT",
-    "JAX_DEBUG_NANS",
-    "JAX_DEBUG_INFS",
-    "PYTHONTRACEMALLOC",
-    "TRITON_INTERPRET",
-    "TORCHDYNAMO_DISABLE",
-    "TORCH_COMPILE_DISABLE",
-)
-"""Each slows a job unless it is off. The costliest come first."""
+DEBUG_VARIABLES = {
+    "CUDA_LAUNCH_BLOCKING": "Each launch waits for its kernel, so host and GPU take turns.",
+    "PYTORCH_NO_CUDA_MEMORY_CACHING": "Each tensor costs a cudaMalloc, and a cudaFree that waits.",
+    "JAX_DISABLE_JIT": "Each operation is dispatched from Python on its own.",
+    "JAX_DEBUG_NANS": "Each result is waited for and checked.",
+    "JAX_DEBUG_INFS": "Each result is waited for and checked.",
+    "PYTHONTRACEMALLOC": "Each allocation of Python's is traced.",
+    "TRITON_INTERPRET": "Triton's kernels run in Python.",
+}
+"""With what each does, unless it is off."""
 
 # Patterns match the start of `path/within/site-packages.py:function`.
 _DEBUG_MODES = {
@@ -115,6 +115,34 @@ _SOURCES = {
     Doing.COPYING: r"\.cuda\(|\.to\((?!torch\.[bfhi]|dtype|memory_format)|\.copy_\(|device_put\(",
     Doing.COMPUTING: r"\b(np|numpy|cv2|pd|json|pickle|zlib|hashlib)\.|empty_cache\(",
 }
+_BRANCH = re.compile(r"(if|elif|while|assert)\b")
+"""Where one takes time with the GIL released, it waits for a tensor's truth."""
+_SLOW_LINES = {
+    r".*empty_cache": "Take empty_cache() out of the loop: it waits, and undoes the caching.",
+    r"transformers/tokenization_": "Tokenise once before training, or in the loader's workers.",
+    r".*(tensorboard|wandb|logg(ing|ers)|matplotlib|tqdm|progress)": "Log less often.",
+    r"PIL/|cv2/|torchvision/(transforms|io)|.*\brand(n|int|om)?\b": (
+        "Prepare the data in a DataLoader's workers, or on the GPU."
+    ),
+}
+_LAUNCHERS = {
+    r"jax/": "Put the whole step under jax.jit, and use a bigger batch.",
+    r"transformers/generation/": (
+        'Generate for many prompts in one batch, or compile with cache_implementation="static".'
+    ),
+    r"torch/optim/": "Give the optimiser fused=True, or use a bigger batch.",
+}
+_COMPILERS = {
+    r"torch/": (
+        "Pad inputs to a few fixed shapes or compile with dynamic=True, and pass changing numbers "
+        "as tensors. TORCH_LOGS=recompiles names what changes."
+    ),
+    r"jax/": (
+        "Pad inputs to a few fixed shapes, and make the jitted function once, outside the loop. "
+        "JAX_EXPLAIN_CACHE_MISSES=1 names what changes."
+    ),
+}
+_LAUNCH = re.compile(r"\b(torch|F|jnp|jax|cp|cupy)\.| @ |\w_\(|launch|\.replay\(")
 _MODEL = re.compile(
     r"torch/(nn/modules/module|autograd/|optim/)|transformers/generation/|flax/|optax/"
 )
@@ -130,9 +158,10 @@ _SERVERS = re.compile(
     r"(ipykernel|IPython/terminal|uvicorn|tornado|gradio|grpc)/|aiohttp/web|socketserver.py"
     r"|(pdb|code|cmd).py:(interact|cmdloop)"
 )
+_READS_BACK = re.compile(r"torch/amp/|torchmetrics/|transformers/trainer|(pytorch_)?lightning/")
 _PLUMBING = re.compile(r"(contextlib|functools|typing|enum|abc|weakref|runpy).py|<")
 _BACKWARD = re.compile(r"torch/autograd/.*:(_engine_run_)?backward")
-_ROOT = re.compile(r".*/(?:(?:site|dist)-packages|python3[.\d]*t?|Lib)/")
+_ROOT = re.compile(r"^(?:(?:site|dist)-packages|lib/python[^/]*|Lib)/")
 
 
 def doing(thread: Thread) -> Doing:
@@ -154,7 +183,8 @@ def own_frames(frames: Frames) -> Frames:
     return tuple(filter(is_own, frames)) or tuple(
         frame
         for frame in frames
-        if not _is_standard(name := name_of(frame))
+        if frame != TORN
+        and not _is_standard(name := name_of(frame))
         and not (_GPU_PACKAGES.match(name) or _CPU_PACKAGES.match(name))
     )
 
@@ -174,7 +204,7 @@ def called(frames: Frames) -> Frames:
 @lru_cache(maxsize=16384)
 def name_of(frame: Frame) -> str:
     """As in `torch/serialization.py:save`."""
-    path = _ROOT.sub("", frame.file.replace("\\", "/"))
+    path = _ROOT.sub("", installed_path(frame.file) or frame.file)
     return f"{path}:{frame.function}"
 
 
@@ -192,6 +222,64 @@ def runs_model(frames: Frames) -> bool:
 def awaits_backward(thread: Thread) -> bool:
     """PyTorch runs it in a thread of its own, which has frames only within a hook."""
     return uses(thread.frames[-1:], _BACKWARD)
+
+
+def is_backward(frames: Frames) -> bool:
+    return uses(frames, _BACKWARD)
+
+
+def is_forward(frames: Frames) -> bool:
+    return not (is_backward(frames) or uses(called(frames), "torch/optim/"))
+
+
+def is_attention(frames: Frames) -> bool:
+    """Written out, with a softmax of its own."""
+    is_eager = any(frame.function == "eager_attention_forward" for frame in frames)
+    return is_eager or bool(re.search(r"(?<!log_)softmax\(", _source(frames)))
+
+
+def awaits_loader(frames: Frames) -> bool:
+    return uses(frames, _ENCLOSING[Doing.QUEUEING])
+
+
+def may_launch(frames: Frames) -> bool:
+    return bool(_LAUNCH.search(_source(frames)))
+
+
+def sleeps(frames: Frames) -> bool:
+    return _doing(frames) is Doing.BLOCKED
+
+
+def is_at_work(thread: Thread) -> bool:
+    """Of a worker: not waiting for its next task."""
+    return bool(thread.frames) and doing(thread) not in (Doing.QUEUEING, Doing.SERVING)
+
+
+@lru_cache(maxsize=4096)
+def since_fork(frames: Frames) -> Frames:
+    """A forked worker still has the frames from which its parent started it."""
+    names = [name_of(frame) for frame in frames]
+    start = "multiprocessing/process.py:_bootstrap"
+    return frames[len(names) - names[::-1].index(start) - 1 :] if start in names else frames
+
+
+def advice_on_line(frames: Frames) -> str:
+    texts = [*map(name_of, called(frames)), _source(frames)]
+    found = (it for pattern, it in _SLOW_LINES.items() if any(re.match(pattern, t) for t in texts))
+    return next(found, "Do that less often, on the GPU, or in another process.")
+
+
+def advice_on_launches(stacks: Sequence[tuple[Frames, float]]) -> str | None:
+    total = sum(weight for _, weight in stacks)
+    for pattern, advice in _LAUNCHERS.items():
+        if sum(weight for frames, weight in stacks if uses(called(frames), pattern)) > total / 2:
+            return advice
+    return None
+
+
+def advice_on_compiling(frames: Frames) -> str:
+    found = (advice for pattern, advice in _COMPILERS.items() if uses(frames, pattern))
+    return next(found, "Compile each kernel once, and pass what changes as an argument.")
 
 
 def debug_mode(frames: Frames) -> Remedy:
@@ -212,6 +300,11 @@ def _doing(frames: Frames) -> Doing:
         return Doing.SERVING
     if _WAITS.match(below[-1]) or (len(below) > 1 and _WAITS.match(below[-2])):
         return Doing.QUEUEING
+    for found in Doing.COLLECTING, Doing.BLOCKED, Doing.SYNCHRONISING:
+        if re.search(_SOURCES[found], frames[-1].source or "") and not (
+            found is Doing.SYNCHRONISING and not _READS_BACK.match(below[-1])
+        ):
+            return found
     package = next((name for name in reversed(below) if not _is_standard(name)), None)
     if package is None or _CPU_PACKAGES.match(package):
         return Doing.COMPUTING
@@ -221,12 +314,18 @@ def _doing(frames: Frames) -> Doing:
 
 
 def _of_line(frames: Frames) -> Doing:
-    own = own_frames(frames)
-    source = (own and own[-1].source) or ""
+    source = _source(frames)
     for found, pattern in _SOURCES.items():
         if re.search(pattern, source):
             return found
+    if _BRANCH.match(source):
+        return Doing.SYNCHRONISING
     return Doing.LAUNCHING if runs_model(frames) else Doing.UNKNOWN
+
+
+def _source(frames: Frames) -> str:
+    own = own_frames(frames)
+    return (own[-1].source or "") if own else ""
 
 
 def _first_match(names: Sequence[str], table: dict[Doing, str]) -> Doing | None:

@@ -11,10 +11,11 @@ import numpy as np
 from gputui.analysis.causes import thresholds as at
 from gputui.analysis.causes.frameworks import Doing, Frames, doing, location_of, own_frames
 from gputui.analysis.causes.results import Location
+from gputui.analysis.causes.subject import records_of
 from gputui.analysis.diagnosis.readings import Mask
 from gputui.analysis.jobs import JobState, Member
 from gputui.model.blocks import Values
-from gputui.model.stacks import StackSample
+from gputui.model.stacks import TORN, Inspection, StackSample
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count, some_of
@@ -102,6 +103,19 @@ def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
     return Hang(since, bool(spinning), gpus, _describe(gpus, spinning, lasted), stands)
 
 
+def lasting_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
+    """With hindsight: a job that soon works again was not hung, and one that ends takes a while."""
+    step, last = max(1.0, timeline.interval), job.ended or timeline.span.end
+    later = min(last, moment + at.IDLED_ANYHOW_S)
+    is_ending = later == last and (job.ended or job.job.own)
+    for before in range(at.ENDS_WITHIN_STEPS + 1 if is_ending else 1):
+        if hang := find_hang(timeline, job, later - before * step):
+            if later - before * step <= moment:
+                return hang
+            return find_hang(timeline, job, moment) if hang.since < moment else None
+    return None
+
+
 def awaits_requests(job: JobState) -> bool:
     """A notebook or a server, which is idle by design."""
     words = (job.job.command or "").split()
@@ -180,21 +194,23 @@ def _last_progress(timeline: Timeline, job: JobState, gpus: Sequence[Gpu], rows:
 
 def _samples_of(timeline: Timeline, job: JobState, span: Span) -> list[StackSample]:
     """Of the processes on its GPUs, and the ranks."""
-    pids = {it.process.pid for it in job.members if it.usages or it.role.startswith("rank")}
     start = span.start + min(1, span.duration / 4)  # The host may lag behind its last kernel.
-    return [it for it in timeline.stacks.samples(start, span.end, _STACK_PAGES) if it.pid in pids]
+    records = records_of(timeline, job, Span(start, span.end), _STACK_PAGES)
+    pids = {it.process.pid for it in job.members if it.usages or it.role.startswith("rank")}
+    pids.update(it.pid for it in records if isinstance(it, Inspection) and it.on_gpu)
+    return [it for it in records if isinstance(it, StackSample) and it.pid in pids]
 
 
 def _stand_still(samples: Sequence[StackSample]) -> bool:
-    places: dict[int, Counter[Frames]] = defaultdict(Counter)
-    excused = 0
-    for sample in samples:
-        if main := sample.main:
-            places[sample.pid][own_frames(main.frames)] += 1
-            excused += doing(main) in _EXCUSES
-    return excused * len(places) <= len(samples) / 2 and all(
-        sum(number for _, number in it.most_common(2)) >= at.STANDING_FROM * it.total()
-        for it in places.values()
+    mains = [(it.pid, it.main) for it in samples if it.main]
+    looks = Counter(pid for pid, _ in mains)
+    places: dict[int, Counter[Frames]] = {pid: Counter() for pid in looks}
+    for pid, main in mains:
+        if main.frames != (TORN,) and doing(main) not in _EXCUSES:
+            places[pid][own_frames(main.frames)] += 1
+    return all(
+        sum(number for _, number in places[pid].most_common(2)) >= at.STANDING_FROM * looks[pid]
+        for pid in looks
     )
 
 

@@ -41,6 +41,7 @@ class Kind(str, Enum):
 
     HANG = "hang"
     SLOW_RANK = "slow-rank"
+    COMMUNICATION = "communication"
 
     def __str__(self) -> str:
         return self.value
@@ -68,6 +69,8 @@ class Cause:
     """How many times as fast the job would be without it. None of a hang."""
     location: Location | None = None
     evidence: tuple[str, ...] = ()
+    of_wait: float | None = None
+    """Its share of the GPU's waiting. None of a cause that lies in the time when it is busy."""
 
 
 @dataclass(frozen=True)

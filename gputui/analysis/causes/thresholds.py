@@ -12,8 +12,11 @@ STARTUP_WORK_BELOW = 0.1
 """The share of all of a job's GPU work that may be left out as its start-up."""
 WORKING_FROM = 5
 """Load. Less than this is no sign that a job was under way."""
-RECURRING_FROM = 0.05
-"""Compiling is start-up, unless it takes this share of the later half too."""
+LEAST_WORK_S = 0.1
+STARTED_WITHIN_S = 120.0
+"""A job that is this young as a range begins may still be starting."""
+COMPILED_BEFORE = 0.25
+"""Compiling was start-up if this share of the time, at the end, is free of it."""
 
 # Stacks.
 FEWEST_SAMPLES = 20
@@ -33,18 +36,22 @@ TRACED_SAMPLES_FROM, TRACED_IDLE_BELOW = 8, 0.15
 TRACED_SLACK_S = 0.005
 NEIGHBOURING_LINES = 4
 MOSTLY = 0.6
+ONE_LINE_FROM, CALLEE_FROM = 0.8, 0.5
+"""For the evidence: the part of a cause that lies on its line, and in one library function."""
+DEBUGGING_FROM, CONTENDING_FROM = 0.05, 0.15
+"""Shares of the samples. Both slow down more than their own samples show."""
 
 # Workers, cores and memory.
 FEW_WORKERS = 3
 BUSY_WORKER_FROM = 0.7
 CORES_FULL_FROM = 0.8
 """Of those that the job is allowed."""
-HOST_FULL_FROM = 90
 QUEUED_FROM = 0.25
 """The share of its time in which the main thread was ready to run, and had no core."""
 FAULTS_PER_S_FROM, SWAPPED_MIB_FROM = 50, 64
-SLOW_RANK_RATIO = 3
-"""It spends this many times as long in a place as the other ranks do."""
+SLOW_RANK_RATIO = 2
+"""It spends this many times as long on the host as the others, or they in collectives."""
+LATE_RANK_FROM = 0.3
 
 # The GPU's counters. Fill is SM activity as a share of the load.
 TINY_KERNELS_BELOW, SMALL_KERNELS_BELOW, LARGE_KERNELS_FROM = 0.25, 0.5, 0.8
@@ -54,7 +61,8 @@ PINNED_FROM = 0.45
 """Of the link's nominal rate. Copies from pageable memory stay below it."""
 PAGEABLE_FROM_MIB_S, PAGEABLE_MIB_S = 2500, 5000
 """The slowest that a line which only copies can be, and what is usual."""
-FP32_FROM, FP32_OF_PURE_PRODUCTS = 25, 77
+FP32_FROM = 25
+FP32_OF_PURE_PRODUCTS, TENSOR_OF_PURE_PRODUCTS = 77, 85
 TENSOR_UNUSED_BELOW = 10
 PRODUCT_OCCUPANCY_BELOW = 40
 """Matrix kernels keep few warps with many registers, unlike arithmetic written by hand."""
@@ -67,7 +75,9 @@ HEALTHY_CLOCK = 0.85
 LOWERED_LIMIT_BELOW = 0.95
 
 # Kernel traces, as shares of the kernels' time.
-TRACED_FROM_S = 0.05
+PROFILED_WAIT_FROM = 0.5
+"""Where there is only a trace. A profiler's own cost opens gaps between small kernels."""
+LAUNCH_GAP_BELOW_NS, LONG_KERNEL_NS, BLOCKING_GAP_NS = 200_000, 100_000, 5_000
 SOFTMAX_FROM = 0.08
 ELEMENTWISE_FROM, CHAIN_LINK_FROM, CHAIN_LINKS = 0.6, 0.02, 3
 STRIDED_COPIES_FROM = 0.35
@@ -77,6 +87,7 @@ READS_PER_S_FROM = 1000
 
 # How many times as fast the affected kernels become.
 TENSOR_CORE_GAIN = 8.0
+PINNED_GAIN = 6.0
 ALIGNED_GAIN = {1: 7.0, 2: 2.5}
 FUSED_ATTENTION_GAIN = 6.0
 FUSED_ELEMENTWISE_GAIN = 4.0
@@ -101,6 +112,7 @@ WORKED_FROM_S = 2.5
 """Less is only a start-up, and its pauses say nothing of the job's rhythm."""
 PAUSE_RATIO = 2.0
 """A hang is this many times as long as any pause that the job came back from."""
+ENDS_WITHIN_STEPS = 4
 RESTING_CPU_BELOW = 10
 STANDING_FROM = 0.9
 """The share of a thread's samples that lie in one place, or two."""

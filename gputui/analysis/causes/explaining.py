@@ -1,0 +1,281 @@
+"""Gathers a job's causes, ranks them, and says what could not be seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import isnan
+
+from gputui.analysis.causes import device, frameworks
+from gputui.analysis.causes import thresholds as at
+from gputui.analysis.causes.account import WAITS_FOR_GPU, account_of, spent
+from gputui.analysis.causes.frameworks import Doing
+from gputui.analysis.causes.hangs import Hang, awaits_requests, lasting_hang
+from gputui.analysis.causes.host import HostCauses, pageable_copies, small_kernels
+from gputui.analysis.causes.lines import hottest
+from gputui.analysis.causes.ranks import WAITS_FOR_OTHERS, Rank, of_all_ranks
+from gputui.analysis.causes.results import Cause, Explanation, Kind, Location
+from gputui.analysis.causes.subject import Subject, Watched
+from gputui.analysis.causes.traces import Trace
+from gputui.analysis.jobs import JobState, jobs_within
+from gputui.analysis.ranges import shared_parts
+from gputui.model.stacks import NOT_PYTHON
+from gputui.model.system import Gpu, main_gpus
+from gputui.model.timeline import Span, Timeline
+from gputui.text import count, some_of
+from gputui.units import format_duration
+
+MOST_JOBS = 12
+NO_STACKS = "Which line it waits for: run `gputui why` on the job, or record with --stacks."
+
+
+def explain(
+    timeline: Timeline,
+    spans: Sequence[Span],
+    job: JobState | None = None,
+    *,
+    unseen: Sequence[str] = (),
+) -> Explanation:
+    """Without a job: the wrapped command, else the job or GPU that worked most."""
+    if job:
+        found = _explain(timeline, spans, job, _gpus_of(timeline, job))
+    else:
+        first, *_ = *explain_all(timeline, spans, most=1), Explanation("No GPU was used.")
+        found = first
+    return replace(found, unseen=tuple(dict.fromkeys([*unseen, *found.unseen])))
+
+
+def explain_all(
+    timeline: Timeline,
+    spans: Sequence[Span],
+    jobs: Sequence[JobState] | None = None,
+    gpus: Sequence[Gpu] | None = None,
+    most: int = MOST_JOBS,
+) -> list[Explanation]:
+    """One for each of the jobs that worked most or, where none is known, for each such GPU."""
+    whole = Span(spans[0].start, spans[-1].end)
+    chosen = list(timeline.system.gpus if gpus is None else gpus)
+    keys = {gpu.key for gpu in chosen}
+    jobs = jobs_within(timeline, whole) if jobs is None and len(timeline) else jobs or ()
+    jobs = [it for it in jobs if keys.intersection(it.gpus) and not it.only_draws]
+    if jobs:
+        wrapped = _as_one([it for it in jobs if it.job.own])
+        jobs = wrapped or sorted(jobs, key=lambda job: -_work(job, whole))[:most]
+        return [_explain(timeline, spans, it, _gpus_of(timeline, it, keys)) for it in jobs]
+    if not len(timeline):
+        return [_explain(timeline, spans, None, chosen)] if timeline.kernels else []
+    found = [_explain(timeline, spans, None, [gpu]) for gpu in main_gpus(chosen)]
+    return sorted(found, key=lambda it: (not it.causes, it.waiting or 0))[:most]
+
+
+def _as_one(parts: Sequence[JobState]) -> list[JobState]:
+    """A file with only process lists has a job for each rank of the wrapped command."""
+    if len(parts) < 2 or any(it.members[0].state for it in parts):
+        return list(parts)
+    whole = replace(
+        parts[0],
+        gpus=tuple(dict.fromkeys(key for it in parts for key in it.gpus)),
+        members=[member for it in parts for member in it.members],
+        ended=max(it.ended or 0 for it in parts) if all(it.ended for it in parts) else None,
+    )
+    return [whole]
+
+
+def _work(job: JobState, span: Span) -> float:
+    lasted = (job.ended or span.end) - (job.first_seen or span.start)
+    return lasted * len(job.gpus) * (1 + (job.gpu_util_pct or 0))
+
+
+def _gpus_of(timeline: Timeline, job: JobState, among: set[str] | None = None) -> list[Gpu]:
+    keys = set(job.gpus) if among is None else among.intersection(job.gpus)
+    return [gpu for gpu in timeline.system.gpus if gpu.key in keys]
+
+
+def _explain(
+    timeline: Timeline, spans: Sequence[Span], job: JobState | None, gpus: Sequence[Gpu]
+) -> Explanation:
+    if job:
+        life = Span(job.first_seen or spans[0].start, job.ended or spans[-1].end)
+        spans = shared_parts(spans, life) or spans
+    blank = Explanation("", job=job.job if job else None, gpus=tuple(gpus), spans=tuple(spans))
+    if job and not gpus:
+        return replace(blank, headline="The job has not used a GPU.")
+    if job and (hang := lasting_hang(timeline, job, spans[-1].end)):
+        return _hung(replace(blank, spans=(Span(hang.since, spans[-1].end),)), hang)
+    subject = Subject(timeline, spans, job, gpus)
+    blank = replace(blank, spans=tuple(subject.spans))
+    trace = Trace.of(timeline, subject.spans, gpus)
+    is_replayed = timeline.kernels.counters and not timeline.kernels.batches
+    if is_replayed or not subject.load_of(None) or (trace and subject.duration < at.SHORTEST_S):
+        return _from_trace_alone(blank, trace)
+    if subject.duration < at.SHORTEST_S:
+        lasted = format_duration(subject.duration)
+        hint = f"Watch it for {at.SHORTEST_S:g} s of steady work at least; 10 s is better."
+        return replace(
+            blank, headline=f"Only {lasted} could be judged: too little.", unseen=(hint,)
+        )
+    ranks = [_rank(subject, it, trace) for it in subject.drivers] or [_rank(subject, None, trace)]
+    waiting = max(rank.load.waiting for rank in ranks)
+    on_host = of_all_ranks(ranks)
+    causes = _ranked(on_host, list(_on_the_gpu(subject, ranks, trace)), waiting)
+    waits_most = [it.load.gpu for it in ranks if it.load.waiting > waiting - at.NEXT_CAUSE_FROM]
+    found = replace(blank, causes=causes, waiting=waiting, speedup=_total(causes, waiting))
+    headline = _headline(found, list({it.key: it for it in waits_most}.values()))
+    return replace(found, headline=headline, unseen=tuple(_unseen(subject, found, trace)))
+
+
+def _rank(subject: Subject, process: Watched | None, trace: Trace | None) -> Rank:
+    load, sharing = subject.load_of(process), None
+    assert load
+    account = account_of(process, load) if process and process.has_stacks else None
+    if process and (others := device.rivals(subject, load)):
+        own = device.own_load(subject, load)
+        on_gpu = (
+            account.of(Doing.LAUNCHING, Doing.UNKNOWN, Doing.ASLEEP, *WAITS_FOR_GPU)
+            if account
+            else None
+        )
+        sharing = device.shared_gpu(others, own, None if on_gpu is None else spent(on_gpu))
+        if (foreign := load.busy - own / 100 - sharing.share) >= at.NEXT_CAUSE_FROM:
+            load = load.without(foreign)
+            account = account and account_of(process, load)
+    if account:
+        rests = spent(account.of(Doing.SERVING)) > at.NEXT_CAUSE_FROM
+    else:
+        rests = bool(subject.job and awaits_requests(subject.job))
+    if load.waiting < at.FIRST_CAUSE_FROM or rests:
+        return Rank(process, load, account, [], sharing)
+    causes = HostCauses(subject, process, load, account).find(trace)
+    if sharing:  # A wait for the GPU is then a wait for the other process.
+        causes = [it for it in causes if it.kind not in WAITS_FOR_OTHERS]
+    return Rank(process, load, account, causes, sharing)
+
+
+def _on_the_gpu(subject: Subject, ranks: Sequence[Rank], trace: Trace | None) -> Iterator[Cause]:
+    yield from filter(None, (device.slowed_clock(rank.load) for rank in ranks))
+    yield from filter(None, (rank.sharing for rank in ranks))
+    _, load, account, _, sharing = min(ranks, key=lambda rank: rank.load.waiting)
+    entries = account.entries if account else []
+    stacks = [(it.place.frames, it.spent) for it in entries]
+    softmax = [it for it in stacks if frameworks.is_attention(it[0])]
+    in_model = [it for it in stacks if frameworks.runs_model(it[0])]
+    found: list[Cause] = []
+    if trace:
+        found += trace.causes(load.busy - (sharing.share if sharing else 0), bool(in_model))
+    if not sharing:  # Counters are the whole GPU's.
+        found += () if trace else device.untraced_kernels(load, bool(softmax))
+        if len(subject.gpus) == 1:  # A collective that waits looks underfilled too.
+            found += filter(None, [device.underfilled(load)])
+    launches = [(it.place.frames, it.spent) for it in entries if it.place.doing is Doing.LAUNCHING]
+    forward = [it for it in in_model or launches if frameworks.is_forward(it[0])]
+    for cause in found:
+        near = softmax if cause.kind is Kind.UNFUSED_ATTENTION and softmax else forward
+        yield replace(cause, location=hottest(near)[0])
+
+
+def _ranked(on_host: Sequence[Cause], on_gpu: Sequence[Cause], waiting: float) -> tuple[Cause, ...]:
+    told = [replace(it, of_wait=min(1, it.share / waiting) if waiting else None) for it in on_host]
+    ranked: list[Cause] = []
+    for cause in sorted([*told, *on_gpu], key=lambda it: -it.share):
+        is_repeat = cause.of_wait is None and any(it.kind is cause.kind for it in ranked)
+        if cause.share >= (at.NEXT_CAUSE_FROM if ranked else at.FIRST_CAUSE_FROM) and not is_repeat:
+            ranked.append(replace(cause, share=float(cause.share), speedup=_speedup(cause.share)))
+    return tuple(ranked[: at.MOST_CAUSES])
+
+
+def _speedup(share: float) -> float:
+    return float(1 / max(1 - share, 1 / at.HIGHEST_SPEEDUP))
+
+
+def _total(causes: Sequence[Cause], waiting: float) -> float | None:
+    """Causes in the busy time may overlap, and those of the waiting cannot exceed it."""
+    if not causes:
+        return None
+    busy = 1 - waiting
+    left = max(0.0, waiting - sum(it.share for it in causes if it.of_wait is not None))
+    for cause in (it for it in causes if it.of_wait is None):
+        busy *= max(0.0, 1 - cause.share / max(1 - waiting, 1e-9))
+    return max(_speedup(1 - left - busy), *(it.speedup or 1 for it in causes))
+
+
+def _from_trace_alone(blank: Explanation, trace: Trace | None) -> Explanation:
+    if not trace:
+        return replace(blank, headline="The GPU's load was not measured in this range.")
+    waiting = None if trace.busy is None else 1 - trace.busy
+    on_host = []
+    if waiting and trace.copying_slowly >= waiting / 2:
+        on_host.append(pageable_copies(min(waiting, trace.copying_slowly), "to or from", ()))
+    elif waiting and waiting >= at.PROFILED_WAIT_FROM and trace.waits_between_launches:
+        on_host.append(small_kernels(waiting, None, trace))
+    causes = _ranked(on_host, list(trace.causes(trace.busy or 1, False)), waiting or 0)
+    found = replace(blank, causes=causes, waiting=waiting, speedup=_total(causes, waiting or 0))
+    unseen = "What the host did, which a trace of kernels lacks: run `gputui why -- COMMAND`."
+    is_relevant = waiting is None or waiting >= at.FIRST_CAUSE_FROM
+    return replace(found, headline=_headline(found, blank.gpus), unseen=(unseen,) * is_relevant)
+
+
+def _hung(blank: Explanation, hang: Hang) -> Explanation:
+    odd = next((it for it in hang.stands if it.is_odd), None)
+    location: Location | None = hang.stands[0].location if hang.stands else None
+    text = hang.text
+    advice = "Restart it. If it hangs again, see what that line waits for."
+    if odd:
+        text += f"; {odd.who} differs, and stands"
+        advice = f"See why {odd.who} does not reach the collective that the others wait in."
+    elif hang.spinning:
+        advice = (
+            "A kernel waits for ever, as a collective does for a rank that died or skipped it. "
+            "Look at every rank's log, then restart."
+        )
+    evidence = tuple(map(str, hang.stands)) if len(hang.stands) > 1 else ()
+    cause = Cause(
+        Kind.HANG, text.removesuffix(", and stands"), advice, 1.0, None, location, evidence
+    )
+    unseen = "Where it stands: run `gputui why` on it while it hangs, or record with --stacks."
+    return replace(
+        blank, headline="The job is hung.", causes=(cause,), unseen=(unseen,) * (not hang.stands)
+    )
+
+
+def _headline(found: Explanation, gpus: Sequence[Gpu]) -> str:
+    is_one = len(gpus) < 2
+    who = f"GPU{'s' * (not is_one)} {some_of(gpu.tag for gpu in gpus)}" if gpus else "The GPU"
+    waiting = found.waiting
+    if waiting is None:
+        state = ""
+    elif waiting > 0.995 and not found.causes:
+        return f"The job runs nothing on {who}." if found.job else f"Nothing runs on {who}."
+    elif waiting >= at.FIRST_CAUSE_FROM:
+        state = f"{who} {'waits' if is_one else 'wait'} {min(waiting, 0.99):.0%} of the time. "
+    else:
+        state = f"{who} {'is' if is_one else 'are'} busy {1 - waiting:.0%} of the time. "
+    if not found.speedup:
+        is_fed = waiting is None or waiting < at.FIRST_CAUSE_FROM
+        return state + ("No cause of lost time was found." if is_fed else "No cause was found.")
+    return f"{state}{format_speedup(found.speedup).capitalize()} to gain."
+
+
+def format_speedup(speedup: float) -> str:
+    return "10x or more" if speedup >= 9.95 else f"about {speedup:.1f}x"
+
+
+def _unseen(subject: Subject, found: Explanation, trace: Trace | None) -> Iterator[str]:
+    waits = (found.waiting or 0) >= at.FIRST_CAUSE_FROM
+    blind = [it for it in subject.drivers if not it.has_stacks]
+    if problems := [
+        it.inspections[-1] for it in blind if it.inspections and it.inspections[-1].problem
+    ]:
+        yield from (
+            it.explanation
+            for it in problems
+            if it.explanation and (waits or it.problem != NOT_PYTHON)
+        )
+    elif waits and (samples := sum(len(it.samples) for it in blind)):
+        yield f"Which line it waits for: {count(samples, 'stack')} will not do. Watch for longer."
+    elif waits and (blind or not subject.drivers):
+        yield NO_STACKS
+    if not (trace or found.causes) and (found.waiting or 0) < 0.5:
+        yield "Whether its kernels are unfused or unaligned: `gputui why -- COMMAND` traces them."
+        if all(isnan(it.mean("sm_active_pct")) for it in subject.loads.values()):
+            yield "How full the SMs and tensor cores are: that takes GPM, on Hopper or later."
+    others = {it.process.pid for each in subject.usages for it in each} - set(subject.processes)
+    if subject.job and (unknown := others - set(subject.gpu_loads)):
+        yield f"The load of {count(len(unknown), 'other process')} on its GPU: the driver has none."

@@ -1,0 +1,114 @@
+"""Causes in what a process was given: its cores, its memory and its environment."""
+
+from collections.abc import Iterable
+from math import isnan
+from typing import NamedTuple
+
+from gputui.analysis.causes import thresholds as at
+from gputui.analysis.causes.frameworks import DEBUG_VARIABLES
+from gputui.analysis.causes.results import Cause, Kind
+from gputui.analysis.causes.subject import Subject, Watched
+from gputui.analysis.statistics import overlap, weighted_mean
+from gputui.model.system import HOST
+from gputui.units import format_mib
+
+_OFF = "", "0", "false", "off", "no"
+
+
+class Cores(NamedTuple):
+    allowed: float | None
+    installed: int | None
+    used: float
+    """By the job."""
+    used_by_all: float | None
+
+    @classmethod
+    def of(cls, subject: Subject, processes: Iterable[Watched] = ()) -> "Cores":
+        """With `processes`, the limit is theirs, which they may have set themselves."""
+        timeline, job = subject.timeline, subject.job
+        limits = [it.inspections[-1].cores_allowed or 0 for it in processes if it.inspections]
+        installed = timeline.system.cpu_threads
+        allowed = max(limits, default=0) or (job and job.job.cores_allowed) or installed
+        present = [it for it in subject.processes.values() if it.is_member]
+        used = sum(it for it in map(subject.cores_of, present) if it > 0)
+        rows, seconds = overlap(timeline, subject.spans)
+        load = weighted_mean(timeline.values(HOST, "cpu_pct")[rows], seconds)
+        by_all = None if load is None or not installed else load / 100 * installed
+        return cls(allowed, installed, used, by_all)
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.allowed and self.installed and self.allowed < self.installed)
+
+    @property
+    def idle(self) -> int | None:
+        """Of those that it is allowed."""
+        if not self.allowed:
+            return None
+        idle = self.allowed - self.used
+        if self.installed and self.used_by_all is not None:
+            idle = min(idle, self.installed - self.used_by_all)
+        return max(0, int(idle + 0.25))
+
+    @property
+    def taken(self) -> float:
+        """By other jobs."""
+        return max(0.0, (self.used_by_all or 0) - self.used)
+
+    @property
+    def limit(self) -> str:
+        return f"{self.allowed:g} of the machine's {self.installed} cores"
+
+
+def more_cores(wanted: int) -> str:
+    return (
+        f"Allow it {wanted} cores: lift the limit set by taskset, sched_setaffinity, "
+        "--cpus-per-task or the container's --cpus."
+    )
+
+
+def starved_of_cores(subject: Subject, process: Watched, waiting: float) -> Cause | None:
+    if not (queued := process.rate("main_queued_s")) >= at.QUEUED_FROM:
+        return None
+    cores = Cores.of(subject, [process])
+    evidence = f"Its main thread is ready to run, but has no core, {queued:.0%} of the time."
+    if cores.is_limited and cores.used >= at.CORES_FULL_FROM * (cores.allowed or 0):
+        text = f"the job is short of cores: it may use only {cores.limit}"
+        advice = more_cores(min(cores.installed or 0, max(4, round(2 * cores.used))))
+    elif cores.taken > cores.used:
+        text = f"other programs keep {cores.taken:.0f} of the {cores.installed} cores busy"
+        advice = "Stop them, or give this job cores of its own."
+    else:
+        text = "the job runs more threads than there are cores"
+        advice = "Use fewer workers, or set OMP_NUM_THREADS=1."
+    return Cause(Kind.TOO_FEW_CORES, text, advice, min(waiting, queued), evidence=(evidence,))
+
+
+def swapping(subject: Subject, process: Watched, waiting: float) -> Cause | None:
+    family = [it for it in (process, *subject.descendants(process)) if it.inspections]
+    faults = sum(rate for it in family if not isnan(rate := it.rate("major_faults")))
+    swapped = max((it.inspections[-1].resources.swap_mib or 0 for it in family), default=0)
+    if faults < at.FAULTS_PER_S_FROM or swapped < at.SWAPPED_MIB_FROM:
+        return None
+    limit = subject.job and subject.job.job.ram_allowed_mib
+    allowed = f" than its {format_mib(limit)}" if limit else ""
+    return Cause(
+        Kind.SWAPPING,
+        "the job is short of RAM, and waits for swap",
+        f"Give it more RAM{allowed}, or hold less: each worker has a copy of the data set.",
+        waiting,
+        evidence=(f"{format_mib(swapped)} is swapped out; {faults:,.0f} page faults a second.",),
+    )
+
+
+def debug_variable(process: Watched, share: float) -> Cause | None:
+    """`share` is the waiting that no line of the user's accounts for."""
+    variables = process.inspections[-1].variables if process.inspections else {}
+    for name in DEBUG_VARIABLES:
+        if (value := variables.get(name, "")).lower() not in _OFF:
+            if name == "CUDA_LAUNCH_BLOCKING":  # Host and GPU then take turns.
+                share = min(share, 0.5)
+            text = f"the debug setting {name}={value} is on"
+            evidence = (DEBUG_VARIABLES[name],)
+            return Cause(Kind.DEBUG_MODE, text, f"Unset {name}.", share, evidence=evidence)
+    return None

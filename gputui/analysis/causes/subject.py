@@ -1,0 +1,211 @@
+"""What is judged: one job's GPUs, processes and stacks, over its steady work."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import nan
+from statistics import fmean
+
+import numpy as np
+
+from gputui.analysis.causes import thresholds as at
+from gputui.analysis.causes.frameworks import Doing, doing, since_fork
+from gputui.analysis.causes.load import Load, working_span
+from gputui.analysis.jobs import JobState
+from gputui.analysis.ranges import shared_parts
+from gputui.model.jobs import REPEAT_EVERY_S
+from gputui.model.processes import GRAPHICS, Usage
+from gputui.model.stacks import Inspection, StackRecord, StackSample
+from gputui.model.system import Gpu
+from gputui.model.timeline import Span, Timeline
+
+_STACK_PAGES, _MOMENTS = 24, 16
+"""A long range is read at so many places."""
+
+
+@dataclass(eq=False)
+class Watched:
+    """One process of the job."""
+
+    pid: int
+    parent: int | None = None
+    role: str = ""
+    gpu: str | None = None
+    """The one on which it holds most."""
+    on_gpu: bool = False
+    is_member: bool = False
+    """It ran when the job had the most processes. Workers may come and go."""
+    samples: list[StackSample] = field(default_factory=list)
+    inspections: list[Inspection] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.role if self.role.startswith("rank") else f"process {self.pid}"
+
+    @property
+    def has_stacks(self) -> bool:
+        return len(self.samples) >= at.FEWEST_SAMPLES
+
+    def rate(self, total: str) -> float:
+        """Of one of its `Resources`, for each second."""
+        known = [(it.time, getattr(it.resources, total)) for it in self.inspections]
+        known = [pair for pair in known if pair[1] is not None]
+        if len(known) < 2 or known[-1][0] <= known[0][0]:
+            return nan
+        return float((known[-1][1] - known[0][1]) / (known[-1][0] - known[0][0]))
+
+
+class Subject:
+    def __init__(
+        self, timeline: Timeline, spans: Sequence[Span], job: JobState | None, gpus: Sequence[Gpu]
+    ) -> None:
+        """The spans are those of the range in which the job was there."""
+        self.timeline, self.job, self.gpus = timeline, job, tuple(gpus)
+        self._records = records_of(timeline, job, Span(spans[0].start, spans[-1].end))
+        self.spans = list(spans)
+        self.has_worked = True
+        if len(timeline) and gpus:
+            steady = self._steady(spans)
+            self.spans = shared_parts(spans, steady) or self.spans
+        self.span = Span(self.spans[0].start, self.spans[-1].end)
+        self.duration = sum(span.duration for span in self.spans)
+        self.loads = {gpu.key: Load(timeline, gpu, self.spans) for gpu in gpus if len(timeline)}
+
+    @cached_property
+    def processes(self) -> dict[int, Watched]:
+        found: dict[int, Watched] = {}
+        for it in self.job.members if self.job else ():
+            fullest = max(it.usages, key=lambda usage: usage.mem_used_mib or 0, default=None)
+            pid, gpu = it.process.pid, fullest.gpu if fullest else None
+            if len(it.usages) > 1 and not it.role.startswith("rank"):
+                gpu = None
+            found[pid] = Watched(pid, it.process.parent, it.role, gpu, bool(it.usages), True)
+        edges = np.ravel(self.spans)
+        inside = edges.searchsorted([it.time for it in self._records], "right") % 2 == 1
+        records = [it for it, is_inside in zip(self._records, inside, strict=True) if is_inside]
+        for seen in (it for it in records if isinstance(it, Inspection)):
+            process = found.setdefault(seen.pid, Watched(seen.pid, seen.parent))
+            process.role, process.on_gpu = seen.role or process.role, process.on_gpu or seen.on_gpu
+            process.inspections.append(seen)
+        for sample in (it for it in records if isinstance(it, StackSample) and it.pid in found):
+            threads = tuple(it._replace(frames=since_fork(it.frames)) for it in sample.threads)
+            found[sample.pid].samples.append(sample._replace(threads=threads))
+        return found
+
+    @cached_property
+    def drivers(self) -> list[Watched]:
+        """The processes that feed its GPUs: one, or its ranks."""
+        on_gpu = [it for it in self.processes.values() if it.on_gpu]
+        if any(it.inspections for it in on_gpu):
+            on_gpu = [it for it in on_gpu if it.inspections or it.parent]
+        if ranks := [it for it in self.processes.values() if it.role.startswith("rank")]:
+            return [it for it in ranks if it.on_gpu] or ranks
+        working = [it for it in on_gpu if self.gpu_loads.get(it.pid) != 0] or on_gpu
+        beneath = {child for it in working for child in self.descendants(it)}
+        return [it for it in working if it not in beneath]
+
+    def descendants(self, process: Watched) -> list[Watched]:
+        found, parents = list[Watched](), {process.pid}
+        while more := [
+            it for it in self.processes.values() if it.parent in parents and it.pid not in parents
+        ]:
+            found += more
+            parents.update(it.pid for it in more)
+        return found
+
+    def load_of(self, process: Watched | None) -> Load | None:
+        """That of its GPU or, if it has several, of the busiest."""
+        measured = {key: it for key, it in self.loads.items() if it.waiting >= 0}
+        if process and process.gpu in measured:
+            return measured[process.gpu]
+        return min(measured.values(), key=lambda load: load.waiting, default=None)
+
+    @cached_property
+    def usages(self) -> list[list[Usage]]:
+        """The compute processes on its GPUs, other jobs' too, at some moments."""
+        keys = {gpu.key for gpu in self.gpus}
+        lists = (self.timeline.processes.at(moment) or () for moment in self._moments)
+        return [[it for it in each if it.gpu in keys and it.kind != GRAPHICS] for each in lists]
+
+    @cached_property
+    def gpu_loads(self) -> dict[int, float]:
+        """Means by PID, of those that have a figure. One that is gone counts as 0."""
+        totals: dict[int, float] = defaultdict(float)
+        for usages in self.usages:
+            loads = sorted((it.gpu_util_pct, it.process.pid) for it in usages if _has_load(it))
+            for pid, load in {pid: load for load, pid in loads}.items():
+                totals[pid] += (load or 0) / len(self.usages)
+        return dict(totals)
+
+    def cores_of(self, process: Watched) -> float:
+        """How many it kept busy."""
+        measured = process.rate("user_s") + process.rate("system_s")
+        return measured if measured >= 0 else self._cores.get(process.pid, nan)
+
+    @cached_property
+    def _cores(self) -> dict[int, float]:
+        seen = defaultdict(list)
+        for moment in self._moments:
+            for it in self.timeline.activities_at(moment):
+                if it.cpu_pct is not None:
+                    seen[it.process.pid].append(it.cpu_pct / 100)
+        return {pid: fmean(cores) for pid, cores in seen.items()}
+
+    @cached_property
+    def _moments(self) -> list[float]:
+        lengths = np.cumsum([span.duration for span in self.spans])
+        offsets = (np.arange(_MOMENTS) + 0.5) / _MOMENTS * lengths[-1]
+        places = lengths.searchsorted(offsets)
+        moments = np.array([span.end for span in self.spans])[places] - lengths[places] + offsets
+        if self.duration > 4 * _MOMENTS * REPEAT_EVERY_S:
+            return [max(self.timeline.jobs.chain_start(it), moments[0]) for it in moments]
+        return list(moments.tolist())
+
+    def _steady(self, spans: Sequence[Span]) -> Span:
+        """Without the start-up and the end, if the range has them."""
+        start, end = spans[0].start, spans[-1].end
+        working = working_span([Load(self.timeline, gpu, spans) for gpu in self.gpus])
+        self.has_worked = working is not None
+        if working is None:
+            return Span(start, end)
+        job, (first, last) = self.job, self.timeline.span
+        if job:
+            began = job.job.started or job.first_seen or start
+            begins, ends = began >= start - at.STARTED_WITHIN_S, job.ended or job.job.own
+        else:
+            begins, ends = start <= first, end >= last
+        steady = Span(working.start if begins else start, working.end if ends else end)
+        return steady._replace(start=self._after_first_compilation(steady))
+
+    def _after_first_compilation(self, span: Span) -> float:
+        """Tuning and the first steps load the GPU, between one graph's compilation and the next."""
+        seen = [
+            (it.time, doing(it.main) in (Doing.COMPILING, Doing.IMPORTING))
+            for it in self._records
+            if isinstance(it, StackSample) and it.main and span.start <= it.time <= span.end
+        ]
+        compiling = [time for time, compiles in seen if compiles]
+        if not compiling:
+            return span.start
+        after = span.end - max(compiling)
+        is_over = after >= max(at.SHORTEST_S, at.COMPILED_BEFORE * span.duration)
+        return max(compiling) if is_over else span.start
+
+
+def records_of(
+    timeline: Timeline, job: JobState | None, span: Span, pages: int = _STACK_PAGES
+) -> list[StackRecord]:
+    """The job's stacks and inspections."""
+    records = list(timeline.stacks.between(*span, pages))
+    if job is None:
+        return records
+    # In a container the driver may list other PIDs than those that are sampled.
+    ids = (job.job.id, None) if all(it.state is None for it in job.members) else (job.job.id,)
+    pids = {it.process.pid for it in job.members}
+    pids.update(it.pid for it in records if isinstance(it, Inspection) and it.job in ids)
+    return [it for it in records if it.pid in pids]
+
+
+def _has_load(usage: Usage) -> bool:
+    return usage.gpu_util_pct is not None

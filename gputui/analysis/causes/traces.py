@@ -1,0 +1,212 @@
+"""Causes that the names and times of kernels show."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gputui.analysis.causes import thresholds as at
+from gputui.analysis.causes.results import Cause, Kind
+from gputui.analysis.diagnosis.readings import pcie_capacity
+from gputui.analysis.kernels.range import KernelRange
+from gputui.analysis.kernels.totals import NameTotal, short_name
+from gputui.model.kernels import Work
+from gputui.model.kernels.log import Integers
+from gputui.model.system import Gpu
+from gputui.model.timeline import Span, Timeline
+from gputui.text import shortened
+from gputui.units import format_ns
+
+_FP32 = re.compile(r"^(?!.*(tf32|tensorop|wmma|_h?[is]\d{3,}))(.*(sgemm|_scudnn|f32f32_f32f32))")
+_FP64 = re.compile(r"dgemm|_d884gemm|f64f64")
+_UNALIGNED = re.compile(r"(?:tensorop|wmma).*_align([12])\b")
+# The fifth argument of the warp kernels says whether it is a log-softmax, which is a loss's.
+_SOFTMAX = re.compile(
+    r"softmax_warp_\w+<([^,]+, ){4}(false|\(bool\)0)|cunn_SoftMax(?!.*LogSoftMax)"
+)
+_FUSED_ATTENTION = re.compile(r"flash|fmha|sdpa", re.IGNORECASE)
+_ELEMENTWISE = re.compile(
+    r"elementwise_kernel|^cupy_(?!sum|concat|cub|take|scatter)|loop_\w+_fusion"
+)
+_MOVES_ONLY = re.compile(r"copy|Fill|distribution|index", re.IGNORECASE)
+_STRIDED_COPY = re.compile(r"\belementwise_kernel<.*nocast.*direct_copy")
+_CONVERSION = re.compile(r"nchwToNhwc|nhwcToNchw|tensorTransformGeneric", re.IGNORECASE)
+_COLLECTIVE = re.compile(r"^nccl")
+_HOST_COPY = re.compile(r"HtoD|DtoH|H2D|D2H|Host.?to.?Device|Device.?to.?Host", re.IGNORECASE)
+_READ = re.compile(r"DtoH|D2H|Device.?to.?Host", re.IGNORECASE)
+_LAUNCHES_READ = 200_000
+
+FP32_TEXT = "matrix products run in FP32, without the tensor cores"
+FP32_ADVICE = (
+    'Run the model under torch.autocast("cuda", torch.bfloat16), or allow TF32 with '
+    'torch.set_float32_matmul_precision("high").'
+)
+UNALIGNED_ADVICE = (
+    "Pad the odd size, such as the vocabulary or a hidden width, to a multiple of 64: "
+    "50,257 to 50,304."
+)
+ATTENTION_ADVICE = (
+    'Use torch.nn.functional.scaled_dot_product_attention, or attn_implementation="sdpa".'
+)
+
+
+class Trace:
+    """The kernels of one job's GPUs, in the judged time."""
+
+    def __init__(self, timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) -> None:
+        self._range = KernelRange(timeline, spans, [gpu.key for gpu in gpus] or None)
+        self._gpus = gpus
+        self.kernels = [it for it in self._range.totals(Work.KERNEL) if it.total_ns]
+        self.kernel_ns = sum(it.total_ns or 0 for it in self.kernels)
+
+    @classmethod
+    def of(cls, timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) -> "Trace | None":
+        trace = cls(timeline, spans, gpus) if timeline.kernels else None
+        return trace if trace and trace.kernel_ns else None
+
+    @cached_property
+    def traced_ns(self) -> int:
+        """Summed over the GPUs. Zero in a file that has only totals."""
+        return sum(
+            self._range.traced(track).duration for *_, track in self._range.tracks(Work.KERNEL)
+        )
+
+    @cached_property
+    def busy(self) -> float | None:
+        shares = [it.busy_share for it in self._range.activities if it.busy_share is not None]
+        return max(shares, default=None)
+
+    @cached_property
+    def reads_per_s(self) -> float:
+        reads = (it for it in self._range.totals(Work.COPY) if _READ.search(it.name))
+        small = sum(
+            it.count for it in reads if (it.bytes or 0) < it.count * at.LARGE_COPY_BYTES / 16
+        )
+        return small / self.traced_ns * 1e9 if self.traced_ns else 0.0
+
+    @cached_property
+    def copying_slowly(self) -> float:
+        """The share of the time that large copies through pageable memory take."""
+        pinned = at.PINNED_FROM * pcie_capacity((*self._gpus, Gpu("", 0))[0]) * 2**20 / 1e9
+        slow = sum(
+            it.total_ns
+            for it in self._range.totals(Work.COPY)
+            if _HOST_COPY.search(it.name) and it.total_ns and it.bytes and "Pinned" not in it.name
+            if it.bytes >= it.count * at.LARGE_COPY_BYTES / 4
+            if "Pageable" in it.name or it.bytes / it.total_ns < pinned
+        )
+        return slow / self.traced_ns if self.traced_ns else 0.0
+
+    @cached_property
+    def waits_between_launches(self) -> bool:
+        """Whether the waiting is made of many short gaps, and not of a few long ones."""
+        _, gaps = self._gaps
+        return bool(gaps[gaps < at.LAUNCH_GAP_BELOW_NS].sum() > at.MOSTLY * gaps.sum())
+
+    @cached_property
+    def is_serialised(self) -> bool:
+        """During a long kernel the next is launched, and follows at once, unless launches block."""
+        lasted, gaps = self._gaps
+        after = gaps[lasted >= at.LONG_KERNEL_NS]
+        return len(after) >= 50 and bool(np.mean(after >= at.BLOCKING_GAP_NS) >= 0.9)
+
+    def describe_launches(self) -> str:
+        launches = sum(it.count for it in self.kernels)
+        rate = f", {launches / self.traced_ns * 1e9:,.0f} a second" if self.traced_ns else ""
+        return f"They take {format_ns(self.kernel_ns / launches)} on average{rate}."
+
+    def causes(self, busy: float, runs_model: bool) -> Iterator[Cause]:
+        """`busy` is the share of the time in which kernels run."""
+        for cause in self._causes(runs_model):
+            if cause:
+                kind, text, advice, kernels, lost = cause
+                example = shortened(short_name(kernels[0].name), 70)
+                evidence = (
+                    f"{self._share(kernels):.0%} of the kernels' time is in the likes of {example}."
+                )
+                yield Cause(kind, text, advice, busy * lost, evidence=(evidence,))
+
+    def _causes(
+        self, runs_model: bool
+    ) -> Iterator[tuple[Kind, str, str, list[NameTotal], float] | None]:
+        if found := self._named(_FP32):
+            yield Kind.FP32, FP32_TEXT, FP32_ADVICE, found, self._saved(found, at.TENSOR_CORE_GAIN)
+        if runs_model and (found := self._named(_FP64)):
+            advice = "Keep the model and its inputs in float32 or bfloat16; NumPy's are float64."
+            lost = self._saved(found, at.TENSOR_CORE_GAIN)
+            yield Kind.FP32, "matrix products run in FP64", advice, found, lost
+        if found := [it for it in self._named(_UNALIGNED) if not _FP64.search(it.name)]:
+            gains = [at.ALIGNED_GAIN[int(_UNALIGNED.findall(it.name)[0])] for it in found]
+            lost = sum(self._saved([it], gain) for it, gain in zip(found, gains, strict=True))
+            text = "a size that is no multiple of 8 forces slow, unaligned matrix kernels"
+            yield Kind.UNALIGNED_SHAPES, text, UNALIGNED_ADVICE, found, lost
+        if found := self._named(_CONVERSION):
+            text = "tensors are converted between NCHW and NHWC around each convolution"
+            advice = "Move the model and its inputs .to(memory_format=torch.channels_last)."
+            lost = min(at.LAYOUT_PER_CONVERSION * self._share(found), self._share(found) + 0.2)
+            yield Kind.LAYOUT_CONVERSION, text, advice, found, min(lost, 0.9)
+        if self._share(found := self._named(_COLLECTIVE)) >= at.MOSTLY:
+            advice = "Exchange less often, with gradient accumulation under no_sync()."
+            lost = 2 * self._share(found) - 1  # As much as the others take may overlap them.
+            yield Kind.COMMUNICATION, "the ranks wait for collectives", advice, found, lost
+        yield self._attention() or self._strided_copies() or self._elementwise()
+
+    def _attention(self) -> tuple[Kind, str, str, list[NameTotal], float] | None:
+        softmax = self._named(_SOFTMAX)
+        share = self._share(softmax)
+        if share < at.SOFTMAX_FROM or self._share(self._named(_FUSED_ATTENTION)) > share / 4:
+            return None
+        around = share + self._share(self._named(_ELEMENTWISE))
+        attention = min(at.ATTENTION_PER_SOFTMAX * share, around + share, 0.95)
+        text = "attention is not fused, so its scores pass through memory many times"
+        lost = attention * (1 - 1 / at.FUSED_ATTENTION_GAIN)
+        return Kind.UNFUSED_ATTENTION, text, ATTENTION_ADVICE, softmax, lost
+
+    def _strided_copies(self) -> tuple[Kind, str, str, list[NameTotal], float] | None:
+        share = self._share(copies := self._named(_STRIDED_COPY))
+        if not at.STRIDED_COPIES_FROM <= share < 0.98:  # With nothing else, copying is the job.
+            return None
+        text = "tensors are copied from one layout to another"
+        advice = "Keep one layout throughout: drop .contiguous() after permute or transpose."
+        return Kind.LAYOUT_CONVERSION, text, advice, copies, share * 0.9
+
+    def _elementwise(self) -> tuple[Kind, str, str, list[NameTotal], float] | None:
+        kernels = self._named(_ELEMENTWISE)
+        links = [
+            it
+            for it in kernels
+            if self._share([it]) >= at.CHAIN_LINK_FROM and not _MOVES_ONLY.search(it.name)
+        ]
+        if self._share(kernels) < at.ELEMENTWISE_FROM or len(links) < at.CHAIN_LINKS:
+            return None
+        text = "chains of elementwise kernels each pass over the same data"
+        advice = "Fuse them: wrap that code in torch.compile, jax.jit or cupy.fuse."
+        lost = self._saved(kernels, at.FUSED_ELEMENTWISE_GAIN)
+        return Kind.UNFUSED_ELEMENTWISE, text, advice, kernels, lost
+
+    @cached_property
+    def _gaps(self) -> tuple[Integers, Integers]:
+        """For some kernels of the first GPU: how long each lasted, and the gap after it."""
+        for *_, track in self._range.tracks(Work.KERNEL):
+            traced = self._range.traced(track)
+            if len(traced.starts):
+                rows = track.starting(int(traced.starts[0]), int(traced.ends[-1]))
+                rows = slice(max(rows.start, rows.stop - _LAUNCHES_READ), rows.stop)
+                starts, reach = track.rows.starts[rows], track.reach[rows]
+                is_whole = traced.starts.searchsorted(starts[1:]) == traced.starts.searchsorted(
+                    starts[:-1]
+                )
+                return (reach - starts)[:-1][is_whole], np.maximum(starts[1:] - reach[:-1], 0)[
+                    is_whole
+                ]
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+
+    def _named(self, pattern: re.Pattern[str]) -> list[NameTotal]:
+        return [it for it in self.kernels if pattern.search(it.name[:600])]
+
+    def _share(self, kernels: Sequence[NameTotal]) -> float:
+        return sum(it.total_ns or 0 for it in kernels) / self.kernel_ns
+
+    def _saved(self, kernels: Sequence[NameTotal], gain: float) -> float:
+        return self._share(kernels) * (1 - 1 / gain)

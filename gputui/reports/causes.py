@@ -1,0 +1,100 @@
+"""A job's causes of lost time, as text and as JSON."""
+
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
+from typing import Any
+
+import click
+
+from gputui.analysis.causes import Cause, Explanation, Kind, Location, format_speedup
+from gputui.reports.tables import TextWriter
+from gputui.text import plain, shortened
+from gputui.units import format_duration
+
+
+def explanation_text(explanation: Explanation, width: int = 100) -> str:
+    """With styles, which `click.echo` drops where they are not wanted."""
+    out = TextWriter(width)
+    write_explanation(out, explanation)
+    return "\n".join(out.lines)
+
+
+def write_explanation(out: TextWriter, explanation: Explanation) -> None:
+    out.paragraph("", lead=explanation.headline)
+    write_causes(out, explanation.causes, spaced=True)
+    out.gap()
+    for text in explanation.unseen:
+        out.paragraph(text, lead="Not seen:")
+    if seconds := sum(span.duration for span in explanation.spans):
+        out.lines.append(click.style(f"Judged on {format_duration(seconds)}.", dim=True))
+    while not out.lines[-1]:
+        out.lines.pop()
+
+
+def write_causes(out: TextWriter, causes: Sequence[Cause], *, spaced: bool = False) -> None:
+    for number, cause in enumerate(causes, 1):
+        if spaced:
+            out.gap()
+        first = len(out.lines)
+        link = (", in" if "," in cause.text else " in") if cause.location else "."
+        out.paragraph(f"{cause_sentence(cause)}{link}", indent=3)
+        out.lines[first] = f"{number}. {out.lines[first][3:]}"
+        if cause.location:
+            line = shortened(
+                plain(f"{location_text(cause.location)}    {cause.location.source or ''}".rstrip()),
+                max(out.columns - 5, 40),
+            )
+            place, gap, source = line.partition("    ")
+            out.lines.append(f"     {click.style(place, 'cyan', bold=True)}{gap}{source}")
+        gain = ""
+        if len(causes) > 1 and cause.speedup:
+            gain = f" This alone gains {format_speedup(cause.speedup)}."
+        out.paragraph(cause.advice + gain, indent=3)
+        first = len(out.lines)
+        for text in cause.evidence if cause.kind is Kind.HANG else [" ".join(cause.evidence)]:
+            if text:
+                out.paragraph(text, indent=3)
+        out.lines[first:] = [click.style(line, dim=True) for line in out.lines[first:]]
+
+
+def cause_sentence(cause: Cause) -> str:
+    """As in `71% of the wait: the 6 loader workers are all busy`."""
+    if cause.kind is Kind.HANG:
+        return cause.text[:1].upper() + cause.text[1:]
+    if cause.of_wait is None:
+        return f"{cause.share:.0%} of the time is lost: {cause.text}"
+    return f"{cause.of_wait:.0%} of the wait: {cause.text}"
+
+
+def location_text(location: Location) -> str:
+    return f"{PureWindowsPath(location.file).name}:{location.line} in {location.function}"
+
+
+def explanation_json(explanation: Explanation) -> dict[str, Any]:
+    job = explanation.job
+    return {
+        "headline": explanation.headline,
+        "job": job and {"id": job.id, "user": job.user, "name": job.name},
+        "gpus": [gpu.index for gpu in explanation.gpus],
+        "judged_s": round(sum(span.duration for span in explanation.spans), 3),
+        "waiting": _rounded(explanation.waiting, 3),
+        "speedup": _rounded(explanation.speedup, 2),
+        "causes": list(map(cause_json, explanation.causes)),
+        "unseen": list(explanation.unseen),
+    }
+
+
+def cause_json(cause: Cause) -> dict[str, Any]:
+    return {
+        "kind": cause.kind.value,
+        "text": cause.text,
+        "advice": cause.advice,
+        "speedup": _rounded(cause.speedup, 2),
+        "location": cause.location and cause.location._asdict(),
+        "share": round(cause.share, 3),
+        "evidence": list(cause.evidence),
+    }
+
+
+def _rounded(value: float | None, places: int) -> float | None:
+    return None if value is None else round(value, places)
