@@ -29,6 +29,8 @@ class Options:
     """A wrapped command lets the sampler read its stacks, though they are taken only on request."""
     root: int | None = None
     """With `marks_own`: the PID whose descendants are marked instead."""
+    patience: float | None = None
+    """How long the driver may take to start, and a GPU to answer, in place of the usual."""
 
 
 class Link(NamedTuple):

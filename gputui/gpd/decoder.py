@@ -30,6 +30,7 @@ from gputui.gpd.records import BY_FRAME
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.blocks import Block
 from gputui.model.checked_blocks import BlockChecker, check_now, retract
+from gputui.model.health import COUNTERS
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import Layout, Points
 from gputui.model.system import HOST, Gpu, System
@@ -98,6 +99,7 @@ class Decoder:
             old, fresh = track.timeline, Timeline(track.timeline.system, shared)
             fresh.allocations = old.allocations
             fresh.allocations.trim(old.span.end)
+            fresh.health = old.health
             fresh.processes = old.processes
             fresh.processes.trim(old.span.end)
             fresh.jobs = old.jobs
@@ -209,7 +211,10 @@ class Decoder:
             descriptions.check_device_count(len(timeline.system.gpus))
             return
         if isinstance(record, Points):
-            self._points += len(record.times) + _POINTS_A_SERIES
+            # Health counters come singly, for as long as a fleet is watched.
+            self._points += len(record.times) + _POINTS_A_SERIES * (
+                record.metric.id not in COUNTERS
+            )
             if self._points > MAX_POINTS:
                 raise OverLimit(f"its sparse series are past the limit of {MAX_POINTS:,} values")
         if isinstance(record, Event) and record.kind == IMPLAUSIBLE and record.code:

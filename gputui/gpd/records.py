@@ -301,7 +301,15 @@ KINDS = (
     ),
     RecordKind((Launches,), Kind.LAUNCHES, LaunchPacker, _launches),
     RecordKind((Total, Counters, Dropped), Kind.KERNEL_NOTES, NotePacker, _note),
-    RecordKind((Points,), Kind.POINTS, PointPacker, _points, decode_points, is_routine=True),
+    RecordKind(
+        (Points,),
+        Kind.POINTS,
+        PointPacker,
+        _points,
+        decode_points,
+        is_routine=True,
+        is_relayed=True,
+    ),
     RecordKind((Sample,), Kind.SAMPLES, SamplePacker, _sample, is_routine=True, is_relayed=True),
 )
 """In the order in which they are flushed. Samples come last, so that all else is there for them."""

@@ -25,6 +25,8 @@ from gputui.model.blocks import (
     part,
 )
 from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
+from gputui.model.health import COUNTERS
+from gputui.model.health_log import HealthLog
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobLog, JobPage, JobSnapshot
 from gputui.model.kernels.log import KernelItem, KernelLog
 from gputui.model.processes import Page, ProcessLog, Snapshot
@@ -83,6 +85,7 @@ class Timeline:
         self.allocations = AllocationLog()
         self.jobs = JobLog()
         self.stacks = StackLog()
+        self.health = HealthLog()
         self.kernels = KernelLog()
         self.sparse: dict[tuple[str, str], SparseSeries] = {}
         """By device and metric."""
@@ -186,6 +189,8 @@ class Timeline:
                 self.labels.pop(item.id, None)
             case Event():
                 self.events.insert(bisect_right(self.events, item.time, key=lambda e: e.time), item)
+            case Points() if item.metric.id in COUNTERS and item.device != HOST:
+                self.health.add(item)
             case Points():
                 self._add_points(item)
             case _ if isinstance(item, KernelItem):
@@ -209,6 +214,7 @@ class Timeline:
         yield from self.jobs.between(*span)
         yield from self.points_within(reach)
         yield from self.stacks.between(*reach)
+        yield from self.health.between(*reach)
 
     def activities_at(self, moment: float) -> tuple[Activity, ...]:
         """Of the jobs that were recorded then. A recording without them may follow one with."""
@@ -341,6 +347,7 @@ class Timeline:
         self.processes.trim(start)
         self.jobs.trim(start)
         self.stacks.trim(start)
+        self.health.trim(start)
         lasting = still_unhealthy(self.events)
         self.events = [it for it in self.events if it.time >= start or it in lasting]
         for series in self.sparse.values():
@@ -361,6 +368,7 @@ class Timeline:
         copy.events, copy.processes = list(self.events), self.processes.copy()
         copy.jobs, copy.stacks = self.jobs.copy(), self.stacks.copy()
         copy.kernels, copy.cut_short = self.kernels.copy(), self.cut_short
+        copy.health = self.health.copy()
         copy.sparse = {key: series.copy() for key, series in self.sparse.items()}
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
         copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}

@@ -14,14 +14,14 @@ from gputui import debug
 from gputui.control.protocol import Options, Plan
 from gputui.control.requests import TakeStacks
 from gputui.gpd.records import Hosted, Item, Tick, unwrapped
-from gputui.model.annotations import UNHEALTHY, Event
-from gputui.model.catalogue import BUILT_IN, NOT_CHOSEN, PROCESSES, metrics_in
+from gputui.model.annotations import Event
+from gputui.model.catalogue import BUILT_IN, HEALTH, NOT_CHOSEN, PROCESSES, metrics_in
 from gputui.model.exits import Exit
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobSnapshot
 from gputui.model.plausibility import Checker
 from gputui.model.processes import GRAPHICS, Snapshot, Usage
 from gputui.model.samples import Layout, Readings, Sample
-from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
+from gputui.model.system import DRIVER_SILENT, HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
 from gputui.recording.retention import InForce
 from gputui.sampling.averaging import LoadAverager
 from gputui.sampling.clock import STEP_S, Clock
@@ -45,9 +45,7 @@ _TIMEOUT_SHARE = 0.8
 _MAX_TIMEOUT_S = 2.0
 START_TIMEOUT_S = 8.0
 _CHECK_POLLING_S = 1.5
-_NO_ANSWER = Discovery(
-    problem="the NVIDIA driver does not answer; see whether nvidia-smi works", driver_broken=True
-)
+_NO_ANSWER = Discovery(problem=DRIVER_SILENT, driver_broken=True)
 
 
 class BaseSampler(ABC):
@@ -145,13 +143,14 @@ class Sampler(BaseSampler):
         """When, and for which PIDs."""
         self._activities: tuple[Activity, ...] = ()
         self._jobs_told: JobSnapshot | None = None
-        self._unhealthy: list[Event] = []
 
     async def start(self) -> None:
         """Open the GPUs, and take the readings that the first rates count from."""
         self._read_host()
-        await self._workers.run([self._find_gpus, self._describe_machine], START_TIMEOUT_S)
-        await self._workers.run([poller.poll for poller in self._pollers], _MAX_TIMEOUT_S)
+        patience = self._options.patience
+        finding, opening = patience or START_TIMEOUT_S, patience or _MAX_TIMEOUT_S
+        await self._workers.run([self._find_gpus, self._describe_machine], finding)
+        await self._workers.run([poller.poll for poller in self._pollers], opening)
         for poller in self._pollers:
             poller.skip_answer()
         self._describe()
@@ -185,11 +184,9 @@ class Sampler(BaseSampler):
             self.system.require_gpus(plan.needs_gpus)
 
     def tell(self, event: Event) -> None:
-        """What is found on opening a GPU waits until that GPU has been described."""
-        if event.kind == UNHEALTHY:
-            self._unhealthy.append(event)
-        else:
-            self._emit(event)
+        for poller in self._pollers:
+            poller.health.hear(event)
+        self._emit(event)
 
     def tell_exit(self, moment: float, exit_: Exit) -> None:
         if told := self._exits.told(exit_):
@@ -209,10 +206,10 @@ class Sampler(BaseSampler):
             jobs += [
                 poller.poll_slow for poller in pollers if not self._workers.waiting_for(poller.poll)
             ]
+        due = (poller for poller in pollers if poller.health.is_due(start))
+        jobs += [poller.health.poll for poller in due if not self._workers.waiting_for(poller.poll)]
         await self._workers.run(jobs, min(_TIMEOUT_SHARE * interval, _MAX_TIMEOUT_S))
         self._describe()
-        while self._unhealthy:
-            self._emit(replace(self._unhealthy.pop(0), time=now))
         collected = [self._collect(poller, averager, start, now) for poller in pollers]
         averager.begin_interval(start, interval)
         if self._next_check is None and interval > _CHECK_POLLING_S:
@@ -278,7 +275,10 @@ class Sampler(BaseSampler):
     def _find_gpus(self) -> None:
         discovery = self._discover()
         self._averager = LoadAverager(discovery.sources)
-        self._pollers = [Poller(source) for source in discovery.sources]
+        self._pollers = [
+            Poller(source, self._options.patience, all_health=HEALTH in self._wanted)
+            for source in discovery.sources
+        ]
         self._discovery = discovery
 
     def _describe_machine(self) -> None:
@@ -315,6 +315,8 @@ class Sampler(BaseSampler):
         readings = dict(poller.collect(start, self._workers.waiting_for(poller.poll)))
         key = poller.source.gpus[0].key
         readings[key] = averager.end_interval(poller.source, start, readings.get(key, {}))
+        for record in poller.health.news(now, readings[key].get("gpu_util_pct")):
+            self._emit(record)
         for kind, text in poller.failures.items():
             if (poller, kind) not in self._failures_told:
                 self._failures_told.add((poller, kind))
