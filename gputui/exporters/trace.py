@@ -1,8 +1,9 @@
-"""The Chrome trace format, which Perfetto opens: counters, labels, events and kernels."""
+"""The Chrome trace format, which Perfetto opens: counters, labels, events, kernels and stacks."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from gputui.analysis.kernels.range import Device, KernelRange
 from gputui.analysis.ranges import open_ended
 from gputui.exporters.rows import exact_ns, portions, rows_within
+from gputui.exporters.stack_slices import stack_slices
 from gputui.model.kernels import NO_SIZE, Operation, Work
 from gputui.model.recording import Recording
 from gputui.model.samples import STATE
@@ -23,6 +25,7 @@ _MOST_LANES = 64
 TraceEvent = dict[str, Any]
 _LABELS_PID = 1
 _FIRST_LABEL_TID = 1000
+_FIRST_STACK_TID = 1_000_000
 
 
 def _compact(event: Any) -> str:
@@ -102,6 +105,7 @@ class _Trace:
         self._timeline, self._spans = timeline, spans
         self.zero = min(timeline.origin, timeline.extent.start)
         self._free_pids = count(_LABELS_PID + 1)
+        self._free_stack_tids = count(_FIRST_STACK_TID)
 
     def events(self, hosts: Collection[Timeline]) -> Iterator[TraceEvent | str]:
         yield _title(_LABELS_PID, "Labels")
@@ -125,6 +129,27 @@ class _Trace:
                 pid = pids.get(event.gpu or HOST, pids[HOST])
                 yield self._mark(event.kind, pid, event.text, event.time)
         yield from _KernelEvents(kernels, pids, exact_ns(host, self.zero))
+        yield from self._stacks(host, prefix)
+
+    def _stacks(self, host: Timeline, prefix: str) -> Iterator[TraceEvent]:
+        pids: dict[tuple[int, float | None], int] = {}
+        tids: dict[tuple[int, int], int] = {}
+        for span in self._spans:
+            for it in stack_slices(host.stacks.samples(*span), span.end):
+                if (pid := pids.get((it.pid, it.started))) is None:
+                    pid = pids[it.pid, it.started] = next(self._free_pids)
+                    yield _title(pid, f"{prefix}Stacks of process {it.pid}")
+                if (tid := tids.get((pid, it.thread.id))) is None:
+                    tid = tids[pid, it.thread.id] = next(self._free_stack_tids)
+                    name = it.thread.name or f"Thread {it.thread.id}"
+                    yield {**_title(pid, name), "name": "thread_name", "tid": tid}
+                file, line, function = it.frame[:3]  # No source, since others may read a trace.
+                start, place = self._stamp(it.start), f"{PureWindowsPath(file).name}:{line}"
+                yield {
+                    **{"ph": "X", "cat": "stack", "name": f"{function} ({place})"},
+                    **{"pid": pid, "tid": tid, "ts": start, "dur": self._stamp(it.end) - start},
+                    "args": {"file": file},
+                }
 
     def _stamp(self, moment: float) -> int:
         """Perfetto drops what comes before zero."""

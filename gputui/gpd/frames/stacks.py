@@ -35,7 +35,6 @@ _ENTRY_BYTES = 12
 """What an entry of a list is taken to need, which also keeps lists within their limit."""
 _FLAGS = {None: 0, False: 1, True: 2}
 _TRUTHS = None, False, True, None
-_NUMBER = int | None
 
 
 class _Table(dict[Any, int]):
@@ -162,6 +161,10 @@ def _checked(value: Any, kind: Any) -> Any:
     return value
 
 
+def _from_thousandths(number: Any) -> float:
+    return get.bounded({"number": number}, "number", 0, 2**62) / 1000
+
+
 def _records(body: dict[str, Any], moment: Callable[[Any], float]) -> list[StackRecord]:
     """A bad entry raises whatever using it does."""
 
@@ -199,7 +202,7 @@ def _records(body: dict[str, Any], moment: Callable[[Any], float]) -> list[Stack
         keys = zip(*[iter(rest[: 3 * MAX_THREADS])] * 3, strict=True)
         found = tuple(known.get(key) or thread(key) for key in keys)
         pid, started = processes[process]
-        seconds = max(1, _checked(interval, int)) / 1000
+        seconds = max(0.001, _from_thousandths(interval))
         records.append(StackSample(moment(at := at + step), pid, started, found, seconds))
     return sorted(records, key=lambda record: record.time)
 
@@ -218,7 +221,7 @@ def _inspection(
         on_gpu=get.flag(fields, "on_gpu"),
         cores_allowed=get.numbers({"all": fields}, "all").get("cores_allowed"),
         variables=get.texts(fields, "variables"),
-        resources=Resources(*(_checked(it, _NUMBER) and it / 1000 for it in stored)),
+        resources=Resources(*(None if it is None else _from_thousandths(it) for it in stored)),
         problem=get.optional(fields, "problem", str),
         explanation=get.optional(fields, "explanation", str),
     )
