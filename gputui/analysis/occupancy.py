@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, ONE_SM_FROM
 from gputui.analysis.jobs import JobState, jobs_at
-from gputui.model.annotations import GPU_ERRORS, UNHEALTHY, Event, still_unhealthy
+from gputui.model.annotations import GPU_ERRORS, RECOVERED, UNHEALTHY, Event, still_unhealthy
 from gputui.model.processes import BOTH, COMPUTE, GRAPHICS, Usage
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State
@@ -191,7 +191,9 @@ def _trouble(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) ->
     memo, events = _memo(timeline), timeline.events
     if memo.events != (seen := (id(events), len(events))):
         memo.events = seen
-        memo.faults = [it for it in events if it.kind in GPU_ERRORS and it.is_serious]
+        memo.faults = [
+            it for it in events if it.kind == RECOVERED or (it.kind in GPU_ERRORS and it.is_serious)
+        ]
     if state is State.OK and not memo.faults:
         return None
     cards = [it for it in timeline.system.gpus if it.order == (gpu.index, -1)] or [gpu]
@@ -200,7 +202,7 @@ def _trouble(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) ->
     if fault and fault.kind == UNHEALTHY:  # Work does not cure it.
         lasting = still_unhealthy(timeline.events_within(Span(fault.time, moment)))
         fault = fault if fault in lasting else None
-    elif fault and moment >= _back_at_work(timeline, gpu, fault, memo):
+    elif fault and (fault.kind == RECOVERED or moment >= _back_at_work(timeline, gpu, fault, memo)):
         fault = None
     if fault or state in (State.LOST, State.STALLED):
         return Occupancy("fault", fault.time if fault else None)
