@@ -30,6 +30,10 @@ StandIns = Callable[[Sequence[Path]], Mapping[Path, Sequence[Frame]]]
 class FileRecording(Recording):
     """A recording in one file, in the parts of a rotated series, or in several machines' files."""
 
+    reloads = True
+    """Whether `catch_up` reads all again where it must. If not, it sets `is_outdated`."""
+    is_outdated = False
+
     def __init__(
         self,
         paths: Sequence[Path],
@@ -58,8 +62,10 @@ class FileRecording(Recording):
             if same and self._read_on(last):
                 self._settle()
                 return self._offset > offset
-        self._load(paths)
-        return True
+        if self.reloads:
+            self._load(paths)
+        self.is_outdated = not self.reloads
+        return self.reloads
 
     def choose(self, names: Sequence[str]) -> Recording:
         """A host that is chosen reads as it does from its own file, without others' labels."""
