@@ -191,6 +191,7 @@ class _Watch:
             self._start(_WAITING_INTERVAL_S)
         if self._looks <= 2:
             self._live = sample_once(self._feed)
+            _recall_faults(self._live)
             return self._live
         time.sleep(_WAITING_INTERVAL_S)
         self._live.receive()
@@ -200,6 +201,15 @@ class _Watch:
 
     def close(self) -> None:
         self._feed.close()
+
+
+def _recall_faults(live: "LiveRecording") -> None:
+    from gputui.analysis.health import standing_faults
+    from gputui.cli.earlier_faults import earlier_faults
+
+    if not live.is_remote:
+        for fault in standing_faults(live.timeline, earlier_faults(live.timeline.system)[0]):
+            live.timeline.add(fault)
 
 
 def _take(

@@ -1,14 +1,18 @@
 """`/metrics`: the latest sample, as Prometheus scrapes it."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from types import SimpleNamespace
 
 from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from gputui.analysis.diagnosis.rules import Verdict
-from gputui.model.annotations import XID
+from gputui.analysis.health import Status as Health
+from gputui.analysis.health import check_health
+from gputui.model.annotations import XID, not_recovered
 from gputui.model.catalogue import BUILT_IN
+from gputui.model.health import COUNTERS, LEVELS
 from gputui.model.system import HOST, Gpu, State
 from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.dialects import GPUTUI, INFO, RECENT_XID, STATE_SET, VERDICT_SET, Field
@@ -18,6 +22,7 @@ from gputui.text import plain
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 SAMPLE_TIME = "gputui_sample_timestamp_seconds"
+_COUNTER_NAMES = {"temp_memory_c": "memory_temperature_celsius"}
 _Series = tuple[Mapping[str, str], float | None]
 
 
@@ -26,7 +31,7 @@ def exposition(timeline: Timeline, *, stalled: bool = False) -> bytes:
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
 
-def _families(latest: Status) -> Iterator[GaugeMetricFamily]:
+def _families(latest: Status) -> Iterator[Metric]:
     """No label holds a process, a user or a user's label, so series do not pile up."""
     host = {"hostname": plain(latest.timeline.system.host_name or "")}
     gpus = [(gpu, host | _labels(gpu)) for gpu in latest.timeline.system.gpus]
@@ -57,6 +62,39 @@ def _families(latest: Status) -> Iterator[GaugeMetricFamily]:
     for limit in GPUTUI.limits:
         known = ((labels, _converted(gpu.limits, limit)) for gpu, labels in gpus)
         yield _gauge(limit.name, "A fixed limit of the GPU", known)
+    yield from _health(latest, host)
+
+
+def _health(latest: Status, host: Mapping[str, str]) -> Iterator[Metric]:
+    """A GPU whose readings have stopped coming is not known to be well."""
+    found = [
+        (it, {**host, **_labels(it.gpu)})
+        for it in check_health(latest.timeline).gpus
+        if latest.state(it.gpu) is State.OK or it.status is not Health.OK
+    ]
+    statuses = (
+        (labels | {"status": str(status)}, status is it.status)
+        for it, labels in found
+        for status in Health
+    )
+    yield _gauge("gputui_gpu_health", "1 for the status that `gputui health` gives", statuses)
+    problems = (
+        (labels | {"kind": kind, "severity": str(severity), "action": action.value}, 1)
+        for it, labels in found
+        for kind, severity, action in dict.fromkeys(
+            (p.kind, p.severity, p.action) for p in it.problems
+        )
+    )
+    yield _gauge("gputui_gpu_health_problem", "1 for each problem, with what to do", problems)
+    for id_, counter in COUNTERS.items():
+        name = _COUNTER_NAMES.get(id_) or re.sub("_s$", "_seconds", id_)
+        kind = GaugeMetricFamily if id_ in LEVELS else CounterMetricFamily
+        family = kind(f"gputui_gpu_{name}", counter.description)
+        for it, labels in (pair for pair in found if id_ in pair[0].readings):
+            family.add_sample(
+                family.name + "_total" * (id_ not in LEVELS), labels, it.readings[id_]
+            )
+        yield family
 
 
 def _labels(gpu: Gpu) -> dict[str, str]:
@@ -66,9 +104,9 @@ def _labels(gpu: Gpu) -> dict[str, str]:
 
 def _recent_xids(latest: Status) -> dict[str | None, int | None]:
     events = latest.timeline.events_within(Span(latest.row.time - REMEMBERED_S, float("inf")))
-    xids = (event for event in events if event.kind == XID)
+    xids = (event for event in not_recovered(events) if event.kind == XID)
     # The latest, but a harmless one does not hide a serious one.
-    return {event.gpu: event.code for event in sorted(xids, key=lambda it: it.is_serious)}
+    return {event.gpu: event.code for event in sorted(xids, key=lambda it: it.severity)}
 
 
 def _description(gpu: Gpu) -> dict[str, str]:

@@ -121,7 +121,7 @@ def test_no_pause_where_nvidias_driver_says_that_it_never_suspends(machine, load
 
 def test_a_desktop_card_that_wakes_is_watched_for_errors(machine, chassis, loaded, monkeypatch):
     watched = []
-    events = Record(register=lambda _, key: watched.append(key))
+    events = Record(register=lambda _, key, __: watched.append(key))
     monkeypatch.setattr(driver, "DriverEvents", lambda _: events)
     write(chassis, DESKTOP)
     device = machine.add_nvidia_card("suspended", slept_ms=900)

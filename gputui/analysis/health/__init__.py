@@ -1,38 +1,127 @@
 """Whether each GPU of a host is fit for work, and if not, whose fault that is and what to do."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
+from gputui.analysis.health.checks import CHECKS, Subject, Unchecked
+from gputui.analysis.health.errors import error_problems, recovered_at
 from gputui.analysis.health.problems import GpuHealth, HostHealth, Problem, Status, worst
-from gputui.model.annotations import GPU_ERRORS, Event
-from gputui.model.system import STATE_TEXT, State
+from gputui.model import faults
+from gputui.model.annotations import HOST_DOWN, HOST_UP, XID, Event, still_unhealthy
+from gputui.model.catalogue import XIDS
+from gputui.model.faults import Blame
+from gputui.model.health import READ
+from gputui.model.system import DRIVER_DENIED, DRIVER_SILENT, STATE_TEXT, Gpu, State
 from gputui.model.timeline import Span, Timeline, state_in
 
-__all__ = ["GpuHealth", "HostHealth", "Problem", "Status", "check_health", "worst"]
+__all__ = [
+    "GpuHealth",
+    "HostHealth",
+    "Problem",
+    "Status",
+    "check_health",
+    "standing_faults",
+    "worst",
+]
 
-RECENT_S = 86400.0
+RECENT_S, WARNS_FOR_S = 86400.0, 3600.0
+_FELL_OFF = 79
 
 
 def check_health(
     timeline: Timeline, span: Span | None = None, earlier: Sequence[Event] = ()
 ) -> HostHealth:
-    """As at the end of the span, with the faults within it. By default, the last day.
+    """As at the end of the span, with the faults within it.
 
-    `earlier` are events from before the timeline, as from the history.
+    Without one, a critical fault counts for a day, and a warning for an hour. `earlier` are events
+    that the timeline lacks, as from the history.
     """
-    end = timeline.span.end
-    span = span or Span(end - RECENT_S, float("inf"))
-    row = timeline.rows(Span(0, span.end)).stop - 1
-    readings = timeline.readings(row) if row >= 0 else {}
-    events = [*earlier, *timeline.events_within(span)]
-    found = []
-    for gpu in (it for it in timeline.system.gpus if it.instance is None):
-        own = {(it.kind, it.code): it for it in events if it.gpu == gpu.key}
-        faults = [it for it in own.values() if it.kind in GPU_ERRORS]
-        if (state := state_in(readings, gpu.key)) in (State.LOST, State.STALLED):
-            faults.append(Event(end, str(state), STATE_TEXT[state]))
-        problems = [Problem.of(it.kind, it.text, it.judgement, it.time) for it in faults]
-        problems.sort(key=lambda it: -it.severity)
-        unread = [f"everything: {STATE_TEXT[state]}"] * (state in (State.DENIED, State.ASLEEP))
-        status = worst([Status.UNKNOWN if unread else Status.OK, *(it.status for it in problems)])
-        found.append(GpuHealth(gpu, status, problems, unread))
-    return HostHealth(found)
+    system, now = timeline.system, timeline.span.end
+    recent = span or Span(now - WARNS_FOR_S, math.inf)
+    reach = span or Span(now - RECENT_S, math.inf)
+    events = [it for it in earlier if reach.start <= it.time <= reach.end]
+    events = sorted([*events, *timeline.events_within(reach)], key=lambda it: it.time)
+    problems = sorted(_host_problems(timeline, events, recent), key=_rank)
+    if (row := timeline.rows(Span(-math.inf, reach.end)).stop - 1) < 0:
+        return HostHealth([], problems, [f"everything: {system.gpu_problem or 'no samples'}"])
+    cards = [gpu for gpu in system.gpus if gpu.instance is None]
+    counters = {gpu.key: timeline.health.at(gpu.key, reach.end) for gpu in cards}
+    readings = timeline.readings(row)
+    gpus = [
+        _check(Subject(timeline, gpu, row, readings, counters, recent), events) for gpu in cards
+    ]
+    unseen = not (cards or problems)
+    why = system.gpu_problem or "no GPU was recorded"
+    return HostHealth(gpus, problems, [f"everything: {why}"] * unseen)
+
+
+def standing_faults(timeline: Timeline, earlier: Sequence[Event]) -> Iterator[Event]:
+    """Those of the earlier events that still leave a GPU unfit for work."""
+    now = timeline.span.end
+    for gpu in timeline.system.gpus:
+        own = [it for it in earlier if it.gpu == gpu.key]
+        since = max(now - RECENT_S, recovered_at(own, timeline.health.at(gpu.key), now))
+        yield from (it for it in own if it.kind == XID and it.is_serious and it.time >= since)
+
+
+def _rank(problem: Problem) -> tuple[float, ...]:
+    return -problem.severity, -list(faults.Action).index(problem.action), -(problem.time or 0)
+
+
+def _host_problems(timeline: Timeline, events: Sequence[Event], recent: Span) -> Iterator[Problem]:
+    system = timeline.system
+    if system.driver_broken and system.gpu_problem not in (DRIVER_DENIED, DRIVER_SILENT):
+        broken = faults.NEEDS_RESTART._replace(blame=Blame.DRIVER)
+        yield Problem.of("driver", system.gpu_problem or "the driver does not start", broken)
+    links = [it for it in events if it.kind in (HOST_DOWN, HOST_UP)]
+    if len(timeline) and links and (last := links[-1]).kind == HOST_DOWN:
+        yield Problem.of(last.kind, f"the host is down: {last.text}", last.judgement, last.time)
+    # Other GPUs that are not listed may only be hidden from this user.
+    keys = {gpu.key for gpu in system.gpus}
+    strays = [
+        it
+        for it in events
+        if it.kind == XID and (it.gpu is None or (it.code == _FELL_OFF and it.gpu not in keys))
+    ]
+    yield from error_problems(strays, -1.0, recent.start)
+
+
+def _check(subject: Subject, all_events: Sequence[Event]) -> GpuHealth:
+    timeline, gpu, own = subject.timeline, subject.gpu, subject.own
+    now, state = float(timeline.times[subject.row]), state_in(subject.readings, gpu.key)
+    keys = {it.key for it in timeline.system.gpus if it.index == gpu.index}
+    events = [it for it in all_events if it.gpu in keys]
+    past = [it for it in events if it.kind != str(state)]
+    problems = list(error_problems(past, recovered_at(events, own, now), subject.recent.start))
+    told = {it.kind for it in problems if it.status is not Status.OK}
+    passed, unchecked = [], []
+    if state is State.OK and len(subject.values) > 1:
+        for name, (check, kinds) in CHECKS.items():
+            try:
+                found = list(check(subject))
+            except Unchecked as why:
+                unchecked.append(f"{name}: {why}")
+            else:
+                problems += found
+                passed += [name] * (not found and told.isdisjoint(kinds))
+        unchecked += [f"XIDs: {gpu.missing[XIDS]}"] if XIDS in gpu.missing else []
+    elif state in (State.LOST, State.STALLED):
+        problems.append(_silence(gpu, state, events))
+        unchecked.append("everything else: it does not answer")
+    else:
+        why_not = "it gave no readings" if state is State.OK else STATE_TEXT[state]
+        unchecked.append(f"everything: {why_not}")
+    if not own:  # The event is all that a recording without counters has.
+        lasting = (it for it in still_unhealthy(timeline.events) if it.gpu == gpu.key)
+        problems += (Problem.of(it.kind, it.text, it.judgement) for it in lasting)
+    is_known = READ in own and state is State.OK and len(subject.values) > 1
+    status = worst([Status.OK if is_known else Status.UNKNOWN, *(it.status for it in problems)])
+    counters = {id_: value for id_, value in own.items() if id_ != READ}
+    return GpuHealth(gpu, status, sorted(problems, key=_rank), unchecked, passed, counters)
+
+
+def _silence(gpu: Gpu, state: State, events: Sequence[Event]) -> Problem:
+    since = next((it.time for it in reversed(events) if it.kind == str(state)), None)
+    judged = Event(0, str(state), "", gpu.key).judgement
+    advice = "Check again first, since a stall may pass" * (state is State.STALLED)
+    return Problem.of(str(state), STATE_TEXT[state], judged, since, advice)

@@ -73,4 +73,5 @@ class HostHealth(NamedTuple):
 
     @property
     def status(self) -> Status:
-        return worst([*(it.status for it in self.gpus), *(it.status for it in self.problems)])
+        gpus = [it.status for it in self.gpus] or [Status.UNKNOWN]
+        return worst([*gpus, *(it.status for it in self.problems)])

@@ -5,17 +5,19 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pynvml as nvml
 
-from gputui.model.catalogue import BUILT_IN
+from gputui.model.catalogue import BUILT_IN, XIDS
 from gputui.model.samples import Readings
-from gputui.model.system import NVIDIA, Gpu, State
+from gputui.model.system import DRIVER_DENIED, NVIDIA, Gpu, State
 from gputui.sources.files import procfs, read_text, sysfs
 from gputui.sources.nvidia.calls import Handle
 from gputui.sources.nvidia.device import Device
-from gputui.sources.nvidia.events import DriverEvents, report_health
+from gputui.sources.nvidia.events import DriverEvents
 from gputui.sources.pci import device_name
 from gputui.sources.protocol import Discovery, Request, SlowReading, Unavailable
 from gputui.sources.sleep import LOADS, Sleep
@@ -34,9 +36,7 @@ _BROKEN_DRIVER = {
         "driver/library version mismatch: the NVIDIA driver was upgraded while it was loaded; "
         "reboot, or reload the nvidia kernel modules"
     ),
-    nvml.NVML_ERROR_NO_PERMISSION: (
-        "no permission to use the NVIDIA driver; ask for access to /dev/nvidiactl"
-    ),
+    nvml.NVML_ERROR_NO_PERMISSION: DRIVER_DENIED,
 }
 _JETSON = "this Jetson has no NVML (libnvidia-ml.so.1); a newer JetPack may have it"
 _USUAL_DELAY_S = 20.0
@@ -77,7 +77,6 @@ class NvidiaSource:
         self._device: Device | None = None
         self.gpus: tuple[Gpu, ...] = (Gpu.unidentified(index),)
         self.load_rate = 0
-        self._was_opened = False
 
     def read_load(self, interval: float) -> Mapping[str, float]:
         device = self._device
@@ -97,6 +96,11 @@ class NvidiaSource:
         device = self._device
         return device.read_slow() if device else SlowReading({}, ())
 
+    def read_health(self, *, in_full: bool) -> Mapping[str, float]:
+        if not (device := self._device):
+            raise Unavailable(State.LOST)
+        return device.health.read(in_full=in_full)
+
     def _open(self) -> Device:
         self._device = None
         handle = _open_handle(self._index)
@@ -104,10 +108,7 @@ class NvidiaSource:
         if self.gpus[0].uuid and not device.gpus[0].uuid:
             raise Unavailable(State.LOST)  # It must not come back under another key.
         self._device, self.gpus, self.load_rate = device, device.gpus, device.load_rate
-        self._events.register(handle, device.gpus[0].key)
-        if not self._was_opened:
-            self._was_opened = True
-            report_health(handle, device.gpus[0].key, self._request.report)
+        self._events.register(handle, device.gpus[0].key, partial(_note_unwatched, self))
         return device
 
 
@@ -122,7 +123,6 @@ class LaptopSource:
         self._lock = threading.Lock()
         self._device: Device | None = None
         self._events: DriverEvents | None = None
-        self._was_opened = False
         self._key = folder.name if sleep.is_suspended else None
         """Its UUID cannot be had without waking it, and a key must never change."""
         unread = dict.fromkeys(BUILT_IN.group("activity"), "the GPU has not been awake yet")
@@ -160,6 +160,12 @@ class LaptopSource:
         with self._lock:
             return self._device.read_slow() if self._device else SlowReading({}, ())
 
+    def read_health(self, *, in_full: bool) -> Mapping[str, float]:
+        with self._lock:
+            if not self._device:
+                raise Unavailable(State.ASLEEP)
+            return self._device.health.read(in_full=in_full)
+
     def _open(self) -> Device:
         with _opening():
             nvml.nvmlInit()
@@ -172,10 +178,9 @@ class LaptopSource:
         self._device, self.gpus, self._key = device, device.gpus, device.gpus[0].key
         if not self._sleep.may_pause:  # Waiting for events keeps NVML loaded.
             self._events = self._events or DriverEvents(self._request.report)
-            self._events.register(handle, self._key)
-        if not self._was_opened:
-            self._was_opened = True
-            report_health(handle, self._key, self._request.report)
+            self._events.register(handle, self._key, partial(_note_unwatched, self))
+        else:
+            _note_unwatched(self, "watching for them would keep the GPU awake")
         return device
 
     def _close(self) -> None:
@@ -187,6 +192,11 @@ class LaptopSource:
     def _unload(self) -> None:
         if not self._events:
             _shut_down()
+
+
+def _note_unwatched(source: NvidiaSource | LaptopSource, why: str) -> None:
+    whole, *instances = source.gpus
+    source.gpus = replace(whole, missing={**whole.missing, XIDS: why}), *instances
 
 
 @contextmanager

@@ -1,14 +1,17 @@
-"""XID and ECC errors, each reported as it happens, and what earlier ones have left behind."""
+"""XID and ECC errors, each reported as it happens."""
 
 import ctypes
 import queue
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import pynvml as nvml
 
-from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, UNHEALTHY, XID
+from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID
+from gputui.model.faults import xid_text
 from gputui.sources.nvidia.calls import Handle
 from gputui.sources.protocol import Report
 
@@ -20,67 +23,41 @@ _ECC_ERRORS = {
     nvml.nvmlEventTypeDoubleBitEccError: ("uncorrectable ECC error", UNCORRECTABLE),
 }
 _WANTED = nvml.nvmlEventTypeXidCriticalError | sum(_ECC_ERRORS)
-_XID_MEANINGS = {
-    13: "a program faulted on the GPU",
-    31: "a program used a bad GPU memory address",
-    43: "a program was stopped after a fault",
-    45: "the driver cleaned up after a program",
-    48: "uncorrectable ECC error",
-    63: "a memory row or page was marked for remapping",
-    64: "remapping a memory row or page failed",
-    74: "NVLink error",
-    79: "the GPU has fallen off the bus",
-    94: "contained memory error",
-    95: "uncontained memory error",
-    119: "the GPU's system processor timed out",
-}
-_RECOVERY_ACTION, _REMAP_PENDING, _REMAP_FAILED, _RETIREMENT_PENDING = 230, 144, 145, 31
-_AILMENTS = (
-    (_REMAP_FAILED, (1,), "repair", "a bad memory row could not be remapped"),
-    (_RECOVERY_ACTION, (2, 7), "a reboot", "the driver asks for one"),
-    (_REMAP_PENDING, (1,), "a reset", "a memory row waits to be remapped"),
-    (_RETIREMENT_PENDING, (1,), "a reset", "a memory page waits to be retired"),
-    (_RECOVERY_ACTION, (1, 4, 6), "a reset", "the driver asks for one"),
-)
-"""The worst first: an NVML field, its bad values, the remedy and why."""
-
-
-def report_health(gpu: Handle, key: str, report: Report) -> None:
-    """What the GPU needs before it is fit for work, if anything."""
-    with suppress(nvml.NVMLError):
-        ids = sorted({it[0] for it in _AILMENTS})
-        fields = zip(ids, nvml.nvmlDeviceGetFieldValues(gpu, [(it, 0) for it in ids]), strict=False)
-        known = {id_: it.value.uiVal for id_, it in fields if not it.nvmlReturn}
-        for field, bad, remedy, why in _AILMENTS:
-            if known.get(field) in bad:
-                report(UNHEALTHY, f"needs {remedy} after an earlier fault: {why}", key)
-                return
+_Refused = Callable[[str], None]
+"""Takes why a GPU's XIDs cannot be watched."""
 
 
 class DriverEvents:
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._joining: queue.SimpleQueue[tuple[Handle, str]] = queue.SimpleQueue()
+        self._joining: queue.SimpleQueue[tuple[Handle, str, _Refused]] = queue.SimpleQueue()
         self._keys: dict[int | None, str] = {}
         threading.Thread(target=self._listen, name="driver-events", daemon=True).start()
 
-    def register(self, gpu: Handle, key: str) -> None:
-        self._joining.put((gpu, key))
+    def register(self, gpu: Handle, key: str, refused: _Refused) -> None:
+        self._joining.put((gpu, key, refused))
+
+    def _join(self, events: Any, gpu: Handle, key: str, refused: _Refused) -> None:
+        try:
+            kinds = nvml.nvmlDeviceGetSupportedEventTypes(gpu) & _WANTED
+            if not kinds & nvml.nvmlEventTypeXidCriticalError:
+                refused("the driver announces none for this GPU")
+            nvml.nvmlDeviceRegisterEvents(gpu, kinds, events)
+            self._keys[_address(gpu)] = key
+        except nvml.NVMLError as error:
+            refused(_refusal(error))
 
     def _listen(self) -> None:
         try:
             events = nvml.nvmlEventSetCreate()
-        except nvml.NVMLError:
-            return
+        except nvml.NVMLError as error:
+            while True:
+                self._joining.get()[-1](_refusal(error))
         wait_ms = _SHORTEST_WAIT_MS
         while True:
             while not self._keys or not self._joining.empty():
-                gpu, key = self._joining.get()
+                self._join(events, *self._joining.get())
                 wait_ms = _SHORTEST_WAIT_MS
-                with suppress(nvml.NVMLError):
-                    kinds = nvml.nvmlDeviceGetSupportedEventTypes(gpu) & _WANTED
-                    nvml.nvmlDeviceRegisterEvents(gpu, kinds, events)
-                    self._keys[_address(gpu)] = key
             try:
                 event = nvml.nvmlEventSetWait_v2(events, wait_ms)
             except nvml.NVMLError as error:
@@ -93,9 +70,11 @@ class DriverEvents:
                 text, code = _ECC_ERRORS[event.eventType]
                 self._report(ECC, text, key_of_event, code)
             else:
-                code = event.eventData
-                meaning = _XID_MEANINGS.get(code, "see NVIDIA's XID catalogue")
-                self._report(XID, f"XID {code}: {meaning}", key_of_event, code)
+                self._report(XID, xid_text(event.eventData), key_of_event, event.eventData)
+
+
+def _refusal(error: nvml.NVMLError) -> str:
+    return f"the driver does not let them be watched ({error})"
 
 
 def _uuid(gpu: Handle) -> str | None:

@@ -3,15 +3,10 @@
 import json
 import os
 import shlex
-from types import SimpleNamespace
-
-import pynvml as nvml
-import pytest
 
 from gputui.analysis.occupancy import occupancy
-from gputui.model.annotations import HOST_DOWN, UNHEALTHY, Event
+from gputui.model.annotations import HOST_DOWN, RECOVERED, UNHEALTHY, Event
 from gputui.recording.retention import InForce
-from tests.sources.asking import discover
 from tests.support.shared import GPUTUI, with_gpus
 from tests.support.shell import timeline_of
 from tests.support.ssh import network, write_script
@@ -22,42 +17,10 @@ __all__ = ["network"]
 
 TEXT = "needs a reset after an earlier fault: a memory row waits to be remapped"
 FOUND = Event(START, UNHEALTHY, TEXT, "GPU-0")
-ACTION = nvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
-PENDING, FAILED = nvml.NVML_FI_DEV_REMAPPED_PENDING, nvml.NVML_FI_DEV_REMAPPED_FAILURE
 
 
 def with_an_empty_sick_gpu():
     return [*with_gpus(2, hold="idle", fault="remap")[:-1], "--free", "1", "--"]
-
-
-@pytest.mark.parametrize(
-    ("fields", "needs"),
-    [
-        ({}, []),
-        ({ACTION: 0, PENDING: 0, FAILED: 0, nvml.NVML_FI_DEV_ECC_DBE_AGG_TOTAL: 7}, []),
-        ({ACTION: nvml.NVML_GPU_RECOVERY_ACTION_DRAIN_P2P}, []),
-        ({ACTION: nvml.NVML_GPU_RECOVERY_ACTION_GPU_RESET}, ["a reset"]),
-        ({ACTION: nvml.NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET}, ["a reset"]),
-        ({ACTION: nvml.NVML_GPU_RECOVERY_ACTION_NODE_REBOOT, PENDING: 1}, ["a reboot"]),
-        ({PENDING: 1}, ["a reset"]),
-        ({nvml.NVML_FI_DEV_RETIRED_PENDING: 1}, ["a reset"]),
-        ({ACTION: 1, FAILED: 1}, ["repair"]),
-    ],
-)
-def test_the_worst_need_is_told_once(answers, fields, needs):
-    def field(id_):  # One that is not supported holds junk.
-        status = 0 if id_ in fields else nvml.NVML_ERROR_NOT_SUPPORTED
-        value = SimpleNamespace(uiVal=fields.get(id_, 1))
-        return SimpleNamespace(nvmlReturn=status, value=value)
-
-    answers(FieldValues=lambda _, ids: [field(id_) for id_, _ in ids])
-    told = []
-    (source,) = discover(report=lambda *it: told.append(it)).sources
-    source.read()
-    source.read()
-    assert [(kind, text.partition(" after")[0], gpu) for kind, text, gpu in told] == [
-        (UNHEALTHY, f"needs {it}", "GPU-0") for it in needs
-    ]
 
 
 def test_it_is_not_free(shell, monkeypatch):
@@ -95,6 +58,19 @@ def test_neither_work_nor_time_cures_it_but_an_outage_may():
     assert occupancy(timeline, gpu, last).state == "fault"
     timeline.add(Event(START + 9050, HOST_DOWN, "down"))
     assert occupancy(timeline, gpu, last).state == "free"
+
+
+def test_a_reset_cures_it():
+    timeline = make_timeline({"gpu_util_pct": [0] * 99, "mem_used_mib": [0] * 99})
+    recovered = Event(START + 50, RECOVERED, "has been put right", "GPU-0")
+    held = InForce()
+    for event in FOUND, recovered:
+        timeline.add(event)
+        held.put(event, 0)
+    (gpu,) = timeline.system.gpus
+    assert [occupancy(timeline, gpu, row).state for row in (49, 50)] == ["fault", "free"]
+    assert TEXT not in screen_text(make_screen(timeline))
+    assert held.at(START + 99) == []
 
 
 def test_a_file_that_begins_later_has_it_too():

@@ -1,0 +1,195 @@
+"""`gputui health`"""
+
+import json
+import math
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gputui.cli import options
+from gputui.cli.inputs import read_files
+from gputui.errors import GputuiError
+
+if TYPE_CHECKING:
+    from gputui.analysis.health import HostHealth
+    from gputui.live.recording import LiveRecording
+    from gputui.model.timeline import Timeline
+
+_UNKNOWN = 3
+_INTERVAL_S, _REMOTE_INTERVAL_S = 0.05, 0.1
+_PATIENCE_S = 1.0
+_CLOSE_S = 0.1
+_READ = (
+    "load",
+    "memory",
+    "thermal",
+    "clocks",
+    "processes",
+    "health",
+    "pcie_link_gen",
+    "pcie_link_width",
+)
+_STYLES: dict[str, dict[str, Any]] = {
+    "None": {"dim": True},
+    "info": {"fg": "green"},
+    "warning": {"fg": "yellow"},
+    "critical": {"fg": "red", "bold": True},
+}
+
+
+class _Failure(click.ClickException):
+    exit_code = _UNKNOWN
+
+
+class _Mistake(click.UsageError):
+    exit_code = _UNKNOWN
+
+
+@contextmanager
+def _failing_as_unknown() -> Iterator[None]:
+    """To Nagios, the usual 1 and 2 of a command that failed would say that a GPU had."""
+    try:
+        yield
+    except click.UsageError as error:
+        raise _Mistake(error.format_message(), error.ctx) from error
+    except (GputuiError, OSError) as error:
+        raise _Failure(str(error)) from error
+
+
+class _Check(click.Command):
+    @_failing_as_unknown()
+    def make_context(self, *arguments: Any, **named: Any) -> click.Context:
+        return super().make_context(*arguments, **named)
+
+    @_failing_as_unknown()
+    def invoke(self, ctx: click.Context) -> Any:
+        return super().invoke(ctx)
+
+
+@click.command(cls=_Check)
+@options.files_if_any
+@options.as_json
+@options.gpus
+@options.host_names("A,B", "These machines, through your own ssh; or only these hosts of FILE.")
+@click.option(
+    "--last",
+    type=options.DURATION,
+    help="Count only the faults of this long, as after a reset.  [default: 1d, or all of FILE]",
+)
+@click.option(
+    "--timeout",
+    type=options.DURATION,
+    help="How long the driver may take to answer.  [default: 1s]",
+)
+@options.importing
+def health(
+    files: Sequence[Path],
+    as_json: bool,
+    gpus: Sequence[int] | None,
+    hosts: Sequence[str],
+    last: float | None,
+    timeout: float | None,
+) -> None:
+    """Check each GPU for faults, and say what to do about them.
+
+    It exits with 0 if all is well, 1 for a warning, 2 if a GPU is unfit for work, and 3 if it
+    cannot tell, as Nagios expects.
+    """
+    if timeout and (files or hosts):
+        raise click.UsageError("--timeout is for this machine's driver, not FILE or --host")
+    if files:
+        found = _of_files(files, hosts, gpus, last)
+    else:
+        found = _of_machines(options.for_ssh(hosts), gpus, last, timeout or _PATIENCE_S)
+    from gputui.analysis.health import worst
+    from gputui.reports.health import health_document, health_lines
+
+    if as_json:
+        click.echo(json.dumps(health_document(found), indent=2))
+    else:
+        for text, severity in health_lines(found, time.time()):
+            click.secho(text, **_STYLES.get(str(severity), {}))
+    sys.exit(worst(it.status for it in found.values()).value)
+
+
+def _of_files(
+    files: Sequence[Path], hosts: Sequence[str], gpus: Sequence[int] | None, last: float | None
+) -> dict[str, "HostHealth"]:
+    from gputui.analysis.health import check_health
+    from gputui.model.timeline import Span
+
+    recording = read_files(files, hosts)
+    recording.keep_gpus(gpus)
+    span = Span(recording.span.end - (last or math.inf), math.inf)
+    return {name: check_health(timeline, span) for name, timeline in recording.hosts.items()}
+
+
+def _of_machines(
+    hosts: Sequence[str], gpus: Sequence[int] | None, last: float | None, patience: float
+) -> dict[str, "HostHealth"]:
+    from gputui.control.protocol import Options
+    from gputui.live.feed import Feed
+
+    interval = _REMOTE_INTERVAL_S if hosts else _INTERVAL_S
+    feed = Feed(Options(interval, gpus, gpm=False, hosts=hosts, groups=_READ, patience=patience))
+    try:
+        # These load while the sampler starts.
+        from gputui.analysis.health import HostHealth, check_health
+        from gputui.cli.earlier_faults import earlier_faults
+        from gputui.live.recording import SLOW_HOSTS_S, LiveRecording
+        from gputui.model.timeline import Span
+
+        live = LiveRecording(feed)
+        live.receive_until(lambda: any(map(len, live.hosts.values())) or _is_read(live, patience))
+        live.receive_until(lambda: _is_read(live, patience), SLOW_HOSTS_S + patience)
+    finally:
+        feed.sampler.close(_CLOSE_S)
+    if live.failure:
+        raise GputuiError(live.failure)
+    if any(timeline.system.gpus for timeline in live.hosts.values()):
+        live.keep_gpus(gpus)
+    found = {
+        name: HostHealth([], [], [f"everything: {it}"]) for name, it in live.problems().items()
+    }
+    for name, timeline in live.hosts.items():
+        if name not in found:
+            earlier, unread = earlier_faults(timeline.system, last, only_listed=bool(gpus))
+            span = Span(timeline.span.end - last, math.inf) if last else None
+            one = check_health(timeline, span, earlier)
+            unread = unread if one.gpus else []
+            found[name] = one._replace(unchecked=[*one.unchecked, *unread])
+    return {
+        name or timeline.system.host_name or "": found[name]
+        for name, timeline in live.hosts.items()
+    }
+
+
+def _is_read(live: "LiveRecording", patience: float) -> bool:
+    """Or will not be."""
+    down = {name for name, link in live.links.items() if link.problem}
+    return all(name in down or _has_told_all(it, patience) for name, it in live.hosts.items())
+
+
+def _has_told_all(timeline: "Timeline", patience: float) -> bool:
+    from gputui.analysis.health.checks import SLOW_READING
+    from gputui.model.health import READ
+    from gputui.model.system import State
+    from gputui.model.timeline import state_in
+
+    if len(timeline) < 2:
+        return False
+    latest = timeline.readings(len(timeline) - 1)
+    cards = (gpu for gpu in timeline.system.gpus if gpu.instance is None)
+    # A host that is read through nvidia-smi sends no counters.
+    return timeline.span.duration > 2.5 * patience or all(
+        READ in timeline.health.at(gpu.key)
+        and len(values := latest.get(gpu.key, {})) > 1
+        and (SLOW_READING in values or SLOW_READING in gpu.missing)
+        for gpu in cards
+        if state_in(latest, gpu.key) is State.OK
+    )
