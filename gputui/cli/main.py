@@ -18,6 +18,7 @@ from gputui.version import __version__
 COMMANDS = (
     "status",
     "free",
+    "health",
     "info",
     "record",
     "label",
