@@ -205,7 +205,7 @@ def test_each_ecc_error_and_xid_is_its_own_event(answers):
         nvmlDeviceRegisterEvents=None,
         nvmlEventSetWait_v2=lambda *_: happening.get(),
     )
-    DriverEvents(lambda *event: reported.put(event)).register(handle, "GPU-0")
+    DriverEvents(lambda *event: reported.put(event)).register(handle, "GPU-0", reported.put)
     single, double = nvml.nvmlEventTypeSingleBitEccError, nvml.nvmlEventTypeDoubleBitEccError
     for kind in (single, single, double, nvml.nvmlEventTypeXidCriticalError):
         happening.put(Record(device=handle, eventType=kind, eventData=79))
