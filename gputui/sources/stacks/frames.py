@@ -23,7 +23,7 @@ _GENERATED = re.compile(
     r"<(?!ipython-input|stdin).*|.*/(?:\.cache|torchinductor_\w*)/.*|.*/bin/[\w-]+"
 )
 """Made by a library or an installer, though it lies outside their folders."""
-_LITERAL = re.compile(r"""(["'])((?:\\.|(?!\1).)*)|(#)(.*)""")
+_LITERAL = re.compile(r"""(["'])((?:\\.|(?!\1).)*)|(#\s*)(.*)""")
 
 
 def is_own(file: str) -> bool:
