@@ -8,7 +8,7 @@ import click
 
 from gputui.analysis.causes import Cause, Explanation, Kind, Location, format_speedup
 from gputui.reports.tables import TextWriter
-from gputui.text import plain, shortened
+from gputui.text import count, plain, shortened
 from gputui.units import format_duration
 
 
@@ -26,7 +26,8 @@ def write_explanation(out: TextWriter, explanation: Explanation) -> None:
     for text in explanation.unseen:
         out.paragraph(text, lead="Not seen:")
     if seconds := sum(span.duration for span in explanation.spans):
-        out.lines.append(click.style(f"Judged on {format_duration(seconds)}.", dim=True))
+        stacks = f" and {count(explanation.stacks, 'stack')}" * bool(explanation.stacks)
+        out.lines.append(click.style(f"Judged on {format_duration(seconds)}{stacks}.", dim=True))
     while not out.lines[-1]:
         out.lines.pop()
 
@@ -66,6 +67,12 @@ def cause_sentence(cause: Cause) -> str:
     return f"{cause.of_wait:.0%} of the wait: {cause.text}"
 
 
+def cause_summary(cause: Cause) -> str:
+    """In place of a verdict's advice."""
+    place = f" ({location_text(cause.location)})" if cause.location else ""
+    return f"{cause.text[:1].upper()}{cause.text[1:]}{place}. {cause.advice}"
+
+
 def location_text(location: Location) -> str:
     return f"{PureWindowsPath(location.file).name}:{location.line} in {location.function}"
 
@@ -77,6 +84,7 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         "job": job and {"id": job.id, "user": job.user, "name": job.name},
         "gpus": [gpu.index for gpu in explanation.gpus],
         "judged_s": round(sum(span.duration for span in explanation.spans), 3),
+        "stacks": explanation.stacks,
         "waiting": _rounded(explanation.waiting, 3),
         "speedup": _rounded(explanation.speedup, 2),
         "causes": list(map(cause_json, explanation.causes)),

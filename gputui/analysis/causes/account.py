@@ -85,7 +85,7 @@ def spent(entries: Iterable[Entry]) -> float:
 def account_of(process: Watched, load: Load) -> Account:
     seen = _reconsidered(_follow(process.samples), load)
     innocent = _seen_busy(seen, load)
-    tiers = [_INNOCENT if it.place in innocent else _tier(it) for it in seen]
+    tiers = [_INNOCENT if it.place in innocent else _tier(it, load) for it in seen]
     steps = ((load.times - load.times[0]) // at.LOAD_STEP_S).astype(np.intp)
     seconds = load.seconds * ~np.isnan(load.waits)
     totals = np.bincount(steps, seconds)
@@ -189,10 +189,12 @@ def _reconsidered(seen: list[_Seen], load: Load) -> list[_Seen]:
     return [it._replace(place=changed.get(it.place, it.place)) for it in seen]
 
 
-def _tier(seen: _Seen) -> int:
+def _tier(seen: _Seen, load: Load) -> int:
     found = seen.place.doing
     if found is Doing.LAUNCHING:
         return _LAUNCHING
+    if found is Doing.COPYING and load.link_mib_s >= at.LINK_FROM_MIB_S:
+        return _MAYBE_GPU
     if found in WAITS_FOR_GPU:
         return _WAITING
     if found not in (Doing.UNKNOWN, Doing.ASLEEP) or seen.thread.has_gil:

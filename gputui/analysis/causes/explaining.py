@@ -12,7 +12,14 @@ from gputui.analysis.causes.hangs import Hang, awaits_requests, lasting_hang
 from gputui.analysis.causes.host import HostCauses, pageable_copies, small_kernels
 from gputui.analysis.causes.lines import hottest
 from gputui.analysis.causes.ranks import WAITS_FOR_OTHERS, Rank, of_all_ranks
-from gputui.analysis.causes.results import Cause, Explanation, Kind, Location
+from gputui.analysis.causes.results import (
+    NEED_KERNELS,
+    NEED_STACKS,
+    Cause,
+    Explanation,
+    Kind,
+    Location,
+)
 from gputui.analysis.causes.subject import Subject, Watched
 from gputui.analysis.causes.traces import Trace
 from gputui.analysis.jobs import JobState, jobs_within
@@ -55,8 +62,8 @@ def explain_all(
     chosen = list(timeline.system.gpus if gpus is None else gpus)
     keys = {gpu.key for gpu in chosen}
     jobs = jobs_within(timeline, whole) if jobs is None and len(timeline) else jobs or ()
-    jobs = [it for it in jobs if keys.intersection(it.gpus) and not it.only_draws]
-    if jobs:
+    if jobs := [it for it in jobs if keys.intersection(it.gpus)]:
+        jobs = [it for it in jobs if not it.only_draws]
         wrapped = _as_one([it for it in jobs if it.job.own])
         jobs = wrapped or sorted(jobs, key=lambda job: -_work(job, whole))[:most]
         return [_explain(timeline, spans, it, _gpus_of(timeline, it, keys)) for it in jobs]
@@ -119,7 +126,14 @@ def _explain(
     waits_most = [it.load.gpu for it in ranks if it.load.waiting > waiting - at.NEXT_CAUSE_FROM]
     found = replace(blank, causes=causes, waiting=waiting, speedup=_total(causes, waiting))
     headline = _headline(found, list({it.key: it for it in waits_most}.values()))
-    return replace(found, headline=headline, unseen=tuple(_unseen(subject, found, trace)))
+    is_blind = any(it.load.waiting >= at.FIRST_CAUSE_FROM and not it.account for it in ranks)
+    return replace(
+        found,
+        headline=headline,
+        unseen=tuple(dict.fromkeys(_unseen(subject, found, trace))),
+        stacks=sum(len(it.samples) for it in subject.processes.values()),
+        unchecked=frozenset([*(NEED_STACKS if is_blind else ()), *(() if trace else NEED_KERNELS)]),
+    )
 
 
 def _rank(subject: Subject, process: Watched | None, trace: Trace | None) -> Rank:
@@ -209,7 +223,12 @@ def _from_trace_alone(blank: Explanation, trace: Trace | None) -> Explanation:
     found = replace(blank, causes=causes, waiting=waiting, speedup=_total(causes, waiting or 0))
     unseen = "What the host did, which a trace of kernels lacks: run `gputui why -- COMMAND`."
     is_relevant = waiting is None or waiting >= at.FIRST_CAUSE_FROM
-    return replace(found, headline=_headline(found, blank.gpus), unseen=(unseen,) * is_relevant)
+    return replace(
+        found,
+        headline=_headline(found, blank.gpus),
+        unseen=(unseen,) * is_relevant,
+        unchecked=NEED_STACKS if is_relevant else frozenset(),
+    )
 
 
 def _hung(blank: Explanation, hang: Hang) -> Explanation:

@@ -263,6 +263,12 @@ def since_fork(frames: Frames) -> Frames:
     return frames[len(names) - names[::-1].index(start) - 1 :] if start in names else frames
 
 
+def until_compiler(frames: Frames) -> Frames:
+    """JAX runs the user's function to trace it, but what matters is the line that calls it."""
+    inside = (n for n, it in enumerate(frames) if uses((it,), _ENCLOSING[Doing.COMPILING]))
+    return frames[: next(inside, len(frames)) + 1]
+
+
 def advice_on_line(frames: Frames) -> str:
     texts = [*map(name_of, called(frames)), _source(frames)]
     found = (it for pattern, it in _SLOW_LINES.items() if any(re.match(pattern, t) for t in texts))

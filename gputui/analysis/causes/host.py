@@ -150,7 +150,11 @@ class HostCauses:
 
     def _compiling(self, entries: list[Entry]) -> Cause:
         advice = frameworks.advice_on_compiling(_heaviest(entries))
-        cause = _cause(Kind.RECOMPILATION, "it compiles again and again", advice, entries)
+        calls = [
+            it._replace(place=it.place._replace(frames=frameworks.until_compiler(it.place.frames)))
+            for it in entries
+        ]
+        cause = _cause(Kind.RECOMPILATION, "it compiles again and again", advice, calls)
         if self.subject.has_worked:
             return cause
         doubt = "If the job has only just started, this may be its first compilation."
@@ -205,7 +209,7 @@ class HostCauses:
         if trace and trace.waits_between_launches:
             return small_kernels(share, load, trace)
         is_small = load.verdict is Verdict.LAUNCH_BOUND and not load.fill >= at.SMALL_KERNELS_BELOW
-        if is_small and not trace:
+        if is_small and process and not trace:  # A desktop in a log would read the same.
             text = "its kernels are small, and probably end before the next is launched"
             return replace(small_kernels(share, load, None), text=text)
         return self._host_work(process) if process and process.inspections else None

@@ -47,6 +47,22 @@ class Kind(str, Enum):
         return self.value
 
 
+NEED_STACKS = frozenset(
+    [
+        *(Kind.SLOW_LINE, Kind.CHECKPOINTS, Kind.GARBAGE_COLLECTION, Kind.BLOCKED, Kind.GIL),
+        *(Kind.MAIN_PROCESS_LOADING, Kind.SYNCHRONISATION, Kind.RECOMPILATION, Kind.DEBUG_MODE),
+    ]
+)
+NEED_KERNELS = frozenset(
+    [
+        Kind.UNALIGNED_SHAPES,
+        Kind.UNFUSED_ATTENTION,
+        Kind.UNFUSED_ELEMENTWISE,
+        Kind.LAYOUT_CONVERSION,
+    ]
+)
+
+
 class Location(NamedTuple):
     """In the user's own code, wherever a stack has any."""
 
@@ -90,3 +106,13 @@ class Explanation:
     """The share of that time in which its GPUs ran nothing."""
     speedup: float | None = None
     """With all of the causes removed."""
+    stacks: int = 0
+    """How many samples of them it rests on."""
+    unchecked: frozenset[Kind] = frozenset()
+    """The kinds that are not ruled out, for want of stacks or of a trace."""
+
+    @property
+    def lost_s(self) -> float:
+        """Summed over its GPUs."""
+        share = min(1.0, sum(cause.share for cause in self.causes))
+        return share * sum(span.duration for span in self.spans) * max(1, len(self.gpus))

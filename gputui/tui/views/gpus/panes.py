@@ -11,6 +11,7 @@ from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.drawing.canvas import Rect, Run, run_width
 from gputui.tui.drawing.glyphs import sparkline
+from gputui.tui.views.gpus.advice import advice_now
 from gputui.tui.widgets.conditions import condition
 from gputui.tui.widgets.frame import Frame, Line, Ruler, Target
 from gputui.tui.widgets.gpu_rows import IN_ROW, model_of
@@ -41,7 +42,7 @@ def draw_gpu_pane(
         left, inner = inner.cut_left(width + 2)
         rest = draw_gauges(frame, left.inside(1, 0), gpu).cut_top(1)[1]
         if rest.height > 1 and (diagnosis := condition(frame, gpu).diagnosis):
-            frame.canvas.paragraph(rest, diagnosis.advice, "muted")
+            frame.canvas.paragraph(rest, advice_now(frame, gpu, diagnosis), "muted")
     draw_graph(frame, inner, lines_of(frame, gpu, [*frame.shown_of(gpu), *host]), gpu)
 
 
