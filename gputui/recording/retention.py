@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from gputui.gpd.framing import Kind
 from gputui.gpd.records import Hosted, Record, kind_of
-from gputui.model.annotations import HOST_DOWN, UNHEALTHY, Event, Label, LabelRemoval
+from gputui.model.annotations import HOST_DOWN, RECOVERED, UNHEALTHY, Event, Label, LabelRemoval
+from gputui.model.health import COUNTERS
 from gputui.model.labels import OpenLabels
-from gputui.model.samples import Sample
+from gputui.model.samples import Points, Sample
 from gputui.text import count
 
 
@@ -49,23 +50,36 @@ class InForce(dict[tuple[int, Kind], Record]):
     def __init__(self) -> None:
         super().__init__()
         self._unhealthy: dict[int, dict[str | None, Event]] = {}
+        self._counters: dict[tuple[int, str, str], Points] = {}
 
     def put(self, record: Record, host: int) -> None:
         if (kind := kind_of(record)).repeated:
             self[host, kind.frame] = record
         elif isinstance(record, Event) and record.kind == UNHEALTHY:
             self._unhealthy.setdefault(host, {})[record.gpu] = record
+        elif isinstance(record, Event) and record.kind == RECOVERED:
+            self._unhealthy.get(host, {}).pop(record.gpu, None)
         elif isinstance(record, Event) and record.kind == HOST_DOWN:
             self._unhealthy.pop(host, None)
+        elif isinstance(record, Points) and record.metric.id in COUNTERS:
+            self._counters[host, record.device, record.metric.id] = record
 
     def at(self, moment: float, only_host: int | None = None) -> list[Hosted]:
-        return [
-            Hosted(repeated(record, moment), host)
-            for (host, _), record in self.items()
-            if only_host in (None, host) and (repeated := kind_of(record).repeated)
-        ] + [
-            Hosted(replace(event, time=moment), host)
-            for host, events in self._unhealthy.items()
-            if only_host in (None, host)
-            for event in events.values()
-        ]
+        return (
+            [
+                Hosted(repeated(record, moment), host)
+                for (host, _), record in self.items()
+                if only_host in (None, host) and (repeated := kind_of(record).repeated)
+            ]
+            + [
+                Hosted(replace(event, time=moment), host)
+                for host, events in self._unhealthy.items()
+                if only_host in (None, host)
+                for event in events.values()
+            ]
+            + [
+                Hosted(points._replace(times=[moment], values=points.values[-1:]), host)
+                for (host, _, _), points in self._counters.items()
+                if only_host in (None, host)
+            ]
+        )

@@ -8,7 +8,8 @@ from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.diagnosis.rules import IDLE_BELOW
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, WORKING, Occupancy, occupancy
-from gputui.model.annotations import CORRECTED, ECC, GPU_ERRORS, XID, Event
+from gputui.model.annotations import CORRECTED, ECC, GPU_ERRORS, XID, Event, not_recovered
+from gputui.model.faults import Severity
 from gputui.model.samples import STATE
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline, state_in
@@ -64,19 +65,15 @@ class Entry(NamedTuple):
         return HELD if self.verdict == Verdict.IDLE.value else WORKING
 
 
-def severity(event: Event) -> int:
-    return event.is_fault + event.is_serious
-
-
 def recent_error(timeline: Timeline, gpu: str, moment: float) -> Event | None:
     """The GPU's worst XID or ECC error that is still worth showing; of equals, the latest."""
     errors = [
         it
-        for it in timeline.events_within(Span(moment - _SERIOUS_SHOWN_S, moment))
+        for it in not_recovered(timeline.events_within(Span(moment - _SERIOUS_SHOWN_S, moment)))
         if it.kind in GPU_ERRORS and it.gpu in (gpu, None)
-        if it.is_serious or moment - it.time <= _HARMLESS_SHOWN_S
+        if it.severity >= Severity.WARNING or moment - it.time <= _HARMLESS_SHOWN_S
     ]
-    return max(reversed(errors), key=lambda it: (it.is_serious, it.kind == XID), default=None)
+    return max(reversed(errors), key=lambda it: (it.severity, it.kind == XID), default=None)
 
 
 def latest_row(timeline: Timeline, moment: float) -> int | None:
