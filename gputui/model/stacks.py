@@ -168,10 +168,11 @@ class StackLog:
         return (it for it in self.between(start, end, most) if isinstance(it, Inspection))
 
     def between(self, start: float, end: float, most: int | None = None) -> Iterator[StackRecord]:
-        """With `most`, only from so many pages, evenly spread: a day then reads as fast as that."""
+        """With `most`, from evenly spread pages that amount to so many full ones, for speed."""
         pages = self.pages_within(start, end)
-        if most is not None and len(pages) > most:
-            pages = [pages[(2 * n + 1) * len(pages) // (2 * most)] for n in range(most)]
+        if most is not None and (amount := sum(map(_fullness, pages))) > most:
+            taken = max(1, round(len(pages) * most / amount))
+            pages = [pages[(2 * n + 1) * len(pages) // (2 * taken)] for n in range(taken)]
         for page in pages:
             found = (it for it in page.load() if start <= it.time <= end)
             yield from map(self.rewrite, found) if self.rewrite else found
@@ -191,6 +192,11 @@ class StackLog:
     def rewritten(self, rewrite: Rewrite) -> "StackLog":
         first = self.rewrite or (lambda record: record)
         return StackLog(self.pages, lambda record: rewrite(first(record)))
+
+
+def _fullness(page: StackPage) -> float:
+    """A live stream has several short pages a second."""
+    return min(1.0, max(0.05, (page.end - page.start) / 120))
 
 
 def _start(page: StackPage) -> float:

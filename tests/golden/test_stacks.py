@@ -89,6 +89,10 @@ def test_a_log_answers_by_range_spreads_a_short_reading_and_trims():
     log.extend(StackSample(time, 70, None, ()) for time in times)
     assert [it.time for it in log.samples(times[5], times[7])] == times[5:8]
     assert [it.time for it in log.samples(0, times[-1], most=2)] == times[12:18] + times[42:48]
+    live = StackLog()
+    for step in range(50):
+        live.extend([StackSample(START + step / 5, 70, None, ())])
+    assert len(list(live.samples(0, 2 * START, most=3))) == 50
     log.trim(times[31])
     assert log.extent == (times[30], times[-1])
 
