@@ -85,7 +85,15 @@ def spent(entries: Iterable[Entry]) -> float:
 def account_of(process: Watched, load: Load) -> Account:
     seen = _reconsidered(_follow(process.samples), load)
     innocent = _seen_busy(seen, load)
-    tiers = [_INNOCENT if it.place in innocent else _tier(it, load) for it in seen]
+    repeated = _repeated_waits(seen)
+    tiers = [
+        _INNOCENT
+        if it.place in innocent
+        else _MAYBE_GPU
+        if it.place in repeated
+        else _tier(it, load)
+        for it in seen
+    ]
     steps = ((load.times - load.times[0]) // at.LOAD_STEP_S).astype(np.intp)
     seconds = load.seconds * ~np.isnan(load.waits)
     totals = np.bincount(steps, seconds)
@@ -102,11 +110,13 @@ def account_of(process: Watched, load: Load) -> Account:
         left = float(alike @ waits / totals.sum())
         for tier in _TIERS:
             shares = {place: each * n for (its, place), n in counts.items() if its == tier}
-            taken = min(left, total := sum(shares.values())) * (tier != _INNOCENT)
-            left -= taken
-            for place, share in shares.items():
+            part = min(1, left / sum(shares.values())) if shares and tier != _INNOCENT else 0
+            # Most loops have an innocent wait too, so waits do not share: the longest is first.
+            for place, share in sorted(shares.items(), key=lambda pair: -pair[1]):
+                taken = min(left, share if tier == _WAITING else share * part)
+                left -= taken
                 spent_at[place] += share
-                blamed_at[place] += share and taken * share / total
+                blamed_at[place] += taken
     entries = [Entry(place, share, blamed_at[place]) for place, share in spent_at.items()]
     return Account(entries, max(1, len(seen)))
 
@@ -201,6 +211,16 @@ def _tier(seen: _Seen, load: Load) -> int:
         return _HOST
     is_opaque = seen.thread.on_cpu is not False and not may_launch(seen.place.frames)
     return _OPAQUE if is_opaque else _MAYBE_GPU
+
+
+def _repeated_waits(seen: Sequence[_Seen]) -> set[Place]:
+    """One long wait never has the GIL, but one for each element takes it in between."""
+    waits = [it for it in seen if it.place.doing is Doing.SYNCHRONISING]
+    looks, held = (
+        Counter(it.place for it in waits),
+        Counter(it.place for it in waits if it.thread.has_gil),
+    )
+    return {place for place, n in held.items() if n > max(1, at.REPEATED_WAIT_FROM * looks[place])}
 
 
 def _seen_busy(seen: Sequence[_Seen], load: Load) -> set[Place]:

@@ -283,7 +283,7 @@ def _unseen(subject: Subject, found: Explanation, trace: Trace | None) -> Iterat
         it.inspections[-1] for it in blind if it.inspections and it.inspections[-1].problem
     ]:
         yield from (
-            it.explanation
+            f"Its Python stacks: {it.explanation}."
             for it in problems
             if it.explanation and (waits or it.problem != NOT_PYTHON)
         )

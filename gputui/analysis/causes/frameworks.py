@@ -101,7 +101,7 @@ _CALLED = {
     Doing.COPYING: r"transformers/trainer.py:_prepare_input|accelerate/.*:send_to_device"
     r"|.*lightning.*:move_data_to_device|jax/_src/api.py:device_put",
     Doing.COMPUTING: r"transformers/(tokenization_|image_processing|data/)|torch/cuda/memory"
-    r"|torchvision/(transforms|io|utils)|torch/utils/(data|tensorboard)/"
+    r"|torchvision/(transforms|io|utils)|torch/utils/(data/(?!_utils/(worker|pin_memory.py:(_pin|do_one)))|tensorboard/)"
     r"|torch/serialization|(pytorch_)?lightning/.*(loggers|progress)/",
 }
 # A call into C has no frame, so the user's line has to tell.
@@ -205,7 +205,7 @@ def called(frames: Frames) -> Frames:
 def name_of(frame: Frame) -> str:
     """As in `torch/serialization.py:save`."""
     path = _ROOT.sub("", installed_path(frame.file) or frame.file)
-    return f"{path}:{frame.function}"
+    return f"{path}:{_function(frame)}"
 
 
 def uses(frames: Frames, pattern: str | re.Pattern[str]) -> bool:
@@ -215,7 +215,7 @@ def uses(frames: Frames, pattern: str | re.Pattern[str]) -> bool:
 @lru_cache(maxsize=4096)
 def runs_model(frames: Frames) -> bool:
     """Forward, backward or the optimiser, which launch kernels all the time."""
-    is_forward = any(frame.function == "forward" for frame in frames)
+    is_forward = any(_function(frame) == "forward" for frame in frames)
     return is_forward or uses(called(frames), _MODEL)
 
 
@@ -252,7 +252,8 @@ def sleeps(frames: Frames) -> bool:
 
 def is_at_work(thread: Thread) -> bool:
     """Of a worker: not waiting for its next task."""
-    return bool(thread.frames) and doing(thread) not in (Doing.QUEUEING, Doing.SERVING)
+    rests = doing(thread) in (Doing.QUEUEING, Doing.SERVING) and not thread.on_cpu
+    return bool(thread.frames) and not rests
 
 
 @lru_cache(maxsize=4096)
@@ -327,6 +328,11 @@ def _of_line(frames: Frames) -> Doing:
     if _BRANCH.match(source):
         return Doing.SYNCHRONISING
     return Doing.LAUNCHING if runs_model(frames) else Doing.UNKNOWN
+
+
+def _function(frame: Frame) -> str:
+    """Without its class, which the sampler gives from Python 3.11 on."""
+    return frame.function.rpartition(".")[2]
 
 
 def _source(frames: Frames) -> str:

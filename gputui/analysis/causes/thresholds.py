@@ -29,6 +29,8 @@ WAIT_CLASSES = 0.1, 0.5, 0.9
 """Steps that waited alike are pooled, since one step has too few samples."""
 PYTHON_LINE_FROM = 0.8
 """A line that holds the GIL this often computes, whatever it looks like: waits release it."""
+REPEATED_WAIT_FROM = 0.05
+"""Likewise, for a line that waits for the GPU many times a step."""
 LINE_FROM = 0.03
 """The share of samples from which a line is judged by its own figures."""
 TRACED_SAMPLES_FROM, TRACED_IDLE_BELOW = 8, 0.15

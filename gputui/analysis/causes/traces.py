@@ -11,6 +11,7 @@ from gputui.analysis.causes.results import Cause, Kind
 from gputui.analysis.diagnosis.readings import pcie_capacity
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.totals import NameTotal, short_name
+from gputui.analysis.ranges import shared_parts
 from gputui.model.kernels import Work
 from gputui.model.kernels.log import Integers
 from gputui.model.system import Gpu
@@ -55,6 +56,10 @@ class Trace:
     """The kernels of one job's GPUs, in the judged time."""
 
     def __init__(self, timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) -> None:
+        if extent := timeline.kernels.extent:
+            spans = (
+                shared_parts(spans, Span(extent[0] / 1e9 - 1e-5, extent[1] / 1e9 + 1e-5)) or spans
+            )
         self._range = KernelRange(timeline, spans, [gpu.key for gpu in gpus] or None)
         self._gpus = gpus
         self.kernels = [it for it in self._range.totals(Work.KERNEL) if it.total_ns]

@@ -1,0 +1,247 @@
+"""Why a GPU waits, on simulated loops whose true gain is known."""
+
+from dataclasses import replace
+
+import pytest
+
+from gputui.model.stacks import NOT_PYTHON, REFUSED, TORN, Thread
+from tests.analysis.causes.simulation import (
+    AUGMENTS,
+    AWAITS_BATCH,
+    BACKWARD,
+    BUSY_WORKER,
+    FETCH,
+    FORWARD,
+    IDLE_WORKER,
+    ITEM,
+    NEXT_BATCH,
+    TINY,
+    Code,
+    Rank,
+    findings,
+    library,
+    own,
+    true_speedup,
+    why,
+)
+
+STEP = [FORWARD, BACKWARD, ITEM]
+SMALL_STEP = [replace(FORWARD, gpu=0.001), replace(BACKWARD, gpu=0.001), ITEM]
+STARVED = [Code(AWAITS_BATCH, 0.15, on_cpu=False), *STEP]
+SAVE = Code(own(20, "torch.save(state, path)") + library("torch/serialization.py:save"), 1.0)
+COMPILER = library("torch/_dynamo/convert_frame.py:_compile", "torch/fx/graph.py:lint")
+HISTOGRAM = Code(own(20, "log(np.histogram(grad))") + library("numpy/lib/_h.py:histogram"), 0.08)
+HOG = Thread(2, "scorer", own(70, "total += a * b", "score"), False, True, True)
+PLANTED = {
+    "slow-line": HISTOGRAM,
+    "slow-line python": Code(own(20, "best = max(int(it) for it in ids)"), 0.08, has_gil=True),
+    "slow-line opaque": Code(own(20, "scores.sort()"), 0.08),
+    "slow-line torch": Code(own(20, "noise = torch.randn(4096, 4096)"), 0.08),
+    "checkpoints": replace(SAVE, every=15),
+    "garbage-collection": Code(own(20, "gc.collect()"), 0.1, has_gil=True),
+    "blocked": Code(own(20, "post(url)") + library("/socket.py:readinto"), 0.1, on_cpu=False),
+    "blocked in C": Code(own(20, "chunk = pipe.read(4096)"), 0.1, on_cpu=False),
+    "synchronisation": Code(own(20, "if guess[i] == answer[i]:"), 0.1, 0.005),
+    "recompilation": Code(own(20, "z = compiled(x)") + COMPILER, 0.6, has_gil=True, every=3),
+}
+
+
+@pytest.mark.parametrize("planted", PLANTED)
+@pytest.mark.parametrize("step", [STEP, STEP[:2]], ids=["synchronous", "running ahead"])
+def test_the_planted_line_is_the_only_cause_and_its_gain_is_right(planted, step):
+    slow = [*step, PLANTED[planted]]
+    for seed in range(3):
+        found = why(slow, seed=seed)
+        assert findings(found) == [(planted.split()[0], 20)]
+        assert found.speedup == pytest.approx(true_speedup(slow, step), rel=0.25)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        STEP,
+        STEP[:2],
+        [FORWARD, BACKWARD, replace(HISTOGRAM, host=0.035), ITEM],
+        [*STEP, replace(SAVE, every=150)],
+        [Code(AWAITS_BATCH, 0.003, on_cpu=False), *STEP],
+        [replace(it, beside=(HOG,)) for it in STEP],
+    ],
+    ids=["waits in item", "waits in backward", "hidden work", "checkpoints", "loader", "thread"],
+)
+def test_a_job_that_keeps_its_gpu_busy_has_no_cause(step):
+    found = why(step)
+    assert (found.causes, found.speedup) == ((), None)
+    assert found.headline.endswith("No cause of lost time was found.")
+
+
+def test_the_line_with_most_samples_is_innocent_if_the_gpu_works_meanwhile():
+    found = why([FORWARD, replace(BACKWARD, gpu=0.11), ITEM, replace(HISTOGRAM, host=0.06)])
+    assert findings(found) == [("slow-line", 20)]
+    assert found.causes[0].of_wait > 0.85
+
+
+def test_a_wait_for_each_element_is_told_from_a_longer_one_for_the_step():
+    line = PLANTED["synchronisation"]
+    each = [replace(line, host=0.03, gpu=0), replace(line, host=0.01, gpu=0, has_gil=True)]
+    assert findings(why([FORWARD, replace(BACKWARD, gpu=0.06), ITEM, *each])) == [
+        ("synchronisation", 20)
+    ]
+
+
+def test_causes_are_ranked_by_time_lost_and_their_gains_add_up():
+    collects = replace(PLANTED["garbage-collection"], frames=own(30, "gc.collect()"), host=0.16)
+    found = why(slow := [*STEP, HISTOGRAM, collects])
+    assert findings(found) == [("garbage-collection", 30), ("slow-line", 20)]
+    assert found.causes[0].speedup == pytest.approx(true_speedup(slow, slow[:-1]), rel=0.2)
+    assert found.speedup == pytest.approx(true_speedup(slow, STEP), rel=0.25)
+
+
+def test_a_slow_function_is_one_cause_at_its_hottest_line():
+    call = own(20, "metrics = evaluate(out)")
+    lines = [
+        Code(call + own(50 + 9 * n, "x = f(x)", "evaluate"), 0.012, has_gil=True) for n in range(8)
+    ]
+    found = why([*STEP, *lines, replace(lines[3], host=0.04)])
+    assert findings(found) == [("slow-line", 77)]
+    assert found.causes[0].of_wait > 0.9
+
+
+def test_loading_in_the_main_process_names_the_data_set_and_the_idle_cores():
+    found = why([Code(NEXT_BATCH + FETCH + AUGMENTS, 0.3), *STEP])
+    assert findings(found) == [("main-process-loading", 41)]
+    assert "15 of your 16 cores are idle" in found.causes[0].advice
+
+
+@pytest.mark.parametrize(
+    ("workers", "cores", "allowed", "kind", "advice"),
+    [
+        (6, 1, 16, "slow-workers", "that line cheaper, or use more workers: 10 of your 16 cores"),
+        (2, 1, 16, "too-few-workers", "Set num_workers=12: 14 of your 16 cores are idle"),
+        (16, 0.98, 16, "slow-workers", "More workers will not help: no core is idle"),
+        (8, 0.11, 1, "too-few-cores", "Allow it 10 cores"),
+    ],
+)
+def test_a_wait_for_the_loader_is_followed_into_its_workers(workers, cores, allowed, kind, advice):
+    rank = Rank(STARVED, workers=[BUSY_WORKER] * workers, worker_cores=cores, cores=0.1)
+    found = why(rank, allowed=allowed)
+    assert findings(found) == [(kind, 41)]
+    assert advice in found.causes[0].advice
+    assert findings(why(rank, allowed=allowed, hertz=0)) == [(kind, None)]
+
+
+def test_workers_that_wait_on_a_disk_are_not_told_to_compute_less():
+    reading = BUSY_WORKER._replace(on_cpu=False, has_gil=False, in_disk_wait=True)
+    (cause,) = why(Rank(STARVED, workers=[reading] * 4, worker_cores=0.02, cores=0.1)).causes
+    assert cause.text == "the 4 loader workers wait on a disk, the network or a timer"
+
+
+def test_idle_workers_are_not_blamed():
+    (cause,) = why(Rank(STARVED, workers=[IDLE_WORKER] * 4, worker_cores=0.05, cores=0.1)).causes
+    assert (cause.text, cause.location.line) == ("it waits for the loader's next batch", 10)
+
+
+def test_a_wait_for_a_thread_is_followed_into_it():
+    waits = own(10, "batch = ready.get()") + library("/queue.py:get", "/threading.py:wait")
+    found = why([Code(waits, 0.1, on_cpu=False, beside=(HOG,)), *STEP])
+    assert findings(found) == [("slow-workers", 70)]
+
+
+def test_the_thread_that_holds_the_gil_is_blamed_and_not_the_lines_that_wait_for_it():
+    found = why([replace(it, host=0.1, on_cpu=False, beside=(HOG,)) for it in STEP[:2]])
+    assert findings(found) == [("gil", 70)]
+    assert "'scorer'" in found.causes[0].text
+
+
+def test_work_in_another_thread_than_the_main_one_is_followed():
+    joins = own(90, "worker.join()") + library("/threading.py:join")
+    step = [
+        replace(it, frames=joins, on_cpu=False, beside=(Thread(2, "loop", it.frames, False, True),))
+        for it in [*STEP, HISTOGRAM]
+    ]
+    assert findings(why(step)) == [("slow-line", 20)]
+
+
+def test_a_debug_mode_is_read_from_the_frames_beneath_innocent_lines():
+    checks = library("torch/fx/traceback.py:format_stack", "/linecache.py:checkcache")
+    step = [
+        replace(FORWARD, frames=FORWARD.frames + checks, host=0.05),
+        replace(BACKWARD, host=0.1),
+    ]
+    (cause,) = why(step).causes
+    assert (cause.kind, cause.text) == ("debug-mode", "autograd's anomaly detection is on")
+    assert cause.speedup == pytest.approx(3, rel=0.15)
+
+
+@pytest.mark.parametrize(("value", "kind"), [("1", "debug-mode"), ("0", "small-batch")])
+def test_a_debug_variable_counts_only_if_it_is_on(value, kind):
+    found = why(Rank(SMALL_STEP, variables={"CUDA_LAUNCH_BLOCKING": value}), kernels=TINY)
+    assert [it.kind for it in found.causes] == [kind]
+
+
+def test_small_kernels_are_not_put_down_to_the_lines_that_launch_them():
+    assert findings(why(SMALL_STEP, kernels=TINY)) == [("small-batch", 11)]
+
+
+def test_stacks_too_quick_to_read_do_not_inflate_a_line_that_stays_put():
+    churn = [
+        replace(
+            FORWARD, frames=FORWARD.frames + library(f"torch/a.py:f{n}"), host=0.001, gpu=0.0002
+        )
+        for n in range(20)
+    ]
+    step = [*churn, Code((TORN,), 0.04, has_gil=True), replace(HISTOGRAM, host=0.03)]
+    found = why(step, kernels=TINY, seconds=30)
+    assert findings(found) == [("small-batch", 11), ("slow-line", 20)]
+    assert found.causes[1].share == pytest.approx(1 / 3, abs=0.05)
+
+
+def test_swapping_is_the_cause_of_whichever_line_it_slows():
+    rates = {"major_faults": 3000, "swap_mib": 400}
+    assert findings(why(Rank([*STEP, HISTOGRAM], rates=rates))) == [("swapping", 20)]
+
+
+def test_a_main_thread_without_a_core_is_not_told_to_use_a_bigger_batch():
+    rank = Rank(SMALL_STEP, rates={"main_queued_s": 0.7})
+    assert findings(why(rank, kernels=TINY, allowed=1)) == [("too-few-cores", None)]
+
+
+@pytest.mark.parametrize(("mib_s", "kind"), [(7000, "pageable-copies"), (34000, "copies")])
+def test_a_copy_is_judged_by_its_rate(mib_s, kind):
+    found = why([Code(own(9, "batch = batch.to(device)"), 0.1), *STEP], pcie_rx_mib_s=mib_s)
+    assert findings(found) == [(kind, 9)]
+
+
+def test_a_server_that_waits_for_requests_loses_nothing():
+    serves = own(5, "uvicorn.run(app)") + library(
+        "uvicorn/main.py:run", "/asyncio/base_events.py:_run_once", "/selectors.py:select"
+    )
+    assert why([Code(serves, 0.3, on_cpu=False), *STEP]).causes == ()
+
+
+def test_start_up_is_left_out():
+    imports = Code(own(1, "import torch") + library("/importlib/__init__.py:import_module"), 6)
+    tunes = Code(FORWARD.frames + COMPILER, 2, 0.3)
+    timeline = Rank(STEP, before=[imports, tunes, tunes, tunes])
+    found = why(timeline, seconds=20, age=0)
+    assert found.causes == ()
+    assert found.spans[0].duration == pytest.approx(8, abs=0.7)
+
+
+def test_a_few_samples_name_no_line():
+    found = why([*STEP, HISTOGRAM], hertz=1)
+    assert all(it.location is None for it in found.causes)
+    assert found.unseen == ("Which line it waits for: 10 stacks will not do. Watch for longer.",)
+
+
+@pytest.mark.parametrize(
+    ("problem", "cores", "kind"),
+    [(NOT_PYTHON, 1, "host-work"), (REFUSED, 1, "host-work"), (NOT_PYTHON, 0.2, "blocked")],
+)
+def test_without_stacks_it_says_what_remains_and_how_to_see_more(problem, cores, kind):
+    found = why(Rank([*STEP, HISTOGRAM], problem=problem, cores=cores))
+    assert findings(found) == [(kind, None)]
+    assert found.unseen == ("Its Python stacks: it is another user's.",)
+
+
+def test_a_card_without_gpm_gets_the_same_line():
+    assert findings(why([*STEP, HISTOGRAM], kernels={})) == [("slow-line", 20)]

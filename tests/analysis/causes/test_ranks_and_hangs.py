@@ -1,0 +1,126 @@
+"""Ranks weighed against each other, and jobs that stand still."""
+
+from dataclasses import replace
+
+import pytest
+
+from gputui.analysis.causes import explain
+from gputui.analysis.causes.hangs import find_hang
+from gputui.analysis.jobs import jobs_at
+from gputui.importers.loading import load
+from tests.analysis.causes.simulation import (
+    BACKWARD,
+    FORWARD,
+    ITEM,
+    Code,
+    Rank,
+    explained,
+    findings,
+    library,
+    own,
+    recorded,
+    why,
+)
+from tests.analysis.causes.test_gpu import CAPTURES
+from tests.analysis.causes.test_host import COMPILER, HISTOGRAM, SAVE, STEP
+from tests.analysis.loads import between
+
+BARRIER = own(30, "dist.barrier()") + library("torch/distributed/distributed_c10d.py:barrier")
+SPINS = Code(BARRIER, gpu=600)
+LOCKED = Code(
+    own(25, "shards.get()") + library("/queue.py:get", "/threading.py:wait"), on_cpu=False
+)
+
+
+def hang_in(timeline, moment=None):
+    moment = moment or timeline.span.end
+    return find_hang(timeline, jobs_at(timeline, moment)[0], moment)
+
+
+def test_one_slow_rank_is_named_with_its_line_though_the_other_gpus_spin():
+    waits = [FORWARD, replace(BACKWARD, gpu=0.114), ITEM]
+    found = why(*(Rank([*STEP, HISTOGRAM] if n == 2 else waits, gpu=n) for n in range(4)))
+    assert findings(found) == [("slow-rank", 20)]
+    assert found.headline.startswith("GPU 2 waits 6")
+    assert found.causes[0].text.startswith("the other ranks wait for rank 2")
+    assert found.speedup == pytest.approx(2.6, rel=0.15)
+
+
+def test_a_slow_rank_on_a_shared_gpu_is_not_taken_for_slow_collectives():
+    light = [replace(FORWARD, gpu=0.005), replace(BACKWARD, gpu=0.01), ITEM]
+    waits = [*light, Code(BARRIER, 0.08, on_cpu=False)]
+    assert findings(why([*light, HISTOGRAM], waits, waits)) == [("slow-rank", 20)]
+    assert findings(why(waits, waits, waits)) == [("communication", 30)]
+
+
+def test_a_line_that_every_rank_runs_is_no_slow_rank():
+    for seed in range(5):
+        found = why(*(Rank([*STEP, HISTOGRAM], gpu=n) for n in range(4)), seed=seed)
+        assert findings(found) == [("slow-line", 20)]
+
+
+def test_a_hang_says_where_each_rank_stands_and_which_differs():
+    ranks = [Rank(STEP, after=(4, SPINS), gpu=n) for n in range(4)]
+    ranks[2] = replace(ranks[2], after=(4, LOCKED), cores=0)
+    found = why(*ranks, seconds=15)
+    assert findings(found) == [("hang", 25)]
+    assert "rank 2" in found.causes[0].text
+    assert found.causes[0].evidence == (
+        "rank 2: train.py:25 in train    shards.get()",
+        "ranks 0, 1, 3: train.py:30 in train    dist.barrier()",
+    )
+
+
+@pytest.mark.parametrize("hertz", [0, 35])
+def test_an_idle_job_that_uses_no_cpu_is_hung(hertz):
+    hang = hang_in(recorded(Rank(STEP, after=(4, LOCKED), cores=0), seconds=15, hertz=hertz))
+    assert not hang.spinning
+    assert hang.since == pytest.approx(between(4, 4).start, abs=0.5)
+
+
+@pytest.mark.parametrize("code", [LOCKED, SPINS])
+def test_a_job_that_hung_before_it_was_watched_is_hung(code):
+    assert [it.kind for it in why(Rank(STEP, after=(0, code), cores=0)).causes] == ["hang"]
+
+
+@pytest.mark.parametrize(
+    ("code", "cores", "hertz"),
+    [
+        (SAVE, 0.02, 35),
+        (SAVE, 0.9, 0),
+        (Code(FORWARD.frames + COMPILER), 0, 35),
+        (HISTOGRAM, 1, 35),
+    ],
+    ids=["saves slowly", "saves unseen", "awaits a compiler", "evaluates on the CPU"],
+)
+def test_a_rank_at_other_work_is_no_hang(code, cores, hertz):
+    ranks = Rank(STEP, after=(4, code), cores=cores), Rank(STEP, after=(4, SPINS), gpu=1)
+    assert hang_in(recorded(*ranks, seconds=20, hertz=hertz)) is None
+
+
+def test_a_pause_like_earlier_ones_is_no_hang():
+    step = [*STEP, replace(LOCKED, host=15, every=100)]
+    timeline = recorded(Rank(step, cores=0), seconds=60, hertz=0)
+    assert hang_in(timeline, between(59, 59).start) is None
+
+
+def test_with_hindsight_a_pause_that_ended_is_no_hang():
+    step = [*STEP, replace(LOCKED, host=12, every=100)]
+    timeline = recorded(Rank(step, cores=0), seconds=20)
+    assert hang_in(timeline, between(16, 16).start)
+    assert findings(explain(timeline, [between(0, 16)])) == [("blocked", 25)]
+
+
+@pytest.mark.parametrize("command", ["python -m ipykernel_launcher -f k.json", "vllm serve x"])
+def test_an_idle_notebook_or_server_is_not_hung(command):
+    rank = Rank(STEP, after=(4, LOCKED), cores=0)
+    assert hang_in(recorded(rank, seconds=90, hertz=0, command=command)) is None
+
+
+def test_the_h200s_stuck_kernel_is_a_hang_from_five_seconds_on():
+    timeline = load(CAPTURES / "h200/hung-collective.gpd").timeline
+    seen = [bool(jobs_at(timeline, it) and hang_in(timeline, it)) for it in timeline.times.tolist()]
+    assert [second for second, is_hung in enumerate(seen) if is_hung] == list(range(17, 26))
+    (cause,) = explained(timeline).causes
+    assert (cause.kind, cause.speedup) == ("hang", None)
+    assert "batch" not in cause.advice
