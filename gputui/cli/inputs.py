@@ -78,6 +78,9 @@ def read_source(
     recording = series.open(chosen.spans)
     tell_warnings(recording.name, recording)
     recording.choose(chosen.hosts)
+    if series.history:  # Its own start means nothing, and moves as old parts go.
+        start_s = max(chosen.spans[0].start, recording.span.start)
+        recording.timeline.shared.origin = min(start_s, recording.span.end)
     if chosen.job and not every_gpu:
         chosen.job.keep_its_gpus(recording)
     return recording, chosen.start, chosen.end

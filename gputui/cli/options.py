@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, wraps
@@ -45,6 +46,14 @@ def _interval(text: str) -> float:
     from gputui.units import parse_interval
 
     return parse_interval(text)
+
+
+def _size_mib(text: str) -> float:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?) ?([mgt])(i?b?)", text.strip().lower())
+    if not found:
+        raise GputuiError(f"{text[:40]!r} is not a size; write it like 40GiB or 500MiB")
+    base = 1000 if found[3] == "b" else 1024
+    return float(float(found[1]) * base ** ("mgt".index(found[2]) + 2) / 2**20)
 
 
 def _groups(text: str) -> tuple[str, ...]:
@@ -153,6 +162,7 @@ def _url(text: str) -> str:
 
 
 DURATION = Parsed("duration", _duration)
+SIZE_MIB = Parsed("size", _size_mib)
 PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
 
 files_if_any = click.argument("files", metavar="[FILE...]", nargs=-1, type=PATH)

@@ -91,8 +91,8 @@ class Index:
     def prune(self) -> None:
         """Forget the parts that have been deleted, as any write does."""
         with suppress(sqlite3.Error, OSError, MemoryError, UnicodeError):
-            if self._paths[-1].exists():
-                self._insert(self._paths[-1], ())
+            for index in filter(Path.exists, self._paths[-1:]):
+                self._insert(index, ())
 
     def _checksum(self, source: object, data: bytes) -> int:
         return zlib.crc32(data, zlib.crc32(repr((__version__, self._kind, source)).encode()))
