@@ -319,6 +319,7 @@ GET(BAR1MemoryInfo, Memory, 284, 1, ((Memory){1ULL << 37, (1ULL << 37) - (1 << 2
 GET(PowerUsage, u32, 2, 1, power_mw(r))
 GET(EnforcedPowerLimit, u32, 2, 1, 700000)
 GET(PowerManagementLimit, u32, 245, 1, 700000)
+GET(PowerManagementDefaultLimit, u32, 2, 1, 700000)
 GET(TotalEnergyConsumption, u64, 2800, !fault("wsl"), energy_mj(d->gpu))
 GET(FanSpeed, u32, 293, fault("consumer"), 30 + r->temp / 2)
 GET(NumFans, u32, 2, 1, fault("consumer"))

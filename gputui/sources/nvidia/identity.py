@@ -36,6 +36,9 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
         # The driver lowers the clocks from here, before the hardware does.
         "temp_max_operating_c": threshold(nvml.NVML_TEMPERATURE_THRESHOLD_GPU_MAX),
         "temp_memory_max_c": threshold(nvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
+        "power_default_limit_w": attempt(
+            lambda: nvml.nvmlDeviceGetPowerManagementDefaultLimit(handle) / 1000
+        ),
         "nvlink_max_mib_s": _nvlink_capacity(handle),
         "pcie_max_mib_s": _LANE_MIB_S.get(generation or 0, 0) * (lanes or 0),
         "pcie_link_gen_max": generation,
