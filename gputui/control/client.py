@@ -153,6 +153,8 @@ def candidates(target: str | None, *, must_record: bool) -> list[Running]:
             return inside[:1]
         raise GputuiError("the recording around this command has ended")
     found = [one for one in running() if one.path or not must_record]
+    if must_record and target is None:  # `gputui history off` ends that.
+        found = [one for one in found if one.role != "history"]
     listed = ", ".join(map(str, found))
     if target is not None:
         path = realpath(target)
