@@ -24,6 +24,7 @@ COMMANDS = (
     "label",
     "trace",
     "stop",
+    "history",
     "export",
     "report",
     "compare",
