@@ -1,7 +1,6 @@
 """`gputui free`"""
 
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,21 +29,13 @@ _GROUPS = "load", "memory", "video", "processes"
 _NOT_RUNNABLE = 126
 
 
-def _size_mib(text: str) -> float:
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?) ?([mgt])(i?b?)", text.strip().lower())
-    if not found:
-        raise GputuiError(f"{text[:40]!r} is not a size; write it like 40GiB or 500MiB")
-    base = 1000 if found[3] == "b" else 1024
-    return float(float(found[1]) * base ** ("mgt".index(found[2]) + 2) / 2**20)
-
-
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option(
     "-n", "amount", type=options.whole_number(1, 1024), default=1, help="How many.  [default: 1]"
 )
 @click.option(
     "--min-memory",
-    type=options.Parsed("size", _size_mib),
+    type=options.SIZE_MIB,
     help="With this much room each, such as 40GiB. If too few are free, one in use will do.",
 )
 @click.option("--wait", is_flag=True, help="Wait until there are enough.")
