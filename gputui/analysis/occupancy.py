@@ -25,7 +25,7 @@ FREE, WORKING, HELD, FAULT, UNKNOWN = "free", "working", "held", "fault", "unkno
 PAUSE_S = 60.0
 """A job that rests for less is still working: it may be saving, or between epochs."""
 _ACTIVE_CPU_PCT = 20
-_UNSEEN_MIB, _UNSEEN_WITH_OVERHEAD_MIB = 256, 1024
+_UNSEEN_MIB, UNSEEN_WITH_OVERHEAD_MIB = 256, 1024
 """Memory that no listed process has. Desktops and drivers before 510 take some unlisted."""
 _WINDOW_MIB = 1024
 _DESKTOP_MAY_REACH_PCT = 50
@@ -272,7 +272,7 @@ def thresholds(gpu: Gpu, listed: list[Usage]) -> Thresholds:
         return Thresholds(takers, load, 0)
     if None in (sizes := [usage.mem_used_mib for usage in listed]):
         return Thresholds(takers, load, math.inf)
-    unseen = _UNSEEN_WITH_OVERHEAD_MIB if has_desktop else _least_unseen_mib(gpu)
+    unseen = UNSEEN_WITH_OVERHEAD_MIB if has_desktop else _least_unseen_mib(gpu)
     return Thresholds(takers, load, unseen + sum(filter(None, sizes)))
 
 
@@ -290,7 +290,7 @@ def _use(
 def _least_unseen_mib(gpu: Gpu) -> int:
     major = (gpu.driver or "").partition(".")[0]
     is_exact = gpu.is_nvidia and major.isdecimal() and len(major) < 6 and int(major) >= 510
-    return _UNSEEN_MIB if is_exact else _UNSEEN_WITH_OVERHEAD_MIB
+    return _UNSEEN_MIB if is_exact else UNSEEN_WITH_OVERHEAD_MIB
 
 
 def _jobs_of(timeline: Timeline, lists: _Lists, takers: Sequence[Usage]) -> list[JobState]:

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.analysis.diagnosis.readings import Mask, read_channels
+from gputui.analysis.diagnosis import sum_up
+from gputui.analysis.diagnosis.readings import Mask
 from gputui.analysis.diagnosis.rules import ONE_SM_FROM
 from gputui.analysis.endings import Ending
 from gputui.analysis.occupancy import LOADS
+from gputui.analysis.phases import find_phases_within
 from gputui.analysis.ranges import open_ended
 from gputui.analysis.usage.ledger import (
     BUSY,
@@ -22,6 +24,7 @@ from gputui.analysis.usage.ledger import (
     End,
     Ledger,
     Runs,
+    spans_of,
     with_pauses_busy,
 )
 from gputui.analysis.usage.sharing import Division, Holders, divisions
@@ -32,6 +35,7 @@ from gputui.model.timeline import Span, Timeline
 
 VERSION = "usage-1"
 """Names stored ledgers, and changes whenever they would."""
+_LISTED_WITHIN_S = 6.0
 _CPU_EVERY_S, _CPU_READINGS = 900.0, range(4, 65)
 _SLURM_OUTCOMES = {
     "COMPLETED": ("finished", "completed"),
@@ -98,7 +102,7 @@ class _Device:
         loads = [samples.of(gpu, metric) for metric in LOADS]
         state, load = samples.of(gpu, STATE), np.fmax.reduce(loads)
         self.mib, self.power_w = samples.of(gpu, "mem_used_mib"), samples.of(gpu, "power_w")
-        self.sms = loads[1] / 100
+        self.load, self.sms = load / 100, loads[1] / 100
         is_asleep = state == State.ASLEEP.value
         answers = ~(state > 0) & ~np.isnan(np.fmax.reduce([state, load, self.mib, self.power_w]))
         self.is_present: Mask = answers | is_asleep
@@ -106,9 +110,22 @@ class _Device:
         self.has_load = ~np.isnan(np.fmax(loads[0], loads[1])) | is_asleep
         is_claimed = self._spread([bool(it.claims) for it in divided])
         self.is_unseen = ~is_claimed & (self.is_loaded | (self.mib >= held_mib))
+        self._stretch_claims(samples, is_claimed)
         has_reading = ~np.isnan(np.fmax(load, self.power_w))
         is_known = ~np.isnan(self.mib) | ((is_listed > 0) & has_reading) | is_asleep
         self.is_known: Mask = self.is_present & (is_known | is_claimed | self.is_loaded)
+
+    def _stretch_claims(self, samples: _Samples, is_claimed: Mask) -> None:
+        """The list of processes trails the GPU's memory, as a job begins and as it ends."""
+        firsts, is_claimed = self._firsts, np.append(is_claimed, False)
+        edges = np.flatnonzero(np.diff(self.is_unseen, prepend=False, append=False))
+        for first, stop in edges.reshape(-1, 2).tolist():
+            if samples.ends[stop - 1] - samples.starts[first] <= _LISTED_WITHIN_S:
+                if is_claimed[stop]:
+                    firsts[(first < firsts) & (firsts <= stop)] = first
+                elif is_claimed[first - 1]:
+                    firsts[(first <= firsts) & (firsts < stop)] = stop
+                self.is_unseen[first:stop] = not (is_claimed[stop] or is_claimed[first - 1])
 
     def _spread(self, values: Sequence[Any]) -> NDArray[Any]:
         return np.repeat(values, np.diff(self._firsts), axis=0)
@@ -166,12 +183,9 @@ def _fractions(samples: _Samples, card: Gpu, parts: Sequence[_Device]) -> list[T
 def _device_runs(
     samples: _Samples, device: _Device, fraction: Times, power_w: Values, holders: Holders
 ) -> Iterator[Runs]:
-    channels = None
     for holder, claimed, table in device.claims(holders):
         if not (kept := fraction[claimed] > 0).any():
             continue
-        if channels is None:
-            channels = read_channels(samples.timeline, device.gpu, samples.rows)
         picked, (idle_share, busy_share, load_share, mib, has_process) = (
             claimed[kept],
             table[kept].T,
@@ -183,15 +197,19 @@ def _device_runs(
         of_work = part * np.where(is_loaded, load_share, share)
         figures = {
             "share": part * share,
+            "load": of_work * device.load[picked],
             "sms": of_work * device.sms[picked],
             "power_w": of_work * power_w[picked],
             "has_process": has_process,
-            "readings": channels[:, picked].T,
         }
         # Windows tells no process's memory, and one that has a GPU to itself needs no telling.
         mib = np.where(np.isnan(mib) & (idle_share * has_process == 1), device.mib[picked], mib)
         runs = _runs(samples, picked, states.astype(np.int8), holder, figures, mib)
         runs["instance"] = device.gpu.order[1]
+        if busy := spans_of(runs[runs["state"] == BUSY]):
+            phases = find_phases_within(samples.timeline, device.gpu, busy)
+            if found := sum_up(phases, device.gpu):
+                holders.all[holder].diagnoses.append((sum(it.duration for it in busy), found))
         yield runs
 
 
@@ -216,14 +234,11 @@ def _runs(
     runs = np.zeros(len(firsts), RUN)
     runs["instance"], runs["holder"], runs["state"] = -1, holder, states[firsts]
     runs["start"], runs["end"] = starts[firsts], np.maximum.reduceat(ends, firsts)
-    runs["peak_mib"], runs["sms"] = np.fmax.reduceat(mib, firsts), np.nan
+    runs["peak_mib"], runs[["load", "sms"]] = np.fmax.reduceat(mib, firsts), np.nan
+    seconds = np.add.reduceat(ends - starts, firsts)
     for name, values in figures.items():
-        seconds = (ends - starts).reshape(-1, *[1] * (values.ndim - 1))
-        sums = np.add.reduceat(np.fmax(values, 0) * seconds, firsts)
-        known = np.add.reduceat(~np.isnan(values) * seconds, firsts)
-        # A total takes in only what was read, while a verdict goes by the mean of that.
-        whole = known if name == "readings" else np.add.reduceat(seconds, firsts)
-        runs[name] = sums / np.where(known > 0, whole, np.nan)
+        sums = np.add.reduceat(np.fmax(values, 0) * (ends - starts), firsts)
+        runs[name] = np.where(np.fmax.reduceat(values, firsts) >= 0, sums / seconds, np.nan)
     return runs
 
 

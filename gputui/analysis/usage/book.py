@@ -1,15 +1,16 @@
 """Joins the ledgers of many parts and hosts, so that each job is one and no time counts twice."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gputui.analysis.diagnosis.rules import Diagnosis, Verdict
 from gputui.analysis.ranges import merged
 from gputui.analysis.usage.ledger import (
+    LEFT_OUT,
     MEASURED,
     NOBODY,
     RUN,
@@ -18,6 +19,8 @@ from gputui.analysis.usage.ledger import (
     Holder,
     Ledger,
     Runs,
+    seconds_of,
+    spans_of,
     with_pauses_busy,
 )
 from gputui.model.system import Gpu
@@ -26,6 +29,7 @@ from gputui.model.timeline import Span
 UNKNOWN = "unknown"
 """The user and the job, where no process could be seen."""
 RUNNING = "running"
+FAILURES = "failed", "killed", "out-of-memory", "out-of-ram", "timed-out"
 _SAME_START_S = 2.0
 """A process's start is worked out from the time of boot, which moves when the clock is set."""
 _ENDS_WITHIN_S = 30.0
@@ -50,13 +54,34 @@ class PastJob(Holder):
         """From when it first held a GPU in the range, to when it last did."""
         return Span(float(self.runs["start"].min()), float(self.runs["end"].max()))
 
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        """The verdict that held longest while it was busy. A shared GPU's is of all its jobs."""
+        seconds: dict[Verdict, float] = {}
+        for length, it in self.diagnoses:
+            seconds[it.verdict] = seconds.get(it.verdict, 0) + length
+        ranked = (((seconds[it.verdict], length), it) for length, it in self.diagnoses)
+        return max(ranked, key=lambda it: it[0], default=(0, None))[1]
+
+    @property
+    def gpu_count(self) -> int:
+        return len({*zip(self.runs["card"].tolist(), self.runs["instance"].tolist(), strict=True)})
+
+    @property
+    def all_pids(self) -> set[int | None]:
+        return {self.job.pid, *self.pids}
+
     @property
     def user(self) -> str:
         return self.job.user or UNKNOWN
 
     @property
+    def kind(self) -> str | None:
+        return self.job.workload.kind if self.job.workload else None
+
+    @property
     def is_slurms(self) -> bool:
-        return self.job.workload is not None and self.job.workload.kind == "slurm"
+        return self.kind == "slurm"
 
 
 class Book(NamedTuple):
@@ -66,6 +91,8 @@ class Book(NamedTuple):
     jobs: list[PastJob]
     """A run's `holder` is a place in this list."""
     runs: Runs
+    step_s: float = 0
+    """Where a server has added time up in steps, their length. A run is then a part of a step."""
 
     @property
     def span(self) -> Span:
@@ -74,6 +101,14 @@ class Book(NamedTuple):
     @property
     def hosts(self) -> list[str]:
         return [*dict.fromkeys(card.host for card in self.cards)]
+
+    def only(self, is_wanted: Callable[[PastJob], bool]) -> "Book":
+        """The other jobs' time is then neither held nor free."""
+        is_kept, runs = np.array([*map(is_wanted, self.jobs), True]), self.runs.copy()
+        runs["state"][~is_kept[runs["holder"]]] = LEFT_OUT
+        pairs = zip(self.jobs, is_kept, strict=False)
+        jobs = [job if kept else replace(job, runs=job.runs[:0]) for job, kept in pairs]
+        return self._replace(jobs=jobs, runs=runs)
 
 
 def joined(ledgers: Iterable[tuple[str, Ledger]], spans: Sequence[Span]) -> Book:
@@ -107,10 +142,11 @@ class _Jobs:
         self._places: dict[object, list[int]] = {}
 
     def place(self, host: str, holder: Holder) -> int:
-        """A Slurm job is one on all hosts. Any other is known by its PID and its start."""
+        """A Slurm job or a pod is one on all hosts. A launch is known by its PID and its start."""
         new, job = PastJob(holder.job), holder.job
         if job.workload:
-            key: object = job.workload if new.is_slurms and job.id else (host, job.workload)
+            is_anywhere = new.kind in ("slurm", "pod") and job.id
+            key: object = job.workload if is_anywhere else (host, job.workload)
         else:
             key = (host, job.pid) if job.started else (host, job.id, job.user, job.name)
         for place in (alike := self._places.setdefault(key, [])):
@@ -126,6 +162,7 @@ class _Jobs:
             known.job = replace(known.job, **lacking)
         known.pids |= holder.pids
         known.cpu_pcts += holder.cpu_pcts
+        known.diagnoses += holder.diagnoses
         known.hosts += [host] * (host not in known.hosts)
         return place
 
@@ -181,7 +218,7 @@ def _settle_jobs(book: Book, ends: dict[tuple[object, ...], list[End]]) -> None:
 
 def _end_of(past: PastJob, ends: dict[tuple[object, ...], list[End]]) -> End | None:
     """Of a Slurm job that failed, its program's exit says more than Slurm does."""
-    keys = {past.job.pid, *past.pids, *["own"] * past.job.own}
+    keys = {*past.all_pids, *["own"] * past.job.own}
     found = (end for host in past.hosts for key in keys for end in ends.get((host, key), ()))
     fitting = (end for end in found if _is_its_end(past, end))
     own = max(fitting, key=lambda it: (it.outcome != "ended", it.time), default=None)
@@ -197,13 +234,3 @@ def _is_its_end(past: PastJob, end: End) -> bool:
     if end.pid == job.pid and job.started and end.started:
         return abs(end.started - job.started) <= _SAME_START_S and after >= -_ENDS_WITHIN_S
     return abs(after) <= _ENDS_WITHIN_S and (end.started or 0) < past.span.end
-
-
-def seconds_of(runs: Runs) -> NDArray[np.float64]:
-    lengths: NDArray[np.float64] = runs["end"] - runs["start"]
-    return lengths
-
-
-def spans_of(runs: Runs) -> list[Span]:
-    """In order, with those that touch joined."""
-    return merged(map(Span, runs["start"].tolist(), runs["end"].tolist()), SEAM_S)

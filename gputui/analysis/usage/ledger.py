@@ -10,14 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.analysis.diagnosis.readings import MeanReadings
+from gputui.analysis.diagnosis.rules import Diagnosis, Verdict
 from gputui.analysis.occupancy import PAUSE_S
+from gputui.analysis.ranges import merged
 from gputui.model.jobs import Job
 from gputui.model.processes import Workload
 from gputui.model.system import Gpu
+from gputui.model.timeline import Span
 
-BUSY, IDLE, UNTOLD, MEASURED = range(4)
-"""Held without a reading of its load, it is `UNTOLD`. A `MEASURED` run is the whole card's."""
+BUSY, IDLE, UNTOLD, MEASURED, LEFT_OUT = range(5)
+"""Held without a reading of its load, it is `UNTOLD`. A `MEASURED` run is the whole card's.
+
+One that is `LEFT_OUT` is of a job that was not asked about.
+"""
 NOBODY = -1
 SEAM_S = 0.002
 """Runs that are no further apart follow each other."""
@@ -30,16 +35,15 @@ RUN = np.dtype(
         ("state", "i1"),
         ("start", "<f8"),
         ("end", "<f8"),
-        ("share", "<f8"),  # Of the card. The next two are this holder's part of the card's.
+        ("share", "<f8"),  # Of the card. The next three are this holder's part of the card's.
+        ("load", "<f4"),
         ("sms", "<f4"),
         ("power_w", "<f4"),
         ("peak_mib", "<f4"),
         ("has_process", "?"),
-        ("readings", "<f4", len(MeanReadings._fields)),
     ]
 )
 Runs = NDArray[np.void]
-_GPU_FIELDS = "key", "index", "name", "vendor", "integrated"
 _JOB_FIELDS = "id", "user", "name", "pid", "started", "cores_allowed", "ram_allowed_mib", "own"
 
 
@@ -52,6 +56,8 @@ class Holder:
     """Those on a GPU."""
     cpu_pcts: list[float] = field(default_factory=list)
     """Read now and then, while it kept a GPU busy."""
+    diagnoses: list[tuple[float, Diagnosis]] = field(default_factory=list)
+    """Of its busy time on each GPU in each part, with the seconds of that."""
 
 
 class End(NamedTuple):
@@ -81,16 +87,17 @@ class Ledger(NamedTuple):
         return {
             "host": self.host,
             "dated": self.is_dated,
-            "cards": [
-                [*(getattr(it, name) for name in _GPU_FIELDS), dict(it.limits), [*it.averaged]]
-                for it in self.cards
-            ],
+            "cards": [[it.key, it.index, it.name] for it in self.cards],
             "holders": [
                 [
                     [getattr(it.job, name) for name in _JOB_FIELDS],
                     it.job.workload and [*it.job.workload],
                     sorted(it.pids),
                     it.cpu_pcts,
+                    [
+                        [s, str(d.verdict), d.evidence, d.advice, d.estimate]
+                        for s, d in it.diagnoses
+                    ],
                 ]
                 for it in self.holders
             ],
@@ -100,20 +107,28 @@ class Ledger(NamedTuple):
 
     @classmethod
     def of_data(cls, data: dict[str, Any]) -> "Ledger":
-        cards = [
-            Gpu(**dict(zip(_GPU_FIELDS, named, strict=True)), limits=limits, averaged=frozenset(by))
-            for *named, limits, by in data["cards"]
-        ]
+        cards = [Gpu(*it) for it in data["cards"]]
         holders = [
             Holder(
                 Job(**dict(zip(_JOB_FIELDS, job, strict=True)), workload=kind and Workload(*kind)),
                 set(pids),
                 [*cpu_pcts],
+                [(s, Diagnosis(Verdict(verdict), *more)) for s, verdict, *more in diagnoses],
             )
-            for job, kind, pids, cpu_pcts in data["holders"]
+            for job, kind, pids, cpu_pcts, diagnoses in data["holders"]
         ]
         ends, runs = [End(*it) for it in data["ends"]], np.frombuffer(data["runs"], RUN)
         return cls(data["host"], data["dated"], cards, holders, ends, runs)
+
+
+def seconds_of(runs: Runs) -> NDArray[np.float64]:
+    lengths: NDArray[np.float64] = runs["end"] - runs["start"]
+    return lengths
+
+
+def spans_of(runs: Runs) -> list[Span]:
+    """In order, with those that touch joined."""
+    return merged(map(Span, runs["start"].tolist(), runs["end"].tolist()), SEAM_S)
 
 
 def with_pauses_busy(

@@ -59,8 +59,7 @@ class Holders:
         return self.of_job(Job(""))
 
     def of_job(self, job: Job) -> int:
-        key = (job.id,) if job.workload else (job.id, job.started, job.user, job.name)
-        key = key[:2] if job.started else key
+        key = job.id, None if job.workload else job.started or (job.user, job.name)
         if (place := self._by_job.get(key)) is None:
             place = self._by_job[key] = len(self.all)
             self.all.append(Holder(job))

@@ -10,8 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.analysis.ranges import merged
-from gputui.analysis.usage.book import UNKNOWN, Book, PastJob, seconds_of, spans_of
-from gputui.analysis.usage.ledger import BUSY, IDLE, MEASURED, SEAM_S, UNTOLD
+from gputui.analysis.usage.book import FAILURES, UNKNOWN, Book, PastJob
+from gputui.analysis.usage.ledger import (
+    BUSY,
+    IDLE,
+    LEFT_OUT,
+    MEASURED,
+    SEAM_S,
+    UNTOLD,
+    seconds_of,
+    spans_of,
+)
 from gputui.model.timeline import Span
 
 By = Literal["user", "job", "gpu", "host"]
@@ -31,14 +40,19 @@ class Totals:
     peak_mib: float | None
     """The most on one GPU."""
     jobs: list[PastJob] = field(default_factory=list)
-    free_h: float | None = None
-    """With the next two, known of GPUs and hosts."""
+    measured_h: float | None = None
+    """With the next three, known of GPUs and hosts."""
     unmeasured_h: float | None = None
+    free_h: float | None = None
     free_energy_wh: float | None = None
 
     @property
     def outcomes(self) -> dict[str, int]:
         return dict(Counter(job.outcome for job in self.jobs if job.outcome).most_common())
+
+    @property
+    def failures(self) -> int:
+        return sum(job.outcome in FAILURES for job in self.jobs)
 
 
 def totals(book: Book, by: By) -> list[Totals]:
@@ -48,7 +62,7 @@ def totals(book: Book, by: By) -> list[Totals]:
     if by == "host":
         return _of_cards(book, [card.host for card in book.cards])
     keys = [job.user for job in book.jobs] if by == "user" else job_names(book)
-    found = _summed(book, keys, book.runs["holder"], book.runs["state"] != MEASURED)
+    found = _summed(book, keys, book.runs["holder"], book.runs["state"] <= UNTOLD)
     return sorted((it for it in found if it.jobs), key=lambda it: -it.held_h)
 
 
@@ -88,24 +102,33 @@ def gaps(book: Book) -> list[Span]:
     found = []
     for first, stop in pairwise(edges):
         own = measured[first:stop]
-        ends = [-np.inf, *np.ravel(spans_of(own[own["share"] > 0.5])).tolist(), np.inf]
+        ends = [-np.inf, *np.ravel(spans_of(own[own["share"] > 1 - 1e-6])).tolist(), np.inf]
         for start, end in zip(ends[::2], ends[1::2], strict=True):
             found += [Span(max(start, it.start), min(end, it.end)) for it in book.spans]
     return merged((it for it in found if it.duration > SEAM_S), SEAM_S)
 
 
+def unmeasured_s(book: Book) -> float:
+    """How long some GPU was not measured. Of steps, the longest that any one was not."""
+    if not book.step_s:
+        return sum((it.duration for it in gaps(book)), 0.0)
+    return 3600 * max(it.unmeasured_h or 0 for it in totals(book, "gpu"))
+
+
 def _of_cards(book: Book, keys: Sequence[str]) -> list[Totals]:
     runs, counts = book.runs, Counter(keys)
-    is_whole = runs["state"] == MEASURED
-    found, wholes = (_summed(book, keys, runs["card"], it) for it in (~is_whole, is_whole))
+    kinds = runs["state"] <= UNTOLD, runs["state"] == MEASURED, runs["state"] == LEFT_OUT
+    found, wholes, others = (_summed(book, keys, runs["card"], it) for it in kinds)
     range_h = sum(span.duration for span in book.spans) / 3600
-    for held, whole in zip(found, wholes, strict=True):
-        held.free_h = _at_least_zero(whole.held_h - held.held_h)
+    for held, whole, other in zip(found, wholes, others, strict=True):
+        held.measured_h = whole.held_h
+        held.free_h = _at_least_zero(whole.held_h - held.held_h - other.held_h)
         held.unmeasured_h = _at_least_zero(counts[held.key] * range_h - whole.held_h)
-        held.peak_mib = held.peak_mib if whole.peak_mib is None else whole.peak_mib
+        held.peak_mib = held.peak_mib if other.jobs else whole.peak_mib or held.peak_mib
         if whole.energy_wh is not None:
             held.energy_wh = held.energy_wh or 0.0
-            held.free_energy_wh = _at_least_zero(whole.energy_wh - held.energy_wh)
+            taken = held.energy_wh + (other.energy_wh or 0)
+            held.free_energy_wh = _at_least_zero(whole.energy_wh - taken)
     return found
 
 
@@ -133,10 +156,12 @@ def _summed(
     np.fmax.at(peaks, groups, runs["peak_mib"])
     columns = total(runs["share"]), busy, idle, total(runs["sms"]), total(runs["power_w"])
     found = [
-        Totals(key, held, *figures, None if np.isnan(peak) else peak)
+        Totals(key, held, busy_h, idle_h, sm_h, energy_wh, None if np.isnan(peak) else peak)
         if held is not None
         else Totals(key, 0.0, 0.0, 0.0, None, None, None)
-        for key, peak, held, *figures in zip(places, peaks.tolist(), *columns, strict=True)
+        for key, peak, held, busy_h, idle_h, sm_h, energy_wh in zip(
+            places, peaks.tolist(), *columns, strict=True
+        )
     ]
     pairs = np.unique(groups * (width := len(book.jobs) + 1) + runs["holder"] + 1)
     for group, holder in zip(*np.divmod(pairs, width), strict=True):

@@ -7,17 +7,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gputui.analysis.diagnosis.readings import MeanReadings
-from gputui.analysis.diagnosis.rules import Diagnosis, Verdict, judge
+from gputui.analysis.diagnosis.rules import Verdict
 from gputui.analysis.occupancy import PAUSE_S
-from gputui.analysis.usage.book import Book, PastJob, seconds_of, spans_of
-from gputui.analysis.usage.ledger import BUSY, IDLE, Runs
+from gputui.analysis.usage.book import Book, PastJob
+from gputui.analysis.usage.ledger import BUSY, IDLE, Runs, seconds_of, spans_of
 from gputui.text import count
 from gputui.units import format_duration, format_mib
 
 LEAST_SHARE = 0.1
 """Of a job's own time. Every job takes a while to start and to save."""
 _BRIEF_S = 5.0
+_TIME_MARGIN = 1.25
+_INTERACTIVE = "ipykernel", "interactive", "bash", "sh", "zsh"
 _CORES_FULL_FROM = 0.85
 _WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
 _NOTEBOOK = (
@@ -40,30 +41,21 @@ class Waste(NamedTuple):
 def waste(book: Book) -> list[Waste]:
     """The most GPU-hours first."""
     found = []
-    for job in book.jobs:
+    for job in (it for it in book.jobs if len(it.runs)):
         least = LEAST_SHARE * _hours(job.runs)
-        found += [it for it in (*_idleness(job), *_slowness(book, job)) if it.hours > least]
+        found += [
+            it
+            for it in (*_idleness(job, is_timed=not book.step_s), *_slowness(job))
+            if it.hours > least
+        ]
     return sorted(found, key=lambda it: -it.hours)
-
-
-def diagnosis_of(book: Book, job: PastJob) -> Diagnosis | None:
-    """Of the time that it was busy. On a shared GPU, the readings are of all the jobs together."""
-    busy = job.runs[job.runs["state"] == BUSY]
-    return judge(_means(busy), book.cards[busy["card"][0]].gpu) if len(busy) else None
 
 
 def _hours(runs: Runs) -> float:
     return float(seconds_of(runs) @ runs["share"]) / 3600
 
 
-def _means(runs: Runs) -> MeanReadings:
-    readings, seconds = runs["readings"], seconds_of(runs) * runs["share"]
-    known = seconds @ ~np.isnan(readings)
-    means = seconds @ np.nan_to_num(readings) / np.where(known > seconds.sum() / 4, known, np.nan)
-    return MeanReadings(*means.tolist())
-
-
-def _idleness(job: PastJob) -> Iterator[Waste]:
+def _idleness(job: PastJob, *, is_timed: bool) -> Iterator[Waste]:
     runs = job.runs
     is_idle = runs["state"] == IDLE
     if seconds_of(runs)[is_idle].sum() < (_BRIEF_S if is_idle.all() else PAUSE_S):
@@ -77,71 +69,81 @@ def _idleness(job: PastJob) -> Iterator[Waste]:
         advice = _for_unused(job, math.ceil(used / len(job.hosts)), held // len(job.hosts))
         yield Waste(job, "unused", _hours(runs[is_unused]), "unused GPUs", evidence, advice)
     if len(idle := runs[is_idle & ~is_unused]):
-        yield Waste(job, "idle", _hours(idle), "held idle", *_about_idleness(job, idle, busy))
+        if is_timed and job.job.id:
+            evidence, advice = _about_idleness(job, idle, busy)
+        else:
+            evidence = f"no work in {_hours(idle) / _hours(runs):.0%} of its time"
+            advice = _to_release(job)
+        if (peak := np.fmax.reduce(idle["peak_mib"])) > 0:
+            evidence += f", holding {format_mib(peak)}"
+        yield Waste(job, "idle", _hours(idle), "held idle", evidence, advice)
 
 
 def _for_unused(job: PastJob, used: int, held: int) -> str:
     each = f"or run a process on each, as with torchrun --nproc-per-node={held}."
     if job.is_slurms:
         return f"Ask for --gres=gpu:{used}, {each}"
+    if job.kind == "pod":
+        return f"Ask for nvidia.com/gpu: {used}, {each}"
     return f"Keep it off the others with CUDA_VISIBLE_DEVICES, {each}"
 
 
+def _to_release(job: PastJob) -> str:
+    if job.is_slurms:
+        return "Give the GPU back when it is not in use: use sbatch rather than a shell."
+    if job.kind == "pod":
+        return "Delete the pod, or scale it to zero, when it is not in use."
+    if not job.job.id:
+        return "Find out whose it is: run `gputui` on that host."
+    return _NOTEBOOK if job.job.name == "ipykernel" else "End it when its work is done."
+
+
 def _about_idleness(past: PastJob, idle: Runs, busy: Runs) -> tuple[str, str]:
-    """The evidence and the advice."""
-    job, (start, end) = past.job, past.span
-    peak = np.fmax.reduce(idle["peak_mib"])
-    holding = f", holding {format_mib(peak)}" if peak > 0 else ""
-    if not job.id:
-        length = format_duration(sum(it.duration for it in spans_of(idle)))
-        return f"idle for {length}{holding}", "Record as a user who can see every process."
-    release = _NOTEBOOK if job.name == "ipykernel" else "End it when its work is done."
+    """The evidence and the advice, by where most of the idle time lies."""
+    job, (start, end), advice = past.job, past.span, _to_release(past)
     if not len(busy):
         length = format_duration(end - start)
         if past.is_slurms and not idle["has_process"].any():
             return f"no process on a GPU in {length}", "Leave out --gres, if it needs no GPU."
-        release = (
-            "Give the GPU back with scancel when it is not in use." * past.is_slurms or release
-        )
-        return f"no work in {length}{holding}", release
+        return f"no work in {length}", advice
     first, last = float(busy["start"].min()), float(busy["end"].max())
     before, after = _hours(idle[idle["end"] <= first]), _hours(idle[idle["start"] >= last])
     between = _hours(idle) - before - after
     if after >= max(before, between):
         if past.is_slurms:
-            minutes = math.ceil(1.25 * (last - min(start, job.started or start)) / 60)
+            minutes = math.ceil(_TIME_MARGIN * (last - min(start, job.started or start)) / 60)
             limit = f"--time={minutes // 60}:{minutes % 60:02}:00"
-            release = f"Let the job end with its work: use sbatch rather than a shell, or {limit}."
-        return f"idle for {format_duration(end - last)} after its last work{holding}", release
+            advice = f"Let the job end with its work: use sbatch rather than a shell, or {limit}."
+        return f"no work in its last {format_duration(end - last)}", advice
     if before >= between:
-        advice = "Prepare the data before taking the GPU"
-        advice += ": in a job without --gres, then --dependency=afterok:ID" * past.is_slurms
-        advice = release if job.name == "ipykernel" else f"{advice}."
-        return f"idle for {format_duration(first - start)} before its first work{holding}", advice
-    rests = [it.duration for it in spans_of(idle) if first < it.start < last] or [end - start]
-    evidence = f"stood still {count(len(rests), 'time')}, for up to {format_duration(max(rests))}"
-    look = f"See what it waits for then, with gputui report --job {job.id}."
-    return evidence + holding, release if job.name == "ipykernel" else look
+        evidence = f"no work in its first {format_duration(first - start)}"
+        how = ": in a job without --gres, then --dependency=afterok:ID" * past.is_slurms
+        other = f"Prepare the data before taking the GPU{how}."
+    else:
+        rests = [it.duration for it in spans_of(idle) if first <= it.start < last]
+        longest = format_duration(max(rests, default=0))
+        evidence = f"stood still {count(len(rests), 'time')}, for up to {longest}"
+        other = f"See what it waits for then, with `gputui report --job {job.id}`."
+    return evidence, advice if job.name in _INTERACTIVE else other
 
 
-def _slowness(book: Book, job: PastJob) -> Iterator[Waste]:
-    if not (found := diagnosis_of(book, job)):
+def _slowness(job: PastJob) -> Iterator[Waste]:
+    """What it left of its GPUs while it was busy: their time if it waits, else their SMs."""
+    if not (found := job.diagnosis):
         return
     busy = job.runs[job.runs["state"] == BUSY]
-    means, advice = _means(busy), found.advice
+    used, advice = busy["load"], found.advice
     if found.verdict in _WAITING:
-        used = np.fmax(means.gpu_util_pct, means.sm_active_pct)
         advice = _for_more_cores(job) or advice
-    elif found.verdict is Verdict.UNDERFILLED:
-        used = means.sm_active_pct
+    elif found.verdict in (Verdict.UNDERFILLED, Verdict.IDLE):
+        used = np.fmin(busy["sms"], used)
         if job.is_slurms and (peak := np.fmax.reduce(job.runs["peak_mib"])) > 0:
             part = f"as it needs {format_mib(peak)}, a MIG instance or --gres=shard:1"
             advice = f"Use a bigger batch or, {part} where the cluster has those."
     else:
         return
-    if not math.isnan(used):
-        hours = _hours(busy) * (1 - float(used) / 100)
-        yield Waste(job, "slow", hours, found.title, found.evidence, advice)
+    hours = float(seconds_of(busy) @ np.fmax(busy["share"] - used, 0)) / 3600
+    yield Waste(job, "slow", hours, found.title, found.evidence, advice)
 
 
 def _for_more_cores(past: PastJob) -> str | None:

@@ -1,0 +1,41 @@
+"""The usage report for a terminal."""
+
+from gputui.analysis.usage.totals import By
+from gputui.reports.tables import Table, TextWriter, cell_texts, left_out
+from gputui.reports.usage import Usage, in_words, without, without_blanks
+from gputui.text import aligned, cell_width, shortened
+
+_MOST_ROWS, _MOST_WASTE = 50, 8
+_LONGEST_CELL = 32
+_SHED_FIRST = "Busy", "Idle %", "SM-hours", "Peak memory", "GPUs", "Start", "Energy"
+
+
+def write_usage(out: TextWriter, usage: Usage, by: By, room: int | None) -> None:
+    """`room` is the terminal's width. In a pipe, the table has all its rows and columns."""
+    out.paragraph(", ".join(usage.facts), lead=f"{usage.name}:")
+    out.paragraph(usage.headline)
+    table = without_blanks(usage.table(by, room and _MOST_ROWS))
+    out.table(fitted(table, room) if room else table)
+    if usage.waste:
+        out.gap()
+        out.paragraph("", lead="Waste")
+    for it in usage.waste[:_MOST_WASTE]:
+        text = f"{usage.whose(it.job)}, {it.verdict}: {it.evidence}."
+        out.paragraph(text, indent=2, lead=in_words(it.hours), colour="yellow")
+        out.paragraph(it.advice, indent=4)
+    if more := left_out(len(usage.waste) - _MOST_WASTE, "smaller case"):
+        out.paragraph(more, indent=2)
+    out.gap()
+    for caveat in usage.caveats:
+        out.paragraph(caveat)
+
+
+def fitted(table: Table, room: int) -> Table:
+    """Sheds columns, the least telling first."""
+    for title in _SHED_FIRST:
+        rows = (table.heading, *map(cell_texts, table.rows))
+        lines = aligned([[shortened(cell, _LONGEST_CELL) for cell in row] for row in rows])
+        if max(map(cell_width, lines)) <= room:
+            break
+        table = without(table, [title])
+    return table
