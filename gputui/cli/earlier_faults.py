@@ -2,10 +2,9 @@
 
 import psutil
 
-from gputui.analysis.health import RECENT_S
 from gputui.errors import cause
 from gputui.history.recent import recent_events
-from gputui.model.annotations import XID, Event
+from gputui.model.annotations import COUNTS_FOR_S, XID, Event
 from gputui.model.system import CONTAINER, System
 from gputui.sources.kernel_log import logged_xids
 
@@ -19,7 +18,7 @@ def earlier_faults(
     if system.remote:
         return [], ["earlier XIDs: only `gputui health` on that host reads them"]
     booted = psutil.boot_time()
-    kept = recent_events(seconds or RECENT_S)
+    kept = recent_events(seconds or COUNTS_FOR_S)
     events = [it for it in kept or () if it.time >= booted]
     unread = ["earlier faults: no history is kept; see `gputui history on`"] * (kept is None)
     if not system.gpus or any(gpu.is_nvidia for gpu in system.gpus):

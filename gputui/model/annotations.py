@@ -21,6 +21,8 @@ RECOVERED = "recovered"
 """Ends a GPU's earlier errors."""
 COUNTER = "counter"
 """A health counter rose, by too little for `DEGRADED`."""
+COUNTS_FOR_S = 86400.0
+"""A serious error that no recovery has ended."""
 CORRECTED, UNCORRECTABLE = 1, 2
 RESET, RESTART, REPAIR = 1, 2, 3
 """What an unhealthy GPU needs."""
@@ -112,6 +114,13 @@ def not_recovered(events: Sequence[Event]) -> list[Event]:
     """Without the serious errors that their GPU has since recovered from."""
     ends = {it.gpu: it.time for it in events if it.kind == RECOVERED}
     return [it for it in events if not (it.time < ends.get(it.gpu, 0) and it.is_serious)]
+
+
+def lasting_errors(events: Sequence[Event], since: float) -> list[Event]:
+    """What must outlive the samples around it: a GPU's last serious error of each sort."""
+    errors = (it for it in not_recovered(events) if it.kind in (XID, ECC) and it.is_serious)
+    last = {(it.gpu, it.kind, it.code): it for it in errors if it.time >= since - COUNTS_FOR_S}
+    return [*still_unhealthy(events), *last.values()]
 
 
 def checked_label_name(name: str) -> str:

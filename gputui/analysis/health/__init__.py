@@ -7,7 +7,7 @@ from gputui.analysis.health.checks import CHECKS, Subject, Unchecked
 from gputui.analysis.health.errors import error_problems, recovered_at
 from gputui.analysis.health.problems import GpuHealth, HostHealth, Problem, Status, worst
 from gputui.model import faults
-from gputui.model.annotations import HOST_DOWN, HOST_UP, XID, Event, still_unhealthy
+from gputui.model.annotations import COUNTS_FOR_S, HOST_DOWN, HOST_UP, XID, Event, still_unhealthy
 from gputui.model.catalogue import XIDS
 from gputui.model.faults import Blame
 from gputui.model.health import READ
@@ -24,7 +24,7 @@ __all__ = [
     "worst",
 ]
 
-RECENT_S, WARNS_FOR_S = 86400.0, 3600.0
+_WARNS_FOR_S = 3600.0
 _FELL_OFF = 79
 
 
@@ -37,8 +37,8 @@ def check_health(
     that the timeline lacks, as from the history.
     """
     system, now = timeline.system, timeline.span.end
-    recent = span or Span(now - WARNS_FOR_S, math.inf)
-    reach = span or Span(now - RECENT_S, math.inf)
+    recent = span or Span(now - _WARNS_FOR_S, math.inf)
+    reach = span or Span(now - COUNTS_FOR_S, math.inf)
     events = [it for it in earlier if reach.start <= it.time <= reach.end]
     events = sorted([*events, *timeline.events_within(reach)], key=lambda it: it.time)
     problems = sorted(_host_problems(timeline, events, recent), key=_rank)
@@ -60,7 +60,7 @@ def standing_faults(timeline: Timeline, earlier: Sequence[Event]) -> Iterator[Ev
     now = timeline.span.end
     for gpu in timeline.system.gpus:
         own = [it for it in earlier if it.gpu == gpu.key]
-        since = max(now - RECENT_S, recovered_at(own, timeline.health.at(gpu.key), now))
+        since = max(now - COUNTS_FOR_S, recovered_at(own, timeline.health.at(gpu.key), now))
         yield from (it for it in own if it.kind == XID and it.is_serious and it.time >= since)
 
 
