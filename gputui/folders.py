@@ -9,6 +9,10 @@ def config_folder() -> Path:
     return platformdirs.user_config_path("gputui", appauthor=False)
 
 
+def settings_file() -> Path:
+    return config_folder() / "settings.toml"
+
+
 def state_folder() -> Path:
     return platformdirs.user_state_path("gputui", appauthor=False)
 

@@ -15,10 +15,12 @@ _NAME = (
     r"[-_.]?key(?:s|[-_]?id)?|secret[-_]?(?:string|value)|dbpass|pwd|(?-i:(?<=[a-z])(?:Key|Pass))"
     r"|(?<![a-z0-9])(?:key|pass|pw|pat|auth|sig|signature|bearer|creds?|jwt|otp|psk))"
 )
-_FLAG = re.compile(rf"--?[\w.-]{{0,200}}{_NAME}", re.IGNORECASE)
 _KEY_LIST = r"--(?:api[-_]?keys?|(?:api|access|auth)[-_]?tokens|secrets|passwords)"
 """Model servers take several keys after one option."""
-_ASSIGNMENT = re.compile(rf"[\w.+-]{{0,200}}{_NAME}=", re.IGNORECASE)
+_NOTIFY = r"--notify(?:-command)?"
+"""gputui's own. Any part of such an address may be its secret, even the host."""
+_FLAG = re.compile(rf"--?[\w.-]{{0,200}}{_NAME}|{_NOTIFY}", re.IGNORECASE)
+_ASSIGNMENT = re.compile(rf"(?:[\w.+-]{{0,200}}{_NAME}|{_NOTIFY})=", re.IGNORECASE)
 _VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s"'&;,}]+)"""
 _SHELL_WORD = r"""(?:"[^"]*"?|'[^']*'?|\\.|[^\s"'])+"""
 # A password may hold anything, so it runs to the last @. A web server's port is none.
@@ -35,6 +37,7 @@ _INSIDE_TEXT = [
     for pattern in (
         r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+",
         rf"((?<!\S)[\w.+-]{{0,60}}{_NAME}=){_SHELL_WORD}",
+        rf"((?<![\w-]){_NOTIFY}(?:=| +))(?!--){_SHELL_WORD}",
         r"(\b(?:bearer|basic) +)[\w.~+/=-]{8,}",
         rf"""({_NAME}["']?\s*(?:=|:(?!:))\s*(?:(?:bearer|basic|token) +)?){_VALUE}""",
         rf"((?<![\w-])--?[\w.-]{{0,60}}{_NAME} +)(?!--){_SHELL_WORD}",
