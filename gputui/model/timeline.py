@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
 from gputui.model.allocations import AllocationLog, Allocations
-from gputui.model.annotations import Event, Label, LabelRemoval, still_unhealthy
+from gputui.model.annotations import Event, Label, LabelRemoval, lasting_errors
 from gputui.model.blocks import (
     HALF_TICK,
     Block,
@@ -348,7 +348,7 @@ class Timeline:
         self.jobs.trim(start)
         self.stacks.trim(start)
         self.health.trim(start)
-        lasting = still_unhealthy(self.events)
+        lasting = lasting_errors(self.events, start)
         self.events = [it for it in self.events if it.time >= start or it in lasting]
         for series in self.sparse.values():
             series.trim(start)
