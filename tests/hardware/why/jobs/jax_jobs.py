@@ -1,12 +1,14 @@
 """JAX jobs. See timing.py."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from timing import FIXED, clock, size
 
-WIDTH, LAYERS, BATCH = size(4096, 16), size(12, 2), size(16_384, 8)
+WIDTH, LAYERS, BATCH = size(4096, 16), 12, size(16_384, 8)
 optimiser = optax.sgd(1e-4, momentum=0.9)
 
 
@@ -41,17 +43,18 @@ def healthy_jax():
 
 
 def jax_jit_in_loop():
-    def decay(weights, rate):
-        return jax.tree.map(lambda layer: layer * (1 - rate), weights)
+    def clip(weights, limit):
+        return [layer * jnp.minimum(1, limit / jnp.linalg.norm(layer)) for layer in weights]
 
     weights, state, x = initial()
-    compiled = jax.jit(decay)
+    compiled = jax.jit(clip)
     while not clock.is_done():
         weights, state, loss = update(weights, state, x)
+        limit = 10 + len(clock.times) / 8
         if FIXED:
-            weights = compiled(weights, 1e-6)
+            weights = compiled(weights, limit)
         else:
-            weights = jax.jit(lambda tree: decay(tree, 1e-6))(weights)  # cause
+            weights = jax.jit(partial(clip, limit=limit))(weights)  # cause
         loss.block_until_ready()
 
 
