@@ -39,6 +39,7 @@ class ScriptedFeed(Feed):
             options=Options(),
             put_label=self.orders.append,
             record=self.orders.append,
+            take_stacks=lambda *order: self.orders.append(order),
             stop_recording=lambda: self.orders.append("stop"),
         )
         self.send_rows(rows)

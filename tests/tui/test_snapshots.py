@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gputui.tui.documents.file import Demo
+from tests.support.starved_job import starved_timeline
 from tests.support.timelines import wandering_timeline
 from tests.support.traces import H100
 from tests.tui.driving import ScriptedFeed, running
@@ -31,6 +32,8 @@ SCREENS = {
     ),
     "kernels-80x24": (lambda: H100, (80, 24), ""),
     "kernels-up-close": (lambda: H100, (140, 40), "}}\r--"),
+    "why-80x24": (starved_timeline, (80, 24), "W"),
+    "why-200x50": (starved_timeline, (200, 50), ":40\rW"),
     "help": (Demo, (140, 44), "0?"),
     "hosts": (lambda: write_cluster(Path("cluster.gpd")), (130, 16), "\t"),
     "after-a-dialog": (Demo, (80, 24), "0?q"),
@@ -58,6 +61,7 @@ async def test_snapshots(name):
     source, size, typed = SCREENS[name]
     async with running(source(), size) as user:
         await user.type(typed)
+        await user.see(lambda: "Working…" not in user.text)
         seen, path = snapshot_of(user), FOLDER / f"{name}.txt"
         if os.environ.get("GPUTUI_SNAPSHOTS") == "update":
             path.write_text("\n".join(seen) + "\n", "utf-8")

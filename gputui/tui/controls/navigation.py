@@ -67,6 +67,12 @@ class Navigation:
             self.state.pause()
         self.zoom(_WHEEL_ZOOM**steps, ruler.time_at(pointer.x + 0.5) if ruler else None)
 
+    def point_at(self, pointer: Pointer) -> None:
+        if ruler := pointer.target.ruler:
+            self.state.pause()
+            moment = self.sample_in_cell(ruler, pointer.x)
+            self.state.viewport.place_cursor(moment, self.state.timeline)
+
     def drag_selection(self, pointer: Pointer) -> None:
         state, (_, _, gpu, ruler), x, from_x = self.state, pointer.target, pointer.x, pointer.from_x
         if ruler:

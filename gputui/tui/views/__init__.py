@@ -13,6 +13,7 @@ from gputui.tui.views.gpus.view import GpuView
 from gputui.tui.views.jobs.table import JobList
 from gputui.tui.views.jobs.view import JobsView
 from gputui.tui.views.kernels.view import KernelView
+from gputui.tui.views.why.view import WhyView
 from gputui.tui.widgets.bars import draw_faults, draw_footer, draw_header, draw_message
 from gputui.tui.widgets.frame import Frame
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 def create_views() -> list[View]:
     gpus = GpuView(jobs := JobList())
-    return [gpus, KernelView(gpus), JobsView(jobs, gpus), FleetView()]
+    return [gpus, KernelView(gpus), JobsView(jobs, gpus), WhyView(jobs), FleetView()]
 
 
 ACTION_GROUPS = action_groups(view.keys for view in create_views())

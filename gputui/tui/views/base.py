@@ -1,10 +1,10 @@
 """What the main screen asks of a view."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
-from gputui.tui.actions import Groups, Keymap
+from gputui.tui.actions import Action, Groups, Keymap, arrows_in_words
 from gputui.tui.drawing.canvas import Rect
 from gputui.tui.state import ScreenState
 from gputui.tui.ui import Gestures, Handler
@@ -68,3 +68,24 @@ class View(ABC):
     @abstractmethod
     def gestures(self) -> Mapping[str, Gestures]:
         """By the kind of target that it draws. They rank as the actions do."""
+
+    async def show_keys(self, title: str, meanings: list[tuple[str, str]]) -> None:
+        """The help of a view with a keymap of its own."""
+        from gputui.reports.description import Section
+        from gputui.tui.dialogs.pages import Page
+
+        (own_title, own), *shared = (keymap := self.keymap).groups.items()
+
+        def lines(actions: Iterable[Action]) -> list[tuple[str, str]]:
+            return [(arrows_in_words(keymap.name(it.id)), it.title) for it in actions]
+
+        others = lines(action for _, group in shared for action in group)
+        sections = Section(own_title, lines(own)), Section(title, meanings)
+        await self.ui.ask(Page("Keys", [*sections, Section("As ever", others)], columns=True))
+
+    async def choose_command(self) -> None:
+        """Among those of its own keymap."""
+        from gputui.tui.dialogs.pickers import CommandPalette
+
+        if action := await self.ui.ask(CommandPalette(self.keymap)):
+            self.ui.do(action)

@@ -34,7 +34,6 @@ class GpuView(View):
             Action("gpu_next", "down", "Next GPU"),
             Action("table", "M", "Rows and one pane, or a pane for each GPU", "panes"),
             Action("choose_gpus", "G", "Choose the GPUs to show"),
-            Action("explain", "W", "Why: verdict, findings and events in view", "why"),
             Action("dismiss", "!", "Dismiss the faults on screen", "dismiss"),
             Action("default_view", "backspace", "The default lines and layout", "default view"),
             Action("charts", "Z", "Charts and large histograms of the selection or view", "charts"),
@@ -132,7 +131,6 @@ class GpuView(View):
             "choose_gpus": self._choose_gpus,
             "dismiss": self._dismiss,
             "default_view": self._default_view,
-            "explain": self._explain,
             "charts": self._charts,
             "info": self._info,
             "enter": self._enter,
@@ -253,13 +251,6 @@ class GpuView(View):
     def _default_view(self) -> None:
         self.state.preferences.restore_look()
         self.panels, self.state.hidden_gpus = Panels(), set()
-
-    async def _explain(self) -> None:
-        from gputui.tui.dialogs.pages import Page
-        from gputui.tui.views.gpus.explanation import explanation
-
-        self.state.require_samples()
-        await self.ui.ask(Page("Why", explanation(self.ui.frame)))
 
     async def _charts(self) -> None:
         from gputui.tui.views.charts.screen import Charts

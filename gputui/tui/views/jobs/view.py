@@ -1,7 +1,7 @@
 """The screen while the list of jobs has the keys: its actions, gestures and key bar."""
 
 import signal
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -10,7 +10,7 @@ from gputui.errors import GputuiError
 from gputui.model.processes import Process
 from gputui.native.signals import SENDABLE
 from gputui.text import count
-from gputui.tui.actions import Action, Groups, Keymap, arrows_in_words
+from gputui.tui.actions import Action, Groups, Keymap
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Rect
 from gputui.tui.state import ScreenState
@@ -74,9 +74,9 @@ _KEPT_ON_PAGE = {
     *("pause", "zoom_in", "zoom_out", "zoom_all", "cursor_left", "cursor_right", "select_left"),
     *("select_right", "page_back", "page_on", "go_start", "go_end", "go_to", "slower", "faster"),
     *("axis", "dark", "theme", "save", "export", "record", "add_label", "processes", "dismiss"),
-    *("help", "palette", "repaint", "suspend", "quit"),
+    *("explain", "help", "palette", "repaint", "suspend", "quit"),
 }
-_ALSO_ON_LIST = {"explain", "info", "histograms", "legend", "weight", "labels", "open", "undo"}
+_ALSO_ON_LIST = {"info", "histograms", "legend", "weight", "labels", "open", "undo"}
 _TAKEN_ON_LIST = {"cursor_left", "cursor_right", "page_back", "page_on", "go_start", "go_end"}
 
 
@@ -129,7 +129,7 @@ class JobsView(View):
     def hints(self, frame: Frame) -> dict[str, str]:
         self._rows(frame)
         jobs, row = self.jobs, self.jobs.chosen
-        hints = {"job_back": ""}
+        hints = {"job_back": "", "explain": ""}
         if self._is_on_page:
             hints["job_above"] = "process"
             hints |= {"pause": "follow"} if self._is_paused else {}
@@ -179,17 +179,17 @@ class JobsView(View):
             "job_signal": self._signal,
             "job_environment": self._environment,
             "job_facts": self._facts,
-            "help": self._help,
-            "palette": self._palette,
+            "help": partial(self.show_keys, "Columns", _MEANINGS),
+            "palette": self.choose_command,
         }
 
     def gestures(self) -> dict[str, Gestures]:
-        table = Gestures(wheel=self._wheel)
+        table, navigation = Gestures(wheel=self._wheel), self.controls.navigation
         return {
             "job_list": table,
             "job_column": table._replace(click=self._click_column, double_click=self._click_column),
             "job": table._replace(click=self._click_row, double_click=self._double_click),
-            "job_graph": Gestures(self._click_graph, drag=self.controls.navigation.drag_selection),
+            "job_graph": Gestures(navigation.point_at, drag=navigation.drag_selection),
         }
 
     @property
@@ -419,25 +419,6 @@ class JobsView(View):
             Page("Facts", [Section(f"Of {subject(row)}", facts_of(self._now(), row))])
         )
 
-    async def _help(self) -> None:
-        from gputui.reports.description import Section
-        from gputui.tui.dialogs.pages import Page
-
-        (title, own), *shared = (keymap := self.keymap).groups.items()
-
-        def lines(actions: Iterable[Action]) -> list[tuple[str, str]]:
-            return [(arrows_in_words(keymap.name(it.id)), it.title) for it in actions]
-
-        others = lines(action for _, group in shared for action in group)
-        sections = Section(title, lines(own)), Section("Columns", _MEANINGS)
-        await self.ui.ask(Page("Keys", [*sections, Section("As ever", others)], columns=True))
-
-    async def _palette(self) -> None:
-        from gputui.tui.dialogs.pickers import CommandPalette
-
-        if action := await self.ui.ask(CommandPalette(self.keymap)):
-            self.ui.do(action)
-
     def _wheel(self, pointer: Pointer) -> None:
         """It never takes the keys, which would give the letters other meanings unasked."""
         if not self._has_keys:
@@ -464,12 +445,6 @@ class JobsView(View):
     def _double_click(self, _: Pointer) -> None:
         if self._has_keys and not self._is_on_page:
             self._enter()
-
-    def _click_graph(self, pointer: Pointer) -> None:
-        if ruler := pointer.target.ruler:
-            self.state.pause()
-            moment = self.controls.navigation.sample_in_cell(ruler, pointer.x)
-            self.state.viewport.place_cursor(moment, self.state.timeline)
 
 
 def _holds(above: Row, row: Row) -> bool:

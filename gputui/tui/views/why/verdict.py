@@ -1,10 +1,9 @@
-"""What `explain` says: the verdicts, findings and events of what is in view."""
+"""The faults, verdicts, findings and events of what is in view."""
 
 from gputui.analysis.diagnosis import Diagnosis, diagnose
 from gputui.analysis.findings import find_findings
 from gputui.model.annotations import SWITCHES
 from gputui.reports.description import Section
-from gputui.tui.documents.hosts import severity
 from gputui.tui.widgets.conditions import condition
 from gputui.tui.widgets.frame import Frame
 from gputui.tui.widgets.lanes import verdict_run
@@ -13,8 +12,8 @@ from gputui.units import format_duration
 _MOST_LISTED = 40
 
 
-def explanation(frame: Frame) -> list[Section]:
-    """The verdict, findings and events of the selection, or of all that is in view."""
+def verdict_sections(frame: Frame, *, advises: bool) -> list[Section]:
+    """Of the selection, or of all that is in view. A verdict's advice gives way to a cause's."""
     timeline, gpu, selection = frame.timeline, frame.gpu, frame.state.viewport.selection
     span = selection or frame.visible
     faults = [
@@ -24,17 +23,22 @@ def explanation(frame: Frame) -> list[Section]:
     if gpu:
         if not selection and frame.row is not None and not frame.is_summary:
             when = frame.time_text(float(timeline.times[frame.row]))
-            sections.append(_verdict(f"GPU {gpu.tag} around {when}", frame.diagnosis(gpu)))
+            title = f"GPU {gpu.tag} around {when}"
+            sections.append(_verdict(title, frame.diagnosis(gpu), advises=advises))
         what = f"{format_duration(span.duration)} {'selected' if selection else 'in view'}"
-        sections.append(_verdict(f"GPU {gpu.tag} over the {what}", diagnose(timeline, gpu, span)))
+        diagnosis, found = frame.remember(
+            ("why", gpu.key, span),
+            lambda: (diagnose(timeline, gpu, span), find_findings(timeline, gpu, span)),
+        )
+        sections.append(_verdict(f"GPU {gpu.tag} over the {what}", diagnosis, advises=advises))
         findings = [
             (frame.time_text(it.span.start), f"{it.kind}: {it.text}")
-            for it in find_findings(timeline, gpu, span)[-_MOST_LISTED:]
+            for it in found[-_MOST_LISTED:]
         ]
         sections.append(Section("Findings", findings or [("", "None")]))
     tags = {it.key: f"GPU {it.tag}: " for it in timeline.system.gpus}
     happened = [it for it in timeline.events_within(span) if it.kind not in SWITCHES]
-    worst = sorted(happened, key=severity)[-_MOST_LISTED:]
+    worst = sorted(happened, key=lambda it: it.severity)[-_MOST_LISTED:]
     events = [
         (frame.time_text(event.time), tags.get(event.gpu or "", "") + event.text)
         for event in sorted(worst, key=lambda it: it.time)
@@ -42,8 +46,8 @@ def explanation(frame: Frame) -> list[Section]:
     return [*sections, Section("Events", events or [("", "None")])]
 
 
-def _verdict(title: str, diagnosis: Diagnosis | None) -> Section:
+def _verdict(title: str, diagnosis: Diagnosis | None, *, advises: bool) -> Section:
     if diagnosis is None:
         return Section(title, [("", "Nothing was measured")])
-    facts = [("Because", diagnosis.evidence), ("Try", diagnosis.advice)]
+    facts = [("Because", diagnosis.evidence), *[("Try", diagnosis.advice)] * advises]
     return Section(f"{title}: {verdict_run(diagnosis)[0]}", facts)
