@@ -1,7 +1,6 @@
 """A job's causes of lost time, as text and as JSON."""
 
 from collections.abc import Sequence
-from pathlib import PureWindowsPath
 from typing import Any
 
 import click
@@ -74,7 +73,7 @@ def cause_summary(cause: Cause) -> str:
 
 
 def location_text(location: Location) -> str:
-    return f"{PureWindowsPath(location.file).name}:{location.line} in {location.function}"
+    return str(location)
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:

@@ -18,7 +18,6 @@ from gputui.analysis.causes.results import (
     Cause,
     Explanation,
     Kind,
-    Location,
 )
 from gputui.analysis.causes.subject import Subject, Watched
 from gputui.analysis.causes.traces import Trace
@@ -155,7 +154,7 @@ def _rank(subject: Subject, process: Watched | None, trace: Trace | None) -> Ran
         rests = spent(account.of(Doing.SERVING)) > at.NEXT_CAUSE_FROM
     else:
         rests = bool(subject.job and awaits_requests(subject.job))
-    if load.waiting < at.FIRST_CAUSE_FROM or rests:
+    if load.waiting < at.FIRST_CAUSE_FROM or rests or load.only_pause:
         return Rank(process, load, account, [], sharing)
     causes = HostCauses(subject, process, load, account).find(trace)
     if sharing:  # A wait for the GPU is then a wait for the other process.
@@ -167,15 +166,21 @@ def _on_the_gpu(subject: Subject, ranks: Sequence[Rank], trace: Trace | None) ->
     yield from filter(None, (device.slowed_clock(rank.load) for rank in ranks))
     yield from filter(None, (rank.sharing for rank in ranks))
     _, load, account, _, sharing = min(ranks, key=lambda rank: rank.load.waiting)
+    if load.waiting >= at.KERNELS_MATTER_BELOW:
+        return
     entries = account.entries if account else []
     stacks = [(it.place.frames, it.spent) for it in entries]
     softmax = [it for it in stacks if frameworks.is_attention(it[0])]
     in_model = [it for it in stacks if frameworks.runs_model(it[0])]
     found: list[Cause] = []
     if trace:
-        found += trace.causes(load.busy - (sharing.share if sharing else 0), bool(in_model))
+        eager = any(frameworks.is_eager_jax(frames) for frames, _ in stacks)
+        busy = load.busy - (sharing.share if sharing else 0)
+        found += trace.causes(busy, runs_model=bool(in_model), is_eager_jax=eager)
     if not sharing:  # Counters are the whole GPU's.
-        found += () if trace else device.untraced_kernels(load, bool(softmax))
+        guessed = device.untraced_kernels(load, bool(softmax))
+        # The names of kernels change with each release, and the pipes do not.
+        found += (it for it in guessed if not trace or (it.kind is Kind.FP32 and trace.multiplies))
         if len(subject.gpus) == 1:  # A collective that waits looks underfilled too.
             found += filter(None, [device.underfilled(load)])
     launches = [(it.place.frames, it.spent) for it in entries if it.place.doing is Doing.LAUNCHING]
@@ -219,7 +224,7 @@ def _from_trace_alone(blank: Explanation, trace: Trace | None) -> Explanation:
         on_host.append(pageable_copies(min(waiting, trace.copying_slowly), "to or from", ()))
     elif waiting and waiting >= at.PROFILED_WAIT_FROM and trace.waits_between_launches:
         on_host.append(small_kernels(waiting, None, trace))
-    causes = _ranked(on_host, list(trace.causes(trace.busy or 1, False)), waiting or 0)
+    causes = _ranked(on_host, list(trace.causes(trace.busy or 1)), waiting or 0)
     found = replace(blank, causes=causes, waiting=waiting, speedup=_total(causes, waiting or 0))
     unseen = "What the host did, which a trace of kernels lacks: run `gputui why -- COMMAND`."
     is_relevant = waiting is None or waiting >= at.FIRST_CAUSE_FROM
@@ -232,26 +237,22 @@ def _from_trace_alone(blank: Explanation, trace: Trace | None) -> Explanation:
 
 
 def _hung(blank: Explanation, hang: Hang) -> Explanation:
-    odd = next((it for it in hang.stands if it.is_odd), None)
-    location: Location | None = hang.stands[0].location if hang.stands else None
-    text = hang.text
-    advice = "Restart it. If it hangs again, see what that line waits for."
-    if odd:
-        text += f"; {odd.who} differs, and stands"
-        advice = f"See why {odd.who} does not reach the collective that the others wait in."
+    first = hang.stands[0] if hang.stands else None
+    text, advice = hang.text, "See what it waits for: a lock, a queue, a peer or a file system."
+    if first and first.is_odd:
+        text += f"; {first.who} differs from the others"
+        advice = f"See why {first.who} does not reach the collective that the others wait in."
     elif hang.spinning:
         advice = (
             "A kernel waits for ever, as a collective does for a rank that died or skipped it. "
             "Look at every rank's log, then restart."
         )
     evidence = tuple(map(str, hang.stands)) if len(hang.stands) > 1 else ()
-    cause = Cause(
-        Kind.HANG, text.removesuffix(", and stands"), advice, 1.0, None, location, evidence
-    )
+    cause = Cause(Kind.HANG, text, advice, 1.0, None, first.location if first else None, evidence)
     unseen = "Where it stands: run `gputui why` on it while it hangs, or record with --stacks."
-    return replace(
-        blank, headline="The job is hung.", causes=(cause,), unseen=(unseen,) * (not hang.stands)
-    )
+    is_sure = hang.spinning or blank.spans[0].duration >= at.IDLED_ANYHOW_S
+    headline = "The job is hung." if is_sure else "The job seems hung."
+    return replace(blank, headline=headline, causes=(cause,), unseen=(unseen,) * (not first))
 
 
 def _headline(found: Explanation, gpus: Sequence[Gpu]) -> str:
@@ -278,6 +279,19 @@ def format_speedup(speedup: float) -> str:
 
 def _unseen(subject: Subject, found: Explanation, trace: Trace | None) -> Iterator[str]:
     waits = (found.waiting or 0) >= at.FIRST_CAUSE_FROM
+    if waits and (load := subject.load_of(None)) and (pause := load.only_pause):
+        stacks = [
+            (it.main.frames, 1.0)
+            for one in subject.drivers
+            for it in one.samples
+            if it.main and pause.start < it.time <= pause.end
+        ]
+        place = f" at {location}" if (location := hottest(stacks)[0]) else ""
+        yield (
+            f"How often it pauses: it did so once, for {format_duration(pause.duration)}{place}. "
+            "Watch for longer."
+        )
+        return
     blind = [it for it in subject.drivers if not it.has_stacks]
     if problems := [
         it.inspections[-1] for it in blind if it.inspections and it.inspections[-1].problem

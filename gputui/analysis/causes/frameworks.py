@@ -112,11 +112,14 @@ _SOURCES = {
     Doing.QUEUEING: r"\.acquire\(",
     Doing.SYNCHRONISING: r"\.(item|cpu|tolist|numpy|nonzero|get)\(\)|synchroni[sz]e\("
     r"|block_until_ready|asnumpy\(|\.to\(.cpu.|(?<![\w.])(float|int|bool)\(",
-    Doing.COPYING: r"\.cuda\(|\.to\((?!torch\.[bfhi]|dtype|memory_format)|\.copy_\(|device_put\(",
+    Doing.COPYING: r"\.cuda\(|\.to\((?!torch\.[bfhi]|dtype|memory_format)|\.copy_\(|device_put\("
+    r"|tensor\(.*device *=|\b(cp|jnp)\.(as)?array\(",
     Doing.COMPUTING: r"\b(np|numpy|cv2|pd|json|pickle|zlib|hashlib)\.|empty_cache\(",
 }
 _BRANCH = re.compile(r"(if|elif|while|assert)\b")
 """Where one takes time with the GIL released, it waits for a tensor's truth."""
+_POLL = re.compile(r"while .*:( *(pass|continue))? *(#|$)|(pass|continue)\b")
+_MADE_ON_HOST = re.compile(r"\b(torch\.rand(n|int)?|np\.[\w.]+)\((?!.*device *=)")
 _SLOW_LINES = {
     r".*empty_cache": "Take empty_cache() out of the loop: it waits, and undoes the caching.",
     r"transformers/tokenization_": "Tokenise once before training, or in the loader's workers.",
@@ -238,6 +241,14 @@ def is_attention(frames: Frames) -> bool:
     return is_eager or bool(re.search(r"(?<!log_)softmax\(", _source(frames)))
 
 
+def is_eager_jax(frames: Frames) -> bool:
+    return uses(called(frames)[:1], r"jax/_src/numpy/") and _doing(frames) is Doing.LAUNCHING
+
+
+def polls(frames: Frames) -> bool:
+    return bool(_POLL.match(_source(frames))) and not called(frames)
+
+
 def awaits_loader(frames: Frames) -> bool:
     return uses(frames, _ENCLOSING[Doing.QUEUEING])
 
@@ -273,6 +284,8 @@ def until_compiler(frames: Frames) -> Frames:
 def advice_on_line(frames: Frames) -> str:
     texts = [*map(name_of, called(frames)), _source(frames)]
     found = (it for pattern, it in _SLOW_LINES.items() if any(re.match(pattern, t) for t in texts))
+    if may_launch(frames):
+        return next(found, "Do that less often, or on whole tensors that stay on the GPU.")
     return next(found, "Do that less often, on the GPU, or in another process.")
 
 
@@ -324,7 +337,8 @@ def _of_line(frames: Frames) -> Doing:
     source = _source(frames)
     for found, pattern in _SOURCES.items():
         if re.search(pattern, source):
-            return found
+            is_made = found is Doing.COPYING and _MADE_ON_HOST.search(source)
+            return Doing.COMPUTING if is_made else found
     if _BRANCH.match(source):
         return Doing.SYNCHRONISING
     return Doing.LAUNCHING if runs_model(frames) else Doing.UNKNOWN

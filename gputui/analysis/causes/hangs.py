@@ -2,18 +2,25 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PureWindowsPath
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gputui.analysis.causes import thresholds as at
-from gputui.analysis.causes.frameworks import Doing, Frames, doing, location_of, own_frames
+from gputui.analysis.causes.frameworks import (
+    Doing,
+    Frames,
+    doing,
+    location_of,
+    own_frames,
+    polls,
+    sleeps,
+)
 from gputui.analysis.causes.results import Location
 from gputui.analysis.causes.subject import records_of
 from gputui.analysis.diagnosis.readings import Mask
-from gputui.analysis.jobs import JobState, Member
+from gputui.analysis.jobs import JobState
 from gputui.model.blocks import Values
 from gputui.model.stacks import TORN, Inspection, StackSample
 from gputui.model.system import HOST, Gpu
@@ -45,8 +52,7 @@ class Stand(NamedTuple):
     def __str__(self) -> str:
         if (it := self.location) is None:
             return f"{self.who}: in a library"
-        place = f"{PureWindowsPath(it.file).name}:{it.line} in {it.function}"
-        return f"{self.who}: {place}" + f"    {it.source}" * bool(it.source)
+        return f"{self.who}: {it}" + f"    {it.source}" * bool(it.source)
 
 
 class Hang(NamedTuple):
@@ -81,16 +87,25 @@ def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
     worked = np.cumsum(seconds * (load >= at.WORKING_FROM) * ~is_stalled)
     has_worked = worked[-1] >= at.WORKED_FROM_S and _was_its_work(timeline, job, since)
     since = max(since, _last_progress(timeline, job, gpus, rows))
-    least = at.SPUN_FROM_S
-    if not spinning:
-        least = min(max(at.IDLED_FROM_S, float(worked[-1])), at.IDLED_ANYHOW_S)
+    least = at.SPUN_FROM_S if spinning else at.IDLED_FROM_S
     pause = float(np.diff(times[working[worked[working] >= at.WORKED_FROM_S]]).max(initial=0))
     if (lasted := float(times[-1]) - since) < max(least, at.PAUSE_RATIO * pause):
         return None
     samples = _samples_of(timeline, job, Span(since, moment))
     if samples and not _stand_still(samples):
         return None
-    if not _rests(timeline, job, spinning, last):
+    mains = [(it.pid, it.main) for it in samples if it.main]
+    is_stuck = any(not sleeps(main.frames) for _, main in mains)
+    if not (spinning or is_stuck or lasted >= min(worked[-1], at.IDLED_ANYHOW_S)):
+        return None
+    # CUDA and MPI keep a core busy while they wait, and so does a loop that polls.
+    waits = Counter(
+        pid for pid, it in mains if doing(it) is Doing.COMMUNICATING or polls(it.frames)
+    )
+    looks, keys = Counter(pid for pid, _ in mains), {gpu.key for gpu in spinning}
+    waiting = {pid for pid in waits if waits[pid] >= at.STANDING_FROM * looks[pid]}
+    waiting.update(it.process.pid for it in job.members for use in it.usages if use.gpu in keys)
+    if not _rests(timeline, job, waiting, last):
         return None
     # Without earlier work, an idle job may never have begun, and a spin may be all that it does.
     is_certain = any(timeline.has(gpu.key, "sm_active_pct") for gpu in spinning) and (
@@ -214,18 +229,13 @@ def _stand_still(samples: Sequence[StackSample]) -> bool:
     )
 
 
-def _rests(timeline: Timeline, job: JobState, spinning: Sequence[Gpu], last: slice) -> bool:
-    """A job that saves, compiles or evaluates on the CPU uses it. So does a wait for a kernel."""
-    moment, keys = float(timeline.times[last][0]), {gpu.key for gpu in spinning}
-
-    def spins(member: Member) -> bool:
-        return any(usage.gpu in keys for usage in member.usages)
-
-    waiting = {it.process.pid for it in job.members if spins(it)}
-    family = [it for it in timeline.activities_at(moment) if it.job.id == job.job.id]
+def _rests(timeline: Timeline, job: JobState, waiting: Collection[int], last: slice) -> bool:
+    """A job that saves, compiles or evaluates on the CPU uses it. A stopped one is not hung."""
+    family = [
+        it for it in timeline.activities_at(timeline.times[last][0]) if it.job.id == job.job.id
+    ]
     if not family:
-        busiest = float(timeline.values(HOST, "cpu_busiest_core_pct")[last][0])
-        return bool(spinning) or busiest < 50
+        return bool(waiting or timeline.values(HOST, "cpu_busiest_core_pct")[last][0] < 50)
     others = [it for it in family if it.process.pid not in waiting]
     return all((it.cpu_pct or 0) < at.RESTING_CPU_BELOW and it.state != "T" for it in others)
 
@@ -240,7 +250,7 @@ def _describe(gpus: Sequence[Gpu], spinning: Sequence[Gpu], lasted: float) -> st
         parts.append(f"{named(spinning, 'spins', 'spin')} at 100% in a kernel that moves no data")
     if idle := [gpu for gpu in gpus if gpu not in spinning]:
         parts.append(named(idle, "is idle", "are idle"))
-    resting = "" if spinning else ", and the job uses no CPU"
+    resting = "" if spinning else ", and the job only waits"
     return f"no progress for {format_duration(round(lasted))}: {', and '.join(parts)}{resting}"
 
 

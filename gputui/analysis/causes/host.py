@@ -28,11 +28,6 @@ _SIMPLE = {
         "it collects garbage",
         "Take gc.collect() out of the loop, or call it every few hundred steps.",
     ),
-    Doing.RESTARTING_WORKERS: (
-        Kind.SLOW_WORKERS,
-        "the loader's workers are stopped and started again and again",
-        "Make the DataLoader once, with persistent_workers=True.",
-    ),
 }
 _ON_A_LINE = (
     *(Doing.COMPUTING, Doing.UNKNOWN, Doing.BLOCKED, Doing.ASLEEP),
@@ -91,6 +86,13 @@ class HostCauses:
             lines = [it for it in lines if it not in diffuse]
         elif blamed(launching) >= at.FIRST_CAUSE_FROM:
             yield from self._launches(launching, trace)
+        yield from self._named(self.process, account)
+        feeding = [it.place.frames for it in launching or account.of(Doing.SYNCHRONISING)]
+        for group in group_by_call([it for it in lines if it.blamed > 0], feeding):
+            yield self._line(group, trace)
+
+    def _named(self, process: Watched, account: Account) -> Iterator[Cause]:
+        """Those that the frames of a framework name."""
         for found, (kind, text, advice) in _SIMPLE.items():
             if entries := account.of(found):
                 yield _cause(kind, text, advice, entries)
@@ -98,13 +100,14 @@ class HostCauses:
             yield self._compiling(entries)
         if entries := account.of(Doing.LOADING):
             yield self._loading(entries)
-        if blamed(entries := account.of(Doing.QUEUEING)):
-            yield self._queueing(self.process, entries)
+        if spent(restarting := account.of(Doing.RESTARTING_WORKERS)) >= at.RESTARTING_FROM:
+            text = "the loader's workers are stopped and started again and again"
+            advice = "Make the DataLoader once, with persistent_workers=True."
+            yield _cause(Kind.SLOW_WORKERS, text, advice, restarting + account.of(Doing.QUEUEING))
+        elif blamed(entries := account.of(Doing.QUEUEING)):
+            yield self._queueing(process, entries)
         if entries := account.of(Doing.COMMUNICATING):
             yield _communication(entries)
-        feeding = [it.place.frames for it in launching or account.of(Doing.SYNCHRONISING)]
-        for group in group_by_call([it for it in lines if it.blamed > 0], feeding):
-            yield self._line(group, trace)
 
     def _line(self, entries: list[Entry], trace: Trace | None) -> Cause:
         def part(*doings: Doing) -> float:
@@ -112,7 +115,10 @@ class HostCauses:
 
         reads = trace.reads_per_s if trace else 0
         on_gpu = part(Doing.SYNCHRONISING, Doing.COPYING)
-        if on_gpu >= 0.5 and self.load.link_mib_s >= at.PAGEABLE_FROM_MIB_S * blamed(entries):
+        copying = max(
+            self.load.link_mib_s / at.PAGEABLE_FROM_MIB_S, 2 * trace.copying_slowly if trace else 0
+        )
+        if on_gpu >= 0.5 and copying >= blamed(entries):
             found = self._copies(blamed(entries))
             return replace(found, location=hottest(by_blame(entries))[0])
         if part(Doing.COPYING) >= at.MOSTLY:
@@ -143,6 +149,9 @@ class HostCauses:
         elif not fill >= at.LARGE_KERNELS_FROM:
             cause = small_kernels(share, self.load, trace)
             advice = frameworks.advice_on_launches(by_blame(entries)) or cause.advice
+            direct = blamed(it for it in forward if not frameworks.called(it.place.frames))
+            if min(direct, on_line * blamed(forward)) >= share / 2:
+                advice = f"If that line is in a loop, work on whole tensors at once. {advice}"
             yield replace(cause, advice=advice, location=location)
         elif on_line * blamed(forward) >= at.MOSTLY * share:
             advice = "See what on that line runs on the CPU or waits for the GPU."

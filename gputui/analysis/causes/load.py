@@ -87,6 +87,18 @@ class Load:
             self.waits * (self.link >= np.fmax(self.waits * mib_s, at.LINK_FROM_MIB_S))
         )
 
+    @cached_property
+    def only_pause(self) -> Span | None:
+        """The pause that holds nearly all of the waiting, if there is one and it is short."""
+        stands = np.flatnonzero((self.waits > 0.5) & (self.seconds > 0))
+        if not len(stands) or self.waiting >= at.ONE_PAUSE_BELOW:
+            return None
+        pause = Span(self.times[stands[0]] - self.seconds[stands[0]], self.times[stands[-1]])
+        waited = float(self.waits[stands] @ self.seconds[stands])
+        is_whole = waited >= at.MOSTLY * max(pause.duration, self.waiting * self.seconds.sum())
+        is_one = np.diff(self.times[stands]).max(initial=0) <= 1.5 * max(0.4, self.seconds.max())
+        return pause if is_whole and is_one and pause.duration <= at.ONE_PAUSE_S else None
+
     def without(self, foreign: float) -> "Load":
         """With the share of the time that other jobs' kernels take counted as waiting."""
         own = copy(self)
@@ -132,7 +144,22 @@ def working_span(loads: Sequence[Load]) -> Span | None:
     latest = int(work.searchsorted(at.STARTUP_WORK_BELOW * work[-1], "right"))
     start = int(surplus[:latest].argmin()) if latest and surplus[:latest].min() < 0 else -1
     last = int(np.flatnonzero(used >= min(at.WORKING_FROM / 100, level / 4))[-1])
+    start += _warm_up(used[start + 1 : last], first.seconds[start + 1 : last])
     # The rows in which it began and ended hold some of each.
     spare = int(last - start > 4)
     begins = first.times[start + spare] if start >= 0 else first.times[0] - first.seconds[0]
     return Span(float(begins), float(first.times[max(last - spare, start + 1)]))
+
+
+def _warm_up(used: Values, seconds: Times) -> int:
+    """How many rows at the start stray from the later load further than it ever does itself."""
+    elapsed = np.cumsum(seconds)
+    if len(used) < 8 or not elapsed[-1]:
+        return 0
+    latest = max(1, int(elapsed.searchsorted(min(at.WARM_UP_SHARE * elapsed[-1], at.WARM_UP_S))))
+    level = used[latest:] @ seconds[latest:] / max(seconds[latest:].sum(), 1e-3)
+    strayed = np.cumsum((used - level) * seconds)
+    usual = np.ptp(strayed[latest:]) + 0.02
+    if abs(strayed[latest]) <= max(2 * usual, at.NEXT_CAUSE_FROM / 2 * elapsed[-1]):
+        return 0
+    return 1 + int((np.abs(strayed - strayed[latest]) <= usual).argmax())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from gputui.model.jobs import Job
@@ -70,6 +71,9 @@ class Location(NamedTuple):
     line: int
     function: str
     source: str | None = None
+
+    def __str__(self) -> str:
+        return f"{PureWindowsPath(self.file).name}:{self.line} in {self.function}"
 
 
 @dataclass(frozen=True)

@@ -176,20 +176,23 @@ class Subject:
         else:
             begins, ends = start <= first, end >= last
         steady = Span(working.start if begins else start, working.end if ends else end)
-        return steady._replace(start=self._after_first_compilation(steady))
+        return steady._replace(start=self._after_compiling(steady)) if begins else steady
 
-    def _after_first_compilation(self, span: Span) -> float:
-        """Tuning and the first steps load the GPU, between one graph's compilation and the next."""
-        seen = [
-            (it.time, doing(it.main) in (Doing.COMPILING, Doing.IMPORTING))
+    def _after_compiling(self, span: Span) -> float:
+        """Tuning and first steps load the GPU, between one graph's compilation and the next."""
+        compiling = [
+            it.time
             for it in self._records
             if isinstance(it, StackSample) and it.main and span.start <= it.time <= span.end
+            if doing(it.main) in (Doing.COMPILING, Doing.IMPORTING)
         ]
-        compiling = [time for time, compiles in seen if compiles]
-        if not compiling:
+        if not compiling or span.end - max(compiling) < at.SHORTEST_S:
             return span.start
-        after = span.end - max(compiling)
-        is_over = after >= max(at.SHORTEST_S, at.COMPILED_BEFORE * span.duration)
+        load = Load(self.timeline, self.gpus[0], [span])
+        work = np.nan_to_num(load.used) * load.seconds
+        is_over = (
+            work[load.times > max(compiling)].sum() >= at.WORK_AFTER_COMPILING_FROM * work.sum()
+        )
         return max(compiling) if is_over else span.start
 
 

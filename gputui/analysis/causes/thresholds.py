@@ -3,6 +3,8 @@
 # What is worth telling, as shares of the judged time.
 FIRST_CAUSE_FROM = 0.2
 NEXT_CAUSE_FROM = 0.1
+KERNELS_MATTER_BELOW = 0.5
+"""The waiting. Past it, faster kernels would only make the GPU wait more."""
 MOST_CAUSES = 4
 HIGHEST_SPEEDUP = 30.0
 SHORTEST_S = 2.0
@@ -15,8 +17,12 @@ WORKING_FROM = 5
 LEAST_WORK_S = 0.1
 STARTED_WITHIN_S = 120.0
 """A job that is this young as a range begins may still be starting."""
-COMPILED_BEFORE = 0.25
-"""Compiling was start-up if this share of the time, at the end, is free of it."""
+WARM_UP_SHARE, WARM_UP_S = 0.4, 120.0
+"""The most that is left out for being unlike the rest, as tuning and a first evaluation are."""
+WORK_AFTER_COMPILING_FROM = 0.6
+"""Compiling was start-up if this share of the GPU's work came after the last of it."""
+ONE_PAUSE_BELOW, ONE_PAUSE_S = 0.35, 30.0
+"""A pause up to this share and length that was seen only once may be a rare one."""
 
 # Stacks.
 FEWEST_SAMPLES = 20
@@ -40,8 +46,8 @@ NEIGHBOURING_LINES = 4
 MOSTLY = 0.6
 ONE_LINE_FROM, CALLEE_FROM = 0.8, 0.5
 """For the evidence: the part of a cause that lies on its line, and in one library function."""
-DEBUGGING_FROM, CONTENDING_FROM = 0.05, 0.15
-"""Shares of the samples. Both slow down more than their own samples show."""
+DEBUGGING_FROM, RESTARTING_FROM, CONTENDING_FROM = 0.05, 0.08, 0.15
+"""Shares of the samples. These slow down more than their own samples show."""
 
 # Workers, cores and memory.
 FEW_WORKERS = 3
@@ -81,8 +87,8 @@ PROFILED_WAIT_FROM = 0.5
 """Where there is only a trace. A profiler's own cost opens gaps between small kernels."""
 LAUNCH_GAP_BELOW_NS, LONG_KERNEL_NS, BLOCKING_GAP_NS = 200_000, 100_000, 5_000
 SOFTMAX_FROM = 0.08
-ELEMENTWISE_FROM, CHAIN_LINK_FROM, CHAIN_LINKS = 0.6, 0.02, 3
-STRIDED_COPIES_FROM = 0.35
+ELEMENTWISE_FROM, CHAIN_LINK_FROM, CHAIN_LINKS = 0.65, 0.02, 3
+STRIDED_COPIES_FROM, OPTIMISER_FROM, PRODUCTS_FROM = 0.35, 0.5, 0.4
 LARGE_COPY_BYTES = 2**20
 READS_PER_S_FROM = 1000
 """Tiny copies to the host."""
@@ -109,7 +115,7 @@ SPIN_UNITS_BELOW = 0.05
 SPIN_LINK_BELOW_MIB_S = 500
 SPIN_POWER_BELOW = 0.45
 SPUN_FROM_S, IDLED_FROM_S, IDLED_ANYHOW_S = 5.0, 8.0, 60.0
-"""An idle job must also have stood as long as it worked, up to the last of these."""
+"""Unless stacks show it stuck, an idle job must also stand as long as it worked, or the last."""
 WORKED_FROM_S = 2.5
 """Less is only a start-up, and its pauses say nothing of the job's rhythm."""
 PAUSE_RATIO = 2.0

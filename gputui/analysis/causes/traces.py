@@ -27,9 +27,11 @@ _SOFTMAX = re.compile(
     r"softmax_warp_\w+<([^,]+, ){4}(false|\(bool\)0)|cunn_SoftMax(?!.*LogSoftMax)"
 )
 _FUSED_ATTENTION = re.compile(r"flash|fmha|sdpa", re.IGNORECASE)
-_ELEMENTWISE = re.compile(
-    r"elementwise_kernel|^cupy_(?!sum|concat|cub|take|scatter)|loop_\w+_fusion"
-)
+_ELEMENTWISE = re.compile(r"elementwise_kernel|^cupy_(?!sum|concat|cub|take|scatter)")
+_XLA_LOOP = re.compile(r"^(loop_\w+_fusion|wrapped_)")
+"""Under jit these are fused already."""
+_PRODUCT = re.compile(r"gemm|conv(olve|2d)|nvjet|[dw]grad|winograd")
+_OPTIMISER = re.compile(r"multi_tensor_apply_kernel")
 _MOVES_ONLY = re.compile(r"copy|Fill|distribution|index", re.IGNORECASE)
 _STRIDED_COPY = re.compile(r"\belementwise_kernel<.*nocast.*direct_copy")
 _CONVERSION = re.compile(r"nchwToNhwc|nhwcToNchw|tensorTransformGeneric", re.IGNORECASE)
@@ -37,6 +39,8 @@ _COLLECTIVE = re.compile(r"^nccl")
 _HOST_COPY = re.compile(r"HtoD|DtoH|H2D|D2H|Host.?to.?Device|Device.?to.?Host", re.IGNORECASE)
 _READ = re.compile(r"DtoH|D2H|Device.?to.?Host", re.IGNORECASE)
 _LAUNCHES_READ = 200_000
+_Found = tuple[Kind, str, str, list[NameTotal], float]
+"""With its text and advice, the kernels that show it, and the share of all time to gain."""
 
 FP32_TEXT = "matrix products run in FP32, without the tensor cores"
 FP32_ADVICE = (
@@ -121,20 +125,25 @@ class Trace:
         rate = f", {launches / self.traced_ns * 1e9:,.0f} a second" if self.traced_ns else ""
         return f"They take {format_ns(self.kernel_ns / launches)} on average{rate}."
 
-    def causes(self, busy: float, runs_model: bool) -> Iterator[Cause]:
-        """`busy` is the share of the time in which kernels run."""
-        for cause in self._causes(runs_model):
-            if cause:
-                kind, text, advice, kernels, lost = cause
-                example = shortened(short_name(kernels[0].name), 70)
-                evidence = (
-                    f"{self._share(kernels):.0%} of the kernels' time is in the likes of {example}."
-                )
-                yield Cause(kind, text, advice, busy * lost, evidence=(evidence,))
+    @property
+    def multiplies(self) -> bool:
+        return self._share(self._named(_PRODUCT)) >= at.PRODUCTS_FROM
 
-    def _causes(
-        self, runs_model: bool
-    ) -> Iterator[tuple[Kind, str, str, list[NameTotal], float] | None]:
+    def causes(
+        self, busy: float, *, runs_model: bool = False, is_eager_jax: bool = False
+    ) -> Iterator[Cause]:
+        """`busy` is the share of the time in which kernels run."""
+        unfused = self._attention() or self._strided_copies() or self._elementwise(is_eager_jax)
+        for kind, text, advice, kernels, lost in filter(
+            None, [*self._by_name(runs_model), unfused]
+        ):
+            example = shortened(short_name(kernels[0].name), 70)
+            evidence = (
+                f"{self._share(kernels):.0%} of the kernels' time is in the likes of {example}."
+            )
+            yield Cause(kind, text, advice, busy * lost, evidence=(evidence,))
+
+    def _by_name(self, runs_model: bool) -> Iterator[_Found]:
         if found := self._named(_FP32):
             yield Kind.FP32, FP32_TEXT, FP32_ADVICE, found, self._saved(found, at.TENSOR_CORE_GAIN)
         if runs_model and (found := self._named(_FP64)):
@@ -155,9 +164,20 @@ class Trace:
             advice = "Exchange less often, with gradient accumulation under no_sync()."
             lost = 2 * self._share(found) - 1  # As much as the others take may overlap them.
             yield Kind.COMMUNICATION, "the ranks wait for collectives", advice, found, lost
-        yield self._attention() or self._strided_copies() or self._elementwise()
+        if self._share(found := self._named(_OPTIMISER)) >= at.OPTIMISER_FROM:
+            text = "the optimiser's step takes longer than the batch that it learns from"
+            advice = (
+                "Use a bigger batch or accumulate gradients, and give the optimiser fused=True."
+            )
+            yield (
+                Kind.SMALL_BATCH,
+                text,
+                advice,
+                found,
+                self._saved(found, at.FUSED_ELEMENTWISE_GAIN),
+            )
 
-    def _attention(self) -> tuple[Kind, str, str, list[NameTotal], float] | None:
+    def _attention(self) -> _Found | None:
         softmax = self._named(_SOFTMAX)
         share = self._share(softmax)
         if share < at.SOFTMAX_FROM or self._share(self._named(_FUSED_ATTENTION)) > share / 4:
@@ -168,7 +188,7 @@ class Trace:
         lost = attention * (1 - 1 / at.FUSED_ATTENTION_GAIN)
         return Kind.UNFUSED_ATTENTION, text, ATTENTION_ADVICE, softmax, lost
 
-    def _strided_copies(self) -> tuple[Kind, str, str, list[NameTotal], float] | None:
+    def _strided_copies(self) -> _Found | None:
         share = self._share(copies := self._named(_STRIDED_COPY))
         if not at.STRIDED_COPIES_FROM <= share < 0.98:  # With nothing else, copying is the job.
             return None
@@ -176,8 +196,8 @@ class Trace:
         advice = "Keep one layout throughout: drop .contiguous() after permute or transpose."
         return Kind.LAYOUT_CONVERSION, text, advice, copies, share * 0.9
 
-    def _elementwise(self) -> tuple[Kind, str, str, list[NameTotal], float] | None:
-        kernels = self._named(_ELEMENTWISE)
+    def _elementwise(self, is_eager_jax: bool) -> _Found | None:
+        kernels = self._named(_ELEMENTWISE) + self._named(_XLA_LOOP) * is_eager_jax
         links = [
             it
             for it in kernels

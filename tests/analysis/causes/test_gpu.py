@@ -135,6 +135,11 @@ def test_real_training_has_no_cause(name):
             "layout-conversion",
         ),
         ({CONVERSION: 30, "sm90_xmma_fprop_implicit_gemm_f16f16_f16f32_f32": 970}, None),
+        (dict.fromkeys(["loop_add_fusion", "loop_tanh_fusion", "loop_add_fusion_1"], 300), None),
+        (
+            {"void multi_tensor_apply_kernel<FusedAdamMathFunctor>": 700, PRODUCT: 300},
+            "small-batch",
+        ),
         ({STRIDED: 600, PRODUCT: 400}, "layout-conversion"),
     ],
 )

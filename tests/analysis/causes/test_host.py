@@ -37,6 +37,7 @@ PLANTED = {
     "slow-line python": Code(own(20, "best = max(int(it) for it in ids)"), 0.08, has_gil=True),
     "slow-line opaque": Code(own(20, "scores.sort()"), 0.08),
     "slow-line torch": Code(own(20, "noise = torch.randn(4096, 4096)"), 0.08),
+    "slow-line made on the host": Code(own(20, "x = torch.randn(256, 3, 224, 224).cuda()"), 0.08),
     "checkpoints": replace(SAVE, every=15),
     "garbage-collection": Code(own(20, "gc.collect()"), 0.1, has_gil=True),
     "blocked": Code(own(20, "post(url)") + library("/socket.py:readinto"), 0.1, on_cpu=False),
@@ -225,6 +226,24 @@ def test_start_up_is_left_out():
     found = why(timeline, seconds=20, age=0)
     assert found.causes == ()
     assert found.spans[0].duration == pytest.approx(8, abs=0.7)
+
+
+def test_a_busy_warm_up_does_not_dilute_a_slow_loop():
+    slow = [*STEP, replace(HISTOGRAM, host=0.4)]
+    found = why(Rank(slow, before=[replace(FORWARD, host=3, gpu=3)]), seconds=13, age=0)
+    assert found.speedup == pytest.approx(true_speedup(slow, STEP), rel=0.2)
+
+
+def test_compiling_that_keeps_coming_back_is_no_start_up():
+    found = why([*STEP, Code(own(20, "z = f(x)") + COMPILER, 2.5, every=50)], seconds=17.4, age=0)
+    assert findings(found) == [("recompilation", 20)]
+
+
+def test_one_checkpoint_in_a_short_look_says_nothing_of_how_often_they_come():
+    found = why([*STEP, replace(SAVE, host=2.5, every=100)])
+    assert found.causes == ()
+    assert found.unseen[0].startswith("How often it pauses: it did so once, for 2.")
+    assert "at train.py:20 in train" in found.unseen[0]
 
 
 def test_a_few_samples_name_no_line():

@@ -98,6 +98,11 @@ def test_a_rank_at_other_work_is_no_hang(code, cores, hertz):
     assert hang_in(recorded(*ranks, seconds=20, hertz=hertz)) is None
 
 
+def test_a_loop_that_polls_for_ever_is_a_hang_though_it_uses_a_core():
+    polls = Code(own(26, "while not ready.value: pass"), has_gil=True)
+    assert findings(why(Rank(STEP, after=(4, polls)), seconds=15)) == [("hang", 26)]
+
+
 def test_a_pause_like_earlier_ones_is_no_hang():
     step = [*STEP, replace(LOCKED, host=15, every=100)]
     timeline = recorded(Rank(step, cores=0), seconds=60, hertz=0)
