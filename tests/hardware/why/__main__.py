@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -23,16 +23,20 @@ def run(cases, args, results):
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="why-")))
         machine = Machine(args.folder, scratch, args.python, rehearsal=args.rehearse)
-        trials, ahead = [Trial(machine, case) for case in cases], 0 if args.rehearse else 1
+        if any(case.script == CUDA for case in cases):
+            stack.callback(machine.compile().kill)
+        trials = [stack.enter_context(closing(Trial(machine, case))) for case in cases]
         for number, trial in enumerate(trials):
             if time.monotonic() > deadline:
                 print(f"{len(trials) - number} cases are left; --resume goes on with them")
                 break
             began = time.monotonic()
-            for coming in trials[number : number + 1 + ahead]:
-                if not coming.launches:
-                    stack.callback(coming.close)
-                    coming.prepare()
+            trial.prepare()
+            # Imports would disturb the rates that are compared around `why PID`.
+            for coming in trials[number + 1 :] if args.overlap and not trial.case.by_pid else ():
+                coming.prepare()
+                if not coming.case.by_pid:
+                    break
             results[trial.case.name] = result = trial.run()
             (args.folder / "results.json").write_text(json.dumps(results))
             took = f"{time.monotonic() - began:.0f} s"
@@ -60,6 +64,7 @@ def main():
     parser.add_argument("--replay", action="store_true", help="only score what FOLDER has")
     parser.add_argument("--rehearse", action="store_true", help="tiny, on the simulated GPU")
     parser.add_argument("--minutes", type=float, default=9, help="stop within this time")
+    parser.add_argument("--no-overlap", dest="overlap", action="store_false", help="for few cores")
     parser.add_argument("--python", default=sys.executable, help="the one with the frameworks")
     args = parser.parse_intermixed_args()
     chosen = {}

@@ -47,11 +47,12 @@ TWO_CORES = "taskset -c 0,1"  # cause
 BLOCKING = "env CUDA_LAUNCH_BLOCKING=1"  # cause
 NEIGHBOUR = "healthy_language"  # cause
 
+# No two that go by PID are neighbours, since nothing is prepared while one runs.
 _CASES = (
-    Case("healthy_language", HOST, by_pid=True),
-    Case("healthy_vision", HOST, by_pid=True),
     Case("healthy_lightning", LIGHTNING),
+    Case("healthy_language", HOST, by_pid=True),
     Case("healthy_trainer", HUGGING_FACE),
+    Case("healthy_vision", HOST, by_pid=True),
     Case("healthy_generate", HUGGING_FACE),
     Case("healthy_jax", JAX, by_pid=True),
     Case("healthy_ranks", RANKS),

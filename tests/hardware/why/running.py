@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -14,6 +14,7 @@ import psutil
 from tests.hardware.why.cases import CASES, CUDA, JOBS, RANKS
 
 TWIN_S, UNWATCHED_S, LONG_S = 2, 2, 120
+ON_LOOPBACK = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
 STANDIN = Path(__file__).parents[2] / "standin/with_gpus.py"
 
 
@@ -30,20 +31,21 @@ class Machine:
         simulate = [sys.executable, STANDIN, "--simulate", scratch / "gpus", "--"]
         self.driver = simulate if rehearsal else []
 
+    def compile(self):
+        words = "nvcc", "-O2", "-arch=native", "-o", self.scratch / "cuda_jobs", JOBS / CUDA
+        self.compiler = Launch(self, "nvcc", ["env", *words])
+        return self.compiler
+
     def command(self, case, seconds, *, fixed):
         program = [self.python, JOBS / case.script]
         if case.script == CUDA:
             program = [self.scratch / "cuda_jobs"]
-            if not program[0].exists():
-                build = ["nvcc", "-O2", "-arch=native", "-o", program[0], JOBS / CUDA]
-                subprocess.run(build, check=True)
+            if self.compiler.process.wait(self.patience_s):
+                raise JobError(f"nvcc failed; see {self.compiler.log.name}")
         elif case.script == RANKS:
-            program[1:1] = "-m", "torch.distributed.run", "--nproc-per-node=3", *_ON_LOOPBACK
+            program[1:1] = "-m", "torch.distributed.run", "--nproc-per-node=3", *ON_LOOPBACK
         launcher = [] if fixed else case.launcher.split()
         return [*launcher, *program, case.name, str(seconds), *["fixed"] * fixed]
-
-
-_ON_LOOPBACK = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
 
 
 class Launch:
@@ -125,10 +127,35 @@ class Trial:
     def __init__(self, machine, case):
         self.machine, self.case, self.launches = machine, case, {}
         self.recording = machine.folder / f"{case.name}.gpd"
+        self.result = None
 
     def prepare(self):
+        if self.result is None:
+            self.result = {"lines": self.case.marked_lines() if self.case.at_line else []}
+            self.recording.unlink(missing_ok=True)
+            with self._noting_errors():
+                self._launch()
+
+    def run(self):
+        """Returns what was measured, as far as it got."""
+        with closing(self), self._noting_errors():
+            if "error" not in self.result:
+                self.result |= self._attached() if self.case.by_pid else self._wrapped()
+                self._measure_twin()
+                why = self.launches.get("why", self.launches["job"])
+                if (status := why.process.wait(self.machine.patience_s)) and not self.case.hangs:
+                    raise JobError(f"it ended with status {status}; see {why.log.name}")
+        return self.result
+
+    @contextmanager
+    def _noting_errors(self):
+        try:
+            yield
+        except (JobError, OSError, psutil.Error) as error:
+            self.result["error"] = str(error)
+
+    def _launch(self):
         machine, case = self.machine, self.case
-        self.recording.unlink(missing_ok=True)
         job = machine.command(case, LONG_S if case.by_pid else case.seconds, fixed=False)
         commands = {
             "job": job if case.by_pid else ["gputui", "why", "-o", self.recording, "--", *job]
@@ -140,21 +167,11 @@ class Trial:
         for role, command in commands.items():
             self.launches[role] = Launch(machine, f"{case.name}.{role}", command)
 
-    def run(self):
-        """Returns what was measured, as far as it got."""
-        result = {"lines": self.case.marked_lines() if self.case.at_line else []}
-        try:
-            result |= self._attached() if self.case.by_pid else self._wrapped()
-            if twin := self.launches.get("twin"):
-                twin.begin()
-                result["twin"] = twin.wait_for("done")
-                twin.kill()
-            self.launches["job"].process.wait(self.machine.patience_s)
-        except (JobError, subprocess.SubprocessError, psutil.Error) as error:
-            result["error"] = str(error)
-        finally:
-            self.close()
-        return result
+    def _measure_twin(self):
+        if twin := self.launches.get("twin"):
+            twin.begin()
+            self.result["twin"] = twin.wait_for("done")
+            twin.kill()
 
     def _wrapped(self):
         job, neighbour = self.launches["job"], self.launches.get("neighbour")
