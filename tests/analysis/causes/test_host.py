@@ -231,7 +231,8 @@ def test_start_up_is_left_out():
 def test_a_busy_warm_up_does_not_dilute_a_slow_loop():
     slow = [*STEP, replace(HISTOGRAM, host=0.4)]
     found = why(Rank(slow, before=[replace(FORWARD, host=3, gpu=3)]), seconds=13, age=0)
-    assert found.speedup == pytest.approx(true_speedup(slow, STEP), rel=0.2)
+    assert found.spans[0].duration == pytest.approx(10, abs=0.5)
+    assert 1 / (1 - found.waiting) == pytest.approx(true_speedup(slow, STEP), rel=0.05)
 
 
 def test_compiling_that_keeps_coming_back_is_no_start_up():
