@@ -12,12 +12,13 @@ _MAX_WAITING = 64
 
 
 class Feed:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, sampler: SamplerProcess | None = None) -> None:
+        """Whoever gives a sampler that runs already passes its updates to `deliver`."""
         self.wake: Callable[[], object] = lambda: None
         """Called on another thread when there is something to take."""
         self._waiting: deque[tuple[float, Update]] = deque()
         self._closing, self._arrived = False, threading.Event()
-        self.sampler = SamplerProcess(options, self._deliver)
+        self.sampler = sampler or SamplerProcess(options, self.deliver)
 
     def wait(self, timeout: float | None = None) -> None:
         """Until there is something to take."""
@@ -34,7 +35,7 @@ class Feed:
         self._closing, self.wake = True, lambda: None
         self.sampler.close()
 
-    def _deliver(self, update: Update) -> None:
+    def deliver(self, update: Update) -> None:
         # While the reader is stuck, the backlog waits in the sampler, which bounds it.
         while len(self._waiting) >= _MAX_WAITING and not self._closing:
             time.sleep(0.05)
