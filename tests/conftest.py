@@ -22,6 +22,7 @@ def own_home(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
     monkeypatch.setenv("GPUTUI_RUNTIME_DIR", sockets)
     monkeypatch.setenv("GPUTUI_SYSFS", str(home / "sys"))  # And from this machine's own GPUs.
+    monkeypatch.setenv("GPUTUI_MACHINE_HISTORY", str(home / "machine"))
     monkeypatch.setenv("TZ", "UTC")
     for name in ("GPUTUI_RECORDER", "GPUTUI_GPM", "NO_COLOR", "DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
