@@ -61,7 +61,10 @@ def monitor(
             scraped, source = Scraped(prometheus, hosts, gpus or ()), History.empty()
             scraped.refresh()
         elif files:
-            source = File(load(*files, hints=hints).choose(hosts), read_only=read_only)
+            from gputui.cli.waiting import showing_progress
+
+            with showing_progress():
+                source = File.open(files, hints, hosts, read_only=read_only)
         else:
             source = feed or Demo()
         plain = _lacks_unicode() if ascii_only is None else ascii_only

@@ -210,7 +210,13 @@ def _values(timeline: Timeline, row: int) -> list[dict[str, float]]:
 
 
 def _with_commands_of(rewrite: Rewrite, snapshot: JobSnapshot) -> JobSnapshot:
-    def job(old: Job) -> Job:
-        return replace(old, command=rewrite(Process(0, command=old.command)).command)
+    def new(command: str | None) -> str | None:
+        return rewrite(Process(0, command=command)).command
 
+    def job(old: Job) -> Job:
+        return replace(old, command=new(old.command))
+
+    commands = {text for it in snapshot.activities for text in (it.process.command, it.job.command)}
+    if all(new(command) == command for command in commands):
+        return snapshot
     return snapshot.rewritten(rewrite, job)

@@ -8,10 +8,8 @@ from typing import NamedTuple
 from gputui.analysis.ranges import Moment, labelled, merged, parse_moment
 from gputui.errors import GputuiError
 from gputui.history.jobs import PastJob, find_job
-from gputui.history.series import Series
+from gputui.history.series import EVERYTHING, Series
 from gputui.model.timeline import Span
-
-EVERYTHING = Span(-math.inf, math.inf)
 
 
 class Chosen(NamedTuple):

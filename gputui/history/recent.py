@@ -1,35 +1,49 @@
 """The latest of the history, read in a few milliseconds."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from gputui.errors import GputuiError
+from gputui.gpd.frames.descriptions import decode_event, decode_labels
 from gputui.gpd.frames.samples import SamplesHead
 from gputui.gpd.framing import Frame, Kind, Malformed, whole_frames
 from gputui.history.places import Place, find_history
-from gputui.model.annotations import Event
+from gputui.model.annotations import Event, Label
+from gputui.model.labels import ended
 
 _FIRST_TRY_BYTES = 1 << 18
 _LEFT_OUT = Kind.SYSTEM, Kind.END
 
 
-def recent_frames(place: Place, seconds: float) -> list[Frame]:
-    """To go before a live stream of this machine, which describes it. None if it cannot be read."""
-    since, frames = time.time() - seconds, list[Frame]()
+class Recent(NamedTuple):
+    frames: Sequence[Frame] = ()
+    """To go before a live stream of this machine, which describes it."""
+    labels: Sequence[Label] = ()
+    """One that still runs ends now, since that stream will not tell of its end."""
+
+
+def read_recent(place: Place, seconds: float) -> Recent:
+    """Empty where it cannot be read."""
+    now, frames = time.time(), list[Frame]()
+    since = now - seconds
     with suppress(OSError, GputuiError, Malformed):
         for path in _written_since(place, since):
             tail, is_enough = _tail(path, since)
             frames[:0] = [it for it in tail if it.kind not in _LEFT_OUT]
             if is_enough:
                 break
-    return frames
+        said = (decode_labels(it.fields()) for it in frames if it.kind == Kind.LABELS)
+        last = {change.id: change for changes in said for change in changes}.values()
+        labels = [ended(it, now) if it.end is None else it for it in last if isinstance(it, Label)]
+        return Recent([it for it in frames if it.kind != Kind.LABELS], labels)
+    return Recent()
 
 
 def recent_events(seconds: float) -> list[Event] | None:
     """Of this machine, oldest first. None if it has no history that can be read."""
-    from gputui.gpd.frames.descriptions import decode_event
     from gputui.gpd.skimming import skim
 
     if not (place := find_history()):

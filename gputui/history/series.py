@@ -16,13 +16,12 @@ from gputui.history.index import Index
 from gputui.history.parts import OUTLINES, Part, by_machine, needed_for, outlines, read_parts
 from gputui.history.places import Place, folder_of, require_history
 from gputui.importers.hints import NO_HINTS, Hints
-from gputui.importers.loading import files_of, load
+from gputui.importers.loading import FEW_PARTS, files_of, load
 from gputui.model.blocks import HALF_TICK
 from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 
-FEW_PARTS = 3
-"""So few are opened whole."""
+EVERYTHING = Span(-math.inf, math.inf)
 
 
 class Summary(NamedTuple):
@@ -50,8 +49,10 @@ class _Tile(NamedTuple):
 class Series:
     """Anything that `load` opens. With no files, the history."""
 
-    def __init__(self, files: Sequence[Path] = (), hints: Hints = NO_HINTS) -> None:
-        self.history: Place | None = None if files else require_history()
+    def __init__(
+        self, files: Sequence[Path] = (), hints: Hints = NO_HINTS, history: Place | None = None
+    ) -> None:
+        self.history = history or (None if files else require_history())
         self.files = [self.history.base] if self.history else files
         self.warnings: list[str] = []
         """Of the parts that were summarised."""
@@ -87,6 +88,9 @@ class Series:
             return self.outline
         return self.open_with(partial(self._stand_ins, spans, all_labels))
 
+    def open_whole(self) -> Recording:
+        return self.open([EVERYTHING])
+
     def open_with(self, stand_ins: Callable[[list[Part]], dict[Path, list[Frame]]]) -> Recording:
         def for_paths(paths: Sequence[Path]) -> dict[Path, list[Frame]]:
             return stand_ins(self.parts(paths)) if len(paths) > FEW_PARTS else {}
@@ -107,7 +111,7 @@ class Series:
 
         The spans are in order, and apart.
         """
-        spans = spans or [Span(-math.inf, math.inf)]
+        spans = spans or [EVERYTHING]
         found = self._summaries(summary, spans, newest_first)
         return (it for it in found if not hosts or it.host in hosts)
 
@@ -116,7 +120,7 @@ class Series:
     ) -> Iterator[Summarised]:
         outline = self.outline
         if not self.is_long:
-            yield from _summarised(outline, summary, Span(-math.inf, math.inf), spans)
+            yield from _summarised(outline, summary, EVERYTHING, spans)
             return
         originals = set(outline.paths)
         parts = [part for part in self.parts() if part.path in originals]
@@ -139,7 +143,7 @@ class Series:
             if not (paths := [part.path for part in tile.sources if part.path.exists()]):
                 return []
             recording = load(*paths)
-            within = [Span(-math.inf, math.inf)] if is_whole else spans
+            within = [EVERYTHING] if is_whole else spans
             stored = list(_summarised(recording, summary, tile.span, within)), recording.warnings
             stored = index.put(tile.part.path, source, stored) if is_lasting else stored
         pieces, warnings = stored

@@ -16,6 +16,8 @@ from gputui.model.recording import Recording
 from gputui.model.timeline import Timeline
 from gputui.sources.secrets import masked_text
 
+FEW_PARTS = 3
+"""So few are opened whole, whatever the range."""
 _HEAD_BYTES = 1 << 16
 _LONGEST_COMMAND = 4000
 _PROFILE_SUFFIXES = (".csv", ".db", ".json", ".gz")

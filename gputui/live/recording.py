@@ -2,12 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gputui.control.protocol import Link, Progress
 from gputui.errors import GputuiError
 from gputui.gpd.decoder import Decoder
+from gputui.gpd.framing import Frame, Kind
 from gputui.live.feed import Feed
 from gputui.model.plausibility import counters_are_in_doubt
 from gputui.model.recording import Recording
@@ -28,8 +29,9 @@ class Received(NamedTuple):
 
 
 class LiveRecording(Recording):
-    def __init__(self, feed: Feed) -> None:
-        self.feed, self._decoder = feed, Decoder()
+    def __init__(self, feed: Feed, earlier: Sequence[Frame] = ()) -> None:
+        """`earlier` is what a recorder has of the time before. It shows with the first sample."""
+        self.feed, self._decoder, self._earlier = feed, Decoder(), earlier
         self.is_remote = bool(feed.sampler.options.hosts)
         self.links = dict.fromkeys(feed.sampler.options.hosts, Link("connecting"))
         self.progress: Progress | None = None
@@ -50,6 +52,9 @@ class LiveRecording(Recording):
         for arrival, update in self.feed.take():
             if update.frames:
                 sampled = True
+                if self._earlier and any(it.kind == Kind.SAMPLES for it in update.frames):
+                    self._decoder.feed(self._earlier)
+                    self._earlier = ()
                 self._decoder.feed(update.frames)
                 latest = self._decoder.latest or -math.inf
                 self._clock_offset = max(self._clock_offset, latest - arrival)

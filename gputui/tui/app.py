@@ -178,6 +178,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
 
     def _draw(self) -> None:
         self._draw_is_due = False
+        self.controls.paging.check()
         size = self._mouse.size if self._mouse.is_mounted else (0, 0)
         self.frame = self.main.draw(*size, colourless=self._is_plain)
         self.paint()

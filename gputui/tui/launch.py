@@ -18,6 +18,7 @@ from rich.color import ColorSystem
 from gputui.analysis.jobs import EVERY_JOB, JobFilter
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError, cause
+from gputui.history.places import find_history
 from gputui.importers.hints import Hints
 from gputui.live.feed import Feed
 from gputui.native import signals, terminal
@@ -61,7 +62,7 @@ class Choices:
 
 
 def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[MainScreen, Theme]:
-    document = Live(source, _history(settings, choices)) if isinstance(source, Feed) else source
+    document = _live(source, settings, choices) if isinstance(source, Feed) else source
     state = ScreenState(document, settings, choices.scraped)
     state.only = choices.only
     main = MainScreen(state, create_views())
@@ -89,7 +90,7 @@ def build_app(main: MainScreen, theme: Theme, settings: Settings, choices: Choic
     return GputuiApp(
         main,
         theme,
-        start_live=lambda: Live(Feed(choices.sampling), _history(settings, choices)),
+        start_live=lambda: _live(Feed(choices.sampling), settings, choices),
         ascii_only=choices.ascii_only,
         read_only=choices.read_only,
         hints=choices.hints,
@@ -137,8 +138,10 @@ def _import_asyncio_lightly() -> None:
             del sys.modules["ssl"]
 
 
-def _history(settings: Settings, choices: Choices) -> float:
-    return choices.history or parse_duration(settings.preferences.history)
+def _live(feed: Feed, settings: Settings, choices: Choices) -> Live:
+    seconds = choices.history or parse_duration(settings.preferences.history)
+    place = None if choices.sampling.hosts else find_history()
+    return Live(feed, seconds, place, read_only=choices.read_only)
 
 
 def _clean_up(app: "GputuiApp", settings: Settings, notes: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Each GPU's phases over the whole timeline, found once and then kept up as samples come."""
 
+import math
 from bisect import bisect_left
 from typing import NamedTuple
 
@@ -28,13 +29,23 @@ class PhaseLog:
         self._phases: dict[str, list[LoggedPhase]] = {}
         self._until: dict[str, float] = {}
         self._newest: dict[str, tuple[float, Diagnosis | None]] = {}
+        self._reach = Span(0, math.inf)
+
+    def focus(self, view: Span) -> None:
+        """Search only around the view, of a timeline that is too long to search whole."""
+        start, end = self._reach
+        margin = view.duration / 2
+        if not start <= view.start <= end < math.inf:
+            self._phases, self._until, start, end = {}, {}, view.start - margin, 0
+        self._reach = Span(start, max(end, view.end + margin))
 
     def of(self, timeline: Timeline, gpu: Gpu) -> list[LoggedPhase]:
-        phases, until = self._phases.setdefault(gpu.key, []), self._until.get(gpu.key, 0)
-        end = timeline.span.end
+        phases, until = self._phases.setdefault(gpu.key, []), self._searched(gpu)
+        end = min(timeline.span.end, self._reach.end)
         if end <= until or self._backlog(timeline, gpu) > _PIECE_ROWS:
             return phases
-        last, now = phases[-1] if phases else None, self.newest(timeline, gpu)
+        last = phases[-1] if phases else None
+        now = self.newest(timeline, gpu) if end == timeline.span.end else None
         # While the verdict holds, the last phase just grows.
         if last and now and now.verdict is last.verdict and _touch(timeline, last.span.end, end):
             phases[-1], self._until[gpu.key] = LoggedPhase(Span(last.span.start, end), now), end
@@ -73,17 +84,25 @@ class PhaseLog:
         backlog = max(self._backlog(timeline, gpu) for gpu in gpus)
         rows = backlog if backlog < 2 * _PIECE_ROWS else _PIECE_ROWS
         gpus = [gpu for gpu in gpus if self._backlog(timeline, gpu) == backlog]
-        self._search(timeline, gpus, float(timeline.times[len(timeline) - backlog + rows - 1]))
+        self._search(
+            timeline, gpus, float(timeline.times[self._stop(timeline) - backlog + rows - 1])
+        )
         return True
 
     def _backlog(self, timeline: Timeline, gpu: Gpu) -> int:
-        return len(timeline) - int(
-            timeline.times.searchsorted(self._until.get(gpu.key, 0), "right")
-        )
+        return self._stop(timeline) - int(timeline.times.searchsorted(self._searched(gpu), "right"))
+
+    def _searched(self, gpu: Gpu) -> float:
+        return self._until.get(gpu.key, self._reach.start)
+
+    def _stop(self, timeline: Timeline) -> int:
+        if self._reach.end >= timeline.span.end:
+            return len(timeline)
+        return int(timeline.times.searchsorted(self._reach.end, "right"))
 
     def _search(self, timeline: Timeline, gpus: list[Gpu], end: float) -> None:
         """From a little way back, since a change shows only after it has lasted."""
-        earliest = self._until.get(gpus[0].key, 0) - _TAIL_SAMPLES * timeline.interval
+        earliest = self._searched(gpus[0]) - _TAIL_SAMPLES * timeline.interval
         rows = timeline.rows(Span(earliest, end))
         source = timeline.excerpt(rows) if rows.stop - rows.start >= _PIECE_ROWS else timeline
         for gpu in gpus:

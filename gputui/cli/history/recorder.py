@@ -39,7 +39,7 @@ class Status:
             told = dict(json.loads(self.path.read_bytes()))
         except (OSError, ValueError, TypeError):
             told = {}
-        self._pid, self._started = told.get("pid"), told.get("started")
+        self._pid, self._started = told.get("pid"), told.get("started", 0.0)
         self.problem: str | None = told.get("problem")
         self.slurm_job: str | None = told.get("slurm_job")
         self.is_running = is_being_recorded(self.path)
@@ -73,7 +73,7 @@ def record_history(place: Place, started: Callable[[], None]) -> None:
 
     create_folder(place)
     settings, has_begun = Settings.of(place), threading.Event()
-    identity = {"pid": os.getpid(), "started": psutil.Process().create_time()}
+    identity: dict[str, object] = {"pid": os.getpid(), "started": psutil.Process().create_time()}
     identity["slurm_job"] = os.environ.get("SLURM_JOB_ID")
     with open(Status(place).path, "a+b", buffering=0, opener=open_movable) as status:
         if not try_lock(status.fileno()):
@@ -154,6 +154,7 @@ def index_history(place: Place) -> None:
     from gputui.history.jobs import JOBS
     from gputui.history.overview import Overview
     from gputui.history.series import Series
+    from gputui.reports.usage.reading import USAGE
 
     series = Series([place.base])
     with Index("", place.folder) as index:
@@ -161,7 +162,7 @@ def index_history(place: Place) -> None:
     if series.is_long:
         overview = Overview(series)
         overview.summarise(overview.missing())
-        for summary in (JOBS,):
+        for summary in (JOBS, USAGE):
             for _ in series.summaries(summary):
                 pass
         admit_readers(place, Settings.of(place).readers)

@@ -6,6 +6,7 @@ from gputui.importers.hints import Hints
 from gputui.tui.controls.files import Files, Saving
 from gputui.tui.controls.labels import Labels
 from gputui.tui.controls.navigation import Navigation
+from gputui.tui.controls.paging import Paging
 from gputui.tui.controls.recorder import Recorder
 from gputui.tui.documents.live import Live
 from gputui.tui.settings import load_theme, theme_files
@@ -22,6 +23,7 @@ class Controls:
         saving = Saving(ui, state)
         self.files = Files(ui, state, saving, self.navigation, start_live, hints)
         self.recorder = Recorder(ui, state, self.files)
+        self.paging = Paging(ui, state)
         self.actions: dict[str, Handler] = {
             **self.navigation.actions(),
             **self.labels.actions(),

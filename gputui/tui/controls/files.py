@@ -66,10 +66,14 @@ class Saving:
 
     async def _write(self, verb: str, document: Document, span: Span | None) -> bool:
         """The range as it is now, though the view moves on while its name is typed."""
-        # A paused view may hold what the history has let go of.
-        recording = document.recording.frozen(
-            {self.state.host: self.state.timeline} if span else {}
-        )
+        if document.pager:
+            self.ui.say("Reading the range…")
+            recording = await asyncio.to_thread(document.exact, span or document.recording.span)
+            self.ui.clear_message()
+        else:
+            # A paused view may hold what the monitor has let go of.
+            paused = {self.state.host: self.state.timeline} if span else {}
+            recording = document.recording.frozen(paused)
         hosts, timeline = recording.hosts, recording.common_timeline()
         span = span or timeline.span
         if not (samples := len(timeline.times[timeline.rows(span)])) and not timeline.kernels:
@@ -218,9 +222,9 @@ class Files:
 
     async def show_file(self, paths: Sequence[Path]) -> bool:
         self.ui.say(f"Opening {paths[0].name}…")
-        loaded = await asyncio.to_thread(load, *paths, hints=self._hints)
+        file = await asyncio.to_thread(File.open, paths, self._hints, read_only=self.ui.read_only)
         self.ui.clear_message()
-        return await self.show(File(loaded, read_only=self.ui.read_only))
+        return await self.show(file)
 
     async def show(self, document: Document) -> bool:
         if leaves := await self._may_leave():
@@ -245,7 +249,7 @@ class Files:
         """Follows a file and, while no keys are pressed, finds a long timeline's phases."""
         while True:
             self._changed.clear()
-            if isinstance(self.state.document, Live):
+            if isinstance(live := self.state.document, Live) and not live.place:
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), _REST_S)
             await asyncio.sleep(_POLL_S)

@@ -6,14 +6,19 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gputui.folders import rescue_folder
 from gputui.model.annotations import HOST_DOWN, HOST_UP, Label, LabelRemoval
 from gputui.model.recording import Recording
-from gputui.model.timeline import Timeline
+from gputui.model.timeline import Span, Timeline
+
+if TYPE_CHECKING:
+    from gputui.tui.documents.paging import Pager
 
 Change = Label | LabelRemoval
 _UNDO_STEPS = 200
+_RESCUED_AROUND_S = 300.0
 _LINK_EVENTS = HOST_DOWN, HOST_UP
 _OFFERED = ".offered"
 
@@ -23,6 +28,10 @@ class Document(ABC):
     """The one on screen, if not the first."""
     window: float | None = None
     """The seconds that a following view starts with, if not the usual."""
+    opens_at: Span | None = None
+    """What a view at rest starts with, if not everything."""
+    pager: "Pager | None" = None
+    """While a long series is in view. Much of the timeline is then only summaries."""
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
@@ -37,6 +46,19 @@ class Document(ABC):
     def edge(self) -> float:
         """The moment that a following view ends at."""
         return self.recording.span.end
+
+    @property
+    def is_outdated(self) -> bool:
+        """Its pager must read it again."""
+        return False
+
+    @abstractmethod
+    def adopt(self, recording: Recording) -> None:
+        """Take what its pager has read."""
+
+    def exact(self, span: Span) -> Recording:
+        """With real samples throughout the span, to be saved. It may block."""
+        return self.recording
 
     def problem_of(self, host: str, moment: float) -> str | None:
         """Why a host is down."""
@@ -88,7 +110,10 @@ def rescue(document: Document) -> Path | None:
     span = document.recording.span._replace(
         end=max(document.recording.span.end, *(label.start for label in labels))
     )
-    write_file(path, encode("gpd", document.recording, [span]), overwrite=False)
+    if document.pager:  # Its files hold the rest.
+        starts, ends = zip(*map(document.timeline.label_span, labels), strict=True)
+        span = Span(min(starts) - _RESCUED_AROUND_S, max(ends) + _RESCUED_AROUND_S)
+    write_file(path, encode("gpd", document.exact(span), [span]), overwrite=False)
     return path
 
 

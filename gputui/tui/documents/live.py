@@ -1,28 +1,82 @@
 """This machine, or hosts reached through SSH, as they are sampled."""
 
+import math
+from contextlib import suppress
 from pathlib import Path
 
 from gputui.control.protocol import Plan, Progress
 from gputui.errors import GputuiError
 from gputui.gpd.files import append_labels
+from gputui.history.places import Place
+from gputui.history.recent import Recent, read_recent
 from gputui.live.feed import Feed
 from gputui.live.recording import LiveRecording, Received
 from gputui.model.annotations import Label
-from gputui.model.timeline import Span
+from gputui.model.jobs import JobPage
+from gputui.model.processes import Page
+from gputui.model.recording import Recording
+from gputui.model.timeline import Span, Timeline
 from gputui.tui.documents.document import Change, Document, rescue
+from gputui.tui.documents.file import store_label
+
+_FIRST_VIEW_S = 300.0
 
 
 class Live(Document):
     recording: LiveRecording
 
-    def __init__(self, feed: Feed, history: float) -> None:
-        super().__init__(LiveRecording(feed))
-        self.feed, self.history = feed, history
+    def __init__(
+        self, feed: Feed, history: float, place: Place | None = None, *, read_only: bool = False
+    ) -> None:
+        """It keeps `history` seconds itself. `place` is where this machine's past is recorded."""
+        seconds = min(history, _FIRST_VIEW_S)
+        recent = read_recent(place, seconds) if place else Recent()
+        super().__init__(LiveRecording(feed, recent.frames))
+        self.timeline.labels.update({label.id: label for label in recent.labels})
+        self.note_saved(recent.labels)
+        self.feed, self.history, self.place = feed, history, place
+        self.past: Timeline | None = None
+        """While the view reaches further back than the monitor does."""
+        self._paused, self._read_only = self.timeline, read_only
         self._early_warnings: list[str] = []
         self._has_told_failure = False
         self._recorded: dict[Path, Span] = {}
         self._typed: set[str] = set()
         """The labels that were made or changed on this screen."""
+
+    def look_back(self, view: Span) -> bool:
+        """Whether `past` has been opened for a view that begins before the monitor's samples."""
+        if not self.place or self.past is not None or view.start >= self.timeline.span.start:
+            return False
+        from gputui.history.series import Series
+        from gputui.tui.documents.paging import Pager
+
+        series = Series(history=self.place)
+        if not (self.place.parts() and 0 < series.span.start < self.timeline.span.start):
+            return False
+        pager = Pager(series)
+        self.adopt(pager.load(view))
+        self.pager = pager
+        return True
+
+    def leave_past(self) -> None:
+        self.past = self.pager = None
+
+    def adopt(self, recording: Recording) -> None:
+        self._paused = self.timeline.frozen()
+        self.past = _continued(recording, self._paused)
+
+    def exact(self, span: Span) -> Recording:
+        if not self.pager:
+            return self.recording
+        past = _continued(self.pager.series.open([span]), self._paused)
+        past.labels.update(self.past.labels if self.past is not None else {})
+        return Recording.of(past, self.recording.name)
+
+    def change_label(self, change: Change) -> None:
+        if self.past is not None and (old := self.past.labels.get(change.id)):
+            self.timeline.labels.setdefault(old.id, old)  # So that it can be undone.
+        super().change_label(change)
 
     def receive(self) -> Received:
         live, warnings, self._early_warnings = self.recording, self._early_warnings, []
@@ -50,6 +104,7 @@ class Live(Document):
 
     def start_over(self) -> None:
         self.recording.start_over()
+        self.leave_past()
         self._undo.clear()
 
     def problem_of(self, host: str, moment: float) -> str | None:
@@ -90,9 +145,19 @@ class Live(Document):
 
     def _store(self, change: Change, before: Label | None) -> bool:
         """The sampler passes it to a running recording. Finished ones around it get it too."""
+        places = [label for label in (change, before) if isinstance(label, Label)]
+        if self.past is not None:
+            self.past.add(change)
+        is_in_history = self._store_in_history(change)
+        if self.past is not None and all(
+            it.end and it.end < self.timeline.span.start for it in places
+        ):
+            if not is_in_history:
+                self.timeline.labels.pop(change.id, None)
+                raise GputuiError("This history takes no labels; save the range to keep this one")
+            return True
         self.feed.sampler.put_label(change)
         self._typed.add(change.id)
-        places = [label for label in (change, before) if isinstance(label, Label)]
         files = [
             path
             for path, span in self._recorded.items()
@@ -100,7 +165,32 @@ class Live(Document):
         ]
         for path in files:
             append_labels(path, [change])
-        return bool(files)
+        return bool(files) or is_in_history
+
+    def _store_in_history(self, change: Change) -> bool:
+        place = self.place
+        if place and not (place.is_machine_wide or self._read_only) and place.is_recording():
+            with suppress(GputuiError):
+                store_label(place.parts()[-1], change, "the history")
+                return True
+        return False
+
+
+def _continued(history: Recording, live: Timeline) -> Timeline:
+    """The history's timeline, with what the monitor has seen since its last sample."""
+    past = max(history.hosts.values(), key=lambda it: it.span.end)  # GPUs may have been changed.
+    end = past.span.end
+    past.system = live.system
+    past.labels.update(live.labels)
+    if lists := list(live.processes.between(end, math.inf)):
+        past.add(Page(lists[0].time, lambda: lists))
+    if jobs := list(live.jobs.between(end, math.inf)):
+        past.add(JobPage(jobs[0].time, lambda _: jobs))
+    for event in live.events_within(Span(end, math.inf)):
+        past.add(event)
+    for block in live.blocks_within(Span(end, math.inf)):
+        past.add(block)
+    return past
 
 
 def _reaches(label: Label, moment: float) -> bool:

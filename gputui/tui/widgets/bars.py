@@ -94,6 +94,8 @@ def document_badge(state: ScreenState) -> Run:
         return f"FILE{speed or ', GROWING' * document.recording.growing}", "accent"
     if isinstance(document, Live) and document.recording.failure:
         return "STOPPED", "danger"
+    if document.pager:
+        return "HISTORY", "accent"
     return ("● LIVE", "good") if following else ("PAUSED", "warning")
 
 
@@ -134,7 +136,9 @@ def _facts(frame: Frame) -> list[Run]:
         facts.append((f"{len(state.gpus)} of {len(system.gpus)} GPUs", "warning"))
     if frame.timeline.warnings:
         facts.append((f"incomplete: see {state.keymap.name('info')}", "warning"))
-    if len(frame.timeline):
+    if note := state.document.pager and state.document.pager.note(frame.visible):
+        facts.append((note, "warning"))
+    elif len(frame.timeline):
         facts.append((f"every {format_duration(frame.timeline.interval)}", "muted"))
     versions = {"Driver": frame.gpu.driver, "CUDA": frame.gpu.cuda_version} if frame.gpu else {}
     return facts + [(f"{name} {version}", "muted") for name, version in versions.items() if version]
@@ -180,7 +184,8 @@ def _clock(frame: Frame) -> list[Run]:
         return []
     viewport = frame.state.viewport
     moment = viewport.cursor or frame.visible.end
-    dated = isinstance(frame.state.document, File) and frame.canvas.area.width >= 100
+    document, width = frame.state.document, frame.canvas.area.width
+    dated = bool(document.pager) or (isinstance(document, File) and width >= 100)
     decimals = frame.decimals if frame.is_fine else 0
     clock = format_clock(moment, decimals, date=dated)
     return [

@@ -101,6 +101,8 @@ class Frame:
             state.phases,
         )
         self.visible, self.gpu, self.gpus = state.visible, state.gpu, state.gpus
+        if state.document.pager:
+            self.phases.focus(self.visible)
         self.row = state.row_in(self.visible)
         self.rows = self.timeline.rows(self.visible)
         if self.rows.start == self.rows.stop and self.row is not None and self.is_fine:
