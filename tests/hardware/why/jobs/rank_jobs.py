@@ -12,7 +12,7 @@ from torch import distributed
 
 
 def steps():
-    """Trains, and yields between steps. Only biases and norms learn, as gloo is slow to sum more."""
+    """Trains, and yields between steps. Only biases and norms learn, as gloo is slow."""
     distributed.init_process_group("gloo")
     model = language_model(layers=4)
     for parameter in model.parameters():
