@@ -77,10 +77,8 @@ class Diagnosis:
 
 _ADVICE = {
     Verdict.IDLE: "If a job should be running, see whether it is loading, saving or stuck.",
-    Verdict.HOST_BOUND: "Feed it faster: more loader workers, prefetching, and less Python "
-    "or I/O between steps.",
-    Verdict.LAUNCH_BOUND: "Launch fewer, larger kernels: a bigger batch, torch.compile or "
-    "CUDA graphs.",
+    Verdict.HOST_BOUND: "Find the line that it waits for, with `gputui why`.",
+    Verdict.LAUNCH_BOUND: "Try a bigger batch or CUDA graphs; `gputui why` can tell more.",
     Verdict.UNDERFILLED: "Give each kernel more work with a bigger batch, or share the GPU "
     "between jobs.",
     Verdict.TRANSFER_BOUND: "Keep data on the GPU, send less of it, or overlap pinned copies "
@@ -89,18 +87,10 @@ _ADVICE = {
     "weights over a bigger batch.",
     Verdict.COMPUTE_BOUND: "Only less arithmetic, lower precision or more GPUs will speed up "
     "these kernels.",
-    Verdict.BALANCED: "No single limit stands out; look for the longest kernels with a profiler.",
+    Verdict.BALANCED: "No single limit stands out; `gputui why -- COMMAND` checks its kernels.",
     Verdict.BUSY: "These counters cannot name the limit; a kernel profiler can.",
 }
-_DATA_OR_LAUNCHES = (
-    "It waits for data or for kernel launches: try more loader workers, then a bigger batch."
-)
-_LAUNCHES_OR_DATA = (
-    "Try a bigger batch, torch.compile or CUDA graphs; if none helps, look at the data loader."
-)
-_SMALL_KERNELS_OR_DATA = (
-    "Try a bigger batch; but if it works in short steps, it waits for data between them."
-)
+_MAY_BE_STUCK = "Its kernel moves no data, so the job may be stuck: `gputui why` can tell."
 _USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if precision allows."
 _Result = tuple[Verdict, str]
 
@@ -119,13 +109,9 @@ def judge(readings: MeanReadings, gpu: Gpu) -> Diagnosis | None:
     advice = _ADVICE[verdict]
     if verdict is Verdict.COMPUTE_BOUND and readings.tensor_active_pct < 5:
         advice = _USE_TENSOR_CORES
-    elif verdict is Verdict.HOST_BOUND and estimate and not _stops_dead(readings):
-        advice = _DATA_OR_LAUNCHES
-    elif verdict is Verdict.LAUNCH_BOUND and 2 * readings.sm_active_pct > readings.gpu_util_pct:
-        advice = _LAUNCHES_OR_DATA
-    if is_point_sampled(gpu) and _could_be_starved(verdict, readings):
-        estimate = True
-        advice = _SMALL_KERNELS_OR_DATA if verdict is Verdict.UNDERFILLED else advice
+    elif verdict is Verdict.UNDERFILLED and _busiest_pipe(readings)[1] + readings.dram_bw_pct == 0:
+        advice = _MAY_BE_STUCK
+    estimate |= is_point_sampled(gpu) and _could_be_starved(verdict, readings)
     return Diagnosis(verdict, evidence, advice, estimate or _could_differ(verdict, readings, gpu))
 
 
