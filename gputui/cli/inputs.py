@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gputui.history.series import Series, Summarised, Summary
     from gputui.live.recording import LiveRecording
     from gputui.model.recording import Recording
-    from gputui.model.timeline import Span
+    from gputui.model.timeline import Span, Timeline
 
 _STATUS_INTERVAL_S = 1.0
 """As long as a sample of the monitor, so that the two agree on a job with a rhythm."""
@@ -75,7 +75,7 @@ def read_source(
     if usually and series.history and (start, end, label) == (None, None, None):
         start = _usual_start(series, usually)
     chosen = _choose(series, hosts, start, end, label)
-    recording = series.open(chosen.spans)
+    recording = series.read(chosen.spans)
     tell_warnings(recording.name, recording)
     recording.choose(chosen.hosts)
     if series.history:  # Its own start means nothing, and moves as old parts go.
@@ -114,7 +114,7 @@ def chosen_job() -> "PastJob | None":
     return click.get_current_context().meta.get(_JOB)
 
 
-def tell_warnings(name: str, source: "Recording | Series") -> None:
+def tell_warnings(name: str, source: "Recording | Series | Timeline") -> None:
     told: set[str] = set()
 
     def tell() -> None:

@@ -83,9 +83,25 @@ def _was_typed(option: str) -> bool:
 
 
 def _open(files: Sequence[Path], hosts: Sequence[str], sampling: Options) -> "Served":
-    from gputui.cli.inputs import read_files
-    from gputui.web.served import ServedFile, ServedMachine
+    from gputui.cli.inputs import tell_warnings
+    from gputui.cli.waiting import showing_progress
+    from gputui.gpd.files import series_of
+    from gputui.gpd.reader import FileRecording
+    from gputui.history.series import Series
+    from gputui.web.served import ServedFile, ServedMachine, ServedSeries
 
-    if files:
-        return ServedFile(read_files(files, hosts))
-    return ServedMachine(sampling, lambda warning: say(f"gputui: warning: {warning}"))
+    def warn(warning: str) -> None:
+        say(f"gputui: warning: {warning}")
+
+    if not files:
+        return ServedMachine(sampling, warn)
+    with showing_progress():
+        series = Series(files, options.import_hints())
+        outline = series.outline
+        is_rotated = isinstance(outline, FileRecording) and series_of(outline.paths[-1])
+        if series.is_long or (is_rotated and outline.growing):
+            served: ServedFile = ServedSeries(series, hosts, warn)
+        else:
+            served = ServedFile(outline.choose(hosts))
+    tell_warnings(outline.name, served.timeline)
+    return served

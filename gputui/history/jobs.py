@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gputui.analysis.jobs import jobs_within
 from gputui.errors import GputuiError
 from gputui.history.series import Series, Summary
+from gputui.model.allocations import lifetime
 from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 from gputui.text import some_of
@@ -16,7 +17,16 @@ _LONGEST_PAUSE_S = 86400.0
 
 
 def _sightings(timeline: Timeline, span: Span) -> list[list[Any]]:
-    return [
+    """Each is an id, what tells it from others of that id, GPUs, and from when until when."""
+    records = list(timeline.allocations.between(*span, timeline.interval))
+    ends = [*(it.time for it in records[1:]), span.end]
+    allocated: list[list[Any]] = [
+        [it.job.id, None, it.gpus, time, min(end, time + lifetime(timeline.interval))]
+        for (time, entries), end in zip(records, ends, strict=False)
+        for it in entries
+        if it.job.id and it.gpus
+    ]
+    return allocated + [
         [it.job.id, None if it.job.workload else it.job.started, it.gpus, it.first_seen, it.ended]
         for it in jobs_within(timeline, span, exact=True)
     ]

@@ -13,7 +13,7 @@ from gputui.gpd.skimming import description_of
 from gputui.history.parts import Part, by_machine, needed_for, outlines, with_labels
 from gputui.history.reduction import reduced
 from gputui.history.series import Series
-from gputui.importers.loading import load
+from gputui.importers.loading import files_of, load
 from gputui.model.recording import Recording
 from gputui.model.timeline import Span
 
@@ -41,7 +41,7 @@ class Overview:
         return sorted(lacking, key=lambda it: it.span or (), reverse=True)
 
     def summarise(self, parts: Sequence[Part]) -> None:
-        with self.series.index(_KIND, self.series.outline.paths) as index:
+        with self.series.index(_KIND, files_of(self.series.files)) as index:
             for part in progress.tracked(parts, "Summing up parts"):
                 try:
                     frames = reduced(load(part.path))

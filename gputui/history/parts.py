@@ -137,6 +137,15 @@ def needed_for(parts: Sequence[Part], spans: Sequence[Span]) -> set[Path]:
     return needed
 
 
+def outlined_except(
+    spans: Sequence[Span], parts: Sequence[Part], *, all_labels: bool = False
+) -> dict[Path, list[Frame]]:
+    needed, found = needed_for(parts, spans), dict[Path, list[Frame]]()
+    for is_needed, run in groupby(parts, lambda part: part.path in needed):
+        found.update(() if is_needed else outlines(run, all_labels=all_labels))
+    return found
+
+
 def outlines(parts: Iterable[Part], *, all_labels: bool) -> Iterator[tuple[Path, list[Frame]]]:
     """Frames to stand in for neighbouring parts. Those that are described alike share one set."""
     for _, alike in groupby(parts, lambda part: part.description or part.path):

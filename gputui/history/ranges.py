@@ -47,7 +47,7 @@ class Chosen(NamedTuple):
         if label is not None:
             if (start, end) != (None, None):
                 raise GputuiError("give either --label or --from and --to, not both")
-            timeline = series.open([], all_labels=True).choose(hosts).common_timeline()
+            timeline = series.read([], all_labels=True).choose(hosts).common_timeline()
             return cls(merged(labelled(timeline, label), within=0), hosts)
         if (start, end) == (None, None):
             return cls([EVERYTHING], hosts)

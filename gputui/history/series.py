@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from gputui.analysis.ranges import shared_parts
 from gputui.gpd.framing import Frame
 from gputui.gpd.reader import FileRecording
 from gputui.history.index import Index
-from gputui.history.parts import OUTLINES, Part, by_machine, needed_for, outlines, read_parts
+from gputui.history.parts import OUTLINES, Part, by_machine, outlined_except, read_parts
 from gputui.history.places import Place, folder_of, require_history
 from gputui.importers.hints import NO_HINTS, Hints
 from gputui.importers.loading import FEW_PARTS, files_of, load
@@ -66,7 +65,7 @@ class Series:
     @cached_property
     def outline(self) -> Recording:
         """With the true span, hosts and events, and of a long series, hardly any samples."""
-        return self.open_with(partial(self._stand_ins, [], False))
+        return self.open([])
 
     @property
     def span(self) -> Span:
@@ -83,13 +82,12 @@ class Series:
         return Index(kind, folder_of(paths[0]), is_kept=len(paths) > FEW_PARTS)
 
     def open(self, spans: Sequence[Span], *, all_labels: bool = False) -> Recording:
-        """Within the spans, it is the same as all of the series."""
-        if not self.is_long:
-            return self.outline
-        return self.open_with(partial(self._stand_ins, spans, all_labels))
+        """Within the spans, it is the same as all of the series as that is now."""
+        return self.open_with(partial(outlined_except, spans, all_labels=all_labels))
 
-    def open_whole(self) -> Recording:
-        return self.open([EVERYTHING])
+    def read(self, spans: Sequence[Span], *, all_labels: bool = False) -> Recording:
+        """The same, but a short series is not read a second time."""
+        return self.open(spans, all_labels=all_labels) if self.is_long else self.outline
 
     def open_with(self, stand_ins: Callable[[list[Part]], dict[Path, list[Frame]]]) -> Recording:
         def for_paths(paths: Sequence[Path]) -> dict[Path, list[Frame]]:
@@ -122,8 +120,8 @@ class Series:
         if not self.is_long:
             yield from _summarised(outline, summary, EVERYTHING, spans)
             return
-        originals = set(outline.paths)
-        parts = [part for part in self.parts() if part.path in originals]
+        # An export that copies the others is not among the paths.
+        parts = [it for it in self.parts() if not it.must_be_opened or it.path in outline.paths]
         tiles = [it for it in _tiles(parts) if shared_parts(spans, it.span)]
         tiles.sort(key=lambda it: it.span.end, reverse=newest_first)
         with self.index(summary.name, outline.paths) as index:
@@ -149,18 +147,6 @@ class Series:
         pieces, warnings = stored
         self.warnings += [it for it in warnings if it not in self.warnings]
         return [Summarised(host, Span(*span), data) for host, span, data in pieces]
-
-    def _stand_ins(
-        self, spans: Sequence[Span], all_labels: bool, parts: list[Part]
-    ) -> dict[Path, list[Frame]]:
-        needed = needed_for(parts, spans)
-        runs = groupby(parts, lambda part: part.path in needed)
-        return {
-            path: frames
-            for is_needed, run in runs
-            if not is_needed
-            for path, frames in outlines(run, all_labels=all_labels)
-        }
 
 
 def _tiles(parts: Sequence[Part]) -> Iterator[_Tile]:

@@ -61,7 +61,9 @@ def _hour(hour, jobs):
         loads[cells], held[cells] = _LOADS[family[0].job.name], True
     for metric, (first, devices) in block.layout.places.items():
         lanes = values[first : first + len(devices)]
-        if len(devices) == 8 and metric.endswith("_pct"):
+        if metric.startswith(("enc", "dec", "fp", "pcie_rx", "pcie_tx", "nvlink")):
+            lanes[:] = (lanes * loads / 20).round()
+        elif len(devices) == 8 and metric.endswith("_pct"):
             lanes[:] = (loads * (90 + lanes / 10) * (1 if "util" in metric else 0.7)).round(1)
         elif metric in _AT_REST:
             busy = 40_000 * held if metric == "mem_used_mib" else loads * (0.8 + lanes / 3500) * 50

@@ -41,13 +41,13 @@ class File(Document):
     ) -> "File":
         if len(files_of(paths)) <= FEW_PARTS:
             return cls(load(*paths, hints=hints).choose(hosts), read_only=read_only)
-        from gputui.history.series import Series
+        from gputui.history.series import EVERYTHING, Series
         from gputui.tui.documents.paging import Pager
 
         series = Series(paths, hints)
         whole, interval = series.span, series.outline.timeline.interval
         if not series.is_long or whole.duration <= _WHOLE_SAMPLES * interval:
-            return cls(series.open_whole().choose(hosts), read_only=read_only)
+            return cls(series.read([EVERYTHING]).choose(hosts), read_only=read_only)
         pager = Pager(series)
         pager.find_summaries()
         # Until the rest has been summed up, it would look like a gap.

@@ -13,6 +13,7 @@ from gputui.tui.state import extent
 from gputui.tui.views.gpus.panes import figure_text, is_estimate
 from gputui.tui.widgets.frame import Frame, Ruler, Target
 from gputui.tui.widgets.gpu_rows import IN_ROW, SMS_FROM
+from gputui.units import local_time
 
 _STATE_MARKS = {"normal": "─", "bold": "━", "hidden": "·"}
 # Room for any value, so that the entries stand still.
@@ -21,6 +22,7 @@ _IN_HEADER = "cpu", "ram"
 _FIRST = "gpu", "sm", "framebuffer", "cpu", "power", "tensor", "ram", "temperature", "clock"
 _RANKS = {id_: rank for rank, id_ in enumerate(dict.fromkeys([*_FIRST, *BUILT_IN.series]))}
 _KEPT_SAMPLES = 4
+_DATED_FROM_S = 86400
 Load = Callable[[Frame, Ruler], list[float]]
 """Gives a percentage for each cell."""
 
@@ -99,6 +101,8 @@ def draw_overview(frame: Frame, rect: Rect, load: Load) -> None:
     """The whole timeline in one row, with the part in view lit."""
     timeline, canvas = frame.timeline, frame.canvas
     first, last = (f" {frame.time_text(edge)} " for edge in timeline.span)
+    if timeline.span.duration > _DATED_FROM_S and not frame.shows_elapsed:
+        first, last = (local_time(edge).strftime(" %b %d %H:%M ") for edge in timeline.span)
     if not len(timeline):
         first, last = (f" {frame.time_text(edge, 3)} " for edge in timeline.span)
     strip = rect.cut_left(len(first) + 1)[1].cut_right(len(last) + 1)[1]
