@@ -146,6 +146,9 @@ class ScreenState:
         )
         self.viewport = Viewport(document.timeline, following=moves)
         self.viewport.width = document.window
+        self.viewport.span = document.opens_at or self.viewport.span
+        if isinstance(document, Live):
+            document.leave_past()
         self._phases: dict[str, PhaseLog] = {}
         self.opened: str | None = None
         """The view that is shown in place of the default one."""
@@ -294,12 +297,28 @@ class ScreenState:
         if isinstance(self.document, Live):
             self._frozen = self.document.timeline.frozen()
 
+    def reach(self, span: Span) -> None:
+        """Before the view moves there. The live monitor pauses, if that takes its history."""
+        if isinstance(self.document, Live) and self.document.look_back(span):
+            self.pause()
+            self.renew()
+
+    def renew(self) -> None:
+        """After the document has taken in another part of a long series."""
+        if isinstance(self.document, Live):
+            self._frozen = self.document.past
+        self._phases, self.excerpt, self.overview = {}, None, (None, "")
+
     def follow(self) -> None:
+        if isinstance(self.document, Live) and self.document.pager:
+            self.document.leave_past()
+            self.renew()
         self._frozen = None
         self.viewport.following = True
         self.viewport.cursor = self.viewport.anchor = None
 
     def fit(self, span: Span) -> None:
+        self.reach(span)
         self.pause()
         self.viewport.cursor = self.viewport.anchor = None
         self.viewport.show(span, self.timeline)
@@ -309,5 +328,5 @@ class ScreenState:
         self.viewport.anchor, self.viewport.cursor = span
 
     def labels_changed(self) -> None:
-        if self._frozen is not None:
+        if self._frozen is not None and not self.document.pager:
             self._frozen.shared.labels = dict(self.document.timeline.labels)
