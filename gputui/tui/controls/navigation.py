@@ -12,6 +12,7 @@ from gputui.analysis.series import series_values
 from gputui.errors import GputuiError
 from gputui.model.timeline import Span
 from gputui.tui.documents.file import SPEEDS, File
+from gputui.tui.documents.live import Live
 from gputui.tui.state import EVERYTHING, ScreenState, extent, is_finer_than_samples
 from gputui.tui.ui import ANYWHERE, Gestures, Handler, Pointer, Ui
 from gputui.tui.widgets.frame import Ruler
@@ -41,7 +42,7 @@ class Navigation:
             "select_right": partial(self._step, 1, select=True),
             "page_back": partial(self.pan, -_PAGE),
             "page_on": partial(self.pan, _PAGE),
-            "go_start": lambda: self.go(self.state.timeline.extent.start),
+            "go_start": self._go_to_start,
             "go_end": lambda: self.go(self.state.timeline.extent.end),
             "go_to": self.go_to,
         }
@@ -120,10 +121,14 @@ class Navigation:
     def zoom(self, factor: float, around: float | None = None) -> None:
         self.state.require_times()
         self.state.viewport.track(self.state.timeline, self.state.document.edge)
+        start, end = span = self.state.viewport.span
+        if factor > 1:
+            self.state.reach(Span(start - span.duration * (factor - 1), end))
         self.state.viewport.zoom(factor, self.state.timeline, around)
 
     def zoom_all(self) -> None:
         document, viewport = self.state.document, self.state.viewport
+        self.state.reach(Span(0, document.edge))
         if isinstance(document, File) and document.playhead is not None:
             self.state.pause()
         if viewport.following:
@@ -134,14 +139,19 @@ class Navigation:
     def pan(self, widths: float) -> None:
         self.state.require_times()
         self.state.pause()
+        span = self.state.viewport.span
+        self.state.reach(Span(*(edge + widths * span.duration for edge in span)))
         self.state.viewport.pan(widths, self.state.timeline)
 
     async def go_to(self) -> None:
         from gputui.tui.dialogs.basic import Field, Form
 
         def accept(values: list[str]) -> float:
-            timeline = self.state.timeline
-            moment, (start, end) = parse_moment(values[0], timeline), timeline.extent
+            document = self.state.document
+            now = document.edge if isinstance(document, Live) and document.place else None
+            moment = parse_moment(values[0], self.state.timeline, until=now and now + 1)
+            self._reach(moment)
+            start, end = (timeline := self.state.timeline).extent
             if not start - max(1, timeline.interval) <= moment <= end + max(1, timeline.interval):
                 raise GputuiError(f"that is outside the timeline; {describe_extent(timeline)}")
             return min(max(moment, start), end)
@@ -155,6 +165,13 @@ class Navigation:
         self.state.require_times()
         self.state.pause()
         self.state.viewport.place_cursor(moment, self.state.timeline)
+
+    def _go_to_start(self) -> None:
+        self._reach(0)
+        self.go(self.state.timeline.extent.start)
+
+    def _reach(self, moment: float) -> None:
+        self.state.reach(Span(moment, moment + self.state.viewport.span.duration))
 
     def sample_in_cell(self, ruler: Ruler, x: int) -> float:
         """Of many, the one that stands out most, since that is what was pointed at."""
@@ -193,6 +210,8 @@ class Navigation:
         """To the next cell that has a sample."""
         self.state.require_times()
         self.state.pause()
+        if direction < 0 and self.state.viewport.cursor:
+            self._reach(self.state.viewport.cursor - self.state.timeline.interval)
         viewport, timeline = self.state.viewport, self.state.timeline
         if is_finer_than_samples(viewport.span, timeline):
             self._step_a_cell(direction, select=select)
