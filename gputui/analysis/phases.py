@@ -68,7 +68,8 @@ def find_phases_within(
     whole = spans[0].start, spans[-1].end
     channels = read_channels(timeline, gpu, rows)
     ends, lengths = timeline.times[rows], timeline.weights[rows]
-    if not (kept := is_measured(channels) & (seconds > 0)).all():
+    # The lows and highs in a summary of a long series stand for a millisecond each.
+    if not (kept := is_measured(channels) & (seconds > 0) & (lengths > 0.0015)).all():
         channels, seconds = channels.compress(kept, axis=1), seconds[kept]
         ends, lengths = ends[kept], lengths[kept]
     if not len(ends):
