@@ -17,6 +17,7 @@ from gputui.version import __version__
 
 COMMANDS = (
     "status",
+    "why",
     "free",
     "health",
     "info",
@@ -161,7 +162,7 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="replace")
     # Windows leaves `*.gpd` to the program.
-    as_typed = sys.argv[1:2] in (["record"], ["label"], ["free"])
+    as_typed = sys.argv[1:2] in (["record"], ["label"], ["free"], ["why"])
     try:
         status = root.main(
             prog_name="gputui", standalone_mode=False, windows_expand_args=not as_typed
