@@ -1,10 +1,8 @@
 """`gputui why` on real processes beside the simulated GPU, and on files."""
 
 import json
-import os
 import signal
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -45,16 +43,17 @@ def test_it_finds_your_job_names_its_line_and_keeps_the_recording(shell, simulat
 
 
 def test_around_a_command_it_passes_all_through_and_answers_last_on_stderr(
-    shell, simulated, tmp_path, monkeypatch
+    shell, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("TMPDIR", str(scratch := tempfile.mkdtemp(dir=tmp_path)))
-    monkeypatch.setenv("CC", "no-such-compiler-either")
+    (scratch := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setenv("CC", "no-such-compiler")
     command = python("import sys; print(sys.argv[1:]); sys.exit(7)")
     status, out, err = shell.run("why", "--json", "--", *command, "--json", "-d", "--")
     answer = json.loads(err.splitlines()[-1])
     assert (status, out, answer["causes"]) == (7, "['--json', '-d', '--']\n", [])
     assert "No kernels were traced" in answer["unseen"][0]
-    assert os.listdir(scratch) == []
+    assert not any(scratch.iterdir())
 
 
 def test_with_a_duration_it_answers_while_the_command_runs_on(shell, simulated):

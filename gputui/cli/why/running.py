@@ -79,9 +79,9 @@ def _own_job(timeline: Timeline) -> int:
     with suppress(OSError, psutil.Error):
         user = psutil.Process().username()
     own = [it for it in jobs if user and JobFilter(users=frozenset([user])).admits(it)]
-    if len(own) == 1:
-        return _pid_in(own[0])
-    _offer(timeline, own or jobs, f"you have {len(own) or 'no'} jobs on a GPU")
+    if len(own) != 1:
+        _offer(timeline, own or jobs, f"you have {len(own) or 'no'} jobs on a GPU")
+    return _pid_in(own[0])
 
 
 def _job_of(live: LiveRecording, pid: int) -> JobState | None:
