@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
-from math import isfinite
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -62,12 +62,17 @@ def create_app(served: Served, access: Access) -> Flask:
 
     @app.get("/")
     def front() -> Response:
-        def page() -> bytes:
+        def page(timeline: Timeline) -> bytes:
             if served.growing:
-                return dashboard_page(served.name)
-            return report_page(Run(served.name, for_page(served.timeline, keeps_own=is_guarded)))
+                return _packed(dashboard_page(served.name), packed)
+            run = Run(served.name, for_page(timeline, keeps_own=is_guarded))
+            return _packed(report_page(run), packed)
 
-        return shared(_HTML, page)
+        def needed(timeline: Timeline) -> Span:
+            return last_seconds(timeline, 0 if served.growing else inf)
+
+        packed = _takes_gzip()
+        return _response(served.answer_within(("/", packed), needed, page), _HTML)
 
     @app.get("/gpu_metrics")
     def gpu_metrics() -> Response:
@@ -79,10 +84,14 @@ def create_app(served: Served, access: Access) -> Flask:
 
     @app.get("/history")
     def history() -> Response:
-        asked = request.args.to_dict()
-        return shared(
-            _JSON, lambda: _json(_history_document(served.timeline, asked)), tuple(asked.items())
+        asked, packed = request.args.to_dict(), _takes_gzip()
+        body = served.answer_within(
+            (request.path, tuple(asked.items()), packed),
+            lambda timeline: _asked_span(timeline, asked),
+            lambda timeline: _packed(_json(_history_document(timeline, asked)), packed),
+            _asked_points(asked.get("points", str(_USUAL_POINTS))),
         )
+        return _response(body, _JSON)
 
     @app.get("/metrics")
     def metrics() -> Response:
@@ -200,6 +209,7 @@ def _history_document(timeline: Timeline, asked: Mapping[str, str]) -> dict[str,
         _asked_span(timeline, asked),
         _asked_points(asked.get("points", str(_USUAL_POINTS))),
     )
+    require_samples(timeline, [span])
     rows = timeline.rows(span)
     columns = Columns(timeline, span, points) if rows.stop - rows.start > points else None
     times = np.linspace(*span, points + 1)[1:] if columns else timeline.times[rows]
@@ -241,9 +251,7 @@ def _history_document(timeline: Timeline, asked: Mapping[str, str]) -> dict[str,
 
 def _asked_span(timeline: Timeline, asked: Mapping[str, str]) -> Span:
     if "last" not in asked:
-        span = parse_span(timeline, asked.get("from"), asked.get("to"), timeline.span, prefix="")
-        require_samples(timeline, [span])
-        return span
+        return parse_span(timeline, asked.get("from"), asked.get("to"), timeline.span, prefix="")
     if "from" in asked or "to" in asked:
         raise GputuiError("give either last or from and to, not both")
     return last_seconds(timeline, parse_duration(asked["last"]))
