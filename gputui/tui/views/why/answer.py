@@ -90,9 +90,9 @@ def unseen_lines(texts: Iterable[str], width: int) -> Iterator[Line]:
 
 def section_lines(sections: Iterable[Section], width: int) -> Iterator[Line]:
     for place, (title, facts) in enumerate(sections):
-        yield from [[]] * bool(place)
-        yield from paragraph([], title, "text.bold", width)
-        room = min(_WIDEST_NAME, max(len(name) for name, _ in facts))
+        yield from [[]] * bool(place and facts)
+        yield from paragraph([], title, "text.bold" if facts else "muted", width)
+        room = min(_WIDEST_NAME, max((len(name) for name, _ in facts), default=0))
         for name, text in facts:
             lead = f"{name:{room}}  " * bool(room)
             yield from paragraph([(lead, "accent")], text, "text" if name else "muted", width)

@@ -35,7 +35,7 @@ def verdict_sections(frame: Frame, *, advises: bool) -> list[Section]:
             (frame.time_text(it.span.start), f"{it.kind}: {it.text}")
             for it in found[-_MOST_LISTED:]
         ]
-        sections.append(Section("Findings", findings or [("", "None")]))
+        sections.append(Section("Findings" if findings else "No findings", findings))
     tags = {it.key: f"GPU {it.tag}: " for it in timeline.system.gpus}
     happened = [it for it in timeline.events_within(span) if it.kind not in SWITCHES]
     worst = sorted(happened, key=lambda it: it.severity)[-_MOST_LISTED:]
@@ -43,7 +43,7 @@ def verdict_sections(frame: Frame, *, advises: bool) -> list[Section]:
         (frame.time_text(event.time), tags.get(event.gpu or "", "") + event.text)
         for event in sorted(worst, key=lambda it: it.time)
     ]
-    return [*sections, Section("Events", events or [("", "None")])]
+    return [*sections, Section("Events" if events else "No events", events)]
 
 
 def _verdict(title: str, diagnosis: Diagnosis | None, *, advises: bool) -> Section:

@@ -161,17 +161,20 @@ class WhyView(View):
 
     @property
     def _span(self) -> Span:
-        """The selection, the time around the cursor, that of the look, or all that is in view."""
+        """The selection, the time around the cursor, the look, the latest, or all in view."""
         viewport, timeline = self.state.viewport, self.state.timeline
         if viewport.selection:
             return viewport.selection
-        if viewport.cursor is not None:
-            half = max(LOOK_S, _FEWEST_SAMPLES * timeline.interval) / 2
-            start, end = timeline.span
-            return Span(max(start, viewport.cursor - half), min(end, viewport.cursor + half))
-        if self._looked and self._looked.start >= timeline.span.start:
-            end = min(self._looked.end, self._edge)
+        (start, end), width = timeline.span, max(LOOK_S, _FEWEST_SAMPLES * timeline.interval)
+        if (cursor := viewport.cursor) is not None:
+            cursor = min(max(cursor, start), end)
+            return Span(max(start, cursor - width / 2), min(end, cursor + width / 2))
+        if self._looked and start <= self._looked.start <= end:
+            end = min(self._looked.end, end)
             return Span(min(self._looked.start, end - timeline.interval), end)
+        if viewport.following:
+            end = self.state.visible.end // timeline.interval * timeline.interval
+            return Span(end - width, end)
         return self.state.visible
 
     @property
