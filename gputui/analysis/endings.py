@@ -6,11 +6,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gputui.analysis.jobs import JobState
+from gputui.analysis.causes.hangs import lasting_hang
+from gputui.analysis.jobs import JobState, jobs_at
+from gputui.analysis.ranges import open_ended
 from gputui.model.annotations import Event
-from gputui.model.exits import GPU_MEMORY, RAM, Exit
+from gputui.model.exits import CGROUP, GPU_MEMORY, KERNEL, RAM, Exit
+from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
-from gputui.units import format_share
+from gputui.units import format_mib, format_share
 
 Outcome = Literal["finished", "failed", "out-of-memory", "out-of-ram", "killed", "stopped", "ended"]
 """`stopped` is by ctrl+c, SIGTERM or SIGHUP. Of one that merely `ended`, no status was seen."""
@@ -20,15 +23,23 @@ BEFORE_S = 30.0
 """What came longer than this before the end is not said to have led up to it."""
 _LISTED_FOR_S = 10.0
 """The driver lists a process for a while after its end."""
+_LINGERS_S = 150.0
+"""A job whose processes live on counts as running for a while after it has left its GPUs."""
 _ASKED_TO_STOP = "SIGINT", "SIGTERM", "SIGHUP"
+SHELL_SIGNALS = {130: "SIGINT", 134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
+"""The status that a shell gives for a command of its own that a signal killed."""
+_REASONS = {"out-of-memory": "out of GPU memory", "out-of-ram": "out of RAM"}
+_RAN_OUT = {CGROUP: "its cgroup had reached its limit", KERNEL: "the machine had run out of RAM"}
 
 
 class Sign(NamedTuple):
     """Something that went before an end. It need not be the cause."""
 
-    kind: Literal["memory-full", "gpu-fault", "hang"]
+    kind: Literal["memory-full", "ram-full", "oom-killer", "gpu-fault", "hang"]
     time: float
     text: str
+    details: Sequence[str] = ()
+    """They may quote the job's code."""
 
 
 class Ending(NamedTuple):
@@ -49,90 +60,188 @@ class Ending(NamedTuple):
         return self.outcome not in ("finished", "stopped", "ended")
 
     @property
+    def is_own(self) -> bool:
+        """Of the command that the recording wraps or follows."""
+        return bool(self.exit.own if self.exit else self.job and self.job.job.own)
+
+    @property
     def name(self) -> str:
-        name = (self.job and self.job.job.name) or (self.exit and self.exit.name)
-        return name or (f"job {self.job.job.id}" if self.job else "the command")
+        if name := (self.job and self.job.job.name) or (self.exit and self.exit.name):
+            return name
+        return f"Job {self.job.job.id}" if self.job and not self.is_own else "The command"
+
+    @property
+    def how(self) -> str:
+        return self.exit.how if self.exit else "ended"
+
+    @property
+    def reason(self) -> str | None:
+        raised = self.exit.exception if self.exit else None
+        return _REASONS.get(self.outcome, raised.type if raised else None)
 
     @property
     def text(self) -> str:
         """Such as `failed with status 1: out of GPU memory`."""
-        if not self.exit:
-            return "ended"
-        reasons = {"out-of-memory": "out of GPU memory", "out-of-ram": "out of RAM"}
-        raised = self.exit.exception and self.exit.exception.type
-        return ": ".join(filter(None, (self.exit.how, reasons.get(self.outcome, raised))))
+        return ": ".join(filter(None, (self.how, self.reason)))
+
+    def has_sign(self, *kinds: str) -> bool:
+        return any(sign.kind in kinds for sign in self.signs)
 
 
 def outcome_of(exit_: Exit | None) -> Outcome:
-    if exit_ is None:
+    if exit_ is None or not exit_.is_known:
         return "ended"
     if exit_.status == 0:
         return "finished"
     out_of = exit_.exception and exit_.exception.out_of
+    signal = exit_.signal_name or SHELL_SIGNALS.get(exit_.status or 0)
     if out_of == GPU_MEMORY:
         return "out-of-memory"
-    if out_of == RAM or (exit_.oom_killer and exit_.is_known):
+    if out_of == RAM or (exit_.oom_killer and signal == "SIGKILL"):
         return "out-of-ram"
-    if exit_.signal is not None:
-        return "stopped" if exit_.signal_name in _ASKED_TO_STOP else "killed"
-    return "failed" if exit_.is_known else "ended"
+    if signal in _ASKED_TO_STOP:
+        return "stopped"
+    return "failed" if exit_.signal is None else "killed"
 
 
 def ending_of(timeline: Timeline, job: JobState, *, signs: bool = True) -> Ending | None:
     """Of a job from `jobs_within`. None if it still ran. Without `signs`, no sample is read."""
-    since = job.first_seen or job.job.started or -math.inf
-    exits = [it for it in timeline.events_within(Span(since, math.inf)) if _ends(timeline, it, job)]
-    if exits:
-        ending = Ending(exits[-1].time, exits[-1].exit, job)
+    last_seen = timeline.span.end if job.ended is None else job.ended
+    near = timeline.events_within(Span(last_seen - _LINGERS_S - timeline.interval, math.inf))
+    exits = [it for it in near if it.exit and _is_of(it.exit, job, last_seen)]
+    if exits and _is_final(timeline, job, exits[-1].time, last_seen):
+        ending = Ending(*_most_telling(exits), job)
     elif job.ended is not None:
         ending = Ending(job.ended, None, job)
+    elif job.job.own and _has_just_left(timeline, job):
+        ending = Ending(last_seen, None, job)
     else:
         return None
-    return _with_signs(timeline, ending) if signs else ending
+    return with_signs(timeline, ending) if signs else ending
 
 
-def endings_within(timeline: Timeline, span: Span, jobs: Sequence[JobState]) -> list[Ending]:
+def endings_within(
+    timeline: Timeline, span: Span, jobs: Sequence[JobState], *, signs: bool = True
+) -> list[Ending]:
     """Of those jobs, and of wrapped commands that none of them stands for. Earliest first."""
-    found = [it for job in jobs if (it := ending_of(timeline, job)) and it.time <= span.end]
+    reach = open_ended(timeline, span)
+    endings = (ending_of(timeline, job, signs=False) for job in jobs)
+    found = [it for it in endings if it and it.time <= reach.end]
     told = {id(it.exit) for it in found}
-    for event in timeline.events_within(span):
+    for event in timeline.events_within(reach):
         if event.exit and event.exit.own and id(event.exit) not in told:
-            found.append(_with_signs(timeline, Ending(event.time, event.exit, None)))
-    return sorted(found, key=lambda it: it.time)
+            found.append(Ending(event.time, event.exit, None))
+    found.sort(key=lambda it: it.time)
+    return [with_signs(timeline, it) for it in found] if signs else found
 
 
-def _ends(timeline: Timeline, event: Event, job: JobState) -> bool:
-    """A step of a Slurm job that goes on does not, nor does a later process with the same PID."""
-    if not (exit_ := event.exit):
-        return False
-    last_seen = timeline.span.end if job.ended is None else job.ended
+def _is_of(exit_: Exit, job: JobState, last_seen: float) -> bool:
+    """An id or a PID may come again, with a later start."""
     if (exit_.started or 0) > last_seen:
         return False
-    if exit_.pid == job.job.pid:
-        return abs((exit_.started or 0) - (job.job.started or 0)) <= 2 or not job.job.started
-    is_part = (exit_.own and job.job.own) or any(it.process.pid == exit_.pid for it in job.members)
-    return is_part and abs(last_seen - event.time) <= _LISTED_FOR_S + 2 * timeline.interval
+    if exit_.pid == job.job.pid and exit_.started and job.job.started:
+        return abs(exit_.started - job.job.started) <= 2
+    if exit_.job:
+        return exit_.job == job.job.id
+    return any(it.process.pid == exit_.pid for it in job.members) or (exit_.own and job.job.own)
 
 
-def _with_signs(timeline: Timeline, ending: Ending) -> Ending:
+def _is_final(timeline: Timeline, job: JobState, moment: float, last_seen: float) -> bool:
+    """Not the end of a step, or of a launcher, after which the job went on."""
+    later = moment + _LISTED_FOR_S + 2 * timeline.interval
+    if later >= last_seen:
+        return True
+    moments = np.linspace(later, last_seen, 8, endpoint=False).tolist()
+    states = (state for at in moments for state in jobs_at(timeline, at) or ())
+    return not any(it.job.id == job.job.id and it.gpus for it in states)
+
+
+def _has_just_left(timeline: Timeline, job: JobState) -> bool:
+    """A recording ends with its command, when the process list may be a second old."""
+    pids, end = {it.process.pid for it in job.members}, timeline.span.end
+    usages = [it for it in timeline.processes.at(end) or () if it.process.pid in pids]
+    used = sum(float(timeline.values(key, "mem_used_mib")[-1]) for key in job.gpus)
+    return used < sum(it.mem_used_mib or 0 for it in usages) / 10
+
+
+def _most_telling(exits: Sequence[Event]) -> tuple[float, Exit | None]:
+    """A wrapper knows more than the end of the batch script around it does."""
+    close = [it for it in reversed(exits) if exits[-1].time - it.time <= BEFORE_S]
+    told = (it for it in close if it.exit and (it.exit.own or it.exit.exception))
+    event = next(told, close[0])
+    return event.time, event.exit
+
+
+def with_signs(timeline: Timeline, ending: Ending) -> Ending:
     if ending.outcome == "finished":
         return ending
-    return ending._replace(signs=sorted(_signs(timeline, ending), key=lambda it: it.time))
-
-
-def _signs(timeline: Timeline, ending: Ending) -> Iterator[Sign]:
     before = Span(ending.time - max(BEFORE_S, 2 * timeline.interval), ending.time)
-    rows = timeline.rows(before)
-    for gpu in timeline.system.gpus:
-        if not ending.job or gpu.key not in ending.job.gpus:
-            continue
-        used, size = (
-            timeline.values(gpu.key, it)[rows] for it in ("mem_used_mib", "mem_total_mib")
-        )
-        if len(full := np.flatnonzero(used >= FULL_FROM * size)):
-            share = format_share(float(used[full[-1]]), float(size[full[-1]]), "MiB")
-            moment = float(timeline.times[rows][full[-1]])
-            yield Sign("memory-full", moment, f"GPU {gpu.tag}'s memory was full: {share}")
-        for event in timeline.events_within(before):
-            if event.is_fault and event.gpu == gpu.key:
-                yield Sign("gpu-fault", event.time, f"GPU {gpu.tag}: {event.text}")
+    signs = [*_on_gpus(timeline, ending, before), *_on_host(timeline, ending, before)]
+    if hang := ending.job and lasting_hang(timeline, ending.job, ending.time):
+        signs.append(Sign("hang", hang.since, hang.text, [*map(str, hang.stands)]))
+    return ending._replace(signs=sorted(signs, key=lambda it: it.time))
+
+
+def _on_gpus(timeline: Timeline, ending: Ending, before: Span) -> Iterator[Sign]:
+    """A command that was never seen on a GPU may have failed to get room on one."""
+    unplaced = not ending.job and ending.outcome == "out-of-memory"
+    gpus = [it for it in timeline.system.gpus if unplaced or it.key in _gpus_of(ending)]
+    tags = {gpu.key: gpu.tag for gpu in gpus}
+    if full := {key: it for key in tags if (it := _full(timeline, key, before))}:
+        moment, share = min(full.values())
+        text = f"the memory of GPU {','.join(map(tags.__getitem__, full))} was full: {share}"
+        others = _held_by_others(timeline, ending, set(full), moment)
+        text += f"; other jobs held {format_mib(others)} there" if others >= 1024 else ""
+        yield Sign("memory-full", moment, text)
+    # The driver may report a program's fault just after that has ended it.
+    faults = (
+        it for it in timeline.events_within(Span(before.start, before.end + 1)) if it.is_fault
+    )
+    for event in {(it.gpu, it.kind, it.code): it for it in reversed([*faults])}.values():
+        if event.gpu in tags:
+            yield Sign("gpu-fault", event.time, f"on GPU {tags[event.gpu]}, {event.text}")
+
+
+def _gpus_of(ending: Ending) -> Sequence[str]:
+    return ending.job.gpus if ending.job else ()
+
+
+def _full(timeline: Timeline, device: str, before: Span) -> tuple[float, str] | None:
+    """When its memory was fullest, and how full."""
+    rows, kind = timeline.rows(before), "ram" if device == HOST else "mem"
+    used, size = (timeline.values(device, f"{kind}_{it}_mib")[rows] for it in ("used", "total"))
+    if not len(full := np.flatnonzero((used >= FULL_FROM * size) & (size > 0))):
+        return None
+    row = full[::-1][used[full[::-1]].argmax()]
+    return float(timeline.times[rows][row]), format_share(float(used[row]), float(size[row]), "MiB")
+
+
+def _held_by_others(timeline: Timeline, ending: Ending, keys: set[str], moment: float) -> int:
+    if not ending.job and any(it.process.warning for it in timeline.processes.at(moment) or ()):
+        return 0  # In a container, its own process may be among those that cannot be placed.
+    others = (it for it in jobs_at(timeline, moment) or () if not _is_same(it, ending))
+    usages = (usage for job in others for member in job.members for usage in member.usages)
+    return sum(it.mem_used_mib or 0 for it in usages if it.gpu in keys)
+
+
+def _is_same(job: JobState, ending: Ending) -> bool:
+    """Without recorded jobs, each process of a wrapped command passes for one."""
+    return (ending.is_own and job.job.own) or bool(ending.job and job.job.id == ending.job.job.id)
+
+
+def _on_host(timeline: Timeline, ending: Ending, before: Span) -> Iterator[Sign]:
+    job, killer = ending.job, ending.exit and ending.exit.oom_killer
+    limit = job and job.job.ram_allowed_mib
+    if killer:
+        whom = "it" if ending.outcome == "out-of-ram" else "a process in its cgroup"
+        why = f": {_RAN_OUT[killer]}" if killer in _RAN_OUT else ""
+        why += f" of {format_mib(limit)}" if limit and killer == CGROUP else ""
+        yield Sign("oom-killer", ending.time, f"Linux's OOM killer killed {whom}{why}")
+    elif full := _full(timeline, HOST, before):
+        yield Sign("ram-full", full[0], f"the machine's RAM was full: {full[1]}")
+    elif job and limit:
+        moment = ending.time - 2 * timeline.interval - 1  # Before it began to give memory back.
+        for state in jobs_at(timeline, moment) or ():
+            if state.job.id == job.job.id and (state.ram_mib or 0) >= FULL_FROM * limit:
+                share = format_share(state.ram_mib, limit, "MiB")
+                yield Sign("ram-full", moment, f"it had all the RAM that it was allowed: {share}")

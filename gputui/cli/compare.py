@@ -9,6 +9,7 @@ from gputui.cli import options
 from gputui.cli.inputs import read_files
 from gputui.cli.report import (
     check_output,
+    for_others,
     page_output,
     print_json,
     print_text,
@@ -20,9 +21,7 @@ from gputui.errors import GputuiError
 @click.command()
 @click.argument("a", type=options.PATH)
 @click.argument("b", type=options.PATH)
-@options.host_names(
-    "NAME[,NAME]", "Where there are several: the host in both runs, or A's and B's."
-)
+@options.host_names("NAME[,NAME]", "Only this host of both runs, or A's and B's.")
 @options.gpus
 @options.as_json
 @page_output
@@ -37,22 +36,23 @@ def compare(
     output: Path | None,
     force: bool,
 ) -> None:
-    """Show what changed from run A to run B, label by label."""
+    """Show what changed from run A to run B, label by label.
+
+    A run of several hosts is one file, or a folder with a file for each.
+    """
     from gputui.reports.compare import Comparison, comparison_document, write_comparison
     from gputui.reports.run import Run
+    from gputui.reports.run.joint import run_of
 
     def read(path: Path, host: Sequence[str]) -> Run:
-        if not (len(timeline := read_files([path], host).only_host()) or timeline.kernels):
+        recording = read_files([path], host)
+        if not any(len(it) or it.kernels for it in recording.hosts.values()):
             raise GputuiError(f"{path} holds no samples; compare two runs that do")
         name = path.name or path.resolve().name  # A colleague has no use for its folders.
         if a.name == b.name:  # Runs are often kept under one name, in a folder each.
             name = str(Path(*path.parts[-2:]))
         name += f" ({host[0]})" if len(hosts) > 1 else ""
-        if output:
-            from gputui.web.privacy import for_page
-
-            timeline = for_page(timeline)
-        return Run(name, timeline, indices=gpus)
+        return run_of(name, for_others(recording) if output else recording, indices=gpus)
 
     if len(hosts) > 2:
         raise click.UsageError("--host takes one name, or A's and B's")

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gputui.cli import options
-from gputui.cli.inputs import read_source
+from gputui.cli.inputs import chosen_job, read_source
 from gputui.cli.output import say
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
+    from gputui.model.recording import Recording
     from gputui.model.timeline import Timeline
     from gputui.reports.run.conditions import Condition
     from gputui.reports.tables import TextWriter
@@ -42,6 +43,14 @@ def check_output(output: Path | None, files: Sequence[Path], *, as_json: bool) -
         raise GputuiError("-o writes HTML; end the name in .html, or redirect text or JSON with >")
     if str(output) == "-" and sys.stdout.isatty():
         raise GputuiError("a page is megabytes of HTML; name a file with -o")
+
+
+def for_others(recording: "Recording") -> "Recording":
+    """As a page shows it."""
+    from gputui.model.recording import Recording
+    from gputui.web.privacy import for_page
+
+    return Recording({name: for_page(it) for name, it in recording.hosts.items()}, recording.name)
 
 
 def write_page(output: Path, content: bytes, *, force: bool) -> None:
@@ -78,9 +87,10 @@ def _condition(text: str) -> "Condition":
 @click.command()
 @options.files_if_any
 @options.time_range
-@options.one_host
+@options.host_names("NAME[,NAME]", "Only these hosts, where there are several.")
 @options.prometheus_history
 @options.gpus
+@click.option("--desktops", is_flag=True, help="Say how many such users fit on one card.")
 @options.as_json
 @page_output
 @click.option(
@@ -100,15 +110,19 @@ def report(
     hosts: Sequence[str],
     prometheus: str | None,
     gpus: Sequence[int] | None,
+    desktops: bool,
     as_json: bool,
     output: Path | None,
     conditions: Sequence["Condition"],
     force: bool,
 ) -> None:
-    """Say what limited a run, what it used, and how much machine it needs.
+    """Say how a run ended, what limited it, and how much machine it needs.
+
+    With no FILE, it reads the history. The files of several hosts make one report.
 
     \b
     Examples:
+      gputui report --last 8h
       gputui report run.gpd --label train -o train.html
       gputui report run.gpd --fail-if 'max(mem_used_mib) > 70GiB'
       gputui report run.gpd --fail-if 'verdict == host-bound'
@@ -117,22 +131,25 @@ def report(
     """
     from gputui.analysis.kernels.windows import select_exactly
     from gputui.gpd.reader import FileRecording
-    from gputui.reports.run import Run
+    from gputui.reports.run.joint import run_of
 
     check_output(output, files, as_json=as_json)
     typed = start, end
-    recording, start, end = read_source(files, prometheus, hosts, start, end)
-    timeline = recording.only_host()
+    recording, start, end = read_source(files, prometheus, hosts, start, end, usually="24h")
+    if desktops:
+        recording.only_host()
+    timeline, job = recording.common_timeline(), chosen_job()
+    spans, shown = select_exactly(timeline, start, end, label), recording
     if output:
-        from gputui.web.privacy import for_page
-
-        timeline = for_page(timeline)
-    run = Run(recording.name, timeline, select_exactly(timeline, start, end, label), gpus, label)
+        shown = for_others(recording)
+    run = run_of(recording.name, shown, spans, gpus, label, job.id if job else None)
+    run.sizes_desktops = desktops
     breaches = [line for condition in conditions for line in condition.breaches(run)]
     coverage_errors = []
     if conditions:
-        beyond_s = _beyond_s(timeline, *typed, is_history=not files)
-        is_log = bool(files) and not isinstance(recording, FileRecording)
+        asked = typed if prometheus else (start, end)
+        beyond_s = _beyond_s(timeline, *asked, is_prometheus=bool(prometheus))
+        is_log = not (prometheus or isinstance(recording, FileRecording))
         coverage_errors = [
             line for it in conditions for line in it.coverage_errors(run, beyond_s, is_log=is_log)
         ]
@@ -166,13 +183,13 @@ def report(
 
 
 def _beyond_s(
-    timeline: "Timeline", start: str | None, end: str | None, *, is_history: bool
+    timeline: "Timeline", start: str | None, end: str | None, *, is_prometheus: bool
 ) -> float:
     """The part of the range that was asked for, which lies before or after all the readings."""
     from gputui.analysis.ranges import parse_moment
 
     extent = timeline.extent
-    if is_history:
+    if is_prometheus:
         from gputui.prometheus.fleet import parse_range
 
         first, last = parse_range(start, end)

@@ -53,6 +53,7 @@ class Exit:
     """Of the command that the recording wraps or follows."""
     job: str | None = None
     """The id of the job that it was seen in."""
+    user: str | None = None
 
     @property
     def is_known(self) -> bool:

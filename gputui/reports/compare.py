@@ -10,11 +10,14 @@ from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.totals import NameTotal, short_name
 from gputui.model.kernels import Work
 from gputui.model.system import State
-from gputui.reports.json_fields import Document, fault_documents, rounded, verdict_fields
+from gputui.reports.json_fields import Document, rounded, verdict_fields
 from gputui.reports.kernels.counters import counter_comparison_table
 from gputui.reports.kernels.json import counter_comparison_json, total_fields
 from gputui.reports.run import Run, longest_names
-from gputui.reports.run.period import FIGURES, Period
+from gputui.reports.run.causes import cause_documents, write_leading_causes
+from gputui.reports.run.jobs import job_documents
+from gputui.reports.run.json import fault_list, outlier_list
+from gputui.reports.run.period import ENERGY, FIGURES, SM_ACTIVITY, UTILISATION, Period
 from gputui.reports.run.tables import describe_run
 from gputui.reports.run.text import write_faults
 from gputui.reports.tables import (
@@ -113,13 +116,15 @@ class Pair:
     a: Period
     b: Period
     counts: tuple[int, int] = (1, 1)
+    is_cut_off: bool = False
+    """A job failed or was stopped."""
 
 
 class Comparison:
     def __init__(self, a: Run, b: Run) -> None:
         self.a, self.b = a, b
         self.sides = {"A": a, "B": b}
-        self.whole = Pair(None, a.whole, b.whole)
+        self.whole = Pair(None, a.whole, b.whole, is_cut_off=a.was_cut_off or b.was_cut_off)
         self.kernels = KernelComparison(a.kernels, b.kernels) if a.kernels and b.kernels else None
         is_of_counters = self.kernels and (a.whole.is_replayed or b.whole.is_replayed)
         self.is_sampled = bool(len(a.timeline) and len(b.timeline) and not is_of_counters)
@@ -158,8 +163,10 @@ class Comparison:
 
 def comparison_document(comparison: Comparison) -> Document:
     def whole(run: Run) -> Document:
-        faults = fault_documents(run.whole.faults)
-        return {"faults": faults, "name": run.name, "start": run.start, **_figures(run.whole)}
+        hosts = [{"name": part.host or None, **_figures(part.whole)} for part in run.parts]
+        facts = {"faults": fault_list(run), "causes": cause_documents(run.whole)}
+        more = {"hosts": hosts, "outliers": outlier_list(run), "jobs": job_documents(run)}
+        return facts | {"name": run.name, "start": run.start} | _figures(run.whole) | more
 
     def side(run: Run, name: str) -> Document | None:
         spans = run.ranges_by_name.get(name)
@@ -190,8 +197,8 @@ def _figures(period: Period) -> Document:
 
 def _system_facts(run: Run) -> dict[str, str]:
     """What could explain a change. Where the GPUs of one run differ, each value is listed once."""
-    system = run.timeline.system
-    facts = [("Host", system.host_name), ("GPUs", str(len(run.whole.whole_gpus)))]
+    facts: list[tuple[str, str | None]] = [("Host", part.host) for part in run.parts]
+    facts.append(("GPUs", str(len(run.whole.whole_gpus))))
     for one in run.whole.gpus:
         facts += [("GPU", one.gpu.name), *one.gpu.details.items()]
         for metric in ("mem_total_mib", "power_limit_w"):
@@ -200,19 +207,23 @@ def _system_facts(run: Run) -> dict[str, str]:
                 facts.append((known.name, format_value(limit, known.unit)))
         if clock := one.gpu.limits.get("sm_clock_max_mhz"):
             facts.append(("Maximum SM clock", format_value(clock, "MHz")))
-    interval = format_duration(run.timeline.interval) if len(run.timeline) else None
-    facts += [*system.details.items(), ("Interval", interval)]
+    for timeline in (part.timeline for part in run.parts):
+        interval = format_duration(timeline.interval) if len(timeline) else None
+        facts += [*timeline.system.details.items(), ("Interval", interval)]
     values: dict[str, dict[str, None]] = {}
     for name, value in facts:
         if value:
             values.setdefault(name, {})[value] = None
-    return {name: ", ".join(distinct) for name, distinct in values.items()}
+    return {name: ", ".join(sorted(distinct)) for name, distinct in values.items()}
 
 
 def write_comparison(out: TextWriter, comparison: Comparison) -> None:
     for side, run in comparison.sides.items():
-        write_faults(out, run, f"In {side}, ")
+        write_faults(out, run, f"In {side}, ", only_bad=True)
     out.paragraph("", lead=opening(comparison))
+    for side, run in comparison.sides.items():
+        out.gap()
+        write_leading_causes(out, run.whole, f"In {side}")
     for side, run in comparison.sides.items():
         out.gap()
         out.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")
@@ -220,6 +231,7 @@ def write_comparison(out: TextWriter, comparison: Comparison) -> None:
             out.verdict(side, diagnosis)
     if comparison.is_sampled:
         out.table(change_table(comparison, _MOST_LABELS))
+        out.table(host_change_table(comparison, _MOST_LABELS))
     if kernels := comparison.kernels:
         out.gap()
         if comparison.is_sampled:
@@ -257,7 +269,7 @@ def _has_gaps(pair: Pair) -> bool:
 
 def _is_comparable(pair: Pair) -> bool:
     """A run that crashed was not the faster one."""
-    return not any(
+    return not pair.is_cut_off and not any(
         side.early_end or any(fault.event.kind == str(State.LOST) for fault in side.faults)
         for side in (pair.a, pair.b)
     )
@@ -265,7 +277,7 @@ def _is_comparable(pair: Pair) -> bool:
 
 def change(figure: str, pair: Pair) -> str:
     """Percentages change by points, and everything else by a share of what it was."""
-    if figure == "energy_wh" and _has_gaps(pair):
+    if figure == "energy_wh" and (_has_gaps(pair) or pair.is_cut_off):
         return MISSING
     if figure == "duration_s" and not _is_comparable(pair):
         return MISSING
@@ -288,6 +300,20 @@ def change_table(comparison: Comparison, most: int) -> Table:
     heading = ["", "Run", *(figure.name for figure in FIGURES.values()), "Verdict"]
     note = left_out(len(comparison.shared) - most, "shorter label")
     return Table(heading, rows, range(2, 2 + len(FIGURES)), note=note)
+
+
+def host_change_table(comparison: Comparison, most: int) -> Table:
+    """Of the hosts that both runs have, if they have several: those whose load changed most."""
+    in_b = {part.host: part.whole for part in comparison.b.parts}
+    pairs = [Pair(it.host, it.whole, in_b[it.host]) for it in comparison.a.parts if it.host in in_b]
+    pairs.sort(key=lambda it: -abs((UTILISATION.of(it.a) or 0) - (UTILISATION.of(it.b) or 0)))
+    rows = [
+        [pair.name or ""]
+        + [f"{it.text(pair.a)} → {it.text(pair.b)}" for it in (UTILISATION, SM_ACTIVITY, ENERGY)]
+        for pair in pairs[: most * (len(pairs) > 1)]
+    ]
+    note = left_out(len(pairs) - most, "more host")
+    return Table(["Host", "Util", "SM", "Energy"], rows, range(1, 4), note=note)
 
 
 def unmatched(comparison: Comparison) -> list[str]:

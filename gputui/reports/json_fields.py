@@ -28,6 +28,8 @@ def fault_documents(faults: Iterable[Fault]) -> list[Document]:
             "code": fault.event.code,
             "text": fault.event.text,
             "count": fault.times,
+            "severity": str(fault.event.severity),
+            "action": fault.event.judgement.action.value,
         }
         for fault in faults
     ]

@@ -76,7 +76,9 @@ class TextWriter:
             subsequent_indent=margin + "  " * bool(lead),
             break_on_hyphens=False,
         ) or [""]
-        if lead:
+        if lead and not text:  # It may take several lines.
+            first, *rest = (click.style(it, colour or None, bold=True) for it in (first, *rest))
+        elif lead:
             first = first.replace(lead, click.style(lead, colour or None, bold=True), 1)
         self.lines += [first, *rest]
 

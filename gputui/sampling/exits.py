@@ -143,7 +143,8 @@ class ExitWatcher:
         if watched.pidfd is not None:
             asyncio.get_running_loop().remove_reader(watched.pidfd)
             code = exit_code(watched.pidfd, process.pid, procfs())
-        exit_ = Exit(process.pid, process.started, oom_killer=watched.oom.killer(code))
+        exit_ = Exit(process.pid, process.started, user=process.user)
+        exit_ = replace(exit_, oom_killer=watched.oom.killer(code))
         watched.end = watched.end[0] if watched.end else self._now(), exit_.with_code(code)
 
 

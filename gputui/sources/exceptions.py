@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputui.model.exits import GPU_MEMORY, RAM, Uncaught
+from gputui.model.stacks import installed_path
 from gputui.sources.secrets import masked_text, without_random_words
 from gputui.text import plain, shortened, storable
 
@@ -20,7 +21,6 @@ _LONGEST_MESSAGE, _LONGEST_TEXT = 400, 200
 _RECENT_S = 60.0
 """A launcher may take this long to end the other ranks. What failed earlier was put up with."""
 _OF_A_CHILD = "ChildFailedError", "CalledProcessError", "ProcessExitedException"
-_LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python[\d.]+t?[/\\]|^<frozen")
 _TRACEBACK = "Traceback (most recent call last):"
 _FRAME = re.compile(r'(?m)^  File "(.+)", line (\d{1,9}), in (.+)\n(?:    (\S.*)\n)?')
 _RAISED = re.compile(r"(?ms)^([A-Za-z_][\w.]*)(?:: (.*)|$)")
@@ -86,7 +86,7 @@ class ExceptionLog:
 
 def _uncaught(word: _Word) -> Uncaught:
     word = _from_worker(word)
-    own = [it for it in word.frames if not _LIBRARY.search(it[0])]
+    own = [it for it in word.frames if not (installed_path(it[0]) or it[0].startswith("<frozen"))]
     said = f"{word.type}: {word.message}"
     out_of = GPU_MEMORY if _NO_GPU_MEMORY.search(said) else RAM if _NO_RAM.search(said) else None
     file, line, function, source = (own or word.frames or [("", 0, "", "")])[-1]

@@ -162,7 +162,8 @@ def test_plain_lists_give_jobs_with_ends_and_peaks():
     memory = job_history(timeline, "7", timeline.span, 5).mem_used_mib
     assert memory[:4].tolist() == pytest.approx([800, 7200, 800, np.nan], nan_ok=True)
     common = {"id": "7", "user": "a", "name": "train.py", "exit": None}
-    assert report_document(Run("run", timeline))["jobs"] == [
+    jobs = report_document(Run("run", timeline))["jobs"]
+    assert [{key: job[key] for key in (*common, "gpus", "start_s", "end_s")} for job in jobs] == [
         common | {"gpus": [*range(8)], "start_s": 10, "end_s": 600},
         common | {"gpus": [0], "start_s": 900, "end_s": None},
     ]

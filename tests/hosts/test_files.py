@@ -84,10 +84,9 @@ def test_anonymised_hosts_stay_apart_and_name_nobody(tmp_path, choice, names):
     assert not [word for word in ("node", "trainer", "192.0", "GPU-") if word in stored]
 
 
-def test_report_and_compare_take_one_host_and_drop_none():
-    for command in (("report", GOLDEN), ("compare", GOLDEN, GOLDEN)):
-        with pytest.raises(gputui.GputuiError, match="--host from node1, ml@node2, node3"):
-            run(*command)
+def test_report_and_compare_drop_no_host_unless_one_is_chosen():
+    assert [it["name"] for it in json.loads(run("report", GOLDEN, "--json"))["hosts"]] == [*NAMES]
+    assert "3 hosts" in run("compare", GOLDEN, GOLDEN)
     with pytest.raises(gputui.GputuiError, match="no host 'node9'; the recording has node1"):
         run("report", GOLDEN, "--host", "node9")
     (gpu,) = json.loads(run("report", GOLDEN, "--json", "--host", "ml@node2"))["gpus"]

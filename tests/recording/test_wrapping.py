@@ -51,7 +51,8 @@ def assert_it_ends_by_itself(job):
 def test_streams_and_status_pass_through_and_a_summary_follows(shell):
     job = waiting_job(shell, before=with_gpus(2, hold="bf16-matmul"))
     wait_for_samples(3)
-    first, second = assert_it_ends_by_itself(job).splitlines()
+    end, first, second = assert_it_ends_by_itself(job).splitlines()
+    assert re.fullmatch(r"gputui: sh failed with status 3 at 0:\d\d \([\d: -]+\)", end)
     assert re.fullmatch(rf"gputui: recorded \S+s to {re.escape(str(Path.cwd()))}/run.gpd", first)
     figures = r"mean load 100%, peak memory [\d.]+ GiB, energy ([\d.]+) Wh"
     energy = float(re.fullmatch(rf"gputui: GPU 0,1: {figures}", second)[1])
@@ -116,10 +117,10 @@ def test_signals_sent_to_a_whole_slurm_job_do_not_end_its_recording(shell):
         shell.sampler_of(job).send_signal(number)
     wait_for_samples(len(timeline_of()) + 15)
     assert_it_ends_by_itself(job)
-    assert (timeline_of().events, timeline_of().warnings) == ([], [])
+    assert ([it.kind for it in timeline_of().events], timeline_of().warnings) == (["exit"], [])
 
 
-def test_the_command_sees_nothing_of_the_recorder_but_one_variable(shell, monkeypatch):
+def test_the_command_sees_nothing_of_the_recorder_but_its_variables(shell, monkeypatch):
     for name in ("LC_ALL", "LC_CTYPE", "LANG"):
         monkeypatch.delenv(name, raising=False)
     look = ["sh", "-c", "ls /proc/self/fd; env | sort; grep -E 'Sig(Blk|Ign)' /proc/self/status"]
@@ -127,7 +128,8 @@ def test_the_command_sees_nothing_of_the_recorder_but_one_variable(shell, monkey
     wrapped = shell.run(*WRAP, *look)[1].splitlines()
     ignored = [int(lines.pop().split()[1], 16) & 0x7FFFFFFF for lines in (bare, wrapped)]
     assert ignored[0] == ignored[1]
-    assert [line.split("=")[0] for line in set(bare) ^ set(wrapped)] == ["GPUTUI_RECORDER"]
+    changed = {line.split("=")[0] for line in set(bare) ^ set(wrapped)}
+    assert changed == {"GPUTUI_RECORDER", "GPUTUI_EXCEPTIONS", "PYTHONPATH"}
 
 
 def test_commands_that_cannot_run_end_as_in_a_shell(shell):

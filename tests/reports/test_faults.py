@@ -76,8 +76,10 @@ def test_harmless_events_neither_lead_nor_hide_a_fatal_one(gputui, tmp_path):
         working(*harmless, *((n, "xid", "XID 95", "GPU-1", 95) for n in (50, 51))), tmp_path
     )
     text = gputui("report", run).out
-    assert text.startswith("GPU 1 hardware fault at 0:50: XID 95 (2 times)\n")
-    assert "0:50 1 xid XID 95" in words(text)
+    assert text.startswith(
+        "GPU 1 hardware fault at 0:50 (10:00:50): XID 95 (2 times). Reset the GPU.\n"
+    )
+    assert "0:50 10:00:50 1 xid XID 95" in words(text)
     early = "report", run, "--label", "early", "--fail-if"
     status, out, _ = gputui(*early, "event == fault")
     assert (status, out.startswith("GPU 0,1 compute-bound")) == (0, True)

@@ -41,8 +41,8 @@ def test_text_opens_with_the_verdict_and_fits_a_screen(gputui, run):
     assert "0 80% 77% 50.0/80.0 GiB 522 W 14.5 Wh 1m20s (80%)" in rows
     assert "epoch (x2) 1m10s 50% 48% 50.0 GiB 13.7 Wh compute-bound" in rows
     assert "CPU cores, whole host 4.00 8.00 4.80 16" in rows
-    assert "1:10 1 xid XID 31: page fault" in rows
-    assert any(row.startswith("GPU 0 power-capped, 0:20-1:40:") for row in rows)
+    assert "1:10 10:01:10 1 xid XID 31: page fault" in rows
+    assert any(row.startswith("GPU 0 power-capped, 0:20-1:40 (from 10:00:20):") for row in rows)
     assert any(row.startswith("50%┤") and "███" in row for row in rows)
 
 
@@ -59,7 +59,7 @@ def test_eight_gpus_share_their_lines(gputui, tmp_path):
 
 def test_an_unlabelled_run_lists_its_phases(gputui):
     text = gputui("report", RECORDINGS / "nine-1s.gpd").out
-    assert "1:10-1:20  transfer-bound  PCIe carries 41.8 GiB/s" in text
+    assert "1:10-1:20  12:26:03  transfer-bound  PCIe carries 41.8 GiB/s" in text
 
 
 def test_json(gputui, run):
@@ -91,9 +91,8 @@ def test_json(gputui, run):
         ("saved", 55, 55, "compute-bound"),
         ("epoch", 60, 100, "compute-bound"),
     ]
-    assert found["events"] == [
-        {"time_s": 70, "gpu": 1, "kind": "xid", "text": "XID 31: page fault"}
-    ]
+    when = {"time_s": 70, "time": "2026-01-01T10:01:10.000+00:00", "host": "trainer"}
+    assert found["events"] == [when | {"gpu": 1, "kind": "xid", "text": "XID 31: page fault"}]
 
 
 def test_sizing_takes_the_peak_of_memory_and_the_p95_of_processors(gputui, run):

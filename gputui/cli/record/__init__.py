@@ -32,6 +32,8 @@ from gputui.gpd.files import IfExists
 @click.option("--rotate", type=options.DURATION, help="Start a new, numbered file this often.")
 @click.option("--keep", type=options.whole_number(1), help="Keep the newest N rotated files.")
 @click.option("--daemon", is_flag=True, help="Go on in the background, until `gputui stop`.")
+@click.option("--pid", type=options.whole_number(1), help="Follow this running job until it ends.")
+@click.option("--stacks", is_flag=True, help="Sample Python stacks too, for `gputui why`.")
 @click.option("--kernels", is_flag=True, help="Trace COMMAND's CUDA and OpenCL kernels and copies.")
 @click.option("--trace-paused", is_flag=True, help="The same, but only after `gputui trace on`.")
 @click.option("--trace-label", metavar="NAME", help="The same, but only under this label or range.")
@@ -57,6 +59,7 @@ from gputui.gpd.files import IfExists
 @options.hosts
 # The remote end of another gputui's --host, which this machine's `label` and `stop` must not find.
 @click.option("--relayed", is_flag=True, hidden=True)
+@click.option("--stacks-of", type=int, multiple=True, hidden=True)
 @click.argument("command", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 def record(
     output: Path | None,
@@ -65,6 +68,8 @@ def record(
     rotate: float | None,
     keep: int | None,
     daemon: bool,
+    pid: int | None,
+    stacks: bool,
     kernels: bool,
     trace_paused: bool,
     trace_label: str | None,
@@ -76,18 +81,20 @@ def record(
     gpm: bool | None,
     hosts: Sequence[str],
     relayed: bool,
+    stacks_of: Sequence[int],
     command: Sequence[str],
     **for_ncu: Any,
 ) -> None:
     """Record to a file, with no screen.
 
-    It ends after --duration, at ctrl+c or `gputui stop`, or when COMMAND does. COMMAND keeps its
-    own stdin, stdout, signals and exit status.
+    It ends after --duration, at ctrl+c or `gputui stop`, or when COMMAND or --pid does, and then
+    says how that ended. COMMAND keeps its own stdin, stdout, signals and exit status.
 
     \b
     Examples:
       gputui record -o run.gpd -d 10m
       gputui record -o run.gpd -- python train.py
+      gputui record -o run.gpd --pid 41327
       gputui record -o gpus.gpd --rotate 1h --keep 24 --daemon
     """
     to_stdout = str(output) == "-"
@@ -101,6 +108,9 @@ def record(
         (tool and hosts, f"{tool} works on this machine; run gputui on the host itself"),
         (tool and sys.platform != "linux", f"{tool} works only on Linux"),
         (groups and hosts, "--metrics does not reach other hosts; run `gputui record` there"),
+        (pid and command, "give either --pid or a command, not both"),
+        (pid and hosts, "--pid works on this machine; run gputui on the host itself"),
+        (stacks and ncu, "give either --stacks or --ncu, under which a job does not run as usual"),
         (force and append, "give either --force or --append, not both"),
         (keep and not rotate, "--keep counts rotated files; add --rotate"),
         (rotate and rotate < interval, "--rotate must be at least as long as the interval"),
@@ -123,12 +133,12 @@ def record(
     if_exists: IfExists = "replace" if force else "append" if append else "refuse"
     target = None if to_stdout else str(path)
     # A job runs even where the driver is broken, and then the host is recorded.
-    needs_driver = not (command or relayed)
+    needs_driver = not (command or relayed or pid)
     plan = Plan(target, interval, duration, rotate, keep, if_exists, needs_driver)
     role = None if relayed else "recorder"
-    settings = Options(
-        interval, gpus, gpm is not False, to_stdout, role, bool(command), hosts, groups
-    )
+    sampled = ([pid] if pid else [*stacks_of]) if stacks else None
+    common = interval, gpus, gpm is not False, to_stdout, role, bool(command or pid), hosts, groups
+    settings = Options(*common, stacks=sampled, root=pid)
     if kernels:
         record_kernels(settings, plan, command, paused=trace_paused, label=trace_label)
     elif ncu:

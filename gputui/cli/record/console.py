@@ -86,6 +86,13 @@ class ConsoleSession(Session):
     def tell(self, text: str) -> None:
         say(f"gputui: {text}")
 
+    def summarise(self, end: Event | None, *, with_use: bool = True) -> None:
+        """Once the file is complete."""
+        from gputui.cli.record.summary import run_summary
+
+        for line in run_summary(self.files(), self.progress, end, with_use=with_use):
+            self.tell(line)
+
     def say_if_no_gpu(self) -> None:
         if self.system and self.system.gpu_problem:
             self.tell(f"no GPU found, so only the host is recorded: {self.system.gpu_problem}")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
 
 from gputui.cli.output import say
 from gputui.cli.record.console import ConsoleSession
@@ -19,6 +20,9 @@ from gputui.sampling.client import Update
 from gputui.text import cell_width, count, plain
 from gputui.units import format_duration, format_elapsed, format_mib
 
+if TYPE_CHECKING:
+    from gputui.cli.record.ending import Followed
+
 _STDOUT, _STDERR = 1, 2
 _STREAM_TIMEOUT_S = 5.0
 _POLL_EVERY_S = 0.5 if sys.platform == "win32" else 3.0
@@ -26,6 +30,8 @@ _POLL_EVERY_S = 0.5 if sys.platform == "win32" else 3.0
 
 
 def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], None]) -> None:
+    """Or until the process that `settings` names as the root has ended."""
+    followed = _follow(settings.root) if settings.root else None
     endings: SimpleQueue[None] = SimpleQueue()  # Unlike an event, safe in a signal handler.
     for number in signals.known("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
         if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
@@ -36,6 +42,8 @@ def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], No
     session.say_if_no_gpu()
     started()
     session.show_progress()
+    if followed:
+        followed.tell_when_ended(session, lambda: endings.put(None))
     while True:
         with suppress(Empty):
             endings.get(timeout=_POLL_EVERY_S)
@@ -51,9 +59,17 @@ def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], No
         stream.finish()
     elif not session.progress.stopped:
         raise GputuiError(f"{plan.path} was not finished in time; what was written can be opened")
+    elif followed:
+        session.summarise(followed.end)
     elif is_watched:
         samples = count(session.progress.samples, "sample")
         say(f"Recorded {format_duration(session.progress.elapsed)} ({samples}) to {plan.path}")
+
+
+def _follow(pid: int) -> "Followed":
+    from gputui.cli.record.ending import Followed  # Not above: other recorders need no psutil.
+
+    return Followed(pid)
 
 
 class _WithProgress(ConsoleSession):

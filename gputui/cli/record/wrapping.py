@@ -17,10 +17,11 @@ from gputui.cli.record.console import ConsoleSession
 from gputui.control.client import RECORDER_VARIABLE, is_private, runtime_folder
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError, cause
-from gputui.model.annotations import checked_label_name
+from gputui.model.annotations import Event, checked_label_name
 from gputui.native.jobs import Job, exit_like
 from gputui.sampling.client import Update
 from gputui.sampling.session import Session
+from gputui.startup import with_hook
 from gputui.text import count
 
 if TYPE_CHECKING:
@@ -85,36 +86,81 @@ def record_command(
     variables: Mapping[str, str] | None = None,
     afterwards: Callable[[Session], None] | None = None,
     has_begun: Callable[[], bool] = lambda: True,
+    answer: Callable[[Session], None] | None = None,
 ) -> NoReturn:
     """Only the command gets `variables`. `afterwards` is called once the file is complete.
 
-    `has_begun` is for a command that only launches the real one, and may fail to.
+    `has_begun` is for a command that only launches the real one, and may fail to. `answer` takes
+    the place of the summary. It comes last, or as soon as the recording ends before the command.
     """
     program, job = find_program(command[0]), Job()
     session = _Wrapping(settings, replace(plan, tentative=True))
+    # These load while the sampler starts.
+    from gputui.cli.record.ending import EndWitness
+    from gputui.sources.exceptions import ExceptionLog
+
     session.check_start(job.endings_received)
     for number in job.endings_received():
         session.abandon()
         exit_like(-number)
     session.say_if_no_gpu()
-    environment = {**os.environ, **(variables or {}), RECORDER_VARIABLE: session.nesting}
-    try:
-        job.start(program, command, environment)
-    except OSError as error:
-        session.abandon()
-        say(f"gputui: cannot run {command[0]}: {cause(error)}")
-        sys.exit(_NOT_RUNNABLE)
-    if has_begun():
-        session.sampler.confirm()
-    elif session.progress.replacing:
-        threading.Thread(target=_confirm_when, args=(has_begun, session), daemon=True).start()
-    session.command_started()
-    status = job.wait()
+    with closing(ExceptionLog()) as exceptions:
+        more = {**(variables or {}), **exceptions.variables}
+        try:
+            job.start(program, command, _environment(settings, session, more))
+        except OSError as error:
+            session.abandon()
+            say(f"gputui: cannot run {command[0]}: {cause(error)}")
+            sys.exit(_NOT_RUNNABLE)
+        witness = EndWitness(job.pid, list(command))
+        if settings.stacks is not None:
+            session.sampler.take_stacks(job.pid)
+        if has_begun():
+            session.sampler.confirm()
+        elif session.progress.replacing:
+            threading.Thread(target=_confirm_when, args=(has_begun, session), daemon=True).start()
+        session.command_started()
+        early = _EarlyAnswer(session, answer) if answer else None
+        status = job.wait()
+        end = witness.tell(session, status, exceptions.fatal(job.pid, status))
+    is_answered = early and early.was_given()
     if status == 0 or has_begun():
         session.sampler.confirm()
     session.sampler.close()
-    _summarise(session, afterwards)
+    _shielded(lambda: _summarise(session, end, afterwards, with_use=not answer))
+    if answer and not is_answered:
+        _shielded(lambda: answer(session))
     exit_like(status)
+
+
+def _environment(settings: Options, session: Session, more: Mapping[str, str]) -> dict[str, str]:
+    environment = {**os.environ, **more, RECORDER_VARIABLE: session.nesting}
+    if settings.stacks is not None or settings.reads_stacks:
+        from gputui.sources.stacks.access import grant_variables
+
+        environment |= grant_variables(session.sampler.pid)
+    return with_hook(environment)
+
+
+class _EarlyAnswer:
+    """Answers if the recording ends while the command runs on."""
+
+    def __init__(self, session: Session, answer: Callable[[Session], None]) -> None:
+        self._turn = threading.Lock()
+        self._thread = threading.Thread(target=self._run, args=(session, answer), daemon=True)
+        self._thread.start()
+
+    def _run(self, session: Session, answer: Callable[[Session], None]) -> None:
+        session.over.wait()
+        if self._turn.acquire(blocking=False):
+            _shielded(lambda: answer(session))
+
+    def was_given(self) -> bool:
+        """If it was not, it will not be."""
+        if self._turn.acquire(blocking=False):
+            return False
+        self._thread.join()
+        return True
 
 
 def _confirm_when(has_begun: Callable[[], bool], session: Session) -> None:
@@ -147,17 +193,24 @@ class _Wrapping(ConsoleSession):
             say(f"gputui: {self.error}; the command is not affected")
 
 
-def _summarise(session: Session, afterwards: Callable[[Session], None] | None) -> None:
-    try:
-        if afterwards:
-            afterwards(session)
-        if session.progress.replacing:
-            say(f"gputui: nothing was recorded, so {session.progress.path} is as it was")
-            return
-        from gputui.cli.record.summary import run_summary
+def _summarise(
+    session: ConsoleSession,
+    end: Event,
+    afterwards: Callable[[Session], None] | None,
+    *,
+    with_use: bool,
+) -> None:
+    if afterwards:
+        afterwards(session)
+    if session.progress.replacing:
+        say(f"gputui: nothing was recorded, so {session.progress.path} is as it was")
+        return
+    session.summarise(end, with_use=with_use)
 
-        for line in run_summary(session.files(), session.progress):
-            say(f"gputui: {line}")
+
+def _shielded(tell: Callable[[], None]) -> None:
+    try:
+        tell()
     except Exception as error:  # Whatever it is, the exit status stays the command's.
         say(f"gputui: no summary: {error}")
 
@@ -169,7 +222,7 @@ def record_kernels(
 
     chosen = "" if label is None else checked_label_name(label)
     injection = Injection(
-        find_program(command[0]), _trace_folder(), on=not (paused or label), label=chosen
+        find_program(command[0]), trace_folder(), on=not (paused or label), label=chosen
     )
 
     def afterwards(_: Session) -> None:
@@ -202,7 +255,7 @@ def _say_what_was_traced(injection: "Injection", *, paused: bool) -> None:
         say(f"gputui: {injection.hint}")
 
 
-def _trace_folder() -> Path:
+def trace_folder() -> Path:
     home = Path(runtime_folder())
     with suppress(OSError):
         home.mkdir(0o700, parents=True, exist_ok=True)

@@ -26,6 +26,7 @@ def decode_exit(fields: dict[str, Any]) -> Exit:
         oom_killer=get.optional(fields, "oom_killer", str),
         own=get.flag(fields, "own"),
         job=get.optional(fields, "job", str),
+        user=get.optional(fields, "user", str),
     )
 
 

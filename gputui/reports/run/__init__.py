@@ -3,15 +3,20 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
+from gputui.analysis.desktops import Density, density, is_desktop
+from gputui.analysis.endings import Ending, endings_within, with_signs
+from gputui.analysis.jobs import JobState
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.ranges import merged, shared_parts
 from gputui.analysis.sizing import Sizing, job_limits, other_jobs_gpus, process_snapshots
 from gputui.model.annotations import Event
 from gputui.model.system import main_gpus
 from gputui.model.timeline import Span, Timeline
-from gputui.reports.run.faults import events_of
+from gputui.reports.run.faults import clock_text, events_of
 from gputui.reports.run.period import Period
 from gputui.units import format_iso
+
+_MOST_EXAMINED = 20
 
 
 class Run:
@@ -22,17 +27,25 @@ class Run:
         spans: Sequence[Span] | None = None,
         indices: Collection[int] | None = None,
         label: str | None = None,
+        job: str | None = None,
+        among_hosts_as: str = "",
     ) -> None:
-        """`label` is the name that the spans were chosen by."""
+        """`label` and `job` are the name or the id that the spans were chosen by."""
         timeline.system.require_gpus(indices or ())
         self.name, self.timeline, self.label = name, timeline, label
+        self.job, self.host = job, among_hosts_as or timeline.system.host_name or ""
+        self.sizes_desktops = False
+        """Whether to do so even if it does not look like one."""
+        self.parts: list[Run] = [self]
+        """One for each host."""
         self.gpus = [gpu for gpu in timeline.system.gpus if not indices or gpu.index in indices]
         spans = spans or [timeline.span]
         apart = self._merged(spans)
         self._snapshots = process_snapshots(timeline, apart)
         self.others = set() if indices else other_jobs_gpus(timeline, self._snapshots)
         """The indices of the GPUs that ran other jobs, beside a wrapped command."""
-        self.whole = Period(timeline, apart, self.gpus, others=self.others)
+        self.whole = Period(timeline, apart, self.gpus, others=self.others, host=among_hosts_as)
+        self.whole.job = job
         keys = [gpu.key for gpu in self.gpus] if indices else None
         self.traced = KernelRange(timeline, spans, keys)
 
@@ -47,8 +60,7 @@ class Run:
     @property
     def start(self) -> str | None:
         """Other profilers' clocks may count from any moment."""
-        is_dated = self.timeline.has_times and self.timeline.system.dated
-        return format_iso(self.whole.span.start) if is_dated else None
+        return self.iso(self.whole.span.start) if self.timeline.has_times else None
 
     @property
     def duration_s(self) -> float | None:
@@ -59,10 +71,59 @@ class Run:
     def elapsed(self, moment: float) -> float:
         return round(moment - self.timeline.origin, self.timeline.label_decimals)
 
+    def iso(self, moment: float) -> str | None:
+        return format_iso(moment) if self.timeline.system.dated else None
+
+    def clock(self, moment: float) -> str:
+        return clock_text(self.timeline, moment)
+
+    def within_range(self, spans: Sequence[Span]) -> list[Span]:
+        """What the spans have in common with it. Nested spans count once."""
+        return [part for span in self._merged(spans) for part in self._shared_with_range(span)]
+
     def period(self, spans: Sequence[Span]) -> Period:
-        """What the spans have in common with the range. Nested spans count once."""
-        shared = [part for span in self._merged(spans) for part in self._shared_with_range(span)]
-        return Period(self.timeline, shared, self.gpus, self.whole, self.others)
+        shared = self.within_range(spans)
+        return Period(self.timeline, shared, self.gpus, self.whole, self.others, self.whole.host)
+
+    @property
+    def jobs(self) -> list[JobState]:
+        return self.whole.jobs
+
+    @cached_property
+    def endings(self) -> list[Ending]:
+        """Without their signs."""
+        return endings_within(self.timeline, self.whole.span, self.jobs, signs=False)
+
+    def is_about(self, ending: Ending) -> bool:
+        """Whether it is of the job that was asked for, or else of the wrapped command."""
+        return bool(ending.job and ending.job.job.id == self.job) if self.job else ending.is_own
+
+    @cached_property
+    def leading_endings(self) -> list[Ending]:
+        """Its subject's or, if it has none, those that failed or that may have."""
+        chosen = list(filter(self.is_about, self.endings))
+        if self.job or chosen or any(it.job.own for it in self.jobs):
+            # A wrapped command's word stands for all the jobs that it ran.
+            told = [it for it in chosen if it.exit] or chosen[-1:]
+            subjects = [with_signs(self.timeline, it) for it in told[-_MOST_EXAMINED:]]
+            return [it for it in subjects if it.exit or it.signs or self.job]
+        failed = [it for it in self.endings if it.has_failed]
+        unknown = [it for it in self.endings if it.outcome in ("ended", "stopped")]
+        latest = *failed[-_MOST_EXAMINED:], *unknown[-_MOST_EXAMINED:]
+        examined = (with_signs(self.timeline, it) for it in latest)
+        return [it for it in examined if it.has_failed or it.signs]
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        """Or may have. Then the usual advice, such as a bigger batch, is beside the point."""
+        endings = (it for part in self.parts for it in part.leading_endings if part.is_about(it))
+        return any(it.outcome.startswith("out-of") or it.has_sign("memory-full") for it in endings)
+
+    @property
+    def was_cut_off(self) -> bool:
+        """Whether its subject is known not to have finished."""
+        endings = (it for part in self.parts for it in part.endings if part.is_about(it))
+        return any(it.outcome not in ("finished", "ended") for it in endings)
 
     @cached_property
     def labels(self) -> list[tuple[str, Span]]:
@@ -93,6 +154,17 @@ class Run:
         phases = [(one.gpu, one.phases) for one in whole.summed if one.gpu in gpus]
         limits = job_limits(self.timeline, gpus, self._snapshots)
         return Sizing(self.timeline, phases, whole.rows, whole.weights, whole.diagnosis, limits)
+
+    @cached_property
+    def desktops(self) -> Density | None:
+        """Of the GPU that runs a desktop, or of the busiest."""
+        timeline, whole = self.timeline, self.whole
+        if len(self.parts) > 1 or not len(timeline):
+            return None
+        drawing = [one for one in whole.summed if is_desktop(timeline, one.gpu, self._snapshots)]
+        among = drawing or whole.summed * self.sizes_desktops
+        one = max(among, key=lambda one: one.mean("gpu_util_pct") or 0, default=None)
+        return density(timeline, one.gpu, whole.rows, whole.weights) if one else None
 
     def _merged(self, spans: Sequence[Span]) -> list[Span]:
         return merged(spans) if len(self.timeline) else merged(spans, within=0)

@@ -10,17 +10,20 @@ from typing import Any
 
 import click
 
+from gputui.analysis.causes import Kind
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings import NEEDED_METRICS
 from gputui.errors import GputuiError
-from gputui.model.annotations import GPU_ERRORS, HOST_DOWN
+from gputui.model.annotations import COUNTER, GPU_ERRORS, HOST_DOWN, RECOVERED
 from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
+from gputui.model.faults import Severity
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
 from gputui.model.system import HOST, Gpu, main_gpus
 from gputui.reports.description import why_missing
 from gputui.reports.json_fields import rounded, rounded_reading
 from gputui.reports.run import Run
+from gputui.reports.run.causes import ANY_CAUSE, cause_breaches
 from gputui.reports.run.period import LOADS, GpuPeriod
 from gputui.units import format_duration
 
@@ -29,15 +32,22 @@ _AMOUNT = re.compile(r"(-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?) *(.*)")
 _EXAMPLES = "'max(mem_used_mib) > 70GiB', 'mean(sm_active_pct) < 40' or 'verdict == host-bound'"
 _STATISTICS = ("mean", "min", "max", "p50", "p95")
 _TOTALS = {"duration_s": "s", "energy_wh": "Wh", "throttled_s": "s"}
-ANY_FAULT = "fault"
+ANY_FAULT, JOB_FAILED = "fault", "job-failed"
 _EVENTS = [ANY_FAULT, *GPU_ERRORS, "lost", "stalled", HOST_DOWN, "denied", "asleep", IMPLAUSIBLE]
 _EVENTS += ["unread", "error", "dropped", "restart", "clock", "nvidia-smi", "tracer"]
+_EVENTS += [RECOVERED, COUNTER, JOB_FAILED]
 _NAMED = {
     "verdict": [verdict.value for verdict in Verdict],
     "finding": list(NEEDED_METRICS),
     "event": _EVENTS,
+    "cause": [ANY_CAUSE, *(kind.value for kind in Kind)],
 }
-_RESTS_ON = {"verdict": LOADS, "energy_wh": ["power_w"], "throttled_s": ["throttle"]}
+_RESTS_ON = {
+    "verdict": LOADS,
+    "cause": LOADS,
+    "energy_wh": ["power_w"],
+    "throttled_s": ["throttle"],
+}
 _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -59,7 +69,7 @@ _MULTIPLES: dict[str, dict[str, float]] = {
 class Condition:
     text: str
     subject: str
-    """A total, `metric`, `verdict`, `finding` or `event`."""
+    """A total, `metric`, `verdict`, `finding`, `event` or `cause`."""
     sign: str
     bound: float | str
     statistic: str = ""
@@ -68,8 +78,12 @@ class Condition:
 
     def breaches(self, run: Run) -> list[str]:
         """A line for each device that the condition holds on."""
+        if len(run.parts) > 1 and self.subject != "duration_s":
+            return _of_each_host(run, self.breaches)
         if (resolved := self._resolved(run)) is not self:
             return resolved.breaches(run)
+        if self.subject == "cause":
+            return [f"{self.text}: {line}" for line in cause_breaches(run.whole, str(self.bound))]
         if self.subject == "event":
             return [f"{self.text}: {line}" for line in self._events(run)]
         return [
@@ -80,10 +94,14 @@ class Condition:
 
     def coverage_errors(self, run: Run, beyond_s: float, *, is_log: bool) -> list[str]:
         """Why the gate may not pass. `beyond_s` of the range that was typed is not in the file."""
+        if len(run.parts) > 1:
+            return _of_each_host(
+                run, partial(self.coverage_errors, beyond_s=beyond_s, is_log=is_log)
+            )
         whole, lead = run.whole, f"cannot pass {self.text!r}"
         if whole.early_end:
             return [f"{lead}: {whole.early_end}; to check the part before, give --to or --label"]
-        if self.subject == "duration_s":
+        if self.subject == "duration_s" or (self.subject == "cause" and not len(run.timeline)):
             return []
         if self.subject == "event" and is_log and self.bound != "nvidia-smi":
             return [f"{lead}: other programs' logs do not keep such events; use `gputui record`"]
@@ -132,6 +150,8 @@ class Condition:
     def _events(self, run: Run) -> list[str]:
         if not len(run.timeline):
             raise self._unmeasured("since the file has no samples")
+        if self.bound == JOB_FAILED:
+            return self._failed_jobs(run)
         faults = [
             it
             for it in run.whole.faults
@@ -139,11 +159,24 @@ class Condition:
         ]
         lines = [f"{fault.title}: {fault.text}" for fault in faults]
         tags = {gpu.key: f"GPU {gpu.tag}" for gpu in run.gpus}
-        others = (it for it in run.events if it.kind == self.bound and not it.is_serious)
+        others = (
+            it for it in run.events if it.kind == self.bound and it.severity < Severity.WARNING
+        )
         first = {event.gpu: event for event in reversed(list(others))}
         return lines + [
             f"{tags.get(key or '', 'the host')} has {event.text}" for key, event in first.items()
         ]
+
+    def _failed_jobs(self, run: Run) -> list[str]:
+        endings = [it for it in run.endings if run.is_about(it)] or run.endings
+        if failed := [f"{it.name} {it.text}" for it in endings if it.has_failed]:
+            return failed
+        if unseen := next((it for it in endings if it.outcome == "ended"), None):
+            raise GputuiError(
+                f"cannot check {self.text!r}: {unseen.name} ended, and its exit status was not "
+                "recorded; run it under `gputui record --`"
+            )
+        return []
 
     def _by_device(self, run: Run) -> Mapping[str, float | str | None]:
         if self.subject == "duration_s":
@@ -190,6 +223,17 @@ class Condition:
             f"cannot check {self.text!r}: {what} was not measured {where}; "
             "choose another condition, range or --gpus"
         )
+
+
+def _of_each_host(run: Run, check: Callable[[Run], list[str]]) -> list[str]:
+    """One that has no GPU among those chosen is passed over, unless it was never reached."""
+    lines = []
+    for part in (it for it in run.parts if it.gpus or not len(it.timeline)):
+        try:
+            lines += [f"{part.host}: {line}" for line in check(part)]
+        except GputuiError as error:
+            raise GputuiError(f"{part.host}: {error}") from error
+    return lines
 
 
 def parse_condition(text: str, catalogue: Catalogue | None = None) -> Condition:

@@ -1,6 +1,6 @@
 """What went wrong with a GPU or its host in a range. It leads every report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,33 +8,55 @@ import numpy as np
 from gputui.analysis.ranges import open_ended
 from gputui.analysis.statistics import overlap
 from gputui.model.annotations import HOST_DOWN, HOST_UP, SWITCHES, UNHEALTHY, Event
+from gputui.model.faults import Action, Severity
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
 from gputui.model.system import STATE_TEXT, Gpu, State
 from gputui.model.timeline import Span, Timeline
-from gputui.units import format_elapsed
+from gputui.units import format_clock, format_elapsed, local_time
 
 _DEAD = State.LOST, State.STALLED
+_FIRST_CHECK_S = 5.0
+
+
+def clock_text(timeline: Timeline, moment: float) -> str:
+    """To match with logs. With the date where the time alone would not do, and empty if unknown."""
+    if not timeline.system.dated:
+        return ""
+    days = {local_time(it).date() for it in (*timeline.span, moment)}
+    return format_clock(moment, date=len(days) > 1)
+
+
+def moment_text(timeline: Timeline, moment: float) -> str:
+    elapsed, clock = format_elapsed(max(0, moment - timeline.origin)), clock_text(timeline, moment)
+    return f"{elapsed} ({clock})" if clock else elapsed
 
 
 class Fault(NamedTuple):
-    """The first of some serious events that are alike."""
+    """The first of some events that are alike, and that say that a GPU or a host is unwell."""
 
     event: Event
     gpu: Gpu | None
     elapsed: float
     times: int
+    when: str
+    is_earlier: bool
+    """It happened before the GPU was watched, so it is not the run's."""
+    host: str = ""
+    """In a run of several."""
 
     @property
     def title(self) -> str:
-        subject = f"GPU {self.gpu.tag}" if self.gpu else "GPU"
+        subject = f"{self.host} GPU {self.gpu.tag if self.gpu else ''}".strip()
         if self.is_earlier:
             return f"{subject} was already unhealthy"
-        if self.event.kind == HOST_DOWN:
-            what = "Host down"
+        if self.event.kind == UNHEALTHY:
+            what = f"{subject} was found unhealthy"
+        elif self.event.kind == HOST_DOWN:
+            what = f"{self.host or 'Host'} down"
         else:
             what = f"{subject} {self.event.kind if self.is_death else 'hardware fault'}"
-        return f"{what} at {format_elapsed(max(0, self.elapsed))}"
+        return f"{what} at {self.when}"
 
     @property
     def text(self) -> str:
@@ -42,9 +64,9 @@ class Fault(NamedTuple):
         return text + f" ({self.times:,} times)" * (self.times > 1 and not self.is_earlier)
 
     @property
-    def is_earlier(self) -> bool:
-        """It happened before the GPU was watched, so it is not the run's."""
-        return self.event.kind == UNHEALTHY
+    def remedy(self) -> str | None:
+        action = self.event.judgement.action
+        return None if action is Action.NOTHING else action.sentence
 
     @property
     def is_death(self) -> bool:
@@ -61,9 +83,11 @@ def events_of(timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) ->
     ]
 
 
-def find_faults(timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) -> list[Fault]:
-    """In order of time. A GPU or host that died before the range, and is still dead, counts."""
-    events = [event for event in events_of(timeline, spans, gpus) if event.is_serious]
+def find_faults(
+    timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu], host: str = ""
+) -> list[Fault]:
+    """A GPU or host that died before the range, and is still dead, counts."""
+    events = [it for it in events_of(timeline, spans, gpus) if it.severity >= Severity.WARNING]
     told = {(event.gpu, event.kind) for event in events}
     standing = list(_deaths(timeline, spans, gpus))
     if any(event.kind == HOST_DOWN for event in timeline.events):
@@ -73,10 +97,23 @@ def find_faults(timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) 
     for event in sorted(events, key=lambda event: event.time):
         alike.setdefault((event.gpu, event.kind, event.code), []).append(event)
     by_key = {gpu.key: gpu for gpu in gpus}
-    return [
-        Fault(same[0], by_key.get(key or ""), same[0].time - timeline.origin, len(same))
-        for (key, _, _), same in alike.items()
-    ]
+    faults = []
+    for first, *others in alike.values():
+        elapsed, when = first.time - timeline.origin, moment_text(timeline, first.time)
+        gpu, times = by_key.get(first.gpu or ""), 1 + len(others)
+        is_earlier = first.kind == UNHEALTHY and not _was_watched(timeline, first.time)
+        faults.append(Fault(first, gpu, elapsed, times, when, is_earlier, host))
+    return worst_first(faults)
+
+
+def _was_watched(timeline: Timeline, moment: float) -> bool:
+    """Shortly before, and so not only since a start or an outage."""
+    before = moment - _FIRST_CHECK_S - timeline.interval
+    return before > timeline.span.start and timeline.row_covering(before) is not None
+
+
+def worst_first(faults: Iterable[Fault]) -> list[Fault]:
+    return sorted(faults, key=lambda it: (-it.event.severity, it.event.time))
 
 
 def implausible_warnings(timeline: Timeline, gpus: Sequence[Gpu], until: float) -> list[str]:

@@ -4,8 +4,8 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
-from gputui.analysis.jobs import jobs_within
 from gputui.analysis.sizing import HEADROOM
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
@@ -18,7 +18,10 @@ from gputui.reports.json_fields import (
     verdict_fields,
 )
 from gputui.reports.kernels.json import kernels_document, part_document
-from gputui.reports.run import Run
+from gputui.reports.run import Run, causes, longest_names
+from gputui.reports.run.desktops import desktop_document
+from gputui.reports.run.hosts import outliers
+from gputui.reports.run.jobs import job_documents
 from gputui.reports.run.period import GpuPeriod, Period
 from gputui.reports.run.tables import run_warnings
 
@@ -30,49 +33,86 @@ _REQUIREMENT_FIELDS = "p95", "peak", "with_headroom", "installed", "machine"
 
 
 def report_document(run: Run) -> Document:
-    indices = {gpu.key: gpu.index for gpu in run.gpus}
+    hosts = [_host(part) for part in run.parts]
+    only = hosts[0] if len(hosts) == 1 else {}
     return {
-        "faults": fault_documents(run.whole.faults),
+        "faults": fault_list(run),
         "warnings": run_warnings(run),
+        **causes.cause_fields(run.whole),
         "label": run.label,
         "start": run.start,
         "duration_s": run.duration_s,
         "unmeasured_s": round(run.whole.unmeasured_s, 3),
-        "gpus": _gpus(run, run.whole, _gpu_metrics(run.whole)),
-        "host": {
-            "name": run.timeline.system.host_name,
-            "metrics": _metrics(run.whole, HOST),
-        },
-        "sizing": {
-            "headroom_pct": round(100 * HEADROOM),
-            "recommendation": run.sizing.recommendation,
-        }
-        | {
-            name: need and {field: rounded(getattr(need, field)) for field in _REQUIREMENT_FIELDS}
-            for name, need in run.sizing.needs.items()
-        },
-        "jobs": _jobs(run),
-        "labels": _labels(run),
-        "events": [
-            {
-                "time_s": run.elapsed(event.time),
-                "gpu": indices.get(event.gpu or ""),
-                "kind": event.kind,
-                "text": event.text,
-            }
-            for event in run.events
+        "gpus": [
+            it for part in run.parts for it in _gpus(part, part.whole, _gpu_metrics(part.whole))
         ],
+        "host": {"name": only["name"], "metrics": only["metrics"]} if only else None,
+        "sizing": only.get("sizing"),
+        "hosts": None if only else hosts,
+        "outliers": outlier_list(run),
+        "desktops": desktop_document(run),
+        "jobs": job_documents(run),
+        "labels": _labels(run),
+        "events": sorted(
+            (it for part in run.parts for it in _events(part)), key=itemgetter("time_s")
+        ),
         "trace": run.kernels and kernels_document(run.kernels),
     }
 
 
+def fault_list(run: Run) -> list[Document]:
+    faults = run.whole.faults
+    return [
+        document | {"time": run.iso(fault.event.time), "host": fault.host or run.host or None}
+        for fault, document in zip(faults, fault_documents(faults), strict=True)
+    ]
+
+
+def outlier_list(run: Run) -> list[Document]:
+    return [
+        it._asdict()
+        | {
+            "gpus": [gpu.index for gpu in it.gpus],
+            "own": rounded(it.own),
+            "usual": rounded(it.usual),
+        }
+        for it in outliers(run)
+    ]
+
+
+def _host(run: Run) -> Document:
+    needs = {
+        name: need and {field: rounded(getattr(need, field)) for field in _REQUIREMENT_FIELDS}
+        for name, need in run.sizing.needs.items()
+    }
+    sizing = {"headroom_pct": round(100 * HEADROOM), "recommendation": run.sizing.recommendation}
+    return {
+        "name": run.host or None,
+        "metrics": _metrics(run.whole, HOST),
+        "sizing": sizing | needs,
+    }
+
+
+def _events(run: Run) -> Iterator[Document]:
+    indices = {gpu.key: gpu.index for gpu in run.gpus}
+    for event in run.events:
+        yield {
+            "time_s": run.elapsed(event.time),
+            "time": run.iso(event.time),
+            "host": run.host or None,
+            "gpu": indices.get(event.gpu or ""),
+            "kind": event.kind,
+            "text": event.text,
+        }
+
+
 def json_pieces(document: Document) -> Iterator[str]:
     """A label at a time, since thousands of them make hundreds of megabytes."""
-    latest: dict[tuple[int, int | None], tuple[Document, str]] = {}
+    latest: dict[tuple[str | None, int, int | None], tuple[Document, str]] = {}
 
     def gpu_text(gpu: Document) -> str:
         # Neighbouring labels often share their statistics, which are most of the text.
-        place, metrics = (gpu["index"], gpu.get("instance")), gpu["metrics"]
+        place, metrics = (gpu["host"], gpu["index"], gpu.get("instance")), gpu["metrics"]
         if place not in latest or latest[place][0] is not metrics:
             latest[place] = metrics, json.dumps(metrics)
         return f"{_left_open(gpu, 'metrics')}{latest[place][1]}}}"
@@ -90,31 +130,26 @@ def _left_open(document: Document, last: str) -> str:
     return f'{json.dumps(others)[:-1]}, "{last}": '
 
 
-def _jobs(run: Run) -> list[Document]:
-    """Times are cut to the range. A job that still ran at its end has no end."""
-    indices, timeline = {gpu.key: gpu.index for gpu in run.gpus}, run.timeline
-    found: dict[tuple[str, float | None], Document] = {}
-    for span in run.whole.spans if len(timeline) else ():
-        for state in jobs_within(timeline, span, exact=True):
-            job, gpus = state.job, {indices[key] for key in state.gpus if key in indices}
-            start = state.first_seen or span.start
-            if gpus:
-                new: Document = {"id": job.id, "user": job.user, "name": job.name, "gpus": []}
-                new |= {"start_s": run.elapsed(start), "end_s": None, "exit": None}
-                entry = found.setdefault((job.id, job.started), new)
-                entry["gpus"] = sorted(gpus.union(entry["gpus"]))
-                entry["end_s"] = None if state.ended is None else run.elapsed(state.ended)
-    return list(found.values())
-
-
 def _labels(run: Run) -> list[Document]:
     ranges = run.ranges_by_name
     is_crowded = run.kernels and len(run.labels) > MOST_TRACED_LABELS
     most = 1 if is_crowded else MOST_REPEATS
     seen: Counter[str] = Counter()
     documents = []
+    longest = longest_names(ranges, causes.MOST_EXPLAINED_LABELS)
+    explained = {name for name in longest if len(ranges[name]) == 1}
     # Labels that are shorter than the interval share their samples with their neighbours.
-    by_rows: dict[int | None, dict[str, Document]] = {}
+    by_rows: dict[tuple[str, int | None], dict[str, Document]] = {}
+    parts = {part.whole.host: part for part in run.parts}
+
+    def gpus(period: Period) -> list[Document]:
+        rows = period.rows
+        taken = range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist()
+        row = taken[0] if len(taken) == 1 and not period.timeline.sparse else None
+        if row is None or (period.host, row) not in by_rows:
+            by_rows[period.host, row] = _gpu_metrics(period)
+        return _gpus(parts[period.host], period, by_rows[period.host, row])
+
     for name, span in run.labels:
         spans = [span]
         if span.duration and len(ranges[name]) > most:
@@ -123,17 +158,13 @@ def _labels(run: Run) -> list[Document]:
                 continue
             spans = ranges[name]
         period = run.period(spans)
-        rows = period.rows
-        taken = range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist()
-        key = taken[0] if len(taken) == 1 and not run.timeline.sparse else None
-        if key is None or key not in by_rows:
-            by_rows[key] = _gpu_metrics(period)
         documents.append(
             {
                 "name": name,
                 **_times(run, period.span),
                 "count": len(spans),
-                "gpus": _gpus(run, period, by_rows[key]),
+                "causes": causes.cause_documents(period) if name in explained else None,
+                "gpus": [gpu for part in period.parts for gpu in gpus(part)],
                 "trace": _trace(run, spans) if span.duration else None,
             }
         )
@@ -162,6 +193,7 @@ def _gpu(run: Run, period: Period, one: GpuPeriod, metrics: dict[str, Document])
     document = {
         "index": one.gpu.index,
         "name": one.gpu.name,
+        "host": run.host or None,
         "estimates": list(one.gpu.estimates),
         "energy_wh": rounded(one.energy_wh),
         "energy_partial": one.is_energy_partial,
@@ -170,6 +202,7 @@ def _gpu(run: Run, period: Period, one: GpuPeriod, metrics: dict[str, Document])
         "metrics": metrics[one.gpu.key],
     }
     if period is run.whole:
+        document |= causes.advice_fields(period, one.gpu)
         document["faults"] = fault_documents(one.faults)
         document["phases"] = [
             _times(run, phase.span)

@@ -1,20 +1,23 @@
 """A range of a run, and the figures that sum it up. Each is worked out when first asked for."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gputui.analysis.causes import Explanation, explain_all
 from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
 from gputui.analysis.diagnosis.readings import MeanReadings, is_measured, read_channels
 from gputui.analysis.diagnosis.rules import judge
 from gputui.analysis.findings import Finding, find_findings
 from gputui.analysis.findings.hardware import throttle_masks
+from gputui.analysis.jobs import JobState, jobs_within
 from gputui.analysis.phases import Phase, find_phases_within
-from gputui.analysis.ranges import open_ended
+from gputui.analysis.ranges import open_ended, shared_parts
 from gputui.analysis.statistics import (
     RowChoice,
     Statistics,
@@ -30,7 +33,8 @@ from gputui.model.blocks import Times, Values
 from gputui.model.plausibility import ACTIVITY
 from gputui.model.system import ESTIMATE_MARK, Gpu, main_gpus
 from gputui.model.timeline import Span, Timeline
-from gputui.reports.run.faults import Fault, early_end, find_faults
+from gputui.reports.run.faults import Fault, early_end, find_faults, worst_first
+from gputui.text import some_of
 from gputui.units import MISSING, format_duration, format_energy, format_mib, format_value
 
 _MOST_SEARCHED_SPANS = 20
@@ -51,12 +55,16 @@ class Period:
         gpus: Sequence[Gpu],
         around: "Period | None" = None,
         others: Collection[int] = (),
+        host: str = "",
     ) -> None:
         """The spans are in order, and apart. `around` holds them all, and has the same GPUs.
 
         The GPUs whose indices are among `others` run other jobs, and count in no sum or mean.
+        `host` is given in a run of several.
         """
-        self.timeline, self.spans = timeline, spans
+        self.timeline, self.spans, self.host = timeline, spans, host
+        self.job: str | None = around.job if around else None
+        """The id of the one job to explain."""
         self.span = Span(spans[0].start, spans[-1].end)
         self.duration = sum(span.duration for span in spans)
         self.gpus: list[GpuPeriod] = [
@@ -70,6 +78,11 @@ class Period:
         ]
         main = {gpu.key for gpu in main_gpus([one.gpu for one in self._own])}
         self._main = [one for one in self.gpus if one.gpu.key in main]
+
+    @property
+    def parts(self) -> Sequence["Period"]:
+        """One for each host."""
+        return [self]
 
     @property
     def is_replayed(self) -> bool:
@@ -100,7 +113,24 @@ class Period:
 
     @cached_property
     def faults(self) -> list[Fault]:
-        return find_faults(self.timeline, self.spans, [one.gpu for one in self.gpus])
+        return find_faults(self.timeline, self.spans, [one.gpu for one in self.gpus], self.host)
+
+    @cached_property
+    def jobs(self) -> list[JobState]:
+        """Those that used one of its GPUs, earliest first."""
+        keys = {one.gpu.key for one in self.gpus}
+        found = jobs_within(self.timeline, self.span, exact=True) if len(self.timeline) else []
+        return [
+            it
+            for it in found
+            if not keys.isdisjoint(it.gpus)
+            and shared_parts(self.spans, Span(it.first_seen or 0, it.ended or math.inf))
+        ]
+
+    @cached_property
+    def explanations(self) -> list[Explanation]:
+        jobs = [it for it in self.jobs if self.job in (None, it.job.id)]
+        return explain_all(self.timeline, self.spans, jobs, [one.gpu for one in self._own])
 
     @cached_property
     def early_end(self) -> str | None:
@@ -191,21 +221,62 @@ class Period:
             return None
         if all(one.diagnosis == found for one in self.gpus):
             return found
-        return replace(found, evidence=f"on GPU {typical.gpu.tag}, {found.evidence}")
+        return replace(found, evidence=f"on {name_gpus([typical])}, {found.evidence}")
+
+
+class JointPeriod(Period):
+    """Of several hosts. What reads samples is asked of its `parts`, or of its GPUs."""
+
+    def __init__(self, common: Timeline, spans: Sequence[Span], parts: Sequence[Period]) -> None:
+        super().__init__(common, spans, ())
+        self._parts = parts
+        self.gpus = [one for part in parts for one in part.gpus]
+        self.whole_gpus = [one for part in parts for one in part.whole_gpus]
+        self.summed = [one for part in parts for one in part.summed]
+        self._own = [one for part in parts for one in part._own]
+        self._main = [one for part in parts for one in part._main]
+
+    @property
+    def parts(self) -> Sequence[Period]:
+        return self._parts
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        return worst_first(fault for part in self.parts for fault in part.faults)
+
+    @cached_property
+    def explanations(self) -> list[Explanation]:
+        return [it for part in self.parts for it in part.explanations]
+
+    @cached_property
+    def early_end(self) -> str | None:
+        return next((f"on {it.host}, {it.early_end}" for it in self.parts if it.early_end), None)
+
+
+def name_gpus(gpus: Iterable["GpuPeriod"]) -> str:
+    """`GPU 0,1` or, of several hosts, `a GPU 0,1, b GPU 0`."""
+    by_host: dict[str, dict[str, None]] = {}
+    for one in gpus:
+        by_host.setdefault(one.period.host, {})[one.gpu.tag] = None
+    return some_of((f"{host} GPU {','.join(tags)}".strip() for host, tags in by_host.items()), 4)
 
 
 class GpuPeriod:
     def __init__(self, period: Period, gpu: Gpu, around: "GpuPeriod | None") -> None:
         self._around = around
-        self._period, self._timeline, self.gpu = period, period.timeline, gpu
+        self.period, self.timeline, self.gpu = period, period.timeline, gpu
         self._by_sample: dict[int, Diagnosis | None] = {}
+
+    @property
+    def tag(self) -> str:
+        return f"{self.period.host}:{self.gpu.tag}" if self.period.host else self.gpu.tag
 
     @cached_property
     def phases(self) -> list[Phase]:
-        if not len(self._timeline) or self._period.is_replayed:
+        if not len(self.timeline) or self.period.is_replayed:
             return []
         around = self._around.phases if self._around else ()
-        return find_phases_within(self._timeline, self.gpu, self._period.spans, around)
+        return find_phases_within(self.timeline, self.gpu, self.period.spans, around)
 
     def longest_phases(self, most: int) -> list[Phase]:
         """In order of time."""
@@ -214,16 +285,16 @@ class GpuPeriod:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        if not (self._around and self._period.is_brief and len(self._timeline)):
+        if not (self._around and self.period.is_brief and len(self.timeline)):
             return self._judge()
-        rows, _ = self._period.overlap
+        rows, _ = self.period.overlap
         if rows.stop - rows.start != 1:
             return self._judge()
         # Many labels may lie within one sample, which has no phases to search for.
         judged = self._around._by_sample
         if rows.start not in judged:
-            channels = read_channels(self._timeline, self.gpu, rows)
-            is_judged = is_measured(channels)[0] and not self._period.is_replayed
+            channels = read_channels(self.timeline, self.gpu, rows)
+            is_judged = is_measured(channels)[0] and not self.period.is_replayed
             found = judge(MeanReadings(*channels[:, 0].tolist()), self.gpu) if is_judged else None
             judged[rows.start] = found and replace(found, estimate=True)
         return judged[rows.start]
@@ -232,40 +303,40 @@ class GpuPeriod:
         if not (found := sum_up(self.phases, self.gpu)):
             return None
         if self.is_poorly_covered:
-            measured = format_duration(self._period.measured_s(self.gpu.key, LOADS))
+            measured = format_duration(self.period.measured_s(self.gpu.key, LOADS))
             found = replace(found, evidence=f"{found.evidence}, in the {measured} measured")
-        return replace(found, estimate=True) if self._period.is_brief else found
+        return replace(found, estimate=True) if self.period.is_brief else found
 
     @cached_property
     def is_poorly_covered(self) -> bool:
         """Whether its load is missing for much of the range."""
-        return self._period.is_largely_missing(self._period.measured_s(self.gpu.key, LOADS))
+        return self.period.is_largely_missing(self.period.measured_s(self.gpu.key, LOADS))
 
     @property
     def faults(self) -> list[Fault]:
         """Those of its card."""
-        return [it for it in self._period.faults if it.gpu and it.gpu.index == self.gpu.index]
+        return [it for it in self.period.faults if it.gpu and it.gpu.index == self.gpu.index]
 
     @cached_property
     def findings(self) -> list[Finding]:
-        if not len(self._timeline):
+        if not len(self.timeline):
             return []
-        spans = sorted(self._period.spans, key=lambda span: -span.duration)
+        spans = sorted(self.period.spans, key=lambda span: -span.duration)
         return [
             finding
             for span in sorted(spans[:_MOST_SEARCHED_SPANS])
-            for finding in find_findings(self._timeline, self.gpu, span)
+            for finding in find_findings(self.timeline, self.gpu, span)
         ]
 
     def is_estimated(self, metric: str) -> bool:
         return self.gpu.is_estimated(metric) and self.peak(metric) is not None
 
     def mean(self, metric: str) -> float | None:
-        values = self._timeline.values(self.gpu.key, metric)[self._period.rows]
-        return weighted_mean(values, self._period.weights)
+        values = self.timeline.values(self.gpu.key, metric)[self.period.rows]
+        return weighted_mean(values, self.period.weights)
 
     def peak(self, metric: str) -> float | None:
-        return peak(self._timeline.values(self.gpu.key, metric)[self._period.rows])
+        return peak(self.timeline.values(self.gpu.key, metric)[self.period.rows])
 
     @property
     def energy_wh(self) -> float | None:
@@ -276,11 +347,11 @@ class GpuPeriod:
     def unmeasured_s(self) -> float:
         """The time that is missing from its energy, if it is enough to matter."""
         _, powered_s, _, _ = self._totals
-        return self._period.unless_negligible(self._period.duration - powered_s)
+        return self.period.unless_negligible(self.period.duration - powered_s)
 
     @property
     def is_energy_partial(self) -> bool:
-        return self.energy_wh is not None and bool(self.unmeasured_s or self._period.early_end)
+        return self.energy_wh is not None and bool(self.unmeasured_s or self.period.early_end)
 
     @property
     def throttled_s(self) -> float | None:
@@ -289,7 +360,7 @@ class GpuPeriod:
 
     @cached_property
     def _totals(self) -> list[float]:
-        rows, seconds = self._period.overlap
+        rows, seconds = self.period.overlap
         first, rates = (self._around or self)._rates
         totals: list[float] = (rates[:, rows.start - first : rows.stop - first] @ seconds).tolist()
         return totals
@@ -297,10 +368,10 @@ class GpuPeriod:
     @cached_property
     def _rates(self) -> tuple[int, Values]:
         """From a row on: power and throttling, each with whether it is known. Labels share it."""
-        inner, _ = self._period.overlap
-        rows = slice(max(0, inner.start - 1), min(inner.stop + 1, len(self._timeline)))
-        power, bits = (self._timeline.values(self.gpu.key, it)[rows] for it in _TOTALLED)
-        held = throttle_masks(self._timeline, self.gpu, rows) > 0
+        inner, _ = self.period.overlap
+        rows = slice(max(0, inner.start - 1), min(inner.stop + 1, len(self.timeline)))
+        power, bits = (self.timeline.values(self.gpu.key, it)[rows] for it in _TOTALLED)
+        held = throttle_masks(self.timeline, self.gpu, rows) > 0
         channels = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
         return rows.start, np.array(channels, np.float32)
 

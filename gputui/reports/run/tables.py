@@ -1,5 +1,6 @@
 """The report's tables, worded once for the terminal and for the page."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,8 +23,10 @@ from gputui.reports.run.period import (
     UTILISATION,
     GpuPeriod,
     Period,
+    name_gpus,
 )
 from gputui.reports.tables import Cell, Table, left_out
+from gputui.text import count
 from gputui.units import (
     MISSING,
     format_amount,
@@ -58,10 +61,10 @@ class SharedVerdict(NamedTuple):
 
 
 def describe_run(run: Run) -> list[str]:
-    names = [one.gpu.name for one in run.whole.whole_gpus]
+    names = Counter(one.gpu.name for one in run.whole.whole_gpus)
     spans, missing = len(run.whole.spans), run.whole.unmeasured_s
     cards = (one for one in run.whole.summed if one.unmeasured_s)
-    has_load = (run.whole.measured_s(one.gpu.key, LOADS) for one in cards)
+    has_load = (one.period.measured_s(one.gpu.key, LOADS) for one in cards)
     only_power = missing and not run.whole.unless_negligible(
         run.whole.duration - min(has_load, default=0)
     )
@@ -70,8 +73,10 @@ def describe_run(run: Run) -> list[str]:
     if (recorded := format_duration(run.timeline.extent.duration)) != length and run.is_excerpt:
         length += f" of the {recorded} recorded"
     facts = (
-        host if (host := run.timeline.system.host_name) != run.name else None,
-        *(f"{names.count(n)} x {n}" if len(names) > 1 else n for n in dict.fromkeys(names)),
+        run.host if run.host != run.name else None,
+        count(len(run.parts), "host") if len(run.parts) > 1 else None,
+        *(f"{times} x {name}" if names.total() > 1 else name for name, times in names.items()),
+        run.job and f"only while job {run.job} ran",
         run.label and f'only the label "{run.label}"',
         run.start and format_clock(run.whole.span.start, date=True),
         length + f" in {spans:,} parts" * (spans > 1) if run.timeline.has_times else None,
@@ -82,21 +87,28 @@ def describe_run(run: Run) -> list[str]:
 
 
 def fault_text(period: Period, fault: Fault) -> str:
-    """With the time that it cost."""
+    """With the time that it cost, and what to do."""
+    text = fault.text
     if fault.is_death and fault.gpu:
+        period = next(part for part in period.parts if part.host == fault.host)
         card = (one for one in period.gpus if one.gpu.index == fault.gpu.index)
         measured = max(period.measured_s(one.gpu.key, LOADS) for one in card)
         if missing := period.unless_negligible(period.duration - measured):
             part = f"{format_duration(missing)} of" if measured else "all of"
-            return f"{fault.text}; {part} the {format_duration(period.duration)} went unmeasured"
-    return fault.text
+            text += f"; {part} the {format_duration(period.duration)} went unmeasured"
+    return f"{text}. {fault.remedy}." if fault.remedy and not fault.is_earlier else text
 
 
 def run_warnings(run: Run) -> list[str]:
     """What was wrong with the file or its readings."""
+    return [*run.timeline.warnings, *left_out_readings(run)]
+
+
+def left_out_readings(run: Run) -> list[str]:
     return [
-        *run.timeline.warnings,
-        *implausible_warnings(run.timeline, run.gpus, run.whole.span.end),
+        f"{part.host}: " * (part is not run) + reason
+        for part in run.parts
+        for reason in implausible_warnings(part.timeline, part.gpus, part.whole.span.end)
     ]
 
 
@@ -105,22 +117,25 @@ def shared_verdicts(period: Period) -> list[SharedVerdict]:
 
     One that failed, or that went largely unmeasured, is never among the sound ones.
     """
-    split = {one.gpu.index for one in period.gpus if one.gpu.instance is not None and one.diagnosis}
+    judged = (one for one in period.gpus if one.gpu.instance is not None and one.diagnosis)
+    split = {(one.period, one.gpu.index) for one in judged}
     groups: dict[tuple[object, ...], list[GpuPeriod]] = {}
     for one in period.gpus:
-        if one.gpu.instance is not None or one.gpu.index not in split:
+        if one.gpu.instance is not None or (one.period, one.gpu.index) not in split:
             found = one.diagnosis
             # Nearly any load is `busy` on other makers' GPUs, so one cannot stand for unlike ones.
             model = "" if one.gpu.is_nvidia else one.gpu.name
             alike = (found.title, model, one.is_poorly_covered, bool(one.faults)) if found else ()
             groups.setdefault(alike, []).append(one)
     ordered = sorted(groups.values(), key=lambda group: period.typical not in group)
-    return [
-        SharedVerdict(
-            f"GPU {','.join(one.gpu.tag for one in group)}", _together(group), group[0], len(group)
-        )
-        for group in ordered
-    ]
+    return [SharedVerdict(_name(it, period), _together(it), it[0], len(it)) for it in ordered]
+
+
+def _name(group: Sequence[GpuPeriod], period: Period) -> str:
+    if len(hosts := {one.period for one in group}) < 2:
+        return name_gpus(group)
+    everyone = "All " * (len(group) == len(period.gpus))
+    return f"{everyone}{len(group)} GPUs on {len(hosts)} hosts"
 
 
 def _together(group: Sequence[GpuPeriod]) -> Diagnosis | None:
@@ -132,7 +147,7 @@ def _together(group: Sequence[GpuPeriod]) -> Diagnosis | None:
     loads = {one: one.mean("gpu_util_pct") or one.mean("sm_active_pct") or 0 for one in group}
     ends = max(loads, key=loads.__getitem__), min(loads, key=loads.__getitem__)
     quoted = ends if loads[ends[0]] - loads[ends[1]] >= _LOAD_SPREAD else group[:1]
-    evidence = "; ".join(f"on GPU {one.gpu.tag}, {found[one].evidence}" for one in quoted)
+    evidence = "; ".join(f"on {name_gpus([one])}, {found[one].evidence}" for one in quoted)
     return replace(found[quoted[0]], evidence=evidence)
 
 
@@ -146,6 +161,20 @@ def when(run: Run, span: Span) -> str:
     return f"{start}-{end}" if span.duration else start
 
 
+def when_and_clock(run: Run, span: Span) -> str:
+    return when(run, span) + (f" (from {clock})" if (clock := run.clock(span.start)) else "")
+
+
+def with_clock(run: Run, table: Table) -> Table:
+    """With the clock time at which each row begins, after its first column."""
+    if not run.timeline.system.dated:
+        return table
+    heading = [table.heading[0], "Clock", *table.heading[1:]]
+    pairs = zip(table.rows, table.spans, strict=True)
+    rows = [[row[0], run.clock(span.start), *row[1:]] for row, span in pairs]
+    return replace(table, heading=heading, rows=rows, numbers=[it + 1 for it in table.numbers])
+
+
 def format_throttled(seconds: float | None, duration: float) -> str:
     if not seconds or not duration:
         return "not measured" if seconds is None else "never"
@@ -153,17 +182,17 @@ def format_throttled(seconds: float | None, duration: float) -> str:
 
 
 def gpu_table(period: Period) -> Table:
-    others = ",".join(one.gpu.tag for one in period.whole_gpus if one not in period.summed)
+    others = ",".join(one.tag for one in period.whole_gpus if one not in period.summed)
     rows = [
         [
-            one.gpu.tag,
+            one.tag,
             _mark(one, "gpu_util_pct") + format_value(one.mean("gpu_util_pct"), "%"),
             format_value(one.mean("sm_active_pct"), "%"),
             _mark(one, "mem_used_mib")
             + format_share(one.peak("mem_used_mib"), one.peak("mem_total_mib"), "MiB"),
             _mark(one, "power_w") + format_value(one.mean("power_w"), "W"),
             _mark(one, "power_w") + format_energy(one.energy_wh) + PARTIAL * one.is_energy_partial,
-            format_throttled(one.throttled_s, period.duration),
+            format_throttled(one.throttled_s, one.period.duration),
         ]
         for one in period.gpus
     ]
@@ -172,7 +201,7 @@ def gpu_table(period: Period) -> Table:
         rows.append(["job" if others else "all", *means, "", "", ENERGY.text(period), ""])
     heading = ["GPU", "Util", "SM", "Peak memory", "Power", "Energy", "Throttled"]
     note = " ".join(
-        f"GPU {one.gpu.tag}: {ESTIMATE_MARK}{title} is {one.gpu.estimates[metric]}."
+        f"GPU {one.tag}: {ESTIMATE_MARK}{title} is {one.gpu.estimates[metric]}."
         for one in period.gpus
         for metric, title in _MARKED.items()
         if one.is_estimated(metric)
@@ -215,7 +244,8 @@ def phase_table(run: Run, one: GpuPeriod, most: int) -> Table:
         [when(run, phase.span), phase.diagnosis, phase.diagnosis.evidence] for phase in phases
     ]
     note = left_out(len(one.phases) - most, "shorter phase")
-    return Table(["Phase", "Verdict", "Evidence"], rows, (), [p.span for p in phases], note)
+    spans = [phase.span for phase in phases]
+    return with_clock(run, Table(["Phase", "Verdict", "Evidence"], rows, (), spans, note))
 
 
 def stored_metric_table(run: Run, most: int) -> Table:
@@ -249,17 +279,18 @@ def sizing_table(run: Run) -> Table:
 
 
 def event_table(run: Run, most: int) -> Table:
-    tags = {gpu.key: gpu.tag for gpu in run.gpus}
-    marks = [(span.start, "", "mark", name) for name, span in run.labels if not span.duration]
-    events = [(e.time, tags.get(e.gpu or "", ""), e.kind, e.text) for e in run.events]
-    serious = [row for row, event in zip(events, run.events, strict=True) if event.is_serious]
-    others = [row for row, event in zip(events, run.events, strict=True) if not event.is_serious]
-    shown = sorted([*serious, *others, *marks][:most])
-    rows = [[format_elapsed(run.elapsed(time)), *cells] for time, *cells in shown]
-    note = left_out(len(events) + len(marks) - most, "more event")
-    return Table(
-        ["When", "GPU", "Kind", "Event"], rows, (), [Span(e[0], e[0]) for e in shown], note
-    )
+    rows = [(2, span.start, "", "mark", name) for name, span in run.labels if not span.duration]
+    for part in run.parts:
+        tags = {one.gpu.key: one.tag for one in part.whole.gpus}
+        rows += [
+            (not it.is_serious, it.time, tags.get(it.gpu or "", part.whole.host), it.kind, it.text)
+            for it in part.events
+            if not it.exit  # The table of jobs has those.
+        ]
+    shown = sorted(row[1:] for row in sorted(rows)[:most])
+    cells = [[format_elapsed(run.elapsed(time)), *cells] for time, *cells in shown]
+    spans, note = [Span(row[0], row[0]) for row in shown], left_out(len(rows) - most, "more event")
+    return with_clock(run, Table(["When", "GPU", "Kind", "Event"], cells, (), spans, note))
 
 
 def _amount(amount: float | None, resource: str) -> str:

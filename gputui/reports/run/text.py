@@ -6,9 +6,12 @@ from gputui.analysis.findings import Finding
 from gputui.analysis.series import Columns
 from gputui.plotting import Trace, as_lines, chart_rows
 from gputui.reports.kernels.text import write_kernel_report
-from gputui.reports.run import Run, tables
-from gputui.reports.run.faults import implausible_warnings
-from gputui.reports.run.period import GpuPeriod
+from gputui.reports.run import Run, hosts, tables
+from gputui.reports.run.causes import leading_cause, write_leading_causes
+from gputui.reports.run.desktops import desktop_summary, desktop_table
+from gputui.reports.run.endings import told_endings
+from gputui.reports.run.jobs import job_table
+from gputui.reports.run.period import GpuPeriod, name_gpus
 from gputui.reports.tables import TextWriter, left_out
 from gputui.units import format_elapsed
 
@@ -16,6 +19,8 @@ _MOST_ROWS = 12
 _FEWEST_ROWS = 5
 _MOST_EVENTS = 3
 _MOST_FAULTS = 8
+_MOST_JOBS = 5
+_MOST_HOSTS = 16
 _PLOT_ROWS = 10
 _PLOT_COLUMNS, _AXIS_COLUMNS = 72, 5
 """Narrow enough for a message or a commit."""
@@ -23,6 +28,10 @@ _PLOT_COLUMNS, _AXIS_COLUMNS = 72, 5
 
 def write_report(out: TextWriter, run: Run) -> None:
     write_faults(out, run)
+    write_leading_causes(out, run.whole)
+    if len(run.parts) > 1:
+        _write_hosts(out, run)
+        return
     if len(run.timeline) and not run.whole.is_replayed:
         _write_sampled(out, run)
     else:
@@ -34,36 +43,41 @@ def write_report(out: TextWriter, run: Run) -> None:
     write_kernel_report(out, run)
 
 
-def write_faults(out: TextWriter, run: Run, subject: str = "") -> None:
+def write_faults(out: TextWriter, run: Run, subject: str = "", *, only_bad: bool = False) -> None:
+    """How it ended, what broke, and which host is out of step."""
+    for told in told_endings(run):
+        if told.lines or told.is_failure or not only_bad:
+            colour = "red" if told.is_failure else "yellow" * bool(told.lines)
+            out.paragraph("", lead=f"{subject}{told.title}", colour=colour)
+            for line in told.lines:
+                out.paragraph(line, indent=2)
+            out.gap()
     faults = run.whole.faults
     for fault in faults[:_MOST_FAULTS]:
         text = tables.fault_text(run.whole, fault)
-        out.paragraph(text, lead=f"{subject}{fault.title}:", colour="red")
+        colour = "red" if fault.event.is_serious else "yellow"
+        out.paragraph(text, lead=f"{subject}{fault.title}:", colour=colour)
     if more := left_out(len(faults) - _MOST_FAULTS, "more fault"):
         out.paragraph(more)
+    for outlier in hosts.outliers(run)[:_MOST_FAULTS]:
+        lead = f"{subject}{hosts.outlier_title(outlier)}:"
+        out.paragraph(outlier.text, lead=lead, colour="yellow")
+
+
+def _write_hosts(out: TextWriter, run: Run) -> None:
+    _verdicts(out, run)
+    out.table(hosts.host_table(run, _MOST_HOSTS))
+    out.table(job_table(run, _MOST_JOBS))
+    out.table(tables.label_table(run, _MOST_ROWS))
+    out.table(tables.event_table(run, _MOST_EVENTS))
+    out.gap()
+    out.paragraph("For one host's GPUs, phases, kernels and sizing, add --host NAME.")
 
 
 def _write_sampled(out: TextWriter, run: Run) -> None:
-    for gpus, diagnosis, example, size in tables.shared_verdicts(run.whole):
-        if diagnosis is None:
-            out.paragraph("its load was not measured in this range", lead=f"{gpus}:")
-            continue
-        out.verdict(gpus, diagnosis)
-        if not example.faults:
-            out.paragraph(diagnosis.advice, indent=2)
-        if ", " in (shares := tables.time_by_verdict(example.phases)):
-            out.paragraph(
-                shares, indent=2, lead=f"Time of GPU {example.gpu.tag}:" if size > 1 else "Time:"
-            )
-    if not run.gpus:
-        out.paragraph("The recording has no GPU.")
-    _findings(out, run)
-    # A file's own warnings are on stderr already.
-    for reason in implausible_warnings(run.timeline, run.gpus, run.whole.span.end):
-        out.paragraph(reason, lead="Left out:", colour="yellow")
-    out.gap()
-    out.paragraph(", ".join(tables.describe_run(run)), lead=f"{run.name}:")
+    _verdicts(out, run)
     out.table(tables.gpu_table(run.whole))
+    out.table(job_table(run, _MOST_JOBS))
     if typical := run.whole.typical:
         _plot(out, run, typical)
     rows = max(_FEWEST_ROWS, _MOST_ROWS + 1 - len(run.gpus))
@@ -77,20 +91,47 @@ def _write_sampled(out: TextWriter, run: Run) -> None:
         out.gap()
         out.paragraph(recommendation)
     out.table(tables.sizing_table(run))
+    if summary := desktop_summary(run):
+        out.gap()
+        out.paragraph(summary)
+        out.table(desktop_table(run))
+
+
+def _verdicts(out: TextWriter, run: Run) -> None:
+    for gpus, diagnosis, example, size in tables.shared_verdicts(run.whole):
+        if diagnosis is None:
+            out.paragraph("its load was not measured in this range", lead=f"{gpus}:")
+            continue
+        out.verdict(gpus, diagnosis)
+        is_explained = run.ran_out_of_memory or leading_cause(example.period, example.gpu)
+        if not (example.faults or is_explained):
+            out.paragraph(diagnosis.advice, indent=2)
+        if ", " in (shares := tables.time_by_verdict(example.phases)):
+            lead = f"Time of {name_gpus([example])}:" if size > 1 else "Time:"
+            out.paragraph(shares, indent=2, lead=lead)
+    if not run.gpus:
+        out.paragraph("The recording has no GPU.")
+    _findings(out, run)
+    # A file's own warnings are on stderr already.
+    for reason in tables.left_out_readings(run):
+        out.paragraph(reason, lead="Left out:", colour="yellow")
+    out.gap()
+    out.paragraph(", ".join(tables.describe_run(run)), lead=f"{run.name}:")
 
 
 def _findings(out: TextWriter, run: Run) -> None:
     """The longest of each kind, so that eight capped GPUs cannot crowd out a leak."""
-    by_kind: dict[str, list[tuple[str, Finding]]] = {}
+    by_kind: dict[str, list[tuple[GpuPeriod, Finding]]] = {}
     for one in run.whole.gpus:
         for finding in one.findings:
-            by_kind.setdefault(finding.kind, []).append((one.gpu.tag, finding))
+            by_kind.setdefault(finding.kind, []).append((one, finding))
     for found in by_kind.values():
-        (gpu, (kind, span, text)), *others = sorted(found, key=lambda f: -f[1].span.duration)
-        if others:
-            tags = sorted({tag for tag, _ in others}, key=lambda tag: (len(tag), tag))
-            text += f"; {len(others)} more on GPU {','.join(tags)}"
-        out.paragraph(text, lead=f"GPU {gpu} {kind}, {tables.when(run, span)}:", colour="yellow")
+        longest = max(found, key=lambda pair: pair[1].span.duration)
+        one, (kind, span, text) = longest
+        if others := [pair[0] for pair in found if pair is not longest]:
+            text += f"; {len(others)} more on {name_gpus(others)}"
+        lead = f"{name_gpus([one])} {kind}, {tables.when_and_clock(run, span)}:"
+        out.paragraph(text, lead=lead, colour="yellow")
 
 
 def _plot(out: TextWriter, run: Run, one: GpuPeriod) -> None:

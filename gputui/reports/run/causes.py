@@ -1,0 +1,92 @@
+"""The causes that lead a report or a comparison."""
+
+from collections.abc import Sequence
+
+from gputui.analysis.causes import Cause, Explanation
+from gputui.analysis.causes.results import NEED_KERNELS
+from gputui.errors import GputuiError
+from gputui.model.system import Gpu
+from gputui.reports.causes import cause_json, cause_summary, write_causes
+from gputui.reports.json_fields import Document
+from gputui.reports.run.period import Period
+from gputui.reports.tables import TextWriter, left_out
+from gputui.text import some_of
+
+ANY_CAUSE = "any"
+MOST_EXPLAINED_LABELS = 20
+_MOST_WRITTEN = 3
+
+
+def explained(period: Period) -> list[Explanation]:
+    """The jobs that have a cause, those that lose most GPU time first."""
+    found = [it for it in period.explanations if it.causes]
+    return sorted(found, key=lambda it: -it.lost_s)
+
+
+def leading_cause(period: Period, gpu: Gpu) -> Cause | None:
+    """What the verdict's advice gives way to."""
+    return next((it.causes[0] for it in explained(period) if gpu in it.gpus), None)
+
+
+def write_leading_causes(out: TextWriter, period: Period, subject: str = "") -> None:
+    """A job of several hosts is told once for each thing that is wrong with it."""
+    host_of = _hosts(period)
+    found: dict[object, list[Explanation]] = {}
+    for it in explained(period):
+        alike = it.job and it.job.name, it.causes[0].kind, it.causes[0].location
+        found.setdefault(alike if host_of[id(it)] else id(it), []).append(it)
+    for explanation, *others in list(found.values())[:_MOST_WRITTEN]:
+        job = explanation.job
+        hosts = some_of(dict.fromkeys(host_of[id(it)] for it in (explanation, *others)), 4)
+        named = job and job.name and f"{job.name} ({job.id})"
+        name = ", ".join(filter(None, (subject, named, hosts and f"on {hosts}")))
+        out.paragraph("", lead=f"{name}: " * bool(name) + explanation.headline, colour="yellow")
+        write_causes(out, explanation.causes)
+        out.gap()
+    if more := left_out(len(found) - _MOST_WRITTEN, "more slow job"):
+        out.paragraph(more)
+        out.gap()
+
+
+def advice_fields(period: Period, gpu: Gpu) -> Document:
+    cause = leading_cause(period, gpu)
+    return {"advice": cause_summary(cause)} if cause else {}
+
+
+def cause_documents(period: Period) -> list[Document]:
+    host_of = _hosts(period)
+    return [
+        cause_json(cause)
+        | {"job": it.job and it.job.id, "gpus": _indices(it.gpus)}
+        | {"host": host_of[id(it)] or period.timeline.system.host_name}
+        for it in explained(period)
+        for cause in it.causes
+    ]
+
+
+def cause_fields(period: Period) -> Document:
+    unseen = dict.fromkeys(text for it in period.explanations for text in it.unseen)
+    return {"causes": cause_documents(period), "unseen": list(unseen)}
+
+
+def cause_breaches(period: Period, kind: str) -> list[str]:
+    """For `--fail-if`. A gate must not pass for want of evidence."""
+    found = [
+        f"{f'job {it.job.id}' if it.job else 'the run'} has {cause.kind}: {cause.text}"
+        for it in explained(period)
+        for cause in it.causes
+        if kind in (cause.kind.value, ANY_CAUSE)
+    ]
+    if not found and any(kind in it.unchecked for it in period.explanations):
+        flag = "--kernels" if kind in NEED_KERNELS else "--stacks"
+        raise GputuiError(f"cannot check 'cause == {kind}': it takes a recording made with {flag}")
+    return found
+
+
+def _hosts(period: Period) -> dict[int, str]:
+    """By the identity of each explanation. Empty text in a run of one host."""
+    return {id(it): part.host for part in period.parts for it in part.explanations}
+
+
+def _indices(gpus: Sequence[Gpu]) -> list[int]:
+    return sorted({gpu.index for gpu in gpus})
