@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gputui.analysis.diagnosis import Diagnosis, current_diagnosis
-from gputui.analysis.jobs import EVERY_JOB, JobFilter
+from gputui.analysis.jobs import EVERY_JOB, JobFilter, JobState, jobs_at, short_command
 from gputui.exporters.jsonl import sample_document
 from gputui.exporters.rows import rows_within
 from gputui.model.catalogue import BUILT_IN
@@ -13,9 +13,11 @@ from gputui.model.system import ESTIMATE_MARK, Gpu, State
 from gputui.model.timeline import Span, Timeline, state_in
 from gputui.reports.description import implausible_readings
 from gputui.reports.json_fields import verdict_fields
-from gputui.units import MISSING, format_share, format_value
+from gputui.reports.tables import Table
+from gputui.units import MISSING, format_duration, format_share, format_value
 
 PROCESS_HEADING = "GPU", "PID", "User", "Memory", "Load", "Command"
+_JOB_HEADING = "Job", "User", "GPUs", "Time", "Load", "GPU memory", "CPU", "RAM", "Command"
 
 
 class Status:
@@ -75,3 +77,33 @@ def process_rows(timeline: Timeline, moment: float) -> list[list[str]]:
         for process, gpu, memory, load, *_ in timeline.processes.at(moment) or ()
         if gpu in tags
     ]
+
+
+def job_table(status: Status) -> Table:
+    timeline, now = status.timeline, status.row.time
+    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    rows = [
+        [
+            state.job.id,
+            state.job.user or MISSING,
+            ",".join(tags[key] for key in state.gpus) or MISSING,
+            _length(now - state.job.started) if state.job.started else MISSING,
+            format_value(state.gpu_util_pct, "%"),
+            format_value(state.mem_used_mib, "MiB"),
+            MISSING if state.cpu_pct is None else f"{state.cpu_pct:.0f}%",
+            format_value(state.ram_mib, "MiB"),
+            _description(state),
+        ]
+        for state in jobs_at(timeline, now, status.only) or ()
+    ]
+    return Table(_JOB_HEADING, rows, range(3, 8))
+
+
+def _length(seconds: float) -> str:
+    return format_duration(max(0, round(seconds)))
+
+
+def _description(state: JobState) -> str:
+    doubts = (usage.process.warning for member in state.members for usage in member.usages)
+    doubt = next(filter(None, doubts), None)
+    return " ".join(filter(None, (doubt and f"({doubt})", short_command(state.job.command))))
