@@ -315,6 +315,7 @@ class _Bounds:
             signal_name=exit_.signal_name and _text(exit_.signal_name),
             exception=exit_.exception and exit_.exception.rewritten(self.text),
             job=exit_.job and _text(exit_.job),
+            user=exit_.user and _text(exit_.user),
             oom_killer=exit_.oom_killer and _text(exit_.oom_killer),
             own=False,
         )
