@@ -89,7 +89,7 @@ class _Anonymiser:
         if old := exit_.exception:
             old = Uncaught(self.name(old.type.rpartition(".")[2]), rank=old.rank, out_of=old.out_of)
         job = exit_.job and self.job(Job(exit_.job)).id
-        return replace(exit_, name=None, started=None, exception=old, job=job)
+        return replace(exit_, name=None, user=None, started=None, exception=old, job=job)
 
     def system(self, system: System) -> System:
         return replace(
