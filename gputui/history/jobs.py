@@ -1,5 +1,6 @@
 """Finds a job of the past by its id."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -52,20 +53,27 @@ class PastJob(NamedTuple):
 
 def find_job(series: Series, id_: str, hosts: Sequence[str] = ()) -> PastJob:
     """The latest that had it, since a PID comes round again."""
-    spans, gpus, others = list[Span](), dict[str, set[str]](), dict[str, None]()
-    started, earliest = None, None
+    found: dict[float | None, PastJob] = {}
+    last_seen: dict[str, float] = {}
+    latest, earliest = None, -math.inf
     for host, piece, sightings in series.summaries(JOBS, hosts=hosts, newest_first=True):
-        if earliest is not None and piece.end < earliest:
+        if series.is_long and piece.end < earliest:
             break
-        for own_id, own_start, keys, first_seen, ended in reversed(sightings):
-            others[own_id] = None
-            if own_id == id_ and (not spans or own_start == started):
-                spans.append(Span(first_seen, ended or piece.end))
+        for own_id, started, keys, first_seen, ended in sightings:
+            span = Span(first_seen, ended or piece.end)
+            last_seen[own_id] = max(span.end, last_seen.get(own_id, 0))
+            if own_id == id_:
+                _, known, gpus = found.get(started) or PastJob(id_, span, {})
                 gpus.setdefault(host, set()).update(keys)
-                started = own_start
-                earliest = max(started or 0, min(spans).start - _LONGEST_PAUSE_S)
-                earliest = min(earliest, min(spans).start)
-    if not spans:
-        known = f"the latest are {some_of(others)}" if others else "it has none"
-        raise GputuiError(f"there is no job {id_[:40]!r} in {series.outline.name}; {known}")
-    return PastJob(id_, Span(min(spans).start, max(end for _, end in spans)), gpus)
+                span = Span(min(span.start, known.start), max(span.end, known.end))
+                found[started] = PastJob(id_, span, gpus)
+        if found:
+            started, latest = max(found.items(), key=lambda it: it[1].span[::-1])
+            earliest = min(
+                latest.span.start, max(started or 0, latest.span.start - _LONGEST_PAUSE_S)
+            )
+    if not latest:
+        others = sorted(last_seen, key=lambda it: (-last_seen[it], it))
+        known_ids = f"the latest are {some_of(others)}" if others else "it has none"
+        raise GputuiError(f"there is no job {id_[:40]!r} in {series.outline.name}; {known_ids}")
+    return latest

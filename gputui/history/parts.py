@@ -1,23 +1,27 @@
 """What is known of each part of a series without opening it, and which parts a range needs."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from gputui import progress
+from gputui.analysis.ranges import merged
 from gputui.errors import GputuiError
 from gputui.gpd.files import is_being_recorded
-from gputui.gpd.frames.descriptions import encode_labels
-from gputui.gpd.framing import Frame, Kind, whole_frames
+from gputui.gpd.frames.descriptions import decode_event, encode_labels
+from gputui.gpd.framing import Frame, Kind, Malformed, whole_frames
 from gputui.gpd.skimming import Skim, skim
 from gputui.history.index import Index, stamp
 from gputui.model.annotations import Label, LabelRemoval
+from gputui.model.system import State
 from gputui.model.timeline import GAP_INTERVALS, Span
 
-OUTLINES = "outline-1"
+OUTLINES = "outline-2"
 _FEW_LABELS = 64
 _MARGIN_S = 300.0
 """Analysis looks a little before and after a range."""
@@ -33,6 +37,8 @@ class Part:
     description: bytes | None = None
     notes: Sequence[Frame] = ()
     """Its events."""
+    changes_of_state: Sequence[tuple[float, str, bool]] = ()
+    """When which GPU stopped answering, or answered again."""
     labels: Sequence[Frame] = ()
     """All of a few. Of many, those that concern other parts too."""
     has_more_labels: bool = False
@@ -81,16 +87,26 @@ def _stored(found: Skim) -> dict[str, Any]:
         "machines": sorted(found.machines),
         "description": found.description,
         "notes": found.notes,
+        "changes_of_state": list(_changes_of_state(found.notes)),
         "labels": _packed(labels),
         "has_more_labels": len(labels) < len(found.labels),
         "must_be_opened": found.is_partial or not found.span,
     }
 
 
+def _changes_of_state(notes: Iterable[Frame]) -> Iterator[tuple[float, str, bool]]:
+    for frame in (it for it in notes if it.kind == Kind.EVENT):
+        with suppress(Malformed):
+            event = decode_event(frame.fields())
+            if event.gpu and event.kind in map(str, (State.OK, State.LOST, State.STALLED)):
+                yield event.time, event.gpu, event.kind != str(State.OK)
+
+
 def _part(path: Path, now: tuple[int, ...] | None, stored: dict[str, Any], **more: Any) -> Part:
     typed: dict[str, Any] = {
         "span": stored["span"] and Span(*stored["span"]),
         "machines": frozenset(stored["machines"]),
+        "changes_of_state": list(map(tuple, stored["changes_of_state"])),
         "notes": [Frame(*it) for it in stored["notes"]],
         "labels": [Frame(*it) for it in stored["labels"]],
     }
@@ -125,16 +141,30 @@ def needed_for(parts: Sequence[Part], spans: Sequence[Span]) -> set[Path]:
     needed = {part.path for part in parts if part.must_be_opened}
     # An export is known as a copy by the samples that it shares.
     spans = [*spans, *(part.span for part in parts if part.must_be_opened and part.span)]
+    spans += _deaths_before(parts, spans)
     for group in by_machine(parts):
         margin = max(_MARGIN_S, GAP_INTERVALS * max(part.interval for _, part in group))
         starts, ends = sorted(it.start for it, _ in group), sorted(it.end for it, _ in group)
-        for span in spans:
+        for span in merged(spans, within=margin):
             before = bisect_right(starts, span.start - margin)
             after = bisect_left(ends, span.end + margin)
             first = min(span.start - margin, ends[before - 1]) if before else starts[0]
             last = max(span.end + margin, starts[after]) if after < len(ends) else ends[-1]
             needed |= {part.path for it, part in group if it.end >= first and it.start <= last}
     return needed
+
+
+def _deaths_before(parts: Sequence[Part], spans: Sequence[Span]) -> list[Span]:
+    """A report says since when a GPU has been dead, from the samples of that time."""
+    found, revived = [], dict[str, float]()
+    for time, gpu, is_dead in sorted(
+        (it for part in parts for it in part.changes_of_state), reverse=True
+    ):
+        if not is_dead:
+            revived[gpu] = time
+        elif any(time <= it.end and it.start <= revived.get(gpu, math.inf) for it in spans):
+            found.append(Span(time, time))
+    return found
 
 
 def outlined_except(
