@@ -39,8 +39,8 @@ def series_reading(series: Series, values: Mapping[str, float]) -> float | None:
     return sum(parts) if len(parts) == len(series.metrics) else None
 
 
-def full_scale(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice) -> float:
-    """What counts as 100% in these rows. With no known limit, a round number above the peak."""
+def known_limit(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice) -> float | None:
+    """What the series runs against in these rows."""
     scale = series.full_scale
     if isinstance(scale, float):
         return scale
@@ -50,7 +50,12 @@ def full_scale(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice)
         limit = gpu.limits.get(scale) if gpu and scale else None
     if not limit and scale == "mem_total_mib" and gpu and gpu.is_estimated("mem_used_mib"):
         limit = peak(timeline.values(HOST, "ram_total_mib")[rows])
-    if limit and limit > 0:
+    return limit if limit and limit > 0 else None
+
+
+def full_scale(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice) -> float:
+    """What counts as 100% in these rows. With no known limit, a round number above the peak."""
+    if limit := known_limit(timeline, series, gpu, rows):
         return limit
     highest = peak(series_values(timeline, series, gpu, rows)) or 0
     return 2.0 ** math.ceil(math.log2(max(highest, _LOWEST_OPEN_SCALE)))

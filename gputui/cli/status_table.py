@@ -6,7 +6,6 @@ import click
 
 from gputui.analysis.diagnosis import Diagnosis, Verdict
 from gputui.analysis.findings.hardware import throttled_at
-from gputui.analysis.jobs import JobState, jobs_at, short_command
 from gputui.analysis.occupancy import FAULT, FREE, HELD, occupancy
 from gputui.model.system import (
     ESTIMATE_MARK,
@@ -19,15 +18,13 @@ from gputui.model.system import (
 )
 from gputui.model.timeline import Span
 from gputui.reports.description import implausible_readings
-from gputui.reports.status import Status, marked, shown
+from gputui.reports.status import Status, job_table, marked, shown
+from gputui.reports.tables import cell_texts
 from gputui.text import aligned, plain
 from gputui.units import (
-    MISSING,
     format_clock,
-    format_duration,
     format_elapsed,
     format_share,
-    format_value,
 )
 
 _COLUMNS = {
@@ -42,7 +39,6 @@ _COLUMNS = {
 }
 """A metric, and its limit."""
 _NVIDIA_ONLY = "SM", "Tensor", "DRAM"
-_JOB_HEADING = "Job", "User", "GPUs", "Time", "Load", "GPU memory", "CPU", "RAM", "Command"
 
 
 def status_table(status: Status, columns: int | None) -> list[str]:
@@ -66,8 +62,9 @@ def status_table(status: Status, columns: int | None) -> list[str]:
             lines.append("Run `gputui --demo` to see a recording from a real one.")
     if host := status.values(HOST):
         lines += ["", _host_line(host), *map(plain, implausible_readings(timeline, None))]
-    if jobs := _job_table(status):
-        lines += ["", *_headed([line[:columns] for line in jobs])]
+    if (jobs := job_table(status)).rows:
+        rows = aligned([jobs.heading, *map(cell_texts, jobs.rows)], right=jobs.numbers)
+        lines += ["", *_headed([line[:columns] for line in rows])]
     elif status.only:
         lines += ["", plain(f"No job of {status.only} uses a GPU.")]
     return lines
@@ -138,33 +135,3 @@ def _host_line(host: Mapping[str, float]) -> str:
         f"Net {shown(host, 'net_rx_mib_s')} in, {shown(host, 'net_tx_mib_s')} out  "
         f"Disk {shown(host, 'disk_read_mib_s')} read, {shown(host, 'disk_write_mib_s')} written"
     )
-
-
-def _job_table(status: Status) -> list[str]:
-    timeline, now = status.timeline, status.row.time
-    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
-    rows = [
-        [
-            state.job.id,
-            state.job.user or MISSING,
-            ",".join(tags[key] for key in state.gpus) or MISSING,
-            _length(now - state.job.started) if state.job.started else MISSING,
-            format_value(state.gpu_util_pct, "%"),
-            format_value(state.mem_used_mib, "MiB"),
-            MISSING if state.cpu_pct is None else f"{state.cpu_pct:.0f}%",
-            format_value(state.ram_mib, "MiB"),
-            _description(state),
-        ]
-        for state in jobs_at(timeline, now, status.only) or ()
-    ]
-    return aligned([_JOB_HEADING, *rows], right=range(3, 8)) if rows else []
-
-
-def _length(seconds: float) -> str:
-    return format_duration(max(0, round(seconds)))
-
-
-def _description(state: JobState) -> str:
-    doubts = (usage.process.warning for member in state.members for usage in member.usages)
-    doubt = next(filter(None, doubts), None)
-    return " ".join(filter(None, (doubt and f"({doubt})", short_command(state.job.command))))

@@ -1,6 +1,7 @@
 """A run's readings, cut down to what a page can carry. charts.js draws them."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,18 @@ from gputui.analysis.statistics import peak
 from gputui.model.blocks import Times, Values
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import Gpu
+from gputui.model.timeline import Span
 from gputui.reports.run import Run
 from gputui.reports.run.period import GpuPeriod
+from gputui.text import plain
+from gputui.web.page import TONES
 
 MOST_VALUES = 660_000
 """At no more than seven bytes each. With the chart library, a page then stays under 10 MB."""
 _MOST_IN_LINE = 15_000
-_MOST_LABELS = 2000
+_MOST_LABELS, _MOST_EVENTS = 2000, 200
+_SPELLED_OUT = {"gpu": "Utilisation", "memory_controller": "Memory controller"}
+_ZONE_STEP_S = 1800
 Data = dict[str, Any]
 
 
@@ -38,7 +44,15 @@ HOST_CPU = Chart("Host CPU", ("cpu",), "%")
 class RunData:
     """Every sample if they fit, else the mean, least and most of equal steps of time."""
 
-    def __init__(self, run: Run, charts: Sequence[Chart], most_values: int = MOST_VALUES) -> None:
+    def __init__(
+        self,
+        run: Run,
+        charts: Sequence[Chart],
+        most_values: int = MOST_VALUES,
+        summaries: Mapping[Hashable, int] | None = None,
+    ) -> None:
+        """`summaries` has the number of what a click on a phase or label shows, by its subject."""
+        self._summaries = summaries or {}
         self._run, self._timeline, self._charts = run, run.timeline, charts
         self._lines: dict[str, Data] = {}
         span = run.whole.span
@@ -51,7 +65,7 @@ class RunData:
         }
         room = min(_MOST_IN_LINE, most_values // max(1, len(drawn)))
         times, weights = self._timeline.times[self._rows], self._timeline.weights[self._rows]
-        # A point of nothing after each gap breaks the lines there.
+        # A point of nothing amid each gap breaks the lines there.
         self._gaps = np.flatnonzero(np.diff(times) > weights[1:] + 0.002) + 1
         self._columns = None
         if len(times) + len(self._gaps) > room:
@@ -59,7 +73,7 @@ class RunData:
             self._columns = Columns(self._timeline, span, count)
             times = span.start + (np.arange(count) + 0.5) * span.duration / count
         else:
-            times = np.insert(times, self._gaps, (times - weights)[self._gaps])
+            times = np.insert(times, self._gaps, (times[self._gaps - 1] + times[self._gaps]) / 2)
         self._x = np.round(times - self._timeline.origin, 2).tolist()
 
     def series_of(self, chart: Chart, gpu: Gpu | None) -> Iterator[Series]:
@@ -88,7 +102,7 @@ class RunData:
         return key
 
     def view(self, one: GpuPeriod | None) -> Data:
-        """The phases and charts of one GPU or, with None, of the host alone."""
+        """The lanes and charts of one GPU or, with None, of the host alone."""
         gpu = one.gpu if one else None
         charts = [
             {
@@ -97,32 +111,58 @@ class RunData:
                 "tall": chart.tall,
                 "ceiling": self._ceiling(chart, found[0], gpu),
                 "lines": [
-                    {"name": it.name, "role": it.id, "run": 0, "key": self.line(chart, it, gpu)}
+                    {
+                        "name": _SPELLED_OUT.get(it.id, it.name),
+                        "role": it.id,
+                        "run": 0,
+                        "key": self.line(chart, it, gpu),
+                    }
                     for it in found
                 ],
             }
             for chart in self._charts
             if (found := list(self.series_of(chart, gpu)))
         ]
-        return {"phases": [self.phases(one)], "charts": charts}
+        return {"lanes": [self.lanes(one)], "charts": charts}
 
-    def phases(self, one: GpuPeriod | None) -> list[list[object]]:
-        return [
-            [*map(self._run.elapsed, phase.span), phase.diagnosis.verdict.value]
-            for phase in (one.phases if one else ())
-        ]
+    def lanes(self, one: GpuPeriod | None) -> Data:
+        """Those of one GPU. The labels are the same for all, so the document has them."""
+        keys = {None, *(it.key for it in self._run.gpus if one and it.index == one.gpu.index)}
+        events = (event for event in self._run.events if event.gpu in keys)
+        worst = sorted(events, key=lambda event: (-event.severity, -event.time))[:_MOST_EVENTS]
+        return {
+            "phases": [
+                self._item(it.span, str(it.diagnosis.verdict), it.diagnosis.verdict.value, one)
+                for it in (one.phases if one else ())
+            ],
+            "events": [
+                self._item(Span(it.time, it.time), it.text, TONES[it.severity])
+                for it in sorted(worst, key=lambda event: event.time)
+            ],
+        }
 
     def document(self) -> Data:
         """Call it last, once every line has been asked for."""
-        run = self._run
+        run, origin = self._run, self._timeline.origin
         labels = sorted(run.labels, key=lambda label: -(label[1].duration or np.inf))
         kept = sorted(labels[:_MOST_LABELS], key=lambda label: (label[1].start, -label[1].end))
         return {
             "x": self._x,
             "range": list(map(run.elapsed, run.whole.span)),
+            "origin": origin,
+            "zones": _zones(run.whole.span, origin) if self._timeline.system.dated else [],
             "lines": self._lines,
-            "labels": [[*map(run.elapsed, span), name] for name, span in kept],
+            "labels": [
+                self._item(span, name, "muted" if span.duration else "label", name)
+                for name, span in kept
+            ],
         }
+
+    def _item(self, span: Span, text: str, tone: str, subject: Hashable = None) -> list[object]:
+        """Without a summary of its own it gets its subject's, as that of all labels so named."""
+        known = self._summaries
+        summary = known.get((subject, span), known.get(subject)) if span.duration else None
+        return [*map(self._run.elapsed, span), plain(text), tone, summary]
 
     def _ceiling(self, chart: Chart, series: Series, gpu: Gpu | None) -> float | None:
         """The limit that the series runs against, if one is known."""
@@ -131,6 +171,17 @@ class RunData:
             return None
         limit = gpu.limits.get(name) or peak(self._timeline.values(gpu.key, name)[self._rows])
         return round(limit / chart.per, 1) if limit else None
+
+
+def _zones(span: Span, origin: float) -> list[tuple[float, int]]:
+    """From which elapsed time on local time is how many seconds ahead of UTC."""
+    found: list[tuple[float, int]] = []
+    for moment in range(
+        int(span.start // _ZONE_STEP_S * _ZONE_STEP_S), int(span.end) + 1, _ZONE_STEP_S
+    ):
+        if (offset := time.localtime(moment).tm_gmtoff) != (found[-1][1] if found else None):
+            found.append((moment - origin, offset))
+    return found
 
 
 def _integers(values: Values | Times, scale: int) -> list[int | None]:

@@ -1,16 +1,18 @@
 """`gputui compare -o comparison.html`"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from gputui.reports import compare
-from gputui.reports.compare import Comparison
+from gputui.reports.compare import Comparison, Pair
 from gputui.reports.run.period import FIGURES, GpuPeriod
 from gputui.reports.run.tables import describe_run
 from gputui.web import page
 from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
+from gputui.web.glossary import LOAD_IN_BRIEF
 from gputui.web.page import Html, tag
-from gputui.web.report_page import fault_cards
+from gputui.web.report_page import timeline_section
+from gputui.web.summaries import fault_cards, shares_bar
 
 _CHARTS = (
     Chart("Utilisation", ("gpu",), "%"),
@@ -29,24 +31,29 @@ def comparison_page(comparison: Comparison) -> bytes:
         page.verdict_card(
             f"{side}: {run.name}",
             run.whole.diagnosis,
+            shares_bar(run.whole, run.whole.typical) if run.whole.typical else Html(),
             tag("p.note", ", ".join(describe_run(run))),
         )
         for side, run in comparison.sides.items()
     )
     differences = page.table(compare.difference_table(comparison))
     system = page.section(
-        "What differs between the systems", differences or tag("p", compare.SAME_SYSTEMS)
+        "What differs between the systems", differences or tag("p", comparison.likeness)
     )
     title, headline = f"{a.name} against {b.name}", tag("p.headline", compare.opening(comparison))
     faults = fault_cards(a, f"Fault in A: {a.name}"), fault_cards(b, f"Fault in B: {b.name}")
     if not comparison.is_sampled:
         return page.standalone(title, [], [*faults, headline, *_kernels(comparison), system], None)
+    pairs = comparison.whole, *comparison.labels(_MOST_LABELS)
+    data = _data(comparison, pairs)
+    starts = tag("select", *(tag("option", it.name or "the start") for it in pairs), id="alignment")
     body = [
         *faults,
         headline,
-        tag("div.verdicts", *cards),
+        page.cards(*cards),
         page.tiles(_changes(comparison)),
-        page.graphs(),
+        tag("p.note.below", LOAD_IN_BRIEF),
+        timeline_section(data["views"], choice=tag("label", "Line up at ", starts)),
         page.section(
             "Label by label",
             page.table(compare.change_table(comparison, _MOST_LABELS), kind="pairs"),
@@ -54,8 +61,9 @@ def comparison_page(comparison: Comparison) -> bytes:
         ),
         *_kernels(comparison),
         system,
+        page.glossary(),
     ]
-    return page.standalone(title, [], body, _data(comparison))
+    return page.standalone(title, [], body, data)
 
 
 def _kernels(comparison: Comparison) -> Iterator[Html]:
@@ -74,7 +82,7 @@ def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
         yield figure.name, compare.change(name, whole), " → ".join(readings)
 
 
-def _data(comparison: Comparison) -> Data:
+def _data(comparison: Comparison, pairs: Sequence[Pair]) -> Data:
     runs = comparison.a, comparison.b
     sides = [RunData(run, _CHARTS, MOST_VALUES // 2) for run in runs]
 
@@ -91,20 +99,15 @@ def _data(comparison: Comparison) -> Data:
         tags = dict.fromkeys(gpu.tag for gpu in gpus if gpu)
         return {
             "name": f"GPU {' / '.join(tags)}" if tags else "Host",
-            "phases": [data.phases(one) for data, one in zip(sides, pair, strict=True)],
+            "lanes": [data.lanes(one) for data, one in zip(sides, pair, strict=True)],
             "charts": charts,
         }
 
     views = [view(pair) for pair in zip_longest(*(run.whole.gpus for run in runs))]
     views = views or [view((None, None))]
     alignments = [
-        {
-            "name": pair.name or "the start",
-            "zeros": [
-                run.elapsed(s.span.start) for run, s in zip(runs, (pair.a, pair.b), strict=True)
-            ],
-        }
-        for pair in (comparison.whole, *comparison.labels(_MOST_LABELS))
+        [run.elapsed(side.span.start) for run, side in zip(runs, (it.a, it.b), strict=True)]
+        for it in pairs
     ]
     documents = [data.document() for data in sides]
     return {"views": views, "first": 0, "runs": documents, "alignments": alignments}

@@ -1,84 +1,75 @@
 // Keeps the live dashboard up to date. The server sends its words as HTML that is escaped already.
 "use strict";
 
-// Graphs whose data changes under them. The axis counts back from the latest sample.
-class LiveGraphs extends Graphs {
-  take({ run, view, window }) {
-    const now = run.range[1];
-    this.runs = [{ ...unpacked(run), range: [now - window, now] }];
-    this.align([now]);
-    const layout = JSON.stringify([view.charts, view.phases[0].length > 0, run.labels.length > 0]);
-    if (layout !== this.layout) {
-      this.layout = layout;
-      this.show(view);
-      return;
+// Changes only what differs, so that focus, a selection and a swipe outlive a refresh.
+function patch(parent, fresh) {
+  const wanted = [...fresh.childNodes];
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  wanted.forEach((node, place) => {
+    const old = parent.childNodes[place];
+    if (!old) parent.append(node);
+    else if (old.nodeName !== node.nodeName) old.replaceWith(node);
+    else if (node instanceof Text) old.data === node.data || (old.data = node.data);
+    else {
+      // Whether a section is open is up to the reader.
+      const names = new Set([...old.getAttributeNames(), ...node.getAttributeNames()]);
+      for (const name of [...names].filter((it) => it !== "open")) {
+        if (!node.hasAttribute(name)) old.removeAttribute(name);
+        else if (old.getAttribute(name) !== node.getAttribute(name)) old.setAttribute(name, node.getAttribute(name));
+      }
+      patch(old, node);
     }
-    // Building the plots anew each second would cost far more, and swallow clicks.
-    this.view = view;
-    for (const strip of this.strips) {
-      const fresh = this.strip("", strip.isPhase ? view.phases[0] : run.labels, 0, strip.isPhase);
-      strip.items = fresh.items;
-      strip.node.style.height = fresh.node.style.height;
-    }
-    for (const plot of this.plots) plot.scale = this.scaleOf(plot.chart, plot.shown);
-    this.zoom(this.whole);
-  }
+  });
 }
 
 (() => {
-  const RETRY_MS = 2000;
-  const PATIENCE_MS = 10000;
+  const [RETRY_MS, PATIENCE_MS] = [2000, 10000];
   const byId = (id) => document.getElementById(id);
   const windows = [...document.querySelectorAll("[data-last]")];
-  const asked = { gpu: "", last: document.querySelector('[data-last][aria-pressed="true"]').dataset.last };
-  const shown = {};
-  let [paused, pressing, pointerX, timer, turn] = [false, false, -1, 0, 0];
+  const memory = `view of ${location.pathname}`;
+  const usual = document.querySelector('[data-last][aria-pressed="true"]').dataset.last;
+  const asked = { gpu: "", last: usual, ...remembered("sessionStorage", memory) };
+  // The range, in seconds since the epoch, at which the graphs stand still. Null while they follow.
+  let [paused, drawn, isDragging, timer, turn] = [null, "", false, 0, 0];
+  const graphs = new Graphs(setPaused, (item) => graphs.zoomAround(item));
 
-  const graphs = new LiveGraphs(
-    [],
-    (_, isWhole) => isWhole || setPaused(true),
-    (time) => (byId("clock").value = time === null ? "" : `${stopwatch(-time)} before the last sample`),
-  );
-  byId("graphs").append(graphs.node);
-  const redraw = () => graphs.view && graphs.show(graphs.view);
-
-  function setPaused(isPaused) {
-    paused = isPaused;
-    byId("pause").textContent = paused ? "Follow" : "Pause";
+  function setPaused(range) {
+    paused = range;
+    if (range) graphs.show({ range });
+    ask();
   }
 
-  function follow(choice = {}) {
-    Object.assign(asked, choice);
-    for (const tab of windows) tab.setAttribute("aria-pressed", tab.dataset.last === asked.last);
-    setPaused(false);
+  function ask(choice = {}) {
+    remembered("sessionStorage", memory, Object.assign(asked, choice));
+    for (const tab of windows) tab.setAttribute("aria-pressed", !paused && tab.dataset.last === asked.last);
+    const ends = paused?.map((time) => clock(graphs.state.runs[0], time + graphs.state.zeros[0]));
+    byId("range").value = ends ? `Paused at ${ends.join(" to ")}` : "";
+    byId("pause").textContent = paused ? "Follow" : "Pause";
     refresh();
   }
 
   function setNotice(text, isUnreachable = false) {
-    Object.assign(byId("notice"), { textContent: text, hidden: !text });
+    if (byId("notice").textContent !== text) Object.assign(byId("notice"), { textContent: text, hidden: !text });
     document.body.classList.toggle("unreachable", isUnreachable);
   }
 
-  // A panel keeps its scroll position and focus, and stands still while its text is selected.
-  function fill(id, html) {
-    const [panel, selection] = [byId(id), getSelection()];
-    if (shown[id] === html || (!selection.isCollapsed && panel.contains(selection.anchorNode))) return;
-    const { scrollTop = 0, scrollLeft = 0 } = panel.querySelector(".scroll") ?? {};
-    const focused = panel.contains(document.activeElement) && document.activeElement.dataset.gpu;
-    panel.innerHTML = shown[id] = html;
-    panel.querySelector(".scroll")?.scrollTo(scrollLeft, scrollTop);
-    if (focused) panel.querySelector(`[data-gpu="${focused}"]`)?.focus({ preventScroll: true });
-  }
-
   async function fetchState() {
+    const query = new URLSearchParams({ ...asked, ...(paused && { from: paused[0], to: paused[1] }) });
     // Without the user and password of the page's own URL, which `fetch` refuses.
-    const url = new URL(`dashboard/state?${new URLSearchParams(asked)}`, location.origin + location.pathname);
+    const url = new URL(`dashboard/state?${query}`, location.origin + location.pathname);
     try {
       const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
       return await response.json();
     } catch {
       return { error: "gputui serve does not answer" };
     }
+  }
+
+  function draw({ run, view, range }) {
+    const content = JSON.stringify([run, view, range]);
+    if (isDragging || content === drawn) return;
+    drawn = content;
+    graphs.show({ runs: [unpacked(run)], view, zeros: [-run.origin], range, byClock: true });
   }
 
   async function refresh() {
@@ -90,28 +81,38 @@ class LiveGraphs extends Graphs {
     timer = setTimeout(refresh, state.error ? RETRY_MS : 1000 * Math.min(Math.max(state.interval, 1), 5));
     if (state.error) return setNotice(`These readings are old: ${state.error}. Trying again.`, true);
     setNotice(state.notice);
-    if (pressing) return;
-    for (const [id, html] of Object.entries(state.panels)) fill(id, html);
-    if (!paused) graphs.take(state);
-    graphs.point(pointerX);
+    for (const [id, html] of Object.entries(state.panels)) {
+      patch(byId(id), Object.assign(document.createElement("template"), { innerHTML: html }).content);
+    }
+    asked.gpu = state.gpu;
+    if (paused && !state.paused) setPaused(null); // Its readings are no longer kept.
+    else draw(state);
   }
 
-  function chooseGpu({ target }) {
-    const row = target.closest("[data-gpu]");
-    if (row) follow({ gpu: row.dataset.gpu });
+  // A row of a table names a GPU, a time or both. A click that selects words is no choice.
+  function choose({ target }) {
+    const row = target.closest("[data-gpu], [data-zoom]");
+    if (!row || (!getSelection().isCollapsed && row.contains(getSelection().anchorNode))) return;
+    const { gpu = asked.gpu, zoom } = row.dataset;
+    const [start, end] = zoom?.split(" ").map(Number) ?? [];
+    asked.gpu = gpu;
+    if (!zoom) return ask();
+    graphs.zoomAround({ start, end });
+    byId("graphs").scrollIntoView({ block: "start" });
   }
 
-  byId("gpus").onclick = chooseGpu;
-  byId("gpus").onkeydown = (event) => event.key === "Enter" && chooseGpu(event);
-  for (const tab of windows) tab.onclick = () => follow({ last: tab.dataset.last });
-  byId("pause").onclick = () => (paused ? follow() : setPaused(true));
-  // Plotly keeps the browser's own double click to itself.
-  graphs.node.addEventListener("mousedown", ({ detail }) => detail === 2 && follow(), true);
-  graphs.node.addEventListener("pointermove", ({ clientX }) => (pointerX = clientX));
-  graphs.node.addEventListener("pointerleave", () => (pointerX = -1));
-  addEventListener("pointerdown", ({ button }) => (pressing = button === 0), true);
-  for (const end of ["pointerup", "pointercancel", "blur"]) addEventListener(end, () => (pressing = false));
-  for (const change of ["resize", "themechange"]) addEventListener(change, redraw);
+  addEventListener("click", choose);
+  addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("tr") && choose(event));
+  for (const tab of windows) {
+    tab.onclick = () => {
+      paused = null;
+      ask({ last: tab.dataset.last });
+    };
+  }
+  byId("pause").onclick = () => graphs.state && setPaused(paused ? null : graphs.state.range);
+  // A redraw would undo a zoom that is being dragged.
+  graphs.node.addEventListener("mousedown", ({ button }) => (isDragging = button === 0), true);
+  for (const end of ["mouseup", "blur"]) addEventListener(end, () => (isDragging = false));
   document.addEventListener("visibilitychange", refresh);
-  refresh();
+  ask();
 })();

@@ -1,61 +1,62 @@
-// Connects a page's controls to its graphs.
+// Connects the controls of a report or a comparison to its graphs.
 "use strict";
 
 (() => {
-  const data = JSON.parse(document.getElementById("data").textContent);
-  const clock = element("output");
-  const reset = element("button", { id: "reset", onclick: () => graphs.zoom(graphs.whole) }, "Whole run");
-  let rangeText = "";
-  const graphs = new Graphs(
-    data.runs.map(unpacked),
-    ([from, to], isWhole) => {
-      reset.disabled = isWhole;
-      clock.value = rangeText = `${stopwatch(from)} to ${stopwatch(to)}`;
-    },
-    (time) => (clock.value = time === null ? rangeText : `at ${stopwatch(time, 1)}`),
-  );
+  const byId = (id) => document.getElementById(id);
+  const all = (selector) => document.querySelectorAll(selector);
+  const { views, first, runs, alignments } = JSON.parse(byId("data").textContent);
+  const graphs = new Graphs(zoom, choose);
+  const memory = `view of ${location.pathname}`;
+  let whole;
 
-  const tabs = data.views.map((view, place) => {
-    const tab = element("button", { onclick: () => choose(place) }, view.name);
-    if (view.verdict) tab.dataset.verdict = tab.title = view.verdict;
-    return tab;
-  });
-
-  function choose(place) {
-    tabs.forEach((tab, n) => tab.setAttribute("aria-pressed", n === place));
-    for (const part of document.querySelectorAll("[data-view]")) {
-      part.hidden = Number(part.dataset.view) !== place;
-    }
-    graphs.show(data.views[place]);
+  function zoom(range) {
+    const isWhole = !range || (range[0] <= whole[0] && range[1] >= whole[1]);
+    const [from, to] = isWhole ? whole : range;
+    byId("reset").disabled = isWhole;
+    byId("range").value = `${stopwatch(Math.max(from, whole[0]))} to ${stopwatch(Math.min(to, whole[1]))}`;
+    if (!range) showSummary(null);
+    graphs.show({ range: [from, to] });
   }
 
-  const toolbar = element("div", { className: "toolbar" }, element("div", { className: "tabs" }, ...tabs));
-  if (data.alignments.length) {
-    graphs.align(data.alignments[0].zeros);
-    const choice = element("select", {}, ...data.alignments.map(({ name }) => new Option(name)));
-    choice.onchange = () => {
-      graphs.align(data.alignments[choice.selectedIndex].zeros);
-      graphs.show(graphs.view);
-    };
-    toolbar.append(element("label", {}, "Line up at ", choice));
+  function showSummary(choice) {
+    for (const summary of all("[data-summary]")) summary.hidden = summary.dataset.summary !== `${choice}`;
   }
-  toolbar.append(clock, reset);
-  const holder = document.getElementById("graphs");
-  holder.append(toolbar, graphs.node);
-  choose(data.first);
 
-  for (const row of document.querySelectorAll("[data-zoom]")) {
+  // A phase, a label, an event or a row of a table.
+  function choose(item) {
+    showSummary(item.choice);
+    graphs.zoomAround(item);
+    byId("graphs").scrollIntoView({ block: "start" });
+  }
+
+  function setView(place) {
+    for (const tab of all("[data-tab]")) tab.setAttribute("aria-pressed", tab.dataset.tab === `${place}`);
+    for (const part of all("[data-view]")) part.hidden = part.dataset.view !== `${place}`;
+    remembered("sessionStorage", memory, place);
+    return { view: views[place] };
+  }
+
+  function align(zeros) {
+    const ends = runs.flatMap((run, n) => run.range.map((x) => x - zeros[n]));
+    whole = [Math.min(...ends), Math.max(...ends, Math.min(...ends) + 1)];
+    graphs.state.zeros = zeros;
+    zoom(null);
+  }
+
+  for (const tab of all("[data-tab]")) tab.onclick = () => graphs.show(setView(Number(tab.dataset.tab)));
+  for (const row of all("[data-zoom]")) {
     row.onclick = () => {
-      graphs.zoomAround(...row.dataset.zoom.split(" ").map(Number));
-      holder.scrollIntoView({ behavior: "smooth", block: "start" });
+      if (!getSelection().isCollapsed && row.contains(getSelection().anchorNode)) return;
+      const [start, end] = row.dataset.zoom.split(" ").map(Number);
+      if (row.dataset.of) Object.assign(graphs.state, setView(Number(row.dataset.of)));
+      choose({ start, end, choice: row.dataset.choice });
     };
-    row.onkeydown = (event) => event.key === "Enter" && row.click();
+    row.addEventListener("keydown", ({ key }) => key === "Enter" && row.click());
   }
-  addEventListener("themechange", () => graphs.show(graphs.view));
+  byId("reset").onclick = () => zoom(null);
+  byId("alignment")?.addEventListener("change", ({ target }) => align(alignments[target.selectedIndex]));
 
-  let width = holder.clientWidth;
-  new ResizeObserver(() => {
-    if (width !== holder.clientWidth) graphs.show(graphs.view);
-    width = holder.clientWidth;
-  }).observe(holder);
+  const kept = remembered("sessionStorage", memory);
+  graphs.state = { runs: runs.map(unpacked), ...setView(views[kept] ? kept : first) };
+  align(alignments[byId("alignment")?.selectedIndex ?? 0]);
 })();

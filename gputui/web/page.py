@@ -3,19 +3,30 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from typing import Any
 
 from gputui.analysis.diagnosis import Diagnosis
 from gputui.errors import GputuiError
+from gputui.model.faults import Severity
 from gputui.reports.run import Run
 from gputui.reports.tables import Cell, Table
 from gputui.text import plain
 from gputui.version import __version__
+from gputui.web.glossary import MEANINGS, TERMS
 
-_ESTIMATE = "An estimate: this recording lacks the counters that would settle it."
+Attributes = Mapping[str, object]
+TONES = {
+    Severity.INFO: "muted",
+    Severity.NOTICE: "muted",
+    Severity.WARNING: "warning",
+    Severity.CRITICAL: "danger",
+}
+"""Like a verdict, a tone is the name of a colour in page.css."""
+_ESTIMATE = "An estimate: the readings that would settle it are missing."
+_LONG_CELL = 28
 
 
 class Html(str):
@@ -45,65 +56,129 @@ def section(title: str, *children: Html) -> Html:
     return tag("section", tag("h2", title), *children) if any(children) else Html()
 
 
+def coloured(tone: str) -> str:
+    """For a `style`."""
+    return f"--colour:var(--{tone})"
+
+
+def pill(text: str, tone: str, *, solid: bool = False) -> Html:
+    return tag("span.badge" + ".solid" * solid, text, style=coloured(tone))
+
+
 def badge(diagnosis: Diagnosis) -> Html:
-    return tag("span.badge", diagnosis.title, data_verdict=diagnosis.verdict)
+    return pill(diagnosis.title, diagnosis.verdict.value)
 
 
-def verdict_card(subject: str, diagnosis: Diagnosis | None, *more: Html) -> Html:
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + "." * (not text.endswith("."))
+
+
+def card(subject: str, name: str | None, *children: Html | None, tone: str = "muted") -> Html:
+    """What a reader is to see first."""
+    heading = tag("p.over", subject), name and tag("p.name", name)
+    return tag("div.card.verdict", *heading, *children, style=coloured(tone))
+
+
+def cards(*children: Html) -> Html:
+    return tag("div.verdicts", *children) if any(children) else Html()
+
+
+def verdict_card(
+    subject: str, diagnosis: Diagnosis | None, *more: Html, advises: bool = True
+) -> Html:
     if diagnosis is None:
         why = "No load was measured, or only while ncu replayed kernels."
-        return tag("div.card.verdict", tag("p.over", subject), tag("p", why), *more)
-    return tag(
-        "div.card.verdict",
-        tag("p.over", subject),
-        tag("p.name", diagnosis.title),
-        tag("p.evidence", diagnosis.evidence[0].upper() + diagnosis.evidence[1:] + "."),
-        tag("p", diagnosis.advice),
+        return card(subject, None, tag("p", why), *more)
+    return card(
+        subject,
+        joined(diagnosis.title, " ", tag("span.note", MEANINGS[diagnosis.verdict])),
+        tag("p.evidence", sentence(diagnosis.evidence)),
+        tag("p", diagnosis.advice) if advises else None,
         tag("p.note", _ESTIMATE) if diagnosis.estimate else None,
         *more,
-        data_verdict=diagnosis.verdict,
+        tone=diagnosis.verdict.value,
     )
 
 
 def tiles(figures: Iterable[tuple[str, str, str]]) -> Html:
     """Each has a name, a value and a remark."""
-    cards = (
+    each = (
         tag("div.card", tag("p.over", name), tag("p.value", value), tag("p.note", remark))
         for name, value, remark in figures
     )
-    return tag("div.tiles", *cards)
+    return tag("div.tiles", *each)
 
 
-def table(content: Table, run: Run | None = None, *, kind: str = "plain") -> Html:
-    """Given the run, a click on a row zooms the graphs to the row's time."""
+def table(
+    content: Table, run: Run | None = None, *, kind: str = "plain", rows: Sequence[Attributes] = ()
+) -> Html:
+    """Given the run, a click on a row zooms the graphs to its time. `rows` has their attributes.
 
-    def cells(name: str, row: Sequence[Cell]) -> Iterable[Html]:
-        for place, cell in enumerate(row):
-            shown = cell if isinstance(cell, str) else badge(cell)
-            yield tag(name + ".number" * (place in content.numbers), shown)
-
+    On a phone a row is a paragraph, so each cell carries the title of its column.
+    """
     if not content.rows:
         return Html()
-    zooms: list[dict[str, object]] = [
-        {"data_zoom": f"{run.elapsed(start)} {run.elapsed(end)}", "tabindex": 0}
-        for start, end in content.spans
-        if run
-    ] or [{}] * len(content.rows)
-    rows = (tag("tr", *cells("td", r), **z) for r, z in zip(content.rows, zooms, strict=True))
-    whole = tag(
-        f"table.{kind}", tag("thead", tag("tr", *cells("th", content.heading))), tag("tbody", *rows)
-    )
+    classes = [
+        ".number" if place in content.numbers else ".long" * any(map(_is_long, column))
+        for place, column in enumerate(zip(*content.rows, strict=True))
+    ]
+
+    def row(place: int) -> Html:
+        cells = (
+            tag(f"td{name}", it if isinstance(it, str) else badge(it), data_title=title or None)
+            for it, name, title in zip(content.rows[place], classes, content.heading, strict=True)
+        )
+        zoom = zooming(*map(run.elapsed, content.spans[place])) if run and content.spans else {}
+        return tag("tr", *cells, **zoom, **(rows[place] if rows else {}))
+
+    titles = (tag(f"th{name}", it) for it, name in zip(content.heading, classes, strict=True))
+    body = tag("tbody", *map(row, range(len(content.rows))))
+    whole = tag(f"table.{kind}", tag("thead", tag("tr", *titles)), body)
     return joined(tag("div.card.scroll", whole), content.note and tag("p.note", content.note))
 
 
-def graphs() -> Html:
-    """The place that the script fills."""
-    hint = "Drag to zoom, and double-click for the whole run. Click a phase or a label to see it."
-    return section(
-        "Timeline",
-        tag("div.card", tag("noscript", "The graphs need JavaScript."), id="graphs"),
-        tag("p.note", hint),
+def _is_long(cell: Cell) -> bool:
+    return isinstance(cell, str) and not isinstance(cell, Html) and len(cell) > _LONG_CELL
+
+
+def zooming(start: float, end: float) -> Attributes:
+    """Of a row that leads to that time, as the graphs count it."""
+    return {"data_zoom": f"{start} {end}", "tabindex": 0}
+
+
+def definitions(title: str, pairs: Iterable[tuple[str, str]]) -> Html:
+    """Closed until it is asked for, or printed."""
+    listed = (joined(tag("dt", name), tag("dd", value)) for name, value in pairs)
+    return tag("details", tag("summary", title), tag("dl.card", *listed))
+
+
+def glossary(*terms: str) -> Html:
+    """With no terms, all of them and the verdicts."""
+    words = {it: TERMS[it] for it in terms} or TERMS | {str(k): v for k, v in MEANINGS.items()}
+    return tag("section", definitions("What the words mean", words.items()))
+
+
+def button(text: str, *, pressed: bool | None = None, **attributes: object) -> Html:
+    state = None if pressed is None else str(pressed).lower()
+    return tag("button", text, type="button", aria_pressed=state, **attributes)
+
+
+def graphs(choices: Iterable[Html], reset: Html, *above: Html) -> Html:
+    """The place that charts.js fills, and its controls."""
+    zooms = (
+        button("+", data_scale=0.5, aria_label="Zoom in"),
+        button("−", data_scale=2, aria_label="Zoom out"),
     )
+    toolbar = tag(
+        "div.toolbar", *choices, tag("div.zoom", tag("output", id="range"), *zooms, reset)
+    )
+    figure = tag("div", tag("noscript", "The graphs need JavaScript."), id="figure")
+    hints = (
+        tag("span.with-mouse", "Point for values, drag to zoom, and double-click to undo that. "),
+        tag("span.with-touch", "Tap for values, and then + to zoom in there. "),
+        "Choose a name in a key to hide its line.",
+    )
+    return joined(tag("div.card", toolbar, *above, figure, id="graphs"), tag("p.note.hint", *hints))
 
 
 def chart_library() -> str:
@@ -118,11 +193,13 @@ def chart_library() -> str:
     return source
 
 
-def standalone(title: str, facts: Sequence[str], body: Sequence[Html], data: Any) -> bytes:
-    """Without `data` it has no graphs, and needs no chart library."""
+def standalone(
+    title: str, facts: Sequence[str], body: Sequence[Html], data: Any, *, style: str = ""
+) -> bytes:
+    """Without `data` it has no graphs, and needs no chart library. `style` names one more sheet."""
     scripts = [_asset("theme.js")]
     if data is not None:
-        scripts += [chart_library(), _asset("charts.js"), _asset("page.js")]
+        scripts += [chart_library(), *map(_asset, ("readings.js", "charts.js", "page.js"))]
     # Only these scripts may run, and nothing may be fetched, whatever a label holds.
     policy = (
         f"default-src 'none'; script-src {' '.join(map(_digest, scripts))}; "
@@ -132,7 +209,7 @@ def standalone(title: str, facts: Sequence[str], body: Sequence[Html], data: Any
     return frame(
         title,
         policy,
-        styles=[tag("style", Html(_asset("page.css")))],
+        styles=[tag("style", Html(_asset(name))) for name in ("page.css", style) if name],
         facts=facts,
         body=[*body, tag("footer", f"Made by gputui {__version__}")],
         scripts=[
@@ -140,6 +217,10 @@ def standalone(title: str, facts: Sequence[str], body: Sequence[Html], data: Any
             *(tag("script", Html(script)) for script in scripts),
         ],
     )
+
+
+def error_page(title: str, text: str) -> bytes:
+    return standalone(title, [], [cards(tag("p.card", sentence(text)))], None)
 
 
 def frame(
@@ -153,7 +234,7 @@ def frame(
 ) -> bytes:
     """What every page has. `policy` is its Content-Security-Policy."""
     listed = tag("p.facts", *(tag("span", fact) for fact in facts), id="facts")
-    switch = tag("button", "Dark / light", id="theme", type="button")
+    switch = button("Dark / light", id="theme")
     lines = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',

@@ -1,14 +1,19 @@
-"""Pages get passed around, so they do not tell what other people's programs were given."""
+"""Pages get passed around, so they name other people's programs, and tell no more of them."""
 
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from functools import cache
+from pathlib import PureWindowsPath
 from typing import Any
 
 import psutil
 
+from gputui.model.annotations import Event
+from gputui.model.exits import Uncaught
 from gputui.model.jobs import Job
 from gputui.model.processes import Process
+from gputui.model.stacks import Frame, StackRecord, StackSample, installed_path
 from gputui.model.timeline import Timeline
 from gputui.sources.secrets import program_name
 
@@ -37,10 +42,45 @@ def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
         name = program_name(job.command or "") or None
         return replace(job, name=name, command=name, folder=None)
 
+    owned: set[tuple[int, float | None]] = set()
+
+    def shown_stacks(record: StackRecord) -> StackRecord:
+        if not isinstance(record, StackSample) or (record.pid, record.started) in owned:
+            return record
+        if user and _user_of(timeline, record) == user:
+            owned.add((record.pid, record.started))
+            return record
+        threads = (it._replace(frames=without_source(it.frames)) for it in record.threads)
+        return record._replace(threads=tuple(threads))
+
+    def shown_event(event: Event) -> Event:
+        if not (event.exit and (raised := event.exit.exception)):
+            return event
+        if user and event.exit.user == user:
+            return event
+        bare = Uncaught(raised.type, rank=raised.rank, out_of=raised.out_of)
+        return replace(event, exit=replace(event.exit, exception=bare))
+
+    without_source = cache(_without_source)
     view = copy(timeline)  # It shares the columns that are decoded already.
     view.processes = timeline.processes.rewritten(shown)
     view.jobs = timeline.jobs.rewritten(lambda snapshot: snapshot.rewritten(shown, shown_job))
+    view.stacks = timeline.stacks.rewritten(shown_stacks)
+    view.events = list(map(shown_event, timeline.events))
     return view
+
+
+def _user_of(timeline: Timeline, sample: StackSample) -> str | None:
+    listed = *timeline.activities_at(sample.time), *(timeline.processes.at(sample.time) or ())
+    return next((it.process.user for it in listed if it.process.pid == sample.pid), None)
+
+
+def _without_source(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    """Of a file's folders only those of a library stay, by which the analysis knows it."""
+    return tuple(
+        it._replace(file=installed_path(it.file) or PureWindowsPath(it.file).name, source=None)
+        for it in frames
+    )
 
 
 def without_arguments(document: Any) -> Any:

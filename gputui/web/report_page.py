@@ -1,16 +1,15 @@
 """`gputui report -o report.html`"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gputui.analysis.diagnosis import verdict_shares
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.steps import NOBODY, Steps, occupation
 from gputui.analysis.kernels.totals import short_name
-from gputui.analysis.series import as_percent, full_scale, series_values
+from gputui.analysis.series import as_percent, known_limit, series_values
 from gputui.analysis.sizing import process_snapshots
-from gputui.analysis.statistics import histogram
+from gputui.analysis.statistics import histogram, peak
 from gputui.model.catalogue import Series
 from gputui.model.kernels import Work
 from gputui.model.processes import Usage
@@ -18,21 +17,16 @@ from gputui.model.system import HOST, Gpu
 from gputui.reports.description import describe_system
 from gputui.reports.kernels.tables import describe_kernels, trace_warnings
 from gputui.reports.kernels.text import kernel_sections
-from gputui.reports.run import Run, tables
+from gputui.reports.run import Run, longest_names, tables
 from gputui.reports.run.period import (
-    ENERGY,
-    PARTIAL,
-    PEAK_MEMORY,
-    SM_ACTIVITY,
-    TIME,
-    UTILISATION,
     GpuPeriod,
 )
 from gputui.reports.tables import Table
-from gputui.units import MISSING, format_duration, format_ns, format_value
+from gputui.units import MISSING, format_ns, format_value
 from gputui.web import page
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
 from gputui.web.page import Html, joined, tag
+from gputui.web.summaries import Summaries, fault_cards, whole_summary
 
 _CHARTS = (
     LOAD,
@@ -59,74 +53,41 @@ def report_page(run: Run) -> bytes:
     if not len(run.timeline):
         body = [fault_cards(run), *_kernel_sections(run), page.section("System", *_system(run))]
         return page.standalone(run.name, tables.describe_run(run), body, None)
+    summaries = Summaries(run, _MOST_ROWS)
+    data = _data(run, summaries)
     body = [
         fault_cards(run),
-        tag("div.verdicts", *_verdicts(run)),
-        page.tiles(_headline_figures(run)),
-        page.section("Findings", page.table(_findings(run), run)),
+        whole_summary(run),
+        page.section("Findings", _findings(run)),
         page.section("Warnings", *(tag("p", text) for text in tables.run_warnings(run))),
-        page.graphs(),
-        page.section("Labels", page.table(tables.label_table(run, _MOST_ROWS), run)),
-        *(_about_gpu(run, one, place) for place, one in enumerate(run.whole.gpus)),
+        timeline_section(data["views"], *summaries.panels),
+        page.section("Labels", _labels(run, summaries)),
+        *(_about_gpu(run, one, place, summaries) for place, one in enumerate(run.whole.gpus)),
         *_kernel_sections(run),
         page.section("Other metrics", page.table(tables.stored_metric_table(run, _MOST_ROWS))),
         page.section("Events", page.table(tables.event_table(run, _MOST_ROWS), run)),
         _gpus(run),
         page.section(
             "How much machine it needs",
-            tag("p", advice) if (advice := run.sizing.recommendation) else Html(),
+            tag("p.lead", advice) if (advice := run.sizing.recommendation) else Html(),
             page.table(tables.sizing_table(run)),
         ),
         page.section("Processes", page.table(_processes(run))),
         page.section("System", *_system(run)),
+        page.glossary(),
     ]
-    return page.standalone(run.name, tables.describe_run(run), body, _data(run))
+    return page.standalone(run.name, tables.describe_run(run), body, data)
 
 
-def fault_cards(run: Run, subject: str = "Fault") -> Html:
-    cards = [
-        tag(
-            "div.card.verdict",
-            tag("p.over", subject),
-            tag("p.name", fault.title),
-            tag("p.evidence", tables.fault_text(run.whole, fault)),
-            style="--colour:var(--danger)",
-            role="alert",
-        )
-        for fault in run.whole.faults[:_MOST_ROWS]
-    ]
-    return tag("div.verdicts", *cards) if cards else Html()
-
-
-def _verdicts(run: Run) -> Iterator[Html]:
-    for gpus, diagnosis, example, _ in tables.shared_verdicts(run.whole):
-        if diagnosis and example.faults:  # Neither a healthy colour nor advice suits it.
-            said = tag("p", f"While it answered, {diagnosis.title}: {diagnosis.evidence}.")
-            yield tag("div.card.verdict", tag("p.over", gpus), said)
-            continue
-        shares = verdict_shares(example.phases)
-        bar = (tag("i", style=f"flex:{s:.4f}", data_verdict=v) for v, s in shares.items())
-        key = (tag("span", f"{v} {s:.0%}", data_verdict=v) for v, s in shares.items() if s >= 0.005)
-        more = (tag("div.shares", *bar), tag("p.key", *key)) if len(shares) > 1 else ()
-        yield page.verdict_card(gpus, diagnosis, *more)
-
-
-def _headline_figures(run: Run) -> Iterator[tuple[str, str, str]]:
-    whole, several = run.whole, len(run.whole.summed) > 1
-    yield "Time", TIME.text(whole), f"{len(whole.weights):,} samples"
-    for name, figure in (("Utilisation", UTILISATION), ("SM activity", SM_ACTIVITY)):
-        yield name, figure.text(whole), "not measured" if figure.of(whole) is None else "mean"
-    memory = run.sizing.needs["framebuffer_mib"]
-    size = f"of {format_value(memory.installed, 'MiB')}" if memory and memory.installed else ""
-    yield "Peak memory", PEAK_MEMORY.text(whole), size
-    scope = "the job's GPUs" if run.others else "all GPUs" if several else "GPU only"
-    if whole.is_energy_partial:
-        why = whole.early_end or f"{format_duration(whole.unmeasured_s)} not measured"
-        scope = f"partial: {why}"
-    yield "Energy", ENERGY.text(whole).removesuffix(PARTIAL), scope
-    held = max((s for one in whole.gpus if (s := one.throttled_s) is not None), default=None)
-    share = f"{held / whole.duration:.0%} of the time" if held and whole.duration else ""
-    yield "Throttled", format_duration(held) if held else tables.format_throttled(held, 0), share
+def timeline_section(views: Sequence[Data], *summaries: Html, choice: Html | None = None) -> Html:
+    """With a tab for each view."""
+    tabs = (
+        page.button(it["name"], data_tab=place, style=it.get("tone") and page.coloured(it["tone"]))
+        for place, it in enumerate(views)
+    )
+    controls = tag("div.tabs", *tabs), choice or Html()
+    reset = page.button("Whole run", id="reset")
+    return page.section("Timeline", page.graphs(controls, reset, *summaries))
 
 
 def _gpus(run: Run) -> Html:
@@ -135,19 +96,28 @@ def _gpus(run: Run) -> Html:
     return page.section("GPUs", page.table(table)) if run.gpus[1:] or table.note else Html()
 
 
-def _findings(run: Run) -> Table:
-    found = [(one.gpu, finding) for one in run.whole.gpus for finding in one.findings]
-    rows = [[f.kind, gpu.tag, tables.when(run, f.span), f.text] for gpu, f in found]
-    return Table(["Finding", "GPU", "When", ""], rows, spans=[f.span for _, f in found])
+def _findings(run: Run) -> Html:
+    found = [(n, one.gpu, it) for n, one in enumerate(run.whole.gpus) for it in one.findings]
+    rows = [[it.kind, gpu.tag, tables.when(run, it.span), it.text] for _, gpu, it in found]
+    table = Table(["Finding", "GPU", "When", ""], rows, spans=[it.span for _, _, it in found])
+    return page.table(table, run, rows=[{"data_of": place} for place, _, _ in found])
 
 
-def _about_gpu(run: Run, one: GpuPeriod, place: int) -> Html:
+def _labels(run: Run, summaries: Summaries) -> Html:
+    names = longest_names(run.ranges_by_name, _MOST_ROWS)
+    choices = [{"data_choice": summaries.numbers[name]} for name in names]
+    return page.table(tables.label_table(run, _MOST_ROWS), run, rows=choices)
+
+
+def _about_gpu(run: Run, one: GpuPeriod, place: int, summaries: Summaries) -> Html:
     of = f" of GPU {one.gpu.tag}" * (len(run.gpus) > 1)
     spread = _histograms(run, one.gpu)
     statistics = tag("details", tag("summary", "Statistics"), page.table(_statistics(run, one)))
+    phases = tables.phase_table(run, one, _MOST_ROWS)
+    choices = [{"data_choice": summaries.numbers[one, span]} for span in phases.spans]
     return tag(
         "div",
-        page.section(f"Phases{of}", page.table(tables.phase_table(run, one, _MOST_ROWS), run)),
+        page.section(f"Phases{of}", page.table(phases, run, rows=choices)),
         page.section(f"Share of time at each level{of}", spread and joined(spread, statistics)),
         data_view=place,
     )
@@ -190,24 +160,24 @@ def _processes(run: Run) -> Table:
 
 
 def _system(run: Run) -> Iterator[Html]:
-    for title, facts in describe_system(run.timeline):
-        if facts:
-            pairs = (joined(tag("dt", name), tag("dd", value)) for name, value in facts)
-            yield tag("details", tag("summary", title), tag("dl.card", *pairs))
+    return (page.definitions(title, it) for title, it in describe_system(run.timeline) if it)
 
 
-def _data(run: Run) -> Data:
+def _data(run: Run, summaries: Summaries) -> Data:
     load, *others = _CHARTS
     if run.whole.mean("dram_bw_pct") is None:
         load = load._replace(series=(*load.series, "memory_controller"))
-    data = RunData(run, [load, *others])
+    data = RunData(run, [load, *others], summaries=summaries.numbers)
     views = [
-        {"name": f"GPU {one.gpu.tag}", "verdict": one.diagnosis and one.diagnosis.verdict.value}
-        | data.view(one)
+        {"name": f"GPU {one.gpu.tag}", "tone": _tone(one)} | data.view(one)
         for one in run.whole.gpus
     ] or [{"name": "Host"} | data.view(None)]
     first = run.whole.gpus.index(run.whole.typical) if run.whole.typical else 0
-    return {"views": views, "first": first, "runs": [data.document()], "alignments": []}
+    return {"views": views, "first": first, "runs": [data.document()], "alignments": [[0]]}
+
+
+def _tone(one: GpuPeriod) -> str | None:
+    return "danger" if one.faults else one.diagnosis and one.diagnosis.verdict.value
 
 
 def _histograms(run: Run, gpu: Gpu) -> Html:
@@ -219,9 +189,11 @@ def _histograms(run: Run, gpu: Gpu) -> Html:
 
 def _histogram(run: Run, gpu: Gpu, series: Series) -> Html | None:
     timeline = run.timeline
-    scale = full_scale(timeline, series, gpu, timeline.rows(run.whole.span))
+    limit = known_limit(timeline, series, gpu, timeline.rows(run.whole.span))
     values = series_values(timeline, series, gpu, slice(None))[run.whole.rows]
-    if not (found := histogram(as_percent(values, scale), run.whole.weights)):
+    if not (scale := limit or peak(values)) or not (
+        found := histogram(as_percent(values, scale), run.whole.weights)
+    ):
         return None
     tallest, step = max(found.shares), scale / len(found.shares)
     bars = [
@@ -234,13 +206,14 @@ def _histogram(run: Run, gpu: Gpu, series: Series) -> Html | None:
         )
         for place, share in enumerate(found.shares)
     ]
-    axis = (format_value(scale * part, series.unit) if part else "0" for part in (0, 0.5, 1))
+    half, end = (format_value(scale * part, series.unit) for part in (0.5, 1))
+    axis = "0", half, end if limit else f"peak {end}"
     zero = f"at zero {found.idle_share:.0%}" if found.idle_share >= 0.005 else None
     return tag(
         "div.card.histogram",
         tag("p.spread", tag("b", series.metrics[0].name), tag("span.note", zero)),
-        tag("div.bars", *bars, style=f"--colour:var(--{series.id})"),
-        tag("p.spread.note", *(tag("span", text) for text in axis)),
+        tag("div.bars", *bars, style=page.coloured(series.id)),
+        tag("p.scale.note", *(tag("span", text) for text in axis)),
     )
 
 
@@ -259,7 +232,7 @@ def _lanes(kernels: KernelRange) -> Html:
     start, end = int(kernels.windows.starts[0]), int(kernels.windows.ends[-1])
     edges = start + np.linspace(0, end - start, _STEPS + 1).astype(np.int64)
     top = [total.name for total in kernels.totals(Work.KERNEL)]
-    colours = {name: f"--colour:var(--{it})" for name, it in zip(top, _COLOURS, strict=False)}
+    colours = {name: page.coloured(it) for name, it in zip(top, _COLOURS, strict=False)}
     lanes = []
     for device, _, track in list(kernels.tracks(Work.KERNEL))[:_MOST_LANES]:
         bars = []

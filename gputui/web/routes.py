@@ -8,6 +8,7 @@ import socket
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache
+from http import HTTPStatus
 from importlib.resources import files
 from math import inf, isfinite
 from typing import Any
@@ -26,9 +27,9 @@ from gputui.reports.run import Run
 from gputui.reports.status import Status
 from gputui.units import parse_duration
 from gputui.web.access import Access
-from gputui.web.dashboard import SCRIPTS, STYLES, dashboard_page, dashboard_state
+from gputui.web.dashboard import SCRIPTS, STYLES, View, dashboard_page, dashboard_state
 from gputui.web.exposition import CONTENT_TYPE, exposition
-from gputui.web.page import chart_library
+from gputui.web.page import chart_library, error_page
 from gputui.web.privacy import for_page, without_arguments
 from gputui.web.report_page import report_page
 from gputui.web.served import Served
@@ -38,6 +39,11 @@ _PACKED_FROM = 20_000
 _MOST_CONNECTIONS = 500
 _USUAL_POINTS, _MOST_POINTS = 600, 4000
 _PARAMETERS = "last", "from", "to", "points"
+_SEND_TOKEN = "send the token as a bearer token, or as the password of any user"
+_LOG_IN = (
+    "to log in, reload this page and give any user name, with the server's token as the password. "
+    "Whoever started gputui serve has the token"
+)
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -99,24 +105,25 @@ def create_app(served: Served, access: Access) -> Flask:
 
     @app.get("/dashboard/state")
     def state() -> Response:
-        view = request.args.get("gpu", ""), request.args.get("last", "")
+        view = View(*(request.args.get(name, "") for name in ("gpu", "last", "from", "to")))
         return shared(
-            _JSON, lambda: _json(dashboard_state(served, *view, keeps_own=is_guarded)), view
+            _JSON, lambda: _json(dashboard_state(served, view, keeps_own=is_guarded)), view
         )
 
-    @app.get("/dashboard/<name>")
-    def asset(name: str) -> Response:
-        if name not in (*SCRIPTS, *STYLES):
-            abort(404)
-        kind = "text/css" if name in STYLES else "text/javascript"
-        body = _asset(name, _takes_gzip())
-        response = _response(body, f"{kind}; charset=utf-8")
-        response.headers["Cache-Control"] = "private, no-cache"
-        response.add_etag()
-        response.make_conditional(request)
-        return response
-
+    app.add_url_rule("/dashboard/<name>", view_func=_asset_response)
     return app
+
+
+def _asset_response(name: str) -> Response:
+    if name not in (*SCRIPTS, *STYLES):
+        abort(404)
+    kind = "text/css" if name in STYLES else "text/javascript"
+    body = _asset(name, _takes_gzip())
+    response = _response(body, f"{kind}; charset=utf-8")
+    response.headers["Cache-Control"] = "private, no-cache"
+    response.add_etag()
+    response.make_conditional(request)
+    return response
 
 
 def _refusal(access: Access) -> Response | None:
@@ -127,7 +134,7 @@ def _refusal(access: Access) -> Response | None:
     token = None if given is None else given.password if given.type == "basic" else given.token
     if access.admits(token):
         return None
-    refusal = _error(401, "send the token as a bearer token, or as the password of any user")
+    refusal = _error(401, _LOG_IN if _is_browser() else _SEND_TOKEN)
     refusal.headers["WWW-Authenticate"] = 'Basic realm="gputui"'
     refusal.headers.add("WWW-Authenticate", 'Bearer realm="gputui"')
     return refusal
@@ -140,7 +147,14 @@ def _with_headers(response: Response) -> Response:
 
 
 def _error(status: int, text: str) -> Response:
+    if _is_browser():
+        return Response(error_page(HTTPStatus(status).phrase, text), status, content_type=_HTML)
     return Response(_json({"error": text}), status, content_type=_JSON)
+
+
+def _is_browser() -> bool:
+    """One that is to show the answer. A script's requests take any type alike."""
+    return request.accept_mimetypes.best_match(["application/json", "text/html"]) == "text/html"
 
 
 def _json(document: object) -> bytes:

@@ -1,5 +1,7 @@
 """Whose arguments pages and routes show, and which faults they lead with."""
 
+import json
+
 import psutil
 import pytest
 
@@ -65,4 +67,5 @@ def test_harmless_faults_do_not_hide_a_serious_one(recording):
         it for it in found["/metrics"].splitlines() if it.startswith("gputui_gpu_recent_xid")
     )
     assert line.endswith(" 79.0")
-    assert found[ROUTES[4]].count("XID 79") == 2  # Above the verdict, and among the events.
+    panels = json.loads(found[ROUTES[4]])["panels"]
+    assert all("XID 79" in panels[it] for it in ("faults", "health", "events"))

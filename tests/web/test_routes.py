@@ -145,7 +145,7 @@ def test_switching_the_tracer_does_not_crowd_out_the_dashboards_events():
     for second, kind in enumerate(SWITCHES * 10):
         timeline.add(Event(START + second, kind, kind))
     table = dashboard(timeline)["panels"]["events"]
-    assert re.findall(r"<td>(.*?)<", table) == ["10:00:00", "0", "XID 13: a program faulted"]
+    assert re.findall(r">([^<]+)</td>", table) == ["10:00:00", "0", "XID 13: a program faulted"]
 
 
 @pytest.mark.parametrize(("limit", "ceiling"), [(700, 700), (NAN, None)])
@@ -159,7 +159,7 @@ def test_a_machine_without_a_gpu_says_why():
     timeline = Timeline(System("laptop", gpu_problem="no driver is installed"))
     timeline.add(make_timeline({"cpu_pct": [5, 7]}, gpus=0).blocks[0])
     state = dashboard(timeline)
-    assert "no driver is installed" in state["panels"]["verdict"]
+    assert "no driver is installed" in state["panels"]["gpus"]
     assert [chart["title"] for chart in state["view"]["charts"]] == ["Host CPU"]
     assert scraped(client_of(timeline))["gputui_host_cpu_ratio"][0].value == 0.07
 

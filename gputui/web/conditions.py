@@ -1,0 +1,76 @@
+"""How each GPU is doing, in the words that its row and its card on the dashboard share."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gputui.analysis.causes.hangs import find_hang
+from gputui.analysis.diagnosis import FLAT_OUT_FROM, Diagnosis, Verdict, is_in_doubt
+from gputui.analysis.health import HostHealth, Problem
+from gputui.analysis.jobs import JobState
+from gputui.analysis.occupancy import FAULT, FREE, HELD, Occupancy, occupancy
+from gputui.model.faults import Severity
+from gputui.model.system import STATE_TEXT, Gpu, State
+from gputui.reports.status import Status
+from gputui.units import format_clock
+
+HUNG = "hung"
+_WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
+
+
+class Condition(NamedTuple):
+    gpu: Gpu
+    kind: str
+    """An occupancy's state, or `HUNG`."""
+    title: str
+    tone: str = "muted"
+    detail: str = ""
+    diagnosis: Diagnosis | None = None
+    jobs: Sequence[JobState] = ()
+
+
+def condition(latest: Status, gpu: Gpu, health: HostHealth) -> Condition:
+    timeline, state = latest.timeline, latest.state(gpu)
+    use = occupancy(timeline, gpu, len(timeline) - 1, latest.row.readings)
+    problems = (it for one in health.gpus if one.gpu.index == gpu.index for it in one.problems)
+    fault = next((it for it in problems if it.severity is Severity.CRITICAL), None)
+    if fault or use.state == FAULT:
+        detail = problem_text(fault) if fault else STATE_TEXT[state] * (state is not State.OK)
+        found = Condition(gpu, FAULT, FAULT if state is State.OK else str(state), "danger", detail)
+    elif use.state == FREE:
+        found = Condition(gpu, FREE, FREE, "good", "no job uses it")
+    elif state is not State.OK:
+        found = Condition(gpu, use.state, str(state), detail=STATE_TEXT[state])
+    else:
+        found = _in_use(latest, gpu, use)
+    return found._replace(jobs=use.jobs)
+
+
+def problem_text(problem: Problem) -> str:
+    """With when it happened, and what to do."""
+    when = f", at {format_clock(problem.time)}" if problem.time else ""
+    return " ".join(filter(None, (f"{problem.text}{when}.", f"{problem.action.sentence}.")))
+
+
+def _in_use(latest: Status, gpu: Gpu, use: Occupancy) -> Condition:
+    now = latest.row.time
+    hangs = (find_hang(latest.timeline, job, now) for job in use.jobs)
+    if hang := next(filter(None, hangs), None):
+        return Condition(gpu, HUNG, HUNG, "danger", hang.text)
+    if use.state == HELD:
+        return Condition(
+            gpu, HELD, use.text(now), "warning", "its memory is taken, and no work is done"
+        )
+    if not (found := latest.diagnosis(gpu)):
+        return Condition(
+            gpu, use.state, "in use" if use.jobs else use.state, detail="no load is measured"
+        )
+    if _contradicts(latest.values(gpu.key), found):
+        return Condition(gpu, use.state, "changing", detail=f"it was {found.verdict} until now")
+    return Condition(gpu, use.state, found.title, found.verdict.value, found.evidence, found)
+
+
+def _contradicts(values: Mapping[str, float], diagnosis: Diagnosis) -> bool:
+    """A verdict rests on many samples, and its row shows one. A job that waits may well read 0."""
+    if diagnosis.verdict in _WAITING:
+        return max(values.get(it, 0) for it in ("gpu_util_pct", "sm_active_pct")) >= FLAT_OUT_FROM
+    return is_in_doubt(diagnosis, values)
