@@ -47,21 +47,25 @@ def test_around_a_command_it_passes_all_through_and_answers_last_on_stderr(
 ):
     (scratch := tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
-    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setenv("GPUTUI_CUPTI", "nowhere")  # Or the tracer would be built.
+    other = with_gpus(hold="cpu-starved", pids=[shell.spawn(["sleep", "600"]).pid])
     command = python("import sys; print(sys.argv[1:]); sys.exit(7)")
-    status, out, err = shell.run("why", "--json", "--", *command, "--json", "-d", "--")
+    status, out, err = shell.run(
+        "why", "--json", "--", *command, "--json", "-d", "--", before=other
+    )
     answer = json.loads(err.splitlines()[-1])
     assert (status, out, answer["causes"]) == (7, "['--json', '-d', '--']\n", [])
-    assert "No kernels were traced" in answer["unseen"][0]
-    assert not any(scratch.iterdir())
+    assert answer["headline"] == "The command was not seen on a GPU."
+    assert not any(scratch.glob("gputui-why*"))
 
 
-def test_with_a_duration_it_answers_while_the_command_runs_on(shell, simulated):
+def test_with_a_duration_it_answers_while_the_command_runs_on(shell, simulated, monkeypatch):
+    monkeypatch.setenv("GPUTUI_CUPTI", "nowhere")
     command = sys.executable, JOBS, "waiting", "600"
     why = shell.start(
         "why", "-d", "2s", "-o", "run.gpd", "--json", "--", *command, before=simulated
     )
-    assert "causes" in json.loads(why.stderr.readline())
+    assert "No kernels were traced" in json.loads(why.stderr.readline())["unseen"][0]
     assert why.poll() is None
     assert any(isinstance(it, Inspection) for it in timeline_of().stacks.between(0, 2**33))
     why.terminate()

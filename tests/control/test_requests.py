@@ -54,6 +54,7 @@ def test_what_is_not_understood_is_answered_with_an_error_and_the_recording_goes
         ({"do": "mark", "id": "a"}, "name is missing"),
         ({"do": "mark", "id": 1, "name": "a"}, "id is missing, or has the wrong type"),
         ({"do": "put", "label": {"id": "a"}}, "start is missing"),
+        ({"do": "stacks", "pid": int(id_)}, "cannot carry out TakeStacks"),  # Not by the socket.
         ({"do": "record", "plan": {"colour": "red"}}, "malformed"),
     ):
         with pytest.raises(GputuiError, match=words):

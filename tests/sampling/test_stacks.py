@@ -5,13 +5,16 @@ import os
 import sys
 import time
 
+import psutil
 import pytest
 
 from gputui.control.protocol import Options
 from gputui.model.processes import Process
 from gputui.model.stacks import FAILED, NOT_PYTHON, TORN, Inspection, StackSample
+from gputui.sampling import stacks
 from gputui.sampling.stacks import StackWatcher
 from gputui.sampling.stacks.rates import Demand, budget, intervals, pace_at
+from gputui.sources.processes import NOT_HERE
 from gputui.sources.stacks import pyspy
 from tests.sampling.waiting import TIMEOUT_S
 from tests.support.needs import readable_stacks
@@ -37,7 +40,8 @@ time.sleep(600)  # main
 class Watch:
     def __init__(self, pid):
         self.pid, self.records = pid, []
-        known = [Process(pid)], ()
+        self.listed = [Process(pid)]
+        known = self.listed, ()
         self.watcher = StackWatcher(lambda: known, time.time, self.records.append, Options())
 
     def latest(self, kind):
@@ -114,6 +118,14 @@ async def test_a_stack_that_changes_while_it_is_read_still_counts(watch, monkeyp
 
     monkeypatch.setattr(pyspy, "dump", dump)
     await watch.until(lambda: watch.latest(StackSample)[watch.pid].main.frames == (TORN,))
+
+
+async def test_in_a_container_the_process_that_has_a_gpu_open_counts_as_on_it(watch, monkeypatch):
+    watch.listed[:] = [Process(1, warning=NOT_HERE)]
+    monkeypatch.setattr(stacks, "holds_gpu", lambda pid: pid in (watch.pid, fork.pid))
+    (fork,) = (it for it in psutil.Process(watch.pid).children() if it.name() != "sleep")
+    await watch.until(lambda: len(watch.latest(Inspection)) == 3)
+    assert [pid for pid, it in watch.latest(Inspection).items() if it.on_gpu] == [watch.pid]
 
 
 def family(rank, workers, idle=0, pace=1.0):

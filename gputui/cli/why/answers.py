@@ -20,7 +20,8 @@ from gputui.reports.causes import explanation_json, explanation_text
 from gputui.text import some_of
 
 _NARROWEST, _WIDEST = 60, 100
-_PAGES_READ = 50
+_PAGES_READ = 24
+_NO_CHILD = "What it starts through `docker run` or `ssh`: put `gputui why` inside those."
 
 
 def print_answer(explanation: Explanation, *, as_json: bool, err: bool = False) -> None:
@@ -43,6 +44,15 @@ def inspected_pids(timeline: Timeline, span: Span) -> frozenset[int]:
 def inspected_jobs(timeline: Timeline, span: Span, *more_pids: int) -> list[JobState]:
     pids = inspected_pids(timeline, span).union(more_pids)
     return jobs_within(timeline, span, JobFilter(pids=pids)) if pids else []
+
+
+def explain_own(timeline: Timeline, unseen: Sequence[str]) -> Explanation:
+    """Of a wrapped command, and never of another job in its place."""
+    span = timeline.span
+    is_listed = any(it.job.own for it in jobs_within(timeline, span))
+    if is_listed or inspected_pids(timeline, span) or timeline.kernels:
+        return explain(timeline, [span], unseen=unseen)
+    return Explanation("The command was not seen on a GPU.", unseen=(_NO_CHILD,))
 
 
 def explain_files(

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from gputui.cli.output import say
 from gputui.cli.record.wrapping import find_program, record_command, trace_folder
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
@@ -45,15 +46,17 @@ def explain_command(
             with scratch:  # A command that a signal ended takes gputui with it, past any `finally`.
                 _answer(session, unseen, as_json=as_json)
 
+        if plan.duration is None and sys.stderr and sys.stderr.isatty():
+            say("gputui: the answer comes when the command ends; -d 1m gives it sooner")
         record_command(settings, plan, command, variables, answer=answer)
 
 
 def _answer(session: Session, unseen: Sequence[str], *, as_json: bool) -> None:
     # Imported late, so that the command starts soon, and gputui is small beside it.
-    from gputui.analysis.causes import explain
-    from gputui.cli.why.answers import print_answer
+    from gputui.cli.why.answers import explain_own, print_answer
     from gputui.gpd.reader import FileRecording
 
     timeline = FileRecording(session.files()).timeline
-    explanation = explain(timeline, [timeline.span], unseen=() if timeline.kernels else unseen)
-    print_answer(explanation, as_json=as_json, err=True)
+    print_answer(
+        explain_own(timeline, () if timeline.kernels else unseen), as_json=as_json, err=True
+    )

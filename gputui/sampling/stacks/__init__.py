@@ -106,7 +106,7 @@ class StackWatcher:
         self, named: list[int | None], on_gpus: Sequence[Process], activities: Sequence[Activity]
     ) -> list[Inspection]:
         try:
-            listed = {it.pid: it for it in on_gpus if not it.warning}
+            listed = {it.pid: it for it in on_gpus if not it.warning and it.pid != os.getpid()}
             by_pid = {it.process.pid: it for it in activities}
             roots = {root for pid in named for root in self._roots(pid, listed, by_pid)}
             self._follow(self._descendants(roots), listed, by_pid)

@@ -1,0 +1,33 @@
+"""`gputui why -- COMMAND` traces a second at a time, once the job has a GPU."""
+
+import pytest
+
+from gputui.sampling.bursts import BURST_S
+from tests.sampling.waiting import until
+from tests.support.shared import with_gpus
+from tests.support.shell import finish, timeline_of
+from tests.tracing.running import cuda_program
+
+JOB = """
+with open("pids", "w") as file:
+    print(os.getpid(), file=file)
+cuda.cuInit(0)
+while not os.path.exists("done"):
+    launch("gemm"), time.sleep(0.01)"""
+
+
+@pytest.mark.usefixtures("fake_cuda")
+def test_kernels_are_traced_only_within_a_burst(shell, tmp_path):
+    def switches():
+        return [it for it in timeline_of().events if it.kind.startswith("tracing-")]
+
+    standin = [*with_gpus()[:-1], "--pid-file", str(tmp_path / "pids"), "--"]
+    why = shell.start("why", "-o", "run.gpd", "--", *cuda_program(JOB), before=standin)
+    until(lambda: len(switches()) >= 3)
+    (tmp_path / "done").touch()
+    status, _, err = finish(why)
+    assert (status, "No kernels were traced" in err) == (0, False), err
+    first, on, off, *_ = switches()
+    assert [it.kind for it in (first, on, off)] == ["tracing-off", "tracing-on", "tracing-off"]
+    assert off.time - on.time >= BURST_S - 0.01
+    assert on.time - 0.01 <= timeline_of().kernels.extent[0] / 1e9 <= off.time
