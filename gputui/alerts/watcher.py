@@ -1,0 +1,176 @@
+"""Looks at a growing recording again and again, and says what is news."""
+
+import getpass
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+
+from gputui.alerts import messages as kinds
+from gputui.alerts import troubles
+from gputui.alerts.incidents import Incidents, Trouble
+from gputui.alerts.messages import Alert
+from gputui.alerts.settings import EVERYONE, ME, AlertSettings
+from gputui.analysis.endings import Ending, endings_within
+from gputui.analysis.jobs import JobState, jobs_at, jobs_within
+from gputui.model.recording import Recording
+from gputui.model.timeline import Span, Timeline
+from gputui.units import format_duration
+
+TakeStacks = Callable[[int, float, int], object]
+"""Takes a PID, the seconds, and the host's number."""
+_EXIT_KNOWN_S = 3.0
+"""After a job is found gone, its exit status and its GPU's fault may take this long to come."""
+_ENDS_REACH_S = 300.0
+
+
+class Watcher:
+    def __init__(
+        self,
+        settings: AlertSettings,
+        *,
+        own_only: bool = False,
+        take_stacks: TakeStacks | None = None,
+        warn: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """With `own_only`, of jobs only the command that is recorded counts."""
+        self._make = partial(_Host, settings, own_only, take_stacks, warn)
+        self._mute = settings.mute
+        self._hosts: dict[str, _Host] = {}
+
+    def check(self, recording: Recording, now: float, *, is_last: bool = False) -> list[Alert]:
+        """At the last look, nothing waits to be confirmed."""
+        found: list[Alert] = []
+        for number, (name, timeline) in enumerate(recording.hosts.items()):
+            host = self._hosts.get(name) or self._hosts.setdefault(name, self._make(number, name))
+            found += host.check(name or timeline.system.host_name or "", timeline, now, is_last)
+        return [it for it in found if (it.clears or it.kind) not in self._mute]
+
+
+class _Host:
+    def __init__(
+        self,
+        settings: AlertSettings,
+        own_only: bool,
+        take_stacks: TakeStacks | None,
+        warn: Callable[[str], None],
+        number: int,
+        name: str,
+    ) -> None:
+        self._settings, self._own_only = settings, own_only
+        me = name.rpartition("@")[0] or _login_name()
+        self._users = {me if it == ME else it for it in settings.users}
+        self._incidents = Incidents()
+        self._hangs = troubles.Hangs(
+            (lambda pid, seconds: take_stacks(pid, seconds, number)) if take_stacks else None
+        )
+        self._rules = None
+        if settings.notify_if:
+            from gputui.alerts.rules import Rules
+
+            self._rules = Rules(settings.notify_if, warn)
+        self._running: set[str] = set()
+        self._began: float | None = None
+        self._last_exit = -math.inf
+        self._ends_due = math.inf
+        self._ends_told: dict[object, float] = {}
+
+    def check(self, name: str, timeline: Timeline, now: float, is_last: bool) -> Iterator[Alert]:
+        self._began = self._began or now
+        if lost := troubles.outage(name, timeline):  # Of all else, nothing new is known.
+            found = [*(it for it in self._incidents.troubles() if it.key != lost.key), lost]
+        elif len(timeline):
+            jobs = list(filter(self._is_wanted, jobs_at(timeline, timeline.span.end) or ()))
+            readings = timeline.readings(len(timeline) - 1)
+            look = troubles.Look(name, timeline, readings, jobs, self._settings, self._incidents)
+            yield from self._ends(look, now, is_last)
+            found = list(self._troubles(look, is_last))
+        else:
+            found = []
+        yield from _joined(list(self._incidents.update(found, now, at_once=is_last)))
+
+    def _is_wanted(self, state: JobState) -> bool:
+        """A job whose user is not known, as in a container, may well be this user's."""
+        if self._own_only:
+            return state.job.own
+        is_chosen = state.job.user is None or self._users & {EVERYONE, state.job.user}
+        return bool(is_chosen) and not state.only_draws
+
+    def _troubles(self, look: troubles.Look, is_last: bool) -> Iterator[Trouble]:
+        yield from troubles.faults(look)
+        if self._rules:
+            yield from self._rules.troubles(look, at_once=is_last)
+        if is_last:
+            self._incidents.forget_job(None)
+            yield from (it for it in self._incidents.troubles() if it.alert.kind == kinds.HELD_IDLE)
+            return
+        yield from self._hangs.troubles(look)
+        yield from troubles.filling_memory(look)
+        yield from troubles.idle_holders(look, of_anyone=not self._own_only)
+
+    def _ends(self, look: troubles.Look, now: float, is_last: bool) -> Iterator[Alert]:
+        timeline, running = look.timeline, {it.job.id for it in look.jobs}
+        exits = (it.time for it in reversed(timeline.events) if it.exit)
+        if (latest := next(exits, -math.inf)) > self._last_exit or self._running - running:
+            self._ends_due = min(self._ends_due, now + _EXIT_KNOWN_S)
+        self._running, self._last_exit = running, latest
+        if now < self._ends_due and not (is_last and self._ends_due < math.inf):
+            return
+        self._ends_due = math.inf
+        span = Span(max(timeline.span.start, look.now - _ENDS_REACH_S), look.now)
+        self._ends_told = {
+            k: at for k, at in self._ends_told.items() if at > now - 2 * _ENDS_REACH_S
+        }
+        for ending in endings_within(timeline, span, jobs_within(timeline, span)):
+            job = ending.job and ending.job.job
+            key = (job.id, job.started) if job and not self._own_only else "the command"
+            if key in self._ends_told or not self._is_news(ending):
+                continue
+            if not (is_last or now - ending.time >= _EXIT_KNOWN_S):
+                self._ends_due = min(self._ends_due, ending.time + _EXIT_KNOWN_S)
+                continue
+            self._ends_told[key] = now
+            self._incidents.forget_job(job.id if job and not self._own_only else None)
+            yield _ended(look, ending, span)
+
+    def _is_news(self, ending: Ending) -> bool:
+        if self._own_only:
+            return bool(ending.exit and ending.exit.own)
+        is_new = ending.time >= (self._began or 0)
+        return is_new and ending.job is not None and self._is_wanted(ending.job)
+
+
+def _ended(look: troubles.Look, ending: Ending, span: Span) -> Alert:
+    from gputui.reports.run import Run  # The screen must not wait for these.
+    from gputui.reports.run.endings import told_ending
+
+    job = ending.job.job if ending.job else None
+    details = told_ending(Run("", look.timeline, [span]), ending).lines
+    if started := (ending.exit and ending.exit.started) or (job and job.started):
+        details = [*details, f"It ran for {format_duration(max(1, round(ending.time - started)))}."]
+    gpus = [it for it in look.timeline.system.gpus if ending.job and it.key in ending.job.gpus]
+    kind = kinds.JOB_FAILED if ending.has_failed else kinds.JOB_ENDED
+    alert = look.alert(kind, f"{ending.name} {ending.text}", details, gpus, job)
+    return alert._replace(time=ending.time)
+
+
+def _joined(alerts: Sequence[Alert]) -> Iterator[Alert]:
+    """A driver that stalls takes all of its GPUs with it, which is one incident."""
+    for (kind, clears), group in groupby(alerts, key=lambda it: (it.kind, it.clears)):
+        first, *others = group
+        if others and kinds.GPU_FAULT in (kind, clears):
+            yield first._replace(
+                what=f"{first.what} (and {len(others)} more)",
+                details=[*first.details, *(it.what for it in others)],
+                gpus=[tag for it in (first, *others) for tag in it.gpus],
+            )
+        else:
+            yield from (first, *others)
+
+
+def _login_name() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return str(os.getuid())
