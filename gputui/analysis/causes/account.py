@@ -139,16 +139,20 @@ def feeding_thread(samples: Sequence[StackSample]) -> int | None:
 def _follow(samples: Sequence[StackSample]) -> list[_Seen]:
     """The feeding thread, and where it waits for another thread, that one."""
     feeder, seen = feeding_thread(samples), []
+
+    def is_feeder(thread: Thread) -> bool:
+        return thread.is_main if feeder is None else thread.id == feeder
+
     torn, others_torn = 0.0, 0.0
+    held = (any(it.has_gil and not is_feeder(it) for it in one.threads) for one in samples)
+    is_hogged = sum(held) >= at.GIL_HOG_FROM * len(samples)
     for sample in samples:
         threads = [it for it in sample.threads if it.frames]
         if threads and threads[0].frames == (TORN,):
-            is_feeder = threads[0].is_main if feeder is None else threads[0].id == feeder
-            torn += sample.interval * is_feeder
-            others_torn += sample.interval * (not is_feeder)
+            torn += sample.interval * is_feeder(threads[0])
+            others_torn += sample.interval * (not is_feeder(threads[0]))
             continue
-        own = (it for it in threads if (it.is_main if feeder is None else it.id == feeder))
-        if (thread := next(own, None)) is None:
+        if (thread := next(filter(is_feeder, threads), None)) is None:
             continue
         others = [it for it in threads if it is not thread]
         hooks = [it for it in others if not it.name or it.name.startswith("Dummy")]
@@ -158,7 +162,8 @@ def _follow(samples: Sequence[StackSample]) -> list[_Seen]:
         place = Place(doing(thread), thread.frames)
         holder = next((it for it in others if it.has_gil), None)
         is_free = place.doing not in (*_RESTING, Doing.COMMUNICATING) and not sleeps(thread.frames)
-        if holder and is_free and not (thread.on_cpu or thread.in_disk_wait):
+        is_busy = thread.on_cpu and not (is_hogged and place.doing in _IN_DOUBT)
+        if holder and is_free and not (is_busy or thread.in_disk_wait):
             place = Place(Doing.CONTENDING, holder.frames, holder.name)
         seen.append(_Seen(sample.time, sample.interval or 1.0, place, thread, holder is not None))
     # A stack that changes quickly cannot be read. Such code is seen in many places, each rarely.

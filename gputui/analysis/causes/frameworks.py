@@ -195,7 +195,7 @@ def own_frames(frames: Frames) -> Frames:
 def location_of(frames: Frames) -> Location | None:
     if not (own := own_frames(frames)):
         return None
-    return Location(own[-1].file, own[-1].line, own[-1].function, own[-1].source)
+    return Location(own[-1].file, own[-1].line, _function(own[-1]), own[-1].source)
 
 
 def called(frames: Frames) -> Frames:

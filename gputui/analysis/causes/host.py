@@ -60,12 +60,7 @@ class HostCauses:
             return causes
         if swapping := machine.swapping(subject, process, waiting):
             return [replace(swapping, location=causes[0].location if causes else None)]
-        starved = machine.starved_of_cores(subject, process, waiting)
-        if not starved or any(it.kind is Kind.TOO_FEW_CORES for it in causes):
-            return causes
-        # Every line is slower for it. But a line that is slow anyhow stays the first thing to fix.
-        vague = Kind.SMALL_BATCH, Kind.HOST_WORK
-        return [*(it for it in causes if it.kind not in vague), starved]
+        return machine.with_shortage_of_cores(causes, subject, process, waiting)
 
     def _from_stacks(self, account: Account, trace: Trace | None) -> Iterator[Cause]:
         assert self.process
@@ -100,12 +95,15 @@ class HostCauses:
             yield self._compiling(entries)
         if entries := account.of(Doing.LOADING):
             yield self._loading(entries)
-        if spent(restarting := account.of(Doing.RESTARTING_WORKERS)) >= at.RESTARTING_FROM:
+        restarting, queueing = account.of(Doing.RESTARTING_WORKERS), account.of(Doing.QUEUEING)
+        if spent(restarting) > spent(queueing) / 2:  # Then so is the wait for a first batch.
+            restarting, queueing = restarting + queueing, []
+        if restarting:
             text = "the loader's workers are stopped and started again and again"
             advice = "Make the DataLoader once, with persistent_workers=True."
-            yield _cause(Kind.SLOW_WORKERS, text, advice, restarting + account.of(Doing.QUEUEING))
-        elif blamed(entries := account.of(Doing.QUEUEING)):
-            yield self._queueing(process, entries)
+            yield _cause(Kind.SLOW_WORKERS, text, advice, restarting)
+        if blamed(queueing):
+            yield self._queueing(process, queueing)
         if entries := account.of(Doing.COMMUNICATING):
             yield _communication(entries)
 
@@ -145,7 +143,7 @@ class HostCauses:
         if len(self.subject.drivers) > 1 and is_backward and not fill < at.SMALL_KERNELS_BELOW:
             yield _communication([it for it in entries if it not in forward])
         elif trace and trace.is_serialised:
-            yield replace(_serialised(min(share, 0.5)), location=location)
+            yield _serialised(min(share, 0.5))
         elif not fill >= at.LARGE_KERNELS_FROM:
             cause = small_kernels(share, self.load, trace)
             advice = frameworks.advice_on_launches(by_blame(entries)) or cause.advice
@@ -177,7 +175,7 @@ class HostCauses:
                 f"Load in workers: give the DataLoader num_workers={min(16, max(2, idle * 3 // 4))}"
                 f" and pin_memory=True. {idle} of your {cores.allowed or 0:g} cores are idle."
             )
-        text = "the main process loads the data itself, between steps"
+        text = "the main process loads the data itself"
         return _cause(Kind.MAIN_PROCESS_LOADING, text, advice, entries)
 
     def _queueing(self, process: Watched, entries: list[Entry]) -> Cause:
@@ -279,7 +277,7 @@ def small_kernels(share: float, load: Load | None, trace: Trace | None) -> Cause
 def _cause(kind: Kind, text: str, advice: str, entries: Sequence[Entry]) -> Cause:
     stacks = by_blame(entries)
     location, on_line = hottest(stacks)
-    evidence = f"It is there {spent(entries):.0%} of the time"
+    evidence = f"The main thread is there {spent(entries):.0%} of the time"
     if location and on_line < at.ONE_LINE_FROM:
         evidence = f"That takes {spent(entries):.0%} of the time, {on_line:.0%} of it on this line"
     if inside := callee(stacks):
@@ -289,11 +287,8 @@ def _cause(kind: Kind, text: str, advice: str, entries: Sequence[Entry]) -> Caus
 
 def _debug_mode(entries: Sequence[Entry], share: float) -> Cause:
     mode = frameworks.debug_mode(max(entries, key=lambda it: it.spent).place.frames)
-    location, _ = hottest([(it.place.frames, it.spent) for it in entries])
-    evidence = f"Its own code takes {spent(entries):.0%} of the time, beneath innocent lines."
-    return Cause(
-        Kind.DEBUG_MODE, f"{mode.name} is on", mode.advice, share, None, location, (evidence,)
-    )
+    evidence = f"Its own code takes {spent(entries):.0%} of the time, beneath lines that are sound."
+    return Cause(Kind.DEBUG_MODE, f"{mode.name} is on", mode.advice, share, evidence=(evidence,))
 
 
 def _serialised(share: float) -> Cause:

@@ -35,7 +35,7 @@ def hottest(stacks: Weighted) -> tuple[Location | None, float]:
 
 
 def callee(stacks: Weighted) -> tuple[str, float] | None:
-    """The library's function that most of the weight lies beneath, and its share."""
+    """The deepest public function of a library that has most of the weight, and its share."""
     stacks = [it for it in stacks if it[0] != (TORN,)]
     weights: dict[tuple[int, str], float] = defaultdict(float)
     for frames, weight in stacks:
@@ -43,6 +43,7 @@ def callee(stacks: Weighted) -> tuple[str, float] | None:
             weights[depth, name_of(frame)] += weight
     total = sum(weight for _, weight in stacks)
     heavy = [it for it, weight in weights.items() if weight > at.CALLEE_FROM * total]
+    heavy = [it for it in heavy if it[1].rpartition(":")[2][:1].isalpha()]
     if not heavy:
         return None
     path, _, function = (deepest := max(heavy))[1].rpartition(":")

@@ -1,6 +1,7 @@
 """Causes in what a process was given: its cores, its memory and its environment."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import isnan
 from typing import NamedTuple
 
@@ -56,6 +57,10 @@ class Cores(NamedTuple):
         return max(0.0, (self.used_by_all or 0) - self.used)
 
     @property
+    def others(self) -> str:
+        return f"{max(1, round(self.taken))} of the {self.installed} cores"
+
+    @property
     def limit(self) -> str:
         return f"{self.allowed:g} of the machine's {self.installed} cores"
 
@@ -67,21 +72,34 @@ def more_cores(wanted: int) -> str:
     )
 
 
-def starved_of_cores(subject: Subject, process: Watched, waiting: float) -> Cause | None:
-    if not (queued := process.rate("main_queued_s")) >= at.QUEUED_FROM:
-        return None
+def with_shortage_of_cores(
+    causes: list[Cause], subject: Subject, process: Watched, waiting: float
+) -> list[Cause]:
+    """A main thread that waits for a core is slow on every line."""
+    queued = process.rate("main_queued_s")
+    if not queued >= at.QUEUED_FROM or any(it.kind is Kind.TOO_FEW_CORES for it in causes):
+        return causes
     cores = Cores.of(subject, [process])
     evidence = f"Its main thread is ready to run, but has no core, {queued:.0%} of the time."
-    if cores.is_limited and cores.used >= at.CORES_FULL_FROM * (cores.allowed or 0):
-        text = f"the job is short of cores: it may use only {cores.limit}"
+    is_confined = cores.is_limited and cores.used >= at.CORES_FULL_FROM * (cores.allowed or 0)
+    if is_confined:
+        text = f"the job may use only {cores.limit}"
         advice = more_cores(min(cores.installed or 0, max(4, round(2 * cores.used))))
     elif cores.taken > cores.used:
-        text = f"other programs keep {cores.taken:.0f} of the {cores.installed} cores busy"
+        text = f"other programs keep {cores.others} busy"
         advice = "Stop them, or give this job cores of its own."
     else:
         text = "the job runs more threads than there are cores"
         advice = "Use fewer workers, or set OMP_NUM_THREADS=1."
-    return Cause(Kind.TOO_FEW_CORES, text, advice, min(waiting, queued), evidence=(evidence,))
+    # On a crowded machine, a line that is slow anyhow stays the thing to fix.
+    kept = [
+        replace(it, share=it.share * (1 - queued))
+        if is_confined or it.kind in (Kind.SMALL_BATCH, Kind.HOST_WORK)
+        else replace(it, evidence=(*it.evidence, evidence))
+        for it in causes
+    ]
+    share = min(queued, waiting - sum(it.share for it in kept))
+    return [*kept, Cause(Kind.TOO_FEW_CORES, text, advice, share, evidence=(evidence,))]
 
 
 def swapping(subject: Subject, process: Watched, waiting: float) -> Cause | None:

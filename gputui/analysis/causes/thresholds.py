@@ -46,8 +46,10 @@ NEIGHBOURING_LINES = 4
 MOSTLY = 0.6
 ONE_LINE_FROM, CALLEE_FROM = 0.8, 0.5
 """For the evidence: the part of a cause that lies on its line, and in one library function."""
-DEBUGGING_FROM, RESTARTING_FROM, CONTENDING_FROM = 0.05, 0.08, 0.15
-"""Shares of the samples. These slow down more than their own samples show."""
+GIL_HOG_FROM = 0.7
+"""A thread that holds it this often holds up even one that seems to be on the CPU."""
+DEBUGGING_FROM, CONTENDING_FROM = 0.05, 0.15
+"""Shares of the samples. Both slow down more than their own samples show."""
 
 # Workers, cores and memory.
 FEW_WORKERS = 3

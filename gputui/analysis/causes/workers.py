@@ -37,7 +37,7 @@ def slow_workers(
         evidence.append(f"Each worker uses {fmean(got):.0%} of a core.")
     if location:
         evidence.append(f"{on_line:.0%} of their work is on this line.")
-    if (inside := callee(stacks)) and on_line < 1.01 and not location:
+    if (inside := callee(stacks)) and not location:
         evidence.append(f"{inside[1]:.0%} of their work is in {inside[0]}.")
     allowed = cores.allowed or 0
     is_crowded = number + 1 > allowed and cores.used >= at.CORES_FULL_FROM * allowed
@@ -99,7 +99,7 @@ def _too_slow(
     if idle is not None and idle < max(2, number / 4):
         why = "no core is idle"
         if cores.taken > cores.used / 2:
-            why = f"other programs keep {cores.taken:.0f} of the {cores.installed} cores busy"
+            why = f"other programs keep {cores.others} busy"
         advice = f"Make {cheaper}, or do it on the GPU. More workers will not help: {why}."
     elif number <= at.FEW_WORKERS and (idle or 0) >= 2 * number:
         advice = f"Use more workers, such as {number + (idle or 0) * 3 // 4}{spare}."

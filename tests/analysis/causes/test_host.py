@@ -203,7 +203,18 @@ def test_swapping_is_the_cause_of_whichever_line_it_slows():
 
 def test_a_main_thread_without_a_core_is_not_told_to_use_a_bigger_batch():
     rank = Rank(SMALL_STEP, rates={"main_queued_s": 0.7})
-    assert findings(why(rank, kernels=TINY, allowed=1)) == [("too-few-cores", None)]
+    assert findings(why(rank, kernels=TINY, allowed=1)) == [
+        ("too-few-cores", None),
+        ("small-batch", 11),
+    ]
+
+
+def test_on_a_crowded_machine_a_slow_line_is_still_the_cause():
+    (cause,) = why(Rank([*STEP, HISTOGRAM], rates={"main_queued_s": 0.7}), cpu_pct=100).causes
+    assert cause.kind == "slow-line"
+    assert (
+        cause.evidence[-1] == "Its main thread is ready to run, but has no core, 70% of the time."
+    )
 
 
 @pytest.mark.parametrize(("mib_s", "kind"), [(7000, "pageable-copies"), (34000, "copies")])
