@@ -16,7 +16,7 @@ from gputui.tui.documents.document import Change, Document
 
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800)
 DEMO_PATH = Path(__file__).parent.parent.parent / "demo.gpd"
-_WHOLE_SAMPLES = 100_000
+WHOLE_SAMPLES = 100_000
 """A series with more is read as the view moves."""
 _FIRST_VIEW_SAMPLES = 3600
 _DEMO_START_S, _DEMO_AGAIN_S = 75.0, 15.0
@@ -46,7 +46,7 @@ class File(Document):
 
         series = Series(paths, hints)
         whole, interval = series.span, series.outline.timeline.interval
-        if not series.is_long or whole.duration <= _WHOLE_SAMPLES * interval:
+        if not series.is_long or whole.duration <= WHOLE_SAMPLES * interval:
             return cls(series.read([EVERYTHING]).choose(hosts), read_only=read_only)
         pager = Pager(series)
         pager.find_summaries()

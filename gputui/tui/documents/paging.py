@@ -13,7 +13,7 @@ from gputui.text import count
 
 CLOSE_SAMPLES = 40_000
 """A view of no more than this shows real samples."""
-_AHEAD_SAMPLES = 1800
+AHEAD_SAMPLES = 1800
 _SHOW_SUMMARIES_EVERY_S = 8.0
 _ALWAYS_DRAWN = STATE, "gpu_util_pct", "sm_active_pct", "mem_used_mib", "power_w", "throttle"
 
@@ -57,7 +57,7 @@ class Pager:
 
     def load(self, view: Span) -> Recording:
         if self.is_close(view):
-            ahead = max(view.duration / 2, _AHEAD_SAMPLES * self._interval)
+            ahead = max(view.duration / 2, AHEAD_SAMPLES * self._interval)
             end = view.end + ahead
             detail: Span | None = Span(view.start - ahead, math.inf if end > time.time() else end)
         else:
