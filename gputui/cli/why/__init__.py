@@ -105,7 +105,7 @@ def why(
     if output and os.path.lexists(output) and not force:
         raise GputuiError(f"{output} exists; choose another name, or use --force to replace it")
     settings = Options(_INTERVAL_S, gpm=gpm is not False)
-    path = output and str(output.absolute())
+    path = str(output.absolute()) if output else None
     plan = Plan(path, _INTERVAL_S, if_exists="replace" if force else "refuse")
     if command:
         from gputui.cli.why.command import explain_command
