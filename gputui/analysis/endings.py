@@ -99,7 +99,9 @@ def outcome_of(exit_: Exit | None) -> Outcome:
         return "out-of-memory"
     if out_of == RAM or (exit_.oom_killer and signal == "SIGKILL"):
         return "out-of-ram"
-    if signal in _ASKED_TO_STOP:
+    if signal in _ASKED_TO_STOP or (
+        exit_.exception and exit_.exception.type == "KeyboardInterrupt"
+    ):
         return "stopped"
     return "failed" if exit_.signal is None else "killed"
 
@@ -175,7 +177,9 @@ def _most_telling(exits: Sequence[Event]) -> tuple[float, Exit | None]:
 def with_signs(timeline: Timeline, ending: Ending) -> Ending:
     if ending.outcome == "finished":
         return ending
-    before = Span(ending.time - max(BEFORE_S, 2 * timeline.interval), ending.time)
+    born = ending.job.first_seen if ending.job else ending.exit.started if ending.exit else None
+    reach = ending.time - max(BEFORE_S, 2 * timeline.interval)
+    before = Span(min(max(reach, born or 0), ending.time - timeline.interval), ending.time)
     signs = [*_on_gpus(timeline, ending, before), *_on_host(timeline, ending, before)]
     if hang := ending.job and lasting_hang(timeline, ending.job, ending.time):
         signs.append(Sign("hang", hang.since, hang.text, [*map(str, hang.stands)]))

@@ -1,13 +1,18 @@
 """Leaves word of the exception that ends a Python process, in a file that the wrapper reads.
 
 Python keeps that exception in `sys.last_value`, so no hook is replaced and nothing is printed.
+Only built-in modules are used: importing another at exit can make Python forget to die of a ctrl+c.
 """
+
+# ruff: noqa: PTH113, PTH116, PTH123
 
 import atexit
 import os
 import sys
+import time
 
 MOST_CHARACTERS, MOST_FRAMES = 20000, 60
+STARTED = time.time()
 
 
 def install() -> None:
@@ -33,15 +38,12 @@ def _leave_word(paths: "list[str]") -> None:
 
 
 def _described(error: BaseException) -> "dict[str, object]":
-    import linecache
-    import time
-
     frames, link = [], error.__traceback__
     while link:
-        code, number = link.tb_frame.f_code, link.tb_lineno or 0
-        source = linecache.getline(code.co_filename, number).strip()[:1000]
-        frames.append((code.co_filename, number, code.co_name, source))
+        code = link.tb_frame.f_code
+        frames.append((code.co_filename, link.tb_lineno or 0, code.co_name))
         link = link.tb_next
+    frames = frames[:MOST_FRAMES] + frames[MOST_FRAMES:][-MOST_FRAMES:]
     kind = type(error)
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     ranks = "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK"
@@ -51,5 +53,17 @@ def _described(error: BaseException) -> "dict[str, object]":
         "rank": next((os.environ[name] for name in ranks if name in os.environ), ""),
         "type": module + kind.__name__,
         "message": str(error)[:MOST_CHARACTERS],
-        "frames": frames[:MOST_FRAMES] + frames[MOST_FRAMES:][-MOST_FRAMES:],
+        "frames": [(*frame, _source(*frame[:2])) for frame in frames],
     }
+
+
+def _source(path: str, number: int) -> str:
+    """Empty if the file has been edited since the start, as it often is under a long job."""
+    try:
+        if os.path.isfile(path) and os.stat(path).st_mtime <= STARTED + 1:
+            with open(path, "rb") as file:
+                line = next((it for at, it in enumerate(file, 1) if at == number), b"")
+            return line.decode(errors="replace").strip()[:1000]
+    except OSError:
+        pass
+    return ""

@@ -111,7 +111,7 @@ def _remarks(run: Run, ending: Ending) -> Iterator[str]:
     elif outcome == "out-of-ram":
         yield _LESS_RAM
     elif signal == "SIGKILL" and not ending.signs:
-        yield "No OOM kill was seen, so look to a person, a scheduler's limit or a watchdog."
+        yield "No OOM kill was seen; a person, a scheduler's limit or a watchdog may have sent it."
     elif signal in _SIGNALS and not (exit_ and exit_.exception):
         yield _SIGNALS[signal]
 

@@ -23,7 +23,7 @@ def clock_text(timeline: Timeline, moment: float) -> str:
     """To match with logs. With the date where the time alone would not do, and empty if unknown."""
     if not timeline.system.dated:
         return ""
-    days = {local_time(it).date() for it in (*timeline.span, moment)}
+    days = {local_time(it).date() for it in (*timeline.span, moment) if it}
     return format_clock(moment, date=len(days) > 1)
 
 

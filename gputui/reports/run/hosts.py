@@ -48,14 +48,14 @@ def outlier_title(outlier: Outlier) -> str:
 
 def host_table(run: Run, most: int = 1000) -> Table:
     """Where there are too many, those with something to tell."""
-    odd = {it.host for it in outliers(run)}
+    odd = {it.host: "slow" if it.metric == CLOCK else "odd" for it in outliers(run)}
 
     def remark(part: Run) -> str:
         if part.whole.faults:
             return "fault"
         if any(it.has_failed and part.is_about(it) for it in part.endings):
             return "failed"
-        return "odd one out" * (part.host in odd)
+        return odd.get(part.host, "")
 
     def row(name: str, period: Period, remark: str) -> list[Cell]:
         return [

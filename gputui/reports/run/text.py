@@ -104,7 +104,7 @@ def _verdicts(out: TextWriter, run: Run) -> None:
             continue
         out.verdict(gpus, diagnosis)
         is_explained = run.ran_out_of_memory or leading_cause(example.period, example.gpu)
-        if not (example.faults or is_explained):
+        if not (example.faults or is_explained or hosts.outliers(run)):
             out.paragraph(diagnosis.advice, indent=2)
         if ", " in (shares := tables.time_by_verdict(example.phases)):
             lead = f"Time of {name_gpus([example])}:" if size > 1 else "Time:"
