@@ -16,7 +16,6 @@ from gputui.reports.json_fields import verdict_fields
 from gputui.reports.tables import Table
 from gputui.units import MISSING, format_duration, format_share, format_value
 
-PROCESS_HEADING = "GPU", "PID", "User", "Memory", "Load", "Command"
 _JOB_HEADING = "Job", "User", "GPUs", "Time", "Load", "GPU memory", "CPU", "RAM", "Command"
 
 
@@ -61,22 +60,6 @@ def marked(gpu: Gpu, values: Mapping[str, float], metric: str, limit: str = "") 
     """As it is shown, with a mark if it is an estimate."""
     is_estimate = metric in values and gpu.is_estimated(metric)
     return ESTIMATE_MARK * is_estimate + shown(values, metric, limit)
-
-
-def process_rows(timeline: Timeline, moment: float) -> list[list[str]]:
-    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
-    return [
-        [
-            tags[gpu],
-            str(process.pid),
-            process.user or MISSING,
-            format_value(memory, "MiB"),
-            format_value(load, "%"),
-            process.description,
-        ]
-        for process, gpu, memory, load, *_ in timeline.processes.at(moment) or ()
-        if gpu in tags
-    ]
 
 
 def job_table(status: Status) -> Table:

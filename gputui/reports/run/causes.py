@@ -28,18 +28,28 @@ def leading_cause(period: Period, gpu: Gpu) -> Cause | None:
     return next((it.causes[0] for it in explained(period) if gpu in it.gpus), None)
 
 
-def write_leading_causes(out: TextWriter, period: Period, subject: str = "") -> None:
-    """A job of several hosts is told once for each thing that is wrong with it."""
+def leading_causes(period: Period) -> list[tuple[str, Explanation]]:
+    """With whose they are. A job of several hosts is told once for each thing that is wrong."""
     host_of = _hosts(period)
     found: dict[object, list[Explanation]] = {}
     for it in explained(period):
         alike = it.job and it.job.name, it.causes[0].kind, it.causes[0].location
         found.setdefault(alike if host_of[id(it)] else id(it), []).append(it)
-    for explanation, *others in list(found.values())[:_MOST_WRITTEN]:
-        job = explanation.job
-        hosts = some_of(dict.fromkeys(host_of[id(it)] for it in (explanation, *others)), 4)
-        named = job and job.name and f"{job.name} ({job.id})"
-        name = ", ".join(filter(None, (subject, named, hosts and f"on {hosts}")))
+    return [
+        (job_title(same[0], some_of(dict.fromkeys(host_of[id(it)] for it in same), 4)), same[0])
+        for same in found.values()
+    ]
+
+
+def job_title(explanation: Explanation, hosts: str = "") -> str:
+    named = (job := explanation.job) and job.name and f"{job.name} ({job.id})"
+    return ", ".join(filter(None, (named, hosts and f"on {hosts}")))
+
+
+def write_leading_causes(out: TextWriter, period: Period, subject: str = "") -> None:
+    found = leading_causes(period)
+    for whose, explanation in found[:_MOST_WRITTEN]:
+        name = ", ".join(filter(None, (subject, whose)))
         out.paragraph("", lead=f"{name}: " * bool(name) + explanation.headline, colour="yellow")
         write_causes(out, explanation.causes)
         out.gap()
