@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from gputui.cli import options
+from gputui.cli.notifying import chosen_alerter, notifying
 from gputui.cli.output import say
 from gputui.cli.record.daemon import detach
 from gputui.cli.record.standalone import record_until_stopped
@@ -57,6 +58,7 @@ from gputui.gpd.files import IfExists
 @options.groups
 @options.gpm
 @options.hosts
+@notifying
 # The remote end of another gputui's --host, which this machine's `label` and `stop` must not find.
 @click.option("--relayed", is_flag=True, hidden=True)
 @click.option("--stacks-of", type=int, multiple=True, hidden=True)
@@ -97,6 +99,7 @@ def record(
       gputui record -o run.gpd --pid 41327
       gputui record -o gpus.gpd --rotate 1h --keep 24 --daemon
     """
+    alerter = None if relayed else chosen_alerter()
     to_stdout = str(output) == "-"
     interval = interval or 1.0
     kernels = kernels or trace_paused or trace_label is not None
@@ -140,18 +143,20 @@ def record(
     common = interval, gpus, gpm is not False, to_stdout, role, bool(command or pid), hosts, groups
     settings = Options(*common, stacks=sampled, root=pid)
     if kernels:
-        record_kernels(settings, plan, command, paused=trace_paused, label=trace_label)
+        record_kernels(
+            settings, plan, command, paused=trace_paused, label=trace_label, alerter=alerter
+        )
     elif ncu:
         from gputui.cli.record.counters import record_counters
 
         choices = {name.removeprefix("ncu_"): value for name, value in for_ncu.items()}
-        record_counters(settings, plan, command, **choices)
+        record_counters(settings, plan, command, alerter, **choices)
     elif command:
-        record_command(settings, plan, command)
+        record_command(settings, plan, command, alerter=alerter)
     elif daemon:
-        detach(partial(record_until_stopped, settings, plan))
+        detach(partial(record_until_stopped, settings, plan, alerter=alerter))
         say(f"Recording to {path} in the background; `gputui stop` ends it")
     else:
         record_until_stopped(
-            settings, plan, lambda: None if output else say(f"Recording to {path}")
+            settings, plan, lambda: None if output else say(f"Recording to {path}"), alerter
         )

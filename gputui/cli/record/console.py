@@ -1,7 +1,8 @@
 """A recording that tells its warnings and faults on stderr."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
 
 from gputui.cli.output import say
 from gputui.control.protocol import Options, Plan
@@ -12,6 +13,9 @@ from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.system import System
 from gputui.sampling.client import Update
 from gputui.sampling.session import Session
+
+if TYPE_CHECKING:
+    from gputui.alerts.alerter import Alerter
 
 _ALSO_TOLD = IMPLAUSIBLE, "dropped"
 _MOST_OF_A_SORT = 8
@@ -53,14 +57,22 @@ class Faults:
 
 
 class ConsoleSession(Session):
-    def __init__(self, options: Options, plan: Plan) -> None:
+    def __init__(self, options: Options, plan: Plan, alerter: "Alerter | None" = None) -> None:
         self._down: set[str] = set()
         self._faults = Faults()
         self._events: list[tuple[Event, int]] = []
         """Those that wait for the GPUs to be described."""
-        super().__init__(options, plan)
+        self._alerter = alerter
+        super().__init__(alerter.open(options, plan.path, self.tell) if alerter else options, plan)
+
+    def check_start(self, interrupted: Callable[[], object] = lambda: False) -> None:
+        super().check_start(interrupted)
+        if self._alerter:
+            self._alerter.start(self.sampler)
 
     def observe(self, update: Update) -> None:
+        if self._alerter:
+            self._alerter.put(update)
         for warning in update.warnings:
             self.tell(warning)
         for name, link in update.links.items():

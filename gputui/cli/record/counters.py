@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gputui.cli.output import say
 from gputui.cli.record.wrapping import find_program, record_command
@@ -22,6 +22,9 @@ from gputui.sampling.session import Session
 from gputui.sources.pci import bus_id
 from gputui.text import count
 from gputui.tracing.collector import Devices
+
+if TYPE_CHECKING:
+    from gputui.alerts.alerter import Alerter
 
 _SECTIONS = "LaunchStats", "Occupancy", "SpeedOfLight", "MemoryWorkloadAnalysis"
 _ITS_STATUS = "The application returned an error code"
@@ -50,7 +53,7 @@ def _ncu_command(
 
 
 def record_counters(
-    settings: Options, plan: Plan, command: Sequence[str], **choices: Any
+    settings: Options, plan: Plan, command: Sequence[str], alerter: "Alerter | None", **choices: Any
 ) -> NoReturn:
     find_program(command[0])
     if not (tool := find_ncu()):
@@ -72,7 +75,9 @@ def record_counters(
             return False
 
         wrapped = _ncu_command(tool, choices, table, command)
-        record_command(settings, plan, wrapped, afterwards=afterwards, has_begun=has_begun)
+        record_command(
+            settings, plan, wrapped, afterwards=afterwards, has_begun=has_begun, alerter=alerter
+        )
 
 
 def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[str]:

@@ -21,6 +21,7 @@ from gputui.text import cell_width, count, plain
 from gputui.units import format_duration, format_elapsed, format_mib
 
 if TYPE_CHECKING:
+    from gputui.alerts.alerter import Alerter
     from gputui.cli.record.ending import Followed
 
 _STDOUT, _STDERR = 1, 2
@@ -29,15 +30,17 @@ _POLL_EVERY_S = 0.5 if sys.platform == "win32" else 3.0
 """No signal interrupts a wait on Windows, nor elsewhere one that another thread has taken."""
 
 
-def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], None]) -> None:
+def record_until_stopped(
+    settings: Options, plan: Plan, started: Callable[[], None], alerter: "Alerter | None" = None
+) -> None:
     """Or until the process that `settings` names as the root has ended."""
     followed = _follow(settings.root) if settings.root else None
     endings: SimpleQueue[None] = SimpleQueue()  # Unlike an event, safe in a signal handler.
     for number in signals.known("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
         if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
             signal.signal(number, lambda *_: endings.put(None))
-    stream = _Stream(settings, plan, endings) if plan.path is None else None
-    session = stream or _WithProgress(settings, plan, endings)
+    stream = _Stream(settings, plan, endings, alerter) if plan.path is None else None
+    session = stream or _WithProgress(settings, plan, endings, alerter)
     session.check_start(lambda: not endings.empty())
     session.say_if_no_gpu()
     started()
@@ -52,6 +55,8 @@ def record_until_stopped(settings: Options, plan: Plan, started: Callable[[], No
         stream.sampler.close(_STREAM_TIMEOUT_S)
     else:
         session.sampler.close()
+    if alerter:
+        alerter.close(followed.end if followed else None)
     is_watched = _show("")
     if session.error:
         raise GputuiError(session.error)
@@ -75,10 +80,12 @@ def _follow(pid: int) -> "Followed":
 class _WithProgress(ConsoleSession):
     """Shows its progress on the reader thread, so that no other has to wake for it."""
 
-    def __init__(self, settings: Options, plan: Plan, endings: SimpleQueue[None]) -> None:
+    def __init__(
+        self, settings: Options, plan: Plan, endings: SimpleQueue[None], alerter: "Alerter | None"
+    ) -> None:
         self._endings, self._is_shown = endings, False
         self._name = plain(Path(plan.path).name) if plan.path else "stdout"
-        super().__init__(settings, plan)
+        super().__init__(settings, plan, alerter)
 
     def show_progress(self) -> None:
         _show(_progress_line(self._name, self.progress))

@@ -25,6 +25,7 @@ from gputui.startup import with_hook
 from gputui.text import count
 
 if TYPE_CHECKING:
+    from gputui.alerts.alerter import Alerter
     from gputui.tracing.injection import Injection
 
 
@@ -87,6 +88,7 @@ def record_command(
     afterwards: Callable[[Session], None] | None = None,
     has_begun: Callable[[], bool] = lambda: True,
     answer: Callable[[Session], None] | None = None,
+    alerter: "Alerter | None" = None,
 ) -> NoReturn:
     """Only the command gets `variables`. `afterwards` is called once the file is complete.
 
@@ -94,7 +96,7 @@ def record_command(
     the place of the summary. It comes last, or as soon as the recording ends before the command.
     """
     program, job = find_program(command[0]), Job()
-    session = _Wrapping(settings, replace(plan, tentative=True))
+    session = _Wrapping(settings, replace(plan, tentative=True), alerter)
     # These load while the sampler starts.
     from gputui.cli.record.ending import EndWitness
     from gputui.sources.exceptions import ExceptionLog
@@ -107,7 +109,7 @@ def record_command(
     with closing(ExceptionLog()) as exceptions:
         more = {**(variables or {}), **exceptions.variables}
         try:
-            job.start(program, command, _environment(settings, session, more))
+            job.start(program, command, _environment(session.sampler.options, session, more))
         except OSError as error:
             session.abandon()
             say(f"gputui: cannot run {command[0]}: {cause(error)}")
@@ -130,6 +132,8 @@ def record_command(
     _shielded(lambda: _summarise(session, end, afterwards, with_use=not answer))
     if answer and not is_answered:
         _shielded(lambda: answer(session))
+    if alerter:
+        alerter.close(end)
     exit_like(status)
 
 
@@ -172,10 +176,10 @@ def _confirm_when(has_begun: Callable[[], bool], session: Session) -> None:
 class _Wrapping(ConsoleSession):
     """Says at once when the recording fails, and lets the command run on."""
 
-    def __init__(self, settings: Options, plan: Plan) -> None:
+    def __init__(self, settings: Options, plan: Plan, alerter: "Alerter | None") -> None:
         self._command_runs = False
         self._error_told = threading.Lock()
-        super().__init__(settings, plan)
+        super().__init__(settings, plan, alerter)
 
     def command_started(self) -> None:
         self._command_runs = True
@@ -216,7 +220,13 @@ def _shielded(tell: Callable[[], None]) -> None:
 
 
 def record_kernels(
-    settings: Options, plan: Plan, command: Sequence[str], *, paused: bool, label: str | None
+    settings: Options,
+    plan: Plan,
+    command: Sequence[str],
+    *,
+    paused: bool,
+    label: str | None,
+    alerter: "Alerter | None",
 ) -> NoReturn:
     from gputui.tracing.injection import Injection
 
@@ -233,7 +243,7 @@ def record_kernels(
         for warning in injection.warnings:
             say(f"gputui: {warning}")
         plan = replace(plan, trace=str(injection.folder))
-        record_command(settings, plan, command, injection.variables, afterwards)
+        record_command(settings, plan, command, injection.variables, afterwards, alerter=alerter)
 
 
 def _say_what_was_traced(injection: "Injection", *, paused: bool) -> None:
