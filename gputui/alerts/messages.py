@@ -41,7 +41,9 @@ class Alert(NamedTuple):
 
     @property
     def body(self) -> str:
-        job = f"job {it.id}" + f" of {it.user}" * bool(it.user) if (it := self.job) else ""
+        job = (
+            f"job {it.id}" + f" of {it.user}" * bool(it.user) if (it := self.job) and it.id else ""
+        )
         gpus = f"GPU {','.join(self.gpus)}" * bool(self.gpus)
         when = local_time(self.time).strftime("%Y-%m-%d %H:%M:%S %Z")
         place = ", ".join(filter(None, (self.host, gpus, job, when)))

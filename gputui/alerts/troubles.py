@@ -76,7 +76,9 @@ class Hangs:
                 if hang or not _works(look, state):
                     yield told
             elif hang and look.now - hang.since >= _patience(look):
-                pids = [it.process.pid for it in state.members if it.usages]
+                pids = [
+                    it.process.pid for it in state.members if it.usages and not it.process.warning
+                ]
                 if self._take_stacks and pids and job.id not in asked:
                     self._take_stacks(pids[0], _STACKS_S - 1)
                 self._asked[job.id] = since = asked.get(job.id, look.now)
@@ -158,7 +160,7 @@ def _filling(look: Look, job: JobState, key: str, growth: tuple[float, float] | 
         outlook = f"It keeps growing, and at this rate is full in {left}."
     details = [f"{format_share(used, _size(look, key), 'MiB')} is in use. {outlook}"]
     own = sum(u.mem_used_mib or used for it in job.members for u in it.usages if u.gpu == key)
-    if own < 0.9 * used:
+    if 0 < own < 0.9 * used:
         details.append(f"Other jobs hold {format_mib(used - own)} of it.")
     else:
         details.append("Look for tensors that are kept from step to step, such as a summed loss.")

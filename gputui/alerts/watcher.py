@@ -15,7 +15,11 @@ from gputui.alerts.messages import Alert
 from gputui.alerts.settings import EVERYONE, ME, AlertSettings
 from gputui.analysis.endings import Ending, endings_within
 from gputui.analysis.jobs import JobState, jobs_at, jobs_within
+from gputui.analysis.occupancy import allocatable
+from gputui.model.jobs import Job
 from gputui.model.recording import Recording
+from gputui.model.samples import Readings
+from gputui.model.system import CONTAINER
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_duration
 
@@ -24,6 +28,7 @@ TakeStacks = Callable[[int, float, int], object]
 _EXIT_KNOWN_S = 3.0
 """After a job is found gone, its exit status and its GPU's fault may take this long to come."""
 _ENDS_REACH_S = 300.0
+_IN_USE_MIB = 256
 
 
 class Watcher:
@@ -82,8 +87,10 @@ class _Host:
         if lost := troubles.outage(name, timeline):  # Of all else, nothing new is known.
             found = [*(it for it in self._incidents.troubles() if it.key != lost.key), lost]
         elif len(timeline):
-            jobs = list(filter(self._is_wanted, jobs_at(timeline, timeline.span.end) or ()))
             readings = timeline.readings(len(timeline) - 1)
+            jobs = list(filter(self._is_wanted, jobs_at(timeline, timeline.span.end) or ()))
+            if self._own_only and not any(it.gpus for it in jobs):
+                jobs += _unplaced_command(timeline, readings)
             look = troubles.Look(name, timeline, readings, jobs, self._settings, self._incidents)
             yield from self._ends(look, now, is_last)
             found = list(self._troubles(look, is_last))
@@ -140,6 +147,18 @@ class _Host:
             return bool(ending.exit and ending.exit.own)
         is_new = ending.time >= (self._began or 0)
         return is_new and ending.job is not None and self._is_wanted(ending.job)
+
+
+def _unplaced_command(timeline: Timeline, readings: Readings) -> list[JobState]:
+    """In a container, the driver's PIDs mean nothing, and what is on the GPUs is the command's."""
+    if CONTAINER not in timeline.system.details or timeline.system.remote:
+        return []
+    members = [it for job in jobs_at(timeline, timeline.span.end) or () for it in job.members]
+    placed = {usage.gpu for it in members if not it.process.warning for usage in it.usages}
+    keys = (gpu.key for gpu in allocatable(timeline.system.gpus) if gpu.key not in placed)
+    gpus = tuple(it for it in keys if readings.get(it, {}).get("mem_used_mib", 0) >= _IN_USE_MIB)
+    unplaced = [it for it in members if it.process.warning]
+    return [JobState(Job("", name="the command", own=True), gpus, members=unplaced)] * bool(gpus)
 
 
 def _ended(look: troubles.Look, ending: Ending, span: Span) -> Alert:

@@ -16,6 +16,7 @@ from gputui.model.processes import COMPUTE, Page, Process, Snapshot, Usage
 from gputui.model.recording import Recording
 from gputui.model.samples import STATE, Points
 from gputui.model.stacks import Frame, StackSample, Thread
+from gputui.model.system import CONTAINER
 from tests.support.timelines import START, make_timeline
 
 PID, STEP_S = 5_000_000, 2
@@ -132,6 +133,15 @@ def test_the_stacks_have_the_last_word_on_a_hang(inner, told):
     assert machine.run(30) + machine.run(90, IDLE) == ["job-hung"] * told
     assert asked == [(PID, 0)]
     assert all("train.py:61 in step    queue.get()" in it.body for it in machine.alerts)
+
+
+def test_in_a_container_the_command_is_what_cannot_be_placed():
+    machine = Machine(own_only=True)
+    machine.timeline.system = replace(machine.timeline.system, details={CONTAINER: "Docker"})
+    machine.process = replace(machine.process, own=False, warning="not visible here")
+    machine.job = replace(machine.job, own=False)
+    assert machine.run(30) + machine.run(70, SPINNING) == ["job-hung"]
+    assert machine.alerts[0].what == "the command is hung"
 
 
 def test_the_end_of_a_hung_job_closes_its_hang():

@@ -23,7 +23,7 @@ if SIMULATED:
         gpu.synchronize()
 
     def spin():
-        gpu.launch(100, gpu.SPIN)
+        gpu.launch(25, gpu.SPIN)
         gpu.synchronize()
 
     def leak():

@@ -52,7 +52,7 @@ class Alerts:
         return Watcher(settings, warn=lambda text: self._ui.say(text, "danger"))
 
     def _tell(self, watcher: "Watcher", live: "LiveRecording", *, is_first: bool) -> None:
-        from gputui.alerts.messages import HELD_IDLE
+        from gputui.alerts.messages import GPU_FAULT, HELD_IDLE
         from gputui.units import format_clock
 
         now = live.at(time.monotonic()) if live.has_times else time.time()
@@ -63,7 +63,9 @@ class Alerts:
         first = min(found, key=lambda it: it.is_good_news)
         text = f"{format_clock(first.time)} {first.title if live.is_remote else first.what}"
         more = f" (and {len(found) - 1} more)" * (len(found) > 1)
-        self._ui.say(text + more, "good" if first.is_good_news else "danger")
+        has_band = not live.is_remote and any(it.fault for it in self._ui.frame.conditions.values())
+        if not (has_band and all(it.kind == GPU_FAULT for it in found)):
+            self._ui.say(text + more, "good" if first.is_good_news else "danger")
         if self._rings and not first.clears:
             self._ui.bell()
 
