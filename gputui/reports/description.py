@@ -54,6 +54,8 @@ def describe_recording(timeline: Timeline) -> Section:
             ("Duration", format_duration(timeline.span.duration)),
         ]
     facts += _kernel_facts(timeline.kernels, dated=timeline.system.dated)
+    if stacks := timeline.stacks.extent:
+        facts.append(("Stacks", f"sampled over {format_duration(stacks[1] - stacks[0])}"))
     notes = count(len(timeline.labels), "label"), count(len(timeline.events), "event")
     facts.append(("Holds", ", ".join(notes)))
     return Section("Recording", facts + [("Warning", text) for text in timeline.warnings])
