@@ -87,3 +87,20 @@ def test_a_mistake_names_the_file(gputui, runs, tmp_path):
     assert "nowhere.gpd" in gputui("compare", runs[0], "nowhere.gpd").err
     empty = saved(make_timeline({"gpu_util_pct": []}), tmp_path, "empty.gpd")
     assert "empty.gpd holds no samples" in gputui("compare", empty, runs[0]).err
+
+
+def test_a_change_is_that_of_the_figures_shown(gputui, tmp_path):
+    timelines = (make_timeline({"gpu_util_pct": [load] * 9}) for load in (18.4, 28.6))
+    text = gputui("compare", *map(saved, timelines, [tmp_path] * 2, ("a.gpd", "b.gpd"))).out
+    assert [it for it in text.split() if it in ("18%", "29%", "+10", "+11")][-3:] == [
+        "18%",
+        "29%",
+        "+11",
+    ]
+
+
+def test_what_only_one_run_records_is_no_difference(gputui, runs, tmp_path):
+    bare = saved(play(("idle", 10), without=GPM), tmp_path)
+    assert json.loads(gputui("compare", runs[1], bare, "--json").out)["system"] == []
+    said = "alike in all that both record. Only A records Driver, CUDA."
+    assert said in " ".join(gputui("compare", runs[1], bare).out.split())

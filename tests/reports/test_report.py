@@ -261,3 +261,15 @@ def test_a_brief_label_is_judged_as_its_range_would_be(name):
     for end in timeline.times[1:].tolist():
         spans = [Span(end - 0.3, end - 0.1)]
         assert run.period(spans).diagnosis == Period(timeline, spans, run.gpus).diagnosis
+
+
+def test_a_burst_counts_in_the_figures_of_an_idle_phase(gputui):
+    text = " ".join(gputui("report", CAPTURES / "h100/query-gpu.csv").out.split())
+    assert "idle (estimate) busy 2.7%" in text
+    assert "8.44 Wh not measured" in text
+
+
+def test_a_report_of_one_label_says_so(gputui, tmp_path):
+    text = gputui("report", saved(training(), tmp_path), "--label", "epoch").out
+    said = 'only the label "epoch", 2026-01-01 10:00:20, 1m10s of the 1m40s recorded in 2 parts'
+    assert said in " ".join(text.split())
