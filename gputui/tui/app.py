@@ -17,6 +17,7 @@ from textual.timer import Timer
 from gputui.errors import OUT_OF_MEMORY, GputuiError
 from gputui.importers.hints import NO_HINTS, Hints
 from gputui.tui.controls import Controls
+from gputui.tui.controls.alerts import Alerts
 from gputui.tui.documents.document import Document
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Canvas
@@ -70,6 +71,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
         self.run_worker(self.keyboard.run())
         self.main.start(self.controls)
         self.listen()
+        Alerts(self, self.state).start()
         self.attempt(self.controls.files.start)
 
     async def on_event(self, event: events.Event) -> None:

@@ -7,8 +7,10 @@ from functools import partial
 import click
 
 from gputui.cli import options
+from gputui.cli.history.alerts import describe_alerts, forget_alerts, send_test, store_alerts
 from gputui.cli.history.recorder import Status, command_for, index_history, record_history
 from gputui.cli.history.systemd import Service
+from gputui.cli.notifying import has_alert_options, is_test, notifying
 from gputui.cli.output import say
 from gputui.cli.record.daemon import detach
 from gputui.errors import GputuiError
@@ -35,6 +37,7 @@ _START_TIMEOUT_S = 60.0
 @click.option(
     "--readers", metavar="GROUP", help="With --system: this group may read it.  [default: none]"
 )
+@notifying
 def history(
     action: str | None,
     keep: float | None,
@@ -58,7 +61,10 @@ def history(
     given = {"keep_s": keep, "max_mib": max_size, "interval_s": interval, "readers": readers}
     changes = {name: value for name, value in given.items() if value is not None}
     place = Place.machine_wide() if system else Place.own()
+    if is_test():
+        send_test(place)
     for clash, problem in (
+        (has_alert_options() and action not in ("on", "run"), "alerts go with `gputui history on`"),
         (changes and action != "on", "limits and readers go with `gputui history on`"),
         (readers and not system, "--readers is for the machine's history; add --system"),
         (max_size is not None and max_size < _LEAST_MIB, f"--max-size is at least {_LEAST_MIB}MiB"),
@@ -68,6 +74,8 @@ def history(
     if action and system and not _may_write(place):
         raise GputuiError(f"only root can change the machine's history, in {place.folder}")
     if action == "run":
+        if has_alert_options() or not Service(place).is_installed:
+            store_alerts(place)
         record_history(place, lambda: None)
     elif action == "index":
         index_history(place)
@@ -94,7 +102,7 @@ def _turn_on(place: Place, settings: Settings) -> None:
     if settings.readers:
         group_id(settings.readers)
     service, status = Service(place), Status(place)
-    is_as_asked = status.has_begun and settings == Settings.of(place)
+    is_as_asked = not store_alerts(place) and status.has_begun and settings == Settings.of(place)
     if is_as_asked and (service.is_installed or not service.is_possible):
         return
     create_folder(place)
@@ -122,6 +130,7 @@ def _turn_off(place: Place) -> None:
     if (service := Service(place)).is_installed:
         service.remove()
     (status := Status(place)).stop()
+    forget_alerts(place)
     status.path.unlink(missing_ok=True)
     if not place.is_machine_wide and Place.machine_wide().is_recording():
         say("gputui: the machine's history goes on; root ends it with --system")
@@ -179,4 +188,10 @@ def _facts(place: Place, is_on: bool) -> list[tuple[str, str]]:
     if settings.readers:
         readers = f"group {settings.readers}, who see every user's command lines and folders"
     folder = f"{place.folder}{'' if is_on else ' (it stays until you delete it)'}"
-    return [("Kept", kept), ("Limits", limits), ("Readers", readers), ("Folder", folder)]
+    return [
+        ("Kept", kept),
+        ("Limits", limits),
+        ("Readers", readers),
+        ("Folder", folder),
+        *describe_alerts(place),
+    ]

@@ -10,7 +10,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from gputui.cli.history.alerts import stored_alerter
 from gputui.cli.output import say
 from gputui.cli.record.standalone import record_until_stopped
 from gputui.control.protocol import Options, Plan
@@ -20,6 +22,9 @@ from gputui.history.places import Place
 from gputui.history.upkeep import Settings, admit_readers, create_folder, remove_old_parts
 from gputui.native import signals
 from gputui.native.files import open_movable
+
+if TYPE_CHECKING:
+    from gputui.alerts.alerter import Alerter
 
 _UPKEEP_EVERY_S, _RETRY_S, _STOP_TIMEOUT_S = 60.0, 30.0, 60.0
 # The working folder is taken off the path, so that a user's own json.py stays out.
@@ -93,10 +98,11 @@ def record_history(place: Place, started: Callable[[], None]) -> None:
                 threading.Thread(target=_keep_up, args=(place, settings), daemon=True).start()
 
         tell()
+        alerter = stored_alerter(place)
         while True:
             try:
                 remove_old_parts(place, settings)
-                _record(place, settings, begun)
+                _record(place, settings, begun, alerter)
             except GputuiError as error:
                 tell(problem=str(error))
                 if not has_begun.is_set():
@@ -117,13 +123,15 @@ def _is_in_place(descriptor: int) -> bool:
     return bool(os.fstat(descriptor).st_nlink)
 
 
-def _record(place: Place, settings: Settings, begun: Callable[[], None]) -> None:
+def _record(
+    place: Place, settings: Settings, begun: Callable[[], None], alerter: "Alerter | None"
+) -> None:
     gpm = os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "f", "no", "n", "off")
     # What one user calls a phase is no business of a machine's readers, so that takes no labels.
     role = None if place.is_machine_wide else "history"
     options = Options(settings.interval_s, gpm=gpm, stream=False, role=role)
     plan = Plan(str(place.base), settings.interval_s, None, settings.part_s, None, "append", True)
-    record_until_stopped(options, plan, begun)
+    record_until_stopped(options, plan, begun, alerter)
 
 
 def _keep_up(place: Place, settings: Settings) -> None:
