@@ -3,9 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gputui.analysis.occupancy import FAULT, FREE, HELD, WORKING, Occupancy, allocatable, occupancy
+from gputui.analysis.occupancy import (
+    FAULT,
+    FREE,
+    HELD,
+    WORKING,
+    Occupancy,
+    allocatable,
+    allocated_to,
+    occupancy,
+)
 from gputui.model.system import AMD, STATE_TEXT, Gpu, State, main_gpus
 from gputui.model.timeline import Timeline, state_in
+from gputui.sources.slurm.tracking import own_job
 from gputui.text import count, some_of
 from gputui.units import format_mib
 
@@ -30,6 +40,8 @@ class Candidate(NamedTuple):
     room_mib: float | None = None
     size_mib: float | None = None
     trouble: str | None = None
+    is_allocated: bool = False
+    """By Slurm, to a job that the caller is not in."""
     holder: int | None = None
     """The PID of the user's launch that it is reserved for."""
     is_loading: bool = False
@@ -42,7 +54,7 @@ class Candidate(NamedTuple):
 
     def suits(self, need: Need) -> bool:
         """The room beside a launch is not known until that has loaded."""
-        if need.room_mib is None:
+        if need.room_mib is None or self.is_allocated:
             return self.is_free
         can_be_shared = self.occupancy.state in (WORKING, HELD) and not self.is_loading
         return (self.is_free or can_be_shared) and (self.room_mib or 0) >= need.room_mib
@@ -53,8 +65,10 @@ class Candidate(NamedTuple):
         jobs = (it.job for it in self.occupancy.jobs)
         if who := [" ".join(filter(None, (it.user, it.name, f"(job {it.id})"))) for it in jobs]:
             text += f": {some_of(who, 3)}"
-        elif state in (WORKING, HELD):
+        elif state in (WORKING, HELD) and not self.is_allocated:
             text += ", by processes that cannot be seen"
+        if self.is_allocated and state != FAULT:
+            return f"GPU {self.gpu.tag}: {text}; allocated by Slurm"
         if self.holder and state == FREE:
             text = f"reserved for your process {self.holder}"
         elif self.is_loading and state != FAULT:
@@ -84,14 +98,15 @@ def denied_gpus(timeline: Timeline) -> list[Gpu]:
 
 def candidates(timeline: Timeline, allowed: Sequence[Gpu]) -> Iterator[Candidate]:
     """As of the last sample."""
-    row = len(timeline) - 1
+    row, within = len(timeline) - 1, own_job()
     readings = timeline.readings(row)
     for gpu in allocatable(main_gpus(timeline.system.gpus)):
         # With MIG on and no instance made, nothing can run. No field says so.
         is_empty = gpu.instance is None and "MIG" in gpu.missing.get("gpu_util_pct", "")
         if gpu not in allowed or is_empty:
             continue
-        values, found = readings.get(gpu.key, {}), occupancy(timeline, gpu, row)
+        values, found = readings.get(gpu.key, {}), occupancy(timeline, gpu, row, within=within)
+        others = allocated_to(timeline, gpu, timeline.span.end, within)
         size, used = values.get("mem_total_mib"), values.get("mem_used_mib")
         size = size and size - gpu.limits.get("mem_reserved_mib", 0)
         room = None if size is None or used is None else max(0, size - used)
@@ -99,7 +114,7 @@ def candidates(timeline: Timeline, allowed: Sequence[Gpu]) -> Iterator[Candidate
         if found.state == FAULT:
             events = (it.text for it in timeline.events if it.time == found.since)
             trouble = f"fault: {next(events, STATE_TEXT[state_in(readings, gpu.key)])}"
-        yield Candidate(gpu, found, values.get("gpu_util_pct"), room, size, trouble)
+        yield Candidate(gpu, found, values.get("gpu_util_pct"), room, size, trouble, bool(others))
 
 
 def choose(found: Sequence[Candidate], need: Need) -> list[Candidate]:

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, ONE_SM_FROM
 from gputui.analysis.jobs import JobState, jobs_at
 from gputui.model.annotations import GPU_ERRORS, RECOVERED, UNHEALTHY, Event, still_unhealthy
+from gputui.model.blocks import HALF_TICK
+from gputui.model.jobs import Job
 from gputui.model.processes import BOTH, COMPUTE, GRAPHICS, Usage
 from gputui.model.samples import Readings
 from gputui.model.system import Gpu, State
@@ -123,9 +125,17 @@ def allocatable(gpus: Sequence[Gpu]) -> list[Gpu]:
 
 
 def occupancy(
-    timeline: Timeline, gpu: Gpu, row: int, readings: Readings | None = None
+    timeline: Timeline,
+    gpu: Gpu,
+    row: int,
+    readings: Readings | None = None,
+    *,
+    within: str | None = None,
 ) -> Occupancy:
-    """A GPU that is divided is free only if all of its instances are."""
+    """A GPU that is divided is free only if all of its instances are.
+
+    One that Slurm has allocated is held, except for whoever asks from `within` that job.
+    """
     moment, readings = float(timeline.times[row]), readings or timeline.readings(row)
     listed = (lists := _lists(timeline, moment)).by_gpu.get(gpu.key, [])
     if trouble := _trouble(timeline, gpu, moment, readings):
@@ -137,12 +147,21 @@ def occupancy(
         return first._replace(jobs=[*{id(job): job for it in found for job in it.jobs}.values()])
     values = readings.get(gpu.key, {})
     takers, is_loaded, is_held = _use(gpu, listed, values)
-    if not (is_loaded or is_held):
+    given = allocated_to(timeline, gpu, moment, within)
+    if not (is_loaded or is_held or given):
         return Occupancy("free" if _is_known(timeline, gpu, moment, readings) else "unknown")
-    jobs = _Jobs(partial(_jobs_of, timeline, lists, takers))
-    if is_loaded or values.keys().isdisjoint(LOADS[:2]):  # Without a load, idleness is unproven.
+    jobs: Sequence[JobState] = _Jobs(partial(_jobs_of, timeline, lists, takers))
+    if given and not takers:
+        jobs = [JobState(it, (gpu.key,)) for it in given if it.id]
+    if is_loaded or (
+        is_held and values.keys().isdisjoint(LOADS[:2])
+    ):  # Without a load, idleness is unproven.
         return Occupancy("working", jobs=jobs)
     rest = _rest(timeline, gpu, row, listed)
+    if not is_held:
+        since = max(rest.start, *(it.started or 0 for it in given))
+        is_lower_bound = rest.began_with == "watching" and since == rest.start
+        return Occupancy("held", min(moment, since) if given[0].id else None, is_lower_bound, jobs)
     if moment - rest.start < PAUSE_S and (
         rest.began_with == "work" or any((it.cpu_pct or 0) >= _ACTIVE_CPU_PCT for it in jobs)
     ):
@@ -160,9 +179,18 @@ def is_free(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) -> 
         found = {is_free(timeline, part, moment, readings) for part in parts}
         return False if False in found else None if None in found else True
     listed = _lists(timeline, moment).by_gpu.get(gpu.key, [])
-    if any(_use(gpu, listed, readings.get(gpu.key, {}))[1:]):
+    if any(_use(gpu, listed, readings.get(gpu.key, {}))[1:]) or allocated_to(timeline, gpu, moment):
         return False
     return _is_known(timeline, gpu, moment, readings) or None
+
+
+def allocated_to(
+    timeline: Timeline, gpu: Gpu, moment: float, within: str | None = None
+) -> list[Job]:
+    """Slurm's jobs, but for the one named, and any unnamed one, which may be that."""
+    own = (within, "") if within else ()
+    entries = timeline.allocations.at(moment + HALF_TICK, timeline.interval)
+    return [it.job for it in entries if gpu.key in it.gpus and it.job.id not in own]
 
 
 def _instances(timeline: Timeline, gpu: Gpu, readings: Readings) -> list[Gpu]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gputui.analysis.usage.book import UNKNOWN, Book, PastJob
@@ -13,11 +13,11 @@ from gputui.reports.tables import Table, left_out
 from gputui.text import count, some_of
 from gputui.units import (
     MISSING,
-    format_clock,
     format_duration,
     format_elapsed,
     format_energy,
     format_value,
+    local_time,
 )
 
 OUTCOME_WORDS = {
@@ -58,9 +58,8 @@ class Usage:
         span = self.book.span
         if not self.book.is_dated:
             return format_elapsed(moment - span.start)
-        return format_clock(moment, date=True)[
-            0 if year else 5 : 16 if span.duration > 7200 else 19
-        ]
+        form = "%Y-%m-%d %H:%M" if year else "%b %d %H:%M"
+        return local_time(moment).strftime(form + ":%S" * (span.duration <= 7200))
 
     @property
     def facts(self) -> list[str]:
@@ -113,15 +112,15 @@ class Usage:
 
     def table(self, by: By, most: int | None = None) -> Table:
         rows = totals(self.book, by)
+        note = left_out(len(rows) - len(rows[:most]), f"more {'GPU' if by == 'gpu' else by}")
+        return replace(self.table_of(rows[:most] + [self.total] * (len(rows) > 1), by), note=note)
+
+    def table_of(self, rows: Sequence[Totals], by: By) -> Table:
         first = ["Job", "User", "Name", "Start", "GPUs"] if by == "job" else [by.title(), "Jobs"]
         spare = ["Free", "Unmeasured"] * (by in ("gpu", "host"))
         heading = ["GPU" if by == "gpu" else first[0], *first[1:], *_FIGURES, *spare, "Ended"]
-        cells = [self._cells(row, by) for row in rows[:most]]
-        if len(rows) > 1:
-            cells.append(self._cells(self.total, by))
-        noun = f"more {'GPU' if by == 'gpu' else by}"
-        note = left_out(len(rows) - len(rows[:most]), noun)
-        return Table(heading, cells, range(len(first) - 1, len(heading) - 1), note=note)
+        cells = [self._cells(row, by) for row in rows]
+        return Table(heading, cells, range(len(first) - 1, len(heading) - 1))
 
     def _cells(self, row: Totals, by: By) -> list[str]:
         first, ended = [row.key, f"{sum(bool(it.job.id) for it in row.jobs) or MISSING}"], ""
@@ -143,7 +142,7 @@ class Usage:
             format_value(idle, "%"),
             format_hours(row.sm_h),
             format_value(row.peak_mib, "MiB"),
-            format_energy(row.energy_wh),
+            format_wh(row.energy_wh),
             *map(format_hours, (row.free_h, row.unmeasured_h) if by in ("gpu", "host") else ()),
             ended,
         ]
@@ -171,8 +170,14 @@ def format_hours(hours: float | None) -> str:
         return MISSING
     if hours >= 1:
         return f"{hours:,.{0 if hours >= 99.95 else 1}f} h"
-    seconds = 3600 * hours
-    return f"{seconds / 60:.0f} min" if seconds >= 99.5 else f"{seconds:.0f} s" if hours else "0"
+    if (minutes := 60 * hours) >= 1.65:
+        return f"{minutes:.{0 if minutes >= 9.95 else 1}f} min"
+    return f"{60 * minutes:.0f} s" if hours else "0"
+
+
+def format_wh(watt_hours: float | None) -> str:
+    kwh = (watt_hours or 0) / 1000
+    return f"{kwh:,.{0 if kwh >= 99.95 else 1}f} kWh" if kwh >= 10 else format_energy(watt_hours)
 
 
 def in_words(hours: float) -> str:

@@ -6,8 +6,7 @@ from gputui.reports.usage import Usage, in_words, without, without_blanks
 from gputui.text import aligned, cell_width, shortened
 
 _MOST_ROWS, _MOST_WASTE = 50, 8
-_LONGEST_CELL = 32
-_SHED_FIRST = "Busy", "Idle %", "SM-hours", "Peak memory", "GPUs", "Start", "Energy"
+_SHED_FIRST = "Busy", "SM-hours", "Idle %", "Peak memory", "Energy", "GPUs", "Free", "Start"
 
 
 def write_usage(out: TextWriter, usage: Usage, by: By, room: int | None) -> None:
@@ -30,11 +29,11 @@ def write_usage(out: TextWriter, usage: Usage, by: By, room: int | None) -> None
         out.paragraph(caveat)
 
 
-def fitted(table: Table, room: int) -> Table:
+def fitted(table: Table, room: int, longest_cell: int = 32) -> Table:
     """Sheds columns, the least telling first."""
     for title in _SHED_FIRST:
         rows = (table.heading, *map(cell_texts, table.rows))
-        lines = aligned([[shortened(cell, _LONGEST_CELL) for cell in row] for row in rows])
+        lines = aligned([[shortened(cell, longest_cell) for cell in row] for row in rows])
         if max(map(cell_width, lines)) <= room:
             break
         table = without(table, [title])

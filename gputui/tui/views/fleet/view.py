@@ -28,7 +28,17 @@ _FAR = 1 << 30
 # These do on the list what they do anywhere.
 _ANYWHERE = {"help", "palette", "repaint", "suspend", "quit", "dark", "theme"}
 _ANYWHERE |= {"open", "new", "demo"}
-_WITH_SAMPLES = {"pause", "record", "save", "export", "add_label", "labels", "undo", "go_to"}
+_WITH_SAMPLES = {
+    "pause",
+    "record",
+    "save",
+    "export",
+    "add_label",
+    "labels",
+    "undo",
+    "go_to",
+    "past_jobs",
+}
 
 
 class FleetView(View):

@@ -1,0 +1,1 @@
+"""Which of this machine's GPUs Slurm has allocated, and to whom."""
