@@ -29,6 +29,7 @@ COMMANDS = (
     "export",
     "report",
     "compare",
+    "usage",
     "kernels",
     "serve",
     "register",
