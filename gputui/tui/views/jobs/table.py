@@ -53,6 +53,8 @@ class Listing(NamedTuple):
 def listing_of(frame: Frame) -> Listing:
     timeline, only = frame.timeline, frame.state.only
     span = frame.state.viewport.selection or (frame.visible if frame.is_summary else None)
+    if span and (pager := frame.state.document.pager) and not pager.is_close(span):
+        span = None  # Days of jobs take seconds to list. `usage` has them.
     moment = span.end if span else None if frame.row is None else float(timeline.times[frame.row])
 
     def find() -> Listing:
