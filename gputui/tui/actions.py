@@ -63,6 +63,7 @@ _FIRST: Groups = {
         Action("go_start", "home", "Go to the start", pair=("go_end", "Go to the start, the end")),
         Action("go_end", "end", "Go to the end"),
         Action("go_to", ":", "Go to a typed time", "go to"),
+        Action("past_jobs", "U", "List past jobs, and go to one", "past jobs"),
         Action("enter", "enter", "Zoom to the selection, or enlarge the GPU", "enlarge"),
         Action("back", "escape", "Clear selection, cursor and panels", "back"),
         Action("slower", "<", "Play slower", "speed", pair=("faster", "Play slower, faster")),

@@ -22,7 +22,7 @@ _WIDTH_STEP = 13
 _BY_NEED = (
     *("explain", "processes", "zoom_in", "add_label", "save", "cursor_left", "histograms"),
     *("record", "view", "weight", "legend", "labels", "inspector", "zoom_all", "open", "export"),
-    *("dark", "info", "go_to", "palette"),
+    *("past_jobs", "dark", "info", "go_to", "palette"),
 )
 
 
