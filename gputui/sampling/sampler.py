@@ -31,9 +31,11 @@ from gputui.sources.host import HostSource
 from gputui.sources.jobs import JobTracker
 from gputui.sources.machine import describe_machine, numbering_details
 from gputui.sources.protocol import Discovery
+from gputui.sources.slurm.commands import is_set_up as slurm_is_set_up
 from gputui.units import format_duration
 
 if TYPE_CHECKING:
+    from gputui.sampling.allocations import AllocationWatcher
     from gputui.sampling.stacks import StackWatcher
 
 SLOW_EVERY_S = 0.95
@@ -137,6 +139,7 @@ class Sampler(BaseSampler):
         self._failures_told: set[tuple[Poller, str]] = set()
         self.system = System()
         self._usages: tuple[Usage, ...] | None = None
+        self._slurm: AllocationWatcher | None = None
         self._tracker = JobTracker()
         self._exits = ExitWatcher(clock.now)
         self._jobs_read: tuple[float, set[int]] = -JOBS_EVERY_S, set()
@@ -154,9 +157,17 @@ class Sampler(BaseSampler):
         for poller in self._pollers:
             poller.skip_answer()
         self._describe()
+        await self._follow_slurm()
         if (pids := self._options.stacks) is not None:
             for pid in pids or (None,):
                 self._stacks.watch(pid, None)
+
+    async def _follow_slurm(self) -> None:
+        if PROCESSES in self._wanted and self.system.gpus and slurm_is_set_up():
+            from gputui.sampling.allocations import AllocationWatcher
+
+            self._slurm = AllocationWatcher(self.system.gpus, are_all=self._options.gpus is None)
+            await self._workers.run([self._slurm.wait_for_first_answer], _MAX_TIMEOUT_S)
 
     def take_stacks(self, request: TakeStacks) -> None:
         self._stacks.watch(request.pid, request.seconds)
@@ -223,6 +234,8 @@ class Sampler(BaseSampler):
         if usages != self._usages:
             self._usages = usages
             self._emit(Snapshot(now, usages))
+        if self._slurm and (allocations := self._slurm.news(now, usages)):
+            self._emit(allocations)
         if listed:
             await self._follow_jobs(start, now, interval)
         self._emit(Sample(now, interval, self._layout, self._layout.arrange(kept)))
