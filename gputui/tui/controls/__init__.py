@@ -33,6 +33,7 @@ class Controls:
             "record": self.recorder.record,
             "dark": lambda: ui.set_theme(load_theme(ui.colour_theme.opposite)),
             "theme": self._choose_theme,
+            "past_jobs": self._past_jobs,
             "help": self._help,
             "palette": self._palette,
             "repaint": ui.repaint,
@@ -55,6 +56,11 @@ class Controls:
             Menu("Theme", sorted(theme_files()), self.ui.colour_theme.name)
         ):
             self.ui.set_theme(load_theme(name))
+
+    async def _past_jobs(self) -> None:
+        from gputui.tui.controls.past_jobs import choose_past_job
+
+        await choose_past_job(self.ui, self._state)
 
     async def _help(self) -> None:
         from gputui.tui.dialogs.pages import Page, help_sections
