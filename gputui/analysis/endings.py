@@ -1,8 +1,9 @@
 """How jobs ended, and what went before."""
 
-import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,11 +22,14 @@ Outcome = Literal["finished", "failed", "out-of-memory", "out-of-ram", "killed",
 FULL_FROM = 0.95
 BEFORE_S = 30.0
 """What came longer than this before the end is not said to have led up to it."""
+_USUAL_FROM_S = 600.0
 _LISTED_FOR_S = 10.0
 """The driver lists a process for a while after its end."""
 _LINGERS_S = 150.0
 """A job whose processes live on counts as running for a while after it has left its GPUs."""
 _ASKED_TO_STOP = "SIGINT", "SIGTERM", "SIGHUP"
+_STOPS = "KeyboardInterrupt", "SignalException"
+"""The second is how torchrun passes on such a signal."""
 SHELL_SIGNALS = {130: "SIGINT", 134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 """The status that a shell gives for a command of its own that a signal killed."""
 _REASONS = {"out-of-memory": "out of GPU memory", "out-of-ram": "out of RAM"}
@@ -40,6 +44,8 @@ class Sign(NamedTuple):
     text: str
     details: Sequence[str] = ()
     """They may quote the job's code."""
+    is_usual: bool = False
+    """It had long been so, as where a framework takes all the memory, and so says little."""
 
 
 class Ending(NamedTuple):
@@ -85,7 +91,7 @@ class Ending(NamedTuple):
         return ": ".join(filter(None, (self.how, self.reason)))
 
     def has_sign(self, *kinds: str) -> bool:
-        return any(sign.kind in kinds for sign in self.signs)
+        return any(sign.kind in kinds and not sign.is_usual for sign in self.signs)
 
 
 def outcome_of(exit_: Exit | None) -> Outcome:
@@ -99,9 +105,7 @@ def outcome_of(exit_: Exit | None) -> Outcome:
         return "out-of-memory"
     if out_of == RAM or (exit_.oom_killer and signal == "SIGKILL"):
         return "out-of-ram"
-    if signal in _ASKED_TO_STOP or (
-        exit_.exception and exit_.exception.type == "KeyboardInterrupt"
-    ):
+    if signal in _ASKED_TO_STOP or (exit_.exception and exit_.exception.type.endswith(_STOPS)):
         return "stopped"
     return "failed" if exit_.signal is None else "killed"
 
@@ -109,7 +113,8 @@ def outcome_of(exit_: Exit | None) -> Outcome:
 def ending_of(timeline: Timeline, job: JobState, *, signs: bool = True) -> Ending | None:
     """Of a job from `jobs_within`. None if it still ran. Without `signs`, no sample is read."""
     last_seen = timeline.span.end if job.ended is None else job.ended
-    near = timeline.events_within(Span(last_seen - _LINGERS_S - timeline.interval, math.inf))
+    earliest = last_seen - _LINGERS_S - timeline.interval
+    near = (it for it in _candidates(timeline, job) if it.time >= earliest)
     exits = [it for it in near if it.exit and _is_of(it.exit, job, last_seen)]
     if exits and _is_final(timeline, job, exits[-1].time, last_seen):
         ending = Ending(*_most_telling(exits), job)
@@ -135,6 +140,26 @@ def endings_within(
             found.append(Ending(event.time, event.exit, None))
     found.sort(key=lambda it: it.time)
     return [with_signs(timeline, it) for it in found] if signs else found
+
+
+_indexes: WeakKeyDictionary[Timeline, tuple[object, dict[object, list[Event]]]]
+_indexes = WeakKeyDictionary()
+_OWN = object()
+
+
+def _candidates(timeline: Timeline, job: JobState) -> list[Event]:
+    """A month may have tens of thousands of jobs, and as many exits. In order of time."""
+    version = len(timeline.events), timeline.events[:1]
+    if timeline not in _indexes or _indexes[timeline][0] != version:
+        _indexes[timeline] = version, (index := defaultdict(list))
+        for event in timeline.events:
+            if exit_ := event.exit:
+                for key in {exit_.pid, exit_.job or exit_.pid, _OWN if exit_.own else exit_.pid}:
+                    index[key].append(event)
+    pids = job.job.pid, *(it.process.pid for it in job.members)
+    keys = job.job.id, *pids, _OWN if job.job.own else None
+    found = {id(it): it for key in keys for it in _indexes[timeline][1].get(key, ())}
+    return sorted(found.values(), key=lambda it: it.time)
 
 
 def _is_of(exit_: Exit, job: JobState, last_seen: float) -> bool:
@@ -174,8 +199,13 @@ def _most_telling(exits: Sequence[Event]) -> tuple[float, Exit | None]:
     return event.time, event.exit
 
 
+def ran_elsewhere(timeline: Timeline, ending: Ending) -> bool:
+    """A command that is wrapped while other hosts are recorded is kept with the first of them."""
+    return ending.is_own and timeline.system.remote
+
+
 def with_signs(timeline: Timeline, ending: Ending) -> Ending:
-    if ending.outcome == "finished":
+    if ending.outcome == "finished" or ran_elsewhere(timeline, ending):
         return ending
     born = ending.job.first_seen if ending.job else ending.exit.started if ending.exit else None
     reach = ending.time - max(BEFORE_S, 2 * timeline.interval)
@@ -196,7 +226,9 @@ def _on_gpus(timeline: Timeline, ending: Ending, before: Span) -> Iterator[Sign]
         text = f"the memory of GPU {','.join(map(tags.__getitem__, full))} was full: {share}"
         others = _held_by_others(timeline, ending, set(full), moment)
         text += f"; other jobs held {format_mib(others)} there" if others >= 1024 else ""
-        yield Sign("memory-full", moment, text)
+        earlier = Span(moment - _USUAL_FROM_S - timeline.interval, moment - _USUAL_FROM_S)
+        is_usual = all(_full(timeline, key, earlier) for key in full)
+        yield Sign("memory-full", moment, text + ", as it was 10m earlier" * is_usual, (), is_usual)
     # The driver may report a program's fault just after that has ended it.
     faults = (
         it for it in timeline.events_within(Span(before.start, before.end + 1)) if it.is_fault
@@ -237,7 +269,9 @@ def _on_host(timeline: Timeline, ending: Ending, before: Span) -> Iterator[Sign]
     job, killer = ending.job, ending.exit and ending.exit.oom_killer
     limit = job and job.job.ram_allowed_mib
     if killer:
-        whom = "it" if ending.outcome == "out-of-ram" else "a process in its cgroup"
+        whom = "a process in its cgroup"
+        if ending.outcome == "out-of-ram":
+            whom = "one of its processes" if ending.exit and ending.exit.exception else "it"
         why = f": {_RAN_OUT[killer]}" if killer in _RAN_OUT else ""
         why += f" of {format_mib(limit)}" if limit and killer == CGROUP else ""
         yield Sign("oom-killer", ending.time, f"Linux's OOM killer killed {whom}{why}")

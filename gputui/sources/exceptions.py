@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gputui.model.exits import GPU_MEMORY, RAM, Uncaught
+from gputui.model.exits import GPU_MEMORY, RAM, Exit, Uncaught
 from gputui.model.stacks import installed_path
 from gputui.sources.secrets import masked_text, without_random_words
 from gputui.text import plain, shortened, storable
@@ -21,6 +21,8 @@ _LONGEST_MESSAGE, _LONGEST_TEXT = 400, 200
 _RECENT_S = 60.0
 """A launcher may take this long to end the other ranks. What failed earlier was put up with."""
 _OF_A_CHILD = "ChildFailedError", "CalledProcessError", "ProcessExitedException"
+_ROOT_CAUSE = re.compile(r"(?s)Root Cause.*?rank +: (\d{1,6}).*?exitcode +: (-?\d{1,3})")
+_KILLED_OUTRIGHT = re.compile(r"SIGKILL|is killed by signal: Killed|exited unexpectedly")
 _TRACEBACK = "Traceback (most recent call last):"
 _FRAME = re.compile(r'(?m)^  File "(.+)", line (\d{1,9}), in (.+)\n(?:    (\S.*)\n)?')
 _RAISED = re.compile(r"(?ms)^([A-Za-z_][\w.]*)(?:: (.*)|$)")
@@ -72,7 +74,11 @@ class ExceptionLog:
         # One rank's failure makes the others fail. A signal is not explained by a helper's.
         ranks = [it for it in telling if it.rank][:1]
         others = (telling or recent)[-1:] if code > 0 else []
-        return next(map(_uncaught, own or ranks or others), None)
+        # A rank that a signal killed leaves no word, and only torchrun knows that it was first.
+        spoke = {it.rank for it in telling}
+        silent = [it for it in recent if it.type.endswith(_OF_A_CHILD) and it.rank not in spoke]
+        killed = [it for it in silent if re.search(r"was killed by SIG(?!TERM)", it.message)]
+        return next(map(_uncaught, own or killed or ranks or others), None)
 
     def _words(self) -> Iterator[_Word]:
         lines: list[bytes] = []
@@ -81,7 +87,7 @@ class ExceptionLog:
             lines = file.read(_READ_BYTES).splitlines()
         for line in lines:
             with suppress(ValueError, SyntaxError, TypeError):  # Cut short by a full disk.
-                yield _Word(**ast.literal_eval(line.decode()))
+                yield _from_launcher(_Word(**ast.literal_eval(line.decode())))
 
 
 def _uncaught(word: _Word) -> Uncaught:
@@ -100,6 +106,19 @@ def _uncaught(word: _Word) -> Uncaught:
         rank=int(word.rank) if re.fullmatch("[0-9]{1,6}", word.rank) else None,
         out_of=out_of,
     )
+
+
+def _from_launcher(word: _Word) -> _Word:
+    """torchrun's message is a table of its ranks, and its place is in torchrun."""
+    if not (word.type.endswith(_OF_A_CHILD) and (first := _ROOT_CAUSE.search(word.message))):
+        return word
+    message = f"rank {first[1]} {Exit(0).with_code(int(first[2])).how}"
+    return word._replace(type="ChildFailedError", rank=first[1], message=message, frames=())
+
+
+def blames_a_kill(exception: Uncaught) -> bool:
+    """Whether it only tells that another process of the job was killed."""
+    return bool(_KILLED_OUTRIGHT.search(exception.message or ""))
 
 
 def _from_worker(word: _Word) -> _Word:

@@ -19,12 +19,12 @@ NO_MEMORY = Uncaught(
 OUT_OF_MEMORY = replace(COMMAND, status=1, exception=NO_MEMORY)
 
 
-def run_of(*ends, lives=((5, 60),), used=9000, own=True, slurm=False):
-    """200 s. `ends` are seconds with an exit or an event; each life is a new start of PID 70."""
-    runs = [any(start <= at < end for start, end in lives) for at in range(201)]
+def run_of(*ends, lives=((5, 60),), used=9000, own=True, slurm=False, seconds=200):
+    """`ends` are seconds with an exit or an event; each life is a new start of PID 70."""
+    runs = [any(start <= at < end for start, end in lives) for at in range(seconds + 1)]
     levels = {"gpu_util_pct": 99, "sm_active_pct": 20, "dram_bw_pct": 9, "mem_used_mib": used}
     columns = {metric: [level * it for it in runs] for metric, level in levels.items()}
-    timeline = make_timeline(columns | {"mem_total_mib": [81920] * 201})
+    timeline = make_timeline(columns | {"mem_total_mib": [81920] * len(runs)})
     lists, snapshots = [Snapshot(START, ())], [JobSnapshot(START, ())]
     for start, end in lives:
         process = Process(70, "user1", "python train.py", START + start - 4, own=own)
@@ -148,3 +148,9 @@ def test_released_recordings_of_real_crashes_say_what_went_before(gputui, name, 
     text = " ".join(gputui("report", CAPTURES / f"h200/{name}.gpd").out.split())
     assert text.startswith("The command ended at 0:2")
     assert said in text
+
+
+def test_memory_that_was_always_full_hints_at_nothing(report):
+    timeline = run_of(lives=((5, 900),), used=81000, own=False, seconds=1000)
+    assert "may have run out" not in report(timeline).out
+    assert "may have run out" in report(run_of(used=81000, own=False)).out

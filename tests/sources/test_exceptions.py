@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gputui.sources.exceptions import VARIABLE, ExceptionLog
+from gputui.sources.exceptions import VARIABLE, ExceptionLog, blames_a_kill
 from gputui.startup import with_hook
 
 LIBRARY = "/env/lib/python3.12/site-packages/torch/nn.py"
@@ -98,3 +98,13 @@ def test_a_worker_s_traceback_is_followed(log):
 def test_it_says_what_ran_out(log, kind, message, out_of):
     leave(log, 10, kind, message)
     assert log.fatal(10, 1).out_of == out_of
+
+
+def test_a_rank_that_was_killed_comes_before_those_that_then_lost_it(log):
+    leave(log, 12, "RuntimeError", "Connection closed by peer", rank="0", ago=1)
+    table = "====\nFailures:\n  rank      : 0 (local_rank: 0)\n  exitcode  : 1 (pid: 12)\n"
+    table += "Root Cause (first observed failure):\n  rank      : 1\n  exitcode  : -9 (pid: 13)"
+    leave(log, 10, "torch.distributed.elastic.multiprocessing.errors.ChildFailedError", table)
+    found = log.fatal(10, 1)
+    assert (found.message, found.place) == ("rank 1 was killed by SIGKILL", None)
+    assert blames_a_kill(found)

@@ -15,9 +15,10 @@ from gputui.control import client, requests
 from gputui.errors import GputuiError
 from gputui.gpd.frames.exits import exit_fields
 from gputui.model.annotations import Event
-from gputui.model.exits import Exit, Uncaught
+from gputui.model.exits import RAM, Exit, Uncaught
 from gputui.native.exits import exit_code, open_pidfd
 from gputui.sampling.session import Session
+from gputui.sources.exceptions import blames_a_kill
 from gputui.sources.files import UNREADABLE, procfs
 from gputui.sources.oom import POLL_EVERY_S, OomWatch, oom_kills
 from gputui.sources.secrets import masked_command, program_name
@@ -51,6 +52,8 @@ class EndWitness:
     def tell(self, session: Session, code: int | None, exception: Uncaught | None = None) -> Event:
         """The end is dated now. The user's history hears of it too, if it saw the job."""
         now, at, killer = time.time(), time.monotonic(), self._oom.killer(code)
+        if killer and exception and blames_a_kill(exception):
+            exception = replace(exception, out_of=RAM)
         exit_ = replace(self._exit, exception=exception, oom_killer=killer).with_code(code)
         session.sampler.tell_exit(requests.Ended(exit_fields(exit_), at))
         for id_ in set(client.running_ids()) - {session.sampler.id}:

@@ -17,6 +17,11 @@ from gputui.reports.run.period import Period
 from gputui.units import format_iso
 
 _MOST_EXAMINED = 20
+_TELLING = {
+    "ended": ("hang", "gpu-fault", "memory-full", "ram-full", "oom-killer"),
+    "stopped": ("hang", "gpu-fault"),
+}
+"""The signs for which an end that is no known failure leads a report."""
 
 
 class Run:
@@ -108,10 +113,10 @@ class Run:
             subjects = [with_signs(self.timeline, it) for it in told[-_MOST_EXAMINED:]]
             return [it for it in subjects if it.exit or it.signs or self.job]
         failed = [it for it in self.endings if it.has_failed]
-        unknown = [it for it in self.endings if it.outcome in ("ended", "stopped")]
+        unknown = [it for it in self.endings if it.outcome in _TELLING]
         latest = *failed[-_MOST_EXAMINED:], *unknown[-_MOST_EXAMINED:]
         examined = (with_signs(self.timeline, it) for it in latest)
-        return [it for it in examined if it.has_failed or it.signs]
+        return [it for it in examined if it.has_failed or it.has_sign(*_TELLING[it.outcome])]
 
     @property
     def ran_out_of_memory(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gputui.analysis.endings import BEFORE_S, SHELL_SIGNALS, Ending
+from gputui.analysis.endings import BEFORE_S, SHELL_SIGNALS, Ending, ran_elsewhere
 from gputui.model.exits import Uncaught
 from gputui.reports.run import Run
 from gputui.reports.run.faults import moment_text
@@ -60,7 +60,7 @@ def told_ending(run: Run, ending: Ending, *, alone: bool = True) -> Told:
 def _title(run: Run, ending: Ending) -> str:
     job = ending.job and not ending.is_own and ending.job.job
     who = ", ".join(filter(None, (job.user, job.name and f"job {job.id}"))) if job else ""
-    where = f" on {run.host}" * bool(run.whole.host)
+    where = f" on {run.host}" if run.whole.host and not ran_elsewhere(run.timeline, ending) else ""
     when = moment_text(run.timeline, ending.time)
     title = ending.name + f" ({who})" * bool(who) + f" {ending.how}{where} at {when}"
     return ": ".join(filter(None, (title, ending.reason)))

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
 from gputui.analysis.diagnosis.rules import IDLE_BELOW
+from gputui.analysis.endings import ran_elsewhere
 from gputui.analysis.outliers import CLOCK, Outlier, Peer, find_outliers
 from gputui.model.system import Gpu
 from gputui.reports.run import Run
@@ -13,11 +14,15 @@ from gputui.reports.tables import Cell, Table, left_out
 from gputui.units import MISSING, format_value
 
 
-@lru_cache(maxsize=2)
 def outliers(run: Run) -> list[Outlier]:
+    return _outliers(run) if len(run.parts) > 1 else []
+
+
+@lru_cache(maxsize=2)
+def _outliers(run: Run) -> list[Outlier]:
     """Hosts are compared only where they run one job, as far as that is known."""
     teams: dict[Hashable, list[Peer]] = defaultdict(list)
-    for part in run.parts if len(run.parts) > 1 else ():
+    for part in run.parts:
         for work, gpus in _shares(part):
             for model in dict.fromkeys(gpu.name for gpu in gpus):
                 alike = [gpu for gpu in gpus if gpu.name == model]
@@ -53,7 +58,9 @@ def host_table(run: Run, most: int = 1000) -> Table:
     def remark(part: Run) -> str:
         if part.whole.faults:
             return "fault"
-        if any(it.has_failed and part.is_about(it) for it in part.endings):
+        if any(
+            it.has_failed and not ran_elsewhere(part.timeline, it) for it in part.leading_endings
+        ):
             return "failed"
         return odd.get(part.host, "")
 

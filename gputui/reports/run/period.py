@@ -63,6 +63,7 @@ class Period:
         `host` is given in a run of several.
         """
         self.timeline, self.spans, self.host = timeline, spans, host
+        self._is_whole = around is None
         self.job: str | None = around.job if around else None
         """The id of the one job to explain."""
         self.span = Span(spans[0].start, spans[-1].end)
@@ -119,7 +120,11 @@ class Period:
     def jobs(self) -> list[JobState]:
         """Those that used one of its GPUs, earliest first."""
         keys = {one.gpu.key for one in self.gpus}
-        found = jobs_within(self.timeline, self.span, exact=True) if len(self.timeline) else []
+        found = (
+            jobs_within(self.timeline, self.span, exact=self._is_whole)
+            if len(self.timeline)
+            else []
+        )
         return [
             it
             for it in found
