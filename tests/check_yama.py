@@ -53,7 +53,7 @@ if __name__ == "__main__":
 """
 AS_USER = """
 gputui="{python} -m gputui"
-await() {{ until [ -s "$1" ]; do sleep 1; done; }}
+await() {{ until [ -s "$1" ]; do kill -0 $! || exit; sleep 1; done; }}
 case $1 in
 wrapped)
     $gputui why -o wrapped.gpd -- {python} job.py main &
@@ -76,6 +76,7 @@ mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 mkdir /dev/shm; chmod 1777 /tmp /dev/shm; chmod 755 /; ifconfig lo up
 for module in /modules/*; do insmod $module; done
 {mounts}
+chmod 755 /root  # Python may lie there.
 mount -t 9p -o trans=virtio out /out
 for name in bin lib lib64; do ln -s usr/$name /$name; done
 echo user1:x:1000:1000::/tmp:/bb/sh >/etc/passwd; echo 127.0.0.1 localhost $(hostname) >/etc/hosts

@@ -4,20 +4,26 @@ import asyncio
 from collections.abc import Callable
 
 BURST_S = 1.0
-_FIRST_PAUSE_S = 3.0
-_NOTICE_S = 0.6
+WORKING_PCT = 5
+_FIRST_PAUSE_S = 1.5
+_STEP_S = 0.25
+_NOTICE_S = 0.5
 """Stacks are to be sampled closely by the time a burst begins."""
 
 
 async def trace_in_bursts(
-    uses_gpu: Callable[[], bool], switch: Callable[[bool], object], hurry: Callable[[float], None]
+    is_working: Callable[[], bool], switch: Callable[[bool], object], hurry: Callable[[float], None]
 ) -> None:
-    """Each pause is twice the last, so some burst follows any start-up, and a day has only 15."""
+    """A pause passes only while the job loads a GPU, so start-up and compiling use up no bursts.
+
+    Each is twice the last, so a day has 15.
+    """
     pause = _FIRST_PAUSE_S
     while True:
-        while not uses_gpu():
-            await asyncio.sleep(_NOTICE_S)
-        await asyncio.sleep(pause - _NOTICE_S)
+        left = pause - _NOTICE_S
+        while left > 0:
+            await asyncio.sleep(_STEP_S)
+            left -= _STEP_S * is_working()
         hurry(_NOTICE_S + BURST_S)
         await asyncio.sleep(_NOTICE_S)
         switch(True)

@@ -138,6 +138,7 @@ class Sampler(BaseSampler):
         self._described: tuple[tuple[Gpu, ...], Discovery, dict[str, str]] | None = None
         self._failures_told: set[tuple[Poller, str]] = set()
         self.system = System()
+        self._readings: Readings = {}
         self._usages: tuple[Usage, ...] | None = None
         self._slurm: AllocationWatcher | None = None
         self._tracker = JobTracker()
@@ -173,9 +174,16 @@ class Sampler(BaseSampler):
         self._stacks.watch(request.pid, request.seconds)
 
     async def trace_in_bursts(self, switch: Callable[[bool], object]) -> None:
-        from gputui.sampling.bursts import trace_in_bursts
+        from gputui.sampling.bursts import WORKING_PCT, trace_in_bursts
 
-        await trace_in_bursts(self._stacks.uses_gpu, switch, self._stacks.hurry)
+        def is_working() -> bool:
+            """In a container, which GPU it has may not be known. A MIG instance has no load."""
+            own = {it.gpu for it in self._usages or () if it.process.own}
+            gpus = (self._readings.get(key, {}) for key in own or self._readings.keys() - {HOST})
+            loads = (it.get("gpu_util_pct", WORKING_PCT) for it in gpus)
+            return self._stacks.uses_gpu() and max(loads, default=0) >= WORKING_PCT
+
+        await trace_in_bursts(is_working, switch, self._stacks.hurry)
 
     @cached_property
     def _stacks(self) -> "StackWatcher":
@@ -227,6 +235,7 @@ class Sampler(BaseSampler):
             self._check_polling()
         merged = {key: values for part in (readings, *collected) for key, values in part.items()}
         kept, events = self._checker.checked(merged, now, interval)
+        self._readings = kept
         for event in events:
             self._emit(event)
         listed = pollers if PROCESSES in self._wanted else []

@@ -1,8 +1,11 @@
-"""`gputui why -- COMMAND` traces a second at a time, once the job has a GPU."""
+"""`gputui why -- COMMAND` traces a second at a time, once the job loads a GPU."""
+
+import asyncio
+from types import SimpleNamespace
 
 import pytest
 
-from gputui.sampling.bursts import BURST_S
+from gputui.sampling import bursts
 from tests.sampling.waiting import until
 from tests.support.shared import with_gpus
 from tests.support.shell import finish, timeline_of
@@ -16,12 +19,30 @@ while not os.path.exists("done"):
     launch("gemm"), time.sleep(0.01)"""
 
 
+async def test_a_pause_passes_only_while_the_job_works_and_doubles(monkeypatch):
+    now, switches = [0.0], []
+
+    async def sleep(seconds):
+        now[0] += seconds
+        if len(switches) == 6:
+            raise asyncio.CancelledError
+
+    monkeypatch.setattr(bursts, "asyncio", SimpleNamespace(sleep=sleep))
+    with pytest.raises(asyncio.CancelledError):
+        await bursts.trace_in_bursts(
+            lambda: 4 < now[0] <= 8 or now[0] > 30,
+            lambda _: switches.append(now[0]),
+            lambda _: None,
+        )
+    assert switches == [5.5, 6.5, 31.5, 32.5, 38.5, 39.5]
+
+
 @pytest.mark.usefixtures("fake_cuda")
 def test_kernels_are_traced_only_within_a_burst(shell, tmp_path):
     def switches():
         return [it for it in timeline_of().events if it.kind.startswith("tracing-")]
 
-    standin = [*with_gpus()[:-1], "--pid-file", str(tmp_path / "pids"), "--"]
+    standin = [*with_gpus(hold="bf16-matmul")[:-1], "--pid-file", str(tmp_path / "pids"), "--"]
     why = shell.start("why", "-o", "run.gpd", "--", *cuda_program(JOB), before=standin)
     until(lambda: len(switches()) >= 3)
     (tmp_path / "done").touch()
@@ -29,5 +50,5 @@ def test_kernels_are_traced_only_within_a_burst(shell, tmp_path):
     assert (status, "No kernels were traced" in err) == (0, False), err
     first, on, off, *_ = switches()
     assert [it.kind for it in (first, on, off)] == ["tracing-off", "tracing-on", "tracing-off"]
-    assert off.time - on.time >= BURST_S - 0.01
+    assert off.time - on.time >= bursts.BURST_S - 0.01
     assert on.time - 0.01 <= timeline_of().kernels.extent[0] / 1e9 <= off.time
