@@ -44,7 +44,7 @@ for _ in range(8):
         break
 wait(40)
 """
-_ROUND_S = 3.0
+_ROUND_S = 1.0
 
 
 @contextmanager
@@ -100,8 +100,9 @@ def slowdown(job, rounds):
     taken = len(list(live.timeline.stacks.samples(*live.timeline.span))) / rounds / (_ROUND_S + 0.7)
     for place, clock in enumerate(("wall", "CPU")):
         changes = [100 * (watched[place] / alone[place] - 1) for alone, watched in pairs]
-        low, middle, high = statistics.quantiles(changes)
-        print(f"job's speed by {clock} time: {middle:+.1f}% (quartiles {low:+.1f}, {high:+.1f})")
+        mean, error = statistics.mean(changes), 2 * statistics.stdev(changes) / rounds**0.5
+        median = statistics.median(changes)
+        print(f"job's speed by {clock} time: {mean:+.1f}% ± {error:.1f}, median {median:+.1f}%")
     print(f"at {taken:.0f} samples a second")
 
 
@@ -129,7 +130,7 @@ if __name__ == "__main__":
     print(f"{os.cpu_count()} cores, {psutil.cpu_percent(1):.0f}% busy beforehand")
     with started(COUNTING) as (counting,):
         compare_commands(counting)
-        slowdown(counting, int(sys.argv[1]) if sys.argv[1:] else 12)
+        slowdown(counting, int(sys.argv[1]) if sys.argv[1:] else 40)
     for count in 1, 8:
         with started(WAITING, count) as waiting:
             many_ranks(waiting)
