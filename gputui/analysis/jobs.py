@@ -144,12 +144,20 @@ def jobs_at(
 
 
 def jobs_within(
-    timeline: Timeline, span: Span, only: JobFilter = EVERY_JOB, *, exact: bool = False
+    timeline: Timeline,
+    span: Span,
+    only: JobFilter = EVERY_JOB,
+    *,
+    exact: bool = False,
+    steps: int = _MEAN_STEPS,
 ) -> list[JobState]:
-    """Earliest first. Only `exact` finds every short job of a long range that has just lists."""
+    """Earliest first. Only `exact` finds every short job of a long range that has just lists.
+
+    Means and peaks come from at most `steps` moments, beside those at which jobs come and go.
+    """
     tallies: dict[tuple[str, float | None], _Tally] = {}
     running: set[_Tally] = set()
-    for moment, until in pairwise([*_moments(timeline, span, exact), span.end]):
+    for moment, until in pairwise([*_moments(timeline, span, exact, steps), span.end]):
         before, running = running, set()
         for state in jobs_at(timeline, moment) or ():
             key = state.job.id, None if state.job.workload else state.job.started
@@ -356,10 +364,10 @@ def _figures(
     )
 
 
-def _moments(timeline: Timeline, span: Span, exact: bool) -> list[float]:
+def _moments(timeline: Timeline, span: Span, exact: bool, steps: int) -> list[float]:
     times = timeline.times[timeline.rows(span)]
     crowd = max(len(timeline.processes.at(moment) or ()) for moment in (sum(span) / 2, span.end))
-    steps = max(8, min(_MEAN_STEPS, _USAGES_READ // max(1, crowd)))
+    steps = max(8, min(steps, _USAGES_READ // max(1, crowd)))
     stride = math.ceil(len(times) / steps) or 1
     moments = {span.start, span.end, *times[::stride].tolist()}
     if stride * timeline.interval > 2 * REPEAT_EVERY_S:

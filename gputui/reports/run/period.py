@@ -38,6 +38,8 @@ from gputui.text import some_of
 from gputui.units import MISSING, format_duration, format_energy, format_mib, format_value
 
 _MOST_SEARCHED_SPANS = 20
+_JOB_STEPS = 24
+"""In a long range each opens a page of processes, and a report shows no job's means."""
 _NEGLIGIBLE = 0.02
 PARTIAL = " (partial)"
 _TOTALLED = "power_w", "throttle"
@@ -119,12 +121,10 @@ class Period:
     @cached_property
     def jobs(self) -> list[JobState]:
         """Those that used one of its GPUs, earliest first."""
+        if not len(self.timeline):
+            return []
         keys = {one.gpu.key for one in self.gpus}
-        found = (
-            jobs_within(self.timeline, self.span, exact=self._is_whole)
-            if len(self.timeline)
-            else []
-        )
+        found = jobs_within(self.timeline, self.span, exact=self._is_whole, steps=_JOB_STEPS)
         return [
             it
             for it in found
