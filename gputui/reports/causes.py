@@ -32,29 +32,39 @@ def write_explanation(out: TextWriter, explanation: Explanation) -> None:
 
 
 def write_causes(out: TextWriter, causes: Sequence[Cause], *, spaced: bool = False) -> None:
+    room = max(out.columns - 5, 40)
     for number, cause in enumerate(causes, 1):
         if spaced:
             out.gap()
         first = len(out.lines)
-        link = (", in" if "," in cause.text else " in") if cause.location else "."
-        out.paragraph(f"{cause_sentence(cause)}{link}", indent=3)
+        out.paragraph(cause_sentence(cause) + _link(cause), indent=3)
         out.lines[first] = f"{number}. {out.lines[first][3:]}"
-        if cause.location:
-            line = shortened(
-                plain(f"{location_text(cause.location)}    {cause.location.source or ''}".rstrip()),
-                max(out.columns - 5, 40),
-            )
+        if it := cause.location:
+            line = shortened(plain(f"{it}    {it.source or ''}".rstrip()), room)
             place, gap, source = line.partition("    ")
             out.lines.append(f"     {click.style(place, 'cyan', bold=True)}{gap}{source}")
-        gain = ""
-        if len(causes) > 1 and cause.speedup:
-            gain = f" This alone gains {format_speedup(cause.speedup)}."
+        is_one_of_several = len(causes) > 1 and cause.speedup
+        gain = (
+            f" This alone gains {format_speedup(cause.speedup or 1)}." if is_one_of_several else ""
+        )
         out.paragraph(cause.advice + gain, indent=3)
         first = len(out.lines)
-        for text in cause.evidence if cause.kind is Kind.HANG else [" ".join(cause.evidence)]:
-            if text:
-                out.paragraph(text, indent=3)
+        if cause.kind is Kind.HANG:  # A line for each place where ranks stand.
+            out.lines += (f"     {shortened(plain(stand), room)}" for stand in cause.evidence)
+        elif cause.evidence:
+            out.paragraph(" ".join(cause.evidence), indent=3)
         out.lines[first:] = [click.style(line, dim=True) for line in out.lines[first:]]
+
+
+def _link(cause: Cause) -> str:
+    """What leads from its sentence to its location."""
+    if not cause.location:
+        return "."
+    if cause.kind is Kind.HANG:
+        return ". It stands in"
+    if cause.of_wait is None:
+        return ". The work is launched in"
+    return ", in" if "," in cause.text else " in"
 
 
 def cause_sentence(cause: Cause) -> str:

@@ -110,7 +110,7 @@ def account_of(process: Watched, load: Load) -> Account:
         left = float(alike @ waits / totals.sum())
         for tier in _TIERS:
             shares = {place: each * n for (its, place), n in counts.items() if its == tier}
-            part = min(1, left / sum(shares.values())) if shares and tier != _INNOCENT else 0
+            part = min(1, left / (sum(shares.values()) or 1)) if tier != _INNOCENT else 0
             # Most loops have an innocent wait too, so waits do not share: the longest is first.
             for place, share in sorted(shares.items(), key=lambda pair: -pair[1]):
                 taken = min(left, share if tier == _WAITING else share * part)
@@ -199,9 +199,13 @@ def _reconsidered(seen: list[_Seen], load: Load) -> list[_Seen]:
             changed[place] = place._replace(doing=Doing.COMPUTING)
         elif place.doing is Doing.UNKNOWN and is_tiny and in_model < len(seen) / 50:
             changed[place] = place._replace(doing=Doing.LAUNCHING)
-        elif place.doing is Doing.UNKNOWN and all(it.on_cpu is False for it in threads):
+        elif place.doing is Doing.UNKNOWN and _is_asleep(threads):
             changed[place] = place._replace(doing=Doing.ASLEEP)
     return [it._replace(place=changed.get(it.place, it.place)) for it in seen]
+
+
+def _is_asleep(threads: Sequence[Thread]) -> bool:
+    return sum(it.on_cpu is False for it in threads) >= at.MOSTLY * len(threads)
 
 
 def _tier(seen: _Seen, load: Load) -> int:

@@ -27,8 +27,8 @@ _CLOCK_SETTING = 0x02
 
 def rivals(subject: Subject, load: Load) -> dict[Process, float]:
     """The other processes that work on its GPU, with their mean loads. The busiest is first."""
-    helpers = {child.pid for it in subject.drivers for child in subject.descendants(it)}
-    own = set(subject.processes) - helpers | {it.pid for it in subject.drivers}
+    # In a container, the job itself is listed under a PID that has no place in its tree.
+    own = {it.pid for it in subject.processes.values() if it in subject.drivers or not it.parent}
     loads = subject.gpu_loads
     found = {
         it.process.pid: it.process

@@ -23,6 +23,7 @@ from gputui.analysis.causes.subject import Subject, Watched
 from gputui.analysis.causes.traces import Trace
 from gputui.analysis.jobs import JobState, jobs_within
 from gputui.analysis.ranges import shared_parts
+from gputui.model.annotations import SWITCHES
 from gputui.model.stacks import NOT_PYTHON
 from gputui.model.system import Gpu, main_gpus
 from gputui.model.timeline import Span, Timeline
@@ -114,10 +115,12 @@ def _explain(
         return _from_trace_alone(blank, trace)
     if subject.duration < at.SHORTEST_S:
         lasted = format_duration(subject.duration)
-        hint = f"Watch it for {at.SHORTEST_S:g} s of steady work at least; 10 s is better."
+        hint = f"Its steady work: that takes {at.SHORTEST_S:g} s of it at least, and better 10."
         return replace(
             blank, headline=f"Only {lasted} could be judged: too little.", unseen=(hint,)
         )
+    if trace and trace.traced_ns < at.TRACED_FROM_S * 1e9:
+        trace = None
     ranks = [_rank(subject, it, trace) for it in subject.drivers] or [_rank(subject, None, trace)]
     waiting = max(rank.load.waiting for rank in ranks)
     on_host = of_all_ranks(ranks)
@@ -306,7 +309,13 @@ def _unseen(subject: Subject, found: Explanation, trace: Trace | None) -> Iterat
     elif waits and (blind or not subject.drivers):
         yield NO_STACKS
     if not (trace or found.causes) and (found.waiting or 0) < 0.5:
-        yield "Whether its kernels are unfused or unaligned: `gputui why -- COMMAND` traces them."
+        was_tried = any(it.kind in SWITCHES for it in subject.timeline.events)
+        how = (
+            "too few were traced. Run it for longer"
+            if was_tried
+            else "`gputui why -- COMMAND` traces them"
+        )
+        yield f"Whether its kernels are unfused or unaligned: {how}."
         if all(isnan(it.mean("sm_active_pct")) for it in subject.loads.values()):
             yield "How full the SMs and tensor cores are: that takes GPM, on Hopper or later."
     others = {it.process.pid for each in subject.usages for it in each} - set(subject.processes)

@@ -33,7 +33,7 @@ class Doing(Enum):
     UNKNOWN = auto()
     """A line of the user's that calls C code, which may compute, launch or wait."""
     ASLEEP = auto()
-    """Such a line, on which it is never on the CPU."""
+    """Such a line, on which it is mostly off the CPU."""
     SYNCHRONISING = auto()
     COPYING = auto()
     LAUNCHING = auto()
@@ -275,10 +275,10 @@ def since_fork(frames: Frames) -> Frames:
     return frames[len(names) - names[::-1].index(start) - 1 :] if start in names else frames
 
 
-def until_compiler(frames: Frames) -> Frames:
+def own_until_compiler(frames: Frames) -> Frames:
     """JAX runs the user's function to trace it, but what matters is the line that calls it."""
     inside = (n for n, it in enumerate(frames) if uses((it,), _ENCLOSING[Doing.COMPILING]))
-    return frames[: next(inside, len(frames)) + 1]
+    return own_frames(frames[: next(inside, len(frames))])
 
 
 def advice_on_line(frames: Frames) -> str:

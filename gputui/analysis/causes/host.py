@@ -158,7 +158,9 @@ class HostCauses:
     def _compiling(self, entries: list[Entry]) -> Cause:
         advice = frameworks.advice_on_compiling(_heaviest(entries))
         calls = [
-            it._replace(place=it.place._replace(frames=frameworks.until_compiler(it.place.frames)))
+            it._replace(
+                place=it.place._replace(frames=frameworks.own_until_compiler(it.place.frames))
+            )
             for it in entries
         ]
         cause = _cause(Kind.RECOMPILATION, "it compiles again and again", advice, calls)
@@ -219,7 +221,8 @@ class HostCauses:
         if is_small and process and not trace:  # A desktop in a log would read the same.
             text = "its kernels are small, and probably end before the next is launched"
             return replace(small_kernels(share, load, None), text=text)
-        return self._host_work(process) if process and process.inspections else None
+        is_alone = len(subject.drivers) == 1  # A rank may be waiting for another.
+        return self._host_work(process) if process and process.inspections and is_alone else None
 
     def _host_work(self, process: Watched) -> Cause | None:
         cores, share = self.subject.cores_of(process), self.load.waiting

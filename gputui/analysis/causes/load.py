@@ -137,13 +137,13 @@ def working_span(loads: Sequence[Load]) -> Span | None:
     if not len(work) or work[-1] < at.LEAST_WORK_S:
         return None
     # The later half of the work tells the level, since start-up may take most of the time.
-    middle, late = work.searchsorted(work[-1] * np.array([0.5, 0.98]))
+    middle, late = work.searchsorted(work[-1] * np.array([0.5, 1 - at.ENDING_WORK_BELOW]))
     middle = max(0, min(middle, late - 1))
     level = (work[late] - work[middle]) / max(elapsed[late] - elapsed[middle], 1e-3)
     surplus = work - elapsed * level / 2
     latest = int(work.searchsorted(at.STARTUP_WORK_BELOW * work[-1], "right"))
     start = int(surplus[:latest].argmin()) if latest and surplus[:latest].min() < 0 else -1
-    last = int(np.flatnonzero(used >= min(at.WORKING_FROM / 100, level / 4))[-1])
+    last = int(late + surplus[late:].argmax())
     start += _warm_up(used[start + 1 : last], first.seconds[start + 1 : last])
     # The rows in which it began and ended hold some of each.
     spare = int(last - start > 4)

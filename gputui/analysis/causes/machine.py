@@ -80,7 +80,7 @@ def with_shortage_of_cores(
     if not queued >= at.QUEUED_FROM or any(it.kind is Kind.TOO_FEW_CORES for it in causes):
         return causes
     cores = Cores.of(subject, [process])
-    evidence = f"Its main thread is ready to run, but has no core, {queued:.0%} of the time."
+    evidence = f"For {queued:.0%} of the time it is ready to run, and has no core."
     is_confined = cores.is_limited and cores.used >= at.CORES_FULL_FROM * (cores.allowed or 0)
     if is_confined:
         text = f"the job may use only {cores.limit}"

@@ -51,10 +51,16 @@ def of_all_ranks(ranks: Sequence[Rank]) -> list[Cause]:
 
 
 def _held_up_by_the_host(ranks: Sequence[Rank]) -> Cause | None:
+    if len({rank.account is None for rank in ranks}) > 1:  # Their figures would not compare.
+        ranks = [rank._replace(account=None) for rank in ranks]
     slowest = max(ranks, key=lambda rank: rank.own_work)
     usual = median(rank.own_work for rank in ranks if rank is not slowest)
     excess = slowest.own_work - usual
     if excess < at.FIRST_CAUSE_FROM or slowest.own_work < at.SLOW_RANK_RATIO * usual:
+        return None
+    # Among many ranks with few samples each, one is always ahead by chance.
+    error = 0.5 / slowest.account.samples**0.5 if slowest.account else 0
+    if excess < (1 + at.STANDARD_ERRORS) * error:
         return None
     share = min(excess, slowest.load.waiting)
     if slowest.account:

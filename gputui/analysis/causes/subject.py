@@ -1,5 +1,6 @@
 """What is judged: one job's GPUs, processes and stacks, over its steady work."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ class Watched:
     on_gpu: bool = False
     is_member: bool = False
     """It ran when the job had the most processes. Workers may come and go."""
+    command: str | None = None
     samples: list[StackSample] = field(default_factory=list)
     inspections: list[Inspection] = field(default_factory=list)
 
@@ -80,7 +82,9 @@ class Subject:
             pid, gpu = it.process.pid, fullest.gpu if fullest else None
             if len(it.usages) > 1 and not it.role.startswith("rank"):
                 gpu = None
-            found[pid] = Watched(pid, it.process.parent, it.role, gpu, bool(it.usages), True)
+            found[pid] = Watched(
+                pid, it.process.parent, it.role, gpu, bool(it.usages), True, it.process.command
+            )
         edges = np.ravel(self.spans)
         inside = edges.searchsorted([it.time for it in self._records], "right") % 2 == 1
         records = [it for it, is_inside in zip(self._records, inside, strict=True) if is_inside]
@@ -103,7 +107,13 @@ class Subject:
             return [it for it in ranks if it.on_gpu] or ranks
         working = [it for it in on_gpu if self.gpu_loads.get(it.pid) != 0] or on_gpu
         beneath = {child for it in working for child in self.descendants(it)}
-        return [it for it in working if it not in beneath]
+        tops = [it for it in working if it not in beneath]
+        # A script may start unrelated programs. Ranks differ only by numbers.
+        programs = [re.sub(r"\d+", "", it.command or "") for it in tops]
+        chosen = max(programs, key=programs.count, default=None)
+        if self.job and (named := re.sub(r"\d+", "", self.job.job.command or "")) in programs:
+            chosen = named
+        return [it for it, program in zip(tops, programs, strict=True) if program == chosen]
 
     def descendants(self, process: Watched) -> list[Watched]:
         found, parents = list[Watched](), {process.pid}
@@ -175,7 +185,11 @@ class Subject:
             begins, ends = began >= start - at.STARTED_WITHIN_S, job.ended or job.job.own
         else:
             begins, ends = start <= first, end >= last
-        steady = Span(working.start if begins else start, working.end if ends else end)
+        # Where next to nothing runs, the last sample with a load need not be the end.
+        is_faint = working.duration < at.SHORTEST_S < (end - working.end) / 1.5
+        steady = Span(
+            working.start if begins else start, working.end if ends and not is_faint else end
+        )
         return steady._replace(start=self._after_compiling(steady)) if begins else steady
 
     def _after_compiling(self, span: Span) -> float:

@@ -10,8 +10,8 @@ HIGHEST_SPEEDUP = 30.0
 SHORTEST_S = 2.0
 
 # Start-up and the end.
-STARTUP_WORK_BELOW = 0.1
-"""The share of all of a job's GPU work that may be left out as its start-up."""
+STARTUP_WORK_BELOW, ENDING_WORK_BELOW = 0.1, 0.05
+"""The shares of all of a job's GPU work that may be left out as its start-up, and as its end."""
 WORKING_FROM = 5
 """Load. Less than this is no sign that a job was under way."""
 LEAST_WORK_S = 0.1
@@ -25,7 +25,7 @@ ONE_PAUSE_BELOW, ONE_PAUSE_S = 0.35, 30.0
 """A pause up to this share and length that was seen only once may be a rare one."""
 
 # Stacks.
-FEWEST_SAMPLES = 20
+FEWEST_SAMPLES = 15
 """Of one process."""
 STANDARD_ERRORS = 2.0
 """A share must stand this far above half of the least that is worth telling."""
@@ -85,6 +85,8 @@ HEALTHY_CLOCK = 0.85
 LOWERED_LIMIT_BELOW = 0.95
 
 # Kernel traces, as shares of the kernels' time.
+TRACED_FROM_S = 0.4
+"""Less of a longer run may hold only one part of a step."""
 PROFILED_WAIT_FROM = 0.5
 """Where there is only a trace. A profiler's own cost opens gaps between small kernels."""
 LAUNCH_GAP_BELOW_NS, LONG_KERNEL_NS, BLOCKING_GAP_NS = 200_000, 100_000, 5_000

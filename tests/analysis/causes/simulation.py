@@ -86,6 +86,8 @@ class Rank:
     rates: dict = field(default_factory=dict)
     """Of its `Resources`, for each second."""
     problem: str = None
+    command: str = None
+    """Makes it no rank, but another program of the same job."""
 
 
 def run(rank, seconds):
@@ -117,6 +119,7 @@ def recorded(
     seed=0,
     allowed=CORES,
     age=600,
+    wrapped=False,
     command="python train.py",
     **columns,
 ):
@@ -124,7 +127,7 @@ def recorded(
     ranks = [it if isinstance(it, Rank) else Rank(it) for it in ranks]
     random, times = np.random.default_rng(seed), np.arange(0, seconds + 0.01, INTERVAL)
     job = Job("7", "user1", program_name(command), command, None, FIRST_PID, START - age)
-    job = replace(job, cores_allowed=allowed)
+    job = replace(job, cores_allowed=allowed, own=wrapped)
     gpus = 1 + max(it.gpu for it in ranks)
     load, levels = (
         np.zeros((gpus, len(times))),
@@ -140,8 +143,11 @@ def recorded(
         spins = times > rank.after[0] + 0.5 if rank.after else False
         for metric, level in kernels.items():
             levels[metric][rank.gpu] += busy * np.where(spins, SPIN.get(metric, 0), level)
-        pid, role = FIRST_PID + 100 * number, f"rank {number}" * (len(ranks) > 1)
-        process = Process(pid, "user1", job.command, job.started, parent=1)
+        pid, role = (
+            FIRST_PID + 100 * number,
+            f"rank {number}" * (len(ranks) > 1 and not rank.command),
+        )
+        process = Process(pid, "user1", rank.command or job.command, job.started, parent=1)
         usages.append(Usage(process, f"GPU-{rank.gpu}", 8000, round(100 * busy.mean()), COMPUTE))
         family.append(Activity(process, job, role, "R", 9, round(100 * rank.cores), 900))
         ends = np.array([end for end, _ in stood])

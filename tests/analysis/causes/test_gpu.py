@@ -151,7 +151,7 @@ def test_kernels_are_told_by_their_names(kernels, kind):
 def test_a_trace_tells_reading_back_from_small_kernels_in_any_language():
     def of(kernels):
         timeline = recorded(Rank(SMALL_STEP, problem="not-python"), kernels=TINY)
-        return findings(explained(traced(timeline, kernels, gap=12, until=0.1)))
+        return findings(explained(traced(timeline, kernels, gap=50, until=0.5)))
 
     assert of({"step": 3}) == [("small-batch", None)]
     assert of({"step": 3, "Memcpy DtoH": 1}) == [("synchronisation", None)]

@@ -212,9 +212,7 @@ def test_a_main_thread_without_a_core_is_not_told_to_use_a_bigger_batch():
 def test_on_a_crowded_machine_a_slow_line_is_still_the_cause():
     (cause,) = why(Rank([*STEP, HISTOGRAM], rates={"main_queued_s": 0.7}), cpu_pct=100).causes
     assert cause.kind == "slow-line"
-    assert (
-        cause.evidence[-1] == "Its main thread is ready to run, but has no core, 70% of the time."
-    )
+    assert cause.evidence[-1] == "For 70% of the time it is ready to run, and has no core."
 
 
 @pytest.mark.parametrize(("mib_s", "kind"), [(7000, "pageable-copies"), (34000, "copies")])
@@ -237,6 +235,16 @@ def test_start_up_is_left_out():
     found = why(timeline, seconds=20, age=0)
     assert found.causes == ()
     assert found.spans[0].duration == pytest.approx(8, abs=0.7)
+
+
+def test_a_last_checkpoint_and_a_blip_at_the_exit_are_left_out():
+    end = [
+        replace(SAVE, host=6, every=140),
+        replace(FORWARD, gpu=0.1, every=140),
+        replace(SAVE, host=9, every=140),
+    ]
+    found = why([*STEP, *end], seconds=15, wrapped=True)
+    assert (found.causes, found.spans[0].duration) == ((), pytest.approx(7, abs=0.5))
 
 
 def test_a_busy_warm_up_does_not_dilute_a_slow_loop():

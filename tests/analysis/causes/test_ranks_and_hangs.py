@@ -59,6 +59,15 @@ def test_a_line_that_every_rank_runs_is_no_slow_rank():
         assert findings(found) == [("slow-line", 20)]
 
 
+def test_programs_that_one_script_started_are_no_ranks():
+    train, other = (
+        Rank(STEP, command="python train.py"),
+        Rank([*STEP, HISTOGRAM], command="./score"),
+    )
+    assert why(train, replace(other, gpu=1)).causes == ()
+    assert findings(why(train, other)) == [("shared-gpu", None)]
+
+
 def test_a_hang_says_where_each_rank_stands_and_which_differs():
     ranks = [Rank(STEP, after=(4, SPINS), gpu=n) for n in range(4)]
     ranks[2] = replace(ranks[2], after=(4, LOCKED), cores=0)
