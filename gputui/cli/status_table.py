@@ -6,7 +6,7 @@ import click
 
 from gputui.analysis.diagnosis import Diagnosis, Verdict
 from gputui.analysis.findings.hardware import throttled_at
-from gputui.analysis.occupancy import FAULT, FREE, HELD, occupancy
+from gputui.analysis.occupancy import FAULT, FREE, HELD, allocated_to, occupancy
 from gputui.model.system import (
     ESTIMATE_MARK,
     HOST,
@@ -119,7 +119,9 @@ def _use(status: Status, gpu: Gpu, found: Diagnosis | None) -> str:
             f"{job.user} (job {job.id})" if job.user else f"job {job.id}"
             for job in (it.job for it in taken.jobs)
         )
-        who = ", ".join(holders) or "a process that cannot be seen from here"
+        is_allocated = allocated_to(status.timeline, gpu, status.row.time)
+        unseen = "a Slurm job" if is_allocated else "a process"
+        who = ", ".join(holders) or f"{unseen} that cannot be seen from here"
         return f"{taken.text(status.row.time)} by {who}"
     if taken.state == FAULT and taken.since:
         events = status.timeline.events_within(Span(taken.since, taken.since))
