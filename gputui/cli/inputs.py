@@ -75,7 +75,7 @@ def read_source(
     if usually and series.history and (start, end, label) == (None, None, None):
         start = _usual_start(series, usually)
     chosen = _choose(series, hosts, start, end, label)
-    recording = series.read(chosen.spans)
+    recording = series.read([chosen.spans[0]._replace(end=chosen.spans[-1].end)])
     tell_warnings(recording.name, recording)
     recording.choose(chosen.hosts)
     if series.history:  # Its own start means nothing, and moves as old parts go.

@@ -3,6 +3,7 @@
 Whatever goes wrong with it costs only the time to work things out again.
 """
 
+import math
 import os
 import sqlite3
 import time
@@ -19,7 +20,7 @@ from gputui.history.places import INDEX_NAME, host_name
 from gputui.native.files import PRIVATE
 from gputui.version import __version__
 
-_LOCK_TIMEOUT_S, _WRITE_EVERY_S = 0.2, 1.0
+_LOCK_TIMEOUT_S, _WRITE_EVERY_S, _RETRY_S = 0.3, 1.0, 5.0
 _SCHEMA = (
     "PRAGMA auto_vacuum = FULL",
     "PRAGMA secure_delete = ON",
@@ -27,15 +28,6 @@ _SCHEMA = (
     "PRAGMA journal_mode = MEMORY",
     "CREATE TABLE IF NOT EXISTS summaries (kind, path, checksum, data, PRIMARY KEY (kind, path))",
 )
-
-
-def stamp(path: Path) -> tuple[int, ...] | None:
-    """Changes whenever the file does, and with who may read it."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def own_index() -> Path:
@@ -55,7 +47,8 @@ class Index:
         shared = [history / INDEX_NAME] if history else []
         is_owner = history and os.access(history, os.W_OK) and _is_mine(history)
         self._paths = (shared if is_owner else [*shared, own_index()]) if is_kept else []
-        self._open: dict[Path, sqlite3.Connection | None] = {}
+        self._open: dict[Path, sqlite3.Connection] = {}
+        self._failed_at: dict[Path, float] = {}
         self._unwritten: list[tuple[str, bytes, int, bytes]] = []
         self._written_at, self._is_pruned = time.monotonic(), False
 
@@ -64,7 +57,7 @@ class Index:
 
     def __exit__(self, *_: object) -> None:
         self._write()
-        for connection in filter(None, self._open.values()):
+        for connection in self._open.values():
             connection.close()
 
     def get(self, path: Path, source: object) -> Any:
@@ -98,16 +91,19 @@ class Index:
         return zlib.crc32(data, zlib.crc32(repr((__version__, self._kind, source)).encode()))
 
     def _reading(self, index: Path) -> sqlite3.Connection | None:
-        if index not in self._open:
-            self._open[index] = None
+        if index not in self._open and not self._has_just_failed(index):
             address = f"{index.absolute().as_uri()}?mode=ro"
             self._open[index] = sqlite3.connect(address, _LOCK_TIMEOUT_S, uri=True)
-        return self._open[index]
+        return self._open.get(index)
 
     def _give_up(self, index: Path) -> None:
-        if connection := self._open[index]:
+        """For a while, so that a lock is not waited for at each part."""
+        self._failed_at[index] = time.monotonic()
+        if connection := self._open.pop(index, None):
             connection.close()
-        self._open[index] = None
+
+    def _has_just_failed(self, index: Path) -> bool:
+        return time.monotonic() - self._failed_at.get(index, -math.inf) < _RETRY_S
 
     def _write(self) -> None:
         rows, self._unwritten, self._written_at = self._unwritten, [], time.monotonic()
@@ -116,6 +112,7 @@ class Index:
                 self._insert(index, rows)
             except (sqlite3.Error, OSError, MemoryError, UnicodeError) as error:
                 if isinstance(error, OSError) or "locked" in str(error):
+                    self._written_at += _RETRY_S
                     return
                 with suppress(OSError):  # It is damaged, so the second try starts afresh.
                     index.unlink()
@@ -145,7 +142,7 @@ def _key(path: Path) -> bytes:
 
 
 def _exists(key: object) -> bool:
-    return isinstance(key, bytes) and b"\0" not in key and bool(stamp(Path(os.fsdecode(key))))
+    return isinstance(key, bytes) and os.path.lexists(key)
 
 
 def _is_mine(path: Path) -> bool:

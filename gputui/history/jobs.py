@@ -29,7 +29,7 @@ def _sightings(timeline: Timeline, span: Span) -> list[list[Any]]:
     ]
     return allocated + [
         [it.job.id, None if it.job.workload else it.job.started, it.gpus, it.first_seen, it.ended]
-        for it in jobs_within(timeline, span, exact=True)
+        for it in jobs_within(timeline, span, exact=True, steps=1)
     ]
 
 

@@ -7,19 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gputui import progress
-from gputui.analysis.ranges import merged
 from gputui.errors import GputuiError
 from gputui.gpd.files import is_being_recorded
 from gputui.gpd.frames.descriptions import decode_event, encode_labels
 from gputui.gpd.framing import Frame, Kind, Malformed, whole_frames
 from gputui.gpd.skimming import Skim, skim
-from gputui.history.index import Index, stamp
 from gputui.model.annotations import Label, LabelRemoval
 from gputui.model.system import State
 from gputui.model.timeline import GAP_INTERVALS, Span
+
+if TYPE_CHECKING:
+    from gputui.history.index import Index
 
 OUTLINES = "outline-2"
 _FEW_LABELS = 64
@@ -45,14 +46,28 @@ class Part:
     must_be_opened: bool = True
     is_growing: bool = False
 
+    def follows(self, other: "Part") -> bool:
+        """As a later part of the same machine."""
+        is_alike = self.description is not None and self.description == other.description
+        return bool(is_alike and self.span and other.span and other.span.end < self.span.start)
+
     def all_labels(self) -> Sequence[Frame]:
         return _packed(_skim(self.path).labels.values()) if self.has_more_labels else self.labels
 
 
-def read_parts(paths: Sequence[Path], known: Mapping[Path, Part], index: Index) -> list[Part]:
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    """Changes whenever the file does, and with who may read it."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def read_parts(paths: Sequence[Path], known: Mapping[Path, Part], index: "Index") -> list[Part]:
     parts = []
     for path in progress.tracked(paths, "Listing parts"):
-        now, part = stamp(path), known.get(path)
+        now, part = _stamp(path), known.get(path)
         if part and part.stamp == now and not part.is_growing:
             parts.append(part)
         elif stored := index.get(path, now):
@@ -145,7 +160,7 @@ def needed_for(parts: Sequence[Part], spans: Sequence[Span]) -> set[Path]:
     for group in by_machine(parts):
         margin = max(_MARGIN_S, GAP_INTERVALS * max(part.interval for _, part in group))
         starts, ends = sorted(it.start for it, _ in group), sorted(it.end for it, _ in group)
-        for span in merged(spans, within=margin):
+        for span in spans:
             before = bisect_right(starts, span.start - margin)
             after = bisect_left(ends, span.end + margin)
             first = min(span.start - margin, ends[before - 1]) if before else starts[0]
@@ -178,8 +193,14 @@ def outlined_except(
 
 def outlines(parts: Iterable[Part], *, all_labels: bool) -> Iterator[tuple[Path, list[Frame]]]:
     """Frames to stand in for neighbouring parts. Those that are described alike share one set."""
-    for _, alike in groupby(parts, lambda part: part.description or part.path):
-        first, *others = run = list(alike)
+    runs: list[list[Part]] = []
+    for part in parts:
+        if runs and part.follows(runs[-1][-1]):
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    for run in runs:
+        first, *others = run
         frames = _skim(first.path).frames
         if others:
             frames = [it for it in frames if it.kind != Kind.END]

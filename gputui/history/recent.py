@@ -14,7 +14,9 @@ from gputui.history.places import Place, find_history
 from gputui.model.annotations import Event, Label
 from gputui.model.labels import ended
 
-_FIRST_TRY_BYTES = 1 << 18
+_FIRST_TRY_BYTES = 1 << 19
+_MOST_FRAMES = 300
+"""Of samples. A part that is being written has one for each, and the first frame waits for them."""
 _LEFT_OUT = Kind.SYSTEM, Kind.END
 
 
@@ -73,9 +75,12 @@ def _tail(path: Path, since: float) -> tuple[list[Frame], bool]:
         while True:
             start = file.seek(max(0, size - wanted))
             frames = list(whole_frames(file.read()))
-            for place in reversed(range(len(frames))):
-                found = frames[place]
-                if found.kind == Kind.SAMPLES and SamplesHead.decode(found.fields()).start <= since:
+            samples = [place for place, it in enumerate(frames) if it.kind == Kind.SAMPLES]
+            for taken, place in enumerate(reversed(samples)):
+                if (
+                    taken == _MOST_FRAMES
+                    or SamplesHead.decode(frames[place].fields()).start <= since
+                ):
                     layouts = [it for it in frames[:place] if it.kind == Kind.LAYOUT]
                     return layouts[-1:] + frames[place:], True
             if not start:

@@ -5,13 +5,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gputui import progress
 from gputui.analysis.ranges import shared_parts
 from gputui.gpd.framing import Frame
 from gputui.gpd.reader import FileRecording
-from gputui.history.index import Index
 from gputui.history.parts import OUTLINES, Part, by_machine, outlined_except, read_parts
 from gputui.history.places import Place, folder_of, require_history
 from gputui.importers.hints import NO_HINTS, Hints
@@ -19,6 +18,9 @@ from gputui.importers.loading import FEW_PARTS, files_of, load
 from gputui.model.blocks import HALF_TICK
 from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
+
+if TYPE_CHECKING:
+    from gputui.history.index import Index
 
 EVERYTHING = Span(-math.inf, math.inf)
 
@@ -78,7 +80,9 @@ class Series:
             self._known = {part.path: part for part in parts}
         return parts
 
-    def index(self, kind: str, paths: Sequence[Path]) -> Index:
+    def index(self, kind: str, paths: Sequence[Path]) -> "Index":
+        from gputui.history.index import Index  # A single file needs no SQLite.
+
         return Index(kind, folder_of(paths[0]), is_kept=len(paths) > FEW_PARTS)
 
     def open(self, spans: Sequence[Span], *, all_labels: bool = False) -> Recording:
@@ -129,7 +133,7 @@ class Series:
                 yield from self._summary_of(tile, summary, spans, index)
 
     def _summary_of(
-        self, tile: _Tile, summary: Summary, spans: Sequence[Span], index: Index
+        self, tile: _Tile, summary: Summary, spans: Sequence[Span], index: "Index"
     ) -> list[Summarised]:
         start, end = tile.span
         start = max(start, tile.part.span.start) if tile.part.span and start < 0 else start

@@ -115,7 +115,7 @@ def files_of(given: Iterable[Path]) -> list[Path]:
     for path in given:
         try:
             if path.is_dir():
-                paths += sorted(path.glob("*.gpd")) or _profiles_in(path) or [path]
+                paths += sorted(path.glob("*.gpd"), key=str) or _profiles_in(path) or [path]
             else:
                 paths += [path] if path.exists() else existing_parts(path).values() or [path]
         except OSError as error:

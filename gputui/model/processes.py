@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 COMPUTE, GRAPHICS, BOTH = USAGE_KINDS = "compute", "graphics", "both"
@@ -98,8 +99,11 @@ class ProcessLog:
         """The list in force at `start`, dated `start`, and each change up to `end`."""
         if (first := self.at(start)) is not None:
             yield Snapshot(start, first)
-        for page in self._pages[max(0, self._pages_until(start) - 1) : self._pages_until(end)]:
-            yield from (shot for shot in self._snapshots(page) if start < shot.time <= end)
+        pages = self._pages[max(0, self._pages_until(start) - 1) : self._pages_until(end)]
+        # Where a host was recorded twice, each page holds only until the next, as in `at`.
+        for page, later in zip_longest(pages, pages[1:]):
+            shots = (it for it in self._snapshots(page) if not later or it.time < later.start)
+            yield from (shot for shot in shots if start < shot.time <= end)
 
     @property
     def pages(self) -> Sequence[Page]:

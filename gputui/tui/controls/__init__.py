@@ -23,7 +23,7 @@ class Controls:
         saving = Saving(ui, state)
         self.files = Files(ui, state, saving, self.navigation, start_live, hints)
         self.recorder = Recorder(ui, state, self.files)
-        self.paging = Paging(ui, state)
+        self.paging = Paging(ui, state, self.files)
         self.actions: dict[str, Handler] = {
             **self.navigation.actions(),
             **self.labels.actions(),

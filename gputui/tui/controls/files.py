@@ -177,6 +177,10 @@ class Files:
         if self.state.live and (rescued := to_offer()):
             await self._offer(rescued[0])
 
+    def wake(self) -> None:
+        """The live monitor has gone into its history, where there are phases to find."""
+        self._changed.set()
+
     async def open(self) -> None:
         if (path := await self._pick("Open")) and await self.show_file([path]):
             self.ui.reset_views()
@@ -249,7 +253,7 @@ class Files:
         """Follows a file and, while no keys are pressed, finds a long timeline's phases."""
         while True:
             self._changed.clear()
-            if isinstance(live := self.state.document, Live) and not live.place:
+            if isinstance(live := self.state.document, Live) and not live.pager:
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(self._changed.wait(), _REST_S)
             await asyncio.sleep(_POLL_S)

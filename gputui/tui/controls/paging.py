@@ -3,6 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from gputui.tui.controls.files import Files
 from gputui.tui.state import ScreenState
 from gputui.tui.ui import Ui
 
@@ -11,8 +12,8 @@ if TYPE_CHECKING:
 
 
 class Paging:
-    def __init__(self, ui: Ui, state: ScreenState) -> None:
-        self.ui, self.state = ui, state
+    def __init__(self, ui: Ui, state: ScreenState, files: Files) -> None:
+        self.ui, self.state, self._files = ui, state, files
         self._is_busy = False
         self._failed: object = None
         """The view for which it could not be read, and is not tried again."""
@@ -20,6 +21,7 @@ class Paging:
     def check(self) -> None:
         """Before each frame."""
         if pager := self.state.document.pager:
+            self._files.wake()
             view = self.state.visible
             has_work = self._must_load(pager) or pager.lacks_summaries
             if has_work and not self._is_busy and view != self._failed:
