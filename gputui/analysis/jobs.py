@@ -233,7 +233,7 @@ def _states(
     tracked = {activity.process.pid for activity in activities}
     for pid, (first, *_) in used.items():
         if pid not in tracked:
-            job = _job_of(first.process)
+            job = job_of(first.process)
             families.setdefault(job.id, {})[pid] = Activity(first.process, job)
     elsewhere = {usage.process.pid for usage in usages} - used.keys()
     states, before = [], made.copy()
@@ -253,7 +253,7 @@ def _id_of(process: Process) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _job_of(process: Process) -> Job:
+def job_of(process: Process) -> Job:
     command = replace(process, warning=None).description or None  # A page hides some arguments.
     return Job(
         id=_id_of(process),
