@@ -75,23 +75,18 @@ def _apart(
 ) -> Iterator[tuple[int, list[Gpu], float, float]]:
     """One GPU is enough to hold up a job, and its host's mean would hide it."""
     levels = {place: np.median([it for _, it in own]) for place, own in enumerate(means) if own}
-    for place in levels if len(levels) > 1 else ():
+    # A lower clock or load is the slower. Of SM activity, only a majority tells which is odd.
+    is_either_way = metric == ACTIVITY
+    for place in levels if len(levels) >= 2 + is_either_way else ():
         others = np.array([level for at, level in levels.items() if at != place])
         usual = float(np.median(others))
-        gpus = means[place]
-        own = max((mean for _, mean in gpus), key=lambda mean: abs(mean - usual))
-        # Of two, nothing tells which is the odd one, but a lower clock or load is the slower.
-        may_be_above = metric == ACTIVITY and len(others) > 1
-        if not may_be_above:
-            own = min(mean for _, mean in gpus)
-        if (own > usual and not may_be_above) or (metric == ACTIVITY and len(others) < 2):
-            continue
-        least = CLOCK_APART_FROM * usual
-        if metric != CLOCK:
-            least = max(APART_FROM * max(own, usual), LEAST_POINTS)
+        suspects = [it for _, it in means[place] if is_either_way or it < usual]
+        own = max(suspects, key=lambda it: abs(it - usual), default=usual)
+        least = max(APART_FROM * max(own, usual), LEAST_POINTS)
+        least = CLOCK_APART_FROM * usual if metric == CLOCK else least
         agreeing = np.mean(np.abs(others - usual) <= abs(own - usual) / 3)
         if abs(own - usual) >= least and agreeing >= AGREEING_FROM and usual >= IDLE_BELOW:
-            odd = [gpu for gpu, mean in gpus if np.sign(own - usual) * (mean - usual) >= least]
+            odd = [gpu for gpu, it in means[place] if np.sign(own - usual) * (it - usual) >= least]
             yield place, odd, own, usual
 
 
