@@ -64,7 +64,7 @@ def usage(
     Examples:
       gputui usage --last 7d
       gputui usage --last 24h --by job --user me
-      gputui usage node*.gpd --by host -o week.html
+      gputui usage gpus.gpd -o week.html
       gputui usage --prometheus http://prometheus:9090 --last 30d -o month.csv
     """
     from gputui.reports.usage.documents import usage_csv, usage_document
@@ -120,7 +120,7 @@ def _of_files(
     name, spans, pieces = read_summaries(USAGE, files, hosts, start, end, label)
     found = Usage(name, book_of(pieces, spans))
     if not found.book.cards:
-        raise GputuiError(f"{name} has no GPU in that range")
+        raise GputuiError(f"{name} has no GPU, or the range no time in it")
     covered = found.book.span.duration
     if isinstance(start, options.Last) and covered < 0.99 * parse_duration(start) - 60:
         found.notes = [f"The recording covers only {format_duration(covered)} of the last {start}."]

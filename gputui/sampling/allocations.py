@@ -41,7 +41,7 @@ class AllocationWatcher:
         return self._told
 
     def _follow(self) -> None:
-        tracker = GrantTracker()
+        tracker = GrantTracker(lambda *answer: self._answers.put(answer))
         while not self._numbering.is_confined and (tracker.node is None or tracker.node.gpus):
             pause = _LOOK_EVERY_S
             try:

@@ -16,7 +16,7 @@ from gputui.units import format_elapsed, local_time
 from gputui.web.page import Html, joined, tag
 
 _COLUMNS = 600
-_MOST_GPUS, _MOST_LANES, _MOST_TICKS = 64, 4, 7
+_MOST_GPUS, _MOST_LANES, _MOST_TICKS = 64, 7, 7
 _NAMED_FROM = 0.06
 """The part of the width from which a job has a bar of its own. Briefer ones go by their user."""
 _COLOURS = "sm", "power", "gpu", "tensor", "framebuffer", "dram", "bus", "clock"

@@ -109,3 +109,15 @@ def _allocate(timeline, stays, times):
 
 def _as_slurm_has_it(stay):
     return replace(stay.job, command=None, pid=None, started=START + stay.allocated[1])
+
+
+def shared_day(stays=None):
+    """Three GPUs from 10:00, with nothing measured from 06:00 to 07:00."""
+    hour = 3600
+    stays = stays or [
+        Stay("user1", (0,), 0, 9 * hour, 1, slurm="77", allocated=((0, 1), 0, 9 * hour), code=0),
+        Stay("user2", (2,), 0, 24 * hour, 2, name="ipykernel", rests=[(2 * hour, 24 * hour)]),
+        Stay("user3", (0,), 10 * hour, 19 * hour, 3, load=25, name="finetune.py", code=1),
+    ]
+    times = [it for it in range(0, 24 * hour + 1, 600) if not 20 * hour < it <= 21 * hour]
+    return lab_timeline(stays, times, gpus=3, interval=600)

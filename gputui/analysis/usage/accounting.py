@@ -20,6 +20,7 @@ from gputui.analysis.usage.ledger import (
     NOBODY,
     RUN,
     SEAM_S,
+    UNCLEAR,
     UNTOLD,
     End,
     Ledger,
@@ -33,7 +34,7 @@ from gputui.model.samples import STATE
 from gputui.model.system import Gpu, State, main_gpus
 from gputui.model.timeline import Span, Timeline
 
-VERSION = "usage-1"
+VERSION = "usage-3"
 """Names stored ledgers, and changes whenever they would."""
 _LISTED_WITHIN_S = 6.0
 _CPU_EVERY_S, _CPU_READINGS = 900.0, range(4, 65)
@@ -105,15 +106,15 @@ class _Device:
         self.load, self.sms = load / 100, loads[1] / 100
         is_asleep = state == State.ASLEEP.value
         answers = ~(state > 0) & ~np.isnan(np.fmax.reduce([state, load, self.mib, self.power_w]))
-        self.is_present: Mask = answers | is_asleep
+        is_present = answers | is_asleep
         self.is_loaded = (load >= working_pct) | (np.isnan(loads[0]) & (loads[1] >= ONE_SM_FROM))
         self.has_load = ~np.isnan(np.fmax(loads[0], loads[1])) | is_asleep
         is_claimed = self._spread([bool(it.claims) for it in divided])
         self.is_unseen = ~is_claimed & (self.is_loaded | (self.mib >= held_mib))
         self._stretch_claims(samples, is_claimed)
-        has_reading = ~np.isnan(np.fmax(load, self.power_w))
-        is_known = ~np.isnan(self.mib) | ((is_listed > 0) & has_reading) | is_asleep
-        self.is_known: Mask = self.is_present & (is_known | is_claimed | self.is_loaded)
+        self.is_read: Mask = answers & ~np.isnan(np.fmax(load, self.power_w))
+        is_known = ~np.isnan(self.mib) | ((is_listed > 0) & self.is_read) | is_asleep
+        self.is_known: Mask = is_present & (is_known | is_claimed | self.is_loaded)
 
     def _stretch_claims(self, samples: _Samples, is_claimed: Mask) -> None:
         """The list of processes trails the GPU's memory, as a job begins and as it ends."""
@@ -159,10 +160,12 @@ def _card_runs(
         if it.index == card.index and it.instance is not None
     ]
     is_divided = np.any([np.zeros_like(whole.is_known), *(it.is_known for it in parts)], axis=0)
-    picked = np.flatnonzero(whole.is_known | is_divided)
-    figures = {"share": np.ones(len(picked)), "power_w": whole.power_w[picked]}
-    states = np.full(len(picked), MEASURED, np.int8)
-    yield _runs(samples, picked, states, NOBODY, figures, whole.mib[picked])
+    is_known = whole.is_known | is_divided
+    for state, chosen in (MEASURED, is_known | whole.is_read), (UNCLEAR, whole.is_read & ~is_known):
+        picked = np.flatnonzero(chosen)
+        figures = {"share": np.ones(len(picked)), "power_w": whole.power_w[picked]}
+        states = np.full(len(picked), state, np.int8)
+        yield _runs(samples, picked, states, NOBODY, figures, whole.mib[picked])
     fractions = [(whole.is_known & ~is_divided).astype(float), *_fractions(samples, card, parts)]
     for device, fraction in zip((whole, *parts), fractions, strict=True):
         yield from _device_runs(samples, device, fraction, whole.power_w, holders)
@@ -265,7 +268,9 @@ def _ends(timeline: Timeline, span: Span) -> list[End]:
         if exit_ := event.exit:
             ending = Ending(event.time, exit_, None)
             process = exit_.pid, exit_.started, exit_.own
-            found.append(End(event.time, ending.outcome, ending.text, *process))
+            found.append(
+                End(event.time, ending.outcome, ending.text, *process, None, timeline.interval)
+            )
     for time, entries in timeline.allocations.between(*span):
         for it in entries:
             if told := _SLURM_OUTCOMES.get(it.ended_as or ""):

@@ -19,6 +19,7 @@ from gputui.analysis.usage.ledger import (
     Holder,
     Ledger,
     Runs,
+    completed,
     seconds_of,
     spans_of,
     with_pauses_busy,
@@ -158,8 +159,7 @@ class _Jobs:
             self.all.append(new)
         known = self.all[place]
         if known.job != job:
-            lacking = {name: it for name, it in vars(job).items() if not getattr(known.job, name)}
-            known.job = replace(known.job, **lacking)
+            known.job = completed(known.job, job)
         known.pids |= holder.pids
         known.cpu_pcts += holder.cpu_pcts
         known.diagnoses += holder.diagnoses
@@ -230,7 +230,10 @@ def _end_of(past: PastJob, ends: dict[tuple[object, ...], list[End]]) -> End | N
 
 def _is_its_end(past: PastJob, end: End) -> bool:
     """Neither a step of a job that goes on, nor another process with the same PID."""
-    job, after = past.job, end.time - past.span.end
+    job, after, margin = past.job, end.time - past.span.end, _ENDS_WITHIN_S + end.interval
     if end.pid == job.pid and job.started and end.started:
-        return abs(end.started - job.started) <= _SAME_START_S and after >= -_ENDS_WITHIN_S
-    return abs(after) <= _ENDS_WITHIN_S and (end.started or 0) < past.span.end
+        if abs(end.started - job.started) <= _SAME_START_S:
+            return after >= -margin
+        if not past.is_slurms:  # Slurm's start is not that of a process.
+            return False
+    return abs(after) <= margin and (end.started or 0) < past.span.end

@@ -4,7 +4,7 @@ A run holds means, so it can be cut to a range, and the ledgers of a recording's
 without their samples.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +18,11 @@ from gputui.model.processes import Workload
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span
 
-BUSY, IDLE, UNTOLD, MEASURED, LEFT_OUT = range(5)
+BUSY, IDLE, UNTOLD, MEASURED, UNCLEAR, LEFT_OUT = range(6)
 """Held without a reading of its load, it is `UNTOLD`. A `MEASURED` run is the whole card's.
 
-One that is `LEFT_OUT` is of a job that was not asked about.
+Without work, memory or processes, it is `UNCLEAR` whether anyone held the card. A run that is
+`LEFT_OUT` is of a job that was not asked about.
 """
 NOBODY = -1
 SEAM_S = 0.002
@@ -70,6 +71,8 @@ class End(NamedTuple):
     started: float | None = None
     own: bool = False
     slurm_job: str | None = None
+    interval: float = 0.0
+    """Of the samples, which may show it on a GPU for that much longer, or shorter."""
 
 
 class Ledger(NamedTuple):
@@ -119,6 +122,11 @@ class Ledger(NamedTuple):
         ]
         ends, runs = [End(*it) for it in data["ends"]], np.frombuffer(data["runs"], RUN)
         return cls(data["host"], data["dated"], cards, holders, ends, runs)
+
+
+def completed(job: Job, other: Job) -> Job:
+    """With what only the other description of it has."""
+    return replace(job, **{name: it for name, it in vars(other).items() if not getattr(job, name)})
 
 
 def seconds_of(runs: Runs) -> NDArray[np.float64]:

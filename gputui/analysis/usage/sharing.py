@@ -1,22 +1,24 @@
 """Whose each GPU was, list by list, and how it is divided where several jobs were on it."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from heapq import merge
 from typing import NamedTuple
 
 from gputui.analysis.diagnosis.rules import IDLE_BELOW
-from gputui.analysis.jobs import jobs_at
+from gputui.analysis.jobs import job_of
 from gputui.analysis.occupancy import thresholds
 from gputui.analysis.statistics import peak
-from gputui.analysis.usage.ledger import Holder
+from gputui.analysis.usage.ledger import Holder, completed
 from gputui.model.allocations import Allocation, lifetime
 from gputui.model.jobs import Job
-from gputui.model.processes import Process, Usage
+from gputui.model.processes import COMPUTE, Process, Snapshot, Usage
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 
+_PAGES_OVERLAP_S = 3600.0
 _KNOWN_WITHIN_S = 5.0
 """The driver may list a process a moment before its job is known."""
 
@@ -63,17 +65,15 @@ class Holders:
         if (place := self._by_job.get(key)) is None:
             place = self._by_job[key] = len(self.all)
             self.all.append(Holder(job))
-        elif not (holder := self.all[place]).job.name:
-            holder.job = replace(holder.job, name=job.name)
+        elif (holder := self.all[place]).job != job:
+            holder.job = completed(holder.job, job)
         return place
 
     def of_allocation(self, job: Job) -> int:
         """Slurm's word on a job counts for more than what one of its processes shows."""
         if (place := self._by_allocation.get(job)) is None:
             place = self._by_allocation[job] = self.of_job(job)
-            holder = self.all[place]
-            told = {name: it for name, it in vars(job).items() if it}
-            holder.job = replace(holder.job, **told)
+            self.all[place].job = completed(job, self.all[place].job)
         return place
 
     def of_process(self, process: Process, moment: float) -> int:
@@ -89,9 +89,7 @@ class Holders:
             for it in timeline.activities_at(when):
                 if (it.process.pid, it.process.started) == (process.pid, process.started):
                     return it.job
-        states = jobs_at(timeline, moment) or ()
-        found = (it.job for it in states for member in it.members if member.process == process)
-        return next(found, Job(str(process.pid), process.user, pid=process.pid))
+        return job_of(rewrite(process) if (rewrite := timeline.processes.rewrite) else process)
 
 
 def divisions(timeline: Timeline, span: Span, holders: Holders) -> dict[str, list[Division]]:
@@ -106,9 +104,12 @@ def divisions(timeline: Timeline, span: Span, holders: Holders) -> dict[str, lis
                 listed[usage.gpu].append(usage)
         for gpu in gpus:
             given = [it.job for it in allocations if gpu.key in it.gpus]
-            if sources.get(gpu.key) != (source := (usages is None, listed[gpu.key], given)):
+            own = listed[gpu.key]
+            is_alone = len(own) == 1 and own[0].kind == COMPUTE  # Its load then changes nothing.
+            source = usages is None, own[0][:3] if is_alone else own, given
+            if sources.get(gpu.key) != source:
                 sources[gpu.key], before = source, found[gpu.key]
-                division = _divided(gpu, moment, listed[gpu.key], given, holders, before[-1:])
+                division = _divided(gpu, moment, own, given, holders, before[-1:])
                 before.append(division._replace(is_listed=False) if usages is None else division)
     return found
 
@@ -125,11 +126,28 @@ def _changes(
     ages = [it.time for it in log.records if it.entries]
     moments = {*(it.time for it in log.records), *(it + lifetime(interval) for it in ages)}
     marks = [(it, None) for it in sorted(moments) if span.start < it <= span.end]
-    usages = timeline.processes.at(span.start)
-    lists = timeline.processes.between(*span)
-    for moment, listed in merge([(span.start, None), *marks], lists, key=lambda it: it[0]):
+    usages = None
+    changes = merge(_lists(timeline, span), [(span.start, None), *marks], key=lambda it: it[0])
+    for moment, listed in changes:
         usages = usages if listed is None else listed
-        yield moment, usages, log.at(moment, interval)
+        if moment >= span.start:
+            yield moment, usages, log.at(moment, interval)
+
+
+def _lists(timeline: Timeline, span: Span) -> Iterator[Snapshot]:
+    """From before the span on, and in order, though the pages of two recorders may overlap."""
+    pages = timeline.processes.pages
+    first, stop = (
+        bisect_right(pages, moment, key=lambda page: page.start)
+        for moment in (span.start - _PAGES_OVERLAP_S, span.end)
+    )
+    waiting: list[Snapshot] = []
+    for place in range(max(0, first - 2), stop):
+        waiting = sorted([*waiting, *pages[place].load()], key=lambda it: it.time)
+        until = pages[place + 1].start if place + 1 < stop else span.end
+        ready = bisect_right(waiting, until, key=lambda it: it.time)
+        yield from waiting[:ready]
+        del waiting[:ready]
 
 
 def _divided(

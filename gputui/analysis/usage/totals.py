@@ -17,6 +17,7 @@ from gputui.analysis.usage.ledger import (
     LEFT_OUT,
     MEASURED,
     SEAM_S,
+    UNCLEAR,
     UNTOLD,
     seconds_of,
     spans_of,
@@ -41,8 +42,10 @@ class Totals:
     """The most on one GPU."""
     jobs: list[PastJob] = field(default_factory=list)
     measured_h: float | None = None
-    """With the next three, known of GPUs and hosts."""
+    """With the next four, known of GPUs and hosts."""
     unmeasured_h: float | None = None
+    unclear_h: float | None = None
+    """Without work, where nothing tells whether it was held."""
     free_h: float | None = None
     free_energy_wh: float | None = None
 
@@ -63,7 +66,7 @@ def totals(book: Book, by: By) -> list[Totals]:
         return _of_cards(book, [card.host for card in book.cards])
     keys = [job.user for job in book.jobs] if by == "user" else job_names(book)
     found = _summed(book, keys, book.runs["holder"], book.runs["state"] <= UNTOLD)
-    return sorted((it for it in found if it.jobs), key=lambda it: -it.held_h)
+    return sorted((it for it in found if it.jobs), key=lambda it: (-round(it.held_h, 6), it.key))
 
 
 def grand_total(book: Book) -> Totals:
@@ -117,12 +120,12 @@ def unmeasured_s(book: Book) -> float:
 
 def _of_cards(book: Book, keys: Sequence[str]) -> list[Totals]:
     runs, counts = book.runs, Counter(keys)
-    kinds = runs["state"] <= UNTOLD, runs["state"] == MEASURED, runs["state"] == LEFT_OUT
-    found, wholes, others = (_summed(book, keys, runs["card"], it) for it in kinds)
+    kinds = runs["state"] <= UNTOLD, *(runs["state"] == it for it in (MEASURED, UNCLEAR, LEFT_OUT))
+    found, *more = (_summed(book, keys, runs["card"], it) for it in kinds)
     range_h = sum(span.duration for span in book.spans) / 3600
-    for held, whole, other in zip(found, wholes, others, strict=True):
-        held.measured_h = whole.held_h
-        held.free_h = _at_least_zero(whole.held_h - held.held_h - other.held_h)
+    for held, whole, unclear, other in zip(found, *more, strict=True):
+        held.measured_h, held.unclear_h = whole.held_h, unclear.held_h
+        held.free_h = _at_least_zero(whole.held_h - held.held_h - other.held_h - unclear.held_h)
         held.unmeasured_h = _at_least_zero(counts[held.key] * range_h - whole.held_h)
         held.peak_mib = held.peak_mib if other.jobs else whole.peak_mib or held.peak_mib
         if whole.energy_wh is not None:

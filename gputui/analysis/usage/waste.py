@@ -42,13 +42,13 @@ def waste(book: Book) -> list[Waste]:
     """The most GPU-hours first."""
     found = []
     for job in (it for it in book.jobs if len(it.runs)):
-        least = LEAST_SHARE * _hours(job.runs)
+        least = max(LEAST_SHARE * _hours(job.runs), _BRIEF_S / 3600)
         found += [
             it
             for it in (*_idleness(job, is_timed=not book.step_s), *_slowness(job))
             if it.hours > least
         ]
-    return sorted(found, key=lambda it: -it.hours)
+    return sorted(found, key=lambda it: (-round(it.hours, 6), it.job.job.id))
 
 
 def _hours(runs: Runs) -> float:
@@ -58,7 +58,7 @@ def _hours(runs: Runs) -> float:
 def _idleness(job: PastJob, *, is_timed: bool) -> Iterator[Waste]:
     runs = job.runs
     is_idle = runs["state"] == IDLE
-    if seconds_of(runs)[is_idle].sum() < (_BRIEF_S if is_idle.all() else PAUSE_S):
+    if not is_idle.all() and seconds_of(runs)[is_idle].sum() < PAUSE_S:
         return
     gpus = runs["card"].astype(np.int64) << 16 | runs["instance"] + 1
     busy = runs[runs["state"] == BUSY]
@@ -104,7 +104,8 @@ def _about_idleness(past: PastJob, idle: Runs, busy: Runs) -> tuple[str, str]:
     if not len(busy):
         length = format_duration(end - start)
         if past.is_slurms and not idle["has_process"].any():
-            return f"no process on a GPU in {length}", "Leave out --gres, if it needs no GPU."
+            advice = "Leave out --gres if it needs no GPU, and scancel what is not in use."
+            return f"no process on a GPU in {length}", advice
         return f"no work in {length}", advice
     first, last = float(busy["start"].min()), float(busy["end"].max())
     before, after = _hours(idle[idle["end"] <= first]), _hours(idle[idle["start"] >= last])

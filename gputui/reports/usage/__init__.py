@@ -78,6 +78,8 @@ class Usage:
         total = self.total
         if not (measured := total.measured_h):
             return "No GPU was measured."
+        if not total.held_h and total.unclear_h:
+            return f"No work was seen in the {in_words(measured)} measured."
         if not total.held_h:
             return f"{self.subject} held none of the {in_words(measured)} measured."
         share = format_value(round(100 * total.held_h / measured, 1), "%")
@@ -104,6 +106,11 @@ class Usage:
             )
         if (untold := total.held_h - (total.busy_h or 0) - (total.idle_h or 0)) > 1e-6:
             notes.append(f"For {in_words(untold)} held, the load is not known.")
+        if total.unclear_h:
+            notes.append(
+                f"For {in_words(total.unclear_h)} without work, neither memory nor processes were"
+                " recorded, so that time counts as neither held nor free."
+            )
         if any(not job.job.id for job in total.jobs):
             notes.append(f'"{UNKNOWN}" stands for processes that were not recorded, or hidden.')
         if self.book.step_s and total.jobs:

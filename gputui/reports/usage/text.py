@@ -11,7 +11,10 @@ _SHED_FIRST = "Busy", "SM-hours", "Idle %", "Peak memory", "Energy", "GPUs", "Fr
 
 def write_usage(out: TextWriter, usage: Usage, by: By, room: int | None) -> None:
     """`room` is the terminal's width. In a pipe, the table has all its rows and columns."""
-    out.paragraph(", ".join(usage.facts), lead=f"{usage.name}:")
+    when, where = usage.facts
+    out.paragraph(where, lead=f"{usage.name}:")
+    out.paragraph(when)
+    out.gap()
     out.paragraph(usage.headline)
     table = without_blanks(usage.table(by, room and _MOST_ROWS))
     out.table(fitted(table, room) if room else table)

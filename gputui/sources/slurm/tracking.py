@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,7 +32,9 @@ class Grant(NamedTuple):
 
 
 class GrantTracker:
-    def __init__(self) -> None:
+    def __init__(self, at_first: Callable[[list[Grant], int], None] = lambda *_: None) -> None:
+        """`at_first` is told which GPUs of how many are taken, before it is known by whom."""
+        self._at_first = at_first
         self.node: Node | None = None
         self._name: str | None = None
         self._steps, self._with_steps = commands.Steps(), frozenset[str]()
@@ -51,6 +53,8 @@ class GrantTracker:
             return None
         self._name = name = self._name or commands.node_name()
         node, ended = commands.read_node(name), []
+        if self.node is None and node.used:
+            self._at_first([Grant(_UNNAMED, node.used)], node.gpus)
         if has_changed or node != self.node or now - self._confirmed_at >= CONFIRM_EVERY_S:
             ended = self._confirm(node, steps)
             self._learn(name, node, sorted(steps))
