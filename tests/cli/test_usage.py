@@ -98,4 +98,5 @@ def test_it_says_how_little_of_the_range_was_recorded(gputui, day):
 )
 def test_mistakes(gputui, day, words, told):
     done = gputui("usage", day, *words)
-    assert done.status and told in done.err
+    assert done.status
+    assert told in done.err

@@ -95,4 +95,5 @@ def test_one_host_by_gpu(usage):
 
 def test_a_range_without_gpus(gputui, server):
     done = gputui("usage", "--prometheus", server.url, "--last", "1h")
-    assert done.status == 1 and "has no GPU metrics from" in done.err
+    assert done.status == 1
+    assert "has no GPU metrics from" in done.err

@@ -70,9 +70,9 @@ def expected(stays, times, first, last):
     for (user, _, gpu), lane in lanes.items():
         groups = [list(it) for _, it in groupby(lane, lambda it: it[3])]
         for place, group in enumerate(groups):
-            around = [*groups[place - 1][-1:], *group, *sum(groups[place + 1 : place + 2], [])[:1]]
             is_between = 0 < place < len(groups) - 1 and all(
-                a[1] == b[0] for a, b in pairwise(around)
+                a[1] == b[0]
+                for a, b in pairwise([groups[place - 1][-1], *group, groups[place + 1][0]])
             )
             is_busy = group[0][3] or (is_between and group[-1][1] - group[0][0] < 60)
             for start, end, share, _, sms, watts in group:

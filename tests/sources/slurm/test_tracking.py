@@ -103,7 +103,8 @@ def test_a_job_is_asked_about_once_and_then_only_its_node_each_minute(slurm):
     tracker = GrantTracker()
     ((job, gpus, _),) = tracker.read(0)
     assert (job.user, job.started, job.cores_allowed, gpus) == ("user1", 1.7e9, 5, {0, 1})
-    assert job.name.startswith("a|b token=") and "hunter2" not in job.name
+    assert job.name.startswith("a|b token=")
+    assert "hunter2" not in job.name
     assert slurm.asked() == ["sinfo", "--jobs=7", "job 7"]
     for now in range(10, 601, 10):
         tracker.read(now)
