@@ -20,7 +20,7 @@ from tests.support.timelines import START, make_timeline, save
 from tests.support.traces import GEMM, MS, S, launches
 
 SHOWN = manual.commands()
-_READERS = None, "info", "export", "report", "compare", "kernels"
+_READERS = None, "info", "export", "report", "compare", "kernels", "usage"
 _ELSEWHERE = {"--host", "--prometheus"}
 
 
