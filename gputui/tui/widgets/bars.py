@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, allocatable
 from gputui.control.protocol import Progress
 from gputui.model.system import Gpu
-from gputui.text import count
+from gputui.text import count, plain
 from gputui.tui.actions import Keymap, arrows_in_words
 from gputui.tui.documents.file import Demo, File
 from gputui.tui.documents.live import Live
@@ -33,13 +33,26 @@ class Heading(NamedTuple):
     clock: list[Run]
     host: Sequence[Sequence[Run]] = ()
     """Its figures, from the fullest form to the shortest. They go before muted facts."""
-    faults: Sequence[tuple[Gpu, Fault]] = ()
+    faults: Sequence[tuple[Gpu | None, Fault]] = ()
 
 
 def host_heading(frame: Frame) -> Heading:
     found = [(gpu, condition(frame, gpu).fault) for gpu in frame.gpus if len(frame.timeline)]
     faults = sorted(((gpu, it) for gpu, it in found if it), key=lambda it: not it[1].is_serious)
-    return Heading(document_badge(frame.state), _facts(frame), _clock(frame), _host(frame), faults)
+    told = [*faults, *_failure(frame)]
+    return Heading(document_badge(frame.state), _facts(frame), _clock(frame), _host(frame), told)
+
+
+def _failure(frame: Frame) -> Iterator[tuple[None, Fault]]:
+    """Of the command that a recording wraps, whose end is among its last events."""
+    for event in frame.timeline.events[-8:]:
+        if event.exit and event.exit.own:
+            from gputui.analysis.endings import Ending  # Not above: a monitor has no such event.
+
+            if (ending := Ending(event.time, event.exit, None)).has_failed:
+                when, why = frame.brief_time(event.time), ending.reason
+                text = f"{ending.name} {ending.how} at {when}" + f": {why}" * bool(why)
+                yield None, Fault(plain(text), is_serious=False)
 
 
 def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
@@ -65,7 +78,7 @@ def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
         x = canvas.text(x + 1 + bool(place), rect.y, *fact, stop - 1)
 
 
-def draw_faults(frame: Frame, rect: Rect, faults: Sequence[tuple[Gpu, Fault]]) -> None:
+def draw_faults(frame: Frame, rect: Rect, faults: Sequence[tuple[Gpu | None, Fault]]) -> None:
     """The worst, on a band under the header."""
     if rect.is_empty:
         return
@@ -75,7 +88,8 @@ def draw_faults(frame: Frame, rect: Rect, faults: Sequence[tuple[Gpu, Fault]]) -
     if key and any(it.event for _, it in faults):
         ending += f" {key} dismiss "
         frame.targets.append(Target(rect, "action", "dismiss"))
-    stop, text = max(0, rect.right - len(ending)), f" GPU {gpu.tag}: {fault.text}"
+    stop, text = max(0, rect.right - len(ending)), f" GPU {gpu.tag}: " if gpu else " "
+    text += fault.text
     if len(text) > stop and fault.is_serious:  # Its row says what to do.
         text = text.partition(". ")[0]
     frame.canvas.text(rect.x, rect.y, text, "background.bold", stop)
