@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID, Event
+from gputui.model.exits import Exit
 from tests.support.timelines import START, exported, make_timeline
 from tests.tui.driving import make_screen, running, screen_text
 
@@ -62,3 +63,9 @@ async def test_the_list_of_hosts_shows_every_xid_and_counts_the_serious(tmp_path
             ("c", "XID 95"),
             ("b", "XID 13"),
         ]
+
+
+def test_the_recording_of_a_crash_says_so_under_the_header():
+    crash = Event.of_exit(START + 299, Exit(70, name="train.py", own=True).with_code(-9))
+    lines = screen_text(make_screen(host_with(crash))).splitlines()
+    assert lines[1].strip() == "train.py was killed by SIGKILL at 10:04"
