@@ -44,6 +44,11 @@ class Process:
         return str(self.group) if self.group else None
 
     @property
+    def whole_command(self) -> str | None:
+        """To tell jobs apart by, and never to show: on a page, `command` may be only a name."""
+        return self.command
+
+    @property
     def description(self) -> str:
         return " ".join(filter(None, (self.warning and f"({self.warning})", self.command)))
 
