@@ -30,6 +30,8 @@ class Recorder:
         if received.finished:
             self.ui.attempt(partial(self._show_result, received.finished))
         in_sight = state.document is live and state.viewport.following
+        if in_sight:
+            live.extend_past()
         return in_sight or bool(live.recording) or not received.sampled
 
     async def record(self) -> None:

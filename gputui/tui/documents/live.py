@@ -19,7 +19,7 @@ from gputui.model.timeline import Span, Timeline
 from gputui.tui.documents.document import Change, Document, rescue
 from gputui.tui.documents.file import store_label
 
-_FIRST_VIEW_S = 300.0
+_FIRST_VIEW_S, _READ_AGAIN_S = 300.0, 3600.0
 
 
 class Live(Document):
@@ -37,7 +37,7 @@ class Live(Document):
         self.feed, self.history, self.place = feed, history, place
         self.past: Timeline | None = None
         """While the view reaches further back than the monitor does."""
-        self._paused, self._read_only = self.timeline, read_only
+        self._paused, self._read_only, self._adopted_at = self.timeline, read_only, 0.0
         self._early_warnings: list[str] = []
         self._has_told_failure = False
         self._recorded: dict[Path, Span] = {}
@@ -62,7 +62,18 @@ class Live(Document):
     def leave_past(self) -> None:
         self.past = self.pager = None
 
+    def extend_past(self) -> None:
+        """While a view that reaches into it follows the newest sample."""
+        if self.past is not None:
+            _extend(self.past, self.timeline)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Or what was added to the past would pile up."""
+        return self.edge - self._adopted_at > min(self.history, _READ_AGAIN_S)
+
     def adopt(self, recording: Recording) -> None:
+        self._adopted_at = self.edge
         self._paused = self.timeline.frozen()
         self.past = _continued(recording, self._paused)
 
@@ -148,14 +159,13 @@ class Live(Document):
         places = [label for label in (change, before) if isinstance(label, Label)]
         if self.past is not None:
             self.past.add(change)
-        is_in_history = self._store_in_history(change)
-        if self.past is not None and all(
-            it.end and it.end < self.timeline.span.start for it in places
-        ):
-            if not is_in_history:
-                self.timeline.labels.pop(change.id, None)
-                raise GputuiError("This history takes no labels; save the range to keep this one")
-            return True
+            if all(it.end and it.end < self.timeline.span.start for it in places):
+                if not self._store_in_history(change):
+                    self.timeline.labels.pop(change.id, None)
+                    raise GputuiError("This history takes no labels; save the range to keep it")
+                return True
+        is_recorded = bool(self.place and self.place.is_recording())
+        is_in_history = is_recorded and self._store_in_history(change)
         self.feed.sampler.put_label(change)
         self._typed.add(change.id)
         files = [
@@ -169,8 +179,8 @@ class Live(Document):
 
     def _store_in_history(self, change: Change) -> bool:
         place = self.place
-        if place and not (place.is_machine_wide or self._read_only) and place.is_recording():
-            with suppress(GputuiError):
+        if place and not (place.is_machine_wide or self._read_only):
+            with suppress(GputuiError, IndexError):
                 store_label(place.parts()[-1], change, "the history")
                 return True
         return False
@@ -179,18 +189,24 @@ class Live(Document):
 def _continued(history: Recording, live: Timeline) -> Timeline:
     """The history's timeline, with what the monitor has seen since its last sample."""
     past = max(history.hosts.values(), key=lambda it: it.span.end)  # GPUs may have been changed.
-    end = past.span.end
-    past.system = live.system
-    past.labels.update(live.labels)
-    if lists := list(live.processes.between(end, math.inf)):
-        past.add(Page(lists[0].time, lambda: lists))
-    if jobs := list(live.jobs.between(end, math.inf)):
-        past.add(JobPage(jobs[0].time, lambda _: jobs))
-    for event in live.events_within(Span(end, math.inf)):
-        past.add(event)
-    for block in live.blocks_within(Span(end, math.inf)):
-        past.add(block)
+    past.system, past.shared.labels = live.system, live.labels | past.labels
+    _extend(past, live)
     return past
+
+
+def _extend(past: Timeline, live: Timeline) -> None:
+    if (new := Span(past.span.end, live.span.end)).duration <= 0:
+        return
+    if lists := list(live.processes.between(*new)):
+        past.add(Page(lists[0].time, lambda: lists))
+    if jobs := list(live.jobs.between(*new)):
+        past.add(JobPage(jobs[0].time, lambda _: jobs))
+    for event in live.events_within(new):
+        if event not in past.events_within(new):
+            past.add(event)
+    for block in live.blocks_within(new):
+        past.add(block)
+    past.labels.update({label.id: label for label in live.labels_within(new)})
 
 
 def _reaches(label: Label, moment: float) -> bool:

@@ -108,7 +108,7 @@ def document_badge(state: ScreenState) -> Run:
         return f"FILE{speed or ', GROWING' * document.recording.growing}", "accent"
     if isinstance(document, Live) and document.recording.failure:
         return "STOPPED", "danger"
-    if document.pager:
+    if document.pager and not following:
         return "HISTORY", "accent"
     return ("● LIVE", "good") if following else ("PAUSED", "warning")
 
