@@ -130,7 +130,7 @@ def in_guest():
 def write_disk(folder):
     from tests.support.shared import standin_variables
 
-    variables = standin_variables(2)
+    variables = standin_variables(2, hold="bf16-matmul")
     driver = variables.pop("LD_LIBRARY_PATH").split(":")[0]
     variables = {name: it for name, it in variables.items() if name.startswith("STANDIN")}
     variables["STANDIN_PIDS"] = "1"

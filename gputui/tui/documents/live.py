@@ -1,6 +1,5 @@
 """This machine, or hosts reached through SSH, as they are sampled."""
 
-import math
 from contextlib import suppress
 from pathlib import Path
 
