@@ -125,16 +125,16 @@ def _calls(frames: Sequence[Frame], *, whole: bool) -> Iterator[tuple[object, st
     runs = [(own, list(run)) for own, run in groupby(frames, is_own)]
     for place, (own, run) in enumerate(runs, 1):
         if own:
-            yield from ((it[:3], f"{_short(it)}:{it.line}", it) for it in run)
+            yield from ((it[:3], f"{short_name(it)}:{it.line}", it) for it in run)
             continue
         ends = run[:1] + run[1:][-1:] * (place == len(runs))
         for it in run if whole else ends:
             package = PureWindowsPath(name_of(it).rpartition(":")[0] or "?").parts[0]
             package = package.removesuffix(".py") if package[0] != "<" else package.strip("<>")
-            yield (it.file, it.function), f"{package.removeprefix('frozen ')} {_short(it)}", it
+            yield (it.file, it.function), f"{package.removeprefix('frozen ')} {short_name(it)}", it
 
 
-def _short(frame: Frame) -> str:
+def short_name(frame: Frame) -> str:
     return frame.function.rpartition("<locals>.")[2]
 
 

@@ -98,12 +98,12 @@ async def test_a_paused_screen_takes_no_stacks_until_asked():
 
 
 async def test_it_takes_the_row_of_the_list_and_says_why_it_could_not_look():
-    timeline, reason = busy_timeline(4, 30), "It is user2's, so \x1b[31mask them."
+    timeline, reason = busy_timeline(4, 30), "it is user2's, so \x1b[31mask them"
     seen = Inspection(START + 20, NOTEBOOK, None, 1, str(NOTEBOOK), on_gpu=True)
     timeline.stacks.extend([seen._replace(problem=REFUSED, explanation=reason)])
     async with running(timeline) as user:
         await user.type("P/ipykernel\rW")
-        await user.see("Not seen: It is user2's, so")
+        await user.see("Not seen: Its Python stacks: it is user2's, so")
         assert user.text.count("ask them") == 1
         assert "\x1b" not in "".join(user.frame.canvas.chars)
         await user.press("escape")

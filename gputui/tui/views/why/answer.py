@@ -58,12 +58,16 @@ def answer(timeline: Timeline, question: Question) -> Answer:
             span = Span(found.spans[0].start, found.spans[-1].end)
         trees = call_trees(timeline, span, job, whole=question.whole_stacks)
         # The view has its own way to get stacks.
-        unseen = dict.fromkeys(it for it in (*trees.problems, *found.unseen) if it != NO_STACKS)
+        unseen = dict.fromkeys(it for it in (*refusals(trees), *found.unseen) if it != NO_STACKS)
         return Answer(span, job, replace(found, unseen=tuple(unseen)), trees)
     # A log has no processes, and is explained by the GPU.
     gpus = [gpu for gpu in timeline.system.gpus if gpu.key == question.gpu]
     of_gpu = [] if question.only else explain_all(timeline, [span], (), gpus)
     return Answer(span, None, next(iter(of_gpu), None))
+
+
+def refusals(trees: CallTrees) -> list[str]:
+    return [f"Its Python stacks: {problem}." for problem in trees.problems]
 
 
 def cause_lines(explanation: Explanation, width: int) -> Iterator[Line]:

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from gputui.analysis.call_trees import Call
+from gputui.analysis.call_trees import Call, short_name
 from gputui.analysis.causes.frameworks import name_of
 from gputui.model import stacks
 from gputui.tui.drawing.canvas import Rect, Run, run_width
 from gputui.tui.widgets.frame import Frame, Target
 
+_SOURCE_FROM = 16
+"""Cells."""
 Path = tuple[object, ...]
 """A root's name, and the keys of the calls below it."""
 Marks = Mapping[tuple[str, int], int]
@@ -47,6 +49,11 @@ class Flame:
     @property
     def rows(self) -> int:
         return max((box.row + 1 for box in self.boxes), default=0)
+
+    @property
+    def roomy_rows(self) -> int:
+        """With a second row for lines of source, and a blank one between graphs."""
+        return self.rows + len(self._rows_with_source()) + max(0, len(self._given[0]) - 1)
 
     @property
     def current(self) -> Box:
@@ -84,20 +91,20 @@ class Flame:
         self.lay_out(*self._given)
 
     def draw(self, frame: Frame, rect: Rect) -> None:
-        """With room to spare, a box has a second row, for its line of source."""
-        here, tall = self.current, 1 + (rect.height >= 2 * self.rows)
+        here, is_roomy = self.current, rect.height >= self.roomy_rows
+        tall = self._rows_with_source() if is_roomy else set()
         self._scroll_to(here, rect.height)
         y, row = rect.y, self._first_row
         while y < rect.bottom and row < self.rows:
             boxes = [(n, box) for n, box in enumerate(self.boxes) if box.row == row]
             is_root = not boxes[0][1].path[1:]
-            y += is_root and tall > 1 and row > 0
+            y += is_root and is_roomy and row > 0
             for place, box in boxes:
-                cells = Rect(rect.x + box.x, y, box.width, 1 if is_root else tall)
+                cells = Rect(rect.x + box.x, y, box.width, 1 + (row in tall))
                 frame.targets.append(Target(cells, "why_box", str(place)))
                 draw = _draw_root if is_root else _draw_call
                 draw(frame, cells, box, self.number_of(box), is_chosen=box is here)
-            y, row = y + (1 if is_root else tall), row + 1
+            y, row = y + 1 + (row in tall), row + 1
 
     def out_of_sight(self, height: int) -> list[Run]:
         """The nearest graphs above and below what was drawn."""
@@ -106,6 +113,10 @@ class Flame:
         below = [f"↓ {box.call.name}" for box in roots if box.row >= stop]
         below = below or ["↓ more"] * (self.rows > stop)
         return [(f" {text} ", "accent") for text in above[-1:] + below[:1]]
+
+    def _rows_with_source(self) -> set[int]:
+        quoted = (it for it in self.boxes if it.call.frame and it.call.frame.source)
+        return {box.row for box in quoted if box.call.is_own and box.width >= _SOURCE_FROM}
 
     def _scroll_to(self, here: Box, height: int) -> None:
         """A graph is shown from its top, unless the chosen box lies too deep for that."""
@@ -142,7 +153,7 @@ def details(box: Box) -> list[Run]:
     return [
         (f"{box.share:.0%} ", "text.bold"),
         (_place(frame, is_own=call.is_own), "accent.bold" if call.is_own else "text"),
-        (f" in {frame.function}  ", "accent" if call.is_own else "text"),
+        (f" in {short_name(frame)}  ", "accent" if call.is_own else "text"),
         running,
         ((frame.source or "") * call.is_own, "text"),
     ]
@@ -179,7 +190,7 @@ def _draw_call(frame: Frame, rect: Rect, box: Box, cause: int, *, is_chosen: boo
     if call.frame:
         source = (call.frame.source or "") if call.is_own else _place(call.frame, is_own=False)
     name += [(share, second)] * (run_width(name) + len(share) < rect.width)
-    has_room = rect.height == 1 and call.is_own and run_width(name) + 16 < rect.width
+    has_room = rect.height == 1 and call.is_own and run_width(name) + _SOURCE_FROM < rect.width
     lines = [name + [(f"  {source}", second)] * bool(has_room), [(source, second)]]
     for y, line in zip(range(rect.y, rect.bottom), lines, strict=False):
         # In its paper's colour, the rule shows only where papers are left out.

@@ -16,6 +16,7 @@ from gputui.tui.views.why.answer import (
     Line,
     cause_lines,
     paragraph,
+    refusals,
     section_lines,
     unseen_lines,
 )
@@ -64,9 +65,9 @@ def draw_page(frame: Frame, rect: Rect, page: Page, keymap: Keymap) -> None:
     sections = verdict_sections(frame, advises=not has_causes)
     facts = list(section_lines(sections, boxes[-1].width - 4))
     columns = [causes, facts] if boxes[1:] else [[*causes, *[[]] * bool(causes), *facts]]
-    wanted, rows = max(map(len, columns)) + 2, page.lay_out(rect.width).rows * page.has_flame
-    needs = (0, 0) if rows and page.parts == "flame" else (len(causes) + 2, wanted)
-    text_height, flame_height = _heights(rect.height, *needs, rows)
+    wanted, flame = max(map(len, columns)) + 2, page.lay_out(rect.width) if page.has_flame else None
+    needs = (0, 0) if flame and page.parts == "flame" else (len(causes) + 2, wanted)
+    text_height, flame_height = _heights(rect.height, *needs, flame)
     text, rest = rect.cut_top(text_height)
     graph, strip = rest.cut_bottom(flame_height)
     page.text_rows = max(1, text.height - 2)
@@ -75,16 +76,16 @@ def draw_page(frame: Frame, rect: Rect, page: Page, keymap: Keymap) -> None:
     for box, lines, title in zip(boxes, columns, titles, strict=False):
         _draw_text(frame, box._replace(height=text.height), title, lines, page.scrolled, keymap)
     _draw_strip(frame, strip, page.answer.span if page.answer else frame.visible, page.status)
-    if page.answer and graph.height > 2:
-        _draw_flame(frame, graph, page.answer, page.flame)
+    if page.answer and flame and graph.height > 2:
+        _draw_flame(frame, graph, page.answer, flame)
 
 
-def _heights(height: int, causes: int, text: int, flame_rows: int) -> tuple[int, int]:
+def _heights(height: int, causes: int, text: int, graph: Flame | None) -> tuple[int, int]:
     """Of the text and the flame graph. The load gets the rest."""
     room = height - _LEAST_STRIP * (height >= 12)
-    if not flame_rows:
+    if not graph:
         return min(room, max(text, height - min(_MOST_STRIP, height // 4))), 0
-    flame, tall = flame_rows + 3, 2 * flame_rows + 3
+    flame, tall = graph.rows + 3, graph.roomy_rows + 3
     causes = min(causes, max(round(_TEXT_SHARE * height), room - flame))
     if room - text >= tall:
         return text, max(tall, height - text - _MOST_STRIP)
@@ -107,8 +108,7 @@ def _causes(frame: Frame, page: Page, width: int) -> Iterator[Line]:
     found = page.answer.explanation if page.answer else None
     if page.status and not (found and found.causes):
         yield from paragraph([], "Looking at the job, which runs on as it was…", "accent", width)
-        problems = page.answer.trees.problems if page.answer else ()
-        yield from unseen_lines(problems, width)
+        yield from unseen_lines(refusals(page.answer.trees) if page.answer else (), width)
     elif found:
         yield from cause_lines(found, width)
         yield from unseen_lines([page.note, *found.unseen], width)
@@ -178,7 +178,8 @@ def _draw_flame(frame: Frame, rect: Rect, answer: Answer, flame: Flame) -> None:
     end = canvas.box(rect, "border", title)
     key = [("■", "warning"), (" cause  ", "muted")] * bool(flame.marks)
     key += [("■", "accent"), (" your code  ", "muted"), ("■", "muted.faint"), (" library", "muted")]
-    _on_border(frame, rect, rect.y, [] if frame.colourless else key, end)
+    if not frame.colourless:
+        _on_border(frame, rect, rect.y, key, end)
     frame.targets.append(Target(rect, "why_flame"))
     line, graph = rect.inside(2).cut_bottom(rect.height > 3)
     flame.draw(frame, graph)
