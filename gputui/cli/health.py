@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gputui.cli import options
-from gputui.cli.inputs import read_files
+from gputui.cli.inputs import read_source
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def _of_files(
     from gputui.analysis.health import check_health
     from gputui.model.timeline import Span
 
-    recording = read_files(files, hosts)
+    recording, *_ = read_source(files, None, hosts, options.Last(last) if last else None, None)
     recording.keep_gpus(gpus)
     span = Span(recording.span.end - (last or math.inf), math.inf)
     return {name: check_health(timeline, span) for name, timeline in recording.hosts.items()}
