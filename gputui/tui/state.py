@@ -294,13 +294,12 @@ class ScreenState:
             return
         self.viewport.track(self.timeline, self.document.edge)
         self.viewport.following = False
-        if isinstance(self.document, Live):
+        if isinstance(self.document, Live) and not self.document.pager:
             self._frozen = self.document.timeline.frozen()
 
     def reach(self, span: Span) -> None:
-        """Before the view moves there. The live monitor pauses, if that takes its history."""
+        """Before the view moves there, since that may take the live monitor's history."""
         if isinstance(self.document, Live) and self.document.look_back(span):
-            self.pause()
             self.renew()
 
     def renew(self) -> None:
@@ -310,10 +309,12 @@ class ScreenState:
         self._phases, self.excerpt, self.overview = {}, None, (None, "")
 
     def follow(self) -> None:
-        if isinstance(self.document, Live) and self.document.pager:
-            self.document.leave_past()
-            self.renew()
         self._frozen = None
+        if isinstance(live := self.document, Live) and live.pager:
+            if (self.viewport.width or 0) <= live.timeline.span.duration:
+                live.leave_past()
+            live.extend_past()
+            self.renew()
         self.viewport.following = True
         self.viewport.cursor = self.viewport.anchor = None
 
