@@ -227,7 +227,7 @@ class ScreenState:
         self.document.host, self.selected = host, gpu
         self.suggested = None
         self.hidden_gpus, self.excerpt, self.overview = set(), None, (None, "")
-        if self._frozen is not None:
+        if self._frozen is not None and not self.document.pager:
             self._frozen = self.document.timeline.frozen()
         self.opened = None
         self.set_overlay(self.overlay)
