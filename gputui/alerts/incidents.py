@@ -22,6 +22,8 @@ class Trouble(NamedTuple):
     """How long it must be gone before it is over."""
     level: int = 0
     """It is told again if this rises."""
+    may_pass: bool = False
+    """Unless it has held for all of `wait`, it is not told even at the last look."""
 
 
 @dataclass
@@ -61,7 +63,7 @@ class Incidents:
             it = self._open.setdefault(key, _Incident(trouble, now, now))
             it.trouble, it.seen = trouble, now
             is_news = it.told is None or trouble.level > it.told
-            if is_news and (at_once or now - it.began >= trouble.wait):
+            if is_news and ((at_once and not trouble.may_pass) or now - it.began >= trouble.wait):
                 it.told = trouble.level
                 yield trouble.alert
         for key in self._open.keys() - present.keys():

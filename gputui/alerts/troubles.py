@@ -211,8 +211,9 @@ def _fault(look: Look, gpu: Gpu | None, problems: Sequence[Problem]) -> Iterator
     alert = look.alert(kinds.GPU_FAULT, what, details, [gpu] if gpu else [], None)
     alert = alert._replace(time=first.time or look.now)
     trouble = Trouble((kinds.GPU_FAULT, gpu and gpu.key), alert, f"{subject} is well again")
-    if first.status is Status.WARNING:  # An event has happened, but a state may pass.
-        yield trouble._replace(wait=_CASCADE_S if first.time else _WARNING_S, calm=_WARNING_CALM_S)
+    if first.status is Status.WARNING:
+        wait = _CASCADE_S if first.time else _WARNING_S
+        yield trouble._replace(wait=wait, calm=_WARNING_CALM_S, may_pass=not first.time)
     else:
         is_stall = first.kind == str(State.STALLED)
         yield trouble._replace(wait=_STALL_S if is_stall else _CASCADE_S, level=1 + (not is_stall))

@@ -1,19 +1,18 @@
 """Looks at a growing recording again and again, and says what is news."""
 
-import getpass
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import groupby
+
+import psutil
 
 from gputui.alerts import messages as kinds
 from gputui.alerts import troubles
 from gputui.alerts.incidents import Incidents, Trouble
 from gputui.alerts.messages import Alert
 from gputui.alerts.settings import EVERYONE, ME, AlertSettings
-from gputui.analysis.endings import Ending, endings_within
+from gputui.analysis.endings import SHELL_SIGNALS, Ending, endings_within
 from gputui.analysis.jobs import JobState, jobs_at, jobs_within
 from gputui.analysis.occupancy import allocatable
 from gputui.model.jobs import Job
@@ -65,7 +64,7 @@ class _Host:
         name: str,
     ) -> None:
         self._settings, self._own_only = settings, own_only
-        me = name.rpartition("@")[0] or _login_name()
+        me = name.rpartition("@")[0] or psutil.Process().username()
         self._users = {me if it == ME else it for it in settings.users}
         self._incidents = Incidents()
         self._hangs = troubles.Hangs(
@@ -170,7 +169,11 @@ def _ended(look: troubles.Look, ending: Ending, span: Span) -> Alert:
     if started := (ending.exit and ending.exit.started) or (job and job.started):
         details = [*details, f"It ran for {format_duration(max(1, round(ending.time - started)))}."]
     gpus = [it for it in look.timeline.system.gpus if ending.job and it.key in ending.job.gpus]
-    kind = kinds.JOB_FAILED if ending.has_failed else kinds.JOB_ENDED
+    # Ctrl+c is the user's own doing, but SIGTERM may be a scheduler's time limit.
+    exit_ = ending.exit
+    signal = exit_ and (exit_.signal_name or SHELL_SIGNALS.get(exit_.status or 0))
+    is_cut_off = ending.outcome == "stopped" and signal != "SIGINT"
+    kind = kinds.JOB_FAILED if ending.has_failed or is_cut_off else kinds.JOB_ENDED
     alert = look.alert(kind, f"{ending.name} {ending.text}", details, gpus, job)
     return alert._replace(time=ending.time)
 
@@ -187,9 +190,3 @@ def _joined(alerts: Sequence[Alert]) -> Iterator[Alert]:
             )
         else:
             yield from (first, *others)
-
-
-def _login_name() -> str:
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return str(os.getuid())

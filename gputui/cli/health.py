@@ -13,6 +13,7 @@ import click
 
 from gputui.cli import options
 from gputui.cli.inputs import read_source
+from gputui.cli.output import say
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 _UNKNOWN = 3
 _INTERVAL_S, _REMOTE_INTERVAL_S = 0.05, 0.1
 _PATIENCE_S = 1.0
+_FEWEST_SAMPLES = 3
+"""On a machine that is short of CPU these take longer, and so a late driver gets longer too."""
 _CLOSE_S = 0.1
 _READ = (
     "load",
@@ -114,7 +117,16 @@ def health(
     else:
         for text, severity in health_lines(found, time.time()):
             click.secho(text, **_STYLES.get(str(severity), {}))
+    if not (files or hosts or timeout) and any(map(_was_slow, found.values())):
+        say("gputui: without persistence mode a sound driver can be this slow; try --timeout 30s")
     sys.exit(worst(it.status for it in found.values()).value)
+
+
+def _was_slow(found: "HostHealth") -> bool:
+    from gputui.model.system import DRIVER_SILENT, State
+
+    stalls = (problem.kind == str(State.STALLED) for it in found.gpus for problem in it.problems)
+    return any(stalls) or any(it.endswith(DRIVER_SILENT) for it in found.unchecked)
 
 
 def _of_files(
@@ -181,12 +193,13 @@ def _has_told_all(timeline: "Timeline", patience: float) -> bool:
     from gputui.model.system import State
     from gputui.model.timeline import state_in
 
-    if len(timeline) < 2:
+    if len(timeline) < _FEWEST_SAMPLES:
         return False
     latest = timeline.readings(len(timeline) - 1)
     cards = (gpu for gpu in timeline.system.gpus if gpu.instance is None)
     # A host that is read through nvidia-smi sends no counters.
-    return timeline.span.duration > 2.5 * patience or all(
+    is_overdue = timeline.span.duration > patience and len(timeline) > 3 * _FEWEST_SAMPLES
+    return is_overdue or all(
         READ in timeline.health.at(gpu.key)
         and len(values := latest.get(gpu.key, {})) > 1
         and (SLOW_READING in values or SLOW_READING in gpu.missing)

@@ -57,10 +57,17 @@ NEEDS_RESTART = Judgement(Severity.CRITICAL, Blame.HARDWARE, Action.RESTART_MACH
 NEEDS_REPAIR = Judgement(Severity.CRITICAL, Blame.HARDWARE, Action.CALL_VENDOR)
 _AFTERMATH = PROGRAM_FAULT._replace(action=Action.NOTHING)
 _FIRMWARE = NEEDS_RESET._replace(blame=Blame.DRIVER)
+_ENGINE = Judgement(Severity.WARNING, Blame.UNKNOWN, Action.RESTART_JOB)
+_NOTE = PUT_RIGHT._replace(blame=Blame.UNKNOWN)
 _UNCLEAR = NEEDS_RESET._replace(blame=Blame.UNKNOWN)
 
 RECOVERY_CHANGED = 154
+_ENGINE_XIDS = [8, 11, 25, 39, 40, 41, 60, *range(68, 73), 75, 76, 77, 80, *range(82, 87), 88, 89]
+_ENGINE_XIDS += [*range(96, 106), *range(126, 136), 139]
+_IGNORED_XIDS = 14, 37, 38, 44, 66, 67, 93, 106, 107, 108, 121, 137, 141, 152, 153, 157, 160, 161
 _XIDS = {
+    **dict.fromkeys(_ENGINE_XIDS, ("an engine of the GPU failed at a program's work", _ENGINE)),
+    **dict.fromkeys(_IGNORED_XIDS, ("a note from the driver, which NVIDIA says to ignore", _NOTE)),
     13: ("a program faulted on the GPU", PROGRAM_FAULT),
     31: ("a program used a bad GPU memory address", PROGRAM_FAULT),
     32: ("a program sent the GPU a corrupt command", PROGRAM_FAULT),
@@ -79,11 +86,8 @@ _XIDS = {
     119: ("the GPU's system processor timed out", _FIRMWARE),
     120: ("the GPU's system processor failed", _FIRMWARE),
     140: ("an ECC error could not be recovered from", NEEDS_RESET),
-    **dict.fromkeys((144, 145, 149), ("NVLink error", NEEDS_RESET)),
-    RECOVERY_CHANGED: (
-        "the driver changed its recovery action",
-        PUT_RIGHT._replace(blame=Blame.UNKNOWN),
-    ),
+    **dict.fromkeys(range(144, 151), ("NVLink error", NEEDS_RESET)),
+    RECOVERY_CHANGED: ("the driver changed its recovery action", _NOTE),
 }
 """The actions are the immediate ones of NVIDIA's XID catalogue. The blame is model-labelled."""
 _OTHER_XID = "see NVIDIA's XID catalogue", _UNCLEAR

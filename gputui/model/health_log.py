@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from gputui.model.annotations import UNHEALTHY, Event
 from gputui.model.blocks import HALF_TICK, SparseSeries
-from gputui.model.health import COUNTERS
+from gputui.model.health import COUNTERS, ailments
 from gputui.model.samples import Points
 
 
@@ -25,6 +26,11 @@ class HealthLog:
             for id_, series in self._series.get(gpu, {}).items()
             if (known := series.times.searchsorted(moment + HALF_TICK))
         }
+
+    def has_cured(self, event: Event, moment: float) -> bool:
+        """Whether an `unhealthy` GPU's need has gone, as by a reset between two recordings."""
+        values = self.at(event.gpu or "", moment) if event.kind == UNHEALTHY else {}
+        return bool(values) and not ailments(values)
 
     def rise(self, gpu: str, id_: str, start: float, end: float) -> float:
         """What it held at first is no rise, and nor is a fall at a reset."""

@@ -182,6 +182,16 @@ def test_only_wanted_ends_are_told(settings, kinds):
     assert machine.run(10) + machine.run(20, GONE) == kinds
 
 
+@pytest.mark.parametrize(
+    ("code", "kind"), [(0, "job-ended"), (-2, "job-ended"), (-15, "job-failed")]
+)
+def test_a_time_limit_is_a_failure_and_ctrl_c_is_not(code, kind):
+    machine = Machine(own_only=True)
+    machine.run(4)
+    machine.exit(code)
+    assert machine.look(is_last=True) == [kind]
+
+
 def test_a_leak_is_told_before_the_memory_is_full():
     machine = Machine()
     assert machine.run(100, mem_used_mib=60_000, growth=100) == []

@@ -6,7 +6,7 @@ import pytest
 
 from gputui.analysis.health import check_health, standing_faults
 from gputui.model import throttle
-from gputui.model.annotations import DEGRADED, HOST_DOWN, RECOVERED, XID, Event
+from gputui.model.annotations import DEGRADED, HOST_DOWN, RECOVERED, UNHEALTHY, XID, Event
 from gputui.model.faults import xid_text
 from gputui.model.health import COUNTERS, DECLINES
 from gputui.model.processes import Page, Snapshot
@@ -135,6 +135,7 @@ def test_what_was_not_read_is_not_healthy():
     [
         (31, "ok", "restart the job", "program"),
         (63, "ok", "nothing", "hardware"),
+        (69, "warning", "restart the job", "unknown"),
         (94, "warning", "restart the job", "hardware"),
         (79, "critical", "restart the machine", "hardware"),
         (119, "critical", "reset the GPU", "driver"),
@@ -156,8 +157,10 @@ def test_a_warning_lasts_an_hour_and_a_critical_fault_a_day():
         "warning",
         [("pcie", "call the vendor")],
     )
-    assert verdict(machine(), earlier=[xid(95, 23 * HOUR)])[0] == "critical"
-    assert verdict(machine(), earlier=[xid(95, 25 * HOUR)]) == ("ok", [])
+    older_driver = machine(recovery_action=None)
+    assert verdict(older_driver, earlier=[xid(95, 23 * HOUR)])[0] == "critical"
+    assert verdict(older_driver, earlier=[xid(95, 25 * HOUR)]) == ("ok", [])
+    assert verdict(machine(), earlier=[xid(95, 2 * HOUR)]) == ("ok", [("xid", "nothing")])
 
 
 @pytest.mark.parametrize(
@@ -168,6 +171,7 @@ def test_a_warning_lasts_an_hour_and_a_critical_fault_a_day():
         ([Event(END - 100, RECOVERED, "", "GPU-1")], None, True),
         ([xid(154, 999)], 0, False),
         ([xid(154, 999)], None, True),
+        ([Event(END - 999, UNHEALTHY, "", "GPU-0")], None, False),
     ],
 )
 def test_a_fault_is_over_only_on_evidence(then, recovery_action, stands):

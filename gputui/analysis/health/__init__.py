@@ -58,9 +58,10 @@ def check_health(
 def standing_faults(timeline: Timeline, earlier: Sequence[Event]) -> Iterator[Event]:
     """Those of the earlier events that still leave a GPU unfit for work."""
     now = timeline.span.end
+    recent = Span(now - _WARNS_FOR_S, now)
     for gpu in timeline.system.gpus:
         own = [it for it in earlier if it.gpu == gpu.key]
-        since = max(now - COUNTS_FOR_S, recovered_at(own, timeline.health.at(gpu.key), now))
+        since = max(now - COUNTS_FOR_S, recovered_at(own, timeline.health.at(gpu.key), recent))
         yield from (it for it in own if it.kind == XID and it.is_serious and it.time >= since)
 
 
@@ -92,7 +93,11 @@ def _check(subject: Subject, all_events: Sequence[Event]) -> GpuHealth:
     keys = {it.key for it in timeline.system.gpus if it.index == gpu.index}
     events = [it for it in all_events if it.gpu in keys]
     past = [it for it in events if it.kind != str(state)]
-    problems = list(error_problems(past, recovered_at(events, own, now), subject.recent.start))
+    problems = list(
+        error_problems(
+            past, recovered_at(events, own, subject.recent._replace(end=now)), subject.recent.start
+        )
+    )
     told = {it.kind for it in problems if it.status is not Status.OK}
     passed, unchecked = [], []
     if state is State.OK and len(subject.values) > 1:

@@ -21,7 +21,7 @@ SLOW_READING = "pcie_link_gen"
 """It is read with the processes, so without it, an empty list of those may only be late."""
 _LATELY_S = 60.0
 _MANY_RETIRED_PAGES = 60
-_ORPHANED_FROM_MIB = 1024
+_ORPHANED_FROM_MIB, _FREED_WITHIN_S = 1024, 10.0
 _DRAINING = 3, 5
 """The recovery actions that concern only traffic between GPUs."""
 _WORTH_A_RESET = faults.WEARING._replace(action=Action.RESET_GPU)
@@ -184,11 +184,13 @@ def _slowdowns(it: Subject) -> Iterator[Problem]:
 
 def _orphaned_memory(it: Subject) -> Iterator[Problem]:
     gpu, timeline, used = it.gpu, it.timeline, it.reading("mem_used_mib")
-    listed = timeline.processes.at(float(timeline.times[it.row]))
+    now = float(timeline.times[it.row])
+    listed = timeline.processes.at(now)
     if listed is None or PROCESSES in gpu.missing:
         raise Unchecked(gpu.missing.get(PROCESSES, "not recorded"))
     keys = {part.key for part in timeline.system.gpus if part.index == gpu.index}
-    if used < _ORPHANED_FROM_MIB or any(usage.gpu in keys for usage in listed):
+    earlier = timeline.processes.at(now - _FREED_WITHIN_S) or ()
+    if used < _ORPHANED_FROM_MIB or any(usage.gpu in keys for usage in (*listed, *earlier)):
         return
     it.reading(SLOW_READING)
     is_hidden = CONTAINER in timeline.system.details or gpu.details.keys() & {DRIVER_MODEL, GUESTS}

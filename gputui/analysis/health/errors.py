@@ -6,8 +6,9 @@ from gputui.analysis.health.problems import Problem
 from gputui.model import faults
 from gputui.model.annotations import DEGRADED, ECC, GPU_ERRORS, RECOVERED, UNHEALTHY, XID, Event
 from gputui.model.faults import Action, Severity
-from gputui.model.health import DECLINES
+from gputui.model.health import DECLINES, ailments
 from gputui.model.system import State
+from gputui.model.timeline import Span
 
 _SETTLED_S = 90.0
 """By then the recovery action has been read again."""
@@ -18,12 +19,19 @@ _SILENCES = {
 }
 
 
-def recovered_at(events: Sequence[Event], counters: Mapping[str, float], now: float) -> float:
-    """When one GPU was last known to be well: it said so, or the driver withdrew its demand."""
+def recovered_at(events: Sequence[Event], counters: Mapping[str, float], recent: Span) -> float:
+    """When one GPU was last known to be well. gputui is seldom running during a reset.
+
+    A need that has gone shows one. And a driver that can ask for a reset, and does not, has the
+    last word on faults that are no longer recent.
+    """
     ends = [it.time for it in events if it.kind == RECOVERED]
-    if counters.get("recovery_action") == 0:
-        demands = (it.time for it in events if (it.kind, it.code) == (XID, faults.RECOVERY_CHANGED))
-        ends += [moment + _SETTLED_S for moment in demands if moment + _SETTLED_S < now]
+    if counters and not ailments(counters):
+        needs = [it for it in events if it.kind == UNHEALTHY]
+        if counters.get("recovery_action") == 0:
+            needs += [it for it in events if (it.kind, it.code) == (XID, faults.RECOVERY_CHANGED)]
+            ends.append(recent.start)
+        ends += [it.time + _SETTLED_S for it in needs if it.time + _SETTLED_S < recent.end]
     return max(ends, default=-1.0)
 
 

@@ -161,7 +161,7 @@ def _fault(frame: Frame, gpu: Gpu, now: float) -> Fault | None:
     errors = [
         it
         for it in not_recovered([it for it in frame.errors if it.time <= now])
-        if it.is_fault
+        if it.is_fault and not frame.timeline.health.has_cured(it, now)
         if it.gpu in (gpu.key, None) and frame.state.dismissed < it.time
         if (it.kind, it.code) != (ECC, CORRECTED) or now - it.time <= _RECENT_S
     ]

@@ -6,6 +6,8 @@ import shlex
 
 from gputui.analysis.occupancy import occupancy
 from gputui.model.annotations import HOST_DOWN, RECOVERED, UNHEALTHY, Event
+from gputui.model.health import COUNTERS
+from gputui.model.samples import Points
 from gputui.recording.retention import InForce
 from tests.support.shared import GPUTUI, with_gpus
 from tests.support.shell import timeline_of
@@ -71,6 +73,15 @@ def test_a_reset_cures_it():
     assert [occupancy(timeline, gpu, row).state for row in (49, 50)] == ["fault", "free"]
     assert TEXT not in screen_text(make_screen(timeline))
     assert held.at(START + 99) == []
+
+
+def test_so_does_one_between_two_recordings():
+    timeline = make_timeline({"gpu_util_pct": [0] * 99, "mem_used_mib": [0] * 99})
+    timeline.add(FOUND)
+    timeline.add(Points(COUNTERS["remap_pending"], "GPU-0", [START, START + 50], [1, 0]))
+    (gpu,) = timeline.system.gpus
+    assert [occupancy(timeline, gpu, row).state for row in (49, 50)] == ["fault", "free"]
+    assert TEXT not in screen_text(make_screen(timeline))
 
 
 def test_a_file_that_begins_later_has_it_too():
