@@ -115,8 +115,8 @@ def health(
     if as_json:
         click.echo(json.dumps(health_document(found), indent=2))
     else:
-        for text, severity in health_lines(found, time.time()):
-            click.secho(text, **_STYLES.get(str(severity), {}))
+        lines = health_lines(found, time.time())  # In one write, which `head -1` cannot cut off.
+        click.echo("\n".join(click.style(text, **_STYLES.get(str(it), {})) for text, it in lines))
     if not (files or hosts or timeout) and any(map(_was_slow, found.values())):
         say("gputui: without persistence mode a sound driver can be this slow; try --timeout 30s")
     sys.exit(worst(it.status for it in found.values()).value)
