@@ -21,7 +21,7 @@ from tests.support.traces import GEMM, MS, S, launches
 
 SHOWN = manual.commands()
 _READERS = None, "info", "export", "report", "compare", "kernels", "usage"
-_ELSEWHERE = {"--host", "--prometheus"}
+_ELSEWHERE = {"--host", "--prometheus", "--notify-test"}
 
 
 def name_of(words):
