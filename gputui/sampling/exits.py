@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from gputui.model.annotations import Event
@@ -17,7 +17,7 @@ from gputui.sources.oom import POLL_EVERY_S, OomWatch, oom_kills
 from gputui.sources.process_table import ProcessTable
 
 _MOST_WATCHED = 256
-"""Each takes a file descriptor."""
+"""Each takes a file descriptor. Of further jobs, only the lists tell when they ended."""
 _WAIT_FOR_WRAPPER_S = 0.5
 _ONE_END_S = 30.0
 """Processes of a job that end this close together have ended for one reason."""
@@ -49,21 +49,28 @@ class ExitWatcher:
         self._now, self._table = now, ProcessTable()
         self._jobs: dict[str, _Followed] = {}
         self._over: deque[_Followed] = deque(maxlen=16)
-        self._seen: tuple[Sequence[Activity], Collection[int]] = (), ()
+        self._activities: Sequence[Activity] = ()
+        self._alive: dict[int, Activity] = {}
+        self._taken: set[int] = set()
+        """The PIDs on a GPU that have been seen to."""
         self._polled_at = 0.0
 
-    def follow(self, activities: Sequence[Activity], on_gpu: Collection[int]) -> Iterator[Event]:
+    def follow(self, activities: Sequence[Activity], on_gpu: set[int]) -> Iterator[Event]:
         """At each tick. An event is dated with the end, which is a little earlier."""
         if self._jobs and time.monotonic() - self._polled_at >= POLL_EVERY_S:
             self._polled_at, kills = time.monotonic(), oom_kills()
             for watched in self._living():
                 watched.oom.note(kills)
+        if activities is not self._activities:
+            self._activities = activities
+            self._alive = {it.process.pid: it for it in activities if it.state not in (None, "Z")}
         for watched in (it for job in self._jobs.values() for it in job.watched.values()):
             self._check(watched)
         over = [it for it in self._jobs.values() if self._is_over(it)]
-        if over or activities is not self._seen[0] or on_gpu != self._seen[1]:
-            self._seen = activities, on_gpu
-            self._take_in(activities, on_gpu)
+        working = on_gpu & self._alive.keys()
+        # What a launcher has left running is watched in its place.
+        self._take_in(working if over else working - self._taken)
+        self._taken = working
         for followed in filter(self._is_over, over):
             self._over.append(self._jobs.pop(followed.job.id))
             if not followed.told:
@@ -86,13 +93,14 @@ class ExitWatcher:
         return [it for job in self._jobs.values() for it in job.watched.values() if not it.end]
 
     def _is_over(self, followed: _Followed) -> bool:
-        waited = self._now() - _WAIT_FOR_WRAPPER_S
-        watched = followed.watched.values()
-        return all(it.end and it.end[0] <= waited and it.pidfd is None for it in watched)
+        return all(self._has_waited(it) and it.pidfd is None for it in followed.watched.values())
 
-    def _take_in(self, activities: Sequence[Activity], on_gpu: Collection[int]) -> None:
-        living = {it.process.pid: it for it in activities if it.state not in (None, "Z")}
-        for pid in living.keys() & on_gpu:
+    def _has_waited(self, watched: _Watched) -> bool:
+        return watched.end is not None and self._now() - watched.end[0] >= _WAIT_FOR_WRAPPER_S
+
+    def _take_in(self, pids: Iterable[int]) -> None:
+        living = self._alive
+        for pid in pids:
             job, line = living[pid].job, [living[pid].process]
             while (above := living.get(line[-1].parent or 0)) and above.job.id == job.id:
                 if above.process in line:
@@ -108,10 +116,9 @@ class ExitWatcher:
         """False if it has ended."""
         if known := followed.watched.get(process.pid):
             return not known.end
-        if (start := self._start_of(process.pid)) is None:
+        if len(self._living()) >= _MOST_WATCHED or (start := self._start_of(process.pid)) is None:
             return False
-        has_room = len(self._living()) < _MOST_WATCHED
-        pidfd = open_pidfd(process.pid, procfs()) if has_room else None
+        pidfd = open_pidfd(process.pid, procfs())
         watched = _Watched(process, start, pidfd, OomWatch(process.pid))
         recent = self._now() - _ONE_END_S
         kept = {
@@ -130,9 +137,10 @@ class ExitWatcher:
 
     def _check(self, watched: _Watched) -> None:
         if watched.pidfd is None:
-            if not watched.end and self._start_of(watched.process.pid) != watched.start:
+            pid = watched.process.pid
+            if not (watched.end or pid in self._alive or self._start_of(pid) == watched.start):
                 self._has_ended(watched)
-        elif watched.end and self._now() - watched.end[0] >= _WAIT_FOR_WRAPPER_S:
+        elif watched.end and self._has_waited(watched):
             if not watched.end[1].is_known:  # Another user's is told only once it is reaped.
                 self._has_ended(watched)
             os.close(watched.pidfd)

@@ -3,12 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
+from gputui.analysis.causes import Explanation
 from gputui.analysis.ranges import shared_parts
 from gputui.model.annotations import Event
 from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.run import Run
-from gputui.reports.run.period import JointPeriod, Period
+from gputui.reports.run.faults import Fault, worst_first
+from gputui.reports.run.period import Period
 
 
 def run_of(
@@ -24,6 +26,35 @@ def run_of(
         return Run(name, recording.timeline, spans, indices, label, job)
     recording.keep_gpus(indices)
     return JointRun(name, recording.hosts, recording.common_timeline(), spans, indices, label, job)
+
+
+class JointPeriod(Period):
+    """Of several hosts. What reads samples is asked of its `parts`, or of its GPUs."""
+
+    def __init__(self, common: Timeline, spans: Sequence[Span], parts: Sequence[Period]) -> None:
+        super().__init__(common, spans, ())
+        self._parts = parts
+        self.gpus = [one for part in parts for one in part.gpus]
+        self.whole_gpus = [one for part in parts for one in part.whole_gpus]
+        self.summed = [one for part in parts for one in part.summed]
+        self._own = [one for part in parts for one in part._own]
+        self._main = [one for part in parts for one in part._main]
+
+    @property
+    def parts(self) -> Sequence[Period]:
+        return self._parts
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        return worst_first(fault for part in self.parts for fault in part.faults)
+
+    @cached_property
+    def explanations(self) -> list[Explanation]:
+        return [it for part in self.parts for it in part.explanations]
+
+    @cached_property
+    def early_end(self) -> str | None:
+        return next((f"on {it.host}, {it.early_end}" for it in self.parts if it.early_end), None)
 
 
 class JointRun(Run):

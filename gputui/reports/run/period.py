@@ -33,7 +33,7 @@ from gputui.model.blocks import Times, Values
 from gputui.model.plausibility import ACTIVITY
 from gputui.model.system import ESTIMATE_MARK, Gpu, main_gpus
 from gputui.model.timeline import Span, Timeline
-from gputui.reports.run.faults import Fault, early_end, find_faults, worst_first
+from gputui.reports.run.faults import Fault, early_end, find_faults
 from gputui.text import some_of
 from gputui.units import MISSING, format_duration, format_energy, format_mib, format_value
 
@@ -227,35 +227,6 @@ class Period:
         if all(one.diagnosis == found for one in self.gpus):
             return found
         return replace(found, evidence=f"on {name_gpus([typical])}, {found.evidence}")
-
-
-class JointPeriod(Period):
-    """Of several hosts. What reads samples is asked of its `parts`, or of its GPUs."""
-
-    def __init__(self, common: Timeline, spans: Sequence[Span], parts: Sequence[Period]) -> None:
-        super().__init__(common, spans, ())
-        self._parts = parts
-        self.gpus = [one for part in parts for one in part.gpus]
-        self.whole_gpus = [one for part in parts for one in part.whole_gpus]
-        self.summed = [one for part in parts for one in part.summed]
-        self._own = [one for part in parts for one in part._own]
-        self._main = [one for part in parts for one in part._main]
-
-    @property
-    def parts(self) -> Sequence[Period]:
-        return self._parts
-
-    @cached_property
-    def faults(self) -> list[Fault]:
-        return worst_first(fault for part in self.parts for fault in part.faults)
-
-    @cached_property
-    def explanations(self) -> list[Explanation]:
-        return [it for part in self.parts for it in part.explanations]
-
-    @cached_property
-    def early_end(self) -> str | None:
-        return next((f"on {it.host}, {it.early_end}" for it in self.parts if it.early_end), None)
 
 
 def name_gpus(gpus: Iterable["GpuPeriod"]) -> str:
