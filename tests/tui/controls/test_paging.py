@@ -66,6 +66,10 @@ async def test_the_monitor_opens_with_the_past_and_goes_back_into_it(tmp_path):
         await user.press("space")
         feed.send_rows(1)
         await user.see(lambda: "LIVE" in user.text and user.state.visible.end == now + INTERVAL_S)
+        await user.press("0")
+        feed.send_rows(1)
+        await user.see(lambda: user.state.visible == (start, now + 2 * INTERVAL_S))
+        assert "LIVE" in user.text
         await user.press("home")
         assert ("HISTORY" in user.text, user.state.viewport.cursor) == (True, start)
 
