@@ -37,6 +37,7 @@ SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 DefMemPerCPU=100
 MailProg=/bin/true
+PrivateData=jobs
 GresTypes=gpu
 NodeName=node1 NodeAddr=127.0.0.1 CPUs=16 RealMemory=8000 Gres=gpu:h100:4
 PartitionName=main Nodes=node1 Default=YES
@@ -107,8 +108,12 @@ def main(folder):
     check("free", run_gputui("free").strip(), "3")
     check("free, to share", run_gputui("free", "-n", "2", "--min-memory", "1GiB"), "")
     check("free, within a job", run("srun --gres=gpu:1", *gputui, "free").strip(), "3")
-    asking = "from gputui.sources.slurm.tracking import *; print(len(GrantTracker().read(0)))"
-    check("jobs that nobody sees", run(AS_NOBODY, sys.executable, "-c", asking).strip(), "2")
+    asking = "from gputui.sources.slurm.tracking import *; g = GrantTracker().read(0)"
+    asking += "; print(sorted((it.job.id, *it.indices) for it in g))"
+    seen = run(AS_NOBODY, sys.executable, "-c", asking).strip()
+    check("without root", seen, "[('1', 0, 1), ('2', 2)]")
+    seen = run(AS_NOBODY.replace("65534", "1"), sys.executable, "-c", asking).strip()
+    check("of other users' private jobs", seen, "[('', 0, 1, 2)]")
 
     recorder = subprocess.Popen([*gputui, "record", "-o", "slurm.gpd"], stderr=subprocess.DEVNULL)
     failing = submit(1, "sleep 15; exit 3")

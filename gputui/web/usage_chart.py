@@ -88,11 +88,16 @@ def _bars(usage: Usage, runs: Runs, edges: NDArray[np.float64]) -> Iterator[_Bar
         job = book.jobs[holder]
         is_named = job.job.id and job.span.duration >= _NAMED_FROM * book.span.duration
         groups.setdefault((job.user, job if is_named else None), []).append(holder)
-    for (user, named), holders in groups.items():
-        own = runs[np.isin(runs["holder"], holders)]
-        held, idle = _filled(own, edges), _filled(own[own["state"] == IDLE], edges)
-        for first, stop in _stretches(held > 1e-3):
-            yield _Bar(first, stop, user, named, (idle > held / 2)[first:stop])
+    owned = {key: runs[np.isin(runs["holder"], holders)] for key, holders in groups.items()}
+    held = {key: _filled(own, edges) for key, own in owned.items()}
+    # Brief jobs that take turns within a column would look as if they shared the GPU.
+    brief = [key for key in held if not key[1]]
+    foremost = np.argmax([held[key] for key in brief] or [edges[1:]], axis=0)
+    for key, own in owned.items():
+        is_idle = _filled(own[own["state"] == IDLE], edges) > held[key] / 2
+        is_shown = (held[key] > 1e-3) & (bool(key[1]) or foremost == brief.index(key))
+        for first, stop in _stretches(is_shown):
+            yield _Bar(first, stop, *key, is_idle[first:stop])
 
 
 def _drawn(usage: Usage, bar: _Bar, style: str) -> Html:

@@ -34,7 +34,7 @@ from gputui.model.samples import STATE
 from gputui.model.system import Gpu, State, main_gpus
 from gputui.model.timeline import Span, Timeline
 
-VERSION = "usage-3"
+VERSION = "usage-4"
 """Names stored ledgers, and changes whenever they would."""
 _LISTED_WITHIN_S = 6.0
 _CPU_EVERY_S, _CPU_READINGS = 900.0, range(4, 65)

@@ -159,6 +159,7 @@ def _divided(
     before: Sequence[Division],
 ) -> Division:
     takers, working_pct, held_mib = thresholds(gpu, listed)
+    given = [job for job in given if job.id or not takers]  # Processes show whose a private one is.
     used: dict[int, list[Usage]] = {holders.of_allocation(job): [] for job in given}
     for usage in takers:
         place = holders.of_process(usage.process, moment)
@@ -193,9 +194,8 @@ def _beside_work(shares: list[float], load_shares: list[float], filled: float) -
 def _within_allocation(place: int, process: Process, given: Sequence[Job], holders: Holders) -> int:
     """Without cgroups, and in a container or over ssh, nothing else ties a process to its job."""
     workload = holders.all[place].job.workload
-    if workload and workload.kind == "slurm":
-        unnamed = [job for job in given if not job.id or not workload.id.isdecimal()]
-        return holders.of_allocation(unnamed[0]) if len(unnamed) == len(given) == 1 else place
+    if workload and workload.kind == "slurm" and workload.id.isdecimal():
+        return place
     fitting = [job for job in given if job.user in (None, process.user) or not process.user]
     return holders.of_allocation(fitting[0]) if len(fitting) == 1 else place
 

@@ -123,6 +123,13 @@ def test_its_owners_process_is_part_of_an_allocation_without_cgroups_and_an_old_
     assert hours(timeline, "job") == {"77": (630 / 3600, 300 / 3600, 330 / 3600)}
 
 
+def test_a_private_allocation_is_its_processes_job_while_it_has_any():
+    timeline = hour(Stay("a", (0,), 0, 300, 1, slurm="77"))
+    private = Job("", workload=Workload("slurm", ""))
+    timeline.add(Allocations(START, (Allocation(private, ("GPU-0",)),)))
+    assert hours(timeline) == {"a": (1 / 12, 1 / 12, 0), "unknown": (330 / 3600, 0, 330 / 3600)}
+
+
 def test_how_jobs_ended():
     def slurms(id_, ended_as, code=None):
         allocated = (1,), 600 * id_, 600 * id_ + 300
