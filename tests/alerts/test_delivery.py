@@ -74,7 +74,7 @@ def test_a_webhook_gets_text_that_pings_nobody(webhook):
     assert not any(it in message["message"] for it in ("@everyone", "<!here", "](b"))
 
 
-async def test_mail_arrives_with_its_text_escaped():
+async def test_mail_arrives_as_text():
     class Inbox:
         async def handle_DATA(self, _server, _session, envelope):
             mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
@@ -90,7 +90,8 @@ async def test_mail_arrives_with_its_text_escaped():
     (mail,) = mails
     assert str(mail["Subject"]).replace("\u200b", "").split() == ALERT.title.split()
     assert mail["Bcc"] is None
-    assert "&lt;b&gt;x" in mail.get_body(["html"]).get_content()
+    assert "<b>x</b>" in mail.get_body(["plain"]).get_content()
+    assert not (page := mail.get_body(["html"])) or "<b>" not in page.get_content()
 
 
 def test_a_test_message_says_what_went_wrong_and_never_where(gputui, webhook):
