@@ -229,7 +229,7 @@ def _trouble(timeline: Timeline, gpu: Gpu, moment: float, readings: Readings) ->
     fault = next((it for it in reversed(memo.faults) if it.gpu in keys and it.time <= moment), None)
     if fault and fault.kind == UNHEALTHY:  # Work does not cure it.
         lasting = still_unhealthy(timeline.events_within(Span(fault.time, moment)))
-        fault = fault if fault in lasting else None
+        fault = fault if fault in lasting and not timeline.health.has_cured(fault, moment) else None
     elif fault and (fault.kind == RECOVERED or moment >= _back_at_work(timeline, gpu, fault, memo)):
         fault = None
     if fault or state in (State.LOST, State.STALLED):
