@@ -19,7 +19,7 @@ _TIMEOUT_S = 30.0
 _RETRY_AFTER_S = 2.0, 10.0, 60.0
 _HURRIED_RETRY_S = 0.3
 _MOST_WAITING = 100
-LINGER_S = 10.0
+LINGER_S = 6.0
 """How long a recorder that has finished waits for its last messages to leave."""
 _APPRISE = "import sys; del sys.path[0]; from gputui.alerts.apprise import main; main()"
 
@@ -61,8 +61,7 @@ class Courier:
         self.target, self._warn = target, warn
         self._waiting: deque[Alert] = deque()
         self._changed = threading.Condition()
-        self._hurry, self._is_abandoned = threading.Event(), False
-        self._process: subprocess.Popen[bytes] | None = None
+        self._hurry = threading.Event()
 
     def send(self, alert: Alert) -> None:
         with self._changed:
@@ -72,7 +71,6 @@ class Courier:
             self._waiting.append(alert)
             if len(self._waiting) == 1:
                 self._hurry.clear()
-                self._is_abandoned = False
                 threading.Thread(target=self._run, name="alerts", daemon=True).start()
 
     def hurry(self) -> None:
@@ -80,13 +78,13 @@ class Courier:
         self._hurry.set()
 
     def wait(self, deadline: float) -> None:
-        """Until all is sent. At that monotonic time, the rest is given up."""
+        """Until all is sent, or that monotonic time. A try that has begun is left to finish."""
         with self._changed:
-            if not self._changed.wait_for(lambda: not self._waiting, deadline - time.monotonic()):
-                self._is_abandoned = True
-                if process := self._process:
-                    processes.kill_group(process.pid)
-                self._changed.wait_for(lambda: not self._waiting, 1)
+            self._changed.wait_for(lambda: not self._waiting, deadline - time.monotonic())
+            for alert in self._waiting:
+                self._warn(
+                    f"an alert may not reach {self.target.name}, which is slow: {alert.title}"
+                )
 
     def _run(self) -> None:
         while True:
@@ -130,9 +128,6 @@ class Courier:
 
     def _feed(self, command: str | list[str], fields: object, **options: Any) -> tuple[int, str]:
         """Its status and, unless it is the user's, what it printed."""
-        too_late = Failure("it had not answered when gputui ended", is_lasting=True)
-        if self._is_abandoned:
-            raise too_late
         if sys.platform != "win32":  # The wrapper of a job has them blocked.
             options["preexec_fn"] = signals.unblock_all
         out = subprocess.DEVNULL if self.target.command else subprocess.PIPE
@@ -142,9 +137,7 @@ class Courier:
             "stderr": subprocess.DEVNULL,
         }
         try:
-            self._process = process = subprocess.Popen(
-                command, **streams, **options, **processes.DETACHED
-            )
+            process = subprocess.Popen(command, **streams, **options, **processes.DETACHED)
         except OSError as error:
             raise Failure(f"no process could be started ({cause(error)})") from None
         try:
@@ -153,8 +146,4 @@ class Courier:
             processes.kill_group(process.pid)
             process.communicate()
             raise Failure(f"it did not answer within {_TIMEOUT_S:.0f}s") from None
-        finally:
-            self._process = None
-        if process.returncode and self._is_abandoned:
-            raise too_late
         return process.returncode, (said or b"").decode(errors="replace").strip()

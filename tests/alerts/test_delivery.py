@@ -4,6 +4,7 @@ import asyncio
 import email
 import email.policy
 import json
+import os
 import shlex
 import threading
 import time
@@ -123,9 +124,12 @@ def test_a_command_gets_the_text_only_as_json_and_is_retried(shell):
     assert not Path("owned").exists()
 
 
-def test_a_target_that_hangs_is_left_behind():
-    (warning,) = deliver(Target("it", command="exec sleep 600"), ALERT, patience=1)
-    assert "had not answered when gputui ended" in warning
+def test_a_slow_target_is_not_waited_for_and_still_gets_its_message(shell):
+    os.mkfifo("gate")
+    warnings = deliver(Target("it", command=f"cat gate; {TO_FILE}"), ALERT, patience=0)
+    assert (warnings, told()) == ([f"an alert may not reach it, which is slow: {ALERT.title}"], [])
+    Path("gate").write_text("")
+    assert len(until(told)) == 1
 
 
 @pytest.mark.parametrize(
