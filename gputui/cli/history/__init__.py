@@ -105,6 +105,11 @@ def _turn_on(place: Place, settings: Settings) -> None:
     is_as_asked = not store_alerts(place) and status.has_begun and settings == Settings.of(place)
     if is_as_asked and (service.is_installed or not service.is_possible):
         return
+    if service.is_installed and not service.is_possible:
+        raise GputuiError(
+            f"the history is the service {service.name}, and this session cannot reach systemd; "
+            "use a login session, or turn the history off first"
+        )
     create_folder(place)
     settings.save(place)
     admit_readers(place, settings.readers)
