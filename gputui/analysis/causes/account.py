@@ -18,7 +18,7 @@ from gputui.analysis.causes.frameworks import (
     Doing,
     Frames,
     awaits_backward,
-    called,
+    calls_only_c,
     doing,
     may_launch,
     runs_model,
@@ -191,7 +191,7 @@ def _reconsidered(seen: list[_Seen], load: Load) -> list[_Seen]:
     is_tiny = load.fill < at.TINY_KERNELS_BELOW
     changed = {}
     for place, threads in by_place.items():
-        if place.doing not in _IN_DOUBT or called(place.frames):
+        if place.doing not in _IN_DOUBT or not calls_only_c(place.frames):
             continue
         is_python = sum(bool(it.has_gil) for it in threads) >= at.PYTHON_LINE_FROM * len(threads)
         launches = is_tiny and may_launch(place.frames)

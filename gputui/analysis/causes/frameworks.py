@@ -227,6 +227,11 @@ def awaits_backward(thread: Thread) -> bool:
     return uses(thread.frames[-1:], _BACKWARD)
 
 
+def calls_only_c(frames: Frames) -> bool:
+    """No library's frames say what the user's deepest line does."""
+    return all(_PLUMBING.match(name_of(frame)) for frame in called(frames))
+
+
 def is_backward(frames: Frames) -> bool:
     return uses(frames, _BACKWARD)
 
@@ -246,7 +251,7 @@ def is_eager_jax(frames: Frames) -> bool:
 
 
 def polls(frames: Frames) -> bool:
-    return bool(_POLL.match(_source(frames))) and not called(frames)
+    return bool(_POLL.match(_source(frames))) and calls_only_c(frames)
 
 
 def awaits_loader(frames: Frames) -> bool:
@@ -314,8 +319,9 @@ def _doing(frames: Frames) -> Doing:
     everywhere = [name_of(frame) for frame in frames if not frame.own]
     if found := _first_match(everywhere, _ENCLOSING) or _first_match(below, _CALLED):
         return found
-    if not (below := [name for name in below if not _PLUMBING.match(name)]):
+    if calls_only_c(frames):
         return _of_line(frames)
+    below = [name for name in below if not _PLUMBING.match(name)]
     if all(map(_is_standard, below[-2:])) and any(map(_SERVERS.match, below)):
         return Doing.SERVING
     if _WAITS.match(below[-1]) or (len(below) > 1 and _WAITS.match(below[-2])):
@@ -360,4 +366,4 @@ def _first_match(names: Sequence[str], table: dict[Doing, str]) -> Doing | None:
 
 
 def _is_standard(name: str) -> bool:
-    return name.startswith("<") or re.split(r"[/.:]", name)[0] in sys.stdlib_module_names
+    return name.startswith("<frozen") or re.split(r"[/.:]", name)[0] in sys.stdlib_module_names

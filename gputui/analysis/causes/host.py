@@ -147,7 +147,7 @@ class HostCauses:
         elif not fill >= at.LARGE_KERNELS_FROM:
             cause = small_kernels(share, self.load, trace)
             advice = frameworks.advice_on_launches(by_blame(entries)) or cause.advice
-            direct = blamed(it for it in forward if not frameworks.called(it.place.frames))
+            direct = blamed(it for it in forward if frameworks.calls_only_c(it.place.frames))
             if min(direct, on_line * blamed(forward)) >= share / 2:
                 advice = f"If that line is in a loop, work on whole tensors at once. {advice}"
             yield replace(cause, advice=advice, location=location)
@@ -278,14 +278,16 @@ def small_kernels(share: float, load: Load | None, trace: Trace | None) -> Cause
 
 
 def _cause(kind: Kind, text: str, advice: str, entries: Sequence[Entry]) -> Cause:
-    stacks = by_blame(entries)
+    stacks, share = by_blame(entries), blamed(entries)
     location, on_line = hottest(stacks)
-    evidence = f"The main thread is there {spent(entries):.0%} of the time"
     if location and on_line < at.ONE_LINE_FROM:
-        evidence = f"That takes {spent(entries):.0%} of the time, {on_line:.0%} of it on this line"
-    if inside := callee(stacks):
-        evidence += f", mostly in {inside[0]}"
-    return Cause(kind, text, advice, blamed(entries), None, location, (f"{evidence}.",))
+        evidence = f"This line has {on_line:.0%} of that, and those around it the rest."
+    else:
+        there = spent(it for it in entries if frameworks.location_of(it.place.frames) == location)
+        inside = callee(stacks)
+        within = f", mostly in {inside[0]}" if inside else ""
+        evidence = f"The main thread is there {there:.0%} of the time{within}."
+    return Cause(kind, text, advice, share, None, location, (evidence,))
 
 
 def _debug_mode(entries: Sequence[Entry], share: float) -> Cause:

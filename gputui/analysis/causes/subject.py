@@ -15,14 +15,16 @@ from gputui.analysis.causes.frameworks import Doing, doing, since_fork
 from gputui.analysis.causes.load import Load, working_span
 from gputui.analysis.jobs import JobState
 from gputui.analysis.ranges import shared_parts
-from gputui.model.jobs import REPEAT_EVERY_S
 from gputui.model.processes import GRAPHICS, Usage
 from gputui.model.stacks import Inspection, StackRecord, StackSample
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
 
-_STACK_PAGES, _MOMENTS = 24, 16
-"""A long range is read at so many places."""
+_STACK_PAGES, _MOMENTS, _FAR_MOMENTS = 24, 16, 3
+"""A range is read at so many places. Far apart, each costs a page of its own."""
+_FAR_FROM_S = 1800.0
+_MOST_SAMPLES = 3000
+"""Of one process, which gives each share to a point."""
 
 
 @dataclass(eq=False)
@@ -93,8 +95,10 @@ class Subject:
             process.role, process.on_gpu = seen.role or process.role, process.on_gpu or seen.on_gpu
             process.inspections.append(seen)
         for sample in (it for it in records if isinstance(it, StackSample) and it.pid in found):
-            threads = tuple(it._replace(frames=since_fork(it.frames)) for it in sample.threads)
-            found[sample.pid].samples.append(sample._replace(threads=threads))
+            found[sample.pid].samples.append(sample)
+        for process in found.values():
+            stride = 1 + len(process.samples) // _MOST_SAMPLES
+            process.samples = list(map(_since_fork, process.samples[::stride]))
         return found
 
     @cached_property
@@ -165,11 +169,12 @@ class Subject:
     @cached_property
     def _moments(self) -> list[float]:
         lengths = np.cumsum([span.duration for span in self.spans])
-        offsets = (np.arange(_MOMENTS) + 0.5) / _MOMENTS * lengths[-1]
+        number = _MOMENTS if self.duration < _FAR_FROM_S else _FAR_MOMENTS
+        offsets = (np.arange(number) + 0.5) / number * lengths[-1]
         places = lengths.searchsorted(offsets)
         moments = np.array([span.end for span in self.spans])[places] - lengths[places] + offsets
-        if self.duration > 4 * _MOMENTS * REPEAT_EVERY_S:
-            return [max(self.timeline.jobs.chain_start(it), moments[0]) for it in moments]
+        if number == _FAR_MOMENTS and len(self.spans) == 1:
+            return [max(self.timeline.jobs.chain_start(it), self.span.start) for it in moments]
         return list(moments.tolist())
 
     def _steady(self, spans: Sequence[Span]) -> Span:
@@ -222,6 +227,11 @@ def records_of(
     pids = {it.process.pid for it in job.members}
     pids.update(it.pid for it in records if isinstance(it, Inspection) and it.job in ids)
     return [it for it in records if it.pid in pids]
+
+
+def _since_fork(sample: StackSample) -> StackSample:
+    threads = tuple(it._replace(frames=since_fork(it.frames)) for it in sample.threads)
+    return sample._replace(threads=threads)
 
 
 def _has_load(usage: Usage) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.model.stacks import NOT_PYTHON, REFUSED, TORN, Thread
+from gputui.model.stacks import NOT_PYTHON, REFUSED, TORN, Frame, Thread
 from tests.analysis.causes.simulation import (
     AUGMENTS,
     AWAITS_BATCH,
@@ -280,6 +280,11 @@ def test_without_stacks_it_says_what_remains_and_how_to_see_more(problem, cores,
     found = why(Rank([*STEP, HISTOGRAM], problem=problem, cores=cores))
     assert findings(found) == [(kind, None)]
     assert found.unseen == ("Its Python stacks: it is another user's.",)
+
+
+def test_a_program_given_with_dash_c_is_told_by_whether_it_is_on_the_cpu():
+    sleeps = Code((Frame("<string>", 3, "<module>"),), 0.1, on_cpu=False)
+    assert findings(why([*STEP, sleeps])) == [("blocked", 3)]
 
 
 def test_a_card_without_gpm_gets_the_same_line():
