@@ -20,11 +20,14 @@ from gputui.alerts.messages import Alert
 from gputui.folders import settings_file
 from gputui.history.places import Place
 from gputui.sources.secrets import masked_command
+from tests.cli.test_history import systemctl
 from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.drm import write
 from tests.support.shared import with_gpus
 from tests.support.shell import finish, python
 from tests.support.timelines import START
+
+__all__ = ["systemctl"]
 
 SECRET = "plainword"
 HOSTILE = "$(touch owned) <b>x</b> @everyone <!here> [a](b)"
@@ -189,9 +192,7 @@ def test_a_failed_recording_is_told_to_the_settings_target(shell):
     ]
 
 
-def test_the_history_keeps_its_targets_to_itself(shell, monkeypatch):
-    monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", "none:")
-    monkeypatch.setenv("XDG_RUNTIME_DIR", str(Path.cwd()))
+def test_the_history_keeps_its_targets_to_itself(shell, systemctl):
     command = f"cat >> {Path.cwd()}/told.jsonl # {SECRET}"
     try:
         status, out, _ = shell.run(
