@@ -257,6 +257,11 @@ class Timeline:
             return self._sparse_at(device, metric, slice(None))
         return np.broadcast_to(np.float32(np.nan), len(self))
 
+    @property
+    def decoded_metrics(self) -> list[str]:
+        """Those whose values have been asked for."""
+        return list(self._metrics)
+
     def exact_values(self, device: str, metric: str) -> NDArray[np.float64]:
         """As they were stored: 96.3 rather than float32's 96.30000305."""
         values = self.values(device, metric)
