@@ -21,6 +21,7 @@ from gputui.analysis.causes.frameworks import (
     calls_only_c,
     doing,
     may_launch,
+    own_frames,
     runs_model,
     sleeps,
 )
@@ -131,7 +132,7 @@ def feeding_thread(samples: Sequence[StackSample]) -> int | None:
         launches.update(it.id for it in sample.threads if doing(it) is Doing.LAUNCHING)
     return (
         None
-        if launches[None] > len(samples) / 50
+        if launches[None] > at.RARE_BELOW * len(samples)
         else max(launches, key=launches.__getitem__, default=None)
     )
 
@@ -183,29 +184,37 @@ def _lengthened(seen: list[_Seen], chosen: Sequence[bool], seconds: float) -> li
 
 
 def _reconsidered(seen: list[_Seen], load: Load) -> list[_Seen]:
-    """A line that calls only C is told by how it behaves, over all of its samples."""
+    """What frames leave in doubt is told by how a line behaves, over all of its samples."""
     by_place: dict[Place, list[Thread]] = defaultdict(list)
     for it in seen:
         by_place[it.place].append(it.thread)
-    in_model = sum(len(its) for place, its in by_place.items() if runs_model(place.frames))
+    in_model = [place for place in by_place if runs_model(place.frames)]
+    has_model = sum(len(by_place[it]) for it in in_model) >= at.RARE_BELOW * len(seen)
+    paths = [own_frames(it.frames) for it in in_model]
+    above_model = {path[:depth] for path in paths for depth in range(len(path) + 1)}
     is_tiny = load.fill < at.TINY_KERNELS_BELOW
-    changed = {}
-    for place, threads in by_place.items():
-        if place.doing not in _IN_DOUBT or not calls_only_c(place.frames):
-            continue
+
+    def told(place: Place, threads: Sequence[Thread]) -> Doing:
+        found, frames = place.doing, place.frames
+        launches = is_tiny and may_launch(frames)
+        if found not in _IN_DOUBT:
+            return found
+        if not calls_only_c(frames):
+            # A framework's function that is called beside the model may as well run on the CPU.
+            is_aside = has_model and own_frames(frames) not in above_model and not launches
+            return Doing.UNKNOWN if found is Doing.LAUNCHING and is_aside else found
         is_python = sum(bool(it.has_gil) for it in threads) >= at.PYTHON_LINE_FROM * len(threads)
-        launches = is_tiny and may_launch(place.frames)
         if is_python and len(threads) >= at.LINE_FROM * len(seen) and not launches:
-            changed[place] = place._replace(doing=Doing.COMPUTING)
-        elif place.doing is Doing.UNKNOWN and is_tiny and in_model < len(seen) / 50:
-            changed[place] = place._replace(doing=Doing.LAUNCHING)
-        elif place.doing is Doing.UNKNOWN and _is_asleep(threads):
-            changed[place] = place._replace(doing=Doing.ASLEEP)
-    return [it._replace(place=changed.get(it.place, it.place)) for it in seen]
+            return Doing.COMPUTING
+        if found is not Doing.UNKNOWN:
+            return found
+        if launches or (is_tiny and not has_model):
+            return Doing.LAUNCHING
+        is_asleep = sum(it.on_cpu is False for it in threads) >= at.MOSTLY * len(threads)
+        return Doing.ASLEEP if is_asleep else found
 
-
-def _is_asleep(threads: Sequence[Thread]) -> bool:
-    return sum(it.on_cpu is False for it in threads) >= at.MOSTLY * len(threads)
+    changed = {place: place._replace(doing=told(place, its)) for place, its in by_place.items()}
+    return [it._replace(place=changed[it.place]) for it in seen]
 
 
 def _tier(seen: _Seen, load: Load) -> int:
@@ -218,7 +227,8 @@ def _tier(seen: _Seen, load: Load) -> int:
         return _WAITING
     if found not in (Doing.UNKNOWN, Doing.ASLEEP) or seen.thread.has_gil:
         return _HOST
-    is_opaque = seen.thread.on_cpu is not False and not may_launch(seen.place.frames)
+    frames = seen.place.frames
+    is_opaque = seen.thread.on_cpu is not False and calls_only_c(frames) and not may_launch(frames)
     return _OPAQUE if is_opaque else _MAYBE_GPU
 
 

@@ -1,6 +1,6 @@
 """Causes that a GPU's counters show, in the time for which it is busy."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import isnan
 
 import numpy as np
@@ -11,6 +11,7 @@ from gputui.analysis.causes.results import Cause, Kind
 from gputui.analysis.causes.subject import Subject
 from gputui.analysis.causes.traces import (
     ATTENTION_ADVICE,
+    ELEMENTWISE_ADVICE,
     FP32_ADVICE,
     FP32_TEXT,
     UNALIGNED_ADVICE,
@@ -125,20 +126,25 @@ def underfilled(load: Load) -> Cause | None:
     )
 
 
-def untraced_kernels(load: Load, has_softmax: bool) -> Iterator[Cause]:
-    """What the pipes say of kernels whose names are not known."""
+def untraced_kernels(load: Load, in_source: Collection[Kind]) -> Iterator[Cause]:
+    """What the pipes say of kernels without names. `in_source` is what the job's lines suggest."""
     metrics = "fp32_active_pct", "fp16_active_pct", "tensor_active_pct", "dram_bw_pct"
     fp32, fp16, tensor, dram = map(load.while_busy, metrics)
     units = f"While it is busy: tensor cores {tensor:.0f}%, FP32 {fp32:.0f}%, DRAM {dram:.0f}%."
     is_product = load.while_busy("sm_occupancy_pct") < at.PRODUCT_OCCUPANCY_BELOW
     least, most = at.UNALIGNED_TENSOR
+    streams = dram if tensor < at.UNFUSED_TENSOR_BELOW else 0
     if fp32 >= at.FP32_FROM and tensor < at.TENSOR_UNUSED_BELOW and is_product:
         lost = min(1, fp32 / at.FP32_OF_PURE_PRODUCTS) * (1 - 1 / at.TENSOR_CORE_GAIN)
         yield Cause(Kind.FP32, FP32_TEXT, FP32_ADVICE, load.busy * lost, evidence=(units,))
-    elif has_softmax and dram >= at.ATTENTION_DRAM_FROM and 1 < tensor < at.ATTENTION_TENSOR_BELOW:
+    elif Kind.UNFUSED_ATTENTION in in_source and streams >= at.ATTENTION_DRAM_FROM and tensor > 1:
         text = "attention is written out, and probably passes its scores through memory"
         lost = load.busy * at.GUESSED_SHARE
         yield Cause(Kind.UNFUSED_ATTENTION, text, ATTENTION_ADVICE, lost, evidence=(units,))
+    elif Kind.UNFUSED_ELEMENTWISE in in_source and streams >= at.ELEMENTWISE_DRAM_FROM:
+        text = "a chain of elementwise operations probably passes over the same data many times"
+        lost = load.busy * at.GUESSED_SHARE
+        yield Cause(Kind.UNFUSED_ELEMENTWISE, text, ELEMENTWISE_ADVICE, lost, evidence=(units,))
     elif (
         least <= tensor < most
         and dram < at.UNALIGNED_DRAM_BELOW

@@ -173,7 +173,17 @@ def _on_the_gpu(subject: Subject, ranks: Sequence[Rank], trace: Trace | None) ->
         return
     entries = account.entries if account else []
     stacks = [(it.place.frames, it.spent) for it in entries]
-    softmax = [it for it in stacks if frameworks.is_attention(it[0])]
+    launches = [
+        (it.place.frames, it.spent)
+        for it in entries
+        if it.place.doing in (Doing.LAUNCHING, Doing.UNKNOWN)
+    ]
+    hints = {
+        Kind.UNFUSED_ATTENTION: [it for it in launches if frameworks.is_attention(it[0])],
+        Kind.UNFUSED_ELEMENTWISE: [
+            it for it in launches if frameworks.operators(it[0]) >= at.CHAIN_OPERATORS
+        ],
+    }
     in_model = [it for it in stacks if frameworks.runs_model(it[0])]
     found: list[Cause] = []
     if trace:
@@ -181,16 +191,14 @@ def _on_the_gpu(subject: Subject, ranks: Sequence[Rank], trace: Trace | None) ->
         busy = load.busy - (sharing.share if sharing else 0)
         found += trace.causes(busy, runs_model=bool(in_model), is_eager_jax=eager)
     if not sharing:  # Counters are the whole GPU's.
-        guessed = device.untraced_kernels(load, bool(softmax))
+        guessed = device.untraced_kernels(load, [kind for kind in hints if hints[kind]])
         # The names of kernels change with each release, and the pipes do not.
         found += (it for it in guessed if not trace or (it.kind is Kind.FP32 and trace.multiplies))
         if len(subject.gpus) == 1:  # A collective that waits looks underfilled too.
             found += filter(None, [device.underfilled(load)])
-    launches = [(it.place.frames, it.spent) for it in entries if it.place.doing is Doing.LAUNCHING]
     forward = [it for it in in_model or launches if frameworks.is_forward(it[0])]
     for cause in found:
-        near = softmax if cause.kind is Kind.UNFUSED_ATTENTION and softmax else forward
-        yield replace(cause, location=hottest(near)[0])
+        yield replace(cause, location=hottest(hints.get(cause.kind) or forward)[0])
 
 
 def _ranked(on_host: Sequence[Cause], on_gpu: Sequence[Cause], waiting: float) -> tuple[Cause, ...]:
@@ -245,6 +253,11 @@ def _hung(blank: Explanation, hang: Hang) -> Explanation:
     if first and first.is_odd:
         text += f"; {first.who} differs from the others"
         advice = f"See why {first.who} does not reach the collective that the others wait in."
+    elif hang.spinning and not hang.has_worked and len(hang.gpus) == 1:
+        advice = (
+            "See what that kernel waits for, such as a rank that died. If it does end, and is only "
+            "this small, give it more blocks."
+        )
     elif hang.spinning:
         advice = (
             "A kernel waits for ever, as a collective does for a rank that died or skipped it. "
@@ -253,7 +266,7 @@ def _hung(blank: Explanation, hang: Hang) -> Explanation:
     evidence = tuple(map(str, hang.stands)) if len(hang.stands) > 1 else ()
     cause = Cause(Kind.HANG, text, advice, 1.0, None, first.location if first else None, evidence)
     unseen = "Where it stands: run `gputui why` on it while it hangs, or record with --stacks."
-    is_sure = hang.spinning or blank.spans[0].duration >= at.IDLED_ANYHOW_S
+    is_sure = (hang.spinning and hang.has_worked) or blank.spans[0].duration >= at.IDLED_ANYHOW_S
     headline = "The job is hung." if is_sure else "The job seems hung."
     return replace(blank, headline=headline, causes=(cause,), unseen=(unseen,) * (not first))
 

@@ -118,6 +118,9 @@ _SOURCES = {
 }
 _BRANCH = re.compile(r"(if|elif|while|assert)\b")
 """Where one takes time with the GIL released, it waits for a tensor's truth."""
+_OPERATOR = re.compile(
+    r"[\w)\]] *(?:\*\*|[-+*/]) *(?=[\w(])|\.(?:tanh|sigmoid|exp|pow|r?sqrt|sin|erf)\("
+)
 _POLL = re.compile(r"while .*:( *(pass|continue))? *(#|$)|(pass|continue)\b")
 _MADE_ON_HOST = re.compile(r"\b(torch\.rand(n|int)?|np\.[\w.]+)\((?!.*device *=)")
 _SLOW_LINES = {
@@ -148,6 +151,7 @@ _COMPILERS = {
 _LAUNCH = re.compile(r"\b(torch|F|jnp|jax|cp|cupy)\.| @ |\w_\(|launch|\.replay\(")
 _MODEL = re.compile(
     r"torch/(nn/modules/module|autograd/|optim/)|transformers/generation/|flax/|optax/"
+    r"|torch/(_dynamo/eval_frame|_inductor/|cuda/graphs)"
 )
 _GPU_PACKAGES = re.compile(
     r"(torch\w*|jax\w*|flax|optax|cupyx?|triton|transformers|(pytorch_)?lightning\w*|accelerate"
@@ -246,6 +250,11 @@ def is_attention(frames: Frames) -> bool:
     return is_eager or bool(re.search(r"(?<!log_)softmax\(", _source(frames)))
 
 
+def operators(frames: Frames) -> int:
+    """On the user's line, each of which is a kernel if it is about tensors."""
+    return len(_OPERATOR.findall(_source(frames).partition("#")[0]))
+
+
 def is_eager_jax(frames: Frames) -> bool:
     return uses(called(frames)[:1], r"jax/_src/numpy/") and _doing(frames) is Doing.LAUNCHING
 
@@ -259,7 +268,7 @@ def awaits_loader(frames: Frames) -> bool:
 
 
 def may_launch(frames: Frames) -> bool:
-    return bool(_LAUNCH.search(_source(frames)))
+    return bool(_LAUNCH.search(source := _source(frames))) and not _MADE_ON_HOST.search(source)
 
 
 def sleeps(frames: Frames) -> bool:

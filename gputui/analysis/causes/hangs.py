@@ -20,7 +20,7 @@ from gputui.analysis.causes.frameworks import (
 from gputui.analysis.causes.results import Location
 from gputui.analysis.causes.subject import records_of
 from gputui.analysis.diagnosis.readings import Mask
-from gputui.analysis.jobs import JobState
+from gputui.analysis.jobs import JobState, short_command
 from gputui.model.blocks import Values
 from gputui.model.stacks import TORN, Inspection, StackSample
 from gputui.model.system import HOST, Gpu
@@ -33,7 +33,7 @@ _LOADS = "gpu_util_pct", "sm_active_pct"
 _LINKS = "pcie_rx_mib_s", "pcie_tx_mib_s", "nvlink_rx_mib_s"
 _AWAITS_REQUESTS = re.compile(
     r"ipykernel|ipython|jupyter|(\b|_)serv(e|er|ing)(\b|_)|tritonserver|vllm|sglang|ollama"
-    r"|uvicorn|gunicorn|gradio|streamlit|comfyui|^(\S*/)?python[\d.]*$",
+    r"|uvicorn|gunicorn|gradio|streamlit|comfyui",
     re.IGNORECASE,
 )
 _EXCUSES = Doing.COMPILING, Doing.SAVING, Doing.IMPORTING, Doing.SERVING
@@ -63,6 +63,8 @@ class Hang(NamedTuple):
     text: str
     stands: tuple[Stand, ...] = ()
     """Where stacks were taken. The rank that differs comes first."""
+    has_worked: bool = True
+    """It was seen at work before."""
 
 
 def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
@@ -115,7 +117,9 @@ def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
         return None
     ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
     stands = where_each_stands(samples, ranks)
-    return Hang(since, bool(spinning), gpus, _describe(gpus, spinning, lasted), stands)
+    return Hang(
+        since, bool(spinning), gpus, _describe(gpus, spinning, lasted), stands, bool(has_worked)
+    )
 
 
 def lasting_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
@@ -133,9 +137,9 @@ def lasting_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | Non
 
 def awaits_requests(job: JobState) -> bool:
     """A notebook or a server, which is idle by design."""
-    words = (job.job.command or "").split()
-    program = " ".join(word for word in words[:3] if not word.startswith("--"))
-    return bool(_AWAITS_REQUESTS.search(job.job.name or "") or _AWAITS_REQUESTS.search(program))
+    program, *arguments = short_command(job.job.command).split() or [job.job.name or ""]
+    is_prompt = not arguments and re.fullmatch(r"python[\d.]*", program)
+    return bool(is_prompt or _AWAITS_REQUESTS.search(program) or arguments[:1] == ["serve"])
 
 
 def where_each_stands(

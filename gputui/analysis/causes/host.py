@@ -116,7 +116,9 @@ class HostCauses:
         copying = max(
             self.load.link_mib_s / at.PAGEABLE_FROM_MIB_S, 2 * trace.copying_slowly if trace else 0
         )
-        if on_gpu >= 0.5 and copying >= blamed(entries):
+        # A call of a jitted function copies its arguments, though its line does not say so.
+        may_copy = on_gpu + part(Doing.UNKNOWN, Doing.ASLEEP) * (copying >= 2 * blamed(entries))
+        if may_copy >= 0.5 and copying >= blamed(entries):
             found = self._copies(blamed(entries))
             return replace(found, location=hottest(by_blame(entries))[0])
         if part(Doing.COPYING) >= at.MOSTLY:

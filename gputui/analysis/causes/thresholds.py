@@ -42,6 +42,7 @@ LINE_FROM = 0.03
 TRACED_SAMPLES_FROM, TRACED_IDLE_BELOW = 8, 0.15
 """A line under which a trace shows the GPU busy is innocent."""
 TRACED_SLACK_S = 0.005
+RARE_BELOW = 0.02
 NEIGHBOURING_LINES = 4
 MOSTLY = 0.6
 ONE_LINE_FROM, CALLEE_FROM = 0.8, 0.5
@@ -77,7 +78,9 @@ TENSOR_UNUSED_BELOW = 10
 PRODUCT_OCCUPANCY_BELOW = 40
 """Matrix kernels keep few warps with many registers, unlike arithmetic written by hand."""
 UNALIGNED_TENSOR, UNALIGNED_DRAM_BELOW, UNALIGNED_SCALAR_BELOW = (10, 35), 15, 1.5
-ATTENTION_DRAM_FROM, ATTENTION_TENSOR_BELOW = 55, 15
+ATTENTION_DRAM_FROM, ELEMENTWISE_DRAM_FROM, UNFUSED_TENSOR_BELOW = 55, 70, 15
+CHAIN_OPERATORS = 4
+"""On one line of the user's."""
 OTHERS_FROM = 15
 """The load of other processes on the same GPU."""
 HEALTHY_CLOCK = 0.85

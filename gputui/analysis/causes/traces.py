@@ -51,6 +51,7 @@ UNALIGNED_ADVICE = (
     "Pad the odd size, such as the vocabulary or a hidden width, to a multiple of 64: "
     "50,257 to 50,304."
 )
+ELEMENTWISE_ADVICE = "Fuse them: wrap that code in torch.compile, jax.jit or cupy.fuse."
 ATTENTION_ADVICE = (
     'Use torch.nn.functional.scaled_dot_product_attention, or attn_implementation="sdpa".'
 )
@@ -206,9 +207,8 @@ class Trace:
         if self._share(kernels) < at.ELEMENTWISE_FROM or len(links) < at.CHAIN_LINKS:
             return None
         text = "chains of elementwise kernels each pass over the same data"
-        advice = "Fuse them: wrap that code in torch.compile, jax.jit or cupy.fuse."
         lost = self._saved(kernels, at.FUSED_ELEMENTWISE_GAIN)
-        return Kind.UNFUSED_ELEMENTWISE, text, advice, kernels, lost
+        return Kind.UNFUSED_ELEMENTWISE, text, ELEMENTWISE_ADVICE, kernels, lost
 
     @cached_property
     def _gaps(self) -> tuple[Integers, Integers]:

@@ -211,3 +211,17 @@ def test_a_neighbour_that_fills_the_gaps_does_not_hide_a_slow_line():
 def test_a_job_that_is_memory_bound_by_nature_has_no_cause():
     streams = {"sm_active_pct": 99, "tensor_active_pct": 0, "fp32_active_pct": 1, "dram_bw_pct": 90}
     assert why(STEP, kernels=streams).causes == ()
+
+
+@pytest.mark.parametrize(
+    ("source", "kind"),
+    [
+        ("return 0.5 * x * (1 + torch.tanh(0.8 * (x + 0.04 * x**3)))", "unfused-elementwise"),
+        ("weights = scores.softmax(-1)", "unfused-attention"),
+    ],
+)
+def test_without_a_trace_it_takes_both_the_line_and_the_counters(source, kind):
+    step = [replace(STEP[0], frames=own(33, source, "Block.forward")), *STEP]
+    streams = {"sm_active_pct": 97, "tensor_active_pct": 8, "fp32_active_pct": 4, "dram_bw_pct": 80}
+    assert findings(why(step, kernels=streams)) == [(kind, 33)]
+    assert why(step).causes == ()

@@ -38,6 +38,11 @@ PLANTED = {
     "slow-line opaque": Code(own(20, "scores.sort()"), 0.08),
     "slow-line torch": Code(own(20, "noise = torch.randn(4096, 4096)"), 0.08),
     "slow-line made on the host": Code(own(20, "x = torch.randn(256, 3, 224, 224).cuda()"), 0.08),
+    "slow-line in a framework": Code(
+        own(20, "small = F.interpolate(pictures, 64)")
+        + library("torch/nn/functional.py:interpolate"),
+        0.08,
+    ),
     "checkpoints": replace(SAVE, every=15),
     "garbage-collection": Code(own(20, "gc.collect()"), 0.1, has_gil=True),
     "blocked": Code(own(20, "post(url)") + library("/socket.py:readinto"), 0.1, on_cpu=False),
@@ -219,6 +224,11 @@ def test_on_a_crowded_machine_a_slow_line_is_still_the_cause():
 def test_a_copy_is_judged_by_its_rate(mib_s, kind):
     found = why([Code(own(9, "batch = batch.to(device)"), 0.1), *STEP], pcie_rx_mib_s=mib_s)
     assert findings(found) == [(kind, 9)]
+
+
+def test_a_jitted_call_that_copies_its_arguments_is_told_by_the_link():
+    found = why([Code(own(9, "state = step(state, batch)"), 0.1), *STEP], pcie_rx_mib_s=7000)
+    assert findings(found) == [("pageable-copies", 9)]
 
 
 def test_a_server_that_waits_for_requests_loses_nothing():

@@ -125,10 +125,18 @@ def test_with_hindsight_a_pause_that_ended_is_no_hang():
     assert findings(explain(timeline, [between(0, 16)])) == [("blocked", 25)]
 
 
-@pytest.mark.parametrize("command", ["python -m ipykernel_launcher -f k.json", "vllm serve x"])
-def test_an_idle_notebook_or_server_is_not_hung(command):
+@pytest.mark.parametrize(
+    ("command", "is_hung"),
+    [
+        ("python -m ipykernel_launcher -f k.json", False),
+        ("/venv/bin/python /venv/bin/vllm serve x", False),
+        ("/usr/bin/python3", False),
+        ("python /home/jupyter/server/train.py", True),
+    ],
+)
+def test_an_idle_notebook_or_server_is_not_hung(command, is_hung):
     rank = Rank(STEP, after=(4, LOCKED), cores=0)
-    assert hang_in(recorded(rank, seconds=90, hertz=0, command=command)) is None
+    assert bool(hang_in(recorded(rank, seconds=90, hertz=0, command=command))) == is_hung
 
 
 def test_the_h200s_stuck_kernel_is_a_hang_from_five_seconds_on():
