@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputui.analysis.endings import Ending
 from gputui.analysis.series import Columns, device_of, has_column, series_values
 from gputui.analysis.statistics import peak
+from gputui.model.annotations import Event
 from gputui.model.blocks import Times, Values
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import Gpu
@@ -17,7 +19,7 @@ from gputui.reports.run.period import GpuPeriod
 from gputui.text import plain
 from gputui.web.page import TONES
 
-MOST_VALUES = 660_000
+_MOST_VALUES = 660_000
 """At no more than seven bytes each. With the chart library, a page then stays under 10 MB."""
 _MOST_IN_LINE = 15_000
 _MOST_LABELS, _MOST_EVENTS = 2000, 200
@@ -41,19 +43,115 @@ POWER = Chart("Power", ("power",), "W")
 HOST_CPU = Chart("Host CPU", ("cpu",), "%")
 
 
-class RunData:
-    """Every sample if they fit, else the mean, least and most of equal steps of time."""
+class PageData:
+    """Of one run or two. A view shows a GPU of each, and names the hosts whose lines it needs."""
 
     def __init__(
         self,
-        run: Run,
+        runs: Sequence[Run],
         charts: Sequence[Chart],
-        most_values: int = MOST_VALUES,
         summaries: Mapping[Hashable, int] | None = None,
+        most_values: int = _MOST_VALUES,
     ) -> None:
         """`summaries` has the number of what a click on a phase or label shows, by its subject."""
-        self._summaries = summaries or {}
-        self._run, self._timeline, self._charts = run, run.timeline, charts
+        self._runs, self._charts, self._summaries = runs, charts, summaries or {}
+        self._parts = [part for run in runs for part in run.parts]
+        self._hosts = [_Host(it, charts, most_values // len(self._parts)) for it in self._parts]
+
+    def view(self, *chosen: GpuPeriod | None) -> Data:
+        """A GPU of each run, or None for its first host alone."""
+        places = [self._place(run, one) for run, one in zip(self._runs, chosen, strict=True)]
+        sides = [
+            (self._hosts[n], one.gpu if one else None)
+            for n, one in zip(places, chosen, strict=True)
+        ]
+        charts = (_chart(chart, sides) for chart in self._charts)
+        return {
+            "hosts": places,
+            "lanes": [
+                self._lanes(self._parts[n], one) for n, one in zip(places, chosen, strict=True)
+            ],
+            "charts": [chart for chart in charts if chart["lines"]],
+        }
+
+    def document(self) -> Data:
+        """Call it last, once every view has been asked for."""
+        return {
+            "runs": list(map(self._about, self._runs)),
+            "hosts": [it.document() for it in self._hosts],
+        }
+
+    def _place(self, run: Run, one: GpuPeriod | None) -> int:
+        return self._parts.index(next(it for it in run.parts if not one or one.period is it.whole))
+
+    def _about(self, run: Run) -> Data:
+        origin = run.timeline.origin
+        labels = sorted(run.labels, key=lambda label: -(label[1].duration or np.inf))
+        kept = sorted(labels[:_MOST_LABELS], key=lambda label: (label[1].start, -label[1].end))
+        return {
+            "range": list(map(run.elapsed, run.whole.span)),
+            "origin": origin,
+            "zones": _zones(run.whole.span, origin) if run.timeline.system.dated else [],
+            "labels": [
+                self._item(run, span, name, "muted" if span.duration else "label", name)
+                for name, span in kept
+            ],
+        }
+
+    def _lanes(self, host: Run, one: GpuPeriod | None) -> Data:
+        keys = {None, *(it.key for it in host.gpus if one and it.index == one.gpu.index)}
+        events = (event for event in host.events if event.gpu in keys)
+        worst = sorted(events, key=lambda event: (-event.severity, -event.time))[:_MOST_EVENTS]
+        verdicts = ((it.span, it.diagnosis.verdict.value) for it in (one.phases if one else ()))
+        return {
+            "phases": [self._item(host, span, name, name, one) for span, name in verdicts],
+            "events": [
+                self._item(host, Span(it.time, it.time), it.text, tone_of(it))
+                for it in sorted(worst, key=lambda event: event.time)
+            ],
+        }
+
+    def _item(
+        self, run: Run, span: Span, text: str, tone: str, subject: Hashable = None
+    ) -> list[object]:
+        """Without a summary of its own it gets its subject's, as that of all labels so named."""
+        known = self._summaries
+        summary = known.get((subject, span), known.get(subject)) if span.duration else None
+        return [*map(run.elapsed, span), plain(text), tone, summary]
+
+
+def tone_of(event: Event) -> str:
+    has_failed = event.exit and Ending(event.time, event.exit, None).has_failed
+    return "danger" if has_failed else TONES[event.severity]
+
+
+def _chart(chart: Chart, sides: Sequence[tuple["_Host", Gpu | None]]) -> Data:
+    """Of two runs, each line is named after its run."""
+    lines, ceilings = [], set()
+    for place, (host, gpu) in enumerate(sides):
+        for series in host.series_of(chart, gpu):
+            name, role = _SPELLED_OUT.get(series.id, series.name), series.id
+            if len(sides) > 1:
+                name, role = "AB"[place], "ab"[place]
+            lines.append(
+                {"name": name, "role": role, "run": place, "key": host.line(chart, series, gpu)}
+            )
+            ceilings.add(host.ceiling(chart, series, gpu))
+    ceiling = ceilings.pop() if len(ceilings) == 1 else None
+    return {
+        "title": chart.title,
+        "unit": chart.unit,
+        "tall": chart.tall,
+        "ceiling": ceiling,
+        "lines": lines,
+    }
+
+
+class _Host:
+    """Every sample if they fit, else the mean, least and most of equal steps of time."""
+
+    def __init__(self, run: Run, charts: Sequence[Chart], most_values: int) -> None:
+        self._timeline = run.timeline
         self._lines: dict[str, Data] = {}
         span = run.whole.span
         self._rows = self._timeline.rows(span)
@@ -101,70 +199,10 @@ class RunData:
             self._lines[key] = {"scale": scale, **{n: _integers(v, scale) for n, v in named}}
         return key
 
-    def view(self, one: GpuPeriod | None) -> Data:
-        """The lanes and charts of one GPU or, with None, of the host alone."""
-        gpu = one.gpu if one else None
-        charts = [
-            {
-                "title": chart.title,
-                "unit": chart.unit,
-                "tall": chart.tall,
-                "ceiling": self._ceiling(chart, found[0], gpu),
-                "lines": [
-                    {
-                        "name": _SPELLED_OUT.get(it.id, it.name),
-                        "role": it.id,
-                        "run": 0,
-                        "key": self.line(chart, it, gpu),
-                    }
-                    for it in found
-                ],
-            }
-            for chart in self._charts
-            if (found := list(self.series_of(chart, gpu)))
-        ]
-        return {"lanes": [self.lanes(one)], "charts": charts}
-
-    def lanes(self, one: GpuPeriod | None) -> Data:
-        """Those of one GPU. The labels are the same for all, so the document has them."""
-        keys = {None, *(it.key for it in self._run.gpus if one and it.index == one.gpu.index)}
-        events = (event for event in self._run.events if event.gpu in keys)
-        worst = sorted(events, key=lambda event: (-event.severity, -event.time))[:_MOST_EVENTS]
-        return {
-            "phases": [
-                self._item(it.span, str(it.diagnosis.verdict), it.diagnosis.verdict.value, one)
-                for it in (one.phases if one else ())
-            ],
-            "events": [
-                self._item(Span(it.time, it.time), it.text, TONES[it.severity])
-                for it in sorted(worst, key=lambda event: event.time)
-            ],
-        }
-
     def document(self) -> Data:
-        """Call it last, once every line has been asked for."""
-        run, origin = self._run, self._timeline.origin
-        labels = sorted(run.labels, key=lambda label: -(label[1].duration or np.inf))
-        kept = sorted(labels[:_MOST_LABELS], key=lambda label: (label[1].start, -label[1].end))
-        return {
-            "x": self._x,
-            "range": list(map(run.elapsed, run.whole.span)),
-            "origin": origin,
-            "zones": _zones(run.whole.span, origin) if self._timeline.system.dated else [],
-            "lines": self._lines,
-            "labels": [
-                self._item(span, name, "muted" if span.duration else "label", name)
-                for name, span in kept
-            ],
-        }
+        return {"x": self._x, "lines": self._lines}
 
-    def _item(self, span: Span, text: str, tone: str, subject: Hashable = None) -> list[object]:
-        """Without a summary of its own it gets its subject's, as that of all labels so named."""
-        known = self._summaries
-        summary = known.get((subject, span), known.get(subject)) if span.duration else None
-        return [*map(self._run.elapsed, span), plain(text), tone, summary]
-
-    def _ceiling(self, chart: Chart, series: Series, gpu: Gpu | None) -> float | None:
+    def ceiling(self, chart: Chart, series: Series, gpu: Gpu | None) -> float | None:
         """The limit that the series runs against, if one is known."""
         name = series.full_scale
         if gpu is None or not isinstance(name, str) or chart.unit.endswith("/s"):

@@ -2,7 +2,7 @@
 // one time axis, so no part can drift from another, on any screen or on paper.
 "use strict";
 
-const [GUTTER, LINE, LANE, LETTER, PRINTED_WIDTH] = [52, 20, 24, 7, 880]; // In pixels.
+const [GUTTER, LINE, LANE, LETTER, PRINTED_WIDTH] = [56, 20, 24, 7, 880]; // In pixels.
 const [MOST_LABEL_ROWS, MOST_RULES, DAY] = [4, 40, 86400];
 
 const cssValue = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -72,9 +72,8 @@ class Figure {
       ["Events", itemsOf(events), this.marks],
     ];
     for (const [title, items, draw] of rows.filter(([, items]) => items.length)) {
-      const side = this.runs.length > 1 ? "AB"[run] : "";
-      const name = side && title ? side : title;
-      const axis = { range: [-0.5, 0.5], tickvals: [0], ticktext: [`${name} `], showgrid: false, zeroline: false };
+      const name = title && this.runs.length > 1 ? `${"AB"[run]} ${title.toLowerCase()}` : title;
+      const axis = { range: [-0.5, 0.5], tickvals: [0], ticktext: [name], showgrid: false, zeroline: false };
       const seen = items.filter(({ start, end }) => end >= this.range[0] && start <= this.range[1]);
       const hovertext = seen.map(({ start, end, text }) => {
         const times = [...new Set([start, end])].map((time) => this.timeText(time)[0]);

@@ -5,14 +5,16 @@ from itertools import zip_longest
 
 from gputui.reports import compare
 from gputui.reports.compare import Comparison, Pair
-from gputui.reports.run.period import FIGURES, GpuPeriod
+from gputui.reports.run import Run
+from gputui.reports.run.causes import leading_causes
+from gputui.reports.run.period import FIGURES
 from gputui.reports.run.tables import describe_run
-from gputui.web import page
-from gputui.web.chart_data import HOST_CPU, MEMORY, MOST_VALUES, POWER, Chart, Data, RunData
+from gputui.web import leading, page
+from gputui.web.chart_data import HOST_CPU, MEMORY, POWER, Chart, Data, PageData
 from gputui.web.glossary import LOAD_IN_BRIEF
 from gputui.web.page import Html, tag
 from gputui.web.report_page import timeline_section
-from gputui.web.summaries import fault_cards, shares_bar
+from gputui.web.summaries import Causes, Summaries, shares_bar, takes_advice
 
 _CHARTS = (
     Chart("Utilisation", ("gpu",), "%"),
@@ -26,44 +28,55 @@ _MOST_KERNELS = 100
 
 
 def comparison_page(comparison: Comparison) -> bytes:
-    a, b = comparison.a, comparison.b
-    cards = (
-        page.verdict_card(
-            f"{side}: {run.name}",
-            run.whole.diagnosis,
-            shares_bar(run.whole, run.whole.typical) if run.whole.typical else Html(),
-            tag("p.note", ", ".join(describe_run(run))),
-        )
-        for side, run in comparison.sides.items()
+    sides, title = comparison.sides, f"{comparison.a.name} against {comparison.b.name}"
+    causes = {side: leading_causes(run.whole) for side, run in sides.items()}
+    opening = (
+        *(leading.trouble(run, side) for side, run in sides.items()),
+        tag("p.headline", compare.opening(comparison)),
+        *(leading.causes(found, side) for side, found in causes.items()),
     )
     differences = page.table(compare.difference_table(comparison))
-    system = page.section(
-        "What differs between the systems", differences or tag("p", comparison.likeness)
+    closing = (
+        *_kernels(comparison),
+        page.section(
+            "What differs between the systems", differences or tag("p", comparison.likeness)
+        ),
+        page.glossary(),
     )
-    title, headline = f"{a.name} against {b.name}", tag("p.headline", compare.opening(comparison))
-    faults = fault_cards(a, f"Fault in A: {a.name}"), fault_cards(b, f"Fault in B: {b.name}")
+    facts = [f"{side} is {run.name}" for side, run in sides.items()]
     if not comparison.is_sampled:
-        return page.standalone(title, [], [*faults, headline, *_kernels(comparison), system], None)
-    pairs = comparison.whole, *comparison.labels(_MOST_LABELS)
-    data = _data(comparison, pairs)
+        return page.standalone(title, facts, [*opening, *closing], None)
+    pairs, summaries = (comparison.whole, *comparison.labels(_MOST_LABELS)), Summaries(sides)
+    data = _data(comparison, pairs, summaries)
     starts = tag("select", *(tag("option", it.name or "the start") for it in pairs), id="alignment")
     body = [
-        *faults,
-        headline,
-        page.cards(*cards),
+        *opening,
+        page.cards(*(_verdict(side, run, causes[side]) for side, run in sides.items())),
         page.tiles(_changes(comparison)),
         tag("p.note.below", LOAD_IN_BRIEF),
-        timeline_section(data["views"], choice=tag("label", "Line up at ", starts)),
+        timeline_section(data["views"], summaries.panels, tag("label", "Line up at ", starts)),
         page.section(
             "Label by label",
             page.table(compare.change_table(comparison, _MOST_LABELS), kind="pairs"),
             *(tag("p.note", line) for line in compare.unmatched(comparison)),
         ),
-        *_kernels(comparison),
-        system,
-        page.glossary(),
+        page.section(
+            "Host by host", page.table(compare.host_change_table(comparison, _MOST_LABELS))
+        ),
+        *closing,
     ]
-    return page.standalone(title, [], body, data)
+    return page.standalone(title, facts, body, data)
+
+
+def _verdict(side: str, run: Run, causes: Causes) -> Html:
+    typical = run.whole.typical
+    return page.verdict_card(
+        f"{side}: {run.name}",
+        run.whole.diagnosis,
+        shares_bar(run.whole, typical) if typical else Html(),
+        tag("p.note", ", ".join(describe_run(run))),
+        advises=bool(typical and takes_advice(run, typical, causes)),
+    )
 
 
 def _kernels(comparison: Comparison) -> Iterator[Html]:
@@ -82,32 +95,13 @@ def _changes(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
         yield figure.name, compare.change(name, whole), " → ".join(readings)
 
 
-def _data(comparison: Comparison, pairs: Sequence[Pair]) -> Data:
-    runs = comparison.a, comparison.b
-    sides = [RunData(run, _CHARTS, MOST_VALUES // 2) for run in runs]
-
-    def view(pair: tuple[GpuPeriod | None, ...]) -> Data:
-        gpus = [one.gpu if one else None for one in pair]
-        charts = []
-        for chart in _CHARTS:
-            lines = [
-                {"name": side, "role": side.lower(), "run": run, "key": data.line(chart, s, gpu)}
-                for run, (side, data, gpu) in enumerate(zip("AB", sides, gpus, strict=True))
-                for s in data.series_of(chart, gpu)
-            ]
-            charts += [{"title": chart.title, "unit": chart.unit, "lines": lines}] * bool(lines)
-        tags = dict.fromkeys(gpu.tag for gpu in gpus if gpu)
-        return {
-            "name": f"GPU {' / '.join(tags)}" if tags else "Host",
-            "lanes": [data.lanes(one) for data, one in zip(sides, pair, strict=True)],
-            "charts": charts,
-        }
-
-    views = [view(pair) for pair in zip_longest(*(run.whole.gpus for run in runs))]
-    views = views or [view((None, None))]
-    alignments = [
-        [run.elapsed(side.span.start) for run, side in zip(runs, (it.a, it.b), strict=True)]
-        for it in pairs
-    ]
-    documents = [data.document() for data in sides]
-    return {"views": views, "first": 0, "runs": documents, "alignments": alignments}
+def _data(comparison: Comparison, pairs: Sequence[Pair], summaries: Summaries) -> Data:
+    a, b = comparison.a, comparison.b
+    data = PageData([a, b], _CHARTS, summaries.numbers)
+    views = [
+        {"name": f"GPU {' / '.join(dict.fromkeys(one.tag for one in both if one))}"}
+        | data.view(*both)
+        for both in zip_longest(a.whole.gpus, b.whole.gpus)
+    ] or [{"name": "Host"} | data.view(None, None)]
+    alignments = [[a.elapsed(it.a.span.start), b.elapsed(it.b.span.start)] for it in pairs]
+    return {"views": views, "first": 0, "alignments": alignments, **data.document()}

@@ -10,6 +10,7 @@ from gputui.analysis.jobs import JobState
 from gputui.analysis.occupancy import FAULT, FREE, HELD, Occupancy, occupancy
 from gputui.model.faults import Severity
 from gputui.model.system import STATE_TEXT, Gpu, State
+from gputui.reports.health import remedy
 from gputui.reports.status import Status
 from gputui.units import format_clock
 
@@ -45,10 +46,12 @@ def condition(latest: Status, gpu: Gpu, health: HostHealth) -> Condition:
     return found._replace(jobs=use.jobs)
 
 
-def problem_text(problem: Problem) -> str:
+def problem_text(problem: Problem, *, briefly: bool = True) -> str:
     """With when it happened, and what to do."""
     when = f", at {format_clock(problem.time)}" if problem.time else ""
-    return " ".join(filter(None, (f"{problem.text}{when}.", f"{problem.action.sentence}.")))
+    return f"{problem.text}{when}. " + (
+        f"{problem.action.sentence}." if briefly else remedy(problem)
+    )
 
 
 def _in_use(latest: Status, gpu: Gpu, use: Occupancy) -> Condition:

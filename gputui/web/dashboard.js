@@ -65,11 +65,11 @@ function patch(parent, fresh) {
     }
   }
 
-  function draw({ run, view, range }) {
-    const content = JSON.stringify([run, view, range]);
+  function draw({ runs, hosts, view, range }) {
+    const content = JSON.stringify([runs, hosts, view, range]);
     if (isDragging || content === drawn) return;
     drawn = content;
-    graphs.show({ runs: [unpacked(run)], view, zeros: [-run.origin], range, byClock: true });
+    graphs.show({ runs: runsOf({ runs, hosts }, view), view, zeros: [-runs[0].origin], range, byClock: true });
   }
 
   async function refresh() {

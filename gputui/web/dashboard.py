@@ -11,7 +11,7 @@ from gputui.reports.status import Status
 from gputui.units import format_clock, format_duration
 from gputui.version import __version__
 from gputui.web import page
-from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
+from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, PageData
 from gputui.web.glossary import LOAD_IN_BRIEF
 from gputui.web.page import Html, tag
 from gputui.web.panels import panels
@@ -83,7 +83,7 @@ def dashboard_state(served: Served, view: View, *, keeps_own: bool = False) -> D
         shown, reach, (first, last) = paused, 2 * timeline.interval, timeline.span
         span = Span(max(first, paused.start - reach), min(last, paused.end + reach))
     run = Run(served.name, timeline, [span], [gpu.index] if gpu else None)
-    data = RunData(run, _CHARTS, _MOST_VALUES)
+    data = PageData([run], _CHARTS, most_values=_MOST_VALUES)
     return {
         "interval": timeline.interval,
         "notice": _notice(served),
@@ -92,7 +92,7 @@ def dashboard_state(served: Served, view: View, *, keeps_own: bool = False) -> D
         "paused": bool(paused),
         "range": shown,
         "view": data.view(next((one for one in run.whole.gpus if one.gpu == gpu), None)),
-        "run": data.document(),
+        **data.document(),
     }
 
 

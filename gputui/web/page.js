@@ -4,7 +4,8 @@
 (() => {
   const byId = (id) => document.getElementById(id);
   const all = (selector) => document.querySelectorAll(selector);
-  const { views, first, runs, alignments } = JSON.parse(byId("data").textContent);
+  const data = JSON.parse(byId("data").textContent);
+  const { views, first, runs, alignments } = data;
   const graphs = new Graphs(zoom, choose);
   const memory = `view of ${location.pathname}`;
   let whole;
@@ -33,7 +34,8 @@
     for (const tab of all("[data-tab]")) tab.setAttribute("aria-pressed", tab.dataset.tab === `${place}`);
     for (const part of all("[data-view]")) part.hidden = part.dataset.view !== `${place}`;
     remembered("sessionStorage", memory, place);
-    return { view: views[place] };
+    if (byId("view")) byId("view").selectedIndex = place;
+    return { view: views[place], runs: runsOf(data, views[place]) };
   }
 
   function align(zeros) {
@@ -54,9 +56,10 @@
     row.addEventListener("keydown", ({ key }) => key === "Enter" && row.click());
   }
   byId("reset").onclick = () => zoom(null);
+  byId("view")?.addEventListener("change", ({ target }) => graphs.show(setView(target.selectedIndex)));
   byId("alignment")?.addEventListener("change", ({ target }) => align(alignments[target.selectedIndex]));
 
   const kept = remembered("sessionStorage", memory);
-  graphs.state = { runs: runs.map(unpacked), ...setView(views[kept] ? kept : first) };
+  graphs.state = setView(views[kept] ? kept : first);
   align(alignments[byId("alignment")?.selectedIndex ?? 0]);
 })();

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
@@ -73,7 +74,13 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + "." * (not text.endswith("."))
 
 
-def card(subject: str, name: str | None, *children: Html | None, tone: str = "muted") -> Html:
+def prose(text: str) -> Html:
+    """What stands between backticks is a command."""
+    parts = re.split(r"`([^`]+)`", text)
+    return joined(*(tag("code", it) if place % 2 else it for place, it in enumerate(parts)))
+
+
+def card(subject: str, name: str | None, *children: str | None, tone: str = "muted") -> Html:
     """What a reader is to see first."""
     heading = tag("p.over", subject), name and tag("p.name", name)
     return tag("div.card.verdict", *heading, *children, style=coloured(tone))
@@ -93,7 +100,7 @@ def verdict_card(
         subject,
         joined(diagnosis.title, " ", tag("span.note", MEANINGS[diagnosis.verdict])),
         tag("p.evidence", sentence(diagnosis.evidence)),
-        tag("p", diagnosis.advice) if advises else None,
+        tag("p", prose(diagnosis.advice)) if advises else None,
         tag("p.note", _ESTIMATE) if diagnosis.estimate else None,
         *more,
         tone=diagnosis.verdict.value,

@@ -54,7 +54,7 @@ def panels(latest: Status, gpu_tag: str) -> tuple[Gpu | None, dict[str, str]]:
         "faults": _faults(health),
         "gpus": _gpus(latest, found, gpu),
         "jobs": page.section("Jobs", _jobs(latest)) if gpus else "",
-        "health": page.section("Health", _health(health)) if gpus else "",
+        "health": page.section("Health", _health(latest, health)) if gpus else "",
         "labels": page.section("Labels", _labels(timeline)),
         "subject": joined(f"GPU {gpu.tag} ", tag("span.note", gpu.name)) if gpu else "Host",
         "verdict": page.cards(_verdict(chosen)) if chosen else "",
@@ -116,7 +116,7 @@ def _gpu_cells(latest: Status, found: Condition) -> Iterator[str]:
     held_down = (page.pill(it, "warning") for it in _held_down_by(latest, gpu)[:1])
     state = page.pill(found.title, found.tone, solid=found.kind in (FREE, FAULT))
     yield joined(state, *(held_down if found.diagnosis else ()))
-    yield _holders(found)
+    yield joined(_holders(found), tag("div.note", found.detail) if found.kind == FAULT else None)
     for metric, limit, colour in _METERS.values():
         full = values.get(limit) if limit else 100
         if metric in values and full:
@@ -136,7 +136,7 @@ def _held_down_by(latest: Status, gpu: Gpu) -> list[str]:
 def _holders(found: Condition) -> Html:
     jobs = [it.job for it in found.jobs]
     if not jobs:
-        return tag("span.note", "not visible from here") if found.kind == HELD else Html()
+        return tag("span.note", "a job that cannot be seen") if found.kind == HELD else Html()
     named = (
         tag("div", tag("b", it.user), " ", it.name or f"job {it.id}")
         for it in jobs[:_MOST_JOBS_IN_ROW]
@@ -185,22 +185,22 @@ def _jobs(latest: Status) -> Html:
     return page.table(replace(table, rows=table.rows[:_MOST_JOBS], note=more), kind="jobs")
 
 
-def _health(health: HostHealth) -> Html:
+def _health(latest: Status, health: HostHealth) -> Html:
     problems = [(f"GPU {one.gpu.tag}", it) for one in health.gpus for it in one.problems]
     problems += [("Host", it) for it in health.problems]
     lines = [
         tag(
             "p",
             page.pill(str(it.severity), TONES[it.severity]),
-            f" {subject}: {problem_text(it)} ",
-            tag("span.note", it.advice),
+            f" {subject}: {problem_text(it, briefly=False)}",
         )
         for subject, it in sorted(problems, key=lambda it: -it[1].severity)
     ]
     statuses: dict[str, list[str]] = {}
     unchecked: dict[str, list[str]] = {text: [] for text in health.unchecked}
     for one in health.gpus:
-        statuses.setdefault(str(one.status), []).append(one.gpu.tag)
+        is_overdue = latest.state(one.gpu) is State.STALLED and not one.problems
+        statuses.setdefault("unknown" if is_overdue else str(one.status), []).append(one.gpu.tag)
         for text in one.unchecked:
             unchecked.setdefault(text, []).append(one.gpu.tag)
     for status, tone, text in (

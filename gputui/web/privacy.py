@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import PureWindowsPath
 from typing import Any
@@ -18,13 +18,13 @@ from gputui.model.timeline import Timeline
 from gputui.sources.secrets import program_name
 
 
+@dataclass(frozen=True)
 class _ShownByName(Process):
-    """It keeps its command, by which the analysis tells the ranks of one job from other jobs."""
+    hidden_command: str | None = field(default=None, repr=False)
 
     @property
-    def description(self) -> str:
-        name = program_name(self.command or "")
-        return Process(self.pid, command=name, warning=self.warning).description
+    def whole_command(self) -> str | None:
+        return self.hidden_command
 
 
 def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
@@ -33,8 +33,12 @@ def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
 
     def shown(process: Process) -> Process:
         # The wrapped command may be that of whoever sent the file, so `own` does not count.
-        is_own = user and process.user == user
-        return process if is_own else _ShownByName(**vars(process))
+        if user and process.user == user:
+            return process
+        name = program_name(process.command or "") or None
+        return _ShownByName(
+            **vars(process) | {"command": name, "hidden_command": process.whole_command}
+        )
 
     def shown_job(job: Job) -> Job:
         if user and job.user == user:
@@ -71,8 +75,9 @@ def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
 
 
 def _user_of(timeline: Timeline, sample: StackSample) -> str | None:
-    listed = *timeline.activities_at(sample.time), *(timeline.processes.at(sample.time) or ())
-    return next((it.process.user for it in listed if it.process.pid == sample.pid), None)
+    listed = [it.process for it in timeline.activities_at(sample.time)]
+    listed += (it.process for it in timeline.processes.at(sample.time) or ())
+    return next((it.user for it in listed if it.pid == sample.pid), None)
 
 
 def _without_source(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:

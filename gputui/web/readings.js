@@ -26,12 +26,17 @@ function ticksFor([from, to], most) {
   return { ticks, decimals: step < 1 ? 1 : 0 };
 }
 
-// Readings travel as whole numbers, which are shorter.
-function unpacked(run) {
-  for (const line of Object.values(run.lines)) {
-    for (const name of ["y", "low", "high"]) line[name] &&= line[name].map((n) => n && n / line.scale);
-  }
-  return run;
+// The runs of a view, each with the readings of one host. Those travel as whole numbers, which are
+// shorter.
+function runsOf({ runs, hosts }, view) {
+  const unpacked = ({ scale, ...lanes }) => {
+    const each = Object.entries(lanes).map(([name, values]) => [name, values.map((n) => n && n / scale)]);
+    return { scale, ...Object.fromEntries(each) };
+  };
+  return runs.map((run, n) => {
+    const { x, lines } = hosts[view.hosts[n]];
+    return { ...run, x, lines: Object.fromEntries(Object.entries(lines).map(([key, it]) => [key, unpacked(it)])) };
+  });
 }
 
 function nearest(xs, time) {

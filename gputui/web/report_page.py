@@ -13,20 +13,25 @@ from gputui.analysis.statistics import histogram, peak
 from gputui.model.catalogue import Series
 from gputui.model.kernels import Work
 from gputui.model.processes import Usage
-from gputui.model.system import HOST, Gpu
+from gputui.model.system import HOST
 from gputui.reports.description import describe_system
 from gputui.reports.kernels.tables import describe_kernels, trace_warnings
 from gputui.reports.kernels.text import kernel_sections
 from gputui.reports.run import Run, longest_names, tables
+from gputui.reports.run.causes import explained, leading_causes
+from gputui.reports.run.desktops import desktop_summary, desktop_table
+from gputui.reports.run.hosts import host_table
+from gputui.reports.run.jobs import job_table
 from gputui.reports.run.period import (
     GpuPeriod,
+    name_gpus,
 )
 from gputui.reports.tables import Table
 from gputui.units import MISSING, format_ns, format_value
-from gputui.web import page
-from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, RunData
+from gputui.web import leading, page
+from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, PageData
 from gputui.web.page import Html, joined, tag
-from gputui.web.summaries import Summaries, fault_cards, whole_summary
+from gputui.web.summaries import MOST_LABELS, Summaries, most_phases, whole_summary
 
 _CHARTS = (
     LOAD,
@@ -38,7 +43,8 @@ _CHARTS = (
     Chart("Host traffic", ("disk", "network"), "MiB/s"),
 )
 _MOST_ROWS = 100
-_MOST_PROCESSES = 20
+_MOST_PROCESSES, _MOST_TABS = 20, 16
+_ONE_HOST = "For one host's kernels, sizing and processes, report with --host NAME."
 _SUMMED_UP = (
     "gpu_util_pct sm_active_pct sm_occupancy_pct tensor_active_pct dram_bw_pct mem_util_pct "
     "mem_used_mib power_w temp_c sm_clock_mhz pcie_rx_mib_s pcie_tx_mib_s"
@@ -50,44 +56,60 @@ _COLOURS = ("sm", "gpu", "tensor", "power", "dram", "framebuffer")
 
 
 def report_page(run: Run) -> bytes:
+    system = page.section("System", *_system(run))
     if not len(run.timeline):
-        body = [fault_cards(run), *_kernel_sections(run), page.section("System", *_system(run))]
+        causes = leading.causes(leading_causes(run.whole))
+        body = [leading.trouble(run), causes, *_kernel_sections(run), system, page.glossary()]
         return page.standalone(run.name, tables.describe_run(run), body, None)
-    summaries = Summaries(run, _MOST_ROWS)
+    summaries = Summaries({"": run})
     data = _data(run, summaries)
+    is_joint = len(run.parts) > 1
     body = [
-        fault_cards(run),
+        leading.trouble(run),
         whole_summary(run),
+        page.section("Hosts", page.table(host_table(run))) if is_joint else Html(),
         page.section("Findings", _findings(run)),
         page.section("Warnings", *(tag("p", text) for text in tables.run_warnings(run))),
-        timeline_section(data["views"], *summaries.panels),
+        page.section("Jobs", page.table(job_table(run, _MOST_ROWS), run)),
+        timeline_section(data["views"], summaries.panels),
         page.section("Labels", _labels(run, summaries)),
+        page.section("Events", _events(run)),
         *(_about_gpu(run, one, place, summaries) for place, one in enumerate(run.whole.gpus)),
-        *_kernel_sections(run),
-        page.section("Other metrics", page.table(tables.stored_metric_table(run, _MOST_ROWS))),
-        page.section("Events", page.table(tables.event_table(run, _MOST_ROWS), run)),
         _gpus(run),
-        page.section(
-            "How much machine it needs",
-            tag("p.lead", advice) if (advice := run.sizing.recommendation) else Html(),
-            page.table(tables.sizing_table(run)),
-        ),
-        page.section("Processes", page.table(_processes(run))),
-        page.section("System", *_system(run)),
+        *([tag("p.note.below", _ONE_HOST)] if is_joint else _about_host(run)),
+        system,
         page.glossary(),
     ]
     return page.standalone(run.name, tables.describe_run(run), body, data)
 
 
-def timeline_section(views: Sequence[Data], *summaries: Html, choice: Html | None = None) -> Html:
-    """With a tab for each view."""
+def timeline_section(views: Sequence[Data], summaries: Html, *more: Html) -> Html:
+    """With a tab for each view or, of too many, a list."""
     tabs = (
         page.button(it["name"], data_tab=place, style=it.get("tone") and page.coloured(it["tone"]))
         for place, it in enumerate(views)
     )
-    controls = tag("div.tabs", *tabs), choice or Html()
+    if len(views) > _MOST_TABS:
+        choice = tag(
+            "select", *(tag("option", it["name"]) for it in views), id="view", aria_label="GPU"
+        )
+    else:
+        choice = tag("div.tabs", *tabs)
     reset = page.button("Whole run", id="reset")
-    return page.section("Timeline", page.graphs(controls, reset, *summaries))
+    return page.section("Timeline", page.graphs([choice, *more], reset, summaries))
+
+
+def _about_host(run: Run) -> Iterator[Html]:
+    def lead(text: str | None) -> Html:
+        return tag("p.lead", text) if text else Html()
+
+    yield from _kernel_sections(run)
+    yield page.section("Other metrics", page.table(tables.stored_metric_table(run, _MOST_ROWS)))
+    sizing = lead(run.sizing.recommendation), page.table(tables.sizing_table(run))
+    yield page.section("How much machine it needs", *sizing)
+    if desktops := desktop_summary(run):
+        yield page.section("Desktops on one card", lead(desktops), page.table(desktop_table(run)))
+    yield page.section("Processes", page.table(_processes(run)))
 
 
 def _gpus(run: Run) -> Html:
@@ -97,23 +119,37 @@ def _gpus(run: Run) -> Html:
 
 
 def _findings(run: Run) -> Html:
-    found = [(n, one.gpu, it) for n, one in enumerate(run.whole.gpus) for it in one.findings]
-    rows = [[it.kind, gpu.tag, tables.when(run, it.span), it.text] for _, gpu, it in found]
+    found = [(n, one, it) for n, one in enumerate(run.whole.gpus) for it in one.findings]
+    rows = [
+        [it.kind, one.tag, tables.when_and_clock(run, it.span), it.text] for _, one, it in found
+    ]
     table = Table(["Finding", "GPU", "When", ""], rows, spans=[it.span for _, _, it in found])
     return page.table(table, run, rows=[{"data_of": place} for place, _, _ in found])
 
 
+def _events(run: Run) -> Html:
+    """A row has the colour of its severity, and leads to its GPU."""
+    about: dict[float, page.Attributes] = {}
+    for part in run.parts:
+        places = {one.gpu.key: run.whole.gpus.index(one) for one in part.whole.gpus}
+        for it in sorted(part.events, key=lambda event: event.severity):
+            colour = page.coloured(page.TONES[it.severity]) if it.is_fault else None
+            about[it.time] = {"data_of": places.get(it.gpu or ""), "style": colour}
+    table = tables.event_table(run, _MOST_ROWS)
+    return page.table(table, run, rows=[about.get(span.start, {}) for span in table.spans])
+
+
 def _labels(run: Run, summaries: Summaries) -> Html:
-    names = longest_names(run.ranges_by_name, _MOST_ROWS)
+    names = longest_names(run.ranges_by_name, MOST_LABELS)
     choices = [{"data_choice": summaries.numbers[name]} for name in names]
-    return page.table(tables.label_table(run, _MOST_ROWS), run, rows=choices)
+    return page.table(tables.label_table(run, MOST_LABELS), run, rows=choices)
 
 
 def _about_gpu(run: Run, one: GpuPeriod, place: int, summaries: Summaries) -> Html:
-    of = f" of GPU {one.gpu.tag}" * (len(run.gpus) > 1)
-    spread = _histograms(run, one.gpu)
-    statistics = tag("details", tag("summary", "Statistics"), page.table(_statistics(run, one)))
-    phases = tables.phase_table(run, one, _MOST_ROWS)
+    of = f" of {name_gpus([one])}" * (len(run.gpus) > 1)
+    spread = _histograms(one)
+    statistics = tag("details", tag("summary", "Statistics"), page.table(_statistics(one)))
+    phases = tables.phase_table(run, one, most_phases(run))
     choices = [{"data_choice": summaries.numbers[one, span]} for span in phases.spans]
     return tag(
         "div",
@@ -123,13 +159,13 @@ def _about_gpu(run: Run, one: GpuPeriod, place: int, summaries: Summaries) -> Ht
     )
 
 
-def _statistics(run: Run, one: GpuPeriod) -> Table:
+def _statistics(one: GpuPeriod) -> Table:
     columns = [(one.gpu.key, metric) for metric in _SUMMED_UP.split()]
     rows = []
     for device, metric in [*columns, (HOST, "cpu_pct"), (HOST, "ram_used_mib")]:
-        if found := run.whole.statistics(device, metric):
+        if found := one.period.statistics(device, metric):
             values = found.mean, found.min, found.p50, found.p95, found.max
-            known = run.timeline.catalogue[metric]
+            known = one.timeline.catalogue[metric]
             rows.append([known.name, *(format_value(value, known.unit) for value in values)])
     return Table(["", "Mean", "Least", "Median", "p95", "Most"], rows, range(1, 6))
 
@@ -160,39 +196,45 @@ def _processes(run: Run) -> Table:
 
 
 def _system(run: Run) -> Iterator[Html]:
-    return (page.definitions(title, it) for title, it in describe_system(run.timeline) if it)
+    for part in run.parts:
+        for title, facts in describe_system(part.timeline):
+            host = f"{part.host}, " * (part is not run and part.host not in title)
+            yield page.definitions(host + title, facts) if facts else Html()
 
 
 def _data(run: Run, summaries: Summaries) -> Data:
     load, *others = _CHARTS
     if run.whole.mean("dram_bw_pct") is None:
         load = load._replace(series=(*load.series, "memory_controller"))
-    data = RunData(run, [load, *others], summaries=summaries.numbers)
+    data = PageData([run], [load, *others], summaries.numbers)
     views = [
-        {"name": f"GPU {one.gpu.tag}", "tone": _tone(one)} | data.view(one)
-        for one in run.whole.gpus
+        {"name": name_gpus([one]), "tone": _tone(one)} | data.view(one) for one in run.whole.gpus
     ] or [{"name": "Host"} | data.view(None)]
-    first = run.whole.gpus.index(run.whole.typical) if run.whole.typical else 0
-    return {"views": views, "first": first, "runs": [data.document()], "alignments": [[0]]}
+    slowest = [gpu for it in explained(run.whole)[:1] for gpu in it.gpus]
+    interest = [
+        (bool(it.faults), it.gpu in slowest, it is run.whole.typical) for it in run.whole.gpus
+    ]
+    first = interest.index(max(interest)) if interest else 0
+    return {"views": views, "first": first, "alignments": [[0]], **data.document()}
 
 
 def _tone(one: GpuPeriod) -> str | None:
-    return "danger" if one.faults else one.diagnosis and one.diagnosis.verdict.value
+    return "danger" if one.faults else one.diagnosis.verdict.value if one.diagnosis else None
 
 
-def _histograms(run: Run, gpu: Gpu) -> Html:
+def _histograms(one: GpuPeriod) -> Html:
     """The share of time at each level, as bars that need no script."""
-    series = run.timeline.catalogue.series
-    cards = [card for name in _HISTOGRAMS if (card := _histogram(run, gpu, series[name]))]
+    series = one.timeline.catalogue.series
+    cards = [card for name in _HISTOGRAMS if (card := _histogram(one, series[name]))]
     return tag("div.histograms", *cards) if cards else Html()
 
 
-def _histogram(run: Run, gpu: Gpu, series: Series) -> Html | None:
-    timeline = run.timeline
-    limit = known_limit(timeline, series, gpu, timeline.rows(run.whole.span))
-    values = series_values(timeline, series, gpu, slice(None))[run.whole.rows]
+def _histogram(one: GpuPeriod, series: Series) -> Html | None:
+    timeline, period = one.timeline, one.period
+    limit = known_limit(timeline, series, one.gpu, timeline.rows(period.span))
+    values = series_values(timeline, series, one.gpu, slice(None))[period.rows]
     if not (scale := limit or peak(values)) or not (
-        found := histogram(as_percent(values, scale), run.whole.weights)
+        found := histogram(as_percent(values, scale), period.weights)
     ):
         return None
     tallest, step = max(found.shares), scale / len(found.shares)

@@ -1,10 +1,14 @@
 """What a report says first: of the whole run, and of each phase or label that can be chosen."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
+from gputui.analysis.causes import Explanation, explain_all
 from gputui.analysis.diagnosis import verdict_shares
+from gputui.analysis.phases import Phase
 from gputui.model.timeline import Span
 from gputui.reports.run import Run, longest_names, tables
+from gputui.reports.run.causes import job_title, leading_causes
 from gputui.reports.run.period import (
     ENERGY,
     PARTIAL,
@@ -14,84 +18,133 @@ from gputui.reports.run.period import (
     UTILISATION,
     GpuPeriod,
     Period,
+    name_gpus,
 )
 from gputui.text import count
 from gputui.units import MISSING, format_duration, format_value
-from gputui.web import page
+from gputui.web import leading, page
 from gputui.web.glossary import LOAD_IN_BRIEF
 from gputui.web.page import Html, joined, tag
 
-_MOST_FAULTS = 100
+MOST_LABELS = 100
+_MOST_PHASES, _MOST_OF_A_GPU, _FEWEST_OF_A_GPU = 800, 100, 5
+_MOST_EXPLAINED = 20
+"""Of each kind of range, since causes take far longer to find than verdicts."""
 _MIXED = "The range is the {} summed up here. Each verdict held for this share of it:"
-_INVITATION = "Choose a phase or a label for its own verdict and figures."
+_INVITATION = "Choose a phase or a label for its own verdict, causes and figures."
 _LEFT_OUT = (
-    "This page sums up only the {:,} longest. For this one, run gputui report with --from and --to."
+    "This page has {} only for the longest ranges. For this one, report with --from and --to."
 )
+Causes = Sequence[tuple[str, Explanation]]
+
+
+def most_phases(run: Run) -> int:
+    """For each GPU."""
+    return min(_MOST_OF_A_GPU, max(_FEWEST_OF_A_GPU, _MOST_PHASES // max(1, len(run.gpus))))
 
 
 class Summaries:
-    """Hidden until one is chosen."""
+    """Hidden until one is chosen. A label that several runs have is summed up for each."""
 
-    def __init__(self, run: Run, most: int) -> None:
-        self._run = run
-        self.panels = [tag("p.note.hint", _INVITATION, data_summary="null")]
-        self.numbers: dict[Hashable, int] = {}
+    def __init__(self, sides: Mapping[str, Run]) -> None:
+        """A report's one run has no name."""
+        found: dict[Hashable, list[Html]] = defaultdict(list)
+        for side, run in sides.items():
+            for subject, summary in (*_of_labels(run, side), *_of_phases(run, side)):
+                found[subject].append(summary)
+        others = (it for run in sides.values() for it in (*run.ranges_by_name, *run.whole.gpus))
+        self.numbers = dict.fromkeys(others, len(found)) | {it: n for n, it in enumerate(found)}
         """By subject, which is a label's name or a `GpuPeriod`, or by subject and span."""
-        ranges = run.ranges_by_name
-        names = longest_names(ranges, most)
-        for name in names:
-            self._add_label(name, name, ranges[name])
-        repeats = [(name, it) for name in names if ranges[name][1:] for it in ranges[name]]
-        for name, span in sorted(repeats, key=lambda it: -it[1].duration)[:most]:
-            self._add_label((name, span), name, [span])
-        for one in run.whole.gpus:
-            for phase in one.longest_phases(most):
-                period = Period(run.timeline, [phase.span], [one.gpu])
-                verdict = page.verdict_card(f"GPU {one.gpu.tag}", phase.diagnosis)
-                self._add((one, phase.span), "Phase", period, [verdict])
-        self.numbers = dict.fromkeys([*ranges, *run.whole.gpus], len(self.panels)) | self.numbers
-        self._append(tag("p.note", _LEFT_OUT.format(most)))
-
-    def _add_label(self, subject: Hashable, name: str, spans: list[Span]) -> None:
-        period = self._run.period(spans)
-        title = f"Label {name}" + f", all {len(spans):,} times" * (len(spans) > 1)
-        self._add(subject, title, period, _verdicts(period))
-
-    def _add(self, subject: Hashable, title: str, period: Period, cards: Iterable[Html]) -> None:
-        self.numbers[subject] = len(self.panels)
-        heading = tag("h3", title, " ", tag("span.note", tables.when(self._run, period.span)))
-        self._append(heading, page.cards(*cards), page.tiles(_figures(self._run, period)))
-
-    def _append(self, *children: Html) -> None:
-        self.panels.append(tag("div.summary", *children, data_summary=len(self.panels), hidden=""))
-
-
-def whole_summary(run: Run) -> Html:
-    figures = page.tiles(_figures(run, run.whole))
-    return joined(page.cards(*_verdicts(run.whole)), figures, tag("p.note.below", LOAD_IN_BRIEF))
-
-
-def fault_cards(run: Run, subject: str = "Fault") -> Html:
-    return page.cards(
-        *(
-            page.card(
-                subject,
-                fault.title,
-                tag("p.evidence", tables.fault_text(run.whole, fault)),
-                tone=page.TONES[fault.event.severity],
-            )
-            for fault in run.whole.faults[:_MOST_FAULTS]
+        contents = *found.values(), [tag("p.note", _LEFT_OUT.format("a summary"))]
+        self.panels = joined(
+            tag("p.note.hint", _INVITATION, data_summary="null"),
+            *(tag("div.summary", *it, data_summary=n, hidden="") for n, it in enumerate(contents)),
         )
+
+
+def _of_labels(run: Run, side: str) -> Iterator[tuple[Hashable, Html]]:
+    """Of each name, and of each time that a name came again."""
+    ranges = run.ranges_by_name
+    names = longest_names(ranges, MOST_LABELS)
+    repeats = [(name, it) for name in names if ranges[name][1:] for it in ranges[name]]
+    wholes: list[tuple[Hashable, str, list[Span]]] = [(it, it, ranges[it]) for it in names]
+    for kind in (wholes, [(it, it[0], [it[1]]) for it in repeats]):
+        longest = sorted(kind, key=lambda it: -sum(span.duration for span in it[2]))
+        for place, (subject, name, spans) in enumerate(longest[:MOST_LABELS]):
+            period = run.period(spans)
+            title = f"Label {name}" + f", all {len(spans):,} times" * (len(spans) > 1)
+            causes = leading_causes(period) if place < _MOST_EXPLAINED else None
+            cards = _verdicts(run, period, causes or ())
+            yield subject, _summary(run, side, title, period, causes, cards)
+
+
+def _of_phases(run: Run, side: str) -> Iterator[tuple[Hashable, Html]]:
+    most = most_phases(run)
+    phases = [
+        (at, one, it)
+        for at in run.parts
+        for one in at.whole.gpus
+        for it in one.longest_phases(most)
+    ]
+    phases.sort(key=lambda it: -it[2].span.duration)
+    for place, (host, one, phase) in enumerate(phases):
+        period = Period(one.timeline, [phase.span], [one.gpu])
+        causes = _causes_in(host, one, phase) if place < _MOST_EXPLAINED else None
+        advises = takes_advice(run, one, causes or ())
+        card = page.verdict_card(name_gpus([one]), phase.diagnosis, advises=advises)
+        yield (one, phase.span), _summary(run, side, "Phase", period, causes, [card])
+
+
+def _causes_in(host: Run, one: GpuPeriod, phase: Phase) -> Causes:
+    """A job is explained on all of its GPUs, since one rank may wait for another."""
+    start, end = phase.span
+    jobs = [
+        it
+        for it in host.jobs
+        if one.gpu.key in it.gpus and host.job in (None, it.job.id)
+        if (it.first_seen or start) < end and (it.ended or end) > start
+    ]
+    found = explain_all(one.timeline, [phase.span], jobs, host.gpus if jobs else [one.gpu])
+    return [(job_title(it), it) for it in found if it.causes]
+
+
+def _summary(
+    run: Run, side: str, title: str, period: Period, causes: Causes | None, cards: Iterable[Html]
+) -> Html:
+    """`causes` is None where they were not looked for."""
+    when = tag("span.note", tables.when_and_clock(run, period.span))
+    return joined(
+        tag("h3", title, f" in {side}" * bool(side), " ", when),
+        leading.causes(causes or ()),
+        page.cards(*cards),
+        page.tiles(_figures(run, period)),
+        tag("p.note.below", _LEFT_OUT.format("causes")) if causes is None else None,
     )
 
 
-def _verdicts(period: Period) -> Iterator[Html]:
+def whole_summary(run: Run) -> Html:
+    causes = leading_causes(run.whole)
+    return joined(
+        leading.causes(causes),
+        page.cards(*_verdicts(run, run.whole, causes)),
+        page.tiles(_figures(run, run.whole)),
+        tag("p.note.below", LOAD_IN_BRIEF),
+    )
+
+
+def _verdicts(run: Run, period: Period, causes: Causes) -> Iterator[Html]:
     for gpus, diagnosis, example, _ in tables.shared_verdicts(period):
         if diagnosis and example.faults:  # Neither a healthy colour nor advice suits it.
             said = f"While it answered, {diagnosis.title}: {diagnosis.evidence}."
             yield page.card(gpus, None, tag("p", said))
         else:
-            yield page.verdict_card(gpus, diagnosis, shares_bar(period, example))
+            advises = takes_advice(run, example, causes)
+            yield page.verdict_card(gpus, diagnosis, shares_bar(period, example), advises=advises)
+
+
+def takes_advice(run: Run, one: GpuPeriod, causes: Causes) -> bool:
+    """A verdict's advice gives way to a cause, and is no cure for a fault or a crash."""
+    return not (one.faults or run.ran_out_of_memory or any(one.gpu in it.gpus for _, it in causes))
 
 
 def shares_bar(period: Period, one: GpuPeriod) -> Html:

@@ -1,17 +1,26 @@
 """Whose arguments pages and routes show, and which faults they lead with."""
 
 import json
+from dataclasses import replace
 
 import psutil
 import pytest
 
 from gputui.importers.loading import load
 from gputui.model.annotations import Event
+from gputui.model.exits import Exit, Uncaught
 from gputui.model.processes import Process, Snapshot, Usage
+from gputui.reports.compare import Comparison
+from gputui.reports.run import Run
 from gputui.web.access import Access
+from gputui.web.comparison_page import comparison_page
+from gputui.web.privacy import for_page
+from gputui.web.report_page import report_page
 from gputui.web.routes import create_app
 from gputui.web.served import ServedFile
 from tests.gpd.building import encode, steady_records
+from tests.support.jobs import FIRST_PID, ME
+from tests.support.starved_job import starved_timeline
 from tests.support.timelines import START
 from tests.web.running import TOKEN
 
@@ -69,3 +78,23 @@ def test_harmless_faults_do_not_hide_a_serious_one(recording):
     assert line.endswith(" 79.0")
     panels = json.loads(found[ROUTES[4]])["panels"]
     assert all("XID 79" in panels[it] for it in ("faults", "health", "events"))
+
+
+@pytest.mark.parametrize(
+    ("user", "keeps_own", "is_shown"),
+    [(ME, True, True), (ME, False, False), ("other", True, False)],
+)
+def test_source_lines_and_exception_texts_are_only_ones_own(user, keeps_own, is_shown):
+    timeline = starved_timeline()
+    timeline.processes = timeline.processes.rewritten(lambda it: replace(it, user=user))
+    timeline.jobs = timeline.jobs.rewritten(
+        lambda it: it.rewritten(lambda p: replace(p, user=user), lambda j: replace(j, user=user))
+    )
+    raised = Uncaught("KeyError", "patient 17", "/secret/model.py", 31, "forward", "rows[name]")
+    exit_ = Exit(FIRST_PID + 1000, START - 840, "finetune.py", 1, exception=raised, own=True)
+    timeline.add(Event.of_exit(START + 60, replace(exit_, user=user)))
+    run = Run("run", for_page(timeline, keeps_own=keeps_own))
+    private = "patient 17", "/secret/", "rows[name]", "np.clip(row * gain"
+    for page in (report_page(run).decode(), comparison_page(Comparison(run, run)).decode()):
+        assert [text in page for text in private] == [is_shown] * 4
+        assert all(it in page for it in ("KeyError", "data.py:41 in __getitem__"))

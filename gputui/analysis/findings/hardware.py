@@ -232,6 +232,6 @@ def _peers(timeline: Timeline, gpu: Gpu, span: Span) -> list[Gpu]:
 
 def _jobs(process: Process) -> set[object]:
     """What the ranks of one job may have in common. Their arguments can differ by a rank."""
-    program = _RANK.sub("", process.command or "")
+    program = _RANK.sub("", process.whole_command or "")
     marks = (process.pid, process.own and "own", program and (process.user, process.group, program))
     return set(filter(None, marks))
