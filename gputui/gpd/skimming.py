@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -177,9 +178,7 @@ class _Skimmer:
                     self._points[key] = points._replace(times=[time], values=[value])
         else:
             if frame.kind == Kind.SYSTEM:
-                system = decode_system(fields)
-                self._found.machines |= {system.host_name or ""}
-                self._found.machines |= {gpu.uuid for gpu in system.gpus if gpu.uuid}
+                self._found.machines |= _machines(frame)
             if frame.kind == Kind.END or (frame.kind, host) in self._described:
                 self._end_recording(place)
             if frame.kind == Kind.END:
@@ -214,6 +213,13 @@ class _Skimmer:
             self._kept[place - 1 / number] = frame
         self._series |= self._points.keys()
         self._firsts, self._lasts, self._points = {}, {}, {}
+
+
+@lru_cache(maxsize=64)
+def _machines(frame: Frame) -> frozenset[str]:
+    """The parts of a series mostly have the same one."""
+    system = decode_system(frame.fields())
+    return frozenset({system.host_name or "", *(gpu.uuid for gpu in system.gpus if gpu.uuid)})
 
 
 def description_of(frames: Iterable[Frame]) -> list[bytes]:

@@ -41,7 +41,8 @@ class Paging:
             else:
                 if document.is_outdated:
                     await asyncio.to_thread(pager.find_summaries)
-                recording = await asyncio.to_thread(pager.load, view)
+                drawn = self.state.timeline.decoded_metrics
+                recording = await asyncio.to_thread(pager.load, view, drawn)
                 if document.pager is pager:
                     document.adopt(recording)
                     if self.state.document is document:

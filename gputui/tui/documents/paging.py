@@ -2,12 +2,13 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 from gputui.history.overview import Overview
 from gputui.history.parts import Part
 from gputui.history.series import Series
 from gputui.model.recording import Recording
-from gputui.model.samples import STATE
+from gputui.model.system import HOST
 from gputui.model.timeline import Span
 from gputui.text import count
 
@@ -15,7 +16,6 @@ CLOSE_SAMPLES = 40_000
 """A view of no more than this shows real samples."""
 AHEAD_SAMPLES = 1800
 _SHOW_SUMMARIES_EVERY_S = 8.0
-_ALWAYS_DRAWN = STATE, "gpu_util_pct", "sm_active_pct", "mem_used_mib", "power_w", "throttle"
 
 
 class Pager:
@@ -55,7 +55,8 @@ class Pager:
             return None
         return "reading…" if self.is_close(view) or self._missing is None else "summary"
 
-    def load(self, view: Span) -> Recording:
+    def load(self, view: Span, drawn: Sequence[str] = ()) -> Recording:
+        """The `drawn` metrics are decoded too, so that the next frame need not wait for them."""
         if self.is_close(view):
             ahead = max(view.duration / 2, AHEAD_SAMPLES * self._interval)
             end = view.end + ahead
@@ -63,10 +64,10 @@ class Pager:
         else:
             detail = self._detail
         recording = self._overview.open([detail] if detail else [])
-        for timeline in recording.hosts.values():  # Here, so that the next key need not wait.
-            for gpu in timeline.system.gpus[:1]:
-                for metric in _ALWAYS_DRAWN:
-                    timeline.values(gpu.key, metric)
+        for timeline in recording.hosts.values():
+            for device in (HOST, *(gpu.key for gpu in timeline.system.gpus)):
+                for metric in drawn:
+                    timeline.values(device, metric)
         self._detail, self._has_news, self._loaded_at = detail, False, time.monotonic()
         return recording
 
