@@ -1,7 +1,7 @@
 """The report's tables, worded once for the terminal and for the page."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -220,11 +220,11 @@ def label_title(run: Run, name: str) -> str:
     return f"{name} (x{repeats:,})" if repeats > 1 else name
 
 
-def label_table(run: Run, most: int) -> Table:
-    """A row for each name. Where there are too many, those that took longest."""
+def label_table(run: Run, most: int, known: Mapping[str, Period] = {}) -> Table:
+    """A row for each name. Of too many, those that took longest. `known` spares judging twice."""
     ranges = run.ranges_by_name
     names = longest_names(ranges, most)
-    periods = [run.period(ranges[name]) for name in names]
+    periods = [known.get(name) or run.period(ranges[name]) for name in names]
     rows: list[list[Cell]] = [
         [
             label_title(run, name),
