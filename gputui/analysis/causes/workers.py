@@ -16,6 +16,7 @@ from gputui.model.stacks import Thread
 from gputui.text import count
 
 LOADER = "loader worker"
+_EACH = {1: "always", 2: "both"}
 
 
 def slow_workers(
@@ -92,7 +93,7 @@ def _too_slow(
         text = f"{who} {'waits' if number == 1 else 'wait'} on a disk, the network or a timer"
         advice = f"Keep the data on a local disk or in RAM, or {more}: waiting takes no cores."
         return Cause(Kind.SLOW_WORKERS, text, advice, 0)
-    text = f"{who} {_are(number)} {'always' if number == 1 else 'all'} busy"
+    text = f"{who} {_are(number)} {_EACH.get(number, 'all')} busy"
     cheaper = "that line cheaper" if has_line else "loading cheaper"
     idle = cores.idle
     spare = f": {idle} of your {cores.allowed or 0:g} cores are idle" * bool(idle)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputui.analysis.causes import explain
 from gputui.model.jobs import Activity, Job, JobSnapshot
-from gputui.model.processes import COMPUTE, Page, Process, Snapshot, Usage
+from gputui.model.processes import COMPUTE, Page, Process, Snapshot, Usage, Workload
 from gputui.model.stacks import Frame, Inspection, Resources, StackSample, Thread
 from gputui.sources.secrets import program_name
 from tests.support.jobs import FIRST_PID, add_jobs
@@ -117,7 +117,7 @@ def recorded(
     kernels=TRAINING,
     hertz=35,
     seed=0,
-    allowed=CORES,
+    allowed=16.0,
     age=600,
     wrapped=False,
     command="python train.py",
@@ -126,7 +126,9 @@ def recorded(
     """A rank is a `Rank`, or only its step. `columns` are steady readings."""
     ranks = [it if isinstance(it, Rank) else Rank(it) for it in ranks]
     random, times = np.random.default_rng(seed), np.arange(0, seconds + 0.01, INTERVAL)
-    job = Job("7", "user1", program_name(command), command, None, FIRST_PID, START - age)
+    job = Job(
+        "7", "user1", program_name(command), command, Workload("slurm", "7"), FIRST_PID, START - age
+    )
     job = replace(job, cores_allowed=allowed, own=wrapped)
     gpus = 1 + max(it.gpu for it in ranks)
     load, levels = (
