@@ -7,6 +7,7 @@ import pytest
 from gputui.model.annotations import Event, Label
 from gputui.model.exits import Exit, Uncaught
 from gputui.model.processes import COMPUTE, Page, Process, Snapshot, Usage, Workload
+from tests.support.shared import REPOSITORY
 from tests.support.timelines import START, exported, make_timeline, save
 
 LEVELS = {"gpu_util_pct": 99, "sm_active_pct": 90, "tensor_active_pct": 75, "dram_bw_pct": 30}
@@ -120,3 +121,9 @@ def test_runs_of_several_hosts_are_compared_whole(gputui, cluster, tmp_path):
     assert "node2 99% → 99% 90% → 90% 15.0 Wh → 20.0 Wh" in rows(text)
     found = json.loads(gputui("compare", cluster[0].parent, fixed, "--json").out)
     assert [found[side]["energy_wh"] for side in "ab"] == pytest.approx([75, 80])
+
+
+def test_a_host_that_never_answered_fails_a_gate_on_faults(gputui):
+    golden = REPOSITORY / "tests/golden/v1-hosts.gpd"
+    status, _, err = gputui("report", golden, "--fail-if", "event == fault")
+    assert (status, "node3 down at 0:00" in err) == (3, True)

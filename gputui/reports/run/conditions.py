@@ -148,7 +148,7 @@ class Condition:
         return measured_s([self.metric.id] if self.metric else _RESTS_ON[self.subject])
 
     def _events(self, run: Run) -> list[str]:
-        if not len(run.timeline):
+        if not (len(run.timeline) or run.whole.faults):
             raise self._unmeasured("since the file has no samples")
         if self.bound == JOB_FAILED:
             return self._failed_jobs(run)
