@@ -73,11 +73,12 @@ def slowed_clock(load: Load) -> Cause | None:
     bits, clock = throttle_masks(load.timeline, gpu, load.rows), load.column("sm_clock_mhz")
     limit, usual = load.mean("power_limit_w"), gpu.limits.get("power_default_limit_w", np.nan)
     is_lowered = limit < at.LOWERED_LIMIT_BELOW * usual
+    heat = "" if isnan(degrees := load.mean("temp_c")) else f", at {degrees:.0f}°C,"
     reasons = [
         (
             throttle.THERMAL_BITS,
             Kind.THERMAL_CAP,
-            f"GPU {gpu.tag} is too hot, at {load.mean('temp_c'):.0f}°C, and slows down",
+            f"GPU {gpu.tag} is too hot{heat} and slows down",
             "Have its fans and airflow checked, or use another GPU.",
         ),
         (
@@ -130,7 +131,9 @@ def untraced_kernels(load: Load, in_source: Collection[Kind]) -> Iterator[Cause]
     """What the pipes say of kernels without names. `in_source` is what the job's lines suggest."""
     metrics = "fp32_active_pct", "fp16_active_pct", "tensor_active_pct", "dram_bw_pct"
     fp32, fp16, tensor, dram = map(load.while_busy, metrics)
-    units = f"While it is busy: tensor cores {tensor:.0f}%, FP32 {fp32:.0f}%, DRAM {dram:.0f}%."
+    readings = {"tensor cores": tensor, "FP32": fp32, "DRAM": dram}
+    known = (f"{name} {value:.0f}%" for name, value in readings.items() if not isnan(value))
+    units = f"While it is busy: {', '.join(known)}."
     is_product = load.while_busy("sm_occupancy_pct") < at.PRODUCT_OCCUPANCY_BELOW
     least, most = at.UNALIGNED_TENSOR
     streams = dram if tensor < at.UNFUSED_TENSOR_BELOW else 0

@@ -186,6 +186,18 @@ def test_a_cap_is_a_cause_only_if_it_is_not_the_usual_one(bits, clock, limit, ki
     assert findings(explained(timeline)) == [(kind, None)] * bool(kind)
 
 
+def test_a_reading_that_is_missing_is_left_out_of_the_text():
+    kernels = {
+        "sm_active_pct": 95,
+        "sm_occupancy_pct": 15,
+        "tensor_active_pct": 0,
+        "fp32_active_pct": 70,
+    }
+    fp32, heat = why(STEP, kernels=kernels, throttle=32, sm_clock_mhz=900).causes
+    assert fp32.evidence == ("While it is busy: tensor cores 0%, FP32 70%.",)
+    assert heat.text == "GPU 0 is too hot and slows down"
+
+
 def beside(timeline, own_load, load, kind=COMPUTE):
     (usage,) = timeline.processes.at(START)
     other = Usage(Process(99, "user2", "python /home/user2/other.py"), "GPU-0", 900, load, kind)
