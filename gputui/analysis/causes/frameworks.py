@@ -81,7 +81,7 @@ _ENCLOSING = {
     Doing.COMPILING: r"torch/_dynamo/convert_frame|torch/_inductor/(compile_fx|async_compile)"
     r"|torch/_inductor/runtime/.*:(autotune|benchmark)|triton/compiler/compiler.py:compile"
     r"|triton/runtime/autotuner.py:_bench|torch/jit/_(trace|script).py:(trace|script)"
-    r"|jax/_src/compiler|jax/_src/interpreters/(partial_eval.py:trace_to|mlir.py:lower_)"
+    r"|jax/_src/compiler|jax/_src/interpreters/(partial_eval.py:trace_to(?!.*nounits)|mlir.py:lower_)"
     r"|jax/_src/interpreters/pxla.py:(compile|lower_)|cupy/cuda/compiler|numba/core/compiler",
     Doing.DEBUGGING: "|".join(_DEBUG_MODES),
     Doing.SAVING: r"torch/serialization.py:(save|__exit__)|torch/distributed/checkpoint/.*:save"
@@ -101,7 +101,7 @@ _CALLED = {
     Doing.COPYING: r"transformers/trainer.py:_prepare_input|accelerate/.*:send_to_device"
     r"|.*lightning.*:move_data_to_device|jax/_src/api.py:device_put",
     Doing.COMPUTING: r"transformers/(tokenization_|image_processing|data/)|torch/cuda/memory"
-    r"|torchvision/(transforms|io|utils)|torch/utils/(data/(?!_utils/(worker|pin_memory.py:(_pin|do_one)))|tensorboard/)"
+    r"|torchvision/(transforms|io|utils)|torch/utils/(data/(?!_utils/(worker|pin))|tensorboard/)"
     r"|torch/serialization|(pytorch_)?lightning/.*(loggers|progress)/",
 }
 # A call into C has no frame, so the user's line has to tell.
@@ -121,7 +121,7 @@ _BRANCH = re.compile(r"(if|elif|while|assert)\b")
 _OPERATOR = re.compile(
     r"[\w)\]] *(?:\*\*|[-+*/]) *(?=[\w(])|\.(?:tanh|sigmoid|exp|pow|r?sqrt|sin|erf)\("
 )
-_POLL = re.compile(r"while .*:( *(pass|continue))? *(#|$)|(pass|continue)\b")
+_POLL = re.compile(r"while .*:( *(pass|continue))?$|(pass|continue)$")
 _MADE_ON_HOST = re.compile(r"\b(torch\.rand(n|int)?|np\.[\w.]+)\((?!.*device *=)")
 _SLOW_LINES = {
     r".*empty_cache": "Take empty_cache() out of the loop: it waits, and undoes the caching.",
@@ -162,7 +162,7 @@ _WAITS = re.compile(
     r"threading.py:(wait|join|_wait_for|acquire)|queue.py:|multiprocessing/|concurrent/futures/"
 )
 _SERVERS = re.compile(
-    r"(ipykernel|IPython/terminal|uvicorn|tornado|gradio|grpc)/|aiohttp/web|socketserver.py"
+    r"(ipykernel|IPython/terminal|uvicorn|tornado|gradio)/|(aiohttp/web|grpc/_server)|socketserver.py"
     r"|(pdb|code|cmd).py:(interact|cmdloop)"
 )
 _READS_BACK = re.compile(r"torch/amp/|torchmetrics/|transformers/trainer|(pytorch_)?lightning/")
@@ -252,7 +252,7 @@ def is_attention(frames: Frames) -> bool:
 
 def operators(frames: Frames) -> int:
     """On the user's line, each of which is a kernel if it is about tensors."""
-    return len(_OPERATOR.findall(_source(frames).partition("#")[0]))
+    return len(_OPERATOR.findall(_source(frames)))
 
 
 def is_eager_jax(frames: Frames) -> bool:
@@ -336,9 +336,9 @@ def _doing(frames: Frames) -> Doing:
     if _WAITS.match(below[-1]) or (len(below) > 1 and _WAITS.match(below[-2])):
         return Doing.QUEUEING
     for found in Doing.COLLECTING, Doing.BLOCKED, Doing.SYNCHRONISING:
-        if re.search(_SOURCES[found], frames[-1].source or "") and not (
-            found is Doing.SYNCHRONISING and not _READS_BACK.match(below[-1])
-        ):
+        # Elsewhere in a framework, `.item()` is mostly of a tensor on the host.
+        applies = found is not Doing.SYNCHRONISING or _READS_BACK.match(below[-1])
+        if applies and re.search(_SOURCES[found], frames[-1].source or ""):
             return found
     package = next((name for name in reversed(below) if not _is_standard(name)), None)
     if package is None or _CPU_PACKAGES.match(package):
@@ -366,7 +366,7 @@ def _function(frame: Frame) -> str:
 
 def _source(frames: Frames) -> str:
     own = own_frames(frames)
-    return (own[-1].source or "") if own else ""
+    return (own[-1].source or "").partition(" #")[0].rstrip() if own else ""
 
 
 def _first_match(names: Sequence[str], table: dict[Doing, str]) -> Doing | None:

@@ -114,7 +114,8 @@ GUESSED_SHARE = 0.5
 """What is taken to be lost where counters show a cause, and no trace measures it."""
 
 # Hangs.
-IDLE_BELOW = 0.5
+IDLE_BELOW = 0.05
+"""Any load at all is progress."""
 SPIN_LOAD_FROM, SPIN_SMS_BELOW = 95, 35
 """NCCL takes up to 32 of an H100's 132 SMs."""
 SPIN_UNITS_BELOW = 0.05

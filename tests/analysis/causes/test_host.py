@@ -35,7 +35,7 @@ HOG = Thread(2, "scorer", own(70, "total += a * b", "score"), False, True, True)
 PLANTED = {
     "slow-line": HISTOGRAM,
     "slow-line python": Code(own(20, "best = max(int(it) for it in ids)"), 0.08, has_gil=True),
-    "slow-line opaque": Code(own(20, "scores.sort()"), 0.08),
+    "slow-line opaque": Code(own(20, "scores.sort()  # No .item() or sleep() here."), 0.08),
     "slow-line torch": Code(own(20, "noise = torch.randn(4096, 4096)"), 0.08),
     "slow-line made on the host": Code(own(20, "x = torch.randn(256, 3, 224, 224).cuda()"), 0.08),
     "slow-line in a framework": Code(

@@ -112,6 +112,11 @@ def test_a_loop_that_polls_for_ever_is_a_hang_though_it_uses_a_core():
     assert findings(why(Rank(STEP, after=(4, polls)), seconds=15)) == [("hang", 26)]
 
 
+def test_a_job_that_hardly_uses_its_gpu_is_slow_and_not_hung():
+    step = [replace(FORWARD, host=0.001, gpu=0.0004), replace(LOCKED, host=0.1)]
+    assert findings(why(Rank(step, cores=0.02))) == [("blocked", 25)]
+
+
 def test_a_pause_like_earlier_ones_is_no_hang():
     step = [*STEP, replace(LOCKED, host=15, every=100)]
     timeline = recorded(Rank(step, cores=0), seconds=60, hertz=0)
