@@ -200,7 +200,7 @@ async def test_a_file_too_large_for_memory_leaves_the_monitor_running(feed, tmp_
     def load(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr("gputui.tui.controls.files.load", load)
+    monkeypatch.setattr("gputui.tui.documents.file.load", load)
     async with running(feed) as user:
         await user.paste(str(save(wandering_timeline(2), tmp_path / "huge.gpd")))
         await user.see(OUT_OF_MEMORY)
