@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gputui.analysis.causes import Cause, Explanation
-from gputui.analysis.causes.results import NEED_KERNELS
+from gputui.analysis.causes.results import NEED_KERNELS, NEED_STACKS
 from gputui.errors import GputuiError
 from gputui.model.system import Gpu
 from gputui.reports.causes import cause_json, cause_summary, write_causes
@@ -42,7 +42,8 @@ def leading_causes(period: Period) -> list[tuple[str, Explanation]]:
 
 
 def job_title(explanation: Explanation, hosts: str = "") -> str:
-    named = (job := explanation.job) and job.name and f"{job.name} ({job.id})"
+    job = explanation.job
+    named = f"{job.name} ({job.id})" if job and job.name else ""
     return ", ".join(filter(None, (named, hosts and f"on {hosts}")))
 
 
@@ -87,7 +88,9 @@ def cause_breaches(period: Period, kind: str) -> list[str]:
         for cause in it.causes
         if kind in (cause.kind.value, ANY_CAUSE)
     ]
-    if not found and any(kind in it.unchecked for it in period.explanations):
+    # Few runs are traced, so `any` asks only that no waiting goes unexplained.
+    sought = NEED_STACKS if kind == ANY_CAUSE else {kind}
+    if not found and any(it.unchecked & sought for it in period.explanations):
         flag = "--kernels" if kind in NEED_KERNELS else "--stacks"
         raise GputuiError(f"cannot check 'cause == {kind}': it takes a recording made with {flag}")
     return found
