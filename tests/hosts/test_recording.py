@@ -114,7 +114,7 @@ def test_a_wrapped_command_labels_every_host_and_a_dead_one_does_not_stop_it(net
     assert "gone: no samples" in said
     assert "a: GPU 0: mean load" in said
     assert [label.name for label in host("a").labels.values()] == ["go"]
-    assert kinds(host("gone")) == ["host-down"]
+    assert kinds(host("gone")) == ["host-down", "exit"]
 
 
 def test_a_rotating_daemon_writes_parts_that_each_name_every_host(network, shell):

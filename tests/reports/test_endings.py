@@ -7,7 +7,7 @@ from gputui.model.annotations import Event
 from gputui.model.exits import Exit, Uncaught
 from gputui.model.jobs import Activity, Job, JobSnapshot
 from gputui.model.processes import COMPUTE, Page, Process, Snapshot, Usage, Workload
-from tests.reports.runs import saved
+from tests.reports.runs import BEFORE, saved
 from tests.support.jobs import add_jobs
 from tests.support.shared import CAPTURES
 from tests.support.timelines import START, make_timeline
@@ -148,6 +148,9 @@ def test_released_recordings_of_real_crashes_say_what_went_before(gputui, name, 
     text = " ".join(gputui("report", CAPTURES / f"h200/{name}.gpd").out.split())
     assert text.startswith("The command ended at 0:2")
     assert said in text
+    assert "cannot be ranked" in " ".join(
+        gputui("compare", BEFORE, CAPTURES / f"h200/{name}.gpd").out.split()
+    )
 
 
 def test_memory_that_was_always_full_hints_at_nothing(report):

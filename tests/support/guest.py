@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 _INIT = """#!/busybox sh
 /busybox mkdir -p /bb /proc /sys /dev /tmp /out /etc; /busybox --install -s /bb; export PATH=/bb
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
-mkdir /dev/shm; chmod 1777 /tmp /dev/shm; chmod 755 /; ifconfig lo up
+mkdir /dev/shm; chmod 1777 /tmp /dev/shm; chmod 755 / /root; ifconfig lo up
 for module in /modules/*; do insmod $module; done
 {mounts}
 mount -t 9p -o trans=virtio out /out

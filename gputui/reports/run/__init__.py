@@ -121,14 +121,20 @@ class Run:
     @property
     def ran_out_of_memory(self) -> bool:
         """Or may have. Then the usual advice, such as a bigger batch, is beside the point."""
-        endings = (it for part in self.parts for it in part.leading_endings if part.is_about(it))
+        endings = self._subject_endings
         return any(it.outcome.startswith("out-of") or it.has_sign("memory-full") for it in endings)
 
     @property
     def was_cut_off(self) -> bool:
-        """Whether its subject is known not to have finished."""
-        endings = (it for part in self.parts for it in part.endings if part.is_about(it))
-        return any(it.outcome not in ("finished", "ended") for it in endings)
+        """Whether its subject did not finish or, by what went before its end, may not have."""
+        return any(
+            it.outcome not in ("finished", "ended") or it.has_sign(*_TELLING["ended"])
+            for it in self._subject_endings
+        )
+
+    @property
+    def _subject_endings(self) -> list[Ending]:
+        return [it for part in self.parts for it in part.leading_endings if part.is_about(it)]
 
     @cached_property
     def labels(self) -> list[tuple[str, Span]]:
@@ -158,7 +164,9 @@ class Run:
         gpus = main_gpus([one.gpu for one in whole.summed])
         phases = [(one.gpu, one.phases) for one in whole.summed if one.gpu in gpus]
         limits = job_limits(self.timeline, gpus, self._snapshots)
-        return Sizing(self.timeline, phases, whole.rows, whole.weights, whole.diagnosis, limits)
+        has_hung = any(it.has_sign("hang") for it in self._subject_endings)
+        diagnosis = None if has_hung else whole.diagnosis  # It would be that of the hang.
+        return Sizing(self.timeline, phases, whole.rows, whole.weights, diagnosis, limits)
 
     @cached_property
     def desktops(self) -> Density | None:
