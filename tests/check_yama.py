@@ -8,8 +8,6 @@ The guest needs no KVM and has no network. It sees /usr, Python and this checkou
 runs gputui as an ordinary user. With a Python that has PyTorch, the real torchrun is tried too.
 """
 
-import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,8 +15,8 @@ from pathlib import Path
 from gputui.importers.loading import load
 from gputui.model.stacks import REFUSED
 from gputui.sources.stacks import pyspy
+from tests.support.guest import run_in_guest
 
-ROOT = Path(__file__).parent.parent
 JOB = """
 import multiprocessing, os, subprocess, sys, time
 from pathlib import Path
@@ -70,61 +68,22 @@ torchrun)
 esac
 rm done *.pid
 """
-INIT = """#!/busybox sh
-/busybox mkdir -p /bb /proc /sys /dev /tmp /out /etc; /busybox --install -s /bb; export PATH=/bb
-mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
-mkdir /dev/shm; chmod 1777 /tmp /dev/shm; chmod 755 /; ifconfig lo up
-for module in /modules/*; do insmod $module; done
-{mounts}
-chmod 755 /root  # Python may lie there.
-mount -t 9p -o trans=virtio out /out
-for name in bin lib lib64; do ln -s usr/$name /$name; done
-echo user1:x:1000:1000::/tmp:/bb/sh >/etc/passwd; echo 127.0.0.1 localhost $(hostname) >/etc/hosts
-export PYTHONPATH={root} PY_SPY={py_spy} PATH=/bb:/usr/bin
+SCRIPT = """
+export PY_SPY={py_spy}
 as_user() {{ su user1 -c "mkdir -p /tmp/w; cd /tmp/w; cp /job.py .; sh /as-user $1"; }}
 echo 1 >/proc/sys/kernel/yama/ptrace_scope
 for case in {cases}; do as_user $case; done
 echo 0 >/proc/sys/kernel/yama/ptrace_scope
 as_user allowed
-cp /tmp/w/*.gpd /tmp/w/from-* /out; sync; poweroff -f
+cp /tmp/w/*.gpd /tmp/w/from-* /out
 """
 
 
-def modules(kernel):
-    """For 9p, each after those that it needs."""
-    (version,) = (kernel / "lib/modules").iterdir()
-    subprocess.run(["depmod", "-b", kernel, version.name], check=True)
-    words = ["modprobe", "-d", kernel, "-S", version.name, "--show-depends", "-a"]
-    listed = subprocess.check_output([*words, "virtio_pci", "9pnet_virtio", "9p"], text=True)
-    return dict.fromkeys(it.split()[1] for it in listed.splitlines() if it.startswith("insmod"))
-
-
 def boot(kernel, torch, scratch):
-    shared = {"/usr", sys.prefix, sys.base_prefix, str(ROOT)}
-    shared |= {str(Path(torch).parent.parent)} if torch else set()
-    shared, mounts = sorted(shared), []
-    for number, folder in enumerate(shared):
-        options = "ro,trans=virtio,cache=loose,msize=512000"
-        mounts.append(f"mkdir -p {folder}; mount -t 9p -o {options} share{number} {folder}")
-    (image := scratch / "image").mkdir()
-    (image / "modules").mkdir()
-    for number, module in enumerate(modules(kernel)):
-        shutil.copy(module, image / f"modules/{number:02}.ko")
-    shutil.copy(shutil.which("busybox"), image)
     cases = "wrapped running" + " torchrun" * bool(torch)
-    init = INIT.format(mounts="\n".join(mounts), root=ROOT, py_spy=pyspy.program(), cases=cases)
-    user = AS_USER.format(python=sys.executable, torch=torch)
-    for name, text in {"init": init, "as-user": user, "job.py": JOB}.items():
-        (image / name).write_text(text)
-        (image / name).chmod(0o755)
-    subprocess.run("find . | cpio -o -H newc --quiet >../initrd", shell=True, cwd=image, check=True)
-    shares = [f"{it},mount_tag=share{n},readonly=on" for n, it in enumerate(shared)]
-    command = ["qemu-system-x86_64", "-cpu", "max", "-m", "3G", "-nographic", "-nic", "none"]
-    command += ["-kernel", next(kernel.glob("boot/vmlinuz-*")), "-initrd", scratch / "initrd"]
-    command += ["-no-reboot", "-append", "console=ttyS0 quiet panic=-1"]
-    for share in *shares, f"{scratch},mount_tag=out":
-        command += ["-virtfs", f"local,security_model=none,multidevs=remap,path={share}"]
-    subprocess.run(command, stdin=subprocess.DEVNULL, timeout=1800, check=True)
+    script = SCRIPT.format(py_spy=pyspy.program(), cases=cases)
+    files = {"as-user": AS_USER.format(python=sys.executable, torch=torch), "job.py": JOB}
+    run_in_guest(kernel, scratch, script, files, [str(Path(torch).parent.parent)] if torch else [])
 
 
 def seen(path):
