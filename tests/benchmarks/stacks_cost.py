@@ -44,7 +44,7 @@ for _ in range(8):
         break
 wait(40)
 """
-_ROUND_S = 1.0
+_ROUND_S = 3.0
 
 
 @contextmanager
@@ -130,7 +130,7 @@ if __name__ == "__main__":
     print(f"{os.cpu_count()} cores, {psutil.cpu_percent(1):.0f}% busy beforehand")
     with started(COUNTING) as (counting,):
         compare_commands(counting)
-        slowdown(counting, int(sys.argv[1]) if sys.argv[1:] else 40)
+        slowdown(counting, int(sys.argv[1]) if sys.argv[1:] else 10)
     for count in 1, 8:
         with started(WAITING, count) as waiting:
             many_ranks(waiting)
