@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _UNKNOWN = 3
 _INTERVAL_S, _REMOTE_INTERVAL_S = 0.05, 0.1
-_PATIENCE_S = 1.0
+_PATIENCE_S = 0.8
 _FEWEST_SAMPLES = 3
 """On a machine that is short of CPU these take longer, and so a late driver gets longer too."""
 _CLOSE_S = 0.1
@@ -87,7 +87,7 @@ class _Check(click.Command):
 @click.option(
     "--timeout",
     type=options.DURATION,
-    help="How long the driver may take to answer.  [default: 1s]",
+    help="How long the driver may take to answer.  [default: 800ms]",
 )
 @options.importing
 def health(

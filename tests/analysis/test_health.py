@@ -98,7 +98,7 @@ def test_each_fault_has_its_status_and_action(changes, status, kind, action):
         {"pcie_link_gen": 4},
         {"nvlinks_up": 12},
         {"gpus": 2, "nvlinks_up": 0},
-        dict.fromkeys(set(COUNTERS) - {"health_read"}),
+        {id_: None for id_ in COUNTERS if id_ != "health_read"},
     ],
     ids=str,
 )

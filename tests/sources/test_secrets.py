@@ -60,7 +60,7 @@ def test_secrets_are_masked_as_arguments_and_inside_a_shell_command(line):
         "train --tokens 512 --max-new-tokens 64 --secrets-file a.env --special-tokens a,b",
         "pull https://example.com/org/Mixtral-8x22B-Instruct-v0.1/model-00001-of-00059.safetensors",
         "pull https://example.com/a/resolve/9f8a7b6c5d4e3f2a1b0c9d8e7f6a5b4c3d2e1f0a/ResNet50V2",
-        "run docker://registry:5000/torch@sha256:ab12 --notify http://example.com:80/a?to=a@b",
+        "run docker://registry:5000/torch@sha256:ab12 --callback http://example.com:80/a?to=a@b",
         "ffmpeg -i rtmp://example.com/live --master tcp://node1:29500 --mail a@example.com",
     ],
 )

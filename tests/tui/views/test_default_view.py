@@ -92,7 +92,7 @@ async def test_an_xid_outlasts_the_history_until_it_is_dismissed():
         for _ in range(8):
             feed.send_rows(110)
             await user.settle()
-        await user.see(lambda: not user.state.timeline.events)
+        await user.see(lambda: user.state.timeline.span.start > START + 60)
         assert "XID 95 at 10:00: its meaning" in row_of(user.text, 0)
         await user.press("!")
         assert "XID" not in user.text
