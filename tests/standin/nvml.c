@@ -617,7 +617,7 @@ typedef struct {
     u64 type, data;
     u32 gpu_instance, compute_instance;
 } Event;
-GET(SupportedEventTypes, u64, 2, 1, 65439)
+GET(SupportedEventTypes, u64, 2, !fault("wsl"), 65439)
 int nvmlEventSetCreate(void **set) {
     *set = &xids_sent;
     return OK;
