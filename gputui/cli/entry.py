@@ -28,7 +28,7 @@ def main() -> None:
 
 def _samples_this_machine(words: list[str]) -> bool:
     """Only where that is certain without parsing."""
-    options = words[1:] if words[:1] == ["status"] else words
+    options = words[1:] if words[:1] in (["status"], ["health"]) else words
     is_completing = "_GPUTUI_COMPLETE" in os.environ
     return set(options[::2]) <= {"-i", "--interval", "--gpus"} and not is_completing
 
