@@ -3,6 +3,8 @@
 import itertools
 import json
 import multiprocessing
+import os
+import time
 from pathlib import Path
 
 import torch
@@ -26,7 +28,8 @@ def steps():
         distributed.all_reduce(stop)
         if stop:
             break
-    distributed.destroy_process_group()
+    time.sleep(0.2)  # For the others to read the last message.
+    os._exit(0)  # Freeing a gloo group can deadlock on the GIL.
 
 
 def healthy_ranks():
