@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.totals import NameTotal, short_name
 from gputui.model.kernels import Work
-from gputui.model.system import State
+from gputui.model.system import NOT_READ, State
 from gputui.reports.json_fields import Document, rounded, verdict_fields
 from gputui.reports.kernels.counters import counter_comparison_table
 from gputui.reports.kernels.json import counter_comparison_json, total_fields
@@ -212,7 +212,7 @@ def _system_facts(run: Run) -> dict[str, str]:
         facts += [*timeline.system.details.items(), ("Interval", interval)]
     values: dict[str, dict[str, None]] = {}
     for name, value in facts:
-        if value:
+        if value and name != NOT_READ:
             values.setdefault(name, {})[value] = None
     return {name: ", ".join(sorted(distinct)) for name, distinct in values.items()}
 
