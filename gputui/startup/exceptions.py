@@ -30,7 +30,7 @@ def _leave_word(paths: "list[str]") -> None:
     for path in paths:
         try:
             descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | getattr(os, "O_NOFOLLOW", 0))
-            if os.name == "nt" or os.fstat(descriptor).st_uid == os.getuid():
+            if sys.platform == "win32" or os.fstat(descriptor).st_uid == os.getuid():
                 os.write(descriptor, line)
             os.close(descriptor)
         except OSError:
