@@ -206,7 +206,7 @@ class HostCauses:
             return None
         if process and (found := machine.debug_variable(process, share)):
             return found
-        rests = process and not subject.cores_of(process) >= at.BUSY_WORKER_FROM
+        rests = process and not subject.awake(process) >= at.BUSY_WORKER_FROM
         if process and rests and (found := slow_workers(subject, process, share)):
             return found
         if (copying := trace.copying_slowly if trace else 0) >= share / 2:
@@ -227,8 +227,8 @@ class HostCauses:
         return self._host_work(process) if process and process.inspections and is_alone else None
 
     def _host_work(self, process: Watched) -> Cause | None:
-        cores, share = self.subject.cores_of(process), self.load.waiting
-        evidence = (f"The process uses {cores:.0%} of a core.",)
+        cores, share = self.subject.awake(process), self.load.waiting
+        evidence = (f"The process uses {self.subject.cores_of(process):.0%} of a core.",)
         tool = "perf" if process.inspections[-1].problem == NOT_PYTHON else "its stacks"
         if cores >= at.BUSY_WORKER_FROM:
             text = "the program works on the CPU between its kernels"

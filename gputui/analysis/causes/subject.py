@@ -66,12 +66,19 @@ class Subject:
     ) -> None:
         """The spans are those of the range in which the job was there."""
         self.timeline, self.job, self.gpus = timeline, job, tuple(gpus)
-        self._records = records_of(timeline, job, Span(spans[0].start, spans[-1].end))
-        self.spans = list(spans)
-        self.has_worked = True
-        if len(timeline) and gpus:
-            steady = self._steady(spans)
-            self.spans = shared_parts(spans, steady) or self.spans
+        steady, begins = Span(spans[0].start, spans[-1].end), False
+        working = (
+            working_span([Load(timeline, it, spans) for it in gpus])
+            if len(timeline) and gpus
+            else None
+        )
+        self.has_worked = working is not None
+        if working:
+            steady, begins = self._steady(steady, working)
+        self._records = records_of(timeline, job, steady)
+        if begins:
+            steady = steady._replace(start=self._after_compiling(steady))
+        self.spans = shared_parts(spans, steady) or list(spans)
         self.span = Span(self.spans[0].start, self.spans[-1].end)
         self.duration = sum(span.duration for span in self.spans)
         self.loads = {gpu.key: Load(timeline, gpu, self.spans) for gpu in gpus if len(timeline)}
@@ -157,6 +164,11 @@ class Subject:
         measured = process.rate("user_s") + process.rate("system_s")
         return measured if measured >= 0 else self._cores.get(process.pid, nan)
 
+    def awake(self, process: Watched) -> float:
+        """The cores that it would have kept busy, had it got one whenever it was ready."""
+        queued = process.rate("main_queued_s")
+        return self.cores_of(process) + (queued if queued > 0 else 0)
+
     @cached_property
     def _cores(self) -> dict[int, float]:
         seen = defaultdict(list)
@@ -177,14 +189,9 @@ class Subject:
             return [max(self.timeline.jobs.chain_start(it), self.span.start) for it in moments]
         return list(moments.tolist())
 
-    def _steady(self, spans: Sequence[Span]) -> Span:
-        """Without the start-up and the end, if the range has them."""
-        start, end = spans[0].start, spans[-1].end
-        working = working_span([Load(self.timeline, gpu, spans) for gpu in self.gpus])
-        self.has_worked = working is not None
-        if working is None:
-            return Span(start, end)
-        job, (first, last) = self.job, self.timeline.span
+    def _steady(self, whole: Span, working: Span) -> tuple[Span, bool]:
+        """Without the start-up and the end if the range has them, and whether it has the former."""
+        job, (start, end), (first, last) = self.job, whole, self.timeline.span
         if job:
             began = job.job.started or job.first_seen or start
             begins, ends = began >= start - at.STARTED_WITHIN_S, job.ended or job.job.own
@@ -192,10 +199,8 @@ class Subject:
             begins, ends = start <= first, end >= last
         # Where next to nothing runs, the last sample with a load need not be the end.
         is_faint = working.duration < at.SHORTEST_S < (end - working.end) / 1.5
-        steady = Span(
-            working.start if begins else start, working.end if ends and not is_faint else end
-        )
-        return steady._replace(start=self._after_compiling(steady)) if begins else steady
+        end = working.end if ends and not is_faint else end
+        return Span(working.start if begins else start, end), begins
 
     def _after_compiling(self, span: Span) -> float:
         """Tuning and first steps load the GPU, between one graph's compilation and the next."""

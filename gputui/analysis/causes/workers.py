@@ -35,7 +35,9 @@ def slow_workers(
     location, on_line = hottest(stacks)
     evidence = []
     if got:
-        evidence.append(f"Each worker uses {fmean(got):.0%} of a core.")
+        evidence.append(
+            f"{'The' if number == 1 else 'Each'} worker uses {fmean(got):.0%} of a core."
+        )
     if location:
         evidence.append(f"{on_line:.0%} of their work is on this line.")
     if (inside := callee(stacks)) and not location:
@@ -53,7 +55,8 @@ def slow_workers(
             evidence=tuple(evidence),
         )
     is_sampled = len(threads) >= at.FEWEST_SAMPLES / 2
-    if (len(working) / len(threads) if is_sampled else fmean(got or [0])) < at.BUSY_WORKER_FROM:
+    awake = [cores for cores in map(subject.awake, workers) if cores >= 0]
+    if (len(working) / len(threads) if is_sampled else fmean(awake or [0])) < at.BUSY_WORKER_FROM:
         return None
     cause = _too_slow(number, noun, working, cores, location is not None)
     return replace(cause, share=share, location=location or waits_at, evidence=tuple(evidence))

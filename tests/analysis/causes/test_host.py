@@ -292,6 +292,11 @@ def test_without_stacks_it_says_what_remains_and_how_to_see_more(problem, cores,
     assert found.unseen == ("Its Python stacks: it is another user's.",)
 
 
+def test_a_program_that_waits_for_a_core_is_not_said_to_sleep():
+    rank = Rank([*STEP, HISTOGRAM], problem=NOT_PYTHON, cores=0.2, rates={"main_queued_s": 0.75})
+    assert [it.kind for it in why(rank, cpu_pct=100).causes] == ["too-few-cores", "host-work"]
+
+
 def test_a_program_given_with_dash_c_is_told_by_whether_it_is_on_the_cpu():
     sleeps = Code((Frame("<string>", 3, "<module>"),), 0.1, on_cpu=False)
     assert findings(why([*STEP, sleeps])) == [("blocked", 3)]
