@@ -12,13 +12,15 @@ from gputui.version import __version__ as __version__
 TYPE_CHECKING = False  # Importing `typing` for this would triple the time that the import takes.
 if TYPE_CHECKING:
     from gputui.api.labelling import label, trace
+    from gputui.api.logging import log
     from gputui.api.reading import Recording, open
     from gputui.api.recording import record
 
 
-__all__ = ["GputuiError", "Recording", "label", "open", "record", "trace"]
+__all__ = ["GputuiError", "Recording", "label", "log", "open", "record", "trace"]
 _HOMES = {
     "label": "labelling",
+    "log": "logging",
     "open": "reading",
     "Recording": "reading",
     "record": "recording",

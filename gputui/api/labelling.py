@@ -3,7 +3,7 @@
 import atexit
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -19,8 +19,10 @@ _UNDECIDED = -1
 _INHERITED_CHOICE = os.environ.get(variables.CHOICE)
 _choices: list["_Choice"] = []
 """The last one holds."""
-_sender = LabelSender()
-after_fork(_sender.forget)
+before_flush: list[Callable[[], None]] = []
+"""Others who hold something back for `sender`."""
+sender = LabelSender()
+after_fork(sender.forget)
 
 
 @contextmanager
@@ -35,9 +37,9 @@ def label(name: str) -> Iterator[None]:
         if _TRACED_LABEL and str(name).strip() == _TRACED_LABEL:
             (traced := trace()).__enter__()
         if reached := (around := enclosing_ids()) or running_ids():
-            id_, forks = new_label_id(), _sender.forks
+            id_, forks = new_label_id(), sender.forks
             text = str(name).strip()[:MAX_LABEL_LENGTH] or "unnamed"
-            reached = _sender.begin(reached, id_, text, outsider=not around)
+            reached = sender.begin(reached, id_, text, outsider=not around)
     except Exception:  # Not `suppress`: every microsecond here is the user's.
         reached = []
     try:
@@ -46,14 +48,16 @@ def label(name: str) -> Iterator[None]:
         if traced:
             traced.__exit__(None, None, None)
         # A child that was forked inside the block leaves it too, but the label is its parent's.
-        if reached and forks == _sender.forks:
-            _sender.end(reached, id_)
+        if reached and forks == sender.forks:
+            sender.end(reached, id_)
 
 
 @atexit.register
 def flush_labels() -> None:
     """Wait for labels that were made faster than a sampler could take them."""
-    if (lost := _sender.flush(_EXIT_TIMEOUT_S)) and sys.stderr:
+    for flush in before_flush:
+        flush()
+    if (lost := sender.flush(_EXIT_TIMEOUT_S)) and sys.stderr:
         with suppress(OSError, ValueError):
             sys.stderr.write(f"gputui: a recorder does not answer; labels not sent: {lost:,}\n")
 

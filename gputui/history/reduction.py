@@ -114,7 +114,13 @@ def _peak_moments(snapshots: Iterable[Snapshot]) -> set[float]:
 
 
 def _extremes(points: Points) -> Points:
-    """The lowest, the highest and the last of each step."""
+    """The lowest, the highest and the last of each step. Of a count, the first and the sums."""
+    if points.metric.is_count:
+        places = enumerate(zip(points.times, points.values, strict=True))
+        steps = groupby(places, lambda it: it[0] and it[1][0] // STEP_S)
+        sums = [[point for _, point in within] for _, within in steps]
+        amounts = [sum(amount for _, amount in it) for it in sums]
+        return points._replace(times=[it[-1][0] for it in sums], values=amounts)
     kept: set[tuple[float, float]] = set()
     pairs = zip(points.times, points.values, strict=True)
     for _, within in groupby(pairs, lambda it: it[0] // STEP_S):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, Protocol, cast
 
 from gputui.control.protocol import Options
@@ -23,14 +23,17 @@ from gputui.model import stacks
 from gputui.model.allocations import Allocations
 from gputui.model.annotations import Event
 from gputui.model.blocks import all_columns
+from gputui.model.catalogue import LOGGED
 from gputui.model.exits import Exit
 from gputui.model.health import COUNTERS
 from gputui.model.jobs import Job, JobSnapshot
+from gputui.model.logged import logged_metric
 from gputui.model.plausibility import Checker
 from gputui.model.processes import Process, Snapshot, Workload
 from gputui.model.samples import Layout, Points, Readings, Sample
 from gputui.model.system import HOST, ClockOffset, Gpu, System
 from gputui.sampling.clock import Clock
+from gputui.sampling.logged import BURST_POINTS, MAX_NAMES
 from gputui.sources.secrets import masked_text
 from gputui.text import plain
 
@@ -130,6 +133,8 @@ class Intake:
         self._may_note, self._may_alarm, self._may_describe = (_allowance() for _ in range(3))
         self._may_count = _allowance(MAX_GPUS * len(COUNTERS))
         self._may_stack = _allowance(_STACKS_PER_MINUTE)
+        self._may_log = _allowance(2 * BURST_POINTS)
+        self._logged_at: dict[str, float] = {}
 
     def records(self, report: Report, offset: ClockOffset, program: str) -> Iterator[Record]:
         if isinstance(report, System):
@@ -137,7 +142,8 @@ class Intake:
             yield self.system
             return
         if isinstance(report, Points):
-            yield from self._counted(report, offset)
+            take = self._logged if report.metric.group == LOGGED else self._counted
+            yield from take(report, offset)
             return
         moment = self._moment(report.time, offset)
         if isinstance(report, Round):
@@ -162,11 +168,21 @@ class Intake:
         return round(min(now, max(now - _OLDEST_S, remote - offset.seconds)), 3)
 
     def _counted(self, points: Points, offset: ClockOffset) -> Iterator[Points]:
-        """Of sparse series, only a health counter's latest value is taken."""
+        """Of a health counter, only the latest value is taken."""
         metric = COUNTERS.get(points.metric.id)
         if metric and points.times and points.device in self._keys and self._may_count():
             moment = self._moment(points.times[-1], offset)
             yield Points(metric, points.device, [moment], points.values[-1:])
+
+    def _logged(self, points: Points, offset: ClockOffset) -> Iterator[Points]:
+        metric, times = logged_metric(points.metric.id), []
+        if metric.id in self._logged_at or len(self._logged_at) < MAX_NAMES:
+            for remote in takewhile(lambda _: self._may_log(), points.times):
+                # Of two points for one moment, only the later would count.
+                earliest = self._logged_at.get(metric.id, 0) + 2e-6
+                times.append(max(earliest, self._moment(remote, offset)))
+                self._logged_at[metric.id] = times[-1]
+            yield Points(metric, HOST, times, points.values[: len(times)])
 
     def _sampled(self, report: Round, moment: float, offset: ClockOffset) -> Iterator[Record]:
         if not self._layout or (self.sample and moment < self.sample.time + _SHORTEST_STEP_S):

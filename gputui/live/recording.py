@@ -66,6 +66,7 @@ class LiveRecording(Recording):
             if update.ended:
                 self.progress, self.failure = None, update.error or "the sampler was stopped"
         self._decoder.settle()
+        self._decoder.forget_points()
         self._adopt(self._timelines())
         return Received(sampled, warnings, finished)
 

@@ -98,6 +98,9 @@ def exact_values(block: DenseBlock) -> NDArray[np.float64]:
 class SparseSeries:
     """Values with times of their own, in order of time."""
 
+    is_of_intervals = False
+    """Whether a value stands for the time before it, and not for a moment."""
+
     def __init__(self) -> None:
         self._cells, self._is_sorted = GrowingArray(2, np.float64), True
 
@@ -128,7 +131,7 @@ class SparseSeries:
         self._cells.drop(stale)
 
     def copy(self) -> "SparseSeries":
-        other = SparseSeries()
+        other = type(self)()
         other.extend(self.times, self.values)
         return other
 

@@ -57,6 +57,8 @@ class Metric:
     on_host: bool = False
     is_counter: bool = False
     """A total that only grows, and so holds its value until the next."""
+    is_count: bool = False
+    """Each value is the work done since the one before."""
 
     @classmethod
     def stored(
@@ -224,6 +226,8 @@ GROUPS = (
     *("load", "activity", "memory", "power", "thermal", "clocks", "video", "links", "protocol"),
     *("host", PROCESSES, HEALTH),
 )
+LOGGED = "logged"
+"""The group of what `gputui.log` was given."""
 NOT_CHOSEN = "its group was not chosen with --metrics"
 
 

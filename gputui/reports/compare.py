@@ -17,6 +17,12 @@ from gputui.reports.run import Run, longest_names
 from gputui.reports.run.causes import cause_documents, write_leading_causes
 from gputui.reports.run.jobs import job_documents
 from gputui.reports.run.json import fault_list, outlier_list
+from gputui.reports.run.logged import (
+    has_same_work,
+    logged_change_table,
+    logged_fields,
+    throughput_ratio,
+)
 from gputui.reports.run.period import ENERGY, FIGURES, SM_ACTIVITY, UTILISATION, Period
 from gputui.reports.run.tables import describe_run
 from gputui.reports.run.text import write_faults
@@ -166,11 +172,14 @@ def comparison_document(comparison: Comparison) -> Document:
         hosts = [{"name": part.host or None, **_figures(part.whole)} for part in run.parts]
         facts = {"faults": fault_list(run), "causes": cause_documents(run.whole)}
         more = {"hosts": hosts, "outliers": outlier_list(run), "jobs": job_documents(run)}
+        more |= logged_fields(run, run.whole)
         return facts | {"name": run.name, "start": run.start} | _figures(run.whole) | more
 
     def side(run: Run, name: str) -> Document | None:
-        spans = run.ranges_by_name.get(name)
-        return {"count": len(spans), **_figures(run.period(spans))} if spans else None
+        if not (spans := run.ranges_by_name.get(name)):
+            return None
+        period = run.period(spans)
+        return {"count": len(spans), **_figures(period), **logged_fields(run, period)}
 
     a, b, kernels = comparison.a, comparison.b, comparison.kernels
     return {
@@ -231,6 +240,7 @@ def write_comparison(out: TextWriter, comparison: Comparison) -> None:
             out.verdict(side, diagnosis)
     if comparison.is_sampled:
         out.table(change_table(comparison, _MOST_LABELS))
+        out.table(logged_table(comparison, _MOST_LABELS))
         out.table(host_change_table(comparison, _MOST_LABELS))
     if kernels := comparison.kernels:
         out.gap()
@@ -247,6 +257,11 @@ def write_comparison(out: TextWriter, comparison: Comparison) -> None:
 
 
 def opening(comparison: Comparison) -> str:
+    """Where both runs count their work, that says more than how long they took."""
+    return f"{throughput_ratio(comparison.a, comparison.b)} {_time_taken(comparison)}".lstrip()
+
+
+def _time_taken(comparison: Comparison) -> str:
     if comparison.kernels and not comparison.is_sampled:
         return comparison.kernels.headline()
     pair = comparison.whole
@@ -254,6 +269,8 @@ def opening(comparison: Comparison) -> str:
     text = f"B took {format_duration(after)} against A's {format_duration(before)}"
     if not _is_comparable(pair):
         return text + "; the two cannot be ranked, since a GPU died or a run ended early."
+    if not has_same_work(comparison.a, comparison.b):
+        return text + ", for a different amount of work."
     if before and after and abs(after / before - 1) >= _SAME_WITHIN:
         ratio = max(before / after, after / before)
         text += f", {ratio:.{1 if ratio >= 2 else 2}f}x as {'fast' if after < before else 'long'}"
@@ -300,6 +317,11 @@ def change_table(comparison: Comparison, most: int) -> Table:
     heading = ["", "Run", *(figure.name for figure in FIGURES.values()), "Verdict"]
     note = left_out(len(comparison.shared) - most, "shorter label")
     return Table(heading, rows, range(2, 2 + len(FIGURES)), note=note)
+
+
+def logged_table(comparison: Comparison, most: int) -> Table:
+    labels = [pair.name for pair in comparison.labels(most) if pair.name]
+    return logged_change_table(comparison.a, comparison.b, labels, 2 * most)
 
 
 def host_change_table(comparison: Comparison, most: int) -> Table:

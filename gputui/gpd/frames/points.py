@@ -8,7 +8,8 @@ from typing import Any
 from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.fields import LATEST_TIME_S, to_microseconds
 from gputui.gpd.framing import Kind, Malformed, compact_frame
-from gputui.model.catalogue import Metric
+from gputui.model.catalogue import LOGGED, Metric
+from gputui.model.logged import stored_metric
 from gputui.model.samples import Points
 from gputui.model.system import HOST
 
@@ -38,11 +39,13 @@ class PointPacker:
 
 
 def _fields(metric: Metric, device: str, points: list[tuple[float, float]]) -> dict[str, Any]:
+    logged = {"logged": "count" if metric.is_count else "value"} if metric.group == LOGGED else {}
     times = [0, *(to_microseconds(time) for time, _ in points)]
     return {
         "id": metric.id[:MAX_ID_LENGTH],
         "unit": metric.unit[:MAX_ID_LENGTH],
         "counter": metric.is_counter,
+        **logged,
         "device": device,
         "steps": [later - earlier for earlier, later in pairwise(times)],
         "values": [int(it) if it % 1 == 0 and abs(it) < 2**63 else float(it) for _, it in points],
@@ -66,4 +69,6 @@ def decode_points(fields: dict[str, Any]) -> Iterator[Points]:
             on_host=device == HOST,
             is_counter=get.flag(series, "counter"),
         )
+        if (logged := get.optional(series, "logged", str)) and device == HOST:
+            metric = stored_metric(metric.id, is_count=logged == "count")
         yield Points(metric, device, times, values)

@@ -17,6 +17,7 @@ from gputui.errors import GputuiError
 from gputui.model.annotations import COUNTER, GPU_ERRORS, HOST_DOWN, RECOVERED
 from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
 from gputui.model.faults import Severity
+from gputui.model.logged import NOT_FINITE
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
 from gputui.model.system import HOST, Gpu, main_gpus
@@ -35,7 +36,7 @@ _TOTALS = {"duration_s": "s", "energy_wh": "Wh", "throttled_s": "s"}
 ANY_FAULT, JOB_FAILED = "fault", "job-failed"
 _EVENTS = [ANY_FAULT, *GPU_ERRORS, "lost", "stalled", HOST_DOWN, "denied", "asleep", IMPLAUSIBLE]
 _EVENTS += ["unread", "error", "dropped", "restart", "clock", "nvidia-smi", "tracer"]
-_EVENTS += [RECOVERED, COUNTER, JOB_FAILED]
+_EVENTS += [RECOVERED, COUNTER, NOT_FINITE, JOB_FAILED]
 _NAMED = {
     "verdict": [verdict.value for verdict in Verdict],
     "finding": list(NEEDED_METRICS),

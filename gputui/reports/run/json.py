@@ -22,6 +22,7 @@ from gputui.reports.run import Run, causes, longest_names
 from gputui.reports.run.desktops import desktop_document
 from gputui.reports.run.hosts import outliers
 from gputui.reports.run.jobs import job_documents
+from gputui.reports.run.logged import logged_fields
 from gputui.reports.run.period import GpuPeriod, Period
 from gputui.reports.run.tables import run_warnings
 
@@ -52,6 +53,7 @@ def report_document(run: Run) -> Document:
         "outliers": outlier_list(run),
         "desktops": desktop_document(run),
         "jobs": job_documents(run),
+        **logged_fields(run, run.whole),
         "labels": _labels(run),
         "events": sorted(
             (it for part in run.parts for it in _events(part)), key=itemgetter("time_s")
@@ -164,6 +166,7 @@ def _labels(run: Run) -> list[Document]:
                 **_times(run, period.span),
                 "count": len(spans),
                 "causes": causes.cause_documents(period) if name in explained else None,
+                **logged_fields(run, period),
                 "gpus": [gpu for part in period.parts for gpu in gpus(part)],
                 "trace": _trace(run, spans) if span.duration else None,
             }

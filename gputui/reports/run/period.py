@@ -161,7 +161,7 @@ class Period:
         if not self.timeline.has(device, metric):
             return None
         series = self.timeline.sparse.get((device, metric))
-        if series and not self.timeline.catalogue[metric].is_counter:
+        if series and not (series.is_of_intervals or self.timeline.catalogue[metric].is_counter):
             # Its points count alike, and none may be lost between two samples.
             edges = np.ravel([open_ended(self.timeline, span) for span in self.spans])
             inside = series.values[edges.searchsorted(series.times) % 2 == 1]

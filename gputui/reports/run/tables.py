@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gputui.analysis.diagnosis import Diagnosis, verdict_shares
 from gputui.analysis.phases import Phase
 from gputui.analysis.sizing import HEADROOM
-from gputui.model.catalogue import BUILT_IN
+from gputui.model.catalogue import BUILT_IN, LOGGED
 from gputui.model.system import ESTIMATE_MARK, HOST
 from gputui.model.timeline import Span
 from gputui.reports.run import Run, longest_names
@@ -250,7 +250,8 @@ def phase_table(run: Run, one: GpuPeriod, most: int) -> Table:
 
 def stored_metric_table(run: Run, most: int) -> Table:
     """Of the metrics that the file brought, and that gputui does not read itself."""
-    stored = [metric for metric in run.timeline.catalogue.values() if metric.id not in BUILT_IN]
+    known = run.timeline.catalogue.values()
+    stored = [metric for metric in known if metric.id not in BUILT_IN and metric.group != LOGGED]
     devices = {gpu.key: f"GPU {gpu.tag}" for gpu in run.gpus} | {HOST: "host"}
     rows = [
         [metric.name, title, *map(format_amount, (it.mean, it.min, it.p95, it.max)), metric.unit]

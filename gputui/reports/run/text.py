@@ -6,7 +6,7 @@ from gputui.analysis.findings import Finding
 from gputui.analysis.series import Columns
 from gputui.plotting import Trace, as_lines, chart_rows
 from gputui.reports.kernels.text import write_kernel_report
-from gputui.reports.run import Run, hosts, tables
+from gputui.reports.run import Run, hosts, logged, tables
 from gputui.reports.run.causes import leading_cause, write_leading_causes
 from gputui.reports.run.desktops import desktop_summary, desktop_table
 from gputui.reports.run.endings import told_endings
@@ -69,6 +69,7 @@ def _write_hosts(out: TextWriter, run: Run) -> None:
     out.table(hosts.host_table(run, _MOST_HOSTS))
     out.table(job_table(run, _MOST_JOBS))
     out.table(tables.label_table(run, _MOST_ROWS))
+    _write_logged(out, run)
     out.table(tables.event_table(run, _MOST_EVENTS))
     out.gap()
     out.paragraph("For one host's GPUs, phases, kernels and sizing, add --host NAME.")
@@ -85,6 +86,7 @@ def _write_sampled(out: TextWriter, run: Run) -> None:
         out.table(tables.label_table(run, rows))
     elif typical and len(typical.phases) > 1:
         out.table(tables.phase_table(run, typical, rows))
+    _write_logged(out, run)
     out.table(tables.stored_metric_table(run, _MOST_ROWS))
     out.table(tables.event_table(run, _MOST_EVENTS))
     if recommendation := run.sizing.recommendation:
@@ -95,6 +97,11 @@ def _write_sampled(out: TextWriter, run: Run) -> None:
         out.gap()
         out.paragraph(summary)
         out.table(desktop_table(run))
+
+
+def _write_logged(out: TextWriter, run: Run) -> None:
+    out.table(logged.throughput_table(run, _FEWEST_ROWS))
+    out.table(logged.value_table(run, _MOST_ROWS))
 
 
 def _verdicts(out: TextWriter, run: Run) -> None:

@@ -16,6 +16,7 @@ from gputui.tui.views.gpus.legend import (
     draw_overview,
     sampled_load,
 )
+from gputui.tui.views.gpus.logged import cut_logged, draw_logged
 from gputui.tui.views.gpus.panes import (
     draw_gpu_pane,
     draw_host_pane,
@@ -63,12 +64,14 @@ def draw_gpus(frame: Frame, panels: Panels, jobs: JobList, rect: Rect) -> Rect:
         jobs.draw(frame, listing)
     if (rect := draw_sides(frame, panels, rect)).is_empty:
         return rect
+    logged, panes = cut_logged(frame, rect)
     if frame.preferences.view == "resources":
-        draw_resources(frame, rect, gpus)
+        draw_resources(frame, panes, gpus)
     elif gpus:
-        _draw_graphs(frame, rect, gpus)
+        _draw_graphs(frame, panes, gpus)
     else:
-        _draw_host_alone(frame, rect)
+        _draw_host_alone(frame, panes)
+    draw_logged(frame, logged)
     return rect
 
 
@@ -145,7 +148,9 @@ def _draw_standard(
     if rest.height < _LEAST_PANE_HEIGHT and frame.has_rows:
         listing = rect.cut_top(rows)[1]
     else:
-        _draw_panes(frame, panels, _draw_under(frame, rest, _LEAST_PANE_HEIGHT), gpus)
+        logged, rest = cut_logged(frame, _draw_under(frame, rest, _LEAST_PANE_HEIGHT))
+        _draw_panes(frame, panels, rest, gpus)
+        draw_logged(frame, logged)
     if frame.has_rows:
         draw_gpu_table(frame, table, gpus, jobs.marked_gpus(frame))
     jobs.draw(frame, listing)
