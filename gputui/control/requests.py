@@ -96,6 +96,12 @@ class End(NamedTuple):
     at: Stamp = None
 
 
+class Log(NamedTuple):
+    values: Message
+    at: Stamp = None
+    outsider: int | None = None
+
+
 class Flushed(NamedTuple):
     """The sender has nothing left to send."""
 
@@ -116,8 +122,8 @@ class Tracing(NamedTuple):
     on: bool
 
 
-BlockRequest = Begin | End | Flushed
-"""What `gputui.label` sends."""
+BlockRequest = Begin | End | Log | Flushed
+"""What `gputui.label` and `gputui.log` send."""
 Order = (
     StartRecording | Confirm | Stop | Describe | Trace | TakeStacks | AddEvent | Ended | PutLabel
 )
@@ -140,6 +146,7 @@ REQUESTS: dict[str, type[Request]] = {
     "end_phase": EndPhase,
     "begin": Begin,
     "end": End,
+    "log": Log,
     "flushed": Flushed,
 }
 _VERBS = {kind: verb for verb, kind in REQUESTS.items()}

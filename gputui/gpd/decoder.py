@@ -29,6 +29,7 @@ from gputui.gpd.hosts import Track, Tracks, Waiting
 from gputui.gpd.records import BY_FRAME
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.blocks import Block
+from gputui.model.catalogue import LOGGED
 from gputui.model.checked_blocks import BlockChecker, check_now, retract
 from gputui.model.health import COUNTERS
 from gputui.model.plausibility import IMPLAUSIBLE
@@ -132,6 +133,10 @@ class Decoder:
         for hole in holes:
             self._warn(f"{count(hole.size, 'byte')} are damaged; {self._loss(hole.after)}")
 
+    def forget_points(self) -> None:
+        """Of a stream without end, whose timelines are trimmed, they count towards no limit."""
+        self._points = 0
+
     def name_unknown_gpus(self) -> None:
         """Stand in for a description that was lost, from the keys in the layouts."""
         for track in self._tracks.all:
@@ -211,9 +216,9 @@ class Decoder:
             descriptions.check_device_count(len(timeline.system.gpus))
             return
         if isinstance(record, Points):
-            # Health counters come singly, for as long as a fleet is watched.
+            # Health counters and logged values come singly, for as long as they are watched.
             self._points += len(record.times) + _POINTS_A_SERIES * (
-                record.metric.id not in COUNTERS
+                record.metric.id not in COUNTERS and record.metric.group != LOGGED
             )
             if self._points > MAX_POINTS:
                 raise OverLimit(f"its sparse series are past the limit of {MAX_POINTS:,} values")

@@ -25,7 +25,6 @@ from gputui.gpd.frames.stacks import StackPacker
 from gputui.gpd.framing import Kind
 from gputui.model.allocations import Allocation, Allocations
 from gputui.model.annotations import Event, Label, LabelRemoval
-from gputui.model.catalogue import Metric
 from gputui.model.exits import Exit
 from gputui.model.jobs import Job, JobSnapshot
 from gputui.model.kernels import Counters, Dropped, KernelNote, Launches, Operation, Total
@@ -226,8 +225,8 @@ def _stacks(old: StackRecord, new: Rewriter) -> StackRecord:
 
 def _points(old: Points, new: Rewriter) -> Points:
     known, device = old.metric, new.device(old.device)
-    id_, unit = new.name(known.id), new.name(known.unit)
-    metric = Metric.stored(id_, unit, on_host=known.on_host, is_counter=known.is_counter)
+    id_ = new.name(known.id)
+    metric = replace(known, id=id_, name=id_, unit=new.name(known.unit))
     return old._replace(metric=metric, device=device)
 
 

@@ -25,10 +25,12 @@ from gputui.model.blocks import (
     part,
 )
 from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
+from gputui.model.counts import Counts, Rates
 from gputui.model.health import COUNTERS
 from gputui.model.health_log import HealthLog
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobLog, JobPage, JobSnapshot
 from gputui.model.kernels.log import KernelItem, KernelLog
+from gputui.model.logged import rate_of
 from gputui.model.processes import Page, ProcessLog, Snapshot
 from gputui.model.samples import STATE, Group, Layout, Points, Readings
 from gputui.model.stacks import StackLog, StackPage, StackRecord
@@ -225,6 +227,8 @@ class Timeline:
     def points_within(self, span: Span) -> Iterator[Points]:
         """A counter's begin with the value that it has at the start."""
         for (device, id_), series in self.sparse.items():
+            if isinstance(series, Rates):
+                continue
             metric = self.catalogue[id_]
             first, stop = series.times.searchsorted((span.start - HALF_TICK, span.end + HALF_TICK))
             rows = slice(max(0, first - metric.is_counter), stop)
@@ -374,7 +378,9 @@ class Timeline:
         copy.jobs, copy.stacks = self.jobs.copy(), self.stacks.copy()
         copy.kernels, copy.cut_short = self.kernels.copy(), self.cut_short
         copy.health = self.health.copy()
-        copy.sparse = {key: series.copy() for key, series in self.sparse.items()}
+        for (device, id_), series in self.sparse.items():
+            if not isinstance(series, Rates):
+                copy._add_series(device, self.catalogue[id_], series.copy())
         copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
         copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}
         copy._clock.extend(len(self))[:] = self._clock.filled
@@ -394,10 +400,19 @@ class Timeline:
             warning = f"a sparse series has the built-in name {metric.id}, and is left out"
             self.warnings.extend({warning} - {*self.warnings})
         elif len(points.times):
-            self.shared.learn([metric])
-            series = self.sparse.setdefault((points.device, metric.id), SparseSeries())
-            series.extend(points.times, points.values)
-            self._metrics_by_device.pop(points.device, None)
+            key = points.device, metric.id
+            if key not in self.sparse or isinstance(self.sparse[key], Rates):
+                self._add_series(key[0], metric, Counts() if metric.is_count else SparseSeries())
+            self.sparse[key].extend(points.times, points.values)
+
+    def _add_series(self, device: str, metric: Metric, series: SparseSeries) -> None:
+        """A count brings its rate, unless the job logs one of that name itself."""
+        self.shared.learn([metric])
+        self.sparse[device, metric.id] = series
+        if isinstance(series, Counts):
+            self.shared.learn([rate := rate_of(metric)])
+            self.sparse.setdefault((device, rate.id), Rates(series))
+        self._metrics_by_device.pop(device, None)
 
     def _sparse_at(self, device: str, metric: str, rows: slice) -> NDArray[np.float64]:
         intervals = None if self.catalogue[metric].is_counter else self.weights[rows]

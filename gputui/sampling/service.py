@@ -41,6 +41,7 @@ from gputui.text import count
 
 if TYPE_CHECKING:
     from gputui.recording.recorder import RecordingTask
+    from gputui.sampling.logged import LogMerger
 
 
 _CHECK_SOCKET_S = 30.0
@@ -102,6 +103,7 @@ class Service:
         )
         self._labels = LabelMerger(self._gather)
         self._gathered: dict[str, Label | LabelRemoval] = {}
+        self._logged: LogMerger | None = None
         self._senders: dict[object, Sender] = {}
         self._in_job = partial(belongs_to_job, sampler_id, options.root or _parent_pid())
         self._schedule = Schedule(options.interval)
@@ -162,6 +164,9 @@ class Service:
         while True:
             is_last = await self._schedule.next_tick()
             async with self._ticking:
+                if self._logged:
+                    for item in self._logged.take(self._clock.now(), is_last=is_last):
+                        self._emit(item)
                 await self._sampler.tick(self._schedule.interval)
                 if is_last and (recording := self._recording):
                     self._cut_off_labels(recording)
@@ -190,7 +195,7 @@ class Service:
         self, request: requests.Request, connection: object
     ) -> requests.Answer | None:
         match request:
-            case requests.Begin() | requests.End() | requests.Flushed():
+            case requests.Begin() | requests.End() | requests.Log() | requests.Flushed():
                 self._label_block(request, connection)
             case requests.Mark(id_, name, at, rank):
                 self._labels.mark(id_, name, self._moment_of(at), rank)
@@ -242,8 +247,8 @@ class Service:
     def _label_block(self, request: requests.BlockRequest, connection: object) -> None:
         if not (sender := self._senders.get(connection)):
             sender = self._senders[connection] = Sender()
-        if sender.is_welcome is None and isinstance(request, requests.Begin) and request.outsider:
-            sender.is_welcome = self._is_own(request.outsider)
+        if sender.is_welcome is None and (outsider := getattr(request, "outsider", None)):
+            sender.is_welcome = self._is_own(outsider)
         sender.heard_at = time.monotonic()
         if sender.is_welcome is False:
             return
@@ -253,9 +258,19 @@ class Service:
             self._labels.begin(request.id, request.name, moment, sender)
         elif isinstance(request, requests.End):
             self._labels.end(request.id, moment, sender)
+        elif isinstance(request, requests.Log):
+            self._log(sender, moment, request.values)
         elif lost := request.lost:
             text = f"labels came faster than they could be taken; {count(lost, 'label')} left out"
             self._emit(Event(moment, "dropped", text))
+
+    def _log(self, sender: Sender, moment: float, values: Message) -> None:
+        if not self._logged:
+            from gputui.sampling.logged import LogMerger  # Most samplers never hear of one.
+
+            self._logged = LogMerger()
+        if not self._options.hosts:  # They would pass for the first host's.
+            self._logged.add(sender, moment, values)
 
     def _is_own(self, pid: int) -> bool:
         """A recording around a command takes no labels from a program that only found it."""
@@ -275,6 +290,8 @@ class Service:
             # It may have gone with labels unsent, over which the last must not be stretched.
             moment = round(self._clock.now() - sender.lag, 3)
             self._labels.end_sent_by(sender, moment)
+            if self._logged:
+                self._logged.forget(sender)
             if sender.is_behind:
                 self._emit(Event(moment, "dropped", _UNREAD.format("a program")))
 
@@ -342,6 +359,8 @@ class Service:
 
     def _gather(self, change: Label | LabelRemoval) -> None:
         """Labels that come in a burst leave together, which costs far less."""
+        if self._logged:
+            self._logged.cut()
         if not self._gathered:
             self._loop.call_later(_GATHER_S, self._emit_labels)
         self._gathered[change.id] = change
