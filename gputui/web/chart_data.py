@@ -12,6 +12,7 @@ from gputui.analysis.statistics import peak
 from gputui.model.annotations import Event
 from gputui.model.blocks import Times, Values
 from gputui.model.catalogue import BUILT_IN, Series
+from gputui.model.faults import Severity
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span
 from gputui.reports.run import Run
@@ -93,34 +94,45 @@ class PageData:
             "origin": origin,
             "zones": _zones(run.whole.span, origin) if run.timeline.system.dated else [],
             "labels": [
-                self._item(run, span, name, "muted" if span.duration else "label", name)
+                [*self._item(run, span, name, name), "muted" if span.duration else "label"]
                 for name, span in kept
             ],
         }
 
     def _lanes(self, host: Run, one: GpuPeriod | None) -> Data:
-        keys = {None, *(it.key for it in host.gpus if one and it.index == one.gpu.index)}
-        events = (event for event in host.events if event.gpu in keys)
+        """Another GPU's fault may well be why this one stopped, so it is there too."""
+        others = {
+            it.key: f"GPU {it.tag}: " for it in host.gpus if not one or it.index != one.gpu.index
+        }
+        events = (
+            it for it in host.events if it.gpu not in others or it.severity >= Severity.WARNING
+        )
         worst = sorted(events, key=lambda event: (-event.severity, -event.time))[:_MOST_EVENTS]
         verdicts = ((it.span, it.diagnosis.verdict.value) for it in (one.phases if one else ()))
         return {
-            "phases": [self._item(host, span, name, name, one) for span, name in verdicts],
+            "phases": [self._item(host, span, name, one) for span, name in verdicts],
             "events": [
-                self._item(host, Span(it.time, it.time), it.text, tone_of(it))
+                [
+                    *self._item(
+                        host, Span(it.time, it.time), others.get(it.gpu or "", "") + it.text, None
+                    ),
+                    _tone(it),
+                ]
                 for it in sorted(worst, key=lambda event: event.time)
             ],
         }
 
-    def _item(
-        self, run: Run, span: Span, text: str, tone: str, subject: Hashable = None
-    ) -> list[object]:
-        """Without a summary of its own it gets its subject's, as that of all labels so named."""
+    def _item(self, run: Run, span: Span, text: str, subject: Hashable) -> list[object]:
+        """Of a lane. Its colour follows, unless that is its text, as a verdict's is.
+
+        Without a summary of its own it gets its subject's, as that of all labels so named.
+        """
         known = self._summaries
         summary = known.get((subject, span), known.get(subject)) if span.duration else None
-        return [*map(run.elapsed, span), plain(text), tone, summary]
+        return [*map(run.elapsed, span), plain(text), summary]
 
 
-def tone_of(event: Event) -> str:
+def _tone(event: Event) -> str:
     has_failed = event.exit and Ending(event.time, event.exit, None).has_failed
     return "danger" if has_failed else TONES[event.severity]
 

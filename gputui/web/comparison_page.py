@@ -41,7 +41,6 @@ def comparison_page(comparison: Comparison) -> bytes:
         page.section(
             "What differs between the systems", differences or tag("p", comparison.likeness)
         ),
-        page.glossary(),
     )
     facts = [f"{side} is {run.name}" for side, run in sides.items()]
     if not comparison.is_sampled:
@@ -64,6 +63,7 @@ def comparison_page(comparison: Comparison) -> bytes:
             "Host by host", page.table(compare.host_change_table(comparison, _MOST_LABELS))
         ),
         *closing,
+        page.glossary(),
     ]
     return page.standalone(title, facts, body, data)
 

@@ -61,7 +61,7 @@ def _in_use(latest: Status, gpu: Gpu, use: Occupancy) -> Condition:
         return Condition(gpu, HUNG, HUNG, "danger", hang.text)
     if use.state == HELD:
         return Condition(
-            gpu, HELD, use.text(now), "warning", "its memory is taken, and no work is done"
+            gpu, HELD, use.text(now), "warning", "a job has taken it, and does no work"
         )
     if not (found := latest.diagnosis(gpu)):
         return Condition(

@@ -8,15 +8,13 @@ function patch(parent, fresh) {
   wanted.forEach((node, place) => {
     const old = parent.childNodes[place];
     if (!old) parent.append(node);
+    else if (old.isEqualNode(node)) return;
     else if (old.nodeName !== node.nodeName) old.replaceWith(node);
-    else if (node instanceof Text) old.data === node.data || (old.data = node.data);
+    else if (node instanceof Text) old.data = node.data;
     else {
-      // Whether a section is open is up to the reader.
-      const names = new Set([...old.getAttributeNames(), ...node.getAttributeNames()]);
-      for (const name of [...names].filter((it) => it !== "open")) {
-        if (!node.hasAttribute(name)) old.removeAttribute(name);
-        else if (old.getAttribute(name) !== node.getAttribute(name)) old.setAttribute(name, node.getAttribute(name));
-      }
+      node.toggleAttribute("open", old.hasAttribute("open")); // That is up to the reader.
+      for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of node.attributes) old.setAttribute(name, value);
       patch(old, node);
     }
   });
@@ -34,22 +32,22 @@ function patch(parent, fresh) {
   const graphs = new Graphs(setPaused, (item) => graphs.zoomAround(item));
 
   function setPaused(range) {
-    paused = range;
+    [paused, drawn] = [range, ""];
     if (range) graphs.show({ range });
     ask();
   }
 
-  function ask(choice = {}) {
-    remembered("sessionStorage", memory, Object.assign(asked, choice));
+  function ask() {
+    remembered("sessionStorage", memory, asked);
     for (const tab of windows) tab.setAttribute("aria-pressed", !paused && tab.dataset.last === asked.last);
-    const ends = paused?.map((time) => clock(graphs.state.runs[0], time + graphs.state.zeros[0]));
-    byId("range").value = ends ? `Paused at ${ends.join(" to ")}` : "";
+    byId("range").value = paused ? "Paused" : "";
     byId("pause").textContent = paused ? "Follow" : "Pause";
     refresh();
   }
 
   function setNotice(text, isUnreachable = false) {
-    if (byId("notice").textContent !== text) Object.assign(byId("notice"), { textContent: text, hidden: !text });
+    if (byId("notice").textContent !== text)
+      Object.assign(byId("notice"), { textContent: text, hidden: !text });
     document.body.classList.toggle("unreachable", isUnreachable);
   }
 
@@ -69,7 +67,13 @@ function patch(parent, fresh) {
     const content = JSON.stringify([runs, hosts, view, range]);
     if (isDragging || content === drawn) return;
     drawn = content;
-    graphs.show({ runs: runsOf({ runs, hosts }, view), view, zeros: [-runs[0].origin], range, byClock: true });
+    graphs.show({
+      runs: runsOf({ runs, hosts }, view),
+      view,
+      zeros: [-runs[0].origin],
+      range,
+      byClock: true,
+    });
   }
 
   async function refresh() {
@@ -85,28 +89,32 @@ function patch(parent, fresh) {
       patch(byId(id), Object.assign(document.createElement("template"), { innerHTML: html }).content);
     }
     asked.gpu = state.gpu;
-    if (paused && !state.paused) setPaused(null); // Its readings are no longer kept.
+    if (paused && !state.paused)
+      setPaused(null); // Its readings are no longer kept.
     else draw(state);
   }
 
-  // A row of a table names a GPU, a time or both. A click that selects words is no choice.
+  // A row of a table names a GPU, a time or both.
   function choose({ target }) {
     const row = target.closest("[data-gpu], [data-zoom]");
-    if (!row || (!getSelection().isCollapsed && row.contains(getSelection().anchorNode))) return;
+    if (!row || hasSelection(row)) return;
     const { gpu = asked.gpu, zoom } = row.dataset;
     const [start, end] = zoom?.split(" ").map(Number) ?? [];
     asked.gpu = gpu;
-    if (!zoom) return ask();
+    if (!zoom || !graphs.state) return ask();
     graphs.zoomAround({ start, end });
     byId("graphs").scrollIntoView({ block: "start" });
   }
 
   addEventListener("click", choose);
-  addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("tr") && choose(event));
+  addEventListener(
+    "keydown",
+    (event) => event.key === "Enter" && event.target.matches("tr") && choose(event),
+  );
   for (const tab of windows) {
     tab.onclick = () => {
-      paused = null;
-      ask({ last: tab.dataset.last });
+      asked.last = tab.dataset.last;
+      setPaused(null);
     };
   }
   byId("pause").onclick = () => graphs.state && setPaused(paused ? null : graphs.state.range);

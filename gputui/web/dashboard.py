@@ -18,7 +18,7 @@ from gputui.web.panels import panels
 from gputui.web.privacy import for_page
 from gputui.web.served import Served
 
-SCRIPTS = "theme.js", "plotly.js", "readings.js", "charts.js", "dashboard.js"
+SCRIPTS = "theme.js", "plotly.js", *page.CHART_SCRIPTS, "dashboard.js"
 STYLES = "page.css", "dashboard.css"
 _WINDOWS = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600}
 _USUAL_WINDOW = "5m"

@@ -30,7 +30,8 @@ TERMS = {
     "Phase": "A stretch of time in which the load stayed alike",
     "Label": "A name that a person or a program gave to a stretch of time. A mark names a moment",
     "Range": "The time that a verdict is about: the whole report, or the chosen phase or label",
-    "Held idle": "A job keeps memory on the GPU, and does no work on it",
+    "Band": "Around a line that is the mean of many samples: their least and most",
+    "Held idle": "A job has taken the GPU, and does no work on it",
     "XID": "The NVIDIA driver's number for an error",
     "p95": "The value that was not exceeded for 95% of the time",
 }

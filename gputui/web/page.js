@@ -41,16 +41,16 @@
   function align(zeros) {
     const ends = runs.flatMap((run, n) => run.range.map((x) => x - zeros[n]));
     whole = [Math.min(...ends), Math.max(...ends, Math.min(...ends) + 1)];
-    graphs.state.zeros = zeros;
+    graphs.set({ zeros });
     zoom(null);
   }
 
   for (const tab of all("[data-tab]")) tab.onclick = () => graphs.show(setView(Number(tab.dataset.tab)));
   for (const row of all("[data-zoom]")) {
     row.onclick = () => {
-      if (!getSelection().isCollapsed && row.contains(getSelection().anchorNode)) return;
+      if (hasSelection(row)) return;
       const [start, end] = row.dataset.zoom.split(" ").map(Number);
-      if (row.dataset.of) Object.assign(graphs.state, setView(Number(row.dataset.of)));
+      if (row.dataset.of) graphs.set(setView(Number(row.dataset.of)));
       choose({ start, end, choice: row.dataset.choice });
     };
     row.addEventListener("keydown", ({ key }) => key === "Enter" && row.click());
@@ -60,6 +60,6 @@
   byId("alignment")?.addEventListener("change", ({ target }) => align(alignments[target.selectedIndex]));
 
   const kept = remembered("sessionStorage", memory);
-  graphs.state = setView(views[kept] ? kept : first);
+  graphs.set(setView(views[kept] ? kept : first));
   align(alignments[byId("alignment")?.selectedIndex ?? 0]);
 })();

@@ -26,6 +26,7 @@ TONES = {
     Severity.CRITICAL: "danger",
 }
 """Like a verdict, a tone is the name of a colour in page.css."""
+CHART_SCRIPTS = "readings.js", "figure.js", "charts.js"
 _ESTIMATE = "An estimate: the readings that would settle it are missing."
 _LONG_CELL = 28
 
@@ -159,9 +160,8 @@ def definitions(title: str, pairs: Iterable[tuple[str, str]]) -> Html:
     return tag("details", tag("summary", title), tag("dl.card", *listed))
 
 
-def glossary(*terms: str) -> Html:
-    """With no terms, all of them and the verdicts."""
-    words = {it: TERMS[it] for it in terms} or TERMS | {str(k): v for k, v in MEANINGS.items()}
+def glossary() -> Html:
+    words = TERMS | {str(verdict): meaning for verdict, meaning in MEANINGS.items()}
     return tag("section", definitions("What the words mean", words.items()))
 
 
@@ -206,7 +206,7 @@ def standalone(
     """Without `data` it has no graphs, and needs no chart library. `style` names one more sheet."""
     scripts = [_asset("theme.js")]
     if data is not None:
-        scripts += [chart_library(), *map(_asset, ("readings.js", "charts.js", "page.js"))]
+        scripts += [chart_library(), *map(_asset, (*CHART_SCRIPTS, "page.js"))]
     # Only these scripts may run, and nothing may be fetched, whatever a label holds.
     policy = (
         f"default-src 'none'; script-src {' '.join(map(_digest, scripts))}; "

@@ -72,10 +72,16 @@ def _facts(latest: Status) -> Html:
     texts = (
         format_clock(latest.row.time, date=True) if timeline.system.dated else "",
         f"every {format_duration(timeline.interval)}",
-        count(len(cards), "GPU"),
+        f"{len(cards)} x {model}" if (model := _only_model(latest)) else count(len(cards), "GPU"),
         driver and f"driver {driver}",
     )
     return joined(*(tag("span", text) for text in texts if text))
+
+
+def _only_model(latest: Status) -> str | None:
+    """Where all cards are alike, their rows need not name them."""
+    models = {gpu.short_name for gpu in latest.timeline.system.gpus if gpu.instance is None}
+    return models.pop() if len(models) == 1 else None
 
 
 def _faults(health: HostHealth) -> Html:
@@ -112,11 +118,13 @@ def _gpus(latest: Status, found: Sequence[Condition], chosen: Gpu | None) -> Htm
 
 def _gpu_cells(latest: Status, found: Condition) -> Iterator[str]:
     gpu, values = found.gpu, latest.values(found.gpu.key)
-    yield joined(gpu.tag, " ", tag("span.note", gpu.short_name))
+    name = "" if _only_model(latest) else gpu.short_name
+    name = name if gpu.instance is None else gpu.name.rpartition(" ")[2]
+    yield joined(gpu.tag, " ", name and tag("span.note", name))
     held_down = (page.pill(it, "warning") for it in _held_down_by(latest, gpu)[:1])
     state = page.pill(found.title, found.tone, solid=found.kind in (FREE, FAULT))
     yield joined(state, *(held_down if found.diagnosis else ()))
-    yield joined(_holders(found), tag("div.note", found.detail) if found.kind == FAULT else None)
+    yield _holders(found)
     for metric, limit, colour in _METERS.values():
         full = values.get(limit) if limit else 100
         if metric in values and full:
@@ -210,7 +218,10 @@ def _health(latest: Status, health: HostHealth) -> Html:
         if tags := statuses.get(status):
             lines.append(tag("p", page.pill(status, tone), f" GPU {','.join(tags)}: {text}."))
     if unchecked:
-        listed = (f"GPU {','.join(tags)}, " * bool(tags) + it for it, tags in unchecked.items())
+        listed = (
+            f"GPU {','.join(tags)}, " * (0 < len(tags) < len(health.gpus)) + it
+            for it, tags in unchecked.items()
+        )
         summary = tag("summary", f"{count(len(unchecked), 'thing')} could not be checked")
         lines.append(tag("details", summary, *(tag("p.note", text) for text in listed)))
     return tag("div.card.lines", *lines)

@@ -18,7 +18,8 @@ function clock(run, time, { decimals = 0, date = false } = {}) {
 }
 
 function ticksFor([from, to], most) {
-  const steps = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
+  const parts = [1, 2, 5, 10, 15, 30];
+  const steps = [0.1, 0.2, 0.5, ...parts, ...parts.map((n) => 60 * n), 3600, 7200, 10800, 21600];
   const least = (to - from) / most;
   const step = steps.find((size) => size >= least) ?? 43200 * Math.ceil(least / 43200);
   const ticks = [];
@@ -35,7 +36,11 @@ function runsOf({ runs, hosts }, view) {
   };
   return runs.map((run, n) => {
     const { x, lines } = hosts[view.hosts[n]];
-    return { ...run, x, lines: Object.fromEntries(Object.entries(lines).map(([key, it]) => [key, unpacked(it)])) };
+    return {
+      ...run,
+      x,
+      lines: Object.fromEntries(Object.entries(lines).map(([key, it]) => [key, unpacked(it)])),
+    };
   });
 }
 
@@ -49,14 +54,15 @@ function nearest(xs, time) {
   return low;
 }
 
-// The points in view, with `zero` as time 0. Where they outnumber the pixels, those of each two
+// The times in view, with `zero` as time 0, and a function that gives a line's values `of` them.
+// Where they outnumber the pixels, those of each two
 // pixels become a mean, a least and a most. The steps stand still, so a live graph does not shimmer.
 function inView(run, zero, [from, to], pixels) {
   const [first, last] = [Math.max(0, nearest(run.x, from + zero) - 1), nearest(run.x, to + zero) + 1];
   const xs = run.x.slice(first, last + 1).map((x) => x - zero);
   const part = (values) => values?.slice(first, last + 1);
   if (xs.length <= pixels) {
-    return { x: xs, line: ({ y, low, high }) => ({ y: part(y), low: part(low), high: part(high) }) };
+    return { x: xs, of: ({ y, low, high }) => ({ y: part(y), low: part(low), high: part(high) }) };
   }
   const stepOf = (x) => Math.floor((x * pixels) / 2 / (to - from));
   const starts = [...xs.keys()].filter((n) => !n || stepOf(xs[n]) !== stepOf(xs[n - 1]));
@@ -66,12 +72,12 @@ function inView(run, zero, [from, to], pixels) {
       return known.length ? combine(...known) : null;
     });
   const mean = (...values) => values.reduce((sum, value) => sum + value) / values.length;
-  const line = ({ y, low = y, high = y }) => ({
+  const of = ({ y, low = y, high = y }) => ({
     y: grouped(part(y), mean),
     low: grouped(part(low), Math.min),
     high: grouped(part(high), Math.max),
   });
-  return { x: grouped(xs, mean), line };
+  return { x: grouped(xs, mean), of };
 }
 
 // One closed outline for each unbroken run of points, from the least values to the most.

@@ -17,7 +17,7 @@ from gputui.model.system import HOST
 from gputui.reports.description import describe_system
 from gputui.reports.kernels.tables import describe_kernels, trace_warnings
 from gputui.reports.kernels.text import kernel_sections
-from gputui.reports.run import Run, longest_names, tables
+from gputui.reports.run import Run, tables
 from gputui.reports.run.causes import explained, leading_causes
 from gputui.reports.run.desktops import desktop_summary, desktop_table
 from gputui.reports.run.hosts import host_table
@@ -27,6 +27,7 @@ from gputui.reports.run.period import (
     name_gpus,
 )
 from gputui.reports.tables import Table
+from gputui.text import shortened
 from gputui.units import MISSING, format_ns, format_value
 from gputui.web import leading, page
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, PageData
@@ -59,7 +60,7 @@ def report_page(run: Run) -> bytes:
     system = page.section("System", *_system(run))
     if not len(run.timeline):
         causes = leading.causes(leading_causes(run.whole))
-        body = [leading.trouble(run), causes, *_kernel_sections(run), system, page.glossary()]
+        body = [leading.trouble(run), causes, *_kernel_sections(run), system]
         return page.standalone(run.name, tables.describe_run(run), body, None)
     summaries = Summaries({"": run})
     data = _data(run, summaries)
@@ -120,11 +121,11 @@ def _gpus(run: Run) -> Html:
 
 def _findings(run: Run) -> Html:
     found = [(n, one, it) for n, one in enumerate(run.whole.gpus) for it in one.findings]
-    rows = [
-        [it.kind, one.tag, tables.when_and_clock(run, it.span), it.text] for _, one, it in found
-    ]
-    table = Table(["Finding", "GPU", "When", ""], rows, spans=[it.span for _, _, it in found])
-    return page.table(table, run, rows=[{"data_of": place} for place, _, _ in found])
+    rows = [[tables.when(run, it.span), one.tag, it.kind, it.text] for _, one, it in found]
+    table = Table(["When", "GPU", "Finding", ""], rows, spans=[it.span for _, _, it in found])
+    return page.table(
+        tables.with_clock(run, table), run, rows=[{"data_of": place} for place, _, _ in found]
+    )
 
 
 def _events(run: Run) -> Html:
@@ -140,9 +141,9 @@ def _events(run: Run) -> Html:
 
 
 def _labels(run: Run, summaries: Summaries) -> Html:
-    names = longest_names(run.ranges_by_name, MOST_LABELS)
-    choices = [{"data_choice": summaries.numbers[name]} for name in names]
-    return page.table(tables.label_table(run, MOST_LABELS), run, rows=choices)
+    periods = summaries.periods[""]
+    choices = [{"data_choice": summaries.numbers[name]} for name in periods]
+    return page.table(tables.label_table(run, MOST_LABELS, periods), run, rows=choices)
 
 
 def _about_gpu(run: Run, one: GpuPeriod, place: int, summaries: Summaries) -> Html:
@@ -211,9 +212,7 @@ def _data(run: Run, summaries: Summaries) -> Data:
         {"name": name_gpus([one]), "tone": _tone(one)} | data.view(one) for one in run.whole.gpus
     ] or [{"name": "Host"} | data.view(None)]
     slowest = [gpu for it in explained(run.whole)[:1] for gpu in it.gpus]
-    interest = [
-        (bool(it.faults), it.gpu in slowest, it is run.whole.typical) for it in run.whole.gpus
-    ]
+    interest = [(it.gpu in slowest, it is run.whole.typical) for it in run.whole.gpus]
     first = interest.index(max(interest)) if interest else 0
     return {"views": views, "first": first, "alignments": [[0]], **data.document()}
 
@@ -289,5 +288,7 @@ def _lanes(kernels: KernelRange) -> Html:
     if not lanes:
         return Html()
     ends = tag("p.spread.note", tag("span", "0"), tag("span", format_ns(end - start)))
-    key = (tag("span", short_name(name)[:50], style=style) for name, style in colours.items())
+    key = (
+        tag("span", shortened(short_name(name), 44), style=style) for name, style in colours.items()
+    )
     return tag("div.card", *lanes, ends, tag("p.key", *key))

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from heapq import nlargest
 
 from gputui.analysis.causes import Explanation, explain_all
 from gputui.analysis.diagnosis import verdict_shares
 from gputui.analysis.phases import Phase
-from gputui.model.timeline import Span
 from gputui.reports.run import Run, longest_names, tables
 from gputui.reports.run.causes import job_title, leading_causes
 from gputui.reports.run.period import (
@@ -27,7 +27,7 @@ from gputui.web.glossary import LOAD_IN_BRIEF
 from gputui.web.page import Html, joined, tag
 
 MOST_LABELS = 100
-_MOST_PHASES, _MOST_OF_A_GPU, _FEWEST_OF_A_GPU = 800, 100, 5
+_MOST_PHASES, _MOST_OF_A_GPU, _FEWEST_OF_A_GPU = 400, 100, 5
 _MOST_EXPLAINED = 20
 """Of each kind of range, since causes take far longer to find than verdicts."""
 _MIXED = "The range is the {} summed up here. Each verdict held for this share of it:"
@@ -49,8 +49,13 @@ class Summaries:
     def __init__(self, sides: Mapping[str, Run]) -> None:
         """A report's one run has no name."""
         found: dict[Hashable, list[Html]] = defaultdict(list)
+        self.periods = {side: _label_periods(run) for side, run in sides.items()}
+        """Of each side's labels, by name."""
         for side, run in sides.items():
-            for subject, summary in (*_of_labels(run, side), *_of_phases(run, side)):
+            for subject, summary in (
+                *_of_labels(run, side, self.periods[side]),
+                *_of_phases(run, side),
+            ):
                 found[subject].append(summary)
         others = (it for run in sides.values() for it in (*run.ranges_by_name, *run.whole.gpus))
         self.numbers = dict.fromkeys(others, len(found)) | {it: n for n, it in enumerate(found)}
@@ -62,20 +67,29 @@ class Summaries:
         )
 
 
-def _of_labels(run: Run, side: str) -> Iterator[tuple[Hashable, Html]]:
-    """Of each name, and of each time that a name came again."""
+def _label_periods(run: Run) -> dict[str, Period]:
     ranges = run.ranges_by_name
-    names = longest_names(ranges, MOST_LABELS)
-    repeats = [(name, it) for name in names if ranges[name][1:] for it in ranges[name]]
-    wholes: list[tuple[Hashable, str, list[Span]]] = [(it, it, ranges[it]) for it in names]
-    for kind in (wholes, [(it, it[0], [it[1]]) for it in repeats]):
-        longest = sorted(kind, key=lambda it: -sum(span.duration for span in it[2]))
-        for place, (subject, name, spans) in enumerate(longest[:MOST_LABELS]):
-            period = run.period(spans)
-            title = f"Label {name}" + f", all {len(spans):,} times" * (len(spans) > 1)
-            causes = leading_causes(period) if place < _MOST_EXPLAINED else None
-            cards = _verdicts(run, period, causes or ())
-            yield subject, _summary(run, side, title, period, causes, cards)
+    return {name: run.period(ranges[name]) for name in longest_names(ranges, MOST_LABELS)}
+
+
+def _of_labels(
+    run: Run, side: str, periods: Mapping[str, Period]
+) -> Iterator[tuple[Hashable, Html]]:
+    """Of each name, and of the longest of the times that a name came again."""
+
+    def summary(title: str, period: Period, place: int) -> Html:
+        causes = leading_causes(period) if place < _MOST_EXPLAINED else None
+        return _summary(run, side, title, period, causes, _verdicts(run, period, causes or ()))
+
+    ranges = run.ranges_by_name
+    for place, name in enumerate(sorted(periods, key=lambda it: -periods[it].duration)):
+        times = f", all {len(ranges[name]):,} times" * (len(ranges[name]) > 1)
+        yield name, summary(f"Label {name}{times}", periods[name], place)
+    repeats = ((name, span) for name in periods if ranges[name][1:] for span in ranges[name])
+    for place, (name, span) in enumerate(
+        nlargest(MOST_LABELS, repeats, key=lambda it: it[1].duration)
+    ):
+        yield (name, span), summary(f"Label {name}", run.period([span]), place)
 
 
 def _of_phases(run: Run, side: str) -> Iterator[tuple[Hashable, Html]]:

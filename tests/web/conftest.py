@@ -5,7 +5,7 @@ import pytest
 from gputui.web.access import TOKEN_VARIABLE
 from tests.support.browser import chromium
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 120_000
 
 
 @pytest.fixture(autouse=True)

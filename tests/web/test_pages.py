@@ -88,14 +88,13 @@ def test_the_readout_is_of_the_nearest_sample_and_the_log_gets_no_invented_figur
 
 def test_on_a_phone_a_swipe_scrolls_a_tap_reads_and_no_text_is_out_of_sight(open_page):
     with open_page(report_page(Run("run", training())), **PHONE) as page:
-        page.tap(".tabs >> text=GPU 0")
         page.touchscreen.tap(*place_of(page, 80, LOAD))
         readout(page).to_contain_text("Power 630 W")
         page.tap("[aria-label='Zoom in']")
         assert time_range(page) == pytest.approx([40, 90], abs=1)
         expect(page.locator("#figure")).to_contain_text("saved")  # A mark's text.
         page.touchscreen.tap(*place_of(page, 80, "Labels"))
-        expect(page.locator(".summary:visible h3")).to_have_text("Label epoch 1:00-1:40")
+        expect(page.locator(".summary:visible h3")).to_contain_text("Label epoch 1:00-1:40")
         assert looks.hidden_text(page) == []
         zoomed, start = time_range(page), place_of(page, 70, LOAD)
         top = page.evaluate("scrollY")

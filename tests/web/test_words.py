@@ -39,11 +39,11 @@ class Read:
 
     def summary(self, item):
         """What a click on that item of a lane shows."""
-        found = self.markup.partition(f'data-summary="{item[-1]}"')[2].partition(">")[2]
+        found = self.markup.partition(f'data-summary="{item[3]}"')[2].partition(">")[2]
         return words(re.split('<div data-summary|<div id="figure"', found)[0])
 
 
-def test_a_report_leads_with_the_end_then_faults_then_causes_and_opens_on_the_faulty_gpu():
+def test_a_report_leads_with_the_end_then_faults_then_causes_and_opens_on_the_slow_gpu():
     timeline = starved_timeline(6)
     exit_ = Exit(FIRST_PID + 1000, START - 840, "finetune.py").with_code(3)
     timeline.add(Event.of_exit(START + 60, exit_))
@@ -51,7 +51,8 @@ def test_a_report_leads_with_the_end_then_faults_then_causes_and_opens_on_the_fa
     said = "failed with status 3 at 1:00 (10:01:00)", "XID 79", LINE, "compute-bound", "Jobs"
     places = [page.opening.index(text) for text in said]
     assert places == sorted(places)
-    assert page.data["first"] == 5
+    assert page.data["first"] == 2
+    assert page.data["views"][2]["lanes"][0]["events"][0][2].startswith("GPU 5: XID 79")
 
 
 def test_a_chosen_label_or_phase_has_its_own_causes_in_a_report_and_a_comparison():
@@ -64,6 +65,12 @@ def test_a_chosen_label_or_phase_has_its_own_causes_in_a_report_and_a_comparison
         assert [LINE in it for it in phases] == [False, False, True, False]
     assert "Label late in A" in late
     assert "Label late in B" in late
+
+
+def test_the_phase_in_which_a_job_hung_is_not_advised_a_bigger_batch():
+    page = Read(report_page(Run("run", load(CAPTURES / "h200/hung-collective.gpd").timeline)))
+    _, working, stuck = map(page.summary, page.data["views"][0]["lanes"][0]["phases"])
+    assert ("hung" in working, "hung" in stuck, "batch" in stuck) == (False, True, False)
 
 
 def test_a_label_that_comes_too_often_for_a_summary_each_time_is_summed_up_whole():
