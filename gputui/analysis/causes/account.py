@@ -22,6 +22,7 @@ from gputui.analysis.causes.frameworks import (
     doing,
     may_launch,
     own_frames,
+    reads_items,
     runs_model,
     sleeps,
 )
@@ -204,6 +205,7 @@ def _reconsidered(seen: list[_Seen], load: Load) -> list[_Seen]:
             is_aside = has_model and own_frames(frames) not in above_model and not launches
             return Doing.UNKNOWN if found is Doing.LAUNCHING and is_aside else found
         is_python = sum(bool(it.has_gil) for it in threads) >= at.PYTHON_LINE_FROM * len(threads)
+        is_python &= not reads_items(frames)  # Indexing for each element holds the GIL too.
         if is_python and len(threads) >= at.LINE_FROM * len(seen) and not launches:
             return Doing.COMPUTING
         if found is not Doing.UNKNOWN:

@@ -259,6 +259,10 @@ def is_eager_jax(frames: Frames) -> bool:
     return uses(called(frames)[:1], r"jax/_src/numpy/") and _doing(frames) is Doing.LAUNCHING
 
 
+def reads_items(frames: Frames) -> bool:
+    return ".item()" in _source(frames)
+
+
 def polls(frames: Frames) -> bool:
     return bool(_POLL.match(_source(frames))) and calls_only_c(frames)
 

@@ -90,8 +90,11 @@ def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
     has_worked = worked[-1] >= at.WORKED_FROM_S and _was_its_work(timeline, job, since)
     since = max(since, _last_progress(timeline, job, gpus, rows))
     least = at.SPUN_FROM_S if spinning else at.IDLED_FROM_S
-    pause = float(np.diff(times[working[worked[working] >= at.WORKED_FROM_S]]).max(initial=0))
-    if (lasted := float(times[-1]) - since) < max(least, at.PAUSE_RATIO * pause):
+    if (lasted := float(times[-1]) - since) < least:
+        return None
+    under_way = times[working[worked[working] >= at.WORKED_FROM_S]]
+    paused = under_way[:-1][np.diff(under_way) * at.PAUSE_RATIO > lasted]
+    if len(paused) and _held_gpu(timeline, job, float(paused[-1])):  # Else it was another job's.
         return None
     samples = _samples_of(timeline, job, Span(since, moment))
     if samples and not _stand_still(samples):
@@ -113,7 +116,8 @@ def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
     is_certain = any(timeline.has(gpu.key, "sm_active_pct") for gpu in spinning) and (
         (job.job.started or np.inf) < timeline.span.start - at.SPUN_FROM_S
     )
-    if not (has_worked or is_certain or (samples and (not spinning or len(gpus) > 1))):
+    is_unusual = not spinning or len(gpus) > 1 or worked[-1] >= at.BRIEFLY_WORKED_FROM_S
+    if not (has_worked or is_certain or (samples and is_unusual)):
         return None
     ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
     stands = where_each_stands(samples, ranks)
@@ -183,6 +187,11 @@ def _is_shared(timeline: Timeline, job: JobState, moment: float) -> bool:
     pids = {it.process.pid for it in job.members}
     usages = timeline.processes.at(moment) or ()
     return any(it.gpu in job.gpus and it.process.pid not in pids for it in usages)
+
+
+def _held_gpu(timeline: Timeline, job: JobState, moment: float) -> bool:
+    pids = {it.process.pid for it in job.members}
+    return any(it.process.pid in pids for it in timeline.processes.at(moment) or ())
 
 
 def _was_its_work(timeline: Timeline, job: JobState, until: float) -> bool:

@@ -126,6 +126,8 @@ SPUN_FROM_S, IDLED_FROM_S, IDLED_ANYHOW_S = 5.0, 8.0, 60.0
 """Unless stacks show it stuck, an idle job must also stand as long as it worked, or the last."""
 WORKED_FROM_S = 2.5
 """Less is only a start-up, and its pauses say nothing of the job's rhythm."""
+BRIEFLY_WORKED_FROM_S = 0.5
+"""Enough where stacks show that it stands still."""
 PAUSE_RATIO = 2.0
 """A hang is this many times as long as any pause that the job came back from."""
 ENDS_WITHIN_STEPS = 4

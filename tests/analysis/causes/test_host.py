@@ -48,6 +48,7 @@ PLANTED = {
     "blocked": Code(own(20, "post(url)") + library("/socket.py:readinto"), 0.1, on_cpu=False),
     "blocked in C": Code(own(20, "chunk = pipe.read(4096)"), 0.1, on_cpu=False),
     "synchronisation": Code(own(20, "if guess[i] == answer[i]:"), 0.1, 0.005),
+    "synchronisation with the GIL": Code(own(20, "total += losses[i].item()"), 0.1, has_gil=True),
     "recompilation": Code(own(20, "z = compiled(x)") + COMPILER, 0.6, has_gil=True, every=3),
 }
 

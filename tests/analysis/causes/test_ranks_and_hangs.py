@@ -8,6 +8,7 @@ from gputui.analysis.causes import explain
 from gputui.analysis.causes.hangs import find_hang
 from gputui.analysis.jobs import jobs_at
 from gputui.importers.loading import load
+from gputui.model.processes import Page, ProcessLog, Snapshot
 from tests.analysis.causes.simulation import (
     BACKWARD,
     FORWARD,
@@ -121,6 +122,21 @@ def test_a_pause_like_earlier_ones_is_no_hang():
     step = [*STEP, replace(LOCKED, host=15, every=100)]
     timeline = recorded(Rank(step, cores=0), seconds=60, hertz=0)
     assert hang_in(timeline, between(59, 59).start) is None
+
+
+def test_the_pauses_of_an_earlier_job_on_the_gpu_excuse_nothing():
+    earlier = [*STEP * 80, replace(LOCKED, host=15)]
+    timeline = recorded(Rank(STEP, before=earlier, after=(23, SPINS)), seconds=32)
+    assert hang_in(timeline) is None
+    usages, (start, arrival) = timeline.processes.at(timeline.span.end), between(0, 18)
+    timeline.processes = ProcessLog(
+        [Page(start, lambda: [Snapshot(start, ()), Snapshot(arrival, usages)])]
+    )
+    assert hang_in(timeline).spinning
+
+
+def test_a_spin_after_a_second_of_work_is_a_hang_if_the_stack_stands_still():
+    assert findings(why(Rank(STEP, after=(1, SPINS)), age=0)) == [("hang", 30)]
 
 
 def test_with_hindsight_a_pause_that_ended_is_no_hang():
