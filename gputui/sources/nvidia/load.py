@@ -67,11 +67,6 @@ class _Buffer:
         if abs(load - self.last_mean) > _SAME_POINTS:
             self.signs = {}
 
-    def is_unchanged(self, signs: Mapping[str, float]) -> bool:
-        if not signs or signs.keys() != self.signs.keys():
-            return False
-        return all(abs(signs[name] - self.signs[name]) <= _SAME_POINTS for name in signs)
-
 
 class MeanLoad:
     def __init__(self, gpu: Handle, has_gpm: bool) -> None:
@@ -80,6 +75,7 @@ class MeanLoad:
         self._is_buffered, self._period = False, _USUAL_PERIOD_S
         self._ticked_at: float | None = None
         self._collected_at = self._end = 0.0
+        self._signs: Mapping[str, float] = {}
         self._look_for_buffer()
 
     @property
@@ -112,12 +108,14 @@ class MeanLoad:
         if not (self._is_buffered or self._look_for_buffer()):
             return {}
         signs = _measured_work(current) if self._has_gpm else _guessed_work(current, now)
+        # A mean trails the work, so it stands for that work only if the interval before was alike.
+        settled, self._signs = signs if _alike(signs, self._signs) else {}, signs
         for metric, buffer in self._buffers.items():
             if metric in current:
                 buffer.notice(current[metric])
-                mean = None if buffer.is_unchanged(signs) else self._read(buffer, span)
+                mean = None if _alike(signs, buffer.signs) else self._read(buffer, span)
                 if mean is not None:
-                    means[metric], buffer.last_mean, buffer.signs = mean, mean, signs
+                    means[metric], buffer.last_mean, buffer.signs = mean, mean, settled
             buffer.loads = {}
         return means
 
@@ -137,6 +135,12 @@ class MeanLoad:
         if not latest - 2 * self._period < self._end <= latest:
             self._end = latest
         return buffer.mean(self._end - span, self._end, self._period)
+
+
+def _alike(signs: Mapping[str, float], others: Mapping[str, float]) -> bool:
+    if not signs or signs.keys() != others.keys():
+        return False
+    return all(abs(signs[name] - others[name]) <= _SAME_POINTS for name in signs)
 
 
 def _measured_work(current: Mapping[str, float]) -> dict[str, float]:

@@ -101,10 +101,11 @@ def test_no_rhythm_hides_from_the_mean(watch, interval, gpm):
 
 
 @pytest.mark.parametrize("gpm", [True, False])
-@pytest.mark.parametrize("offset", [0, 0.05, 0.1, 0.15])
-def test_every_sample_of_a_job_with_the_samplers_rhythm_is_right(watch, offset, gpm):
-    gpu, _ = watch(Driver(1, offset, gpm=gpm), 1, 20)
-    assert gpu[3:] == pytest.approx(30, abs=2)
+@pytest.mark.parametrize("duty", [0.1, 0.3])
+def test_every_sample_of_a_job_with_the_samplers_rhythm_is_right(watch, duty, gpm):
+    for offset in np.arange(2, 3, 0.05):
+        gpu, _ = watch(Driver(1, offset, duty, gpm), 1, 10)
+        assert gpu[5:] == pytest.approx(100 * duty, abs=4), offset
 
 
 @pytest.mark.parametrize(("gpm", "most_calls"), [(True, 0), (False, 2 * 60 / 5)])
