@@ -17,6 +17,7 @@ from gputui.analysis.causes.frameworks import (
     polls,
     sleeps,
 )
+from gputui.analysis.causes.progress import has_stopped, progress_of
 from gputui.analysis.causes.results import Location
 from gputui.analysis.causes.subject import records_of
 from gputui.analysis.diagnosis.readings import Mask
@@ -73,6 +74,42 @@ def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
     rows = timeline.rows(Span(job.job.started or timeline.span.start, moment))
     if not gpus or rows.stop - rows.start < 3 or job.only_draws:
         return None
+    return _by_load(timeline, job, gpus, rows, moment) or _by_log(timeline, job, gpus, moment)
+
+
+def _by_log(timeline: Timeline, job: JobState, gpus: tuple[Gpu, ...], moment: float) -> Hang | None:
+    """A job that logged its steps and has stopped is hung even if it keeps a core or a GPU busy.
+
+    A GPU that still moves data may be evaluating, which few jobs log.
+    """
+    progress = progress_of(timeline, job, moment)
+    if not progress or awaits_requests(job) or not has_stopped(timeline, job, progress, moment):
+        return None
+    since = progress.last
+    rows = timeline.rows(Span((since + moment) / 2, moment))
+    spinning = []
+    for gpu in gpus:
+        is_idle, spins = _stalls(timeline, gpu, rows)
+        is_blind = not timeline.has(gpu.key, "dram_bw_pct")
+        spins |= is_blind & (timeline.values(gpu.key, "mem_util_pct")[rows] == 0) & ~is_idle
+        if not (len(spins) and (is_idle | spins).all()):
+            return None
+        spinning += [gpu] * bool(spins[-1])
+    samples = _samples_of(timeline, job, Span(since, moment))
+    if any(it.state == "T" for it in job.members) or (samples and not _stand_still(samples)):
+        return None
+    # Work on the CPU, such as saving, gets longer, unless stacks show that it stands still.
+    if not (spinning or samples or moment - since >= at.SILENT_ON_CPU_S):
+        return None
+    ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
+    silence = f"it has stopped logging {progress.metric.id}"
+    text = _describe(gpus, spinning, moment - since, silence)
+    return Hang(since, bool(spinning), gpus, text, where_each_stands(samples, ranks))
+
+
+def _by_load(
+    timeline: Timeline, job: JobState, gpus: tuple[Gpu, ...], rows: slice, moment: float
+) -> Hang | None:
     last = slice(rows.stop - 1, rows.stop)
     if not all(np.logical_or(*_stalls(timeline, gpu, last))[0] for gpu in gpus):
         return None
@@ -204,7 +241,7 @@ def _was_its_work(timeline: Timeline, job: JobState, until: float) -> bool:
 
 
 def _last_progress(timeline: Timeline, job: JobState, gpus: Sequence[Gpu], rows: slice) -> float:
-    """When its memory last changed, a kernel ended, or a label began."""
+    """When its memory last changed, a kernel ended, a label began, or it logged."""
     times = timeline.times[rows]
     moments = [float(times[0]), job.first_seen or 0.0]
     for gpu in gpus:
@@ -213,6 +250,8 @@ def _last_progress(timeline: Timeline, job: JobState, gpus: Sequence[Gpu], rows:
         )
         if len(changes) and not _is_shared(timeline, job, float(times[changes[-1]])):
             moments.append(float(times[changes[-1] + 1]))
+    if progress := progress_of(timeline, job, float(times[-1])):
+        moments.append(min(progress.last, float(times[-1])))
     if job.job.own:
         moments += [label.start for label in timeline.labels.values()]
         # Not a batch's end: that of a stuck kernel comes only as the hang ends.
@@ -253,7 +292,7 @@ def _rests(timeline: Timeline, job: JobState, waiting: Collection[int], last: sl
     return all((it.cpu_pct or 0) < at.RESTING_CPU_BELOW and it.state != "T" for it in others)
 
 
-def _describe(gpus: Sequence[Gpu], spinning: Sequence[Gpu], lasted: float) -> str:
+def _describe(gpus: Sequence[Gpu], spinning: Sequence[Gpu], lasted: float, sign: str = "") -> str:
     def named(some: Sequence[Gpu], verb: str, plural: str) -> str:
         tags = some_of(gpu.tag for gpu in some)
         return f"GPU {tags} {verb}" if len(some) == 1 else f"GPUs {tags} {plural}"
@@ -263,7 +302,7 @@ def _describe(gpus: Sequence[Gpu], spinning: Sequence[Gpu], lasted: float) -> st
         parts.append(f"{named(spinning, 'spins', 'spin')} at 100% in a kernel that moves no data")
     if idle := [gpu for gpu in gpus if gpu not in spinning]:
         parts.append(named(idle, "is idle", "are idle"))
-    resting = "" if spinning else ", and the job only waits"
+    resting = f", and {sign}" if sign else "" if spinning else ", and the job only waits"
     return f"no progress for {format_duration(round(lasted))}: {', and '.join(parts)}{resting}"
 
 

@@ -124,6 +124,8 @@ SPIN_LINK_BELOW_MIB_S = 500
 SPIN_POWER_BELOW = 0.45
 SPUN_FROM_S, IDLED_FROM_S, IDLED_ANYHOW_S = 5.0, 8.0, 60.0
 """Unless stacks show it stuck, an idle job must also stand as long as it worked, or the last."""
+SILENT_ON_CPU_S = 120.0
+"""For a job that has stopped logging, and keeps only a core busy."""
 WORKED_FROM_S = 2.5
 """Less is only a start-up, and its pauses say nothing of the job's rhythm."""
 BRIEFLY_WORKED_FROM_S = 0.5
