@@ -15,7 +15,7 @@ from tests.reports.runs import NINE_LOADS
         (["help"], "write: gputui --help\n"),
         (["help", "record"], "write: gputui record --help\n"),
         (["version"], "write: gputui --version\n"),
-        (["--json"], "--json belongs after a command: status, info, report"),
+        (["--json"], "--json belongs after a command: status, why, health, info, report"),
         (["--json", "status"], "put the command first: gputui status"),
         (["reprot", "--json"], "try 'report'"),
         (["--colour"], ": no such option"),

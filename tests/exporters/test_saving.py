@@ -99,7 +99,7 @@ write_file(pathlib.Path("out.csv"), content(), overwrite=True)
 
 @pytest.mark.parametrize("line", ["export one -o out.csv", "report one", "info one", "kernels one"])
 def test_running_out_of_memory_is_one_line(gputui, folder, monkeypatch, line):
-    monkeypatch.setattr("gputui.importers.loading.load", lambda *_, **__: bytearray(1 << 60))
+    monkeypatch.setattr("gputui.gpd.decoder.Decoder.__init__", lambda *_, **__: bytearray(1 << 60))
     status, _, said = gputui(*line.split())
     assert (status, said.count("\n")) == (1, 1)
     assert "out of memory" in said

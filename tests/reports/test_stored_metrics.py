@@ -52,7 +52,7 @@ def test_they_have_rows_and_their_units_stay_text(gputui, run):
     text, page = gputui("report", run).out, gputui("report", run, "-o", "-").out
     row = next(line for line in text.splitlines() if line.startswith("core_voltage"))
     assert row.split()[1:] == ["GPU", "0", "810", "800", "900", "900", "<b>mV?[2J"]
-    assert "<td>&lt;b&gt;mV?[2J</td>" in page
+    assert ">&lt;b&gt;mV?[2J</td>" in page
 
 
 @pytest.mark.parametrize(
