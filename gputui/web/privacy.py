@@ -36,8 +36,8 @@ def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
         if user and process.user == user:
             return process
         name = program_name(process.command or "") or None
-        return _ShownByName(
-            **vars(process) | {"command": name, "hidden_command": process.whole_command}
+        return replace(
+            _ShownByName(**vars(process)), command=name, hidden_command=process.whole_command
         )
 
     def shown_job(job: Job) -> Job:
