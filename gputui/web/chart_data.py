@@ -1,5 +1,6 @@
 """A run's readings, cut down to what a page can carry. charts.js draws them."""
 
+import math
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputui.analysis.endings import Ending
+from gputui.analysis.logged import line_between, logged_lines
 from gputui.analysis.series import Columns, device_of, has_column, series_values
 from gputui.analysis.statistics import peak
 from gputui.model.annotations import Event
 from gputui.model.blocks import Times, Values
-from gputui.model.catalogue import BUILT_IN, Series
+from gputui.model.catalogue import BUILT_IN, Metric, Series
 from gputui.model.faults import Severity
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span
@@ -23,7 +25,7 @@ from gputui.web.page import TONES
 _MOST_VALUES = 660_000
 """At no more than seven bytes each. With the chart library, a page then stays under 10 MB."""
 _MOST_IN_LINE = 15_000
-_MOST_LABELS, _MOST_EVENTS = 2000, 200
+_MOST_LABELS, _MOST_EVENTS, _MOST_LOGGED = 2000, 200, 8
 _SPELLED_OUT = {"gpu": "Utilisation", "memory_controller": "Memory controller"}
 _ZONE_STEP_S = 1800
 Data = dict[str, Any]
@@ -66,7 +68,8 @@ class PageData:
             (self._hosts[n], one.gpu if one else None)
             for n, one in zip(places, chosen, strict=True)
         ]
-        charts = (_chart(chart, sides) for chart in self._charts)
+        charts = [_chart(chart, sides) for chart in self._charts]
+        charts[1:1] = _logged_charts([host for host, _ in sides])
         return {
             "hosts": places,
             "lanes": [
@@ -159,6 +162,17 @@ def _chart(chart: Chart, sides: Sequence[tuple["_Host", Gpu | None]]) -> Data:
     }
 
 
+def _logged_charts(hosts: Sequence["_Host"]) -> list[Data]:
+    charts: dict[str, Data] = {}
+    for place, host in enumerate(hosts):
+        for metric in host.logged:
+            name, role = ("AB"[place], "ab"[place]) if hosts[1:] else (plain(metric.name), "accent")
+            blank = {"title": plain(metric.name), "unit": "", "tall": False, "ceiling": None}
+            line = {"name": name, "role": role, "run": place, "key": host.logged_line(metric)}
+            charts.setdefault(metric.id, blank | {"lines": []})["lines"].append(line)
+    return list(charts.values())
+
+
 class _Host:
     """Every sample if they fit, else the mean, least and most of equal steps of time."""
 
@@ -173,7 +187,8 @@ class _Host:
             for chart in charts
             for series in self.series_of(chart, gpu)
         }
-        room = min(_MOST_IN_LINE, most_values // max(1, len(drawn)))
+        self.logged = logged_lines(self._timeline, span)[:_MOST_LOGGED]
+        room = min(_MOST_IN_LINE, most_values // max(1, len(drawn) + len(self.logged)))
         times, weights = self._timeline.times[self._rows], self._timeline.weights[self._rows]
         # A point of nothing amid each gap breaks the lines there.
         self._gaps = np.flatnonzero(np.diff(times) > weights[1:] + 0.002) + 1
@@ -182,7 +197,9 @@ class _Host:
             count = max(2, room // 3)
             self._columns = Columns(self._timeline, span, count)
             times = span.start + (np.arange(count) + 0.5) * span.duration / count
+            self._steps = times - span.duration / count / 2, times + span.duration / count / 2
         else:
+            self._steps = times - weights, times
             times = np.insert(times, self._gaps, (times[self._gaps - 1] + times[self._gaps]) / 2)
         self._x = np.round(times - self._timeline.origin, 2).tolist()
 
@@ -211,6 +228,14 @@ class _Host:
             self._lines[key] = {"scale": scale, **{n: _integers(v, scale) for n, v in named}}
         return key
 
+    def logged_line(self, metric: Metric) -> str:
+        if (key := f"logged {metric.id}") not in self._lines:
+            values = line_between(self._timeline, metric, *self._steps)
+            values = values if self._columns else np.insert(values, self._gaps, np.nan)
+            scale = 10.0 ** min(200, 4 - math.floor(math.log10(peak(abs(values)) or 1)))
+            self._lines[key] = {"scale": scale, "y": _integers(values, scale)}
+        return key
+
     def document(self) -> Data:
         return {"x": self._x, "lines": self._lines}
 
@@ -234,7 +259,7 @@ def _zones(span: Span, origin: float) -> list[tuple[float, int]]:
     return found
 
 
-def _integers(values: Values | Times, scale: int) -> list[int | None]:
+def _integers(values: Values | Times, scale: float) -> list[int | None]:
     missing = ~np.isfinite(values)
     found: list[int | None] = np.rint(np.where(missing, 0, values) * scale).astype(int).tolist()
     for place in np.flatnonzero(missing).tolist():

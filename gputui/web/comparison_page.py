@@ -54,6 +54,7 @@ def comparison_page(comparison: Comparison) -> bytes:
         page.tiles(_changes(comparison)),
         tag("p.note.below", LOAD_IN_BRIEF),
         timeline_section(data["views"], summaries.panels, tag("label", "Line up at ", starts)),
+        page.section("Logged", page.table(compare.logged_table(comparison, _MOST_LABELS))),
         page.section(
             "Label by label",
             page.table(compare.change_table(comparison, _MOST_LABELS), kind="pairs"),

@@ -205,7 +205,7 @@ class Figure {
         .filter(({ isHidden }) => !isHidden)
         .map((line) => {
           const name = this.runs.length > 1 ? `${title}, ${line.name}` : hasKey ? line.name : title;
-          return { line, unit, head: `<span style="color:${cssValue(line.role)}">●</span> ${name}` };
+          return { line, unit, head: `<span style="color:${cssValue(line.role)}">●</span> ${asText(name)}` };
         }),
     );
     const decimals = this.range[1] - this.range[0] < 600 && !this.byClock ? 1 : 0;
@@ -225,16 +225,17 @@ class Figure {
   addChart({ title, unit, tall, ceiling, lines, hasKey }, readout) {
     const tops = lines.filter(({ isHidden }) => !isHidden).flatMap(({ whole }) => whole.high ?? whole.y);
     const top = tops.reduce((a, b) => Math.max(a, b), unit === "%" ? 100 : (ceiling ?? 0)) || 1;
+    const bottom = tops.reduce((a, b) => Math.min(a, b), 0);
     const axis = {
-      range: [-0.04 * top, 1.06 * top],
+      range: [bottom - 0.04 * (top - bottom), top + 0.06 * (top - bottom)],
       nticks: tall ? 6 : 4,
-      exponentformat: "none",
+      exponentformat: unit ? "none" : "SI",
       ticksuffix: " ",
     };
     const remark = `${unit}${ceiling ? `, of ${ceiling}` : ""}`;
     const above = 8 + LINE * (hasKey ? this.linesOfKey(`${title} ${remark}`, lines) : 1);
     const height = (tall ? 190 : 84) * (this.width > PRINTED_WIDTH ? 1 : 0.75);
-    const heading = `<b>${title}</b> <span style="color:${this.muted}">${remark}</span>`;
+    const heading = `<b>${asText(title)}</b> <span style="color:${this.muted}">${remark}</span>`;
     const yaxis = this.addSubplot(above, height, { axis, heading, ceiling });
     const carrier = { ...readout, y: readout.x.map(() => top / 2) };
     const legend = { legend: yaxis.replace("y", "legend"), showlegend: hasKey };

@@ -101,7 +101,9 @@ function lonePoints({ x, y }) {
 
 function readingText({ y, low, high, scale }, place, unit) {
   if (y[place] === null) return "not measured";
-  const [mean, least, most] = [y, low ?? y, high ?? y].map((it) => Math.round(it[place] * scale) / scale);
+  const [mean, least, most] = [y, low ?? y, high ?? y].map((it) =>
+    Number((Math.round(it[place] * scale) / scale).toPrecision(12)),
+  );
   return `${mean}${/^[%°]/.test(unit) ? "" : " "}${unit}${least < most ? ` (${least} to ${most})` : ""}`;
 }
 

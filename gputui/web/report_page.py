@@ -17,7 +17,7 @@ from gputui.model.system import HOST
 from gputui.reports.description import describe_system
 from gputui.reports.kernels.tables import describe_kernels, trace_warnings
 from gputui.reports.kernels.text import kernel_sections
-from gputui.reports.run import Run, tables
+from gputui.reports.run import Run, logged, tables
 from gputui.reports.run.causes import explained, leading_causes
 from gputui.reports.run.desktops import desktop_summary, desktop_table
 from gputui.reports.run.hosts import host_table
@@ -74,6 +74,8 @@ def report_page(run: Run) -> bytes:
         page.section("Jobs", page.table(job_table(run, _MOST_ROWS), run)),
         timeline_section(data["views"], summaries.panels),
         page.section("Labels", _labels(run, summaries)),
+        page.section("Throughput", page.table(logged.throughput_table(run, _MOST_ROWS))),
+        page.section("Logged values", page.table(logged.value_table(run, _MOST_ROWS))),
         page.section("Events", _events(run)),
         *(_about_gpu(run, one, place, summaries) for place, one in enumerate(run.whole.gpus)),
         _gpus(run),
