@@ -196,7 +196,7 @@ def stuck_collective():
     optimiser = adamw(model)
     while not clock.is_done():
         train_on_tokens(model, optimiser, random_tokens()).item()
-        if not FIXED and len(clock.times) > size(60, 40):
+        if not FIXED and clock.times and time.time() > clock.times[0] + 2:
             spin(30)
             clock.synchronize()  # cause
 
