@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 _UNKNOWN = 3
 _INTERVAL_S, _REMOTE_INTERVAL_S = 0.05, 0.1
-_PATIENCE_S = 0.8
+_TIMEOUT_S, _AROUND_S = 2.0, 0.5
+"""Of the whole command, and what it takes before and after its wait for the driver."""
+_STALL_SHARE = 0.4
+"""Of the timeout. A GPU that the driver has opened, and that is silent this long, has stalled."""
 _FEWEST_SAMPLES = 3
 """On a machine that is short of CPU these take longer, and so a late driver gets longer too."""
 _CLOSE_S = 0.1
@@ -87,7 +90,7 @@ class _Check(click.Command):
 @click.option(
     "--timeout",
     type=options.DURATION,
-    help="How long the driver may take to answer.  [default: 800ms]",
+    help="Answer within this long. A driver without persistence mode needs more.  [default: 2s]",
 )
 @options.importing
 def health(
@@ -108,7 +111,7 @@ def health(
     if files:
         found = _of_files(files, hosts, gpus, last)
     else:
-        found = _of_machines(options.for_ssh(hosts), gpus, last, timeout or _PATIENCE_S)
+        found = _of_machines(options.for_ssh(hosts), gpus, last, timeout or _TIMEOUT_S)
     from gputui.analysis.health import worst
     from gputui.reports.health import health_document, health_lines
 
@@ -123,10 +126,11 @@ def health(
 
 
 def _was_slow(found: "HostHealth") -> bool:
-    from gputui.model.system import DRIVER_SILENT, State
+    from gputui.analysis.health import NO_READINGS
+    from gputui.model.system import DRIVER_SILENT
 
-    stalls = (problem.kind == str(State.STALLED) for it in found.gpus for problem in it.problems)
-    return any(stalls) or any(it.endswith(DRIVER_SILENT) for it in found.unchecked)
+    unchecked = *found.unchecked, *(text for it in found.gpus for text in it.unchecked)
+    return any(it.endswith((DRIVER_SILENT, NO_READINGS)) for it in unchecked)
 
 
 def _of_files(
@@ -142,12 +146,13 @@ def _of_files(
 
 
 def _of_machines(
-    hosts: Sequence[str], gpus: Sequence[int] | None, last: float | None, patience: float
+    hosts: Sequence[str], gpus: Sequence[int] | None, last: float | None, timeout: float
 ) -> dict[str, "HostHealth"]:
     from gputui.control.protocol import Options
     from gputui.live.feed import Feed
 
     interval = _REMOTE_INTERVAL_S if hosts else _INTERVAL_S
+    patience, deadline = _STALL_SHARE * timeout, time.monotonic() + timeout - _AROUND_S
     feed = Feed(Options(interval, gpus, gpm=False, hosts=hosts, groups=_READ, patience=patience))
     try:
         # These load while the sampler starts.
@@ -157,8 +162,8 @@ def _of_machines(
         from gputui.model.timeline import Span
 
         live = LiveRecording(feed)
-        live.receive_until(lambda: any(map(len, live.hosts.values())) or _is_read(live, patience))
-        live.receive_until(lambda: _is_read(live, patience), SLOW_HOSTS_S + patience)
+        live.receive_until(lambda: any(map(len, live.hosts.values())) or _is_read(live, deadline))
+        live.receive_until(lambda: _is_read(live, deadline), SLOW_HOSTS_S + timeout)
     finally:
         feed.sampler.close(_CLOSE_S)
     if live.failure:
@@ -181,16 +186,16 @@ def _of_machines(
     }
 
 
-def _is_read(live: "LiveRecording", patience: float) -> bool:
+def _is_read(live: "LiveRecording", deadline: float) -> bool:
     """Or will not be."""
     down = {name for name, link in live.links.items() if link.problem}
-    return all(name in down or _has_told_all(it, patience) for name, it in live.hosts.items())
+    return all(name in down or _has_told_all(it, deadline) for name, it in live.hosts.items())
 
 
-def _has_told_all(timeline: "Timeline", patience: float) -> bool:
+def _has_told_all(timeline: "Timeline", deadline: float) -> bool:
     from gputui.analysis.health.checks import SLOW_READING
     from gputui.model.health import READ
-    from gputui.model.system import State
+    from gputui.model.system import DRIVER_SILENT, State
     from gputui.model.timeline import state_in
 
     if len(timeline) < _FEWEST_SAMPLES:
@@ -198,8 +203,9 @@ def _has_told_all(timeline: "Timeline", patience: float) -> bool:
     latest = timeline.readings(len(timeline) - 1)
     cards = (gpu for gpu in timeline.system.gpus if gpu.instance is None)
     # A host that is read through nvidia-smi sends no counters.
-    is_overdue = timeline.span.duration > patience and len(timeline) > 3 * _FEWEST_SAMPLES
-    return is_overdue or all(
+    if time.monotonic() > deadline and len(timeline) > 3 * _FEWEST_SAMPLES:
+        return True
+    return timeline.system.gpu_problem != DRIVER_SILENT and all(
         READ in timeline.health.at(gpu.key)
         and len(values := latest.get(gpu.key, {})) > 1
         and (SLOW_READING in values or SLOW_READING in gpu.missing)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import Protocol, runtime_checkable
 
 from gputui import debug
 from gputui.model.processes import Usage
@@ -20,6 +21,14 @@ _HAND_OVER_S = 0.025
 _STALLED_AFTER_S = 2.0
 _SLOW_KEEPS_S = 3.0
 _NOTHING = SlowReading({}, ())
+
+
+@runtime_checkable
+class SlowToStart(Protocol):
+    """A source whose sound driver may block for seconds as it opens its GPUs."""
+
+    def started_for(self) -> float:
+        """Seconds since it last got on with that, and 0 while it is at it."""
 
 
 class Poller:
@@ -77,6 +86,8 @@ class Poller:
         if self._collected is earlier or tick_start - asked >= max(
             _STALLED_AFTER_S, self._patience
         ):
+            if isinstance(self.source, SlowToStart):
+                blocked_for = min(blocked_for, self.source.started_for())
             self.state = State.STALLED if blocked_for >= self._patience else self.state
         elif isinstance(answer, State):
             self.state = answer

@@ -151,14 +151,16 @@ class Sampler(BaseSampler):
     async def start(self) -> None:
         """Open the GPUs, and take the readings that the first rates count from."""
         self._read_host()
-        patience = self._options.patience
-        finding, opening = patience or START_TIMEOUT_S, patience or _MAX_TIMEOUT_S
+        patience, began = self._options.patience, time.monotonic()
+        finding = patience or START_TIMEOUT_S
         await self._workers.run([self._find_gpus, self._describe_machine], finding)
+        opening = max(0, began + patience - time.monotonic()) if patience else _MAX_TIMEOUT_S
         await self._workers.run([poller.poll for poller in self._pollers], opening)
         for poller in self._pollers:
             poller.skip_answer()
         self._describe()
-        await self._follow_slurm()
+        if not patience:  # A check of health may be Slurm's own prolog.
+            await self._follow_slurm()
         if (pids := self._options.stacks) is not None:
             for pid in pids or (None,):
                 self._stacks.watch(pid, None)

@@ -70,9 +70,18 @@ def test_each_fault_has_its_status_and_action(gputui, driver, fault, expected):
 
 def test_a_hung_gpu_does_not_hang_the_check(gputui, driver):
     driver("hang", STANDIN_START=str(time.monotonic() - 4))
-    done = gputui("health", "--timeout", "2s")
+    done = gputui("health", "--timeout", "5s")
     first = "CRITICAL: GPU 1: stalled: the driver does not answer; restart the machine"
     assert (done.status, done.out.splitlines()[0]) == (2, first)
+
+
+def test_a_driver_that_is_slow_to_open_is_unknown_and_never_critical(gputui, driver):
+    driver("cold", STANDIN_START=str(time.monotonic() + 30))
+    done = gputui("health", "--json")
+    assert summary(done) == (3, "unknown", [("unknown", [])] * 2)
+    assert "--timeout 30s" in done.err
+    driver("cold", STANDIN_START=str(time.monotonic() - 1))
+    assert summary(gputui("health", "--json", *PATIENT)) == (0, "ok", [WELL, WELL])
 
 
 def test_an_earlier_xid_counts_for_health_and_free(gputui, driver, tmp_path, monkeypatch):

@@ -49,7 +49,7 @@ enum { TYPE_U32 = 1, TYPE_U64 = 3 };
 enum { SAMPLES_GPU = 1, SAMPLES_MEMORY };
 enum { CLOCK_OF_MEMORY = 2, EVENT_XID = 8 };
 enum { MAX_GPUS = 16, ROWS = sizeof TRACE / sizeof *TRACE };
-static const double STEP_S = 0.25, FAULT_AT_S = 4, FAULT_FOR_S = 20;
+static const double STEP_S = 0.25, FAULT_AT_S = 4, FAULT_FOR_S = 20, COLD_START_S = 1;
 static const u64 TOTAL = 85520809984, RESERVED = 503316480;
 static const u32 GPM_IDS[10] = {1, 2, 3, 5, 10, 11, 12, 13, 20, 21};
 
@@ -190,6 +190,7 @@ int nvmlDeviceGetCount_v2(u32 *out) {
 int nvmlDeviceGetHandleByIndex_v2(u32 i, Device **out) {
     if (i >= (u32)gpus) return INVALID;
     if (i == 0 && fault("denied")) return NO_PERMISSION;
+    while (fault("cold") && now() - started < COLD_START_S * (i + 1)) usleep(10000);
     *out = devices[i];
     return OK;
 }

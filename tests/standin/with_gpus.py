@@ -15,6 +15,7 @@ CAPTURE = HERE.parent / "captures" / "h100"
 FAULTS = [
     "lost",
     "hang",
+    "cold",
     "xid",
     "xid-fatal",
     "remap",

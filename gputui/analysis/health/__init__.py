@@ -24,6 +24,7 @@ __all__ = [
     "worst",
 ]
 
+NO_READINGS = "it has given no readings yet"
 _WARNS_FOR_S = 3600.0
 _FELL_OFF = 79
 
@@ -114,7 +115,7 @@ def _check(subject: Subject, all_events: Sequence[Event]) -> GpuHealth:
         problems.append(_silence(gpu, state, events))
         unchecked.append("everything else: it does not answer")
     else:
-        why_not = "it gave no readings" if state is State.OK else STATE_TEXT[state]
+        why_not = NO_READINGS if state is State.OK else STATE_TEXT[state]
         unchecked.append(f"everything: {why_not}")
     if not own:  # The event is all that a recording without counters has.
         lasting = (it for it in still_unhealthy(timeline.events) if it.gpu == gpu.key)

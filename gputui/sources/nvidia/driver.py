@@ -3,6 +3,7 @@
 import re
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -43,6 +44,7 @@ _USUAL_DELAY_S = 20.0
 """A guess on the long side: the driver does not publish it."""
 _IN_USE_FROM_MIB = 200
 """With less, the driver switches the memory off. A CUDA context holds more."""
+_LONGEST_START_S = 60.0
 
 
 def find_sources(request: Request) -> Discovery:
@@ -67,13 +69,37 @@ def find_sources(request: Request) -> Discovery:
     if sleep and count == 1 and sleep.is_worth_pausing_for and not _never_suspends(devices[0]):
         _shut_down()
         return Discovery([LaptopSource(devices[0], sleep, request)])
-    events = DriverEvents(request.report)
-    return Discovery([NvidiaSource(index, request, events) for index in range(count)])
+    events, start = DriverEvents(request.report), _Start()
+    return Discovery([NvidiaSource(index, request, events, start) for index in range(count)])
+
+
+class _Start:
+    """Without persistence mode, a GPU's first handle takes seconds, and holds up the other GPUs."""
+
+    def __init__(self) -> None:
+        self._waiting: list[None] = []
+        self.moved = time.monotonic()
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        self.moved = time.monotonic()
+        self._waiting.append(None)
+        try:
+            yield
+        finally:
+            self.moved = time.monotonic()
+            self._waiting.pop()
+
+    def over_for(self) -> float:
+        is_waiting, seconds = bool(self._waiting), time.monotonic() - self.moved
+        return 0.0 if is_waiting and seconds < _LONGEST_START_S else seconds
 
 
 class NvidiaSource:
-    def __init__(self, index: int, request: Request, events: DriverEvents) -> None:
+    def __init__(self, index: int, request: Request, events: DriverEvents, start: _Start) -> None:
         self._index, self._request, self._events = index, request, events
+        self._start, self._is_new = start, True
+        self.started_for = start.over_for
         self._device: Device | None = None
         self.gpus: tuple[Gpu, ...] = (Gpu.unidentified(index),)
         self.load_rate = 0
@@ -103,8 +129,11 @@ class NvidiaSource:
 
     def _open(self) -> Device:
         self._device = None
-        handle = _open_handle(self._index)
+        # A lost GPU is opened at every tick, which must not excuse another's stall.
+        start, self._is_new = self._start if self._is_new else _Start(), False
+        handle = _open_handle(self._index, start)
         device = Device(handle, self._index, self._request)
+        start.moved = time.monotonic()
         if self.gpus[0].uuid and not device.gpus[0].uuid:
             raise Unavailable(State.LOST)  # It must not come back under another key.
         self._device, self.gpus, self.load_rate = device, device.gpus, device.load_rate
@@ -120,7 +149,8 @@ class LaptopSource:
 
     def __init__(self, folder: Path, sleep: Sleep, request: Request) -> None:
         self._sleep, self._request = sleep, request
-        self._lock = threading.Lock()
+        self._lock, self._start = threading.Lock(), _Start()
+        self.started_for = self._start.over_for
         self._device: Device | None = None
         self._events: DriverEvents | None = None
         self._key = folder.name if sleep.is_suspended else None
@@ -167,10 +197,10 @@ class LaptopSource:
             return self._device.health.read(in_full=in_full)
 
     def _open(self) -> Device:
-        with _opening():
+        with _opening(), self._start.step():
             nvml.nvmlInit()
         try:
-            handle = _open_handle(0)
+            handle = _open_handle(0, self._start)
             device = Device(handle, 0, self._request, key=self._key)
         except BaseException:
             self._unload()
@@ -208,9 +238,10 @@ def _opening() -> Iterator[None]:
         raise Unavailable(State.DENIED if denied else State.LOST) from error
 
 
-def _open_handle(index: int) -> Handle:
+def _open_handle(index: int, start: _Start) -> Handle:
     with _opening():
-        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        with start.step():
+            handle = nvml.nvmlDeviceGetHandleByIndex(index)
         nvml.nvmlDeviceGetIndex(handle)
     return handle
 
