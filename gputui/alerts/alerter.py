@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from gputui import debug
+from gputui.alerts.claims import Claims
 from gputui.alerts.delivery import LINGER_S, Courier, targets_of
 from gputui.alerts.messages import CLEARED, RECORDING_FAILED, Alert
 from gputui.alerts.settings import AlertSettings
@@ -49,6 +50,7 @@ class Alerter:
     def open(self, options: Options, path: str | None, warn: Callable[[str], None]) -> Options:
         """Gives the options for the sampler. Until now it can be pickled, for a daemon."""
         self._path, self._warn, self._thread = path, warn, None
+        self._claims = Claims()
         self._updates: SimpleQueue[Update | None] = SimpleQueue()
         self._couriers = [Courier(target, warn) for target in targets_of(self._settings)]
         return replace(options, stream=True, reads_stacks=True)
@@ -162,4 +164,8 @@ class Alerter:
             alert = alert._replace(details=[note, *alert.details])
         debug.log(f"alert: {alert.kind}")
         for courier in self._couriers:
-            courier.send(alert)
+            to = courier.target.url or courier.target.command
+            if alert.incident is None or self._claims.take(
+                to, alert.host, alert.kind, alert.incident
+            ):
+                courier.send(alert)

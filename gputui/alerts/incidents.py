@@ -65,7 +65,7 @@ class Incidents:
             is_news = it.told is None or trouble.level > it.told
             if is_news and ((at_once and not trouble.may_pass) or now - it.began >= trouble.wait):
                 it.told = trouble.level
-                yield trouble.alert
+                yield trouble.alert._replace(incident=(key, trouble.level))
         for key in self._open.keys() - present.keys():
             it = self._open[key]
             if it.told is None:
@@ -82,6 +82,7 @@ def _cleared(it: _Incident) -> Alert:
     return alert._replace(
         kind=CLEARED,
         clears=alert.kind,
+        incident=it.trouble.key,
         time=it.seen,
         since=since,
         what=it.trouble.over,

@@ -34,6 +34,8 @@ class Alert(NamedTuple):
     """When what led to it began."""
     look: str | None = None
     """The command that opens that moment."""
+    incident: object = None
+    """With the host and the kind, the same for all recorders that see it. None if only one can."""
 
     @property
     def title(self) -> str:

@@ -31,6 +31,8 @@ _GROWTH_WINDOWS_S = 3600.0, 600.0, 60.0, 8.0
 _GROWTH_PARTS, _LEAST_STEP = 4, 0.0005
 _STAYS_FULL_S = 10.0
 """Growth that stops short within this was a load, and a job that dies within it says so itself."""
+_TOO_SOON_S = 20.0
+"""Nobody can act on a warning of less, so it waits for the growth to stop, or the job to fail."""
 _CASCADE_S, _STALL_S, _WARNING_S, _WARNING_CALM_S = 2.0, 5.0, 30.0, 600.0
 _LOST_S, _BACK_S = 5.0, 30.0
 
@@ -121,7 +123,8 @@ def filling_memory(look: Look) -> Iterator[Trouble]:
             growth = _growth(look, fullest)
             if growth or (key in look.incidents and shares[fullest] >= _FULL_FROM):
                 alert = _filling(look, state, fullest, growth)
-                yield Trouble(key, alert, f"{name_of(state.job)} has room again", _STAYS_FULL_S)
+                wait = math.inf if growth and growth[1] < _TOO_SOON_S else _STAYS_FULL_S
+                yield Trouble(key, alert, f"{name_of(state.job)} has room again", wait)
 
 
 def _gpu(look: Look, key: str) -> Gpu:

@@ -175,7 +175,7 @@ def _ended(look: troubles.Look, ending: Ending, span: Span) -> Alert:
     is_cut_off = ending.outcome == "stopped" and signal != "SIGINT"
     kind = kinds.JOB_FAILED if ending.has_failed or is_cut_off else kinds.JOB_ENDED
     alert = look.alert(kind, f"{ending.name} {ending.text}", details, gpus, job)
-    return alert._replace(time=ending.time)
+    return alert._replace(time=ending.time, incident=exit_.pid if exit_ else job and job.id)
 
 
 def _joined(alerts: Sequence[Alert]) -> Iterator[Alert]:
@@ -187,6 +187,7 @@ def _joined(alerts: Sequence[Alert]) -> Iterator[Alert]:
                 what=f"{first.what} (and {len(others)} more)",
                 details=[*first.details, *(it.what for it in others)],
                 gpus=[tag for it in (first, *others) for tag in it.gpus],
+                incident=sorted(ascii(it.incident) for it in (first, *others)),
             )
         else:
             yield from (first, *others)

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _CHOSEN = "gputui.alerts"
 _TEST = "notify_test"
+_INSTALL = "install it with: pip install 'gputui[notify]'"
 
 
 def notifying(command: Command) -> Command:
@@ -69,8 +71,13 @@ def given_alerts() -> dict[str, Sequence[str]]:
     return chosen
 
 
-def chosen_alerts(given: Mapping[str, Sequence[str]]) -> "AlertSettings | None":
-    """With the settings. None if they have nowhere to go. A test is sent, and ends the program."""
+def chosen_alerts(
+    given: Mapping[str, Sequence[str]], *, optional: bool = False
+) -> "AlertSettings | None":
+    """With the settings. None if they have nowhere to go. A test is sent, and ends the program.
+
+    The settings serve every environment, so an `optional` user of them runs on without Apprise.
+    """
     from gputui.alerts.settings import load_settings
 
     chosen = load_settings().overridden(given)
@@ -79,7 +86,11 @@ def chosen_alerts(given: Mapping[str, Sequence[str]]) -> "AlertSettings | None":
             raise click.UsageError("say where alerts go, with --notify or --notify-command")
         return None
     if chosen.notify and not find_spec("apprise"):
-        raise GputuiError("--notify needs Apprise; install it with: pip install 'gputui[notify]'")
+        if given or is_test() or not optional:
+            raise GputuiError(f"--notify needs Apprise; {_INSTALL}")
+        say(f"gputui: no alert goes to the addresses in your settings without Apprise; {_INSTALL}")
+        if not (chosen := replace(chosen, notify=())).has_targets:
+            return None
     if not (given.keys() - {"notify_if"}):
         _warn_if_readable()
     if is_test():
@@ -88,7 +99,7 @@ def chosen_alerts(given: Mapping[str, Sequence[str]]) -> "AlertSettings | None":
 
 
 def chosen_alerter() -> "Alerter | None":
-    if not (chosen := chosen_alerts(given_alerts())):
+    if not (chosen := chosen_alerts(given_alerts(), optional=True)):
         return None
     from gputui.alerts.alerter import Alerter
 

@@ -15,8 +15,10 @@ import psutil
 import pytest
 from aiosmtpd.smtp import SMTP
 
+from gputui.alerts.claims import Claims
 from gputui.alerts.delivery import Courier, Target
 from gputui.alerts.messages import Alert
+from gputui.control.client import runtime_folder
 from gputui.folders import settings_file
 from gputui.history.places import Place
 from gputui.sources.secrets import masked_command
@@ -180,6 +182,25 @@ def test_a_wrapped_job_is_told_of_and_its_target_is_nowhere(shell, monkeypatch, 
     assert SECRET not in " ".join([*seen, err, Path("debug.log").read_text()])
     opened = gputui(*shlex.split(alert["text"].splitlines()[-1])[1:])
     assert (opened.status, "ValueError" in opened.out) == (0, True)
+
+
+def test_one_recorder_tells_an_incident_and_a_later_one_is_news_again():
+    Path(runtime_folder()).mkdir(0o700, parents=True, exist_ok=True)
+    one, other = Claims(), Claims()
+    time.sleep(0.02)  # The times of files are coarse.
+    assert [one.take("hung"), other.take("hung"), other.take("full")] == [True, False, True]
+    assert Claims().take("full")
+    time.sleep(0.02)
+    assert [other.take("hung"), one.take("hung")] == [True, False]
+
+
+def test_a_job_runs_though_its_settings_want_an_apprise_that_is_missing(shell):
+    write(settings_file(), f"[alerts]\nnotify = 'json://127.0.0.1:1'\nnotify_command = '{TO_FILE}'")
+    write(Path("hidden/sitecustomize.py"), "import sys; sys.modules['apprise'] = None")
+    hiding = "env", f"PYTHONPATH=hidden{os.pathsep}{os.environ.get('PYTHONPATH', '')}"
+    status, _, err = shell.run("record", "--", "true", before=hiding)
+    assert (status, "without Apprise" in err) == (0, True)
+    assert [it["kind"] for it in told()] == ["job-ended"]
 
 
 def test_a_failed_recording_is_told_to_the_settings_target(shell):

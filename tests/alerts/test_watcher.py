@@ -200,6 +200,13 @@ def test_a_leak_is_told_before_the_memory_is_full():
     assert machine.run(40, mem_used_mib=78_000) + machine.run(20) == ["cleared"]
 
 
+def test_a_leak_too_fast_to_act_on_is_told_only_by_the_jobs_end():
+    machine = Machine()
+    assert machine.run(100, mem_used_mib=5000, growth=740) == []
+    machine.exit(1, Uncaught("OutOfMemoryError", out_of="gpu"))
+    assert machine.run(10, GONE) == ["job-failed"]
+
+
 def test_memory_that_is_taken_by_design_is_not():
     loading, greedy = Machine(), Machine()
     assert (

@@ -2,6 +2,7 @@
 
     python tests/hardware/check_health.py FOLDER [--simulated]
 
+Nothing is muted, so each job's end is told, and that is all that the healthy one may send.
 It takes about a minute and a half, and exits with 1 on a miss. With --simulated it rehearses the
 jobs under `tests/standin/with_gpus.py --simulate`, and compares with the captured `nvidia-smi -q`.
 """
@@ -109,17 +110,17 @@ def alerts_of(folder, name):
 def main():
     folder = Path(sys.argv[1]).resolve()
     (folder / "gputui").mkdir(parents=True, exist_ok=True)
-    settings = f'[alerts]\nmute = ["job-ended"]\nhung_after = "{HUNG_AFTER_S}s"\n'
+    settings = f'[alerts]\nhung_after = "{HUNG_AFTER_S}s"\n'
     (folder / "gputui/settings.toml").write_text(settings)
     results = {"health agrees with nvidia-smi": check_health(folder)}
-    for name, kind, words in (
-        ("hung", "job-hung", "alerting_job.py:"),
-        ("out_of_memory", "job-failed", "out of GPU memory"),
+    for name, kinds, words in (
+        ("hung", ["job-hung", "job-ended"], "alerting_job.py:"),
+        ("out_of_memory", ["job-failed"], "out of GPU memory"),
+        ("healthy", ["job-ended"], "finished with status 0"),
     ):
-        found = [(told, words in text) for told, text in alerts_of(folder, name)]
-        results[f"{name} sends one {kind}"] = found == [(kind, True)]
-    is_silent = not alerts_of(folder, "healthy")
-    results["a healthy run sends nothing"] = is_silent
+        found = alerts_of(folder, name)
+        is_met = [kind for kind, _ in found] == kinds and words in found[0][1]
+        results[f"{name} sends just {' and '.join(kinds)}"] = is_met
     print(*(f"{'ok  ' if is_met else 'MISS'} {name}" for name, is_met in results.items()), sep="\n")
     sys.exit(not all(results.values()))
 
