@@ -13,7 +13,7 @@ from gputui.reports.usage import Usage
 from gputui.reports.usage.reading import book_of_recording
 from gputui.reports.usage.text import fitted
 from gputui.text import aligned
-from tests.support.lab import Stay, shared_day
+from tests.support.lab import Stay, lab_timeline, shared_day
 from tests.support.shared import REPOSITORY
 from tests.support.timelines import save
 
@@ -29,11 +29,20 @@ def rows(done):
 
 def test_the_table_the_waste_and_the_gap(gputui, day):
     lines = [" ".join(line.split()) for line in gputui("usage", day).out.splitlines()]
-    assert "Jobs held 72% of the 69.0 GPU-hours measured, and left 60% of that idle." in lines
-    assert "user2 1 23.0 h 2.0 h 21.0 h 91% 1.6 h 19.5 GiB 3.38 kWh 1 running" in lines
-    assert "user1 1 18.0 h 9.0 h 9.0 h 50% 7.3 h 19.5 GiB 6.66 kWh 1 finished" in lines
+    assert lines[3].startswith("Jobs held 72% of the 69.0 GPU-hours measured, and left 60% of that")
+    assert "user2 1 23.0 h 2.0 h 21.0 h 91% 8% 1.6 h 19.5 GiB 3.38 kWh 1 running" in lines
+    assert "user1 1 18.0 h 9.0 h 9.0 h 50% 45% 7.3 h 19.5 GiB 6.66 kWh 1 finished" in lines
     assert lines[lines.index("Waste") + 1].startswith("21.0 GPU-hours user2's ipykernel (job 2)")
     assert lines[-1].endswith("counted nowhere: 3.0 GPU-hours (1h from 2026-01-02 06:00).")
+
+
+def test_a_job_that_is_always_busy_and_mostly_pauses_shows_its_load(gputui):
+    rests = [(at + 20, at + 60) for at in range(0, 540, 60)]
+    stay = Stay("user1", (0,), 0, 560, 1, load=70, rests=rests)
+    path = save(lab_timeline([stay], range(0, 561, 10), gpus=1, interval=10), Path("duty.gpd"))
+    row = rows(gputui("usage", path, "--json"))["user1"]
+    assert (row["idle_gpu_hours"], row["load_pct"]) == (0, pytest.approx(25))
+    assert "While held, the mean load was 25%." in " ".join(gputui("usage", path).out.split())
 
 
 def test_a_narrow_terminal_keeps_who_how_much_and_how_it_ended(day):

@@ -40,6 +40,8 @@ class Totals:
     """While held."""
     peak_mib: float | None
     """The most on one GPU."""
+    load_pct: float | None = None
+    """The mean while held. Unlike the busy hours, it counts every pause."""
     jobs: list[PastJob] = field(default_factory=list)
     measured_h: float | None = None
     """With the next four, known of GPUs and hosts."""
@@ -166,6 +168,10 @@ def _summed(
             places, peaks.tolist(), *columns, strict=True
         )
     ]
+    shares = np.where(np.isnan(runs["load"]), np.nan, runs["share"])
+    for row, load_h, read_h in zip(found, total(runs["load"]), total(shares), strict=True):
+        # Beside a job that rests, one may do more of a GPU's work than it has of its time.
+        row.load_pct = min(100.0, 100 * load_h / read_h) if read_h and load_h is not None else None
     pairs = np.unique(groups * (width := len(book.jobs) + 1) + runs["holder"] + 1)
     for group, holder in zip(*np.divmod(pairs, width), strict=True):
         found[group].jobs += [book.jobs[holder - 1]] if holder else []

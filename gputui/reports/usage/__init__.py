@@ -25,7 +25,7 @@ OUTCOME_WORDS = {
     "out-of-ram": "out of RAM",
     "timed-out": "timed out",
 }
-_FIGURES = "Held", "Busy", "Idle", "Idle %", "SM-hours", "Peak memory", "Energy"
+_FIGURES = "Held", "Busy", "Idle", "Idle %", "Load", "SM-hours", "Peak memory", "Energy"
 _MOST_GAPS = 3
 
 
@@ -86,7 +86,10 @@ class Usage:
         text = f"{self.subject} held {share} of the {in_words(measured)} measured"
         if total.idle_h is None:
             return f"{text}."
-        return f"{text}, and left {total.idle_h / total.held_h:.0%} of that idle."
+        text += f", and left {total.idle_h / total.held_h:.0%} of that idle."
+        if total.load_pct is None:
+            return text
+        return f"{text} While held, the mean load was {total.load_pct:.0f}%."
 
     @property
     def caveats(self) -> list[str]:
@@ -147,6 +150,7 @@ class Usage:
             *first,
             *map(format_hours, (row.held_h, row.busy_h, row.idle_h)),
             format_value(idle, "%"),
+            format_value(row.load_pct and round(row.load_pct), "%"),
             format_hours(row.sm_h),
             format_value(row.peak_mib, "MiB"),
             format_wh(row.energy_wh),

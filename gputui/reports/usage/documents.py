@@ -61,6 +61,7 @@ def _row(usage: Usage, row: Totals, by: By) -> Document:
         "gpu_hours": rounded(row.held_h),
         "busy_gpu_hours": rounded(row.busy_h),
         "idle_gpu_hours": rounded(row.idle_h),
+        "load_pct": rounded(row.load_pct),
         "sm_hours": rounded(row.sm_h),
         "peak_mem_mib": rounded(row.peak_mib),
         "energy_wh": rounded(row.energy_wh),

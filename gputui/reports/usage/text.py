@@ -6,7 +6,7 @@ from gputui.reports.usage import Usage, in_words, without, without_blanks
 from gputui.text import aligned, cell_width, shortened
 
 _MOST_ROWS, _MOST_WASTE = 50, 8
-_SHED_FIRST = "Busy", "SM-hours", "Idle %", "Peak memory", "Energy", "GPUs", "Free", "Start"
+_SHED_FIRST = "Busy", "SM-hours", "Idle %", "Peak memory", "Energy", "GPUs", "Free", "Start", "Load"
 
 
 def write_usage(out: TextWriter, usage: Usage, by: By, room: int | None) -> None:
