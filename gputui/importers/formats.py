@@ -55,13 +55,15 @@ def _is_ncu(source: Source) -> bool:
 
 _PROFILES: dict[str, Callable[[Source], object]] = {
     "ncu:read_report": lambda source: source.magic.startswith(b"NVR\0"),
-    "rocprof:read_database": lambda source: source.magic == b"SQLite format 3\0",
+    "nsys:read_report": lambda source: source.magic == b"NVIDIA Tegra Pro",
+    "database:read": lambda source: source.head.startswith("SQLite format 3"),
     "traces:read_trace": _is_json_trace,
     "rcp:read_trace": lambda source: _RCP_TRACE.search(source.head),
     "rcp:read_counters": lambda source: has_table(source, tables.RCP_LAYOUTS),
     "rocprof:read_csv": lambda source: has_table(source, tables.ROCPROF_LAYOUTS),
     "intel:read_unitrace": _is_unitrace,
     "intel:read_oneprof": lambda source: has_table(source, tables.ONEPROF_LAYOUTS),
+    "nsys_stats:read_csv": lambda source: has_table(source, tables.NSYS_LAYOUTS),
     "ncu:read_csv": _is_ncu,
 }
 """Each reader in `profilers`, which is imported only when its test is the first to pass."""

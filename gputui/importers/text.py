@@ -65,10 +65,18 @@ class TextFile:
         with self.path.open("rb") as file:
             return file.read(16)
 
+    @cached_property
+    def head(self) -> str:
+        head = ""
+        for text in self.texts():
+            if len(head := head + text) >= limits.HEAD_CHARACTERS:
+                break
+        return head[: limits.HEAD_CHARACTERS]
+
     def texts(self) -> Iterator[str]:
         """In portions of any size, with every line end as a newline."""
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-        for text in webencodings.iter_decode(self._chunks(), "utf-8")[0]:
+        for text in webencodings.iter_decode(self.chunks(), "utf-8")[0]:
             # A power cut leaves NULs, and files that were joined each bring a byte-order mark.
             yield line_ends.decode(text.replace("\0", "").replace("\ufeff", ""))
         yield line_ends.decode("", final=True)
@@ -86,7 +94,7 @@ class TextFile:
                 )
             yield whole
 
-    def _chunks(self) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[bytes]:
         size, done = self.path.stat().st_size, 0
         with gzip.open(self.path) if self.magic.startswith(GZIP) else self.path.open("rb") as file:
             try:

@@ -40,6 +40,7 @@ from gputui.importers.logs.timing import (
     spread,
     unix_times,
 )
+from gputui.importers.refusals import refusal
 from gputui.importers.text import Count, LineTooLong, TextFile, excerpt
 from gputui.importers.times import Base, TimestampParser
 from gputui.model.annotations import MAX_LABEL_LENGTH, Event, Label
@@ -75,6 +76,15 @@ class _Log:
 
 
 def read_log(path: Path, hints: Hints) -> _Log:
+    try:
+        return _read_log(path, hints)
+    except GputuiError:
+        if known := refusal(TextFile(path, limits.MAX_LOG_BYTES, limits.SPLIT_LOG).head):
+            raise GputuiError(known) from None
+        raise
+
+
+def _read_log(path: Path, hints: Hints) -> _Log:
     status = path.stat()
     parser, rows = _parse(path, hints)
     if (settled := _settled(hints, parser, rows)) != hints:

@@ -1,9 +1,6 @@
 """Nsight Compute's `--csv` pages, and its `.ncu-rep`, which only NVIDIA's tools can convert."""
 
-import os
 import re
-import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +13,7 @@ from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.limits import check_profile_limit
 from gputui.importers.profilers import tables
+from gputui.importers.profilers.converters import convert, find_tool
 from gputui.importers.profilers.profile import Device, Profile, as_shape, bounded, shape
 from gputui.importers.profilers.tables import Header, Row, Source, key, rows
 from gputui.model.kernels import Operation, Shape, Total
@@ -320,23 +318,17 @@ def read_report(source: Source) -> Profile:
         table = Path(folder, "report.csv")
         # Each reads only reports up to its own version, so the second may succeed.
         for command in _converters(str(source.path.resolve())):
-            if (failure := _convert(command, table)) is None:
+            if (failure := convert(command, table)) is None and table.stat().st_size:
                 return read_csv(Source(table, "point"))
-            problem = f"{failure}; it may be damaged, or from a newer Nsight Compute"
+            failure = f"failed: {failure}" if failure else "found no kernels in it"
+            problem = (
+                f"NVIDIA's reader {failure}; it may be damaged, or from a newer Nsight Compute"
+            )
     raise GputuiError(problem)
 
 
 def find_ncu() -> Path | None:
-    """On PATH, else in the toolkit that the environment names, else the newest installed."""
-    homes = filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")))
-    places = ["ncu", *(str(Path(home, "bin", "ncu")) for home in homes)]
-    for pattern in NCU_LOCATIONS:
-        places += sorted(map(str, Path("/").glob(pattern)), key=_version, reverse=True)
-    return next((Path(found) for found in map(shutil.which, places) if found), None)
-
-
-def _version(path: str) -> list[int]:
-    return [int(number) for number in re.findall(r"[0-9]+", path)]
+    return find_tool("ncu", NCU_LOCATIONS)
 
 
 def _converters(report: str) -> Iterator[list[str]]:
@@ -345,25 +337,3 @@ def _converters(report: str) -> Iterator[list[str]]:
         yield [sys.executable, "-c", _READER, script, report]
     if tool := find_ncu():
         yield [str(tool), "--import", report, *_AS_CSV]
-
-
-def _convert(command: list[str], table: Path) -> str | None:
-    """Why it failed, if it did."""
-    try:
-        with table.open("wb") as output:
-            done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.PIPE,
-                env={**os.environ, "LC_ALL": "C", "PYTHONUTF8": "1"},
-                timeout=limits.CONVERSION_S,
-                check=False,
-            )
-    except subprocess.TimeoutExpired:
-        raise GputuiError(f"converting it took over {limits.CONVERSION_S} s") from None
-    if not done.returncode:
-        return None if table.stat().st_size else "NVIDIA's reader found no kernels in it"
-    said = f"{Source(table).head}\n{done.stderr.decode(errors='replace')}".strip()
-    reason = said.rpartition("\n")[2].removeprefix("==ERROR== ")[:200].rstrip(".")
-    return f"NVIDIA's reader failed: {plain(reason) or f'status {done.returncode}'}"

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from gputui.model.kernels import (
     Total,
     Work,
 )
-from gputui.model.kernels.log import NO_ROWS, Batch
+from gputui.model.kernels.log import NO_ROWS, Batch, Integers
 from gputui.model.plausibility import Checker
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import Gpu, State, System
@@ -44,6 +44,8 @@ _Place = tuple[int, str]
 _MAX_TITLE_LENGTH = 200
 
 _MS = 10**6
+UNKNOWN = -1
+"""In place of the time or the id of the call that launched some work."""
 
 
 class Device(NamedTuple):
@@ -81,6 +83,8 @@ class Profile:
         self.markers: list[Marker] = []
         self.readings: list[Reading] = []
         self.warnings: list[str] = []
+        self.unread: dict[str, None] = {}
+        """The sampled metrics that gputui has none for."""
         self.why_empty = "it holds no kernels"
         """What to say if there is nothing in it to show."""
         self.markers_left_out = self.without_own_counters = 0
@@ -191,6 +195,21 @@ def bounded(number: int | None) -> int | None:
     return number if number is not None and 0 <= number < LATEST_NS // 2 else None
 
 
+def on_the_gpu(
+    markers: Iterable[Marker], calls: Integers, starts: Integers, ends: Integers
+) -> Iterator[Marker]:
+    """The GPU runs behind the host, so each range moves to the work that it launched."""
+    order = calls.argsort(kind="stable")[np.count_nonzero(calls == UNKNOWN) :]
+    calls, starts = calls[order], starts[order]
+    done_by = np.maximum.accumulate(np.append(0, ends[order]))
+    for marker in markers:
+        first, stop = calls.searchsorted((marker.start, marker.end))
+        start = max(marker.start, int(done_by[first]))
+        if stop > first:
+            start = min(start, int(starts[first:stop].min()))
+        yield Marker(marker.name, start, max(marker.end, int(done_by[stop])))
+
+
 def assemble(profiles: Sequence[Profile]) -> Timeline:
     first = profiles[0]
     if others := [it for it in profiles if (it.tool, it.dated) != (first.tool, first.dated)]:
@@ -275,10 +294,12 @@ def _gpus(profiles: Sequence[Profile]) -> dict[_Place, Gpu]:
 
 def _system(profiles: Sequence[Profile], gpus: Sequence[Gpu]) -> System:
     hosts = {profile.host for profile in profiles if profile.host}
+    unread = storable(", ".join({name: None for it in profiles for name in it.unread})[:1000])
     return System(
         host_name=_short(hosts.pop()) if len(hosts) == 1 else None,
         gpus=tuple(sorted(gpus, key=lambda gpu: gpu.order)),
-        details={"Imported from": profiles[0].tool},
+        details={"Imported from": profiles[0].tool}
+        | ({"Metrics not read": unread} if unread else {}),
         dated=profiles[0].dated,
     )
 
@@ -297,9 +318,10 @@ def _label(marker: Marker, number: int) -> Label:
 
 
 def _drop_duplicates(profiles: Sequence[Profile]) -> None:
-    """rocprof writes one run in several formats, if asked to."""
+    """rocprof writes one run in several formats, if asked to, and nsys in several summaries."""
     by_size = sorted(profiles, key=lambda profile: -len(profile.launches))
     markers: set[Marker] = set()
+    summaries: set[tuple[Work, int, int]] = set()
     for place, profile in enumerate(by_size):
         for larger in (it for it in by_size[:place] if it.rank == profile.rank):
             own, other = profile.launches, larger.launches
@@ -309,6 +331,14 @@ def _drop_duplicates(profiles: Sequence[Profile]) -> None:
                 profile.counters, profile.counted_starts = [], []
         profile.markers = [marker for marker in profile.markers if marker not in markers]
         markers.update(profile.markers)
+        sums = {work: _summed(profile.totals, work) for work in Work}
+        profile.totals = [it for it in profile.totals if sums[it.operation.work] not in summaries]
+        summaries.update(it for it in sums.values() if it[2])
+
+
+def _summed(totals: Sequence[Total], work: Work) -> tuple[Work, int, int]:
+    own = [it for it in totals if it.operation.work is work]
+    return work, sum(it.launches for it in own), sum(it.total_ns or 0 for it in own)
 
 
 def _choose_kernels(profiles: Sequence[Profile]) -> None:

@@ -2,17 +2,14 @@
 
 import json
 import re
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import lru_cache
-from itertools import count
-from pathlib import Path
 
-from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.limits import check_profile_limit
 from gputui.importers.profilers import tables
+from gputui.importers.profilers.database import Database
 from gputui.importers.profilers.profile import (
     Device,
     Profile,
@@ -33,7 +30,6 @@ from gputui.importers.profilers.tables import (
 )
 from gputui.importers.text import is_missing
 from gputui.model.kernels import Operation, Total, Work
-from gputui.text import plain
 
 _SUFFIXES = " [clone .kd]", " (.kd)", ".kd"
 _COPY = re.compile(r"MEMORY_COPY_\w+|Copy(Host|Device)To(Host|Device)(2D)?|FillBuffer")
@@ -69,10 +65,6 @@ _HOST_CALL = re.compile(
 )
 _HOST_SUMMARY = re.compile(r"(\b|_)(api|domain|hip|hsa|allocation|memory)_stats\b")
 """The summaries of calls have the same columns as that of kernels."""
-
-_STEPS_PER_CHECK = 100_000
-_STEPS_PER_BYTE = 50
-_FREE_CHECKS = 100
 
 _TIME_COLUMNS = {"start": "Start_Timestamp", "end": "End_Timestamp"}
 _DISPATCH_COLUMNS = {
@@ -294,52 +286,18 @@ def _agent(written: str) -> str:
     return written.lower().removeprefix("agent").strip()
 
 
-def read_database(source: Source) -> Profile:
-    source.bad_lines.noun = "row"
-    try:
-        with closing(_opened(source.path)) as database:
-            if "agent_abs_index" not in _view_columns(database, "kernels"):
-                raise GputuiError("it is an SQLite database, but not one that rocprofv3 wrote")
-            profile = _Tables().read(
-                row for view in _VIEWS for row in _view_rows(source, database, view)
-            )
-    except sqlite3.Error as error:
-        if str(error) == "interrupted":
-            raise GputuiError("its views take far more work than its size explains") from None
-        raise GputuiError(f"SQLite cannot read it: {plain(str(error)[:200])}") from error
-    except UnicodeDecodeError as error:  # SQLite's own message quotes the damage.
-        raise GputuiError("SQLite cannot read it: its schema is damaged") from error
+def read_database(database: Database) -> Profile:
+    profile = _Tables().read(row for view in _VIEWS for row in _view_rows(database, view))
     profile.why_empty = "it holds no kernels, copies or markers; run rocprofv3 with --kernel-trace"
     return profile
 
 
-def _opened(path: Path) -> sqlite3.Connection:
-    """Unless it is immutable, SQLite makes files beside a database even to read it."""
-    path = path.resolve()
-    journals = [it for end in ("-wal", "-journal") if (it := Path(f"{path}{end}")).exists()]
-    mode = "mode=ro" if journals else "mode=ro&immutable=1"
-    database = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)
-    database.text_factory = lambda stored: stored.decode(errors="replace")
-    # A view is a program, which need never end.
-    size = sum(it.stat().st_size for it in (path, *journals))
-    allowed, checks = _FREE_CHECKS + size * _STEPS_PER_BYTE // _STEPS_PER_CHECK, count()
-    database.set_progress_handler(lambda: next(checks) > allowed, _STEPS_PER_CHECK)
-    return database
-
-
-def _view_columns(database: sqlite3.Connection, view: str) -> set[str]:
-    return {name.lower() for _, name, *_ in database.execute(f"PRAGMA table_info({view})")}
-
-
-def _view_rows(source: Source, database: sqlite3.Connection, view: str) -> Iterator[Row]:
-    present = _view_columns(database, view)
+def _view_rows(database: Database, view: str) -> Iterator[Row]:
+    present, source = database.columns(view), database.source
     wanted = {column: name for column, name in _VIEWS[view].items() if column in present}
     header = Header(list(wanted.values()))
-    if not wanted:
-        return
-    markers_only = " WHERE category LIKE 'MARKER%'" * ("category" in wanted)
-    query = f"SELECT {', '.join(f'[{column}]' for column in wanted)} FROM {view}{markers_only}"
-    for source.line, values in enumerate(database.execute(query), 1):
+    where = "category LIKE 'MARKER%'" if "category" in wanted else "1"
+    for values in database.select(view, " ".join(wanted), where) if wanted else ():
         row = Row(source, header, ["" if value is None else str(value) for value in values])
         # A marker's name is that of the function called, and its text is kept apart.
         if row["extra"]:

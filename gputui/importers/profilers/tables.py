@@ -47,14 +47,6 @@ class Source(TextFile):
         self.bad_values = Count("value", "could not be read")
         self._numbers: dict[str, float | None] = {}
 
-    @cached_property
-    def head(self) -> str:
-        head = ""
-        for text in self.texts():
-            if len(head := head + text) >= limits.HEAD_CHARACTERS:
-                break
-        return head[: limits.HEAD_CHARACTERS]
-
     def skip(self, text: str) -> None:
         """Count the current line as unreadable."""
         self.bad_lines.add(self.line, excerpt(text))
@@ -127,6 +119,19 @@ ROCPROF_LAYOUTS = layouts(
     "name calls totaldurationns",
     "agenttype logicalnodeid",
     "kind operation starttimestamp",
+)
+NSYS_LAYOUTS = layouts(
+    *(
+        columns.format(unit)
+        for unit in ("ns", "us", "µs", "μs", "ms", "s", "nsec", "usec", "msec", "sec", "")
+        for columns in (
+            *("start{0} duration{0} corrid", "start{0} duration{0} rangeid"),
+            *("projectedstart{0} name", "kernelstart{0} kerneldur{0}", "kavg{0} kernelname"),
+            *("time totaltime{0} stddev{0}", "totaltime{0} instances", "totaltime{0} numcalls"),
+            *("totaltime{0} operation", "totaltime{0} kerninst", "totalprojtime{0} range"),
+        )
+    ),
+    "totalmb operation",
 )
 RCP_LAYOUTS = layouts("method executionorder", "executionorder globalworksize")
 ONEPROF_LAYOUTS = layouts("subdeviceid gputimens", "kernel subdeviceid startns endns")
@@ -231,14 +236,18 @@ def has_table(source: Source, wanted: Layouts) -> bool:
     return bool(possible) and any(_header(line, possible) for line in source.head.split("\n"))
 
 
-def rows(source: Source, wanted: Layouts, *, unquoted: str = "") -> Iterator[Row]:
-    """`unquoted` is a column whose text is not quoted, though it may hold the separator."""
+def rows(
+    source: Source, wanted: Layouts, *, unquoted: str = "", until: re.Pattern[str] | None = None
+) -> Iterator[Row]:
+    """`unquoted` is a column that may hold the separator, unquoted. `until` ends a table."""
     header: Header | None = None
     title, width = "", 0
     for line in source.lines():
         if "==" in line and (found := _TITLE.fullmatch(line)):
             header, title = None, key(found[1])
             continue
+        if until and until.match(line):
+            header = None
         cells = (csv_cells(line, header.separator) or [line] * _FEWEST_CELLS) if header else []
         if not any(map(str.isdecimal, cells)) and (new := _header(line, wanted, title)):
             header, width = new, 0

@@ -16,11 +16,20 @@ from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.limits import check_profile_limit
 from gputui.importers.profilers import intel, ncu
-from gputui.importers.profilers.profile import Device, Marker, Profile, as_shape, bounded
+from gputui.importers.profilers.profile import (
+    UNKNOWN,
+    Device,
+    Marker,
+    Profile,
+    as_shape,
+    bounded,
+    on_the_gpu,
+)
 from gputui.importers.profilers.rocprof import kernel_name, work_of
 from gputui.importers.profilers.tables import TRACE_EVENTS, Source
 from gputui.importers.text import excerpt
 from gputui.model.kernels import LATEST_NS, NO_SIZE, Launches, Operation, Shape, Work
+from gputui.model.kernels.log import Integers
 from gputui.text import count, storable
 
 _Event = dict[str, Any]
@@ -47,7 +56,6 @@ _WORK = {
 }
 _CALLS = {"cuda_runtime", "cuda_driver", "xpu_runtime", "Runtime"}
 _YEAR_2001_NS = 10**18
-_UNKNOWN = -1
 _DRIFT_NS = 10**9
 """More than the clocks of host and GPU ever differ."""
 _OVERLAP_NS = 10**6
@@ -271,7 +279,8 @@ class _TorchTrace:
                 " without profiler_metrics"
             )
             return profile
-        profile.markers = list(self._on_the_gpu(profile.markers))
+        times = np.array(profile.launches.starts), np.array(profile.launches.ends)
+        profile.markers = list(on_the_gpu(profile.markers, self._calls(), *times))
         self._date(_integer(about.get("baseTimeNanoseconds")) or 0)
         return profile
 
@@ -289,7 +298,7 @@ class _TorchTrace:
         (start, end), size = _times(event), _integer(args.get("bytes"))
         if not operation.name or not self._profile.launch(operation, start, end, size):
             return False
-        self._correlations.append(_integer(args.get("correlation")) or _UNKNOWN)
+        self._correlations.append(_integer(args.get("correlation")) or UNKNOWN)
         return True
 
     def _read_counters(self, event: _Event) -> bool:
@@ -305,9 +314,8 @@ class _TorchTrace:
     def _drop_mistimed(self) -> None:
         """Either time of such a launch may be the wrong one, so it cannot be cut to fit."""
         old = self._profile.launches
-        calls = np.array([self._called_at.get(it, _UNKNOWN) for it in self._correlations])
         wrong = _overruns(old, self._correlations)
-        wrong.update(np.flatnonzero(calls - np.asarray(old.starts) > _DRIFT_NS).tolist())
+        wrong.update(np.flatnonzero(self._calls() - np.asarray(old.starts) > _DRIFT_NS).tolist())
         if len(wrong) in (0, len(old)):  # If all seem wrong, it is the host's clock that is.
             return
         first = excerpt(old.operations[old.which[min(wrong)]].name)
@@ -322,19 +330,8 @@ class _TorchTrace:
             new.add(old.operations[old.which[row]], old.starts[row], old.ends[row], size)
         self._correlations = array("q", map(self._correlations.__getitem__, kept))
 
-    def _on_the_gpu(self, markers: list[Marker]) -> Iterator[Marker]:
-        """The GPU runs behind the host, so each range moves to the work that it launched."""
-        launches = self._profile.launches
-        calls = np.array([self._called_at.get(it, _UNKNOWN) for it in self._correlations])
-        order = calls.argsort(kind="stable")[np.count_nonzero(calls == _UNKNOWN) :]
-        calls, starts = calls[order], np.array(launches.starts)[order]
-        done_by = np.maximum.accumulate(np.append(0, np.array(launches.ends)[order]))
-        for marker in markers:
-            first, stop = calls.searchsorted((marker.start, marker.end))
-            start = max(marker.start, int(done_by[first]))
-            if stop > first:
-                start = min(start, int(starts[first:stop].min()))
-            yield Marker(marker.name, start, max(marker.end, int(done_by[stop])))
+    def _calls(self) -> Integers:
+        return np.array([self._called_at.get(it, UNKNOWN) for it in self._correlations])
 
     def _date(self, base: int) -> None:
         profile, launches = self._profile, self._profile.launches
@@ -360,7 +357,7 @@ def _overruns(launches: Launches, correlations: "array[int]") -> set[int]:
     for rows in np.split(order, np.flatnonzero(np.diff(stream[order])) + 1):
         ends, calls = np.asarray(launches.ends)[rows], np.asarray(correlations)[rows]
         # A graph's branches run side by side, so only the work of later calls counts.
-        firsts = np.flatnonzero((np.diff(calls) != 0) | (calls[1:] == _UNKNOWN)) + 1
+        firsts = np.flatnonzero((np.diff(calls) != 0) | (calls[1:] == UNKNOWN)) + 1
         soonest = np.append(np.minimum.accumulate(ends[::-1])[::-1][firsts], LATEST_NS)
         late = rows[
             ends - _OVERLAP_NS > soonest[firsts.searchsorted(np.arange(len(rows)), "right")]

@@ -10,6 +10,7 @@ from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.loading import load
 from tests.support.logs import QUERY, stamp, table
+from tests.support.shared import INPUTS
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,12 @@ from tests.support.logs import QUERY, stamp, table
         (QUERY.splitlines()[0], "a header but no rows"),
         (QUERY.splitlines()[0] + "\n1, 2\n", "no line fits the 7 columns of its header (line 2"),
         ("time,gpu,power_w\n2026-01-15 10:00:00,0,\n", "none of its rows holds a reading"),
-        ("# gpu pid type sm mem command\n0 4242 C 90 40 python\n", "lists processes"),
+        ("# gpu pid type sm mem command\n0 4242 C 90 40 python\n", "a log of nvidia-smi pmon"),
+        ((INPUTS / "nvprof-b.csv").read_bytes(), "from nvprof"),
+        ((INPUTS / "rocprofv3-results.json").read_bytes(), "--output-format csv"),
+        ((INPUTS / "smi-q.log").read_bytes(), "nvidia-smi -q"),
+        (b"\n\xd2\x85\x01\x08\x01\x12\r/device:GPU:0\x1a\x9c", ".xplane.pb of JAX"),
+        (" Time (%)  Total Time (ns)  Instances  Name\n 100.0  2,272  1  k\n", "add --format csv"),
         ("pid, process_name, used_gpu_memory [MiB]\n42, python, 9 MiB\n", "lists processes"),
     ],
     ids=lambda value: value if isinstance(value, str) and 0 < len(value) < 32 else "",

@@ -257,3 +257,42 @@ def write_database(path, more=""):
     with closing(sqlite3.connect(path)) as database:
         database.executescript(f"PRAGMA synchronous = OFF; {_ROCPD} {more}")
     return path
+
+
+NSYS_TRACE = """\
+Processing [run.sqlite] with [cuda_gpu_trace.py]...
+Start (ns),Duration (ns),CorrId,GrdX,GrdY,GrdZ,BlkX,BlkY,BlkZ,Bytes (MB),SrcMemKd,DstMemKd,Device,\
+Strm,Name
+100,800,1,,,,,,,4.194,Pageable,Device,NVIDIA L4 (1),7,[CUDA memcpy Host-to-Device]
+950,40,2,,,,,,,0.000,Device,,NVIDIA L4 (1),7,[CUDA memset]
+1000,4000,3,8,2,1,64,1,1,None,None,None,NVIDIA L4 (1),7,"k(int, int)"
+
+Processing [run.sqlite] with [nvtx_pushpop_trace.py]...
+Start (ns),End (ns),Duration (ns),Name,PID,TID,Lvl,RangeId
+50,6050,6000,:step,9,9,0,1
+
+Processing [run.sqlite] with [another.py]...
+Some,Other,Table
+1,2,3
+"""
+NSYS_SUMMARIES = """\
+Time (%),Total Time (ns),Num Calls,Min (ns),Max (ns),Name
+100.0,7000,2,3000,4000,cudaLaunchKernel
+
+Time (%),Total Time (ns),Instances,Min (ns),Max (ns),Style,Range
+100.0,8000,1,8000,8000,PushPop,:step
+
+Time (%),Total Time (ns),Instances,Min (ns),Max (ns),Name
+100.0,900,2,400,500,k
+
+Time (%),Total Time (ns),Count,Min (ns),Max (ns),Operation
+100.0,100,1,100,100,[CUDA memcpy DtoH]
+
+Total (MB),Count,Min (MB),Max (MB),Operation
+4.000,1,4.000,4.000,[CUDA memcpy DtoH]
+
+Time (%),Total Time (ns),Instances,Min (ns),Max (ns),Category,Operation
+87.5,7000,2,3000,4000,CUDA_API,cudaLaunchKernel
+11.2,900,2,400,500,CUDA_KERNEL,k
+1.3,100,1,100,100,MEMORY_OPER,[CUDA memcpy DtoH]
+"""

@@ -42,7 +42,7 @@ PROFILES = (
     "Name,Calls,TotalDurationNs,MinNs\nadd,2,50,20\n",
     "".join(files.ONEPROF.values()),
     *files.ONEPROF.values(),
-    *(getattr(files, name) for name in dir(files) if re.match("ROC|RCP|UNI|.*ATP", name)),
+    *(getattr(files, name) for name in dir(files) if re.match("NSYS|ROC|RCP|UNI|.*ATP", name)),
 )
 WORDS = (
     *("255", "9" * 18, "9" * 19, "9" * 5000, "1e29", "1e-320", "8.1097E+14", "NaN", "null", "true"),

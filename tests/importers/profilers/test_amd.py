@@ -148,7 +148,7 @@ def test_a_database_is_left_as_it_was(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("DROP VIEW kernels;", "not one that rocprofv3 wrote"),
+        ("DROP VIEW kernels;", "not one that rocprofv3 or nsys wrote"),
         ("DROP TABLE dispatches;", "SQLite cannot read it"),
         (
             "DROP VIEW kernels; CREATE VIEW kernels AS WITH RECURSIVE n(i) AS"
