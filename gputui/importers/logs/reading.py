@@ -49,7 +49,7 @@ from gputui.model.catalogue import BUILT_IN
 from gputui.model.checked_blocks import add_checked
 from gputui.model.plausibility import in_range
 from gputui.model.samples import STATE, Group, Layout
-from gputui.model.system import HOST, Gpu, State, System
+from gputui.model.system import HOST, NOT_READ, Gpu, State, System
 from gputui.model.timeline import GAP_INTERVALS, Timeline
 from gputui.text import count, names_in, some_of
 
@@ -210,7 +210,7 @@ def assemble(logs: Sequence[_Log], interval: float | None) -> Timeline:
     system = System(
         host_name=next((identity.host for identity in identities if identity.host), None),
         gpus=_described(gpus, layout, rows),
-        details={"Columns not read": unread[:1000]} if unread else {},
+        details={NOT_READ: unread[:1000]} if unread else {},
     )
     timeline = Timeline(system)
     blocks = []
