@@ -29,8 +29,9 @@ _TITLES: dict[By, str] = {"user": "By user", "job": "By job", "gpu": "By GPU", "
 _TERMS = {
     "Held": "A job was on the GPU, or the scheduler had given it to one. One GPU for one hour is a"
     " GPU-hour. A shared GPU is divided among its jobs.",
-    "Busy": "It worked, or paused for less than a minute.",
-    "Idle": "It was held, and did nothing.",
+    "Busy": "It worked at least once a minute, however lightly.",
+    "Idle": "It was held, and did nothing for longer than that.",
+    "Load": "How much of the time held a kernel was really running.",
     "SM-hours": "Hours of the whole GPU's compute units at work. Far fewer than the busy hours mean"
     " that a job fills little of its GPU.",
     "Waste": "Idle time, and the part of the busy time that a job spent waiting or left unfilled.",
@@ -67,6 +68,8 @@ def _figures(usage: Usage) -> Iterator[tuple[str, str, str]]:
     for name, hours in (("Busy", total.busy_h), ("Idle", total.idle_h)):
         if hours is not None and total.held_h:
             yield name, format_hours(hours), f"{hours / total.held_h:.0%} of the time held"
+    if total.load_pct is not None:
+        yield "Load", f"{total.load_pct:.0f}%", "on average, while held"
     if total.energy_wh is not None:
         more = f"and {format_wh(total.free_energy_wh)} while free"
         yield "Energy", format_wh(total.energy_wh), more * bool(total.free_energy_wh)
