@@ -1,1 +1,1 @@
-"""What stands behind `gputui.open`, `record`, `label` and `trace`."""
+"""What stands behind the names that `gputui` exports."""

@@ -4,8 +4,9 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,9 @@ from gputui.units import parse_duration
 
 if TYPE_CHECKING:
     import pandas
+
+    from gputui.api.reporting import Cause, Job, Kernel, Report, Verdict
+    from gputui.reports.run.logged import Throughput
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Recording:
     """What `gputui.open` returns. Times ending in `_s` count from the recording's start."""
 
     def __init__(self, opened: recording.Recording) -> None:
+        self._opened = opened
         self._timeline = timeline = opened.timeline
         whole = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
         self._keys = {gpu.index: gpu.key for gpu in whole}
@@ -77,6 +82,44 @@ class Recording:
 
     def __repr__(self) -> str:
         return f"<gputui.Recording: {len(self)} samples, {len(self.gpus)} GPUs>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        self.report()._repr_pretty_(printer, cycle)
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
+    def report(self, label: str | None = None) -> "Report":
+        """What `gputui report` says of all of it, or of the time within the labels of a name."""
+        from gputui.api.reporting import Report
+
+        return self._whole if label is None else Report(self._opened, label)
+
+    @cached_property
+    def _whole(self) -> "Report":
+        from gputui.api.reporting import Report
+
+        return Report(self._opened)
+
+    @property
+    def jobs(self) -> "list[Job]":
+        return self._whole.jobs
+
+    @property
+    def verdicts(self) -> "list[Verdict]":
+        return self._whole.verdicts
+
+    @property
+    def causes(self) -> "list[Cause]":
+        return self._whole.causes
+
+    @property
+    def kernels(self) -> "list[Kernel]":
+        return self._whole.kernels
+
+    @property
+    def throughput(self) -> "dict[str, Throughput]":
+        return self._whole.throughput
 
     @property
     def time(self) -> NDArray[np.datetime64]:
@@ -145,6 +188,34 @@ class Recording:
         if gpu is None or gpu not in self._keys:
             raise GputuiError(f"gpu must be one of {list(self._keys)}, not {gpu}")
         return self._keys[gpu]
+
+
+class Unfinished(Recording):
+    """What `gputui.record` gives. It turns into the recording as the block is left."""
+
+    def __init__(self) -> None:
+        self._problem = "the recording can be read once its `with` block is left"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name not in ("_timeline", "_opened"):
+            raise AttributeError(name)
+        raise GputuiError(self._problem)
+
+    def __repr__(self) -> str:
+        return f"<gputui.Recording: {self._problem}>"
+
+    _repr_pretty_ = _repr_html_ = None  # type: ignore[assignment]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def finish(self, path: Path) -> None:
+        """At once, since the next block may replace the file."""
+        try:
+            super().__init__(load(path))
+            self.__class__ = Recording  # type: ignore[assignment]
+        except GputuiError as error:
+            self._problem = str(error)
 
 
 def open(

@@ -1,11 +1,15 @@
 """`gputui.record`"""
 
 import os
+import shutil
+import tempfile
 import warnings
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gputui.api.labelling import flush_labels
 from gputui.control.client import RECORDER_VARIABLE, enclosing_ids
@@ -18,27 +22,38 @@ from gputui.sampling.client import Update
 from gputui.sampling.session import Session
 from gputui.units import parse_interval
 
+if TYPE_CHECKING:
+    from gputui.api.reading import Recording
+
 _MOST_WARNINGS = 8
 
 
 @contextmanager
 def record(
-    path: str | os.PathLike[str], *, interval: float | str = 1.0, force: bool = False
-) -> Iterator[None]:
-    """Record while a `with` block runs. The file is complete when the block is left.
+    path: str | os.PathLike[str] | None = None, *, interval: float | str = 1.0, force: bool = False
+) -> Iterator["Recording"]:
+    """Record while a `with` block runs. The file, and what `as` names, are ready after it.
 
-    `interval` is seconds, or text such as "250ms". `force` replaces a file that exists.
+    Without a path, no file is left. `interval` is seconds, or text such as "250ms". `force`
+    replaces a file that exists.
     Raises `GputuiError` if the recording cannot start. A later failure is only a warning.
     """
     seconds = parse_interval(str(interval))
+    scratch = None
+    if path is None:
+        path = Path(scratch := tempfile.mkdtemp(prefix="gputui-"), "run.gpd")
     if not force and os.path.lexists(path):
         raise GputuiError(f"{path} exists; choose another name, or pass force=True to replace it")
     if_exists: IfExists = "replace" if force else "refuse"
-    plan = Plan(str(Path(path).absolute()), seconds, if_exists=if_exists, tentative=True)
-    gpm = os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "no", "off")
-    session = _Block(Options(seconds, gpm=gpm, stream=False, role="recorder", marks_own=True), plan)
+    file = Path(path).absolute()
+    plan = Plan(str(file), seconds, if_exists=if_exists, tentative=True)
+    options = Options(seconds, gpm=wants_gpm(), stream=False, role="recorder", marks_own=True)
+    session = _Block(options, plan)
     owner, has_started = os.getpid(), False
     try:
+        from gputui.api.reading import Unfinished  # numpy loads while the sampler starts.
+
+        wanted = weakref.ref((runs := [Unfinished()])[0])
         session.check_start()
         session.sampler.confirm()
         session.in_place.wait()
@@ -46,14 +61,22 @@ def record(
         os.environ[RECORDER_VARIABLE] = session.nesting
         if session.system and session.system.driver_broken:
             _warn(f"only the host is recorded: {session.system.gpu_problem}")
-        yield
+        yield runs.pop()  # Unless the caller keeps it, the file need not be read.
     finally:
         if os.getpid() == owner:
             _finish(session)
+            if has_started and (run := wanted()):
+                run.finish(file)
+            if scratch:
+                shutil.rmtree(scratch, ignore_errors=True)
             for loss in session.losses:
                 _warn(loss)
             if session.error and has_started:
                 _warn(session.error)
+
+
+def wants_gpm() -> bool:
+    return os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "no", "off")
 
 
 class _Block(Session):

@@ -132,7 +132,7 @@ def running(among: Iterable[str] | None = None) -> list[Running]:
         with suppress(GputuiError):
             role, path = requests.build(requests.Description, send(sampler_id, requests.Describe()))
             # A recorder with no file has stopped, and is on its way out.
-            if path or role != "recorder":
+            if (path or role != "recorder") and role != "relay":
                 found.append(Running(sampler_id, role, path))
     return found
 

@@ -16,7 +16,10 @@ class Options:
     stream: bool = True
     """Send samples down the pipe. Notices, labels and events always go."""
     role: str | None = None
-    """`monitor`, `server` or `recorder`. With a role, `gputui label` can reach it."""
+    """`monitor`, `server` or `recorder`. With a role, `gputui label` can reach it.
+
+    A `relay`, which samples for another machine, takes only what `gputui.log` sends.
+    """
     marks_own: bool = False
     """Mark the processes that descend from the program that started the sampler."""
     hosts: Sequence[str] = ()

@@ -147,7 +147,7 @@ class LogMerger:
                 event = Event(moment, "dropped", f"{id_} is a count, so {value:g} is left out")
             else:
                 shown = value if isinstance(value, float) else "too large"
-                event = Event(moment, NOT_FINITE, f"{id_} is {shown}")
+                event = Event(moment, NOT_FINITE, f"{id_} = {shown}")
             self._events.append(event)
         series.told_at = moment
 

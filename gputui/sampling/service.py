@@ -194,6 +194,9 @@ class Service:
     async def _dispatch(  # noqa: C901 (a case for each request)
         self, request: requests.Request, connection: object
     ) -> requests.Answer | None:
+        is_told = isinstance(request, requests.Log | requests.Flushed | requests.Describe)
+        if connection and self._options.role == "relay" and not is_told:
+            raise GputuiError("this gputui samples for another machine")
         match request:
             case requests.Begin() | requests.End() | requests.Log() | requests.Flushed():
                 self._label_block(request, connection)

@@ -1,4 +1,4 @@
-"""`gputui label` returns in under 100 ms, and `gputui.label` costs under 100 µs.
+"""`gputui label` returns in under 100 ms, and `gputui.label` and `log` cost under 100 µs.
 
     python -m tests.benchmarks.label_cost
 
@@ -58,6 +58,19 @@ def time_blocks(name, pause):
     return report(f"gputui.label, {name}", "µs", 100, wall=wall, CPU=cpu)
 
 
+def time_logs(name, pause):
+    wall, cpu = [], []
+    for step in range(BLOCKS):
+        before = time.thread_time(), time.perf_counter()
+        gputui.log(loss=1 / (step + 1), tokens=4096)
+        after = time.perf_counter(), time.thread_time()
+        wall.append((after[0] - before[1]) * 1e6)
+        cpu.append((after[1] - before[0]) * 1e6)
+        if pause:
+            time.sleep(pause)
+    return report(f"gputui.log, {name}", "µs", 100, wall=wall, CPU=cpu)
+
+
 def main():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.environ["GPUTUI_RUNTIME_DIR"] = folder
@@ -67,9 +80,10 @@ def main():
         os.environ["PYTHONPYCACHEPREFIX"] = f"{folder}/bytecode"
         subprocess.run([GPUTUI, "label", "warm"], stderr=subprocess.DEVNULL)
         time.sleep(2)
-        results = [time_blocks("no recorder", 0.002)]
+        results = [time_blocks("no recorder", 0.002), time_logs("no recorder", 0.002)]
         with gputui.record(path := Path(folder, "run.gpd")):
             results += [time_blocks("in a recording", 0.002), time_blocks("in a tight loop", 0)]
+            results += [time_logs("in a recording", 0.002), time_logs("in a tight loop", 0)]
             del os.environ["GPUTUI_RECORDER"]
             results += [time_blocks("beside a recorder", 0.002), time_command()]
         arrived, sent = len(gputui.open(path).labels), 3 * BLOCKS + RUNS

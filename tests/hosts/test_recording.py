@@ -9,6 +9,8 @@ import numpy as np
 import psutil
 import pytest
 
+import gputui
+from gputui.control.client import running
 from gputui.errors import GputuiError
 from gputui.importers.loading import load
 from gputui.model.timeline import Timeline
@@ -31,7 +33,7 @@ def kinds(timeline):
     return [event.kind for event in timeline.events]
 
 
-def test_three_hosts_one_without_gputui_and_one_cut_off_and_restored(network, shell):
+def test_three_hosts_one_without_gputui_and_one_cut_off_and_restored(network, shell, monkeypatch):
     steady = network.add("a", gpus=2)
     flaky = network.add("b", gpus=1)
     bare = network.add("c", gpus=3, gputui=False)
@@ -39,7 +41,12 @@ def test_three_hosts_one_without_gputui_and_one_cut_off_and_restored(network, sh
     began = time.time()
     job = shell.start("record", "--host", "a,b,c", "-i", "100ms", "-o", "run.gpd")
     until(lambda: all(len(host(name)) for name in "abc"))
-    assert not (steady.home / "run").exists(), "the remote side must not take labels or stops"
+    with monkeypatch.context() as remote:
+        remote.setenv("GPUTUI_RUNTIME_DIR", str(steady.home / "run"))
+        assert running() == [], "the remote side must not take labels or stops"
+        for _ in range(3):
+            gputui.log(tokens=100)
+    until(lambda: np.nansum(host("a").values("host", "tokens")) == 300)
     flaky.cut_off()
     until(lambda: "host-down" in kinds(host("b")) and not flaky.sessions())
     assert shell.run("label", "outage")[0] == 0

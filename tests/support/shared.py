@@ -24,12 +24,13 @@ def shared(name):
     return path
 
 
-def with_gpus(gpus=1, *, hold=None, fault=None, pids=()):
+def with_gpus(gpus=1, *, hold=None, fault=None, pids=(), free=()):
     """The words that run the command after them on the stand-in driver."""
     words = [sys.executable, str(STANDIN), "--gpus", str(gpus)]
     program("cc")  # It compiles the driver.
     words += ["--hold", hold] if hold else []
     words += ["--fault", fault] if fault else []
+    words += [word for index in free for word in ("--free", str(index))]
     return [*words, *(word for pid in pids for word in ("--pid", str(pid))), "--"]
 
 

@@ -138,7 +138,7 @@ def record(
     # A job runs even where the driver is broken, and then the host is recorded.
     needs_driver = not (command or relayed or pid)
     plan = Plan(target, interval, duration, rotate, keep, if_exists, needs_driver)
-    role = None if relayed else "recorder"
+    role = "relay" if relayed else "recorder"
     sampled = ([pid] if pid else [*stacks_of]) if stacks else None
     common = interval, gpus, gpm is not False, to_stdout, role, bool(command or pid), hosts, groups
     settings = Options(*common, stacks=sampled, root=pid)
