@@ -19,10 +19,7 @@ if TYPE_CHECKING:
 _RCP_TRACE = re.compile(r"^(TraceFileVersion=|=====.{0,40}Perfmarker Output=====)", re.M | re.I)
 _UNITRACE_BANNER = re.compile(r"=== (Device Timing Summary|Device #[0-9]+ Metrics) ===")
 _OWN_TRACE = '{"displayTimeUnit"'
-_UNKNOWN = (
-    "it is not a gputui recording, nor a log of nvidia-smi --query-gpu or dmon,"
-    " nor a profiler's file that gputui knows"
-)
+_UNKNOWN = "it is not a gputui recording, nor a log or a profiler's file that gputui knows"
 _ADVICE = (
     ((b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"), "it is compressed, so unpack it"),
     ((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "if it is a workbook, save it as CSV"),

@@ -20,7 +20,7 @@ FEW_PARTS = 3
 """So few are opened whole, whatever the range."""
 _HEAD_BYTES = 1 << 16
 _LONGEST_COMMAND = 4000
-_PROFILE_SUFFIXES = (".csv", ".db", ".json", ".gz")
+_PROFILE_SUFFIXES = (".csv", ".db", ".json", ".gz", ".sqlite", ".nsys-rep")
 
 
 def _masked(process: Process) -> Process:
@@ -130,7 +130,7 @@ def files_of(given: Iterable[Path]) -> list[Path]:
 
 
 def _profiles_in(folder: Path) -> list[Path]:
-    """rocprofv3 writes a file for each kind of event, and PyTorch one for each rank."""
+    """rocprofv3 writes a file for each kind of event, and PyTorch and nsys one for each rank."""
     from gputui.importers.formats import format_of
 
     found = []
@@ -138,7 +138,15 @@ def _profiles_in(folder: Path) -> list[Path]:
         with naming(path):
             if path.suffix.lower() in _PROFILE_SUFFIXES and path.is_file() and format_of(path):
                 found.append(path)
-    return found
+    # nsys leaves its export, and the CSV made from that, beside a report.
+    exports = {path.stem for path in found if path.suffix == ".sqlite"}
+    made = tuple(f"{stem}_" for stem in exports)
+    return [
+        path
+        for path in found
+        if not (path.suffix == ".nsys-rep" and path.stem in exports)
+        and not (path.suffix == ".csv" and path.name.startswith(made))
+    ]
 
 
 def _is_blank(path: Path) -> bool:

@@ -44,8 +44,11 @@ _WRITTEN = {
     for mark, point, apart in (("point", ".", "," + GROUPING), ("comma", ",", "." + GROUPING))
 }
 _MISSING = re.compile(
-    r"[-–]*|\[.*\]|#?n/?a|nan|null|none|<na>|err!|not (supported|available|found)|unknown error"
+    r"[-–]*|\[.*\]|#?n/?a( \(.*\))?|nan|null|none|<na>|err!"
+    r"|not (supported|available|found)|unknown error"
 )
+_HOLE = re.compile(r"(?<=[^\0\r\n])\0{8,}(?=[^\0\r\n])")
+"""It has swallowed the end of a line."""
 _POINTED = re.compile(r"[0-9]+\.[0-9]{1,2}")
 
 
@@ -78,6 +81,7 @@ class TextFile:
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
         for text in webencodings.iter_decode(self.chunks(), "utf-8")[0]:
             # A power cut leaves NULs, and files that were joined each bring a byte-order mark.
+            text = _HOLE.sub("\n", text) if "\0" in text else text
             yield line_ends.decode(text.replace("\0", "").replace("\ufeff", ""))
         yield line_ends.decode("", final=True)
 

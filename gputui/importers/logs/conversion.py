@@ -10,6 +10,7 @@ import numpy as np
 
 from gputui.importers.hints import Hints
 from gputui.importers.limits import MAX_GPUS, check_limit
+from gputui.importers.logs.dialects import Dialect
 from gputui.importers.logs.fields import (
     ELAPSED,
     FACTORS,
@@ -41,6 +42,9 @@ _MASK_BITS = (1 << 24) - 1
 _SWITCHES = {"active": 1.0, "true": 1.0, "not active": 0.0, "not_active": 0.0, "false": 0.0}
 _LARGEST_HELPER = 1e10
 """Of columns that are no metric, such as `elapsed_s`."""
+
+_SMALLEST_MIB = 500
+"""No GPU has fewer MiB, and none as many GiB."""
 
 _VARIANTS_PER_GPU = 16
 Cells = Sequence[str]
@@ -111,6 +115,8 @@ class Converter:
         self.out_of_range = Count("value", "out of range")
         self.unread: dict[str, None] = {}
         """The columns that hold numbers, and that gave no metric."""
+        self.estimates: dict[str, str] = {}
+        """What a metric was taken from, where that is only near to it."""
         self.numbers = cache(partial(_ColumnValues, decimal=self.decimal))
         self._identity = lru_cache(maxsize=4096)(self._identity_code)
         self._labels: dict[str, str] = {}
@@ -195,16 +201,26 @@ class Converter:
             if column.role is Role.REASON:
                 reasons[column.rank] = np.sign(values) * column.rank
             else:
+                if column.estimate and np.isnan(readings.get(column.target, np.nan)).all():
+                    self.estimates[column.target] = column.estimate
                 _fill(readings, column.target, values)
         if reasons:
             bits = np.array(list(reasons.values()))
             _fill(readings, "throttle", np.where(np.isnan(bits).all(0), np.nan, np.nansum(bits, 0)))
-        free, reserved = readings.pop(FREE_MEMORY, None), readings.pop(RESERVED_MEMORY, 0.0)
-        if free is not None and "mem_total_mib" in readings:
-            used = readings["mem_total_mib"] - free - np.nan_to_num(reserved)
-            # Each of the three was rounded.
-            readings.setdefault("mem_used_mib", np.where((used < 0) & (used > -3), 0, used))
+        _settle_memory(readings, header.dialect)
         return readings
+
+
+def _settle_memory(readings: dict[str, Times], dialect: Dialect | None) -> None:
+    if dialect and dialect.has_gigabytes and "mem_total_mib" in readings:
+        scale = np.where(readings["mem_total_mib"] < _SMALLEST_MIB, 1024, 1)
+        for size in readings.keys() & {"mem_used_mib", "mem_total_mib"}:
+            readings[size] = (readings[size] * scale).round()
+    free, reserved = readings.pop(FREE_MEMORY, None), readings.pop(RESERVED_MEMORY, 0.0)
+    if free is not None and "mem_total_mib" in readings:
+        used = readings["mem_total_mib"] - free - np.nan_to_num(reserved)
+        # Each of the three was rounded.
+        readings.setdefault("mem_used_mib", np.where((used < 0) & (used > -3), 0, used))
 
 
 def _holds_numbers(cells: Cells) -> bool:

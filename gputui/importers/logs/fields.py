@@ -1,10 +1,12 @@
 """What a column holds, by its name, and the units that it may be in."""
 
 import re
+from collections.abc import Sequence
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
+from gputui.importers.logs.dialects import DIALECTS, Dialect
 from gputui.importers.text import GROUPING, LONGEST_NUMBER, tidy
 from gputui.model.catalogue import BUILT_IN
 
@@ -28,6 +30,8 @@ class Field(NamedTuple):
     """Of several columns for one reading, the lowest rank is preferred. For a reason, its bit."""
     unit: str = ""
     """As the header gives it."""
+    estimate: str = ""
+    """What it really is, if that is only near to the metric."""
 
 
 ELAPSED, FREE_MEMORY, RESERVED_MEMORY = "elapsed_s", "mem_free_mib", "mem_reserved_mib"
@@ -38,7 +42,7 @@ UNITS |= {ELAPSED: "s", FREE_MEMORY: "MiB", RESERVED_MEMORY: "MiB"}
 _SIZES = {"b": 2**-20, "bytes": 2**-20, "kib": 2**-10, "kb": 2**-10, "mib": 1, "mb": 1}
 _SIZES |= {"gib": 1024, "gb": 1024}
 FACTORS: dict[str, dict[str, float]] = {
-    "%": {"%": 1, "pct": 1, "percent": 1, "percentage": 1},
+    "%": {"%": 1, "pct": 1, "percent": 1, "percentage": 1, "ratio": 100},
     "MiB": _SIZES,
     "MiB/s": {f"{size}/s": factor for size, factor in _SIZES.items()},
     "W": {"w": 1, "watt": 1, "watts": 1, "mw": 0.001, "milliwatts": 0.001, "kw": 1000},
@@ -97,6 +101,7 @@ _PLAIN_NAMES = {
     "mem_clock_mhz": "mem clock",
     "cpu_pct": "cpu util, cpu usage, cpu %, cpu load %",
     "ram_used_mib": "ram used",
+    "ram_total_mib": "ram total",
 }
 _SAME_WORDS = {"utilization": "util", "utilisation": "util", "memory": "mem"}
 _SAME_WORDS |= {"temperature": "temp", "clocks": "clock", "enc": "encoder", "dec": "decoder"}
@@ -127,37 +132,14 @@ _REASON_BITS = {
     "hw_power_brake_slowdown": 0x80,
     "display_clock_setting": 0x100,
 }
-# dmon's `sm` is the share of time in which any kernel ran; its `smutil` is SM activity.
-_DMON_READINGS = {
-    "gpu_util_pct": "sm",
-    "mem_util_pct": "mem",
-    "enc_util_pct": "enc",
-    "dec_util_pct": "dec",
-    "mem_used_mib": "fb",
-    "power_w": "pwr",
-    "temp_c": "gtemp",
-    "sm_clock_mhz": "pclk",
-    "mem_clock_mhz": "mclk",
-    "pcie_rx_mib_s": "pcirx rxpci",
-    "pcie_tx_mib_s": "pcitx txpci",
-    "nvlink_rx_mib_s": "nvlrx",
-    "nvlink_tx_mib_s": "nvltx",
-    "sm_active_pct": "smutil",
-    "sm_occupancy_pct": "smocc",
-    "tensor_active_pct": "mmaact",
-    "dram_bw_pct": "dram",
-    "fp16_active_pct": "fp16",
-    "fp32_active_pct": "fp32",
-    "fp64_active_pct": "fp64",
-}
 _UNUSED = re.compile(
     r"-?|power\.(management|\w+_limit)|temperature\.(memory|gpu\.\w+)|utilization\.(jpeg|ofa)"
     r"|(ecc|pcie?|clocks\w*|retired_pages|remapped_rows"
     r"|inforom|accounting|driver_model|encoder|gom|mig|gsp|fabric|c2c|module|platform)\..+"
     r"|pstate|count|\w+_mode|display_\w+"
-    r"|mtemp|jpg|ofa|bar1|ccpm|[sd]becc|pci|gract|intutil|[dhi]mmat|nv(dec|enc|jpg|ofa)\d"
 )
 _NAME_AND_UNIT = re.compile(r"([^\[(]*)[\[(]([^\])]*)[\])]")
+_LAST_UNIT = re.compile(r"(.*?) ?[\[(]([^\[\]()]*)[\])]")
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|%")
 _MIXED_CASE_UNIT = re.compile(r"[KMG]i?B|[kMG]Hz|[mk]W")
 _LONGEST_NAME = 80
@@ -187,10 +169,9 @@ _FIELDS = {
     },
     "label": Field(Role.LABEL),
 }
-_DMON_FIELDS = {
-    **_spelled(Role.READING, _DMON_READINGS),
-    "pviol": Field(Role.REASON, "throttle", _REASON_BITS["sw_power_cap"]),
-    "tviol": Field(Role.REASON, "throttle", _REASON_BITS["sw_thermal_slowdown"]),
+_SIGNS = {
+    dialect: [set(map(_key, sign.split("+"))) for sign in dialect.signs.split(", ")]
+    for dialect in DIALECTS
 }
 
 _PLAIN_FIELDS = {
@@ -200,11 +181,13 @@ _PLAIN_FIELDS = {
 }
 
 _STEMS = {"util", "vram"} | {
-    re.split("[._]", name)[0]
-    for names in (*UNITS, *_READINGS.values(), *_DMON_FIELDS)
-    for name in names.split()
+    re.split("[._ +]", name.lower())[0]
+    for name in (
+        *(*UNITS, *" ".join(_READINGS.values()).split()),
+        *(name for it in DIALECTS for names in it.columns.values() for name in names.split(", ")),
+    )
 }
-_ANY_STEM = re.compile("|".join(sorted(_STEMS)))
+_ANY_STEM = re.compile("|".join(sorted(_STEMS - {"id"})))
 
 
 def is_unit(cell: str) -> bool:
@@ -213,6 +196,7 @@ def is_unit(cell: str) -> bool:
 
 def split_unit(text: str) -> tuple[str, str | None]:
     """A tidy cell's number, and the unit after it, which may be empty. None for no number."""
+    text = text.strip("()") if text.endswith("hz)") else text  # As rocm-smi writes a clock.
     found = _QUANTITY.fullmatch(text) if len(text) <= LONGEST_NUMBER else None
     return (found[1], found[2] or "") if found else ("", None)
 
@@ -228,24 +212,57 @@ def may_name_a_metric(line: str) -> bool:
     return _ANY_STEM.search(line.lower()) is not None
 
 
-def is_dmon_name(name: str) -> bool:
-    """`mem` alone proves nothing: in a script's own header it is as likely to mean MiB."""
-    return name.lower() in _DMON_FIELDS and name.lower() != "mem"
+def dialect_of(names: Sequence[str]) -> Dialect | None:
+    keys = {_key(it) for name in names for it in (name, _without_unit(name)[0])}
+    return next((it for it in DIALECTS if any(sign <= keys for sign in _SIGNS[it])), None)
+
+
+def _without_unit(name: str) -> tuple[str, str]:
+    parts = _LAST_UNIT.fullmatch(name) if len(name) <= _LONGEST_NAME else None
+    return (parts[1], parts[2].strip()) if parts else (name, "")
+
+
+@cache
+def _fields_of(dialect: Dialect) -> dict[str, Field]:
+    fields = {}
+    for target, names in dialect.columns.items():
+        for rank, entry in enumerate(names.split(", "), 1):
+            name, _, unit = entry.removesuffix("]").partition(" [")
+            role = Role.READING if target in UNITS else Role.IDENTITY
+            own = Field(role, target, rank, unit, dialect.estimates.get(name, ""))
+            reason = Field(Role.REASON, "throttle", _REASON_BITS.get(target, 0))
+            fields[_key(name)] = reason if reason.rank else own
+    return fields
 
 
 @lru_cache(maxsize=4096)
-def field_named(name: str, dmon: bool) -> Field:
+def field_named(name: str, dialect: Dialect | None) -> Field:
     """Letter case, spaces and punctuation do not count."""
     if len(name) > _LONGEST_NAME:
         return Field(Role.UNKNOWN)
+    name = re.sub("\ufffd+", "°", name)  # From a code page of Windows.
+    own = _fields_of(dialect) if dialect else {}
+    bare, unit = _without_unit(name)
+    if (found := own.get(_key(bare))) and (
+        found.role is not Role.READING or _allows_unit(found, unit)
+    ):
+        return found._replace(unit=unit or found.unit)
+    if not found and _key(name) in own:
+        return own[_key(name)]
+    if dialect and re.fullmatch(dialect.unused, name.lower()):
+        return Field(Role.UNUSED)
+    return _commonly_named(name, {**_FIELDS, **own})
+
+
+def _commonly_named(name: str, known: dict[str, Field]) -> Field:
     parts = _NAME_AND_UNIT.fullmatch(name)
     bare, unit = (parts[1], parts[2].strip()) if parts else (name, "")
     spaced = _MIXED_CASE_UNIT.sub(lambda found: f" {found[0].lower()} ", bare)
     words = [word.lower() for word in _WORD.findall(spaced)]
     last = words[-1] if len(words) > 1 and words[-1] in UNIT_WORDS else ""
     whole = _key(name.replace("%", "pct"))
-    found = _known(_key(bare), dmon) if parts or not last else None
-    found = found or _known(whole, dmon)
+    found = known.get(_key(bare)) if parts or not last else None
+    found = found or known.get(whole)
     if found:
         # The unit may change the meaning, as in `GPU (%)` and `Fan speed (RPM)`.
         other = _plainly_named(words, unit) if unit else None
@@ -253,7 +270,7 @@ def field_named(name: str, dmon: bool) -> Field:
     words, unit = words[: -1 if last else None], unit or last
     # As in `powerw`, which has no other sign of where its unit begins.
     joined = "".join(words) if last else re.sub("(mi?b|w|c|pct|percent|mhz)$", "", whole)
-    found = _known(joined, dmon)
+    found = known.get(joined)
     if found and found.role is Role.TIME:
         return found
     if found and found.role is Role.READING and _allows_unit(found, unit):
@@ -261,10 +278,6 @@ def field_named(name: str, dmon: bool) -> Field:
     if found := _plainly_named(words, unit):
         return found._replace(unit=unit)
     return Field(Role.UNUSED if _UNUSED.fullmatch(bare.strip().lower()) else Role.UNKNOWN)
-
-
-def _known(key: str, dmon: bool) -> Field | None:
-    return (_DMON_FIELDS.get(key) if dmon else None) or _FIELDS.get(key)
 
 
 def _allows_unit(column: Field, unit: str) -> bool:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from gputui.errors import GputuiError
 from gputui.importers.limits import MAX_COLUMNS, check_limit
+from gputui.importers.logs.dialects import Dialect
 from gputui.importers.logs.fields import (
     ELAPSED,
     Field,
     Role,
+    dialect_of,
     field_named,
-    is_dmon_name,
     may_name_a_metric,
     unit_of,
 )
@@ -67,13 +68,13 @@ class Header:
     delimiter: str | None
     fields: tuple[Field, ...]
     names: tuple[str, ...] = field(compare=False)
-    dmon: bool = field(compare=False)
+    dialect: Dialect | None = field(compare=False)
 
     @classmethod
     def named(cls, names: Sequence[str], delimiter: str | None) -> "Header":
         names = tuple(name.strip().lstrip("#").strip() for name in names)
-        dmon = any(map(is_dmon_name, names))
-        return cls(delimiter, tuple(field_named(name, dmon) for name in names), names, dmon)
+        dialect = dialect_of(names)
+        return cls(delimiter, tuple(field_named(name, dialect) for name in names), names, dialect)
 
     def places(self, *roles: Role) -> list[int]:
         return [place for place, column in enumerate(self.fields) if column.role in roles]
@@ -147,8 +148,9 @@ def _with_timestamp(header: Header) -> Header:
 
 def _spaced(line: str) -> Header | None:
     timestamp, _, names = line.rpartition("#")
-    header = Header.named(names.split()[:_MOST_NAMES], None)
-    if not (header.dmon and header.places(Role.IDENTITY)):
+    # dcgmi has one name over the two words of `GPU 0`.
+    header = Header.named(names.replace("Entity", "Entity ID", 1).split()[:_MOST_NAMES], None)
+    if not (header.dialect and header.dialect.is_spaced and header.places(Role.IDENTITY)):
         return None
     if timestamp.strip("# \t") and not is_timestamp(timestamp):
         return None
@@ -226,11 +228,20 @@ def _ask_for_columns(lines: Sequence[str], row: str, shape: _Shape) -> GputuiErr
     remedy = f"name its {count(shape.width, 'column')} in order, as nvidia-smi does, {names}"
     if len(titles) == shape.width > 1 and not any(map(_is_value, titles)):
         cause = f"its header, {excerpt(lines[0])}, names no metric that gputui knows"
+    elif titled := next(filter(_may_be_header, lines[: lines.index(row)]), None):
+        cause = f"{excerpt(titled)} names no metric that gputui knows"
     else:
         cause = "it has no header"
     if guess or is_timestamp(cells[0]) or all(map(_is_value, titles)):
         return GputuiError(f"{cause}; {remedy}")
     return NotALog(f"if it is such a log, {cause}, so {remedy}")
+
+
+def _may_be_header(line: str) -> bool:
+    return any(
+        len(cells := split(line, mark)) > 1 and not any(map(_is_value, cells))
+        for mark in _DELIMITERS
+    )
 
 
 def _guess_dmon(cells: Sequence[str]) -> str | None:

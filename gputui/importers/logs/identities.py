@@ -27,7 +27,7 @@ from gputui.model.system import HOST, Gpu
 from gputui.sources.pci import bus_id_in
 from gputui.text import plain
 
-_TAG = re.compile(r"(?:gpu ?)?([0-9]{1,4})(?:[.,]0+(?:e\+?0+)?)?(?:-mig([0-9]{1,4}))?")
+_TAG = re.compile(r"(?:gpu ?|card)?([0-9]{1,4})(?:[.,]0+(?:e\+?0+)?)?(?:-mig([0-9]{1,4}))?")
 _OWN_KEYS = re.compile(rf"{HOST}$|gpu\d")
 _CLOCK, _SMALL_COUNT = re.compile(r"[1-9]\d{2,4}\b"), re.compile(r"[1-9]\d?\b")
 _LIMITS = {
@@ -90,6 +90,8 @@ def identity_from(targets: Sequence[str], cells: Sequence[str]) -> Identity | No
         if not is_missing(cell)
     }
     tag = None
+    if texts.pop("entity", "GPU") != "GPU":  # dcgmi does not say whose a MIG instance is.
+        return None
     if "index" in texts:
         if not (parts := _TAG.fullmatch(tidy(texts.pop("index")))):
             return None

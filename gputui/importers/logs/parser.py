@@ -17,6 +17,7 @@ from gputui.importers.logs.headers import (
     header_for,
     split,
 )
+from gputui.importers.logs.records import Items, Listed, Record
 from gputui.importers.logs.rows import Rows, concatenated
 from gputui.importers.logs.timing import DateLines
 from gputui.importers.text import Count, excerpt
@@ -37,13 +38,19 @@ _DECORATION = ' \t,;"=-*#[]'
 _MAX_KNOWN = 200_000
 _COLOUR = re.compile("\x1b\\[[0-9;?]{0,20}[A-Za-z]")
 _BLANK = ' \t\xa0,;"'
-_COMMENT = re.compile(r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx|^(PS )?[A-Z]:\\[^>]*>')
+_COMMENT = re.compile(
+    r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx|(^|[\d#\]] ) *I[Dd]( |$)|^(PS )?[A-Z]:\\[^>]*>'
+)
 
 
 def error_event(time: float, text: str) -> Event:
     """Newer drivers call a GPU that fell off the bus an unknown error."""
     is_lost = re.search("device handle.*(GPU is lost|Unknown Error)", text)
     return Event(time, str(State.LOST) if is_lost else "nvidia-smi", text)
+
+
+def uncoloured(line: str) -> str:
+    return _COLOUR.sub("", line) if "\x1b" in line else line
 
 
 class LogParser:
@@ -58,6 +65,8 @@ class LogParser:
         """nvidia-smi's own, by line."""
         self.headers: list[Header] = []
         """Each that took over from another."""
+        self.processes: dict[int, tuple[Listed, ...]] = {}
+        """By line, each list that differs from the one before."""
         self.bad_lines = Count("line", "that did not fit the columns left out")
         self.cut_line: int | None = None
         self._columns = hints.columns
@@ -78,14 +87,38 @@ class LogParser:
         self._probe = 0
         self._known: set[str] = set()
 
+    @property
+    def last_row(self) -> int:
+        return self._lines[-1] if self._lines else self._last_converted
+
     def feed(self, lines: Sequence[str]) -> None:
-        uncoloured = [_COLOUR.sub("", line) if "\x1b" in line else line for line in lines]
-        self._read(enumerate(uncoloured, self._line + 1))
+        self._read(enumerate(map(uncoloured, lines), self._line + 1))
         self._line += len(lines)
+
+    def feed_records(self, items: Items) -> None:
+        """In place of `feed` and `finish`, for a log that is no table."""
+        names: Record = {}
+        listed = None
+        for number, item in items:
+            if isinstance(item, dict):
+                if not names:  # What came before is a title.
+                    self.bad_lines.amount = 0
+                if not item.keys() <= names.keys():
+                    names |= item
+                    check_limit(len(names), limits.MAX_COLUMNS, "columns", "log fewer")
+                    self._adopt(Header.named(list(names), ","))
+                self._keep(number, [item.get(name, "") for name in names])
+            elif isinstance(item, tuple):
+                if item != listed:
+                    self.processes[number] = listed = item
+            elif item.strip(_DECORATION) and not (
+                self._try_error(number, item) or self._try_date(number, item, [])
+            ):
+                self._skip(number, item)
 
     def finish(self, rest: str, *, is_cut: bool) -> None:
         """`rest` is what followed the last line end. It may be a whole row, or part of one."""
-        rest = _COLOUR.sub("", rest)
+        rest = uncoloured(rest)
         if not self.headers:
             self._read([(self._line + 1, rest)] if find_header(rest) else [])
         if not self.headers:
@@ -146,8 +179,7 @@ class LogParser:
         # Or else `10:00:00,0,` would pass for a date line, with a decimal comma.
         if len(cells) == self._width and self.headers[-1].time_places:
             return False
-        last_row = self._lines[-1] if self._lines else self._last_converted
-        is_date = self.date_lines.try_line(number, line.strip(_DECORATION), last_row)
+        is_date = self.date_lines.try_line(number, line.strip(_DECORATION), self.last_row)
         if number in self.date_lines.dates:
             self.breaks.append(number)
         return is_date
@@ -183,7 +215,7 @@ class LogParser:
         self.headers.append(header)
         check_limit(len(self.headers), _MAX_HEADERS, "changes of header")
         self._delimiter, self._width = header.delimiter, len(header.fields)
-        self._probe, self._known = header.measured[0], set()
+        self._probe, self._known = next(iter(header.measured), 0), set()
         self._previous = []
         self._last_cells.clear()
         leading, self._leading = self._leading, []

@@ -1,8 +1,9 @@
 """Reads each log into rows that have a time and a GPU, and makes one timeline of them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import cast
@@ -31,7 +32,8 @@ from gputui.importers.logs.identities import (
     assign_gpus,
     unified,
 )
-from gputui.importers.logs.parser import LogParser, error_event
+from gputui.importers.logs.parser import LogParser, error_event, uncoloured
+from gputui.importers.logs.records import Listed, reader_for
 from gputui.importers.logs.rows import Codes, Rows, concatenated, lower_median, run_starts
 from gputui.importers.logs.timing import (
     counted_back,
@@ -48,10 +50,12 @@ from gputui.model.blocks import DenseBlock, Times, Values
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.checked_blocks import add_checked
 from gputui.model.plausibility import in_range
+from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.samples import STATE, Group, Layout
-from gputui.model.system import HOST, NOT_READ, Gpu, State, System
+from gputui.model.system import HOST, NOT_READ, Gpu, State, System, estimate_details
 from gputui.model.timeline import GAP_INTERVALS, Timeline
-from gputui.text import count, names_in, some_of
+from gputui.sources.secrets import masked_text
+from gputui.text import count, names_in, plain, some_of
 
 _BLOCK_ROWS = 1024
 _PAUSE_SHARE = 0.6
@@ -73,6 +77,9 @@ class _Log:
     gpus: list[Identity]
     events: list[Event]
     unread_columns: list[str]
+    processes: list[tuple[float, tuple[Listed, ...]]]
+    vendor: str | None
+    estimates: dict[str, str]
 
 
 def read_log(path: Path, hints: Hints) -> _Log:
@@ -91,6 +98,7 @@ def _read_log(path: Path, hints: Hints) -> _Log:
         parser, rows = _parse(path, settled)
     _check_given_columns(parser, rows, hints)
     rows = rows.warned(*_parser_warnings(parser, hints))
+    dialect = parser.headers[-1].dialect
     own_times = _has_own_times(rows)
     first_date_line = next(iter(parser.date_lines.dates), np.inf)
     if timed := own_times or first_date_line < int(rows.lines[-1]):
@@ -104,28 +112,46 @@ def _read_log(path: Path, hints: Hints) -> _Log:
         order = f" as {hints.date_order}" if hints.date_order else ""
         unreadable = f"its times cannot be read{order} ({bad.first})"
         cause = unreadable if bad.amount else "it has no timestamps"
-        dmon = parser.headers[-1].dmon
-        rows = counted_back(rows, status.st_mtime, hints.log_interval, cause, dmon=dmon)
+        rows = counted_back(rows, status.st_mtime, hints.log_interval, cause, dialect)
     if rows.times.min() < 0 or rows.times.max() > LATEST_TIME_S:
         raise GputuiError("its times lie outside the years from 1970 to 2241")
     unread = [name for h in parser.headers for name in h.names_of(Role.UNUSED, Role.UNKNOWN)]
-    return _Log(path.name, rows, gpus, _events(parser, rows), unread)
+    events = list(map(error_event, _times_above(parser.errors, rows), parser.errors.values()))
+    processes = list(
+        zip(_times_above(parser.processes, rows), parser.processes.values(), strict=True)
+    )
+    vendor, estimates = dialect and dialect.vendor, parser.converter.estimates
+    return _Log(path.name, rows, gpus, events, unread, processes, vendor, estimates)
 
 
 def _parse(path: Path, hints: Hints) -> tuple[LogParser, Rows]:
     parser, file = LogParser(hints), TextFile(path, limits.MAX_LOG_BYTES, limits.SPLIT_LOG)
-    try:
-        for batch in file.batches(limits.MAX_LOG_LINES, limits.MAX_LOG_LINE_LENGTH):
-            parser.feed(batch)
-    except LineTooLong as error:
-        raise error if parser.headers else NotALog(f"as a log, {error}") from None
-    parser.finish(file.rest, is_cut=file.is_cut)
+    if not hints.columns and (read := reader_for(file.head)):
+        parser.feed_records(read(enumerate(map(uncoloured, _lines(file)), 1)))
+        if not parser.headers:
+            raise GputuiError("it ends before its first whole sample")
+        if file.is_cut:
+            parser.cut_line = parser.last_row + 1
+    else:
+        try:
+            for batch in file.batches(limits.MAX_LOG_LINES, limits.MAX_LOG_LINE_LENGTH):
+                parser.feed(batch)
+        except LineTooLong as error:
+            raise error if parser.headers else NotALog(f"as a log, {error}") from None
+        parser.finish(file.rest, is_cut=file.is_cut)
     if rows := parser.take():
         return parser, rows
     if parser.bad_lines.amount:
         columns = count(len(parser.headers[-1].fields), "column")
         raise GputuiError(f"no line fits the {columns} of its header ({parser.bad_lines.first})")
     raise GputuiError("it has a header but no rows")
+
+
+def _lines(file: TextFile) -> Iterator[str]:
+    """A sample in JSON may be one long line."""
+    for batch in file.batches(limits.MAX_LOG_LINES, limits.MAX_PROFILE_LINE_LENGTH):
+        yield from batch
+    yield file.rest
 
 
 def _settled(hints: Hints, parser: LogParser, rows: Rows) -> Hints:
@@ -191,18 +217,24 @@ def _parser_warnings(parser: LogParser, hints: Hints) -> list[str]:
     return warnings
 
 
-def _events(parser: LogParser, rows: Rows) -> list[Event]:
-    """An error of nvidia-smi's is dated by the row before it."""
-    if not parser.errors:
+def _times_above(lines: Collection[int], rows: Rows) -> list[float]:
+    """An error of nvidia-smi's, or a list of processes, is dated by the row before it."""
+    if not lines:
         return []
     order = rows.lines.argsort()
-    before = np.maximum(rows.lines[order].searchsorted(list(parser.errors)) - 1, 0)
-    return list(map(error_event, rows.times[order[before]].tolist(), parser.errors.values()))
+    before = np.maximum(rows.lines[order].searchsorted(list(lines)) - 1, 0)
+    return list(map(float, rows.times[order[before]]))
 
 
 def assemble(logs: Sequence[_Log], interval: float | None) -> Timeline:
     rows, identities = _joined(logs)
     gpus, warnings = as_gpus(identities)
+    estimates = {metric: text for log in logs for metric, text in log.estimates.items()}
+    told = estimate_details(estimates)
+    gpus = [
+        replace(it, vendor=logs[0].vendor, estimates=estimates, details={**it.details, **told})
+        for it in gpus
+    ]
     samples, times = _samples(rows)
     check_limit(len(times) * (len(gpus) + 1) * len(rows.readings), limits.MAX_VALUES, "values")
     layout, values = _columns(rows, samples, len(times), gpus)
@@ -225,8 +257,22 @@ def assemble(logs: Sequence[_Log], interval: float | None) -> Timeline:
         for event in log.events:
             timeline.add(replace(event, gpu=_gpu_named_in(event.text, identities, gpus)))
         timeline.warnings += [f"{log.name}: " * (len(logs) > 1) + it for it in log.rows.warnings]
+    if snapshots := _snapshots(logs, gpus):
+        timeline.add(Page(snapshots[0].time, lambda: snapshots))
     timeline.warnings += warnings
     return timeline
+
+
+def _snapshots(logs: Sequence[_Log], gpus: Sequence[Gpu]) -> list[Snapshot]:
+    keys = {gpu.index: gpu.key for gpu in gpus}
+
+    @cache
+    def usage(it: Listed) -> Usage:
+        process = Process(it.pid, command=masked_text(plain(it.name)))
+        return Usage(process, keys[it.gpu], it.mem_used_mib, None, it.kind)
+
+    lists = sorted((it for log in logs for it in log.processes), key=lambda it: it[0])
+    return [Snapshot(time, tuple(usage(it) for it in own if it.gpu in keys)) for time, own in lists]
 
 
 def _gpu_named_in(text: str, identities: Sequence[Identity], gpus: Sequence[Gpu]) -> str | None:

@@ -8,6 +8,7 @@ from datetime import timedelta
 import numpy as np
 
 from gputui.errors import GputuiError
+from gputui.importers.logs.dialects import Dialect
 from gputui.importers.logs.rows import (
     Codes,
     Flags,
@@ -44,7 +45,6 @@ _LATE_S = 60
 
 _MINUTE_S = 60.0
 _FINEST_S = 0.001
-_DMON_INTERVAL_S = 1.0
 
 
 class DateLines:
@@ -178,17 +178,22 @@ def round_starts(gpus: Codes, pauses: Flags) -> Flags:
     return np.array(starts)
 
 
-def counted_back(rows: Rows, end: float, interval: float | None, cause: str, *, dmon: bool) -> Rows:
+def counted_back(
+    rows: Rows, end: float, interval: float | None, cause: str, tool: Dialect | None
+) -> Rows:
     """For a log without times, with the warning that says how they were made up."""
     rounds = _untimed_rounds(rows.gpus).cumsum()
     told = f"{cause}, so it is taken to end when the file was last changed"
     if not np.isnan(rows.elapsed).any():
         return replace(rows, times=(end + rows.elapsed - rows.elapsed.max()).round(3)).warned(told)
     if interval is None and rounds[-1] > 1:
-        if not dmon:
+        if not (tool and (interval := tool.interval)):
             raise GputuiError(f"{cause}; give the time between samples, like --log-interval 1s")
-        told += ", with dmon's usual 1s between samples; if that is wrong, give --log-interval"
-    times = end + (rounds - rounds[-1]) * (interval or _DMON_INTERVAL_S)
+        told += (
+            f", with {tool.name}'s usual {format_duration(interval)} between samples; if that is"
+            " wrong, give --log-interval"
+        )
+    times = end + (rounds - rounds[-1]) * (interval or 0)
     return replace(rows, times=times.round(3)).warned(told)
 
 

@@ -180,3 +180,10 @@ def test_why_and_compare_take_every_form(report, write):
         assert "kernels took" in invoke("compare", path, EXPORT).stdout
     slow = write(STATS.read_text().replace("blur(float *, int)", "ampere_sgemm_128x64_nn"))
     assert json.loads(invoke("why", slow, "--json").stdout)["causes"][0]["kind"] == "fp32"
+
+
+def test_a_folder_stands_for_the_export_and_not_for_what_it_was_made_from_or_into(tmp_path):
+    shutil.copy(EXPORT, tmp_path / "run.sqlite")
+    shutil.copy(STATS, tmp_path / "run_cuda_gpu_kern_sum.csv")
+    (tmp_path / "run.nsys-rep").write_bytes(REPORT)
+    assert totals(load(tmp_path).timeline) == KERNELS
