@@ -63,14 +63,14 @@ def export(
     anonymize: bool,
     force: bool,
 ) -> None:
-    """Write a recording, or part of it, as CSV, JSON Lines, GPD or a trace.
+    """Write a recording, or part of it, as CSV, Excel, JSON Lines, GPD or a trace.
 
     With no FILE, it reads the history.
     """
     kind = kind or format_for(output)
     to_stdout = str(output) == "-"
-    if to_stdout and kind == "gpd" and sys.stdout.isatty():
-        raise GputuiError("GPD is binary; name a file with -o")
+    if to_stdout and kind in ("gpd", "xlsx") and sys.stdout.isatty():
+        raise GputuiError(f"{kind.upper()} is binary; name a file with -o")
     if not to_stdout:
         check_destination(output, files)
     recording, start, end = read_source(files, prometheus, hosts, start, end, every_gpu=True)

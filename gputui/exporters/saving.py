@@ -12,6 +12,7 @@ from gputui.exporters.csv import encode_csv, encode_kernel_csv
 from gputui.exporters.gpd import encode_gpd
 from gputui.exporters.jsonl import encode_json_lines
 from gputui.exporters.trace import encode_trace
+from gputui.exporters.xlsx import encode_xlsx
 from gputui.gpd.files import FileBusy, FileExists, existing_parts, is_being_recorded, series_of
 from gputui.model.recording import Recording
 from gputui.model.timeline import Span
@@ -23,6 +24,7 @@ ENCODERS: dict[str, Callable[[Recording, Sequence[Span]], Iterator[bytes]]] = {
     "gpd": encode_gpd,
     "trace": encode_trace,
     "kernels": encode_kernel_csv,
+    "xlsx": encode_xlsx,
 }
 PRIVATE_FORMATS = "gpd", "jsonl"
 """Those that hold command lines."""
@@ -33,10 +35,11 @@ _SUFFIXES = {
     ".gpd": "gpd",
     ".json": "trace",
     ".trace": "trace",
+    ".xlsx": "xlsx",
 }
 _NOT_WRITTEN = {
     **dict.fromkeys((".html", ".htm"), "`gputui report -o` writes a page"),
-    **dict.fromkeys((".xlsx", ".xls", ".ods"), "spreadsheets open .csv"),
+    **dict.fromkeys((".xls", ".ods"), "spreadsheets open .xlsx and .csv"),
     **dict.fromkeys((".parquet", ".pdf", ".png", ".svg", ".gz", ".zip"), "use .csv or .gpd"),
 }
 _unfinished: set[Path] = set()
