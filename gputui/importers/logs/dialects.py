@@ -33,7 +33,7 @@ _MODULE = "The power of the whole module, with its CPU"
 
 # fmt: off
 DCGMI = Dialect(
-    "dcgmi dmon", "Entity, SMACT, TENSO, DRAMA, GPUTL, FBUSD, TMPTR, SMCLK",
+    "dcgmi dmon", "Entity+ID, SMACT, TENSO, DRAMA, GPUTL, FBUSD, TMPTR, SMCLK",
     {
         "gpu_util_pct": "GPUTL, GRACT [ratio]", "mem_util_pct": "MCUTL",
         "enc_util_pct": "ECUTL", "dec_util_pct": "DCUTL",
@@ -54,7 +54,8 @@ DCGMI = Dialect(
     interval=1, is_spaced=True,
 )
 AMD_METRIC = Dialect(
-    "amd-smi metric", "gfx_activity, socket_power, used_vram, gfx_0_clk, edge+hotspot",
+    "amd-smi metric",
+    "gfx_activity, gpu+socket_power, used_visible_vram, gfx_0_clk, edge+hotspot",
     {
         "gpu_util_pct": "gfx_activity", "mem_util_pct": "umc_activity",
         "mem_used_mib": "used_vram", "mem_total_mib": "total_vram", "mem_shared_mib": "used_gtt",
@@ -84,7 +85,7 @@ ROCM = Dialect(
     "rocm-smi",
     "device+GPU use, Temperature (Sensor edge), Temperature (Sensor junction), VRAM Total Memory,"
     " Average Graphics Package Power, Current Socket Graphics Package Power, sclk clock speed,"
-    " GPU Memory Allocated",
+    " GPU Memory Allocated (VRAM%)",
     {
         "gpu_util_pct": "GPU use", "mem_util_pct": "GPU Memory Read/Write Activity",
         "mem_used_mib": "VRAM Total Used Memory", "mem_total_mib": "VRAM Total Memory",
@@ -97,8 +98,9 @@ ROCM = Dialect(
     },
     r"temperature \(sensor (mem|hbm).*|fan (speed \()?level.*|.* clock level.*|\w+ clock"
     r" speed.*|vis_vram .*|gtt total memory.*|(gfx|memory) activity|.*energy.*|voltage.*|guid"
-    r"|(device|node|subsystem|unique) (id|rev)|card (model|vendor|sku)|avg\. memory bandwidth"
-    r"|pcie replay count|.* version|serial number|.* overdrive value.*|performance level",
+    r"|(gpu|device|node|subsystem|unique) (id|rev)|card (model|vendor|sku)|avg\. memory bandwidth"
+    r"|pcie replay count|.* version|serial number|.* overdrive value.*|performance level"
+    r"|\d+|\(topology\) .*",
     AMD,
 )
 GPU_Z = Dialect(

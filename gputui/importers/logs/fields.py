@@ -106,7 +106,7 @@ _PLAIN_NAMES = {
 _SAME_WORDS = {"utilization": "util", "utilisation": "util", "memory": "mem"}
 _SAME_WORDS |= {"temperature": "temp", "clocks": "clock", "enc": "encoder", "dec": "decoder"}
 _IDENTITIES = {
-    "index": "index gpu gpu_index gpu_id idx",
+    "index": "index gpu gpu_index gpu_id idx gpu_idx device_index",
     "uuid": "uuid gpu_uuid",
     "bus_id": "pci.bus_id gpu_bus_id bus_id",
     "serial": "serial gpu_serial",
@@ -120,7 +120,7 @@ _IDENTITIES = {
     "pcie_link_gen_max": "pcie.link.gen.max",
     "pcie_link_width_max": "pcie.link.width.max",
 }
-_TIMES = {"timestamp": "timestamp datetime", "date": "date", "time": "time"}
+_TIMES = {"timestamp": "timestamp datetime unix_time", "date": "date", "time": "time"}
 _REASON_BITS = {
     "gpu_idle": 0x01,
     "applications_clocks_setting": 0x02,

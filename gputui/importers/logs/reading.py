@@ -120,7 +120,7 @@ def _read_log(path: Path, hints: Hints) -> _Log:
     processes = list(
         zip(_times_above(parser.processes, rows), parser.processes.values(), strict=True)
     )
-    vendor, estimates = dialect and dialect.vendor, parser.converter.estimates
+    vendor, estimates = dialect.vendor if dialect else None, parser.converter.estimates
     return _Log(path.name, rows, gpus, events, unread, processes, vendor, estimates)
 
 

@@ -171,8 +171,8 @@ class _Export:
         before = len(self._pids)
         columns = f"start end bytes correlationId deviceId streamId globalPid {columns}"
         for row in self._select(f"CUPTI_ACTIVITY_KIND_{kind}", columns):
-            operation, times = placed(*row[4:]), map(self._time, row[:2])
-            if operation.name and self._profile.launch(operation, *times, _integer(row[2])):
+            operation, start, end = placed(*row[4:]), self._time(row[0]), self._time(row[1])
+            if operation.name and self._profile.launch(operation, start, end, _integer(row[2])):
                 self._pids.append(operation.pid or 0)
                 self._correlations.append(_integer(row[3]) or 0)
             else:
@@ -182,7 +182,7 @@ class _Export:
     def _markers(self) -> Iterator[Marker]:
         profile, launches = self._profile, self._profile.launches
         last = max(launches.ends, default=0) or profile.readings[-1].end
-        pids = []
+        pids: list[int] = []
         columns = "eventType start end text textId globalTid"
         for kind, start, end, text, text_id, thread in self._select("NVTX_EVENTS", columns):
             if kind in (*_MARKS, *_RANGES) or (kind is None and end is not None):

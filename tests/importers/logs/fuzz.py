@@ -13,13 +13,17 @@ from gputui.exporters.saving import ENCODERS
 from gputui.importers.hints import Hints
 from gputui.importers.loading import load
 from gputui.model.recording import Recording
+from tests.importers.logs.test_tools import RIGHT
 from tests.support.fuzzing import damaged_text, outcome, try_seeds
 from tests.support.logs import DMON, OWN, QUERY, stamp, table, without_header
+from tests.support.shared import INPUTS
 
 LOGS = (
     QUERY,
     DMON,
     OWN,
+    *((INPUTS / name).read_text("latin-1")[:4200] for name in RIGHT),
+    '{"card0": {"GPU use (%)": "7"}}\n[{"gpu": 1, "gfx": {"value": 5, "unit": "%"}}]\n',
     without_header(QUERY),
     QUERY.replace(", ", ";").replace("2026/01/15", "01/02/26"),
     re.sub(r"(?m)^.{13}", "", DMON).replace("Time", "#Time"),
@@ -71,7 +75,7 @@ def check_sound(timeline, folder):
     exports = {
         kind: b"".join(encode(Recording.of(timeline), [timeline.span]))
         for kind, encode in ENCODERS.items()
-        if kind != "kernels"
+        if kind not in ("kernels", "xlsx")
     }
     for kind in ("gpd", "csv"):
         (path := folder / "export").write_bytes(exports[kind])

@@ -139,7 +139,7 @@ def test_amd_smis_json(read, form, indent):
 
 def test_rocm_smis_json_with_a_sample_cut_off(read):
     card = {"GPU use (%)": "70", "sclk clock speed:": "(1700Mhz)", "Card Series": "MI210"}
-    card |= {"Fan speed (level)": "51", "Fan speed (%)": "20"}
+    card |= {"Fan speed (level)": "51", "Fan speed (%)": "20", "GPU ID": "0x740f"}
     line = json.dumps({"card1": card, "system": {"Driver version": "6.8.5"}})
     timeline = read(f"2026-01-15 10:00:00\n{line}\n{line[:40]}\n2026-01-15 10:00:05\n{line}\n")
     check(timeline, {"gpu_util_pct": [70, 70], "sm_clock_mhz": 1700, "fan_pct": 20})
