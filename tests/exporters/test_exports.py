@@ -1,6 +1,8 @@
 import csv
 import json
 import random
+from io import BytesIO
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -180,6 +182,9 @@ def test_anonymised(read, kind):
     timeline.add(Event(START, "process", f"mluser ran python train.py --lr 3 on {UUID}"))
     (anonymous,) = anonymised(Recording.of(timeline)).hosts.values()
     content = exported(anonymous, kind)
+    if kind == "xlsx":
+        book = ZipFile(BytesIO(content))
+        content = b"".join(book.read(it) for it in book.namelist() if "worksheets" in it)
     if kind == "gpd":
         again = read(content)
         assert np.array_equal(again.values("device0", "gpu_util_pct"), range(10))

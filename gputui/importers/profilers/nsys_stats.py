@@ -14,7 +14,7 @@ from gputui.model.kernels import Operation, Total, Work
 _NEXT_REPORT = re.compile(
     r'[\s"]*(Processing \[|Running \[|Using .* for SQL|\*\* .* \(\w+|SKIPPED)'
 )
-_UNIT = re.compile(r"(.*?) ?\((.*)\)")
+_UNIT = re.compile(r"(.*?) ?[(\[\uff08](.*)[)\]\uff09]")
 _FACTORS = {
     **{"ns": 1, "nsec": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "usec": 1e3, "ms": 1e6, "msec": 1e6},
     **{"s": 1e9, "sec": 1e9, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9},
@@ -56,6 +56,8 @@ class _Reports:
             return self._read_range(row, "projectedstart", "projectedduration")
         if {"start", "rangeid"} <= columns.keys():
             return self._read_range(row, "start", "duration")
+        if "instances" in columns and not columns.keys() & {"range", "operation", "kernelname"}:
+            row.header.require("Name")
         of_kernels = {"instances", "name"} <= columns.keys() and "source" not in columns
         if "totaltime" in columns and (of_kernels or "operation" in columns):
             return row["category"] == "CUDA_API" or self._read_total(row)
