@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _UNKNOWN = 3
 _INTERVAL_S, _REMOTE_INTERVAL_S = 0.05, 0.1
-_TIMEOUT_S, _AROUND_S = 2.0, 0.5
+_TIMEOUT_S, _AROUND_S = 2.0, 0.6
 """Of the whole command, and what it takes before and after its wait for the driver."""
 _STALL_SHARE = 0.4
 """Of the timeout. A GPU that the driver has opened, and that is silent this long, has stalled."""

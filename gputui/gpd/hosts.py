@@ -278,7 +278,8 @@ def _merge(known: Track, new: Track, *, overlaps: bool) -> None:
     for stacks in added.stacks.pages:
         if stacks[:2] not in known_stacks:
             timeline.add(stacks)
-    for points in added.points_within(Span(-math.inf, math.inf)):
+    ever = Span(-math.inf, math.inf)
+    for points in (*added.points_within(ever), *added.health.between(*ever)):
         timeline.add(points)
     events, kernels = added.events, added.kernels.items
     if overlaps:  # It may be a copy.

@@ -11,11 +11,14 @@ import pytest
 from gputui.history.places import Place
 from gputui.model.annotations import XID, Event
 from gputui.model.faults import xid_text
-from tests.analysis.test_health import machine, xid
+from gputui.model.health import COUNTERS
+from gputui.model.samples import Points
+from gputui.model.timeline import Span
+from tests.analysis.test_health import END, machine, xid
 from tests.support.drm import write
 from tests.support.shared import CAPTURES, GPUTUI, standin_variables, with_gpus
 from tests.support.ssh import network, write_script
-from tests.support.timelines import exported, make_timeline, save
+from tests.support.timelines import START, exported, make_timeline, save
 
 __all__ = ["network"]
 PATIENT = "--timeout", "20s"
@@ -116,6 +119,18 @@ def test_a_file_is_judged_as_a_whole_and_its_text_stays_text(gputui, tmp_path):
     assert gputui("health", "run.gpd", "--host", "a").status == 0
     assert gputui("health", "run.gpd", "--last", "1h").status == 0
     assert gputui("health", CAPTURES / "h100/h100-training.gpd").status == 3
+
+
+def test_a_rotated_recording_is_judged_by_the_counters_of_its_last_part(gputui, tmp_path):
+    timeline = machine()
+    timeline.add(Points(COUNTERS["remap_pending"], "GPU-0", [END - 60], [1]))
+    for number, span in enumerate([Span(START, END - 600), Span(END - 570, END)], 1):
+        (tmp_path / f"run.part000{number}.gpd").write_bytes(exported(timeline, "gpd", [span]))
+    assert summary(gputui("health", "run.gpd", "--json")) == (
+        2,
+        "critical",
+        [("critical", ["reset the GPU"])],
+    )
 
 
 @pytest.mark.parametrize("words", [["none.gpd"], ["--colour"], ["--last", "x"], ["--host", "-x"]])
