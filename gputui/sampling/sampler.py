@@ -170,7 +170,9 @@ class Sampler(BaseSampler):
             from gputui.sampling.allocations import AllocationWatcher
 
             self._slurm = AllocationWatcher(self.system.gpus, are_all=self._options.gpus is None)
-            await self._workers.run([self._slurm.wait_for_first_answer], _MAX_TIMEOUT_S)
+            # `gputui free` answers only once, and must not offer what Slurm has given away.
+            longest = _MAX_TIMEOUT_S if self._options.role else START_TIMEOUT_S
+            await self._workers.run([self._slurm.wait_for_first_answer], longest)
 
     def take_stacks(self, request: TakeStacks) -> None:
         self._stacks.watch(request.pid, request.seconds)
@@ -326,6 +328,8 @@ class Sampler(BaseSampler):
         )
         self._layout = Layout.for_gpus(gpus, self._wanted)
         self._checker.describe(gpus)
+        if self._slurm:
+            self._slurm.describe(gpus)
         found = (f"GPU {gpu.tag}: {gpu.name}, lacking {gpu.missing}" for gpu in gpus)
         debug.log(
             "\n".join([f"discovery: {problem or discovery.left_out or 'no problem'}", *found])

@@ -9,9 +9,11 @@ import pytest
 
 from gputui.model.jobs import Job
 from gputui.model.processes import Process, Usage, Workload
+from gputui.model.system import Gpu
 from gputui.sampling.allocations import AllocationWatcher
 from gputui.sources.slurm.commands import NoAnswer, is_set_up
 from gputui.sources.slurm.tracking import Grant, GrantTracker, Numbering
+from tests.support.shared import with_gpus
 from tests.support.timelines import make_gpus
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Slurm runs on Linux")
@@ -150,6 +152,24 @@ def test_within_a_job_that_has_all_it_sees_the_record_is_repeated_unasked(slurm,
     assert [it.gpus for it in watcher.news(0, ()).entries] == [("GPU-0", "GPU-1")]
     assert watcher.news(100, ()) is None
     assert watcher.news(300, ()).entries[0].job.id == "7"
+
+
+def test_a_gpu_that_opens_late_is_still_seen_to_be_allocated(slurm):
+    slurm.start(7, "3")
+    watcher = AllocationWatcher([*map(Gpu.unidentified, range(4))], are_all=True)
+    watcher.wait_for_first_answer()
+    watcher.news(0, ())
+    watcher.describe(make_gpus(4))
+    assert [(it.job.id, it.gpus) for it in watcher.news(1, ()).entries] == [("7", ("GPU-3",))]
+
+
+def test_free_waits_for_a_slow_controller(slurm, shell, monkeypatch):
+    slurm.start(7, "0-2")
+    (slurm.folder / "bin/sinfo").write_text(COMMAND.replace("cat ", "sleep 2.5; cat "))
+    monkeypatch.setenv("SLURM_CONF", str(slurm.folder / "sinfo"))
+    monkeypatch.delenv("GPUTUI_SLURM", raising=False)
+    empty = [word for gpu in "0123" for word in ("--free", gpu)]
+    assert shell.run("free", before=[*with_gpus(4)[:-1], *empty, "--"])[:2] == (0, "3\n")
 
 
 def keys(numbering, usages=()):
