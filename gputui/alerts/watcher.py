@@ -12,7 +12,7 @@ from gputui.alerts import troubles
 from gputui.alerts.incidents import Incidents, Trouble
 from gputui.alerts.messages import Alert
 from gputui.alerts.settings import EVERYONE, ME, AlertSettings
-from gputui.analysis.endings import SHELL_SIGNALS, Ending, endings_within
+from gputui.analysis.endings import Ending, endings_within, signal_of
 from gputui.analysis.jobs import JobState, jobs_at, jobs_within
 from gputui.analysis.occupancy import allocatable
 from gputui.model.jobs import Job
@@ -171,8 +171,7 @@ def _ended(look: troubles.Look, ending: Ending, span: Span) -> Alert:
     gpus = [it for it in look.timeline.system.gpus if ending.job and it.key in ending.job.gpus]
     # Ctrl+c is the user's own doing, but SIGTERM may be a scheduler's time limit.
     exit_ = ending.exit
-    signal = exit_ and (exit_.signal_name or SHELL_SIGNALS.get(exit_.status or 0))
-    is_cut_off = ending.outcome == "stopped" and signal != "SIGINT"
+    is_cut_off = ending.outcome == "stopped" and exit_ and signal_of(exit_) != "SIGINT"
     kind = kinds.JOB_FAILED if ending.has_failed or is_cut_off else kinds.JOB_ENDED
     alert = look.alert(kind, f"{ending.name} {ending.text}", details, gpus, job)
     return alert._replace(time=ending.time, incident=exit_.pid if exit_ else job and job.id)

@@ -94,13 +94,17 @@ class Ending(NamedTuple):
         return any(sign.kind in kinds and not sign.is_usual for sign in self.signs)
 
 
+def signal_of(exit_: Exit) -> str | None:
+    return exit_.signal_name or SHELL_SIGNALS.get(exit_.status or 0)
+
+
 def outcome_of(exit_: Exit | None) -> Outcome:
     if exit_ is None or not exit_.is_known:
         return "ended"
     if exit_.status == 0:
         return "finished"
     out_of = exit_.exception and exit_.exception.out_of
-    signal = exit_.signal_name or SHELL_SIGNALS.get(exit_.status or 0)
+    signal = signal_of(exit_)
     if out_of == GPU_MEMORY:
         return "out-of-memory"
     if out_of == RAM or (exit_.oom_killer and signal == "SIGKILL"):
@@ -151,7 +155,8 @@ def _candidates(timeline: Timeline, job: JobState) -> list[Event]:
     """A month may have tens of thousands of jobs, and as many exits. In order of time."""
     version = len(timeline.events), timeline.events[:1]
     if timeline not in _indexes or _indexes[timeline][0] != version:
-        _indexes[timeline] = version, (index := defaultdict(list))
+        index: dict[object, list[Event]] = defaultdict(list)
+        _indexes[timeline] = version, index
         for event in timeline.events:
             if exit_ := event.exit:
                 for key in {exit_.pid, exit_.job or exit_.pid, _OWN if exit_.own else exit_.pid}:

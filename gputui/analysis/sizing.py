@@ -104,7 +104,10 @@ class Sizing:
         weights: Times,
         diagnosis: Diagnosis | None,
         limits: Limits,
+        *,
+        has_hung: bool = False,
     ) -> None:
+        self._has_hung = has_hung
         self._timeline, self._rows, self._weights = timeline, rows, weights
         self._gpus, self._limits = [gpu for gpu, _ in phases], limits
         self._verdict = diagnosis.verdict if diagnosis else None
@@ -133,7 +136,7 @@ class Sizing:
     def recommendation(self) -> str | None:
         needs = self.needs
         sentences = [*self._about_gpus(), *self._about_cores(), *_about_memory(needs)]
-        return " ".join(sentences) or None
+        return None if self._has_hung else " ".join(sentences) or None
 
     @cached_property
     def _used(self) -> int:

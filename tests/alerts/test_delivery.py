@@ -6,6 +6,7 @@ import email.policy
 import json
 import os
 import shlex
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -192,6 +193,15 @@ def test_one_recorder_tells_an_incident_and_a_later_one_is_news_again():
     assert Claims().take("full")
     time.sleep(0.02)
     assert [other.take("hung"), one.take("hung")] == [True, False]
+
+
+def test_two_recorders_of_one_job_tell_its_end_once(shell):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
+        words = "record", "--pid", str(job.pid), "--notify-command", TO_FILE, "-o"
+        recorders = [shell.start(*words, name) for name in ("a.gpd", "b.gpd")]
+        until(lambda: sum(it.stat().st_size > 100 for it in Path().glob("?.gpd")) == 2)
+    assert [finish(it)[0] for it in recorders] == [0, 0]
+    assert [it["kind"] for it in told()] == ["job-ended"]
 
 
 def test_a_job_runs_though_its_settings_want_an_apprise_that_is_missing(shell):

@@ -148,6 +148,7 @@ def test_released_recordings_of_real_crashes_say_what_went_before(gputui, name, 
     text = " ".join(gputui("report", CAPTURES / f"h200/{name}.gpd").out.split())
     assert text.startswith("The command ended at 0:2")
     assert said in text
+    assert name != "hung-collective" or "Needs 1 GPU" not in text
     assert "cannot be ranked" in " ".join(
         gputui("compare", BEFORE, CAPTURES / f"h200/{name}.gpd").out.split()
     )

@@ -166,7 +166,9 @@ class Run:
         limits = job_limits(self.timeline, gpus, self._snapshots)
         has_hung = any(it.has_sign("hang") for it in self._subject_endings)
         diagnosis = None if has_hung else whole.diagnosis  # It would be that of the hang.
-        return Sizing(self.timeline, phases, whole.rows, whole.weights, diagnosis, limits)
+        return Sizing(
+            self.timeline, phases, whole.rows, whole.weights, diagnosis, limits, has_hung=has_hung
+        )
 
     @cached_property
     def desktops(self) -> Density | None:
