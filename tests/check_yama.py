@@ -6,6 +6,7 @@
 
 The guest needs no KVM and has no network. It sees /usr, Python and this checkout, read-only, and
 runs gputui as an ordinary user. With a Python that has PyTorch, the real torchrun is tried too.
+Give it a core: on a fifth of one, the emulated py-spy is too slow for its time limit.
 """
 
 import sys
