@@ -5,6 +5,7 @@ a rhythm can hide in the other half. The buffer misses nothing, but a call costs
 it is skipped while the current load equals its last mean and the GPU's work has not changed.
 """
 
+import math
 import time
 from collections.abc import Mapping
 from itertools import pairwise
@@ -26,15 +27,9 @@ _FRESH_S = 2.0
 _COLLECT_EVERY_S = 8.0
 """An H100 keeps 14 s."""
 _SAME_POINTS = 2.0
-_SIGNS_OF_WORK = {
-    KERNEL_LOAD: 1.0,
-    "dram_bw_pct": 1.0,
-    "pcie_rx_mib_s": 1 / 100,
-    "pcie_tx_mib_s": 1 / 100,
-    "nvlink_rx_mib_s": 1 / 1000,
-    "nvlink_tx_mib_s": 1 / 1000,
-}
-"""GPM's means, and the most points of load that one unit of each is likely to take."""
+_COPIES = "pcie_rx_mib_s", "pcie_tx_mib_s", "nvlink_rx_mib_s", "nvlink_tx_mib_s"
+_COPIED_PER_POINT_MIB_S = 100
+"""From pageable memory, which is slowest."""
 _TRUST_POLLS_S = 5.0
 
 
@@ -47,6 +42,7 @@ class _Buffer:
         self.last_mean = 0.0
         self.signs: Mapping[str, float] = {}
         """Of the work at that time. Empty once the load has been seen to differ."""
+        self.latest_signs: Mapping[str, float] = {}
 
     def collect(self) -> float | None:
         """When the latest period ended, unless that is long ago."""
@@ -75,7 +71,6 @@ class MeanLoad:
         self._is_buffered, self._period = False, _USUAL_PERIOD_S
         self._ticked_at: float | None = None
         self._collected_at = self._end = 0.0
-        self._signs: Mapping[str, float] = {}
         self._look_for_buffer()
 
     @property
@@ -107,17 +102,21 @@ class MeanLoad:
         self._end += span
         if not (self._is_buffered or self._look_for_buffer()):
             return {}
-        signs = _measured_work(current) if self._has_gpm else _guessed_work(current, now)
-        # A mean trails the work, so it stands for that work only if the interval before was alike.
-        settled, self._signs = signs if _alike(signs, self._signs) else {}, signs
         for metric, buffer in self._buffers.items():
+            before, buffer.latest_signs = buffer.latest_signs, self._signs(metric, current, now)
+            signs = buffer.latest_signs
             if metric in current:
                 buffer.notice(current[metric])
                 mean = None if _alike(signs, buffer.signs) else self._read(buffer, span)
                 if mean is not None:
-                    means[metric], buffer.last_mean, buffer.signs = mean, mean, settled
+                    means[metric] = buffer.last_mean = mean
+                    # It trails the work, so it stands for that only if the span before was alike.
+                    buffer.signs = signs if _alike(signs, before) else {}
             buffer.loads = {}
         return means
+
+    def _signs(self, metric: str, current: Mapping[str, float], now: float) -> dict[str, float]:
+        return _measured_work(metric, current) if self._has_gpm else _guessed_work(current, now)
 
     def _look_for_buffer(self) -> bool:
         """It is still empty when gputui is the first to open the GPU."""
@@ -143,9 +142,17 @@ def _alike(signs: Mapping[str, float], others: Mapping[str, float]) -> bool:
     return all(abs(signs[name] - others[name]) <= _SAME_POINTS for name in signs)
 
 
-def _measured_work(current: Mapping[str, float]) -> dict[str, float]:
-    signs = {m: current[m] * scale for m, scale in _SIGNS_OF_WORK.items() if m in current}
-    return signs if signs.keys() >= {KERNEL_LOAD, "dram_bw_pct", "pcie_rx_mib_s"} else {}
+def _measured_work(metric: str, current: Mapping[str, float]) -> dict[str, float]:
+    """Those of GPM's means that could move the metric, in points of load."""
+    if not current.keys() >= {KERNEL_LOAD, "dram_bw_pct", _COPIES[0]}:
+        return {}
+    kernels, memory = {"kernels": current[KERNEL_LOAD]}, {"memory": current["dram_bw_pct"]}
+    if metric == "mem_util_pct":
+        return memory
+    if current[KERNEL_LOAD] >= 100 - _SAME_POINTS:
+        return kernels
+    copied = sum(current.get(it, 0.0) for it in _COPIES) / _COPIED_PER_POINT_MIB_S
+    return kernels | memory | {"copies": 100 * math.log1p(copied / 100)}
 
 
 def _guessed_work(current: Mapping[str, float], now: float) -> dict[str, float]:

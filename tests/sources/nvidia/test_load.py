@@ -133,3 +133,13 @@ def test_a_buffer_that_fills_after_the_start_is_used(answers):
     driver.now = time.time()
     answers(Samples=driver.samples)
     assert ("gpu_util_pct" in reader.means(driver.current(1)), reader.needs_polls) == (True, False)
+
+
+def test_copies_with_a_rhythm_count_though_gpm_sees_no_kernel(watch):
+    class Copying(Driver):
+        def current(self, interval):
+            values = super().current(interval)
+            copies = {"pcie_rx_mib_s": 100 * values[KERNEL_LOAD], "dram_bw_pct": 0, KERNEL_LOAD: 0}
+            return values | copies
+
+    assert watch(Copying(1, offset=3.2), 1, 10)[0][6:] == pytest.approx(30, abs=2)
