@@ -58,7 +58,8 @@ _METRICS = {
     r"gpc clock frequency( \[mhz\])?": "sm_clock_mhz",
 }
 """The two directions of DRAM add up."""
-_MS = 10**6
+_STEP_NS = 2 * 10**6
+"""Verdicts pass over samples of 1 ms, which is what the extremes of a long series have."""
 _MOST_STEPS = 50_000
 
 
@@ -229,13 +230,12 @@ class _Export:
             )
 
     def _read_samples(self, known: dict[tuple[Any, Any], str]) -> None:
-        """There are 10,000 a second as a rule, so SQLite takes the means of whole milliseconds."""
+        """There are 10,000 a second as a rule, so SQLite takes the means of longer steps."""
         usable = "typeof(timestamp) = 'integer' AND typeof(value) IN ('integer', 'real')"
         chosen = f"FROM GPU_METRICS WHERE metricId IN ({','.join(str(it) for _, it in known)})"
         extent = f"SELECT max(timestamp) - min(timestamp) {chosen} AND {usable}"
-        step = _MS * (
-            1 + int(self._database.execute(extent).fetchone()[0] or 0) // _MS // _MOST_STEPS
-        )
+        [(duration,)] = self._database.execute(extent)
+        step = _STEP_NS * (1 + int(duration or 0) // _STEP_NS // _MOST_STEPS)
         # A clock is in Hz, whatever its name says, and turns negative above 2.1 GHz.
         mean = "avg(CASE WHEN abs(value) > 1e5 THEN (value & 0xFFFFFFFF) / 1e6 END), avg(value)"
         query = (

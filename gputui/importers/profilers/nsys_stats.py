@@ -43,6 +43,7 @@ class _Reports:
 
     def read(self, source: Source) -> Profile:
         for row in rows(source, tables.NSYS_LAYOUTS, until=_NEXT_REPORT):
+            source.usual_decimal = "point" if row.header.separator == "," else None
             if not (row.is_full and self._read_row(row)):
                 row.skip()
         return self._profile
@@ -51,6 +52,7 @@ class _Reports:
         """What is left tells of the host's calls, or of sizes alone."""
         columns = _columns(row.header)
         if "strm" in columns or "kernelstart" in columns:
+            row.header.require("Name" if "strm" in columns else "Kernel Name")
             return self._read_launch(row)
         if "projectedstart" in columns:
             return self._read_range(row, "projectedstart", "projectedduration")

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from gputui.analysis.diagnosis import diagnose
 from gputui.errors import GputuiError
 from gputui.importers.loading import load
 from gputui.importers.profilers import nsys
@@ -91,14 +92,14 @@ def test_a_range_moves_to_the_work_that_its_process_launched(export):
     }
 
 
-def test_gpu_metrics_become_means_of_whole_milliseconds(export):
+def test_gpu_metrics_become_means_that_get_a_verdict(export):
     names = "SMs Active", "DRAM Read Bandwidth", "DRAM Write Bandwidth", "SM Issue"
     described = [*(f"{it} [Throughput %]" for it in names), "GPC Clock Frequency [MHz]"]
     kind, wrapped = 1 << 48, 2_500_000_000 - 2**32
     samples = [
-        (tenth * 100_000, kind, metric, value)
-        for tenth in range(1, 21)
-        for metric, value in enumerate((tenth * 2, 30, 5, 99, wrapped))
+        (n * 200_000, kind, metric, value)
+        for n in range(1, 21)
+        for metric, value in enumerate((n * 2, 30, 5, 99, wrapped))
     ]
     timeline = export(
         "CREATE TABLE TARGET_INFO_GPU_METRICS (typeId, metricId, metricName);"
@@ -112,6 +113,7 @@ def test_gpu_metrics_become_means_of_whole_milliseconds(export):
         *([11, 31], [35, 35], [2500, 2500])
     ]
     assert timeline.system.details["Metrics not read"] == "SM Issue [Throughput %]"
+    assert diagnose(timeline, gpu, timeline.span)
 
 
 def test_a_graph_counts_as_one_kernel_and_a_bad_row_is_told(export):
@@ -159,6 +161,12 @@ def test_a_trace(read):
     [(kernel, *rest)] = launches(timeline)
     assert (kernel.name, kernel.grid, rest) == ("k(int, int)", (8, 2, 1), [1000, 5000, None])
     assert (ranges(timeline), timeline.warnings) == ([("step", 50, 6050)], [])
+
+
+def test_a_spreadsheets_thousands_are_not_taken_for_decimals(read, refusal):
+    saved = "Start (ns);Duration (ns);CorrId;Strm;Name\n1.000;4.000;1;7;k\n"
+    assert "--decimal" in refusal(saved)
+    assert totals(read(saved, decimal="comma")) == {"k": (1, 4000)}
 
 
 def test_only_work_on_the_gpu_counts_and_only_once(read, tmp_path):
