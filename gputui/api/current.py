@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+import click
+
 from gputui.analysis.jobs import JobState, jobs_at
 from gputui.api.recording import wants_gpm
 from gputui.api.reporting import typed
@@ -14,6 +16,7 @@ from gputui.live.feed import Feed
 from gputui.live.recording import sample_once
 from gputui.model.timeline import Timeline
 from gputui.reports import status as reported
+from gputui.reports.status_table import status_table
 from gputui.units import local_time
 
 
@@ -55,6 +58,7 @@ class Status:
     problem: str | None
     """Why there is no GPU."""
     _document: dict[str, Any] = field(repr=False, compare=False)
+    _table: str = field(repr=False, compare=False)
 
     @property
     def free(self) -> list[int]:
@@ -65,6 +69,12 @@ class Status:
         """That of `gputui status --json`."""
         return self._document
 
+    def __str__(self) -> str:
+        return self._table
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(self._table)
+
 
 def status(*, gpus: Sequence[int] | None = None) -> Status:
     """This machine's readings, jobs and free GPUs. It measures for a second.
@@ -73,7 +83,8 @@ def status(*, gpus: Sequence[int] | None = None) -> Status:
     """
     with closing(Feed(Options(gpus=None if gpus is None else list(gpus), gpm=wants_gpm()))) as feed:
         timeline = sample_once(feed).timeline
-    document, now = reported.Status(timeline).document(), timeline.span.end
+    last = reported.Status(timeline)
+    document, now = last.document(), timeline.span.end
     return Status(
         local_time(now),
         timeline.system.host_name,
@@ -82,6 +93,7 @@ def status(*, gpus: Sequence[int] | None = None) -> Status:
         [_job(timeline, it) for it in jobs_at(timeline, now) or ()],
         timeline.system.gpu_problem,
         document,
+        click.unstyle("\n".join(status_table(last, None))),
     )
 
 

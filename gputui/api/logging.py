@@ -84,6 +84,8 @@ class _Logger:
             while self._read_copies() and time.monotonic() < deadline:
                 time.sleep(0.002)
             self._send_folded()
+            for name in {name for _, name, _ in self._waiting}:
+                self._warn(name, "its last values still wait for the GPU")
 
     def _admits(self, name: str) -> bool:
         if len(name) > MAX_NAME_LENGTH:

@@ -84,8 +84,8 @@ def print_hosts(
 
 
 def _table(timeline: "Timeline") -> str:
-    from gputui.cli.status_table import status_table
     from gputui.reports.status import Status
+    from gputui.reports.status_table import status_table
 
     columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     return "\n".join(status_table(Status(timeline, only=options.job_filter()), columns))

@@ -206,7 +206,12 @@ def _is_part(part: Timeline, whole: Timeline) -> bool:
 
 
 def _values(timeline: Timeline, row: int) -> list[dict[str, float]]:
-    return list(map(dict, timeline.readings(row).values()))
+    """Without sparse series, whose values at an excerpt's edge depend on what was cut off."""
+    each = (
+        {id_: value for id_, value in values.items() if (device, id_) not in timeline.sparse}
+        for device, values in timeline.readings(row).items()
+    )
+    return list(filter(None, each))
 
 
 def _with_commands_of(rewrite: Rewrite, snapshot: JobSnapshot) -> JobSnapshot:

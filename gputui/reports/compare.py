@@ -258,17 +258,18 @@ def write_comparison(out: TextWriter, comparison: Comparison) -> None:
 
 def opening(comparison: Comparison) -> str:
     """Where both runs count their work, that says more than how long they took."""
-    return f"{throughput_ratio(comparison.a, comparison.b)} {_time_taken(comparison)}".lstrip()
+    ratio = throughput_ratio(comparison.a, comparison.b)
+    return f"{ratio} {_time_taken(comparison, 'times' if ratio else 'two')}".lstrip()
 
 
-def _time_taken(comparison: Comparison) -> str:
+def _time_taken(comparison: Comparison, both: str) -> str:
     if comparison.kernels and not comparison.is_sampled:
         return comparison.kernels.headline()
     pair = comparison.whole
     before, after = pair.a.duration, pair.b.duration
     text = f"B took {format_duration(after)} against A's {format_duration(before)}"
     if not _is_comparable(pair):
-        return text + "; the two cannot be ranked, since a GPU died or a run ended early."
+        return text + f"; the {both} cannot be ranked, since a GPU died or a run ended early."
     if not has_same_work(comparison.a, comparison.b):
         return text + ", for a different amount of work."
     if before and after and abs(after / before - 1) >= _SAME_WITHIN:

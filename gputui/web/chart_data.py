@@ -69,7 +69,8 @@ class PageData:
             for n, one in zip(places, chosen, strict=True)
         ]
         charts = [_chart(chart, sides) for chart in self._charts]
-        charts[1:1] = _logged_charts([host for host, _ in sides])
+        loads = sum(it.series[0] in ("gpu", "sm") for it in self._charts)
+        charts[loads:loads] = _logged_charts([host for host, _ in sides])
         return {
             "hosts": places,
             "lanes": [

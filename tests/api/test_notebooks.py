@@ -32,6 +32,7 @@ def test_the_status_has_readings_jobs_and_free_gpus(monkeypatch):
         100,
     )
     assert [(os.getpid() in job.pids, job.gpus) for job in status.jobs] == [(True, [0])]
+    assert "compute-bound" in str(status)
     assert status.to_dict()["host"]["metrics"] == status.metrics
 
 

@@ -10,6 +10,7 @@ from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.catalogue import Metric
 from gputui.model.exits import Exit
 from gputui.model.jobs import Activity, Job, JobSnapshot
+from gputui.model.logged import logged_metric
 from gputui.model.processes import COMPUTE, Process, Snapshot, Usage
 from gputui.model.samples import STATE, Layout, Points, Sample
 from gputui.model.system import HOST, STATE_TEXT, State, System
@@ -49,6 +50,8 @@ class _Machine:
         if self.happens(0.005):
             self._tokens += 1000
             yield Points(_TOKENS, HOST, [moment], [self._tokens])
+        if self._jobs:
+            yield Points(logged_metric("samples"), HOST, [moment - 1], [64])
         running = {key: activity for key, (activity, _) in self._jobs.items()}
         usages = (Usage(it.process, key, 9000, 50, COMPUTE) for key, it in running.items())
         yield Snapshot(moment, tuple(usages))

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from gputui.cli.record.summary import run_summary
-from gputui.cli.status_table import status_table
 from gputui.control.protocol import Progress
 from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.samples import STATE
 from gputui.model.system import STATE_TEXT, State
 from gputui.reports.status import Status
+from gputui.reports.status_table import status_table
 from tests.reports.runs import labelled, saved
 from tests.support.shared import INPUTS, REPOSITORY
 from tests.support.timelines import START, make_timeline

@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from gputui.cli.status_table import status_table
 from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.timeline import Span
@@ -14,6 +13,7 @@ from gputui.reports.run import Run
 from gputui.reports.run import json as report_json
 from gputui.reports.run.period import Period
 from gputui.reports.status import Status
+from gputui.reports.status_table import status_table
 from gputui.text import cell_width
 from tests.analysis.loads import RECORDINGS, play
 from tests.reports.runs import NINE_LOADS, labelled, saved, training, under_mig

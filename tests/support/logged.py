@@ -5,7 +5,7 @@ import numpy as np
 from gputui.model.logged import logged_metric
 from gputui.model.samples import Points
 from gputui.model.system import HOST
-from tests.support.timelines import START, make_timeline
+from tests.support.timelines import START, make_timeline, save
 
 
 def add_logged(timeline, seconds, **values):
@@ -26,3 +26,8 @@ def training_timeline(step_s=0.5, steps=100, watts=400):
     assert timeline.span.start == START
     numbers = np.arange(1, steps + 1)
     return add_logged(timeline, 10 + step_s * numbers, tokens=1000, steps=1, loss=1 / numbers)
+
+
+def write_training(path):
+    save(training_timeline(), path)
+    return path

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gputui.tui.documents.file import Demo
+from tests.support.logged import write_training
 from tests.support.starved_job import starved_timeline
 from tests.support.timelines import wandering_timeline
 from tests.support.traces import H100
@@ -34,6 +35,8 @@ SCREENS = {
     "kernels-up-close": (lambda: H100, (140, 40), "}}\r--"),
     "why-80x24": (starved_timeline, (80, 24), "W"),
     "why-200x50": (starved_timeline, (200, 50), ":40\rW"),
+    "logged-80x24": (lambda: write_training(Path("run.gpd")), (80, 24), ""),
+    "logged-140x40": (lambda: write_training(Path("run.gpd")), (140, 40), ":30\r"),
     "help": (Demo, (140, 44), "0?"),
     "hosts": (lambda: write_cluster(Path("cluster.gpd")), (130, 16), "\t"),
     "after-a-dialog": (Demo, (80, 24), "0?q"),

@@ -8,7 +8,9 @@ from playwright.sync_api import expect
 
 from gputui.importers.loading import load
 from gputui.model.annotations import Event
+from gputui.model.logged import stored_metric
 from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.model.samples import Points
 from gputui.reports.compare import Comparison
 from gputui.reports.run import Run
 from gputui.units import format_clock
@@ -135,6 +137,7 @@ def test_outside_text_stays_text_and_all_text_can_be_read_in_dark_and_light(open
     timeline.add(Page(START, lambda: [Snapshot(START, (usage,))]))
     timeline.add(Event(START + 9, HOSTILE, HOSTILE))
     timeline.add(replace(timeline.system, host_name=HOSTILE, details={HOSTILE: HOSTILE}))
+    timeline.add(Points(stored_metric(HOSTILE), "host", [START + 5, START + 9], [-1e-7, 3e-7]))
     run = Run(HOSTILE, timeline)
     colours = "[getComputedStyle(document.body).backgroundColor, figure.layout.font.color]"
     for content in (report_page(run), comparison_page(Comparison(run, run))):
@@ -142,6 +145,7 @@ def test_outside_text_stays_text_and_all_text_can_be_read_in_dark_and_light(open
             assert HOSTILE in page.locator(".bartext").all_text_contents()
             assert HOSTILE in page.locator(".textpoint").all_text_contents()
             assert HOSTILE in page.locator("td").all_text_contents()
+            assert HOSTILE[:60] in " ".join(page.locator(".annotation-text").all_text_contents())
             assert page.title().startswith(HOSTILE)
             page.mouse.move(*place_of(page, 9, "Events"))
             readout(page).to_contain_text("</script></td><img src=x")

@@ -147,7 +147,8 @@ def _labels(run: Run) -> list[Document]:
     def gpus(period: Period) -> list[Document]:
         rows = period.rows
         taken = range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist()
-        row = taken[0] if len(taken) == 1 and not period.timeline.sparse else None
+        has_points = any(device != HOST for device, _ in period.timeline.sparse)
+        row = taken[0] if len(taken) == 1 and not has_points else None
         if row is None or (period.host, row) not in by_rows:
             by_rows[period.host, row] = _gpu_metrics(period)
         return _gpus(parts[period.host], period, by_rows[period.host, row])
@@ -230,7 +231,7 @@ def _times(run: Run, span: Span) -> Document:
 def _metrics(period: Period, device: str) -> Document:
     timeline, rows = period.timeline, period.rows
     metrics = timeline.metric_ids(device)
-    if len(period.weights) == 1 and not timeline.sparse:
+    if len(period.weights) == 1 and all(device != other for other, _ in timeline.sparse):
         row, has = rows.start if isinstance(rows, slice) else rows[0], timeline.metrics_of(device)
         return {
             metric: _single_reading(metric, timeline.values(device, metric).item(row))

@@ -7,11 +7,11 @@ import pytest
 from textual import events
 
 from gputui.analysis.diagnosis import Verdict
-from gputui.cli.status_table import status_table
 from gputui.exporters.anonymise import anonymised
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.recording import Recording
 from gputui.reports.status import Status
+from gputui.reports.status_table import status_table
 from gputui.sources.secrets import program_name
 from tests.support.jobs import busy_timeline
 from tests.support.timelines import START, make_timeline

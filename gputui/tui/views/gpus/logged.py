@@ -58,7 +58,7 @@ def _draw_strip(frame: Frame, rect: Rect, ruler: Ruler, metric: Metric, ink: str
     values = frame.remember(key, partial(_values, frame, metric, ruler))
     for row, text in enumerate(_bars(values, rect.height), rect.y):
         canvas.glyphs(ruler.x, row, text, f"{ink}.pale")
-    reading, room = _reading(frame, metric), min(ruler.x - rect.x - 3, 2 * _TEXT_WIDTH)
+    reading, room = _reading(frame, metric, values), min(ruler.x - rect.x - 3, 2 * _TEXT_WIDTH)
     number = format_amount(reading)
     if room < _TEXT_WIDTH - 1:  # Its name stands where those of the graph's lines do.
         canvas.text(rect.x, y, _brief(reading).rjust(ruler.x - rect.x - 1), "text.bold", ruler.x)
@@ -93,11 +93,13 @@ def _bars(values: Times, height: int) -> list[str]:
     return upright_bars(np.nan_to_num(np.maximum(shares, _LOWEST)).tolist(), height)
 
 
-def _reading(frame: Frame, metric: Metric) -> float | None:
-    """That of the sample at the cursor, or else the last before it."""
+def _reading(frame: Frame, metric: Metric, drawn: Times) -> float | None:
+    """That of the sample at the cursor, or else the last before it. A summary has a mean rate."""
+    series = frame.timeline.sparse[HOST, metric.id]
+    if frame.is_summary and series.is_of_intervals:
+        return float(np.nanmean(drawn)) if np.isfinite(drawn).any() else None
     moment = frame.state.viewport.cursor or frame.visible.end
     if (value := frame.readings.get(HOST, {}).get(metric.id)) is None:
-        series = frame.timeline.sparse[HOST, metric.id]
         known = int(series.times.searchsorted(moment + HALF_TICK))
         if not known or (series.is_of_intervals and _has_stopped(series.times[:known], moment)):
             return None

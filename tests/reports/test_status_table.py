@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.cli.status_table import status_table
 from gputui.reports.status import Status
+from gputui.reports.status_table import status_table
 from tests.support.timelines import make_timeline
 
 
