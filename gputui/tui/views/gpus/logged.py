@@ -118,4 +118,5 @@ def _brief(value: float | None) -> str:
     for suffix, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if 1 <= abs(value) / size < 999.5:
             return f"{value / size:.3g}{suffix}"
-    return text if len(text := f"{value:.3g}") < 6 else f"{value:.0e}".replace("e-0", "e-")
+    texts = (f"{value:.{digits}g}" for digits in (3, 2, 1))
+    return next((it for it in texts if len(it) < 6), f"{value:.0e}".replace("e-0", "e-"))
