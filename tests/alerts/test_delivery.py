@@ -197,9 +197,8 @@ def test_one_recorder_tells_an_incident_and_a_later_one_is_news_again():
 
 def test_two_recorders_of_one_job_tell_its_end_once(shell):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
-        words = "record", "--pid", str(job.pid), "--notify-command", TO_FILE, "-o"
-        recorders = [shell.start(*words, name) for name in ("a.gpd", "b.gpd")]
-        until(lambda: sum(it.stat().st_size > 100 for it in Path().glob("?.gpd")) == 2)
+        words = "--pid", str(job.pid), "--notify-command", TO_FILE
+        recorders = [shell.record(*words, name=name) for name in ("a.gpd", "b.gpd")]
     assert [finish(it)[0] for it in recorders] == [0, 0]
     assert [it["kind"] for it in told()] == ["job-ended"]
 
