@@ -37,6 +37,8 @@ _LONGEST_ERROR = 200
 _DECORATION = ' \t,;"=-*#[]'
 _MAX_KNOWN = 200_000
 _COLOUR = re.compile("\x1b\\[[0-9;?]{0,20}[A-Za-z]")
+_DIGIT_OR_BRACE = re.compile("[0-9{]")
+"""A line with neither is a title or a rule, and no damaged sample."""
 _BLANK = ' \t\xa0,;"'
 _COMMENT = re.compile(
     r'^[ "]*(#|```)|^[-=*_+| ]*$|# ?Idx|(^|[\d#\]] ) *I[Dd]( |$)|^(PS )?[A-Z]:\\[^>]*>'
@@ -69,6 +71,7 @@ class LogParser:
         """By line, each list that differs from the one before."""
         self.bad_lines = Count("line", "that did not fit the columns left out")
         self.cut_line: int | None = None
+        self.is_table = True
         self._columns = hints.columns
         self._line = 0
         self._header_line: str | None = None
@@ -98,11 +101,9 @@ class LogParser:
     def feed_records(self, items: Items) -> None:
         """In place of `feed` and `finish`, for a log that is no table."""
         names: Record = {}
-        listed = None
+        listed, self.is_table = None, False
         for number, item in items:
             if isinstance(item, dict):
-                if not names:  # What came before is a title.
-                    self.bad_lines.amount = 0
                 if not item.keys() <= names.keys():
                     names |= item
                     check_limit(len(names), limits.MAX_COLUMNS, "columns", "log fewer")
@@ -111,8 +112,10 @@ class LogParser:
             elif isinstance(item, tuple):
                 if item != listed:
                     self.processes[number] = listed = item
-            elif item.strip(_DECORATION) and not (
-                self._try_error(number, item) or self._try_date(number, item, [])
+            elif (
+                not self._try_error(number, item)
+                and _DIGIT_OR_BRACE.search(item)
+                and not self._try_date(number, item, [])
             ):
                 self._skip(number, item)
 

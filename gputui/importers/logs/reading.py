@@ -150,7 +150,7 @@ def _parse(path: Path, hints: Hints) -> tuple[LogParser, Rows]:
 def _lines(file: TextFile) -> Iterator[str]:
     """A sample in JSON may be one long line."""
     for batch in file.batches(limits.MAX_LOG_LINES, limits.MAX_PROFILE_LINE_LENGTH):
-        yield from batch
+        yield from (line.replace("\xa0", " ") for line in batch)
     yield file.rest
 
 
@@ -210,10 +210,9 @@ def _parser_warnings(parser: LogParser, hints: Hints) -> list[str]:
         warnings.append(f"--columns has names that gputui does not know: {', '.join(mistyped)}")
     if unread := [name for name in parser.converter.unread if name not in mistyped]:
         names = some_of([excerpt(name).strip("'") for name in unread])
-        warnings.append(
-            f"{count(len(unread), 'column')} with numbers left unread: {names}; to read one as a"
-            " metric, or to leave it out with -, name every column with --columns"
-        )
+        remedy = "; to read one as a metric, or to leave it out with -, name every column with"
+        remedy = f"{remedy} --columns" if parser.is_table else ""
+        warnings.append(f"{count(len(unread), 'column')} with numbers left unread: {names}{remedy}")
     return warnings
 
 

@@ -58,7 +58,7 @@ _DEEPEST = 8
 
 def _smi_tables(lines: Lines) -> Items:
     """A GPU takes two lines: who it is, and then its readings."""
-    date = driver = ""
+    about: Record = {}
     gpu: Record = {}
     listed: list[Listed] | None = None
     above = ""
@@ -66,9 +66,10 @@ def _smi_tables(lines: Lines) -> Items:
         cells = [" ".join(cell.split())[:_LONGEST_CELL] for cell in line.split("|")[1:-1]]
         named, gpu = gpu, {}
         if title := _SMI_TITLE.search(line):
-            date, driver, listed, above = above, title[1] or "", None, ""
+            facts = {"timestamp": above, "driver_version": title[1]}
+            about, listed, above = {name: it for name, it in facts.items() if it}, None, ""
         elif len(cells) == 3 and named:
-            yield number, {"timestamp": date, **named, "driver_version": driver, **_readings(cells)}
+            yield number, {**about, **named, **_readings(cells)}
         elif len(cells) == 3 and (bus := _SMI_BUS.match(cells[1])):
             if who := _SMI_GPU.fullmatch(cells[0]):
                 gpu = {"index": who[1], "name": who[2], "pci.bus_id": bus[0]}
@@ -77,6 +78,8 @@ def _smi_tables(lines: Lines) -> Items:
         elif listed is not None and len(cells) == 1 and (it := _SMI_PROCESS.fullmatch(cells[0])):
             memory = int(it[5]) if it[5] else None
             listed.append(Listed(int(it[1]), int(it[2]), _KINDS.get(it[3]), it[4], memory))
+        elif len(cells) == 1 and cells[0].endswith("Not Supported"):
+            listed = None  # Unknown, which is not empty.
         elif listed is not None and line.rstrip().endswith("---+"):
             yield number, tuple(listed)
             listed = None

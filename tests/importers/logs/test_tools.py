@@ -92,6 +92,11 @@ def test_an_old_table_among_a_jobs_output(read):
     assert (usage.kind, after) == ("both", ())
 
 
+def test_processes_that_the_driver_cannot_list_are_unknown(read):
+    timeline = read(OLD_TABLE.format(0, "   0      Not Supported"))
+    assert timeline.processes.at(timeline.times[0]) is None
+
+
 def test_a_query_log_that_starts_with_the_table_is_still_a_query_log(read):
     assert read(OLD_TABLE.format(0, "") + QUERY).times.tolist() == read(QUERY).times.tolist()
 
