@@ -28,6 +28,8 @@ class _Series:
     metric: Metric
     round: dict[object, float] = field(default_factory=dict)
     """By sender, its latest value, or the sum of its counts."""
+    moments: dict[object, float] = field(default_factory=dict)
+    """By sender, when it last added to the round."""
     is_folded: bool = False
     heard_at: float = 0.0
     stored_at: float = 0.0
@@ -41,7 +43,7 @@ class _Series:
 
     def add(self, sender: object, moment: float, value: float) -> None:
         self.is_folded |= sender in self.round
-        self.heard_at = max(self.heard_at, moment)
+        self.heard_at, self.moments[sender] = max(self.heard_at, moment), moment
         self.round[sender] = value + self.round.get(sender, 0) * self.metric.is_count
         if self.metric.is_count and is_in_step(self.metric):
             if not self.reached:
@@ -57,10 +59,11 @@ class _Series:
         elif self.reached:
             value = max(0, max(self.reached.values()) - self.total)
             self.total += value
-        # Of two points for one moment, only the later would count.
-        self.stored_at = max(self.heard_at, self.stored_at + 2e-6)
+        # The first rank's time, since the last may come after another has ended the label. Of two
+        # points for one moment, only the later would count.
+        self.stored_at = max(min(self.moments.values()), self.stored_at + 2e-6)
         self.points.append((self.stored_at, value))
-        self.round, self.is_folded = {}, False
+        self.round, self.moments, self.is_folded = {}, {}, False
 
 
 class LogMerger:

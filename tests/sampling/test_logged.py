@@ -62,9 +62,9 @@ def test_ranks_add_their_tokens_average_their_loss_and_take_a_step_together():
         for rank in range(4)
     ]
     assert merged(calls) == {
-        "tokens": [(5.03, 40), (10.03, 40)],
-        "loss": [(5.03, 1.5), (10.03, 1.5)],
-        "steps": [(5.03, 1), (10.03, 1)],
+        "tokens": [(5, 40), (10, 40)],
+        "loss": [(5, 1.5), (10, 1.5)],
+        "steps": [(5, 1), (10, 1)],
     }
 
 
