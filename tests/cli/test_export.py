@@ -28,7 +28,7 @@ def test_extension_chooses_the_format(recording, name, start):
     assert output.read_bytes().startswith(start)
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("a.html", "gputui report"), ("a.XLSX", "csv")])
+@pytest.mark.parametrize(("name", "remedy"), [("a.html", "gputui report"), ("a.XLS", "csv")])
 def test_csv_is_not_written_under_another_formats_name(recording, name, remedy):
     with pytest.raises(GputuiError, match=remedy):
         invoke("export", recording, "-o", output := recording.with_name(name))
