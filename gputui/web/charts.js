@@ -12,6 +12,19 @@ class Graphs {
     // Plotly would take a swipe for a zoom. Kept from it, a swipe scrolls and a tap acts as a mouse.
     const keep = (event) => event.stopPropagation();
     this.node.addEventListener("touchstart", keep, { capture: true, passive: true });
+    // Plotly times a double-click itself, and misses it while the page is busy. The browser does not.
+    const undoZoom = (event) => {
+      if (event.detail !== 2 || !event.target.matches(".nsewdrag")) return;
+      keep(event);
+      event.preventDefault();
+      onZoom(null);
+    };
+    this.node.addEventListener("mousedown", undoZoom, true);
+    this.node.addEventListener("keydown", (event) => {
+      if (!["Enter", " "].includes(event.key) || !event.target.dataset.line) return;
+      event.preventDefault();
+      this.toggle(event.target.dataset.line);
+    });
     for (const button of document.querySelectorAll("[data-scale]")) {
       button.onclick = () => this.state && this.scale(Number(button.dataset.scale));
     }
@@ -44,22 +57,35 @@ class Graphs {
     // With this, a printer scales it as a whole to any paper.
     for (const svg of this.node.querySelectorAll(".main-svg"))
       svg.setAttribute("viewBox", `0 0 ${width} ${layout.height}`);
+    this.makeKeysButtons(data.filter(({ showlegend }) => showlegend));
     if (isFirst) this.listen();
   }
 
+  // Plotly's keys heed only the mouse.
+  makeKeysButtons(lines) {
+    for (const key of this.node.querySelectorAll(".traces")) {
+      const { meta } = lines.find(({ name }) => name === key.textContent);
+      Object.assign(key, { tabIndex: 0, role: "button", ariaPressed: !this.hidden.has(meta) });
+      key.dataset.line = meta;
+    }
+  }
+
+  toggle(role) {
+    if (!this.hidden.delete(role)) this.hidden.add(role);
+    this.draw();
+  }
+
   listen() {
-    const { node, hidden } = this;
+    const { node } = this;
     node.on(
       "plotly_relayout",
       (change) => "xaxis.range[0]" in change && this.zoom(...node.layout.xaxis.range),
     );
-    node.on("plotly_doubleclick", () => this.onZoom(null));
     node.on("plotly_hover", ({ xvals }) => (this.pointed = xvals[0]));
     node.on("plotly_click", ({ points: [{ customdata }] }) => customdata && this.onChoose(customdata));
     node.on("plotly_legenddoubleclick", () => false);
     node.on("plotly_legendclick", ({ data, curveNumber }) => {
-      if (!hidden.delete(data[curveNumber].meta)) hidden.add(data[curveNumber].meta);
-      this.draw();
+      this.toggle(data[curveNumber].meta);
       return false;
     });
   }

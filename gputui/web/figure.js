@@ -223,9 +223,11 @@ class Figure {
   }
 
   addChart({ title, unit, tall, ceiling, lines, hasKey }, readout) {
-    const tops = lines.filter(({ isHidden }) => !isHidden).flatMap(({ whole }) => whole.high ?? whole.y);
+    // What a job logs has no unit, and may span many powers of ten, so its axis fits what is in view.
+    const fit = lines.filter(({ isHidden }) => !isHidden).map((line) => (unit ? line.whole : line));
+    const [tops, bottoms] = ["high", "low"].map((edge) => fit.flatMap((line) => line[edge] ?? line.y));
     const top = tops.reduce((a, b) => Math.max(a, b), unit === "%" ? 100 : (ceiling ?? 0)) || 1;
-    const bottom = tops.reduce((a, b) => Math.min(a, b), 0);
+    const bottom = bottoms.reduce((a, b) => Math.min(a, b), 0);
     const axis = {
       range: [bottom - 0.04 * (top - bottom), top + 0.06 * (top - bottom)],
       nticks: tall ? 6 : 4,

@@ -27,10 +27,11 @@ function ticksFor([from, to], most) {
   return { ticks, decimals: step < 1 ? 1 : 0 };
 }
 
-// The runs of a view, each with the readings of one host. Those travel as whole numbers, which are
-// shorter.
+// The runs of a view, each with the readings of one host. Those with a `scale` travel as whole
+// numbers, which are shorter.
 function runsOf({ runs, hosts }, view) {
   const unpacked = ({ scale, ...lanes }) => {
+    if (!scale) return lanes;
     const each = Object.entries(lanes).map(([name, values]) => [name, values.map((n) => n && n / scale)]);
     return { scale, ...Object.fromEntries(each) };
   };
@@ -101,9 +102,9 @@ function lonePoints({ x, y }) {
 
 function readingText({ y, low, high, scale }, place, unit) {
   if (y[place] === null) return "not measured";
-  const [mean, least, most] = [y, low ?? y, high ?? y].map((it) =>
-    Number((Math.round(it[place] * scale) / scale).toPrecision(12)),
-  );
+  const rounded = (value) =>
+    scale ? Math.round(value * scale) / scale : Number(value.toPrecision(Math.abs(value) < 1e5 ? 5 : 7));
+  const [mean, least, most] = [y, low ?? y, high ?? y].map((it) => rounded(it[place]));
   return `${mean}${/^[%°]/.test(unit) ? "" : " "}${unit}${least < most ? ` (${least} to ${most})` : ""}`;
 }
 

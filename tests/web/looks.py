@@ -100,8 +100,8 @@ class Sheet(NamedTuple):
     """Each with the middle of its box."""
 
 
-def printed(page, folder):
-    page.pdf(path=(path := folder / "page.pdf"), format="A4")
+def printed(page, folder, paper="A4"):
+    page.pdf(path=(path := folder / "page.pdf"), format=paper)
     subprocess.run([program("pdftoppm"), "-r", "72", path, folder / "sheet"], check=True)
     boxes = subprocess.check_output([program("pdftotext"), "-bbox", path, "-"], text=True)
     sheets = []
