@@ -18,6 +18,7 @@ from gputui.model.faults import Severity
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span
 from gputui.reports.run import Run
+from gputui.reports.run.faults import events_of
 from gputui.reports.run.period import GpuPeriod
 from gputui.text import plain
 from gputui.web.page import TONES
@@ -26,7 +27,12 @@ _MOST_VALUES = 660_000
 """At no more than seven bytes each. With the chart library, a page then stays under 10 MB."""
 _MOST_IN_LINE = 15_000
 _MOST_LABELS, _MOST_EVENTS, _MOST_LOGGED = 2000, 200, 8
-_SPELLED_OUT = {"gpu": "Utilisation", "memory_controller": "Memory controller"}
+_SPELLED_OUT = {
+    "gpu": "Utilisation",
+    "memory_controller": "Memory controller",
+    "encoder": "Encoder",
+    "decoder": "Decoder",
+}
 _ZONE_STEP_S = 1800
 Data = dict[str, Any]
 
@@ -105,11 +111,12 @@ class PageData:
 
     def _lanes(self, host: Run, one: GpuPeriod | None) -> Data:
         """Another GPU's fault may well be why this one stopped, so it is there too."""
-        others = {
-            it.key: f"GPU {it.tag}: " for it in host.gpus if not one or it.index != one.gpu.index
-        }
+        gpus = host.timeline.system.gpus
+        others = {it.key: f"GPU {it.tag}: " for it in gpus if not one or it.index != one.gpu.index}
         events = (
-            it for it in host.events if it.gpu not in others or it.severity >= Severity.WARNING
+            it
+            for it in events_of(host.timeline, host.whole.spans, gpus)
+            if it.gpu not in others or it.severity >= Severity.WARNING
         )
         worst = sorted(events, key=lambda event: (-event.severity, -event.time))[:_MOST_EVENTS]
         verdicts = ((it.span, it.diagnosis.verdict.value) for it in (one.phases if one else ()))
@@ -233,8 +240,9 @@ class _Host:
         if (key := f"logged {metric.id}") not in self._lines:
             values = line_between(self._timeline, metric, *self._steps)
             values = values if self._columns else np.insert(values, self._gaps, np.nan)
-            scale = 10.0 ** min(200, 4 - math.floor(math.log10(peak(abs(values)) or 1)))
-            self._lines[key] = {"scale": scale, "y": _integers(values, scale)}
+            # No one scale suits a loss that once ran away.
+            exact = [float(f"{it:.7g}") if math.isfinite(it) else None for it in values.tolist()]
+            self._lines[key] = {"y": exact}
         return key
 
     def document(self) -> Data:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gputui.analysis.diagnosis import Diagnosis, verdict_shares
 from gputui.analysis.phases import Phase
 from gputui.analysis.sizing import HEADROOM
+from gputui.model.annotations import Event
 from gputui.model.catalogue import BUILT_IN, LOGGED
 from gputui.model.system import ESTIMATE_MARK, HOST
 from gputui.model.timeline import Span
@@ -279,18 +280,32 @@ def sizing_table(run: Run) -> Table:
     return Table(["Sizing", "p95", "Peak", "Needs", "Has", ""], rows, range(1, 5), note=note)
 
 
-def event_table(run: Run, most: int) -> Table:
-    rows = [(2, span.start, "", "mark", name) for name, span in run.labels if not span.duration]
+class ListedEvent(NamedTuple):
+    event: Event
+    where: str = ""
+    one: GpuPeriod | None = None
+
+
+def listed_events(run: Run, most: int) -> tuple[list[ListedEvent], int]:
+    """The gravest by time, with marks counted last; and how many are left out."""
+    found = []
     for part in run.parts:
-        tags = {one.gpu.key: one.tag for one in part.whole.gpus}
-        rows += [
-            (not it.is_serious, it.time, tags.get(it.gpu or "", part.whole.host), it.kind, it.text)
-            for it in part.events
-            if not it.exit  # The table of jobs has those.
-        ]
-    shown = sorted(row[1:] for row in sorted(rows)[:most])
-    cells = [[format_elapsed(run.elapsed(time)), *cells] for time, *cells in shown]
-    spans, note = [Span(row[0], row[0]) for row in shown], left_out(len(rows) - most, "more event")
+        gpus: dict[str | None, GpuPeriod] = {one.gpu.key: one for one in part.whole.gpus}
+        for event in (it for it in part.events if not it.exit):  # The table of jobs has those.
+            one = gpus.get(event.gpu)
+            found.append(ListedEvent(event, one.tag if one else part.whole.host, one))
+    found.sort(key=lambda it: (not it.event.is_serious, it.event.time))
+    marks = (Event(span.start, "mark", name) for name, span in run.labels if not span.duration)
+    found += map(ListedEvent, marks)
+    return sorted(found[:most], key=lambda it: (it.event.time, it.where)), len(found) - most
+
+
+def event_table(run: Run, most: int) -> Table:
+    listed, more = listed_events(run, most)
+    cells = [
+        [format_elapsed(run.elapsed(it.time)), where, it.kind, it.text] for it, where, _ in listed
+    ]
+    spans, note = [Span(it.time, it.time) for it, _, _ in listed], left_out(more, "more event")
     return with_clock(run, Table(["When", "GPU", "Kind", "Event"], cells, (), spans, note))
 
 
