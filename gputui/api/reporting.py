@@ -92,7 +92,9 @@ class Report:
 
     def __init__(self, recording: Recording, label: str | None = None) -> None:
         self._name, self._label = recording.name, label
-        self._spans = select_exactly(recording.timeline, None, None, label)
+        # A label that falls between two samples still has its counts, and estimates.
+        named = label and Run(self._name, recording.timeline).ranges_by_name.get(label)
+        self._spans = named or select_exactly(recording.timeline, None, None, label)
         self._run = Run(self._name, recording.timeline, self._spans, label=label)
 
     @property

@@ -55,9 +55,11 @@ def test_typed_values_agree_with_the_json(path):
 def test_a_report_of_a_label_and_outside_text_in_a_notebook(tmp_path, monkeypatch):
     timeline, name = training_timeline(), '"></iframe><script>alert(1)</script>'
     timeline.add(Label(name, START + 10, START + 20))
+    timeline.add(Label("brief", START + 30.1, START + 30.6))
     save(timeline, tmp_path / "run.gpd")
     run = gputui.open(tmp_path / "run.gpd")
     assert (run.report(name).duration_s, run.report(name).throughput["steps"].total) == (10, 20)
+    assert run.report("brief").throughput["tokens"].total == 1000
     with pytest.raises(gputui.GputuiError, match="label"):
         run.report("absent")
     (page,) = re.fullmatch(
