@@ -23,6 +23,7 @@ from gputui.analysis.causes.frameworks import (
     may_launch,
     own_frames,
     reads_items,
+    runs_hook,
     runs_model,
     sleeps,
 )
@@ -57,6 +58,8 @@ class Entry(NamedTuple):
 class Account(NamedTuple):
     entries: list[Entry]
     samples: int
+    repeated: set[Place]
+    """Those that wait for the GPU many times a step."""
 
     def of(self, *doings: Doing) -> list[Entry]:
         return [it for it in self.entries if it.place.doing in doings]
@@ -120,7 +123,7 @@ def account_of(process: Watched, load: Load) -> Account:
                 spent_at[place] += share
                 blamed_at[place] += taken
     entries = [Entry(place, share, blamed_at[place]) for place, share in spent_at.items()]
-    return Account(entries, max(1, len(seen)))
+    return Account(entries, max(1, len(seen)), repeated)
 
 
 def feeding_thread(samples: Sequence[StackSample]) -> int | None:
@@ -157,7 +160,7 @@ def _follow(samples: Sequence[StackSample]) -> list[_Seen]:
         if (thread := next(filter(is_feeder, threads), None)) is None:
             continue
         others = [it for it in threads if it is not thread]
-        hooks = [it for it in others if not it.name or it.name.startswith("Dummy")]
+        hooks = list(filter(runs_hook, others))
         if hooks and awaits_backward(thread):
             thread = hooks[0]._replace(frames=thread.frames + hooks[0].frames)
             others.remove(hooks[0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import isnan
+from math import inf, isnan
 
 from gputui.analysis.causes import device, frameworks
 from gputui.analysis.causes import thresholds as at
@@ -198,7 +198,7 @@ def _on_the_gpu(subject: Subject, ranks: Sequence[Rank], trace: Trace | None) ->
             found += filter(None, [device.underfilled(load)])
     forward = [it for it in in_model or launches if frameworks.is_forward(it[0])]
     for cause in found:
-        yield replace(cause, location=hottest(hints.get(cause.kind) or forward)[0])
+        yield replace(cause, location=hottest(hints.get(cause.kind) or forward or in_model)[0])
 
 
 def _ranked(on_host: Sequence[Cause], on_gpu: Sequence[Cause], waiting: float) -> tuple[Cause, ...]:
@@ -207,7 +207,8 @@ def _ranked(on_host: Sequence[Cause], on_gpu: Sequence[Cause], waiting: float) -
     for cause in sorted([*told, *on_gpu], key=lambda it: -it.share):
         is_repeat = cause.of_wait is None and any(it.kind is cause.kind for it in ranked)
         if cause.share >= (at.NEXT_CAUSE_FROM if ranked else at.FIRST_CAUSE_FROM) and not is_repeat:
-            ranked.append(replace(cause, share=float(cause.share), speedup=_speedup(cause.share)))
+            speedup = min(_speedup(cause.share), cause.speedup or inf)
+            ranked.append(replace(cause, share=float(cause.share), speedup=speedup))
     return tuple(ranked[: at.MOST_CAUSES])
 
 
@@ -220,7 +221,8 @@ def _total(causes: Sequence[Cause], waiting: float) -> float | None:
     if not causes:
         return None
     busy = 1 - waiting
-    left = max(0.0, waiting - sum(it.share for it in causes if it.of_wait is not None))
+    gained = sum(1 - 1 / (it.speedup or 1) for it in causes if it.of_wait is not None)
+    left = max(0.0, waiting - gained)
     for cause in (it for it in causes if it.of_wait is None):
         busy *= max(0.0, 1 - cause.share / max(1 - waiting, 1e-9))
     return max(_speedup(1 - left - busy), *(it.speedup or 1 for it in causes))

@@ -166,6 +166,8 @@ _SERVERS = re.compile(
     r"|(pdb|code|cmd).py:(interact|cmdloop)"
 )
 _READS_BACK = re.compile(r"torch/amp/|torchmetrics/|transformers/trainer|(pytorch_)?lightning/")
+_READS_TENSOR = re.compile(r"\.(item|cpu)\(\)")
+_HOLDS_HOST_TENSORS = re.compile(rf"torch/(optim|utils/data)/|torchvision/|{_CPU_PACKAGES.pattern}")
 _PLUMBING = re.compile(r"(contextlib|functools|typing|enum|abc|weakref|runpy).py|<")
 _BACKWARD = re.compile(r"torch/autograd/.*:(_engine_run_)?backward")
 _ROOT = re.compile(r"^(?:(?:site|dist)-packages|lib/python[^/]*|Lib)/")
@@ -180,14 +182,9 @@ def doing(thread: Thread) -> Doing:
     return found
 
 
-def is_own(frame: Frame) -> bool:
-    """Code that a compiler wrote lies outside any package, and is not the user's."""
-    return frame.own and "torchinductor_" not in frame.file and not frame.file.startswith("<eval")
-
-
 def own_frames(frames: Frames) -> Frames:
     """If the user's program is itself installed, those of no package that is known."""
-    return tuple(filter(is_own, frames)) or tuple(
+    return tuple(frame for frame in frames if frame.own) or tuple(
         frame
         for frame in frames
         if frame != TORN
@@ -204,7 +201,7 @@ def location_of(frames: Frames) -> Location | None:
 
 def called(frames: Frames) -> Frames:
     """The frames beneath the user's deepest."""
-    own = [place for place, frame in enumerate(frames) if is_own(frame)]
+    own = [place for place, frame in enumerate(frames) if frame.own]
     return frames[own[-1] + 1 :] if own else frames
 
 
@@ -229,6 +226,13 @@ def runs_model(frames: Frames) -> bool:
 def awaits_backward(thread: Thread) -> bool:
     """PyTorch runs it in a thread of its own, which has frames only within a hook."""
     return uses(thread.frames[-1:], _BACKWARD)
+
+
+def runs_hook(thread: Thread) -> bool:
+    """Python code in a thread that Python did not start. Names cannot always be read."""
+    return not (thread.is_main or uses(thread.frames[:1], "threading.py:_bootstrap")) and (
+        not thread.name or thread.name.startswith("Dummy")
+    )
 
 
 def calls_only_c(frames: Frames) -> bool:
@@ -277,6 +281,11 @@ def may_launch(frames: Frames) -> bool:
 
 def sleeps(frames: Frames) -> bool:
     return _doing(frames) is Doing.BLOCKED
+
+
+def may_await_pool(frames: Frames) -> bool:
+    """Native code, such as a tokeniser's, sleeps while its own threads work."""
+    return not sleeps(frames) and not any(_is_standard(name_of(it)) for it in called(frames)[-1:])
 
 
 def is_at_work(thread: Thread) -> bool:
@@ -330,7 +339,11 @@ def _doing(frames: Frames) -> Doing:
         return Doing.UNKNOWN
     below = [name_of(frame) for frame in called(frames)]
     everywhere = [name_of(frame) for frame in frames if not frame.own]
-    if found := _first_match(everywhere, _ENCLOSING) or _first_match(below, _CALLED):
+    if found := _first_match(everywhere, _ENCLOSING):
+        return found
+    if below and _reads_back(frames[-1]):
+        return Doing.SYNCHRONISING
+    if found := _first_match(below, _CALLED):
         return found
     if calls_only_c(frames):
         return _of_line(frames)
@@ -339,10 +352,8 @@ def _doing(frames: Frames) -> Doing:
         return Doing.SERVING
     if _WAITS.match(below[-1]) or (len(below) > 1 and _WAITS.match(below[-2])):
         return Doing.QUEUEING
-    for found in Doing.COLLECTING, Doing.BLOCKED, Doing.SYNCHRONISING:
-        # Elsewhere in a framework, `.item()` is mostly of a tensor on the host.
-        applies = found is not Doing.SYNCHRONISING or _READS_BACK.match(below[-1])
-        if applies and re.search(_SOURCES[found], frames[-1].source or ""):
+    for found in Doing.COLLECTING, Doing.BLOCKED:
+        if re.search(_SOURCES[found], frames[-1].source or ""):
             return found
     package = next((name for name in reversed(below) if not _is_standard(name)), None)
     if package is None or _CPU_PACKAGES.match(package):
@@ -350,6 +361,14 @@ def _doing(frames: Frames) -> Doing:
     return (
         Doing.LAUNCHING if _GPU_PACKAGES.match(package) or runs_model(frames) else Doing.COMPUTING
     )
+
+
+def _reads_back(frame: Frame) -> bool:
+    """A logger or progress bar that is handed the loss waits for the step, deep within itself."""
+    name, source = name_of(frame), frame.source or ""
+    if _READS_BACK.match(name):
+        return bool(re.search(_SOURCES[Doing.SYNCHRONISING], source))
+    return bool(_READS_TENSOR.search(source)) and not _HOLDS_HOST_TENSORS.match(name)
 
 
 def _of_line(frames: Frames) -> Doing:

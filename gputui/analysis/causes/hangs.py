@@ -17,7 +17,7 @@ from gputui.analysis.causes.frameworks import (
     polls,
     sleeps,
 )
-from gputui.analysis.causes.progress import has_stopped, progress_of
+from gputui.analysis.causes.progress import has_stopped, has_succeeded, progress_of
 from gputui.analysis.causes.results import Location
 from gputui.analysis.causes.subject import records_of
 from gputui.analysis.diagnosis.readings import Mask
@@ -140,6 +140,8 @@ def _by_load(
     is_stuck = any(not sleeps(main.frames) for _, main in mains)
     if not (spinning or is_stuck or lasted >= min(worked[-1], at.IDLED_ANYHOW_S)):
         return None
+    if not spinning and lasted < worked[-1] and has_succeeded(timeline, job, since):
+        return None  # It only waited at its end, as for an upload.
     # CUDA and MPI keep a core busy while they wait, and so does a loop that polls.
     waits = Counter(
         pid for pid, it in mains if doing(it) is Doing.COMMUNICATING or polls(it.frames)

@@ -7,7 +7,14 @@ from gputui.analysis.causes import frameworks, machine
 from gputui.analysis.causes import thresholds as at
 from gputui.analysis.causes.account import Account, Entry, blamed, spent
 from gputui.analysis.causes.frameworks import Doing, Frames
-from gputui.analysis.causes.lines import by_blame, callee, group_by_call, hottest
+from gputui.analysis.causes.lines import (
+    by_blame,
+    callee,
+    group_by_call,
+    hottest,
+    is_spread,
+    line_of,
+)
 from gputui.analysis.causes.load import Load
 from gputui.analysis.causes.results import Cause, Kind
 from gputui.analysis.causes.subject import Subject, Watched
@@ -129,13 +136,28 @@ class HostCauses:
         if on_gpu + part(Doing.UNKNOWN) * is_reading >= at.MOSTLY:
             text = "it stops to wait for a result from the GPU, again and again"
             cause = _cause(Kind.SYNCHRONISATION, text, _KEEP_ON_GPU, entries)
-            return replace(cause, evidence=cause.evidence + (_reads(reads),) * is_reading)
-        if part(Doing.BLOCKED, Doing.ASLEEP) >= at.MOSTLY:
+            evidence = cause.evidence + (_reads(reads),) * is_reading
+            return replace(cause, share=self._lost_to_waits(entries), evidence=evidence)
+        if part(Doing.BLOCKED, Doing.ASLEEP) >= at.MOSTLY and not self._awaits_pool(entries):
             text = "the main thread waits on a disk, the network or a timer"
             advice = "Do that less often, or in a background thread."
             return _cause(Kind.BLOCKED, text, advice, entries)
         advice = frameworks.advice_on_line(_heaviest(entries))
         return _cause(Kind.SLOW_LINE, "the main thread is busy on the CPU", advice, entries)
+
+    def _lost_to_waits(self, entries: list[Entry]) -> float:
+        """The tiny kernels and copies of a wait for each element count as load, and go with it."""
+        assert self.account
+        share, work = blamed(entries), self.load.mean("sm_active_pct") / 100 / at.FULL_FILL
+        repeated = spent(it for it in entries if it.place in self.account.repeated)
+        if share < at.FIRST_CAUSE_FROM or not work >= 0:
+            return share
+        return max(share, min(repeated, share + self.load.busy - work))
+
+    def _awaits_pool(self, entries: list[Entry]) -> bool:
+        assert self.process
+        beside = self.subject.cores_of(self.process) - self.process.rate("main_cpu_s")
+        return beside >= at.POOL_CORES_FROM and frameworks.may_await_pool(_heaviest(entries))
 
     def _launches(self, entries: list[Entry], trace: Trace | None) -> Iterator[Cause]:
         fill, share = self.load.fill, blamed(entries)
@@ -146,7 +168,7 @@ class HostCauses:
             yield _communication([it for it in entries if it not in forward])
         elif trace and trace.is_serialised:
             yield _serialised(min(share, 0.5))
-        elif not fill >= at.LARGE_KERNELS_FROM:
+        elif not fill >= at.LARGE_KERNELS_FROM or is_spread(by_blame(forward)):
             cause = small_kernels(share, self.load, trace)
             advice = frameworks.advice_on_launches(by_blame(entries)) or cause.advice
             direct = blamed(it for it in forward if frameworks.calls_only_c(it.place.frames))
@@ -173,14 +195,16 @@ class HostCauses:
 
     def _loading(self, entries: list[Entry]) -> Cause:
         cores = machine.Cores.of(self.subject)
-        advice = "Load in workers: give the DataLoader num_workers=8 and pin_memory=True."
-        if (idle := cores.idle) and idle > 1:
-            advice = (
-                f"Load in workers: give the DataLoader num_workers={min(16, max(2, idle * 3 // 4))}"
-                f" and pin_memory=True. {idle} of your {cores.allowed or 0:g} cores are idle."
-            )
+        idle = cores.idle or 0
+        workers = min(16, max(2, idle * 3 // 4)) if idle else 8
+        advice = f"Load in workers: give the DataLoader num_workers={workers} and pin_memory=True."
+        if idle > 1:
+            advice += f" {idle} of your {cores.allowed or 0:g} cores are idle."
+        elif cores.idle is not None:
+            advice += " They will need more cores than are idle now."
         text = "the main process loads the data itself"
-        return _cause(Kind.MAIN_PROCESS_LOADING, text, advice, entries)
+        cause = _cause(Kind.MAIN_PROCESS_LOADING, text, advice, entries)
+        return replace(cause, speedup=workers / spent(entries))
 
     def _queueing(self, process: Watched, entries: list[Entry]) -> Cause:
         share, (location, _) = blamed(entries), hottest(by_blame(entries))
@@ -267,7 +291,7 @@ def pageable_copies(share: float, way: str, evidence: tuple[str, ...]) -> Cause:
 
 def small_kernels(share: float, load: Load | None, trace: Trace | None) -> Cause:
     evidence = [trace.describe_launches()] if trace else []
-    if load and load.fill >= 0:
+    if load and load.fill < at.LARGE_KERNELS_FROM:
         evidence.append(f"While they run, they fill {load.fill:.0%} of the SMs.")
     return Cause(
         Kind.SMALL_BATCH,
@@ -285,7 +309,8 @@ def _cause(kind: Kind, text: str, advice: str, entries: Sequence[Entry]) -> Caus
     if location and on_line < at.ONE_LINE_FROM:
         evidence = f"This line has {on_line:.0%} of that, and those around it the rest."
     else:
-        there = spent(it for it in entries if frameworks.location_of(it.place.frames) == location)
+        line = location and (location.file, location.line)
+        there = spent(it for it in entries if line_of(it.place.frames) == line)
         inside = callee(stacks)
         within = f", mostly in {inside[0]}" if inside else ""
         evidence = f"The main thread is there {there:.0%} of the time{within}."

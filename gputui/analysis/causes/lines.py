@@ -27,7 +27,7 @@ def hottest(stacks: Weighted) -> tuple[Location | None, float]:
             weights[path[depth : depth + 1]] += weight
         if not (step := max(weights, key=weights.__getitem__)):
             found = paths[0][0][depth - 1]
-            line = (w for frames, w in stacks if _line_of(frames) == (found.file, found.line))
+            line = (w for frames, w in stacks if line_of(frames) == (found.file, found.line))
             return location_of((found,)), sum(line) / total
         paths = [it for it in paths if it[0][depth : depth + 1] == step]
         depth += 1
@@ -48,6 +48,14 @@ def callee(stacks: Weighted) -> tuple[str, float] | None:
         return None
     path, _, function = (deepest := max(heavy))[1].rpartition(":")
     return f"{function} ({path})", weights[deepest] / total
+
+
+def is_spread(stacks: Weighted) -> bool:
+    """Over many of the deepest lines, as launches are and heavy work on the CPU is not."""
+    weights: dict[Frames, float] = defaultdict(float)
+    for frames, weight in stacks:
+        weights[frames[-1:]] += weight
+    return sum(sorted(weights.values())[-at.SPREAD_OVER :]) < at.MOSTLY * sum(weights.values())
 
 
 def group_by_call(entries: Iterable[Entry], feeding: Iterable[Frames]) -> list[list[Entry]]:
@@ -73,6 +81,6 @@ def group_by_call(entries: Iterable[Entry], feeding: Iterable[Frames]) -> list[l
     return groups
 
 
-def _line_of(frames: Frames) -> tuple[str, int] | None:
+def line_of(frames: Frames) -> tuple[str, int] | None:
     own = own_frames(frames)
     return (own[-1].file, own[-1].line) if own else None

@@ -42,6 +42,11 @@ class Cores(NamedTuple):
         return bool(self.allowed and self.installed and self.allowed < self.installed)
 
     @property
+    def is_full(self) -> bool:
+        """The job has met its limit."""
+        return self.is_limited and self.used >= at.CORES_FULL_FROM * (self.allowed or 0)
+
+    @property
     def idle(self) -> int | None:
         """Of those that it is allowed."""
         if not self.allowed:
@@ -76,13 +81,22 @@ def with_shortage_of_cores(
     causes: list[Cause], subject: Subject, process: Watched, waiting: float
 ) -> list[Cause]:
     """A main thread that waits for a core is slow on every line."""
-    queued = process.rate("main_queued_s")
-    if not queued >= at.QUEUED_FROM or any(it.kind is Kind.TOO_FEW_CORES for it in causes):
+    queued, cores = process.rate("main_queued_s"), Cores.of(subject, [process])
+    # It is held up as much while it sleeps for another of its threads, as in the backward pass.
+    running = process.rate("main_cpu_s")
+    held = queued / (queued + running) if running > 0 else queued
+    if starved := next((it for it in causes if it.kind is Kind.TOO_FEW_CORES), None):
+        # On the cores that its workers fill, the main thread is slow to launch as well.
+        kept = [
+            replace(it, share=it.share * (1 - held)) if held > 0 else it
+            for it in causes
+            if it.kind not in (Kind.TOO_FEW_CORES, Kind.SMALL_BATCH)
+        ]
+        return [replace(starved, share=waiting - sum(it.share for it in kept)), *kept]
+    if not queued >= at.QUEUED_FROM:
         return causes
-    cores = Cores.of(subject, [process])
     evidence = f"For {queued:.0%} of the time it is ready to run, and has no core."
-    is_confined = cores.is_limited and cores.used >= at.CORES_FULL_FROM * (cores.allowed or 0)
-    if is_confined:
+    if cores.is_full:
         text = f"the job may use only {cores.limit}"
         advice = more_cores(min(cores.installed or 0, max(4, round(2 * cores.used))))
     elif cores.taken > cores.used:
@@ -93,12 +107,12 @@ def with_shortage_of_cores(
         advice = "Use fewer workers, or set OMP_NUM_THREADS=1."
     # On a crowded machine, a line that is slow anyhow stays the thing to fix.
     kept = [
-        replace(it, share=it.share * (1 - queued))
-        if is_confined or it.kind in (Kind.SMALL_BATCH, Kind.HOST_WORK)
+        replace(it, share=it.share * (1 - held))
+        if cores.is_full or it.kind in (Kind.SMALL_BATCH, Kind.HOST_WORK)
         else replace(it, evidence=(*it.evidence, evidence))
         for it in causes
     ]
-    share = min(queued, waiting - sum(it.share for it in kept))
+    share = min(held, waiting - sum(it.share for it in kept))
     return [*kept, Cause(Kind.TOO_FEW_CORES, text, advice, share, evidence=(evidence,))]
 
 

@@ -27,6 +27,13 @@ def progress_of(timeline: Timeline, job: JobState, moment: float) -> Progress | 
     return found
 
 
+def has_succeeded(timeline: Timeline, job: JobState, after: float) -> bool:
+    exits = (it.exit for it in timeline.events if it.exit and it.time > after)
+    return any(
+        it.status == 0 and (it.job == job.job.id or (it.own and job.job.own)) for it in exits
+    )
+
+
 def has_stopped(timeline: Timeline, job: JobState, progress: Progress, moment: float) -> bool:
     """It has been silent for far longer than ever before, and nothing explains that."""
     silent = moment - progress.last
@@ -36,8 +43,7 @@ def has_stopped(timeline: Timeline, job: JobState, progress: Progress, moment: f
         return False
     if progress_within(timeline, Span(moment, job.ended or timeline.span.end)):
         return False
-    exits = (it.exit for it in timeline.events if it.exit and it.time > progress.last)
-    if any(it.status == 0 and (it.job == job.job.id or (it.own and job.job.own)) for it in exits):
+    if has_succeeded(timeline, job, progress.last):
         return False
     # It may have gone on to evaluate or save. A label of every step tells of no such thing.
     repeats = Counter(label.name for label in timeline.labels.values())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gputui.analysis.causes import thresholds as at
 from gputui.analysis.causes.account import WAITS_FOR_GPU, Account, spent
 from gputui.analysis.causes.frameworks import Doing
-from gputui.analysis.causes.lines import hottest
+from gputui.analysis.causes.lines import hottest, line_of
 from gputui.analysis.causes.load import Load
 from gputui.analysis.causes.results import Cause, Kind
 from gputui.analysis.causes.subject import Watched
@@ -91,14 +91,26 @@ def _waited_for(ranks: Sequence[Rank]) -> Cause | None:
         return None
     least, slowest = min(waits, key=lambda pair: pair[0])
     usual = median(share for share, rank in waits if rank is not slowest)
+    assert slowest.account
+    # One that alone reads the loss waits there for its GPU, as the others do in the collective.
+    shared = {
+        line_of(it.place.frames)
+        for _, rank in waits
+        if rank is not slowest and rank.account
+        for it in rank.account.of(Doing.SYNCHRONISING)
+    }
+    reads = slowest.account.of(Doing.SYNCHRONISING)
+    least += spent(it for it in reads if line_of(it.place.frames) not in shared)
     if usual - least < at.LATE_RANK_FROM or usual < at.SLOW_RANK_RATIO * least:
         return None
-    assert slowest.account
+    share = (usual - least) * (len(waits) - 1) / len(waits)
+    if len({rank.load.gpu.key for rank in ranks}) == 1:  # It works for one while another waits.
+        share = min(share, slowest.load.waiting)
     return Cause(
         Kind.SLOW_RANK,
         f"the other ranks wait for {slowest.name}, which has more to do",
         "Share the work out evenly: batches of the same size and length on every rank.",
-        (usual - least) * (len(waits) - 1) / len(waits),
+        share,
         location=hottest([(it.place.frames, it.spent) for it in slowest.account.entries])[0],
         evidence=(f"It is in collectives {least:.0%} of the time, and the others {usual:.0%}.",),
     )

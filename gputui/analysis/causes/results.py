@@ -86,7 +86,10 @@ class Cause:
     share: float
     """Of the judged time, from 0 to 1, that is lost to it."""
     speedup: float | None = None
-    """How many times as fast the job would be without it. None of a hang."""
+    """How many times as fast the job would be without it. None of a hang.
+
+    Until the causes are ranked, it is the most that the advised change can give, or None.
+    """
     location: Location | None = None
     evidence: tuple[str, ...] = ()
     of_wait: float | None = None

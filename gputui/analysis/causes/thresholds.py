@@ -45,6 +45,8 @@ TRACED_SLACK_S = 0.005
 RARE_BELOW = 0.02
 NEIGHBOURING_LINES = 4
 MOSTLY = 0.6
+SPREAD_OVER = 3
+"""Launches are many if so many lines of a model do not hold most of their time."""
 ONE_LINE_FROM, CALLEE_FROM = 0.8, 0.5
 """For the evidence: the part of a cause that lies on its line, and in one library function."""
 GIL_HOG_FROM = 0.7
@@ -59,6 +61,8 @@ CORES_FULL_FROM = 0.8
 """Of those that the job is allowed."""
 QUEUED_FROM = 0.25
 """The share of its time in which the main thread was ready to run, and had no core."""
+POOL_CORES_FROM = 1.0
+"""Beside the main thread's. PyTorch's thread for the backward pass takes less."""
 FAULTS_PER_S_FROM, SWAPPED_MIB_FROM = 50, 64
 SLOW_RANK_RATIO = 2
 """It spends this many times as long on the host as the others, or they in collectives."""
@@ -93,6 +97,8 @@ TRACED_FROM_S = 0.4
 PROFILED_WAIT_FROM = 0.5
 """Where there is only a trace. A profiler's own cost opens gaps between small kernels."""
 LAUNCH_GAP_BELOW_NS, LONG_KERNEL_NS, BLOCKING_GAP_NS = 200_000, 100_000, 5_000
+LONG_KERNELS_FROM = 0.3
+"""Where they take less, the gaps after them tell nothing of how launches are made."""
 SOFTMAX_FROM = 0.08
 ELEMENTWISE_FROM, CHAIN_LINK_FROM, CHAIN_LINKS = 0.65, 0.02, 3
 STRIDED_COPIES_FROM, OPTIMISER_FROM, PRODUCTS_FROM = 0.35, 0.5, 0.4

@@ -118,7 +118,10 @@ class Trace:
     def is_serialised(self) -> bool:
         """During a long kernel the next is launched, and follows at once, unless launches block."""
         lasted, gaps = self._gaps
-        after = gaps[lasted >= at.LONG_KERNEL_NS]
+        is_long = lasted >= at.LONG_KERNEL_NS
+        if lasted[is_long].sum() < at.LONG_KERNELS_FROM * lasted.sum():
+            return False
+        after = gaps[is_long]
         return len(after) >= 50 and bool(np.mean(after >= at.BLOCKING_GAP_NS) >= 0.9)
 
     def describe_launches(self) -> str:

@@ -43,14 +43,14 @@ def slow_workers(
     if (inside := callee(stacks)) and not location:
         evidence.append(f"{inside[1]:.0%} of their work is in {inside[0]}.")
     allowed = cores.allowed or 0
-    is_crowded = number + 1 > allowed and cores.used >= at.CORES_FULL_FROM * allowed
-    if cores.is_limited and is_crowded and (not got or fmean(got) < at.BUSY_WORKER_FROM):
+    if cores.is_full and number + 1 > allowed and (not got or fmean(got) < at.BUSY_WORKER_FROM):
         wanted = min(number + 2, cores.installed or 0)
         return Cause(
             Kind.TOO_FEW_CORES,
             f"{_the(number, noun)} may use only {cores.limit}",
             more_cores(wanted),
-            min(share, 1 - allowed / wanted),
+            share,
+            wanted / allowed,
             location=location or waits_at,
             evidence=tuple(evidence),
         )
@@ -106,10 +106,10 @@ def _too_slow(
             why = f"other programs keep {cores.others} busy"
         advice = f"Make {cheaper}, or do it on the GPU. More workers will not help: {why}."
     elif number <= at.FEW_WORKERS and (idle or 0) >= 2 * number:
-        advice = f"Use more workers, such as {number + (idle or 0) * 3 // 4}{spare}."
-        if noun == LOADER:
-            advice = f"Set num_workers={number + (idle or 0) * 3 // 4}{spare}."
-        return Cause(Kind.TOO_FEW_WORKERS, text, f"{advice} Or make {cheaper}.", 0)
+        wanted = number + (idle or 0) * 3 // 4
+        change = "Set num_workers=" if noun == LOADER else "Use more workers, such as "
+        advice = f"{change}{wanted}{spare}. Or make {cheaper}."
+        return Cause(Kind.TOO_FEW_WORKERS, text, advice, 0, wanted / number)
     else:
         advice = f"Make {cheaper}, or use more workers{spare}."
     return Cause(Kind.SLOW_WORKERS, text, advice, 0)

@@ -20,7 +20,7 @@ _REMEMBERED_FRAMES = 8192
 _START_ERROR_S = 2.0
 """A process's start is known only to about a second."""
 _GENERATED = re.compile(
-    r"<(?!ipython-input|stdin).*|.*/(?:\.cache|torchinductor_\w*)/.*|.*/bin/[\w-]+"
+    r"<(?!ipython-input|stdin).*|.*/(?:\.cache|torchinductor_[^/]*)/.*|.*/bin/[\w-]+"
 )
 """Made by a library or an installer, though it lies outside their folders."""
 _LITERAL = re.compile(r"""(["'])((?:\\.|(?!\1).)*)|(#\s*)(.*)""")

@@ -157,6 +157,13 @@ def test_a_trace_tells_reading_back_from_small_kernels_in_any_language():
     assert of({"step": 3, "Memcpy DtoH": 1}) == [("synchronisation", None)]
 
 
+@pytest.mark.parametrize(("short", "kind"), [(1, "debug-mode"), (100, "small-batch")])
+def test_gaps_after_a_few_long_kernels_are_no_sign_that_launches_block(short, kind):
+    kernels = {f"step{n}": 5 for n in range(short)} | {"optimiser": 120}
+    timeline = traced(recorded(SMALL_STEP, kernels=TINY), kernels, gap=20, until=0.5)
+    assert [it.kind for it in explained(timeline).causes] == [kind]
+
+
 def test_a_trace_clears_a_line_that_only_waits_for_the_gpu():
     hidden = Code(own(15, "report(loss)"), 0, syncs=True)
     step = [replace(STEP[0], gpu=0.5), hidden, Code(own(40, "table.rebuild()"), 0.5)]

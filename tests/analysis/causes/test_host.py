@@ -16,6 +16,7 @@ from tests.analysis.causes.simulation import (
     ITEM,
     NEXT_BATCH,
     TINY,
+    TRAINING,
     Code,
     Rank,
     findings,
@@ -305,3 +306,90 @@ def test_a_program_given_with_dash_c_is_told_by_whether_it_is_on_the_cpu():
 
 def test_a_card_without_gpm_gets_the_same_line():
     assert findings(why([*STEP, HISTOGRAM], kernels={})) == [("slow-line", 20)]
+
+
+def ending_in(frames, source):
+    return (*frames[:-1], frames[-1]._replace(source=source))
+
+
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        (
+            ["torch/utils/tensorboard/writer.py:add_scalar", "torch/utils/tensorboard/_c.py:np"],
+            "x = x.detach().cpu().numpy()",
+        ),
+        (["wandb/sdk/wandb_run.py:log", "wandb/util.py:json_friendly"], "return obj.item(), True"),
+        (
+            [
+                "lightning/pytorch/callbacks/progress/tqdm_progress.py:on_train_batch_end",
+                "lightning/fabric/utilities/apply_func.py:to_item",
+            ],
+            "return value.item()",
+        ),
+    ],
+    ids=["tensorboard", "wandb", "lightning"],
+)
+def test_a_logger_that_is_handed_the_loss_only_waits_for_the_step(path, source):
+    logs = replace(ITEM, frames=ending_in(own(30, "log(loss)") + library(*path), source))
+    found = why([FORWARD, replace(BACKWARD, gpu=0.11), logs, HISTOGRAM])
+    assert findings(found) == [("slow-line", 20)]
+    assert found.causes[0].of_wait > 0.85
+
+
+def test_a_thread_whose_name_was_not_read_is_not_taken_for_the_backward_pass():
+    frames = library("/threading.py:_bootstrap", "tqdm/_monitor.py:run", "/threading.py:wait")
+    idle = Thread(2, None, frames, False, False, False)
+    step = [FORWARD, replace(BACKWARD, host=0.1, gpu=0.1, beside=(idle,)), ITEM, HISTOGRAM]
+    assert findings(why(step)) == [("slow-line", 20)]
+
+
+def test_the_tiny_kernels_of_a_wait_for_each_element_are_no_work():
+    line = replace(PLANTED["synchronisation"], host=0.2, gpu=0.07)
+    step = [*STEP, line, replace(line, host=0.1, gpu=0.035, has_gil=True)]
+    found = why(step, kernels=TINY | {"sm_active_pct": 92 * 0.05 / 0.155})
+    assert findings(found) == [("synchronisation", 20)]
+    assert found.speedup == pytest.approx(true_speedup(step, STEP), rel=0.25)
+
+
+@pytest.mark.parametrize(("lines", "kind"), [(20, "small-batch"), (2, "slow-line")])
+def test_launches_all_over_a_model_are_too_many_even_if_each_fills_the_gpu(lines, kind):
+    frames = (FORWARD.frames + library(f"transformers/a.py:f{n}") for n in range(lines))
+    assert findings(why([Code(it, 0.003, 0.001) for it in frames])) == [(kind, 11)]
+
+
+@pytest.mark.parametrize(
+    ("called", "cores", "kind"),
+    [
+        ("transformers/tokenization_utils_fast.py:_batch_encode_plus", 5, "slow-line"),
+        ("datasets/table.py:fast_gather", 0.5, "blocked"),
+        ("/socket.py:readinto", 5, "blocked"),
+    ],
+)
+def test_a_thread_that_sleeps_while_a_native_pool_works_waits_for_no_disk(called, cores, kind):
+    waits = Code(own(20, "batch = prepare(texts)") + library(called), 0.1, on_cpu=False)
+    rank = Rank([waits, *STEP], cores=cores, rates={"main_cpu_s": 0.3})
+    assert findings(why(rank)) == [(kind, 20)]
+
+
+def test_on_one_core_with_its_workers_slow_launches_are_the_cores_fault():
+    stretched = [replace(FORWARD, host=0.08), replace(BACKWARD, host=0.1), ITEM]
+    for waits in 0.001, 0.1:
+        rank = Rank(
+            [replace(STARVED[0], host=waits), *stretched],
+            workers=[BUSY_WORKER] * 8,
+            worker_cores=0.11,
+            cores=0.1,
+            rates={"main_queued_s": 0.35, "main_cpu_s": 0.04},
+        )
+        found = why(rank, allowed=1, kernels=TRAINING | {"sm_active_pct": 70})
+        assert [it.kind for it in found.causes] == ["too-few-cores"]
+        assert found.speedup == pytest.approx(true_speedup(rank.step, STEP), rel=0.3)
+
+
+def test_more_workers_gain_no_more_than_their_number():
+    loads = why([Code(NEXT_BATCH + FETCH + AUGMENTS, 0.8), *STEP], allowed=5)
+    assert "num_workers=3 " in loads.causes[0].advice
+    assert loads.speedup == pytest.approx(3.2, abs=0.15)
+    starved = Rank([replace(STARVED[0], host=0.8), *STEP], workers=[BUSY_WORKER], cores=0.1)
+    assert why(starved, allowed=5).speedup == pytest.approx(4)

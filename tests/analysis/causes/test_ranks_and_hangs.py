@@ -8,6 +8,8 @@ from gputui.analysis.causes import explain
 from gputui.analysis.causes.hangs import find_hang
 from gputui.analysis.jobs import jobs_at
 from gputui.importers.loading import load
+from gputui.model.annotations import Event
+from gputui.model.exits import Exit
 from gputui.model.processes import Page, ProcessLog, Snapshot
 from tests.analysis.causes.simulation import (
     BACKWARD,
@@ -167,3 +169,23 @@ def test_the_h200s_stuck_kernel_is_a_hang_from_five_seconds_on():
     (cause,) = explained(timeline).causes
     assert (cause.kind, cause.speedup) == ("hang", None)
     assert "batch" not in cause.advice
+
+
+def test_the_rank_that_alone_reads_the_loss_is_not_slow():
+    launches, waits = [FORWARD, BACKWARD], Code(BARRIER, syncs=True)
+    others = [Rank([*launches, waits], gpu=n) for n in (1, 2, 3)]
+    assert why(Rank([*launches, ITEM, waits]), *others).causes == ()
+
+
+def test_a_rank_with_more_gpu_work_is_waited_for():
+    longer = [FORWARD, replace(BACKWARD, gpu=0.134), ITEM]
+    others = [Rank([*STEP, Code(BARRIER, 0.1, 0.1)], gpu=n) for n in (1, 2, 3)]
+    assert findings(why(Rank(longer), *others)) == [("slow-rank", 14)]
+
+
+@pytest.mark.parametrize(("status", "kinds"), [(0, ["slow-line"]), (1, ["hang"])])
+def test_an_upload_before_a_good_end_is_no_hang(status, kinds):
+    rank = Rank([*STEP, HISTOGRAM], after=(30, LOCKED), cores=0)
+    timeline = recorded(rank, seconds=42, wrapped=True)
+    timeline.add(Event.of_exit(timeline.span.end, Exit(1, status=status, own=True)))
+    assert [it.kind for it in explained(timeline).causes] == kinds
