@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from gputui.analysis.causes.frameworks import is_own, name_of
+from gputui.analysis.causes.frameworks import name_of
 from gputui.analysis.jobs import JobState
 from gputui.model.stacks import Frame, Inspection, Thread
 from gputui.model.timeline import Span, Timeline
@@ -35,7 +35,7 @@ class Call:
 
     @property
     def is_own(self) -> bool:
-        return self.frame is not None and is_own(self.frame)
+        return self.frame is not None and self.frame.own
 
 
 class CallTrees(NamedTuple):
@@ -122,7 +122,7 @@ def _calls(frames: Sequence[Frame], *, whole: bool) -> Iterator[tuple[object, st
     if not whole:  # A forked worker's stack begins with its parent's.
         starts = [n + 1 for n, it in enumerate(frames[:-1]) if _STARTS.fullmatch(name_of(it))]
         frames = frames[max(starts, default=0) :]
-    runs = [(own, list(run)) for own, run in groupby(frames, is_own)]
+    runs = [(own, list(run)) for own, run in groupby(frames, lambda frame: frame.own)]
     for place, (own, run) in enumerate(runs, 1):
         if own:
             yield from ((it[:3], f"{short_name(it)}:{it.line}", it) for it in run)

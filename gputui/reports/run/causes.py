@@ -59,6 +59,15 @@ def write_leading_causes(out: TextWriter, period: Period, subject: str = "") -> 
         out.gap()
 
 
+def write_label_causes(out: TextWriter, label: Period, whole: Period, subject: str) -> None:
+    """Its first cause, unless that has been told of the whole run."""
+    told = {(cause.kind, cause.location) for it in explained(whole) for cause in it.causes}
+    for it in explained(label)[:1]:
+        if (it.causes[0].kind, it.causes[0].location) not in told:
+            lead = f"{subject}: {it.headline}"
+            out.paragraph(cause_summary(it.causes[0]), lead=lead, colour="yellow")
+
+
 def advice_fields(period: Period, gpu: Gpu) -> Document:
     cause = leading_cause(period, gpu)
     return {"advice": cause_summary(cause)} if cause else {}
