@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.alerts import messages as kinds
+from gputui.alerts import messages
 from gputui.alerts.incidents import Incidents, Trouble
 from gputui.alerts.messages import Alert
 from gputui.alerts.settings import AlertSettings
@@ -72,7 +72,7 @@ class Hangs:
     def troubles(self, look: Look) -> Iterator[Trouble]:
         asked, self._asked = self._asked, {}
         for state in look.jobs:
-            job, key = state.job, (kinds.JOB_HUNG, state.job.id)
+            job, key = state.job, (messages.JOB_HUNG, state.job.id)
             hang = find_hang(look.timeline, state, look.now)
             if told := look.incidents.told(key):
                 if hang or not _works(look, state):
@@ -107,14 +107,14 @@ def _hung(look: Look, job: Job, hang: Hang) -> Alert:
     cause = "A collective may be waiting for a rank that never joined it." * hang.spinning
     unseen = f"`gputui why {job.pid}` says where it stands, or why it cannot." * bool(job.pid)
     details = [f"{hang.text[0].upper()}{hang.text[1:]}.", cause, *(stands or [unseen])]
-    alert = look.alert(kinds.JOB_HUNG, f"{name_of(job)} is hung", details, hang.gpus, job)
+    alert = look.alert(messages.JOB_HUNG, f"{name_of(job)} is hung", details, hang.gpus, job)
     return alert._replace(since=hang.since)
 
 
 def filling_memory(look: Look) -> Iterator[Trouble]:
     """Many programs take nearly all of it by design, so only memory that grows counts."""
     for state in look.jobs:
-        key = kinds.MEMORY_FULL, state.job.id
+        key = messages.MEMORY_FULL, state.job.id
         shares = {gpu: it for gpu in state.gpus if (it := _share(look, gpu)) >= _CROWDED_FROM}
         if told := look.incidents.told(key):
             yield from [told] * bool(shares or not state.gpus)
@@ -168,7 +168,7 @@ def _filling(look: Look, job: JobState, key: str, growth: tuple[float, float] | 
     else:
         details.append("Look for tensors that are kept from step to step, such as a summed loss.")
     what = f"{name_of(job.job)} is about to run out of GPU memory"
-    alert = look.alert(kinds.MEMORY_FULL, what, details, [gpu], job.job)
+    alert = look.alert(messages.MEMORY_FULL, what, details, [gpu], job.job)
     return alert._replace(since=look.now - growth[0] if growth else None)
 
 
@@ -183,15 +183,15 @@ def idle_holders(look: Look, *, of_anyone: bool) -> Iterator[Trouble]:
             if job or of_anyone:
                 held.setdefault(job.id if job else "", (job, use.since, []))[2].append(gpu)
     for id_, (job, since, gpus) in held.items():
-        if (kinds.JOB_HUNG, id_) in look.incidents:
+        if (messages.JOB_HUNG, id_) in look.incidents:
             continue
         who = name_of(job) if job else "a process that cannot be seen"
         which = f"GPU {','.join(it.tag for it in gpus)}"
         used = sum(look.readings[it.key].get("mem_used_mib", 0) for it in gpus)
         what = f"{who} has held {which} idle for {format_duration(round(look.now - since))}"
         details = [f"It keeps {format_mib(used)} and runs nothing." * bool(used)]
-        alert = look.alert(kinds.HELD_IDLE, what, details, gpus, job)._replace(since=since)
-        yield Trouble((kinds.HELD_IDLE, id_), alert, f"{which} is no longer held idle", calm=60)
+        alert = look.alert(messages.HELD_IDLE, what, details, gpus, job)._replace(since=since)
+        yield Trouble((messages.HELD_IDLE, id_), alert, f"{which} is no longer held idle", calm=60)
 
 
 def faults(look: Look) -> Iterator[Trouble]:
@@ -200,7 +200,7 @@ def faults(look: Look) -> Iterator[Trouble]:
     yield from _fault(look, None, found.problems)
     for it in found.gpus:
         if it.status is Status.UNKNOWN:
-            yield from filter(None, [look.incidents.told((kinds.GPU_FAULT, it.gpu.key))])
+            yield from filter(None, [look.incidents.told((messages.GPU_FAULT, it.gpu.key))])
         else:
             yield from _fault(look, it.gpu, it.problems)
 
@@ -211,9 +211,9 @@ def _fault(look: Look, gpu: Gpu | None, problems: Sequence[Problem]) -> Iterator
     first, subject = bad[0], f"GPU {gpu.tag}" if gpu else "the driver"
     details = [remedy(first), *(f"Also: {it.text}." for it in bad[1:])]
     what = f"{subject}: {first.text}" if gpu else first.text
-    alert = look.alert(kinds.GPU_FAULT, what, details, [gpu] if gpu else [], None)
+    alert = look.alert(messages.GPU_FAULT, what, details, [gpu] if gpu else [], None)
     alert = alert._replace(time=first.time or look.now)
-    trouble = Trouble((kinds.GPU_FAULT, gpu and gpu.key), alert, f"{subject} is well again")
+    trouble = Trouble((messages.GPU_FAULT, gpu and gpu.key), alert, f"{subject} is well again")
     if first.status is Status.WARNING:
         wait = _CASCADE_S if first.time else _WARNING_S
         yield trouble._replace(wait=wait, calm=_WARNING_CALM_S, may_pass=not first.time)
@@ -227,5 +227,5 @@ def outage(name: str, timeline: Timeline) -> Trouble | None:
     if not last or last.kind == HOST_UP:
         return None
     why = f"{last.text[:1].upper()}{last.text[1:]}."
-    alert = Alert(kinds.HOST_LOST, last.time, name, "the host does not answer", [why])
-    return Trouble(kinds.HOST_LOST, alert, "the host answers again", _LOST_S, _BACK_S)
+    alert = Alert(messages.HOST_LOST, last.time, name, "the host does not answer", [why])
+    return Trouble(messages.HOST_LOST, alert, "the host answers again", _LOST_S, _BACK_S)

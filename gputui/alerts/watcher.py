@@ -7,8 +7,7 @@ from itertools import groupby
 
 import psutil
 
-from gputui.alerts import messages as kinds
-from gputui.alerts import troubles
+from gputui.alerts import messages, troubles
 from gputui.alerts.incidents import Incidents, Trouble
 from gputui.alerts.messages import Alert
 from gputui.alerts.settings import EVERYONE, ME, AlertSettings
@@ -110,7 +109,9 @@ class _Host:
             yield from self._rules.troubles(look, at_once=is_last)
         if is_last:
             self._incidents.forget_job(None)
-            yield from (it for it in self._incidents.troubles() if it.alert.kind == kinds.HELD_IDLE)
+            yield from (
+                it for it in self._incidents.troubles() if it.alert.kind == messages.HELD_IDLE
+            )
             return
         yield from self._hangs.troubles(look)
         yield from troubles.filling_memory(look)
@@ -172,7 +173,7 @@ def _ended(look: troubles.Look, ending: Ending, span: Span) -> Alert:
     # Ctrl+c is the user's own doing, but SIGTERM may be a scheduler's time limit.
     exit_ = ending.exit
     is_cut_off = ending.outcome == "stopped" and exit_ and signal_of(exit_) != "SIGINT"
-    kind = kinds.JOB_FAILED if ending.has_failed or is_cut_off else kinds.JOB_ENDED
+    kind = messages.JOB_FAILED if ending.has_failed or is_cut_off else messages.JOB_ENDED
     alert = look.alert(kind, f"{ending.name} {ending.text}", details, gpus, job)
     return alert._replace(time=ending.time, incident=exit_.pid if exit_ else job and job.id)
 
@@ -181,7 +182,7 @@ def _joined(alerts: Sequence[Alert]) -> Iterator[Alert]:
     """A driver that stalls takes all of its GPUs with it, which is one incident."""
     for (kind, clears), group in groupby(alerts, key=lambda it: (it.kind, it.clears)):
         first, *others = group
-        if others and kinds.GPU_FAULT in (kind, clears):
+        if others and messages.GPU_FAULT in (kind, clears):
             yield first._replace(
                 what=f"{first.what} (and {len(others)} more)",
                 details=[*first.details, *(it.what for it in others)],

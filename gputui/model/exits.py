@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-CGROUP, KERNEL, EITHER = OOM_KILLERS = "cgroup", "kernel", "either"
+CGROUP, KERNEL, EITHER = "cgroup", "kernel", "either"
 """Whether a cgroup reached its limit, or the machine ran out. It may be too late to tell."""
 GPU_MEMORY, RAM = "gpu", "ram"
 
@@ -48,7 +48,7 @@ class Exit:
     """Stored, since the numbers differ between systems."""
     exception: Uncaught | None = None
     oom_killer: str | None = None
-    """One of `OOM_KILLERS`, if that killed a process just before."""
+    """`CGROUP`, `KERNEL` or `EITHER`, if that OOM killer killed a process just before."""
     own: bool = False
     """Of the command that the recording wraps or follows."""
     job: str | None = None

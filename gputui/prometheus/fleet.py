@@ -9,12 +9,11 @@ from gputui.analysis.ranges import parse_moment
 from gputui.errors import GputuiError
 from gputui.model.annotations import HOST_DOWN, Event
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
-from gputui.prometheus import tracks as promql
 from gputui.prometheus.client import Client
 from gputui.prometheus.dialects import DIALECTS
 from gputui.prometheus.history import read_history
 from gputui.prometheus.overview import FRESH_S, REMEMBERED_S, FleetGpu, read_overview
-from gputui.prometheus.tracks import find_tracks
+from gputui.prometheus.tracks import find_tracks, roster
 from gputui.text import some_of
 from gputui.units import format_clock, format_duration, local_time, parse_duration
 
@@ -93,7 +92,7 @@ class Fleet:
             {
                 dialect.host_of(one.labels)
                 for dialect in DIALECTS
-                for one in self._client.instant(promql.roster(dialect, REMEMBERED_S), span.end)
+                for one in self._client.instant(roster(dialect, REMEMBERED_S), span.end)
             }
         )
 

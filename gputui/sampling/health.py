@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol, runtime_checkable
 
 from gputui import debug
-from gputui.model import annotations as events
+from gputui.model import annotations
 from gputui.model.annotations import Event
 from gputui.model.health import COUNTERS, DECLINES, READ, Ailment, ailments
 from gputui.model.samples import Points
@@ -21,8 +21,12 @@ _FULL_FROM_TICK, _FULL_AFTER_S = 3, 2.5
 _QUIET_S = 600.0
 """A counter that keeps rising is told, and a temperature stored, no more often than this."""
 _WORKS_AGAIN_AFTER_S = 60.0
-_NEEDS = {events.RESET: "a reset", events.RESTART: "a reboot", events.REPAIR: "repair"}
-_ECC = {"ecc_corrected": events.CORRECTED, "ecc_uncorrected": events.UNCORRECTABLE}
+_NEEDS = {
+    annotations.RESET: "a reset",
+    annotations.RESTART: "a reboot",
+    annotations.REPAIR: "repair",
+}
+_ECC = {"ecc_corrected": annotations.CORRECTED, "ecc_uncorrected": annotations.UNCORRECTABLE}
 _RISING = {*DECLINES, *_ECC, "remapped_rows", "retired_pages", "thermal_slowdown_s"}
 
 
@@ -76,12 +80,12 @@ class HealthWatch:
 
     def hear(self, event: Event) -> None:
         """One of the driver's own. The counters will have more to say about a fault."""
-        if event.gpu == self._source.gpus[0].key and event.kind in events.GPU_ERRORS:
-            if event.kind == events.ECC:
+        if event.gpu == self._source.gpus[0].key and event.kind in annotations.GPU_ERRORS:
+            if event.kind == annotations.ECC:
                 self._announced.add(event.code)
             if event.is_serious:
                 self._fault, self._has_rested = event, False
-            if event.code != events.CORRECTED:
+            if event.code != annotations.CORRECTED:
                 self._due = min(self._due, time.monotonic() + _AFTER_A_FAULT_S)
 
     def news(self, now: float, load: float | None) -> Iterator[Event | Points]:
@@ -115,7 +119,7 @@ class HealthWatch:
         if ailment and ailment != earlier:
             why = f"{' after an earlier fault' * is_first}: {ailment.text}"
             text = f"needs {_NEEDS[ailment.need]}{why}"
-            yield Event(now, events.UNHEALTHY, text, gpu.key, ailment.need)
+            yield Event(now, annotations.UNHEALTHY, text, gpu.key, ailment.need)
         elif not ailment:
             was_reset = values.get("ecc_uncorrected", math.inf) < before.get("ecc_uncorrected", 0)
             if earlier or (was_reset and self._fault):
@@ -123,7 +127,7 @@ class HealthWatch:
 
     def _recovered(self, now: float, text: str) -> Event:
         self._fault = None
-        return Event(now, events.RECOVERED, text, self._source.gpus[0].key)
+        return Event(now, annotations.RECOVERED, text, self._source.gpus[0].key)
 
     def _may_wait(self, now: float, celsius: float) -> bool:
         limit = self._source.gpus[0].limits.get("temp_memory_max_c", math.inf)
@@ -142,13 +146,13 @@ class HealthWatch:
             return None
         code: int | None
         if (decline := DECLINES.get(id_)) and rise > decline.beyond * max(1, seconds / 60):
-            kind, code = events.DEGRADED, decline.code
+            kind, code = annotations.DEGRADED, decline.code
         elif id_ in _ECC:
-            kind, code = events.ECC, _ECC[id_]
+            kind, code = annotations.ECC, _ECC[id_]
             if code in self._announced:
                 return None
         else:
-            kind, code = events.COUNTER, None
+            kind, code = annotations.COUNTER, None
         within = f"within {format_duration(max(1, round(seconds)))}"
         if id_ == "nvlinks_up":
             text = f"NVLink down: {value:.0f} of its {before:.0f} links are left"

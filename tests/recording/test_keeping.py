@@ -12,7 +12,7 @@ import pytest
 
 import gputui
 from gputui.folders import rescue_folder
-from gputui.gpd import files as appending
+from gputui.gpd import files
 from gputui.gpd.files import existing_parts, part_path
 from gputui.gpd.writer import Writer
 from gputui.importers.loading import load
@@ -170,7 +170,7 @@ def test_on_a_full_disk_old_parts_go_before_room_is_needed(path, monkeypatch, ke
         write_all(file, data)
 
     Run(path, rotate=10).add(0, 10, 20, 30, 40).finish()
-    write_all = appending.write_all
+    write_all = files.write_all
     for module in ("files", "writer"):
         monkeypatch.setattr(f"gputui.gpd.{module}.write_all", write_if_room)
     assert Run(path, rotate=10, keep=keep, if_exists="append").add(99).finish().error is None

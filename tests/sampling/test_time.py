@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from gputui.sampling import clock as schedule
 from gputui.sampling.clock import SHORTEST_STEP_S, Clock, Schedule
 
 
@@ -26,7 +25,7 @@ def world(monkeypatch):
         def time(self):
             return world.now
 
-    monkeypatch.setattr(schedule, "time", world)
+    monkeypatch.setattr("gputui.sampling.clock.time", world)
     loop = Loop(Selector())
 
     def ticks(plan, work):

@@ -13,7 +13,6 @@ from gputui.errors import GputuiError
 from gputui.model.kernels import Work
 from gputui.model.system import Gpu
 from gputui.tracing import injection
-from gputui.tracing import injection as libraries
 from gputui.tracing.collector import Devices
 from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.shared import GPUTUI, with_gpus
@@ -59,13 +58,13 @@ def test_what_is_missing_is_told_with_its_remedy(tmp_path, monkeypatch):
     for compiler, told in ("false", "false cannot build"), ("nonesuch -O", "CC names nonesuch"):
         monkeypatch.setenv("CC", compiler)
         with pytest.raises(GputuiError, match=told):
-            libraries.tracer_library()
+            injection.tracer_library()
     monkeypatch.delenv("CC")
     monkeypatch.setenv("PATH", "")
     with pytest.raises(GputuiError, match="install a C compiler"):
-        libraries.tracer_library()
+        injection.tracer_library()
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    monkeypatch.setattr(libraries, "registered_libraries", list)
+    monkeypatch.setattr(injection, "registered_libraries", list)
     monkeypatch.setattr(injection, "cupti_candidates", lambda _: [])
     for library, told in (
         ("other.so", "nothing to trace with"),
@@ -90,13 +89,13 @@ def test_the_commands_own_cupti_comes_before_a_toolkits(tmp_path, monkeypatch):
     (python := tmp_path / "env/bin/python").parent.mkdir()
     python.symlink_to(sys.executable)
     monkeypatch.setenv("CUDA_HOME", str(tmp_path / "cuda"))
-    found = libraries.cupti_candidates(str(python))
+    found = injection.cupti_candidates(str(python))
     assert [path for path in found if tmp_path in path.parents] == expected
     monkeypatch.setenv("GPUTUI_CUPTI", str(tmp_path / "cuda"))
-    assert libraries.cupti_candidates(str(python)) == expected[2:]
+    assert injection.cupti_candidates(str(python)) == expected[2:]
     monkeypatch.setenv("GPUTUI_CUPTI", str(wheels))
     with pytest.raises(GputuiError, match="no libcupti"):
-        libraries.cupti_candidates(str(python))
+        injection.cupti_candidates(str(python))
 
 
 def test_devices_are_found_by_uuid_or_bus_and_others_stay_apart():

@@ -68,7 +68,7 @@ def job_table(run: Run, most: int) -> Table:
 
     kept = sorted(teams.values(), key=weight, reverse=True)[:most]
     kept.sort(key=lambda team: team[0].span.start)
-    rows = [_row(run, team) for team in kept]
+    rows = [_row(team) for team in kept]
     heading = ["Job", "User", "Program", "GPU", "Started", "Ended", "How"]
     shown = [place for place in range(len(heading)) if any(row[place] != MISSING for row in rows)]
     spans = [Span(team[0].span.start, max(it.span.end for it in team)) for team in kept]
@@ -77,7 +77,7 @@ def job_table(run: Run, most: int) -> Table:
     return Table([heading[place] for place in shown], cells, (), spans, note)
 
 
-def _row(run: Run, team: list[_Entry]) -> list[str]:
+def _row(team: list[_Entry]) -> list[str]:
     part, state, _ = first = team[0]
     job, endings = state.job, [it.ending for it in team if it.ending]
     gpus = ",".join(map(str, first.indices))
