@@ -217,7 +217,8 @@ class Figure {
       const readings = rows
         .filter(({ line }) => places[line.run] !== null)
         .map(({ line, unit, head }) => `${head} <b>${readingText(line, places[line.run], unit)}</b>`);
-      return [`<b>${this.timeText(time, decimals).join("</b>  ")}`, ...readings].join("<br>");
+      const [when, byClock = ""] = this.timeText(time, decimals);
+      return [`<b>${when}</b>  ${byClock}`, ...readings].join("<br>");
     });
     return { x: moments, hovertext, hoverinfo: "text", mode: "none", showlegend: false };
   }

@@ -1,10 +1,11 @@
-"""The cards that lead a page: how a job ended, what broke, and why it was slow."""
+"""The cards that lead a page: how a job ended, what broke, why it was slow, and what fits."""
 
 from collections.abc import Iterator, Sequence
 
 from gputui.analysis.causes import Cause, Explanation, Kind, format_speedup
 from gputui.reports.causes import cause_sentence, location_text
 from gputui.reports.run import Run, hosts, tables
+from gputui.reports.run.desktops import desktop_summary
 from gputui.reports.run.endings import told_endings
 from gputui.reports.tables import left_out
 from gputui.web import page
@@ -36,6 +37,13 @@ def trouble(run: Run, side: str = "") -> Html:
         for it in hosts.outliers(run)[:_MOST_FAULTS]
     ]
     return tag("div.leading", *map(page.cards, endings), page.cards(*faults, *outliers))
+
+
+def desktops(run: Run) -> Html:
+    """How many fit on a card is what the report of a virtual desktop is made for."""
+    if not (summary := desktop_summary(run)):
+        return Html()
+    return tag("div.leading", page.cards(page.card("Desktops on one card", summary, tone="accent")))
 
 
 def causes(found: Sequence[tuple[str, Explanation]], side: str = "") -> Html:

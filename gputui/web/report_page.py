@@ -19,7 +19,7 @@ from gputui.reports.kernels.tables import describe_kernels, trace_warnings
 from gputui.reports.kernels.text import kernel_sections
 from gputui.reports.run import Run, logged, tables
 from gputui.reports.run.causes import explained, leading_causes
-from gputui.reports.run.desktops import desktop_summary, desktop_table
+from gputui.reports.run.desktops import desktop_table
 from gputui.reports.run.hosts import host_table
 from gputui.reports.run.jobs import job_table
 from gputui.reports.run.period import (
@@ -50,7 +50,7 @@ _SUMMED_UP = (
     "gpu_util_pct sm_active_pct sm_occupancy_pct tensor_active_pct dram_bw_pct mem_util_pct "
     "mem_used_mib power_w temp_c sm_clock_mhz pcie_rx_mib_s pcie_tx_mib_s"
 )
-_HISTOGRAMS = ("gpu", "sm", "tensor", "dram", "memory_controller", "framebuffer", "power", "cpu")
+_HISTOGRAMS = "gpu sm tensor dram memory_controller framebuffer encoder decoder power cpu"
 _MOST_PARTS, _NAMES_IN_PART = 30, 3
 _STEPS, _MOST_LANES = 240, 16
 _COLOURS = ("sm", "gpu", "tensor", "power", "dram", "framebuffer")
@@ -67,6 +67,7 @@ def report_page(run: Run) -> bytes:
     is_joint = len(run.parts) > 1
     body = [
         leading.trouble(run),
+        leading.desktops(run),
         whole_summary(run),
         page.section("Hosts", page.table(host_table(run))) if is_joint else Html(),
         page.section("Findings", _findings(run)),
@@ -103,15 +104,11 @@ def timeline_section(views: Sequence[Data], summaries: Html, *more: Html) -> Htm
 
 
 def _about_host(run: Run) -> Iterator[Html]:
-    def lead(text: str | None) -> Html:
-        return tag("p.lead", text) if text else Html()
-
     yield from _kernel_sections(run)
     yield page.section("Other metrics", page.table(tables.stored_metric_table(run, _MOST_ROWS)))
-    sizing = lead(run.sizing.recommendation), page.table(tables.sizing_table(run))
-    yield page.section("How much machine it needs", *sizing)
-    if desktops := desktop_summary(run):
-        yield page.section("Desktops on one card", lead(desktops), page.table(desktop_table(run)))
+    needs = tag("p.lead", run.sizing.recommendation) if run.sizing.recommendation else Html()
+    yield page.section("How much machine it needs", needs, page.table(tables.sizing_table(run)))
+    yield page.section("Desktops on one card", page.table(desktop_table(run)))
     yield page.section("Processes", page.table(_processes(run)))
 
 
@@ -132,14 +129,15 @@ def _findings(run: Run) -> Html:
 
 def _events(run: Run) -> Html:
     """A row has the colour of its severity, and leads to its GPU."""
-    about: dict[float, page.Attributes] = {}
-    for part in run.parts:
-        places = {one.gpu.key: run.whole.gpus.index(one) for one in part.whole.gpus}
-        for it in sorted(part.events, key=lambda event: event.severity):
-            colour = page.coloured(page.TONES[it.severity]) if it.is_fault else None
-            about[it.time] = {"data_of": places.get(it.gpu or ""), "style": colour}
-    table = tables.event_table(run, _MOST_ROWS)
-    return page.table(table, run, rows=[about.get(span.start, {}) for span in table.spans])
+    listed, _ = tables.listed_events(run, _MOST_ROWS)
+    rows = [
+        {
+            "data_of": it.one and run.whole.gpus.index(it.one),
+            "style": page.coloured(page.TONES[it.event.severity]) if it.event.is_fault else None,
+        }
+        for it in listed
+    ]
+    return page.table(tables.event_table(run, _MOST_ROWS), run, rows=rows)
 
 
 def _labels(run: Run, summaries: Summaries) -> Html:
@@ -226,7 +224,7 @@ def _tone(one: GpuPeriod) -> str | None:
 def _histograms(one: GpuPeriod) -> Html:
     """The share of time at each level, as bars that need no script."""
     series = one.timeline.catalogue.series
-    cards = [card for name in _HISTOGRAMS if (card := _histogram(one, series[name]))]
+    cards = [card for name in _HISTOGRAMS.split() if (card := _histogram(one, series[name]))]
     return tag("div.histograms", *cards) if cards else Html()
 
 

@@ -18,6 +18,7 @@ from gputui.reports.run.joint import run_of
 from gputui.web.comparison_page import comparison_page
 from gputui.web.report_page import report_page
 from tests.reports.runs import labelled, training
+from tests.reports.test_desktops import desktop
 from tests.support.jobs import FIRST_PID, busy_timeline
 from tests.support.shared import CAPTURES
 from tests.support.starved_job import starved_timeline
@@ -93,6 +94,28 @@ def test_several_hosts_are_one_report_with_a_view_of_each_gpu():
     assert {it / line["scale"] for it in line["y"]} == {7}
     assert "Hosts Host GPUs" in page.opening
     assert "Host by host" in words(Read(comparison_page(Comparison(run, run))).markup)
+
+
+def test_a_faulty_gpus_card_says_so_and_a_desktops_report_leads_with_how_many_fit():
+    assert "GPU 5 fault While it" in Read(report_page(Run("run", busy_timeline(6, 30)))).opening
+    opening = Read(report_page(Run("run", desktop("NVIDIA A40-4Q")))).opening
+    assert opening.index("12 such users fit on one A40") < opening.index("GPU 0")
+    assert "kernel profiler" not in opening
+
+
+def test_events_of_one_moment_each_lead_to_their_own_gpu():
+    run = run_of("cluster", Recording({it: busy_timeline(6, 30) for it in "ab"}))
+    events = Read(report_page(run)).markup.partition("<h2>Events")[2].partition("</section>")[0]
+    assert re.findall(r'data-of="(\d+)"', events) == ["5", "11"]
+    marked = Run("run", labelled(busy_timeline(6, 30), ("saved", 15, 15)))
+    rows = re.findall("<tr.*?</tr>", Read(report_page(marked)).markup)
+    assert ["danger" in it for it in rows if ">saved<" in it or ">xid<" in it] == [False, True]
+
+
+def test_the_dashboards_graphs_mark_another_gpus_fault():
+    state = dashboard(busy_timeline(6, 30))
+    (event,) = state["view"]["lanes"][0]["events"]
+    assert (state["gpu"], event[0], event[2][:13]) == ("0", 15, "GPU 5: XID 79")
 
 
 def test_a_report_of_one_label_says_so_and_explains_its_words(gputui):
