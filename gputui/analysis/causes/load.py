@@ -36,8 +36,15 @@ class Load:
 
     @cached_property
     def used(self) -> Values:
-        """For each row, the share of it in which the GPU ran anything."""
-        return np.fmax(self.column("gpu_util_pct"), self.column("sm_active_pct")) / np.float32(100)
+        """For each row, the share of it in which the GPU ran anything.
+
+        The two readings trail the work unequally, so the higher of each row would count a burst
+        twice.
+        """
+        load, other = self.column("gpu_util_pct"), self.column("sm_active_pct")
+        if self.mean_of(other - load) > 0:
+            load, other = other, load
+        return np.where(np.isnan(load), other, load) / np.float32(100)
 
     @cached_property
     def link(self) -> Values:

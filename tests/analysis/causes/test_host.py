@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from gputui.model.stacks import NOT_PYTHON, REFUSED, TORN, Frame, Thread
@@ -22,6 +23,7 @@ from tests.analysis.causes.simulation import (
     findings,
     library,
     own,
+    recorded,
     true_speedup,
     why,
 )
@@ -393,3 +395,11 @@ def test_more_workers_gain_no_more_than_their_number():
     assert loads.speedup == pytest.approx(3.2, abs=0.15)
     starved = Rank([replace(STARVED[0], host=0.8), *STEP], workers=[BUSY_WORKER], cores=0.1)
     assert why(starved, allowed=5).speedup == pytest.approx(4)
+
+
+def test_a_burst_counts_once_though_the_load_shows_it_later_than_the_sms():
+    slow = [*STEP * 4, replace(HISTOGRAM, host=0.8)]
+    timeline = recorded(slow)
+    late = np.roll(timeline.values("GPU-0", "gpu_util_pct"), 1)
+    found = why(slow, gpu_util_pct=late)
+    assert found.speedup == pytest.approx(true_speedup(slow, STEP * 4), rel=0.1)
