@@ -24,6 +24,11 @@ if sys.platform == "win32":
         real = getattr(sys, "_base_executable", sys.executable)
         return real, {} if real == sys.executable else {"__PYVENV_LAUNCHER__": sys.executable}
 
+    def own_user_name() -> str:
+        import psutil
+
+        return psutil.Process().username()
+
     def kill_group(pid: int) -> None:
         import psutil
 
@@ -41,6 +46,15 @@ else:
     def own_python() -> tuple[str, dict[str, str]]:
         """The program, and the variables that it needs, to start this Python as a direct child."""
         return sys.executable, {}
+
+    def own_user_name() -> str:
+        """As psutil names a process's user, without the cost of importing it."""
+        import pwd
+
+        try:
+            return pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:
+            return str(os.getuid())
 
     def kill_group(pid: int) -> None:
         """A process that was started `DETACHED`, and what it has started."""

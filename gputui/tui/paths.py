@@ -8,7 +8,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from gputui.errors import GputuiError, cause
-from gputui.exporters.saving import named_format
 from gputui.gpd.files import FileBusy, is_being_recorded
 
 
@@ -24,6 +23,8 @@ def typed_path(text: str) -> Path:
 
 def output_path(text: str, suffix: str) -> Path:
     """A name without the extension of a format gets this one: llama-3.1 has none."""
+    from gputui.exporters.saving import named_format  # Not above, since most monitors never save.
+
     path = typed_path(text)
     try:
         if path.is_dir() or text.strip().endswith("/"):

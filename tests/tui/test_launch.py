@@ -274,7 +274,14 @@ def test_register_makes_the_desktop_recognise_recordings(own_home):
     assert "gputui" not in (data / "mime/globs2").read_text()
 
 
-def test_the_first_frame_does_not_wait_for_what_is_slow_to_import():
-    slow = ["textual", "asyncio", "gputui.formats.saving", "gputui.tui.views.kernels.trace"]
-    script = f"import sys, gputui.tui.launch; print([it for it in {slow} if it in sys.modules])"
+@pytest.mark.parametrize(
+    ("modules", "slow"),
+    [
+        ("gputui.tui.launch", ["textual", "asyncio", "gputui.tui.views.kernels.trace"]),
+        ("gputui.tui.app", ["hashlib", "psutil", "gputui.exporters"]),
+    ],
+    ids=["first frame", "watching"],
+)
+def test_the_monitor_does_not_import_what_it_has_no_use_for_yet(modules, slow):
+    script = f"import sys, {modules}; print([it for it in {slow} if it in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from gputui.errors import GputuiError, cause
-from gputui.exporters.anonymise import anonymised
-from gputui.exporters.saving import check_destination, encode, format_for, write_file
 from gputui.folders import state_folder
 from gputui.importers.hints import Hints
 from gputui.importers.loading import load
@@ -66,6 +64,10 @@ class Saving:
 
     async def _write(self, verb: str, document: Document, span: Span | None) -> bool:
         """The range as it is now, though the view moves on while its name is typed."""
+        # Not above: they take megabytes, and most monitors never save.
+        from gputui.exporters.anonymise import anonymised
+        from gputui.exporters.saving import encode, format_for, write_file
+
         if document.pager:
             self.ui.say("Reading the range…")
             recording = await asyncio.to_thread(document.exact, span or document.recording.span)
@@ -109,6 +111,7 @@ class Saving:
 
     async def _ask_where(self, verb: str, note: str) -> tuple[Path, bool] | None:
         """The file, and whether to anonymise it."""
+        from gputui.exporters.saving import check_destination
         from gputui.tui.dialogs.basic import Field, Form
 
         suffix, note = (".csv", note + _FORMATS) if verb == "Export" else (".gpd", note)

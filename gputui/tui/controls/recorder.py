@@ -5,7 +5,6 @@ from pathlib import Path
 
 from gputui.control.protocol import Options, Plan, Progress
 from gputui.errors import GputuiError
-from gputui.exporters.saving import check_destination, format_for
 from gputui.model.timeline import Span
 from gputui.text import count
 from gputui.tui.controls.files import Files, may_write
@@ -39,6 +38,7 @@ class Recorder:
         if live and live.recording.progress:
             live.feed.sampler.stop_recording()
             return
+        from gputui.exporters.saving import check_destination, format_for
         from gputui.tui.dialogs.basic import Field, Form
 
         if self.state.scraped and live is not self.state.document:
