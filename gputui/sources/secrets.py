@@ -19,8 +19,9 @@ _KEY_LIST = r"--(?:api[-_]?keys?|(?:api|access|auth)[-_]?tokens|secrets|password
 """Model servers take several keys after one option."""
 _NOTIFY = r"--notify(?:-command)?"
 """gputui's own. Any part of such an address may be its secret, even the host."""
-_FLAG = re.compile(rf"--?[\w.-]{{0,200}}{_NAME}|{_NOTIFY}", re.IGNORECASE)
-_ASSIGNMENT = re.compile(rf"(?:[\w.+-]{{0,200}}{_NAME}|{_NOTIFY})=", re.IGNORECASE)
+# The long patterns are compiled on first use, which a screen that only names programs is spared.
+_FLAG = rf"(?i)--?[\w.-]{{0,200}}{_NAME}|{_NOTIFY}"
+_ASSIGNMENT = rf"(?i)(?:[\w.+-]{{0,200}}{_NAME}|{_NOTIFY})="
 _VALUE = r"""(?:"[^"]*"?|'[^']*'?|[^\s"'&;,}]+)"""
 _SHELL_WORD = r"""(?:"[^"]*"?|'[^']*'?|\\.|[^\s"'])+"""
 # A password may hold anything, so it runs to the last @. A web server's port is none.
@@ -30,34 +31,31 @@ _URL_ARGUMENT = re.compile(
     rf"\A((?:[\w.+-]+=)?[\w+:.-]+?{_URL_USER})(?!\d+[/\s]).+(?=@)", re.DOTALL
 )
 _READ_PAST_THE_CUT = 4
-_SECRET_VARIABLE = re.compile(rf"(?:{_NAME}|dsn|webhook|salt)(?![a-z])", re.IGNORECASE)
+_SECRET_VARIABLE = rf"(?i)(?:{_NAME}|dsn|webhook|salt)(?![a-z])"
 _LONGEST_VARIABLE = 4000
-_INSIDE_TEXT = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+",
-        rf"((?<!\S)[\w.+-]{{0,60}}{_NAME}=){_SHELL_WORD}",
-        rf"((?<![\w-]){_NOTIFY}(?:=| +))(?!--){_SHELL_WORD}",
-        r"(\b(?:bearer|basic) +)[\w.~+/=-]{8,}",
-        rf"""({_NAME}["']?\s*(?:=|:(?!:))\s*(?:(?:bearer|basic|token) +)?){_VALUE}""",
-        rf"((?<![\w-])--?[\w.-]{{0,60}}{_NAME} +)(?!--){_SHELL_WORD}",
-        # Nothing may be required after a shell word: failing there takes exponential time.
-        rf"((?<![\w-]){_KEY_LIST} +){_SHELL_WORD}(?: +(?![-&|;<>]){_SHELL_WORD})*",
-        rf"('[\w+:.-]+?{_URL_USER})[^']+(?=@)",
-        rf'("[\w+:.-]+?{_URL_USER})[^"]+(?=@)',
-        rf"({_URL_USER})(?:\S*\\ ){{0,9}}\S*(?=@)",
-        r"((?<![^\s='\"])[\w.-]+:)(?!//)\S+(?=@(?:tcp|unix)\()",
-        r"(\brtmp\w{0,2}://[^\s/]+/(?:[^\s/?]+[/?]|(?=[^\s/]*[\d_-])))[^\s'\"|]+",
-        r"([?&]streamid=|-(?:srt_)?streamid +|-rtmp_playpath +)[^\s&]+",
-        r"((?<!\S)--tokens[ =])(?![\d.,_e]+[kmb]?(?!\S)|-)\S+",
-        r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
-        r"(\bredis-cli (?:\S+ )*?-a )\S+",
-        r"(://)[\w-]{20,}(?=@)",
-        r"((?<!\S)(?:-u|--user)[ =][^\s:]+:)(?!\d+(?!\S))\S+",
-        r"(\b(?:sshpass -p ?|wandb login (?:--\S+ )*|(?:mysql|mariadb)\w* (?:\S+ )*?-p))[^\s-]\S*",
-        r"(\b(?:docker|podman) login (?:\S+ )*?-p ?)\S+",
-    )
-]
+_INSIDE_TEXT = (
+    r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+",
+    rf"((?<!\S)[\w.+-]{{0,60}}{_NAME}=){_SHELL_WORD}",
+    rf"((?<![\w-]){_NOTIFY}(?:=| +))(?!--){_SHELL_WORD}",
+    r"(\b(?:bearer|basic) +)[\w.~+/=-]{8,}",
+    rf"""({_NAME}["']?\s*(?:=|:(?!:))\s*(?:(?:bearer|basic|token) +)?){_VALUE}""",
+    rf"((?<![\w-])--?[\w.-]{{0,60}}{_NAME} +)(?!--){_SHELL_WORD}",
+    # Nothing may be required after a shell word: failing there takes exponential time.
+    rf"((?<![\w-]){_KEY_LIST} +){_SHELL_WORD}(?: +(?![-&|;<>]){_SHELL_WORD})*",
+    rf"('[\w+:.-]+?{_URL_USER})[^']+(?=@)",
+    rf'("[\w+:.-]+?{_URL_USER})[^"]+(?=@)',
+    rf"({_URL_USER})(?:\S*\\ ){{0,9}}\S*(?=@)",
+    r"((?<![^\s='\"])[\w.-]+:)(?!//)\S+(?=@(?:tcp|unix)\()",
+    r"(\brtmp\w{0,2}://[^\s/]+/(?:[^\s/?]+[/?]|(?=[^\s/]*[\d_-])))[^\s'\"|]+",
+    r"([?&]streamid=|-(?:srt_)?streamid +|-rtmp_playpath +)[^\s&]+",
+    r"((?<!\S)--tokens[ =])(?![\d.,_e]+[kmb]?(?!\S)|-)\S+",
+    r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+",
+    r"(\bredis-cli (?:\S+ )*?-a )\S+",
+    r"(://)[\w-]{20,}(?=@)",
+    r"((?<!\S)(?:-u|--user)[ =][^\s:]+:)(?!\d+(?!\S))\S+",
+    r"(\b(?:sshpass -p ?|wandb login (?:--\S+ )*|(?:mysql|mariadb)\w* (?:\S+ )*?-p))[^\s-]\S*",
+    r"(\b(?:docker|podman) login (?:\S+ )*?-p ?)\S+",
+)
 _WELL_KNOWN = re.compile(
     r"\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
     r"|xox[abprs]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}|AIza[\w-]{30,}|nvapi-[\w-]{20,}"
@@ -87,9 +85,9 @@ def masked_command(arguments: Sequence[str], length: int) -> str:
     arguments = [argument[:reach] for argument in arguments[:length]]
     kept = []
     for before, argument in zip(["", *arguments], arguments, strict=False):
-        if _FLAG.fullmatch(before) and not argument.startswith("--"):
+        if re.fullmatch(_FLAG, before) and not argument.startswith("--"):
             kept.append(MASK)
-        elif (name := _ASSIGNMENT.match(argument)) and before != "-c":
+        elif (name := re.match(_ASSIGNMENT, argument)) and before != "-c":
             kept.append(name[0] + MASK)
         else:
             kept.append(_URL_ARGUMENT.sub(rf"\1{MASK}", argument))
@@ -98,14 +96,14 @@ def masked_command(arguments: Sequence[str], length: int) -> str:
 
 def masked_variable(name: str, value: str) -> str:
     """Names are freer than options', so a telling word anywhere in one counts."""
-    if name not in ("PWD", "OLDPWD", "SSH_AUTH_SOCK") and _SECRET_VARIABLE.search(name):
+    if name not in ("PWD", "OLDPWD", "SSH_AUTH_SOCK") and re.search(_SECRET_VARIABLE, name):
         return MASK
     return without_random_words(masked_text(value[:_LONGEST_VARIABLE]))
 
 
 def masked_text(text: str) -> str:
     for pattern in _INSIDE_TEXT:
-        text = pattern.sub(rf"\1{MASK}", text)
+        text = re.sub(pattern, rf"\1{MASK}", text, flags=re.IGNORECASE)
     text = _WEB_ADDRESS.sub(lambda url: url[1] + without_random_words(url[2]), text)
     return _WELL_KNOWN.sub(MASK, text)
 
