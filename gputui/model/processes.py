@@ -7,6 +7,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 COMPUTE, GRAPHICS, BOTH = USAGE_KINDS = "compute", "graphics", "both"
+_SMALL_PAGES_KEPT = 8
+"""A live page holds one list, and each job of a GPU asks for the same few."""
 
 
 class Workload(NamedTuple):
@@ -87,7 +89,8 @@ class ProcessLog:
         self._pages = list(pages)
         self.rewrite = rewrite
         """Applied to each process as its page is opened."""
-        self._open_page: tuple[Page, Sequence[Snapshot]] | None = None
+        self._open_pages: list[tuple[Page, Rewrite | None, Sequence[Snapshot]]] = []
+        """The one that was opened last comes first."""
 
     def append(self, page: Page) -> None:
         self._pages.insert(self._pages_until(page.start), page)
@@ -128,9 +131,13 @@ class ProcessLog:
         return bisect_right(self._pages, moment, key=lambda page: page.start)
 
     def _snapshots(self, page: Page) -> Sequence[Snapshot]:
-        if self._open_page is None or self._open_page[0] is not page:
-            self._open_page = page, _rewritten(page.load(), self.rewrite)
-        return self._open_page[1]
+        for opened, rewrite, snapshots in self._open_pages:
+            if opened is page and rewrite == self.rewrite:
+                return snapshots
+        snapshots = _rewritten(page.load(), self.rewrite)
+        small = [it for it in self._open_pages if len(it[2]) == 1]
+        self._open_pages = [(page, self.rewrite, snapshots), *small[:_SMALL_PAGES_KEPT]]
+        return snapshots
 
 
 def _rewritten(snapshots: Sequence[Snapshot], rewrite: Rewrite | None) -> Sequence[Snapshot]:

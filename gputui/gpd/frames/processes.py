@@ -1,6 +1,7 @@
 """The frame that holds process lists."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from gputui.gpd.frames import fields as get
@@ -8,6 +9,11 @@ from gputui.gpd.frames.fields import to_microseconds, without_empty
 from gputui.gpd.frames.samples import offset_ms
 from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, inflate, pack, unpack
 from gputui.model.processes import USAGE_KINDS, Page, Process, Snapshot, Usage, Workload
+
+_PROCESS_FIELDS = (
+    *("pid", "user", "command", "started", "group", "own", "doubt"),
+    *("cores_allowed", "ram_allowed_mib", "parent"),
+)
 
 
 def encode_page(snapshots: Sequence[Snapshot], host: int = 0) -> bytes:
@@ -62,6 +68,16 @@ def decode_workload(text: str | None) -> Workload | None:
 
 
 def decode_process(fields: Any) -> Process:
+    """Page after page names the same ones. As one object, they also compare at no cost."""
+    try:
+        return _process(*map(fields.get, _PROCESS_FIELDS))
+    except (AttributeError, TypeError) as error:
+        raise Malformed("a bad process") from error
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _process(*values: Any) -> Process:
+    fields = dict(zip(_PROCESS_FIELDS, values, strict=True))
     return Process(
         pid=get.required(fields, "pid", int),
         user=get.optional(fields, "user", str),
