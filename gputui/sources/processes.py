@@ -46,6 +46,7 @@ class ProcessDirectory:
         self._is_own = is_own
         self._from_memory, self._from_name_service = TimeLimit(), TimeLimit(most_stuck=1)
         self._entries: dict[int, _Entry] = {}
+        self._users: dict[int, str] = {}
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -80,7 +81,7 @@ class ProcessDirectory:
             return _Entry(replace(known, warning=NOT_HERE), 0, now)
 
     def _describe(self, found: psutil.Process) -> Process:
-        user = self._from_name_service(lambda: _if_allowed(found.username))
+        user = self._user(found)
         arguments = self._from_memory(lambda: _if_allowed(found.cmdline))
         arguments = arguments or [_if_allowed(found.name) or ""]
         command = masked_command(arguments, MAX_COMMAND_LENGTH)
@@ -96,6 +97,16 @@ class ProcessDirectory:
             cores_allowed=cores_allowed(found),
             ram_allowed_mib=ram_limit_mib(cgroups),
         )
+
+    def _user(self, found: psutil.Process) -> str | None:
+        """Asking takes a thread, so a name is kept. A number means that none was found yet."""
+        uid = None if sys.platform == "win32" else _if_allowed(lambda: found.uids().real)
+        if uid in self._users:
+            return self._users[uid]
+        name = self._from_name_service(lambda: _if_allowed(found.username))
+        if uid is not None and name and not name.isdecimal():
+            self._users[uid] = name
+        return name
 
     def _forget(self, unseen_since: float) -> None:
         for pid, entry in list(self._entries.items()):

@@ -76,6 +76,14 @@ def test_a_user_with_no_name_shows_as_a_number(monkeypatch):
     assert ProcessDirectory().identify(ME).user == "3999999871"
 
 
+def test_a_name_that_comes_late_is_taken_and_so_is_a_change_of_user(monkeypatch, clock):
+    directory = ProcessDirectory()
+    for uid, name in (1000, "1000"), (1000, "ana"), (1001, "bo"):
+        answer(monkeypatch, uids=SimpleNamespace(real=uid), username=name)
+        clock.now += 20
+        assert directory.identify(ME).user == name
+
+
 def test_a_command_that_is_not_utf8_can_be_stored(monkeypatch):
     answer(monkeypatch, cmdline=["/opt/caf\udce9/train"])
     assert ProcessDirectory().identify(ME).command == "/opt/caf?/train"
