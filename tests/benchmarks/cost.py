@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -64,16 +65,20 @@ def measure(command, sign, env, args):
     return 100 * cpu / args.seconds, first, mib, sent / args.seconds / 1000
 
 
-def environment(args, gpus):
+def environment(args, gpus, pids=()):
     own = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME", "GPUTUI_RUNTIME_DIR"), args.home)
-    return own | ({} if args.real else standin_variables(gpus))
+    if args.real:
+        return own
+    if pids:  # In a container, gputui would doubt PIDs that have no GPU open.
+        return own | standin_variables(gpus, pids=pids) | {"GPUTUI_PROCFS": "/proc"}
+    return own | standin_variables(gpus)
 
 
-def compare(title, programs, gpus, args):
+def compare(title, programs, gpus, args, pids=()):
     results = {name: [] for name, (command, _) in programs.items() if shutil.which(command[0])}
     for _ in range(args.runs):
         for name, runs in results.items():
-            runs.append(measure(*programs[name], environment(args, gpus), args))
+            runs.append(measure(*programs[name], environment(args, gpus, pids), args))
     own, *peers = results
     driver = "this machine's GPUs" if args.real else f"{gpus} on the stand-in"
     print(f"\n{title}, {driver}, median of {args.runs}")
@@ -87,6 +92,18 @@ def compare(title, programs, gpus, args):
 def monitors(args):
     for gpus in args.gpus[: 1 if args.real else None]:
         compare("Monitor", MONITORS, gpus, args)
+
+
+def crowded(args):
+    """Each of 8 stand-in GPUs has 8 processes, and each of those is a job of its own."""
+    if args.real:
+        return
+    with ExitStack() as stack:
+        pids = []
+        for number in range(64):
+            process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True)
+            pids.append(f"{stack.enter_context(process).pid}@{number % 8}")
+        compare("Monitor with 64 processes", MONITORS, 8, args, pids)
 
 
 def recorders(args):
@@ -135,7 +152,7 @@ def ten_days(_):
     long_file.measure(hours=240)
 
 
-PARTS = {part.__name__: part for part in (monitors, recorders, ticks, memory, link, ten_days)}
+PARTS = {it.__name__: it for it in (monitors, crowded, recorders, ticks, memory, link, ten_days)}
 
 
 def main():
