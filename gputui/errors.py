@@ -7,9 +7,9 @@ class GputuiError(Exception):
     """A failure whose message names the cause and, where there is one, the remedy."""
 
 
-def cause(error: OSError) -> str:
-    """The system's reason, without the errno and path that `str` adds."""
-    return (error.strerror or str(error)).lower()
+def cause(error: Exception) -> str:
+    """Its text or, if it is the system's, the reason without the errno and path that `str` adds."""
+    return (error.strerror or str(error)).lower() if isinstance(error, OSError) else str(error)
 
 
 class naming:

@@ -93,6 +93,11 @@ def aligned(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[
     ]
 
 
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves a later `GPU` as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def count(number: int, noun: str) -> str:
     if number != 1:
         noun = _PLURALS.get(noun) or noun + ("es" if noun.endswith("s") else "s")

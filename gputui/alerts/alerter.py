@@ -19,6 +19,7 @@ from gputui.control.protocol import Options
 from gputui.live.feed import Feed
 from gputui.model.annotations import Event
 from gputui.sampling.client import SamplerProcess, Update
+from gputui.text import capitalised
 from gputui.units import format_clock, format_duration
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ class Alerter:
 
     def _failed(self, why: str) -> None:
         if not self._failure and RECORDING_FAILED not in self._settings.mute:
-            details = [f"{why[:1].upper()}{why[1:]}.", "Until it runs again, nothing is watched."]
+            details = [f"{capitalised(why)}.", "Until it runs again, nothing is watched."]
             what = f"the {'history' if self._of_history else 'recording'} has failed"
             self._failure = Alert(RECORDING_FAILED, time.time(), platform.node(), what, details)
             self._send(self._failure)

@@ -21,6 +21,7 @@ from gputui.model.samples import Readings
 from gputui.model.system import HOST, Gpu, State
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.health import remedy
+from gputui.text import capitalised
 from gputui.units import format_duration, format_mib, format_share
 
 _STACKS_S = 3.0
@@ -106,7 +107,7 @@ def _hung(look: Look, job: Job, hang: Hang) -> Alert:
     stands = [f"{it}" + " (the odd one)" * it.is_odd for it in hang.stands]
     cause = "A collective may be waiting for a rank that never joined it." * hang.spinning
     unseen = f"`gputui why {job.pid}` says where it stands, or why it cannot." * bool(job.pid)
-    details = [f"{hang.text[0].upper()}{hang.text[1:]}.", cause, *(stands or [unseen])]
+    details = [f"{capitalised(hang.text)}.", cause, *(stands or [unseen])]
     alert = look.alert(messages.JOB_HUNG, f"{name_of(job)} is hung", details, hang.gpus, job)
     return alert._replace(since=hang.since)
 
@@ -226,6 +227,6 @@ def outage(name: str, timeline: Timeline) -> Trouble | None:
     last = next((it for it in reversed(timeline.events) if it.kind in (HOST_DOWN, HOST_UP)), None)
     if not last or last.kind == HOST_UP:
         return None
-    why = f"{last.text[:1].upper()}{last.text[1:]}."
+    why = f"{capitalised(last.text)}."
     alert = Alert(messages.HOST_LOST, last.time, name, "the host does not answer", [why])
     return Trouble(messages.HOST_LOST, alert, "the host answers again", _LOST_S, _BACK_S)

@@ -77,7 +77,7 @@ def encode_xlsx(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
                 _write(book, title, (*header, *["host"] * several), rows)
             book.close()
         except (OSError, xlsxwriter.exceptions.FileCreateError) as error:
-            reason = cause(error) if isinstance(error, OSError) else error
+            reason = cause(error)
             raise GputuiError(f"cannot build the workbook in {folder}: {reason}") from error
         with path.open("rb") as file:
             yield from iter(lambda: file.read(_CHUNK_BYTES), b"")

@@ -3,6 +3,8 @@
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
+from gputui.text import capitalised
+
 
 class Severity(IntEnum):
     INFO = 0
@@ -39,7 +41,7 @@ class Action(Enum):
         """Without a full stop."""
         if self is Action.NOTHING:
             return "Nothing needs doing"
-        return f"{self.value[0].upper()}{self.value[1:]}"
+        return capitalised(self.value)
 
 
 class Judgement(NamedTuple):

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from gputui.analysis.causes import Cause, Explanation, Kind, Location, format_speedup
+from gputui.reports.json_fields import to_places
 from gputui.reports.tables import TextWriter
-from gputui.text import count, plain, shortened
+from gputui.text import capitalised, count, plain, shortened
 from gputui.units import format_duration
 
 
@@ -70,7 +71,7 @@ def _link(cause: Cause) -> str:
 def cause_sentence(cause: Cause) -> str:
     """As in `71% of the wait: the 6 loader workers are all busy`."""
     if cause.kind is Kind.HANG:
-        return cause.text[:1].upper() + cause.text[1:]
+        return capitalised(cause.text)
     if cause.of_wait is None:
         return f"{cause.share:.0%} of the time is lost: {cause.text}"
     return f"{cause.of_wait:.0%} of the wait: {cause.text}"
@@ -78,8 +79,8 @@ def cause_sentence(cause: Cause) -> str:
 
 def cause_summary(cause: Cause) -> str:
     """In place of a verdict's advice."""
-    place = f" ({location_text(cause.location)})" if cause.location else ""
-    return f"{cause.text[:1].upper()}{cause.text[1:]}{place}. {cause.advice}"
+    place = f" ({cause.location})" if cause.location else ""
+    return f"{capitalised(cause.text)}{place}. {cause.advice}"
 
 
 def location_text(location: Location) -> str:
@@ -94,8 +95,8 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         "gpus": [gpu.index for gpu in explanation.gpus],
         "judged_s": round(sum(span.duration for span in explanation.spans), 3),
         "stacks": explanation.stacks,
-        "waiting": _rounded(explanation.waiting, 3),
-        "speedup": _rounded(explanation.speedup, 2),
+        "waiting": to_places(explanation.waiting, 3),
+        "speedup": to_places(explanation.speedup, 2),
         "causes": list(map(cause_json, explanation.causes)),
         "unseen": list(explanation.unseen),
     }
@@ -106,12 +107,8 @@ def cause_json(cause: Cause) -> dict[str, Any]:
         "kind": cause.kind.value,
         "text": cause.text,
         "advice": cause.advice,
-        "speedup": _rounded(cause.speedup, 2),
+        "speedup": to_places(cause.speedup, 2),
         "location": cause.location and cause.location._asdict(),
         "share": round(cause.share, 3),
         "evidence": list(cause.evidence),
     }
-
-
-def _rounded(value: float | None, places: int) -> float | None:
-    return None if value is None else round(value, places)

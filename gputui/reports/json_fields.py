@@ -1,11 +1,13 @@
 """What the JSON documents share."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gputui.analysis.diagnosis import Diagnosis
 from gputui.model.catalogue import BUILT_IN
-from gputui.reports.run.faults import Fault
+
+if TYPE_CHECKING:
+    from gputui.reports.run.faults import Fault
 
 Document = dict[str, Any]
 
@@ -19,7 +21,7 @@ def verdict_fields(diagnosis: Diagnosis | None) -> Document:
     }
 
 
-def fault_documents(faults: Iterable[Fault]) -> list[Document]:
+def fault_documents(faults: Iterable["Fault"]) -> list[Document]:
     return [
         {
             "time_s": round(fault.elapsed, 3),

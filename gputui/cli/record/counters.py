@@ -98,7 +98,7 @@ def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[st
         kept = recording.with_name(f"{recording.stem}-{table.parent.name}.csv")
         with table.open("rb") as source, open(kept, "xb", opener=open_movable) as copy:
             shutil.copyfileobj(source, copy)
-        why = cause(error) if isinstance(error, OSError) else error
+        why = cause(error)
         return [f"the counters are not in the recording: {why}; ncu's table is in {kept}"]
     counted = count(len(profile.counters), "kernel")
     warnings = [it for it in (complaint, *profile.warnings) if it and _ITS_STATUS not in it]

@@ -10,7 +10,7 @@ from gputui.analysis.jobs import job_history
 from gputui.model.blocks import Times
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
-from gputui.text import count, some_of
+from gputui.text import capitalised, count, some_of
 from gputui.tui.drawing.canvas import Rect, Run, wrapped
 from gputui.tui.drawing.glyphs import upright_bars
 from gputui.tui.views.jobs.rows import COLUMNS, Row, is_mine, job_row, started
@@ -95,7 +95,7 @@ def facts_of(frame: Frame, row: Row) -> list[Fact]:
 def _title(frame: Frame, row: Row) -> list[Run]:
     name, state = subject(row), COLUMNS["State"].text(row, listing_of(frame).context)
     return [
-        (name[0].upper() + name[1:], "you.bold" if is_mine(row.state) else "text.bold"),
+        (capitalised(name), "you.bold" if is_mine(row.state) else "text.bold"),
         (f"  {row.state.job.name or ''}", "text.bold"),
         ("  not running at this time" * row.is_gone, "warning"),
         (f"  {state}" * (state != MISSING and not listing_of(frame).span), "muted"),

@@ -9,7 +9,7 @@ from gputui.analysis.causes import Cause, Explanation, Kind, explain, explain_al
 from gputui.analysis.causes.explaining import NO_STACKS
 from gputui.analysis.jobs import JobFilter, JobState, jobs_within
 from gputui.model.timeline import Span, Timeline
-from gputui.reports.causes import cause_sentence, location_text
+from gputui.reports.causes import cause_sentence
 from gputui.reports.description import Section
 from gputui.tui.drawing.canvas import Run, run_width, wrapped
 from gputui.tui.views.jobs.rows import is_mine
@@ -78,7 +78,7 @@ def cause_lines(explanation: Explanation, width: int) -> Iterator[Line]:
         )
         if place := cause.location:
             source = place.source or ""
-            yield [(f"     {location_text(place)}   ", "warning.bold"), (source, "text.bold")]
+            yield [(f"     {place}   ", "warning.bold"), (source, "text.bold")]
         gain = ""
         if cause.speedup and explanation.causes[1:]:
             gain = f" This alone gains {format_speedup(cause.speedup)}."
