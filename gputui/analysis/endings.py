@@ -175,7 +175,7 @@ def _is_of(exit_: Exit, job: JobState, last_seen: float) -> bool:
         return abs(exit_.started - job.job.started) <= 2
     if exit_.job:
         return exit_.job == job.job.id
-    return any(it.process.pid == exit_.pid for it in job.members) or (exit_.own and job.job.own)
+    return exit_.pid in job.pids or (exit_.own and job.job.own)
 
 
 def _is_final(timeline: Timeline, job: JobState, moment: float, last_seen: float) -> bool:
@@ -190,7 +190,7 @@ def _is_final(timeline: Timeline, job: JobState, moment: float, last_seen: float
 
 def _has_just_left(timeline: Timeline, job: JobState) -> bool:
     """A recording ends with its command, when the process list may be a second old."""
-    pids, end = {it.process.pid for it in job.members}, timeline.span.end
+    pids, end = job.pids, timeline.span.end
     usages = [it for it in timeline.processes.at(end) or () if it.process.pid in pids]
     used = sum(float(timeline.values(key, "mem_used_mib")[-1]) for key in job.gpus)
     return used < sum(it.mem_used_mib or 0 for it in usages) / 10

@@ -72,6 +72,10 @@ class JobState:
     ended: float | None = None
     """Within a range: when it was first found gone."""
 
+    @property
+    def pids(self) -> frozenset[int]:
+        return frozenset(it.process.pid for it in self.members)
+
     @cached_property
     def only_draws(self) -> bool:
         return {usage.kind for member in self.members for usage in member.usages} == {GRAPHICS}
@@ -92,7 +96,7 @@ class JobFilter(NamedTuple):
 
     def admits(self, state: JobState) -> bool:
         users = {state.job.user, *(it.process.user for it in state.members if it.usages)}
-        pids = {state.job.pid, *(it.process.pid for it in state.members)}
+        pids = {state.job.pid, *state.pids}
         return (not self.users or not users.isdisjoint(self.users)) and (
             not self.pids or not pids.isdisjoint(self.pids)
         )

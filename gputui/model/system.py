@@ -144,6 +144,11 @@ class System:
     own_name: str | None = None
     """What a remote host calls itself."""
 
+    @property
+    def cards(self) -> list[Gpu]:
+        """The GPUs without their MIG instances."""
+        return [gpu for gpu in self.gpus if gpu.instance is None]
+
     def updated_by(self, newer: "System") -> "System":
         """The newer description, keeping the GPUs that only this one knows."""
         if self.remote and newer == System(self.host_name, remote=True):

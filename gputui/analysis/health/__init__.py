@@ -45,7 +45,7 @@ def check_health(
     problems = sorted(_host_problems(timeline, events, recent), key=_rank)
     if (row := timeline.rows(Span(-math.inf, reach.end)).stop - 1) < 0:
         return HostHealth([], problems, [f"everything: {system.gpu_problem or 'no samples'}"])
-    cards = [gpu for gpu in system.gpus if gpu.instance is None]
+    cards = system.cards
     counters = {gpu.key: timeline.health.at(gpu.key, reach.end) for gpu in cards}
     readings = timeline.readings(row)
     gpus = [

@@ -57,7 +57,7 @@ def account(timeline: Timeline, span: Span) -> dict[str, Any]:
 def ledger_of(timeline: Timeline, span: Span) -> Ledger:
     """Each sample stands for the time before it, and is judged with the process list of its own."""
     holders, system = Holders(timeline), timeline.system
-    cards = main_gpus([gpu for gpu in system.gpus if gpu.instance is None])
+    cards = main_gpus(system.cards)
     pieces = [np.empty(0, RUN)]
     if len((samples := _samples(timeline, span)).ends):
         times = timeline.times[samples.rows]

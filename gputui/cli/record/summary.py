@@ -38,7 +38,7 @@ def run_summary(
         own = own_peak_memory(timeline, span)
         # On a shared server, the GPUs that the command never touched are other people's.
         used = {gpu.index for gpu in timeline.system.gpus if gpu.key in own}
-        cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
+        cards = timeline.system.cards
         # Faults are of all GPUs: the command may have left one alone because it was dead.
         machine = Period(timeline, [span], timeline.system.gpus)
         faults += [f"{prefix}{it.title}: {fault_text(machine, it)}" for it in machine.faults]

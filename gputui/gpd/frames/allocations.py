@@ -35,7 +35,7 @@ def _allocation(fields: Any) -> Allocation:
         user=get.optional(fields, "user", str),
         name=get.optional(fields, "name", str),
         workload=Workload("slurm", id_),
-        started=None if fields.get("started") is None else get.moment(fields, "started"),
+        started=get.optional_moment(fields, "started"),
         cores_allowed=get.optional(fields, "cores_allowed", float),
         ram_allowed_mib=get.optional(fields, "ram_allowed_mib", int),
     )

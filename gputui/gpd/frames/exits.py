@@ -17,7 +17,7 @@ def decode_exit(fields: dict[str, Any]) -> Exit:
     exception = get.optional(fields, "exception", dict)
     return Exit(
         pid=get.required(fields, "pid", int),
-        started=None if fields.get("started") is None else get.moment(fields, "started"),
+        started=get.optional_moment(fields, "started"),
         name=get.optional(fields, "name", str),
         status=get.optional(fields, "status", int),
         signal=get.optional(fields, "signal", int),

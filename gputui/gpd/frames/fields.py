@@ -43,6 +43,10 @@ def moment(fields: Any, name: str) -> float:
     return microseconds(fields, name) / 1e6
 
 
+def optional_moment(fields: Any, name: str) -> float | None:
+    return None if fields.get(name) is None else moment(fields, name)
+
+
 def texts(fields: Any, name: str) -> dict[str, str]:
     """A map of text. Entries of other types are for later versions."""
     found = optional(fields, name, dict) or {}

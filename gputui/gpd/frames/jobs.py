@@ -117,7 +117,7 @@ def _job(fields: Any) -> Job:
         command=get.optional(fields, "command", str),
         workload=decode_workload(get.optional(fields, "workload", str)),
         pid=get.optional(fields, "pid", int),
-        started=None if fields.get("started") is None else get.moment(fields, "started"),
+        started=get.optional_moment(fields, "started"),
         folder=get.optional(fields, "folder", str),
         cores_allowed=get.optional(fields, "cores_allowed", float),
         ram_allowed_mib=get.optional(fields, "ram_allowed_mib", int),
@@ -129,7 +129,7 @@ def decode_job_page(
     fields: dict[str, Any], on_damage: Callable[[], None], limit: int = MAX_FRAME_BYTES
 ) -> JobPage:
     start = get.microseconds(fields, "start")
-    follows = None if fields.get("follows") is None else get.moment(fields, "follows")
+    follows = get.optional_moment(fields, "follows")
     body = get.required(fields, "body", bytes)
 
     def load(before: tuple[Activity, ...]) -> Sequence[JobSnapshot]:

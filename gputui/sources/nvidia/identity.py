@@ -10,6 +10,7 @@ import pynvml as nvml
 from gputui.model.system import DRIVER_MODEL, GUESTS, NVIDIA, Gpu
 from gputui.sources.files import read_number, sysfs
 from gputui.sources.nvidia.calls import MIB, Handle, attempt, field_values
+from gputui.sources.pci import bus_id_in
 
 # Usable MiB/s of one lane in one direction, by PCIe generation.
 _LANE_MIB_S = {1: 238, 2: 477, 3: 939, 4: 1878, 5: 3756, 6: 7213}
@@ -79,7 +80,7 @@ def identify(handle: Handle, index: int, instance: int | None = None) -> Gpu:
 
 def _slot_width(bus_id: str) -> int | None:
     """The lanes of the port that the card sits in. NVML pads the domain more than Linux does."""
-    name = bus_id.lower().removeprefix("0000") if bus_id.find(":") > 4 else bus_id.lower()
+    name = bus_id_in(bus_id) or bus_id
     return read_number(sysfs() / "bus/pci/devices" / name / "../max_link_width")
 
 
