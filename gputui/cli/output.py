@@ -1,6 +1,7 @@
 """Messages for a person at a shell. They go to stderr, and results to stdout."""
 
 import sys
+import time
 from contextlib import suppress
 
 from gputui.text import plain
@@ -11,3 +12,8 @@ def say(message: str) -> None:
     with suppress(OSError):
         if sys.stderr:  # It is None after `2>&-`, and `print` would then write to stdout.
             print(plain(message), file=sys.stderr, flush=True)
+
+
+def say_dated(message: str) -> None:
+    """For a daemon's log, which is read long after."""
+    say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}")

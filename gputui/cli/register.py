@@ -7,6 +7,7 @@ import sys
 import click
 import platformdirs
 
+from gputui.cli import RUN_GPUTUI
 from gputui.cli.output import say
 from gputui.errors import GputuiError
 from gputui.native import registry
@@ -34,8 +35,6 @@ MimeType={type};
 """
 _CLASSES = r"HKCU\Software\Classes"
 _PROGRAM_ID = "gputui.recording"
-# Explorer starts it in the file's folder, whose own .py files must stay off the path.
-_LAUNCH = "import sys; del sys.path[0]; from gputui.cli.entry import main; main()"
 
 
 @click.command()
@@ -65,7 +64,7 @@ def _tell_explorer(undo: bool) -> bool:
         python = sys.executable.replace("%", "%%")
         registry.put(program, "", "gputui recording")
         registry.put(rf"{program}\Application", "ApplicationName", "gputui")
-        registry.put(rf"{program}\shell\open\command", "", f'"{python}" -c "{_LAUNCH}" "%1"')
+        registry.put(rf"{program}\shell\open\command", "", f'"{python}" -c "{RUN_GPUTUI}" "%1"')
         registry.put(rf"{extension}\OpenWithProgids", _PROGRAM_ID, "")
         if not owner:
             registry.put(extension, "", _PROGRAM_ID)

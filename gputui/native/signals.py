@@ -14,6 +14,9 @@ def known(*names: str) -> tuple[signal.Signals, ...]:
     return tuple(signal.Signals[name] for name in names if name in signal.Signals.__members__)
 
 
+ENDING = known("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+"""Those on which a recorder finishes its file and ends."""
+
 if sys.platform == "win32":
     SENDABLE = {"Kill": signal.SIGTERM}
 

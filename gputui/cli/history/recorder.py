@@ -12,8 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gputui.cli import RUN_GPUTUI
 from gputui.cli.history.alerts import stored_alerter
-from gputui.cli.output import say
+from gputui.cli.output import say, say_dated
 from gputui.cli.record.standalone import record_until_stopped
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError, cause
@@ -27,12 +28,11 @@ if TYPE_CHECKING:
     from gputui.alerts.alerter import Alerter
 
 _UPKEEP_EVERY_S, _RETRY_S, _STOP_TIMEOUT_S = 60.0, 30.0, 60.0
-# The working folder is taken off the path, so that a user's own json.py stays out.
-_LAUNCH = "import sys; del sys.path[0]; from gputui.cli.entry import main; main()"
 
 
 def command_for(place: Place, action: str) -> list[str]:
-    return [sys.executable, "-c", _LAUNCH, "history", action, *["--system"] * place.is_machine_wide]
+    scope = ["--system"] * place.is_machine_wide
+    return [sys.executable, "-c", RUN_GPUTUI, "history", action, *scope]
 
 
 class Status:
@@ -107,11 +107,11 @@ def record_history(place: Place, started: Callable[[], None]) -> None:
                 tell(problem=str(error))
                 if not has_begun.is_set():
                     raise
-                say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} gputui: {error}")
+                say_dated(f"gputui: {error}")
             else:
                 tell()
                 return
-            for number in signals.known("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+            for number in signals.ENDING:
                 signal.signal(number, signal.SIG_DFL)
             time.sleep(_RETRY_S)
             if not _is_in_place(status.fileno()):
@@ -148,8 +148,7 @@ def _keep_up(place: Place, settings: Settings) -> None:
                 indexed, due = finished, time.monotonic() + _UPKEEP_EVERY_S
                 indexer = subprocess.Popen(command_for(place, "index"), stdin=subprocess.DEVNULL)
         except (OSError, GputuiError) as error:
-            reason = cause(error) if isinstance(error, OSError) else error
-            say(f"gputui: cannot look after {place.folder}: {reason}")
+            say(f"gputui: cannot look after {place.folder}: {cause(error)}")
         time.sleep(min(_UPKEEP_EVERY_S, settings.part_s))
 
 

@@ -4,13 +4,12 @@ import os
 import pickle
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, NoReturn
 
 from gputui import debug
-from gputui.cli.output import say
+from gputui.cli.output import say, say_dated
 from gputui.errors import GputuiError
 from gputui.folders import state_folder
 from gputui.native import processes
@@ -90,7 +89,7 @@ def _run(work: Work, news: int) -> NoReturn:
         debug.log("the daemon failed", traceback=True)
         problem = str(error) if isinstance(error, GputuiError) else repr(error)
         if has_started:
-            say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} gputui: {problem}")
+            say_dated(f"gputui: {problem}")
         else:
             os.write(news, f"{_OUTCOME}{plain(problem)}\n".encode())
     finally:

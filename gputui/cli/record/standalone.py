@@ -36,7 +36,7 @@ def record_until_stopped(
     """Or until the process that `settings` names as the root has ended."""
     followed = _follow(settings.root) if settings.root else None
     endings: SimpleQueue[None] = SimpleQueue()  # Unlike an event, safe in a signal handler.
-    for number in signals.known("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+    for number in signals.ENDING:
         if number.name != "SIGHUP" or signal.getsignal(number) is not signal.SIG_IGN:  # nohup
             signal.signal(number, lambda *_: endings.put(None))
     stream = _Stream(settings, plan, endings, alerter) if plan.path is None else None

@@ -16,6 +16,11 @@ from gputui.errors import GputuiError
 from gputui.text import plain
 
 T = TypeVar("T")
+_MOVES = {"up": "cursor_up", "down": "cursor_down", "pageup": "page_up", "pagedown": "page_down"}
+LIST_MOVES: list[BindingType] = [
+    Binding(key, f"move('{action}')", priority=True) for key, action in _MOVES.items()
+]
+"""Keys that reach a dialog's list, through its `action_move`, while an input has the focus."""
 
 
 def as_text(outside: str, style: str = "") -> Text:

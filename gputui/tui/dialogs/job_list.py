@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.widgets import DataTable, Input, Static
 
 from gputui import progress
@@ -16,19 +16,16 @@ from gputui.reports.tables import Table, cell_texts
 from gputui.reports.usage import Usage, without_blanks
 from gputui.reports.usage.text import fitted
 from gputui.text import count
-from gputui.tui.dialogs.basic import Dialog, as_text
+from gputui.tui.dialogs.basic import LIST_MOVES, Dialog, as_text
 
 _MOST_LISTED, _WIDTH, _MARGINS, _LONGEST_CELL = 200, 150, 7, 20
-_MOVES = {"up": "cursor_up", "down": "cursor_down", "pageup": "page_up", "pagedown": "page_down"}
 
 
 class PastJobList(Dialog[tuple[PastJob, Card]]):
     """It answers with the job, and the first of its GPUs."""
 
     AUTO_FOCUS = "Input"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(key, f"move('{action}')", priority=True) for key, action in _MOVES.items()
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = LIST_MOVES
     DEFAULT_CSS = "PastJobList { #box { height: 90%; } #jobs { height: 1fr; } }"
 
     def __init__(self, reading: Awaitable[Usage]) -> None:

@@ -9,18 +9,17 @@ from typing import ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.widgets import Input, OptionList, Static
 
 from gputui.errors import GputuiError, cause
 from gputui.gpd.files import existing_parts
 from gputui.tui.actions import SERIES_PREFIX, Keymap, arrows_in_words
-from gputui.tui.dialogs.basic import Dialog, as_text
+from gputui.tui.dialogs.basic import LIST_MOVES, Dialog, as_text
 from gputui.tui.paths import typed_path
 from gputui.units import format_clock, format_mib
 
 T = TypeVar("T")
-_MOVES = {"up": "cursor_up", "down": "cursor_down", "pageup": "page_up", "pagedown": "page_down"}
 _MOST_READ, _MOST_LISTED = 20_000, 300
 _NAME_CELLS = 38
 _LIKELY = (".gpd", ".csv", ".log", ".txt", ".json", ".json.gz", ".ncu-rep", ".db", ".atp")
@@ -28,9 +27,7 @@ _LIKELY = (".gpd", ".csv", ".log", ".txt", ".json", ".json.gz", ".ncu-rep", ".db
 
 class FilteredList(Dialog[T]):
     AUTO_FOCUS = "Input"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(key, f"move('{action}')", priority=True) for key, action in _MOVES.items()
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = LIST_MOVES
     DEFAULT_CSS = """
     FilteredList #box OptionList { height: 60vh; text-wrap: nowrap; text-overflow: ellipsis; }
     """
@@ -91,7 +88,7 @@ class FilePicker(FilteredList[Path]):
                 ]
                 entries.sort(key=lambda entry: _rank(entry, start))
         except (OSError, ValueError) as error:
-            self.complain(f"{folder}: {cause(error) if isinstance(error, OSError) else error}")
+            self.complain(f"{folder}: {cause(error)}")
             entries = []
         self._found = [Path(entry) for entry in entries[:_MOST_LISTED]]
         if "..".startswith(start):
