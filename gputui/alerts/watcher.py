@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
-import psutil
-
 from gputui.alerts import messages, troubles
 from gputui.alerts.incidents import Incidents, Trouble
 from gputui.alerts.messages import Alert
@@ -19,6 +17,7 @@ from gputui.model.recording import Recording
 from gputui.model.samples import Readings
 from gputui.model.system import CONTAINER
 from gputui.model.timeline import Span, Timeline
+from gputui.native.processes import own_user_name
 from gputui.units import format_duration
 
 TakeStacks = Callable[[int, float, int], object]
@@ -63,7 +62,7 @@ class _Host:
         name: str,
     ) -> None:
         self._settings, self._own_only = settings, own_only
-        me = name.rpartition("@")[0] or psutil.Process().username()
+        me = name.rpartition("@")[0] or own_user_name()
         self._users = {me if it == ME else it for it in settings.users}
         self._incidents = Incidents()
         self._hangs = troubles.Hangs(
