@@ -104,7 +104,9 @@ def account_of(process: Watched, load: Load) -> Account:
     totals = np.bincount(steps, seconds)
     waits = np.bincount(steps, np.nan_to_num(load.waits) * seconds) / np.maximum(totals, 1e-9)
     classes = np.searchsorted(at.WAIT_CLASSES, waits)
-    rows = np.minimum(load.times.searchsorted([it.time for it in seen]), len(steps) - 1)
+    rows = load.times.searchsorted([it.time + at.LOAD_LAG_S for it in seen]).clip(
+        max=len(steps) - 1
+    )
     counted: dict[int, dict[tuple[int, Place], float]] = defaultdict(lambda: defaultdict(float))
     for it, tier, kind in zip(seen, tiers, classes[steps[rows]].tolist(), strict=True):
         counted[kind][tier, it.place] += it.seconds

@@ -29,8 +29,8 @@ FEWEST_SAMPLES = 15
 """Of one process."""
 STANDARD_ERRORS = 2.0
 """A share must stand this far above half of the least that is worth telling."""
-LOAD_STEP_S = 1.0
-"""Stacks are matched with the load of such steps. GPM trails the work by about 140 ms."""
+LOAD_STEP_S, LOAD_LAG_S = 1.0, 0.2
+"""Stacks are matched with the load of such steps. It trails the work by up to 0.4 s."""
 WAIT_CLASSES = 0.1, 0.5, 0.9
 """Steps that waited alike are pooled, since one step has too few samples."""
 PYTHON_LINE_FROM = 0.8

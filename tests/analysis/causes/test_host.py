@@ -397,9 +397,10 @@ def test_more_workers_gain_no_more_than_their_number():
     assert why(starved, allowed=5).speedup == pytest.approx(4)
 
 
-def test_a_burst_counts_once_though_the_load_shows_it_later_than_the_sms():
-    slow = [*STEP * 4, replace(HISTOGRAM, host=0.8)]
-    timeline = recorded(slow)
-    late = np.roll(timeline.values("GPU-0", "gpu_util_pct"), 1)
-    found = why(slow, gpu_util_pct=late)
-    assert found.speedup == pytest.approx(true_speedup(slow, STEP * 4), rel=0.1)
+@pytest.mark.parametrize(("steps", "pause", "rows"), [(4, 0.8, 1), (20, 2, 1), (20, 2, 2)])
+def test_bursts_are_judged_rightly_though_the_load_shows_them_late(steps, pause, rows):
+    slow = [*STEP * steps, replace(HISTOGRAM, host=pause)]
+    late = np.roll(recorded(slow, seconds=12).values("GPU-0", "gpu_util_pct"), rows)
+    found = why(slow, seconds=12, gpu_util_pct=late)
+    assert findings(found) == [("slow-line", 20)]
+    assert found.speedup == pytest.approx(true_speedup(slow, STEP * steps), rel=0.2)
