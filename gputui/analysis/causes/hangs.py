@@ -111,9 +111,12 @@ def _by_load(
     timeline: Timeline, job: JobState, gpus: tuple[Gpu, ...], rows: slice, moment: float
 ) -> Hang | None:
     last = slice(rows.stop - 1, rows.stop)
-    if not all(np.logical_or(*_stalls(timeline, gpu, last))[0] for gpu in gpus):
-        return None
-    spinning = [gpu for gpu in gpus if _stalls(timeline, gpu, last)[1][0]]
+    spinning: list[Gpu] = []
+    for gpu in gpus:
+        (is_idle,), (spins,) = _stalls(timeline, gpu, last)
+        if not (is_idle or spins):
+            return None
+        spinning += [gpu] * bool(spins)
     if job.gpu_util_pct == 0 and _is_shared(timeline, job, moment):
         spinning = []  # The kernel is another job's.
     if not spinning and awaits_requests(job):
@@ -121,14 +124,15 @@ def _by_load(
     times, seconds = timeline.times[rows], timeline.weights[rows]
     is_stalled = np.logical_and.reduce([np.logical_or(*_stalls(timeline, g, rows)) for g in gpus])
     working = np.flatnonzero(~is_stalled)
-    since = float(times[working[-1] if len(working) else 0])
-    load = np.fmax.reduce([timeline.values(g.key, it)[rows] for g in gpus for it in _LOADS])
-    worked = np.cumsum(seconds * (load >= at.WORKING_FROM) * ~is_stalled)
-    has_worked = worked[-1] >= at.WORKED_FROM_S and _was_its_work(timeline, job, since)
-    since = max(since, _last_progress(timeline, job, gpus, rows))
+    stalled = float(times[working[-1] if len(working) else 0])
     least = at.SPUN_FROM_S if spinning else at.IDLED_FROM_S
+    if times[-1] - stalled < least:  # Before any process list is read.
+        return None
+    since = max(stalled, _last_progress(timeline, job, gpus, rows))
     if (lasted := float(times[-1]) - since) < least:
         return None
+    load = np.fmax.reduce([timeline.values(g.key, it)[rows] for g in gpus for it in _LOADS])
+    worked = np.cumsum(seconds * (load >= at.WORKING_FROM) * ~is_stalled)
     under_way = times[working[worked[working] >= at.WORKED_FROM_S]]
     paused = under_way[:-1][np.diff(under_way) * at.PAUSE_RATIO > lasted]
     if len(paused) and _held_gpu(timeline, job, float(paused[-1])):  # Else it was another job's.
@@ -156,6 +160,7 @@ def _by_load(
         (job.job.started or np.inf) < timeline.span.start - at.SPUN_FROM_S
     )
     is_unusual = not spinning or len(gpus) > 1 or worked[-1] >= at.BRIEFLY_WORKED_FROM_S
+    has_worked = worked[-1] >= at.WORKED_FROM_S and _was_its_work(timeline, job, stalled)
     if not (has_worked or is_certain or (samples and is_unusual)):
         return None
     ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
