@@ -64,6 +64,16 @@ else:
             os.killpg(pid, signal.SIGKILL)
 
 
+def output_of(*command: str, timeout: float) -> bytes | None:
+    """What it prints. None if it cannot be run, fails or takes longer."""
+    import subprocess
+
+    nothing = subprocess.DEVNULL
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.check_output(command, stdin=nothing, stderr=nothing, timeout=timeout)
+    return None
+
+
 def after_fork(react: Callable[[], None]) -> None:
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=react)
