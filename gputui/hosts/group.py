@@ -21,7 +21,7 @@ from gputui.model.annotations import HOST_DOWN, HOST_UP, Event
 from gputui.model.samples import Sample
 from gputui.model.stacks import FAILED, Inspection, StackRecord
 from gputui.model.system import System
-from gputui.sampling import service
+from gputui.sampling import process
 from gputui.sampling.clock import Clock
 from gputui.sampling.launching import USERS_PYTHONPATH
 from gputui.sampling.sampler import BaseSampler
@@ -269,4 +269,4 @@ def main() -> None:
     del os.environ["PYTHONPATH"]
     if users := os.environ.pop(USERS_PYTHONPATH, ""):
         os.environ["PYTHONPATH"] = users
-    service.main(HostGroup)
+    process.main(HostGroup)

@@ -29,7 +29,7 @@ def launch(*, for_hosts: bool = False) -> subprocess.Popen[bytes]:
         USERS_PYTHONPATH: os.environ.get("PYTHONPATH", ""),
     }
     python, variables = own_python()
-    module = "gputui.hosts.group" if for_hosts else "gputui.sampling.service"
+    module = "gputui.hosts.group" if for_hosts else "gputui.sampling.process"
     return subprocess.Popen(
         [python, "-c", f"{_PREPARE}; from {module} import main; main()"],
         stdin=subprocess.PIPE,
