@@ -14,7 +14,12 @@ from gputui.reports.json_fields import Document, rounded, verdict_fields
 from gputui.reports.kernels.counters import counter_comparison_table
 from gputui.reports.kernels.json import counter_comparison_json, total_fields
 from gputui.reports.run import Run, longest_names
-from gputui.reports.run.causes import cause_documents, write_leading_causes
+from gputui.reports.run.causes import (
+    MOST_EXPLAINED_LABELS,
+    cause_documents,
+    write_label_causes,
+    write_leading_causes,
+)
 from gputui.reports.run.jobs import job_documents
 from gputui.reports.run.json import fault_list, outlier_list
 from gputui.reports.run.logged import (
@@ -179,9 +184,16 @@ def comparison_document(comparison: Comparison) -> Document:
         if not (spans := run.ranges_by_name.get(name)):
             return None
         period = run.period(spans)
-        return {"count": len(spans), **_figures(period), **logged_fields(run, period)}
+        facts = {
+            "count": len(spans),
+            "causes": cause_documents(period) if name in longest else None,
+        }
+        return facts | _figures(period) | logged_fields(run, period)
 
     a, b, kernels = comparison.a, comparison.b, comparison.kernels
+    longest = {
+        it for run in (a, b) for it in longest_names(run.ranges_by_name, MOST_EXPLAINED_LABELS)
+    }
     return {
         "a": whole(a),
         "b": whole(b),
@@ -233,6 +245,9 @@ def write_comparison(out: TextWriter, comparison: Comparison) -> None:
     for side, run in comparison.sides.items():
         out.gap()
         write_leading_causes(out, run.whole, f"In {side}")
+        for pair in comparison.labels(_MOST_LABELS):
+            period = pair.a if side == "A" else pair.b
+            write_label_causes(out, period, run.whole, f"In {side}, under {pair.name}")
     for side, run in comparison.sides.items():
         out.gap()
         out.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")

@@ -44,6 +44,19 @@ def test_a_comparison_says_which_side_has_the_cause(gputui, files):
     assert [len(document[side]["causes"]) for side in "ab"] == [1, 0]
 
 
+def test_a_comparison_has_the_causes_of_each_label(gputui, tmp_path):
+    files = []
+    for name, step in ("a", [*STEP, HISTOGRAM]), ("b", STEP):
+        run = recorded(Rank(STEP, before=step * 39), seconds=30)
+        run.add(Label("eval", *between(0, 5)))
+        run.add(Label("train", *between(6, 30)))
+        files.append(save(run, tmp_path / f"{name}.gpd"))
+    (told,) = (it for it in gputui("compare", *files).out.splitlines() if it.startswith("In "))
+    assert told.startswith("In A, under eval: GPU 0 waits 6")
+    labels = json.loads(gputui("compare", *files, "--json").out)["labels"]
+    assert [[len(it[side]["causes"]) for side in "ab"] for it in labels] == [[1, 0], [0, 0]]
+
+
 @pytest.mark.parametrize(
     ("file", "words", "kind", "status"),
     [
