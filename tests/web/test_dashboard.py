@@ -137,6 +137,7 @@ def test_on_a_phone_a_refresh_does_not_cut_a_swipe_short(visit):
         assert looks.hidden_text(page) == []
         page.touchscreen.tap(*place_of(page, START + 105, LOAD))
         expect(page.locator(".hovertext")).to_contain_text(format_clock(START + 100)[:7])
+        assert page.locator(".hovertext [style*=bold]", has_text=LOAD).count() == 0
         page.evaluate("scrollTo(0, 0)")
         looks.swipe(page, (150, 700), 0, -500, lambda: machine.sample(page, gpu_util_pct=77))
         page.wait_for_function("() => scrollY > 450")

@@ -98,7 +98,9 @@ def test_several_hosts_are_one_report_with_a_view_of_each_gpu():
 
 def test_a_faulty_gpus_card_says_so_and_a_desktops_report_leads_with_how_many_fit():
     assert "GPU 5 fault While it" in Read(report_page(Run("run", busy_timeline(6, 30)))).opening
-    opening = Read(report_page(Run("run", desktop("NVIDIA A40-4Q")))).opening
+    page = Read(report_page(Run("run", desktop("NVIDIA A40-4Q"))))
+    opening = page.opening
+    assert "Encoder" in page.markup.partition("Share of time")[2].partition("</section>")[0]
     assert opening.index("12 such users fit on one A40") < opening.index("GPU 0")
     assert "kernel profiler" not in opening
 
