@@ -6,10 +6,12 @@ from typing import NamedTuple
 from gputui.analysis.causes.hangs import find_hang
 from gputui.analysis.diagnosis import FLAT_OUT_FROM, Diagnosis, Verdict, is_in_doubt
 from gputui.analysis.health import HostHealth, Problem
-from gputui.analysis.jobs import JobState
+from gputui.analysis.jobs import JobState, jobs_at
 from gputui.analysis.occupancy import FAULT, FREE, HELD, Occupancy, occupancy
 from gputui.model.faults import Severity
+from gputui.model.samples import STATE
 from gputui.model.system import STATE_TEXT, Gpu, State
+from gputui.model.timeline import Timeline
 from gputui.reports.health import remedy
 from gputui.reports.status import Status
 from gputui.units import format_clock
@@ -27,6 +29,8 @@ class Condition(NamedTuple):
     detail: str = ""
     diagnosis: Diagnosis | None = None
     jobs: Sequence[JobState] = ()
+    jobs_are_past: bool = False
+    """It does not answer, so they are those that it had when it last did."""
 
 
 def condition(latest: Status, gpu: Gpu, health: HostHealth) -> Condition:
@@ -43,7 +47,15 @@ def condition(latest: Status, gpu: Gpu, health: HostHealth) -> Condition:
         found = Condition(gpu, use.state, str(state), detail=STATE_TEXT[state])
     else:
         found = _in_use(latest, gpu, use)
+    if state is not State.OK and not use.jobs:
+        return found._replace(jobs=_last_jobs(timeline, gpu), jobs_are_past=True)
     return found._replace(jobs=use.jobs)
+
+
+def _last_jobs(timeline: Timeline, gpu: Gpu) -> list[JobState]:
+    answered = timeline.times[timeline.values(gpu.key, STATE) == State.OK.value]
+    jobs = jobs_at(timeline, float(answered[-1])) if len(answered) else None
+    return [it for it in jobs or () if gpu.key in it.gpus]
 
 
 def problem_text(problem: Problem, *, briefly: bool = True) -> str:

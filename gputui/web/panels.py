@@ -145,8 +145,9 @@ def _holders(found: Condition) -> Html:
     jobs = [it.job for it in found.jobs]
     if not jobs:
         return tag("span.note", "a job that cannot be seen") if found.kind == HELD else Html()
+    past = tag("span.note", "last ran ") if found.jobs_are_past else None
     named = (
-        tag("div", tag("b", it.user), " ", it.name or f"job {it.id}")
+        tag("div", past, tag("b", it.user), " ", it.name or f"job {it.id}")
         for it in jobs[:_MOST_JOBS_IN_ROW]
     )
     more = len(jobs) - _MOST_JOBS_IN_ROW

@@ -10,7 +10,10 @@ import pytest
 from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.exits import Exit
+from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.recording import Recording
+from gputui.model.samples import STATE
+from gputui.model.system import State
 from gputui.model.timeline import Span
 from gputui.reports.compare import Comparison
 from gputui.reports.run import Run
@@ -168,6 +171,13 @@ def test_the_dashboard_names_each_gpus_job_and_what_to_do_about_a_fault():
     assert "critical GPU 5: XID 79" in panels["health"]
     assert "48211 user1 0,1" in panels["jobs"]
     assert panels["labels"].endswith("epoch 7 10:03:20 1m")
+
+
+def test_a_lost_gpu_names_the_job_that_it_last_ran():
+    timeline = make_timeline({"gpu_util_pct": [90] * 9, STATE: [0] * 5 + [State.LOST.value] * 4})
+    usage = Usage(Process(7, "user1", "python train.py"), "GPU-0", 900, 90)
+    timeline.add(Page(START, lambda: [Snapshot(START, (usage,)), Snapshot(START + 5, ())]))
+    assert "lost last ran user1 train.py" in words(dashboard(timeline)["panels"]["gpus"])
 
 
 def test_the_dashboard_calls_a_stuck_collective_hung():
