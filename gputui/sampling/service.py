@@ -1,11 +1,7 @@
-"""The sampler process: orders come as JSON lines on stdin, and GPD frames leave on stdout."""
+"""What the sampler process does: it ticks, records, and answers orders and requests."""
 
 import asyncio
-import json
 import os
-import signal
-import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +13,7 @@ import psutil
 from gputui import debug
 from gputui.control import requests
 from gputui.control.client import RECORDER_VARIABLE
-from gputui.control.protocol import Finished, Notice, Options, Plan, Progress, Warned
+from gputui.control.protocol import Notice, Options, Plan, Progress, Warned
 from gputui.control.requests import Message
 from gputui.control.server import ControlServer
 from gputui.errors import GputuiError
@@ -27,16 +23,13 @@ from gputui.gpd.framing import Malformed
 from gputui.gpd.records import Item, Tick, unwrapped
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.labels import LabelMerger, Sender, ended
-from gputui.native import signals
-from gputui.native.processes import never_wait_for_stderr
 from gputui.sampling.clock import Clock, Schedule
 from gputui.sampling.sampler import BaseSampler, Sampler
-from gputui.sampling.stream import OutputStream, Pipe
+from gputui.sampling.stream import OutputStream
 from gputui.sources.discovery import discover
-from gputui.sources.files import move_psutil, procfs
+from gputui.sources.files import procfs
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
-from gputui.sources.secrets import masked_text
 from gputui.text import count
 
 if TYPE_CHECKING:
@@ -48,11 +41,6 @@ _CHECK_SOCKET_S = 30.0
 _OLDEST_STAMP_S = 600.0
 _GATHER_S = 0.03
 _UNREAD = "{} ended while labels were waiting to be read; the last of them may be missing"
-_DRAIN_S = 2.0
-_CHECK_OWNER_S = 5.0
-_ENDING = signals.known("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK")
-# Slurm and systemd signal every process of a job, this one too.
-_MEANT_FOR_THE_JOB = signals.known("SIGUSR1", "SIGUSR2", "SIGALRM", "SIGQUIT")
 
 MakeSampler = Callable[
     [Options, Clock, Callable[[Item], None], Callable[[Notice], None]], BaseSampler
@@ -78,8 +66,6 @@ def _parent_pid() -> int:
 
 
 class Service:
-    """Ticks, records, and carries out orders and requests."""
-
     def __init__(
         self,
         sampler_id: str,
@@ -403,61 +389,3 @@ class Service:
             groups=options.groups,
             for_job=options.marks_own,
         )
-
-
-def main(make_sampler: MakeSampler | None = None) -> None:
-    # Nobody reads stderr until this process has ended, so writing to it must never block.
-    never_wait_for_stderr()
-    status = 1
-    try:
-        debug.start("sampler", masked_text)
-        move_psutil()
-        asyncio.new_event_loop().run_until_complete(_serve(make_sampler))
-        status = 0
-    except Exception as error:
-        debug.log("the sampler failed", traceback=True)
-        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
-    finally:
-        os._exit(status)  # An ordinary exit would wait for threads that are stuck in the driver.
-
-
-async def _serve(make_sampler: MakeSampler | None) -> None:
-    start = json.loads(sys.stdin.buffer.readline())
-    options, pipe = Options(**start["options"]), Pipe(sys.stdout.fileno())
-    output = OutputStream(pipe, streaming=options.stream)
-    service = Service(start["id"], options, output, start["follows"], make_sampler)
-    _route_signals(lambda: service.order(None), wraps_job=options.marks_own)
-    _close_without_owner(start["owner"], service)
-    arguments = asyncio.get_running_loop(), service.order
-    threading.Thread(target=_read_orders, args=arguments, name="orders", daemon=True).start()
-    try:
-        await service.run(start["orders"])
-        output.notify(Finished())
-    finally:
-        pipe.drain(_DRAIN_S)
-
-
-def _route_signals(close: Callable[[], None], *, wraps_job: bool) -> None:
-    """A job that is told to end may go on for a while, and is recorded until it does end."""
-    for number in (*_ENDING, *_MEANT_FOR_THE_JOB):
-        if number in _ENDING and not wraps_job:
-            signals.handle_in_loop(asyncio.get_running_loop(), number, close)
-        else:
-            signal.signal(number, signal.SIG_IGN)
-    signals.unblock_all()  # A wrapper of a command blocks them.
-
-
-def _close_without_owner(owner: int, service: Service) -> None:
-    """The end of stdin does not tell, while a forked child of the owner holds the pipe open."""
-    if os.getppid() == owner:
-        asyncio.get_running_loop().call_later(_CHECK_OWNER_S, _close_without_owner, owner, service)
-    else:
-        service.order(None)
-
-
-def _read_orders(loop: asyncio.AbstractEventLoop, order: Callable[[Message | None], None]) -> None:
-    try:
-        for line in sys.stdin.buffer:
-            loop.call_soon_threadsafe(order, json.loads(line))
-    finally:
-        loop.call_soon_threadsafe(order, None)
