@@ -4,7 +4,6 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ import psutil
 
 from gputui.model.system import CONTAINER, NUMBERING, Gpu
 from gputui.native import registry
+from gputui.native.processes import output_of
 from gputui.sources.files import UNREADABLE, procfs, read_text, sysfs
 from gputui.sources.remoting import describe_remoting
 from gputui.text import storable
@@ -186,17 +186,9 @@ def _installed(program: str) -> str | None:
 
 def _version(command: str) -> str:
     program, *arguments = command.split()
-    with suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run(
-            [_installed(program) or program, *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=VERSION_TIMEOUT_S,
-            check=False,
-        )
-        if not done.returncode and (found := _VERSION.search(done.stdout.decode("latin-1"))):
-            return found[0]
-    return ""
+    said = output_of(_installed(program) or program, *arguments, timeout=VERSION_TIMEOUT_S)
+    found = _VERSION.search((said or b"").decode("latin-1"))
+    return found[0] if found else ""
 
 
 def _windows_agents(programs: Mapping[str, str]) -> list[str]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from gputui.errors import GputuiError
 from gputui.folders import config_folder
 from gputui.history.places import Place, host_name
+from gputui.native.processes import output_of
 
 _TIMEOUT_S = 90
 _PASSED_ON = re.compile(
@@ -119,11 +120,8 @@ class Service:
 
 
 def _output(*command: str) -> str | None:
-    with suppress(OSError, subprocess.SubprocessError):
-        return (
-            subprocess.check_output(command, stderr=subprocess.DEVNULL, timeout=10).decode().strip()
-        )
-    return None
+    said = output_of(*command, timeout=10)
+    return None if said is None else said.decode().strip()
 
 
 def _quoted(word: object) -> str:
