@@ -15,7 +15,7 @@ import psutil
 from gputui.model.processes import Process
 from gputui.sources.cgroups import cpu_quota, ram_limit_mib, workload
 from gputui.sources.files import UNREADABLE, procfs, read_text
-from gputui.sources.process_table import TimeLimit
+from gputui.sources.process_table import ProcessTable, TimeLimit
 from gputui.sources.secrets import masked_command
 from gputui.text import storable
 
@@ -39,6 +39,8 @@ class _Entry(NamedTuple):
     process: Process
     read_at: float
     seen_at: float
+    start: float | None = None
+    """As `Stat` has it."""
 
 
 class ProcessDirectory:
@@ -47,6 +49,8 @@ class ProcessDirectory:
         self._from_memory, self._from_name_service = TimeLimit(), TimeLimit(most_stuck=1)
         self._entries: dict[int, _Entry] = {}
         self._users: dict[int, str] = {}
+        self._table = ProcessTable()
+        self._limits: dict[tuple[str, int], tuple[float | None, int | None]] = {}
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -62,19 +66,19 @@ class ProcessDirectory:
         return entry.process
 
     def _checked(self, pid: int, entry: _Entry | None, now: float) -> _Entry:
-        known = entry.process if entry else Process(pid)
+        known, stat = entry.process if entry else Process(pid), self._table.stat(pid)
+        # Programs rename and pin themselves, and limits change, so now and then all is read again.
+        fresh = entry and now - entry.read_at < _REREAD_AFTER_S
+        if entry and fresh and stat and stat.start == entry.start and stat.state != "Z":
+            return entry._replace(seen_at=now)
         try:
             found = psutil.Process(pid)
             if found.status() == psutil.STATUS_ZOMBIE:
                 return _Entry(replace(known, warning=ZOMBIE), 0, now)
-            # Programs rename and pin themselves, and limits change, so all is read again.
-            fresh = entry and now - entry.read_at < _REREAD_AFTER_S
-            if entry and fresh and found.create_time() == known.started:
-                return entry._replace(seen_at=now)
             process = self._describe(found)
             if known.own and process.started == known.started:  # It may have been orphaned since.
                 process = replace(process, own=True)
-            return _Entry(process, now, now)
+            return _Entry(process, now, now, stat.start if stat else None)
         except psutil.ZombieProcess:
             return _Entry(replace(known, warning=ZOMBIE), 0, now)
         except (psutil.Error, *UNREADABLE):
@@ -86,6 +90,7 @@ class ProcessDirectory:
         arguments = arguments or [_if_allowed(found.name) or ""]
         command = masked_command(arguments, MAX_COMMAND_LENGTH)
         cgroups = read_text(procfs() / str(found.pid) / "cgroup")
+        quota, ram_mib = self._limits_of(cgroups)
         return Process(
             pid=found.pid,
             user=storable(user or "") or None,
@@ -94,9 +99,20 @@ class ProcessDirectory:
             group=workload(cgroups, lambda: slurm_job(found)),
             own=bool(_if_allowed(lambda: self._is_own(found))),
             warning=None if _shares_driver_pids() or holds_gpu(found.pid) else UNCONFIRMED,
-            cores_allowed=cores_allowed(found),
-            ram_allowed_mib=ram_limit_mib(cgroups),
+            cores_allowed=_fewest_cores(found, quota),
+            ram_allowed_mib=ram_mib,
         )
+
+    def _limits_of(self, cgroups: str) -> tuple[float | None, int | None]:
+        """Read once for all of a cgroup's processes that are described in the same second."""
+        key = cgroups, int(time.monotonic())
+        if not (limits := self._limits.get(key)):
+            limits = cpu_quota(cgroups), ram_limit_mib(cgroups)
+            # A new dictionary, since each GPU may have a thread of its own.
+            self._limits = {k: it for k, it in self._limits.items() if k[1] == key[1]} | {
+                key: limits
+            }
+        return limits
 
     def _user(self, found: psutil.Process) -> str | None:
         """Asking takes a thread, so a name is kept. A number means that none was found yet."""
@@ -122,7 +138,10 @@ def _if_allowed(read: Callable[[], T]) -> T | None:
 
 
 def cores_allowed(found: psutil.Process) -> float | None:
-    quota = cpu_quota(read_text(procfs() / f"{found.pid}/cgroup"))
+    return _fewest_cores(found, cpu_quota(read_text(procfs() / f"{found.pid}/cgroup")))
+
+
+def _fewest_cores(found: psutil.Process, quota: float | None) -> float | None:
     return min(filter(None, (float(_affinity(found)), quota)), default=None)
 
 

@@ -10,6 +10,7 @@ from gputui.model.processes import Process
 from gputui.sources import processes
 from gputui.sources.cgroups import workload
 from gputui.sources.processes import NOT_HERE, UNCONFIRMED, ZOMBIE, ProcessDirectory
+from tests.support.drm import write
 
 ME = os.getpid()
 
@@ -35,7 +36,8 @@ def answer(monkeypatch, **answers):
         monkeypatch.setattr(psutil.Process, name, method(value))
 
 
-def test_a_process_keeps_its_description_as_a_zombie_and_when_it_has_gone(clock):
+def test_a_process_keeps_its_description_as_a_zombie_and_when_it_has_gone(monkeypatch, clock):
+    monkeypatch.setenv("GPUTUI_PROCFS", "/proc")
     directory = ProcessDirectory()
     program = [sys.executable, "-c", "print(flush=True); input()", "--token", "abc"]
     with subprocess.Popen(program, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
@@ -89,7 +91,11 @@ def test_a_command_that_is_not_utf8_can_be_stored(monkeypatch):
     assert ProcessDirectory().identify(ME).command == "/opt/caf?/train"
 
 
-def test_a_reused_pid_is_a_new_process(monkeypatch, clock):
+def test_a_reused_pid_is_a_new_process(monkeypatch, clock, tmp_path):
+    def started_at(tick):
+        write(tmp_path / f"{ME}/stat", f"{ME} (python) S{' 1' * 18} {tick} 1 1")
+
+    started_at(100)
     owned = [True]
     directory = ProcessDirectory(lambda _: owned[0])
     first = directory.identify(ME)
@@ -98,6 +104,9 @@ def test_a_reused_pid_is_a_new_process(monkeypatch, clock):
     assert directory.identify(ME).own, "an orphan stays part of the job"
     clock.now += 3
     answer(monkeypatch, create_time=first.started + 5, cmdline=["other"])
+    assert directory.identify(ME).command == first.command, "while it is the same, nothing is read"
+    clock.now += 3
+    started_at(600)
     assert (directory.identify(ME).command, directory.identify(ME).own) == ("other", False)
 
 
