@@ -61,6 +61,9 @@ def measure(command, sign, env, args):
         cpu, sent = cpu_seconds(family), len(terminal.output)
         terminal.read(args.seconds, draw=False)
         cpu, sent = cpu_seconds(family) - cpu, len(terminal.output) - sent
+        if terminal.process.poll() is not None:
+            print(f"{command[0]} ended early: {terminal.output[-200:]}")
+            return (np.nan,) * len(FIGURES)
         mib = pss_mib(family)
     return 100 * cpu / args.seconds, first, mib, sent / args.seconds / 1000
 
