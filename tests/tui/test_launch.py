@@ -278,7 +278,7 @@ def test_register_makes_the_desktop_recognise_recordings(own_home):
     ("modules", "slow"),
     [
         ("gputui.tui.launch", ["textual", "asyncio", "gputui.tui.views.kernels.trace"]),
-        ("gputui.tui.app", ["hashlib", "psutil", "gputui.exporters"]),
+        ("gputui.tui.app, gputui.alerts.watcher", ["hashlib", "psutil", "gputui.exporters"]),
     ],
     ids=["first frame", "watching"],
 )
