@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gputui.analysis.causes import Cause, Explanation, Kind, format_speedup
-from gputui.reports.causes import cause_sentence, location_text
+from gputui.reports.causes import cause_sentence
 from gputui.reports.run import Run, hosts, tables
 from gputui.reports.run.desktops import desktop_summary
 from gputui.reports.run.endings import told_endings
@@ -66,7 +66,7 @@ def _cause(cause: Cause, among: Explanation) -> Iterator[Html]:
     yield tag("p.evidence", page.sentence(cause_sentence(cause)))
     if place := cause.location:
         source = place.source and tag("code", place.source)
-        yield tag("p.place", tag("b", location_text(place)), " ", source)
+        yield tag("p.place", tag("b", str(place)), " ", source)
     gain = cause.speedup if among.causes[1:] else None
     yield tag(
         "p",

@@ -14,7 +14,7 @@ from gputui.errors import GputuiError
 from gputui.model.faults import Severity
 from gputui.reports.run import Run
 from gputui.reports.tables import Cell, Table
-from gputui.text import plain
+from gputui.text import capitalised, plain
 from gputui.version import __version__
 from gputui.web.glossary import MEANINGS, TERMS
 
@@ -72,7 +72,7 @@ def badge(diagnosis: Diagnosis) -> Html:
 
 
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + "." * (not text.endswith("."))
+    return capitalised(text) + "." * (not text.endswith("."))
 
 
 def prose(text: str) -> Html:
