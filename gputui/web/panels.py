@@ -217,10 +217,10 @@ def _health(latest: Status, health: HostHealth) -> Html:
         ("ok", "good", "no problem found"),
     ):
         if tags := statuses.get(status):
-            lines.append(tag("p", page.pill(status, tone), f" GPU {','.join(tags)}: {text}."))
+            lines.append(tag("p", page.pill(status, tone), f" GPU {', '.join(tags)}: {text}."))
     if unchecked:
         listed = (
-            f"GPU {','.join(tags)}, " * (0 < len(tags) < len(health.gpus)) + it
+            f"GPU {', '.join(tags)}, " * (0 < len(tags) < len(health.gpus)) + it
             for it, tags in unchecked.items()
         )
         summary = tag("summary", f"{count(len(unchecked), 'thing')} could not be checked")

@@ -169,6 +169,7 @@ def test_the_dashboard_names_each_gpus_job_and_what_to_do_about_a_fault():
     assert "held idle for at least 4m59s user2 ipykernel" in panels["gpus"]
     assert panels["faults"].endswith("fallen off the bus, at 10:02:30. Restart the machine.")
     assert "critical GPU 5: XID 79" in panels["health"]
+    assert "GPU 0, 1, 2, 3, 4, 6, 7:" in panels["health"]  # A phone may break it at a space.
     assert "48211 user1 0,1" in panels["jobs"]
     assert panels["labels"].endswith("epoch 7 10:03:20 1m")
 
