@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, wraps
@@ -117,6 +118,8 @@ def _users(text: str) -> list[str]:
     try:
         return [getuser() if name == "me" else name for name in names]
     except (KeyError, OSError):  # A container's user may have only a number.
+        if sys.platform == "win32":
+            raise
         return [str(os.getuid()) if name == "me" else name for name in names]
 
 

@@ -139,6 +139,8 @@ class ProcessTable:
 
 @lru_cache(maxsize=1)
 def _units() -> tuple[int, int]:
+    if sys.platform == "win32":
+        raise OSError("Windows has no /proc")
     return os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 
 
@@ -160,15 +162,17 @@ def _parsed(line: bytes) -> Stat:
 
 
 def _asked(pid: int) -> Stat:
-    found = psutil.Process(pid)
+    found, group, session = psutil.Process(pid), 0, 0
+    if sys.platform != "win32":
+        group, session = os.getpgid(pid), os.getsid(pid)
     with found.oneshot():
         status = found.status()
         return Stat(
             name=found.name(),
             state=_LETTERS.get(status, status[:1].upper()),
             parent=found.ppid(),
-            group=0 if sys.platform == "win32" else os.getpgid(pid),
-            session=0 if sys.platform == "win32" else os.getsid(pid),
+            group=group,
+            session=session,
             is_fork=False,
             cpu_s=sum(found.cpu_times()[:2]),
             threads=found.num_threads(),
