@@ -135,7 +135,7 @@ class Alerter:
                 self._failed(why)
 
     def _look(self, watcher: "Watcher", live: "LiveRecording", *, is_last: bool) -> None:
-        now = live.at(time.monotonic()) if live.has_times else time.time()
+        now = live.now() if live.has_times else time.time()
         for alert in watcher.check(live, now, is_last=is_last):
             self._send(alert._replace(look=self._command_for(alert, live)))
         live.trim(now - _KEPT_S)

@@ -187,7 +187,7 @@ class _Watch:
         time.sleep(_WAITING_INTERVAL_S)
         self._live.receive()
         self._live.require_readings()
-        self._live.trim(self._live.at(time.monotonic()) - _KEPT_S)
+        self._live.trim(self._live.now() - _KEPT_S)
         return self._live
 
     def close(self) -> None:
@@ -245,7 +245,7 @@ def _silent_hosts(live: "LiveRecording") -> dict[str, str]:
     """With why. What a host last said may be false by now."""
     silent = live.problems() | {name: it.problem for name, it in live.links.items() if it.problem}
     for name, timeline in live.hosts.items():
-        if not len(timeline) or live.at(time.monotonic()) - timeline.span.end > _STALE_S:
+        if not len(timeline) or live.now() - timeline.span.end > _STALE_S:
             silent.setdefault(name, "no readings have come lately")
     return silent
 

@@ -46,6 +46,9 @@ class LiveRecording(Recording):
         """That moment by the sampler's clock, which does not follow the wall clock backwards."""
         return round(monotonic + self._clock_offset, 3)
 
+    def now(self) -> float:
+        return self.at(time.monotonic())
+
     def receive(self) -> Received:
         """Take in what has arrived, without waiting."""
         sampled, warnings, finished = False, [], None

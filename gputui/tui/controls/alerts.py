@@ -55,7 +55,7 @@ class Alerts:
         from gputui.alerts.messages import GPU_FAULT, HELD_IDLE
         from gputui.units import format_clock
 
-        now = live.at(time.monotonic()) if live.has_times else time.time()
+        now = live.now() if live.has_times else time.time()
         # A GPU that was held idle when the screen opened is no news.
         found = [it for it in watcher.check(live, now) if not (is_first and it.kind == HELD_IDLE)]
         if not found:
