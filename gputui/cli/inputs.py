@@ -12,7 +12,7 @@ from gputui.cli.output import say
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:
-    from gputui.history.jobs import PastJob
+    from gputui.history.jobs import FoundJob
     from gputui.history.ranges import Chosen
     from gputui.history.series import Series, Summarised, Summary
     from gputui.live.recording import LiveRecording
@@ -109,7 +109,7 @@ def read_summaries(
     return outline.name, spans, series.summaries(summary, chosen.spans, chosen.hosts)
 
 
-def chosen_job() -> "PastJob | None":
+def chosen_job() -> "FoundJob | None":
     """That of `--job`, once the recording has been read."""
     return click.get_current_context().meta.get(_JOB)
 

@@ -36,7 +36,7 @@ def _sightings(timeline: Timeline, span: Span) -> list[list[Any]]:
 JOBS = Summary("jobs-1", _sightings)
 
 
-class PastJob(NamedTuple):
+class FoundJob(NamedTuple):
     id: str
     span: Span
     gpus: dict[str, set[str]]
@@ -51,9 +51,9 @@ class PastJob(NamedTuple):
                 timeline.system = replace(system, gpus=kept)
 
 
-def find_job(series: Series, id_: str, hosts: Sequence[str] = ()) -> PastJob:
+def find_job(series: Series, id_: str, hosts: Sequence[str] = ()) -> FoundJob:
     """The latest that had it, since a PID comes round again."""
-    found: dict[float | None, PastJob] = {}
+    found: dict[float | None, FoundJob] = {}
     last_seen: dict[str, float] = {}
     latest, earliest = None, -math.inf
     for host, piece, sightings in series.summaries(JOBS, hosts=hosts, newest_first=True):
@@ -63,10 +63,10 @@ def find_job(series: Series, id_: str, hosts: Sequence[str] = ()) -> PastJob:
             span = Span(first_seen, ended or piece.end)
             last_seen[own_id] = max(span.end, last_seen.get(own_id, 0))
             if own_id == id_:
-                _, known, gpus = found.get(started) or PastJob(id_, span, {})
+                _, known, gpus = found.get(started) or FoundJob(id_, span, {})
                 gpus.setdefault(host, set()).update(keys)
                 span = Span(min(span.start, known.start), max(span.end, known.end))
-                found[started] = PastJob(id_, span, gpus)
+                found[started] = FoundJob(id_, span, gpus)
         if found:
             started, latest = max(found.items(), key=lambda it: it[1].span[::-1])
             earliest = min(

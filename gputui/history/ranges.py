@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputui.analysis.ranges import Moment, labelled, merged, parse_moment
 from gputui.errors import GputuiError
-from gputui.history.jobs import PastJob, find_job
+from gputui.history.jobs import FoundJob, find_job
 from gputui.history.series import EVERYTHING, Series
 from gputui.model.timeline import Span
 
@@ -19,7 +19,7 @@ class Chosen(NamedTuple):
     start: str | None = None
     """With `end`, the same range for `select`, unless it is a label's."""
     end: str | None = None
-    job: PastJob | None = None
+    job: FoundJob | None = None
 
     @classmethod
     def of_last(cls, series: Series, hosts: Sequence[str], seconds: float) -> "Chosen":
