@@ -23,7 +23,8 @@ from tests.support.shared import GPUTUI, standin_variables
 from tests.support.terminal import Terminal
 
 SIZE = 200, 50
-WATTS = re.compile(rb"/ ?\d+ ?W")
+WATTS = re.compile(rb"/ ?\d+(?: |\x1b\[\d+G)?W")
+"""A painter that sends only what has changed moves past the blank."""
 MONITORS = {
     "gputui": ([GPUTUI], WATTS),
     "nvitop": (["nvitop", "-m", "full", "--interval", "1"], WATTS),
