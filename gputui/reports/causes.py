@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gputui.analysis.causes import Cause, Explanation, Kind, Location, format_speedup
+from gputui.analysis.causes import Cause, Explanation, Kind, format_speedup
 from gputui.reports.json_fields import to_places
 from gputui.reports.tables import TextWriter
 from gputui.text import capitalised, count, plain, shortened
@@ -81,10 +81,6 @@ def cause_summary(cause: Cause) -> str:
     """In place of a verdict's advice."""
     place = f" ({cause.location})" if cause.location else ""
     return f"{capitalised(cause.text)}{place}. {cause.advice}"
-
-
-def location_text(location: Location) -> str:
-    return str(location)
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:

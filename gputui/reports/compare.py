@@ -23,6 +23,7 @@ from gputui.reports.run.causes import (
 from gputui.reports.run.jobs import job_documents
 from gputui.reports.run.json import fault_list, outlier_list
 from gputui.reports.run.logged import (
+    SAME_WITHIN,
     has_same_work,
     logged_change_table,
     logged_fields,
@@ -45,7 +46,6 @@ from gputui.units import MISSING, format_duration, format_ns, format_value
 SAME_SYSTEMS = "The two systems are described alike."
 _MOST_LABELS = _MOST_KERNELS = 10
 _MOST_UNMATCHED = 6
-_SAME_WITHIN = 0.02
 
 
 class Match(NamedTuple):
@@ -287,11 +287,11 @@ def _time_taken(comparison: Comparison, both: str) -> str:
         return text + f"; the {both} cannot be ranked, since a GPU died or a run ended early."
     if not has_same_work(comparison.a, comparison.b):
         return text + ", for a different amount of work."
-    if before and after and abs(after / before - 1) >= _SAME_WITHIN:
+    if before and after and abs(after / before - 1) >= SAME_WITHIN:
         ratio = max(before / after, after / before)
         text += f", {ratio:.{1 if ratio >= 2 else 2}f}x as {'fast' if after < before else 'long'}"
     a, b = pair.a.energy_wh, pair.b.energy_wh
-    if a and b and abs(b / a - 1) >= _SAME_WITHIN and not _has_gaps(pair):
+    if a and b and abs(b / a - 1) >= SAME_WITHIN and not _has_gaps(pair):
         text += f", on {abs(b / a - 1):.0%} {'less' if b < a else 'more'} GPU energy"
     return text + "."
 

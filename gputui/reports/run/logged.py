@@ -18,7 +18,8 @@ from gputui.reports.run.period import Period
 from gputui.reports.tables import Table, left_out, relative_change
 from gputui.units import MISSING, format_amount
 
-_SAME_WITHIN = 0.02
+SAME_WITHIN = 0.02
+"""Two runs' figures that differ by less than this share count as the same."""
 
 
 class Throughput(NamedTuple):
@@ -134,11 +135,11 @@ def has_same_work(a: Run, b: Run) -> bool:
     """For all that is known. If not, the shorter run need not be the faster."""
     before, after = throughputs(a, a.whole), throughputs(b, b.whole)
     totals = ((it.total, after[name].total) for name, it in before.items() if name in after)
-    return math.isclose(*next(totals, (0, 0)), rel_tol=_SAME_WITHIN)
+    return math.isclose(*next(totals, (0, 0)), rel_tol=SAME_WITHIN)
 
 
 def _times(ratio: float) -> str:
-    if abs(ratio - 1) < _SAME_WITHIN:
+    if abs(ratio - 1) < SAME_WITHIN:
         return "the same"
     digits = f"{ratio:.2g}" if ratio < 1 else f"{ratio:,.{2 if ratio < 1.2 else int(ratio < 100)}f}"
     return f"{digits} times the"
