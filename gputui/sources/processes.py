@@ -116,7 +116,9 @@ class ProcessDirectory:
 
     def _user(self, found: psutil.Process) -> str | None:
         """Asking takes a thread, so a name is kept. A number means that none was found yet."""
-        uid = None if sys.platform == "win32" else _if_allowed(lambda: found.uids().real)
+        uid: int | None = None
+        if sys.platform != "win32":
+            uid = _if_allowed(lambda: found.uids().real)
         if uid in self._users:
             return self._users[uid]
         name = self._from_name_service(lambda: _if_allowed(found.username))
@@ -151,8 +153,9 @@ def _affinity(found: psutil.Process) -> int:
     OpenMP pins the main thread to one core, and gives the others to its workers.
     """
     cores: set[int] = set()
-    with suppress(psutil.Error, AttributeError, *UNREADABLE):  # macOS has no affinity.
-        cores.update(found.cpu_affinity() or ())
+    with suppress(psutil.Error, AttributeError, *UNREADABLE):  # Not every system has affinity.
+        if sys.platform != "darwin":
+            cores.update(found.cpu_affinity() or ())
         if sys.platform == "linux" and len(cores) < (os.cpu_count() or 0):
             for thread in (procfs() / str(found.pid) / "task").iterdir():
                 with suppress(ProcessLookupError):
