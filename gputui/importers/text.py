@@ -81,7 +81,7 @@ class TextFile:
         line_ends = io.IncrementalNewlineDecoder(None, translate=True)
         for text in webencodings.iter_decode(self.chunks(), "utf-8")[0]:
             # A power cut leaves NULs, and files that were joined each bring a byte-order mark.
-            text = _HOLE.sub("\n", text) if "\0" in text else text
+            text = _HOLE.sub("\n", text) if 0 < text.count("\0") < len(text) else text
             yield line_ends.decode(text.replace("\0", "").replace("\ufeff", ""))
         yield line_ends.decode("", final=True)
 

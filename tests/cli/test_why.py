@@ -56,6 +56,7 @@ def test_around_a_command_it_passes_all_through_and_answers_last_on_stderr(
     answer = json.loads(err.splitlines()[-1])
     assert (status, out, answer["causes"]) == (7, "['--json', '-d', '--']\n", [])
     assert answer["headline"] == "The command was not seen on a GPU."
+    assert answer["unseen"] == []
     assert not any(scratch.glob("gputui-why*"))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from gputui.analysis.causes import Explanation, explain
+from gputui.analysis.endings import endings_within
 from gputui.analysis.jobs import JobFilter, JobState, jobs_within
 from gputui.analysis.kernels.windows import select_exactly
 from gputui.cli.inputs import chosen_job, read_source
@@ -52,7 +53,8 @@ def explain_own(timeline: Timeline, unseen: Sequence[str]) -> Explanation:
     is_listed = any(it.job.own for it in jobs_within(timeline, span))
     if is_listed or inspected_pids(timeline, span) or timeline.kernels:
         return explain(timeline, [span], unseen=unseen)
-    return Explanation("The command was not seen on a GPU.", unseen=(_NO_CHILD,))
+    has_failed = any(it.has_failed for it in endings_within(timeline, span, [], signs=False))
+    return Explanation("The command was not seen on a GPU.", unseen=(_NO_CHILD,) * (not has_failed))
 
 
 def explain_files(
