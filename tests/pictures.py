@@ -21,7 +21,7 @@ PICTURES = {
     "job-page": (DEMO, (130, 36), "0:90\rP\x1b[B\r", "Folder"),
     "workbench": (DEMO, (150, 38), "0Dh:35\r" + "." * 30, "Energy"),
     "kernels": ([GPUTUI, H100], (150, 38), ":0.75\r" + "+" * 8 + "}}", r"kernels in \d\.\d+ ms"),
-    "report": ([GPUTUI, "report", BEFORE, "--label", "train"], (110, 44), "", "RAM"),
+    "report": ([GPUTUI, "report", BEFORE, "--label", "train"], (110, 38), "", "RAM"),
 }
 
 if __name__ == "__main__":
