@@ -30,6 +30,7 @@ from gputui.sources.discovery import discover
 from gputui.sources.files import procfs
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery
+from gputui.sources.secrets import masked_text
 from gputui.text import count
 
 if TYPE_CHECKING:
@@ -144,6 +145,7 @@ class Service:
     async def _tick_for_ever(self) -> None:
         await self._sampler.start()
         self._schedule.begin()
+        masked_text("")  # Compiles its patterns while the first tick has to wait anyway.
         self._gpus_open.set()
         await self._first_orders_done.wait()
         listened_at = time.monotonic()
