@@ -20,7 +20,7 @@ TINY = dict.fromkeys(TRAINING, 0.5) | {"sm_active_pct": 10}
 SPIN = dict.fromkeys(TRAINING, 0) | {"sm_active_pct": 0.8}
 
 
-def own(line, source, function="train", file="/work/train.py"):
+def own(line, source, function="train", file="/srv/train.py"):
     return (Frame(file, line, function, True, source),)
 
 
@@ -57,7 +57,7 @@ AWAITS_BATCH = NEXT_BATCH + library(
     "torch/utils/data/dataloader.py:_MultiProcessingDataLoaderIter._try_get_data", *_QUEUE
 )
 FETCH = library("torch/utils/data/_utils/fetch.py:fetch")
-AUGMENTS = own(41, "picture[row] = np.clip(row)", "__getitem__", "/work/data.py")
+AUGMENTS = own(41, "picture[row] = np.clip(row)", "__getitem__", "/srv/data.py")
 _FORKED = NEXT_BATCH + library(
     "torch/utils/data/dataloader.py:_get_iterator",
     "/multiprocessing/process.py:BaseProcess._bootstrap",
