@@ -111,12 +111,8 @@ def _by_load(
     timeline: Timeline, job: JobState, gpus: tuple[Gpu, ...], rows: slice, moment: float
 ) -> Hang | None:
     last = slice(rows.stop - 1, rows.stop)
-    spinning: list[Gpu] = []
-    for gpu in gpus:
-        (is_idle,), (spins,) = _stalls(timeline, gpu, last)
-        if not (is_idle or spins):
-            return None
-        spinning += [gpu] * bool(spins)
+    if (spinning := _spinning(timeline, gpus, last)) is None:
+        return None
     if job.gpu_util_pct == 0 and _is_shared(timeline, job, moment):
         spinning = []  # The kernel is another job's.
     if not spinning and awaits_requests(job):
@@ -168,6 +164,17 @@ def _by_load(
     return Hang(
         since, bool(spinning), gpus, _describe(gpus, spinning, lasted), stands, bool(has_worked)
     )
+
+
+def _spinning(timeline: Timeline, gpus: tuple[Gpu, ...], row: slice) -> list[Gpu] | None:
+    """None if any of them works."""
+    spinning: list[Gpu] = []
+    for gpu in gpus:
+        (is_idle,), (spins,) = _stalls(timeline, gpu, row)
+        if not (is_idle or spins):
+            return None
+        spinning += [gpu] * bool(spins)
+    return spinning
 
 
 def lasting_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
