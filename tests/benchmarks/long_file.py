@@ -5,7 +5,6 @@ python -m tests.benchmarks.long_file
 
 import argparse
 import os
-import re
 import select
 import statistics
 import tempfile
@@ -20,7 +19,7 @@ from tests.support.shared import GPUTUI
 from tests.support.terminal import Terminal
 from tests.support.timelines import save, wandering_timeline
 
-BRAILLE = re.compile(b"\xe2[\xa0-\xa3]")
+GRAPH_AXIS = "┤".encode()
 SETTLE_S = 6
 """Phases are found in the first seconds. A key then can wait for one piece of that work."""
 FRAME_END = b"\x1b[0m"
@@ -64,7 +63,7 @@ def step_seconds(terminal, key):
 def run(path, env, keys_first):
     started = time.monotonic()
     with Terminal([GPUTUI, path], (200, 50), env) as terminal:
-        while not BRAILLE.search(terminal.output):
+        while GRAPH_AXIS not in terminal.output:
             terminal.read(0.005, draw=False)
         first = time.monotonic() - started
         terminal.type(keys_first)
