@@ -129,8 +129,8 @@ def backfill(folder, samples):
 
 
 @contextmanager
-def prometheus(folder, targets=(), *, interval="200ms", flags=(), prefix="", **job):
-    """Gives its URL, once it answers."""
+def prometheus(folder, targets=(), *, interval="2s", flags=(), prefix="", **job):
+    """Gives its URL, once it answers. A scrape that outlasts the interval ends all its series."""
     scrape = {"job_name": "gpus", "scrape_interval": interval, "static_configs": list(targets)}
     config, log = Path(folder, "prometheus.yml"), Path(folder, "prometheus.log")
     config.write_text(json.dumps({"scrape_configs": [scrape | job]}))
