@@ -15,25 +15,15 @@ from gputui.cli.output import say
 from gputui.errors import OUT_OF_MEMORY, GputuiError, cause
 from gputui.version import __version__
 
-COMMANDS = (
-    "status",
-    "why",
-    "free",
-    "health",
-    "info",
-    "record",
-    "label",
-    "trace",
-    "stop",
-    "history",
-    "export",
-    "report",
-    "compare",
-    "usage",
-    "kernels",
-    "serve",
-    "register",
-)
+TASKS = {
+    "Watch": ("status", "free", "info"),
+    "Find out why": ("why", "report", "compare", "kernels"),
+    "Record": ("record", "label", "trace", "stop"),
+    "Run a shared machine": ("history", "usage", "health", "serve"),
+    "Files": ("export", "register"),
+}
+"""The commands, by what people come to do."""
+COMMANDS = tuple(name for names in TASKS.values() for name in names)
 
 
 def _command(name: str) -> click.Command:
@@ -71,11 +61,15 @@ class Root(click.Group):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Commands come first, and their summaries are wrapped where click would cut them."""
-        with formatter.section("Commands"):
-            formatter.write_dl(
-                [(name, _command(name).get_short_help_str(limit=200)) for name in COMMANDS]
-            )
-        click.Command.format_options(self, ctx, formatter)
+        width = max(map(len, COMMANDS))
+        for task, names in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(it.ljust(width), _command(it).get_short_help_str(limit=200)) for it in names]
+                )
+        with formatter.section("Options of the screen"):
+            records = (param.get_help_record(ctx) for param in self.get_params(ctx))
+            formatter.write_dl([record for record in records if record])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
@@ -115,12 +109,10 @@ class Root(click.Group):
 @click.version_option(__version__, message="gputui %(version)s")
 @click.pass_context
 def root(ctx: click.Context, /, **choices: Any) -> None:
-    """Watch what each GPU is really doing, or open a recording.
+    """Watch what each GPU is really doing, and find out why a job is slow.
 
-    FILE is a recording, a log of nvidia-smi, or another profiler's trace. Inside, press ? for the
-    keys. With no terminal, it prints the status table.
-
-    Each command has its own --help. The options below are the screen's.
+    Alone, it opens the screen, where ? lists the keys. FILE is a recording, a tool's log or a
+    profiler's trace. Each command has its own --help.
     """
     if ctx.invoked_subcommand is None:
         from gputui.cli.monitor import monitor

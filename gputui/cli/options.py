@@ -255,6 +255,30 @@ def time_range(command: Command) -> Command:
     return cast(Command, with_start)
 
 
+_LOG_OPTIONS: dict[str, tuple[_ParamType, str]] = {
+    "--columns": (
+        Parsed("names", lambda text: tuple(text.split(","))),
+        "Name each column of a log, in order, as in timestamp,index,power.draw; - leaves one out.",
+    ),
+    "--log-interval": (DURATION, "Time between samples, in a log without timestamps."),
+    "--log-gpus": (whole_number(1, 99_999), "How many GPUs take turns in a log."),
+    "--date-order": (click.Choice(["dmy", "mdy", "ymd"]), "How a log writes its dates."),
+    "--decimal": (click.Choice(["point", "comma"]), "A log's decimal mark."),
+}
+
+
+def _show_log_options(ctx: click.Context, _param: click.Parameter, wanted: bool) -> None:
+    if not wanted or ctx.resilient_parsing:
+        return
+    shown = (click.Option([name], type=it, help=text) for name, (it, text) in _LOG_OPTIONS.items())
+    formatter = ctx.make_formatter()
+    formatter.write_text("Most logs need none of these. Where one does, the message names it.")
+    with formatter.section("Options for logs"):
+        formatter.write_dl([record for it in shown if (record := it.get_help_record(ctx))])
+    click.echo(formatter.getvalue(), nl=False)
+    ctx.exit()
+
+
 def importing(command: Command) -> Command:
     """Options that settle what a log leaves open. `import_hints` gives their values."""
 
@@ -262,19 +286,11 @@ def importing(command: Command) -> Command:
         if value is not None:
             ctx.meta.setdefault(_HINTS, {})[param.name] = value
 
-    def add(name: str, kind: _ParamType, text: str) -> None:
-        click.option(name, type=kind, help=text, expose_value=False, callback=keep)(command)
-
-    add("--decimal", click.Choice(["point", "comma"]), "A log's decimal mark.")
-    add("--date-order", click.Choice(["dmy", "mdy", "ymd"]), "How a log writes its dates.")
-    add("--log-gpus", whole_number(1, 99_999), "How many GPUs take turns in a log.")
-    add("--log-interval", DURATION, "Time between samples, in a log without timestamps.")
-    add(
-        "--columns",
-        Parsed("names", lambda text: tuple(text.split(","))),
-        "The fields of a log without a header, as given to nvidia-smi.",
-    )
-    return command
+    for name, (kind, _) in _LOG_OPTIONS.items():
+        click.option(name, type=kind, hidden=True, expose_value=False, callback=keep)(command)
+    return click.help_option(
+        "--help-logs", callback=_show_log_options, help="Show the options for other tools' logs."
+    )(command)
 
 
 def import_hints() -> "Hints":

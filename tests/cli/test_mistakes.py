@@ -15,7 +15,7 @@ from tests.reports.runs import NINE_LOADS
         (["help"], "write: gputui --help\n"),
         (["help", "record"], "write: gputui record --help\n"),
         (["version"], "write: gputui --version\n"),
-        (["--json"], "--json belongs after a command: status, why, health, info, report"),
+        (["--json"], "--json belongs after a command: status, info, why, report, compare"),
         (["--json", "status"], "put the command first: gputui status"),
         (["reprot", "--json"], "try 'report'"),
         (["--colour"], ": no such option"),
@@ -51,3 +51,17 @@ def test_help_cuts_nothing_short_and_has_no_formula(gputui, command):
     done = gputui(*command.split(), "--help")
     assert done.status == 0
     assert not re.search(r"[a-z]\.\.\.$|\w-$|x>=", done.out, re.MULTILINE)
+
+
+def test_help_leads_with_every_command(gputui):
+    before_options = gputui("--help").out.partition("Options of the screen")[0]
+    assert re.findall(r"^  (\w+)  ", before_options, re.MULTILINE) == list(COMMANDS)
+
+
+@pytest.mark.parametrize("command", ["", "compare", "kernels"])
+def test_options_for_logs_have_a_help_of_their_own(gputui, command):
+    usual, logs = (gputui(*command.split(), option) for option in ("--help", "--help-logs"))
+    assert "--help-logs" in usual.out
+    assert logs.status == 0
+    for option in "--columns", "--log-interval", "--log-gpus", "--date-order", "--decimal":
+        assert (option in usual.out, option in logs.out) == (False, True)
