@@ -69,7 +69,8 @@ def find_phases_within(
     channels = read_channels(timeline, gpu, rows)
     ends, lengths = timeline.times[rows], timeline.weights[rows]
     # The lows and highs in a summary of a long series stand for a millisecond each.
-    if not (kept := is_measured(channels) & (seconds > 0) & (lengths > 0.0015)).all():
+    is_mean = lengths > min(0.0015, timeline.interval / 2)
+    if not (kept := is_measured(channels) & (seconds > 0) & is_mean).all():
         channels, seconds = channels.compress(kept, axis=1), seconds[kept]
         ends, lengths = ends[kept], lengths[kept]
     if not len(ends):

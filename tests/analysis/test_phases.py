@@ -124,3 +124,9 @@ def test_any_columns_gaps_and_intervals_give_orderly_results(seed):
     live = filter(None, (current_diagnosis(timeline, gpu, row) for row in range(len(timeline))))
     texts = [d.evidence for d in (*live, *(p.diagnosis for p in phases))]
     assert not any("nan" in text or not text for text in (*texts, *(f.text for f in findings)))
+
+
+def test_a_profilers_samples_of_a_millisecond_get_a_verdict():
+    timeline = make_timeline({"gpu_util_pct": [100] * 500}, interval=0.001)
+    [phase] = find_phases(timeline, first_gpu(timeline), timeline.span)
+    assert phase.diagnosis.verdict.value == "busy"
