@@ -96,7 +96,7 @@ def format_amount(value: float | None) -> str:
     """A number of any size, whose usual precision is not known."""
     if value is None:
         return MISSING
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def format_mib(mib: float) -> str:

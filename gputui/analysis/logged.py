@@ -1,6 +1,8 @@
 """What a job has logged: its lines, the work in a range, and when that work stopped."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from gputui.analysis.ranges import open_ended
 from gputui.model.blocks import HALF_TICK, SparseSeries, Times
-from gputui.model.catalogue import LOGGED, Metric
+from gputui.model.catalogue import LOGGED, Metric, Series
 from gputui.model.counts import Counts, Rates
 from gputui.model.logged import STEP_NUMBERS, fineness, rate_of
 from gputui.model.system import HOST
@@ -16,6 +18,7 @@ from gputui.model.timeline import Span, Timeline
 
 _LONGEST_BRIDGE_S = 600.0
 """Points further apart are taken for different jobs', and no line joins them."""
+_COLOURS = "tensor", "power", "bus", "dram", "clock", "encoder"
 
 
 def logged_counts(timeline: Timeline) -> list[Metric]:
@@ -37,6 +40,34 @@ def logged_lines(timeline: Timeline, span: Span) -> list[Metric]:
         for it in dict.fromkeys([*rates[:1], *logged_values(timeline), *rates[1:]])
         if _reaches(timeline.sparse[HOST, it.id].times, span)
     ]
+
+
+def logged_series(timeline: Timeline, span: Span) -> list[Series]:
+    """The same, for whatever takes a line of the graph."""
+    return list(map(_as_series, logged_lines(timeline, span), cycle(_COLOURS)))
+
+
+@lru_cache(maxsize=1024)
+def _as_series(metric: Metric, colour: str) -> Series:
+    return Series(f"logged {metric.id}", metric.name, "", None, own_colour=colour, logged=metric)
+
+
+def value_at(timeline: Timeline, metric: Metric, moment: float) -> float | None:
+    """That of the sample at that moment, or else the last before it."""
+    series = timeline.sparse[HOST, metric.id]
+    if (row := timeline.row_covering(moment)) is not None:
+        [value] = series.at(timeline.times[row : row + 1], timeline.weights[row : row + 1])
+        if np.isfinite(value):
+            return float(value)
+    times = series.times[: series.times.searchsorted(moment + HALF_TICK)]
+    if not len(times) or (series.is_of_intervals and _has_stopped(times, moment)):
+        return None
+    return float(series.values[len(times) - 1])
+
+
+def _has_stopped(times: Times, moment: float) -> bool:
+    """A rate holds only for about as long as its steps took."""
+    return bool(moment - times[-1] > 2 + 2 * np.diff(times[-8:]).max(initial=0))
 
 
 def _logged(timeline: Timeline) -> list[Metric]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputui.analysis.logged import line_between
 from gputui.analysis.statistics import peak
 from gputui.model.blocks import Times, Values
 from gputui.model.catalogue import Series
@@ -26,6 +27,9 @@ def has_column(timeline: Timeline, series: Series, gpu: Gpu | None) -> bool:
 
 def series_values(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice) -> Values:
     device = device_of(series, gpu)
+    if series.logged:  # Its points have times of their own, which may be many samples apart.
+        ends = timeline.times[rows]
+        return line_between(timeline, series.logged, ends - timeline.weights[rows], ends)
     if len(series.metrics) == 1:
         return timeline.values(device, series.metrics[0].id)[rows]
     first, *others = [timeline.values(device, metric.id)[rows] for metric in series.metrics]
@@ -58,7 +62,17 @@ def full_scale(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice)
     if limit := known_limit(timeline, series, gpu, rows):
         return limit
     highest = peak(series_values(timeline, series, gpu, rows)) or 0
+    if series.logged:
+        return round_beyond(highest)
     return 2.0 ** math.ceil(math.log2(max(highest, _LOWEST_OPEN_SCALE)))
+
+
+def round_beyond(value: float) -> float:
+    """1, 2 or 5 times a power of ten, at least as large. Zero for what is not positive."""
+    if value < 1e-100:
+        return 0.0
+    power = 10.0 ** math.floor(math.log10(value))
+    return next((it * power for it in (1, 2, 5) if it * power >= value), 10 * power)
 
 
 def as_percent(values: Values, scale: float) -> Values:

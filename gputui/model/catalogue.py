@@ -23,6 +23,8 @@ class Series:
     """What the graph shows as 100%: a number, a metric, a GPU limit, or the peak in view."""
     shown: bool = False
     own_colour: str | None = None
+    logged: "Metric | None" = None
+    """What it draws, if that came from `gputui.log`."""
 
     @cached_property
     def colour(self) -> str:
@@ -31,7 +33,8 @@ class Series:
 
     @cached_property
     def metrics(self) -> tuple["Metric", ...]:
-        return tuple(metric for metric in BUILT_IN.values() if metric.series is self)
+        own = (metric for metric in BUILT_IN.values() if metric.series is self)
+        return (self.logged,) if self.logged else tuple(own)
 
     @cached_property
     def unit(self) -> str:

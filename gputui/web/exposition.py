@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from gputui.analysis.diagnosis.rules import Verdict
 from gputui.analysis.health import Status as Health
 from gputui.analysis.health import check_health
+from gputui.analysis.logged import logged_lines, value_at
 from gputui.model.annotations import XID, not_recovered
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.health import COUNTERS, LEVELS
@@ -27,11 +28,11 @@ _Series = tuple[Mapping[str, str], float | None]
 
 
 def exposition(timeline: Timeline, *, stalled: bool = False) -> bytes:
-    families = [it for it in _families(Status(timeline, stalled=stalled)) if it.samples]
+    families = [it for it in _families(Status(timeline, stalled=stalled), stalled) if it.samples]
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
 
-def _families(latest: Status) -> Iterator[Metric]:
+def _families(latest: Status, stalled: bool) -> Iterator[Metric]:
     """No label holds a process, a user or a user's label, so series do not pile up."""
     host = {"hostname": plain(latest.timeline.system.host_name or "")}
     gpus = [(gpu, host | _labels(gpu)) for gpu in latest.timeline.system.gpus]
@@ -63,6 +64,13 @@ def _families(latest: Status) -> Iterator[Metric]:
         known = ((labels, _converted(gpu.limits, limit)) for gpu, labels in gpus)
         yield _gauge(limit.name, "A fixed limit of the GPU", known)
     yield from _health(latest, host)
+    if not stalled:
+        now = latest.row.time
+        logged = (
+            (host | {"name": plain(it.id)}, value_at(latest.timeline, it, now))
+            for it in logged_lines(latest.timeline, Span(now, now))
+        )
+        yield _gauge("gputui_logged", "A value given to gputui.log, or a count's rate", logged)
 
 
 def _health(latest: Status, host: Mapping[str, str]) -> Iterator[Metric]:

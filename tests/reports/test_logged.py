@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from gputui.model.recording import Recording
 from gputui.model.system import HOST
 from gputui.reports.run.joint import run_of
 from gputui.reports.run.logged import throughputs
+from gputui.web.exposition import exposition
 from tests.support.logged import add_logged, training_timeline
 from tests.support.timelines import START, make_timeline, save
 
@@ -88,3 +90,15 @@ def test_the_overview_of_a_long_history_keeps_the_work_and_its_rate():
     counts, rates = (decoder.timeline.sparse[HOST, it] for it in ("tokens", "tokens_per_s"))
     assert (counts.values.sum(), set(rates.values)) == (1_000_000, {1000})
     assert len(counts.times) < 12
+
+
+def test_prometheus_gets_values_and_the_rates_of_work_that_goes_on():
+    def exposed(timeline, **options):
+        lines = exposition(timeline, **options).decode()
+        return dict(re.findall(r'gputui_logged\{hostname="trainer",name="(.*)"\} (.*)', lines))
+
+    working = make_timeline({"power_w": [400] * 11})
+    add_logged(working, np.arange(1, 21) / 2, tokens=1000, loss=0.25)
+    assert exposed(working) == {"tokens_per_s": "2000.0", "loss": "0.25"}
+    assert exposed(working, stalled=True) == {}
+    assert exposed(training_timeline()) == {"loss": "0.01"}
