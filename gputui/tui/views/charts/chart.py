@@ -45,11 +45,11 @@ def draw_chart(
         return
     unit, size = spread.unit
     peak = max(it.statistics.max for it in (spread, front or spread)) / size
-    levels = _levels(100 if unit == "%" else peak, plot.height - 2)
+    levels = _levels(100 if unit == "%" else peak - spread.floor, plot.height - 2)
     traces = _traces(subject, ruler, spread, front, levels[-1] / (plot.height - 2))
     marks = _draw_labels(canvas, subject, ruler, lane.y)
     x_ticks = dict(ticks(subject.span, ruler.width, subject.origin))
-    y_ticks = {level: with_unit(level, unit).rjust(_GUTTER)[-_GUTTER:] for level in levels}
+    y_ticks = {it: with_unit(spread.floor + it, unit).rjust(_GUTTER)[-_GUTTER:] for it in levels}
     drawn = list(traces.values())
     draw_rows(canvas, plot, chart_rows(drawn, levels[-1], x_ticks, y_ticks, plot.height, marks))
     runs: list[Run] = [(_title(spread), f"{spread.series.colour}.bold")]
@@ -88,7 +88,8 @@ def _traces(
     columns = Columns(subject.timeline, subject.span, ruler.width)
     shown = [it.series for it in (spread, front) if it]
     values = [series_values(subject.timeline, it, subject.gpu, columns.rows) for it in shown]
-    means, lows, highs = (part / spread.unit[1] for part in columns.reduce(np.array(values)))
+    envelope = columns.reduce(np.array(values) - spread.floor)
+    means, lows, highs = (part / spread.unit[1] for part in envelope)
     mean, low, high, colour = means[0], lows[0], highs[0], spread.series.colour
     traces = {}
     if (is_higher := high - mean > row).any():

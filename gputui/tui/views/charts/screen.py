@@ -15,6 +15,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Static
 
+from gputui.analysis.logged import logged_series
 from gputui.analysis.series import has_column
 from gputui.model.catalogue import BUILT_IN
 from gputui.tui.dialogs.basic import as_text
@@ -181,7 +182,8 @@ def _rows(subject: Subject) -> Iterator[Widget]:
     timeline, gpu, span, *_ = subject
     ranks = {id_: rank for rank, id_ in enumerate(_FIRST)}
     had = [it for it in BUILT_IN.lines if (gpu or it.on_host) and has_column(timeline, it, gpu)]
-    for series in sorted(had, key=lambda series: ranks.get(series.id, len(ranks))):
+    had.sort(key=lambda series: ranks.get(series.id, len(ranks)))
+    for series in [*had[:1], *logged_series(timeline, span), *had[1:]]:
         if spread := measure(timeline, series, gpu, span):
             sm = BUILT_IN.series["sm"]
             front = measure(timeline, sm, gpu, span) if series.id == "gpu" and sm in had else None

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from gputui.analysis.logged import logged_series
 from gputui.model.catalogue import Series
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect
@@ -39,14 +40,16 @@ def draw_histograms(frame: Frame, rect: Rect) -> None:
 def _spreads(frame: Frame, span: Span, columns: int, height: int) -> tuple[list[Spread], int]:
     """And how many were not looked at for lack of room.
 
-    Those on the graph, CPU and RAM come first, and the others only if all stay tall enough.
+    What is drawn, CPU and RAM come first, and the others only if all stay tall enough.
     """
 
     def is_extra(series: Series) -> bool:
-        return frame.preferences.series[series.id] == "hidden" and series.id not in _ALWAYS_FIRST
+        is_hidden = frame.preferences.series.get(series.id) == "hidden"
+        return is_hidden and series.id not in _ALWAYS_FIRST
 
     gpu, spreads = frame.gpu, list[Spread]()
-    waiting = sorted((frame.series_of(gpu) if gpu else []) + frame.series_of(None), key=is_extra)
+    had = (frame.series_of(gpu) if gpu else []) + frame.series_of(None)
+    waiting = sorted(had + logged_series(frame.timeline, span), key=is_extra)
     while waiting:
         least = _GOOD_HEIGHT if is_extra(waiting[0]) and spreads else _LEAST_HEIGHT
         if len(spreads) >= columns * (height // least):

@@ -1,27 +1,30 @@
 """Every visible series at the cursor, or measured over the selection, in a box over the graph."""
 
 from gputui.analysis.diagnosis import diagnose
+from gputui.analysis.logged import logged_series, value_at
 from gputui.analysis.series import device_of, series_reading, series_values
 from gputui.analysis.statistics import statistics, weights_of
 from gputui.model.annotations import SWITCHES
 from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span
+from gputui.text import shortened
 from gputui.tui.drawing.canvas import Rect, Run, cells
 from gputui.tui.views.gpus.panes import is_estimate
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.graph import counterpart
 from gputui.tui.widgets.lanes import event_ink, verdict_run
-from gputui.units import format_clock, format_duration, format_elapsed, format_value
+from gputui.units import format_amount, format_clock, format_duration, format_elapsed, format_value
 
 Row = list[Run]
-_MOST_NOTES = 4
+_MOST_NOTES, _MOST_LOGGED = 4, 6
 _WIDEST_NOTE = 40
 
 
 def draw_inspector(frame: Frame, area: Rect, further_notes: list[Run]) -> None:
     selection = frame.state.viewport.selection
     chosen = (frame.shown_of(frame.gpu) if frame.gpu else []) + frame.shown_of(None)
+    chosen += logged_series(frame.timeline, selection or frame.visible)[:_MOST_LOGGED]
     title, table, notes = (
         _measure(frame, chosen, selection) if selection else _at_cursor(frame, chosen)
     )
@@ -50,10 +53,13 @@ def _at_cursor(frame: Frame, chosen: list[Series]) -> tuple[str, list[Row], list
         moment = float(timeline.times[frame.row])
     table = []
     for series in chosen:
-        value = frame.reading(series, gpu)
-        percent = None if value is None else 100 * value / frame.scale(series, gpu)
-        own = "" if series.unit == "%" else format_value(value, series.unit)
-        row = [_name(series, gpu), (format_value(percent, "%"), "text.bold"), (own, "text")]
+        if series.logged:  # It is a share of nothing.
+            bold, own = format_amount(value_at(timeline, series.logged, moment)), ""
+        else:
+            value = frame.reading(series, gpu)
+            percent = None if value is None else 100 * value / frame.scale(series, gpu)
+            bold, own = format_value(percent, "%"), _text(value, series) * (series.unit != "%")
+        row = [_name(series, gpu), (bold, "text.bold"), (own, "text")]
         table.append(row + _other_run(frame, series, moment))
     elapsed = format_elapsed(moment - timeline.origin, frame.decimals)
     notes = [(f"{elapsed} elapsed, {format_clock(moment, date=True)[:10]}", "muted")]
@@ -85,7 +91,7 @@ def _other_run(frame: Frame, series: Series, moment: float) -> Row:
     row = other.row_covering(moment - frame.timeline.origin + other.origin)
     readings = {} if row is None else other.readings(row)
     values = readings.get(device_of(series, counterpart(frame, frame.gpu)), {})
-    return [(f"vs {format_value(series_reading(series, values), series.unit)}", "muted")]
+    return [(f"vs {_text(series_reading(series, values), series)}", "muted")]
 
 
 def _measure(frame: Frame, chosen: list[Series], span: Span) -> tuple[str, list[Row], list[Run]]:
@@ -97,7 +103,7 @@ def _measure(frame: Frame, chosen: list[Series], span: Span) -> tuple[str, list[
     weights = weights_of(timeline, rows, [span])
     for series in chosen:
         found = statistics(series_values(timeline, series, gpu, rows), weights)
-        numbers = (format_value(getattr(found, name, None), series.unit) for name in names)
+        numbers = (_text(getattr(found, name, None), series) for name in names)
         table.append([_name(series, gpu), *((text, "text") for text in numbers)])
     notes = [(" to ".join(frame.time_text(edge, frame.decimals) for edge in span), "muted")]
     if gpu:
@@ -108,8 +114,12 @@ def _measure(frame: Frame, chosen: list[Series], span: Span) -> tuple[str, list[
     return f"{_owner(frame)} over {format_duration(span.duration)}", table, notes
 
 
+def _text(value: float | None, series: Series) -> str:
+    return format_amount(value) if series.logged else format_value(value, series.unit)
+
+
 def _name(series: Series, gpu: Gpu | None) -> Run:
-    return series.name + ESTIMATE_MARK * is_estimate(series, gpu), series.colour
+    return shortened(series.name, 20) + ESTIMATE_MARK * is_estimate(series, gpu), series.colour
 
 
 def _owner(frame: Frame) -> str:

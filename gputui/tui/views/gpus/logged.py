@@ -1,12 +1,11 @@
 """What a job logs with `gputui.log`, in strips under the graph."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from gputui.analysis.logged import line_between, logged_lines
-from gputui.model.blocks import HALF_TICK, Times
+from gputui.analysis.logged import line_between, logged_series, value_at
+from gputui.model.blocks import Times
 from gputui.model.catalogue import Metric
 from gputui.model.system import HOST
 from gputui.text import shortened
@@ -16,7 +15,6 @@ from gputui.tui.widgets.frame import Frame, Ruler, Target
 from gputui.tui.widgets.graph import draw_cursor
 from gputui.units import MISSING, format_amount
 
-_INKS = "tensor", "power", "bus", "dram", "clock", "encoder"
 _TEXT_WIDTH, _VALUE_WIDTH = 22, 9
 _KEPT_ROWS, _TALLEST = 7, 3
 """The panes keep so many rows, and at least half of what is left."""
@@ -28,7 +26,8 @@ _TOP = 0.85
 
 def cut_logged(frame: Frame, rect: Rect) -> tuple[Rect, Rect]:
     """The room for the strips, and the rest."""
-    lines = _lines(frame) if frame.timeline.sparse and rect.width > 2 * _TEXT_WIDTH else []
+    may_show = frame.timeline.sparse and rect.width > 2 * _TEXT_WIDTH
+    lines = logged_series(frame.timeline, frame.visible) if may_show else []
     room = min(rect.height - _KEPT_ROWS, rect.height * 2 // 5)
     if not lines or room < 1:
         return rect.cut_bottom(0)
@@ -40,12 +39,12 @@ def draw_logged(frame: Frame, rect: Rect) -> None:
     """In line with the graph, if there is just one."""
     if rect.is_empty:
         return
-    lines = _lines(frame)
+    lines = logged_series(frame.timeline, frame.visible)
     graph = frame.main_graph.ruler if frame.has_table and frame.main_graph else None
     ruler = graph or frame.ruler(rect.cut_left(_TEXT_WIDTH + 2)[1].cut_right(8)[1])
     shown = lines[: rect.height]
-    for place, (metric, strip) in enumerate(zip(shown, rect.grid(1, len(shown)), strict=True)):
-        _draw_strip(frame, strip, ruler, metric, _INKS[place % len(_INKS)])
+    for series, strip in zip(shown, rect.grid(1, len(shown)), strict=True):
+        _draw_strip(frame, strip, ruler, series.metrics[0], series.colour)
     if more := len(lines) - len(shown):
         frame.canvas.text(ruler.x, rect.bottom - 1, f"+{more} more ", "muted", rect.right)
     frame.targets.append(Target(rect.cut_left(ruler.x - rect.x)[1], "history", ruler=ruler))
@@ -72,10 +71,6 @@ def _draw_strip(frame: Frame, rect: Rect, ruler: Ruler, metric: Metric, ink: str
             canvas.text(right + 1, row, _brief(end), "muted", rect.right)
 
 
-def _lines(frame: Frame) -> Sequence[Metric]:
-    return logged_lines(frame.timeline, frame.visible)
-
-
 def _values(frame: Frame, metric: Metric, ruler: Ruler) -> Times:
     edges = np.linspace(*ruler.span, ruler.width + 1)
     return line_between(frame.timeline, metric, edges[:-1], edges[1:])
@@ -99,17 +94,7 @@ def _reading(frame: Frame, metric: Metric, drawn: Times) -> float | None:
     if frame.is_summary and series.is_of_intervals:
         return float(np.nanmean(drawn)) if np.isfinite(drawn).any() else None
     moment = frame.state.viewport.cursor or frame.visible.end
-    if (value := frame.readings.get(HOST, {}).get(metric.id)) is None:
-        known = int(series.times.searchsorted(moment + HALF_TICK))
-        if not known or (series.is_of_intervals and _has_stopped(series.times[:known], moment)):
-            return None
-        value = float(series.values[known - 1])
-    return value
-
-
-def _has_stopped(times: Times, moment: float) -> bool:
-    """A rate holds only for about as long as its steps took."""
-    return bool(moment - times[-1] > 2 + 2 * np.diff(times[-8:]).max(initial=0))
+    return value_at(frame.timeline, metric, moment)
 
 
 def _brief(value: float | None) -> str:
