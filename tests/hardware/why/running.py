@@ -27,7 +27,7 @@ class Machine:
 
     def __init__(self, folder, scratch, python, *, rehearsal):
         self.folder, self.scratch, self.python = folder, scratch, python
-        self.rehearsal, self.patience_s = rehearsal, 300 if rehearsal else 90
+        self.rehearsal, self.patience_s = rehearsal, 300 if rehearsal else 40
         simulate = [sys.executable, STANDIN, "--simulate", scratch / "gpus", "--"]
         self.driver = simulate if rehearsal else []
 
