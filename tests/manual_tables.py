@@ -1,32 +1,66 @@
-"""The manual's tables from the catalogue. `python -m tests.manual_tables` writes them."""
+"""The manual's tables that come from the code. `python -m tests.manual_tables` writes them."""
 
 import re
 
+import click
+
+from gputui.cli.main import COMMANDS, root
 from gputui.model.catalogue import BUILT_IN
 from gputui.prometheus.dialects import exposed
+from gputui.tui.views import ACTION_GROUPS
 from tests.support.shared import REPOSITORY
+
+PAGE_OF = {
+    "status": "free.md",
+    "free": "free.md",
+    "info": "troubleshooting.md",
+    "why": "why.md",
+    "report": "reports.md",
+    "compare": "reports.md",
+    "kernels": "kernels.md",
+    "record": "recording.md",
+    "label": "recording.md#labels",
+    "trace": "kernels.md#tracing-part-of-a-run",
+    "stop": "recording.md#long-runs",
+    "history": "history.md",
+    "usage": "history.md#who-used-the-gpus",
+    "health": "health.md",
+    "serve": "serve.md",
+    "export": "reports.md#exporting",
+    "register": "install.md",
+}
+_RANGE = "`--from` `--to` `--last` `--job` `--label`"
+
+
+def options_of(command):
+    shown = (it for it in command.params if isinstance(it, click.Option) and not it.hidden)
+    names = ((it.secondary_opts if it.name == "gpm" else it.opts)[-1] for it in shown)
+    return " ".join(f"`{it}`" for it in names if it != "--help-logs").replace(_RANGE, "RANGE")
+
+
+def command_rows():
+    yield "[`gputui`](monitor.md)", "Open the screen.", options_of(root)
+    for name in COMMANDS:
+        command = root.get_command(None, name)
+        yield f"[`{name}`]({PAGE_OF[name]})", command.get_short_help_str(200), options_of(command)
+
+
+def action_rows():
+    for title, actions in ACTION_GROUPS.items():
+        yield title.partition(":")[0], ", ".join(f"{it.id} `{it.keys}`" for it in actions)
 
 
 def metric_rows(metrics):
-    return [(f"`{m.id}`", m.unit, m.description, m.group, f"`{exposed(m).name}`") for m in metrics]
-
-
-def series_rows():
-    for id_, first in BUILT_IN.series.items():
-        drawn = (m.name for m in BUILT_IN.values() if m.series and m.series.id == id_)
-        yield f"`{id_}`", f"`{first.key}`", ", ".join(drawn) + "; shown at first" * first.shown
+    return [(f"`{m.id}`", m.description, f"`{exposed(m).name}`") for m in metrics]
 
 
 TABLES = {
+    "commands.md": {("Command", "What it does", "Options"): list(command_rows())},
     "metrics.md": {
-        ("GPU metric", "Unit", "Meaning", "Group", "In Prometheus"): metric_rows(
-            BUILT_IN.gpu.values()
-        ),
-        ("Host metric", "Unit", "Meaning", "Group", "In Prometheus"): metric_rows(
-            BUILT_IN.host.values()
-        ),
+        ("GPU metric", "Meaning", "In Prometheus"): metric_rows(BUILT_IN.gpu.values()),
+        ("Host metric", "Meaning", "In Prometheus"): metric_rows(BUILT_IN.host.values()),
     },
-    "settings.md": {("Series", "Key", "Draws"): list(series_rows())},
+    "settings.md": {("Group", "Actions"): list(action_rows())},
 }
 
 

@@ -1,13 +1,15 @@
-"""The commands, Python examples and links in the README, in docs/ and in --help."""
+"""The commands, Python examples and links in the Markdown pages and in --help."""
 
+import ast
 import re
 import shlex
+from functools import cache
 from itertools import takewhile
 
 from gputui.cli.main import COMMANDS, root
 from tests.support.shared import REPOSITORY
 
-_PATHS = REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))
+_PATHS = *sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))
 PAGES = {path: path.read_text() for path in _PATHS}
 _FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _CALL = re.compile(r"(?:^|TZ=\S+ |bin/)(gputui(?: .*)?)$")
@@ -42,26 +44,42 @@ def scripts():
     """The paths of the benchmarks and checks that pages tell you to run."""
     text = "".join(PAGES.values())
     named = re.findall(r"python3? (?:-m )?(tests[./][a-z_./]*[a-z])\b(?!\.[A-Z])", text)
-    return {REPOSITORY / f"{name.removesuffix('.py').replace('.', '/')}.py" for name in named}
+    paths = {REPOSITORY / name.removesuffix(".py").replace(".", "/") for name in named}
+    return {path / "__main__.py" if path.is_dir() else path.with_suffix(".py") for path in paths}
 
 
-def links(page):
-    prose = re.sub(r"`[^`]*`", "", _FENCE.sub("", PAGES[page]))
-    return [link for link in re.findall(r"\]\((.*?)\)", prose) if "://" not in link]
+@cache
+def source():
+    """The package's string constants, docstrings among them."""
+    trees = (ast.parse(path.read_text()) for path in REPOSITORY.glob("gputui/**/*.py"))
+    nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return "\n".join(node.value for node in nodes if isinstance(node.value, str))
 
 
-def anchors(page):
+def page(name):
+    return PAGES[REPOSITORY / "docs" / f"{name}.md"]
+
+
+def prose(text):
+    return re.sub(r"`[^`]*`", "", _FENCE.sub("", text))
+
+
+def links(path):
+    return [link for link in re.findall(r"\]\((.*?)\)", prose(PAGES[path])) if "://" not in link]
+
+
+def anchors(path):
     """As GitHub makes them."""
-    headings = re.findall(r"^#+ (.*)", _FENCE.sub("", PAGES[page]), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", _FENCE.sub("", PAGES[path]), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def _calls(text):
     text = re.sub(r"\\\n|\n +(?=\[-)", " ", text)
-    prose = _FENCE.sub("", text)
+    outside = _FENCE.sub("", text)
     code = "".join(code for kind, code in _FENCE.findall(text) if kind in ("sh", "bash", "ini"))
-    spans = (" ".join(span.split()) for span in re.findall(r"`([^`]*)`", prose))
-    for line in (*code.splitlines(), *re.findall(r"^ {4,}(.*)", prose, re.MULTILINE), *spans):
+    spans = (" ".join(span.split()) for span in re.findall(r"`([^`]*)`", outside))
+    for line in (*code.splitlines(), *re.findall(r"^ {4,}(.*)", outside, re.MULTILINE), *spans):
         if quoted := _QUOTED_CALL.search(line):
             yield quoted[2]
         elif call := _CALL.search(line):

@@ -1,6 +1,7 @@
 """Every command in the manual parses, and runs unless it needs another machine, a tool or time."""
 
 import gzip
+import re
 import shutil
 import sys
 import time
@@ -10,11 +11,12 @@ import pytest
 
 from gputui.cli.main import COMMANDS, root
 from gputui.model.annotations import Label
+from tests import manual_tables
 from tests.cli import manual
 from tests.importers.profilers.files import ROCPROF_KERNELS, captured
 from tests.reports.runs import AFTER, BEFORE, NINE_LOADS
 from tests.support.logs import QUERY
-from tests.support.shared import standin_variables
+from tests.support.shared import REPOSITORY, standin_variables
 from tests.support.shell import label_names, timeline_of
 from tests.support.timelines import START, make_timeline, save
 from tests.support.traces import GEMM, MS, S, launches
@@ -169,3 +171,35 @@ def test_links_lead_somewhere():
     found = [(page, link) for page in manual.PAGES for link in manual.links(page)]
     assert len(found) > 50
     assert [(page.name, link) for page, link in found if not leads_somewhere(page, link)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {link.partition("#")[0] for link in manual.links(REPOSITORY / "README.md")}
+    pages = {path.relative_to(REPOSITORY).as_posix() for path in manual.PAGES}
+    assert pages - linked == {"README.md"}
+
+
+def test_the_pages_that_the_source_names_exist():
+    assert (named := set(re.findall(r"docs/\w+\.md", manual.source())))
+    assert [name for name in named if not (REPOSITORY / name).exists()] == []
+
+
+@pytest.mark.parametrize("page", manual_tables.TABLES)
+def test_generated_tables_are_current(page):
+    current = (REPOSITORY / "docs" / page).read_text()
+    assert current == manual_tables.renewed(page), "run: python -m tests.manual_tables"
+
+
+def test_troubleshooting_quotes_real_messages():
+    quoted = re.findall(r'"(.*?)"', " ".join(manual.prose(manual.page("troubleshooting")).split()))
+    assert len(quoted) > 10
+    assert [text for text in quoted if text not in manual.source()] == []
+
+
+def test_every_variable_is_listed():
+    internal = re.compile(r"GPUTUI_(TRACE\w*|EXCEPTIONS|PTRACER|USERS_PYTHONPATH)")
+    read, listed = (
+        {name for name in re.findall(r"\bGPUTUI_\w+", text) if not internal.fullmatch(name)}
+        for text in (manual.source(), manual.page("commands"))
+    )
+    assert read == listed

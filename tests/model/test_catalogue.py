@@ -20,8 +20,6 @@ from gputui.model.samples import Group, Layout, Points, Sample
 from gputui.model.system import HOST, System
 from gputui.model.timeline import Span
 from gputui.prometheus.dialects import exposed
-from tests import manual_tables
-from tests.support.shared import REPOSITORY
 from tests.support.timelines import START, exported, make_gpus, make_timeline
 
 TOKENS = Metric.stored("tokens", "token", on_host=True, is_counter=True)
@@ -43,11 +41,6 @@ def path(tmp_path):
     encoder.add(Points(LOSS, "GPU-0", [START + 1.2, START + 1.7], [0.123456789012, 1e-300]))
     (path := tmp_path / "own.gpd").write_bytes(SIGNATURE + encoder.finish())
     return path
-
-
-@pytest.mark.parametrize("page", manual_tables.TABLES)
-def test_the_manuals_tables_are_current(page):
-    assert (REPOSITORY / "docs" / page).read_text() == manual_tables.renewed(page)
 
 
 def test_every_metric_is_in_a_group_that_can_be_chosen():

@@ -30,9 +30,12 @@ def test_every_verdict_and_finding_is_explained():
 
 def test_every_json_key_is_explained(gputui, tmp_path):
     run = saved(training(), tmp_path)
-    printed = gputui("report", run, "--json").out + gputui("compare", run, run, "--json").out
-    explained = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", doc("reports")))))
-    assert set(re.findall(r'"(\w+)":', printed)) - explained - set(BUILT_IN) == set()
+    commands = ["report"], ["compare", run], ["info", "--metrics"], ["why"], ["health"]
+    commands += tuple(["usage", "--by", it] for it in ("job", "gpu"))
+    printed = [gputui(*words, run, "--json").out for words in commands]
+    assert all(printed)
+    explained = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", doc("json")))))
+    assert set(re.findall(r'"([a-z]\w*)":', "".join(printed))) - explained - set(BUILT_IN) == set()
 
 
 def test_the_walkthrough_shows_what_its_commands_print(gputui, monkeypatch):

@@ -154,8 +154,8 @@ def test_a_mistyped_event_gets_the_kinds_that_the_manual_lists(gputui, tmp_path)
     status, _, err = gputui("report", saved(working(), tmp_path), "--fail-if", "event == xdi")
     assert status == 2
     kinds = re.search(r"there is no event 'xdi'; choose from ([\w, -]+\w)", err)[1].split(", ")
-    manual = (REPOSITORY / "docs/reports.md").read_text()
-    assert all(f"`{kind}`" in manual for kind in kinds)
+    manual = "".join((REPOSITORY / f"docs/{it}.md").read_text() for it in ("reports", "json"))
+    assert [it for it in kinds if not re.search(f"`(event == )?{it}`", manual)] == []
 
 
 def test_a_partial_energy_says_so_everywhere(gputui, tmp_path):

@@ -1,4 +1,4 @@
-"""The verdicts, and how mean readings lead to one. docs/diagnosis.md explains each rule."""
+"""The verdicts, and how mean readings lead to one. docs/diagnosis.md gives the outline."""
 
 from dataclasses import dataclass
 from enum import Enum

@@ -28,7 +28,7 @@ FIGURES = {
     "blocks_by_warps": "",
     "blocks_by_slots": "",
 }
-"""The unit of each, by the id that it has in `Counters.values`. docs/profilers.md explains them."""
+"""The unit of each, by the id that it has in `Counters.values`. docs/json.md explains them."""
 
 
 MAX_NAME_LENGTH = 16_384

@@ -1,4 +1,4 @@
-"""Kernels as JSON. docs/kernels.md describes each field."""
+"""Kernels as JSON. docs/json.md lists each field."""
 
 from collections.abc import Iterable, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""`gputui report --json`. docs/reports.md describes each field."""
+"""`gputui report --json`. docs/json.md lists each field."""
 
 import json
 import math
