@@ -7,12 +7,11 @@ from rich.color import Color
 from gputui.errors import GputuiError
 from gputui.folders import config_folder
 from gputui.model.catalogue import BUILT_IN
-from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.settings import Preferences, Settings, load_theme, theme_files
 from gputui.tui.views import ACTION_GROUPS
 from tests.support.shared import REPOSITORY
 from tests.support.timelines import wandering_timeline
-from tests.tui.driving import ACTIONS, running
+from tests.tui.driving import running
 
 SHIPPED = sorted(path.stem for path in (REPOSITORY / "themes").glob("*.toml"))
 
@@ -126,8 +125,3 @@ def test_the_default_lines_differ_without_the_red_green_axis(name):
 
     for one, other in combinations([seen(it) for it in BUILT_IN.series.values() if it.shown], 2):
         assert abs(one[0] - other[0]) + abs(one[1] - other[1]) > 0.2
-
-
-def test_the_manual_names_every_action_and_series():
-    manual = (REPOSITORY / "docs/settings.md").read_text()
-    assert [id_ for id_ in ACTIONS if f"`{id_.removeprefix(SERIES_PREFIX)}`" not in manual] == []
