@@ -1,8 +1,6 @@
 """`gputui.record`"""
 
 import os
-import shutil
-import tempfile
 import warnings
 import weakref
 from collections import deque
@@ -18,6 +16,7 @@ from gputui.errors import GputuiError
 from gputui.gpd.files import IfExists
 from gputui.gpd.frames.descriptions import decode_event
 from gputui.gpd.framing import Kind
+from gputui.native.scratch import Scratch
 from gputui.sampling.client import Update
 from gputui.sampling.session import Session
 from gputui.units import parse_interval
@@ -41,7 +40,7 @@ def record(
     seconds = parse_interval(str(interval))
     scratch = None
     if path is None:
-        path = Path(scratch := tempfile.mkdtemp(prefix="gputui-"), "run.gpd")
+        path = (scratch := Scratch()).path / "run.gpd"
     if not force and os.path.lexists(path):
         raise GputuiError(f"{path} exists; choose another name, or pass force=True to replace it")
     if_exists: IfExists = "replace" if force else "refuse"
@@ -68,7 +67,7 @@ def record(
             if has_started and (run := wanted()):
                 run.finish(file)
             if scratch:
-                shutil.rmtree(scratch, ignore_errors=True)
+                scratch.close()
             for loss in session.losses:
                 _warn(loss)
             if session.error and has_started:

@@ -13,7 +13,7 @@ import click
 
 from gputui.cli import options
 from gputui.cli.output import say
-from gputui.errors import GputuiError, cause
+from gputui.errors import cause
 
 if TYPE_CHECKING:
     from gputui.allocation.choosing import Candidate, Need
@@ -233,12 +233,9 @@ def _key(live: "LiveRecording", host: str, gpu: str) -> str:
 
 
 def _reservations_path() -> Path:
-    from gputui.control.client import is_private, runtime_folder
+    from gputui.control.client import make_runtime_folder
 
-    Path(folder := runtime_folder()).mkdir(0o700, parents=True, exist_ok=True)
-    if not is_private(folder):
-        raise GputuiError(f"others can use {folder}; remove it, or set GPUTUI_RUNTIME_DIR")
-    return Path(folder, "reservations")
+    return Path(make_runtime_folder(), "reservations")
 
 
 def _silent_hosts(live: "LiveRecording") -> dict[str, str]:

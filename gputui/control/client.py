@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.control import requests
 from gputui.control.requests import BEGIN_LINE, END_LINE, FLUSHED_LINE, Message, Request
-from gputui.errors import GputuiError
+from gputui.errors import GputuiError, cause
 from gputui.native import sockets
 from gputui.native.sockets import default_folder, private_since
 
@@ -37,6 +37,17 @@ _NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 def runtime_folder() -> str:
     return os.environ.get("GPUTUI_RUNTIME_DIR") or default_folder()
+
+
+def make_runtime_folder() -> str:
+    try:
+        os.makedirs(folder := runtime_folder(), 0o700, exist_ok=True)  # noqa: PTH103
+    except OSError as error:
+        problem = f"cannot create {folder}: {cause(error)}"
+        raise GputuiError(f"{problem}; set GPUTUI_RUNTIME_DIR") from error
+    if not is_private(folder):
+        raise GputuiError(f"others can use {folder}; remove it, or set GPUTUI_RUNTIME_DIR")
+    return folder
 
 
 def socket_path(sampler_id: str) -> str:

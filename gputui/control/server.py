@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from gputui.control.client import is_private, socket_path
+from gputui.control.client import make_runtime_folder, socket_path
 from gputui.control.requests import Message, as_line
 from gputui.errors import GputuiError, cause
 from gputui.native import sockets
@@ -33,12 +33,11 @@ class ControlServer:
         """Also brings back a socket that a cleaner of temporary files has removed."""
         if self._stop_listening and self._path.exists():
             return
-        folder = self._path.parent
         try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            if not is_private(str(folder)):
-                problem = f"others can use {folder}; remove it, or set GPUTUI_RUNTIME_DIR"
-                raise GputuiError(f"{_UNREACHABLE}: {problem}")
+            folder = make_runtime_folder()
+        except GputuiError as error:
+            raise GputuiError(f"{_UNREACHABLE}: {error}") from error
+        try:
             # Under its final name it must accept at once, or it would be cleared away as stale.
             staging = self._path.with_suffix(".new")
             if stop := self._stop_listening:

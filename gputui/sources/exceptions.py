@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from gputui.model.exits import GPU_MEMORY, RAM, Exit, Uncaught
 from gputui.model.stacks import installed_path
+from gputui.native.scratch import Scratch
 from gputui.sources.secrets import masked_text, without_random_words
 from gputui.text import plain, shortened, storable
 
@@ -51,9 +51,11 @@ class ExceptionLog:
 
     def __init__(self) -> None:
         self._path: str | None = None
+        self._scratch: Scratch | None = None
         with suppress(OSError):  # The job matters more than word of its exception.
-            descriptor, self._path = tempfile.mkstemp(prefix="gputui-", suffix=".exceptions")
-            os.close(descriptor)
+            self._scratch = Scratch()
+            (path := self._scratch.path / "exceptions").touch(0o600)
+            self._path = str(path)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -61,9 +63,8 @@ class ExceptionLog:
         return {VARIABLE: os.pathsep.join(filter(None, paths))}
 
     def close(self) -> None:
-        with suppress(OSError):
-            if self._path:
-                Path(self._path).unlink()
+        if self._scratch:
+            self._scratch.close()
 
     def fatal(self, pid: int, code: int) -> Uncaught | None:
         """Of the command with that PID, which has just ended with that code."""

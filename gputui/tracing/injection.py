@@ -17,6 +17,7 @@ from pathlib import Path
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import cache_folder
+from gputui.native.scratch import Scratch
 from gputui.tracing import variables
 from gputui.tracing.rings import Switch
 
@@ -188,7 +189,8 @@ class Injection:
         """The hint is for a run in which nothing was traced."""
         library = str(tracer_library())
         try:
-            self.folder = Path(tempfile.mkdtemp(prefix="trace-", dir=home)).absolute()
+            self._scratch = Scratch(home)
+            self.folder = self._scratch.path
             self.switch = Switch.create(self.folder, on=on, label=label)
         except OSError as error:
             problem = f"cannot write in {home}: {cause(error)}"
@@ -206,7 +208,7 @@ class Injection:
 
     def close(self) -> None:
         self.switch.end()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._scratch.close()
 
 
 def _check_libraries(*, has_cupti: bool) -> tuple[list[str], str | None]:

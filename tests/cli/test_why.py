@@ -57,7 +57,7 @@ def test_around_a_command_it_passes_all_through_and_answers_last_on_stderr(
     assert (status, out, answer["causes"]) == (7, "['--json', '-d', '--']\n", [])
     assert answer["headline"] == "The command was not seen on a GPU."
     assert answer["unseen"] == []
-    assert not any(scratch.glob("gputui-why*"))
+    assert not any(scratch.glob("gputui-*"))
 
 
 def test_with_a_duration_it_answers_while_the_command_runs_on(shell, simulated, monkeypatch):

@@ -7,16 +7,16 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from gputui.cli.output import say
 from gputui.cli.record.console import ConsoleSession
-from gputui.control.client import RECORDER_VARIABLE, is_private, runtime_folder
+from gputui.control.client import RECORDER_VARIABLE, make_runtime_folder
 from gputui.control.protocol import Options, Plan
-from gputui.errors import GputuiError, cause
+from gputui.errors import cause
 from gputui.model.annotations import Event, checked_label_name
 from gputui.native.jobs import Job, exit_like
 from gputui.sampling.client import Update
@@ -231,9 +231,8 @@ def record_kernels(
     from gputui.tracing.injection import Injection
 
     chosen = "" if label is None else checked_label_name(label)
-    injection = Injection(
-        find_program(command[0]), trace_folder(), on=not (paused or label), label=chosen
-    )
+    program, home = find_program(command[0]), Path(make_runtime_folder())
+    injection = Injection(program, home, on=not (paused or label), label=chosen)
 
     def afterwards(_: Session) -> None:
         injection.close()
@@ -263,12 +262,3 @@ def _say_what_was_traced(injection: "Injection", *, paused: bool) -> None:
     say(f"gputui: {told}")
     if injection.hint and not processes:
         say(f"gputui: {injection.hint}")
-
-
-def trace_folder() -> Path:
-    home = Path(runtime_folder())
-    with suppress(OSError):
-        home.mkdir(0o700, parents=True, exist_ok=True)
-    if not is_private(str(home)):
-        raise GputuiError(f"tracing needs {home} to be yours alone; set GPUTUI_RUNTIME_DIR")
-    return home

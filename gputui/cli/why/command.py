@@ -1,8 +1,6 @@
 """`gputui why -- COMMAND`"""
 
-import shutil
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -10,9 +8,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from gputui.cli.output import say
-from gputui.cli.record.wrapping import find_program, record_command, trace_folder
+from gputui.cli.record.wrapping import find_program, record_command
+from gputui.control.client import make_runtime_folder
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
+from gputui.native.scratch import Scratch
 from gputui.sampling.session import Session
 
 _UNTRACED = "No kernels were traced, so their shapes, fusion and copies went unseen: {}."
@@ -27,15 +27,15 @@ def explain_command(
     unseen: list[str] = []
     with ExitStack() as scratch:
         if plan.path is None:
-            folder = tempfile.mkdtemp(prefix="gputui-why-")
-            scratch.callback(shutil.rmtree, folder, ignore_errors=True)
-            plan = replace(plan, path=str(Path(folder, "why.gpd")))
+            folder = scratch.enter_context(closing(Scratch())).path
+            plan = replace(plan, path=str(folder / "why.gpd"))
         try:
             if sys.platform != "linux":
                 raise GputuiError("tracing works only on Linux")
             from gputui.tracing.injection import Injection
 
-            injection = scratch.enter_context(closing(Injection(program, trace_folder(), on=False)))
+            home = Path(make_runtime_folder())
+            injection = scratch.enter_context(closing(Injection(program, home, on=False)))
             plan = replace(plan, trace=str(injection.folder), bursts=True)
             variables = injection.variables
             unseen += map(_UNTRACED.format, injection.warnings)
