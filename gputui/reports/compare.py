@@ -128,14 +128,17 @@ class Pair:
     b: Period
     counts: tuple[int, int] = (1, 1)
     is_cut_off: bool = False
-    """A job failed or was stopped."""
+    """A job failed or was stopped, or times cut a run short."""
 
 
 class Comparison:
     def __init__(self, a: Run, b: Run) -> None:
         self.a, self.b = a, b
         self.sides = {"A": a, "B": b}
-        self.whole = Pair(None, a.whole, b.whole, is_cut_off=a.was_cut_off or b.was_cut_off)
+        self.is_of_times = any(it.is_excerpt and not (it.label or it.job) for it in (a, b))
+        """How long such a range lasts says nothing of how fast its run was."""
+        is_cut_off = a.was_cut_off or b.was_cut_off or self.is_of_times
+        self.whole = Pair(None, a.whole, b.whole, is_cut_off=is_cut_off)
         self.kernels = KernelComparison(a.kernels, b.kernels) if a.kernels and b.kernels else None
         is_of_counters = self.kernels and (a.whole.is_replayed or b.whole.is_replayed)
         self.is_sampled = bool(len(a.timeline) and len(b.timeline) and not is_of_counters)
@@ -147,6 +150,7 @@ class Comparison:
         return [
             Pair(name, self.a.period(a[name]), self.b.period(b[name]), (len(a[name]), len(b[name])))
             for name in longest_names({name: a[name] + b[name] for name in self.shared}, most)
+            if name != self.a.label
         ]
 
     @cached_property
@@ -283,6 +287,8 @@ def _time_taken(comparison: Comparison, both: str) -> str:
     pair = comparison.whole
     before, after = pair.a.duration, pair.b.duration
     text = f"B took {format_duration(after)} against A's {format_duration(before)}"
+    if comparison.is_of_times:
+        return f"The range holds {format_duration(before)} of A and {format_duration(after)} of B."
     if not _is_comparable(pair):
         return text + f"; the {both} cannot be ranked, since a GPU died or a run ended early."
     if not has_same_work(comparison.a, comparison.b):
@@ -321,8 +327,9 @@ def change(figure: str, pair: Pair) -> str:
 def change_table(comparison: Comparison, most: int) -> Table:
     """Three rows for each pair: A, B and the change."""
     rows: list[list[Cell]] = []
+    whole = comparison.a.label or ("The range" if comparison.is_of_times else "Whole run")
     for pair in (comparison.whole, *comparison.labels(most)):
-        names = "Whole run" if pair.name is None else pair.name, ""
+        names = whole if pair.name is None else pair.name, ""
         for name, side, period, repeats in zip(
             names, "AB", (pair.a, pair.b), pair.counts, strict=True
         ):

@@ -39,6 +39,19 @@ def test_json_matches_labels_by_name(gputui, runs):
     assert found["system"] == [{"name": "Driver", "a": "550.54", "b": "580.178"}]
 
 
+def test_a_range_is_taken_from_each_run(gputui, runs):
+    found = json.loads(gputui("compare", *runs, "--label", "epoch", "--json").out)
+    assert [itemgetter("duration_s", "verdict")(found[s]) for s in "ab"] == [
+        (80, "host-bound"),
+        (20, "compute-bound"),
+    ]
+    assert gputui("compare", *runs, "--label", "epoch").out.startswith("B took 20s against A's 1m")
+    timed = gputui("compare", *runs, "--from", "10s", "--to", "60s").out
+    assert timed.startswith("The range holds 50s of A and 30s of B.\n")
+    assert "fast.gpd: there is no label 'save'" in gputui("compare", *runs, "--label", "save").err
+    assert "name two runs" in gputui("compare", runs[0], "--job", "7").err
+
+
 def test_text(gputui, runs):
     rows = [" ".join(line.split()) for line in gputui("compare", *runs).out.splitlines()]
     assert rows[0] == "B took 40s against A's 1m40s, 2.5x as fast, on 20% less GPU energy."
