@@ -1,32 +1,74 @@
-"""What befell this machine's GPUs before the command started, by the history and the kernel."""
+"""What befell a machine's GPUs before the command started, by its history and its kernel."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
 import psutil
 
 from gputui.errors import cause
+from gputui.gpd.frames.descriptions import decode_event, event_fields
+from gputui.gpd.framing import Malformed
 from gputui.history.recent import recent_events
 from gputui.model.annotations import COUNTS_FOR_S, XID, Event
 from gputui.model.system import CONTAINER, System
-from gputui.sources.kernel_log import logged_xids
+from gputui.sources.kernel_log import logged_xids, with_keys
 
 _SAME_WITHIN_S = 30.0
+_REMOTE_TIMEOUT_S = 10.0
+
+
+class Traces(NamedTuple):
+    """Since the last boot."""
+
+    kept: Sequence[Event] | None
+    """None without a history."""
+    logged: Sequence[Event]
+    log_problem: str | None
+
+    @classmethod
+    def read(cls, seconds: float | None) -> "Traces":
+        kept, booted = recent_events(seconds or COUNTS_FOR_S), psutil.boot_time()
+        kept = kept and [it for it in kept if it.time >= booted and not it.exit]
+        try:
+            return cls(kept, logged_xids(), None)
+        except OSError as error:
+            return cls(kept, (), cause(error))
+
+    @classmethod
+    def fetch(cls, system: System, seconds: float | None) -> "Traces | None":
+        """From the gputui of a remote host, and by our clock."""
+        from gputui.hosts.ssh import remote_answer
+
+        def events(fields: Sequence[dict[str, object]]) -> list[Event]:
+            ahead = system.clock.seconds if system.clock else 0
+            return [replace(it, time=it.time - ahead) for it in map(decode_event, fields)]
+
+        command = f"gputui health --earlier --last {seconds or COUNTS_FOR_S:.3f}s"
+        answer = remote_answer(system.host_name or "", command, _REMOTE_TIMEOUT_S)
+        with suppress(ValueError, TypeError, RecursionError, Malformed):
+            kept, logged, problem = json.loads(answer or b"")
+            return cls(None if kept is None else events(kept), events(logged), problem)
+        return None
+
+    def as_json(self) -> str:
+        return json.dumps(self, default=event_fields)
 
 
 def earlier_faults(
     system: System, seconds: float | None = None, *, only_listed: bool = False
 ) -> tuple[list[Event], list[str]]:
-    """The events since the last boot, and what could not be read, each as `what: why`."""
-    if system.remote:
-        return [], ["earlier XIDs: only `gputui health` on that host reads them"]
-    booted = psutil.boot_time()
-    kept = recent_events(seconds or COUNTS_FOR_S)
-    events = [it for it in kept or () if it.time >= booted]
-    unread = ["earlier faults: no history is kept; see `gputui history on`"] * (kept is None)
+    """The events, and what could not be read, each as `what: why`."""
+    if not (found := Traces.fetch(system, seconds) if system.remote else Traces.read(seconds)):
+        return [], ["earlier XIDs: that host has no gputui that tells them"]
+    events = list(found.kept or ())
+    unread = ["earlier faults: no history is kept; see `gputui history on`"] * (found.kept is None)
     if not system.gpus or any(gpu.is_nvidia for gpu in system.gpus):
-        try:
-            known = [it for it in events if it.kind == XID]
-            events += [it for it in logged_xids(system.gpus) if not _is_among(it, known)]
-        except OSError as error:
-            unread.append(f"XIDs in the kernel's log: {cause(error)}")
+        known = [it for it in events if it.kind == XID]
+        events += [it for it in with_keys(found.logged, system.gpus) if not _is_among(it, known)]
+        unread += [f"XIDs in the kernel's log: {found.log_problem}"] * bool(found.log_problem)
     if only_listed or CONTAINER in system.details:
         keys = {gpu.key for gpu in system.gpus}
         events = [it for it in events if it.gpu in keys]

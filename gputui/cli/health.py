@@ -30,6 +30,7 @@ _STALL_SHARE = 0.4
 _FEWEST_SAMPLES = 3
 """On a machine that is short of CPU these take longer, and so a late driver gets longer too."""
 _CLOSE_S = 0.1
+_HOSTS_AT_ONCE = 32
 _READ = (
     "load",
     "memory",
@@ -92,6 +93,8 @@ class _Check(click.Command):
     type=options.DURATION,
     help="Answer within this long. A driver without persistence mode needs more.  [default: 2s]",
 )
+# The remote end of another gputui's --host.
+@click.option("--earlier", is_flag=True, hidden=True)
 @options.importing
 def health(
     files: Sequence[Path],
@@ -100,12 +103,18 @@ def health(
     hosts: Sequence[str],
     last: float | None,
     timeout: float | None,
+    earlier: bool,
 ) -> None:
     """Check each GPU for faults, and say what to do about them.
 
     It exits with 0 if all is well, 1 for a warning, 2 if a GPU is unfit for work, and 3 if it
     cannot tell, as Nagios expects.
     """
+    if earlier:
+        from gputui.cli.earlier_faults import Traces
+
+        click.echo(Traces.read(last).as_json())
+        return
     if timeout and (files or hosts):
         raise click.UsageError("--timeout is for this machine's driver, not FILE or --host")
     if files:
@@ -156,6 +165,8 @@ def _of_machines(
     feed = Feed(Options(interval, gpus, gpm=False, hosts=hosts, groups=_READ, patience=patience))
     try:
         # These load while the sampler starts.
+        from concurrent.futures import ThreadPoolExecutor
+
         from gputui.analysis.health import HostHealth, check_health
         from gputui.cli.earlier_faults import earlier_faults
         from gputui.live.recording import SLOW_HOSTS_S, LiveRecording
@@ -173,13 +184,16 @@ def _of_machines(
     found = {
         name: HostHealth([], [], [f"everything: {it}"]) for name, it in live.problems().items()
     }
-    for name, timeline in live.hosts.items():
-        if name not in found:
-            earlier, unread = earlier_faults(timeline.system, last, only_listed=bool(gpus))
-            span = Span(timeline.span.end - last, math.inf) if last else None
-            one = check_health(timeline, span, earlier)
-            unread = unread if one.gpus else []
-            found[name] = one._replace(unchecked=[*one.unchecked, *unread])
+
+    def check(timeline: "Timeline") -> "HostHealth":
+        earlier, unread = earlier_faults(timeline.system, last, only_listed=bool(gpus))
+        span = Span(timeline.span.end - last, math.inf) if last else None
+        one = check_health(timeline, span, earlier)
+        return one._replace(unchecked=[*one.unchecked, *unread * bool(one.gpus)])
+
+    reached = {name: it for name, it in live.hosts.items() if name not in found}
+    with ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
+        found.update(zip(reached, pool.map(check, reached.values()), strict=True))
     return {
         name or timeline.system.host_name or "": found[name]
         for name, timeline in live.hosts.items()

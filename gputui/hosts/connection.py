@@ -22,9 +22,10 @@ from gputui.hosts.ssh import (
     quoted,
     remote_script,
     ssh_command,
+    unattended,
 )
 from gputui.model.system import ClockOffset
-from gputui.native.processes import DETACHED, kill_group
+from gputui.native.processes import kill_group
 from gputui.sampling.clock import Clock
 
 _LOGIN_TIMEOUT_S = 40.0
@@ -110,14 +111,8 @@ class Connection:
 
     async def _spawn(self) -> asyncio.subprocess.Process:
         try:
-            # BatchMode does not reach a jump host's ssh. With no terminal or askpass it cannot ask.
             return await asyncio.create_subprocess_exec(
-                *ssh_command(self._host),
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=PIPE,
-                env={**os.environ, "SSH_ASKPASS_REQUIRE": "never", "SSH_ASKPASS": "false"},
-                **DETACHED,
+                *ssh_command(self._host), stdin=PIPE, stdout=PIPE, stderr=PIPE, **unattended()
             )
         except FileNotFoundError as error:
             raise Refused("there is no `ssh` on this machine; install OpenSSH's client") from error

@@ -1,10 +1,15 @@
 """The `ssh` command, the names and the script that it is given, and what its failures mean."""
 
+import os
 import re
+import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 from gputui.errors import GputuiError
 from gputui.gpd.frames.descriptions import MAX_HOSTS
+from gputui.native.processes import DETACHED
 from gputui.text import plain
 
 # ssh puts the name into a ProxyCommand's shell line, so being one argument is not enough.
@@ -23,6 +28,7 @@ _SETTINGS = (
     "ConnectTimeout=15",
     "ServerAliveInterval=15",
 )
+_FIND_PROGRAMS = 'PATH="$PATH:$HOME/.local/bin:/usr/local/bin:/usr/lib/wsl/lib"'
 _SMI_FIELDS = (
     "timestamp,index,uuid,name,pci.bus_id,driver_version,utilization.gpu,utilization.memory,"
     "memory.used,memory.total,power.draw,enforced.power.limit,temperature.gpu,fan.speed,"
@@ -94,6 +100,21 @@ def ssh_command(host: str) -> list[str]:
     return ["ssh", "-T", "-x", "-a", *settings, "--", checked_host(host), "exec sh"]
 
 
+def unattended() -> dict[str, Any]:
+    """For `Popen`. BatchMode does not reach a jump host's ssh, but like this it cannot ask."""
+    environment = {**os.environ, "SSH_ASKPASS_REQUIRE": "never", "SSH_ASKPASS": "false"}
+    return {"env": environment, **DETACHED}
+
+
+def remote_answer(host: str, command: str, timeout: float) -> bytes | None:
+    """The last line that a command of gputui's own prints there. None if it fails."""
+    script = f"{_FIND_PROGRAMS}; echo; exec {command} </dev/null\n".encode()
+    options = {"input": script, "stderr": subprocess.DEVNULL, "timeout": timeout, **unattended()}
+    with suppress(OSError, subprocess.SubprocessError):
+        return bytes(subprocess.check_output(ssh_command(host), **options).splitlines()[-1])
+    return None
+
+
 def remote_script(
     mark: str, interval: float, *, gpm: bool, try_gputui: bool, stacks: Sequence[int] | None = None
 ) -> str:
@@ -108,7 +129,7 @@ def remote_script(
         relay += " --stacks" + "".join(f" --stacks-of {pid:d}" for pid in stacks)
     smi = f"nvidia-smi --query-gpu={_SMI_FIELDS} --format=csv -lms {milliseconds}"
     return f"""{{
-PATH="$PATH:$HOME/.local/bin:/usr/local/bin:/usr/lib/wsl/lib"
+{_FIND_PROGRAMS}
 has() {{ command -v "$1" >/dev/null 2>&1; }}
 limit=; timeout 9 true 2>/dev/null && limit="timeout {_REMOTE_TIMEOUT_S}"
 by_line=; has stdbuf && by_line="stdbuf -oL"

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from gputui.model.annotations import XID, Event
 from gputui.model.faults import xid_text
@@ -19,15 +20,19 @@ _XID = re.compile(
 )
 
 
-def logged_xids(gpus: Sequence[Gpu]) -> list[Event]:
-    """One of a GPU that is not among `gpus` has its bus id for a key. Raises `OSError`."""
-    keys = {_slot(gpu.bus_id): gpu.key for gpu in gpus if gpu.bus_id}
+def logged_xids() -> list[Event]:
+    """Each has its GPU's bus id for a key. Raises `OSError`."""
     booted = time.time() - time.monotonic()
     return [
-        Event(booted + int(micros) / 1e6, XID, xid_text(int(code)), key, int(code))
+        Event(booted + int(micros) / 1e6, XID, xid_text(int(code)), bus_id.decode(), int(code))
         for micros, bus_id, code in _XID.findall(b"".join(_records()))
-        if (key := keys.get(_slot(bus_id.decode()), bus_id.decode()))
     ]
+
+
+def with_keys(xids: Sequence[Event], gpus: Sequence[Gpu]) -> list[Event]:
+    """One of a GPU that is not among `gpus` keeps its bus id."""
+    keys = {_slot(gpu.bus_id): gpu.key for gpu in gpus if gpu.bus_id}
+    return [replace(it, gpu=keys.get(_slot(it.gpu or ""), it.gpu)) for it in xids]
 
 
 def _slot(bus_id: str) -> tuple[str, ...]:

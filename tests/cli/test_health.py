@@ -142,7 +142,13 @@ def test_a_mistake_is_unknown_and_no_fault(gputui, words):
 def test_other_hosts_are_checked_alike(shell, network):
     far = shlex.join([*with_gpus(2, hold="bf16-matmul", fault="remap"), GPUTUI])
     program = network.add("a", gpus=0).home / ".local/bin/gputui"
-    write_script(program, f'PATH={shlex.quote(os.environ["PATH"])} exec {far} "$@"')
+    past = make_timeline({"power_w": [1, 1]})
+    past.add(Event(time.time() - 20, XID, xid_text(31), LAST_GPU, 31))
+    Place.own().folder.mkdir(parents=True)
+    save(past, Place.own().folder / "history.part0001.gpd")
+    names = "PATH", "PYTHONPATH", "XDG_STATE_HOME"
+    own = " ".join(f"{it}={shlex.quote(os.environ.get(it, ''))}" for it in names)
+    write_script(program, f'{own} exec {far} "$@"')
     status, out, _ = shell.run("health", "--json", "--host", "a")
     gpus = json.loads(out)["gpus"]
     assert (status, [(it["host"], it["status"]) for it in gpus]) == (
@@ -150,3 +156,4 @@ def test_other_hosts_are_checked_alike(shell, network):
         [("a", "ok"), ("a", "critical")],
     )
     assert gpus[1]["counters"]["ecc_uncorrected"] == 2
+    assert xid_text(31) in [it["text"] for it in gpus[1]["problems"]]

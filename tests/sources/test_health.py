@@ -10,7 +10,7 @@ import pytest
 
 from gputui.model.system import Gpu
 from gputui.sources.drm import ras
-from gputui.sources.kernel_log import logged_xids
+from gputui.sources.kernel_log import logged_xids, with_keys
 from gputui.sources.nvidia.events import DriverEvents
 from gputui.sources.nvidia.health import HealthReader
 from tests.sources.asking import fails
@@ -125,7 +125,7 @@ def test_amds_blocks_are_summed(tmp_path):
 
 def test_only_the_kernels_own_xids_are_taken_from_its_log(machine):
     with pytest.raises(FileNotFoundError):
-        logged_xids([])
+        logged_xids()
     now = round(time.monotonic() * 1e6)
     lines = [
         f"4,1,{now},-;NVRM: Xid (PCI:0000:3b:00): 31, pid=7, name=python, MMU Fault",
@@ -135,6 +135,6 @@ def test_only_the_kernels_own_xids_are_taken_from_its_log(machine):
         f"6,4,{now},-;audit: comm=NVRM: Xid (PCI:0000:3b:00): 48, a name",
     ]
     write(machine.proc / "self/root/dev/kmsg", "\n".join(lines))
-    found = logged_xids([Gpu("GPU-0", 0, bus_id="00000000:3B:00.0")])
+    found = with_keys(logged_xids(), [Gpu("GPU-0", 0, bus_id="00000000:3B:00.0")])
     assert [(it.gpu, it.code) for it in found] == [("GPU-0", 31), ("0000:5e:00", 79)]
     assert found[0].time == pytest.approx(time.time(), abs=30)

@@ -194,10 +194,14 @@ def decode_label(fields: dict[str, Any]) -> Label | LabelRemoval:
 
 
 def encode_event(event: Event, host: int = 0) -> bytes:
+    return frame(Kind.EVENT, event_fields(event), host=host)
+
+
+def event_fields(event: Event) -> dict[str, Any]:
     time = to_microseconds(event.time)
     fields = {"time": time, "kind": event.kind, "text": event.text, "gpu": event.gpu}
     more = {"code": event.code, "exit": event.exit and exit_fields(event.exit)}
-    return frame(Kind.EVENT, without_empty(fields | more), host=host)
+    return without_empty(fields | more)
 
 
 def decode_event(fields: dict[str, Any]) -> Event:
