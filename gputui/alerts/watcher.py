@@ -9,7 +9,7 @@ from gputui.alerts import messages, troubles
 from gputui.alerts.incidents import Incidents, Trouble
 from gputui.alerts.messages import Alert
 from gputui.alerts.settings import EVERYONE, ME, AlertSettings
-from gputui.analysis.endings import Ending, endings_within, signal_of
+from gputui.analysis.endings import Ending, endings_within
 from gputui.analysis.jobs import JobState, jobs_at, jobs_within
 from gputui.analysis.occupancy import allocatable
 from gputui.model.jobs import Job
@@ -131,7 +131,9 @@ class _Host:
         }
         for ending in endings_within(timeline, span, jobs_within(timeline, span)):
             job = ending.job and ending.job.job
-            key = (job.id, job.started) if job and not self._own_only else "the command"
+            # A script may go on after one of its steps has crashed.
+            step = ending.exit.pid if ending.exit and ending.has_failed else None
+            key = (job.id, job.started, step) if job and not self._own_only else "the command"
             if key in self._ends_told or not self._is_news(ending):
                 continue
             if not (is_last or now - ending.time >= _EXIT_KNOWN_S):
@@ -171,9 +173,12 @@ def _ended(look: troubles.Look, ending: Ending, span: Span) -> Alert:
     gpus = [it for it in look.timeline.system.gpus if ending.job and it.key in ending.job.gpus]
     # Ctrl+c is the user's own doing, but SIGTERM may be a scheduler's time limit.
     exit_ = ending.exit
-    is_cut_off = ending.outcome == "stopped" and exit_ and signal_of(exit_) != "SIGINT"
-    kind = messages.JOB_FAILED if ending.has_failed or is_cut_off else messages.JOB_ENDED
-    alert = look.alert(kind, f"{ending.name} {ending.text}", details, gpus, job)
+    is_cut_off = ending.outcome == "stopped" and exit_ and exit_.ending_signal != "SIGINT"
+    is_doubtful = ending.outcome == "ended" and ending.may_have_failed
+    is_bad = ending.has_failed or is_cut_off or is_doubtful
+    kind = messages.JOB_FAILED if is_bad else messages.JOB_ENDED
+    what = f"{ending.name} {ending.text}" + ", and may have crashed" * is_doubtful
+    alert = look.alert(kind, what, details, gpus, job)
     return alert._replace(time=ending.time, incident=exit_.pid if exit_ else job and job.id)
 
 

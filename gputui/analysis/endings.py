@@ -27,11 +27,11 @@ _LISTED_FOR_S = 10.0
 """The driver lists a process for a while after its end."""
 _LINGERS_S = 150.0
 """A job whose processes live on counts as running for a while after it has left its GPUs."""
-_ASKED_TO_STOP = "SIGINT", "SIGTERM", "SIGHUP"
-_STOPS = "KeyboardInterrupt", "SignalException"
-"""The second is how torchrun passes on such a signal."""
-SHELL_SIGNALS = {130: "SIGINT", 134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
-"""The status that a shell gives for a command of its own that a signal killed."""
+_TELLING = {
+    "ended": ("hang", "gpu-fault", "memory-full", "ram-full", "oom-killer"),
+    "stopped": ("hang", "gpu-fault"),
+}
+"""The signs that cast doubt on an end that is no known failure."""
 _REASONS = {"out-of-memory": "out of GPU memory", "out-of-ram": "out of RAM"}
 _RAN_OUT = {CGROUP: "its cgroup had reached its limit", KERNEL: "the machine had run out of RAM"}
 
@@ -66,6 +66,11 @@ class Ending(NamedTuple):
         return self.outcome not in ("finished", "stopped", "ended")
 
     @property
+    def may_have_failed(self) -> bool:
+        """It has, or what went before suggests so."""
+        return self.has_failed or self.has_sign(*_TELLING.get(self.outcome, ()))
+
+    @property
     def is_own(self) -> bool:
         """Of the command that the recording wraps or follows."""
         return bool(self.exit.own if self.exit else self.job and self.job.job.own)
@@ -94,22 +99,17 @@ class Ending(NamedTuple):
         return any(sign.kind in kinds and not sign.is_usual for sign in self.signs)
 
 
-def signal_of(exit_: Exit) -> str | None:
-    return exit_.signal_name or SHELL_SIGNALS.get(exit_.status or 0)
-
-
 def outcome_of(exit_: Exit | None) -> Outcome:
     if exit_ is None or not exit_.is_known:
         return "ended"
     if exit_.status == 0:
         return "finished"
     out_of = exit_.exception and exit_.exception.out_of
-    signal = signal_of(exit_)
     if out_of == GPU_MEMORY:
         return "out-of-memory"
-    if out_of == RAM or (exit_.oom_killer and signal == "SIGKILL"):
+    if out_of == RAM or (exit_.oom_killer and exit_.ending_signal == "SIGKILL"):
         return "out-of-ram"
-    if signal in _ASKED_TO_STOP or (exit_.exception and exit_.exception.type.endswith(_STOPS)):
+    if exit_.was_stopped:
         return "stopped"
     return "failed" if exit_.signal is None else "killed"
 

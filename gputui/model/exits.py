@@ -7,6 +7,11 @@ from dataclasses import dataclass, replace
 CGROUP, KERNEL, EITHER = "cgroup", "kernel", "either"
 """Whether a cgroup reached its limit, or the machine ran out. It may be too late to tell."""
 GPU_MEMORY, RAM = "gpu", "ram"
+SHELL_SIGNALS = {130: "SIGINT", 134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
+"""The status that a shell gives for a command of its own that a signal killed."""
+_ASKED_TO_STOP = "SIGINT", "SIGTERM", "SIGHUP"
+_STOPS = "KeyboardInterrupt", "SignalException"
+"""The second is how torchrun passes on such a signal."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,20 @@ class Exit:
     @property
     def is_known(self) -> bool:
         return self.status is not None or self.signal is not None
+
+    @property
+    def ending_signal(self) -> str | None:
+        """Its own or, by its status, that of a command which it ran."""
+        return self.signal_name or SHELL_SIGNALS.get(self.status or 0)
+
+    @property
+    def was_stopped(self) -> bool:
+        raised = self.exception.type if self.exception else ""
+        return self.ending_signal in _ASKED_TO_STOP or raised.endswith(_STOPS)
+
+    @property
+    def has_crashed(self) -> bool:
+        return bool(self.status or self.signal) and not self.was_stopped
 
     @property
     def how(self) -> str:

@@ -353,6 +353,10 @@ def _is_one_launch(parent: _Member, child: _Member) -> bool:
     return is_script or program == child.program or child.stat.is_fork or child.rank is not None
 
 
+def is_shell(process: Process) -> bool:
+    return bool(_SHELL.fullmatch(_file_name((process.command or "").partition(" ")[0])))
+
+
 def _file_name(path: str) -> str:
     return re.split(r"[/\\]", path)[-1]
 

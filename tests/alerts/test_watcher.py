@@ -192,6 +192,25 @@ def test_a_time_limit_is_a_failure_and_ctrl_c_is_not(code, kind):
     assert machine.look(is_last=True) == [kind]
 
 
+@pytest.mark.parametrize(("used", "kind"), [(9000, "job-ended"), (79_000, "job-failed")])
+def test_an_end_whose_status_was_not_seen_goes_by_what_went_before(used, kind):
+    machine = Machine()
+    machine.run(10)
+    machine.run(10, mem_used_mib=used)
+    assert machine.run(10, GONE) == [kind]
+    assert ("may have crashed" in machine.alerts[0].title) == (kind == "job-failed")
+
+
+def test_a_script_s_end_is_told_after_the_crash_of_a_step():
+    machine = Machine()
+    machine.run(10)
+    step = Exit(PID + 1, START, "train.py", status=1, job=machine.job.id)
+    machine.timeline.add(Event.of_exit(machine.now, step))
+    assert machine.run(60) == ["job-failed"]
+    machine.exit(0)
+    assert machine.run(10, GONE) == ["job-ended"]
+
+
 def test_a_leak_is_told_before_the_memory_is_full():
     machine = Machine()
     assert machine.run(100, mem_used_mib=60_000, growth=100) == []

@@ -17,11 +17,6 @@ from gputui.reports.run.period import Period
 from gputui.units import format_iso
 
 _MOST_EXAMINED = 20
-_TELLING = {
-    "ended": ("hang", "gpu-fault", "memory-full", "ram-full", "oom-killer"),
-    "stopped": ("hang", "gpu-fault"),
-}
-"""The signs for which an end that is no known failure leads a report."""
 
 
 class Run:
@@ -113,10 +108,10 @@ class Run:
             subjects = [with_signs(self.timeline, it) for it in told[-_MOST_EXAMINED:]]
             return [it for it in subjects if it.exit or it.signs or self.job]
         failed = [it for it in self.endings if it.has_failed]
-        unknown = [it for it in self.endings if it.outcome in _TELLING]
+        unknown = [it for it in self.endings if it.outcome in ("ended", "stopped")]
         latest = *failed[-_MOST_EXAMINED:], *unknown[-_MOST_EXAMINED:]
         examined = (with_signs(self.timeline, it) for it in latest)
-        return [it for it in examined if it.has_failed or it.has_sign(*_TELLING[it.outcome])]
+        return [it for it in examined if it.may_have_failed]
 
     @property
     def ran_out_of_memory(self) -> bool:
@@ -127,10 +122,7 @@ class Run:
     @property
     def was_cut_off(self) -> bool:
         """Whether its subject did not finish or, by what went before its end, may not have."""
-        return any(
-            it.outcome not in ("finished", "ended") or it.has_sign(*_TELLING["ended"])
-            for it in self._subject_endings
-        )
+        return any(it.may_have_failed or it.outcome == "stopped" for it in self._subject_endings)
 
     @property
     def _subject_endings(self) -> list[Ending]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gputui.analysis.endings import BEFORE_S, SHELL_SIGNALS, Ending, ran_elsewhere, signal_of
-from gputui.model.exits import Uncaught
+from gputui.analysis.endings import BEFORE_S, Ending, ran_elsewhere
+from gputui.model.exits import SHELL_SIGNALS, Uncaught
 from gputui.reports.run import Run
 from gputui.reports.run.faults import moment_text
 from gputui.text import some_of
@@ -93,7 +93,7 @@ def _exception(it: Uncaught, folder: str | None) -> Iterator[str]:
 def _remarks(run: Run, ending: Ending) -> Iterator[str]:
     """What may be concluded, and what may not."""
     exit_, outcome = ending.exit, ending.outcome
-    signal = exit_ and signal_of(exit_)
+    signal = exit_ and exit_.ending_signal
     if exit_ and exit_.status in SHELL_SIGNALS:
         yield f"A shell gives that status for {signal}."
     if outcome == "ended":
