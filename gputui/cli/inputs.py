@@ -66,6 +66,8 @@ def read_source(
     """
     if files and url:
         raise click.UsageError("give either FILE or --prometheus URL, not both")
+    if url and isinstance(start, JobId):
+        raise click.UsageError("with --prometheus, only `gputui usage` takes --job")
     if url:
         from gputui.cli.prometheus import read_prometheus
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gputui.cli import options
-from gputui.cli.inputs import chosen_job, read_summaries
+from gputui.cli.inputs import read_summaries
 from gputui.cli.output import say
 from gputui.cli.report import check_output, print_json, print_text, write_page
 from gputui.errors import GputuiError
@@ -70,13 +70,16 @@ def usage(
     from gputui.reports.usage.documents import usage_csv, usage_document
 
     _check_output(output, files, as_json=as_json)
+    job = str(start) if isinstance(start, options.JobId) else None
     if not prometheus:
         found = _of_files(files, hosts, start, end, label)
     elif files or label is not None:
         raise click.UsageError(f"give either {'FILE' if files else '--label'} or --prometheus URL")
+    elif options.job_filter().pids:
+        raise click.UsageError("--prometheus lists no processes, so it takes no --pid")
     else:
-        found = _of_prometheus(prometheus, hosts, start, end)
-    _keep_chosen_jobs(found)
+        found = _of_prometheus(prometheus, hosts, start if job is None else None, end)
+    _keep_chosen_jobs(found, job)
     if as_json:
         print_json(usage_document(found, by))
     elif output and output.suffix.lower() == ".csv":
@@ -138,10 +141,10 @@ def _of_prometheus(url: str, hosts: Sequence[str], start: str | None, end: str |
     return Usage(client.url, book, notes=[f"Prometheus says: {it}" for it in client.warnings])
 
 
-def _keep_chosen_jobs(found: "Usage") -> None:
-    if job := chosen_job():
-        found.book = found.book.only(lambda it: it.job.id == job.id)
-        found.subject = f"Job {job.id}"
+def _keep_chosen_jobs(found: "Usage", job: str | None) -> None:
+    if job is not None:
+        found.book = found.book.only(lambda it: it.job.id == job)
+        found.subject = f"Job {job}"
     if only := options.job_filter():
         users, pids = only
         found.book = found.book.only(

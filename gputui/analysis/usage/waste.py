@@ -72,7 +72,8 @@ def _idleness(job: PastJob, *, is_timed: bool) -> Iterator[Waste]:
         if is_timed and job.job.id:
             evidence, advice = _about_idleness(job, idle, busy)
         else:
-            evidence = f"no work in {_hours(idle) / _hours(runs):.0%} of its time"
+            share = f"{_hours(idle) / _hours(runs):.0%}" if len(busy) else "any"
+            evidence = f"no work in {share} of its time"
             advice = _to_release(job)
         if (peak := np.fmax.reduce(idle["peak_mib"])) > 0:
             evidence += f", holding {format_mib(peak)}"
