@@ -235,8 +235,6 @@ def time_range(command: Command) -> Command:
         named = [name for name, it in (typed | {"--to": given["end"]}).items() if it is not None]
         if (last is not None or job is not None) and len(named) > 1:
             raise click.UsageError(f"give either {named[0]} or {named[1]}, not both")
-        if job is not None and given.get("prometheus"):
-            raise click.UsageError("--prometheus lists no jobs, so it takes no --job")
         return command(**given | {"start": last or (given["start"] if job is None else JobId(job))})
 
     for option in (
