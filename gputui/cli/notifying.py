@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _CHOSEN = "gputui.alerts"
 _TEST = "notify_test"
-_INSTALL = "install it with: pip install 'gputui[notify]'"
+_INSTALL = "install gputui with its `notify` extra, or run `pip install apprise`"
 
 
 def notifying(command: Command) -> Command:

@@ -34,7 +34,8 @@ def encode_xlsx(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
         import xlsxwriter
     except ImportError:
         raise GputuiError(
-            "a workbook needs XlsxWriter; install it with: pip install 'gputui[xlsx]'"
+            "a workbook needs XlsxWriter; install gputui with its `xlsx` extra, or run "
+            "`pip install xlsxwriter`"
         ) from None
     hosts = recording.hosts
     summaries = {name: list(_summary(it, spans)) for name, it in hosts.items()}

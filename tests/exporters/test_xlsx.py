@@ -69,5 +69,5 @@ def test_refusals_leave_no_file(gputui, write, monkeypatch, tmp_path):
     monkeypatch.setattr(xlsx, "MAX_CELLS", 10)
     assert "limit of 10 cells" in gputui("export", write(LOG), "-o", "run.xlsx").err
     monkeypatch.setitem(sys.modules, "xlsxwriter", None)
-    assert "gputui[xlsx]" in gputui("export", write(LOG), "-o", "run.xlsx").err
+    assert "`xlsx` extra" in gputui("export", write(LOG), "-o", "run.xlsx").err
     assert not list(tmp_path.glob("*.xlsx"))
