@@ -1,4 +1,7 @@
-"""The verdicts, and how mean readings lead to one. docs/diagnosis.md gives the outline."""
+"""The verdicts, and how mean readings lead to one. docs/diagnosis.md gives the outline.
+
+CPU load is not used: CUDA spins while it waits, so one core is busy whatever the limit.
+"""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -26,7 +29,8 @@ FILLED_FROM = 50
 """Both are shares of the SMs, while a kernel runs."""
 SATURATED_FROM = 50
 WORKING_FROM = 15
-"""Both are shares of a pipe's or of DRAM's peak, while a kernel runs."""
+"""Both are shares of a pipe's or of DRAM's peak, while a kernel runs. A kernel that saturates a
+unit shows 75% or more, so a mean of 50% says that such kernels take most of the time."""
 DRAM_LEAD = 30
 """Arithmetic needs data too, so DRAM is the limit only this many points ahead of it."""
 STOPS_FROM = 0.25
