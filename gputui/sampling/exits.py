@@ -1,11 +1,13 @@
 """Notices when each job ends, and how."""
 
 import asyncio
+import math
 import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile, filterfalse
 
 from gputui.model.annotations import Event
 from gputui.model.exits import Exit
@@ -13,6 +15,7 @@ from gputui.model.jobs import Activity, Job
 from gputui.model.processes import Process
 from gputui.native.exits import exit_code, open_pidfd
 from gputui.sources.files import procfs
+from gputui.sources.jobs import is_shell
 from gputui.sources.oom import POLL_EVERY_S, OomWatch, oom_kills
 from gputui.sources.process_table import ProcessTable
 
@@ -30,6 +33,9 @@ class _Watched:
     """As `Stat` has it."""
     pidfd: int | None
     oom: OomWatch
+    since: float
+    is_step: bool
+    """A shell script runs it, and may go on whatever becomes of it."""
     end: tuple[float, Exit] | None = None
 
 
@@ -39,11 +45,16 @@ class _Followed:
     watched: dict[int, _Watched] = field(default_factory=dict)
     members: set[int] = field(default_factory=set)
     told: bool = False
-    """A wrapper has said how it ended, and knows more."""
+    """A wrapper, or the crash of its last step, has said how it ended, and says more."""
+    crashed_at: float = -math.inf
+    """When the last crash was that has been told."""
 
 
 class ExitWatcher:
-    """Watches the topmost living process above each one on a GPU. The last of them ends the job."""
+    """Watches the topmost living process above each one on a GPU. The last of them ends the job.
+
+    Where that is a shell script, the steps that it runs are watched too.
+    """
 
     def __init__(self, now: Callable[[], float]) -> None:
         self._now, self._table = now, ProcessTable()
@@ -66,6 +77,8 @@ class ExitWatcher:
             self._alive = {it.process.pid: it for it in activities if it.state not in (None, "Z")}
         for watched in (it for job in self._jobs.values() for it in job.watched.values()):
             self._check(watched)
+        for followed in self._jobs.values():
+            yield from self._crashed_steps(followed)
         over = [it for it in self._jobs.values() if self._is_over(it)]
         working = on_gpu & self._alive.keys()
         # What a launcher has left running is watched in its place.
@@ -87,13 +100,30 @@ class ExitWatcher:
         (followed,) = found
         # In a batch script, the wrapped command is only a step of the job.
         followed.told = all(it.end or pid == exit_.pid for pid, it in followed.watched.items())
+        followed.crashed_at = self._now() if exit_.has_crashed else followed.crashed_at
         return replace(exit_, job=followed.job.id, name=followed.job.name or exit_.name)
+
+    def _crashed_steps(self, followed: _Followed) -> Iterator[Event]:
+        """Those that have ended are forgotten. Of steps that ran together, the first is told."""
+        watched, job = followed.watched, followed.job
+        steps = [it for it in watched.values() if it.is_step]
+        ends = [(*it.end, it.since) for it in steps if it.end and self._is_settled(it)]
+        for at, exit_, since in sorted(ends, key=lambda it: it[0]):
+            del watched[exit_.pid]
+            if exit_.has_crashed:
+                followed.told |= all(it.end for it in steps)
+                if since > followed.crashed_at or at - followed.crashed_at > _ONE_END_S:
+                    followed.crashed_at = at
+                    yield Event.of_exit(at, replace(exit_, job=job.id, name=job.name))
 
     def _living(self) -> list[_Watched]:
         return [it for job in self._jobs.values() for it in job.watched.values() if not it.end]
 
     def _is_over(self, followed: _Followed) -> bool:
-        return all(self._has_waited(it) and it.pidfd is None for it in followed.watched.values())
+        return all(map(self._is_settled, followed.watched.values()))
+
+    def _is_settled(self, watched: _Watched) -> bool:
+        return self._has_waited(watched) and watched.pidfd is None
 
     def _has_waited(self, watched: _Watched) -> bool:
         return watched.end is not None and self._now() - watched.end[0] >= _WAIT_FOR_WRAPPER_S
@@ -111,15 +141,19 @@ class ExitWatcher:
             followed.members.update(it.pid for it in line)
             if any(self._watch(followed, it) for it in reversed(line)):
                 self._jobs[job.id] = followed
+                below_shell = dropwhile(lambda it: not is_shell(it), reversed(line))
+                if step := next(filterfalse(is_shell, below_shell), None):
+                    self._watch(followed, step, is_step=True)
 
-    def _watch(self, followed: _Followed, process: Process) -> bool:
+    def _watch(self, followed: _Followed, process: Process, *, is_step: bool = False) -> bool:
         """False if it has ended."""
         if known := followed.watched.get(process.pid):
+            known.is_step &= is_step or known.end is not None  # Its script may have left it.
             return not known.end
         if len(self._living()) >= _MOST_WATCHED or (start := self._start_of(process.pid)) is None:
             return False
         pidfd = open_pidfd(process.pid, procfs())
-        watched = _Watched(process, start, pidfd, OomWatch(process.pid))
+        watched = _Watched(process, start, pidfd, OomWatch(process.pid), self._now(), is_step)
         recent = self._now() - _ONE_END_S
         kept = {
             pid: it
