@@ -1,4 +1,4 @@
-"""What a file may hold. docs/importing.md and docs/profilers.md list the same figures."""
+"""What a file may hold. docs/importing.md lists the same figures."""
 
 from gputui.errors import GputuiError
 

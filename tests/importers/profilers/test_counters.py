@@ -55,7 +55,7 @@ def test_the_h100s_kernels_are_judged_as_ncu_judges_them(read):
     saxpy = counter_json(counters)[1]
     assert (saxpy["name"], saxpy["limit"], saxpy["limit_cause"]) == (SAXPY, "memory", "DRAM")
     assert saxpy["counters"]["launch__shared_mem_config_size"] == {"mean": 32768, "unit": "byte"}
-    docs = (REPOSITORY / "docs/profilers.md").read_text()
+    docs = (REPOSITORY / "docs/json.md").read_text()
     assert [field for field in saxpy if f"`{field}`" not in docs] == []
 
 

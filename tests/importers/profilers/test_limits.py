@@ -69,8 +69,7 @@ def test_files_that_do_not_belong_together(write, other, cause):
 
 
 def test_the_docs_list_each_limit():
-    pages = ((REPOSITORY / f"docs/{page}.md").read_text() for page in ("importing", "profilers"))
-    section = "".join(page.partition("## Limits")[2].partition("## ")[0] for page in pages)
+    section = (REPOSITORY / "docs/importing.md").read_text().partition("## Limits")[2]
     written = {int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", section)}
     for name, limit in vars(limits).items():
         if isinstance(limit, int):
