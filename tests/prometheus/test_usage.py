@@ -1,6 +1,7 @@
 """`gputui usage --prometheus`, against the real server."""
 
 import json
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -91,6 +92,13 @@ def test_by_pod_and_slurm_job(usage):
 def test_one_host_by_gpu(usage):
     found = json.loads(usage("--json", "--by", "gpu", "--host", "hpc").out)
     assert figures(found, "gpu_hours", "unmeasured_gpu_hours") == {"0": [4, 1], "1": [4, 1]}
+
+
+def test_one_job_but_no_process(gputui, server, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: START + HOURS * 3600)
+    done = gputui("usage", "--prometheus", server.url, "--job", "4711", "--by", "job", "--json")
+    assert [it["key"] for it in json.loads(done.out)["rows"]] == ["4711"]
+    assert "takes no --pid" in gputui("usage", "--prometheus", server.url, "--pid", "7").err
 
 
 def test_a_range_without_gpus(gputui, server):

@@ -24,10 +24,10 @@ class Scene:
         self.stack, self.activities, self.skipped = stack, (), 0
         self.watcher = ExitWatcher(lambda: time.time() + self.skipped)
 
-    def start(self, status, parent=None):
+    def start(self, status, parent=None, shown=None):
         command = ["sh", "-c", f"read _; exit {status}"]
         child = self.stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
-        process = Process(child.pid, parent=parent.pid if parent else os.getpid())
+        process = Process(child.pid, command=shown, parent=parent.pid if parent else os.getpid())
         self.activities += (Activity(process, JOB, state="S"),)
         return child
 
@@ -67,6 +67,23 @@ def test_a_job_outlives_a_launcher_that_leaves_it_running():
         assert await scene.tick(ranks, launcher) == []
         assert await scene.tick(ranks, first) == []
         assert await scene.tick(ranks, second) == [("7", 3)]
+
+    play(story)
+
+
+@pytest.mark.parametrize(
+    ("statuses", "told"),
+    [([3], [[3], []]), ([3, 0], [[3], [], [0]]), ([0, 4], [[], [4], []]), ([143], [[], [0]])],
+)
+def test_a_script_that_goes_on_does_not_hide_the_crash_of_a_step(statuses, told):
+    async def story(scene):
+        script, found = scene.start(0, shown="/bin/bash sweep.sh"), []
+        for status in statuses:
+            step = scene.start(status, script)
+            assert await scene.tick([step]) == []
+            found.append(await scene.tick([], step))
+        found.append(await scene.tick([], script))
+        assert found == [[("7", status) for status in it] for it in told]
 
     play(story)
 
