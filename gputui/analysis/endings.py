@@ -77,7 +77,9 @@ class Ending(NamedTuple):
 
     @property
     def name(self) -> str:
-        if name := (self.job and self.job.job.name) or (self.exit and self.exit.name):
+        """A script that outlives the crash of its program ends under its own."""
+        own = self.exit and self.exit.name
+        if name := (self.exit and self.exit.job and own) or (self.job and self.job.job.name) or own:
             return name
         return f"Job {self.job.job.id}" if self.job and not self.is_own else "The command"
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest
 
 from gputui.analysis.causes import Explanation, explain_all
-from gputui.analysis.diagnosis import Verdict, verdict_shares
+from gputui.analysis.diagnosis import verdict_shares
 from gputui.analysis.phases import Phase
 from gputui.reports.run import Run, longest_names, tables
 from gputui.reports.run.causes import job_title, leading_causes
@@ -158,10 +158,8 @@ def _verdicts(run: Run, period: Period, causes: Causes) -> Iterator[Html]:
 
 
 def takes_advice(run: Run, one: GpuPeriod, causes: Causes) -> bool:
-    """A verdict's advice gives way to a cause, and is no cure for a fault or a crash."""
-    if run.desktops and one.diagnosis and one.diagnosis.verdict is Verdict.BUSY:
-        return False  # It would send a desktop's user to a kernel profiler.
-    return not (one.faults or run.ran_out_of_memory or any(one.gpu in it.gpus for _, it in causes))
+    """A verdict's advice gives way to a cause."""
+    return tables.suits_advice(run, one) and not any(one.gpu in it.gpus for _, it in causes)
 
 
 def shares_bar(period: Period, one: GpuPeriod) -> Html:

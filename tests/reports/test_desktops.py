@@ -55,7 +55,7 @@ def test_what_is_not_known_makes_it_an_upper_bound(gputui, tmp_path):
     said = (
         "At most 20 such users fit on one Z9; load runs out first. Not known: framebuffer, encoder."
     )
-    assert said in " ".join(text.split())
+    assert " ".join(text.split()).startswith(said)
 
 
 def test_a_training_run_is_sized_as_a_desktop_only_on_request(fit):

@@ -109,6 +109,8 @@ def test_an_exit_is_not_given_to_another_job_with_its_pid(report):
 def test_a_step_does_not_end_a_job_that_goes_on(report):
     step = replace(COMMAND, own=False, status=1)
     assert outcomes(report, run_of((20, step), own=False, slurm=True)) == [("ended", 60)]
+    outlived = run_of((20, replace(step, name="step.py", job="70")), own=False, slurm=True)
+    assert "step.py failed with status 1" in report(outlived).out
 
 
 def test_a_command_that_never_reached_a_gpu_is_a_job_too(report):

@@ -1,11 +1,11 @@
 """The report's tables, worded once for the terminal and for the page."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gputui.analysis.diagnosis import Diagnosis, verdict_shares
+from gputui.analysis.diagnosis import Diagnosis, Verdict, verdict_shares
 from gputui.analysis.phases import Phase
 from gputui.analysis.sizing import HEADROOM
 from gputui.model.annotations import Event
@@ -42,6 +42,7 @@ from gputui.units import (
 
 _LABEL_FIGURES = TIME, UTILISATION, SM_ACTIVITY, PEAK_MEMORY, ENERGY
 _MARKED = {"gpu_util_pct": "Util", "mem_used_mib": "Memory", "power_w": "Power"}
+_OF_A_DESKTOP = Verdict.BUSY, Verdict.IDLE, Verdict.HOST_BOUND
 _LOAD_SPREAD = 10
 """Points of load by which GPUs with one verdict may differ before both ends are quoted."""
 _RESOURCES = {
@@ -150,6 +151,12 @@ def _together(group: Sequence[GpuPeriod]) -> Diagnosis | None:
     quoted = ends if loads[ends[0]] - loads[ends[1]] >= _LOAD_SPREAD else group[:1]
     evidence = "; ".join(f"on {name_gpus([one])}, {found[one].evidence}" for one in quoted)
     return replace(found[quoted[0]], evidence=evidence)
+
+
+def suits_advice(run: Run, one: GpuPeriod) -> bool:
+    """A verdict's advice is no cure for a fault or a crash, and a desktop is meant to wait."""
+    is_desktop = run.desktops and one.diagnosis and one.diagnosis.verdict in _OF_A_DESKTOP
+    return not (one.faults or run.ran_out_of_memory or is_desktop)
 
 
 def time_by_verdict(phases: Sequence[Phase]) -> str:
@@ -291,13 +298,21 @@ def listed_events(run: Run, most: int) -> tuple[list[ListedEvent], int]:
     found = []
     for part in run.parts:
         gpus: dict[str | None, GpuPeriod] = {one.gpu.key: one for one in part.whole.gpus}
-        for event in (it for it in part.events if not it.exit):  # The table of jobs has those.
+        for event in _beside_endings(part):
             one = gpus.get(event.gpu)
             found.append(ListedEvent(event, one.tag if one else part.whole.host, one))
     found.sort(key=lambda it: (not it.event.is_serious, it.event.time))
     marks = (Event(span.start, "mark", name) for name, span in run.labels if not span.duration)
     found += map(ListedEvent, marks)
     return sorted(found[:most], key=lambda it: (it.event.time, it.where)), len(found) - most
+
+
+def _beside_endings(run: Run) -> Iterator[Event]:
+    """The table of jobs has their ends, but not the crash of a step that a job outlived."""
+    ids, told = {it.job.id for it in run.jobs}, {it.exit for it in run.endings}
+    for event in run.events:
+        if not (it := event.exit) or (it.has_crashed and it.job in ids and it not in told):
+            yield event
 
 
 def event_table(run: Run, most: int) -> Table:

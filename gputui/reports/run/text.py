@@ -76,6 +76,10 @@ def _write_hosts(out: TextWriter, run: Run) -> None:
 
 
 def _write_sampled(out: TextWriter, run: Run) -> None:
+    if summary := desktop_summary(run):
+        out.paragraph("", lead=summary)
+        out.table(desktop_table(run))
+        out.gap()
     _verdicts(out, run)
     out.table(tables.gpu_table(run.whole))
     out.table(job_table(run, _MOST_JOBS))
@@ -93,10 +97,6 @@ def _write_sampled(out: TextWriter, run: Run) -> None:
         out.gap()
         out.paragraph(recommendation)
     out.table(tables.sizing_table(run))
-    if summary := desktop_summary(run):
-        out.gap()
-        out.paragraph(summary)
-        out.table(desktop_table(run))
 
 
 def _write_logged(out: TextWriter, run: Run) -> None:
@@ -110,8 +110,8 @@ def _verdicts(out: TextWriter, run: Run) -> None:
             out.paragraph("its load was not measured in this range", lead=f"{gpus}:")
             continue
         out.verdict(gpus, diagnosis)
-        is_explained = run.ran_out_of_memory or leading_cause(example.period, example.gpu)
-        if not (example.faults or is_explained or hosts.outliers(run)):
+        is_explained = leading_cause(example.period, example.gpu) or hosts.outliers(run)
+        if tables.suits_advice(run, example) and not is_explained:
             out.paragraph(diagnosis.advice, indent=2)
         if ", " in (shares := tables.time_by_verdict(example.phases)):
             lead = f"Time of {name_gpus([example])}:" if size > 1 else "Time:"

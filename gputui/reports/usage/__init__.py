@@ -95,7 +95,8 @@ class Usage:
     def caveats(self) -> list[str]:
         """What the figures leave out."""
         total, notes = self.total, [*self.notes]
-        if total.unmeasured_h:
+        # Hosts are sampled a little apart.
+        if total.unmeasured_h and 3600 * total.unmeasured_h >= len(self.book.cards) / 2:
             longest = sorted(sorted(self.gaps, key=lambda it: -it.duration)[:_MOST_GAPS])
             times = [
                 f"{format_duration(it.duration)} from {self.clock(it.start)}" for it in longest
