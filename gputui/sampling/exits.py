@@ -98,6 +98,10 @@ class ExitWatcher:
         if len(found) != 1:
             return exit_ if exit_.own else None
         (followed,) = found
+        steps = (it.end[1] for it in followed.watched.values() if it.is_step and it.end)
+        if exit_.status == 0 and (followed.told or any(it.has_crashed for it in steps)):
+            # It is a script that has outlived a crash, and must not pass for the program.
+            return replace(exit_, job=followed.job.id) if exit_.own else None
         # In a batch script, the wrapped command is only a step of the job.
         followed.told = all(it.end or pid == exit_.pid for pid, it in followed.watched.items())
         followed.crashed_at = self._now() if exit_.has_crashed else followed.crashed_at
