@@ -163,7 +163,7 @@ def _candidates(timeline: Timeline, job: JobState) -> list[Event]:
             if exit_ := event.exit:
                 for key in {exit_.pid, exit_.job or exit_.pid, _OWN if exit_.own else exit_.pid}:
                     index[key].append(event)
-    pids = job.job.pid, *(it.process.pid for it in job.members)
+    pids = job.job.pid, *job.pids
     keys = job.job.id, *pids, _OWN if job.job.own else None
     found = {id(it): it for key in keys for it in _indexes[timeline][1].get(key, ())}
     return sorted(found.values(), key=lambda it: it.time)

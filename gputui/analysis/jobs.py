@@ -76,6 +76,11 @@ class JobState:
     def pids(self) -> frozenset[int]:
         return frozenset(it.process.pid for it in self.members)
 
+    @property
+    def main_process(self) -> Process:
+        """The first that uses a GPU. Its root may have ended, or be a container's first process."""
+        return next((it for it in self.members if it.usages), self.members[0]).process
+
     @cached_property
     def only_draws(self) -> bool:
         return {usage.kind for member in self.members for usage in member.usages} == {GRAPHICS}

@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from typing import Any
 
-from gputui.control.client import LabelSender, enclosing_ids, running_ids
+from gputui.control.client import enclosing_ids, running_ids
+from gputui.control.sender import LabelSender
 from gputui.model.annotations import MAX_LABEL_LENGTH, new_label_id
 from gputui.native.processes import after_fork
 from gputui.tracing import variables

@@ -57,7 +57,7 @@ class Recording:
     def __init__(self, opened: recording.Recording) -> None:
         self._opened = opened
         self._timeline = timeline = opened.timeline
-        whole = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
+        whole = timeline.system.cards
         self._keys = {gpu.index: gpu.key for gpu in whole}
         indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
         self.host: str | None = timeline.system.host_name

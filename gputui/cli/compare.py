@@ -7,7 +7,7 @@ import click
 
 from gputui.cli import options
 from gputui.cli.inputs import chosen_job, read_files, read_source
-from gputui.cli.report import (
+from gputui.cli.results import (
     check_output,
     for_others,
     page_output,

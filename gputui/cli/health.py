@@ -215,7 +215,6 @@ def _has_told_all(timeline: "Timeline", deadline: float) -> bool:
     if len(timeline) < _FEWEST_SAMPLES:
         return False
     latest = timeline.readings(len(timeline) - 1)
-    cards = (gpu for gpu in timeline.system.gpus if gpu.instance is None)
     # A host that is read through nvidia-smi sends no counters.
     if time.monotonic() > deadline and len(timeline) > 3 * _FEWEST_SAMPLES:
         return True
@@ -223,6 +222,6 @@ def _has_told_all(timeline: "Timeline", deadline: float) -> bool:
         READ in timeline.health.at(gpu.key)
         and len(values := latest.get(gpu.key, {})) > 1
         and (SLOW_READING in values or SLOW_READING in gpu.missing)
-        for gpu in cards
+        for gpu in timeline.system.cards
         if state_in(latest, gpu.key) is State.OK
     )

@@ -8,7 +8,7 @@ import click
 from gputui.analysis.kernels.windows import select_exactly
 from gputui.cli import options
 from gputui.cli.inputs import read_source
-from gputui.cli.report import print_json, print_text
+from gputui.cli.results import print_json, print_text
 from gputui.errors import GputuiError
 from gputui.model.recording import Recording
 from gputui.reports.kernels import tables

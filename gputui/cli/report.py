@@ -1,81 +1,31 @@
-"""`gputui report`, and the ways to print or write a result that `compare` and `kernels` share."""
+"""`gputui report`"""
 
-import json
-import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from gputui.cli import options
 from gputui.cli.inputs import chosen_job, read_source
 from gputui.cli.output import say
-from gputui.errors import GputuiError
-
-if TYPE_CHECKING:
-    from gputui.model.recording import Recording
-    from gputui.model.timeline import Timeline
-    from gputui.reports.run.conditions import Condition
-    from gputui.reports.tables import TextWriter
-
-
-_NARROWEST, _WIDEST = 60, 100
-_CONDITION_HELD = 3
-"""The exit status, which tells a failed gate from a mistake (1 or 2)."""
-
-page_output = click.option(
-    "-o", "--output", type=options.PATH, metavar="OUT.html", help="Write a self-contained page."
+from gputui.cli.results import (
+    check_output,
+    for_others,
+    page_output,
+    print_json,
+    print_text,
+    write_page,
 )
 
-
-def check_output(output: Path | None, files: Sequence[Path], *, as_json: bool) -> None:
-    if output is None:
-        return
-    if as_json:
-        raise click.UsageError("give either --json or -o, not both; redirect JSON with >")
-    if str(output) != "-":
-        from gputui.exporters.saving import check_destination
-
-        check_destination(output, files)
-    if output.suffix.lower() not in ("", ".html", ".htm"):
-        raise GputuiError("-o writes HTML; end the name in .html, or redirect text or JSON with >")
-    if str(output) == "-" and sys.stdout.isatty():
-        raise GputuiError("a page is megabytes of HTML; name a file with -o")
+if TYPE_CHECKING:
+    from gputui.model.timeline import Timeline
+    from gputui.reports.run.conditions import Condition
 
 
-def for_others(recording: "Recording") -> "Recording":
-    """As a page shows it."""
-    from gputui.model.recording import Recording
-    from gputui.web.privacy import for_page
-
-    return Recording({name: for_page(it) for name, it in recording.hosts.items()}, recording.name)
-
-
-def write_page(output: Path, content: bytes, *, force: bool) -> None:
-    from gputui.exporters.saving import write_file
-
-    if str(output) == "-":
-        click.echo(content, nl=False)
-    else:
-        write_file(output, [content], overwrite=force, private=True)
-        say(f"gputui: wrote {output}")
-
-
-def print_json(document: Any) -> None:
-    click.echo(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
-
-
-def print_text(write: Callable[["TextWriter"], None], *, whole_names: bool = False) -> None:
-    """With `whole_names`, tables take all of a terminal's width, and are not cut in a pipe."""
-    from gputui.reports.tables import TextWriter
-
-    room = max(_NARROWEST, shutil.get_terminal_size((_WIDEST, 0)).columns)
-    for_tables = room if sys.stdout.isatty() else sys.maxsize
-    out = TextWriter(min(_WIDEST, room), for_tables if whole_names else None)
-    write(out)
-    click.echo("\n".join(out.lines).strip("\n"))
+_CONDITION_HELD = 3
+"""The exit status, which tells a failed gate from a mistake (1 or 2)."""
 
 
 def _condition(text: str) -> "Condition":

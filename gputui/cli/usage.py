@@ -11,7 +11,7 @@ import click
 from gputui.cli import options
 from gputui.cli.inputs import read_summaries
 from gputui.cli.output import say
-from gputui.cli.report import check_output, print_json, print_text, write_page
+from gputui.cli.results import check_output, print_json, print_text, write_page
 from gputui.errors import GputuiError
 
 if TYPE_CHECKING:

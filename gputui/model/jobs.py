@@ -37,6 +37,10 @@ class Job:
     own: bool = False
     """Part of the command that the recording wraps."""
 
+    @property
+    def is_slurms(self) -> bool:
+        return self.workload is not None and self.workload.kind == "slurm"
+
 
 class Activity(NamedTuple):
     """One process of a job, as last read."""

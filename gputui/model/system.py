@@ -149,6 +149,15 @@ class System:
         """The GPUs without their MIG instances."""
         return [gpu for gpu in self.gpus if gpu.instance is None]
 
+    @property
+    def tags(self) -> dict[str, str]:
+        """By key."""
+        return {gpu.key: gpu.tag for gpu in self.gpus}
+
+    @property
+    def drivers(self) -> str:
+        return ", ".join(dict.fromkeys(gpu.driver for gpu in self.gpus if gpu.driver))
+
     def updated_by(self, newer: "System") -> "System":
         """The newer description, keeping the GPUs that only this one knows."""
         if self.remote and newer == System(self.host_name, remote=True):

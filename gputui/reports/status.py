@@ -64,7 +64,7 @@ def marked(gpu: Gpu, values: Mapping[str, float], metric: str, limit: str = "") 
 
 def job_table(status: Status) -> Table:
     timeline, now = status.timeline, status.row.time
-    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    tags = timeline.system.tags
     rows = [
         [
             state.job.id,

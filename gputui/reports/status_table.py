@@ -43,12 +43,10 @@ _NVIDIA_ONLY = "SM", "Tensor", "DRAM"
 
 def status_table(status: Status, columns: int | None) -> list[str]:
     timeline, system, row = status.timeline, status.timeline.system, status.row
-    drivers = (gpu.driver for gpu in system.gpus if gpu.driver)
-    driver = ", ".join(dict.fromkeys(drivers))
     when = format_clock(row.time, date=True)
     if not system.dated:
         when = f"{format_elapsed(row.time - timeline.origin, 3)} from the start"
-    title = system.host_name, when, driver and f"driver {driver}"
+    title = system.host_name, when, system.drivers and f"driver {system.drivers}"
     lines = [plain("  ".join(filter(None, title))), ""]
     if system.gpus:
         lines += _headed(_gpu_table(status))

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -17,7 +16,9 @@ from gputui.model.jobs import MAX_JOB_PROCESSES, Activity, Job
 from gputui.model.processes import Process, Workload
 from gputui.sources.cgroups import cpu_quota, workload
 from gputui.sources.files import UNREADABLE, procfs, read_text
-from gputui.sources.process_table import ProcessTable, Stat
+from gputui.sources.launches import Launched, is_one_launch, rank_of
+from gputui.sources.launches import is_shell as is_shell
+from gputui.sources.process_table import ProcessTable
 from gputui.sources.processes import MAX_COMMAND_LENGTH, slurm_job
 from gputui.sources.secrets import masked_command, masked_text, masked_variable, program_name
 from gputui.text import storable
@@ -31,26 +32,6 @@ _LIST_EVERY_S = 10.0
 _SHARING_EVERY_S, _SHARING_CORE_SHARE = 20.0, 0.002
 _REMEMBERED_IDS = 4096
 _MOST_ANCESTORS = 64
-_SHELL = re.compile(r"-?(?:(?:ba|da|z|k|mk|c|tc|fi|a)?sh|nu|xonsh|pwsh|powershell|cmd)(?:\.exe)?")
-_PYTHON = re.compile(r"(?:pythonw?|pypy)[\d.]*t?(?:\.exe)?", re.IGNORECASE)
-_PYTHON_RUNS = re.compile(r"(?:-[bBEIOPqsSuv]+\0|-[WX]\0?[^\0]+\0|-m\0?)*(-c|[^-\0][^\0]*)")
-"""The script or module among Python's arguments. With `-i` or none, it gives a prompt."""
-_SERVES_A_USER = re.compile(
-    r"i(?:python|pykernel).*|jupyter.*|notebook|pydevconsole.*|spyder.*|supervisord|gputui", re.I
-)
-"""Python programs that are no part of what they start, however they are run."""
-_WRAPS = re.compile(
-    r"(?:timeout|time|nohup|env|flock|xargs|parallel|g?make|just|uvx?|poetry|pipenv|pdm|hatch|pixi"
-    r"|conda|(?:micro)?mamba|srun|apptainer|singularity|nsys|ncu|rocprof.*|strace|pytest"
-    r"|vllm|VLLM|sglang.*)(?:\.exe)?"
-)
-"""These are there only for what they start."""
-_STARTS_RANKS = re.compile(
-    r"torchrun|torch\.distributed\..*|accelerate.*|deepspeed.*|horovodrun|mpirun|mpiexec.*|orterun"
-    r"|orted|prte.*|hydra_pmi_proxy|raylet"
-)
-"""These may give each child a session of its own, which otherwise marks a new launch."""
-_RANK_VARIABLES = "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK"
 
 
 @dataclass(eq=False)
@@ -62,14 +43,8 @@ class _Family:
 
 
 @dataclass(eq=False)
-class _Member:
-    process: Process
-    stat: Stat
-    read_at: float
-    arguments: Sequence[str]
-    program: str
-    owner: int | str | None
-    rank: str | None = None
+class _Member(Launched):
+    read_at: float = field(kw_only=True)
     cpu_pct: int | None = None
     shared_mib: int | None = None
     measured_at: float = -math.inf
@@ -161,7 +136,7 @@ class JobTracker:
                     partial(_workload, pid)
                 )
             else:
-                is_inside = pid > 1 and _is_one_launch(parent, line[-1])
+                is_inside = pid > 1 and is_one_launch(parent, line[-1])
             if not is_inside:
                 break
             if pid in self._members:
@@ -270,7 +245,7 @@ class JobTracker:
         command, program = _command(tuple(it[: 4 * MAX_COMMAND_LENGTH] for it in arguments[:200]))
         owner = self._table.owner(pid)
         process = Process(pid, self._table.name_of(owner), command, started, parent=stat.parent)
-        return _Member(process, stat, now, arguments[:8], program, owner)
+        return _Member(process, stat, arguments[:8], program, owner, read_at=now)
 
     def _measure_sharing(self, now: float) -> None:
         """Forked workers take turns, within a share of one core."""
@@ -317,65 +292,11 @@ def _is_worker(member: _Member) -> bool:
 def _belongs(parent: _Member, child: _Member) -> bool:
     if child.program == "gputui" or child.process.pid == os.getpid():
         return False
-    return bool(parent.family.job.workload) or _is_one_launch(parent, child)
-
-
-def _is_one_launch(parent: _Member, child: _Member) -> bool:
-    """Only if that is known: a job that is too large takes a signal to an editor or a desktop."""
-    if parent.owner != child.owner:
-        return False
-    if child.program.startswith("ipykernel") and child.program != parent.program:
-        return False
-    executable = _file_name(parent.arguments[0])
-    if _SHELL.fullmatch(executable):
-        # Only a shell with job control, or `setsid`, puts a command in a process group of its own.
-        # `timeout` moves itself there.
-        is_moved = child.stat.group != parent.stat.group and child.program != "timeout"
-        return not (is_moved or _is_interactive(parent.arguments[1:]))
-    is_python = _PYTHON.fullmatch(executable)
-    runs = _PYTHON_RUNS.match("\0".join(parent.arguments[1:])) if is_python else None
-    program = _file_name(runs[1]) if runs else parent.program
-    if _STARTS_RANKS.fullmatch(program):
-        return True
-    if child.stat.session != parent.stat.session and child.rank is None:
-        return False
-    if _WRAPS.fullmatch(program.partition(":")[0]):
-        return True
-    if not is_python:
-        return program == child.program
-    is_copy = child.stat.is_fork and child.arguments == parent.arguments
-    if is_copy or "from multiprocessing." in (child.process.command or ""):
-        return True
-    if not runs or _SERVES_A_USER.fullmatch(program):
-        return False
-    # An installed program or a module may as well be an editor or a terminal.
-    is_script = program == "-c" or program.endswith(".py")
-    return is_script or program == child.program or child.stat.is_fork or child.rank is not None
-
-
-def is_shell(process: Process) -> bool:
-    return bool(_SHELL.fullmatch(_file_name((process.command or "").partition(" ")[0])))
-
-
-def _file_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1]
-
-
-def _is_interactive(arguments: Sequence[str]) -> bool:
-    """Of a shell: it was given neither a script nor a command."""
-    words = [it for it in arguments if it]
-    has_setup_file = words[:1] in (["--init-file"], ["--rcfile"])
-    return all(word.startswith("-") for word in words[2 * has_setup_file :])
+    return bool(parent.family.job.workload) or is_one_launch(parent, child)
 
 
 def _workload(pid: int) -> Workload | None:
     return workload(read_text(procfs() / f"{pid}/cgroup"), lambda: slurm_job(psutil.Process(pid)))
-
-
-def rank_of(pid: int) -> str | None:
-    variables = psutil.Process(pid).environ()
-    ranks = (variables.get(name, "") for name in _RANK_VARIABLES)
-    return next((rank for rank in ranks if re.fullmatch("[0-9]{1,6}", rank)), None)
 
 
 def _cores_allowed(processes: Sequence[Process]) -> float | None:

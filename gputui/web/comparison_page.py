@@ -7,7 +7,7 @@ from gputui.reports import compare
 from gputui.reports.compare import Comparison, Pair
 from gputui.reports.run import Run
 from gputui.reports.run.causes import leading_causes
-from gputui.reports.run.period import FIGURES
+from gputui.reports.run.figures import FIGURES
 from gputui.reports.run.tables import describe_run
 from gputui.web import leading, page
 from gputui.web.chart_data import HOST_CPU, MEMORY, POWER, Chart, Data, PageData

@@ -66,9 +66,7 @@ def panels(latest: Status, gpu_tag: str) -> tuple[Gpu | None, dict[str, str]]:
 
 def _facts(latest: Status) -> Html:
     timeline = latest.timeline
-    cards = [gpu for gpu in timeline.system.gpus if gpu.instance is None]
-    drivers = (gpu.driver for gpu in cards if gpu.driver)
-    driver = ", ".join(dict.fromkeys(drivers))
+    cards, driver = timeline.system.cards, timeline.system.drivers
     texts = (
         format_clock(latest.row.time, date=True) if timeline.system.dated else "",
         f"every {format_duration(timeline.interval)}",
@@ -80,7 +78,7 @@ def _facts(latest: Status) -> Html:
 
 def _only_model(latest: Status) -> str | None:
     """Where all cards are alike, their rows need not name them."""
-    models = {gpu.short_name for gpu in latest.timeline.system.gpus if gpu.instance is None}
+    models = {gpu.short_name for gpu in latest.timeline.system.cards}
     return models.pop() if len(models) == 1 else None
 
 
@@ -248,7 +246,7 @@ def _labels(timeline: Timeline) -> Html:
 
 
 def _events(timeline: Timeline) -> Html:
-    tags: dict[str | None, str] = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    tags = timeline.system.tags
     newest = [event for event in reversed(timeline.events) if event.kind not in SWITCHES]
     # A flood of harmless ones must not push out a serious one.
     worst = sorted(newest, key=lambda event: -event.severity)[:_MOST_EVENTS]
@@ -256,11 +254,13 @@ def _events(timeline: Timeline) -> Html:
     rows = [
         [
             format_clock(it.time),
-            tags.get(it.gpu, MISSING),
+            tags.get(it.gpu or "", MISSING),
             page.pill(str(it.severity), TONES[it.severity]),
             it.text,
         ]
         for it in events
     ]
-    choices = [{**page.zooming(it.time, it.time), "data_gpu": tags.get(it.gpu)} for it in events]
+    choices = [
+        {**page.zooming(it.time, it.time), "data_gpu": tags.get(it.gpu or "")} for it in events
+    ]
     return page.table(Table(["When", "GPU", "Severity", "What"], rows), rows=choices)

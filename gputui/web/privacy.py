@@ -1,13 +1,10 @@
 """Pages get passed around, so they name other people's programs, and tell no more of them."""
 
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import PureWindowsPath
 from typing import Any
-
-import psutil
 
 from gputui.model.annotations import Event
 from gputui.model.exits import Uncaught
@@ -15,6 +12,7 @@ from gputui.model.jobs import Job
 from gputui.model.processes import Process
 from gputui.model.stacks import Frame, StackRecord, StackSample, installed_path
 from gputui.model.timeline import Timeline
+from gputui.native.processes import own_user_name
 from gputui.sources.secrets import program_name
 
 
@@ -29,7 +27,7 @@ class _ShownByName(Process):
 
 def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
     """Other people's programs by name. Without `keeps_own`, everyone's."""
-    user = _this_user() if keeps_own else None
+    user = own_user_name() if keeps_own else None
 
     def shown(process: Process) -> Process:
         # The wrapped command may be that of whoever sent the file, so `own` does not count.
@@ -98,9 +96,3 @@ def without_arguments(document: Any) -> Any:
         key: program_name(value) if key == "command" and value else without_arguments(value)
         for key, value in document.items()
     }
-
-
-def _this_user() -> str | None:
-    with suppress(OSError, psutil.Error):
-        return psutil.Process().username()
-    return None

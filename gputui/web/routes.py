@@ -1,4 +1,4 @@
-"""The server's routes, all of which only read, the answer to `/history`, and serving them."""
+"""The server's routes, all of which only read, and serving them."""
 
 import errno
 import gzip
@@ -6,29 +6,25 @@ import json
 import logging
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from http import HTTPStatus
 from importlib.resources import files
-from math import inf, isfinite
-from typing import Any
+from math import inf
 
-import numpy as np
 from flask import Flask, Response, abort, request
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
-from gputui.analysis.ranges import last_seconds, parse_span, require_samples
-from gputui.analysis.series import Columns
+from gputui.analysis.ranges import last_seconds
 from gputui.errors import OUT_OF_MEMORY, GputuiError, cause
-from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.run import Run
 from gputui.reports.status import Status
-from gputui.units import parse_duration
 from gputui.web.access import Access
 from gputui.web.dashboard import SCRIPTS, STYLES, View, dashboard_page, dashboard_state
 from gputui.web.exposition import CONTENT_TYPE, exposition
+from gputui.web.history import asked_points, asked_span, history_document
 from gputui.web.page import chart_library, error_page
 from gputui.web.privacy import for_page, without_arguments
 from gputui.web.report_page import report_page
@@ -37,8 +33,6 @@ from gputui.web.served import Served
 _HTML, _JSON = "text/html; charset=utf-8", "application/json"
 _PACKED_FROM = 20_000
 _MOST_CONNECTIONS = 500
-_USUAL_POINTS, _MOST_POINTS = 600, 4000
-_PARAMETERS = "last", "from", "to", "points"
 _SEND_TOKEN = "send the token as a bearer token, or as the password of any user"
 _LOG_IN = (
     "to log in, reload this page and give any user name, with the server's token as the password. "
@@ -93,9 +87,9 @@ def create_app(served: Served, access: Access) -> Flask:
         asked, packed = request.args.to_dict(), _takes_gzip()
         body = served.answer_within(
             (request.path, tuple(asked.items()), packed),
-            lambda timeline: _asked_span(timeline, asked),
-            lambda timeline: _packed(_json(_history_document(timeline, asked)), packed),
-            _asked_points(asked.get("points", str(_USUAL_POINTS))),
+            lambda timeline: asked_span(timeline, asked),
+            lambda timeline: _packed(_json(history_document(timeline, asked)), packed),
+            asked_points(asked),
         )
         return _response(body, _JSON)
 
@@ -214,64 +208,3 @@ def start_serving(listener: socket.socket, served: Served, access: Access) -> No
         log_socket_errors=False,
     )
     threading.Thread(target=server.run, name="web", daemon=True).start()
-
-
-def _history_document(timeline: Timeline, asked: Mapping[str, str]) -> dict[str, Any]:
-    if unknown := [name for name in asked if name not in _PARAMETERS]:
-        raise GputuiError(f"{unknown[0][:40]!r} is no parameter; use {', '.join(_PARAMETERS)}")
-    span, points = (
-        _asked_span(timeline, asked),
-        _asked_points(asked.get("points", str(_USUAL_POINTS))),
-    )
-    require_samples(timeline, [span])
-    rows = timeline.rows(span)
-    columns = Columns(timeline, span, points) if rows.stop - rows.start > points else None
-    times = np.linspace(*span, points + 1)[1:] if columns else timeline.times[rows]
-
-    def readings(device: str, metric: str) -> list[float | None]:
-        values, known = timeline.values(device, metric), timeline.catalogue[metric]
-        if columns is None:
-            lane = values[rows].astype(np.float64)
-        elif known.unit and not known.is_counter:
-            lane = columns.reduce(values[None, columns.rows]).mean[0]
-        else:  # The mean of a bit mask, a link's width or a counter means nothing.
-            lane = columns.peaks(values[columns.rows])
-        is_sparse = (device, metric) in timeline.sparse
-        exact = (
-            lane if is_sparse else lane.round(max(known.decimals, timeline.decimals(metric)))
-        ).tolist()
-        return [value if isfinite(value) else None for value in exact]
-
-    def metrics(device: str) -> dict[str, list[float | None]]:
-        ids = timeline.catalogue
-        return {metric: readings(device, metric) for metric in ids if timeline.has(device, metric)}
-
-    return {
-        "times": times.round(3).tolist(),
-        "interval_s": round(span.duration / points, 3) if columns else timeline.interval,
-        "host": {"name": timeline.system.host_name, "metrics": metrics(HOST)},
-        "gpus": [
-            {
-                "index": gpu.index,
-                "instance": gpu.instance,
-                "name": gpu.name,
-                "uuid": gpu.uuid,
-                "metrics": metrics(gpu.key),
-            }
-            for gpu in timeline.system.gpus
-        ],
-    }
-
-
-def _asked_span(timeline: Timeline, asked: Mapping[str, str]) -> Span:
-    if "last" not in asked:
-        return parse_span(timeline, asked.get("from"), asked.get("to"), timeline.span, prefix="")
-    if "from" in asked or "to" in asked:
-        raise GputuiError("give either last or from and to, not both")
-    return last_seconds(timeline, parse_duration(asked["last"]))
-
-
-def _asked_points(text: str) -> int:
-    if not (text.isdecimal() and len(text) < 6 and 1 <= int(text) <= _MOST_POINTS):
-        raise GputuiError(f"points must be a number from 1 to {_MOST_POINTS}")
-    return int(text)

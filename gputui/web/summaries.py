@@ -9,17 +9,8 @@ from gputui.analysis.diagnosis import verdict_shares
 from gputui.analysis.phases import Phase
 from gputui.reports.run import Run, longest_names, tables
 from gputui.reports.run.causes import job_title, leading_causes
-from gputui.reports.run.period import (
-    ENERGY,
-    PARTIAL,
-    PEAK_MEMORY,
-    SM_ACTIVITY,
-    TIME,
-    UTILISATION,
-    GpuPeriod,
-    Period,
-    name_gpus,
-)
+from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
+from gputui.reports.run.period import GpuPeriod, Period, name_gpus
 from gputui.text import count
 from gputui.units import MISSING, format_duration, format_value
 from gputui.web import leading, page

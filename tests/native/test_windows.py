@@ -20,8 +20,9 @@ from gputui.cli.record.daemon import detach
 from gputui.cli.record.standalone import record_until_stopped
 from gputui.cli.register import register
 from gputui.control import client
-from gputui.control.client import LabelSender, running_ids, socket_path
+from gputui.control.client import running_ids, socket_path
 from gputui.control.protocol import Options, Plan
+from gputui.control.sender import LabelSender
 from gputui.control.server import ControlServer
 from gputui.errors import GputuiError
 from gputui.gpd import writer

@@ -9,7 +9,8 @@ from subprocess import PIPE
 
 import pytest
 
-from gputui.control.client import LabelSender, running_ids
+from gputui.control.client import running_ids
+from gputui.control.sender import LabelSender
 from gputui.model.labels import LabelMerger, Sender
 from tests.sampling.waiting import TIMEOUT_S, until
 from tests.support.shared import with_gpus

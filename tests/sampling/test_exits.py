@@ -88,6 +88,18 @@ def test_a_script_that_goes_on_does_not_hide_the_crash_of_a_step(statuses, told)
     play(story)
 
 
+def test_a_wrapped_script_that_outlives_a_crash_ends_under_its_own_name():
+    async def story(scene):
+        script = scene.start(0, shown="bash run.sh")
+        await scene.tick([step := scene.start(1, script)])
+        await scene.tick([], step)
+        assert scene.watcher.told(Exit(script.pid, name="run.sh", status=0)) is None
+        own = scene.watcher.told(Exit(script.pid, name="run.sh", status=0, own=True))
+        assert (own.job, own.name) == ("7", "run.sh")
+
+    play(story)
+
+
 def test_a_wrapper_s_word_counts_once_and_only_of_a_job_that_was_seen():
     async def story(scene):
         job = scene.start(1)

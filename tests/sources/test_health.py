@@ -9,7 +9,7 @@ import pynvml as nvml
 import pytest
 
 from gputui.model.system import Gpu
-from gputui.sources.drm import ras
+from gputui.sources.drm import amd
 from gputui.sources.kernel_log import logged_xids, with_keys
 from gputui.sources.nvidia.events import DriverEvents
 from gputui.sources.nvidia.health import HealthReader
@@ -108,12 +108,12 @@ def test_a_driver_that_announces_no_xids_says_so(answers, creates):
 
 
 def test_amds_blocks_are_summed(tmp_path):
-    assert ras.read_health(tmp_path) == {}
+    assert amd.read_health(tmp_path) == {}
     write(tmp_path / "ras/umc_err_count", "ue: 1\nce: 20\nde: 300")
     write(tmp_path / "ras/gfx_err_count", "ue: 2\nce: 0")
     write(tmp_path / "ras/gpu_vram_bad_pages", "0x00000001 : 0x00001000 : R\n0x02 : 0x1000 : P")
     write(tmp_path / "pcie_replay_count", 4)
-    assert ras.read_health(tmp_path) == {
+    assert amd.read_health(tmp_path) == {
         "ecc_corrected": 20,
         "ecc_uncorrected": 3,
         "retired_pages": 1,

@@ -82,7 +82,7 @@ class PastJob(Holder):
 
     @property
     def is_slurms(self) -> bool:
-        return self.kind == "slurm"
+        return self.job.is_slurms
 
 
 class Book(NamedTuple):

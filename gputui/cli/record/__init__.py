@@ -14,8 +14,9 @@ from gputui.cli import options
 from gputui.cli.notifying import chosen_alerter, notifying
 from gputui.cli.output import say
 from gputui.cli.record.daemon import detach
+from gputui.cli.record.kernels import record_kernels
 from gputui.cli.record.standalone import record_until_stopped
-from gputui.cli.record.wrapping import record_command, record_kernels
+from gputui.cli.record.wrapping import record_command
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
 from gputui.gpd.files import IfExists

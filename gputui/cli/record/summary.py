@@ -12,7 +12,8 @@ from gputui.model.annotations import Event
 from gputui.model.timeline import Span
 from gputui.reports.run import Run
 from gputui.reports.run.endings import summary_lines, told_ending, told_endings
-from gputui.reports.run.period import ENERGY, PEAK_MEMORY, UTILISATION, Period
+from gputui.reports.run.figures import ENERGY, PEAK_MEMORY, UTILISATION
+from gputui.reports.run.period import Period
 from gputui.reports.run.tables import fault_text
 from gputui.units import format_duration, format_mib
 

@@ -1,83 +1,30 @@
-"""Records for the life of a command, which must not notice, and traces its kernels."""
+"""Records for the life of a command, which must not notice."""
 
 import os
-import re
-import shutil
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from gputui.cli.output import say
+from gputui.cli.programs import cannot_run, find_program
 from gputui.cli.record.console import ConsoleSession
-from gputui.control.client import RECORDER_VARIABLE, make_runtime_folder
+from gputui.control.client import RECORDER_VARIABLE
 from gputui.control.protocol import Options, Plan
 from gputui.errors import cause
-from gputui.model.annotations import Event, checked_label_name
+from gputui.model.annotations import Event
 from gputui.native.jobs import Job, exit_like
 from gputui.sampling.client import Update
 from gputui.sampling.session import Session
 from gputui.startup import with_hook
-from gputui.text import count
 
 if TYPE_CHECKING:
     from gputui.alerts.alerter import Alerter
-    from gputui.tracing.injection import Injection
 
 
-_NOT_FOUND, _NOT_RUNNABLE = 127, 126
 _POLL_EVERY_S = 0.25
-
-
-def find_program(name: str) -> str:
-    """Where there is none, it says why and exits as a shell would."""
-    if not (program := shutil.which(name)):
-        exists = os.sep in name and Path(name).exists()
-        problem = "not an executable file" if exists else "command not found"
-        say(f"gputui: cannot run {name}: {problem}{_remedy(name)}")
-        sys.exit(_NOT_RUNNABLE if exists else _NOT_FOUND)
-    if reason := _script_problem(program):
-        say(f"gputui: cannot run {name}: {reason}")
-        sys.exit(_NOT_RUNNABLE)
-    return program
-
-
-def _script_problem(program: str) -> str | None:
-    """The system would blame the script itself, or `env` would fail once all had begun."""
-    try:
-        with Path(program).open("rb") as file:
-            line = os.fsdecode(file.readline(256)).removesuffix("\n")
-    except (OSError, UnicodeError):
-        return None
-    if sys.platform == "win32" or not line.startswith("#!"):
-        return None
-    # The options of these three end at a carriage return.
-    if line.endswith("\r") and not re.search(r"(perl|ruby|env) +-", line):
-        return "it has Windows line endings (CRLF); save it with LF, or run `dos2unix` on it"
-    words = line[2:].split()
-    if words and not os.access(words[0], os.F_OK):
-        return f"its first line names {words[0]}, which does not exist"
-    named = re.fullmatch(r"#!\s*\S*/env\s+(\w[\w.+-]*)\s*", line)
-    if named and not shutil.which(named[1]):
-        return f"its first line names {named[1]}, which is not on PATH"
-    return None
-
-
-def _remedy(name: str) -> str:
-    if name.lower().endswith(".gpd"):
-        return "; to record to that file, put -o before it"
-    if re.match(r"\w+=", name):
-        return "; set the variable before `gputui`, or put `env` before it"
-    if os.access(name, os.F_OK):
-        is_program = shutil.which(nearby := f".{os.sep}{name}")
-        return f"; write {nearby}" if is_program else "; if it is a script, name its interpreter"
-    if " " in name:
-        return "; leave out the quotes, or put `sh -c` before them"
-    return ""
 
 
 def record_command(
@@ -112,8 +59,7 @@ def record_command(
             job.start(program, command, _environment(session.sampler.options, session, more))
         except OSError as error:
             session.abandon()
-            say(f"gputui: cannot run {command[0]}: {cause(error)}")
-            sys.exit(_NOT_RUNNABLE)
+            cannot_run(command[0], cause(error))
         witness = EndWitness(job.pid, list(command))
         if settings.stacks is not None:
             session.sampler.take_stacks(job.pid)
@@ -217,48 +163,3 @@ def _shielded(tell: Callable[[], None]) -> None:
         tell()
     except Exception as error:  # Whatever it is, the exit status stays the command's.
         say(f"gputui: no summary: {error}")
-
-
-def record_kernels(
-    settings: Options,
-    plan: Plan,
-    command: Sequence[str],
-    *,
-    paused: bool,
-    label: str | None,
-    alerter: "Alerter | None",
-) -> NoReturn:
-    from gputui.tracing.injection import Injection
-
-    chosen = "" if label is None else checked_label_name(label)
-    program, home = find_program(command[0]), Path(make_runtime_folder())
-    injection = Injection(program, home, on=not (paused or label), label=chosen)
-
-    def afterwards(_: Session) -> None:
-        injection.close()
-        _say_what_was_traced(injection, paused=paused)
-
-    with closing(injection):
-        for warning in injection.warnings:
-            say(f"gputui: {warning}")
-        plan = replace(plan, trace=str(injection.folder))
-        record_command(settings, plan, command, injection.variables, afterwards, alerter=alerter)
-
-
-def _say_what_was_traced(injection: "Injection", *, paused: bool) -> None:
-    from gputui.tracing.rings import Count
-
-    switch = injection.switch
-    if processes := switch[Count.PROCESSES]:
-        kernels = count(switch[Count.KERNELS], "kernel")
-        copies = count(switch[Count.COPIES], "copy")
-        told = f"traced {kernels} and {copies} in {count(processes, 'process')}"
-    elif switch.label:
-        told = f"no kernel was traced under a label or NVTX range named {switch.label!r}"
-    else:
-        told = "no kernel was traced" + "; `gputui trace on` starts tracing" * paused
-    for tally, noun in (Count.DROPPED, "event"), (Count.LABELS_DROPPED, "NVTX range"):
-        told += f"; {count(switch[tally], noun)} dropped" if switch[tally] else ""
-    say(f"gputui: {told}")
-    if injection.hint and not processes:
-        say(f"gputui: {injection.hint}")

@@ -17,6 +17,7 @@ from gputui.errors import GputuiError
 from gputui.live.feed import Feed
 from gputui.live.recording import LiveRecording, sample_once
 from gputui.model.timeline import Span, Timeline
+from gputui.native.processes import own_user_name
 from gputui.text import aligned, shortened
 from gputui.units import format_duration
 
@@ -58,7 +59,7 @@ def explain_running(
 def _watch(live: LiveRecording, end: float, job: JobState | None) -> None:
     """Or until the job ends."""
     timeline = live.timeline
-    only = JobFilter(pids=frozenset(it.process.pid for it in job.members) if job else frozenset())
+    only = JobFilter(pids=job.pids if job else frozenset())
     while (now := timeline.span.end) < end and (job is None or jobs_at(timeline, now, only)):
         live.feed.wait(1.0)
         _take_in(live)
@@ -75,13 +76,11 @@ def _take_in(live: LiveRecording) -> None:
 
 def _own_job(timeline: Timeline) -> int:
     """A PID of it."""
-    jobs, user = _computing(timeline), None
-    with suppress(OSError, psutil.Error):
-        user = psutil.Process().username()
-    own = [it for it in jobs if user and JobFilter(users=frozenset([user])).admits(it)]
+    jobs = _computing(timeline)
+    own = list(filter(JobFilter(users=frozenset([own_user_name()])).admits, jobs))
     if len(own) != 1:
         _offer(timeline, own or jobs, f"you have {len(own) or 'no'} jobs on a GPU")
-    return _pid_in(own[0])
+    return own[0].main_process.pid
 
 
 def _job_of(live: LiveRecording, pid: int) -> JobState | None:
@@ -113,25 +112,20 @@ def _computing(timeline: Timeline) -> list[JobState]:
     return [it for it in jobs_at(timeline, timeline.span.end) or () if not it.only_draws]
 
 
-def _pid_in(job: JobState) -> int:
-    """Its root may have ended, or be a container's first process."""
-    return next((it for it in job.members if it.usages), job.members[0]).process.pid
-
-
 def _offer(timeline: Timeline, jobs: Sequence[JobState], problem: str) -> NoReturn:
     if not jobs:
         raise GputuiError(f"{problem}; to start one, write: gputui why -- python train.py")
-    tags = {gpu.key: gpu.tag for gpu in timeline.system.gpus}
+    tags = timeline.system.tags
     rows = [
         (
-            f"  {_pid_in(it)}",
+            f"  {it.main_process.pid}",
             it.job.user or "-",
             ",".join(tags.get(key, "?") for key in it.gpus),
             shortened(short_command(it.job.command), _LONGEST_COMMAND) or "-",
         )
         for it in jobs
     ]
-    say(f"gputui: {problem}; name one of these, as in: gputui why {_pid_in(jobs[0])}")
+    say(f"gputui: {problem}; name one of these, as in: gputui why {jobs[0].main_process.pid}")
     for line in aligned([("  PID", "User", "GPU", "Command"), *rows]):
         say(line)
     if any(member.process.warning for it in jobs for member in it.members):

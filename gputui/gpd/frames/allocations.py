@@ -3,7 +3,7 @@
 from typing import Any
 
 from gputui.gpd.frames import fields as get
-from gputui.gpd.frames.fields import to_microseconds, without_empty
+from gputui.gpd.frames.fields import optional_microseconds, to_microseconds, without_empty
 from gputui.gpd.framing import Kind, Malformed, compact_frame
 from gputui.model.allocations import MAX_ALLOCATIONS, Allocation, Allocations
 from gputui.model.jobs import Job
@@ -24,7 +24,7 @@ def decode_allocations(fields: dict[str, Any]) -> Allocations:
 def _fields(allocation: Allocation) -> dict[str, Any]:
     job, gpus, ended_as = allocation
     kept = "id", "user", "name", "cores_allowed", "ram_allowed_mib"
-    started = None if job.started is None else to_microseconds(job.started)
+    started = optional_microseconds(job.started)
     more = {"started": started, "gpus": [*gpus], "ended_as": ended_as}
     return without_empty({name: getattr(job, name) for name in kept} | more)
 

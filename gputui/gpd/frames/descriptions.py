@@ -8,7 +8,7 @@ from typing import Any
 
 from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.exits import decode_exit, exit_fields
-from gputui.gpd.frames.fields import to_microseconds, without_empty
+from gputui.gpd.frames.fields import optional_microseconds, to_microseconds, without_empty
 from gputui.gpd.framing import Kind, Malformed, OverLimit, compact_frame, frame, pack
 from gputui.model.annotations import CORRECTED, ECC, UNCORRECTABLE, XID, Event, Label, LabelRemoval
 from gputui.model.catalogue import BUILT_IN
@@ -171,7 +171,7 @@ def decode_layout(fields: dict[str, Any]) -> tuple[int, Layout]:
 def label_fields(change: Label | LabelRemoval) -> dict[str, Any]:
     if isinstance(change, LabelRemoval):
         return {"id": change.id, "removed": True}
-    end = None if change.end is None else to_microseconds(change.end)
+    end = optional_microseconds(change.end)
     start = to_microseconds(change.start)
     return without_empty({"id": change.id, "name": change.name, "start": start, "end": end})
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from gputui.gpd.frames import fields as get
-from gputui.gpd.frames.fields import to_microseconds, without_empty
+from gputui.gpd.frames.fields import optional_microseconds, without_empty
 from gputui.model.exits import Exit, Uncaught
 
 
 def exit_fields(exit_: Exit) -> dict[str, Any]:
-    started = None if exit_.started is None else to_microseconds(exit_.started)
+    started = optional_microseconds(exit_.started)
     exception = exit_.exception and without_empty(vars(exit_.exception))
     return without_empty({**vars(exit_), "started": started, "exception": exception})
 

@@ -70,5 +70,9 @@ def to_microseconds(seconds: float) -> int:
     return round(seconds * 1e6)
 
 
+def optional_microseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else to_microseconds(seconds)
+
+
 def without_empty(fields: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in fields.items() if v is not None and v is not False and v != {}}

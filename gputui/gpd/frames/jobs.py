@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gputui.gpd.frames import fields as get
-from gputui.gpd.frames.fields import to_microseconds, without_empty
+from gputui.gpd.frames.fields import optional_microseconds, without_empty
 from gputui.gpd.frames.processes import decode_process, decode_workload, process_fields
 from gputui.gpd.frames.samples import MAX_SPAN_S
 from gputui.gpd.framing import (
@@ -104,7 +104,7 @@ def _body(snapshots: Sequence[JobSnapshot], before: Sequence[Activity]) -> dict[
 
 
 def _job_fields(job: Job) -> dict[str, Any]:
-    started = None if job.started is None else to_microseconds(job.started)
+    started = optional_microseconds(job.started)
     workload = job.workload and str(job.workload)
     return without_empty({**vars(job), "started": started, "workload": workload})
 
@@ -121,7 +121,7 @@ def _job(fields: Any) -> Job:
         folder=get.optional(fields, "folder", str),
         cores_allowed=get.optional(fields, "cores_allowed", float),
         ram_allowed_mib=get.optional(fields, "ram_allowed_mib", int),
-        own=bool(get.optional(fields, "own", bool)),
+        own=get.flag(fields, "own"),
     )
 
 
@@ -139,7 +139,7 @@ def decode_job_page(
             on_damage()
             return ()
 
-    return JobPage(start / 1e6, load, follows, bool(get.optional(fields, "turnover", bool)))
+    return JobPage(start / 1e6, load, follows, get.flag(fields, "turnover"))
 
 
 def _snapshots(start: int, body: dict[str, Any], before: Sequence[Activity]) -> list[JobSnapshot]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from gputui.gpd.frames import fields as get
-from gputui.gpd.frames.fields import to_microseconds, without_empty
+from gputui.gpd.frames.fields import optional_microseconds, to_microseconds, without_empty
 from gputui.gpd.frames.samples import offset_ms
 from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, inflate, pack, unpack
 from gputui.model.processes import USAGE_KINDS, Page, Process, Snapshot, Usage, Workload
@@ -55,7 +55,7 @@ def decode_page(fields: dict[str, Any], on_damage: Callable[[], None]) -> Page:
 
 
 def process_fields(process: Process) -> dict[str, Any]:
-    started = None if process.started is None else to_microseconds(process.started)
+    started = optional_microseconds(process.started)
     stored = {**vars(process), "started": started, "group": process.group_name}
     return without_empty(
         {"doubt" if name == "warning" else name: it for name, it in stored.items()}
@@ -82,9 +82,9 @@ def _process(*values: Any) -> Process:
         pid=get.required(fields, "pid", int),
         user=get.optional(fields, "user", str),
         command=get.optional(fields, "command", str),
-        started=None if fields.get("started") is None else get.moment(fields, "started"),
+        started=get.optional_moment(fields, "started"),
         group=decode_workload(get.optional(fields, "group", str)),
-        own=bool(get.optional(fields, "own", bool)),
+        own=get.flag(fields, "own"),
         warning=get.optional(fields, "doubt", str),
         cores_allowed=get.optional(fields, "cores_allowed", float),
         ram_allowed_mib=get.optional(fields, "ram_allowed_mib", int),

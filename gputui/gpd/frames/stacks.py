@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gputui.gpd.frames import fields as get
-from gputui.gpd.frames.fields import to_microseconds, without_empty
+from gputui.gpd.frames.fields import optional_microseconds, without_empty
 from gputui.gpd.framing import (
     MAX_FRAME_BYTES,
     Kind,
@@ -62,7 +62,7 @@ class StackPacker:
         length = max(self._end, record.time) - min(self._start, record.time)
         page = self.flush() if length >= MAX_PAGE_S or self._size > _FULL_BYTES else b""
         self._start, self._end = min(self._start, record.time), max(self._end, record.time)
-        started = None if record.started is None else to_microseconds(record.started)
+        started = optional_microseconds(record.started)
         at, process = _to_ms(record.time), self._processes.place((record.pid, started))
         if isinstance(record, StackSample):
             threads = [number for thread in record.threads for number in self._thread(thread)]

@@ -9,7 +9,8 @@ from gputui.analysis.endings import ran_elsewhere
 from gputui.analysis.outliers import CLOCK, Outlier, Peer, find_outliers
 from gputui.model.system import Gpu
 from gputui.reports.run import Run
-from gputui.reports.run.period import ENERGY, PEAK_MEMORY, SM_ACTIVITY, UTILISATION, Period
+from gputui.reports.run.figures import ENERGY, PEAK_MEMORY, SM_ACTIVITY, UTILISATION
+from gputui.reports.run.period import Period
 from gputui.reports.tables import Cell, Table, left_out
 from gputui.units import MISSING, format_value
 
@@ -36,8 +37,7 @@ def _shares(part: Run) -> Iterator[tuple[Hashable, list[Gpu]]]:
     seconds: dict[str, dict[Hashable, float]] = {key: defaultdict(float) for key in sound}
     for state in part.jobs:
         job, (start, end) = state.job, part.whole.span
-        is_slurm = job.workload and job.workload.kind == "slurm"
-        work = job.id if is_slurm else "own" if job.own else (job.user, job.name)
+        work = job.id if job.is_slurms else "own" if job.own else (job.user, job.name)
         for key in sound.keys() & state.gpus:
             seconds[key][work] += (state.ended or end) - (state.first_seen or start)
     found: dict[Hashable, list[Gpu]] = defaultdict(list)

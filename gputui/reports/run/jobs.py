@@ -54,12 +54,10 @@ def job_table(run: Run, most: int) -> Table:
     teams: dict[object, list[_Entry]] = {}
     for place, entry in enumerate(_entries(run)):
         job = entry.state.job
-        is_slurm = job.workload and job.workload.kind == "slurm"
-        is_shared = len(run.parts) > 1 and (is_slurm or job.own)
+        is_shared = len(run.parts) > 1 and (job.is_slurms or job.own)
         if not entry.state.only_draws:
-            teams.setdefault((is_slurm and job.id, job.name) if is_shared else place, []).append(
-                entry
-            )
+            key = (job.is_slurms and job.id, job.name) if is_shared else place
+            teams.setdefault(key, []).append(entry)
 
     def weight(team: list[_Entry]) -> tuple[bool, bool, float]:
         is_subject = any(it.state.job.own or it.state.job.id == run.job for it in team)

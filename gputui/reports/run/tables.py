@@ -14,18 +14,8 @@ from gputui.model.system import ESTIMATE_MARK, HOST
 from gputui.model.timeline import Span
 from gputui.reports.run import Run, longest_names
 from gputui.reports.run.faults import Fault, implausible_warnings
-from gputui.reports.run.period import (
-    ENERGY,
-    LOADS,
-    PARTIAL,
-    PEAK_MEMORY,
-    SM_ACTIVITY,
-    TIME,
-    UTILISATION,
-    GpuPeriod,
-    Period,
-    name_gpus,
-)
+from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
+from gputui.reports.run.period import LOADS, GpuPeriod, Period, name_gpus
 from gputui.reports.tables import Cell, Table, left_out
 from gputui.text import count
 from gputui.units import (

@@ -19,7 +19,7 @@ from gputui.sources.drm.sensors import (
     labelled,
     number,
 )
-from gputui.sources.files import read_text
+from gputui.sources.files import read_number, read_text
 
 _GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
 """By GT/s."""
@@ -228,3 +228,22 @@ def _throttle(path: Path, limits: Mapping[str, float | None]) -> float | None:
         if limit and now is not None and now < limit - _NEAR_LIMIT_C:
             flags &= ~(1 << bit)
     return sum(ours for theirs, ours in _THROTTLERS if flags & theirs)
+
+
+def read_health(device: Path) -> dict[str, float]:
+    """Only cards with ECC memory have RAS counters."""
+    values: dict[str, float] = {}
+    blocks = "\n".join(map(read_text, (device / "ras").glob("*_err_count")))
+    for id_, name in ("ecc_corrected", "ce"), ("ecc_uncorrected", "ue"):
+        if counts := re.findall(rf"^{name}: (\d{{1,19}})$", blocks, re.MULTILINE):
+            values[id_] = sum(map(int, counts))
+    if (pages := device / "ras/gpu_vram_bad_pages").exists():
+        # A line is `page : size : flag`: reserved, pending, or failed to be reserved.
+        flags = re.findall(r": ([RPF])$", read_text(pages), re.MULTILINE)
+        values["retired_pages"] = flags.count("R")
+        values |= {"retirement_pending": "P" in flags, "retirement_failed": "F" in flags}
+    if (replays := read_number(device / "pcie_replay_count")) is not None:
+        values["pcie_replays"] = replays
+    if memory := constant(labelled(find_hwmon(device, "amdgpu"), "temp", "mem"), 1000):
+        values["temp_memory_c"] = memory
+    return values

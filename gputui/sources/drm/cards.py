@@ -10,7 +10,7 @@ from gputui.model.catalogue import BUILT_IN, PROCESSES, metrics_in
 from gputui.model.plausibility import DeviceCheck
 from gputui.model.samples import Readings
 from gputui.model.system import AMD, INTEL, Gpu, State, estimate_details
-from gputui.sources.drm import amd, intel, ras
+from gputui.sources.drm import amd, intel
 from gputui.sources.drm.clients import CardId, Clients
 from gputui.sources.drm.scanner import FdScanner
 from gputui.sources.drm.sensors import Reader, Sensors
@@ -129,7 +129,7 @@ class Card:
     def read_health(self, *, in_full: bool) -> Mapping[str, float]:
         if self._opened is None or self._sleep.forbids_reading():
             raise Unavailable(State.ASLEEP)
-        return ras.read_health(self._folder / "device") if self._card.driver == "amdgpu" else {}
+        return amd.read_health(self._folder / "device") if self._card.driver == "amdgpu" else {}
 
     def _open(self) -> "_Readers":
         card, wanted = self._card, self._request.wanted
