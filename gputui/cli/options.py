@@ -1,8 +1,6 @@
 """Arguments and options that several commands share."""
 
-import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, wraps
@@ -111,16 +109,11 @@ def host_names(metavar: str, text: str) -> Callable[[Command], Command]:
 
 
 def _users(text: str) -> list[str]:
-    from getpass import getuser
+    from gputui.native.processes import own_user_name
 
     if not all(names := _names([text])):
         raise GputuiError(f"{text[:40]!r} is not a list of user names; write it like me,root")
-    try:
-        return [getuser() if name == "me" else name for name in names]
-    except (KeyError, OSError):  # A container's user may have only a number.
-        if sys.platform == "win32":
-            raise
-        return [str(os.getuid()) if name == "me" else name for name in names]
+    return [own_user_name() if name == "me" else name for name in names]
 
 
 def _pids(text: str) -> list[int]:
