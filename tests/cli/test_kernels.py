@@ -270,7 +270,7 @@ def test_every_json_key_and_csv_column_is_explained(gputui):
         + gputui("kernels", path, "--json").out
     )
     columns = gputui("export", path, "--format", "kernels").out.partition("\n")[0].split(",")
-    explained = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", doc("kernels")))))
+    explained = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", doc("json")))))
     assert {*re.findall(r'"(\w+)":', printed), *columns} - explained - set(BUILT_IN) == set()
 
 
