@@ -10,7 +10,8 @@ from textual.widgets import DataTable, Static
 from gputui.analysis.statistics import known
 from gputui.model.annotations import Label
 from gputui.model.system import HOST
-from gputui.reports.run.period import ENERGY, PEAK_MEMORY, UTILISATION, Period
+from gputui.reports.run.figures import ENERGY, PEAK_MEMORY, UTILISATION
+from gputui.reports.run.period import Period
 from gputui.tui.dialogs.basic import Dialog, as_text
 from gputui.tui.state import ScreenState
 from gputui.tui.widgets.lanes import ALL_TIME

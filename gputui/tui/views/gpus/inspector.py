@@ -107,7 +107,8 @@ def _measure(frame: Frame, chosen: list[Series], span: Span) -> tuple[str, list[
         table.append([_name(series, gpu), *((text, "text") for text in numbers)])
     notes = [(" to ".join(frame.time_text(edge, frame.decimals) for edge in span), "muted")]
     if gpu:
-        from gputui.reports.run.period import ENERGY, Period
+        from gputui.reports.run.figures import ENERGY
+        from gputui.reports.run.period import Period
 
         notes.append((f"Energy {ENERGY.text(Period(timeline, [span], [gpu]))}", "text"))
         notes.append(verdict_run(diagnose(timeline, gpu, span)))
