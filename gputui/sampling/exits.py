@@ -15,7 +15,7 @@ from gputui.model.jobs import Activity, Job
 from gputui.model.processes import Process
 from gputui.native.exits import exit_code, open_pidfd
 from gputui.sources.files import procfs
-from gputui.sources.jobs import is_shell
+from gputui.sources.launches import is_shell
 from gputui.sources.oom import POLL_EVERY_S, OomWatch, oom_kills
 from gputui.sources.process_table import ProcessTable
 

@@ -19,7 +19,7 @@ from gputui.model.stacks import (
     Thread,
 )
 from gputui.sources.files import UNREADABLE
-from gputui.sources.jobs import rank_of
+from gputui.sources.launches import rank_of
 from gputui.sources.process_table import ProcessTable, Stat
 from gputui.sources.processes import cores_allowed
 from gputui.sources.stacks import pyspy
