@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.ssh"]
 
 # `pytest &` and nohup ignore these, and so would every program that a test sends them to.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):

@@ -110,6 +110,12 @@ def still_unhealthy(events: Sequence[Event]) -> list[Event]:
     return [it for it in latest.values() if it.kind == UNHEALTHY]
 
 
+def standing_outage(events: Sequence[Event]) -> Event | None:
+    """When the host went down, unless it has come back."""
+    last = next((it for it in reversed(events) if it.kind in (HOST_DOWN, HOST_UP)), None)
+    return last if last and last.kind == HOST_DOWN else None
+
+
 def not_recovered(events: Sequence[Event]) -> list[Event]:
     """Without the serious errors that their GPU has since recovered from."""
     ends = {it.gpu: it.time for it in events if it.kind == RECOVERED}

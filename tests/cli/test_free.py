@@ -14,7 +14,6 @@ from tests.sampling.waiting import until
 from tests.standin.busy_machine import launched
 from tests.support.shared import GPUTUI, with_gpus
 from tests.support.shell import finish, has_ended
-from tests.support.ssh import network  # noqa: F401
 
 SHOW = "sh", "-c", 'echo "$CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"'
 SHOW_AND_STAY = "sh", "-c", "echo $CUDA_VISIBLE_DEVICES; exec sleep 60"
@@ -224,7 +223,7 @@ def test_it_waits_until_a_job_ends_or_ctrl_c(shell):
     assert (status, out, "waiting" in err) == (0, "0\n", False)
 
 
-def test_it_finds_the_host_that_has_enough(shell, network, monkeypatch):  # noqa: F811
+def test_it_finds_the_host_that_has_enough(shell, network, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # It is about this machine.
     for name, free in ("one", 0b001), ("two", 0b110):
         server = network.add(name, gpus=3)

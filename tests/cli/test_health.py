@@ -17,10 +17,9 @@ from gputui.model.timeline import Span
 from tests.analysis.test_health import END, machine, xid
 from tests.support.drm import write
 from tests.support.shared import CAPTURES, GPUTUI, standin_variables, with_gpus
-from tests.support.ssh import network, write_script
+from tests.support.ssh import write_script
 from tests.support.timelines import START, exported, make_timeline, save
 
-__all__ = ["network"]
 PATIENT = "--timeout", "20s"
 LAST_GPU = "GPU-00000001-0000-4000-8000-000000000000"
 

@@ -14,10 +14,7 @@ from gputui.importers.loading import load
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Snapshot, Usage
 from tests.gpd.building import SYSTEM, decode, encode, steady_records, steady_sample
-from tests.support.fixtures import gputui
 from tests.support.timelines import START, make_timeline, save
-
-__all__ = ["gputui"]
 
 
 @pytest.fixture

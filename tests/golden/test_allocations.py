@@ -11,8 +11,7 @@ from gputui.model.allocations import Allocation, Allocations
 from gputui.model.jobs import Job
 from gputui.model.processes import Workload
 from gputui.model.timeline import Span
-from tests.gpd.building import SYSTEM, steady_sample
-from tests.hosts.test_streams import taken_in
+from tests.gpd.building import SYSTEM, steady_sample, taken_in
 from tests.support.timelines import START, exported
 
 GOLDEN = Path(__file__).with_name("v1-allocations.gpd")

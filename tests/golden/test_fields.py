@@ -15,7 +15,7 @@ from gputui.model.processes import Process, Workload
 from gputui.model.recording import Recording
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Timeline
-from tests.hosts.test_streams import taken_in
+from tests.gpd.building import taken_in
 
 GOLDEN = Path(__file__).with_name("v1-fields.gpd")
 START = 1767261600.0

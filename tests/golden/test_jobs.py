@@ -12,15 +12,15 @@ from gputui.analysis.jobs import jobs_at, jobs_within
 from gputui.exporters.anonymise import anonymised
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.frames.jobs import JobPacker, decode_job_page
-from gputui.gpd.framing import SIGNATURE, Kind, Scanner, deflate, inflate, pack, unpack
+from gputui.gpd.framing import SIGNATURE, Kind, Scanner, deflate, pack
 from gputui.hosts.intake import GpdStream
 from gputui.importers.loading import load
 from gputui.model.jobs import Activity, Job, JobLog, JobSnapshot
 from gputui.model.processes import Process, Snapshot, Usage, Workload
 from gputui.model.timeline import Span
 from gputui.web.privacy import for_page
-from tests.gpd.building import SYSTEM, steady_sample
-from tests.hosts.test_streams import taken_in
+from tests.gpd.building import SYSTEM, steady_sample, taken_in
+from tests.support.fuzzing import with_a_value_replaced
 from tests.support.jobs import busy_timeline
 from tests.support.timelines import START, exported
 
@@ -173,15 +173,8 @@ def test_a_page_with_any_value_replaced_is_read_or_called_damaged():
     (found,) = Scanner().feed(SIGNATURE + b"".join([*map(packer.add, SNAPSHOTS), packer.flush()]))
     dice, outcomes = random.Random(0), set()
     for _ in range(500):
-        body = holder = unpack(inflate(found.fields()["body"]))
-        while True:
-            key = dice.choice([*holder] if isinstance(holder, dict) else range(len(holder)))
-            if not (isinstance(holder[key], list | dict) and holder[key]) or dice.random() < 0.1:
-                break
-            holder = holder[key]
-        holder[key] = dice.choice([None, -1, 2**63, 1.5, float("nan"), "x", b"x", [], [[]], {}])
         damage, timeline = [], busy_timeline(1, 1, with_jobs=False)
-        fields = found.fields() | {"body": deflate(pack(body))}
+        fields = with_a_value_replaced(dice, found.fields())
         timeline.add(decode_job_page(fields, partial(damage.append, 1)))
         outcomes.add((len(jobs_at(timeline, START + 1)) > 1, bool(damage)))
     assert {(True, False), (False, True)} <= outcomes

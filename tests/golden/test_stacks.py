@@ -8,7 +8,7 @@ from pathlib import Path
 from gputui.exporters.anonymise import anonymised
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.frames.stacks import StackPacker, decode_stack_page
-from gputui.gpd.framing import SIGNATURE, Scanner, deflate, inflate, pack, unpack
+from gputui.gpd.framing import SIGNATURE, Scanner
 from gputui.hosts.intake import GpdStream
 from gputui.importers.loading import load
 from gputui.model.processes import Process, Snapshot, Usage
@@ -23,8 +23,8 @@ from gputui.model.stacks import (
     Thread,
 )
 from gputui.model.timeline import Span
-from tests.gpd.building import SYSTEM, steady_sample
-from tests.hosts.test_streams import OFFSET, taken_in
+from tests.gpd.building import OFFSET, SYSTEM, steady_sample, taken_in
+from tests.support.fuzzing import with_a_value_replaced
 from tests.support.timelines import START, exported
 
 GOLDEN = Path(__file__).with_name("v1-stacks.gpd")
@@ -148,16 +148,9 @@ def test_a_page_with_any_value_replaced_is_read_or_called_damaged():
     packer = StackPacker()
     (found,) = Scanner().feed(SIGNATURE + b"".join([*map(packer.add, RECORDS), packer.flush()]))
     dice, outcomes = random.Random(0), set()
-    odd = [None, -1, 2**63, 2**64 - 1, 1.5, float("nan"), "x", b"x", [], [[]], {}, True]
     for _ in range(1000):
-        body = holder = unpack(inflate(found.fields()["body"]))
-        while True:
-            key = dice.choice([*holder] if isinstance(holder, dict) else range(len(holder)))
-            if not (isinstance(holder[key], list | dict) and holder[key]) or dice.random() < 0.1:
-                break
-            holder = holder[key]
-        holder[key], damage = dice.choice(odd), []
-        fields = found.fields() | {"body": deflate(pack(body))}
+        damage = []
+        fields = with_a_value_replaced(dice, found.fields())
         records = decode_stack_page(fields, partial(damage.append, 1)).load()
         outcomes.add((bool(records), bool(damage)))
         for record in records:  # As an export would.

@@ -5,13 +5,16 @@ import random
 import numpy as np
 
 from gputui.analysis.kernels.totals import totals
+from gputui.control.protocol import Options
 from gputui.gpd.decoder import Decoder
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import SIGNATURE, Frame, Scanner
+from gputui.hosts.intake import Intake
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.processes import Process, Snapshot, Usage, Workload
 from gputui.model.samples import Layout, Sample
-from gputui.model.system import System
+from gputui.model.system import ClockOffset, System
+from gputui.sampling.clock import Clock
 from tests.support.timelines import START, make_gpus
 
 SYSTEM = System("trainer", make_gpus(1))
@@ -111,3 +114,12 @@ def read_everything(timeline):
         timeline.readings(len(timeline) - 1)
     totals(timeline.kernels)
     return values, list(timeline.processes.between(0, np.inf))
+
+
+OFFSET = ClockOffset(100.0, 0.001)
+
+
+def taken_in(reports, now=START, **options):
+    """The records, as they are relayed from another host."""
+    intake = Intake("a", Options(**options), Clock(lambda: now, lambda: 0.0))
+    return [record for report in reports for record in intake.records(report, OFFSET, "gputui")]

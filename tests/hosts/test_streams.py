@@ -4,33 +4,25 @@ import re
 
 import pytest
 
-from gputui.control.protocol import Options
 from gputui.errors import GputuiError
 from gputui.gpd.framing import Kind, frame
 from gputui.hosts.connection import RemoteClock
 from gputui.hosts.group import wait_after
-from gputui.hosts.intake import MAX_GPUS, GpdStream, Intake, Round
+from gputui.hosts.intake import MAX_GPUS, GpdStream, Round
 from gputui.hosts.smi_stream import SmiStream
 from gputui.hosts.ssh import remote_script
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.model.samples import Sample
-from gputui.model.system import ClockOffset, Gpu, System
-from gputui.sampling.clock import Clock
-from tests.gpd.building import SYSTEM, encode, steady_sample
+from gputui.model.system import Gpu, System
+from tests.gpd.building import SYSTEM, encode, steady_sample, taken_in
 from tests.support.timelines import START, make_gpus
 
 HEADER = b"timestamp, index, name, utilization.gpu [%], fan.speed [%]\n"
-OFFSET = ClockOffset(100.0, 0.001)
 
 
 def row(second, index, load=50):
     return f"2026/01/01 10:00:{second:02}.000, {index}, H100, {load} %, [N/A]\n".encode()
-
-
-def taken_in(reports, now=START, **options):
-    intake = Intake("a", Options(**options), Clock(lambda: now, lambda: 0.0))
-    return [record for report in reports for record in intake.records(report, OFFSET, "gputui")]
 
 
 def test_nvidia_smi_rounds_in_any_portions_with_a_gpu_that_drops_out():

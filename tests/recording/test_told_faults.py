@@ -9,9 +9,7 @@ from gputui.model.system import Gpu, System
 from tests.sampling.waiting import until
 from tests.support.shared import GPUTUI, with_gpus
 from tests.support.shell import finish, timeline_of
-from tests.support.ssh import network, write_script
-
-__all__ = ["network"]
+from tests.support.ssh import write_script
 
 
 def told(*events, host=0):

@@ -62,3 +62,18 @@ def answers(monkeypatch):
         ComputeRunningProcesses_v3=[],
     )
     return set_answers
+
+
+@pytest.fixture
+def tree(monkeypatch, tmp_path):
+    monkeypatch.setenv("GPUTUI_PROCFS", str(tmp_path))
+
+    def write(files, root="/"):
+        kinds = {"v2": "cgroup2 cgroup2 rw", "cpu": "cgroup cgroup rw,cpu,cpuacct"}
+        kinds |= {"memory": "cgroup cgroup rw,memory", "cpuset": "cgroup cgroup rw,cpuset"}
+        rows = (f"3 2 0:3 {root} {tmp_path / at} rw shared:9 - {it}" for at, it in kinds.items())
+        for name, content in {"self/mountinfo": "\n".join(rows), **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{content}\n")
+
+    return write

@@ -22,7 +22,7 @@ from gputui.sources.host import SshLatency
 from gputui.sources.machine import describe_machine
 from tests.gpd.building import decode
 from tests.sampling.waiting import until
-from tests.support.ssh import network, write_script  # noqa: F401
+from tests.support.ssh import write_script
 
 _CLOCKS = "sys/devices/system/clocksource/clocksource0/available_clocksource"
 _GUEST, _HOST = {"proc/cpuinfo": "flags\t: fpu hypervisor avx"}, {"proc/cpuinfo": "flags\t: vmx"}
@@ -287,7 +287,7 @@ def test_a_garbled_variable_gives_no_round_trip(monkeypatch, text):
     assert SshLatency().read() == {}
 
 
-def test_a_recording_through_a_real_sshd_has_the_round_trip_and_no_address(network):  # noqa: F811
+def test_a_recording_through_a_real_sshd_has_the_round_trip_and_no_address(network):
     network.add("far", gpus=0)
     command = ["ssh", "far", "$HOME/.local/bin/gputui record -o - -i 100ms -d 300ms"]
     stream = subprocess.run(command, capture_output=True, check=True).stdout

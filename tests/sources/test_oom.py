@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from gputui.sources.oom import OomWatch, oom_kills
-from tests.sources.test_cgroups import tree  # noqa: F401 (a fixture)
 
 JOB, STEP = "slurm/job_7", "slurm/job_7/step_0"
 
@@ -38,14 +37,14 @@ def state(version, *, machine=0, here=0, limit_hits=0):
         ({"machine": 3, "limit_hits": 5}, None),
     ],
 )
-def test_a_kill_counts_only_in_its_own_cgroup(tree, version, after, killer):  # noqa: F811
+def test_a_kill_counts_only_in_its_own_cgroup(tree, version, after, killer):
     tree(state(version, machine=3))
     watch = OomWatch(9)
     tree(state(version, **after))
     assert watch.killer(-9) == killer
 
 
-def test_an_old_kill_explains_nothing_and_a_cgroup_may_be_gone(tree, tmp_path):  # noqa: F811
+def test_an_old_kill_explains_nothing_and_a_cgroup_may_be_gone(tree, tmp_path):
     tree(state(2))
     now = [0]
     watch = OomWatch(9, lambda: now[0])

@@ -9,7 +9,9 @@ from collections import Counter
 from pathlib import Path
 
 from gputui.errors import GputuiError
+from gputui.gpd.framing import deflate, inflate, pack, unpack
 
+_ODD_VALUES = None, -1, 2**63, 2**64 - 1, 1.5, float("nan"), "x", b"x", [], [[]], {}, True
 _CUTS = r"(?<=\n)", r"([,;\s]+)", r'([,;:"\s]+)', r"([0-9.]+)", r"\b", ""
 _ENCODINGS = *["utf-8"] * 6, "utf-16", "latin-1"
 _WORDS = (
@@ -40,6 +42,18 @@ def damaged_text(dice, originals, words):
                 pieces = pieces[:here] if dice.random() < 0.7 else pieces[here:]
         text = "".join(pieces)
     return text.encode(dice.choice(_ENCODINGS), "replace")
+
+
+def with_a_value_replaced(dice, fields):
+    """Those of a frame with a packed body, in which one value, at any depth, is an odd one."""
+    body = holder = unpack(inflate(fields["body"]))
+    while True:
+        key = dice.choice([*holder] if isinstance(holder, dict) else range(len(holder)))
+        if not (isinstance(holder[key], list | dict) and holder[key]) or dice.random() < 0.1:
+            break
+        holder = holder[key]
+    holder[key] = dice.choice(_ODD_VALUES)
+    return fields | {"body": deflate(pack(body))}
 
 
 def outcome(open_timeline, check_sound=None):

@@ -156,3 +156,8 @@ def prometheus(folder, targets=(), *, interval="2s", flags=(), prefix="", **job)
             yield url
         finally:
             process.kill()
+
+
+def promtool(*words, given=b""):
+    done = subprocess.run([program("promtool"), *words], input=given, capture_output=True)
+    return done.returncode, (done.stdout + done.stderr).decode()

@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gputui.web.exposition import exposition
 from tests.analysis.test_health import machine
+from tests.support.prometheus import promtool
 from tests.support.shared import REPOSITORY
-from tests.web.test_scraping import promtool
 
 
 def series(page):

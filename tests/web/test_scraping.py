@@ -14,8 +14,7 @@ from gputui.model.timeline import Span
 from gputui.prometheus.client import Client
 from gputui.prometheus.fleet import Fleet
 from gputui.web.exposition import exposition
-from tests.support.needs import program
-from tests.support.prometheus import eventually, prometheus, target
+from tests.support.prometheus import eventually, prometheus, promtool, target
 from tests.support.shared import GPUTUI, REPOSITORY, standin_variables
 from tests.support.timelines import wandering_timeline
 from tests.web.running import TOKEN, serving
@@ -36,11 +35,6 @@ def scraped(tmp_path_factory):
         eventually(lambda: any(one.trouble for one in Fleet(url).overview()))
         eventually(lambda: Client(url).instant("count_over_time(gputui_gpu_verdict[1m]) > 3"))
         yield SimpleNamespace(server=server, url=url, now=server.json("/gpu_metrics", **BEARER))
-
-
-def promtool(*words, given=b""):
-    done = subprocess.run([program("promtool"), *words], input=given, capture_output=True)
-    return done.returncode, (done.stdout + done.stderr).decode()
 
 
 def test_promtool_finds_nothing_to_say(scraped):

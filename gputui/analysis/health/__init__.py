@@ -7,7 +7,7 @@ from gputui.analysis.health.checks import CHECKS, Subject, Unchecked
 from gputui.analysis.health.errors import error_problems, recovered_at
 from gputui.analysis.health.problems import GpuHealth, HostHealth, Problem, Status, worst
 from gputui.model import faults
-from gputui.model.annotations import COUNTS_FOR_S, HOST_DOWN, HOST_UP, XID, Event, still_unhealthy
+from gputui.model.annotations import COUNTS_FOR_S, XID, Event, standing_outage, still_unhealthy
 from gputui.model.catalogue import XIDS
 from gputui.model.faults import Blame
 from gputui.model.health import READ
@@ -75,8 +75,7 @@ def _host_problems(timeline: Timeline, events: Sequence[Event], recent: Span) ->
     if system.driver_broken and system.gpu_problem not in (DRIVER_DENIED, DRIVER_SILENT):
         broken = faults.NEEDS_RESTART._replace(blame=Blame.DRIVER)
         yield Problem.of("driver", system.gpu_problem or "the driver does not start", broken)
-    links = [it for it in events if it.kind in (HOST_DOWN, HOST_UP)]
-    if len(timeline) and links and (last := links[-1]).kind == HOST_DOWN:
+    if len(timeline) and (last := standing_outage(events)):
         yield Problem.of(last.kind, f"the host is down: {last.text}", last.judgement, last.time)
     # Other GPUs that are not listed may only be hidden from this user.
     keys = {gpu.key for gpu in system.gpus}

@@ -7,7 +7,7 @@ import numpy as np
 
 from gputui.analysis.ranges import open_ended
 from gputui.analysis.statistics import overlap
-from gputui.model.annotations import HOST_DOWN, HOST_UP, SWITCHES, UNHEALTHY, Event
+from gputui.model.annotations import HOST_DOWN, SWITCHES, UNHEALTHY, Event, standing_outage
 from gputui.model.faults import Action, Severity
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.samples import STATE
@@ -150,6 +150,4 @@ def _deaths(timeline: Timeline, spans: Sequence[Span], gpus: Sequence[Gpu]) -> I
 
 
 def _outage_at(timeline: Timeline, moment: float) -> Event | None:
-    earlier = reversed(timeline.events_within(Span(-np.inf, moment)))
-    last = next((event for event in earlier if event.kind in (HOST_DOWN, HOST_UP)), None)
-    return last if last and last.kind == HOST_DOWN else None
+    return standing_outage(timeline.events_within(Span(-np.inf, moment)))

@@ -11,11 +11,9 @@ from gputui.model.samples import Points
 from gputui.recording.retention import InForce
 from tests.support.shared import GPUTUI, with_gpus
 from tests.support.shell import timeline_of
-from tests.support.ssh import network, write_script
+from tests.support.ssh import write_script
 from tests.support.timelines import START, make_timeline
 from tests.tui.driving import make_screen, screen_text
-
-__all__ = ["network"]
 
 TEXT = "needs a reset after an earlier fault: a memory row waits to be remapped"
 FOUND = Event(START, UNHEALTHY, TEXT, "GPU-0")

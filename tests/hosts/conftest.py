@@ -1,5 +1,0 @@
-from tests.support.ssh import network
-
-__all__ = [
-    "network",
-]
