@@ -1,19 +1,18 @@
 """Opens whatever was given as FILE, recognising it by content."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from gputui.errors import GputuiError, cause, naming
+from gputui.errors import GputuiError, cause
 from gputui.gpd.files import existing_parts, series_of
 from gputui.gpd.framing import MAGIC, holds_frames
 from gputui.gpd.reader import FileRecording, StandIns
 from gputui.importers.hints import NO_HINTS, Hints
 from gputui.model.processes import Process
 from gputui.model.recording import Recording
-from gputui.model.timeline import Timeline
 from gputui.sources.secrets import masked_text
 
 FEW_PARTS = 3
@@ -54,59 +53,17 @@ def load(*given: Path, hints: Hints = NO_HINTS, stand_ins: StandIns | None = Non
             and set(existing_parts(path).values()) - set(paths)
         ]
         return reader
-    timeline = _import_profiles(logs, hints)
-    if timeline is None:
-        timeline = _import_logs(logs, hints)
+    from gputui.importers.formats import imported
+
+    timeline = imported(logs, hints)
     if len(logs) < len(paths):
         raise GputuiError(
             f"cannot open the log {logs[0]} together with a recording; open one at a time, or"
             " first convert the log with `gputui export LOG -o NAME.gpd`"
         )
-    imported = Recording.of(timeline, name)
-    imported.paths = paths
-    return imported
-
-
-def _import_profiles(paths: Sequence[Path], hints: Hints) -> Timeline | None:
-    """None if no profiler wrote any of them."""
-    from gputui.importers.formats import format_of, read_profile
-
-    profiles, others = [], []
-    for path in paths:
-        with naming(path):
-            if known := format_of(path):
-                profiles.append(profile := read_profile(path, known, hints.decimal))
-                if len(paths) > 1:
-                    profile.warnings = [f"{path.name}: {it}" for it in profile.warnings]
-            else:
-                others.append(path)
-    if not profiles:
-        return None
-    if others:
-        raise GputuiError(f"cannot open {others[0]} together with a profiler's file, as it is none")
-    from gputui.importers.profilers.profile import assemble
-
-    with naming("these files together" if len(paths) > 1 else paths[0]):
-        return assemble(profiles)
-
-
-def _import_logs(paths: Sequence[Path], hints: Hints) -> Timeline:
-    from gputui.importers.formats import why_unread
-    from gputui.importers.logs.headers import NotALog
-    from gputui.importers.logs.reading import assemble, read_log
-
-    logs = []
-    for path in paths:
-        head = _head(path)
-        with naming(path):
-            if head.startswith(b"start_ns,end_ns,"):
-                raise GputuiError("gputui cannot read its CSV of kernels back; export them as GPD")
-            try:
-                logs.append(read_log(path, hints))
-            except NotALog as error:
-                raise GputuiError(why_unread(path, head, str(error))) from None
-    with naming("these logs together" if len(paths) > 1 else paths[0]):
-        return assemble(logs, hints.log_interval)
+    recording = Recording.of(timeline, name)
+    recording.paths = paths
+    return recording
 
 
 def files_of(given: Iterable[Path]) -> list[Path]:
@@ -133,11 +90,8 @@ def _profiles_in(folder: Path) -> list[Path]:
     """rocprofv3 writes a file for each kind of event, and PyTorch and nsys one for each rank."""
     from gputui.importers.formats import format_of
 
-    found = []
-    for path in sorted(folder.iterdir()):
-        with naming(path):
-            if path.suffix.lower() in _PROFILE_SUFFIXES and path.is_file() and format_of(path):
-                found.append(path)
+    named = (it for it in sorted(folder.iterdir()) if it.suffix.lower() in _PROFILE_SUFFIXES)
+    found = [path for path in named if path.is_file() and format_of(path)]
     # nsys leaves its export, and the CSV made from that, beside a report.
     exports = {path.stem for path in found if path.suffix == ".sqlite"}
     made = tuple(f"{stem}_" for stem in exports)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import webencodings
 
@@ -52,15 +52,26 @@ _HOLE = re.compile(r"(?<=[^\0\r\n])\0{8,}(?=[^\0\r\n])")
 _POINTED = re.compile(r"[0-9]+\.[0-9]{1,2}")
 
 
+class NotALog(GputuiError):
+    """Its text, if any, is advice in case the file is a log after all."""
+
+
 class LineTooLong(GputuiError):
     pass
 
 
 class TextFile:
-    def __init__(self, path: Path, max_bytes: int, remedy: str) -> None:
-        self.path, self._max_bytes, self._remedy = path, max_bytes, remedy
+    """A log or a profile being read, and the line that reading has reached."""
+
+    def __init__(self, path: Path, *, is_log: bool = False) -> None:
+        self.path, self.line = path, 0
+        self._max_bytes, self._max_lines, self._remedy = (
+            (limits.MAX_LOG_BYTES, limits.MAX_LOG_LINES, limits.SPLIT_LOG)
+            if is_log
+            else (limits.MAX_PROFILE_BYTES, limits.MAX_PROFILE_LINES, limits.PROFILE_LESS)
+        )
         self.rest = ""
-        """What followed the last line end, once `batches` is exhausted."""
+        """What followed the last line end, once that is reached."""
         self.is_cut = False
 
     @cached_property
@@ -82,21 +93,35 @@ class TextFile:
         for text in webencodings.iter_decode(self.chunks(), "utf-8")[0]:
             # A power cut leaves NULs, and files that were joined each bring a byte-order mark.
             text = _HOLE.sub("\n", text) if 0 < text.count("\0") < len(text) else text
-            yield line_ends.decode(text.replace("\0", "").replace("\ufeff", ""))
+            text = text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ")
+            yield line_ends.decode(text)
         yield line_ends.decode("", final=True)
 
-    def batches(self, max_lines: int, max_length: int) -> Iterator[list[str]]:
+    def batches(self, max_length: int) -> Iterator[list[str]]:
         """Of whole lines."""
-        done, self.rest = 0, ""
+        done, rest, self.rest = 0, "", ""
         for text in self.texts():
-            *whole, self.rest = (self.rest + text).split("\n")
-            check_limit(done := done + len(whole), max_lines, "lines", self._remedy)
-            if max(map(len, (*whole, self.rest))) > max_length:
+            *whole, rest = (rest + text).split("\n")
+            check_limit(done := done + len(whole), self._max_lines, "lines", self._remedy)
+            if max(map(len, (*whole, rest))) > max_length:
                 yield list(takewhile(lambda line: len(line) <= max_length, whole))
                 raise LineTooLong(
                     f"it is past the limit of {max_length:,} characters in a line; remove that line"
                 )
             yield whole
+        self.rest = rest
+
+    def lines(self) -> Iterator[str]:
+        """Those that are not empty."""
+        self.line = 0
+        for batch in self.batches(limits.MAX_PROFILE_LINE_LENGTH):
+            for line in batch:
+                self.line += 1
+                if line:
+                    yield line
+        if self.rest:
+            self.line += 1
+            yield self.rest
 
     def chunks(self) -> Iterator[bytes]:
         size, done = self.path.stat().st_size, 0
@@ -179,18 +204,23 @@ def is_missing(cell: str) -> bool:
     return _MISSING.fullmatch(tidy(cell)) is not None
 
 
+class ReadAgain(Exception):
+    """The file has given away what an option would have said, and another was assumed before."""
+
+    def __init__(self, hint: str, choice: str) -> None:
+        self.hint: dict[str, Any] = {hint: choice}
+
+
 class Ambiguity:
     """A decimal mark or date order. `13/02` settles `01/02`, even when it comes later."""
 
-    def __init__(self, option: str, given: str | None) -> None:
-        self._option, self._given = option, given
+    def __init__(self, hint: str, given: str | None) -> None:
+        self._hint, self._given = hint, given
         self._possible: list[str] | None = None
         self._assumed: set[str] = set()
         self._choices: list[str] = []
-        self.example: str | None = None
+        self.example = ""
         """The first text that could be read in several ways."""
-        self.line = 0
-        """Where that text is."""
 
     def choose(self, text: str, readings: Mapping[str, T]) -> T | None:
         """`readings` holds what the text means under each choice that allows it."""
@@ -201,28 +231,25 @@ class Ambiguity:
         choice = next(iter(self._possible or readings))
         if len(set(readings.values())) > 1:
             self._assumed.add(choice)
-            if self.example is None:
-                self.example, self._choices = text, list(readings)
+            if not self.example:
+                self.example, self._choices = text.strip(), list(readings)
         return readings[choice]
-
-    def locate(self, line: int) -> None:
-        """Call after each line, so that the message can name that of the example."""
-        if self.example and not self.line:
-            self.line = line
 
     def is_settled_as(self, choice: str) -> bool:
         return self._given == choice or self._possible == [choice]
 
-    def correction(self, usual: str | None = None) -> str | None:
-        """The choice to read the file again with, if another was assumed on the way."""
-        if self.example is None:
-            return None
+    def settle(self, file: TextFile, usual: str | None = None) -> None:
+        """At the file's end. `usual` is the choice to take where that gives no clue."""
         possible = self._possible or []
         settled = [usual] if usual in possible else possible
-        if len(settled) != 1:
-            options = " or ".join(f"{self._option} {c}" for c in possible or self._choices)
-            raise GputuiError(
-                f"line {self.line}: {self.example.strip()!r} can be read in more than one way;"
-                f" say which with {options}"
-            )
-        return None if self._assumed == set(settled) else settled[0]
+        if not self.example or (len(settled) == 1 and self._assumed == set(settled)):
+            return
+        if len(settled) == 1:
+            raise ReadAgain(self._hint, settled[0])
+        word = re.compile(rf"(?<![\d:]){re.escape(max(self.example.split(), key=len))}(?!\d)", re.I)
+        place = (file.line for line in file.lines() if word.search(line))
+        options = (f"--{self._hint.replace('_', '-')} {it}" for it in possible or self._choices)
+        raise GputuiError(
+            f"line {next(place, 1)}: {self.example!r} can be read in more than one way;"
+            f" say which with {' or '.join(options)}"
+        )

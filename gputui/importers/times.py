@@ -93,18 +93,18 @@ NO_TIMESTAMP: Timestamp = (math.nan, Base.NONE)
 
 class TimestampParser:
     def __init__(self, date_order: str | None) -> None:
-        self.order = Ambiguity("--date-order", date_order)
+        self.order = Ambiguity("date_order", date_order)
         self.unknown_zone: str | None = None
-        self._minutes: dict[str, Timestamp] = {}
+        self._minute = lru_cache(_MAX_REMEMBERED)(self._parse)
 
     def read(self, text: str) -> Timestamp:
         """Only the seconds are parsed for each row; the rest is looked up."""
         if len(text) > _LONGEST:
             return NO_TIMESTAMP
         if seconds := _SECONDS.search(text):
-            start, base = self._minute(text[: seconds.start()] + text[seconds.end() :], text)
+            start, base = self._minute(text[: seconds.start()] + text[seconds.end() :])
             return start + float(seconds[1].replace(",", ".")), base
-        return self._without_seconds(text.strip()) or self._minute(text, text)
+        return self._without_seconds(text.strip()) or self._minute(text)
 
     def _without_seconds(self, text: str) -> Timestamp | None:
         if parts := _FILE_NAME_STYLE.fullmatch(text):
@@ -117,14 +117,8 @@ class TimestampParser:
             return (float(text.replace(",", ".")) - _SPREADSHEET_1970) * DAY_S, Base.LOCAL
         return None
 
-    def _minute(self, minute: str, whole: str) -> Timestamp:
-        if (known := self._minutes.get(minute)) is None:
-            if len(self._minutes) > _MAX_REMEMBERED:
-                self._minutes.clear()
-            known = self._minutes[minute] = self._parse(" ".join(minute.lower().split()), whole)
-        return known
-
-    def _parse(self, text: str, whole: str) -> Timestamp:
+    def _parse(self, written: str) -> Timestamp:
+        text = " ".join(written.lower().split())
         if not (clock := _CLOCK.search(text)) or int(clock[1]) > (12 if clock[3] else 23):
             return NO_TIMESTAMP
         hour = int(clock[1]) % 12 + 12 * (clock[3] == "p") if clock[3] else int(clock[1])
@@ -133,7 +127,7 @@ class TimestampParser:
         if not (date := f"{text[: clock.start()]} {after}".strip()):
             return seconds, Base.DAY
         days = days_since_epoch(date)
-        if (day := days[_CERTAIN] if _CERTAIN in days else self.order.choose(whole, days)) is None:
+        if (day := days[_CERTAIN] if _CERTAIN in days else self.order.choose(date, days)) is None:
             return NO_TIMESTAMP
         if isinstance(zone, int):
             return day * DAY_S + seconds - zone, Base.UTC

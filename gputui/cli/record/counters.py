@@ -14,7 +14,7 @@ from gputui.errors import GputuiError, cause
 from gputui.gpd.writer import Writer
 from gputui.importers.profilers import ncu
 from gputui.importers.profilers.ncu import find_ncu
-from gputui.importers.profilers.tables import Source, layouts, rows
+from gputui.importers.profilers.tables import Source, rows
 from gputui.model.kernels import Counters, Operation
 from gputui.model.system import Gpu
 from gputui.native.files import open_movable
@@ -109,7 +109,7 @@ def store_counters(table: Path, recording: Path, gpus: Sequence[Gpu]) -> list[st
 def _placed(launches: list[Counters], table: Path, gpus: Sequence[Gpu]) -> list[Counters]:
     """ncu numbers GPUs as each process sees them, but its table has their bus ids too."""
     devices, keys = Devices(gpus), {}
-    for row in rows(Source(table), layouts("id processid kernelname")):
+    for row in rows(Source(table), "id processid kernelname"):
         pid, name = row.integer("processid"), row["deviceattributedisplayname"] or "GPU"
         parts = (row.integer(f"deviceattributepci{part}id") for part in ("domain", "bus", "device"))
         if pid is not None:

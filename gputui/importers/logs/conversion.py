@@ -16,7 +16,6 @@ from gputui.importers.logs.fields import (
     FACTORS,
     FREE_MEMORY,
     RESERVED_MEMORY,
-    UNIT_WORDS,
     UNITS,
     Field,
     Role,
@@ -25,7 +24,7 @@ from gputui.importers.logs.fields import (
 )
 from gputui.importers.logs.headers import Header
 from gputui.importers.logs.identities import Identity, identity_from
-from gputui.importers.logs.rows import Codes, Rows
+from gputui.importers.logs.rows import Codes, Flags, Rows
 from gputui.importers.text import LARGEST, Ambiguity, Count, excerpt, is_missing, parse_number, tidy
 from gputui.importers.times import Base, TimestampParser
 from gputui.model.blocks import Times
@@ -61,10 +60,7 @@ class _ColumnValues(dict[str, float]):
         self._is_mask = column.target == "throttle"
         unit = UNITS[column.target]
         self._metric = column.target if column.target in BUILT_IN and not self._is_switch else None
-        named = "%" if "%" in column.unit else tidy(column.unit)
-        # A header's unit that does not fit, as in "memory.used [%]", makes its cells unreadable.
-        bare = FACTORS[unit].get(named, math.nan if named in UNIT_WORDS else 1)
-        self._factors = {"": bare, **FACTORS[unit]}
+        self._factors = {"": FACTORS[unit].get(column.unit, 1), **FACTORS[unit]}
 
     def of(self, cells: list[str]) -> Times:
         if cells[0] == cells[-1] and cells.count(cells[0]) == len(cells):
@@ -106,7 +102,7 @@ class _ColumnValues(dict[str, float]):
 
 class Converter:
     def __init__(self, hints: Hints) -> None:
-        self.decimal = Ambiguity("--decimal", hints.decimal)
+        self.decimal = Ambiguity("decimal", hints.decimal)
         self.timestamps = TimestampParser(hints.date_order)
         self.identities: dict[Identity | None, int] = {}
         """None stands for every index that cannot be read."""
@@ -119,6 +115,7 @@ class Converter:
         """What a metric was taken from, where that is only near to it."""
         self.numbers = cache(partial(_ColumnValues, decimal=self.decimal))
         self._identity = lru_cache(maxsize=4096)(self._identity_code)
+        self._may_count = hints.log_interval is None
         self._labels: dict[str, str] = {}
 
     def convert(self, header: Header, lines: Sequence[int], cells: list[str]) -> Rows:
@@ -135,6 +132,10 @@ class Converter:
                 self.unread[name] = None
         times, bases = self._times([columns[place] for place in header.time_places], lines)
         readings = self._readings(header, columns, lines)
+        elapsed = readings.pop(ELAPSED, np.full(len(lines), np.nan))
+        if self._may_count and not bases.any() and np.isnan(elapsed).all():
+            for place in header.time_places[-1:]:
+                elapsed = self._elapsed(header.fields[place], columns[place])
         labels = np.full(len(lines), "", object)
         for place in header.places(Role.LABEL)[:1]:
             labels[:] = list(map(self._labels.setdefault, columns[place], columns[place]))
@@ -142,7 +143,7 @@ class Converter:
             lines=np.array(lines, np.intp),
             times=times,
             bases=bases,
-            elapsed=readings.pop(ELAPSED, np.full(len(lines), np.nan)),
+            elapsed=elapsed,
             gpus=self._gpus(header, columns, len(lines)),
             labels=labels,
             readings={metric: values.astype(np.float32) for metric, values in readings.items()},
@@ -153,12 +154,16 @@ class Converter:
             return np.full(len(lines), np.nan), np.zeros(len(lines), np.intp)
         texts = parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
         timestamps = {text: self.timestamps.read(text) for text in dict.fromkeys(texts)}
-        seconds, bases = zip(*map(timestamps.__getitem__, texts), strict=True)
-        _locate(self.timestamps.order, texts, lines)
-        if unread := bases.count(Base.NONE):
-            first = bases.index(Base.NONE)
-            self.bad_times.add(lines[first], excerpt(texts[first]), unread)
-        return np.array(seconds, np.float64), np.fromiter(bases, np.intp, len(bases))
+        seconds, bases = np.array([timestamps[text] for text in texts], np.float64).T
+        _tally(self.bad_times, bases == Base.NONE, lines, texts)
+        return seconds, bases.astype(np.intp)
+
+    def _elapsed(self, clock: Field, cells: list[str]) -> Times:
+        """A script's `time` may count from its start. An epoch or a step's duration does not."""
+        seconds = self.numbers(Field(Role.READING, ELAPSED, 0, clock.unit)).of(cells)
+        seconds[seconds == UNREADABLE] = np.nan
+        rises = (np.diff(seconds) < 0).sum() * 10 < len(seconds)
+        return seconds if rises and clock.target not in ("epoch", "date") else seconds * np.nan
 
     def _gpus(self, header: Header, columns: dict[int, list[str]], count: int) -> Codes:
         places = header.places(Role.IDENTITY)
@@ -182,19 +187,15 @@ class Converter:
         for place in sorted(places, key=lambda place: header.fields[place].rank):
             column, cells = header.fields[place], columns[place]
             values = self.numbers(column).of(cells)
-            _locate(self.decimal, cells, lines)
             if lost := self.numbers(column).lost:
                 states = [State.LOST.value if cell in lost else np.nan for cell in cells]
                 _fill(readings, STATE, np.array(states, np.float64))
-            if len(bad := np.flatnonzero(values == UNREADABLE)):
-                example = f"{excerpt(cells[bad[0]])} as {header.names[place]}"
-                self.bad_cells.add(lines[bad[0]], example, len(bad))
-                values[bad] = np.nan
+            bad = values == UNREADABLE
+            _tally(self.bad_cells, bad, lines, cells, f" as {header.names[place]}")
+            values[bad] = np.nan
             if column.role is Role.READING and column.target in BUILT_IN:
-                out = np.flatnonzero(~in_range(column.target, values) & ~np.isnan(values))
-                if len(out):
-                    example = f"{excerpt(cells[out[0]])} as {header.names[place]}"
-                    self.out_of_range.add(lines[out[0]], example, len(out))
+                out = ~in_range(column.target, values) & ~np.isnan(values)
+                _tally(self.out_of_range, out, lines, cells, f" as {header.names[place]}")
             first = firsts.setdefault(column[:3], values)
             if first is not values and (abs(first - values) > 0).any():
                 self.unread[f"a second {header.names[place]}"] = None
@@ -211,8 +212,8 @@ class Converter:
         return readings
 
 
-def _settle_memory(readings: dict[str, Times], dialect: Dialect | None) -> None:
-    if dialect and dialect.has_gigabytes and "mem_total_mib" in readings:
+def _settle_memory(readings: dict[str, Times], dialect: Dialect) -> None:
+    if dialect.has_gigabytes and "mem_total_mib" in readings:
         scale = np.where(readings["mem_total_mib"] < _SMALLEST_MIB, 1024, 1)
         for size in readings.keys() & {"mem_used_mib", "mem_total_mib"}:
             readings[size] = (readings[size] * scale).round()
@@ -223,6 +224,11 @@ def _settle_memory(readings: dict[str, Times], dialect: Dialect | None) -> None:
         readings.setdefault("mem_used_mib", np.where((used < 0) & (used > -3), 0, used))
 
 
+def _tally(count: Count, bad: Flags, lines: Sequence[int], cells: Cells, what: str = "") -> None:
+    if len(rows := np.flatnonzero(bad)):
+        count.add(lines[rows[0]], excerpt(cells[rows[0]]) + what, len(rows))
+
+
 def _holds_numbers(cells: Cells) -> bool:
     return any(unit_of(cell) is not None for cell in cells[:: 1 + len(cells) // 16])
 
@@ -230,8 +236,3 @@ def _holds_numbers(cells: Cells) -> bool:
 def _fill(readings: dict[str, Times], metric: str, values: Times) -> None:
     better = readings.get(metric)
     readings[metric] = values if better is None else np.where(np.isnan(better), values, better)
-
-
-def _locate(ambiguity: Ambiguity, cells: Cells, lines: Sequence[int]) -> None:
-    if ambiguity.example is not None and not ambiguity.line and ambiguity.example in cells:
-        ambiguity.line = lines[cells.index(ambiguity.example)]

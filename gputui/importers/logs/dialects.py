@@ -8,13 +8,13 @@ from gputui.model.system import AMD
 
 @dataclass(frozen=True, eq=False)
 class Dialect:
-    """Names that it lacks mean what they do in any log."""
+    """Names that it lacks mean what they do in `COMMON`."""
 
     name: str
     signs: str
     """A header is this tool's if it has one of these names, or all that `+` joins."""
     columns: Mapping[str, str]
-    """For a metric, `index` or `name`: its names, best first, each with any unit not written."""
+    """For a metric, a time or a fact: its names, best first, each with any unit not written."""
     unused: str
     """A pattern for the tool's own names that gputui has no metric for."""
     vendor: str | None = None
@@ -32,6 +32,64 @@ _CHIP = "The power of the chip alone, without the rest of the board"
 _MODULE = "The power of the whole module, with its CPU"
 
 # fmt: off
+REASON_BITS = {
+    "gpu_idle": 0x01, "applications_clocks_setting": 0x02, "sw_power_cap": 0x04,
+    "hw_slowdown": 0x08, "sync_boost": 0x10, "sw_thermal_slowdown": 0x20,
+    "hw_thermal_slowdown": 0x40, "hw_power_brake_slowdown": 0x80, "display_clock_setting": 0x100,
+}
+# nvidia-smi's names come first, and then those that scripts commonly echo.
+COMMON = Dialect(
+    "any log", "",
+    {
+        "gpu_util_pct": "utilization.gpu, gpu_util, gpu_utilization",
+        "mem_util_pct": "utilization.memory",
+        "enc_util_pct": "utilization.encoder", "dec_util_pct": "utilization.decoder",
+        "mem_used_mib": "memory.used, mem_used", "mem_total_mib": "memory.total, mem_total",
+        "mem_free_mib": "memory.free, mem_free", "mem_reserved_mib": "memory.reserved",
+        "power_w": "power.draw, power.draw.average, power.draw.instant, power",
+        "power_limit_w": "enforced.power.limit, power.limit",
+        "temp_c": "temperature.gpu, gpu_temp, temperature, temp", "fan_pct": "fan.speed",
+        "sm_clock_mhz": "clocks.current.sm, clocks.sm, clocks.current.graphics, clocks.gr",
+        "mem_clock_mhz": "clocks.current.memory, clocks.mem",
+        "pcie_link_gen": "pcie.link.gen.gpucurrent, pcie.link.gen.current",
+        "pcie_link_width": "pcie.link.width.current",
+        "throttle": "clocks_event_reasons.active, clocks_throttle_reasons.active",
+        **{it: f"clocks_event_reasons.{it}, clocks_throttle_reasons.{it}" for it in REASON_BITS},
+        "timestamp": "timestamp, datetime, unix_time",
+        "date": "date", "time": "time", "label": "label",
+        "index": "index, gpu, gpu_index, gpu_id, idx, gpu_idx, device_index",
+        "uuid": "uuid, gpu_uuid", "bus_id": "pci.bus_id, gpu_bus_id, bus_id",
+        "serial": "serial, gpu_serial", "name": "name, gpu_name", "host": "host, hostname, node",
+        "Driver": "driver_version", "VBIOS": "vbios_version", "Compute capability": "compute_cap",
+        "sm_clock_max_mhz": "clocks.max.sm, clocks.max.graphics, clocks.max.gr",
+        "mem_clock_max_mhz": "clocks.max.memory, clocks.max.mem",
+        "pcie_link_gen_max": "pcie.link.gen.max", "pcie_link_width_max": "pcie.link.width.max",
+    },
+    r"-?|power\.(management|\w+_limit)|temperature\.(memory|gpu\.\w+)|utilization\.(jpeg|ofa)"
+    r"|(ecc|pcie?|clocks\w*|retired_pages|remapped_rows|inforom|accounting|driver_model|encoder|gom"
+    r"|mig|gsp|fabric|c2c|module|platform)\..+|pstate|count|\w+_mode|display_\w+",
+)
+# What people call them, in any order of the words. With a unit, the name needs one of that kind.
+PLAIN_NAMES = {
+    "gpu_util_pct": "util, gpu load, gpu usage, gpu busy, gpu %",
+    "enc_util_pct": "encoder util, encoder load, encoder %",
+    "dec_util_pct": "decoder util, decoder load, decoder %",
+    "mem_used_mib": "mem used, mem MiB, mem usage MiB, vram used, vram MiB, vram usage MiB,"
+                    " gpu ram used",
+    "mem_total_mib": "mem total, mem size, vram total, vram size, gpu ram total",
+    "mem_free_mib": "mem free, vram free",
+    "power_w": "power, power draw, power usage, power consumption, board power, board power draw",
+    "power_limit_w": "power limit, power cap",
+    "temp_c": "temp, core temp",
+    "temp_hotspot_c": "hotspot, hot spot, hotspot temp",
+    "fan_pct": "fan %, fan speed %",
+    "fan_rpm": "fan rpm, fan speed rpm",
+    "sm_clock_mhz": "sm clock, core clock, graphics clock, gpu clock",
+    "mem_clock_mhz": "mem clock",
+    "cpu_pct": "cpu util, cpu usage, cpu %, cpu load %",
+    "ram_used_mib": "ram used",
+    "ram_total_mib": "ram total",
+}
 DCGMI = Dialect(
     "dcgmi dmon", "Entity+ID, SMACT, TENSO, DRAMA, GPUTL, FBUSD, TMPTR, SMCLK",
     {
@@ -48,20 +106,21 @@ DCGMI = Dialect(
         "pcie_rx_mib_s": "PCIRX [B/s], RXTPT [KB/s]", "pcie_tx_mib_s": "PCITX [B/s], TXTPT [KB/s]",
         "nvlink_rx_mib_s": "NVLRX [B/s]", "nvlink_tx_mib_s": "NVLTX [B/s]",
         "pcie_link_gen": "PCILG", "pcie_link_width": "PCILW",
-        "entity": "Entity", "index": "ID",
+        "throttle": "DVCCTR", "entity": "Entity", "index": "ID",
     },
     "totec|mmtmp|viclk|[sm]aclk|pstat|fbusp|t[ihd][mf]ma|intac|[pt]viol|rpctr",
     interval=1, is_spaced=True,
 )
 AMD_METRIC = Dialect(
     "amd-smi metric",
-    "gfx_activity, gpu+socket_power, used_visible_vram, gfx_0_clk, edge+hotspot",
+    "gfx_activity, gpu+socket_power, used_visible_vram, gfx_0_clk, edge+hotspot, gpu+gfx_usage",
     {
-        "gpu_util_pct": "gfx_activity", "mem_util_pct": "umc_activity",
+        "gpu_util_pct": "gfx_activity, gfx_usage", "mem_util_pct": "umc_activity",
         "mem_used_mib": "used_vram", "mem_total_mib": "total_vram", "mem_shared_mib": "used_gtt",
-        "power_w": "socket_power, current_socket_power, average_socket_power",
+        "power_w": "socket_power, current_socket_power, average_socket_power, current_power",
         "temp_c": "edge", "temp_hotspot_c": "hotspot", "fan_pct": "usage", "fan_rpm": "rpm",
-        "sm_clock_mhz": "gfx_0_clk, gfx_clk", "mem_clock_mhz": "mem_0_clk, mem_clk",
+        "sm_clock_mhz": "gfx_0_clk, gfx_clk, gfx_cur_clk",
+        "mem_clock_mhz": "mem_0_clk, mem_clk, mem_cur_clk",
     },
     r"mem|(gfx|mem|[vdf]clk|socclk)_\d+_\w+|(mm|vcn|jpeg)_\w+|gfx_busy\w*"
     r"|\w+_(voltage|count|status|visible_vram)|(total|free)_gtt|free_vram|power_management|speed"

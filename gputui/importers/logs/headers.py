@@ -11,15 +11,15 @@ from gputui.errors import GputuiError
 from gputui.importers.limits import MAX_COLUMNS, check_limit
 from gputui.importers.logs.dialects import Dialect
 from gputui.importers.logs.fields import (
+    ANY_STEM,
     ELAPSED,
     Field,
     Role,
     dialect_of,
     field_named,
-    may_name_a_metric,
     unit_of,
 )
-from gputui.importers.text import csv_cells, excerpt, is_missing
+from gputui.importers.text import NotALog, csv_cells, excerpt, is_missing
 from gputui.importers.times import is_timestamp
 from gputui.text import count
 
@@ -68,7 +68,7 @@ class Header:
     delimiter: str | None
     fields: tuple[Field, ...]
     names: tuple[str, ...] = field(compare=False)
-    dialect: Dialect | None = field(compare=False)
+    dialect: Dialect = field(compare=False)
 
     @classmethod
     def named(cls, names: Sequence[str], delimiter: str | None) -> "Header":
@@ -89,10 +89,9 @@ class Header:
         """The cells that, joined, say when a row was taken."""
         places = self.places(Role.TIME)
         first = {self.fields[place].target: place for place in reversed(places)}
-        if "timestamp" in first:
-            return [first["timestamp"]]
-        dated = [first[part] for part in ("date", "time") if part in first]
-        return dated or places
+        choices = ["timestamp"], ["date", "time"], ["clock"], ["epoch"]
+        found = ([first[part] for part in choice if part in first] for choice in choices)
+        return next(filter(None, found), places)
 
     @property
     def has_duplicates(self) -> bool:
@@ -110,7 +109,7 @@ class Header:
 
 
 def find_header(line: str) -> Header | None:
-    if not may_name_a_metric(line):
+    if not ANY_STEM.search(line.lower()):
         return None
     delimiters = [mark for mark in _DELIMITERS[:-1] if mark and mark in line] or [","]
     candidates = [
@@ -150,17 +149,13 @@ def _spaced(line: str) -> Header | None:
     timestamp, _, names = line.rpartition("#")
     # dcgmi has one name over the two words of `GPU 0`.
     header = Header.named(names.replace("Entity", "Entity ID", 1).split()[:_MOST_NAMES], None)
-    if not (header.dialect and header.dialect.is_spaced and header.places(Role.IDENTITY)):
+    if not (header.dialect.is_spaced and header.places(Role.IDENTITY)):
         return None
     if timestamp.strip("# \t") and not is_timestamp(timestamp):
         return None
     words = timestamp.replace("#", "").split()
     fields = (_TIMESTAMP_WORD,) * len(words) + header.fields
     return replace(header, fields=fields, names=(*words, *header.names))
-
-
-class NotALog(GputuiError):
-    """Its text, if any, is advice in case the file is a log after all."""
 
 
 class _Shape(NamedTuple):
@@ -181,6 +176,10 @@ def header_for(lines: Sequence[str], columns: Sequence[str] | None) -> Header:
     check_limit(shape.width, MAX_COLUMNS, "columns", "remove some")
     row = next(line for found, line in shaped if found == shape)
     if not columns:
+        # With rows to match, even a header of one known name is one.
+        header = Header.named(split(lines[0], shape.delimiter), shape.delimiter)
+        if header.measured and len(header.fields) == shape.width:
+            return header
         raise _ask_for_columns(lines, row, shape)
     if shape.width != len(columns):
         raise GputuiError(
@@ -226,7 +225,7 @@ def _ask_for_columns(lines: Sequence[str], row: str, shape: _Shape) -> GputuiErr
     guess = _guess_query(columns) if any(map(unit_of, cells)) else _guess_dmon(cells)
     names = f"perhaps --columns {guess}" if guess else "like --columns timestamp,index,power.draw"
     remedy = f"name its {count(shape.width, 'column')} in order, as nvidia-smi does, {names}"
-    if len(titles) == shape.width > 1 and not any(map(_is_value, titles)):
+    if len(titles) == shape.width and not any(map(_is_value, titles)):
         cause = f"its header, {excerpt(lines[0])}, names no metric that gputui knows"
     elif titled := next(filter(_may_be_header, lines[: lines.index(row)]), None):
         cause = f"{excerpt(titled)} names no metric that gputui knows"

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from itertools import count, groupby
-from operator import itemgetter
+from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +50,7 @@ NO_GPU = -1
 """For a row that holds only the host's readings."""
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     uuid: str | None = None
     bus_id: str | None = None
     tag: tuple[int, int | None] | None = None
@@ -76,19 +74,11 @@ class Identity:
         pairs = zip(self.marks, other.marks, strict=True)
         return next((mine == theirs for mine, theirs in pairs if mine and theirs), False)
 
-    def completed_by(self, other: "Identity") -> "Identity":
-        gaps = (part.name for part in fields(self) if not getattr(self, part.name))
-        return replace(self, **{name: getattr(other, name) for name in gaps})
-
 
 def identity_from(targets: Sequence[str], cells: Sequence[str]) -> Identity | None:
     """None if the index is not one."""
-    pairs = zip(targets, cells, strict=True)
-    texts = {
-        t: " ".join(plain(cell).split())[:_LONGEST_TEXT]
-        for t, cell in pairs
-        if not is_missing(cell)
-    }
+    given = ((it, cell) for it, cell in zip(targets, cells, strict=True) if not is_missing(cell))
+    texts = {target: " ".join(plain(cell).split())[:_LONGEST_TEXT] for target, cell in given}
     tag = None
     if texts.pop("entity", "GPU") != "GPU":  # dcgmi does not say whose a MIG instance is.
         return None
@@ -110,12 +100,12 @@ def unified(identities: Sequence[Identity]) -> tuple[list[Identity], list[int]]:
     distinct: list[Identity] = []
     places = []
     for identity in identities:
-        place = next((n for n, known in enumerate(distinct) if known.matches(identity)), None)
-        if place is None:
-            place = len(distinct)
+        place = next((n for n, it in enumerate(distinct) if it.matches(identity)), len(distinct))
+        if place == len(distinct):
             distinct.append(identity)
             check_limit(len(distinct), MAX_GPUS, "GPUs")
-        distinct[place] = distinct[place].completed_by(identity)
+        parts = zip(distinct[place], identity, strict=True)
+        distinct[place] = Identity._make(known or new for known, new in parts)
         places.append(place)
     order = sorted(range(len(distinct)), key=lambda place: _rank(distinct[place]))
     return [distinct[place] for place in order], [order.index(place) for place in places]
@@ -163,40 +153,27 @@ def _gpu(identity: Identity, bare: Gpu) -> Gpu:
     )
 
 
-class RoundHints(NamedTuple):
-    own_times: bool
-    """Each row has a timestamp."""
-    timed: bool
-    """That, or a `date` line above it."""
-    breaks: Sequence[int]
-    """The lines where a new run of nvidia-smi may begin."""
-    gpus: int | None
-    """What the user said."""
-
-
-def _find_rounds(rows: Rows, kinds: Codes, hints: RoundHints) -> Flags:
+def _find_rounds(rows: Rows, kinds: Codes, breaks: Sequence[int], gpus: int | None) -> Flags:
     """True for the first row of each round. `kinds` tells the rows' GPU names apart."""
-    if hints.gpus == 1 or len(rows) == 1:
+    if gpus == 1 or len(rows) == 1:
         return np.ones(len(rows), np.bool_)
-    close = lower_median(abs(np.diff(rows.times))) if hints.own_times else 0
-    runs = run_starts(np.searchsorted(sorted(hints.breaks), rows.lines))
-    splits = [*_bursts(rows, close), runs] if hints.own_times else [runs]
+    close = lower_median(abs(np.diff(rows.times))) if rows.own_times else 0
+    runs = run_starts(np.searchsorted(sorted(breaks), rows.lines))
+    splits = [*_bursts(rows, close), runs] if rows.own_times else [runs]
     for starts in (*(splits if close < _SLOWEST_ANSWER_S else ()), *_cycle_of_names(kinds)):
         size = _usual_size(starts)
-        if hints.gpus and hints.gpus in (size, run_lengths(starts).max()):
-            return _every(hints.gpus, starts)
-        if size and not hints.gpus and (size <= _LARGEST_SLOW_ROUND or close < _QUICKEST_LOOP_S):
+        if gpus and gpus in (size, run_lengths(starts).max()):
+            return _every(gpus, starts)
+        if size and not gpus and (size <= _LARGEST_SLOW_ROUND or close < _QUICKEST_LOOP_S):
             return _every(size, starts)
-    if hints.gpus:
-        return _every(hints.gpus, runs)
-    if close >= _QUICKEST_LOOP_S:
-        return np.ones(len(rows), np.bool_)
+    if gpus or close >= _QUICKEST_LOOP_S:
+        return _every(gpus or 1, runs)
     if len(np.unique(kinds)) == len(rows):
         return _every(len(rows), runs)
-    remedy = "--log-gpus N" + ("" if hints.timed else ", and how often with --log-interval")
+    remedy = ", and how often with --log-interval" * bool(np.isnan(rows.times).any())
     raise GputuiError(
         "it has no index, uuid or bus id to tell GPUs apart, and its rows fall in no clear rounds;"
-        f" say how many GPUs were logged with {remedy}"
+        f" say how many GPUs were logged with --log-gpus N{remedy}"
     )
 
 
@@ -250,68 +227,54 @@ def _usual_size(starts: Flags) -> int | None:
 
 
 def assign_gpus(
-    rows: Rows, variants: Sequence[Identity | None], hints: RoundHints
-) -> tuple[Rows, list[Identity]]:
-    """Rows whose `gpus` are places in the list of distinct GPUs, and that list."""
-    identities = [spelling or Identity() for spelling in variants]
-    readable = np.array([spelling is not None for spelling in variants])[rows.gpus]
+    rows: Rows, variants: Sequence[Identity | None], breaks: Sequence[int], gpus: int | None
+) -> list[Identity]:
+    """The distinct GPUs, which the rows' `gpus` then count. `gpus` is how many the user said."""
+    identities = [it or Identity() for it in variants]
     marked = np.array([any(identity.marks) for identity in identities])[rows.gpus]
-    measured = _measures_a_gpu(rows)
-    codes = np.where(marked, rows.gpus, NO_GPU)
-    if not marked.any() and measured.any() and readable.any():
-        codes[readable], identities = _by_position(rows.where(readable), identities, hints)
-        unsure = readable & (codes == NO_GPU)
-        rows = rows.without(unsure, "left out, as a round lacks a GPU and does not say which")
-        codes, readable, measured = (column[~unsure] for column in (codes, readable, measured))
-        if hints.gpus is None and len(identities) > 1:
-            rows = rows.warned(
-                f"nothing in it tells GPUs apart, so its rows are read as {len(identities)} GPUs"
-                " taking turns; if that is wrong, give --log-gpus"
-            )
-    used = np.flatnonzero(np.bincount(codes[codes != NO_GPU], minlength=1))
-    distinct, places = unified([identities[code] for code in used])
-    renumbered = np.full(len(identities) + 1, NO_GPU)
-    renumbered[used] = places
-    orphans = (codes == NO_GPU) & (measured | ~readable)
-    if orphans.all():
-        raise GputuiError(f"line {rows.lines[0]}: its GPU column holds no index such as 0 or 1")
-    rows = replace(rows, gpus=renumbered[codes])
-    return rows.without(orphans, "without a readable GPU index left out"), distinct
-
-
-def _measures_a_gpu(rows: Rows) -> Flags:
     measured = np.zeros(len(rows), np.bool_)
     for metric in rows.readings.keys() & BUILT_IN.gpu.keys():
         measured |= ~np.isnan(rows.readings[metric])
-    return measured
+    orphans = np.array([it is None for it in variants])[rows.gpus]
+    if (orphans := orphans | (measured & ~marked & marked.any())).all():
+        raise GputuiError(f"line {rows.lines[0]}: its GPU column holds no index such as 0 or 1")
+    rows.drop(orphans, "without a readable GPU index left out")
+    if marked.any() or not measured.any():
+        rows.gpus = np.where(marked[~orphans], rows.gpus, NO_GPU)
+    else:
+        names = [identity.name for identity in identities]
+        kinds = np.array([names.index(name) for name in names])[rows.gpus]
+        rounds = _find_rounds(rows, kinds, breaks, gpus).cumsum()
+        identities = _by_position(rows, identities, rounds, kinds)
+        if gpus is None and len(identities) > 1:
+            rows.warnings.append(
+                f"nothing in it tells GPUs apart, so its rows are read as {len(identities)} GPUs"
+                " taking turns; if that is wrong, give --log-gpus"
+            )
+    used = np.unique(rows.gpus[rows.gpus != NO_GPU])
+    distinct, places = unified([identities[code] for code in used])
+    renumbered = np.full(len(identities) + 1, NO_GPU)
+    renumbered[used] = places
+    rows.gpus = renumbered[rows.gpus]
+    return distinct
 
 
 def _by_position(
-    rows: Rows, identities: Sequence[Identity], hints: RoundHints
-) -> tuple[Codes, list[Identity]]:
+    rows: Rows, known: Sequence[Identity], rounds: Codes, kinds: Codes
+) -> list[Identity]:
     """A GPU is "the second H100 of its round", so that one of another kind may drop out."""
-    names = [identity.name for identity in identities]
-    kinds = np.array([names.index(name) for name in names])[rows.gpus]
-    rounds = _find_rounds(rows, kinds, hints).cumsum()
     codes: dict[tuple[int, int], int] = {}
-    assigned = []
-    for _, members in groupby(zip(rounds.tolist(), kinds.tolist(), strict=True), itemgetter(0)):
-        seen: dict[int, int] = {}
-        for _, kind in members:
-            seen[kind] = seen.get(kind, 0) + 1
-            assigned.append(codes.setdefault((kind, seen[kind]), len(codes)))
-    check_limit(len(codes), MAX_GPUS, "GPUs")
-    tagged = [replace(identities[kind], tag=(index, None)) for (kind, _), index in codes.items()]
-    return np.where(_is_in_short_round(rounds, kinds), NO_GPU, assigned), tagged
-
-
-def _is_in_short_round(rounds: Codes, kinds: Codes) -> Flags:
-    """With a GPU of its kind absent, a row could be another's."""
-    short = np.zeros(len(rounds), np.bool_)
+    turns, short = np.zeros(len(rows), np.intp), np.zeros(len(rows), np.bool_)
     for kind in np.unique(kinds):
         own = rounds[kinds == kind]
+        turns[kinds == kind] = places_in_runs(run_starts(own))
+        # With a GPU of its kind absent, a row could be another's.
         sizes = np.bincount(own)[own]
         short[kinds == kind] = sizes < np.median(sizes)
     if not short[rounds == rounds[-1] - 1].any():  # The log was stopped within a round.
         short[rounds == rounds[-1]] = False
-    return short
+    pairs = zip(kinds.tolist(), turns.tolist(), strict=True)
+    rows.gpus = np.array([codes.setdefault(pair, len(codes)) for pair in pairs])
+    check_limit(len(codes), MAX_GPUS, "GPUs")
+    rows.drop(short, "left out, as a round lacks a GPU and does not say which")
+    return [known[kind]._replace(tag=(index, None)) for (kind, _), index in codes.items()]

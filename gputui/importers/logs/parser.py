@@ -17,12 +17,13 @@ from gputui.importers.logs.headers import (
     header_for,
     split,
 )
-from gputui.importers.logs.records import Items, Listed, Record
+from gputui.importers.logs.records import Items, Record
 from gputui.importers.logs.rows import Rows, concatenated
 from gputui.importers.logs.timing import DateLines
 from gputui.importers.text import Count, excerpt
 from gputui.importers.times import is_timestamp
 from gputui.model.annotations import Event
+from gputui.model.processes import Usage
 from gputui.model.system import State
 from gputui.text import plain
 
@@ -67,19 +68,18 @@ class LogParser:
         """nvidia-smi's own, by line."""
         self.headers: list[Header] = []
         """Each that took over from another."""
-        self.processes: dict[int, tuple[Listed, ...]] = {}
+        self.processes: dict[int, tuple[Usage, ...]] = {}
         """By line, each list that differs from the one before."""
         self.bad_lines = Count("line", "that did not fit the columns left out")
         self.cut_line: int | None = None
         self.is_table = True
         self._columns = hints.columns
-        self._line = 0
+        self._line = self.last_row = 0
         self._header_line: str | None = None
         self._comment = ""
         self._leading: list[tuple[int, str]] = []
         self._open_quote: list[tuple[int, str]] = []
         self._lines: list[int] = []
-        self._last_converted = 0
         self._cells: list[str] = []
         self._previous: list[str] = []
         self._last_cells: deque[str] = deque(maxlen=_ROWS_RECALLED)
@@ -89,10 +89,6 @@ class LogParser:
         self._width = -1
         self._probe = 0
         self._known: set[str] = set()
-
-    @property
-    def last_row(self) -> int:
-        return self._lines[-1] if self._lines else self._last_converted
 
     def feed(self, lines: Sequence[str]) -> None:
         self._read(enumerate(map(uncoloured, lines), self._line + 1))
@@ -150,7 +146,7 @@ class LogParser:
     def _keep(self, number: int, cells: list[str]) -> None:
         self._lines.append(number)
         self._cells += cells
-        self._previous = cells
+        self._previous, self.last_row = cells, number
         if len(self._lines) == _BATCH_ROWS:
             self._convert()
 
@@ -301,7 +297,6 @@ class LogParser:
         if self._cells:
             self._batches.append(self.converter.convert(self.headers[-1], self._lines, self._cells))
             self._last_cells.extend(self._cells[self._width - 1 :: self._width])
-            self._last_converted = self._lines[-1]
             self._lines, self._cells = [], []
 
 

@@ -1,12 +1,12 @@
 """Reads each log into rows that have a time and a GPU, and makes one timeline of them."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import cast
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,48 +14,32 @@ from numpy.typing import NDArray
 from gputui.errors import GputuiError
 from gputui.gpd.frames.fields import LATEST_TIME_S
 from gputui.importers import limits
-from gputui.importers.hints import (
-    LONGEST_INTERVAL_S,
-    SHORTEST_INTERVAL_S,
-    DateOrder,
-    DecimalMark,
-    Hints,
-)
+from gputui.importers.hints import LONGEST_INTERVAL_S, SHORTEST_INTERVAL_S, Hints
 from gputui.importers.limits import check_limit
 from gputui.importers.logs.fields import Role
-from gputui.importers.logs.headers import NotALog
-from gputui.importers.logs.identities import (
-    NO_GPU,
-    Identity,
-    RoundHints,
-    as_gpus,
-    assign_gpus,
-    unified,
-)
+from gputui.importers.logs.identities import NO_GPU, Identity, as_gpus, assign_gpus, unified
 from gputui.importers.logs.parser import LogParser, error_event, uncoloured
-from gputui.importers.logs.records import Listed, reader_for
+from gputui.importers.logs.records import reader_for
 from gputui.importers.logs.rows import Codes, Rows, concatenated, lower_median, run_starts
 from gputui.importers.logs.timing import (
-    counted_back,
-    dated_by_lines,
+    count_back,
+    date_by_elapsed,
+    date_rows,
     round_starts,
     spread,
-    unix_times,
 )
-from gputui.importers.refusals import refusal
-from gputui.importers.text import Count, LineTooLong, TextFile, excerpt
-from gputui.importers.times import Base, TimestampParser
-from gputui.model.annotations import MAX_LABEL_LENGTH, Event, Label
+from gputui.importers.text import LineTooLong, NotALog, TextFile, excerpt
+from gputui.importers.times import Base
+from gputui.model.annotations import MAX_LABEL_LENGTH, Label
 from gputui.model.blocks import DenseBlock, Times, Values
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.checked_blocks import add_checked
 from gputui.model.plausibility import in_range
-from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.model.processes import Page, Snapshot
 from gputui.model.samples import STATE, Group, Layout
 from gputui.model.system import HOST, NOT_READ, Gpu, State, System, estimate_details
 from gputui.model.timeline import GAP_INTERVALS, Timeline
-from gputui.sources.secrets import masked_text
-from gputui.text import count, names_in, plain, some_of
+from gputui.text import count, names_in, some_of
 
 _BLOCK_ROWS = 1024
 _PAUSE_SHARE = 0.6
@@ -65,143 +49,79 @@ _SLOWER_RUN = 4
 _MOST_DECIMALS = 3
 _NAMED_GPU = re.compile(r"GPU ?((?P<index>\d{1,3}): )?(?P<bus>\w{4,8}:\w\w:\w\w\.\d)")
 _NO_VALUE = "the log has no value for it"
-
 _TICK_S = 0.001
 
-
-@dataclass(frozen=True)
-class _Log:
-    name: str
-    rows: Rows
-    """With times since the Unix epoch, and `gpus` as places in `gpus`."""
-    gpus: list[Identity]
-    events: list[Event]
-    unread_columns: list[str]
-    processes: list[tuple[float, tuple[Listed, ...]]]
-    vendor: str | None
-    estimates: dict[str, str]
+T = TypeVar("T")
 
 
-def read_log(path: Path, hints: Hints) -> _Log:
-    try:
-        return _read_log(path, hints)
-    except GputuiError:
-        if known := refusal(TextFile(path, limits.MAX_LOG_BYTES, limits.SPLIT_LOG).head):
-            raise GputuiError(known) from None
-        raise
+class Log:
+    """One file's rows, each with a Unix time and a place in `gpus`, and what else it told."""
+
+    def __init__(self, path: Path, hints: Hints) -> None:
+        file, parser = TextFile(path, is_log=True), LogParser(hints)
+        self.name, self.interval, modified = path.name, hints.log_interval, path.stat().st_mtime
+        self.rows = rows = _parse(file, parser, hints)
+        converter, header, dates = parser.converter, parser.headers[-1], parser.date_lines.dates
+        # Where commas or spaces part the cells, as the tools themselves write, 1.234 is just that.
+        is_native = header.delimiter in (",", None) and "." in converter.decimal.example
+        converter.decimal.settle(file, "point" if is_native else None)
+        self.warnings = rows.warnings = _warnings(parser, rows, hints)
+        rows.own_times = int(np.count_nonzero(rows.bases)) * 2 >= len(rows)
+        if timed := rows.own_times or next(iter(dates), np.inf) < rows.lines[-1]:
+            _date(rows, parser, file, modified)
+        elif timed := np.isnan(rows.elapsed).mean() < 0.5:
+            date_by_elapsed(rows, modified)
+        self.gpus = assign_gpus(rows, list(converter.identities), parser.breaks, hints.log_gpus)
+        if timed:
+            spread(rows, self.interval)
+        else:
+            bad, order = converter.bad_times, f" as {hints.date_order}" * bool(hints.date_order)
+            unreadable = f"its times cannot be read{order} ({bad.first})"
+            cause = unreadable if bad.amount else "it has no timestamps"
+            count_back(rows, modified, self.interval, cause, header.dialect)
+        if rows.times.min() < 0 or rows.times.max() > LATEST_TIME_S:
+            raise GputuiError("its times lie outside the years from 1970 to 2241")
+        self.vendor, self.estimates = header.dialect.vendor, converter.estimates
+        self.unread = [it for h in parser.headers for it in h.names_of(Role.UNUSED, Role.UNKNOWN)]
+        self.errors, self.processes = self._timed(parser.errors), self._timed(parser.processes)
+
+    def _timed(self, by_line: Mapping[int, T]) -> list[tuple[float, T]]:
+        """An error of nvidia-smi's, or a list of processes, is dated by the row before it."""
+        order = self.rows.lines.argsort() if by_line else np.empty(0, np.intp)
+        before = order[np.maximum(self.rows.lines[order].searchsorted(list(by_line)) - 1, 0)]
+        return list(zip(self.rows.times[before].tolist(), by_line.values(), strict=True))
 
 
-def _read_log(path: Path, hints: Hints) -> _Log:
-    status = path.stat()
-    parser, rows = _parse(path, hints)
-    if (settled := _settled(hints, parser, rows)) != hints:
-        parser, rows = _parse(path, settled)
-    _check_given_columns(parser, rows, hints)
-    rows = rows.warned(*_parser_warnings(parser, hints))
-    dialect = parser.headers[-1].dialect
-    own_times = _has_own_times(rows)
-    first_date_line = next(iter(parser.date_lines.dates), np.inf)
-    if timed := own_times or first_date_line < int(rows.lines[-1]):
-        rows = _dated(rows, parser, status.st_mtime)
-    round_hints = RoundHints(own_times, timed, parser.breaks, hints.log_gpus)
-    rows, gpus = assign_gpus(rows, list(parser.converter.identities), round_hints)
-    if timed:
-        rows = spread(rows, hints.log_interval, own_times=own_times)
-    else:
-        bad = parser.converter.bad_times
-        order = f" as {hints.date_order}" if hints.date_order else ""
-        unreadable = f"its times cannot be read{order} ({bad.first})"
-        cause = unreadable if bad.amount else "it has no timestamps"
-        rows = counted_back(rows, status.st_mtime, hints.log_interval, cause, dialect)
-    if rows.times.min() < 0 or rows.times.max() > LATEST_TIME_S:
-        raise GputuiError("its times lie outside the years from 1970 to 2241")
-    unread = [name for h in parser.headers for name in h.names_of(Role.UNUSED, Role.UNKNOWN)]
-    events = list(map(error_event, _times_above(parser.errors, rows), parser.errors.values()))
-    processes = list(
-        zip(_times_above(parser.processes, rows), parser.processes.values(), strict=True)
-    )
-    vendor, estimates = dialect.vendor if dialect else None, parser.converter.estimates
-    return _Log(path.name, rows, gpus, events, unread, processes, vendor, estimates)
-
-
-def _parse(path: Path, hints: Hints) -> tuple[LogParser, Rows]:
-    parser, file = LogParser(hints), TextFile(path, limits.MAX_LOG_BYTES, limits.SPLIT_LOG)
+def _parse(file: TextFile, parser: LogParser, hints: Hints) -> Rows:
     if not hints.columns and (read := reader_for(file.head)):
-        parser.feed_records(read(enumerate(map(uncoloured, _lines(file)), 1)))
+        parser.feed_records(read((file.line, uncoloured(it)) for it in file.lines()))
         if not parser.headers:
             raise GputuiError("it ends before its first whole sample")
         if file.is_cut:
             parser.cut_line = parser.last_row + 1
     else:
         try:
-            for batch in file.batches(limits.MAX_LOG_LINES, limits.MAX_LOG_LINE_LENGTH):
+            for batch in file.batches(limits.MAX_LOG_LINE_LENGTH):
                 parser.feed(batch)
         except LineTooLong as error:
             raise error if parser.headers else NotALog(f"as a log, {error}") from None
         parser.finish(file.rest, is_cut=file.is_cut)
+    if not any(header.measured for header in parser.headers):
+        raise GputuiError("none of its rows holds a reading")
     if rows := parser.take():
-        return parser, rows
+        return rows
     if parser.bad_lines.amount:
         columns = count(len(parser.headers[-1].fields), "column")
         raise GputuiError(f"no line fits the {columns} of its header ({parser.bad_lines.first})")
     raise GputuiError("it has a header but no rows")
 
 
-def _lines(file: TextFile) -> Iterator[str]:
-    """A sample in JSON may be one long line."""
-    for batch in file.batches(limits.MAX_LOG_LINES, limits.MAX_PROFILE_LINE_LENGTH):
-        yield from (line.replace("\xa0", " ") for line in batch)
-    yield file.rest
-
-
-def _settled(hints: Hints, parser: LogParser, rows: Rows) -> Hints:
-    """With what the end of the log gave away about its beginning."""
-    decimal = parser.converter.decimal
-    # Where commas or spaces part the cells, as the tools themselves write, 1.234 is just that.
-    native = parser.headers[-1].delimiter in (",", None) and "." in (decimal.example or "")
-    mark = decimal.correction("point" if native else None)
-    if np.count_nonzero(rows.bases == Base.DAY) * 2 > len(rows):
-        parser.date_lines.first_midnight()
-    order = _timestamps_used(parser, rows).order.correction()
-    return replace(
-        hints,
-        decimal=cast(DecimalMark | None, mark) or hints.decimal,
-        date_order=cast(DateOrder | None, order) or hints.date_order,
-    )
-
-
-def _has_own_times(rows: Rows) -> bool:
-    return int(np.count_nonzero(rows.bases)) * 2 >= len(rows)
-
-
-def _timestamps_used(parser: LogParser, rows: Rows) -> TimestampParser:
-    dated = np.isin(rows.bases, (Base.UTC, Base.LOCAL)).any()
-    return parser.converter.timestamps if dated else parser.date_lines.timestamps
-
-
-def _dated(rows: Rows, parser: LogParser, modified: float) -> Rows:
-    zone = _timestamps_used(parser, rows).unknown_zone
-    undated = parser.converter.bad_times
-    if not _has_own_times(rows):
-        rows = dated_by_lines(rows, parser.date_lines)
-        undated = Count(undated.noun, undated.outcome)
-    times, warnings = unix_times(rows, parser.date_lines, modified)
-    if (lost := np.isnan(times)).any():
-        undated.add(rows.lines[lost][0], amount=int(lost.sum()) - undated.amount)
-    if zone:
-        warnings.append(f"its time zone, {zone}, is read as this machine's; if it is not, set TZ")
-    return replace(rows, times=times).where(~lost).warned(*undated.warnings, *warnings)
-
-
-def _check_given_columns(parser: LogParser, rows: Rows, hints: Hints) -> None:
-    """As many bad cells as rows is a column with the wrong name, not a few slips."""
+def _warnings(parser: LogParser, rows: Rows, hints: Hints) -> list[str]:
     tallies = parser.converter.bad_cells, parser.converter.out_of_range
+    # As many bad cells as rows is a column with the wrong name, not a few slips.
     if hints.columns and sum(tally.amount for tally in tallies) >= len(rows):
         bad = max(tallies, key=lambda tally: tally.amount)
         raise GputuiError(f"--columns does not fit the rows ({bad.first}); check the order")
-
-
-def _parser_warnings(parser: LogParser, hints: Hints) -> list[str]:
     warnings = parser.bad_lines.warnings + parser.converter.bad_cells.warnings
     if parser.cut_line:
         warnings.append(f"it is cut off in line {parser.cut_line}, and whole up to there")
@@ -216,62 +136,75 @@ def _parser_warnings(parser: LogParser, hints: Hints) -> list[str]:
     return warnings
 
 
-def _times_above(lines: Collection[int], rows: Rows) -> list[float]:
-    """An error of nvidia-smi's, or a list of processes, is dated by the row before it."""
-    if not lines:
-        return []
-    order = rows.lines.argsort()
-    before = np.maximum(rows.lines[order].searchsorted(list(lines)) - 1, 0)
-    return list(map(float, rows.times[order[before]]))
+def _date(rows: Rows, parser: LogParser, file: TextFile, modified: float) -> None:
+    has_dates = np.isin(rows.bases, (Base.UTC, Base.LOCAL)).any()
+    timestamps = parser.converter.timestamps if has_dates else parser.date_lines.timestamps
+    date_rows(rows, parser.date_lines, modified)
+    timestamps.order.settle(file)
+    lost, bad = np.isnan(rows.times), parser.converter.bad_times
+    rows.drop(lost, bad.outcome, bad.example if bad.line in rows.lines[lost][:1] else "")
+    if zone := timestamps.unknown_zone:
+        rows.warnings.append(
+            f"its time zone, {zone}, is read as this machine's; if it is not, set TZ"
+        )
 
 
-def assemble(logs: Sequence[_Log], interval: float | None) -> Timeline:
+def assemble(logs: Sequence[Log]) -> Timeline:
     rows, identities = _joined(logs)
     gpus, warnings = as_gpus(identities)
-    estimates = {metric: text for log in logs for metric, text in log.estimates.items()}
-    told = estimate_details(estimates)
-    gpus = [
-        replace(it, vendor=logs[0].vendor, estimates=estimates, details={**it.details, **told})
-        for it in gpus
-    ]
     samples, times = _samples(rows)
     check_limit(len(times) * (len(gpus) + 1) * len(rows.readings), limits.MAX_VALUES, "values")
     layout, values = _columns(rows, samples, len(times), gpus)
-    unread = ", ".join(dict.fromkeys(name for log in logs for name in log.unread_columns))
-    system = System(
-        host_name=next((identity.host for identity in identities if identity.host), None),
-        gpus=_described(gpus, layout, rows),
-        details={NOT_READ: unread[:1000]} if unread else {},
-    )
-    timeline = Timeline(system)
+    timeline = Timeline(_system(logs, gpus, layout, rows))
     blocks = []
-    for start, stop, step in _rates(times, interval):
+    for start, stop, step in _rates(times, logs[0].interval):
         for first in range(start, stop, _BLOCK_ROWS):
             part = slice(first, min(stop, first + _BLOCK_ROWS))
             blocks.append(DenseBlock(layout, step, times[part], values[:, part]))
     add_checked(timeline, blocks)
+    if all(np.isnan(it.columns(len(gpus), len(values))).all() for it in timeline.blocks):
+        reason = "".join(
+            f" that can be true: {it.partition(';')[0]}" for it in timeline.warnings[:1]
+        )
+        raise GputuiError(f"none of its rows holds a reading{reason}")
     for label in _labels(rows.labels, samples, times):
         timeline.add(label)
-    for log in logs:
-        for event in log.events:
-            timeline.add(replace(event, gpu=_gpu_named_in(event.text, identities, gpus)))
-        timeline.warnings += [f"{log.name}: " * (len(logs) > 1) + it for it in log.rows.warnings]
-    if snapshots := _snapshots(logs, gpus):
+    for time, text in (error for log in logs for error in log.errors):
+        timeline.add(replace(error_event(time, text), gpu=_gpu_named_in(text, identities, gpus)))
+    if snapshots := _snapshots(logs, {str(gpu.index): gpu.key for gpu in gpus}):
         timeline.add(Page(snapshots[0].time, lambda: snapshots))
-    timeline.warnings += warnings
+    timeline.warnings += [*(it for log in logs for it in log.warnings), *warnings]
     return timeline
 
 
-def _snapshots(logs: Sequence[_Log], gpus: Sequence[Gpu]) -> list[Snapshot]:
-    keys = {gpu.index: gpu.key for gpu in gpus}
+def _system(logs: Sequence[Log], gpus: list[Gpu], layout: Layout, rows: Rows) -> System:
+    estimates = {metric: text for log in logs for metric, text in log.estimates.items()}
+    stored, logged = set(layout.columns), [it for it in BUILT_IN.gpu if it in rows.readings]
+    described = [
+        replace(
+            gpu,
+            vendor=logs[0].vendor,
+            estimates=estimates,
+            details={**gpu.details, **estimate_details(estimates)},
+            missing={metric: _NO_VALUE for metric in logged if (gpu.key, metric) not in stored},
+        )
+        for gpu in gpus
+    ]
+    # A MIG instance is shown under its GPU, which the log may have left out.
+    whole = {gpu.index for gpu in gpus if gpu.instance is None}
+    described += map(Gpu.unidentified, {gpu.index for gpu in gpus} - whole)
+    unread = ", ".join(dict.fromkeys(name for log in logs for name in log.unread))
+    return System(
+        host_name=next((gpu.host for log in logs for gpu in log.gpus if gpu.host), None),
+        gpus=tuple(sorted(described, key=lambda gpu: gpu.order)),
+        details={NOT_READ: unread[:1000]} if unread else {},
+    )
 
-    @cache
-    def usage(it: Listed) -> Usage:
-        process = Process(it.pid, command=masked_text(plain(it.name)))
-        return Usage(process, keys[it.gpu], it.mem_used_mib, None, it.kind)
 
+def _snapshots(logs: Sequence[Log], keys: Mapping[str, str]) -> list[Snapshot]:
+    placed = cache(lambda usage: usage._replace(gpu=keys[usage.gpu]))
     lists = sorted((it for log in logs for it in log.processes), key=lambda it: it[0])
-    return [Snapshot(time, tuple(usage(it) for it in own if it.gpu in keys)) for time, own in lists]
+    return [Snapshot(at, tuple(placed(it) for it in own if it.gpu in keys)) for at, own in lists]
 
 
 def _gpu_named_in(text: str, identities: Sequence[Identity], gpus: Sequence[Gpu]) -> str | None:
@@ -283,7 +216,7 @@ def _gpu_named_in(text: str, identities: Sequence[Identity], gpus: Sequence[Gpu]
     return next((gpu.key for identity, gpu in pairs if identity.matches(wanted)), None)
 
 
-def _joined(logs: Sequence[_Log]) -> tuple[Rows, list[Identity]]:
+def _joined(logs: Sequence[Log]) -> tuple[Rows, list[Identity]]:
     """Logs may follow one another, or hold different GPUs of one machine."""
     identities, places = unified([gpu for log in logs for gpu in log.gpus])
     parts = []
@@ -332,7 +265,7 @@ def _columns(rows: Rows, samples: Codes, count: int, gpus: Sequence[Gpu]) -> tup
             decimals = 0 if metric == STATE else _decimals(metric, values[present])
             groups.append(Group(metric, decimals, tuple(keys[lane] for lane in used)))
             columns.append(grid[used])
-    if not groups or groups[-1].metric == STATE:
+    if not groups:
         raise GputuiError("none of its rows holds a reading")
     return Layout(tuple(groups)), np.concatenate(columns)
 
@@ -372,19 +305,6 @@ def _rounded(interval: float) -> float:
     short = float(f"{interval:.2g}")
     rounded = round(short if abs(short / interval - 1) < 0.02 else interval, 3)
     return min(max(SHORTEST_INTERVAL_S, rounded), LONGEST_INTERVAL_S)
-
-
-def _described(gpus: Sequence[Gpu], layout: Layout, rows: Rows) -> tuple[Gpu, ...]:
-    stored = set(layout.columns)
-    logged = [metric for metric in BUILT_IN.gpu if metric in rows.readings]
-    described = [
-        replace(gpu, missing={m: _NO_VALUE for m in logged if (gpu.key, m) not in stored})
-        for gpu in gpus
-    ]
-    # A MIG instance is shown under its GPU, which the log may have left out.
-    whole = {gpu.index for gpu in gpus if gpu.instance is None}
-    described += map(Gpu.unidentified, {gpu.index for gpu in gpus} - whole)
-    return tuple(sorted(described, key=lambda gpu: gpu.order))
 
 
 def _labels(cells: NDArray[np.object_], samples: Codes, times: Times) -> Iterator[Label]:

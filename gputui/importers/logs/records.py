@@ -4,27 +4,19 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 from gputui.importers.limits import MAX_LEADING_LINES, MAX_PROFILE_LINE_LENGTH, check_limit
 from gputui.importers.logs.headers import SMI_ERROR, find_header
-from gputui.model.processes import BOTH, COMPUTE, GRAPHICS
-
-
-class Listed(NamedTuple):
-    """A process on a GPU."""
-
-    gpu: int
-    pid: int
-    kind: str | None
-    name: str
-    mem_used_mib: int | None
-
+from gputui.model.processes import BOTH, COMPUTE, GRAPHICS, Process, Usage
+from gputui.sources.secrets import masked_text
+from gputui.text import plain
 
 Record = dict[str, str]
 Lines = Iterable[tuple[int, str]]
-Items = Iterator[tuple[int, Record | tuple[Listed, ...] | str]]
-"""By line: a row, a whole list of processes, or a line that may be a date, an error or noise."""
+Items = Iterator[tuple[int, Record | tuple[Usage, ...] | str]]
+"""By line: a row, all processes by their GPUs' indices, or perhaps a date, an error or noise."""
 
 _SMI_TITLE = re.compile(r"\| NVIDIA-SMI [0-9.]+ +(?:(?:Driver|KMD) Version: ([0-9.]+))?")
 _SMI_DATE = re.compile(r"[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d \d{4}")
@@ -60,7 +52,7 @@ def _smi_tables(lines: Lines) -> Items:
     """A GPU takes two lines: who it is, and then its readings."""
     about: Record = {}
     gpu: Record = {}
-    listed: list[Listed] | None = None
+    listed: list[Usage] | None = None
     above = ""
     for number, line in lines:
         cells = [" ".join(cell.split())[:_LONGEST_CELL] for cell in line.split("|")[1:-1]]
@@ -76,8 +68,7 @@ def _smi_tables(lines: Lines) -> Items:
         elif len(cells) == 1 and cells[0].startswith(("Processes:", "Compute processes:")):
             listed = []
         elif listed is not None and len(cells) == 1 and (it := _SMI_PROCESS.fullmatch(cells[0])):
-            memory = int(it[5]) if it[5] else None
-            listed.append(Listed(int(it[1]), int(it[2]), _KINDS.get(it[3]), it[4], memory))
+            listed.append(_usage(*it.groups()))
         elif len(cells) == 1 and cells[0].endswith("Not Supported"):
             listed = None  # Unknown, which is not empty.
         elif listed is not None and line.rstrip().endswith("---+"):
@@ -87,6 +78,12 @@ def _smi_tables(lines: Lines) -> Items:
             above = found[0]
         elif SMI_ERROR.match(line):
             yield number, line
+
+
+@lru_cache(4096)
+def _usage(gpu: str, pid: str, kind: str, name: str, memory: str | None) -> Usage:
+    process = Process(int(pid), command=masked_text(plain(name)))
+    return Usage(process, gpu, int(memory) if memory else None, None, _KINDS.get(kind))
 
 
 def _readings(cells: list[str]) -> Record:
@@ -194,5 +191,5 @@ def reader_for(head: str) -> Callable[[Lines], Items] | None:
     if not readers:
         return None
     lines = head.split("\n")[:MAX_LEADING_LINES]
-    plain = (it for it in lines if not re.search(r'\||": |\(lfb ', it))
-    return None if any(map(find_header, plain)) else min(readers, key=lambda it: it[0])[1]
+    others = (it for it in lines if not re.search(r'\||": |\(lfb ', it))
+    return None if any(map(find_header, others)) else min(readers, key=lambda it: it[0])[1]

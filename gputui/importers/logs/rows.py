@@ -1,7 +1,7 @@
 """A log's rows, as a column for each thing that they say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ Flags = NDArray[np.bool_]
 _PLAIN = "lines", "times", "bases", "elapsed", "gpus", "labels"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     lines: Codes
     times: Times
@@ -26,41 +26,35 @@ class Rows:
     """Places in a list of identities that goes with these rows."""
     labels: NDArray[np.object_]
     readings: dict[str, Values]
-    warnings: tuple[str, ...] = ()
+    warnings: list[str] = field(default_factory=list)
     """What was assumed about them, or left out of them, so far."""
+    own_times: bool = False
+    """Each came with a timestamp, and did not get it from a `date` line or a count."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def where(self, chosen: Flags | Codes | slice) -> "Rows":
-        if isinstance(chosen, np.ndarray) and chosen.dtype == np.bool_ and chosen.all():
-            return self
-        readings = {metric: values[chosen] for metric, values in self.readings.items()}
-        return replace(self, **{it: getattr(self, it)[chosen] for it in _PLAIN}, readings=readings)
+    def keep(self, chosen: Flags | Codes | slice) -> None:
+        vars(self).update({name: getattr(self, name)[chosen] for name in _PLAIN})
+        self.readings = {metric: values[chosen] for metric, values in self.readings.items()}
 
-    def warned(self, *texts: str) -> "Rows":
-        return replace(self, warnings=(*self.warnings, *texts))
-
-    def without(self, dropped: Flags, why: str) -> "Rows":
-        tally = Count("row", why)
-        if dropped.any():
-            tally.add(self.lines[dropped].min(), amount=int(dropped.sum()))
-        return self.where(~dropped).warned(*tally.warnings)
+    def drop(self, dropped: Flags, why: str, example: str = "") -> None:
+        if len(lines := self.lines[dropped]):
+            self.warnings += Count("row", why, len(lines), lines.min(), example).warnings
+            self.keep(~dropped)
 
 
 def concatenated(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
-
-    def values(part: Rows, metric: str) -> Values:
-        return part.readings.get(metric, np.broadcast_to(np.float32(np.nan), len(part)))
-
-    metrics = dict.fromkeys(metric for part in parts for metric in part.readings)
-    return Rows(
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN},
-        readings={m: np.concatenate([values(part, m) for part in parts]) for m in metrics},
-        warnings=tuple(text for part in parts for text in part.warnings),
-    )
+    readings = {
+        metric: np.concatenate(
+            [it.readings.get(metric, np.broadcast_to(np.float32(np.nan), len(it))) for it in parts]
+        )
+        for metric in dict.fromkeys(metric for part in parts for metric in part.readings)
+    }
+    plain: Any = {name: np.concatenate([getattr(it, name) for it in parts]) for name in _PLAIN}
+    return Rows(**plain, readings=readings)
 
 
 def run_starts(values: NDArray[Any]) -> Flags:

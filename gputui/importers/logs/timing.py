@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -42,9 +41,9 @@ _OFFSET_STEP_S = 900
 """Zones change their offset on a quarter of an hour."""
 _LATE_S = 60
 """File systems, and clocks on other machines, may put the last write before the last row."""
-
-_MINUTE_S = 60.0
-_FINEST_S = 0.001
+_MINUTE_S, _FINEST_S = 60.0, 0.001
+_ENDS_THEN = "so it is taken to end when the file was last changed"
+_ASK_INTERVAL = "give the time between samples, like --log-interval 1s"
 
 
 class DateLines:
@@ -54,9 +53,8 @@ class DateLines:
         self.timestamps = TimestampParser(date_order)
         self.dates: dict[int, Timestamp] = {}
         """By line."""
-        self.first_day: tuple[int, str] | None = None
-        """The first line with a date and no time, as `date /T` writes it."""
-        self._day = ""
+        self._first_day = self._day = ""
+        """Lines with a date and no time, as `date /T` writes it."""
         self._undated: tuple[int, str] | None = None
         """The last line that gave only a time of day."""
         self._latest, self._days_on = -math.inf, 0
@@ -64,10 +62,10 @@ class DateLines:
     def try_line(self, number: int, text: str, last_row: int) -> bool:
         """Whether the line is one."""
         if _DAY_ALONE.fullmatch(text) and days_since_epoch(text.lower()):
-            self._day, self.first_day = text, self.first_day or (number, text)
+            self._day, self._first_day = text, self._first_day or text
             self._latest, self._days_on = -math.inf, 0
             if self._undated and self._undated[0] > last_row:  # The time came first.
-                self._note(self._undated[0], self._on_the_day(self._undated[1]))
+                self.dates[self._undated[0]] = self._on_the_day(self._undated[1])
             return True
         # In a column of times this is a spreadsheet's count of days; alone, it is a row.
         timestamp = NO_TIMESTAMP if _TWO_NUMBERS.fullmatch(text) else self.timestamps.read(text)
@@ -76,14 +74,12 @@ class DateLines:
         if timestamp[1] is Base.DAY:
             self._undated = number, text
             timestamp = self._on_the_day(text) if self._day else timestamp
-        self._note(number, timestamp)
+        self.dates[number] = timestamp
         return True
 
     def first_midnight(self) -> float:
         """On the wall clock, or NaN. Its order matters only where rows lack a date."""
-        number, text = self.first_day or (0, "")
-        midnight, base = self.timestamps.read(f"{text} 00:00")
-        self.timestamps.order.locate(number)
+        midnight, base = self.timestamps.read(f"{self._first_day} 00:00")
         return midnight if base is Base.LOCAL else math.nan
 
     def _on_the_day(self, time: str) -> Timestamp:
@@ -93,42 +89,34 @@ class DateLines:
         self._latest = seconds
         return seconds + self._days_on * DAY_S, base
 
-    def _note(self, number: int, timestamp: Timestamp) -> None:
-        self.timestamps.order.locate(number)
-        self.dates[number] = timestamp
 
-
-def dated_by_lines(rows: Rows, date_lines: DateLines) -> Rows:
-    """Each row takes the time of the `date` line above it."""
-    seconds, bases = zip((np.nan, Base.NONE), *date_lines.dates.values(), strict=True)
-    above = np.searchsorted(list(date_lines.dates), rows.lines)
-    return replace(rows, times=np.array(seconds)[above], bases=np.array(bases, np.intp)[above])
-
-
-def unix_times(rows: Rows, date_lines: DateLines, modified: float) -> tuple[Times, list[str]]:
-    """NaN where a row's time is unknown, and warnings."""
+def date_rows(rows: Rows, date_lines: DateLines, modified: float) -> None:
+    """Makes Unix times of their own, or else of the `date` line above each. NaN is unknown."""
+    if not rows.own_times:
+        above = np.searchsorted(list(date_lines.dates), rows.lines)
+        rows.times, bases = np.array([NO_TIMESTAMP, *date_lines.dates.values()])[above].T
+        rows.bases = bases.astype(np.intp)
     counts = np.bincount(rows.bases, minlength=len(Base))
-    partial = max(_PERIODS, key=lambda base: counts[base])
-    if counts[partial] <= counts[Base.UTC] + counts[Base.LOCAL]:
-        times = np.where(rows.bases == Base.UTC, rows.times, np.nan)
-        local = rows.bases == Base.LOCAL
-        times[local] = _from_wall_clock(rows.times[local])
-        return times.round(3), []
-    times, period = np.full(len(rows), np.nan), _PERIODS[partial]
-    wall = _unwrapped(rows.times[rows.bases == partial], period)
-    dates = [date for date in date_lines.dates.values() if date[1] in (Base.UTC, Base.LOCAL)]
-    midnight = date_lines.first_midnight() if partial is Base.DAY and not dates else np.nan
-    is_dated = bool(dates) or not np.isnan(midnight)
-    if dates:
-        start = _to_wall_clock(dates[0][0]) if dates[0][1] is Base.UTC else dates[0][0]
-        wall += round((start - wall[0]) / period) * period
-    elif is_dated:
-        wall += midnight
+    base = max(_PERIODS, key=lambda base: counts[base])
+    if counts[base] <= counts[Base.UTC] + counts[Base.LOCAL]:
+        base, times = Base.LOCAL, np.where(rows.bases == Base.UTC, rows.times, np.nan)
+        wall = rows.times[rows.bases == base]
     else:
-        wall += (_to_wall_clock(modified) + _LATE_S - wall.max()) // period * period
-    times[rows.bases == partial] = _from_wall_clock(wall)
-    warning = f"its times have no {_LACKS[partial]}, so that of the file's last change is used"
-    return times.round(3), [] if is_dated else [warning]
+        times, period = np.full(len(rows), np.nan), _PERIODS[base]
+        wall = _unwrapped(rows.times[rows.bases == base], period)
+        dates = [date for date in date_lines.dates.values() if date[1] in (Base.UTC, Base.LOCAL)]
+        if dates:
+            start = _to_wall_clock(dates[0][0]) if dates[0][1] is Base.UTC else dates[0][0]
+            wall += round((start - wall[0]) / period) * period
+        elif base is Base.DAY and not np.isnan(midnight := date_lines.first_midnight()):
+            wall += midnight
+        else:
+            wall += (_to_wall_clock(modified) + _LATE_S - wall.max()) // period * period
+            rows.warnings.append(
+                f"its times have no {_LACKS[base]}, so that of the file's last change is used"
+            )
+    times[rows.bases == base] = _from_wall_clock(wall)
+    rows.times = times.round(3)
 
 
 def _unwrapped(seconds: Times, period: int) -> Times:
@@ -178,65 +166,55 @@ def round_starts(gpus: Codes, pauses: Flags) -> Flags:
     return np.array(starts)
 
 
-def counted_back(
-    rows: Rows, end: float, interval: float | None, cause: str, tool: Dialect | None
-) -> Rows:
+def date_by_elapsed(rows: Rows, end: float) -> None:
+    rows.drop(np.isnan(rows.elapsed), "without a readable time left out")
+    rows.times, rows.own_times = (end + (rows.elapsed - rows.elapsed.max())).round(3), True
+    rows.warnings.append(f"it has no timestamps, only seconds since its start, {_ENDS_THEN}")
+
+
+def count_back(rows: Rows, end: float, interval: float | None, cause: str, tool: Dialect) -> None:
     """For a log without times, with the warning that says how they were made up."""
-    rounds = _untimed_rounds(rows.gpus).cumsum()
-    told = f"{cause}, so it is taken to end when the file was last changed"
-    if not np.isnan(rows.elapsed).any():
-        return replace(rows, times=(end + rows.elapsed - rows.elapsed.max()).round(3)).warned(told)
+    # nvidia-smi lists GPUs in order, which finds the rounds even where rows are lost.
+    steps = np.diff(rows.gpus, prepend=np.inf)
+    is_in_order = (steps[1:] > 0).sum() >= (steps[1:] < 0).sum()
+    rounds = (steps <= 0 if is_in_order else round_starts(rows.gpus, np.isinf(steps))).cumsum()
+    told = f"{cause}, {_ENDS_THEN}"
     if interval is None and rounds[-1] > 1:
-        if not (tool and (interval := tool.interval)):
-            raise GputuiError(f"{cause}; give the time between samples, like --log-interval 1s")
+        if not (interval := tool.interval):
+            raise GputuiError(f"{cause}; {_ASK_INTERVAL}")
         told += (
             f", with {tool.name}'s usual {format_duration(interval)} between samples; if that is"
             " wrong, give --log-interval"
         )
-    times = end + (rounds - rounds[-1]) * (interval or 0)
-    return replace(rows, times=times.round(3)).warned(told)
+    rows.times = (end + (rounds - rounds[-1]) * (interval or 0)).round(3)
+    rows.warnings.append(told)
 
 
-def spread(rows: Rows, interval: float | None, *, own_times: bool) -> Rows:
-    """Rows in order of GPU and time. Unless `own_times`, they were dated by the line above."""
+def spread(rows: Rows, interval: float | None) -> None:
+    """Puts rows in order of GPU and time, and those of one GPU and timestamp apart."""
     if (np.diff(rows.times) < 0).sum() > (np.diff(rows.times) > 0).sum():
-        rows = rows.where(slice(None, None, -1))
-    step = resolution(rows.times)
-    rows = _by_elapsed(rows, step) or replace(rows, times=_rounds_kept_whole(rows, step))
-    step = resolution(rows.times)
-    rows = rows.warned(*_disorder(rows)).where(np.lexsort((rows.times, rows.gpus)))
-    starts = run_starts(rows.times) | run_starts(rows.gpus)
-    if starts.all():
-        return rows
-    if step == _FINEST_S and own_times:
-        return rows.without(~starts, "with the same time and GPU as another left out")
-    times, usual = _spread_evenly(rows, starts, step, interval, own_times)
-    if step == _MINUTE_S and own_times:
-        rows = rows.warned(
-            f"its times have no seconds, so each minute's rows are spread out, about"
-            f" {format_duration(usual)} apart"
+        rows.keep(slice(None, None, -1))
+    rows.times = _refined(rows, resolution(rows.times))
+    rows.keep(rows.gpus.argsort(kind="stable"))
+    if (back := (np.diff(rows.times, prepend=0) < 0) & ~run_starts(rows.gpus)).any():
+        rows.warnings.append(
+            f"its time runs backwards at line {rows.lines[back].min()}, so the rows were sorted;"
+            " if summer time ended there, set TZ to the zone that it was logged in"
         )
-    return replace(rows, times=times.round(3))
+        rows.keep(np.lexsort((rows.times, rows.gpus)))
+    starts, step = run_starts(rows.times) | run_starts(rows.gpus), resolution(rows.times)
+    if step == _FINEST_S and rows.own_times:
+        rows.drop(~starts, "with the same time and GPU as another left out")
+    elif not starts.all():
+        _spread_evenly(rows, starts, step, interval)
 
 
-def _untimed_rounds(gpus: Codes) -> Flags:
-    """nvidia-smi lists GPUs in order, which finds the rounds even where rows are lost."""
-    steps = np.diff(gpus)
-    if (steps > 0).sum() >= (steps < 0).sum():
-        return np.append(True, steps <= 0)
-    return round_starts(gpus, np.arange(len(gpus)) == 0)
-
-
-def _by_elapsed(rows: Rows, step: float) -> Rows | None:
-    """gputui's `elapsed_s` survives a spreadsheet that shortens `time`."""
+def _refined(rows: Rows, step: float) -> Times:
+    # gputui's `elapsed_s` survives a spreadsheet that shortens `time`.
     origins = rows.times - rows.elapsed
-    if step == _FINEST_S or np.isnan(origins).any() or np.ptp(origins) > step + _FINEST_S:
-        return None
-    return replace(rows, times=(origins.max() + rows.elapsed).round(3))
-
-
-def _rounds_kept_whole(rows: Rows, step: float) -> Times:
-    """The clock may turn to the next second between one GPU's row and the next's."""
+    if step > _FINEST_S and np.ptp(origins) <= step + _FINEST_S:
+        return np.round(float(origins.max()) + rows.elapsed, 3)
+    # The clock may turn to the next second between one GPU's row and the next's.
     gaps, onward = np.diff(rows.times), np.diff(rows.gpus) > 0
     if onward.all() or not onward.any() or gaps[onward].mean() >= gaps[~onward].mean():
         return rows.times
@@ -244,21 +222,8 @@ def _rounds_kept_whole(rows: Rows, step: float) -> Times:
     return np.repeat(rows.times[starts], run_lengths(starts))
 
 
-def _disorder(rows: Rows) -> list[str]:
-    by_gpu = np.argsort(rows.gpus, kind="stable")
-    back = (np.diff(rows.times[by_gpu]) < 0) & ~run_starts(rows.gpus[by_gpu])[1:]
-    if not back.any():
-        return []
-    return [
-        f"its time runs backwards at line {rows.lines[by_gpu][1:][back].min()}, so the rows were"
-        " sorted; if summer time ended there, set TZ to the zone that it was logged in"
-    ]
-
-
-def _spread_evenly(
-    rows: Rows, starts: Flags, step: float, interval: float | None, own_times: bool
-) -> tuple[Times, float]:
-    """The times, and the usual distance between them."""
+def _spread_evenly(rows: Rows, starts: Flags, step: float, interval: float | None) -> None:
+    own_times = rows.own_times
     timestamps, sizes = rows.times[starts], run_lengths(starts)
     first = run_starts(rows.gpus[starts])
     last = np.append(first[1:], True)
@@ -270,8 +235,13 @@ def _spread_evenly(
             interval = float(room.max()) / lower_median(inner if len(inner) else sizes)
     if interval is None:
         cause = "its times have no seconds" if own_times else "several samples follow one date line"
-        raise GputuiError(f"{cause}; give the time between samples, like --log-interval 1s")
+        raise GputuiError(f"{cause}; {_ASK_INTERVAL}")
     apart = np.minimum(interval, room / sizes)
     if step == _MINUTE_S and own_times:  # The log began part of the way through its first minute.
         timestamps = np.where(first & ~last, timestamps + room - apart * sizes, timestamps)
-    return np.repeat(timestamps, sizes) + places_in_runs(starts) * np.repeat(apart, sizes), interval
+        rows.warnings.append(
+            "its times have no seconds, so each minute's rows are spread out, about"
+            f" {format_duration(interval)} apart"
+        )
+    offsets = places_in_runs(starts) * np.repeat(apart, sizes)
+    rows.times = (np.repeat(timestamps, sizes) + offsets).round(3)

@@ -12,9 +12,9 @@ from typing import Any
 
 from gputui.errors import GputuiError
 from gputui.importers import limits
+from gputui.importers.formats import NVPROF
 from gputui.importers.profilers.profile import Profile
 from gputui.importers.profilers.tables import Source
-from gputui.importers.refusals import NVPROF
 from gputui.importers.text import GZIP
 from gputui.text import plain
 
@@ -31,11 +31,11 @@ class Database:
         """In lower case. Empty if there is no such table."""
         return {name.lower() for _, name, *_ in self.execute(f"PRAGMA table_info({table})")}
 
-    def select(self, table: str, columns: str, where: str = "1") -> Iterator[Any]:
+    def select(self, table: str, columns: str, where: str = "") -> Iterator[Any]:
         """None stands for a column that this version lacks. A missing table has no rows."""
         if present := self.columns(table):
             names = (f"[{it}]" if it.lower() in present else "NULL" for it in columns.split())
-            found = self.execute(f"SELECT {', '.join(names)} FROM {table} WHERE {where}")
+            found = self.execute(f"SELECT {', '.join(names)} FROM {table} WHERE {where or 1}")
             for self.source.line, values in enumerate(found, 1):
                 yield values
 

@@ -1,36 +1,27 @@
 """The text that Intel's oneprof and unitrace write: timelines, summaries and metrics."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 from gputui.importers import limits
+from gputui.importers.formats import ONEPROF_TABLES, UNITRACE_LAUNCH, UNITRACE_TABLES
 from gputui.importers.limits import check_profile_limit
-from gputui.importers.profilers import tables
-from gputui.importers.profilers.profile import Device, Profile, Reading, shape
-from gputui.importers.profilers.tables import (
-    Header,
-    Row,
-    Source,
-    counter_key,
-    is_sum,
-    layouts,
-    rows,
-)
-from gputui.model.kernels import Operation, Total, Work
+from gputui.importers.profilers.profile import Profile, Reading
+from gputui.importers.profilers.tables import Row, Source, counter_key, name_and_unit, rows, shape
+from gputui.model.kernels import Operation, Work
 
 _LAUNCH = re.compile(r"\[SIMD(?:[0-9]+|_ANY),? \{([^{}]*)\},? \{([^{}]*)\}\]\Z")
 _SIZE = re.compile(r"\[([0-9]{1,18})(?: bytes)?\]\Z")
+_TIMES = re.compile(r" ([0-9]{1,20}) \(start\) ([0-9]{1,20}) \(end\)")
 _COMMAND = re.compile(r"zeCommandListAppend|clEnqueue")
 _MOVES_DATA = re.compile("Copy|Fill|Read|Write(?!Global)|Map|Unmap|Migrate|Prefetch|Memcpy|Memset")
-_UNIT = re.compile(r"([^\[]+?) ?\[(.*)\]")
 _TIME, _BEGIN = "gputimens", "querybegintimens"
 _NO_COUNTERS = {_TIME, _BEGIN, "kerneltimens", "kernel"}
 _AMOUNTS = {"bytes", "cycles", "events", "threads", "messages", "pixels", "texels", "ns"}
 """Units of what adds up over samples. The rest are averaged."""
-_ACTIVE, _STALLED = ("euactive", "xveactive"), ("eustall", "xvestall")
-_OCCUPANCY = "euthreadoccupancy", "xvethreadsoccupancyall"
+_ACTIVE, _STALLED = "euactive xveactive", "eustall xvestall"
+_OCCUPANCY = "euthreadoccupancy xvethreadsoccupancyall"
 _TRAFFIC = (
     ("gpumemorybyteread", "gpumemorybytewrite"),
     ("gtireadthroughput", "gtiwritethroughput"),
@@ -71,7 +62,7 @@ class _Samples:
         self.start = row.integer(_BEGIN) if self.start is None else self.start
         self.sampled_ns += length
         for column, value in row.numbers(_NO_COUNTERS).items():
-            name, unit = _named(column)
+            name, unit = name_and_unit(column)
             if not unit:
                 continue  # Ids and flags of the report itself.
             self.units[name] = unit
@@ -83,7 +74,10 @@ class _Samples:
     def count_in(self, profile: Profile, duration_ns: int | None = None) -> None:
         own = {name: total / self._weights.get(name, 1) for name, total in self._sums.items()}
         values = {counter_key(name): value for name, value in own.items()}
-        figures = {"compute_pct": _any(values, _ACTIVE), "occupancy_pct": _any(values, _OCCUPANCY)}
+        figures = {
+            figure: next((values[it] for it in names.split() if it in values), None)
+            for figure, names in (("compute_pct", _ACTIVE), ("occupancy_pct", _OCCUPANCY))
+        }
         for read, written in _TRAFFIC:
             if self.sampled_ns and read in values and written in values:
                 rate = (values[read] + values[written]) * 1e9 / self.sampled_ns
@@ -92,92 +86,67 @@ class _Samples:
         profile.count(self.operation, duration, figures, own, self.units, self.start)
 
 
-def _reading(row: Row, device: str) -> Reading | None:
+def _sample(profile: Profile, row: Row, device: str) -> None:
     start, length = row.integer(_BEGIN), row.integer(_TIME)
     if start is None or not length:
-        return None
-    active, stalled = row.number(*_ACTIVE), row.number(*_STALLED)
+        return
+    active, stalled = row.number(_ACTIVE), row.number(_STALLED)
     values = {
         "gpu_util_pct": row.number("gpubusy"),
         # An SM counts as active while it holds a warp, even one that waits.
         "sm_active_pct": None if active is None or stalled is None else active + stalled,
-        "sm_occupancy_pct": row.number(*_OCCUPANCY),
+        "sm_occupancy_pct": row.number(_OCCUPANCY),
         "sm_clock_mhz": row.number("avggpucorefrequencymhzmhz"),
     }
     known = {id_: it for id_, it in values.items() if it is not None}
-    return Reading(device, start, start + length, known)
-
-
-@lru_cache(4096)
-def _named(column: str) -> tuple[str, str]:
-    found = _UNIT.fullmatch(column)
-    return (found[1], found[2]) if found else (column, "")
-
-
-def _any(values: Mapping[str, float], names: tuple[str, ...]) -> float | None:
-    return next((values[name] for name in names if name in values), None)
+    profile.sample(Reading(device, start, start + length, known))
 
 
 def read_oneprof(source: Source) -> Profile:
     """Several sections may tell of the same launches and samples, so the best of each is kept."""
-    profile = Profile("oneprof")
-    sampled: dict[tuple[Header, str, str], _Samples] = {}
-    raw: list[Reading] = []
-    for row in rows(source, tables.ONEPROF_LAYOUTS, unquoted="kernel"):
+    profile, raw = Profile("oneprof"), Profile("oneprof")
+    sampled: dict[tuple[object, str, str], _Samples] = {}
+    for row in rows(source, ONEPROF_TABLES, unquoted="kernel"):
         tile = row.integer("subdeviceid")
         if tile is None or not row.is_full or ("kernel" in row.header and not row["kernel"]):
             row.skip()
             continue
-        device = str(tile)
-        profile.devices[device] = Device(number=tile)
+        profile.describe(device := str(tile), index=tile)
         operation, size = parse_operation(row["kernel"], device)
         if "kernel" not in row.header:
-            raw += filter(None, [_reading(row, device)])
+            _sample(raw, row, device)
         elif "startns" in row.header:
-            if not profile.launch(operation, row.integer("startns"), row.integer("endns"), size):
+            if not profile.launch(operation, *row.times(), size):
                 row.skip()
-        elif _is_whole_launch(row.header):
+        elif row.header.title == "querykernelmetrics" or "reportscount kerneltimens" in row.header:
             (samples := _Samples(operation)).add(row)
             samples.count_in(profile, row.integer("kerneltimens"))
         else:
             # The header repeats before each launch.
             place = row.header, row["kernel"], device
             sampled.setdefault(place, _Samples(operation)).add(row)
-            if reading := _reading(row, device):
-                profile.sample(reading)
-    if raw:
-        profile.readings.clear()
-        for reading in raw:
-            profile.sample(reading)
+            _sample(profile, row, device)
+    profile.readings = raw.readings or profile.readings
     if not profile.counters:
         for samples in sampled.values():
             samples.count_in(profile)
     return profile
 
 
-def _is_whole_launch(header: Header) -> bool:
-    is_query = header.title == "querykernelmetrics" or "reportscount" in header
-    return is_query or "kerneltimens" in header
-
-
 def read_unitrace(source: Source) -> Profile:
-    profile = Profile("unitrace")
-    profile.why_empty = (
-        "it holds no kernels; run unitrace with --device-timeline or --device-timing"
-    )
+    remedy = "run unitrace with --device-timeline or --device-timing"
+    profile = Profile("unitrace", f"it holds no kernels; {remedy}")
     handles: dict[str, str] = {}
     has_tables = False
     for line in source.lines():
-        if opening := tables.UNITRACE_LAUNCH.search(line):
+        if opening := UNITRACE_LAUNCH.search(line):
             name, _, times = line[opening.end() :].rpartition(" [ns]")
             device = handles.setdefault(opening[1], str(len(handles)))
             operation, size = parse_operation(name, device)
-            found = tables.UNITRACE_TIMES.search(times)
-            start, end = map(int, found.groups()) if found else (None, None)
-            if not (name and profile.launch(operation, start, end, size)):
+            found = _TIMES.search(times)
+            if not (found and profile.launch(operation, int(found[1]), int(found[2]), size)):
                 source.skip(line)
-        else:
-            has_tables = True
+        has_tables |= not opening
     if has_tables:
         _read_unitrace_tables(source, profile)
     return profile
@@ -186,9 +155,11 @@ def read_unitrace(source: Source) -> Profile:
 def _read_unitrace_tables(source: Source, profile: Profile) -> None:
     launches: dict[tuple[str, ...], _Samples] = {}
     name = instance = ""
-    for row in rows(source, [*tables.UNITRACE_LAYOUTS, *layouts("gputimens")]):
+    for row in rows(source, f"{UNITRACE_TABLES}, gputimens"):
         if "calls" in row.header:
-            if not (is_sum(row["kernel"]) or _read_total(profile, row)):
+            total = row.total(parse_operation(row["kernel"], "0")[0])
+            is_whole = row.is_full and total.total_ns is not None
+            if not (row.is_sum or (is_whole and profile.total(total))):
                 row.skip()
             continue
         # Newer versions name the launch in a table of its own, above that of its metrics.
@@ -199,10 +170,12 @@ def _read_unitrace_tables(source: Source, profile: Profile) -> None:
         if not row.is_full or row.integer("gputimens") is None:
             row.skip()
             continue
-        device = _device(profile, row)
+        found, tile = _DEVICE.fullmatch(row.header.title), row.integer("subdeviceid")
+        index = int(found[1]) if found else 0
+        profile.describe(device := f"{index}.{tile}" if tile else str(index), index=index)
         # The metrics are on the device's own clock, and the timeline on the host's.
-        if not len(profile.launches) and (reading := _reading(row, device)):
-            profile.sample(reading)
+        if not profile.launches:
+            _sample(profile, row, device)
         if name and name != _BETWEEN_KERNELS:
             operation = parse_operation(name, device)[0]
             launches.setdefault((name, instance, device), _Samples(operation)).add(row)
@@ -212,20 +185,3 @@ def _read_unitrace_tables(source: Source, profile: Profile) -> None:
     for samples in launches.values():
         samples.start = None if profile.totals else samples.start
         samples.count_in(profile)
-
-
-def _read_total(profile: Profile, row: Row) -> bool:
-    operation = parse_operation(row["kernel"], "0")[0]
-    total, low, high = map(row.integer, ("timens", "minns", "maxns"))
-    if total is None or not operation.name or not row.is_full:
-        return False
-    return profile.total(Total(operation, row.integer("calls") or 0, total, low, high))
-
-
-def _device(profile: Profile, row: Row) -> str:
-    found = _DEVICE.fullmatch(row.header.title)
-    index = int(found[1]) if found else 0
-    tile = row.integer("subdeviceid")
-    device = f"{index}.{tile}" if tile else str(index)
-    profile.devices[device] = Device(number=index)
-    return device

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from gputui.errors import GputuiError
 from gputui.importers import limits
+from gputui.importers.formats import NCU_NOTICE, NCU_TABLES
 from gputui.importers.limits import check_profile_limit
-from gputui.importers.profilers import tables
 from gputui.importers.profilers.converters import convert, find_tool
-from gputui.importers.profilers.profile import Device, Profile, as_shape, bounded, shape
-from gputui.importers.profilers.tables import Header, Row, Source, key, rows
-from gputui.model.kernels import Operation, Shape, Total
+from gputui.importers.profilers.profile import Profile
+from gputui.importers.profilers.tables import UNITS, Header, Row, Source, as_shape, key, rows
+from gputui.model.kernels import Shape, Total
 from gputui.text import plain
 
 DURATION = "gpu__time_duration.sum"
@@ -63,14 +63,6 @@ _METRIC = re.compile(r"(?:.* \()?([a-z0-9]+__[\w.]+)\)?")
 _CONSTANT = ("device__", "numa__", "nvlink__", "c2clink__", "profiler__", "breakdown:", "group:")
 _ROLL_UP = re.compile(r"\.(min|max)\b|\.sum(?=\.pct)")
 
-_PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
-_TIMES = {"": 1e9, "m": 1e6, "u": 1e3, "µ": 1e3, "μ": 1e3, "n": 1}
-_UNITS = {
-    **{prefix + word: ("ns", it) for prefix, it in _TIMES.items() for word in ("s", "second")},
-    **{prefix + word: (word, it) for prefix, it in _PREFIXES.items() for word in ("byte", "hz")},
-}
-
-
 _Column = tuple[int, str, str, float]
 """Its place, its metric, and the unit and factor that `_base_unit` gives."""
 
@@ -78,7 +70,7 @@ _ERROR = re.compile(r"==ERROR== +(.+)")
 _AS_IN_C = re.compile(r"-?[0-9]{1,30}\.[0-9]{6}")
 """The raw page writes these alike in every locale, between others that follow it."""
 _INSTANCES = re.compile(r" \(.*")
-_IDENTITY = ("id", "processid", "kernelname", "blocksize", "gridsize", "device")
+_IDENTITY = "id processid kernelname blocksize gridsize device"
 _THIS_MACHINE = "127.0.0.1", "localhost"
 
 NCU_LOCATIONS = (
@@ -96,10 +88,10 @@ _READER = "import runpy, sys; del sys.path[0]; runpy.run_path(sys.argv[1], run_n
 def _base_unit(written: str) -> tuple[str, float]:
     """ncu scales units to suit each value. Times become ns, and rates are by the second."""
     above, _, below = written.partition("/")
-    unit, factor = _UNITS.get(above.lower(), (above, 1))
+    unit, factor = UNITS.get(above.lower(), (above, 1))
     if not below:
         return unit, factor
-    per, divisor = _UNITS.get(below.lower(), (below, 1))
+    per, divisor = UNITS.get(below.lower(), (below, 1))
     if per != "ns":
         return f"{unit}/{per}", factor / divisor
     return "hz" if unit == "cycle" else f"{unit}/s", factor * 1e9 / divisor
@@ -116,17 +108,13 @@ def _metric_name(section: str, label: str, unit: str) -> str:
     return f"{section}: {label}" if section and label else label
 
 
-def _is_kept(name: str) -> bool:
-    return bool(name) and not name.startswith(_CONSTANT)
-
-
 def _raw_columns(names: Sequence[str], units: Sequence[str]) -> list[_Column]:
     """Without the hundreds that describe the machine, or repeat an average."""
     known = {name.lower() for name in names}
     return [
         (place, name, *_base_unit(units[place].strip() if place < len(units) else ""))
         for place, name in enumerate(map(str.lower, names))
-        if "__" in name and _is_kept(name)
+        if "__" in name and not name.startswith(_CONSTANT)
         if not (_ROLL_UP.search(name) and _ROLL_UP.sub(".avg", name) in known)
     ]
 
@@ -145,17 +133,14 @@ def split_figures(metrics: Mapping[str, float]) -> tuple[dict[str, float | None]
 class _Launch:
     row: Row
     """Its first."""
+    gpu_name: str
     metrics: dict[str, float] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     extremes: tuple[float | None, float | None] = None, None
     """Of the duration, in a summary."""
-    gpu_name: str = ""
 
 
-def without_table(output: str) -> str | None:
-    """What to say of ncu's output that has none. None if it is not ncu's."""
-    if not tables.NCU_NOTICE.search(output):
-        return None
+def without_table(output: str) -> str:
     return error_in(output) or "it is ncu's output, with no rows of kernels; run ncu with --csv"
 
 
@@ -164,8 +149,8 @@ def read_csv(source: Source) -> Profile:
     for launch in _launches(source):
         _add(profile, launch)
     if not profile.counters and not source.bad_lines.amount:
-        errors = "\n".join(line for line in source.lines() if tables.NCU_NOTICE.search(line))
-        raise GputuiError(without_table(errors) or "its table has no rows")
+        errors = "\n".join(line for line in source.lines() if NCU_NOTICE.search(line))
+        raise GputuiError(without_table(errors) if errors else "its table has no rows")
     if problem := _ERROR.search(source.head) and error_in(source.head):
         profile.warnings.append(problem)
     if untimed := sum(launch.duration_ns is None for launch in profile.counters):
@@ -196,18 +181,20 @@ def _launches(source: Source) -> Iterator[_Launch]:
     finished: dict[tuple[str, ...], _Launch] = {}
     header: Header | None = None
     columns: list[_Column] | None = None
-    for row in rows(source, tables.NCU_LAYOUTS):
+    for row in rows(source, NCU_TABLES):
         if row.header is not header:
             header, columns = row.header, None
             _require_columns(header)
             yield from finished.values()
             finished.clear()
         is_raw = "metricname" not in header
-        if is_raw and not row["kernelname"] and not row["id"]:
+        # The details page leaves out the cells of advice that a row has none of.
+        is_whole = len(row.cells) > header.keys.get("metricvalue", len(header.names) - 1)
+        if is_raw and not row["kernelname id"]:
             columns = _raw_columns(header.names, row.cells)
-        elif row.integer("id", "invocations") is None or not row["processid"][:1].isdigit():
+        elif row.integer("id invocations") is None or not row["processid"][:1].isdigit():
             continue  # The program's own output, or a section's own table.
-        elif not row["kernelname"] or not _is_whole(row):
+        elif not row["kernelname"] or not is_whole:
             row.skip()
         elif is_raw:
             if columns is None:
@@ -216,7 +203,7 @@ def _launches(source: Source) -> Iterator[_Launch]:
         else:
             # Rows that a spreadsheet has sorted no longer come launch by launch.
             if (launch := finished.get(identity := row.picked(_IDENTITY))) is None:
-                launch = finished[identity] = _Launch(row)
+                launch = finished[identity] = _Launch(row, "")
                 check_profile_limit(len(finished), limits.MAX_COUNTED_LAUNCHES, "launches")
             _read_detail(source, launch, row)
     yield from finished.values()
@@ -233,14 +220,8 @@ def _require_columns(header: Header) -> None:
             header.require(name)
 
 
-def _is_whole(row: Row) -> bool:
-    """The details page leaves out the cells of advice that a row has none of."""
-    last = row.header.places.get("metricvalue")
-    return row.is_full if last is None else len(row.cells) > last
-
-
 def _raw_launch(source: Source, row: Row, columns: list[_Column]) -> _Launch:
-    launch = _Launch(row, gpu_name=row[key(_GPU_NAME)])
+    launch = _Launch(row, row[key(_GPU_NAME)])
     for place, name, unit, factor in columns:
         if (value := _value(source, row.cells[place], unit)) is not None:
             launch.metrics[name], launch.units[name] = value * factor, unit
@@ -250,10 +231,10 @@ def _raw_launch(source: Source, row: Row, columns: list[_Column]) -> _Launch:
 def _read_detail(source: Source, launch: _Launch, row: Row) -> None:
     unit, factor = _base_unit(row["metricunit"])
     name = _metric_name(row["sectionname"], row["metricname"], unit)
-    text = row.first("metricvalue", "average")
+    text = row["metricvalue average"]
     if name == _GPU_NAME:
         launch.gpu_name = text
-    if not _is_kept(name) or (value := _value(source, text, unit)) is None:
+    if not name or name.startswith(_CONSTANT) or (value := _value(source, text, unit)) is None:
         return
     launch.metrics[name], launch.units[name] = value * factor, unit
     if name == DURATION and "minimum" in row.header:
@@ -271,20 +252,12 @@ def _value(source: Source, cell: str, unit: str) -> float | None:
 
 def _add(profile: Profile, launch: _Launch) -> None:
     row, metrics = launch.row, launch.metrics
-    index = bounded(row.integer("device"))
-    device = str(index or 0)
-    if launch.gpu_name or device not in profile.devices:
-        profile.devices[device] = Device(launch.gpu_name or None, index)
+    index, written = row.integer("device"), row.operation()
+    profile.describe(device := str(index or 0), launch.gpu_name, index)
     if row["hostname"] not in _THIS_MACHINE:
         profile.host = row["hostname"] or None
-    operation = Operation(
-        row["kernelname"],
-        device,
-        stream=bounded(row.integer("stream")),
-        pid=bounded(row.integer("processid")) or None,
-        grid=shape(row["gridsize"]) or _shape(metrics, "grid"),
-        block=shape(row["blocksize"]) or _shape(metrics, "block"),
-    )
+    grid, block = written.grid or _shape(metrics, "grid"), written.block or _shape(metrics, "block")
+    operation = written._replace(gpu=device, pid=written.pid or None, grid=grid, block=block)
     duration = metrics.get(DURATION)
     if launch.units.get(DURATION, "ns") != "ns":
         unit = launch.units[DURATION]

@@ -2,17 +2,13 @@
 
 import re
 import tempfile
-from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
-from itertools import groupby, pairwise
-from operator import itemgetter
+from itertools import pairwise
 from pathlib import Path
 from statistics import median_low
 from typing import Any
-
-import numpy as np
 
 from gputui.errors import GputuiError
 from gputui.importers import limits
@@ -20,19 +16,9 @@ from gputui.importers.limits import check_profile_limit
 from gputui.importers.profilers import database as databases
 from gputui.importers.profilers.converters import convert, find_tool
 from gputui.importers.profilers.database import Database
-from gputui.importers.profilers.profile import (
-    UNKNOWN,
-    Device,
-    Marker,
-    Profile,
-    Reading,
-    as_shape,
-    bounded,
-    on_the_gpu,
-)
-from gputui.importers.profilers.tables import Source
+from gputui.importers.profilers.profile import UNKNOWN, Profile, Reading
+from gputui.importers.profilers.tables import Source, as_shape, bounded
 from gputui.model.kernels import Operation, Work
-from gputui.model.kernels.log import Integers
 from gputui.text import count
 
 NSYS_LOCATIONS = (
@@ -58,9 +44,7 @@ _METRICS = {
     r"gpc clock frequency( \[mhz\])?": "sm_clock_mhz",
 }
 """The two directions of DRAM add up."""
-_STEP_NS = 2 * 10**6
-"""Verdicts pass over samples of 1 ms, which is what the extremes of a long series have."""
-_MOST_STEPS = 50_000
+_STEP_NS, _MOST_STEPS = 2 * 10**6, 50_000
 
 
 def copy_name(direction: str, source: str | None, target: str | None) -> str:
@@ -76,6 +60,12 @@ def _integer(value: Any) -> int | None:
 def _pid(global_id: Any) -> int | None:
     """It packs the machine, the process and the thread."""
     return global_id >> 24 & 0xFFFFFF if type(global_id) is int else None
+
+
+def _call(global_id: Any, correlation: Any) -> int:
+    """Each process numbers its own. Zero is none."""
+    own = (_integer(correlation) or 0) & 0xFFFFFFFF
+    return own and (_pid(global_id) or 0) << 32 | own
 
 
 def read_report(source: Source) -> Profile:
@@ -105,16 +95,20 @@ def read_database(database: Database) -> Profile:
 class _Export:
     def __init__(self, database: Database) -> None:
         self._database, self._select = database, database.select
+        self._profile = Profile(
+            "Nsight Systems",
+            "it is an export of Nsight Systems with no kernels, copies or GPU metrics; profile"
+            " with --trace=cuda, and an nsys that is as new as the driver",
+        )
         starts = self._select("TARGET_INFO_SESSION_START_TIME", "utcEpochNs")
         self._base = next((_integer(start) for (start,) in starts), None) or 0
-        self._profile = Profile("Nsight Systems", dated=self._base > 0)
+        self._profile.dated = self._base > 0
         self._string = cache(self._look_up)
-        self._pids, self._correlations = array("q"), array("q")
         self._gpus: dict[Any, str] = {}
         for number, name, uuid in self._select("TARGET_INFO_GPU", "id name uuid"):
             # The UUID keeps apart the GPUs of reports from several machines.
             self._gpus[number] = place = f"{number} {uuid}"
-            self._profile.devices[place] = Device(str(name or "").strip() or None, _integer(number))
+            self._profile.describe(place, str(name or "").strip(), _integer(number))
             check_profile_limit(len(self._gpus), limits.MAX_GPUS, "GPUs")
         # CUDA_VISIBLE_DEVICES gives each process numbers of its own.
         visible = self._select("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId")
@@ -132,13 +126,8 @@ class _Export:
                 " them, profile with --cuda-graph-trace=node"
             )
         self._read_metrics()
-        if profile.is_empty:
-            profile.why_empty = (
-                "it is an export of Nsight Systems with no kernels, copies or GPU metrics; profile"
-                " with --trace=cuda, and an nsys that is as new as the driver"
-            )
-            return profile
-        profile.markers = list(self._markers())
+        if not profile.is_empty:
+            self._read_markers()
         settings = self._select("TARGET_INFO_SYSTEM_ENV", "name value")
         profile.host = next((str(it) for name, it in settings if name == "Hostname" and it), None)
         return profile
@@ -153,7 +142,7 @@ class _Export:
 
     def _gpu(self, number: Any) -> str:
         place = self._gpus.setdefault(number, str(number))
-        self._profile.devices.setdefault(place, Device(number=_integer(number)))
+        self._profile.describe(place, index=_integer(number))
         return place
 
     def _kernel(self, demangled: Any, short: Any, *sizes: Any) -> Operation:
@@ -169,48 +158,31 @@ class _Export:
             gpu = self._gpu(self._physical.get((pid, device), device or 0))
             return describe(*own)._replace(gpu=gpu, stream=_integer(stream), pid=pid)
 
-        before = len(self._pids)
+        before = len(self._profile.launches)
         columns = f"start end bytes correlationId deviceId streamId globalPid {columns}"
         for row in self._select(f"CUPTI_ACTIVITY_KIND_{kind}", columns):
-            operation, start, end = placed(*row[4:]), self._time(row[0]), self._time(row[1])
-            if operation.name and self._profile.launch(operation, start, end, _integer(row[2])):
-                self._pids.append(operation.pid or 0)
-                self._correlations.append(_integer(row[3]) or 0)
-            else:
+            start, end, size = self._time(row[0]), self._time(row[1]), _integer(row[2])
+            if not self._profile.launch(placed(*row[4:]), start, end, size, _call(row[6], row[3])):
                 self._database.source.skip(f"{kind} {row}")
-        return len(self._pids) - before
+        return len(self._profile.launches) - before
 
-    def _markers(self) -> Iterator[Marker]:
-        profile, launches = self._profile, self._profile.launches
-        last = max(launches.ends, default=0) or profile.readings[-1].end
-        pids: list[int] = []
+    def _read_markers(self) -> None:
+        profile = self._profile
+        last = max(profile.launches.ends, default=0) or profile.readings[-1].end
         columns = "eventType start end text textId globalTid"
         for kind, start, end, text, text_id, thread in self._select("NVTX_EVENTS", columns):
             if kind in (*_MARKS, *_RANGES) or (kind is None and end is not None):
                 start = self._time(start)
                 # A range that was open when the capture ended has no end.
                 end = start if kind in _MARKS else self._time(end) or max(last, start or 0)
-                if not profile.mark(str(text or self._string(text_id)), start, end):
+                if not profile.mark(str(text or self._string(text_id)), start, end, _pid(thread)):
                     self._database.source.skip(f"NVTX {text}")
-                elif len(pids) < len(profile.markers):
-                    pids.append(_pid(thread) or 0)
-        calls = self._calls() if pids else np.zeros(0, np.int64)
-        starts, ends = np.asarray(launches.starts), np.asarray(launches.ends)
-        by_process = sorted(zip(pids, profile.markers, strict=True), key=itemgetter(0))
-        for pid, own in groupby(by_process, itemgetter(0)):
-            rows = np.asarray(self._pids) == pid
-            yield from on_the_gpu(map(itemgetter(1), own), calls[rows], starts[rows], ends[rows])
-
-    def _calls(self) -> Integers:
-        """When the host asked for each launch."""
-        launched = [pid << 32 | it for pid, it in zip(self._pids, self._correlations, strict=True)]
-        called_at = dict.fromkeys(launched, UNKNOWN)
-        calls = self._select("CUPTI_ACTIVITY_KIND_RUNTIME", "globalTid correlationId start")
-        for thread, correlation, start in calls:
-            call = (_pid(thread) or 0) << 32 | (_integer(correlation) or 0)
-            if correlation and call in called_at:
-                called_at[call] = bounded(self._time(start)) or UNKNOWN
-        return np.array([called_at[it] for it in launched], np.int64)
+        if profile.markers and (launched := set(profile.calls)):
+            calls = self._select("CUPTI_ACTIVITY_KIND_RUNTIME", "globalTid correlationId start")
+            for thread, correlation, start in calls:
+                if (call := _call(thread, correlation)) in launched:
+                    profile.called_at[call] = bounded(self._time(start)) or UNKNOWN
+            profile.move_markers()
 
     def _read_metrics(self) -> None:
         known: dict[tuple[Any, Any], str] = {}

@@ -2,10 +2,12 @@
 
 import math
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +15,9 @@ import numpy as np
 from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.limits import check_profile_limit
+from gputui.importers.profilers.tables import Source, as_shape, bounded
 from gputui.model.annotations import MAX_LABEL_LENGTH, Label
 from gputui.model.blocks import DenseBlock
-from gputui.model.catalogue import BUILT_IN
 from gputui.model.kernels import (
     FIGURES,
     LATEST_NS,
@@ -23,24 +25,20 @@ from gputui.model.kernels import (
     Counters,
     Launches,
     Operation,
-    Shape,
     Total,
     Work,
 )
 from gputui.model.kernels.log import NO_ROWS, Batch, Integers
 from gputui.model.plausibility import Checker
-from gputui.model.samples import STATE, Group, Layout
+from gputui.model.samples import STATE, Layout
 from gputui.model.system import Gpu, State, System
 from gputui.model.timeline import Timeline
-from gputui.text import storable
+from gputui.text import count, storable
 from gputui.tracing.demangling import all_demangled
 
-_MAX_DIMENSION = 1 << 40
 _LONGEST_NS = 10**15
 """Eleven days. Beyond it, a duration is a fault of the profiler's clock."""
 
-_Place = tuple[int, str]
-"""The rank of a distributed job's process, and what its file calls a device."""
 _MAX_TITLE_LENGTH = 200
 
 _MS = 10**6
@@ -48,15 +46,11 @@ UNKNOWN = -1
 """In place of the time or the id of the call that launched some work."""
 
 
-class Device(NamedTuple):
-    name: str | None = None
-    number: int | None = None
-
-
 class Marker(NamedTuple):
     name: str
     start: int
     end: int
+    pid: int | None
 
 
 class Reading(NamedTuple):
@@ -71,12 +65,16 @@ class Reading(NamedTuple):
 class Profile:
     """Times are nanoseconds. An operation's `gpu` is whatever the file calls the device."""
 
-    def __init__(self, tool: str, *, dated: bool = False) -> None:
-        self.tool, self.dated = tool, dated
+    def __init__(self, tool: str, why_empty: str = "it holds no kernels") -> None:
+        self.tool, self.why_empty, self.dated = tool, why_empty, False
         self.host: str | None = None
-        self.rank: int | None = None
-        self.devices: dict[str, Device] = {}
+        self.rank = 0
+        self.devices: dict[str, tuple[str | None, int | None]] = {}
+        """Each one's name and index."""
         self.launches = Launches()
+        self.calls = array("q")
+        """For each launch, the id of the host's call that asked for it."""
+        self.called_at: dict[int, int] = {}
         self.counters: list[Counters] = []
         self.counted_starts: list[int | None] = []
         self.totals: list[Total] = []
@@ -85,11 +83,7 @@ class Profile:
         self.warnings: list[str] = []
         self.unread: dict[str, None] = {}
         """The sampled metrics that gputui has none for."""
-        self.why_empty = "it holds no kernels"
-        """What to say if there is nothing in it to show."""
-        self.markers_left_out = self.without_own_counters = 0
-        self._values = 0
-        self._operations: dict[Operation, Operation] = {}
+        self._markers_left_out = self._without_own_counters = self._values = 0
         self._units: dict[tuple[tuple[str, str], ...], Mapping[str, str]] = {}
 
     @property
@@ -101,13 +95,23 @@ class Profile:
         yield from (total.operation for total in self.totals)
         yield from (counters.operation for counters in self.counters)
 
+    def describe(self, device: str, name: str | None = None, index: int | None = None) -> None:
+        if name or device not in self.devices:
+            self.devices[device] = name or None, index
+
     def launch(
-        self, operation: Operation, start: int | None, end: int | None, size: int | None = None
+        self,
+        operation: Operation,
+        start: int | None,
+        end: int | None,
+        size: int | None = None,
+        call: int | None = None,
     ) -> bool:
-        """Whether it was added, which takes plausible times."""
-        if start is None or end is None or not are_plausible(start, end):
+        """Whether it was added, which takes a name and plausible times."""
+        if start is None or end is None or not (operation.name and are_plausible(start, end)):
             return False
         self.launches.add(operation, start, end, bounded(size))
+        self.calls.append(call or UNKNOWN)
         if not len(self.launches) % 1024:
             check_profile_limit(len(self.launches), limits.MAX_LAUNCHES, "kernels and copies")
             check_profile_limit(
@@ -115,17 +119,19 @@ class Profile:
             )
         return True
 
-    def mark(self, name: str, start: int | None, end: int | None) -> bool:
+    def mark(self, name: str, start: int | None, end: int | None, pid: int | None = None) -> bool:
         if start is None or end is None or not are_plausible(start, end):
             return False
         if len(self.markers) < limits.MAX_MARKERS:
-            self.markers.append(Marker(name, start, end))
+            self.markers.append(Marker(name, start, end, pid))
         else:
-            self.markers_left_out += 1
+            self._markers_left_out += 1
         return True
 
     def total(self, total: Total) -> bool:
-        if not total.launches or any(bounded(it) != it for it in total[1:]):
+        if not (total.launches and total.operation.name) or any(
+            bounded(it) != it for it in total[1:]
+        ):
             return False
         self.totals.append(total)
         check_profile_limit(len(self.totals), limits.MAX_OPERATIONS, "distinct launches")
@@ -149,13 +155,13 @@ class Profile:
         if self._values <= limits.MAX_COUNTER_VALUES:
             values |= {name: value for name, value in own.items() if name not in FIGURES}
         else:
-            self.without_own_counters += 1
+            self._without_own_counters += 1
         named = {**(units or {}), **FIGURES}
         pairs = tuple((name, unit) for name in values if (unit := named.get(name)))
         is_timed = duration_ns is not None and 0 <= duration_ns < _LONGEST_NS
         self.counters.append(
             Counters(
-                self._operations.setdefault(operation, operation),
+                operation,
                 round(duration_ns or 0) if is_timed else None,
                 values,
                 self._units.get(pairs) or self._units.setdefault(pairs, dict(pairs)),
@@ -168,46 +174,51 @@ class Profile:
             self.readings.append(reading)
             check_profile_limit(len(self.readings), limits.MAX_OPERATIONS, "samples")
 
+    def call_times(self) -> Integers:
+        return np.array([self.called_at.get(it, UNKNOWN) for it in self.calls], np.int64)
 
-def shape(text: str) -> Shape | None:
-    """From `(256, 1, 1)`, `{256; 1; 1}` or `{ 256 1 }`."""
-    sizes = re.findall(r"[0-9]+", text[:100])
-    return as_shape(*map(int, sizes)) if 1 <= len(sizes) <= 3 else None
+    def move_markers(self) -> None:
+        """The GPU runs behind the host, so each range moves to the work that it launched."""
+        launches, markers, self.markers = self.launches, self.markers, []
+        columns = np.array([self.call_times(), launches.starts, launches.ends], np.int64)
+        columns[0, columns[0] < 0] = LATEST_NS
+        pids = np.array([it.pid or 0 for it in launches.operations])[np.asarray(launches.which)]
+        for pid, own in groupby(sorted(markers, key=lambda it: it.pid or 0), lambda it: it.pid):
+            rows = np.flatnonzero(pids == (pid or 0))
+            calls, starts, ends = columns[:, rows[columns[0, rows].argsort(kind="stable")]]
+            done_by = np.maximum.accumulate(np.append(0, ends))
+            for name, start, end, _ in own:
+                first, stop = calls.searchsorted((start, end))
+                start = int(starts[first:stop].min(initial=max(start, done_by[first])))
+                self.markers.append(Marker(name, start, max(end, int(done_by[stop])), pid))
+
+    def finish(self, source: Source) -> None:
+        """Tell what was left out on the way."""
+        self.warnings += source.bad_lines.warnings + source.bad_values.warnings
+        if source.bad_lines.amount:
+            self.why_empty = f"none of its entries can be read (first at {source.bad_lines.first})"
+        if source.is_cut:
+            self.why_empty = "it is cut off before its first kernel"
+            self.warnings.append("the file is cut off; what came before the cut was read")
+        if self._markers_left_out:
+            markers = count(self._markers_left_out, "marker")
+            self.warnings.append(f"{markers} past the limit of {limits.MAX_MARKERS:,} left out")
+        if self._without_own_counters:
+            self.warnings.append(
+                f"past the limit of {limits.MAX_COUNTER_VALUES:,} values, only the common figures"
+                f" were kept of {self._without_own_counters:,} of its launches"
+            )
 
 
-def as_shape(x: int | None, y: int | None = 1, z: int | None = 1) -> Shape | None:
-    return (x, y, z) if x and y and z and max(x, y, z) < _MAX_DIMENSION else None
-
-
-def in_blocks(items: Shape | None, block: Shape | None) -> Shape | None:
+def in_blocks(operation: Operation) -> Operation:
     """AMD and OpenCL count a grid in work-items."""
-    if not items or not block:
-        return None
-    return as_shape(*(-(-whole // part) for whole, part in zip(items, block, strict=True)))
+    items, block = operation.grid, operation.block
+    sizes = [-(-a // b) for a, b in zip(items, block, strict=True)] if items and block else [0]
+    return operation._replace(grid=as_shape(*sizes))
 
 
 def are_plausible(start: int, end: int) -> bool:
     return 0 <= start <= end < LATEST_NS and end - start < _LONGEST_NS
-
-
-def bounded(number: int | None) -> int | None:
-    """An id, size or time, if it can be stored."""
-    return number if number is not None and 0 <= number < LATEST_NS // 2 else None
-
-
-def on_the_gpu(
-    markers: Iterable[Marker], calls: Integers, starts: Integers, ends: Integers
-) -> Iterator[Marker]:
-    """The GPU runs behind the host, so each range moves to the work that it launched."""
-    order = calls.argsort(kind="stable")[np.count_nonzero(calls == UNKNOWN) :]
-    calls, starts = calls[order], starts[order]
-    done_by = np.maximum.accumulate(np.append(0, ends[order]))
-    for marker in markers:
-        first, stop = calls.searchsorted((marker.start, marker.end))
-        start = max(marker.start, int(done_by[first]))
-        if stop > first:
-            start = min(start, int(starts[first:stop].min()))
-        yield Marker(marker.name, start, max(marker.end, int(done_by[stop])))
 
 
 def assemble(profiles: Sequence[Profile]) -> Timeline:
@@ -222,19 +233,22 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
     _drop_duplicates(profiles)
     _choose_kernels(profiles)
     gpus = _gpus(profiles)
-    timeline = Timeline(_system(profiles, list({gpu.key: gpu for gpu in gpus.values()}.values())))
-    readings = [
-        reading._replace(device=gpus[it.rank or 0, reading.device].key)
-        for it in profiles
-        for reading in it.readings
-    ]
-    if readings:
-        readings, warnings = _plausible(readings, timeline.system.gpus)
-        timeline.add(_resampled(readings))
-        timeline.warnings += warnings
+    timeline = Timeline(_system(profiles, {gpu.key: gpu for gpu in gpus.values()}.values()))
+    if readings := [(gpus[it.rank, one.device], one) for it in profiles for one in it.readings]:
+        _add_samples(timeline, readings)
     names = all_demangled(it.name for profile in profiles for it in profile.operations())
+
+    @cache
+    def placed(rank: int, operation: Operation) -> Operation:
+        name = storable(names.get(operation.name, operation.name)[:MAX_NAME_LENGTH])
+        return operation._replace(name=name, gpu=gpus[rank, operation.gpu].key)
+
     for profile in profiles:
-        _add_work(timeline, profile, gpus, names)
+        operations = [placed(profile.rank, it) for it in profile.launches.operations]
+        timeline.add(replace(profile.launches, operations=operations))
+        notes: list[Total | Counters] = [*profile.totals, *profile.counters]
+        for note in notes:
+            timeline.add(note._replace(operation=placed(profile.rank, note.operation)))
         timeline.warnings += profile.warnings
     markers = [marker for it in profiles for marker in it.markers]
     for number, marker in enumerate(markers):
@@ -248,51 +262,28 @@ def assemble(profiles: Sequence[Profile]) -> Timeline:
     return timeline
 
 
-def _add_work(
-    timeline: Timeline, profile: Profile, gpus: dict[_Place, Gpu], names: dict[str, str]
-) -> None:
-    @cache
-    def placed(operation: Operation) -> Operation:
-        name = storable(names.get(operation.name, operation.name)[:MAX_NAME_LENGTH])
-        return operation._replace(name=name, gpu=gpus[profile.rank or 0, operation.gpu].key)
-
-    operations = list(map(placed, profile.launches.operations))
-    timeline.add(replace(profile.launches, operations=operations))
-    for total in profile.totals:
-        timeline.add(total._replace(operation=placed(total.operation)))
-    for counters in profile.counters:
-        timeline.add(counters._replace(operation=placed(counters.operation)))
-
-
-def _gpus(profiles: Sequence[Profile]) -> dict[_Place, Gpu]:
-    """They keep the file's own indices, if it has them and no two are the same."""
-    used = {(it.rank or 0, operation.gpu) for it in profiles for operation in it.operations()}
-    used |= {(it.rank or 0, reading.device) for it in profiles for reading in it.readings}
+def _gpus(profiles: Sequence[Profile]) -> dict[tuple[int, str], Gpu]:
+    """By rank and device. They keep the file's own indices, if no two of those are the same."""
+    used = {(it.rank, operation.gpu) for it in profiles for operation in it.operations()}
+    used |= {(it.rank, reading.device) for it in profiles for reading in it.readings}
     used = used - {(0, "")} or used
     check_profile_limit(len(used), limits.MAX_GPUS, "GPUs")
-    places = sorted(
-        used, key=lambda it: (it[0], re.sub(r"[0-9]+", lambda n: n[0].zfill(20), it[1]))
-    )
+    places = sorted(used, key=lambda it: (it[0], re.sub("[0-9]+", lambda n: n[0].zfill(20), it[1])))
     described = {
-        (it.rank or 0, name): device
-        for it in profiles
-        for name, device in it.devices.items()
-        if device != Device()
+        (it.rank, device): known for it in profiles for device, known in it.devices.items()
     }
-    devices = [described.get(place, Device()) for place in places]
-    own = [
-        it.number for it in devices if it.number is not None and 0 <= it.number < limits.MAX_GPUS
-    ]
+    devices = [described.get(place, (None, None)) for place in places]
+    own = [index for _, index in devices if index is not None and 0 <= index < limits.MAX_GPUS]
     indices = own if len(set(own)) == len(places) else range(len(places))
     gpus = {
-        place: replace(Gpu.unidentified(index), name=_short(device.name or "GPU"))
-        for place, device, index in zip(places, devices, indices, strict=True)
+        place: replace(Gpu.unidentified(index), name=_short(name or "GPU"))
+        for place, (name, _), index in zip(places, devices, indices, strict=True)
     }
     # Work whose device the file does not name goes to the first.
     return {(0, ""): gpus[places[0]], **gpus} if gpus else {}
 
 
-def _system(profiles: Sequence[Profile], gpus: Sequence[Gpu]) -> System:
+def _system(profiles: Sequence[Profile], gpus: Iterable[Gpu]) -> System:
     hosts = {profile.host for profile in profiles if profile.host}
     unread = storable(", ".join({name: None for it in profiles for name in it.unread})[:1000])
     return System(
@@ -381,40 +372,29 @@ def _are_among(times: Sequence[int], others: Sequence[int]) -> bool:
     return bool(times and times[0] in np.asarray(others) and np.isin(times, others).all())
 
 
-def _plausible(readings: Sequence[Reading], gpus: Sequence[Gpu]) -> tuple[list[Reading], list[str]]:
-    """Checked one by one, since a mean would hide an impossible value. Also gives the warnings."""
-    (checker := Checker()).describe(gpus)
-    warnings: list[str] = []
-    kept, tags = [], {gpu.key: gpu.tag for gpu in gpus}
-    for it in sorted(readings, key=lambda it: it.end):
-        seconds = (it.end - it.start) / 1e9
-        values, events = checker.checked({it.device: dict(it.values)}, it.end / 1e9, seconds)
-        kept.append(it._replace(values=values[it.device]) if values[it.device] != it.values else it)
-        warnings += (f"GPU {tags[it.device]}: {event.text}" for event in events)
-    return kept, warnings
-
-
-def _resampled(readings: Sequence[Reading]) -> DenseBlock:
+def _add_samples(timeline: Timeline, readings: list[tuple[Gpu, Reading]]) -> None:
     """Whole milliseconds, each with the time-weighted mean of the readings that end within it."""
-    lengths = np.array([max(1, it.end - it.start) for it in readings], np.float64)
+    readings.sort(key=lambda pair: pair[1].end)
+    lengths = np.array([max(1, it.end - it.start) for _, it in readings], np.float64)
     step = _MS * max(1, -(-int(np.median(lengths)) // _MS))
-    ticks, rows = np.unique([-(-it.end // step) for it in readings], return_inverse=True)
-    members: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for number, reading in enumerate(readings):
-        for metric in (STATE, *reading.values):
-            members[metric][reading.device].append(number)
-    groups, columns = [], []
-    for metric in (name for name in (STATE, *BUILT_IN) if name in members):
-        decimals = 0 if metric == STATE else BUILT_IN[metric].decimals
-        groups.append(Group(metric, decimals, tuple(members[metric])))
-        for own in members[metric].values():
-            values = np.array([readings[it].values.get(metric, State.OK.value) for it in own])
-            sums = np.bincount(rows[own], values * lengths[own], len(ticks))
-            with np.errstate(invalid="ignore"):
-                means = sums / np.bincount(rows[own], lengths[own], len(ticks))
-            # Active and stalled time are rounded apart, so their sum may pass the whole.
-            columns.append(
-                (means.clip(max=100) if metric == "sm_active_pct" else means).round(decimals)
-            )
+    ticks, rows = np.unique([-(-it.end // step) for _, it in readings], return_inverse=True)
+    (checker := Checker()).describe(timeline.system.gpus)
+    columns: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    # They are checked one by one, since a mean would hide an impossible value.
+    for number, (gpu, (_, start, end, values)) in enumerate(readings):
+        kept, events = checker.checked({gpu.key: values}, end / 1e9, (end - start) / 1e9)
+        timeline.warnings += (f"GPU {gpu.tag}: {event.text}" for event in events)
+        for metric, value in {STATE: State.OK.value, **kept[gpu.key]}.items():
+            columns[gpu.key, metric][number] = value
+    sampled = [gpu for gpu in timeline.system.gpus if (gpu.key, STATE) in columns]
+    layout, cells = Layout.for_gpus(sampled, {metric for _, metric in columns}), []
+    for (device, metric), scale in zip(layout.columns, layout.scales, strict=True):
+        own, found = list(columns[device, metric]), list(columns[device, metric].values())
+        sums = np.bincount(rows[own], lengths[own] * found, len(ticks))
+        with np.errstate(invalid="ignore"):
+            means = sums / np.bincount(rows[own], lengths[own], len(ticks))
+        # Active and stalled time are rounded apart, so their sum may pass the whole.
+        means = means.clip(max=100) if metric == "sm_active_pct" else means
+        cells.append(np.rint(means * scale) / scale)
     times = ticks * (step // _MS) / 1000
-    return DenseBlock(Layout(tuple(groups)), step / 1e9, times, np.array(columns, np.float32))
+    timeline.add(DenseBlock(layout, step / 1e9, times, np.array(cells, np.float32)))

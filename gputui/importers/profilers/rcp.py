@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 
-from gputui.importers.profilers.profile import Device, Profile, in_blocks, shape
-from gputui.importers.profilers.rocprof import amd_figures, kernel_name
-from gputui.importers.profilers.tables import RCP_LAYOUTS, Source, rows
+from gputui.importers.formats import RCP_TABLES
+from gputui.importers.profilers.profile import Profile, in_blocks
+from gputui.importers.profilers.rocprof import amd_figures, kernel_name, no_counters
+from gputui.importers.profilers.tables import Source, rows, shape
 from gputui.model.kernels import Operation, Total, Work
 from gputui.text import count
 
@@ -28,13 +29,6 @@ _BEGIN = re.compile(rf"clBeginPerfMarker (.*?) ({_N})(?: .*)?")
 _END = re.compile(rf"clEndPerfMarker(?:Ex)? ({_N})(?: (\S+))?(?: .*)?")
 
 _SUFFIX = re.compile(r"(.*)__k[0-9]{1,9}_(.*)")
-_BLOCK = "workgroupsize", "groupworksize"
-_TIME = "time", "kerneltime"
-_SHARED = "localmemsize", "localmem"
-_NO_COUNTERS = {
-    *("method", "executionorder", "threadid", "callindex", "globalworksize", "memtransfersize"),
-    *("vgprs", *_BLOCK, *_TIME, *_SHARED),
-}
 
 
 def read_trace(source: Source) -> Profile:
@@ -82,20 +76,18 @@ class _Trace:
             return True
         if not (found := _ENQUEUE.fullmatch(line)):
             return False
-        device, name, work = found["rest"], found["call"], Work.BARRIER
-        items = block = size = None
-        if found["command"].endswith(("NDRANGE_KERNEL", "_TASK")):
+        device, size, command = found["rest"], None, found["command"]
+        work = Work.COPY if _MOVES_DATA.search(command) else Work.BARRIER
+        operation = Operation(found["call"], "", work)
+        if command.endswith(("NDRANGE_KERNEL", "_TASK")):
             if not (kernel := _KERNEL.fullmatch(device)):
                 return False
-            device, name, work = kernel[1], _unescaped(kernel[2]), Work.KERNEL
-            items, block = shape(kernel[3] or ""), shape(kernel[4] or "")
-        else:
-            if transfer := _TRANSFER.fullmatch(device):
-                device, size = transfer[1], int(transfer[2])
-            work = Work.COPY if _MOVES_DATA.search(found["command"]) else work
-        self.profile.devices[device] = Device(_unescaped(device).replace("_", " "))
-        grid = in_blocks(items, block)
-        operation = Operation(name, device, work, int(found["queue"]), grid=grid, block=block)
+            device, name, items, block = kernel.groups("")
+            operation = Operation(_unescaped(name), "", grid=shape(items), block=shape(block))
+        elif transfer := _TRANSFER.fullmatch(device):
+            device, size = transfer[1], int(transfer[2])
+        self.profile.describe(device, _unescaped(device).replace("_", " "))
+        operation = in_blocks(operation)._replace(gpu=device, stream=int(found["queue"]))
         return self._launch(operation, found["start"], found["end"], size)
 
     def _read_dispatch(self, line: str) -> bool:
@@ -103,7 +95,7 @@ class _Trace:
             return "BARRIER" in line  # It has neither symbol nor times.
         start, end, agent, handle, queue = found.groups()
         name = kernel_name(_unescaped(line[: found.start()].strip()))
-        self.profile.devices[handle] = Device(_unescaped(agent))
+        self.profile.describe(handle, _unescaped(agent))
         return self._launch(Operation(name, handle, stream=int(queue)), start, end)
 
     def _launch(self, operation: Operation, start: str, end: str, size: int | None = None) -> bool:
@@ -129,24 +121,21 @@ class _Trace:
 
 def read_counters(source: Source) -> Profile:
     profile = Profile("Radeon Compute Profiler")
-    for row in rows(source, RCP_LAYOUTS, unquoted="method"):
+    for row in rows(source, RCP_TABLES, unquoted="method"):
         source.usual_decimal = "point" if row.header.separator == "," else None
         row.header.require("Method")
         name, device = _unescaped(row["method"]), ""
         if suffix := _SUFFIX.fullmatch(name):
             name, device = suffix.groups()
-            profile.devices[device] = Device(device)
+            profile.describe(device, device)
         if not name or row.integer("executionorder") is None:
             row.skip()
         elif row["memtransfersize"]:
             profile.total(Total(Operation(name, device, Work.COPY), 1, None))
         else:
-            block = shape(row.first(*_BLOCK))
-            grid = in_blocks(shape(row["globalworksize"]), block)
-            milliseconds, counters = row.number(*_TIME), row.numbers(_NO_COUNTERS)
+            milliseconds = row.number("time kerneltime")
+            counters = row.numbers(no_counters(row.header))
             duration = None if milliseconds is None else milliseconds * 1e6
-            figures = amd_figures(counters, duration)
-            figures |= {"registers": row.integer("vgprs"), "shared_bytes": row.integer(*_SHARED)}
-            operation = Operation(name, device, grid=grid, block=block)
-            profile.count(operation, duration, figures, counters)
+            operation = in_blocks(row.operation())._replace(name=name, gpu=device)
+            profile.count(operation, duration, amd_figures(row, counters, duration), counters)
     return profile

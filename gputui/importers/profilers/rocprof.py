@@ -7,24 +7,21 @@ from contextlib import suppress
 from functools import lru_cache
 
 from gputui.importers import limits
+from gputui.importers.formats import ROCPROF_TABLES
 from gputui.importers.limits import check_profile_limit
-from gputui.importers.profilers import tables
 from gputui.importers.profilers.database import Database
-from gputui.importers.profilers.profile import (
-    Device,
-    Profile,
-    are_plausible,
-    as_shape,
-    bounded,
-    in_blocks,
-)
+from gputui.importers.profilers.profile import Profile, are_plausible, in_blocks
 from gputui.importers.profilers.tables import (
+    DESCRIBING,
+    DEVICE,
+    END,
+    PID,
+    START,
     Header,
     Row,
     Source,
     counter_key,
     is_rounded,
-    is_sum,
     key,
     rows,
 )
@@ -42,23 +39,14 @@ _FIGURES = {
     "occupancy_pct": ("occupancypercent",),
     "theoretical_occupancy_pct": ("kerneloccupancy",),
 }
-
-_START, _END = ("starttimestamp", "beginns"), ("endtimestamp", "endns")
-_AGENT = "agentid", "gpuid"
-_STREAM = "streamid", "queueid"
-_PID = "processid", "pid"
-_REGISTERS = "vgprcount", "archvgpr", "vgpr"
-_SHARED = "ldsblocksize", "ldsperworkgroup", "lds", "groupsegmentsize"
-_GRID = "gridsizex", "gridsizey", "gridsizez", "gridsize", "grd"
-_BLOCK = "workgroupsizex", "workgroupsizey", "workgroupsizez", "workgroupsize", "wgr"
-_DESCRIBING = ("kernelname", *_AGENT, *_STREAM, *_PID, *_GRID, *_BLOCK)
-_NO_COUNTERS = {
-    *("index", "dispatchid", "kernelid", "correlationid", "queueindex", "tid", "threadid", "guid"),
-    *("scr", "scratchsize", "scratchperworkitem", "privatesegmentsize", "sig", "obj", "fbar"),
-    *("accumvgpr", "accumvgprcount", "sgpr", "sgprcount", "wavesize", "unnamed0"),
-    *("dispatchns", "completens", "durationns", *_START, *_END),
-    *(*_DESCRIBING, *_REGISTERS, *_SHARED),
-}
+_REGISTERS = "vgprcount archvgpr vgpr vgprs"
+_SHARED = "ldsblocksize ldsperworkgroup lds groupsegmentsize localmemsize localmem"
+_NO_COUNTERS = (
+    "index dispatchid kernelid correlationid queueindex tid threadid guid scr scratchsize sig obj"
+    " scratchperworkitem privatesegmentsize fbar accumvgpr accumvgprcount sgpr sgprcount wavesize"
+    " unnamed0 dispatchns completens durationns executionorder callindex memtransfersize time"
+    f" kerneltime {START} {END} {DESCRIBING} {_REGISTERS} {_SHARED}"
+)
 _MERGE_SUFFIX = re.compile(r"([_.]([0-9]+|x|y))+$")
 _HOST_CALL = re.compile(
     r"(hip|roctx|nccl|__hip)[A-Z]\w*|hsa_\w+|[A-Z_]{1,40}_(API\w*|DISPATCH)|MEMORY_COPY"
@@ -66,52 +54,19 @@ _HOST_CALL = re.compile(
 _HOST_SUMMARY = re.compile(r"(\b|_)(api|domain|hip|hsa|allocation|memory)_stats\b")
 """The summaries of calls have the same columns as that of kernels."""
 
-_TIME_COLUMNS = {"start": "Start_Timestamp", "end": "End_Timestamp"}
-_DISPATCH_COLUMNS = {
-    **_TIME_COLUMNS,
-    "agent_abs_index": "Agent_Id",
-    "pid": "Process_Id",
-    "queue_id": "Queue_Id",
-}
-_MARKER_COLUMNS = {"category": "Domain", "name": "Function", "extdata": "Extra"}
-# For each view, its columns under the names that the CSV files have.
+_OF_MARKERS = "start end category:domain name:function extdata"
+# For each view of the database its columns and, after a colon, what the CSV files call them.
 _VIEWS = {
-    "rocpd_info_agent": {
-        "type": "Agent_Type",
-        "absolute_index": "Logical_Node_Id",
-        "type_index": "Type_Index",
-        "product_name": "Product_Name",
-        "name": "Name",
-    },
-    "kernels": {
-        **_DISPATCH_COLUMNS,
-        "name": "Kernel_Name",
-        "stream_id": "Stream_Id",
-        **{f"grid_{axis}": f"Grid_Size_{axis}" for axis in "xyz"},
-        **{f"workgroup_{axis}": f"Workgroup_Size_{axis}" for axis in "xyz"},
-    },
-    "memory_copies": {
-        **_TIME_COLUMNS,
-        "name": "Direction",
-        "size": "Bytes",
-        "stream_id": "Stream_Id",
-        "src_agent_abs_index": "Source_Agent_Id",
-        "dst_agent_abs_index": "Destination_Agent_Id",
-    },
-    "regions": {**_TIME_COLUMNS, **_MARKER_COLUMNS},
-    "sample_regions": {**_TIME_COLUMNS, **_MARKER_COLUMNS},
-    "counters_collection": {
-        **_DISPATCH_COLUMNS,
-        "guid": "Guid",
-        "dispatch_id": "Dispatch_Id",
-        "kernel_name": "Kernel_Name",
-        "counter_name": "Counter_Name",
-        "value": "Counter_Value",
-        "vgpr_count": "VGPR_Count",
-        "lds_block_size": "LDS_Block_Size",
-        **{f"grid_size_{axis}": f"Grid_Size_{axis}" for axis in "xyz"},
-        **{f"workgroup_size_{axis}": f"Workgroup_Size_{axis}" for axis in "xyz"},
-    },
+    "rocpd_info_agent": "type:agenttype absolute_index:logicalnodeid type_index product_name name",
+    "kernels": "name:kernelname start end agent_abs_index pid stream_id queue_id"
+    " grid_x grid_y grid_z workgroup_x workgroup_y workgroup_z",
+    "memory_copies": "name:direction start end size stream_id"
+    " src_agent_abs_index:sourceagentid dst_agent_abs_index:destinationagentid",
+    "regions": _OF_MARKERS,
+    "sample_regions": _OF_MARKERS,
+    "counters_collection": "kernel_name start end agent_abs_index pid queue_id guid dispatch_id"
+    " counter_name value:countervalue vgpr_count lds_block_size grid_size_x grid_size_y"
+    " grid_size_z workgroup_size_x workgroup_size_y workgroup_size_z",
 }
 
 
@@ -128,8 +83,15 @@ def work_of(name: str) -> Work:
     return Work.COPY if _COPY.fullmatch(name) else Work.KERNEL
 
 
+@lru_cache(1)
+def no_counters(header: Header) -> set[str]:
+    """Where the tables of several passes were joined, each repeats its ids under a suffix."""
+    known = set(_NO_COUNTERS.split())
+    return known | {key(it) for it in header.names if key(_MERGE_SUFFIX.sub("", it[:200])) in known}
+
+
 def amd_figures(
-    counters: Mapping[str, float], duration_ns: float | None
+    row: Row, counters: Mapping[str, float], duration_ns: float | None
 ) -> dict[str, float | None]:
     values = {counter_key(name): value for name, value in counters.items()}
     found = {
@@ -139,28 +101,42 @@ def amd_figures(
     if duration_ns and duration_ns >= 1 and "fetchsize" in values and "writesize" in values:
         kib = values["fetchsize"] + values["writesize"]
         found["dram_bytes_s"] = kib * 1024 * 1e9 / duration_ns
-    return found
+    return found | {"registers": row.integer(_REGISTERS), "shared_bytes": row.integer(_SHARED)}
 
 
 def read_csv(source: Source) -> Profile:
+    remedy = "open the run's kernel_trace.csv or its folder, or run rocprofv3 with --kernel-trace"
     of_host = _HOST_SUMMARY.search(source.path.name) is not None
-    return _Tables(of_host=of_host).read(rows(source, tables.ROCPROF_LAYOUTS))
+    return _Tables(remedy, of_host=of_host).read(rows(source, ROCPROF_TABLES))
+
+
+def read_database(database: Database) -> Profile:
+    return _Tables("run rocprofv3 with --kernel-trace").read(_rows_of(database))
+
+
+def _rows_of(database: Database) -> Iterator[Row]:
+    for view, listed in _VIEWS.items():
+        present = database.columns(view)
+        pairs = (it.partition(":")[::2] for it in listed.split())
+        names = {column: name or column for column, name in pairs if column in present}
+        header, where = Header([*names.values()]), "category LIKE 'MARKER%'" * ("category" in names)
+        for values in database.select(view, " ".join(names), where) if names else ():
+            row = Row(database.source, header, ["" if it is None else str(it) for it in values])
+            # A marker's name is that of the function called, and its text is kept apart.
+            if row["extdata"]:
+                with suppress(ValueError, LookupError, TypeError, RecursionError):
+                    row.cells[header.keys["function"]] = str(json.loads(row["extdata"])["message"])
+            yield row
 
 
 class _Tables:
     """Reads the rows of any of the files, or of the database under the same names."""
 
-    def __init__(self, *, of_host: bool = False) -> None:
-        self._profile = Profile("rocprof")
-        self._profile.why_empty = (
-            "it holds no kernels, copies or markers; open the run's kernel_trace.csv or its"
-            " folder, or run rocprofv3 with --kernel-trace"
-        )
-        self._of_host = of_host
-        self._operations: dict[tuple[str, ...], Operation] = {}
+    def __init__(self, remedy: str, *, of_host: bool = False) -> None:
+        self._profile = Profile("rocprof", f"it holds no kernels, copies or markers; {remedy}")
+        self._of_host, self._is_rounded = of_host, False
         self._dispatches: dict[tuple[str, ...], tuple[Row, dict[str, float]]] = {}
         """Each one's first row, and its counters."""
-        self._is_rounded = False
 
     def read(self, found: Iterable[Row]) -> Profile:
         for row in found:
@@ -176,131 +152,65 @@ class _Tables:
         return self._profile
 
     def _read_row(self, row: Row) -> bool:
-        header = row.header
-        if "dispatchid" in header and "kernelname" not in header:
+        header, profile = row.header, self._profile
+        if "kernelname countername dispatchid" in header:
             header.require("Kernel_Name")
-        if "countername" in header:
-            return self._read_counter(row)
-        if "kernelname" in header:
-            return self._read_kernel(row)
+            return bool(row["kernelname"]) and row.is_full and self._read_dispatch(row)
         if "function" in header:
-            if not row["domain"].upper().startswith("MARKER"):
-                return True
-            return self._profile.mark(row["function"], row.integer(*_START), row.integer(*_END))
+            is_marker = row["domain"].upper().startswith("MARKER")
+            return not is_marker or profile.mark(row["function"], *row.times())
         if "direction" in header:
-            return self._read_copy(row)
-        if "agenttype" in header:
-            return self._read_agent(row)
-        # What is left are allocations, which a run's other files may be given with.
-        return self._read_total(row) if "calls" in header else True
-
-    def _read_kernel(self, row: Row) -> bool:
-        if not row["kernelname"] or not row.is_full:
-            return False
-        operation = self._operation(row)
-        if "kind" not in row.header and (counters := row.numbers(_no_counters(row.header))):
-            self._count(row, counters)
-            return True
-        return self._launch(row, operation)
-
-    def _read_counter(self, row: Row) -> bool:
-        value = row.number("countervalue")
-        if not row["kernelname"] or not row["countername"] or not row.is_full:
-            return False
-        number = row.first("dispatchid", "correlationid")
-        place = row["guid"], row.first(*_PID), row.first(*_AGENT), number
-        _, counters = self._dispatches.setdefault(place, (row, {}))
-        check_profile_limit(len(self._dispatches), limits.MAX_COUNTED_LAUNCHES, "launches")
-        if value is None:  # A ratio of zeros is written as nan.
-            return is_missing(row["countervalue"].lstrip("-")) or "inf" in row["countervalue"]
-        # A counter with several instances in the hardware has a row for each.
-        name = row["countername"]
-        counters[name] = counters.get(name, 0) + value
-        return True
-
-    def _read_copy(self, row: Row) -> bool:
-        name = row["direction"]
-        side = "sourceagentid" if name.upper().endswith("TO_HOST") else "destinationagentid"
-        operation = Operation(name, _agent(row[side]), Work.COPY, bounded(row.integer("streamid")))
-        return bool(name) and self._launch(row, operation, row.integer("bytes", "size"))
-
-    def _read_agent(self, row: Row) -> bool:
+            name = row["direction"]
+            side = "sourceagentid" if name.upper().endswith("TO_HOST") else "destinationagentid"
+            copy = Operation(name, _agent(row[side]), Work.COPY, row.integer("streamid"))
+            return self._launch(row, copy, row.integer("bytes size"))
         if row["agenttype"].upper() == "GPU":
-            devices = self._profile.devices
-            index = row.integer("typeindex") if "typeindex" in row.header else len(devices)
-            name = row.first("productname", "name") or None
-            devices[_agent(row["logicalnodeid"])] = Device(name, index)
-        return True
-
-    def _read_total(self, row: Row) -> bool:
-        if self._of_host or _HOST_CALL.fullmatch(row["name"]) or is_sum(row["name"]):
+            index = row.integer("typeindex") if "typeindex" in header else len(profile.devices)
+            profile.describe(_agent(row["logicalnodeid"]), row["productname name"], index)
+        # What else is left are allocations, which a run's other files may be given with.
+        if "calls" not in header or self._of_host or _HOST_CALL.fullmatch(row["name"]):
             return True
         name = kernel_name(row["name"])
-        operation = Operation(name, "", work_of(name))
-        times = (row.integer(column) for column in ("totaldurationns", "minns", "maxns"))
-        return bool(name) and self._profile.total(
-            Total(operation, row.integer("calls") or 0, *times)
-        )
+        return row.is_sum or profile.total(row.total(Operation(name, "", work_of(name))))
+
+    def _read_dispatch(self, row: Row) -> bool:
+        if "countername" in row.header:
+            return bool(row["countername"]) and self._read_counter(row)
+        if "kind" not in row.header and (counters := row.numbers(no_counters(row.header))):
+            self._count(row, counters)
+            return True
+        return self._launch(row, _kernel(row.operation()))
+
+    def _read_counter(self, row: Row) -> bool:
+        place = row["guid"], row[PID], row[DEVICE], row["dispatchid correlationid"]
+        _, counters = self._dispatches.setdefault(place, (row, {}))
+        check_profile_limit(len(self._dispatches), limits.MAX_COUNTED_LAUNCHES, "launches")
+        if (value := row.number("countervalue")) is None:  # A ratio of zeros is written as nan.
+            return is_missing(row["countervalue"].lstrip("-")) or "inf" in row["countervalue"]
+        # A counter with several instances in the hardware has a row for each.
+        counters[row["countername"]] = counters.get(row["countername"], 0) + value
+        return True
 
     def _launch(self, row: Row, operation: Operation, size: int | None = None) -> bool:
-        if self._profile.launch(operation, row.integer(*_START), row.integer(*_END), size):
+        if self._profile.launch(operation, *row.times(), size):
             return True
-        if is_rounded(row.first(*_START)):
-            self._is_rounded = True
-        elif any(column in row.header for column in _START):
-            return False
-        return self._profile.total(Total(operation, 1, None))
+        self._is_rounded |= is_rounded(row[START])
+        is_untimed = is_rounded(row[START]) or START not in row.header
+        return is_untimed and self._profile.total(Total(operation, 1, None))
 
     def _count(self, row: Row, counters: dict[str, float]) -> None:
-        start, end = row.integer(*_START), row.integer(*_END)
+        start, end = row.times()
         duration = end - start if start and end and are_plausible(start, end) else None
-        self._is_rounded |= is_rounded(row.first(*_START))
-        figures = amd_figures(counters, duration)
-        figures |= {"registers": row.integer(*_REGISTERS), "shared_bytes": row.integer(*_SHARED)}
-        self._profile.count(self._operation(row), duration, figures, counters, start=start)
-
-    def _operation(self, row: Row) -> Operation:
-        described = row.picked(_DESCRIBING)
-        if (operation := self._operations.get(described)) is None:
-            items, block = (
-                as_shape(*map(row.integer, columns[:3])) or as_shape(row.integer(*columns[3:]))
-                for columns in (_GRID, _BLOCK)
-            )
-            name = kernel_name(row["kernelname"])
-            stream, pid = bounded(row.integer(*_STREAM)), bounded(row.integer(*_PID))
-            agent, grid = _agent(row.first(*_AGENT)), in_blocks(items, block)
-            operation = Operation(name, agent, Work.KERNEL, stream, pid, grid, block)
-            self._operations[described] = operation
-        return operation
+        self._is_rounded |= is_rounded(row[START])
+        figures = amd_figures(row, counters, duration)
+        self._profile.count(_kernel(row.operation()), duration, figures, counters, start=start)
 
 
-@lru_cache(1)
-def _no_counters(header: Header) -> set[str]:
-    """Where the tables of several passes were joined, each repeats its ids under a suffix."""
-    bare = {key(name): key(_MERGE_SUFFIX.sub("", name[:200])) for name in header.names}
-    return _NO_COUNTERS | {column for column, name in bare.items() if name in _NO_COUNTERS}
+@lru_cache(4096)
+def _kernel(written: Operation) -> Operation:
+    return in_blocks(written)._replace(name=kernel_name(written.name), gpu=_agent(written.gpu))
 
 
 def _agent(written: str) -> str:
     """It was `1` until 2025, and is `Agent 1` since. CPUs are agents too."""
     return written.lower().removeprefix("agent").strip()
-
-
-def read_database(database: Database) -> Profile:
-    profile = _Tables().read(row for view in _VIEWS for row in _view_rows(database, view))
-    profile.why_empty = "it holds no kernels, copies or markers; run rocprofv3 with --kernel-trace"
-    return profile
-
-
-def _view_rows(database: Database, view: str) -> Iterator[Row]:
-    present, source = database.columns(view), database.source
-    wanted = {column: name for column, name in _VIEWS[view].items() if column in present}
-    header = Header(list(wanted.values()))
-    where = "category LIKE 'MARKER%'" if "category" in wanted else "1"
-    for values in database.select(view, " ".join(wanted), where) if wanted else ():
-        row = Row(source, header, ["" if value is None else str(value) for value in values])
-        # A marker's name is that of the function called, and its text is kept apart.
-        if row["extra"]:
-            with suppress(ValueError, LookupError, TypeError, RecursionError):
-                row.cells[header.places["function"]] = str(json.loads(row["extra"])["message"])
-        yield row

@@ -1,16 +1,14 @@
-"""A profile's lines, and its tables among whatever else the profiler and its program printed."""
+"""A profile's tables, among whatever else was printed, and the work that a row tells of."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from gputui.errors import GputuiError
 from gputui.importers import limits
 from gputui.importers.text import (
     LARGEST,
-    LONGEST_NUMBER,
     Ambiguity,
     Count,
     TextFile,
@@ -18,69 +16,73 @@ from gputui.importers.text import (
     excerpt,
     parse_number,
 )
+from gputui.model.kernels import LATEST_NS, Operation, Shape, Total, Work
+
+# What profilers call the columns that most of them have: keys, best first, with or without a unit.
+NAME = "kernelname kernel method direction function name operation"
+DEVICE = "agentid gpuid agentabsindex device devid"
+STREAM, PID = "streamid queueid strm stream", "processid pid"
+START = "starttimestamp beginns kernelstart projectedstart start"
+END, DURATION = "endtimestamp endns end", "kerneldur projectedduration duration"
+_CALLS, _TOTAL = "calls instances count operations", "totaldurationns totaltime timens"
+_LEAST, _MOST = "minns min minimum", "maxns max maximum"
+# A column for each axis, or else one for all three.
+_GRID = (
+    *("gridsizex gridx grdx gridsize grd", "gridsizey gridy grdy", "gridsizez gridz grdz"),
+    "gridxyz gridsize globalworksize",
+)
+_BLOCK = (
+    *("workgroupsizex workgroupx blkx workgroupsize wgr", "workgroupsizey workgroupy blky"),
+    *("workgroupsizez workgroupz blkz", "blockxyz blocksize workgroupsize groupworksize"),
+)
+DESCRIBING = " ".join((NAME, DEVICE, STREAM, PID, *_GRID, *_BLOCK))
+
+_PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
+_PREFIXES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30}
+_TIMES = {"": 1e9, "m": 1e6, "u": 1e3, "µ": 1e3, "μ": 1e3, "n": 1}
+UNITS = {
+    prefix + word: (base, factor)
+    for base, words, prefixes in (
+        ("ns", ("s", "sec", "second"), _TIMES),
+        ("byte", ("b", "byte"), _PREFIXES),
+        ("hz", ("hz",), _PREFIXES),
+    )
+    for word in words
+    for prefix, factor in prefixes.items()
+}
 
 _DIGIT = re.compile(r"\d")
-_MAX_REMEMBERED = 100_000
-
-Layouts = Collection[frozenset[str]]
-"""For each kind of table, the keys of the columns that tell it from others."""
-
-_SEPARATORS = ",;\t|"
 _PUNCTUATION = re.compile(r"[\W_]+")
+_UNIT = re.compile(r"([^(\[\uff08]*)[(\[\uff08](.*)[)\]\uff09]")
 _TITLE = re.compile(r'[\s",;|]*==+ (.{1,100}?) ==+[\s",;|]*')
 _FEWEST_CELLS = 3
 """A line with fewer is the program's own output."""
+_MAX_DIMENSION = 1 << 40
 
 
 class Source(TextFile):
-    """A profile being read, and the line that reading has reached."""
+    """A profile being read, with its decimal mark and what could not be read of it."""
 
     def __init__(self, path: Path, decimal: str | None = None) -> None:
-        super().__init__(path, limits.MAX_PROFILE_BYTES, limits.PROFILE_LESS)
-        self.decimal = Ambiguity("--decimal", decimal)
+        super().__init__(path)
+        self.decimal = Ambiguity("decimal", decimal)
         self.usual_decimal: str | None = "point"
-        """The mark to take where the file gives no clue."""
-        self.line = 0
-        self.is_line_open = False
-        """The line just given is the last, and has no line end."""
         self.bad_lines = Count("line", "could not be read")
         self.bad_values = Count("value", "could not be read")
-        self._numbers: dict[str, float | None] = {}
+        self.number = lru_cache(100_000)(self._number)
 
-    def skip(self, text: str) -> None:
-        """Count the current line as unreadable."""
-        self.bad_lines.add(self.line, excerpt(text))
+    def skip(self, text: str, line: int = 0) -> None:
+        """Count a line as unreadable: unless another is named, the current one."""
+        self.bad_lines.add(line or self.line, excerpt(text))
         if self.bad_lines.amount > limits.MAX_BAD_ENTRIES:
             raise GputuiError(
                 f"it is past the limit of {limits.MAX_BAD_ENTRIES:,} entries that cannot be read"
                 f" (first at {self.bad_lines.first})"
             )
 
-    def texts(self) -> Iterator[str]:
-        return (text.replace("\xa0", " ") for text in super().texts())
-
-    def lines(self) -> Iterator[str]:
-        """Those that are not empty."""
-        done, self.is_line_open = 0, False
-        for batch in self.batches(limits.MAX_PROFILE_LINES, limits.MAX_PROFILE_LINE_LENGTH):
-            for self.line, line in enumerate(batch, done + 1):
-                if line:
-                    yield line
-            done += len(batch)
-        if self.rest:
-            self.line, self.is_line_open = done + 1, True
-            yield self.rest
-
-    def number(self, text: str) -> float | None:
-        if len(text) > LONGEST_NUMBER:
-            return None
-        if text not in self._numbers:
-            if len(self._numbers) > _MAX_REMEMBERED:
-                self._numbers.clear()
-            readings = {mark: it for mark, it in parse_number(text).items() if abs(it) < LARGEST}
-            self._numbers[text] = self.decimal.choose(text, readings)
-            self.decimal.locate(self.line)
-        return self._numbers[text]
+    def _number(self, text: str) -> float | None:
+        readings = {mark: it for mark, it in parse_number(text).items() if abs(it) < LARGEST}
+        return self.decimal.choose(text, readings)
 
     def value(self, cell: str) -> float | None:
         """A counter's. Words such as `no data` are missing; what looks like a number is counted."""
@@ -97,78 +99,44 @@ def key(name: str) -> str:
 
 counter_key = lru_cache(4096)(key)
 """For names that every launch repeats."""
-_last_key = lru_cache(1)(key)
 
 
-def layouts(*columns: str) -> Layouts:
-    return [frozenset(keys.split()) for keys in columns]
+@lru_cache(4096)
+def name_and_unit(column: str) -> tuple[str, str]:
+    found = _UNIT.fullmatch(column)
+    return (found[1].strip(), found[2]) if found else (column, "")
 
 
-# What both recognising a format and reading it go by.
-NCU_LAYOUTS = layouts(
-    "id processid kernelname", "id processid processname cc", "invocations kernelname metricname"
-)
-ROCPROF_LAYOUTS = layouts(
-    "kernelname dispatchid",
-    "kernelname countername",
-    "kernelname starttimestamp endtimestamp",
-    "kernelname index gpuid",
-    "dispatchid kernelid agentid",
-    "domain function starttimestamp",
-    "direction starttimestamp",
-    "name calls totaldurationns",
-    "agenttype logicalnodeid",
-    "kind operation starttimestamp",
-)
-NSYS_LAYOUTS = layouts(
-    *(
-        columns.format(unit)
-        for unit in ("ns", "us", "µs", "μs", "ms", "s", "nsec", "usec", "msec", "sec", "")
-        for columns in (
-            *("start{0} duration{0} corrid", "start{0} duration{0} rangeid"),
-            *("projectedstart{0} name", "kernelstart{0} kerneldur{0}", "kavg{0} kernelname"),
-            *("time totaltime{0} stddev{0}", "totaltime{0} instances", "totaltime{0} numcalls"),
-            *("totaltime{0} operation", "totaltime{0} kerninst", "totalprojtime{0} range"),
-        )
-    ),
-    "totalmb operation",
-)
-RCP_LAYOUTS = layouts("method executionorder", "executionorder globalworksize")
-ONEPROF_LAYOUTS = layouts("subdeviceid gputimens", "kernel subdeviceid startns endns")
-UNITRACE_LAYOUTS = layouts("kernel calls timens", "kernel globalinstanceid")
-UNITRACE_LAUNCH = re.compile(r"Thread [0-9]+ Device (\w{1,40}) : ")
-UNITRACE_TIMES = re.compile(r" ([0-9]{1,20}) \(start\) ([0-9]{1,20}) \(end\)")
-NCU_NOTICE = re.compile(r"==(PROF|WARNING|ERROR)== ")
-TRACE_EVENTS = re.compile(r'"traceEvents"\s*:\s*\[')
-
-
-@dataclass(frozen=True, eq=False)
 class Header:
-    names: Sequence[str]
-    separator: str = ","
-    title: str = ""
-    """The key of the last line like `== Raw Metrics ==`."""
-    is_quoted: bool = False
-    _chosen: dict[tuple[str, ...], list[int]] = field(default_factory=dict)
+    """Wherever columns are asked for, keys parted by spaces are alternatives."""
 
-    @cached_property
-    def places(self) -> dict[str, int]:
-        return {key(name): place for place, name in reversed(list(enumerate(self.names)))}
+    def __init__(self, names: Sequence[str], separator: str = ",", title: str = "") -> None:
+        """`title` is the key of the last line like `== Raw Metrics ==`."""
+        self.names, self.separator, self.title = names, separator, title
+        self.is_quoted = False
+        self.operations: dict[tuple[str, ...], Operation] = {}
+        backwards = list(enumerate(names))[::-1]
+        self.keys = {key(name): place for place, name in backwards}
+        known = {key(name_and_unit(name)[0]): place for place, name in backwards} | self.keys
+        self.places = cache(lambda columns: [known[it] for it in columns.split() if it in known])
+        self.factor = cache(self._factor)
 
-    def __contains__(self, column: str) -> bool:
-        return column in self.places
+    def __contains__(self, columns: str) -> bool:
+        return bool(self.places(columns))
 
     def require(self, name: str) -> None:
-        if key(name) not in self.places:
+        if key(name) not in self:
             raise GputuiError(
                 f"its column {name!r} is gone; open the file as the profiler wrote it"
             )
 
-    def places_of(self, columns: tuple[str, ...]) -> list[int]:
-        """Of those that there are."""
-        if columns not in self._chosen:
-            self._chosen[columns] = [self.places[it] for it in columns if it in self.places]
-        return self._chosen[columns]
+    def _factor(self, columns: str) -> float:
+        unit = next((name_and_unit(self.names[it])[1] for it in self.places(columns)), "")
+        if unit and unit.lower() not in UNITS:
+            raise GputuiError(
+                f"its unit {excerpt(unit)} is none that gputui knows; export in ns and MB"
+            )
+        return UNITS[unit.lower()][1] if unit else 1
 
 
 class Row:
@@ -177,44 +145,70 @@ class Row:
     def __init__(self, source: Source, header: Header, cells: list[str]) -> None:
         self._source, self.header, self.cells = source, header, cells
 
-    def __getitem__(self, column: str) -> str:
-        """Empty where there is no such cell."""
-        try:
-            return self.cells[self.header.places[column]].strip()
-        except LookupError:
-            return ""
+    def __getitem__(self, columns: str) -> str:
+        """The first of those cells that holds anything."""
+        for place in self.header.places(columns):
+            if place < len(self.cells) and (cell := self.cells[place].strip()):
+                return cell
+        return ""
 
-    def picked(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+    def picked(self, columns: str) -> tuple[str, ...]:
         """Quickly, to tell whether a row repeats another."""
         cells = self.cells
-        return tuple([cells[it] for it in self.header.places_of(columns) if it < len(cells)])
+        return tuple([cells[it] for it in self.header.places(columns) if it < len(cells)])
 
-    def first(self, *columns: str) -> str:
-        return next(filter(None, map(self.__getitem__, columns)), "")
-
-    def integer(self, *columns: str) -> int | None:
-        text = self[columns[0]] or self.first(*columns[1:])
-        if text.isdecimal() and len(text) <= LONGEST_NUMBER:
-            return int(text)
+    def integer(self, columns: str) -> int | None:
+        """In nanoseconds or bytes, if its column has a unit."""
+        text, factor = self[columns], self.header.factor(columns)
+        if factor == 1 and text.isdecimal() and len(text) < 20:
+            return bounded(int(text))
         value = self._source.number(text)
-        return None if value is None or value < 0 or is_rounded(text) else round(value)
+        is_unknown = value is None or value < 0 or is_rounded(text)
+        return None if is_unknown else bounded(round((value or 0) * factor))
 
-    def number(self, *columns: str) -> float | None:
-        return self._source.number(self.first(*columns))
+    def number(self, columns: str) -> float | None:
+        return self._source.number(self[columns])
 
     def numbers(self, but: Collection[str]) -> dict[str, float]:
         """By each column's name as written, without the columns of those keys."""
         return {
             self.header.names[place]: value
-            for column, place in reversed(self.header.places.items())
-            if column
-            and column not in but
-            and (value := self._source.value(self[column])) is not None
+            for column, place in reversed(self.header.keys.items())
+            if column not in but and (value := self._source.value(self[column])) is not None
         }
+
+    def operation(self) -> Operation:
+        """A kernel, with its name, device and grid as they are written."""
+        if (found := self.header.operations.get(cells := self.picked(DESCRIBING))) is None:
+            grid, block = (
+                as_shape(*[self.integer(it) for it in axes if it in self.header] or [0])
+                or shape(self[whole])
+                for *axes, whole in (_GRID, _BLOCK)
+            )
+            stream, pid = self.integer(STREAM), self.integer(PID)
+            found = Operation(self[NAME], self[DEVICE], Work.KERNEL, stream, pid, grid, block)
+            self.header.operations[cells] = found
+        return found
+
+    def times(self) -> tuple[int | None, int | None]:
+        start = self.integer(START)
+        if DURATION not in self.header:
+            return start, self.integer(END)
+        duration = self.integer(DURATION)
+        return start, None if start is None or duration is None else start + duration
+
+    def total(self, operation: Operation) -> Total:
+        times = map(self.integer, (_TOTAL, _LEAST, _MOST))
+        return Total(operation, self.integer(_CALLS) or 0, *times)
 
     @property
     def is_full(self) -> bool:
         return len(self.cells) >= len(self.header.names)
+
+    @property
+    def is_sum(self) -> bool:
+        """Whether it is that of the others, which someone added in a spreadsheet."""
+        return self[NAME].rstrip(":") in ("Total", "TOTAL", "Totals", "Grand Total")
 
     def skip(self) -> None:
         self._source.skip(self.header.separator.join(self.cells))
@@ -225,19 +219,23 @@ def is_rounded(text: str) -> bool:
     return re.fullmatch(r"\d([.,]\d{1,10})?[eE]\+?1[1-9]", text) is not None
 
 
-def is_sum(name: str) -> bool:
-    """Whether a row is the sum of the others, which someone added in a spreadsheet."""
-    return name.rstrip(":") in ("Total", "TOTAL", "Totals", "Grand Total")
+def bounded(number: int | None) -> int | None:
+    """An id, size or time, if it can be stored."""
+    return number if number is not None and 0 <= number < LATEST_NS // 2 else None
 
 
-def has_table(source: Source, wanted: Layouts) -> bool:
-    head = _last_key(source.head)
-    possible = [layout for layout in wanted if all(column in head for column in layout)]
-    return bool(possible) and any(_header(line, possible) for line in source.head.split("\n"))
+def shape(text: str) -> Shape | None:
+    """From `(256, 1, 1)`, `{256; 1; 1}` or `{ 256 1 }`."""
+    sizes = re.findall(r"[0-9]+", text[:100])
+    return as_shape(*map(int, sizes)) if 1 <= len(sizes) <= 3 else None
+
+
+def as_shape(x: int | None, y: int | None = 1, z: int | None = 1) -> Shape | None:
+    return (x, y, z) if x and y and z and max(x, y, z) < _MAX_DIMENSION else None
 
 
 def rows(
-    source: Source, wanted: Layouts, *, unquoted: str = "", until: re.Pattern[str] | None = None
+    source: Source, layouts: str, *, unquoted: str = "", until: re.Pattern[str] | None = None
 ) -> Iterator[Row]:
     """`unquoted` is a column that may hold the separator, unquoted. `until` ends a table."""
     header: Header | None = None
@@ -249,42 +247,38 @@ def rows(
         if until and until.match(line):
             header = None
         cells = (csv_cells(line, header.separator) or [line] * _FEWEST_CELLS) if header else []
-        if not any(map(str.isdecimal, cells)) and (new := _header(line, wanted, title)):
+        if not any(map(str.isdecimal, cells)) and (new := header_in(line, layouts, title)):
             header, width = new, 0
         elif header and any(map(str.strip, cells)):
-            if source.is_line_open and (line.count('"') % 2 or len(cells) < width):
+            if source.rest and (line.count('"') % 2 or len(cells) < width):
                 source.skip(line)
             elif len(cells) >= min(_FEWEST_CELLS, len(header.names)):
                 width = min(len(cells), width or len(header.names))
-                yield Row(source, header, _rejoined(cells, header, unquoted) if unquoted else cells)
+                for place in header.places(unquoted):
+                    stop = place + 1 + max(0, len(_trimmed(cells)) - len(header.names))
+                    cells[place:stop] = [", ".join(cells[place:stop])]
+                yield Row(source, header, cells)
 
 
-def _header(line: str, wanted: Layouts, title: str = "") -> Header | None:
-    squeezed = key(line)
-    for layout in wanted:
-        if all(column in squeezed for column in layout):
-            separator = max(_SEPARATORS, key=line.count)
-            names = _trimmed([name.strip() for name in csv_cells(_without_prefix(line), separator)])
-            header = Header(names, separator, title, f'"{separator}"' in line)
-            if layout <= header.places.keys():
-                return header
-    return None
+def header_in(line: str, layouts: str, title: str = "") -> Header | None:
+    """`layouts` has, parted by commas, the keys of the columns that tell each kind of table."""
+    if not (possible := possible_in(key(line), layouts)):
+        return None
+    # A program's last output may lack its line end, and so run into ncu's header.
+    before, opening, after = line.rpartition('"ID","Process ID",')
+    line = opening + after if before.strip(", ") and not before.endswith('",') else line
+    separator = max(",;\t|", key=line.count)
+    header = Header(_trimmed([it.strip() for it in csv_cells(line, separator)]), separator, title)
+    header.is_quoted = f'"{separator}"' in line
+    return header if any(all(it in header for it in keys) for keys in possible) else None
 
 
-def _without_prefix(line: str) -> str:
-    """A program's last output may lack its line end, and so run into ncu's header."""
-    before, header, after = line.rpartition('"ID","Process ID",')
-    return header + after if before.strip(", ") and not before.endswith('",') else line
+def possible_in(squeezed: str, layouts: str) -> list[list[str]]:
+    """Those whose every key is somewhere in the key of some text."""
+    return [it for it in map(str.split, layouts.split(",")) if all(map(squeezed.__contains__, it))]
 
 
 def _trimmed(cells: list[str]) -> list[str]:
     while cells and not cells[-1].strip():
         cells.pop()
-    return cells
-
-
-def _rejoined(cells: list[str], header: Header, column: str) -> list[str]:
-    extra = len(_trimmed(cells)) - len(header.names)
-    if extra > 0 and (place := header.places.get(column)) is not None:
-        cells[place : place + extra + 1] = [", ".join(cells[place : place + extra + 1])]
     return cells

@@ -4,56 +4,39 @@ They are in Chrome's format, and are read an event at a time. An event's fields 
 """
 
 import json
-import math
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
 import numpy as np
 
 from gputui.errors import GputuiError
 from gputui.importers import limits
+from gputui.importers.formats import TRACE_EVENTS
 from gputui.importers.limits import check_profile_limit
 from gputui.importers.profilers import intel, ncu
-from gputui.importers.profilers.profile import (
-    UNKNOWN,
-    Device,
-    Marker,
-    Profile,
-    as_shape,
-    bounded,
-    on_the_gpu,
-)
+from gputui.importers.profilers.profile import UNKNOWN, Marker, Profile
 from gputui.importers.profilers.rocprof import kernel_name, work_of
-from gputui.importers.profilers.tables import TRACE_EVENTS, Source
+from gputui.importers.profilers.tables import Source, as_shape, bounded
 from gputui.importers.text import excerpt
-from gputui.model.kernels import LATEST_NS, NO_SIZE, Launches, Operation, Shape, Work
-from gputui.model.kernels.log import Integers
+from gputui.model.kernels import LATEST_NS, Launches, Operation, Shape, Work
 from gputui.text import count, storable
 
 _Event = dict[str, Any]
 
-_DECIMAL = re.compile(r"([0-9]{1,20})(?:\.([0-9]+))?(?:[eE]([-+]?[0-9]{1,2}))?")
-
 _BETWEEN = re.compile(r"[\s,:]*")
 _NEXT_EVENT = re.compile(r'\{\s*"(ph|name)"\s*:\s*"[^"]*"\s*,')
-_RAW_TEXT = re.compile(r'"([^\n]*?)"(?=\s*[,}])')
 # Fractions stay text, since a float cannot hold nanoseconds since 1970.
 _DECODER = json.JSONDecoder(parse_float=str, parse_constant=str, strict=False)
 _AHEAD = 1 << 16
 _QUOTED = 200
 
-_PHASES = "X", "M"
-"""Of spans, and of what names a process."""
-_WORK = {
-    "kernel": Work.KERNEL,
-    "gpu_memcpy": Work.COPY,
-    "gpu_memset": Work.COPY,
-    "Kernel": Work.KERNEL,
-    "Memcpy": Work.COPY,
-    "Memset": Work.COPY,
-}
+_TORCH = "PyTorch profiler"
+_WORK = dict.fromkeys(("kernel", "Kernel"), Work.KERNEL)
+_WORK |= dict.fromkeys(("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"), Work.COPY)
 _CALLS = {"cuda_runtime", "cuda_driver", "xpu_runtime", "Runtime"}
 _YEAR_2001_NS = 10**18
 _DRIFT_NS = 10**9
@@ -79,20 +62,19 @@ def _integer(value: Any) -> int | None:
     return bounded(_scaled(value, 0))
 
 
-def _number(value: Any) -> float | None:
+def _number(value: Any) -> Decimal | None:
     """The decoder leaves fractions as text."""
-    try:
-        found = float(value) if type(value) in (int, str) else math.nan
-    except (ValueError, OverflowError):
-        return None
-    return found if abs(found) < 1e30 else None
+    with suppress(ArithmeticError):
+        if type(value) in (int, str) and abs(found := Decimal(value)) < 10**30:
+            return found
+    return None
 
 
 def _dimensions(value: Any) -> Shape | None:
     return as_shape(*map(_integer, value)) if type(value) is list and len(value) == 3 else None
 
 
-def _times(event: _Event) -> tuple[int, int] | tuple[None, None]:
+def _times(event: _Event) -> tuple[int | None, int | None]:
     """Start and end, in nanoseconds."""
     start, duration = _scaled(event.get("ts"), 3), _scaled(event.get("dur"), 3)
     return (None, None) if start is None or duration is None else (start, start + duration)
@@ -102,246 +84,198 @@ def _scaled(number: Any, zeros: int) -> int | None:
     """Times that power of ten, without the rounding of a float."""
     if type(number) is int:
         return int(number * 10**zeros)
-    if not (found := _DECIMAL.fullmatch(_text(number))):
-        return None
-    fraction = (found[2] or "")[:20]
-    digits, power = int(found[1] + fraction), zeros + int(found[3] or 0) - len(fraction)
-    return int(digits * 10**power if power >= 0 else (digits + 10**-power // 2) // 10**-power)
-
-
-class _Unreadable(Exception):
-    pass
+    found = _number(number)
+    return None if found is None else int(found.scaleb(zeros).to_integral_value(ROUND_HALF_UP))
 
 
 class _EventStream:
     """Traces reach gigabytes, and one from a killed job lacks its closing brackets."""
 
     def __init__(self, source: Source) -> None:
-        self.about: dict[str, Any] = {}
-        """All but the events."""
         self._source, self._texts = source, source.texts()
-        self._text, self._at = "", 0
-        self._line, self._counted_to = 1, 0
+        self._text, self._at, self._counted_to, source.line = "", 0, 0, 1
+        self._around = ""
+        """The text before and after the events."""
 
     def events(self) -> Iterator[_Event]:
-        self._peek()
-        self._at += 1
-        try:
-            while self._peek() != "}":
-                name = self._value()
-                self._peek()
-                if name == "traceEvents" and self._text.startswith("[", self._at):
-                    self._at += 1
-                    yield from self._listed()
-                else:
-                    self.about[str(name)] = self._property()
-        except _Unreadable:
-            if found := TRACE_EVENTS.search(self._text, self._at):
-                self.skip(self._text[self._at : self._at + _QUOTED])
-                self._at = found.end()
-                yield from self._listed()
-            else:
-                self._source.is_cut = True
+        while not (found := TRACE_EVENTS.search(self._text)) and self._read_on():
+            pass
+        self._at = found.end() if found else len(self._text)
+        self._around = self._text[: self._at]
+        yield from self._listed()
+        rest = self._text[self._at :]
+        for text in self._texts:
+            rest = (rest + text)[-limits.MAX_PROFILE_LINE_LENGTH :]
+        self._around += rest
+        self._source.is_cut |= "}" not in rest
+
+    def about(self, name: str) -> Any:
+        """Each is decoded alone, since on Windows PyTorch leaves a path's backslashes bare."""
+        with suppress(ValueError, RecursionError):
+            if found := re.search(rf'"{name}"\s*:\s*', self._around):
+                return _DECODER.raw_decode(self._around, found.end())[0]
+        return None
 
     def skip(self, text: str) -> None:
         self._count_lines()
-        self._source.line = self._line
         self._source.skip(text)
 
-    def _property(self) -> Any:
-        """On Windows, PyTorch writes the trace's own path with its backslashes unescaped."""
-        try:
-            return self._value()
-        except _Unreadable:
-            if not (raw := _RAW_TEXT.match(self._text, self._at)):
-                raise
-        self._at = raw.end()
-        return raw[1]
-
     def _listed(self) -> Iterator[_Event]:
-        while self._peek() != "]":
+        while True:
+            self._at = _BETWEEN.match(self._text, self._at).end()  # type: ignore[union-attr]
+            if len(self._text) - self._at < _AHEAD and self._read_on():
+                continue
+            if self._text.startswith("]", self._at):
+                return
             try:
-                if type(event := self._value()) is dict:
-                    yield event
-            except _Unreadable:
-                # PyTorch has written names with their backslashes and quotes unescaped.
-                if not self._pass_event():
-                    self._source.is_cut = True
+                event, self._at = _DECODER.raw_decode(self._text, self._at)
+            except (ValueError, RecursionError) as error:
+                may_go_on = isinstance(error, json.JSONDecodeError) and (
+                    error.msg.startswith("Unterminated") or len(self._text) < error.pos + 16
+                )
+                if not ((may_go_on and self._read_on()) or self._pass_event()):
                     return
-        self._at += 1
+            else:
+                yield _mapping(event)
 
     def _pass_event(self) -> bool:
-        """Whether another follows."""
+        """Whether another follows. PyTorch has written names with their quotes unescaped."""
         self._count_lines()
-        self._source.line, opening = self._line, self._text[self._at : self._at + _QUOTED]
+        line, opening = self._source.line, self._text[self._at : self._at + _QUOTED]
         while (found := _NEXT_EVENT.search(self._text, self._at + 1)) is None:
             self._at = max(self._at, len(self._text) - _QUOTED)
             if not self._read_on():
                 self._at = len(self._text)
                 return False
-        self._source.skip(opening)
+        self._source.skip(opening, line)
         self._at = found.start()
         return True
-
-    def _peek(self) -> str:
-        while True:
-            self._at = _BETWEEN.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if len(self._text) - self._at >= _AHEAD or not self._read_on():
-                return self._text[self._at : self._at + 1]
-
-    def _value(self) -> Any:
-        """What starts at the character just peeked at."""
-        while True:
-            try:
-                value, self._at = _DECODER.raw_decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                held = len(self._text) - self._at
-                may_go_on = error.msg.startswith("Unterminated") or len(self._text) < error.pos + 16
-                if not (may_go_on and self._read_on()):
-                    raise _Unreadable from None
-                check_profile_limit(held, limits.MAX_PROFILE_LINE_LENGTH, "characters in an event")
-            except (ValueError, RecursionError):  # A number too long, or nesting too deep.
-                raise _Unreadable from None
-            else:
-                return value
 
     def _read_on(self) -> bool:
         if (text := next(self._texts, None)) is None:
             return False
+        held = self._text[self._at :]
+        check_profile_limit(len(held), limits.MAX_PROFILE_LINE_LENGTH, "characters in an event")
         self._count_lines()
-        self._text = self._text[self._at :] + text
-        self._at = self._counted_to = 0
+        self._text, self._at, self._counted_to = held + text, 0, 0
         return True
 
     def _count_lines(self) -> None:
-        self._line += self._text.count("\n", self._counted_to, self._at)
+        self._source.line += self._text.count("\n", self._counted_to, self._at)
         self._counted_to = self._at
 
 
 def read_trace(source: Source) -> Profile:
-    stream = _EventStream(source)
-    writers = torch, unitrace, rocprof = _TorchTrace(), _UnitraceTrace(), _RocprofTrace()
+    stream, processes = _EventStream(source), dict[int | None, str]()
+    profile = Profile(
+        _TORCH,
+        "it is a trace with no work on a GPU; in PyTorch, add ProfilerActivity.CUDA to the"
+        " profiler's activities",
+    )
     for event in stream.events():
-        for writer in writers if event.get("ph") in _PHASES else ():
-            if not writer.read(event):
-                stream.skip(str(event.get("name")))
-    profiles = [torch.finish(stream.about), unitrace.profile, rocprof.profile]
-    return max(profiles, key=lambda profile: len(profile.launches))
+        if event.get("ph") == "M" and event.get("name") == "process_name":
+            if _ON_DEVICE.fullmatch(name := _text(_mapping(event.get("args")).get("name"))):
+                processes[_integer(event.get("pid"))] = name.replace(" ", "")
+        elif event.get("ph") == "X" and not _read_span(profile, event, processes):
+            stream.skip(str(event.get("name")))
+    if profile.tool == _TORCH:
+        _finish_torch(profile, stream.about)
+    return profile
 
 
-class _TorchTrace:
-    def __init__(self) -> None:
-        self._profile = Profile("PyTorch profiler")
-        self._correlations = array("q")
-        self._called_at: dict[int, int] = {}
-
-    def read(self, event: _Event) -> bool:
-        """False for an event of this tool that cannot be read."""
-        category = _text(event.get("cat"))
-        if event.get("ph") != "X":
-            return True
-        if category in _WORK:
-            return self._read_work(event, _WORK[category])
-        if category == "cuda_profiler_range":
-            return self._read_counters(event)
-        if category == "user_annotation":
-            return self._profile.mark(_text(event.get("name")), *_times(event))
-        if category in _CALLS:
-            correlation = _integer(_mapping(event.get("args")).get("correlation"))
-            if correlation and (start := _times(event)[0]) is not None and 0 <= start < LATEST_NS:
-                self._called_at[correlation] = start
-                check_profile_limit(len(self._called_at), 2 * limits.MAX_LAUNCHES, "calls")
-        return True
-
-    def finish(self, about: dict[str, Any]) -> Profile:
-        profile = self._profile
-        if profile.launches:
-            self._drop_mistimed()
-        if not (profile.launches or profile.counters):
-            profile.markers.clear()
-            profile.why_empty = (
-                "it is a trace with no work on a GPU; in PyTorch, add ProfilerActivity.CUDA to the"
-                " profiler's activities"
-            )
-            return profile
-        properties = about.get("deviceProperties")
-        for device in map(_mapping, properties if type(properties) is list else ()):
-            index = _integer(device.get("id"))
-            profile.devices[str(index)] = Device(_text(device.get("name")) or None, index)
-        for operation in profile.operations():
-            profile.devices.setdefault(operation.gpu, Device(number=_integer(operation.gpu)))
-        profile.rank = _integer(_mapping(about.get("distributedInfo")).get("rank"))
-        profile.host = _text(about.get("host_name")) or None
-        if not profile.launches:
-            profile.markers.clear()
-            profile.warnings.append(
-                "CUPTI's range profiling gives counters, but no timeline; for one, profile again"
-                " without profiler_metrics"
-            )
-            return profile
-        times = np.array(profile.launches.starts), np.array(profile.launches.ends)
-        profile.markers = list(on_the_gpu(profile.markers, self._calls(), *times))
-        self._date(_integer(about.get("baseTimeNanoseconds")) or 0)
-        return profile
-
-    def _read_work(self, event: _Event, work: Work) -> bool:
-        args = _mapping(event.get("args"))
-        device = _integer(args.get("device", event.get("pid")))
-        operation = Operation(
-            _text(event.get("name")),
-            str(device or 0),
-            work,
-            _integer(args.get("stream")),
-            grid=_dimensions(args.get("grid")),
-            block=_dimensions(args.get("block")),
+def _read_span(profile: Profile, event: _Event, processes: dict[int | None, str]) -> bool:
+    """False if it is of use, and cannot be read. What marks a GPU's work shows who wrote it."""
+    category, name, args = _text(event.get("cat")), _text(event.get("name")), event.get("args")
+    args = _mapping(args)
+    if category in _WORK:
+        device, stream = _integer(args.get("device", event.get("pid"))), args.get("stream")
+        grid, block = _dimensions(args.get("grid")), _dimensions(args.get("block"))
+        work = Operation(
+            name, str(device or 0), _WORK[category], _integer(stream), None, grid, block
         )
-        (start, end), size = _times(event), _integer(args.get("bytes"))
-        if not operation.name or not self._profile.launch(operation, start, end, size):
-            return False
-        self._correlations.append(_integer(args.get("correlation")) or UNKNOWN)
-        return True
+        size, call = _integer(args.get("bytes")), _integer(args.get("correlation"))
+        return profile.launch(work, *_times(event), size, call)
+    if category == "user_annotation":
+        return profile.mark(name, *_times(event))
+    if category in _CALLS:
+        call, start = _integer(args.get("correlation")), _times(event)[0]
+        if call and start is not None and 0 <= start < LATEST_NS:
+            profile.called_at[call] = start
+            check_profile_limit(len(profile.called_at), 2 * limits.MAX_LAUNCHES, "calls")
+    elif category == "cuda_profiler_range" and name:
+        # Its `dur` is no measurement: all ranges get an equal share of the session.
+        given = ((storable(key[:200]), _number(it)) for key, it in args.items() if "__" in key)
+        metrics = {key: float(it) for key, it in given if it is not None}
+        operation = Operation(name, str(_integer(event.get("pid")) or 0))
+        profile.count(operation, metrics.get(ncu.DURATION), *ncu.split_figures(metrics))
+    elif category == "gpu_op":
+        profile.tool, profile.dated = "unitrace", True
+        # Each device is a process, with an id that counts down from the largest there is.
+        gpu = processes.setdefault(_integer(event.get("pid")), str(len(processes)))
+        operation, size = intel.parse_operation(_TILE.sub("", name, 1), gpu)
+        operation = operation._replace(stream=_integer(event.get("tid")))
+        return profile.launch(operation, *_times(event), size)
+    elif "BeginNs" in args and (process := processes.get(_integer(event.get("pid")))):
+        profile.tool, name = "rocprof", kernel_name(_text(args.get("KernelName")) or name)
+        operation = Operation(name, process, work_of(name))
+        if process == _COPIES:
+            gpu = f"GPU{_integer(args.get('dev-id'))}"
+            operation = Operation(name, gpu if gpu in processes.values() else "", Work.COPY)
+        return profile.launch(operation, _integer(args["BeginNs"]), _integer(args.get("EndNs")))
+    return True
 
-    def _read_counters(self, event: _Event) -> bool:
-        """Its `dur` is no measurement: all ranges get an equal share of the session."""
-        given = ((key, _number(value)) for key, value in _mapping(event.get("args")).items())
-        metrics = {storable(key[:200]): it for key, it in given if it is not None and "__" in key}
-        if name := _text(event.get("name")):
-            operation = Operation(name, str(_integer(event.get("pid")) or 0))
-            duration = metrics.get(ncu.DURATION)
-            self._profile.count(operation, duration, *ncu.split_figures(metrics))
-        return bool(name)
 
-    def _drop_mistimed(self) -> None:
-        """Either time of such a launch may be the wrong one, so it cannot be cut to fit."""
-        old = self._profile.launches
-        wrong = _overruns(old, self._correlations)
-        wrong.update(np.flatnonzero(self._calls() - np.asarray(old.starts) > _DRIFT_NS).tolist())
-        if len(wrong) in (0, len(old)):  # If all seem wrong, it is the host's clock that is.
-            return
-        first = excerpt(old.operations[old.which[min(wrong)]].name)
-        self._profile.warnings.append(
-            f"{count(len(wrong), 'event')} left out, for outlasting later launches in the same"
-            f" stream or starting before being launched (first {first})"
-        )
-        kept = [row for row in range(len(old)) if row not in wrong]
-        self._profile.launches = new = Launches()
-        for row in kept:
-            size = None if old.sizes[row] == NO_SIZE else old.sizes[row]
-            new.add(old.operations[old.which[row]], old.starts[row], old.ends[row], size)
-        self._correlations = array("q", map(self._correlations.__getitem__, kept))
+def _finish_torch(profile: Profile, about: Callable[[str], Any]) -> None:
+    properties = about("deviceProperties")
+    for device in map(_mapping, properties if type(properties) is list else ()):
+        index = _integer(device.get("id"))
+        profile.describe(str(index), _text(device.get("name")), index)
+    for operation in profile.operations():
+        profile.describe(operation.gpu, index=_integer(operation.gpu))
+    profile.rank = _integer(_mapping(about("distributedInfo")).get("rank")) or 0
+    profile.host = _text(about("host_name")) or None
+    if profile.launches:
+        _drop_mistimed(profile)
+        profile.move_markers()
+        _date(profile, _integer(about("baseTimeNanoseconds")) or 0)
+    else:
+        profile.markers.clear()
+        profile.warnings += [
+            "CUPTI's range profiling gives counters, but no timeline; for one, profile again"
+            " without profiler_metrics"
+        ] * bool(profile.counters)
 
-    def _calls(self) -> Integers:
-        return np.array([self._called_at.get(it, UNKNOWN) for it in self._correlations])
 
-    def _date(self, base: int) -> None:
-        profile, launches = self._profile, self._profile.launches
-        if min(launches.starts) < _YEAR_2001_NS:
-            if base + max(launches.ends) >= LATEST_NS:
-                raise GputuiError("its times lie a century ahead; its base time is damaged")
-            for column in (launches.starts, launches.ends):
-                np.frombuffer(column, np.int64)[:] += base
-            profile.markers = [Marker(name, base + a, base + b) for name, a, b in profile.markers]
-        profile.dated = min(launches.starts) >= _YEAR_2001_NS
+def _date(profile: Profile, base: int) -> None:
+    launches = profile.launches
+    if min(launches.starts) < _YEAR_2001_NS:
+        if base + max(launches.ends) >= LATEST_NS:
+            raise GputuiError("its times lie a century ahead; its base time is damaged")
+        for column in (launches.starts, launches.ends):
+            np.frombuffer(column, np.int64)[:] += base
+        profile.markers = [
+            Marker(name, base + a, base + b, None) for name, a, b, _ in profile.markers
+        ]
+    profile.dated = min(launches.starts) >= _YEAR_2001_NS
+
+
+def _drop_mistimed(profile: Profile) -> None:
+    """Either time of such a launch may be the wrong one, so it cannot be cut to fit."""
+    old, calls = profile.launches, profile.calls
+    wrong = _overruns(old, calls)
+    wrong.update(np.flatnonzero(profile.call_times() - np.asarray(old.starts) > _DRIFT_NS).tolist())
+    if len(wrong) in (0, len(old)):  # If all seem wrong, it is the host's clock that is.
+        return
+    first = excerpt(old.operations[old.which[min(wrong)]].name)
+    profile.warnings.append(
+        f"{count(len(wrong), 'event')} left out, for outlasting later launches in the same"
+        f" stream or starting before being launched (first {first})"
+    )
+    profile.launches, profile.calls = Launches(), array("q")
+    columns = zip(old.which, old.starts, old.ends, old.sizes, calls, strict=True)
+    for row, (which, *numbers) in enumerate(columns):
+        if row not in wrong:
+            profile.launch(old.operations[which], *numbers)
 
 
 def _overruns(launches: Launches, correlations: "array[int]") -> set[int]:
@@ -366,44 +300,3 @@ def _overruns(launches: Launches, correlations: "array[int]") -> set[int]:
         if stream[rows[0]] >= 0 and len(late) <= max(2, len(rows) // 20):
             found.update(late.tolist())
     return found
-
-
-class _UnitraceTrace:
-    def __init__(self) -> None:
-        self.profile = Profile("unitrace", dated=True)
-        self._devices: dict[int | None, str] = {}
-
-    def read(self, event: _Event) -> bool:
-        if event.get("cat") != "gpu_op" or event.get("ph") != "X":
-            return True
-        # Each device is a process, with an id that counts down from the largest there is.
-        device = self._devices.setdefault(_integer(event.get("pid")), str(len(self._devices)))
-        operation, size = intel.parse_operation(_TILE.sub("", _text(event.get("name")), 1), device)
-        operation = operation._replace(stream=_integer(event.get("tid")))
-        start, end = _times(event)
-        return bool(operation.name) and self.profile.launch(operation, start, end, size)
-
-
-class _RocprofTrace:
-    def __init__(self) -> None:
-        self.profile = Profile("rocprof")
-        self._processes: dict[int | None, str] = {}
-
-    def read(self, event: _Event) -> bool:
-        """No category marks work: it is whatever runs in a process named as a GPU, or `COPY`."""
-        if event.get("ph") == "M":
-            name = _text(_mapping(event.get("args")).get("name"))
-            if event.get("name") == "process_name" and _ON_DEVICE.fullmatch(name):
-                self._processes[_integer(event.get("pid"))] = name.replace(" ", "")
-        elif self._processes and (process := self._processes.get(_integer(event.get("pid")))):
-            args = _mapping(event.get("args"))
-            if "BeginNs" in args:
-                name = kernel_name(_text(args.get("KernelName")) or _text(event.get("name")))
-                operation = Operation(name, process, work_of(name))
-                if process == _COPIES:
-                    gpu = f"GPU{_integer(args.get('dev-id'))}"
-                    known = gpu in self._processes.values()
-                    operation = Operation(name, gpu if known else "", Work.COPY)
-                start, end = _integer(args["BeginNs"]), _integer(args.get("EndNs"))
-                return bool(name) and self.profile.launch(operation, start, end)
-        return True

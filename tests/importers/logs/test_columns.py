@@ -193,3 +193,55 @@ def test_a_long_log_without_a_header(read):
     log = without_header(table("", [(stamp(n), f"{n % 100} %") for n in range(3000)]))
     timeline = read(log, columns="timestamp,utilization.gpu")
     assert series(timeline) == [[n % 100 for n in range(3000)]]
+
+
+@pytest.mark.parametrize("name", ["ts", "epoch", "timestamp_utc", "unix_ts", "utc_epoch_s"])
+def test_a_scripts_name_for_the_time(read, name):
+    timeline = read(table(f"{name},Utilization", [(1794248980 + 2 * n, n) for n in range(3)]))
+    assert (timeline.times[0], timeline.interval, timeline.warnings) == (1794248980, 2, [])
+
+
+@pytest.mark.parametrize(("name", "step"), [("t", 2), ("elapsed", 2), ("Time (ms)", 2000)])
+def test_a_time_may_count_from_the_start(read, name, step):
+    log = table(f"{name},Utilization", [(step * n, 10 * n) for n in range(3)])
+    timeline = read(log)
+    assert (series(timeline), timeline.interval) == ([[0, 10, 20]], 2)
+    assert "only seconds since its start" in timeline.warnings[0]
+    assert read(log, log_interval=5, log_gpus=1).interval == 5
+
+
+@pytest.mark.parametrize(("name", "cells"), [("epoch", (1, 2, 3)), ("time", (0.31, 0.29, 0.3))])
+def test_neither_epochs_nor_durations_are_a_clock(refusal, name, cells):
+    assert "--log-interval" in refusal(table(f"{name},gpu,util", [(it, 0, 5) for it in cells]))
+
+
+def test_one_known_name_is_a_header(read):
+    assert series(read("Utilization\n10\n20\n", log_interval=1, log_gpus=1)) == [[10, 20]]
+
+
+def test_a_log_whose_every_reading_is_impossible_is_refused(refusal):
+    message = refusal(one_row("utilization.gpu", "400"))
+    assert "none of its rows holds a reading that can be true: GPU 0: GPU util" in message
+
+
+@pytest.mark.parametrize(
+    ("log", "metric", "value"),
+    [
+        ("#Entity  DVCCTR  POWER\nID   W\nGPU 0  4  700\n", "throttle", 4),
+        ("gpu,gfx_usage,current_power\n0,80,300\n", "power_w", 300),
+        ('[{"gpu": 0, "clock": {"gfx": {"cur_clk": 900}}, "gfx_usage": 8}]', "sm_clock_mhz", 900),
+    ],
+)
+def test_names_of_other_versions(read, log, metric, value):
+    assert series(read(log), metric) == [[value]]
+
+
+@pytest.mark.parametrize(
+    ("log", "name"),
+    [
+        ("#Entity  SMACT\nID\nGPU-I 0   0.9\n", "a log of MIG instances"),
+        ('[{"gpu": 0, "asic": {"market_name": "MI355X"}}]', "amd-smi static"),
+    ],
+)
+def test_what_else_the_same_tools_write_is_named(refusal, log, name):
+    assert name in refusal(log)

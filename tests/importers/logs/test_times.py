@@ -85,7 +85,7 @@ def test_end_of_summer_time(read, zone):
 def test_ambiguous_date(read, refusal):
     log = timed("01/02/2026 10:00:00")
     message = refusal(log)
-    assert "line 2: '01/02/2026 10:00:00'" in message
+    assert "line 2: '01/02/2026'" in message
     assert message.endswith("--date-order dmy or --date-order mdy")
     assert seconds(read(log, date_order="dmy")) == [17 * 86400]
     assert seconds(read(log, date_order="mdy")) == [-13 * 86400]
@@ -98,7 +98,7 @@ def test_a_later_date_settles_the_order(read, days):
 
 
 def test_ambiguous_date_line(refusal):
-    assert "line 1: '01/02/2026 10:00:00'" in refusal(in_a_loop(["01/02/2026 10:00:00"]))
+    assert "line 1: '01/02/2026'" in refusal(in_a_loop(["01/02/2026 10:00:00"]))
 
 
 def test_dropped_seconds_are_spread_over_the_minute(read):
