@@ -17,7 +17,8 @@ from gputui.live.feed import Feed
 from gputui.live.recording import LiveRecording
 from gputui.model.system import Gpu, main_gpus
 from gputui.model.timeline import Span
-from gputui.reports.run.period import PEAK_MEMORY, Period
+from gputui.reports.run.figures import PEAK_MEMORY
+from gputui.reports.run.period import Period
 
 TRAIN, EVAL, CHECKPOINT = "train", "eval", "checkpoint"
 PREFIX = "gpu/"
@@ -115,7 +116,7 @@ class _Meter:
         live = self._live
         live.receive()
         if waits:
-            now = live.at(time.monotonic())
+            now = live.now()
             live.receive_until(lambda: live.timeline.span.end > now, _LAST_SAMPLE_S)
         live.require_readings()
         timeline = live.timeline
@@ -140,7 +141,7 @@ class _Meter:
         """The job's on this host. Where it is seen on none, all."""
         timeline = self._live.timeline
         for job in jobs_at(timeline, timeline.span.end) or ():
-            if any(it.process.pid == os.getpid() for it in job.members):
+            if os.getpid() in job.pids:
                 self._keys.update(job.gpus)
         # In a container the driver may list other PIDs.
         cuda = sys.modules["torch"].cuda

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from gputui.cli.output import say
-from gputui.cli.record.wrapping import find_program, record_command
+from gputui.cli.programs import find_program
+from gputui.cli.record.wrapping import record_command
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError, cause
 from gputui.gpd.writer import Writer
