@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gputui.control.requests import Message
-from gputui.gpd.files import IfExists
+
+if TYPE_CHECKING:
+    from gputui.gpd.files import IfExists
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Plan:
     duration: float | None = None
     rotate: float | None = None
     keep: int | None = None
-    if_exists: IfExists = "refuse"
+    if_exists: "IfExists" = "refuse"
     needs_driver: bool = False
     """Refuse, before the file is touched, if there is a driver and it is broken."""
     needs_gpus: Sequence[int] = ()

@@ -8,7 +8,6 @@ import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -128,5 +127,6 @@ def polls_per_interval(interval: float, rates: frozenset[int]) -> int:
     """So many that each of the drivers' periods is seen equally often, and so weighs the same."""
     if not (polled := rates - {0}):
         return 1
-    rate = math.lcm(Fraction(interval).limit_denominator(1000).denominator, *polled)
+    ticks = 1000 // math.gcd(1000, round(1000 * interval))  # The fewest steps a second that fit it.
+    rate = math.lcm(ticks, *polled)
     return max(1, round(interval * min(rate, _MOST_POLLS_PER_S)))

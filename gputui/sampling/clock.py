@@ -57,10 +57,10 @@ class Schedule:
         self._last = time.monotonic()
         self.restart(interval)
 
-    def begin(self) -> None:
-        """Count from now, when the readings that the first rates need have been taken."""
+    def begin(self, read_at: float | None) -> None:
+        """Count from when the readings that the first rates need were taken, or from now."""
         duration = self._end - self._origin
-        self._last = time.monotonic()
+        self._last = read_at or time.monotonic()
         self.restart(self.interval, duration)
 
     def restart(self, interval: float, duration: float | None = None) -> None:

@@ -9,8 +9,8 @@ from gputui.native.processes import DETACHED, own_python
 USERS_PYTHONPATH = "GPUTUI_USERS_PYTHONPATH"
 """The variable that keeps the user's own, while the sampler process starts with ours."""
 # The working folder is taken off the path, so that a user's own queue.py or json.py stays out.
-# asyncio does without `ssl`, which would cost megabytes.
-_PREPARE = "import sys; del sys.path[0]; sys.modules['ssl'] = None"
+# asyncio does without `ssl`, which would cost megabytes. Imports leave no garbage to search for.
+_PREPARE = "import gc, sys; gc.disable(); del sys.path[0]; sys.modules['ssl'] = None"
 _started_early: list[subprocess.Popen[bytes]] = []
 
 

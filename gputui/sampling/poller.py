@@ -1,6 +1,5 @@
 """Polls each GPU off the event loop, so that a call that blocks holds up no other."""
 
-import asyncio
 import threading
 import time
 from collections import deque
@@ -47,6 +46,7 @@ class Poller:
         self._collected: tuple[float, Readings | State] = self._quick
         self._slow = 0.0, _NOTHING
         self._first_means: Readings = {}
+        self.answered_at = 0.0
 
     def poll(self) -> None:
         asked = time.monotonic()
@@ -57,6 +57,7 @@ class Poller:
         except Exception as error:
             self._note(error)
             self._quick = asked, State.LOST
+        self.answered_at = time.monotonic()
 
     def poll_slow(self) -> None:
         asked = time.monotonic()
@@ -118,11 +119,20 @@ class Poller:
         self.failures = {kind: f"reading this GPU failed with {kind}: {error}", **self.failures}
 
 
-class _Round:
+class Round:
+    """Jobs that were handed in together."""
+
     def __init__(self, jobs: list[Job]) -> None:
         self.pending, self.unfinished = deque(jobs), set(jobs)
-        self.endings: SimpleQueue[None] = SimpleQueue()
-        self.announce_end: Callable[[], object] = lambda: self.endings.put(None)
+        self._endings: SimpleQueue[None] = SimpleQueue()
+        self.announce_end: Callable[[], object] = lambda: self._endings.put(None)
+
+    def wait(self, timeout: float) -> bool:
+        """Blocks. False if they have not all returned."""
+        if self.unfinished:
+            with suppress(Empty):
+                self._endings.get(timeout=timeout)
+        return not self.unfinished
 
 
 class WorkerPool:
@@ -132,7 +142,7 @@ class WorkerPool:
     """
 
     def __init__(self) -> None:
-        self._calls: SimpleQueue[_Round] = SimpleQueue()
+        self._calls: SimpleQueue[Round] = SimpleQueue()
         self._idle: list[None] = []
         """An entry for each thread that waits for a call."""
         self._submitted: dict[Job, float] = {}
@@ -143,23 +153,32 @@ class WorkerPool:
         since = self._submitted.get(job)
         return 0.0 if since is None else time.monotonic() - since
 
-    async def run(self, jobs: Iterable[Job], timeout: float) -> None:
-        """Return when the jobs have, or at the timeout. One still running is left out."""
-        start = time.monotonic()
-        if fresh := [job for job in jobs if job not in self._submitted]:
-            self._submitted.update(dict.fromkeys(fresh, start))
-            self._wake_worker(round_ := _Round(fresh))
-            try:
-                round_.endings.get(timeout=min(timeout, _HAND_OVER_S))
-            except Empty:
-                await self._add_workers(round_, start + timeout)
-            finally:
-                round_.announce_end = lambda: None
+    def begin(self, jobs: Iterable[Job]) -> Round:
+        """A job that is still running is left out."""
+        round_ = Round([job for job in jobs if job not in self._submitted])
+        if round_.pending:
+            self._submitted.update(dict.fromkeys(round_.pending, time.monotonic()))
+            self._wake_worker(round_)
+        return round_
+
+    async def finish(self, round_: Round, timeout: float) -> None:
+        """Return when its jobs have, or at the timeout."""
+        deadline = time.monotonic() + timeout
+        try:
+            if not round_.wait(min(timeout, _HAND_OVER_S)):
+                await self._add_workers(round_, deadline)
+        finally:
+            round_.announce_end = lambda: None
         if self._failure:
             raise self._failure
 
-    async def _add_workers(self, round_: _Round, deadline: float) -> None:
+    async def run(self, jobs: Iterable[Job], timeout: float) -> None:
+        await self.finish(self.begin(jobs), timeout)
+
+    async def _add_workers(self, round_: Round, deadline: float) -> None:
         """From here on the event loop runs while the round does."""
+        import asyncio  # The first round begins before it is imported.
+
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
         round_.announce_end = lambda: loop.call_soon_threadsafe(ended.set)
         while round_.unfinished and (left := deadline - time.monotonic()) > 0:
@@ -171,10 +190,10 @@ class WorkerPool:
         for _ in range(len(round_.pending)):
             self._wake_worker(round_)
 
-    def _wake_worker(self, round_: _Round) -> None:
-        if self._idle:
+    def _wake_worker(self, round_: Round) -> None:
+        try:
             self._idle.pop()
-        else:
+        except IndexError:
             threading.Thread(target=self._serve, name="driver", daemon=True).start()
         self._calls.put(round_)
 
@@ -186,7 +205,7 @@ class WorkerPool:
             if not round_.unfinished:
                 round_.announce_end()
 
-    def _run_jobs(self, round_: _Round) -> None:
+    def _run_jobs(self, round_: Round) -> None:
         while True:
             try:
                 job = round_.pending.popleft()

@@ -7,27 +7,27 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from gputui import debug
-from gputui.control.protocol import Options, Plan
+from gputui.control.protocol import Plan
 from gputui.control.requests import TakeStacks
 from gputui.gpd.records import Hosted, Item, Tick, unwrapped
 from gputui.model.annotations import Event
-from gputui.model.catalogue import BUILT_IN, HEALTH, NOT_CHOSEN, PROCESSES, metrics_in
+from gputui.model.catalogue import BUILT_IN, NOT_CHOSEN, PROCESSES
 from gputui.model.exits import Exit
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobSnapshot
 from gputui.model.plausibility import Checker
 from gputui.model.processes import GRAPHICS, Snapshot, Usage
 from gputui.model.samples import Layout, Readings, Sample
-from gputui.model.system import DRIVER_SILENT, HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
+from gputui.model.system import HOST, LEFT_OUT, STATE_TEXT, Gpu, State, System
 from gputui.recording.retention import InForce
 from gputui.sampling.averaging import LoadAverager
 from gputui.sampling.clock import STEP_S, Clock
 from gputui.sampling.exits import ExitWatcher
-from gputui.sampling.poller import Poller, WorkerPool
-from gputui.sources.host import HostSource
+from gputui.sampling.opening import Opening
+from gputui.sampling.poller import Poller
 from gputui.sources.jobs import JobTracker
 from gputui.sources.machine import describe_machine, numbering_details
 from gputui.sources.protocol import Discovery
@@ -47,7 +47,6 @@ _TIMEOUT_SHARE = 0.8
 _MAX_TIMEOUT_S = 2.0
 START_TIMEOUT_S = 8.0
 _CHECK_POLLING_S = 1.5
-_NO_ANSWER = Discovery(problem=DRIVER_SILENT, driver_broken=True)
 
 
 class BaseSampler(ABC):
@@ -55,6 +54,8 @@ class BaseSampler(ABC):
 
     def __init__(self, clock: Clock, emit: Callable[[Item], None]) -> None:
         self._clock, self._deliver, self._in_force = clock, emit, InForce()
+        self.first_read_at: float | None = None
+        """When the readings were taken that the first rates count from."""
 
     @abstractmethod
     async def start(self) -> None:
@@ -114,20 +115,12 @@ def _step_text(step: float) -> str:
 
 
 class Sampler(BaseSampler):
-    def __init__(
-        self,
-        discover: Callable[[], Discovery],
-        clock: Clock,
-        emit: Callable[[Item], None],
-        options: Options = Options(),  # noqa: B008 (frozen)
-    ) -> None:
+    def __init__(self, opening: Opening, clock: Clock, emit: Callable[[Item], None]) -> None:
         super().__init__(clock, emit)
-        self._discover, self._options = discover, options
-        self._wanted = metrics_in(options.groups)
-        self._workers = WorkerPool()
-        self._host = HostSource()
+        self._opening, self._options = opening, opening.options
+        self._wanted, self._workers = opening.wanted, opening.workers
         self._details: dict[str, str] = {}
-        self._discovery = _NO_ANSWER
+        self._discovery = opening.discovery
         self._pollers: list[Poller] = []
         self._averager = LoadAverager([])
         self._next_check: asyncio.TimerHandle | None = None
@@ -149,15 +142,18 @@ class Sampler(BaseSampler):
         self._jobs_told: JobSnapshot | None = None
 
     async def start(self) -> None:
-        """Open the GPUs, and take the readings that the first rates count from."""
-        self._read_host()
-        patience, began = self._options.patience, time.monotonic()
-        finding = patience or START_TIMEOUT_S
-        await self._workers.run([self._find_gpus, self._describe_machine], finding)
-        opening = max(0, began + patience - time.monotonic()) if patience else _MAX_TIMEOUT_S
-        await self._workers.run([poller.poll for poller in self._pollers], opening)
+        opening, patience = self._opening, self._options.patience
+        opening.listen(partial(self._hear, asyncio.get_running_loop()))
+        describing = self._workers.begin([self._describe_machine])
+        deadline = opening.began + (patience or START_TIMEOUT_S)
+        for round_ in (opening.finding, describing):
+            await self._workers.finish(round_, max(0, deadline - time.monotonic()))
+        left = max(0, deadline - time.monotonic()) if patience else _MAX_TIMEOUT_S
+        await self._workers.finish(opening.polling, left)
+        self._take_over_gpus()
         for poller in self._pollers:
             poller.skip_answer()
+        self.first_read_at = opening.read_at
         self._describe()
         if not patience:  # A check of health may be Slurm's own prolog.
             await self._follow_slurm()
@@ -219,7 +215,8 @@ class Sampler(BaseSampler):
         self.follow_clock()
         start = time.monotonic()
         now = self._clock.at(start)
-        readings: dict[str, dict[str, float]] = {HOST: self._read_host()}
+        readings: dict[str, dict[str, float]] = {HOST: self._opening.read_host()}
+        self._take_over_gpus()
         pollers, averager = self._pollers, self._averager
         jobs = [poller.poll for poller in pollers]
         self._ticks += 1
@@ -295,17 +292,29 @@ class Sampler(BaseSampler):
         loop = asyncio.get_running_loop()
         self._next_check = loop.call_later(_CHECK_POLLING_S, self._check_polling)
 
-    def _read_host(self) -> dict[str, float]:
-        return {} if self._wanted.isdisjoint(BUILT_IN.host) else self._host.read()
+    def _take_over_gpus(self) -> None:
+        """A driver may start long after it was given up."""
+        if not self._pollers:
+            self._discovery = discovery = self._opening.discovery
+            if discovery.sources:
+                self._pollers = self._opening.pollers
+                self._averager = LoadAverager(discovery.sources)
 
-    def _find_gpus(self) -> None:
-        discovery = self._discover()
-        self._averager = LoadAverager(discovery.sources)
-        self._pollers = [
-            Poller(source, self._options.patience, all_health=HEALTH in self._wanted)
-            for source in discovery.sources
-        ]
-        self._discovery = discovery
+    def _hear(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        kind: str,
+        text: str,
+        gpu: str | None,
+        code: int | None = None,
+    ) -> None:
+        """On any thread."""
+
+        def tell() -> None:
+            self.follow_clock()
+            self.tell(Event(self._clock.now(), kind, text, gpu, code))
+
+        loop.call_soon_threadsafe(tell)
 
     def _describe_machine(self) -> None:
         """Beside the search for GPUs, since it may have to run other programs."""

@@ -1,18 +1,15 @@
 """What the sampler process does: it ticks, records, and answers orders and requests."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 import psutil
 
 from gputui import debug
 from gputui.control import requests
-from gputui.control.client import RECORDER_VARIABLE
 from gputui.control.protocol import Notice, Options, Plan, Progress, Warned
 from gputui.control.requests import Message
 from gputui.control.server import ControlServer
@@ -24,12 +21,9 @@ from gputui.gpd.records import Item, Tick, unwrapped
 from gputui.model.annotations import Event, Label, LabelRemoval
 from gputui.model.labels import LabelMerger, Sender, ended
 from gputui.sampling.clock import Clock, Schedule
-from gputui.sampling.sampler import BaseSampler, Sampler
+from gputui.sampling.opening import job_test
+from gputui.sampling.sampler import BaseSampler
 from gputui.sampling.stream import OutputStream
-from gputui.sources.discovery import discover
-from gputui.sources.files import procfs
-from gputui.sources.processes import ProcessDirectory
-from gputui.sources.protocol import Discovery
 from gputui.sources.secrets import masked_text
 from gputui.text import count
 
@@ -49,23 +43,6 @@ MakeSampler = Callable[
 """Takes the options, the clock, where records go, and where notices go."""
 
 
-def belongs_to_job(sampler_id: str, root: int, process: psutil.Process) -> bool:
-    """By descent from `root` or, for one that has detached, by the variable that it inherited."""
-    with suppress(psutil.Error):
-        if any(found.pid == root for found in (process, *process.parents())):
-            return True
-    with suppress(psutil.Error):
-        return sampler_id in process.environ().get(RECORDER_VARIABLE, "").split(",")
-    return False
-
-
-def _parent_pid() -> int:
-    # In a container that was given the host's /proc, that knows this process by another PID.
-    with suppress(OSError, ValueError, psutil.Error):
-        return psutil.Process(int((procfs() / "self").readlink().name)).ppid()
-    return os.getppid()
-
-
 class Service:
     def __init__(
         self,
@@ -73,26 +50,19 @@ class Service:
         options: Options,
         output: OutputStream,
         follows: float,
-        make_sampler: MakeSampler | None,
+        make_sampler: MakeSampler,
     ) -> None:
-        """`follows` is the time of the last sample of a sampler that this one replaces.
-
-        Without `make_sampler`, this machine is sampled.
-        """
+        """`follows` is the time of the last sample of a sampler that this one replaces."""
         self._options, self._output = options, output
         self._loop = asyncio.get_running_loop()
         self._clock = Clock()
         self._clock.not_before(follows + 0.001)
-        self._sampler = (
-            make_sampler(options, self._clock, self._emit, output.notify)
-            if make_sampler
-            else Sampler(self._discover, self._clock, self._emit, options)
-        )
+        self._sampler = make_sampler(options, self._clock, self._emit, output.notify)
         self._labels = LabelMerger(self._gather)
         self._gathered: dict[str, Label | LabelRemoval] = {}
         self._logged: LogMerger | None = None
         self._senders: dict[object, Sender] = {}
-        self._in_job = partial(belongs_to_job, sampler_id, options.root or _parent_pid())
+        self._in_job = job_test(sampler_id, options)
         self._schedule = Schedule(options.interval)
         self._server = ControlServer(sampler_id, self._answer, self._hung_up)
         self._recording: RecordingTask | None = None
@@ -144,7 +114,7 @@ class Service:
 
     async def _tick_for_ever(self) -> None:
         await self._sampler.start()
-        self._schedule.begin()
+        self._schedule.begin(self._sampler.first_read_at)
         masked_text("")  # Compiles its patterns while the first tick has to wait anyway.
         self._gpus_open.set()
         await self._first_orders_done.wait()
@@ -373,21 +343,3 @@ class Service:
             self._recording.add(item)
         elif isinstance(record, Event) and not self._first_orders_done.is_set():
             self._early_events.append(item)
-
-    def _discover(self) -> Discovery:
-        def emit(kind: str, text: str, gpu: str | None, code: int | None) -> None:
-            self._sampler.follow_clock()
-            self._sampler.tell(Event(self._clock.now(), kind, text, gpu, code))
-
-        def report(kind: str, text: str, gpu: str | None, code: int | None = None) -> None:
-            self._loop.call_soon_threadsafe(emit, kind, text, gpu, code)
-
-        options = self._options
-        return discover(
-            options.gpus,
-            ProcessDirectory(self._in_job) if options.marks_own else ProcessDirectory(),
-            report,
-            gpm=options.gpm,
-            groups=options.groups,
-            for_job=options.marks_own,
-        )

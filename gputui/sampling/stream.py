@@ -13,7 +13,8 @@ from gputui.gpd.encoder import Interleaver
 from gputui.gpd.framing import SIGNATURE, Kind, frame
 from gputui.gpd.records import Record, kind_of
 from gputui.model.annotations import Label, LabelRemoval
-from gputui.model.samples import Sample
+from gputui.model.health import COUNTERS
+from gputui.model.samples import Points, Sample
 from gputui.recording.retention import Backpressure, InForce
 
 SAMPLE_BACKLOG_BYTES = 8 << 20
@@ -91,8 +92,8 @@ class OutputStream:
                     del self._unsent[host, kind_of(held).frame]
                     self._encoder.add(held, host)
             self._encoder.add(record, host)
-            # Stacks wait for the next sample, since a frame of many is hardly larger than of one.
-            waits = kind.frame is Kind.STACKS
+            # They wait for the next sample, since a frame of many is hardly larger than of one.
+            waits = kind.frame is Kind.STACKS or _is_health(record)
             if frames := self._encoder.take() if waits else self._encoder.flush():
                 self._pipe.send(frames)
 
@@ -111,3 +112,7 @@ class OutputStream:
     def _add_losses(self, moment: float) -> None:
         for event, host in self._backpressure.take_losses(moment):
             self._encoder.add(event, host)
+
+
+def _is_health(record: Record) -> bool:
+    return isinstance(record, Points) and record.metric.id in COUNTERS

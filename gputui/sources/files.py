@@ -2,6 +2,7 @@
 
 import os
 import sys
+import weakref
 from pathlib import Path
 
 UNREADABLE = OSError, LookupError, ValueError, TypeError, AssertionError, RuntimeError
@@ -22,6 +23,26 @@ def move_psutil() -> None:
         import psutil
 
         psutil.PROCFS_PATH = str(procfs())
+
+
+class KernelFile:
+    """One that is read again and again. Keeping it open halves the cost."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+
+    def read(self) -> bytes:
+        """The kernel writes it anew for a read from the start. Raises `OSError`."""
+        if sys.platform == "win32":
+            raise FileNotFoundError(self._path)
+        if self._descriptor is None:
+            self._descriptor = os.open(self._path, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._descriptor)
+        data = b""
+        while more := os.pread(self._descriptor, 1 << 16, len(data)):
+            data += more
+        return data
 
 
 def read_text(path: Path) -> str:

@@ -18,7 +18,7 @@ from functools import lru_cache
 
 import psutil
 
-from gputui.sources.files import UNREADABLE, procfs, read_text, sysfs
+from gputui.sources.files import UNREADABLE, KernelFile, procfs, read_text, sysfs
 
 Cores = list[tuple[float, float]]
 """Each one's busy and idle time."""
@@ -73,11 +73,14 @@ class PortableCounters:
 
 class LinuxCounters(PortableCounters):
     def __init__(self) -> None:
-        self._proc, self._is_hardware = str(procfs()), lru_cache(maxsize=4096)(_is_hardware)
+        self._stat, self._meminfo, self._net, self._diskstats = (
+            KernelFile(procfs() / name) for name in ("stat", "meminfo", "net/dev", "diskstats")
+        )
+        self._is_hardware = lru_cache(maxsize=4096)(_is_hardware)
 
     def cores(self) -> Cores:
         cores: Cores = []
-        for line in self._read("stat").partition(b"\nintr")[0].split(b"\n")[1:]:
+        for line in self._stat.read().partition(b"\nintr")[0].split(b"\n")[1:]:
             if line.startswith(b"cpu"):
                 # Guests' time, which follows, is part of user time already.
                 user, nice, system, idle, iowait, irq, soft, steal = map(int, line.split()[1:9])
@@ -85,25 +88,21 @@ class LinuxCounters(PortableCounters):
         return cores
 
     def ram(self) -> tuple[int, int]:
-        if not (found := _RAM.match(self._read("meminfo"))):
+        if not (found := _RAM.match(self._meminfo.read())):
             return super().ram()  # It works out what is available, where the kernel does not.
         total, free, available = map(int, found.groups())
         # LXC can mix the host's figure with the container's.
         return 1024 * (free if available > total else available), 1024 * total
 
     def network(self) -> Traffic:
-        lines = (line.rpartition(b":") for line in self._read("net/dev").splitlines()[2:])
+        lines = (line.rpartition(b":") for line in self._net.read().splitlines()[2:])
         rows = {name.strip(): numbers.split() for name, _, numbers in lines}
         rows.pop(b"lo", None)
         return self._hardware_only(rows, "class/net", (0, 8), 1)
 
     def disks(self) -> Traffic:
-        rows = {row[2]: row for row in map(bytes.split, self._read("diskstats").splitlines())}
+        rows = {row[2]: row for row in map(bytes.split, self._diskstats.read().splitlines())}
         return self._hardware_only(rows, "block", (5, 9), _SECTOR_BYTES)
-
-    def _read(self, name: str) -> bytes:
-        with open(f"{self._proc}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (slower)
-            return file.readall()
 
     def _hardware_only(
         self, rows: Mapping[bytes, list[bytes]], folder: str, columns: tuple[int, int], unit: int

@@ -1,12 +1,14 @@
 """Whether Linux's OOM killer has just struck near a process, from its counters."""
 
-import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 
 from gputui.model.exits import CGROUP, EITHER, KERNEL
 from gputui.sources.cgroups import oom_counts
-from gputui.sources.files import procfs, read_text
+from gputui.sources.files import KernelFile, procfs, read_text
 
 POLL_EVERY_S = 2.0
 _KILLED_WITHIN_S, _LAUNCHER_WAITS_S = 10.0, 45.0
@@ -15,8 +17,14 @@ _KILLED_WITHIN_S, _LAUNCHER_WAITS_S = 10.0, 45.0
 
 def oom_kills() -> int | None:
     """On the whole machine, since it started."""
-    found = re.search(r"(?m)^oom_kill (\d+)", read_text(procfs() / "vmstat"))
-    return int(found[1]) if found else None
+    with suppress(OSError, ValueError):
+        return int(_vmstat(procfs()).read().partition(b"\noom_kill ")[2].partition(b"\n")[0])
+    return None
+
+
+@lru_cache(maxsize=1)
+def _vmstat(proc: Path) -> KernelFile:
+    return KernelFile(proc / "vmstat")
 
 
 class OomWatch:

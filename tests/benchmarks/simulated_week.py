@@ -19,7 +19,7 @@ from unittest.mock import patch
 
 import psutil
 
-from gputui.control.protocol import Plan
+from gputui.control.protocol import Options, Plan
 from gputui.gpd import writer
 from gputui.gpd.framing import Scanner
 from gputui.model.catalogue import BUILT_IN
@@ -27,7 +27,7 @@ from gputui.model.labels import LabelMerger
 from gputui.model.processes import Usage
 from gputui.model.system import Gpu
 from gputui.recording import recorder
-from gputui.sampling import poller, sampler
+from gputui.sampling import opening, poller, sampler
 from gputui.sampling.clock import Clock
 from gputui.sampling.stream import OutputStream, Pipe
 from gputui.sources import processes
@@ -72,9 +72,15 @@ class WorkerPool:
     def waiting_for(self, _):
         return 0
 
-    async def run(self, jobs, _):
+    def begin(self, jobs):
         for job in jobs:
             job()
+
+    async def finish(self, *_):
+        pass
+
+    async def run(self, jobs, _):
+        self.begin(jobs)
 
 
 class Gauge:
@@ -124,7 +130,8 @@ async def record(path, pipe, days, gauge):
         output.send(item)
 
     wall = Clock(lambda: 1_767_261_600 + clock.now, clock.monotonic)
-    ticker, labels = sampler.Sampler(lambda: Discovery([Source()]), wall, emit), LabelMerger(emit)
+    opened = opening.Opening(lambda _: Discovery([Source()]), Options())
+    ticker, labels = sampler.Sampler(opened, wall, emit), LabelMerger(emit)
     await ticker.start()
     for second in range(1, days * DAY_S + 1):
         clock.now += 1
@@ -148,12 +155,12 @@ def main(days=7):
     watching = multiprocessing.get_context("fork").Process(target=monitor, args=(reading, writing))
     watching.start()
     gauge, pipe = Gauge("recorder"), Pipe(writing)
-    for module in (sampler, poller, processes, recorder, writer):
+    for module in (opening, sampler, poller, processes, recorder, writer):
         module.time = clock
     host = SimpleNamespace(read=lambda: {metric: dice.randrange(100) for metric in BUILT_IN.host})
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.multiple(sampler, WorkerPool=WorkerPool, HostSource=lambda: host),
+        patch.multiple(opening, WorkerPool=WorkerPool, HostSource=lambda: host),
         patch.object(psutil, "Process", Process),
         patch.object(os, "fsync", lambda _: None),
     ):

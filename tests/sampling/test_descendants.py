@@ -3,7 +3,7 @@ import subprocess
 
 import psutil
 
-from gputui.sampling.service import belongs_to_job
+from gputui.sampling.opening import belongs_to_job
 
 
 def test_descendants_belong_to_the_job_and_so_do_orphans_with_its_variable():

@@ -3,16 +3,19 @@
 import asyncio
 import threading
 import time
+from functools import cached_property
 from types import SimpleNamespace
 
 import pytest
 
+from gputui.control.protocol import Options
 from gputui.model.annotations import Event
 from gputui.model.samples import Sample
 from gputui.model.system import Gpu, State
 from gputui.sampling import poller as poller_module
 from gputui.sampling import sampler as sampler_module
 from gputui.sampling.clock import Clock
+from gputui.sampling.opening import Opening
 from gputui.sampling.poller import Poller
 from gputui.sampling.sampler import Sampler
 from gputui.sources.protocol import Discovery, SlowReading, Unavailable
@@ -47,10 +50,13 @@ class Bench:
         self.sources, self.records, self.step = [Source(0), Source(1)], [], 0
         self.driver_starts = threading.Event()
         self.driver_starts.set()
-        clock = Clock(lambda: time.time() + self.step)
-        self.sampler = Sampler(self._discover, clock, self.records.append)
 
-    def _discover(self):
+    @cached_property
+    def sampler(self):
+        clock = Clock(lambda: time.time() + self.step)
+        return Sampler(Opening(self._discover, Options()), clock, self.records.append)
+
+    def _discover(self, _report):
         self.driver_starts.wait()
         return Discovery(self.sources)
 
