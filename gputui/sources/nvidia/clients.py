@@ -1,5 +1,6 @@
 """The processes that use one GPU."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -27,6 +28,10 @@ _AGREES_WITHIN_PCT, _AGREEING_LOAD_EVERY_S = 5, 14.5
 """For a GPU's only process, whose load the GPU's own confirms."""
 _LOAD_WINDOW_US = 1_000_000
 _IDLE_BELOW_PCT = 5
+_GPU_LOADS = "gpu_util_pct", "mem_util_pct", "enc_util_pct", "dec_util_pct"
+_SHORTEST_MEAN_S = 0.9
+_UNLISTED_MIB = 32
+"""An H100 with one process has 8. A CUDA context takes hundreds."""
 
 
 def garbles_processes(driver: str) -> bool:
@@ -67,14 +72,16 @@ class Clients:
         self._had_moved = False
         self._last_sample_us = 0
 
-    def read(self, key: str, instance_keys: InstanceKeys, gpu: Mapping[str, float]) -> list[Usage]:
-        """`gpu` has the latest readings of the whole GPU."""
+    def read(
+        self, key: str, instance_keys: InstanceKeys, gpu: Mapping[str, float], span: float
+    ) -> list[Usage]:
+        """`gpu` has the whole GPU's latest readings, whose loads are means of `span` seconds."""
         now, used_mib = time.monotonic(), gpu.get("mem_used_mib")
         listed_at, used_then = self._listed
         is_steady = used_mib is not None and used_mib == used_then and self.complete
         if not is_steady or now - listed_at >= _LIST_EVERY_S:
             self._listed, self._memory = (now, used_mib), self._list(key, instance_keys)
-        self._refresh_loads({pid for pid, _ in self._memory}, gpu.get("gpu_util_pct"))
+        self._refresh_loads({pid for pid, _ in self._memory}, gpu, span)
         usages = []
         for (pid, device), mib in self._memory.items():
             process = self._directory.identify(pid)
@@ -104,9 +111,9 @@ class Clients:
         names = (f"nvmlDeviceGet{kind}RunningProcesses_v{version}" for version in (3, 2))
         return first_supported([partial(getattr(nvml, name), self._gpu) for name in names])
 
-    def _refresh_loads(self, pids: set[int], gpu_load: float | None) -> None:
+    def _refresh_loads(self, pids: set[int], gpu: Mapping[str, float], span: float) -> None:
         now, (asked_at, load_then, pids_then) = time.monotonic(), self._asked
-        load = gpu_load or 0.0
+        load = gpu.get("gpu_util_pct", 0.0)
         has_moved = abs(load - load_then) >= _LOAD_JUMP_PCT or pids != pids_then
         own = self._loads.get(min(pids, default=0), _Loads()).sm or 0
         agrees = len(pids) == 1 and abs(own - load) < _AGREES_WITHIN_PCT
@@ -114,8 +121,25 @@ class Clients:
         # The answer at a change covers the time before it too.
         if has_moved or is_due or self._had_moved:
             self._asked, self._had_moved = (now, load, pids), has_moved
-            is_idle = gpu_load is not None and gpu_load < _IDLE_BELOW_PCT
-            self._loads = self._find_loads(pids, is_idle=is_idle) if pids else {}
+            if not pids:
+                self._loads = {}
+            elif span >= _SHORTEST_MEAN_S and (loads := self._evident_loads(gpu)):
+                self._loads = dict.fromkeys(pids, loads)
+            else:
+                is_idle = "gpu_util_pct" in gpu and load < _IDLE_BELOW_PCT
+                self._loads = self._find_loads(pids, is_idle=is_idle)
+
+    def _evident_loads(self, gpu: Mapping[str, float]) -> _Loads | None:
+        """Each process's, if the GPU is at rest or has only one.
+
+        In a container the list may lack the others, but the GPU's memory would show them.
+        """
+        if not all(0 <= gpu.get(metric, -1) <= 100 for metric in _GPU_LOADS):
+            return None
+        loads, sizes = _Loads(*(round(gpu[it]) for it in _GPU_LOADS)), list(self._memory.values())
+        unlisted = gpu.get("mem_used_mib", math.inf) - (sum(filter(None, sizes)) or -math.inf)
+        is_alone = self.complete and len(sizes) == 1 and abs(unlisted) <= _UNLISTED_MIB
+        return loads if is_alone or loads == _AT_REST else None
 
     def _find_loads(self, pids: set[int], *, is_idle: bool) -> dict[int, _Loads]:
         """The driver leaves out a process that did nothing, but some leave out all, or give junk.

@@ -13,9 +13,10 @@ from gputui.model.system import Gpu, State, estimate_details
 from gputui.sources.nvidia import readers
 from gputui.sources.nvidia.calls import Handle, Reader, attempt, first_supported, read_all
 from gputui.sources.nvidia.clients import MISREAD_WARNING, Clients, garbles_processes
+from gputui.sources.nvidia.estimates import KERNEL_LOAD
 from gputui.sources.nvidia.health import HealthReader
 from gputui.sources.nvidia.identity import identify, virtualisation
-from gputui.sources.nvidia.load import KERNEL_LOAD, MeanLoad
+from gputui.sources.nvidia.load import MeanLoad
 from gputui.sources.nvidia.readers import (
     ACTIVITY_METRICS,
     LOAD_METRICS,
@@ -115,7 +116,7 @@ class Device:
         usages = [
             usage
             for key, clients in self._clients.items()
-            for usage in clients.read(key, self._instance_keys, self._latest)
+            for usage in clients.read(key, self._instance_keys, self._latest, self._load.span)
         ]
         sizes = [usage.mem_used_mib for usage in usages if usage.mem_used_mib is not None]
         if self._unified and self._clients[self._key].complete and len(sizes) == len(usages):

@@ -1,22 +1,21 @@
 """The mean load of a whole interval, from the driver's buffer of periods.
 
 On an H100 the current load covers only 100 ms of every 200, so however often it is read, a job with
-a rhythm can hide in the other half. The buffer misses nothing, but a call costs 1.5 ms of CPU, so
-it is skipped while the current load equals its last mean and the GPU's work has not changed.
+a rhythm can hide in the other half. The buffer misses nothing, but a call costs 2 ms of CPU. So it
+is skipped while an estimate from GPM stands, or while the current load equals its last mean and
+the GPU's work has not changed.
 """
 
 import math
 import time
 from collections.abc import Mapping
 from itertools import pairwise
-from statistics import median
 
 import pynvml as nvml
 
 from gputui.sources.nvidia.calls import Handle, attempt
+from gputui.sources.nvidia.estimates import SAME_POINTS, GpuLoad, MemoryLoad, Work
 
-KERNEL_LOAD = "kernel_load_pct"
-"""GPM's load, which leaves copies out. It is read only as a sign of work."""
 _KINDS = {
     "gpu_util_pct": nvml.NVML_GPU_UTILIZATION_SAMPLES,
     "mem_util_pct": nvml.NVML_MEMORY_UTILIZATION_SAMPLES,
@@ -26,10 +25,10 @@ _FIRST_SPAN_S = 1.0
 _FRESH_S = 2.0
 _COLLECT_EVERY_S = 8.0
 """An H100 keeps 14 s."""
-_SAME_POINTS = 2.0
-_COPIES = "pcie_rx_mib_s", "pcie_tx_mib_s", "nvlink_rx_mib_s", "nvlink_tx_mib_s"
-_COPIED_PER_POINT_MIB_S = 100
-"""From pageable memory, which is slowest."""
+_ROUNDING_POINTS = 1.0
+_SHORTEST_ESTIMATE_S = 0.9
+"""The buffer's lag is too large a part of a shorter span to change between it and GPM."""
+_LOOK_EVERY_TICKS = 64
 _TRUST_POLLS_S = 5.0
 
 
@@ -44,13 +43,20 @@ class _Buffer:
         """Of the work at that time. Empty once the load has been seen to differ."""
         self.latest_signs: Mapping[str, float] = {}
 
-    def collect(self) -> float | None:
+    def collect(self, period: float) -> float | None:
         """When the latest period ended, unless that is long ago."""
-        _, samples = attempt(nvml.nvmlDeviceGetSamples, self._gpu, self._kind, 0) or (None, [])
-        now = time.time()
-        # A new dictionary, since a tick may be reading the old one on another thread.
-        self.loads = self.loads | {it.timeStamp / 1e6: it.sampleValue.uiVal for it in samples}
+        now, latest = time.time(), max(self.loads, default=0.0)
+        if not latest <= now < latest + period:
+            since = round(latest * 1e6) if latest <= now else 0
+            _, new = attempt(nvml.nvmlDeviceGetSamples, self._gpu, self._kind, since) or (None, [])
+            # A new dictionary, since a tick may be reading the old one on another thread.
+            self.loads = self.loads | {it.timeStamp / 1e6: it.sampleValue.uiVal for it in new}
         return max((end for end in self.loads if abs(now - end) < _FRESH_S), default=None)
+
+    def forget_old(self) -> None:
+        if self.loads:
+            now = time.time()
+            self.loads = {end: it for end, it in self.loads.items() if abs(now - end) < _FRESH_S}
 
     def mean(self, start: float, end: float, period: float) -> float | None:
         total = seconds = 0.0
@@ -60,7 +66,7 @@ class _Buffer:
         return total / seconds if seconds else None
 
     def notice(self, load: float) -> None:
-        if abs(load - self.last_mean) > _SAME_POINTS:
+        if abs(load - self.last_mean) > SAME_POINTS:
             self.signs = {}
 
 
@@ -68,8 +74,13 @@ class MeanLoad:
     def __init__(self, gpu: Handle, has_gpm: bool) -> None:
         self._gpu, self._has_gpm = gpu, has_gpm
         self._buffers = {metric: _Buffer(gpu, kind) for metric, kind in _KINDS.items()}
+        self._estimates = {"gpu_util_pct": GpuLoad(), "mem_util_pct": MemoryLoad()}
         self._is_buffered, self._period = False, _USUAL_PERIOD_S
-        self._ticked_at: float | None = None
+        self._ticks, self._ticked_at = 0, 0.0
+        self._work: Work | None = None
+        """Of the span before."""
+        self.span = 0.0
+        """The seconds that the latest loads are the means of. 0 without a buffer."""
         self._collected_at = self._end = 0.0
         self._look_for_buffer()
 
@@ -91,73 +102,99 @@ class MeanLoad:
         if (now := time.monotonic()) - self._collected_at >= _COLLECT_EVERY_S:
             self._collected_at = now
             for buffer in self._buffers.values():
-                buffer.collect()
+                buffer.collect(self._period)
         return {}
 
     def means(self, current: Mapping[str, float]) -> dict[str, float]:
         """Since the call before. A metric is left out where its current reading must stand."""
         now, means = time.monotonic(), {}
-        span = _FIRST_SPAN_S if self._ticked_at is None else now - self._ticked_at
+        span = max(1e-6, now - self._ticked_at) if self._ticks else _FIRST_SPAN_S
+        self._ticks += 1
         self._ticked_at = self._collected_at = now
         self._end += span
-        if not (self._is_buffered or self._look_for_buffer()):
+        if not (self._is_buffered or (self._is_time_to_look(current) and self._look_for_buffer())):
             return {}
+        self.span, work = span, Work.of(current)
         for metric, buffer in self._buffers.items():
-            before, buffer.latest_signs = buffer.latest_signs, self._signs(metric, current, now)
-            signs = buffer.latest_signs
+            signs = _measured_work(metric, work) if self._has_gpm else _guessed_work(current, now)
             if metric in current:
-                buffer.notice(current[metric])
-                mean = None if _alike(signs, buffer.signs) else self._read(buffer, span)
+                mean = self._mean(metric, current[metric], work, signs)
                 if mean is not None:
-                    means[metric] = buffer.last_mean = mean
-                    # It trails the work, so it stands for that only if the span before was alike.
-                    buffer.signs = signs if _alike(signs, before) else {}
-            buffer.loads = {}
+                    means[metric] = mean
+            buffer.latest_signs = signs
+            buffer.forget_old()
+        self._work = work
         return means
 
-    def _signs(self, metric: str, current: Mapping[str, float], now: float) -> dict[str, float]:
-        return _measured_work(metric, current) if self._has_gpm else _guessed_work(current, now)
+    def _mean(
+        self, metric: str, glimpse: float, work: Work | None, signs: Mapping[str, float]
+    ) -> float | None:
+        buffer, estimate = self._buffers[metric], self._estimates[metric]
+        buffer.notice(glimpse)
+        work = work if self.span >= _SHORTEST_ESTIMATE_S else None
+        if work and (mean := estimate.trusted(work, glimpse, self.span)) is not None:
+            buffer.signs = {}
+            # A whole number that seldom changes takes less room.
+            return mean if abs(mean - glimpse) > _ROUNDING_POINTS else None
+        if _alike(signs, buffer.signs) or (mean := self._read(buffer)) is None:
+            return None
+        # It trails the work, so it stands for that only if the span before was alike.
+        is_steady = _alike(signs, buffer.latest_signs)
+        if work:
+            estimate.compare(work, mean, is_settled=is_steady)
+        # A burst across each tick leaves GPM's means alike, and the buffer's not.
+        is_steady &= not self._has_gpm or abs(mean - buffer.last_mean) <= SAME_POINTS
+        buffer.last_mean, buffer.signs = mean, signs if is_steady else {}
+        if work and self._work:
+            # Beside GPM's means, an H100's periods have their stamps in the middle.
+            lag = (time.time() - self._end - self._period / 2) / self.span
+            return estimate.without_lag(mean, work, self._work, lag)
+        return mean
+
+    def _is_time_to_look(self, current: Mapping[str, float]) -> bool:
+        """Ever less often, and never under MIG, which has no load at all."""
+        is_due = self._ticks.bit_count() == 1 or self._ticks % _LOOK_EVERY_TICKS == 0
+        return is_due and "gpu_util_pct" in current
 
     def _look_for_buffer(self) -> bool:
         """It is still empty when gputui is the first to open the GPU."""
-        buffer = _Buffer(self._gpu, _KINDS["gpu_util_pct"])
-        latest = buffer.collect()
+        buffer = self._buffers["gpu_util_pct"]
+        buffer.loads = {}
+        latest = buffer.collect(self._period)
         if len(buffer.loads) > 2:
-            self._period = median(b - a for a, b in pairwise(sorted(buffer.loads)))
-            self._is_buffered = latest is not None
+            periods = sorted(b - a for a, b in pairwise(sorted(buffer.loads)))
+            self._period, self._is_buffered = periods[len(periods) // 2], latest is not None
         return self._is_buffered
 
-    def _read(self, buffer: _Buffer, span: float) -> float | None:
+    def _read(self, buffer: _Buffer) -> float | None:
         """Spans follow each other without a gap, so far behind that their last period is over."""
-        if (latest := buffer.collect()) is None:
+        if (latest := buffer.collect(self._period)) is None:
             return None
         if not latest - 2 * self._period < self._end <= latest:
             self._end = latest
-        return buffer.mean(self._end - span, self._end, self._period)
+        return buffer.mean(self._end - self.span, self._end, self._period)
 
 
 def _alike(signs: Mapping[str, float], others: Mapping[str, float]) -> bool:
     if not signs or signs.keys() != others.keys():
         return False
-    return all(abs(signs[name] - others[name]) <= _SAME_POINTS for name in signs)
+    return all(abs(signs[name] - others[name]) <= SAME_POINTS for name in signs)
 
 
-def _measured_work(metric: str, current: Mapping[str, float]) -> dict[str, float]:
+def _measured_work(metric: str, work: Work | None) -> dict[str, float]:
     """Those of GPM's means that could move the metric, in points of load."""
-    if not current.keys() >= {KERNEL_LOAD, "dram_bw_pct", _COPIES[0]}:
+    if not work:
         return {}
-    kernels, memory = {"kernels": current[KERNEL_LOAD]}, {"memory": current["dram_bw_pct"]}
     if metric == "mem_util_pct":
-        return memory
-    if current[KERNEL_LOAD] >= 100 - _SAME_POINTS:
-        return kernels
-    copied = sum(current.get(it, 0.0) for it in _COPIES) / _COPIED_PER_POINT_MIB_S
-    return kernels | memory | {"copies": 100 * math.log1p(copied / 100)}
+        return {"dram": work.dram}
+    if work.kernels >= 100 - SAME_POINTS:
+        return {"kernels": work.kernels}
+    return work._asdict() | {"copies": 100 * math.log1p(work.copies / 100)}
 
 
 def _guessed_work(current: Mapping[str, float], now: float) -> dict[str, float]:
     """Light work can escape both the polls and the power, so time counts as a change too."""
-    signs = {"age": now * _SAME_POINTS / _TRUST_POLLS_S}
+    signs = {"age": now * SAME_POINTS / _TRUST_POLLS_S}
     if "power_w" in current and (limit := current.get("power_limit_w")):
         signs["power"] = 100 * current["power_w"] / limit
     return signs

@@ -9,7 +9,7 @@ from functools import partial
 import pynvml as nvml
 
 from gputui.sources.nvidia.calls import MIB, Handle, Reader, attempt
-from gputui.sources.nvidia.load import KERNEL_LOAD
+from gputui.sources.nvidia.estimates import KERNEL_LOAD
 
 _ALL_LINKS = 0xFFFFFFFF
 _WIDTH_EVERY_S = 10.0

@@ -400,3 +400,24 @@ def test_the_first_means_come_from_the_drivers_buffer(answers):
     (source,) = discover().sources
     assert source.read()["GPU-0"]["gpu_util_pct"] == pytest.approx(10, abs=0.01)
     assert source.read_load(1) == {}
+
+
+@pytest.mark.parametrize(("unlisted_mib", "load"), [(8, 30), (500, 12)])
+def test_a_process_that_has_all_the_memory_has_the_gpus_load(answers, unlisted_mib, load):
+    """In a container, another process may be missing from the list."""
+    sample = Record(uiVal=30)
+    periods = [
+        Record(timeStamp=1e6 * (time.time() - it / 5), sampleValue=sample) for it in range(9)
+    ]
+    used = client(1).usedGpuMemory + unlisted_mib * 2**20
+    answers(
+        Samples=(1, periods),
+        MemoryInfo=Record(used=used, total=2**37, reserved=0),
+        EncoderUtilization=[0, 0],
+        DecoderUtilization=[0, 0],
+        ComputeRunningProcesses_v3=[client(1)],
+        ProcessUtilization=[Record(pid=1, smUtil=12, timeStamp=1)],
+    )
+    (source,) = discover().sources
+    source.read()
+    assert [it.gpu_util_pct for it in source.read_slow().usages] == [load]

@@ -12,7 +12,8 @@ import pytest
 
 from gputui.sampling.averaging import polls_per_interval
 from gputui.sources.nvidia import load
-from gputui.sources.nvidia.load import KERNEL_LOAD, MeanLoad
+from gputui.sources.nvidia.estimates import KERNEL_LOAD
+from gputui.sources.nvidia.load import MeanLoad
 from tests.sources.asking import discover, fails
 from tests.support.shared import REPOSITORY
 
@@ -21,6 +22,8 @@ PERIOD_S, SEEN_S, KEPT = 0.20044, 0.1, 71
 
 class Driver:
     """A job is busy for `duty` of each `rhythm`, from second 1000 on."""
+
+    dram = 0.5 / 1.28
 
     def __init__(self, rhythm, offset=0.0, duty=0.3, gpm=True):
         self.rhythm, self.start, self.duty, self.gpm = rhythm, 1000 + offset, duty, gpm
@@ -37,12 +40,13 @@ class Driver:
         self.calls += 1
         share = 1 if kind == nvml.NVML_GPU_UTILIZATION_SAMPLES else 0.5
         last = math.floor(self.now / PERIOD_S)
-        return 1, [self.period(number, share) for number in range(last - KEPT + 1, last + 1)]
+        kept = (self.period(number, share) for number in range(last - KEPT + 1, last + 1))
+        return 1, [it for it in kept if it.timeStamp > since]
 
     def period(self, number, share):
         end = number * PERIOD_S
         value = round(share * self.mean(end - PERIOD_S, end))
-        return Record(timeStamp=end * 1e6, sampleValue=Record(uiVal=value))
+        return Record(timeStamp=round(end * 1e6), sampleValue=Record(uiVal=value))
 
     def glimpse(self):
         end = self.now // PERIOD_S * PERIOD_S
@@ -54,7 +58,7 @@ class Driver:
         values = self.glimpse() | {"power_limit_w": 700}
         values["power_w"] = 120 + 5.8 * self.mean(self.now - 1, self.now)
         if self.gpm:
-            values |= {KERNEL_LOAD: true, "dram_bw_pct": true / 3, "pcie_rx_mib_s": 1}
+            values |= {KERNEL_LOAD: true, "dram_bw_pct": true * self.dram, "pcie_rx_mib_s": 1}
         return values
 
 
@@ -92,7 +96,7 @@ def test_the_captured_current_load_covers_half_of_a_period():
 @pytest.mark.parametrize("gpm", [True, False])
 @pytest.mark.parametrize("interval", [0.25, 0.5, 1, 1.5, 30])
 def test_no_rhythm_hides_from_the_mean(watch, interval, gpm):
-    for rhythm in (PERIOD_S, 0.5, 1, 2):
+    for rhythm in (PERIOD_S, 0.5, 1, 2, 3):
         for offset in (0, 0.11, 0.45):
             driver = Driver(rhythm, offset, gpm=gpm)
             gpu, memory = watch(driver, interval, 30 if interval == 30 else 12)
@@ -143,3 +147,135 @@ def test_copies_with_a_rhythm_count_though_gpm_sees_no_kernel(watch):
             return values | copies
 
     assert watch(Copying(1, offset=3.2), 1, 10)[0][6:] == pytest.approx(30, abs=2)
+
+
+@pytest.mark.parametrize("rhythm", [0.075, 0.5, 1])
+def test_once_the_buffer_has_borne_gpm_out_a_rhythm_seldom_costs_a_call(watch, rhythm):
+    short, long = Driver(rhythm), Driver(rhythm)
+    watch(short, 1, 8)
+    gpu, memory = watch(long, 1, 60)
+    assert [*gpu[4:], *2 * memory[4:]] == pytest.approx([30] * 112, abs=3)
+    assert long.calls - short.calls <= 2
+
+
+@pytest.mark.parametrize("factor", [0, 0.5, 3])
+def test_a_gpm_that_is_broken_from_the_start_is_not_believed(watch, factor):
+    class Broken(Driver):
+        def current(self, interval):
+            values = super().current(interval)
+            return values | {it: factor * values[it] for it in (KERNEL_LOAD, "dram_bw_pct")}
+
+    for offset in (-5.5, -5.1, -5):
+        gpu, memory = watch(Broken(1, offset), 1, 10)
+        assert [*gpu, *2 * memory] == pytest.approx([30] * 20, abs=4), offset
+
+
+def test_a_card_whose_memory_controller_follows_another_rule_is_read_from_the_buffer(watch):
+    driver = Driver(1)
+    driver.dram /= 1.5
+    assert watch(driver, 1, 20)[1][4:] == pytest.approx(15, abs=2)
+
+
+@pytest.mark.parametrize("traces", [{"pcie_rx_mib_s": 8000}, {"dram_bw_pct": 3}])
+def test_copies_that_join_a_trusted_job_count(watch, traces):
+    """They take 0.2 s of each second, where no glimpse sees them. Some show only in DRAM."""
+
+    class Joined(Driver):
+        copies = Driver(1, offset=10.4, duty=0.2)
+
+        def mean(self, start, end):
+            return super().mean(start, end) + self.copies.mean(start, end)
+
+        def current(self, interval):
+            values, copied = super().current(interval), self.copies.mean(self.now - 1, self.now)
+            values |= {KERNEL_LOAD: 30, "dram_bw_pct": 30 * self.dram}
+            return values | {m: values[m] + it * copied / 20 for m, it in traces.items()}
+
+    gpu, _ = watch(Joined(1, offset=-5), 1, 20)
+    assert [*gpu[:11], *gpu[12:]] == pytest.approx([30] * 11 + [50] * 8, abs=3)
+
+
+def test_a_saturated_memory_is_not_overestimated(watch):
+    """Bursts at 90% of the bandwidth keep the controller busy throughout, and no more."""
+
+    class Saturating(Driver):
+        dram = 0.9
+
+        def period(self, number, _):
+            return super().period(number, 1)
+
+        def glimpse(self):
+            return dict.fromkeys(super().glimpse(), super().glimpse()["gpu_util_pct"])
+
+    assert watch(Saturating(1, duty=0.6), 1, 20)[1][4:] == pytest.approx(60, abs=4)
+
+
+def test_a_replay_of_an_h100_is_right_with_few_calls(answers, monkeypatch):
+    """Rhythms, copies and training, against the whole of the buffer.
+
+    A period's stamp is its middle there: each edge of GPM's load comes 0.1 s earlier in the buffer.
+    """
+    lines = (REPOSITORY / "tests/captures/h100/buffers.jsonl").read_text().splitlines()
+    rows, asked, errors, now = [json.loads(line) for line in lines], [], [], 0
+    kinds = {"gpu_util_pct": 1, "mem_util_pct": 2}
+    periods = {kind: np.array([it for row in rows for it in row[m]]) for m, kind in kinds.items()}
+
+    def samples(_, kind, since):
+        asked.append(kind)
+        so_far = (it for row in rows if row["time"] <= now for it in row[[*kinds][kind - 1]])
+        known = (it for it in so_far if since < 1000 * it[0])
+        return 1, [Record(timeStamp=1000 * at, sampleValue=Record(uiVal=it)) for at, it in known]
+
+    monkeypatch.setattr(load, "time", Record(monotonic=lambda: now, time=lambda: now))
+    answers(Samples=samples)
+    reader = MeanLoad(1, has_gpm=True)
+    for row in rows[:-1]:
+        now, current, calls = row["time"], row["current"], len(asked)
+        found = current | reader.means(current)
+        for metric, kind in kinds.items():
+            middles, loads = periods[kind].T
+            overlaps = np.clip(0.6 - abs(middles / 1000 - (now - 0.5)), 0, 0.2)
+            errors.append(found[metric] - np.average(loads, weights=overlaps))
+            # At an edge, the buffer's own mean is that of a slightly earlier second.
+            assert abs(errors[-1]) <= 3 or kind in asked[calls:], now
+    assert [np.mean(errors[0::2]), np.mean(errors[1::2])] == pytest.approx([0, 0], abs=0.5)
+    assert len(asked) < len(rows) / 3
+
+
+def test_a_driver_without_a_buffer_is_seldom_asked_again(answers):
+    asked = []
+    answers(Samples=lambda *_: asked.append(1) or fails(nvml.NVML_ERROR_NOT_SUPPORTED)())
+    for current, most in (({}, 1), ({"gpu_util_pct": 50}, 12)):
+        asked.clear()
+        reader = MeanLoad(1, has_gpm=True)
+        assert not any(reader.means(current) for _ in range(300))
+        assert len(asked) <= most
+
+
+@pytest.mark.parametrize(("interval", "rhythm", "offset"), [(0.5, 1, 0.45), (2, 4, 0.8)])
+def test_a_burst_across_each_tick_is_not_lost(watch, interval, rhythm, offset):
+    gpu, memory = watch(Driver(rhythm, offset, duty=0.1), interval, 40)
+    assert (gpu.mean(), 2 * memory.mean()) == pytest.approx((10, 10), abs=1)
+
+
+@pytest.mark.parametrize("offset", [0, 0.3, 0.45, 0.8])
+def test_nothing_is_lost_or_doubled_between_gpm_and_the_buffer(watch, offset):
+    """After a steady start, each burst is of another kind than the last, and so is looked up."""
+
+    class Changing(Driver):
+        def mean(self, start, end):
+            return 50 if end <= 1006 else super().mean(start, end)
+
+        def period(self, number, share):
+            found = super().period(number, share)
+            found.timeStamp -= round(PERIOD_S / 2 * 1e6)
+            return found
+
+        def current(self, interval):
+            values = super().current(interval)
+            values["dram_bw_pct"] *= 1 - 0.3 * (self.now > 1008) * (
+                (self.now - self.start) // 3 % 2
+            )
+            return values
+
+    assert watch(Changing(3, offset, duty=0.6), 1, 45)[0][9:].mean() == pytest.approx(60, abs=1)
