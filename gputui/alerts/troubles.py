@@ -15,7 +15,7 @@ from gputui.analysis.diagnosis.rules import IDLE_BELOW
 from gputui.analysis.health import Problem, Status, check_health
 from gputui.analysis.jobs import JobState
 from gputui.analysis.occupancy import HELD, allocatable, occupancy
-from gputui.model.annotations import HOST_DOWN, HOST_UP
+from gputui.model.annotations import HOST_DOWN, standing_outage
 from gputui.model.jobs import Job
 from gputui.model.samples import Readings
 from gputui.model.system import HOST, Gpu, State
@@ -224,8 +224,7 @@ def _fault(look: Look, gpu: Gpu | None, problems: Sequence[Problem]) -> Iterator
 
 
 def outage(name: str, timeline: Timeline) -> Trouble | None:
-    last = next((it for it in reversed(timeline.events) if it.kind in (HOST_DOWN, HOST_UP)), None)
-    if not last or last.kind == HOST_UP:
+    if not (last := standing_outage(timeline.events)):
         return None
     why = f"{capitalised(last.text)}."
     alert = Alert(messages.HOST_LOST, last.time, name, "the host does not answer", [why])
