@@ -1,5 +1,6 @@
 """How a sampler and a recording are set up, and the notices that come back from them."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -36,6 +37,11 @@ class Options:
     """With `marks_own`: the PID whose descendants are marked instead."""
     patience: float | None = None
     """How long the driver may take to start, and a GPU to answer, in place of the usual."""
+
+
+def wants_gpm() -> bool:
+    """Where no option says. These are the words that click takes for false."""
+    return os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "f", "no", "n", "off")
 
 
 class Link(NamedTuple):
