@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from gputui.analysis.logged import line_between
 from gputui.analysis.statistics import peak
-from gputui.model.blocks import Times, Values
+from gputui.model.blocks import Column, Times, Values
 from gputui.model.catalogue import Series
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 
+ON_EDGE_S = 2e-6
+"""A sample this close to the end of a column is in it, however its date was rounded."""
 _LOWEST_OPEN_SCALE = 16.0
 """Keeps a trickle of traffic from filling the graph."""
 
@@ -36,6 +40,20 @@ def series_values(timeline: Timeline, series: Series, gpu: Gpu | None, rows: sli
     return sum(others, first)
 
 
+def series_table(timeline: Timeline, lines: tuple[tuple[Series, str], ...], rows: slice) -> Values:
+    """A row for each built-in series and its device."""
+    columns, firsts = _columns_of(lines)
+    table = timeline.table(columns, rows)
+    return table if len(columns) == len(lines) else np.add.reduceat(table, firsts)
+
+
+@lru_cache(maxsize=64)
+def _columns_of(lines: tuple[tuple[Series, str], ...]) -> tuple[tuple[Column, ...], list[int]]:
+    """And where each line's begin."""
+    columns = tuple((device, it.id) for series, device in lines for it in series.metrics)
+    return columns, list(accumulate((len(it.metrics) for it, _ in lines[:-1]), initial=0))
+
+
 def series_reading(series: Series, values: Mapping[str, float]) -> float | None:
     if len(series.metrics) == 1:
         return values.get(series.metrics[0].id)
@@ -49,7 +67,7 @@ def known_limit(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice
     if isinstance(scale, float):
         return scale
     if scale and scale in timeline.catalogue:
-        limit = peak(timeline.values(device_of(series, gpu), scale)[rows])
+        limit = peak(timeline.table(((device_of(series, gpu), scale),), rows)[0])
     else:
         limit = gpu.limits.get(scale) if gpu and scale else None
     if not limit and scale == "mem_total_mib" and gpu and gpu.is_estimated("mem_used_mib"):
@@ -57,11 +75,14 @@ def known_limit(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice
     return limit if limit and limit > 0 else None
 
 
-def full_scale(timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice) -> float:
+def full_scale(
+    timeline: Timeline, series: Series, gpu: Gpu | None, rows: slice, highest: float | None = None
+) -> float:
     """What counts as 100% in these rows. With no known limit, a round number above the peak."""
     if limit := known_limit(timeline, series, gpu, rows):
         return limit
-    highest = peak(series_values(timeline, series, gpu, rows)) or 0
+    if highest is None:
+        highest = peak(series_values(timeline, series, gpu, rows)) or 0
     if series.logged:
         return round_beyond(highest)
     return 2.0 ** math.ceil(math.log2(max(highest, _LOWEST_OPEN_SCALE)))
@@ -91,21 +112,22 @@ class Columns:
     """Equal steps of time across a span, and the samples that belong to each."""
 
     def __init__(self, timeline: Timeline, span: Span, count: int) -> None:
-        edges = span.start + np.arange(count + 1) * (span.duration / count)
-        edges[0] -= 0.0005
-        edges[-1] += 0.0005
+        start, end = span
+        edges = np.arange(count + 1) * ((end - start) / count) + (start + ON_EDGE_S)
+        edges[0], edges[-1] = start - 0.0005, edges[-1] + 0.0005
         bounds = timeline.times.searchsorted(edges, "right")
+        first = bounds.item(0)
         # One sample past the span is included, since it stands for the span's last moments.
-        self.rows = slice(int(bounds[0]), min(int(bounds[-1]) + 1, len(timeline)))
+        self.rows = slice(first, stop := min(bounds.item(-1) + 1, len(timeline)))
         self._count, self._weights = count, timeline.weights[self.rows]
-        firsts = bounds - bounds[0]
+        firsts = bounds - first
         # Given no samples for a column, `reduceat` takes the next one.
-        self._starts = firsts[: firsts.searchsorted(len(self._weights))]
+        self._starts = firsts[: firsts.searchsorted(stop - first)]
         self._reached = reached = min(count, len(self._starts))
-        self._is_empty = (firsts[1:] == firsts[:-1])[:reached]
+        self._is_empty = firsts[1 : reached + 1] == firsts[:reached]
         # That one shows if it reaches back to the column.
-        reach = (timeline.times[self.rows] - self._weights).take(firsts[:reached])
-        self._is_gap = self._is_empty & (reach >= edges[1 : reached + 1])
+        reach = timeline.times.take(own := bounds[:reached]) - timeline.weights.take(own)
+        self._shows = ~self._is_empty | (reach + 2 * ON_EDGE_S < edges[1 : reached + 1])
 
     def peaks(self, values: Values) -> Times:
         """Only the highs, of one series or of a row for each."""
@@ -127,6 +149,7 @@ class Columns:
         return found
 
     def _spread(self, reached: Values) -> Times:
-        result = np.full((*reached.shape[:-1], self._count), np.nan)
-        np.copyto(result[..., : self._reached], reached, where=~self._is_gap)
+        result = np.empty((*reached.shape[:-1], self._count))
+        result.fill(np.nan)
+        np.copyto(result[..., : self._reached], reached, where=self._shows)
         return result
