@@ -1,15 +1,18 @@
 """A grid of cells, each with a character, an ink and a paper. Inks and papers are colour roles.
 
-One character stands for each cell's text, and one for each role, so that a row is three strings.
+One character stands for each cell's text, and one for each role, so that a cell is three numbers.
 """
 
-import copy
 import re
 import textwrap
 import unicodedata
+from codecs import utf_32_le_decode, utf_32_le_encode
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gputui.text import cell_width, plain
 
@@ -17,7 +20,7 @@ SECOND_HALF = "\0"
 """Follows a wide character."""
 _FIRST_ALIAS, _MOST_ALIASES = "\U00100000", 4096
 """A letter with combining marks goes by a character of the last private plane."""
-_NARROW = re.compile("[ -~°·×–…›─-▟▸▾▼●]*")
+NARROW = re.compile("[ -~°·×–…›←-↓─-▟▲▸▾▼◆●]*")
 """ASCII and our own glyphs, which take a cell each."""
 _aliases: dict[str, str] = {}
 _spellings = {ord(SECOND_HALF): ""}
@@ -26,6 +29,8 @@ _roles = [""]
 BACKGROUND = "background"
 Run = tuple[str, str]
 """Text and its ink."""
+Codes = NDArray[np.uint32]
+"""Characters, inks and perhaps papers, each by row and column."""
 
 
 class Rect(NamedTuple):
@@ -89,7 +94,7 @@ NOWHERE = Rect(0, 0, 0, 0)
 @lru_cache(maxsize=1024)
 def cells(text: str) -> str:
     """Any text, made plain, with a character for each cell that it takes."""
-    if _NARROW.fullmatch(text):
+    if NARROW.fullmatch(text):
         return text
     text = plain(text)
     found: list[str] = []
@@ -130,48 +135,86 @@ def wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(plain(text), max(1, width), break_on_hyphens=False)
 
 
+def as_codes(*layers: Sequence[str]) -> Codes:
+    """From rows of one length."""
+    data = utf_32_le_encode("".join(map("".join, layers)))[0]
+    width = len(layers[0][0]) if layers[0] else 0
+    return np.ndarray((len(layers), len(layers[0]), width), "<u4", data)
+
+
+def as_text(codes: Codes) -> str:
+    return utf_32_le_decode(codes.tobytes())[0]
+
+
 @lru_cache(maxsize=256)
-def _joined(runs: tuple[Run, ...]) -> tuple[str, str]:
+def _joined(runs: tuple[Run, ...], room: int) -> tuple[bytes, bytes]:
     chars = inks = ""
     for text, ink in runs:
-        chars += (shown := cells(text))
-        inks += role_code(ink) * len(shown)
-    return chars, inks
+        if (left := room - len(chars)) <= 0:
+            break
+        if len(shown := cells(text)) > left:
+            halved = shown[left - 1] == SECOND_HALF
+            shown = f"{shown[: left - 1 - halved]}{' ' * halved}…"
+        chars, inks = chars + shown, inks + role_code(ink) * len(shown)
+    return utf_32_le_encode(chars)[0], utf_32_le_encode(inks)[0]
 
 
-def run_width(runs: Iterable[Run]) -> int:
+@lru_cache(maxsize=256)
+def _width(runs: tuple[Run, ...]) -> int:
     return sum([len(cells(text)) for text, _ in runs])
 
 
-class Canvas:
-    """Each row is three strings, as `cells` and `role_code` make them."""
+def run_width(runs: Iterable[Run]) -> int:
+    return _width(tuple(runs))
 
+
+@lru_cache(maxsize=16)
+def _border(width: int, ink: str) -> tuple[Codes, Codes]:
+    """The top and the bottom, and a cell of a side."""
+    line, code = "─" * (width - 2), role_code(ink)
+    return as_codes([f"╭{line}╮", f"╰{line}╯"], [code * width] * 2), as_codes("│", code)
+
+
+_BLANK = as_codes(" ", role_code("text"), role_code(BACKGROUND))
+
+
+class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.area = Rect(0, 0, width, height)
-        self.chars = [" " * width] * height
-        self.inks = [role_code("text") * width] * height
-        self.papers = [role_code(BACKGROUND) * width] * height
+        self._width, self._height, self._layer = width, height, 4 * width * height
+        # Bytes are quicker for a few cells of a row, and the array for all else.
+        self._bytes = bytearray(3 * self._layer + 4)
+        self._words = memoryview(self._bytes).cast("I")
+        self.cells: Codes = np.ndarray((3, height, width), "<u4", self._bytes)
+        self.cells[:] = _BLANK
+        self.scrolling: dict[tuple[int, int, int], int] = {}
+        """Parts of rows that move left with time, by x, y and width: how far they have come."""
+
+    @property
+    def chars(self) -> list[str]:
+        """Row by row, as `cells` makes them."""
+        return list(map(as_text, self.cells[0]))
+
+    @property
+    def inks(self) -> list[str]:
+        return list(map(as_text, self.cells[1]))
+
+    @property
+    def papers(self) -> list[str]:
+        return list(map(as_text, self.cells[2]))
+
+    def read(self, x: int, y: int, width: int) -> list[str]:
+        """The characters, inks and papers of so many cells."""
+        return list(map(as_text, self.cells[:, y, x : x + width]))
 
     def text(self, x: int, y: int, text: str, ink: str = "text", stop: int | None = None) -> int:
         """Any text, cut short at `stop` with an ellipsis. Returns where it ends."""
-        shown = cells(text)
-        room = (self.area.width if stop is None else stop) - x
-        if room <= 0:
-            return x
-        if len(shown) > room:
-            halved = shown[room - 1] == SECOND_HALF
-            shown = f"{shown[: room - 1 - halved]}{' ' * halved}…"
-        self.put(x, y, shown, role_code(ink) * len(shown))
-        return x + len(shown)
+        return self.runs(x, y, ((text, ink),), stop)
 
     def runs(self, x: int, y: int, runs: Iterable[Run], stop: int | None = None) -> int:
-        chars, inks = _joined(runs := tuple(runs))
-        if x + len(chars) <= (self.area.width if stop is None else stop):
-            self.put(x, y, chars, inks)
-            return x + len(chars)
-        for text, ink in runs:
-            x = self.text(x, y, text, ink, stop)
-        return x
+        chars, inks = _joined(tuple(runs), (self._width if stop is None else stop) - x)
+        self._write(x, y, chars, inks)
+        return x + len(chars) // 4
 
     def paragraph(self, rect: Rect, text: str, ink: str) -> Rect:
         """Returns the rows below it."""
@@ -187,33 +230,34 @@ class Canvas:
 
     def put(self, x: int, y: int, chars: str, inks: str) -> None:
         """`inks` has a `role_code` for each cell."""
-        _, _, width, height = self.area
-        if not (0 <= y < height and 0 <= x < width and chars):
-            return
-        if (end := x + len(chars)) > width:
-            chars, inks, end = chars[: width - x], inks[: width - x], width
-        row, row_inks = self.chars[y], self.inks[y]
-        left, right = row[:x], row[end:]
-        if row[x] == SECOND_HALF:
-            left = left[:-1] + " "
-        if right[:1] == SECOND_HALF:
-            right = " " + right[1:]
-        self.chars[y] = f"{left}{chars}{right}"
-        self.inks[y] = f"{row_inks[:x]}{inks}{row_inks[end:]}"
+        self._write(x, y, utf_32_le_encode(chars)[0], utf_32_le_encode(inks)[0])
 
-    def paste(self, x: int, y: int, *layers: Sequence[str]) -> None:
-        """Characters, inks and perhaps papers: rows of one length, on blank cells that exist."""
-        for own, given in zip((self.chars, self.inks, self.papers), layers, strict=False):
-            rows, right = slice(y, y + len(given)), x + len(given[0]) if given else x
-            pairs = zip(own[rows], given, strict=True)
-            own[rows] = [f"{row[:x]}{new}{row[right:]}" for row, new in pairs]
+    def _write(self, x: int, y: int, chars: bytes, inks: bytes) -> None:
+        width = self._width
+        if not (0 <= y < self._height and 0 <= x < width and chars):
+            return
+        if (size := len(chars)) > 4 * (width - x):
+            size = 4 * (width - x)
+            chars, inks = chars[:size], inks[:size]
+        first, words, data = y * width + x, self._words, self._bytes
+        if not words[first]:  # What is left of a wide character is blanked.
+            self.cells[0, y, x - 1] = ord(" ")
+        if not words[first + size // 4]:
+            self.cells[0, y, x + size // 4] = ord(" ")
+        first *= 4
+        data[first : first + size] = chars
+        first += self._layer
+        data[first : first + size] = inks
+
+    def paste(self, x: int, y: int, codes: Codes) -> None:
+        """On blank cells that exist."""
+        layers, height, width = codes.shape
+        self.cells[:layers, y : y + height, x : x + width] = codes
 
     def tint(self, rect: Rect, paper: str) -> None:
-        left, right = max(0, rect.x), min(rect.right, self.area.width)
-        if right > left:
-            for y in range(max(0, rect.y), min(rect.bottom, self.area.height)):
-                row = self.papers[y]
-                self.papers[y] = f"{row[:left]}{role_code(paper) * (right - left)}{row[right:]}"
+        x, y, width, height = rect
+        rows, columns = slice(max(0, y), max(0, y + height)), slice(max(0, x), max(0, x + width))
+        self.cells[2, rows, columns] = ord(role_code(paper))
 
     def clear(self, rect: Rect, paper: str) -> None:
         for y in range(rect.y, rect.bottom):
@@ -222,33 +266,22 @@ class Canvas:
 
     def box(self, rect: Rect, ink: str = "border", title: Sequence[Run] = ()) -> int:
         """On blank cells. Returns where the title ends."""
-        if rect.width < 2 or rect.height < 2:
-            return rect.right
-        line = "─" * (rect.width - 2)
-        self.glyphs(rect.x, rect.y, f"╭{line}╮", ink)
-        self.glyphs(rect.x, rect.bottom - 1, f"╰{line}╯", ink)
-        left, right, inner = rect.x, rect.right, slice(rect.y + 1, rect.bottom - 1)
-        for rows, side in (self.chars, "│"), (self.inks, role_code(ink)):
-            rows[inner] = [
-                f"{row[:left]}{side}{row[left + 1 : right - 1]}{side}{row[right:]}"
-                for row in rows[inner]
-            ]
+        x, y, width, height = rect
+        if width < 2 or height < 2:
+            return x + width
+        edges = self.cells[:2, y : y + height, x : x + width]
+        edges[:, :: height - 1], edges[:, 1:-1, :: width - 1] = _border(width, ink)
         if not title:
-            return rect.x + 1
-        return self.runs(rect.x + 1, rect.y, [(" ", ink), *title, (" ", ink)], rect.right - 1)
+            return x + 1
+        return self.runs(x + 1, y, ((" ", ink), *title, (" ", ink)), x + width - 1)
 
     def copy(self) -> "Canvas":
-        twin = copy.copy(self)
-        twin.chars, twin.inks, twin.papers = list(self.chars), list(self.inks), list(self.papers)
+        twin = Canvas(self._width, self._height)
+        twin.cells[:] = self.cells
         return twin
 
-    def copy_cells(self, other: "Canvas", y: int, x: int, right: int) -> None:
-        layers = (self.chars, other.chars), (self.inks, other.inks), (self.papers, other.papers)
-        for own, theirs in layers:
-            own[y] = own[y][:x] + theirs[y][x:right] + own[y][right:]
-
     def is_blank(self, x: int, y: int) -> bool:
-        return self.chars[y][x] == " " and self.papers[y][x] == role_code(BACKGROUND)
+        return self.read(x, y, 1)[::2] == [" ", role_code(BACKGROUND)]
 
     def lines(self) -> list[str]:
         return list(map(spelled, self.chars))

@@ -9,16 +9,26 @@ A shade that ends in `+` is selected.
 
 import os
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from rich.color import Color, ColorSystem, blend_rgb
 from rich.color_triplet import ColorTriplet
 from rich.style import Style
 
-from gputui.tui.drawing.canvas import BACKGROUND, SECOND_HALF, Canvas, Rect, role_of, spelled
+from gputui.tui.drawing.canvas import (
+    BACKGROUND,
+    NARROW,
+    SECOND_HALF,
+    Canvas,
+    Rect,
+    as_text,
+    role_code,
+    role_of,
+    spelled,
+)
 from gputui.tui.drawing.glyphs import to_ascii
 from gputui.tui.settings import Theme
 
@@ -39,8 +49,11 @@ Pen = tuple[str, str]
 """An ink and a paper."""
 ENTER_SCREEN = "\x1b[?1049h"
 LEAVE_SCREEN = "\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h"
-_UTF32 = "utf-32-le"
-Places = NDArray[np.intp]
+_ROW = 1 << 16
+"""A place is its row times this, and its column."""
+_ABSOLUTE = 2 * _ROW
+"""A move is the difference of two places or, from here on, this and the place to go to."""
+_MOST_SCROLLED = 8
 
 
 def colour_system() -> ColorSystem | None:
@@ -61,10 +74,11 @@ class Palette:
         self._dark = theme.dark
         self.colourless = system is None
         self.change, self.style = cache(self._change), cache(self._style)
+        self._known_codes = cache(self._codes)
 
     def _change(self, old: Pen | None, new: Pen) -> str:
         """The shortest escape sequence that takes a terminal from one pen to another."""
-        before, after = old and self._codes(old), self._codes(new)
+        before, after = old and self._known_codes(old), self._known_codes(new)
         if before and before[0] == after[0]:
             codes = [code for code, was in zip(after, before, strict=True) if code != was]
         else:
@@ -168,25 +182,40 @@ class Painter:
     ) -> str:
         """Without `widgets`, they stay as they are."""
         widgets, before = self._widgets if widgets is None else widgets, set(self._widgets)
+        text = ""
         if (old := self._shown) is None or old.area != canvas.area:
             old, before = Canvas(*canvas.area[2:]), set()
             old.tint(old.area, "")
         elif before or widgets:
             old = old.copy()
+        elif old.scrolling != canvas.scrolling and not self._ascii_only:  # A VT100 cannot.
+            text, old = _scrolled(old, canvas)
         for y, x, right in {row[:3] for row in before} - {row[:3] for row in widgets}:
             # One cell more, where it cut a wide character in two.
             old.tint(Rect(x - 1, y, right - x + 2, 1), "")
         widgets = [row for row in widgets if row.y < canvas.area.height]
         for y, x, right, _ in widgets:
-            old.copy_cells(canvas, y, x, right)
-        text = difference(old, canvas, palette)
-        text += "".join(
-            f"\x1b[{row.y + 1};{row.x + 1}H{row.text}"
-            for row in widgets
-            if row not in before or canvas.chars[row.y].startswith(SECOND_HALF, row.x)
-        )
+            old.cells[:, y, x:right] = canvas.cells[:, y, x:right]
+        text += difference(old, canvas, palette)
+        for row in widgets:
+            if row not in before or canvas.read(row.x, row.y, 1)[0] == SECOND_HALF:
+                text += f"\x1b[{row.y + 1};{row.x + 1}H{row.text}"
         self._shown, self._widgets = canvas, widgets
         return to_ascii(text) if self._ascii_only else text
+
+
+def _scrolled(old: Canvas, new: Canvas) -> tuple[str, Canvas]:
+    """Has the terminal move what scrolls, by deleting and inserting cells. With what it shows."""
+    text, shown = "", old.copy()
+    # A terminal would blank a wide character that it cut in two.
+    is_narrow = old.cells[0].all(axis=1).tolist()
+    for (x, y, width), position in new.scrolling.items():
+        by = position - old.scrolling.get((x, y, width), position)
+        if 0 < by <= min(_MOST_SCROLLED, width - 1) and is_narrow[y]:
+            row, count = shown.cells[:, y, x : x + width], "" if by == 1 else by
+            row[:, :-by], row[2, -by:] = row[:, by:], ord(role_code(""))
+            text += f"\x1b[{y + 1};{x + 1}H\x1b[{count}P\x1b[{width - by}C\x1b[{count}@"
+    return text, shown
 
 
 def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
@@ -194,52 +223,46 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
 
     Cells go out pen by pen, since a change of colour is three times as long as a move.
     """
-    before, after = (zip(it.chars, it.inks, it.papers, strict=True) for it in (old, new))
-    ys = [y for y, (was, row) in enumerate(zip(before, after, strict=True)) if row != was]
-    if not ys:
+    width, cells = new.area.width, new.cells.reshape(3, -1)
+    new_char, new_ink, new_paper = cells != old.cells.reshape(3, -1)
+    is_changed = new_char | new_paper | (new_ink & (cells[0] != ord(" ")))
+    changed = (is_changed & (cells[0] != ord(SECOND_HALF))).nonzero()[0]
+    if not len(changed):
         return ""
-    chars, inks, papers = now = _grids(new, ys)
-    new_char, new_ink, new_paper = now != _grids(old, ys)
-    is_changed = new_char | new_paper | (new_ink & (chars != ord(" ")))
-    places = (is_changed & (chars != ord(SECOND_HALF))).nonzero()[0]
-    if not len(places):
-        return ""
-    pens = papers[places] << 16 | inks[places]
-    order = pens.argsort(kind="stable")
-    places, pens = places[order], pens[order]
-    text, is_new_pen = chars[places].tobytes().decode(_UTF32), _differs(pens, 0)
-    rows, xs = np.divmod(places, new.area.width)
-    firsts, runs = _runs(text, np.array(ys)[rows], xs, is_new_pen)
+    chars, inks, papers = cells.take(changed, axis=1)
+    order = (pens := papers << 16 | inks).argsort(kind="stable")
+    text, pens = as_text(chars.take(order)), pens.take(order)
+    rows, columns = np.divmod(changed.take(order), width)
+    places = rows * _ROW + columns
+    moves, steps = places + _ABSOLUTE, places[1:] - places[:-1] - 1
+    # Terminals disagree on where the cursor is after the last column, or after outside text.
+    is_near = (
+        (steps + _ROW // 2).view(np.uintp) < _ABSOLUTE if NARROW.fullmatch(text) else steps == 0
+    )
+    np.copyto(moves[1:], steps, where=is_near & (columns[:-1] != width - 1))
+    is_new_pen = np.concatenate([[True], pens[1:] != pens[:-1]])
+    firsts = np.logical_or(moves, is_new_pen).nonzero()[0]
+    cuts = pairwise([*firsts.tolist(), None])
+    moved = zip(map(_move, moves.take(firsts).tolist()), cuts, strict=True)
+    runs = [move + text[first:stop] for move, (first, stop) in moved]
     pen: Pen | None = None
-    starts = is_new_pen[firsts].nonzero()[0]
+    starts = is_new_pen.take(firsts).nonzero()[0]
     for run, code in zip(starts.tolist(), pens[is_new_pen].tolist(), strict=True):
-        wanted = role_of(chr(code & 0xFFFF)), role_of(chr(code >> 16))
-        runs[run], pen = palette.change(pen, wanted) + runs[run], wanted
+        runs[run] = palette.change(pen, pen := _pen(code)) + runs[run]
     return spelled("".join(runs)) + "\x1b[0m"
 
 
-def _grids(canvas: Canvas, ys: list[int]) -> NDArray[np.uint32]:
-    """The characters, inks and papers of those rows, each as one long row."""
-    text = "".join([rows[y] for rows in (canvas.chars, canvas.inks, canvas.papers) for y in ys])
-    return np.frombuffer(text.encode(_UTF32), "<u4").reshape(3, -1)
+@cache
+def _pen(code: int) -> Pen:
+    return role_of(chr(code & 0xFFFF)), role_of(chr(code >> 16))
 
 
-def _runs(
-    text: str, ys: Places, xs: Places, is_new_pen: NDArray[np.bool_]
-) -> tuple[Places, list[str]]:
-    """Where each run of neighbours begins in the text, and each after the move that leads to it."""
-    is_new_row = _differs(ys, 0)
-    firsts = (is_new_pen | is_new_row | _differs(xs, 1)).nonzero()[0]
-    rows, columns = ((ys + 1) * is_new_row)[firsts].tolist(), (xs[firsts] + 1).tolist()
-    cuts = firsts.tolist()
-    return firsts, [
-        f"\x1b[{row};{column}H{text[first:stop]}" if row else f"\x1b[{column}G{text[first:stop]}"
-        for row, column, first, stop in zip(rows, columns, cuts, [*cuts[1:], None], strict=True)
-    ]
-
-
-def _differs(values: NDArray[np.integer], step: int) -> NDArray[np.bool_]:
-    """Whether each is other than that step past the one before. The first is."""
-    differs = np.ones(len(values), np.bool_)
-    differs[1:] = values[1:] != values[:-1] + step
-    return differs
+@lru_cache(maxsize=1024)
+def _move(move: int) -> str:
+    if move >= _ABSOLUTE:
+        y, x = divmod(move - _ABSOLUTE, _ROW)
+        return f"\x1b[{y + 1};{x + 1}H"
+    is_down = move > _ROW // 2
+    by = move - is_down * _ROW
+    across = "\b" * -by if -4 <= by <= 0 else f"\x1b[{abs(by) if by != 1 else ''}{'CD'[by < 0]}"
+    return across + "\x1bD" * is_down

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.model.blocks import Times
-from gputui.tui.drawing.canvas import BACKGROUND, role_code
+from gputui.tui.drawing.canvas import BACKGROUND, Codes, role_code
 
-Codes = NDArray[np.uint32]
 Levels = NDArray[np.intp]
 # Upright, the four corners, and level. A later one wins a cell that two lines want.
 STROKES = {
@@ -54,12 +53,6 @@ class Picture:
     def __init__(self, plots: int, rows: int, columns: int) -> None:
         self._rows, self.cells = rows, np.empty((3, plots, rows, columns), np.uint32)
         self.cells[0], self.cells[1], self.cells[2] = ord(" "), _code("text"), _code(BACKGROUND)
-
-    def layers(self, plot: int) -> list[list[str]]:
-        """numpy's strings end at a null, which no code is."""
-        strings = np.ascontiguousarray(self.cells[:, plot]).view(f"U{self.cells.shape[-1]}")
-        found: list[list[str]] = strings[..., 0].tolist()
-        return found
 
     def fill(self, percent: Times, fills: tuple[Fill, ...]) -> None:
         """One area, or two of which the second stands before the first. Zero is a bare baseline."""

@@ -218,7 +218,7 @@ def draw_footer(frame: Frame, rect: Rect, keymap: Keymap, hints: dict[str, str])
     wanted = dict.fromkeys([*first, *_ALWAYS], "") | hints
     row, targets = _footer(keymap, rect, tuple(wanted.items()), frame.colourless)
     frame.canvas.tint(rect, "surface")
-    frame.canvas.put(0, rect.y, row.chars[0], row.inks[0])
+    frame.canvas.paste(0, rect.y, row.cells[:2])
     frame.targets += targets
 
 

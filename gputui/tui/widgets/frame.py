@@ -137,6 +137,12 @@ class Frame:
             start, end = start + shift, end + shift
         return Ruler(rect.x, rect.width, Span(start, end))
 
+    def scroll(self, ruler: Ruler, y: int) -> None:
+        """Tells the painter of a row whose text moves with time."""
+        x, width, (start, end) = ruler
+        if self.state.viewport.scrolls and width:
+            self.canvas.scrolling[x, y, width] = round(end * width / round(end - start, 3))
+
     def remember(self, key: object, compute: Callable[[], T]) -> T:
         """Until the samples in view change."""
         if key not in self._memo:

@@ -12,7 +12,7 @@ from gputui.model.blocks import Times
 from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span, Timeline
-from gputui.tui.drawing.canvas import Rect, role_code, role_of
+from gputui.tui.drawing.canvas import Codes, Rect, as_codes, as_text, role_code, role_of
 from gputui.tui.drawing.painter import is_shade
 from gputui.tui.drawing.raster import FILL_GLYPHS, STROKES, Fill, Picture, Stroke
 from gputui.tui.widgets.frame import Frame, Line, Plot, Ruler, Target
@@ -40,8 +40,6 @@ _SOLID, _DASHED = ("thin", "heavy", "thick", "solid"), ("dashed", *["heavy dashe
 _NAME_WIDTH, _SHORT_NAME_WIDTH, _NAMES_FROM_WIDTH = 6, 3, 44
 _VALUE_WIDTH = 10
 _HOST = "host "
-Layers = list[list[str]]
-"""Rows of characters, of inks and of papers."""
 
 
 class _Style(NamedTuple):
@@ -54,7 +52,7 @@ class _Style(NamedTuple):
 
 _Alike = dict[tuple[int, int, _Style], list[Plot]]
 """By their width, height and style."""
-_Painted = tuple[Layers, list[tuple[int, str, str]]]
+_Painted = tuple[Codes, list[tuple[int, str, str]]]
 """A plot, and its lines' names."""
 
 
@@ -93,9 +91,7 @@ def draw_graph(
     plot = plot.cut_top(max((it.lane + 1 for it in placed), default=0))[1]
     frame.targets.append(Target(area, "graph", gpu.key if gpu else None, ruler))
     top, unit = (lines[0].scale, lines[0].series.unit) if own_unit else (100, "%")
-    inks = role_code("muted") * (gutter.width - 1) + role_code("border")
-    scale = _scale_rows(gutter.width, plot.height, top, unit)
-    frame.canvas.paste(gutter.x, plot.y, scale, [inks] * plot.height)
+    frame.canvas.paste(gutter.x, plot.y, _scale(gutter.width, plot.height, top, unit))
     if gpu and below.height:
         draw_phases(frame, gpu, ruler, below.y)
         draw_throttling(frame, gpu, ruler, below.bottom - 1, shared=below.height == 1)
@@ -128,13 +124,13 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
     area = area.cut_bottom(area.height - area.height % len(shown))[0]  # Rows of one height.
     strips = area.grid(1, len(shown))
 
-    def paint() -> Layers:
+    def paint() -> Codes:
         lines = [Line(series, gpu, scale, series.colour, gpu.tag) for gpu in shown]
         means = _envelope(frame.timeline, cell_columns(frame, ruler), lines)[0]
         return _heat(means.repeat([strip.height for strip in strips], axis=0), series)
 
     key = "heat", series, area[2:], *(gpu.key for gpu in shown)
-    canvas.paste(area.x, area.y, *frame.remember(key, paint))
+    canvas.paste(area.x, area.y, frame.remember(key, paint))
     for strip, gpu in zip(strips, shown, strict=True):
         ink = "accent.bold" if gpu is frame.gpu else "muted"
         middle = strip.y + (strip.height - 1) // 2
@@ -150,10 +146,10 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
     frame.unplotted.append((Plot(area, ruler, ()), placed))
 
 
-def _heat(percent: Times, series: Series) -> Layers:
+def _heat(percent: Times, series: Series) -> Codes:
     picture = Picture(1, *percent.shape)
     picture.heat(percent[None], series.colour)
-    return picture.layers(0)
+    return picture.cells[:, 0]
 
 
 def _draw_heat_scale(frame: Frame, rect: Rect, series: Series, top: float, left_out: int) -> None:
@@ -161,11 +157,11 @@ def _draw_heat_scale(frame: Frame, rect: Rect, series: Series, top: float, left_
     canvas, y = frame.canvas, rect.y - 1
     before, after = f" {left_out} more ↑↓ " * bool(left_out) + " 0 ", format_value(top, series.unit)
     ramp = _heat(np.arange(10.0, 100, 20)[None], series)
-    x = rect.right - len(before + ramp[0][0] + after) - 2
+    x = rect.right - len(before + after) - ramp.shape[2] - 2
     if y >= 0 and x >= rect.x:
         x = canvas.text(x, y, before, "muted")
-        canvas.paste(x, y, *ramp)
-        canvas.text(x + len(ramp[0][0]), y, f" {after} ", "muted")
+        canvas.paste(x, y, ramp)
+        canvas.text(x + ramp.shape[2], y, f" {after} ", "muted")
 
 
 def finish_graphs(frame: Frame) -> None:
@@ -184,8 +180,9 @@ def draw_cursor(frame: Frame, ruler: Ruler, rect: Rect) -> None:
         x = ruler.x_of(viewport.cursor)
         _highlight(frame, Rect(x, rect.y, 1, rect.height))
         for y in range(rect.y, rect.bottom):
-            is_area = is_shade(role_of(frame.canvas.papers[y][x]))
-            if frame.canvas.chars[y][x] in " :" + f"·{FILL_GLYPHS}" * is_area:
+            char, _, paper = frame.canvas.read(x, y, 1)
+            is_area = is_shade(role_of(paper))
+            if char in " :" + f"·{FILL_GLYPHS}" * is_area:
                 frame.canvas.glyphs(x, y, "│", "text" if is_area else "accent")
 
 
@@ -205,28 +202,27 @@ _SELECTED_INKS, _SELECTED_PAPERS = _Selected(None), _Selected("selection")
 
 
 def _highlight(frame: Frame, rect: Rect) -> None:
-    canvas, left, right = frame.canvas, rect.x, rect.right
+    cells = frame.canvas.cells[:, rect.y : rect.bottom, rect.x : rect.right]
     # Where papers are left out, a full block would hide the selection.
     tables = {ord("█"): "▓"}, _SELECTED_INKS, _SELECTED_PAPERS
-    for rows, table in zip((canvas.chars, canvas.inks, canvas.papers), tables, strict=True):
-        rows[rect.y : rect.bottom] = [
-            row[:left] + row[left:right].translate(table) + row[right:]
-            for row in rows[rect.y : rect.bottom]
-        ]
+    layers = ([as_text(it).translate(table)] for it, table in zip(cells, tables, strict=True))
+    cells[:] = as_codes(*layers).reshape(cells.shape)
 
 
 @lru_cache(maxsize=32)
-def _scale_rows(width: int, height: int, top: float, unit: str) -> list[str]:
+def _scale(width: int, height: int, top: float, unit: str) -> Codes:
     parts = 4 if height > 12 else 2 if height > 4 else 1
     marks = {
         min(height - 1, int(height * (1 - n / parts))): top * n / parts for n in range(parts + 1)
     }
     texts = (format_value(marks[y], unit) + "┤" if y in marks else "│" for y in range(height))
-    return [text.rjust(width)[-width:] for text in texts]
+    inks = role_code("muted") * (width - 1) + role_code("border")
+    return as_codes([text.rjust(width)[-width:] for text in texts], [inks] * height)
 
 
 def draw_time_axis(frame: Frame, ruler: Ruler, y: int) -> None:
     """On a border, each time to the right of its tick."""
+    frame.scroll(ruler, y)
     for cell, text in ticks(ruler.span, ruler.width, frame.origin):
         if cell + len(text) <= ruler.width:
             frame.canvas.glyphs(ruler.x + cell, y, f"┴{text}", "muted")
@@ -277,8 +273,8 @@ def draw_plots(frame: Frame, plots: Sequence[Plot]) -> None:
         shapes = ((shape, len(group)) for shape, group in alike.items())
         key = width, *shapes, *((it.series, it.gpu and it.gpu.key) for it in lines)
         painted = frame.remember(key, partial(_paint_all, frame, ordered[0].ruler, alike, lines))
-        for (rect, ruler, _), (layers, names) in zip(ordered, painted, strict=True):
-            frame.canvas.paste(rect.x, rect.y, *layers)
+        for (rect, ruler, _), (codes, names) in zip(ordered, painted, strict=True):
+            frame.canvas.paste(rect.x, rect.y, codes)
             for row, name, ink in names:
                 frame.canvas.glyphs(ruler.x + ruler.width, rect.y + row, name, ink)
 
@@ -351,7 +347,7 @@ def _paint(frame: Frame, plots: Sequence[Plot], style: _Style, envelopes: Times)
     if strokes:
         picture.lines(values, tuple(strokes))
     return [
-        (picture.layers(place), _names(plot.lines, ends, height, width - ruler.width))
+        (picture.cells[:, place], _names(plot.lines, ends, height, width - ruler.width))
         for place, (plot, ends) in enumerate(zip(plots, mean[..., -1].tolist(), strict=True))
     ]
 

@@ -80,7 +80,7 @@ def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) ->
             # At the right edge, where a new label appears, its name goes before it.
             is_at_edge = stop == ruler.width and right - x < 6
             if (name_at := x - len(cells(label.name))) >= ruler.x and is_at_edge:
-                if not canvas.chars[rect.y][name_at:x].strip():
+                if not canvas.read(name_at, rect.y, x - name_at)[0].strip():
                     canvas.text(name_at, rect.y, label.name, "label")
                 right = x + 1
             canvas.glyphs(x, rect.y, "◆", "label")
@@ -105,7 +105,7 @@ def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) ->
 
 def _draw_instant(canvas: Canvas, x: int, plot: Rect) -> None:
     for y in range(plot.y, plot.bottom):
-        if (char := canvas.chars[y][x]) in " ░█":
+        if (char := canvas.read(x, y, 1)[0]) in " ░█":
             canvas.glyphs(x, y, "┊", "label.faint" if char == " " else "label")
 
 
@@ -143,6 +143,7 @@ def draw_phases(frame: Frame, gpu: Gpu, ruler: Ruler, y: int) -> None:
     frame.canvas.put(
         ruler.x, y, *frame.remember(key, lambda: _phase_row(phases, ruler, frame.visible.end))
     )
+    frame.scroll(ruler, y)
     cursor = frame.state.viewport.cursor
     if cursor is not None and ruler.holds(cursor):
         phase = frame.phases.at(frame.timeline, gpu, cursor)
@@ -197,7 +198,7 @@ def draw_throttling(frame: Frame, gpu: Gpu, ruler: Ruler, y: int, *, shared: boo
     for mask, run in groupby(_throttle_masks(frame, gpu, ruler)):
         width = len(list(run))
         if mask and shared:
-            row, inks = frame.canvas.chars[y][x : x + width], frame.canvas.inks[y][x : x + width]
+            row, inks, _ = frame.canvas.read(x, y, width)
             frame.canvas.put(x, y, row.replace("━", "▼").replace(" ", "▼"), inks)
         elif mask:
             frame.canvas.glyphs(x, y, _filled(width, "▼", throttle_reasons(mask)[0]), "warning")

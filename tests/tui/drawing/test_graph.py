@@ -5,7 +5,7 @@ from rich.color import ColorSystem
 from gputui.model.annotations import Label
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.timeline import Span
-from gputui.tui.drawing.canvas import Rect, role_of
+from gputui.tui.drawing.canvas import Rect, as_text, role_of
 from gputui.tui.drawing.glyphs import to_ascii
 from gputui.tui.drawing.painter import Palette
 from gputui.tui.drawing.raster import STROKES, Picture, Stroke
@@ -70,7 +70,7 @@ def test_in_a_low_plot_a_line_leaves_the_top_of_the_area():
 def test_steps_are_joined_and_gaps_are_not():
     picture = Picture(1, 3, 6)
     picture.lines(np.array([[[0, 100, 100, np.nan, 0, 50]]]), (Stroke(STROKES["thin"], "gpu"),))
-    assert picture.layers(0)[0] == [" ╭─   ", " │   ╭", "─╯  ─╯"]
+    assert list(map(as_text, picture.cells[0, 0])) == [" ╭─   ", " │   ╭", "─╯  ─╯"]
 
 
 def test_a_spike_and_a_dip_in_a_day_show_and_a_gap_is_not_zero():

@@ -52,8 +52,9 @@ class Plot(Widget):
         if y >= canvas.area.height:
             return Strip.blank(self.size.width)
         segments, x = [], 0
-        for (ink, paper), run in groupby(zip(canvas.inks[y], canvas.papers[y], strict=True)):
-            text = canvas.chars[y][x : (x := x + len(list(run)))]
+        chars, inks, papers = canvas.read(0, y, canvas.area.width)
+        for (ink, paper), run in groupby(zip(inks, papers, strict=True)):
+            text = chars[x : (x := x + len(list(run)))]
             segments.append(Segment(spelled(text), style((role_of(ink), role_of(paper)))))
         return Strip(segments, canvas.area.width)
 

@@ -335,7 +335,7 @@ class JobList:
         if self.sorted_by:
             mark = ("+-" if frame.colourless else "▲▼")[self._descends(COLUMNS[self.sorted_by])]
         row, targets = _heading(rect, stop, tuple(widths.items()), self.sorted_by, mark, has_keys)
-        canvas.put(rect.x, rect.y, row.chars[0][rect.x :], row.inks[0][rect.x :])
+        canvas.paste(rect.x, rect.y, row.cells[:2, :, rect.x :])
         frame.targets += targets
         ink = "background.bold" if has_keys else "accent.bold"
         canvas.text(stop + 1, rect.y, note, ink, rect.right)

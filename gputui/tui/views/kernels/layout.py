@@ -110,12 +110,10 @@ def _draw_lanes(trace: Trace, rect: Rect) -> None:
 
 def _draw_cursor(trace: Trace, ruler: Ruler, rect: Rect) -> None:
     """Behind the named launches, which are known by their colour."""
-    papers = trace.canvas.papers
-    before = papers[rect.y : rect.bottom]
+    papers = trace.canvas.cells[2, rect.y : rect.bottom]
+    before = papers.copy()
     draw_cursor(trace.frame, ruler, rect)
-    for y, old in enumerate(before, rect.y):
-        pairs = zip(papers[y], old, strict=True)
-        papers[y] = "".join(now if was == role_code(BACKGROUND) else was for now, was in pairs)
+    np.copyto(papers, before, where=before != ord(role_code(BACKGROUND)))
 
 
 def _busy(trace: Trace, _: Frame, ruler: Ruler) -> list[float]:

@@ -166,7 +166,7 @@ def _draw_strip(frame: Frame, rect: Rect, span: Span, status: str) -> None:
         for x in range(plot.x, plot.right):
             if timeline.stacks.pages_within(ruler.time_at(x), ruler.time_at(x + 1)):
                 canvas.glyphs(x, plot.bottom, "━", "accent")
-    if plot.height > 2 and not canvas.chars[plot.y][plot.x : plot.x + 5].strip():
+    if plot.height > 2 and not canvas.read(plot.x, plot.y, 5)[0].strip():
         canvas.text(plot.x, plot.y, "100%", "muted", plot.right)
     draw_time_axis(frame, ruler, plot.bottom)
     draw_cursor(frame, ruler, plot)
