@@ -14,6 +14,8 @@ HALF_TICK = 0.0005
 Times = NDArray[np.float64]
 Values = NDArray[np.floating[Any]]
 """32 bits hold every built-in metric exactly. Others get 64."""
+Column = tuple[str, str]
+"""A device and a metric."""
 
 
 class Block(Protocol):
@@ -84,6 +86,27 @@ class GrowingArray:
         self._cells = self._cells[:, count:]
         self.length -= count
         self.filled = self._cells[:, : self.length]
+
+
+class Tail:
+    """The newest samples, all of one layout, in one array. A tick adds to every column at once."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._places = {column: place for place, column in enumerate(layout.columns)}
+        self._lanes: dict[tuple[Column, ...], NDArray[np.intp]] = {}
+        self.cells = GrowingArray(len(layout.columns) + 1, np.float32)
+        """The last lane stays NaN, for the columns that the layout lacks."""
+
+    def extend(self, values: Values) -> None:
+        self.cells.extend(values.shape[1])[:-1] = values
+
+    def table(self, columns: tuple[Column, ...], first: int, stop: int) -> Values:
+        """The rows count back from the end, so neither is above zero."""
+        if (lanes := self._lanes.get(columns)) is None:
+            lanes = np.array([self._places.get(column, -1) for column in columns], np.intp)
+            self._lanes[columns] = lanes
+        length = self.cells.length
+        return self.cells.filled[lanes, length + first : length + stop]
 
 
 def exact_values(block: DenseBlock) -> NDArray[np.float64]:

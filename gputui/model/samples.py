@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from math import isnan
+from typing import Any, NamedTuple
 
 from gputui.model.catalogue import BUILT_IN, Metric
 from gputui.model.system import HOST, Gpu
@@ -85,9 +86,21 @@ class Layout:
 
     def readings(self, values: Sequence[float | None]) -> dict[str, dict[str, float]]:
         found: dict[str, dict[str, float]] = {}
-        for (device, metric), value in zip(self.columns, values, strict=True):
-            if value is not None and value == value:
-                found.setdefault(device, {})[metric] = value
+        for device, (metrics, places) in self._by_device.items():
+            own: dict[str, Any] = dict(zip(metrics, map(values.__getitem__, places), strict=True))
+            if None in own.values() or isnan(sum(own.values())):
+                own = {id_: it for id_, it in own.items() if it is not None and it == it}
+            if own:
+                found[device] = own
+        return found
+
+    @cached_property
+    def _by_device(self) -> dict[str, tuple[list[str], list[int]]]:
+        found: dict[str, tuple[list[str], list[int]]] = {}
+        for place, (device, metric) in enumerate(self.columns):
+            metrics, places = found.setdefault(device, ([], []))
+            metrics.append(metric)
+            places.append(place)
         return found
 
 

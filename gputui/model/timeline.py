@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from gputui.model.annotations import Event, Label, LabelRemoval, lasting_errors
 from gputui.model.blocks import (
     HALF_TICK,
     Block,
+    Column,
     DenseBlock,
     GrowingArray,
     SparseSeries,
+    Tail,
     Times,
     Values,
     all_columns,
@@ -40,6 +43,8 @@ GAP_INTERVALS = 2.5
 """Samples further apart than this many intervals have a gap between them."""
 SMALL_BLOCK_ROWS = 8
 _JOIN_BLOCKS = 128
+_TAIL_ROWS = 320
+"""A little more than a monitor shows."""
 MAX_METRICS = 4096
 _STATES: dict[float, State] = {state.value: state for state in State}
 _Page = Page | JobPage | StackPage | Allocations
@@ -93,6 +98,8 @@ class Timeline:
         """By device and metric."""
         self.cut_short = False
         """Whether its file stops without an end, as when the recorder was killed."""
+        self.rewrites = 0
+        """How often samples that it already had were changed."""
         self._blocks: list[Block] = []
         self._first_rows: list[int] = []
         self._small_blocks = 0
@@ -102,6 +109,10 @@ class Timeline:
         self._metrics: dict[str, GrowingArray] = {}
         self._metrics_by_device: dict[str, frozenset[str]] = {}
         self._open_block: tuple[Block, Values] | None = None
+        self._last_read: tuple[Block, int, Readings] | None = None
+        self._tail: Tail | None = None
+        self._alike_rows = 0
+        """How many of the newest have one layout."""
 
     def __len__(self) -> int:
         return self._clock.length
@@ -168,6 +179,11 @@ class Timeline:
     @property
     def interval(self) -> float:
         return self._blocks[-1].interval if self._blocks else 1.0
+
+    @property
+    def layout(self) -> Layout | None:
+        """Of the newest samples."""
+        return self._blocks[-1].layout if self._blocks else None
 
     @property
     def blocks(self) -> Sequence[Block]:
@@ -261,6 +277,19 @@ class Timeline:
             return self._sparse_at(device, metric, slice(None))
         return np.broadcast_to(np.float32(np.nan), len(self))
 
+    def table(self, columns: tuple[Column, ...], rows: slice) -> Values:
+        """A copy of those rows of `values`, for several built-in metrics: a row for each.
+
+        While samples come singly, the newest cost no more for many columns than for one.
+        """
+        first, stop, _ = rows.indices(count := self._clock.length)
+        if tail := self._tail_of(count - first):
+            return tail.table(columns, first - count, stop - count)
+        found = np.empty((len(columns), max(0, stop - first)), np.float32)
+        for lane, (device, metric) in zip(found, columns, strict=True):
+            lane[:] = self.values(device, metric)[rows] if self.has(device, metric) else np.nan
+        return found
+
     @property
     def decoded_metrics(self) -> list[str]:
         """Those whose values have been asked for."""
@@ -280,20 +309,22 @@ class Timeline:
 
     def readings(self, row: int) -> Readings:
         place = bisect_right(self._first_rows, row) - 1
-        block = self._blocks[place]
+        block, column = self._blocks[place], row - self._first_rows[place]
+        if (last := self._last_read) and last[0] is block and last[1] == column and not self.sparse:
+            return last[2]
         if self._open_block is None or self._open_block[0] is not block:
             self._open_block = block, all_columns(block)
-        values = self._open_block[1][:, row - self._first_rows[place]]
-        found = block.layout.readings(values.tolist())
+        found = block.layout.readings(self._open_block[1][:, column].tolist())
         for device, metric in self.sparse:
             if (value := float(self._sparse_at(device, metric, slice(row, row + 1))[0])) == value:
                 found.setdefault(device, {})[metric] = value
+        self._last_read = block, column, found
         return found
 
     def rows(self, span: Span) -> slice:
         """The samples taken within the span, both ends included."""
-        edges = self.times.searchsorted((span.start - HALF_TICK, span.end + HALF_TICK))
-        return slice(int(edges[0]), int(edges[1]))
+        start, end = span
+        return slice(*self._times.searchsorted((start - HALF_TICK, end + HALF_TICK)).tolist())
 
     def row_covering(self, moment: float) -> int | None:
         """The sample that stands for that moment, or None in a gap."""
@@ -368,7 +399,8 @@ class Timeline:
     def rewrite(self, change: Callable[[Block], Block]) -> None:
         """Replace each block with one of the same times and layout."""
         self._blocks = list(map(change, self._blocks))
-        self._metrics, self._open_block = {}, None
+        self._metrics, self._open_block, self._tail = {}, None, None
+        self.rewrites += 1
 
     def frozen(self, shared: Shared | None = None) -> "Timeline":
         """A copy that later samples and trims leave alone. It shares the blocks."""
@@ -431,6 +463,7 @@ class Timeline:
             self.shared.begin_by(float(block.times[0]))
         if previous is None or block.layout is not previous.layout:
             self._register(block)
+            self._tail, self._alike_rows = None, 0
         if previous is None or (block.layout, block.interval) != (
             previous.layout,
             previous.interval,
@@ -438,12 +471,20 @@ class Timeline:
             self._join_small_blocks()
         self._first_rows.append(len(self))
         self._blocks.append(block)
-        times, weights = self._clock.extend(len(block.times))
-        times[:] = block.times
-        weights[0], weights[1:] = times[0] - last_time, times[1:] - times[:-1]
-        weights[weights > GAP_INTERVALS * block.interval] = block.interval
+        self._alike_rows += (count := len(block.times))
+        if self._tail and self._tail.cells.length + count <= 2 * _TAIL_ROWS:
+            self._tail.extend(all_columns(block))
+        else:
+            self._tail = None
+        clock, longest = self._clock.extend(count), GAP_INTERVALS * block.interval
+        clock[0] = block.times
+        gap = block.times[0] - last_time
+        clock[1, 0] = block.interval if gap > longest else gap
+        if count > 1:
+            gaps = block.times[1:] - block.times[:-1]
+            clock[1, 1:] = np.where(gaps > longest, block.interval, gaps)
         self._read_clock()
-        self._small_blocks = self._small_blocks + 1 if len(times) < SMALL_BLOCK_ROWS else 0
+        self._small_blocks = self._small_blocks + 1 if count < SMALL_BLOCK_ROWS else 0
         if self._small_blocks == _JOIN_BLOCKS:
             self._join_small_blocks()
 
@@ -481,6 +522,18 @@ class Timeline:
             )
         ]
 
+    def _tail_of(self, count: int) -> Tail | None:
+        """With at least so many rows, if they are few and alike, and samples come singly."""
+        if self._tail and count <= self._tail.cells.length:
+            return self._tail
+        if not (self._small_blocks and 0 < count <= min(self._alike_rows, _TAIL_ROWS)):
+            return None
+        tail = Tail(self._blocks[-1].layout)
+        for block, rows in self._pieces(slice(len(self) - count, len(self))):
+            tail.extend(all_columns(block)[:, rows])
+        self._tail = tail
+        return tail
+
     def _loaded(self, metric: str) -> GrowingArray:
         lanes = self._devices[metric]
         if (array := self._metrics.get(metric)) is None:
@@ -490,10 +543,9 @@ class Timeline:
         if array.length == self._clock.length:
             return array
         start, stop = array.length, self._clock.length
-        cells, newest = array.extend(stop - start), self._blocks[-1]
-        first, devices = newest.layout.places.get(metric, (0, ()))
-        if start == self._first_rows[-1] and devices == tuple(lanes):  # Each tick of a monitor.
-            cells[:] = newest.columns(first, first + len(devices))
+        cells, tail = array.extend(stop - start), self._tail
+        if tail and stop - start <= tail.cells.length and cells.dtype == np.float32:
+            cells[:] = tail.table(tuple(zip(lanes, repeat(metric))), start - stop, 0)
             return array
         pieces = self._pieces(slice(start, stop))
         for block, rows in pieces:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.model.blocks import Values
+from gputui.model.blocks import Column, Values
 from gputui.model.system import Gpu
 from gputui.model.timeline import Timeline
 
@@ -46,9 +46,7 @@ LOAD, SM, _CONTROLLER, _POWER, _LIMIT = range(5)
 UNITS = [SM, *range(5, 10)]
 AVERAGED = [*UNITS, *range(12, 15)]
 """The channels that GPM averages over the whole interval."""
-_CHANNELS = list(enumerate(MeanReadings._fields[:-1]))
-_PRIMARY = _CHANNELS[:_CONTROLLER] + _CHANNELS[_LIMIT + 1 :]
-_FOR_ESTIMATES = _CHANNELS[_CONTROLLER : _LIMIT + 1]
+_FOR_ESTIMATES = MeanReadings._fields[_CONTROLLER : _LIMIT + 1]
 
 
 def pcie_capacity(gpu: Gpu) -> float:
@@ -66,24 +64,25 @@ def is_point_sampled(gpu: Gpu) -> bool:
 
 def read_channels(timeline: Timeline, gpu: Gpu, rows: slice) -> Values:
     """A channel for each field of `MeanReadings`, and a column for each row."""
-    channels = np.empty((len(MeanReadings._fields), rows.stop - rows.start), np.float32)
-    channels.fill(np.nan)
-    key = gpu.key
-    for channel, metric in _PRIMARY:
-        if timeline.has(key, metric):
-            channels[channel] = timeline.values(key, metric)[rows]
+    channels = timeline.table(_columns(gpu.key, MeanReadings._fields, _FOR_ESTIMATES), rows)
     if rows.start == 0 < rows.stop and channels[SM, 0] == 0 < channels[LOAD, 0]:
         channels[UNITS, 0] = np.nan  # GPM answers 0 for the moment that a first sample covers.
     point_sampled, lacks_gpm = is_point_sampled(gpu), math.isnan(np.add.reduce(channels[SM]))
-    for channel, metric in _FOR_ESTIMATES if lacks_gpm else _FOR_ESTIMATES[:point_sampled]:
-        if timeline.has(key, metric):
-            channels[channel] = timeline.values(key, metric)[rows]
+    if more := _FOR_ESTIMATES if lacks_gpm else _FOR_ESTIMATES[:point_sampled]:
+        channels[_CONTROLLER:][: len(more)] = timeline.table(_columns(gpu.key, more), rows)
     np.subtract(1, np.sign(channels[LOAD]), out=channels[-1])
     if not point_sampled:
         # Whether a short stop empties one sample depends only on where the ticks fall.
         still = np.concatenate([[False], channels[LOAD] == 0, [False]])
         channels[-1] *= still[:-2] | still[2:]
     return channels
+
+
+@lru_cache(maxsize=256)
+def _columns(
+    gpu: str, metrics: tuple[str, ...], unread: tuple[str, ...] = ()
+) -> tuple[Column, ...]:
+    return tuple((gpu, "" if it in (*unread, "stopped") else it) for it in metrics)
 
 
 def is_measured(channels: Values) -> Mask:
