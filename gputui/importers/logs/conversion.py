@@ -10,18 +10,8 @@ import numpy as np
 
 from gputui.importers.hints import Hints
 from gputui.importers.limits import MAX_GPUS, check_limit
-from gputui.importers.logs.dialects import Dialect
-from gputui.importers.logs.fields import (
-    ELAPSED,
-    FACTORS,
-    FREE_MEMORY,
-    RESERVED_MEMORY,
-    UNITS,
-    Field,
-    Role,
-    split_unit,
-    unit_of,
-)
+from gputui.importers.logs.dialects import REASON_BITS, Dialect
+from gputui.importers.logs.fields import ELAPSED, FACTORS, UNITS, Field, Role, split_unit, unit_of
 from gputui.importers.logs.headers import Header
 from gputui.importers.logs.identities import Identity, identity_from
 from gputui.importers.logs.rows import Codes, Flags, Rows
@@ -55,12 +45,8 @@ class _ColumnValues(dict[str, float]):
     def __init__(self, column: Field, decimal: Ambiguity) -> None:
         self.lost: set[str] = set()
         """The cells that say that the GPU is."""
-        self._decimal = decimal
-        self._is_switch = column.role is Role.REASON
-        self._is_mask = column.target == "throttle"
-        unit = UNITS[column.target]
-        self._metric = column.target if column.target in BUILT_IN and not self._is_switch else None
-        self._factors = {"": FACTORS[unit].get(column.unit, 1), **FACTORS[unit]}
+        self._decimal, self._target, factors = decimal, column.target, FACTORS[UNITS[column.target]]
+        self._factors = {"": factors.get(column.unit, 1), **factors}
 
     def of(self, cells: list[str]) -> Times:
         if cells[0] == cells[-1] and cells.count(cells[0]) == len(cells):
@@ -73,7 +59,8 @@ class _ColumnValues(dict[str, float]):
         return np.fromiter(map(self.__getitem__, cells), np.float64, len(cells))
 
     def fits(self, value: float) -> bool:
-        return in_range(self._metric, value) if self._metric else 0 <= value <= _LARGEST_HELPER
+        is_metric = self._target in BUILT_IN
+        return in_range(self._target, value) if is_metric else 0 <= value <= _LARGEST_HELPER
 
     def __missing__(self, cell: str) -> float:
         if len(self) > _MAX_REMEMBERED:
@@ -85,16 +72,16 @@ class _ColumnValues(dict[str, float]):
         text = tidy(cell)
         if text == "[gpu is lost]":
             self.lost.add(cell)
-        if self._is_switch and text in _SWITCHES:
+        if self._target in REASON_BITS and text in _SWITCHES:
             return _SWITCHES[text]
-        if self._is_mask and re.fullmatch("0x[0-9a-f]{1,16}", text):
+        if self._target == "throttle" and re.fullmatch("0x[0-9a-f]{1,16}", text):
             return int(text, 16) & _MASK_BITS
         number, unit = split_unit(text)
         if unit is None or (factor := self._factors.get(unit)) is None:
             return math.nan if is_missing(text) else UNREADABLE
         readings = {mark: value * factor for mark, value in parse_number(number).items()}
         fitting = {mark: value for mark, value in readings.items() if self.fits(value)}
-        if not fitting and self._metric:  # It says nothing of the decimal mark, and goes later.
+        if not fitting and self._target in BUILT_IN:  # It goes later, and settles no decimal mark.
             return next((it for it in readings.values() if abs(it) < LARGEST), UNREADABLE)
         found = self._decimal.choose(cell, fitting)
         return UNREADABLE if found is None else found
@@ -154,9 +141,10 @@ class Converter:
             return np.full(len(lines), np.nan), np.zeros(len(lines), np.intp)
         texts = parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
         timestamps = {text: self.timestamps.read(text) for text in dict.fromkeys(texts)}
-        seconds, bases = np.array([timestamps[text] for text in texts], np.float64).T
+        seconds, found = zip(*map(timestamps.__getitem__, texts), strict=True)
+        bases = np.fromiter(found, np.intp, len(found))
         _tally(self.bad_times, bases == Base.NONE, lines, texts)
-        return seconds, bases.astype(np.intp)
+        return np.array(seconds, np.float64), bases
 
     def _elapsed(self, clock: Field, cells: list[str]) -> Times:
         """A script's `time` may count from its start. An epoch or a step's duration does not."""
@@ -169,8 +157,7 @@ class Converter:
         places = header.places(Role.IDENTITY)
         targets = tuple(header.fields[place].target for place in places)
         spelled = list(zip(*(columns[place] for place in places), strict=True)) or [()] * count
-        codes = {cells: self._identity(targets, cells) for cells in dict.fromkeys(spelled)}
-        return np.fromiter(map(codes.__getitem__, spelled), np.intp, count)
+        return np.fromiter(map(partial(self._identity, targets), spelled), np.intp, count)
 
     def _identity_code(self, targets: tuple[str, ...], cells: tuple[str, ...]) -> int:
         code = self.identities.setdefault(identity_from(targets, cells), len(self.identities))
@@ -181,10 +168,8 @@ class Converter:
         self, header: Header, columns: dict[int, list[str]], lines: Sequence[int]
     ) -> dict[str, Times]:
         readings: dict[str, Times] = {}
-        reasons: dict[int, Times] = {}
         firsts: dict[object, Times] = {}
-        places = header.places(Role.READING, Role.REASON)
-        for place in sorted(places, key=lambda place: header.fields[place].rank):
+        for place in sorted(header.places(Role.READING), key=lambda it: header.fields[it].rank):
             column, cells = header.fields[place], columns[place]
             values = self.numbers(column).of(cells)
             if lost := self.numbers(column).lost:
@@ -193,20 +178,17 @@ class Converter:
             bad = values == UNREADABLE
             _tally(self.bad_cells, bad, lines, cells, f" as {header.names[place]}")
             values[bad] = np.nan
-            if column.role is Role.READING and column.target in BUILT_IN:
+            if column.target in BUILT_IN:
                 out = ~in_range(column.target, values) & ~np.isnan(values)
                 _tally(self.out_of_range, out, lines, cells, f" as {header.names[place]}")
             first = firsts.setdefault(column[:3], values)
             if first is not values and (abs(first - values) > 0).any():
                 self.unread[f"a second {header.names[place]}"] = None
-            if column.role is Role.REASON:
-                reasons[column.rank] = np.sign(values) * column.rank
-            else:
-                if column.estimate and np.isnan(readings.get(column.target, np.nan)).all():
-                    self.estimates[column.target] = column.estimate
-                _fill(readings, column.target, values)
-        if reasons:
-            bits = np.array(list(reasons.values()))
+            if column.estimate and np.isnan(readings.get(column.target, np.nan)).all():
+                self.estimates[column.target] = column.estimate
+            _fill(readings, column.target, values)
+        if reasons := REASON_BITS.keys() & readings:
+            bits = [np.sign(readings.pop(it)) * REASON_BITS[it] for it in reasons]
             _fill(readings, "throttle", np.where(np.isnan(bits).all(0), np.nan, np.nansum(bits, 0)))
         _settle_memory(readings, header.dialect)
         return readings
@@ -217,7 +199,7 @@ def _settle_memory(readings: dict[str, Times], dialect: Dialect) -> None:
         scale = np.where(readings["mem_total_mib"] < _SMALLEST_MIB, 1024, 1)
         for size in readings.keys() & {"mem_used_mib", "mem_total_mib"}:
             readings[size] = (readings[size] * scale).round()
-    free, reserved = readings.pop(FREE_MEMORY, None), readings.pop(RESERVED_MEMORY, 0.0)
+    free, reserved = readings.pop("mem_free_mib", None), readings.pop("mem_reserved_mib", 0.0)
     if free is not None and "mem_total_mib" in readings:
         used = readings["mem_total_mib"] - free - np.nan_to_num(reserved)
         # Each of the three was rounded.

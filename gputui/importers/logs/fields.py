@@ -17,8 +17,6 @@ class Role(Enum):
     """It tells GPUs apart, or describes one."""
     LABEL = auto()
     READING = auto()
-    REASON = auto()
-    """One bit of the `throttle` mask."""
     UNUSED = auto()
     UNKNOWN = auto()
 
@@ -27,16 +25,17 @@ class Field(NamedTuple):
     role: Role
     target: str = ""
     rank: int = 0
-    """Of several columns for one reading, the lowest rank is preferred. For a reason, its bit."""
+    """Of several columns for one reading, the lowest rank is preferred."""
     unit: str = ""
     """As the header gives it."""
     estimate: str = ""
     """What it really is, if that is only near to the metric."""
 
 
-ELAPSED, FREE_MEMORY, RESERVED_MEMORY = "elapsed_s", "mem_free_mib", "mem_reserved_mib"
-UNITS = {metric.id: metric.unit for metric in BUILT_IN.values()}
-UNITS |= {ELAPSED: "s", FREE_MEMORY: "MiB", RESERVED_MEMORY: "MiB"}
+ELAPSED = "elapsed_s"
+UNITS = {metric.id: metric.unit for metric in BUILT_IN.values()} | dict.fromkeys(REASON_BITS, "")
+UNITS |= {ELAPSED: "s", "mem_free_mib": "MiB", "mem_reserved_mib": "MiB"}
+"""Of all that is read as a number: the metrics, and what some are worked out from."""
 
 # nvidia-smi writes MB where it counts in MiB.
 _SIZES = {"b": 2**-20, "bytes": 2**-20, "kib": 2**-10, "kb": 2**-10, "mib": 1, "mb": 1}
@@ -65,8 +64,8 @@ _SAME_WORDS = {"utilization": "util", "utilisation": "util", "memory": "mem"}
 _SAME_WORDS |= {"temperature": "temp", "clocks": "clock", "enc": "encoder", "dec": "decoder"}
 _TIME_WORDS = {"timestamp", "time", "stamp", "ts", "t", "datetime", "date", "unix", "utc", "local"}
 _TIME_WORDS |= {"iso", "wall", "epoch", "elapsed", "rel", "relative", "seconds"}
-_ROLES = dict.fromkeys(UNITS, Role.READING) | dict.fromkeys(REASON_BITS, Role.REASON)
-_ROLES |= dict.fromkeys(("timestamp", "date", "time"), Role.TIME) | {"label": Role.LABEL}
+_ROLES = dict.fromkeys(UNITS, Role.READING) | {"label": Role.LABEL}
+_ROLES |= dict.fromkeys(("timestamp", "date", "time"), Role.TIME)
 _PLAIN_FIELDS = {
     frozenset(name.split()): Field(Role.READING, target, rank)
     for target, names in PLAIN_NAMES.items()
@@ -75,11 +74,11 @@ _PLAIN_FIELDS = {
 _BRACKETED = re.compile(r"(.*?) ?[\[(]([^\[\]()]*)[\])]")
 _GLUED = re.compile("(.+?)(mi?b|w|c|pct|percent|mhz)?")
 """As in `powerw`, which has no other sign of where its unit begins."""
-_WORD = re.compile("[KMG]i?B|[kMG]Hz|[mk]W|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|%")
+_WORD = re.compile(r"[KMG]i?B|[kMG]Hz|[mk]W\b|[A-Z]?(?:(?![mk]W\b)[a-z])+|[A-Z]+(?![a-z])|[0-9]+|%")
 _LONGEST_NAME = 80
 
 _NAMES = (it.columns.get(id_, id_).lower() for it in (COMMON, *DIALECTS) for id_ in UNITS)
-_STEMS = re.findall("(?:^|, )([a-z0-9]+)", ", ".join(("util, vram, pviol, tviol", *_NAMES)))
+_STEMS = re.findall("(?:^|, )([a-z0-9]+)", ", ".join(("util, vram", *_NAMES)))
 ANY_STEM = re.compile("|".join(sorted(set(_STEMS))))
 """What a lower-case header must hold: a quick way to pass over a job's own output."""
 
@@ -125,8 +124,7 @@ def _fields_of(dialect: Dialect) -> dict[str, Field]:
         for rank, entry in enumerate(names.split(", "), 1):
             name, _, unit = entry.removesuffix("]").partition(" [")
             role, estimate = _ROLES.get(target, Role.IDENTITY), dialect.estimates.get(name, "")
-            meant = ("throttle", REASON_BITS[target]) if role is Role.REASON else (target, rank)
-            fields[_key(name)] = Field(role, *meant, unit.lower(), estimate)
+            fields[_key(name)] = Field(role, target, rank, unit.lower(), estimate)
     return fields
 
 

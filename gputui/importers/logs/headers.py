@@ -81,8 +81,7 @@ class Header:
 
     @cached_property
     def measured(self) -> list[int]:
-        places = self.places(Role.READING, Role.REASON)
-        return [place for place in places if self.fields[place].target != ELAPSED]
+        return [it for it in self.places(Role.READING) if self.fields[it].target != ELAPSED]
 
     @cached_property
     def time_places(self) -> list[int]:

@@ -251,7 +251,7 @@ def assign_gpus(
                 f"nothing in it tells GPUs apart, so its rows are read as {len(identities)} GPUs"
                 " taking turns; if that is wrong, give --log-gpus"
             )
-    used = np.unique(rows.gpus[rows.gpus != NO_GPU])
+    used = np.flatnonzero(np.bincount(rows.gpus[rows.gpus != NO_GPU]))
     distinct, places = unified([identities[code] for code in used])
     renumbered = np.full(len(identities) + 1, NO_GPU)
     renumbered[used] = places

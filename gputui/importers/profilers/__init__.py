@@ -1,1 +1,4 @@
-"""Other profilers' files. `importers.formats` picks the reader, which gives a `Profile`."""
+"""Imports the files of other profilers.
+
+Each reader fills a `profile`. From a table's row, `tables` gives it the operation, times and total.
+"""

@@ -177,10 +177,11 @@ class _Export:
                 end = start if kind in _MARKS else self._time(end) or max(last, start or 0)
                 if not profile.mark(str(text or self._string(text_id)), start, end, _pid(thread)):
                     self._database.source.skip(f"NVTX {text}")
-        if profile.markers and (launched := set(profile.calls)):
+        if profile.markers and profile.calls:
+            profile.called_at = dict.fromkeys(profile.calls, UNKNOWN)
             calls = self._select("CUPTI_ACTIVITY_KIND_RUNTIME", "globalTid correlationId start")
             for thread, correlation, start in calls:
-                if (call := _call(thread, correlation)) in launched:
+                if (call := _call(thread, correlation)) in profile.called_at:
                     profile.called_at[call] = bounded(self._time(start)) or UNKNOWN
             profile.move_markers()
 

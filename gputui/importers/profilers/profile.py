@@ -17,7 +17,7 @@ from gputui.importers import limits
 from gputui.importers.limits import check_profile_limit
 from gputui.importers.profilers.tables import Source, as_shape, bounded
 from gputui.model.annotations import MAX_LABEL_LENGTH, Label
-from gputui.model.blocks import DenseBlock
+from gputui.model.blocks import DenseBlock, Times
 from gputui.model.kernels import (
     FIGURES,
     LATEST_NS,
@@ -379,18 +379,19 @@ def _add_samples(timeline: Timeline, readings: list[tuple[Gpu, Reading]]) -> Non
     step = _MS * max(1, -(-int(np.median(lengths)) // _MS))
     ticks, rows = np.unique([-(-it.end // step) for _, it in readings], return_inverse=True)
     (checker := Checker()).describe(timeline.system.gpus)
-    columns: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    columns: dict[str, Times] = defaultdict(lambda: np.full(len(readings), np.nan))
     # They are checked one by one, since a mean would hide an impossible value.
     for number, (gpu, (_, start, end, values)) in enumerate(readings):
         kept, events = checker.checked({gpu.key: values}, end / 1e9, (end - start) / 1e9)
         timeline.warnings += (f"GPU {gpu.tag}: {event.text}" for event in events)
         for metric, value in {STATE: State.OK.value, **kept[gpu.key]}.items():
-            columns[gpu.key, metric][number] = value
-    sampled = [gpu for gpu in timeline.system.gpus if (gpu.key, STATE) in columns]
-    layout, cells = Layout.for_gpus(sampled, {metric for _, metric in columns}), []
+            columns[metric][number] = value
+    keys = np.array([gpu.key for gpu, _ in readings], object)
+    sampled = [gpu for gpu in timeline.system.gpus if gpu.key in keys]
+    layout, cells = Layout.for_gpus(sampled, columns), []
     for (device, metric), scale in zip(layout.columns, layout.scales, strict=True):
-        own, found = list(columns[device, metric]), list(columns[device, metric].values())
-        sums = np.bincount(rows[own], lengths[own] * found, len(ticks))
+        own = (keys == device) & ~np.isnan(columns[metric])
+        sums = np.bincount(rows[own], lengths[own] * columns[metric][own], len(ticks))
         with np.errstate(invalid="ignore"):
             means = sums / np.bincount(rows[own], lengths[own], len(ticks))
         # Active and stalled time are rounded apart, so their sum may pass the whole.

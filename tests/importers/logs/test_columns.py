@@ -84,6 +84,7 @@ def test_missing_is_never_zero(read, cell):
         ("memory.used [GiB]", "1.5", "mem_used_mib", 1536),
         ("memory.used [MiB]", "2 GiB", "mem_used_mib", 2048),
         ("pcie.link.gen.current", "5", "pcie_link_gen", 5),
+        ("PowermW", "1500", "power_w", 1.5),
         ("GPU util (%)", "45%", "gpu_util_pct", 45),
         ("mem_used_mb", "8.1559E+04", "mem_used_mib", 81559),
         ("Temperature", "６１ °C", "temp_c", 61),
