@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gputui.analysis.causes.hangs import lasting_hang
+from gputui.analysis.diagnosis.rules import IDLE_BELOW
 from gputui.analysis.jobs import JobState, jobs_at
 from gputui.analysis.ranges import open_ended
 from gputui.model.annotations import Event
@@ -22,6 +23,7 @@ Outcome = Literal["finished", "failed", "out-of-memory", "out-of-ram", "killed",
 FULL_FROM = 0.95
 BEFORE_S = 30.0
 """What came longer than this before the end is not said to have led up to it."""
+_CLIMB_SHARE, _FEWEST_RISES = 0.01, 4
 _USUAL_FROM_S = 600.0
 _LISTED_FOR_S = 10.0
 """The driver lists a process for a while after its end."""
@@ -243,6 +245,22 @@ def _on_gpus(timeline: Timeline, ending: Ending, before: Span) -> Iterator[Sign]
     for event in {(it.gpu, it.kind, it.code): it for it in reversed([*faults])}.values():
         if event.gpu in tags:
             yield Sign("gpu-fault", event.time, f"on GPU {tags[event.gpu]}, {event.text}")
+
+
+def last_climb_s(timeline: Timeline, ending: Ending) -> float:
+    """How long memory rose at each sample up to its peak, under kernels and so by no load. Or 0.
+
+    It is for a rise that is too brief to be found as a leak.
+    """
+    rows, longest = timeline.rows(Span(ending.time - BEFORE_S, ending.time)), 0.0
+    for key in _gpus_of(ending):
+        used, work = (timeline.values(key, it)[rows] for it in ("mem_used_mib", "sm_active_pct"))
+        top = first = int(np.nan_to_num(used).argmax()) if len(used) else 0
+        while first and used[first] - used[first - 1] >= _CLIMB_SHARE * used[top]:
+            first -= 1
+        if top - first >= _FEWEST_RISES and np.median(work[first + 1 : top + 1]) >= IDLE_BELOW:
+            longest = max(longest, float(np.ptp(timeline.times[rows][first : top + 1])))
+    return longest
 
 
 def _gpus_of(ending: Ending) -> Sequence[str]:

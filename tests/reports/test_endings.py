@@ -19,11 +19,12 @@ NO_MEMORY = Uncaught(
 OUT_OF_MEMORY = replace(COMMAND, status=1, exception=NO_MEMORY)
 
 
-def run_of(*ends, lives=((5, 60),), used=9000, own=True, slurm=False, seconds=200):
+def run_of(*ends, lives=((5, 60),), used=9000, own=True, slurm=False, seconds=200, climb=()):
     """`ends` are seconds with an exit or an event; each life is a new start of PID 70."""
     runs = [any(start <= at < end for start, end in lives) for at in range(seconds + 1)]
     levels = {"gpu_util_pct": 99, "sm_active_pct": 20, "dram_bw_pct": 9, "mem_used_mib": used}
     columns = {metric: [level * it for it in runs] for metric, level in levels.items()}
+    columns["mem_used_mib"][60 - len(climb) : 60] = climb
     timeline = make_timeline(columns | {"mem_total_mib": [81920] * len(runs)})
     lists, snapshots = [Snapshot(START, ())], [JobSnapshot(START, ())]
     for start, end in lives:
@@ -89,6 +90,15 @@ def test_each_end_is_told_as_far_as_it_is_known(report, code, killer, outcome, s
     assert outcomes(report, timeline) == [(outcome, 59.5)]
     passes = {"finished": 0, "stopped": 0, "ended": 1}
     assert report(timeline, "--fail-if", "event == job-failed").status == passes.get(outcome, 3)
+
+
+def test_a_brief_climb_may_be_a_leak_and_pytorch_s_paragraph_is_cut(report):
+    said = "CUDA out of memory. Tried to allocate 2.00 GiB. 65.12 MiB is free. Including all."
+    exit_ = replace(OUT_OF_MEMORY, exception=replace(NO_MEMORY, message=said))
+    run = run_of((59.5, exit_), climb=[20_000, 40_000, 60_000, 81_000])
+    text = " ".join(report(run).out.split())
+    assert "65.12 MiB is free. Before that" in text
+    assert "Its memory grew for its last 4s. If that was several steps" in text
 
 
 def test_only_a_recent_xid_went_before(report):

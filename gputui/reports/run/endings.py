@@ -1,15 +1,17 @@
 """How a job ended, in words. It leads the summary, the report and the page."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gputui.analysis.endings import BEFORE_S, Ending, ran_elsewhere
+from gputui.analysis.endings import BEFORE_S, Ending, last_climb_s, ran_elsewhere
 from gputui.model.exits import SHELL_SIGNALS, Uncaught
 from gputui.reports.run import Run
 from gputui.reports.run.faults import moment_text
 from gputui.text import some_of
+from gputui.units import format_duration
 
-_MOST_TOLD, _MOST_SIGNS = 3, 4
+_MOST_TOLD, _MOST_SIGNS, _OOM_SENTENCES = 3, 4, 3
 _SIGNALS = {
     "SIGSEGV": "Native code crashed; PYTHONFAULTHANDLER=1 would show the Python line.",
     "SIGABRT": "Native code gave up, as NCCL does at a timeout; its stderr says why.",
@@ -17,6 +19,10 @@ _SIGNALS = {
 }
 _LESS_MEMORY = "Try a smaller batch, mixed precision or activation checkpointing."
 _LEAK = "Its memory kept growing: look for tensors kept from step to step, such as a summed loss."
+_CLIMB = (
+    "Its memory grew for its last {}. If that was several steps, look for tensors kept from step "
+    "to step; if it was one, try a smaller batch."
+)
 _LESS_RAM = "Allow it more RAM, or use fewer loader workers."
 
 
@@ -87,7 +93,9 @@ def _exception(it: Uncaught, folder: str | None) -> Iterator[str]:
         place = it.place.removeprefix(f"{folder}/") if folder else it.place
         yield f"{rank}{place}" + f": {it.source}" * bool(it.source)
     if it.message or it.out_of:
-        yield ": ".join(filter(None, (it.type, it.message)))
+        # PyTorch goes on for a paragraph, after what was asked for and what was free.
+        said = re.split(r"(?<=\.) ", it.message or "")[: _OOM_SENTENCES if it.out_of else None]
+        yield ": ".join(filter(None, (it.type, " ".join(said))))
 
 
 def _remarks(run: Run, ending: Ending) -> Iterator[str]:
@@ -107,7 +115,8 @@ def _remarks(run: Run, ending: Ending) -> Iterator[str]:
         if _grew_until(run, ending):
             yield _LEAK
         elif outcome == "out-of-memory":
-            yield _LESS_MEMORY
+            seconds = round(last_climb_s(run.timeline, ending))
+            yield _CLIMB.format(format_duration(seconds)) if seconds else _LESS_MEMORY
     elif outcome == "out-of-ram":
         yield _LESS_RAM
     elif signal == "SIGKILL" and not ending.signs:
