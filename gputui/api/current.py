@@ -9,9 +9,8 @@ from typing import Any
 import click
 
 from gputui.analysis.jobs import JobState, jobs_at
-from gputui.api.recording import wants_gpm
 from gputui.api.reporting import typed
-from gputui.control.protocol import Options
+from gputui.control.protocol import Options, wants_gpm
 from gputui.live.feed import Feed
 from gputui.live.recording import sample_once
 from gputui.model.timeline import Timeline

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gputui.api.labelling import flush_labels
 from gputui.control.client import RECORDER_VARIABLE, enclosing_ids
-from gputui.control.protocol import Options, Plan
+from gputui.control.protocol import Options, Plan, wants_gpm
 from gputui.errors import GputuiError
 from gputui.gpd.files import IfExists
 from gputui.gpd.frames.descriptions import decode_event
@@ -72,10 +72,6 @@ def record(
                 _warn(loss)
             if session.error and has_started:
                 _warn(session.error)
-
-
-def wants_gpm() -> bool:
-    return os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "no", "off")
 
 
 class _Block(Session):

@@ -17,7 +17,6 @@ from gputui.model.processes import Process, Workload
 from gputui.sources.cgroups import cpu_quota, workload
 from gputui.sources.files import UNREADABLE, procfs, read_text
 from gputui.sources.launches import Launched, is_one_launch, rank_of
-from gputui.sources.launches import is_shell as is_shell
 from gputui.sources.process_table import ProcessTable
 from gputui.sources.processes import MAX_COMMAND_LENGTH, slurm_job
 from gputui.sources.secrets import masked_command, masked_text, masked_variable, program_name

@@ -16,7 +16,7 @@ from gputui.cli import RUN_GPUTUI
 from gputui.cli.history.alerts import stored_alerter
 from gputui.cli.output import say, say_dated
 from gputui.cli.record.standalone import record_until_stopped
-from gputui.control.protocol import Options, Plan
+from gputui.control.protocol import Options, Plan, wants_gpm
 from gputui.errors import GputuiError, cause
 from gputui.gpd.files import is_being_recorded, try_lock
 from gputui.history.places import Place
@@ -126,10 +126,9 @@ def _is_in_place(descriptor: int) -> bool:
 def _record(
     place: Place, settings: Settings, begun: Callable[[], None], alerter: "Alerter | None"
 ) -> None:
-    gpm = os.environ.get("GPUTUI_GPM", "").lower() not in ("0", "false", "f", "no", "n", "off")
     # What one user calls a phase is no business of a machine's readers, so that takes no labels.
     role = None if place.is_machine_wide else "history"
-    options = Options(settings.interval_s, gpm=gpm, stream=False, role=role)
+    options = Options(settings.interval_s, gpm=wants_gpm(), stream=False, role=role)
     plan = Plan(str(place.base), settings.interval_s, None, settings.part_s, None, "append", True)
     record_until_stopped(options, plan, begun, alerter)
 

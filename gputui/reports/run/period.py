@@ -1,11 +1,10 @@
-"""A range of a run, and the figures that sum it up. Each is worked out when first asked for."""
+"""A range of a run, for all its GPUs and for each. All is worked out when first asked for."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -31,17 +30,16 @@ from gputui.analysis.statistics import (
 )
 from gputui.model.blocks import Times, Values
 from gputui.model.plausibility import ACTIVITY
-from gputui.model.system import ESTIMATE_MARK, Gpu, main_gpus
+from gputui.model.system import Gpu, main_gpus
 from gputui.model.timeline import Span, Timeline
 from gputui.reports.run.faults import Fault, early_end, find_faults
 from gputui.text import some_of
-from gputui.units import MISSING, format_duration, format_energy, format_mib, format_value
+from gputui.units import format_duration
 
 _MOST_SEARCHED_SPANS = 20
 _JOB_STEPS = 24
 """In a long range each opens a page of processes, and a report shows no job's means."""
 _NEGLIGIBLE = 0.02
-PARTIAL = " (partial)"
 _TOTALLED = "power_w", "throttle"
 LARGELY_MISSING_FROM = 0.2
 """The share of a range past which what was measured no longer speaks for it."""
@@ -350,52 +348,3 @@ class GpuPeriod:
         held = throttle_masks(self.timeline, self.gpu, rows) > 0
         channels = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
         return rows.start, np.array(channels, np.float32)
-
-
-class Figure(NamedTuple):
-    name: str
-    of: Callable[[Period], float | None]
-    format: Callable[[float], str]
-    is_estimate: Callable[[Period], bool] = lambda _: False
-    is_partial: Callable[[Period], bool] = lambda _: False
-
-    def text(self, period: Period) -> str:
-        if (value := self.of(period)) is None:
-            return MISSING
-        marked = ESTIMATE_MARK * self.is_estimate(period) + self.format(value)
-        return marked + PARTIAL * self.is_partial(period)
-
-
-def _mean_share(name: str, metric: str) -> Figure:
-    return Figure(
-        name,
-        lambda period: period.mean(metric),
-        partial(format_value, unit="%"),
-        lambda period: any(one.is_estimated(metric) for one in period.averaged(metric)),
-    )
-
-
-TIME = Figure("Time", lambda period: period.duration, format_duration)
-UTILISATION = _mean_share("Util", "gpu_util_pct")
-SM_ACTIVITY = _mean_share("SM", "sm_active_pct")
-PEAK_MEMORY = Figure(
-    "Memory",
-    lambda period: period.fullest.peak("mem_used_mib") if period.fullest else None,
-    format_mib,
-    lambda period: bool(period.fullest and period.fullest.is_estimated("mem_used_mib")),
-)
-ENERGY = Figure(
-    "Energy",
-    lambda period: period.energy_wh,
-    format_energy,
-    lambda period: any(one.is_estimated("power_w") for one in period.summed),
-    lambda period: period.is_energy_partial,
-)
-FIGURES = {
-    "duration_s": TIME,
-    "energy_wh": ENERGY,
-    "mean_gpu_util_pct": UTILISATION,
-    "mean_sm_active_pct": SM_ACTIVITY,
-    "peak_mem_used_mib": PEAK_MEMORY,
-}
-"""By their keys in the JSON of a comparison."""

@@ -15,6 +15,7 @@ from gputui.model.timeline import Span
 from gputui.reports.run import Run, longest_names
 from gputui.reports.run.faults import Fault, implausible_warnings
 from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
+from gputui.reports.run.hosts import outliers
 from gputui.reports.run.period import LOADS, GpuPeriod, Period, name_gpus
 from gputui.reports.tables import Cell, Table, left_out
 from gputui.text import count
@@ -144,9 +145,9 @@ def _together(group: Sequence[GpuPeriod]) -> Diagnosis | None:
 
 
 def suits_advice(run: Run, one: GpuPeriod) -> bool:
-    """A verdict's advice is no cure for a fault or a crash, and a desktop is meant to wait."""
+    """A verdict's advice is no cure for a fault, a crash, a slow host or a desktop's pauses."""
     is_desktop = run.desktops and one.diagnosis and one.diagnosis.verdict in _OF_A_DESKTOP
-    return not (one.faults or run.ran_out_of_memory or is_desktop)
+    return not (one.faults or run.ran_out_of_memory or outliers(run) or is_desktop)
 
 
 def time_by_verdict(phases: Sequence[Phase]) -> str:

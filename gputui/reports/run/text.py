@@ -110,7 +110,7 @@ def _verdicts(out: TextWriter, run: Run) -> None:
             out.paragraph("its load was not measured in this range", lead=f"{gpus}:")
             continue
         out.verdict(gpus, diagnosis)
-        is_explained = leading_cause(example.period, example.gpu) or hosts.outliers(run)
+        is_explained = leading_cause(example.period, example.gpu)
         if tables.suits_advice(run, example) and not is_explained:
             out.paragraph(diagnosis.advice, indent=2)
         if ", " in (shares := tables.time_by_verdict(example.phases)):
