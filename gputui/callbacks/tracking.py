@@ -11,8 +11,7 @@ from contextlib import ExitStack
 from gputui.analysis.jobs import jobs_at
 from gputui.api.labelling import label
 from gputui.api.logging import log
-from gputui.api.recording import wants_gpm
-from gputui.control.protocol import Options
+from gputui.control.protocol import Options, wants_gpm
 from gputui.live.feed import Feed
 from gputui.live.recording import LiveRecording
 from gputui.model.system import Gpu, main_gpus
