@@ -51,9 +51,14 @@ def throttle_reasons(mask: float | None) -> list[str]:
 
 def throttled_by(values: Mapping[str, float], gpu: Gpu) -> list[str]:
     """Why one reading counts as throttled, most serious first. Empty if it does not."""
-    load = max((values[m] for m in ("gpu_util_pct", "sm_active_pct") if m in values), default=nan)
-    clock, top = values.get("sm_clock_mhz", nan), gpu.limits.get("sm_clock_max_mhz") or nan
-    return throttle_reasons(costly_bits(int(values.get("throttle", 0)), load, clock, top))
+    return throttle_reasons(throttled_bits(values, gpu.limits.get("sm_clock_max_mhz") or nan))
+
+
+def throttled_bits(values: Mapping[str, float], top: float) -> int:
+    """Of one reading, given the highest clock."""
+    busy, active = values.get("gpu_util_pct", nan), values.get("sm_active_pct", nan)
+    load, clock = max(busy, active) if busy == busy else active, values.get("sm_clock_mhz", nan)
+    return int(costly_bits(int(values.get("throttle", 0)), load, clock, top))
 
 
 def costly_bits(bits: Any, load: Any, clock: Any, top: float) -> Any:

@@ -169,14 +169,22 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
 
     def _draw_samples(self) -> None:
         if not (self.state.live and self.state.live.recording.is_remote):
-            self._draw()
+            self._advance()
         elif not self._is_batching:
             self._is_batching = True
             self.set_timer(_BATCH_S, self._draw_batched)
 
     def _draw_batched(self) -> None:
         self._is_batching = False
-        self._draw()
+        self._advance()
+
+    def _advance(self) -> None:
+        """Whatever else changes the screen asks for a whole frame, or is in a dialog."""
+        if self._draw_is_due or self.in_dialog or self.state.document.pager:
+            self._draw()
+        else:
+            self.frame = self.main.advance(self.frame)
+            self.paint()
 
     def _draw(self) -> None:
         self._draw_is_due = False

@@ -42,7 +42,8 @@ class PhaseLog:
     def of(self, timeline: Timeline, gpu: Gpu) -> list[LoggedPhase]:
         phases, until = self._phases.setdefault(gpu.key, []), self._searched(gpu)
         end = min(timeline.span.end, self._reach.end)
-        if end <= until or self._backlog(timeline, gpu) > _PIECE_ROWS:
+        is_behind = end - until > GAP_INTERVALS * timeline.interval
+        if end <= until or (is_behind and self._backlog(timeline, gpu) > _PIECE_ROWS):
             return phases
         last = phases[-1] if phases else None
         now = self.newest(timeline, gpu) if end == timeline.span.end else None

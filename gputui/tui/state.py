@@ -15,6 +15,7 @@ from gputui.tui.documents.hosts import latest_row
 from gputui.tui.documents.live import Live
 from gputui.tui.phases import PhaseLog
 from gputui.tui.settings import Settings
+from gputui.tui.strips import Strip
 
 if TYPE_CHECKING:
     from gputui.tui.documents.scraped import Scraped
@@ -73,14 +74,15 @@ class Viewport:
     def track(self, timeline: Timeline, edge: float) -> None:
         if not self.following:
             return
-        whole = extent(timeline)
+        start, interval = extent(timeline).start, timeline.interval
         self.scrolls = self.width != EVERYTHING
         if self.scrolls:
-            widths = [samples * timeline.interval for samples in _FOLLOWED_SAMPLES]
-            wide_enough = next((w for w in widths if w >= edge - whole.start), widths[-1])
-            self.span = Span(edge - (self.width or wide_enough), edge)
+            for samples in _FOLLOWED_SAMPLES:
+                if samples * interval >= edge - start:
+                    break
+            self.span = Span(edge - (self.width or samples * interval), edge)
         else:
-            self.span = Span(min(whole.start, edge - timeline.interval), edge)
+            self.span = Span(min(start, edge - interval), edge)
 
     def show(self, span: Span, timeline: Timeline) -> None:
         """As near to that span as the timeline allows."""
@@ -155,6 +157,8 @@ class ScreenState:
         self.home: str | None = None
         """The view that `back` leads to, once there is nothing else to close."""
         self._memo: tuple[object, dict[object, Any]] = None, {}
+        self.strips: dict[object, Strip] = {}
+        """Those of the last frame."""
         self.excerpt: Timeline | None = None
         """Of a long file, the part around the cursor."""
         self.overview: tuple[object, str] = None, ""
@@ -249,9 +253,9 @@ class ScreenState:
     @property
     def visible(self) -> Span:
         """The part of the view that lies within the timeline."""
-        self.viewport.track(self.timeline, self.document.edge)
+        self.viewport.track(timeline := self.timeline, self.document.edge)
         start, end = self.viewport.span
-        return Span(min(max(start, self.timeline.extent.start), end), end)
+        return Span(min(max(start, timeline.extent.start), end), end)
 
     @property
     def row(self) -> int | None:

@@ -42,21 +42,16 @@ def throttle_masks(timeline: Timeline, gpu: Gpu, rows: slice) -> Bits:
     if np.fmax.reduce(masks, initial=0) > throttle.IDLE:
         bits = _bits(masks)
         if (bits & throttle.HELD_DOWN).any():
-            return _costly(samples, bits, _top_clock(timeline, gpu))
+            return _costly(samples, bits, top_clock(timeline, gpu))
     return np.zeros(len(masks), np.int64)
 
 
 def throttled_at(timeline: Timeline, gpu: Gpu, row: int) -> list[str]:
     """Other samples stand in for a maximum clock that is not known."""
-    if not (mask := timeline.values(gpu.key, "throttle").item(row)) > throttle.IDLE:
+    values = timeline.readings(row).get(gpu.key, {})
+    if not int(values.get("throttle", 0)) & throttle.HELD_DOWN:
         return []
-    busy, active, clock = (
-        timeline.values(gpu.key, metric).item(row)
-        for metric in ("gpu_util_pct", "sm_active_pct", "sm_clock_mhz")
-    )
-    load = active if isnan(busy) else max(busy, active)
-    top = _top_clock(timeline, gpu) if int(mask) & throttle.HELD_DOWN else nan
-    return throttle.throttle_reasons(throttle.costly_bits(int(mask), load, clock, top))
+    return throttle.throttle_reasons(throttle.throttled_bits(values, top_clock(timeline, gpu)))
 
 
 def _bits(masks: Values) -> Bits:
@@ -68,7 +63,7 @@ def _costly(samples: Samples, bits: Bits, top: float) -> Bits:
     return costly
 
 
-def _top_clock(timeline: Timeline, gpu: Gpu) -> float:
+def top_clock(timeline: Timeline, gpu: Gpu) -> float:
     """The maximum or, in a log without it, the highest clock, unless that too was held down."""
     if rated := gpu.limits.get("sm_clock_max_mhz"):
         return rated
@@ -97,7 +92,7 @@ def throttling(samples: Samples) -> Iterator[Finding]:
         return
     timeline, gpu, _ = samples
     clock, weights = samples.column("sm_clock_mhz"), samples.seconds()
-    top = _top_clock(timeline, gpu)
+    top = top_clock(timeline, gpu)
     bits = _costly(samples, bits, top)
     for kind, reasons, cause, metric, lead in (
         ("power-capped", throttle.POWER_BITS, "the power limit", "power_w", "at"),

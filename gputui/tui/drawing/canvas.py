@@ -146,8 +146,8 @@ def as_text(codes: Codes) -> str:
     return utf_32_le_decode(codes.tobytes())[0]
 
 
-@lru_cache(maxsize=256)
-def _joined(runs: tuple[Run, ...], room: int) -> tuple[bytes, bytes]:
+def joined(runs: Iterable[Run], room: int = 1 << 30) -> tuple[str, str]:
+    """Characters and inks, as `Canvas.put` takes them."""
     chars = inks = ""
     for text, ink in runs:
         if (left := room - len(chars)) <= 0:
@@ -156,6 +156,12 @@ def _joined(runs: tuple[Run, ...], room: int) -> tuple[bytes, bytes]:
             halved = shown[left - 1] == SECOND_HALF
             shown = f"{shown[: left - 1 - halved]}{' ' * halved}…"
         chars, inks = chars + shown, inks + role_code(ink) * len(shown)
+    return chars, inks
+
+
+@lru_cache(maxsize=256)
+def _encoded(runs: tuple[Run, ...], room: int) -> tuple[bytes, bytes]:
+    chars, inks = joined(runs, room)
     return utf_32_le_encode(chars)[0], utf_32_le_encode(inks)[0]
 
 
@@ -179,14 +185,14 @@ _BLANK = as_codes(" ", role_code("text"), role_code(BACKGROUND))
 
 
 class Canvas:
-    def __init__(self, width: int, height: int) -> None:
+    def __init__(self, width: int, height: int, cells: Codes = _BLANK) -> None:
         self.area = Rect(0, 0, width, height)
         self._width, self._height, self._layer = width, height, 4 * width * height
         # Bytes are quicker for a few cells of a row, and the array for all else.
         self._bytes = bytearray(3 * self._layer + 4)
         self._words = memoryview(self._bytes).cast("I")
         self.cells: Codes = np.ndarray((3, height, width), "<u4", self._bytes)
-        self.cells[:] = _BLANK
+        self.cells[:] = cells
         self.scrolling: dict[tuple[int, int, int], int] = {}
         """Parts of rows that move left with time, by x, y and width: how far they have come."""
 
@@ -212,7 +218,7 @@ class Canvas:
         return self.runs(x, y, ((text, ink),), stop)
 
     def runs(self, x: int, y: int, runs: Iterable[Run], stop: int | None = None) -> int:
-        chars, inks = _joined(tuple(runs), (self._width if stop is None else stop) - x)
+        chars, inks = _encoded(tuple(runs), (self._width if stop is None else stop) - x)
         self._write(x, y, chars, inks)
         return x + len(chars) // 4
 
@@ -271,14 +277,15 @@ class Canvas:
             return x + width
         edges = self.cells[:2, y : y + height, x : x + width]
         edges[:, :: height - 1], edges[:, 1:-1, :: width - 1] = _border(width, ink)
-        if not title:
-            return x + 1
-        return self.runs(x + 1, y, ((" ", ink), *title, (" ", ink)), x + width - 1)
+        return self.title(rect, ink, title) if title else x + 1
+
+    def title(self, box: Rect, ink: str, runs: Iterable[Run]) -> int:
+        x, y, width, height = box
+        stop = x + width - 1 if height > 1 else x
+        return self.runs(x + 1, y, ((" ", ink), *runs, (" ", ink)), stop)
 
     def copy(self) -> "Canvas":
-        twin = Canvas(self._width, self._height)
-        twin.cells[:] = self.cells
-        return twin
+        return Canvas(self._width, self._height, self.cells)
 
     def is_blank(self, x: int, y: int) -> bool:
         return self.read(x, y, 1)[::2] == [" ", role_code(BACKGROUND)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import repeat
 
 from gputui.text import cell_width
 from gputui.tui.drawing.canvas import role_code
@@ -47,12 +48,16 @@ def _bar(width: int, halves: int, ink: str) -> tuple[str, str]:
     return "━" * whole + "╸" * half + "─" * rest, inks
 
 
-def sparkline(values: Iterable[float], scale: float) -> str:
+def sparks(values: Iterable[float], scales: Iterable[float]) -> str:
     """Zero is the lowest block, and a missing value a blank. The top leaves rows apart."""
-    per_step = 5 / scale
+    pairs = zip(values, scales, strict=False)
     return "".join(
-        [_UP[int(v * per_step + 1.5)] if 0 <= v <= scale else _UP[6 * (v > 0)] for v in values]
+        [_UP[int(5 * v / top + 1.500001) if 0 <= v <= top else 6 * (v > 0)] for v, top in pairs]
     )
+
+
+def sparkline(percent: Iterable[float]) -> str:
+    return sparks(percent, repeat(100))
 
 
 def upright_bars(shares: Sequence[float], height: int) -> list[str]:

@@ -1,6 +1,7 @@
 """The main screen: a header, one of the views, and a footer."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gputui.tui.actions import action_groups
@@ -66,17 +67,55 @@ class MainScreen:
     def draw(self, width: int, height: int, *, colourless: bool) -> Frame:
         (view := self.shown).update()
         frame = Frame(self.state, width, height, colourless=colourless)
-        header, body = frame.canvas.area.cut_top(height > 1)
-        footer, body = body.cut_bottom(height > 4)
-        draw_header(frame, header, heading := view.heading(frame))
-        band, body = body.cut_top(bool(heading.faults) and height > 4)
-        draw_faults(frame, band, heading.faults)
-        draw_footer(frame, footer, view.keymap, view.hints(frame))
-        view.draw(frame, body)
+        if view.is_retained and _follows_live(self.state):
+            frame.lay_out(partial(_draw, frame, view))
+        else:
+            _draw(frame, view)
+        return self._finished(frame)
+
+    def advance(self, frame: Frame) -> Frame:
+        """The last frame again, if nothing but samples has come since. It may be a new one."""
+        (view := self.shown).update()
+        frame.catch_up()
+        if view.is_retained and frame.renew():
+            return self._finished(frame)
+        return self.draw(*frame.canvas.area[2:], colourless=frame.colourless)
+
+    def _finished(self, frame: Frame) -> Frame:
         draw_message(frame)
+        self.state.strips = frame.strips
         return frame
 
     def _by_rank(self) -> list[View]:
         """The shown one last, so that it wins."""
         shown = self.shown
         return sorted(self.views.values(), key=lambda view: view is shown)
+
+
+def _draw(frame: Frame, view: View) -> None:
+    frame.assume(_setting)
+    header, body = frame.canvas.area.cut_top(frame.canvas.area.height > 1)
+    footer, body = body.cut_bottom(has_room := frame.canvas.area.height > 4)
+    draw_header(frame, header, heading := view.heading(frame))
+    band, body = body.cut_top(bool(heading.faults) and has_room)
+    draw_faults(frame, band, heading.faults)
+    draw_footer(frame, footer, view.keymap, view.hints(frame))
+    view.draw(frame, body)
+
+
+def _follows_live(state: ScreenState) -> bool:
+    is_live = state.document is state.live and not state.document.pager
+    viewport = state.viewport
+    return is_live and viewport.following and viewport.scrolls and viewport.cursor is None
+
+
+def _setting(frame: Frame) -> object:
+    """What any layout may rely on, since it seldom changes by itself."""
+    state, timeline, live = frame.state, frame.timeline, frame.state.live
+    return (
+        (state.timeline, _follows_live(state), state.selected, state.suggested),
+        (timeline.system, timeline.span.start, timeline.interval, timeline.layout),
+        (len(timeline.events), len(timeline.sparse), len(timeline.warnings), bool(timeline.labels)),
+        (frame.grid, frame.is_long, {key: it.keys() for key, it in frame.readings.items()}),
+        live and (live.recording.progress, live.recording.failure, live.recording.links.copy()),
+    )

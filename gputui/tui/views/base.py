@@ -47,6 +47,11 @@ class View(ABC):
         """While it is shown."""
         return self.state.keymap
 
+    @property
+    def is_retained(self) -> bool:
+        """Whether it draws as a `Scene` asks, so that a new sample needs no new layout."""
+        return False
+
     def update(self) -> None:  # noqa: B027
         """Before each frame that shows it."""
 

@@ -1,6 +1,6 @@
 """The top row, which says what is shown and when, and the bottom row of keys, or a message."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,17 +30,24 @@ class Heading(NamedTuple):
     """Its text, and its colour role."""
     facts: list[Run]
     """In order of need."""
-    clock: list[Run]
-    host: Sequence[Sequence[Run]] = ()
+    clock: Callable[[Frame], list[Run]]
+    host: Callable[[Frame], Iterable[list[Run]]] = lambda _: ()
     """Its figures, from the fullest form to the shortest. They go before muted facts."""
     faults: Sequence[tuple[Gpu | None, Fault]] = ()
 
 
 def host_heading(frame: Frame) -> Heading:
-    found = [(gpu, condition(frame, gpu).fault) for gpu in frame.gpus if len(frame.timeline)]
-    faults = sorted(((gpu, it) for gpu, it in found if it), key=lambda it: not it[1].is_serious)
+    found = zip(frame.gpus, frame.assume(_standings) if len(frame.timeline) else (), strict=False)
+    faults = sorted(
+        ((gpu, it) for gpu, (_, it) in found if it), key=lambda it: not it[1].is_serious
+    )
     told = [*faults, *_failure(frame)]
-    return Heading(document_badge(frame.state), _facts(frame), _clock(frame), _host(frame), told)
+    return Heading(document_badge(frame.state), _facts(frame), _clock, _host, told)
+
+
+def _standings(frame: Frame) -> list[tuple[str, Fault | None]]:
+    """Each GPU's kind and fault, which the counts, the rows and the borders go by too."""
+    return [((found := condition(frame, gpu)).kind, found.fault) for gpu in frame.gpus]
 
 
 def _failure(frame: Frame) -> Iterator[tuple[None, Fault]]:
@@ -60,22 +67,31 @@ def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
         return
     canvas, state = frame.canvas, frame.state
     recording = state.live.recording.progress if state.live else None
-    (badge, role), facts, clock, host, _ = heading
+    (badge, role), facts, *_ = heading
     calm = role == "good" and not recording
     canvas.tint(rect, "surface" if calm else "danger.wash" if recording else f"{role}.wash")
     x = _draw_badge(frame, rect.x, rect, badge, role, "pause")
     if recording:
         x = _draw_recording(frame, x, rect, recording)
     needed = x + 1 + sum(run_width([fact]) + 2 for fact in facts if fact[1] != "muted")
-    spare = rect.right - needed - run_width(clock[-1:])
-    figures = next((list(it) for it in host if run_width(it) <= spare), [])
-    right = [*figures, *(clock if spare - run_width(figures) > run_width(clock) else clock[-1:])]
-    stop = max(x, rect.right - run_width(right))
-    canvas.runs(stop, rect.y, right, rect.right)
+    room = rect.right - needed
+    stop = max(x, rect.right - frame.assume(lambda it: run_width(_right(it, heading, room))))
+    frame.live(lambda it: it.canvas.runs(stop, rect.y, _right(it, heading, room), rect.right))
     for place, fact in enumerate(facts):
         if place and x + run_width([fact]) + 3 >= stop:
             break
         x = canvas.text(x + 1 + bool(place), rect.y, *fact, stop - 1)
+
+
+def _right(frame: Frame, heading: Heading, room: int) -> list[Run]:
+    clock = heading.clock(frame)
+    spare = room - run_width(clock[-1:])
+    for figures in heading.host(frame):
+        if (left := spare - run_width(figures)) >= 0:
+            break
+    else:
+        figures, left = [], spare
+    return figures + (clock if left > run_width(clock) else clock[-1:])
 
 
 def draw_faults(frame: Frame, rect: Rect, faults: Sequence[tuple[Gpu | None, Fault]]) -> None:
@@ -173,24 +189,26 @@ def _counts(frame: Frame) -> list[Run]:
     return runs + [(f"{held} held idle", "warning.bold")] * bool(held)
 
 
-def _host(frame: Frame) -> list[list[Run]]:
+def _host(frame: Frame) -> Iterator[list[Run]]:
     values = frame.figures(None) if len(frame.timeline) else {}
-    cpu, used, total = (values.get(it) for it in ("cpu_pct", "ram_used_mib", "ram_total_mib"))
+    cpu, used, total = map(values.get, ("cpu_pct", "ram_used_mib", "ram_total_mib"))
     share = used / total if used is not None and total else None
     load = [("CPU", "cpu", cpu / 100, f"{cpu:3.0f}%")] if cpu is not None else []
     ram = [("RAM", "ram", share, f"{gibibytes(used, total)} GiB")] if used is not None else []
-    brief = [("RAM", "ram", share, f"{share:.0%}")] if share is not None else ram
-
-    def form(figures: list[tuple[str, str, Any, str]], width: int) -> Iterator[Run]:
-        for name, ink, part, text in figures:
-            yield from ((f"{name} ", ink), (f"{text} ", "text.bold"))
-            yield from meter_runs(width, part, ink, plain=frame.colourless, track="border")
-            yield " " * (1 + bool(width)), "text"
-
     # Bars by the width alone, so that they do not come and go with the counts.
-    bars = min(12, max(0, frame.canvas.area.width - 96) // 4)
-    forms = (load + ram, bars), (load + ram, 0), (load + brief, 0), (load, 0)
-    return [list(form(*it)) for it in forms]
+    yield _figures(load + ram, min(12, max(0, frame.canvas.area.width - 96) // 4), frame.colourless)
+    brief = [("RAM", "ram", share, f"{share:.0%}")] if share is not None else ram
+    for figures in load + ram, load + brief, load:
+        yield _figures(figures, 0, frame.colourless)
+
+
+def _figures(figures: Iterable[tuple[str, str, Any, str]], width: int, is_plain: bool) -> list[Run]:
+    runs: list[Run] = []
+    for name, ink, part, text in figures:
+        meter = meter_runs(width, part, ink, plain=is_plain, track="border")
+        runs += [(f"{name} ", ink), (f"{text} ", "text.bold"), *meter]
+        runs.append((" " * (1 + bool(width)), "text"))
+    return runs
 
 
 def _clock(frame: Frame) -> list[Run]:
@@ -203,7 +221,7 @@ def _clock(frame: Frame) -> list[Run]:
     decimals = frame.decimals if frame.is_fine else 0
     clock = format_clock(moment, decimals, date=dated)
     return [
-        (f"{format_duration(viewport.span.duration)} in view  ", "muted"),
+        (f"{frame.span_text} in view  ", "muted"),
         (
             f"{clock if frame.timeline.system.dated else frame.time_text(moment, decimals)} ",
             "text.bold",

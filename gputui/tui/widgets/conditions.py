@@ -56,14 +56,18 @@ class Condition(NamedTuple):
 
 
 def condition(frame: Frame, gpu: Gpu) -> Condition:
-    if gpu.key not in frame.conditions:
-        key = "condition", gpu.key, frame.row, frame.is_summary, frame.state.dismissed
-        phases = frame.is_long and len(frame.phases.of(frame.timeline, gpu))
-        frame.conditions[gpu.key] = frame.remember(
-            (*key, len(frame.timeline.events), phases, frame.shows_elapsed),
-            partial(_condition, frame, gpu),
-        )
-    found: Condition = frame.conditions[gpu.key]
+    found: Condition | None = frame.conditions.get(gpu.key)
+    if found is None:
+        if frame.state.viewport.following:
+            found = _condition(frame, gpu)
+        else:
+            key = "condition", gpu.key, frame.row, frame.is_summary, frame.state.dismissed
+            phases = frame.is_long and len(frame.phases.of(frame.timeline, gpu))
+            found = frame.remember(
+                (*key, len(frame.timeline.events), phases, frame.shows_elapsed),
+                partial(_condition, frame, gpu),
+            )
+        frame.conditions[gpu.key] = found
     return found
 
 
@@ -90,7 +94,7 @@ def _condition(frame: Frame, gpu: Gpu) -> Condition:
     found = _state(frame, gpu, use, values, now)
     kind = FAULT if fault and fault.is_serious else use.state
     note = _fault_note(fault) or found.note
-    return found._replace(kind=kind, note=note, fault=fault, jobs=use.jobs)
+    return Condition(kind, found.state, note, found.detail, fault, found.diagnosis, use.jobs)
 
 
 def _state(

@@ -1,7 +1,7 @@
 """One frame: what is being drawn, and what a click on each part of it means."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,20 +16,31 @@ from gputui.analysis.diagnosis import (
     verdict_shares,
 )
 from gputui.analysis.phases import find_phases
-from gputui.analysis.series import Columns, device_of, full_scale, series_reading, series_values
+from gputui.analysis.series import (
+    Columns,
+    device_of,
+    full_scale,
+    series_reading,
+    series_values,
+)
 from gputui.analysis.statistics import overlap, peak, weighted_mean
 from gputui.model.annotations import Event, Label
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.documents.file import File
-from gputui.tui.drawing.canvas import Canvas, Rect
+from gputui.tui.drawing.canvas import Rect
 from gputui.tui.state import ScreenState, is_finer_than_samples, lies_in
-from gputui.units import format_clock, format_elapsed, local_time
+from gputui.tui.strips import SeriesOf, Source, Strip
+from gputui.tui.widgets.scene import Scene
+from gputui.units import format_clock, format_duration, format_elapsed, local_time
 
 T = TypeVar("T")
+Lines = tuple[Series, ...]
 _LONG_ROWS, _RECENT_ROWS = 2000, 64
 _MOST_SUMMED = 40_000
+_RARE = "protocol"
+"""Most machines offer these series, and have readings only during a remote session."""
 _ALWAYS_SUMMED = (
     *("gpu_util_pct", "sm_active_pct", "mem_used_mib", "mem_total_mib", "power_w", "temp_c"),
     *("power_limit_w", "fan_pct", "cpu_pct", "ram_used_mib", "ram_total_mib"),
@@ -79,12 +90,6 @@ class Line(NamedTuple):
     """Stands at its right end, so that no line is known by its colour alone."""
 
 
-class Plot(NamedTuple):
-    rect: Rect
-    ruler: Ruler
-    lines: Sequence[Line]
-
-
 class Placed(NamedTuple):
     lane: int
     x: int
@@ -92,32 +97,50 @@ class Placed(NamedTuple):
     label: Label
 
 
-class Frame:
+class Frame(Scene):
+    targets: list[Target]
+
     def __init__(self, state: ScreenState, width: int, height: int, *, colourless: bool) -> None:
-        self.state, self.canvas, self.colourless = state, Canvas(width, height), colourless
-        self.timeline, self.preferences, self.phases = (
-            state.timeline,
-            state.preferences,
-            state.phases,
-        )
-        self.visible, self.gpu, self.gpus = state.visible, state.gpu, state.gpus
-        if state.document.pager:
-            self.phases.focus(self.visible)
-        self.row = state.row_in(self.visible)
-        self.rows = self.timeline.rows(self.visible)
-        if self.rows.start == self.rows.stop and self.row is not None and self.is_fine:
-            self.rows = slice(self.row, self.row + 1)
-        self.readings = {} if self.row is None else self.timeline.readings(self.row)
-        self.targets: list[Target] = []
+        super().__init__(width, height)
+        self.state, self.colourless, viewport = state, colourless, state.viewport
+        self.timeline, self.preferences = state.timeline, state.preferences
+        self.phases, self.gpus, self.gpu = state.phases, state.gpus, state.gpu
+        is_at_rest = viewport.cursor is None and not viewport.following
+        self.is_summary = is_at_rest and isinstance(state.document, File)
+        """A file at rest with no cursor is told by its range in view, and not by one sample."""
+        self.shows_elapsed = self.preferences.axis == "elapsed" or not self.timeline.system.dated
+        self.origin = self.timeline.origin if self.shows_elapsed else None
+        """What times count from. None if they go by the clock."""
         self.has_rows = self.has_histograms = False
         self.has_table = False
         """Only the selected GPU has a pane."""
-        self.unplotted: list[tuple[Plot, list[Placed]]] = []
-        self.placed_labels: dict[tuple[int, int], list[Placed]] = {}
+        self._shown = [it for it in BUILT_IN.lines if self.preferences.series[it.id] != "hidden"]
+        self._series: dict[str, Lines] = {}
+        self.catch_up()
+        if state.document.pager:
+            self.phases.focus(self.visible)
+
+    def catch_up(self) -> None:
+        """With the samples. All else that it holds lasts for as long as its layout."""
+        state, timeline, viewport = self.state, self.timeline, self.state.viewport
+        self.visible = visible = state.visible
+        self.is_fine = is_finer_than_samples(viewport.span, timeline)
+        """The cursor moves by cells, and not from sample to sample."""
+        self.row, self.rows = state.row_in(visible), timeline.rows(visible)
+        if self.is_fine and self.rows.start == self.rows.stop and self.row is not None:
+            self.rows = slice(self.row, self.row + 1)
+        self.is_long = (self.rows.stop - self.rows.start) * len(self.gpus) > _MOST_SUMMED
+        """Too many samples are in view to read every metric for each frame."""
+        self.readings = {} if self.row is None else timeline.readings(self.row)
+        self.grid = round(viewport.span.duration, 3) if viewport.scrolls else 0
+        """The seconds in view, if cells lie on a fixed grid of time."""
+        self.strips: dict[object, Strip] = {}
         self.conditions: dict[str, Any] = {}
         """By GPU, once `condition` has been asked."""
+        self.placed_labels: dict[tuple[int, int], list[Placed]] = {}
+        self._labels: list[Label] | None = None
+        self._spans: dict[int, Span] = {}
         self._memo = state.memo
-        self._series: dict[str | None, list[Series]] = {}
 
     def target_at(self, x: int, y: int) -> Target | None:
         return next((it for it in reversed(self.targets) if it.rect.holds(x, y)), None)
@@ -129,19 +152,21 @@ class Frame:
         return next(own, graphs[0] if graphs else None)
 
     def ruler(self, rect: Rect) -> Ruler:
-        viewport = self.state.viewport
-        start, end = viewport.span
-        if viewport.scrolls and rect.width:
-            dot = round(end - start, 3) / rect.width
-            shift = math.ceil(end / dot) * dot - end
-            start, end = start + shift, end + shift
-        return Ruler(rect.x, rect.width, Span(start, end))
+        x, _, width, _ = rect
+        if (span := self._spans.get(width)) is None:
+            start, end = span = self.state.viewport.span
+            if self.grid and width:
+                dot = self.grid / width
+                shift = math.ceil(end / dot) * dot - end
+                span = Span(start + shift, end + shift)
+            self._spans[width] = span
+        return Ruler(x, width, span)
 
     def scroll(self, ruler: Ruler, y: int) -> None:
         """Tells the painter of a row whose text moves with time."""
-        x, width, (start, end) = ruler
-        if self.state.viewport.scrolls and width:
-            self.canvas.scrolling[x, y, width] = round(end * width / round(end - start, 3))
+        x, width, (_, end) = ruler
+        if self.grid:
+            self.canvas.scrolling[x, y, width] = round(end * width / self.grid)
 
     def remember(self, key: object, compute: Callable[[], T]) -> T:
         """Until the samples in view change."""
@@ -155,14 +180,28 @@ class Frame:
         count = 2 * ruler.width
         return self.remember(count, lambda: Columns(self.timeline, ruler.span, count))
 
-    def series_of(self, gpu: Gpu | None, among: Sequence[Series] = ()) -> list[Series]:
-        """Those that this GPU has, or with None, the host."""
-        key = gpu.key if gpu else None
-        found = self._series.get(key) or self._series.setdefault(key, self._find_series(gpu))
-        return [series for series in among if series in found] if among else found
+    def strip(self, ruler: Ruler, source: Source, each: int = 1) -> Strip:
+        """With so many cells for each of the ruler's. That of the last frame, if it can follow."""
+        _, width, span = ruler
+        key = source, width, each, self.grid
+        if not (strip := self.strips.get(key)):
+            strip = self.state.strips.get(key)
+            if not (strip and strip.follow(self.timeline, span)):
+                strip = Strip(self.timeline, span, each * width, source, scrolls=bool(self.grid))
+            self.strips[key] = strip
+        return strip
 
-    def shown_of(self, gpu: Gpu | None) -> list[Series]:
-        return self.series_of(gpu, self._shown) if self._shown else []
+    def series_of(self, gpu: Gpu | None, among: Sequence[Series] = ()) -> Lines:
+        """Those that this GPU has, or with None, the host."""
+        device = gpu.key if gpu else HOST
+        if (found := self._series.get(device)) is None:
+            found = _lines_among(self.timeline.metrics_of(device), gpu is None)
+            found = tuple(it for it in found if it.id != _RARE or self._has_data(it, gpu))
+            self._series[device] = found
+        return tuple(series for series in among if series in found) if among else found
+
+    def shown_of(self, gpu: Gpu | None) -> Lines:
+        return self.series_of(gpu, self._shown) if self._shown else ()
 
     def values(self, series: Series, gpu: Gpu | None) -> Mapping[str, float]:
         return self.readings.get(device_of(series, gpu), {})
@@ -176,23 +215,18 @@ class Frame:
             return self.values(series, gpu).get(name) or (gpu.limits.get(name) if gpu else None)
         return name
 
-    def scale(self, series: Series, gpu: Gpu | None) -> float:
-        """What counts as 100% in the graph."""
+    def scale(self, series: Series, gpu: Gpu | None, highest: float | None = None) -> float:
+        """What counts as 100% in the graph. Whoever knows the peak in view spares its search."""
         if isinstance(series.full_scale, float):
             return series.full_scale
         if series.full_scale == "mem_total_mib" and (size := self.limit(series, gpu)):
             return size  # It never changes, so its whole history need not be read.
         key = series, device_of(series, gpu)
-        return self.remember(key, lambda: full_scale(self.timeline, series, gpu, self.rows))
+        return self.remember(
+            key, lambda: full_scale(self.timeline, series, gpu, self.rows, highest)
+        )
 
-    @cached_property
-    def is_summary(self) -> bool:
-        """A file at rest with no cursor is told by its range in view, and not by one sample."""
-        viewport = self.state.viewport
-        is_file = isinstance(self.state.document, File)
-        return is_file and viewport.cursor is None and not viewport.following
-
-    @cached_property
+    @property
     def recent(self) -> tuple[Timeline, int]:
         """A timeline that reaches the cursor and is cheap to read, and the row after it there."""
         timeline, stop = self.timeline, 0 if self.row is None else self.row + 1
@@ -232,11 +266,6 @@ class Frame:
             found, shares = sum_up(phases, gpu), verdict_shares(phases)
         return found, shares.get(found.verdict, 0) if found else 0
 
-    @property
-    def is_long(self) -> bool:
-        """Too many samples are in view to read every metric for each frame."""
-        return int(self.rows.stop - self.rows.start) * len(self.gpus) > _MOST_SUMMED
-
     def figures(self, gpu: Gpu | None) -> Mapping[str, float]:
         """A GPU's or the host's readings. In a summary they are means, and peaks of memory."""
         device = gpu.key if gpu else HOST
@@ -257,6 +286,16 @@ class Frame:
         return found
 
     @cached_property
+    def tags_and_places(self) -> tuple[dict[str, str], dict[str, int]]:
+        """Of every GPU, by its key."""
+        gpus = self.timeline.system.gpus
+        return {it.key: it.tag for it in gpus}, {it.key: place for place, it in enumerate(gpus)}
+
+    @cached_property
+    def span_text(self) -> str:
+        return format_duration(self.state.viewport.span.duration)
+
+    @cached_property
     def errors(self) -> list[Event]:
         key = "errors", len(self.timeline.events)
         return self.remember(key, lambda: self.state.errors(self.timeline))
@@ -270,20 +309,6 @@ class Frame:
 
     def time_text(self, moment: float, decimals: int = 0) -> str:
         return time_text(self.origin, moment, decimals)
-
-    @property
-    def origin(self) -> float | None:
-        """What times count from. None if they go by the clock."""
-        return self.timeline.origin if self.shows_elapsed else None
-
-    @property
-    def shows_elapsed(self) -> bool:
-        return self.preferences.axis == "elapsed" or not self.timeline.system.dated
-
-    @cached_property
-    def is_fine(self) -> bool:
-        """The cursor moves by cells, and not from sample to sample."""
-        return is_finer_than_samples(self.state.viewport.span, self.timeline)
 
     @property
     def main_ruler(self) -> Ruler | None:
@@ -300,8 +325,13 @@ class Frame:
         interval = round(self.timeline.interval, 3)
         return 0 if interval % 1 == 0 else 1 if round(interval, 1) == interval else 2
 
-    @cached_property
+    @property
     def labels(self) -> list[Label]:
+        if self._labels is None:
+            self._labels = self._find_labels() if self.timeline.labels else []
+        return self._labels
+
+    def _find_labels(self) -> list[Label]:
         # A label made a moment ago is newer than the last sample.
         ahead = self.timeline.interval * 2 * (self.visible.end >= self.timeline.span.end)
         start, end = self.visible.start, self.visible.end + ahead * (not self.is_fine)
@@ -310,25 +340,17 @@ class Frame:
             return [it for it in found if it.start <= end and (it.end is None or it.end >= start)]
         return found
 
-    @cached_property
-    def _shown(self) -> list[Series]:
-        return [line for line in BUILT_IN.lines if self.preferences.series[line.id] != "hidden"]
+    def _has_data(self, series: Series, gpu: Gpu | None) -> bool:
+        return self.reading(series, gpu) is not None or (
+            series in self._shown and self.assume(Frame._has_history, series, gpu)
+        )
 
-    def _find_series(self, gpu: Gpu | None) -> list[Series]:
-        device = gpu.key if gpu else HOST
+    def _has_history(self, series: Series, gpu: Gpu | None) -> bool:
+        return not np.isnan(series_values(self.timeline, series, gpu, self.rows)).all()
 
-        def has_data(series: Series) -> bool:
-            if self.reading(series, gpu) is not None:
-                return True
-            is_shown = series in self._shown
-            return (
-                is_shown
-                and not np.isnan(series_values(self.timeline, series, gpu, self.rows)).all()
-            )
 
-        own = _lines_among(self.timeline.metrics_of(device), gpu is None)
-        # Most machines offer these, and have readings only during a remote session.
-        return [series for series in own if series.id != "protocol" or has_data(series)]
+def series_on(gpu: Gpu | None, chosen: Iterable[Series]) -> SeriesOf:
+    return SeriesOf(tuple([(it, HOST if it.on_host or not gpu else gpu.key) for it in chosen]))
 
 
 def time_text(origin: float | None, moment: float, decimals: int = 0) -> str:
@@ -338,5 +360,6 @@ def time_text(origin: float | None, moment: float, decimals: int = 0) -> str:
 
 
 @lru_cache(maxsize=32)
-def _lines_among(metrics: frozenset[str], on_host: bool) -> list[Series]:
-    return [it for it in BUILT_IN.lines if it.on_host == on_host and it.metrics[0].id in metrics]
+def _lines_among(metrics: frozenset[str], on_host: bool) -> Lines:
+    lines = BUILT_IN.lines
+    return tuple(it for it in lines if it.on_host == on_host and it.metrics[0].id in metrics)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
+from itertools import accumulate
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.throttle import first_slowdown
-from gputui.tui.drawing.canvas import Canvas, Rect, Run, cells, role_code, run_width
+from gputui.tui.drawing.canvas import Canvas, Rect, Run, joined, role_code, run_width
 from gputui.units import MISSING, format_share, format_value
 
 IN_ROW = "gpu", "framebuffer", "power", "temperature"
@@ -19,6 +21,14 @@ SMS_FROM = 100
 """The width from which it gives SM activity as a number too."""
 _WIDE_FROM, _LEAST_JOBS = 150, 16
 _LEAST_SPARE = 12
+_UNKNOWN = dict.fromkeys(
+    (
+        *("gpu_util_pct", "sm_active_pct", "mem_used_mib", "mem_total_mib"),
+        *("power_w", "power_limit_w", "temp_c", "fan_pct"),
+    )
+)
+Estimates = tuple[str, ...]
+"""The metrics of a GPU that are not measured as defined."""
 
 
 class GpuRow(NamedTuple):
@@ -34,101 +44,121 @@ class GpuRow(NamedTuple):
 
 
 class _Column(NamedTuple):
-    title: Sequence[Run]
+    title: tuple[Run, ...]
     width: int
-    cell: Callable[[GpuRow], Sequence[Run]]
+    facts: Callable[[Mapping[str, Any]], Any]
+    """Picks what its cell depends on."""
+    cell: Callable[[Any], tuple[str, str]]
+    """From those: characters and inks. It remembers them, since most stay as they were."""
 
 
-def draw_gpu_rows(
-    canvas: Canvas,
-    heading: Rect,
-    rect: Rect,
-    rows: Sequence[GpuRow],
-    *,
-    plain: bool,
-    of_range: bool = False,
-) -> Rect:
-    """`plain` does without colour, and `of_range` titles the values as a range's means and peaks.
+class GpuRows:
+    """Making it draws the titles, the jobs and any trouble, and `fill` draws the rest."""
 
-    Returns the columns that are left over, which a row with trouble may reach into.
-    """
-    columns = _columns(rows, rect.width, plain=plain, of_range=of_range)
-    jobs = min(
-        max(_LEAST_JOBS, *(run_width(row.jobs) for row in rows)),
-        24 + 16 * (rect.width >= _WIDE_FROM),
-    )
-    rest = rect.cut_left(sum(column.width for column in columns) + -(-jobs // 8) * 8 + 1)[1]
-    if rest.width < _LEAST_SPARE:
-        rest = rect.cut_right(0)[0]
-    if heading.height:
-        x = _draw_cells(canvas, rect.x, heading.y, (it[:2] for it in columns), rest.x)
-        canvas.text(x, heading.y, "Job" * any(row.jobs for row in rows), "muted", rest.x)
-    for y, row in enumerate(rows, rect.y):
-        kept, last, stop = columns, row.jobs, rest.x - bool(rest.width)
-        if row.trouble:
-            last, stop = [row.trouble], rect.right
-            start = rect.x + sum(it.width for it in columns[:-1])
-            kept = columns[: -1 if row.values and start + run_width(last) <= stop else 1]
-        x = _draw_cells(canvas, rect.x, y, [(it.cell(row), it.width) for it in kept], stop)
-        if last:
-            canvas.runs(x, y, last, stop)
-        if row.state == FREE and not row.trouble:
-            x = rect.x + sum(it.width for it in columns[:-1])
-            if x + 6 <= stop:
-                canvas.glyphs(x, y, FREE[0], "background.bold")
-                canvas.tint(Rect(x - 1, y, len(FREE[0]) + 2, 1), "good")
-    return rest
+    def __init__(
+        self,
+        canvas: Canvas,
+        heading: Rect,
+        rect: Rect,
+        rows: Sequence[GpuRow],
+        *,
+        plain: bool,
+        of_range: bool = False,
+    ) -> None:
+        """`plain` does without colour. `of_range` titles the values as means and peaks."""
+        columns = _columns(rows, rect.width, plain=plain, of_range=of_range)
+        self._edges = edges = list(accumulate(it.width for it in columns))
+        jobs = max(_LEAST_JOBS, *(run_width(row.jobs) for row in rows))
+        jobs = min(jobs, 24 + 16 * (rect.width >= _WIDE_FROM))
+        rest = rect.cut_left(edges[-1] + -(-jobs // 8) * 8 + 1)[1]
+        self.rest = rest = rest if rest.width >= _LEAST_SPARE else rect.cut_right(0)[0]
+        """The columns that are left over, which a row with trouble may reach into."""
+        self._x, self._lines = rect.x, list[tuple[int, list[_Column], int, dict[str, Any]]]()
+        if heading.height:
+            chars, inks = _padded((joined(it.title) for it in columns), edges)
+            canvas.put(rect.x, heading.y, chars[: rest.x - rect.x], inks[: rest.x - rect.x])
+            title = "Job" * any(row.jobs for row in rows)
+            canvas.text(rect.x + len(chars), heading.y, title, "muted", rest.x)
+        for y, row in enumerate(rows, rect.y):
+            kept, last, stop = columns, row.jobs, rest.x - bool(rest.width)
+            if row.trouble:
+                last, stop = [row.trouble], rect.right
+                has_room = edges[-2] + run_width(last) <= rect.width
+                kept = columns[: -1 if row.values and has_room else 1]
+            canvas.runs(rect.x + edges[len(kept) - 1], y, last, stop)
+            room = max(0, min(edges[len(kept) - 1], stop - rect.x))
+            self._lines.append((y, kept, room, _facts(row.gpu)))
+
+    def fill(self, canvas: Canvas, rows: Iterable[GpuRow]) -> None:
+        """Only their values, states and notes may differ from those that it was made for."""
+        x, edges = self._x, self._edges
+        for (y, kept, room, facts), row in zip(self._lines, rows, strict=True):
+            facts = {**facts, **row.values, "verdict": row.state, "note": row.note}
+            chars, inks = _padded([cell(pick(facts)) for _, _, pick, cell in kept], edges)
+            canvas.put(x, y, chars[:room], inks[:room])
+            if row.state == FREE and edges[-2] + 6 <= room:
+                canvas.glyphs(x + edges[-2], y, FREE[0], "background.bold")
+                canvas.tint(Rect(x + edges[-2] - 1, y, len(FREE[0]) + 2, 1), "good")
 
 
-def _draw_cells(
-    canvas: Canvas, x: int, y: int, found: Iterable[tuple[Sequence[Run], int]], stop: int
-) -> int:
-    """Each padded to its width, and all in one write. Returns where they end."""
-    chars, inks, edge, blank = "", "", 0, role_code("text")
-    for runs, width in found:
-        for text, ink in runs:
-            chars += (shown := cells(text))
-            inks += role_code(ink) * len(shown)
-        edge += width
-        chars, inks = chars.ljust(edge), inks.ljust(edge, blank)
-    room = max(0, stop - x)
-    canvas.put(x, y, chars[:room], inks[:room])
-    return x + len(chars)
+def _facts(gpu: Gpu) -> dict[str, Any]:
+    own = {"tag": gpu.tag, "name": gpu.short_name, "slowdown": first_slowdown(gpu)}
+    return _UNKNOWN | own | {"estimates": tuple(gpu.estimates)}
+
+
+def _padded(found: Iterable[tuple[str, str]], edges: Iterable[int]) -> tuple[str, str]:
+    """Each cell up to its column's right edge."""
+    chars, inks, blank = "", "", role_code("text")
+    for (own_chars, own_inks), edge in zip(found, edges, strict=False):
+        chars, inks = (chars + own_chars).ljust(edge), (inks + own_inks).ljust(edge, blank)
+    return chars, inks
+
+
+def _column(
+    title: Sequence[Run], width: int, runs: Callable[..., Sequence[Run]], *facts: str
+) -> _Column:
+    """`runs` takes those facts, of which there are at least two."""
+    cell = lru_cache(maxsize=32)(lambda given: joined(runs(*given)))
+    return _Column(tuple(title), width, itemgetter(*facts), cell)
 
 
 def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) -> list[_Column]:
     """The first is the GPU, and the last its state. A narrow list loses bars, and then numbers."""
+    has = {metric for row in rows for metric in row.values}
+    marks = any(row.gpu.estimates for row in rows)
     gap, is_wide = 1 + (room >= 76), room >= _WIDE_FROM
     load_bar = 0 if room < 60 else min(30, room // 8) if is_wide else 10 + 2 * (room >= 90)
     memory_bar = 0 if room < 60 else load_bar // 2 - (room < 90)
-    has = {metric for row in rows for metric in row.values}
-    marks = any(row.gpu.estimates for row in rows)
 
-    def number(title: str, width: int, text: Callable[[GpuRow], Run]) -> _Column:
-        def cell(row: GpuRow) -> list[Run]:
-            shown, ink = text(row)
+    def number(
+        title: str, width: int, text: Callable[..., Run], metric: str, *more: str
+    ) -> _Column:
+        def cell(estimates: Estimates, value: float | None, *others: object) -> list[Run]:
+            shown, ink = text(value, *others)
+            shown = _mark(estimates, metric, value) + shown
             return [(shown.rjust(width), "muted" if shown == MISSING else ink)]
 
-        return _Column([(title.rjust(width), "muted")], width + gap, cell)
+        return _column(
+            [(title.rjust(width), "muted")], width + gap, cell, "estimates", metric, *more
+        )
 
-    def load(row: GpuRow) -> list[Run]:
-        busy, sms = row.values.get("gpu_util_pct"), row.values.get("sm_active_pct")
-        text = _value(row, "gpu_util_pct" if busy is not None else "sm_active_pct", "%")
-        ink = "text.bold" if busy or sms else "muted"
-        unused = "danger" if row.note == HOLLOW else "gpu"
-        return [
-            *load_runs(load_bar, busy, sms, plain=plain, ink=unused),
-            (text.rjust(5 + marks), ink),
-        ]
+    def load(estimates: Estimates, busy: float | None, sms: float | None, note: Run) -> list[Run]:
+        metric, value = ("sm_active_pct", sms) if busy is None else ("gpu_util_pct", busy)
+        text = _mark(estimates, metric, value) + format_value(value, "%")
+        bar = load_runs(load_bar, busy, sms, plain=plain, ink="danger" if note == HOLLOW else "gpu")
+        return [*bar, (text.rjust(5 + marks), "text.bold" if busy or sms else "muted")]
 
-    def memory(row: GpuRow) -> list[Run]:
-        used, total = row.values.get("mem_used_mib"), row.values.get("mem_total_mib")
+    def memory(estimates: Estimates, used: float | None, total: float | None) -> list[Run]:
         is_full = used and total and used >= _FULL_FROM * total
         ink = "danger" if is_full else "framebuffer"
         share = None if used is None or not total else used / total
-        text = _mark(row, "mem_used_mib") + gibibytes(used, total) + unit * (used is not None)
+        text = _mark(estimates, "mem_used_mib", used) + gibibytes(used, total)
+        text += unit * (used is not None)
         number_ink = "danger.bold" if is_full else "text" if (used or 0) >= 100 else "muted"
         return [*meter_runs(memory_bar, share, ink, plain=plain), (text.rjust(sizes), number_ink)]
+
+    def power(watts: float | None, limit: float | None) -> Run:
+        return format_share(watts, limit if is_wide else None, "W"), "text"
 
     unit = " GiB" * is_wide
     largest = max(row.values.get("mem_total_mib", 0) for row in rows) / 1024
@@ -143,58 +173,56 @@ def _columns(rows: Sequence[GpuRow], room: int, *, plain: bool, of_range: bool) 
     memory_title = ("Peak" if of_range else "Memory") + (
         " GiB" if not unit else " memory" * of_range
     )
-    columns = [_names(rows, room), _Column(load_title, load_bar + 5 + marks + gap, load)]
+    loads = "estimates", "gpu_util_pct", "sm_active_pct", "note"
+    columns = [
+        _names([row.gpu for row in rows], room),
+        _column(load_title, load_bar + 5 + marks + gap, load, *loads),
+    ]
     if room >= SMS_FROM and "sm_active_pct" in has:
-        columns.append(number("SMs", 4, lambda row: (_value(row, "sm_active_pct", "%"), "sm")))
+        columns.append(number("SMs", 4, partial(_percent, "sm"), "sm_active_pct"))
     if room >= 36 and "mem_used_mib" in has:
-        width = memory_bar + sizes
+        width, used = memory_bar + sizes, ("estimates", "mem_used_mib", "mem_total_mib")
         title = memory_title if len(memory_title) <= width else "GiB".rjust(width)
-        columns.append(_Column([(title, "muted")], width + gap, memory))
+        columns.append(_column([(title, "muted")], width + gap, memory, *used))
     if room >= 72 and "power_w" in has:
-        power = partial(_power, with_limit=is_wide)
-        column = number("Power", (10 if is_wide else 5) + marks, power)
+        column = number("Power", (10 if is_wide else 5) + marks, power, "power_w", "power_limit_w")
         columns.append(column._replace(width=column.width - (76 <= room < 90)))
     if room >= 72 and "temp_c" in has:
-        columns.append(number("Temp", 4 + marks, _temperature))
+        columns.append(number("Temp", 4 + marks, _temperature, "temp_c", "slowdown"))
     if room >= SMS_FROM and "fan_pct" in has:
-        columns.append(number("Fan", 4, lambda row: (_value(row, "fan_pct", "%"), "text")))
+        columns.append(number("Fan", 4, partial(_percent, "text"), "fan_pct"))
     columns[-1] = columns[-1]._replace(width=columns[-1].width - gap + 2)
-    return [*columns, _Column([("State", "muted")], states + 1, partial(_state, width=states))]
+    state = _column([("State", "muted")], states + 1, partial(_state, states), "verdict", "note")
+    return [*columns, state]
 
 
-def _power(row: GpuRow, *, with_limit: bool) -> Run:
-    watts, limit = row.values.get("power_w"), row.values.get("power_limit_w")
-    text = format_share(watts, limit if with_limit else None, "W")
-    return _mark(row, "power_w") + text, "text"
+def _percent(ink: str, value: float | None) -> Run:
+    return format_value(value, "%"), ink
 
 
-def _state(row: GpuRow, *, width: int) -> list[Run]:
-    if row.note and run_width([row.state, row.note]) + 2 <= width:
-        return [row.state, ("  " * bool(row.state[0]), "text"), row.note]
-    text, ink = row.note or row.state
+def _state(width: int, state: Run, note: Run | None) -> list[Run]:
+    if note and run_width([state, note]) + 2 <= width:
+        return [state, ("  " * bool(state[0]), "text"), note]
+    text, ink = note or state
     return [(text if len(text) <= width + 1 else text[: width - 1] + "…", ink)]
 
 
-def _names(rows: Sequence[GpuRow], room: int) -> _Column:
+def _names(gpus: Sequence[Gpu], room: int) -> _Column:
     """Short of room, the models show only where they differ."""
 
-    def name(gpu: Gpu) -> str:
-        if room >= _WIDE_FROM:
-            return gpu.short_name[:24]
-        return model_of(gpu.short_name)[: 12 if room >= SMS_FROM else 8]
+    def shortened(name: str) -> str:
+        return name[:24] if room >= _WIDE_FROM else model_of(name)[: 12 if room >= SMS_FROM else 8]
 
-    names = {name(row.gpu) for row in rows} - {"GPU"}
-    shows = room >= 94 or (
-        room >= 72 and len({it.gpu.name for it in rows if it.gpu.instance is None}) > 1
-    )
-    tags = max(len(row.gpu.tag) for row in rows)
+    names = {shortened(gpu.short_name) for gpu in gpus} - {"GPU"}
+    shows = room >= 94 or (room >= 72 and len({it.name for it in gpus if it.instance is None}) > 1)
+    tags = max(len(gpu.tag) for gpu in gpus)
     width = max(map(len, names)) + 2 if shows and names else 0
 
-    def cell(row: GpuRow) -> list[Run]:
-        tag = row.gpu.tag.ljust(tags) if tags > 2 else row.gpu.tag.rjust(tags)
-        return [(tag, "accent.bold"), (f" {name(row.gpu)}" * bool(width), "muted")]
+    def cell(tag: str, name: str) -> list[Run]:
+        tag = tag.ljust(tags) if tags > 2 else tag.rjust(tags)
+        return [(tag, "accent.bold"), (f" {shortened(name)}" * bool(width), "muted")]
 
-    return _Column([("GPU", "muted")], max(4, tags + 1 + width), cell)
+    return _column([("GPU", "muted")], max(4, tags + 1 + width), cell, "tag", "name")
 
 
 @lru_cache(maxsize=64)
@@ -207,19 +235,14 @@ def model_of(name: str) -> str:
     return " ".join(words[: last + 1]).partition("-")[0]
 
 
-def _mark(row: GpuRow, metric: str) -> str:
-    return ESTIMATE_MARK * (metric in row.values and row.gpu.is_estimated(metric))
+def _mark(estimates: Estimates, metric: str, value: float | None) -> str:
+    return ESTIMATE_MARK * (value is not None and metric in estimates)
 
 
-def _value(row: GpuRow, metric: str, unit: str) -> str:
-    return _mark(row, metric) + format_value(row.values.get(metric), unit)
-
-
-def _temperature(row: GpuRow) -> Run:
-    _, slows = first_slowdown(row.gpu) or ("", _USUAL_SLOWDOWN_C)
-    below = slows - row.values.get("temp_c", 0)
+def _temperature(celsius: float | None, slowdown: tuple[str, float] | None) -> Run:
+    below = (slowdown[1] if slowdown else _USUAL_SLOWDOWN_C) - (celsius or 0)
     ink = "danger.bold" if below <= 0 else "warning.bold" if below <= _WARM_WITHIN_C else "text"
-    return _value(row, "temp_c", "°C"), ink
+    return format_value(celsius, "°C"), ink
 
 
 def gibibytes(used: float | None, total: float | None) -> str:

@@ -1,23 +1,24 @@
 """A graph in a box: its scale and times, its cursor, its areas and its lines."""
 
 import math
-from collections.abc import Sequence
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gputui.analysis.series import Columns, series_reading, series_values
-from gputui.model.blocks import Times
+from gputui.analysis.series import device_of, series_reading
 from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
-from gputui.model.timeline import Span, Timeline
-from gputui.tui.drawing.canvas import Codes, Rect, as_codes, as_text, role_code, role_of
+from gputui.model.timeline import Span
+from gputui.tui.drawing.canvas import Canvas, Codes, Rect, as_codes, as_text, role_code, role_of
 from gputui.tui.drawing.painter import is_shade
-from gputui.tui.drawing.raster import FILL_GLYPHS, STROKES, Fill, Picture, Stroke
-from gputui.tui.widgets.frame import Frame, Line, Plot, Ruler, Target
+from gputui.tui.drawing.raster import FILL_GLYPHS, STROKES, Fill, Raster, Stroke, Style, heat
+from gputui.tui.strips import Cell, SeriesOf, Strip
+from gputui.tui.widgets.frame import Frame, Line, Placed, Ruler, Target
 from gputui.tui.widgets.lanes import (
-    cell_columns,
     draw_events,
     draw_labels,
     draw_phases,
@@ -35,33 +36,31 @@ _STEPS = (
     *(_DAY * days for days in (1, 2, 7, 14, 28, 91, 364)),
 )
 _CELLS_APART = 12
-_LONG_ROWS = 10_000
 _SOLID, _DASHED = ("thin", "heavy", "thick", "solid"), ("dashed", *["heavy dashed"] * 3)
 _NAME_WIDTH, _SHORT_NAME_WIDTH, _NAMES_FROM_WIDTH = 6, 3, 44
 _VALUE_WIDTH = 10
 _HOST = "host "
-
-
-class _Style(NamedTuple):
-    """How a plot's lines are drawn, by their places in it."""
-
-    fills: tuple[tuple[int, Fill], ...]
-    strokes: tuple[tuple[int, Stroke], ...]
-    inks: tuple[str, ...]
-
-
-_Alike = dict[tuple[int, int, _Style], list[Plot]]
-"""By their width, height and style."""
-_Painted = tuple[Codes, list[tuple[int, str, str]]]
-"""A plot, and its lines' names."""
+_Looks = tuple[tuple[str, str, str, str], ...]
+"""Each line's series, ink, name and state."""
 
 
 def lines_of(frame: Frame, gpu: Gpu | None, chosen: Sequence[Series]) -> list[Line]:
     """On a GPU's graph, the host's lines say whose they are."""
     return [
-        Line(it, gpu, frame.scale(it, gpu), it.colour, _HOST * bool(gpu and it.on_host) + it.name)
+        Line(
+            it,
+            gpu,
+            _scale_of(frame, it, gpu),
+            it.colour,
+            _HOST * bool(gpu and it.on_host) + it.name,
+        )
         for it in chosen
     ]
+
+
+def _scale_of(frame: Frame, series: Series, gpu: Gpu | None) -> float:
+    fixed = series.full_scale
+    return fixed if isinstance(fixed, float) else frame.assume(Frame.scale, series, gpu)
 
 
 def draw_graph(
@@ -73,31 +72,48 @@ def draw_graph(
     own_unit: bool = False,
     labelled: bool = True,
 ) -> None:
-    """`rect` must end just above a border. With a GPU, its lanes go under the plot.
-
-    The lines, labels and cursor follow at `finish_graphs`.
-    """
+    """`rect` must end just above a border. With a GPU, its lanes go under the plot."""
     gutter, rest = rect.cut_left(11 if own_unit else 5)
     area = rest.cut_right(_names_width(rect.width, lines))[1]
     if area.width < 4 or not area.height:
         return
-    ruler = frame.ruler(area)
-    has_second = gpu is not None and area.height > 11 and has_marks(frame, gpu, ruler)
+    has_second = gpu is not None and area.height > 11 and frame.assume(has_marks, gpu, area)
     below, plot = area.cut_bottom((gpu is not None and area.height > 4) + has_second)
-    room = min(3, (plot.height + 2) // 6) if labelled else 0
-    if (ruler.width, room) not in frame.placed_labels:
-        frame.placed_labels[ruler.width, room] = place_labels(frame, ruler._replace(x=0), room)
-    placed = frame.placed_labels[ruler.width, room]
-    plot = plot.cut_top(max((it.lane + 1 for it in placed), default=0))[1]
-    frame.targets.append(Target(area, "graph", gpu.key if gpu else None, ruler))
+    room = min(3, (plot.height + 2) // 6) if labelled and frame.timeline.labels else 0
+    plot = plot.cut_top(frame.assume(_label_lanes, area, room) if room else 0)[1]
     top, unit = (lines[0].scale, lines[0].series.unit) if own_unit else (100, "%")
     frame.canvas.paste(gutter.x, plot.y, _scale(gutter.width, plot.height, top, unit))
-    if gpu and below.height:
-        draw_phases(frame, gpu, ruler, below.y)
-        draw_throttling(frame, gpu, ruler, below.bottom - 1, shared=below.height == 1)
-    draw_time_axis(frame, ruler, rect.bottom)
-    draw_events(frame, gpu, ruler, below.bottom - 1 if below.height else rect.bottom)
-    frame.unplotted.append((Plot(plot._replace(width=rest.width), ruler, lines), placed))
+    plot = plot._replace(width=rest.width)
+    draw_lines = _plotter(frame, plot, lines) if lines and plot.height else None
+    has_lanes, has_events, axis = below.height > 0, bool(frame.timeline.events), rect.bottom
+    lowest = below.bottom - 1 if has_lanes else axis
+
+    def draw(frame: Frame) -> None:
+        ruler = frame.ruler(area)
+        frame.targets.append(Target(area, "graph", gpu.key if gpu else None, ruler))
+        if gpu and has_lanes:
+            draw_phases(frame, gpu, ruler, below.y)
+            draw_throttling(frame, gpu, ruler, lowest, shared=below.height == 1)
+        draw_time_axis(frame, ruler, axis)
+        if has_events:
+            draw_events(frame, gpu, ruler, lowest)
+        if draw_lines:
+            draw_lines(frame, ruler)
+        if room:
+            draw_labels(frame, _placed(frame, area, room), ruler, plot)
+        draw_cursor(frame, ruler, plot)
+
+    frame.live(draw)
+
+
+def _placed(frame: Frame, area: Rect, lanes: int) -> list[Placed]:
+    if (key := (area.width, lanes)) not in frame.placed_labels:
+        frame.placed_labels[key] = place_labels(frame, frame.ruler(area)._replace(x=0), lanes)
+    return frame.placed_labels[key]
+
+
+def _label_lanes(frame: Frame, area: Rect, most: int) -> int:
+    return max((it.lane + 1 for it in _placed(frame, area, most)), default=0)
 
 
 def _names_width(width: int, lines: Sequence[Line]) -> int:
@@ -125,9 +141,9 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
     strips = area.grid(1, len(shown))
 
     def paint() -> Codes:
-        lines = [Line(series, gpu, scale, series.colour, gpu.tag) for gpu in shown]
-        means = _envelope(frame.timeline, cell_columns(frame, ruler), lines)[0]
-        return _heat(means.repeat([strip.height for strip in strips], axis=0), series)
+        cells = frame.strip(ruler, SeriesOf(tuple((series, gpu.key) for gpu in shown))).cells
+        means = np.array(cells[-ruler.width :])[..., 0].T * (100 / scale)
+        return heat(means.repeat([strip.height for strip in strips], axis=0), series.colour)
 
     key = "heat", series, area[2:], *(gpu.key for gpu in shown)
     canvas.paste(area.x, area.y, frame.remember(key, paint))
@@ -143,20 +159,15 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
         frame.targets.append(Target(strip, "graph", gpu.key, ruler))
     _draw_heat_scale(frame, rect, series, scale, len(gpus) - len(shown))
     draw_time_axis(frame, ruler, rect.bottom)
-    frame.unplotted.append((Plot(area, ruler, ()), placed))
-
-
-def _heat(percent: Times, series: Series) -> Codes:
-    picture = Picture(1, *percent.shape)
-    picture.heat(percent[None], series.colour)
-    return picture.cells[:, 0]
+    draw_labels(frame, placed, ruler, area)
+    draw_cursor(frame, ruler, area)
 
 
 def _draw_heat_scale(frame: Frame, rect: Rect, series: Series, top: float, left_out: int) -> None:
     """On the border above, to the right of its title."""
     canvas, y = frame.canvas, rect.y - 1
     before, after = f" {left_out} more ↑↓ " * bool(left_out) + " 0 ", format_value(top, series.unit)
-    ramp = _heat(np.arange(10.0, 100, 20)[None], series)
+    ramp = heat(np.arange(10.0, 100, 20)[None], series.colour)
     x = rect.right - len(before + after) - ramp.shape[2] - 2
     if y >= 0 and x >= rect.x:
         x = canvas.text(x, y, before, "muted")
@@ -164,19 +175,13 @@ def _draw_heat_scale(frame: Frame, rect: Rect, series: Series, top: float, left_
         canvas.text(x + ramp.shape[2], y, f" {after} ", "muted")
 
 
-def finish_graphs(frame: Frame) -> None:
-    draw_plots(frame, [plot for plot, _ in frame.unplotted])
-    for (rect, ruler, _), placed in frame.unplotted:
-        draw_labels(frame, placed, ruler, rect)
-        draw_cursor(frame, ruler, rect)
-
-
 def draw_cursor(frame: Frame, ruler: Ruler, rect: Rect) -> None:
-    viewport = frame.state.viewport
+    if (viewport := frame.state.viewport).cursor is None:
+        return
     selection, span = viewport.selection, ruler.span
     if selection and selection.start <= span.end and selection.end >= span.start:
         _highlight(frame, ruler.cells(selection, rect.y, rect.height))
-    if viewport.cursor is not None and ruler.holds(viewport.cursor):
+    if ruler.holds(viewport.cursor):
         x = ruler.x_of(viewport.cursor)
         _highlight(frame, Rect(x, rect.y, 1, rect.height))
         for y in range(rect.y, rect.bottom):
@@ -223,20 +228,30 @@ def _scale(width: int, height: int, top: float, unit: str) -> Codes:
 def draw_time_axis(frame: Frame, ruler: Ruler, y: int) -> None:
     """On a border, each time to the right of its tick."""
     frame.scroll(ruler, y)
-    for cell, text in ticks(ruler.span, ruler.width, frame.origin):
-        if cell + len(text) <= ruler.width:
-            frame.canvas.glyphs(ruler.x + cell, y, f"┴{text}", "muted")
+    codes, is_text = _axis(ruler.span, ruler.width, frame.origin)
+    np.copyto(
+        frame.canvas.cells[:2, y : y + 1, ruler.x :][..., : codes.shape[2]], codes, where=is_text
+    )
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
+def _axis(span: Span, width: int, origin: float | None) -> tuple[Codes, NDArray[np.bool_]]:
+    chars = ""
+    for cell, text in ticks(span, width, origin):
+        if cell + len(text) <= width:
+            chars = f"{chars[:cell].ljust(cell, '─')}┴{text}"
+    codes = as_codes([chars], [role_code("muted") * len(chars)])
+    return codes, codes[0] != ord("─")
+
+
 def ticks(span: Span, width: int, origin: float | None) -> list[tuple[int, str]]:
     """Times since `origin`, or with None, by the clock."""
     ruler = Ruler(0, width, span)
     cell = ruler.cell_seconds
-    roomy = (it for it in _STEPS if it >= cell * (_CELLS_APART + max(0, _decimals(it) - 1)))
+    wide = _STEPS[bisect_left(_STEPS, cell * _CELLS_APART) :]
+    roomy = (it for it in wide if it >= cell * (_CELLS_APART + max(0, _decimals(it) - 1)))
     step = next(roomy, cell * _CELLS_APART)
-    offset = local_time(span.end).utcoffset()
-    zero = -(offset.total_seconds() if offset else 0) if origin is None else origin
+    zero = -time.localtime(max(0, span.end)).tm_gmtoff if origin is None else origin
     zero += (span.start - zero) // 1 * (step < 0.1)  # Or rounding would move the ticks.
     first = math.ceil((max(span.start, origin or 0) - zero) / step - 1e-6)
     moments = (zero + n * step for n in range(first, math.floor((span.end - zero) / step) + 1))
@@ -258,34 +273,41 @@ def _tick_text(moment: float, step: float, origin: float | None) -> str:
     return clock[:5] if step >= 60 else clock
 
 
-def draw_plots(frame: Frame, plots: Sequence[Plot]) -> None:
-    """Plots of one shape are worked out together: numpy's cost is mostly per call."""
-    by_width: dict[int, _Alike] = {}
-    states, weight = frame.preferences.series, frame.preferences.line_weight
-    for plot in plots:
-        if plot.lines and not plot.rect.is_empty:
-            looks = ((it.series.id, it.ink, it.mark, states[it.series.id]) for it in plot.lines)
-            shape = *plot.rect[2:], _style(tuple(looks), weight, frame.colourless)
-            by_width.setdefault(plot.ruler.width, {}).setdefault(shape, []).append(plot)
-    for width, alike in by_width.items():
-        ordered = [plot for group in alike.values() for plot in group]
-        lines = [line for plot in ordered for line in plot.lines]
-        shapes = ((shape, len(group)) for shape, group in alike.items())
-        key = width, *shapes, *((it.series, it.gpu and it.gpu.key) for it in lines)
-        painted = frame.remember(key, partial(_paint_all, frame, ordered[0].ruler, alike, lines))
-        for (rect, ruler, _), (codes, names) in zip(ordered, painted, strict=True):
-            frame.canvas.paste(rect.x, rect.y, codes)
-            for row, name, ink in names:
-                frame.canvas.glyphs(ruler.x + ruler.width, rect.y + row, name, ink)
+def _plotter(frame: Frame, rect: Rect, lines: Sequence[Line]) -> Callable[[Frame, Ruler], None]:
+    """The lines' names go in what the ruler leaves of the rectangle."""
+    states, weight, (x, y, width, height) = (
+        frame.preferences.series,
+        frame.preferences.line_weight,
+        rect,
+    )
+    looks = tuple((it.series.id, it.ink, it.mark, states[it.series.id]) for it in lines)
+    raster = _raster(looks, weight, frame.colourless, height)
+    source, scales = _source(lines), [100 / it.scale for it in lines]
+
+    def draw(frame: Frame, ruler: Ruler) -> None:
+        cells = (strip := frame.strip(ruler, source)).cells
+        others = _overlaid(frame, ruler, lines, len(cells)) if frame.state.overlay else None
+        column = partial(raster.column, cells, scales, strip.first, others)
+        frame.canvas.paste(x, y, raster.codes(strip.draw((raster, scales, others), column)))
+        ends = [
+            (-it[0] * scales[line], line) for line, it in enumerate(cells[-1]) if it[0] == it[0]
+        ]
+        rows = tuple([(line, raster.level(-end)) for end, line in sorted(ends[:height])])
+        frame.canvas.paste(x + ruler.width, y, _names(looks, rows, height, width - ruler.width))
+
+    return draw
+
+
+def _source(lines: Sequence[Line]) -> SeriesOf:
+    return SeriesOf(tuple([(it.series, device_of(it.series, it.gpu)) for it in lines]))
 
 
 @lru_cache(maxsize=32)
-def _style(lines: tuple[tuple[str, str, str, str], ...], weight: int, is_plain: bool) -> _Style:
-    """From each line's series, ink, name and state.
+def _raster(lines: _Looks, weight: int, is_plain: bool, rows: int) -> Raster:
+    """SM activity is filled before the load, so that what shows of the load is the waste.
 
-    SM activity is filled before the load, so that what shows of the load is the waste. A graph
-    with neither fills its first line, unless it compares GPUs. Weight deepens an area, and bold
-    outlines it.
+    A graph with neither fills its first line, unless it compares GPUs. Weight deepens an area, and
+    bold outlines it.
     """
     ids, inks, names, states = zip(*lines, strict=True)
     own = [place for place, name in enumerate(names) if not name.startswith(_HOST)]
@@ -302,7 +324,7 @@ def _style(lines: tuple[tuple[str, str, str, str], ...], weight: int, is_plain: 
     for place, (ink, state) in enumerate(zip(inks, states, strict=True)):
         kind = (_SOLID if place in own else _DASHED)[weight - (state != "bold")]
         strokes += [(place, Stroke(STROKES[kind], ink))] * (state == "bold" or place not in filled)
-    return _Style(tuple(fills), tuple(strokes), inks)
+    return Raster(Style(tuple(fills), tuple(strokes), inks), rows)
 
 
 def counterpart(frame: Frame, gpu: Gpu | None) -> Gpu | None:
@@ -312,86 +334,27 @@ def counterpart(frame: Frame, gpu: Gpu | None) -> Gpu | None:
     return next(same, gpus[0] if len(gpus) == 1 else None)
 
 
-def _paint_all(frame: Frame, ruler: Ruler, alike: _Alike, lines: Sequence[Line]) -> list[_Painted]:
-    envelopes, painted = _envelope(frame.timeline, cell_columns(frame, ruler), lines), []
-    for (_, _, style), plots in alike.items():
-        count = len(plots) * len(style.inks)
-        painted += _paint(frame, plots, style, envelopes[:, :count])
-        envelopes = envelopes[:, count:]
-    return painted
-
-
-def _paint(frame: Frame, plots: Sequence[Plot], style: _Style, envelopes: Times) -> list[_Painted]:
-    (_, _, width, height), ruler, _ = plots[0]
-    lines = [line for plot in plots for line in plot.lines]
-    shape = len(plots), len(style.inks), ruler.width
-    mean, low, high = envelopes.reshape(3, *shape)
-    picture = Picture(len(plots), height, ruler.width)
-    if style.fills:
-        filled, fills = zip(*style.fills, strict=True)
-        picture.fill(mean.take(filled, axis=1), fills)
-    # Behind the lines is another run or else the range: both together could not be told apart.
-    if (other := _overlaid(frame, ruler, lines)) is not None:
-        dotted = tuple(Stroke(STROKES["dotted"], ink) for ink in style.inks)
-        picture.lines(other.reshape(shape), dotted)
-    else:
-        picture.ranges(low, high, style.inks, [place for place, _ in style.fills])
-    drawn, strokes = [place for place, _ in style.strokes], [it for _, it in style.strokes]
-    values = mean.take(drawn, axis=1)
-    if len(style.fills) == 2 and (back := style.fills[0][0]) not in drawn:
-        # Point samples of the load can lie below the SMs' mean, where its area is hidden.
-        hidden = mean[:, back] + 150 / height < mean[:, style.fills[1][0]]
-        if hidden.any():
-            values = np.concatenate([np.where(hidden, mean[:, back], np.nan)[:, None], values], 1)
-            strokes.insert(0, Stroke(STROKES["thin"], style.inks[back]))
-    if strokes:
-        picture.lines(values, tuple(strokes))
-    return [
-        (picture.cells[:, place], _names(plot.lines, ends, height, width - ruler.width))
-        for place, (plot, ends) in enumerate(zip(plots, mean[..., -1].tolist(), strict=True))
-    ]
-
-
-def _envelope(timeline: Timeline, columns: Columns, lines: Sequence[Line]) -> Times:
-    """The means, lows and highs in percent, each with a row for a line.
-
-    A long timeline's lines go one at a time, which keeps them in the processor's cache.
-    """
-    values = [series_values(timeline, it.series, it.gpu, columns.rows) for it in lines]
-    if len(values[0]) > _LONG_ROWS:
-        parts = np.concatenate([columns.reduce(one[None]) for one in values], axis=1)
-    else:
-        parts = np.array(columns.reduce(np.array(values)))
-    percent: Times = parts * np.array([[100 / line.scale] for line in lines])
-    return percent
-
-
-def _overlaid(frame: Frame, ruler: Ruler, lines: Sequence[Line]) -> Times | None:
-    """The other run's means, from the same time after its start."""
-    if not frame.state.overlay:
-        return None
+def _overlaid(frame: Frame, ruler: Ruler, lines: Sequence[Line], count: int) -> list[Cell]:
+    """The other run's cells up to the ruler's end, from the same time after its start."""
+    assert frame.state.overlay
     other = frame.state.overlay.timeline
-    shift = other.origin - frame.timeline.origin
-    columns = Columns(other, Span(*(edge + shift for edge in ruler.span)), ruler.width)
-    lines = [line._replace(gpu=counterpart(frame, line.gpu)) for line in lines]
-    means: Times = _envelope(other, columns, lines)[0]
-    return means
+    end = ruler.span.end + other.origin - frame.timeline.origin
+    span = Span(end - count * ruler.cell_seconds, end)
+    source = _source([line._replace(gpu=counterpart(frame, line.gpu)) for line in lines])
+    return frame.remember((source, count), lambda: Strip(other, span, count, source).cells)
 
 
-def _names(
-    lines: Sequence[Line], ends: Sequence[float], height: int, room: int
-) -> list[tuple[int, str, str]]:
-    """Rows, texts and inks. In the order of the lines' ends, and moved no further than they must.
+@lru_cache(maxsize=64)
+def _names(looks: _Looks, ends: tuple[tuple[int, int], ...], height: int, room: int) -> Codes:
+    """`ends` has lines and their last rows, from the top. Names move no further than they must.
 
     One that had to leave its line's row points back to it.
     """
-    known = [(end, line) for end, line in zip(ends, lines, strict=True) if end == end][:height]
-    known.sort(key=lambda pair: -pair[0])
-    wanted = [min(height - 1, max(0, int((100 - end) * height / 100))) for end, _ in known]
-    names, row = [], -1
-    for place, ((_, line), own) in enumerate(zip(known, wanted, strict=True)):
-        row = min(max(own, row + 1), height - len(known) + place)
-        name = line.mark if len(line.mark) < room else line.mark.removeprefix(_HOST)
+    canvas, row = Canvas(room, height), -1
+    for place, (line, own) in enumerate(ends):
+        _, ink, mark, _ = looks[line]
+        row = min(max(own, row + 1), height - len(ends) + place)
         pointer = " " if row == own else "╭" if row < own else "╰"
-        names.append((row, (pointer + name)[:room], f"{line.ink}.bold"))
-    return names
+        name = mark if len(mark) < room else mark.removeprefix(_HOST)
+        canvas.glyphs(0, row, pointer + name, f"{ink}.bold")
+    return canvas.cells[:2]

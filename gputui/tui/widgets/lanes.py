@@ -6,21 +6,20 @@ from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 
-import numpy as np
-
 from gputui.analysis.diagnosis import Diagnosis, Verdict
-from gputui.analysis.findings.hardware import throttle_masks
-from gputui.analysis.series import Columns
+from gputui.analysis.findings.hardware import top_clock
 from gputui.model.annotations import COUNTER, HOST_UP, RECOVERED, SWITCHES, Event
 from gputui.model.system import Gpu
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Canvas, Rect, Run, cells, role_code
 from gputui.tui.phases import LoggedPhase
+from gputui.tui.strips import ThrottlingOf
 from gputui.tui.widgets.frame import Frame, Placed, Ruler, Target
 
 ALL_TIME = Span(0, math.inf)
 _START, _END = attrgetter("start"), attrgetter("span.end")
+_SEVERITY = attrgetter("severity")
 _LEAST_NAME, _LEAST_PHASE = 5, 4
 _MIXED = "mixed"
 _HARMLESS_EVENTS = ("ok", "clock", "asleep", "unread", HOST_UP, RECOVERED, COUNTER)
@@ -34,11 +33,6 @@ _INKS = {
     "balanced": "sm",
     "busy": "accent",
 }
-
-
-def cell_columns(frame: Frame, ruler: Ruler) -> Columns:
-    key = "cells", ruler.width
-    return frame.remember(key, lambda: Columns(frame.timeline, ruler.span, ruler.width))
 
 
 def place_labels(frame: Frame, ruler: Ruler, lanes: int) -> list[Placed]:
@@ -71,6 +65,8 @@ def place_labels(frame: Frame, ruler: Ruler, lanes: int) -> list[Placed]:
 
 def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) -> None:
     """Above the plot. `placed` counts from the ruler's left end."""
+    if not placed:
+        return
     canvas, y = frame.canvas, plot.y - max((it.lane + 1 for it in placed), default=0)
     short: list[Placed] = []
     for lane, first, stop, label in placed:
@@ -139,10 +135,7 @@ def _name_at(frame: Frame, ruler: Ruler, x: int, y: int, name: str, ink: str) ->
 
 def draw_phases(frame: Frame, gpu: Gpu, ruler: Ruler, y: int) -> None:
     phases = frame.phases.of(frame.timeline, gpu)
-    key = "phases", gpu.key, ruler.width, len(phases), phases[-1].span if phases else None
-    frame.canvas.put(
-        ruler.x, y, *frame.remember(key, lambda: _phase_row(phases, ruler, frame.visible.end))
-    )
+    frame.canvas.put(ruler.x, y, *_phase_row(phases, ruler, frame.visible.end))
     frame.scroll(ruler, y)
     cursor = frame.state.viewport.cursor
     if cursor is not None and ruler.holds(cursor):
@@ -187,22 +180,26 @@ def _phase_cells(verdict: Verdict | None, width: int) -> tuple[str, str]:
     return _filled(width, "━", verdict.value), role_code(verdict_ink(verdict)) * width
 
 
-def has_marks(frame: Frame, gpu: Gpu, ruler: Ruler) -> bool:
+def has_marks(frame: Frame, gpu: Gpu, area: Rect) -> bool:
     """Whether there is throttling or an event to draw."""
-    return bool(_throttle_masks(frame, gpu, ruler) or _events(frame, gpu, ruler))
+    ruler = frame.ruler(area)
+    return any(_throttle_masks(frame, gpu, ruler)) or bool(_events(frame, gpu, ruler))
 
 
 def draw_throttling(frame: Frame, gpu: Gpu, ruler: Ruler, y: int, *, shared: bool) -> None:
     """In a row that it shares with the phases, it keeps their colours and names."""
-    x = ruler.x
-    for mask, run in groupby(_throttle_masks(frame, gpu, ruler)):
-        width = len(list(run))
+    if not any(masks := _throttle_masks(frame, gpu, ruler)):
+        return
+    x, (row, inks, _) = 0, frame.canvas.read(ruler.x, y, ruler.width)
+    marked = row.replace("━", "▼").replace(" ", "▼")
+    for mask, run in groupby(masks):
+        right = x + len(list(run))
         if mask and shared:
-            row, inks, _ = frame.canvas.read(x, y, width)
-            frame.canvas.put(x, y, row.replace("━", "▼").replace(" ", "▼"), inks)
+            frame.canvas.put(ruler.x + x, y, marked[x:right], inks[x:right])
         elif mask:
-            frame.canvas.glyphs(x, y, _filled(width, "▼", throttle_reasons(mask)[0]), "warning")
-        x += width
+            text = _filled(right - x, "▼", throttle_reasons(mask)[0])
+            frame.canvas.text(ruler.x + x, y, text, "warning")
+        x = right
 
 
 def event_ink(event: Event) -> str:
@@ -215,7 +212,7 @@ def event_ink(event: Event) -> str:
 
 def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
     """Each GPU shows its own, and those of the whole machine. The worst go on top."""
-    for event in sorted(_events(frame, gpu, ruler), key=lambda it: it.severity):
+    for event in sorted(_events(frame, gpu, ruler), key=_SEVERITY):
         x, ink = ruler.x_of(event.time), event_ink(event)
         frame.canvas.glyphs(x, y, "×", f"{ink}.bold")
         name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
@@ -233,16 +230,12 @@ def _events(frame: Frame, gpu: Gpu | None, ruler: Ruler) -> list[Event]:
 
 
 def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:
-    """For each cell, or none if they are all zero."""
-
-    def find() -> list[int]:
-        columns = cell_columns(frame, ruler)
-        masks = throttle_masks(frame.timeline, gpu, columns.rows)
-        if not np.count_nonzero(masks):
-            return []
-        return list(np.fmax(columns.peaks(masks.astype(np.float32)), 0).astype(np.int64).tolist())
-
-    return frame.remember(("throttle", gpu.key, ruler.width), find)
+    """For each cell."""
+    if not frame.timeline.has(gpu.key, "throttle"):
+        return []
+    top = top_clock(frame.timeline, gpu)
+    strip = frame.strip(ruler, ThrottlingOf(gpu.key, top if top == top else 0))
+    return strip.draw(None, lambda x: int(max(0, strip.cells[x][0][2])))
 
 
 @lru_cache(maxsize=256)

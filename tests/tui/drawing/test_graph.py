@@ -8,10 +8,10 @@ from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect, as_text, role_of
 from gputui.tui.drawing.glyphs import to_ascii
 from gputui.tui.drawing.painter import Palette
-from gputui.tui.drawing.raster import STROKES, Picture, Stroke
+from gputui.tui.drawing.raster import STROKES, Raster, Stroke, Style
 from gputui.tui.settings import load_theme
 from gputui.tui.widgets.frame import Frame
-from gputui.tui.widgets.graph import draw_graph, draw_heat_map, finish_graphs, lines_of
+from gputui.tui.widgets.graph import draw_graph, draw_heat_map, lines_of
 from tests.support.timelines import START, make_timeline, wandering_timeline
 from tests.tui.driving import make_screen
 
@@ -21,7 +21,6 @@ def graph(state, *ids, height=11):
     frame = Frame(state, 80, height + 1, colourless=False)
     lines = lines_of(frame, frame.gpu, [BUILT_IN.series[id_] for id_ in ids])
     draw_graph(frame, Rect(0, 0, 80, height), lines, frame.gpu)
-    finish_graphs(frame)
     return frame
 
 
@@ -68,9 +67,10 @@ def test_in_a_low_plot_a_line_leaves_the_top_of_the_area():
 
 
 def test_steps_are_joined_and_gaps_are_not():
-    picture = Picture(1, 3, 6)
-    picture.lines(np.array([[[0, 100, 100, np.nan, 0, 50]]]), (Stroke(STROKES["thin"], "gpu"),))
-    assert list(map(as_text, picture.cells[0, 0])) == [" ╭─   ", " │   ╭", "─╯  ─╯"]
+    raster = Raster(Style((), ((0, Stroke(STROKES["thin"], "gpu")),), ("gpu",)), 3)
+    columns = [[(it, it, it)] for it in (0, 100, 100, np.nan, 0, 50)]
+    codes = raster.codes([raster.column(columns, [1], 0, None, x) for x in range(6)])
+    assert list(map(as_text, codes[0])) == [" ╭─   ", " │   ╭", "─╯  ─╯"]
 
 
 def test_a_spike_and_a_dip_in_a_day_show_and_a_gap_is_not_zero():

@@ -19,7 +19,7 @@ from gputui.tui.views.jobs.rows import YOU, is_mine
 from gputui.tui.widgets import gpu_rows
 from gputui.tui.widgets.conditions import WAITING, error_fault, held_run, throttle_run
 from gputui.tui.widgets.frame import Frame, Target
-from gputui.tui.widgets.gpu_rows import GpuRow, draw_gpu_rows
+from gputui.tui.widgets.gpu_rows import GpuRow, GpuRows
 from gputui.tui.widgets.lanes import verdict_ink, verdict_run
 from gputui.units import format_value
 
@@ -219,12 +219,12 @@ def _draw_rows(frame: Frame, heading: Rect, body: Rect, fleet: FleetList) -> Non
     rows = [_row(frame, entry, users) for entry in listed]
     if columns.width < _POWER_FROM:
         rows = [it._replace(values=_without_power(it.values)) for it in rows]
-    rest = draw_gpu_rows(canvas, heading, columns, rows, plain=frame.colourless)
+    (table := GpuRows(canvas, heading, columns, rows, plain=frame.colourless)).fill(canvas, rows)
     for y, entry in enumerate(listed, body.y):
         if not entry.gpu:  # It has no number, and its trouble may take the whole row.
             canvas.glyphs(columns.x, y, " " * columns.width, "text")
             canvas.runs(columns.x, y, [rows[y - body.y].trouble or ("", "text")], body.right)
-    if not frame.state.scraped and not (history := rest.cut_right(1)[1]).is_empty:
+    if not frame.state.scraped and not (history := table.rest.cut_right(1)[1]).is_empty:
         if heading.height:
             canvas.text(history.x, heading.y, "Recent load", "muted", history.right)
         for y, entry in enumerate(listed, body.y):
@@ -239,12 +239,12 @@ def _jobs(entry: Entry) -> list[JobState]:
     """The user's own first, then those at work, and the largest."""
     jobs = entry.use.jobs if entry.use else ()
     return sorted(
-        jobs, key=lambda it: (not is_mine(it), it.gpu_util_pct == 0, -(it.mem_used_mib or 0))
+        jobs, key=lambda it: (not is_mine(it.job), it.gpu_util_pct == 0, -(it.mem_used_mib or 0))
     )
 
 
 def _user(state: JobState) -> str:
-    return YOU if is_mine(state) else (state.job.user or "")[:_WIDEST_USER]
+    return YOU if is_mine(state.job) else (state.job.user or "")[:_WIDEST_USER]
 
 
 def _trouble(frame: Frame, entry: Entry) -> str:
@@ -273,7 +273,7 @@ def _row(frame: Frame, entry: Entry, users: int) -> GpuRow:
 
 def _job_runs(entry: Entry, users: int) -> Iterator[Run]:
     if jobs := _jobs(entry):
-        job, mine = jobs[0].job, is_mine(jobs[0])
+        job, mine = jobs[0].job, is_mine(jobs[0].job)
         yield _user(jobs[0]).ljust(users + bool(users)), "you.bold" if mine else "text"
         yield f"+{len(jobs) - 1} " * (len(jobs) > 1), "muted"
         yield job.name or job.id, "you" if mine else "text"
@@ -329,4 +329,4 @@ def _recent_load(frame: Frame, entry: Entry, width: int) -> str:
         return ""
     metric = "gpu_util_pct" if timeline.has(entry.gpu.key, "gpu_util_pct") else "sm_active_pct"
     loads = timeline.values(entry.gpu.key, metric)[max(0, row + 1 - width) : row + 1]
-    return sparkline(loads.tolist(), 100).rjust(width)
+    return sparkline(loads.tolist()).rjust(width)

@@ -97,7 +97,8 @@ class FleetView(View):
             fact, moment = (scraped.problem or scraped.url, "text"), scraped.read_at
         counts = self._list.counts()
         facts = [*counts, fact] if scraped and not scraped.problem else [fact, *counts]
-        return Heading(badge, facts, [(f"{format_clock(moment)} ", "text.bold")] if moment else [])
+        clock = [(f"{format_clock(moment)} ", "text.bold")] if moment else []
+        return Heading(badge, facts, lambda _: clock)
 
     def hints(self, frame: Frame) -> dict[str, str]:
         document, following = self.state.document, self.state.viewport.following

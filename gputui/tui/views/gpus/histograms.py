@@ -48,7 +48,7 @@ def _spreads(frame: Frame, span: Span, columns: int, height: int) -> tuple[list[
         return is_hidden and series.id not in _ALWAYS_FIRST
 
     gpu, spreads = frame.gpu, list[Spread]()
-    had = (frame.series_of(gpu) if gpu else []) + frame.series_of(None)
+    had = [*(frame.series_of(gpu) if gpu else ()), *frame.series_of(None)]
     waiting = sorted(had + logged_series(frame.timeline, span), key=is_extra)
     while waiting:
         least = _GOOD_HEIGHT if is_extra(waiting[0]) and spreads else _LEAST_HEIGHT

@@ -23,7 +23,7 @@ _WIDEST_NOTE = 40
 
 def draw_inspector(frame: Frame, area: Rect, further_notes: list[Run]) -> None:
     selection = frame.state.viewport.selection
-    chosen = (frame.shown_of(frame.gpu) if frame.gpu else []) + frame.shown_of(None)
+    chosen = [*(frame.shown_of(frame.gpu) if frame.gpu else ()), *frame.shown_of(None)]
     chosen += logged_series(frame.timeline, selection or frame.visible)[:_MOST_LOGGED]
     title, table, notes = (
         _measure(frame, chosen, selection) if selection else _at_cursor(frame, chosen)

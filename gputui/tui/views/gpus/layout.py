@@ -11,7 +11,6 @@ from gputui.tui.views.gpus.histograms import draw_histograms
 from gputui.tui.views.gpus.inspector import draw_inspector
 from gputui.tui.views.gpus.legend import (
     Load,
-    arrange_legend,
     draw_legend,
     draw_overview,
     sampled_load,
@@ -26,7 +25,6 @@ from gputui.tui.views.gpus.panes import (
 from gputui.tui.views.gpus.table import draw_gpu_table
 from gputui.tui.views.jobs.table import FOCUSED, JobList
 from gputui.tui.widgets.frame import Frame
-from gputui.tui.widgets.graph import finish_graphs
 
 _PANE_WIDTH = 48
 _LEAST_PANE_HEIGHT, _SHARED_PANE_HEIGHT, _ROOMY_PANE_HEIGHT = 5, 8, 22
@@ -81,15 +79,14 @@ def _draw_under(
     """The legend and the overview, as far as they leave so many rows. Returns the rest."""
     spare = body.height - kept
     if frame.preferences.legend and spare > 0 and legend and frame.state.opened != FOCUSED:
-        arranged = arrange_legend(frame, body.width, 1 + (spare > _SPARE_FOR_TWO_ROWS))
-        rect, body = body.cut_bottom(len(arranged.rows))
-        draw_legend(frame, rect, arranged)
+        body = draw_legend(frame, body, 1 + (spare > _SPARE_FOR_TWO_ROWS))
     # Where rows are scarce, it shows only while there is somewhere else to scroll to.
     is_wanted = spare > _SPARE_FOR_OVERVIEW or not (
         frame.state.viewport.following or frame.visible == extent(frame.timeline)
     )
     rect, body = body.cut_bottom(spare > 1 and is_wanted and frame.timeline.has_times)
-    draw_overview(frame, rect, load)
+    if not rect.is_empty:
+        frame.live(draw_overview, rect, load)
     return body
 
 
@@ -104,8 +101,7 @@ def _draw_histograms(frame: Frame, panels: Panels, body: Rect) -> Rect:
 def draw_on_top(
     frame: Frame, panels: Panels, rect: Rect, notes: Callable[[], list[Run]] = list
 ) -> None:
-    """The graphs' lines, and the inspector with any further notes."""
-    finish_graphs(frame)
+    """The inspector, with any further notes."""
     if (panels.inspector or frame.state.viewport.selection) and frame.timeline.has_times:
         draw_inspector(frame, rect, notes())
 
@@ -134,7 +130,7 @@ def _draw_standard(
 ) -> None:
     """The GPUs' rows come first, then the jobs, and the panes take what is left."""
     frame.has_rows = panels.table is not False
-    wanted = jobs.wanted_rows(frame)
+    wanted = frame.assume(jobs.wanted_rows)
     rows = min(len(gpus) + 1, max(rect.height - 3, 2)) if frame.has_rows else 0
     if frame.state.opened == FOCUSED:
         rows = min(rows, max(rect.height - wanted, rect.height // 2))
@@ -153,7 +149,7 @@ def _draw_standard(
         draw_logged(frame, logged)
     if frame.has_rows:
         draw_gpu_table(frame, table, gpus, jobs.marked_gpus(frame))
-    jobs.draw(frame, listing)
+    frame.live(jobs.draw, listing)
 
 
 def _draw_panes(frame: Frame, panels: Panels, rect: Rect, gpus: list[Gpu]) -> None:

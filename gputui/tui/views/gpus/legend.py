@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gputui.analysis.series import Columns, series_values
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.tui.actions import SERIES_PREFIX, Keymap
-from gputui.tui.drawing.canvas import Rect, Run
+from gputui.tui.drawing.canvas import Rect, Run, joined
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.state import extent
 from gputui.tui.views.gpus.panes import figure_text, is_estimate
@@ -33,14 +33,29 @@ class Legend(NamedTuple):
     """Of each entry: its column, row and width, and its series' id."""
 
 
-def arrange_legend(frame: Frame, width: int, most_rows: int) -> Legend:
-    found = (frame.series_of(frame.gpu) if frame.gpu else []) + frame.series_of(None)
-    states = frame.preferences.series
-    looks = [
-        (it, states[it.id], "" if states[it.id] == "hidden" else _value(frame, it, width))
-        for it in found
-    ]
-    return _arranged(tuple(looks), frame.state.keymap, width, most_rows)
+def draw_legend(frame: Frame, body: Rect, most_rows: int) -> Rect:
+    """At the bottom. Returns the rest."""
+    shape = body.width, most_rows
+    if any(value for *_, value in _looks(frame, body.width)):
+        rect, rest = body.cut_bottom(frame.assume(lambda it: len(_arrange(it, *shape).rows)))
+        frame.live(lambda it: _draw(it, rect, _arrange(it, *shape)))
+    else:
+        rect, rest = body.cut_bottom(len((legend := _arrange(frame, *shape)).rows))
+        _draw(frame, rect, legend)
+    return rest
+
+
+def _arrange(frame: Frame, width: int, most_rows: int) -> Legend:
+    return _arranged(_looks(frame, width), frame.state.keymap, width, most_rows)
+
+
+def _looks(frame: Frame, width: int) -> tuple[tuple[Series, str, str], ...]:
+    """Each series, its state and its value."""
+    found = (frame.series_of(frame.gpu) if frame.gpu else ()) + frame.series_of(None)
+    states = [(it, frame.preferences.series[it.id]) for it in found]
+    return tuple(
+        [(it, state, "" if state == "hidden" else _value(frame, it, width)) for it, state in states]
+    )
 
 
 @lru_cache(maxsize=4)
@@ -66,7 +81,7 @@ def _arranged(
     return Legend(tuple(map(tuple, rows[:most_rows])), shown)
 
 
-def draw_legend(frame: Frame, rect: Rect, legend: Legend) -> None:
+def _draw(frame: Frame, rect: Rect, legend: Legend) -> None:
     for y, runs in enumerate(legend.rows, rect.y):
         frame.canvas.runs(rect.x + 1, y, runs, rect.right)
     frame.targets += _targets(rect, legend.places)
@@ -99,37 +114,39 @@ def _value(frame: Frame, series: Series, room: int) -> str:
 
 def draw_overview(frame: Frame, rect: Rect, load: Load) -> None:
     """The whole timeline in one row, with the part in view lit."""
-    timeline, canvas = frame.timeline, frame.canvas
-    first, last = (f" {frame.time_text(edge)} " for edge in timeline.span)
-    if timeline.span.duration > _DATED_FROM_S and not frame.shows_elapsed:
-        first, last = (local_time(edge).strftime(" %b %d %H:%M ") for edge in timeline.span)
+    timeline, (left, y, width, _) = frame.timeline, rect
+    start, end = timeline.span
     if not len(timeline):
-        first, last = (f" {frame.time_text(edge, 3)} " for edge in timeline.span)
-    strip = rect.cut_left(len(first) + 1)[1].cut_right(len(last) + 1)[1]
-    if strip.is_empty:
+        first, last = (frame.time_text(edge, 3) for edge in (start, end))
+    elif end - start > _DATED_FROM_S and not frame.shows_elapsed:
+        first, last = (local_time(edge).strftime("%b %d %H:%M") for edge in (start, end))
+    else:
+        first, last = frame.time_text(start), frame.time_text(end)
+    x, room = left + len(first) + 3, width - len(first + last) - 6
+    if room <= 0:
         return
-    canvas.text(rect.x, rect.y, first, "muted")
-    canvas.text(strip.right + 1, rect.y, last, "muted")
-    ruler = Ruler(strip.x, strip.width, extent(timeline))
-    line = _line(frame, ruler, load)
-    canvas.glyphs(strip.x, rect.y, line, "border")
-    lit = ruler.cells(frame.visible, rect.y)
-    canvas.glyphs(lit.x, rect.y, line[lit.x - strip.x : lit.right - strip.x], "accent.faint")
-    canvas.glyphs(lit.x - 1, rect.y, "[", "accent.bold")
-    canvas.glyphs(lit.right, rect.y, "]", "accent.bold")
-    frame.targets.append(Target(strip, "overview", ruler=ruler))
+    ruler = Ruler(x, room, extent(timeline))
+    line = f" {_line(frame, ruler, load)} "
+    lit, past = ruler.x_of(frame.visible.start) - x, ruler.x_of(frame.visible.end) - x + 2
+    runs = (
+        *((f" {first} ", "muted"), (line[:lit], "border"), ("[", "accent.bold")),
+        *((line[lit + 1 : past], "accent.faint"), ("]", "accent.bold")),
+        *((line[past + 1 :], "border"), (f" {last} ", "muted")),
+    )
+    frame.canvas.put(left, y, *joined(runs))
+    frame.targets.append(Target(Rect(x, y, room, 1), "overview", ruler=ruler))
 
 
 def _line(frame: Frame, ruler: Ruler, load: Load) -> str:
     """While samples come, it hardly changes from one to the next, so it is kept for a few."""
     timeline, state = frame.timeline, frame.state
     if not len(timeline):
-        return sparkline(load(frame, ruler), 100)
+        return sparkline(load(frame, ruler))
     is_growing = state.viewport.following and state.document is state.live
     age = timeline.span.end // (_KEPT_SAMPLES * timeline.interval) if is_growing else ruler.span
     key = id(timeline), frame.gpu and frame.gpu.key, ruler.width, age, min(len(timeline), 2)
     if state.overview[0] != key:
-        state.overview = key, sparkline(load(frame, ruler), 100)
+        state.overview = key, sparkline(load(frame, ruler))
     return state.overview[1]
 
 

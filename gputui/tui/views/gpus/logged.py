@@ -27,18 +27,25 @@ _TOP = 0.85
 def cut_logged(frame: Frame, rect: Rect) -> tuple[Rect, Rect]:
     """The room for the strips, and the rest."""
     may_show = frame.timeline.sparse and rect.width > 2 * _TEXT_WIDTH
-    lines = logged_series(frame.timeline, frame.visible) if may_show else []
+    lines = frame.assume(_count) if may_show else 0
     room = min(rect.height - _KEPT_ROWS, rect.height * 2 // 5)
     if not lines or room < 1:
         return rect.cut_bottom(0)
-    shown = min(len(lines), room)
+    shown = min(lines, room)
     return rect.cut_bottom(shown * min(_TALLEST, room // shown))
 
 
+def _count(frame: Frame) -> int:
+    return len(logged_series(frame.timeline, frame.visible))
+
+
 def draw_logged(frame: Frame, rect: Rect) -> None:
+    if not rect.is_empty:
+        frame.live(_draw_strips, rect)
+
+
+def _draw_strips(frame: Frame, rect: Rect) -> None:
     """In line with the graph, if there is just one."""
-    if rect.is_empty:
-        return
     lines = logged_series(frame.timeline, frame.visible)
     graph = frame.main_graph.ruler if frame.has_table and frame.main_graph else None
     ruler = graph or frame.ruler(rect.cut_left(_TEXT_WIDTH + 2)[1].cut_right(8)[1])

@@ -2,24 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, partial
+from itertools import compress, repeat
+from operator import itemgetter
 
 import numpy as np
 
-from gputui.analysis.series import Columns, device_of, series_reading, series_values
+from gputui.analysis.series import series_reading
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.tui.actions import SERIES_PREFIX
 from gputui.tui.drawing.canvas import Rect, Run, run_width
-from gputui.tui.drawing.glyphs import sparkline
+from gputui.tui.drawing.glyphs import sparks
+from gputui.tui.strips import SeriesOf
 from gputui.tui.views.gpus.advice import advice_now
-from gputui.tui.widgets.conditions import condition
-from gputui.tui.widgets.frame import Frame, Line, Ruler, Target
+from gputui.tui.widgets.conditions import Fault, condition
+from gputui.tui.widgets.frame import Frame, Line, Lines, Ruler, Target, series_on
 from gputui.tui.widgets.gpu_rows import IN_ROW, model_of
 from gputui.tui.widgets.graph import draw_cursor, draw_graph, draw_heat_map, lines_of
-from gputui.units import format_duration, format_share, format_value
+from gputui.units import format_share, format_value
 
 _FIRST = ("gpu", "sm", "framebuffer", "tensor", "dram", "power", "bus", "clock", "temperature")
-_RANKS = {id_: rank for rank, id_ in enumerate(dict.fromkeys([*_FIRST, *BUILT_IN.series]))}
+_RANKS = {
+    line: ([*_FIRST, *BUILT_IN.series].index(line.id), place)
+    for place, line in enumerate(BUILT_IN.lines)
+}
 _LEVELS = "clock", "memory_clock", "fan", "temperature", "power", "framebuffer", "ram"
 """These are never zero, and say something only when they move."""
 _TRACE, _MOVES_BY = 0.01, 0.03
@@ -28,6 +35,7 @@ _TEXT_WIDTH = 16
 """Of a gauge's name and value."""
 _GAUGES_FROM_WIDTH, _ALL_GAUGES_BELOW = 96, 40
 _GPU_INKS = ("gpu", "sm", "framebuffer")
+_MEAN = itemgetter(0)
 _LEAST_HEIGHT, _LEAST_WIDTH = 4, 36
 
 
@@ -38,12 +46,18 @@ def draw_gpu_pane(
     frame.targets.append(Target(rect, "gpu", gpu.key))
     _draw_border(frame, rect, gpu)
     inner = rect.inside()
-    if gauges and (width := _gauge_width(frame, inner.width)) and _gauges_of(frame, gpu):
+    width = _gauge_width(frame, inner.width) if gauges else 0
+    if width and (chosen := frame.assume(_gauges_of, gpu)):
         left, inner = inner.cut_left(width + 2)
-        rest = draw_gauges(frame, left.inside(1, 0), gpu).cut_top(1)[1]
-        if rest.height > 1 and (diagnosis := condition(frame, gpu).diagnosis):
-            frame.canvas.paragraph(rest, advice_now(frame, gpu, diagnosis), "muted")
+        if (rest := _draw_gauges(frame, left.inside(1, 0), gpu, chosen).cut_top(1)[1]).height > 1:
+            frame.live(_draw_advice, rest, gpu)
     draw_graph(frame, inner, lines_of(frame, gpu, [*frame.shown_of(gpu), *host]), gpu)
+
+
+def _draw_advice(frame: Frame, rect: Rect, gpu: Gpu) -> None:
+    if diagnosis := condition(frame, gpu).diagnosis:
+        text = advice_now(frame, gpu, diagnosis)
+        frame.keep(rect, text, partial(frame.canvas.paragraph, rect, text, "muted"))
 
 
 def draw_host_pane(frame: Frame, rect: Rect, *, gauges: bool = True, alone: bool = False) -> None:
@@ -52,19 +66,23 @@ def draw_host_pane(frame: Frame, rect: Rect, *, gauges: bool = True, alone: bool
     inner = rect.inside()
     if gauges and (width := _gauge_width(frame, inner.width)):
         left, inner = inner.cut_left(width + 2)
-        draw_gauges(frame, left.inside(1, 0), None)
+        _draw_gauges(frame, left.inside(1, 0), None, frame.assume(_gauges_of, None))
     draw_graph(frame, inner, lines_of(frame, None, frame.shown_of(None)), None, labelled=alone)
 
 
 def draw_host_strips(frame: Frame, rect: Rect) -> None:
     """A row for each of the host's shown series, in line with the graph if there is just one."""
-    if (area := rect.cut_left(6)[1].cut_right(14)[1]).is_empty:
-        return
+    if not (area := rect.cut_left(6)[1].cut_right(14)[1]).is_empty:
+        frame.live(_draw_host_strips, rect, area, frame.shown_of(None)[: rect.height])
+
+
+def _draw_host_strips(frame: Frame, rect: Rect, area: Rect, chosen: Lines) -> None:
     own = frame.main_graph.ruler if frame.has_table and frame.main_graph else None
     ruler = own or frame.ruler(area)
-    span = "" if own else f" {format_duration(frame.state.viewport.span.duration)}"
-    chosen = frame.shown_of(None)[: rect.height]
-    lines = _sparklines(frame, ruler, None, chosen)
+    span = "" if own else f" {frame.span_text}"
+    lines = _sparklines(
+        frame, ruler, series_on(None, chosen), [frame.scale(it, None) for it in chosen]
+    )
     for y, (series, line) in enumerate(zip(chosen, lines, strict=True), rect.y):
         frame.canvas.text(max(rect.x, ruler.x - 5), y, "Host", "muted", ruler.x)
         frame.canvas.glyphs(ruler.x, y, line, f"{series.colour}.pale")
@@ -76,23 +94,43 @@ def draw_host_strips(frame: Frame, rect: Rect) -> None:
 
 
 def _draw_border(frame: Frame, rect: Rect, gpu: Gpu) -> None:
-    chosen, found = gpu is frame.gpu and len(frame.gpus) > 1, condition(frame, gpu)
-    tag: Run = (f"GPU {gpu.tag}", "accent.bold")
-    notes = [found.state, found.note, (found.detail, "text")]
-    if found.fault and found.fault.is_serious:
-        notes = [found.fault.run]
-    elif found.detail == found.state[0]:
+    chosen, fault = gpu is frame.gpu and len(frame.gpus) > 1, condition(frame, gpu).fault
+    ink = "danger" if fault and fault.is_serious else "accent.pale" if chosen else "border"
+    frame.canvas.box(rect, ink)
+    name = gpu.short_name * (frame.has_table or not frame.has_rows)
+    title = partial(
+        _border_title, "▸ " * (chosen and not frame.has_table), gpu.tag, name, rect.width
+    )
+
+    def draw_title(frame: Frame) -> None:
+        frame.canvas.title(rect, ink, title(*condition(frame, gpu)[1:5]))
+
+    frame.live(draw_title)
+
+
+@lru_cache(maxsize=32)
+def _border_title(
+    marker: str,
+    tag: str,
+    name: str,
+    width: int,
+    state: Run,
+    note: Run | None,
+    detail: str,
+    fault: Fault | None,
+) -> list[Run]:
+    gpu: Run = f"GPU {tag}", "accent.bold"
+    notes = [state, note, (detail, "text")]
+    if fault and fault.is_serious:
+        notes = [fault.run]
+    elif detail == state[0]:
         notes.pop()
     runs = [run for note in notes if note and note[0] for run in (("  ", "text"), note)]
-    if runs and runs[-1][1] == "text" and run_width([tag, *runs[:-1]]) + 24 > rect.width:
+    if runs and runs[-1][1] == "text" and run_width([gpu, *runs[:-1]]) + 24 > width:
         del runs[-2:]
-    room = rect.width - 4 - run_width([tag, *runs])
-    name = gpu.short_name if len(gpu.short_name) < room else model_of(gpu.short_name)
-    name = f" {name}" * (name != "GPU" and (frame.has_table or not frame.has_rows))
-    is_faulty = found.fault and found.fault.is_serious
-    ink = "danger" if is_faulty else "accent.pale" if chosen else "border"
-    marker: Run = "▸ " * (chosen and not frame.has_table), "accent.bold"
-    frame.canvas.box(rect, ink, [marker, tag, (name, "muted"), *runs])
+    if name and len(name) >= width - 4 - run_width([gpu, *runs]):
+        name = model_of(name)
+    return [(marker, "accent.bold"), gpu, (f" {name}" * (name not in ("", "GPU")), "muted"), *runs]
 
 
 def _gauge_width(frame: Frame, pane_width: int) -> int:
@@ -128,25 +166,32 @@ def is_estimate(series: Series, gpu: Gpu | None) -> bool:
     return gpu is not None and gpu.is_estimated(series.metrics[0].id)
 
 
-def draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None) -> Rect:
+def _draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None, chosen: Sequence[Series]) -> Rect:
     """Each a value and its sparkline over the graph's span, as many as fit. Returns the rest."""
-    canvas, shown = frame.canvas, frame.shown_of(gpu)
-    kept = _gauges_of(frame, gpu)[: rect.height]
-    spark = rect.cut_left(_TEXT_WIDTH + 1)[1]
-    lines = [""] * len(kept)
-    if kept and spark.width >= 4:
-        lines = _sparklines(frame, frame.ruler(spark), gpu, kept)
-        span = f" {format_duration(frame.state.viewport.span.duration)} "
-        canvas.text(max(spark.x, spark.right - len(span)), rect.bottom, span, "muted", spark.right)
-    for y, (series, line) in enumerate(zip(kept, lines, strict=True), rect.y):
-        number = figure_text(frame, series, gpu).rjust(_TEXT_WIDTH - len(series.name))
-        runs = (
-            (series.name, series.colour),
-            (number, "text.bold" if series in shown else "text"),
-            (f" {line}" * bool(line), f"{series.colour}.pale"),
+    shown, kept = frame.shown_of(gpu), chosen[: rect.height]
+    spark, source = rect.cut_left(_TEXT_WIDTH + 1)[1], series_on(gpu, kept)
+    has_sparks = bool(kept) and spark.width >= 4
+    if has_sparks:
+        span = f" {frame.span_text} "
+        x = max(spark.x, spark.right - len(span))
+        frame.canvas.text(x, rect.bottom, span, "muted", spark.right)
+    scales = [it.scale for it in lines_of(frame, gpu, kept)] if has_sparks else []
+    rows = []
+    for y, series in enumerate(kept, rect.y):
+        x = frame.canvas.text(rect.x, y, series.name, series.colour, rect.right)
+        rows.append(
+            (series, x, y, "text.bold" if series in shown else "text", f"{series.colour}.pale")
         )
-        canvas.runs(rect.x, y, runs, rect.right)
         frame.targets.append(Target(Rect(rect.x, y, 6, 1), "action", SERIES_PREFIX + series.id))
+    left, right = rect.x + _TEXT_WIDTH, rect.right
+
+    def draw_values(frame: Frame) -> None:
+        lines = _sparklines(frame, frame.ruler(spark), source, scales) if scales else repeat("")
+        for (series, x, y, ink, pale), line in zip(rows, lines, strict=False):
+            number = figure_text(frame, series, gpu).rjust(left - x)
+            frame.canvas.runs(x, y, ((number, ink), (line and f" {line}", pale)), right)
+
+    frame.live(draw_values)
     return rect.cut_top(len(kept))[1]
 
 
@@ -154,47 +199,46 @@ def _gauges_of(frame: Frame, gpu: Gpu | None) -> list[Series]:
     """Those zero or level all across the view have none, so no gauge comes and goes quickly."""
     shown = frame.shown_of(gpu)
 
-    def is_settled(series: Series) -> bool | None:
-        """Whether it has one, where that does not depend on its values."""
-        is_in_row = series.id in IN_ROW and series is BUILT_IN.series[series.id]
-        if is_in_row and not frame.has_rows:
-            return True
-        if series in shown and (is_in_row or series.on_host or frame.is_long):
-            return not is_in_row
-        return False if frame.is_long or frame.rows.stop <= frame.rows.start else None
-
     def tells(series: Series, low: float, high: float) -> bool:
         if not high > 0:
             return False
         if series in shown:
             return True
         if series.id in _LEVELS:
-            return high > low and high - low > _MOVES_BY * frame.scale(series, gpu)
-        return high >= _TRACE * frame.scale(series, gpu)
+            return high > low and high - low > _MOVES_BY * frame.scale(series, gpu, high)
+        return high >= _TRACE * frame.scale(series, gpu, high)
 
     def find() -> list[Series]:
-        has = {series: is_settled(series) for series in frame.series_of(gpu)}
-        if rest := [series for series, answer in has.items() if answer is None]:
-            values = np.array([series_values(frame.timeline, it, gpu, frame.rows) for it in rest])
-            lows, highs = (edge.reduce(values, axis=1).tolist() for edge in (np.fmin, np.fmax))
-            has.update(zip(rest, map(tells, rest, lows, highs), strict=True))
-        return sorted(filter(has.get, has), key=lambda series: _RANKS[series.id])
+        is_read = not frame.is_long and frame.rows.stop > frame.rows.start
+        found, rest = _settled(frame.series_of(gpu), shown, frame.has_rows, frame.is_long)
+        if rest and is_read:
+            values = series_on(gpu, rest).table(frame.timeline, frame.rows)
+            lows, highs = np.fmin.reduce(values, 1).tolist(), np.fmax.reduce(values, 1).tolist()
+            found += tuple(compress(rest, map(tells, rest, lows, highs)))
+        return sorted(found, key=_RANKS.__getitem__)
 
-    return frame.remember(("gauges", gpu and gpu.key, frame.has_rows, *shown), find)
+    return frame.remember(("gauges", gpu and gpu.key, frame.has_rows, shown), find)
 
 
-def _sparklines(frame: Frame, ruler: Ruler, gpu: Gpu | None, chosen: Sequence[Series]) -> list[str]:
-    def draw() -> list[str]:
-        timeline = frame.timeline
-        columns = frame.remember(
-            ("sparks", ruler.width), lambda: Columns(timeline, ruler.span, ruler.width)
-        )
-        values = [series_values(timeline, series, gpu, columns.rows) for series in chosen]
-        means = columns.reduce(np.array(values)).mean.tolist()
-        return [sparkline(it, frame.scale(of, gpu)) for of, it in zip(chosen, means, strict=True)]
+@lru_cache(maxsize=8)
+def _settled(had: Lines, shown: Lines, has_rows: bool, is_long: bool) -> tuple[Lines, Lines]:
+    """Those that have a gauge whatever their values, and those for which that depends on them."""
+    found, rest = [], []
+    for series in had:
+        is_in_row = series.id in IN_ROW and series is BUILT_IN.series[series.id]
+        if is_in_row and not has_rows:
+            found.append(series)
+        elif series in shown and (is_in_row or series.on_host or is_long):
+            found += [series] * (not is_in_row)
+        else:
+            rest.append(series)
+    return tuple(found), tuple(rest)
 
-    key = "sparks", ruler.width, *((it, device_of(it, gpu)) for it in chosen)
-    return frame.remember(key, draw) if chosen else []
+
+def _sparklines(frame: Frame, ruler: Ruler, source: SeriesOf, scales: list[float]) -> list[str]:
+    strip = frame.strip(ruler, source)
+    text = "".join(strip.draw(scales, lambda x: sparks(map(_MEAN, strip.cells[x]), scales)))
+    return [text[row :: len(scales)] for row in range(len(scales))]
 
 
 def draw_resources(frame: Frame, rect: Rect, gpus: list[Gpu]) -> None:

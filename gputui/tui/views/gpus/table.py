@@ -1,13 +1,11 @@
 """The GPUs' rows on the main screen: what each says, which is chosen, and its recent load."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
-
-import numpy as np
+from collections.abc import Collection, Mapping, Sequence
+from operator import itemgetter
+from typing import NamedTuple
 
 from gputui.analysis.jobs import JobState, jobs_at, short_command
 from gputui.analysis.occupancy import FREE, allocatable
-from gputui.analysis.series import series_values
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.jobs import Job
 from gputui.model.samples import STATE
@@ -15,16 +13,28 @@ from gputui.model.system import Gpu
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect, Run
 from gputui.tui.drawing.glyphs import sparkline
+from gputui.tui.strips import SeriesOf
 from gputui.tui.views.jobs.rows import YOU, is_mine
 from gputui.tui.views.jobs.table import listing_of
 from gputui.tui.widgets.conditions import condition
-from gputui.tui.widgets.frame import Frame, Ruler, Target
-from gputui.tui.widgets.gpu_rows import GpuRow, draw_gpu_rows
+from gputui.tui.widgets.frame import Frame, Target
+from gputui.tui.widgets.gpu_rows import GpuRow, GpuRows
 from gputui.tui.widgets.graph import draw_cursor
-from gputui.units import format_duration
 
 _WIDEST_USER = 8
+_LOADS = BUILT_IN.series["gpu"], BUILT_IN.series["sm"]
 _DIVIDED = "divided", "muted"
+_ONLY_STATE, _HIGH = {STATE}, itemgetter(2)
+
+
+class _Lead(NamedTuple):
+    """What of a GPU's row decides where things go."""
+
+    job: Job | None
+    jobs: int
+    remark: Run | None
+    """Stands where there is no job."""
+    size: float | None
 
 
 def jobs_on(frame: Frame, gpu: Gpu) -> list[JobState]:
@@ -33,9 +43,12 @@ def jobs_on(frame: Frame, gpu: Gpu) -> list[JobState]:
     if frame.is_summary:
         jobs = [it for it in listing_of(frame).jobs or () if gpu.key in it.gpus]
         judged = _behind_verdict(frame, gpu) if len(jobs) > 1 else ()
+    if len(jobs := list(jobs)) < 2:
+        return jobs
     at_work = {it.job.id for it in judged if it.gpu_util_pct != 0}
     return sorted(
-        jobs, key=lambda it: (not is_mine(it), it.job.id not in at_work, -(it.mem_used_mib or 0))
+        jobs,
+        key=lambda it: (not is_mine(it.job), it.job.id not in at_work, -(it.mem_used_mib or 0)),
     )
 
 
@@ -64,10 +77,12 @@ def draw_gpu_table(
     if not (listed := gpus[first : first + body.height]):
         return
     whole = {gpu.key for gpu in allocatable(gpus)}
-    jobs = [jobs_on(frame, gpu) if gpu.key in whole else [] for gpu in listed]
-    users = max((len(_user(it[0])) for it in jobs if it), default=0)
-    rows = [_row(frame, gpu, own, users) for gpu, own in zip(listed, jobs, strict=True)]
-    rows = [it if it.gpu.key in whole else it._replace(state=_DIVIDED) for it in rows]
+    leads = frame.assume(_leads, listed, whole)
+    users = max((len(_user(it.job)) for it in leads if it.job), default=0)
+    rows = [
+        _row(frame, gpu, whole)._replace(jobs=_job_runs(lead, users))
+        for gpu, lead in zip(listed, leads, strict=True)
+    ]
     for y, (gpu, row) in enumerate(zip(listed, rows, strict=True), body.y):
         line = Rect(rect.x, y, rect.width, 1)
         frame.targets.append(Target(line, "gpu", gpu.key))
@@ -79,18 +94,41 @@ def draw_gpu_table(
         if is_chosen:
             canvas.glyphs(rect.x, y, "▸", "accent.bold")
     columns = body.cut_top(len(listed))[0].cut_left(2)[1]
-    rest = draw_gpu_rows(
+    table = GpuRows(
         canvas, heading, columns, rows, plain=frame.colourless, of_range=frame.is_summary
     )
-    if len(gpus) > 1 and not (history := rest.cut_right(1)[1]).is_empty:
+    frame.live(lambda it: table.fill(it.canvas, [_row(it, gpu, whole) for gpu in listed]))
+    if len(gpus) > 1 and not (history := table.rest.cut_right(1)[1]).is_empty:
         _draw_history(frame, heading, history, rows)
     if (hidden := len(gpus) - len(listed)) and heading.height:
         note = f" {hidden} more ↑↓ "
         canvas.text(max(0, rect.right - len(note)), heading.y, note, "warning")
 
 
-def _user(state: JobState) -> str:
-    return YOU if is_mine(state) else (state.job.user or "")[:_WIDEST_USER]
+def _leads(frame: Frame, gpus: Sequence[Gpu], whole: Collection[str]) -> list[_Lead]:
+    leads = []
+    for gpu in gpus:
+        jobs, values = jobs_on(frame, gpu) if gpu.key in whole else (), frame.figures(gpu)
+        found, remark = condition(frame, gpu), None
+        if found.kind == FREE and found.note:
+            jobs, remark = (), found.note
+        elif values.keys() <= _ONLY_STATE and found.detail != found.state[0]:
+            remark = found.detail, "muted"
+        job = jobs[0].job if jobs else None
+        leads.append(_Lead(job, len(jobs), remark, values.get("mem_total_mib")))
+    return leads
+
+
+def _job_runs(lead: _Lead, users: int) -> list[Run]:
+    if not (job := lead.job):
+        return [lead.remark] if lead.remark else []
+    user, program = ("you.bold", "you") if is_mine(job) else ("text", "text")
+    more = [(f"+{lead.jobs - 1} ", "muted")] * (lead.jobs > 1)
+    return [(_user(job).ljust(users + bool(users)), user), *more, (_program(job), program)]
+
+
+def _user(job: Job) -> str:
+    return YOU if is_mine(job) else (job.user or "")[:_WIDEST_USER]
 
 
 def _program(job: Job) -> str:
@@ -98,46 +136,46 @@ def _program(job: Job) -> str:
     return name.removesuffix("_launcher")
 
 
-def _row(frame: Frame, gpu: Gpu, jobs: Sequence[JobState], users: int) -> GpuRow:
+def _row(frame: Frame, gpu: Gpu, whole: Collection[str]) -> GpuRow:
+    """Without its jobs."""
     found, values = condition(frame, gpu), frame.figures(gpu)
-    values = {} if values.keys() <= {STATE} else values
-    runs: list[Run] = []
-    if jobs:
-        job, mine = jobs[0].job, is_mine(jobs[0])
-        runs.append((_user(jobs[0]).ljust(users + bool(users)), "you.bold" if mine else "text"))
-        runs += [(f"+{len(jobs) - 1} ", "muted")] * (len(jobs) > 1)
-        runs.append((_program(job), "you" if mine else "text"))
-    elif not values and found.detail != found.state[0]:
-        runs.append((found.detail, "muted"))
-    if found.kind == FREE and found.note:
-        return GpuRow(gpu, values, found.state, None, [found.note])
+    values = {} if values.keys() <= _ONLY_STATE else values
+    state = found.state if gpu.key in whole else _DIVIDED
     trouble = found.fault.run if found.fault and found.fault.is_serious else None
-    return GpuRow(gpu, values, found.state, found.note, runs, trouble)
+    return GpuRow(gpu, values, state, None if found.kind == FREE else found.note, (), trouble)
 
 
 def _draw_history(frame: Frame, heading: Rect, rect: Rect, rows: Sequence[GpuRow]) -> None:
     """Over the graph's span."""
-    ruler, gpus = frame.ruler(rect), [row.gpu for row in rows]
     if heading.height:
-        title = f"Load over {format_duration(frame.state.viewport.span.duration)}"
+        title = f"Load over {frame.span_text}"
         frame.canvas.text(rect.x, heading.y, title.rjust(rect.width), "muted", rect.right)
-    key = "history", rect.width, *(gpu.key for gpu in gpus)
-    lines = frame.remember(key, partial(_sparklines, frame, ruler, gpus))
-    for y, (row, line) in enumerate(zip(rows, lines, strict=True), rect.y):
-        if not row.trouble:
-            frame.canvas.glyphs(rect.x, y, line, "gpu.pale")
-            frame.targets.append(
-                Target(rect._replace(y=y, height=1), "history", row.gpu.key, ruler)
-            )
-    draw_cursor(frame, ruler, rect)
+    loads = (((frame.series_of(it.gpu, _LOADS) or _LOADS)[0], it.gpu.key) for it in rows)
+    places = {
+        place: (Rect(rect.x, rect.y + place, rect.width, 1), row.gpu.key)
+        for place, row in enumerate(rows)
+        if not row.trouble
+    }
+    frame.live(_draw_sparklines, rect, SeriesOf(tuple(loads)), places)
 
 
-def _sparklines(frame: Frame, ruler: Ruler, gpus: Sequence[Gpu]) -> list[str]:
+def _draw_sparklines(
+    frame: Frame, rect: Rect, loads: SeriesOf, places: Mapping[int, tuple[Rect, str]]
+) -> None:
     """Each cell's highest reading, so that no spike is lost."""
-    columns, loads = frame.columns(ruler), (BUILT_IN.series["gpu"], BUILT_IN.series["sm"])
-    values = [
-        series_values(frame.timeline, (frame.series_of(gpu, loads) or loads)[0], gpu, columns.rows)
-        for gpu in gpus
-    ]
-    high = columns.peaks(np.array(values))
-    return [sparkline(peaks, 100) for peaks in np.fmax(high[:, ::2], high[:, 1::2]).tolist()]
+    strip = frame.strip(ruler := frame.ruler(rect), loads, 2)
+
+    def draw(x: int) -> str:
+        """Both halves of a cell, at the second."""
+        halves = (
+            [sparkline(map(_HIGH, half)) for half in strip.cells[x - 1 : x + 1]]
+            if x % 2
+            else ["", ""]
+        )
+        return "".join(map(max, *halves))
+
+    text = "".join(strip.draw(None, draw))
+    for place, (line, gpu) in places.items():
+        frame.canvas.glyphs(line.x, line.y, text[place :: len(loads.lines)], "gpu.pale")
+        frame.targets.append(Target(line, "history", gpu, ruler))
+    draw_cursor(frame, ruler, rect)

@@ -53,6 +53,12 @@ class GpuView(View):
     def is_default(self) -> bool:
         return True
 
+    @property
+    def is_retained(self) -> bool:
+        panels, state = self.panels, self.state
+        is_plain = not (panels.histograms or panels.inspector or state.overlay or state.opened)
+        return is_plain and state.preferences.view != "resources"
+
     def update(self) -> None:
         """Until the user chooses a GPU, it is the first with a job of theirs, or else with any."""
         state, timeline = self.state, self.state.timeline
@@ -67,8 +73,10 @@ class GpuView(View):
         else:
             return
         jobs = [it for it in found or () if it.gpus]
-        if job := min(jobs, key=lambda it: (not is_mine(it), not it.gpu_util_pct), default=None):
-            state.selected = job.gpus[0] if is_mine(job) else None
+        if job := min(
+            jobs, key=lambda it: (not is_mine(it.job), not it.gpu_util_pct), default=None
+        ):
+            state.selected = job.gpus[0] if is_mine(job.job) else None
             state.suggested = state.suggested or job.gpus[0]
 
     def draw(self, frame: Frame, rect: Rect) -> None:

@@ -95,7 +95,7 @@ def facts_of(frame: Frame, row: Row) -> list[Fact]:
 def _title(frame: Frame, row: Row) -> list[Run]:
     name, state = subject(row), COLUMNS["State"].text(row, listing_of(frame).context)
     return [
-        (capitalised(name), "you.bold" if is_mine(row.state) else "text.bold"),
+        (capitalised(name), "you.bold" if is_mine(row.state.job) else "text.bold"),
         (f"  {row.state.job.name or ''}", "text.bold"),
         ("  not running at this time" * row.is_gone, "warning"),
         (f"  {state}" * (state != MISSING and not listing_of(frame).span), "muted"),

@@ -7,6 +7,7 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from gputui.analysis.jobs import JobState, Member, joint_ram_mib, short_command
+from gputui.model.jobs import Job
 from gputui.model.processes import Process
 from gputui.text import count
 from gputui.units import MISSING, format_duration, format_value
@@ -118,8 +119,8 @@ def own_user() -> str | None:
     return None
 
 
-def is_mine(state: JobState) -> bool:
-    return state.job.own or _is_me(state.job.user)
+def is_mine(job: Job) -> bool:
+    return job.own or _is_me(job.user)
 
 
 @lru_cache(maxsize=256)
@@ -161,7 +162,7 @@ def folded(rows: Sequence[Row], parent: Key) -> list[Row]:
 
 def searched_text(state: JobState, tags: Mapping[str, str]) -> str:
     job = state.job
-    words = {job.user, job.name, job.command, str(job.workload or ""), YOU * is_mine(state)}
+    words = {job.user, job.name, job.command, str(job.workload or ""), YOU * is_mine(state.job)}
     words |= {f"gpu{tags.get(key)} " for key in state.gpus}
     for it in state.members:
         words |= {str(it.process.pid), it.process.user, it.process.command, it.role}
@@ -217,8 +218,12 @@ def _age(row: Row, context: Context) -> float | None:
 def _age_text(row: Row, context: Context) -> str:
     if (age := _age(row, context)) is None:
         return MISSING
-    # Seconds that tick in every row are noise, and terminal output.
-    return format_duration(age // (1 if age < 60 else 60) * (1 if age < 60 else 60))
+    return format_duration(shown_age(age))
+
+
+def shown_age(seconds: float) -> float:
+    """Seconds that tick in every row are noise, and terminal output."""
+    return seconds // 1 if seconds < 60 else seconds // 60 * 60
 
 
 def _kind(row: Row, _: Context) -> str:

@@ -20,6 +20,8 @@ from gputui.tui.views.jobs.rows import (
     is_mine,
     job_row,
     searched_text,
+    shown_age,
+    started,
     tree_of,
 )
 from gputui.tui.widgets.frame import Frame, Target, time_text
@@ -58,9 +60,7 @@ def listing_of(frame: Frame) -> Listing:
     moment = span.end if span else None if frame.row is None else float(timeline.times[frame.row])
 
     def find() -> Listing:
-        gpus = timeline.system.gpus
-        places = {gpu.key: place for place, gpu in enumerate(gpus)}
-        tags = {gpu.key: gpu.tag for gpu in gpus}
+        tags, places = frame.tags_and_places
         # Not the frame's own method: each frame would then wait for the garbage collector.
         text = partial(time_text, frame.origin)
         context = Context(tags, places, span.start if span else None, moment or 0, text)
@@ -106,6 +106,8 @@ class JobList:
         self.drawn: list[Row] = []
         self._texts: dict[Key, tuple[object, _Texts]] = {}
         """Of the rows in and near the view: what their cells were made from, and the cells."""
+        self._starts: tuple[object, list[float]] = None, []
+        """Some rows, and when they began."""
         self.page_rows = 1
         self.let_go()
 
@@ -192,7 +194,14 @@ class JobList:
     def draw(self, frame: Frame, rect: Rect) -> None:
         if rect.is_empty:
             return
-        rows, notes = self.rows(frame), self._notes(frame)
+        rows, notes, context = self.rows(frame), self._notes(frame), listing_of(frame).context
+        if self._starts[0] is not rows:
+            self._starts = rows, list(filter(None, map(started, rows)))
+        ages = [shown_age(context.moment - start) for start in self._starts[1]]
+        inputs = rows, notes, ages, rows or self._why_empty(frame)
+        frame.keep(rect, inputs, partial(self._draw, frame, rect, rows, notes))
+
+    def _draw(self, frame: Frame, rect: Rect, rows: list[Row], notes: list[Run]) -> None:
         frame.targets.append(Target(rect, "job_list"))
         heading, body = rect.cut_top(rect.height > 1)
         has_foot = body.height > 1 if notes else _LEAST_BESIDE_FOOT < body.height < len(rows)
@@ -264,7 +273,7 @@ class JobList:
     def _open_where_roomy(self, jobs: Sequence[Row], frame: Frame) -> None:
         """A tall screen opens trees, the user's own first."""
         self._roomy, room = set(), (frame.canvas.area.height - 18) * 2 // 5 - len(jobs)
-        for job in sorted(jobs, key=lambda it: not is_mine(it.state)) if room > 0 else ():
+        for job in sorted(jobs, key=lambda it: not is_mine(it.state.job)) if room > 0 else ():
             if len(job.members) > 1 and job.key not in self.opened:
                 branches = self._branches(tree_of(job.state), job, "", frame)
                 if (size := len(list(islice(branches, room + 1)))) <= room:
@@ -359,7 +368,11 @@ class JobList:
     def _runs(
         self, row: Row, texts: _Texts, widths: dict[str, int], gap: int, holds_tag: bool
     ) -> list[Run]:
-        mine, is_chosen, is_tagged = is_mine(row.state), row is self.chosen, row.key in self.tagged
+        mine, is_chosen, is_tagged = (
+            is_mine(row.state.job),
+            row is self.chosen,
+            row.key in self.tagged,
+        )
         own = "you.bold" if mine and row.is_job else "text"
         own = "muted" if row.is_gone else "label.bold" if is_tagged else own
         runs: list[Run] = [
@@ -481,7 +494,7 @@ def _cell(name: str, text: str, width: int, gap: int, names_ink: str, is_gone: b
 def _usual_rank(row: Row) -> tuple[bool, bool, bool]:
     """A desktop's windows come after all that computes. Equals stay in the order of their GPUs."""
     state = row.state
-    return not state.job.own, state.only_draws, not is_mine(state)
+    return not state.job.own, state.only_draws, not is_mine(state.job)
 
 
 def _gap(width: int) -> int:

@@ -44,7 +44,7 @@ def job_among(jobs: Iterable[JobState], wanted: str | None, gpu: str | None) -> 
     return min(
         (it for it in jobs if it.job.id == wanted or (gpu in it.gpus and not it.only_draws)),
         key=lambda it: (
-            (it.job.id != wanted, not it.job.own, not is_mine(it), -(it.gpu_util_pct or 0))
+            (it.job.id != wanted, not it.job.own, not is_mine(it.job), -(it.gpu_util_pct or 0))
         ),
         default=None,
     )

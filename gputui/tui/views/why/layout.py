@@ -99,7 +99,7 @@ def _title(frame: Frame, page: Page) -> Line:
         return [("Why" + (f"  GPU {frame.gpu.tag}" if frame.gpu else ""), "text.bold")]
     return [
         ("Why  ", "text.bold"),
-        (f"job {job_row(job).name}  ", "you.bold" if is_mine(job) else "text.bold"),
+        (f"job {job_row(job).name}  ", "you.bold" if is_mine(job.job) else "text.bold"),
         (short_command(job.job.command or job.job.name or ""), "text"),
     ]
 
