@@ -80,9 +80,12 @@ class Histogram:
 
 
 def weighted_mean(values: Values, weights: Times) -> float | None:
-    if not (present := ~np.isnan(values)).any():
+    if (missing := np.isnan(values)).any():
+        values, weights = values[~missing], weights[~missing]
+    if not len(values):
         return None
-    return float(np.average(values[present], weights=_or_equal(weights[present])))
+    weights = _or_equal(weights)
+    return float((values * weights).sum() / weights.sum())
 
 
 def _or_equal(weights: Times) -> Times:
