@@ -5,6 +5,7 @@ CPU load is not used: CUDA spins while it waits, so one core is busy whatever th
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 from math import isnan, nan
 from typing import Any, NamedTuple
 
@@ -129,7 +130,7 @@ def draws_working_power(power: Any, limit: Any) -> Any:
 def _despite_point_samples(s: MeanReadings) -> Diagnosis | None:
     """Where a true mean shows that the point samples fell between a job's steps, or on them."""
     busy, sms, starved = s.gpu_util_pct, s.sm_active_pct, _ADVICE[Verdict.HOST_BOUND]
-    between, on = (f"the samples fell {it} its steps" for it in ("between", "on"))
+    between, on = "the samples fell between its steps", "the samples fell on its steps"
     if isnan(sms):
         resting = busy < DESKTOP_BELOW and not _video(s) >= IDLE_BELOW
         if resting and draws_working_power(s.power_w, s.power_limit_w):
@@ -183,9 +184,9 @@ class _Link(NamedTuple):
 
 
 def _copying(s: MeanReadings, gpu: Gpu) -> _Result | None:
-    name, rate, share, is_assumed = _busiest_link(s, gpu)
-    if not share >= COPYING_FROM:
+    if not _highest(*_link_shares(s, gpu)) >= COPYING_FROM:
         return None
+    name, rate, share, is_assumed = _busiest_link(s, gpu)
     kernels = s.mem_util_pct if isnan(s.sm_active_pct) else s.sm_active_pct
     is_full = share >= FED_FROM and not (is_assumed and kernels >= FILLED_FROM)
     if is_full or kernels < min(share, 30):
@@ -214,7 +215,7 @@ def _kernels(s: MeanReadings, gpu: Gpu) -> _Result | None:
     if busy >= FED_FROM:
         return _never_waiting(s, busy)
     # Copies count as utilisation, but use no SM.
-    copying = min(_highest(_busiest_link(s, gpu).share, 0), busy / 2)
+    copying = min(_highest(_highest(*_link_shares(s, gpu)), 0), busy / 2)
     fill = min(100, 100 * s.sm_active_pct / (busy - copying))
     waits = f"waits {_pct(100 - busy)} of the time"
     if fill >= LARGE_KERNELS_FROM:
@@ -306,10 +307,17 @@ def _video(s: MeanReadings) -> float:
     return _highest(s.enc_util_pct, s.dec_util_pct)
 
 
+def _link_shares(s: MeanReadings, gpu: Gpu) -> tuple[float, float]:
+    """Of PCIe and NVLink."""
+    return (
+        100 * _highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s) / (pcie_capacity(gpu) * LINK_IN_PRACTICE),
+        100 * s.nvlink_rx_mib_s / (nvlink_capacity(gpu) * LINK_IN_PRACTICE),
+    )
+
+
 def _busiest_link(s: MeanReadings, gpu: Gpu) -> _Link:
     pcie = _highest(s.pcie_rx_mib_s, s.pcie_tx_mib_s)
-    pcie_share = 100 * pcie / (pcie_capacity(gpu) * LINK_IN_PRACTICE)
-    nvlink_share = 100 * s.nvlink_rx_mib_s / (nvlink_capacity(gpu) * LINK_IN_PRACTICE)
+    pcie_share, nvlink_share = _link_shares(s, gpu)
     if nvlink_share > _highest(pcie_share, 0):
         return _Link(
             "NVLink", s.nvlink_rx_mib_s, nvlink_share, "nvlink_max_mib_s" not in gpu.limits
@@ -318,13 +326,15 @@ def _busiest_link(s: MeanReadings, gpu: Gpu) -> _Link:
 
 
 def _busiest_pipe(s: MeanReadings) -> tuple[str, float]:
-    pipes = (
-        ("tensor cores", s.tensor_active_pct),
+    busiest = "tensor cores", s.tensor_active_pct
+    for pipe in (
         ("FP32", s.fp32_active_pct),
         ("FP16", s.fp16_active_pct),
         ("FP64", s.fp64_active_pct),
-    )
-    return max(pipes, key=lambda pipe: -1 if isnan(pipe[1]) else pipe[1])
+    ):
+        if pipe[1] > busiest[1] or (isnan(busiest[1]) and not isnan(pipe[1])):
+            busiest = pipe
+    return busiest
 
 
 def _load(s: MeanReadings) -> str:
@@ -361,7 +371,12 @@ def _judge_other_maker(s: MeanReadings, gpu: Gpu) -> Diagnosis | None:
 
 
 def _pct(share: float) -> str:
-    return format_value(round(share, 1), "%")
+    return _rounded_pct(round(share, 1))
+
+
+@lru_cache(maxsize=1024)  # A day has tens of thousands of phases.
+def _rounded_pct(share: float) -> str:
+    return format_value(share, "%")
 
 
 def _listed(*shares: tuple[str, float]) -> str:
