@@ -139,15 +139,15 @@ def rates(demands, affordable_hz):
 
 def test_workers_share_a_rate_that_idle_helpers_take_little_of():
     main, *others = rates(family(0, 4, idle=20), 1000)
-    assert (main, others[0], others[-1]) == pytest.approx((35, 4, 0.2), 0.02)
-    assert rates(family(0, 1), 1000) == pytest.approx([35, 10], 0.02)
+    assert (main, others[0], others[-1]) == pytest.approx((15, 1.6, 0.08), 0.02)
+    assert rates(family(0, 1), 1000) == pytest.approx([15, 8], 0.02)
 
 
 def test_eight_ranks_of_eight_workers_stay_within_what_can_be_afforded():
     for pace in 1, pace_at(86_400):
         found = rates([it for rank in range(8) for it in family(rank, 8, pace=pace)], 130)
         assert sum(found) == pytest.approx(130 * pace, 0.01)
-        assert found[0] == pytest.approx(10.3 * pace, 0.01)
+        assert found[0] == pytest.approx(10.6 * pace, 0.01)
 
 
 def test_the_pace_falls_with_age_and_the_budget_with_idle_cores():

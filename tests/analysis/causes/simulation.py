@@ -115,7 +115,7 @@ def recorded(
     *ranks,
     seconds=10,
     kernels=TRAINING,
-    hertz=35,
+    hertz=15,
     seed=0,
     allowed=16.0,
     age=600,

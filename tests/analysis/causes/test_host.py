@@ -401,6 +401,6 @@ def test_more_workers_gain_no_more_than_their_number():
 def test_bursts_are_judged_rightly_though_the_load_shows_them_late(steps, pause, rows):
     slow = [*STEP * steps, replace(HISTOGRAM, host=pause)]
     late = np.roll(recorded(slow, seconds=12).values("GPU-0", "gpu_util_pct"), rows)
-    found = why(slow, seconds=12, gpu_util_pct=late)
+    found = why(slow, seconds=12, hertz=60, gpu_util_pct=late)  # So that chance plays no part.
     assert findings(found) == [("slow-line", 20)]
     assert found.speedup == pytest.approx(true_speedup(slow, STEP * steps), rel=0.2)
