@@ -14,7 +14,7 @@ from tests.hardware.why.cases import CASES, CUDA
 from tests.hardware.why.running import Machine, Trial
 from tests.hardware.why.scoring import figures, score
 
-LONGEST_TRIAL_S = 45
+LONGEST_TRIAL_S = 30
 
 
 def run(cases, args, results):
@@ -32,11 +32,8 @@ def run(cases, args, results):
                 break
             began = time.monotonic()
             trial.prepare()
-            # Imports would disturb the rates that are compared around `why PID`.
-            for coming in trials[number + 1 :] if args.overlap and not trial.case.by_pid else ():
+            for coming in trials[number + 1 : number + 2] if args.overlap else ():
                 coming.prepare()
-                if not coming.case.by_pid:
-                    break
             results[trial.case.name] = result = trial.run()
             (args.folder / "results.json").write_text(json.dumps(results))
             took = f"{time.monotonic() - began:.0f} s"

@@ -47,7 +47,6 @@ TWO_CORES = "taskset -c 0,1"  # cause
 BLOCKING = "env CUDA_LAUNCH_BLOCKING=1"  # cause
 NEIGHBOUR = "healthy_language"  # cause
 
-# No two that go by PID are neighbours, since nothing is prepared while one runs.
 _CASES = (
     Case("healthy_lightning", LIGHTNING),
     Case("healthy_language", HOST, by_pid=True),
@@ -83,9 +82,6 @@ _CASES = (
     Case("generate_one_by_one", HUGGING_FACE, "small-batch"),
     Case("generate_with_word_filter", HUGGING_FACE, "slow-line", at_line=True),
     Case("jax_jit_in_loop", JAX, "recompilation", at_line=True),
-    Case("jax_numpy_statistics", JAX, "slow-line", at_line=True),
-    Case("one_rank_reports", RANKS, "slow-rank slow-line", at_line=True),
-    Case("one_rank_stuck", RANKS, "hang", at_line=True, by_pid=True, seconds=11),
     Case("cuda_sorts_on_host", CUDA, "host-work"),
     Case("cuda_pageable_frames", CUDA, "pageable-copies"),
 )

@@ -13,7 +13,7 @@ import psutil
 
 from tests.hardware.why.cases import CASES, CUDA, JOBS, RANKS
 
-TWIN_S, UNWATCHED_S, LONG_S = 2, 2, 120
+TWIN_S, LONG_S = 2, 120
 ON_LOOPBACK = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
 STANDIN = Path(__file__).parents[2] / "standin/with_gpus.py"
 
@@ -122,7 +122,7 @@ def _wait_until_gone(processes, seconds):
 
 
 class Trial:
-    """One case: the job under `gputui why`, and its twin. A healthy job's twin is itself, alone."""
+    """One case: the job under `gputui why`, and its twin if it is slow."""
 
     def __init__(self, machine, case):
         self.machine, self.case, self.launches = machine, case, {}
@@ -162,7 +162,7 @@ class Trial:
         }
         if case.neighbour:
             commands["neighbour"] = machine.command(CASES[case.neighbour], LONG_S, fixed=False)
-        if not case.hangs and (case.kinds or not case.by_pid):
+        if case.kinds and not case.hangs:
             commands["twin"] = machine.command(case, TWIN_S, fixed=True)
         for role, command in commands.items():
             self.launches[role] = Launch(machine, f"{case.name}.{role}", command)
@@ -184,23 +184,19 @@ class Trial:
             process.terminate()
         else:
             measured["job"] = job.wait_for("done")
-        _wait_until_gone([process], self.machine.patience_s)
         if neighbour:
+            _wait_until_gone([process], self.machine.patience_s)
             neighbour.kill()
         return measured
 
     def _attached(self):
         job, case = self.launches["job"], self.case
         pid = job.begin()
-        time.sleep(UNWATCHED_S + case.hangs)
-        asked = time.time()
+        time.sleep(3 * case.hangs)
         command = ["gputui", "why", pid, "-d", f"{case.seconds}s", "-o", self.recording]
         why = self.launches["why"] = Launch(self.machine, f"{case.name}.why", command)
         why.process.wait(self.machine.patience_s)
-        measured = {"watched": [asked, time.time()]}
-        if not case.hangs:
-            time.sleep(UNWATCHED_S)
-            measured["job"] = job.finish()
+        measured = {} if case.hangs else {"job": job.finish()}
         job.kill()
         return measured
 

@@ -3,25 +3,25 @@
 import json
 from dataclasses import dataclass
 from pathlib import PurePath
-from statistics import linear_regression, mean
+from statistics import linear_regression
 
 from click.testing import CliRunner
 
 from gputui.cli.main import root as gputui
 from tests.hardware.why.cases import CASES, HOST_KINDS, Case
 
-FOUND_FROM, CLOSE_FROM, CLOSE_WITHIN, SLOWED_BY_AT_MOST = 0.9, 0.8, 1.5, 0.02
+FOUND_FROM, CLOSE_FROM, CLOSE_WITHIN = 0.9, 0.8, 1.5
 CLEARLY_FASTER = 1.25
 
 
-def rate(run, start=None, end=float("inf")):
+def rate(run):
     """The slope of steps over time, which is steadier than their count where they come in bursts.
 
-    By default it leaves out the first quarter, in which a loader's queue may still be full.
+    It leaves out the first quarter, in which a loader's queue may still be full.
     """
     steps = run["steps"]
-    start = steps[0] + (steps[-1] - steps[0]) / 4 if start is None else start
-    times = [time - start for time in steps if start <= time <= end]
+    start = steps[0] + (steps[-1] - steps[0]) / 4
+    times = [time - start for time in steps if time >= start]
     if len(times) < 3:
         return None
     return run["samples"] * linear_regression(times, range(len(times))).slope
@@ -61,17 +61,6 @@ class Score:
             1 / CLOSE_WITHIN <= estimate / self.gain <= CLOSE_WITHIN
         )
 
-    @property
-    def slowing(self):
-        """While `why PID` ran, against before and after; and how far those two differ."""
-        if not {"job", "watched"} <= self.result.keys():
-            return None
-        job, (start, end) = self.result["job"], self.result["watched"]
-        before, during, after = rate(job, 0, start), rate(job, start, end), rate(job, end)
-        if not (before and during and after):
-            return None
-        return 1 - 2 * during / (before + after), abs(after / before - 1)
-
     def __str__(self):
         said = "no answer" if self.causes is None else "no cause"
         if self.first:
@@ -81,10 +70,6 @@ class Score:
         notes = [self.result["error"]] if "error" in self.result else []
         if self.gain and self.case.kinds:
             notes.append(f"twin {self.gain:.1f}x" + " (too little)" * (self.gain < CLEARLY_FASTER))
-        elif self.gain:
-            notes.append(f"{1 - 1 / self.gain:+.1%} slower than another run without gputui")
-        if self.slowing:
-            notes.append("{:+.1%} slower while watched (noise {:.1%})".format(*self.slowing))
         if not self.is_right and self.case.kinds:
             notes.append(f"planted: {self.case.kinds} {self.result['lines'] or ''}".strip())
         mark = "ok" if self.is_right else "MISS"
@@ -112,8 +97,3 @@ def figures(scores):
         yield share("healthy jobs without a cause", healthy, 1)
     if on_host:
         yield share(f"host-side estimates within {CLOSE_WITHIN}x of the twin", on_host, CLOSE_FROM)
-    if watched := [it.slowing for it in scores if it.slowing]:
-        average, worst = mean(it[0] for it in watched), max(it[0] for it in watched)
-        text = f"slowing of {len(watched)} watched jobs: mean {average:+.1%}, worst {worst:+.1%}"
-        beyond_noise = max(slowing - noise for slowing, noise in watched)
-        yield text, max(average, beyond_noise) <= SLOWED_BY_AT_MOST

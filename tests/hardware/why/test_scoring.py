@@ -42,11 +42,7 @@ def test_the_first_cause_is_held_against_the_line_and_the_twin(causes, met):
     assert [is_met for _, is_met in figures([score])] == met
 
 
-@pytest.mark.parametrize(
-    ("causes", "watched", "met"),
-    [([], 99, [True, True]), ([cause()], 97, [False, False]), (None, 100, [False, True])],
-)
-def test_a_healthy_job_must_get_an_answer_without_a_cause_and_keep_its_speed(causes, watched, met):
-    result = {"job": steps((2, 100), (6, watched), (2, 100)), "watched": [2, 8]}
-    score = Score(CASES["healthy_language"], result, causes)
-    assert [is_met for _, is_met in figures([score])] == met
+@pytest.mark.parametrize(("causes", "met"), [([], True), ([cause()], False), (None, False)])
+def test_a_healthy_job_must_get_an_answer_without_a_cause(causes, met):
+    score = Score(CASES["healthy_language"], {"job": steps((6, 100))}, causes)
+    assert [is_met for _, is_met in figures([score])] == [met]

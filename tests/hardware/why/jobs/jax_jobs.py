@@ -4,7 +4,6 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from timing import FIXED, clock, size
 
@@ -56,18 +55,6 @@ def jax_jit_in_loop():
         else:
             weights = jax.jit(partial(clip, limit=limit))(weights)  # cause
         loss.block_until_ready()
-
-
-def jax_numpy_statistics():
-    weights, state, x = initial()
-    spectra = []
-    sample = jax.jit(lambda layer: jnp.resize(layer[:768, :768], (768, 768)).astype(jnp.float32))
-    while not clock.is_done():
-        weights, state, loss = update(weights, state, x)
-        loss.block_until_ready()
-        if not (FIXED and spectra):
-            corner = np.asarray(sample(weights[0])) + np.eye(768)
-            spectra.append(np.linalg.svd(corner, compute_uv=False))  # cause
 
 
 if __name__ == "__main__":

@@ -1,15 +1,12 @@
 """Jobs for torchrun. The ranks share one GPU, so they use gloo. See timing.py."""
 
 import itertools
-import json
-import multiprocessing
 import os
 import time
-from pathlib import Path
 
 import torch
 from models import adamw, language_model, random_tokens, train_on_tokens
-from timing import FIXED, clock, size
+from timing import clock
 from torch import distributed
 
 
@@ -36,22 +33,6 @@ def healthy_ranks():
     for rank, step, loss in steps():
         if rank == 0 and step % 20 == 0:
             print(f"step {step}: loss {loss:.3f}")
-
-
-def one_rank_reports():
-    history = [{"step": step, "loss": 1 / (step + 1)} for step in range(size(60_000, 30_000))]
-    for rank, step, loss in steps():
-        history.append({"step": step, "loss": loss})
-        if rank == 0 and step % (1000 if FIXED else 1) == 0:
-            with Path("history.json").open("w") as file:
-                json.dump(history, file, indent=2)  # cause
-
-
-def one_rank_stuck():
-    shards = multiprocessing.Queue()
-    for rank, step, _ in steps():
-        if rank == 2 and step == size(20, 40) and not FIXED:
-            shards.get()  # cause
 
 
 if __name__ == "__main__":
