@@ -19,6 +19,7 @@ from gputui.analysis.causes.results import (
     Explanation,
     Kind,
 )
+from gputui.analysis.causes.stages import longest_stage
 from gputui.analysis.causes.subject import Subject, Watched
 from gputui.analysis.causes.traces import Trace
 from gputui.analysis.jobs import JobState, jobs_within
@@ -32,6 +33,7 @@ from gputui.units import format_duration
 
 MOST_JOBS = 12
 NO_STACKS = "Which line it waits for: run `gputui why` on the job, or record with --stacks."
+_OF_THE_WHOLE_MODEL = Kind.FP32, Kind.UNALIGNED_SHAPES, Kind.LAYOUT_CONVERSION
 
 
 def explain(
@@ -108,6 +110,20 @@ def _explain(
     if job and (hang := lasting_hang(timeline, job, spans[-1].end)):
         return _hung(replace(blank, spans=(Span(hang.since, spans[-1].end),)), hang)
     subject = Subject(timeline, spans, job, gpus)
+    if not (job and (stage := longest_stage(subject, job))):
+        return _judge(blank, subject)
+    gpus = [it for it in gpus if it.key in stage.gpus] or gpus
+    spans = shared_parts(spans, Span(stage.first_seen or 0, stage.ended or inf)) or spans
+    found = _judge(replace(blank, gpus=tuple(gpus)), Subject(timeline, spans, stage, gpus))
+    others = (
+        f"Its processes before and after PID {stage.main_process.pid}, which used the GPU longest: "
+        "choose their time with --from and --to."
+    )
+    return replace(found, unseen=(*found.unseen, others))
+
+
+def _judge(blank: Explanation, subject: Subject) -> Explanation:
+    timeline, gpus = subject.timeline, subject.gpus
     blank = replace(blank, spans=tuple(subject.spans))
     trace = Trace.of(timeline, subject.spans, gpus)
     is_replayed = timeline.kernels.counters and not timeline.kernels.batches
@@ -183,6 +199,7 @@ def _on_the_gpu(subject: Subject, ranks: Sequence[Rank], trace: Trace | None) ->
         Kind.UNFUSED_ELEMENTWISE: [
             it for it in launches if frameworks.operators(it[0]) >= at.CHAIN_OPERATORS
         ],
+        Kind.LAYOUT_CONVERSION: [it for it in launches if frameworks.rearranges(it[0])],
     }
     in_model = [it for it in stacks if frameworks.runs_model(it[0])]
     found: list[Cause] = []
@@ -197,8 +214,10 @@ def _on_the_gpu(subject: Subject, ranks: Sequence[Rank], trace: Trace | None) ->
         if len(subject.gpus) == 1:  # A collective that waits looks underfilled too.
             found += filter(None, [device.underfilled(load)])
     forward = [it for it in in_model or launches if frameworks.is_forward(it[0])]
+    calls = [(frameworks.until_model(frames), weight) for frames, weight in forward or in_model]
     for cause in found:
-        yield replace(cause, location=hottest(hints.get(cause.kind) or forward or in_model)[0])
+        usual = calls if cause.kind in _OF_THE_WHOLE_MODEL else forward or in_model
+        yield replace(cause, location=hottest(hints.get(cause.kind) or usual)[0])
 
 
 def _ranked(on_host: Sequence[Cause], on_gpu: Sequence[Cause], waiting: float) -> tuple[Cause, ...]:
@@ -235,7 +254,7 @@ def _from_trace_alone(blank: Explanation, trace: Trace | None) -> Explanation:
     on_host = []
     if waiting and trace.copying_slowly >= waiting / 2:
         on_host.append(pageable_copies(min(waiting, trace.copying_slowly), "to or from", ()))
-    elif waiting and waiting >= at.PROFILED_WAIT_FROM and trace.waits_between_launches:
+    elif waiting and waiting >= at.PROFILED_WAIT_FROM and trace.waits_between_launches(waiting):
         on_host.append(small_kernels(waiting, None, trace))
     causes = _ranked(on_host, list(trace.causes(trace.busy or 1)), waiting or 0)
     found = replace(blank, causes=causes, waiting=waiting, speedup=_total(causes, waiting or 0))

@@ -153,6 +153,7 @@ _MODEL = re.compile(
     r"torch/(nn/modules/module|autograd/|optim/)|transformers/generation/|flax/|optax/"
     r"|torch/(_dynamo/eval_frame|_inductor/|cuda/graphs)"
 )
+_MODULE = re.compile(r"torch/nn/modules/module|flax/")
 _GPU_PACKAGES = re.compile(
     r"(torch\w*|jax\w*|flax|optax|cupyx?|triton|transformers|(pytorch_)?lightning\w*|accelerate"
     r"|tensorflow|keras|deepspeed|diffusers|timm|einops|vllm|numba/cuda)/"
@@ -254,6 +255,10 @@ def is_attention(frames: Frames) -> bool:
     return is_eager or bool(re.search(r"(?<!log_)softmax\(", _source(frames)))
 
 
+def rearranges(frames: Frames) -> bool:
+    return ".contiguous(" in _source(frames)
+
+
 def operators(frames: Frames) -> int:
     """On the user's line, each of which is a kernel if it is about tensors."""
     return len(_OPERATOR.findall(_source(frames)))
@@ -306,6 +311,20 @@ def own_until_compiler(frames: Frames) -> Frames:
     """JAX runs the user's function to trace it, but what matters is the line that calls it."""
     inside = (n for n, it in enumerate(frames) if uses((it,), _ENCLOSING[Doing.COMPILING]))
     return own_frames(frames[: next(inside, len(frames))])
+
+
+def until_model(frames: Frames) -> Frames:
+    """Within a model, samples pile up on whichever launch finds the queue full."""
+    inside = (
+        n for n, it in enumerate(frames) if _function(it) == "forward" or uses((it,), _MODULE)
+    )
+    return frames[: next(inside, len(frames))]
+
+
+def advice_on_loading(frames: Frames, workers: int) -> str:
+    if uses(frames, "transformers/trainer"):
+        return f"Load in workers: give TrainingArguments dataloader_num_workers={workers}."
+    return f"Load in workers: give the DataLoader num_workers={workers} and pin_memory=True."
 
 
 def advice_on_line(frames: Frames) -> str:

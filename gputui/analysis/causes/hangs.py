@@ -19,6 +19,7 @@ from gputui.analysis.causes.frameworks import (
 )
 from gputui.analysis.causes.progress import has_stopped, has_succeeded, progress_of
 from gputui.analysis.causes.results import Location
+from gputui.analysis.causes.stages import as_it_was
 from gputui.analysis.causes.subject import records_of
 from gputui.analysis.diagnosis.readings import Mask
 from gputui.analysis.jobs import JobState, short_command
@@ -113,6 +114,8 @@ def _by_load(
     last = slice(rows.stop - 1, rows.stop)
     if (spinning := _spinning(timeline, gpus, last)) is None:
         return None
+    if job.first_seen:  # A range's members may be those of an earlier step of its script.
+        job = as_it_was(timeline, job, moment)
     if job.gpu_util_pct == 0 and _is_shared(timeline, job, moment):
         spinning = []  # The kernel is another job's.
     if not spinning and awaits_requests(job):
@@ -183,8 +186,9 @@ def lasting_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | Non
     later = min(last, moment + at.IDLED_ANYHOW_S)
     is_ending = later == last and (job.ended or job.job.own)
     for before in range(at.ENDS_WITHIN_STEPS + 1 if is_ending else 1):
-        if hang := find_hang(timeline, job, later - before * step):
-            if later - before * step <= moment:
+        then = later - before * step
+        if hang := find_hang(timeline, job, then):
+            if then <= moment:
                 return hang
             return find_hang(timeline, job, moment) if hang.since < moment else None
     return None
@@ -235,20 +239,17 @@ def _stalls(timeline: Timeline, gpu: Gpu, rows: slice) -> tuple[Mask, Mask]:
 
 
 def _is_shared(timeline: Timeline, job: JobState, moment: float) -> bool:
-    pids = {it.process.pid for it in job.members}
-    usages = timeline.processes.at(moment) or ()
+    usages, pids = timeline.processes.at(moment) or (), job.pids
     return any(it.gpu in job.gpus and it.process.pid not in pids for it in usages)
 
 
 def _held_gpu(timeline: Timeline, job: JobState, moment: float) -> bool:
-    pids = {it.process.pid for it in job.members}
-    return any(it.process.pid in pids for it in timeline.processes.at(moment) or ())
+    return not job.pids.isdisjoint(it.process.pid for it in timeline.processes.at(moment) or ())
 
 
 def _was_its_work(timeline: Timeline, job: JobState, until: float) -> bool:
     """Not that of another job on the same GPU. Processes' loads are read seconds apart."""
-    pids = {it.process.pid for it in job.members}
-    lists = timeline.processes.between(until - 5, until)
+    lists, pids = timeline.processes.between(until - 5, until), job.pids
     usages = [it for shot in lists for it in shot.usages if it.gpu in job.gpus]
     own = [it for it in usages if it.process.pid in pids]
     return len(own) == len(usages) or any(it.gpu_util_pct for it in own)

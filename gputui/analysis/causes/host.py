@@ -78,7 +78,7 @@ class HostCauses:
         debugging, contending = account.of(Doing.DEBUGGING), account.of(Doing.CONTENDING)
         if spent(debugging) >= at.DEBUGGING_FROM:
             pervasive: Cause | None = _debug_mode(debugging, blamed([*debugging, *diffuse]))
-        elif spent(contending) >= at.CONTENDING_FROM:
+        elif spent(contending) >= max(at.CONTENDING_FROM, spent(launching) / 2):
             pervasive = _contention(contending, blamed([*contending, *launching]))
             diffuse = launching
         else:
@@ -88,6 +88,8 @@ class HostCauses:
             lines = [it for it in lines if it not in diffuse]
         elif blamed(launching) >= at.FIRST_CAUSE_FROM:
             yield from self._launches(launching, trace)
+        if blamed(contending) and not pervasive:
+            yield _contention(contending, blamed(contending))
         yield from self._named(self.process, account)
         feeding = [it.place.frames for it in launching or account.of(Doing.SYNCHRONISING)]
         for group in group_by_call([it for it in lines if it.blamed > 0], feeding):
@@ -197,7 +199,7 @@ class HostCauses:
         cores = machine.Cores.of(self.subject)
         idle = cores.idle or 0
         workers = min(16, max(2, idle * 3 // 4)) if idle else 8
-        advice = f"Load in workers: give the DataLoader num_workers={workers} and pin_memory=True."
+        advice = frameworks.advice_on_loading(_heaviest(entries), workers)
         if idle > 1:
             advice += f" {idle} of your {cores.allowed or 0:g} cores are idle."
         elif cores.idle is not None:
@@ -241,7 +243,7 @@ class HostCauses:
             text = "it stops to wait for a result from the GPU, again and again"
             evidence = (_reads(trace.reads_per_s),)
             return Cause(Kind.SYNCHRONISATION, text, _KEEP_ON_GPU, share, evidence=evidence)
-        if trace and trace.waits_between_launches:
+        if trace and trace.waits_between_launches(share):
             return small_kernels(share, load, trace)
         is_small = load.verdict is Verdict.LAUNCH_BOUND and not load.fill >= at.SMALL_KERNELS_BELOW
         if is_small and process and not trace:  # A desktop in a log would read the same.

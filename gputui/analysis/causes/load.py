@@ -79,20 +79,20 @@ class Load:
     @cached_property
     def copying_pinned(self) -> float:
         """The waiting of those rows in which copies at the link's speed account for it."""
-        return self._waiting_with(self._pinned_mib_s)
+        return self._waiting_with(self.link, self._pinned_mib_s)
 
     @cached_property
     def copying_pageable(self) -> float:
-        return self._waiting_with(at.PAGEABLE_MIB_S) - self.copying_pinned
+        """Such copies take turns, so the two ways add up."""
+        both = np.fmax(self.link, self.column("pcie_rx_mib_s") + self.column("pcie_tx_mib_s"))
+        return self._waiting_with(both, at.PAGEABLE_MIB_S) - self.copying_pinned
 
     @property
     def _pinned_mib_s(self) -> float:
         return at.PINNED_FROM * pcie_capacity(self.gpu)
 
-    def _waiting_with(self, mib_s: float) -> float:
-        return self.mean_of(
-            self.waits * (self.link >= np.fmax(self.waits * mib_s, at.LINK_FROM_MIB_S))
-        )
+    def _waiting_with(self, link: Values, mib_s: float) -> float:
+        return self.mean_of(self.waits * (link >= np.fmax(self.waits * mib_s, at.LINK_FROM_MIB_S)))
 
     @cached_property
     def only_pause(self) -> Span | None:
@@ -139,6 +139,7 @@ def working_span(loads: Sequence[Load]) -> Span | None:
     used = np.fmax.reduce([load.used for load in loads])
     link = np.fmax.reduce([load.link for load in loads])
     used = np.nan_to_num(np.where(link >= at.PAGEABLE_FROM_MIB_S, np.fmax(used, 0.2), used))
+    used = _without_moves(used, np.fmax.reduce([load.column("sm_active_pct") for load in loads]))
     work = np.cumsum(used * first.seconds)
     elapsed = np.cumsum(first.seconds)
     if not len(work) or work[-1] < at.LEAST_WORK_S:
@@ -156,6 +157,15 @@ def working_span(loads: Sequence[Load]) -> Span | None:
     spare = int(last - start > 4)
     begins = first.times[start + spare] if start >= 0 else first.times[0] - first.seconds[0]
     return Span(float(begins), float(first.times[max(last - spare, start + 1)]))
+
+
+def _without_moves(used: Values, sms: Values) -> Values:
+    """A model is copied in before the first kernel, and out or to disk after the last."""
+    ran, loaded = np.flatnonzero((sms != 0) & (used > 0)), np.flatnonzero(used)
+    if not len(ran) or np.ptp(ran) < at.MOSTLY * np.ptp(loaded):  # Copying is then the job.
+        return used
+    rows = np.arange(len(used))
+    return np.where((rows >= ran[0]) & (rows <= ran[-1] + 1), used, 0)
 
 
 def _warm_up(used: Values, seconds: Times) -> int:

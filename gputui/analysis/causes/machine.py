@@ -98,7 +98,8 @@ def with_shortage_of_cores(
     evidence = f"For {queued:.0%} of the time it is ready to run, and has no core."
     if cores.is_full:
         text = f"the job may use only {cores.limit}"
-        advice = more_cores(min(cores.installed or 0, max(4, round(2 * cores.used))))
+        needed = round(cores.used / max(1 - waiting, 0.1))
+        advice = more_cores(min(cores.installed or 0, max(4, needed)))
     elif cores.taken > cores.used:
         text = f"other programs keep {cores.others} busy"
         advice = "Stop them, or give this job cores of its own."

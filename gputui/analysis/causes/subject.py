@@ -146,7 +146,7 @@ class Subject:
     def usages(self) -> list[list[Usage]]:
         """The compute processes on its GPUs, other jobs' too, at some moments."""
         keys = {gpu.key for gpu in self.gpus}
-        lists = (self.timeline.processes.at(moment) or () for moment in self._moments)
+        lists = (self.timeline.processes.at(moment) or () for moment in self.moments)
         return [[it for it in each if it.gpu in keys and it.kind != GRAPHICS] for each in lists]
 
     @cached_property
@@ -172,14 +172,14 @@ class Subject:
     @cached_property
     def _cores(self) -> dict[int, float]:
         seen = defaultdict(list)
-        for moment in self._moments:
+        for moment in self.moments:
             for it in self.timeline.activities_at(moment):
                 if it.cpu_pct is not None:
                     seen[it.process.pid].append(it.cpu_pct / 100)
         return {pid: fmean(cores) for pid, cores in seen.items()}
 
     @cached_property
-    def _moments(self) -> list[float]:
+    def moments(self) -> list[float]:
         lengths = np.cumsum([span.duration for span in self.spans])
         number = _MOMENTS if self.duration < _FAR_FROM_S else _FAR_MOMENTS
         offsets = (np.arange(number) + 0.5) / number * lengths[-1]
@@ -229,7 +229,7 @@ def records_of(
         return records
     # In a container the driver may list other PIDs than those that are sampled.
     ids = (job.job.id, None) if all(it.state is None for it in job.members) else (job.job.id,)
-    pids = {it.process.pid for it in job.members}
+    pids = set(job.pids)
     pids.update(it.pid for it in records if isinstance(it, Inspection) and it.job in ids)
     return [it for it in records if it.pid in pids]
 

@@ -82,7 +82,7 @@ TENSOR_UNUSED_BELOW = 10
 PRODUCT_OCCUPANCY_BELOW = 40
 """Matrix kernels keep few warps with many registers, unlike arithmetic written by hand."""
 UNALIGNED_TENSOR, UNALIGNED_DRAM_BELOW, UNALIGNED_SCALAR_BELOW = (10, 35), 15, 1.5
-ATTENTION_DRAM_FROM, ELEMENTWISE_DRAM_FROM, UNFUSED_TENSOR_BELOW = 55, 70, 15
+ATTENTION_DRAM_FROM, ELEMENTWISE_DRAM_FROM, UNFUSED_TENSOR_BELOW = 55, 70, 20
 CHAIN_OPERATORS = 4
 """On one line of the user's."""
 OTHERS_FROM = 15
@@ -112,7 +112,7 @@ PINNED_GAIN = 6.0
 ALIGNED_GAIN = {1: 7.0, 2: 2.5}
 FUSED_ATTENTION_GAIN = 6.0
 FUSED_ELEMENTWISE_GAIN = 4.0
-ATTENTION_PER_SOFTMAX = 3.5
+ATTENTION_PER_SOFTMAX = 5.0
 """With the scaling, masks, casts and products that pass over the same scores."""
 LAYOUT_PER_CONVERSION = 2.0
 """Normalising and pooling are slower in that layout too."""

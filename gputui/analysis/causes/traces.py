@@ -57,6 +57,12 @@ ATTENTION_ADVICE = (
 )
 
 
+def _example(name: str) -> str:
+    """Without a template's arguments, unless the name alone says nothing."""
+    template, _, arguments = short_name(name).partition("<")
+    return arguments.rstrip(">") if re.fullmatch(r"Kernel\d?", template) else template
+
+
 class Trace:
     """The kernels of one job's GPUs, in the judged time."""
 
@@ -108,11 +114,11 @@ class Trace:
         )
         return slow / self.traced_ns if self.traced_ns else 0.0
 
-    @cached_property
-    def waits_between_launches(self) -> bool:
-        """Whether the waiting is made of many short gaps, and not of a few long ones."""
-        _, gaps = self._gaps
-        return bool(gaps[gaps < at.LAUNCH_GAP_BELOW_NS].sum() > at.MOSTLY * gaps.sum())
+    def waits_between_launches(self, waiting: float) -> bool:
+        """Whether many short gaps make up that share. A burst may have missed the long ones."""
+        lasted, gaps = self._gaps
+        short = gaps[gaps < at.LAUNCH_GAP_BELOW_NS].sum()
+        return bool(short > at.MOSTLY * waiting * (lasted.sum() + gaps.sum()))
 
     @cached_property
     def is_serialised(self) -> bool:
@@ -141,10 +147,8 @@ class Trace:
         for kind, text, advice, kernels, lost in filter(
             None, [*self._by_name(runs_model), unfused]
         ):
-            example = shortened(short_name(kernels[0].name), 70)
-            evidence = (
-                f"{self._share(kernels):.0%} of the kernels' time is in the likes of {example}."
-            )
+            example = shortened(_example(kernels[0].name), 70)
+            evidence = f"Kernels such as {example} take {self._share(kernels):.0%} of its work."
             yield Cause(kind, text, advice, busy * lost, evidence=(evidence,))
 
     def _by_name(self, runs_model: bool) -> Iterator[_Found]:

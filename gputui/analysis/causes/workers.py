@@ -39,9 +39,9 @@ def slow_workers(
             f"{'The' if number == 1 else 'Each'} worker uses {fmean(got):.0%} of a core."
         )
     if location:
-        evidence.append(f"{on_line:.0%} of their work is on this line.")
+        evidence.append(f"{on_line:.0%} of that work is on this line.")
     if (inside := callee(stacks)) and not location:
-        evidence.append(f"{inside[1]:.0%} of their work is in {inside[0]}.")
+        evidence.append(f"{inside[1]:.0%} of that work is in {inside[0]}.")
     allowed = cores.allowed or 0
     if cores.is_full and number + 1 > allowed and (not got or fmean(got) < at.BUSY_WORKER_FROM):
         wanted = min(number + 2, cores.installed or 0)

@@ -12,9 +12,10 @@ import psutil
 from gputui.sources.files import UNREADABLE
 from gputui.sources.processes import cores_allowed
 
-MAIN_HZ = 35.0
-WORKERS_HZ, WORKER_HZ = 20.0, 10.0
-"""Of all the other processes under one that uses a GPU, and the most of any one."""
+MAIN_HZ = 15.0
+"""Each look takes about 12 ms of CPU, and a job that is short of CPU feels its neighbours."""
+WORKERS_HZ = 8.0
+"""Of all the other processes under one that uses a GPU."""
 CLOSE_LOOK_S = 45.0
 _SLOWEST_PACE = 1 / 16
 _IDLE_WEIGHT = 0.05
@@ -41,7 +42,7 @@ def intervals(demands: Sequence[Demand], affordable_hz: float) -> list[float]:
     for it, weight in zip(demands, weights, strict=True):
         sums[it.family] += 0 if it.is_main else weight
     rates = [
-        it.pace * (MAIN_HZ if it.is_main else weight * min(WORKER_HZ, WORKERS_HZ / sums[it.family]))
+        it.pace * (MAIN_HZ if it.is_main else weight * WORKERS_HZ / max(1, sums[it.family]))
         for it, weight in zip(demands, weights, strict=True)
     ]
     allowed = affordable_hz * max((it.pace for it in demands), default=0)
