@@ -114,8 +114,8 @@ def _by_load(
     last = slice(rows.stop - 1, rows.stop)
     if (spinning := _spinning(timeline, gpus, last)) is None:
         return None
-    if job.first_seen:  # A range's members may be those of an earlier step of its script.
-        job = as_it_was(timeline, job, moment)
+    # A range's members may be those of an earlier step of its script.
+    job = as_it_was(timeline, job, moment) if job.first_seen else job
     if job.gpu_util_pct == 0 and _is_shared(timeline, job, moment):
         spinning = []  # The kernel is another job's.
     if not spinning and awaits_requests(job):

@@ -1,4 +1,6 @@
-"""How much `gputui why PID` slows a job: python -m tests.hardware.why.slowing FOLDER CASE=SECONDS...
+"""Measures how much `gputui why PID` slows a job.
+
+    python -m tests.hardware.why.slowing FOLDER tiny_batches=30 healthy_vision=15
 
 A job's speed drifts by more than that, so gputui is stopped and continued every half second, and
 neighbouring halves are compared. It catches up on looks as it wakes, which counts against it.
