@@ -17,6 +17,7 @@ from pathlib import Path
 
 from gputui.errors import GputuiError, cause
 from gputui.folders import cache_folder
+from gputui.native.processes import output_of
 from gputui.native.scratch import Scratch
 from gputui.tracing import variables
 from gputui.tracing.rings import Switch
@@ -164,11 +165,8 @@ def _version(path: Path) -> list[int]:
 
 @cache
 def registered_libraries() -> list[Path]:
-    with suppress(OSError):
-        program = shutil.which("ldconfig") or "/sbin/ldconfig"
-        listed = subprocess.run([program, "-p"], capture_output=True, check=False).stdout
-        return [Path(os.fsdecode(found)) for found in re.findall(rb"64[^)]*\) => (.+)", listed)]
-    return []
+    listed = output_of(shutil.which("ldconfig") or "/sbin/ldconfig", "-p", timeout=30) or b""
+    return [Path(os.fsdecode(found)) for found in re.findall(rb"64[^)]*\) => (.+)", listed)]
 
 
 _NO_CUPTI = (
