@@ -1,5 +1,6 @@
 """`gputui report`"""
 
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from gputui.reports.run.conditions import Condition
 
 
+_GC_AFTER_OBJECTS = 50_000
+"""A day has as many phases. With Python's own 700, they would be searched again and again."""
 _CONDITION_HELD = 3
 """The exit status, which tells a failed gate from a mistake (1 or 2)."""
 
@@ -79,6 +82,7 @@ def report(
       gputui report run.gpd --fail-if 'finding == memory-growth'
       gputui report run.gpd --fail-if 'event == fault'
     """
+    gc.set_threshold(_GC_AFTER_OBJECTS)
     from gputui.analysis.kernels.windows import select_exactly
     from gputui.gpd.reader import FileRecording
     from gputui.reports.run.joint import run_of
