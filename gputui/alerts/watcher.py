@@ -36,9 +36,14 @@ class Watcher:
         own_only: bool = False,
         take_stacks: TakeStacks | None = None,
         warn: Callable[[str], None] = lambda _: None,
+        calm_s: float = 0.0,
     ) -> None:
-        """With `own_only`, of jobs only the command that is recorded counts."""
-        self._make = partial(_Host, settings, own_only, take_stacks, warn)
+        """With `own_only`, of jobs only the command that is recorded counts.
+
+        While a host has neither trouble nor a new event, it is searched only every `calm_s` for
+        what must last long to be told: wear, a hang, an idle holder.
+        """
+        self._make = partial(_Host, settings, own_only, take_stacks, warn, calm_s)
         self._mute = settings.mute
         self._hosts: dict[str, _Host] = {}
 
@@ -58,6 +63,7 @@ class _Host:
         own_only: bool,
         take_stacks: TakeStacks | None,
         warn: Callable[[str], None],
+        calm_s: float,
         number: int,
         name: str,
     ) -> None:
@@ -65,6 +71,7 @@ class _Host:
         me = name.rpartition("@")[0] or own_user_name()
         self._users = {me if it == ME else it for it in settings.users}
         self._incidents = Incidents()
+        self._calm_s, self._calm_until, self._events = calm_s, -math.inf, 0
         self._hangs = troubles.Hangs(
             (lambda pid, seconds: take_stacks(pid, seconds, number)) if take_stacks else None
         )
@@ -103,7 +110,9 @@ class _Host:
         return bool(is_chosen) and not state.only_draws
 
     def _troubles(self, look: troubles.Look, is_last: bool) -> Iterator[Trouble]:
-        yield from troubles.faults(look)
+        is_thorough = is_last or not self._is_calm(look)
+        if is_thorough:
+            yield from troubles.faults(look)
         if self._rules:
             yield from self._rules.troubles(look, at_once=is_last)
         if is_last:
@@ -112,9 +121,18 @@ class _Host:
                 it for it in self._incidents.troubles() if it.alert.kind == messages.HELD_IDLE
             )
             return
-        yield from self._hangs.troubles(look)
+        if is_thorough:
+            yield from self._hangs.troubles(look)
         yield from troubles.filling_memory(look)
-        yield from troubles.idle_holders(look, of_anyone=not self._own_only)
+        if is_thorough:
+            yield from troubles.idle_holders(look, of_anyone=not self._own_only)
+
+    def _is_calm(self, look: troubles.Look) -> bool:
+        events, self._events = self._events, len(look.timeline.events)
+        if look.now < self._calm_until and events == self._events and not look.incidents.troubles():
+            return True
+        self._calm_until = look.now + min(self._calm_s, look.settings.hung_after / 4)
+        return False
 
     def _ends(self, look: troubles.Look, now: float, is_last: bool) -> Iterator[Alert]:
         timeline, running = look.timeline, {it.job.id for it in look.jobs}
