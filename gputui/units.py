@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from datetime import datetime, timezone
 
 from gputui.errors import GputuiError
@@ -82,9 +83,12 @@ def format_iso(moment: float) -> str:
 
 
 def format_clock(moment: float, decimals: int = 0, *, date: bool = False) -> str:
-    when = local_time(moment, max(3, decimals))
-    fraction = f".{when.microsecond:06}"[: decimals + 1] if decimals else ""
-    return when.strftime("%Y-%m-%d %H:%M:%S" if date else "%H:%M:%S") + fraction
+    moment = round(moment, max(3, decimals))
+    fraction = f".{round(moment % 1 * 1e6):06}"[: decimals + 1] if decimals else ""
+    return (
+        time.strftime("%Y-%m-%d %H:%M:%S" if date else "%H:%M:%S", time.localtime(moment))
+        + fraction
+    )
 
 
 def format_number(value: float) -> str:

@@ -22,11 +22,12 @@ class Feed:
 
     def wait(self, timeout: float | None = None) -> None:
         """Until there is something to take."""
-        self._arrived.wait(timeout)
+        self._arrived.clear()
+        if not self._waiting:
+            self._arrived.wait(timeout)
 
     def take(self) -> Iterator[tuple[float, Update]]:
         """Each update, after the monotonic time of its arrival."""
-        self._arrived.clear()
         while self._waiting:
             yield self._waiting.popleft()
 
@@ -40,5 +41,6 @@ class Feed:
         while len(self._waiting) >= _MAX_WAITING and not self._closing:
             time.sleep(0.05)
         self._waiting.append((time.monotonic(), update))
-        self._arrived.set()
+        if not self._arrived.is_set():  # For a reader that is woken instead, it stays so.
+            self._arrived.set()
         self.wake()

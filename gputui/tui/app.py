@@ -58,6 +58,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
         self._is_plain = ascii_only or self.palette.colourless
         self.frame = main.draw(0, 0, colourless=self._is_plain)
         self.controls = Controls(self, self.state, start_live, hints)
+        self.alerts = Alerts(self, self.state)
         self.keyboard, self._mouse = Keyboard(self, self._handle_key), Mouse(self, main.gestures)
         self._draw_is_due = self._is_batching = False
         self._message_timer: Timer | None = None
@@ -71,7 +72,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
         self.run_worker(self.keyboard.run())
         self.main.start(self.controls)
         self.listen()
-        Alerts(self, self.state).start()
+        self.alerts.start()
         self.attempt(self.controls.files.start)
 
     async def on_event(self, event: events.Event) -> None:
@@ -164,6 +165,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
         try:
             if self.is_running and self.controls.recorder.receive():
                 self._draw_samples()
+            self.alerts.note_samples()
         except Exception as error:
             self.crash(error)
 

@@ -49,8 +49,8 @@ class PaintedApp(App[None], inherit_bindings=False):
         raise NotImplementedError
 
     def get_driver_class(self) -> type[Driver]:
-        shared = shared_driver(self, super().get_driver_class())
-        return shared if sys.platform == "win32" else _blocking_driver(shared)
+        usual = super().get_driver_class()
+        return shared_driver(self, usual if sys.platform == "win32" else _blocking_driver(usual))
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return self._colour_filters
@@ -141,10 +141,15 @@ def shared_driver(app: PaintedApp, base: type[Driver]) -> type[Driver]:
 
 
 def _blocking_driver(base: type[Driver]) -> type[Driver]:
-    """Textual's own thread wakes ten times a second, which is a tenth of the monitor's CPU."""
+    """Textual's input thread wakes ten times a second, and its output thread at each frame."""
 
     class Blocking(base):  # type: ignore[valid-type,misc]
         _stopped, _stop = os.pipe()
+
+        def write(self, data: str) -> None:
+            rest = data.encode(errors="replace")
+            while rest:
+                rest = rest[os.write(2, rest) :]
 
         def run_input_thread(self) -> None:
             parser, decoder = XTermParser(), codecs.getincrementaldecoder("utf-8")("replace")

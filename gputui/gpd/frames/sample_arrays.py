@@ -155,10 +155,12 @@ def _integers(chunk: bytes, columns: int, rows: int) -> NDArray[np.int32]:
     if len(raw) != size:
         raise Malformed("a chunk has the wrong size")
     planes = np.frombuffer(raw, np.uint8).reshape(4, -1)
-    interleaved = np.empty((columns * rows, 4), np.uint8)
-    for place, plane in enumerate(planes):
-        interleaved[:, place] = plane
+    if rows == 1:  # A live sample, for which the cost is in the number of calls.
+        interleaved = planes.T.copy()
+    else:
+        interleaved = np.empty((columns * rows, 4), np.uint8)
+        for place, plane in enumerate(planes):
+            interleaved[:, place] = plane
     words = interleaved.view("<u4").reshape(columns, rows)
-    steps = (words >> 1).view(np.int32) ^ -(words & 1).view(np.int32)
-    integers: NDArray[np.int32] = steps.cumsum(axis=1, dtype=np.int32)
-    return integers
+    steps: NDArray[np.int32] = ((words >> 1) ^ -(words & 1)).view(np.int32)
+    return steps if rows == 1 else steps.cumsum(axis=1, dtype=np.int32)

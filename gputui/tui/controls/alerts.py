@@ -1,5 +1,6 @@
 """Rings the terminal's bell and shows a notice when a job or a GPU needs the user."""
 
+import math
 import time
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from gputui.alerts.watcher import Watcher
     from gputui.live.recording import LiveRecording
 
-_EVERY_S = 3.0
+_EVERY_S, _CALM_S = 3.0, 14.0
 _REST_RATIO = 2000
 """After a look, it rests for this many times as long, so that a fleet takes no more CPU."""
 _LONGEST_REST_S = 30.0
@@ -22,12 +23,25 @@ class Alerts:
     def __init__(self, ui: Ui, state: ScreenState) -> None:
         self._ui, self._state = ui, state
         self._watcher: Watcher | None = None
-        self._rings = True
+        self._rings, self._due = True, math.inf
 
     def start(self) -> None:
-        self._ui.set_timer(_EVERY_S, self._look)
+        self._rest(_EVERY_S)
 
-    def _look(self) -> None:
+    def note_samples(self) -> None:
+        if time.monotonic() >= self._due:
+            self.look()
+
+    def _rest(self, seconds: float) -> None:
+        """Where samples are sure to come, it looks with one of them, and needs no wake-up."""
+        live = self._state.live
+        if live and not live.recording.is_remote and live.timeline.interval <= 1:
+            self._due = time.monotonic() + seconds - live.timeline.interval / 2
+        else:
+            self._due = math.inf
+            self._ui.set_timer(seconds, self.look)
+
+    def look(self) -> None:
         rest, live = _EVERY_S, self._state.live
         if live and (self._watcher or _has_much_to_watch(live.recording)):
             is_first = self._watcher is None
@@ -36,7 +50,7 @@ class Alerts:
             self._tell(watcher, live.recording, is_first=is_first)
             cost = 0 if is_first else time.thread_time() - began
             rest = min(_LONGEST_REST_S, max(rest, _REST_RATIO * cost))
-        self._ui.set_timer(rest, self._look)
+        self._rest(rest)
 
     def _new_watcher(self) -> "Watcher":
         from gputui.alerts.settings import AlertSettings, load_settings
@@ -49,7 +63,7 @@ class Alerts:
             settings = AlertSettings()
             self._ui.say(f"{error}; using the defaults", "danger")
         self._rings = settings.bell
-        return Watcher(settings, warn=lambda text: self._ui.say(text, "danger"))
+        return Watcher(settings, warn=lambda text: self._ui.say(text, "danger"), calm_s=_CALM_S)
 
     def _tell(self, watcher: "Watcher", live: "LiveRecording", *, is_first: bool) -> None:
         from gputui.alerts.messages import GPU_FAULT, HELD_IDLE
