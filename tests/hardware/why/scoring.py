@@ -19,7 +19,8 @@ def rate(run):
 
     It leaves out the first quarter, in which a loader's queue may still be full.
     """
-    steps = run["steps"]
+    if not (steps := run.get("steps")):
+        return None
     start = steps[0] + (steps[-1] - steps[0]) / 4
     times = [time - start for time in steps if time >= start]
     if len(times) < 3:
