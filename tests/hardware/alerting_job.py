@@ -93,15 +93,15 @@ def out_of_memory():
 
 
 def healthy():
-    train(8)
+    train(5)
     with tempfile.TemporaryFile() as file:
         save(file)
         file.seek(0)
         data = file.read(1 << 20)
     repeat(15, lambda: zlib.compress(data))  # A slow checkpoint: the GPU idles.
-    train(3)
-    repeat(6, lambda: (step(learns=False), time.sleep(0.2)))  # An evaluation that waits for data.
     train(2)
+    repeat(5, lambda: (step(learns=False), time.sleep(0.2)))  # An evaluation that waits for data.
+    train(1)
 
 
 globals()[NAME]()

@@ -9,6 +9,7 @@ To rehearse it, put `tests/standin/with_gpus.py --simulate FILE --` before it.
 import json
 import os
 import platform
+import re
 import signal
 import subprocess
 import sys
@@ -52,7 +53,7 @@ def told(job):
 
 
 def run_wrapped(folder, way):
-    """The job's PID, the moment of the summary, and its lines."""
+    """The job's PID, the moment of its end, the summary's lines, and the job's own."""
     command = ["gputui", "record", "-o", folder / f"{way}.gpd", "--force", "--"]
     wrapper = subprocess.Popen(
         [*command, sys.executable, JOB, way], stdout=PIPE, stderr=PIPE, text=True
@@ -66,11 +67,12 @@ def run_wrapped(folder, way):
     psutil.wait_procs([job], 90)
     ended = time.time()
     lines = wrapper.communicate(timeout=60)[1].splitlines()
-    return job.pid, ended, [it for it in lines if it.startswith("gputui:")]
+    summary = [it for it in lines if it.startswith("gputui:")]
+    return job.pid, ended, summary, [it for it in lines if it not in summary]
 
 
 def check_wrapped(folder, way, wanted, words):
-    pid, ended, summary = run_wrapped(folder, way)
+    pid, ended, summary, traceback = run_wrapped(folder, way)
     print("\n".join(summary))
     check(f"{way}: the summary leads with it", words in "".join(summary[:1]), True)
     text = gputui("report", folder / f"{way}.gpd").stdout
@@ -84,10 +86,11 @@ def check_wrapped(folder, way, wanted, words):
     check(f"{way}: dated within a second", bool(job) and off < 1, True)
     past = until(lambda: [it for it in jobs_in("--job", pid) if it["exit"]]) or [{}]
     check(f"{way}: in the history", told(past[0]), wanted)
-    if way == "memory":
+    if way == "memory":  # Either the leak or the step may be the one that finds no room.
+        line = int(re.findall(rf'{JOB.name}", line (\d+)', "\n".join(traceback))[-1])
         for where, it in (("recorded", job), ("in the history", past[0])):
-            source = ((it.get("exit") or {}).get("exception") or {}).get("source") or ""
-            check(f"memory: the line, {where}", source.endswith("the line that fails"), True)
+            exception = (it.get("exit") or {}).get("exception") or {}
+            check(f"memory: the line, {where}", exception.get("line"), line)
         print("     before it:", [it["text"] for it in job.get("before", ())])
 
 

@@ -4,7 +4,7 @@
 
 Needs PyTorch and a GPU with GPM. A job is busy for 30% of each period of 1, 0.5 and 2 s, while
 eight recorders watch: at four offsets, with and without GPM. Four more record the whole check at
-intervals of 1 s and 30 s. It takes two minutes, and exits with 1 on a miss.
+intervals of 1 s and 30 s. It takes 80 s, and exits with 1 on a miss.
 """
 
 import json
@@ -21,7 +21,7 @@ import torch
 import gputui
 
 DUTY, PERIODS_S, OFFSETS_S = 0.3, (1.0, 0.5, 2.0), (0.0, 0.25, 0.5, 0.75)
-RECORD_S, JOB_S = 20, 30
+RECORD_S, JOB_S = 16, 22
 WITHIN_POINTS, ENERGY_WITHIN = 3, 0.02
 
 
@@ -56,7 +56,7 @@ def check_period(folder, period):
     busy, start, recorders = [], time.time(), {}
     job = threading.Thread(target=run_job, args=(period, start + JOB_S, busy))
     job.start()
-    for second, gpm in ((2, "--gpm"), (4, "--no-gpm")):
+    for second, gpm in ((1, "--gpm"), (3, "--no-gpm")):
         for offset in OFFSETS_S:
             time.sleep(max(0, start + second + offset - time.time()))
             path = folder / f"period-{period}-offset-{offset}{gpm[1:]}.gpd"

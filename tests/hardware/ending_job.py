@@ -17,7 +17,7 @@ if "STANDIN_PHASES" in os.environ:
 
     def leak():
         if len(kept) > 79:
-            raise RuntimeError("CUDA out of memory.")  # the line that fails
+            raise RuntimeError("CUDA out of memory.")
         kept.append(gpu.allocate(1000))
 
 else:
@@ -31,7 +31,7 @@ else:
         torch.cuda.synchronize()
 
     def leak():
-        kept.append(torch.empty(2**30, device="cuda", dtype=torch.uint8))  # the line that fails
+        kept.append(torch.empty(2**30, device="cuda", dtype=torch.uint8))
 
 
 step()

@@ -16,7 +16,7 @@ from functools import partial
 import timm
 import torch
 import transformers
-from walkthrough_job import Photos
+from loader_job import Photos
 
 import gputui
 

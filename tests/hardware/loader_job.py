@@ -1,4 +1,4 @@
-"""The job of docs/walkthrough.md: ResNet-152 on JPEG files. `python walkthrough_job.py WORKERS`"""
+"""Trains ResNet-152 on JPEG files: `python loader_job.py WORKERS`."""
 
 import io
 import sys
