@@ -9,7 +9,7 @@ from gputui.analysis.causes import thresholds as at
 from gputui.analysis.causes.account import WAITS_FOR_GPU, account_of, spent
 from gputui.analysis.causes.frameworks import Doing
 from gputui.analysis.causes.hangs import Hang, awaits_requests, lasting_hang
-from gputui.analysis.causes.host import HostCauses, pageable_copies, small_kernels
+from gputui.analysis.causes.host import HostCauses, pageable_copies, pinned_copies, small_kernels
 from gputui.analysis.causes.lines import hottest
 from gputui.analysis.causes.ranks import WAITS_FOR_OTHERS, Rank, of_all_ranks
 from gputui.analysis.causes.results import (
@@ -254,6 +254,8 @@ def _from_trace_alone(blank: Explanation, trace: Trace | None) -> Explanation:
     on_host = []
     if waiting and trace.copying_slowly >= waiting / 2:
         on_host.append(pageable_copies(min(waiting, trace.copying_slowly), "to or from", ()))
+    elif waiting and trace.copying >= waiting / 2:
+        on_host.append(pinned_copies(min(waiting, trace.copying), "to or from", ()))
     elif waiting and waiting >= at.PROFILED_WAIT_FROM and trace.waits_between_launches(waiting):
         on_host.append(small_kernels(waiting, None, trace))
     causes = _ranked(on_host, list(trace.causes(trace.busy or 1)), waiting or 0)

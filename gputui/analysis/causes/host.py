@@ -274,11 +274,15 @@ class HostCauses:
         if load.link_mib_s > 0:
             rate = format_value(load.link_mib_s / share, "MiB/s")
             evidence = (f"PCIe carries {rate} {way} the GPU in that time.",)
-        if load.is_link_full(share):
-            advice = "Keep that data on the GPU, send it in a smaller type, or overlap the copies."
-            text = f"copies {way} the GPU fill the PCIe link"
-            return Cause(Kind.COPIES, text, advice, share, evidence=evidence)
-        return pageable_copies(share, way, evidence)
+        return (pinned_copies if load.is_link_full(share) else pageable_copies)(
+            share, way, evidence
+        )
+
+
+def pinned_copies(share: float, way: str, evidence: tuple[str, ...]) -> Cause:
+    advice = "Keep that data on the GPU, send it in a smaller type, or overlap the copies."
+    text = f"copies {way} the GPU fill the PCIe link"
+    return Cause(Kind.COPIES, text, advice, share, evidence=evidence)
 
 
 def pageable_copies(share: float, way: str, evidence: tuple[str, ...]) -> Cause:

@@ -1,7 +1,7 @@
 """Causes that the names and times of kernels show."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -102,17 +102,28 @@ class Trace:
         return small / self.traced_ns * 1e9 if self.traced_ns else 0.0
 
     @cached_property
+    def copying(self) -> float:
+        """The share of the time that large copies between host and GPU take."""
+        return self._of_the_time(self._large_copies)
+
+    @cached_property
     def copying_slowly(self) -> float:
-        """The share of the time that large copies through pageable memory take."""
+        """The same, of those through pageable memory."""
         pinned = at.PINNED_FROM * pcie_capacity((*self._gpus, Gpu("", 0))[0]) * 2**20 / 1e9
-        slow = sum(
-            it.total_ns
-            for it in self._range.totals(Work.COPY)
-            if _HOST_COPY.search(it.name) and it.total_ns and it.bytes and "Pinned" not in it.name
-            if it.bytes >= it.count * at.LARGE_COPY_BYTES / 4
-            if "Pageable" in it.name or it.bytes / it.total_ns < pinned
+        return self._of_the_time(
+            it
+            for it in self._large_copies
+            if "Pinned" not in it.name
+            if "Pageable" in it.name or (it.bytes or 0) < pinned * (it.total_ns or 0)
         )
-        return slow / self.traced_ns if self.traced_ns else 0.0
+
+    @cached_property
+    def _large_copies(self) -> list[NameTotal]:
+        copies = (it for it in self._range.totals(Work.COPY) if _HOST_COPY.search(it.name))
+        return [it for it in copies if (it.bytes or 0) >= it.count * at.LARGE_COPY_BYTES / 4]
+
+    def _of_the_time(self, totals: Iterable[NameTotal]) -> float:
+        return sum(it.total_ns or 0 for it in totals) / self.traced_ns if self.traced_ns else 0.0
 
     def waits_between_launches(self, waiting: float) -> bool:
         """Whether many short gaps make up that share. A burst may have missed the long ones."""

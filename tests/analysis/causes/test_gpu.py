@@ -11,6 +11,7 @@ from gputui.analysis.kernels.windows import to_ns
 from gputui.importers.loading import load
 from gputui.model.kernels import Launches, Operation, Work
 from gputui.model.processes import COMPUTE, GRAPHICS, Page, Process, Snapshot, Usage
+from gputui.model.timeline import Timeline
 from tests.analysis.causes.simulation import (
     TINY,
     Code,
@@ -244,3 +245,16 @@ def test_without_a_trace_it_takes_both_the_line_and_the_counters(source, kind):
     streams = {"sm_active_pct": 97, "tensor_active_pct": 8, "fp32_active_pct": 4, "dram_bw_pct": 80}
     assert findings(why(step, kernels=streams)) == [(kind, 33)]
     assert why(step).causes == ()
+
+
+@pytest.mark.parametrize(
+    ("memory", "kind"), [("Pinned", "copies"), ("Pageable", "pageable-copies")]
+)
+def test_a_trace_alone_tells_a_wait_for_copies(memory, kind):
+    timeline, launches = Timeline(recorded(STEP).system), Launches()
+    for start in range(to_ns(START), to_ns(START + 1), 10**7):
+        copy = Operation(f"Memcpy HtoD ({memory})", "GPU-0", Work.COPY)
+        launches.add(copy, start, start + 9 * 10**6, 2**28)
+        launches.add(Operation(PRODUCT, "GPU-0"), start + 9 * 10**6, start + 10**7)
+    timeline.add(launches)
+    assert findings(explained(timeline)) == [(kind, None)]
