@@ -1,9 +1,11 @@
 """What befell a machine's GPUs before the command started, by its history and its kernel."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import psutil
@@ -14,10 +16,12 @@ from gputui.gpd.framing import Malformed
 from gputui.history.recent import recent_events
 from gputui.model.annotations import COUNTS_FOR_S, XID, Event
 from gputui.model.system import CONTAINER, System
+from gputui.model.timeline import Timeline
 from gputui.sources.kernel_log import logged_xids, with_keys
 
 _SAME_WITHIN_S = 30.0
 _REMOTE_TIMEOUT_S = 10.0
+_HOSTS_AT_ONCE = 32
 
 
 class Traces(NamedTuple):
@@ -57,10 +61,9 @@ class Traces(NamedTuple):
         return json.dumps(self, default=event_fields)
 
 
-def earlier_faults(
-    system: System, seconds: float | None = None, *, only_listed: bool = False
+def _earlier_faults(
+    system: System, seconds: float | None, only_listed: bool
 ) -> tuple[list[Event], list[str]]:
-    """The events, and what could not be read, each as `what: why`."""
     if not (found := Traces.fetch(system, seconds) if system.remote else Traces.read(seconds)):
         return [], ["earlier XIDs: that host has no gputui that tells them"]
     events = list(found.kept or ())
@@ -73,6 +76,15 @@ def earlier_faults(
         keys = {gpu.key for gpu in system.gpus}
         events = [it for it in events if it.gpu in keys]
     return events, unread
+
+
+def earlier_faults(
+    hosts: Mapping[str, Timeline], seconds: float | None = None, *, only_listed: bool = False
+) -> dict[str, tuple[list[Event], list[str]]]:
+    """By host: the events, and what could not be read, each as `what: why`."""
+    ask = partial(_earlier_faults, seconds=seconds, only_listed=only_listed)
+    with ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
+        return dict(zip(hosts, pool.map(ask, (it.system for it in hosts.values())), strict=True))
 
 
 def _is_among(xid: Event, known: list[Event]) -> bool:

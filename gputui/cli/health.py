@@ -30,7 +30,6 @@ _STALL_SHARE = 0.4
 _FEWEST_SAMPLES = 3
 """On a machine that is short of CPU these take longer, and so a late driver gets longer too."""
 _CLOSE_S = 0.1
-_HOSTS_AT_ONCE = 32
 _READ = (
     "load",
     "memory",
@@ -165,8 +164,6 @@ def _of_machines(
     feed = Feed(Options(interval, gpus, gpm=False, hosts=hosts, groups=_READ, patience=patience))
     try:
         # These load while the sampler starts.
-        from concurrent.futures import ThreadPoolExecutor
-
         from gputui.analysis.health import HostHealth, check_health
         from gputui.cli.earlier_faults import earlier_faults
         from gputui.live.recording import SLOW_HOSTS_S, LiveRecording
@@ -184,16 +181,11 @@ def _of_machines(
     found = {
         name: HostHealth([], [], [f"everything: {it}"]) for name, it in live.problems().items()
     }
-
-    def check(timeline: "Timeline") -> "HostHealth":
-        earlier, unread = earlier_faults(timeline.system, last, only_listed=bool(gpus))
-        span = Span(timeline.span.end - last, math.inf) if last else None
-        one = check_health(timeline, span, earlier)
-        return one._replace(unchecked=[*one.unchecked, *unread * bool(one.gpus)])
-
     reached = {name: it for name, it in live.hosts.items() if name not in found}
-    with ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
-        found.update(zip(reached, pool.map(check, reached.values()), strict=True))
+    for name, (earlier, unread) in earlier_faults(reached, last, only_listed=bool(gpus)).items():
+        span = Span(reached[name].span.end - last, math.inf) if last else None
+        one = check_health(reached[name], span, earlier)
+        found[name] = one._replace(unchecked=[*one.unchecked, *unread * bool(one.gpus)])
     return {
         name or timeline.system.host_name or "": found[name]
         for name, timeline in live.hosts.items()

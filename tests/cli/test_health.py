@@ -138,16 +138,20 @@ def test_a_mistake_is_unknown_and_no_fault(gputui, words):
     assert (done.status, done.out, done.err.count("\n")) == (3, "", 1)
 
 
-def test_other_hosts_are_checked_alike(shell, network):
-    far = shlex.join([*with_gpus(2, hold="bf16-matmul", fault="remap"), GPUTUI])
+def add_host_with_a_past(network, code, *variables, **standin):
+    far = shlex.join([*with_gpus(2, hold="bf16-matmul", **standin), "env", *variables, GPUTUI])
     program = network.add("a", gpus=0).home / ".local/bin/gputui"
     past = make_timeline({"power_w": [1, 1]})
-    past.add(Event(time.time() - 20, XID, xid_text(31), LAST_GPU, 31))
+    past.add(Event(time.time() - 20, XID, xid_text(code), LAST_GPU, code))
     Place.own().folder.mkdir(parents=True)
     save(past, Place.own().folder / "history.part0001.gpd")
     names = "PATH", "PYTHONPATH", "XDG_STATE_HOME"
     own = " ".join(f"{it}={shlex.quote(os.environ.get(it, ''))}" for it in names)
     write_script(program, f'{own} exec {far} "$@"')
+
+
+def test_other_hosts_are_checked_alike(shell, network):
+    add_host_with_a_past(network, 31, fault="remap")
     status, out, _ = shell.run("health", "--json", "--host", "a")
     gpus = json.loads(out)["gpus"]
     assert (status, [(it["host"], it["status"]) for it in gpus]) == (
@@ -156,3 +160,11 @@ def test_other_hosts_are_checked_alike(shell, network):
     )
     assert gpus[1]["counters"]["ecc_uncorrected"] == 2
     assert xid_text(31) in [it["text"] for it in gpus[1]["problems"]]
+
+
+def test_free_heeds_another_hosts_earlier_xid(shell, network):
+    add_host_with_a_past(network, 95, "STANDIN_FREE=3")
+    status, out, err = shell.run("free", "-n2", "--host", "a")
+    assert (status, out) == (1, "")
+    assert "a GPU 0: free" in err
+    assert f"a GPU 1: fault: {xid_text(95)}" in err

@@ -83,6 +83,7 @@ class _Watch:
 
     def __init__(self, hosts: Sequence[str]) -> None:
         self._hosts, self._looks = hosts, 0
+        self._recalled: set[str] = set()
         self._start(_FIRST_INTERVAL_S)
 
     def _start(self, interval: float) -> None:
@@ -99,26 +100,31 @@ class _Watch:
             self._feed.close()
             self._start(_WAITING_INTERVAL_S)
         if self._looks <= 2:
-            self._live = sample_once(self._feed)
-            _recall_faults(self._live)
-            return self._live
-        time.sleep(_WAITING_INTERVAL_S)
-        self._live.receive()
-        self._live.require_readings()
-        self._live.trim(self._live.now() - _KEPT_S)
+            self._live, self._recalled = sample_once(self._feed), set()
+        else:
+            time.sleep(_WAITING_INTERVAL_S)
+            self._live.receive()
+            self._live.require_readings()
+            self._live.trim(self._live.now() - _KEPT_S)
+        self._recall_faults()
         return self._live
+
+    def _recall_faults(self) -> None:
+        """Of each host once, when it first answers."""
+        from gputui.analysis.health import standing_faults
+        from gputui.cli.earlier_faults import earlier_faults
+
+        live, known = self._live, self._recalled
+        while new := {id_: it for id_, it in live.hosts.items() if len(it) and id_ not in known}:
+            known |= new.keys()
+            for name, (earlier, _) in earlier_faults(new).items():
+                for fault in standing_faults(new[name], earlier):
+                    new[name].add(fault)
+            if live.is_remote:  # The readings have aged while the hosts were asked.
+                live.receive()
 
     def close(self) -> None:
         self._feed.close()
-
-
-def _recall_faults(live: "LiveRecording") -> None:
-    from gputui.analysis.health import standing_faults
-    from gputui.cli.earlier_faults import earlier_faults
-
-    if not live.is_remote:
-        for fault in standing_faults(live.timeline, earlier_faults(live.timeline.system)[0]):
-            live.timeline.add(fault)
 
 
 def _become(program: str, command: Sequence[str], variables: Mapping[str, str]) -> NoReturn:
