@@ -14,7 +14,7 @@ from gputui.importers.logs.dialects import REASON_BITS, Dialect
 from gputui.importers.logs.fields import ELAPSED, FACTORS, UNITS, Field, Role, split_unit, unit_of
 from gputui.importers.logs.headers import Header
 from gputui.importers.logs.identities import Identity, identity_from
-from gputui.importers.logs.rows import Codes, Flags, Rows
+from gputui.importers.logs.rows import Codes, Flags, Rows, concatenated
 from gputui.importers.text import LARGEST, Ambiguity, Count, excerpt, is_missing, parse_number, tidy
 from gputui.importers.times import Base, TimestampParser
 from gputui.model.blocks import Times
@@ -45,7 +45,9 @@ class _ColumnValues(dict[str, float]):
     def __init__(self, column: Field, decimal: Ambiguity) -> None:
         self.lost: set[str] = set()
         """The cells that say that the GPU is."""
-        self._decimal, self._target, factors = decimal, column.target, FACTORS[UNITS[column.target]]
+        self._is_logged = column.role is Role.LOGGED
+        self._decimal, self._target = decimal, "" if self._is_logged else column.target
+        factors = {} if self._is_logged else FACTORS[UNITS[column.target]]
         self._factors = {"": factors.get(column.unit, 1), **factors}
 
     def of(self, cells: list[str]) -> Times:
@@ -59,6 +61,8 @@ class _ColumnValues(dict[str, float]):
         return np.fromiter(map(self.__getitem__, cells), np.float64, len(cells))
 
     def fits(self, value: float) -> bool:
+        if self._is_logged:
+            return math.isfinite(value)
         is_metric = self._target in BUILT_IN
         return in_range(self._target, value) if is_metric else 0 <= value <= _LARGEST_HELPER
 
@@ -106,7 +110,7 @@ class Converter:
         self._labels: dict[str, str] = {}
 
     def convert(self, header: Header, lines: Sequence[int], cells: list[str]) -> Rows:
-        """`cells` holds one row after another."""
+        """`cells` holds one line's after another's."""
         width = len(header.fields)
         columns = {
             place: cells[place::width]
@@ -117,7 +121,26 @@ class Converter:
             name = header.names[place]
             if name and name not in self.unread and _holds_numbers(cells[place::width]):
                 self.unread[name] = None
-        times, bases = self._times([columns[place] for place in header.time_places], lines)
+        times = self._times([columns[place] for place in header.time_places], lines)
+        if not header.gpus:
+            return self._rows(header, columns, lines, *times)
+        parts = []
+        for gpu in header.gpus:
+            own = {p: it for p, it in columns.items() if header.fields[p].gpu in (gpu, None)}
+            parts.append(self._rows(header, own, lines, *times, index=gpu))
+        rows = concatenated(parts)
+        rows.keep(rows.lines.argsort(kind="stable"))
+        return rows
+
+    def _rows(
+        self,
+        header: Header,
+        columns: dict[int, list[str]],
+        lines: Sequence[int],
+        times: Times,
+        bases: Codes,
+        index: int | None = None,
+    ) -> Rows:
         readings = self._readings(header, columns, lines)
         elapsed = readings.pop(ELAPSED, np.full(len(lines), np.nan))
         if self._may_count and not bases.any() and np.isnan(elapsed).all():
@@ -131,10 +154,21 @@ class Converter:
             times=times,
             bases=bases,
             elapsed=elapsed,
-            gpus=self._gpus(header, columns, len(lines)),
+            gpus=self._gpus(header, columns, len(lines), index),
             labels=labels,
-            readings={metric: values.astype(np.float32) for metric, values in readings.items()},
+            readings={metric: values.astype(np.float32) for metric, values in readings.items()}
+            | {
+                header.fields[place].target: self._logged(header, place, columns[place], lines)
+                for place in header.places(Role.LOGGED)
+            },
         )
+
+    def _logged(self, header: Header, place: int, cells: list[str], lines: Sequence[int]) -> Times:
+        """Someone may have added a column of remarks."""
+        values = self.numbers(header.fields[place]).of(cells)
+        if np.isfinite(values).any():
+            _tally(self.bad_cells, values == UNREADABLE, lines, cells, f" as {header.names[place]}")
+        return np.where(values == UNREADABLE, np.nan, values)
 
     def _times(self, parts: Sequence[Cells], lines: Sequence[int]) -> tuple[Times, Codes]:
         if not parts:
@@ -153,11 +187,15 @@ class Converter:
         rises = (np.diff(seconds) < 0).sum() * 10 < len(seconds)
         return seconds if rises and clock.target not in ("epoch", "date") else seconds * np.nan
 
-    def _gpus(self, header: Header, columns: dict[int, list[str]], count: int) -> Codes:
-        places = header.places(Role.IDENTITY)
-        targets = tuple(header.fields[place].target for place in places)
-        spelled = list(zip(*(columns[place] for place in places), strict=True)) or [()] * count
-        return np.fromiter(map(partial(self._identity, targets), spelled), np.intp, count)
+    def _gpus(
+        self, header: Header, columns: dict[int, list[str]], count: int, index: int | None
+    ) -> Codes:
+        places = [it for it in header.places(Role.IDENTITY) if it in columns]
+        targets, cells = [header.fields[it].target for it in places], [columns[it] for it in places]
+        if index is not None:
+            targets, cells = [*targets, "index"], [*cells, [str(index)] * count]
+        spelled = list(zip(*cells, strict=True)) or [()] * count
+        return np.fromiter(map(partial(self._identity, tuple(targets)), spelled), np.intp, count)
 
     def _identity_code(self, targets: tuple[str, ...], cells: tuple[str, ...]) -> int:
         code = self.identities.setdefault(identity_from(targets, cells), len(self.identities))
@@ -169,7 +207,8 @@ class Converter:
     ) -> dict[str, Times]:
         readings: dict[str, Times] = {}
         firsts: dict[object, Times] = {}
-        for place in sorted(header.places(Role.READING), key=lambda it: header.fields[it].rank):
+        places = (it for it in header.places(Role.READING) if it in columns)
+        for place in sorted(places, key=lambda it: header.fields[it].rank):
             column, cells = header.fields[place], columns[place]
             values = self.numbers(column).of(cells)
             if lost := self.numbers(column).lost:

@@ -106,7 +106,7 @@ DCGMI = Dialect(
         "pcie_rx_mib_s": "PCIRX [B/s], RXTPT [KB/s]", "pcie_tx_mib_s": "PCITX [B/s], TXTPT [KB/s]",
         "nvlink_rx_mib_s": "NVLRX [B/s]", "nvlink_tx_mib_s": "NVLTX [B/s]",
         "pcie_link_gen": "PCILG", "pcie_link_width": "PCILW",
-        "throttle": "DVCCTR", "entity": "Entity", "index": "ID",
+        "throttle": "DVCCTR", "entity": "Entity", "index": "ID", "name": "DVNAM",
     },
     "totec|mmtmp|viclk|[sm]aclk|pstat|fbusp|t[ihd][mf]ma|intac|[pt]viol|rpctr",
     interval=1, is_spaced=True,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gputui.importers.logs.dialects import COMMON, DIALECTS, PLAIN_NAMES, REASON_BITS, Dialect
 from gputui.importers.text import GROUPING, LONGEST_NUMBER, tidy
 from gputui.model.catalogue import BUILT_IN
+from gputui.model.logged import logged_metric, rate_of
 
 
 class Role(Enum):
@@ -17,6 +18,8 @@ class Role(Enum):
     """It tells GPUs apart, or describes one."""
     LABEL = auto()
     READING = auto()
+    LOGGED = auto()
+    """What a job gave to `gputui.log`."""
     UNUSED = auto()
     UNKNOWN = auto()
 
@@ -30,6 +33,8 @@ class Field(NamedTuple):
     """As the header gives it."""
     estimate: str = ""
     """What it really is, if that is only near to the metric."""
+    gpu: int | None = None
+    """Its index, where each GPU has columns of its own."""
 
 
 ELAPSED = "elapsed_s"
@@ -75,7 +80,9 @@ _BRACKETED = re.compile(r"(.*?) ?[\[(]([^\[\]()]*)[\])]")
 _GLUED = re.compile("(.+?)(mi?b|w|c|pct|percent|mhz)?")
 """As in `powerw`, which has no other sign of where its unit begins."""
 _WORD = re.compile(r"[KMG]i?B|[kMG]Hz|[mk]W\b|[A-Z]?(?:(?![mk]W\b)[a-z])+|[A-Z]+(?![a-z])|[0-9]+|%")
+_NUMBERED_GPU = re.compile(r"(?<![a-z])(?:gpu|cuda)[ _.:#-]?(\d{1,3})(?!\d)", re.IGNORECASE)
 _LONGEST_NAME = 80
+_EXPORTED = "time", "elapsed_s", "gpu", "label"
 
 _NAMES = (it.columns.get(id_, id_).lower() for it in (COMMON, *DIALECTS) for id_ in UNITS)
 _STEMS = re.findall("(?:^|, )([a-z0-9]+)", ", ".join(("util, vram", *_NAMES)))
@@ -154,6 +161,42 @@ def field_named(name: str, dialect: Dialect) -> Field:
     if meant and meant <= _TIME_WORDS:  # An epoch may be that of training, and so no seconds.
         return Field(Role.TIME, "epoch" if "epoch" in meant else "clock", unit=unit)
     return Field(Role.UNKNOWN)
+
+
+def fields_named(names: Sequence[str], dialect: Dialect) -> tuple[Field, ...]:
+    """With what only the header as a whole tells."""
+    fields = [field_named(name, dialect) for name in names]
+    if tuple(names[:4]) == _EXPORTED and BUILT_IN.keys() & names[4:5]:
+        first = max(place for place, name in enumerate(names) if name in BUILT_IN) + 1
+        fields[first:] = _logged_fields(names[first:])
+    elif not any(it.target in ("index", "uuid", "bus_id") for it in fields):
+        pairs = list(zip(names, fields, strict=True))
+        own = [_of_one_gpu(name) if it.role is Role.UNKNOWN else None for name, it in pairs]
+        if any(own):  # A reading for no GPU in particular may be their sum, or their mean.
+            shared = (Field(Role.UNKNOWN) if it.target in BUILT_IN.gpu else it for it in fields)
+            fields = [mine or it for mine, it in zip(own, shared, strict=True)]
+    return tuple(fields)
+
+
+def _logged_fields(names: Sequence[str]) -> list[Field]:
+    """A job's `temperature` or `epoch` is its own. A count brings its rate."""
+    metrics = [logged_metric(name.lstrip("'")) for name in names]
+    others = {rate_of(it).id: Field(Role.UNUSED) for it in metrics if it.is_count}
+    others |= {name: field_named(name, COMMON) for name in ("host", "")}
+    pairs = zip(names, metrics, strict=True)
+    return [others.get(name, Field(Role.LOGGED, metric.id)) for name, metric in pairs]
+
+
+def _of_one_gpu(name: str) -> Field | None:
+    """Such as `gpu0_util`, or `Power GPU 1 (W)`."""
+    if not (number := _NUMBERED_GPU.search(name[:_LONGEST_NAME])):
+        return None
+    for word in ("gpu", ""):
+        found = field_named(f"{name[: number.start()]} {word} {name[number.end() :]}", COMMON)
+        is_reading = found.role is Role.READING and found.target not in (ELAPSED, *BUILT_IN.host)
+        if is_reading or found.target == "name":
+            return found._replace(gpu=int(number[1]))
+    return None
 
 
 def _allows_unit(column: Field, unit: str) -> bool:

@@ -16,7 +16,7 @@ from gputui.importers.logs.fields import (
     Field,
     Role,
     dialect_of,
-    field_named,
+    fields_named,
     unit_of,
 )
 from gputui.importers.text import NotALog, csv_cells, excerpt, is_missing
@@ -74,7 +74,7 @@ class Header:
     def named(cls, names: Sequence[str], delimiter: str | None) -> "Header":
         names = tuple(name.strip().lstrip("#").strip() for name in names)
         dialect = dialect_of(names)
-        return cls(delimiter, tuple(field_named(name, dialect) for name in names), names, dialect)
+        return cls(delimiter, fields_named(names, dialect), names, dialect)
 
     def places(self, *roles: Role) -> list[int]:
         return [place for place, column in enumerate(self.fields) if column.role in roles]
@@ -92,10 +92,29 @@ class Header:
         found = ([first[part] for part in choice if part in first] for choice in choices)
         return next(filter(None, found), places)
 
+    @cached_property
+    def gpus(self) -> list[int]:
+        """Those that have columns of their own."""
+        return sorted({it.gpu for it in self.fields if it.gpu is not None})
+
+    @cached_property
+    def spaced_name(self) -> int | None:
+        """The place of a GPU's name, if spaces part both the cells and its words."""
+        places = (place for place, it in enumerate(self.fields) if it.target == "name")
+        return next(places, None) if self.delimiter is None else None
+
+    def split(self, line: str) -> list[str]:
+        place = self.spaced_name
+        if place is None or len(cells := line.split(None, place)) <= place:
+            return split(line, self.delimiter)
+        name, _, rest = cells.pop().partition("  ")  # dcgmi pads each cell with at least two.
+        return [*cells, name, *rest.split()]
+
     @property
-    def has_duplicates(self) -> bool:
-        """Two columns have one name, as where each GPU has its own."""
-        return len({self.fields[place][:3] for place in self.measured}) < len(self.measured)
+    def yields_to_columns(self) -> bool:
+        """It has names that `--columns` may know better: unknown, numbered, or the same twice."""
+        has_duplicates = len({self.fields[it][:3] for it in self.measured}) < len(self.measured)
+        return bool(has_duplicates or self.gpus or self.places(Role.UNKNOWN, Role.LOGGED))
 
     @property
     def recognised(self) -> int:

@@ -15,7 +15,6 @@ from gputui.importers.logs.headers import (
     find_header,
     given_header,
     header_for,
-    split,
 )
 from gputui.importers.logs.records import Items, Record
 from gputui.importers.logs.rows import Rows, concatenated
@@ -86,6 +85,7 @@ class LogParser:
         self._batches: list[Rows] = []
         # A line is a row, at a glance, if it has this shape and a known value in this cell.
         self._delimiter: str | None = None
+        self._has_spaced_name = False
         self._width = -1
         self._probe = 0
         self._known: set[str] = set()
@@ -135,13 +135,17 @@ class LogParser:
 
     def _read(self, lines: Iterable[tuple[int, str]]) -> None:
         for number, line in lines:
-            cells = split(line, self._delimiter) if '"' in line else line.split(self._delimiter)
+            is_plain = '"' not in line and not self._has_spaced_name
+            cells = line.split(self._delimiter) if is_plain else self._split(line)
             if len(cells) == self._width and cells[self._probe] in self._known:
                 self._keep(number, cells)
             elif line == self._header_line:
                 self.breaks.append(number)
             elif (line != self._comment and line.strip(_BLANK)) or self._open_quote:
                 self._classify(number, line, cells)
+
+    def _split(self, line: str) -> list[str]:
+        return self.headers[-1].split(line) if self.headers else line.split()
 
     def _keep(self, number: int, cells: list[str]) -> None:
         self._lines.append(number)
@@ -196,11 +200,7 @@ class LogParser:
             return False
         if not (header := find_header(line)):
             return False
-        if (
-            self._columns
-            and len(self._columns) == len(header.fields)
-            and (header.places(Role.UNKNOWN) or header.has_duplicates)
-        ):
+        if self._columns and len(self._columns) == len(header.fields) and header.yields_to_columns:
             header = given_header(self._columns, header.delimiter)
         self._adopt(header)
         self._header_line = line
@@ -214,6 +214,7 @@ class LogParser:
         self.headers.append(header)
         check_limit(len(self.headers), _MAX_HEADERS, "changes of header")
         self._delimiter, self._width = header.delimiter, len(header.fields)
+        self._has_spaced_name = header.spaced_name is not None
         self._probe, self._known = next(iter(header.measured), 0), set()
         self._previous = []
         self._last_cells.clear()
@@ -252,7 +253,7 @@ class LogParser:
     def _closes_quote(self, number: int, line: str) -> bool:
         """A spreadsheet's cell may run over several lines."""
         held = [*self._open_quote, (number, line)]
-        cells = split(" ".join(text for _, text in held), self._delimiter)
+        cells = self._split(" ".join(text for _, text in held))
         if cells and self._try_row(held[0][0], cells):
             self._open_quote = []
         elif '"' in line or len(held) > _MAX_CELL_LINES or self._delimiter in (None, *line):
@@ -274,7 +275,7 @@ class LogParser:
         )
 
     def _read_last(self, number: int, line: str) -> None:
-        cells = split(line, self._delimiter)
+        cells = self._split(line)
         if len(cells) < self._width and line != self._header_line and not self._open_quote:
             self.cut_line = number
             return

@@ -34,9 +34,10 @@ from gputui.model.annotations import MAX_LABEL_LENGTH, Label
 from gputui.model.blocks import DenseBlock, Times, Values
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.checked_blocks import add_checked
+from gputui.model.logged import logged_metric
 from gputui.model.plausibility import in_range
 from gputui.model.processes import Page, Snapshot
-from gputui.model.samples import STATE, Group, Layout
+from gputui.model.samples import STATE, Group, Layout, Points
 from gputui.model.system import HOST, NOT_READ, Gpu, State, System, estimate_details
 from gputui.model.timeline import GAP_INTERVALS, Timeline
 from gputui.text import count, names_in, some_of
@@ -167,6 +168,8 @@ def assemble(logs: Sequence[Log]) -> Timeline:
             f" that can be true: {it.partition(';')[0]}" for it in timeline.warnings[:1]
         )
         raise GputuiError(f"none of its rows holds a reading{reason}")
+    for points in _logged(rows, samples, times):
+        timeline.add(points)
     for label in _labels(rows.labels, samples, times):
         timeline.add(label)
     for time, text in (error for log in logs for error in log.errors):
@@ -268,6 +271,19 @@ def _columns(rows: Rows, samples: Codes, count: int, gpus: Sequence[Gpu]) -> tup
     if not groups:
         raise GputuiError("none of its rows holds a reading")
     return Layout(tuple(groups)), np.concatenate(columns)
+
+
+def _logged(rows: Rows, samples: Codes, times: Times) -> Iterator[Points]:
+    """Each GPU's row repeats them."""
+    for name, cells in rows.readings.items():
+        if name in BUILT_IN or name == STATE:
+            continue
+        metric, values, present = logged_metric(name), np.full(len(times), np.nan), ~np.isnan(cells)
+        values[samples[present]] = cells[present]
+        kept = ~np.isnan(values)
+        if metric.is_count:  # A step that outlasts a sample has still done its work all along.
+            kept = (values > 0) | (kept & (kept.cumsum() == 1))
+        yield Points(metric, HOST, times[kept].tolist(), values[kept].tolist())
 
 
 def _decimals(metric: str, values: Values) -> int:

@@ -2,10 +2,13 @@
 
 import pytest
 
+from gputui.analysis.logged import logged_counts, logged_values
 from gputui.importers.loading import load
 from gputui.model.system import State
+from tests.support.logged import add_logged
 from tests.support.logs import LOADS, QUERY, START, seconds, series, stamp, table
 from tests.support.shared import INPUTS
+from tests.support.timelines import exported, make_timeline
 
 
 def opened(name):
@@ -148,6 +151,46 @@ def test_a_unit_of_another_kind_is_not_taken_for_the_usual(read, name):
     timeline = read(table(f"timestamp, gpu_util, {name}", [(stamp(0), 70, 95)]))
     assert timeline.metrics_of("gpu0") == {"state", "gpu_util_pct"}
     assert name in timeline.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "gpu{}_util,gpu{}_power_w",
+        "util_gpu_{},power_gpu_{}",
+        "GPU {} (%),GPU {} Power (W)",
+        "cuda:{}/utilization.gpu,cuda:{}/power.draw",
+    ],
+)
+def test_columns_for_each_gpu(read, names):
+    header = ",".join(["time,cpu_percent", *(names.format(it, it) for it in (0, 2))])
+    rows = [(stamp(n), n, LOADS[0][n], 100, LOADS[1][n], 600 if n else "") for n in range(3)]
+    timeline = read(table(header, rows, ","))
+    assert [it.index for it in timeline.system.gpus] == [0, 2]
+    assert (series(timeline), series(timeline, "cpu_pct")) == (LOADS, [0, 1, 2])
+    assert series(timeline, "power_w") == [[100] * 3, [None, 600, 600]]
+    assert (timeline.times.tolist(), timeline.warnings) == ([START, START + 1, START + 2], [])
+
+
+def test_beside_columns_for_each_gpu_a_total_is_nobodys(read):
+    log = table("gpu0_name,gpu0_util,gpu1_name,gpu1_util,power", [("A", 1, "B", 2, 900)] * 2, ",")
+    timeline = read(log, log_interval=1)
+    assert [it.name for it in timeline.system.gpus] == ["A", "B"]
+    assert (series(timeline), timeline.has("gpu0", "power_w")) == ([[1, 1], [2, 2]], False)
+    assert "left unread: power" in timeline.warnings[0]
+    chosen = read(log, log_interval=1, log_gpus=1, columns="-,-,-,gpu_util,power")
+    assert (series(chosen), series(chosen, "power_w")) == ([[2, 2]], [[900, 900]])
+
+
+def test_an_export_brings_back_what_the_job_logged(read):
+    timeline = make_timeline({"gpu_util_pct": [50] * 6}, gpus=2)
+    own = {"loss": [-2.5, 1e-7], "index": 2**40 + 1, "temperature": 0.7, "epoch": 3, "-x": 1}
+    log = exported(add_logged(timeline, [1, 3], tokens=1000, **own), "csv")
+    again = read(log)
+    assert (again.warnings, again.has("gpu0", "temp_c")) == ([], False)
+    assert exported(again, "csv") == log
+    assert [it.id for it in logged_counts(again)] == ["tokens"]
+    assert {it.id for it in logged_values(again)} == own.keys()
 
 
 def test_two_columns_of_one_name(read):

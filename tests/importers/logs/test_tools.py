@@ -109,6 +109,17 @@ def test_dcgmi_with_times_units_and_an_instance(read):
     assert timeline.warnings == ["1 row without a readable GPU index left out (line 4)"]
 
 
+@pytest.mark.parametrize("before", ["", "2026-01-15 10:00:00 "])
+def test_dcgmi_with_names_that_have_spaces(read, before):
+    lines = "#Entity  POWER  DVNAM  GPUTL  SMCLK", "ID  W", "GPU 0  99.5  NVIDIA RTX 6000  70  900 "
+    lines += "GPU 1  50.0  T4  10  300 ", "GPU 2  60.0  NVIDIA RTX 6000  20"
+    timeline = read("\n".join(before + line for line in lines))
+    assert [it.name for it in timeline.system.gpus] == ["NVIDIA RTX 6000", "T4"]
+    first = {"power_w": 99.5, "gpu_util_pct": 70, "sm_clock_mhz": 900}
+    check(timeline, first, {"power_w": 50, "gpu_util_pct": 10, "sm_clock_mhz": 300})
+    assert timeline.warnings == ["it is cut off in line 5, and whole up to there"]
+
+
 @pytest.mark.parametrize("sizes", ["1536,196608", "1.5,192.0"])
 def test_in_amd_smi_monitor_mem_is_a_load_and_sizes_have_either_unit(read, sizes):
     header = "timestamp,gpu,xcp,power_usage,memory_temperature,gfx,mem,vram_used,vram_total"
