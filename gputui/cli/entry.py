@@ -1,4 +1,4 @@
-"""Where the program starts. A plain `gputui label` skips click, which would double its time."""
+"""Where the program starts. A bare `gputui` and a plain `gputui label` skip click, to be quick."""
 
 import os
 import sys
@@ -21,6 +21,11 @@ def main() -> None:
         from gputui.sampling.launching import start_early
 
         start_early()
+        if not sys.argv[1:] and "GPUTUI_GPM" not in os.environ:
+            from gputui.cli import output, screen
+
+            if screen.has_terminal():
+                output.exit_with(screen.watch_this_machine)
     from gputui.cli.main import main as run_command
 
     run_command()

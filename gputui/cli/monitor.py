@@ -1,6 +1,5 @@
 """`gputui [FILE]`"""
 
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -10,12 +9,10 @@ import click
 
 from gputui.cli import options
 from gputui.cli.output import say
+from gputui.cli.screen import has_terminal, lacks_unicode, prepare_imports
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError
 from gputui.live.feed import Feed
-from gputui.native.terminal import locale_is_utf8
-
-_PLAIN_TERMINALS = ("linux", "vt", "ansi", "cons")
 
 
 def monitor(
@@ -37,7 +34,7 @@ def monitor(
     if demo and hosts:
         raise click.UsageError("--demo takes no --host")
     options.refuse_jobs_with(prometheus)
-    if not _has_terminal():
+    if not has_terminal():
         _print_instead(files, demo, prometheus, hosts, gpus, gpm)
         return
     is_live = not (files or demo or prometheus)
@@ -45,8 +42,7 @@ def monitor(
     sampling = Options(interval or 1.0, gpus, gpm is not False, role="monitor", hosts=sampled)
     # The sampler opens the driver while numpy and Textual load.
     feed = Feed(sampling) if is_live else None
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()  # Until they have: imports make many objects and no garbage.
+    prepare_imports()
     try:
         from gputui.importers.loading import load
         from gputui.tui.documents.file import Demo, File
@@ -67,28 +63,13 @@ def monitor(
                 source = File.open(files, hints, hosts, read_only=read_only)
         else:
             source = feed or Demo()
-        plain = _lacks_unicode() if ascii_only is None else ascii_only
+        plain = lacks_unicode() if ascii_only is None else ascii_only
         only = options.job_filter()
         choices = Choices(sampling, hints, history, theme, other, plain, read_only, scraped, only)
         sys.exit(run_screen(source, choices, say))
     finally:
         if feed:
             feed.close()
-
-
-def _has_terminal() -> bool:
-    return all(map(os.isatty, (0, 1, 2))) and os.environ.get("TERM") != "dumb"
-
-
-def _lacks_unicode() -> bool:
-    """Python's own encoding says UTF-8 for the C locale, so the variables are asked."""
-    if os.environ.get("TERM", "").startswith(_PLAIN_TERMINALS):
-        return True
-    # Python sets LC_CTYPE to this for itself and its children, where the locale is C or missing.
-    own = None if os.environ.get("LC_CTYPE") == "C.UTF-8" else os.environ.get("LC_CTYPE")
-    if not (name := os.environ.get("LC_ALL") or own or os.environ.get("LANG")):
-        return False  # As in most containers, whose terminal is a modern one all the same.
-    return not locale_is_utf8(name)
 
 
 def _print_instead(

@@ -2,8 +2,10 @@
 
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
+from gputui.errors import OUT_OF_MEMORY, GputuiError, cause
 from gputui.text import plain
 
 
@@ -17,3 +19,30 @@ def say(message: str) -> None:
 def say_dated(message: str) -> None:
     """For a daemon's log, which is read long after."""
     say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}")
+
+
+def exit_with(command: Callable[[], int | None]) -> None:
+    """Runs it and exits with its status, after a line on any failure that is no bug."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    status: int | None = 1
+    try:
+        status = command()
+    except GputuiError as error:
+        say(f"gputui: {error}")
+    except OSError as error:
+        say(f"gputui: {error.filename or 'cannot go on'}: {cause(error)}")
+    except (MemoryError, ImportError) as error:
+        # Under a limit on address space, the loader may be the first to run out.
+        if isinstance(error, ImportError) and "failed to map segment" not in str(error):
+            raise
+        say(f"gputui: {OUT_OF_MEMORY}")
+    except KeyboardInterrupt:
+        status = 130
+    except Exception:
+        from gputui import debug
+
+        debug.log("unexpected error", traceback=True)
+        raise
+    sys.exit(status)

@@ -31,7 +31,6 @@ from gputui.tui.drawing.painter import ENTER_SCREEN, LEAVE_SCREEN, Painter, Pale
 from gputui.tui.settings import DEFAULT_THEME, Settings, Theme, load_theme
 from gputui.tui.state import Message, ScreenState
 from gputui.tui.views import ACTION_GROUPS, MainScreen, create_views
-from gputui.units import parse_duration
 
 if TYPE_CHECKING:
     from gputui.tui.app import GputuiApp
@@ -139,7 +138,7 @@ def _import_asyncio_lightly() -> None:
 
 
 def _live(feed: Feed, settings: Settings, choices: Choices) -> Live:
-    seconds = choices.history or parse_duration(settings.preferences.history)
+    seconds = choices.history or settings.preferences.history_s
     place = None if choices.sampling.hosts else find_history()
     return Live(feed, seconds, place, read_only=choices.read_only)
 

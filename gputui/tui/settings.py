@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from gputui.errors import GputuiError
 from gputui.folders import config_folder, settings_file
 from gputui.model.catalogue import BUILT_IN
@@ -90,6 +88,11 @@ class Preferences:
     )
 
     @property
+    def history_s(self) -> float:
+        """The usual one needs no parser, which the first frame would wait for."""
+        return 3600.0 if self.history == "1h" else parse_duration(self.history)
+
+    @property
     def has_default_look(self) -> bool:
         """Nothing that shows at first is hidden. Bolder or further lines are plain to see."""
         hidden = (it.shown and self.series[it.id] == "hidden" for it in BUILT_IN.series.values())
@@ -141,7 +144,7 @@ class Settings:
             return
         from gputui.exporters.saving import write_file  # The first frame does not wait for it.
 
-        document = TomlFile(self.path).document
+        document = TomlFile(self.path).document()
         for name in _CHECKS:
             if (value := getattr(self.preferences, name)) != getattr(self._stored, name):
                 document[name] = value
@@ -149,7 +152,7 @@ class Settings:
             if state != self._stored.series[id_]:
                 document.setdefault("series", {})[id_] = state
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        write_file(self.path, [tomlkit.dumps(document).encode()], overwrite=True)
+        write_file(self.path, [document.as_string().encode()], overwrite=True)
         self._stored = deepcopy(self.preferences)
 
 

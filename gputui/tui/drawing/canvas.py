@@ -159,13 +159,13 @@ def joined(runs: Iterable[Run], room: int = 1 << 30) -> tuple[str, str]:
     return chars, inks
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def _encoded(runs: tuple[Run, ...], room: int) -> tuple[bytes, bytes]:
     chars, inks = joined(runs, room)
     return utf_32_le_encode(chars)[0], utf_32_le_encode(inks)[0]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _width(runs: tuple[Run, ...]) -> int:
     return sum([len(cells(text)) for text, _ in runs])
 

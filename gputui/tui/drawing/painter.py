@@ -257,7 +257,7 @@ def _pen(code: int) -> Pen:
     return role_of(chr(code & 0xFFFF)), role_of(chr(code >> 16))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=512)
 def _move(move: int) -> str:
     if move >= _ABSOLUTE:
         y, x = divmod(move - _ABSOLUTE, _ROW)

@@ -69,6 +69,7 @@ class Raster:
         self._filled = [place for place, _ in style.fills]
         self._stroked = [place for place, _ in style.strokes]
         self._may_hide = len(self._filled) == 2 and self._filled[0] not in self._stroked
+        self._blank = utf_32_le_encode(_BLANK * rows)[0]
         self._render = lru_cache(maxsize=128)(self._rendered)
 
     def column(
@@ -84,6 +85,8 @@ class Raster:
         Behind the lines is that run or else the range: both together could not be told apart.
         """
         now, before, steps, level = columns[x], columns[x and x - 1], 8 * self._rows, self.level
+        if now[0][0] != now[0][0] and not others and all(it != it for it, _, _ in now):
+            return self._blank
         areas, paths, hatches, dotted = [], [], [], []
         for line in self._filled:  # Anything above zero shows.
             mean = now[line][0] * scales[line]
