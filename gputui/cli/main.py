@@ -9,10 +9,8 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from gputui import debug
 from gputui.cli import options
-from gputui.cli.output import say
-from gputui.errors import OUT_OF_MEMORY, GputuiError, cause
+from gputui.cli.output import exit_with, say
 from gputui.version import __version__
 
 TASKS = {
@@ -150,34 +148,20 @@ def _in_one_line(error: click.ClickException) -> str:
     return text
 
 
-def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+def _run() -> int | None:
     # Windows leaves `*.gpd` to the program.
     as_typed = sys.argv[1:2] in (["record"], ["label"], ["free"], ["why"])
     try:
-        status = root.main(
+        status: int | None = root.main(
             prog_name="gputui", standalone_mode=False, windows_expand_args=not as_typed
         )
     except click.ClickException as error:
         say(f"gputui: {_in_one_line(error)}")
-        status = error.exit_code
-    except GputuiError as error:
-        say(f"gputui: {error}")
-        status = 1
-    except OSError as error:
-        say(f"gputui: {error.filename or 'cannot go on'}: {cause(error)}")
-        status = 1
-    except (MemoryError, ImportError) as error:
-        # Under a limit on address space, the loader may be the first to run out.
-        if isinstance(error, ImportError) and "failed to map segment" not in str(error):
-            raise
-        say(f"gputui: {OUT_OF_MEMORY}")
-        status = 1
+        return error.exit_code
     except click.Abort:
-        status = 130
-    except Exception:
-        debug.log("unexpected error", traceback=True)
-        raise
-    sys.exit(status)
+        return 130
+    return status
+
+
+def main() -> None:
+    exit_with(_run)
