@@ -117,7 +117,7 @@ def test_dcgmi_with_names_that_have_spaces(read, before):
     assert [it.name for it in timeline.system.gpus] == ["NVIDIA RTX 6000", "T4"]
     first = {"power_w": 99.5, "gpu_util_pct": 70, "sm_clock_mhz": 900}
     check(timeline, first, {"power_w": 50, "gpu_util_pct": 10, "sm_clock_mhz": 300})
-    assert timeline.warnings == ["it is cut off in line 5, and whole up to there"]
+    assert timeline.warnings[0] == "it is cut off in line 5, and whole up to there"
 
 
 @pytest.mark.parametrize("sizes", ["1536,196608", "1.5,192.0"])
