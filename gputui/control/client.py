@@ -15,6 +15,7 @@ from gputui.control.requests import Message, Request
 from gputui.errors import GputuiError, cause
 from gputui.native import sockets
 from gputui.native.sockets import default_folder, private_since
+from gputui.startup.exceptions import rank_in
 
 if TYPE_CHECKING:
     from gputui.model.annotations import Label, LabelRemoval
@@ -24,7 +25,6 @@ RECORDER_VARIABLE = "GPUTUI_RECORDER"
 SETTLED_S = 2.0
 """File times are coarse, so a folder that changed more recently than this may change unseen."""
 _TIMEOUT_S, _STOP_TIMEOUT_S = 2.0, 60.0
-_RANK_VARIABLES = "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"
 
 
 def runtime_folder() -> str:
@@ -187,7 +187,7 @@ def send_label(
 
     `ask` gives a phase's text, once it is known that something will take it.
     """
-    at, rank = time.monotonic(), next(filter(None, map(os.environ.get, _RANK_VARIABLES)), None)
+    at, rank = time.monotonic(), rank_in(os.environ)
     around = enclosing_ids() if target is None else []
     found = [Running(id_, None, None) for id_ in around if not ask]
     found = found or candidates(target, must_record=False)

@@ -8,6 +8,7 @@ import psutil
 
 from gputui.model.processes import Process
 from gputui.sources.process_table import Stat
+from gputui.startup.exceptions import rank_in
 
 _SHELL = re.compile(r"-?(?:(?:ba|da|z|k|mk|c|tc|fi|a)?sh|nu|xonsh|pwsh|powershell|cmd)(?:\.exe)?")
 _PYTHON = re.compile(r"(?:pythonw?|pypy)[\d.]*t?(?:\.exe)?", re.IGNORECASE)
@@ -28,7 +29,6 @@ _STARTS_RANKS = re.compile(
     r"|orted|prte.*|hydra_pmi_proxy|raylet"
 )
 """These may give each child a session of its own, which otherwise marks a new launch."""
-_RANK_VARIABLES = "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK"
 
 
 @dataclass(eq=False)
@@ -90,6 +90,4 @@ def _is_interactive(arguments: Sequence[str]) -> bool:
 
 
 def rank_of(pid: int) -> str | None:
-    variables = psutil.Process(pid).environ()
-    ranks = (variables.get(name, "") for name in _RANK_VARIABLES)
-    return next((rank for rank in ranks if re.fullmatch("[0-9]{1,6}", rank)), None)
+    return rank_in(psutil.Process(pid).environ())

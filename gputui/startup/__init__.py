@@ -6,13 +6,12 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
-HOOK = Path(__file__).with_name("hook")
+HOOK = os.path.join(os.path.dirname(__file__), "hook")  # noqa: PTH118, PTH120 (pathlib is slow)
 
 
 def with_hook(environment: Mapping[str, str]) -> dict[str, str]:
     """The folder leads the search path, since Python imports only the first `sitecustomize`."""
     given = environment.get("PYTHONPATH", "")
-    others = [it for it in given.split(os.pathsep) if it != str(HOOK)] if given else []
-    return {**environment, "PYTHONPATH": os.pathsep.join([str(HOOK), *others])}
+    others = [it for it in given.split(os.pathsep) if it != HOOK] if given else []
+    return {**environment, "PYTHONPATH": os.pathsep.join([HOOK, *others])}

@@ -11,8 +11,21 @@ import os
 import sys
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
 MOST_CHARACTERS, MOST_FRAMES = 20000, 60
 STARTED = time.time()
+
+
+def rank_in(variables: "Mapping[str, str]") -> "str | None":
+    """Of a process with that environment. It is here since this module can import no other."""
+    names = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK"]
+    if variables.get("SLURM_STEP_NUM_TASKS", "1") != "1":  # Slurm numbers a lone task too.
+        names.append("SLURM_PROCID")
+    ranks = (variables.get(name, "") for name in names)
+    return next((it for it in ranks if it.isascii() and it.isdecimal() and len(it) <= 6), None)
 
 
 def install() -> None:
@@ -46,11 +59,10 @@ def _described(error: BaseException) -> "dict[str, object]":
     frames = frames[:MOST_FRAMES] + frames[MOST_FRAMES:][-MOST_FRAMES:]
     kind = type(error)
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
-    ranks = "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "LOCAL_RANK"
     return {
         "pid": os.getpid(),
         "time": time.time(),
-        "rank": next((os.environ[name] for name in ranks if name in os.environ), ""),
+        "rank": rank_in(os.environ) or "",
         "type": module + kind.__name__,
         "message": str(error)[:MOST_CHARACTERS],
         "frames": [(*frame, _source(*frame[:2])) for frame in frames],

@@ -43,6 +43,6 @@ def test_a_module_that_fails_does_not_reach_the_job():
 
 
 def test_the_path_gains_the_folder_once_and_never_the_working_folder():
-    assert with_hook({}) == with_hook({"PYTHONPATH": ""}) == {"PYTHONPATH": str(HOOK)}
+    assert with_hook({}) == with_hook({"PYTHONPATH": ""}) == {"PYTHONPATH": HOOK}
     twice = with_hook(with_hook({"PYTHONPATH": "a"}))
-    assert twice["PYTHONPATH"].split(os.pathsep) == [str(HOOK), "a"]
+    assert twice["PYTHONPATH"].split(os.pathsep) == [HOOK, "a"]
