@@ -44,12 +44,14 @@ _MARGIN_S = 0.5
 _LONG_PART = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Phase:
     span: Span
     diagnosis: Diagnosis
     totals: Times = field(repr=False, compare=False)
     """For each reading, its integral and the seconds that it was measured for."""
+    lacks_burst: bool = field(default=False, repr=False, compare=False)
+    """Its figures leave one out, and its evidence says so."""
 
 
 def find_phases(timeline: Timeline, gpu: Gpu, span: Span) -> list[Phase]:
@@ -84,8 +86,9 @@ def find_phases_within(
         limits = np.concatenate([starts[first : first + 1], ends[first:stop]]).clip(*whole)
         part = channels[:, first:stop]
         shape = shape_of(part, gpu)
+        known: dict[bytes, Diagnosis] = {}
         if around and stop - first > _LONG_PART:
-            edges = _inherited(around, limits)
+            edges, known = _inherited(around, limits)
         else:
             edges = _boundaries(shape, interval)
         counted = _counted(seconds[first:stop], edges, shape[LOAD], interval)
@@ -95,7 +98,7 @@ def find_phases_within(
             calm = _totals(part, counted * ~bursts, edges[:-1])
             has_one = np.logical_or.reduceat(bursts, edges[:-1])[:, None, None]
             totals = np.where(has_one, _totals(part, seconds[first:stop], edges[:-1]), calm)
-        phases += _judged(calm, totals, levels, limits[edges].tolist(), gpu)
+        phases += _judged(calm, totals, levels, limits[edges].tolist(), gpu, known)
     return phases
 
 
@@ -103,14 +106,21 @@ def judge_together(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     return judge(MeanReadings(*_means(np.sum([phase.totals for phase in phases], 0)).tolist()), gpu)
 
 
-def _inherited(around: Sequence[Phase], limits: Times) -> Rows:
+def _inherited(around: Sequence[Phase], limits: Times) -> tuple[Rows, dict[bytes, Diagnosis]]:
+    """The boundaries, and the diagnoses by the totals that they follow from."""
     first, stop = (bisect_right(around, end, key=lambda p: p.span.start) for end in limits[[0, -1]])
     inner = limits[:-1].searchsorted([phase.span.start for phase in around[first:stop]])
-    return np.unique(np.concatenate([[0], inner, [len(limits) - 1]]))
+    known = {it.totals.tobytes(): it.diagnosis for it in around[first:stop] if not it.lacks_burst}
+    return np.unique(np.concatenate([[0], inner, [len(limits) - 1]])), known
 
 
 def _judged(
-    totals: Times, with_bursts: Times, levels: Times, times: list[float], gpu: Gpu
+    totals: Times,
+    with_bursts: Times,
+    levels: Times,
+    times: list[float],
+    gpu: Gpu,
+    known: dict[bytes, Diagnosis],
 ) -> Iterator[Phase]:
     """A phase for each segment, except that neighbours which tell the same story are joined."""
     changes = np.abs(np.diff(levels))
@@ -119,26 +129,31 @@ def _judged(
     aliased = (active >= 5) & (changes[AVERAGED].max(axis=0) < np.minimum(5, active / 4))
     aliased &= is_point_sampled(gpu)
     distinct = changes.max(axis=0) >= DISTINCT_FROM
-    found = [judge(MeanReadings(*means), gpu) for means in _means(totals).tolist()]
+    found = [
+        (known and known.get(total.tobytes())) or judge(MeanReadings._make(means.tolist()), gpu)
+        for total, means in zip(totals, _means(totals), strict=True)
+    ]
     alike = np.array(list(map(_are_alike, found, found[1:], distinct)), bool)
     firsts = [0, *(np.flatnonzero(~(alike | aliased)) + 1).tolist()]
-    for first, stop in pairwise([*firsts, len(found)]):
-        total, diagnosis = totals[first], found[first]
+    joined = np.add.reduceat(totals, firsts)
+    whole = joined if with_bursts is totals else np.add.reduceat(with_bursts, firsts)
+    means, has_burst = _means(joined), (whole != joined).any(axis=(1, 2)).tolist()
+    for place, (first, stop) in enumerate(pairwise([*firsts, len(found)])):
+        total, diagnosis = joined[place], found[first]
         if stop > first + 1:
-            total = totals[first:stop].sum(axis=0)
-            diagnosis = judge(MeanReadings(*_means(total).tolist()), gpu)
-        if diagnosis and with_bursts is not totals:
-            diagnosis, total = _told_truly(diagnosis, total, with_bursts[first:stop].sum(0), gpu)
+            diagnosis = judge(MeanReadings._make(means[place].tolist()), gpu)
         if diagnosis:
-            yield Phase(Span(times[first], times[stop]), diagnosis, total)
+            phase = Phase(Span(times[first], times[stop]), diagnosis, total)
+            yield _told_truly(phase, whole[place], gpu) if has_burst[place] else phase
 
 
-def _told_truly(found: Diagnosis, calm: Times, total: Times, gpu: Gpu) -> tuple[Diagnosis, Times]:
+def _told_truly(calm: Phase, total: Times, gpu: Gpu) -> Phase:
     """A burst does not count for the verdict, but the figures hold it, or say that they do not."""
-    whole = judge(MeanReadings(*_means(total).tolist()), gpu)
+    found, whole = calm.diagnosis, judge(MeanReadings(*_means(total).tolist()), gpu)
     if whole and whole.verdict is found.verdict:
-        return whole, total
-    return replace(found, evidence=f"{found.evidence}, apart from a brief burst"), calm
+        return Phase(calm.span, whole, total)
+    told = replace(found, evidence=f"{found.evidence}, apart from a brief burst")
+    return Phase(calm.span, told, calm.totals, lacks_burst=True)
 
 
 def _are_alike(one: Diagnosis | None, other: Diagnosis | None, distinct: bool) -> bool:
