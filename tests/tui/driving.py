@@ -192,5 +192,17 @@ async def running(source, size=(120, 36), **choices):
     app, terminal = make_app(source, **choices), Emulator(size)
     app.driver_class = shared_driver(app, terminal.driver())
     async with app.run_test(size=size, headless=False, notifications=True) as pilot:
-        await (user := User(pilot, terminal)).settle()
-        yield user
+        watching = asyncio.create_task(_cancel_at_a_crash(app, asyncio.current_task()))
+        try:
+            await (user := User(pilot, terminal)).settle()
+            yield user
+        finally:
+            watching.cancel()
+
+
+async def _cancel_at_a_crash(app, test):
+    """Whatever the test waits for will never come. `run_test` then raises the crash."""
+    while True:  # Textual swallows a cancellation here and there.
+        await asyncio.sleep(0.1)
+        if app.return_code:
+            test.cancel()

@@ -1,6 +1,7 @@
 """The contract with Textual's private names: each exists, and each override is still called."""
 
 import ast
+import gc
 import inspect
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from gputui.tui import textual_internals
+from gputui.tui.views.why.view import WhyView
 from tests.support.timelines import wandering_timeline
 from tests.tui.driving import ScriptedFeed, running
 
@@ -105,3 +107,19 @@ async def test_running_out_of_memory_ends_it_without_a_traceback():
     async with running(wandering_timeline(5)) as user:
         user.app.crash(MemoryError())
     assert user.app.is_out_of_memory
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize("method", ["draw", "actions"])
+async def test_a_crash_fails_a_test_at_once(monkeypatch, method):
+    """Keys that the ended application never takes were once waited for without end."""
+
+    async def press_on():
+        async with running(wandering_timeline(5)) as user:
+            monkeypatch.setattr(WhyView, method, lambda *_: 1 / 0)
+            await user.type("Wjj")
+            await user.see("what will never come")
+
+    with pytest.raises(Exception, match="division by zero"):
+        await press_on()
+    gc.collect()  # The warnings would otherwise fall on another test.
