@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gputui.analysis.diagnosis.readings import Mask
 from gputui.analysis.diagnosis.rules import DESKTOP_BELOW, IDLE_BELOW, ONE_SM_FROM
 from gputui.analysis.jobs import JobState, jobs_at
 from gputui.model.annotations import GPU_ERRORS, RECOVERED, UNHEALTHY, Event, still_unhealthy
@@ -265,10 +265,8 @@ def _memo(timeline: Timeline) -> _Memo:
 
 def _lists(timeline: Timeline, moment: float) -> _Lists:
     memo = _memo(timeline)
-    sources = (
-        timeline.system,
-        *((log, len(log.pages)) for log in (timeline.processes, timeline.jobs)),
-    )
+    processes, jobs = timeline.processes, timeline.jobs
+    sources = timeline.system, processes, len(processes.pages), jobs, len(jobs.pages)
     if not memo.lists or (memo.lists.moment, memo.lists.sources) != (moment, sources):
         memo.lists = _Lists(moment, timeline.processes.at(moment), sources)
     return memo.lists
@@ -335,13 +333,11 @@ def _jobs_of(timeline: Timeline, lists: _Lists, takers: Sequence[Usage]) -> list
     return [found[place] for place in sorted(found)]
 
 
-def _busy(timeline: Timeline, gpu: Gpu, rows: slice, least: float) -> NDArray[np.bool_]:
-    busy = np.zeros(rows.stop - rows.start, bool)
-    for metric in LOADS:
-        if timeline.has(gpu.key, metric):
-            busy |= timeline.values(gpu.key, metric)[rows] >= least
+def _busy(timeline: Timeline, gpu: Gpu, rows: slice, least: float) -> Mask:
+    loads = timeline.table(tuple([(gpu.key, metric) for metric in LOADS]), rows)
+    busy: Mask = np.fmax.reduce(loads) >= least
     if timeline.has(gpu.key, "sm_active_pct") and not timeline.has(gpu.key, "gpu_util_pct"):
-        busy |= timeline.values(gpu.key, "sm_active_pct")[rows] >= ONE_SM_FROM
+        busy |= loads[LOADS.index("sm_active_pct")] >= ONE_SM_FROM
     return busy
 
 
@@ -355,13 +351,13 @@ def _rest(timeline: Timeline, gpu: Gpu, row: int, listed: Sequence[Usage]) -> _R
         known = None
     has_desktop = any(map(_is_display, listed))
     least = DESKTOP_BELOW if has_desktop else IDLE_BELOW
-    memory = timeline.values(gpu.key, "mem_used_mib")
-    empty = min(_UNSEEN_MIB, memory[row] / 2)
+    memory = partial(timeline.table, ((gpu.key, "mem_used_mib"),))
+    empty = min(_UNSEEN_MIB, memory(slice(row, row + 1)).item() / 2)
 
-    def breaks(rows: slice) -> NDArray[np.bool_]:
+    def breaks(rows: slice) -> Mask:
         later = slice(rows.start + 1, rows.stop + 1)
         before_gap = times[later] - times[rows] > timeline.weights[later] + PAUSE_S
-        found: NDArray[np.bool_] = before_gap | (memory[rows] < empty)
+        found: Mask = before_gap | (memory(rows)[0] < empty)
         return found | _busy(timeline, gpu, rows, least)
 
     last = _last_row(breaks, int(times.searchsorted(known.end)) if known else 0, row)
@@ -369,7 +365,7 @@ def _rest(timeline: Timeline, gpu: Gpu, row: int, listed: Sequence[Usage]) -> _R
         rest = known._replace(end=moment) if known else _Rest(float(times[0]), moment, "watching")
     elif times[last + 1] - times[last] > timeline.weights[last + 1] + PAUSE_S:
         rest = _Rest(float(times[last + 1]), moment, "watching")
-    elif memory[last] < empty:
+    elif memory(slice(last, last + 1)).item() < empty:
         rest = _Rest(float(times[last + 1]), moment, "allocation")
     else:
         rest = _Rest(float(times[last]), moment, "work")
@@ -377,12 +373,12 @@ def _rest(timeline: Timeline, gpu: Gpu, row: int, listed: Sequence[Usage]) -> _R
     return rest
 
 
-def _last_row(test: Callable[[slice], NDArray[np.bool_]], first: int, stop: int) -> int | None:
+def _last_row(test: Callable[[slice], Mask], first: int, stop: int) -> int | None:
     """In windows that grow, so that the cost goes by how far back it is."""
     size = 128
     while stop > first:
         start = max(first, stop - size)
-        if len(found := np.flatnonzero(test(slice(start, stop)))):
+        if len(found := test(slice(start, stop)).nonzero()[0]):
             return start + int(found[-1])
         stop, size = start, size * 8
     return None

@@ -185,14 +185,14 @@ _BLANK = as_codes(" ", role_code("text"), role_code(BACKGROUND))
 
 
 class Canvas:
-    def __init__(self, width: int, height: int, cells: Codes = _BLANK) -> None:
+    def __init__(self, width: int, height: int) -> None:
         self.area = Rect(0, 0, width, height)
         self._width, self._height, self._layer = width, height, 4 * width * height
         # Bytes are quicker for a few cells of a row, and the array for all else.
         self._bytes = bytearray(3 * self._layer + 4)
         self._words = memoryview(self._bytes).cast("I")
         self.cells: Codes = np.ndarray((3, height, width), "<u4", self._bytes)
-        self.cells[:] = cells
+        self.cells[:] = _BLANK
         self.scrolling: dict[tuple[int, int, int], int] = {}
         """Parts of rows that move left with time, by x, y and width: how far they have come."""
 
@@ -284,8 +284,9 @@ class Canvas:
         stop = x + width - 1 if height > 1 else x
         return self.runs(x + 1, y, ((" ", ink), *runs, (" ", ink)), stop)
 
-    def copy(self) -> "Canvas":
-        return Canvas(self._width, self._height, self.cells)
+    def take_from(self, other: "Canvas") -> None:
+        """All that one of the same size has."""
+        self._bytes[:], self.scrolling = other._bytes, other.scrolling.copy()
 
     def is_blank(self, x: int, y: int) -> bool:
         return self.read(x, y, 1)[::2] == [" ", role_code(BACKGROUND)]

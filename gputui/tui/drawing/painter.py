@@ -10,7 +10,6 @@ A shade that ends in `+` is selected.
 import os
 from collections.abc import Collection
 from functools import cache, lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +53,7 @@ _ROW = 1 << 16
 _ABSOLUTE = 2 * _ROW
 """A move is the difference of two places or, from here on, this and the place to go to."""
 _MOST_SCROLLED = 8
+_UNKNOWN = ord(role_code(""))
 
 
 def colour_system() -> ColorSystem | None:
@@ -76,9 +76,9 @@ class Palette:
         self.change, self.style = cache(self._change), cache(self._style)
         self._known_codes = cache(self._codes)
 
-    def _change(self, old: Pen | None, new: Pen) -> str:
-        """The shortest escape sequence that takes a terminal from one pen to another."""
-        before, after = old and self._known_codes(old), self._known_codes(new)
+    def _change(self, old: int, new: int) -> str:
+        """The shortest escape sequence from one pen, or from -1, to another."""
+        before, after = self._known_codes(old) if old >= 0 else None, self._known_codes(new)
         if before and before[0] == after[0]:
             codes = [code for code, was in zip(after, before, strict=True) if code != was]
         else:
@@ -95,9 +95,9 @@ class Palette:
             return "selection" if paper.endswith("+") else BACKGROUND
         return paper
 
-    def _codes(self, pen: Pen) -> tuple[str, str, str]:
-        """For the attributes, the ink and the paper."""
-        ink, paper = pen[0], self._paper(pen[1])
+    def _codes(self, pen: int) -> tuple[str, str, str]:
+        """For the attributes, the ink and the paper. `pen` has its paper's code above its ink's."""
+        ink, paper = role_of(chr(pen & 0xFFFF)), self._paper(role_of(chr(pen >> 16)))
         attributes = "0" + ";1" * ink.endswith(".bold")
         if self._system is None:
             attributes += ";2" * (ink.endswith((".faint", ".pale")) or ink == "border")
@@ -186,10 +186,8 @@ class Painter:
         if (old := self._shown) is None or old.area != canvas.area:
             old, before = Canvas(*canvas.area[2:]), set()
             old.tint(old.area, "")
-        elif before or widgets:
-            old = old.copy()
-        elif old.scrolling != canvas.scrolling and not self._ascii_only:  # A VT100 cannot.
-            text, old = _scrolled(old, canvas)
+        elif not (before or widgets or self._ascii_only):  # A VT100 cannot.
+            text = _scroll(old, canvas)
         for y, x, right in {row[:3] for row in before} - {row[:3] for row in widgets}:
             # One cell more, where it cut a wide character in two.
             old.tint(Rect(x - 1, y, right - x + 2, 1), "")
@@ -200,22 +198,23 @@ class Painter:
         for row in widgets:
             if row not in before or canvas.read(row.x, row.y, 1)[0] == SECOND_HALF:
                 text += f"\x1b[{row.y + 1};{row.x + 1}H{row.text}"
-        self._shown, self._widgets = canvas, widgets
+        old.take_from(canvas)
+        self._shown, self._widgets = old, widgets
         return to_ascii(text) if self._ascii_only else text
 
 
-def _scrolled(old: Canvas, new: Canvas) -> tuple[str, Canvas]:
-    """Has the terminal move what scrolls, by deleting and inserting cells. With what it shows."""
-    text, shown = "", old.copy()
+def _scroll(shown: Canvas, new: Canvas) -> str:
+    """Has the terminal move what scrolls, by deleting and inserting cells, and `shown` with it."""
+    text, before = "", shown.scrolling
     # A terminal would blank a wide character that it cut in two.
-    is_narrow = old.cells[0].all(axis=1).tolist()
+    if before == new.scrolling or not np.minimum.reduce(shown.cells[0], None, initial=1):
+        return text
     for (x, y, width), position in new.scrolling.items():
-        by = position - old.scrolling.get((x, y, width), position)
-        if 0 < by <= min(_MOST_SCROLLED, width - 1) and is_narrow[y]:
+        if 0 < (by := position - before.get((x, y, width), position)) < min(_MOST_SCROLLED, width):
             row, count = shown.cells[:, y, x : x + width], "" if by == 1 else by
-            row[:, :-by], row[2, -by:] = row[:, by:], ord(role_code(""))
+            row[:, :-by], row[2, -by:] = row[:, by:], _UNKNOWN
             text += f"\x1b[{y + 1};{x + 1}H\x1b[{count}P\x1b[{width - by}C\x1b[{count}@"
-    return text, shown
+    return text
 
 
 def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
@@ -225,36 +224,31 @@ def difference(old: Canvas, new: Canvas, palette: Palette) -> str:
     """
     width, cells = new.area.width, new.cells.reshape(3, -1)
     new_char, new_ink, new_paper = cells != old.cells.reshape(3, -1)
-    is_changed = new_char | new_paper | (new_ink & (cells[0] != ord(" ")))
-    changed = (is_changed & (cells[0] != ord(SECOND_HALF))).nonzero()[0]
-    if not len(changed):
-        return ""
+    changed = (new_char | new_paper | (new_ink & (cells[0] != ord(" ")))).nonzero()[0]
     chars, inks, papers = cells.take(changed, axis=1)
     order = (pens := papers << 16 | inks).argsort(kind="stable")
-    text, pens = as_text(chars.take(order)), pens.take(order)
-    rows, columns = np.divmod(changed.take(order), width)
-    places = rows * _ROW + columns
+    if not (is_plain := NARROW.fullmatch(text := as_text(chars.take(order)))):
+        order = order[chars.take(order) != ord(SECOND_HALF)]
+        text = text.replace(SECOND_HALF, "")
+    if not text:
+        return ""
+    pens, changed = pens.take(order), changed.take(order)
+    rows = changed // width
+    places = changed + rows * (_ROW - width)
     moves, steps = places + _ABSOLUTE, places[1:] - places[:-1] - 1
     # Terminals disagree on where the cursor is after the last column, or after outside text.
-    is_near = (
-        (steps + _ROW // 2).view(np.uintp) < _ABSOLUTE if NARROW.fullmatch(text) else steps == 0
-    )
-    np.copyto(moves[1:], steps, where=is_near & (columns[:-1] != width - 1))
-    is_new_pen = np.concatenate([[True], pens[1:] != pens[:-1]])
-    firsts = np.logical_or(moves, is_new_pen).nonzero()[0]
-    cuts = pairwise([*firsts.tolist(), None])
-    moved = zip(map(_move, moves.take(firsts).tolist()), cuts, strict=True)
-    runs = [move + text[first:stop] for move, (first, stop) in moved]
-    pen: Pen | None = None
-    starts = is_new_pen.take(firsts).nonzero()[0]
-    for run, code in zip(starts.tolist(), pens[is_new_pen].tolist(), strict=True):
-        runs[run] = palette.change(pen, pen := _pen(code)) + runs[run]
-    return spelled("".join(runs)) + "\x1b[0m"
-
-
-@cache
-def _pen(code: int) -> Pen:
-    return role_of(chr(code & 0xFFFF)), role_of(chr(code >> 16))
+    is_near = (steps + _ROW // 2).view(np.uintp) < _ABSOLUTE if is_plain else steps == 0
+    np.copyto(moves[1:], steps, where=is_near & (places[:-1] % _ROW != width - 1))
+    is_first = moves != 0
+    is_first[1:] |= pens[1:] != pens[:-1]
+    firsts = is_first.nonzero()[0]
+    cuts, parts, pen = firsts.tolist(), [], -1
+    runs = moves.take(firsts).tolist(), pens.take(firsts).tolist(), cuts, [*cuts[1:], None]
+    for move, code, first, stop in zip(*runs, strict=True):
+        if code != pen:
+            parts.append(palette.change(pen, pen := code))
+        parts += _move(move), text[first:stop]
+    return spelled("".join(parts)) + "\x1b[0m"
 
 
 @lru_cache(maxsize=512)

@@ -75,8 +75,14 @@ def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
         x = _draw_recording(frame, x, rect, recording)
     needed = x + 1 + sum(run_width([fact]) + 2 for fact in facts if fact[1] != "muted")
     room = rect.right - needed
-    stop = max(x, rect.right - frame.assume(lambda it: run_width(_right(it, heading, room))))
-    frame.live(lambda it: it.canvas.runs(stop, rect.y, _right(it, heading, room), rect.right))
+    right: list[Run] = []
+
+    def find_right(frame: Frame) -> int:
+        right[:] = _right(frame, heading, room)
+        return run_width(right)
+
+    stop = max(x, rect.right - frame.assume(find_right))
+    frame.live(lambda it: it.canvas.runs(stop, rect.y, right, rect.right))
     for place, fact in enumerate(facts):
         if place and x + run_width([fact]) + 3 >= stop:
             break

@@ -60,10 +60,11 @@ class Scene:
         self._is_laying_out = True
         draw()
         self._is_laying_out, self._background = False, (self.canvas, self.targets)
+        self.canvas = Canvas(*self.canvas.area[2:])
         self._draw_parts(*self._background)
 
     def renew(self) -> bool:
-        """On a new canvas. False if the layout no longer stands, or there is none."""
+        """False if the layout no longer stands, or there is none."""
         if not self._background:
             return False
         for (find, args), found in self._assumed:
@@ -73,6 +74,7 @@ class Scene:
         return True
 
     def _draw_parts(self, background: Canvas, targets: list[Any]) -> None:
-        self.canvas, self.targets = background.copy(), targets.copy()
+        self.canvas.take_from(background)
+        self.targets = targets.copy()
         for draw, args in self._parts:
             draw(self, *args)

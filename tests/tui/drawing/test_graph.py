@@ -93,11 +93,10 @@ def test_a_selection_keeps_the_area_and_shows_without_colour():
     canvas = graph(state, "gpu").canvas
     pens = [(role_of(canvas.inks[5][x]), role_of(canvas.papers[5][x])) for x in (7, 40)]
     assert pens == [("gpu.55", "gpu.55"), ("gpu.55+", "gpu.55+")]
-    assert [Palette(load_theme("dark"), None).change(None, pen) for pen in pens] == [
-        "\x1b[0m",
-        "\x1b[0;7m",
-    ]
-    assert Palette(load_theme("dark"), ColorSystem.STANDARD).change(None, pens[0]).endswith("40m")
+    pens = [int(canvas.cells[2, 5, x] << 16 | canvas.cells[1, 5, x]) for x in (7, 40)]
+    plain = Palette(load_theme("dark"), None)
+    assert [plain.change(-1, pen) for pen in pens] == ["\x1b[0m", "\x1b[0;7m"]
+    assert Palette(load_theme("dark"), ColorSystem.STANDARD).change(-1, pens[0]).endswith("40m")
 
 
 def test_short_labels_are_numbered_and_named_at_the_cursor():

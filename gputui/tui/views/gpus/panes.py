@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from itertools import compress, repeat
+from itertools import repeat
 from operator import itemgetter
 
 import numpy as np
@@ -47,7 +47,7 @@ def draw_gpu_pane(
     _draw_border(frame, rect, gpu)
     inner = rect.inside()
     width = _gauge_width(frame, inner.width) if gauges else 0
-    if width and (chosen := frame.assume(_gauges_of, gpu)):
+    if width and (chosen := _gauges_of(frame, gpu)):
         left, inner = inner.cut_left(width + 2)
         if (rest := _draw_gauges(frame, left.inside(1, 0), gpu, chosen).cut_top(1)[1]).height > 1:
             frame.live(_draw_advice, rest, gpu)
@@ -66,7 +66,7 @@ def draw_host_pane(frame: Frame, rect: Rect, *, gauges: bool = True, alone: bool
     inner = rect.inside()
     if gauges and (width := _gauge_width(frame, inner.width)):
         left, inner = inner.cut_left(width + 2)
-        _draw_gauges(frame, left.inside(1, 0), None, frame.assume(_gauges_of, None))
+        _draw_gauges(frame, left.inside(1, 0), None, _gauges_of(frame, None))
     draw_graph(frame, inner, lines_of(frame, None, frame.shown_of(None)), None, labelled=alone)
 
 
@@ -197,42 +197,35 @@ def _draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None, chosen: Sequence[Ser
 
 def _gauges_of(frame: Frame, gpu: Gpu | None) -> list[Series]:
     """Those zero or level all across the view have none, so no gauge comes and goes quickly."""
-    shown = frame.shown_of(gpu)
+    shown, found, rest = frame.shown_of(gpu), [], []
+    for series in frame.series_of(gpu):
+        is_in_row = series.id in IN_ROW and series is BUILT_IN.series[series.id]
+        if is_in_row and not frame.has_rows:
+            found.append(series)
+        elif series in shown and (is_in_row or series.on_host or frame.is_long):
+            found += [series] * (not is_in_row)
+        elif not frame.is_long:
+            rest.append(series)
+    source = series_on(gpu, rest)
 
-    def tells(series: Series, low: float, high: float) -> bool:
-        if not high > 0:
-            return False
+    def tells(frame: Frame, series: Series, low: float, high: float) -> bool:
         if series in shown:
             return True
         if series.id in _LEVELS:
             return high > low and high - low > _MOVES_BY * frame.scale(series, gpu, high)
         return high >= _TRACE * frame.scale(series, gpu, high)
 
-    def find() -> list[Series]:
-        is_read = not frame.is_long and frame.rows.stop > frame.rows.start
-        found, rest = _settled(frame.series_of(gpu), shown, frame.has_rows, frame.is_long)
-        if rest and is_read:
-            values = series_on(gpu, rest).table(frame.timeline, frame.rows)
-            lows, highs = np.fmin.reduce(values, 1).tolist(), np.fmax.reduce(values, 1).tolist()
-            found += tuple(compress(rest, map(tells, rest, lows, highs)))
-        return sorted(found, key=_RANKS.__getitem__)
+    def telling(frame: Frame) -> list[Series]:
+        if frame.rows.stop <= frame.rows.start:
+            return []
+        values = source.table(frame.timeline, frame.rows)
+        lows, highs = np.fmin.reduce(values, 1).tolist(), np.fmax.reduce(values, 1).tolist()
+        ranges = zip(rest, lows, highs, strict=True)
+        return [it for it, low, high in ranges if high > 0 and tells(frame, it, low, high)]
 
-    return frame.remember(("gauges", gpu and gpu.key, frame.has_rows, shown), find)
-
-
-@lru_cache(maxsize=8)
-def _settled(had: Lines, shown: Lines, has_rows: bool, is_long: bool) -> tuple[Lines, Lines]:
-    """Those that have a gauge whatever their values, and those for which that depends on them."""
-    found, rest = [], []
-    for series in had:
-        is_in_row = series.id in IN_ROW and series is BUILT_IN.series[series.id]
-        if is_in_row and not has_rows:
-            found.append(series)
-        elif series in shown and (is_in_row or series.on_host or is_long):
-            found += [series] * (not is_in_row)
-        else:
-            rest.append(series)
-    return tuple(found), tuple(rest)
+    if rest:
+        found += frame.assume(lambda it: it.remember((source, shown), partial(telling, it)))
+    return sorted(found, key=_RANKS.__getitem__)
 
 
 def _sparklines(frame: Frame, ruler: Ruler, source: SeriesOf, scales: list[float]) -> list[str]:
