@@ -12,7 +12,6 @@ from typing import NoReturn
 from gputui import debug
 from gputui.control.protocol import Options
 from gputui.errors import GputuiError, cause
-from gputui.hosts.intake import GpdStream, Report, Stream
 from gputui.hosts.smi_stream import SmiStream
 from gputui.hosts.ssh import (
     FIRST_PINGS,
@@ -24,6 +23,7 @@ from gputui.hosts.ssh import (
     ssh_command,
     unattended,
 )
+from gputui.hosts.streams import GpdStream, Report, Stream
 from gputui.model.system import ClockOffset
 from gputui.native.processes import kill_group
 from gputui.sampling.clock import Clock

@@ -15,8 +15,9 @@ from gputui.control.requests import TakeStacks
 from gputui.errors import GputuiError
 from gputui.gpd.records import Hosted, Item, Record, Tick, kind_of
 from gputui.hosts.connection import Connection
-from gputui.hosts.intake import Intake, Report
+from gputui.hosts.intake import Intake
 from gputui.hosts.ssh import Refused, SamplerEnded
+from gputui.hosts.streams import Report
 from gputui.model.annotations import HOST_DOWN, HOST_UP, Event
 from gputui.model.samples import Sample
 from gputui.model.stacks import FAILED, Inspection, StackRecord

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gputui.hosts.intake import Report, Round
+from gputui.hosts.streams import Report, Round
 from gputui.importers.hints import Hints
 from gputui.importers.limits import MAX_LOG_LINE_LENGTH
 from gputui.importers.logs.identities import Identity, as_gpus

@@ -5,7 +5,7 @@ from pathlib import Path
 from gputui.exporters.anonymise import anonymised
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.framing import SIGNATURE
-from gputui.hosts.intake import GpdStream
+from gputui.hosts.streams import GpdStream
 from gputui.importers.loading import load
 from gputui.model.allocations import Allocation, Allocations
 from gputui.model.jobs import Job

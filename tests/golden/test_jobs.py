@@ -13,7 +13,7 @@ from gputui.exporters.anonymise import anonymised
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.frames.jobs import JobPacker, decode_job_page
 from gputui.gpd.framing import SIGNATURE, Kind, Scanner, deflate, pack
-from gputui.hosts.intake import GpdStream
+from gputui.hosts.streams import GpdStream
 from gputui.importers.loading import load
 from gputui.model.jobs import Activity, Job, JobLog, JobSnapshot
 from gputui.model.processes import Process, Snapshot, Usage, Workload

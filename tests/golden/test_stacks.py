@@ -9,7 +9,7 @@ from gputui.exporters.anonymise import anonymised
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.frames.stacks import StackPacker, decode_stack_page
 from gputui.gpd.framing import SIGNATURE, Scanner
-from gputui.hosts.intake import GpdStream
+from gputui.hosts.streams import GpdStream
 from gputui.importers.loading import load
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.model.stacks import (

@@ -5,7 +5,8 @@ import pytest
 
 from gputui.control.protocol import Options
 from gputui.gpd.framing import SIGNATURE, Kind, frame
-from gputui.hosts.intake import Intake, Round
+from gputui.hosts.intake import Intake
+from gputui.hosts.streams import Round
 from gputui.importers.loading import load
 from gputui.model.annotations import Event
 from gputui.model.checked_blocks import check_now

@@ -8,9 +8,10 @@ from gputui.errors import GputuiError
 from gputui.gpd.framing import Kind, frame
 from gputui.hosts.connection import RemoteClock
 from gputui.hosts.group import wait_after
-from gputui.hosts.intake import MAX_GPUS, GpdStream, Round
+from gputui.hosts.intake import MAX_GPUS
 from gputui.hosts.smi_stream import SmiStream
 from gputui.hosts.ssh import remote_script
+from gputui.hosts.streams import GpdStream, Round
 from gputui.model.annotations import Event, Label
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.model.samples import Sample
