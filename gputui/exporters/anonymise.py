@@ -10,7 +10,7 @@ from typing import Any
 
 from gputui.gpd.frames.jobs import JobPacker, decode_job_page
 from gputui.gpd.frames.stacks import StackPacker, decode_stack_page
-from gputui.gpd.framing import Frame, Kind, Scanner
+from gputui.gpd.framing import Kind, whole_frames
 from gputui.gpd.records import rewritten, rewritten_operation
 from gputui.model import stacks
 from gputui.model.annotations import HOST_DOWN, Event
@@ -167,10 +167,9 @@ def _copy(
             copy.add(rewritten(record, new))
     if snapshots:
         copy.add(Page(snapshots[0].time, lambda: snapshots))
-    for found in Scanner().feed(bytes(packed) + jobs.flush() + sampled.flush()):
-        if isinstance(found, Frame):
-            decode = decode_job_page if found.kind == Kind.JOBS else decode_stack_page
-            copy.add(decode(found.fields(), lambda: None))
+    for found in whole_frames(bytes(packed) + jobs.flush() + sampled.flush()):
+        decode = decode_job_page if found.kind == Kind.JOBS else decode_stack_page
+        copy.add(decode(found.fields(), lambda: None))
     copy.cut_short = timeline.cut_short
     return copy
 

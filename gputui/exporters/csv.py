@@ -9,6 +9,7 @@ from gputui.analysis.kernels.range import Device, KernelRange
 from gputui.errors import GputuiError
 from gputui.exporters.rows import exact_ns, labels_by_row, portions
 from gputui.model.blocks import DenseBlock
+from gputui.model.catalogue import FIRST_COLUMNS
 from gputui.model.kernels import NO_SIZE, Operation
 from gputui.model.recording import Recording
 from gputui.model.system import HOST
@@ -16,7 +17,6 @@ from gputui.model.timeline import Span, Timeline
 from gputui.text import label_cell, quoted, some_of, text_cell
 from gputui.units import format_iso
 
-_FIRST_COLUMNS = "time", "elapsed_s", "gpu", "label"
 KERNEL_COLUMNS = (
     *("start_ns", "end_ns", "elapsed_s", "duration_ns", "count", "bytes", "kind", "gpu", "stream"),
     *("pid", "grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z", "name"),
@@ -26,7 +26,7 @@ KERNEL_COLUMNS = (
 def encode_csv(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
     several = len(recording.hosts) > 1
     metrics = (quoted(text_cell(id_)) for id_ in recording.catalogue)
-    yield (",".join((*_FIRST_COLUMNS, *metrics)) + ",host" * several + "\n").encode()
+    yield (",".join((*FIRST_COLUMNS, *metrics)) + ",host" * several + "\n").encode()
     for name, timeline in recording.hosts.items():
         yield from _rows(timeline, spans, f",{_label((name,))}" * several)
 

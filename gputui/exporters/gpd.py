@@ -10,7 +10,7 @@ import numpy as np
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.kernels.windows import Windows, to_ns
 from gputui.analysis.ranges import open_ended
-from gputui.exporters.rows import portions
+from gputui.exporters.rows import labels_within, portions
 from gputui.gpd.encoder import Encoder
 from gputui.gpd.frames.sample_arrays import column_steps
 from gputui.gpd.frames.samples import MAX_SPAN_S
@@ -32,7 +32,7 @@ def encode_gpd(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
         if not host:
             # Around kernels, a label may rightly begin before the first sample.
             ends = reaches if common.kernels else spans
-            _add_labels(encoder, common, reaches, Span(ends[0].start, ends[-1].end))
+            _add_labels(encoder, common, spans, Span(ends[0].start, ends[-1].end))
         for event in _switches(timeline, reaches) if timeline.kernels.extent else ():
             encoder.add(event)
         for span, reach in zip(spans, reaches, strict=True):
@@ -70,9 +70,8 @@ def _kernel_frames(encoder: Encoder, kernels: KernelRange) -> Iterator[bytes]:
         encoder.add(note)
 
 
-def _add_labels(encoder: Encoder, timeline: Timeline, reaches: Sequence[Span], kept: Span) -> None:
-    labels = {label.id: label for reach in reaches for label in timeline.labels_within(reach)}
-    for label in labels.values():
+def _add_labels(encoder: Encoder, timeline: Timeline, spans: Sequence[Span], kept: Span) -> None:
+    for label in labels_within(timeline, spans):
         start, end = (min(max(at, kept.start), kept.end) for at in timeline.label_span(label))
         if end > start or label.is_instant:
             encoder.add(replace(label, start=start, end=end))

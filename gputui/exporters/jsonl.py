@@ -31,7 +31,6 @@ def sample_document(timeline: Timeline, row: Row, only: JobFilter = EVERY_JOB) -
         if usage.process.pid in owners
     ]
     host = row.readings.get(HOST, {})
-    gpus = timeline.system.gpus
     return {
         **_when(timeline, row.time),
         "labels": list(dict.fromkeys(label.name for label in row.labels)),
@@ -44,12 +43,10 @@ def sample_document(timeline: Timeline, row: Row, only: JobFilter = EVERY_JOB) -
                 **_gpu(timeline, gpu, row, usages),
                 "instances": [
                     _gpu(timeline, part, row, usages) | {"instance": part.instance}
-                    for part in gpus
-                    if part.index == gpu.index and part.instance is not None
+                    for part in timeline.system.instances_of(gpu)
                 ],
             }
-            for gpu in gpus
-            if gpu.instance is None
+            for gpu in timeline.system.cards
         ],
     }
 

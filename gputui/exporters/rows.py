@@ -1,6 +1,6 @@
 """A timeline read row by row: samples with their labels, and launches in order of start."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -33,6 +33,12 @@ def rows_within(timeline: Timeline, spans: Sequence[Span]) -> Iterator[Row]:
         for block in timeline.tables_within(span):
             for time, values in zip(block.times.tolist(), _clean_rows(block), strict=True):
                 yield Row(time, block.layout.readings(values), next(labels))
+
+
+def labels_within(timeline: Timeline, spans: Sequence[Span]) -> Collection[Label]:
+    """Each once, with those beyond an end of the recording that a span reaches."""
+    found = (timeline.labels_within(open_ended(timeline, span)) for span in spans)
+    return {label.id: label for labels in found for label in labels}.values()
 
 
 def labels_by_row(timeline: Timeline, span: Span) -> Iterator[list[Label]]:

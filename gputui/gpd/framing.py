@@ -4,7 +4,7 @@ import struct
 import zlib
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgpack
 
@@ -203,6 +203,15 @@ class Scanner:
 
 def whole_frames(data: bytes) -> Iterator[Frame]:
     return (item for item in Scanner().feed(data, last=True) if isinstance(item, Frame))
+
+
+def frames_in(file: BinaryIO) -> Iterator[Frame]:
+    """The whole ones, from its start to its end."""
+    file.seek(0)
+    scanner, data = Scanner(), None
+    while data != b"":
+        data = file.read(1 << 20)
+        yield from (it for it in scanner.feed(data, last=not data) if isinstance(it, Frame))
 
 
 class Header(NamedTuple):

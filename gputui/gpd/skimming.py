@@ -22,7 +22,7 @@ from gputui.gpd.framing import (
     Frame,
     Kind,
     Malformed,
-    Scanner,
+    frames_in,
     header_at,
     whole_frames,
 )
@@ -76,8 +76,7 @@ def skim(path: Path) -> Skim:
     with path.open("rb") as file:
         with suppress(Malformed):
             return _Skimmer(file).run(_by_headers(file))
-        file.seek(0)
-        return _Skimmer(file).run(_by_checksums(file))
+        return _Skimmer(file).run(frames_in(file))
 
 
 def _by_headers(file: BufferedReader) -> Iterator[Frame | _Unread]:
@@ -102,13 +101,6 @@ def _by_headers(file: BufferedReader) -> Iterator[Frame | _Unread]:
             yield (found := _read(file, at, size))
             has_hosts = has_hosts or (kind == Kind.LAYOUT and "host" in found.fields())
         at += size
-
-
-def _by_checksums(file: BufferedReader) -> Iterator[Frame]:
-    scanner, data = Scanner(), None
-    while data != b"":
-        data = file.read(1 << 20)
-        yield from (it for it in scanner.feed(data, last=not data) if isinstance(it, Frame))
 
 
 def _read(file: BufferedReader, offset: int, size: int) -> Frame:

@@ -14,7 +14,7 @@ from gputui.gpd.encoder import Interleaver
 from gputui.gpd.files import IfExists, NotAppendable, open_locked, try_lock, write_all
 from gputui.gpd.frames.descriptions import decode_labels
 from gputui.gpd.frames.samples import SamplesHead
-from gputui.gpd.framing import Frame, Kind, Malformed, Scanner
+from gputui.gpd.framing import Frame, Kind, Malformed, frames_in
 from gputui.gpd.records import Record
 from gputui.model.labels import OpenLabels
 from gputui.native import files
@@ -40,14 +40,10 @@ class Contents:
 def scan_contents(file: BinaryIO) -> Contents:
     """Reads the file to its end."""
     found = Contents()
-    file.seek(0)
-    scanner, data = Scanner(), None
-    while data != b"":
-        data = file.read(1 << 20)
-        for item in scanner.feed(data, last=not data):
-            if isinstance(item, Frame) and item.kind in (Kind.SAMPLES, Kind.LABELS):
-                with suppress(Malformed):
-                    _note_frame(found, item)
+    for frame in frames_in(file):
+        if frame.kind in (Kind.SAMPLES, Kind.LABELS):
+            with suppress(Malformed):
+                _note_frame(found, frame)
     return found
 
 

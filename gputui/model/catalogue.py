@@ -229,6 +229,8 @@ GROUPS = (
     *("load", "activity", "memory", "power", "thermal", "clocks", "video", "links", "protocol"),
     *("host", PROCESSES, HEALTH),
 )
+FIRST_COLUMNS = "time", "elapsed_s", "gpu", "label"
+"""Of an export, before its metrics."""
 LOGGED = "logged"
 """The group of what `gputui.log` was given."""
 NOT_CHOSEN = "its group was not chosen with --metrics"

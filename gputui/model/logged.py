@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from gputui.model.catalogue import BUILT_IN, LOGGED, Metric
+from gputui.model.catalogue import BUILT_IN, FIRST_COLUMNS, LOGGED, Metric
 
 MAX_NAME_LENGTH = 64
 NOT_FINITE = "not-finite"
@@ -17,8 +17,7 @@ _COUNTED = (
 )
 """The finest measure of work comes first."""
 _NO_AMOUNTS = {"total", "cumulative", "consumed", "max", "min", "mean", "avg", "per", "warmup"}
-_TAKEN = {*BUILT_IN, "state", "time", "elapsed_s", "gpu", "label", "host"}
-"""With the other columns of an export."""
+_TAKEN = {*BUILT_IN, *FIRST_COLUMNS, "state", "host"}
 _RATE = "_per_s"
 
 

@@ -149,6 +149,13 @@ class System:
         """The GPUs without their MIG instances."""
         return [gpu for gpu in self.gpus if gpu.instance is None]
 
+    def instances_of(self, card: Gpu) -> list[Gpu]:
+        return [gpu for gpu in self.gpus if gpu.index == card.index and gpu.instance is not None]
+
+    def keys_of(self, card: Gpu) -> set[str]:
+        """Its own, and those of its MIG instances."""
+        return {gpu.key for gpu in self.gpus if gpu.index == card.index}
+
     @property
     def tags(self) -> dict[str, str]:
         """By key."""

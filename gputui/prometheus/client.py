@@ -28,6 +28,19 @@ HOW_TO_LOG_IN = (
     f"put a bearer token in {TOKEN_VARIABLE}, or a login in {USER_VARIABLE} and {PASSWORD_VARIABLE}"
 )
 _PASTED_ENDINGS = "/graph", "/query", "/api/v1"
+TIMEOUT_S = 60.0
+_AT_ONCE = 4
+_MOST_BYTES = 256 << 20
+_OVER_LIMIT = re.compile(
+    "too many samples|exceeded maximum resolution|exceeds the limit"  # Prometheus, Mimir
+    "|the query exceeded the|exceeded (samples|chunks|series) limit"  # Mimir, Thanos
+    "|cannot (select|process) more than|too many points|not enough memory for"  # VictoriaMetrics
+)
+_TENANT = "X-Scope-OrgID"
+_BRIEF = 200
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def base_url(text: str) -> str:
@@ -56,21 +69,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-TIMEOUT_S = 60.0
-_AT_ONCE = 4
-_MOST_BYTES = 256 << 20
-_OVER_LIMIT = re.compile(
-    "too many samples|exceeded maximum resolution|exceeds the limit"  # Prometheus, Mimir
-    "|the query exceeded the|exceeded (samples|chunks|series) limit"  # Mimir, Thanos
-    "|cannot (select|process) more than|too many points|not enough memory for"  # VictoriaMetrics
-)
-_TENANT = "X-Scope-OrgID"
-_BRIEF = 200
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Reading(NamedTuple):

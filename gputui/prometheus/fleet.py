@@ -17,6 +17,8 @@ from gputui.prometheus.tracks import find_tracks, roster
 from gputui.text import some_of
 from gputui.units import format_clock, format_duration, local_time, parse_duration
 
+__all__ = ["Fleet", "FleetGpu", "parse_range"]
+
 DEFAULT_S = 3600.0
 _DATED = re.compile(r"\s*\d{4}[-/]")
 
@@ -53,9 +55,6 @@ def _moment(text: str, now: float, near: float, *, later: bool = False) -> float
         forms = "90m or 2d for so long ago, 14:05, or 2026-01-31 14:05"
         raise GputuiError(f"{text[:40]!r} is not a time; write it like {forms}") from error
     return min(it for it in found if it >= near) if later else max(it for it in found if it <= near)
-
-
-__all__ = ["Fleet", "FleetGpu", "parse_range"]
 
 
 class Fleet:

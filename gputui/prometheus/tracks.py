@@ -9,6 +9,12 @@ from gputui.prometheus.client import Client, TooMuch, Track, in_parallel
 from gputui.prometheus.dialects import DIALECTS, Dialect
 from gputui.text import storable
 
+MOST_SCRAPES = 6000
+"""A day at 15 s. Prometheus refuses a range query of over 11,000 steps."""
+_MOST_HALVINGS = 8
+_SLICES = 500
+_MOST_CLOSE_LOOKS = 100
+
 
 def quoted(text: str) -> str:
     """A string literal that holds nothing but letters, digits and escapes."""
@@ -45,13 +51,6 @@ def roster(dialect: Dialect, seconds: float, matcher: str = "") -> str:
     described += tuple(filter(None, [dialect.newer_driver_label]))
     seen = (f"last_over_time({name}{matcher}{window(seconds)})" for name in dialect.rosters)
     return by("count", (*dialect.identity, *described), " or ".join(seen))
-
-
-MOST_SCRAPES = 6000
-"""A day at 15 s. Prometheus refuses a range query of over 11,000 steps."""
-_MOST_HALVINGS = 8
-_SLICES = 500
-_MOST_CLOSE_LOOKS = 100
 
 
 class Tracks:

@@ -13,6 +13,7 @@ from gputui.analysis.statistics import known, peak, weighted_mean
 from gputui.model.blocks import Times, Values
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span, Timeline
+from gputui.text import shortened
 from gputui.units import format_duration, format_mib
 
 SHORTEST_GROWTH_S = 7.0
@@ -212,7 +213,6 @@ def _holder(timeline: Timeline, gpu: Gpu, span: Span) -> str:
     if not (here := [usage for usage in usages if usage.gpu == gpu.key]):
         return "an unlisted process"
     process = max(here, key=lambda usage: usage.mem_used_mib or 0).process
-    command = process.description
-    about = ", ".join(filter(None, (process.user, command[:60] + "..." * (len(command) > 60))))
+    about = ", ".join(filter(None, (process.user, shortened(process.description, 63))))
     others = f" and {len(here) - 1} more" * (len(here) > 1)
     return f"PID {process.pid}" + f" ({about})" * bool(about) + others

@@ -90,7 +90,7 @@ def _host_problems(timeline: Timeline, events: Sequence[Event], recent: Span) ->
 def _check(subject: Subject, all_events: Sequence[Event]) -> GpuHealth:
     timeline, gpu, own = subject.timeline, subject.gpu, subject.own
     now, state = float(timeline.times[subject.row]), state_in(subject.readings, gpu.key)
-    keys = {it.key for it in timeline.system.gpus if it.index == gpu.index}
+    keys = timeline.system.keys_of(gpu)
     events = [it for it in all_events if it.gpu in keys]
     past = [it for it in events if it.kind != str(state)]
     problems = list(

@@ -188,7 +188,7 @@ def _orphaned_memory(it: Subject) -> Iterator[Problem]:
     listed = timeline.processes.at(now)
     if listed is None or PROCESSES in gpu.missing:
         raise Unchecked(gpu.missing.get(PROCESSES, "not recorded"))
-    keys = {part.key for part in timeline.system.gpus if part.index == gpu.index}
+    keys = timeline.system.keys_of(gpu)
     earlier = timeline.processes.at(now - _FREED_WITHIN_S) or ()
     if used < _ORPHANED_FROM_MIB or any(usage.gpu in keys for usage in (*listed, *earlier)):
         return

@@ -152,13 +152,9 @@ class _Device:
 def _card_runs(
     samples: _Samples, card: Gpu, divided: dict[str, list[Division]], holders: Holders
 ) -> Iterator[Runs]:
-    gpus = samples.timeline.system.gpus
+    instances = samples.timeline.system.instances_of(card)
     whole = _Device(samples, card, divided[card.key])
-    parts = [
-        _Device(samples, it, divided[it.key])
-        for it in gpus
-        if it.index == card.index and it.instance is not None
-    ]
+    parts = [_Device(samples, it, divided[it.key]) for it in instances]
     is_divided = np.any([np.zeros_like(whole.is_known), *(it.is_known for it in parts)], axis=0)
     is_known = whole.is_known | is_divided
     for state, chosen in (MEASURED, is_known | whole.is_read), (UNCLEAR, whole.is_read & ~is_known):

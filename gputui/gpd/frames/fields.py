@@ -66,6 +66,10 @@ def numbers(fields: Any, name: str) -> dict[str, float]:
     }
 
 
+def to_milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
 def to_microseconds(seconds: float) -> int:
     return round(seconds * 1e6)
 

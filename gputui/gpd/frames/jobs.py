@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gputui.gpd.frames import fields as get
-from gputui.gpd.frames.fields import optional_microseconds, without_empty
+from gputui.gpd.frames.fields import optional_microseconds, to_milliseconds, without_empty
 from gputui.gpd.frames.processes import decode_process, decode_workload, process_fields
 from gputui.gpd.frames.samples import MAX_SPAN_S
 from gputui.gpd.framing import (
@@ -53,22 +53,18 @@ class JobPacker:
         if not held:
             return b""
         last, self._written = self._written, held[-1]
-        start = _milliseconds(held[0].time)
+        start = to_milliseconds(held[0].time)
         may_follow = len(held) == 1 and self._chained < _CHAINED_PAGES
-        base = last if last and may_follow and _milliseconds(last.time) < start else None
+        base = last if last and may_follow and to_milliseconds(last.time) < start else None
         self._chained = self._chained + 1 if base else 0
         running = {frozenset(it.job.id for it in shot.activities) for shot in (last, *held) if shot}
         fields = {
             "start": 1000 * start,
-            "follows": base and 1000 * _milliseconds(base.time),
+            "follows": base and 1000 * to_milliseconds(base.time),
             "turnover": last is None or len(running) > 1,
             "body": deflate(pack(_body(held, base.activities if base else ()))),
         }
         return frame(Kind.JOBS, without_empty(fields), host=self._host)
-
-
-def _milliseconds(time: float) -> int:
-    return round(time * 1000)
 
 
 def _body(snapshots: Sequence[JobSnapshot], before: Sequence[Activity]) -> dict[str, Any]:
@@ -88,12 +84,12 @@ def _body(snapshots: Sequence[JobSnapshot], before: Sequence[Activity]) -> dict[
             fields["command"] = commands.setdefault(fields["command"], len(commands))
         return fields
 
-    lists, start = [], _milliseconds(snapshots[0].time)
+    lists, start = [], to_milliseconds(snapshots[0].time)
     for time, activities in snapshots:
         left = {it.process.pid: it for it in before}
         pairs = [(it, left.pop(it.process.pid, None)) for it in activities]
         rows = [row(new, old) for new, old in pairs if new is not old and new != old]
-        lists.append([_milliseconds(time) - start, rows, [*left]])
+        lists.append([to_milliseconds(time) - start, rows, [*left]])
         before = activities
     tables = {
         "processes": [sharing_command(process_fields(it)) for it in processes],

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gputui.gpd.frames import fields as get
-from gputui.gpd.frames.fields import optional_microseconds, without_empty
+from gputui.gpd.frames.fields import optional_microseconds, to_milliseconds, without_empty
 from gputui.gpd.framing import (
     MAX_FRAME_BYTES,
     Kind,
@@ -63,10 +63,10 @@ class StackPacker:
         page = self.flush() if length >= MAX_PAGE_S or self._size > _FULL_BYTES else b""
         self._start, self._end = min(self._start, record.time), max(self._end, record.time)
         started = optional_microseconds(record.started)
-        at, process = _to_ms(record.time), self._processes.place((record.pid, started))
+        at, process = to_milliseconds(record.time), self._processes.place((record.pid, started))
         if isinstance(record, StackSample):
             threads = [number for thread in record.threads for number in self._thread(thread)]
-            self._samples.append([at, process, _to_ms(record.interval), *threads])
+            self._samples.append([at, process, to_milliseconds(record.interval), *threads])
             self._size += _ENTRY_BYTES * (1 + len(record.threads))
         else:
             self._inspections.append({"at": at, "process": process, **_inspection_fields(record)})
@@ -76,7 +76,7 @@ class StackPacker:
     def flush(self) -> bytes:
         if not self._size:
             return b""
-        last = start = _to_ms(self._start)
+        last = start = to_milliseconds(self._start)
         for row in self._samples:
             row[0], last = row[0] - last, row[0]
         for fields in self._inspections:
@@ -90,7 +90,7 @@ class StackPacker:
             "samples": self._samples,
             "inspections": self._inspections,
         }
-        fields = {"start": 1000 * start, "span": _to_ms(self._end) - start}
+        fields = {"start": 1000 * start, "span": to_milliseconds(self._end) - start}
         self._begin()
         return frame(Kind.STACKS, {**fields, "body": deflate(pack(body))}, host=self._host)
 
@@ -117,10 +117,6 @@ class StackPacker:
         return self._texts.place(text)
 
 
-def _to_ms(seconds: float) -> int:
-    return round(seconds * 1000)
-
-
 def _inspection_fields(it: Inspection) -> dict[str, Any]:
     names = "parent", "job", "rank", "on_gpu", "cores_allowed", "problem", "explanation"
     return without_empty(
@@ -128,7 +124,9 @@ def _inspection_fields(it: Inspection) -> dict[str, Any]:
             **{name: getattr(it, name) for name in names},
             "role": it.role or None,
             "variables": dict(it.variables),
-            "resources": [None if value is None else _to_ms(value) for value in it.resources],
+            "resources": [
+                None if value is None else to_milliseconds(value) for value in it.resources
+            ],
         }
     )
 
@@ -137,7 +135,7 @@ def decode_stack_page(
     fields: dict[str, Any], on_damage: Callable[[], None], limit: int = MAX_FRAME_BYTES
 ) -> StackPage:
     start = get.microseconds(fields, "start")
-    span = get.bounded(fields, "span", 0, _to_ms(MAX_PAGE_S))
+    span = get.bounded(fields, "span", 0, to_milliseconds(MAX_PAGE_S))
     body = get.required(fields, "body", bytes)
 
     def moment(after_ms: Any) -> float:

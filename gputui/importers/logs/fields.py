@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gputui.importers.logs.dialects import COMMON, DIALECTS, PLAIN_NAMES, REASON_BITS, Dialect
 from gputui.importers.text import GROUPING, LONGEST_NUMBER, tidy
-from gputui.model.catalogue import BUILT_IN
+from gputui.model.catalogue import BUILT_IN, FIRST_COLUMNS
 from gputui.model.logged import logged_metric, rate_of
 
 
@@ -82,7 +82,6 @@ _GLUED = re.compile("(.+?)(mi?b|w|c|pct|percent|mhz)?")
 _WORD = re.compile(r"[KMG]i?B|[kMG]Hz|[mk]W\b|[A-Z]?(?:(?![mk]W\b)[a-z])+|[A-Z]+(?![a-z])|[0-9]+|%")
 _NUMBERED_GPU = re.compile(r"(?<![a-z])(?:gpu|cuda)[ _.:#-]?(\d{1,3})(?!\d)", re.IGNORECASE)
 _LONGEST_NAME = 80
-_EXPORTED = "time", "elapsed_s", "gpu", "label"
 
 _NAMES = (it.columns.get(id_, id_).lower() for it in (COMMON, *DIALECTS) for id_ in UNITS)
 _STEMS = re.findall("(?:^|, )([a-z0-9]+)", ", ".join(("util, vram", *_NAMES)))
@@ -166,7 +165,7 @@ def field_named(name: str, dialect: Dialect) -> Field:
 def fields_named(names: Sequence[str], dialect: Dialect) -> tuple[Field, ...]:
     """With what only the header as a whole tells."""
     fields = [field_named(name, dialect) for name in names]
-    if tuple(names[:4]) == _EXPORTED and BUILT_IN.keys() & names[4:5]:
+    if tuple(names[:4]) == FIRST_COLUMNS and BUILT_IN.keys() & names[4:5]:
         first = max(place for place, name in enumerate(names) if name in BUILT_IN) + 1
         fields[first:] = _logged_fields(names[first:])
     elif not any(it.target in ("index", "uuid", "bus_id") for it in fields):
