@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from gputui.analysis.kernels.range import KernelRange
-from gputui.analysis.ranges import open_ended
 from gputui.analysis.statistics import rows_taken, statistics, weights_of
 from gputui.errors import GputuiError, cause
-from gputui.exporters.rows import rows_within
+from gputui.exporters.rows import labels_within, rows_within
+from gputui.model.catalogue import FIRST_COLUMNS
 from gputui.model.kernels import Work
 from gputui.model.recording import Recording
 from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
+from gputui.text import LABEL_SEPARATOR
 from gputui.units import local_time
 
 SHEET_ROWS = 1_048_576
@@ -49,7 +50,7 @@ def encode_xlsx(recording: Recording, spans: Sequence[Span]) -> Iterator[bytes]:
         )
     sheets: dict[str, tuple[Sequence[str], Mapping[str, Iterable[_Cells]]]] = {
         "Samples": (
-            ("time", "elapsed_s", "gpu", "label", *metrics),
+            (*FIRST_COLUMNS, *metrics),
             {name: _samples(it, spans, metrics) for name, it in hosts.items()},
         ),
         "Summary": (
@@ -134,7 +135,7 @@ def _samples(timeline: Timeline, spans: Sequence[Span], metrics: Sequence[str]) 
     devices = _devices(timeline) or {HOST: ""}
     for time, readings, labels in rows_within(timeline, spans):
         when = _date(timeline, time), round(time - timeline.origin, 3)
-        label, host = " | ".join(it.name for it in labels), readings.get(HOST, {})
+        label, host = LABEL_SEPARATOR.join(it.name for it in labels), readings.get(HOST, {})
         for key, tag in devices.items():
             own = {**host, **readings.get(key, {})}
             yield (*when, tag, label, *map(own.get, metrics))
@@ -158,32 +159,15 @@ def _summary(timeline: Timeline, spans: Sequence[Span]) -> Iterable[_Cells]:
 
 
 def _labels(timeline: Timeline, spans: Sequence[Span]) -> Iterable[_Cells]:
-    within = {
-        it.id: it for span in spans for it in timeline.labels_within(open_ended(timeline, span))
-    }
-    for label in within.values():
+    for label in labels_within(timeline, spans):
         start, end = label.start, label.end
-        seconds = [start - timeline.origin] + (
-            [] if end is None else [end - timeline.origin, end - start]
-        )
-        dates = _date(timeline, start), _date(timeline, end)
-        yield (
-            label.name,
-            *dates,
-            *([round(it, 6) for it in seconds] + [None] * (3 - len(seconds))),
-        )
+        pairs = (timeline.origin, start), (timeline.origin, end), (start, end)
+        seconds = (None if last is None else round(last - first, 6) for first, last in pairs)
+        yield (label.name, _date(timeline, start), _date(timeline, end), *seconds)
 
 
 def _kernels(timeline: Timeline, spans: Sequence[Span]) -> Iterable[_Cells]:
     kernels = KernelRange(timeline, spans)
     for it in chain(kernels.totals(Work.KERNEL), kernels.totals(Work.COPY)):
-        yield (
-            str(it.work),
-            it.count,
-            it.total_ns,
-            it.mean_ns,
-            it.min_ns,
-            it.max_ns,
-            it.bytes,
-            it.name,
-        )
+        times = it.total_ns, it.mean_ns, it.min_ns, it.max_ns
+        yield (str(it.work), it.count, *times, it.bytes, it.name)
