@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from heapq import nlargest
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, Job
-from gputui.model.processes import GRAPHICS, Process, Usage
+from gputui.model.processes import GRAPHICS, Process, Usage, changes, peaks
 from gputui.model.timeline import Span, Timeline
 from gputui.sources.secrets import program_name
 
@@ -28,6 +28,8 @@ _MEAN_STEPS, _USAGES_READ = 240, 6000
 """A longer range is read at this many even steps, or fewer where there are many processes."""
 _PEAKS_UP_TO_ROWS = 20_000
 """Up to here every process list is read, so that no peak of GPU memory is missed."""
+_SKIM_FROM_ROWS = 16
+"""For each moment that is read."""
 _LOADS = "gpu_util_pct", "mem_util_pct", "enc_util_pct", "dec_util_pct"
 _MEANS, _PEAKS = (*_LOADS, "cpu_pct"), ("mem_used_mib", "ram_mib")
 _KERNEL_FILE = re.compile(r"^ipykernel(?:_launcher)? (?:-f |--f=)\S+")
@@ -138,10 +140,10 @@ _memos: WeakKeyDictionary[Timeline, _Memo] = WeakKeyDictionary()
 
 
 def jobs_at(
-    timeline: Timeline, moment: float, only: JobFilter = EVERY_JOB
+    timeline: Timeline, moment: float, only: JobFilter = EVERY_JOB, *, skim: bool = False
 ) -> list[JobState] | None:
     """In the order of their GPUs. None where no process list was taken."""
-    if (usages := timeline.processes.at(moment)) is None:
+    if (usages := timeline.processes.at(moment, skim=skim)) is None:
         return None
     memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
     sources = usages, timeline.activities_at(moment), timeline.system
@@ -166,9 +168,11 @@ def jobs_within(
     """
     tallies: dict[tuple[str, float | None], _Tally] = {}
     running: set[_Tally] = set()
-    for moment, until in pairwise([*_moments(timeline, span, exact, steps), span.end]):
+    moments, rows = _moments(timeline, span, exact, steps), timeline.rows(span)
+    skim = rows.stop - rows.start > _SKIM_FROM_ROWS * len(moments)
+    for moment, until in pairwise([*moments, span.end]):
         before, running = running, set()
-        for state in jobs_at(timeline, moment) or ():
+        for state in jobs_at(timeline, moment, skim=skim) or ():
             key = state.job.id, None if state.job.workload else state.job.started
             tally = tallies.get(key) or tallies.setdefault(key, _Tally(state, moment))
             tally.add(state, until - moment)
@@ -375,7 +379,8 @@ def _figures(
 
 def _moments(timeline: Timeline, span: Span, exact: bool, steps: int) -> list[float]:
     times = timeline.times[timeline.rows(span)]
-    crowd = max(len(timeline.processes.at(moment) or ()) for moment in (sum(span) / 2, span.end))
+    at = partial(timeline.processes.at, skim=len(times) > _PEAKS_UP_TO_ROWS)
+    crowd = max(len(at(moment) or ()) for moment in (sum(span) / 2, span.end))
     steps = max(8, min(steps, _USAGES_READ // max(1, crowd)))
     stride = math.ceil(len(times) / steps) or 1
     moments = {span.start, span.end, *times[::stride].tolist()}
@@ -384,15 +389,9 @@ def _moments(timeline: Timeline, span: Span, exact: bool, steps: int) -> list[fl
     moments.update(timeline.jobs.turnovers(*span))
     is_recorded = timeline.jobs.at(span.start) is not None
     if len(times) <= _PEAKS_UP_TO_ROWS or (exact and not is_recorded):
-        before, peaks = None, dict[int, tuple[int, float]]()
-        for time, usages in timeline.processes.between(*span):
-            if (listed := [(it.process.pid, it.gpu) for it in usages]) != before:
-                before = listed
-                moments.add(time)
-            for usage in usages:
-                if (usage.mem_used_mib or 0) > peaks.get(usage.process.pid, (0, 0))[0]:
-                    peaks[usage.process.pid] = usage.mem_used_mib or 0, time
-        moments.update(time for _, time in nlargest(steps, peaks.values()))
+        outline = list(timeline.processes.between(*span, outline=True))
+        moments.update(changes(outline))
+        moments.update(time for _, time in nlargest(steps, peaks(outline).values()))
     return sorted(moment for moment in moments if span.start <= moment <= span.end)
 
 

@@ -1,7 +1,7 @@
 """Who used which GPU, and when."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
@@ -79,6 +79,8 @@ class Page(NamedTuple):
 
     start: float
     load: Callable[[], Sequence[Snapshot]]
+    pick: Callable[[float], Snapshot | None] | None = None
+    """Decodes only the one in force at a moment. If it cannot, `load` has the answer."""
 
 
 Rewrite = Callable[[Process], Process]
@@ -91,27 +93,50 @@ class ProcessLog:
         """Applied to each process as its page is opened."""
         self._open_pages: list[tuple[Page, Rewrite | None, Sequence[Snapshot]]] = []
         """The one that was opened last comes first."""
+        self._outlines: dict[tuple[Page, float, Rewrite | None], list[Snapshot]] = {}
 
     def append(self, page: Page) -> None:
         self._pages.insert(self._pages_until(page.start), page)
 
-    def at(self, moment: float) -> tuple[Usage, ...] | None:
-        """The list as it was at that moment, or None where none was taken."""
+    def at(self, moment: float, *, skim: bool = False) -> tuple[Usage, ...] | None:
+        """The list as it was at that moment, or None where none was taken.
+
+        `skim` is quicker where few of the lists around it will be asked for.
+        """
         if not (pages := self._pages_until(moment)):
             return None
-        snapshots = self._snapshots(self._pages[pages - 1])
+        page = self._pages[pages - 1]
+        if skim and page.pick and (found := page.pick(moment)):
+            return _rewritten([found], self.rewrite)[0].usages
+        snapshots = self._snapshots(page)
         taken = bisect_right(snapshots, moment, key=lambda snapshot: snapshot.time)
         return snapshots[taken - 1].usages if taken else None
 
-    def between(self, start: float, end: float) -> Iterator[Snapshot]:
-        """The list in force at `start`, dated `start`, and each change up to `end`."""
+    def between(self, start: float, end: float, *, outline: bool = False) -> Iterator[Snapshot]:
+        """The list in force at `start`, dated `start`, and each change up to `end`.
+
+        An `outline` may leave out those in which no process comes, goes or first has its peak.
+        """
         if (first := self.at(start)) is not None:
             yield Snapshot(start, first)
         pages = self._pages[max(0, self._pages_until(start) - 1) : self._pages_until(end)]
         # Where a host was recorded twice, each page holds only until the next, as in `at`.
         for page, later in zip_longest(pages, pages[1:]):
+            if outline and later and page.start > start:
+                yield from self._outline(page, later.start)
+                continue
             shots = (it for it in self._snapshots(page) if not later or it.time < later.start)
             yield from (shot for shot in shots if start < shot.time <= end)
+
+    def _outline(self, page: Page, until: float) -> list[Snapshot]:
+        """It is kept if it is much shorter than the page, since each zoom asks again."""
+        if (found := self._outlines.get((page, until, self.rewrite))) is None:
+            snapshots = [it for it in self._snapshots(page) if it.time < until]
+            turns = {*changes(snapshots), *(time for _, time in peaks(snapshots).values())}
+            found = [it for it in snapshots if it.time in turns]
+            if 4 * len(found) < len(snapshots):
+                self._outlines[page, until, self.rewrite] = found
+        return found
 
     @property
     def pages(self) -> Sequence[Page]:
@@ -138,6 +163,25 @@ class ProcessLog:
         small = [it for it in self._open_pages if len(it[2]) == 1]
         self._open_pages = [(page, self.rewrite, snapshots), *small[:_SMALL_PAGES_KEPT]]
         return snapshots
+
+
+def changes(snapshots: Iterable[Snapshot]) -> Iterator[float]:
+    """When a process came or went, and the first time."""
+    before = None
+    for time, usages in snapshots:
+        if (listed := [(it.process.pid, it.gpu) for it in usages]) != before:
+            before = listed
+            yield time
+
+
+def peaks(snapshots: Iterable[Snapshot]) -> dict[int, tuple[int, float]]:
+    """By PID: its most MiB on one GPU, and when it first had them."""
+    found: dict[int, tuple[int, float]] = {}
+    for time, usages in snapshots:
+        for usage in usages:
+            if (mib := usage.mem_used_mib or 0) > found.get(usage.process.pid, (0, 0))[0]:
+                found[usage.process.pid] = mib, time
+    return found
 
 
 def _rewritten(snapshots: Sequence[Snapshot], rewrite: Rewrite | None) -> Sequence[Snapshot]:

@@ -7,14 +7,16 @@ import pytest
 
 from gputui.analysis.jobs import JobFilter, job_history, jobs_at, jobs_within, short_command
 from gputui.analysis.occupancy import allocatable, is_free, occupancy
+from gputui.importers.loading import load
 from gputui.model.annotations import XID, Event
 from gputui.model.jobs import Activity, Job, JobSnapshot
 from gputui.model.processes import Page, Process, Snapshot, Usage
 from gputui.model.system import Gpu
+from gputui.model.timeline import Span
 from gputui.reports.run import Run
 from gputui.reports.run.json import report_document
 from tests.support.jobs import FIRST_PID, add_jobs, busy_timeline
-from tests.support.timelines import START, described, make_timeline
+from tests.support.timelines import START, described, make_timeline, save
 
 TRAIN = Process(7, "a", "python train.py", START - 9000)
 XORG = Usage(Process(8, "root", "/usr/lib/xorg/Xorg vt2"), "GPU-0", 300, None, "graphics")
@@ -201,3 +203,27 @@ def test_a_process_that_is_listed_before_its_job_is_known_makes_no_second_job():
     known = JobSnapshot(START + 1, (Activity(TRAIN, Job("5"), state="R"),))
     timeline = add_jobs(one_gpu([90] * 5, 9000, HOLDER), [known])
     assert [it.job.id for it in jobs_within(timeline, timeline.span)] == ["5"]
+
+
+@pytest.mark.parametrize("seconds", [9_000, 30_000])
+def test_a_long_file_gives_the_same_jobs_as_its_lists_in_memory(tmp_path, seconds):
+    """A file's pages are skimmed and outlined. A brief peak and a brief job must survive that."""
+    timeline = make_timeline({"gpu_util_pct": np.full(seconds, 50.0)})
+    key, main, brief = timeline.system.gpus[0].key, Process(1, command="a"), Process(2, command="b")
+    lists = [
+        Snapshot(
+            moment,
+            (
+                Usage(main, key, 9000 if n == 777 else 100 + n % 50, n % 100, "compute", 1, 0, 0),
+                *[Usage(brief, key, 5, 1)] * (1200 <= n < 1203),
+            ),
+        )
+        for n, moment in enumerate(timeline.times[::5].tolist())
+    ]
+    timeline.add(Page(lists[0].time, lambda: lists))
+    stored = load(save(timeline, tmp_path / "long.gpd")).timeline
+    assert len(stored.processes.pages) > 4
+    for span in (timeline.span, Span(timeline.span.start + 700, timeline.span.end - 900)) * 2:
+        found = jobs_within(stored, span, exact=True)
+        assert found == jobs_within(timeline, span, exact=True)
+        assert [it.mem_used_mib for it in found] == [9000, 5]

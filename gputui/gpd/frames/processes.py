@@ -1,8 +1,13 @@
 """The frame that holds process lists."""
 
+from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Any
+
+import msgpack
 
 from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.fields import optional_microseconds, to_microseconds, without_empty
@@ -14,6 +19,11 @@ _PROCESS_FIELDS = (
     *("pid", "user", "command", "started", "group", "own", "doubt"),
     *("cores_allowed", "ram_allowed_mib", "parent"),
 )
+_INDEXED_PAGES = 256
+"""A range is read at up to 240 moments."""
+_Decode = Callable[[Any], Snapshot]
+_make = partial(tuple.__new__, Usage)
+"""Half the cost of calling the class."""
 
 
 def encode_page(snapshots: Sequence[Snapshot], host: int = 0) -> bytes:
@@ -51,7 +61,31 @@ def decode_page(fields: dict[str, Any], on_damage: Callable[[], None]) -> Page:
             on_damage()
             return ()
 
-    return Page(start / 1e6, load)
+    return Page(start / 1e6, load, partial(_pick, start, body))
+
+
+def _pick(start: int, body: bytes, moment: float) -> Snapshot | None:
+    try:
+        decode, times, entries = _index(start, body)
+        place = bisect_right(times, moment)
+        return decode(msgpack.unpackb(entries[place - 1], strict_map_key=False)) if place else None
+    except (Malformed, OverLimit):
+        return None
+
+
+@lru_cache(maxsize=_INDEXED_PAGES)
+def _index(start: int, body: bytes) -> tuple[_Decode, Sequence[float], list[bytes]]:
+    """The lists stay packed, in a twentieth of the room."""
+    fields = unpack(inflate(body))
+    lists = sorted(
+        ((_time_of(start, it), it) for it in get.required(fields, "lists", list)), key=itemgetter(0)
+    )
+    packer = msgpack.Packer()
+    return (
+        _decoder(start, fields),
+        array("d", [time for time, _ in lists]),
+        [packer.pack(it) for _, it in lists],
+    )
 
 
 def process_fields(process: Process) -> dict[str, Any]:
@@ -92,15 +126,32 @@ def _process(*values: Any) -> Process:
     )
 
 
-def _more(row: list[Any]) -> list[Any]:
+def _more(row: list[Any]) -> tuple[Any, ...]:
     """Version 1 leaves trailing items open, so what is not understood there is no damage."""
     if len(row) < 8:
-        return []
-    loads = (it if type(it) is int else None for it in row[5:8])
-    return [row[4] if row[4] in USAGE_KINDS else None, *loads]
+        return None, None, None, None
+    kind, memory, encoder, decoder = row[4:8]
+    return (
+        kind if kind in USAGE_KINDS else None,
+        memory if type(memory) is int else None,
+        encoder if type(encoder) is int else None,
+        decoder if type(decoder) is int else None,
+    )
 
 
 def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
+    found = map(_decoder(start, body), get.required(body, "lists", list))
+    return sorted(found, key=lambda shot: shot.time)
+
+
+def _time_of(start: int, entry: Any) -> float:
+    is_list = type(entry) is list and len(entry) >= 2 and type(entry[1]) is list
+    if not (is_list and isinstance(entry[0], int) and 0 <= entry[0] < 2**31):
+        raise Malformed("a bad process list")
+    return (start + entry[0] * 1000) / 1e6
+
+
+def _decoder(start: int, body: dict[str, Any]) -> _Decode:
     processes = dict(enumerate(map(decode_process, get.required(body, "processes", list))))
     keys = get.required(body, "gpus", list)
     gpus = {place: key for place, key in enumerate(keys) if isinstance(key, str)}
@@ -109,7 +160,8 @@ def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
         # A page is decoded whenever the cursor enters it, and a `match` would take twice as long.
         try:
             found = [
-                Usage(processes[row[0]], gpus[row[1]], row[2], row[3], *_more(row)) for row in rows
+                _make((processes[row[0]], gpus[row[1]], row[2], row[3], *_more(row)))
+                for row in rows
             ]
         except (LookupError, TypeError) as error:
             raise Malformed("a bad process row") from error
@@ -117,10 +169,4 @@ def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
             raise Malformed("a bad process row")
         return tuple(found)
 
-    def snapshot(entry: Any) -> Snapshot:
-        match entry:
-            case [int(after_ms), list(rows), *_] if 0 <= after_ms < 2**31:
-                return Snapshot((start + after_ms * 1000) / 1e6, usages(rows))
-        raise Malformed("a bad process list")
-
-    return sorted(map(snapshot, get.required(body, "lists", list)), key=lambda shot: shot.time)
+    return lambda entry: Snapshot(_time_of(start, entry), usages(entry[1]))
