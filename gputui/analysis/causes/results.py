@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gputui.model.jobs import Job
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span
+from gputui.text import capitalised
 
 
 class Kind(str, Enum):
@@ -94,6 +95,12 @@ class Cause:
     evidence: tuple[str, ...] = ()
     of_wait: float | None = None
     """Its share of the GPU's waiting. None of a cause that lies in the time when it is busy."""
+
+    @property
+    def summary(self) -> str:
+        """In place of a verdict's advice."""
+        place = f" ({self.location})" if self.location else ""
+        return f"{capitalised(self.text)}{place}. {self.advice}"
 
 
 @dataclass(frozen=True)
