@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.hardware.why.cases import CASES, CUDA, JOBS, RANKS
+from tests.hardware.why.cases import CASES, CUDA, JOBS, UNDER_TORCHRUN
 
 TWIN_S, LONG_S = 2, 120
 ON_LOOPBACK = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
@@ -42,7 +42,7 @@ class Machine:
             program = [self.scratch / "cuda_jobs"]
             if self.compiler.process.wait(self.patience_s):
                 raise JobError(f"nvcc failed; see {self.compiler.log.name}")
-        elif case.script == RANKS:
+        elif case.script in UNDER_TORCHRUN:
             program[1:1] = "-m", "torch.distributed.run", "--nproc-per-node=3", *ON_LOOPBACK
         launcher = [] if fixed else case.launcher.split()
         return [*launcher, *program, case.name, str(seconds), *["fixed"] * fixed]
