@@ -184,8 +184,8 @@ class Trial:
             process.terminate()
         else:
             measured["job"] = job.wait_for("done")
+        _wait_until_gone([process], self.machine.patience_s)
         if neighbour:
-            _wait_until_gone([process], self.machine.patience_s)
             neighbour.kill()
         return measured
 
