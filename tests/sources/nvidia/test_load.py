@@ -279,3 +279,14 @@ def test_nothing_is_lost_or_doubled_between_gpm_and_the_buffer(watch, offset):
             return values
 
     assert watch(Changing(3, offset, duty=0.6), 1, 45)[0][9:].mean() == pytest.approx(60, abs=1)
+
+
+def test_the_first_sample_reuses_the_means_of_the_opening(answers, monkeypatch):
+    driver = Driver(1, offset=-9)
+    monkeypatch.setattr(load, "time", Record(monotonic=lambda: driver.now, time=lambda: driver.now))
+    answers(Samples=driver.samples)
+    reader = MeanLoad(1, has_gpm=True)
+    first = reader.means(driver.glimpse())
+    driver.now += 0.25
+    assert reader.means(driver.current(0.25)) == first
+    assert (first["gpu_util_pct"], driver.calls) == (pytest.approx(30, abs=1), 2)
