@@ -76,8 +76,8 @@ def verdict_shares(phases: Sequence[Judged]) -> dict[Verdict, float]:
     """Of the measured time, largest first."""
     seconds: dict[Verdict, float] = {}
     for phase in phases:
-        verdict = phase.diagnosis.verdict
-        seconds[verdict] = seconds.get(verdict, 0) + max(phase.span.duration, 0.001)
+        (start, end), verdict = phase.span, phase.diagnosis.verdict
+        seconds[verdict] = seconds.get(verdict, 0) + (end - start if end - start > 0.001 else 0.001)
     total = sum(seconds.values())
     return {verdict: s / total for verdict, s in sorted(seconds.items(), key=lambda i: -i[1])}
 
@@ -103,9 +103,8 @@ def sum_up(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     return replace(diagnosis, evidence=evidence, advice=_advice(diagnosis, shares))
 
 
-def longest_held(phases: Sequence[Judged]) -> Diagnosis | None:
+def longest_held(phases: Sequence[Judged], shares: dict[Verdict, float]) -> Diagnosis | None:
     """A quick `sum_up`, whose evidence is that of the verdict's longest phase."""
-    shares = verdict_shares(phases)
     is_idle = shares.get(Verdict.IDLE, 0) >= MOSTLY_IDLE_FROM
     verdict = next((it for it in shares if is_idle or it is not Verdict.IDLE), None)
     alike = [phase for phase in phases if phase.diagnosis.verdict is verdict]

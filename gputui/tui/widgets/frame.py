@@ -1,6 +1,7 @@
 """One frame: what is being drawn, and what a click on each part of it means."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
@@ -259,8 +260,9 @@ class Frame(Scene):
         start, end = self.visible
         if self.is_long:
             logged = self.phases.of(self.timeline, gpu)
-            logged = [it for it in logged if it.span.end > start and it.span.start < end]
-            found, shares = longest_held(logged), verdict_shares(logged)
+            first = bisect_right(logged, start, key=lambda it: it.span.end)
+            logged = logged[first : bisect_left(logged, end, key=lambda it: it.span.start)]
+            found = longest_held(logged, shares := verdict_shares(logged))
         else:
             phases = find_phases(self.timeline, gpu, self.visible)
             found, shares = sum_up(phases, gpu), verdict_shares(phases)
