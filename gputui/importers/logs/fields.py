@@ -165,7 +165,7 @@ def field_named(name: str, dialect: Dialect) -> Field:
 def fields_named(names: Sequence[str], dialect: Dialect) -> tuple[Field, ...]:
     """With what only the header as a whole tells."""
     fields = [field_named(name, dialect) for name in names]
-    if tuple(names[:4]) == FIRST_COLUMNS and BUILT_IN.keys() & names[4:5]:
+    if tuple(names[:4]) == FIRST_COLUMNS and len(BUILT_IN.keys() & names) > len(BUILT_IN) / 2:
         first = max(place for place, name in enumerate(names) if name in BUILT_IN) + 1
         fields[first:] = _logged_fields(names[first:])
     elif not any(it.target in ("index", "uuid", "bus_id") for it in fields):
