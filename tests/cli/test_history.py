@@ -66,6 +66,15 @@ def test_a_daemon_records_until_off_and_a_kill_loses_nothing(shell, gputui, monk
     assert len(json.loads(gputui("report", "--last", "1h", "--json").out)["gpus"]) == 2
 
 
+def test_run_takes_limits_and_a_second_changes_none(shell, gputui):
+    first = shell.start("history", "run", "--keep", "90d", "-i", "100ms")
+    until(lambda: Status(Place.own()).has_begun)
+    assert "being recorded already" in gputui("history", "run", "--keep", "1h").err
+    assert "90d and 2.0 GiB, a sample every 100ms" in gputui("history").out
+    first.terminate()
+    assert first.wait() == 0
+
+
 def test_nothing_starts_unasked(gputui, own_home):
     assert gputui("history").out == "History is off. `gputui history on` starts it.\n"
     assert gputui("history", "off").status == 0

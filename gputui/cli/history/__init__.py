@@ -61,11 +61,12 @@ def history(
     given = {"keep_s": keep, "max_mib": max_size, "interval_s": interval, "readers": readers}
     changes = {name: value for name, value in given.items() if value is not None}
     place = Place.machine_wide() if system else Place.own()
+    starts = action in ("on", "run")
     if is_test():
         send_test(place)
     for clash, problem in (
-        (has_alert_options() and action not in ("on", "run"), "alerts go with `gputui history on`"),
-        (changes and action != "on", "limits and readers go with `gputui history on`"),
+        (has_alert_options() and not starts, "alerts go with `gputui history on`"),
+        (changes and not starts, "limits and readers go with `gputui history on`"),
         (readers and not system, "--readers is for the machine's history; add --system"),
         (max_size is not None and max_size < _LEAST_MIB, f"--max-size is at least {_LEAST_MIB}MiB"),
     ):
@@ -74,9 +75,7 @@ def history(
     if action and system and not _may_write(place):
         raise GputuiError(f"only root can change the machine's history, in {place.folder}")
     if action == "run":
-        if has_alert_options() or not Service(place).is_installed:
-            store_alerts(place)
-        record_history(place, lambda: None)
+        _run(place, Settings.of(place)._replace(**changes))  # type: ignore[arg-type]
     elif action == "index":
         index_history(place)
     elif action == "on":
@@ -96,6 +95,18 @@ def _may_write(place: Place) -> bool:
     return os.access(
         next(it for it in (place.folder, *place.folder.parents) if it.exists()), os.W_OK
     )
+
+
+def _run(place: Place, settings: Settings) -> None:
+    if not Status(place).is_running:  # Else it is refused, and the running one's choices stay.
+        if settings != Settings.of(place):
+            if settings.readers:
+                group_id(settings.readers)
+            create_folder(place)
+            settings.save(place)
+        if has_alert_options() or not Service(place).is_installed:
+            store_alerts(place)
+    record_history(place, lambda: None)
 
 
 def _turn_on(place: Place, settings: Settings) -> None:
