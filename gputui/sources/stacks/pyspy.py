@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sysconfig
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 _TIMEOUT_S = 5.0
@@ -48,6 +49,7 @@ def program() -> str | None:
     """Under pipx, or from an environment that is not active, it is not on PATH."""
     schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
     folders = [sysconfig.get_path("scripts", scheme) for scheme in schemes]
+    folders.append(str(Path(__file__).parents[3] / "bin"))  # That of `pip install --target`.
     return shutil.which("py-spy", path=os.pathsep.join([*folders, *os.get_exec_path()]))
 
 
