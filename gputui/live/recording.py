@@ -70,7 +70,8 @@ class LiveRecording(Recording):
                 self.progress, self.failure = None, update.error or "the sampler was stopped"
         self._decoder.settle()
         self._decoder.forget_points()
-        self._adopt(self._timelines())
+        if self.is_remote or self._decoder.timeline is not self.timeline:
+            self._adopt(self._timelines())
         return Received(sampled, warnings, finished)
 
     def receive_until(self, is_done: Callable[[], object], timeout: float = math.inf) -> list[str]:

@@ -22,7 +22,7 @@ class HealthLog:
     def at(self, gpu: str, moment: float = float("inf")) -> dict[str, float]:
         """The last value of each counter that the GPU has."""
         return {
-            id_: float(series.values[known - 1])
+            id_: series.values.item(known - 1)
             for id_, series in self._series.get(gpu, {}).items()
             if (known := series.times.searchsorted(moment + HALF_TICK))
         }
@@ -34,7 +34,9 @@ class HealthLog:
 
     def rise(self, gpu: str, id_: str, start: float, end: float) -> float:
         """What it held at first is no rise, and nor is a fall at a reset."""
-        values = self._points(gpu, id_, start, end).values if id_ in self.at(gpu) else ()
+        values = (
+            self._points(gpu, id_, start, end).values if id_ in self._series.get(gpu, ()) else ()
+        )
         return sum(max(0, b - a) for a, b in pairwise(values))
 
     def between(self, start: float, end: float) -> Iterator[Points]:

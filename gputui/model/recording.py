@@ -52,6 +52,8 @@ class Recording:
 
     @property
     def span(self) -> Span:
+        if len(self.hosts) == 1:
+            return self.timeline.span
         spans = [one.span for one in self.hosts.values() if one.has_times] or [Span(0, 0)]
         return Span(min(start for start, _ in spans), max(end for _, end in spans))
 

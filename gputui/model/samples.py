@@ -3,8 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import isnan
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gputui.model.catalogue import BUILT_IN, Metric
 from gputui.model.system import HOST, Gpu
@@ -85,22 +84,19 @@ class Layout:
         return [readings.get(device, nothing).get(metric) for device, metric in self.columns]
 
     def readings(self, values: Sequence[float | None]) -> dict[str, dict[str, float]]:
-        found: dict[str, dict[str, float]] = {}
-        for device, (metrics, places) in self._by_device.items():
-            own: dict[str, Any] = dict(zip(metrics, map(values.__getitem__, places), strict=True))
-            if None in own.values() or isnan(sum(own.values())):
-                own = {id_: it for id_, it in own.items() if it is not None and it == it}
-            if own:
-                found[device] = own
-        return found
+        found = {
+            device: {
+                id_: it for id_, place in places if (it := values[place]) is not None and it == it
+            }
+            for device, places in self._by_device.items()
+        }
+        return found if all(found.values()) else {key: own for key, own in found.items() if own}
 
     @cached_property
-    def _by_device(self) -> dict[str, tuple[list[str], list[int]]]:
-        found: dict[str, tuple[list[str], list[int]]] = {}
+    def _by_device(self) -> dict[str, list[tuple[str, int]]]:
+        found: dict[str, list[tuple[str, int]]] = {}
         for place, (device, metric) in enumerate(self.columns):
-            metrics, places = found.setdefault(device, ([], []))
-            metrics.append(metric)
-            places.append(place)
+            found.setdefault(device, []).append((metric, place))
         return found
 
 

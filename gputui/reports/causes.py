@@ -77,12 +77,6 @@ def cause_sentence(cause: Cause) -> str:
     return f"{cause.of_wait:.0%} of the wait: {cause.text}"
 
 
-def cause_summary(cause: Cause) -> str:
-    """In place of a verdict's advice."""
-    place = f" ({cause.location})" if cause.location else ""
-    return f"{capitalised(cause.text)}{place}. {cause.advice}"
-
-
 def explanation_json(explanation: Explanation) -> dict[str, Any]:
     job = explanation.job
     return {

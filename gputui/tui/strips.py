@@ -46,24 +46,29 @@ class ThrottlingOf(NamedTuple):
     """One line, of the reasons as bits."""
 
     gpu: str
-    top_clock: float
+    top_clock: float | None
 
     def table(self, timeline: Timeline, rows: slice) -> Values:
         gpu = next(it for it in timeline.system.gpus if it.key == self.gpu)
         return throttle_masks(timeline, gpu, rows).astype(np.float32)[None]
 
     def sample(self, readings: Readings) -> list[float | None]:
-        values = readings.get(self.gpu, {})
-        return [
-            values.get("throttle", 0) > IDLE and throttled_bits(values, self.top_clock or math.nan)
-        ]
+        values, top = readings.get(self.gpu, {}), self.top_clock or math.nan
+        return [values.get("throttle", 0) > IDLE and throttled_bits(values, top)]
 
 
 class Strip:
     def __init__(
-        self, timeline: Timeline, span: Span, count: int, source: Source, *, scrolls: bool = False
+        self,
+        timeline: Timeline,
+        span: Span,
+        count: int,
+        source: Source,
+        *,
+        scrolls: bool = False,
+        only_highs: bool = False,
     ) -> None:
-        """If it `scrolls`, its cells lie on a fixed grid of time."""
+        """If it `scrolls`, its cells lie on a fixed grid of time. `only_highs` is quicker."""
         self._source, self._span, self._rows = source, span, len(timeline)
         self._origin = timeline, timeline.span.start, timeline.rewrites
         self._hidden = _HIDDEN * scrolls
@@ -73,7 +78,8 @@ class Strip:
         table = source.table(timeline, columns.rows)
         # A long timeline's lines go one at a time, which keeps them in the processor's cache.
         parts = table[:, None] if table.shape[1] > _LONG_ROWS else [table]
-        self.cells: list[Cell] = np.hstack(list(map(columns.reduce, parts))).T.tolist()
+        found = [[columns.peaks(it)] * 3 if only_highs else columns.reduce(it) for it in parts]
+        self.cells: list[Cell] = np.hstack(found).T.tolist()
         self.first = round(start / self._seconds) if scrolls else 0
         """The place of the first cell on the grid."""
         self._look: object = None

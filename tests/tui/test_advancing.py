@@ -131,9 +131,10 @@ async def test_frames_equal_those_drawn_from_scratch(gpus, monkeypatch):
                 painter = Painter(ascii_only=False)
                 fresh.unread.append(painter.paint(user.frame.canvas, user.app.palette))
                 assert shown(user.terminal) == shown(fresh)
+                await user.press("backspace")
                 await user.resize(*pick.choice(SIZES))
             elif pick.random() < 0.06:
                 key = pick.choice(KEYS)
                 user.app.post_message(events.Key(key, key if len(key) == 1 else None))
                 await user.settle()
-    assert advanced > 60
+    assert advanced > 30

@@ -6,7 +6,7 @@ from gputui.analysis.causes import Cause, Explanation
 from gputui.analysis.causes.results import NEED_KERNELS, NEED_STACKS
 from gputui.errors import GputuiError
 from gputui.model.system import Gpu
-from gputui.reports.causes import cause_json, cause_summary, write_causes
+from gputui.reports.causes import cause_json, write_causes
 from gputui.reports.json_fields import Document
 from gputui.reports.run.period import Period
 from gputui.reports.tables import TextWriter, left_out
@@ -65,12 +65,12 @@ def write_label_causes(out: TextWriter, label: Period, whole: Period, subject: s
     for it in explained(label)[:1]:
         if (it.causes[0].kind, it.causes[0].location) not in told:
             lead = f"{subject}: {it.headline}"
-            out.paragraph(cause_summary(it.causes[0]), lead=lead, colour="yellow")
+            out.paragraph(it.causes[0].summary, lead=lead, colour="yellow")
 
 
 def advice_fields(period: Period, gpu: Gpu) -> Document:
     cause = leading_cause(period, gpu)
-    return {"advice": cause_summary(cause)} if cause else {}
+    return {"advice": cause.summary} if cause else {}
 
 
 def cause_documents(period: Period) -> list[Document]:

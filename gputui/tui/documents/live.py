@@ -98,9 +98,9 @@ class Live(Document):
         if received.finished:
             self._note_recorded(received.finished)
         oldest = self.edge - self.history
-        warnings += self._rescue_typed_labels(oldest)
+        warnings += self._rescue_typed_labels(oldest) if self._typed else ()
         live.trim(oldest)
-        return received._replace(warnings=warnings)
+        return Received(received.sampled, warnings, received.finished)
 
     def wait_for_sample(self, timeout: float) -> None:
         self._early_warnings += self.recording.receive_until(

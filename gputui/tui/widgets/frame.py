@@ -181,14 +181,23 @@ class Frame(Scene):
         count = 2 * ruler.width
         return self.remember(count, lambda: Columns(self.timeline, ruler.span, count))
 
-    def strip(self, ruler: Ruler, source: Source, each: int = 1) -> Strip:
+    def strip(
+        self, ruler: Ruler, source: Source, each: int = 1, *, only_highs: bool = False
+    ) -> Strip:
         """With so many cells for each of the ruler's. That of the last frame, if it can follow."""
         _, width, span = ruler
-        key = source, width, each, self.grid
+        key = source, width, each, only_highs, self.grid
         if not (strip := self.strips.get(key)):
             strip = self.state.strips.get(key)
             if not (strip and strip.follow(self.timeline, span)):
-                strip = Strip(self.timeline, span, each * width, source, scrolls=bool(self.grid))
+                strip = Strip(
+                    self.timeline,
+                    span,
+                    each * width,
+                    source,
+                    scrolls=bool(self.grid),
+                    only_highs=only_highs,
+                )
             self.strips[key] = strip
         return strip
 

@@ -234,7 +234,7 @@ def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:
     if not frame.timeline.has(gpu.key, "throttle"):
         return []
     top = top_clock(frame.timeline, gpu)
-    strip = frame.strip(ruler, ThrottlingOf(gpu.key, top if top == top else 0))
+    strip = frame.strip(ruler, ThrottlingOf(gpu.key, top if top == top else None), only_highs=True)
     return strip.draw(None, lambda x: int(max(0, strip.cells[x][0][2])))
 
 

@@ -37,8 +37,7 @@ def _from_causes(timeline: Timeline, gpu: Gpu, span: Span, until: float) -> str 
     """Of the job that loses most, among those that worked until then."""
     # Not above, since most monitors never come to need them.
     from gputui.analysis.causes import explain_all
-    from gputui.reports.causes import cause_summary
 
     found = explain_all(timeline, [span], gpus=[gpu], most=3)
     slow = [it for it in found if it.causes and it.spans[-1].end >= until]
-    return cause_summary(max(slow, key=lambda it: it.lost_s).causes[0]) if slow else None
+    return max(slow, key=lambda it: it.lost_s).causes[0].summary if slow else None

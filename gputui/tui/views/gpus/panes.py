@@ -80,9 +80,7 @@ def _draw_host_strips(frame: Frame, rect: Rect, area: Rect, chosen: Lines) -> No
     own = frame.main_graph.ruler if frame.has_table and frame.main_graph else None
     ruler = own or frame.ruler(area)
     span = "" if own else f" {frame.span_text}"
-    lines = _sparklines(
-        frame, ruler, series_on(None, chosen), [frame.scale(it, None) for it in chosen]
-    )
+    lines = _sparklines(frame, ruler, series_on(None, chosen), None)
     for y, (series, line) in enumerate(zip(chosen, lines, strict=True), rect.y):
         frame.canvas.text(max(rect.x, ruler.x - 5), y, "Host", "muted", ruler.x)
         frame.canvas.glyphs(ruler.x, y, line, f"{series.colour}.pale")
@@ -175,7 +173,6 @@ def _draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None, chosen: Sequence[Ser
         span = f" {frame.span_text} "
         x = max(spark.x, spark.right - len(span))
         frame.canvas.text(x, rect.bottom, span, "muted", spark.right)
-    scales = [it.scale for it in lines_of(frame, gpu, kept)] if has_sparks else []
     rows = []
     for y, series in enumerate(kept, rect.y):
         x = frame.canvas.text(rect.x, y, series.name, series.colour, rect.right)
@@ -186,7 +183,7 @@ def _draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None, chosen: Sequence[Ser
     left, right = rect.x + _TEXT_WIDTH, rect.right
 
     def draw_values(frame: Frame) -> None:
-        lines = _sparklines(frame, frame.ruler(spark), source, scales) if scales else repeat("")
+        lines = _sparklines(frame, frame.ruler(spark), source, gpu) if has_sparks else repeat("")
         for (series, x, y, ink, pale), line in zip(rows, lines, strict=False):
             number = figure_text(frame, series, gpu).rjust(left - x)
             frame.canvas.runs(x, y, ((number, ink), (line and f" {line}", pale)), right)
@@ -228,8 +225,8 @@ def _gauges_of(frame: Frame, gpu: Gpu | None) -> list[Series]:
     return sorted(found, key=_RANKS.__getitem__)
 
 
-def _sparklines(frame: Frame, ruler: Ruler, source: SeriesOf, scales: list[float]) -> list[str]:
-    strip = frame.strip(ruler, source)
+def _sparklines(frame: Frame, ruler: Ruler, source: SeriesOf, gpu: Gpu | None) -> list[str]:
+    strip, scales = frame.strip(ruler, source), [frame.scale(it, gpu) for it, _ in source.lines]
     text = "".join(strip.draw(scales, lambda x: sparks(map(_MEAN, strip.cells[x]), scales)))
     return [text[row :: len(scales)] for row in range(len(scales))]
 

@@ -163,7 +163,7 @@ def _draw_sparklines(
     frame: Frame, rect: Rect, loads: SeriesOf, places: Mapping[int, tuple[Rect, str]]
 ) -> None:
     """Each cell's highest reading, so that no spike is lost."""
-    strip = frame.strip(ruler := frame.ruler(rect), loads, 2)
+    strip = frame.strip(ruler := frame.ruler(rect), loads, 2, only_highs=True)
 
     def draw(x: int) -> str:
         """Both halves of a cell, at the second."""
