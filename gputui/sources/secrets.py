@@ -85,13 +85,18 @@ def masked_command(arguments: Sequence[str], length: int) -> str:
     arguments = [argument[:reach] for argument in arguments[:length]]
     kept = []
     for before, argument in zip(["", *arguments], arguments, strict=False):
-        if re.fullmatch(_FLAG, before) and not argument.startswith("--"):
+        if _is_telling(before) and re.fullmatch(_FLAG, before) and not argument.startswith("--"):
             kept.append(MASK)
-        elif (name := re.match(_ASSIGNMENT, argument)) and before != "-c":
+        elif before != "-c" and _is_telling(argument) and (name := re.match(_ASSIGNMENT, argument)):
             kept.append(name[0] + MASK)
         else:
             kept.append(_URL_ARGUMENT.sub(rf"\1{MASK}", argument))
     return masked_text(" ".join(kept)[:reach])[:length]
+
+
+def _is_telling(text: str) -> bool:
+    """Without such a word, the longest patterns cannot match, and need not be compiled."""
+    return bool(re.search(rf"(?i){_NAME}|{_NOTIFY}", text))
 
 
 def masked_variable(name: str, value: str) -> str:
@@ -103,7 +108,8 @@ def masked_variable(name: str, value: str) -> str:
 
 def masked_text(text: str) -> str:
     for pattern in _INSIDE_TEXT:
-        text = re.sub(pattern, rf"\1{MASK}", text, flags=re.IGNORECASE)
+        if _NAME not in pattern or _is_telling(text):
+            text = re.sub(pattern, rf"\1{MASK}", text, flags=re.IGNORECASE)
     text = _WEB_ADDRESS.sub(lambda url: url[1] + without_random_words(url[2]), text)
     return _WELL_KNOWN.sub(MASK, text)
 

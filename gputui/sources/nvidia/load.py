@@ -77,6 +77,7 @@ class MeanLoad:
         self._estimates = {"gpu_util_pct": GpuLoad(), "mem_util_pct": MemoryLoad()}
         self._is_buffered, self._period = False, _USUAL_PERIOD_S
         self._ticks, self._ticked_at = 0, 0.0
+        self._first_means: dict[str, float] = {}
         self._work: Work | None = None
         """Of the span before."""
         self.span = 0.0
@@ -114,6 +115,8 @@ class MeanLoad:
         self._end += span
         if not (self._is_buffered or (self._is_time_to_look(current) and self._look_for_buffer())):
             return {}
+        if self._ticks == 2 and span < _FIRST_SPAN_S / 2 and self._first_means:
+            return self._first_means  # The sampler's first sample, which has no interval.
         self.span, work = span, Work.of(current)
         for metric, buffer in self._buffers.items():
             signs = _measured_work(metric, work) if self._has_gpm else _guessed_work(current, now)
@@ -123,7 +126,7 @@ class MeanLoad:
                     means[metric] = mean
             buffer.latest_signs = signs
             buffer.forget_old()
-        self._work = work
+        self._work, self._first_means = work, means if self._ticks == 1 else {}
         return means
 
     def _mean(
