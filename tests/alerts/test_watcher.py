@@ -36,7 +36,7 @@ GONE = IDLE | {"mem_used_mib": 0}
 class Machine:
     """One job on all of its GPUs, for as long as they have memory in use."""
 
-    def __init__(self, gpus=1, user=None, own_only=False, take_stacks=None, **settings):
+    def __init__(self, gpus=1, user=None, own_only=False, take_stacks=None, calm_s=0, **settings):
         self.timeline, self.gpus, self.now = make_timeline({"temp_c": []}, gpus=gpus), gpus, START
         user, command = user or getpass.getuser(), "python train.py"
         self.process = Process(PID, user, command, START, own=own_only)
@@ -47,6 +47,7 @@ class Machine:
             own_only=own_only,
             take_stacks=take_stacks,
             warn=self.warnings.append,
+            calm_s=calm_s,
         )
         for gpu in self.timeline.system.gpus:
             self.timeline.add(Points(COUNTERS[READ], gpu.key, [START], [1]))
@@ -306,3 +307,13 @@ def test_a_job_name_cannot_add_lines_or_commands():
     (alert,) = machine.alerts
     assert alert.title.startswith("trainer: a b?[2Jccc")
     assert len(alert.title) <= 240
+
+
+def test_resting_while_calm_delays_no_fault_and_a_hang_only_a_little():
+    machine = Machine(calm_s=14)
+    assert machine.run(120) + machine.run(58, SPINNING) == []
+    assert machine.run(20, SPINNING) == ["job-hung"]
+    machine = Machine(calm_s=14)
+    assert machine.run(4) == []
+    machine.timeline.add(Event(machine.now, XID, xid_text(79), "GPU-0", 79))
+    assert machine.run(4) == ["gpu-fault"]

@@ -4,9 +4,10 @@ import pytest
 from gputui.errors import GputuiError
 from gputui.gpd.decoder import Decoder
 from gputui.model.annotations import Event, Label, checked_label_name
+from gputui.model.blocks import DenseBlock
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.model.system import Gpu, State, System
-from gputui.model.timeline import Span, state_in
+from gputui.model.timeline import Span, Timeline, state_in
 from tests.gpd.building import SYSTEM, encode, frames_of, steady_sample
 from tests.support.timelines import START, make_timeline
 
@@ -63,3 +64,23 @@ def test_a_state_from_a_later_version_counts_as_lost():
 def test_label_names_that_are_refused(name):
     with pytest.raises(GputuiError, match="label"):
         checked_label_name(name)
+
+
+def test_a_table_of_a_growing_timeline_has_what_was_added():
+    """Through trims, a change of layout, and more rows than its tail holds."""
+    pick, timeline, added = np.random.default_rng(0), Timeline(), []
+    layouts = ["power_w"], ["power_w", "temp_c"]
+    narrow, wide = (make_timeline({it: [0] for it in ids}, gpus=2) for ids in layouts)
+    columns = ("GPU-1", "temp_c"), ("GPU-0", "power_w"), ("GPU-7", "power_w")
+    for row in range(1000):
+        layout = (narrow if row < 150 else wide).layout
+        values = pick.integers(0, 99, (len(layout.columns), 1)).astype(np.float32)
+        timeline.add(DenseBlock(layout, 1.0, np.array([START + row]), values))
+        own = dict(zip(layout.columns, values[:, 0], strict=True))
+        added.append([own.get(it, np.nan) for it in columns])
+        timeline.trim(START + row - 400)
+        if row % 7 == 0:
+            first = max(0, len(timeline) - pick.choice([1, 30, 300, 350]))
+            wanted = np.array(added[-len(timeline) :][first:]).T
+            np.testing.assert_equal(timeline.table(columns, slice(first, len(timeline))), wanted)
+            np.testing.assert_equal(timeline.values(*columns[1])[first:], wanted[1])

@@ -277,7 +277,7 @@ def test_register_makes_the_desktop_recognise_recordings(own_home):
 @pytest.mark.parametrize(
     ("modules", "slow"),
     [
-        ("gputui.tui.launch", ["textual", "asyncio", "gputui.tui.views.kernels.trace"]),
+        ("gputui.tui.launch", ["textual", "asyncio", "click", "gputui.tui.views.kernels.trace"]),
         ("gputui.tui.app, gputui.alerts.watcher", ["hashlib", "psutil", "gputui.exporters"]),
     ],
     ids=["first frame", "watching"],
@@ -285,3 +285,13 @@ def test_register_makes_the_desktop_recognise_recordings(own_home):
 def test_the_monitor_does_not_import_what_it_has_no_use_for_yet(modules, slow):
     script = f"import sys, {modules}; print([it for it in {slow} if it in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_a_bare_start_shows_readings_and_ends_without_click():
+    script = "import atexit, sys; atexit.register(lambda: print('click' in sys.modules))"
+    command = [sys.executable, "-c", f"{script}; from gputui.cli.entry import main; main()"]
+    with Terminal(command, (80, 24), standin_variables(1)) as terminal:
+        terminal.wait_for(r"LIVE(?s:.*)\d+ W")
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 0
+    assert terminal.output.rstrip().endswith(b"False")

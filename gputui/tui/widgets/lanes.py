@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 
@@ -135,7 +135,9 @@ def _name_at(frame: Frame, ruler: Ruler, x: int, y: int, name: str, ink: str) ->
 
 def draw_phases(frame: Frame, gpu: Gpu, ruler: Ruler, y: int) -> None:
     phases = frame.phases.of(frame.timeline, gpu)
-    frame.canvas.put(ruler.x, y, *_phase_row(phases, ruler, frame.visible.end))
+    key = "phases", gpu.key, ruler.width, len(phases), phases[-1].span if phases else None
+    row = frame.remember(key, partial(_phase_row, phases, ruler, frame.visible.end))
+    frame.canvas.put(ruler.x, y, *row)
     frame.scroll(ruler, y)
     cursor = frame.state.viewport.cursor
     if cursor is not None and ruler.holds(cursor):
@@ -176,7 +178,7 @@ def _phase_row(phases: list[LoggedPhase], ruler: Ruler, until: float) -> tuple[s
 @lru_cache(maxsize=512)
 def _phase_cells(verdict: Verdict | None, width: int) -> tuple[str, str]:
     if verdict is None:
-        return " " * width, role_code("text") * width
+        return " " * width, role_code("warning") * width  # For any throttling that is drawn there.
     return _filled(width, "━", verdict.value), role_code(verdict_ink(verdict)) * width
 
 
