@@ -18,6 +18,8 @@ _WHOLE_NUMBERS = 0.5
 _GLIMPSE_S = 0.1
 _CHECK_EVERY_S = 30.0
 """Of time in which the glimpses did not show what was estimated."""
+_MOST_AHEAD = 25
+"""A period and a little, in points of a second."""
 _TELLING_FROM_PCT = 5
 _COPIES = "pcie_rx_mib_s", "pcie_tx_mib_s", "nvlink_rx_mib_s", "nvlink_tx_mib_s"
 _COPIED_PER_POINT_MIB_S = 100
@@ -65,6 +67,8 @@ class Estimate(ABC):
         is_due = self._unseen_s > max(_CHECK_EVERY_S, 10 * span)
         if is_due or not self._agreed or value >= self._sound_below:
             return None
+        if work.kernels == 0 < self._agreed.kernels:
+            return None  # The counters may have stuck.
         is_possible = -SAME_POINTS <= value - glimpse * seen <= 100 * (1 - seen) + SAME_POINTS
         stands = is_possible and self._stands(work, self._agreed, is_seen=is_seen)
         return min(100, value) if stands else None
@@ -104,8 +108,9 @@ class GpuLoad(Estimate):
             return mean
         after, ahead = self._ahead
         if after is not before:
-            ahead = before.kernels - work.kernels if work.copies <= SAME_POINTS else 0
-        ahead = max(0, min(ahead, before.kernels, 100 * lag))
+            fall = before.kernels - work.kernels if work.copies <= SAME_POINTS else 0
+            ahead = min(fall, 100 * lag)
+        ahead = max(0, min(ahead, before.kernels, _MOST_AHEAD))
         value = max(work.kernels, mean - ahead)
         self._ahead = work, ahead + value - mean
         return min(100, value)

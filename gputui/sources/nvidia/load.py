@@ -47,10 +47,12 @@ class _Buffer:
         """When the latest period ended, unless that is long ago."""
         now, latest = time.time(), max(self.loads, default=0.0)
         if not latest <= now < latest + period:
-            since = round(latest * 1e6) if latest <= now else 0
+            # A period's stamp differs a little from call to call, and it must not count twice.
+            kept = self.loads if latest <= now else {}
+            since = round((latest + period / 2) * 1e6) if kept else 0
             _, new = attempt(nvml.nvmlDeviceGetSamples, self._gpu, self._kind, since) or (None, [])
             # A new dictionary, since a tick may be reading the old one on another thread.
-            self.loads = self.loads | {it.timeStamp / 1e6: it.sampleValue.uiVal for it in new}
+            self.loads = kept | {it.timeStamp / 1e6: it.sampleValue.uiVal for it in new}
         return max((end for end in self.loads if abs(now - end) < _FRESH_S), default=None)
 
     def forget_old(self) -> None:

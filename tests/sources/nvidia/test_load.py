@@ -41,7 +41,9 @@ class Driver:
         share = 1 if kind == nvml.NVML_GPU_UTILIZATION_SAMPLES else 0.5
         last = math.floor(self.now / PERIOD_S)
         kept = (self.period(number, share) for number in range(last - KEPT + 1, last + 1))
-        return 1, [it for it in kept if it.timeStamp > since]
+        # Stamps move by microseconds from call to call.
+        moved = (Record(**vars(it) | {"timeStamp": it.timeStamp + self.calls}) for it in kept)
+        return 1, [it for it in moved if it.timeStamp > since]
 
     def period(self, number, share):
         end = number * PERIOD_S
@@ -290,3 +292,15 @@ def test_the_first_sample_reuses_the_means_of_the_opening(answers, monkeypatch):
     driver.now += 0.25
     assert reader.means(driver.current(0.25)) == first
     assert (first["gpu_util_pct"], driver.calls) == (pytest.approx(30, abs=1), 2)
+
+
+def test_counters_that_stick_later_are_not_believed(watch):
+    """No glimpse ever sees this job."""
+
+    class Sticking(Driver):
+        def current(self, interval):
+            stuck = {KERNEL_LOAD: 0, "dram_bw_pct": 0} if self.now > 1008 else {}
+            return super().current(interval) | stuck
+
+    gpu, memory = watch(Sticking(1, offset=-4.9), 1, 20)
+    assert [*gpu[10:], *2 * memory] == pytest.approx([30] * 30, abs=4)
