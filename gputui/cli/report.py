@@ -123,6 +123,7 @@ def report(
         from gputui.reports.run.text import write_report
 
         print_text(lambda out: write_report(out, run), whole_names=not len(timeline))
+    gc.freeze()  # Or the exit would take the run apart, object by object.
     for line in breaches:
         say(f"gputui: failed: {line}")
     if breaches:
