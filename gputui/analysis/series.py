@@ -25,6 +25,10 @@ def device_of(series: Series, gpu: Gpu | None) -> str:
     return HOST if series.on_host or gpu is None else gpu.key
 
 
+def is_estimate(series: Series, gpu: Gpu | None) -> bool:
+    return gpu is not None and gpu.is_estimated(series.metrics[0].id)
+
+
 def has_column(timeline: Timeline, series: Series, gpu: Gpu | None) -> bool:
     return timeline.has(device_of(series, gpu), series.metrics[0].id)
 

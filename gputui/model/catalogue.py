@@ -37,6 +37,10 @@ class Series:
         return (self.logged,) if self.logged else tuple(own)
 
     @cached_property
+    def full_name(self) -> str:
+        return self.metrics[0].name if len(self.metrics) == 1 else f"{self.name} traffic"
+
+    @cached_property
     def unit(self) -> str:
         return self.metrics[0].unit
 

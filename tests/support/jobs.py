@@ -1,6 +1,5 @@
 """A timeline of a busy shared machine."""
 
-import getpass
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +7,10 @@ import numpy as np
 from gputui.model.annotations import XID, Event
 from gputui.model.jobs import Activity, Job, JobPage, JobSnapshot
 from gputui.model.processes import COMPUTE, Page, Process, Snapshot, Usage, Workload
+from gputui.native.processes import own_user_name
 from tests.support.timelines import START, make_timeline
 
-ME = getpass.getuser()
+ME = own_user_name()
 FIRST_PID = 5_000_000
 """Above any real PID, so that no test can signal a process by mistake."""
 ROLES = "pretrain", "pretrain", "finetune", "notebook", "free", "fault", "server", "free"
