@@ -65,6 +65,11 @@ class Verdict(str, Enum):
     def __str__(self) -> str:
         return self.value
 
+    @property
+    def is_waiting(self) -> bool:
+        """The GPU has time to spare between kernels."""
+        return self in (Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND)
+
 
 @dataclass(frozen=True)
 class Diagnosis:
