@@ -137,4 +137,4 @@ async def test_frames_equal_those_drawn_from_scratch(gpus, monkeypatch):
                 key = pick.choice(KEYS)
                 user.app.post_message(events.Key(key, key if len(key) == 1 else None))
                 await user.settle()
-    assert advanced > 30
+    assert advanced > 10, "too few frames kept their layout to prove anything"

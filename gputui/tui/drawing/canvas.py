@@ -193,8 +193,8 @@ class Canvas:
         self._words = memoryview(self._bytes).cast("I")
         self.cells: Codes = np.ndarray((3, height, width), "<u4", self._bytes)
         self.cells[:] = _BLANK
-        self.scrolling: dict[tuple[int, int, int], int] = {}
-        """Parts of rows that move left with time, by x, y and width: how far they have come."""
+        self.scrolling: dict[Rect, int] = {}
+        """Where cells move left with time: how far they have come."""
 
     @property
     def chars(self) -> list[str]:

@@ -53,6 +53,8 @@ _ROW = 1 << 16
 _ABSOLUTE = 2 * _ROW
 """A move is the difference of two places or, from here on, this and the place to go to."""
 _MOST_SCROLLED = 8
+_WORTH_SCROLLING = 2
+"""Moving a row takes as many bytes as mending it in so many places."""
 _UNKNOWN = ord(role_code(""))
 
 
@@ -204,16 +206,23 @@ class Painter:
 
 
 def _scroll(shown: Canvas, new: Canvas) -> str:
-    """Has the terminal move what scrolls, by deleting and inserting cells, and `shown` with it."""
+    """Has the terminal move rows that scroll, by deleting and inserting cells, and `shown` with it."""
     text, before = "", shown.scrolling
     # A terminal would blank a wide character that it cut in two.
     if before == new.scrolling or not np.minimum.reduce(shown.cells[0], None, initial=1):
         return text
-    for (x, y, width), position in new.scrolling.items():
-        if 0 < (by := position - before.get((x, y, width), position)) < min(_MOST_SCROLLED, width):
-            row, count = shown.cells[:, y, x : x + width], "" if by == 1 else by
-            row[:, :-by], row[2, -by:] = row[:, by:], _UNKNOWN
-            text += f"\x1b[{y + 1};{x + 1}H\x1b[{count}P\x1b[{width - by}C\x1b[{count}@"
+    for rect, position in new.scrolling.items():
+        x, y, width, height = rect
+        if not 0 < (by := position - before.get(rect, position)) < min(_MOST_SCROLLED, width):
+            continue
+        cells = shown.cells[:, y : y + height, x : x + width]
+        kept, wanted = cells[0], new.cells[0, y : y + height, x : x + width - by]
+        gains = (kept[:, by:] == wanted).view(np.int8) - (kept[:, :-by] == wanted)
+        rows = (np.add.reduce(gains, 1) > _WORTH_SCROLLING * by).nonzero()[0]
+        cells[:, rows, :-by], cells[2, rows, -by:] = cells[:, rows, by:], _UNKNOWN
+        count = "" if by == 1 else by
+        ending = f";{x + 1}H\x1b[{count}P\x1b[{width - by}C\x1b[{count}@"
+        text += "".join([f"\x1b[{y + row + 1}{ending}" for row in rows.tolist()])
     return text
 
 

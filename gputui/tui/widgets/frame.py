@@ -163,11 +163,10 @@ class Frame(Scene):
             self._spans[width] = span
         return Ruler(x, width, span)
 
-    def scroll(self, ruler: Ruler, y: int) -> None:
-        """Tells the painter of a row whose text moves with time."""
-        x, width, (_, end) = ruler
+    def scroll(self, rect: Rect) -> None:
+        """Tells the painter of cells that move with time."""
         if self.grid:
-            self.canvas.scrolling[x, y, width] = round(end * width / self.grid)
+            self.canvas.scrolling[rect] = round(self.ruler(rect).span.end * rect.width / self.grid)
 
     def remember(self, key: object, compute: Callable[[], T]) -> T:
         """Until the samples in view change."""

@@ -87,9 +87,11 @@ def draw_graph(
     draw_lines = _plotter(frame, plot, lines) if lines and plot.height else None
     has_lanes, has_events, axis = below.height > 0, bool(frame.timeline.events), rect.bottom
     lowest = below.bottom - 1 if has_lanes else axis
+    with_axis = area._replace(height=area.height + 1)
 
     def draw(frame: Frame) -> None:
         ruler = frame.ruler(area)
+        frame.scroll(with_axis)
         frame.targets.append(Target(area, "graph", gpu.key if gpu else None, ruler))
         if gpu and has_lanes:
             draw_phases(frame, gpu, ruler, below.y)
@@ -159,6 +161,7 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
         frame.targets.append(Target(strip, "graph", gpu.key, ruler))
     _draw_heat_scale(frame, rect, series, scale, len(gpus) - len(shown))
     draw_time_axis(frame, ruler, rect.bottom)
+    frame.scroll(area._replace(height=rect.bottom + 1 - area.y))
     draw_labels(frame, placed, ruler, area)
     draw_cursor(frame, ruler, area)
 
@@ -227,7 +230,6 @@ def _scale(width: int, height: int, top: float, unit: str) -> Codes:
 
 def draw_time_axis(frame: Frame, ruler: Ruler, y: int) -> None:
     """On a border, each time to the right of its tick."""
-    frame.scroll(ruler, y)
     codes, is_text = _axis(ruler.span, ruler.width, frame.origin)
     np.copyto(
         frame.canvas.cells[:2, y : y + 1, ruler.x :][..., : codes.shape[2]], codes, where=is_text

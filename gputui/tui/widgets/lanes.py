@@ -138,7 +138,6 @@ def draw_phases(frame: Frame, gpu: Gpu, ruler: Ruler, y: int) -> None:
     key = "phases", gpu.key, ruler.width, len(phases), phases[-1].span if phases else None
     row = frame.remember(key, partial(_phase_row, phases, ruler, frame.visible.end))
     frame.canvas.put(ruler.x, y, *row)
-    frame.scroll(ruler, y)
     cursor = frame.state.viewport.cursor
     if cursor is not None and ruler.holds(cursor):
         phase = frame.phases.at(frame.timeline, gpu, cursor)
