@@ -206,7 +206,7 @@ class Painter:
 
 
 def _scroll(shown: Canvas, new: Canvas) -> str:
-    """Has the terminal move rows that scroll, by deleting and inserting cells, and `shown` with it."""
+    """Has the terminal move rows, by deleting and inserting cells, and moves `shown` with it."""
     text, before = "", shown.scrolling
     # A terminal would blank a wide character that it cut in two.
     if before == new.scrolling or not np.minimum.reduce(shown.cells[0], None, initial=1):
