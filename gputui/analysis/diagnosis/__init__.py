@@ -150,12 +150,17 @@ def is_in_doubt(diagnosis: Diagnosis, values: Mapping[str, float]) -> bool:
     load, verdict = max(values.get("gpu_util_pct", 0), active or 0), diagnosis.verdict
     if verdict is Verdict.IDLE or load < DESKTOP_BELOW:
         return (verdict is Verdict.IDLE) != (load < DESKTOP_BELOW)
-    if verdict in (Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND):
+    if verdict.is_waiting:
         return load >= FLAT_OUT_FROM
     if verdict in (Verdict.BUSY, Verdict.TRANSFER_BOUND):
         return False
     is_filled = active is None or 100 * active / load >= FILLED_FROM
     return load < FED_FROM or is_filled == (verdict is Verdict.UNDERFILLED)
+
+
+def is_changing(diagnosis: Diagnosis, values: Mapping[str, float]) -> bool:
+    """Whether it must not be shown beside that sample. A job that waits swings, and may read 0."""
+    return not diagnosis.verdict.is_waiting and is_in_doubt(diagnosis, values)
 
 
 def underfill_note(values: Mapping[str, float]) -> str | None:

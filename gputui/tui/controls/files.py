@@ -23,7 +23,7 @@ from gputui.tui.ui import Handler, Ui
 from gputui.units import format_clock, format_duration
 
 _ANONYMIZES = "remove host, users, UUIDs, paths and commands"
-_FORMATS = " The extension chooses: .csv, .jsonl, .json (Perfetto) or .gpd."
+_FORMATS = " The extension chooses: .csv, .xlsx, .jsonl, .json (Perfetto) or .gpd."
 _POLL_S, _QUIET_S, _REST_S = 1.0, 0.3, 9.0
 
 

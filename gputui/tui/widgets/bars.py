@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, allocatable
 from gputui.control.protocol import Progress
 from gputui.model.system import Gpu
-from gputui.text import count, plain
+from gputui.text import plain
 from gputui.tui.actions import Keymap, arrows_in_words
 from gputui.tui.documents.file import Demo, File
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Canvas, Rect, Run, run_width, wrapped
 from gputui.tui.drawing.glyphs import bar
 from gputui.tui.state import ScreenState, extent
-from gputui.tui.widgets.conditions import Fault, condition
+from gputui.tui.widgets.conditions import Fault, condition, count_runs
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.gpu_rows import gibibytes, meter_runs
 from gputui.units import format_clock, format_duration, format_elapsed
@@ -186,13 +186,13 @@ def _counts(frame: Frame) -> list[Run]:
         return []
     kinds = [condition(frame, gpu).kind for gpu in allocatable(frame.gpus)]
     free, held, faulty = (kinds.count(kind) for kind in (FREE, HELD, FAULT))
-    runs = [(count(faulty, "fault"), "danger.bold")] * bool(faulty)
     if frame.is_summary:
         whole = frame.visible == extent(frame.timeline)
-        return [*runs, ("whole run" if whole else "range in view", "accent.bold")]
-    if set(kinds) - {UNKNOWN}:
-        runs.append((f"{free} free", "good.bold" if free else "text"))
-    return runs + [(f"{held} held idle", "warning.bold")] * bool(held)
+        return [
+            *count_runs(faulty, None, 0),
+            ("whole run" if whole else "range in view", "accent.bold"),
+        ]
+    return count_runs(faulty, free if set(kinds) - {UNKNOWN} else None, held)
 
 
 def _host(frame: Frame) -> Iterator[list[Run]]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gputui.analysis.diagnosis import Diagnosis, Verdict, is_in_doubt, underfill_note
+from gputui.analysis.diagnosis import Diagnosis, Verdict, is_changing, is_in_doubt, underfill_note
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.jobs import JobState
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, Occupancy, occupancy
@@ -20,13 +20,14 @@ from gputui.model.annotations import (
 from gputui.model.faults import Action, Blame
 from gputui.model.system import STATE_TEXT, Gpu, State
 from gputui.model.timeline import Span, state_in
+from gputui.text import count
 from gputui.tui.drawing.canvas import Run
 from gputui.tui.widgets import gpu_rows
 from gputui.tui.widgets.frame import Frame
 from gputui.tui.widgets.lanes import verdict_run
 
 _RECENT_S, _DAY_S = 60.0, 86400
-WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
+_UNREAD = {State.DENIED: "no permission", State.ASLEEP: "asleep"}
 _THROTTLED = {"power cap": "power-capped", "thermal": "throttled: hot"}
 
 
@@ -110,19 +111,10 @@ def _state(
     if use.state == HELD:
         return Condition(HELD, held_run(use, now), detail=silence)
     if silence or not (diagnosis := frame.diagnosis(gpu)):
-        word = (
-            "no permission"
-            if answer is State.DENIED
-            else "asleep"
-            if answer is State.ASLEEP
-            else ""
-        )
-        return Condition(
-            use.state, (word or ("in use" if use.jobs else ""), "muted"), detail=silence
-        )
+        word = _UNREAD.get(answer, "in use" if use.jobs else "")
+        return Condition(use.state, (word, "muted"), detail=silence)
     state, note, detail = verdict_run(diagnosis), None, diagnosis.evidence
-    # A job that waits swings, and no one sample speaks against that. Else it may be a stall.
-    if diagnosis.verdict not in WAITING and is_in_doubt(diagnosis, values):
+    if is_changing(diagnosis, values):
         return Condition(use.state, ("changing", "muted"), detail=f"it was {state[0]} until now")
     if diagnosis.verdict is Verdict.UNDERFILLED and (hollow := underfill_note(values)):
         note, detail = gpu_rows.HOLLOW, hollow
@@ -135,6 +127,15 @@ def _state(
 
 def throttle_run(reasons: Sequence[str]) -> Run:
     return _THROTTLED.get(reasons[0], "throttled"), "warning.bold"
+
+
+def count_runs(faulty: int, free: int | None, held: int, silent: int = 0) -> list[Run]:
+    """For the header. `free` is None where it cannot be told."""
+    runs = [(count(faulty, "fault"), "danger.bold")] * bool(faulty)
+    runs += [(f"{silent:,} unreachable", "danger.bold")] * bool(silent)
+    if free is not None:
+        runs.append((f"{free:,} free", "good.bold" if free else "text"))
+    return runs + [(f"{held:,} held idle", "warning.bold")] * bool(held)
 
 
 def held_run(use: Occupancy, now: float) -> Run:

@@ -52,7 +52,8 @@ def draw_chart(
     y_ticks = {it: with_unit(spread.floor + it, unit).rjust(_GUTTER)[-_GUTTER:] for it in levels}
     drawn = list(traces.values())
     draw_rows(canvas, plot, chart_rows(drawn, levels[-1], x_ticks, y_ticks, plot.height, marks))
-    runs: list[Run] = [(_title(spread), f"{spread.series.colour}.bold")]
+    title = spread.name.replace(spread.series.name, spread.series.full_name)
+    runs: list[Run] = [(title, f"{spread.series.colour}.bold")]
     if isinstance(spread.series.full_scale, str) and unit[-2:] != "/s":
         runs.append((f" of {with_unit(spread.scale / size, unit)}", "muted"))
     x = canvas.runs(1, legend.y, runs, legend.right)
@@ -61,12 +62,6 @@ def draw_chart(
         if trace.kind == "area":
             canvas.tint(Rect(x - 1, legend.y, 1, 1), trace.ink)
         x = canvas.text(x + 1, legend.y, name, "muted")
-
-
-def _title(spread: Spread) -> str:
-    series = spread.series
-    full = series.metrics[0].name if len(series.metrics) == 1 else f"{series.name} traffic"
-    return spread.name.replace(series.name, full)
 
 
 def _levels(peak: float, rows: int) -> list[float]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gputui.analysis.series import as_percent, full_scale, round_beyond, series_values
+from gputui.analysis.series import as_percent, full_scale, is_estimate, round_beyond, series_values
 from gputui.analysis.statistics import (
     BUCKETS,
     Histogram,
@@ -46,9 +46,8 @@ def measure(timeline: Timeline, series: Series, gpu: Gpu | None, span: Span) -> 
     floor = -round_beyond(1.01 * (peak(-values) or 0)) if series.logged else 0
     shares = histogram(as_percent(values - floor, scale - floor or 1), weights)
     numbers = statistics(values, weights) if shares else None
-    is_estimate = gpu is not None and gpu.is_estimated(series.metrics[0].id)
     is_hosts = series.on_host and gpu is not None and not series.logged
-    name = "Host " * is_hosts + series.name + ESTIMATE_MARK * is_estimate
+    name = "Host " * is_hosts + series.name + ESTIMATE_MARK * is_estimate(series, gpu)
     return Spread(series, name, scale, shares, numbers, floor) if shares and numbers else None
 
 

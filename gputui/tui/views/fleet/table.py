@@ -2,11 +2,11 @@
 
 import string
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from os.path import commonprefix
 
-from gputui.analysis.diagnosis import Verdict, is_in_doubt
+from gputui.analysis.diagnosis import Verdict, is_changing
 from gputui.analysis.jobs import JobState
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, WORKING
 from gputui.model.system import Gpu
@@ -15,9 +15,9 @@ from gputui.tui.documents.hosts import SILENT, Entry, latest_row
 from gputui.tui.drawing.canvas import Rect, Run, cells, run_width
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.ui import after
-from gputui.tui.views.jobs.rows import YOU, is_mine
+from gputui.tui.views.jobs.rows import brief_user, is_mine, job_runs
 from gputui.tui.widgets import gpu_rows
-from gputui.tui.widgets.conditions import WAITING, error_fault, held_run, throttle_run
+from gputui.tui.widgets.conditions import count_runs, error_fault, held_run, throttle_run
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.gpu_rows import GpuRow, GpuRows
 from gputui.tui.widgets.lanes import verdict_ink, verdict_run
@@ -56,7 +56,7 @@ _MARKS = {  # On the map: the letter, its colour, and its word in the key.
     WORKING: ("▇", "border", "working"),
     UNKNOWN: ("·", "muted", "not known"),
 }
-_MEASURED_NAMES, _WIDEST_USER = 200, 8
+_MEASURED_NAMES = 200
 _POWER_FROM = 84
 """In fewer columns, power and temperature leave their room to the job."""
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
@@ -94,11 +94,8 @@ class FleetList:
     def counts(self) -> list[Run]:
         """For the header, as that of one host has them."""
         faulty, silent, free, held = (self.tally[it] for it in (FAULT, SILENT, FREE, HELD))
-        runs = [(count(faulty, "fault"), "danger.bold")] * bool(faulty)
-        runs += [(f"{silent:,} unreachable", "danger.bold")] * bool(silent)
-        if free or held or self.tally[WORKING]:
-            runs.append((f"{free:,} free", "good.bold" if free else "text"))
-        return runs + [(f"{held:,} held idle", "warning.bold")] * bool(held)
+        is_known = free or held or self.tally[WORKING]
+        return count_runs(faulty, free if is_known else None, held, silent)
 
     def arrange(self) -> None:
         word = self.filter.casefold()
@@ -202,7 +199,7 @@ def _draw_rows(frame: Frame, heading: Rect, body: Rect, fleet: FleetList) -> Non
         return
     some = fleet.entries[:: 1 + len(fleet.entries) // _MEASURED_NAMES]
     hosts = max(4, min(body.width // 5, max(len(cells(it.host)) for it in some)))
-    users = max((len(_user(jobs[0])) for it in listed if (jobs := _jobs(it))), default=0)
+    users = max((len(brief_user(jobs[0].job)) for it in listed if (jobs := _jobs(it))), default=0)
     for place, entry in enumerate(listed):
         line, is_chosen = Rect(0, body.y + place, body.width, 1), first + place == fleet.position
         if is_chosen:
@@ -243,10 +240,6 @@ def _jobs(entry: Entry) -> list[JobState]:
     )
 
 
-def _user(state: JobState) -> str:
-    return YOU if is_mine(state.job) else (state.job.user or "")[:_WIDEST_USER]
-
-
 def _trouble(frame: Frame, entry: Entry) -> str:
     if entry.error:
         return error_fault(entry.error, frame.brief_time(entry.error.time)).text
@@ -268,15 +261,8 @@ def _row(frame: Frame, entry: Entry, users: int) -> GpuRow:
         note = throttle_run(entry.throttled_by)
     if kind == FREE:
         return GpuRow(gpu, entry.values, gpu_rows.FREE, jobs=[note] if note else [])
-    return GpuRow(gpu, entry.values, _state(frame, entry), note, [*_job_runs(entry, users)])
-
-
-def _job_runs(entry: Entry, users: int) -> Iterator[Run]:
-    if jobs := _jobs(entry):
-        job, mine = jobs[0].job, is_mine(jobs[0].job)
-        yield _user(jobs[0]).ljust(users + bool(users)), "you.bold" if mine else "text"
-        yield f"+{len(jobs) - 1} " * (len(jobs) > 1), "muted"
-        yield job.name or job.id, "you" if mine else "text"
+    runs = job_runs(jobs[0].job, len(jobs), users) if (jobs := _jobs(entry)) else []
+    return GpuRow(gpu, entry.values, _state(frame, entry), note, runs)
 
 
 def _state(frame: Frame, entry: Entry) -> Run:
@@ -294,12 +280,7 @@ def _state(frame: Frame, entry: Entry) -> Run:
     timeline = state.document.recording.hosts[entry.host]
     row = latest_row(timeline, state.moment)
     found = None if row is None else state.phases_of(entry.host).at_row(timeline, entry.gpu, row)
-    waits = found and found.verdict in WAITING
-    return (
-        verdict_run(found)
-        if found and (waits or not is_in_doubt(found, entry.values))
-        else unjudged
-    )
+    return verdict_run(found) if found and not is_changing(found, entry.values) else unjudged
 
 
 def _detail(frame: Frame, entry: Entry) -> str:

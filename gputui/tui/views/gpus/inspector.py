@@ -2,7 +2,7 @@
 
 from gputui.analysis.diagnosis import diagnose
 from gputui.analysis.logged import logged_series, value_at
-from gputui.analysis.series import device_of, series_reading, series_values
+from gputui.analysis.series import device_of, is_estimate, series_reading, series_values
 from gputui.analysis.statistics import statistics, weights_of
 from gputui.model.annotations import SWITCHES
 from gputui.model.catalogue import Series
@@ -10,7 +10,6 @@ from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span
 from gputui.text import shortened
 from gputui.tui.drawing.canvas import Rect, Run, cells
-from gputui.tui.views.gpus.panes import is_estimate
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.graph import counterpart
 from gputui.tui.widgets.lanes import event_ink, verdict_run

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from gputui.analysis.series import Columns, series_values
+from gputui.analysis.series import Columns, is_estimate, series_values
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.tui.actions import SERIES_PREFIX, Keymap
 from gputui.tui.drawing.canvas import Rect, Run, joined
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.state import extent
-from gputui.tui.views.gpus.panes import figure_text, is_estimate
+from gputui.tui.views.gpus.panes import figure_text
 from gputui.tui.widgets.frame import Frame, Ruler, Target
 from gputui.tui.widgets.gpu_rows import IN_ROW, SMS_FROM
 from gputui.units import local_time

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from gputui.analysis.series import series_reading
+from gputui.analysis.series import is_estimate, series_reading
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.tui.actions import SERIES_PREFIX
@@ -160,10 +160,6 @@ def _figure(frame: Frame, series: Series, gpu: Gpu | None) -> float | None:
     return series_reading(series, frame.figures(None if series.on_host else gpu))
 
 
-def is_estimate(series: Series, gpu: Gpu | None) -> bool:
-    return gpu is not None and gpu.is_estimated(series.metrics[0].id)
-
-
 def _draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None, chosen: Sequence[Series]) -> Rect:
     """Each a value and its sparkline over the graph's span, as many as fit. Returns the rest."""
     shown, kept = frame.shown_of(gpu), chosen[: rect.height]
@@ -268,8 +264,7 @@ def _lines(frame: Frame, series: Series, owners: list[Gpu | None]) -> list[Line]
 
 
 def _title(frame: Frame, series: Series, lines: list[Line]) -> list[Run]:
-    name = series.metrics[0].name if len(series.metrics) == 1 else f"{series.name} traffic"
-    title: list[Run] = [(name, f"{series.colour}.bold")]
+    title: list[Run] = [(series.full_name, f"{series.colour}.bold")]
     if len(lines) == 1:
         return [*title, (f"  {reading_text(frame, series, lines[0].gpu)}", "text")]
     for line in lines:

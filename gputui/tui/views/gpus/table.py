@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from gputui.analysis.jobs import JobState, jobs_at, short_command
+from gputui.analysis.jobs import JobState, jobs_at
 from gputui.analysis.occupancy import FREE, allocatable
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.jobs import Job
@@ -14,14 +14,13 @@ from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect, Run
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.strips import SeriesOf
-from gputui.tui.views.jobs.rows import YOU, is_mine
+from gputui.tui.views.jobs.rows import brief_user, is_mine, job_runs
 from gputui.tui.views.jobs.table import listing_of
 from gputui.tui.widgets.conditions import condition
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.gpu_rows import GpuRow, GpuRows
 from gputui.tui.widgets.graph import draw_cursor
 
-_WIDEST_USER = 8
 _LOADS = BUILT_IN.series["gpu"], BUILT_IN.series["sm"]
 _DIVIDED = "divided", "muted"
 _ONLY_STATE, _HIGH = {STATE}, itemgetter(2)
@@ -78,7 +77,7 @@ def draw_gpu_table(
         return
     whole = {gpu.key for gpu in allocatable(gpus)}
     leads = frame.assume(_leads, listed, whole)
-    users = max((len(_user(it.job)) for it in leads if it.job), default=0)
+    users = max((len(brief_user(it.job)) for it in leads if it.job), default=0)
     rows = [
         _row(frame, gpu, whole)._replace(jobs=_job_runs(lead, users))
         for gpu, lead in zip(listed, leads, strict=True)
@@ -120,20 +119,9 @@ def _leads(frame: Frame, gpus: Sequence[Gpu], whole: Collection[str]) -> list[_L
 
 
 def _job_runs(lead: _Lead, users: int) -> list[Run]:
-    if not (job := lead.job):
-        return [lead.remark] if lead.remark else []
-    user, program = ("you.bold", "you") if is_mine(job) else ("text", "text")
-    more = [(f"+{lead.jobs - 1} ", "muted")] * (lead.jobs > 1)
-    return [(_user(job).ljust(users + bool(users)), user), *more, (_program(job), program)]
-
-
-def _user(job: Job) -> str:
-    return YOU if is_mine(job) else (job.user or "")[:_WIDEST_USER]
-
-
-def _program(job: Job) -> str:
-    name = job.name or short_command(job.command or "").partition(" ")[0] or job.id
-    return name.removesuffix("_launcher")
+    if lead.job:
+        return job_runs(lead.job, lead.jobs, users)
+    return [lead.remark] if lead.remark else []
 
 
 def _row(frame: Frame, gpu: Gpu, whole: Collection[str]) -> GpuRow:

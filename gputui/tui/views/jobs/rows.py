@@ -1,21 +1,22 @@
 """Jobs as rows of a tree, and the columns that say something about each."""
 
-import getpass
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from gputui.analysis.jobs import JobState, Member, joint_ram_mib, short_command
 from gputui.model.jobs import Job
 from gputui.model.processes import Process
+from gputui.native.processes import own_user_name
 from gputui.text import count
+from gputui.tui.drawing.canvas import Run
 from gputui.units import MISSING, format_duration, format_value
 
 Key = tuple[object, ...]
 """Names a row from one sample to the next. It starts with its job's id."""
 Value = float | str | tuple[int, ...] | None
 YOU = "you"
+_WIDEST_USER = 8
 _LOADS = "gpu_util_pct", "mem_util_pct", "enc_util_pct", "dec_util_pct"
 _OF_PROCESSES = "cpu_pct", "ram_mib", "threads"
 _STATES = {
@@ -112,13 +113,6 @@ def _sum(values: Iterable[float | None]) -> float | None:
     return sum(known) if known else None
 
 
-@cache
-def own_user() -> str | None:
-    with suppress(KeyError, OSError, ImportError):  # A container's user may have no name.
-        return getpass.getuser()
-    return None
-
-
 def is_mine(job: Job) -> bool:
     return job.own or _is_me(job.user)
 
@@ -126,7 +120,22 @@ def is_mine(job: Job) -> bool:
 @lru_cache(maxsize=256)
 def _is_me(user: str | None) -> bool:
     """Windows puts a domain before the name."""
-    return user is not None and user.rpartition("\\")[2] == own_user()
+    return user is not None and user.rpartition("\\")[2] == own_user_name().rpartition("\\")[2]
+
+
+def brief_user(job: Job) -> str:
+    return YOU if is_mine(job) else (job.user or "")[:_WIDEST_USER]
+
+
+def job_runs(job: Job, jobs: int, users: int) -> list[Run]:
+    """In a GPU's row, the foremost of so many jobs. `users` is the width of the users' column."""
+    user, program = ("you.bold", "you") if is_mine(job) else ("text", "text")
+    name = job.name or short_command(job.command or "").partition(" ")[0] or job.id
+    return [
+        (brief_user(job).ljust(users + bool(users)), user),
+        *[(f"+{jobs - 1} ", "muted")] * (jobs > 1),
+        (name.removesuffix("_launcher"), program),
+    ]
 
 
 def job_row(state: JobState) -> Row:

@@ -1,14 +1,23 @@
 """The list of jobs: what is chosen, opened and tagged in it, and its drawing."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from gputui.analysis.jobs import JobState, jobs_at, jobs_within
 from gputui.model.timeline import Span
 from gputui.text import count
-from gputui.tui.drawing.canvas import SECOND_HALF, Canvas, Rect, Run, cells, run_width, spelled
+from gputui.tui.drawing.canvas import SECOND_HALF, Rect, Run, cells, run_width, spelled
+from gputui.tui.views.jobs.cells import (
+    MARGIN,
+    TIMES,
+    Texts,
+    cell_run,
+    fitting_columns,
+    gap_for,
+    heading_row,
+)
 from gputui.tui.views.jobs.rows import (
     BY_NEED,
     COLUMNS,
@@ -25,19 +34,14 @@ from gputui.tui.views.jobs.rows import (
     tree_of,
 )
 from gputui.tui.widgets.frame import Frame, Target, time_text
-from gputui.units import MISSING, format_duration
+from gputui.units import format_duration
 
 FOCUSED = "jobs"
 """The view that is open while the list has the keys."""
-_MARGIN, _NARROW = 4, 100
-_LEAST_COMMAND, _FAIR_COMMAND, _ROOMY_COMMAND = 16, 22, 34
 _LEAST_BESIDE_FOOT = 5
 """With fewer rows, the heading says how many more there are."""
-_INKS = {"Load": "gpu", "GPU mem": "framebuffer", "CPU": "cpu", "RAM": "ram", "GPU": "accent"}
 _FREE = "Job", "User", "GPU", "Ran"
 """The columns that are as wide as their texts."""
-_TIMES = "Time", "Ran"
-_NOTHING = "0%", MISSING, "sleeping"
 
 
 class Listing(NamedTuple):
@@ -71,26 +75,6 @@ def listing_of(frame: Frame) -> Listing:
     return frame.remember(("jobs", span, moment, only, frame.origin), find)
 
 
-class _Texts(dict[str, str]):
-    """A row's cells by their columns, each made when it is first asked for."""
-
-    def __init__(self, row: Row, context: Context) -> None:
-        self._row, self._context = row, context
-        self.drawn: tuple[object, list[Run]] = None, []
-        """How the row looked when it was last drawn, and its runs."""
-
-    def __missing__(self, name: str) -> str:
-        self[name] = text = COLUMNS[name].text(self._row, self._context)
-        return text
-
-    def at(self, context: Context) -> "_Texts":
-        """Only its times change with the moment."""
-        self._context = context
-        for name in _TIMES:
-            self.pop(name, None)
-        return self
-
-
 class JobList:
     def __init__(self) -> None:
         self.reset()
@@ -104,7 +88,7 @@ class JobList:
         self._roomy: set[Key] = set()
         """The jobs that are open unless the user has closed them."""
         self.drawn: list[Row] = []
-        self._texts: dict[Key, tuple[object, _Texts]] = {}
+        self._texts: dict[Key, tuple[object, Texts]] = {}
         """Of the rows in and near the view: what their cells were made from, and the cells."""
         self._starts: tuple[object, list[float]] = None, []
         """Some rows, and when they began."""
@@ -217,14 +201,14 @@ class JobList:
             self._draw_row(frame, line, row, texts[min(self._first, 20) + place], widths)
             frame.targets.append(Target(line, "job", str(place)))
         if not rows:
-            frame.canvas.text(body.x + _MARGIN, body.y, self._why_empty(frame), "muted", rect.right)
+            frame.canvas.text(body.x + MARGIN, body.y, self._why_empty(frame), "muted", rect.right)
         above, below = rows[: self._first], rows[self._first + len(shown) :]
         more = [_more(above, "↑"), _more(below, "↓")]
         corner = [f"● {len(self.tagged)} tagged" * bool(self.tagged)]
         if foot.height:
             notes = [*((text, "accent") for text in more if text), *notes]
             runs = [run for note in notes for run in (note, ("   ", "text"))][:-1]
-            frame.canvas.runs(foot.x + _MARGIN, foot.y, runs, foot.right)
+            frame.canvas.runs(foot.x + MARGIN, foot.y, runs, foot.right)
         else:
             corner += [text for text, ink in notes if ink == "warning"]
             corner += [f"↑{len(above)} ↓{len(below)} more"] if all(more) else more
@@ -310,7 +294,7 @@ class JobList:
             self._wheeled_on = None
         self._first = max(0, min(first, len(rows) - height))
 
-    def _cell_texts(self, frame: Frame, rows: Sequence[Row]) -> list[_Texts]:
+    def _cell_texts(self, frame: Frame, rows: Sequence[Row]) -> list[Texts]:
         """A row keeps those of the frame before for as long as it is the same."""
         context, known, self._texts = listing_of(frame).context, self._texts, {}
         found = []
@@ -320,11 +304,11 @@ class JobList:
             source = subject, row.is_gone, context.tags, context.places
             before = known.pop(row.key, None)
             texts = before[1].at(context) if before and before[0] == source else None
-            found.append(_Texts(row, context) if texts is None else texts)
+            found.append(Texts(row, context) if texts is None else texts)
             self._texts[row.key] = source, found[-1]
         return found
 
-    def _widths(self, frame: Frame, near: Sequence[_Texts], room: int) -> dict[str, int]:
+    def _widths(self, frame: Frame, near: Sequence[Texts], room: int) -> dict[str, int]:
         """The columns that fit. The one that is sorted by is never shed."""
         columns = listing_of(frame).columns
         wanted = [it for it in BY_NEED if it in columns]
@@ -334,7 +318,7 @@ class JobList:
             (name, max([len(cells(it[name])) for it in near], default=0) if name in _FREE else 0)
             for name in wanted
         ]
-        return _fitting(tuple(sizes), self.sorted_by, room)
+        return fitting_columns(tuple(sizes), self.sorted_by, room)
 
     def _draw_heading(self, frame: Frame, rect: Rect, widths: dict[str, int], note: str) -> None:
         canvas, has_keys = frame.canvas, frame.state.opened == FOCUSED
@@ -343,30 +327,32 @@ class JobList:
         mark = ""
         if self.sorted_by:
             mark = ("+-" if frame.colourless else "▲▼")[self._descends(COLUMNS[self.sorted_by])]
-        row, targets = _heading(rect, stop, tuple(widths.items()), self.sorted_by, mark, has_keys)
+        row, targets = heading_row(
+            rect, stop, tuple(widths.items()), self.sorted_by, mark, has_keys
+        )
         canvas.paste(rect.x, rect.y, row.cells[:2, :, rect.x :])
         frame.targets += targets
         ink = "background.bold" if has_keys else "accent.bold"
         canvas.text(stop + 1, rect.y, note, ink, rect.right)
 
     def _draw_row(
-        self, frame: Frame, rect: Rect, row: Row, texts: _Texts, widths: dict[str, int]
+        self, frame: Frame, rect: Rect, row: Row, texts: Texts, widths: dict[str, int]
     ) -> None:
         is_chosen, is_tagged = row is self.chosen, row.key in self.tagged
         holds_tag = row.is_job and any(key[0] == row.key[0] for key in self.tagged)
         look = (
             *(widths, rect.width, row.lead, self.is_open(row), is_chosen, is_tagged, holds_tag),
-            *(texts[name] for name in _TIMES if name in widths),
+            *(texts[name] for name in TIMES if name in widths),
         )
         if is_chosen or texts.drawn[0] != look:
-            texts.drawn = look, self._runs(row, texts, widths, _gap(rect.width), holds_tag)
+            texts.drawn = look, self._runs(row, texts, widths, gap_for(rect.width), holds_tag)
         frame.canvas.runs(rect.x, rect.y, texts.drawn[1], rect.right)
         if is_chosen:
             frame.canvas.tint(rect, "selection")
             frame.canvas.tint(rect.cut_left(1)[0], "accent")
 
     def _runs(
-        self, row: Row, texts: _Texts, widths: dict[str, int], gap: int, holds_tag: bool
+        self, row: Row, texts: Texts, widths: dict[str, int], gap: int, holds_tag: bool
     ) -> list[Run]:
         mine, is_chosen, is_tagged = (
             is_mine(row.state.job),
@@ -382,7 +368,7 @@ class JobList:
         ]
         ink = own if row.is_job or is_tagged else "muted"
         runs += [
-            _cell(name, texts[name], width, gap, ink, row.is_gone)
+            cell_run(name, texts[name], width, gap, ink, row.is_gone)
             for name, width in widths.items()
             if name != "Command"
         ]
@@ -440,74 +426,10 @@ class JobList:
         return f"No process {seen}{'used' if span else 'is using'} a GPU"
 
 
-@lru_cache(maxsize=8)
-def _fitting(
-    sizes: tuple[tuple[str, int], ...], sorted_by: str | None, room: int
-) -> dict[str, int]:
-    """From each wanted column's longest text."""
-    gap, widest = _gap(room), 11 if room < _NARROW else 22
-    widths, room = {}, room - _MARGIN
-    for name, longest in sizes:
-        own = COLUMNS[name].width or longest
-        own = own if name == "Ran" else min(own, widest)
-        width = max(own, len(name), len("sleeping") * (name == "State"))
-        is_needed = BY_NEED.index(name) < BY_NEED.index("Type") or name == sorted_by
-        least = _FAIR_COMMAND if name == "Time" != sorted_by else _LEAST_COMMAND
-        if room - width - gap < (least if is_needed else _ROOMY_COMMAND):
-            break
-        widths[name], room = width, room - width - gap
-    return {name: widths[name] for name in COLUMNS if name in widths} | {"Command": room}
-
-
-@lru_cache(maxsize=4)
-def _heading(
-    rect: Rect,
-    stop: int,
-    widths: tuple[tuple[str, int], ...],
-    sorted_by: str | None,
-    mark: str,
-    has_keys: bool,
-) -> tuple[Canvas, list[Target]]:
-    row, targets, x = Canvas(rect.right, 1), [], rect.x + _MARGIN
-    for name, width in widths:
-        is_sorted = name == sorted_by
-        ink = "background.bold" if has_keys else "accent.bold" if is_sorted else "muted"
-        title = name + mark * is_sorted
-        start = x + (width - len(name) if COLUMNS[name].width else 0)
-        if start + len(title) <= stop:
-            row.text(start, 0, title, ink, stop)
-        targets.append(Target(Rect(x, rect.y, width + 1, 1), "job_column", name))
-        x += width + _gap(rect.width)
-    return row, targets
-
-
-@lru_cache(maxsize=1024)
-def _cell(name: str, text: str, width: int, gap: int, names_ink: str, is_gone: bool) -> Run:
-    ink = "muted" if text in _NOTHING or is_gone else _INKS.get(name, "text")
-    if name in ("Job", "User"):
-        ink = names_ink
-    elif name == "State" and ink == "text" and text != "running":
-        ink = "warning"
-    return _fitted(text, width, right=bool(COLUMNS[name].width)) + " " * gap, ink
-
-
 def _usual_rank(row: Row) -> tuple[bool, bool, bool]:
     """A desktop's windows come after all that computes. Equals stay in the order of their GPUs."""
     state = row.state
     return not state.job.own, state.only_draws, not is_mine(state.job)
-
-
-def _gap(width: int) -> int:
-    return 1 if width < _NARROW else 2
-
-
-def _fitted(text: str, width: int, *, right: bool) -> str:
-    shown = cells(text)
-    if len(shown) > width:
-        halved = shown[width - 1] == SECOND_HALF
-        return f"{spelled(shown[: width - 1 - halved])}{' ' * halved}…"
-    padding = " " * (width - len(shown))
-    return padding + text if right else text + padding
 
 
 def _more(rows: Sequence[Row], arrow: str) -> str:

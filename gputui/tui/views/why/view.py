@@ -246,7 +246,7 @@ class WhyView(View):
         jobs = jobs_at(state.timeline, self._edge, state.only) or ()
         if not (job := job_among(jobs, self._job, self._question.gpu)) or not job.members:
             return None
-        pid = next((it for it in job.members if it.usages), job.members[0]).process.pid
+        pid = job.main_process.pid
         host = list(live.recording.links).index(state.host) if live.recording.is_remote else 0
         live.feed.sampler.take_stacks(pid, LOOK_S + state.timeline.interval, host)
         self._stop_looking = partial(live.feed.sampler.take_stacks, pid, 0, host)
