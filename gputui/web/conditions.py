@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gputui.analysis.causes.hangs import find_hang
-from gputui.analysis.diagnosis import FLAT_OUT_FROM, Diagnosis, Verdict, is_in_doubt
+from gputui.analysis.diagnosis import FLAT_OUT_FROM, Diagnosis, is_changing
 from gputui.analysis.health import HostHealth, Problem
 from gputui.analysis.jobs import JobState, jobs_at
 from gputui.analysis.occupancy import FAULT, FREE, HELD, Occupancy, occupancy
@@ -17,7 +17,6 @@ from gputui.reports.status import Status
 from gputui.units import format_clock
 
 HUNG = "hung"
-_WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
 
 
 class Condition(NamedTuple):
@@ -85,7 +84,7 @@ def _in_use(latest: Status, gpu: Gpu, use: Occupancy) -> Condition:
 
 
 def _contradicts(values: Mapping[str, float], diagnosis: Diagnosis) -> bool:
-    """A verdict rests on many samples, and its row shows one. A job that waits may well read 0."""
-    if diagnosis.verdict in _WAITING:
-        return max(values.get(it, 0) for it in ("gpu_util_pct", "sm_active_pct")) >= FLAT_OUT_FROM
-    return is_in_doubt(diagnosis, values)
+    """Nor does a row say that its GPU waits beside a full load."""
+    load = max(values.get(it, 0) for it in ("gpu_util_pct", "sm_active_pct"))
+    is_flat_out = diagnosis.verdict.is_waiting and load >= FLAT_OUT_FROM
+    return is_flat_out or is_changing(diagnosis, values)

@@ -20,7 +20,6 @@ _BRIEF_S = 5.0
 _TIME_MARGIN = 1.25
 _INTERACTIVE = "ipykernel", "interactive", "bash", "sh", "zsh"
 _CORES_FULL_FROM = 0.85
-_WAITING = Verdict.HOST_BOUND, Verdict.LAUNCH_BOUND
 _NOTEBOOK = (
     "Shut the notebook's kernel down after use. Jupyter does so by itself with"
     " --MappingKernelManager.cull_idle_timeout=3600."
@@ -135,7 +134,7 @@ def _slowness(job: PastJob) -> Iterator[Waste]:
         return
     busy = job.runs[job.runs["state"] == BUSY]
     used, advice = busy["load"], found.advice
-    if found.verdict in _WAITING:
+    if found.verdict.is_waiting:
         advice = _for_more_cores(job) or advice
     elif found.verdict in (Verdict.UNDERFILLED, Verdict.IDLE):
         used = np.fmin(busy["sms"], used)
