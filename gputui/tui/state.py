@@ -16,6 +16,7 @@ from gputui.tui.documents.live import Live
 from gputui.tui.phases import PhaseLog
 from gputui.tui.settings import Settings
 from gputui.tui.strips import Strip
+from gputui.units import format_duration
 
 if TYPE_CHECKING:
     from gputui.tui.documents.scraped import Scraped
@@ -48,6 +49,10 @@ def lies_in(span: Span, moment: float) -> bool:
     """Give or take the rounding of times."""
     leeway = min(0.001, span.duration / 200)
     return span.start - leeway <= moment <= span.end + leeway
+
+
+def range_text(span: Span, *, is_selection: bool) -> str:
+    return f"{format_duration(span.duration)} {'selected' if is_selection else 'in view'}"
 
 
 def _narrowest(timeline: Timeline) -> float:

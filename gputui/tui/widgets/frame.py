@@ -299,7 +299,7 @@ class Frame(Scene):
     def tags_and_places(self) -> tuple[dict[str, str], dict[str, int]]:
         """Of every GPU, by its key."""
         gpus = self.timeline.system.gpus
-        return {it.key: it.tag for it in gpus}, {it.key: place for place, it in enumerate(gpus)}
+        return self.timeline.system.tags, {it.key: place for place, it in enumerate(gpus)}
 
     @cached_property
     def span_text(self) -> str:

@@ -20,13 +20,12 @@ from gputui.analysis.series import has_column
 from gputui.model.catalogue import BUILT_IN
 from gputui.tui.dialogs.basic import as_text
 from gputui.tui.drawing.canvas import Canvas, role_of, spelled
-from gputui.tui.state import ScreenState
+from gputui.tui.state import ScreenState, range_text
 from gputui.tui.textual_internals import PaintedApp
 from gputui.tui.ui import Ui
 from gputui.tui.views.charts.chart import Subject, draw_chart
 from gputui.tui.views.charts.histogram import Spread, draw_spread, measure
 from gputui.tui.widgets.lanes import ALL_TIME
-from gputui.units import format_duration
 
 _FIRST = ("gpu", "framebuffer", "power", "temperature", "cpu", "ram", "sm")
 _GOOD_HEIGHT = 11
@@ -167,7 +166,7 @@ class Charts(ModalScreen[None]):
         subject, time_text = self._subject, self._ui.frame.time_text
         gpu, span = subject.gpu, subject.span
         heading = as_text(f"GPU {gpu.tag} {gpu.short_name}" if gpu else "Host", "bold")
-        what = f"{format_duration(span.duration)} {'selected' if self._is_selection else 'in view'}"
+        what = range_text(span, is_selection=self._is_selection)
         heading.append(f"  {what}, {time_text(span.start)} to {time_text(span.end)}", "not bold")
         self.query_one("#heading", Static).update(heading)
         place, count, rows = self._page.scroll_y, len(self._page.children), _rows(subject)

@@ -7,9 +7,9 @@ from gputui.analysis.logged import logged_series
 from gputui.model.catalogue import Series
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect
+from gputui.tui.state import range_text
 from gputui.tui.views.charts.histogram import Spread, draw_spread, measure
 from gputui.tui.widgets.frame import Frame, Target
-from gputui.units import format_duration
 
 _LEAST_HEIGHT, _GOOD_HEIGHT, _BEST_HEIGHT, _COLUMN_WIDTH = 3, 6, 10, 36
 _ALWAYS_FIRST = ("cpu", "ram")
@@ -18,7 +18,7 @@ _ALWAYS_FIRST = ("cpu", "ram")
 def draw_histograms(frame: Frame, rect: Rect) -> None:
     frame.has_histograms, selection = True, frame.state.viewport.selection
     span = selection or frame.visible
-    what = f"{format_duration(span.duration)} {'selected' if selection else 'in view'}"
+    what = range_text(span, is_selection=bool(selection))
     title = (f"GPU {frame.gpu.tag}" if frame.gpu else "Host", "accent.bold"), (f" {what}", "text")
     frame.canvas.box(rect, title=title)
     frame.targets.append(Target(rect.cut_left(1)[0], "divider"))

@@ -4,10 +4,10 @@ from gputui.analysis.diagnosis import Diagnosis, diagnose
 from gputui.analysis.findings import find_findings
 from gputui.model.annotations import SWITCHES
 from gputui.reports.description import Section
+from gputui.tui.state import range_text
 from gputui.tui.widgets.conditions import condition
 from gputui.tui.widgets.frame import Frame
 from gputui.tui.widgets.lanes import verdict_run
-from gputui.units import format_duration
 
 _MOST_LISTED = 40
 
@@ -25,7 +25,7 @@ def verdict_sections(frame: Frame, *, advises: bool) -> list[Section]:
             when = frame.time_text(float(timeline.times[frame.row]))
             title = f"GPU {gpu.tag} around {when}"
             sections.append(_verdict(title, frame.diagnosis(gpu), advises=advises))
-        what = f"{format_duration(span.duration)} {'selected' if selection else 'in view'}"
+        what = range_text(span, is_selection=bool(selection))
         diagnosis, found = frame.remember(
             ("why", gpu.key, span),
             lambda: (diagnose(timeline, gpu, span), find_findings(timeline, gpu, span)),
