@@ -94,6 +94,7 @@ class Service:
     async def _follow_orders(self, first_orders: list[Message]) -> None:
         for first in first_orders:
             await self._carry_out(first)
+        self._emit_labels()  # Those that outlive a crash must run again by the first sample.
         try:
             await self._listen()
         except GputuiError as error:
