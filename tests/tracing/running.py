@@ -45,7 +45,7 @@ class Traced:
             self.done = subprocess.run(command, env=environment, capture_output=True, text=True)
             self.ended = time.monotonic_ns()
             self.found = list(collector.collect(GPUS))
-            self.left_behind = [path.name for path in injection.folder.iterdir()]
+            self.left_behind = [path.name for path in injection.folder.glob("[!.]*")]
             collector.close()
 
     def _all(self, kind):
