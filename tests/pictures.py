@@ -11,10 +11,12 @@ from tests.support.traces import H100
 
 DEMO = [GPUTUI, "--demo"]
 BUSY = REPOSITORY / "tests/standin/busy_machine.py"
+SLOW = REPOSITORY / "tests/hardware/why/recordings/no_workers.gpd"
 FILLS_S = 56
 """A live screen needs so long to fill its graphs."""
 # The command, the size, the keys, and what is on screen once they have been obeyed.
 PICTURES = {
+    "why": ([GPUTUI, SLOW], (116, 30), "W", "Where the time goes"),
     "monitor": (DEMO, (140, 36), "0:60\r", "2 loader workers"),
     "eight-gpus": ([BUSY, "--", GPUTUI], (140, 36), "", "Load over"),
     "jobs": (DEMO, (140, 30), "0P", "mean loads"),

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.findings import NEEDED_METRICS
@@ -38,12 +39,14 @@ def test_every_json_key_is_explained(gputui, tmp_path):
     assert set(re.findall(r'"([a-z]\w*)":', "".join(printed))) - explained - set(BUILT_IN) == set()
 
 
-def test_the_walkthrough_shows_what_its_commands_print(gputui, monkeypatch):
-    monkeypatch.chdir(RECORDINGS)
+def test_the_walkthrough_shows_what_its_commands_print(gputui, monkeypatch, tmp_path):
+    for folder in RECORDINGS, REPOSITORY / "tests/hardware/why/recordings":
+        shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "88")
     shown = re.findall(r"^    (.*)", doc("walkthrough"), re.MULTILINE)
-    commands = [line for line in shown if line.startswith(("gputui report", "gputui compare"))]
+    commands = [line for line in shown if re.match("gputui (why|report|compare)", line)]
     outcomes = [gputui(*shlex.split(command)[1:]) for command in commands]
-    assert [outcome.status for outcome in outcomes] == [0, 0, 0]
+    assert [outcome.status for outcome in outcomes] == [0, 0, 0, 0]
     printed = {line for outcome in outcomes for line in outcome.out.splitlines()}
     assert [line for line in shown if not line.startswith("gputui") and line not in printed] == []

@@ -9,7 +9,6 @@ import pytest
 from gputui.analysis.causes import explain, explaining
 from gputui.importers.loading import load
 from gputui.model.timeline import Timeline
-from tests.hardware.why.cases import CASES
 from tests.hardware.why.scoring import figures, score
 
 RECORDINGS = Path(__file__).with_name("recordings")
@@ -23,7 +22,7 @@ def answer(name):
 
 
 def test_each_job_gets_its_planted_cause_and_no_other():
-    scores = [score(RECORDINGS, name, RESULTS[name]) for name in CASES]
+    scores = [score(RECORDINGS, name, result) for name, result in RESULTS.items()]
     assert [str(it) for it in scores if not it.is_right or len(it.causes) > 1] == []
     assert [text for text, is_met in figures(scores) if not is_met] == []
 
@@ -37,7 +36,7 @@ def test_with_less_to_go_on_it_may_find_no_cause_but_finds_no_wrong_one(lacks, m
         monkeypatch.setattr(Timeline, "values", values)
     else:
         monkeypatch.setattr(explaining.Trace, "of", lambda *_: None)
-    scores = [score(RECORDINGS, name, RESULTS[name]) for name in CASES]
+    scores = [score(RECORDINGS, name, result) for name, result in RESULTS.items()]
     assert [str(it) for it in scores if it.causes and not it.is_right] == []
     assert sum(it.is_right for it in scores) >= 0.9 * len(scores)
 

@@ -1,4 +1,4 @@
-"""The job of docs/walkthrough.md: 70 steps of ResNet-101."""
+"""Trains ResNet-101 for 70 steps, with a slow line in its data set."""
 
 import torch
 import torchvision

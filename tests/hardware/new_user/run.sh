@@ -1,5 +1,5 @@
 #!/bin/bash
-# Follows docs/walkthrough.md with the installed gputui, on one idle GPU: run.sh FOLDER
+# Takes the steps of docs/start.md with the installed gputui, on one idle GPU: run.sh FOLDER
 # FOLDER gets the job, why.gpd, and a history of its own. It takes a minute.
 mkdir -p "$1" && cp "$(dirname "$0")"/*.py "$1" && cd "$1" || exit
 export XDG_STATE_HOME=$PWD/state XDG_CONFIG_HOME=$PWD/config
