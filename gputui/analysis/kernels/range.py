@@ -19,12 +19,14 @@ from gputui.analysis.kernels.steps import (
 from gputui.analysis.kernels.totals import NameTotal, combined, track_totals, untimed_total
 from gputui.analysis.kernels.windows import Choice, Windows
 from gputui.analysis.ranges import merged, shared_parts
-from gputui.model.kernels import Counters, Dropped, Operation, Total, Work
+from gputui.model.kernels import LATEST_NS, Counters, Dropped, Operation, Total, Work
 from gputui.model.kernels.log import Integers, KernelLog, Track
 from gputui.model.system import Gpu, System
 from gputui.model.timeline import Span, Timeline
 
 _ALLOCATED: WeakKeyDictionary[Track, Integers] = WeakKeyDictionary()
+_QUEUED_FROM_PCT = 90
+"""A GPU that is this busy has kernels waiting."""
 
 
 class Gap(NamedTuple):
@@ -69,6 +71,8 @@ class Activity(NamedTuple):
     gaps: Gaps | None
     peak_bytes: int | None
     """Of the allocations that were traced."""
+    seen_share: float | None
+    """As `busy_share`, but of the time in which every kernel was seen."""
 
 
 class KernelRange:
@@ -131,6 +135,27 @@ class KernelRange:
     def traced(self, track: Track) -> Windows:
         return self.windows.while_traced(track, self.pauses)
 
+    def seen(self, device: Device, track: Track) -> Windows:
+        """What was queued before tracing came on runs unseen, and must not pass for idle time."""
+        timeline, pauses = self.timeline, self.pauses
+        if not (len(pauses.starts) and len(timeline)):
+            return self.traced(track)
+        ons, offs = pauses.ends, np.append(pauses.starts[1:], LATEST_NS)
+        firsts = np.append(track.rows.starts, LATEST_NS)[track.rows.starts.searchsorted(ons)]
+        rows = np.minimum(timeline.times.searchsorted(ons / 1e9), len(timeline) - 1)
+        had_queue = timeline.values(device.key, "gpu_util_pct")[rows] >= _QUEUED_FROM_PCT
+        unseen = Windows(ons[had_queue], np.minimum(firsts, offs)[had_queue])
+        return self.traced(track).without(unseen)
+
+    @cached_property
+    def tracing_ns(self) -> int | None:
+        """How much was traced, if tracing was off for most of the range."""
+        if not len(self.pauses.starts):
+            return None
+        traced = (self.traced(track).duration for *_, track in self.tracks(Work.KERNEL))
+        on = max(traced, default=self.windows.without(self.pauses).duration)
+        return on if 2 * on < self.windows.duration else None
+
     @cached_property
     def counters(self) -> list[Counters]:
         """They have no times, so only the whole run has any."""
@@ -178,7 +203,9 @@ class KernelRange:
         busy, gaps = traced.busy(track), _find_gaps(self.log, track, traced)
         share = busy / traced.duration if traced.duration else None
         peak = self._peak_bytes(memory) if memory else None
-        return Activity(device, launches, busy, share, gaps, peak)
+        seen = self.seen(device, track) if len(self.pauses.starts) else None
+        of_seen = seen.busy(track) / seen.duration if seen and seen.duration else None
+        return Activity(device, launches, busy, share, gaps, peak, of_seen if seen else share)
 
     def _peak_bytes(self, memory: Track) -> int:
         held, moments = allocated(self.log, memory), memory.rows.starts

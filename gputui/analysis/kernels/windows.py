@@ -106,7 +106,9 @@ class Windows(NamedTuple):
             return self
         last = track.rows.starts.searchsorted(pauses.ends) - 1
         quiet = np.maximum(pauses.starts, np.where(last < 0, 0, track.reach[last]))
-        holes = Windows(np.minimum(quiet, pauses.ends), pauses.ends)
+        return self.without(Windows(np.minimum(quiet, pauses.ends), pauses.ends))
+
+    def without(self, holes: "Windows") -> "Windows":
         edges = np.unique(np.concatenate([self.starts, self.ends, holes.starts, holes.ends]))
         middles = edges[:-1] + np.diff(edges) // 2
         kept = self.hold(middles) & ~holes.hold(middles)

@@ -44,7 +44,13 @@ class KernelComparison:
         if not (before and after):
             return "The time of the kernels is not known for both runs."
         text = f"B's kernels took {format_ns(after)} against A's {format_ns(before)}"
-        return f"{text}." if after == before else f"{text} ({after / before - 1:+.1%})."
+        text += "." if after == before else f" ({after / before - 1:+.1%})."
+        if self.a.tracing_ns or self.b.tracing_ns:
+            a, b = (
+                format_ns(it.tracing_ns) if it.tracing_ns else "most" for it in (self.a, self.b)
+            )
+            text += f" Only {a} of A and {b} of B were traced, which may hold different work."
+        return text
 
     def table(self, most: int) -> Table:
         """The largest changes first."""

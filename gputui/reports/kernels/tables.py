@@ -116,7 +116,11 @@ def describe_kernels(kernels: KernelRange) -> str:
             lacks_some = any(total.total_ns is None for total in kernels.totals(work))
             took = "" if time is None else f" in {'over ' * lacks_some}{format_ns(time)}"
             facts.append(count(launches, str(work)) + took)
-    return ", ".join(facts) or "no kernel ran in this range"
+    if (on := kernels.tracing_ns) is None:
+        return ", ".join(facts) or "no kernel ran in this range"
+    if not on:
+        return ", ".join(facts) or "tracing was off in this range"
+    return f"{', '.join(facts) or 'no kernel was launched'}, in the {format_ns(on)} traced"
 
 
 def trace_warnings(kernels: KernelRange) -> list[str]:
@@ -140,7 +144,7 @@ def activity_table(kernels: KernelRange) -> Table:
     decimals = 6 if kernels.timeline.span.duration < 10 else 3
     has_memory = any(it.peak_bytes is not None for it in activities)
     rows = []
-    for device, _, _, share, gaps, peak in activities:
+    for device, _, _, _, gaps, peak, share in activities:
         row = [device.tag, *[format_bytes(peak)] * has_memory, format_busy(share)]
         if gaps:
             start, length, after, before = gaps.longest

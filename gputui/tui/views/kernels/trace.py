@@ -200,12 +200,12 @@ def _summary(trace: Trace) -> tuple[str, str]:
     ]
     own = [it for it in kernels.devices if it.gpu is trace.frame.gpu] or kernels.devices
     if own and (track := kernels.log.tracks.get((own[0].key, Work.KERNEL))):
-        traced = kernels.traced(track)
+        traced = kernels.seen(own[0], track)
         idle = traced.duration - (busy := traced.busy(track))
         load = f"busy {tables.format_busy(busy / max(1, busy + idle))}, idle {format_ns(idle)}"
         # OpenCL's name for a device that is not sampled can fill the line.
         load = f"{own[0].title} {load}" if own[0].gpu else f"{load} on {own[0].title}"
-        facts.append(load if traced.duration else "tracing was off")
+        facts += [load] * bool(traced.duration)
     return "; ".join(facts), "muted"
 
 
