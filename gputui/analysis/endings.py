@@ -150,6 +150,20 @@ def endings_within(
     return [with_signs(timeline, it) for it in found] if signs else found
 
 
+_places: WeakKeyDictionary[Exit, Sequence[str]] = WeakKeyDictionary()
+
+
+def gpus_of_exit(timeline: Timeline, event: Event) -> Sequence[str]:
+    """The keys of the GPUs that its job was on just before. Empty if they are not known."""
+    if not ((exit_ := event.exit) and exit_.job):
+        return ()
+    if exit_ not in _places:
+        moments = (event.time - it for it in (timeline.interval, _LISTED_FOR_S, BEFORE_S))
+        states = (it for moment in moments for it in jobs_at(timeline, moment) or ())
+        _places[exit_] = next((it.gpus for it in states if it.job.id == exit_.job and it.gpus), ())
+    return _places[exit_]
+
+
 _indexes: WeakKeyDictionary[Timeline, tuple[object, dict[object, list[Event]]]]
 _indexes = WeakKeyDictionary()
 _OWN = object()

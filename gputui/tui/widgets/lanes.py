@@ -21,6 +21,8 @@ ALL_TIME = Span(0, math.inf)
 _START, _END = attrgetter("start"), attrgetter("span.end")
 _SEVERITY = attrgetter("severity")
 _LEAST_NAME, _LEAST_PHASE = 5, 4
+_MOST_PLACED_EXITS = 40
+"""Finding a job's GPUs may open a page of processes."""
 _MIXED = "mixed"
 _HARMLESS_EVENTS = ("ok", "clock", "asleep", "unread", HOST_UP, RECOVERED, COUNTER)
 _INKS = {
@@ -227,7 +229,13 @@ def _events(frame: Frame, gpu: Gpu | None, ruler: Ruler) -> list[Event]:
     if not frame.timeline.events:
         return []
     events = frame.timeline.events_within(Span(ruler.span.start, frame.visible.end))
-    return [it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key)]
+    found = [it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key)]
+    exits = sum(bool(it.exit) for it in found)
+    if not (gpu and frame.timeline.system.gpus[1:] and 0 < exits <= _MOST_PLACED_EXITS):
+        return found
+    from gputui.analysis.endings import gpus_of_exit  # Only once a job has ended.
+
+    return [it for it in found if gpu.key in (gpus_of_exit(frame.timeline, it) or [gpu.key])]
 
 
 def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:

@@ -3,12 +3,15 @@ import re
 import numpy as np
 import pytest
 
+from gputui.analysis.jobs import jobs_at
 from gputui.model.annotations import UNREAD, Event
+from gputui.model.exits import Exit
 from gputui.tui.actions import SERIES_PREFIX, Keymap
 from gputui.tui.documents.file import Demo
 from gputui.tui.drawing.canvas import role_of
 from gputui.tui.views import ACTION_GROUPS
 from tests.reports.runs import NINE_LOADS
+from tests.support.jobs import busy_timeline
 from tests.support.timelines import (
     START,
     card_beside_integrated_gpu,
@@ -219,3 +222,14 @@ async def test_every_panel_marks_an_estimate_and_the_help_explains_the_mark():
             assert marked in user.text
         await user.press("?")
         assert re.search("~number +An estimate", user.text)
+
+
+def test_a_job_s_exit_is_marked_only_on_its_own_gpus():
+    def marks(job):
+        timeline = busy_timeline(gpus=4)
+        timeline.add(Event.of_exit(START + 200, Exit(1, status=0, job=job)))
+        return screen_text(make_screen(timeline), 200, 60).count("×exit")
+
+    jobs = jobs_at(busy_timeline(gpus=4), START + 200)
+    assert [marks(it.job.id) for it in jobs] == [len(it.gpus) for it in jobs] == [2, 1, 1]
+    assert marks("unknown") == 4
