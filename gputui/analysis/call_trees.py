@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gputui.analysis.causes.frameworks import name_of
 from gputui.analysis.jobs import JobState
-from gputui.model.stacks import Frame, Inspection, Thread
+from gputui.model.stacks import NOT_PYTHON, Frame, Inspection, Thread
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
 
@@ -76,13 +76,16 @@ def call_trees(timeline: Timeline, span: Span, job: JobState, *, whole: bool = F
         root = Call(_title(sort, len(threads[sort])))
         for (frames, is_running), seconds in stacks[sort].items():
             _add(root, list(_calls(frames, whole=whole)), seconds, is_running=is_running)
-        if whole or sort.order < 2 or root.running >= _BUSY_FROM * root.seconds:
+        is_busy = root.callees and root.running >= _BUSY_FROM * root.seconds
+        if whole or sort.order < 2 or is_busy:
             roots.append(root)
         else:
             idle += len(threads[sort])
     sampled = {pid for group in threads.values() for pid, _ in group}
     blind = (it for it in processes.values() if it.on_gpu and it.pid not in sampled)
-    problems = dict.fromkeys(it.explanation for it in blind if it.explanation)
+    # A Python job also runs other programs, and a worker is none until it has started.
+    refused = (it for it in blind if not (samples and it.problem == NOT_PYTHON))
+    problems = dict.fromkeys(it.explanation for it in refused if it.explanation)
     return CallTrees(roots, samples, idle, list(problems))
 
 

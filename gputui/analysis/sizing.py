@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputui.analysis.causes import Cause, Kind, format_speedup
 from gputui.analysis.diagnosis.readings import Mask
 from gputui.analysis.diagnosis.rules import Diagnosis, Verdict
 from gputui.analysis.phases import Phase
@@ -32,6 +33,11 @@ _REMARKS = {
     Verdict.LAUNCH_BOUND: "It waits for launches, so more or faster GPUs would not help.",
     Verdict.UNDERFILLED: "Its kernels leave SMs unused, so a larger GPU would not help.",
     Verdict.TRANSFER_BOUND: "It waits for copies, so a faster link would help more than a GPU.",
+}
+_FITTING = {
+    Kind.SMALL_BATCH: [Verdict.LAUNCH_BOUND, Verdict.UNDERFILLED],
+    Kind.COPIES: [Verdict.TRANSFER_BOUND],
+    Kind.PAGEABLE_COPIES: [],
 }
 
 
@@ -106,8 +112,10 @@ class Sizing:
         limits: Limits,
         *,
         has_hung: bool = False,
+        cause: Cause | None = None,
     ) -> None:
-        self._has_hung = has_hung
+        """A known `cause` has its own advice, which that of the verdict gives way to."""
+        self._has_hung, self._cause = has_hung, cause
         self._timeline, self._rows, self._weights = timeline, rows, weights
         self._gpus, self._limits = [gpu for gpu, _ in phases], limits
         self._verdict = diagnosis.verdict if diagnosis else None
@@ -233,7 +241,9 @@ class Sizing:
             amount += f" of the {len(self._gpus)}"
         load = format_value(round(self._mean_load, 1), "%")
         sentences = [f"Needs {amount}, used {load} of the time."]
-        if self._verdict in _REMARKS:
+        if (cause := self._cause) and cause.speedup and self._verdict not in _verdicts_of(cause):
+            sentences.append(f"Remove the cause first: that gains {format_speedup(cause.speedup)}.")
+        elif self._verdict in _REMARKS:
             sentences.append(_REMARKS[self._verdict])
         elif self._verdict in _AT_ITS_LIMIT and self._mean_load >= 80:
             more = "more or faster GPUs" if used == len(self._gpus) else "using the others"
@@ -246,7 +256,7 @@ class Sizing:
         has = f"{need.installed:g} of the host's {need.machine} cores"
         several = self._limits.processes > 1
         confined = f"{'Each of its processes' if several else 'It'} may use only {has}"
-        if self._verdict is not Verdict.HOST_BOUND:
+        if self._verdict is not Verdict.HOST_BOUND or (self._cause and self._cause.location):
             return [f"{confined}."] * need.is_confined
         if need.saturated:
             busy = "The host's cores are all busy: give it more."
@@ -255,6 +265,11 @@ class Sizing:
             return [f"{confined}: if it keeps those busy, allow it more."]
         spare = int(need.installed - need.p95)
         return [f"It has {count(spare, 'idle core')} to feed the GPU with."] * bool(spare)
+
+
+def _verdicts_of(cause: Cause) -> Sequence[Verdict]:
+    """Those whose remarks fit it."""
+    return _FITTING.get(cause.kind, [Verdict.HOST_BOUND] * bool(cause.of_wait))
 
 
 def _about_memory(needs: Mapping[str, Requirement | None]) -> list[str]:

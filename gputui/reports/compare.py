@@ -11,6 +11,7 @@ from gputui.reports.run import Run, longest_names
 from gputui.reports.run.causes import (
     MOST_EXPLAINED_LABELS,
     cause_documents,
+    scope_of_verdict,
     write_label_causes,
     write_leading_causes,
 )
@@ -181,6 +182,8 @@ def write_comparison(out: TextWriter, comparison: Comparison) -> None:
         out.paragraph(", ".join(describe_run(run)), lead=f"{side} {run.name}:")
         if not run.whole.is_replayed and (diagnosis := run.whole.diagnosis):
             out.verdict(side, diagnosis)
+            if run.whole.typical and (scope := scope_of_verdict(run.whole.typical)):
+                out.paragraph(scope, indent=2)
     if comparison.is_sampled:
         out.table(change_table(comparison, _MOST_LABELS))
         out.table(logged_table(comparison, _MOST_LABELS))

@@ -14,7 +14,7 @@ from gputui.web.chart_data import HOST_CPU, MEMORY, POWER, Chart, Data, PageData
 from gputui.web.glossary import LOAD_IN_BRIEF
 from gputui.web.page import Html, tag
 from gputui.web.report_page import timeline_section
-from gputui.web.summaries import Causes, Summaries, shares_bar, takes_advice
+from gputui.web.summaries import Causes, Summaries, scope_note, shares_bar, takes_advice
 
 _CHARTS = (
     Chart("Utilisation", ("gpu",), "%"),
@@ -71,12 +71,14 @@ def comparison_page(comparison: Comparison) -> bytes:
 
 def _verdict(side: str, run: Run, causes: Causes) -> Html:
     typical = run.whole.typical
+    scope = scope_note(typical) if typical else Html()
     return page.verdict_card(
         f"{side}: {run.name}",
         run.whole.diagnosis,
+        scope,
         shares_bar(run.whole, typical) if typical else Html(),
         tag("p.note", ", ".join(describe_run(run))),
-        advises=bool(typical and takes_advice(run, typical, causes)),
+        advises=bool(typical and not scope and takes_advice(run, typical, causes)),
     )
 
 

@@ -8,7 +8,7 @@ from gputui.analysis.causes import Explanation, explain_all
 from gputui.analysis.diagnosis import verdict_shares
 from gputui.analysis.phases import Phase
 from gputui.reports.run import Run, longest_names, tables
-from gputui.reports.run.causes import job_title, leading_causes
+from gputui.reports.run.causes import job_title, leading_causes, scope_of_verdict
 from gputui.reports.run.figures import ENERGY, PARTIAL, PEAK_MEMORY, SM_ACTIVITY, TIME, UTILISATION
 from gputui.reports.run.period import GpuPeriod, Period, name_gpus
 from gputui.text import count
@@ -144,8 +144,14 @@ def _verdicts(run: Run, period: Period, causes: Causes) -> Iterator[Html]:
             worst = max(it.event.severity for it in example.faults)
             yield page.card(gpus, "fault", tag("p", said), tone=page.TONES[worst])
         else:
-            advises = takes_advice(run, example, causes)
-            yield page.verdict_card(gpus, diagnosis, shares_bar(period, example), advises=advises)
+            scope = scope_note(example) if period is run.whole else Html()
+            advises = not scope and takes_advice(run, example, causes)
+            shares = shares_bar(period, example)
+            yield page.verdict_card(gpus, diagnosis, scope, shares, advises=advises)
+
+
+def scope_note(one: GpuPeriod) -> Html:
+    return tag("p", scope) if (scope := scope_of_verdict(one)) else Html()
 
 
 def takes_advice(run: Run, one: GpuPeriod, causes: Causes) -> bool:

@@ -70,8 +70,9 @@ def explain_files(
     spans = select_exactly(timeline, start, end, label)
     whole = Span(spans[0].start, spans[-1].end)
     if chosen := chosen_job():
-        named = (it for it in jobs_within(timeline, whole) if it.job.id == chosen.id)
-        return explain(timeline, spans, next(named, None) or JobState(Job(chosen.id)))
+        named = [it for it in jobs_within(timeline, whole) if it.job.id == chosen.id][:1]
+        _tell_of_failure(timeline, whole, named)
+        return explain(timeline, spans, named[0] if named else JobState(Job(chosen.id)))
     inspected = inspected_jobs(timeline, whole)
     explanation = explain(timeline, spans, inspected[0] if len(inspected) == 1 else None)
     if job := explanation.job:
@@ -79,4 +80,12 @@ def explain_files(
         if others := [it.job for it in jobs if it.job.id != job.id]:
             names = some_of(f"{it.id} ({it.name})" if it.name else it.id for it in others)
             say(f"gputui: this is job {job.id}; --job chooses another: {names}")
+        _tell_of_failure(timeline, whole, [it for it in jobs if it.job.id == job.id])
     return explanation
+
+
+def _tell_of_failure(timeline: Timeline, span: Span, jobs: Sequence[JobState]) -> None:
+    """Or `no cause was found` would pass for a clean bill of health."""
+    for ending in endings_within(timeline, span, jobs, signs=False):
+        if ending.job and ending.has_failed:
+            say(f"gputui: {ending.name} {ending.text}; `gputui report` says more")

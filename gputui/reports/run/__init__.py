@@ -12,6 +12,7 @@ from gputui.analysis.sizing import Sizing, job_limits, other_jobs_gpus, process_
 from gputui.model.annotations import Event
 from gputui.model.system import main_gpus
 from gputui.model.timeline import Span, Timeline
+from gputui.reports.run.causes import leading_cause
 from gputui.reports.run.faults import clock_text, events_of
 from gputui.reports.run.period import Period
 from gputui.units import format_iso
@@ -157,9 +158,15 @@ class Run:
         phases = [(one.gpu, one.phases) for one in whole.summed if one.gpu in gpus]
         limits = job_limits(self.timeline, gpus, self._snapshots)
         has_hung = any(it.has_sign("hang") for it in self._subject_endings)
-        diagnosis = None if has_hung else whole.diagnosis  # It would be that of the hang.
+        typical = whole.typical
+        # The verdict would be that of the hang, or of the start-up.
+        is_misleading = has_hung or (typical and typical.waits_only_around_work)
         return Sizing(
-            self.timeline, phases, whole.rows, whole.weights, diagnosis, limits, has_hung=has_hung
+            *(self.timeline, phases, whole.rows, whole.weights),
+            None if is_misleading else whole.diagnosis,
+            limits,
+            has_hung=has_hung,
+            cause=leading_cause(typical.period, typical.gpu) if typical else None,
         )
 
     @cached_property

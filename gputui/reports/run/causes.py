@@ -8,9 +8,10 @@ from gputui.errors import GputuiError
 from gputui.model.system import Gpu
 from gputui.reports.causes import cause_json, write_causes
 from gputui.reports.json_fields import Document
-from gputui.reports.run.period import Period
+from gputui.reports.run.period import GpuPeriod, Period
 from gputui.reports.tables import TextWriter, left_out
 from gputui.text import some_of
+from gputui.units import format_elapsed
 
 ANY_CAUSE = "any"
 MOST_EXPLAINED_LABELS = 20
@@ -26,6 +27,23 @@ def explained(period: Period) -> list[Explanation]:
 def leading_cause(period: Period, gpu: Gpu) -> Cause | None:
     """What the verdict's advice gives way to."""
     return next((it.causes[0] for it in explained(period) if gpu in it.gpus), None)
+
+
+def scope_of_verdict(one: GpuPeriod) -> str | None:
+    """Why the verdict may disagree with what is said of the job, on how long it waits."""
+    if not (one.diagnosis and (found := one.job_at_work)):
+        return None
+    if not (one.diagnosis.verdict.is_waiting or any(it.of_wait for it in found.causes)):
+        return None
+    edges = found.spans[0].start, found.spans[-1].end
+    when = "-".join(format_elapsed(it - one.timeline.origin) for it in edges)
+    text = "That counts start-up and any other jobs."
+    if found.causes:
+        return f"{text} The cause is that of {when}."
+    if not one.waits_only_around_work:
+        return None
+    name = (found.job and found.job.name) or "the job"
+    return f"{text} Once under way, in {when}, {name} kept it {1 - (found.waiting or 0):.0%} busy."
 
 
 def leading_causes(period: Period) -> list[tuple[str, Explanation]]:
@@ -68,9 +86,10 @@ def write_label_causes(out: TextWriter, label: Period, whole: Period, subject: s
             out.paragraph(it.causes[0].summary, lead=lead, colour="yellow")
 
 
-def advice_fields(period: Period, gpu: Gpu) -> Document:
-    cause = leading_cause(period, gpu)
-    return {"advice": cause.summary} if cause else {}
+def advice_fields(one: GpuPeriod) -> Document:
+    if cause := leading_cause(one.period, one.gpu):
+        return {"advice": cause.summary}
+    return {"advice": scope_of_verdict(one)} if one.waits_only_around_work else {}
 
 
 def cause_documents(period: Period) -> list[Document]:

@@ -206,7 +206,7 @@ def _gpu(run: Run, period: Period, one: GpuPeriod, metrics: dict[str, Document])
         "metrics": metrics[one.gpu.key],
     }
     if period is run.whole:
-        document |= causes.advice_fields(period, one.gpu)
+        document |= causes.advice_fields(one)
         document["faults"] = fault_documents(one.faults)
         document["phases"] = [
             _times(run, phase.span)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from gputui.analysis.causes import Explanation, explain_all
+from gputui.analysis.causes.thresholds import FIRST_CAUSE_FROM
 from gputui.analysis.diagnosis import Diagnosis, Verdict, sum_up
 from gputui.analysis.diagnosis.readings import MeanReadings, is_measured, read_channels
 from gputui.analysis.diagnosis.rules import judge
@@ -40,6 +41,7 @@ _MOST_SEARCHED_SPANS = 20
 _JOB_STEPS = 24
 """In a long range each opens a page of processes, and a report shows no job's means."""
 _NEGLIGIBLE = 0.02
+_JUDGED_PART_BELOW = 0.8
 _TOTALLED = "power_w", "throttle"
 LARGELY_MISSING_FROM = 0.2
 """The share of a range past which what was measured no longer speaks for it."""
@@ -280,6 +282,26 @@ class GpuPeriod:
             measured = format_duration(self.period.measured_s(self.gpu.key, LOADS))
             found = replace(found, evidence=f"{found.evidence}, in the {measured} measured")
         return replace(found, estimate=True) if self.period.is_brief else found
+
+    @cached_property
+    def explanations(self) -> list[Explanation]:
+        return [it for it in self.period.explanations if self.gpu in it.gpus]
+
+    @property
+    def job_at_work(self) -> Explanation | None:
+        """The one job that is explained, if much of the range is its start-up or is not its own."""
+        if len(self.explanations) != 1 or not (found := self.explanations[0]).job:
+            return None
+        judged = sum(span.duration for span in found.spans)
+        is_told = found.causes or found.waiting is not None
+        return found if is_told and 0 < judged < _JUDGED_PART_BELOW * self.period.duration else None
+
+    @property
+    def waits_only_around_work(self) -> bool:
+        """Its verdict is of waiting, but its job kept it busy once under way."""
+        if not (self.diagnosis and self.diagnosis.verdict.is_waiting and (job := self.job_at_work)):
+            return False
+        return job.waiting is not None and job.waiting < FIRST_CAUSE_FROM
 
     @cached_property
     def is_poorly_covered(self) -> bool:

@@ -7,7 +7,7 @@ from gputui.analysis.series import Columns
 from gputui.plotting import Trace, as_lines, chart_rows
 from gputui.reports.kernels.text import write_kernel_report
 from gputui.reports.run import Run, hosts, logged, tables
-from gputui.reports.run.causes import leading_cause, write_leading_causes
+from gputui.reports.run.causes import leading_cause, scope_of_verdict, write_leading_causes
 from gputui.reports.run.desktops import desktop_summary, desktop_table
 from gputui.reports.run.endings import told_endings
 from gputui.reports.run.jobs import job_table
@@ -110,7 +110,9 @@ def _verdicts(out: TextWriter, run: Run) -> None:
             out.paragraph("its load was not measured in this range", lead=f"{gpus}:")
             continue
         out.verdict(gpus, diagnosis)
-        is_explained = leading_cause(example.period, example.gpu)
+        if scope := scope_of_verdict(example):
+            out.paragraph(scope, indent=2)
+        is_explained = scope or leading_cause(example.period, example.gpu)
         if tables.suits_advice(run, example) and not is_explained:
             out.paragraph(diagnosis.advice, indent=2)
         if ", " in (shares := tables.time_by_verdict(example.phases)):

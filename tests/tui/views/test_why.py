@@ -125,3 +125,10 @@ async def test_it_is_drawn_at_any_size(keys):
             for height in (0, 2, 5, 8, 13, 60):
                 lines = user.app.main.draw(width, height, colourless=False).canvas.lines()
                 assert list(map(len, lines)) == [width] * height
+
+
+async def test_without_stacks_the_load_takes_the_rows_that_the_text_leaves():
+    async with running(busy_timeline(), (200, 50)) as user:
+        await user.press("W")
+        await user.see("has no stacks")
+        assert user.target("why_time").rect.height >= 25

@@ -77,8 +77,9 @@ def cause_lines(explanation: Explanation, width: int) -> Iterator[Line]:
             [(f"{number}. ", "warning.bold")], cause_sentence(cause), "text", width
         )
         if place := cause.location:
-            source = place.source or ""
-            yield [(f"     {place}   ", "warning.bold"), (source, "text.bold")]
+            line = [(f"     {place}   ", "warning.bold"), (place.source or "", "text.bold")]
+            is_whole = run_width(line) <= width or not place.source
+            yield from [line] if is_whole else [line[:1], [("       ", "text"), line[1]]]
         gain = ""
         if cause.speedup and explanation.causes[1:]:
             gain = f" This alone gains {format_speedup(cause.speedup)}."

@@ -62,7 +62,8 @@ def draw_page(frame: Frame, rect: Rect, page: Page, keymap: Keymap) -> None:
         boxes = list(rect.cut_left(rect.width * 3 // 5))
     causes = list(_causes(frame, page, boxes[0].width - 4))
     has_causes = bool(page.answer and page.answer.causes)
-    sections = verdict_sections(frame, advises=not has_causes)
+    judged = page.answer.span if page.answer and page.answer.job else None
+    sections = verdict_sections(frame, judged, advises=not has_causes)
     facts = list(section_lines(sections, boxes[-1].width - 4))
     columns = [causes, facts] if boxes[1:] else [[*causes, *[[]] * bool(causes), *facts]]
     wanted, flame = max(map(len, columns)) + 2, page.lay_out(rect.width) if page.has_flame else None
@@ -84,7 +85,7 @@ def _heights(height: int, causes: int, text: int, graph: Flame | None) -> tuple[
     """Of the text and the flame graph. The load gets the rest."""
     room = height - _LEAST_STRIP * (height >= 12)
     if not graph:
-        return min(room, max(text, height - min(_MOST_STRIP, height // 4))), 0
+        return min(room, max(text, height // 3)), 0
     flame, tall = graph.rows + 3, graph.roomy_rows + 3
     causes = min(causes, max(round(_TEXT_SHARE * height), room - flame))
     if room - text >= tall:

@@ -3,17 +3,23 @@
 from gputui.analysis.diagnosis import Diagnosis, diagnose
 from gputui.analysis.findings import find_findings
 from gputui.model.annotations import SWITCHES
+from gputui.model.timeline import Span
 from gputui.reports.description import Section
 from gputui.tui.state import range_text
 from gputui.tui.widgets.conditions import condition
 from gputui.tui.widgets.frame import Frame
 from gputui.tui.widgets.lanes import verdict_run
+from gputui.units import format_duration
 
 _MOST_LISTED = 40
+_PART_BELOW = 0.9
 
 
-def verdict_sections(frame: Frame, *, advises: bool) -> list[Section]:
-    """Of the selection, or of all that is in view. A verdict's advice gives way to a cause's."""
+def verdict_sections(frame: Frame, judged: Span | None, *, advises: bool) -> list[Section]:
+    """Of the selection, or of all that is in view. A verdict's advice gives way to a cause's.
+
+    It is of the time that was `judged` for causes, so that the two agree.
+    """
     timeline, gpu, selection = frame.timeline, frame.gpu, frame.state.viewport.selection
     span = selection or frame.visible
     faults = [
@@ -26,9 +32,13 @@ def verdict_sections(frame: Frame, *, advises: bool) -> list[Section]:
             title = f"GPU {gpu.tag} around {when}"
             sections.append(_verdict(title, frame.diagnosis(gpu), advises=advises))
         what = range_text(span, is_selection=bool(selection))
+        if judged and judged.duration < _PART_BELOW * span.duration:
+            what = f"{format_duration(round(judged.duration, 1))} judged"
+        else:
+            judged = span
         diagnosis, found = frame.remember(
-            ("why", gpu.key, span),
-            lambda: (diagnose(timeline, gpu, span), find_findings(timeline, gpu, span)),
+            ("why", gpu.key, span, judged),
+            lambda: (diagnose(timeline, gpu, judged), find_findings(timeline, gpu, span)),
         )
         sections.append(_verdict(f"GPU {gpu.tag} over the {what}", diagnosis, advises=advises))
         findings = [
