@@ -41,9 +41,12 @@ def write_causes(out: TextWriter, causes: Sequence[Cause], *, spaced: bool = Fal
         out.paragraph(cause_sentence(cause) + _link(cause), indent=3)
         out.lines[first] = f"{number}. {out.lines[first][3:]}"
         if it := cause.location:
-            line = shortened(plain(f"{it}    {it.source or ''}".rstrip()), room)
-            place, gap, source = line.partition("    ")
-            out.lines.append(f"     {click.style(place, 'cyan', bold=True)}{gap}{source}")
+            place, source = shortened(plain(str(it)), room), plain(it.source or "")
+            out.lines.append(f"     {click.style(place, 'cyan', bold=True)}")
+            if source and len(place) + 4 + len(source) <= room:
+                out.lines[-1] += f"    {source}"
+            elif source:
+                out.lines.append(f"       {shortened(source, room - 2)}")
         is_one_of_several = len(causes) > 1 and cause.speedup
         gain = (
             f" This alone gains {format_speedup(cause.speedup or 1)}." if is_one_of_several else ""
