@@ -304,17 +304,19 @@ def _state(
         )
         figures = gpu, it.mem_used_mib, memory, encoder, decoder, member.cpu_pct
         return JobState(job, (it.gpu,), *figures, joint_ram_mib(members), members)
+    _, gpus, mibs, loads, _, *others = zip(*usages, strict=True) if usages else [()] * 8
+    memory, encoder, decoder = [_load(gpus, it) for it in others]
     return JobState(
         job,
-        tuple(sorted({usage.gpu for usage in usages}, key=order.__getitem__)),
-        mem_used_mib=_total(usage.mem_used_mib for usage in usages),
-        cpu_pct=_total(it.cpu_pct for it in family.values()),
+        tuple(sorted(set(gpus), key=order.__getitem__)),
+        mem_used_mib=_total(mibs),
+        cpu_pct=_total([it.cpu_pct for it in members]),
         ram_mib=joint_ram_mib(members),
         members=members,
-        gpu_util_pct=_load(usages, "gpu_util_pct"),
-        mem_util_pct=_load(usages, "mem_util_pct"),
-        enc_util_pct=_load(usages, "enc_util_pct"),
-        dec_util_pct=_load(usages, "dec_util_pct"),
+        gpu_util_pct=_load(gpus, loads),
+        mem_util_pct=memory,
+        enc_util_pct=encoder,
+        dec_util_pct=decoder,
     )
 
 
@@ -339,11 +341,12 @@ def _total(values: Iterable[N | None]) -> N | None:
     return sum(known) if known else None
 
 
-def _load(usages: Iterable[Usage], name: str) -> float | None:
+def _load(gpus: Iterable[str], loads: Iterable[int | None]) -> float | None:
     by_gpu: dict[str, int] = {}
-    for usage in usages:
-        if (load := getattr(usage, name)) is not None:
-            by_gpu[usage.gpu] = min(100, by_gpu.get(usage.gpu, 0) + load)
+    for gpu, load in zip(gpus, loads, strict=True):
+        if load is not None:
+            total = by_gpu.get(gpu, 0) + load
+            by_gpu[gpu] = total if total < 100 else 100
     return sum(by_gpu.values()) / len(by_gpu) if by_gpu else None
 
 
@@ -372,7 +375,7 @@ def _figures(
     return (
         _total(it.cpu_pct for it in members),
         members[0].ram_mib if len(members) == 1 else joint_ram_mib(members),
-        _load(usages, "gpu_util_pct"),
+        _load([it.gpu for it in usages], [it.gpu_util_pct for it in usages]),
         max((mib for mib in held if mib is not None), default=None),
     )
 

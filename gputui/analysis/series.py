@@ -39,8 +39,8 @@ def series_values(timeline: Timeline, series: Series, gpu: Gpu | None, rows: sli
         ends = timeline.times[rows]
         return line_between(timeline, series.logged, ends - timeline.weights[rows], ends)
     if len(series.metrics) == 1:
-        return timeline.values(device, series.metrics[0].id)[rows]
-    first, *others = [timeline.values(device, metric.id)[rows] for metric in series.metrics]
+        return timeline.values(device, series.metrics[0].id, rows)
+    first, *others = [timeline.values(device, metric.id, rows) for metric in series.metrics]
     return sum(others, first)
 
 

@@ -1,6 +1,6 @@
 """Everything known about one machine over time. Live, recorded and imported data all end here."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
@@ -83,7 +83,7 @@ class Shared:
 
 
 class Timeline:
-    """Columns are decoded a metric at a time, on first use, so a long file opens quickly."""
+    """Columns are decoded by metric and block, on first use, so a long file opens quickly."""
 
     def __init__(self, system: System | None = None, shared: Shared | None = None) -> None:
         self.system, self.shared = system or System(), shared or Shared()
@@ -107,6 +107,8 @@ class Timeline:
         self._read_clock()
         self._devices: dict[str, dict[str, int]] = {}
         self._metrics: dict[str, GrowingArray] = {}
+        self._undecoded: dict[str, list[tuple[range, Block, slice]]] = {}
+        """The rows of each of those that nobody has asked for yet, and where they are, in order."""
         self._metrics_by_device: dict[str, frozenset[str]] = {}
         self._open_block: tuple[Block, Values] | None = None
         self._last_read: tuple[Block, int, Readings] | None = None
@@ -268,14 +270,14 @@ class Timeline:
             return usual
         return [id_ for id_ in self.catalogue if id_ in usual or self.has(device, id_)]
 
-    def values(self, device: str, metric: str) -> Values:
-        """A value for each of `times`, NaN where it is missing. Not to be written to."""
+    def values(self, device: str, metric: str, rows: slice = slice(None)) -> Values:
+        """A value for each of `times[rows]`, NaN where it is missing. Not to be written to."""
         if (lane := self._devices.get(metric, {}).get(device)) is not None:
-            values: Values = self._loaded(metric).filled[lane]
+            values: Values = self._loaded(metric, rows).filled[lane, rows]
             return values
         if (device, metric) in self.sparse:
-            return self._sparse_at(device, metric, slice(None))
-        return np.broadcast_to(np.float32(np.nan), len(self))
+            return self._sparse_at(device, metric, rows)
+        return np.broadcast_to(np.float32(np.nan), len(self))[rows]
 
     def table(self, columns: tuple[Column, ...], rows: slice) -> Values:
         """A copy of those rows of `values`, for several built-in metrics: a row for each.
@@ -287,7 +289,7 @@ class Timeline:
             return tail.table(columns, first - count, stop - count)
         found = np.empty((len(columns), max(0, stop - first)), np.float32)
         for lane, (device, metric) in zip(found, columns, strict=True):
-            lane[:] = self.values(device, metric)[rows] if self.has(device, metric) else np.nan
+            lane[:] = self.values(device, metric, rows) if self.has(device, metric) else np.nan
         return found
 
     @property
@@ -380,8 +382,10 @@ class Timeline:
         self._small_blocks = min(self._small_blocks, len(self._blocks))
         self._clock.drop(rows)
         self._read_clock()
-        for array in self._metrics.values():
+        for metric, array in list(self._metrics.items()):
             array.drop(rows)
+            if self._undecoded[metric]:  # Its rows no longer have those numbers.
+                del self._metrics[metric]
         start = self.span.start
         self.allocations.trim(start)
         self.processes.trim(start)
@@ -534,27 +538,36 @@ class Timeline:
         self._tail = tail
         return tail
 
-    def _loaded(self, metric: str) -> GrowingArray:
-        lanes = self._devices[metric]
+    def _loaded(self, metric: str, rows: slice) -> GrowingArray:
+        """With at least those rows decoded."""
+        lanes, count = self._devices[metric], self._clock.length
         if (array := self._metrics.get(metric)) is None:
             array = self._metrics[metric] = GrowingArray(
                 len(lanes), np.float32 if metric in BUILT_IN or metric == STATE else np.float64
             )
-        if array.length == self._clock.length:
+            self._undecoded[metric] = []
+        undecoded = self._undecoded[metric]
+        if (row := array.length) < count:
+            cells, tail = array.extend(count - row), self._tail
+            if tail and count - row <= tail.cells.length and cells.dtype == np.float32:
+                cells[:] = tail.table(tuple(zip(lanes, repeat(metric))), row - count, 0)
+            else:
+                for block, share in self._pieces(slice(row, count)):
+                    own = range(row, row := row + share.stop - share.start)
+                    undecoded.append((own, block, share))
+        if not undecoded:
             return array
-        start, stop = array.length, self._clock.length
-        cells, tail = array.extend(stop - start), self._tail
-        if tail and stop - start <= tail.cells.length and cells.dtype == np.float32:
-            cells[:] = tail.table(tuple(zip(lanes, repeat(metric))), start - stop, 0)
-            return array
-        pieces = self._pieces(slice(start, stop))
-        for block, rows in pieces:
-            count = rows.stop - rows.start
+        start, stop, _ = rows.indices(count)
+        wanted = slice(
+            bisect_right(undecoded, start, key=lambda it: it[0].stop),
+            bisect_left(undecoded, stop, key=lambda it: it[0].start),
+        )
+        for own, block, share in undecoded[wanted]:
             if place := block.layout.places.get(metric):
                 first, devices = place
-                columns = block.columns(first, first + len(devices))
-                cells[[lanes[device] for device in devices], :count] = columns[:, rows]
-            cells = cells[:, count:]
+                columns = block.columns(first, first + len(devices))[:, share]
+                array.filled[[lanes[it] for it in devices], own.start : own.stop] = columns
+        del undecoded[wanted]
         return array
 
 

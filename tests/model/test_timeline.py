@@ -28,6 +28,19 @@ def test_a_metric_that_was_never_recorded_is_missing_not_zero():
     assert np.isnan(make_timeline({"power_w": [1, 2]}).values("GPU-0", "temp_c")).all()
 
 
+def test_rows_read_in_any_order_are_right_across_growth_and_a_trim():
+    source, timeline = make_timeline({"power_w": range(200)}), Timeline()
+    random = np.random.default_rng(1)
+    for first in range(0, 200, 10):
+        timeline.add(next(source.blocks_within(Span(START + first, START + first + 9))))
+        if first == 120:
+            timeline.trim(START + 35)
+        rows = slice(start := random.integers(len(timeline)), start + random.integers(25))
+        found = timeline.values("GPU-0", "power_w", rows)
+        assert found.tolist() == (timeline.times[rows] - START).tolist()
+    assert timeline.values("GPU-0", "power_w").tolist() == list(range(30, 200))
+
+
 def test_trimming_bounds_a_live_timeline_and_leaves_a_frozen_copy_alone():
     decoder = Decoder()
     live = decoder.timeline

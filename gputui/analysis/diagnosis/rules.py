@@ -110,10 +110,11 @@ def judge(readings: MeanReadings, gpu: Gpu) -> Diagnosis | None:
     if not gpu.is_nvidia:
         return _judge_other_maker(readings, gpu)
     estimate = isnan(readings.sm_active_pct) or isnan(readings.gpu_util_pct)
-    found = _copying(readings, gpu)
+    link = _highest(*_link_shares(readings, gpu))
+    found = _copying(readings, gpu, link)
     if not found and is_point_sampled(gpu) and (refuted := _despite_point_samples(readings)):
         return refuted
-    if not (found := found or _no_kernels(readings) or _kernels(readings, gpu)):
+    if not (found := found or _no_kernels(readings) or _kernels(readings, link)):
         return None
     verdict, evidence = found
     advice = _ADVICE[verdict]
@@ -188,11 +189,11 @@ class _Link(NamedTuple):
     """Its speed was not recorded."""
 
 
-def _copying(s: MeanReadings, gpu: Gpu) -> _Result | None:
-    if not _highest(*_link_shares(s, gpu)) >= COPYING_FROM:
-        return None
-    name, rate, share, is_assumed = _busiest_link(s, gpu)
+def _copying(s: MeanReadings, gpu: Gpu, share: float) -> _Result | None:
     kernels = s.mem_util_pct if isnan(s.sm_active_pct) else s.sm_active_pct
+    if not (share >= FED_FROM or (share >= COPYING_FROM and kernels < 30)):
+        return None
+    name, rate, _, is_assumed = _busiest_link(s, gpu)
     is_full = share >= FED_FROM and not (is_assumed and kernels >= FILLED_FROM)
     if is_full or kernels < min(share, 30):
         return Verdict.TRANSFER_BOUND, f"{name} carries {format_value(rate, 'MiB/s')}; {_load(s)}"
@@ -211,7 +212,7 @@ def _no_kernels(s: MeanReadings) -> _Result | None:
     return Verdict.IDLE, _load(s)
 
 
-def _kernels(s: MeanReadings, gpu: Gpu) -> _Result | None:
+def _kernels(s: MeanReadings, link: float) -> _Result | None:
     if isnan(s.sm_active_pct):
         return _without_sm_activity(s)
     if isnan(s.gpu_util_pct):
@@ -220,7 +221,7 @@ def _kernels(s: MeanReadings, gpu: Gpu) -> _Result | None:
     if busy >= FED_FROM:
         return _never_waiting(s, busy)
     # Copies count as utilisation, but use no SM.
-    copying = min(_highest(_highest(*_link_shares(s, gpu)), 0), busy / 2)
+    copying = min(_highest(link, 0), busy / 2)
     fill = min(100, 100 * s.sm_active_pct / (busy - copying))
     waits = f"waits {_pct(100 - busy)} of the time"
     if fill >= LARGE_KERNELS_FROM:

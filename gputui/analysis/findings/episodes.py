@@ -26,7 +26,7 @@ class Samples(NamedTuple):
     rows: slice
 
     def column(self, metric: str) -> Values:
-        return self.timeline.values(self.gpu.key, metric)[self.rows]
+        return self.timeline.values(self.gpu.key, metric, self.rows)
 
     def load(self) -> Values:
         """Utilisation or, where that is missing, SM activity."""

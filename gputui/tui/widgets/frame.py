@@ -289,7 +289,7 @@ class Frame(Scene):
         lines = self._shown if self.is_long else BUILT_IN.lines
         wanted = {*_ALWAYS_SUMMED, *(metric.id for line in lines for metric in line.metrics)}
         for metric in wanted & timeline.metrics_of(device):
-            values = timeline.values(device, metric)[rows]
+            values = timeline.values(device, metric, rows)
             is_peak = BUILT_IN[metric].unit == "MiB"
             if (value := peak(values) if is_peak else weighted_mean(values, seconds)) is not None:
                 found[metric] = value
