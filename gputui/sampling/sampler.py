@@ -179,7 +179,9 @@ class Sampler(BaseSampler):
         def is_working() -> bool:
             """In a container, which GPU it has may not be known. A MIG instance has no load."""
             own = {it.gpu for it in self._usages or () if it.process.own}
-            gpus = (self._readings.get(key, {}) for key in own or self._readings.keys() - {HOST})
+            others = {it.gpu for it in self._usages or () if not it.process.warning}
+            unknown = self._readings.keys() - {HOST} - others
+            gpus = (self._readings.get(key, {}) for key in own or unknown)
             loads = (it.get("gpu_util_pct", WORKING_PCT) for it in gpus)
             return self._stacks.uses_gpu() and max(loads, default=0) >= WORKING_PCT
 
