@@ -80,6 +80,8 @@ class Histogram:
 
 
 def weighted_mean(values: Values, weights: Times) -> float | None:
+    if (total := weights.sum()) and not math.isnan(weighted := (values * weights).sum()):
+        return float(weighted / total)
     if (missing := np.isnan(values)).any():
         values, weights = values[~missing], weights[~missing]
     if not len(values):

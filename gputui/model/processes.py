@@ -7,8 +7,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 COMPUTE, GRAPHICS, BOTH = USAGE_KINDS = "compute", "graphics", "both"
-_SMALL_PAGES_KEPT = 8
-"""A live page holds one list, and each job of a GPU asks for the same few."""
+_SMALL_PAGES_KEPT, _SMALL_PAGE_USAGES = 8, 5000
+"""Each job of a GPU asks for the same few, and so does each pass over a short range."""
 
 
 class Workload(NamedTuple):
@@ -160,9 +160,13 @@ class ProcessLog:
             if opened is page and rewrite == self.rewrite:
                 return snapshots
         snapshots = _rewritten(page.load(), self.rewrite)
-        small = [it for it in self._open_pages if len(it[2]) == 1]
+        small = [it for it in self._open_pages if _is_small(it[2])]
         self._open_pages = [(page, self.rewrite, snapshots), *small[:_SMALL_PAGES_KEPT]]
         return snapshots
+
+
+def _is_small(snapshots: Sequence[Snapshot]) -> bool:
+    return len(snapshots) == 1 or sum(len(it.usages) for it in snapshots) <= _SMALL_PAGE_USAGES
 
 
 def changes(snapshots: Iterable[Snapshot]) -> Iterator[float]:
