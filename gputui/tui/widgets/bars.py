@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, allocatable
+from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, WORKING, allocatable
 from gputui.control.protocol import Progress
 from gputui.model.system import Gpu
 from gputui.text import plain
@@ -28,7 +28,7 @@ _MESSAGE_ROWS = 4
 class Heading(NamedTuple):
     badge: Run
     """Its text, and its colour role."""
-    facts: list[Run]
+    facts: Callable[[Frame], list[Run]]
     """In order of need."""
     clock: Callable[[Frame], list[Run]]
     host: Callable[[Frame], Iterable[list[Run]]] = lambda _: ()
@@ -42,12 +42,24 @@ def host_heading(frame: Frame) -> Heading:
         ((gpu, it) for gpu, (_, it) in found if it), key=lambda it: not it[1].is_serious
     )
     told = [*faults, *_failure(frame)]
-    return Heading(document_badge(frame.state), _facts(frame), _clock, _host, told)
+    last: tuple[object, list[Run]] = None, []
+
+    def facts(frame: Frame) -> list[Run]:
+        nonlocal last
+        if (kinds := [it.kind for it in frame.conditions.values()]) != last[0]:
+            last = kinds, _facts(frame)
+        return last[1]
+
+    return Heading(document_badge(frame.state), facts, _clock, _host, told)
 
 
 def _standings(frame: Frame) -> list[tuple[str, Fault | None]]:
-    """Each GPU's kind and fault, which the counts, the rows and the borders go by too."""
-    return [((found := condition(frame, gpu)).kind, found.fault) for gpu in frame.gpus]
+    """Each GPU's kind and fault, which the rows and the borders go by too.
+
+    A job that pauses is held and working by turns, which moves nothing.
+    """
+    found = [condition(frame, gpu) for gpu in frame.gpus]
+    return [(WORKING if it.kind == HELD else it.kind, it.fault) for it in found]
 
 
 def _failure(frame: Frame) -> Iterator[tuple[None, Fault]]:
@@ -67,26 +79,30 @@ def draw_header(frame: Frame, rect: Rect, heading: Heading) -> None:
         return
     canvas, state = frame.canvas, frame.state
     recording = state.live.recording.progress if state.live else None
-    (badge, role), facts, *_ = heading
+    badge, role = heading.badge
     calm = role == "good" and not recording
     canvas.tint(rect, "surface" if calm else "danger.wash" if recording else f"{role}.wash")
     x = _draw_badge(frame, rect.x, rect, badge, role, "pause")
     if recording:
         x = _draw_recording(frame, x, rect, recording)
-    needed = x + 1 + sum(run_width([fact]) + 2 for fact in facts if fact[1] != "muted")
-    room = rect.right - needed
-    right: list[Run] = []
+    frame.live(_draw_figures, rect._replace(x=x, width=rect.right - x), heading)
 
-    def find_right(frame: Frame) -> int:
-        right[:] = _right(frame, heading, room)
-        return run_width(right)
 
-    stop = max(x, rect.right - frame.assume(find_right))
-    frame.live(lambda it: it.canvas.runs(stop, rect.y, right, rect.right))
+def _draw_figures(frame: Frame, rect: Rect, heading: Heading) -> None:
+    facts = heading.facts(frame)
+    needed = 1 + sum(run_width([fact]) + 2 for fact in facts if fact[1] != "muted")
+    right = _right(frame, heading, rect.width - needed)
+    left = rect._replace(width=max(0, rect.width - run_width(right)))
+    frame.canvas.runs(left.right, rect.y, right, rect.right)
+    frame.keep(left, facts, lambda: _draw_facts(frame, left, facts))
+
+
+def _draw_facts(frame: Frame, rect: Rect, facts: list[Run]) -> None:
+    x = rect.x
     for place, fact in enumerate(facts):
-        if place and x + run_width([fact]) + 3 >= stop:
+        if place and x + run_width([fact]) + 3 >= rect.right:
             break
-        x = canvas.text(x + 1 + bool(place), rect.y, *fact, stop - 1)
+        x = frame.canvas.text(x + 1 + bool(place), rect.y, *fact, rect.right - 1)
 
 
 def _right(frame: Frame, heading: Heading, room: int) -> list[Run]:

@@ -98,7 +98,7 @@ class FleetView(View):
         counts = self._list.counts()
         facts = [*counts, fact] if scraped and not scraped.problem else [fact, *counts]
         clock = [(f"{format_clock(moment)} ", "text.bold")] if moment else []
-        return Heading(badge, facts, lambda _: clock)
+        return Heading(badge, lambda _: facts, lambda _: clock)
 
     def hints(self, frame: Frame) -> dict[str, str]:
         document, following = self.state.document, self.state.viewport.following
