@@ -64,6 +64,8 @@ def run(path, env, keys_first):
     started = time.monotonic()
     with Terminal([GPUTUI, path], (200, 50), env) as terminal:
         while GRAPH_AXIS not in terminal.output:
+            if terminal.process.poll() is not None:
+                raise SystemExit(f"gputui drew no graph: {terminal.output[-200:]}")
             terminal.read(0.005, draw=False)
         first = time.monotonic() - started
         terminal.type(keys_first)
