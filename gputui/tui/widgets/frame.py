@@ -285,7 +285,7 @@ class Frame(Scene):
 
     def _summed_up(self, device: str) -> dict[str, float]:
         timeline, found = self.timeline, {}
-        rows, seconds = overlap(timeline, [self.visible])
+        rows, seconds = self.remember("overlap", partial(overlap, timeline, [self.visible]))
         lines = self._shown if self.is_long else BUILT_IN.lines
         wanted = {*_ALWAYS_SUMMED, *(metric.id for line in lines for metric in line.metrics)}
         for metric in wanted & timeline.metrics_of(device):
