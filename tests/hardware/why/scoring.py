@@ -74,7 +74,7 @@ class Score:
         if not self.is_right and self.case.kinds:
             notes.append(f"planted: {self.case.kinds} {self.result['lines'] or ''}".strip())
         mark = "ok" if self.is_right else "MISS"
-        return f"{mark:5}{self.case.name:28}{said:50} {'; '.join(notes)}".rstrip()
+        return f"{mark:5}{self.case.name:32}{said:50} {'; '.join(notes)}".rstrip()
 
 
 def score(folder, name, result):
