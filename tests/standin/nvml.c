@@ -601,6 +601,7 @@ int nvmlGpmMetricsGet(GpmQuery *q) {
     if (!from || to <= from) return INVALID;
     for (u32 i = 0; i < q->count; i++) {
         int k = 0, rows = 0;
+        if (q->metric[i].id == 1) spend(1400); /* The load alone asks the driver, on an H200. */
         while (k < 10 && GPM_IDS[k] != q->metric[i].id) k++;
         double sum = 0;
         for (double t = to; k < 10 && t > from; t -= is_fine() ? 0.01 : STEP_S, rows++)
