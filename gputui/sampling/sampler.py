@@ -174,16 +174,10 @@ class Sampler(BaseSampler):
         self._stacks.watch(request.pid, request.seconds)
 
     async def trace_in_bursts(self, switch: Callable[[bool], object]) -> None:
-        from gputui.sampling.bursts import WORKING_PCT, trace_in_bursts
+        from gputui.sampling.bursts import loads_a_gpu, trace_in_bursts
 
         def is_working() -> bool:
-            """In a container, which GPU it has may not be known. A MIG instance has no load."""
-            own = {it.gpu for it in self._usages or () if it.process.own}
-            others = {it.gpu for it in self._usages or () if not it.process.warning}
-            unknown = self._readings.keys() - {HOST} - others
-            gpus = (self._readings.get(key, {}) for key in own or unknown)
-            loads = (it.get("gpu_util_pct", WORKING_PCT) for it in gpus)
-            return self._stacks.uses_gpu() and max(loads, default=0) >= WORKING_PCT
+            return self._stacks.uses_gpu() and loads_a_gpu(self._usages or (), self._readings)
 
         await trace_in_bursts(is_working, switch, self._stacks.hurry)
 

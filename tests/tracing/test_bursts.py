@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from gputui.model.processes import Process, Usage
 from gputui.sampling import bursts
 from tests.sampling.waiting import until
 from tests.support.shared import with_gpus
@@ -35,6 +36,15 @@ async def test_a_pause_passes_only_while_the_job_works_and_doubles(monkeypatch):
             lambda _: None,
         )
     assert switches == [5.5, 6.5, 31.5, 32.5, 38.5, 39.5]
+
+
+@pytest.mark.parametrize(
+    ("process", "counts"),
+    [(Process(7, own=True), True), (Process(7), False), (Process(7, warning="not here"), True)],
+)
+def test_a_load_counts_unless_it_is_known_to_be_another_jobs(process, counts):
+    readings = {"GPU-0": {"gpu_util_pct": 90}, "GPU-1": {"gpu_util_pct": 0}}
+    assert bursts.loads_a_gpu([Usage(process, "GPU-0", 500)], readings) is counts
 
 
 @pytest.mark.usefixtures("fake_cuda")
