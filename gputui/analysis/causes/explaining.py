@@ -214,7 +214,7 @@ def _on_the_gpu(subject: Subject, ranks: Sequence[Rank], trace: Trace | None) ->
         if len(subject.gpus) == 1:  # A collective that waits looks underfilled too.
             found += filter(None, [device.underfilled(load)])
     forward = [it for it in in_model or launches if frameworks.is_forward(it[0])]
-    calls = [(frameworks.until_model(frames), weight) for frames, weight in forward or in_model]
+    calls = [(frameworks.until_model(frames), weight) for frames, weight in forward]
     for cause in found:
         usual = calls if cause.kind in _OF_THE_WHOLE_MODEL else forward or in_model
         yield replace(cause, location=hottest(hints.get(cause.kind) or usual)[0])
@@ -291,7 +291,8 @@ def _hung(blank: Explanation, hang: Hang) -> Explanation:
     unseen = "Where it stands: run `gputui why` on it while it hangs, or record with --stacks."
     is_sure = (hang.spinning and hang.has_worked) or blank.spans[0].duration >= at.IDLED_ANYHOW_S
     headline = "The job is hung." if is_sure else "The job seems hung."
-    return replace(blank, headline=headline, causes=(cause,), unseen=(unseen,) * (not first))
+    found = replace(blank, headline=headline, causes=(cause,), stacks=hang.stacks)
+    return replace(found, unseen=(unseen,) * (not first))
 
 
 def _headline(found: Explanation, gpus: Sequence[Gpu]) -> str:
@@ -300,6 +301,8 @@ def _headline(found: Explanation, gpus: Sequence[Gpu]) -> str:
     waiting = found.waiting
     if waiting is None:
         state = ""
+    elif found.causes and found.causes[0].kind is Kind.SHARED_GPU:  # Its load is not all the job's.
+        state = f"{who} {'is' if is_one else 'are'} shared. "
     elif waiting > 0.995 and not found.causes:
         return f"The job runs nothing on {who}." if found.job else f"Nothing runs on {who}."
     elif waiting >= at.FIRST_CAUSE_FROM:

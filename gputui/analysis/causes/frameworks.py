@@ -116,7 +116,7 @@ _SOURCES = {
     r"|tensor\(.*device *=|\b(cp|jnp)\.(as)?array\(",
     Doing.COMPUTING: r"\b(np|numpy|cv2|pd|json|pickle|zlib|hashlib)\.|empty_cache\(",
 }
-_BRANCH = re.compile(r"(if|elif|while|assert)\b")
+_BRANCH = re.compile(r"(if|elif|while|assert)\b|.* for .* if ")
 """Where one takes time with the GIL released, it waits for a tensor's truth."""
 _OPERATOR = re.compile(
     r"[\w)\]] *(?:\*\*|[-+*/]) *(?=[\w(])|\.(?:tanh|sigmoid|exp|pow|r?sqrt|sin|erf)\("

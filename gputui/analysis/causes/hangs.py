@@ -67,6 +67,7 @@ class Hang(NamedTuple):
     """Where stacks were taken. The rank that differs comes first."""
     has_worked: bool = True
     """It was seen at work before."""
+    stacks: int = 0
 
 
 def find_hang(timeline: Timeline, job: JobState, moment: float) -> Hang | None:
@@ -105,7 +106,9 @@ def _by_log(timeline: Timeline, job: JobState, gpus: tuple[Gpu, ...], moment: fl
     ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
     silence = f"it has stopped logging {progress.metric.id}"
     text = _describe(gpus, spinning, moment - since, silence)
-    return Hang(since, bool(spinning), gpus, text, where_each_stands(samples, ranks))
+    return Hang(
+        since, bool(spinning), gpus, text, where_each_stands(samples, ranks), True, len(samples)
+    )
 
 
 def _by_load(
@@ -164,9 +167,8 @@ def _by_load(
         return None
     ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
     stands = where_each_stands(samples, ranks)
-    return Hang(
-        since, bool(spinning), gpus, _describe(gpus, spinning, lasted), stands, bool(has_worked)
-    )
+    text = _describe(gpus, spinning, lasted)
+    return Hang(since, bool(spinning), gpus, text, stands, bool(has_worked), len(samples))
 
 
 def _spinning(timeline: Timeline, gpus: tuple[Gpu, ...], row: slice) -> list[Gpu] | None:

@@ -138,8 +138,11 @@ class HostCauses:
         if on_gpu + part(Doing.UNKNOWN) * is_reading >= at.MOSTLY:
             text = "it stops to wait for a result from the GPU, again and again"
             cause = _cause(Kind.SYNCHRONISATION, text, _KEEP_ON_GPU, entries)
-            evidence = cause.evidence + (_reads(reads),) * is_reading
-            return replace(cause, share=self._lost_to_waits(entries), evidence=evidence)
+            share, evidence = self._lost_to_waits(entries), cause.evidence
+            evidence += (_reads(reads),) * is_reading
+            if share > self.load.waiting + at.RARE_BELOW:
+                evidence += ("Its tiny kernels and copies count as load, and would go too.",)
+            return replace(cause, share=share, evidence=evidence)
         if part(Doing.BLOCKED, Doing.ASLEEP) >= at.MOSTLY and not self._awaits_pool(entries):
             text = "the main thread waits on a disk, the network or a timer"
             advice = "Do that less often, or in a background thread."

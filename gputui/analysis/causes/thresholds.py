@@ -74,7 +74,7 @@ FULL_FILL = 0.9
 LINK_FROM_MIB_S = 1000
 PINNED_FROM = 0.45
 """Of the link's nominal rate. Copies from pageable memory stay below it."""
-PAGEABLE_FROM_MIB_S, PAGEABLE_MIB_S = 2500, 5000
+PAGEABLE_FROM_MIB_S, PAGEABLE_MIB_S = 1200, 5000
 """The slowest that a line which only copies can be, and what is usual."""
 FP32_FROM = 25
 FP32_OF_PURE_PRODUCTS, TENSOR_OF_PURE_PRODUCTS = 77, 85

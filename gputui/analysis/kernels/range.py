@@ -67,12 +67,10 @@ class Activity(NamedTuple):
     launches: int
     busy_ns: int
     busy_share: float | None
-    """Of the time in which tracing was on."""
+    """Of the time in which every kernel was seen."""
     gaps: Gaps | None
     peak_bytes: int | None
     """Of the allocations that were traced."""
-    seen_share: float | None
-    """As `busy_share`, but of the time in which every kernel was seen."""
 
 
 class KernelRange:
@@ -201,11 +199,11 @@ class KernelRange:
         windows, memory = self.windows, self.log.tracks.get((device.key, Work.MEMORY))
         launches, traced = sum(map(_count, windows.rows(track))), self.traced(track)
         busy, gaps = traced.busy(track), _find_gaps(self.log, track, traced)
-        share = busy / traced.duration if traced.duration else None
+        seen = self.seen(device, track) if len(self.pauses.starts) else traced
+        seen_busy = busy if seen is traced else seen.busy(track)
+        share = seen_busy / seen.duration if seen.duration else None
         peak = self._peak_bytes(memory) if memory else None
-        seen = self.seen(device, track) if len(self.pauses.starts) else None
-        of_seen = seen.busy(track) / seen.duration if seen and seen.duration else None
-        return Activity(device, launches, busy, share, gaps, peak, of_seen if seen else share)
+        return Activity(device, launches, busy, share, gaps, peak)
 
     def _peak_bytes(self, memory: Track) -> int:
         held, moments = allocated(self.log, memory), memory.rows.starts

@@ -102,7 +102,7 @@ def _activity(kernels: KernelRange, activity: Activity) -> Document:
     return _device(activity.device) | {
         "count": activity.launches,
         "busy_ns": activity.busy_ns,
-        "busy_pct": to_places(activity.seen_share and 100 * activity.seen_share, 4),
+        "busy_pct": to_places(activity.busy_share and 100 * activity.busy_share, 4),
         "peak_allocated_bytes": activity.peak_bytes,
         "gaps": {
             "count": number,

@@ -144,7 +144,7 @@ def activity_table(kernels: KernelRange) -> Table:
     decimals = 6 if kernels.timeline.span.duration < 10 else 3
     has_memory = any(it.peak_bytes is not None for it in activities)
     rows = []
-    for device, _, _, _, gaps, peak, share in activities:
+    for device, _, _, share, gaps, peak in activities:
         row = [device.tag, *[format_bytes(peak)] * has_memory, format_busy(share)]
         if gaps:
             start, length, after, before = gaps.longest

@@ -82,7 +82,7 @@ def _part_table(title: str, parts: list[tuple[str, KernelRange]], names: int, mo
 
 def _load(part: KernelRange) -> list[str]:
     """The mean of the devices' busy shares, and all their gaps."""
-    shares = [it.seen_share for it in part.activities if it.seen_share is not None]
+    shares = [it.busy_share for it in part.activities if it.busy_share is not None]
     gaps = [activity.gaps for activity in part.activities if activity.gaps]
     return [
         tables.format_busy(sum(shares) / len(shares) if shares else None),

@@ -29,8 +29,8 @@ def test_each_job_gets_its_planted_cause_and_no_other():
 
 @pytest.mark.parametrize("lacks", ["gpm", "kernels"])
 def test_with_less_to_go_on_it_may_find_no_cause_but_finds_no_wrong_one(lacks, monkeypatch):
-    def values(timeline, key, metric, whole=Timeline.values):
-        return whole(timeline, key, metric) * (np.nan if metric.startswith(GPM) else 1)
+    def values(timeline, key, metric, *rows, whole=Timeline.values):
+        return whole(timeline, key, metric, *rows) * (np.nan if metric.startswith(GPM) else 1)
 
     if lacks == "gpm":
         monkeypatch.setattr(Timeline, "values", values)
@@ -56,3 +56,10 @@ def test_the_advice_is_enough_for_the_gain_and_fits_the_framework(name, words):
 
 def test_moving_the_model_off_the_gpu_at_the_end_is_not_judged():
     assert answer("lightning_collects_garbage").speedup == pytest.approx(10.1, rel=0.15)
+
+
+def test_the_answer_does_not_contradict_itself():
+    assert answer("shared_card").headline == "GPU 0 is shared. About 2.0x to gain."
+    assert "would go too" in answer("accuracy_by_element").causes[0].evidence[-1]
+    assert answer("stuck_collective").stacks > 100
+    assert answer("similarities_outside_autocast").causes[0].location is None
