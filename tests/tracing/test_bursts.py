@@ -44,7 +44,7 @@ async def test_a_pause_passes_only_while_the_job_works_and_doubles(monkeypatch):
 )
 def test_a_load_counts_unless_it_is_known_to_be_another_jobs(process, counts):
     readings = {"GPU-0": {"gpu_util_pct": 90}, "GPU-1": {"gpu_util_pct": 0}}
-    assert bursts.loads_a_gpu([Usage(process, "GPU-0", 500)], readings) is counts
+    assert bursts.loads_a_gpu([Usage(process, "GPU-0", 500, None)], readings) is counts
 
 
 @pytest.mark.usefixtures("fake_cuda")
