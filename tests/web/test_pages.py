@@ -1,6 +1,9 @@
 """Reports and comparisons, in headless Chromium with the network off."""
 
+import threading
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -158,13 +161,25 @@ def test_outside_text_stays_text_and_all_text_can_be_read_in_dark_and_light(open
             assert faint + looks.faint_text(page) == []
 
 
-def test_a_page_follows_the_systems_theme_until_its_own_is_chosen(open_page):
-    with open_page(report_page(Run("run", counted())), color_scheme="dark") as page:
+@pytest.fixture
+def served(tmp_path):
+    """The address of `tmp_path`. What a browser remembers for a file is left undefined."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+def test_a_page_follows_the_systems_theme_until_its_own_is_chosen(visit, served, tmp_path):
+    (tmp_path / "index.html").write_bytes(report_page(Run("run", counted())))
+    with visit(served, color_scheme="dark") as page:
         theme = expect(page.locator("html"))
         theme.to_have_attribute("data-theme", "dark")
         page.emulate_media(color_scheme="light")
         theme.to_have_attribute("data-theme", "light")
         page.click("#theme")
+        theme.to_have_attribute("data-theme", "dark")
         page.reload()
         theme.to_have_attribute("data-theme", "dark")
 
