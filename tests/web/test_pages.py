@@ -184,12 +184,15 @@ def test_a_page_follows_the_systems_theme_until_its_own_is_chosen(visit, served,
         theme.to_have_attribute("data-theme", "dark")
 
 
-def test_a_long_run_keeps_its_spikes_gaps_and_lone_samples_and_each_gpu_has_a_tab(open_page):
+def test_a_long_run_keeps_its_spikes_gaps_and_lone_samples_and_each_gpu_has_a_tab(
+    visit, served, tmp_path
+):
     load_pct = np.array([[10.0], [0]]).repeat(40_000, axis=1)
     load_pct[0, [1234, 30_000]] = 99, 42
     times = np.arange(40_000) + 2500 * np.searchsorted([30_000, 30_001], np.arange(40_000), "right")
     run = Run("long", make_timeline({"gpu_util_pct": load_pct}, gpus=2, times=times))
-    with open_page(report_page(run), **PHONE) as page:
+    (tmp_path / "index.html").write_bytes(report_page(run))
+    with visit(served, **PHONE) as page:
         (mean,) = traces(page, LOAD)
         assert len(mean["y"]) <= 200
         gap = [x for x, y in zip(mean["x"], mean["y"], strict=True) if y is None]
