@@ -1,4 +1,4 @@
-"""What a thread is doing, read from its frames. All that is known of frameworks is here."""
+"""What a thread is doing, read from its frames by what is known of frameworks."""
 
 import re
 import sys
@@ -123,31 +123,6 @@ _OPERATOR = re.compile(
 )
 _POLL = re.compile(r"while .*:( *(pass|continue))?$|(pass|continue)$")
 _MADE_ON_HOST = re.compile(r"\b(torch\.rand(n|int)?|np\.[\w.]+)\((?!.*device *=)")
-_SLOW_LINES = {
-    r".*empty_cache": "Take empty_cache() out of the loop: it waits, and undoes the caching.",
-    r"transformers/tokenization_": "Tokenise once before training, or in the loader's workers.",
-    r".*(tensorboard|wandb|logg(ing|ers)|matplotlib|tqdm|progress)": "Log less often.",
-    r"PIL/|cv2/|torchvision/(transforms|io)|.*\brand(n|int|om)?\b": (
-        "Prepare the data in a DataLoader's workers, or on the GPU."
-    ),
-}
-_LAUNCHERS = {
-    r"jax/": "Put the whole step under jax.jit, and use a bigger batch.",
-    r"transformers/generation/": (
-        'Generate for many prompts in one batch, or compile with cache_implementation="static".'
-    ),
-    r"torch/optim/": "Give the optimiser fused=True, or use a bigger batch.",
-}
-_COMPILERS = {
-    r"torch/": (
-        "Pad inputs to a few fixed shapes or compile with dynamic=True, and pass changing numbers "
-        "as tensors. TORCH_LOGS=recompiles names what changes."
-    ),
-    r"jax/": (
-        "Pad inputs to a few fixed shapes, and make the jitted function once, outside the loop. "
-        "JAX_EXPLAIN_CACHE_MISSES=1 names what changes."
-    ),
-}
 _LAUNCH = re.compile(r"\b(torch|F|jnp|jax|cp|cupy)\.| @ |\w_\(|launch|\.replay\(")
 _MODEL = re.compile(
     r"torch/(nn/modules/module|autograd/|optim/)|transformers/generation/|flax/|optax/"
@@ -198,6 +173,11 @@ def location_of(frames: Frames) -> Location | None:
     if not (own := own_frames(frames)):
         return None
     return Location(own[-1].file, own[-1].line, _function(own[-1]), own[-1].source)
+
+
+def source_of(frames: Frames) -> str:
+    own = own_frames(frames)
+    return (own[-1].source or "").partition(" #")[0].rstrip() if own else ""
 
 
 def called(frames: Frames) -> Frames:
@@ -252,16 +232,16 @@ def is_forward(frames: Frames) -> bool:
 def is_attention(frames: Frames) -> bool:
     """Written out, with a softmax of its own."""
     is_eager = any(frame.function == "eager_attention_forward" for frame in frames)
-    return is_eager or bool(re.search(r"(?<!log_)softmax\(", _source(frames)))
+    return is_eager or bool(re.search(r"(?<!log_)softmax\(", source_of(frames)))
 
 
 def rearranges(frames: Frames) -> bool:
-    return ".contiguous(" in _source(frames)
+    return ".contiguous(" in source_of(frames)
 
 
 def operators(frames: Frames) -> int:
     """On the user's line, each of which is a kernel if it is about tensors."""
-    return len(_OPERATOR.findall(_source(frames)))
+    return len(_OPERATOR.findall(source_of(frames)))
 
 
 def is_eager_jax(frames: Frames) -> bool:
@@ -269,11 +249,11 @@ def is_eager_jax(frames: Frames) -> bool:
 
 
 def reads_items(frames: Frames) -> bool:
-    return ".item()" in _source(frames)
+    return ".item()" in source_of(frames)
 
 
 def polls(frames: Frames) -> bool:
-    return bool(_POLL.match(_source(frames))) and calls_only_c(frames)
+    return bool(_POLL.match(source_of(frames))) and calls_only_c(frames)
 
 
 def awaits_loader(frames: Frames) -> bool:
@@ -281,7 +261,7 @@ def awaits_loader(frames: Frames) -> bool:
 
 
 def may_launch(frames: Frames) -> bool:
-    return bool(_LAUNCH.search(source := _source(frames))) and not _MADE_ON_HOST.search(source)
+    return bool(_LAUNCH.search(source := source_of(frames))) and not _MADE_ON_HOST.search(source)
 
 
 def sleeps(frames: Frames) -> bool:
@@ -319,33 +299,6 @@ def until_model(frames: Frames) -> Frames:
         n for n, it in enumerate(frames) if _function(it) == "forward" or uses((it,), _MODULE)
     )
     return frames[: next(inside, len(frames))]
-
-
-def advice_on_loading(frames: Frames, workers: int) -> str:
-    if uses(frames, "transformers/trainer"):
-        return f"Load in workers: give TrainingArguments dataloader_num_workers={workers}."
-    return f"Load in workers: give the DataLoader num_workers={workers} and pin_memory=True."
-
-
-def advice_on_line(frames: Frames) -> str:
-    texts = [*map(name_of, called(frames)), _source(frames)]
-    found = (it for pattern, it in _SLOW_LINES.items() if any(re.match(pattern, t) for t in texts))
-    if may_launch(frames):
-        return next(found, "Do that less often, or on whole tensors that stay on the GPU.")
-    return next(found, "Do that less often, on the GPU, or in another process.")
-
-
-def advice_on_launches(stacks: Sequence[tuple[Frames, float]]) -> str | None:
-    total = sum(weight for _, weight in stacks)
-    for pattern, advice in _LAUNCHERS.items():
-        if sum(weight for frames, weight in stacks if uses(called(frames), pattern)) > total / 2:
-            return advice
-    return None
-
-
-def advice_on_compiling(frames: Frames) -> str:
-    found = (advice for pattern, advice in _COMPILERS.items() if uses(frames, pattern))
-    return next(found, "Compile each kernel once, and pass what changes as an argument.")
 
 
 def debug_mode(frames: Frames) -> Remedy:
@@ -391,7 +344,7 @@ def _reads_back(frame: Frame) -> bool:
 
 
 def _of_line(frames: Frames) -> Doing:
-    source = _source(frames)
+    source = source_of(frames)
     for found, pattern in _SOURCES.items():
         if re.search(pattern, source):
             is_made = found is Doing.COPYING and _MADE_ON_HOST.search(source)
@@ -404,11 +357,6 @@ def _of_line(frames: Frames) -> Doing:
 def _function(frame: Frame) -> str:
     """Without its class, which the sampler gives from Python 3.11 on."""
     return frame.function.rpartition(".")[2]
-
-
-def _source(frames: Frames) -> str:
-    own = own_frames(frames)
-    return (own[-1].source or "").partition(" #")[0].rstrip() if own else ""
 
 
 def _first_match(names: Sequence[str], table: dict[Doing, str]) -> Doing | None:

@@ -6,6 +6,12 @@ from dataclasses import replace
 from gputui.analysis.causes import frameworks, machine
 from gputui.analysis.causes import thresholds as at
 from gputui.analysis.causes.account import Account, Entry, blamed, spent
+from gputui.analysis.causes.advice import (
+    advice_on_compiling,
+    advice_on_launches,
+    advice_on_line,
+    advice_on_loading,
+)
 from gputui.analysis.causes.frameworks import Doing, Frames
 from gputui.analysis.causes.lines import (
     by_blame,
@@ -147,7 +153,7 @@ class HostCauses:
             text = "the main thread waits on a disk, the network or a timer"
             advice = "Do that less often, or in a background thread."
             return _cause(Kind.BLOCKED, text, advice, entries)
-        advice = frameworks.advice_on_line(_heaviest(entries))
+        advice = advice_on_line(_heaviest(entries))
         return _cause(Kind.SLOW_LINE, "the main thread is busy on the CPU", advice, entries)
 
     def _lost_to_waits(self, entries: list[Entry]) -> float:
@@ -175,7 +181,7 @@ class HostCauses:
             yield _serialised(min(share, 0.5))
         elif not fill >= at.LARGE_KERNELS_FROM or is_spread(by_blame(forward)):
             cause = small_kernels(share, self.load, trace)
-            advice = frameworks.advice_on_launches(by_blame(entries)) or cause.advice
+            advice = advice_on_launches(by_blame(entries)) or cause.advice
             direct = blamed(it for it in forward if frameworks.calls_only_c(it.place.frames))
             if min(direct, on_line * blamed(forward)) >= share / 2:
                 advice = f"If that line is in a loop, work on whole tensors at once. {advice}"
@@ -185,7 +191,7 @@ class HostCauses:
             yield _cause(Kind.SLOW_LINE, "the main thread is slow to launch work", advice, forward)
 
     def _compiling(self, entries: list[Entry]) -> Cause:
-        advice = frameworks.advice_on_compiling(_heaviest(entries))
+        advice = advice_on_compiling(_heaviest(entries))
         calls = [
             it._replace(
                 place=it.place._replace(frames=frameworks.own_until_compiler(it.place.frames))
@@ -202,7 +208,7 @@ class HostCauses:
         cores = machine.Cores.of(self.subject)
         idle = cores.idle or 0
         workers = min(16, max(2, idle * 3 // 4)) if idle else 8
-        advice = frameworks.advice_on_loading(_heaviest(entries), workers)
+        advice = advice_on_loading(_heaviest(entries), workers)
         if idle > 1:
             advice += f" {idle} of your {cores.allowed or 0:g} cores are idle."
         elif cores.idle is not None:
