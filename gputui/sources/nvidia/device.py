@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import pynvml as nvml
@@ -13,7 +13,6 @@ from gputui.model.system import Gpu, State, estimate_details
 from gputui.sources.nvidia import readers
 from gputui.sources.nvidia.calls import Handle, Reader, attempt, first_supported, read_all
 from gputui.sources.nvidia.clients import MISREAD_WARNING, Clients, garbles_processes
-from gputui.sources.nvidia.estimates import KERNEL_LOAD
 from gputui.sources.nvidia.health import HealthReader
 from gputui.sources.nvidia.identity import identify, virtualisation
 from gputui.sources.nvidia.load import MeanLoad
@@ -74,7 +73,7 @@ class Device:
                 self._clients[parts[-1].key] = Clients(instance, request.directory, garbled=garbled)
         if all(it.missing for it in self._clients.values()):
             missing |= clients.missing
-        self._load = MeanLoad(handle, has_gpm=set(ACTIVITY_METRICS).isdisjoint(missing))
+        self._load = MeanLoad(handle, self._kernel_load(missing))
         whole = replace(
             gpu,
             key=self._key,
@@ -105,7 +104,6 @@ class Device:
             raise Unavailable(State.LOST)
         self._latest = values = readings[self._key]
         values |= self._load.means(values)
-        values.pop(KERNEL_LOAD, None)
         return readings
 
     def read_slow(self) -> SlowReading:
@@ -176,10 +174,14 @@ class Device:
             return NOT_CHOSEN
         if self._no_gpm:
             return self._no_gpm
-        if instance_id is None:
-            metrics.append(KERNEL_LOAD)
         reader = attempt(readers.GpmReader, self._handle, metrics, instance_id)
         return first_supported([reader]) if reader else _NO_GPM
+
+    def _kernel_load(self, missing: Collection[str]) -> Callable[[], float | None] | None:
+        for reader in self._quick[self._key].values():
+            if isinstance(reader, readers.GpmReader) and set(ACTIVITY_METRICS).isdisjoint(missing):
+                return reader.kernel_load
+        return None
 
     def _open_instance(self, handle: Handle, index: int, number: int) -> Gpu:
         gpu = identify(handle, index, number)

@@ -1,4 +1,4 @@
-"""Load and the memory controller's load from GPM's means, which cost nothing more.
+"""Load and the memory controller's load from GPM's means, which cost less than the buffer.
 
 GPM's load is the driver's without the copy engines' work. On an H100 and an H200, the memory
 controller's is in proportion to DRAM bandwidth until it reaches 100%. Neither is taken on trust:
@@ -7,21 +7,21 @@ borne GPM out, and for work that could not hide a difference.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-KERNEL_LOAD = "kernel_load_pct"
-"""GPM's load, which leaves copies out. It is never stored."""
 SAME_POINTS = 2.0
 _WHOLE_NUMBERS = 0.5
 """What the buffer's rounding may hide."""
 _GLIMPSE_S = 0.1
 _CHECK_EVERY_S = 30.0
 """Of time in which the glimpses did not show what was estimated."""
+_ASK_EVERY_S = 10.0
 _MOST_AHEAD = 25
 """A period and a little, in points of a second."""
 _TELLING_FROM_PCT = 5
 _COPIES = "pcie_rx_mib_s", "pcie_tx_mib_s", "nvlink_rx_mib_s", "nvlink_tx_mib_s"
+_NEEDED = {"gpu_util_pct", "sm_active_pct", "dram_bw_pct", _COPIES[0]}
 _COPIED_PER_POINT_MIB_S = 100
 """Of a slow link. An H100 in its own slot copies 440 to 490."""
 _MOST_COPIES = 10
@@ -40,12 +40,37 @@ class Work(NamedTuple):
     copies: float
     """At most."""
 
-    @classmethod
-    def of(cls, readings: Mapping[str, float]) -> "Work | None":
-        if not (KERNEL_LOAD in readings and "dram_bw_pct" in readings and _COPIES[0] in readings):
+
+class WorkReader:
+    """GPM's load costs 1.4 ms, and its other means next to nothing. So it is not asked for while
+    SM activity says that the same work goes on, and the driver's current load says so too.
+
+    SM activity alone would miss a hollow load, and the current load alone a rhythm.
+    """
+
+    def __init__(self, kernel_load: Callable[[], float | None]) -> None:
+        self._kernel_load = kernel_load
+        self._kernels = self._sm = 0.0
+        self._age = _ASK_EVERY_S
+
+    def read(self, readings: Mapping[str, float], span: float) -> Work | None:
+        if not readings.keys() >= _NEEDED:
             return None
+        self._age += span
+        sm = readings["sm_active_pct"]
+        if (kernels := self._unchanged(sm, readings["gpu_util_pct"])) is None:
+            if (kernels := self._kernel_load()) is None:
+                return None
+            self._kernels, self._sm, self._age = kernels, sm, 0.0
         copied = sum([readings.get(it, 0.0) for it in _COPIES])
-        return cls(readings[KERNEL_LOAD], readings["dram_bw_pct"], copied / _COPIED_PER_POINT_MIB_S)
+        return Work(kernels, readings["dram_bw_pct"], copied / _COPIED_PER_POINT_MIB_S)
+
+    def _unchanged(self, sm: float, glimpse: float) -> float | None:
+        if self._age >= _ASK_EVERY_S or self._sm == 0 < sm:
+            return None
+        kernels = self._kernels * sm / self._sm if self._sm else self._kernels
+        is_same = max(abs(kernels - self._kernels), abs(kernels - glimpse)) <= SAME_POINTS
+        return kernels if is_same else None
 
 
 class Estimate(ABC):

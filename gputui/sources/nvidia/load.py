@@ -8,13 +8,13 @@ the GPU's work has not changed.
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import pynvml as nvml
 
 from gputui.sources.nvidia.calls import Handle, attempt
-from gputui.sources.nvidia.estimates import SAME_POINTS, GpuLoad, MemoryLoad, Work
+from gputui.sources.nvidia.estimates import SAME_POINTS, GpuLoad, MemoryLoad, Work, WorkReader
 
 _KINDS = {
     "gpu_util_pct": nvml.NVML_GPU_UTILIZATION_SAMPLES,
@@ -73,8 +73,10 @@ class _Buffer:
 
 
 class MeanLoad:
-    def __init__(self, gpu: Handle, has_gpm: bool) -> None:
-        self._gpu, self._has_gpm = gpu, has_gpm
+    def __init__(self, gpu: Handle, kernel_load: Callable[[], float | None] | None) -> None:
+        """`kernel_load` asks GPM, if there is any, for its load over the latest span."""
+        self._gpm = WorkReader(kernel_load) if kernel_load else None
+        self._gpu = gpu
         self._buffers = {metric: _Buffer(gpu, kind) for metric, kind in _KINDS.items()}
         self._estimates = {"gpu_util_pct": GpuLoad(), "mem_util_pct": MemoryLoad()}
         self._is_buffered, self._period = False, _USUAL_PERIOD_S
@@ -94,7 +96,7 @@ class MeanLoad:
 
     @property
     def needs_polls(self) -> bool:
-        return not (self._has_gpm and self._is_buffered)
+        return not (self._gpm and self._is_buffered)
 
     def between_ticks(self, current: Mapping[str, float]) -> Mapping[str, float]:
         """The readings to average, for a driver without a buffer."""
@@ -119,9 +121,9 @@ class MeanLoad:
             return {}
         if self._ticks == 2 and span < _FIRST_SPAN_S / 2 and self._first_means:
             return self._first_means  # The sampler's first sample, which has no interval.
-        self.span, work = span, Work.of(current)
+        self.span, work = span, self._gpm.read(current, span) if self._gpm else None
         for metric, buffer in self._buffers.items():
-            signs = _measured_work(metric, work) if self._has_gpm else _guessed_work(current, now)
+            signs = _measured_work(metric, work) if self._gpm else _guessed_work(current, now)
             if metric in current:
                 mean = self._mean(metric, current[metric], work, signs)
                 if mean is not None:
@@ -148,7 +150,7 @@ class MeanLoad:
         if work:
             estimate.compare(work, mean, is_settled=is_steady)
         # A burst across each tick leaves GPM's means alike, and the buffer's not.
-        is_steady &= not self._has_gpm or abs(mean - buffer.last_mean) <= SAME_POINTS
+        is_steady &= not self._gpm or abs(mean - buffer.last_mean) <= SAME_POINTS
         buffer.last_mean, buffer.signs = mean, signs if is_steady else {}
         if work and self._work:
             # Beside GPM's means, an H100's periods have their stamps in the middle.

@@ -9,7 +9,6 @@ from functools import partial
 import pynvml as nvml
 
 from gputui.sources.nvidia.calls import MIB, Handle, Reader, attempt
-from gputui.sources.nvidia.estimates import KERNEL_LOAD
 
 _ALL_LINKS = 0xFFFFFFFF
 _WIDTH_EVERY_S = 10.0
@@ -38,7 +37,6 @@ _GPM_IDS = {
     "nvlink_tx_mib_s": nvml.NVML_GPM_METRIC_NVLINK_TOTAL_TX_PER_SEC,
 }
 ACTIVITY_METRICS = tuple(metric for metric in _GPM_IDS if metric.endswith("_pct"))
-_GPM_IDS[KERNEL_LOAD] = nvml.NVML_GPM_METRIC_GRAPHICS_UTIL
 _SHORTEST_GPM_SPAN_S = 0.05
 """Over a shorter span the driver answers 0, and calls it a success."""
 
@@ -206,12 +204,8 @@ class GpmReader:
         for sample in (self._older, self._newer):
             weakref.finalize(self, nvml.nvmlGpmSampleFree, sample)
         self._sampled_at: float | None = None
-        self._query = nvml.c_nvmlGpmMetricsGet_t()
-        self._query.version = nvml.NVML_GPM_METRICS_GET_VERSION
-        self._query.numMetrics = len(metrics)
-        self._answers = dict(zip(metrics, self._query.metrics, strict=False))
-        for metric, answer in self._answers.items():
-            answer.metricId = _GPM_IDS[metric]
+        self._means = _GpmQuery({metric: _GPM_IDS[metric] for metric in metrics})
+        self._load = _GpmQuery({"load": nvml.NVML_GPM_METRIC_GRAPHICS_UTIL})
 
     def __call__(self) -> dict[str, float]:
         before = self._sampled_at
@@ -223,9 +217,24 @@ class GpmReader:
         else:
             nvml.nvmlGpmMigSampleGet(self._gpu, self._instance_id, self._newer)
         self._sampled_at = time.monotonic()
-        if before is None:
-            return {}
-        self._query.sample1, self._query.sample2 = self._older, self._newer
+        return {} if before is None else self._means.between(self._older, self._newer)
+
+    def kernel_load(self) -> float | None:
+        """Over the span of the latest means. It leaves copies out."""
+        return (attempt(self._load.between, self._older, self._newer) or {}).get("load")
+
+
+class _GpmQuery:
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        self._query = nvml.c_nvmlGpmMetricsGet_t()
+        self._query.version = nvml.NVML_GPM_METRICS_GET_VERSION
+        self._query.numMetrics = len(ids)
+        self._answers = dict(zip(ids, self._query.metrics, strict=False))
+        for metric, answer in self._answers.items():
+            answer.metricId = ids[metric]
+
+    def between(self, older: object, newer: object) -> dict[str, float]:
+        self._query.sample1, self._query.sample2 = older, newer
         nvml.nvmlGpmMetricsGet(self._query)
         return {
             metric: answer.value

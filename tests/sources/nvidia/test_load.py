@@ -12,12 +12,12 @@ import pytest
 
 from gputui.sampling.averaging import polls_per_interval
 from gputui.sources.nvidia import load
-from gputui.sources.nvidia.estimates import KERNEL_LOAD
 from gputui.sources.nvidia.load import MeanLoad
 from tests.sources.asking import discover, fails
 from tests.support.shared import REPOSITORY
 
 PERIOD_S, SEEN_S, KEPT = 0.20044, 0.1, 71
+KERNEL_LOAD = "kernel_load_pct"
 
 
 class Driver:
@@ -28,6 +28,7 @@ class Driver:
     def __init__(self, rhythm, offset=0.0, duty=0.3, gpm=True):
         self.rhythm, self.start, self.duty, self.gpm = rhythm, 1000 + offset, duty, gpm
         self.now, self.calls, self.period = 999.0, 0, cache(self.period)
+        self.asked_gpm = 0
 
     def mean(self, start, end):
         def busy(until):
@@ -63,6 +64,21 @@ class Driver:
             values |= {KERNEL_LOAD: true, "dram_bw_pct": true * self.dram, "pcie_rx_mib_s": 1}
         return values
 
+    def sm(self, values):
+        return 0.8 * values[KERNEL_LOAD]
+
+    def readings(self, interval):
+        """As a device has them, for which GPM's load takes another call."""
+        values = self.current(interval)
+        if self.gpm:
+            values["sm_active_pct"] = self.sm(values)
+            self.kernels = values.pop(KERNEL_LOAD)
+        return values
+
+    def kernel_load(self):
+        self.asked_gpm += 1
+        return self.kernels
+
 
 @pytest.fixture
 def watch(answers, monkeypatch):
@@ -70,15 +86,15 @@ def watch(answers, monkeypatch):
         clock = Record(monotonic=lambda: driver.now, time=lambda: driver.now)
         monkeypatch.setattr(load, "time", clock)
         answers(Samples=driver.samples)
-        reader, samples = MeanLoad(1, driver.gpm), []
+        reader, samples = MeanLoad(1, driver.kernel_load if driver.gpm else None), []
         polls = polls_per_interval(interval, frozenset({reader.rate if reader.needs_polls else 1}))
-        reader.means(driver.current(1))
+        reader.means(driver.readings(1))
         for _ in range(round(seconds / interval)):
             for _ in range(polls - 1):
                 driver.now += interval / polls
                 reader.between_ticks(driver.glimpse())
             driver.now += interval / polls
-            current = driver.current(interval)
+            current = driver.readings(interval)
             samples.append(current | reader.means(current))
         return [np.array([it[m] for it in samples]) for m in ("gpu_util_pct", "mem_util_pct")]
 
@@ -121,6 +137,7 @@ def test_a_steady_gpu_seldom_costs_a_call(watch, duty, gpm, most_calls):
     watch(short, 1, 5)
     assert watch(long, 1, 65)[0][5:] == pytest.approx(100 * duty, abs=0.01)
     assert long.calls - short.calls <= most_calls
+    assert long.asked_gpm - short.asked_gpm <= 6
 
 
 def test_without_a_buffer_or_with_a_stale_one_every_period_is_polled(answers):
@@ -134,11 +151,12 @@ def test_without_a_buffer_or_with_a_stale_one_every_period_is_polled(answers):
 
 def test_a_buffer_that_fills_after_the_start_is_used(answers):
     answers(Samples=fails(nvml.NVML_ERROR_NOT_FOUND))
-    reader, driver = MeanLoad(1, has_gpm=True), Driver(1)
-    assert (reader.means(driver.current(1)), reader.needs_polls) == ({}, True)
+    driver = Driver(1)
+    reader = MeanLoad(1, driver.kernel_load)
+    assert (reader.means(driver.readings(1)), reader.needs_polls) == ({}, True)
     driver.now = time.time()
     answers(Samples=driver.samples)
-    assert ("gpu_util_pct" in reader.means(driver.current(1)), reader.needs_polls) == (True, False)
+    assert ("gpu_util_pct" in reader.means(driver.readings(1)), reader.needs_polls) == (True, False)
 
 
 def test_copies_with_a_rhythm_count_though_gpm_sees_no_kernel(watch):
@@ -219,7 +237,7 @@ def test_a_replay_of_an_h100_is_right_with_few_calls(answers, monkeypatch):
     """
     lines = (REPOSITORY / "tests/captures/h100/buffers.jsonl").read_text().splitlines()
     rows, asked, errors, now = [json.loads(line) for line in lines], [], [], 0
-    kinds = {"gpu_util_pct": 1, "mem_util_pct": 2}
+    kinds, asked_gpm = {"gpu_util_pct": 1, "mem_util_pct": 2}, []
     periods = {kind: np.array([it for row in rows for it in row[m]]) for m, kind in kinds.items()}
 
     def samples(_, kind, since):
@@ -230,7 +248,7 @@ def test_a_replay_of_an_h100_is_right_with_few_calls(answers, monkeypatch):
 
     monkeypatch.setattr(load, "time", Record(monotonic=lambda: now, time=lambda: now))
     answers(Samples=samples)
-    reader = MeanLoad(1, has_gpm=True)
+    reader = MeanLoad(1, lambda: asked_gpm.append(now) or current[KERNEL_LOAD])
     for row in rows[:-1]:
         now, current, calls = row["time"], row["current"], len(asked)
         found = current | reader.means(current)
@@ -242,6 +260,7 @@ def test_a_replay_of_an_h100_is_right_with_few_calls(answers, monkeypatch):
             assert abs(errors[-1]) <= 3 or kind in asked[calls:], now
     assert [np.mean(errors[0::2]), np.mean(errors[1::2])] == pytest.approx([0, 0], abs=0.5)
     assert len(asked) < len(rows) / 3
+    assert len(asked_gpm) < len(rows) * 3 / 4
 
 
 def test_a_driver_without_a_buffer_is_seldom_asked_again(answers):
@@ -249,7 +268,7 @@ def test_a_driver_without_a_buffer_is_seldom_asked_again(answers):
     answers(Samples=lambda *_: asked.append(1) or fails(nvml.NVML_ERROR_NOT_SUPPORTED)())
     for current, most in (({}, 1), ({"gpu_util_pct": 50}, 12)):
         asked.clear()
-        reader = MeanLoad(1, has_gpm=True)
+        reader = MeanLoad(1, Driver(1).kernel_load)
         assert not any(reader.means(current) for _ in range(300))
         assert len(asked) <= most
 
@@ -287,10 +306,10 @@ def test_the_first_sample_reuses_the_means_of_the_opening(answers, monkeypatch):
     driver = Driver(1, offset=-9)
     monkeypatch.setattr(load, "time", Record(monotonic=lambda: driver.now, time=lambda: driver.now))
     answers(Samples=driver.samples)
-    reader = MeanLoad(1, has_gpm=True)
+    reader = MeanLoad(1, driver.kernel_load)
     first = reader.means(driver.glimpse())
     driver.now += 0.25
-    assert reader.means(driver.current(0.25)) == first
+    assert reader.means(driver.readings(0.25)) == first
     assert (first["gpu_util_pct"], driver.calls) == (pytest.approx(30, abs=1), 2)
 
 
@@ -304,3 +323,24 @@ def test_counters_that_stick_later_are_not_believed(watch):
 
     gpu, memory = watch(Sticking(1, offset=-4.9), 1, 20)
     assert [*gpu[10:], *2 * memory] == pytest.approx([30] * 30, abs=4)
+
+
+@pytest.mark.parametrize(("duty", "late_s"), [(1, 0), (0.2, 10)])
+def test_a_hollow_load_that_joins_a_steady_job_counts(watch, duty, late_s):
+    """It hardly moves SM activity. The short one also falls between the glimpses."""
+
+    class Joined(Driver):
+        spin = Driver(1, offset=10.3 if late_s else 10, duty=duty)
+
+        def mean(self, start, end):
+            return 30 + 0.7 * self.spin.mean(start, end)
+
+        def sm(self, values):
+            return 28 + (values[KERNEL_LOAD] - 30) / 132
+
+        def current(self, interval):
+            return super().current(interval) | {"dram_bw_pct": 30 * self.dram}
+
+    gpu, _ = watch(Joined(1), 1, 30)
+    assert gpu[:11] == pytest.approx(30, abs=2)
+    assert gpu[11 + late_s :] == pytest.approx(30 + 70 * duty, abs=2)
