@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from gputui.native.signals import known
 
@@ -84,7 +84,25 @@ if sys.platform == "linux":
 
     _SWEEP_S = 0.25
     """How long Slurm, systemd or `pkill` may take from one process of a job to the next."""
-    _FORGET_EVERY_S = 2.0
+    _LOOK_EVERY_S, _FORGET_EVERY_S = 0.01, 2.0
+    _AWAITED = {*_PASSED_ON, signal.SIGCHLD}
+
+    class _Received(NamedTuple):
+        number: int
+        is_typed: bool
+        due: float
+        """When it is passed on, unless a witness has got it by then."""
+
+    def _receive() -> _Received:
+        found = signal.sigwaitinfo(_AWAITED)
+        is_typed = found.si_signo in _FROM_TERMINAL and found.si_code > 0
+        return _Received(found.si_signo, is_typed, time.monotonic() + _SWEEP_S)
+
+    def _without_echoes(waiting: list[_Received], number: int) -> list[_Received]:
+        """`timeout` signals gputui, and straight afterwards its group."""
+        if number in signal.sigpending():
+            signal.sigwait({number})
+        return [it for it in waiting if it.number != number]
 
     class _Witness:
         """An idle process, to which a signal that was meant for gputui alone does not come.
@@ -154,7 +172,7 @@ if sys.platform == "linux":
         def __init__(self) -> None:
             # Blocked before any thread exists, so that each is left for `sigwaitinfo`.
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_PASSED_ON, signal.SIGCHLD})
+            self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
             self.pid = 0
             self._witnesses: list[_Witness] = []
 
@@ -176,31 +194,39 @@ if sys.platform == "linux":
             self._witnesses = [_Witness(command, apart=apart) for apart in (False, True)]
 
         def wait(self) -> int:
+            """Each signal is taken at once: while one is pending, the next of its kind is lost."""
             threading.Thread(target=self._forget, name="witnesses", daemon=True).start()
+            waiting: list[_Received] = []
             while True:
-                received = signal.sigwaitinfo({*_PASSED_ON, signal.SIGCHLD})
+                if waiting:
+                    time.sleep(_LOOK_EVERY_S)
+                else:
+                    waiting.append(_receive())
+                while _AWAITED & signal.sigpending():
+                    waiting.append(_receive())
                 ended, status = os.waitpid(self.pid, os.WNOHANG)
                 if ended:
                     for witness in self._witnesses:
                         witness.close()
                     return os.waitstatus_to_exitcode(status)
-                with suppress(OSError):  # A command under sudo takes no signal from us.
-                    if received.si_signo != signal.SIGCHLD and not self._has_it(received):
-                        os.kill(self.pid, received.si_signo)
+                waiting = self._settle([it for it in waiting if it.number != signal.SIGCHLD])
 
-        def _has_it(self, received: signal.struct_siginfo) -> bool:
-            number, shares_group = received.si_signo, os.getpgid(self.pid) == os.getpgrp()
-            typed = shares_group and number in _FROM_TERMINAL and received.si_code > 0
-            # A command that has left our group gets only what is sent to the whole job.
+        def _settle(self, waiting: list[_Received]) -> list[_Received]:
+            """Passes on those that are due, and returns those that may yet come to a witness."""
             inside, outside = self._witnesses
+            now, shares_group = time.monotonic(), os.getpgid(self.pid) == os.getpgrp()
+            # A command that has left our group gets only what is sent to the whole job.
             witness = inside if shares_group else outside
-            deadline = time.monotonic() + _SWEEP_S
-            while not (witnessed := witness.got(number) or typed) and time.monotonic() < deadline:
-                time.sleep(0.01)
-            # `timeout` signals gputui, and straight afterwards its group.
-            if (witnessed or inside.got(number)) and number in signal.sigpending():
-                signal.sigwait({number})
-            return witnessed
+            for first in {it.number: it for it in reversed(waiting)}.values():
+                if witness.got(first.number) or (shares_group and first.is_typed):
+                    waiting = _without_echoes(waiting, first.number)
+            while waiting and waiting[0].due <= now:
+                first, *waiting = waiting
+                if not shares_group and inside.got(first.number):
+                    waiting = _without_echoes(waiting, first.number)
+                with suppress(OSError):  # A command under sudo takes no signal from us.
+                    os.kill(self.pid, first.number)
+            return waiting
 
         def _forget(self) -> None:
             """A signal that came to a witness and not to us must not pass for a later one."""

@@ -62,3 +62,19 @@ def test_a_job_that_was_stopped_goes_on_and_leaves_no_process_behind(shell):
     job.terminate()
     assert (job.stdout.read(), finish(job)[0]) == ("", 5)
     until(lambda: all(map(has_ended, children)))
+
+
+def test_a_signal_is_not_lost_behind_those_that_wait_to_be_passed_on(shell):
+    job = ready_job(shell)
+    job.send_signal(signal.SIGSTOP)
+    until(lambda: psutil.Process(job.pid).status() == psutil.STATUS_STOPPED)
+    os.killpg(job.pid, signal.SIGUSR1)
+    assert job.stdout.readline() == "SIGUSR1\n"
+    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGCONT):
+        job.send_signal(number)
+    assert job.stdout.readline() == "SIGHUP\n"
+    job.send_signal(signal.SIGUSR1)
+    assert job.stdout.readline() == "SIGQUIT\n"
+    job.terminate()
+    assert job.stdout.readline() == "SIGUSR1\n"
+    assert (job.stdout.read(), finish(job)[0]) == ("", 5)
