@@ -29,7 +29,8 @@ from gputui.analysis.causes.frameworks import (
 )
 from gputui.analysis.causes.load import Load
 from gputui.analysis.causes.subject import Watched
-from gputui.analysis.kernels.windows import Windows, to_ns
+from gputui.analysis.kernels.range import KernelRange
+from gputui.analysis.kernels.windows import to_ns
 from gputui.model.kernels import Work
 from gputui.model.stacks import TORN, StackSample, Thread
 
@@ -258,7 +259,8 @@ def _seen_busy(seen: Sequence[_Seen], load: Load) -> set[Place]:
     moments = np.array([to_ns(it.time) for it in seen])
     slack = to_ns(at.TRACED_SLACK_S)
     idle = 1 - (track.busy_until(moments + slack) - track.busy_until(moments - slack)) / (2 * slack)
-    is_traced = ~Windows.of_pauses(timeline).hold(moments)
+    whole = KernelRange(timeline, [timeline.span], log=timeline.kernels)
+    is_traced = whole.seen(load.gpu.key, track).hold(moments)
     is_traced &= (moments > track.rows.starts[0]) & (moments < track.reach[-1])
     by_place = defaultdict(list)
     for row in np.flatnonzero(is_traced).tolist():

@@ -83,10 +83,9 @@ class Trace:
 
     @cached_property
     def traced_ns(self) -> int:
-        """Summed over the GPUs. Zero in a file that has only totals."""
-        return sum(
-            self._range.traced(track).duration for *_, track in self._range.tracks(Work.KERNEL)
-        )
+        """In which every kernel was seen, summed over the GPUs. Zero with only totals."""
+        tracks = self._range.tracks(Work.KERNEL)
+        return sum(self._range.seen(device.key, track).duration for device, _, track in tracks)
 
     @cached_property
     def busy(self) -> float | None:

@@ -133,7 +133,7 @@ class KernelRange:
     def traced(self, track: Track) -> Windows:
         return self.windows.while_traced(track, self.pauses)
 
-    def seen(self, device: Device, track: Track) -> Windows:
+    def seen(self, key: str, track: Track) -> Windows:
         """What was queued before tracing came on runs unseen, and must not pass for idle time."""
         timeline, pauses = self.timeline, self.pauses
         if not (len(pauses.starts) and len(timeline)):
@@ -141,7 +141,7 @@ class KernelRange:
         ons, offs = pauses.ends, np.append(pauses.starts[1:], LATEST_NS)
         firsts = np.append(track.rows.starts, LATEST_NS)[track.rows.starts.searchsorted(ons)]
         rows = np.minimum(timeline.times.searchsorted(ons / 1e9), len(timeline) - 1)
-        had_queue = timeline.values(device.key, "gpu_util_pct")[rows] >= _QUEUED_FROM_PCT
+        had_queue = timeline.values(key, "gpu_util_pct")[rows] >= _QUEUED_FROM_PCT
         unseen = Windows(ons[had_queue], np.minimum(firsts, offs)[had_queue])
         return self.traced(track).without(unseen)
 
@@ -199,7 +199,7 @@ class KernelRange:
         windows, memory = self.windows, self.log.tracks.get((device.key, Work.MEMORY))
         launches, traced = sum(map(_count, windows.rows(track))), self.traced(track)
         busy, gaps = traced.busy(track), _find_gaps(self.log, track, traced)
-        seen = self.seen(device, track) if len(self.pauses.starts) else traced
+        seen = self.seen(device.key, track) if len(self.pauses.starts) else traced
         seen_busy = busy if seen is traced else seen.busy(track)
         share = seen_busy / seen.duration if seen.duration else None
         peak = self._peak_bytes(memory) if memory else None

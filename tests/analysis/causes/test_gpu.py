@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from gputui.analysis.causes import explain, explain_all
+from gputui.analysis.causes.traces import Trace
 from gputui.analysis.kernels.windows import to_ns
 from gputui.importers.loading import load
+from gputui.model.annotations import TRACING_OFF, TRACING_ON, Event
 from gputui.model.kernels import Launches, Operation, Work
 from gputui.model.processes import COMPUTE, GRAPHICS, Page, Process, Snapshot, Usage
 from gputui.model.timeline import Timeline
@@ -258,3 +260,17 @@ def test_a_trace_alone_tells_a_wait_for_copies(memory, kind):
         launches.add(Operation(PRODUCT, "GPU-0"), start + 9 * 10**6, start + 10**7)
     timeline.add(launches)
     assert findings(explained(timeline)) == [(kind, None)]
+
+
+def test_the_start_of_a_burst_that_queued_kernels_hide_is_not_traced_time():
+    timeline = recorded(STEP)
+    for time, kind in (0, TRACING_OFF), (1.5, TRACING_ON), (3, TRACING_OFF), (5.5, TRACING_ON):
+        timeline.add(Event(START + time, kind, ""))
+    traced(timeline, {PRODUCT: 98})
+    launches = Launches()
+    for start in range(to_ns(START + 6), to_ns(START + 7), 100_000):
+        launches.add(Operation(PRODUCT, "GPU-0"), start, start + 98_000)
+    timeline.add(launches)
+    trace = Trace(timeline, [timeline.span], timeline.system.gpus)
+    assert trace.traced_ns == pytest.approx(2e9, rel=0.001)
+    assert trace.describe_launches().endswith(" 10,000 a second.")
