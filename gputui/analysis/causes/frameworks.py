@@ -2,9 +2,10 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from gputui.analysis.causes.results import Location
@@ -289,16 +290,12 @@ def since_fork(frames: Frames) -> Frames:
 
 def own_until_compiler(frames: Frames) -> Frames:
     """JAX runs the user's function to trace it, but what matters is the line that calls it."""
-    inside = (n for n, it in enumerate(frames) if uses((it,), _ENCLOSING[Doing.COMPILING]))
-    return own_frames(frames[: next(inside, len(frames))])
+    return own_frames(_until(frames, lambda it: uses((it,), _ENCLOSING[Doing.COMPILING])))
 
 
 def until_model(frames: Frames) -> Frames:
     """Within a model, samples pile up on whichever launch finds the queue full."""
-    inside = (
-        n for n, it in enumerate(frames) if _function(it) == "forward" or uses((it,), _MODULE)
-    )
-    return frames[: next(inside, len(frames))]
+    return _until(frames, lambda it: _function(it) == "forward" or uses((it,), _MODULE))
 
 
 def debug_mode(frames: Frames) -> Remedy:
@@ -352,6 +349,10 @@ def _of_line(frames: Frames) -> Doing:
     if _BRANCH.match(source):
         return Doing.SYNCHRONISING
     return Doing.LAUNCHING if runs_model(frames) else Doing.UNKNOWN
+
+
+def _until(frames: Frames, is_inside: Callable[[Frame], bool]) -> Frames:
+    return tuple(takewhile(lambda it: not is_inside(it), frames))
 
 
 def _function(frame: Frame) -> str:
