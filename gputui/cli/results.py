@@ -1,9 +1,10 @@
 """The ways to print or write a result: as text, as JSON or as a page."""
 
 import json
-import shutil
+import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,16 +57,30 @@ def write_page(output: Path, content: bytes, *, force: bool) -> None:
         say(f"gputui: wrote {output}")
 
 
-def print_json(document: Any) -> None:
-    click.echo(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
+def print_json(document: Any, *, err: bool = False) -> None:
+    click.echo(json.dumps(document, indent=2 if _is_terminal(err) else None), err=err)
 
 
-def print_text(write: Callable[["TextWriter"], None], *, whole_names: bool = False) -> None:
+def print_text(
+    write: Callable[["TextWriter"], None], *, whole_names: bool = False, err: bool = False
+) -> None:
     """With `whole_names`, tables take all of a terminal's width, and are not cut in a pipe."""
     from gputui.reports.tables import TextWriter
 
-    room = max(_NARROWEST, shutil.get_terminal_size((_WIDEST, 0)).columns)
-    for_tables = room if sys.stdout.isatty() else sys.maxsize
+    room = max(_NARROWEST, _columns(err) or _WIDEST)
+    for_tables = room if _is_terminal(err) else sys.maxsize
     out = TextWriter(min(_WIDEST, room), for_tables if whole_names else None)
     write(out)
-    click.echo("\n".join(out.lines).strip("\n"))
+    click.echo("\n".join(out.lines).strip("\n"), err=err)
+
+
+def _is_terminal(err: bool) -> bool:
+    stream = sys.stderr if err else sys.stdout
+    return bool(stream and stream.isatty())
+
+
+def _columns(err: bool) -> int:
+    """Zero if they are not known. `shutil` asks only stdout, which may be a wrapped command's."""
+    with suppress(ValueError, OSError):
+        return int(os.environ.get("COLUMNS") or os.get_terminal_size(2 if err else 1).columns)
+    return 0

@@ -12,13 +12,6 @@ from gputui.text import capitalised, count, plain, shortened
 from gputui.units import format_duration
 
 
-def explanation_text(explanation: Explanation, width: int = 100) -> str:
-    """With styles, which `click.echo` drops where they are not wanted."""
-    out = TextWriter(width)
-    write_explanation(out, explanation)
-    return "\n".join(out.lines)
-
-
 def write_explanation(out: TextWriter, explanation: Explanation) -> None:
     out.paragraph("", lead=explanation.headline)
     write_causes(out, explanation.causes, spaced=True)

@@ -109,3 +109,16 @@ def test_a_file_of_several_jobs_says_which_it_took_and_takes_another(gputui):
 def test_a_mistake_is_named(gputui, words, told):
     status, out, err = gputui("why", *words)
     assert (status != 0, out, told in err, err.count("\n")) == (True, "", True, 1), err
+
+
+@pytest.mark.parametrize("columns", [60, 90])
+def test_the_answer_is_as_wide_as_columns_says(gputui, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    assert columns - 10 < max(map(len, gputui("why", DEMO).out.splitlines())) <= columns
+
+
+def test_it_takes_the_options_for_logs(gputui):
+    Path("log.csv").write_text("0, 40\n" * 30)
+    hints = "--columns", "index,utilization.gpu", "--log-interval", "2s"
+    answer = json.loads(gputui("why", "log.csv", *hints, "--json").out)
+    assert (answer["waiting"], answer["judged_s"]) == (0.6, pytest.approx(58, abs=4))

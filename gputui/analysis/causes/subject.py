@@ -13,7 +13,7 @@ import numpy as np
 from gputui.analysis.causes import thresholds as at
 from gputui.analysis.causes.frameworks import Doing, doing, since_fork
 from gputui.analysis.causes.load import Load, working_span
-from gputui.analysis.jobs import JobState
+from gputui.analysis.jobs import JobFilter, JobState, jobs_within
 from gputui.analysis.ranges import shared_parts
 from gputui.model.processes import GRAPHICS, Usage
 from gputui.model.stacks import Inspection, StackRecord, StackSample
@@ -218,6 +218,17 @@ class Subject:
             work[load.times > max(compiling)].sum() >= at.WORK_AFTER_COMPILING_FROM * work.sum()
         )
         return max(compiling) if is_over else span.start
+
+
+def inspected_pids(timeline: Timeline, span: Span) -> frozenset[int]:
+    """Of the processes on a GPU whose stacks were asked for."""
+    found = timeline.stacks.inspections(*span, most=_STACK_PAGES)
+    return frozenset(it.pid for it in found if it.on_gpu)
+
+
+def inspected_jobs(timeline: Timeline, span: Span, *more_pids: int) -> list[JobState]:
+    pids = inspected_pids(timeline, span).union(more_pids)
+    return jobs_within(timeline, span, JobFilter(pids=pids)) if pids else []
 
 
 def records_of(

@@ -58,6 +58,7 @@ class _WithCommand(click.Command):
 @options.time_range
 @options.one_host
 @options.gpm
+@options.importing
 def why(
     files: Sequence[Path],
     duration: float | None,

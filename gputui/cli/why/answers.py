@@ -1,50 +1,29 @@
 """Which job is meant, and the answer as text or JSON."""
 
-import json
-import os
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-import click
-
 from gputui.analysis.causes import Explanation, explain
+from gputui.analysis.causes.subject import inspected_jobs, inspected_pids
 from gputui.analysis.endings import endings_within
-from gputui.analysis.jobs import JobFilter, JobState, jobs_within
+from gputui.analysis.jobs import JobState, jobs_within
 from gputui.analysis.kernels.windows import select_exactly
 from gputui.cli.inputs import chosen_job, read_source
 from gputui.cli.output import say
+from gputui.cli.results import print_json, print_text
 from gputui.model.jobs import Job
 from gputui.model.timeline import Span, Timeline
-from gputui.reports.causes import explanation_json, explanation_text
+from gputui.reports.causes import explanation_json, write_explanation
 from gputui.text import some_of
 
-_NARROWEST, _WIDEST = 60, 100
-_PAGES_READ = 24
 _NO_CHILD = "What it starts through `docker run` or `ssh`: put `gputui why` inside those."
 
 
 def print_answer(explanation: Explanation, *, as_json: bool, err: bool = False) -> None:
-    stream, columns = sys.stderr if err else sys.stdout, None
-    with suppress(OSError, AttributeError):  # It is no terminal, or it is closed.
-        columns = os.get_terminal_size(stream.fileno()).columns
     if as_json:
-        text = json.dumps(explanation_json(explanation), indent=2 if columns else None)
+        print_json(explanation_json(explanation), err=err)
     else:
-        text = explanation_text(explanation, min(_WIDEST, max(_NARROWEST, columns or _WIDEST)))
-    click.echo(text, err=err)
-
-
-def inspected_pids(timeline: Timeline, span: Span) -> frozenset[int]:
-    """Of the processes on a GPU whose stacks were asked for."""
-    found = timeline.stacks.inspections(*span, most=_PAGES_READ)
-    return frozenset(it.pid for it in found if it.on_gpu)
-
-
-def inspected_jobs(timeline: Timeline, span: Span, *more_pids: int) -> list[JobState]:
-    pids = inspected_pids(timeline, span).union(more_pids)
-    return jobs_within(timeline, span, JobFilter(pids=pids)) if pids else []
+        print_text(lambda out: write_explanation(out, explanation), err=err)
 
 
 def explain_own(timeline: Timeline, unseen: Sequence[str]) -> Explanation:

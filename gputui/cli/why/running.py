@@ -9,9 +9,10 @@ from typing import NoReturn
 import psutil
 
 from gputui.analysis.causes import explain
+from gputui.analysis.causes.subject import inspected_jobs, inspected_pids
 from gputui.analysis.jobs import JobFilter, JobState, jobs_at, short_command
 from gputui.cli.output import say
-from gputui.cli.why.answers import inspected_jobs, inspected_pids, print_answer
+from gputui.cli.why.answers import print_answer
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
 from gputui.live.feed import Feed

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from gputui.analysis.causes import Cause, Explanation, Kind, Location, explain, explain_all
-from gputui.reports.causes import explanation_json, explanation_text
+from gputui.reports.causes import explanation_json, write_explanation
+from gputui.reports.tables import TextWriter
 from tests.analysis.causes.simulation import BUSY_WORKER, TINY, TRAINING, Rank, recorded, why
 from tests.analysis.causes.test_gpu import PRODUCT, traced
 from tests.analysis.causes.test_host import PLANTED, STARVED, STEP
@@ -16,6 +17,11 @@ from tests.analysis.causes.test_ranks_and_hangs import LOCKED, SPINS
 from tests.analysis.loads import between
 from tests.support.shared import REPOSITORY
 from tests.support.timelines import make_timeline, wandering_timeline
+
+
+def explanation_text(explanation, width=100):
+    write_explanation(out := TextWriter(width), explanation)
+    return "\n".join(out.lines)
 
 
 def random_timeline(chance):
