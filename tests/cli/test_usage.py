@@ -109,3 +109,10 @@ def test_mistakes(gputui, day, words, told):
     done = gputui("usage", day, *words)
     assert done.status
     assert told in done.err
+
+
+def test_stacks_name_the_line_in_place_of_general_advice(gputui):
+    path = REPOSITORY / "tests/hardware/why/recordings/frequent_checkpoints.gpd"
+    watched, other = json.loads(gputui("usage", path, "--json").out)["waste"]
+    assert watched["advice"].startswith("It writes checkpoints (torch_host.py:94 in frequent_")
+    assert other["advice"] == "Find the line that it waits for, with `gputui why`."

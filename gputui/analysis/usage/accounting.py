@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gputui.analysis.causes import explain
+from gputui.analysis.causes.subject import inspected_jobs
 from gputui.analysis.diagnosis import sum_up
 from gputui.analysis.diagnosis.readings import Mask
 from gputui.analysis.diagnosis.rules import ONE_SM_FROM
@@ -34,7 +36,7 @@ from gputui.model.samples import STATE
 from gputui.model.system import Gpu, State, main_gpus
 from gputui.model.timeline import Span, Timeline
 
-VERSION = "usage-4"
+VERSION = "usage-5"
 """Names stored ledgers, and changes whenever they would."""
 _LISTED_WITHIN_S = 6.0
 _CPU_EVERY_S, _CPU_READINGS = 900.0, range(4, 65)
@@ -68,6 +70,7 @@ def ledger_of(timeline: Timeline, span: Span) -> Ledger:
                 pieces.append(runs)
     runs = np.concatenate(pieces)
     _read_cpu(timeline, holders, runs)
+    _read_stacks(timeline, span, holders)
     return Ledger(system.host_name, system.dated, cards, holders.all, _ends(timeline, span), runs)
 
 
@@ -256,6 +259,15 @@ def _read_cpu(timeline: Timeline, holders: Holders, runs: Runs) -> None:
         for place in set(busy["holder"][(busy["start"] < moment) & (moment <= busy["end"])]):
             if (holder := holders.all[place]).job.id in totals:
                 holder.cpu_pcts.append(totals[holder.job.id])
+
+
+def _read_stacks(timeline: Timeline, span: Span, holders: Holders) -> None:
+    for job in inspected_jobs(timeline, span):
+        found = explain(timeline, [span], job)
+        for holder in holders.all if found.stacks and found.causes else ():
+            its = holder.job
+            if its.id == job.job.id and (its.workload or its.started == job.job.started):
+                holder.causes.append((found.lost_s, found.causes[0].summary))
 
 
 def _ends(timeline: Timeline, span: Span) -> list[End]:

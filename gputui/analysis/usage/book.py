@@ -65,6 +65,11 @@ class PastJob(Holder):
         return max(ranked, key=lambda it: it[0], default=(0, None))[1]
 
     @property
+    def cause(self) -> str | None:
+        """The summary of the one that cost it most."""
+        return max(self.causes)[1] if self.causes else None
+
+    @property
     def gpu_count(self) -> int:
         return len({*zip(self.runs["card"].tolist(), self.runs["instance"].tolist(), strict=True)})
 
@@ -163,6 +168,7 @@ class _Jobs:
         known.pids |= holder.pids
         known.cpu_pcts += holder.cpu_pcts
         known.diagnoses += holder.diagnoses
+        known.causes += holder.causes
         known.hosts += [host] * (host not in known.hosts)
         return place
 

@@ -59,6 +59,8 @@ class Holder:
     """Read now and then, while it kept a GPU busy."""
     diagnoses: list[tuple[float, Diagnosis]] = field(default_factory=list)
     """Of its busy time on each GPU in each part, with the seconds of that."""
+    causes: list[tuple[float, str]] = field(default_factory=list)
+    """The first that its stacks show in each part: the GPU-seconds lost, and its summary."""
 
 
 class End(NamedTuple):
@@ -101,6 +103,7 @@ class Ledger(NamedTuple):
                         [s, str(d.verdict), d.evidence, d.advice, d.estimate]
                         for s, d in it.diagnoses
                     ],
+                    [[*cause] for cause in it.causes],
                 ]
                 for it in self.holders
             ],
@@ -117,8 +120,9 @@ class Ledger(NamedTuple):
                 set(pids),
                 [*cpu_pcts],
                 [(s, Diagnosis(Verdict(verdict), *more)) for s, verdict, *more in diagnoses],
+                [(lost_s, summary) for lost_s, summary in causes],
             )
-            for job, kind, pids, cpu_pcts, diagnoses in data["holders"]
+            for job, kind, pids, cpu_pcts, diagnoses, causes in data["holders"]
         ]
         ends, runs = [End(*it) for it in data["ends"]], np.frombuffer(data["runs"], RUN)
         return cls(data["host"], data["dated"], cards, holders, ends, runs)

@@ -124,7 +124,7 @@ def _about_idleness(past: PastJob, idle: Runs, busy: Runs) -> tuple[str, str]:
         rests = [it.duration for it in spans_of(idle) if first <= it.start < last]
         longest = format_duration(max(rests, default=0))
         evidence = f"stood still {count(len(rests), 'time')}, for up to {longest}"
-        other = f"See what it waits for then, with `gputui report --job {job.id}`."
+        other = past.cause or f"See what it waits for then, with `gputui report --job {job.id}`."
     return evidence, advice if job.name in _INTERACTIVE else other
 
 
@@ -144,7 +144,7 @@ def _slowness(job: PastJob) -> Iterator[Waste]:
     else:
         return
     hours = float(seconds_of(busy) @ np.fmax(busy["share"] - used, 0)) / 3600
-    yield Waste(job, "slow", hours, found.title, found.evidence, advice)
+    yield Waste(job, "slow", hours, found.title, found.evidence, job.cause or advice)
 
 
 def _for_more_cores(past: PastJob) -> str | None:
