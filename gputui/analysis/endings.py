@@ -1,7 +1,8 @@
 """How jobs ended, and what went before."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from heapq import nlargest
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from gputui.analysis.causes.hangs import lasting_hang
 from gputui.analysis.diagnosis.rules import IDLE_BELOW
-from gputui.analysis.jobs import JobState, jobs_at
+from gputui.analysis.jobs import JobState, jobs_at, jobs_within
 from gputui.analysis.ranges import open_ended
 from gputui.model.annotations import Event
 from gputui.model.exits import CGROUP, GPU_MEMORY, KERNEL, RAM, Exit
@@ -29,6 +30,8 @@ _LISTED_FOR_S = 10.0
 """The driver lists a process for a while after its end."""
 _LINGERS_S = 150.0
 """A job whose processes live on counts as running for a while after it has left its GPUs."""
+_MOST_PLACED_EXITS = 40
+"""Finding a job's GPUs may open a page of processes."""
 _TELLING = {
     "ended": ("hang", "gpu-fault", "memory-full", "ram-full", "oom-killer"),
     "stopped": ("hang", "gpu-fault"),
@@ -150,17 +153,37 @@ def endings_within(
     return [with_signs(timeline, it) for it in found] if signs else found
 
 
-_places: WeakKeyDictionary[Exit, Sequence[str]] = WeakKeyDictionary()
+def without_exits_elsewhere(timeline: Timeline, gpu: str, events: Iterable[Event]) -> list[Event]:
+    """For that GPU's lane. The exit of a job that was seen on none is the whole machine's.
+
+    Of a crowd of exits, the crashes and the latest are kept, and the rest left to a shorter range.
+    """
+    found = list(events)
+    if not timeline.system.gpus[1:]:
+        return found
+    exits = [(it.exit.has_crashed, it.time, it.exit) for it in found if it.exit]
+    placed = nlargest(_MOST_PLACED_EXITS, exits, key=lambda it: it[:2])
+    kept = {it for _, time, it in placed if gpu in (_gpus_of_exit(timeline, it, time) or [gpu])}
+    return [it for it in found if not it.exit or it.exit in kept]
 
 
 def gpus_of_exit(timeline: Timeline, event: Event) -> Sequence[str]:
-    """The keys of the GPUs that its job was on just before. Empty if they are not known."""
-    if not ((exit_ := event.exit) and exit_.job):
-        return ()
+    return _gpus_of_exit(timeline, event.exit, event.time) if event.exit else ()
+
+
+_places: WeakKeyDictionary[Exit, Sequence[str]] = WeakKeyDictionary()
+
+
+def _gpus_of_exit(timeline: Timeline, exit_: Exit, time: float) -> Sequence[str]:
+    """Empty if they are not known."""
+
+    def among(jobs: Iterable[JobState]) -> Sequence[str]:
+        return [*{key for it in jobs if _is_of(exit_, it, time) for key in it.gpus}]
+
     if exit_ not in _places:
-        moments = (event.time - it for it in (timeline.interval, _LISTED_FOR_S, BEFORE_S))
-        states = (it for moment in moments for it in jobs_at(timeline, moment) or ())
-        _places[exit_] = next((it.gpus for it in states if it.job.id == exit_.job and it.gpus), ())
+        lately = Span(time - _LINGERS_S - timeline.interval, time)
+        last = among(jobs_at(timeline, time - timeline.interval) or ())
+        _places[exit_] = last or among(jobs_within(timeline, lately, steps=8))
     return _places[exit_]
 
 
