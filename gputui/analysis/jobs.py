@@ -14,9 +14,6 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-import numpy as np
-from numpy.typing import NDArray
-
 from gputui.model.jobs import REPEAT_EVERY_S, Activity, Job
 from gputui.model.processes import GRAPHICS, Process, Usage, changes, peaks
 from gputui.model.timeline import Span, Timeline
@@ -26,7 +23,7 @@ N = TypeVar("N", int, float)
 
 _MEAN_STEPS, _USAGES_READ = 240, 6000
 """A longer range is read at this many even steps, or fewer where there are many processes."""
-_PEAKS_UP_TO_ROWS = 20_000
+PEAKS_UP_TO_ROWS = 20_000
 """Up to here every process list is read, so that no peak of GPU memory is missed."""
 _SKIM_FROM_ROWS = 16
 """For each moment that is read."""
@@ -112,15 +109,6 @@ class JobFilter(NamedTuple):
 EVERY_JOB = JobFilter()
 
 
-class JobHistory(NamedTuple):
-    """A value for each column, NaN where the job did not run or it is not known."""
-
-    cpu_pct: NDArray[np.float64]
-    ram_mib: NDArray[np.float64]
-    gpu_util_pct: NDArray[np.float64]
-    mem_used_mib: NDArray[np.float64]
-
-
 _Made = dict[str, tuple[object, JobState]]
 """By job: what its state was made from, and the state."""
 
@@ -132,8 +120,6 @@ class _Memo:
     sources: tuple[object, object, object] = None, None, None
     states: list[JobState] = field(default_factory=list)
     made: _Made = field(default_factory=dict)
-    subject: tuple[str, frozenset[int]] | None = None
-    columns: dict[float, tuple[float | None, ...]] = field(default_factory=dict)
 
 
 _memos: WeakKeyDictionary[Timeline, _Memo] = WeakKeyDictionary()
@@ -187,38 +173,23 @@ def jobs_within(
     return [tally.state(order) for tally in tallies.values() if tally.is_chosen]
 
 
-def job_history(
-    timeline: Timeline, job_id: str, span: Span, columns: int, pids: Iterable[int] = ()
-) -> JobHistory:
-    """Of a job, or of some of its processes together: a reading in each column.
-
-    That of GPU memory is the column's peak.
-    """
-    memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
-    pids = frozenset(pids)
-    known = memo.columns if memo.subject == (job_id, pids) else {}
-    memo.subject, memo.columns = (job_id, pids), {}
-    # Moments lie on a fixed grid, so that a graph which scrolls needs only its newest column.
-    step = round(span.duration / max(1, columns), 3) or 0.001
-    last, values = timeline.span.end, np.full((4, columns), np.nan)
-    rows = timeline.rows(span)
-    for column in range(columns):
-        edge = span.start + span.duration * (column + 1) / columns
-        moment = min(last, edge if column == columns - 1 else edge // step * step)
-        if edge - step > last or timeline.row_covering(moment) is None:
-            continue
-        if step > 2 * REPEAT_EVERY_S and column < columns - 1:
-            moment = timeline.jobs.chain_start(moment)
-        start = moment - step * (rows.stop - rows.start <= _PEAKS_UP_TO_ROWS)
-        figures = known.get(moment) or _figures(timeline, Span(start, moment), job_id, pids)
-        memo.columns[moment] = figures
-        values[:, column] = np.array(memo.columns[moment], float)
-    return JobHistory(*values)
+def members_at(timeline: Timeline, moment: float, job_id: str) -> list[Member]:
+    """Of one job, at less cost than all jobs."""
+    family = [it for it in timeline.activities_at(moment) if it.job.id == job_id]
+    known = {it.process.pid for it in family}
+    listed = [
+        it
+        for it in timeline.processes.at(moment) or ()
+        if (it.process.pid in known if family else _id_of(it.process) == job_id)
+    ]
+    return [it for state in _states(timeline, listed, family, {}) for it in state.members]
 
 
 def joint_ram_mib(members: Iterable[Member]) -> int | None:
     """What they have resident, less what forked workers share with their parents."""
-    return _total(it.ram_mib and max(0, it.ram_mib - (it.inherited_mib or 0)) for it in members)
+    return sum_of_known(
+        it.ram_mib and max(0, it.ram_mib - (it.inherited_mib or 0)) for it in members
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -305,15 +276,15 @@ def _state(
         figures = gpu, it.mem_used_mib, memory, encoder, decoder, member.cpu_pct
         return JobState(job, (it.gpu,), *figures, joint_ram_mib(members), members)
     _, gpus, mibs, loads, _, *others = zip(*usages, strict=True) if usages else [()] * 8
-    memory, encoder, decoder = [_load(gpus, it) for it in others]
+    memory, encoder, decoder = [mean_load(gpus, it) for it in others]
     return JobState(
         job,
         tuple(sorted(set(gpus), key=order.__getitem__)),
-        mem_used_mib=_total(mibs),
-        cpu_pct=_total([it.cpu_pct for it in members]),
+        mem_used_mib=sum_of_known(mibs),
+        cpu_pct=sum_of_known([it.cpu_pct for it in members]),
         ram_mib=joint_ram_mib(members),
         members=members,
-        gpu_util_pct=_load(gpus, loads),
+        gpu_util_pct=mean_load(gpus, loads),
         mem_util_pct=memory,
         enc_util_pct=encoder,
         dec_util_pct=decoder,
@@ -336,12 +307,12 @@ def _in_tree_order(family: dict[int, Activity]) -> Iterator[tuple[Activity, int]
             stack += [(child, depth + 1) for child in children.pop(pid, ())]
 
 
-def _total(values: Iterable[N | None]) -> N | None:
+def sum_of_known(values: Iterable[N | None]) -> N | None:
     known = [value for value in values if value is not None]
     return sum(known) if known else None
 
 
-def _load(gpus: Iterable[str], loads: Iterable[int | None]) -> float | None:
+def mean_load(gpus: Iterable[str], loads: Iterable[int | None]) -> float | None:
     by_gpu: dict[str, int] = {}
     for gpu, load in zip(gpus, loads, strict=True):
         if load is not None:
@@ -350,39 +321,9 @@ def _load(gpus: Iterable[str], loads: Iterable[int | None]) -> float | None:
     return sum(by_gpu.values()) / len(by_gpu) if by_gpu else None
 
 
-def _figures(
-    timeline: Timeline, span: Span, job_id: str, pids: frozenset[int]
-) -> tuple[float | None, ...]:
-    family = [it for it in timeline.activities_at(span.end) if it.job.id == job_id]
-    known = {it.process.pid for it in family}
-    listed = [
-        it
-        for it in timeline.processes.at(span.end) or ()
-        if (it.process.pid in known if family else _id_of(it.process) == job_id)
-    ]
-    members = [
-        it
-        for state in _states(timeline, listed, family, {})
-        for it in state.members
-        if not pids or it.process.pid in pids
-    ]
-    usages = [usage for member in members for usage in member.usages]
-    chosen = {member.process.pid for member in members}
-    held = (
-        _total(it.mem_used_mib for it in shot.usages if it.process.pid in chosen)
-        for shot in (timeline.processes.between(*span) if chosen else ())
-    )
-    return (
-        _total(it.cpu_pct for it in members),
-        members[0].ram_mib if len(members) == 1 else joint_ram_mib(members),
-        _load([it.gpu for it in usages], [it.gpu_util_pct for it in usages]),
-        max((mib for mib in held if mib is not None), default=None),
-    )
-
-
 def _moments(timeline: Timeline, span: Span, exact: bool, steps: int) -> list[float]:
     times = timeline.times[timeline.rows(span)]
-    at = partial(timeline.processes.at, skim=len(times) > _PEAKS_UP_TO_ROWS)
+    at = partial(timeline.processes.at, skim=len(times) > PEAKS_UP_TO_ROWS)
     crowd = max(len(at(moment) or ()) for moment in (sum(span) / 2, span.end))
     steps = max(8, min(steps, _USAGES_READ // max(1, crowd)))
     stride = math.ceil(len(times) / steps) or 1
@@ -391,7 +332,7 @@ def _moments(timeline: Timeline, span: Span, exact: bool, steps: int) -> list[fl
         moments = {span.start, span.end, *map(timeline.jobs.chain_start, moments)}
     moments.update(timeline.jobs.turnovers(*span))
     is_recorded = timeline.jobs.at(span.start) is not None
-    if len(times) <= _PEAKS_UP_TO_ROWS or (exact and not is_recorded):
+    if len(times) <= PEAKS_UP_TO_ROWS or (exact and not is_recorded):
         outline = list(timeline.processes.between(*span, outline=True))
         moments.update(changes(outline))
         moments.update(time for _, time in nlargest(steps, peaks(outline).values()))

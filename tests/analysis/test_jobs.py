@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gputui.analysis.jobs import JobFilter, job_history, jobs_at, jobs_within, short_command
+from gputui.analysis.job_history import job_history
+from gputui.analysis.jobs import JobFilter, jobs_at, jobs_within, short_command
 from gputui.analysis.occupancy import allocatable, is_free, occupancy
 from gputui.importers.loading import load
 from gputui.model.annotations import XID, Event

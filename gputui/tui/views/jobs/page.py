@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputui.analysis.jobs import job_history
+from gputui.analysis.job_history import job_history
 from gputui.model.blocks import Times
 from gputui.model.system import HOST
 from gputui.model.timeline import Span
