@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputui.analysis.endings import Ending
+from gputui.analysis.endings import Ending, without_exits_elsewhere
 from gputui.analysis.logged import line_between, logged_lines
 from gputui.analysis.series import Columns, device_of, has_column, series_values
 from gputui.analysis.statistics import peak
@@ -113,11 +113,13 @@ class PageData:
         """Another GPU's fault may well be why this one stopped, so it is there too."""
         gpus = host.timeline.system.gpus
         others = {it.key: f"GPU {it.tag}: " for it in gpus if not one or it.index != one.gpu.index}
-        events = (
+        events = [
             it
             for it in events_of(host.timeline, host.whole.spans, gpus)
             if it.gpu not in others or it.severity >= Severity.WARNING
-        )
+        ]
+        if one:
+            events = without_exits_elsewhere(host.timeline, one.gpu.key, events)
         worst = sorted(events, key=lambda event: (-event.severity, -event.time))[:_MOST_EVENTS]
         verdicts = ((it.span, it.diagnosis.verdict.value) for it in (one.phases if one else ()))
         return {

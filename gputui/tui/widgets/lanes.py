@@ -21,8 +21,6 @@ ALL_TIME = Span(0, math.inf)
 _START, _END = attrgetter("start"), attrgetter("span.end")
 _SEVERITY = attrgetter("severity")
 _LEAST_NAME, _LEAST_PHASE = 5, 4
-_MOST_PLACED_EXITS = 40
-"""Finding a job's GPUs may open a page of processes."""
 _MIXED = "mixed"
 _HARMLESS_EVENTS = ("ok", "clock", "asleep", "unread", HOST_UP, RECOVERED, COUNTER)
 _INKS = {
@@ -214,7 +212,7 @@ def event_ink(event: Event) -> str:
 
 
 def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
-    """Each GPU shows its own, and those of the whole machine. The worst go on top."""
+    """The worst go on top."""
     for event in sorted(_events(frame, gpu, ruler), key=_SEVERITY):
         x, ink = ruler.x_of(event.time), event_ink(event)
         frame.canvas.glyphs(x, y, "×", f"{ink}.bold")
@@ -225,17 +223,21 @@ def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
             frame.canvas.text(x - len(name), y, name, ink)
 
 
+def events_of(frame: Frame, gpu: Gpu | None, span: Span) -> list[Event]:
+    """Its own and its jobs', and those of the whole machine."""
+    events = frame.timeline.events_within(span)
+    found = [it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key)]
+    if not (gpu and frame.timeline.system.gpus[1:] and any(it.exit for it in found)):
+        return found
+    from gputui.analysis.endings import without_exits_elsewhere  # Only once a job has ended.
+
+    return without_exits_elsewhere(frame.timeline, gpu.key, found)
+
+
 def _events(frame: Frame, gpu: Gpu | None, ruler: Ruler) -> list[Event]:
     if not frame.timeline.events:
         return []
-    events = frame.timeline.events_within(Span(ruler.span.start, frame.visible.end))
-    found = [it for it in events if it.kind not in SWITCHES and it.gpu in (None, gpu and gpu.key)]
-    exits = sum(bool(it.exit) for it in found)
-    if not (gpu and frame.timeline.system.gpus[1:] and 0 < exits <= _MOST_PLACED_EXITS):
-        return found
-    from gputui.analysis.endings import gpus_of_exit  # Only once a job has ended.
-
-    return [it for it in found if gpu.key in (gpus_of_exit(frame.timeline, it) or [gpu.key])]
+    return events_of(frame, gpu, Span(ruler.span.start, frame.visible.end))
 
 
 def _throttle_masks(frame: Frame, gpu: Gpu, ruler: Ruler) -> list[int]:

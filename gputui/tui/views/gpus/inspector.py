@@ -4,7 +4,6 @@ from gputui.analysis.diagnosis import diagnose
 from gputui.analysis.logged import logged_series, value_at
 from gputui.analysis.series import device_of, is_estimate, series_reading, series_values
 from gputui.analysis.statistics import statistics, weights_of
-from gputui.model.annotations import SWITCHES
 from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span
@@ -12,7 +11,7 @@ from gputui.text import shortened
 from gputui.tui.drawing.canvas import Rect, Run, cells
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.graph import counterpart
-from gputui.tui.widgets.lanes import event_ink, verdict_run
+from gputui.tui.widgets.lanes import event_ink, events_of, verdict_run
 from gputui.units import format_amount, format_clock, format_duration, format_elapsed, format_value
 
 Row = list[Run]
@@ -70,14 +69,13 @@ def _at_cursor(frame: Frame, chosen: list[Series]) -> tuple[str, list[Row], list
     ruler = frame.main_ruler
     reach = max(0 if frame.is_fine else timeline.interval, ruler.cell_seconds if ruler else 0)
     near = Span(moment - reach, moment + reach)
-    events = [e for e in timeline.events_within(near) if e.gpu in (None, gpu and gpu.key)]
-    events.sort(key=lambda it: it.severity, reverse=True)
+    events = sorted(events_of(frame, gpu, near), key=lambda it: it.severity, reverse=True)
     labels = [
         it
         for it in timeline.labels_within(near)
         if it.is_instant or it.start <= moment <= timeline.label_span(it).end
     ]
-    marks = [(e.text, event_ink(e)) for e in events if e.kind not in SWITCHES]
+    marks = [(e.text, event_ink(e)) for e in events]
     marks += [(f"◆ {it.name}", "label") for it in labels]
     when = format_clock if timeline.system.dated else frame.time_text
     return f"{_owner(frame)} at {when(moment, frame.decimals)}", table, notes + marks[:_MOST_NOTES]
