@@ -14,6 +14,12 @@ MAX_CHAINED_PAGES = 64
 """How many pages may follow one that stands alone."""
 REPEAT_EVERY_S = 60.0
 """A snapshot is taken this often even if nothing changes, so that an old one is known as such."""
+LOADER_WORKER, RANK = "loader worker", "rank "
+"""Roles, as files have them. The second is followed by the number."""
+
+
+def is_rank(role: str) -> bool:
+    return role.startswith(RANK)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,11 @@ class Job:
     ram_allowed_mib: int | None = None
     own: bool = False
     """Part of the command that the recording wraps."""
+
+    @property
+    def title(self) -> str:
+        """Such as `user1 train.py (job 7)`."""
+        return " ".join(filter(None, (self.user, self.name, f"(job {self.id})")))
 
     @property
     def is_slurms(self) -> bool:

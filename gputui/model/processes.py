@@ -55,6 +55,11 @@ class Process:
         return " ".join(filter(None, (self.warning and f"({self.warning})", self.command)))
 
 
+def is_same_start(one: float, other: float) -> bool:
+    """A process's start is worked out from the time of boot, which moves when the clock is set."""
+    return abs(one - other) <= 2.0
+
+
 class Usage(NamedTuple):
     process: Process
     gpu: str
