@@ -14,7 +14,8 @@ import sys
 import time
 from pathlib import Path
 
-from gputui.analysis.jobs import job_history, jobs_at
+from gputui.analysis.job_history import job_history
+from gputui.analysis.jobs import jobs_at
 from gputui.importers.loading import load
 from gputui.model.timeline import Span
 
