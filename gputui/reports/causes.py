@@ -40,11 +40,7 @@ def write_causes(out: TextWriter, causes: Sequence[Cause], *, spaced: bool = Fal
                 out.lines[-1] += f"    {source}"
             elif source:
                 out.lines.append(f"       {shortened(source, room - 2)}")
-        is_one_of_several = len(causes) > 1 and cause.speedup
-        gain = (
-            f" This alone gains {format_speedup(cause.speedup or 1)}." if is_one_of_several else ""
-        )
-        out.paragraph(cause.advice + gain, indent=3)
+        out.paragraph(advice_with_gain(cause, causes), indent=3)
         first = len(out.lines)
         if cause.kind is Kind.HANG:  # A line for each place where ranks stand.
             out.lines += (f"     {shortened(plain(stand), room)}" for stand in cause.evidence)
@@ -71,6 +67,13 @@ def cause_sentence(cause: Cause) -> str:
     if cause.of_wait is None:
         return f"{cause.share:.0%} of the time is lost: {cause.text}"
     return f"{cause.of_wait:.0%} of the wait: {cause.text}"
+
+
+def advice_with_gain(cause: Cause, among: Sequence[Cause]) -> str:
+    """That of an only cause is in the headline."""
+    if not (cause.speedup and among[1:]):
+        return cause.advice
+    return f"{cause.advice} This alone gains {format_speedup(cause.speedup)}."
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from gputui.analysis.causes import Cause, Explanation, Kind, format_speedup
-from gputui.reports.causes import cause_sentence
+from gputui.analysis.causes import Cause, Explanation, Kind
+from gputui.reports.causes import advice_with_gain, cause_sentence
 from gputui.reports.run import Run, hosts, tables
 from gputui.reports.run.desktops import desktop_summary
 from gputui.reports.run.endings import told_endings
@@ -67,11 +67,5 @@ def _cause(cause: Cause, among: Explanation) -> Iterator[Html]:
     if place := cause.location:
         source = place.source and tag("code", place.source)
         yield tag("p.place", tag("b", str(place)), " ", source)
-    gain = cause.speedup if among.causes[1:] else None
-    yield tag(
-        "p",
-        page.prose(cause.advice),
-        f" This alone gains {format_speedup(gain)}." if gain else None,
-    )
-    lines = cause.evidence if cause.kind is Kind.HANG else [" ".join(cause.evidence)]
-    yield from (tag("p.note", line) for line in lines)
+    yield tag("p", page.prose(advice_with_gain(cause, among.causes)))
+    yield from (tag("p.note", note) for note in cause.notes)

@@ -97,6 +97,12 @@ class Cause:
     """Its share of the GPU's waiting. None of a cause that lies in the time when it is busy."""
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """The evidence in paragraphs. A hang has one for each place where ranks stand."""
+        is_apart = self.kind is Kind.HANG or not self.evidence
+        return self.evidence if is_apart else (" ".join(self.evidence),)
+
+    @property
     def summary(self) -> str:
         """In place of a verdict's advice."""
         place = f" ({self.location})" if self.location else ""

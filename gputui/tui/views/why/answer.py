@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gputui.analysis.call_trees import CallTrees, call_trees
-from gputui.analysis.causes import Cause, Explanation, Kind, explain, explain_all, format_speedup
+from gputui.analysis.causes import Cause, Explanation, explain, explain_all
 from gputui.analysis.causes.explaining import NO_STACKS
 from gputui.analysis.jobs import JobFilter, JobState, jobs_within
 from gputui.model.timeline import Span, Timeline
-from gputui.reports.causes import cause_sentence
+from gputui.reports.causes import advice_with_gain, cause_sentence
 from gputui.reports.description import Section
 from gputui.tui.drawing.canvas import Run, run_width, wrapped
 from gputui.tui.views.jobs.rows import is_mine
@@ -80,11 +80,9 @@ def cause_lines(explanation: Explanation, width: int) -> Iterator[Line]:
             line = [(f"     {place}   ", "warning.bold"), (place.source or "", "text.bold")]
             is_whole = run_width(line) <= width or not place.source
             yield from [line] if is_whole else [line[:1], [("       ", "text"), line[1]]]
-        gain = ""
-        if cause.speedup and explanation.causes[1:]:
-            gain = f" This alone gains {format_speedup(cause.speedup)}."
-        yield from paragraph([("   → ", "good.bold")], cause.advice + gain, "good", width)
-        for text in cause.evidence if cause.kind is Kind.HANG else [" ".join(cause.evidence)]:
+        advice = advice_with_gain(cause, explanation.causes)
+        yield from paragraph([("   → ", "good.bold")], advice, "good", width)
+        for text in cause.notes:
             yield from paragraph([("     ", "muted")], text, "muted", width)
 
 
