@@ -98,6 +98,11 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def natural_key(name: str) -> str:
+    """By which node2 comes before node10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name)
+
+
 def count(number: int, noun: str) -> str:
     if number != 1:
         noun = _PLURALS.get(noun) or noun + ("es" if noun.endswith("s") else "s")

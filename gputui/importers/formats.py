@@ -130,7 +130,7 @@ def imported(paths: Sequence[Path], hints: Hints) -> Timeline:
         with naming(path):
             parts.append(part := _read(path, reader, hints))
         part.warnings = [f"{path.name}: " * (len(paths) > 1) + it for it in part.warnings]
-    home, kind = ("logs.reading", "logs") if logs else ("profilers.profile", "files")
+    home, kind = ("logs.reading", "logs") if logs else ("profilers.assembly", "files")
     with naming(f"these {kind} together" if len(paths) > 1 else paths[0]):
         timeline: Timeline = resolve_name(f"{__package__}.{home}:assemble")(parts)
     return timeline
