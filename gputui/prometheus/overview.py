@@ -1,7 +1,6 @@
 """Every GPU that Prometheus knows, as it is now."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -26,6 +25,7 @@ from gputui.prometheus.dialects import (
     is_given,
 )
 from gputui.prometheus.pods import HOLDER_LABELS, SPLIT, device_value
+from gputui.text import natural_key
 
 REMEMBERED_S = 3600
 """A GPU that fell silent, or had a harmless XID, is in trouble for this long."""
@@ -41,7 +41,6 @@ _SHOWN = {
     *("power_w", "power_limit_w", "temp_c"),
 }
 _SHOWN_UNLESS_BRIEF = "tensor_active_pct", "dram_bw_pct"
-_DIGITS = re.compile("[0-9]+")
 _Place = tuple[str, str]
 """A host, and a GPU's key."""
 
@@ -87,16 +86,12 @@ def read_overview(client: Client, *, brief: bool = False) -> list[FleetGpu]:
                     trouble = "exporter down" if _target(entry) in targets_down else "stale"
                     silent.append(FleetGpu(host, gpu, trouble=trouble))
         reported.append(list(found.values()))
-    return sorted(_once_each(reported, silent), key=lambda one: (_natural(one.host), one.gpu.order))
+    gpus = _once_each(reported, silent)
+    return sorted(gpus, key=lambda one: (natural_key(one.host), one.host, one.gpu.order))
 
 
 def _is_serious(xid: int) -> bool:
     return Event(0, XID, "", code=xid).is_serious
-
-
-def _natural(name: str) -> tuple[str, str]:
-    """So that node2 comes before node10."""
-    return _DIGITS.sub(lambda digits: digits[0].zfill(12), name), name
 
 
 def _target(series: Reading) -> tuple[str | None, str | None]:

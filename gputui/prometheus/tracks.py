@@ -45,11 +45,11 @@ def latest(dialect: Dialect, name: str) -> str:
     return f"{name} and timestamp({name}) == on ({','.join(dialect.identity)}) group_left {newest}"
 
 
-def roster(dialect: Dialect, seconds: float, matcher: str = "") -> str:
+def roster(dialect: Dialect, seconds: float) -> str:
     """A series for each GPU that was seen in that time, with the labels that describe it."""
     described = *dialect.name_labels, dialect.bus_label, dialect.driver_label, "job"
     described += tuple(filter(None, [dialect.newer_driver_label]))
-    seen = (f"last_over_time({name}{matcher}{window(seconds)})" for name in dialect.rosters)
+    seen = (f"last_over_time({name}{window(seconds)})" for name in dialect.rosters)
     return by("count", (*dialect.identity, *described), " or ".join(seen))
 
 

@@ -39,7 +39,7 @@ from gputui.model.timeline import Span
 from gputui.prometheus.client import Client, TooMuch, Track, in_parallel
 from gputui.prometheus.dialects import DIALECTS, Dialect, Labels, ceiling
 from gputui.prometheus.tracks import by, window
-from gputui.text import some_of
+from gputui.text import natural_key, some_of
 from gputui.units import format_clock
 
 _PODS = ("exported_pod", "exported_namespace"), ("pod_name", "pod_namespace"), ("pod", "namespace")
@@ -197,8 +197,8 @@ def _ledgers(client: Client, dialect: Dialect, grid: _Grid) -> Iterator[tuple[st
             known = sums.get(figure, lane * np.nan)  # An exporter's restart begins new series.
             is_added = figure != "peak_mib" and ~np.isnan(known + lane)
             sums[figure] = np.where(is_added, known + lane, np.fmax(known, lane))
-    for (host, index, key), card in sorted(cards.items()):
-        if devices := [it for it in card.values() if "measured" in it.own]:
+    for host, index, key in sorted(cards, key=lambda it: (natural_key(it[0]), it)):
+        if devices := [it for it in cards[host, index, key].values() if "measured" in it.own]:
             whole = Gpu(key, index, _PROFILE.sub("", devices[0].gpu.name))
             yield dialect.exporter, _ledger(host, whole, devices, np.array(grid.edges, float))
 

@@ -39,10 +39,10 @@ def scrape(hour):
         }
         series |= pod("k8s", 4, fields, name, GPU_I_ID=number, GPU_I_PROFILE=profile)
     if not 2 <= hour < 3:
-        series |= dcgm_series("hpc", 0, use(0, 0), hpc_job="4711")
-        series |= dcgm_series("hpc", 1, use(50))
+        series |= dcgm_series("node10", 0, use(0, 0), hpc_job="4711")
+        series |= dcgm_series("node10", 1, use(50))
     for exporter in ("old:9400", "new:9400"):
-        series |= dcgm_series("twice", 0, use(90), instance=exporter, pod="p", namespace="own")
+        series |= dcgm_series("node2", 0, use(90), instance=exporter, pod="p", namespace="own")
     return series
 
 
@@ -90,7 +90,7 @@ def test_by_pod_and_slurm_job(usage):
 
 
 def test_one_host_by_gpu(usage):
-    found = json.loads(usage("--json", "--by", "gpu", "--host", "hpc").out)
+    found = json.loads(usage("--json", "--by", "gpu", "--host", "node10").out)
     assert figures(found, "gpu_hours", "unmeasured_gpu_hours") == {"0": [4, 1], "1": [4, 1]}
 
 
@@ -105,3 +105,8 @@ def test_a_range_without_gpus(gputui, server):
     done = gputui("usage", "--prometheus", server.url, "--last", "1h")
     assert done.status == 1
     assert "has no GPU metrics from" in done.err
+
+
+def test_hosts_are_in_the_order_of_their_numbers(usage):
+    rows = json.loads(usage("--json", "--by", "host").out)["rows"]
+    assert [it["key"] for it in rows] == ["k8s", "node2", "node10"]
