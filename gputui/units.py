@@ -74,8 +74,8 @@ def format_elapsed(seconds: float, decimals: int = 0) -> str:
     return f"{sign}{hours}:{minutes:02}:{tail}" if hours else f"{sign}{minutes}:{tail}"
 
 
-def local_time(moment: float, decimals: int = 3) -> datetime:
-    return datetime.fromtimestamp(round(moment, decimals), timezone.utc).astimezone()
+def local_time(moment: float) -> datetime:
+    return datetime.fromtimestamp(round(moment, 3), timezone.utc).astimezone()
 
 
 def format_iso(moment: float) -> str:

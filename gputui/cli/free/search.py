@@ -71,7 +71,6 @@ def obtain(
 
 def _knows_the_jobs(live: LiveRecording) -> bool:
     """The first samples do not wait long for the processes, or for their jobs."""
-
     for timeline in filter(len, live.hosts.values()):
         moment = timeline.span.end
         followed = {it.process.pid for it in timeline.activities_at(moment)}
@@ -89,7 +88,6 @@ def _with_their_jobs(
     live: LiveRecording, machine: Machine, chosen: list[Candidate]
 ) -> list[Candidate]:
     """For saying whose a shared GPU is."""
-
     if all(it.is_free for it in chosen):
         return chosen
     live.receive_until(partial(_knows_the_jobs, live), _NAMING_S)
@@ -101,7 +99,6 @@ def _take(
     live: LiveRecording, need: Need, asked_at: float, *, has_command: bool
 ) -> tuple[tuple[Machine, list[Candidate]] | None, list[Machine], list[str]]:
     """The choice, which is then reserved; all that was chosen from; and why hosts were left out."""
-
     while True:
         with reservations(Path(make_runtime_folder(), "reservations"), asked_at) as reserved:
             machines, problems = _machines(live, reserved, has_command=has_command)
@@ -135,7 +132,6 @@ def _silent_hosts(live: LiveRecording) -> dict[str, str]:
 def _machines(
     live: LiveRecording, reserved: Reservations, *, has_command: bool
 ) -> tuple[list[Machine], list[str]]:
-
     machines, problems = [], _silent_hosts(live)
     environment = {} if live.is_remote else reserved.environment(has_command=has_command)
     for name, timeline in live.hosts.items():
@@ -157,7 +153,6 @@ def _machines(
 
 
 def _holdings(machines: Sequence[Machine], need: Need, *, named: bool) -> Iterator[str]:
-
     for machine in machines:
         host, amount = f"{machine.name} " * named, len(machine.candidates)
         if machine.limited_by:
