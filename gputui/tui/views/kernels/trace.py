@@ -200,7 +200,7 @@ def _summary(trace: Trace) -> tuple[str, str]:
     ]
     own = [it for it in kernels.devices if it.gpu is trace.frame.gpu] or kernels.devices
     if own and (track := kernels.log.tracks.get((own[0].key, Work.KERNEL))):
-        traced = kernels.seen(own[0], track)
+        traced = kernels.seen(own[0].key, track)
         idle = traced.duration - (busy := traced.busy(track))
         load = f"busy {tables.format_busy(busy / max(1, busy + idle))}, idle {format_ns(idle)}"
         # OpenCL's name for a device that is not sampled can fill the line.
