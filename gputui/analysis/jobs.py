@@ -27,6 +27,7 @@ PEAKS_UP_TO_ROWS = 20_000
 """Up to here every process list is read, so that no peak of GPU memory is missed."""
 _SKIM_FROM_ROWS = 16
 """For each moment that is read."""
+_MOST_KEPT_MEMBERS = 30_000
 _LOADS = "gpu_util_pct", "mem_util_pct", "enc_util_pct", "dec_util_pct"
 _MEANS, _PEAKS = (*_LOADS, "cpu_pct"), ("mem_used_mib", "ram_mib")
 _KERNEL_FILE = re.compile(r"^ipykernel(?:_launcher)? (?:-f |--f=)\S+")
@@ -120,6 +121,21 @@ class _Memo:
     sources: tuple[object, object, object] = None, None, None
     states: list[JobState] = field(default_factory=list)
     made: _Made = field(default_factory=dict)
+    browsed: "_Browsed | None" = None
+
+
+class _Browsed:
+    """The jobs at the moments that ranges of a timeline were read at, while it stays as it is."""
+
+    def __init__(self, sources: object) -> None:
+        self.sources, self._members = sources, 0
+        self.states: dict[float, list[JobState]] = {}
+
+    def keep(self, moment: float, states: list[JobState]) -> None:
+        if self._members > _MOST_KEPT_MEMBERS:
+            self.states, self._members = {}, 0
+        self.states[moment] = states
+        self._members += 1 + sum(len(it.members) for it in states)
 
 
 _memos: WeakKeyDictionary[Timeline, _Memo] = WeakKeyDictionary()
@@ -140,6 +156,18 @@ def jobs_at(
     return list(filter(only.admits, memo.states) if only else memo.states)
 
 
+def browsed_at(timeline: Timeline, moment: float, *, skim: bool = False) -> Sequence[JobState]:
+    """As `jobs_at`, for a moment that will be asked for again."""
+    memo = _memos.get(timeline) or _memos.setdefault(timeline, _Memo())
+    processes, jobs = timeline.processes, timeline.jobs
+    sources = timeline.system, timeline.span, processes, len(processes.pages), jobs, len(jobs.pages)
+    if not memo.browsed or memo.browsed.sources != sources:
+        memo.browsed = _Browsed(sources)
+    if moment not in memo.browsed.states:
+        memo.browsed.keep(moment, jobs_at(timeline, moment, skim=skim) or [])
+    return memo.browsed.states[moment]
+
+
 def jobs_within(
     timeline: Timeline,
     span: Span,
@@ -147,18 +175,21 @@ def jobs_within(
     *,
     exact: bool = False,
     steps: int = _MEAN_STEPS,
+    browsing: bool = False,
 ) -> list[JobState]:
     """Earliest first. Only `exact` finds every short job of a long range that has just lists.
 
     Means and peaks come from at most `steps` moments, beside those at which jobs come and go.
+    For `browsing`, those lie on a fixed grid, so that a range reads only what earlier ones did not.
     """
     tallies: dict[tuple[str, float | None], _Tally] = {}
     running: set[_Tally] = set()
-    moments, rows = _moments(timeline, span, exact, steps), timeline.rows(span)
+    moments, rows = _moments(timeline, span, exact, steps, browsing), timeline.rows(span)
     skim = rows.stop - rows.start > _SKIM_FROM_ROWS * len(moments)
+    read = browsed_at if browsing else jobs_at
     for moment, until in pairwise([*moments, span.end]):
         before, running = running, set()
-        for state in jobs_at(timeline, moment, skim=skim) or ():
+        for state in read(timeline, moment, skim=skim) or ():
             key = state.job.id, None if state.job.workload else state.job.started
             tally = tallies.get(key) or tallies.setdefault(key, _Tally(state, moment))
             tally.add(state, until - moment)
@@ -167,8 +198,9 @@ def jobs_within(
         for tally in before - running:
             tally.ended = moment
             # The driver may list a process a moment before its job is known.
-            followed = (it.process.pid for it in timeline.activities_at(moment))
-            tally.is_chosen &= tally.stand_in_for is None or tally.stand_in_for not in followed
+            if tally.stand_in_for is not None:
+                followed = (it.process.pid for it in timeline.activities_at(moment))
+                tally.is_chosen &= tally.stand_in_for not in followed
     order = [gpu.key for gpu in timeline.system.gpus]
     return [tally.state(order) for tally in tallies.values() if tally.is_chosen]
 
@@ -321,18 +353,19 @@ def mean_load(gpus: Iterable[str], loads: Iterable[int | None]) -> float | None:
     return sum(by_gpu.values()) / len(by_gpu) if by_gpu else None
 
 
-def _moments(timeline: Timeline, span: Span, exact: bool, steps: int) -> list[float]:
-    times = timeline.times[timeline.rows(span)]
+def _moments(timeline: Timeline, span: Span, exact: bool, steps: int, on_grid: bool) -> list[float]:
+    times = timeline.times[rows := timeline.rows(span)]
     at = partial(timeline.processes.at, skim=len(times) > PEAKS_UP_TO_ROWS)
     crowd = max(len(at(moment) or ()) for moment in (sum(span) / 2, span.end))
     steps = max(8, min(steps, _USAGES_READ // max(1, crowd)))
     stride = math.ceil(len(times) / steps) or 1
-    moments = {span.start, span.end, *times[::stride].tolist()}
+    if on_grid:
+        stride = 1 << (stride - 1).bit_length()
+    moments = {span.start, span.end, *times[-rows.start % stride * on_grid :: stride].tolist()}
     if stride * timeline.interval > 2 * REPEAT_EVERY_S:
         moments = {span.start, span.end, *map(timeline.jobs.chain_start, moments)}
     moments.update(timeline.jobs.turnovers(*span))
-    is_recorded = timeline.jobs.at(span.start) is not None
-    if len(times) <= PEAKS_UP_TO_ROWS or (exact and not is_recorded):
+    if len(times) <= PEAKS_UP_TO_ROWS or (exact and timeline.jobs.at(span.start) is None):
         outline = list(timeline.processes.between(*span, outline=True))
         moments.update(changes(outline))
         moments.update(time for _, time in nlargest(steps, peaks(outline).values()))

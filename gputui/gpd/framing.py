@@ -131,6 +131,29 @@ def unpack(data: bytes) -> dict[str, Any]:
     return fields
 
 
+def shortened(data: bytes, key: str, most: int) -> bytes:
+    """A packed map, with only the first items of its list of that name. Nothing is unpacked."""
+    walker, name = msgpack.Unpacker(max_buffer_size=len(data) + 1), msgpack.packb(key)
+    walker.feed(data)
+
+    def next_item() -> bytes:
+        start = walker.tell()
+        walker.skip()
+        return data[start : walker.tell()]
+
+    try:
+        for _ in range(walker.read_map_header()):
+            if next_item() == name:
+                before, count = data[: walker.tell()], walker.read_array_header()
+                kept = [next_item() for _ in range(count)][:most]
+                header = msgpack.Packer().pack_array_header(len(kept))
+                return b"".join([before, header, *kept, data[walker.tell() :]])
+            walker.skip()
+    except (ValueError, msgpack.UnpackException) as error:
+        raise Malformed(str(error)) from error
+    return data
+
+
 def frame(kind: int, fields: Mapping[str, Any], *, deflated: bool = False, host: int = 0) -> bytes:
     payload = pack({**fields, "host": host} if host else fields)
     return Frame(kind, _DEFLATED * deflated, deflate(payload) if deflated else payload).encoded()

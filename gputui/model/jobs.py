@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 from gputui.model.processes import Process, Workload
@@ -14,6 +15,7 @@ MAX_CHAINED_PAGES = 64
 """How many pages may follow one that stands alone."""
 REPEAT_EVERY_S = 60.0
 """A snapshot is taken this often even if nothing changes, so that an old one is known as such."""
+_TICK_S = 0.001
 LOADER_WORKER, RANK = "loader worker", "rank "
 """Roles, as files have them. The second is followed by the number."""
 
@@ -95,6 +97,8 @@ class JobPage(NamedTuple):
     """That snapshot's time. None if this one stands alone."""
     has_turnover: bool = True
     """Whether a job may begin or end in it."""
+    opening: Callable[[], Sequence[JobSnapshot]] | None = None
+    """Decodes only the first two. If it cannot, `load` has the answer."""
 
 
 Rewrite = Callable[[JobSnapshot], JobSnapshot]
@@ -107,6 +111,7 @@ class JobLog:
         """By start, the pages of one chain."""
         self._latest: tuple[JobSnapshot, JobSnapshot] | None = None
         """As it is stored, and rewritten."""
+        self._turnovers: dict[JobPage, list[float]] = {}
 
     def append(self, page: JobPage) -> None:
         self.pages.insert(self._pages_until(page.start), page)
@@ -115,7 +120,12 @@ class JobLog:
         """The last that was taken by then, however long ago. None too where it is damaged."""
         if not (pages := self._pages_until(moment)):
             return None
-        snapshots = self._snapshots(self.pages[pages - 1])
+        page = self.pages[pages - 1]
+        # A long range is read at the starts of its pages, and at no other moment of them.
+        is_at_start = moment - page.start < _TICK_S and page.start not in self._open
+        snapshots = page.opening() if is_at_start and page.opening else ()
+        if not snapshots or snapshots[-1].time <= moment:
+            snapshots = self._snapshots(page)
         taken = bisect_right(snapshots, moment, key=lambda snapshot: snapshot.time)
         return self._shown(snapshots[taken - 1]) if taken else None
 
@@ -128,12 +138,10 @@ class JobLog:
         """Moments, among which are all at which a job began or ended."""
         for page in self.pages_within(start, end):
             if page.has_turnover:
-                before = None
-                for time, activities in self._snapshots(page):
-                    if (running := {it.job.id for it in activities}) != before:
-                        before = running
-                        if start < time <= end:
-                            yield time
+                if not self._turnovers.get(page):
+                    runs = groupby(self._snapshots(page), _running)
+                    self._turnovers[page] = [next(run).time for _, run in runs]
+                yield from (time for time in self._turnovers[page] if start < time <= end)
 
     def pages_within(self, start: float, end: float) -> Sequence[JobPage]:
         return self.pages[max(0, self._pages_until(start) - 1) : self._pages_until(end)]
@@ -146,6 +154,7 @@ class JobLog:
 
     def trim(self, before: float) -> None:
         del self.pages[: max(0, self._pages_until(self.chain_start(before)) - 1)]
+        self._turnovers.clear()
 
     def copy(self) -> "JobLog":
         return JobLog(self.pages, self.rewrite)
@@ -180,3 +189,7 @@ class JobLog:
             before = followed.activities
         loaded = self._open[page.start] = page.load(before)
         return loaded
+
+
+def _running(snapshot: JobSnapshot) -> set[str]:
+    return {it.job.id for it in snapshot.activities}

@@ -4,15 +4,22 @@ import math
 from bisect import bisect_left
 from typing import NamedTuple
 
-from gputui.analysis.diagnosis import Diagnosis, Verdict, current_diagnosis
+import numpy as np
+from numpy.typing import NDArray
+
+from gputui.analysis.diagnosis import BRIEFEST_S, Diagnosis, Verdict, current_diagnosis
 from gputui.analysis.phases import find_phases
+from gputui.model.blocks import Times
 from gputui.model.system import Gpu
 from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
 
+ALL_TIME = Span(0, math.inf)
 _PIECE_ROWS = 2000
 """A longer backlog is searched a piece at a time, so that no key has to wait for it."""
 _TAIL_SAMPLES = 90
 _JUDGE_EVERY_S, _SEARCH_EVERY_S = 1.9, 2.5
+_VERDICTS = list(Verdict)
+_CODES = {verdict: code for code, verdict in enumerate(_VERDICTS)}
 
 
 class LoggedPhase(NamedTuple):
@@ -24,12 +31,46 @@ class LoggedPhase(NamedTuple):
         return self.diagnosis.verdict
 
 
+class PhaseTable(NamedTuple):
+    """Phases as columns too, since a day's view has thousands for each GPU."""
+
+    phases: list[LoggedPhase]
+    starts: Times
+    ends: Times
+    codes: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, phases: list[LoggedPhase]) -> "PhaseTable":
+        starts, ends = (np.array([it.span[end] for it in phases]) for end in (0, 1))
+        return cls(phases, starts, ends, np.array([_CODES[it.verdict] for it in phases], np.uint8))
+
+    def touching(self, span: Span) -> "PhaseTable":
+        part = slice(
+            self.ends.searchsorted(span.start, "right"), self.starts.searchsorted(span.end)
+        )
+        return PhaseTable(self.phases[part], self.starts[part], self.ends[part], self.codes[part])
+
+    def seconds(self) -> dict[Verdict, float]:
+        """In the order in which the verdicts came."""
+        totals = np.bincount(self.codes, np.maximum(self.ends - self.starts, BRIEFEST_S)).tolist()
+        return {_VERDICTS[code]: totals[code] for code in dict.fromkeys(self.codes.tobytes())}
+
+    def longest(self, verdict: Verdict, within: Span = ALL_TIME) -> LoggedPhase | None:
+        """Of those with that verdict, each cut to the span."""
+        if not len(places := np.flatnonzero(self.codes == _CODES[verdict])):
+            return None
+        starts, ends = self.starts[places].clip(*within), self.ends[places].clip(*within)
+        at = (ends - starts).argmax()
+        return self.phases[places[at]]._replace(span=Span(starts.item(at), ends.item(at)))
+
+
 class PhaseLog:
     def __init__(self) -> None:
         self._phases: dict[str, list[LoggedPhase]] = {}
         self._until: dict[str, float] = {}
         self._newest: dict[str, tuple[float, Diagnosis | None]] = {}
-        self._reach = Span(0, math.inf)
+        self._tables: dict[str, tuple[object, PhaseTable]] = {}
+        self._reach = ALL_TIME
 
     def focus(self, view: Span) -> None:
         """Search only around the view, of a timeline that is too long to search whole."""
@@ -55,6 +96,13 @@ class PhaseLog:
         while phases and phases[0].span.end < timeline.span.start:
             del phases[0]
         return phases
+
+    def touching(self, timeline: Timeline, gpu: Gpu, span: Span) -> PhaseTable:
+        phases = self.of(timeline, gpu)
+        version = self._reach.start, self._searched(gpu), len(phases)
+        if gpu.key not in self._tables or self._tables[gpu.key][0] != version:
+            self._tables[gpu.key] = version, PhaseTable.of(phases)
+        return self._tables[gpu.key][1].touching(span)
 
     def at(self, timeline: Timeline, gpu: Gpu, moment: float) -> LoggedPhase | None:
         phases = self.of(timeline, gpu)

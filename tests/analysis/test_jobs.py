@@ -228,3 +228,23 @@ def test_a_long_file_gives_the_same_jobs_as_its_lists_in_memory(tmp_path, second
         found = jobs_within(stored, span, exact=True)
         assert found == jobs_within(timeline, span, exact=True)
         assert [it.mem_used_mib for it in found] == [9000, 5]
+
+
+def test_browsing_finds_the_same_jobs_whatever_was_read_before(tmp_path):
+    timeline = make_timeline({"gpu_util_pct": np.full(4000, 50.0)})
+    key, process = timeline.system.gpus[0].key, Process(1, command="a")
+    lists = [
+        Snapshot(moment, (Usage(process, key, 100 + (n == 77), 20 if n < 400 else 80),))
+        for n, moment in enumerate(timeline.times[::5].tolist())
+    ]
+    timeline.add(Page(lists[0].time, lambda: lists))
+    stored = load(save(timeline, tmp_path / "run.gpd")).timeline
+    for start, end, mean in (0, 3999, 50), (1000, 2500, 40), (1500, 3999, 68), (0, 3999, 50):
+        span = Span(START + start, START + end)
+        (found,) = jobs_within(stored, span, browsing=True)
+        assert [found] == jobs_within(timeline.frozen(), span, browsing=True)
+        assert found.gpu_util_pct == pytest.approx(mean, abs=0.5)
+        assert found.mem_used_mib == 100 + (start == 0)
+    later = Snapshot(START + 3990, ())
+    stored.add(Page(later.time, lambda: [later]))
+    assert jobs_within(stored, stored.span, browsing=True)[0].ended == later.time

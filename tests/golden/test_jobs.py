@@ -109,6 +109,14 @@ def test_small_frames_follow_repacked_ones_and_a_lost_one_spoils_only_its_chain(
     assert left == snapshots[:5] + snapshots[31:]
 
 
+def test_the_start_of_a_page_reads_the_same_without_the_rest_of_it():
+    snapshots, packer = changing(200), JobPacker()
+    snapshots[65] = snapshots[65]._replace(time=snapshots[64].time)
+    frames = [*map(packer.add, snapshots), packer.flush()]
+    starts = [page.start for page in log_of(frames).pages]
+    assert [log_of(frames).at(it) for it in starts] == [snapshots[n] for n in (0, 65, 128, 192)]
+
+
 @pytest.mark.parametrize(
     "entry",
     [3, [0, [[70]], []], [0, [], [70]], [-1, [], []], [0, [[70, "R", 1, "x", 1, 1, 0, 0, ""]], []]],
@@ -116,7 +124,7 @@ def test_small_frames_follow_repacked_ones_and_a_lost_one_spoils_only_its_chain(
 def test_a_bad_page_is_damage(entry):
     body, damage = {"processes": [{"pid": 70}], "jobs": [{"id": "1"}], "lists": [entry]}, []
     page = decode_job_page({"start": 1, "body": deflate(pack(body))}, lambda: damage.append(1))
-    assert (page.load(()), damage) == ((), [1])
+    assert (page.opening(), page.load(()), damage) == ((), (), [1])
 
 
 def test_an_excerpt_begins_with_what_was_running(tmp_path):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
@@ -52,13 +51,8 @@ OFTEN_IDLE_FROM = 0.5
 """From here, the idle time matters more than what limits the work."""
 LONGEST_PAUSE_S = 120.0
 """Idleness between two periods of work is part of the job, up to this length."""
-
-
-class Judged(Protocol):
-    @property
-    def span(self) -> Span: ...
-    @property
-    def diagnosis(self) -> Diagnosis: ...
+BRIEFEST_S = 0.001
+"""What the phase of an instant counts for."""
 
 
 def diagnose(timeline: Timeline, gpu: Gpu, span: Span) -> Diagnosis | None:
@@ -72,12 +66,18 @@ def current_diagnosis(timeline: Timeline, gpu: Gpu, row: int) -> Diagnosis | Non
     return readings and judge(readings, gpu)
 
 
-def verdict_shares(phases: Sequence[Judged]) -> dict[Verdict, float]:
+def verdict_shares(phases: Sequence[Phase]) -> dict[Verdict, float]:
     """Of the measured time, largest first."""
     seconds: dict[Verdict, float] = {}
     for phase in phases:
         (start, end), verdict = phase.span, phase.diagnosis.verdict
-        seconds[verdict] = seconds.get(verdict, 0) + (end - start if end - start > 0.001 else 0.001)
+        length = end - start if end - start > BRIEFEST_S else BRIEFEST_S
+        seconds[verdict] = seconds.get(verdict, 0) + length
+    return as_shares(seconds)
+
+
+def as_shares(seconds: Mapping[Verdict, float]) -> dict[Verdict, float]:
+    """Largest first."""
     total = sum(seconds.values())
     return {verdict: s / total for verdict, s in sorted(seconds.items(), key=lambda i: -i[1])}
 
@@ -103,15 +103,16 @@ def sum_up(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     return replace(diagnosis, evidence=evidence, advice=_advice(diagnosis, shares))
 
 
-def longest_held(phases: Sequence[Judged], shares: dict[Verdict, float]) -> Diagnosis | None:
-    """A quick `sum_up`, whose evidence is that of the verdict's longest phase."""
+def longest_held(shares: dict[Verdict, float]) -> Verdict | None:
+    """Idleness counts only if there was little else."""
     is_idle = shares.get(Verdict.IDLE, 0) >= MOSTLY_IDLE_FROM
-    verdict = next((it for it in shares if is_idle or it is not Verdict.IDLE), None)
-    alike = [phase for phase in phases if phase.diagnosis.verdict is verdict]
-    if verdict is None:
-        return None
-    diagnosis = max(alike, key=lambda phase: phase.span.duration).diagnosis
-    evidence = f"in {shares[verdict]:.0%} of the range; in its longest phase, {diagnosis.evidence}"
+    return next((it for it in shares if is_idle or it is not Verdict.IDLE), None)
+
+
+def sum_up_by_longest(diagnosis: Diagnosis, shares: dict[Verdict, float]) -> Diagnosis:
+    """A quick `sum_up`, from the longest phase of the verdict that held longest."""
+    share = shares[diagnosis.verdict]
+    evidence = f"in {share:.0%} of the range; in its longest phase, {diagnosis.evidence}"
     return replace(diagnosis, evidence=evidence, advice=_advice(diagnosis, shares))
 
 

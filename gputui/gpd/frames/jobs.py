@@ -1,6 +1,8 @@
 """The frame that holds the processes of jobs, each snapshot as its changes from the one before."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from gputui.gpd.frames import fields as get
@@ -16,6 +18,7 @@ from gputui.gpd.framing import (
     frame,
     inflate,
     pack,
+    shortened,
     unpack,
 )
 from gputui.model.jobs import MAX_JOB_PROCESSES, Activity, Job, JobPage, JobSnapshot
@@ -24,7 +27,9 @@ from gputui.model.processes import Process
 MAX_PAGE_SNAPSHOTS = 64
 _CHAINED_PAGES = 30
 _FULL_PAGE_PROCESSES = 1024
-_COUNTS = {int, type(None)}
+_COUNTS, _STATES = {int, type(None)}, {str, type(None)}
+_make = partial(tuple.__new__, Activity)
+"""Half the cost of calling the class."""
 
 
 class JobPacker:
@@ -135,7 +140,14 @@ def decode_job_page(
             on_damage()
             return ()
 
-    return JobPage(start / 1e6, load, follows, get.flag(fields, "turnover"))
+    def opening() -> Sequence[JobSnapshot]:
+        try:
+            return _snapshots(start, unpack(shortened(inflate(body, limit), "lists", 2)), ())
+        except (Malformed, OverLimit):
+            return ()
+
+    turnover = get.flag(fields, "turnover")
+    return JobPage(start / 1e6, load, follows, turnover, opening if follows is None else None)
 
 
 def _snapshots(start: int, body: dict[str, Any], before: Sequence[Activity]) -> list[JobSnapshot]:
@@ -158,24 +170,29 @@ def _snapshots(start: int, body: dict[str, Any], before: Sequence[Activity]) -> 
         for after_ms, rows, gone, *_ in lists:
             for pid in gone:
                 del current[pid]
-            for pid, state, threads, cpu, ram, inherited, *who in rows:
-                if who:
-                    process, job, role = processes[who[0]], jobs[who[1]], who[2]
+            for row in rows:
+                if len(row) == 6:
+                    pid, state, threads, cpu, ram, inherited = row
+                    process, job, role, _, _, _, _, _ = current[pid]
                 else:
-                    process, job, role = current[pid][:3]
-                if not (
-                    process.pid == pid
-                    and type(role) is str
-                    and (state is None or type(state) is str)
-                    and {type(threads), type(cpu), type(ram), type(inherited)} <= _COUNTS
-                ):
-                    raise Malformed("a bad row of a job")
-                current[pid] = Activity(process, job, role, state, threads, cpu, ram, inherited)
+                    pid, state, threads, cpu, ram, inherited, process, job, role = row[:9]
+                    process, job = processes[process], jobs[job]
+                    if process.pid != pid or type(role) is not str:
+                        raise Malformed("a bad row of a job")
+                current[pid] = _make((process, job, role, state, threads, cpu, ram, inherited))
             if not latest_ms <= after_ms < 2**31 or len(current) > MAX_JOB_PROCESSES:
                 raise Malformed("a bad snapshot of jobs")
             latest_ms = after_ms
-            activities = tuple(current[pid] for pid in sorted(current))
+            activities = tuple(map(current.__getitem__, sorted(current)))
             snapshots.append(JobSnapshot((start + after_ms * 1000) / 1e6, activities))
+        _check_figures([row for entry in lists for row in entry[1]])
     except (LookupError, TypeError, ValueError) as error:
         raise Malformed("a bad row of a job") from error
     return snapshots
+
+
+def _check_figures(rows: list[Any]) -> None:
+    """By column, which is several times quicker."""
+    for column, allowed in enumerate((_STATES, _COUNTS, _COUNTS, _COUNTS, _COUNTS), 1):
+        if not allowed.issuperset(map(type, map(itemgetter(column), rows))):
+            raise Malformed("a bad row of a job")

@@ -13,8 +13,8 @@ from gputui.model.system import HOST
 from gputui.reports.run.figures import ENERGY, PEAK_MEMORY, UTILISATION
 from gputui.reports.run.period import Period
 from gputui.tui.dialogs.basic import Dialog, as_text
+from gputui.tui.phases import ALL_TIME
 from gputui.tui.state import ScreenState
-from gputui.tui.widgets.lanes import ALL_TIME
 from gputui.units import MISSING, format_clock, format_duration, format_elapsed, format_value
 
 _MOST_LISTED = 300

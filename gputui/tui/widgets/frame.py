@@ -1,7 +1,6 @@
 """One frame: what is being drawn, and what a click on each part of it means."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
@@ -10,10 +9,12 @@ import numpy as np
 
 from gputui.analysis.diagnosis import (
     Diagnosis,
+    as_shares,
     current_diagnosis,
     is_in_doubt,
     longest_held,
     sum_up,
+    sum_up_by_longest,
     verdict_shares,
 )
 from gputui.analysis.phases import find_phases
@@ -265,12 +266,11 @@ class Frame(Scene):
 
     def diagnosis_in_view(self, gpu: Gpu) -> tuple[Diagnosis | None, float]:
         """And the share of the time that it holds for. A long view goes by the phases on screen."""
-        start, end = self.visible
         if self.is_long:
-            logged = self.phases.of(self.timeline, gpu)
-            first = bisect_right(logged, start, key=lambda it: it.span.end)
-            logged = logged[first : bisect_left(logged, end, key=lambda it: it.span.start)]
-            found = longest_held(logged, shares := verdict_shares(logged))
+            logged = self.phases.touching(self.timeline, gpu, self.visible)
+            verdict = longest_held(shares := as_shares(logged.seconds()))
+            longest = logged.longest(verdict) if verdict else None
+            found = sum_up_by_longest(longest.diagnosis, shares) if longest else None
         else:
             phases = find_phases(self.timeline, gpu, self.visible)
             found, shares = sum_up(phases, gpu), verdict_shares(phases)

@@ -13,11 +13,10 @@ from gputui.model.system import Gpu
 from gputui.model.throttle import throttle_reasons
 from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Canvas, Rect, Run, cells, role_code
-from gputui.tui.phases import LoggedPhase
+from gputui.tui.phases import ALL_TIME, LoggedPhase
 from gputui.tui.strips import ThrottlingOf
 from gputui.tui.widgets.frame import Frame, Placed, Ruler, Target
 
-ALL_TIME = Span(0, math.inf)
 _START, _END = attrgetter("start"), attrgetter("span.end")
 _SEVERITY = attrgetter("severity")
 _LEAST_NAME, _LEAST_PHASE = 5, 4

@@ -20,12 +20,12 @@ from gputui.analysis.series import has_column
 from gputui.model.catalogue import BUILT_IN
 from gputui.tui.dialogs.basic import as_text
 from gputui.tui.drawing.canvas import Canvas, role_of, spelled
+from gputui.tui.phases import ALL_TIME
 from gputui.tui.state import ScreenState, range_text
 from gputui.tui.textual_internals import PaintedApp
 from gputui.tui.ui import Ui
 from gputui.tui.views.charts.chart import Subject, draw_chart
 from gputui.tui.views.charts.histogram import Spread, draw_spread, measure
-from gputui.tui.widgets.lanes import ALL_TIME
 
 _FIRST = ("gpu", "framebuffer", "power", "temperature", "cpu", "ram", "sm")
 _GOOD_HEIGHT = 11

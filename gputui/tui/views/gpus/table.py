@@ -4,13 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from gputui.analysis.jobs import JobState, jobs_at
+from gputui.analysis.jobs import JobState, browsed_at
 from gputui.analysis.occupancy import FREE, allocatable
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.jobs import Job
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu
-from gputui.model.timeline import Span
 from gputui.tui.drawing.canvas import Rect, Run
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.strips import SeriesOf
@@ -53,16 +52,10 @@ def jobs_on(frame: Frame, gpu: Gpu) -> list[JobState]:
 
 def _behind_verdict(frame: Frame, gpu: Gpu) -> Sequence[JobState]:
     """The jobs in the middle of the longest phase in view that has the view's verdict."""
-    (start, end), found = frame.visible, condition(frame, gpu).diagnosis
-    spans = [
-        Span(max(start, it.span.start), min(end, it.span.end))
-        for it in frame.phases.of(frame.timeline, gpu)
-        if found and it.verdict is found.verdict and it.span.end > start and it.span.start < end
-    ]
-    if not spans:
-        return ()
-    middle = sum(max(spans, key=lambda it: it.duration)) / 2
-    return frame.remember(("jobs at", middle), lambda: jobs_at(frame.timeline, middle) or ())
+    found = condition(frame, gpu).diagnosis
+    logged = frame.phases.touching(frame.timeline, gpu, frame.visible)
+    longest = logged.longest(found.verdict, frame.visible) if found else None
+    return browsed_at(frame.timeline, sum(longest.span) / 2) if longest else ()
 
 
 def draw_gpu_table(

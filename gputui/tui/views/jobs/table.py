@@ -69,7 +69,7 @@ def listing_of(frame: Frame) -> Listing:
         text = partial(time_text, frame.origin)
         context = Context(tags, places, span.start if span else None, moment or 0, text)
         if span:
-            return Listing(jobs_within(timeline, span, only), span, context)
+            return Listing(jobs_within(timeline, span, only, browsing=True), span, context)
         return Listing(None if moment is None else jobs_at(timeline, moment, only), None, context)
 
     return frame.remember(("jobs", span, moment, only, frame.origin), find)
