@@ -43,7 +43,7 @@ def test_the_walkthrough_shows_what_its_commands_print(gputui, monkeypatch, tmp_
     for folder in RECORDINGS, REPOSITORY / "tests/hardware/why/recordings":
         shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "88")
+    monkeypatch.setenv("COLUMNS", "100")
     shown = re.findall(r"^    (.*)", doc("walkthrough"), re.MULTILINE)
     commands = [line for line in shown if re.match("gputui (why|report|compare)", line)]
     outcomes = [gputui(*shlex.split(command)[1:]) for command in commands]
