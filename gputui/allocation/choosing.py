@@ -62,8 +62,7 @@ class Candidate(NamedTuple):
     def __str__(self) -> str:
         state = self.occupancy.state
         text = self.trouble or ("held idle" if state == HELD else state)
-        jobs = (it.job for it in self.occupancy.jobs)
-        if who := [" ".join(filter(None, (it.user, it.name, f"(job {it.id})"))) for it in jobs]:
+        if who := [it.job.title for it in self.occupancy.jobs]:
             text += f": {some_of(who, 3)}"
         elif state in (WORKING, HELD) and not self.is_allocated:
             text += ", by processes that cannot be seen"

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import psutil
 
 from gputui.errors import GputuiError
+from gputui.model.processes import is_same_start
 from gputui.native.files import lock, open_movable
 from gputui.sources.process_table import TimeLimit
 
@@ -25,7 +26,6 @@ LOADING_S = 300.0
 _HANDOVER_S, _SLOW_HANDOVER_S = 1.5, 10.0
 """For a shell to start the job once the answer is printed; and for the printing."""
 _LOCK_TIMEOUT_S = 20.0
-_CLOCK_DRIFT_S = 2.0
 _ASKS = re.compile(r"(?:/|-m )gputui free\b|from gputui\.\S+ import main")
 _FILTERS = "tee", "cat", "head", "tail", "grep", "sed", "awk", "tr", "cut", "ts", "less"
 _FOLDER = "GPUTUI_RUNTIME_DIR"
@@ -155,7 +155,7 @@ class Reservations:
 def _lives(pid: float, started: float) -> bool:
     with suppress(psutil.Error):
         process = psutil.Process(int(pid))
-        is_same = abs(process.create_time() - started) < _CLOCK_DRIFT_S
+        is_same = is_same_start(process.create_time(), started)
         return is_same and process.status() != psutil.STATUS_ZOMBIE
     return False
 

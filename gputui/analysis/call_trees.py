@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gputui.analysis.causes.frameworks import name_of
 from gputui.analysis.jobs import JobState
+from gputui.model.jobs import RANK, is_rank
 from gputui.model.stacks import NOT_PYTHON, Frame, Inspection, Thread
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
@@ -104,11 +105,12 @@ def _processes(timeline: Timeline, span: Span, job: JobState) -> dict[int, Inspe
 
 
 def _sort_of(process: Inspection, thread: Thread) -> _Sort:
-    is_rank, role = process.role.startswith("rank "), process.role
+    role = process.role
     if not thread.is_main:
-        return _Sort(3, 0, "" if is_rank else role, _NUMBERED.sub("N", thread.name or "unnamed"))
-    if is_rank or process.on_gpu:
-        number = role.removeprefix("rank ")
+        name = _NUMBERED.sub("N", thread.name or "unnamed")
+        return _Sort(3, 0, "" if is_rank(role) else role, name)
+    if is_rank(role) or process.on_gpu:
+        number = role.removeprefix(RANK)
         return _Sort(0, int(number) if number.isdecimal() else 0, role or "main thread", None)
     return _Sort(1 if role else 2, 0, role or "other process", None)
 

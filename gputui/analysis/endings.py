@@ -14,6 +14,7 @@ from gputui.analysis.jobs import JobState, jobs_at, jobs_within
 from gputui.analysis.ranges import open_ended
 from gputui.model.annotations import Event
 from gputui.model.exits import CGROUP, GPU_MEMORY, KERNEL, RAM, Exit
+from gputui.model.processes import is_same_start
 from gputui.model.system import HOST
 from gputui.model.timeline import Span, Timeline
 from gputui.units import format_mib, format_share
@@ -167,10 +168,6 @@ def without_exits_elsewhere(timeline: Timeline, gpu: str, events: Iterable[Event
     return [it for it in found if not it.exit or it.exit in kept]
 
 
-def gpus_of_exit(timeline: Timeline, event: Event) -> Sequence[str]:
-    return _gpus_of_exit(timeline, event.exit, event.time) if event.exit else ()
-
-
 _places: WeakKeyDictionary[Exit, Sequence[str]] = WeakKeyDictionary()
 
 
@@ -213,7 +210,7 @@ def _is_of(exit_: Exit, job: JobState, last_seen: float) -> bool:
     if (exit_.started or 0) > last_seen:
         return False
     if exit_.pid == job.job.pid and exit_.started and job.job.started:
-        return abs(exit_.started - job.job.started) <= 2
+        return is_same_start(exit_.started, job.job.started)
     if exit_.job:
         return exit_.job == job.job.id
     return exit_.pid in job.pids or (exit_.own and job.job.own)

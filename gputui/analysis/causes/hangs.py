@@ -24,6 +24,7 @@ from gputui.analysis.causes.subject import records_of
 from gputui.analysis.diagnosis.readings import Mask
 from gputui.analysis.jobs import JobState, short_command
 from gputui.model.blocks import Values
+from gputui.model.jobs import RANK, is_rank
 from gputui.model.stacks import TORN, Inspection, StackSample
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
@@ -103,12 +104,10 @@ def _by_log(timeline: Timeline, job: JobState, gpus: tuple[Gpu, ...], moment: fl
     # Work on the CPU, such as saving, gets longer, unless stacks show that it stands still.
     if not (spinning or samples or moment - since >= at.SILENT_ON_CPU_S):
         return None
-    ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
     silence = f"it has stopped logging {progress.metric.id}"
     text = _describe(gpus, spinning, moment - since, silence)
-    return Hang(
-        since, bool(spinning), gpus, text, where_each_stands(samples, ranks), True, len(samples)
-    )
+    stands = where_each_stands(samples, _ranks(job))
+    return Hang(since, bool(spinning), gpus, text, stands, True, len(samples))
 
 
 def _by_load(
@@ -165,8 +164,7 @@ def _by_load(
     has_worked = worked[-1] >= at.WORKED_FROM_S and _was_its_work(timeline, job, stalled)
     if not (has_worked or is_certain or (samples and is_unusual)):
         return None
-    ranks = {it.process.pid: it.role for it in job.members if it.role.startswith("rank")}
-    stands = where_each_stands(samples, ranks)
+    stands = where_each_stands(samples, _ranks(job))
     text = _describe(gpus, spinning, lasted)
     return Hang(since, bool(spinning), gpus, text, stands, bool(has_worked), len(samples))
 
@@ -240,6 +238,10 @@ def _stalls(timeline: Timeline, gpu: Gpu, rows: slice) -> tuple[Mask, Mask]:
     return is_idle, (load >= at.SPIN_LOAD_FROM) & (by_counters | by_estimate) & ~linked
 
 
+def _ranks(job: JobState) -> dict[int, str]:
+    return {it.process.pid: it.role for it in job.members if is_rank(it.role)}
+
+
 def _is_shared(timeline: Timeline, job: JobState, moment: float) -> bool:
     usages, pids = timeline.processes.at(moment) or (), job.pids
     return any(it.gpu in job.gpus and it.process.pid not in pids for it in usages)
@@ -280,7 +282,7 @@ def _samples_of(timeline: Timeline, job: JobState, span: Span) -> list[StackSamp
     """Of the processes on its GPUs, and the ranks."""
     start = span.start + min(1, span.duration / 4)  # The host may lag behind its last kernel.
     records = records_of(timeline, job, Span(start, span.end), _STACK_PAGES)
-    pids = {it.process.pid for it in job.members if it.usages or it.role.startswith("rank")}
+    pids = {it.process.pid for it in job.members if it.usages or is_rank(it.role)}
     pids.update(it.pid for it in records if isinstance(it, Inspection) and it.on_gpu)
     return [it for it in records if isinstance(it, StackSample) and it.pid in pids]
 
@@ -324,6 +326,6 @@ def _describe(gpus: Sequence[Gpu], spinning: Sequence[Gpu], lasted: float, sign:
 
 
 def _joined(names: Sequence[str]) -> str:
-    if len(names) > 1 and all(name.startswith("rank ") for name in names):
-        return "ranks " + some_of(name.removeprefix("rank ") for name in names)
+    if len(names) > 1 and all(map(is_rank, names)):
+        return "ranks " + some_of(name.removeprefix(RANK) for name in names)
     return names[0] if len(names) == 1 else count(len(names), "process")

@@ -15,6 +15,7 @@ from gputui.analysis.causes.frameworks import Doing, doing, since_fork
 from gputui.analysis.causes.load import Load, working_span
 from gputui.analysis.jobs import JobFilter, JobState, jobs_within
 from gputui.analysis.ranges import shared_parts
+from gputui.model.jobs import is_rank
 from gputui.model.processes import GRAPHICS, Usage
 from gputui.model.stacks import Inspection, StackRecord, StackSample
 from gputui.model.system import Gpu
@@ -45,7 +46,7 @@ class Watched:
 
     @property
     def name(self) -> str:
-        return self.role if self.role.startswith("rank") else f"process {self.pid}"
+        return self.role if is_rank(self.role) else f"process {self.pid}"
 
     @property
     def has_stacks(self) -> bool:
@@ -89,7 +90,7 @@ class Subject:
         for it in self.job.members if self.job else ():
             fullest = max(it.usages, key=lambda usage: usage.mem_used_mib or 0, default=None)
             pid, gpu = it.process.pid, fullest.gpu if fullest else None
-            if len(it.usages) > 1 and not it.role.startswith("rank"):
+            if len(it.usages) > 1 and not is_rank(it.role):
                 gpu = None
             found[pid] = Watched(
                 pid, it.process.parent, it.role, gpu, bool(it.usages), True, it.process.command
@@ -114,7 +115,7 @@ class Subject:
         on_gpu = [it for it in self.processes.values() if it.on_gpu]
         if any(it.inspections for it in on_gpu):
             on_gpu = [it for it in on_gpu if it.inspections or it.parent]
-        if ranks := [it for it in self.processes.values() if it.role.startswith("rank")]:
+        if ranks := [it for it in self.processes.values() if is_rank(it.role)]:
             return [it for it in ranks if it.on_gpu] or ranks
         working = [it for it in on_gpu if self.gpu_loads.get(it.pid) != 0] or on_gpu
         beneath = {child for it in working for child in self.descendants(it)}

@@ -12,10 +12,10 @@ from gputui.analysis.causes.lines import callee, hottest
 from gputui.analysis.causes.machine import Cores, more_cores
 from gputui.analysis.causes.results import Cause, Kind, Location
 from gputui.analysis.causes.subject import Subject, Watched
+from gputui.model.jobs import LOADER_WORKER
 from gputui.model.stacks import Thread
 from gputui.text import count
 
-LOADER = "loader worker"
 _EACH = {1: "always", 2: "both"}
 
 
@@ -26,7 +26,7 @@ def slow_workers(
     if not (workers := _workers(subject, process)):
         return None
     number = _how_many(workers)
-    noun = LOADER if workers[0].role == LOADER else "worker"
+    noun = LOADER_WORKER if workers[0].role == LOADER_WORKER else "worker"
     threads = [it.main for worker in workers for it in worker.samples if it.main]
     working = list(filter(is_at_work, threads))
     got = [cores for cores in map(subject.cores_of, workers) if cores >= 0]
@@ -91,7 +91,7 @@ def _too_slow(
     number: int, noun: str, working: Sequence[Thread], cores: Cores, has_line: bool
 ) -> Cause:
     who = _the(number, noun)
-    more = "raise num_workers" if noun == LOADER else "start more of them"
+    more = "raise num_workers" if noun == LOADER_WORKER else "start more of them"
     if _mostly_blocked(working):
         text = f"{who} {'waits' if number == 1 else 'wait'} on a disk, the network or a timer"
         advice = f"Keep the data on a local disk or in RAM, or {more}: waiting takes no cores."
@@ -107,7 +107,7 @@ def _too_slow(
         advice = f"Make {cheaper}, or do it on the GPU. More workers will not help: {why}."
     elif number <= at.FEW_WORKERS and (idle or 0) >= 2 * number:
         wanted = number + (idle or 0) * 3 // 4
-        change = "Set num_workers=" if noun == LOADER else "Use more workers, such as "
+        change = "Set num_workers=" if noun == LOADER_WORKER else "Use more workers, such as "
         advice = f"{change}{wanted}{spare}. Or make {cheaper}."
         return Cause(Kind.TOO_FEW_WORKERS, text, advice, 0, wanted / number)
     else:
@@ -118,7 +118,7 @@ def _too_slow(
 def _workers(subject: Subject, process: Watched) -> list[Watched]:
     """A loader's if it has any, and else the processes beneath it that do any work."""
     family = [it for it in subject.descendants(process) if it not in subject.drivers]
-    workers = [it for it in family if it.role == LOADER] or family
+    workers = [it for it in family if it.role == LOADER_WORKER] or family
     # An evaluation's loader may keep idle workers, and libraries have helpers.
     return [
         it

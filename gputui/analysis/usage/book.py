@@ -24,6 +24,7 @@ from gputui.analysis.usage.ledger import (
     spans_of,
     with_pauses_busy,
 )
+from gputui.model.processes import is_same_start
 from gputui.model.system import Gpu
 from gputui.model.timeline import Span
 
@@ -31,8 +32,6 @@ UNKNOWN = "unknown"
 """The user and the job, where no process could be seen."""
 RUNNING = "running"
 FAILURES = "failed", "killed", "out-of-memory", "out-of-ram", "timed-out"
-_SAME_START_S = 2.0
-"""A process's start is worked out from the time of boot, which moves when the clock is set."""
 _ENDS_WITHIN_S = 30.0
 
 
@@ -156,8 +155,7 @@ class _Jobs:
         else:
             key = (host, job.pid) if job.started else (host, job.id, job.user, job.name)
         for place in (alike := self._places.setdefault(key, [])):
-            apart = abs((self.all[place].job.started or 0) - (job.started or 0))
-            if job.workload or apart <= _SAME_START_S:
+            if job.workload or is_same_start(self.all[place].job.started or 0, job.started or 0):
                 break
         else:
             alike.append(place := len(self.all))
@@ -238,7 +236,7 @@ def _is_its_end(past: PastJob, end: End) -> bool:
     """Neither a step of a job that goes on, nor another process with the same PID."""
     job, after, margin = past.job, end.time - past.span.end, _ENDS_WITHIN_S + end.interval
     if end.pid == job.pid and job.started and end.started:
-        if abs(end.started - job.started) <= _SAME_START_S:
+        if is_same_start(end.started, job.started):
             return after >= -margin
         if not past.is_slurms:  # Slurm's start is not that of a process.
             return False

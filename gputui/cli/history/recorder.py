@@ -21,6 +21,7 @@ from gputui.errors import GputuiError, cause
 from gputui.gpd.files import is_being_recorded, try_lock
 from gputui.history.places import Place
 from gputui.history.upkeep import Settings, admit_readers, create_folder, remove_old_parts
+from gputui.model.processes import is_same_start
 from gputui.native import signals
 from gputui.native.files import open_movable
 
@@ -58,10 +59,8 @@ class Status:
 
         with suppress(psutil.Error, ValueError):
             # In a container with the same home and host name, that PID is another process.
-            if (
-                self._pid
-                and abs((it := psutil.Process(self._pid)).create_time() - self._started) < 2
-            ):
+            it = psutil.Process(self._pid) if self._pid else None
+            if it and is_same_start(it.create_time(), self._started):
                 it.terminate()
                 deadline = time.monotonic() + _STOP_TIMEOUT_S
                 while is_being_recorded(self.path) and time.monotonic() < deadline:
