@@ -263,7 +263,7 @@ class Sizing:
             return [f"{confined}: allow it more." if need.is_confined else busy]
         if need.p95 > need.installed:
             return [f"{confined}: if it keeps those busy, allow it more."]
-        spare = int(need.installed - need.p95)
+        spare = 0 if self._cause else int(need.installed - need.p95)  # A cause has its own advice.
         return [f"It has {count(spare, 'idle core')} to feed the GPU with."] * bool(spare)
 
 

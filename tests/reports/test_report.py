@@ -273,3 +273,16 @@ def test_a_report_of_one_label_says_so(gputui, tmp_path):
     text = gputui("report", saved(training(), tmp_path), "--label", "epoch").out
     said = 'only the label "epoch", 2026-01-01 10:00:20, 1m10s of the 1m40s recorded in 2 parts'
     assert said in " ".join(text.split())
+
+
+def test_the_first_sample_counts_in_the_peak_of_a_recording_shorter_than_a_sample():
+    timeline = make_timeline({"mem_used_mib": [883, 0], "power_w": [370, 600]}, times=[0, 0.97])
+    (whole,) = Run("brief", timeline).whole.gpus
+    assert (whole.peak("mem_used_mib"), whole.mean("power_w")) == (883, 600)
+
+
+def test_without_stacks_a_gain_is_a_ceiling_and_idle_cores_are_counted_once(gputui):
+    """The fixed job fed its GPU three times as well."""
+    text = " ".join(gputui("report", CAPTURES / "h200/slow-then-fixed.gpd").out.split())
+    assert "GPU 0 waits 81% of the time. Up to 5.4x to gain." in text
+    assert re.findall(r"(\d+) (?:of your 16 cores are idle|idle cores)", text) == ["7"]

@@ -143,8 +143,8 @@ def _judge(blank: Explanation, subject: Subject) -> Explanation:
     causes = _ranked(on_host, list(_on_the_gpu(subject, ranks, trace)), waiting)
     waits_most = [it.load.gpu for it in ranks if it.load.waiting > waiting - at.NEXT_CAUSE_FROM]
     found = replace(blank, causes=causes, waiting=waiting, speedup=_total(causes, waiting))
-    headline = _headline(found, list({it.key: it for it in waits_most}.values()))
     is_blind = any(it.load.waiting >= at.FIRST_CAUSE_FROM and not it.account for it in ranks)
+    headline = _headline(found, list({it.key: it for it in waits_most}.values()), is_blind=is_blind)
     return replace(
         found,
         headline=headline,
@@ -295,7 +295,8 @@ def _hung(blank: Explanation, hang: Hang) -> Explanation:
     return replace(found, unseen=(unseen,) * (not first))
 
 
-def _headline(found: Explanation, gpus: Sequence[Gpu]) -> str:
+def _headline(found: Explanation, gpus: Sequence[Gpu], *, is_blind: bool = False) -> str:
+    """Without stacks a cause is given all of the wait, so its gain is only a ceiling."""
     is_one = len(gpus) < 2
     who = f"GPU{'s' * (not is_one)} {some_of(gpu.tag for gpu in gpus)}" if gpus else "The GPU"
     waiting = found.waiting
@@ -312,11 +313,12 @@ def _headline(found: Explanation, gpus: Sequence[Gpu]) -> str:
     if not found.speedup:
         is_fed = waiting is None or waiting < at.FIRST_CAUSE_FROM
         return state + ("No cause of lost time was found." if is_fed else "No cause was found.")
-    return f"{state}{format_speedup(found.speedup).capitalize()} to gain."
+    gain = format_speedup(found.speedup, "up to" if is_blind else "about")
+    return f"{state}{gain.capitalize()} to gain."
 
 
-def format_speedup(speedup: float) -> str:
-    return "10x or more" if speedup >= 9.95 else f"about {speedup:.1f}x"
+def format_speedup(speedup: float, hedge: str = "about") -> str:
+    return "10x or more" if speedup >= 9.95 else f"{hedge} {speedup:.1f}x"
 
 
 def _unseen(subject: Subject, found: Explanation, trace: Trace | None) -> Iterator[str]:

@@ -99,7 +99,10 @@ class Period:
             return rows_taken(self.timeline, self.spans)
         # One that happens to be taken inside may stand for hardly any of it.
         rows, seconds = self.overlap
-        return np.flatnonzero(seconds) + int(rows.start)
+        covering = np.flatnonzero(seconds) + int(rows.start)
+        # The very first sample has no weight, but its peaks belong to no earlier range.
+        is_first = self.span.start <= self.timeline.span.start <= self.span.end
+        return np.union1d([0], covering) if is_first else covering
 
     @cached_property
     def is_brief(self) -> bool:

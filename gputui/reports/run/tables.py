@@ -69,7 +69,7 @@ def describe_run(run: Run) -> list[str]:
         run.host if run.host != run.name else None,
         count(len(run.parts), "host") if len(run.parts) > 1 else None,
         *(f"{times} x {name}" if names.total() > 1 else name for name, times in names.items()),
-        run.job and f"only while job {run.job} ran",
+        run.job and f"only while job {run.job} held a GPU",
         run.label and f'only the label "{run.label}"',
         run.start and format_clock(run.whole.span.start, date=True),
         length + f" in {spans:,} parts" * (spans > 1) if run.timeline.has_times else None,

@@ -15,7 +15,10 @@ wait $slow
 
 sed -i -e '/for row in/d' \
     -e 's/    row\[:\] = .*/picture = np.uint8(255 * np.linspace(0, 1, 256) ** gamma).take(picture)/' data.py
-gputui free -- python train.py
+gputui free -- python train.py &
+fixed=$!
+wait $fixed
 sleep 3
 gputui report --last 10m
+gputui compare --job $slow,$fixed
 gputui usage
