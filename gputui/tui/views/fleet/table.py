@@ -290,9 +290,8 @@ def _detail(frame: Frame, entry: Entry) -> str:
         parts.append(f"clocks held down by {', '.join(entry.throttled_by)}")
     if entry.use and entry.kind == HELD:
         parts.append(entry.use.text(frame.state.moment))
-    if jobs := [it.job for it in _jobs(entry)]:
-        words = (" ".join(filter(None, (it.user, it.name, f"(job {it.id})"))) for it in jobs)
-        parts.append(some_of((shortened(it, 60) for it in words), 3))
+    if jobs := _jobs(entry):
+        parts.append(some_of((shortened(it.job.title, 60) for it in jobs), 3))
     elif entry.kind in (WORKING, HELD):
         parts.append("its processes are not known" if entry.use else "Prometheus knows no jobs")
     elif entry.kind == FREE and not entry.use:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from gputui.analysis.jobs import JobState, Member, joint_ram_mib, short_command
+from gputui.analysis.jobs import JobState, Member, joint_ram_mib, short_command, sum_of_known
 from gputui.model.jobs import Job
 from gputui.model.processes import Process
 from gputui.native.processes import own_user_name
@@ -98,7 +98,7 @@ class Row(NamedTuple):
         if name == "ram_mib" and self.is_fold:
             return joint_ram_mib(self.members)
         if name in _OF_PROCESSES:
-            return _sum(getattr(member, name) for member in self.members)
+            return sum_of_known(getattr(member, name) for member in self.members)
         known = [
             value
             for member in self.members
@@ -106,11 +106,6 @@ class Row(NamedTuple):
             if (value := getattr(usage, name)) is not None
         ]
         return sum(known) / (len(known) if name in _LOADS else 1) if known else None
-
-
-def _sum(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
 
 
 def is_mine(job: Job) -> bool:
