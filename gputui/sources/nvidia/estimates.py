@@ -58,17 +58,19 @@ class WorkReader:
             return None
         self._age += span
         sm = readings["sm_active_pct"]
-        if (kernels := self._unchanged(sm, readings["gpu_util_pct"])) is None:
+        if (kernels := self._evident(sm, readings["gpu_util_pct"])) is None:
             if (kernels := self._kernel_load()) is None:
                 return None
             self._kernels, self._sm, self._age = kernels, sm, 0.0
         copied = sum([readings.get(it, 0.0) for it in _COPIES])
         return Work(kernels, readings["dram_bw_pct"], copied / _COPIED_PER_POINT_MIB_S)
 
-    def _unchanged(self, sm: float, glimpse: float) -> float | None:
-        if self._age >= _ASK_EVERY_S or self._sm == 0 < sm:
+    def _evident(self, sm: float, glimpse: float) -> float | None:
+        if sm == 0:
+            return 0.0  # Even the smallest kernels leave a trace there.
+        if self._age >= _ASK_EVERY_S or not self._sm:
             return None
-        kernels = self._kernels * sm / self._sm if self._sm else self._kernels
+        kernels = self._kernels * sm / self._sm
         is_same = max(abs(kernels - self._kernels), abs(kernels - glimpse)) <= SAME_POINTS
         return kernels if is_same else None
 
