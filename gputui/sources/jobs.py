@@ -12,7 +12,7 @@ from heapq import nsmallest
 
 import psutil
 
-from gputui.model.jobs import MAX_JOB_PROCESSES, Activity, Job
+from gputui.model.jobs import LOADER_WORKER, MAX_JOB_PROCESSES, RANK, Activity, Job
 from gputui.model.processes import Process, Workload
 from gputui.sources.cgroups import cpu_quota, workload
 from gputui.sources.files import UNREADABLE, procfs, read_text
@@ -265,9 +265,9 @@ class JobTracker:
         stat, parent = member.stat, self._members.get(member.stat.parent)
         role = ""
         if member.rank is not None:
-            role = f"rank {member.rank}"
+            role = f"{RANK}{member.rank}"
         elif stat.name == "pt_data_worker":
-            role = "loader worker"
+            role = LOADER_WORKER
         elif parent and parent.listed and not member.listed and _is_worker(member):
             role = "worker"
         inherited = min(member.shared_mib or 0, stat.ram_mib) if parent and stat.is_fork else None
