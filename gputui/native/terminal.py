@@ -6,6 +6,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+
+def write(text: str) -> None:
+    """At once, and whoever has captured `sys.stderr`."""
+    print(text, end="", file=sys.__stderr__, flush=True)
+
+
 if sys.platform == "win32":
     import atexit
     import queue
@@ -41,6 +47,9 @@ if sys.platform == "win32":
     def wrap_lines_again() -> None:
         with suppress(OSError):
             os.write(2, b"\x1b[?7h")
+
+    def wait_for_input() -> None:
+        """A console cannot say without being read, so there may always be some."""
 
     def wait_until_writable(descriptor: int) -> None:
         """The write itself waits."""
@@ -112,10 +121,15 @@ else:
             tty.setraw(0, termios.TCSANOW)
             yield
         finally:
-            termios.tcsetattr(0, termios.TCSANOW, attributes)
+            with suppress(termios.error):  # It may have gone.
+                termios.tcsetattr(0, termios.TCSANOW, attributes)
 
     def wrap_lines_again() -> None:
         """Textual has seen to that, as it does not on Windows."""
+
+    def wait_for_input() -> None:
+        """It stays unread."""
+        select.select([0], [], [])
 
     def wait_until_writable(descriptor: int) -> None:
         """It may have been left non-blocking."""

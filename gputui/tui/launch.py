@@ -4,12 +4,11 @@ import gc
 import math
 import os
 import shutil
-import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,7 +20,7 @@ from gputui.errors import GputuiError, cause
 from gputui.history.places import find_history
 from gputui.importers.hints import Hints
 from gputui.live.feed import Feed
-from gputui.native import signals, terminal
+from gputui.native import terminal
 from gputui.native.terminal import TerminalGuard
 from gputui.text import count
 from gputui.tui.documents.document import rescue
@@ -33,16 +32,17 @@ from gputui.tui.state import Message, ScreenState
 from gputui.tui.views import ACTION_GROUPS, MainScreen, create_views
 
 if TYPE_CHECKING:
-    from gputui.tui.app import GputuiApp
     from gputui.tui.documents.scraped import Scraped
+    from gputui.tui.session import Session
 
 _FIRST_SAMPLE_S = 0.4
 _GRACE_S = 2.0
 _GC_AFTER_OBJECTS = 5000
 """More than a frame holds. With Python's own 700, each frame would be searched for garbage."""
-_LEAVE_MODES = (
-    "\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[<u"
-)
+_EARLY_MODES = "\x1b[?25l\x1b[?7l\x1b[?1002h\x1b[?1006h\x1b[?2004h"
+"""No cursor and no wrapping. Clicks, drags and pastes count as input, but not a passing pointer."""
+_LEAVE_MOUSE = "\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1015l\x1b[?1006l"
+_LEAVE_MODES = f"{_LEAVE_MOUSE}\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[<u"
 
 
 @dataclass(frozen=True)
@@ -82,15 +82,17 @@ def prepare(source: Feed | File, settings: Settings, choices: Choices) -> tuple[
     return main, theme
 
 
-def build_app(main: MainScreen, theme: Theme, settings: Settings, choices: Choices) -> "GputuiApp":
+def build_session(
+    main: MainScreen, theme: Theme, painter: Painter, settings: Settings, choices: Choices
+) -> "Session":
     _import_asyncio_lightly()
-    from gputui.tui.app import GputuiApp
+    from gputui.tui.session import Session
 
-    return GputuiApp(
+    return Session(
         main,
         theme,
+        painter,
         start_live=lambda: _live(Feed(choices.sampling), settings, choices),
-        ascii_only=choices.ascii_only,
         read_only=choices.read_only,
         hints=choices.hints,
     )
@@ -102,29 +104,54 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
     main, theme = prepare(source, settings, choices)
     if main.state.live:
         main.state.live.wait_for_sample(_FIRST_SAMPLE_S)
-    for number in signals.known("SIGTERM", "SIGHUP"):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
     terminal.announce_colours()
     if colour_system() is ColorSystem.EIGHT_BIT:
         os.environ["TEXTUAL_COLOR_SYSTEM"] = "256"
-    with _first_frame(main, theme, ascii_only=choices.ascii_only) as painter:
-        app = build_app(main, theme, settings, choices)
-    app.screen_is_entered, app.painter = True, painter
-    notes: list[str] = []
-    guard = ShutdownGuard(lambda: app.call_later(app.exit), lambda: _clean_up(app, settings, notes))
+    painter, notes = Painter(ascii_only=choices.ascii_only), list[str]()
+    guard = ShutdownGuard(lambda: _clean_up(main.state, settings, notes))
+    with _Held() as held:
+        _draw_first_frame(main, theme, painter)
+        session = build_session(main, theme, painter, settings, choices)
+        import asyncio
+
+        status = asyncio.run(_run(session, held, guard))
+    terminal.wrap_lines_again()
+    for note in notes:
+        say(note)
+    if session.error:
+        raise session.error
+    return status
+
+
+async def _run(session: "Session", held: "_Held", guard: "ShutdownGuard") -> int:
+    """Textual takes a quarter of the memory, so a live monitor does without it for now."""
+    from gputui.tui.unattended import Unattended
+
+    session.start(unattended := Unattended(session))
+    guard.leave = lambda: session.call_from_thread(session.exit)
+    try:
+        if session.state.live and not guard.status:
+            _imports_are_done()
+            await unattended.wait()
+        if session.has_ended or guard.status:
+            return guard.status
+        gc.disable()
+        from gputui.tui.app import GputuiApp
+
+        app = GputuiApp(session, unattended)
+        app.screen_is_entered, app.claim_terminal = not unattended.was_stopped, held.hand_over
+        _imports_are_done()
+        await app.run_async()
+        return guard.status or app.return_code or 0
+    finally:
+        session.has_ended = True
+        guard.clean_up()
+
+
+def _imports_are_done() -> None:
     gc.freeze()
     gc.set_threshold(_GC_AFTER_OBJECTS)
     gc.enable()
-    try:
-        app.run()
-    finally:
-        guard.clean_up()
-        terminal.wrap_lines_again()
-    for note in notes:
-        say(note)
-    if app.is_out_of_memory:
-        raise MemoryError
-    return guard.status or app.return_code or 0
 
 
 def _import_asyncio_lightly() -> None:
@@ -143,8 +170,7 @@ def _live(feed: Feed, settings: Settings, choices: Choices) -> Live:
     return Live(feed, seconds, place, read_only=choices.read_only)
 
 
-def _clean_up(app: "GputuiApp", settings: Settings, notes: list[str]) -> None:
-    state = app.state
+def _clean_up(state: ScreenState, settings: Settings, notes: list[str]) -> None:
     if live := state.live:
         live.feed.close()
         if done := live.receive().finished:
@@ -153,7 +179,7 @@ def _clean_up(app: "GputuiApp", settings: Settings, notes: list[str]) -> None:
 
     def keep_labels() -> None:
         for document in {state.document, live or state.document}:
-            if not app.controls.files.discards and (path := rescue(document)):
+            if not state.discards and (path := rescue(document)):
                 notes.append(f"Labels were not saved, so their data is kept in {path}")
 
     for step in (keep_labels, settings.save):
@@ -167,36 +193,41 @@ def _clean_up(app: "GputuiApp", settings: Settings, notes: list[str]) -> None:
             )
 
 
-@contextmanager
-def _first_frame(main: MainScreen, theme: Theme, *, ascii_only: bool) -> Iterator[Painter]:
-    """Drawn before Textual is imported, which takes as long as all else together.
-
-    Keys that are typed meanwhile wait, unseen. The screen stays entered, unless it fails.
-    """
+def _draw_first_frame(main: MainScreen, theme: Theme, painter: Painter) -> None:
+    """Before the imports that only later frames need."""
     palette, size = Palette(theme, colour_system()), shutil.get_terminal_size()
-    frame = main.draw(*size, colourless=ascii_only or palette.colourless)
-    painter = Painter(ascii_only=ascii_only)
-    text = painter.paint(frame.canvas, palette)
-    with terminal.raw():
-        try:
-            _write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?7l{text}")
-            yield painter
-        except BaseException:
-            _write(LEAVE_SCREEN)
-            raise
+    frame = main.draw(*size, colourless=painter.ascii_only or palette.colourless)
+    terminal.write(painter.paint(frame.canvas, palette))
 
 
-def _write(text: str) -> None:
-    sys.stderr.write(text)
-    sys.stderr.flush()
+class _Held(ExitStack):
+    """The terminal, until Textual takes it. Keys that are typed meanwhile wait, unseen."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._ending = _LEAVE_MODES + LEAVE_SCREEN
+        self.enter_context(terminal.raw())
+        self.callback(self._leave)
+        terminal.write(ENTER_SCREEN + _EARLY_MODES)
+
+    def hand_over(self) -> None:
+        """The screen stays entered."""
+        self._ending = _LEAVE_MOUSE
+        self.close()
+
+    def _leave(self) -> None:
+        with suppress(OSError):
+            terminal.write(self._ending)
 
 
 class ShutdownGuard:
     """Ends the program in good order on a signal or a lost terminal, even with a stuck screen."""
 
-    def __init__(self, leave: Callable[[], object], clean_up: Callable[[], None]) -> None:
-        """`leave` asks the screen to close. `clean_up` saves what must be saved, and runs once."""
-        self._leave, self._clean_up = leave, clean_up
+    def __init__(self, clean_up: Callable[[], None]) -> None:
+        """`clean_up` saves what must be saved, and runs once."""
+        self._clean_up = clean_up
+        self.leave: Callable[[], object] = lambda: None
+        """Asks the screen to close."""
         self._once = threading.Lock()
         self._terminal = TerminalGuard()
         self.status = 0
@@ -209,8 +240,7 @@ class ShutdownGuard:
 
     def _watch(self) -> None:
         self.status = 128 + self._terminal.wait_for_ending()
-        with suppress(RuntimeError):
-            self._leave()
+        self.leave()
         time.sleep(_GRACE_S)
         from gputui.exporters.saving import remove_unfinished
 

@@ -140,6 +140,8 @@ class ScreenState:
         self.message: Message | None = None
         self.only = EVERY_JOB
         """The jobs that `--user` and `--pid` ask for."""
+        self.discards = False
+        """The user is quitting, and has agreed to lose what is unsaved."""
         self._prometheus = scraped
         self.open(document)
 

@@ -7,7 +7,7 @@ import codecs
 import os
 import select
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
 from textual._xterm_parser import XTermParser
@@ -20,8 +20,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from gputui.text import cell_width
-from gputui.tui.drawing.canvas import Canvas
-from gputui.tui.drawing.painter import ENTER_SCREEN, Painter, Palette, WidgetRow
+from gputui.tui.drawing.painter import ENTER_SCREEN, Palette, WidgetRow
 
 _ESCAPE_WAIT_S = 0.12
 """Until the parser takes a lone escape for the key."""
@@ -33,19 +32,26 @@ class PaintedApp(App[None], inherit_bindings=False):
     A canvas lies at the bottom, and any widget that Textual shows is painted over it.
     """
 
-    def __init__(self, palette: Palette, *, ascii_only: bool) -> None:
-        self.palette, self.painter = palette, Painter(ascii_only=ascii_only)
+    def __init__(self) -> None:
         self.terminal: Driver | None = None
-        self.is_out_of_memory = False
         self.screen_is_entered = False
         """By the first frame. Entering it again would clear it."""
-        self._colour_filters = [NoColor()] if palette.colourless else []
+        self.claim_terminal: Callable[[], object] = lambda: None
+        """Called at the last moment before Textual sets its modes, so that no key is echoed."""
+        self._colour_filters = [NoColor()] if self.palette.colourless else []
         super().__init__()
 
-    def current_canvas(self) -> Canvas | None:
+    @property
+    def palette(self) -> Palette:
+        raise NotImplementedError
+
+    def paint(self, widgets: Collection[WidgetRow], ending: str) -> None:
         raise NotImplementedError
 
     def repaint(self) -> None:
+        raise NotImplementedError
+
+    def crash(self, error: Exception) -> None:
         raise NotImplementedError
 
     def get_driver_class(self) -> type[Driver]:
@@ -55,19 +61,13 @@ class PaintedApp(App[None], inherit_bindings=False):
     def get_line_filters(self) -> Sequence[LineFilter]:
         return self._colour_filters
 
-    def paint(self, widgets: Collection[WidgetRow] | None = None, ending: str = "") -> None:
-        canvas = self.current_canvas()
-        if self.terminal and canvas and (text := self.painter.paint(canvas, self.palette, widgets)):
-            self.terminal.write(text + ending)
-
-    def crash(self, error: Exception) -> None:
-        """As for an error in a message handler: the terminal is restored, and the error shown."""
-        self._handle_exception(error)
+    def write(self, text: str) -> None:
+        if self.terminal:
+            self.terminal.write(text)
 
     def _handle_exception(self, error: Exception) -> None:
         if isinstance(error, MemoryError):  # The launcher says it in a line.
-            self.is_out_of_memory = True
-            self.exit()
+            self.crash(error)
         else:
             super()._handle_exception(error)
 
@@ -122,6 +122,7 @@ def shared_driver(app: PaintedApp, base: type[Driver]) -> type[Driver]:
     class Shared(base):  # type: ignore[valid-type,misc]
         def start_application_mode(self) -> None:
             was_left = not app.screen_is_entered
+            app.claim_terminal()
             super().start_application_mode()
             app.terminal = self
             if was_left:  # Back from the shell, to an empty screen.

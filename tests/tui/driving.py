@@ -18,11 +18,14 @@ from gputui.live.feed import Feed
 from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 from gputui.sampling.client import Update
+from gputui.tui.app import GputuiApp
 from gputui.tui.documents.file import File
-from gputui.tui.launch import Choices, build_app, prepare
+from gputui.tui.drawing.painter import Painter
+from gputui.tui.launch import Choices, build_session, prepare
 from gputui.tui.settings import Settings
 from gputui.tui.state import ScreenState
 from gputui.tui.textual_internals import shared_driver
+from gputui.tui.unattended import Unattended
 from gputui.tui.views import ACTION_GROUPS, MainScreen, create_views
 from tests.support.timelines import exported
 
@@ -69,13 +72,14 @@ def as_source(source, read_only=False):
     return File(load(source), read_only=read_only) if isinstance(source, Path) else source
 
 
-def make_app(source, **choices):
+def make_session(source, **choices):
     settings = Settings(ACTION_GROUPS)
     source = as_source(source, choices.get("read_only", False))
     chosen = Choices(Options(), NO_HINTS, **choices)
-    app = build_app(*prepare(source, settings, chosen), settings, chosen)
-    app.settings = settings
-    return app
+    painter = Painter(ascii_only=chosen.ascii_only)
+    session = build_session(*prepare(source, settings, chosen), painter, settings, chosen)
+    session.settings = settings
+    return session
 
 
 def make_screen(timeline):
@@ -119,11 +123,12 @@ class Emulator:
 class User:
     def __init__(self, pilot, terminal):
         self.terminal = terminal
-        self.pilot, self.app, self.state = pilot, pilot.app, pilot.app.state
+        self.pilot, self.app, self.session = pilot, pilot.app, pilot.app.session
+        self.state = self.session.state
 
     @property
     def frame(self):
-        return self.app.frame
+        return self.session.frame
 
     @property
     def text(self):
@@ -132,7 +137,7 @@ class User:
 
     @property
     def panels(self):
-        return self.app.main.views["gpus"].panels
+        return self.session.main.views["gpus"].panels
 
     def target(self, kind, id_=None):
         return next(it for it in self.frame.targets if it.kind == kind and id_ in (None, it.id))
@@ -189,20 +194,28 @@ class User:
 
 @asynccontextmanager
 async def running(source, size=(120, 36), **choices):
-    app, terminal = make_app(source, **choices), Emulator(size)
+    session, terminal = make_session(source, **choices), Emulator(size)
+    session.start(unattended := Unattended(session))
+    unattended.write = terminal.unread.append
+    app = GputuiApp(session, unattended)
     app.driver_class = shared_driver(app, terminal.driver())
-    async with app.run_test(size=size, headless=False, notifications=True) as pilot:
-        watching = asyncio.create_task(_cancel_at_a_crash(app, asyncio.current_task()))
-        try:
-            await (user := User(pilot, terminal)).settle()
-            yield user
-        finally:
-            watching.cancel()
+    try:
+        async with app.run_test(size=size, headless=False, notifications=True) as pilot:
+            watching = asyncio.create_task(_cancel_at_a_crash(app, asyncio.current_task()))
+            try:
+                await (user := User(pilot, terminal)).see(lambda: session.frontend is app)
+                yield user
+            finally:
+                watching.cancel()
+                session.exit()
+    finally:
+        if session.error:
+            raise session.error
 
 
 async def _cancel_at_a_crash(app, test):
-    """Whatever the test waits for will never come. `run_test` then raises the crash."""
+    """Whatever the test waits for will never come. The crash is then raised."""
     while True:  # Textual swallows a cancellation here and there.
         await asyncio.sleep(0.1)
-        if app.return_code:
+        if app.return_code or app.session.error:
             test.cancel()

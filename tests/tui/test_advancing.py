@@ -102,7 +102,7 @@ def from_scratch(user, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(GpuView, "is_retained", False)
         patch.setattr(user.state, "strips", {})
-        return user.app.main.draw(*user.app.size, colourless=False)
+        return user.session.main.draw(*user.app.size, colourless=False)
 
 
 def shown(terminal):
@@ -125,7 +125,7 @@ async def test_frames_equal_those_drawn_from_scratch(gpus, monkeypatch):
                 assert seen(user.frame) == seen(from_scratch(user, monkeypatch)), step
             if step % 100 == 90:  # The emulator is slow, so it gets only the last few frames.
                 user.terminal.unread[:] = ["\x1b[?7l"]
-                user.app.repaint()
+                user.session.repaint()
             elif step % 100 == 99:
                 fresh = Emulator(user.app.size)
                 painter = Painter(ascii_only=False)

@@ -278,13 +278,66 @@ def test_register_makes_the_desktop_recognise_recordings(own_home):
     ("modules", "slow"),
     [
         ("gputui.tui.launch", ["textual", "asyncio", "click", "gputui.tui.views.kernels.trace"]),
-        ("gputui.tui.app, gputui.alerts.watcher", ["hashlib", "psutil", "gputui.exporters"]),
+        (
+            "gputui.tui.unattended, gputui.alerts.watcher",
+            ["textual", "hashlib", "psutil", "gputui.exporters"],
+        ),
     ],
     ids=["first frame", "watching"],
 )
 def test_the_monitor_does_not_import_what_it_has_no_use_for_yet(modules, slow):
     script = f"import sys, {modules}; print([it for it in {slow} if it in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("first", ["click", "drag", "paste"])
+def test_the_first_input_of_any_kind_is_not_lost(first):
+    typed, seen = {
+        "click": ("\x1b[<0;3;1M\x1b[<0;3;1m", "PAUSED"),
+        "drag": ("\x1b[<0;20;10M\x1b[<32;70;10M\x1b[<0;70;10m", "a label it"),
+        "paste": (f"\x1b[200~{DEMO_PATH}\x1b[201~", "FILE  demo.gpd"),
+    }[first]
+    with monitor() as terminal:
+        terminal.wait_for(r"0%┤ +[^ ]{3}")  # Some time has passed that can be selected.
+        terminal.type(typed)
+        terminal.wait_for(seen)
+
+
+def test_an_untouched_monitor_follows_a_resize_and_a_signal_without_textual():
+    script = "import atexit, sys; atexit.register(lambda: print('textual' in sys.modules))"
+    command = [sys.executable, "-c", f"{script}; from gputui.cli.entry import main; main()"]
+    with Terminal(command, (80, 24), standin_variables(1)) as terminal:
+        terminal.wait_for("q quit")
+        terminal.resize(100, 30)
+        terminal.wait_for(lambda: "q quit" in terminal.text.split("\n")[29])
+        terminal.process.terminate()
+        assert terminal.wait_for_exit() == 143
+        assert termios.tcgetattr(terminal.slave) == terminal.attributes_before
+    for mode in (b"1049", b"1002", b"2004"):
+        assert re.findall(rb"\x1b\[\?" + mode + rb"([hl])", terminal.output)[-1] == b"l"
+    assert terminal.output.rstrip().endswith(b"False")
+
+
+def test_an_untouched_monitor_gives_the_shell_its_terminal_when_stopped():
+    with Terminal(["bash", "--norc", "-i"], env=standin_variables() | {"PS1": "> "}) as terminal:
+        terminal.type(f"{GPUTUI}\r")
+        first = terminal.wait_for(r"LIVE.*(\d\d:\d\d:\d\d)")[1]
+        terminal.wait_for(lambda: first not in terminal.text.partition("\n")[0])
+        terminal.family()[1].send_signal(signal.SIGTSTP)
+        terminal.wait_for("Stopped")
+        assert re.findall(rb"\x1b\[\?1049([hl])", terminal.output)[-1] == b"l"
+        terminal.screen.reset()
+        terminal.type("fg\r")
+        terminal.wait_for(r"(?s)LIVE.*GPU 0.*q quit")
+
+
+def test_rescued_labels_are_offered_before_any_key():
+    rescue_folder().mkdir(parents=True)
+    (rescue_folder() / "left.gpd").write_bytes(DEMO_PATH.read_bytes())
+    with monitor() as terminal:
+        terminal.wait_for("Open the rescued data")
+        terminal.type("o")
+        terminal.wait_for("FILE  left.gpd")
 
 
 def test_a_bare_start_shows_readings_and_ends_without_click():

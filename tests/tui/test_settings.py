@@ -39,7 +39,7 @@ async def test_choices_are_remembered_and_comments_kept(path):
         assert "j legend" in user.text
         await user.press("D", "z", "w", "l", "j", "?")
         assert "j             Legend" in user.text
-        user.app.settings.save()
+        user.session.settings.save()
     again = Settings(ACTION_GROUPS).preferences
     assert (again.theme, again.view, again.series["power"], again.legend) == (
         "light",

@@ -103,10 +103,18 @@ async def test_an_error_in_a_sample_ends_the_program_as_any_other_does():
         await send_nonsense()
 
 
-async def test_running_out_of_memory_ends_it_without_a_traceback():
-    async with running(wandering_timeline(5)) as user:
-        user.app.crash(MemoryError())
-    assert user.app.is_out_of_memory
+async def test_running_out_of_memory_ends_it_without_a_traceback(capsys):
+    def allocate():
+        raise MemoryError
+
+    async def run_out():
+        async with running(wandering_timeline(5)) as user:
+            user.app.call_later(allocate)
+            await user.see("what will never come")
+
+    with pytest.raises(MemoryError):
+        await run_out()
+    assert "Traceback" not in capsys.readouterr().err
 
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")

@@ -37,7 +37,7 @@ class Controls:
             "help": self._help,
             "palette": self._palette,
             "repaint": ui.repaint,
-            "suspend": ui.action_suspend_process,
+            "suspend": ui.suspend,
         }
         self.gestures: dict[str, Gestures] = {
             **self.navigation.gestures(),

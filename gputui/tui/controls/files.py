@@ -161,8 +161,6 @@ class Files:
         self.ui, self.state, self._saving, self._navigation = ui, state, saving, navigation
         self._start_live, self._hints = start_live, hints
         self._changed = asyncio.Event()
-        self.discards = False
-        """The user has agreed to lose what is unsaved."""
 
     def actions(self) -> dict[str, Handler]:
         return {
@@ -215,7 +213,7 @@ class Files:
     async def quit(self) -> None:
         live = self.state.live
         if await self._may_leave() and (live is None or await self._saving.may_lose(live)):
-            self.discards = True
+            self.state.discards = True
             self.ui.exit()
 
     async def show_live(self) -> bool:

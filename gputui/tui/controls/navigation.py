@@ -2,10 +2,10 @@
 
 import math
 import time
+from asyncio import TimerHandle
 from functools import partial
 
 import numpy as np
-from textual.timer import Timer
 
 from gputui.analysis.ranges import describe_extent, parse_moment
 from gputui.analysis.series import series_values
@@ -26,7 +26,7 @@ _TIME_FORMS = "14:05:30, 2026-01-31 14:05, or 90s or 1h30m since the start"
 class Navigation:
     def __init__(self, ui: Ui, state: ScreenState) -> None:
         self.ui, self.state = ui, state
-        self._player: Timer | None = None
+        self._player: TimerHandle | None = None
 
     def actions(self) -> dict[str, Handler]:
         return {
@@ -98,7 +98,7 @@ class Navigation:
 
     def keep_playing(self) -> None:
         if self._player:
-            self._player.stop()
+            self._player.cancel()
         document, since = self.state.document, time.monotonic()
 
         def advance() -> None:

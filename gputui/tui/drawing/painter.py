@@ -169,15 +169,17 @@ class WidgetRow(NamedTuple):
 
 class Painter:
     def __init__(self, *, ascii_only: bool) -> None:
-        self._ascii_only = ascii_only
+        self.ascii_only = ascii_only
         self._shown: Canvas | None = None
         self._widgets: Collection[WidgetRow] = ()
 
     def forget(self) -> None:
         self._shown = None
 
-    def fits(self, width: int, height: int) -> bool:
-        return self._shown is not None and self._shown.area[2:] == (width, height)
+    @property
+    def size(self) -> tuple[int, int]:
+        """Of what it has painted."""
+        return self._shown.area[2:] if self._shown else (0, 0)
 
     def paint(
         self, canvas: Canvas, palette: Palette, widgets: Collection[WidgetRow] | None = None
@@ -188,7 +190,7 @@ class Painter:
         if (old := self._shown) is None or old.area != canvas.area:
             old, before = Canvas(*canvas.area[2:]), set()
             old.tint(old.area, "")
-        elif not (before or widgets or self._ascii_only):  # A VT100 cannot.
+        elif not (before or widgets or self.ascii_only):  # A VT100 cannot.
             text = _scroll(old, canvas)
         for y, x, right in {row[:3] for row in before} - {row[:3] for row in widgets}:
             # One cell more, where it cut a wide character in two.
@@ -202,7 +204,7 @@ class Painter:
                 text += f"\x1b[{row.y + 1};{row.x + 1}H{row.text}"
         old.take_from(canvas)
         self._shown, self._widgets = old, widgets
-        return to_ascii(text) if self._ascii_only else text
+        return to_ascii(text) if self.ascii_only else text
 
 
 def _scroll(shown: Canvas, new: Canvas) -> str:

@@ -76,9 +76,10 @@ class MainScreen:
     def advance(self, frame: Frame) -> Frame:
         """The last frame again, if nothing but samples has come since. It may be a new one."""
         (view := self.shown).update()
-        frame.catch_up()
-        if view.is_retained and frame.renew():
-            return self._finished(frame)
+        if view.is_retained and frame.timeline is self.state.timeline:
+            frame.catch_up()
+            if frame.renew():
+                return self._finished(frame)
         return self.draw(*frame.canvas.area[2:], colourless=frame.colourless)
 
     def _finished(self, frame: Frame) -> Frame:
@@ -113,7 +114,7 @@ def _setting(frame: Frame) -> object:
     """What any layout may rely on, since it seldom changes by itself."""
     state, timeline, live = frame.state, frame.timeline, frame.state.live
     return (
-        (state.timeline, _follows_live(state), state.selected, state.suggested),
+        (_follows_live(state), state.selected, state.suggested),
         (timeline.system, timeline.span.start, timeline.interval, timeline.layout),
         (len(timeline.events), len(timeline.sparse), len(timeline.warnings), bool(timeline.labels)),
         (frame.grid, frame.is_long, {key: it.keys() for key, it in frame.readings.items()}),

@@ -20,11 +20,10 @@ async def test_a_job_that_fails_is_announced(monkeypatch, bell):
     timeline.add(Event.of_exit(START + 50, failure))
     feed = ScriptedFeed(timeline, 40)
     async with running(Live(feed, 3600)) as user:
-        app = user.pilot.app
-        monkeypatch.setattr(app, "bell", lambda: rung.append(1))
+        monkeypatch.setattr(user.session, "bell", lambda: rung.append(1))
         for rows in 0, 14, 6:
             feed.send_rows(rows)
-            app.controls.recorder.receive()
-            app.alerts.look()
+            user.session.controls.recorder.receive()
+            user.session.alerts.look()
         await user.see("10:00:50 finetune.py failed with status 3")
         assert rung == [1] * (bell == "true")

@@ -39,7 +39,7 @@ async def test_summaries_give_way_to_samples_and_are_never_saved(tmp_path, monke
         await user.see("Saved")
         assert load(tmp_path / "all.gpd").timeline.times.tolist() == times
         user.state.fit(span := Span(times[200], times[260]))
-        user.app.redraw()
+        user.session.redraw()
         await user.see(lambda: times_in_view(user) == within(times, span))
         assert "summary" not in user.text
 

@@ -154,7 +154,7 @@ async def test_a_line_hidden_in_an_earlier_run_has_a_way_back():
     async with running(busy_timeline(8, 30), (80, 24)) as user:
         assert "default view" not in user.text
         await user.type("ff")
-        user.app.settings.save()
+        user.session.settings.save()
     async with running(ScriptedFeed(busy_timeline(8, 30), 30), (80, 24)) as user:
         assert "bksp default view" in user.text
         await user.press("backspace")

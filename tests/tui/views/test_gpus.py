@@ -138,12 +138,12 @@ async def test_gpus_are_chosen_enlarged_and_listed():
 async def test_dark_and_light_swap():
     async with running(wandering_timeline(5), theme="colour-blind") as user:
         await user.press("D")
-        assert (user.app.colour_theme.name, user.app.current_theme.dark) == (
+        assert (user.session.colour_theme.name, user.app.current_theme.dark) == (
             "colour-blind-light",
             False,
         )
         await user.press("D", "ctrl+t", "down", "down", "enter")
-        assert user.app.colour_theme.name == "dark"
+        assert user.session.colour_theme.name == "dark"
 
 
 async def test_the_palette_runs_an_action_and_lists_them_all():

@@ -257,11 +257,11 @@ async def test_a_stopped_job_says_so_on_a_narrow_screen():
 async def test_any_keys_at_any_size_leave_the_screen_whole(seed):
     dice, timeline = random.Random(seed), busy_timeline(8, 20, with_jobs=seed < 2)
     async with running(timeline if seed else live(timeline)) as user:
-        main, dialogs = user.app.main, "job_filter job_signal job_facts job_environment"
+        main, dialogs = user.session.main, "job_filter job_signal job_facts job_environment"
         for _ in range(250):
             own = [it for it in main.shown.keymap.actions if it[:4] == "job_" and it not in dialogs]
             moves = ["processes", "cursor_left", "select_left", "zoom_in", "go_start"]
-            user.app.do(dice.choice([*own, *own, *moves]))
+            user.session.do(dice.choice([*own, *own, *moves]))
             width, height = dice.choice([1, 9, 30, 80, 200]), dice.choice([1, 3, 6, 12, 24, 50])
             canvas = main.draw(width, height, colourless=False).canvas
             assert [len(row) for row in canvas.chars] == [width] * height

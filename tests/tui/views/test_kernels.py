@@ -82,7 +82,7 @@ async def test_keys_sort_choose_and_zoom_to_microseconds():
         await user.press(*["right"] * 14)
         assert "No kernel runs here" in user.text
         await user.press("escape", "escape", "0", "J", "J")
-        assert (user.app.main.views["kernels"].options.chosen, "Kernels" in user.text) == (
+        assert (user.session.main.views["kernels"].options.chosen, "Kernels" in user.text) == (
             None,
             False,
         )
@@ -100,7 +100,7 @@ async def test_the_mouse_does_the_same():
         assert "100 us from 0:00.000000" in user.text
         row = user.target("kernel_row", "0").rect
         await user.click(row.x + 5, row.y, times=2)
-        assert user.app.main.views["kernels"].options.chosen[0] == ADD.name
+        assert user.session.main.views["kernels"].options.chosen[0] == ADD.name
         assert user.state.viewport.span.duration == pytest.approx(300e-6)
 
 

@@ -57,8 +57,8 @@ async def test_every_action_has_a_handler_in_every_view(tmp_path):
     shown = []
     for source in (wandering_timeline(3), traces.training(), write_cluster(tmp_path / "a.gpd")):
         async with running(source) as user:
-            shown.append(user.app.main.shown.name)
-            assert user.app.main.actions().keys() == ACTIONS.keys()
+            shown.append(user.session.main.shown.name)
+            assert user.session.main.actions().keys() == ACTIONS.keys()
     assert shown == ["gpus", "kernels", "hosts"]
 
 

@@ -123,7 +123,7 @@ async def test_it_is_drawn_at_any_size(keys):
         await user.see("Where the time goes")
         for width in (0, 3, 5, 20, 140):
             for height in (0, 2, 5, 8, 13, 60):
-                lines = user.app.main.draw(width, height, colourless=False).canvas.lines()
+                lines = user.session.main.draw(width, height, colourless=False).canvas.lines()
                 assert list(map(len, lines)) == [width] * height
 
 
