@@ -8,8 +8,17 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Input, Static
 
+from gputui.analysis.jobs import short_command
+from gputui.errors import GputuiError
+from gputui.model.processes import Process
+from gputui.native.signals import SENDABLE
+from gputui.text import count
 from gputui.tui.dialogs.basic import Dialog, Question, as_text
 from gputui.tui.dialogs.pickers import FilteredList
+from gputui.tui.ui import Ui
+from gputui.tui.views.jobs import signals
+from gputui.tui.views.jobs.page import subject
+from gputui.tui.views.jobs.rows import Row, job_row
 from gputui.tui.views.jobs.signals import signal_name
 
 
@@ -119,3 +128,50 @@ class Environment(FilteredList[None]):
 
     def choose(self, place: int | None) -> None:
         self.finish(None)
+
+
+async def ask_and_signal(ui: Ui, rows: Sequence[Row], tags: int) -> bool:
+    """`tags` counts the tagged rows, those that have ended too. False if it was called off."""
+    roles = {it.process: it.role for row in rows for it in row.members}
+    checked = signals.check(roles)
+    if not (targets := checked.allowed):
+        raise GputuiError(f"Cannot signal {'; nor '.join(checked.refusals())}")
+    whom = f"process {targets[0].pid}" if len(targets) == 1 else count(len(targets), "process")
+    if tags:
+        whom += ", as tagged"
+    elif rows[0].opens:
+        whom += f" of {subject(job_row(rows[0].state))}"
+    lines = [_describe(it, roles[it]) for it in targets]
+    refusals = checked.refusals()
+    if (gone := tags - len(rows)) > 0:
+        refusals.append(f"{count(gone, 'tagged row')}: already ended")
+    if number := await _ask_signal(ui, whom, lines, refusals):
+        outcome = signals.send(targets, number)
+        for why, processes in checked.refused.items():
+            outcome.refused.setdefault(why, []).extend(processes)
+        ui.say(signals.report(outcome, number), "danger" if outcome.refused else "accent")
+    return bool(number)
+
+
+async def _ask_signal(
+    ui: Ui, whom: str, lines: Sequence[str], refusals: Sequence[str]
+) -> int | None:
+    async def ask(title: str, text: str, *answers: str) -> str:
+        question = SignalQuestion(title, text, ["Cancel", *answers], lines, refusals)
+        return await ui.ask(question) or ""
+
+    meanings = ", ".join(f"{name} is {number.name}" for name, number in SENDABLE.items())
+    others = ["Other"] * hasattr(signal, "SIGKILL")
+    answer = await ask(f"Signal {whom}?", f"{meanings}.", *SENDABLE, *others)
+    number = await ui.ask(SignalPicker()) if answer == "Other" else SENDABLE.get(answer)
+    # `k t` and `k i` may be meant for the graph, and `k k` to go up two rows.
+    if number:
+        text = "It gets no chance to save its work." * (number == SENDABLE["Kill"])
+        if await ask(f"Send {signal_name(number)} to {whom}?", text, "Yes") != "Yes":
+            return None
+    return number
+
+
+def _describe(process: Process, role: str) -> str:
+    command = short_command(process.command or "")
+    return f"{process.pid:>7}  {process.user or '?'}  {f'{role}: ' * bool(role)}{command}"

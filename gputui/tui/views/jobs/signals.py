@@ -1,7 +1,6 @@
 """Sending a signal to listed processes, and all the reasons not to."""
 
 import os
-import signal
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import psutil
 
 from gputui.errors import GputuiError
+from gputui.model import exits
 from gputui.model.processes import Process
 from gputui.sampling.launching import USERS_PYTHONPATH
 from gputui.text import count, some_of
@@ -31,10 +31,7 @@ def named(processes: Sequence[Process]) -> str:
 
 
 def signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
+    return exits.signal_name(number) or f"signal {number}"
 
 
 def check(processes: Iterable[Process]) -> Outcome:

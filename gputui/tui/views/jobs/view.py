@@ -1,15 +1,10 @@
 """The screen while the list of jobs has the keys: its actions, gestures and key bar."""
 
-import signal
-from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
-from gputui.analysis.jobs import short_command
 from gputui.errors import GputuiError
 from gputui.model.processes import Process
-from gputui.native.signals import SENDABLE
-from gputui.text import count
 from gputui.tui.actions import Action, Groups, Keymap
 from gputui.tui.documents.live import Live
 from gputui.tui.drawing.canvas import Rect
@@ -343,55 +338,17 @@ class JobsView(View):
             self.ui.redraw()
 
     async def _signal(self) -> None:
-        from gputui.tui.views.jobs import signals
-        from gputui.tui.views.jobs.page import subject
+        from gputui.tui.views.jobs.dialogs import ask_and_signal
 
         if self._refusal:
             raise GputuiError(self._refusal)
-        rows = self.jobs.tagged_rows(self._now()) if self.jobs.tagged else [self._current()]
+        tagged = self.jobs.tagged
+        rows = self.jobs.tagged_rows(self._now()) if tagged else [self._current()]
         if not rows or rows[0].is_gone:
-            self.jobs.tagged.clear()
+            tagged.clear()
             raise GputuiError(f"{'That' if rows else 'What was tagged'} is not running any more")
-        roles = {it.process: it.role for row in rows for it in row.members}
-        checked = signals.check(roles)
-        if not (targets := checked.allowed):
-            raise GputuiError(f"Cannot signal {'; nor '.join(checked.refusals())}")
-        whom = f"process {targets[0].pid}" if len(targets) == 1 else count(len(targets), "process")
-        if self.jobs.tagged:
-            whom += ", as tagged"
-        elif rows[0].opens:
-            whom += f" of {subject(job_row(rows[0].state))}"
-        lines = [_describe(it, roles[it]) for it in targets]
-        refusals = checked.refusals()
-        if (gone := len(self.jobs.tagged) - len(rows)) > 0:
-            refusals.append(f"{count(gone, 'tagged row')}: already ended")
-        if number := await self._ask_signal(whom, lines, refusals):
-            outcome = signals.send(targets, number)
-            for why, processes in checked.refused.items():
-                outcome.refused.setdefault(why, []).extend(processes)
+        if await ask_and_signal(self.ui, rows, len(tagged)):
             self.jobs.tagged.clear()
-            self.ui.say(signals.report(outcome, number), "danger" if outcome.refused else "accent")
-
-    async def _ask_signal(
-        self, whom: str, lines: Sequence[str], refusals: Sequence[str]
-    ) -> int | None:
-        from gputui.tui.views.jobs.dialogs import SignalPicker, SignalQuestion
-        from gputui.tui.views.jobs.signals import signal_name
-
-        async def ask(title: str, text: str, *answers: str) -> str:
-            question = SignalQuestion(title, text, ["Cancel", *answers], lines, refusals)
-            return await self.ui.ask(question) or ""
-
-        meanings = ", ".join(f"{name} is {number.name}" for name, number in SENDABLE.items())
-        others = ["Other"] * hasattr(signal, "SIGKILL")
-        answer = await ask(f"Signal {whom}?", f"{meanings}.", *SENDABLE, *others)
-        number = await self.ui.ask(SignalPicker()) if answer == "Other" else SENDABLE.get(answer)
-        # `k t` and `k i` may be meant for the graph, and `k k` to go up two rows.
-        if number:
-            text = "It gets no chance to save its work." * (number == SENDABLE["Kill"])
-            if await ask(f"Send {signal_name(number)} to {whom}?", text, "Yes") != "Yes":
-                return None
-        return number
 
     async def _environment(self) -> None:
         from gputui.sources.jobs import environment_of
@@ -455,8 +412,3 @@ def _holds(above: Row, row: Row) -> bool:
 def _foremost(row: Row) -> Process:
     """Of a job, the first that uses a GPU: a launcher's shell lacks what it set for the program."""
     return next((it for it in row.members if it.usages), row.members[0]).process
-
-
-def _describe(process: Process, role: str) -> str:
-    command = short_command(process.command or "")
-    return f"{process.pid:>7}  {process.user or '?'}  {f'{role}: ' * bool(role)}{command}"
