@@ -30,6 +30,11 @@ def start_recording(terminal):
     terminal.wait_for(r"REC +0:0[1-9]")
 
 
+def wait_for_a_tick(terminal):
+    first = terminal.wait_for(r"LIVE.*(\d\d:\d\d:\d\d)")[1]
+    terminal.wait_for(rf"LIVE.*(?!{first})\d\d:\d\d:\d\d")
+
+
 def assert_all_gone(family):
     _, alive = psutil.wait_procs(family, 30)
     assert [it for it in alive if it.status() != psutil.STATUS_ZOMBIE] == []
@@ -294,11 +299,11 @@ def test_the_monitor_does_not_import_what_it_has_no_use_for_yet(modules, slow):
 def test_the_first_input_of_any_kind_is_not_lost(first):
     typed, seen = {
         "click": ("\x1b[<0;3;1M\x1b[<0;3;1m", "PAUSED"),
-        "drag": ("\x1b[<0;20;10M\x1b[<32;70;10M\x1b[<0;70;10m", "a label it"),
+        "drag": ("\x1b[<0;20;10M\x1b[<32;78;10M\x1b[<0;78;10m", "a label it"),
         "paste": (f"\x1b[200~{DEMO_PATH}\x1b[201~", "FILE  demo.gpd"),
     }[first]
     with monitor() as terminal:
-        terminal.wait_for(r"0%┤ +[^ ]{3}")  # Some time has passed that can be selected.
+        wait_for_a_tick(terminal)
         terminal.type(typed)
         terminal.wait_for(seen)
 
@@ -321,8 +326,7 @@ def test_an_untouched_monitor_follows_a_resize_and_a_signal_without_textual():
 def test_an_untouched_monitor_gives_the_shell_its_terminal_when_stopped():
     with Terminal(["bash", "--norc", "-i"], env=standin_variables() | {"PS1": "> "}) as terminal:
         terminal.type(f"{GPUTUI}\r")
-        first = terminal.wait_for(r"LIVE.*(\d\d:\d\d:\d\d)")[1]
-        terminal.wait_for(lambda: first not in terminal.text.partition("\n")[0])
+        wait_for_a_tick(terminal)
         terminal.family()[1].send_signal(signal.SIGTSTP)
         terminal.wait_for("Stopped")
         assert re.findall(rb"\x1b\[\?1049([hl])", terminal.output)[-1] == b"l"

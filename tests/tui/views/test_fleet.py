@@ -9,9 +9,12 @@ from rich.cells import cell_len
 
 import gputui
 from gputui.importers.loading import load
+from gputui.model.recording import Recording
 from gputui.model.samples import STATE
 from gputui.model.system import Gpu, State
+from gputui.model.timeline import Timeline
 from gputui.prometheus.fleet import Fleet
+from gputui.tui.documents.file import File
 from gputui.tui.documents.hosts import Entry
 from tests.support.jobs import busy_timeline
 from tests.support.prometheus import (
@@ -244,3 +247,11 @@ async def test_an_overlay_of_several_hosts_follows_the_host_on_view(cluster, tmp
         assert "dotted lines: before.gpd, busy" in user.text
         await user.press("H", "down", "down", "enter", "v")
         assert all(it in user.text for it in ("dotted lines: before.gpd, spare", "vs 0%"))
+
+
+def test_a_frame_is_drawn_anew_when_a_late_host_s_timeline_replaces_the_empty_one():
+    recording = Recording({"late": Timeline()})
+    waiting = draw(main := make_screen(File(recording)))
+    recording.hosts["late"] = late = make_timeline({"gpu_util_pct": [50] * 9})
+    main.state.viewport.cursor = late.span.end
+    assert main.advance(waiting).readings["GPU-0"]["gpu_util_pct"] == 50
