@@ -7,7 +7,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 
@@ -17,9 +18,12 @@ from gputui.text import storable
 T = TypeVar("T")
 
 _TIME_LIMIT_S = 0.5
+_THREAD_LINGERS_S = 0.2
+"""Reads come in bursts, and starting a thread for each takes longer than they do."""
 _FORKED_WITHOUT_EXEC = 0x40
 _SHARED_KIB = re.compile(rb"(?m)^Shared_(?:Clean|Dirty): +(\d+)")
 _LETTERS = {"disk-sleep": "D", "stopped": "T", "tracing-stop": "t", "zombie": "Z", "idle": "I"}
+_Calls = SimpleQueue[tuple[Callable[[], object], SimpleQueue[Any]]]
 
 
 class Stat(NamedTuple):
@@ -42,32 +46,49 @@ class TimeLimit:
 
     def __init__(self, most_stuck: int = 16) -> None:
         self._most_stuck = most_stuck
-        self._stuck: list[threading.Thread] = []
+        self._stuck: list[SimpleQueue[Any]] = []
+        """Where their answers will arrive."""
+        self._idle: list[_Calls] = []
 
     def __call__(self, read: Callable[[], T]) -> T | None:
-        self._stuck = [thread for thread in self._stuck if thread.is_alive()]
+        self._stuck = [it for it in self._stuck if it.empty()]
         if len(self._stuck) >= self._most_stuck:
             return None
-        answers: list[T] = []
-        errors: list[Exception] = []
-
-        def ask() -> None:
-            try:
-                answers.append(read())
-            except Exception as error:
-                errors.append(error)
-
-        thread = threading.Thread(target=ask, name="process", daemon=True)
         try:
-            thread.start()
-        except RuntimeError:  # The user's limit on processes is reached.
-            return read()
-        thread.join(_TIME_LIMIT_S)
-        if errors:
-            raise errors[0]
-        if not answers:
-            self._stuck.append(thread)
-        return answers[0] if answers else None
+            calls = self._idle.pop()
+        except IndexError:
+            calls = SimpleQueue()
+            thread = threading.Thread(target=self._serve, args=[calls], name="process", daemon=True)
+            try:
+                thread.start()
+            except RuntimeError:  # The user's limit on processes is reached.
+                return read()
+        answers: SimpleQueue[tuple[T | None, Exception | None]] = SimpleQueue()
+        calls.put((read, answers))
+        try:
+            answer, error = answers.get(timeout=_TIME_LIMIT_S)
+        except Empty:
+            self._stuck.append(answers)
+            return None
+        if error:
+            raise error
+        return answer
+
+    def _serve(self, calls: _Calls) -> None:
+        while True:
+            try:
+                read, answers = calls.get(timeout=_THREAD_LINGERS_S)
+            except Empty:
+                with suppress(ValueError):  # A caller has just taken it.
+                    return self._idle.remove(calls)
+                continue
+            outcome: tuple[object, Exception | None]
+            try:
+                outcome = read(), None
+            except Exception as error:
+                outcome = None, error
+            self._idle.append(calls)
+            answers.put(outcome)
 
 
 class ProcessTable:
