@@ -24,8 +24,9 @@ from gputui.analysis.diagnosis.readings import (
 from gputui.analysis.diagnosis.rules import IDLE_BELOW, Diagnosis, Verdict, judge
 from gputui.analysis.statistics import overlap
 from gputui.model.blocks import Times, Values
+from gputui.model.sample_log import GAP_INTERVALS
 from gputui.model.system import Gpu
-from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
+from gputui.model.timeline import Span, Timeline
 
 WINDOW_S = 2.0
 SHORTEST_PHASE_S = 2.5
@@ -129,22 +130,28 @@ def _judged(
     aliased = (active >= 5) & (changes[AVERAGED].max(axis=0) < np.minimum(5, active / 4))
     aliased &= is_point_sampled(gpu)
     distinct = changes.max(axis=0) >= DISTINCT_FROM
-    found = [
-        (known and known.get(total.tobytes())) or judge(MeanReadings._make(means.tolist()), gpu)
-        for total, means in zip(totals, _means(totals), strict=True)
-    ]
-    alike = np.array(list(map(_are_alike, found, found[1:], distinct)), bool)
+    found = _diagnoses(totals, gpu, known)
+    alike = np.array(list(map(_are_alike, found, found[1:], distinct.tolist())), bool)
     firsts = [0, *(np.flatnonzero(~(alike | aliased)) + 1).tolist()]
     joined = np.add.reduceat(totals, firsts)
     whole = joined if with_bursts is totals else np.add.reduceat(with_bursts, firsts)
-    means, has_burst = _means(joined), (whole != joined).any(axis=(1, 2)).tolist()
-    for place, (first, stop) in enumerate(pairwise([*firsts, len(found)])):
-        total, diagnosis = joined[place], found[first]
-        if stop > first + 1:
-            diagnosis = judge(MeanReadings._make(means[place].tolist()), gpu)
-        if diagnosis:
+    has_burst = (whole != joined).any(axis=(1, 2)).tolist()
+    bounds = [*firsts, len(found)]
+    of_several = iter(_diagnoses(joined[np.diff(bounds) > 1], gpu, known))
+    for place, (total, (first, stop)) in enumerate(zip(joined, pairwise(bounds), strict=True)):
+        if diagnosis := next(of_several) if stop > first + 1 else found[first]:
             phase = Phase(Span(times[first], times[stop]), diagnosis, total)
             yield _told_truly(phase, whole[place], gpu) if has_burst[place] else phase
+
+
+def _diagnoses(totals: Times, gpu: Gpu, known: dict[bytes, Diagnosis]) -> list[Diagnosis | None]:
+    if not len(totals):
+        return []
+    means = _means(totals)
+    if not known:
+        return [judge(it, gpu) for it in map(MeanReadings._make, means.tolist())]
+    found = (known.get(total.tobytes()) for total in totals)
+    return [it or judge(MeanReadings._make(means[n].tolist()), gpu) for n, it in enumerate(found)]
 
 
 def _told_truly(calm: Phase, total: Times, gpu: Gpu) -> Phase:
@@ -178,29 +185,28 @@ def _counted(seconds: Times, edges: Rows, load: Values, interval: float) -> Time
 
 
 def _bursts(edges: Rows, load: Values, interval: float) -> Mask:
+    """A moment of work in a long idle phase, such as a warm-up, does not make it a starved one."""
     sizes, found = np.diff(edges), np.zeros(len(load), bool)
     levels = np.add.reduceat(load, edges[:-1]) / sizes
-    for place in np.flatnonzero((levels < 10) & (sizes * interval >= 8)):
-        part = slice(*edges[place : place + 2])
-        found[part] = _lone_burst(load[part])
+    if (is_quiet := (levels < 10) & (sizes * interval >= 8) & (sizes >= 6)).any():
+        least = np.where(is_quiet, np.maximum(IDLE_BELOW, levels), np.inf).astype(load.dtype)
+        active = np.flatnonzero(load >= least.repeat(sizes))
+        owners = edges.searchsorted(active, "right") - 1
+        sixths = np.zeros((len(sizes), 6), bool)
+        sixths[owners, (active - edges[owners]) * 6 // sizes[owners]] = True
+        found[active] = sixths.sum(axis=1)[owners] <= 2
     return found
-
-
-def _lone_burst(load: Values) -> Mask:
-    """A moment of work in a long idle phase, such as a warm-up, does not make it a starved one."""
-    active = load >= max(IDLE_BELOW, load.mean())
-    sixths = set((np.flatnonzero(active) * 6 // len(load)).tolist())
-    return active & (len(sixths) <= 2 and len(load) >= 6)
 
 
 def _totals(channels: Values, seconds: Times, firsts: Rows) -> Times:
     totals = np.zeros((len(firsts), 2, len(channels)))
     whole = np.add.reduceat(seconds, firsts)
+    has_gaps = np.isnan(channels.max(axis=1)).tolist()
     for channel, values in enumerate(channels):
-        if not (missing := np.isnan(values)).any():
+        if not has_gaps[channel]:
             totals[:, 0, channel] = np.add.reduceat(values * seconds, firsts)
             totals[:, 1, channel] = whole
-        elif not missing.all():
+        elif not (missing := np.isnan(values)).all():
             totals[:, 0, channel] = np.add.reduceat(np.fmax(values, 0) * seconds, firsts)
             totals[:, 1, channel] = np.add.reduceat(~missing * seconds, firsts)
     return totals
@@ -250,7 +256,7 @@ def _steps(shape: Values, window: int) -> Rows:
     """Where the windows before and after differ more than anywhere near."""
     reach = window // 2
     # A median of three removes a hiccup of up to a second, and leaves a step where it is.
-    padded = np.pad(shape, ((0, 0), (reach, reach)), mode="reflect")
+    padded = np.hstack([shape[:, reach:0:-1], shape, shape[:, -2 : -reach - 2 : -1]])
     before, after = padded[:, : -2 * reach], padded[:, 2 * reach :]
     smooth = np.minimum(np.maximum(shape, np.minimum(before, after)), np.maximum(before, after))
     windows = smooth[:, window - 1 :].copy()
@@ -259,7 +265,7 @@ def _steps(shape: Values, window: int) -> Rows:
     jumps = np.abs(windows[:, window:] - windows[:, :-window]).max(axis=0) / window
     # The slope breaks ties, so that a plateau has one peak.
     jumps = jumps - np.arange(len(jumps)) * 1e-9
-    around = np.pad(jumps, window - 1)
+    around = np.concatenate([margin := np.zeros(window - 1), jumps, margin])
     peaks = jumps >= LEAST_CHANGE * 0.8
     for shift in range(2 * window - 1):
         peaks &= jumps >= around[shift : shift + len(jumps)]
@@ -287,7 +293,8 @@ class _Segments:
 
     def contrast(self, edges: Rows) -> Times:
         """For each inner edge, the change across it. Below 1, it is no boundary."""
-        sizes, means = np.diff(edges), self.means(edges)
+        sizes, means = edges[1:] - edges[:-1], self.means(edges)
+        shorter_s = np.minimum(sizes[1:], sizes[:-1]) * self._independent
         # The second at either end may hold the change itself, which is no jitter.
         margin = round(1 / self._independent)
         margins = np.where(sizes >= 5 * margin, margin, 0)
@@ -298,14 +305,13 @@ class _Segments:
         )
         scatter = (squares - sums * sums / (stops - firsts)) * (sizes / (stops - firsts))
         pooled = np.maximum(scatter[:, 1:] + scatter[:, :-1], 0)
-        error = np.sqrt(pooled / (sizes[1:] * sizes[:-1] * self._independent))
+        variance = pooled / (sizes[1:] * sizes[:-1] * self._independent)
         # A segment that outlasts a cycle has shown its own jitter, and is not held to the other's.
         own = np.maximum(scatter, 0) / (sizes * sizes * self._independent)
-        settled = _sizes_beside(edges) * self._independent >= SETTLED_S
-        error = np.where(settled, np.minimum(error, np.sqrt(own[:, 1:] + own[:, :-1])), error)
+        np.minimum(variance, own[:, 1:] + own[:, :-1], out=variance, where=shorter_s >= SETTLED_S)
         # The briefer a segment, the further it must stand out.
-        least = LEAST_CHANGE * (1 + 3 / (_sizes_beside(edges) * self._independent))
-        needed = np.maximum(least, STANDARD_ERRORS * error)
+        least = LEAST_CHANGE * (1 + 3 / shorter_s)
+        needed = np.maximum(least, STANDARD_ERRORS * np.sqrt(variance))
         contrast: Times = (np.abs(np.diff(means)) / needed).max(axis=0)
         return contrast
 
@@ -334,7 +340,7 @@ def _without_weakest(edges: Rows, strength: Times, weak: Mask) -> Rows:
     lowest = weak & (strength <= padded[:-2]) & (strength <= padded[2:])
     lowest[1::2] &= ~lowest[:-1:2]
     lowest[2::2] &= ~lowest[1:-1:2]
-    return np.delete(edges, np.flatnonzero(lowest) + 1)
+    return edges.compress(np.concatenate([[True], ~lowest, [True]]))
 
 
 def _without_cycles(edges: Rows, means: Times, cycle: float) -> Rows:

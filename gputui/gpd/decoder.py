@@ -33,9 +33,10 @@ from gputui.model.catalogue import LOGGED
 from gputui.model.checked_blocks import BlockChecker, check_now, retract
 from gputui.model.health import COUNTERS
 from gputui.model.plausibility import IMPLAUSIBLE
+from gputui.model.sample_log import GAP_INTERVALS, SMALL_BLOCK_ROWS
 from gputui.model.samples import Layout, Points
 from gputui.model.system import HOST, Gpu, System
-from gputui.model.timeline import GAP_INTERVALS, SMALL_BLOCK_ROWS, Shared, Timeline
+from gputui.model.timeline import Shared, Timeline
 from gputui.text import count
 from gputui.units import format_clock, format_duration
 

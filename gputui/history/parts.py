@@ -16,8 +16,9 @@ from gputui.gpd.frames.descriptions import decode_event, encode_labels
 from gputui.gpd.framing import Frame, Kind, Malformed, whole_frames
 from gputui.gpd.skimming import Skim, skim
 from gputui.model.annotations import Label, LabelRemoval
+from gputui.model.sample_log import GAP_INTERVALS
 from gputui.model.system import State
-from gputui.model.timeline import GAP_INTERVALS, Span
+from gputui.model.timeline import Span
 
 if TYPE_CHECKING:
     from gputui.history.index import Index

@@ -23,8 +23,9 @@ from gputui.model.jobs import JobSnapshot
 from gputui.model.plausibility import IMPLAUSIBLE
 from gputui.model.processes import Snapshot
 from gputui.model.recording import Recording
+from gputui.model.sample_log import GAP_INTERVALS
 from gputui.model.samples import STATE, Points
-from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
+from gputui.model.timeline import Span, Timeline
 
 STEP_S = 120.0
 _FEWEST_SAMPLES = 12

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any, Protocol
 
 import numpy as np
@@ -46,6 +47,12 @@ class DenseBlock:
 
 def all_columns(block: Block) -> Values:
     return block.columns(0, len(block.layout.columns))
+
+
+@singledispatch
+def joined_columns(block: Block, others: Sequence[Block], first: int, stop: int) -> Values:
+    """Of a block and those after it, all of one layout. Some kinds are quicker to read together."""
+    return np.concatenate([it.columns(first, stop) for it in (block, *others)], axis=1)
 
 
 def joined(blocks: Sequence[Block]) -> DenseBlock:

@@ -22,8 +22,9 @@ from gputui.model.plausibility import (
     Rule,
     told,
 )
+from gputui.model.sample_log import SMALL_BLOCK_ROWS
 from gputui.model.system import Gpu
-from gputui.model.timeline import SMALL_BLOCK_ROWS, Timeline
+from gputui.model.timeline import Timeline
 
 Devices = tuple[str, ...]
 _JOIN_BLOCKS = 128

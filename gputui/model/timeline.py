@@ -1,9 +1,8 @@
 """Everything known about one machine over time. Live, recorded and imported data all end here."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +16,10 @@ from gputui.model.blocks import (
     Block,
     Column,
     DenseBlock,
-    GrowingArray,
     SparseSeries,
-    Tail,
     Times,
     Values,
-    all_columns,
     exact_values,
-    joined,
     part,
 )
 from gputui.model.catalogue import BUILT_IN, Catalogue, Metric
@@ -35,16 +30,11 @@ from gputui.model.jobs import REPEAT_EVERY_S, Activity, JobLog, JobPage, JobSnap
 from gputui.model.kernels.log import KernelItem, KernelLog
 from gputui.model.logged import rate_of
 from gputui.model.processes import Page, ProcessLog, Snapshot
+from gputui.model.sample_log import GAP_INTERVALS, SampleLog
 from gputui.model.samples import STATE, Group, Layout, Points, Readings
 from gputui.model.stacks import StackLog, StackPage, StackRecord
 from gputui.model.system import HOST, State, System
 
-GAP_INTERVALS = 2.5
-"""Samples further apart than this many intervals have a gap between them."""
-SMALL_BLOCK_ROWS = 8
-_JOIN_BLOCKS = 128
-_TAIL_ROWS = 320
-"""A little more than a monitor shows."""
 MAX_METRICS = 4096
 _STATES: dict[float, State] = {state.value: state for state in State}
 _Page = Page | JobPage | StackPage | Allocations
@@ -83,7 +73,7 @@ class Shared:
 
 
 class Timeline:
-    """Columns are decoded by metric and block, on first use, so a long file opens quickly."""
+    """Its samples and all else that has a time, and what is asked of them together."""
 
     def __init__(self, system: System | None = None, shared: Shared | None = None) -> None:
         self.system, self.shared = system or System(), shared or Shared()
@@ -100,24 +90,12 @@ class Timeline:
         """Whether its file stops without an end, as when the recorder was killed."""
         self.rewrites = 0
         """How often samples that it already had were changed."""
-        self._blocks: list[Block] = []
-        self._first_rows: list[int] = []
-        self._small_blocks = 0
-        self._clock = GrowingArray(2, np.float64)
-        self._read_clock()
-        self._devices: dict[str, dict[str, int]] = {}
-        self._metrics: dict[str, GrowingArray] = {}
-        self._undecoded: dict[str, list[tuple[range, Block, slice]]] = {}
-        """The rows of each of those that nobody has asked for yet, and where they are, in order."""
+        self._samples = SampleLog()
+        self._span: Span | None = None
         self._metrics_by_device: dict[str, frozenset[str]] = {}
-        self._open_block: tuple[Block, Values] | None = None
-        self._last_read: tuple[Block, int, Readings] | None = None
-        self._tail: Tail | None = None
-        self._alike_rows = 0
-        """How many of the newest have one layout."""
 
     def __len__(self) -> int:
-        return self._clock.length
+        return self._samples.length
 
     @property
     def labels(self) -> dict[str, Label]:
@@ -141,7 +119,7 @@ class Timeline:
 
     @property
     def times(self) -> Times:
-        return self._times
+        return self._samples.times
 
     @property
     def weights(self) -> Times:
@@ -149,7 +127,7 @@ class Timeline:
 
         The first sample's lie before the span, so totals and means cut them to their range.
         """
-        return self._weights
+        return self._samples.weights
 
     @property
     def span(self) -> Span:
@@ -180,16 +158,16 @@ class Timeline:
 
     @property
     def interval(self) -> float:
-        return self._blocks[-1].interval if self._blocks else 1.0
+        return self._samples.blocks[-1].interval if self._samples.blocks else 1.0
 
     @property
     def layout(self) -> Layout | None:
         """Of the newest samples."""
-        return self._blocks[-1].layout if self._blocks else None
+        return self._samples.blocks[-1].layout if self._samples.blocks else None
 
     @property
     def blocks(self) -> Sequence[Block]:
-        return self._blocks
+        return self._samples.blocks
 
     def add(self, item: _Stored) -> None:  # noqa: C901 (a case for each kind)
         match item:
@@ -254,7 +232,7 @@ class Timeline:
 
     def has(self, device: str, metric: str) -> bool:
         """Whether there is a column, though it may hold nothing but gaps."""
-        return device in self._devices.get(metric, ()) or (device, metric) in self.sparse
+        return device in self._samples.lanes.get(metric, ()) or (device, metric) in self.sparse
 
     def metrics_of(self, device: str) -> frozenset[str]:
         """Those that it `has`."""
@@ -272,8 +250,8 @@ class Timeline:
 
     def values(self, device: str, metric: str, rows: slice = slice(None)) -> Values:
         """A value for each of `times[rows]`, NaN where it is missing. Not to be written to."""
-        if (lane := self._devices.get(metric, {}).get(device)) is not None:
-            values: Values = self._loaded(metric, rows).filled[lane, rows]
+        if (lane := self._samples.lanes.get(metric, {}).get(device)) is not None:
+            values: Values = self._samples.decoded(metric, rows)[lane, rows]
             return values
         if (device, metric) in self.sparse:
             return self._sparse_at(device, metric, rows)
@@ -284,9 +262,9 @@ class Timeline:
 
         While samples come singly, the newest cost no more for many columns than for one.
         """
-        first, stop, _ = rows.indices(count := self._clock.length)
-        if tail := self._tail_of(count - first):
-            return tail.table(columns, first - count, stop - count)
+        first, stop, _ = rows.indices(self._samples.length)
+        if (found := self._samples.newest(columns, first, stop)) is not None:
+            return found
         found = np.empty((len(columns), max(0, stop - first)), np.float32)
         for lane, (device, metric) in zip(found, columns, strict=True):
             lane[:] = self.values(device, metric, rows) if self.has(device, metric) else np.nan
@@ -295,7 +273,7 @@ class Timeline:
     @property
     def decoded_metrics(self) -> list[str]:
         """Those whose values have been asked for."""
-        return list(self._metrics)
+        return self._samples.decoded_metrics
 
     def exact_values(self, device: str, metric: str) -> NDArray[np.float64]:
         """As they were stored: 96.3 rather than float32's 96.30000305."""
@@ -305,28 +283,23 @@ class Timeline:
 
     def decimals(self, metric: str) -> int:
         """The most places that the metric was stored to."""
-        layouts = {id(block.layout): block.layout for block in self._blocks}.values()
+        layouts = {id(block.layout): block.layout for block in self._samples.blocks}.values()
         groups = (group for layout in layouts for group in layout.groups)
         return max((group.decimals for group in groups if group.metric == metric), default=0)
 
     def readings(self, row: int) -> Readings:
-        place = bisect_right(self._first_rows, row) - 1
-        block, column = self._blocks[place], row - self._first_rows[place]
-        if (last := self._last_read) and last[0] is block and last[1] == column and not self.sparse:
-            return last[2]
-        if self._open_block is None or self._open_block[0] is not block:
-            self._open_block = block, all_columns(block)
-        found = block.layout.readings(self._open_block[1][:, column].tolist())
+        if not self.sparse:
+            return self._samples.readings(row)
+        found = {device: dict(values) for device, values in self._samples.readings(row).items()}
         for device, metric in self.sparse:
             if (value := float(self._sparse_at(device, metric, slice(row, row + 1))[0])) == value:
                 found.setdefault(device, {})[metric] = value
-        self._last_read = block, column, found
         return found
 
     def rows(self, span: Span) -> slice:
         """The samples taken within the span, both ends included."""
         start, end = span
-        return slice(*self._times.searchsorted((start - HALF_TICK, end + HALF_TICK)).tolist())
+        return slice(*self.times.searchsorted((start - HALF_TICK, end + HALF_TICK)).tolist())
 
     def row_covering(self, moment: float) -> int | None:
         """The sample that stands for that moment, or None in a gap."""
@@ -338,7 +311,7 @@ class Timeline:
     def blocks_within(self, span: Span) -> Iterator[DenseBlock]:
         rows = self.rows(span)
         if rows.stop > rows.start:
-            yield from (part(block, share) for block, share in self._pieces(rows))
+            yield from (part(block, share) for block, share in self._samples.pieces(rows))
 
     def tables_within(self, span: Span) -> Iterator[DenseBlock]:
         """Blocks of exact values, with a column for each sparse series too."""
@@ -371,21 +344,9 @@ class Timeline:
 
     def trim(self, before: float) -> None:
         """Forget the blocks that ended before that moment, and what belonged to them."""
-        stale = 0
-        while stale < len(self._blocks) - 1 and self._blocks[stale].times[-1] < before:
-            stale += 1
-        if not stale:
+        if not self._samples.trim(before):
             return
-        rows = self._first_rows[stale]
-        del self._blocks[:stale]
-        self._first_rows = [row - rows for row in self._first_rows[stale:]]
-        self._small_blocks = min(self._small_blocks, len(self._blocks))
-        self._clock.drop(rows)
-        self._read_clock()
-        for metric, array in list(self._metrics.items()):
-            array.drop(rows)
-            if self._undecoded[metric]:  # Its rows no longer have those numbers.
-                del self._metrics[metric]
+        self._read_span()
         start = self.span.start
         self.allocations.trim(start)
         self.processes.trim(start)
@@ -402,8 +363,7 @@ class Timeline:
 
     def rewrite(self, change: Callable[[Block], Block]) -> None:
         """Replace each block with one of the same times and layout."""
-        self._blocks = list(map(change, self._blocks))
-        self._metrics, self._open_block, self._tail = {}, None, None
+        self._samples.rewrite(change)
         self.rewrites += 1
 
     def frozen(self, shared: Shared | None = None) -> "Timeline":
@@ -417,16 +377,13 @@ class Timeline:
         for (device, id_), series in self.sparse.items():
             if not isinstance(series, Rates):
                 copy._add_series(device, self.catalogue[id_], series.copy())
-        copy._blocks, copy._first_rows = list(self._blocks), list(self._first_rows)
-        copy._devices = {metric: dict(lanes) for metric, lanes in self._devices.items()}
-        copy._clock.extend(len(self))[:] = self._clock.filled
-        copy._read_clock()
+        copy._samples, copy._span = self._samples.copy(), self._span
         return copy
 
     def excerpt(self, rows: slice) -> "Timeline":
         """The blocks that hold those rows. Reading a metric from it decodes no others."""
         piece = Timeline(self.system)
-        for block, _ in self._pieces(rows):
+        for block, _ in self._samples.pieces(rows):
             piece.add(block)
         return piece
 
@@ -455,120 +412,18 @@ class Timeline:
         return self.sparse[device, metric].at(self.times[rows], intervals)
 
     def _append(self, block: Block) -> None:
-        previous = self._blocks[-1] if self._blocks else None
-        last_time = previous.times[-1] if previous else -np.inf
-        if block.times[0] <= last_time:
-            block = part(block, slice(int(block.times.searchsorted(last_time, "right")), None))
-            if not len(block.times):
-                return
-        if len(block.times) < SMALL_BLOCK_ROWS:  # It would be inflated again for each metric.
-            block = part(block, slice(None))
-        if previous is None:
-            self.shared.begin_by(float(block.times[0]))
-        if previous is None or block.layout is not previous.layout:
-            self._register(block)
-            self._tail, self._alike_rows = None, 0
-        if previous is None or (block.layout, block.interval) != (
-            previous.layout,
-            previous.interval,
-        ):
-            self._join_small_blocks()
-        self._first_rows.append(len(self))
-        self._blocks.append(block)
-        self._alike_rows += (count := len(block.times))
-        if self._tail and self._tail.cells.length + count <= 2 * _TAIL_ROWS:
-            self._tail.extend(all_columns(block))
-        else:
-            self._tail = None
-        clock, longest = self._clock.extend(count), GAP_INTERVALS * block.interval
-        clock[0] = block.times
-        gap = block.times[0] - last_time
-        clock[1, 0] = block.interval if gap > longest else gap
-        if count > 1:
-            gaps = block.times[1:] - block.times[:-1]
-            clock[1, 1:] = np.where(gaps > longest, block.interval, gaps)
-        self._read_clock()
-        self._small_blocks = self._small_blocks + 1 if count < SMALL_BLOCK_ROWS else 0
-        if self._small_blocks == _JOIN_BLOCKS:
-            self._join_small_blocks()
+        layout = self.layout
+        if block.layout is not layout and (layout is None or block.times[-1] > self.span.end):
+            self.shared.learn(block.layout.own_metrics)
+            self._metrics_by_device = {}
+        if self._samples.append(block):
+            self._read_span()
+            if layout is None:
+                self.shared.begin_by(self.span.start)
 
-    def _read_clock(self) -> None:
-        """After each change to it: a frame asks for these hundreds of times."""
-        self._times: Times = self._clock.filled[0]
-        self._weights: Times = self._clock.filled[1]
-        self._span = Span(self._times.item(0), self._times.item(-1)) if len(self) else None
-
-    def _register(self, block: Block) -> None:
-        self.shared.learn(block.layout.own_metrics)
-        for metric, (_, devices) in block.layout.places.items():
-            lanes = self._devices.setdefault(metric, {})
-            for device in devices:
-                if device not in lanes:
-                    lanes[device] = len(lanes)
-                    self._metrics.pop(metric, None)
-                    self._metrics_by_device.pop(device, None)
-
-    def _join_small_blocks(self) -> None:
-        """Live data arrives a row at a time, which is slow to read back."""
-        if (count := self._small_blocks) > 1:
-            self._blocks[-count:] = [joined(self._blocks[-count:])]
-            del self._first_rows[len(self._blocks) :]
-        self._small_blocks = 0
-
-    def _pieces(self, rows: slice) -> list[tuple[Block, slice]]:
-        """The blocks that hold those rows, each with its share of them."""
-        first = max(0, bisect_right(self._first_rows, rows.start) - 1)
-        stop = bisect_right(self._first_rows, rows.stop - 1)
-        return [
-            (block, slice(max(0, rows.start - row), min(len(block.times), rows.stop - row)))
-            for block, row in zip(
-                self._blocks[first:stop], self._first_rows[first:stop], strict=True
-            )
-        ]
-
-    def _tail_of(self, count: int) -> Tail | None:
-        """With at least so many rows, if they are few and alike, and samples come singly."""
-        if self._tail and count <= self._tail.cells.length:
-            return self._tail
-        if not (self._small_blocks and 0 < count <= min(self._alike_rows, _TAIL_ROWS)):
-            return None
-        tail = Tail(self._blocks[-1].layout)
-        for block, rows in self._pieces(slice(len(self) - count, len(self))):
-            tail.extend(all_columns(block)[:, rows])
-        self._tail = tail
-        return tail
-
-    def _loaded(self, metric: str, rows: slice) -> GrowingArray:
-        """With at least those rows decoded."""
-        lanes, count = self._devices[metric], self._clock.length
-        if (array := self._metrics.get(metric)) is None:
-            array = self._metrics[metric] = GrowingArray(
-                len(lanes), np.float32 if metric in BUILT_IN or metric == STATE else np.float64
-            )
-            self._undecoded[metric] = []
-        undecoded = self._undecoded[metric]
-        if (row := array.length) < count:
-            cells, tail = array.extend(count - row), self._tail
-            if tail and count - row <= tail.cells.length and cells.dtype == np.float32:
-                cells[:] = tail.table(tuple(zip(lanes, repeat(metric))), row - count, 0)
-            else:
-                for block, share in self._pieces(slice(row, count)):
-                    own = range(row, row := row + share.stop - share.start)
-                    undecoded.append((own, block, share))
-        if not undecoded:
-            return array
-        start, stop, _ = rows.indices(count)
-        wanted = slice(
-            bisect_right(undecoded, start, key=lambda it: it[0].stop),
-            bisect_left(undecoded, stop, key=lambda it: it[0].start),
-        )
-        for own, block, share in undecoded[wanted]:
-            if place := block.layout.places.get(metric):
-                first, devices = place
-                columns = block.columns(first, first + len(devices))[:, share]
-                array.filled[[lanes[it] for it in devices], own.start : own.stop] = columns
-        del undecoded[wanted]
-        return array
+    def _read_span(self) -> None:
+        times = self._samples.times
+        self._span = Span(times.item(0), times.item(-1))
 
 
 def state_in(readings: Readings, gpu: str) -> State:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from gputui.analysis.diagnosis import BRIEFEST_S, Diagnosis, Verdict, current_diagnosis
 from gputui.analysis.phases import find_phases
 from gputui.model.blocks import Times
+from gputui.model.sample_log import GAP_INTERVALS
 from gputui.model.system import Gpu
-from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
+from gputui.model.timeline import Span, Timeline
 
 ALL_TIME = Span(0, math.inf)
 _PIECE_ROWS = 2000
@@ -61,7 +62,7 @@ class PhaseTable(NamedTuple):
             return None
         starts, ends = self.starts[places].clip(*within), self.ends[places].clip(*within)
         at = (ends - starts).argmax()
-        return self.phases[places[at]]._replace(span=Span(starts.item(at), ends.item(at)))
+        return self.phases[int(places[at])]._replace(span=Span(starts.item(at), ends.item(at)))
 
 
 class PhaseLog:

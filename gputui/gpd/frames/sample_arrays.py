@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.samples import MAX_BLOCK_VALUES, MISSING, SamplesHead
 from gputui.gpd.framing import MAX_FRAME_BYTES, Malformed, OverLimit, inflate
-from gputui.model.blocks import Times, Values
+from gputui.model.blocks import Block, Times, Values, joined_columns
 from gputui.model.samples import Layout
 
 HELD_BYTES = 48 << 20
+_Planes = NDArray[np.uint8]
+"""Along the first axis, each of the four bytes of some words."""
 
 
 class Overflow:
@@ -105,10 +107,23 @@ class PackedBlock:
             raise Malformed("the chunks do not fit the layout")
 
     def columns(self, first: int, stop: int) -> Values:
+        return self._decoded([self], first, stop)
+
+    def joined_columns(self, others: Sequence[Block], first: int, stop: int) -> Values:
+        """Half of a block's cost is in the number of calls, which blocks of one shape share."""
+        shape = self._width, len(self.times)
+        packed = [it for it in (self, *others) if isinstance(it, PackedBlock)]
+        if sum((it._width, len(it.times)) == shape for it in packed) > len(others):
+            return self._decoded(packed, first, stop)
+        return joined_columns.dispatch(object)(self, others, first, stop)
+
+    def _decoded(self, blocks: Sequence["PackedBlock"], first: int, stop: int) -> Values:
         chunks = range(first // self._width, (stop - 1) // self._width + 1)
+        parts = [block._planes(chunk) for block in blocks for chunk in chunks]
+        planes = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        by_column = planes.reshape(4, len(blocks), -1, len(self.times)).swapaxes(1, 2)
         skip = first - chunks.start * self._width
-        parts = [self._chunk(chunk) for chunk in chunks]
-        integers = (parts[0] if len(parts) == 1 else np.concatenate(parts))[skip:][: stop - first]
+        integers = _integers(by_column[:, skip : skip + stop - first]).reshape(stop - first, -1)
         scales = np.array(self.layout.scales[first:stop])[:, None]
         values: Values = (integers / scales).astype(
             np.float64 if self.layout.own_metrics else np.float32
@@ -116,13 +131,18 @@ class PackedBlock:
         values[integers == MISSING] = np.nan
         return values
 
-    def _chunk(self, chunk: int) -> NDArray[np.int32]:
+    def _planes(self, chunk: int) -> _Planes:
         columns = min(self._width, len(self.layout.columns) - chunk * self._width)
         try:
-            return _integers(self._chunks[chunk], columns, len(self.times))
+            return _inflated(self._chunks[chunk], columns * len(self.times))
         except Malformed:
             self._on_damage()
-            return np.full((columns, len(self.times)), MISSING, np.int32)
+            planes = np.zeros((4, columns * len(self.times)), np.uint8)
+            planes[:, :: len(self.times)] = 0xFF  # A first step to `MISSING`, and no other.
+            return planes
+
+
+joined_columns.register(PackedBlock, PackedBlock.joined_columns)
 
 
 def column_steps(layout: Layout, values: Values) -> bytes:
@@ -139,28 +159,31 @@ def _times(head: SamplesHead, chunk: bytes) -> Times:
     if head.rows == 2:
         offsets = np.array([0, head.span_ms])
     else:
-        offsets = _integers(chunk, 1, head.rows)[0].astype(np.int64)
+        offsets = _integers(_inflated(chunk, head.rows)).astype(np.int64)
     if offsets[0] or offsets[-1] != head.span_ms or (offsets[1:] <= offsets[:-1]).any():
         raise Malformed("the times are out of order")
     times: Times = (head.start_us + offsets * 1000) / 1e6
     return times
 
 
-def _integers(chunk: bytes, columns: int, rows: int) -> NDArray[np.int32]:
-    size = 4 * columns * rows
+def _inflated(chunk: bytes, count: int) -> _Planes:
     try:
-        raw = inflate(chunk, min(size, MAX_FRAME_BYTES))
+        raw = inflate(chunk, min(4 * count, MAX_FRAME_BYTES))
     except OverLimit as error:
         raise Malformed("a chunk is too large") from error
-    if len(raw) != size:
+    if len(raw) != 4 * count:
         raise Malformed("a chunk has the wrong size")
-    planes = np.frombuffer(raw, np.uint8).reshape(4, -1)
-    if rows == 1:  # A live sample, for which the cost is in the number of calls.
-        interleaved = planes.T.copy()
+    return np.ndarray((4, count), np.uint8, raw)
+
+
+def _integers(planes: _Planes) -> NDArray[np.int32]:
+    """The last axis is that of a block's rows."""
+    if is_live := planes.shape[-1] == 1:  # The cost is then in the number of calls.
+        interleaved = planes.swapaxes(0, -1)[0, ..., None, :].copy()
     else:
-        interleaved = np.empty((columns * rows, 4), np.uint8)
+        interleaved = np.empty((*planes.shape[1:], 4), np.uint8)
         for place, plane in enumerate(planes):
-            interleaved[:, place] = plane
-    words = interleaved.view("<u4").reshape(columns, rows)
+            interleaved[..., place] = plane
+    words = interleaved.view("<u4")[..., 0]
     steps: NDArray[np.int32] = ((words >> 1) ^ -(words & 1)).view(np.int32)
-    return steps if rows == 1 else steps.cumsum(axis=1, dtype=np.int32)
+    return steps if is_live else steps.cumsum(axis=-1, dtype=np.int32)

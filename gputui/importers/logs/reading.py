@@ -37,9 +37,10 @@ from gputui.model.checked_blocks import add_checked
 from gputui.model.logged import logged_metric
 from gputui.model.plausibility import in_range
 from gputui.model.processes import Page, Snapshot
+from gputui.model.sample_log import GAP_INTERVALS
 from gputui.model.samples import STATE, Group, Layout, Points
 from gputui.model.system import HOST, NOT_READ, Gpu, State, System, estimate_details
-from gputui.model.timeline import GAP_INTERVALS, Timeline
+from gputui.model.timeline import Timeline
 from gputui.text import count, names_in, some_of
 
 _BLOCK_ROWS = 1024

@@ -10,9 +10,10 @@ from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, WORKING, Occupancy, occupancy
 from gputui.model.annotations import CORRECTED, ECC, GPU_ERRORS, XID, Event, not_recovered
 from gputui.model.faults import Severity
+from gputui.model.sample_log import GAP_INTERVALS
 from gputui.model.samples import STATE
 from gputui.model.system import HOST, STATE_TEXT, Gpu, State
-from gputui.model.timeline import GAP_INTERVALS, Span, Timeline, state_in
+from gputui.model.timeline import Span, Timeline, state_in
 from gputui.tui.documents.document import Document
 
 SILENT = "silent"
