@@ -117,7 +117,7 @@ def report(
         if sys.stdout.isatty():
             print_json(report_document(run))
         else:
-            sys.stdout.writelines(json_pieces(report_document(run)))
+            sys.stdout.writelines(json_pieces(run))
             sys.stdout.flush()
     else:
         from gputui.reports.run.text import write_report

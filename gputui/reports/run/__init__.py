@@ -35,6 +35,7 @@ class Run:
         timeline.system.require_gpus(indices or ())
         self.name, self.timeline, self.label = name, timeline, label
         self.job, self.host = job, among_hosts_as or timeline.system.host_name or ""
+        self._origin, self._decimals = timeline.origin, timeline.label_decimals
         self.sizes_desktops = False
         """Whether to do so even if it does not look like one."""
         self.parts: list[Run] = [self]
@@ -70,7 +71,7 @@ class Run:
         return round(self.whole.duration, timeline.label_decimals) if timeline.has_times else None
 
     def elapsed(self, moment: float) -> float:
-        return round(moment - self.timeline.origin, self.timeline.label_decimals)
+        return round(moment - self._origin, self._decimals)
 
     def iso(self, moment: float) -> str | None:
         return format_iso(moment) if self.timeline.system.dated else None

@@ -34,6 +34,11 @@ _REQUIREMENT_FIELDS = "p95", "peak", "with_headroom", "installed", "machine"
 
 
 def report_document(run: Run) -> Document:
+    document = _with_labels_to_come(run)
+    return document | {"labels": list(document["labels"])}
+
+
+def _with_labels_to_come(run: Run) -> Document:
     hosts = [_host(part) for part in run.parts]
     only = hosts[0] if len(hosts) == 1 else {}
     return {
@@ -108,8 +113,9 @@ def _events(run: Run) -> Iterator[Document]:
         }
 
 
-def json_pieces(document: Document) -> Iterator[str]:
+def json_pieces(run: Run) -> Iterator[str]:
     """A label at a time, since thousands of them make hundreds of megabytes."""
+    document = _with_labels_to_come(run)
     latest: dict[tuple[str | None, int, int | None], tuple[Document, str]] = {}
 
     def gpu_text(gpu: Document) -> str:
@@ -128,20 +134,20 @@ def json_pieces(document: Document) -> Iterator[str]:
 
 def _left_open(document: Document, last: str) -> str:
     """Its text, up to where the value of that key goes."""
-    others = {key: value for key, value in document.items() if key != last}
+    others = document.copy()
+    del others[last]
     return f'{json.dumps(others)[:-1]}, "{last}": '
 
 
-def _labels(run: Run) -> list[Document]:
+def _labels(run: Run) -> Iterator[Document]:
     ranges = run.ranges_by_name
     is_crowded = run.kernels and len(run.labels) > MOST_TRACED_LABELS
     most = 1 if is_crowded else MOST_REPEATS
     seen: Counter[str] = Counter()
-    documents = []
     longest = longest_names(ranges, causes.MOST_EXPLAINED_LABELS)
     explained = {name for name in longest if len(ranges[name]) == 1}
     # Labels that are shorter than the interval share their samples with their neighbours.
-    by_rows: dict[tuple[str, int | None], dict[str, Document]] = {}
+    latest: dict[str, tuple[int | None, dict[str, Document]]] = {}
     parts = {part.whole.host: part for part in run.parts}
 
     def gpus(period: Period) -> list[Document]:
@@ -149,9 +155,9 @@ def _labels(run: Run) -> list[Document]:
         taken = range(rows.start, rows.stop) if isinstance(rows, slice) else rows.tolist()
         has_points = any(device != HOST for device, _ in period.timeline.sparse)
         row = taken[0] if len(taken) == 1 and not has_points else None
-        if row is None or (period.host, row) not in by_rows:
-            by_rows[period.host, row] = _gpu_metrics(period)
-        return _gpus(parts[period.host], period, by_rows[period.host, row])
+        if row is None or period.host not in latest or latest[period.host][0] != row:
+            latest[period.host] = row, _gpu_metrics(period)
+        return _gpus(parts[period.host], period, latest[period.host][1])
 
     for name, span in run.labels:
         spans = [span]
@@ -161,18 +167,15 @@ def _labels(run: Run) -> list[Document]:
                 continue
             spans = ranges[name]
         period = run.period(spans)
-        documents.append(
-            {
-                "name": name,
-                **_times(run, period.span),
-                "count": len(spans),
-                "causes": causes.cause_documents(period) if name in explained else None,
-                **logged_fields(run, period),
-                "gpus": [gpu for part in period.parts for gpu in gpus(part)],
-                "trace": _trace(run, spans) if span.duration else None,
-            }
-        )
-    return documents
+        yield {
+            "name": name,
+            **_times(run, period.span),
+            "count": len(spans),
+            "causes": causes.cause_documents(period) if name in explained else None,
+            **logged_fields(run, period),
+            "gpus": [gpu for part in period.parts for gpu in gpus(part)],
+            "trace": _trace(run, spans) if span.duration else None,
+        }
 
 
 def _gpu_metrics(period: Period) -> dict[str, Document]:
@@ -180,13 +183,14 @@ def _gpu_metrics(period: Period) -> dict[str, Document]:
 
 
 def _gpus(run: Run, period: Period, metrics: dict[str, Document]) -> list[Document]:
+    instances = [it for it in period.gpus if it not in period.whole_gpus]
     return [
         _gpu(run, period, one, metrics)
         | {
             "instances": [
                 _gpu(run, period, part, metrics) | {"instance": part.gpu.instance}
-                for part in period.gpus
-                if part.gpu.index == one.gpu.index and part not in period.whole_gpus
+                for part in instances
+                if part.gpu.index == one.gpu.index
             ]
         }
         for one in period.whole_gpus
@@ -209,9 +213,11 @@ def _gpu(run: Run, period: Period, one: GpuPeriod, metrics: dict[str, Document])
         document |= causes.advice_fields(one)
         document["faults"] = fault_documents(one.faults)
         document["phases"] = [
-            _times(run, phase.span)
-            | verdict_fields(phase.diagnosis)
-            | {"trace": _trace(run, [phase.span], one.gpu.key)}
+            {
+                **_times(run, phase.span),
+                **verdict_fields(phase.diagnosis),
+                "trace": _trace(run, [phase.span], one.gpu.key),
+            }
             for phase in one.phases
         ]
         document["findings"] = [
@@ -252,4 +258,4 @@ def _single_reading(metric: str, reading: float) -> Document | None:
     if math.isnan(reading):
         return None
     value = rounded_reading(metric, reading)
-    return {"count": 1} | dict.fromkeys(("mean", "min", "max", "p50", "p95"), value)
+    return {"count": 1, "mean": value, "min": value, "max": value, "p50": value, "p95": value}
