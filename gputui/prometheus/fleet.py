@@ -8,7 +8,8 @@ from difflib import get_close_matches
 from gputui.analysis.ranges import parse_moment
 from gputui.errors import GputuiError
 from gputui.model.annotations import HOST_DOWN, Event
-from gputui.model.timeline import GAP_INTERVALS, Span, Timeline
+from gputui.model.sample_log import GAP_INTERVALS
+from gputui.model.timeline import Span, Timeline
 from gputui.prometheus.client import Client
 from gputui.prometheus.dialects import DIALECTS
 from gputui.prometheus.history import read_history
