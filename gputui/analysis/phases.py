@@ -21,7 +21,7 @@ from gputui.analysis.diagnosis.readings import (
     read_channels,
     shape_of,
 )
-from gputui.analysis.diagnosis.rules import IDLE_BELOW, Diagnosis, Verdict, judge
+from gputui.analysis.diagnosis.rules import IDLE_BELOW, Diagnosis, Verdict, judge, verdict_of
 from gputui.analysis.statistics import overlap
 from gputui.model.blocks import Times, Values
 from gputui.model.sample_log import GAP_INTERVALS
@@ -48,11 +48,21 @@ _LONG_PART = 1000
 @dataclass(slots=True)
 class Phase:
     span: Span
-    diagnosis: Diagnosis
+    verdict: Verdict
+    gpu: Gpu = field(repr=False)
     totals: Times = field(repr=False, compare=False)
     """For each reading, its integral and the seconds that it was measured for."""
-    lacks_burst: bool = field(default=False, repr=False, compare=False)
+    means: Times = field(repr=False, compare=False)
+    lacks_burst: bool = False
     """Its figures leave one out, and its evidence says so."""
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        found = judge(MeanReadings._make(self.means.tolist()), self.gpu)
+        assert found
+        if self.lacks_burst:
+            return replace(found, evidence=f"{found.evidence}, apart from a brief burst")
+        return found
 
 
 def find_phases(timeline: Timeline, gpu: Gpu, span: Span) -> list[Phase]:
@@ -87,7 +97,7 @@ def find_phases_within(
         limits = np.concatenate([starts[first : first + 1], ends[first:stop]]).clip(*whole)
         part = channels[:, first:stop]
         shape = shape_of(part, gpu)
-        known: dict[bytes, Diagnosis] = {}
+        known: dict[bytes, Verdict] = {}
         if around and stop - first > _LONG_PART:
             edges, known = _inherited(around, limits)
         else:
@@ -107,11 +117,11 @@ def judge_together(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     return judge(MeanReadings(*_means(np.sum([phase.totals for phase in phases], 0)).tolist()), gpu)
 
 
-def _inherited(around: Sequence[Phase], limits: Times) -> tuple[Rows, dict[bytes, Diagnosis]]:
-    """The boundaries, and the diagnoses by the totals that they follow from."""
+def _inherited(around: Sequence[Phase], limits: Times) -> tuple[Rows, dict[bytes, Verdict]]:
+    """The boundaries, and the verdicts by the totals that they follow from."""
     first, stop = (bisect_right(around, end, key=lambda p: p.span.start) for end in limits[[0, -1]])
     inner = limits[:-1].searchsorted([phase.span.start for phase in around[first:stop]])
-    known = {it.totals.tobytes(): it.diagnosis for it in around[first:stop] if not it.lacks_burst}
+    known = {it.totals.tobytes(): it.verdict for it in around[first:stop]}
     return np.unique(np.concatenate([[0], inner, [len(limits) - 1]])), known
 
 
@@ -121,7 +131,7 @@ def _judged(
     levels: Times,
     times: list[float],
     gpu: Gpu,
-    known: dict[bytes, Diagnosis],
+    known: dict[bytes, Verdict],
 ) -> Iterator[Phase]:
     """A phase for each segment, except that neighbours which tell the same story are joined."""
     changes = np.abs(np.diff(levels))
@@ -130,43 +140,42 @@ def _judged(
     aliased = (active >= 5) & (changes[AVERAGED].max(axis=0) < np.minimum(5, active / 4))
     aliased &= is_point_sampled(gpu)
     distinct = changes.max(axis=0) >= DISTINCT_FROM
-    found = _diagnoses(totals, gpu, known)
+    found = _verdicts(totals, gpu, known)
     alike = np.array(list(map(_are_alike, found, found[1:], distinct.tolist())), bool)
     firsts = [0, *(np.flatnonzero(~(alike | aliased)) + 1).tolist()]
-    joined = np.add.reduceat(totals, firsts)
+    joined, bounds = np.add.reduceat(totals, firsts), [*firsts, len(found)]
+    of_several = iter(_verdicts(joined[np.diff(bounds) > 1], gpu, known))
     whole = joined if with_bursts is totals else np.add.reduceat(with_bursts, firsts)
     has_burst = (whole != joined).any(axis=(1, 2)).tolist()
-    bounds = [*firsts, len(found)]
-    of_several = iter(_diagnoses(joined[np.diff(bounds) > 1], gpu, known))
-    for place, (total, (first, stop)) in enumerate(zip(joined, pairwise(bounds), strict=True)):
-        if diagnosis := next(of_several) if stop > first + 1 else found[first]:
-            phase = Phase(Span(times[first], times[stop]), diagnosis, total)
-            yield _told_truly(phase, whole[place], gpu) if has_burst[place] else phase
+    each = zip(pairwise(bounds), joined, _means(joined), strict=True)
+    for place, ((first, stop), total, means) in enumerate(each):
+        if verdict := next(of_several) if stop > first + 1 else found[first]:
+            phase = Phase(Span(times[first], times[stop]), verdict, gpu, total, means)
+            yield _told_truly(phase, whole[place]) if has_burst[place] else phase
 
 
-def _diagnoses(totals: Times, gpu: Gpu, known: dict[bytes, Diagnosis]) -> list[Diagnosis | None]:
+def _verdicts(totals: Times, gpu: Gpu, known: dict[bytes, Verdict]) -> list[Verdict | None]:
     if not len(totals):
         return []
     means = _means(totals)
     if not known:
-        return [judge(it, gpu) for it in map(MeanReadings._make, means.tolist())]
-    found = (known.get(total.tobytes()) for total in totals)
-    return [it or judge(MeanReadings._make(means[n].tolist()), gpu) for n, it in enumerate(found)]
+        return [verdict_of(it, gpu) for it in map(MeanReadings._make, means.tolist())]
+    found = enumerate(known.get(total.tobytes()) for total in totals)
+    return [it or verdict_of(MeanReadings._make(means[n].tolist()), gpu) for n, it in found]
 
 
-def _told_truly(calm: Phase, total: Times, gpu: Gpu) -> Phase:
+def _told_truly(calm: Phase, total: Times) -> Phase:
     """A burst does not count for the verdict, but the figures hold it, or say that they do not."""
-    found, whole = calm.diagnosis, judge(MeanReadings(*_means(total).tolist()), gpu)
-    if whole and whole.verdict is found.verdict:
-        return Phase(calm.span, whole, total)
-    told = replace(found, evidence=f"{found.evidence}, apart from a brief burst")
-    return Phase(calm.span, told, calm.totals, lacks_burst=True)
+    means = _means(total)
+    if verdict_of(MeanReadings._make(means.tolist()), calm.gpu) is calm.verdict:
+        return Phase(calm.span, calm.verdict, calm.gpu, total, means)
+    return replace(calm, lacks_burst=True)
 
 
-def _are_alike(one: Diagnosis | None, other: Diagnosis | None, distinct: bool) -> bool:
-    if one is None or other is None or one.verdict is not other.verdict:
+def _are_alike(one: Verdict | None, other: Verdict | None, distinct: bool) -> bool:
+    if one is None or one is not other:
         return False
-    return not distinct or one.verdict in (Verdict.IDLE, Verdict.HOST_BOUND)
+    return not distinct or one in (Verdict.IDLE, Verdict.HOST_BOUND)
 
 
 def _counted(seconds: Times, edges: Rows, load: Values, interval: float) -> Times:

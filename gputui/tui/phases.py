@@ -165,7 +165,7 @@ class PhaseLog:
                 )
             for place, phase in enumerate(find_phases(source, gpu, Span(start, end))):
                 last = phases[-1] if phases and not place else None
-                goes_on = last and last.verdict is phase.diagnosis.verdict
+                goes_on = last and last.verdict is phase.verdict
                 if last and goes_on and _touch(timeline, last.span.end, phase.span.start):
                     phases[-1] = last._replace(span=Span(last.span.start, phase.span.end))
                 else:

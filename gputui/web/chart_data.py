@@ -121,7 +121,7 @@ class PageData:
         if one:
             events = without_exits_elsewhere(host.timeline, one.gpu.key, events)
         worst = sorted(events, key=lambda event: (-event.severity, -event.time))[:_MOST_EVENTS]
-        verdicts = ((it.span, it.diagnosis.verdict.value) for it in (one.phases if one else ()))
+        verdicts = ((it.span, it.verdict.value) for it in (one.phases if one else ()))
         return {
             "phases": [self._item(host, span, name, one) for span, name in verdicts],
             "events": [

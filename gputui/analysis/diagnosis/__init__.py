@@ -70,7 +70,7 @@ def verdict_shares(phases: Sequence[Phase]) -> dict[Verdict, float]:
     """Of the measured time, largest first."""
     seconds: dict[Verdict, float] = {}
     for phase in phases:
-        (start, end), verdict = phase.span, phase.diagnosis.verdict
+        (start, end), verdict = phase.span, phase.verdict
         length = end - start if end - start > BRIEFEST_S else BRIEFEST_S
         seconds[verdict] = seconds.get(verdict, 0) + length
     return as_shares(seconds)
@@ -93,7 +93,7 @@ def sum_up(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
         return paused
     else:
         verdict = next(verdict for verdict in shares if verdict is not Verdict.IDLE)
-    alike = [phase for phase in phases if phase.diagnosis.verdict is verdict]
+    alike = [phase for phase in phases if phase.verdict is verdict]
     diagnosis = judge_together(alike, gpu)
     if diagnosis is None or diagnosis.verdict is not verdict:
         diagnosis = max(alike, key=lambda phase: phase.span.duration).diagnosis
@@ -130,11 +130,11 @@ def _advice(diagnosis: Diagnosis, shares: dict[Verdict, float]) -> str:
 
 def _held_up_by_pauses(phases: Sequence[Phase], gpu: Gpu) -> Diagnosis | None:
     """A job that stops again and again is waiting for the host, whatever it does in between."""
-    work = [phase for phase in phases if phase.diagnosis.verdict is not Verdict.IDLE]
+    work = [phase for phase in phases if phase.verdict is not Verdict.IDLE]
     pauses = [
         phase
         for phase in phases
-        if phase.diagnosis.verdict is Verdict.IDLE
+        if phase.verdict is Verdict.IDLE
         and work[0].span.start < phase.span.start < work[-1].span.start
         and phase.span.duration <= LONGEST_PAUSE_S
     ]

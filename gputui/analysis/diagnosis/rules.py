@@ -3,9 +3,10 @@
 CPU load is not used: CUDA spins while it waits, so one core is busy whatever the limit.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import isnan, nan
 from typing import Any, NamedTuple
 
@@ -102,19 +103,24 @@ _ADVICE = {
 }
 _MAY_BE_STUCK = "Its kernel moves no data, so the job may be stuck: `gputui why` can tell."
 _USE_TENSOR_CORES = "The tensor cores are unused; try bf16, fp16 or TF32 if precision allows."
-_Result = tuple[Verdict, str]
+_Result = tuple[Verdict, Callable[[], str]]
+"""Its evidence is put in words only when asked for, which for most phases is never."""
+
+
+def verdict_of(readings: MeanReadings, gpu: Gpu) -> Verdict | None:
+    """That of `judge`, at half the cost."""
+    if not gpu.is_nvidia:
+        return found.verdict if (found := _judge_other_maker(readings, gpu)) else None
+    result, _ = _apply_rules(readings, gpu)
+    return result[0] if result else None
 
 
 def judge(readings: MeanReadings, gpu: Gpu) -> Diagnosis | None:
     """None if the readings say nothing of the load."""
     if not gpu.is_nvidia:
         return _judge_other_maker(readings, gpu)
-    estimate = isnan(readings.sm_active_pct) or isnan(readings.gpu_util_pct)
-    link = _highest(*_link_shares(readings, gpu))
-    found = _copying(readings, gpu, link)
-    if not found and is_point_sampled(gpu) and (refuted := _despite_point_samples(readings)):
-        return refuted
-    if not (found := found or _no_kernels(readings) or _kernels(readings, link)):
+    found, estimate = _apply_rules(readings, gpu)
+    if not found:
         return None
     verdict, evidence = found
     advice = _ADVICE[verdict]
@@ -122,8 +128,14 @@ def judge(readings: MeanReadings, gpu: Gpu) -> Diagnosis | None:
         advice = _USE_TENSOR_CORES
     elif verdict is Verdict.UNDERFILLED and _busiest_pipe(readings)[1] + readings.dram_bw_pct == 0:
         advice = _MAY_BE_STUCK
-    estimate |= is_point_sampled(gpu) and _could_be_starved(verdict, readings)
-    return Diagnosis(verdict, evidence, advice, estimate or _could_differ(verdict, readings, gpu))
+    if estimate is None:
+        estimate = (
+            isnan(readings.sm_active_pct)
+            or isnan(readings.gpu_util_pct)
+            or (is_point_sampled(gpu) and _could_be_starved(verdict, readings))
+            or _could_differ(verdict, readings, gpu)
+        )
+    return Diagnosis(verdict, evidence(), advice, estimate)
 
 
 def draws_working_power(power: Any, limit: Any) -> Any:
@@ -133,23 +145,39 @@ def draws_working_power(power: Any, limit: Any) -> Any:
     return by_share | ((power >= LARGEST_RESTING_W) & (limit != limit))
 
 
-def _despite_point_samples(s: MeanReadings) -> Diagnosis | None:
+def _apply_rules(s: MeanReadings, gpu: Gpu) -> tuple[_Result | None, bool | None]:
+    """And whether it is an estimate, where the rule itself says so."""
+    link = _highest(*_link_shares(s, gpu))
+    if found := _copying(s, gpu, link):
+        return found, None
+    if is_point_sampled(gpu) and (refuted := _despite_point_samples(s)):
+        return refuted
+    return _no_kernels(s) or _kernels(s, link), None
+
+
+def _despite_point_samples(s: MeanReadings) -> tuple[_Result, bool] | None:
     """Where a true mean shows that the point samples fell between a job's steps, or on them."""
-    busy, sms, starved = s.gpu_util_pct, s.sm_active_pct, _ADVICE[Verdict.HOST_BOUND]
-    between, on = "the samples fell between its steps", "the samples fell on its steps"
+    busy, sms = s.gpu_util_pct, s.sm_active_pct
+
+    def between() -> str:
+        return f"{_load(s)}: the samples fell between its steps"
+
+    def on() -> str:
+        memory = _listed(("memory controller", s.mem_util_pct), ("DRAM", s.dram_bw_pct))
+        return f"{_load(s)}, {memory}: the samples fell on its steps"
+
     if isnan(sms):
         resting = busy < DESKTOP_BELOW and not _video(s) >= IDLE_BELOW
         if resting and draws_working_power(s.power_w, s.power_limit_w):
-            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}: {between}", starved, True)
+            return (Verdict.HOST_BOUND, between), True
         if s.mem_util_pct >= CONTROLLER_BUSY_FROM and _power_share(s) < LOW_POWER_BELOW:
-            evidence = f"{_load(s)}: too little power for that load to be steady"
-            return Diagnosis(Verdict.BUSY, evidence, _ADVICE[Verdict.BUSY], True)
+            unsteady = "too little power for that load to be steady"
+            return (Verdict.BUSY, lambda: f"{_load(s)}: {unsteady}"), True
     elif IDLE_BELOW <= sms < LARGE_KERNELS_FROM:
         if busy < sms / 2:
-            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}: {between}", starved)
+            return (Verdict.HOST_BOUND, between), False
         if busy >= FILLED_FROM and _controller_per_dram(s) >= CONTROLLER_IMPOSSIBLE_FROM:
-            memory = _listed(("memory controller", s.mem_util_pct), ("DRAM", s.dram_bw_pct))
-            return Diagnosis(Verdict.HOST_BOUND, f"{_load(s)}, {memory}: {on}", starved, True)
+            return (Verdict.HOST_BOUND, on), True
     return None
 
 
@@ -196,7 +224,10 @@ def _copying(s: MeanReadings, gpu: Gpu, share: float) -> _Result | None:
     name, rate, _, is_assumed = _busiest_link(s, gpu)
     is_full = share >= FED_FROM and not (is_assumed and kernels >= FILLED_FROM)
     if is_full or kernels < min(share, 30):
-        return Verdict.TRANSFER_BOUND, f"{name} carries {format_value(rate, 'MiB/s')}; {_load(s)}"
+        return (
+            Verdict.TRANSFER_BOUND,
+            lambda: f"{name} carries {format_value(rate, 'MiB/s')}; {_load(s)}",
+        )
     return None
 
 
@@ -208,8 +239,8 @@ def _no_kernels(s: MeanReadings) -> _Result | None:
     if not rests:
         return None
     if (video := _video(s)) >= IDLE_BELOW:
-        return Verdict.BUSY, f"no kernels to speak of; video engines at {_pct(video)}"
-    return Verdict.IDLE, _load(s)
+        return Verdict.BUSY, lambda: f"no kernels to speak of; video engines at {_pct(video)}"
+    return Verdict.IDLE, partial(_load, s)
 
 
 def _kernels(s: MeanReadings, link: float) -> _Result | None:
@@ -223,22 +254,26 @@ def _kernels(s: MeanReadings, link: float) -> _Result | None:
     # Copies count as utilisation, but use no SM.
     copying = min(_highest(link, 0), busy / 2)
     fill = min(100, 100 * s.sm_active_pct / (busy - copying))
-    waits = f"waits {_pct(100 - busy)} of the time"
+
+    def waits(how: str) -> str:
+        return f"waits {_pct(100 - busy)} of the time, {how}"
+
     if fill >= LARGE_KERNELS_FROM:
-        return Verdict.HOST_BOUND, f"{waits}, though its kernels fill {_pct(fill)} of the SMs"
+        return Verdict.HOST_BOUND, lambda: waits(f"though its kernels fill {_pct(fill)} of the SMs")
     # Utilisation trails SM activity and can understate the fill, but no brief kernel fills a pipe.
     pipe, arithmetic = _busiest_pipe(s)
     if (
         s.sm_active_pct >= IDLE_BELOW
         and (dense := 100 * arithmetic / s.sm_active_pct) >= SATURATED_FROM
     ):
-        return (
-            Verdict.HOST_BOUND,
-            f"{waits}, between kernels with {pipe} at {_pct(min(dense, 100))}",
+        return Verdict.HOST_BOUND, lambda: waits(
+            f"between kernels with {pipe} at {_pct(min(dense, 100))}"
         )
     if _stops_dead(s):
-        return Verdict.HOST_BOUND, f"{waits}, standing still in {s.stopped:.0%} of the samples"
-    return Verdict.LAUNCH_BOUND, f"{waits}, between kernels that fill {_pct(fill)} of the SMs"
+        return Verdict.HOST_BOUND, lambda: waits(
+            f"standing still in {s.stopped:.0%} of the samples"
+        )
+    return Verdict.LAUNCH_BOUND, lambda: waits(f"between kernels that fill {_pct(fill)} of the SMs")
 
 
 def _stops_dead(s: MeanReadings) -> bool:
@@ -256,15 +291,18 @@ def _never_waiting(s: MeanReadings, busy: float) -> _Result:
     pipe, sms = _busiest_pipe(s), ("SMs", s.sm_active_pct)
     arithmetic, dram = 100 * pipe[1] / busy, 100 * s.dram_bw_pct / busy
     if dram >= SATURATED_FROM and not dram < arithmetic + DRAM_LEAD:
-        return Verdict.MEMORY_BOUND, _listed(("DRAM", s.dram_bw_pct), pipe, sms)
-    units = _listed(pipe, ("DRAM", s.dram_bw_pct), sms)
+        return Verdict.MEMORY_BOUND, partial(_listed, ("DRAM", s.dram_bw_pct), pipe, sms)
+    units = partial(_listed, pipe, ("DRAM", s.dram_bw_pct), sms)
     if arithmetic >= SATURATED_FROM and not arithmetic < dram:
         return Verdict.COMPUTE_BOUND, units
     if 100 * s.sm_active_pct / busy < FILLED_FROM:
-        return Verdict.UNDERFILLED, f"busy {_pct(busy)}, on only {_pct(s.sm_active_pct)} of the SMs"
+        return (
+            Verdict.UNDERFILLED,
+            lambda: f"busy {_pct(busy)}, on only {_pct(s.sm_active_pct)} of the SMs",
+        )
     if max(arithmetic, dram) >= WORKING_FROM and not isnan(arithmetic + dram):
-        return Verdict.BALANCED, f"{units}: no single limit"
-    return Verdict.BUSY, f"{units}: the limit is not among the counters"
+        return Verdict.BALANCED, lambda: f"{units()}: no single limit"
+    return Verdict.BUSY, lambda: f"{units()}: the limit is not among the counters"
 
 
 def _without_utilisation(s: MeanReadings) -> _Result:
@@ -272,17 +310,17 @@ def _without_utilisation(s: MeanReadings) -> _Result:
     if s.sm_active_pct >= LARGE_KERNELS_FROM:
         return _never_waiting(s, 100)
     pipe = _busiest_pipe(s)
-    units = _listed(("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
+    units = partial(_listed, ("SMs", s.sm_active_pct), pipe, ("DRAM", s.dram_bw_pct))
     if s.dram_bw_pct >= SATURATED_FROM:
         return Verdict.MEMORY_BOUND, units
     if _works_hard(s):
-        return Verdict.HOST_BOUND, f"{units}: works hard, but only part of the time"
-    return Verdict.BUSY, f"{units}: it either waits or runs small kernels"
+        return Verdict.HOST_BOUND, lambda: f"{units()}: works hard, but only part of the time"
+    return Verdict.BUSY, lambda: f"{units()}: it either waits or runs small kernels"
 
 
 def _without_sm_activity(s: MeanReadings) -> _Result | None:
     power = _power_share(s)
-    busy, controller, facts = s.gpu_util_pct, s.mem_util_pct, _load(s)
+    busy, controller, facts = s.gpu_util_pct, s.mem_util_pct, partial(_load, s)
     if controller >= CONTROLLER_SATURATED_FROM:
         return Verdict.MEMORY_BOUND, facts
     if isnan(busy):
