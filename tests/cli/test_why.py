@@ -36,8 +36,8 @@ def test_it_finds_your_job_names_its_line_and_keeps_the_recording(shell, simulat
     why.send_signal(signal.SIGINT)
     status, out, err = finish(why)
     assert (status, job.poll()) == (0, None), err
-    for answer in out, gputui("why", "run.gpd", "--json").out:
-        assert json.loads(answer)["causes"][0]["location"]["source"] == PLANTED
+    assert json.loads(out)["causes"][0]["location"]["source"] == PLANTED
+    assert json.loads(gputui("why", "run.gpd", "--json").out) == json.loads(out)
     status, out, _ = shell.run("why", "-d", "200ms", "--json", before=simulated)
     assert (status, json.loads(out)["job"]["name"]) == (0, "simulated_jobs.py")
 

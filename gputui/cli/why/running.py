@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
@@ -15,6 +16,7 @@ from gputui.cli.output import say
 from gputui.cli.why.answers import print_answer
 from gputui.control.protocol import Options, Plan
 from gputui.errors import GputuiError
+from gputui.gpd.reader import FileRecording
 from gputui.live.feed import Feed
 from gputui.live.recording import LiveRecording, sample_once
 from gputui.model.timeline import Span, Timeline
@@ -53,6 +55,9 @@ def explain_running(
     _take_in(live)
     timeline = live.timeline
     span = Span(start, timeline.span.end)
+    # So that `gputui why FILE` says the same later. The file begins a sample after the watch.
+    if plan.path and len(kept := FileRecording([Path(plan.path)]).timeline):
+        timeline, span = kept, kept.span
     job = next(iter(inspected_jobs(timeline, span, pid)), job)
     print_answer(explain(timeline, [span], job), as_json=as_json)
 
