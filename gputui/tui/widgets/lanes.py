@@ -1,6 +1,7 @@
 """The rows above and below a graph: labels, phases, throttling and events."""
 
 import math
+import re
 from bisect import bisect_left
 from functools import lru_cache, partial
 from itertools import groupby
@@ -214,12 +215,23 @@ def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
     """The worst go on top."""
     for event in sorted(_events(frame, gpu, ruler), key=_SEVERITY):
         x, ink = ruler.x_of(event.time), event_ink(event)
-        frame.canvas.glyphs(x, y, "×", f"{ink}.bold")
         name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
-        if x + len(name) < ruler.x + ruler.width:
-            frame.canvas.text(x + 1, y, name, ink, ruler.x + ruler.width)
-        elif event.is_serious and x - len(name) >= ruler.x:
-            frame.canvas.text(x - len(name), y, name, ink)
+        first = x + 1
+        if x + len(name) >= ruler.x + ruler.width:
+            name *= event.is_serious and x - len(name) >= ruler.x
+            first = x - len(name)
+        _clear_ticks(frame.canvas, ruler, y, min(x, first), max(x + 1, first + len(name)))
+        frame.canvas.glyphs(x, y, "×", f"{ink}.bold")
+        frame.canvas.text(first, y, name, ink, ruler.x + ruler.width)
+
+
+def _clear_ticks(canvas: Canvas, ruler: Ruler, y: int, left: int, right: int) -> None:
+    """Where marks lie on the time axis, what one left of a time would read as another."""
+    row, inks, _ = canvas.read(ruler.x, y, ruler.width + 1)
+    for tick in re.finditer("┴[^─┴×]*", row):
+        if left < ruler.x + tick.end() and ruler.x + tick.start() < right:
+            size = len(tick[0])
+            canvas.put(ruler.x + tick.start(), y, "─" * size, inks[row.find("─")] * size)
 
 
 def events_of(frame: Frame, gpu: Gpu | None, span: Span) -> list[Event]:
