@@ -24,6 +24,9 @@ from gputui.sources.host import HostSource
 from gputui.sources.processes import ProcessDirectory
 from gputui.sources.protocol import Discovery, Report
 
+_OPENING_THREADS = 4
+"""Opening a GPU is 10 to 50 ms of calls to the driver, which do not hold the GIL."""
+
 
 class Opening:
     """Begins at once, on other threads, since the driver may block for ever."""
@@ -69,7 +72,7 @@ class Opening:
         discovery = find(self._report)
         patience, all_health = self.options.patience, HEALTH in self.wanted
         pollers = [Poller(it, patience, all_health=all_health) for it in discovery.sources]
-        self.polling = self.workers.begin(poller.poll for poller in pollers)
+        self.polling = self.workers.begin([it.poll for it in pollers], _OPENING_THREADS)
         self.pollers, self.discovery = pollers, discovery
 
 

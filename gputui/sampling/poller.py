@@ -153,11 +153,11 @@ class WorkerPool:
         since = self._submitted.get(job)
         return 0.0 if since is None else time.monotonic() - since
 
-    def begin(self, jobs: Iterable[Job]) -> Round:
+    def begin(self, jobs: Iterable[Job], threads: int = 1) -> Round:
         """A job that is still running is left out."""
         round_ = Round([job for job in jobs if job not in self._submitted])
-        if round_.pending:
-            self._submitted.update(dict.fromkeys(round_.pending, time.monotonic()))
+        self._submitted.update(dict.fromkeys(round_.pending, time.monotonic()))
+        for _ in range(min(threads, len(round_.pending))):
             self._wake_worker(round_)
         return round_
 
