@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -162,8 +163,8 @@ class Sizing:
         return np.array(found, np.float32).reshape(len(self._gpus), len(self._weights))
 
     def _working(self, phases: Sequence[Phase]) -> Mask:
-        edges = [phase.span for phase in phases if phase.diagnosis.verdict is not Verdict.IDLE]
-        passed = np.searchsorted(np.ravel(edges), self._timeline.times[self._rows])
+        edges = [phase.span for phase in phases if phase.verdict is not Verdict.IDLE]
+        passed = np.searchsorted([*chain(*edges)], self._timeline.times[self._rows])
         inside: Mask = passed % 2 == 1
         return inside
 
