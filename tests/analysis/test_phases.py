@@ -100,7 +100,8 @@ def test_a_long_part_takes_its_boundaries_from_the_range_around_it():
     around = find_phases(timeline, gpu, timeline.span)
     inherited = find_phases_within(timeline, gpu, part, around)
     assert len(inherited) == 3
-    assert inherited == find_phases_within(timeline, gpu, part)
+    assert inherited == (searched := find_phases_within(timeline, gpu, part))
+    assert [it.diagnosis for it in inherited] == [it.diagnosis for it in searched]
 
 
 @pytest.mark.filterwarnings("error")

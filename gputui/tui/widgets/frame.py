@@ -31,7 +31,7 @@ from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import HOST, Gpu
 from gputui.model.timeline import Span, Timeline
 from gputui.tui.documents.file import File
-from gputui.tui.drawing.canvas import Rect
+from gputui.tui.drawing.canvas import Codes, Rect
 from gputui.tui.state import ScreenState, is_finer_than_samples, lies_in
 from gputui.tui.strips import SeriesOf, Source, Strip
 from gputui.tui.widgets.scene import Scene
@@ -43,7 +43,7 @@ _LONG_ROWS, _RECENT_ROWS = 2000, 64
 _MOST_SUMMED = 40_000
 _RARE = "protocol"
 """Most machines offer these series, and have readings only during a remote session."""
-_ALWAYS_SUMMED = (
+_MAIN = (
     *("gpu_util_pct", "sm_active_pct", "mem_used_mib", "mem_total_mib", "power_w", "temp_c"),
     *("power_limit_w", "fan_pct", "cpu_pct", "ram_used_mib", "ram_total_mib"),
 )
@@ -140,6 +140,8 @@ class Frame(Scene):
         self.conditions: dict[str, Any] = {}
         """By GPU, once `condition` has been asked."""
         self.placed_labels: dict[tuple[int, int], list[Placed]] = {}
+        self.drawn_labels: tuple[list[Placed], Codes] | None = None
+        """The last lanes of labels, which the next graph may have too."""
         self._labels: list[Label] | None = None
         self._spans: dict[int, Span] = {}
         self._memo = state.memo
@@ -277,23 +279,33 @@ class Frame(Scene):
         return found, shares.get(found.verdict, 0) if found else 0
 
     def figures(self, gpu: Gpu | None) -> Mapping[str, float]:
-        """A GPU's or the host's readings. In a summary they are means, and peaks of memory."""
+        """A GPU's or the host's readings. A summary has the main ones, as means or peaks."""
         device = gpu.key if gpu else HOST
-        if not self.is_summary:
-            return self.readings.get(device, {})
-        return self.remember(("figures", device, *self._shown), partial(self._summed_up, device))
+        return self._summed_up(device, _MAIN) if self.is_summary else self.readings.get(device, {})
 
-    def _summed_up(self, device: str) -> dict[str, float]:
-        timeline, found = self.timeline, {}
-        rows, seconds = self.remember("overlap", partial(overlap, timeline, [self.visible]))
-        lines = self._shown if self.is_long else BUILT_IN.lines
-        wanted = {*_ALWAYS_SUMMED, *(metric.id for line in lines for metric in line.metrics)}
-        for metric in wanted & timeline.metrics_of(device):
-            values = timeline.values(device, metric, rows)
-            is_peak = BUILT_IN[metric].unit == "MiB"
-            if (value := peak(values) if is_peak else weighted_mean(values, seconds)) is not None:
-                found[metric] = value
-        return found
+    def figure(self, series: Series, gpu: Gpu | None) -> float | None:
+        if not self.is_summary:
+            return self.reading(series, gpu)
+        metrics = tuple(it.id for it in series.metrics)
+        metrics = _MAIN if set(metrics).issubset(_MAIN) else metrics
+        return series_reading(series, self._summed_up(device_of(series, gpu), metrics))
+
+    def _summed_up(self, device: str, metrics: tuple[str, ...]) -> dict[str, float]:
+        def find() -> dict[str, float]:
+            timeline, found = self.timeline, {}
+            rows, seconds = self.remember("overlap", partial(overlap, timeline, [self.visible]))
+            for metric in timeline.metrics_of(device).intersection(metrics):
+                values = timeline.values(device, metric, rows)
+                value = (
+                    peak(values)
+                    if BUILT_IN[metric].unit == "MiB"
+                    else weighted_mean(values, seconds)
+                )
+                if value is not None:
+                    found[metric] = value
+            return found
+
+        return self.remember(("figures", device, metrics), find)
 
     @cached_property
     def tags_and_places(self) -> tuple[dict[str, str], dict[str, int]]:

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gputui.analysis.series import device_of, is_estimate, series_reading
+from gputui.analysis.series import device_of, is_estimate
 from gputui.model.catalogue import Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.model.timeline import Span
@@ -153,7 +153,7 @@ def draw_heat_map(frame: Frame, rect: Rect, series: Series, gpus: Sequence[Gpu])
         ink = "accent.bold" if gpu is frame.gpu else "muted"
         middle = strip.y + (strip.height - 1) // 2
         canvas.text(gutter.x, middle, gpu.tag.rjust(gutter.width - 1), ink)
-        reading = series_reading(series, frame.figures(gpu))
+        reading = frame.figure(series, gpu)
         mark = ESTIMATE_MARK * (reading is not None and is_estimate(series, gpu))
         canvas.text(
             values.x + 1, middle, mark + format_value(reading, series.unit), stop=rect.right

@@ -67,8 +67,22 @@ def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) ->
     """Above the plot. `placed` counts from the ruler's left end."""
     if not placed:
         return
-    canvas, y = frame.canvas, plot.y - max((it.lane + 1 for it in placed), default=0)
-    short: list[Placed] = []
+    canvas, y = frame.canvas, plot.y - max(it.lane + 1 for it in placed)
+    if frame.drawn_labels and frame.drawn_labels[0] is placed:
+        canvas.paste(ruler.x, y, frame.drawn_labels[1])
+    else:
+        _draw_lanes(frame, placed, ruler, y)
+        lanes = canvas.cells[:, y : plot.y, ruler.x : ruler.x + ruler.width]
+        frame.drawn_labels = placed, lanes.copy()
+    for lane, first, stop, label in placed:
+        rect = Rect(ruler.x + first, y + lane, stop - first, 1)
+        frame.targets.append(Target(rect, "label", label.id, ruler))
+        if label.is_instant:
+            _draw_instant(canvas, rect.x, plot)
+
+
+def _draw_lanes(frame: Frame, placed: list[Placed], ruler: Ruler, y: int) -> None:
+    canvas, short = frame.canvas, list[Placed]()
     for lane, first, stop, label in placed:
         x, right = ruler.x + first, ruler.x + stop
         rect = Rect(x, y + lane, right - x, 1)
@@ -80,7 +94,6 @@ def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) ->
                     canvas.text(name_at, rect.y, label.name, "label")
                 right = x + 1
             canvas.glyphs(x, rect.y, "◆", "label")
-            _draw_instant(canvas, x, plot)
         else:
             canvas.tint(rect, "label.wash")
             canvas.glyphs(x, rect.y, "▏ "[not ruler.holds(label.start)].ljust(rect.width), "label")
@@ -88,7 +101,6 @@ def draw_labels(frame: Frame, placed: list[Placed], ruler: Ruler, plot: Rect) ->
             canvas.text(x + 1, rect.y, label.name, "label", right)
         elif not label.is_instant:
             short.append(Placed(lane, x, right, label))
-        frame.targets.append(Target(rect, "label", label.id, ruler))
     _number_labels(frame, sorted(short, key=lambda it: it.lane), y)
     cursor = frame.state.viewport.cursor
     if cursor is not None and ruler.holds(cursor) and not frame.state.viewport.selection:
@@ -107,8 +119,10 @@ def _draw_instant(canvas: Canvas, x: int, plot: Rect) -> None:
 
 def _number_labels(frame: Frame, short: list[Placed], y: int) -> None:
     """As the list of labels does. Those too short even for that are counted together."""
+    if not short:
+        return
     key = "labels", len(frame.timeline.labels), *(it.label for it in short)
-    every = frame.remember(key, lambda: frame.timeline.labels_within(ALL_TIME) if short else [])
+    every = frame.remember(key, partial(frame.timeline.labels_within, ALL_TIME))
     crowds: list[list[Placed]] = []
     for it in short:
         place = every.index(it.label, bisect_left(every, it.label.start, key=_START))

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from gputui.analysis.series import is_estimate, series_reading
+from gputui.analysis.series import is_estimate
 from gputui.model.catalogue import BUILT_IN, Series
 from gputui.model.system import ESTIMATE_MARK, Gpu
 from gputui.tui.actions import SERIES_PREFIX
@@ -142,7 +142,7 @@ def _gauge_width(frame: Frame, pane_width: int) -> int:
 
 def reading_text(frame: Frame, series: Series, gpu: Gpu | None) -> str:
     """Against its limit, where that is known."""
-    value = _figure(frame, series, gpu)
+    value = frame.figure(series, gpu)
     if isinstance(series.full_scale, str) and series.unit != "MiB/s":
         text = format_share(value, frame.limit(series, gpu), series.unit)
     else:
@@ -151,13 +151,9 @@ def reading_text(frame: Frame, series: Series, gpu: Gpu | None) -> str:
 
 
 def figure_text(frame: Frame, series: Series, gpu: Gpu | None) -> str:
-    value = _figure(frame, series, gpu)
+    value = frame.figure(series, gpu)
     mark = ESTIMATE_MARK * (value is not None and is_estimate(series, gpu))
     return mark + format_value(value, series.unit)
-
-
-def _figure(frame: Frame, series: Series, gpu: Gpu | None) -> float | None:
-    return series_reading(series, frame.figures(None if series.on_host else gpu))
 
 
 def _draw_gauges(frame: Frame, rect: Rect, gpu: Gpu | None, chosen: Sequence[Series]) -> Rect:
