@@ -108,12 +108,18 @@ def pack(fields: Mapping[str, Any]) -> bytes:
 
 
 def unpack(data: bytes) -> dict[str, Any]:
+    if not isinstance(fields := unpack_item(data), dict):
+        raise Malformed("not a map")
+    return fields
+
+
+def unpack_item(data: bytes) -> Any:
     try:
         # Unpacking makes room for the lengths that lists claim, so first see that they are true.
         walker = msgpack.Unpacker(max_buffer_size=len(data) + 1)
         walker.feed(data)
         walker.skip()
-        fields = msgpack.unpackb(
+        return msgpack.unpackb(
             data,
             max_array_len=MAX_ITEMS,
             max_map_len=MAX_ITEMS,
@@ -126,13 +132,10 @@ def unpack(data: bytes) -> dict[str, Any]:
         if "exceeds max_" in str(error):
             raise OverLimit(f"a frame has a list past the limit of {MAX_ITEMS} items") from error
         raise Malformed(str(error)) from error
-    if not isinstance(fields, dict):
-        raise Malformed("not a map")
-    return fields
 
 
-def shortened(data: bytes, key: str, most: int) -> bytes:
-    """A packed map, with only the first items of its list of that name. Nothing is unpacked."""
+def unpack_around(data: bytes, key: str) -> tuple[dict[str, Any], list[tuple[Any, bytes]]]:
+    """A map less its list of that name, and that list's entries: the first item, and all packed."""
     walker, name = msgpack.Unpacker(max_buffer_size=len(data) + 1), msgpack.packb(key)
     walker.feed(data)
 
@@ -141,17 +144,27 @@ def shortened(data: bytes, key: str, most: int) -> bytes:
         walker.skip()
         return data[start : walker.tell()]
 
+    def next_list() -> tuple[Any, bytes]:
+        start, size = walker.tell(), walker.read_array_header()
+        if not size:
+            raise Malformed("an empty entry")
+        first = msgpack.unpackb(next_item())
+        for _ in range(size - 1):
+            walker.skip()
+        return first, data[start : walker.tell()]
+
     try:
         for _ in range(walker.read_map_header()):
             if next_item() == name:
                 before, count = data[: walker.tell()], walker.read_array_header()
-                kept = [next_item() for _ in range(count)][:most]
-                header = msgpack.Packer().pack_array_header(len(kept))
-                return b"".join([before, header, *kept, data[walker.tell() :]])
+                if count > MAX_ITEMS:
+                    break
+                lists = [next_list() for _ in range(count)]
+                return unpack(before + msgpack.packb([]) + data[walker.tell() :]), lists
             walker.skip()
-    except (ValueError, msgpack.UnpackException) as error:
+    except (ValueError, TypeError, msgpack.UnpackException) as error:
         raise Malformed(str(error)) from error
-    return data
+    raise Malformed(f"no usable {key}")
 
 
 def frame(kind: int, fields: Mapping[str, Any], *, deflated: bool = False, host: int = 0) -> bytes:

@@ -21,7 +21,7 @@ from gputui.model.blocks import DenseBlock, Times, joined
 from gputui.model.catalogue import BUILT_IN
 from gputui.model.jobs import JobSnapshot
 from gputui.model.plausibility import IMPLAUSIBLE
-from gputui.model.processes import Snapshot
+from gputui.model.processes import Snapshot, peaks
 from gputui.model.recording import Recording
 from gputui.model.sample_log import GAP_INTERVALS
 from gputui.model.samples import STATE, Points
@@ -92,7 +92,7 @@ def _thinned(timeline: Timeline) -> Iterator[Any]:
             yield from map(_extremes, group)
         elif isinstance(first, Snapshot):
             who = ({(it.process.pid, it.gpu) for it in shot.usages} for shot in group)
-            yield from _changes(group, who, _peak_moments(group))
+            yield from _changes(group, who, {time for _, time in peaks(group).values()})
         elif isinstance(first, JobSnapshot):
             yield from _changes(group, ({it.job.id for it in s.activities} for s in group), set())
 
@@ -103,15 +103,6 @@ def _changes(snapshots: list[Any], members: Iterable[object], wanted: set[float]
         if now != before or snapshot.time >= due or snapshot.time in wanted:
             before, due = now, snapshot.time + _SNAPSHOT_EVERY_S
             yield snapshot
-
-
-def _peak_moments(snapshots: Iterable[Snapshot]) -> set[float]:
-    peaks: dict[int, tuple[int, float]] = {}
-    for time, usages in snapshots:
-        for it in usages:
-            if (it.mem_used_mib or 0) > peaks.get(it.process.pid, (0, 0))[0]:
-                peaks[it.process.pid] = it.mem_used_mib or 0, time
-    return {time for _, time in peaks.values()}
 
 
 def _extremes(points: Points) -> Points:

@@ -70,7 +70,7 @@ def part(block: Block, rows: slice) -> DenseBlock:
 
 
 class GrowingArray:
-    """Lanes of equal length, NaN until written. A cell that was handed out never moves."""
+    """Lanes of equal length, whose cells take no memory until written. Those handed out stay."""
 
     def __init__(self, lanes: int, dtype: type[np.floating[Any]]) -> None:
         self._cells: Values = np.empty((lanes, 0), dtype)
@@ -82,7 +82,7 @@ class GrowingArray:
         start, stop = self.length, self.length + count
         if stop > self._cells.shape[1]:
             shape = len(self._cells), stop + start // 4 + 64
-            cells = np.full(shape, np.nan, self._cells.dtype)
+            cells = np.empty(shape, self._cells.dtype)
             cells[:, :start] = self.filled
             self._cells = cells
         self.length, self.filled = stop, self._cells[:, :stop]
@@ -102,10 +102,11 @@ class Tail:
         self._places = {column: place for place, column in enumerate(layout.columns)}
         self._lanes: dict[tuple[Column, ...], NDArray[np.intp]] = {}
         self.cells = GrowingArray(len(layout.columns) + 1, np.float32)
-        """The last lane stays NaN, for the columns that the layout lacks."""
+        """The last lane is NaN, for the columns that the layout lacks."""
 
     def extend(self, values: Values) -> None:
-        self.cells.extend(values.shape[1])[:-1] = values
+        cells = self.cells.extend(values.shape[1])
+        cells[:-1], cells[-1] = values, np.nan
 
     def table(self, columns: tuple[Column, ...], first: int, stop: int) -> Values:
         """The rows count back from the end, so neither is above zero."""

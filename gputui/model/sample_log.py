@@ -156,7 +156,7 @@ class SampleLog:
         return tail.table(columns, -count, stop - self.length)
 
     def decoded(self, metric: str, rows: slice) -> Values:
-        """All of its lanes, in which at least those rows have their values."""
+        """All of its lanes, of which only those rows may be read."""
         if (array := self._metrics.get(metric)) is None:
             kind = np.float32 if metric in BUILT_IN or metric == STATE else np.float64
             array = self._metrics[metric] = GrowingArray(len(self.lanes[metric]), kind)
@@ -186,8 +186,10 @@ class SampleLog:
 
     def _decode(self, metric: str, run: list[_Undecoded], cells: Values) -> None:
         block, *others = (it.block for it in run)
-        if place := block.layout.places.get(metric):
-            first, devices = place
+        first, devices = block.layout.places.get(metric, (0, ()))
+        if len(set(devices)) < len(cells):
+            cells[:] = np.nan
+        if devices:
             found = joined_columns(block, others, first, first + len(devices))
             cells[[self.lanes[metric][it] for it in devices]] = found[:, -cells.shape[1] :]
 
@@ -224,7 +226,7 @@ class SampleLog:
 
 
 def _runs(pieces: Iterable[_Undecoded]) -> list[list[_Undecoded]]:
-    """Neighbours of one layout, of which only the first may be less than its whole block."""
+    """Neighbours of one layout and size. Only the first may be less than its whole block."""
     runs: list[list[_Undecoded]] = []
     for it in pieces:
         last = runs[-1][-1] if runs and len(runs[-1]) < _DECODED_TOGETHER else None
@@ -232,6 +234,7 @@ def _runs(pieces: Iterable[_Undecoded]) -> list[list[_Undecoded]]:
             last
             and last.stop == it.start == it.stop - len(it.block.times)
             and last.block.layout is it.block.layout
+            and len(last.block.times) == len(it.block.times)
         ):
             runs[-1].append(it)
         else:

@@ -18,8 +18,9 @@ from gputui.gpd.framing import (
     frame,
     inflate,
     pack,
-    shortened,
     unpack,
+    unpack_around,
+    unpack_item,
 )
 from gputui.model.jobs import MAX_JOB_PROCESSES, Activity, Job, JobPage, JobSnapshot
 from gputui.model.processes import Process
@@ -142,7 +143,9 @@ def decode_job_page(
 
     def opening() -> Sequence[JobSnapshot]:
         try:
-            return _snapshots(start, unpack(shortened(inflate(body, limit), "lists", 2)), ())
+            tables, lists = unpack_around(inflate(body, limit), "lists")
+            first = [unpack_item(packed) for _, packed in lists[:2]]
+            return _snapshots(start, tables | {"lists": first}, ())
         except (Malformed, OverLimit):
             return ()
 

@@ -4,15 +4,25 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import islice, zip_longest
 from operator import itemgetter
 from typing import Any
-
-import msgpack
 
 from gputui.gpd.frames import fields as get
 from gputui.gpd.frames.fields import optional_microseconds, to_microseconds, without_empty
 from gputui.gpd.frames.samples import offset_ms
-from gputui.gpd.framing import Kind, Malformed, OverLimit, deflate, frame, inflate, pack, unpack
+from gputui.gpd.framing import (
+    Kind,
+    Malformed,
+    OverLimit,
+    deflate,
+    frame,
+    inflate,
+    pack,
+    unpack,
+    unpack_around,
+    unpack_item,
+)
 from gputui.model.processes import USAGE_KINDS, Page, Process, Snapshot, Usage, Workload
 
 _PROCESS_FIELDS = (
@@ -21,7 +31,8 @@ _PROCESS_FIELDS = (
 )
 _INDEXED_PAGES = 256
 """A range is read at up to 240 moments."""
-_Decode = Callable[[Any], Snapshot]
+_NUMBERS = {int, type(None)}
+_Decode = Callable[[list[Any]], list[Snapshot]]
 _make = partial(tuple.__new__, Usage)
 """Half the cost of calling the class."""
 
@@ -67,8 +78,9 @@ def decode_page(fields: dict[str, Any], on_damage: Callable[[], None]) -> Page:
 def _pick(start: int, body: bytes, moment: float) -> Snapshot | None:
     try:
         decode, times, entries = _index(start, body)
-        place = bisect_right(times, moment)
-        return decode(msgpack.unpackb(entries[place - 1], strict_map_key=False)) if place else None
+        if not (place := bisect_right(times, moment)):
+            return None
+        return decode([unpack_item(entries[place - 1])])[0]
     except (Malformed, OverLimit):
         return None
 
@@ -76,16 +88,10 @@ def _pick(start: int, body: bytes, moment: float) -> Snapshot | None:
 @lru_cache(maxsize=_INDEXED_PAGES)
 def _index(start: int, body: bytes) -> tuple[_Decode, Sequence[float], list[bytes]]:
     """The lists stay packed, in a twentieth of the room."""
-    fields = unpack(inflate(body))
-    lists = sorted(
-        ((_time_of(start, it), it) for it in get.required(fields, "lists", list)), key=itemgetter(0)
-    )
-    packer = msgpack.Packer()
-    return (
-        _decoder(start, fields),
-        array("d", [time for time, _ in lists]),
-        [packer.pack(it) for _, it in lists],
-    )
+    tables, lists = unpack_around(inflate(body), "lists")
+    times = [_moment(start, after_ms) for after_ms, _ in lists]
+    order = sorted(range(len(lists)), key=times.__getitem__)
+    return _decoder(start, tables), array("d", sorted(times)), [lists[it][1] for it in order]
 
 
 def process_fields(process: Process) -> dict[str, Any]:
@@ -126,29 +132,21 @@ def _process(*values: Any) -> Process:
     )
 
 
-def _more(row: list[Any]) -> tuple[Any, ...]:
-    """Version 1 leaves trailing items open, so what is not understood there is no damage."""
-    if len(row) < 8:
-        return None, None, None, None
-    kind, memory, encoder, decoder = row[4:8]
-    return (
-        kind if kind in USAGE_KINDS else None,
-        memory if type(memory) is int else None,
-        encoder if type(encoder) is int else None,
-        decoder if type(decoder) is int else None,
-    )
-
-
 def _snapshots(start: int, body: dict[str, Any]) -> list[Snapshot]:
-    found = map(_decoder(start, body), get.required(body, "lists", list))
-    return sorted(found, key=lambda shot: shot.time)
+    found = _decoder(start, body)(get.required(body, "lists", list))
+    return sorted(found, key=itemgetter(0))
 
 
 def _time_of(start: int, entry: Any) -> float:
-    is_list = type(entry) is list and len(entry) >= 2 and type(entry[1]) is list
-    if not (is_list and isinstance(entry[0], int) and 0 <= entry[0] < 2**31):
+    if not (type(entry) is list and len(entry) >= 2 and type(entry[1]) is list):
         raise Malformed("a bad process list")
-    return (start + entry[0] * 1000) / 1e6
+    return _moment(start, entry[0])
+
+
+def _moment(start: int, after_ms: Any) -> float:
+    if not (isinstance(after_ms, int) and 0 <= after_ms < 2**31):
+        raise Malformed("a bad process list")
+    return (start + after_ms * 1000) / 1e6
 
 
 def _decoder(start: int, body: dict[str, Any]) -> _Decode:
@@ -156,17 +154,35 @@ def _decoder(start: int, body: dict[str, Any]) -> _Decode:
     keys = get.required(body, "gpus", list)
     gpus = {place: key for place, key in enumerate(keys) if isinstance(key, str)}
 
-    def usages(rows: list[Any]) -> tuple[Usage, ...]:
-        # A page is decoded whenever the cursor enters it, and a `match` would take twice as long.
-        try:
-            found = [
-                _make((processes[row[0]], gpus[row[1]], row[2], row[3], *_more(row)))
-                for row in rows
-            ]
-        except (LookupError, TypeError) as error:
-            raise Malformed("a bad process row") from error
-        if not {type(number) for usage in found for number in usage[2:4]} <= {int, type(None)}:
-            raise Malformed("a bad process row")
-        return tuple(found)
+    def decode(entries: list[Any]) -> list[Snapshot]:
+        times = [_time_of(start, it) for it in entries]
+        usages = iter(_usages([row for it in entries for row in it[1]], processes, gpus))
+        lists = (tuple(islice(usages, len(it[1]))) for it in entries)
+        return list(map(Snapshot, times, lists))
 
-    return lambda entry: Snapshot(_time_of(start, entry), usages(entry[1]))
+    return decode
+
+
+def _usages(rows: list[Any], processes: dict[int, Process], gpus: dict[int, str]) -> list[Usage]:
+    """By column, at a third of the cost: a page is decoded whenever the cursor enters it."""
+    if not rows:
+        return []
+    try:
+        if not (sizes := set(map(len, rows))) <= {4, 8}:
+            rows = [row[: 8 if len(row) >= 8 else 4] for row in rows]
+        who, where, mib, load, *more = zip_longest(*rows)
+        if min(sizes) < 4 or not _NUMBERS.issuperset(map(type, mib + load)):
+            raise Malformed("a bad process row")
+        owners = map(processes.__getitem__, who), map(gpus.__getitem__, where)
+        more = _understood(*more) if more else [(None,) * len(rows)] * 4
+        return list(map(_make, zip(*owners, mib, load, *more, strict=True)))
+    except (LookupError, TypeError, ValueError) as error:
+        raise Malformed("a bad process row") from error
+
+
+def _understood(kinds: Sequence[Any], *loads: Sequence[Any]) -> list[Any]:
+    """Version 1 leaves trailing items open, so what is not understood there is no damage."""
+    return [
+        [it if it in USAGE_KINDS else None for it in kinds],
+        *([it if type(it) is int else None for it in column] for column in loads),
+    ]
