@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 import warnings
 import weakref
@@ -23,7 +24,7 @@ TRAIN, EVAL, CHECKPOINT = "train", "eval", "checkpoint"
 PREFIX = "gpu/"
 VERDICT = PREFIX + "verdict"
 _MEANS = "sm_active_pct", "tensor_active_pct", "gpu_util_pct", "power_w"
-_KEPT_S = 60.0
+_KEPT_S, _LONGEST_MEAN_S = 60.0, 7200.0
 _START_S, _LAST_SAMPLE_S = 10.0, 2.0
 
 
@@ -97,7 +98,7 @@ class Tracker:
 
 
 class _Meter:
-    """A sampler of its own, so that it needs no recording and takes no share of the GIL."""
+    """A sampler of its own, so that it needs no recording and takes little of the GIL."""
 
     def __init__(self) -> None:
         feed = Feed(Options(gpm=wants_gpm()))
@@ -110,8 +111,35 @@ class _Meter:
         self._energy_wh = 0.0
         self._verdicts: dict[str, None] = {}
         self._keys: set[str] = set()
+        self._unread_wh: dict[str, float] = defaultdict(float)
+        """By GPU, of the samples that were let go before the logger asked."""
+        self._lock, meter = threading.Lock(), weakref.ref(self)
+        feed.wake = lambda: (it := meter()) and it._keep_up()
 
     def read(self, *, waits: bool) -> dict[str, float | str] | None:
+        with self._lock:
+            return self._read(waits=waits)
+
+    def _keep_up(self) -> None:
+        """On the feed's thread. A feed holds only a minute, and a logger may ask once a day."""
+        if not self._lock.acquire(blocking=False):
+            return
+        try:
+            self._live.receive()
+            timeline = self._live.timeline
+            if timeline.span.end - self._read_until > _LONGEST_MEAN_S:
+                span = Span(self._read_until, self._read_until + _LONGEST_MEAN_S / 2)
+                for one in Period(timeline, [span], timeline.system.gpus).gpus:
+                    self._unread_wh[one.gpu.key] += one.energy_wh or 0
+                self._let_go(span.end)
+        finally:
+            self._lock.release()
+
+    def _let_go(self, until: float) -> None:
+        self._read_until = until
+        self._live.trim(until - _KEPT_S)
+
+    def _read(self, *, waits: bool) -> dict[str, float | str] | None:
         live = self._live
         live.receive()
         if waits:
@@ -126,14 +154,14 @@ class _Meter:
         found: dict[str, float | str | None] = {name: period.mean(name) for name in _MEANS}
         found["mem_used_mib"] = PEAK_MEMORY.of(period)
         if (energy := period.energy_wh) is not None:
+            energy += sum(self._unread_wh.pop(one.gpu.key, 0) for one in period.summed)
             found["energy_wh"] = self._energy_wh = self._energy_wh + energy
         if diagnosis := period.diagnosis:
             found["verdict"] = verdict = diagnosis.verdict.value
             self._verdicts[verdict] = None
             # Most loggers take only numbers.
             found |= {f"verdict/{it}": float(it == verdict) for it in self._verdicts}
-        self._read_until = span.end
-        live.trim(span.end - _KEPT_S)
+        self._let_go(span.end)
         return {name: value for name, value in found.items() if value is not None}
 
     def _gpus(self) -> list[Gpu]:
