@@ -20,8 +20,7 @@ _PLURALS = {"copy": "copies"}
 
 def label_cell(names: Iterable[str]) -> str:
     """An apostrophe goes before what could start a formula, and a lone bar gets a second."""
-    distinct = dict.fromkeys(names)  # Each rank of a job may have sent the same one.
-    return LABEL_SEPARATOR.join(_BARS.sub(r"\g<0>|", text_cell(name)) for name in distinct)
+    return LABEL_SEPARATOR.join(_BARS.sub(r"\g<0>|", text_cell(name)) for name in names)
 
 
 def text_cell(text: str) -> str:

@@ -151,10 +151,8 @@ class Recording:
             import pandas
         except ImportError as error:
             raise GputuiError("to_pandas needs pandas; run `pip install pandas`") from error
-        names = [
-            LABEL_SEPARATOR.join(dict.fromkeys(label.name for label in labels)) or None
-            for labels in labels_by_row(self._timeline, self._timeline.span)
-        ]
+        labels = labels_by_row(self._timeline, self._timeline.span)
+        names = [LABEL_SEPARATOR.join(it) or None for it in labels]
         indices: list[int | None] = [*self._keys] or [None]
         frames = [
             pandas.DataFrame(

@@ -43,7 +43,7 @@ def _rows(timeline: Timeline, spans: Sequence[Span], ending: str) -> Iterator[by
             ):
                 date = format_iso(time) if timeline.system.dated else ""
                 when = f"{date},{round(time - timeline.origin, 3)}"
-                label = _label(tuple(label.name for label in next(labels)))
+                label = _label(next(labels))
                 for tag, cells in zip(tags, rows, strict=True):
                     lines.append(f"{when},{tag},{label},{','.join(cells)}{ending}\n")
             yield "".join(lines).encode()

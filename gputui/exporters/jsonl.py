@@ -33,7 +33,7 @@ def sample_document(timeline: Timeline, row: Row, only: JobFilter = EVERY_JOB) -
     host = row.readings.get(HOST, {})
     return {
         **_when(timeline, row.time),
-        "labels": list(dict.fromkeys(label.name for label in row.labels)),
+        "labels": list(row.labels),
         "host": {
             "name": timeline.system.host_name,
             "metrics": {metric: host.get(metric) for metric in timeline.metric_ids(HOST)},

@@ -23,8 +23,8 @@ _PORTION_ROWS = 1 << 15
 class Row(NamedTuple):
     time: float
     readings: Readings
-    labels: Sequence[Label]
-    """The ranges that it lies in, outermost first, and the instants since the row before."""
+    labels: tuple[str, ...]
+    """Each name once: of the ranges around it, outermost first, and the instants since the last."""
 
 
 def rows_within(timeline: Timeline, spans: Sequence[Span]) -> Iterator[Row]:
@@ -41,7 +41,7 @@ def labels_within(timeline: Timeline, spans: Sequence[Span]) -> Collection[Label
     return {label.id: label for labels in found for label in labels}.values()
 
 
-def labels_by_row(timeline: Timeline, span: Span) -> Iterator[list[Label]]:
+def labels_by_row(timeline: Timeline, span: Span) -> Iterator[tuple[str, ...]]:
     coming = timeline.labels_within(open_ended(timeline, span))[::-1]
     active: list[Label] = []
     times = timeline.times[timeline.rows(span)].tolist()
@@ -49,7 +49,7 @@ def labels_by_row(timeline: Timeline, span: Span) -> Iterator[list[Label]]:
         while coming and coming[-1].start <= time:
             active.append(coming.pop())
         late = [label for label in coming[::-1] if label.is_instant] if time == times[-1] else []
-        yield _current(active, time) + late
+        yield tuple(dict.fromkeys(label.name for label in _current(active, time) + late))
         active = [label for label in active if label.end is None or label.end > time]
 
 

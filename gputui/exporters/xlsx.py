@@ -135,7 +135,7 @@ def _samples(timeline: Timeline, spans: Sequence[Span], metrics: Sequence[str]) 
     devices = _devices(timeline) or {HOST: ""}
     for time, readings, labels in rows_within(timeline, spans):
         when = _date(timeline, time), round(time - timeline.origin, 3)
-        label, host = LABEL_SEPARATOR.join(it.name for it in labels), readings.get(HOST, {})
+        label, host = LABEL_SEPARATOR.join(labels), readings.get(HOST, {})
         for key, tag in devices.items():
             own = {**host, **readings.get(key, {})}
             yield (*when, tag, label, *map(own.get, metrics))

@@ -105,7 +105,7 @@ def test_any_names_survive_one_cell():
     chance = random.Random(0)
     for _ in range(2000):
         names = ["".join(chance.choices("a| ';=\"", k=5)).strip() or "a" for _ in range(3)]
-        assert names_in(label_cell(names)) == list(dict.fromkeys(names))
+        assert names_in(label_cell(names)) == list(names)
 
 
 def test_json_lines():

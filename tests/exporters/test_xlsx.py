@@ -7,7 +7,9 @@ import openpyxl
 import pytest
 
 from gputui.exporters import xlsx
+from gputui.model.annotations import Label
 from tests.support.shared import INPUTS
+from tests.support.timelines import START, make_timeline, save
 
 LOG = "time,gpu,label,gpu_util_pct,power_w,temp_c,cpu_pct\n" + "".join(
     f"2026-01-15T10:00:0{second}.250+00:00,{gpu},{label},{second * 10},{power},,5\n"
@@ -40,6 +42,14 @@ def test_text_stays_text(book):
     cells += [row[0] for row in found["Labels"].iter_rows(min_row=2)]
     assert {(it.value, it.data_type) for it in cells} == {("=1+1", "s"), ("<r><t>x</t></r>", "s")}
     assert list(found["Labels"].values)[1][3:] == (1, 2.999, 1.999)
+
+
+def test_a_row_names_each_label_once(book, tmp_path):
+    timeline = make_timeline({"gpu_util_pct": [1, 2, 3]})
+    for name in "train", "train", "step":
+        timeline.add(Label(name, START, START + 2))
+    cell = book(save(timeline, tmp_path / "run.gpd"))["Samples"]["D3"].value
+    assert sorted(cell.split(" | ")) == ["step", "train"]
 
 
 def test_the_summary_is_of_the_range(book):
