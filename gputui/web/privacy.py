@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import PureWindowsPath
 from typing import Any
 
+from gputui.model.allocations import AllocationLog, Allocations
 from gputui.model.annotations import Event
 from gputui.model.exits import Uncaught
 from gputui.model.jobs import Job
@@ -67,6 +68,10 @@ def for_page(timeline: Timeline, *, keeps_own: bool = True) -> Timeline:
     view = copy(timeline)  # It shares the columns that are decoded already.
     view.processes = timeline.processes.rewritten(shown)
     view.jobs = timeline.jobs.rewritten(lambda snapshot: snapshot.rewritten(shown, shown_job))
+    view.allocations = AllocationLog(
+        Allocations(time, tuple(it._replace(job=shown_job(it.job)) for it in entries))
+        for time, entries in timeline.allocations.records
+    )
     view.stacks = timeline.stacks.rewritten(shown_stacks)
     view.events = list(map(shown_event, timeline.events))
     return view

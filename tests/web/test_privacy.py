@@ -7,8 +7,10 @@ import psutil
 import pytest
 
 from gputui.importers.loading import load
+from gputui.model.allocations import Allocation, Allocations
 from gputui.model.annotations import Event
 from gputui.model.exits import Exit, Uncaught
+from gputui.model.jobs import Job
 from gputui.model.processes import Process, Snapshot, Usage
 from gputui.reports.compare import Comparison
 from gputui.reports.run import Run
@@ -21,7 +23,7 @@ from gputui.web.served import ServedFile
 from tests.gpd.building import encode, steady_records
 from tests.support.jobs import FIRST_PID, ME
 from tests.support.starved_job import starved_timeline
-from tests.support.timelines import START
+from tests.support.timelines import START, make_timeline, save
 from tests.web.running import TOKEN
 
 ROUTES = "/", "/gpu_metrics", "/history", "/metrics", "/dashboard/state?last=1m"
@@ -61,6 +63,15 @@ def test_with_a_token_only_json_has_other_peoples_arguments(recording):
     found = answers(recording, TOKEN)
     assert routes_with("--their-argument", found) == ["/gpu_metrics"]
     assert routes_with("--my-argument", found) == [ROUTES[0], ROUTES[1], ROUTES[4]]
+
+
+def test_the_name_of_a_slurm_job_that_runs_no_program_is_only_its_users(tmp_path):
+    timeline = make_timeline({"gpu_util_pct": [0] * 20, "mem_used_mib": [0] * 20})
+    timeline.add(Allocations(START, (Allocation(Job("7", ME, "merger-plan"), ("GPU-0",)),)))
+    path = save(timeline, tmp_path / "run.gpd")
+    assert routes_with("merger-plan", answers(path, TOKEN)) == [ROUTES[4]]
+    assert routes_with("merger-plan", found := answers(path, None)) == []
+    assert "job 7" in found[ROUTES[4]]
 
 
 def test_a_written_page_has_only_ones_own_arguments(gputui, recording):
