@@ -1,5 +1,6 @@
 """What a command works on: files, the history, Prometheus, or a sample taken just now."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -108,6 +109,7 @@ def read_summaries(
         extent = describe_extent(outline.common_timeline())
         raise GputuiError(f"no samples lie in that range; {extent}")
     tell_warnings(outline.name, series if series.is_long else outline)
+    gc.freeze()  # Or each part's many objects would have the modules and outline searched again.
     return outline.name, spans, series.summaries(summary, chosen.spans, chosen.hosts)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from gputui import progress
@@ -214,9 +214,13 @@ def _values(timeline: Timeline, row: int) -> list[dict[str, float]]:
     return list(filter(None, each))
 
 
+@lru_cache(maxsize=256)
+def _rewritten_command(rewrite: Rewrite, command: str | None) -> str | None:
+    return rewrite(Process(0, command=command)).command
+
+
 def _with_commands_of(rewrite: Rewrite, snapshot: JobSnapshot) -> JobSnapshot:
-    def new(command: str | None) -> str | None:
-        return rewrite(Process(0, command=command)).command
+    new = partial(_rewritten_command, rewrite)
 
     def job(old: Job) -> Job:
         return replace(old, command=new(old.command))

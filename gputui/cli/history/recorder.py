@@ -1,5 +1,6 @@
 """The process that records a history, keeps it within its limits, and has it indexed."""
 
+import gc
 import json
 import os
 import signal
@@ -161,6 +162,7 @@ def index_history(place: Place) -> None:
     from gputui.history.series import Series
     from gputui.reports.usage.reading import USAGE
 
+    gc.freeze()  # Or each part's many objects would have all the modules searched again.
     series = Series([place.base])
     with Index("", place.folder) as index:
         index.prune()
