@@ -114,7 +114,7 @@ class _Meter:
         self._unread_wh: dict[str, float] = defaultdict(float)
         """By GPU, of the samples that were let go before the logger asked."""
         self._lock, meter = threading.Lock(), weakref.ref(self)
-        feed.wake = lambda: (it := meter()) and it._keep_up()
+        feed.wake = lambda: it._keep_up() if (it := meter()) else None
 
     def read(self, *, waits: bool) -> dict[str, float | str] | None:
         with self._lock:
