@@ -100,11 +100,17 @@ class Run:
         """Whether it is of the job that was asked for, or else of the wrapped command."""
         return bool(ending.job and ending.job.job.id == self.job) if self.job else ending.is_own
 
+    @property
+    def has_subject(self) -> bool:
+        """Whether it is about one job or a wrapped command, whose neighbours' ends do not count."""
+        is_wrapping = any(it.job.own for it in self.jobs) or any(it.is_own for it in self.endings)
+        return bool(self.job) or is_wrapping
+
     @cached_property
     def leading_endings(self) -> list[Ending]:
         """Its subject's or, if it has none, those that failed or that may have."""
-        chosen = list(filter(self.is_about, self.endings))
-        if self.job or chosen or any(it.job.own for it in self.jobs):
+        if self.has_subject:
+            chosen = list(filter(self.is_about, self.endings))
             # A wrapped command's word stands for all the jobs that it ran.
             told = [it for it in chosen if it.exit] or chosen[-1:]
             subjects = [with_signs(self.timeline, it) for it in told[-_MOST_EXAMINED:]]
