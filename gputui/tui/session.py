@@ -67,7 +67,7 @@ class Session:
         self.alerts = Alerts(self, self.state)
         self._draw_is_due = self._is_batching = False
         self._message_timer: asyncio.TimerHandle | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Future[Any]] = set()
 
     def start(self, frontend: Frontend) -> None:
         self.frontend, self._loop = frontend, asyncio.get_running_loop()
@@ -107,8 +107,8 @@ class Session:
         """Its errors become messages. Returns whether it is asynchronous, and so goes on."""
         with self._reporting():
             if inspect.isawaitable(rest := work()):
-                self._tasks.add(task := self._loop.create_task(self._finish(rest)))
-                task.add_done_callback(self._tasks.discard)
+                self._tasks.add(task := asyncio.ensure_future(rest))
+                task.add_done_callback(self._finish)
                 return True
         return False
 
@@ -175,7 +175,7 @@ class Session:
         if text := self._painter.paint(self.frame.canvas, self.palette, widgets):
             self.frontend.write(text + ending)
 
-    def _run(self, callback: Callable[[], None]) -> None:
+    def _run(self, callback: Callable[[], object]) -> None:
         """The event loop would only log an error, and carry on."""
         try:
             if not self.has_ended:
@@ -183,12 +183,10 @@ class Session:
         except Exception as error:
             self.crash(error)
 
-    async def _finish(self, rest: Awaitable[Any]) -> None:
-        try:
-            with self._reporting():
-                await rest
-        except Exception as error:
-            self.crash(error)
+    def _finish(self, task: asyncio.Future[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled():
+            self._run(partial(self.attempt, task.result))
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
