@@ -9,7 +9,9 @@ from contextlib import contextmanager, suppress
 
 def write(text: str) -> None:
     """At once, and whoever has captured `sys.stderr`."""
-    print(text, end="", file=sys.__stderr__, flush=True)
+    assert sys.__stderr__
+    sys.__stderr__.write(text)
+    sys.__stderr__.flush()
 
 
 if sys.platform == "win32":
