@@ -53,6 +53,10 @@ if sys.platform == "win32":
     def wait_for_input() -> None:
         """A console cannot say without being read, so there may always be some."""
 
+    def read_input() -> bytes:
+        """Its events are left to Textual."""
+        return b""
+
     def wait_until_writable(descriptor: int) -> None:
         """The write itself waits."""
 
@@ -132,6 +136,12 @@ else:
     def wait_for_input() -> None:
         """It stays unread."""
         select.select([0], [], [])
+
+    def read_input() -> bytes:
+        """What is waiting, or nothing from a terminal that has gone."""
+        with suppress(OSError):
+            return os.read(0, 4096)
+        return b""
 
     def wait_until_writable(descriptor: int) -> None:
         """It may have been left non-blocking."""

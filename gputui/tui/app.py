@@ -30,6 +30,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
     def __init__(self, session: Session, before: Unattended) -> None:
         self.session, self._before = session, before
         super().__init__()
+        self.unread, self.screen_is_entered = before.unread, not before.was_stopped
         self.animation_level = "none"
         self.keyboard = Keyboard(self, self._handle_key)
         self._early: list[events.Event] | None = []
@@ -40,7 +41,6 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
         yield Mouse(self.session, self.session.main.gestures)
 
     def on_mount(self) -> None:
-        self.run_worker(self.keyboard.run())
         self.call_after_refresh(self.call_later, self._take_over)
 
     async def on_event(self, event: events.Event) -> None:
@@ -103,9 +103,10 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
 
     async def _take_over(self) -> None:
         self._before.hand_over(self)
+        self.run_worker(self.keyboard.run())
         early, self._early = self._early or [], None
         for event in early:
-            event.time = self._before.touched_at or event.time  # A label marks its key's moment.
+            event.time = self._before.unread_at or event.time  # A label marks its key's moment.
             await self.on_event(event)
 
     async def _handle_key(self, event: Typed) -> bool:
@@ -113,13 +114,10 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
             await super().on_event(event)
             return True
         session = self.session
-        session.clear_message()
         if isinstance(event, events.Paste):
+            session.clear_message()
             return session.attempt(partial(session.controls.files.open_dropped, event.text))
-        session.key_time = event.time
         is_typed = event.is_printable and event.key != "space" and "+" not in event.key
-        keymap = session.main.shown.keymap
-        action = keymap.action(str(event.character) if is_typed else event.key)
-        if action is None and event.is_printable and event.key.startswith("shift+"):
-            action = keymap.action(str(event.character))
-        return action is not None and session.do(action)
+        is_shifted = event.is_printable and event.key.startswith("shift+")
+        names = [event.key] * (not is_typed) + [str(event.character)] * (is_typed or is_shifted)
+        return session.press(event.time, *names)

@@ -29,6 +29,7 @@ class Keyboard:
         self.waiting: asyncio.Queue[Typed] = asyncio.Queue()
 
     async def run(self) -> None:
+        await self.settle()  # A key may have asked for a dialog already.
         while True:
             if await self._handle(await self.waiting.get()):
                 await self.settle()

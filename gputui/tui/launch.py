@@ -139,7 +139,7 @@ async def _run(session: "Session", held: "_Held", guard: "ShutdownGuard") -> int
         from gputui.tui.app import GputuiApp
 
         app = GputuiApp(session, unattended)
-        app.screen_is_entered, app.claim_terminal = not unattended.was_stopped, held.hand_over
+        app.claim_terminal = held.hand_over
         _imports_are_done()
         await app.run_async()
         return guard.status or app.return_code or 0

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import Context
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -28,7 +29,7 @@ _BATCH_S = 0.4
 
 
 class Frontend(Protocol):
-    """Whoever has the terminal: `Unattended` until the first input, and then Textual."""
+    """Whoever has the terminal: `Unattended` at first, and Textual once it is needed."""
 
     @property
     def in_dialog(self) -> bool: ...
@@ -99,6 +100,13 @@ class Session:
     def set_timer(self, delay: float, callback: Callable[[], None]) -> asyncio.TimerHandle:
         return self._loop.call_later(delay, self._run, callback)
 
+    def press(self, moment: float, *names: str) -> bool:
+        """A key, by the first of its names that means something. As `do`."""
+        self.clear_message()
+        self.key_time = moment
+        action = next(filter(None, map(self.main.shown.keymap.action, names)), None)
+        return action is not None and self.do(action)
+
     def do(self, action: str) -> bool:
         """Whether it goes on in a dialog."""
         return self.attempt(self.main.actions()[action])
@@ -107,7 +115,8 @@ class Session:
         """Its errors become messages. Returns whether it is asynchronous, and so goes on."""
         with self._reporting():
             if inspect.isawaitable(rest := work()):
-                self._tasks.add(task := asyncio.ensure_future(rest))
+                # Never in Textual's context, so that every dialog can be made before it runs.
+                self._tasks.add(task := Context().run(asyncio.ensure_future, rest))
                 task.add_done_callback(self._finish)
                 return True
         return False

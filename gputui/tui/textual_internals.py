@@ -36,6 +36,8 @@ class PaintedApp(App[None], inherit_bindings=False):
         self.terminal: Driver | None = None
         self.screen_is_entered = False
         """By the first frame. Entering it again would clear it."""
+        self.unread = b""
+        """Input that was taken from the terminal before Textual ran."""
         self.claim_terminal: Callable[[], object] = lambda: None
         """Called at the last moment before Textual sets its modes, so that no key is echoed."""
         self._colour_filters = [NoColor()] if self.palette.colourless else []
@@ -56,7 +58,9 @@ class PaintedApp(App[None], inherit_bindings=False):
 
     def get_driver_class(self) -> type[Driver]:
         usual = super().get_driver_class()
-        return shared_driver(self, usual if sys.platform == "win32" else _blocking_driver(usual))
+        return shared_driver(
+            self, usual if sys.platform == "win32" else _blocking_driver(self, usual)
+        )
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return self._colour_filters
@@ -141,7 +145,7 @@ def shared_driver(app: PaintedApp, base: type[Driver]) -> type[Driver]:
     return Shared
 
 
-def _blocking_driver(base: type[Driver]) -> type[Driver]:
+def _blocking_driver(app: PaintedApp, base: type[Driver]) -> type[Driver]:
     """Textual's input thread wakes ten times a second, and its output thread at each frame."""
 
     class Blocking(base):  # type: ignore[valid-type,misc]
@@ -154,18 +158,18 @@ def _blocking_driver(base: type[Driver]) -> type[Driver]:
 
         def run_input_thread(self) -> None:
             parser, decoder = XTermParser(), codecs.getincrementaldecoder("utf-8")("replace")
-            waits = 0
+            data, app.unread, waits = app.unread, b"", 0
             while True:
+                text, waits = (decoder.decode(data), 3) if data else ("", max(0, waits - 1))
+                for event in (*(parser.feed(text) if text else ()), *parser.tick()):
+                    self.process_message(event)
                 timeout = _ESCAPE_WAIT_S if waits else None
                 ready = select.select([self.fileno, self._stopped], [], [], timeout)[0]
                 if self._stopped in ready:
                     os.read(self._stopped, 1)
                     return
-                if ready and not (data := os.read(self.fileno, 4096)):
+                if not (data := os.read(self.fileno, 4096) if ready else b"") and ready:
                     return
-                text, waits = (decoder.decode(data), 3) if ready else ("", waits - 1)
-                for event in (*(parser.feed(text) if text else ()), *parser.tick()):
-                    self.process_message(event)
 
         def disable_input(self) -> None:
             if self._key_thread and self._key_thread.is_alive():

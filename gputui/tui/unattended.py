@@ -1,4 +1,4 @@
-"""The terminal until somebody touches it. A monitor that is only looked at never loads Textual."""
+"""The terminal until Textual is needed: for a dialog, the mouse, or any but the plainest keys."""
 
 import asyncio
 import shutil
@@ -14,10 +14,16 @@ if TYPE_CHECKING:
     from textual.screen import Screen
 
 T = TypeVar("T")
+_KEYS = {
+    **{bytes([code]): chr(code) for code in range(ord("!"), ord("~") + 1)},
+    **{b" ": "space", b"\r": "enter", b"\x1b[A": "up", b"\x1b[B": "down"},
+    **{b"\x1b[C": "right", b"\x1b[D": "left"},
+}
+_CTRL_C = b"\x03"
 
 
 class Unattended:
-    """A `Frontend` that reads nothing: what is typed or clicked waits for its successor."""
+    """A `Frontend` that parses nothing. Input other than one of `_KEYS` goes to its successor."""
 
     in_dialog = False
 
@@ -25,13 +31,13 @@ class Unattended:
         self._session, self._loop = session, asyncio.get_running_loop()
         self._is_over = asyncio.Event()
         self._successor: asyncio.Future[Frontend] = self._loop.create_future()
-        self.touched_at: float | None = None
-        """When the input came that is waiting, by the monotonic clock."""
+        self.unread, self.unread_at = b"", 0.0
+        """The input that it could not handle, and when that came, by the monotonic clock."""
         self.was_stopped = False
         """The shell has had the terminal meanwhile."""
 
     async def wait(self) -> None:
-        """For input, for anything else that takes Textual, or for the session's end."""
+        """Until Textual is needed, or the session has ended."""
         handlers = {
             "SIGWINCH": self._resize,
             "SIGTSTP": self.action_suspend_process,
@@ -74,9 +80,23 @@ class Unattended:
         self._is_over.set()
 
     async def _listen(self) -> None:
-        await in_background(terminal.wait_for_input)
-        self.touched_at = time.monotonic()
-        self._is_over.set()
+        try:
+            while True:
+                await in_background(terminal.wait_for_input)
+                if self._is_over.is_set() or not self._take(terminal.read_input()):
+                    break
+            self._is_over.set()
+        except Exception as error:
+            self._session.crash(error)
+
+    def _take(self, data: bytes) -> bool:
+        """Whether it can go on."""
+        if data in _KEYS:
+            return not self._session.press(time.monotonic(), _KEYS[data])
+        if data == _CTRL_C:
+            self._session.exit()
+        self.unread, self.unread_at = data, time.monotonic()
+        return False
 
     def _resize(self) -> None:
         self._session.resize(*shutil.get_terminal_size())

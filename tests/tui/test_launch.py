@@ -1,5 +1,6 @@
 """The installed program in a pseudo-terminal, on the stand-in driver."""
 
+import fcntl
 import os
 import re
 import signal
@@ -308,15 +309,18 @@ def test_the_first_input_of_any_kind_is_not_lost(first):
         terminal.wait_for(seen)
 
 
-def test_an_untouched_monitor_follows_a_resize_and_a_signal_without_textual():
+@pytest.mark.parametrize(("how", "status"), [("q", 0), ("\x03", 0), (signal.SIGTERM, 143)])
+def test_a_resize_a_plain_key_and_the_way_out_need_no_textual(how, status):
     script = "import atexit, sys; atexit.register(lambda: print('textual' in sys.modules))"
     command = [sys.executable, "-c", f"{script}; from gputui.cli.entry import main; main()"]
     with Terminal(command, (80, 24), standin_variables(1)) as terminal:
-        terminal.wait_for("q quit")
+        terminal.wait_for(r"\d+ W(?s:.*)q quit")
         terminal.resize(100, 30)
         terminal.wait_for(lambda: "q quit" in terminal.text.split("\n")[29])
-        terminal.process.terminate()
-        assert terminal.wait_for_exit() == 143
+        terminal.type("\x1b[D")
+        terminal.wait_for("PAUSED")
+        terminal.type(how) if isinstance(how, str) else terminal.process.send_signal(how)
+        assert terminal.wait_for_exit() == status
         assert termios.tcgetattr(terminal.slave) == terminal.attributes_before
     for mode in (b"1049", b"1002", b"2004"):
         assert re.findall(rb"\x1b\[\?" + mode + rb"([hl])", terminal.output)[-1] == b"l"
@@ -333,6 +337,17 @@ def test_an_untouched_monitor_gives_the_shell_its_terminal_when_stopped():
         terminal.screen.reset()
         terminal.type("fg\r")
         terminal.wait_for(r"(?s)LIVE.*GPU 0.*q quit")
+
+
+def test_what_is_typed_while_the_first_dialog_loads_reaches_it():
+    with monitor() as terminal:
+        wait_for_a_tick(terminal)
+        terminal.type("a")
+        terminal.wait_for(
+            lambda: fcntl.ioctl(terminal.slave, termios.FIONREAD, bytes(4)) == bytes(4)
+        )
+        terminal.type("quake\r")
+        terminal.wait_for("quake◆|◆quake")
 
 
 def test_rescued_labels_are_offered_before_any_key():

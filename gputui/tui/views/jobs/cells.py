@@ -1,6 +1,7 @@
 """The cells of the list of jobs: their texts, which columns fit, and the heading."""
 
 from functools import lru_cache
+from itertools import islice
 
 from gputui.tui.drawing.canvas import SECOND_HALF, Canvas, Rect, Run, cells, spelled
 from gputui.tui.views.jobs.rows import (
@@ -88,6 +89,11 @@ def cell_run(name: str, text: str, width: int, gap: int, names_ink: str, is_gone
     elif name == "State" and ink == "text" and text != "running":
         ink = "warning"
     return _fitted(text, width, right=bool(COLUMNS[name].width)) + " " * gap, ink
+
+
+def start_of(name: str, widths: dict[str, int], gap: int) -> int:
+    before = list(widths).index(name)
+    return MARGIN + sum(islice(widths.values(), before)) + gap * before
 
 
 def gap_for(width: int) -> int:
