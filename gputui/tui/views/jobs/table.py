@@ -11,12 +11,12 @@ from gputui.text import count
 from gputui.tui.drawing.canvas import SECOND_HALF, Rect, Run, cells, run_width, spelled
 from gputui.tui.views.jobs.cells import (
     MARGIN,
-    TIMES,
     Texts,
     cell_run,
     fitting_columns,
     gap_for,
     heading_row,
+    start_of,
 )
 from gputui.tui.views.jobs.rows import (
     BY_NEED,
@@ -61,9 +61,9 @@ def listing_of(frame: Frame) -> Listing:
     span = frame.state.viewport.selection or (frame.visible if frame.is_summary else None)
     if span and (pager := frame.state.document.pager) and not pager.is_close(span):
         span = None  # Days of jobs take seconds to list. `usage` has them.
-    moment = span.end if span else None if frame.row is None else float(timeline.times[frame.row])
 
     def find() -> Listing:
+        moment = span.end if span else None if frame.row is None else timeline.times.item(frame.row)
         tags, places = frame.tags_and_places
         # Not the frame's own method: each frame would then wait for the garbage collector.
         text = partial(time_text, frame.origin)
@@ -72,7 +72,7 @@ def listing_of(frame: Frame) -> Listing:
             return Listing(jobs_within(timeline, span, only, browsing=True), span, context)
         return Listing(None if moment is None else jobs_at(timeline, moment, only), None, context)
 
-    return frame.remember(("jobs", span, moment, only, frame.origin), find)
+    return frame.remember(("jobs", span or frame.row, only, frame.origin), find)
 
 
 class JobList:
@@ -338,15 +338,20 @@ class JobList:
     def _draw_row(
         self, frame: Frame, rect: Rect, row: Row, texts: Texts, widths: dict[str, int]
     ) -> None:
+        """Its age is drawn apart, since that alone changes with the clock."""
         is_chosen, is_tagged = row is self.chosen, row.key in self.tagged
         holds_tag = row.is_job and any(key[0] == row.key[0] for key in self.tagged)
         look = (
             *(widths, rect.width, row.lead, self.is_open(row), is_chosen, is_tagged, holds_tag),
-            *(texts[name] for name in TIMES if name in widths),
+            "Ran" in widths and texts["Ran"],
         )
+        gap = gap_for(rect.width)
         if is_chosen or texts.drawn[0] != look:
-            texts.drawn = look, self._runs(row, texts, widths, gap_for(rect.width), holds_tag)
+            texts.drawn = look, self._runs(row, texts, widths, gap, holds_tag)
         frame.canvas.runs(rect.x, rect.y, texts.drawn[1], rect.right)
+        if width := widths.get("Time"):
+            age = cell_run("Time", texts["Time"], width, 0, "", row.is_gone)
+            frame.canvas.text(rect.x + start_of("Time", widths, gap), rect.y, *age, rect.right)
         if is_chosen:
             frame.canvas.tint(rect, "selection")
             frame.canvas.tint(rect.cut_left(1)[0], "accent")
@@ -368,7 +373,7 @@ class JobList:
         ]
         ink = own if row.is_job or is_tagged else "muted"
         runs += [
-            cell_run(name, texts[name], width, gap, ink, row.is_gone)
+            cell_run(name, "" if name == "Time" else texts[name], width, gap, ink, row.is_gone)
             for name, width in widths.items()
             if name != "Command"
         ]
