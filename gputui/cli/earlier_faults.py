@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
+from gputui.analysis.health import Omission
 from gputui.errors import cause
 from gputui.gpd.frames.descriptions import decode_event, event_fields
 from gputui.gpd.framing import Malformed
@@ -22,6 +23,7 @@ from gputui.sources.kernel_log import logged_xids, with_keys
 _SAME_WITHIN_S = 30.0
 _REMOTE_TIMEOUT_S = 10.0
 _HOSTS_AT_ONCE = 32
+_NO_HISTORY = Omission("earlier faults", "no history is kept; see `gputui history on`")
 
 
 class Traces(NamedTuple):
@@ -63,15 +65,16 @@ class Traces(NamedTuple):
 
 def _earlier_faults(
     system: System, seconds: float | None, only_listed: bool
-) -> tuple[list[Event], list[str]]:
+) -> tuple[list[Event], list[Omission]]:
     if not (found := Traces.fetch(system, seconds) if system.remote else Traces.read(seconds)):
-        return [], ["earlier XIDs: that host has no gputui that tells them"]
+        return [], [Omission("earlier XIDs", "that host has no gputui that tells them")]
     events = list(found.kept or ())
-    unread = ["earlier faults: no history is kept; see `gputui history on`"] * (found.kept is None)
+    unread = [_NO_HISTORY] * (found.kept is None)
     if not system.gpus or any(gpu.is_nvidia for gpu in system.gpus):
         known = [it for it in events if it.kind == XID]
         events += [it for it in with_keys(found.logged, system.gpus) if not _is_among(it, known)]
-        unread += [f"XIDs in the kernel's log: {found.log_problem}"] * bool(found.log_problem)
+        if found.log_problem:
+            unread.append(Omission("XIDs in the kernel's log", found.log_problem))
     if only_listed or CONTAINER in system.details:
         keys = {gpu.key for gpu in system.gpus}
         events = [it for it in events if it.gpu in keys]
@@ -80,8 +83,8 @@ def _earlier_faults(
 
 def earlier_faults(
     hosts: Mapping[str, Timeline], seconds: float | None = None, *, only_listed: bool = False
-) -> dict[str, tuple[list[Event], list[str]]]:
-    """By host: the events, and what could not be read, each as `what: why`."""
+) -> dict[str, tuple[list[Event], list[Omission]]]:
+    """By host: the events, and what could not be read."""
     ask = partial(_earlier_faults, seconds=seconds, only_listed=only_listed)
     with ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
         return dict(zip(hosts, pool.map(ask, (it.system for it in hosts.values())), strict=True))

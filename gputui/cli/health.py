@@ -137,8 +137,8 @@ def _was_slow(found: "HostHealth") -> bool:
     from gputui.analysis.health import NO_READINGS
     from gputui.model.system import DRIVER_SILENT
 
-    unchecked = *found.unchecked, *(text for it in found.gpus for text in it.unchecked)
-    return any(it.endswith((DRIVER_SILENT, NO_READINGS)) for it in unchecked)
+    unchecked = *found.unchecked, *(one for it in found.gpus for one in it.unchecked)
+    return any(it.why in (DRIVER_SILENT, NO_READINGS) for it in unchecked)
 
 
 def _of_files(
@@ -164,7 +164,7 @@ def _of_machines(
     feed = Feed(Options(interval, gpus, gpm=False, hosts=hosts, groups=_READ, patience=patience))
     try:
         # These load while the sampler starts.
-        from gputui.analysis.health import HostHealth, check_health
+        from gputui.analysis.health import EVERYTHING, HostHealth, Omission, check_health
         from gputui.cli.earlier_faults import earlier_faults
         from gputui.live.recording import SLOW_HOSTS_S, LiveRecording
         from gputui.model.timeline import Span
@@ -179,7 +179,7 @@ def _of_machines(
     if any(timeline.system.gpus for timeline in live.hosts.values()):
         live.keep_gpus(gpus)
     found = {
-        name: HostHealth([], [], [f"everything: {it}"]) for name, it in live.problems().items()
+        name: HostHealth([], [], [Omission(EVERYTHING, it)]) for name, it in live.problems().items()
     }
     reached = {name: it for name, it in live.hosts.items() if name not in found}
     for name, (earlier, unread) in earlier_faults(reached, last, only_listed=bool(gpus)).items():

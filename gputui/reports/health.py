@@ -1,9 +1,17 @@
 """A health check as text and as JSON."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from gputui.analysis.health import GpuHealth, HostHealth, Problem, Status, worst
+from gputui.analysis.health import (
+    EVERYTHING,
+    GpuHealth,
+    HostHealth,
+    Omission,
+    Problem,
+    Status,
+    worst,
+)
 from gputui.model.faults import Blame, Severity
 from gputui.text import count, plain
 from gputui.units import format_clock, format_iso
@@ -38,7 +46,7 @@ def health_document(hosts: Mapping[str, HostHealth]) -> dict[str, Any]:
             for problem in it.problems
         ],
         "unchecked": [
-            f"{name}: " * several + text for name, it in hosts.items() for text in it.unchecked
+            f"{name}: " * several + str(one) for name, it in hosts.items() for one in it.unchecked
         ],
     }
 
@@ -51,7 +59,7 @@ def _gpu_fields(host: str, found: GpuHealth, whole: HostHealth) -> dict[str, Any
         "uuid": found.gpu.uuid,
         "status": str(found.status),
         "problems": list(map(_problem_fields, found.problems)),
-        "unchecked": [*found.unchecked, *whole.unchecked],
+        "unchecked": [str(it) for it in (*found.unchecked, *whole.unchecked)],
         "passed": list(found.passed),
         "counters": {id_: it if it % 1 else int(it) for id_, it in found.readings.items()},
     }
@@ -111,9 +119,9 @@ def _summary(hosts: Mapping[str, HostHealth], status: Status) -> str:
     return causes[0] + f" (and {len(causes) - 1} more)" * (len(causes) > 1)
 
 
-def _gap(unchecked: Sequence[str]) -> str:
+def _gap(unchecked: Iterable[Omission]) -> str:
     """Why too little was checked."""
-    whole = (it.removeprefix("everything: ") for it in unchecked if it.startswith("everything: "))
+    whole = (why for what, why in unchecked if what == EVERYTHING)
     return next(whole, "its health counters were not recorded")
 
 
@@ -139,9 +147,9 @@ def _host_lines(found: HostHealth, now: float) -> Iterator[Line]:
     yield from ((f"Not checked: {text}", None) for text in _by_reason(found.unchecked))
 
 
-def _by_reason(unchecked: Iterable[str]) -> list[str]:
+def _by_reason(unchecked: Iterable[Omission]) -> list[str]:
     names: dict[str, list[str]] = {}
-    for name, _, why in (text.partition(": ") for text in unchecked):
+    for name, why in unchecked:
         names.setdefault(why, []).append(name)
     return [f"{', '.join(own)} ({why})" for why, own in names.items()]
 

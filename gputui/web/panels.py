@@ -204,11 +204,11 @@ def _health(latest: Status, health: HostHealth) -> Html:
         for subject, it in sorted(problems, key=lambda it: -it[1].severity)
     ]
     statuses: dict[str, list[str]] = {}
-    unchecked: dict[str, list[str]] = {text: [] for text in health.unchecked}
+    unchecked: dict[str, list[str]] = {str(it): [] for it in health.unchecked}
     for one in health.gpus:
         is_overdue = latest.state(one.gpu) is State.STALLED and not one.problems
         statuses.setdefault("unknown" if is_overdue else str(one.status), []).append(one.gpu.tag)
-        for text in one.unchecked:
+        for text in map(str, one.unchecked):
             unchecked.setdefault(text, []).append(one.gpu.tag)
     for status, tone, text in (
         ("unknown", "muted", "could not be checked"),

@@ -115,7 +115,7 @@ def test_in_a_container_memory_may_be_a_neighbours():
     timeline = machine(gpu_util_pct=0, mem_used_mib=9000)
     timeline.system = replace(timeline.system, details={CONTAINER: "Docker"})
     (found,) = check_health(timeline).gpus
-    assert (found.problems, [it.partition(":")[0] for it in found.unchecked]) == (
+    assert (found.problems, [it.what for it in found.unchecked]) == (
         [],
         ["orphaned memory"],
     )
@@ -124,7 +124,7 @@ def test_in_a_container_memory_may_be_a_neighbours():
 def test_what_was_not_read_is_not_healthy():
     unread = machine(**dict.fromkeys(COUNTERS))
     assert verdict(unread) == verdict(machine(**{STATE: 3})) == ("unknown", [])
-    assert "ECC errors: not recorded" in check_health(unread).gpus[0].unchecked
+    assert ("ECC errors", "not recorded") in check_health(unread).gpus[0].unchecked
     first, _ = next(health_lines({"a": check_health(unread)}, END))
     assert first == "UNKNOWN: GPU 0: its health counters were not recorded"
     assert str(check_health(make_timeline({"cpu_pct": [1, 2]}, gpus=0)).status) == "unknown"

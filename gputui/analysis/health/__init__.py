@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from gputui.analysis.health.checks import CHECKS, Subject, Unchecked
 from gputui.analysis.health.errors import error_problems, recovered_at
-from gputui.analysis.health.problems import GpuHealth, HostHealth, Problem, Status, worst
+from gputui.analysis.health.problems import (
+    EVERYTHING,
+    GpuHealth,
+    HostHealth,
+    Omission,
+    Problem,
+    Status,
+    worst,
+)
 from gputui.model import faults
 from gputui.model.annotations import COUNTS_FOR_S, XID, Event, standing_outage, still_unhealthy
 from gputui.model.catalogue import XIDS
@@ -15,8 +23,10 @@ from gputui.model.system import DRIVER_DENIED, DRIVER_SILENT, STATE_TEXT, Gpu, S
 from gputui.model.timeline import Span, Timeline, state_in
 
 __all__ = [
+    "EVERYTHING",
     "GpuHealth",
     "HostHealth",
+    "Omission",
     "Problem",
     "Status",
     "check_health",
@@ -44,7 +54,7 @@ def check_health(
     events = sorted([*events, *timeline.events_within(reach)], key=lambda it: it.time)
     problems = sorted(_host_problems(timeline, events, recent), key=_rank)
     if (row := timeline.rows(Span(-math.inf, reach.end)).stop - 1) < 0:
-        return HostHealth([], problems, [f"everything: {system.gpu_problem or 'no samples'}"])
+        return HostHealth([], problems, [Omission(EVERYTHING, system.gpu_problem or "no samples")])
     cards = system.cards
     counters = {gpu.key: timeline.health.at(gpu.key, reach.end) for gpu in cards}
     readings = timeline.readings(row)
@@ -53,7 +63,7 @@ def check_health(
     ]
     unseen = not (cards or problems)
     why = system.gpu_problem or "no GPU was recorded"
-    return HostHealth(gpus, problems, [f"everything: {why}"] * unseen)
+    return HostHealth(gpus, problems, [Omission(EVERYTHING, why)] * unseen)
 
 
 def standing_faults(timeline: Timeline, earlier: Sequence[Event]) -> Iterator[Event]:
@@ -105,17 +115,17 @@ def _check(subject: Subject, all_events: Sequence[Event]) -> GpuHealth:
             try:
                 found = list(check(subject))
             except Unchecked as why:
-                unchecked.append(f"{name}: {why}")
+                unchecked.append(Omission(name, str(why)))
             else:
                 problems += found
                 passed += [name] * (not found and told.isdisjoint(kinds))
-        unchecked += [f"XIDs: {gpu.missing[XIDS]}"] if XIDS in gpu.missing else []
+        unchecked += [Omission("XIDs", gpu.missing[XIDS])] if XIDS in gpu.missing else []
     elif state in (State.LOST, State.STALLED):
         problems.append(_silence(gpu, state, events))
-        unchecked.append("everything else: it does not answer")
+        unchecked.append(Omission("everything else", "it does not answer"))
     else:
         why_not = NO_READINGS if state is State.OK else STATE_TEXT[state]
-        unchecked.append(f"everything: {why_not}")
+        unchecked.append(Omission(EVERYTHING, why_not))
     if not own:  # The event is all that a recording without counters has.
         lasting = (it for it in still_unhealthy(timeline.events) if it.gpu == gpu.key)
         problems += (Problem.of(it.kind, it.text, it.judgement) for it in lasting)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from gputui.model.faults import Action, Blame, Judgement, Severity
 from gputui.model.system import Gpu
 
+EVERYTHING = "everything"
+
 
 class Status(Enum):
     """The values are the exit statuses that Nagios expects."""
@@ -52,14 +54,23 @@ class Problem(NamedTuple):
         return _STATUSES.get(self.severity, Status.OK)
 
 
+class Omission(NamedTuple):
+    """Something that could not be checked."""
+
+    what: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.why}"
+
+
 class GpuHealth(NamedTuple):
     gpu: Gpu
     """A whole one. What befalls a MIG instance counts for its GPU."""
     status: Status
     problems: Sequence[Problem]
     """The worst first."""
-    unchecked: Sequence[str]
-    """Each as `what: why`."""
+    unchecked: Sequence[Omission]
     passed: Sequence[str] = ()
     readings: Mapping[str, float] = {}
     """The health counters that are known, by id."""
@@ -69,7 +80,7 @@ class HostHealth(NamedTuple):
     gpus: Sequence[GpuHealth]
     problems: Sequence[Problem] = ()
     """Those of no one GPU, such as a broken driver."""
-    unchecked: Sequence[str] = ()
+    unchecked: Sequence[Omission] = ()
 
     @property
     def status(self) -> Status:
