@@ -78,6 +78,11 @@ class Event:
         return cls(time, EXIT, str(exit_), exit=exit_)
 
     @property
+    def name(self) -> str:
+        """Where there is no room for its text."""
+        return f"XID {self.code}" if self.kind == XID and self.code else self.kind
+
+    @property
     def judgement(self) -> Judgement:
         if self.kind == XID:
             return faults.judge_xid(self.code)

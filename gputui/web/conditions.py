@@ -1,10 +1,11 @@
 """How each GPU is doing, in the words that its row and its card on the dashboard share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gputui.analysis.causes.hangs import find_hang
-from gputui.analysis.diagnosis import FLAT_OUT_FROM, Diagnosis, is_changing
+from gputui.analysis.condition import work_of
+from gputui.analysis.diagnosis import Diagnosis
 from gputui.analysis.health import HostHealth, Problem
 from gputui.analysis.jobs import JobState, jobs_at
 from gputui.analysis.occupancy import FAULT, FREE, HELD, Occupancy, occupancy
@@ -74,17 +75,7 @@ def _in_use(latest: Status, gpu: Gpu, use: Occupancy) -> Condition:
         return Condition(
             gpu, HELD, use.text(now), "warning", "a job has taken it, and does no work"
         )
-    if not (found := latest.diagnosis(gpu)):
-        return Condition(
-            gpu, use.state, "in use" if use.jobs else use.state, detail="no load is measured"
-        )
-    if _contradicts(latest.values(gpu.key), found):
-        return Condition(gpu, use.state, "changing", detail=f"it was {found.verdict} until now")
-    return Condition(gpu, use.state, found.title, found.verdict.value, found.evidence, found)
-
-
-def _contradicts(values: Mapping[str, float], diagnosis: Diagnosis) -> bool:
-    """Nor does a row say that its GPU waits beside a full load."""
-    load = max(values.get(it, 0) for it in ("gpu_util_pct", "sm_active_pct"))
-    is_flat_out = diagnosis.verdict.is_waiting and load >= FLAT_OUT_FROM
-    return is_flat_out or is_changing(diagnosis, values)
+    title, detail, found = work_of(use, latest.diagnosis(gpu), latest.values(gpu.key))
+    tone = found.verdict.value if found else "muted"
+    detail = detail or "no load is measured"
+    return Condition(gpu, use.state, title or use.state, tone, detail, found)

@@ -4,19 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gputui.analysis.diagnosis import Diagnosis, Verdict, is_changing, is_in_doubt, underfill_note
+from gputui.analysis.condition import work_of, worst_error
+from gputui.analysis.diagnosis import Diagnosis, Verdict, is_in_doubt, underfill_note
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.jobs import JobState
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, Occupancy, occupancy
-from gputui.model.annotations import (
-    CORRECTED,
-    ECC,
-    UNHEALTHY,
-    UNREAD,
-    XID,
-    Event,
-    not_recovered,
-)
+from gputui.model.annotations import CORRECTED, ECC, UNHEALTHY, UNREAD, Event
 from gputui.model.faults import Action, Blame
 from gputui.model.system import STATE_TEXT, Gpu, State
 from gputui.model.timeline import Span, state_in
@@ -110,12 +103,10 @@ def _state(
         return Condition(FREE, gpu_rows.FREE, detail=silence)
     if use.state == HELD:
         return Condition(HELD, held_run(use, now), detail=silence)
-    if silence or not (diagnosis := frame.diagnosis(gpu)):
-        word = _UNREAD.get(answer, "in use" if use.jobs else "")
-        return Condition(use.state, (word, "muted"), detail=silence)
-    state, note, detail = verdict_run(diagnosis), None, diagnosis.evidence
-    if is_changing(diagnosis, values):
-        return Condition(use.state, ("changing", "muted"), detail=f"it was {state[0]} until now")
+    title, detail, diagnosis = work_of(use, None if silence else frame.diagnosis(gpu), values)
+    if not diagnosis:
+        return Condition(use.state, (_UNREAD.get(answer, title), "muted"), detail=silence or detail)
+    state, note = verdict_run(diagnosis), None
     if diagnosis.verdict is Verdict.UNDERFILLED and (hollow := underfill_note(values)):
         note, detail = gpu_rows.HOLLOW, hollow
     elif reasons := throttled_at(frame.timeline, gpu, frame.row or 0):
@@ -163,14 +154,12 @@ def _fault(frame: Frame, gpu: Gpu, now: float) -> Fault | None:
     answer = state_in(frame.readings, gpu.key)
     if answer is State.OK and not frame.errors:
         return None
-    errors = [
-        it
-        for it in not_recovered([it for it in frame.errors if it.time <= now])
-        if it.is_fault and not frame.timeline.health.has_cured(it, now)
-        if it.gpu in (gpu.key, None) and frame.state.dismissed < it.time
-        if (it.kind, it.code) != (ECC, CORRECTED) or now - it.time <= _RECENT_S
-    ]
-    error = max(errors, key=lambda it: (it.severity, it.kind == XID, it.time), default=None)
+
+    def is_shown(it: Event) -> bool:
+        is_past = (it.kind, it.code) == (ECC, CORRECTED) and now - it.time > _RECENT_S
+        return it.time > frame.state.dismissed and not is_past
+
+    error = worst_error(frame.timeline, frame.errors, gpu.key, now, is_shown)
     if error and error.is_serious:
         return error_fault(error, frame.brief_time(error.time))
     if answer in (State.LOST, State.STALLED):
@@ -200,4 +189,4 @@ def _fault_note(fault: Fault | None) -> Run | None:
         return "ECC corrected", "warning.bold"
     if event.judgement.blame is Blame.PROGRAM:
         return "program fault", "warning.bold"
-    return f"XID {event.code}" if event.kind == XID else event.kind, "warning.bold"
+    return event.name, "warning.bold"

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from os.path import commonprefix
 
-from gputui.analysis.diagnosis import Verdict, is_changing
+from gputui.analysis.condition import work_of
+from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.jobs import JobState
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, WORKING
 from gputui.model.system import Gpu
@@ -256,7 +257,7 @@ def _row(frame: Frame, entry: Entry, users: int) -> GpuRow:
         return GpuRow(gpu, {}, trouble=(entry.trouble or waiting, "muted"))
     note: Run | None = None
     if entry.trouble:
-        note = entry.trouble.partition(":")[0], "warning.bold"
+        note = entry.error.name if entry.error else entry.trouble, "warning.bold"
     elif entry.throttled_by and kind == WORKING:
         note = throttle_run(entry.throttled_by)
     if kind == FREE:
@@ -280,7 +281,7 @@ def _state(frame: Frame, entry: Entry) -> Run:
     timeline = state.document.recording.hosts[entry.host]
     row = latest_row(timeline, state.moment)
     found = None if row is None else state.phases_of(entry.host).at_row(timeline, entry.gpu, row)
-    return verdict_run(found) if found and not is_changing(found, entry.values) else unjudged
+    return verdict_run(found) if found and work_of(use, found, entry.values).diagnosis else unjudged
 
 
 def _detail(frame: Frame, entry: Entry) -> str:
