@@ -38,7 +38,7 @@ _TELLING = {
     "stopped": ("hang", "gpu-fault"),
 }
 """The signs that cast doubt on an end that is no known failure."""
-_REASONS = {"out-of-memory": "out of GPU memory", "out-of-ram": "out of RAM"}
+REASONS = {"out-of-memory": "out of GPU memory", "out-of-ram": "out of RAM"}
 _RAN_OUT = {CGROUP: "its cgroup had reached its limit", KERNEL: "the machine had run out of RAM"}
 
 
@@ -96,7 +96,7 @@ class Ending(NamedTuple):
     @property
     def reason(self) -> str | None:
         raised = self.exit.exception if self.exit else None
-        return _REASONS.get(self.outcome, raised.type if raised else None)
+        return REASONS.get(self.outcome, raised.type if raised else None)
 
     @property
     def text(self) -> str:

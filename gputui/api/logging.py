@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, SupportsFloat
 
 from gputui.api.labelling import before_flush, sender
 from gputui.control.client import enclosing_ids, running_ids
+from gputui.control.requests import LOG_LINE
 from gputui.model.logged import MAX_NAME_LENGTH, logged_metric
 from gputui.native.processes import after_fork
 
@@ -22,7 +23,6 @@ BURST_CALLS, CALLS_A_SECOND = 2000, 200
 """Calls that come faster are folded into one."""
 _MOST_WAITING, _MOST_WARNINGS = 4096, 16
 _LAST_WAIT_S = 2.0
-_LINE = '{"do":"log","values":%s,"at":%.6f%s}\n'
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -147,7 +147,7 @@ class _Logger:
         self._spare -= 1
         around = enclosing_ids()
         who = "" if around else f',"outsider":{os.getpid()}'
-        sender.send(around or running_ids(), _LINE % (_encode(numbers), at, who), optional=True)
+        sender.send(around or running_ids(), LOG_LINE % (_encode(numbers), at, who), optional=True)
 
     def _warn(self, name: str, reason: str) -> None:
         name = name[:MAX_NAME_LENGTH]

@@ -160,6 +160,7 @@ _FIELDS: dict[type, list[tuple[str, Any, Any]]] = {
 # Written out, since every microsecond of `gputui.label` is the user's.
 BEGIN_LINE = '{"do":"begin","id":"%s","name":%s,"at":%.6f%s}\n'
 END_LINE = '{"do":"end","id":"%s","at":%.6f}\n'
+LOG_LINE = '{"do":"log","values":%s,"at":%.6f%s}\n'
 FLUSHED_LINE = b'{"do":"flushed","lost":%d}\n'
 
 

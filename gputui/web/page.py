@@ -76,9 +76,9 @@ def sentence(text: str) -> str:
 
 
 def prose(text: str) -> Html:
-    """What stands between backticks is a command."""
-    parts = re.split(r"`([^`]+)`", text)
-    return joined(*(tag("code", it) if place % 2 else it for place, it in enumerate(parts)))
+    """A flag, and what stands between backticks, is code."""
+    parts = enumerate(re.split(r"`([^`]+)`|(?<!\S)(--\w\S*\w)", text))
+    return joined(*(tag("code", it) if place % 3 else it for place, it in parts if it))
 
 
 def card(subject: str, name: str | None, *children: str | None, tone: str = "muted") -> Html:

@@ -27,7 +27,7 @@ from gputui.reports.run.period import (
     name_gpus,
 )
 from gputui.reports.tables import Table
-from gputui.text import shortened
+from gputui.text import capitalised, shortened
 from gputui.units import MISSING, format_ns, format_value
 from gputui.web import leading, page
 from gputui.web.chart_data import HOST_CPU, LOAD, MEMORY, POWER, Chart, Data, PageData
@@ -261,7 +261,7 @@ def _histogram(one: GpuPeriod, series: Series) -> Html | None:
 def _kernel_sections(run: Run) -> Iterator[Html]:
     if not (kernels := run.kernels):
         return
-    notes = [f"{describe_kernels(kernels).capitalize()}.", *trace_warnings(kernels)]
+    notes = [f"{capitalised(describe_kernels(kernels))}.", *trace_warnings(kernels)]
     yield page.section("Trace", _lanes(kernels), *(tag("p.note", note) for note in notes))
     zoomed = run if len(run.timeline) else None
     for title, table in kernel_sections(run, kernels, _MOST_ROWS, _MOST_PARTS, _NAMES_IN_PART):

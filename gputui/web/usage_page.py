@@ -1,6 +1,5 @@
 """The usage report as one page. It runs no charting script, and shows no command."""
 
-import re
 from collections.abc import Iterator
 
 from gputui.analysis.usage.totals import By, totals
@@ -14,6 +13,7 @@ from gputui.web.page import (
     definitions,
     joined,
     pill,
+    prose,
     section,
     sentence,
     standalone,
@@ -24,7 +24,6 @@ from gputui.web.page import (
 from gputui.web.usage_chart import holders_chart
 
 _MOST_WASTE, _MOST_JOBS, _MOST_ROWS = 6, 15, 100
-_FLAG = re.compile(r"`(.+?)`|(?<!\S)(--\w\S*\w)")
 _TITLES: dict[By, str] = {"user": "By user", "job": "By job", "gpu": "By GPU", "host": "By host"}
 _TERMS = {
     "Held": "A job was on the GPU, or the scheduler had given it to one. One GPU for one hour is a"
@@ -90,7 +89,7 @@ def _waste(usage: Usage) -> Html:
                 "div",
                 tag("p", tag("b", usage.whose(it.job)), " ", pill(it.verdict, tone)),
                 tag("p.note", sentence(it.evidence)),
-                tag("p", *_with_code(it.advice)),
+                tag("p", prose(it.advice)),
             ),
         )
 
@@ -100,8 +99,3 @@ def _waste(usage: Usage) -> Html:
     return joined(
         tag("ol.waste", *map(card, usage.waste[:_MOST_WASTE])), more and tag("p.note", more)
     )
-
-
-def _with_code(advice: str) -> Iterator[str]:
-    for place, part in enumerate(_FLAG.split(advice)):
-        yield tag("code", part) if place % 3 and part else part

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gputui.analysis.endings import Ending, with_signs
+from gputui.analysis.endings import REASONS, Ending, with_signs
 from gputui.analysis.jobs import JobState
 from gputui.model.exits import Exit
 from gputui.model.jobs import Job
@@ -15,7 +15,7 @@ from gputui.text import count
 from gputui.units import MISSING, format_clock, format_elapsed, local_time
 
 _MOST_WITH_SIGNS = 200
-_OUTCOMES = {"out-of-memory": "out of GPU memory", "out-of-ram": "out of RAM", "ended": "not known"}
+_OUTCOMES = REASONS | {"ended": "not known"}
 
 
 class _Entry(NamedTuple):

@@ -54,11 +54,8 @@ def _throughput(run: Run, period: Period, count: Metric) -> Throughput | None:
     if not (working := [it.working for it in each if it.working]):
         return Throughput(count.id, total, None, None)
     hull = Span(min(it.start for it in working), max(it.end for it in working))
-    if len(period.spans) == 1:
-        spans, seconds = shared_parts(period.spans, hull), hull.duration
-    else:
-        spans = shared_parts(period.spans, hull)
-        seconds = sum(span.duration for span in spans)
+    spans = shared_parts(period.spans, hull)
+    seconds = sum(span.duration for span in spans) if period.spans[1:] else hull.duration
     if not (seconds and run.within_range(spans)):
         return Throughput(count.id, total, None, None)
     during = run.period(spans)
@@ -147,21 +144,23 @@ def _times(ratio: float) -> str:
 
 def logged_change_table(a: Run, b: Run, labels: Sequence[str], most: int) -> Table:
     """Of the whole runs, and the leading rate in each of those labels."""
-    before, after = _figures(a, a.whole), _figures(b, b.whole)
+    before, after = _figures(a), _figures(b)
     rows = [_change(name, before.get(name), after.get(name)) for name in before | after]
     note, rows = left_out(len(rows) - most, "more figure"), rows[:most]
     for label in labels if rows else ():
-        before, after = (_figures(it, it.period(it.ranges_by_name[label])) for it in (a, b))
-        if name := next((it for it in before if it in after and it.endswith(" a second")), None):
-            rows.append(_change(f"{name} in {label}", before[name], after[name]))
+        one, other = (throughputs(it, it.period(it.ranges_by_name[label])) for it in (a, b))
+        for name, it in one.items():
+            if it.per_s is not None and name in other and (rate := other[name].per_s) is not None:
+                rows.append(_change(f"{name} a second in {label}", it.per_s, rate))
+                break
     return Table(["Logged", "A", "B", "Change"], rows, range(1, 4), note=note)
 
 
-def _figures(run: Run, period: Period) -> dict[str, float]:
+def _figures(run: Run) -> dict[str, float]:
     found: dict[str, float | None] = {}
-    for name, total, per_s, per_joule in throughputs(run, period).values():
+    for name, total, per_s, per_joule in throughputs(run, run.whole).values():
         found |= {f"{name} a second": per_s, f"{name} a joule": per_joule, f"{name} in all": total}
-    found |= {f"last {it.name}": it.last for it in values(period).values()}
+    found |= {f"last {it.name}": it.last for it in values(run.whole).values()}
     return {name: figure for name, figure in found.items() if figure is not None}
 
 

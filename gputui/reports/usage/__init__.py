@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from gputui.analysis.endings import REASONS
 from gputui.analysis.usage.book import UNKNOWN, Book, PastJob
 from gputui.analysis.usage.totals import By, Totals, gaps, grand_total, job_names, totals
 from gputui.analysis.usage.waste import Waste, waste
@@ -20,11 +21,7 @@ from gputui.units import (
     local_time,
 )
 
-OUTCOME_WORDS = {
-    "out-of-memory": "out of GPU memory",
-    "out-of-ram": "out of RAM",
-    "timed-out": "timed out",
-}
+_OUTCOMES = REASONS | {"timed-out": "timed out"}
 _FIGURES = "Held", "Busy", "Idle", "Idle %", "Load", "SM-hours", "Peak memory", "Energy"
 _MOST_GAPS = 3
 
@@ -141,7 +138,7 @@ class Usage:
             job = row.jobs[0]
             start = self.clock(job.span.start, year=False)
             first = [row.key, job.user, job.job.name or MISSING, start, str(job.gpu_count)]
-            ended = OUTCOME_WORDS.get(job.outcome or "", job.outcome or "")
+            ended = _OUTCOMES.get(job.outcome or "", job.outcome or "")
         if by != "job":
             ended = _outcomes(row)
         idle = (
