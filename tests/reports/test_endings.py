@@ -170,3 +170,23 @@ def test_memory_that_was_always_full_hints_at_nothing(report):
     timeline = run_of(lives=((5, 900),), used=81000, own=False, seconds=1000)
     assert "may have run out" not in report(timeline).out
     assert "may have run out" in report(run_of(used=81000, own=False)).out
+
+
+@pytest.mark.parametrize(
+    ("own", "range_", "status"), [(True, (), 0), (False, ("--job", "70"), 0), (False, (), 3)]
+)
+def test_a_neighbours_crash_fails_no_gate_on_a_job_that_still_runs(report, own, range_, status):
+    crash = Exit(80, START + 1, "other.py", status=1, job="80", user="user2")
+    timeline = make_timeline({"gpu_util_pct": [99] * 201, "mem_used_mib": [1800] * 201})
+    timeline.add(Event.of_exit(START + 39.5, crash))
+    mine = Process(70, "user1", "python train.py", START + 1, own=own)
+    theirs = Process(80, "user2", "python other.py", START + 1)
+    usages = [Usage(it, "GPU-0", 900, 50, COMPUTE) for it in (mine, theirs)]
+    activities = [
+        Activity(it, Job(str(it.pid), it.user, pid=it.pid, started=it.started, own=it.own))
+        for it in (mine, theirs)
+    ]
+    counts = {START + at: 2 if at < 40 else 1 for at in range(2, 201, 2)}
+    timeline.add(Page(START + 2, lambda: [Snapshot(t, (*usages[:n],)) for t, n in counts.items()]))
+    add_jobs(timeline, [JobSnapshot(t, (*activities[:n],)) for t, n in counts.items()])
+    assert report(timeline, *range_, "--fail-if", "event == job-failed").status == status

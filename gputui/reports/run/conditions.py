@@ -169,7 +169,7 @@ class Condition:
         ]
 
     def _failed_jobs(self, run: Run) -> list[str]:
-        endings = [it for it in run.endings if run.is_about(it)] or run.endings
+        endings = [it for it in run.endings if run.is_about(it) or not run.has_subject]
         if failed := [f"{it.name} {it.text}" for it in endings if it.has_failed]:
             return failed
         if unseen := next((it for it in endings if it.outcome == "ended"), None):
