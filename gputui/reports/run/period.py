@@ -65,7 +65,7 @@ class Period:
         `host` is given in a run of several.
         """
         self.timeline, self.spans, self.host = timeline, spans, host
-        self._is_whole = around is None
+        self._around = around
         self.job: str | None = around.job if around else None
         """The id of the one job to explain."""
         self.span = Span(spans[0].start, spans[-1].end)
@@ -127,7 +127,7 @@ class Period:
         if not len(self.timeline):
             return []
         keys = {one.gpu.key for one in self.gpus}
-        found = jobs_within(self.timeline, self.span, exact=self._is_whole, steps=_JOB_STEPS)
+        found = jobs_within(self.timeline, self.span, exact=not self._around, steps=_JOB_STEPS)
         return [
             it
             for it in found
@@ -189,6 +189,26 @@ class Period:
     def fullest(self) -> "GpuPeriod | None":
         peaks = {one: mib for one in self._own if (mib := one.peak("mem_used_mib")) is not None}
         return max(peaks, key=peaks.__getitem__, default=None)
+
+    @cached_property
+    def totals(self) -> dict[str, list[float]]:
+        """By GPU: joules and seconds throttled, each with the seconds for which it is known."""
+        rows, seconds = self.overlap
+        first, rates = (self._around or self)._rates
+        totals = rates[..., rows.start - first : rows.stop - first] @ seconds
+        return dict(zip([one.gpu.key for one in self.gpus], totals.tolist(), strict=True))
+
+    @cached_property
+    def _rates(self) -> tuple[int, Values]:
+        """From a row on, what `totals` adds up. Labels share it."""
+        timeline, (inner, _) = self.timeline, self.overlap
+        rows = slice(max(0, inner.start - 1), min(inner.stop + 1, len(timeline)))
+        rates = np.empty((len(self.gpus), 4, len(timeline.times[rows])), np.float32)
+        for own, one in zip(rates, self.gpus, strict=True):
+            power, bits = (timeline.values(one.gpu.key, it, rows) for it in _TOTALLED)
+            held = throttle_masks(timeline, one.gpu, rows) > 0
+            own[:] = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
+        return rows.start, rates
 
     @property
     def energy_wh(self) -> float | None:
@@ -339,13 +359,13 @@ class GpuPeriod:
 
     @property
     def energy_wh(self) -> float | None:
-        joules, powered_s, _, _ = self._totals
+        joules, powered_s, _, _ = self.period.totals[self.gpu.key]
         return joules / 3600 if powered_s else None
 
     @property
     def unmeasured_s(self) -> float:
         """The time that is missing from its energy, if it is enough to matter."""
-        _, powered_s, _, _ = self._totals
+        _, powered_s, _, _ = self.period.totals[self.gpu.key]
         return self.period.unless_negligible(self.period.duration - powered_s)
 
     @property
@@ -354,22 +374,5 @@ class GpuPeriod:
 
     @property
     def throttled_s(self) -> float | None:
-        _, _, throttled_s, known_s = self._totals
+        _, _, throttled_s, known_s = self.period.totals[self.gpu.key]
         return throttled_s if known_s else None
-
-    @cached_property
-    def _totals(self) -> list[float]:
-        rows, seconds = self.period.overlap
-        first, rates = (self._around or self)._rates
-        totals: list[float] = (rates[:, rows.start - first : rows.stop - first] @ seconds).tolist()
-        return totals
-
-    @cached_property
-    def _rates(self) -> tuple[int, Values]:
-        """From a row on: power and throttling, each with whether it is known. Labels share it."""
-        inner, _ = self.period.overlap
-        rows = slice(max(0, inner.start - 1), min(inner.stop + 1, len(self.timeline)))
-        power, bits = (self.timeline.values(self.gpu.key, it)[rows] for it in _TOTALLED)
-        held = throttle_masks(self.timeline, self.gpu, rows) > 0
-        channels = np.nan_to_num(power), ~np.isnan(power), held, ~np.isnan(bits)
-        return rows.start, np.array(channels, np.float32)
