@@ -159,11 +159,6 @@ def is_in_doubt(diagnosis: Diagnosis, values: Mapping[str, float]) -> bool:
     return load < FED_FROM or is_filled == (verdict is Verdict.UNDERFILLED)
 
 
-def is_changing(diagnosis: Diagnosis, values: Mapping[str, float]) -> bool:
-    """Whether it must not be shown beside that sample. A job that waits swings, and may read 0."""
-    return not diagnosis.verdict.is_waiting and is_in_doubt(diagnosis, values)
-
-
 def underfill_note(values: Mapping[str, float]) -> str | None:
     load, active = values.get("gpu_util_pct", 0), values.get("sm_active_pct")
     if active is None or load < 50 or active > load / 5:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from gputui.analysis.condition import worst_error
 from gputui.analysis.diagnosis import Verdict
 from gputui.analysis.diagnosis.rules import IDLE_BELOW
 from gputui.analysis.findings.hardware import throttled_at
 from gputui.analysis.occupancy import FAULT, FREE, HELD, UNKNOWN, WORKING, Occupancy, occupancy
-from gputui.model.annotations import CORRECTED, ECC, GPU_ERRORS, XID, Event, not_recovered
+from gputui.model.annotations import CORRECTED, ECC, Event
 from gputui.model.faults import Severity
 from gputui.model.sample_log import GAP_INTERVALS
 from gputui.model.samples import STATE
@@ -20,8 +21,8 @@ SILENT = "silent"
 """Beside the states of an occupancy: it was to send readings, and sends none."""
 _HARMLESS_SHOWN_S, _SERIOUS_SHOWN_S = 60.0, 3600.0
 _EMPTY_BELOW_MIB = 256
-_FAULTS = "XID", str(State.LOST), str(State.STALLED)
-"""How Prometheus's troubles begin where they are the GPU's own."""
+_DEAD = str(State.LOST), str(State.STALLED)
+"""As Prometheus labels those states."""
 
 
 class Entry(NamedTuple):
@@ -38,6 +39,8 @@ class Entry(NamedTuple):
     """None without a timeline to tell, as from Prometheus."""
     error: Event | None = None
     """The one that is its trouble."""
+    xid: int | None = None
+    """The same from Prometheus, which has only codes."""
 
     @property
     def place(self) -> tuple[str, str | None]:
@@ -51,7 +54,7 @@ class Entry(NamedTuple):
     def kind(self) -> str:
         """An occupancy's state, or `SILENT`."""
         if self.trouble and not self.is_harmless:
-            is_fault = self.use or self.values or self.trouble.startswith(_FAULTS)
+            is_fault = self.use or self.values or self.xid or self.trouble in _DEAD
             return FAULT if is_fault else SILENT
         if self.use:
             return self.use.state
@@ -64,17 +67,6 @@ class Entry(NamedTuple):
             return FREE
         # One scrape may fall in a job's pause. A verdict is of minutes.
         return HELD if self.verdict == Verdict.IDLE.value else WORKING
-
-
-def recent_error(timeline: Timeline, gpu: str, moment: float) -> Event | None:
-    """The GPU's worst XID or ECC error that is still worth showing; of equals, the latest."""
-    errors = [
-        it
-        for it in not_recovered(timeline.events_within(Span(moment - _SERIOUS_SHOWN_S, moment)))
-        if it.kind in GPU_ERRORS and it.gpu in (gpu, None)
-        if it.severity >= Severity.WARNING or moment - it.time <= _HARMLESS_SHOWN_S
-    ]
-    return max(reversed(errors), key=lambda it: (it.severity, it.kind == XID), default=None)
 
 
 def latest_row(timeline: Timeline, moment: float) -> int | None:
@@ -110,12 +102,15 @@ class HostEntries:
 
 
 def _entries(host: str, timeline: Timeline, row: int, now: float, after: float) -> Iterator[Entry]:
+    def is_shown(it: Event) -> bool:
+        is_past = it.severity < Severity.WARNING and now - it.time > _HARMLESS_SHOWN_S
+        return it.time > after and not is_past and (it.kind, it.code) != (ECC, CORRECTED)
+
     readings, system = timeline.readings(row), timeline.system
+    recent = timeline.events_within(Span(now - _SERIOUS_SHOWN_S, now))
     for gpu in system.gpus:
         state, use = state_in(readings, gpu.key), occupancy(timeline, gpu, row, readings)
-        error = recent_error(timeline, gpu.key, now) if timeline.events else None
-        if error and (error.time <= after or (error.kind, error.code) == (ECC, CORRECTED)):
-            error = None
+        error = worst_error(timeline, recent, gpu.key, now, is_shown) if recent else None
         if use.state == FAULT and not (error and error.is_serious):
             error = next((it for it in timeline.events if it.time == use.since), None)
         trouble = error.text if error else None

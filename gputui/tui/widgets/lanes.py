@@ -229,7 +229,7 @@ def draw_events(frame: Frame, gpu: Gpu | None, ruler: Ruler, y: int) -> None:
     """The worst go on top."""
     for event in sorted(_events(frame, gpu, ruler), key=_SEVERITY):
         x, ink = ruler.x_of(event.time), event_ink(event)
-        name = event.text.partition(":")[0] if event.kind == "xid" else event.kind
+        name = event.name
         first = x + 1
         if x + len(name) >= ruler.x + ruler.width:
             name *= event.is_serious and x - len(name) >= ruler.x
