@@ -1,6 +1,9 @@
 """A day of 8 GPUs at 1 Hz in a 200x50 terminal: the first graph, and each step after it.
 
-python -m tests.benchmarks.long_file
+python -m tests.benchmarks.long_file [--jobs]
+
+The file has process lists, as release 0.1.0 wrote them. With `--jobs` it is a history's 24 parts,
+whose jobs come and go and are recorded every 2 s.
 """
 
 import argparse
@@ -15,6 +18,7 @@ import numpy as np
 
 from gputui.model.annotations import Label
 from gputui.model.processes import Page, Process, Snapshot, Usage
+from tests.benchmarks.simulated_month import write_month
 from tests.support.shared import GPUTUI
 from tests.support.terminal import Terminal
 from tests.support.timelines import save, wandering_timeline
@@ -77,11 +81,12 @@ def run(path, env, keys_first):
         return first, steps, terminal.family()[0].memory_info().rss / 2**20
 
 
-def measure(hours):
+def measure(hours, jobs):
     with tempfile.TemporaryDirectory() as home:
-        path = write_recording(Path(home, "long.gpd"), hours)
-        print(f"{hours:g} hours of 8 GPUs: {path.stat().st_size / 1e6:.0f} MB")
-        env = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME"), home)
+        path = write_month(home, days=1) if jobs else write_recording(Path(home, "long.gpd"), hours)
+        size = sum(it.stat().st_size for it in Path(home).iterdir())
+        print(f"{hours:g} hours of 8 GPUs: {size / 1e6:.0f} MB")
+        env = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"), home)
         for title, keys in (("default view", ""), ("histograms and inspector", "hv")):
             firsts, steps, memory = zip(*(run(path, env, keys) for _ in range(3)), strict=True)
             print(f"{title}: first graph {statistics.median(firsts):.2f} s, {max(memory):.0f} MiB")
@@ -92,5 +97,7 @@ def measure(hours):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hours", type=float, default=24)
-    measure(parser.parse_args().hours)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--hours", type=float, default=24)
+    either.add_argument("--jobs", action="store_true")
+    measure(**vars(parser.parse_args()))
