@@ -23,7 +23,8 @@ from gputui.tui.views.gpus.panes import (
     draw_resources,
 )
 from gputui.tui.views.gpus.table import draw_gpu_table
-from gputui.tui.views.jobs.table import FOCUSED, JobList
+from gputui.tui.views.jobs.listing import FOCUSED
+from gputui.tui.views.jobs.table import JobList
 from gputui.tui.widgets.frame import Frame
 
 _PANE_WIDTH = 48

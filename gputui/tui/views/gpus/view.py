@@ -14,8 +14,9 @@ from gputui.tui.settings import AXES, HISTOGRAM_WIDTHS, LAYOUTS, LINE_WEIGHTS, S
 from gputui.tui.ui import Gestures, Handler, Pointer, after
 from gputui.tui.views.base import View
 from gputui.tui.views.gpus.layout import Panels, draw_gpus, draw_on_top
+from gputui.tui.views.jobs.listing import listing_of
 from gputui.tui.views.jobs.rows import is_mine
-from gputui.tui.views.jobs.table import JobList, listing_of
+from gputui.tui.views.jobs.table import JobList
 from gputui.tui.widgets.frame import Frame, Ruler
 
 _WIDTH_STEP = 13
