@@ -54,4 +54,5 @@ class Scraped:
 
 def _entry(it: FleetGpu) -> Entry:
     reasons = throttled_by(it.values, it.gpu)
-    return Entry(it.host, it.gpu, it.values, it.trouble, it.verdict, reasons, not it.is_failing)
+    facts = it.host, it.gpu, it.values, it.trouble, it.verdict, reasons
+    return Entry(*facts, is_harmless=not it.is_failing, xid=it.xid)
