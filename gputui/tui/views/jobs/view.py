@@ -11,8 +11,9 @@ from gputui.tui.drawing.canvas import Rect
 from gputui.tui.state import ScreenState
 from gputui.tui.ui import WHEEL_ROWS, Gestures, Handler, Pointer, after, in_background
 from gputui.tui.views.base import View
+from gputui.tui.views.jobs.listing import FOCUSED, listing_of
 from gputui.tui.views.jobs.rows import Row, job_row
-from gputui.tui.views.jobs.table import FOCUSED, JobList, listing_of
+from gputui.tui.views.jobs.table import JobList
 from gputui.tui.widgets.frame import Frame
 
 _SIDEWAYS, _ARROW_CELLS = 16, 4
