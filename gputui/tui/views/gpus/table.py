@@ -13,8 +13,8 @@ from gputui.model.system import Gpu
 from gputui.tui.drawing.canvas import Rect, Run
 from gputui.tui.drawing.glyphs import sparkline
 from gputui.tui.strips import SeriesOf
+from gputui.tui.views.jobs.listing import listing_of
 from gputui.tui.views.jobs.rows import brief_user, is_mine, job_runs
-from gputui.tui.views.jobs.table import listing_of
 from gputui.tui.widgets.conditions import condition
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.gpu_rows import GpuRow, GpuRows

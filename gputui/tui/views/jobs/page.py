@@ -13,8 +13,9 @@ from gputui.model.timeline import Span
 from gputui.text import capitalised, count, some_of
 from gputui.tui.drawing.canvas import Rect, Run, wrapped
 from gputui.tui.drawing.glyphs import upright_bars
+from gputui.tui.views.jobs.listing import listing_of
 from gputui.tui.views.jobs.rows import COLUMNS, Row, is_mine, job_row, started
-from gputui.tui.views.jobs.table import JobList, listing_of
+from gputui.tui.views.jobs.table import JobList
 from gputui.tui.widgets.frame import Frame, Target
 from gputui.tui.widgets.graph import draw_cursor, draw_time_axis
 from gputui.units import MISSING, format_clock, format_value
