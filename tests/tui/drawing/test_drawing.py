@@ -78,7 +78,7 @@ def test_a_verdict_that_trails_is_not_set_beside_what_refutes_it():
 
 def test_throttling_and_events_have_a_lane():
     timeline = make_timeline({"gpu_util_pct": [90] * 60, "throttle": [0] * 30 + [4] * 30})
-    timeline.add(Event(START + 10, "xid", "XID 31: a bad address", "GPU-0"))
+    timeline.add(Event(START + 10, "xid", "XID 31: a bad address", "GPU-0", 31))
     frame = draw(make_screen(timeline), 120, 40)
     rows, ruler = plot_of(frame)
     lane = "".join(rows[-1])
