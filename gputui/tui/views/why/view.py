@@ -13,7 +13,7 @@ from gputui.tui.drawing.canvas import Rect
 from gputui.tui.state import ScreenState
 from gputui.tui.ui import WHEEL_ROWS, Gestures, Handler, Pointer, after, in_background
 from gputui.tui.views.base import View
-from gputui.tui.views.jobs.table import FOCUSED, JobList, listing_of
+from gputui.tui.views.jobs.listing import FOCUSED, JobTree, listing_of
 from gputui.tui.widgets.frame import Frame
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class WhyView(View):
 
     _page: "Page"
 
-    def __init__(self, jobs: JobList) -> None:
+    def __init__(self, jobs: JobTree) -> None:
         self._jobs = jobs
         self._is_working = False
         self._asked: object = None
