@@ -50,11 +50,11 @@ static void wait_until(double end) {
 static Card *lock_card(void) {
     if (!simulated()) abort();
     pthread_mutex_lock(&launching);
-    lockf(cards_file, F_LOCK, 0);
+    if (lockf(cards_file, F_LOCK, 0)) abort();
     return &cards[own_gpu];
 }
 static void unlock_card(void) {
-    lockf(cards_file, F_ULOCK, 0);
+    if (lockf(cards_file, F_ULOCK, 0)) abort();
     pthread_mutex_unlock(&launching);
 }
 static int is_alive(u32 pid) { return pid && !kill(pid, 0); }
