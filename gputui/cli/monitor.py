@@ -40,7 +40,7 @@ def monitor(
     is_live = not (files or demo or prometheus)
     sampled = options.for_ssh(hosts) if is_live else ()
     sampling = Options(interval or 1.0, gpus, gpm is not False, role="monitor", hosts=sampled)
-    # The sampler opens the driver while numpy and Textual load.
+    # The sampler opens the driver while numpy and the screen load.
     feed = Feed(sampling) if is_live else None
     prepare_imports()
     try:

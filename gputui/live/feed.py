@@ -1,4 +1,4 @@
-"""The sampler, and what it has sent. Light enough to start before Textual and numpy load."""
+"""The sampler, and what it has sent. Light enough to start before numpy loads."""
 
 import threading
 import time

@@ -11,11 +11,11 @@ from textual.screen import Screen
 from textual.theme import Theme as TextualTheme
 from textual.worker import WorkerError
 
+from gputui.tui.bare_terminal import BareTerminal
 from gputui.tui.drawing.painter import Palette, WidgetRow
 from gputui.tui.input import Keyboard, Mouse, Typed
 from gputui.tui.session import Session
 from gputui.tui.textual_internals import PaintedApp
-from gputui.tui.unattended import Unattended
 
 T = TypeVar("T")
 
@@ -27,10 +27,10 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # It is opened through the keymap, like all else.
     ALLOW_SELECT = False
 
-    def __init__(self, session: Session, before: Unattended) -> None:
-        self.session, self._before = session, before
+    def __init__(self, session: Session, bare: BareTerminal) -> None:
+        self.session, self._bare = session, bare
         super().__init__()
-        self.unread, self.screen_is_entered = before.unread, not before.was_stopped
+        self.unread, self.screen_is_entered = bare.unread, not bare.was_stopped
         self.animation_level = "none"
         self.keyboard = Keyboard(self, self._handle_key)
         self._early: list[events.Event] | None = []
@@ -102,11 +102,11 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
         self.theme = theme.name
 
     async def _take_over(self) -> None:
-        self._before.hand_over(self)
+        self._bare.hand_over(self)
         self.run_worker(self.keyboard.run())
         early, self._early = self._early or [], None
         for event in early:
-            event.time = self._before.unread_at or event.time  # A label marks its key's moment.
+            event.time = self._bare.unread_at or event.time  # A label marks its key's moment.
             await self.on_event(event)
 
     async def _handle_key(self, event: Typed) -> bool:

@@ -124,21 +124,21 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
 
 
 async def _run(session: "Session", held: "_Held", guard: "ShutdownGuard") -> int:
-    """Textual takes a quarter of the memory, so a live monitor does without it for now."""
-    from gputui.tui.unattended import Unattended
+    """Textual takes a quarter of the memory, so a live monitor does without it while it can."""
+    from gputui.tui.bare_terminal import BareTerminal
 
-    session.start(unattended := Unattended(session))
+    session.start(bare := BareTerminal(session))
     guard.leave = lambda: session.call_from_thread(session.exit)
     try:
         if session.state.live and not guard.status:
             _imports_are_done()
-            await unattended.wait()
+            await bare.wait()
         if session.has_ended or guard.status:
             return guard.status
         gc.disable()
         from gputui.tui.app import GputuiApp
 
-        app = GputuiApp(session, unattended)
+        app = GputuiApp(session, bare)
         app.claim_terminal = held.hand_over
         _imports_are_done()
         await app.run_async()
@@ -201,7 +201,7 @@ def _draw_first_frame(main: MainScreen, theme: Theme, painter: Painter) -> None:
 
 
 class _Held(ExitStack):
-    """The terminal, until Textual takes it. Keys that are typed meanwhile wait, unseen."""
+    """The terminal in raw mode and on its second screen, until Textual takes it or all ends."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -29,7 +29,7 @@ _BATCH_S = 0.4
 
 
 class Frontend(Protocol):
-    """Whoever has the terminal: `Unattended` at first, and Textual once it is needed."""
+    """Whoever has the terminal: `BareTerminal` at first, and Textual once it is needed."""
 
     @property
     def in_dialog(self) -> bool: ...

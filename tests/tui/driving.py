@@ -19,13 +19,13 @@ from gputui.model.recording import Recording
 from gputui.model.timeline import Span, Timeline
 from gputui.sampling.client import Update
 from gputui.tui.app import GputuiApp
+from gputui.tui.bare_terminal import BareTerminal
 from gputui.tui.documents.file import File
 from gputui.tui.drawing.painter import Painter
 from gputui.tui.launch import Choices, build_session, prepare
 from gputui.tui.settings import Settings
 from gputui.tui.state import ScreenState
 from gputui.tui.textual_internals import shared_driver
-from gputui.tui.unattended import Unattended
 from gputui.tui.views import ACTION_GROUPS, MainScreen, create_views
 from tests.support.timelines import exported
 
@@ -195,9 +195,9 @@ class User:
 @asynccontextmanager
 async def running(source, size=(120, 36), **choices):
     session, terminal = make_session(source, **choices), Emulator(size)
-    session.start(unattended := Unattended(session))
-    unattended.write = terminal.unread.append
-    app = GputuiApp(session, unattended)
+    session.start(bare := BareTerminal(session))
+    bare.write = terminal.unread.append
+    app = GputuiApp(session, bare)
     app.driver_class = shared_driver(app, terminal.driver())
     try:
         async with app.run_test(size=size, headless=False, notifications=True) as pilot:

@@ -285,7 +285,7 @@ def test_register_makes_the_desktop_recognise_recordings(own_home):
     [
         ("gputui.tui.launch", ["textual", "asyncio", "click", "gputui.tui.views.kernels.trace"]),
         (
-            "gputui.tui.unattended, gputui.alerts.watcher",
+            "gputui.tui.bare_terminal, gputui.alerts.watcher",
             ["textual", "hashlib", "psutil", "gputui.exporters"],
         ),
     ],
@@ -327,7 +327,7 @@ def test_a_resize_a_plain_key_and_the_way_out_need_no_textual(how, status):
     assert terminal.output.rstrip().endswith(b"False")
 
 
-def test_an_untouched_monitor_gives_the_shell_its_terminal_when_stopped():
+def test_a_monitor_without_textual_gives_the_shell_its_terminal_when_stopped():
     with Terminal(["bash", "--norc", "-i"], env=standin_variables() | {"PS1": "> "}) as terminal:
         terminal.type(f"{GPUTUI}\r")
         wait_for_a_tick(terminal)

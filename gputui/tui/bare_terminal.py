@@ -22,7 +22,7 @@ _KEYS = {
 _CTRL_C = b"\x03"
 
 
-class Unattended:
+class BareTerminal:
     """A `Frontend` that parses nothing. Input other than one of `_KEYS` goes to its successor."""
 
     in_dialog = False
