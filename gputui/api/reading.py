@@ -153,23 +153,25 @@ class Recording:
             raise GputuiError("to_pandas needs pandas; run `pip install pandas`") from error
         labels = labels_by_row(self._timeline, self._timeline.span)
         names = [LABEL_SEPARATOR.join(it) or None for it in labels]
-        indices: list[int | None] = [*self._keys] or [None]
+        timeline, gpus = self._timeline, self._timeline.system.gpus
+        ids = {gpu.key: gpu.index if gpu.instance is None else gpu.tag for gpu in gpus}
+        id_type = "object" if len(gpus) > len(self._keys) else "Int64"
         frames = [
             pandas.DataFrame(
                 {
                     "time": pandas.to_datetime(self.time, utc=True),
                     "elapsed_s": self.elapsed_s,
-                    "gpu": pandas.array([index] * len(self), dtype="Int64"),
+                    "gpu": pandas.Series([ids.get(key)] * len(self), dtype=id_type),
                     "label": pandas.array(names, dtype="string"),
                     **{
-                        metric: np.nan
-                        if index is None and metric not in self._timeline.catalogue.host
-                        else self.column(metric, index)
+                        metric: timeline.exact_values(
+                            HOST if metric in timeline.catalogue.host else key, metric
+                        )
                         for metric in self.metrics
                     },
                 }
             )
-            for index in indices
+            for key in ids or [HOST]
         ]
         return pandas.concat(frames).sort_index(kind="stable").reset_index(drop=True)
 

@@ -8,6 +8,7 @@ import pandas
 import pytest
 
 import gputui
+from tests.reports.runs import under_mig
 from tests.support.logs import DMON, LOADS, QUERY
 from tests.support.runs import UUID, small_run
 from tests.support.timelines import exported, save, wandering_timeline
@@ -53,6 +54,13 @@ def test_frame_is_the_csv(tmp_path, timeline):
     )
     assert frame.pop("time").tolist() == expected.pop("time").tolist()
     pandas.testing.assert_frame_equal(frame, expected, check_dtype=False)
+
+
+def test_the_frame_has_mig_instances_as_the_csv_does(tmp_path):
+    frame = gputui.open(save(under_mig(), tmp_path / "run.gpd")).to_pandas()
+    assert frame.gpu[:3].tolist() == [0, "0-mig0", "0-mig1"]
+    assert frame[frame.gpu == "0-mig0"].sm_active_pct.tolist() == [95] * 30
+    assert frame[frame.gpu == 0].power_w.tolist() == [360] * 30
 
 
 def test_without_pandas(recording, monkeypatch):
