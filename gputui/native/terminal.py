@@ -103,9 +103,14 @@ else:
     import locale
     import select
     import termios
+    import time
+
+    from gputui.native.signals import stop_self
 
     _ENDING = signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGQUIT
     _ASK_EVERY_S = 1.0
+    _SIGNAL_ARRIVES_S = 0.05
+    """A shell wakes a job to kill it, and another thread may be the one that gets the signal."""
 
     def announce_colours() -> None:
         """Its variables say what a terminal has."""
@@ -119,9 +124,15 @@ else:
 
     @contextmanager
     def raw() -> Iterator[None]:
-        """Keys that are typed meanwhile wait, unseen."""
+        """Once this job is in front, since until then the modes are the shell's own."""
         import tty
 
+        while _is_in_background(0):
+            stop_self()
+            time.sleep(_SIGNAL_ARRIVES_S)
+        if not os.isatty(0):  # It was killed there, and is about to end.
+            yield
+            return
         attributes = termios.tcgetattr(0)
         try:
             tty.setraw(0, termios.TCSANOW)
@@ -138,9 +149,10 @@ else:
         select.select([0], [], [])
 
     def read_input() -> bytes:
-        """What is waiting, or nothing from a terminal that has gone."""
+        """What is waiting. It may be nothing, as from a terminal that has gone."""
         with suppress(OSError):
-            return os.read(0, 4096)
+            if select.select([0], [], [], 0)[0]:
+                return os.read(0, 4096)
         return b""
 
     def wait_until_writable(descriptor: int) -> None:

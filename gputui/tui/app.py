@@ -30,7 +30,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
     def __init__(self, session: Session, bare: BareTerminal) -> None:
         self.session, self._bare = session, bare
         super().__init__()
-        self.unread, self.screen_is_entered = bare.unread, not bare.was_stopped
+        self.unread = bare.unread
         self.animation_level = "none"
         self.keyboard = Keyboard(self, self._handle_key)
         self._early: list[events.Event] | None = []
@@ -58,6 +58,9 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
     @property
     def palette(self) -> Palette:
         return self.session.palette
+
+    def claim_terminal(self) -> None:
+        self._bare.modes.hand_over()
 
     def paint(self, widgets: Collection[WidgetRow], ending: str) -> None:
         self.session.paint(widgets, ending)
@@ -103,7 +106,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
 
     async def _take_over(self) -> None:
         self._bare.hand_over(self)
-        self.run_worker(self.keyboard.run())
+        self.run_worker(self.keyboard.run)
         early, self._early = self._early or [], None
         for event in early:
             event.time = self._bare.unread_at or event.time  # A label marks its key's moment.

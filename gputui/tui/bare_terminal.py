@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from gputui.native import signals, terminal
+from gputui.tui.drawing.modes import Modes
 from gputui.tui.session import Frontend, Session
 from gputui.tui.ui import in_background
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 _KEYS = {
     **{bytes([code]): chr(code) for code in range(ord("!"), ord("~") + 1)},
     **{b" ": "space", b"\r": "enter", b"\x1b[A": "up", b"\x1b[B": "down"},
-    **{b"\x1b[C": "right", b"\x1b[D": "left"},
+    **{b"\x1b[C": "right", b"\x1b[D": "left", b"\x1a": "ctrl+z"},
 }
 _CTRL_C = b"\x03"
 
@@ -27,14 +28,13 @@ class BareTerminal:
 
     in_dialog = False
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, modes: Modes) -> None:
+        self.modes = modes
         self._session, self._loop = session, asyncio.get_running_loop()
         self._is_over = asyncio.Event()
         self._successor: asyncio.Future[Frontend] = self._loop.create_future()
         self.unread, self.unread_at = b"", 0.0
         """The input that it could not handle, and when that came, by the monotonic clock."""
-        self.was_stopped = False
-        """The shell has had the terminal meanwhile."""
 
     async def wait(self) -> None:
         """Until Textual is needed, or the session has ended."""
@@ -73,8 +73,9 @@ class BareTerminal:
         """There are none yet."""
 
     def action_suspend_process(self) -> None:
-        self._is_over.set()
-        self._successor.add_done_callback(lambda _: self._session.suspend())
+        self.modes.leave()
+        signals.stop_self()
+        self._resume()
 
     def exit(self) -> None:
         self._is_over.set()
@@ -102,5 +103,6 @@ class BareTerminal:
         self._session.resize(*shutil.get_terminal_size())
 
     def _resume(self) -> None:
-        self.was_stopped = True
-        self._is_over.set()
+        self.modes.enter()
+        self._resize()
+        self._session.repaint()

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -26,7 +25,8 @@ from gputui.text import count
 from gputui.tui.documents.document import rescue
 from gputui.tui.documents.file import File
 from gputui.tui.documents.live import Live
-from gputui.tui.drawing.painter import ENTER_SCREEN, LEAVE_SCREEN, Painter, Palette, colour_system
+from gputui.tui.drawing.modes import LEAVE_ALL, Modes
+from gputui.tui.drawing.painter import Painter, Palette, colour_system
 from gputui.tui.settings import DEFAULT_THEME, Settings, Theme, load_theme
 from gputui.tui.state import Message, ScreenState
 from gputui.tui.views import ACTION_GROUPS, MainScreen, create_views
@@ -39,10 +39,6 @@ _FIRST_SAMPLE_S = 0.4
 _GRACE_S = 2.0
 _GC_AFTER_OBJECTS = 5000
 """More than a frame holds. With Python's own 700, each frame would be searched for garbage."""
-_EARLY_MODES = "\x1b[?25l\x1b[?7l\x1b[?1002h\x1b[?1006h\x1b[?2004h"
-"""No cursor and no wrapping. Clicks, drags and pastes count as input, but not a passing pointer."""
-_LEAVE_MOUSE = "\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1015l\x1b[?1006l"
-_LEAVE_MODES = f"{_LEAVE_MOUSE}\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[<u"
 
 
 @dataclass(frozen=True)
@@ -107,14 +103,17 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
     terminal.announce_colours()
     if colour_system() is ColorSystem.EIGHT_BIT:
         os.environ["TEXTUAL_COLOR_SYSTEM"] = "256"
-    painter, notes = Painter(ascii_only=choices.ascii_only), list[str]()
+    painter, modes, notes = Painter(ascii_only=choices.ascii_only), Modes(), list[str]()
     guard = ShutdownGuard(lambda: _clean_up(main.state, settings, notes))
-    with _Held() as held:
+    try:
+        modes.enter()
         _draw_first_frame(main, theme, painter)
         session = build_session(main, theme, painter, settings, choices)
         import asyncio
 
-        status = asyncio.run(_run(session, held, guard))
+        status = asyncio.run(_run(session, modes, guard))
+    finally:
+        modes.leave()
     terminal.wrap_lines_again()
     for note in notes:
         say(note)
@@ -123,11 +122,11 @@ def run_screen(source: Feed | File, choices: Choices, say: Callable[[str], None]
     return status
 
 
-async def _run(session: "Session", held: "_Held", guard: "ShutdownGuard") -> int:
+async def _run(session: "Session", modes: Modes, guard: "ShutdownGuard") -> int:
     """Textual takes a quarter of the memory, so a live monitor does without it while it can."""
     from gputui.tui.bare_terminal import BareTerminal
 
-    session.start(bare := BareTerminal(session))
+    session.start(bare := BareTerminal(session, modes))
     guard.leave = lambda: session.call_from_thread(session.exit)
     try:
         if session.state.live and not guard.status:
@@ -139,7 +138,6 @@ async def _run(session: "Session", held: "_Held", guard: "ShutdownGuard") -> int
         from gputui.tui.app import GputuiApp
 
         app = GputuiApp(session, bare)
-        app.claim_terminal = held.hand_over
         _imports_are_done()
         await app.run_async()
         return guard.status or app.return_code or 0
@@ -200,26 +198,6 @@ def _draw_first_frame(main: MainScreen, theme: Theme, painter: Painter) -> None:
     terminal.write(painter.paint(frame.canvas, palette))
 
 
-class _Held(ExitStack):
-    """The terminal in raw mode and on its second screen, until Textual takes it or all ends."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._ending = _LEAVE_MODES + LEAVE_SCREEN
-        self.enter_context(terminal.raw())
-        self.callback(self._leave)
-        terminal.write(ENTER_SCREEN + _EARLY_MODES)
-
-    def hand_over(self) -> None:
-        """The screen stays entered."""
-        self._ending = _LEAVE_MOUSE
-        self.close()
-
-    def _leave(self) -> None:
-        with suppress(OSError):
-            terminal.write(self._ending)
-
-
 class ShutdownGuard:
     """Ends the program in good order on a signal or a lost terminal, even with a stuck screen."""
 
@@ -247,6 +225,6 @@ class ShutdownGuard:
         try:
             self.clean_up()
         finally:
-            self._terminal.restore(_LEAVE_MODES + LEAVE_SCREEN)
+            self._terminal.restore(LEAVE_ALL)
             remove_unfinished()
             os._exit(self.status)

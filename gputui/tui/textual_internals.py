@@ -7,7 +7,7 @@ import codecs
 import os
 import select
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
 from textual._xterm_parser import XTermParser
@@ -20,7 +20,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from gputui.text import cell_width
-from gputui.tui.drawing.painter import ENTER_SCREEN, Palette, WidgetRow
+from gputui.tui.drawing.modes import ENTER_SCREEN
+from gputui.tui.drawing.painter import Palette, WidgetRow
 
 _ESCAPE_WAIT_S = 0.12
 """Until the parser takes a lone escape for the key."""
@@ -34,17 +35,19 @@ class PaintedApp(App[None], inherit_bindings=False):
 
     def __init__(self) -> None:
         self.terminal: Driver | None = None
-        self.screen_is_entered = False
+        self.screen_is_entered = True
         """By the first frame. Entering it again would clear it."""
         self.unread = b""
         """Input that was taken from the terminal before Textual ran."""
-        self.claim_terminal: Callable[[], object] = lambda: None
-        """Called at the last moment before Textual sets its modes, so that no key is echoed."""
         self._colour_filters = [NoColor()] if self.palette.colourless else []
         super().__init__()
 
     @property
     def palette(self) -> Palette:
+        raise NotImplementedError
+
+    def claim_terminal(self) -> None:
+        """At the last moment before Textual sets its modes, so that no key is echoed."""
         raise NotImplementedError
 
     def paint(self, widgets: Collection[WidgetRow], ending: str) -> None:

@@ -21,6 +21,7 @@ from gputui.sampling.client import Update
 from gputui.tui.app import GputuiApp
 from gputui.tui.bare_terminal import BareTerminal
 from gputui.tui.documents.file import File
+from gputui.tui.drawing.modes import Modes
 from gputui.tui.drawing.painter import Painter
 from gputui.tui.launch import Choices, build_session, prepare
 from gputui.tui.settings import Settings
@@ -195,7 +196,7 @@ class User:
 @asynccontextmanager
 async def running(source, size=(120, 36), **choices):
     session, terminal = make_session(source, **choices), Emulator(size)
-    session.start(bare := BareTerminal(session))
+    session.start(bare := BareTerminal(session, Modes()))
     bare.write = terminal.unread.append
     app = GputuiApp(session, bare)
     app.driver_class = shared_driver(app, terminal.driver())

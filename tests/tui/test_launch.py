@@ -337,6 +337,11 @@ def test_a_monitor_without_textual_gives_the_shell_its_terminal_when_stopped():
         terminal.screen.reset()
         terminal.type("fg\r")
         terminal.wait_for(r"(?s)LIVE.*GPU 0.*q quit")
+        job = terminal.family()[1:]
+        terminal.type("\x1a")
+        terminal.wait_for(lambda: job[0].status() == psutil.STATUS_STOPPED)
+        terminal.type("kill %1\r")
+        terminal.wait_for(lambda: not any(it.is_running() for it in job))
 
 
 def test_what_is_typed_while_the_first_dialog_loads_reaches_it():

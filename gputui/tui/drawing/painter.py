@@ -46,8 +46,6 @@ _FIXED_OF_SIXTEEN = {
 }
 Pen = tuple[str, str]
 """An ink and a paper."""
-ENTER_SCREEN = "\x1b[?1049h"
-LEAVE_SCREEN = "\x1b[0m\x1b[?7h\x1b[?1049l\x1b[?25h"
 _ROW = 1 << 16
 """A place is its row times this, and its column."""
 _ABSOLUTE = 2 * _ROW

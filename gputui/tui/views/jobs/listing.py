@@ -166,13 +166,13 @@ class JobTree:
             column = COLUMNS[self.sorted_by]
             valued: list[tuple[Any, Row]] = [(column.value(row, context), row) for row in rows]
             known = [pair for pair in valued if pair[0] is not None]
-            known.sort(key=lambda pair: pair[0], reverse=self._descends(column))
+            known.sort(key=lambda pair: pair[0], reverse=self.descends(column))
             return [row for _, row in known] + [row for value, row in valued if value is None]
         if len(rows) > 1 and rows[0].is_job:
             return sorted(rows, key=_usual_rank)
         return rows
 
-    def _descends(self, column: Column) -> bool:
+    def descends(self, column: Column) -> bool:
         return bool(column.width) != self.is_reversed
 
     def _open_where_roomy(self, jobs: Sequence[Row], frame: Frame) -> None:
