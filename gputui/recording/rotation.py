@@ -58,6 +58,8 @@ class Replacement:
 
 
 def first_writer(base: Path, plan: Plan) -> Writer | Replacement:
+    if base.exists() and not base.is_file():  # Root could replace even a device.
+        raise GputuiError(f"{base} is not a regular file; name one")
     parts = list(existing_parts(base).values())
     for path in (base, *parts[-1:]):
         if is_being_recorded(path):
