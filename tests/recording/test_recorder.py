@@ -98,6 +98,14 @@ def test_a_series_is_replaced_only_by_force(path):
     assert seconds_in(path) == [50]
 
 
+@pytest.mark.parametrize("rotate", [None, 10])
+def test_force_replaces_no_pipe_or_device(path, rotate):
+    os.mkfifo(path)
+    with pytest.raises(GputuiError, match="not a regular file"):
+        Run(path, if_exists="replace", rotate=rotate).add(0, 1).finish()
+    assert [it.is_fifo() for it in path.parent.iterdir()] == [True]
+
+
 def test_files_that_only_look_like_parts_are_left_alone(path):
     others = [path.with_name(name) for name in ("run.2025.gpd", "run.20261224.gpd", "run.0001.gpd")]
     for other in others:
