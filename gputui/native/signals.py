@@ -1,6 +1,5 @@
 """Signals, of which Windows has only a few."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable
@@ -24,9 +23,6 @@ if sys.platform == "win32":
     def unblock_all() -> None:
         """None can be blocked."""
 
-    def stop_self() -> None:
-        """There is no job control."""
-
     def handle_in_loop(loop: "AbstractEventLoop", number: int, react: Callable[[], None]) -> None:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(react))
 
@@ -36,10 +32,6 @@ else:
 
     def unblock_all() -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
-
-    def stop_self() -> None:
-        """Until the shell lets it go on."""
-        os.kill(os.getpid(), signal.SIGSTOP)
 
     def handle_in_loop(loop: "AbstractEventLoop", number: int, react: Callable[[], None]) -> None:
         loop.add_signal_handler(number, react)

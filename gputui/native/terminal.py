@@ -46,6 +46,9 @@ if sys.platform == "win32":
         finally:
             win32.set_console_mode(0, before)
 
+    def stop_job() -> None:
+        """There is no job control."""
+
     def wrap_lines_again() -> None:
         with suppress(OSError):
             os.write(2, b"\x1b[?7h")
@@ -105,8 +108,6 @@ else:
     import termios
     import time
 
-    from gputui.native.signals import stop_self
-
     _ENDING = signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGQUIT
     _ASK_EVERY_S = 1.0
     _SIGNAL_ARRIVES_S = 0.05
@@ -127,9 +128,7 @@ else:
         """Once this job is in front, since until then the modes are the shell's own."""
         import tty
 
-        while _is_in_background(0):
-            stop_self()
-            time.sleep(_SIGNAL_ARRIVES_S)
+        _wait_until_in_front()
         if not os.isatty(0):  # It was killed there, and is about to end.
             yield
             return
@@ -140,6 +139,21 @@ else:
         finally:
             with suppress(termios.error):  # It may have gone.
                 termios.tcsetattr(0, termios.TCSANOW, attributes)
+
+    def stop_job() -> None:
+        """As ctrl+z does: with any wrapper, and not at all where no shell could continue it."""
+        handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        _signal_job(signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, handler)
+        _wait_until_in_front()
+
+    def _wait_until_in_front() -> None:
+        while _is_in_background(0):
+            _signal_job(signal.SIGTTOU)
+
+    def _signal_job(number: int) -> None:
+        os.killpg(os.getpgrp(), number)
+        time.sleep(_SIGNAL_ARRIVES_S)
 
     def wrap_lines_again() -> None:
         """Textual has seen to that, as it does not on Windows."""

@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from textual import events
-from textual.app import ComposeResult
+from textual.app import ComposeResult, SuspendNotSupported
 from textual.screen import Screen
 from textual.theme import Theme as TextualTheme
 from textual.worker import WorkerError
 
+from gputui.native import terminal
 from gputui.tui.bare_terminal import BareTerminal
 from gputui.tui.drawing.painter import Palette, WidgetRow
 from gputui.tui.input import Keyboard, Mouse, Typed
@@ -85,6 +87,10 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
             raise asyncio.CancelledError from error
         return answer
 
+    def stop_job(self) -> None:
+        with suppress(SuspendNotSupported), self.suspend():
+            terminal.stop_job()
+
     def theme_dialogs(self) -> None:
         shade, own = self.palette.colour, self.session.colour_theme
         roles = "accent", "danger", "text", "muted", "background", "surface", "selection"
@@ -106,7 +112,7 @@ class GputuiApp(PaintedApp, inherit_bindings=False):
 
     async def _take_over(self) -> None:
         self._bare.hand_over(self)
-        self.run_worker(self.keyboard.run)
+        self.run_worker(self.keyboard.run)  # type: ignore[arg-type]
         early, self._early = self._early or [], None
         for event in early:
             event.time = self._bare.unread_at or event.time  # A label marks its key's moment.

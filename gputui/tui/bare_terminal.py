@@ -40,7 +40,7 @@ class BareTerminal:
         """Until Textual is needed, or the session has ended."""
         handlers = {
             "SIGWINCH": self._resize,
-            "SIGTSTP": self.action_suspend_process,
+            "SIGTSTP": self.stop_job,
             "SIGCONT": self._resume,
         }
         for name, handler in handlers.items():
@@ -72,9 +72,9 @@ class BareTerminal:
     def theme_dialogs(self) -> None:
         """There are none yet."""
 
-    def action_suspend_process(self) -> None:
+    def stop_job(self) -> None:
         self.modes.leave()
-        signals.stop_self()
+        terminal.stop_job()
         self._resume()
 
     def exit(self) -> None:

@@ -344,6 +344,17 @@ def test_a_monitor_without_textual_gives_the_shell_its_terminal_when_stopped():
         terminal.wait_for(lambda: not any(it.is_running() for it in job))
 
 
+@pytest.mark.parametrize("first", ["", "\x0c"], ids=["bare", "Textual"])
+def test_ctrl_z_with_no_shell_to_return_to_does_not_stop_it(first):
+    with monitor() as terminal:
+        terminal.wait_for("GPU 0")
+        terminal.type(first + "\x1a")
+        terminal.wait_for(lambda: terminal.output.count(b"\x1b[?1049h") == 2)
+        wait_for_a_tick(terminal)
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 0
+
+
 def test_what_is_typed_while_the_first_dialog_loads_reaches_it():
     with monitor() as terminal:
         wait_for_a_tick(terminal)
