@@ -144,7 +144,7 @@ class JobList(JobTree):
         stop = max(rect.x, rect.right - len(cells(note)) - 2) if note else rect.right
         mark = ""
         if self.sorted_by:
-            mark = ("+-" if frame.colourless else "▲▼")[self._descends(COLUMNS[self.sorted_by])]
+            mark = ("+-" if frame.colourless else "▲▼")[self.descends(COLUMNS[self.sorted_by])]
         row, targets = heading_row(
             rect, stop, tuple(widths.items()), self.sorted_by, mark, has_keys
         )
