@@ -175,8 +175,6 @@ class JobTree:
     def descends(self, column: Column) -> bool:
         return bool(column.width) != self.is_reversed
 
-    _descends = descends
-
     def _open_where_roomy(self, jobs: Sequence[Row], frame: Frame) -> None:
         """A tall screen opens trees, the user's own first."""
         self._roomy, room = set(), (frame.canvas.area.height - 18) * 2 // 5 - len(jobs)
