@@ -16,6 +16,7 @@ from gputui.analysis.statistics import RowChoice, known, peak, statistics, weigh
 from gputui.model.blocks import Times, Values
 from gputui.model.processes import Usage
 from gputui.model.system import HOST, Gpu
+from gputui.model.throttle import WORKING_FROM
 from gputui.model.timeline import Span, Timeline
 from gputui.text import count
 from gputui.units import format_mib, format_value
@@ -73,12 +74,22 @@ def process_snapshots(timeline: Timeline, spans: Sequence[Span]) -> list[Sequenc
     return [timeline.processes.at(moment) or () for moment in moments]
 
 
-def other_jobs_gpus(timeline: Timeline, snapshots: Sequence[Sequence[Usage]]) -> set[int]:
-    """The indices of those in use that a wrapped command, which used some other, never touched."""
+def foreign_gpus(timeline: Timeline, snapshots: Sequence[Sequence[Usage]]) -> set[int]:
+    """The indices of those that a wrapped command, which used some other, never touched.
+
+    Under Slurm an idle one stays its own: it was given that, and wastes it.
+    """
     indices = {gpu.key: gpu.index for gpu in timeline.system.gpus}
     usages = [usage for snapshot in snapshots for usage in snapshot if usage.gpu in indices]
-    own = {indices[usage.gpu] for usage in usages if usage.process.own}
-    return {indices[usage.gpu] for usage in usages} - own if own else set()
+    if not (own := [usage for usage in usages if usage.process.own]):
+        return set()
+    found = {indices[usage.gpu] for usage in usages}
+    if not any((group := it.process.group) and group.kind == "slurm" for it in own):
+        # One that worked may have been its own between two snapshots.
+        cards = timeline.system.cards
+        loads = {it.index: peak(timeline.values(it.key, "gpu_util_pct")) for it in cards}
+        found |= {index for index, it in loads.items() if it is not None and it < WORKING_FROM}
+    return found - {indices[usage.gpu] for usage in own}
 
 
 def job_limits(timeline: Timeline, gpus: Sequence[Gpu], lists: Sequence[Sequence[Usage]]) -> Limits:

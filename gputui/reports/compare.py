@@ -39,6 +39,7 @@ from gputui.reports.tables import (
 from gputui.text import some_of
 from gputui.units import MISSING, format_duration, format_value
 
+_TELLING_POINTS = 5
 SAME_SYSTEMS = "The two systems are described alike."
 _MOST_LABELS = _MOST_KERNELS = 10
 _MOST_UNMATCHED = 6
@@ -223,10 +224,19 @@ def _time_taken(comparison: Comparison, both: str) -> str:
     if before and after and abs(after / before - 1) >= SAME_WITHIN:
         ratio = max(before / after, after / before)
         text += f", {ratio:.{1 if ratio >= 2 else 2}f}x as {'fast' if after < before else 'long'}"
+    elif loads := _changed_load(pair):  # Runs of a fixed length show their gain only there.
+        text += f", at a mean load of {loads}"
     a, b = pair.a.energy_wh, pair.b.energy_wh
     if a and b and abs(b / a - 1) >= SAME_WITHIN and not _has_gaps(pair):
         text += f", on {abs(b / a - 1):.0%} {'less' if b < a else 'more'} GPU energy"
     return text + "."
+
+
+def _changed_load(pair: Pair) -> str:
+    a, b = pair.a.mean("gpu_util_pct"), pair.b.mean("gpu_util_pct")
+    if a is None or b is None or abs(b - a) < _TELLING_POINTS:
+        return ""
+    return f"{format_value(b, '%')} against {format_value(a, '%')}"
 
 
 def _has_gaps(pair: Pair) -> bool:

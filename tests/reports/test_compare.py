@@ -117,3 +117,10 @@ def test_what_only_one_run_records_is_no_difference(gputui, runs, tmp_path):
     assert json.loads(gputui("compare", runs[1], bare, "--json").out)["system"] == []
     said = "alike in all that both record. Only A records Driver, CUDA."
     assert said in " ".join(gputui("compare", runs[1], bare).out.split())
+
+
+def test_runs_of_one_length_are_told_apart_by_their_load(gputui, tmp_path):
+    a, b = (saved(play((it, 40)), tmp_path, f"{it}.gpd") for it in ("host-bound", "compute-bound"))
+    assert " ".join(gputui("compare", a, b).out.split()).startswith(
+        "B took 40s against A's 40s, at a mean load of 100% against 40%, on 130% more GPU energy."
+    )

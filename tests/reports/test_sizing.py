@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from gputui.model.processes import Page, Process, Snapshot, Usage
+from gputui.model.processes import Page, Process, Snapshot, Usage, Workload
+from gputui.reports.run import Run
 from tests.analysis.loads import LOADS, METRICS
 from tests.reports.runs import BEFORE, labelled, saved, training
 from tests.support.shared import INPUTS
@@ -111,7 +112,16 @@ def test_other_peoples_gpus_are_not_the_wrapped_commands(gputui, sized, tmp_path
     timeline.add(Page(START, lambda: [Snapshot(START, usages)]))
     run = saved(labelled(timeline, ("train", 0, 36)), tmp_path)
     _, text = sized(run)
-    assert text.startswith("GPU 0 host-bound")
+    assert (text.startswith("GPU 0 host-bound"), "compute-bound" in text) == (True, False)
     assert "train 36s 40% 36% – 3.00 Wh host-bound Needs 1 GPU, used 40% of the time." in text
-    assert "leave out GPU 1,2, which ran other jobs" in text
+    assert "leave out GPU 1,2, which the command did not use" in text
     assert "Needs 3 GPUs" in gputui("report", run, "--gpus", "0,1,2").out
+
+
+@pytest.mark.parametrize(("group", "counted"), [(None, 2), (Workload("slurm", "7"), 3)])
+def test_an_idle_gpu_counts_for_a_wrapped_command_only_under_slurm(group, counted):
+    """GPU 2 works, and no list says for whom."""
+    timeline = make_timeline({"gpu_util_pct": [[60] * 37, [0] * 37, [30] * 37]}, gpus=3)
+    usages = (Usage(Process(1, own=True, group=group), "GPU-0", 100, None),)
+    timeline.add(Page(START, lambda: [Snapshot(START, usages)]))
+    assert Run("run", timeline).whole.mean("gpu_util_pct") == pytest.approx(90 / counted)

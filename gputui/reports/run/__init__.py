@@ -8,7 +8,7 @@ from gputui.analysis.endings import Ending, endings_within, with_signs
 from gputui.analysis.jobs import JobState
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.ranges import merged, shared_parts
-from gputui.analysis.sizing import Sizing, job_limits, other_jobs_gpus, process_snapshots
+from gputui.analysis.sizing import Sizing, foreign_gpus, job_limits, process_snapshots
 from gputui.model.annotations import Event
 from gputui.model.system import main_gpus
 from gputui.model.timeline import Span, Timeline
@@ -44,8 +44,8 @@ class Run:
         spans = spans or [timeline.span]
         apart = self._merged(spans)
         self._snapshots = process_snapshots(timeline, apart)
-        self.others = set() if indices else other_jobs_gpus(timeline, self._snapshots)
-        """The indices of the GPUs that ran other jobs, beside a wrapped command."""
+        self.others = set() if indices else foreign_gpus(timeline, self._snapshots)
+        """The indices of the GPUs that are not a wrapped command's."""
         self.whole = Period(timeline, apart, self.gpus, others=self.others, host=among_hosts_as)
         self.whole.job = job
         keys = [gpu.key for gpu in self.gpus] if indices else None

@@ -37,7 +37,7 @@ class JointPeriod(Period):
         self.gpus = [one for part in parts for one in part.gpus]
         self.whole_gpus = [one for part in parts for one in part.whole_gpus]
         self.summed = [one for part in parts for one in part.summed]
-        self._own = [one for part in parts for one in part._own]
+        self.own = [one for part in parts for one in part.own]
         self._main = [one for part in parts for one in part._main]
 
     @property

@@ -61,7 +61,7 @@ class Period:
     ) -> None:
         """The spans are in order, and apart. `around` holds them all, and has the same GPUs.
 
-        The GPUs whose indices are among `others` run other jobs, and count in no sum or mean.
+        The GPUs whose indices are among `others` are not the job's, and count in no sum or mean.
         `host` is given in a run of several.
         """
         self.timeline, self.spans, self.host = timeline, spans, host
@@ -75,11 +75,11 @@ class Period:
             for place, gpu in enumerate(gpus)
         ]
         self.whole_gpus = [one for one in self.gpus if one.gpu.instance is None] or self.gpus
-        self._own = [one for one in self.gpus if one.gpu.index not in others]
+        self.own = [one for one in self.gpus if one.gpu.index not in others]
         self.summed: list[GpuPeriod] = [
             one for one in self.whole_gpus if one.gpu.index not in others
         ]
-        main = {gpu.key for gpu in main_gpus([one.gpu for one in self._own])}
+        main = {gpu.key for gpu in main_gpus([one.gpu for one in self.own])}
         self._main = [one for one in self.gpus if one.gpu.key in main]
 
     @property
@@ -138,7 +138,7 @@ class Period:
     @cached_property
     def explanations(self) -> list[Explanation]:
         jobs = [it for it in self.jobs if self.job in (None, it.job.id)]
-        return explain_all(self.timeline, self.spans, jobs, [one.gpu for one in self._own])
+        return explain_all(self.timeline, self.spans, jobs, [one.gpu for one in self.own])
 
     @cached_property
     def early_end(self) -> str | None:
@@ -173,7 +173,7 @@ class Period:
 
     def averaged(self, metric: str) -> list["GpuPeriod"]:
         """The cards that have it or, if none does, the MIG instances and integrated GPUs."""
-        measured = [one for one in self._own if one.peak(metric) is not None]
+        measured = [one for one in self.own if one.peak(metric) is not None]
         cards = [one for one in measured if one in self._main and one.gpu.instance is None]
         return cards or measured
 
@@ -187,7 +187,7 @@ class Period:
 
     @cached_property
     def fullest(self) -> "GpuPeriod | None":
-        peaks = {one: mib for one in self._own if (mib := one.peak("mem_used_mib")) is not None}
+        peaks = {one: mib for one in self.own if (mib := one.peak("mem_used_mib")) is not None}
         return max(peaks, key=peaks.__getitem__, default=None)
 
     @cached_property
@@ -235,7 +235,7 @@ class Period:
     @cached_property
     def typical(self) -> "GpuPeriod | None":
         """The first GPU with the commonest verdict. Idle GPUs count only if all are idle."""
-        among = self._main if any(one.diagnosis for one in self._main) else self._own
+        among = self._main if any(one.diagnosis for one in self._main) else self.own
         among = [one for one in among if one.diagnosis and not one.is_poorly_covered] or among
         judged = [(one.diagnosis.verdict, one) for one in among if one.diagnosis]
         working = [pair for pair in judged if pair[0] is not Verdict.IDLE] or judged

@@ -108,12 +108,15 @@ def left_out_readings(run: Run) -> list[str]:
 def shared_verdicts(period: Period) -> list[SharedVerdict]:
     """The GPUs by verdict, the commonest first. A card whose instances are judged is left out.
 
-    One that failed, or that went largely unmeasured, is never among the sound ones.
+    One that failed, or that went largely unmeasured, is never among the sound ones. One that a
+    wrapped command did not use is there only if it failed.
     """
     judged = (one for one in period.gpus if one.gpu.instance is not None and one.diagnosis)
     split = {(one.period, one.gpu.index) for one in judged}
     groups: dict[tuple[object, ...], list[GpuPeriod]] = {}
     for one in period.gpus:
+        if one not in period.own and not one.faults:
+            continue
         if one.gpu.instance is not None or (one.period, one.gpu.index) not in split:
             found = one.diagnosis
             # Nearly any load is `busy` on other makers' GPUs, so one cannot stand for unlike ones.
@@ -206,7 +209,7 @@ def gpu_table(period: Period) -> Table:
         if one.is_estimated(metric)
     )
     if others:
-        note += f" Sums, means and sizing leave out GPU {others}, which ran other jobs."
+        note += f" Sums, means and sizing leave out GPU {others}, which the command did not use."
     return Table(heading, rows, range(1, 7), note=note.strip())
 
 
