@@ -35,7 +35,13 @@ RECORDERS = {
     "gputui": ([GPUTUI, "record", "--force", "-o", "cost.gpd"], re.compile(rb"[1-9] sample")),
     "dmon": (["nvidia-smi", "dmon", "-s", "pucmt"], re.compile(rb"\n +\d+ +\d")),
 }
-FIGURES = ("CPU, % of a core", "first readings, s", "memory (PSS), MiB", "output, kB/s")
+FIGURES = (
+    "CPU, % of a core",
+    "first readings, s",
+    "memory (PSS), MiB",
+    "after ?, MiB",
+    "output, kB/s",
+)
 
 
 def cpu_seconds(processes):
@@ -66,7 +72,10 @@ def measure(command, sign, env, args):
             print(f"{command[0]} ended early: {terminal.output[-200:]}")
             return (np.nan,) * len(FIGURES)
         mib = pss_mib(family)
-    return 100 * cpu / args.seconds, first, mib, sent / args.seconds / 1000
+        terminal.type("?")  # gputui loads Textual for its first dialog.
+        terminal.read(1.5, draw=False)
+        with_help = pss_mib(family)
+    return 100 * cpu / args.seconds, first, mib, with_help, sent / args.seconds / 1000
 
 
 def environment(args, gpus, pids=()):
