@@ -17,6 +17,9 @@ _GLIMPSE_S = 0.1
 _CHECK_EVERY_S = 30.0
 """Of time in which the glimpses did not show what was estimated."""
 _ASK_EVERY_S = 10.0
+_FULL_FROM_PCT = 95
+_FAINTEST_SM = SAME_POINTS / 132
+"""What that much load adds to SM activity, if it runs on one of an H100's SMs."""
 _MOST_AHEAD = 25
 """A period and a little, in points of a second."""
 _TELLING_FROM_PCT = 5
@@ -70,6 +73,8 @@ class WorkReader:
             return 0.0  # Even the smallest kernels leave a trace there.
         if self._age >= _ASK_EVERY_S or not self._sm:
             return None
+        if self._kernels < _FULL_FROM_PCT and abs(sm - self._sm) > _FAINTEST_SM:
+            return None  # A hollow load could have filled the gaps between two glimpses.
         kernels = self._kernels * sm / self._sm
         is_same = max(abs(kernels - self._kernels), abs(kernels - glimpse)) <= SAME_POINTS
         return kernels if is_same else None

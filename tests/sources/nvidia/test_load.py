@@ -325,12 +325,12 @@ def test_counters_that_stick_later_are_not_believed(watch):
     assert [*gpu[10:], *2 * memory] == pytest.approx([30] * 30, abs=4)
 
 
-@pytest.mark.parametrize(("duty", "late_s"), [(1, 0), (0.2, 10)])
-def test_a_hollow_load_that_joins_a_steady_job_counts(watch, duty, late_s):
+@pytest.mark.parametrize(("duty", "offset"), [(1, 10), (0.2, 10.3)])
+def test_a_hollow_load_that_joins_a_steady_job_counts(watch, duty, offset):
     """It hardly moves SM activity. The short one also falls between the glimpses."""
 
     class Joined(Driver):
-        spin = Driver(1, offset=10.3 if late_s else 10, duty=duty)
+        spin = Driver(1, offset, duty)
 
         def mean(self, start, end):
             return 30 + 0.7 * self.spin.mean(start, end)
@@ -343,4 +343,4 @@ def test_a_hollow_load_that_joins_a_steady_job_counts(watch, duty, late_s):
 
     gpu, _ = watch(Joined(1), 1, 30)
     assert gpu[:11] == pytest.approx(30, abs=2)
-    assert gpu[11 + late_s :] == pytest.approx(30 + 70 * duty, abs=2)
+    assert gpu[11:] == pytest.approx(30 + 70 * duty, abs=2)
