@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputui.errors import GputuiError
-from gputui.exporters.rows import labels_by_row
+from gputui.exporters.rows import gpu_cells, labels_by_row
 from gputui.importers.hints import DateOrder, DecimalMark, Hints
 from gputui.importers.loading import load
 from gputui.model import recording
@@ -153,9 +153,8 @@ class Recording:
             raise GputuiError("to_pandas needs pandas; run `pip install pandas`") from error
         labels = labels_by_row(self._timeline, self._timeline.span)
         names = [LABEL_SEPARATOR.join(it) or None for it in labels]
-        timeline, gpus = self._timeline, self._timeline.system.gpus
-        ids = {gpu.key: gpu.index if gpu.instance is None else gpu.tag for gpu in gpus}
-        id_type = "object" if len(gpus) > len(self._keys) else "Int64"
+        timeline, ids = self._timeline, gpu_cells(self._timeline)
+        id_type = "object" if len(ids) > len(self._keys) else "Int64"
         frames = [
             pandas.DataFrame(
                 {

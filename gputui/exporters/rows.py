@@ -41,6 +41,11 @@ def labels_within(timeline: Timeline, spans: Sequence[Span]) -> Collection[Label
     return {label.id: label for labels in found for label in labels}.values()
 
 
+def gpu_cells(timeline: Timeline) -> dict[str, int | str]:
+    """By key: a card's index as a number, or a MIG instance's tag."""
+    return {it.key: it.index if it.instance is None else it.tag for it in timeline.system.gpus}
+
+
 def labels_by_row(timeline: Timeline, span: Span) -> Iterator[tuple[str, ...]]:
     coming = timeline.labels_within(open_ended(timeline, span))[::-1]
     active: list[Label] = []

@@ -12,7 +12,7 @@ import numpy as np
 from gputui.analysis.kernels.range import KernelRange
 from gputui.analysis.statistics import rows_taken, statistics, weights_of
 from gputui.errors import GputuiError, cause
-from gputui.exporters.rows import labels_within, rows_within
+from gputui.exporters.rows import gpu_cells, labels_within, rows_within
 from gputui.model.catalogue import FIRST_COLUMNS
 from gputui.model.kernels import Work
 from gputui.model.recording import Recording
@@ -122,17 +122,13 @@ def _date(timeline: Timeline, moment: float | None) -> datetime | None:
     return local_time(moment or 0).replace(tzinfo=None) if is_known else None
 
 
-def _devices(timeline: Timeline) -> dict[str, int | str]:
-    return {it.key: it.index if it.instance is None else it.tag for it in timeline.system.gpus}
-
-
 def _height(timeline: Timeline, spans: Sequence[Span]) -> int:
     samples = sum(rows.stop - rows.start for rows in map(timeline.rows, spans))
     return int(samples) * max(1, len(timeline.system.gpus))
 
 
 def _samples(timeline: Timeline, spans: Sequence[Span], metrics: Sequence[str]) -> Iterable[_Cells]:
-    devices = _devices(timeline) or {HOST: ""}
+    devices = gpu_cells(timeline) or {HOST: ""}
     for time, readings, labels in rows_within(timeline, spans):
         when = _date(timeline, time), round(time - timeline.origin, 3)
         label, host = LABEL_SEPARATOR.join(labels), readings.get(HOST, {})
@@ -146,7 +142,7 @@ def _summary(timeline: Timeline, spans: Sequence[Span]) -> Iterable[_Cells]:
         return
     rows = rows_taken(timeline, spans)
     weights, catalogue = weights_of(timeline, rows, spans), timeline.catalogue
-    for key, tag in {**_devices(timeline), HOST: HOST}.items():
+    for key, tag in {**gpu_cells(timeline), HOST: HOST}.items():
         for metric in (catalogue.host if key == HOST else catalogue.gpu).values():
             if found := statistics(timeline.values(key, metric.id)[rows], weights):
                 figures = found.mean, found.min, found.p50, found.p95, found.max

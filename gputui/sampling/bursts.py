@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from gputui.model.processes import Usage
 from gputui.model.system import HOST
+from gputui.model.throttle import WORKING_FROM
 
 BURST_S = 1.0
-_WORKING_PCT = 5
 _FIRST_PAUSE_S = 1.5
 _STEP_S = 0.25
 _NOTICE_S = 0.5
@@ -18,8 +18,8 @@ def loads_a_gpu(usages: Sequence[Usage], readings: Mapping[str, Mapping[str, flo
     """In a container, which GPU the command has may not be known. A MIG instance has no load."""
     own = {it.gpu for it in usages if it.process.own}
     unknown = readings.keys() - {HOST} - {it.gpu for it in usages if not it.process.warning}
-    loads = (readings.get(key, {}).get("gpu_util_pct", _WORKING_PCT) for key in own or unknown)
-    return max(loads, default=0) >= _WORKING_PCT
+    loads = (readings.get(key, {}).get("gpu_util_pct", WORKING_FROM) for key in own or unknown)
+    return max(loads, default=0) >= WORKING_FROM
 
 
 async def trace_in_bursts(
